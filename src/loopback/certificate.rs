@@ -1,0 +1,67 @@
+//! Certificates that are made on the spot.
+
+use jiff::Timestamp;
+use openssl::asn1::Asn1Time;
+use openssl::bn::BigNum;
+use openssl::ec::{EcGroup, EcKey};
+use openssl::error::ErrorStack;
+use openssl::hash::MessageDigest;
+use openssl::nid::Nid;
+use openssl::pkey::{PKey, Private};
+use openssl::ssl::{SslContext, SslContextBuilder, SslMethod};
+use openssl::x509::extension::SubjectAlternativeName;
+use openssl::x509::{X509, X509Name};
+
+#[derive(Clone, Debug)]
+pub struct CertificateSpec {
+    pub names: Vec<String>,
+    /// Negative for one that has expired.
+    pub days_left: i64,
+    /// The common name of who signs it. `None` for itself. No issuer here is trusted.
+    pub issuer: Option<String>,
+}
+
+impl CertificateSpec {
+    pub fn new(names: &[&str]) -> Self {
+        let names = names.iter().map(|name| (*name).to_owned()).collect();
+        Self { names, days_left: 80, issuer: Some("Loopback CA".to_owned()) }
+    }
+
+    /// A server's TLS settings, with this certificate in them.
+    pub fn tls(&self) -> Result<SslContextBuilder, ErrorStack> {
+        let own = key()?;
+        let subject = self.names.first().map_or("localhost", String::as_str);
+        let end = Timestamp::now().as_second() + self.days_left * DAY;
+        let mut certificate = X509::builder()?;
+        certificate.set_version(2)?;
+        certificate.set_serial_number(&*BigNum::from_u32(rand::random())?.to_asn1_integer()?)?;
+        certificate.set_subject_name(&*common_name(subject)?)?;
+        certificate.set_issuer_name(&*common_name(self.issuer.as_deref().unwrap_or(subject))?)?;
+        certificate.set_not_before(&*Asn1Time::from_unix(end - 90 * DAY)?)?;
+        certificate.set_not_after(&*Asn1Time::from_unix(end)?)?;
+        certificate.set_pubkey(&own)?;
+        let mut names = SubjectAlternativeName::new();
+        for name in &self.names {
+            names.dns(name);
+        }
+        certificate.append_extension(names.build(&certificate.x509v3_context(None, None))?)?;
+        let signer = if self.issuer.is_some() { key()? } else { own.clone() };
+        certificate.sign(&signer, MessageDigest::sha256())?;
+        let mut context = SslContext::builder(SslMethod::tls_server())?;
+        context.set_certificate(&certificate.build())?;
+        context.set_private_key(&own)?;
+        Ok(context)
+    }
+}
+
+fn key() -> Result<PKey<Private>, ErrorStack> {
+    PKey::from_ec_key(EcKey::generate(&*EcGroup::from_curve_name(Nid::X9_62_PRIME256V1)?)?)
+}
+
+fn common_name(text: &str) -> Result<X509Name, ErrorStack> {
+    let mut name = X509Name::builder()?;
+    name.append_entry_by_nid(Nid::COMMONNAME, text)?;
+    Ok(name.build())
+}
+
+const DAY: i64 = 86_400;

@@ -1,0 +1,149 @@
+//! A resolver that answers from a list of records, over UDP and TCP.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use hickory_proto::op::{Message, OpCode, ResponseCode};
+use hickory_proto::rr::rdata::{A, AAAA, CNAME, MX, NS, PTR, SRV, TXT};
+use hickory_proto::rr::{Name, RData, Record, RecordType};
+use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UdpSocket;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::TcpServer;
+
+pub struct DnsServer {
+    pub address: SocketAddr,
+    zone: Arc<Mutex<Zone>>,
+    _tcp: TcpServer,
+    _udp: AbortOnDropHandle<()>,
+}
+
+#[derive(Default)]
+struct Zone {
+    /// `None` stands for SERVFAIL.
+    records: Vec<(Name, Option<RData>)>,
+    asked: Vec<String>,
+}
+
+impl DnsServer {
+    /// `records` has one a line: `www.acme.test A 127.0.0.1`, `acme.test MX mail.acme.test`, `*.dev.acme.test CNAME acme.test`,
+    /// `acme.test TXT any text`, or `broken.acme.test SERVFAIL`. AAAA, NS, PTR and SRV go the same way.
+    pub async fn start(records: &str) -> io::Result<Self> {
+        let zone = Arc::<Mutex<Zone>>::default();
+        let (tcp, socket) = loop {
+            let tcp = Self::over_tcp(zone.clone()).await?;
+            #[expect(clippy::disallowed_methods, reason = "a server's socket, which only answers")]
+            match UdpSocket::bind((Ipv4Addr::LOCALHOST, tcp.port)).await {
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
+                socket => break (tcp, socket?),
+            }
+        };
+        let (address, served) = (socket.local_addr()?, zone.clone());
+        let udp = tokio::spawn(async move {
+            let mut datagram = [0; 1500];
+            loop {
+                let Ok((size, client)) = socket.recv_from(&mut datagram).await else { continue };
+                let reply = served.lock().reply(&datagram[..size], 1232);
+                // The client asks again.
+                let _ = socket.send_to(&reply.unwrap_or_default(), client).await;
+            }
+        });
+        let server = Self { address, zone, _tcp: tcp, _udp: AbortOnDropHandle::new(udp) };
+        server.serve(records)?;
+        Ok(server)
+    }
+
+    /// Replaces all the records.
+    pub fn serve(&self, records: &str) -> io::Result<()> {
+        let lines = records.lines().map(str::trim).filter(|line| !line.is_empty());
+        let read = lines.map(|line| record(line).ok_or_else(|| io::Error::other(format!("not a record: {line}"))));
+        self.zone.lock().records = read.collect::<io::Result<_>>()?;
+        Ok(())
+    }
+
+    /// Every name that it was asked about, in order.
+    pub fn asked(&self) -> Vec<String> {
+        self.zone.lock().asked.clone()
+    }
+
+    async fn over_tcp(zone: Arc<Mutex<Zone>>) -> io::Result<TcpServer> {
+        let server = TcpServer::start(move |mut stream| {
+            let zone = zone.clone();
+            async move {
+                let mut question = vec![0; stream.read_u16().await?.into()];
+                stream.read_exact(&mut question).await?;
+                let reply = zone.lock().reply(&question, u16::MAX.into()).unwrap_or_default();
+                stream.write_u16(u16::try_from(reply.len()).unwrap_or_default()).await?;
+                stream.write_all(&reply).await
+            }
+        });
+        server.await
+    }
+}
+
+impl Zone {
+    fn reply(&mut self, question: &[u8], room: usize) -> Option<Vec<u8>> {
+        let question = Message::from_vec(question).ok()?;
+        let query = question.queries.first()?;
+        self.asked.push(query.name().to_ascii().trim_end_matches('.').to_owned());
+        let mut reply = Message::error_msg(question.metadata.id, OpCode::Query, ResponseCode::NoError);
+        reply.metadata.recursion_available = true;
+        reply.add_query(query.clone());
+        reply.metadata.response_code = self.answer(query.name().clone(), query.query_type(), &mut reply.answers);
+        let bytes = reply.to_vec().ok()?;
+        if bytes.len() <= room { Some(bytes) } else { reply.truncate().to_vec().ok() }
+    }
+
+    fn answer(&self, mut name: Name, kind: RecordType, answers: &mut Vec<Record>) -> ResponseCode {
+        for _ in 0..8 {
+            let Some(owner) = self.owner_for(&name) else { return ResponseCode::NXDomain };
+            let owned = self.records.iter().filter(|(own, _)| *own == owner).map(|(_, data)| data.clone());
+            let Some(data) = owned.collect::<Option<Vec<RData>>>() else { break };
+            match data.first() {
+                Some(RData::CNAME(target)) if kind != RecordType::CNAME => {
+                    answers.push(Record::from_rdata(name, 60, RData::CNAME(target.clone())));
+                    name = target.0.clone();
+                }
+                _ => {
+                    let wanted = data.into_iter().filter(|data| data.record_type() == kind);
+                    answers.extend(wanted.map(|data| Record::from_rdata(name.clone(), 60, data)));
+                    return ResponseCode::NoError;
+                }
+            }
+        }
+        ResponseCode::ServFail
+    }
+
+    /// The name itself if it exists, else the wildcard below its closest ancestor that does (RFC 4592).
+    fn owner_for(&self, name: &Name) -> Option<Name> {
+        let exists = |name: &Name| self.records.iter().any(|(owner, _)| name.zone_of(owner));
+        let mut ancestors =
+            std::iter::successors(Some(name.clone()), |name| (!name.is_root()).then(|| name.base_name()));
+        match ancestors.find(exists)? {
+            closest if closest == *name => Some(closest),
+            closest => closest.prepend_label("*").ok().filter(exists),
+        }
+    }
+}
+
+fn record(line: &str) -> Option<(Name, Option<RData>)> {
+    let name = |text: &str| Name::from_ascii(format!("{}.", text.trim_end_matches('.'))).ok();
+    let (owner, rest) = line.split_once(' ')?;
+    let (kind, value) = rest.trim_start().split_once(' ').unwrap_or((rest, ""));
+    let data = match kind {
+        "A" => RData::A(A(value.parse().ok()?)),
+        "AAAA" => RData::AAAA(AAAA(value.parse().ok()?)),
+        "CNAME" => RData::CNAME(CNAME(name(value)?)),
+        "NS" => RData::NS(NS(name(value)?)),
+        "PTR" => RData::PTR(PTR(name(value)?)),
+        "MX" => RData::MX(MX::new(10, name(value)?)),
+        "SRV" => RData::SRV(SRV::new(0, 0, 443, name(value)?)),
+        "TXT" => RData::TXT(TXT::try_new(value.as_bytes().chunks(255)).ok()?),
+        "SERVFAIL" => return Some((name(owner)?, None)),
+        _ => return None,
+    };
+    Some((name(owner)?, Some(data)))
+}

@@ -1,0 +1,24 @@
+//! What a run did not cover.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Stage;
+
+super::vocabulary! {
+    pub enum GapKind {
+        SourceCutShort, ResolverDropped, LookupFailed, WildcardUnclear, HostUnreachable, NotContacted,
+        CapHit, StageOff, CouldNotTell, FeedMissing, RemovalsHeld, TaskFailed,
+    }
+}
+
+/// One thing that a run could not look at. What lies behind it is carried forward, never removed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Gap {
+    pub stage: Stage,
+    pub kind: GapKind,
+    /// The source, host or setting concerned.
+    pub subject: String,
+    /// In the server's own words: no text from a target or provider.
+    pub reason: String,
+}

@@ -1,0 +1,56 @@
+//! Something that is wrong with an asset.
+
+use serde::{Deserialize, Serialize};
+
+use super::{AssetKey, AssetType, Attributes, Host, sha256};
+
+super::vocabulary! {
+    pub enum Severity { Info, Low, Medium, High, Critical }
+}
+
+super::vocabulary! {
+    pub enum FindingStatus { New, Confirmed, Reopened, RetestRequired, Fixed, FalsePositive, AcceptedRisk }
+}
+
+/// A failed check. In the graph it is an asset of type `finding`, with these fields as attributes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub check: String,
+    pub host: Host,
+    /// What the check looked at.
+    pub asset: AssetKey,
+    /// Tells apart several findings of one check on one asset: a CVE id, a path. Empty if there can be only one.
+    pub instance: String,
+    /// In the server's own words.
+    pub title: String,
+    pub severity: Severity,
+    /// The proof. It may quote the target, with secrets masked.
+    pub evidence: Attributes,
+}
+
+impl Finding {
+    /// The same in every run that sees the same fault on the same asset.
+    pub fn key(&self) -> AssetKey {
+        let identity = format!("{}\n{}\n{}\n{}", self.check, self.asset.kind, self.asset.value, self.instance);
+        let digest: String = sha256(identity.as_bytes()).chars().take(16).collect();
+        AssetKey::new(AssetType::Finding, format!("fnd_{digest}"))
+    }
+}
+
+impl Severity {
+    /// Stands in for the CVSS score of a finding that has none.
+    pub fn base_score(self) -> f64 {
+        match self {
+            Self::Info => 0.0,
+            Self::Low => 2.5,
+            Self::Medium => 5.0,
+            Self::High => 7.5,
+            Self::Critical => 9.0,
+        }
+    }
+}
+
+impl FindingStatus {
+    /// The statuses that still ask for someone's attention.
+    pub const OPEN: [Self; 4] = [Self::New, Self::Confirmed, Self::Reopened, Self::RetestRequired];
+}

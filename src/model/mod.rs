@@ -1,0 +1,84 @@
+//! Names, assets, relations, findings and runs. No I/O.
+
+mod asset;
+mod coverage;
+mod finding;
+mod name;
+mod observation;
+mod ports;
+mod run;
+mod site;
+pub mod text;
+
+pub use asset::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Edge, Relation};
+pub use coverage::{Gap, GapKind};
+pub use finding::{Finding, FindingStatus, Severity};
+pub use name::{DomainName, Host, NameError};
+pub use observation::{Direction, Observation, Observations, Origin, Presence, Settled};
+pub use ports::{PortList, PortRange};
+pub use run::{RunMode, RunState, Stage};
+pub use site::{Scheme, Site};
+
+/// Implements `Serialize`, `Deserialize` and `JsonSchema` through `Display` and `FromStr`.
+macro_rules! stored_as_text {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({ "type": "string" })
+            }
+        }
+    };
+}
+pub(crate) use stored_as_text;
+
+/// Declares an enum whose variants are snake_case words in JSON, SQL and on the command line.
+macro_rules! vocabulary {
+    ($(#[$meta:meta])* pub enum $name:ident { $($body:tt)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+        pub enum $name { $($body)* }
+
+        impl $name {
+            /// Every value, in order.
+            pub const ALL: &'static [Self] = <Self as strum::VariantArray>::VARIANTS;
+
+            /// The word that stands for this value.
+            pub fn as_str(self) -> &'static str {
+                self.into()
+            }
+        }
+    };
+}
+pub(crate) use vocabulary;
+
+/// The lower-case hexadecimal SHA-256 of some bytes.
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(openssl::sha::sha256(bytes))
+}
+
+/// Twelve random letters and digits, beginning with a letter: a label, path or id that nobody has used.
+pub fn random_word() -> String {
+    const ALPHABET: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789";
+    let pick = |among: usize| char::from(ALPHABET[rand::random_range(..among)]);
+    (0..12).map(|place| pick(if place == 0 { 26 } else { 36 })).collect()
+}

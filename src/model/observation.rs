@@ -1,0 +1,235 @@
+//! What stages report. A run gathers observations in a draft, which becomes a version.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{AssetKey, Attributes, Edge, Finding, Relation, text};
+
+super::vocabulary! {
+    /// What a run knows of an asset. Of several reports the strongest, which is the last here, stands.
+    #[derive(Default)]
+    pub enum Presence {
+        /// Something named it, and nothing has answered for it.
+        #[default]
+        Lead,
+        /// There is evidence that it does not exist.
+        Gone,
+        Seen,
+    }
+}
+
+super::vocabulary! {
+    #[derive(Default)]
+    pub enum Direction { #[default] Out, In }
+}
+
+/// Why an asset is believed to belong to the estate.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub source: String,
+    /// What led to it. `None` for a seed of the scope.
+    pub parent: Option<AssetKey>,
+}
+
+/// All that has been reported of one asset.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observation {
+    pub presence: Presence,
+    /// Stays in the graph whatever its presence: a seed, or a name in a live certificate.
+    pub kept: bool,
+    /// A patch on what was known: `null` clears an attribute, and one left out is carried forward.
+    pub attributes: Attributes,
+    pub sources: BTreeSet<String>,
+    /// The first that was reported.
+    pub origin: Option<Origin>,
+}
+
+/// Says that the run has reported every edge of this kind, so that any other is gone.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Settled {
+    pub asset: AssetKey,
+    pub relation: Relation,
+    pub direction: Direction,
+}
+
+/// A batch of reports.
+#[derive(Clone, Debug, Default)]
+pub struct Observations {
+    pub assets: BTreeMap<AssetKey, Observation>,
+    pub edges: BTreeSet<Edge>,
+    pub settled: BTreeSet<Settled>,
+    /// The checks that reached a verdict on an asset. Their earlier findings there, unless reported again, are fixed.
+    pub checked: BTreeMap<AssetKey, BTreeSet<String>>,
+}
+
+impl Origin {
+    pub fn new(source: &str, parent: &AssetKey) -> Self {
+        Self { source: source.to_owned(), parent: Some(parent.clone()) }
+    }
+
+    pub fn scope() -> Self {
+        Self { source: "scope".to_owned(), parent: None }
+    }
+}
+
+impl Observation {
+    pub fn from(&mut self, origin: Origin) -> &mut Self {
+        self.sources.insert(origin.source.clone());
+        self.origin.get_or_insert(origin);
+        self
+    }
+
+    pub fn keep(&mut self) -> &mut Self {
+        self.kept = true;
+        self
+    }
+
+    /// Sets an attribute; `None` or an empty list clears it. All text in it is cleaned and capped here.
+    pub fn set(&mut self, name: &str, value: impl Serialize) -> &mut Self {
+        let value = match serde_json::to_value(value).unwrap_or_default() {
+            Value::Array(items) if items.is_empty() => Value::Null,
+            value => bounded(value),
+        };
+        self.attributes.insert(name.to_owned(), value);
+        self
+    }
+
+    pub fn merge(&mut self, later: Self) {
+        self.presence = self.presence.max(later.presence);
+        self.kept |= later.kept;
+        self.attributes.extend(later.attributes);
+        self.sources.extend(later.sources);
+        self.origin = self.origin.take().or(later.origin);
+    }
+
+    /// The attributes that hold once this observation is laid over the `known` ones.
+    pub fn applied_to(&self, mut known: Attributes) -> Attributes {
+        known.extend(self.attributes.clone());
+        known.retain(|_, value| !value.is_null());
+        known.sort_keys();
+        known
+    }
+}
+
+impl Observations {
+    pub fn lead(&mut self, key: &AssetKey) -> &mut Observation {
+        self.report(key, Presence::Lead)
+    }
+
+    pub fn seen(&mut self, key: &AssetKey) -> &mut Observation {
+        self.report(key, Presence::Seen)
+    }
+
+    pub fn gone(&mut self, key: &AssetKey) -> &mut Observation {
+        self.report(key, Presence::Gone)
+    }
+
+    pub fn link(&mut self, from: &AssetKey, relation: Relation, to: &AssetKey) {
+        self.edges.insert(Edge { from: from.clone(), relation, to: to.clone() });
+    }
+
+    /// Reports `child` as seen, found by `source` through `parent`, and links the two.
+    pub fn child(&mut self, parent: &AssetKey, relation: Relation, child: &AssetKey, source: &str) -> &mut Observation {
+        self.link(parent, relation, child);
+        self.seen(child).from(Origin::new(source, parent))
+    }
+
+    pub fn settle(&mut self, asset: &AssetKey, relation: Relation, direction: Direction) {
+        self.settled.insert(Settled { asset: asset.clone(), relation, direction });
+    }
+
+    pub fn finding(&mut self, finding: &Finding) {
+        let observation = self.child(&finding.asset, Relation::HasVulnerability, &finding.key(), &finding.check);
+        if let Ok(Value::Object(fields)) = serde_json::to_value(finding) {
+            for (name, value) in fields {
+                observation.set(&name, value);
+            }
+        }
+        // The asset's value is an identity that was capped when it was made, and must not be cut here.
+        observation.attributes.insert("asset".to_owned(), serde_json::json!(finding.asset));
+    }
+
+    pub fn check_concluded(&mut self, asset: &AssetKey, check: &str) {
+        self.checked.entry(asset.clone()).or_default().insert(check.to_owned());
+    }
+
+    pub fn merge(&mut self, later: Self) {
+        for (key, observation) in later.assets {
+            self.assets.entry(key).or_default().merge(observation);
+        }
+        self.edges.extend(later.edges);
+        self.settled.extend(later.settled);
+        for (key, checks) in later.checked {
+            self.checked.entry(key).or_default().extend(checks);
+        }
+    }
+
+    fn report(&mut self, key: &AssetKey, presence: Presence) -> &mut Observation {
+        let observation = self.assets.entry(key.clone()).or_default();
+        observation.presence = observation.presence.max(presence);
+        observation
+    }
+}
+
+/// Cleans every text in a value, and cuts it where it has used up its share of an answer.
+fn bounded(value: Value) -> Value {
+    fn fit(value: Value, budget: &mut usize) -> Value {
+        *budget = budget.saturating_sub(4);
+        let text = |text: &str, budget: &mut usize| {
+            let cleaned = text::clean(text, MAX_TEXT);
+            *budget = budget.saturating_sub(cleaned.len());
+            cleaned
+        };
+        match value {
+            Value::String(raw) => text(&raw, budget).into(),
+            Value::Array(items) => {
+                items.into_iter().map_while(|item| (*budget > 0).then(|| fit(item, budget))).collect()
+            }
+            Value::Object(fields) => {
+                let kept = fields
+                    .into_iter()
+                    .map_while(|(name, item)| (*budget > 0).then(|| (text(&name, budget), fit(item, budget))));
+                Value::Object(kept.collect())
+            }
+            other => other,
+        }
+    }
+    fit(value, &mut { MAX_ATTRIBUTE_BYTES })
+}
+
+const MAX_TEXT: usize = 300;
+const MAX_ATTRIBUTE_BYTES: usize = 1500;
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::AssetType;
+
+    #[test]
+    fn a_sighting_outweighs_an_absence_in_either_order() {
+        let key = AssetKey::new(AssetType::Subdomain, "a.acme.test");
+        let mut batch = Observations::default();
+        batch.seen(&key);
+        assert_eq!(batch.gone(&key).presence, Presence::Seen);
+    }
+
+    #[test]
+    fn what_was_not_looked_at_is_carried_forward() {
+        let known = json!({ "mx": ["old"], "txt": ["kept"] }).as_object().unwrap().clone();
+        let mut observation = Observation::default();
+        observation.set("mx", Vec::<String>::new()).set("a", ["192.0.2.1"]);
+        assert_eq!(Value::Object(observation.applied_to(known)), json!({ "a": ["192.0.2.1"], "txt": ["kept"] }));
+    }
+
+    #[test]
+    fn attributes_are_cleaned_and_capped_at_any_depth() {
+        let mut observation = Observation::default();
+        observation.set("headers", json!({ "x\u{200b}": ["a\u{7}b"] })).set("many", vec!["x".repeat(999); 999]);
+        assert_eq!(observation.attributes["headers"], json!({ "x": ["ab"] }));
+        assert!(observation.attributes["many"].to_string().len() < 2000);
+    }
+}

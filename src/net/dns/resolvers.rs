@@ -1,0 +1,211 @@
+//! Lookups through the system's or the operator's resolvers.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use hickory_proto::op::Message;
+use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
+use tokio::net::UdpSocket;
+use tokio::time::timeout;
+
+use super::wire::{Question, UDP_PAYLOAD, read_framed};
+use super::{Answer, Outcome, RecordType, Resolution};
+use crate::model::{DomainName, random_word};
+use crate::net::gate::{dial, is_shortage};
+use crate::net::pace::Window;
+use crate::net::{Gate, NetError, socket_budget};
+use crate::settings::ResolverAddress;
+
+#[derive(Debug)]
+pub(in crate::net) struct Resolvers {
+    servers: Vec<Server>,
+    /// The system's resolvers are a first choice and its stand-ins, and may see different names.
+    /// The operator's share the load.
+    take_turns: bool,
+    turn: AtomicUsize,
+    window: Window,
+}
+
+#[derive(Debug)]
+struct Server {
+    address: SocketAddr,
+    usable: AtomicBool,
+    /// One question at a time goes over a socket, so each in flight has a source port of its own.
+    idle: Mutex<Vec<UdpSocket>>,
+}
+
+impl Resolvers {
+    pub(in crate::net) fn new(chosen: &[ResolverAddress]) -> Self {
+        let mut addresses: Vec<SocketAddr> = chosen.iter().map(|resolver| resolver.0).collect();
+        if chosen.is_empty()
+            && let Ok((system, _)) = hickory_resolver::system_conf::read_system_conf()
+        {
+            addresses.extend(system.name_servers.iter().map(|server| SocketAddr::new(server.ip, 53)));
+        }
+        let servers =
+            addresses.into_iter().map(|address| Server { address, usable: true.into(), idle: Mutex::default() });
+        Self {
+            servers: servers.collect(),
+            take_turns: !chosen.is_empty(),
+            turn: 0.into(),
+            window: Window::new((socket_budget() / 8).min(256)),
+        }
+    }
+
+    pub(in crate::net) fn configured(&self) -> impl Iterator<Item = SocketAddr> {
+        self.servers.iter().map(|server| server.address)
+    }
+
+    fn in_order(&self) -> impl Iterator<Item = &Server> {
+        let usable = self.servers.iter().filter(|server| server.usable.load(Ordering::Relaxed));
+        let turn =
+            if self.take_turns { self.turn.fetch_add(1, Ordering::Relaxed) % self.servers.len().max(1) } else { 0 };
+        usable.cycle().skip(turn)
+    }
+}
+
+impl Gate {
+    /// Looks up one record type. An excluded name is not asked about.
+    pub async fn lookup(&self, name: &DomainName, kind: RecordType) -> Answer {
+        self.ask(name, kind, false, self.resolvers.in_order()).await
+    }
+
+    /// A lookup that is one of thousands, and gives way to the others.
+    pub async fn guess(&self, name: &DomainName, kind: RecordType) -> Answer {
+        self.ask(name, kind, true, self.resolvers.in_order()).await
+    }
+
+    /// Looks up a name's addresses.
+    pub async fn resolve(&self, name: &DomainName) -> Resolution {
+        let mut a = self.lookup(name, RecordType::A).await;
+        let aaaa = if a.outcome == Outcome::NoName { a.clone() } else { self.lookup(name, RecordType::AAAA).await };
+        if !a.is_known() && !aaaa.is_known() && a.aliases.is_empty() {
+            // The name may be a sound alias of one whose servers fail.
+            a.aliases = self.lookup(name, RecordType::CNAME).await.hosts().cloned().collect();
+        }
+        Resolution { name: name.clone(), a, aaaa }
+    }
+
+    /// Asks each resolver for a name that cannot exist, and drops those that are silent or invent an address.
+    /// Gives each that was dropped, with the reason.
+    pub async fn vet_resolvers(&self) -> Vec<(SocketAddr, &'static str)> {
+        let trials = self.resolvers.servers.iter().map(|server| async move {
+            let question =
+                Question::new(&DomainName::from_ascii(format!("www.{}.invalid", random_word()))?, RecordType::A)?;
+            let mut fault = Some("it does not answer");
+            for patience in PATIENCE {
+                if let Ok(reply) = self.exchange(server, &question, patience, false).await {
+                    fault = (!reply.answers.is_empty()).then_some("it invents answers for names that do not exist");
+                    break;
+                }
+            }
+            server.usable.store(fault.is_none(), Ordering::Relaxed);
+            Some((server.address, fault?))
+        });
+        futures_util::future::join_all(trials).await.into_iter().flatten().collect()
+    }
+
+    pub fn has_resolver(&self) -> bool {
+        self.resolvers.in_order().next().is_some()
+    }
+
+    async fn ask(
+        &self,
+        name: &DomainName,
+        kind: RecordType,
+        bulk: bool,
+        servers: impl Iterator<Item = &Server>,
+    ) -> Answer {
+        let mut answer = Answer::default();
+        let mut failures = 0;
+        for (server, patience) in servers.zip(PATIENCE) {
+            let allowed = self.policy().rules.check_not_excluded(&name.clone().into()).is_ok();
+            let Some(question) = Question::new(name, kind).filter(|_| allowed) else { break };
+            if let Ok(reply) = self.exchange(server, &question, patience, bulk).await {
+                answer = Answer::read(name, kind, &reply);
+                failures += 1;
+                if answer.is_known() || failures == 2 {
+                    break;
+                }
+            }
+        }
+        answer
+    }
+
+    async fn exchange(
+        &self,
+        server: &Server,
+        question: &Question,
+        patience: Duration,
+        bulk: bool,
+    ) -> Result<Message, NetError> {
+        // Under a ceiling, guesses take their token first: waiting for it must not fill the window.
+        if bulk {
+            self.lookups.bulk_token().await;
+        }
+        let _slot = self.resolvers.window.slot().await;
+        let socket = server.socket().await?;
+        if !bulk {
+            self.lookups.token().await;
+        }
+        self.policy_in_window().await;
+        let reply = timeout(patience, over_udp(&socket, question)).await;
+        self.resolvers.window.record(reply.is_err());
+        let reply = reply??;
+        if server.idle.lock().len() * self.resolvers.servers.len() < socket_budget() / 8 && rand::random_ratio(99, 100)
+        {
+            server.idle.lock().push(socket);
+        }
+        if let Some(message) = reply {
+            return Ok(message);
+        }
+        self.lookups.token().await;
+        let mut stream = dial(server.address, self.connect_timeout()).await?.ok_or(NetError::Broken)?;
+        stream.write_all(&question.framed()).await?;
+        let message = timeout(self.connect_timeout(), read_framed(&mut stream)).await??;
+        if question.is_answered_by(&message) { Ok(message) } else { Err(NetError::Protocol) }
+    }
+}
+
+impl Server {
+    async fn socket(&self) -> Result<UdpSocket, NetError> {
+        let any = if self.address.is_ipv4() {
+            SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0))
+        } else {
+            (Ipv6Addr::UNSPECIFIED, 0).into()
+        };
+        loop {
+            if let Some(socket) = self.idle.lock().pop() {
+                return Ok(socket);
+            }
+            #[expect(clippy::disallowed_methods, reason = "this is the gate")]
+            match UdpSocket::bind(any).await {
+                Ok(socket) => return Ok(socket.connect(self.address).await.map(|()| socket)?),
+                Err(error) if is_shortage(&error) => tokio::time::sleep(Duration::from_millis(100)).await,
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+/// The reply, or `None` if it was truncated.
+async fn over_udp(socket: &UdpSocket, question: &Question) -> Result<Option<Message>, NetError> {
+    socket.send(&question.bytes).await?;
+    let mut datagram = Vec::with_capacity(usize::from(UDP_PAYLOAD) * 4);
+    loop {
+        datagram.clear();
+        socket.recv_buf(&mut datagram).await?;
+        if question.is_truncated_in(&datagram) {
+            return Ok(None);
+        }
+        if let Some(message) = Message::from_vec(&datagram).ok().filter(|message| question.is_answered_by(message)) {
+            return Ok(Some(message));
+        }
+    }
+}
+
+/// The wait for each try.
+const PATIENCE: [Duration; 4] =
+    [Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(3), Duration::from_secs(4)];

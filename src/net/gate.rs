@@ -1,0 +1,218 @@
+//! The gate. It holds every packet against the scope, takes a rate token, and dials the very address that it judged.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, LazyLock, Weak};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
+
+use super::dns::Resolvers;
+use super::pace::{Pacer, Window};
+use super::{NetError, Stream};
+use crate::model::Host;
+use crate::scope::{Refusal, Route, Rules};
+use crate::settings::Settings;
+
+/// One project's way to the network. All its runs share it, and so share the ceiling.
+#[derive(Debug)]
+pub struct Gate {
+    policy: RwLock<Arc<Policy>>,
+    pub(super) ceiling: Pacer,
+    pub(super) lookups: Pacer,
+    pub(super) probe_pace: Pacer,
+    pub(super) probe_window: Window,
+    pub(super) resolvers: Resolvers,
+    lanes: Mutex<HashMap<IpAddr, Weak<Lane>>>,
+}
+
+/// What the gate enforces.
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    pub rules: Rules,
+    pub settings: Settings,
+}
+
+/// An address with the way that led to it. A name gets into one only through a lookup that the gate made.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    route: Route,
+    looked_up: Timestamp,
+}
+
+/// The polite caps of one address.
+#[derive(Debug)]
+pub(super) struct Lane {
+    pub(super) probes: Pacer,
+    pub(super) probes_in_flight: Semaphore,
+    conversations: Pacer,
+}
+
+impl Target {
+    /// An address by itself. The gate lets it through only inside an approved address entry.
+    pub fn direct(address: IpAddr) -> Self {
+        Self::through(Route::direct(address))
+    }
+
+    pub(super) fn through(route: Route) -> Self {
+        Self { route, looked_up: Timestamp::now() }
+    }
+
+    pub fn route(&self) -> &Route {
+        &self.route
+    }
+
+    pub fn address(&self) -> IpAddr {
+        self.route.address
+    }
+
+    pub fn host(&self) -> Host {
+        self.route.host()
+    }
+}
+
+impl Gate {
+    pub fn new(policy: Policy) -> Arc<Self> {
+        let settings = &policy.settings;
+        Arc::new(Self {
+            ceiling: Pacer::new(settings.max_rate),
+            lookups: Pacer::new(settings.max_rate),
+            probe_pace: Pacer::new(Some(settings.probe_rate)),
+            probe_window: Window::new((socket_budget() / 4).min(1024)),
+            resolvers: Resolvers::new(&settings.resolvers),
+            lanes: Mutex::default(),
+            policy: RwLock::new(Arc::new(policy)),
+        })
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        self.policy.read().clone()
+    }
+
+    /// Takes effect with the next packet, on connections that are already open too.
+    pub fn enforce(&self, policy: Policy) {
+        self.ceiling.set_rate(policy.settings.max_rate);
+        self.lookups.set_rate(policy.settings.max_rate);
+        self.probe_pace.set_rate(Some(policy.settings.probe_rate));
+        *self.policy.write() = Arc::new(policy);
+    }
+
+    /// Opens a connection. Its time-out starts once the token is granted.
+    pub async fn connect(self: &Arc<Self>, target: &Target, port: u16) -> Result<Stream, NetError> {
+        let lane = self.lane(target.address());
+        let patience = self.connect_timeout();
+        loop {
+            self.admit(&lane, |rules| rules.check_port(target.route(), port)).await?;
+            if let Some(socket) = dial(SocketAddr::new(target.address(), port), patience).await? {
+                return Ok(Stream::new(socket, self.clone(), target.clone(), port, lane));
+            }
+        }
+    }
+
+    /// An address at which a host may be reached on a port, from a lookup made now.
+    pub async fn locate(&self, host: &Host, port: u16) -> Result<Target, NetError> {
+        self.policy().rules.check_host_port(host, port)?;
+        let targets = match host {
+            Host::Name(name) => self.resolve(name).await.targets(),
+            Host::Address(address) => vec![Target::direct(*address)],
+        };
+        let policy = self.policy();
+        let judged = targets.into_iter().map(|target| policy.rules.check_port(target.route(), port).map(|()| target));
+        Ok(judged.min_by_key(Result::is_err).ok_or(NetError::Unresolved)??)
+    }
+
+    /// The same target, unless its lookup is over an hour old: then the name must still lead to that address.
+    pub async fn renew(&self, target: Target) -> Result<Target, NetError> {
+        match &target.route.name {
+            Some(name) if Timestamp::now().duration_since(target.looked_up).as_hours() >= 1 => {
+                let fresh = self.resolve(name).await.targets();
+                fresh.into_iter().find(|fresh| fresh.address() == target.address()).ok_or(NetError::Unresolved)
+            }
+            _ => Ok(target),
+        }
+    }
+
+    pub fn connect_timeout(&self) -> Duration {
+        Duration::from_secs(self.policy().settings.connect_timeout.into())
+    }
+
+    /// Lets one connection or request through. The rules are read again after the wait, in which they may have narrowed.
+    pub(super) async fn admit(
+        &self,
+        lane: &Lane,
+        judge: impl Fn(&Rules) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        judge(&self.policy().rules)?;
+        lane.conversations.token().await;
+        self.ceiling.token().await;
+        judge(&self.policy_in_window().await.rules)
+    }
+
+    /// The policy, as soon as its time window is open.
+    pub(super) async fn policy_in_window(&self) -> Arc<Policy> {
+        loop {
+            let policy = self.policy();
+            if policy.settings.window.as_ref().is_none_or(|window| window.is_open(Timestamp::now())) {
+                return policy;
+            }
+            tokio::time::sleep(Duration::from_secs(5)).await;
+        }
+    }
+
+    pub(super) fn lane(&self, address: IpAddr) -> Arc<Lane> {
+        let mut lanes = self.lanes.lock();
+        if let Some(lane) = lanes.get(&address).and_then(Weak::upgrade) {
+            return lane;
+        }
+        if lanes.len() >= 4096 {
+            lanes.retain(|_, lane| lane.strong_count() > 0);
+        }
+        let lane = Arc::new(Lane {
+            probes: Pacer::new(Some(PROBES_A_SECOND_PER_ADDRESS)),
+            probes_in_flight: Semaphore::new(PROBES_IN_FLIGHT_PER_ADDRESS),
+            conversations: Pacer::new(Some(REQUESTS_A_SECOND_PER_ADDRESS)),
+        });
+        lanes.insert(address, Arc::downgrade(&lane));
+        lane
+    }
+}
+
+/// How many sockets this process can hold open, after raising its limit as far as it may.
+pub fn socket_budget() -> usize {
+    static BUDGET: LazyLock<usize> = LazyLock::new(|| {
+        let files = rlimit::increase_nofile_limit(16_384).unwrap_or(256).min(16_384);
+        usize::try_from(files).unwrap_or(256).saturating_sub(48).max(32)
+    });
+    *BUDGET
+}
+
+/// One attempt to connect. `None` if this machine was short of sockets, which says nothing of the other: ask again.
+pub(super) async fn dial(socket: SocketAddr, patience: Duration) -> Result<Option<TcpStream>, NetError> {
+    #[expect(clippy::disallowed_methods, reason = "this is the gate")]
+    let attempt = tokio::time::timeout(patience, TcpStream::connect(socket)).await?;
+    match attempt {
+        // On loopback a socket can be given the very port that it dials, and meet itself.
+        Ok(stream) if socket.ip().is_loopback() && stream.local_addr().ok() == Some(socket) => Err(NetError::Closed),
+        Ok(stream) => Ok(Some(stream)),
+        Err(error) if is_shortage(&error) => {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            Ok(None)
+        }
+        Err(error) if error.kind() == io::ErrorKind::AddrNotAvailable => Err(NetError::Unreachable),
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub(super) fn is_shortage(error: &io::Error) -> bool {
+    const TOO_MANY_FILES: [i32; 3] = [23, 24, 10_024];
+    error.raw_os_error().is_some_and(|code| TOO_MANY_FILES.contains(&code))
+}
+
+pub(super) const PROBES_IN_FLIGHT_PER_ADDRESS: usize = 128;
+const PROBES_A_SECOND_PER_ADDRESS: u32 = 1000;
+const REQUESTS_A_SECOND_PER_ADDRESS: u32 = 150;

@@ -1,0 +1,10 @@
+//! HTTP/1.1 and HTTP/2 over the gate, as forgiving as a browser.
+
+mod client;
+mod connection;
+mod request;
+mod response;
+
+pub use client::Client;
+pub use request::Request;
+pub use response::Response;

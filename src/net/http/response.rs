@@ -1,0 +1,109 @@
+//! What a site answered.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use encoding_rs::Encoding;
+use http::HeaderMap;
+use url::Url;
+
+#[derive(Clone, Debug)]
+pub struct Response {
+    /// What was asked for.
+    pub url: Url,
+    pub status: u16,
+    pub headers: HeaderMap,
+    /// Decoded.
+    pub body: Vec<u8>,
+    /// False if the body was cut at the cap on bytes or time, or broke off.
+    pub complete: bool,
+}
+
+impl Response {
+    /// The first value of a header.
+    pub fn header(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.headers_named(name).next()
+    }
+
+    pub fn headers_named(&self, name: &str) -> impl Iterator<Item = Cow<'_, str>> + use<'_> {
+        self.headers.get_all(name).into_iter().map(|value| String::from_utf8_lossy(value.as_bytes()))
+    }
+
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    /// Where it redirects to.
+    pub fn location(&self) -> Option<Url> {
+        self.url.join(&self.header("location").filter(|_| (300..400).contains(&self.status))?).ok()
+    }
+
+    /// The media type in lower case, without parameters. Empty if none was declared.
+    pub fn media_type(&self) -> String {
+        self.header("content-type").unwrap_or_default().split(';').next().unwrap_or_default().trim().to_lowercase()
+    }
+
+    /// The charset that the `Content-Type` declares.
+    pub fn charset(&self) -> Option<&'static Encoding> {
+        let media: mime::Mime = self.header("content-type")?.parse().ok()?;
+        Encoding::for_label(media.get_param(mime::CHARSET)?.as_str().as_bytes())
+    }
+
+    pub fn text(&self) -> Cow<'_, str> {
+        self.charset().unwrap_or(encoding_rs::UTF_8).decode(&self.body).0
+    }
+
+    /// Undoes the content encoding, up to `cap` bytes. Devices that announce one and send plain bytes are believed by their bytes.
+    pub(super) fn decode(&mut self, cap: usize) {
+        let mut decoded = Vec::new();
+        let limit = cap as u64 + 1;
+        // An error only ends the body early: what came before it stands.
+        let _ = match self.header("content-encoding").unwrap_or_default().trim().to_lowercase().as_str() {
+            "gzip" | "x-gzip" => {
+                flate2::read::MultiGzDecoder::new(self.body.as_slice()).take(limit).read_to_end(&mut decoded)
+            }
+            "deflate" => flate2::read::ZlibDecoder::new(self.body.as_slice()).take(limit).read_to_end(&mut decoded),
+            _ => Ok(0),
+        };
+        if !decoded.is_empty() {
+            self.body = decoded;
+        }
+        self.complete &= self.body.len() <= cap;
+        self.body.truncate(cap);
+    }
+}
+
+#[cfg(test)]
+impl Response {
+    /// A complete response, for tests of what reads one.
+    pub(crate) fn made_up(url: &str, status: u16, headers: &[(&'static str, &str)], body: impl Into<Vec<u8>>) -> Self {
+        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+        Self { url: url.parse().unwrap(), status, headers, body: body.into(), complete: true }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn decoded(body: Vec<u8>) -> Response {
+        let mut response = Response::made_up("http://a.test", 200, &[("content-encoding", "gzip")], body);
+        response.decode(1000);
+        response
+    }
+
+    #[test]
+    fn a_bomb_stops_at_the_cap() {
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        packer.write_all(&vec![0; 100_000]).unwrap();
+        let response = decoded(packer.finish().unwrap());
+        assert_eq!((response.body.len(), response.complete), (1000, false));
+    }
+
+    #[test]
+    fn a_false_encoding_is_forgiven() {
+        assert_eq!(decoded(b"<title>Camera</title>".to_vec()).text(), "<title>Camera</title>");
+    }
+}

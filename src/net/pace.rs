@@ -1,0 +1,127 @@
+//! How fast packets leave: a fixed rate, and a window that adapts to loss and delay.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio::time::Instant;
+
+/// Hands out tokens at a rate that can change while callers wait. A burst is at most a tenth of a second's worth.
+#[derive(Debug)]
+pub(super) struct Pacer {
+    /// Tokens a second. Zero is no limit.
+    rate: AtomicU32,
+    due: Mutex<Instant>,
+    bulk: Mutex<()>,
+}
+
+/// Bounds what is in flight. It widens while answers come, and narrows when they are lost or late.
+#[derive(Debug)]
+pub(super) struct Window {
+    slots: Semaphore,
+    tally: parking_lot::Mutex<Tally>,
+    most: usize,
+}
+
+#[derive(Debug)]
+struct Tally {
+    size: usize,
+    /// Slots that are to be given up as they come free.
+    debt: usize,
+    outcomes: usize,
+    troubled: usize,
+}
+
+impl Pacer {
+    pub(super) fn new(rate: Option<u32>) -> Self {
+        Self { rate: rate.unwrap_or(0).into(), due: Mutex::new(Instant::now()), bulk: Mutex::new(()) }
+    }
+
+    pub(super) fn set_rate(&self, rate: Option<u32>) {
+        self.rate.store(rate.unwrap_or(0), Ordering::Relaxed);
+    }
+
+    pub(super) async fn token(&self) {
+        if self.rate.load(Ordering::Relaxed) == 0 {
+            return;
+        }
+        let mut due = self.due.lock().await;
+        if *due > Instant::now() {
+            tokio::time::sleep_until(*due).await;
+        }
+        let rate = self.rate.load(Ordering::Relaxed);
+        let interval = Duration::from_secs(1).checked_div(rate).unwrap_or_default();
+        let now = Instant::now();
+        let saved_since = now.checked_sub(interval * (rate / 10).saturating_sub(1)).unwrap_or(now);
+        *due = (*due).max(saved_since) + interval;
+    }
+
+    /// A token for a sweep. Sweeps queue among themselves, so that a conversation never waits behind thousands of probes.
+    pub(super) async fn bulk_token(&self) {
+        if self.rate.load(Ordering::Relaxed) != 0 {
+            let _turn = self.bulk.lock().await;
+            self.token().await;
+        }
+    }
+}
+
+impl Window {
+    pub(super) fn new(most: usize) -> Self {
+        let size = most.min(64);
+        Self { slots: Semaphore::new(size), tally: Tally { size, debt: 0, outcomes: 0, troubled: 0 }.into(), most }
+    }
+
+    pub(super) async fn slot(&self) -> Option<SemaphorePermit<'_>> {
+        loop {
+            let slot = self.slots.acquire().await.ok()?;
+            let mut tally = self.tally.lock();
+            if tally.debt == 0 {
+                return Some(slot);
+            }
+            tally.debt -= 1;
+            slot.forget();
+        }
+    }
+
+    /// Records one outcome. Where over a twelfth of a window's worth are troubled, it narrows by a third.
+    pub(super) fn record(&self, troubled: bool) {
+        let mut tally = self.tally.lock();
+        tally.outcomes += 1;
+        tally.troubled += usize::from(troubled);
+        if tally.outcomes < tally.size.max(64) {
+            return;
+        }
+        let narrower = (tally.size * 2 / 3).max(self.most.min(16));
+        let size = if tally.troubled * 12 > tally.outcomes { narrower } else { (tally.size + 32).min(self.most) };
+        self.slots.add_permits(size.saturating_sub(tally.size));
+        *tally = Tally { size, debt: tally.debt + tally.size.saturating_sub(size), outcomes: 0, troubled: 0 };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_rested_pacer_gives_a_tenth_of_a_second_at_once_and_then_its_rate() {
+        let pacer = Pacer::new(Some(40));
+        tokio::time::sleep(Duration::from_secs(60)).await;
+        let start = Instant::now();
+        let mut times = Vec::new();
+        for _ in 0..100 {
+            pacer.bulk_token().await;
+            times.push(start.elapsed());
+        }
+        assert_eq!(times.iter().filter(|time| time.is_zero()).count(), 4);
+        assert_eq!(times.iter().filter(|time| **time <= Duration::from_secs(2)).count(), 84);
+    }
+
+    #[test]
+    fn the_window_widens_under_light_loss_and_narrows_under_heavy() {
+        let window = Window::new(512);
+        (0..20_000).for_each(|n| window.record(n % 50 == 0));
+        assert_eq!(window.tally.lock().size, 512);
+        (0..20_000).for_each(|n| window.record(n % 4 == 0));
+        assert_eq!(window.tally.lock().size, 16);
+    }
+}

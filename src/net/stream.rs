@@ -1,0 +1,56 @@
+//! A connection that the gate opened, with or without TLS.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::gate::Lane;
+use super::{Gate, NetError, Target};
+use crate::scope::Refusal;
+
+pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Transport for T {}
+
+pub struct Stream {
+    pub(super) transport: Box<dyn Transport>,
+    pub(super) gate: Arc<Gate>,
+    pub(super) target: Target,
+    pub(super) port: u16,
+    /// Keeps the address's polite caps in force while the connection is open.
+    pub(super) _lane: Arc<Lane>,
+}
+
+impl Stream {
+    pub(super) fn new(socket: TcpStream, gate: Arc<Gate>, target: Target, port: u16, lane: Arc<Lane>) -> Self {
+        // Without it a request is only slower.
+        let _ = socket.set_nodelay(true);
+        Self { transport: Box::new(socket), gate, target, port, _lane: lane }
+    }
+
+    /// Sends bytes of any protocol but HTTP, whose paths the gate must see: that goes through `http::Client`.
+    pub async fn send(&mut self, bytes: &[u8]) -> Result<(), NetError> {
+        let policy = self.gate.policy_in_window().await;
+        policy.rules.check_port(self.target.route(), self.port)?;
+        if policy.rules.is_url_only(&self.target.host(), self.port) {
+            return Err(Refusal::Path.into());
+        }
+        Ok(tokio::time::timeout(self.gate.connect_timeout(), self.transport.write_all(bytes)).await??)
+    }
+
+    /// The next bytes to arrive, 16 KB at most.
+    pub async fn receive(&mut self, patience: Duration) -> Result<Vec<u8>, NetError> {
+        let mut bytes = Vec::with_capacity(16 * 1024);
+        match tokio::time::timeout(patience, self.transport.read_buf(&mut bytes)).await?? {
+            0 => Err(NetError::Broken),
+            _ => Ok(bytes),
+        }
+    }
+
+    /// Sends, and gives the first bytes of the reply.
+    pub async fn exchange(&mut self, bytes: &[u8]) -> Result<Vec<u8>, NetError> {
+        self.send(bytes).await?;
+        self.receive(self.gate.connect_timeout()).await
+    }
+}

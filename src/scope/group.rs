@@ -1,0 +1,78 @@
+//! How approved entries fall into groups, and the assets that they seed.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Entry, Rules};
+use crate::model::{AssetKey, AssetType, DomainName, Observations, Origin, Relation};
+
+/// Names that are scanned together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Group {
+    /// The base of a wildcard, or the registrable domain of exact hosts.
+    pub root: DomainName,
+    /// Whether names are looked for below the root. An exact group discovers nothing.
+    pub discovers: bool,
+    /// The hosts that were named one by one.
+    pub hosts: Vec<DomainName>,
+}
+
+/// Each wildcard is a group, which exact hosts at or below its base join.
+/// Every other host joins the group of its registrable domain.
+pub fn groups<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<Group> {
+    let (wildcards, exact): (Vec<_>, Vec<_>) = entries.partition(|entry| matches!(entry, Entry::Wildcard(_)));
+    let mut groups: BTreeMap<(DomainName, bool), Vec<DomainName>> =
+        wildcards.iter().filter_map(|entry| Some(((entry.root()?.clone(), true), Vec::new()))).collect();
+    for host in exact.iter().filter_map(|entry| entry.root()) {
+        let nearest = host.lineage().map(|base| (base, true)).find(|key| groups.contains_key(key));
+        let key = nearest.unwrap_or_else(|| (host.registrable().unwrap_or_else(|| host.clone()), false));
+        groups.entry(key).or_default().push(host.clone());
+    }
+    let group = |((root, discovers), mut hosts): ((DomainName, bool), Vec<DomainName>)| {
+        hosts.sort();
+        hosts.dedup();
+        Group { root, discovers, hosts }
+    };
+    groups.into_iter().map(group).collect()
+}
+
+/// The assets that stand for the approved scope, before any run.
+pub fn seeds(rules: &Rules) -> Observations {
+    let mut batch = Observations::default();
+    let mut seed = |key: &AssetKey, holder: Option<&AssetKey>| {
+        batch.lead(key).from(Origin::scope()).keep().set("seed", true);
+        if let Some(holder) = holder {
+            batch.link(holder, Relation::Contains, key);
+        }
+    };
+    for entry in rules.entries() {
+        let host = entry.host().cloned().or_else(|| Some(entry.root()?.clone().into()));
+        if host.as_ref().is_some_and(|host| rules.check_not_excluded(host).is_err()) {
+            continue;
+        }
+        let own = match entry {
+            Entry::Url { site, .. } => Some(AssetKey::site(site)),
+            Entry::Cidr(net) => Some(AssetKey::new(AssetType::Cidr, net)),
+            Entry::Range(range) => Some(AssetKey::new(AssetType::IpRange, range)),
+            Entry::Asn(_) => Some(AssetKey::new(AssetType::Asn, entry)),
+            _ => None,
+        };
+        for key in own.iter().chain(&host.as_ref().map(AssetKey::host)) {
+            seed(key, None);
+        }
+        let most = if matches!(entry, Entry::Cidr(_)) { SEEDED_NETWORK } else { SEEDED_RANGE };
+        let small = entry.sweep().filter(|sweep| host.is_none() && sweep.size() <= most);
+        for address in small.into_iter().flat_map(super::AddressRange::addresses) {
+            if rules.check_not_excluded(&address.into()).is_ok() {
+                seed(&AssetKey::ip(address), own.as_ref());
+            }
+        }
+    }
+    batch
+}
+
+/// The most addresses that are seeded one by one: a /28, or a range of 256.
+const SEEDED_NETWORK: u128 = 16;
+const SEEDED_RANGE: u128 = 256;

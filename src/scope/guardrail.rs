@@ -1,0 +1,48 @@
+//! Government, military, education and intergovernmental names. No setting switches this off.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use crate::model::DomainName;
+use crate::model::text::data_lines;
+
+pub fn protects(name: &DomainName) -> bool {
+    static LISTED: LazyLock<HashSet<&str>> =
+        LazyLock::new(|| data_lines(include_str!("../../data/guardrail.txt")).collect());
+    let text = name.as_str();
+    let mut suffixes = std::iter::successors(Some(text), |suffix| Some(suffix.split_once('.')?.1));
+    suffixes.any(|suffix| LISTED.contains(suffix) || is_sector(suffix))
+}
+
+fn is_sector(suffix: &str) -> bool {
+    let Some((label, rest)) = suffix.split_once('.') else {
+        return ["gov", "mil", "edu", "int"].contains(&suffix);
+    };
+    let country = rest.rsplit('.').next().is_some_and(|top| top.len() == 2);
+    let unmistakable = rest.len() == 2 && ["gov", "gob", "gouv", "govt", "mil", "edu"].contains(&label);
+    // `go.jp` is a government's, and `go.to` is anyone's: the suffix list tells them apart.
+    let sector = ["go", "gv", "gub", "ac", "sch", "k12", "gov", "edu"].contains(&label);
+    let public = || psl::suffix_str(&format!("a.b.{suffix}")).is_some_and(|public| public.ends_with(suffix));
+    unmistakable || (country && sector && public())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn protected_sectors_are_recognised() {
+        let names = "agency.gov a.b.mil college.edu who.int tax.gov.uk uni.ac.uk x.go.jp x.gouv.fr
+            school.k12.ca.us a.b.sch.uk europa.eu docs.un.org";
+        for name in names.split_whitespace() {
+            assert!(protects(&name.parse().unwrap()), "{name}");
+        }
+    }
+
+    #[test]
+    fn lookalikes_are_not() {
+        for name in ["gov.acme.com", "edu.acme.co.uk", "go.dev", "fun.org", "mygov.com", "ac.acme.io"] {
+            assert!(!protects(&name.parse().unwrap()), "{name}");
+        }
+    }
+}

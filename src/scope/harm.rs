@@ -1,0 +1,64 @@
+//! Links that change something when they are merely followed.
+
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+/// Whether a URL's path or query says that it signs out, deletes or otherwise acts. Such a URL is never requested.
+pub fn changes_state(url: &Url) -> bool {
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let path = decode(url.path());
+    let inert = path.rsplit_once('.').is_some_and(|(_, extension)| INERT_FILES.contains(&extension));
+    if inert {
+        return false;
+    }
+    let words = words(&format!("{path} {}", decode(url.query().unwrap_or_default())));
+    let pairs = words.windows(2).map(<[String]>::concat);
+    words.iter().cloned().chain(pairs).any(|word| ACTIONS.split_whitespace().any(|action| word == action))
+}
+
+/// Splits at punctuation and at the humps of camelCase.
+fn words(text: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut after_lower = false;
+    for c in text.chars() {
+        if c.is_uppercase() && after_lower {
+            spaced.push(' ');
+        }
+        after_lower = c.is_lowercase();
+        spaced.extend(c.to_lowercase());
+    }
+    spaced.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}
+
+const ACTIONS: &str = "logout logoff signout signoff endsession disconnect delete del remove destroy erase wipe purge
+    flush truncate drop unsubscribe optout deactivate disable revoke cancel terminate reset reboot restart shutdown
+    poweroff kill quit uninstall unlink trash addtocart deleteaccount deleteuser deleteall
+    abmelden ausloggen loeschen löschen deconnexion déconnexion supprimer cerrarsesion salir eliminar borrar sair excluir";
+
+/// Files that a server hands out whatever they are called.
+const INERT_FILES: [&str; 8] = ["js", "mjs", "css", "map", "png", "svg", "ico", "gif"];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn acts(path: &str) -> bool {
+        changes_state(&Url::parse(&format!("https://acme.test{path}")).unwrap())
+    }
+
+    #[test]
+    fn actions_are_recognised_however_they_are_written() {
+        for path in
+            ["/logout", "/users/sign_out", "/LogOff.aspx", "/a?action=delete&id=1", "/api/deleteUser", "/%6cogout"]
+        {
+            assert!(acts(path), "{path}");
+        }
+    }
+
+    #[test]
+    fn pages_and_files_are_not() {
+        for path in ["/", "/login", "/blog/outline", "/models", "/static/logout-button.js", "/dropdown"] {
+            assert!(!acts(path), "{path}");
+        }
+    }
+}

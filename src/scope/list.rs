@@ -1,0 +1,134 @@
+//! Lists of entries as people paste or save them.
+
+use super::{Entry, EntryError};
+use crate::model::Host;
+
+/// The most entries in one list, and in one project.
+pub const MAX_ENTRIES: usize = 10_000;
+
+/// Reads entries separated by lines, commas, semicolons or spaces. Blank lines, `#` and `//` comments,
+/// bullets and quotes are passed over, and so are a title and a header above the first entry.
+/// Anything else that is not an entry fails the whole list, because a guess could widen a scope or lose an exclusion.
+pub fn parse(text: &str) -> Result<Vec<Entry>, EntryError> {
+    let lines: Vec<(usize, Vec<&str>)> = (1..)
+        .zip(text.split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r')))
+        .map(|(number, line)| (number, cells(line)))
+        .filter(|(_, cells)| !cells.is_empty())
+        .collect();
+    let start = lines.iter().position(|(_, cells)| !is_prose(cells)).unwrap_or(0);
+    let mut entries = Vec::new();
+    for (index, (number, cells)) in lines.iter().enumerate() {
+        let at_line =
+            |why: String| EntryError::Invalid(if lines.len() > 1 { format!("line {number}: {why}") } else { why });
+        if index < start {
+            if cells.iter().any(|cell| NEGATIONS.iter().any(|word| cell.to_lowercase().starts_with(word))) {
+                return Err(at_line(
+                    "this heading may mean that what follows is out of scope; remove it, or make it a `#` comment"
+                        .into(),
+                ));
+            }
+            continue;
+        }
+        for cell in cells {
+            match cell.parse() {
+                Ok(entry) if is_word(&entry) => {
+                    return Err(at_line(format!(
+                        "`{entry}` is not a full name; put `#` before a note, and one entry on a line"
+                    )));
+                }
+                Ok(entry) => entries.push(entry),
+                Err(error) => return Err(at_line(error.to_string())),
+            }
+        }
+        if entries.len() > MAX_ENTRIES {
+            return Err(EntryError::Invalid(format!(
+                "the list has more than {MAX_ENTRIES} entries; use wildcards and ranges"
+            )));
+        }
+    }
+    Ok(entries)
+}
+
+/// Reads several arguments, each of which may be a pasted list, and drops repeats.
+pub fn parse_all(texts: &[String]) -> Result<Vec<Entry>, EntryError> {
+    let mut seen = std::collections::HashSet::new();
+    let mut entries = Vec::new();
+    for text in texts {
+        entries.extend(parse(text)?.into_iter().filter(|entry| seen.insert(entry.clone())));
+    }
+    Ok(entries)
+}
+
+fn cells(line: &str) -> Vec<&str> {
+    let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    let comment = line.char_indices().find(|(at, c)| {
+        let (before, rest) = line.split_at(*at);
+        (*c == '#' || rest.starts_with("//")) && (before.is_empty() || before.ends_with([' ', '\t', ',', ';', '"']))
+    });
+    let line = comment.map_or(line, |(at, _)| line.split_at(at).0);
+    let line = ["- ", "* ", "• "].iter().find_map(|bullet| line.strip_prefix(bullet)).unwrap_or(line);
+    let unquoted = |cell| str::trim_matches(cell, |c: char| c.is_whitespace() || "\"'`“”<>".contains(c));
+    let is_org = |cell: &str| cell.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("org:"));
+    if is_org(unquoted(line)) {
+        return vec![unquoted(line.trim_end_matches([',', ';']))];
+    }
+    if line.to_ascii_lowercase().starts_with("sep=") {
+        return Vec::new();
+    }
+    line.split(|c: char| c.is_whitespace() || ",;|".contains(c)).map(unquoted).filter(|cell| !cell.is_empty()).collect()
+}
+
+/// Whether a line is words, with nothing in it that is or tries to be an entry.
+fn is_prose(cells: &[&str]) -> bool {
+    let wordy = |cell: &&str| match cell.parse::<Entry>() {
+        Ok(entry) => is_word(&entry),
+        Err(_) => {
+            !cell.trim_end_matches('.').contains(['.', '*'])
+                && !cell.contains("::")
+                && !cell.to_lowercase().starts_with("port:")
+        }
+    };
+    cells.iter().all(wordy)
+}
+
+fn is_word(entry: &Entry) -> bool {
+    matches!(entry, Entry::Host(Host::Name(name)) if name.parent().is_none() && name.as_str() != "localhost")
+}
+
+const NEGATIONS: [&str; 4] = ["out", "exclu", "not", "ineligible"];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Vec<String> {
+        parse(text).unwrap().iter().map(Entry::to_string).collect()
+    }
+
+    #[test]
+    fn a_pasted_list_reads_like_a_clean_one() {
+        let pasted = "\u{feff}Scope for 2026, second half\r\nTarget;;\r\n\r\n# web\r\n- \"Acme.com.\" # apex\r\n\
+            *.acme.com; 192.0.2.0/28,\r\n;;\r\n// partners\r\norg:Acme Holdings, Inc.\r\nhttps://a.acme.com/x#top";
+        assert_eq!(
+            read(pasted),
+            ["acme.com", "*.acme.com", "192.0.2.0/28", "org:Acme Holdings, Inc.", "https://a.acme.com/x"]
+        );
+    }
+
+    #[test]
+    fn a_note_among_entries_names_its_line() {
+        let error = parse("acme.com\n\nOut of scope\npay.acme.com").unwrap_err().to_string();
+        assert!(error.starts_with("line 3:"), "{error}");
+    }
+
+    #[test]
+    fn a_heading_that_negates_is_not_skipped() {
+        assert!(parse("Out of scope:\npay.acme.com").is_err());
+    }
+
+    #[test]
+    fn a_mistyped_first_entry_is_not_taken_for_a_title() {
+        assert!(parse("acme..com\nacme.org").is_err());
+        assert!(parse("acme").is_err());
+    }
+}

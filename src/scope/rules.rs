@@ -1,0 +1,317 @@
+//! The decision: may this name, at this address, be touched on this port and path?
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use super::address::aliases;
+use super::entry::covers;
+use super::{AddressClass, CdnRanges, Entry, guardrail, path};
+use crate::model::{DomainName, Host, Site};
+
+/// A project's approved scope, with all that narrows it.
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    /// Entries that name one host, by that host. Scopes of many thousands are mostly these.
+    by_host: HashMap<Host, Vec<Grant>>,
+    broad: Vec<Grant>,
+    pub exclusions: Vec<Entry>,
+    /// Internal networks in which in-scope names may be contacted.
+    pub reachable_nets: Vec<IpNet>,
+    /// Reserved networks to treat as public.
+    pub routable_nets: Vec<IpNet>,
+    /// Names whose machines are the estate's own, whatever CNAME or CDN range says otherwise.
+    pub self_hosted: Vec<Entry>,
+    pub cdn: CdnRanges,
+}
+
+/// An approved entry.
+#[derive(Clone, Debug)]
+pub struct Grant {
+    pub entry: Entry,
+    /// False if a TXT proof approved it: that shows control of a domain, not of an internal machine.
+    pub by_operator: bool,
+}
+
+/// How an address was arrived at.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Route {
+    pub address: IpAddr,
+    /// The name that resolved to it. `None` for an address entry.
+    pub name: Option<DomainName>,
+    /// The CNAME targets on the way.
+    pub aliases: Vec<DomainName>,
+}
+
+/// The ports that a route opens, before port exclusions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reach {
+    AllPorts,
+    Only(Vec<u16>),
+}
+
+#[derive(Clone, Debug, thiserror::Error, PartialEq, Eq)]
+pub enum Refusal {
+    #[error("the guardrail protects it")]
+    Guardrail,
+    #[error("it is excluded by `{0}`")]
+    Excluded(Entry),
+    #[error("the address is link-local, multicast, unspecified or a cloud's metadata service")]
+    ForbiddenAddress,
+    #[error("no approved entry covers it")]
+    NotApproved,
+    #[error("the address is private, loopback or reserved, and outside reachable_nets")]
+    InternalAddress,
+    #[error("that port is outside the approved entry, or the machine is a provider's (ports 80 and 443 only)")]
+    Port,
+    #[error("that path is outside the approved URL")]
+    Path,
+    #[error("the link looks as if following it would change something")]
+    ChangesState,
+}
+
+pub const WEB_PORTS: [u16; 2] = [80, 443];
+
+impl Route {
+    pub fn direct(address: IpAddr) -> Self {
+        Self { address: address.to_canonical(), name: None, aliases: Vec::new() }
+    }
+
+    /// What the route is known by: its name, or else its address.
+    pub fn host(&self) -> Host {
+        self.name.clone().map_or_else(|| self.address.into(), Host::Name)
+    }
+
+    fn hosts(&self) -> Vec<Host> {
+        let names = self.name.iter().chain(&self.aliases).cloned().map(Host::Name);
+        names.chain([self.address.into()]).collect()
+    }
+}
+
+impl Rules {
+    pub fn approve(&mut self, grant: Grant) {
+        match grant.entry.host() {
+            Some(host) => self.by_host.entry(host.clone()).or_default().push(grant),
+            None => self.broad.push(grant),
+        }
+    }
+
+    /// The approved entries, in a stable order.
+    pub fn entries(&self) -> Vec<&Entry> {
+        let grants = self.broad.iter().chain(self.by_host.values().flatten());
+        let mut entries: Vec<&Entry> = grants.map(|grant| &grant.entry).collect();
+        entries.sort();
+        entries
+    }
+
+    /// The refusals that no approval overrides.
+    pub fn check_not_excluded(&self, host: &Host) -> Result<(), Refusal> {
+        if let Some(exclusion) = self.exclusions.iter().find(|exclusion| exclusion.excludes(host)) {
+            return Err(Refusal::Excluded(exclusion.clone()));
+        }
+        match host {
+            Host::Name(name) if guardrail::protects(name) => Err(Refusal::Guardrail),
+            Host::Address(address) if self.class(*address) == AddressClass::Forbidden => Err(Refusal::ForbiddenAddress),
+            _ => Ok(()),
+        }
+    }
+
+    /// The entry that puts a name or address in scope, the widest first.
+    pub fn check_host(&self, host: &Host) -> Result<&Entry, Refusal> {
+        self.check_not_excluded(host)?;
+        let widest = self.grants(host).min_by_key(|grant| !grant.entry.includes(host));
+        widest.map(|grant| &grant.entry).ok_or(Refusal::NotApproved)
+    }
+
+    pub fn admits(&self, name: &DomainName) -> bool {
+        self.check_host(&name.clone().into()).is_ok()
+    }
+
+    /// Whether an entry names this very host.
+    pub fn is_listed(&self, host: &Host) -> bool {
+        self.by_host.contains_key(host)
+    }
+
+    /// The ports that URL and `host:port` entries give for a host.
+    pub fn listed_ports(&self, host: &Host) -> Vec<u16> {
+        let mut listed = Vec::new();
+        for grant in self.grants(host) {
+            match &grant.entry {
+                Entry::Url { site, .. } => listed.push(site.port),
+                Entry::Ports { ports, .. } => listed.extend(ports.ports()),
+                _ => {}
+            }
+        }
+        listed.sort_unstable();
+        listed.dedup();
+        listed
+    }
+
+    /// The approved wildcards, networks and ranges.
+    pub fn broad_entries(&self) -> impl Iterator<Item = &Entry> {
+        self.broad.iter().map(|grant| &grant.entry)
+    }
+
+    /// The base of the nearest wildcard at or above a name: below it, names may be looked for.
+    pub fn discovery_root(&self, name: &DomainName) -> Option<&DomainName> {
+        let bases = self.broad_entries().filter_map(Entry::root);
+        bases.filter(|base| name.is_within(base)).max_by_key(|base| base.as_str().len())
+    }
+
+    /// The address table. The first row that fits decides.
+    pub fn reach(&self, route: &Route) -> Result<Reach, Refusal> {
+        route.hosts().iter().try_for_each(|host| self.check_not_excluded(host))?;
+        let host = route.host();
+        let granted = self.granted_ports(&host)?;
+        if route.name.is_none() || self.owns(route.address) {
+            return Ok(granted);
+        }
+        if self.class(route.address) == AddressClass::Internal {
+            let typed = self.by_host.get(&host).is_some_and(|grants| grants.iter().any(|grant| grant.by_operator));
+            let reachable = self.reachable_nets.iter().any(|net| net.contains(&route.address.to_canonical()));
+            return if typed || reachable { Ok(granted) } else { Err(Refusal::InternalAddress) };
+        }
+        Ok(match granted {
+            _ if !self.is_providers(route) => granted,
+            Reach::AllPorts => Reach::Only(WEB_PORTS.to_vec()),
+            Reach::Only(ports) => Reach::Only(ports.into_iter().filter(|port| WEB_PORTS.contains(port)).collect()),
+        })
+    }
+
+    /// Whether a connection may be opened.
+    pub fn check_port(&self, route: &Route, port: u16) -> Result<(), Refusal> {
+        if matches!(self.reach(route)?, Reach::Only(ports) if !ports.contains(&port)) {
+            return Err(Refusal::Port);
+        }
+        self.check_port_not_excluded(&route.hosts(), port)
+    }
+
+    /// Whether a request may be sent. `site` may carry another name than the route's, as when an origin is
+    /// asked for a site behind a CDN: then both must be in scope, and the machine must be the estate's own.
+    pub fn check_request(&self, route: &Route, site: &Site, path: &str) -> Result<(), Refusal> {
+        self.check_port(route, site.port)?;
+        if site.host != route.host() {
+            if self.reach(route)? != Reach::AllPorts {
+                return Err(Refusal::Port);
+            }
+            if site.host == Host::from(route.address) {
+                return self.check_path_not_excluded(&route.hosts(), site, path);
+            }
+        }
+        self.check_url(site, path)?;
+        self.check_path_not_excluded(&route.hosts(), site, path)
+    }
+
+    /// The entry that puts a URL in scope, as far as that can be told without a lookup.
+    pub fn check_url(&self, site: &Site, path: &str) -> Result<&Entry, Refusal> {
+        let hosts = std::slice::from_ref(&site.host);
+        self.check_host(&site.host)?;
+        self.check_port_not_excluded(hosts, site.port)?;
+        self.check_path_not_excluded(hosts, site, path)?;
+        let admits = |entry: &&Entry| match entry {
+            Entry::Url { site: own, prefix } => own == site && path::is_inside(path, prefix),
+            Entry::Ports { ports, .. } => ports.contains(site.port),
+            _ => true,
+        };
+        self.grants(&site.host).map(|grant| &grant.entry).find(admits).ok_or(Refusal::Path)
+    }
+
+    /// The entry that puts a port of a host in scope, as far as that can be told without a lookup.
+    pub fn check_host_port(&self, host: &Host, port: u16) -> Result<&Entry, Refusal> {
+        let entry = self.check_host(host)?;
+        self.check_port_not_excluded(std::slice::from_ref(host), port)?;
+        match self.granted_ports(host)? {
+            Reach::Only(ports) if !ports.contains(&port) => Err(Refusal::Port),
+            _ => Ok(entry),
+        }
+    }
+
+    /// Where a visit to a site may begin: `/`, or the prefixes of its URL entries.
+    pub fn entry_paths(&self, site: &Site) -> Vec<String> {
+        if self.check_url(site, "/").is_ok() {
+            return vec!["/".to_owned()];
+        }
+        let prefixes = self.grants(&site.host).filter_map(|grant| match &grant.entry {
+            Entry::Url { prefix, .. } if self.check_url(site, prefix).is_ok() => Some(prefix.clone()),
+            _ => None,
+        });
+        prefixes.collect()
+    }
+
+    /// Whether a port is in scope only as a URL, so that nothing but HTTP may be spoken on it.
+    pub fn is_url_only(&self, host: &Host, port: u16) -> bool {
+        self.grants(host).all(|grant| match &grant.entry {
+            Entry::Url { .. } => true,
+            Entry::Ports { ports, .. } => !ports.contains(port),
+            _ => false,
+        })
+    }
+
+    /// Whether an approved address entry holds the whole of this address.
+    pub fn owns(&self, address: IpAddr) -> bool {
+        let host = address.into();
+        self.grants(&host).any(|grant| grant.entry.includes(&host))
+    }
+
+    /// Whether the machine is a CDN's, or lies behind a CNAME that leaves the scope.
+    pub fn is_providers(&self, route: &Route) -> bool {
+        let host = route.host();
+        let leaves = route.aliases.iter().any(|alias| self.granted_ports(&alias.clone().into()).is_err());
+        (leaves || self.cdn.provider(route.address).is_some())
+            && !self.self_hosted.iter().any(|entry| entry.includes(&host))
+    }
+
+    pub fn class(&self, address: IpAddr) -> AddressClass {
+        AddressClass::of(address, &self.routable_nets)
+    }
+
+    fn grants<'a, 'h>(&'a self, host: &'h Host) -> impl Iterator<Item = &'a Grant> + use<'a, 'h> {
+        let broad = self.broad.iter().filter(move |grant| grant.entry.includes(host));
+        self.by_host.get(host).into_iter().flatten().chain(broad)
+    }
+
+    fn granted_ports(&self, host: &Host) -> Result<Reach, Refusal> {
+        if self.grants(host).any(|grant| grant.entry.includes(host)) {
+            return Ok(Reach::AllPorts);
+        }
+        if self.is_listed(host) { Ok(Reach::Only(self.listed_ports(host))) } else { Err(Refusal::NotApproved) }
+    }
+
+    fn check_port_not_excluded(&self, hosts: &[Host], port: u16) -> Result<(), Refusal> {
+        self.refuse_if(|exclusion| match exclusion {
+            Entry::Ports { host, ports } => {
+                ports.contains(port) && host.as_ref().is_none_or(|own| hosts.iter().any(|host| covers(own, host)))
+            }
+            Entry::Url { site, prefix } => prefix == "/" && site.port == port && names_site(site, hosts),
+            _ => false,
+        })
+    }
+
+    /// An excluded URL covers its prefix under both schemes and, unless it gives a port of its own, on every port.
+    fn check_path_not_excluded(&self, hosts: &[Host], site: &Site, path: &str) -> Result<(), Refusal> {
+        self.refuse_if(|exclusion| match exclusion {
+            Entry::Path(prefix) => path::may_be_inside(path, prefix),
+            Entry::Url { site: own, prefix } => {
+                let port = own.port == own.scheme.default_port() || own.port == site.port;
+                port && names_site(own, hosts) && path::may_be_inside(path, prefix)
+            }
+            _ => false,
+        })
+    }
+
+    fn refuse_if(&self, applies: impl Fn(&Entry) -> bool) -> Result<(), Refusal> {
+        match self.exclusions.iter().find(|exclusion| applies(exclusion)) {
+            Some(exclusion) => Err(Refusal::Excluded(exclusion.clone())),
+            None => Ok(()),
+        }
+    }
+}
+
+fn names_site(site: &Site, hosts: &[Host]) -> bool {
+    hosts.iter().any(|host| match host {
+        Host::Address(address) => aliases(*address).any(|alias| site.host == Host::Address(alias)),
+        name => *name == site.host,
+    })
+}

@@ -1,0 +1,101 @@
+//! What the operator configures for a whole home: the environment, and `vedette.toml`.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use ipnet::IpNet;
+use serde::Deserialize;
+
+use super::{Overrides, Settings, SettingsError};
+use crate::model::text::quoted;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    #[serde(skip)]
+    pub home: PathBuf,
+    /// `None` for SQLite in the home.
+    #[serde(skip)]
+    pub database_url: Option<String>,
+    /// Seconds between accepted starts of one project.
+    pub start_interval: u32,
+    /// Reserved networks to treat as public.
+    pub routable_nets: Vec<IpNet>,
+    pub server: ServerConfig,
+    /// Settings for every project that does not set its own.
+    pub defaults: Overrides,
+    /// Another base URL for a source, such as a mirror's, by the source's id.
+    pub source_urls: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerConfig {
+    /// Values of `Host` that are served, beside loopback and the address listened on.
+    pub allowed_hosts: Vec<String>,
+    /// Values of `Origin` that are served. A request with any other is refused.
+    pub allowed_origins: Vec<String>,
+    pub calls_per_minute: NonZeroU32,
+    /// Whether a client's user may approve scope when asked through the client.
+    pub elicitation: bool,
+}
+
+impl Config {
+    /// Reads the environment, and the `vedette.toml` of the home that it names.
+    pub fn from_environment() -> Result<Self, SettingsError> {
+        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let platform =
+            || directories::ProjectDirs::from("", "", "vedette").map(|folders| folders.data_dir().to_owned());
+        let home = variable("VEDETTE_HOME").map(PathBuf::from).or_else(platform);
+        let mut config = Self::in_home(
+            home.ok_or_else(|| SettingsError("this account has no data folder; set VEDETTE_HOME".into()))?,
+        )?;
+        config.database_url = variable("VEDETTE_DATABASE_URL");
+        if let Some(seconds) = variable("VEDETTE_START_INTERVAL") {
+            let wrong =
+                |_| SettingsError(format!("VEDETTE_START_INTERVAL: {} is not a number of seconds", quoted(&seconds)));
+            config.start_interval = seconds.trim().parse().map_err(wrong)?;
+        }
+        for net in variable("VEDETTE_ROUTABLE_NETS").unwrap_or_default().split([',', ' ']).filter(|net| !net.is_empty())
+        {
+            let wrong = |_| SettingsError(format!("VEDETTE_ROUTABLE_NETS: {} is not a CIDR", quoted(net)));
+            config.routable_nets.push(net.parse().map_err(wrong)?);
+        }
+        Ok(config)
+    }
+
+    /// Reads a home's `vedette.toml`, if it has one.
+    pub fn in_home(home: PathBuf) -> Result<Self, SettingsError> {
+        let path = home.join("vedette.toml");
+        let wrong = |error: &dyn std::fmt::Display| SettingsError(format!("{}: {error}", path.display()));
+        let config: Self = match std::fs::read_to_string(&path) {
+            Ok(text) => toml::from_str(&text).map_err(|error| wrong(&error))?,
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Self::default(),
+            Err(error) => return Err(wrong(&error)),
+        };
+        Settings::layered(&[&config.defaults]).map_err(|error| wrong(&error))?;
+        Ok(Self { home, ..config })
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            home: PathBuf::new(),
+            database_url: None,
+            start_interval: 300,
+            routable_nets: Vec::new(),
+            server: ServerConfig::default(),
+            defaults: Overrides::new(),
+            source_urls: BTreeMap::new(),
+        }
+    }
+}
+
+impl Default for ServerConfig {
+    fn default() -> Self {
+        let calls_per_minute = NonZeroU32::new(600).unwrap_or(NonZeroU32::MIN);
+        Self { allowed_hosts: Vec::new(), allowed_origins: Vec::new(), calls_per_minute, elicitation: true }
+    }
+}

@@ -1,0 +1,16 @@
+//! The settings of a project, their presets, and the configuration of a home.
+
+mod config;
+mod header;
+pub mod presets;
+mod registry;
+mod text;
+pub mod word_lists;
+
+pub use config::{Config, ServerConfig};
+pub use header::{Header, HeaderText};
+pub use registry::{Overrides, ResolverAddress, Settings};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct SettingsError(pub String);

@@ -1,0 +1,219 @@
+//! Every setting, with its type, default, bounds and description, and who may set it.
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use ipnet::IpNet;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Header, HeaderText, SettingsError};
+use crate::model::text::{clean, data_lines, quoted};
+use crate::model::{PortList, Stage};
+use crate::scope::{Entry, Window};
+
+/// Settings that differ from their defaults, by name.
+pub type Overrides = Map<String, Value>;
+
+macro_rules! settings {
+    (
+        tuning { $($(#[$tm:meta])* $tuning:ident: $tt:ty = $td:expr,)* }
+        operator { $($(#[$om:meta])* $operator:ident: $ot:ty = $od:expr,)* }
+    ) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct Settings {
+            $($(#[$tm])* pub $tuning: $tt,)*
+            $($(#[$om])* pub $operator: $ot,)*
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($tuning: $td,)* $($operator: $od,)* }
+            }
+        }
+
+        impl Settings {
+            /// The settings that decide where packets or data go. No agent or preset can set them.
+            pub const OPERATOR_ONLY: &[&str] = &[$(stringify!($operator)),*];
+        }
+    };
+}
+
+settings! {
+    tuning {
+        /// Stages that do not run.
+        stages_off: Vec<Stage> = Vec::new(),
+        /// Sources of names that are not asked.
+        sources_off: Vec<String> = Vec::new(),
+        /// Checks that do not run.
+        checks_off: Vec<String> = Vec::new(),
+        /// The registered word list for guessing names.
+        word_list: String = super::word_lists::BUILT_IN.to_owned(),
+        /// How many of its words are tried in a branch.
+        #[schemars(range(min = 0, max = 1_000_000))]
+        max_words: u32 = 200_000,
+        /// How many branches, such as `dev.acme.com`, are searched with the word list.
+        #[schemars(range(min = 0, max = 10_000))]
+        max_branches: u32 = 100,
+        /// How many names have their variations tried. One branch takes at most 300 of them.
+        #[schemars(range(min = 0, max = 100_000))]
+        max_permuted: u32 = 2000,
+        /// How many names are looked into in all.
+        #[schemars(range(min = 1, max = 2_000_000))]
+        max_names: u32 = 250_000,
+        /// How many names are taken from one certificate or one site.
+        #[schemars(range(min = 0, max = 10_000))]
+        max_names_per_lead: u32 = 200,
+        /// TCP ports, likeliest first, as in `80,443,8000-8100`.
+        ports: PortList = default_ports(),
+        /// Seconds to wait for a connection or a TLS handshake.
+        #[schemars(range(min = 1, max = 60))]
+        connect_timeout: u32 = 5,
+        /// Seconds for one HTTP request, to the last byte.
+        #[schemars(range(min = 1, max = 120))]
+        request_timeout: u32 = 10,
+        /// Kilobytes of one HTTP body that are read, after decoding.
+        #[schemars(range(min = 16, max = 16_384))]
+        max_body_kb: u32 = 2048,
+        /// Seconds that one source may take.
+        #[schemars(range(min = 1, max = 1800))]
+        source_timeout: u32 = 120,
+    }
+    operator {
+        /// The ceiling: connections, probes and requests a second. DNS lookups have a second budget of the same size.
+        #[schemars(range(min = 1, max = 1_000_000))]
+        max_rate: Option<u32> = None,
+        /// Port probes a second, at most, when there is no lower ceiling.
+        #[schemars(range(min = 1, max = 1_000_000))]
+        probe_rate: u32 = 8000,
+        /// When scans may run, as in `Mon-Fri 09:00-17:00 Europe/Berlin`.
+        window: Option<Window> = None,
+        /// DNS resolvers, as `address` or `address:port`, in place of the system's.
+        resolvers: Vec<ResolverAddress> = Vec::new(),
+        /// Private networks in which in-scope names may be contacted. They are never swept.
+        #[schemars(with = "Vec<String>")]
+        reachable_nets: Vec<IpNet> = Vec::new(),
+        /// Names or wildcards whose machines are yours, though a CNAME or a CDN range says otherwise.
+        self_hosted: Vec<Entry> = Vec::new(),
+        /// The User-Agent of every request to a target.
+        user_agent: HeaderText = HeaderText(http::HeaderValue::from_static(USER_AGENT)),
+        /// An identifying header for every request to a target, as `Name: value`.
+        header: Option<Header> = None,
+        /// Refuse a run unless every domain's TXT proof is in place at that moment.
+        require_proof: bool = false,
+        /// Let a TXT proof approve the pending entries of its domain.
+        proof_approves: bool = false,
+        /// Allow the checks that send made-up purges, sign-ins and cache probes.
+        intrusive_checks: bool = false,
+    }
+}
+
+/// An address, with port 53 unless another is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ResolverAddress(pub SocketAddr);
+
+impl Settings {
+    /// The defaults, with each layer laid over the one before.
+    pub fn layered(layers: &[&Overrides]) -> Result<Self, SettingsError> {
+        let merged: Overrides = layers.iter().flat_map(|layer| (*layer).clone()).collect();
+        for (name, value) in &merged {
+            Self::check(name, value)?;
+        }
+        serde_json::from_value(merged.into()).map_err(|error| SettingsError(error.to_string()))
+    }
+
+    pub fn runs(&self, stage: Stage) -> bool {
+        !self.stages_off.contains(&stage)
+    }
+
+    /// The JSON Schema of each setting, by name.
+    pub fn schemas() -> &'static Map<String, Value> {
+        static SCHEMAS: LazyLock<Map<String, Value>> = LazyLock::new(|| {
+            let inlined = schemars::generate::SchemaSettings::draft2020_12().with(|s| s.inline_subschemas = true);
+            let root = inlined.into_generator().into_root_schema_for::<Settings>();
+            root.get("properties").and_then(Value::as_object).cloned().unwrap_or_default()
+        });
+        &SCHEMAS
+    }
+
+    pub(super) fn schema_of(name: &str) -> Result<&'static Value, SettingsError> {
+        Self::schemas().get(name).ok_or_else(|| {
+            let known: Vec<&str> = Self::schemas().keys().map(String::as_str).collect();
+            SettingsError(format!("{} is not a setting; the settings are {}", quoted(name), known.join(", ")))
+        })
+    }
+
+    pub(super) fn check(name: &str, value: &Value) -> Result<(), SettingsError> {
+        let schema = Self::schema_of(name)?;
+        let bound = |which: &str| schema.get(which).and_then(Value::as_i64);
+        if let (Some(least), Some(most), Some(number)) = (bound("minimum"), bound("maximum"), value.as_i64())
+            && !(least..=most).contains(&number)
+        {
+            return Err(SettingsError(format!("{name}: must be from {least} to {most}")));
+        }
+        let alone = Overrides::from_iter([(name.to_owned(), value.clone())]);
+        let read = serde_json::from_value::<Self>(alone.into());
+        read.map(drop).map_err(|error| SettingsError(format!("{name}: {}", clean(&error.to_string(), 400))))
+    }
+}
+
+impl FromStr for ResolverAddress {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let socket = text.parse().or_else(|_| text.parse::<IpAddr>().map(|address| SocketAddr::new(address, 53)));
+        socket.map(Self).map_err(|_| format!("{} is not an address, or an address and a port", quoted(text)))
+    }
+}
+
+impl fmt::Display for ResolverAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+crate::model::stored_as_text!(ResolverAddress);
+
+fn default_ports() -> PortList {
+    data_lines(include_str!("../../data/ports.txt")).collect::<Vec<_>>().join(" ").parse().unwrap_or_default()
+}
+
+const USER_AGENT: &str = concat!("Mozilla/5.0 (compatible; Vedette/", env!("CARGO_PKG_VERSION"), ")");
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn layer(value: Value) -> Overrides {
+        value.as_object().unwrap().clone()
+    }
+
+    #[test]
+    fn about_a_thousand_ports_are_scanned_with_the_data_stores() {
+        let ports = Settings::default().ports.ports();
+        assert!((950..1100).contains(&ports.len()), "{}", ports.len());
+        assert!([3306, 5432, 6379, 9200, 11211, 27017].iter().all(|port| ports.contains(port)));
+    }
+
+    #[test]
+    fn a_later_layer_wins() {
+        let settings =
+            Settings::layered(&[&layer(json!({ "max_rate": 5, "max_words": 9 })), &layer(json!({ "max_rate": 7 }))])
+                .unwrap();
+        assert_eq!((settings.max_rate, settings.max_words), (Some(7), 9));
+    }
+
+    #[test]
+    fn an_error_names_the_setting() {
+        let error = |value| Settings::layered(&[&layer(value)]).unwrap_err().to_string();
+        assert_eq!(error(json!({ "max_rate": 0 })), "max_rate: must be from 1 to 1000000");
+        assert!(error(json!({ "resolvers": ["dns.test"] })).starts_with("resolvers:"));
+        assert!(error(json!({ "speed": 1 })).contains("is not a setting"));
+    }
+}

@@ -1,0 +1,59 @@
+//! Records a certificate, and takes the names in it as leads.
+
+use super::leads::Leads;
+use super::{Context, Output, Task};
+use crate::inspect::names;
+use crate::model::{AssetKey, AssetType, Direction, Relation, Stage};
+use crate::net::Target;
+use crate::net::tls::Handshake;
+
+/// `holder` is the site that was asked for, or the service itself where it is not a web server.
+pub(super) fn report(
+    cx: &Context,
+    target: &Target,
+    port: u16,
+    holder: &AssetKey,
+    mut handshake: Handshake,
+    out: &mut Output,
+) {
+    out.found.lead(holder).set("tls_version", &handshake.version).set("tls_distrust", &handshake.distrust);
+    let Some(certificate) = &mut handshake.certificate else { return };
+    let key = AssetKey::new(AssetType::Certificate, &certificate.sha256);
+    out.found
+        .child(holder, Relation::HasCertificate, &key, "tls")
+        .set("subject", &certificate.subject)
+        .set("issuer", &certificate.issuer)
+        .set("names", &certificate.names)
+        .set("not_before", certificate.not_before)
+        .set("not_after", certificate.not_after)
+        .set("self_signed", certificate.self_signed)
+        .set("key_bits", certificate.key_bits)
+        .set("signature", &certificate.signature);
+    let service = AssetKey::service(target.address(), port);
+    out.found.link(&service, Relation::HasCertificate, &key);
+    out.found.settle(&service, Relation::HasCertificate, Direction::Out);
+    out.found.settle(holder, Relation::HasCertificate, Direction::Out);
+
+    // A provider's certificate lists its other customers, who are nothing to the estate.
+    let policy = cx.gate.policy();
+    let shared = policy.rules.is_providers(target.route());
+    let mut leads = Leads::default();
+    for (name, _) in certificate.names.iter().filter_map(|text| names::listed(text)) {
+        if name.parent().is_some()
+            && (!shared || policy.rules.admits(&name))
+            && target.route().name.as_ref() != Some(&name)
+        {
+            leads.named(cx, name);
+        }
+    }
+    // A name that is in a live certificate and does not resolve is a lead for a takeover, so it stays.
+    for named in leads.offer(cx, Stage::Sites, "certificate", &key, Relation::RelatedTo, out) {
+        out.found.lead(&named).keep();
+    }
+    out.tasks.push(Task::CheckTls {
+        target: target.clone(),
+        port,
+        asset: holder.clone(),
+        handshake: Box::new(handshake),
+    });
+}

@@ -1,0 +1,124 @@
+//! Tries the word list, and the usual service records, under each branch that is found.
+
+use futures_util::{StreamExt, stream};
+
+use super::leads::{self, Leads};
+use super::wildcard::Shape;
+use super::{Context, Output, Task};
+use crate::model::{AssetKey, DomainName, GapKind, Origin, Relation, Stage};
+use crate::net::dns::{Outcome, RecordType};
+use crate::scope::Entry;
+
+enum Guess {
+    Real,
+    Absent,
+    Unanswered,
+}
+
+pub(super) async fn branch(cx: &Context, branch: &DomainName, out: &mut Output) {
+    let profile = cx.wildcards.profile(&cx.gate, Shape::under(branch)).await;
+    if profile.baseline == Outcome::Unknown {
+        return out.gap(
+            Stage::Guess,
+            GapKind::LookupFailed,
+            branch,
+            "its name servers answer no lookup, so no word was tried",
+        );
+    }
+    if profile.endless {
+        out.gap(
+            Stage::Guess,
+            GapKind::WildcardUnclear,
+            branch,
+            "its wildcard gives ever new answers, which may hide real hosts",
+        );
+    }
+    let rest = (LIKELIEST..cx.words.len()).step_by(CHUNK);
+    out.tasks.extend(rest.map(|from| Task::Words { branch: branch.clone(), from }));
+    words(cx, branch, 0, out).await;
+
+    let names: Vec<DomainName> = SERVICES.split_whitespace().filter_map(|service| branch.child(service)).collect();
+    let answers = stream::iter(names).map(|name| async move { cx.gate.guess(&name, RecordType::SRV).await });
+    let mut leads = Leads::default();
+    for answer in answers.buffer_unordered(IN_FLIGHT).collect::<Vec<_>>().await {
+        answer.hosts().for_each(|host| leads.named(cx, host.clone()));
+    }
+    leads.offer(cx, Stage::Guess, "srv", &parent_key(cx, branch), Relation::RelatedTo, out);
+}
+
+pub(super) async fn words(cx: &Context, branch: &DomainName, from: usize, out: &mut Output) {
+    let policy = cx.gate.policy();
+    let words = cx.words.iter().skip(from).take(if from == 0 { LIKELIEST } else { CHUNK });
+    let mut names: Vec<DomainName> = words.clone().filter_map(|word| branch.child(word)).collect();
+    for entry in policy.rules.broad_entries().filter(|entry| entry.root() == Some(branch)) {
+        if let Entry::Wildcard(pattern) = entry {
+            names.extend(words.clone().filter_map(|word| pattern.filled_with(word)));
+        }
+    }
+    try_names(cx, names, Stage::Guess, &Origin::new("word_list", &parent_key(cx, branch)), out).await;
+}
+
+/// Looks up guesses, and offers those that are real. Gives them too.
+pub(super) async fn try_names(
+    cx: &Context,
+    mut names: Vec<DomainName>,
+    stage: Stage,
+    origin: &Origin,
+    out: &mut Output,
+) -> Vec<DomainName> {
+    let policy = cx.gate.policy();
+    names.retain(|name| name.is_hostname() && policy.rules.admits(name));
+    let mut guesses =
+        stream::iter(names).map(|name| async move { (judge(cx, &name).await, name) }).buffer_unordered(IN_FLIGHT);
+    let (mut real, mut unanswered) = (Vec::new(), None);
+    while let Some((guess, name)) = guesses.next().await {
+        match guess {
+            Guess::Real if leads::name(cx, &name, origin, out) => real.push(name),
+            Guess::Unanswered => unanswered = name.parent(),
+            _ => {}
+        }
+    }
+    if let Some(branch) = unanswered {
+        out.gap(stage, GapKind::LookupFailed, branch, "some guesses below it got no answer");
+    }
+    real
+}
+
+async fn judge(cx: &Context, name: &DomainName) -> Guess {
+    let mut answer = cx.gate.guess(name, RecordType::A).await;
+    if !answer.is_positive() && answer.outcome != Outcome::NoData {
+        return if answer.is_known() { Guess::Absent } else { Guess::Unanswered };
+    }
+    let Some(branch) = name.parent() else { return Guess::Absent };
+    let profile = cx.wildcards.profile(&cx.gate, Shape::under(&branch)).await;
+    if profile.baseline == Outcome::Unknown {
+        return Guess::Unanswered;
+    }
+    if !answer.is_positive() {
+        // Where made-up names fare otherwise, "no data" shows a branch or an IPv6 host.
+        let wildcard_has_ipv4 = !profile.aliases.is_empty() || profile.addresses.iter().any(std::net::IpAddr::is_ipv4);
+        if profile.baseline == Outcome::NoName || wildcard_has_ipv4 {
+            return Guess::Real;
+        }
+        answer = cx.gate.guess(name, RecordType::AAAA).await;
+    }
+    let real =
+        answer.is_positive() && !profile.explains(&answer) && !cx.wildcards.by_pattern(&cx.gate, name, &answer).await;
+    if real { Guess::Real } else { Guess::Absent }
+}
+
+/// What a find in a branch is traced to: its root, since the branch itself may be no asset.
+fn parent_key(cx: &Context, branch: &DomainName) -> AssetKey {
+    AssetKey::name(cx.gate.policy().rules.discovery_root(branch).unwrap_or(branch))
+}
+
+const LIKELIEST: usize = 200;
+const CHUNK: usize = 1000;
+const IN_FLIGHT: usize = 48;
+
+const SERVICES: &str = "_sip._tcp _sip._udp _sip._tls _sips._tcp _sipfederationtls._tcp _sipinternaltls._tcp _h323cs._tcp
+    _xmpp-client._tcp _xmpp-server._tcp _jabber._tcp _matrix._tcp _matrix-fed._tcp _stun._udp _turn._udp _turns._tcp
+    _autodiscover._tcp _submission._tcp _submissions._tcp _smtp._tcp _imap._tcp _imaps._tcp _pop3._tcp _pop3s._tcp
+    _caldav._tcp _caldavs._tcp _carddav._tcp _carddavs._tcp _ldap._tcp _ldaps._tcp _ldap._tcp.dc._msdcs _gc._tcp
+    _kerberos._tcp _kerberos._udp _kpasswd._tcp _vlmcs._tcp _collab-edge._tls _cisco-uds._tcp _citrixreceiver._tcp
+    _http._tcp _https._tcp _ftp._tcp _ssh._tcp _ntp._udp _mongodb._tcp _etcd-server._tcp _x-puppet._tcp _minecraft._tcp";

@@ -1,0 +1,165 @@
+//! Learns from the wire what an open port speaks. The port's number only decides what is tried first.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Context;
+use crate::inspect::banner::Identity;
+use crate::inspect::probes::{self, Probe};
+use crate::model::{Scheme, Site};
+use crate::net::http::{Client, Request};
+use crate::net::tls::{Handshake, Offer};
+use crate::net::{NetError, Stream, Target};
+use crate::scope::WEB_PORTS;
+
+/// An open port, and what it turned out to be.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Service {
+    pub(super) port: u16,
+    pub(super) identity: Identity,
+    pub(super) tls: bool,
+    #[serde(skip)]
+    pub(super) handshake: Option<Box<Handshake>>,
+}
+
+struct Inquiry<'a> {
+    cx: &'a Context,
+    target: &'a Target,
+    service: Service,
+    /// Questions that were met with silence.
+    silences: u32,
+}
+
+pub(super) async fn identify(cx: &Context, target: &Target, port: u16) -> Service {
+    let mut inquiry = Inquiry { cx, target, service: Service { port, ..Service::default() }, silences: 0 };
+    inquiry.service.identity = Box::pin(inquiry.pursue()).await.unwrap_or_default();
+    inquiry.service
+}
+
+impl Service {
+    pub(super) fn is_mute(&self) -> bool {
+        !self.tls && self.identity == Identity::default()
+    }
+
+    /// The schemes under which each name on this address is tried.
+    /// A server may answer for its own names only, so an unknown protocol is tried too where HTTP is likely.
+    pub(super) fn schemes(&self) -> &'static [Scheme] {
+        match (self.identity.protocol.as_deref(), self.tls) {
+            (Some("http"), false) => &[Scheme::Http],
+            (Some("http"), true) => &[Scheme::Https],
+            (None, _) if self.identity.banner.is_some() => &[],
+            (None, true) => &[Scheme::Https],
+            (None, false) if is_web(self.port) => &[Scheme::Https, Scheme::Http],
+            _ => &[],
+        }
+    }
+}
+
+impl Inquiry<'_> {
+    async fn pursue(&mut self) -> Option<Identity> {
+        let port = self.service.port;
+        if probes::is_fragile(port) {
+            return None;
+        }
+        let usual = probes::ALL.iter().find(|probe| probe.ports.contains(&port));
+        let listens_first = !is_web(port) && usual.is_none();
+        if listens_first
+            && !IMPLICIT_TLS.contains(&port)
+            && let Some(identity) = self.listen().await
+        {
+            return Some(identity);
+        }
+        if let Some(probe) = usual.filter(|_| !IMPLICIT_TLS.contains(&port))
+            && let Some(identity) = self.ask(probe).await
+        {
+            return Some(identity);
+        }
+        // A TLS server may answer plain HTTP with a 400, so any such answer waits until TLS has been tried.
+        let plain = if PLAIN_WEB.contains(&port) { self.request(Scheme::Http).await } else { None };
+        if let Some((identity, _)) = plain.as_ref().filter(|(_, status)| *status != 400) {
+            return Some(identity.clone());
+        }
+        if probes::greets(port) && IMPLICIT_TLS.contains(&port) {
+            self.service.tls = true;
+            if let Some(identity) = self.listen().await {
+                return Some(identity);
+            }
+            self.service.tls = self.service.handshake.is_some();
+        }
+        if let Some((identity, _)) = self.request(Scheme::Https).await {
+            return Some(identity);
+        }
+        if !self.service.tls {
+            let plain = if PLAIN_WEB.contains(&port) { plain } else { self.request(Scheme::Http).await };
+            if let Some((identity, _)) = plain {
+                return Some(identity);
+            }
+        }
+        if (self.service.handshake.is_some() || !listens_first)
+            && let Some(identity) = self.listen().await
+        {
+            return Some(identity);
+        }
+        // The web's own ports may be a provider's, which is sent nothing but HTTP.
+        let last_resorts = probes::ALL
+            .iter()
+            .filter(|probe| (probe.anywhere || probe.ports.contains(&port)) && !WEB_PORTS.contains(&port));
+        for probe in last_resorts {
+            if self.silences < 3
+                && let Some(identity) = self.ask(probe).await
+            {
+                return Some(identity);
+            }
+        }
+        None
+    }
+
+    async fn listen(&mut self) -> Option<Identity> {
+        let patience = Duration::from_secs(if probes::greets(self.service.port) { 7 } else { 2 });
+        let greeting = self.open().await?.receive(patience).await.ok()?;
+        Some(Identity::from_greeting(&greeting, self.service.port)).filter(|identity| *identity != Identity::default())
+    }
+
+    async fn ask(&mut self, probe: &Probe) -> Option<Identity> {
+        let mut stream = self.open().await?;
+        stream.send(probe.question).await.ok()?;
+        let reply = stream.receive(QUESTION_PATIENCE).await;
+        self.silences += u32::from(reply == Err(NetError::Silent));
+        (probe.read)(&reply.ok()?)
+    }
+
+    /// The site's `Server` header and status, if the port answers HTTP under this scheme.
+    async fn request(&mut self, scheme: Scheme) -> Option<(Identity, u16)> {
+        let site = Site { scheme, host: self.target.host(), port: self.service.port };
+        let path = self.cx.gate.policy().rules.entry_paths(&site).into_iter().next()?;
+        let client = Client::new(&self.cx.gate, self.target, &site);
+        let outcome = client.try_once(Request::get(path).up_to(0)).await;
+        self.silences += u32::from(matches!(outcome, Err(NetError::Silent)));
+        if let Some(handshake) = client.handshake().await {
+            self.service.handshake = Some(Box::new(handshake));
+        }
+        self.service.tls |= self.service.handshake.is_some() || matches!(outcome, Err(NetError::TlsRefused));
+        let response = outcome.ok()?;
+        Some((Identity::from_server_header(&response.header("server").unwrap_or_default()), response.status))
+    }
+
+    /// A connection, inside TLS once the port is known to speak that.
+    async fn open(&mut self) -> Option<Stream> {
+        let stream = self.cx.gate.connect(self.target, self.service.port).await.ok()?;
+        if !self.service.tls {
+            return Some(stream);
+        }
+        let (stream, handshake) = stream.secure(&self.target.host(), Offer::default()).await.ok()?;
+        self.service.handshake = Some(Box::new(handshake));
+        Some(stream)
+    }
+}
+
+fn is_web(port: u16) -> bool {
+    PLAIN_WEB.contains(&port) || matches!(port, 443 | 4443 | 6443 | 8443 | 9443 | 10_443)
+}
+
+const PLAIN_WEB: [u16; 10] = [80, 81, 3000, 5000, 8000, 8008, 8080, 8081, 8888, 9200];
+const IMPLICIT_TLS: [u16; 8] = [465, 636, 853, 990, 993, 995, 3269, 5671];
+const QUESTION_PATIENCE: Duration = Duration::from_secs(3);

@@ -1,0 +1,27 @@
+//! The work of a run. A stage takes a task, and gives observations, gaps and further tasks. It never writes SQL.
+//!
+//! A run is a loop to a fixed point: each task is offered once, whenever it turns up.
+
+mod certificate;
+mod checks;
+mod context;
+mod crawl;
+mod guess;
+mod identify;
+mod leads;
+mod output;
+mod permute;
+mod ports;
+mod resolve;
+mod reverse;
+mod seed;
+mod sites;
+mod sources;
+mod task;
+mod wildcard;
+mod zone_transfer;
+
+pub use context::{Context, Memory};
+pub use output::Output;
+pub use seed::{recheck, seed};
+pub use task::{Budget, PortSet, Task};

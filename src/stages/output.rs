@@ -1,0 +1,20 @@
+//! What a task gives.
+
+use super::Task;
+use crate::model::{Gap, GapKind, Observations, Stage};
+
+/// It is committed in one transaction with the task's done-mark.
+#[derive(Debug, Default)]
+pub struct Output {
+    pub found: Observations,
+    pub tasks: Vec<Task>,
+    pub gaps: Vec<Gap>,
+    /// Handed to the tasks that wait for this one.
+    pub result: String,
+}
+
+impl Output {
+    pub fn gap(&mut self, stage: Stage, kind: GapKind, subject: impl ToString, reason: impl ToString) {
+        self.gaps.push(Gap { stage, kind, subject: subject.to_string(), reason: reason.to_string() });
+    }
+}

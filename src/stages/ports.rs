@@ -1,0 +1,228 @@
+//! Finds the open TCP ports of an address, once however many names lead there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use futures_util::{StreamExt, stream};
+
+use super::identify::{Service, identify};
+use super::{Context, Output, PortSet, Task, certificate};
+use crate::model::{AssetKey, AssetType, GapKind, Host, Origin, Relation, Site, Stage};
+use crate::net::{PortState, Prober, Target};
+use crate::scope::{Entry, Reach, Refusal, WEB_PORTS};
+
+type States = BTreeMap<u16, PortState>;
+
+/// Offers the work that follows from a way to an address, as far as the scope lets that way reach.
+pub(super) fn offer(cx: &Context, target: &Target, out: &mut Output) -> Result<(), Refusal> {
+    let rules = &cx.gate.policy().rules;
+    let listed = rules.listed_ports(&target.host());
+    let wanted = |port: &u16| cx.ports.contains(port) || listed.contains(port);
+    let sets = match rules.reach(target.route())? {
+        Reach::AllPorts => {
+            let beyond = listed.iter().copied().filter(|port| !cx.ports.contains(port) && !WEB_PORTS.contains(port));
+            vec![
+                PortSet::These(WEB_PORTS.into_iter().filter(wanted).collect()),
+                PortSet::Rest,
+                PortSet::These(beyond.collect()),
+            ]
+        }
+        Reach::Only(ports) => vec![PortSet::These(ports.into_iter().filter(wanted).collect())],
+    };
+    sets.into_iter().for_each(|set| offer_set(target, set, out));
+    out.tasks.push(Task::Reverse { address: target.address() });
+    Ok(())
+}
+
+/// The task that looks at a linked site's port, if it is in scope and would not be scanned anyway.
+pub(super) fn link_to(cx: &Context, site: &Site) -> Option<Task> {
+    let unlisted = !cx.ports.contains(&site.port) && !WEB_PORTS.contains(&site.port);
+    let wanted = unlisted && cx.gate.policy().rules.check_host_port(&site.host, site.port).is_ok();
+    wanted.then(|| Task::Link { host: site.host.clone(), port: site.port })
+}
+
+pub(super) async fn linked(cx: &Context, host: &Host, port: u16, out: &mut Output) {
+    if let Ok(target) = cx.gate.locate(host, port).await {
+        offer_set(&target, PortSet::These(vec![port]), out);
+    }
+}
+
+pub(super) async fn run(cx: &Context, target: &Target, set: &PortSet, out: &mut Output) {
+    let (address, key) = (target.address(), AssetKey::ip(target.address()));
+    let prober = Prober::new(&cx.gate, target);
+    let linked = cx.memory.linked(&key, Relation::Exposes).await;
+    let mut known: Vec<u16> = linked.iter().filter_map(AssetKey::socket).map(|socket| socket.port()).collect();
+    let (mut states, mut accepts_all) = (States::new(), None);
+    match set {
+        PortSet::These(ports) => {
+            known.retain(|port| ports.contains(port));
+            states.extend(prober.sweep(ports, if target.route().name.is_some() { 3 } else { 2 }).await);
+        }
+        PortSet::Rest => {
+            states.extend(prober.sweep(&known, 3).await);
+            accepts_all = Some(sweep_rest(cx, target, &prober, &mut states).await);
+        }
+    }
+    for port in closed_for_good(&prober, &known, &mut states).await {
+        out.found.gone(&AssetKey::service(address, port));
+    }
+    if !prober.is_alive() {
+        let asked = states.values().any(|state| *state == PortState::Silent);
+        let expected =
+            target.route().name.is_some() || !known.is_empty() || cx.gate.policy().rules.is_listed(&address.into());
+        if expected && (*set == PortSet::Rest || !known.is_empty()) && !states.is_empty() {
+            out.gap(
+                Stage::Ports,
+                GapKind::HostUnreachable,
+                address,
+                if asked { "no port answered" } else { "there is no route to it" },
+            );
+        }
+        return;
+    }
+    note_address(cx, address, "ports", out);
+
+    let mut open: Vec<u16> =
+        in_state(&states, PortState::Open).filter(|port| *set != PortSet::Rest || !WEB_PORTS.contains(port)).collect();
+    if accepts_all == Some(true) {
+        open.retain(|port| {
+            known.contains(port) || cx.ports.iter().take(ASKED_OF_ACCEPT_ALL).any(|likely| likely == port)
+        });
+    }
+    let mut services: Vec<Service> =
+        stream::iter(open).map(|port| identify(cx, target, port)).buffered(AT_ONCE).collect().await;
+    if accepts_all.is_none() && services.iter().any(Service::is_mute) && cx.settings.runs(Stage::Ports) {
+        accepts_all = Some(control_accepts(cx, &prober).await);
+    }
+    if accepts_all == Some(true) {
+        // Only what speaks, and not in the words that every port gives, is a service.
+        let stock = match cx.ports.last().filter(|_| *set == PortSet::Rest && !services.iter().all(Service::is_mute)) {
+            Some(port) => Some(identify(cx, target, *port).await.identity),
+            None => None,
+        };
+        services.retain(|service| {
+            !service.is_mute()
+                && stock
+                    .as_ref()
+                    .is_none_or(|stock| *stock != service.identity || service.tls && stock.protocol.is_none())
+        });
+    }
+    if *set == PortSet::Rest {
+        out.found.seen(&key).set("accepts_all_ports", accepts_all.filter(|all| *all));
+    }
+    for service in &mut services {
+        report(cx, target, service, out);
+    }
+    out.result = serde_json::to_string(&services).unwrap_or_default();
+}
+
+/// Reports an address as seen, and traces it to the approved range that holds it, if one does.
+pub(super) fn note_address(cx: &Context, address: IpAddr, source: &str, out: &mut Output) {
+    let key = AssetKey::ip(address);
+    out.found.seen(&key);
+    for entry in cx
+        .gate
+        .policy()
+        .rules
+        .broad_entries()
+        .filter(|entry| entry.sweep().is_some_and(|range| range.contains(address)))
+    {
+        let holder =
+            AssetKey::new(if matches!(entry, Entry::Cidr(_)) { AssetType::Cidr } else { AssetType::IpRange }, entry);
+        out.found.seen(&holder);
+        out.found.seen(&key).from(Origin::new(source, &holder));
+        out.found.link(&holder, Relation::Contains, &key);
+    }
+}
+
+fn offer_set(target: &Target, set: PortSet, out: &mut Output) {
+    if set != PortSet::These(Vec::new()) {
+        out.tasks.push(Task::Ports { target: target.clone(), set: set.clone() });
+        out.tasks.push(Task::Sites { target: target.clone(), set });
+    }
+}
+
+/// Sweeps the port list, spending little on a host that is silent or accepts everything. Says whether it does the latter.
+async fn sweep_rest(cx: &Context, target: &Target, prober: &Prober<'_>, states: &mut States) -> bool {
+    let waiting: Vec<u16> = cx.ports.iter().copied().filter(|port| !states.contains_key(port)).collect();
+    let (likely, others) = waiting.split_at(waiting.len().min(LIKELY));
+    states.extend(prober.sweep(likely, 2).await);
+    let crowded = |states: &States| in_state(states, PortState::Open).count() > MOST_OPEN;
+    if crowded(states) && control_accepts(cx, prober).await {
+        return true;
+    }
+    // In a swept range most addresses are unused: one that no name vouches for and that is silent so far is left.
+    let singled_out = target.route().name.is_some() || cx.gate.policy().rules.is_listed(&target.host());
+    if !prober.is_alive() && !singled_out {
+        return false;
+    }
+    let tries = if prober.is_talkative() { 3 } else { 1 + u32::from(prober.is_alive()) };
+    for chunk in others.chunks(4096) {
+        states.extend(prober.sweep(chunk, tries).await);
+    }
+    if prober.is_alive() {
+        let silent: Vec<u16> =
+            likely.iter().copied().filter(|port| states.get(port) == Some(&PortState::Silent)).collect();
+        states.extend(prober.sweep(&silent, 1).await);
+    }
+    // No honest host has hundreds of the listed ports open, though its control ports may be closed.
+    in_state(states, PortState::Open).count() > 4 * MOST_OPEN || (crowded(states) && control_accepts(cx, prober).await)
+}
+
+/// Whether the least likely ports of the list are open too.
+async fn control_accepts(cx: &Context, prober: &Prober<'_>) -> bool {
+    let Some(control) = cx.ports.last_chunk::<4>().filter(|_| cx.ports.len() > MOST_OPEN) else { return false };
+    prober.sweep(control, 2).await.iter().filter(|(_, state)| *state == PortState::Open).count() >= 3
+}
+
+/// The known ports that are closed, or that stay silent at a moment when another port of the address answers.
+async fn closed_for_good(prober: &Prober<'_>, known: &[u16], states: &mut States) -> BTreeSet<u16> {
+    let among_known =
+        |states: &States, state| in_state(states, state).filter(|port| known.contains(port)).collect::<Vec<_>>();
+    let silent = among_known(states, PortState::Silent);
+    let witness = in_state(states, PortState::Open).chain(in_state(states, PortState::Closed)).next();
+    let mut gone = BTreeSet::new();
+    if let Some(witness) = witness.filter(|_| !silent.is_empty()) {
+        states.extend(prober.sweep(&silent, 3).await);
+        if prober
+            .sweep(&[witness], 2)
+            .await
+            .iter()
+            .all(|(_, state)| matches!(state, PortState::Open | PortState::Closed))
+        {
+            gone.extend(among_known(states, PortState::Silent));
+        }
+    }
+    gone.extend(among_known(states, PortState::Closed));
+    gone
+}
+
+fn in_state(states: &States, wanted: PortState) -> impl Iterator<Item = u16> {
+    states.iter().filter(move |(_, state)| **state == wanted).map(|(port, _)| *port)
+}
+
+fn report(cx: &Context, target: &Target, service: &mut Service, out: &mut Output) {
+    let key = AssetKey::service(target.address(), service.port);
+    let observation = out.found.child(&AssetKey::ip(target.address()), Relation::Exposes, &key, "ports");
+    observation.set("port", service.port);
+    // A service that said nothing this time may still be what it was.
+    if !service.is_mute() {
+        let identity = &service.identity;
+        let protocol = identity
+            .protocol
+            .as_deref()
+            .map(|protocol| if protocol == "http" && service.tls { "https" } else { protocol });
+        observation.set("protocol", protocol).set("tls", service.tls.then_some(true));
+        observation.set("product", &identity.product).set("version", &identity.version).set("banner", &identity.banner);
+    }
+    if let Some(handshake) = service.handshake.take().filter(|_| service.schemes().is_empty()) {
+        certificate::report(cx, target, service.port, &key, *handshake, out);
+    }
+    out.tasks.push(Task::CheckService { target: target.clone(), service: service.clone() });
+}
+
+/// The head of the port list, which decides how the rest is swept.
+const LIKELY: usize = 100;
+const MOST_OPEN: usize = 50;
+const ASKED_OF_ACCEPT_ALL: usize = 32;
+const AT_ONCE: usize = 32;

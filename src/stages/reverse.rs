@@ -1,0 +1,29 @@
+//! Reverse lookups.
+
+use std::net::IpAddr;
+
+use super::leads::Leads;
+use super::{Context, Output, ports};
+use crate::model::{AssetKey, Direction, DomainName, Relation, Stage};
+use crate::net::dns::RecordType;
+
+pub(super) async fn run(cx: &Context, address: IpAddr, out: &mut Output) {
+    let Some(name) = DomainName::from_ascii(hickory_proto::rr::Name::from(address).to_ascii()) else { return };
+    let answer = cx.gate.guess(&name, RecordType::PTR).await;
+    if !answer.is_known() {
+        return;
+    }
+    let key = AssetKey::ip(address);
+    let rules = &cx.gate.policy().rules;
+    out.found.lead(&key).set("ptr", answer.hosts().collect::<Vec<_>>());
+    out.found.settle(&key, Relation::PointsTo, Direction::Out);
+    if answer.is_positive() && rules.owns(address) {
+        ports::note_address(cx, address, "ptr", out);
+    }
+    let mut leads = Leads::default();
+    // What a hosting company calls its own address says nothing of the estate.
+    for host in answer.hosts().filter(|host| rules.owns(address) || rules.admits(host)) {
+        leads.named(cx, host.clone());
+    }
+    leads.offer(cx, Stage::Reverse, "ptr", &key, Relation::PointsTo, out);
+}

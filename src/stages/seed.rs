@@ -1,0 +1,72 @@
+//! Where a run begins: the approved scope, and all that the version before held.
+
+use std::net::IpAddr;
+
+use super::{Context, Output, Task, ports};
+use crate::model::{Asset, AssetType, GapKind, Host, Site, Stage};
+use crate::net::Target;
+use crate::scope::{self, AddressRange, Entry};
+use crate::sources::{self, Driver};
+
+pub fn seed(cx: &Context) -> Output {
+    let policy = cx.gate.policy();
+    let entries = policy.rules.entries();
+    let mut out = Output { found: scope::seeds(&policy.rules), ..Output::default() };
+    for group in scope::groups(entries.iter().copied()) {
+        let root = group.discovers.then_some(group.root);
+        let names = root
+            .iter()
+            .cloned()
+            .chain(group.hosts)
+            .filter(|name| policy.rules.check_not_excluded(&name.clone().into()).is_ok());
+        out.tasks.extend(names.map(|name| Task::Resolve { name }));
+        let Some(root) = root.filter(|root| policy.rules.check_not_excluded(&root.clone().into()).is_ok()) else {
+            continue;
+        };
+        out.tasks.push(Task::Branch { branch: root.clone() });
+        let asked = sources::ALL.iter().filter(|source| {
+            Driver::may_disclose(&root) && !cx.settings.sources_off.iter().any(|off| off == source.id)
+        });
+        out.tasks.extend(asked.map(|source| Task::Source { source: source.id.to_owned(), root: root.clone() }));
+    }
+    for entry in entries {
+        if matches!(entry, Entry::Asn(_) | Entry::Org(_)) {
+            out.gap(
+                Stage::Scope,
+                GapKind::NotContacted,
+                entry,
+                "it admits no address by itself; add its ranges to the scope",
+            );
+        }
+        let addresses: Vec<IpAddr> = entry.sweep().into_iter().flat_map(AddressRange::addresses).collect();
+        out.tasks.extend(
+            addresses
+                .chunks(256)
+                .filter_map(|block| Some(Task::Block { first: *block.first()?, last: *block.last()? })),
+        );
+    }
+    for stage in &cx.settings.stages_off {
+        out.gap(*stage, GapKind::StageOff, stage, "it is switched off in the settings");
+    }
+    out
+}
+
+/// Offers an asset of the version before to be looked at again, if it is still in scope.
+/// Its addresses, ports and pages follow from that.
+pub fn recheck(cx: &Context, asset: &Asset, out: &mut Output) {
+    let Some(host) = asset.key.on_host().filter(|host| cx.gate.policy().rules.check_host(host).is_ok()) else { return };
+    match (asset.key.kind, host) {
+        (AssetType::Domain | AssetType::Subdomain, Host::Name(name)) => out.tasks.push(Task::Resolve { name }),
+        (AssetType::Url, _) => {
+            out.tasks.extend(asset.key.value.parse::<Site>().ok().and_then(|site| ports::link_to(cx, &site)))
+        }
+        _ => {}
+    }
+}
+
+pub(super) fn block(cx: &Context, first: IpAddr, last: IpAddr, out: &mut Output) {
+    for address in AddressRange::new(first, last).into_iter().flat_map(AddressRange::addresses) {
+        // An excluded address inside an approved range is as the operator meant it, and no gap.
+        let _ = ports::offer(cx, &Target::direct(address), out);
+    }
+}

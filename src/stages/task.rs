@@ -1,0 +1,237 @@
+//! The units of work. Tasks wait in the store, so each is plain data.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::identify::Service;
+use super::{
+    Context, Output, checks, crawl, guess, permute, ports, resolve, reverse, seed, sites, sources, zone_transfer,
+};
+use crate::model::{AssetKey, DomainName, GapKind, Host, Site, Stage, sha256};
+use crate::net::Target;
+use crate::net::tls::Handshake;
+use crate::scope::WEB_PORTS;
+use crate::settings::Settings;
+
+#[derive(Clone, Debug, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Task {
+    /// Up to 256 addresses of an approved range.
+    Block {
+        first: IpAddr,
+        last: IpAddr,
+    },
+    Source {
+        source: String,
+        root: DomainName,
+    },
+    Resolve {
+        name: DomainName,
+    },
+    /// The likeliest words under a branch. It offers the rest as `Words`.
+    Branch {
+        branch: DomainName,
+    },
+    Words {
+        branch: DomainName,
+        from: usize,
+    },
+    Permute {
+        name: DomainName,
+    },
+    Transfer {
+        zone: DomainName,
+        servers: Vec<DomainName>,
+    },
+    Reverse {
+        address: IpAddr,
+    },
+    /// A port outside the list, which a link named.
+    Link {
+        host: Host,
+        port: u16,
+    },
+    Ports {
+        target: Target,
+        set: PortSet,
+    },
+    /// Waits for the `Ports` of the same address and set, which all the names there share.
+    Sites {
+        target: Target,
+        set: PortSet,
+    },
+    Crawl {
+        target: Target,
+        site: Site,
+    },
+    CheckService {
+        target: Target,
+        service: Service,
+    },
+    CheckTls {
+        target: Target,
+        port: u16,
+        asset: AssetKey,
+        handshake: Box<Handshake>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PortSet {
+    These(Vec<u16>),
+    /// The `ports` setting without 80 and 443, which go ahead by themselves.
+    Rest,
+}
+
+/// A cap on how many tasks of one kind a run takes.
+pub struct Budget {
+    /// The setting that raises it.
+    pub setting: &'static str,
+    pub most: u32,
+    /// A part of the estate with its own smaller cap, so that it cannot starve the others.
+    pub lot: Option<(String, u32)>,
+}
+
+impl Task {
+    pub fn kind(&self) -> &'static str {
+        self.into()
+    }
+
+    /// Tasks with one key are the same work, which a run does once.
+    pub fn key(&self) -> String {
+        let subject = match self {
+            Self::Block { first, last } => format!("{first} {last}"),
+            Self::Source { source, root } => format!("{source} {root}"),
+            Self::Resolve { name }
+            | Self::Permute { name }
+            | Self::Branch { branch: name }
+            | Self::Transfer { zone: name, .. } => name.to_string(),
+            Self::Words { branch, from } => format!("{branch} {from}"),
+            Self::Reverse { address } => address.to_string(),
+            Self::Link { host, port } => format!("{host} {port}"),
+            Self::Ports { target, set } => format!("{} {}", target.address(), set.key()),
+            Self::Sites { target, set } => format!("{} {} {}", target.host(), target.address(), set.key()),
+            Self::Crawl { site, .. } => site.to_string(),
+            Self::CheckService { target, service } => format!("{} {}", target.address(), service.port),
+            Self::CheckTls { asset, .. } => asset.value.clone(),
+        };
+        format!("{} {subject}", self.kind())
+    }
+
+    /// The key of the task whose result this one waits for.
+    pub fn after(&self) -> Option<String> {
+        let Self::Sites { target, set } = self else { return None };
+        Some(Self::Ports { target: target.clone(), set: set.clone() }.key())
+    }
+
+    pub fn stage(&self) -> Stage {
+        match self {
+            Self::Block { .. } => Stage::Scope,
+            Self::Source { .. } => Stage::Sources,
+            Self::Resolve { .. } | Self::Link { .. } => Stage::Resolve,
+            Self::Branch { .. } | Self::Words { .. } => Stage::Guess,
+            Self::Permute { .. } => Stage::Permute,
+            Self::Transfer { .. } => Stage::ZoneTransfer,
+            Self::Reverse { .. } => Stage::Reverse,
+            Self::Ports { .. } => Stage::Ports,
+            Self::Sites { .. } => Stage::Sites,
+            Self::Crawl { .. } => Stage::Crawl,
+            Self::CheckService { .. } | Self::CheckTls { .. } => Stage::Checks,
+        }
+    }
+
+    pub fn is_wanted(&self, settings: &Settings) -> bool {
+        match self {
+            // Without a port scan, sites are still looked for on the web's own ports.
+            Self::Ports { set: PortSet::These(_), .. } => settings.runs(Stage::Ports) || settings.runs(Stage::Sites),
+            Self::Sites { set: PortSet::Rest, .. } => settings.runs(Stage::Ports) && settings.runs(Stage::Sites),
+            Self::Crawl { .. } => settings.runs(Stage::Crawl) || settings.runs(Stage::Checks),
+            other => settings.runs(other.stage()),
+        }
+    }
+
+    pub fn budget(&self, cx: &Context) -> Option<Budget> {
+        let settings = &cx.settings;
+        let (setting, most, lot) = match self {
+            Self::Resolve { .. } => ("max_names", settings.max_names, None),
+            Self::Link { host, .. } => ("max_names", settings.max_names, Some((host.to_string(), MAX_LINKED_PORTS))),
+            Self::Branch { branch } if cx.gate.policy().rules.discovery_root(branch) != Some(branch) => {
+                ("max_branches", settings.max_branches, None)
+            }
+            Self::Permute { name } => (
+                "max_permuted",
+                settings.max_permuted,
+                name.parent().map(|branch| (branch.to_string(), MAX_PERMUTED_IN_A_BRANCH)),
+            ),
+            _ => return None,
+        };
+        Some(Budget { setting, most, lot })
+    }
+
+    /// Does the work. `input` is the result of the task that it waited for.
+    pub async fn run(mut self, cx: &Context, input: &str) -> Output {
+        let mut out = Output::default();
+        let stage = self.stage();
+        if let Some(target) = self.target() {
+            match cx.gate.renew(target.clone()).await {
+                Ok(renewed) => *target = renewed,
+                Err(_) => {
+                    out.gap(
+                        stage,
+                        GapKind::NotContacted,
+                        target.host(),
+                        "the name has moved to another address since it was looked up",
+                    );
+                    return out;
+                }
+            }
+        }
+        // Each is boxed, or every task would take the memory of the largest.
+        match self {
+            Self::Block { first, last } => seed::block(cx, first, last, &mut out),
+            Self::Source { source, root } => Box::pin(sources::run(cx, &source, &root, &mut out)).await,
+            Self::Resolve { name } => Box::pin(resolve::run(cx, &name, &mut out)).await,
+            Self::Branch { branch } => Box::pin(guess::branch(cx, &branch, &mut out)).await,
+            Self::Words { branch, from } => Box::pin(guess::words(cx, &branch, from, &mut out)).await,
+            Self::Permute { name } => Box::pin(permute::run(cx, &name, &mut out)).await,
+            Self::Transfer { zone, servers } => Box::pin(zone_transfer::run(cx, &zone, &servers, &mut out)).await,
+            Self::Reverse { address } => Box::pin(reverse::run(cx, address, &mut out)).await,
+            Self::Link { host, port } => Box::pin(ports::linked(cx, &host, port, &mut out)).await,
+            Self::Ports { target, set } => Box::pin(ports::run(cx, &target, &set, &mut out)).await,
+            Self::Sites { target, .. } => Box::pin(sites::run(cx, &target, input, &mut out)).await,
+            Self::Crawl { target, site } => Box::pin(crawl::run(cx, &target, &site, &mut out)).await,
+            Self::CheckService { target, service } => Box::pin(checks::service(cx, &target, &service, &mut out)).await,
+            Self::CheckTls { target, port, asset, handshake } => {
+                Box::pin(checks::tls(cx, &target, port, &asset, &handshake, &mut out)).await
+            }
+        }
+        out
+    }
+
+    fn target(&mut self) -> Option<&mut Target> {
+        match self {
+            Self::Ports { target, .. }
+            | Self::Sites { target, .. }
+            | Self::Crawl { target, .. }
+            | Self::CheckService { target, .. }
+            | Self::CheckTls { target, .. } => Some(target),
+            _ => None,
+        }
+    }
+}
+
+impl PortSet {
+    fn key(&self) -> String {
+        match self {
+            Self::Rest => "rest".to_owned(),
+            Self::These(ports) if ports.len() <= WEB_PORTS.len() => format!("{ports:?}"),
+            Self::These(ports) => sha256(format!("{ports:?}").as_bytes()),
+        }
+    }
+}
+
+const MAX_PERMUTED_IN_A_BRANCH: u32 = 300;
+const MAX_LINKED_PORTS: u32 = 20;

@@ -1,0 +1,197 @@
+//! Tells a real name from the answer of a wildcard: fixed or rotating, by address or by CNAME, whole or by pattern.
+
+use std::collections::{BTreeSet, HashMap};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use ipnet::IpNet;
+use tokio::sync::OnceCell;
+
+use crate::model::{DomainName, random_word};
+use crate::net::Gate;
+use crate::net::dns::{Answer, Outcome, Resolution};
+
+/// What made-up names answer, learnt once for each shape.
+#[derive(Default)]
+pub(super) struct Wildcards(parking_lot::Mutex<HashMap<Shape, Arc<OnceCell<Arc<Profile>>>>>);
+
+/// Names of the form `before` + anything + `after`, directly below a branch.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Shape {
+    branch: DomainName,
+    before: String,
+    after: String,
+    digits: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Profile {
+    /// What a made-up name gives when it gives no record. `Unknown` if no lookup was answered.
+    pub(super) baseline: Outcome,
+    pub(super) addresses: BTreeSet<IpAddr>,
+    /// The first CNAME targets.
+    pub(super) aliases: BTreeSet<DomainName>,
+    /// New answers were still turning up when sampling stopped.
+    pub(super) endless: bool,
+    /// Whether names two labels down are answered too, as the standard has it.
+    pub(super) deep: bool,
+}
+
+impl Wildcards {
+    pub(super) async fn profile(&self, gate: &Gate, shape: Shape) -> Arc<Profile> {
+        let cell = self.0.lock().entry(shape.clone()).or_default().clone();
+        let profile = cell.get_or_init(|| async { Arc::new(Profile::sample(gate, &shape).await) }).await.clone();
+        if profile.baseline == Outcome::Unknown {
+            self.0.lock().remove(&shape);
+        }
+        profile
+    }
+
+    /// Whether a guess was answered only because its server answers every name of that shape, such as `pr-*`.
+    pub(super) async fn by_pattern(&self, gate: &Gate, name: &DomainName, answer: &Answer) -> bool {
+        for shape in Shape::around(name) {
+            let Some(sibling) = shape.instance() else { continue };
+            if gate.resolve(&sibling).await.is_positive() && self.profile(gate, shape).await.explains(answer) {
+                return true;
+            }
+        }
+        false
+    }
+}
+
+impl Shape {
+    pub(super) fn under(branch: &DomainName) -> Self {
+        Self { branch: branch.clone(), before: String::new(), after: String::new(), digits: false }
+    }
+
+    pub(super) fn instance(&self) -> Option<DomainName> {
+        let filling = if self.digits { rand::random_range(10_000..100_000).to_string() } else { random_word() };
+        self.branch.child(&format!("{}{filling}{}", self.before, self.after))
+    }
+
+    /// The shapes that a name fits, widest first: with its number or one of its words made up, or with more at either end.
+    fn around(name: &DomainName) -> Vec<Self> {
+        let (Some(branch), label) = (name.parent(), name.first_label()) else { return Vec::new() };
+        let shape = |before: &str, after: &str, digits| Self {
+            branch: branch.clone(),
+            before: before.into(),
+            after: after.into(),
+            digits,
+        };
+        let mut shapes = Vec::new();
+        if let Some((before, number, after)) = super::permute::last_number(label) {
+            // Five digits are what is made up, so such a number could be a real host's.
+            shapes.extend((number.len() != 5).then(|| shape(before, after, true)));
+        }
+        let mut start = 0;
+        for word in label.split('-').filter(|word| *word != label).take(4) {
+            shapes.push(shape(&label[..start], &label[start + word.len()..], false));
+            start += word.len() + 1;
+        }
+        shapes.extend([shape(label, "", false), shape("", label, false)]);
+        shapes
+    }
+}
+
+impl Profile {
+    pub(super) fn is_wildcard(&self) -> bool {
+        !self.addresses.is_empty() || !self.aliases.is_empty()
+    }
+
+    /// Whether a made-up name could have given this answer.
+    pub(super) fn explains(&self, answer: &Answer) -> bool {
+        if let Some(alias) = answer.aliases.first() {
+            let sibling = |known: &DomainName| known.parent() == alias.parent();
+            return self.aliases.contains(alias) || (self.endless && self.aliases.iter().any(sibling));
+        }
+        if !self.aliases.is_empty() || answer.records.is_empty() {
+            return false;
+        }
+        if !self.endless {
+            return answer.addresses().all(|address| self.addresses.contains(&address));
+        }
+        // An endless pool is known only by its neighbourhood; one that is spread everywhere explains anything.
+        let near =
+            |address: IpAddr| IpNet::new(address, if address.is_ipv4() { 16 } else { 32 }).map(|net| net.trunc()).ok();
+        let neighbourhoods: BTreeSet<_> = self.addresses.iter().map(|address| near(*address)).collect();
+        neighbourhoods.len() > 24 || answer.addresses().any(|address| neighbourhoods.contains(&near(address)))
+    }
+
+    pub(super) fn explains_all(&self, resolution: &Resolution) -> bool {
+        resolution.is_positive()
+            && [resolution.a(), resolution.aaaa()].iter().all(|answer| !answer.is_positive() || self.explains(answer))
+    }
+
+    /// Samples until many answers in a row add nothing: the more answers there are, the more in a row.
+    async fn sample(gate: &Gate, shape: &Shape) -> Self {
+        let mut profile = Self::default();
+        let (mut taken, mut quiet) = (0, 0);
+        let mut first_size = None;
+        loop {
+            let names: Vec<DomainName> = (0..if taken == 0 { 3 } else { 8 }).filter_map(|_| shape.instance()).collect();
+            for resolution in join_all(names.iter().map(|name| gate.resolve(name))).await {
+                let before = profile.size();
+                profile.learn(&resolution);
+                quiet = if profile.size() == before { quiet + 1 } else { 0 };
+                first_size.get_or_insert(profile.size());
+            }
+            taken += 8;
+            if !profile.is_wildcard() {
+                return profile;
+            }
+            let needed = if first_size == Some(profile.size()) { 10 } else { 24 + 12 * profile.size() };
+            profile.endless = quiet < needed && taken >= MAX_SAMPLES;
+            if quiet >= needed || profile.endless {
+                break;
+            }
+        }
+        if let Some(deeper) = shape.instance().and_then(|name| name.child(&random_word())) {
+            profile.deep = gate.resolve(&deeper).await.is_positive();
+        }
+        profile
+    }
+
+    fn learn(&mut self, resolution: &Resolution) {
+        match resolution.aliases().first() {
+            Some(alias) => drop(self.aliases.insert(alias.clone())),
+            None => self.addresses.extend(resolution.addresses()),
+        }
+        if resolution.a().is_known() || resolution.is_positive() {
+            self.baseline = if resolution.is_positive() { Outcome::NoData } else { resolution.a().outcome };
+        }
+    }
+
+    fn size(&self) -> usize {
+        self.addresses.len() + self.aliases.len()
+    }
+}
+
+const MAX_SAMPLES: usize = 400;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::net::dns::Record;
+
+    fn answer(addresses: &[&str]) -> Answer {
+        let records = addresses.iter().map(|address| Record::Address(address.parse().unwrap())).collect();
+        Answer { outcome: Outcome::Records, aliases: Vec::new(), records }
+    }
+
+    #[test]
+    fn a_pool_explains_only_its_own_addresses_unless_it_is_endless() {
+        let mut profile =
+            Profile { addresses: answer(&["192.0.2.1", "192.0.2.2"]).addresses().collect(), ..Profile::default() };
+        assert!(profile.explains(&answer(&["192.0.2.2"])) && !profile.explains(&answer(&["192.0.2.3"])));
+        profile.endless = true;
+        assert!(profile.explains(&answer(&["192.0.2.3"])) && !profile.explains(&answer(&["198.51.100.1"])));
+    }
+
+    #[test]
+    fn a_name_is_varied_in_its_number_its_words_and_its_ends() {
+        let shapes = Shape::around(&"pr-12-app.acme.test".parse().unwrap());
+        let globs: Vec<String> = shapes.iter().map(|shape| format!("{}*{}", shape.before, shape.after)).collect();
+        assert_eq!(globs, ["pr-*-app", "*-12-app", "pr-*-app", "pr-12-*", "pr-12-app*", "*pr-12-app"]);
+    }
+}
