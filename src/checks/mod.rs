@@ -1,10 +1,15 @@
 //! What may be wrong with an asset. A check is one file, and one line in its family's list.
 
+mod app;
 mod check;
 mod control;
 mod dns;
+mod exposure;
+mod intrusive;
+mod service;
 mod subject;
 mod tls;
+mod web;
 
 use std::sync::LazyLock;
 
@@ -15,7 +20,8 @@ pub use subject::{NameSubject, ServiceSubject, SiteSubject, TlsSubject, Visit, Z
 /// Every check, by id.
 pub fn all() -> &'static [&'static Check] {
     static ALL: LazyLock<Vec<&Check>> = LazyLock::new(|| {
-        let families = [dns::CHECKS, tls::CHECKS];
+        let families =
+            [app::CHECKS, dns::CHECKS, exposure::CHECKS, intrusive::CHECKS, service::CHECKS, tls::CHECKS, web::CHECKS];
         let mut all: Vec<&Check> = families.into_iter().flatten().collect();
         all.sort_by_key(|check| check.id);
         all

@@ -79,6 +79,9 @@ settings! {
         /// Kilobytes of one HTTP body that are read, after decoding.
         #[schemars(range(min = 16, max = 16_384))]
         max_body_kb: u32 = 2048,
+        /// Days before its end at which a certificate is reported as expiring.
+        #[schemars(range(min = 1, max = 365))]
+        expiry_days: u32 = 30,
         /// Seconds that one source may take.
         #[schemars(range(min = 1, max = 1800))]
         source_timeout: u32 = 120,

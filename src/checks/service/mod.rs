@@ -1,0 +1,5 @@
+//! Checks on open ports that are not web servers.
+
+use super::Check;
+
+pub(super) const CHECKS: &[Check] = &[];
