@@ -8,6 +8,8 @@ pub mod loopback;
 
 pub mod scope;
 
+pub mod triage;
+
 pub mod settings;
 
 pub mod net;
