@@ -18,6 +18,8 @@ pub mod inspect;
 
 pub mod sources;
 
+pub mod feeds;
+
 pub mod checks;
 
 pub mod stages;

@@ -4,6 +4,9 @@ use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
 
+use parking_lot::RwLock;
+use publicsuffix::Psl;
+
 use super::text::quoted;
 
 /// A DNS name in lower case and A-labels, without the final dot.
@@ -60,7 +63,16 @@ impl DomainName {
 
     /// The domain that was registered, by the Public Suffix List. `None` for a public suffix itself.
     pub fn registrable(&self) -> Option<Self> {
-        psl::domain_str(&self.0).map(|domain| Self(domain.to_owned()))
+        let domain = match &*SUFFIX_LIST.read() {
+            Some(list) => list.domain(self.0.as_bytes()),
+            None => psl::domain(self.0.as_bytes()),
+        };
+        Some(Self(std::str::from_utf8(domain?.as_bytes()).ok()?.to_owned()))
+    }
+
+    /// Puts a refreshed Public Suffix List in place of the built-in one, for the whole process.
+    pub fn use_suffix_list(list: publicsuffix::List) {
+        *SUFFIX_LIST.write() = Some(list);
     }
 
     /// Whether it can name a machine: `_dmarc.acme.com` and `-a.acme.com` cannot.
@@ -160,6 +172,8 @@ impl fmt::Display for Host {
 
 super::stored_as_text!(DomainName);
 super::stored_as_text!(Host);
+
+static SUFFIX_LIST: RwLock<Option<publicsuffix::List>> = RwLock::new(None);
 
 #[cfg(test)]
 mod tests {

@@ -1,0 +1,106 @@
+//! The feeds that come as CSV: EPSS, and the other editions of KEV, CWE and CAPEC. Columns are found by name.
+
+use std::io::Read;
+
+use csv::StringRecord;
+use jiff::civil::Date;
+
+use super::{Feed, FeedError, Record, Sink, cve_id, date_of, mitre};
+use crate::model::text::quoted;
+
+pub(in crate::feeds) struct Layout {
+    pub feed: Feed,
+    delimiter: u8,
+    /// How many rows stand above the header.
+    above: usize,
+    header: Vec<String>,
+    /// Where the columns of [`TABLES`] are.
+    columns: Vec<usize>,
+    published: Option<Date>,
+}
+
+impl Layout {
+    pub(super) fn find(head: &str) -> Option<Self> {
+        let published = head.split_once("score_date:").and_then(|(_, date)| date_of(date));
+        [b',', b';', b'\t', b'|'].into_iter().find_map(|delimiter| {
+            rows(head.as_bytes(), delimiter).take(MAX_ABOVE).enumerate().find_map(|(above, row)| {
+                let header = names(&row.ok()?);
+                let place = |name: &&str| header.iter().position(|found| found == name);
+                let fits =
+                    |(feed, wanted): &(Feed, &[&str])| Some((*feed, wanted.iter().map(place).collect::<Option<_>>()?));
+                let (feed, columns) = TABLES.iter().find_map(fits)?;
+                Some(Self { feed, delimiter, above, header, columns, published })
+            })
+        })
+    }
+
+    pub(super) fn read(&self, text: &mut dyn Read, sink: &mut Sink) -> Result<Option<Date>, FeedError> {
+        for (index, row) in rows(text, self.delimiter).enumerate() {
+            let row = row.map_err(FeedError::content)?;
+            let first = row.iter().find(|cell| !cell.is_empty());
+            if index <= self.above || first.is_none_or(|cell| cell.starts_with('#')) {
+                continue;
+            }
+            match self.record(&row) {
+                Ok(record) => record.map_or(Ok(()), &mut *sink)?,
+                Err(_) if names(&row) == self.header => {}
+                Err(error) => {
+                    return Err(error.within(&format!("line {}", row.position().map_or(0, csv::Position::line))));
+                }
+            }
+        }
+        Ok(self.published)
+    }
+
+    fn record(&self, row: &StringRecord) -> Result<Option<Record>, FeedError> {
+        // A short row may have been cut inside a number, and a long one split at a decimal comma.
+        let width = self.header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        if self.feed == Feed::Epss && (row.len() < width || row.iter().skip(width).any(|cell| !cell.is_empty())) {
+            return Err(FeedError::Content(format!("it has {} cells, and the header {width}", row.len())));
+        }
+        let cell = |column: usize| self.columns.get(column).and_then(|place| row.get(*place)).unwrap_or_default();
+        Ok(match self.feed {
+            Feed::Epss => Some(Record::new(cve_id(cell(0))?, probability(cell(1))?)?),
+            Feed::Cwe => Some(mitre::entry("CWE", cell(0), cell(1))?),
+            Feed::Capec if !mitre::is_current(cell(2)) => None,
+            Feed::Capec => {
+                let mut pattern = mitre::entry("CAPEC", cell(0), cell(1))?;
+                for cwe in cell(3).split("::").filter(|cwe| !cwe.is_empty()) {
+                    mitre::relate(&mut pattern, cwe)?;
+                }
+                Some(pattern)
+            }
+            _ => Some(Record::new(cve_id(cell(0))?, true)?),
+        })
+    }
+}
+
+fn rows(text: impl Read, delimiter: u8) -> impl Iterator<Item = csv::Result<StringRecord>> {
+    csv::ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .trim(csv::Trim::All)
+        .from_reader(text)
+        .into_records()
+}
+
+/// A header's cells, as lower-case letters alone.
+fn names(row: &StringRecord) -> Vec<String> {
+    row.iter().map(|cell| cell.to_lowercase().replace(|c: char| !c.is_alphabetic(), "")).collect()
+}
+
+/// Between 0 and 1 a comma can only be a decimal one.
+fn probability(text: &str) -> Result<f64, FeedError> {
+    let number = text.replace(',', ".").parse().ok().filter(|number| (0.0..=1.0).contains(number));
+    number
+        .ok_or_else(|| FeedError::Content(format!("{} is not an EPSS score; write a number from 0 to 1", quoted(text))))
+}
+
+const TABLES: &[(Feed, &[&str])] = &[
+    (Feed::Epss, &["cve", "epss"]),
+    (Feed::Kev, &["cveid", "vendorproject"]),
+    (Feed::Cwe, &["cweid", "name"]),
+    (Feed::Capec, &["id", "name", "status", "relatedweaknesses"]),
+];
+const MAX_ABOVE: usize = 30;

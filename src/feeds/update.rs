@@ -1,0 +1,183 @@
+//! Refreshes the local copies, from their publishers or from files.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::civil::Date;
+use reqwest::header::HeaderValue;
+use serde::Serialize;
+
+use super::copy::{self, Header};
+use super::download::Downloader;
+use super::nvd_api::Journal;
+use super::writer::{Commit, Writer};
+use super::{Feed, FeedError, input};
+use crate::settings::Config;
+
+pub struct Updater {
+    pub(super) home: PathBuf,
+    pub(super) base_urls: BTreeMap<String, String>,
+    pub(super) nvd_key: Option<String>,
+    /// Between requests to the NVD without a key, and before any second try.
+    pub(super) pace: Duration,
+}
+
+/// What happened to one feed. After an error its copy is as it was, except that each CDN is refreshed by itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub feed: Feed,
+    pub outcome: Result<Loaded, FeedError>,
+}
+
+/// A copy that was just written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Loaded {
+    pub feed: Feed,
+    /// Of the whole copy, in the feed's [`Feed::unit`].
+    pub count: usize,
+    pub published: Option<Date>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Progress<'a> {
+    Started(Feed),
+    /// After each page of the NVD.
+    Fetched {
+        done: u64,
+        total: u64,
+    },
+    Finished(&'a Report),
+}
+
+/// Loads whichever feed a file holds. It blocks, for as long as the file takes to read.
+///
+/// NVD files, OSV advisories and CDN lists come in parts, so they add to their copy. Any other replaces it.
+pub fn import(home: &Path, path: &Path) -> Result<Loaded, FeedError> {
+    let load = || {
+        if !std::fs::metadata(path)?.is_file() {
+            return Err(FeedError::Io("it is not a regular file; name each file to load".into()));
+        }
+        let mut writer = Writer::new(home)?;
+        let input::Contents { feed, published } = input::read(File::open(path)?, &mut |record| writer.put(&record))?;
+        let how = if matches!(feed, Feed::Nvd | Feed::Osv | Feed::Cdn) { Commit::Merge } else { Commit::Replace };
+        Ok(Loaded::new(feed, &writer.commit(feed, published, how)?))
+    };
+    load().map_err(|error| error.within(&path.to_string_lossy()))
+}
+
+impl Updater {
+    /// Takes the NVD's key, if there is one, from `NVD_API_KEY`.
+    pub fn new(config: &Config) -> Self {
+        let nvd_key = std::env::var("NVD_API_KEY").ok().filter(|key| !key.trim().is_empty());
+        Self { home: config.home.clone(), base_urls: config.source_urls.clone(), nvd_key, pace: PACE }
+    }
+
+    /// Downloads each feed in turn. One that fails does not stop the others.
+    pub async fn update(&self, feeds: &[Feed], mut progress: impl FnMut(Progress) + Send) -> Vec<Report> {
+        let mut reports = Vec::new();
+        for &feed in feeds {
+            progress(Progress::Started(feed));
+            let outcome = match Downloader::new(self.pace) {
+                Ok(downloader) if feed == Feed::Nvd => self.follow_nvd(&downloader, &mut progress).await,
+                Ok(downloader) => self.fetch_files(&downloader, feed).await,
+                Err(error) => Err(error),
+            };
+            let report = Report { feed, outcome: outcome.map(|header| Loaded::new(feed, &header)) };
+            progress(Progress::Finished(&report));
+            reports.push(report);
+        }
+        reports
+    }
+
+    /// Tries every file of a feed, and gives the first error if there was one.
+    async fn fetch_files(&self, downloader: &Downloader, feed: Feed) -> Result<Header, FeedError> {
+        let mut outcome = None;
+        for (_, base, path) in FILES.iter().filter(|(of, ..)| *of == feed) {
+            let fetched = self.fetch_file(downloader, feed, &self.url(feed, base, path)).await;
+            if !matches!(outcome, Some(Err(_))) {
+                outcome = Some(fetched.map_err(|error| error.within(path.trim_start_matches('/'))));
+            }
+        }
+        outcome.unwrap_or(Err(FeedError::Missing(feed)))
+    }
+
+    async fn fetch_file(&self, downloader: &Downloader, feed: Feed, url: &str) -> Result<Header, FeedError> {
+        let file = downloader.fetch(url, None, &copy::folder(&self.home)).await?;
+        let home = self.home.clone();
+        blocking(move || {
+            let mut writer = Writer::new(&home)?;
+            let contents = input::read(file, &mut |record| writer.put(&record))?;
+            if contents.feed != feed {
+                return Err(FeedError::Content(format!("it is {}, not {feed}", contents.feed)));
+            }
+            writer.commit(
+                feed,
+                contents.published,
+                if feed == Feed::Cdn { Commit::Merge } else { Commit::ReplaceIfPlausible },
+            )
+        })
+        .await
+    }
+
+    async fn follow_nvd(
+        &self,
+        downloader: &Downloader,
+        progress: &mut (impl FnMut(Progress) + Send),
+    ) -> Result<Header, FeedError> {
+        let key = self.nvd_key.as_deref().map(|key| HeaderValue::from_str(key.trim())).transpose();
+        let mut key = key.map_err(|_| FeedError::Download("NVD_API_KEY holds a character that no key has".into()))?;
+        key.iter_mut().for_each(|key| key.set_sensitive(true));
+        // The NVD allows 5 requests in 30 seconds, and 50 with a key.
+        let pace = if key.is_some() { self.pace / 6 } else { self.pace };
+        let home = self.home.clone();
+        let mut journal = blocking(move || Journal::open(&home)).await?;
+        while !journal.cursor.done {
+            let url = self.url(Feed::Nvd, NVD, &journal.request());
+            let place = format!("at CVE {}, where the next update will go on", journal.cursor.index);
+            let page = downloader
+                .fetch(&url, key.as_ref(), &copy::folder(&self.home))
+                .await
+                .map_err(|error| error.within(&place))?;
+            journal = blocking(move || journal.add(page)).await.map_err(|error| error.within(&place))?;
+            progress(Progress::Fetched { done: journal.cursor.index, total: journal.cursor.total });
+            if !journal.cursor.done {
+                tokio::time::sleep(pace).await;
+            }
+        }
+        blocking(move || journal.commit()).await
+    }
+
+    fn url(&self, feed: Feed, base: &str, path: &str) -> String {
+        format!("{}{path}", self.base_urls.get(feed.as_str()).map_or(base, |mirror| mirror.trim_end_matches('/')))
+    }
+}
+
+impl Loaded {
+    fn new(feed: Feed, header: &Header) -> Self {
+        Self { feed, count: header.count, published: header.published }
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, FeedError> + Send + 'static,
+) -> Result<T, FeedError> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| FeedError::Io("the update was interrupted".into()))?
+}
+
+const PACE: Duration = Duration::from_millis(6500);
+const NVD: &str = "https://services.nvd.nist.gov";
+
+/// A feed, the base URL that `source_urls` can replace, and the path.
+const FILES: &[(Feed, &str, &str)] = &[
+    (Feed::Kev, "https://www.cisa.gov", "/sites/default/files/feeds/known_exploited_vulnerabilities.json"),
+    (Feed::Epss, "https://epss.empiricalsecurity.com", "/epss_scores-current.csv.gz"),
+    (Feed::Cwe, "https://cwe.mitre.org", "/data/xml/cwec_latest.xml.zip"),
+    (Feed::Capec, "https://capec.mitre.org", "/data/xml/capec_latest.xml"),
+    (Feed::Suffixes, "https://publicsuffix.org", "/list/public_suffix_list.dat"),
+    (Feed::Cdn, "https://api.cloudflare.com", "/client/v4/ips"),
+    (Feed::Cdn, "https://api.fastly.com", "/public-ip-list"),
+    (Feed::Cdn, "https://ip-ranges.amazonaws.com", "/ip-ranges.json"),
+    (Feed::Osv, "https://osv-vulnerabilities.storage.googleapis.com", "/npm/all.zip"),
+];
