@@ -55,8 +55,18 @@ impl<'a> Control<'a> {
         }
     }
 
+    /// Whether a made-up path in this folder is sent on to another site, as by the `http://` twin of a site.
+    /// A redirect to a sign-in service does not count: the server in front of such an application still hands out files.
+    pub async fn forwards(&self, folder: &str) -> bool {
+        let Ok(answer) = self.beside(&format!("{folder}page")).await else { return false };
+        answer.location().is_some_and(|to| {
+            let signs_in = to.query().is_some() || SIGN_IN.iter().any(|word| to.path().to_lowercase().contains(word));
+            !self.client.site().holds(&to) && (to.path() == answer.url.path() || !signs_in)
+        })
+    }
+
     /// The answer for a made-up path in the same folder and of the same shape.
-    async fn beside(&self, path: &str) -> Result<Response, NetError> {
+    pub async fn beside(&self, path: &str) -> Result<Response, NetError> {
         let (folder, name) = path.trim_end_matches('/').rsplit_once('/').unwrap_or_default();
         let dot = if name.starts_with('.') { "." } else { "" };
         let ending = match name.trim_start_matches('.').rsplit_once('.') {
@@ -98,6 +108,7 @@ fn is_same(one: &Response, other: &Response) -> bool {
 
 const COMPARED_BYTES: usize = 32 * 1024;
 const MAX_SHAPES: usize = 64;
+const SIGN_IN: [&str; 5] = ["login", "signin", "auth", "sso", "saml"];
 
 #[cfg(test)]
 mod tests {

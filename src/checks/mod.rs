@@ -8,6 +8,8 @@ mod exposure;
 mod intrusive;
 mod service;
 mod subject;
+#[cfg(test)]
+mod testing_site;
 mod tls;
 mod web;
 
@@ -16,6 +18,7 @@ use std::sync::LazyLock;
 pub use check::{Check, Failure, Run, Verdict};
 pub use control::{Control, Look};
 pub use subject::{NameSubject, ServiceSubject, SiteSubject, TlsSubject, Visit, ZoneSubject};
+pub use web::HeaderRule;
 
 /// Every check, by id.
 pub fn all() -> &'static [&'static Check] {
@@ -33,8 +36,21 @@ pub fn named(id: &str) -> Option<&'static Check> {
     all().iter().copied().find(|check| check.id == id)
 }
 
+/// The rules that make up `missing_security_headers`. `checks_off` takes their ids as it takes a check's.
+pub fn parts() -> &'static [HeaderRule] {
+    web::HEADER_RULES
+}
+
+/// Every id that `checks_off` can hold.
+pub fn switches() -> impl Iterator<Item = &'static str> {
+    all().iter().map(|check| check.id).chain(parts().iter().map(|part| part.id))
+}
+
 #[cfg(test)]
 mod tests {
+    use std::collections::HashSet;
+    use std::{env, fs};
+
     use super::*;
 
     #[test]
@@ -49,4 +65,68 @@ mod tests {
             assert!(check.cwe > 0, "{}", check.id);
         }
     }
+
+    #[test]
+    fn no_two_switches_share_an_id() {
+        assert_eq!(switches().collect::<HashSet<_>>().len(), all().len() + parts().len());
+    }
+
+    #[test]
+    fn the_reference_page_is_current() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/checks.md");
+        if env::var_os("VEDETTE_BLESS").is_some() {
+            fs::write(path, reference_page()).unwrap();
+        }
+        let kept = fs::read_to_string(path).unwrap_or_default().replace("\r\n", "\n");
+        assert!(kept == reference_page(), "docs/checks.md is stale: run `VEDETTE_BLESS=1 cargo test reference_page`");
+    }
+
+    fn reference_page() -> String {
+        let mut page = INTRODUCTION.to_owned();
+        for Check { id, title, severity, intrusive, .. } in all() {
+            let intrusive = if *intrusive { "yes" } else { "no" };
+            page += &format!("| [`{id}`](#{id}) | {title} | {severity} | {intrusive} |\n");
+        }
+        page += PARTS_INTRODUCTION;
+        for HeaderRule { id, wants, severity, .. } in parts() {
+            page += &format!("| `{id}` | {wants} | {severity} |\n");
+        }
+        for Check { id, title, severity, cwe, tests, traffic, remedy, intrusive, .. } in all() {
+            let intrusive = if *intrusive { " Intrusive." } else { "" };
+            page += &format!(
+                "\n## {id}\n\n{title}. Severity: {severity}. \
+                 [CWE-{cwe}](https://cwe.mitre.org/data/definitions/{cwe}.html).{intrusive}\n\n\
+                 - **Fires when:** {tests}\n- **Traffic:** {traffic}\n- **Remedy:** {remedy}\n"
+            );
+        }
+        page
+    }
+
+    const INTRODUCTION: &str = "\
+# Checks
+
+<!-- Generated from src/checks by `VEDETTE_BLESS=1 cargo test reference_page`. -->
+
+To switch a check off, put its id in the `checks_off` setting. An intrusive check runs only where the operator has
+set `intrusive_checks`. The traffic listed is what a check sends beyond the scan itself.
+
+Checks that ask a site for paths share these rules:
+
+- A hit is proven by its content, and counts only if a made-up path beside it gets another answer.
+- A challenge, block or rate-limit page means \"could not tell\": it raises no finding and fixes none.
+- After a 403 the front page is asked for once more, to tell a protected path from a banned scanner.
+- A site that sends its front page and a made-up path on to another site is asked for nothing else.
+
+| Check | Finding | Severity | Intrusive |
+|---|---|---|---|
+";
+
+    const PARTS_INTRODUCTION: &str = "
+## Header rules
+
+These make one `missing_security_headers` finding a site. `checks_off` takes each id.
+
+| Rule | Wants | Severity |
+|---|---|---|
+";
 }

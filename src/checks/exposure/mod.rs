@@ -1,5 +1,30 @@
 //! Checks for files, pages and consoles that should not be public.
 
+mod debug_page;
+mod dev_server;
+mod directory_listing;
+mod exposed_backup;
+mod exposed_env;
+mod exposed_git;
+mod exposed_status_page;
+mod exposed_working_copy;
+mod kubernetes_api_exposed;
+mod open_console;
+mod signs;
+mod unfinished_installer;
+
 use super::Check;
 
-pub(super) const CHECKS: &[Check] = &[];
+pub(super) const CHECKS: &[Check] = &[
+    debug_page::CHECK,
+    dev_server::CHECK,
+    directory_listing::CHECK,
+    exposed_backup::CHECK,
+    exposed_env::CHECK,
+    exposed_git::CHECK,
+    exposed_status_page::CHECK,
+    exposed_working_copy::CHECK,
+    kubernetes_api_exposed::CHECK,
+    open_console::CHECK,
+    unfinished_installer::CHECK,
+];

@@ -1,0 +1,81 @@
+//! The session cookies that a site sets. Their values never leave this file.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Review, shown, visits};
+use crate::checks::{Failure, SiteSubject, Verdict};
+use crate::model::text::{clean, pattern};
+
+/// Fails once for each session cookie that some answer sets without this attribute.
+pub(super) async fn lacking(subject: &SiteSubject<'_>, attribute: &str) -> Verdict {
+    let mut review = Review::of_crawl(subject);
+    for visit in visits(subject) {
+        for line in visit.response.headers_named("set-cookie") {
+            let mut pairs = line.split(';').map(|part| part.split_once('=').unwrap_or((part, "")));
+            let Some((name, value)) = pairs.next().map(|(name, value)| (name.trim(), value.trim())) else { continue };
+            let attributes: Vec<(String, &str)> =
+                pairs.map(|(key, value)| (key.trim().to_lowercase(), value)).collect();
+            if is_session(name) && !is_cleared(value, &attributes) && attributes.iter().all(|(key, _)| key != attribute)
+            {
+                let name = stable(name);
+                review.fail(Failure::shown_by("cookie", &name).and("url", shown(&visit.response.url)).instance(name));
+            }
+        }
+    }
+    review.verdict().await
+}
+
+fn is_session(name: &str) -> bool {
+    static SESSION: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?i)sess(ion|id|[^a-z]|[0-9a-f]{16}|$)|(^|[^a-z])sid$|auth([^o]|oriz|$)|jwt|(^|access|refresh|id|user)[_-]?token$|remember[_-]?(me|web|user|token)|wordpress_(logged_in|sec)|aspnet(core)?\.(cookies|identity|applicationcookie)",
+        )
+    });
+    // Forgery tokens, and what analytics and consent scripts keep, sign nobody in.
+    static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?i)csrf|xsrf|forgery|consent|^(_hj|_ga|_pk_|_uet|ai_|sbjs_|__stripe)|(time|expiry|expires|count|lang|url|state)$",
+        )
+    });
+    SESSION.is_match(name) && !HARMLESS.is_match(name)
+}
+
+/// Whether the line removes the cookie instead of setting it.
+fn is_cleared(value: &str, attributes: &[(String, &str)]) -> bool {
+    matches!(value, "" | "\"\"" | "deleted")
+        || attributes.iter().any(|(key, value)| match key.as_str() {
+            "max-age" => value.trim().parse::<i64>().is_ok_and(|seconds| seconds <= 0),
+            "expires" => value.contains("1970"),
+            _ => false,
+        })
+}
+
+/// The name without the parts that a server makes up anew.
+fn stable(name: &str) -> String {
+    static MADE_UP: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(ASPSESSIONID)[A-Z]+|[0-9a-fA-F-]{16,}|[0-9]{4,}|[A-Za-z0-9]{32,}"));
+    clean(&MADE_UP.replace_all(name, "${1}*"), 80)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sessions_are_told_from_other_cookies() {
+        for name in ["PHPSESSID", "JSESSIONID", "connect.sid", "sid", "_shop_session", ".ASPXAUTH", "access_token"] {
+            assert!(is_session(name), "{name}");
+        }
+        for name in ["lang", "csrftoken", "XSRF-TOKEN", "comment_author", "sidebar", "_hjSession_1", "assessment"] {
+            assert!(!is_session(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_name_that_changes_keeps_one_identity() {
+        assert_eq!(stable("ASPSESSIONIDQQGGGNCU"), "ASPSESSIONID*");
+        assert_eq!(stable("session_5f4dcc3b5aa765d61d8327de"), "session_*");
+    }
+}
