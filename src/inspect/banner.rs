@@ -6,6 +6,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::model::text::{clean, pattern};
+use crate::net::http::Response;
 
 /// What is known of the program behind a port.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +59,22 @@ impl Identity {
         Self { banner: Some(line).filter(|line| !line.is_empty()), ..recognised.or_else(bare).unwrap_or_default() }
     }
 
+    /// Reads the front page of a site: its `Server` header, or what a search engine without one says of itself.
+    pub fn from_front_page(response: &Response) -> Self {
+        if let Some(server) = response.header("server") {
+            return Self::from_server_header(&server);
+        }
+        let body: serde_json::Value = serde_json::from_slice(&response.body).unwrap_or_default();
+        let challenge = response.header("www-authenticate").unwrap_or_default();
+        let version = body["version"]["number"].as_str().filter(|_| body["cluster_name"].is_string());
+        let product = if body["version"]["distribution"] == "opensearch" || challenge.contains("OpenSearch Security") {
+            Some("OpenSearch")
+        } else {
+            (version.is_some() || body["error"]["type"] == "security_exception").then_some("Elasticsearch")
+        };
+        Self::new("http", product, version)
+    }
+
     /// Reads the `Server` header of a site.
     pub fn from_server_header(server: &str) -> Self {
         let first = server.split(" (").next().unwrap_or_default().trim();
@@ -96,7 +113,7 @@ const GREETINGS: &[(&str, &str, &str)] = &[
     ("ssh", "OpenSSH", r"(?m)^SSH-[\d.]+-OpenSSH_(?:for_Windows_)?(?<version>[\w.]+)"),
     ("ssh", "Dropbear", r"(?m)^SSH-[\d.]+-dropbear(?:_(?<version>[\d.]+))?"),
     ("ssh", "", r"(?m)^SSH-[\d.]+-(?<product>[A-Za-z][A-Za-z0-9]*)?(?:[_ -]v?(?<version>\d[\w.]*))?"),
-    ("smtp", "Postfix", r"^220[ -].*\bPostfix\b"),
+    ("smtp", "Postfix", r"^220[ -].*\sPostfix\b(?: \(?(?<version>\d+\.\d[\d.]*))?"),
     ("smtp", "Exim", r"^220[ -].*\bExim(?: (?<version>\d[\d.]*))?"),
     ("smtp", "Sendmail", r"^220[ -].*\bSendmail(?: (?<version>\d[\d.]*))?"),
     ("smtp", "Microsoft Exchange", r"^220[ -].*Microsoft ESMTP MAIL Service"),
@@ -136,10 +153,13 @@ mod tests {
 
     #[test]
     fn greetings_give_protocol_product_and_version() {
-        let cases: [(&[u8], &str); 8] = [
+        let cases: [(&[u8], &str); 11] = [
             (b"SSH-2.0-OpenSSH_8.9p1 Ubuntu-3\r\n", "ssh|OpenSSH|8.9p1"),
             (b"SSH-2.0-libssh_0.9.6\r\n", "ssh|libssh|0.9.6"),
             (b"220 mx.acme.test ESMTP Exim 4.96 Mon, 1 Jun\r\n", "smtp|Exim|4.96"),
+            (b"220 mx.acme.test ESMTP Postfix (Debian/GNU)\r\n", "smtp|Postfix|"),
+            (b"220 mx.acme.test ESMTP Postfix (3.7.11)\r\n", "smtp|Postfix|3.7.11"),
+            (b"220 mx.acme.test ESMTP\r\n", "smtp||"),
             (b"220 (vsFTPd 3.0.3)\r\n", "ftp|vsftpd|3.0.3"),
             (b"* OK [CAPABILITY IMAP4rev1] Dovecot ready.\r\n", "imap|Dovecot|"),
             (b"\x18\0\0\0\x0a5.5.5-10.11.6-MariaDB\0\x01", "mysql|MariaDB|10.11.6"),
@@ -157,6 +177,19 @@ mod tests {
         assert_eq!(said(Identity::from_server_header("Jetty(9.4.5)")), "http|Jetty|9.4.5");
         assert_eq!(said(Identity::from_server_header("nginx")), "http|nginx|");
         assert_eq!(said(Identity::from_server_header("")), "http||");
+    }
+
+    #[test]
+    fn a_search_engine_is_known_by_its_body() {
+        let front = |body: &str| said(Identity::from_front_page(&Response::made_up("http://a.test", 200, &[], body)));
+        assert_eq!(front(r#"{"cluster_name":"a","version":{"number":"8.1.0"}}"#), "http|Elasticsearch|8.1.0");
+        assert_eq!(
+            front(r#"{"cluster_name":"a","version":{"distribution":"opensearch","number":"2.9.0"}}"#),
+            "http|OpenSearch|2.9.0"
+        );
+        assert_eq!(front(r#"{"error":{"type":"security_exception"}}"#), "http|Elasticsearch|");
+        assert_eq!(front(r#"{"version":{"number":"1.0"}}"#), "http||");
+        assert_eq!(front("[1]"), "http||");
     }
 
     proptest! {

@@ -21,6 +21,11 @@ pub fn greets(port: u16) -> bool {
     matches!(port, 21..=23 | 25 | 110 | 143 | 465 | 587 | 990 | 993 | 995 | 2222 | 2525 | 3306 | 5900)
 }
 
+/// What follows the first `marker`.
+pub fn find<'a>(bytes: &'a [u8], marker: &[u8]) -> Option<&'a [u8]> {
+    bytes.get(bytes.windows(marker.len()).position(|window| window == marker)? + marker.len()..)
+}
+
 pub const ALL: &[Probe] = &[
     Probe { ports: &[6378, 6379, 6380, 6381, 6382, 16_379, 26_379], anywhere: true, question: b"*2\r\n$4\r\nINFO\r\n$6\r\nserver\r\n", read: redis },
     Probe {
@@ -33,7 +38,7 @@ pub const ALL: &[Probe] = &[
         ports: &[11_211, 11_212],
         anywhere: true,
         question: b"version\r\n",
-        read: |reply| Some(Identity::new("memcached", Some("Memcached"), Some(word_after(reply.strip_prefix(b"VERSION")?, " ")?))),
+        read: memcached,
     },
     Probe {
         ports: &[27_017, 27_018, 27_019, 27_020],
@@ -53,6 +58,14 @@ pub const ALL: &[Probe] = &[
         anywhere: false,
         question: b"\x03\0\0\x13\x0e\xe0\0\0\0\0\0\x01\0\x08\0\x03\0\0\0",
         read: |reply| matches!(reply, [3, 0, _, _, _, 0xd0, ..]).then(|| Identity::new("rdp", None, None)),
+    },
+    Probe {
+        ports: &[1521, 1522, 1523, 1524, 1525, 1526, 2483, 2484],
+        anywhere: false,
+        question: b"\0\x57\0\0\x01\0\0\0\x01\x36\x01\x2c\0\0\x08\0\x7f\xff\x7f\x08\0\0\0\x01\0\x1d\0\x3a\
+            \0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0(CONNECT_DATA=(COMMAND=ping))",
+        // A listener accepts, refuses, redirects, or asks for the packet again.
+        read: |reply| matches!(reply, [0..=7, _, 0, 0, 2 | 4 | 5 | 11, _, 0, 0, ..]).then(|| Identity::new("oracle", Some("Oracle Database"), None)),
     },
     Probe { ports: &[5671, 5672], anywhere: false, question: b"AMQP\0\0\x09\x01", read: amqp },
     Probe {
@@ -96,6 +109,12 @@ fn redis(reply: &[u8]) -> Option<Identity> {
         .or_else(|| locked.then(|| Identity::new("redis", Some("Redis"), None)))
 }
 
+fn memcached(reply: &[u8]) -> Option<Identity> {
+    let version = reply.strip_prefix(b"VERSION").and_then(|rest| word_after(rest, " "));
+    let locked = reply.starts_with(b"CLIENT_ERROR unauthenticated");
+    (version.is_some() || locked).then(|| Identity::new("memcached", Some("Memcached"), version))
+}
+
 fn mongodb(reply: &[u8]) -> Option<Identity> {
     let version =
         || std::str::from_utf8(find(reply, b"\x02version\0")?.get(4..)?.split(|byte| *byte == 0).next()?).ok();
@@ -133,11 +152,6 @@ fn amqp(reply: &[u8]) -> Option<Identity> {
     started.then(|| Identity::new("amqp", field(b"\x07productS"), field(b"\x07versionS")))
 }
 
-/// What follows the first `marker`.
-fn find<'a>(bytes: &'a [u8], marker: &[u8]) -> Option<&'a [u8]> {
-    bytes.get(bytes.windows(marker.len()).position(|window| window == marker)? + marker.len()..)
-}
-
 fn word_after<'a>(bytes: &'a [u8], marker: &str) -> Option<&'a str> {
     std::str::from_utf8(find(bytes, marker.as_bytes())?.split(u8::is_ascii_whitespace).next()?).ok()
 }
@@ -158,6 +172,8 @@ mod tests {
         assert_eq!(answered(6379, b"$99\r\n# Server\r\nredis_version:7.0.15\r\n").unwrap(), "redis|Redis|7.0.15");
         assert_eq!(answered(6379, b"-NOAUTH Authentication required.\r\n").unwrap(), "redis|Redis|");
         assert_eq!(answered(11_211, b"VERSION 1.6.18\r\n").unwrap(), "memcached|Memcached|1.6.18");
+        assert_eq!(answered(11_211, b"CLIENT_ERROR unauthenticated\r\n").unwrap(), "memcached|Memcached|");
+        assert_eq!(answered(1521, b"\0\x08\0\0\x0b\0\0\0").unwrap(), "oracle|Oracle Database|");
         let dns = b"\0\x34VD\x80\0\0\x01\0\x01\0\0\0\0\x07version\x04bind\0\0\x10\0\x03\xc0\x0c\0\x10\0\x03\0\0\0\0\0\x0a\x09NSD 4.6.1";
         assert_eq!(answered(53, dns).unwrap(), "dns|NSD|4.6.1");
         assert_eq!(

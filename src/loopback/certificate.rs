@@ -8,6 +8,7 @@ use openssl::error::ErrorStack;
 use openssl::hash::MessageDigest;
 use openssl::nid::Nid;
 use openssl::pkey::{PKey, Private};
+use openssl::rsa::Rsa;
 use openssl::ssl::{SslContext, SslContextBuilder, SslMethod};
 use openssl::x509::extension::SubjectAlternativeName;
 use openssl::x509::{X509, X509Name};
@@ -19,17 +20,30 @@ pub struct CertificateSpec {
     pub days_left: i64,
     /// The common name of who signs it. `None` for itself. No issuer here is trusted.
     pub issuer: Option<String>,
+    /// From its first day to its last.
+    pub days_valid: i64,
+    /// `None` for a P-256 key.
+    pub rsa_bits: Option<u32>,
+    /// Whether it is signed with SHA-1 in place of SHA-256.
+    pub sha1: bool,
 }
 
 impl CertificateSpec {
     pub fn new(names: &[&str]) -> Self {
         let names = names.iter().map(|name| (*name).to_owned()).collect();
-        Self { names, days_left: 80, issuer: Some("Loopback CA".to_owned()) }
+        Self {
+            names,
+            days_left: 80,
+            issuer: Some("Loopback CA".to_owned()),
+            days_valid: 90,
+            rsa_bits: None,
+            sha1: false,
+        }
     }
 
     /// A server's TLS settings, with this certificate in them.
     pub fn tls(&self) -> Result<SslContextBuilder, ErrorStack> {
-        let own = key()?;
+        let own = self.rsa_bits.map_or_else(key, |bits| PKey::from_rsa(Rsa::generate(bits)?))?;
         let subject = self.names.first().map_or("localhost", String::as_str);
         let end = Timestamp::now().as_second() + self.days_left * DAY;
         let mut certificate = X509::builder()?;
@@ -37,7 +51,7 @@ impl CertificateSpec {
         certificate.set_serial_number(&*BigNum::from_u32(rand::random())?.to_asn1_integer()?)?;
         certificate.set_subject_name(&*common_name(subject)?)?;
         certificate.set_issuer_name(&*common_name(self.issuer.as_deref().unwrap_or(subject))?)?;
-        certificate.set_not_before(&*Asn1Time::from_unix(end - 90 * DAY)?)?;
+        certificate.set_not_before(&*Asn1Time::from_unix(end - self.days_valid * DAY)?)?;
         certificate.set_not_after(&*Asn1Time::from_unix(end)?)?;
         certificate.set_pubkey(&own)?;
         let mut names = SubjectAlternativeName::new();
@@ -46,8 +60,11 @@ impl CertificateSpec {
         }
         certificate.append_extension(names.build(&certificate.x509v3_context(None, None))?)?;
         let signer = if self.issuer.is_some() { key()? } else { own.clone() };
-        certificate.sign(&signer, MessageDigest::sha256())?;
+        certificate.sign(&signer, if self.sha1 { MessageDigest::sha1() } else { MessageDigest::sha256() })?;
         let mut context = SslContext::builder(SslMethod::tls_server())?;
+        if self.sha1 || self.rsa_bits.is_some() {
+            context.set_security_level(0);
+        }
         context.set_certificate(&certificate.build())?;
         context.set_private_key(&own)?;
         Ok(context)

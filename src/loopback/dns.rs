@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use hickory_proto::op::{Message, OpCode, ResponseCode};
-use hickory_proto::rr::rdata::{A, AAAA, CNAME, MX, NS, PTR, SRV, TXT};
+use hickory_proto::rr::rdata::{A, AAAA, CNAME, MX, NS, NULL, PTR, SRV, TXT};
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -30,7 +30,8 @@ struct Zone {
 
 impl DnsServer {
     /// `records` has one a line: `www.acme.test A 127.0.0.1`, `acme.test MX mail.acme.test`, `*.dev.acme.test CNAME acme.test`,
-    /// `acme.test TXT any text`, or `broken.acme.test SERVFAIL`. AAAA, NS, PTR and SRV go the same way.
+    /// `acme.test TXT any text`, or `broken.acme.test SERVFAIL`. AAAA, NS, PTR, SRV, DNSKEY and DS go the same way.
+    /// A name with both SERVFAIL and NS lines is a broken delegation: a question without recursion gets the referral.
     pub async fn start(records: &str) -> io::Result<Self> {
         let zone = Arc::<Mutex<Zone>>::default();
         let (tcp, socket) = loop {
@@ -92,9 +93,24 @@ impl Zone {
         let mut reply = Message::error_msg(question.metadata.id, OpCode::Query, ResponseCode::NoError);
         reply.metadata.recursion_available = true;
         reply.add_query(query.clone());
-        reply.metadata.response_code = self.answer(query.name().clone(), query.query_type(), &mut reply.answers);
+        match self.broken_delegation(query.name()) {
+            referral if referral.is_empty() => {
+                reply.metadata.response_code =
+                    self.answer(query.name().clone(), query.query_type(), &mut reply.answers);
+            }
+            _ if question.metadata.recursion_desired => reply.metadata.response_code = ResponseCode::ServFail,
+            referral => reply.authorities = referral,
+        }
         let bytes = reply.to_vec().ok()?;
         if bytes.len() <= room { Some(bytes) } else { reply.truncate().to_vec().ok() }
+    }
+
+    /// The NS records of a failing zone that holds the name.
+    fn broken_delegation(&self, name: &Name) -> Vec<Record> {
+        let failing = self.records.iter().find(|(owner, data)| data.is_none() && owner.zone_of(name));
+        let owned = self.records.iter().filter(|(owner, _)| failing.is_some_and(|(zone, _)| zone == owner));
+        let records = owned.filter_map(|(owner, data)| Some(Record::from_rdata(owner.clone(), 60, data.clone()?)));
+        records.filter(|record| record.record_type() == RecordType::NS).collect()
     }
 
     fn answer(&self, mut name: Name, kind: RecordType, answers: &mut Vec<Record>) -> ResponseCode {
@@ -142,6 +158,7 @@ fn record(line: &str) -> Option<(Name, Option<RData>)> {
         "MX" => RData::MX(MX::new(10, name(value)?)),
         "SRV" => RData::SRV(SRV::new(0, 0, 443, name(value)?)),
         "TXT" => RData::TXT(TXT::try_new(value.as_bytes().chunks(255)).ok()?),
+        "DNSKEY" | "DS" => RData::Unknown { code: kind.parse().ok()?, rdata: NULL::with(value.as_bytes().to_vec()) },
         "SERVFAIL" => return Some((name(owner)?, None)),
         _ => return None,
     };

@@ -53,4 +53,27 @@ impl Stream {
         self.send(bytes).await?;
         self.receive(self.gate.connect_timeout()).await
     }
+
+    /// Gathers bytes until `read` can make something of them. `patience` is for them all, and 64 KB is the most.
+    pub async fn gather<T>(&mut self, patience: Duration, read: impl Fn(&[u8]) -> Option<T>) -> Result<T, NetError> {
+        let gathering = async {
+            let mut bytes = Vec::new();
+            while bytes.len() < MAX_GATHERED {
+                bytes.extend(self.receive(patience).await?);
+                if let Some(whole) = read(&bytes) {
+                    return Ok(whole);
+                }
+            }
+            Err(NetError::Protocol)
+        };
+        tokio::time::timeout(patience, gathering).await?
+    }
+
+    /// Sends, and gathers the reply until `read` can make something of it.
+    pub async fn ask<T>(&mut self, question: &[u8], read: impl Fn(&[u8]) -> Option<T>) -> Result<T, NetError> {
+        self.send(question).await?;
+        self.gather(self.gate.connect_timeout(), read).await
+    }
 }
+
+const MAX_GATHERED: usize = 64 * 1024;

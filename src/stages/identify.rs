@@ -34,6 +34,9 @@ struct Inquiry<'a> {
 pub(super) async fn identify(cx: &Context, target: &Target, port: u16) -> Service {
     let mut inquiry = Inquiry { cx, target, service: Service { port, ..Service::default() }, silences: 0 };
     inquiry.service.identity = Box::pin(inquiry.pursue()).await.unwrap_or_default();
+    if let Some(handshake) = &mut inquiry.service.handshake {
+        handshake.incidental = true;
+    }
     inquiry.service
 }
 
@@ -96,6 +99,12 @@ impl Inquiry<'_> {
                 return Some(identity);
             }
         }
+        if self.silences == 0
+            && self.service.handshake.is_none()
+            && let Some(identity) = self.obsolete_tls().await
+        {
+            return Some(identity);
+        }
         if (self.service.handshake.is_some() || !listens_first)
             && let Some(identity) = self.listen().await
         {
@@ -129,19 +138,31 @@ impl Inquiry<'_> {
         (probe.read)(&reply.ok()?)
     }
 
-    /// The site's `Server` header and status, if the port answers HTTP under this scheme.
+    /// What the site says it is, and its status, if the port answers HTTP under this scheme.
     async fn request(&mut self, scheme: Scheme) -> Option<(Identity, u16)> {
         let site = Site { scheme, host: self.target.host(), port: self.service.port };
         let path = self.cx.gate.policy().rules.entry_paths(&site).into_iter().next()?;
         let client = Client::new(&self.cx.gate, self.target, &site);
-        let outcome = client.try_once(Request::get(path).up_to(0)).await;
+        let outcome = client.try_once(Request::get(&path).up_to(0)).await;
         self.silences += u32::from(matches!(outcome, Err(NetError::Silent)));
         if let Some(handshake) = client.handshake().await {
             self.service.handshake = Some(Box::new(handshake));
         }
         self.service.tls |= self.service.handshake.is_some() || matches!(outcome, Err(NetError::TlsRefused));
-        let response = outcome.ok()?;
-        Some((Identity::from_server_header(&response.header("server").unwrap_or_default()), response.status))
+        let mut response = outcome.ok()?;
+        // Some data stores name themselves only in a short JSON body.
+        if response.media_type() == "application/json" && response.header("server").is_none() {
+            response = client.try_once(Request::get(path).up_to(4096)).await.unwrap_or(response);
+        }
+        Some((Identity::from_front_page(&response), response.status))
+    }
+
+    /// A server with which the handshake failed may speak only what OpenSSL no longer does. What lies inside stays unknown.
+    async fn obsolete_tls(&mut self) -> Option<Identity> {
+        let stream = self.cx.gate.connect(self.target, self.service.port).await.ok()?;
+        self.service.handshake = Some(Box::new(stream.glimpse_obsolete(&self.target.host()).await.ok()??));
+        self.service.tls = true;
+        Some(Identity::new("tls", None, None))
     }
 
     /// A connection, inside TLS once the port is known to speak that.

@@ -66,6 +66,7 @@ pub(super) async fn run(cx: &Context, name: &DomainName, out: &mut Output) {
         (true, _) => out.found.seen(&key),
         (false, true) => out.found.gone(&key),
         (false, false) => {
+            Box::pin(follow_delegation(cx, name, &resolution, &records, out)).await;
             return out.gap(
                 Stage::Resolve,
                 GapKind::LookupFailed,
@@ -161,6 +162,27 @@ async fn is_its_own(
         return Some(true);
     }
     sites::differs_from_siblings(cx, name, resolution).await
+}
+
+/// A zone whose servers are gone fails every lookup, so only its parent's referral can bring it before the checks.
+async fn follow_delegation(
+    cx: &Context,
+    name: &DomainName,
+    resolution: &Resolution,
+    records: &Records,
+    out: &mut Output,
+) {
+    if resolution.a().is_known() || records.ns.is_known() || !cx.settings.runs(Stage::Checks) {
+        return;
+    }
+    let Some(delegation) = cx.gate.delegation(name, cx.settings.runs(Stage::ZoneTransfer)).await else { return };
+    if delegation.zone != *name {
+        leads::name(cx, &delegation.zone, &Origin::new("delegation", &AssetKey::name(name)), out);
+        return;
+    }
+    out.found.seen(&AssetKey::name(name)).set("ns", delegation.servers.hosts().collect::<Vec<_>>());
+    let (mx, ns, txt) = (&records.mx, &delegation.servers, &records.txt);
+    checks::name(cx, &NameSubject { gate: &cx.gate, settings: &cx.settings, name, resolution, mx, ns, txt }, out).await;
 }
 
 fn follow_records(cx: &Context, subject: &NameSubject<'_>, out: &mut Output) {

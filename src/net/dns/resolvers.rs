@@ -111,6 +111,11 @@ impl Gate {
         self.resolvers.in_order().next().is_some()
     }
 
+    /// The first resolver's reply to a question, at one try.
+    pub(super) async fn ask_once(&self, question: &Question) -> Option<Message> {
+        self.exchange(self.resolvers.in_order().next()?, question, PATIENCE[1], false).await.ok()
+    }
+
     async fn ask(
         &self,
         name: &DomainName,

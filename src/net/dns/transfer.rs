@@ -11,7 +11,7 @@ use super::RecordType;
 use super::answer::domain;
 use super::wire::{Question, read_framed};
 use crate::model::DomainName;
-use crate::net::{Gate, NetError, Target};
+use crate::net::{Gate, NetError, Stream, Target};
 
 /// A zone as a server gave it.
 #[derive(Debug, Default)]
@@ -26,14 +26,22 @@ pub struct Transfer {
 impl Gate {
     /// The zone, or `None` if the server refuses.
     pub async fn transfer(self: &Arc<Self>, server: &Target, zone: &DomainName) -> Result<Option<Transfer>, NetError> {
+        self.connect(server, 53).await?.transfer(zone).await
+    }
+}
+
+impl Stream {
+    /// Asks for the zone over this connection.
+    pub async fn transfer(mut self, zone: &DomainName) -> Result<Option<Transfer>, NetError> {
         let question = Question::new(zone, RecordType::AXFR).ok_or(NetError::Protocol)?;
-        let mut stream = self.connect(server, 53).await?;
-        stream.send(&question.framed()).await?;
+        self.send(&question.framed()).await?;
         let deadline = Instant::now() + Duration::from_secs(60);
         let mut transfer = Transfer::default();
         while !transfer.complete && transfer.records < MAX_RECORDS {
-            let reading =
-                timeout_at(deadline.min(Instant::now() + self.connect_timeout()), read_framed(&mut stream.transport));
+            let reading = timeout_at(
+                deadline.min(Instant::now() + self.gate.connect_timeout()),
+                read_framed(&mut self.transport),
+            );
             let message = match reading.await.unwrap_or(Err(NetError::Silent)) {
                 Ok(message)
                     if message.metadata.response_code == ResponseCode::NoError && !message.answers.is_empty() =>

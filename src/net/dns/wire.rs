@@ -17,10 +17,19 @@ pub(super) struct Question {
 
 impl Question {
     pub(super) fn new(name: &DomainName, kind: RecordType) -> Option<Self> {
+        Self::build(name, kind, kind != RecordType::AXFR)
+    }
+
+    /// A question that the server is to answer from what it holds, asking nobody else.
+    pub(super) fn without_recursion(name: &DomainName, kind: RecordType) -> Option<Self> {
+        Self::build(name, kind, false)
+    }
+
+    fn build(name: &DomainName, kind: RecordType, recursive: bool) -> Option<Self> {
         let mut message = Message::new(rand::random(), MessageType::Query, OpCode::Query);
         message.add_query(Query::query(Name::from_labels(name.as_str().split('.').map(str::as_bytes)).ok()?, kind));
+        message.metadata.recursion_desired = recursive;
         if kind != RecordType::AXFR {
-            message.metadata.recursion_desired = true;
             let mut edns = Edns::new();
             edns.set_max_payload(UDP_PAYLOAD);
             message.set_edns(edns);

@@ -1,12 +1,17 @@
 //! TLS from 1.0 up. A broken certificate is read, not refused: nothing secret depends on it.
 
+mod hello;
+pub mod suites;
+
 use std::pin::Pin;
 use std::sync::LazyLock;
 
+pub use hello::{Choice, Hello};
 use jiff::Timestamp;
 use openssl::asn1::{Asn1Time, Asn1TimeRef};
 use openssl::error::ErrorStack;
 use openssl::nid::Nid;
+use openssl::pkey::Id;
 pub use openssl::ssl::SslVersion;
 use openssl::ssl::{Ssl, SslContext, SslMethod, SslOptions, SslRef, SslVerifyMode};
 use openssl::x509::{X509, X509NameRef, X509Ref, X509VerifyResult};
@@ -36,6 +41,9 @@ pub struct Handshake {
     pub certificate: Option<Certificate>,
     /// Why the chain does not lead to a trusted root, in OpenSSL's words. The name is not part of this.
     pub distrust: Option<String>,
+    /// Made to learn what the port speaks, under whichever name led to the address first.
+    #[serde(default)]
+    pub incidental: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +56,9 @@ pub struct Certificate {
     pub not_before: Option<Timestamp>,
     pub not_after: Option<Timestamp>,
     pub self_signed: bool,
+    /// `RSA`, `DSA` or `EC`: the kinds whose strength varies with their length.
+    #[serde(default)]
+    pub key_kind: Option<String>,
     pub key_bits: u32,
     pub signature: String,
 }
@@ -93,6 +104,7 @@ impl Handshake {
             http2: session.selected_alpn_protocol() == Some(b"h2"),
             certificate: session.peer_certificate().as_deref().map(Certificate::read),
             distrust: (verdict != X509VerifyResult::OK).then(|| verdict.error_string().to_owned()),
+            incidental: false,
         }
     }
 }
@@ -110,6 +122,13 @@ impl Certificate {
             );
         }
         let (subject, issuer) = (distinguished(certificate.subject_name()), distinguished(certificate.issuer_name()));
+        let key = certificate.public_key().ok();
+        let key_kind = key.as_ref().and_then(|key| match key.id() {
+            Id::RSA | Id::RSA_PSS => Some("RSA"),
+            Id::DSA => Some("DSA"),
+            Id::EC => Some("EC"),
+            _ => None,
+        });
         Self {
             sha256: sha256(&certificate.to_der().unwrap_or_default()),
             self_signed: subject == issuer,
@@ -118,7 +137,8 @@ impl Certificate {
             names,
             not_before: moment(certificate.not_before()),
             not_after: moment(certificate.not_after()),
-            key_bits: certificate.public_key().map_or(0, |key| key.bits()),
+            key_kind: key_kind.map(str::to_owned),
+            key_bits: key.map_or(0, |key| key.bits()),
             signature: certificate.signature_algorithm().object().nid().long_name().unwrap_or_default().to_owned(),
         }
     }
@@ -138,6 +158,21 @@ pub fn roots() -> &'static [Vec<u8>] {
 }
 
 fn session(name: Option<&DomainName>, offer: Offer) -> Result<Ssl, ErrorStack> {
+    let mut session = Ssl::new(context()?)?;
+    session.set_max_proto_version(offer.newest)?;
+    if let Some(name) = name {
+        session.set_hostname(name.as_str())?;
+    }
+    if let Some(ciphers) = offer.ciphers {
+        session.set_cipher_list(ciphers)?;
+    }
+    if !offer.protocols.is_empty() {
+        session.set_alpn_protos(offer.protocols)?;
+    }
+    Ok(session)
+}
+
+fn context() -> Result<&'static SslContext, ErrorStack> {
     static CONTEXT: LazyLock<Result<SslContext, ErrorStack>> = LazyLock::new(|| {
         let mut context = SslContext::builder(SslMethod::tls_client())?;
         context.set_security_level(0);
@@ -152,18 +187,7 @@ fn session(name: Option<&DomainName>, offer: Offer) -> Result<Ssl, ErrorStack> {
         }
         Ok(context.build())
     });
-    let mut session = Ssl::new(CONTEXT.as_ref().map_err(Clone::clone)?)?;
-    session.set_max_proto_version(offer.newest)?;
-    if let Some(name) = name {
-        session.set_hostname(name.as_str())?;
-    }
-    if let Some(ciphers) = offer.ciphers {
-        session.set_cipher_list(ciphers)?;
-    }
-    if !offer.protocols.is_empty() {
-        session.set_alpn_protos(offer.protocols)?;
-    }
-    Ok(session)
+    CONTEXT.as_ref().map_err(Clone::clone)
 }
 
 fn distinguished(name: &X509NameRef) -> String {
