@@ -6,6 +6,11 @@ mod control;
 mod dns;
 mod exposure;
 mod intrusive;
+#[cfg(test)]
+mod net_testing;
+#[cfg(test)]
+#[cfg(unix)]
+mod real_servers;
 mod service;
 mod subject;
 #[cfg(test)]

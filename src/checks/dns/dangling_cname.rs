@@ -29,3 +29,25 @@ fn run(subject: &NameSubject<'_>) -> Verdict {
         None => Verdict::DoesNotApply,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::net_testing::{on_name, ratings};
+
+    #[tokio::test]
+    async fn an_alias_of_nothing_fails() {
+        let outside = on_name(&CHECK, "a.acme.test", "a.acme.test CNAME gone.other.test").await;
+        assert_eq!(ratings(&CHECK, &outside), [Severity::High]);
+        let inside = on_name(&CHECK, "a.acme.test", "a.acme.test CNAME gone.acme.test").await;
+        assert_eq!(ratings(&CHECK, &inside), [Severity::Low]);
+    }
+
+    #[tokio::test]
+    async fn a_live_or_failing_target_does_not() {
+        let with =
+            async |target| on_name(&CHECK, "a.acme.test", &format!("a.acme.test CNAME b.test\nb.test {target}")).await;
+        assert_eq!(with("A 127.0.0.1").await, Verdict::Pass);
+        assert!(matches!(with("SERVFAIL").await, Verdict::CouldNotTell(_)));
+    }
+}

@@ -34,3 +34,45 @@ fn run(subject: &ZoneSubject<'_>) -> Verdict {
         None => Verdict::Pass,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hickory_proto::op::{Message, OpCode, ResponseCode};
+    use hickory_proto::rr::rdata::SOA;
+    use hickory_proto::rr::{Name, RData, Record};
+
+    use super::*;
+    use crate::checks::net_testing::Script;
+    use crate::net::dns::Transfer;
+    use crate::net::testing::Bench;
+
+    /// What comes of asking a server that answers with this code, and with the zone if that is `NoError`.
+    async fn asking(code: ResponseCode) -> Result<Option<Transfer>, NetError> {
+        let apex: Name = "acme.test.".parse().unwrap();
+        let soa = Record::from_rdata(apex.clone(), 60, RData::SOA(SOA::new(apex.clone(), apex, 1, 60, 60, 60, 60)));
+        let mut reply = Message::error_msg(0, OpCode::Query, code);
+        reply.answers = if code == ResponseCode::NoError { vec![soa.clone(), soa] } else { Vec::new() };
+        let reply = reply.to_vec().unwrap();
+        let server = Script::start("", move |_| [&[0, reply.len().try_into().unwrap()][..], &reply].concat()).await;
+        let bench = Bench::new(&[server.port]).await;
+        let target = bench.gate.locate(&"ns.acme.test".parse().unwrap(), server.port).await?;
+        bench.gate.connect(&target, server.port).await?.transfer(&"acme.test".parse().unwrap()).await
+    }
+
+    fn judged(outcomes: Vec<Result<Option<Transfer>, NetError>>) -> Verdict {
+        let attempts: Vec<_> = outcomes.into_iter().map(|outcome| ("ns.acme.test".parse().unwrap(), outcome)).collect();
+        run(&ZoneSubject { zone: &"acme.test".parse().unwrap(), attempts: &attempts })
+    }
+
+    #[tokio::test]
+    async fn one_open_server_is_enough() {
+        let verdict = judged(vec![Ok(None), Err(NetError::Silent), asking(ResponseCode::NoError).await]);
+        assert_eq!(verdict, Verdict::Fail(vec![Failure::shown_by("servers", ["ns.acme.test"])]));
+    }
+
+    #[tokio::test]
+    async fn it_passes_only_when_every_server_has_refused() {
+        assert_eq!(judged(vec![asking(ResponseCode::Refused).await, Err(NetError::Closed)]), Verdict::Pass);
+        assert_eq!(judged(vec![Ok(None), Err(NetError::Silent)]), NetError::Silent.into());
+    }
+}

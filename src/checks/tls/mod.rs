@@ -1,8 +1,28 @@
 //! Checks on certificates and on TLS itself.
 
+mod support;
+mod test_certificate;
 mod tls_expired;
+mod tls_expiring_soon;
+mod tls_hostname_mismatch;
+mod tls_legacy_protocol;
 mod tls_self_signed;
+mod tls_weak_cipher;
+mod tls_weak_key;
+mod tls_weak_signature;
+mod tls_wildcard_overbroad;
 
 use super::Check;
 
-pub(super) const CHECKS: &[Check] = &[tls_expired::CHECK, tls_self_signed::CHECK];
+pub(super) const CHECKS: &[Check] = &[
+    test_certificate::CHECK,
+    tls_expired::CHECK,
+    tls_expiring_soon::CHECK,
+    tls_hostname_mismatch::CHECK,
+    tls_legacy_protocol::CHECK,
+    tls_self_signed::CHECK,
+    tls_weak_cipher::CHECK,
+    tls_weak_key::CHECK,
+    tls_weak_signature::CHECK,
+    tls_wildcard_overbroad::CHECK,
+];

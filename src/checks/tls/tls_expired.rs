@@ -21,3 +21,17 @@ fn run(subject: &TlsSubject<'_>) -> Verdict {
         None => Verdict::unsure("the certificate's dates could not be read"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::net_testing::{certificate, on_certificate, ratings};
+    use crate::loopback::CertificateSpec;
+
+    #[tokio::test]
+    async fn only_a_certificate_past_its_end_fails() {
+        let expired = on_certificate(&CHECK, CertificateSpec { days_left: -1, ..certificate() }).await;
+        assert_eq!(ratings(&CHECK, &expired), [Severity::High]);
+        assert_eq!(on_certificate(&CHECK, CertificateSpec { days_left: 1, ..certificate() }).await, Verdict::Pass);
+    }
+}

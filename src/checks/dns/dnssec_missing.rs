@@ -1,0 +1,44 @@
+use super::domain;
+use crate::checks::{Check, Failure, NameSubject, Run, Verdict};
+use crate::model::Severity;
+use crate::net::dns::{Outcome, RecordType};
+
+pub(super) const CHECK: Check = Check {
+    id: "dnssec_missing",
+    title: "The domain is not signed with DNSSEC",
+    severity: Severity::Low,
+    cwe: 345,
+    tests: "A registered domain has no DNSKEY record, or its parent has no DS record for it. Signatures are not validated.",
+    traffic: "A DNSKEY and a DS lookup for each registered domain.",
+    remedy: "Sign the zone, and give its DS record to the registrar.",
+    intrusive: false,
+    run: Run::Name(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|early| early) })),
+};
+
+async fn run(subject: &NameSubject<'_>) -> Result<Verdict, Verdict> {
+    domain::require_registered(subject)?;
+    for kind in [RecordType::DNSKEY, RecordType::DS] {
+        match subject.gate.lookup(subject.name, kind).await.outcome {
+            Outcome::Records => {}
+            Outcome::NoData => return Ok(Verdict::Fail(vec![Failure::shown_by("missing", kind.to_string())])),
+            // The name exists, so NXDOMAIN is a server's mistake.
+            Outcome::NoName | Outcome::Unknown => return Err(domain::lookup_failed()),
+        }
+    }
+    Ok(Verdict::Pass)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::net_testing::on_name;
+
+    #[tokio::test]
+    async fn both_the_key_and_the_parents_record_are_needed() {
+        let missing = |kind| Verdict::Fail(vec![Failure::shown_by("missing", kind)]);
+        assert_eq!(on_name(&CHECK, "acme.test", "acme.test A 127.0.0.1").await, missing("DNSKEY"));
+        assert_eq!(on_name(&CHECK, "acme.test", "acme.test DNSKEY key").await, missing("DS"));
+        assert_eq!(on_name(&CHECK, "acme.test", "acme.test DNSKEY key\nacme.test DS digest").await, Verdict::Pass);
+        assert_eq!(on_name(&CHECK, "acme.test", "acme.test SERVFAIL").await, domain::lookup_failed());
+    }
+}
