@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::Control;
 use crate::inspect::banner::Identity;
 use crate::inspect::html::Page;
+use crate::inspect::survey::Survey;
+use crate::inspect::technologies::Technology;
 use crate::model::{DomainName, Host};
 use crate::net::dns::{Answer, Resolution, Transfer};
 use crate::net::http::{Client, Response};
@@ -59,6 +61,10 @@ pub struct SiteSubject<'a> {
     /// False if the crawl lost pages to errors or blocks, so that what is not among them may still be there.
     pub crawled_whole: bool,
     pub control: &'a Control<'a>,
+    /// What the front page and the site's scripts are made with, by name.
+    pub technologies: &'a [Technology],
+    /// What the crawl saw in scripts, APIs and cookies.
+    pub survey: &'a Survey,
 }
 
 /// An answer, and the page in it.

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::secrets::mask;
 use crate::model::text::pattern;
 use crate::net::http::Response;
 
@@ -12,7 +13,7 @@ use crate::net::http::Response;
 /// cookies stand by their names, and nonces are blanked.
 pub fn describing(response: &Response) -> BTreeMap<&'static str, String> {
     static NONCE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i)(nonce[-=]"?|opaque="|report-uri )[^'";, ]+"#));
-    let value = |name: &str| Some(NONCE.replace_all(&response.header(name)?, "${1}…").into_owned());
+    let value = |name: &str| Some(NONCE.replace_all(&mask(&response.header(name)?), "${1}…").into_owned());
     let mut kept: BTreeMap<_, _> = KEPT.split_whitespace().filter_map(|name| Some((name, value(name)?))).collect();
     let mut cookies: Vec<String> = cookies(response).map(|(name, _)| name).collect();
     cookies.sort();

@@ -7,6 +7,7 @@ use lol_html::html_content::Element;
 use lol_html::{AsciiCompatibleEncoding, HtmlRewriter, Settings, element, text};
 use url::Url;
 
+use super::secrets::mask;
 use crate::model::text::clean;
 use crate::net::http::Response;
 
@@ -21,6 +22,8 @@ pub struct Page {
     /// Each `meta` name in lower case, with its content.
     pub meta: Vec<(String, String)>,
     pub forms: Vec<Form>,
+    /// The name of each hidden field, with the start of its value. The value is never stored.
+    pub hidden: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,7 +77,7 @@ impl Page {
         // What was read before a fault in the markup stands.
         let _ = parser.write(&response.body).and_then(|()| parser.end());
         let Reader { page, title, .. } = reader.into_inner();
-        Self { title: Some(clean(&decode_html_entities(&title), 200)).filter(|title| !title.is_empty()), ..page }
+        Self { title: Some(clean(&mask(&decode_html_entities(&title)), 200)).filter(|title| !title.is_empty()), ..page }
     }
 
     /// Every URL that the page refers to.
@@ -130,6 +133,10 @@ impl Reader {
         {
             let kind = attribute("type").unwrap_or_else(|| "text".to_owned()).to_lowercase();
             form.fields.push((clean(&attribute("name").unwrap_or_default(), 100), clean(&kind, 20)));
+            if kind == "hidden" && self.page.hidden.len() < MAX_FORM_PARTS {
+                let value = attribute("value").unwrap_or_default().chars().take(MAX_URL_BYTES).collect();
+                self.page.hidden.push((clean(&attribute("name").unwrap_or_default(), 100), value));
+            }
         }
     }
 }

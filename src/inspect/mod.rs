@@ -1,11 +1,21 @@
 //! Reads what targets send. No I/O.
 
+pub mod ai;
 pub mod banner;
 pub mod blocks;
+pub mod graphql;
 pub mod headers;
 pub mod html;
 pub mod names;
+pub mod openapi;
 pub mod probes;
 pub mod robots;
+pub mod scripts;
+pub mod secrets;
+pub mod serialized;
+pub mod shape;
 pub mod similarity;
+pub mod source_map;
+pub mod survey;
 pub mod technologies;
+pub mod waf;

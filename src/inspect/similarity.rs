@@ -1,6 +1,11 @@
 //! How alike two pages are.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::model::text::pattern;
 
 /// The share of words, from 0 to 1, that two texts have in common. Words with digits are left out,
 /// since ids and dates differ between two fetches of one page.
@@ -11,6 +16,14 @@ pub fn of(one: &str, other: &str) -> f64 {
         0 => 1.0,
         all => shared as f64 / all as f64,
     }
+}
+
+/// As [`of`], for two HTML pages: the lower of the shares in their markup and in what a visitor reads.
+/// Short pages have most of their markup in common whatever they say.
+pub fn of_pages(one: &str, other: &str) -> f64 {
+    static UNSEEN: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?is)<script[\s>].*?</script>|<style[\s>].*?</style>|<[^>]*>"));
+    of(one, other).min(of(&UNSEEN.replace_all(one, " "), &UNSEEN.replace_all(other, " ")))
 }
 
 fn words(text: &str) -> HashSet<&str> {
@@ -26,5 +39,12 @@ mod tests {
     fn ids_do_not_make_pages_differ() {
         assert_eq!(of("Not found, request 4f9a", "Not found, request 77b1"), 1.0);
         assert_eq!(of("Welcome to the shop", "Welcome to nginx"), 0.4);
+    }
+
+    #[test]
+    fn shared_markup_does_not_make_pages_alike() {
+        let page = |word| format!("<html lang=en><head><meta name=viewport content=wide><body class=main><p>{word}");
+        assert!(of(&page("Shop"), &page("Mail")) > 0.8);
+        assert_eq!(of_pages(&page("Shop"), &page("Mail")), 0.0);
     }
 }

@@ -13,6 +13,7 @@ use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 
 use super::dns::Resolvers;
+use super::http::Session;
 use super::pace::{Pacer, Window};
 use super::{NetError, Stream};
 use crate::model::Host;
@@ -36,6 +37,8 @@ pub struct Gate {
 pub struct Policy {
     pub rules: Rules,
     pub settings: Settings,
+    /// What signs the scan in, and where.
+    pub sessions: Vec<Session>,
 }
 
 /// An address with the way that led to it. A name gets into one only through a lookup that the gate made.

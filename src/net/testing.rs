@@ -34,7 +34,7 @@ impl Bench {
             sources_off: crate::sources::ALL.iter().map(|source| source.id.to_owned()).collect(),
             ..Settings::default()
         };
-        Self { gate: Gate::new(Policy { rules, settings }), dns }
+        Self { gate: Gate::new(Policy { rules, settings, sessions: Vec::new() }), dns }
     }
 
     pub(crate) fn change(&self, change: impl FnOnce(&mut Policy)) {

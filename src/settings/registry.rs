@@ -79,6 +79,40 @@ settings! {
         /// Kilobytes of one HTTP body that are read, after decoding.
         #[schemars(range(min = 16, max = 16_384))]
         max_body_kb: u32 = 2048,
+        /// How many linked pages of one site are requested.
+        #[schemars(range(min = 0, max = 5000))]
+        max_pages: u32 = 100,
+        /// How many links from the front page the crawl goes.
+        #[schemars(range(min = 0, max = 50))]
+        max_depth: u32 = 6,
+        /// How many URLs that differ only in numbers or ids are requested.
+        #[schemars(range(min = 1, max = 1000))]
+        max_per_shape: u32 = 5,
+        /// How many scripts of one site are read, and as many source maps.
+        #[schemars(range(min = 0, max = 1000))]
+        max_scripts: u32 = 40,
+        /// How many paths that scripts, API descriptions and archives name are requested of one site.
+        #[schemars(range(min = 0, max = 5000))]
+        max_endpoints: u32 = 100,
+        /// Seconds that the crawl of one site may take. It does not apply under `max_rate`.
+        #[schemars(range(min = 5, max = 86_400))]
+        crawl_timeout: u32 = 180,
+        /// The registered word list for guessing paths.
+        path_list: String = super::word_lists::BUILT_IN.to_owned(),
+        /// How many of its words are tried on each site.
+        #[schemars(range(min = 0, max = 100_000))]
+        max_path_words: u32 = 24,
+        /// The registered word list for guessing hidden parameters.
+        parameter_list: String = super::word_lists::BUILT_IN.to_owned(),
+        /// How many of its words are tried on each of a site's first ten pages.
+        #[schemars(range(min = 0, max = 10_000))]
+        max_parameter_words: u32 = 0,
+        /// How many words of `word_list` are tried as virtual hosts on each web port of your own machines.
+        #[schemars(range(min = 0, max = 10_000))]
+        max_virtual_hosts: u32 = 0,
+        /// How many times in all one of your machines is asked for a site that lies behind a CDN or a firewall.
+        #[schemars(range(min = 0, max = 1_000_000))]
+        max_origin_tests: u32 = 4000,
         /// Days before its end at which a certificate is reported as expiring.
         #[schemars(range(min = 1, max = 365))]
         expiry_days: u32 = 30,

@@ -23,7 +23,7 @@ fn request(domain: &DomainName, cursor: Option<&str>) -> String {
 fn read(body: &str) -> Result<Listing, Fault> {
     let rows: Vec<Issuance> = serde_json::from_str(body)?;
     let next = rows.last().map(|row| row.id.clone());
-    Ok(Listing { names: rows.into_iter().flat_map(|row| row.dns_names).collect(), next })
+    Ok(Listing { names: rows.into_iter().flat_map(|row| row.dns_names).collect(), next, ..Listing::default() })
 }
 
 #[cfg(test)]
@@ -33,7 +33,7 @@ mod tests {
     #[test]
     fn the_last_id_leads_to_the_next_page() {
         let page = read(r#"[{"id":"7","dns_names":["a.acme.test"]},{"id":"9"}]"#).unwrap();
-        assert_eq!(page, Listing { names: vec!["a.acme.test".into()], next: Some("9".into()) });
+        assert_eq!(page, Listing { names: vec!["a.acme.test".into()], next: Some("9".into()), ..Listing::default() });
         assert_eq!(read("[]").unwrap().next, None);
         assert!(request(&"acme.test".parse().unwrap(), Some("9&x")).ends_with("&after=9%26x"));
     }

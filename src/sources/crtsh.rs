@@ -21,7 +21,7 @@ struct Row {
 fn read(body: &str) -> Result<Listing, Fault> {
     let rows: Vec<Row> = serde_json::from_str(body)?;
     let texts = rows.iter().flat_map(|row| row.name_value.iter().chain(&row.common_name));
-    Ok(Listing { names: texts.flat_map(|text| text.lines()).map(str::to_owned).collect(), next: None })
+    Ok(Listing { names: texts.flat_map(|text| text.lines()).map(str::to_owned).collect(), ..Listing::default() })
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Asks a source page by page, with pacing, retries and limits.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -8,8 +8,10 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::StatusCode;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
+use url::Url;
 
 use super::{ALL, Fault, Listing, Source};
+use crate::inspect::shape;
 use crate::model::DomainName;
 
 pub struct Driver {
@@ -23,6 +25,8 @@ pub struct Driver {
 #[derive(Debug, Default)]
 pub struct Harvest {
     pub names: BTreeSet<String>,
+    /// A sample of the pages that it has seen: one of each shape, without images, fonts and style sheets.
+    pub urls: Vec<Url>,
     pub fault: Option<Fault>,
 }
 
@@ -44,9 +48,17 @@ impl Driver {
         let mut due = turn.lock().await;
         let paging = async {
             let mut cursor = None;
+            let mut shapes: HashMap<String, HashSet<String>> = HashMap::new();
             for _ in 0..MAX_PAGES {
                 let listing = self.page(source, &(source.request)(domain, cursor.as_deref()), &mut due).await?;
                 harvest.names.extend(listing.names);
+                for url in listing.urls.into_iter().filter(|url| !shape::is_decoration(url.path())) {
+                    let of_host = shapes.entry(url.host_str().unwrap_or_default().to_owned()).or_default();
+                    let has_room = harvest.urls.len() < MAX_URLS && of_host.len() < MAX_URLS_OF_A_HOST;
+                    if has_room && url.as_str().len() <= MAX_URL_BYTES && of_host.insert(shape::of_path(url.path())) {
+                        harvest.urls.push(url);
+                    }
+                }
                 if listing.next.is_none() || listing.next == cursor {
                     return Ok(());
                 }
@@ -129,5 +141,8 @@ async fn body(mut reply: reqwest::Response) -> Result<Vec<u8>, Fault> {
 
 const PACE: Duration = Duration::from_secs(1);
 const MAX_RETRY_AFTER: u64 = 60;
+const MAX_URLS: usize = 20_000;
+const MAX_URLS_OF_A_HOST: usize = 500;
+const MAX_URL_BYTES: usize = 512;
 const MAX_PAGES: usize = 200;
 const MAX_PAGE_BYTES: usize = 128 * 1024 * 1024;

@@ -19,7 +19,7 @@ fn read(body: &str) -> Result<Listing, Fault> {
     if names.is_empty() && !said.is_empty() && !said.starts_with("no ") {
         return Err(Fault::Unreadable);
     }
-    Ok(Listing { names, next: None })
+    Ok(Listing { names, ..Listing::default() })
 }
 
 #[cfg(test)]

@@ -8,6 +8,8 @@ mod wayback;
 
 pub use driver::{Driver, Harvest};
 
+use url::Url;
+
 use crate::model::DomainName;
 
 pub const ALL: &[Source] = &[certspotter::SOURCE, crtsh::SOURCE, hackertarget::SOURCE, wayback::SOURCE];
@@ -26,6 +28,8 @@ pub struct Source {
 pub struct Listing {
     /// As the provider spells them. They are checked later.
     pub names: Vec<String>,
+    /// Pages that the provider has seen.
+    pub urls: Vec<Url>,
     /// The cursor of the next page.
     pub next: Option<String>,
 }

@@ -23,10 +23,10 @@ fn read(body: &str) -> Result<Listing, Fault> {
         return Err(Fault::Unreadable);
     }
     let (rows, key) = body.trim_end().rsplit_once("\n\n").unwrap_or((body, ""));
-    let urls = rows.lines().filter_map(|line| Url::parse(line.split(' ').next()?).ok());
-    let mut names: Vec<String> = urls.filter_map(|url| url.host_str().map(str::to_owned)).collect();
+    let urls: Vec<Url> = rows.lines().filter_map(|line| Url::parse(line.split(' ').next()?).ok()).collect();
+    let mut names: Vec<String> = urls.iter().filter_map(|url| url.host_str().map(str::to_owned)).collect();
     names.dedup();
-    Ok(Listing { names, next: Some(key.trim().to_owned()).filter(|key| !key.is_empty()) })
+    Ok(Listing { names, urls, next: Some(key.trim().to_owned()).filter(|key| !key.is_empty()) })
 }
 
 #[cfg(test)]
@@ -40,6 +40,7 @@ mod tests {
         )
         .unwrap();
         assert_eq!(page.names, ["a.acme.test", "b.acme.test"]);
+        assert_eq!(page.urls[0].as_str(), "http://a.acme.test/x");
         assert!(
             request(&"acme.test".parse().unwrap(), page.next.as_deref()).ends_with("&resumeKey=test%2Cacme%202020")
         );

@@ -4,25 +4,26 @@ use futures_util::future::BoxFuture;
 
 use super::identify::Service;
 use super::{Context, Output};
-use crate::checks::{self, NameSubject, Run, ServiceSubject, SiteSubject, TlsSubject, Verdict, ZoneSubject};
+use crate::checks::{self, Check, NameSubject, Run, ServiceSubject, SiteSubject, TlsSubject, Verdict, ZoneSubject};
+use crate::inspect::secrets;
 use crate::model::{AssetKey, GapKind, Host, Stage};
 use crate::net::Target;
 use crate::net::tls::Handshake;
 
 pub(super) async fn name(cx: &Context, subject: &NameSubject<'_>, out: &mut Output) {
-    let start = |run| if let Run::Name(run) = run { Some(run(subject)) } else { None };
+    let start = |check: &Check| if let Run::Name(run) = check.run { Some(run(subject)) } else { None };
     judge(cx, &AssetKey::name(subject.name), subject.name.clone().into(), start, out).await;
 }
 
 pub(super) async fn zone(cx: &Context, subject: &ZoneSubject<'_>, out: &mut Output) {
-    let start = |run| if let Run::Zone(run) = run { Some(run(subject)) } else { None };
+    let start = |check: &Check| if let Run::Zone(run) = check.run { Some(run(subject)) } else { None };
     judge(cx, &AssetKey::name(subject.zone), subject.zone.clone().into(), start, out).await;
 }
 
 pub(super) async fn service(cx: &Context, target: &Target, service: &Service, out: &mut Output) {
     let subject =
         ServiceSubject { gate: &cx.gate, target, port: service.port, identity: &service.identity, tls: service.tls };
-    let start = |run| if let Run::Service(run) = run { Some(run(&subject)) } else { None };
+    let start = |check: &Check| if let Run::Service(run) = check.run { Some(run(&subject)) } else { None };
     judge(cx, &AssetKey::service(target.address(), service.port), target.address().into(), start, out).await;
 }
 
@@ -35,13 +36,21 @@ pub(super) async fn tls(
     out: &mut Output,
 ) {
     let subject = TlsSubject { gate: &cx.gate, target, port, host: &target.host(), handshake };
-    let start = |run| if let Run::Tls(run) = run { Some(run(&subject)) } else { None };
+    let start = |check: &Check| if let Run::Tls(run) = check.run { Some(run(&subject)) } else { None };
     judge(cx, asset, asset.on_host().unwrap_or_else(|| target.host()), start, out).await;
 }
 
 pub(super) async fn site(cx: &Context, subject: &SiteSubject<'_>, out: &mut Output) {
+    site_if(cx, subject, |_| true, out).await;
+}
+
+/// Runs the site checks whose ids are chosen.
+pub(super) async fn site_if(cx: &Context, subject: &SiteSubject<'_>, chosen: fn(&str) -> bool, out: &mut Output) {
     let site = subject.client.site();
-    let start = |run| if let Run::Site(run) = run { Some(run(subject)) } else { None };
+    let start = |check: &Check| match check.run {
+        Run::Site(run) if chosen(check.id) => Some(run(subject)),
+        _ => None,
+    };
     judge(cx, &AssetKey::site(site), site.host.clone(), start, out).await;
 }
 
@@ -49,7 +58,7 @@ async fn judge<'a>(
     cx: &Context,
     asset: &AssetKey,
     host: Host,
-    start: impl Fn(Run) -> Option<BoxFuture<'a, Verdict>>,
+    start: impl Fn(&Check) -> Option<BoxFuture<'a, Verdict>>,
     out: &mut Output,
 ) {
     let settings = &cx.settings;
@@ -57,10 +66,13 @@ async fn judge<'a>(
     for check in checks::all() {
         let allowed = !check.intrusive || cx.gate.policy().settings.intrusive_checks;
         let wanted = allowed && settings.runs(Stage::Checks) && !settings.checks_off.iter().any(|off| off == check.id);
-        let Some(running) = start(check.run).filter(|_| wanted) else { continue };
+        let Some(running) = start(check).filter(|_| wanted) else { continue };
         let verdict = running.await;
         for failure in verdict.failures() {
-            out.found.finding(&check.finding(asset, &host, failure.clone()));
+            let mut finding = check.finding(asset, &host, failure.clone());
+            finding.instance = secrets::mask(&finding.instance).into_owned();
+            finding.evidence.values_mut().for_each(secrets::mask_value);
+            out.found.finding(&finding);
         }
         match verdict {
             Verdict::CouldNotTell(why) => {

@@ -1,10 +1,15 @@
 //! What the stages of one run share.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use tokio::sync::Semaphore;
 
+use super::board::Board;
+use super::crawl::SharedScripts;
 use super::wildcard::Wildcards;
+use crate::inspect::technologies::Fingerprints;
 use crate::model::{AssetKey, Relation};
 use crate::net::Gate;
 use crate::settings::{Config, Settings, SettingsError, word_lists};
@@ -19,12 +24,26 @@ pub struct Context {
     pub(super) wildcards: Wildcards,
     pub(super) words: Vec<String>,
     pub(super) ports: Vec<u16>,
+    pub(super) path_words: Vec<String>,
+    pub(super) parameter_words: Vec<String>,
+    pub(super) host_words: Vec<String>,
+    pub(super) fingerprints: Fingerprints,
+    pub(super) board: Board,
+    pub(super) shared_scripts: SharedScripts,
+    /// Held by each crawl that has a large body in memory.
+    pub(super) large_bodies: Semaphore,
 }
 
 /// What the version before this run held. It says where to look again, and vouches for nothing.
 pub trait Memory: Send + Sync {
     /// The assets that `asset` links to. If they cannot be read there are none, and so nothing is removed.
     fn linked<'a>(&'a self, asset: &'a AssetKey, relation: Relation) -> BoxFuture<'a, Vec<AssetKey>>;
+
+    /// The results of the tasks of one kind that this very run has finished, which matters once it is resumed.
+    /// Without them, what was found before the break is not paired with what is found after it.
+    fn results<'a>(&'a self, _kind: &'a str) -> BoxFuture<'a, Vec<String>> {
+        Box::pin(async { Vec::new() })
+    }
 }
 
 impl Context {
@@ -41,14 +60,47 @@ impl Context {
             wildcards: Wildcards::default(),
             words: Self::words(&settings, config)?,
             ports: settings.ports.ports(),
+            path_words: first_words(config, &settings.path_list, PATHS, settings.max_path_words)?,
+            parameter_words: first_words(config, &settings.parameter_list, PARAMETERS, settings.max_parameter_words)?,
+            host_words: first_words(config, &settings.word_list, LABELS, settings.max_virtual_hosts)?,
+            fingerprints: fingerprints(config)?,
+            board: Board::default(),
+            shared_scripts: SharedScripts::default(),
+            large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
             settings,
         })
     }
 
     /// The labels that a run with these settings tries in each branch.
     pub fn words(settings: &Settings, config: &Config) -> Result<Vec<String>, SettingsError> {
-        let mut words = word_lists::load(&config.home, &settings.word_list, include_str!("../../data/labels.txt"))?;
-        words.truncate(settings.max_words as usize);
-        Ok(words)
+        first_words(config, &settings.word_list, LABELS, settings.max_words)
     }
 }
+
+fn first_words(config: &Config, list: &str, built_in: &str, most: u32) -> Result<Vec<String>, SettingsError> {
+    let mut words = word_lists::load(&config.home, list, built_in)?;
+    words.truncate(most as usize);
+    words.shrink_to_fit();
+    Ok(words)
+}
+
+/// The built-in rules, and over them those of `fingerprints/*.json` in the home, in the order of their names.
+fn fingerprints(config: &Config) -> Result<Fingerprints, SettingsError> {
+    let listed = std::fs::read_dir(config.home.join("fingerprints")).into_iter().flatten().flatten();
+    let mut files: Vec<_> =
+        listed.map(|file| file.path()).filter(|path| path.extension() == Some("json".as_ref())).collect();
+    files.sort();
+    let mut fingerprints = Fingerprints::built_in().clone();
+    for file in files {
+        let wrong =
+            |error: &dyn Display| SettingsError(format!("{}: {error}; mend or remove the file", file.display()));
+        let text = std::fs::read_to_string(&file).map_err(|error| wrong(&error))?;
+        fingerprints.add(&text).map_err(|error| wrong(&error))?;
+    }
+    Ok(fingerprints)
+}
+
+const LABELS: &str = include_str!("../../data/labels.txt");
+const PATHS: &str = include_str!("../../data/paths.txt");
+const PARAMETERS: &str = include_str!("../../data/parameters.txt");
+const LARGE_BODIES_AT_ONCE: usize = 8;

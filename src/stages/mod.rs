@@ -2,6 +2,7 @@
 //!
 //! A run is a loop to a fixed point: each task is offered once, whenever it turns up.
 
+mod board;
 mod certificate;
 mod checks;
 mod context;
@@ -9,6 +10,7 @@ mod crawl;
 mod guess;
 mod identify;
 mod leads;
+mod origins;
 mod output;
 mod permute;
 mod ports;
@@ -18,6 +20,9 @@ mod seed;
 mod sites;
 mod sources;
 mod task;
+#[cfg(test)]
+mod testing;
+mod virtual_hosts;
 mod wildcard;
 mod zone_transfer;
 

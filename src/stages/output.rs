@@ -1,7 +1,8 @@
 //! What a task gives.
 
 use super::Task;
-use crate::model::{Gap, GapKind, Observations, Stage};
+use crate::inspect::secrets;
+use crate::model::{AssetType, Gap, GapKind, Observations, Stage};
 
 /// It is committed in one transaction with the task's done-mark.
 #[derive(Debug, Default)]
@@ -16,5 +17,11 @@ pub struct Output {
 impl Output {
     pub fn gap(&mut self, stage: Stage, kind: GapKind, subject: impl ToString, reason: impl ToString) {
         self.gaps.push(Gap { stage, kind, subject: subject.to_string(), reason: reason.to_string() });
+    }
+
+    /// Hides secrets in every attribute, whichever stage set it. Findings were masked when they were made.
+    pub(super) fn mask(&mut self) {
+        let assets = self.found.assets.iter_mut().filter(|(key, _)| key.kind != AssetType::Finding);
+        assets.flat_map(|(_, observation)| observation.attributes.values_mut()).for_each(secrets::mask_value);
     }
 }

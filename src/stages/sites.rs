@@ -2,17 +2,20 @@
 
 use futures_util::{StreamExt, stream};
 
+use super::crawl::FRONT_BYTES;
 use super::identify::Service;
 use super::leads::Leads;
 use super::wildcard::Shape;
-use super::{Context, Output, Task, certificate};
+use super::{Context, Output, Task, board, certificate, origins, virtual_hosts};
 use crate::checks::Visit;
-use crate::inspect::technologies::Fingerprints;
-use crate::inspect::{headers, similarity};
+use crate::inspect::survey::OriginServer;
+use crate::inspect::technologies::Technology;
+use crate::inspect::{headers, shape, similarity};
 use crate::model::{AssetKey, Direction, DomainName, GapKind, Relation, Scheme, Site, Stage};
 use crate::net::dns::Resolution;
 use crate::net::http::{Client, Request};
 use crate::net::{NetError, Target};
+use crate::scope::Reach;
 
 /// `services` is the result of the address's port scan.
 pub(super) async fn run(cx: &Context, target: &Target, services: &str, out: &mut Output) {
@@ -21,15 +24,24 @@ pub(super) async fn run(cx: &Context, target: &Target, services: &str, out: &mut
         let mut out = Output::default();
         for scheme in service.schemes() {
             if Box::pin(visit(cx, target, &service, *scheme, &mut out)).await {
-                break;
+                return (out, Some(OriginServer { target: target.clone(), scheme: *scheme, port: service.port }));
             }
         }
-        out
+        (out, None)
     });
-    for part in visits.buffered(AT_ONCE).collect::<Vec<_>>().await {
+    let mut servers = Vec::new();
+    for (part, server) in visits.buffered(AT_ONCE).collect::<Vec<_>>().await {
+        servers.extend(server);
         out.found.merge(part.found);
         out.tasks.extend(part.tasks);
         out.gaps.extend(part.gaps);
+    }
+    // Only the estate's own machines are asked for other names than the one that led to them.
+    let policy = cx.gate.policy();
+    let is_own = policy.rules.owns(target.address()) || !policy.rules.is_providers(target.route());
+    if is_own && policy.rules.reach(target.route()) == Ok(Reach::AllPorts) {
+        servers.iter().for_each(|server| virtual_hosts::offer(cx, server, out));
+        board::post(cx, servers.into_iter().filter_map(|server| origins::candidate(cx, server)).collect(), out).await;
     }
 }
 
@@ -69,9 +81,9 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
     let client = Client::new(&cx.gate, target, &site);
     let sure = service.identity.protocol.is_some();
     let outcome = if sure {
-        client.follow(&path).await
+        client.follow_up_to(&path, FRONT_BYTES).await
     } else {
-        client.try_once(Request::get(path)).await.map(|only| vec![only])
+        client.try_once(Request::get(path).up_to(FRONT_BYTES)).await.map(|only| vec![only])
     };
     if let Some(handshake) = client.handshake().await {
         certificate::report(cx, target, site.port, if outcome.is_ok() { &key } else { &service_key }, handshake, out);
@@ -86,17 +98,23 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
         }
     };
     let (Some(first), Some(last)) = (visits.first(), visits.last()) else { return false };
-    let technologies = Fingerprints::built_in().recognise(&last.response, &last.page);
+    let technologies = cx.fingerprints.recognise(&last.response, &last.page);
     let versions = technologies
         .iter()
         .filter_map(|technology| Some((technology.name.clone(), technology.version.clone()?.into())));
     let landing = last.response.location().or_else(|| (visits.len() > 1).then(|| last.response.url.clone()));
+    let stored = |url: url::Url| Some(format!("{}{}", Site::of(&url)?, shape::stored(url.path())));
+    let names = |chosen: fn(&Technology) -> bool| -> Vec<&String> {
+        technologies.iter().filter(|technology| chosen(technology)).map(|technology| &technology.name).collect()
+    };
     out.found
         .child(&service_key, Relation::Serves, &key, "http")
         .set("status_code", first.response.status)
         .set("title", last.page.title.as_ref().filter(|_| last.response.location().is_none()))
-        .set("redirects_to", landing.as_ref().and_then(AssetKey::path).map(|path| path.value))
-        .set("technologies", technologies.iter().map(|technology| &technology.name).collect::<Vec<_>>())
+        .set("redirects_to", landing.and_then(stored))
+        .set("technologies", names(|_| true))
+        .set("behind", names(Technology::is_edge))
+        .set("ai_products", names(|technology| technology.category.as_deref() == Some("ai")))
         .set("versions", Some(versions.collect::<serde_json::Map<_, _>>()).filter(|versions| !versions.is_empty()))
         .set("headers", headers::describing(&last.response))
         .set("http2", client.handshake().await.is_some_and(|handshake| handshake.http2).then_some(true));

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::board::{self, Note};
+use super::crawl::Via;
 use super::{Context, Output, leads};
 use crate::inspect::names;
 use crate::model::{AssetKey, DomainName, GapKind, Origin, Stage};
@@ -18,5 +20,8 @@ pub(super) async fn run(cx: &Context, id: &str, root: &DomainName, out: &mut Out
     for (name, _) in harvest.names.iter().filter_map(|text| names::listed(text)).filter(|(name, _)| name.is_below(root))
     {
         leads::name(cx, &name, &origin, out);
+    }
+    if cx.settings.runs(Stage::Archives) && cx.settings.runs(Stage::Crawl) {
+        board::post(cx, Note::paths(cx, Via::Archive, &harvest.urls), out).await;
     }
 }

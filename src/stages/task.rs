@@ -4,10 +4,14 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
+use super::crawl::Via;
 use super::identify::Service;
+use super::origins::{self, Edge};
 use super::{
-    Context, Output, checks, crawl, guess, permute, ports, resolve, reverse, seed, sites, sources, zone_transfer,
+    Context, Output, checks, crawl, guess, permute, ports, resolve, reverse, seed, sites, sources, virtual_hosts,
+    zone_transfer,
 };
+use crate::inspect::survey::OriginServer;
 use crate::model::{AssetKey, DomainName, GapKind, Host, Site, Stage, sha256};
 use crate::net::Target;
 use crate::net::tls::Handshake;
@@ -66,6 +70,22 @@ pub enum Task {
         target: Target,
         site: Site,
     },
+    /// Paths of a crawled site that an archive or another site named.
+    Paths {
+        target: Target,
+        site: Site,
+        via: Via,
+        paths: Vec<String>,
+    },
+    VirtualHosts {
+        server: OriginServer,
+        root: DomainName,
+    },
+    /// Asks one of the estate's own machines for a site that lies behind a CDN or a firewall.
+    Origin {
+        edge: Box<Edge>,
+        server: OriginServer,
+    },
     CheckService {
         target: Target,
         service: Service,
@@ -115,6 +135,9 @@ impl Task {
             Self::Ports { target, set } => format!("{} {}", target.address(), set.key()),
             Self::Sites { target, set } => format!("{} {} {}", target.host(), target.address(), set.key()),
             Self::Crawl { site, .. } => site.to_string(),
+            Self::Paths { site, paths, .. } => format!("{site} {}", sha256(paths.join(" ").as_bytes())),
+            Self::VirtualHosts { server, root } => format!("{} {} {root}", server.target.address(), server.port),
+            Self::Origin { edge, server } => format!("{} {} {}", edge.site, server.target.address(), server.port),
             Self::CheckService { target, service } => format!("{} {}", target.address(), service.port),
             Self::CheckTls { asset, .. } => asset.value.clone(),
         };
@@ -138,7 +161,10 @@ impl Task {
             Self::Reverse { .. } => Stage::Reverse,
             Self::Ports { .. } => Stage::Ports,
             Self::Sites { .. } => Stage::Sites,
-            Self::Crawl { .. } => Stage::Crawl,
+            Self::Paths { via: Via::Archive, .. } => Stage::Archives,
+            Self::Crawl { .. } | Self::Paths { .. } => Stage::Crawl,
+            Self::VirtualHosts { .. } => Stage::VirtualHosts,
+            Self::Origin { .. } => Stage::Origins,
             Self::CheckService { .. } | Self::CheckTls { .. } => Stage::Checks,
         }
     }
@@ -148,7 +174,9 @@ impl Task {
             // Without a port scan, sites are still looked for on the web's own ports.
             Self::Ports { set: PortSet::These(_), .. } => settings.runs(Stage::Ports) || settings.runs(Stage::Sites),
             Self::Sites { set: PortSet::Rest, .. } => settings.runs(Stage::Ports) && settings.runs(Stage::Sites),
-            Self::Crawl { .. } => settings.runs(Stage::Crawl) || settings.runs(Stage::Checks),
+            Self::Crawl { .. } => {
+                [Stage::Crawl, Stage::Origins, Stage::Checks].into_iter().any(|stage| settings.runs(stage))
+            }
             other => settings.runs(other.stage()),
         }
     }
@@ -203,11 +231,17 @@ impl Task {
             Self::Ports { target, set } => Box::pin(ports::run(cx, &target, &set, &mut out)).await,
             Self::Sites { target, .. } => Box::pin(sites::run(cx, &target, input, &mut out)).await,
             Self::Crawl { target, site } => Box::pin(crawl::run(cx, &target, &site, &mut out)).await,
+            Self::Paths { target, site, via, paths } => {
+                Box::pin(crawl::paths(cx, &target, &site, via, &paths, &mut out)).await
+            }
+            Self::VirtualHosts { server, root } => Box::pin(virtual_hosts::run(cx, &server, &root, &mut out)).await,
+            Self::Origin { edge, server } => Box::pin(origins::run(cx, &edge, &server, &mut out)).await,
             Self::CheckService { target, service } => Box::pin(checks::service(cx, &target, &service, &mut out)).await,
             Self::CheckTls { target, port, asset, handshake } => {
                 Box::pin(checks::tls(cx, &target, port, &asset, &handshake, &mut out)).await
             }
         }
+        out.mask();
         out
     }
 
@@ -216,6 +250,9 @@ impl Task {
             Self::Ports { target, .. }
             | Self::Sites { target, .. }
             | Self::Crawl { target, .. }
+            | Self::Paths { target, .. }
+            | Self::VirtualHosts { server: OriginServer { target, .. }, .. }
+            | Self::Origin { server: OriginServer { target, .. }, .. }
             | Self::CheckService { target, .. }
             | Self::CheckTls { target, .. } => Some(target),
             _ => None,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use http::header::{ACCEPT, ACCEPT_ENCODING, HOST, HeaderValue, USER_AGENT};
 use http_body_util::{BodyExt, Full};
+use hyper::body::Body;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 use url::Url;
@@ -81,17 +82,26 @@ impl Client {
 
     /// Gets a path, and follows up to five redirects that stay on this site. Gives every answer, the last one last.
     pub async fn follow(&self, path: &str) -> Result<Vec<Response>, NetError> {
-        let mut hops = vec![self.fetch(Request::get(path)).await?];
+        self.follow_up_to(path, usize::MAX).await
+    }
+
+    /// As [`Self::follow`], reading at most `max_body` bytes of each answer.
+    pub async fn follow_up_to(&self, path: &str, max_body: usize) -> Result<Vec<Response>, NetError> {
+        let mut hops = vec![self.fetch(Request::get(path).up_to(max_body)).await?];
         while hops.len() <= MAX_REDIRECTS
             && let Some(next) = hops.last().and_then(Response::location)
             && self.site.holds(&next)
             && hops.iter().all(|hop| hop.url != next)
-            && let Ok(response) =
-                self.fetch(Request::get(&next[url::Position::BeforePath..url::Position::AfterQuery])).await
+            && let Ok(response) = self.fetch(Request::at(&next).up_to(max_body)).await
         {
             hops.push(response);
         }
         Ok(hops)
+    }
+
+    /// Whether a session goes with a request for this path.
+    pub fn is_signed_in(&self, path: &str) -> bool {
+        self.gate.policy().sessions.iter().any(|session| session.goes_to(self.target.route(), &self.site, path))
     }
 
     async fn attempt(&self, state: &mut State, request: &Request) -> Result<Response, NetError> {
@@ -116,7 +126,12 @@ impl Client {
             let response = self.exchange(state, &mut connection, request, &url).await;
             state.http1_only |= connection.is_http2() && matches!(response, Err(NetError::Broken | NetError::Protocol));
             state.connection = response.as_ref().is_ok_and(|response| response.complete).then_some(connection);
-            response
+            response.map(|mut response| {
+                let policy = self.gate.policy();
+                response.decode(request.max_body.min(policy.settings.max_body_kb as usize * 1024));
+                policy.sessions.iter().for_each(|session| session.mask(&mut response));
+                response
+            })
         };
         let outcome = outcome.await;
         match outcome {
@@ -152,6 +167,10 @@ impl Client {
         let headers = outgoing.headers_mut();
         headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+        let sessions = policy.sessions.iter().filter(|_| !request.anonymous);
+        for session in sessions.filter(|session| session.goes_to(self.target.route(), &self.site, url.path())) {
+            session.attach(headers);
+        }
         headers.extend(request.headers.clone());
         headers.remove(HOST);
         headers.insert(USER_AGENT, settings.user_agent.0.clone());
@@ -170,7 +189,16 @@ impl Client {
             body: Vec::new(),
             complete: false,
         };
-        while response.body.len() <= cap && cap > 0 && !response.complete {
+        // An event stream never ends, and that is no stall: its first event is its answer.
+        let is_stream = response.media_type() == "text/event-stream";
+        if is_stream {
+            deadline = deadline.min(Instant::now() + AFTER_A_STALL);
+        }
+        let is_short = body.size_hint().exact().is_some_and(|size| size <= WORTH_DRAINING);
+        while (response.body.len() <= cap || is_short) && cap > 0 && !response.complete {
+            if is_stream && !is_short && response.body.windows(2).any(|pair| pair == b"\n\n" || pair == b"\n\r") {
+                break;
+            }
             match timeout_at(deadline, body.frame()).await {
                 Ok(Some(Ok(frame))) if Instant::now() < deadline => {
                     response.body.extend(frame.data_ref().map_or(&[][..], |data| data))
@@ -178,17 +206,53 @@ impl Client {
                 Ok(None) => response.complete = true,
                 Ok(Some(Err(_))) => break,
                 _ => {
-                    state.stalls += 1;
+                    state.stalls += u32::from(!is_stream);
                     break;
                 }
             }
         }
-        response.decode(cap);
         Ok(response)
     }
 }
 
 const STRIKES: u32 = 3;
 const MAX_REDIRECTS: usize = 5;
+/// A body this short is read to its end whatever the cap, which costs less than a new connection.
+const WORTH_DRAINING: u64 = 32 * 1024;
 /// The time for a body, once a site has shown that it trickles.
 const AFTER_A_STALL: Duration = Duration::from_secs(2);
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+    use crate::loopback::{Reply, TcpServer, WebServer};
+    use crate::net::testing::Bench;
+
+    #[tokio::test]
+    async fn a_short_body_over_the_cap_does_not_cost_the_connection() {
+        let server = WebServer::start(None, |_| Reply::html("x".repeat(20_000))).await.unwrap();
+        let client = Bench::new(&[server.port]).await.client(&format!("http://acme.test:{}", server.port)).await;
+        for _ in 0..2 {
+            let response = client.fetch(Request::get("/").up_to(10)).await.unwrap();
+            assert_eq!((response.body.len(), response.complete), (10, false));
+        }
+        assert_eq!(server.connections(), 1);
+    }
+
+    #[tokio::test]
+    async fn event_streams_do_not_mark_a_site_down() {
+        let server = TcpServer::start(|mut stream| async move {
+            let mut request = [0; 1024];
+            let _ = stream.read(&mut request).await?;
+            stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\nevent: endpoint\n\n").await?;
+            stream.read(&mut request).await.map(drop)
+        });
+        let server = server.await.unwrap();
+        let client = Bench::new(&[server.port]).await.client(&format!("http://acme.test:{}", server.port)).await;
+        for _ in 0..=STRIKES {
+            assert_eq!(client.fetch(Request::get("/sse")).await.unwrap().text(), "event: endpoint\n\n");
+        }
+    }
+}

@@ -4,7 +4,9 @@ mod client;
 mod connection;
 mod request;
 mod response;
+mod session;
 
 pub use client::Client;
 pub use request::Request;
 pub use response::Response;
+pub use session::{Session, SessionError};

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method};
+use url::{Position, Url};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -12,6 +13,7 @@ pub struct Request {
     pub(super) body: Bytes,
     pub(super) max_body: usize,
     pub(super) intrusive: bool,
+    pub(super) anonymous: bool,
 }
 
 impl Request {
@@ -23,6 +25,7 @@ impl Request {
             body: Bytes::new(),
             max_body: usize::MAX,
             intrusive: false,
+            anonymous: false,
         }
     }
 
@@ -32,9 +35,14 @@ impl Request {
         Self { method: Method::POST, body: body.into(), ..Self::get(path) }.header("content-type", "application/json")
     }
 
-    /// A request that is sent only where the operator has allowed intrusive checks.
+    /// A GET of a URL's path and query. The client that sends it decides the site.
+    pub fn at(url: &Url) -> Self {
+        Self::get(&url[Position::BeforePath..Position::AfterQuery])
+    }
+
+    /// A request that is sent only where the operator has allowed intrusive checks. Only a GET is ever signed in.
     pub fn intrusive(method: Method, path: impl Into<String>, body: impl Into<Bytes>) -> Self {
-        Self { method, body: body.into(), intrusive: true, ..Self::get(path) }
+        Self { anonymous: method != Method::GET, method, body: body.into(), intrusive: true, ..Self::get(path) }
     }
 
     /// Adds a header, unless the value cannot stand in one. `name` is in lower case.
@@ -44,6 +52,12 @@ impl Request {
             self.headers.insert(name, value);
         }
         self
+    }
+
+    /// Sends no session, so that the answer is the one that a stranger gets.
+    #[must_use]
+    pub fn anonymous(self) -> Self {
+        Self { anonymous: true, ..self }
     }
 
     /// Reads at most this many bytes of the body, if that is less than the setting allows.

@@ -53,6 +53,22 @@ impl Response {
         self.charset().unwrap_or(encoding_rs::UTF_8).decode(&self.body).0
     }
 
+    /// A copy with at most `size` bytes of the body, which shares no buffer with the connection.
+    #[must_use]
+    pub fn head(&self, size: usize) -> Self {
+        let headers = self
+            .headers
+            .iter()
+            .filter_map(|(name, value)| Some((name.clone(), http::HeaderValue::from_bytes(value.as_bytes()).ok()?)));
+        Self {
+            url: self.url.clone(),
+            status: self.status,
+            headers: headers.collect(),
+            body: self.body.get(..size).unwrap_or(&self.body).to_vec(),
+            complete: self.complete && self.body.len() <= size,
+        }
+    }
+
     /// Undoes the content encoding, up to `cap` bytes. Devices that announce one and send plain bytes are believed by their bytes.
     pub(super) fn decode(&mut self, cap: usize) {
         let mut decoded = Vec::new();

@@ -1,0 +1,115 @@
+//! Model APIs, MCP servers and vector stores, and the harmless GET that shows each.
+
+use serde_json::Value;
+
+use crate::net::http::Response;
+
+pub struct Probe {
+    pub path: &'static str,
+    /// `llm_api`, `mcp_server` or `vector_store`.
+    pub kind: &'static str,
+    pub product: &'static str,
+    /// Asked only where an earlier probe has shown this product.
+    pub follows: bool,
+    read: fn(&Response, &Value) -> Option<Access>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// It gave a stranger its models, its collections or a session.
+    Open,
+    /// It is there. Nothing shows that a stranger can use it.
+    Present,
+}
+
+impl Probe {
+    pub fn read(&self, response: &Response) -> Option<Access> {
+        let access = (self.read)(response, &serde_json::from_slice(&response.body).unwrap_or_default())?;
+        Some(if response.is_success() { access } else { Access::Present })
+    }
+
+    const fn new(
+        path: &'static str,
+        kind: &'static str,
+        product: &'static str,
+        read: fn(&Response, &Value) -> Option<Access>,
+    ) -> Self {
+        Self { path, kind, product, follows: false, read }
+    }
+}
+
+pub const PROBES: &[Probe] = &[
+    Probe::new("/v1/models", "llm_api", "OpenAI-compatible API", |_, json| {
+        let refused = json["error"]["code"] == "invalid_api_key";
+        (json["data"][0]["object"] == "model").then_some(Access::Open).or(refused.then_some(Access::Present))
+    }),
+    Probe::new("/api/tags", "llm_api", "Ollama", |_, json| {
+        let models = json["models"].as_array().filter(|_| json.as_object().is_some_and(|fields| fields.len() == 1))?;
+        let is_model = |model: &Value| ["digest", "modified_at", "details"].iter().any(|key| model.get(key).is_some());
+        models.iter().all(is_model).then_some(Access::Open)
+    }),
+    Probe::new("/mcp", "mcp_server", "MCP", mcp),
+    Probe::new("/sse", "mcp_server", "MCP", mcp),
+    Probe::new("/collections", "vector_store", "Qdrant", |_, json| {
+        (json["result"]["collections"].is_array() && json["status"] == "ok").then_some(Access::Open)
+    }),
+    Probe::new("/v1/meta", "vector_store", "Weaviate", |_, json| {
+        (json["hostname"].is_string() && json["modules"].is_object() && json["version"].is_string())
+            .then_some(Access::Present)
+    }),
+    Probe {
+        follows: true,
+        ..Probe::new("/v1/schema", "vector_store", "Weaviate", |_, json| {
+            json["classes"].is_array().then_some(Access::Open)
+        })
+    },
+    Probe::new("/api/v2/heartbeat", "vector_store", "Chroma", |_, json| {
+        json["nanosecond heartbeat"].is_number().then_some(Access::Present)
+    }),
+    Probe {
+        follows: true,
+        ..Probe::new(CHROMA_COLLECTIONS, "vector_store", "Chroma", |_, json| json.is_array().then_some(Access::Open))
+    },
+];
+
+/// The older transport hands a stranger a session at once. The newer one only complains of a GET.
+fn mcp(response: &Response, json: &Value) -> Option<Access> {
+    if response.media_type() == "text/event-stream" {
+        let first = response.text();
+        let mut names = first.lines().filter_map(|line| line.strip_prefix("event:"));
+        return (names.next().map(str::trim) == Some("endpoint")).then_some(Access::Open);
+    }
+    let wants_token = response.header("www-authenticate").is_some_and(|value| value.contains("resource_metadata"));
+    let complains = json["jsonrpc"] == "2.0" && json["error"].is_object();
+    (wants_token || complains || response.header("mcp-session-id").is_some()).then_some(Access::Present)
+}
+
+const CHROMA_COLLECTIONS: &str = "/api/v2/tenants/default_tenant/databases/default_database/collections";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(path: &str, status: u16, media: &str, body: &str) -> Option<Access> {
+        let response = Response::made_up("https://acme.test", status, &[("content-type", media)], body);
+        PROBES.iter().find(|probe| probe.path == path).unwrap().read(&response)
+    }
+
+    #[test]
+    fn only_an_answer_with_content_is_open() {
+        let json = |path, status, body| read(path, status, "application/json", body);
+        assert_eq!(json("/v1/models", 200, r#"{"data":[{"id":"m","object":"model"}]}"#), Some(Access::Open));
+        assert_eq!(json("/v1/models", 401, r#"{"error":{"code":"invalid_api_key"}}"#), Some(Access::Present));
+        assert_eq!(json("/mcp", 406, r#"{"jsonrpc":"2.0","error":{"code":-32600}}"#), Some(Access::Present));
+        assert_eq!(read("/sse", 200, "text/event-stream", "event: endpoint\r\ndata: /m\r\n\r\n"), Some(Access::Open));
+    }
+
+    #[test]
+    fn other_apis_at_these_paths_are_none() {
+        for body in [r#"{"data":[{"id":"coupe"}]}"#, r#"{"models":[{"name":"coupe"}]}"#, "event: price", "{}"] {
+            for probe in PROBES {
+                assert_eq!(read(probe.path, 200, "text/event-stream", body), None, "{} {body}", probe.path);
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The shape of a URL: what is left of it without the numbers and ids that set it apart from its like.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use url::Url;
+
+use super::secrets::mask;
+use crate::model::text::pattern;
+
+/// The same for `/day/2031-01-05?page=2` and `/day/2031-01-06?page=9`. A value that is a word counts,
+/// since many sites choose the page by one.
+pub fn of(url: &Url) -> String {
+    let is_word = |value: &str| value.len() <= 24 && !value.contains(|c: char| c.is_ascii_digit() || c == '/');
+    let pairs = url
+        .query_pairs()
+        .map(|(name, value)| format!("?{}={}", of_path(&name), if is_word(&value) { value.as_ref() } else { "" }));
+    std::iter::once(of_path(url.path())).chain(pairs.collect::<BTreeSet<_>>()).collect()
+}
+
+pub fn of_path(path: &str) -> String {
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern("[0-9]+"));
+    NUMBER.replace_all(&without_ids(path, 0), "0").into_owned()
+}
+
+/// A path as it is stored: without secrets, and with `{id}` for each id, which may be new at every visit.
+/// A script keeps a hash of the length that bundlers use, so that it can be asked for again.
+pub fn stored(path: &str) -> String {
+    without_ids(&mask(path), if is_script(path) || extension(path) == "map" { LONGEST_BUNDLE_HASH } else { 0 })
+}
+
+/// Whether a stored path stands for many, and so cannot be requested.
+pub fn is_template(stored: &str) -> bool {
+    stored.contains(['{', '*'])
+}
+
+/// Whether a parameter's name is a name, and not a value, an id or a cache-buster.
+pub fn is_name(name: &str) -> bool {
+    let allowed = |c: char| c.is_alphanumeric() || "_-.[]$:".contains(c);
+    name.len() <= 64 && name.contains(char::is_alphabetic) && name.chars().all(allowed) && stored(name) == name
+}
+
+pub fn is_script(path: &str) -> bool {
+    matches!(extension(path).as_str(), "js" | "mjs" | "cjs")
+}
+
+/// Images, fonts, style sheets and media, which say nothing of a site's surface.
+pub fn is_decoration(path: &str) -> bool {
+    let extension = extension(path);
+    DECORATIONS.split(' ').any(|known| known == extension)
+}
+
+/// Documents and archives, of which only the first bytes are worth reading.
+pub fn is_download(path: &str) -> bool {
+    let extension = extension(path);
+    DOWNLOADS.split(' ').any(|known| known == extension)
+}
+
+/// In lower case. Empty if there is none.
+pub fn extension(path: &str) -> String {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    name.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).unwrap_or_default()
+}
+
+/// Replaces the ids that are longer than `kept`, and drops `;name=value` parts.
+fn without_ids(path: &str, kept: usize) -> String {
+    static PART: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r";[^/]*|%[0-9A-Fa-f]{2}|[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}|[A-Za-z0-9]{6,}")
+    });
+    let replaced = PART.replace_all(path, |found: &Captures<'_>| match &found[0] {
+        part if part.starts_with(';') => String::new(),
+        part if part.len() > kept && is_id(part) => "{id}".to_owned(),
+        part => part.to_owned(),
+    });
+    replaced.into_owned()
+}
+
+fn is_id(part: &str) -> bool {
+    let turns =
+        |class: fn(&u8) -> bool| part.as_bytes().windows(2).filter(|two| class(&two[0]) != class(&two[1])).count();
+    let has_digit = part.contains(|c: char| c.is_ascii_digit());
+    part.bytes().all(|byte| byte.is_ascii_digit())
+        || (part.len() >= 8 && has_digit && part.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-'))
+        || (part.len() >= 8 && turns(u8::is_ascii_digit) >= 4)
+        || (part.len() >= 16 && turns(u8::is_ascii_uppercase) * 5 >= part.len() * 2)
+}
+
+const LONGEST_BUNDLE_HASH: usize = 24;
+const DECORATIONS: &str =
+    "png jpg jpeg gif webp avif svg ico bmp css scss less woff woff2 ttf otf eot mp3 mp4 webm ogg wav mov";
+const DOWNLOADS: &str =
+    "pdf zip gz tgz tar bz2 xz 7z rar iso dmg exe msi apk deb rpm jar bin doc docx xls xlsx ppt pptx";
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn shape(path: &str) -> String {
+        of(&Url::parse(&format!("https://acme.test{path}")).unwrap())
+    }
+
+    #[test]
+    fn numbers_and_ids_do_not_change_a_shape() {
+        assert_eq!(shape("/day/2031-01-05?page=2&v=1"), shape("/day/2031-12-31?v=7&page=90"));
+        assert_eq!(shape("/u/0f8fad5b-d9cb-469f-a165-70867728950e"), shape("/u/9c1185a5c5e9fc54"));
+        assert_ne!(shape("/?page=login"), shape("/?page=about"));
+    }
+
+    #[test]
+    fn a_stored_path_keeps_words_and_bundles() {
+        for path in
+            ["/api/v2/getUserAccountSettings", "/oauth2/base64url", "/item/42", "/js/main.3f2a9c1b.js", "/caf%C3%A9s"]
+        {
+            assert_eq!(stored(path), path);
+        }
+        assert_eq!(stored("/share/9c1185a5c5e9fc54/view;jsessionid=A1"), "/share/{id}/view");
+        assert!(is_name("filter[name]") && !is_name("1700000000") && !is_name("9c1185a5c5e9fc54"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_hexadecimal_id_is_stored_alike(id in "[0-9][0-9a-f]{15,40}", rest in "[a-zé%/]{0,9}") {
+            let path = stored(&format!("/day/{id}/{rest}"));
+            prop_assert!(path.starts_with("/day/{id}/"), "{}", path);
+        }
+    }
+}

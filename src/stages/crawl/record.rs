@@ -1,0 +1,96 @@
+//! The paths and parameters of one site, as they are reported. No parameter's value gets this far.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::inspect::shape;
+use crate::model::{AssetKey, AssetType, Observation, Observations, Relation, Site};
+use crate::net::http::Response;
+
+pub(super) struct Record<'a> {
+    site: &'a Site,
+    found: Observations,
+    /// In their stored form, as are the others.
+    answered: BTreeSet<String>,
+    declared: BTreeMap<String, (BTreeSet<&'static str>, &'static str)>,
+    parameters: usize,
+}
+
+impl<'a> Record<'a> {
+    pub(super) fn new(site: &'a Site) -> Self {
+        Self {
+            site,
+            found: Observations::default(),
+            answered: BTreeSet::new(),
+            declared: BTreeMap::new(),
+            parameters: 0,
+        }
+    }
+
+    pub(super) fn has_answered(&self, stored: &str) -> bool {
+        self.answered.contains(stored)
+    }
+
+    /// Reports a path that gave an answer of its own, and the names in its query. Its first answer describes it.
+    pub(super) fn answer(&mut self, response: &Response, source: &str) -> &mut Observation {
+        let path = shape::stored(response.url.path());
+        let key = self.key(&path);
+        for (name, _) in response.url.query_pairs().filter(|_| !shape::is_script(&path)) {
+            self.parameter(&path, &name, "query", source);
+        }
+        let observation = self.found.child(&AssetKey::site(self.site), Relation::HasPath, &key, source);
+        if self.answered.insert(path) {
+            let media = Some(response.media_type()).filter(|media| !media.is_empty());
+            observation.set("method", "GET").set("status", response.status).set("content_type", media);
+            observation.set("requested", None::<bool>);
+        }
+        observation
+    }
+
+    /// To add attributes to a path that has answered.
+    pub(super) fn describe(&mut self, response: &Response) -> &mut Observation {
+        self.found.seen(&self.key(&shape::stored(response.url.path())))
+    }
+
+    /// Notes a path that a form, a script or an API description names, and that must not or cannot be requested.
+    pub(super) fn declare(&mut self, stored: &str, method: &'static str, source: &'static str) -> bool {
+        let has_room = self.declared.len() < MAX_DECLARED || self.declared.contains_key(stored);
+        if has_room {
+            self.declared.entry(stored.to_owned()).or_insert_with(|| (BTreeSet::new(), source)).0.insert(method);
+        }
+        has_room
+    }
+
+    /// `place` is `query`, `form` or `hidden`.
+    pub(super) fn parameter(&mut self, stored: &str, name: &str, place: &str, source: &str) {
+        let path = self.key(stored);
+        let key = AssetKey::new(AssetType::Parameter, format!("{}?{name}", path.value));
+        if shape::is_name(name) && self.parameters < MAX_PARAMETERS && !self.found.assets.contains_key(&key) {
+            self.parameters += 1;
+            self.found.child(&path, Relation::HasParameter, &key, source).set("name", name).set("in", place);
+        }
+    }
+
+    pub(super) fn gone(&mut self, stored: &str) {
+        self.found.gone(&self.key(stored));
+    }
+
+    pub(super) fn key(&self, stored: &str) -> AssetKey {
+        AssetKey::new(AssetType::Path, format!("{}{stored}", self.site))
+    }
+
+    /// A path that was only declared hangs by `discovered_url`, so that no later run takes it for one to request.
+    pub(super) fn finish(mut self) -> Observations {
+        for (path, (methods, source)) in std::mem::take(&mut self.declared) {
+            let key = self.key(&path);
+            if !self.answered.contains(&path) {
+                let observation = self.found.child(&AssetKey::site(self.site), Relation::DiscoveredUrl, &key, source);
+                observation.set("method", methods.first()).set("requested", false);
+            }
+            self.found.seen(&key).set("declared_methods", methods);
+        }
+        self.found
+    }
+}
+
+const MAX_DECLARED: usize = 500;
+const MAX_PARAMETERS: usize = 500;

@@ -1,0 +1,160 @@
+//! Reads scripts and source maps for endpoints, names, libraries and secrets.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use url::Url;
+
+use super::frontier::Via;
+use super::walk::Walk;
+use crate::inspect::scripts::{self, Reference};
+use crate::inspect::source_map::SourceMap;
+use crate::inspect::survey::ExposedMap;
+use crate::inspect::technologies::Technology;
+use crate::inspect::{names, secrets, shape};
+use crate::model::{Site, Stage};
+use crate::net::http::{Client, Request, Response};
+use crate::stages::Context;
+
+/// Scripts that sites load from another in-scope host. Each is fetched once, however many sites load it.
+#[derive(Default)]
+pub(in crate::stages) struct SharedScripts(Mutex<HashMap<Url, Arc<OnceCell<Reading>>>>);
+
+/// What a script says of the site that runs it. Its secrets are reported on the site that serves it.
+#[derive(Default)]
+struct Reading {
+    references: Vec<Reference>,
+    technologies: Vec<Technology>,
+    /// The in-scope names in it.
+    names: String,
+}
+
+impl Walk<'_> {
+    /// False if the answer is no script.
+    pub(super) fn read_script(&mut self, response: &Response, code: &str, depth: u32) -> bool {
+        if !scripts::is_script(response) {
+            return false;
+        }
+        self.note_if_cut(response);
+        self.read_code(&response.url, code, depth);
+        // A published library's map is public anyway.
+        let is_library = !self.cx.fingerprints.recognise_script(response.url.as_str(), "").is_empty();
+        let beside = || self.client.site().url(&format!("{}.map", response.url.path()));
+        if let Some(map) = scripts::source_map(response, code).or_else(beside).filter(|_| !is_library) {
+            self.offer(map, Via::SourceMap, depth);
+        }
+        true
+    }
+
+    /// False if the answer is no source map.
+    pub(super) fn read_source_map(&mut self, response: &Response, text: &str, depth: u32) -> bool {
+        let Some(map) = SourceMap::read(text) else { return false };
+        self.note_if_cut(response);
+        if !map.own_files.is_empty() && self.runs(Stage::Scripts) {
+            let first_files =
+                map.own_files.iter().take(5).map(|file| secrets::mask(file).chars().take(120).collect()).collect();
+            let path = shape::stored(response.url.path());
+            self.survey.source_maps.items.push(ExposedMap { path, own_files: map.own_files.len(), first_files });
+        }
+        self.read_code(&response.url, &map.code, depth);
+        true
+    }
+
+    /// `url` is the script, the source map or the page that holds the code.
+    pub(super) fn read_code(&mut self, url: &Url, code: &str, depth: u32) {
+        if code.is_empty() || !self.runs(Stage::Scripts) {
+            return;
+        }
+        for secret in secrets::find(code) {
+            let found = &mut self.survey.secrets.items;
+            if found.len() < MAX_SECRETS && found.iter().all(|(other, _)| *other != secret) {
+                found.push((secret, format!("{}{}", self.client.site(), shape::stored(url.path()))));
+            }
+        }
+        self.apply(url, &Reading::of(self.cx, url, code), depth);
+    }
+
+    /// Reads the scripts that the pages so far load from other in-scope hosts, for what they call on this site.
+    pub(super) async fn shared_scripts(&mut self) {
+        let cx = self.cx;
+        let loaded = self.elsewhere.get(&Via::Script).into_iter().flatten().take(cx.settings.max_scripts as usize);
+        for url in loaded.cloned().collect::<Vec<_>>() {
+            if self.is_late() {
+                break;
+            }
+            let cell = cx.shared_scripts.cell(&url);
+            let reading = cell.get_or_init(|| async { Reading::fetched(cx, &url).await.unwrap_or_default() }).await;
+            self.apply(&url, reading, 1);
+        }
+        self.drain().await;
+    }
+
+    fn apply(&mut self, script: &Url, reading: &Reading, depth: u32) {
+        self.leads.entry(Via::Script.source()).or_default().text(self.cx, &reading.names);
+        for technology in &reading.technologies {
+            if !self.technologies.contains(technology) {
+                self.technologies.push(technology.clone());
+            }
+        }
+        let Some(root) = self.client.site().url("/") else { return };
+        for Reference { target, method } in &reading.references {
+            // A module is imported from where the script lies, and a call goes to the site that runs it.
+            let base = if target.starts_with('.') { script } else { &root };
+            let Ok(url) = base.join(target) else { continue };
+            if *method == "GET" {
+                let via = if shape::is_script(url.path()) && self.client.site().holds(&url) {
+                    Via::Script
+                } else {
+                    Via::Endpoint
+                };
+                self.offer(url, via, depth.min(1));
+            } else if self.client.site().holds(&url) {
+                let parameters: Vec<_> = url.query_pairs().map(|(name, _)| name).collect();
+                self.declare(&shape::stored(url.path()), method, Via::Script.source(), &parameters);
+            }
+        }
+    }
+
+    fn note_if_cut(&mut self, response: &Response) {
+        if !response.complete {
+            self.lost_script
+                .get_or_insert_with(|| "a script or a source map broke off, or is over max_body_kb".to_owned());
+        }
+    }
+}
+
+impl SharedScripts {
+    fn cell(&self, url: &Url) -> Arc<OnceCell<Reading>> {
+        let mut cells = self.0.lock();
+        if cells.len() >= MAX_SHARED && !cells.contains_key(url) {
+            cells.clear();
+        }
+        cells.entry(url.clone()).or_default().clone()
+    }
+}
+
+impl Reading {
+    fn of(cx: &Context, url: &Url, code: &str) -> Self {
+        let policy = cx.gate.policy();
+        let names = names::in_text(code).filter(|name| policy.rules.discovery_root(name).is_some());
+        let names: Vec<String> = names.take(MAX_NAMES).map(|name| name.to_string()).collect();
+        Self {
+            references: scripts::references(code),
+            technologies: cx.fingerprints.recognise_script(url.as_str(), code),
+            names: names.join(" "),
+        }
+    }
+
+    async fn fetched(cx: &Context, url: &Url) -> Option<Self> {
+        let client = Client::locate(&cx.gate, &Site::of(url)?).await.ok()?;
+        let _permit = cx.large_bodies.acquire().await.ok()?;
+        let response = client.fetch(Request::at(url).anonymous()).await.ok().filter(Response::is_success)?;
+        Some(Self::of(cx, url, &response.text()))
+    }
+}
+
+const MAX_SECRETS: usize = 50;
+const MAX_SHARED: usize = 256;
+const MAX_NAMES: usize = 10_000;

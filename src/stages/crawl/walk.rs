@@ -1,0 +1,387 @@
+//! The loop of a crawl: request a URL, judge the answer, and hand it to what can read it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tokio::sync::SemaphorePermit;
+use tokio::time::Instant;
+use url::Url;
+
+use super::frontier::{Frontier, Step, Via};
+use super::record::Record;
+use crate::checks::{Control, Look, Visit};
+use crate::inspect::html::Page;
+use crate::inspect::source_map::SourceMap;
+use crate::inspect::survey::{Extent, Survey};
+use crate::inspect::technologies::{SeenIn, Technology};
+use crate::inspect::{blocks, graphql, openapi, scripts, shape};
+use crate::model::{AssetKey, Direction, GapKind, Relation, Site, Stage, random_word};
+use crate::net::NetError;
+use crate::net::http::{Client, Request, Response};
+use crate::scope::changes_state;
+use crate::stages::leads::Leads;
+use crate::stages::{Context, Output};
+
+pub(super) struct Walk<'a> {
+    pub(super) cx: &'a Context,
+    pub(super) client: &'a Client,
+    pub(super) control: &'a Control<'a>,
+    pub(super) frontier: Frontier<'a>,
+    pub(super) record: Record<'a>,
+    pub(super) survey: Survey,
+    pub(super) technologies: Vec<Technology>,
+    pub(super) pages: Vec<Visit>,
+    /// By source.
+    pub(super) leads: BTreeMap<&'static str, Leads>,
+    /// What this site names on others.
+    pub(super) elsewhere: BTreeMap<Via, Vec<Url>>,
+    /// Paths that may be GraphQL endpoints.
+    pub(super) queryable: BTreeSet<String>,
+    /// The paths that answered in the version before, in their stored form.
+    pub(super) known: BTreeSet<String>,
+    pub(super) follows_links: bool,
+    /// Why a page or a script that is there, or was, could not be read.
+    pub(super) lost_page: Option<String>,
+    pub(super) lost_script: Option<String>,
+    /// Known paths that gave no answer of their own.
+    missing: BTreeSet<String>,
+    /// Whether the crawl began at the front page, and so saw all that the site links to.
+    from_front: bool,
+    front_is_served: bool,
+    made_up: Option<Visit>,
+    unsure_in_a_row: u32,
+    deadline: Option<Instant>,
+}
+
+/// What the checks are given.
+pub(super) struct Seen {
+    pub(super) pages: Vec<Visit>,
+    pub(super) whole: bool,
+    pub(super) technologies: Vec<Technology>,
+    pub(super) survey: Survey,
+}
+
+impl<'a> Walk<'a> {
+    pub(super) fn new(cx: &'a Context, client: &'a Client, control: &'a Control<'a>) -> Self {
+        // Under a ceiling most of a crawl's time is spent waiting for its turn.
+        let is_unpaced = cx.gate.policy().settings.max_rate.is_none();
+        Self {
+            cx,
+            client,
+            control,
+            frontier: Frontier::new(&cx.settings),
+            record: Record::new(client.site()),
+            survey: Survey::default(),
+            technologies: Vec::new(),
+            pages: Vec::new(),
+            leads: BTreeMap::new(),
+            elsewhere: BTreeMap::new(),
+            queryable: BTreeSet::new(),
+            known: BTreeSet::new(),
+            follows_links: true,
+            lost_page: None,
+            lost_script: None,
+            missing: BTreeSet::new(),
+            from_front: false,
+            front_is_served: false,
+            made_up: None,
+            unsure_in_a_row: 0,
+            deadline: is_unpaced.then(|| Instant::now() + Duration::from_secs(cx.settings.crawl_timeout.into())),
+        }
+    }
+
+    pub(super) async fn begin(&mut self, front: &[Visit]) {
+        let site = AssetKey::site(self.client.site());
+        let linked = self.cx.memory.linked(&site, Relation::HasPath).await;
+        self.known = linked.iter().filter_map(|path| path.value.strip_prefix(&site.value)).map(str::to_owned).collect();
+        self.known.retain(|path| !shape::is_template(path));
+        self.known.iter().for_each(|path| self.frontier.reserve(path));
+        self.from_front = true;
+        self.front_is_served = front.last().is_some_and(|landing| landing.response.status < 400);
+        if front.last().is_some_and(|landing| landing.response.status >= 500) {
+            self.lose("/", "the front page failed");
+        }
+        for visit in front {
+            self.frontier.claim(&visit.response.url);
+        }
+        for visit in front {
+            if !matches!(visit.response.status, 404 | 410) {
+                self.record.answer(&visit.response, Via::Link.source());
+            } else if visit.response.url.query().is_none() {
+                self.missing.extend(self.known.get(visit.response.url.path()).cloned());
+            }
+            self.read(visit, Via::Link, 0);
+        }
+    }
+
+    /// Whether the front page and a made-up path both lead to another site, as on the HTTP twin of an HTTPS site.
+    pub(super) async fn only_redirects(&mut self, front: &[Visit]) -> bool {
+        let site = self.client.site();
+        let leaves = |visit: &Visit| visit.response.location().is_some_and(|to| !site.holds(&to));
+        front.first().is_some_and(leaves) && self.made_up().await.is_some_and(leaves)
+    }
+
+    /// Queues a URL of this site. One of another site is a lead, and is passed on to that site's crawl.
+    pub(super) fn offer(&mut self, mut url: Url, via: Via, depth: u32) {
+        if !self.client.site().holds(&url) {
+            let in_scope =
+                Site::of(&url).is_some_and(|site| self.cx.gate.policy().rules.check_host(&site.host).is_ok());
+            // A script is full of addresses that are only text.
+            if in_scope || via != Via::Endpoint {
+                self.leads.entry(via.source()).or_default().url(self.cx, &url);
+            }
+            if in_scope && matches!(via, Via::Script | Via::Endpoint | Via::Description) && self.runs(via.stage()) {
+                let named = self.elsewhere.entry(via).or_default();
+                if named.len() < MAX_ELSEWHERE && !named.contains(&url) && !changes_state(&url) {
+                    named.push(url);
+                }
+            }
+            return;
+        }
+        url = self.client.site().url(&url[url::Position::BeforePath..]).unwrap_or(url);
+        if self.runs(via.stage()) && !shape::is_decoration(url.path()) && self.may_request(&url) {
+            self.note_queryable(url.path());
+            self.frontier.offer(url, via, depth);
+        }
+    }
+
+    pub(super) async fn drain(&mut self) {
+        while let Some(step) = self.frontier.next() {
+            self.visit(step).await;
+        }
+    }
+
+    /// Requests paths that nothing has named, outside the budgets, and crawls on from those that are there.
+    pub(super) async fn guess(&mut self, via: Via, paths: &[impl AsRef<str> + Sync]) {
+        for path in paths {
+            let url =
+                self.client.site().url(path.as_ref()).filter(|url| self.runs(via.stage()) && self.may_request(url));
+            if let Some(url) = url.filter(|url| self.frontier.claim(url)) {
+                self.visit(Step { url, via, depth: 0 }).await;
+            }
+        }
+        self.drain().await;
+    }
+
+    /// Requests the paths of the version before that nothing has led to this time.
+    pub(super) async fn look_again(&mut self) {
+        let settings = &self.cx.settings;
+        let mut room =
+            3 * (settings.max_pages + settings.max_endpoints + settings.max_scripts) + settings.max_path_words;
+        for path in self.known.clone() {
+            self.note_queryable(&path);
+            if self.record.has_answered(&path) || is_code(&path) && !self.runs(Stage::Scripts) {
+                continue;
+            }
+            match self.client.site().url(&path).filter(|url| room > 0 && self.may_request(url)) {
+                Some(url) if self.frontier.claim(&url) => {
+                    room -= 1;
+                    self.visit(Step { url, via: Via::Memory, depth: 1 }).await;
+                }
+                Some(_) => {}
+                None => self.lose(&path, "a path of the version before is out of scope now, or beyond the budgets"),
+            }
+        }
+        self.drain().await;
+    }
+
+    pub(super) async fn finish(mut self, out: &mut Output) -> Seen {
+        let (cx, site) = (self.cx, AssetKey::site(self.client.site()));
+        let whole = self.from_front && self.lost_page.is_none();
+        for path in std::mem::take(&mut self.missing) {
+            // A GET without its parameters, or of an endpoint that takes only POST, says little.
+            let may_need_more = graphql::is_named(&path) && self.survey.graphql.extent != Extent::Whole
+                || !whole && !cx.memory.linked(&self.record.key(&path), Relation::HasParameter).await.is_empty();
+            if !may_need_more {
+                self.record.gone(&path);
+            }
+        }
+        if self.from_front {
+            self.survey.serialized.extent = Extent::unless_lost(!whole);
+        }
+        let technologies = cx.fingerprints.combine(std::mem::take(&mut self.technologies));
+        if self.from_front && self.runs(Stage::Scripts) {
+            let extent = Extent::unless_lost(!whole || self.lost_script.is_some());
+            (self.survey.secrets.extent, self.survey.source_maps.extent) = (extent, extent);
+            if extent == Extent::Whole {
+                let served = technologies.iter().filter(|found| found.npm.is_some() || found.seen_in == SeenIn::Script);
+                let libraries: BTreeSet<String> = served
+                    .map(|found| format!("{} {}", found.name, found.version.as_deref().unwrap_or_default()))
+                    .collect();
+                out.found.lead(&site).set("libraries", libraries);
+            }
+            if extent == Extent::Whole && self.frontier.cut_by.is_none() && self.runs(Stage::Openapi) {
+                out.found.settle(&site, Relation::DiscoveredUrl, Direction::Out);
+            }
+        }
+        if let Some(reason) = self.lost_page.or(self.lost_script) {
+            out.gap(Stage::Crawl, GapKind::CouldNotTell, &site.value, reason);
+        }
+        if let Some(setting) = self.frontier.cut_by {
+            out.gap(Stage::Crawl, GapKind::CapHit, &site.value, format!("it has more than {setting} allows"));
+        }
+        for (source, leads) in self.leads {
+            leads.offer(cx, Stage::Crawl, source, &site, Relation::RelatedTo, out);
+        }
+        out.found.merge(self.record.finish());
+        Seen { pages: self.pages, whole, technologies, survey: self.survey }
+    }
+
+    pub(super) fn runs(&self, stage: Stage) -> bool {
+        self.cx.settings.runs(stage)
+    }
+
+    /// The gate would refuse these too. Asking first keeps them out of the budgets.
+    pub(super) fn may_request(&self, url: &Url) -> bool {
+        let rules = &self.cx.gate.policy().rules;
+        !changes_state(url) && rules.check_request(self.client.target().route(), self.client.site(), url.path()).is_ok()
+    }
+
+    /// Sends a request, unless the site's time is up or it keeps turning the scan away. The error is in our own words.
+    pub(super) async fn ask(&mut self, request: Request) -> Result<Response, String> {
+        if self.unsure_in_a_row >= PATIENCE {
+            return Err("the site kept failing or turning the scan away".to_owned());
+        }
+        if self.is_late() {
+            self.frontier.cut_by = Some("crawl_timeout");
+            return Err("the crawl took longer than crawl_timeout".to_owned());
+        }
+        let answer = match self.client.fetch(request).await {
+            Err(error @ NetError::OutOfScope(_)) => return Err(error.to_string()),
+            Err(error) => Err(error.to_string()),
+            Ok(response) => blocks::reason(&response).map_or(Ok(response), |reason| Err(reason.to_owned())),
+        };
+        self.unsure_in_a_row = if answer.is_ok() { 0 } else { self.unsure_in_a_row + 1 };
+        answer
+    }
+
+    pub(super) fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+    }
+
+    pub(super) fn note_queryable(&mut self, path: &str) {
+        if graphql::is_named(path) && self.queryable.len() < MAX_QUERYABLE && shape::stored(path) == path {
+            self.queryable.insert(path.to_owned());
+        }
+    }
+
+    async fn visit(&mut self, step: Step) {
+        let path = shape::stored(step.url.path());
+        let was_known = self.known.contains(&path);
+        match self.fetch(&step).await {
+            Ok((Ok(response), _permit)) => {
+                if step.via == Via::Script && response.status >= 400 || was_known && response.status >= 500 {
+                    self.lost_script.get_or_insert_with(|| "a script, or a page that may hold one, failed".to_owned());
+                }
+                self.record.answer(&response, step.via.source());
+                let visit = Visit::from(*response);
+                self.read(&visit, step.via, step.depth);
+                self.keep(visit);
+            }
+            Ok((Err(status), _)) if was_known && step.url.query().is_none() => {
+                // Where everything is refused, or a session may have run out, a refusal hides what is there.
+                let is_shut_out = !self.front_is_served || self.client.is_signed_in(&path);
+                if status >= 500 || is_shut_out && matches!(status, 300..=399 | 401 | 403) {
+                    self.lose(&path, "the site refused a path of the version before, as it does any other");
+                } else {
+                    self.missing.insert(path);
+                }
+            }
+            Err(reason) if was_known || matches!(step.via, Via::Link | Via::Script | Via::Archive) => {
+                self.lose(&path, &reason)
+            }
+            _ => {}
+        }
+    }
+
+    /// The path's own answer, or the status with which it is absent. A large body comes with its permit.
+    async fn fetch(
+        &mut self,
+        step: &Step,
+    ) -> Result<(Result<Box<Response>, u16>, Option<SemaphorePermit<'a>>), String> {
+        let cap = if shape::is_download(step.url.path()) { DOWNLOAD_BYTES } else { PAGE_BYTES };
+        let mut response = self.ask(Request::at(&step.url).up_to(cap)).await?;
+        let status = response.status;
+        let is_linked = matches!(step.via, Via::Link | Via::Script | Via::Sitemap) && !matches!(status, 404 | 410);
+        if !is_linked || !self.stands_out(&response).await {
+            response = match self.control.judge(response).await {
+                Look::Found(response) => *response,
+                Look::Absent => return Ok((Err(status), None)),
+                Look::CouldNotTell(reason) => return Err(reason),
+            };
+        }
+        let mut permit = None;
+        if response.is_success() && response.body.len() >= PAGE_BYTES && is_read_whole(&response) {
+            drop(response);
+            permit = self.cx.large_bodies.acquire().await.ok();
+            response = self.ask(Request::at(&step.url)).await?;
+        }
+        Ok((Ok(Box::new(response)), permit))
+    }
+
+    /// Whether a linked page needs no control of its own: the site admits what it lacks, or the page has a form that
+    /// the catch-all does not, however alike the rest of them is.
+    async fn stands_out(&mut self, response: &Response) -> bool {
+        let Some(made_up) = self.made_up().await else { return false };
+        matches!(made_up.response.status, 404 | 410)
+            || Page::read(response)
+                .forms
+                .iter()
+                .any(|form| made_up.page.forms.iter().all(|other| other.fields != form.fields))
+    }
+
+    async fn made_up(&mut self) -> Option<&Visit> {
+        if self.made_up.is_none() {
+            let response = self.ask(Request::get(random_word()).up_to(PAGE_BYTES)).await.ok()?;
+            let page = Page { forms: Page::read(&response).forms, ..Page::default() };
+            self.made_up = Some(Visit { response: response.head(0), page });
+        }
+        self.made_up.as_ref()
+    }
+
+    fn read(&mut self, visit: &Visit, via: Via, depth: u32) {
+        let response = &visit.response;
+        self.read_headers(response, via, depth);
+        if shape::is_download(response.url.path()) {
+            return;
+        }
+        if response.media_type().contains("json") && response.body.len() < 4096 && graphql::answers(response) {
+            let path = shape::stored(response.url.path());
+            self.queryable.extend((self.queryable.len() < MAX_QUERYABLE && !shape::is_template(&path)).then_some(path));
+        }
+        let text = response.text();
+        let is_file = response.is_success()
+            && (self.read_source_map(response, &text, depth)
+                || self.read_script(response, &text, depth)
+                || self.read_description(response, &text, depth)
+                || self.read_site_file(response, &text, depth));
+        if !is_file {
+            self.read_page(visit, &text, depth);
+        }
+    }
+
+    fn lose(&mut self, path: &str, reason: &str) {
+        let lost = if is_code(path) { &mut self.lost_script } else { &mut self.lost_page };
+        lost.get_or_insert_with(|| reason.to_owned());
+    }
+}
+
+fn is_code(path: &str) -> bool {
+    shape::is_script(path) || shape::extension(path) == "map"
+}
+
+fn is_read_whole(response: &Response) -> bool {
+    let head = String::from_utf8_lossy(response.body.get(..4096).unwrap_or_default());
+    scripts::is_script(response)
+        || SourceMap::begins(&response.body)
+        || openapi::is_declared(&head)
+        || head.contains("<urlset")
+}
+
+/// How much of a page is read. Scripts, maps, descriptions and sitemaps that are longer are asked for again, whole.
+pub(super) const PAGE_BYTES: usize = 256 * 1024;
+const DOWNLOAD_BYTES: usize = 4096;
+/// Errors and blocks in a row that end a crawl.
+const PATIENCE: u32 = 8;
+const MAX_ELSEWHERE: usize = 50;
+const MAX_QUERYABLE: usize = 5;

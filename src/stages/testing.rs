@@ -1,0 +1,148 @@
+//! Runs the web stages over a test's own servers, to their fixed point.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+
+use super::identify::Service;
+use super::{Context, Memory, Output, PortSet, Task};
+use crate::inspect::banner::Identity;
+use crate::model::{AssetKey, AssetType, Attributes, Edge, Presence, Relation};
+use crate::net::testing::Bench;
+use crate::settings::{Config, Settings, word_lists};
+
+pub(super) struct Estate {
+    pub(super) bench: Bench,
+    pub(super) settings: Settings,
+    pub(super) config: Config,
+    /// Gives each task a new context, as if the process had been killed before it.
+    pub(super) resumes_after_each_task: bool,
+    /// Tasks that the next scan runs before its sites.
+    pub(super) first: Vec<Task>,
+    edges: BTreeSet<Edge>,
+    _home: tempfile::TempDir,
+}
+
+pub(super) struct Run(pub(super) Output);
+
+#[derive(Clone)]
+struct Stored {
+    edges: BTreeSet<Edge>,
+    results: Arc<Mutex<Vec<(&'static str, String)>>>,
+}
+
+impl Estate {
+    /// Only the checks that judge the crawl's own survey are on, so that a test sees no other's requests.
+    pub(super) async fn new(ports: &[u16]) -> Self {
+        let (bench, home) = (Bench::new(ports).await, tempfile::tempdir().unwrap());
+        let own =
+            "secret_in_script source_map_exposed serialized_object graphql_introspection ai_surface_open waf_bypass";
+        let others = crate::checks::all().iter().filter(|check| !own.split(' ').any(|id| id == check.id));
+        let checks_off = others.map(|check| check.id.to_owned()).collect();
+        Self {
+            settings: Settings { checks_off, ..bench.gate.policy().settings.clone() },
+            config: Config { home: home.path().to_owned(), ..Config::default() },
+            resumes_after_each_task: false,
+            first: Vec::new(),
+            edges: BTreeSet::new(),
+            bench,
+            _home: home,
+        }
+    }
+
+    pub(super) fn register(&self, words: &str) -> String {
+        word_lists::register(&self.config.home, "mine", words).unwrap();
+        "mine".to_owned()
+    }
+
+    pub(super) fn forget(&mut self) {
+        self.edges.clear();
+    }
+
+    /// Scans plain HTTP sites, given by their label and port. Each is finished before the next is found.
+    pub(super) async fn scan(&mut self, sites: &[(&str, u16)]) -> Run {
+        let stored = Stored { edges: self.edges.clone(), results: Arc::default() };
+        let mut waiting = Vec::new();
+        for (label, port) in sites.iter().rev() {
+            let target = self.bench.gate.locate(&format!("{label}.acme.test").parse().unwrap(), *port).await.unwrap();
+            let service = Service { port: *port, identity: Identity::from_server_header(""), ..Service::default() };
+            waiting.push((
+                Task::Sites { target, set: PortSet::These(vec![*port]) },
+                serde_json::to_string(&[service]).unwrap(),
+            ));
+        }
+        waiting.extend(self.first.drain(..).map(|task| (task, String::new())));
+        let context = || {
+            let memory = Box::new(stored.clone());
+            Arc::new(Context::new(self.bench.gate.clone(), self.settings.clone(), &self.config, memory).unwrap())
+        };
+        let (mut cx, mut done, mut all) = (context(), HashSet::new(), Output::default());
+        while let Some((task, input)) = waiting.pop() {
+            let kind = task.kind();
+            if kind == "resolve" || !task.is_wanted(&self.settings) || !done.insert(task.key()) {
+                continue;
+            }
+            let task: Task = serde_json::from_str(&serde_json::to_string(&task).unwrap()).unwrap();
+            let shared = cx.clone();
+            let out = tokio::spawn(async move { task.run(&shared, &input).await }).await.unwrap();
+            all.result.push_str(&out.result);
+            stored.results.lock().push((kind, out.result));
+            waiting.extend(out.tasks.iter().map(|task| (task.clone(), String::new())));
+            all.tasks.extend(out.tasks);
+            all.found.merge(out.found);
+            all.gaps.extend(out.gaps);
+            if self.resumes_after_each_task {
+                cx = context();
+            }
+        }
+        self.edges.extend(all.found.edges.iter().cloned());
+        self.edges.retain(|edge| all.found.assets.get(&edge.to).is_none_or(|to| to.presence != Presence::Gone));
+        Run(all)
+    }
+}
+
+impl Run {
+    pub(super) fn seen(&self, kind: AssetType) -> Vec<String> {
+        self.with(kind, Presence::Seen).map(|(key, _)| key.value.clone()).collect()
+    }
+
+    /// The values of paths or parameters, without their site.
+    pub(super) fn tails(&self, kind: AssetType, presence: Presence) -> Vec<String> {
+        self.with(kind, presence).map(|(key, _)| format!("/{}", key.value.splitn(4, '/').nth(3).unwrap())).collect()
+    }
+
+    pub(super) fn attributes(&self, ending: &str) -> &Attributes {
+        &self.0.found.assets.iter().find(|(key, _)| key.value.ends_with(ending)).unwrap().1.attributes
+    }
+
+    pub(super) fn findings(&self, check: &str) -> Vec<&Attributes> {
+        let all = self.with(AssetType::Finding, Presence::Seen).map(|(_, attributes)| attributes);
+        all.filter(|finding| finding["check"] == check).collect()
+    }
+
+    pub(super) fn concluded(&self, (label, port): (&str, u16), check: &str) -> bool {
+        let site = AssetKey::new(AssetType::Url, format!("http://{label}.acme.test:{port}"));
+        self.0.found.checked.get(&site).is_some_and(|checks| checks.contains(check))
+    }
+
+    fn with(&self, kind: AssetType, presence: Presence) -> impl Iterator<Item = (&AssetKey, &Attributes)> {
+        let assets =
+            self.0.found.assets.iter().filter(move |(key, seen)| key.kind == kind && seen.presence == presence);
+        assets.map(|(key, seen)| (key, &seen.attributes))
+    }
+}
+
+impl Memory for Stored {
+    fn linked<'a>(&'a self, asset: &'a AssetKey, relation: Relation) -> BoxFuture<'a, Vec<AssetKey>> {
+        let edges = self.edges.iter().filter(|edge| edge.from == *asset && edge.relation == relation);
+        Box::pin(std::future::ready(edges.map(|edge| edge.to.clone()).collect()))
+    }
+
+    fn results<'a>(&'a self, kind: &'a str) -> BoxFuture<'a, Vec<String>> {
+        let results = self.results.lock();
+        let of_kind = results.iter().filter(|(of, _)| *of == kind).map(|(_, result)| result.clone());
+        Box::pin(std::future::ready(of_kind.collect()))
+    }
+}
