@@ -24,6 +24,20 @@ pub mod checks;
 
 pub mod stages;
 
+pub mod store;
+
+pub mod graph;
+
+pub mod orchestrator;
+
+pub mod service;
+
+pub mod mcp;
+
+pub mod http;
+
+pub mod cli;
+
 /// Property tests run the same cases every time.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 
 use super::{NameSubject, ServiceSubject, SiteSubject, TlsSubject, ZoneSubject};
-use crate::model::{AssetKey, Attributes, Finding, Host, Severity};
+use crate::model::{Advisory, AssetKey, Attributes, Finding, Host, Severity};
 use crate::net::NetError;
 
 pub struct Check {
@@ -55,6 +55,7 @@ pub struct Failure {
     /// In place of the check's. Never text from the target.
     pub title: Option<String>,
     pub evidence: Attributes,
+    pub advisory: Option<Advisory>,
 }
 
 impl Check {
@@ -67,6 +68,7 @@ impl Check {
             title: failure.title.unwrap_or_else(|| self.title.to_owned()),
             severity: failure.severity.unwrap_or(self.severity),
             evidence: failure.evidence,
+            advisory: failure.advisory,
         }
     }
 }

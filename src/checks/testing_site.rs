@@ -51,7 +51,16 @@ pub(super) async fn run_checks(bench: &Bench, site: &str, crawled_whole: bool, c
     let pages = linked_pages(client, &front).await;
     let control = &Control::new(client);
     let (port, tls) = (client.site().port, site.starts_with("https"));
-    let site = SiteSubject { gate, client, front: &front, pages: &pages, crawled_whole, control };
+    let site = SiteSubject {
+        gate,
+        client,
+        front: &front,
+        pages: &pages,
+        crawled_whole,
+        control,
+        technologies: &[],
+        survey: &Default::default(),
+    };
     let identity = &Identity::new("http", None, None);
     let service = ServiceSubject { gate, target: client.target(), port, identity, tls };
     let mut verdicts = Vec::new();

@@ -1,5 +1,6 @@
 //! Something that is wrong with an asset.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{AssetKey, AssetType, Attributes, Host, sha256};
@@ -26,6 +27,22 @@ pub struct Finding {
     pub severity: Severity,
     /// The proof. It may quote the target, with secrets masked.
     pub evidence: Attributes,
+    #[serde(default)]
+    pub advisory: Option<Advisory>,
+}
+
+/// What the public catalogues say of a finding that is a known vulnerability.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Advisory {
+    pub cves: Vec<String>,
+    pub cwes: Vec<u32>,
+    pub cvss: Option<f64>,
+    /// Whether CISA lists it as exploited. Null without that catalogue.
+    pub kev: Option<bool>,
+    pub epss: Option<f64>,
+    /// It rests on a version that a banner gave, and a vendor may have patched that version.
+    pub unproven: bool,
 }
 
 impl Finding {

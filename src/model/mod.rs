@@ -5,6 +5,7 @@ mod coverage;
 mod finding;
 mod name;
 mod observation;
+mod permission;
 mod ports;
 mod run;
 mod site;
@@ -12,9 +13,10 @@ pub mod text;
 
 pub use asset::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Edge, Relation};
 pub use coverage::{Gap, GapKind};
-pub use finding::{Finding, FindingStatus, Severity};
+pub use finding::{Advisory, Finding, FindingStatus, Severity};
 pub use name::{DomainName, Host, NameError};
 pub use observation::{Direction, Observation, Observations, Origin, Presence, Settled};
+pub use permission::Permission;
 pub use ports::{PortList, PortRange};
 pub use run::{RunMode, RunState, Stage};
 pub use site::{Scheme, Site};
@@ -70,6 +72,11 @@ macro_rules! vocabulary {
     };
 }
 pub(crate) use vocabulary;
+
+/// The time, to the millisecond, which is as much of it as is stored.
+pub fn now() -> jiff::Timestamp {
+    jiff::Timestamp::from_millisecond(jiff::Timestamp::now().as_millisecond()).unwrap_or_default()
+}
 
 /// The lower-case hexadecimal SHA-256 of some bytes.
 pub fn sha256(bytes: &[u8]) -> String {

@@ -1,7 +1,7 @@
 //! What the operator configures for a whole home: the environment, and `vedette.toml`.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use ipnet::IpNet;
@@ -10,7 +10,8 @@ use serde::Deserialize;
 use super::{Overrides, Settings, SettingsError};
 use crate::model::text::quoted;
 
-#[derive(Clone, Debug, Deserialize)]
+/// It has no `Debug`, since it can hold a password and a key.
+#[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     #[serde(skip)]
@@ -18,8 +19,13 @@ pub struct Config {
     /// `None` for SQLite in the home.
     #[serde(skip)]
     pub database_url: Option<String>,
+    /// The key that seals sessions, as 64 hexadecimal digits. `None` for the one in the home.
+    #[serde(skip)]
+    pub secret_key: Option<String>,
     /// Seconds between accepted starts of one project.
     pub start_interval: u32,
+    /// Full runs under way at once, over all projects.
+    pub max_runs: NonZeroUsize,
     /// Reserved networks to treat as public.
     pub routable_nets: Vec<IpNet>,
     pub server: ServerConfig,
@@ -52,6 +58,7 @@ impl Config {
             home.ok_or_else(|| SettingsError("this account has no data folder; set VEDETTE_HOME".into()))?,
         )?;
         config.database_url = variable("VEDETTE_DATABASE_URL");
+        config.secret_key = variable("VEDETTE_SECRET_KEY");
         if let Some(seconds) = variable("VEDETTE_START_INTERVAL") {
             let wrong =
                 |_| SettingsError(format!("VEDETTE_START_INTERVAL: {} is not a number of seconds", quoted(&seconds)));
@@ -84,7 +91,9 @@ impl Default for Config {
         Self {
             home: PathBuf::new(),
             database_url: None,
+            secret_key: None,
             start_interval: 300,
+            max_runs: NonZeroUsize::MIN.saturating_add(3),
             routable_nets: Vec::new(),
             server: ServerConfig::default(),
             defaults: Overrides::new(),

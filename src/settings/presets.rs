@@ -5,14 +5,15 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::{Overrides, SettingsError};
-use crate::model::text::quoted;
+use super::Overrides;
 
 pub const STANDARD: &str = "standard";
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Preset {
     pub purpose: String,
+    /// The part of its purpose that Vedette does not do.
+    pub leaves_out: Option<String>,
     #[serde(default)]
     pub settings: Overrides,
 }
@@ -23,11 +24,11 @@ pub fn built_in() -> &'static BTreeMap<String, Preset> {
     &PRESETS
 }
 
-pub fn named(name: &str) -> Result<&'static Preset, SettingsError> {
-    built_in().get(&name.trim().to_lowercase()).ok_or_else(|| {
-        let known: Vec<&str> = built_in().keys().map(String::as_str).collect();
-        SettingsError(format!("preset: {} is unknown; use one of {}", quoted(name), known.join(", ")))
-    })
+/// What `stealth` does: each number is a cap, and each list is added to.
+pub fn stealth() -> &'static Overrides {
+    static STEALTH: LazyLock<Overrides> =
+        LazyLock::new(|| toml::from_str(include_str!("../../data/stealth.toml")).unwrap_or_default());
+    &STEALTH
 }
 
 #[cfg(test)]
@@ -37,7 +38,7 @@ mod tests {
 
     #[test]
     fn presets_are_valid_and_leave_the_operators_settings_alone() {
-        assert!(named(STANDARD).unwrap().settings.is_empty());
+        assert!(built_in()[STANDARD].settings.is_empty());
         for preset in built_in().values() {
             Settings::layered(&[&preset.settings]).unwrap();
             assert!(preset.settings.keys().all(|name| !Settings::OPERATOR_ONLY.contains(&name.as_str())));

@@ -47,6 +47,20 @@ settings! {
     tuning {
         /// Stages that do not run.
         stages_off: Vec<Stage> = Vec::new(),
+        /// Switches off the noisy stages and checks and slows the run, when it starts. It only ever lowers a setting.
+        stealth: bool = false,
+        /// Connections, probes and requests a second, where that is less than the operator's ceiling.
+        #[schemars(range(min = 1, max = 1_000_000))]
+        pace: Option<u32> = None,
+        /// How many tasks run at once, in percent of the usual.
+        #[schemars(range(min = 1, max = 400))]
+        concurrency: u32 = 100,
+        /// Seconds that a run may take, without its pauses. It then publishes what it has, and fails.
+        #[schemars(range(min = 1, max = 2_592_000))]
+        run_timeout: u32 = 86_400,
+        /// Seconds that one stage may take. The run then goes on without it.
+        #[schemars(range(min = 1, max = 2_592_000))]
+        stage_timeout: u32 = 43_200,
         /// Sources of names that are not asked.
         sources_off: Vec<String> = Vec::new(),
         /// Checks that do not run.
@@ -163,6 +177,11 @@ impl Settings {
         serde_json::from_value(merged.into()).map_err(|error| SettingsError(error.to_string()))
     }
 
+    /// Parts overrides into those that only the operator may set, and the tuning.
+    pub fn split(overrides: &Overrides) -> (Overrides, Overrides) {
+        overrides.clone().into_iter().partition(|(name, _)| Self::OPERATOR_ONLY.contains(&name.as_str()))
+    }
+
     pub fn runs(&self, stage: Stage) -> bool {
         !self.stages_off.contains(&stage)
     }
@@ -177,7 +196,7 @@ impl Settings {
         &SCHEMAS
     }
 
-    pub(super) fn schema_of(name: &str) -> Result<&'static Value, SettingsError> {
+    pub fn schema_of(name: &str) -> Result<&'static Value, SettingsError> {
         Self::schemas().get(name).ok_or_else(|| {
             let known: Vec<&str> = Self::schemas().keys().map(String::as_str).collect();
             SettingsError(format!("{} is not a setting; the settings are {}", quoted(name), known.join(", ")))

@@ -9,11 +9,14 @@ use tokio::sync::Semaphore;
 use super::board::Board;
 use super::crawl::SharedScripts;
 use super::wildcard::Wildcards;
+use crate::checks;
 use crate::inspect::technologies::Fingerprints;
+use crate::model::text::quoted;
 use crate::model::{AssetKey, Relation};
 use crate::net::Gate;
 use crate::settings::{Config, Settings, SettingsError, word_lists};
-use crate::sources::Driver;
+use crate::sources::{self, Driver};
+use std::slice;
 
 pub struct Context {
     pub gate: Arc<Gate>,
@@ -69,6 +72,30 @@ impl Context {
             large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
             settings,
         })
+    }
+
+    /// Checks that all which the settings name exists.
+    pub fn check(settings: &Settings, config: &Config) -> Result<(), SettingsError> {
+        let sources: Vec<&str> = sources::ALL.iter().map(|source| source.id).collect();
+        let lists = word_lists::registered(&config.home);
+        let lists: Vec<&str> = lists.iter().map(String::as_str).collect();
+        let named = [
+            ("sources_off", settings.sources_off.as_slice(), &sources),
+            ("checks_off", settings.checks_off.as_slice(), &checks::switches().collect()),
+            ("word_list", slice::from_ref(&settings.word_list), &lists),
+            ("path_list", slice::from_ref(&settings.path_list), &lists),
+            ("parameter_list", slice::from_ref(&settings.parameter_list), &lists),
+        ];
+        for (setting, names, known) in named {
+            if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
+                return Err(SettingsError(format!(
+                    "{setting}: {} is unknown; there are {}",
+                    quoted(name),
+                    known.join(", ")
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// The labels that a run with these settings tries in each branch.

@@ -28,5 +28,5 @@ mod zone_transfer;
 
 pub use context::{Context, Memory};
 pub use output::Output;
-pub use seed::{recheck, seed};
+pub use seed::{aim, recheck, seed};
 pub use task::{Budget, PortSet, Task};

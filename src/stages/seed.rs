@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::{Context, Output, Task, ports};
-use crate::model::{Asset, AssetType, GapKind, Host, Site, Stage};
+use crate::model::{Asset, AssetType, DomainName, GapKind, Host, Site, Stage};
 use crate::net::Target;
 use crate::scope::{self, AddressRange, Entry};
 use crate::sources::{self, Driver};
@@ -23,11 +23,7 @@ pub fn seed(cx: &Context) -> Output {
         let Some(root) = root.filter(|root| policy.rules.check_not_excluded(&root.clone().into()).is_ok()) else {
             continue;
         };
-        out.tasks.push(Task::Branch { branch: root.clone() });
-        let asked = sources::ALL.iter().filter(|source| {
-            Driver::may_disclose(&root) && !cx.settings.sources_off.iter().any(|off| off == source.id)
-        });
-        out.tasks.extend(asked.map(|source| Task::Source { source: source.id.to_owned(), root: root.clone() }));
+        discover(cx, &root, &mut out);
     }
     for entry in entries {
         if matches!(entry, Entry::Asn(_) | Entry::Org(_)) {
@@ -51,6 +47,22 @@ pub fn seed(cx: &Context) -> Output {
     out
 }
 
+/// Where a partial run begins on one host.
+pub fn aim(cx: &Context, host: &Host, out: &mut Output) {
+    let rules = &cx.gate.policy().rules;
+    match host {
+        Host::Address(address) => block(cx, *address, *address, out),
+        Host::Name(name) if rules.check_not_excluded(host).is_ok() => {
+            let discovers = rules.discovery_root(name).is_some();
+            out.tasks.extend((discovers || rules.admits(name)).then(|| Task::Resolve { name: name.clone() }));
+            if discovers {
+                discover(cx, name, out);
+            }
+        }
+        Host::Name(_) => {}
+    }
+}
+
 /// Offers an asset of the version before to be looked at again, if it is still in scope.
 /// Its addresses, ports and pages follow from that.
 pub fn recheck(cx: &Context, asset: &Asset, out: &mut Output) {
@@ -62,6 +74,13 @@ pub fn recheck(cx: &Context, asset: &Asset, out: &mut Output) {
         }
         _ => {}
     }
+}
+
+fn discover(cx: &Context, root: &DomainName, out: &mut Output) {
+    out.tasks.push(Task::Branch { branch: root.clone() });
+    let is_asked = |id: &&str| Driver::may_disclose(root) && !cx.settings.sources_off.iter().any(|off| off == id);
+    let asked = sources::ALL.iter().map(|source| source.id).filter(is_asked);
+    out.tasks.extend(asked.map(|id| Task::Source { source: id.to_owned(), root: root.clone() }));
 }
 
 pub(super) fn block(cx: &Context, first: IpAddr, last: IpAddr, out: &mut Output) {

@@ -169,6 +169,29 @@ impl Task {
         }
     }
 
+    /// The name or address that it is about, if it is about one.
+    pub fn host(&self) -> Option<Host> {
+        match self {
+            Self::Block { .. } => None,
+            Self::Source { root: name, .. }
+            | Self::Resolve { name }
+            | Self::Branch { branch: name }
+            | Self::Words { branch: name, .. }
+            | Self::Permute { name }
+            | Self::Transfer { zone: name, .. } => Some(name.clone().into()),
+            Self::Reverse { address } => Some((*address).into()),
+            Self::Link { host, .. } => Some(host.clone()),
+            Self::Origin { edge, .. } => Some(edge.site.host.clone()),
+            Self::Ports { target, .. }
+            | Self::Sites { target, .. }
+            | Self::Crawl { target, .. }
+            | Self::Paths { target, .. }
+            | Self::VirtualHosts { server: OriginServer { target, .. }, .. }
+            | Self::CheckService { target, .. }
+            | Self::CheckTls { target, .. } => Some(target.host()),
+        }
+    }
+
     pub fn is_wanted(&self, settings: &Settings) -> bool {
         match self {
             // Without a port scan, sites are still looked for on the web's own ports.

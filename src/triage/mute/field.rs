@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use crate::model::{AssetKey, AssetType, FindingStatus, Host, Severity, vocabulary};
 use crate::triage::Criticality;
@@ -41,7 +42,8 @@ pub struct Facts {
 }
 
 /// Who last muted or unmuted a finding.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum MuteState {
     #[default]
     NotMuted,

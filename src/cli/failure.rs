@@ -1,0 +1,98 @@
+//! How a command fails: a message, and an exit code.
+
+use std::io;
+use std::process::ExitCode;
+
+use crate::scope::EntryError;
+use crate::service::{self, Code};
+use crate::settings::SettingsError;
+use crate::store::StoreError;
+
+pub(super) type Outcome<T = ()> = Result<T, Failure>;
+
+#[derive(Debug)]
+pub(super) struct Failure {
+    code: u8,
+    message: String,
+}
+
+impl Failure {
+    pub(super) fn failed(message: impl ToString) -> Self {
+        Self { code: 1, message: message.to_string() }
+    }
+
+    pub(super) fn usage(message: impl ToString) -> Self {
+        Self { code: 2, message: message.to_string() }
+    }
+
+    /// By the scope or the rules.
+    pub(super) fn refused(message: impl ToString) -> Self {
+        Self { code: 3, message: message.to_string() }
+    }
+
+    /// `--fail-on` was met.
+    pub(super) fn threshold(message: impl ToString) -> Self {
+        Self { code: 4, message: message.to_string() }
+    }
+
+    pub(super) fn report(self) -> ExitCode {
+        if !self.message.is_empty() {
+            eprintln!("vedette: {}", self.message);
+        }
+        self.code.into()
+    }
+}
+
+impl From<service::Error> for Failure {
+    fn from(error: service::Error) -> Self {
+        let message = COMMANDS.iter().fold(error.message, |message, (tool, command)| message.replace(tool, command));
+        match error.code {
+            Code::InvalidArguments => Self::usage(message),
+            Code::OutOfScope | Code::Guardrail | Code::OutsideWindow | Code::RateLimited | Code::Forbidden => {
+                Self::refused(message)
+            }
+            Code::NotFound | Code::Busy | Code::Conflict | Code::Unavailable | Code::Internal => Self::failed(message),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        // A reader such as `head` has had enough.
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Self { code: 0, message: String::new() }
+        } else {
+            Self::failed(error)
+        }
+    }
+}
+
+impl From<EntryError> for Failure {
+    fn from(error: EntryError) -> Self {
+        service::Error::from(error).into()
+    }
+}
+
+impl From<SettingsError> for Failure {
+    fn from(error: SettingsError) -> Self {
+        Self::usage(error)
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::failed(error)
+    }
+}
+
+/// The service's advice names tools. At a terminal, these commands do the same.
+const COMMANDS: [(&str, &str); 8] = [
+    ("list_projects", "`vedette project list`"),
+    ("get_project", "`vedette scope list`"),
+    ("list_runs", "`vedette runs`"),
+    ("list_presets", "`vedette call list_presets`"),
+    ("list_versions", "`vedette call list_versions`"),
+    ("with update_scope, and have the operator approve it", "with `vedette scope add`"),
+    (" with get_recon_status", ""),
+    (", or start with queue: true", ""),
+];

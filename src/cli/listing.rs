@@ -1,0 +1,189 @@
+//! The commands that read a project.
+
+use clap::Args;
+use serde_json::json;
+
+use super::output::{Format, Layout, say, text};
+use super::{Failure, Outcome, Terminal};
+
+#[derive(Args)]
+pub(super) struct Assets {
+    project: String,
+    /// Such as subdomain, ip, service, url, path or certificate
+    #[arg(long = "type", value_name = "TYPE")]
+    kind: Option<String>,
+    /// Only values that contain this text
+    #[arg(long)]
+    search: Option<String>,
+    /// An older version
+    #[arg(long)]
+    version: Option<i64>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
+pub(super) struct Findings {
+    project: String,
+    /// This severity or worse: info, low, medium, high or critical
+    #[arg(long)]
+    severity: Option<String>,
+    /// In place of the open ones
+    #[arg(long, value_delimiter = ',')]
+    status: Vec<String>,
+    #[arg(long)]
+    check: Option<String>,
+    #[arg(long)]
+    host: Option<String>,
+    /// Include those that are muted
+    #[arg(long)]
+    muted: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
+pub(super) struct Diff {
+    project: String,
+    /// By default the version before TO
+    from: Option<i64>,
+    /// By default the current version
+    to: Option<i64>,
+    #[arg(long = "type", value_name = "TYPE")]
+    kind: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
+pub(super) struct Runs {
+    project: String,
+    /// Do this to the runs under way, in place of listing
+    #[arg(value_parser = ["stop", "pause", "resume"])]
+    action: Option<String>,
+    /// One run to act on
+    #[arg(long, requires = "action")]
+    run: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
+pub(super) struct Call {
+    tool: String,
+    /// A JSON object
+    #[arg(default_value = "{}")]
+    arguments: String,
+}
+
+pub(super) const ASSETS: Layout = Layout {
+    columns: &[
+        ("type", &["/type"]),
+        ("value", &["/value"]),
+        ("status", &["/status"]),
+        (
+            "about",
+            &[
+                "/attributes/title",
+                "/attributes/product",
+                "/attributes/protocol",
+                "/attributes/cname",
+                "/attributes/a",
+                "/attributes/subject",
+            ],
+        ),
+    ],
+    piped: &["/value"],
+    empty: "No assets.",
+};
+
+pub(super) const FINDINGS: Layout = Layout {
+    columns: &[
+        ("risk", &["/risk"]),
+        ("severity", &["/severity"]),
+        ("check", &["/check"]),
+        ("asset", &["/asset"]),
+        ("status", &["/status"]),
+        ("id", &["/id"]),
+    ],
+    piped: &["/id"],
+    empty: "No findings.",
+};
+
+pub(super) const CHANGES: Layout = Layout {
+    columns: &[
+        ("change", &["/change"]),
+        ("type", &["/type"]),
+        ("value", &["/value"]),
+        ("host", &["/host"]),
+        ("fields", &["/fields"]),
+    ],
+    piped: &["/change", "/type", "/value", "/host"],
+    empty: "Nothing changed.",
+};
+
+const RUNS: Layout = Layout {
+    columns: &[
+        ("run", &["/run"]),
+        ("state", &["/state"]),
+        ("stage", &["/stage"]),
+        ("started", &["/started_at"]),
+        ("seconds", &["/seconds"]),
+        ("version", &["/version"]),
+        ("note", &["/message"]),
+    ],
+    piped: &["/run"],
+    empty: "No runs.",
+};
+
+impl Assets {
+    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        let arguments = json!({ "project": self.project, "type": lower(self.kind), "search": self.search, "version": self.version });
+        self.format.list(terminal, "list_assets", arguments, ASSETS).await
+    }
+}
+
+impl Findings {
+    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        let status: Vec<String> = self.status.iter().map(|status| status.to_lowercase()).collect();
+        let arguments = json!({
+            "project": self.project, "severity": lower(self.severity), "status": status,
+            "check": self.check, "host": self.host, "include_muted": self.muted,
+        });
+        self.format.list(terminal, "list_findings", arguments, FINDINGS).await
+    }
+}
+
+impl Diff {
+    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        let arguments = json!({ "project": self.project, "from": self.from, "to": self.to, "type": lower(self.kind) });
+        self.format.list(terminal, "compare_versions", arguments, CHANGES).await
+    }
+}
+
+impl Runs {
+    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        let Some(action) = self.action else {
+            return self.format.list(terminal, "list_runs", json!({ "project": self.project }), RUNS).await;
+        };
+        let status =
+            terminal.call(&format!("{action}_recon"), json!({ "project": self.project, "run": self.run })).await?;
+        if self.format.json {
+            say(status)
+        } else {
+            say(format!("{} is {}.", text(&status["run"]), text(&status["state"])))
+        }
+    }
+}
+
+impl Call {
+    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        let arguments = serde_json::from_str(&self.arguments)
+            .map_err(|error| Failure::usage(format!("the arguments are not JSON: {error}")))?;
+        say(format!("{:#}", terminal.call(&self.tool, arguments).await?))
+    }
+}
+
+fn lower(word: Option<String>) -> Option<String> {
+    word.map(|word| word.to_lowercase())
+}

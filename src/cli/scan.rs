@@ -1,0 +1,195 @@
+//! `vedette scan`
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use clap::Args;
+use indicatif::ProgressBar;
+use serde_json::{Value, json};
+
+use super::output::{say, text};
+use super::serve::interrupted;
+use super::terminal::entries;
+use super::{Failure, Outcome, Terminal, summary};
+use crate::model::{Host, RunState, Severity, sha256};
+use crate::orchestrator::preset;
+use crate::scope::Entry;
+use crate::service::scope::ScopeChange;
+use crate::service::{self, Caller, Code};
+use crate::settings::{Overrides, Settings};
+use crate::store::{DEFAULT_ORG, EntryState, Project, Request};
+
+#[derive(Args)]
+pub(super) struct Scan {
+    /// Names (each with all below it), wildcards, URLs, addresses or ranges. @FILE reads a list
+    #[arg(required = true, value_name = "TARGET")]
+    targets: Vec<String>,
+    /// Only the names typed, and nothing below them
+    #[arg(long)]
+    exact: bool,
+    /// Never to be touched. Repeat it for several
+    #[arg(long, value_name = "ENTRY")]
+    exclude: Vec<String>,
+    #[arg(long)]
+    preset: Option<String>,
+    /// The project's ceiling: connections, probes and requests a second
+    #[arg(long, value_name = "N")]
+    max_rate: Option<u32>,
+    /// Add the targets to this project, and scan all of it. By default each set of targets has its own
+    #[arg(long, value_name = "NAME")]
+    project: Option<String>,
+    /// Exit with 4 if an open finding has this severity or a worse one
+    #[arg(long, value_name = "SEVERITY")]
+    fail_on: Option<Severity>,
+    /// Say that you are authorised to assess the targets
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Scan {
+    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        let project = self.prepare(terminal).await?;
+        let active = terminal.0.store().read().await?.active_runs(&project.id).await?;
+        let status = match active.into_iter().find(|run| run.is_full()) {
+            Some(run) => {
+                eprintln!(
+                    "Going on with {}, which was under way. It keeps the targets and settings that it began with.",
+                    run.id
+                );
+                terminal.call("resume_recon", json!({ "project": project.id, "run": run.id })).await?
+            }
+            None => terminal.call("start_recon", json!({ "project": project.id, "preset": self.preset })).await?,
+        };
+        let status = follow(terminal, &project, status).await?;
+        let mut report = terminal.call("graph_summary", json!({ "project": project.id })).await?;
+        if self.json {
+            report["run_status"] = status.clone();
+            say(&report)?;
+        } else {
+            summary::print(&status, &report)?;
+        }
+        if status["state"] != RunState::Completed.as_str() {
+            return Err(Failure::failed(
+                format!("the run {}. {}", text(&status["state"]), text(&status["message"])).trim_end(),
+            ));
+        }
+        let is_met = |least: &Severity| {
+            Severity::ALL.iter().any(|severity| severity >= least && !report["findings"][severity.as_str()].is_null())
+        };
+        self.fail_on.filter(is_met).map_or(Ok(()), |least| {
+            Err(Failure::threshold(format!("there are open findings of severity {least} or worse")))
+        })
+    }
+
+    /// Checks all that was typed and asks, before anything is stored.
+    async fn prepare(&self, terminal: &Terminal) -> Outcome<Project> {
+        let mut add = entries(&self.targets)?;
+        let below = add.iter().filter(|entry| !self.exact && matches!(entry, Entry::Host(Host::Name(_))));
+        let below: Vec<Entry> = below.map(|name| format!("*.{name}").parse()).collect::<Result<_, _>>()?;
+        add.extend(below);
+        add.sort();
+        add.dedup();
+        add.iter().try_for_each(Entry::check_includable)?;
+        let change = ScopeChange { add, exclude: entries(&self.exclude)?, ..ScopeChange::default() };
+        let ceiling = Overrides::from_iter(self.max_rate.map(|rate| ("max_rate".into(), rate.into())));
+        Settings::layered(&[&ceiling])?;
+        if let Some(name) = &self.preset {
+            preset(&mut terminal.0.store().read().await?, DEFAULT_ORG, name).await.map_err(service::Error::from)?;
+        }
+
+        let name = self.project.clone().unwrap_or_else(|| project_name(&change.add));
+        let (known, rows) = match terminal.0.find_project(&Caller::operator(), &name).await {
+            Ok(project) => {
+                (Some(project.clone()), terminal.0.store().read().await?.scope_rows(&(&project).into()).await?)
+            }
+            Err(error) if error.code == Code::NotFound => (None, Vec::new()),
+            Err(error) => return Err(error.into()),
+        };
+        let approved: std::collections::HashSet<Request> =
+            rows.into_iter().filter(|row| row.state == EntryState::Approved).map(|row| row.request).collect();
+        let new: Vec<&Entry> =
+            change.add.iter().filter(|entry| !approved.contains(&Request::Include((*entry).clone()))).collect();
+        if !new.is_empty() && !self.yes {
+            confirm(&new)?;
+        }
+        let project = match known {
+            Some(project) => project,
+            None => terminal.0.create_project(&name, Overrides::new()).await?,
+        };
+        if !ceiling.is_empty() {
+            terminal.0.set_settings(&project, ceiling).await?;
+        }
+        terminal.0.change_scope(&project, &change).await?;
+        Ok(project)
+    }
+}
+
+/// Shows a run's progress until it ends, and gives its last status. Ctrl-C stops it.
+pub(super) async fn follow(terminal: &Terminal, project: &Project, mut status: Value) -> Outcome<Value> {
+    let bar = ProgressBar::new_spinner();
+    bar.set_style(indicatif::ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}").map_err(Failure::failed)?);
+    bar.enable_steady_tick(Duration::from_millis(120));
+    let which = json!({ "project": project.id, "run": status["run"] });
+    let mut interruption = Box::pin(interrupted());
+    let mut is_stopping = false;
+    loop {
+        let run = terminal.0.store().read().await?.find_run(&project.id, &text(&status["run"])).await?;
+        let Some(run) = run.filter(|run| !run.state.has_ended()) else { break };
+        let jobs = run.jobs.iter().map(|(stage, job)| format!("{stage} {}/{}", job.done + job.failed, job.tasks));
+        bar.set_message(run.message.clone().unwrap_or_else(|| jobs.collect::<Vec<_>>().join("  ")));
+        terminal.0.orchestrator.take_up(Some(&project.id)).await?;
+        tokio::select! {
+            () = tokio::time::sleep(Duration::from_millis(150)) => {}
+            () = &mut interruption, if !is_stopping => {
+                is_stopping = true;
+                bar.println("Stopping. What was found is kept.");
+                // It may have ended by itself meanwhile.
+                let _ = terminal.call("stop_recon", which.clone()).await;
+            }
+        }
+    }
+    bar.finish_and_clear();
+    status = terminal.call("get_recon_status", which).await?;
+    Ok(status)
+}
+
+fn confirm(entries: &[&Entry]) -> Outcome {
+    if !io::stdin().is_terminal() {
+        return Err(Failure::refused("say that you are authorised to assess these targets: add --yes"));
+    }
+    eprintln!("This sends packets to:");
+    entries.iter().take(20).for_each(|entry| eprintln!("  {entry}"));
+    if entries.len() > 20 {
+        eprintln!("  and {} more", entries.len() - 20);
+    }
+    eprint!("Are you authorised to assess them? [y/N] ");
+    let mut reply = String::new();
+    io::stdin().read_line(&mut reply)?;
+    if matches!(reply.trim().to_lowercase().as_str(), "y" | "yes") {
+        Ok(())
+    } else {
+        Err(Failure::refused("nothing was scanned"))
+    }
+}
+
+/// A domain with all below it gives its own name. Any other set has a digest too, so that it never shares a wider scope.
+fn project_name(entries: &[Entry]) -> String {
+    let first = entries
+        .first()
+        .map(|entry| entry.host().map_or_else(|| entry.to_string(), Host::to_string))
+        .unwrap_or_default();
+    let plain: String = first
+        .replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-")
+        .trim_matches(['-', '.'])
+        .chars()
+        .take(54)
+        .collect();
+    let listed: Vec<String> = entries.iter().map(Entry::to_string).collect();
+    if listed == [plain.clone(), format!("*.{plain}")] {
+        return plain;
+    }
+    format!("{plain}-{}", sha256(listed.join(" ").as_bytes()).chars().take(8).collect::<String>())
+}

@@ -1,0 +1,155 @@
+//! `vedette scope`, and `vedette org` for what binds every project.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::output::{Format, Layout, say};
+use super::terminal::{entries, read_text};
+use super::{Failure, Outcome, Terminal};
+use crate::scope::list;
+use crate::service::scope::ScopeChange;
+use crate::store::{EntryState, Request};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Add entries, approved. acme.com is that name alone, and '*.acme.com' all below it
+    Add(Entries),
+    /// Keep names, addresses, ports (port:22) or paths (/admin) from ever being touched
+    Exclude(Entries),
+    /// Withdraw entries
+    Remove(Entries),
+    /// End exclusions
+    Lift(Entries),
+    List {
+        project: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Approve what an agent has asked for
+    Approve(Decision),
+    /// Reject what an agent has asked for, or an entry that was approved
+    Reject(Decision),
+    /// Add the entries of a list, approved
+    Import {
+        project: String,
+        /// Or - for standard input
+        file: PathBuf,
+        /// Take them as exclusions
+        #[arg(long)]
+        exclude: bool,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Entries {
+    project: String,
+    /// @FILE reads a list
+    #[arg(required = true, value_name = "ENTRY")]
+    entries: Vec<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Decision {
+    project: String,
+    /// As `vedette scope list` shows them
+    #[arg(required_unless_present = "all", value_name = "ENTRY")]
+    requests: Vec<String>,
+    /// All that is pending
+    #[arg(long, conflicts_with = "requests")]
+    all: bool,
+}
+
+#[derive(Subcommand)]
+pub(super) enum OrgCommand {
+    /// Show the ceiling and the exclusions
+    Show(Format),
+    /// Exclude from every project, new ones too
+    Exclude {
+        #[arg(required = true, value_name = "ENTRY")]
+        entries: Vec<String>,
+    },
+    /// End such exclusions
+    Lift {
+        #[arg(required = true, value_name = "ENTRY")]
+        entries: Vec<String>,
+    },
+    /// Set a ceiling that no project passes. 0 removes it
+    MaxRate {
+        #[arg(value_parser = clap::value_parser!(u32).range(0..=1_000_000))]
+        rate: u32,
+    },
+}
+
+impl Command {
+    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        let mut change = ScopeChange::default();
+        let (project, part, given, done) = match self {
+            Self::List { project, format } => {
+                return format.list(terminal, "get_project", json!({ "project": project }), SCOPE).await;
+            }
+            Self::Approve(decision) => return decision.run(terminal, EntryState::Approved).await,
+            Self::Reject(decision) => return decision.run(terminal, EntryState::Rejected).await,
+            Self::Add(it) => (it.project, &mut change.add, entries(&it.entries)?, "approved"),
+            Self::Exclude(it) => (it.project, &mut change.exclude, entries(&it.entries)?, "excluded"),
+            Self::Remove(it) => (it.project, &mut change.remove, entries(&it.entries)?, "removed"),
+            Self::Lift(it) => (it.project, &mut change.lift, entries(&it.entries)?, "lifted"),
+            Self::Import { project, file, exclude } => {
+                let listed = list::parse_all(&[read_text(&file)?])?;
+                if exclude {
+                    (project, &mut change.exclude, listed, "excluded")
+                } else {
+                    (project, &mut change.add, listed, "approved")
+                }
+            }
+        };
+        if given.is_empty() {
+            return Err(Failure::usage("the list holds no entry"));
+        }
+        part.clone_from(&given);
+        terminal.0.change_scope(&terminal.project(&project).await?, &change).await?;
+        given.iter().try_for_each(|entry| say(format!("{done} {entry}")))
+    }
+}
+
+impl Decision {
+    async fn run(self, terminal: &Terminal, state: EntryState) -> Outcome {
+        let mut requests: Vec<Request> = Vec::new();
+        for request in self.requests.iter().map(|text| text.parse()) {
+            requests.extend(Some(request?).filter(|request| !requests.contains(request)));
+        }
+        let decided = terminal
+            .0
+            .decide_scope(&terminal.project(&self.project).await?, (!self.all).then_some(requests), state)
+            .await?;
+        if decided.is_empty() {
+            return say("Nothing is pending.");
+        }
+        decided.iter().try_for_each(|request| say(format!("{state} {request}")))
+    }
+}
+
+impl OrgCommand {
+    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        let service = &terminal.0;
+        match self {
+            Self::Show(format) => {
+                let (ceiling, exclusions) = service.org_limits().await?;
+                let ceiling = ceiling.map(
+                    |rate| json!({ "entry": rate.to_string(), "type": "max_rate", "state": EntryState::Approved }),
+                );
+                format.print(ceiling.into_iter().chain(exclusions.iter().map(|item| json!(item))), SCOPE)
+            }
+            Self::Exclude { entries: typed } => Ok(service.change_org_exclusions(&entries(&typed)?, &[]).await?),
+            Self::Lift { entries: typed } => Ok(service.change_org_exclusions(&[], &entries(&typed)?).await?),
+            Self::MaxRate { rate } => Ok(service.set_org_ceiling((rate > 0).then_some(rate)).await?),
+        }
+    }
+}
+
+const SCOPE: Layout = Layout {
+    columns: &[("entry", &["/entry"]), ("type", &["/type"]), ("state", &["/state"]), ("decided by", &["/decided_by"])],
+    piped: &["/entry", "/type", "/state"],
+    empty: "No entries.",
+};

@@ -1,0 +1,101 @@
+//! `vedette mcp` and `vedette serve`
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use clap::Args;
+use rmcp::ServiceExt;
+use rmcp::service::ServerInitializeError;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use super::{Failure, Outcome, Terminal};
+use crate::mcp::McpServer;
+use crate::model::Permission;
+use crate::service::Caller;
+
+#[derive(Args)]
+pub(super) struct Mcp {
+    /// In place of the default grant, which is all but recon:overwrite and graph:cypher
+    #[arg(long, num_args = 1.., value_delimiter = ',', value_name = "LIST")]
+    scopes: Vec<Permission>,
+    /// Offer only the tools that read, and take up no run
+    #[arg(long)]
+    read_only: bool,
+    /// Never ask the client's user to approve scope
+    #[arg(long)]
+    no_elicitation: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Serve {
+    #[arg(long, default_value = "127.0.0.1:8474", value_name = "ADDRESS:PORT")]
+    listen: SocketAddr,
+}
+
+impl Mcp {
+    pub(super) async fn run(self, Terminal(service): &Terminal) -> Outcome {
+        let granted =
+            |scope: &Permission| if self.scopes.is_empty() { scope.is_default() } else { self.scopes.contains(scope) };
+        let scopes = Permission::ALL
+            .iter()
+            .copied()
+            .filter(granted)
+            .filter(|scope| !self.read_only || *scope == Permission::Read);
+        let caller = Caller::stdio(scopes.collect(), service.config().server.elicitation && !self.no_elicitation);
+        if !self.read_only {
+            service.orchestrator.supervise();
+        }
+        let session = async {
+            match McpServer::new(service.clone(), Some(caller)).serve(rmcp::transport::stdio()).await {
+                Ok(session) => session.waiting().await.map(drop).map_err(Failure::failed),
+                Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+                Err(error) => Err(Failure::failed(error)),
+            }
+        };
+        tokio::select! {
+            outcome = session => outcome,
+            () = interrupted() => Ok(()),
+        }
+    }
+}
+
+impl Serve {
+    pub(super) async fn run(self, Terminal(service): &Terminal) -> Outcome {
+        let listener = TcpListener::bind(self.listen)
+            .await
+            .map_err(|error| Failure::failed(format!("cannot listen on {}: {error}", self.listen)))?;
+        let (address, closing) = (listener.local_addr()?, CancellationToken::new());
+        eprintln!("Serving MCP at http://{address}/mcp. Callers need a token from `vedette token create`.");
+        service.orchestrator.supervise();
+        let router = crate::http::router(service.clone(), address, closing.clone());
+        let serving = axum::serve(listener, router).with_graceful_shutdown(closing.clone().cancelled_owned());
+        let ending = async {
+            interrupted().await;
+            closing.cancel();
+            service.orchestrator.close().await;
+            tokio::time::sleep(GRACE).await;
+        };
+        tokio::select! {
+            outcome = serving => Ok(outcome?),
+            () = ending => Ok(()),
+        }
+    }
+}
+
+/// Ctrl-C, or the signal to terminate.
+pub(super) async fn interrupted() {
+    #[cfg(unix)]
+    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
+        return tokio::select! {
+            _ = terminate.recv() => {}
+            _ = tokio::signal::ctrl_c() => {}
+        };
+    }
+    if tokio::signal::ctrl_c().await.is_err() {
+        std::future::pending().await
+    }
+}
+
+/// For requests that are under way.
+const GRACE: Duration = Duration::from_secs(5);

@@ -1,0 +1,75 @@
+//! `vedette session`
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use clap::Subcommand;
+use serde_json::json;
+
+use super::output::{Format, Layout};
+use super::terminal::{entries, read_text};
+use super::{Outcome, Terminal};
+use crate::orchestrator::sessions::SealedSession;
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Read a cookie or a header's value from standard input, and store it encrypted
+    Add {
+        project: String,
+        name: String,
+        /// Where it may be sent, as far as the scope allows too
+        #[arg(long = "host", required = true, num_args = 1.., value_name = "ENTRY")]
+        hosts: Vec<String>,
+        /// The header that carries it
+        #[arg(long, default_value = "Cookie")]
+        header: String,
+    },
+    /// Show names and hosts. A value is never shown
+    List {
+        project: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    Remove {
+        project: String,
+        name: String,
+    },
+}
+
+impl Command {
+    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        match self {
+            Self::Add { project, name, hosts, header } => {
+                let (project, hosts) = (terminal.project(&project).await?, entries(&hosts)?);
+                if io::stdin().is_terminal() {
+                    eprintln!("Paste the value, then press Enter and Ctrl-D.");
+                }
+                // The line's end is the terminal's or the file's, and no part of the value.
+                let value = read_text(Path::new("-"))?;
+                Ok(terminal
+                    .0
+                    .put_session(&project, &name, &header, value.trim_end_matches(['\r', '\n']), hosts)
+                    .await?)
+            }
+            Self::List { project, format } => {
+                let owner = (&terminal.project(&project).await?).into();
+                let sessions = terminal.0.store().read().await?.documents::<SealedSession>(&owner).await?;
+                format.print(
+                    sessions.iter().map(
+                        |(name, session)| json!({ "name": name, "header": session.header, "hosts": session.hosts }),
+                    ),
+                    SESSIONS,
+                )
+            }
+            Self::Remove { project, name } => {
+                Ok(terminal.0.remove_session(&terminal.project(&project).await?, &name).await?)
+            }
+        }
+    }
+}
+
+const SESSIONS: Layout = Layout {
+    columns: &[("name", &["/name"]), ("header", &["/header"]), ("hosts", &["/hosts"])],
+    piped: &["/name"],
+    empty: "No sessions.",
+};

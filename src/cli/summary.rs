@@ -1,0 +1,46 @@
+//! Prints a run's end and the graph's summary, for a person.
+
+use serde_json::Value;
+
+use super::Outcome;
+use super::listing::FINDINGS;
+use super::output::{Printer, say, text};
+use crate::model::text::{clean, shell_word};
+
+/// Takes the answers of `get_recon_status` and `graph_summary`.
+pub(super) fn print(status: &Value, summary: &Value) -> Outcome {
+    overview(status, summary)?;
+    let project = shell_word(&text(&summary["project"]));
+    say(format!("\nMore: vedette assets {project}, vedette findings {project}, vedette diff {project}"))
+}
+
+pub(super) fn overview(status: &Value, summary: &Value) -> Outcome {
+    let (project, state) = (text(&summary["project"]), text(&status["state"]));
+    say(format!("{project}: {state} in {} s, version {}", status["seconds"], summary["version"]))?;
+    say(format!("Assets    {}", counts(&summary["counts"])))?;
+    say(format!("Findings  {}", counts(&summary["findings"])))?;
+    for (kind, changes) in summary["change"]["counts"].as_object().into_iter().flatten() {
+        say(format!("Change    {kind}: {}", counts(changes)))?;
+    }
+    for gap in status["coverage"]["gaps"].as_array().into_iter().flatten() {
+        let (example, more) = (&gap["examples"][0], gap["count"].as_u64().unwrap_or(1) - 1);
+        let more = if more > 0 { format!(" (and {more} more)") } else { String::new() };
+        say(format!(
+            "Gap       {}",
+            clean(
+                &format!("{}: {}: {}{more}", text(&gap["stage"]), text(&example["subject"]), text(&example["reason"])),
+                200
+            )
+        ))?;
+    }
+    say("")?;
+    let mut table = Printer::table(FINDINGS);
+    summary["top_risks"].as_array().into_iter().flatten().try_for_each(|finding| table.add(finding))?;
+    table.finish()
+}
+
+fn counts(counts: &Value) -> String {
+    let parts: Vec<String> =
+        counts.as_object().into_iter().flatten().map(|(name, count)| format!("{count} {name}")).collect();
+    if parts.is_empty() { "none".to_owned() } else { parts.join(", ") }
+}

@@ -1,0 +1,72 @@
+//! The service as the operator calls it, and what the commands read.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use encoding_rs_io::DecodeReaderBytes;
+use serde_json::Value;
+
+use super::{Failure, Outcome};
+use crate::scope::{Entry, list};
+use crate::service::{Caller, Service};
+use crate::store::Project;
+
+pub(super) struct Terminal(pub(super) Arc<Service>);
+
+impl Terminal {
+    pub(super) async fn call(&self, tool: &str, arguments: Value) -> Outcome<Value> {
+        let arguments =
+            arguments.as_object().cloned().ok_or_else(|| Failure::usage("a tool's arguments are a JSON object"))?;
+        Ok(self.0.call(&Caller::operator(), tool, arguments, None).await?.value)
+    }
+
+    /// Visits every item of every page.
+    pub(super) async fn each(
+        &self,
+        tool: &str,
+        mut arguments: Value,
+        mut visit: impl FnMut(&Value) -> Outcome,
+    ) -> Outcome {
+        arguments["limit"] = 200.into();
+        loop {
+            let mut page = self.call(tool, arguments.clone()).await?;
+            page["items"].as_array().into_iter().flatten().try_for_each(&mut visit)?;
+            arguments["cursor"] = page["next_cursor"].take();
+            if arguments["cursor"].is_null() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(super) async fn project(&self, name: &str) -> Outcome<Project> {
+        Ok(self.0.find_project(&Caller::operator(), name).await?)
+    }
+}
+
+/// Entries as typed, where `@FILE` stands for the list in that file.
+pub(super) fn entries(typed: &[String]) -> Outcome<Vec<Entry>> {
+    let text =
+        |typed: &String| typed.strip_prefix('@').map_or_else(|| Ok(typed.clone()), |path| read_text(Path::new(path)));
+    let entries = list::parse_all(&typed.iter().map(text).collect::<Outcome<Vec<_>>>()?)?;
+    if entries.is_empty() && !typed.is_empty() {
+        return Err(Failure::usage("that holds no entry; give a name, a wildcard, a URL, an address or a range"));
+    }
+    Ok(entries)
+}
+
+/// A file, or with `-` standard input.
+pub(super) fn read_text(path: &Path) -> Outcome<String> {
+    let failed = |error: io::Error| Failure::usage(format!("{}: {error}", path.display()));
+    let source: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(failed)?) };
+    let mut text = String::new();
+    DecodeReaderBytes::new(source).take(MAX_BYTES + 1).read_to_string(&mut text).map_err(failed)?;
+    if text.len() as u64 > MAX_BYTES {
+        return Err(Failure::usage(format!("{} is larger than {} MB", path.display(), MAX_BYTES >> 20)));
+    }
+    Ok(text)
+}
+
+const MAX_BYTES: u64 = 32 << 20;

@@ -1,0 +1,109 @@
+//! `vedette token`, and `vedette audit` for what was done with them.
+
+use clap::{Args, Subcommand};
+use jiff::{Span, Timestamp, ZonedDateTime};
+use serde_json::json;
+
+use super::output::{Format, Layout, say};
+use super::{Outcome, Terminal};
+use crate::model::Permission;
+use crate::service::tokens::NewToken;
+use crate::store::DEFAULT_ORG;
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Print a new token. It is shown this once
+    Create {
+        /// Such as recon:read or recon:scan
+        #[arg(long = "scope", required = true, num_args = 1.., value_delimiter = ',', value_name = "SCOPE")]
+        scopes: Vec<Permission>,
+        /// Hold it to these projects
+        #[arg(long = "project", num_args = 1.., value_name = "PROJECT")]
+        projects: Vec<String>,
+        /// Such as 12h, 90d or never
+        #[arg(long, default_value = "90d", value_parser = expiry)]
+        expires: Expiry,
+        /// What it is for
+        #[arg(long, default_value = "")]
+        label: String,
+        /// Let its user approve scope when the client asks
+        #[arg(long)]
+        admin: bool,
+    },
+    List(Format),
+    /// End a token at once
+    Revoke {
+        /// Its id, or the token itself
+        token: String,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Audit {
+    #[arg(long, default_value_t = 100)]
+    limit: u32,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Clone)]
+pub(super) struct Expiry(Option<Timestamp>);
+
+impl Command {
+    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        match self {
+            Self::Create { scopes, projects, expires, label, admin } => {
+                let new =
+                    NewToken { label, scopes: scopes.into_iter().collect(), projects, admin, expires_at: expires.0 };
+                say(terminal.0.create_token(new).await?)
+            }
+            Self::List(format) => format.print(
+                terminal.0.store().read().await?.tokens(DEFAULT_ORG).await?.iter().map(|token| json!(token)),
+                TOKENS,
+            ),
+            Self::Revoke { token } => Ok(terminal.0.revoke_token(&token).await?),
+        }
+    }
+}
+
+impl Audit {
+    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        let rows = terminal.0.store().read().await?.audit_trail(DEFAULT_ORG, self.limit).await?;
+        self.format.print(rows.iter().map(|row| json!(row)), AUDIT)
+    }
+}
+
+fn expiry(text: &str) -> Result<Expiry, &'static str> {
+    if text.eq_ignore_ascii_case("never") {
+        return Ok(Expiry(None));
+    }
+    let span = text.to_lowercase().parse::<Span>().ok().filter(Span::is_positive);
+    let end = span
+        .and_then(|span| ZonedDateTime::now().checked_add(span).ok())
+        .ok_or("write a time from now, such as 12h or 90d, or never")?;
+    Ok(Expiry(Some(end.timestamp())))
+}
+
+const TOKENS: Layout = Layout {
+    columns: &[
+        ("id", &["/id"]),
+        ("label", &["/label"]),
+        ("scopes", &["/scopes"]),
+        ("expires", &["/expires_at"]),
+        ("revoked", &["/revoked_at"]),
+    ],
+    piped: &["/id"],
+    empty: "No tokens.",
+};
+
+const AUDIT: Layout = Layout {
+    columns: &[
+        ("at", &["/at"]),
+        ("actor", &["/actor"]),
+        ("action", &["/action"]),
+        ("outcome", &["/outcome"]),
+        ("detail", &["/detail"]),
+    ],
+    piped: &["/at", "/actor", "/action", "/project_id", "/outcome", "/detail"],
+    empty: "Nothing has been done.",
+};

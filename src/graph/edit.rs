@@ -1,0 +1,35 @@
+//! A change to the current version, which keeps the timeline in step.
+
+use ipnet::IpNet;
+
+use super::diff::Difference;
+use crate::model::AssetType;
+use crate::store::{Event, Project, Result, Transition, Tx};
+
+/// The transaction holds the project's lock.
+pub struct Edit<'a> {
+    pub tx: &'a mut Tx,
+    pub project: &'a mut Project,
+    /// The run whose work this is.
+    pub run: Option<&'a str>,
+    /// Reserved networks that count as the internet.
+    pub routable: &'a [IpNet],
+}
+
+impl Edit<'_> {
+    /// The ledger writes the timeline of findings.
+    pub(super) async fn apply(&mut self, mut transitions: Vec<Transition>) -> Result<()> {
+        transitions.retain(|transition| transition.before != transition.after);
+        self.tx.put_states(self.project, &transitions).await?;
+        let of_assets = transitions.iter().filter(|transition| transition.key.kind != AssetType::Finding);
+        let events = of_assets.filter_map(|transition| {
+            let difference = Difference::of(transition)?;
+            Some(Event { asset_id: transition.id, change: difference.change, detail: difference.fields })
+        });
+        self.log(&events.collect::<Vec<_>>()).await
+    }
+
+    pub(super) async fn log(&mut self, events: &[Event]) -> Result<()> {
+        self.tx.add_events(self.project, self.run, events).await
+    }
+}

@@ -1,0 +1,21 @@
+//! Versions of the graph: how a draft becomes one, how two differ, and how one is searched.
+
+pub mod diff;
+mod edit;
+mod evidence;
+mod filter;
+pub mod ledger;
+mod publish;
+mod seeds;
+mod steady;
+#[cfg(test)]
+mod tests;
+pub mod versions;
+mod walk;
+
+pub use edit::Edit;
+pub use evidence::{Link, evidence};
+pub use filter::{Condition, Operator, Selection};
+pub use publish::{Ending, Published, publish};
+pub use seeds::reseed;
+pub use walk::{MAX_FRONTIER, Step, WalkError, group, walk};

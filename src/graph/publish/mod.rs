@@ -1,0 +1,108 @@
+//! Turns a run's draft into a version, in the one transaction of its caller.
+//!
+//! Nothing is removed without evidence: see docs/versions.md.
+
+mod merge;
+mod prune;
+
+use super::{Edit, versions};
+use crate::model::{AssetKey, AssetType, RunMode};
+use crate::store::{Lens, NodeFilter, Result, Run, Version};
+
+/// How much of the estate a run can speak for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// A full run that ran to its end. It alone removes.
+    Whole,
+    /// A full run that was stopped or failed.
+    Broken,
+    Partial,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Published {
+    pub version: i64,
+    /// Why something that seemed gone was carried forward all the same.
+    pub held: Option<&'static str>,
+}
+
+pub(super) struct Publisher<'a, 'e> {
+    edit: &'a mut Edit<'e>,
+    draft: &'a str,
+    /// `None` if it is not known where the run looked from.
+    vantage: Option<&'a str>,
+    ending: Ending,
+    prunes: bool,
+    held: Option<&'static str>,
+    /// Assets that are shown to be gone, but stay: what they linked to is cut off.
+    unlinked: Vec<i64>,
+    /// Names that no longer lead to an address.
+    unresolved: Vec<String>,
+    findings: Vec<i64>,
+}
+
+/// Publishes a run, and clears its draft.
+pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: Ending) -> Result<Published> {
+    let has_seen = edit.tx.draft_has_seen(&run.id).await?;
+    if run.is_full() && (has_seen || ending == Ending::Whole) {
+        open_version(edit, run, has_seen).await?;
+    }
+    let ending = if ending == Ending::Broken && !has_seen { Ending::Partial } else { ending };
+    let mut publisher = Publisher::new(edit, &run.id, run.vantage.as_deref().filter(|_| !run.vantage_moved), ending);
+    if ending == Ending::Whole {
+        let (known, gone) = publisher.edit.tx.vanished(&run.project_id, &run.id).await?;
+        publisher.prunes = gone * 2 <= known || gone < FEWEST_TO_HOLD;
+        publisher.held = (!publisher.prunes).then_some("most of the estate seemed gone at once");
+    }
+    publisher.merge_draft().await?;
+    if publisher.prunes {
+        publisher.prune().await?;
+    }
+    if let Some(partial) = &run.partial {
+        let retested = partial.findings.iter().map(|id| AssetKey::new(AssetType::Finding, id));
+        let ids: Vec<i64> = retested.map(|key| publisher.edit.project.asset_id(&key)).collect();
+        publisher.close_retested(&ids).await?;
+    }
+    if ending != Ending::Partial {
+        publisher.carry_forward().await?;
+    }
+    let held = publisher.held;
+    edit.tx.clear_draft(&run.id).await?;
+    versions::recount(edit.tx, edit.project).await?;
+    versions::trim(edit.tx, edit.project).await?;
+    Ok(Published { version: edit.project.version, held })
+}
+
+impl<'a, 'e> Publisher<'a, 'e> {
+    pub(super) fn new(edit: &'a mut Edit<'e>, draft: &'a str, vantage: Option<&'a str>, ending: Ending) -> Self {
+        let (unlinked, unresolved, findings) = Default::default();
+        Self { edit, draft, vantage, ending, prunes: false, held: None, unlinked, unresolved, findings }
+    }
+}
+
+/// Makes the next version current, unless the run overwrites or the current one holds nothing worth keeping.
+async fn open_version(edit: &mut Edit<'_>, run: &Run, has_seen: bool) -> Result<()> {
+    let number = edit.project.version;
+    let current = edit.tx.version(&run.project_id, number).await?.unwrap_or_else(|| Version::new(number));
+    let reused = match number {
+        0 => !has_seen,
+        _ => !current.pinned && (run.mode == RunMode::Overwrite || holds_only_seeds(edit, &current).await?),
+    };
+    let mut version = if reused { current } else { Version::new(number + 1) };
+    version.run = Some(run.id.clone());
+    edit.project.version = version.number;
+    edit.tx.save_version(edit.project, &version).await?;
+    edit.tx.save_project(edit.project).await
+}
+
+async fn holds_only_seeds(edit: &mut Edit<'_>, current: &Version) -> Result<bool> {
+    const FEW: usize = 300;
+    if current.counts.values().sum::<i64>() > FEW as i64 {
+        return Ok(false);
+    }
+    let nodes = edit.tx.nodes(&Lens::current(edit.project), &NodeFilter::default(), None, FEW).await?;
+    Ok(nodes.iter().all(|node| node.asset.attributes.contains_key("gone") || node.asset.attributes.keys().eq(["seed"])))
+}
+
+/// In a tiny estate, half is no sign of anything.
+const FEWEST_TO_HOLD: i64 = 4;

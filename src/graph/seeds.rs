@@ -1,0 +1,33 @@
+//! Keeps the current version's seed assets in step with the approved scope.
+
+use std::collections::BTreeSet;
+
+use super::publish::{Ending, Publisher};
+use super::{Edit, versions};
+use crate::model::random_word;
+use crate::scope::{self, Rules};
+use crate::store::{CHUNK, Result};
+
+pub async fn reseed(edit: &mut Edit<'_>, rules: &Rules) -> Result<()> {
+    let mut seeds = scope::seeds(rules);
+    let wanted: BTreeSet<i64> = seeds.assets.keys().map(|key| edit.project.asset_id(key)).collect();
+    let present: BTreeSet<i64> = edit.tx.seeded(&edit.project.id).await?.into_iter().collect();
+    if wanted == present {
+        return Ok(());
+    }
+    for withdrawn in present.difference(&wanted).copied().collect::<Vec<_>>().chunks(CHUNK) {
+        let transitions = edit.tx.held(withdrawn).await?.into_iter().map(|held| {
+            // What no run has seen was nothing but a seed.
+            let mut state = held.state.clone().filter(|_| !held.identity.vantages.is_empty() || held.identity.judged);
+            state.iter_mut().for_each(|state| drop(state.attributes.shift_remove("seed")));
+            held.becoming(state)
+        });
+        edit.apply(transitions.collect()).await?;
+    }
+    seeds.assets.retain(|key, _| !present.contains(&edit.project.asset_id(key)));
+    let draft = format!("seeds_{}", random_word());
+    edit.tx.add_to_draft(edit.project, &draft, seeds).await?;
+    Publisher::new(edit, &draft, None, Ending::Partial).merge_draft().await?;
+    edit.tx.clear_draft(&draft).await?;
+    versions::recount(edit.tx, edit.project).await
+}

@@ -1,0 +1,77 @@
+//! A version's figures, how many versions are kept, and going back to one.
+
+use std::ops::ControlFlow;
+
+use super::ledger::{self, Reason};
+use super::{Edit, diff};
+use crate::model::{AssetStatus, AssetType, FindingStatus};
+use crate::store::{CHUNK, Lens, Project, Result, Tx, Version};
+
+/// Past versions that are kept, beside the pinned ones.
+pub const KEPT: usize = 20;
+
+/// Works out the current version's figures, so that a summary need not.
+pub async fn recount(tx: &mut Tx, project: &Project) -> Result<()> {
+    let mut version = tx.version(&project.id, project.version).await?.unwrap_or_else(|| Version::new(project.version));
+    count(tx, &Lens::current(project), &mut version).await?;
+    version.change = match tx.version_before(&project.id, project.version).await? {
+        0 => None,
+        before => Some(diff::count(tx, &project.id, before, project.version).await?),
+    };
+    tx.save_version(project, &version).await
+}
+
+/// Fills in how many assets a view holds.
+pub async fn count(tx: &mut Tx, lens: &Lens, version: &mut Version) -> Result<()> {
+    (version.counts, version.unconfirmed, version.stale) = Default::default();
+    for (kind, status, count) in tx.count_nodes(lens).await? {
+        *version.counts.entry(kind).or_default() += count;
+        match status {
+            AssetStatus::Confirmed => {}
+            AssetStatus::Unconfirmed => version.unconfirmed += count,
+            AssetStatus::Stale => version.stale += count,
+        }
+    }
+    Ok(())
+}
+
+/// Forgets the versions beyond those kept, and what old runs have left.
+pub async fn trim(tx: &mut Tx, project: &Project) -> Result<()> {
+    let versions = tx.versions(&project.id).await?;
+    let past = versions.iter().filter(|version| !version.pinned && version.number != project.version);
+    let surplus: Vec<i64> = past.skip(KEPT).map(|version| version.number).collect();
+    tx.forget_versions(&project.id, &surplus).await?;
+    let kept = versions.into_iter().filter(|version| !surplus.contains(&version.number));
+    let spared: Vec<String> = kept.filter_map(|version| version.run).collect();
+    let month_ago = crate::model::now() - jiff::SignedDuration::from_hours(30 * 24);
+    tx.clear_old_runs(&project.id, month_ago, &spared).await
+}
+
+/// Makes a new current version that holds just what an older one does. The one that was current stays as history.
+pub async fn restore(edit: &mut Edit<'_>, older: &Version, by: &str) -> Result<()> {
+    let before = edit.project.version;
+    edit.project.version += 1;
+    edit.tx.save_project(edit.project).await?;
+    let version = Version { restored_from: Some(older.number), run: older.run.clone(), ..Version::new(before + 1) };
+    edit.tx.save_version(edit.project, &version).await?;
+    let mut after = None;
+    loop {
+        let mut transitions = Vec::new();
+        let gather = |transition| {
+            transitions.push(transition);
+            if transitions.len() < 20 * CHUNK { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        };
+        edit.tx.each_transition(&edit.project.id, (before, older.number), true, after.as_ref(), gather).await?;
+        let Some(last) = transitions.last() else { break };
+        after = Some(last.key.clone());
+        let back = transitions.iter().filter(|it| it.key.kind == AssetType::Finding && it.before.is_none());
+        let back: Vec<i64> = back.map(|transition| transition.id).collect();
+        edit.apply(transitions).await?;
+        // A restore is no evidence either way: what comes back wants a retest, and what leaves is not fixed.
+        let unsettle = |status| if status == FindingStatus::Fixed { FindingStatus::RetestRequired } else { status };
+        ledger::move_status(edit, &back, unsettle, Reason { by, why: "a version that holds it was restored" }).await?;
+    }
+    edit.tx.restore_edges(edit.project, older.number).await?;
+    recount(edit.tx, edit.project).await?;
+    trim(edit.tx, edit.project).await
+}

@@ -1,0 +1,177 @@
+//! Whether a run may start. A start that is refused changes nothing.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::memory::{self, Memory};
+use super::{Orchestrator, PolicyError, Tuned, chosen_tuning, plan, policy, proof, sessions};
+use crate::model::{RunMode, RunState};
+use crate::net::Policy;
+use crate::scope::Entry;
+use crate::settings::SettingsError;
+use crate::stages::Context;
+use crate::store::{Cause, Project, Run, StoreError, Tx};
+
+pub const MAX_PARTIAL_RUNS: usize = 12;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refused {
+    #[error(
+        "no approved entry admits a name or an address; add one with update_scope, and have the operator approve it"
+    )]
+    NoScope,
+    #[error("{0}")]
+    Proof(String),
+    #[error("the project may be scanned only in `{window}`; start again at {opens}, or use schedule_recon")]
+    OutsideWindow { window: String, opens: Timestamp },
+    #[error("the project was started too recently; wait {0} seconds, or start with queue: true")]
+    TooSoon(i64),
+    #[error("{0}")]
+    Busy(String),
+    #[error("the current version is pinned; unpin it, or start with mode `new`")]
+    Pinned,
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Refused {
+    /// Whether it passes by itself, so that a queued run may wait for that.
+    pub fn is_temporary(&self) -> bool {
+        matches!(self, Self::TooSoon(_) | Self::Busy(_))
+    }
+}
+
+impl From<PolicyError> for Refused {
+    fn from(error: PolicyError) -> Self {
+        match error {
+            PolicyError::Settings(error) => error.into(),
+            PolicyError::Store(error) => error.into(),
+        }
+    }
+}
+
+impl Orchestrator {
+    /// Starts a new run. With `may_queue`, one that must wait is queued instead of refused.
+    pub async fn start(self: &Arc<Self>, mut run: Run, may_queue: bool) -> Result<Run, Refused> {
+        self.check_proofs(&run.project_id).await?;
+        let (mut tx, mut project) = self.store.lock(&run.project_id).await?;
+        run.tuning = chosen_tuning(&mut tx, &project, run.preset.as_deref()).await?;
+        match self.obstacles(&mut tx, &project, &run).await?.into_iter().next() {
+            None => self.begin(&mut tx, &mut project, &mut run).await?,
+            Some(wait) if may_queue && wait.is_temporary() => {
+                let queued = tx.runs_in(RunState::Queued).await?;
+                if queued.iter().filter(|queued| queued.project_id == project.id).count() >= MAX_QUEUED {
+                    return Err(Refused::Busy(format!(
+                        "{MAX_QUEUED} runs are queued already; wait, or end one with stop_recon"
+                    )));
+                }
+                run.explain(Cause::Capacity, WAITING);
+            }
+            Some(refusal) => return Err(refusal),
+        }
+        tx.create_run(&project, &run).await?;
+        tx.commit().await?;
+        if run.state == RunState::Running {
+            self.attend(&project.id);
+            self.sync(&project.id).await;
+        }
+        Ok(run)
+    }
+
+    /// All that stands in a run's way now, the lasting first. It sends nothing, so proofs are not among it.
+    pub async fn obstacles(&self, tx: &mut Tx, project: &Project, run: &Run) -> Result<Vec<Refused>, Refused> {
+        let policy = policy(tx, &self.config, project, Some(&run.tuning)).await?;
+        let mut obstacles = Vec::from_iter((!has_scope(&policy)).then_some(Refused::NoScope));
+        let now = Timestamp::now();
+        if let Some(window) = policy.settings.window.as_ref().filter(|window| !window.is_open(now)) {
+            obstacles.push(Refused::OutsideWindow {
+                window: window.to_string(),
+                opens: window.next_opening(now).unwrap_or(now),
+            });
+        }
+        obstacles.extend(sessions::open(tx, &self.config, project).await.err().map(Refused::from));
+        obstacles.extend(Context::check(&policy.settings, &self.config).err().map(Refused::from));
+        if run.mode == RunMode::Overwrite
+            && tx.version(&project.id, project.version).await?.is_some_and(|version| version.pinned)
+        {
+            obstacles.push(Refused::Pinned);
+        }
+        obstacles.extend(self.waits(tx, project, run).await?);
+        Ok(obstacles)
+    }
+
+    /// What a run would have to wait for.
+    pub(super) async fn waits(&self, tx: &mut Tx, project: &Project, run: &Run) -> Result<Vec<Refused>, StoreError> {
+        let mut waits = Vec::new();
+        let elapsed = project
+            .last_start
+            .filter(|_| run.is_full())
+            .map(|last| Timestamp::now().duration_since(last).as_secs().max(0));
+        let left = elapsed.map(|elapsed| i64::from(self.config.start_interval) - elapsed);
+        waits.extend(left.filter(|left| *left > 0).map(Refused::TooSoon));
+
+        let active = tx.active_runs(&project.id).await?;
+        let advice = if run.is_full() {
+            "wait with get_recon_status, or start with queue: true"
+        } else {
+            "wait with get_recon_status"
+        };
+        let mut busy = |why: String| waits.push(Refused::Busy(format!("{why}; {advice}")));
+        if let Some(other) = active.iter().find(|other| other.is_full() || run.is_full()) {
+            busy(format!("{} is {}, and a full run has the project to itself", other.id, other.state));
+        } else if active.len() >= MAX_PARTIAL_RUNS {
+            busy(format!("{MAX_PARTIAL_RUNS} partial runs are under way"));
+        }
+        let running = tx.runs_in(RunState::Running).await?;
+        if run.is_full() && running.iter().filter(|other| other.is_full()).count() >= self.config.max_runs.get() {
+            busy(format!("{} full runs are under way on this server, which is its limit", self.config.max_runs));
+        }
+        // A run that has only just begun has yet to take its memory.
+        let needs = |run: &Run| if run.is_full() { memory::FULL_RUN } else { memory::PARTIAL_RUN };
+        let needed = needs(run) + running.iter().filter(|other| other.spent_ms < 5000).map(needs).sum::<u64>();
+        if let Some(memory) = Memory::now().filter(|memory| memory.available < needed) {
+            busy(format!("{} MB of memory are free, and {} MB are needed", memory.available >> 20, needed >> 20));
+        }
+        Ok(waits)
+    }
+
+    pub(super) async fn check_proofs(&self, project_id: &str) -> Result<(), Refused> {
+        let mut tx = self.store.read().await?;
+        let project = tx.project(project_id).await?;
+        let policy = policy(&mut tx, &self.config, &project, None).await?;
+        drop(tx);
+        proof::fault(&policy, &project).await.map_or(Ok(()), |fault| Err(Refused::Proof(fault)))
+    }
+
+    pub(super) async fn begin(&self, tx: &mut Tx, project: &mut Project, run: &mut Run) -> Result<(), Refused> {
+        let Tuned { tuning, cuts } = Tuned::new(&self.config, std::mem::take(&mut run.tuning), Memory::now())?;
+        (run.tuning, run.cuts, run.started_at) = (tuning, cuts, Some(crate::model::now()));
+        run.enter(RunState::Running);
+        match &run.partial {
+            Some(partial) => plan::narrow(tx, &self.config, project, partial, &mut run.tuning).await?,
+            None => project.last_start = run.started_at,
+        }
+        tx.save_project(project).await?;
+        tx.revise(&project.org_id, Some(&project.id)).await?;
+        // If another process holds the lease, that one does the run.
+        tx.take_lease(project, &self.holder).await?;
+        Ok(())
+    }
+}
+
+pub(super) fn has_scope(policy: &Policy) -> bool {
+    let is_live = |entry: &&Entry| match entry.host().cloned().or_else(|| Some(entry.root()?.clone().into())) {
+        Some(host) => policy.rules.check_not_excluded(&host).is_ok(),
+        None => entry.sweep().is_some_and(|range| {
+            range.addresses().any(|address| policy.rules.check_not_excluded(&address.into()).is_ok())
+        }),
+    };
+    policy.rules.entries().iter().any(is_live)
+}
+
+pub(super) const WAITING: &str =
+    "it waits for the start interval, another run or memory, and starts by itself while a server is up";
+const MAX_QUEUED: usize = 10;

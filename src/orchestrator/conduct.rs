@@ -1,0 +1,209 @@
+//! Takes one run from where it stands to its end, or to a pause.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio_util::sync::CancellationToken;
+
+use super::executor::{Executor, Halt};
+use super::{Orchestrator, PolicyError, Refused, admission, plan, policy, proof};
+use crate::graph::{self, Edit, Ending};
+use crate::model::{AssetKey, AssetType, Direction, Gap, GapKind, Relation, RunState, Stage};
+use crate::net::Gate;
+use crate::stages::{Context, Memory};
+use crate::store::{self, Cause, Lens, Project, Run, Store, StoreError, Tx, Wanted};
+
+pub(super) struct Conductor {
+    pub(super) orchestrator: Arc<Orchestrator>,
+    pub(super) gate: Arc<Gate>,
+    /// Makes the run fall silent. It goes on later from its done-marks.
+    pub(super) halt: CancellationToken,
+}
+
+/// The version before this run.
+struct Recall {
+    store: Store,
+    run_id: String,
+    /// `None` if no run has yet seen a service.
+    lens: Option<Lens>,
+}
+
+impl Conductor {
+    pub(super) async fn conduct(self, run: Run, window_is_open: bool) {
+        let mut attempts = 0;
+        let error = loop {
+            match self.attempt(&run, window_is_open).await {
+                Ok(()) | Err(StoreError::LeaseLost) => return,
+                Err(error @ StoreError::Full) => break error,
+                Err(error) if attempts == RETRIES => break error,
+                Err(error) => tracing::warn!(run = run.id, %error, "the run is tried again"),
+            }
+            attempts += 1;
+            if self.halt.run_until_cancelled(tokio::time::sleep(Duration::from_secs(1 << attempts))).await.is_none() {
+                return;
+            }
+        };
+        tracing::error!(run = run.id, %error, "the run failed");
+        if let Err(error) = self.abandon(&run, &error).await {
+            tracing::error!(run = run.id, %error, "its failure could not be recorded");
+            self.halt.run_until_cancelled(tokio::time::sleep(Duration::from_secs(10))).await;
+        }
+    }
+
+    /// Takes the project's lock, and the run as it now stands.
+    pub(super) async fn lock(&self, run: &Run) -> store::Result<(Tx, Project, Run)> {
+        let (mut tx, project) = self.orchestrator.store.lock(&run.project_id).await?;
+        let run = tx.find_run(&project.id, &run.id).await?.filter(|run| !run.state.has_ended());
+        Ok((tx, project, run.ok_or(StoreError::LeaseLost)?))
+    }
+
+    /// Commits, unless another process has taken the project over.
+    pub(super) async fn commit(&self, mut tx: Tx, run: &Run) -> store::Result<()> {
+        tx.save_run(run).await?;
+        tx.keep_lease(&run.project_id, &self.orchestrator.holder).await?;
+        tx.commit().await
+    }
+
+    async fn attempt(&self, run: &Run, window_is_open: bool) -> store::Result<()> {
+        let (tx, project, mut run) = self.lock(run).await?;
+        run.enter(if run.wanted == Wanted::Run && window_is_open { RunState::Running } else { RunState::Paused });
+        if run.wanted == Wanted::Stop {
+            drop(tx);
+            return self.finish(&run, RunState::Stopped, None).await;
+        }
+        if run.wanted == Wanted::Run && !window_is_open {
+            run.explain(Cause::OutsideWindow, "the time window has closed; the run goes on by itself when it opens");
+        }
+        self.commit(tx, &run).await?;
+        if run.state == RunState::Paused {
+            return Ok(());
+        }
+        match self.halt.run_until_cancelled(self.work(&project, &run)).await {
+            None => Ok(()),
+            Some(Ok(())) => self.finish(&run, RunState::Completed, None).await,
+            Some(Err(Halt::Failed(cause, message))) => {
+                self.finish(&run, RunState::Failed, Some((cause, message))).await
+            }
+            Some(Err(Halt::Store(error))) => Err(error),
+        }
+    }
+
+    async fn work(&self, project: &Project, run: &Run) -> Result<(), Halt> {
+        let Orchestrator { store, config, .. } = &*self.orchestrator;
+        let mut tx = store.read().await?;
+        let policy = policy::for_gate(&mut tx, config, project, &run.tuning).await?;
+        let counts = tx.version(&project.id, project.version).await?.map(|version| version.counts).unwrap_or_default();
+        drop(tx);
+        // Much may have changed since the start, if the run was paused or its process killed.
+        if !admission::has_scope(&policy) {
+            return Err(Halt::Failed(Cause::Refused, Refused::NoScope.to_string()));
+        }
+        if run.vantage.is_some()
+            && let Some(fault) = proof::fault(&policy, project).await
+        {
+            return Err(Halt::Failed(Cause::Refused, fault));
+        }
+        let dropped = self.gate.vet_resolvers().await;
+        let lens = counts.contains_key(&AssetType::Service).then(|| Lens::current(project));
+        let recall = Box::new(Recall { store: store.clone(), run_id: run.id.clone(), lens });
+        let cx = Context::new(self.gate.clone(), policy.settings, config, recall).map_err(PolicyError::from)?;
+
+        let mut tx = store.read().await?;
+        let (mut first, focus) = plan::first_tasks(&mut tx, &cx, project, run).await?;
+        let executor = Executor::resume(&mut tx, self, Arc::new(cx), run, focus).await?;
+        drop(tx);
+        for (resolver, reason) in dropped {
+            first.gap(Stage::Resolve, GapKind::ResolverDropped, resolver, reason);
+        }
+        for cut in &run.cuts {
+            first.gap(Stage::Scope, GapKind::CapHit, &cut.setting, format!("lowered to {}: {}", cut.to, cut.why));
+        }
+        executor.run(first).await
+    }
+
+    async fn finish(&self, run: &Run, mut state: RunState, mut cause: Option<(Cause, String)>) -> store::Result<()> {
+        let (mut tx, mut project, mut run) = self.lock(run).await?;
+        if run.jobs.get(&Stage::Sources).is_some_and(|job| job.tasks > 0 && job.failed == job.tasks && job.found == 0)
+            && state == RunState::Completed
+        {
+            // A run that has other ways to find names is not lost for this.
+            if run.partial.as_ref().is_some_and(|partial| partial.stage == Stage::Sources) {
+                state = RunState::Failed;
+            }
+            cause = Some((
+                Cause::SourcesDead,
+                "no source of names answered; retry them with start_partial_recon, stage `sources`".into(),
+            ));
+        }
+        let ending = match state {
+            _ if !run.is_full() => Ending::Partial,
+            RunState::Completed => Ending::Whole,
+            _ => Ending::Broken,
+        };
+        run.vantage_moved |= run.vantage.as_ref() != Some(&self.gate.vantage());
+        let routable = &self.orchestrator.config.routable_nets;
+        let published = graph::publish(
+            &mut Edit { tx: &mut tx, project: &mut project, run: Some(&run.id), routable },
+            &run,
+            ending,
+        )
+        .await?;
+        if let Some(reason) = published.held {
+            let (subject, reason) =
+                ("removals".to_owned(), format!("what seemed gone is kept as unconfirmed: {reason}"));
+            tx.add_gaps(
+                &project,
+                &run.id,
+                &[Gap { stage: Stage::Scope, kind: GapKind::RemovalsHeld, subject, reason }],
+            )
+            .await?;
+        }
+        run.enter(state);
+        run.version = Some(published.version);
+        if let Some((cause, message)) = cause {
+            run.explain(cause, message);
+        }
+        self.commit(tx, &run).await
+    }
+
+    /// Fails a run that cannot write. What it found is lost, and the last version stays as it was.
+    async fn abandon(&self, run: &Run, error: &StoreError) -> store::Result<()> {
+        let store = &self.orchestrator.store;
+        let cause = if matches!(error, StoreError::Full) { Cause::DiskFull } else { Cause::Internal };
+        if cause == Cause::DiskFull {
+            store.spend_reserve();
+        }
+        let (tx, _, mut run) = self.lock(run).await?;
+        run.enter(RunState::Failed);
+        run.explain(cause, format!("{error}. The last version is whole; start the run again"));
+        self.commit(tx, &run).await?;
+        let mut tx = store.write().await?;
+        tx.clear_draft(&run.id).await?;
+        tx.commit().await
+    }
+}
+
+impl Memory for Recall {
+    fn linked<'a>(&'a self, asset: &'a AssetKey, relation: Relation) -> BoxFuture<'a, Vec<AssetKey>> {
+        Box::pin(async move {
+            let Some(lens) = &self.lens else { return Vec::new() };
+            let recalled = async {
+                let mut tx = self.store.read().await?;
+                let links =
+                    tx.links(lens, &[lens.project.asset_id(asset)], Direction::Out, &[relation], MAX_RECALLED).await?;
+                tx.nodes_by_id(lens, &links.into_iter().map(|(_, _, far)| far).collect::<Vec<_>>()).await
+            };
+            recalled.await.unwrap_or_default().into_iter().map(|node| node.asset.key).collect()
+        })
+    }
+
+    fn results<'a>(&'a self, kind: &'a str) -> BoxFuture<'a, Vec<String>> {
+        Box::pin(async move {
+            async { self.store.read().await?.task_results(&self.run_id, kind).await }.await.unwrap_or_default()
+        })
+    }
+}
+
+const RETRIES: u32 = 4;
+const MAX_RECALLED: usize = 65_536;

@@ -1,0 +1,272 @@
+//! The loop of a run: takes tasks from the store, does them side by side, and writes back their results in batches.
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::PolicyError;
+use super::backlog::Backlog;
+use super::conduct::Conductor;
+use super::plan::Focus;
+use crate::model::{GapKind, Presence, Stage};
+use crate::net::socket_budget;
+use crate::stages::{Context, Output, Task};
+use crate::store::{self, Cause, Place, ReadyTask, Run, StoreError, Tx};
+
+pub(super) struct Executor<'a> {
+    conductor: &'a Conductor,
+    cx: Arc<Context>,
+    /// Its jobs and time are this executor's to keep. The rest may be out of date.
+    run: Run,
+    backlog: Backlog,
+    lanes: BTreeMap<Stage, Lane>,
+    workers: JoinSet<Finished>,
+    clock: Instant,
+    /// Whether any name has had an answer, and whether lookups have failed since the resolvers were last tested.
+    resolved: bool,
+    doubts: bool,
+    vetted: Instant,
+}
+
+/// Why a run cannot go on.
+pub(super) enum Halt {
+    Failed(Cause, String),
+    Store(StoreError),
+}
+
+/// One stage's queue.
+struct Lane {
+    slots: Arc<Semaphore>,
+    /// How many of its tasks are held in memory, and may be.
+    held: usize,
+    room: usize,
+    behind: Place,
+    halt: CancellationToken,
+}
+
+struct Finished {
+    key: i64,
+    stage: Stage,
+    /// `None` if it was halted.
+    output: Option<Output>,
+}
+
+impl<'a> Executor<'a> {
+    pub(super) async fn resume(
+        tx: &mut Tx,
+        conductor: &'a Conductor,
+        cx: Arc<Context>,
+        run: &Run,
+        focus: Focus,
+    ) -> store::Result<Self> {
+        let share = f64::from(cx.settings.concurrency) / 100.0 * (socket_budget() as f64 / 4096.0).min(1.0);
+        let lanes = Stage::ALL.iter().map(|stage| {
+            let (width, ahead) = breadth(*stage);
+            let slots = ((width as f64 * share) as usize).max(2);
+            (
+                *stage,
+                Lane {
+                    slots: Arc::new(Semaphore::new(slots)),
+                    held: 0,
+                    room: slots + ahead,
+                    behind: Place::default(),
+                    halt: conductor.halt.child_token(),
+                },
+            )
+        });
+        Ok(Self {
+            conductor,
+            cx,
+            run: run.clone(),
+            backlog: Backlog::load(tx, &run.id, focus).await?,
+            lanes: lanes.collect(),
+            workers: JoinSet::new(),
+            clock: Instant::now(),
+            resolved: run.jobs.get(&Stage::Resolve).is_some_and(|job| job.done > 0),
+            doubts: false,
+            vetted: Instant::now(),
+        })
+    }
+
+    /// `first` holds the first tasks. Offering them again to a resumed run changes nothing.
+    pub(super) async fn run(mut self, first: Output) -> Result<(), Halt> {
+        let is_dead = !self.cx.gate.has_resolver() && first.tasks.iter().any(|task| task.stage() == Stage::Resolve);
+        self.commit(if is_dead { Output { gaps: first.gaps, ..Output::default() } } else { first }, Vec::new()).await?;
+        if is_dead {
+            return Err(resolver_dead());
+        }
+        while !self.workers.is_empty() {
+            let finished = self.gather().await;
+            let mut batch = Output::default();
+            self.keep_time(&mut batch);
+            self.commit(batch, finished).await?;
+            if self.run.spent_ms / 1000 >= self.cx.settings.run_timeout.into() {
+                let message = "it reached run_timeout; what it found is published, and nothing is removed";
+                return Err(Halt::Failed(Cause::Deadline, message.into()));
+            }
+            if self.doubts && (self.vetted.elapsed() > VET_AGAIN || self.workers.is_empty()) {
+                self.cx.gate.vet_resolvers().await;
+                (self.doubts, self.vetted) = (false, Instant::now());
+                if !self.cx.gate.has_resolver() || (!self.resolved && self.workers.is_empty()) {
+                    return Err(resolver_dead());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for a task to end, or a second, and then a moment for others.
+    async fn gather(&mut self) -> Vec<Finished> {
+        let (mut finished, mut until) = (Vec::new(), Instant::now() + Duration::from_secs(1));
+        while let Ok(Some(joined)) = timeout_at(until, self.workers.join_next()).await {
+            until = until.min(Instant::now() + GATHER);
+            finished.extend(joined.ok());
+        }
+        finished
+    }
+
+    /// Results, done-marks and the tasks that follow from them are written together, or not at all.
+    async fn commit(&mut self, mut batch: Output, finished: Vec<Finished>) -> store::Result<()> {
+        let mut marks = Vec::new();
+        for Finished { key, stage, output } in finished {
+            self.lanes.entry(stage).and_modify(|lane| lane.held -= 1);
+            let Some(output) = output else { continue };
+            let has_gap = |kinds: &[GapKind]| output.gaps.iter().any(|gap| kinds.contains(&gap.kind));
+            let job = self.run.jobs.entry(stage).or_default();
+            *(if has_gap(&[GapKind::TaskFailed, GapKind::SourceCutShort]) {
+                &mut job.failed
+            } else {
+                &mut job.done
+            }) += 1;
+            job.found += output.found.assets.values().filter(|found| found.presence != Presence::Gone).count() as u64;
+            self.doubts |= stage == Stage::Resolve && has_gap(&[GapKind::LookupFailed]);
+            self.resolved |= stage == Stage::Resolve && !output.found.assets.is_empty();
+            self.backlog.mark_done(key);
+            marks.push((key, output.result));
+            batch.found.merge(output.found);
+            batch.tasks.extend(output.tasks);
+            batch.gaps.extend(output.gaps);
+        }
+        let wave = self.backlog.next_wave();
+        let (mut tx, project, mut stored) = self.conductor.lock(&self.run).await?;
+        let mut offered = batch.tasks.into_iter().peekable();
+        while offered.peek().is_some() {
+            let rows: Vec<_> = offered
+                .by_ref()
+                .take(store::CHUNK)
+                .filter_map(|task| self.backlog.offer(&self.cx, &task, &mut batch.gaps))
+                .collect();
+            rows.iter().for_each(|row| self.run.jobs.entry(row.stage).or_default().tasks += 1);
+            tx.add_tasks(&project, &self.run.id, rows).await?;
+        }
+        tx.finish_tasks(&self.run.id, &marks, wave).await?;
+        tx.add_to_draft(&project, &self.run.id, batch.found).await?;
+        tx.add_gaps(&project, &self.run.id, &batch.gaps).await?;
+        let mut taken = Vec::new();
+        for (stage, job) in &self.run.jobs {
+            let Some(lane) = self.lanes.get(stage).filter(|_| !job.timed_out) else { continue };
+            if job.done + job.failed + (lane.held as u64) < job.tasks && lane.held < lane.room {
+                taken.push((*stage, tx.ready_tasks(&self.run.id, *stage, lane.behind, lane.room - lane.held).await?));
+            }
+        }
+        if stored.vantage.is_none() || wave % VANTAGE_WAVES == 0 {
+            let vantage = self.cx.gate.vantage();
+            stored.vantage_moved |= *stored.vantage.get_or_insert_with(|| vantage.clone()) != vantage;
+        }
+        (stored.jobs, stored.spent_ms) = (self.run.jobs.clone(), self.run.spent_ms);
+        self.conductor.commit(tx, &stored).await?;
+        for (stage, tasks) in taken {
+            tasks.into_iter().for_each(|task| self.spawn(stage, task));
+        }
+        Ok(())
+    }
+
+    fn spawn(&mut self, stage: Stage, ready: ReadyTask) {
+        let Some(lane) = self.lanes.get_mut(&stage) else { return };
+        (lane.held, lane.behind) = (lane.held + 1, ready.place);
+        let (cx, slots, key) = (self.cx.clone(), lane.slots.clone(), ready.key);
+        let work = async move {
+            let _slot = slots.acquire().await;
+            let task = serde_json::from_str::<Task>(&ready.body).ok();
+            let subject = task.as_ref().map_or_else(|| "a stored task".to_owned(), Task::key);
+            let done = match task {
+                Some(task) => AssertUnwindSafe(Box::pin(task.run(&cx, &ready.input))).catch_unwind().await.ok(),
+                None => None,
+            };
+            done.unwrap_or_else(|| {
+                let mut output = Output::default();
+                output.gap(stage, GapKind::TaskFailed, subject, "it failed through a fault in Vedette");
+                output
+            })
+        };
+        // The halt reaches each task directly, so that it does not wait for a write.
+        let halt = lane.halt.clone();
+        self.workers.spawn(async move { Finished { key, stage, output: halt.run_until_cancelled(work).await } });
+    }
+
+    /// Counts the time that has passed, and ends the stages that have had theirs.
+    fn keep_time(&mut self, batch: &mut Output) {
+        let passed = self.clock.elapsed().as_millis() as u64;
+        self.clock += Duration::from_millis(passed);
+        self.run.spent_ms += passed;
+        for (stage, lane) in self.lanes.iter().filter(|(_, lane)| lane.held > 0) {
+            let job = self.run.jobs.entry(*stage).or_default();
+            job.spent_ms += passed;
+            if !job.timed_out && job.spent_ms / 1000 >= self.cx.settings.stage_timeout.into() {
+                job.timed_out = true;
+                lane.halt.cancel();
+                batch.gap(
+                    *stage,
+                    GapKind::CapHit,
+                    "stage_timeout",
+                    "the stage ran out of time, and its other tasks were left",
+                );
+            }
+        }
+    }
+}
+
+impl From<StoreError> for Halt {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl From<PolicyError> for Halt {
+    fn from(error: PolicyError) -> Self {
+        match error {
+            PolicyError::Settings(error) => Self::Failed(Cause::Refused, error.to_string()),
+            PolicyError::Store(error) => error.into(),
+        }
+    }
+}
+
+fn resolver_dead() -> Halt {
+    Halt::Failed(
+        Cause::ResolverDead,
+        "no DNS resolver gives true answers; mend the network, or have the operator set `resolvers`".into(),
+    )
+}
+
+/// How many of a stage's tasks run at once, and how many more are read ahead.
+fn breadth(stage: Stage) -> (usize, usize) {
+    match stage {
+        Stage::Resolve | Stage::Reverse => (128, 1024),
+        Stage::Scope | Stage::Sources | Stage::ZoneTransfer | Stage::Guess => (8, 8),
+        Stage::Permute => (8, 64),
+        Stage::Ports => (128, 128),
+        Stage::Crawl => (64, 64),
+        _ => (96, 256),
+    }
+}
+
+const GATHER: Duration = Duration::from_millis(40);
+const VET_AGAIN: Duration = Duration::from_secs(30);
+const VANTAGE_WAVES: i64 = 16;

@@ -1,0 +1,150 @@
+//! Holds one project's lease and its one gate, and makes its runs do what the store says is wanted of them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::conduct::Conductor;
+use super::{Orchestrator, PolicyError, policy};
+use crate::model::RunState;
+use crate::net::{Gate, Policy};
+use crate::store::{Cause, Run, StoreError, Wanted};
+
+struct Keeper {
+    orchestrator: Arc<Orchestrator>,
+    project_id: String,
+    /// With the revision that it enforces.
+    gate: Option<(Arc<Gate>, i64)>,
+    /// By run: what makes its work stop, and the task that does it.
+    conductors: HashMap<String, (CancellationToken, JoinHandle<()>)>,
+}
+
+pub(super) async fn keep(
+    orchestrator: Arc<Orchestrator>,
+    project_id: String,
+    mut nudges: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
+) {
+    let mut keeper = Keeper { orchestrator, project_id, gate: None, conductors: HashMap::new() };
+    let outcome = keeper.watch(&mut nudges).await;
+    keeper.conductors.values().for_each(|(halt, _)| halt.cancel());
+    for (_, (_, conductor)) in keeper.conductors.drain() {
+        // A conductor reports its own faults.
+        let _ = conductor.await;
+    }
+    let released = async {
+        let mut tx = keeper.orchestrator.store.write().await?;
+        tx.release_lease(&keeper.project_id, &keeper.orchestrator.holder).await?;
+        tx.commit().await
+    };
+    // One that found nothing left to do has released it already.
+    let released = if matches!(outcome, Ok(true)) { Ok(()) } else { released.await };
+    for error in outcome.err().into_iter().chain(released.err().map(PolicyError::from)) {
+        tracing::warn!(project = keeper.project_id, %error, "left the project's runs to be taken up again");
+    }
+}
+
+impl Keeper {
+    /// True if it ends because the project has no run left.
+    async fn watch(&mut self, nudges: &mut mpsc::UnboundedReceiver<oneshot::Sender<()>>) -> Result<bool, PolicyError> {
+        let orchestrator = self.orchestrator.clone();
+        let (mut tx, project) = orchestrator.store.lock(&self.project_id).await?;
+        if !tx.take_lease(&project, &orchestrator.holder).await? {
+            return Ok(false);
+        }
+        tx.commit().await?;
+        orchestrator.store.keep_reserve();
+        let _heartbeat = AbortOnDropHandle::new(tokio::spawn(beat(orchestrator.clone(), project.id)));
+        let mut waiting = None;
+        loop {
+            if !self.look().await? {
+                // Under the lock, so that a start comes either before this or after it.
+                let (mut tx, project) = orchestrator.store.lock(&self.project_id).await?;
+                if tx.active_runs(&project.id).await?.is_empty() {
+                    nudges.close();
+                    tx.release_lease(&project.id, &orchestrator.holder).await?;
+                    tx.commit().await?;
+                    return Ok(true);
+                }
+            }
+            waiting.take().map(|done: oneshot::Sender<()>| done.send(()));
+            tokio::select! {
+                () = orchestrator.closing.cancelled() => return Ok(false),
+                () = tokio::time::sleep(POLL) => {}
+                nudge = nudges.recv() => waiting = nudge,
+            }
+        }
+    }
+
+    /// Brings the gate and the runs in line with the store. False if there is no run.
+    async fn look(&mut self) -> Result<bool, PolicyError> {
+        let orchestrator = self.orchestrator.clone();
+        // Before the snapshot, so that it shows all that an ended conductor wrote.
+        self.conductors.retain(|_, (_, conductor)| !conductor.is_finished());
+        let mut tx = orchestrator.store.read().await?;
+        if !tx.holds_lease(&self.project_id, &orchestrator.holder).await? {
+            return Err(StoreError::LeaseLost.into());
+        }
+        let (project, runs) = (tx.project(&self.project_id).await?, tx.active_runs(&self.project_id).await?);
+        let slowest =
+            runs.iter().min_by_key(|run| run.tuning.get("pace").and_then(|pace| pace.as_u64()).unwrap_or(u64::MAX));
+        let Some(slowest) = slowest else { return Ok(false) };
+        let gate = match &self.gate {
+            Some((gate, revision)) if *revision == project.revision => gate.clone(),
+            known => {
+                let policy = match policy::for_gate(&mut tx, &orchestrator.config, &project, &slowest.tuning).await {
+                    // This admits nothing, and the conductor then fails the run with the reason.
+                    Err(PolicyError::Settings(_)) => Policy::default(),
+                    other => other?,
+                };
+                let gate = known.as_ref().map_or_else(|| Gate::new(policy.clone()), |(gate, _)| gate.clone());
+                gate.enforce(policy);
+                self.gate = Some((gate.clone(), project.revision));
+                gate
+            }
+        };
+        drop(tx);
+        let is_open = gate.policy().settings.window.as_ref().is_none_or(|window| window.is_open(Timestamp::now()));
+        for run in runs {
+            let may_work = run.wanted == Wanted::Run && is_open;
+            match self.conductors.get(&run.id) {
+                Some((halt, _)) if !may_work => halt.cancel(),
+                Some(_) => {}
+                None if may_work || run.wanted == Wanted::Stop || !is_paused_as_wanted(&run) => {
+                    let halt = orchestrator.closing.child_token();
+                    let conductor =
+                        Conductor { orchestrator: orchestrator.clone(), gate: gate.clone(), halt: halt.clone() };
+                    self.conductors.insert(run.id.clone(), (halt, tokio::spawn(conductor.conduct(run, is_open))));
+                }
+                None => {}
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn is_paused_as_wanted(run: &Run) -> bool {
+    run.state == RunState::Paused && (run.cause == Some(Cause::OutsideWindow)) == (run.wanted == Wanted::Run)
+}
+
+/// Apart from the keeper, which must not wait for a write to see that a stop is wanted.
+async fn beat(orchestrator: Arc<Orchestrator>, project_id: String) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let renewed = async {
+            let mut tx = orchestrator.store.write().await?;
+            tx.keep_lease(&project_id, &orchestrator.holder).await?;
+            tx.commit().await
+        };
+        if let Err(error) = renewed.await {
+            tracing::debug!(%error, "the lease was not renewed");
+        }
+    }
+}
+
+const POLL: Duration = Duration::from_millis(200);

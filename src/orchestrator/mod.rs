@@ -1,0 +1,107 @@
+//! Plans, admits, runs and resumes scans. All that must outlive a process is in the store.
+
+mod admission;
+mod backlog;
+mod conduct;
+mod estimate;
+mod executor;
+mod keeper;
+pub mod memory;
+mod plan;
+mod policy;
+pub mod proof;
+mod queue;
+mod restore;
+mod schedule;
+pub mod sessions;
+mod tuning;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use admission::{MAX_PARTIAL_RUNS, Refused};
+pub use estimate::Estimate;
+use parking_lot::Mutex;
+pub use policy::{PolicyError, policy};
+pub use restore::Activation;
+pub use schedule::{Recurrence, Schedule};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+pub use tuning::{SavedPreset, Tuned, chosen_tuning, preset};
+
+use crate::model::random_word;
+use crate::settings::Config;
+use crate::store::{self, Store};
+
+pub struct Orchestrator {
+    pub store: Store,
+    pub config: Config,
+    /// This process's name on leases.
+    holder: String,
+    /// For each project that this process sees to, a way to make its keeper look at once.
+    keepers: Mutex<HashMap<String, mpsc::UnboundedSender<oneshot::Sender<()>>>>,
+    closing: CancellationToken,
+    tracker: TaskTracker,
+}
+
+impl Orchestrator {
+    pub fn new(store: Store, config: Config) -> Arc<Self> {
+        let (keepers, closing, tracker) = Default::default();
+        Arc::new(Self { store, config, holder: random_word(), keepers, closing, tracker })
+    }
+
+    /// From now on takes up the runs of processes that have ended, starts queued runs, and fires schedules.
+    pub fn supervise(self: &Arc<Self>) {
+        let this = self.clone();
+        self.tracker.spawn(self.closing.clone().run_until_cancelled_owned(async move {
+            loop {
+                let rounds = [
+                    this.take_up(None).await,
+                    this.fire_schedules().await,
+                    this.dispatch().await,
+                    this.clear_activations().await,
+                ];
+                for error in rounds.into_iter().filter_map(Result::err) {
+                    tracing::warn!(%error, "could not see to the runs that wait");
+                }
+                tokio::time::sleep(ROUND).await;
+            }
+        }));
+    }
+
+    /// Sees to the runs under way, of one project or of all, that no other process is seeing to.
+    pub async fn take_up(self: &Arc<Self>, only: Option<&str>) -> store::Result<()> {
+        let unattended = self.store.read().await?.unattended_projects(&self.holder).await?;
+        unattended.iter().filter(|id| only.is_none_or(|only| only == *id)).for_each(|id| self.attend(id));
+        Ok(())
+    }
+
+    /// Returns once this process, if it runs the project's scans, has acted on what the store now says.
+    pub async fn sync(&self, project_id: &str) {
+        let (done, acted) = oneshot::channel();
+        if self.keepers.lock().get(project_id).is_some_and(|keeper| keeper.send(done).is_ok()) {
+            // A keeper that has ended or is held up sends nothing either.
+            let _ = tokio::time::timeout(Duration::from_secs(2), acted).await;
+        }
+    }
+
+    /// Leaves its runs as they are, for the next process to take up at once.
+    pub async fn close(&self) {
+        self.closing.cancel();
+        self.tracker.close();
+        self.tracker.wait().await;
+    }
+
+    fn attend(self: &Arc<Self>, project_id: &str) {
+        let mut keepers = self.keepers.lock();
+        if keepers.get(project_id).is_none_or(mpsc::UnboundedSender::is_closed) && !self.closing.is_cancelled() {
+            let (nudge, nudges) = mpsc::unbounded_channel();
+            keepers.insert(project_id.to_owned(), nudge);
+            self.tracker.spawn(keeper::keep(self.clone(), project_id.to_owned(), nudges));
+        }
+    }
+}
+
+const ROUND: Duration = Duration::from_millis(500);

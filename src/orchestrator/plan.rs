@@ -1,0 +1,182 @@
+//! Where a run begins, and how far a partial one may go.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::ops::ControlFlow;
+
+use serde_json::json;
+
+use super::PolicyError;
+use crate::checks;
+use crate::graph::{Selection, diff};
+use crate::model::{AssetKey, AssetType, Direction, DomainName, Finding, GapKind, Host, Origin, Relation, Stage};
+use crate::scope::{AddressRange, Entry, WEB_PORTS};
+use crate::settings::{Config, Overrides, Settings};
+use crate::stages::{self, Context, Output, Task};
+use crate::store::{CHUNK, Change, Lens, NodeFilter, Partial, Project, Result, Run, Tx};
+
+/// The hosts to which a partial run keeps. Names that they lead to are looked up, and no more.
+#[derive(Debug, Default)]
+pub(super) struct Focus(Option<BTreeSet<Host>>);
+
+impl Focus {
+    pub(super) fn admits(&self, task: &Task) -> bool {
+        let (Some(hosts), Some(host)) = (&self.0, task.host()) else { return true };
+        match (task.stage(), &host) {
+            (Stage::Resolve | Stage::Reverse, _) => true,
+            (Stage::Guess | Stage::Permute, Host::Name(name)) => {
+                name.lineage().any(|name| hosts.contains(&name.into()))
+            }
+            _ => hosts.contains(&host),
+        }
+    }
+}
+
+/// Switches off all but a partial run's stage, and what it takes to get there.
+pub(super) async fn narrow(
+    tx: &mut Tx,
+    config: &Config,
+    project: &Project,
+    partial: &Partial,
+    tuning: &mut Overrides,
+) -> std::result::Result<(), PolicyError> {
+    let settings = Settings::layered(&[&config.defaults, tuning])?;
+    let wanted = partial.stage;
+    let is_needed = |stage: Stage| match stage {
+        Stage::Scope | Stage::Resolve => true,
+        _ if stage == wanted => true,
+        Stage::Ports | Stage::Sites | Stage::Crawl => stage < wanted,
+        // A transfer is judged by a check.
+        Stage::Checks => wanted == Stage::ZoneTransfer && settings.runs(stage),
+        _ => wanted == Stage::Checks && settings.runs(stage) && (stage > Stage::Crawl || stage == Stage::ZoneTransfer),
+    };
+    tuning
+        .insert("stages_off".into(), json!(Stage::ALL.iter().filter(|stage| !is_needed(**stage)).collect::<Vec<_>>()));
+    if wanted > Stage::Ports {
+        // The ports that are known to be open are tried again, and the others are not scanned.
+        let listed = settings.ports.ports();
+        let mut ports: BTreeSet<u16> = WEB_PORTS.into_iter().filter(|port| listed.contains(port)).collect();
+        let services =
+            Selection { filter: NodeFilter { kind: Some(AssetType::Service), host: None }, ..Selection::default() };
+        let gather = |node: crate::store::Node| {
+            ports.extend(node.asset.key.socket().map(|socket| socket.port()));
+            false
+        };
+        services.each(tx, &Lens::current(project), None, gather).await?;
+        if !ports.is_empty() {
+            tuning.insert("ports".into(), ports.iter().map(u16::to_string).collect::<Vec<_>>().join(",").into());
+        }
+    }
+    if !partial.findings.is_empty() {
+        let retested = retested(tx, project, partial).await?;
+        let others =
+            checks::all().iter().map(|check| check.id).filter(|id| retested.iter().all(|finding| finding.check != *id));
+        let parts = settings.checks_off.iter().map(String::as_str).filter(|id| checks::named(id).is_none());
+        tuning.insert("checks_off".into(), json!(others.chain(parts).collect::<Vec<_>>()));
+    }
+    Ok(())
+}
+
+pub(super) async fn first_tasks(tx: &mut Tx, cx: &Context, project: &Project, run: &Run) -> Result<(Output, Focus)> {
+    let lens = Lens::current(project);
+    let mut out = Output::default();
+    let focus = match &run.partial {
+        Some(partial) => Focus(targets(tx, cx, &lens, partial, &mut out).await?),
+        None => Focus::default(),
+    };
+    if run.vantage.is_some() {
+        return Ok((Output::default(), focus));
+    }
+    match &focus.0 {
+        Some(hosts) => hosts.iter().for_each(|host| stages::aim(cx, host, &mut out)),
+        None => out = stages::seed(cx),
+    }
+    out.gaps.retain(|gap| run.is_full() || gap.kind != GapKind::StageOff);
+    for kind in [AssetType::Domain, AssetType::Subdomain, AssetType::Url] {
+        let known = Selection { filter: NodeFilter { kind: Some(kind), host: None }, ..Selection::default() };
+        let recheck = |node: crate::store::Node| {
+            if focus.0.as_ref().is_none_or(|hosts| node.asset.key.on_host().is_some_and(|host| hosts.contains(&host))) {
+                stages::recheck(cx, &node.asset, &mut out);
+            }
+            false
+        };
+        known.each(tx, &lens, None, recheck).await?;
+    }
+    Ok((out, focus))
+}
+
+/// The hosts that a partial run was given, or `None` for the whole graph.
+async fn targets(
+    tx: &mut Tx,
+    cx: &Context,
+    lens: &Lens,
+    partial: &Partial,
+    out: &mut Output,
+) -> Result<Option<BTreeSet<Host>>> {
+    if partial.targets.is_empty() && partial.findings.is_empty() && partial.since_version.is_none() {
+        return Ok(None);
+    }
+    let mut hosts = BTreeSet::new();
+    for entry in &partial.targets {
+        let swept = entry.sweep().into_iter().flat_map(AddressRange::addresses).map(Host::from);
+        for host in entry.root().cloned().map(Host::Name).into_iter().chain(swept) {
+            out.found.lead(&AssetKey::host(&host)).from(Origin { source: "user_input".to_owned(), parent: None });
+            hosts.insert(host);
+        }
+        match entry {
+            Entry::Url { site, .. } => out.tasks.push(Task::Link { host: site.host.clone(), port: site.port }),
+            Entry::Ports { host: Some(host), ports } => {
+                out.tasks.extend(ports.ports().map(|port| Task::Link { host: host.clone(), port }))
+            }
+            Entry::Wildcard(pattern) => {
+                let names = Selection {
+                    filter: NodeFilter { kind: Some(AssetType::Subdomain), host: None },
+                    ..Selection::default()
+                };
+                let gather = |node: crate::store::Node| {
+                    hosts.extend(
+                        node.host.parse::<DomainName>().ok().filter(|name| pattern.matches(name)).map(Host::Name),
+                    );
+                    false
+                };
+                names.each(tx, lens, None, gather).await?;
+            }
+            _ => {}
+        }
+    }
+    hosts.extend(
+        retested(tx, &lens.project, partial)
+            .await?
+            .into_iter()
+            .map(|finding| finding.asset.on_host().unwrap_or(finding.host)),
+    );
+    if let Some(since) = partial.since_version {
+        let gather = |difference: diff::Difference| {
+            hosts.extend(difference.key.on_host().filter(|_| difference.change == Change::Added));
+            ControlFlow::Continue(())
+        };
+        diff::each(tx, &lens.project.id, (since, lens.project.version), false, None, gather).await?;
+    }
+    // A stored edge vouches for nothing, so an address outside the approved ranges is reached through its names.
+    let policy = cx.gate.policy();
+    let address =
+        |host: &Host| -> Option<IpAddr> { if let Host::Address(address) = host { Some(*address) } else { None } };
+    let unowned = hosts
+        .iter()
+        .filter_map(address)
+        .filter(|address| !policy.rules.is_listed(&(*address).into()) && !policy.rules.owns(*address));
+    for id in unowned.map(|address| lens.project.asset_id(&AssetKey::ip(address))).collect::<Vec<_>>() {
+        let links = tx.links(lens, &[id], Direction::In, &[Relation::ResolvesTo], CHUNK).await?;
+        let names = tx.nodes_by_id(lens, &links.into_iter().map(|(_, _, name)| name).collect::<Vec<_>>()).await?;
+        hosts.extend(names.iter().filter_map(|node| node.asset.key.on_host()).take(NAMES_AN_ADDRESS));
+    }
+    Ok(Some(hosts))
+}
+
+async fn retested(tx: &mut Tx, project: &Project, partial: &Partial) -> Result<Vec<Finding>> {
+    let ids: Vec<i64> =
+        partial.findings.iter().map(|id| project.asset_id(&AssetKey::new(AssetType::Finding, id))).collect();
+    Ok(tx.findings_by_id(project, &ids).await?.into_iter().map(|standing| standing.record.finding).collect())
+}
+
+const NAMES_AN_ADDRESS: usize = 3;

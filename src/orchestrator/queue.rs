@@ -1,0 +1,69 @@
+//! Starts the runs that wait, by priority and then by age.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::{Orchestrator, Refused, chosen_tuning};
+use crate::model::RunState;
+use crate::store::{Cause, Result, Run};
+
+impl Orchestrator {
+    pub(super) async fn dispatch(self: &Arc<Self>) -> Result<()> {
+        let mut queued = self.store.read().await?.runs_in(RunState::Queued).await?;
+        queued.retain(|run| run.cause != Some(Cause::NeedsReview));
+        queued.sort_by_key(|run| (Reverse(run.priority), run.created_at));
+        for run in queued {
+            let mut tx = self.store.read().await?;
+            let project = tx.project(&run.project_id).await?;
+            let is_stale =
+                chosen_tuning(&mut tx, &project, run.preset.as_deref()).await.ok().as_ref() != Some(&run.tuning);
+            if is_stale || self.waits(&mut tx, &project, &run).await?.is_empty() {
+                drop(tx);
+                self.try_queued(&run).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn try_queued(self: &Arc<Self>, queued: &Run) -> Result<()> {
+        let proofs = self.check_proofs(&queued.project_id).await;
+        let (mut tx, mut project) = self.store.lock(&queued.project_id).await?;
+        let Some(mut run) = tx.find_run(&project.id, &queued.id).await?.filter(|run| run.state == RunState::Queued)
+        else {
+            return Ok(());
+        };
+        let outcome = async {
+            if chosen_tuning(&mut tx, &project, run.preset.as_deref()).await? != run.tuning {
+                run.explain(Cause::NeedsReview, "the settings have changed since it was queued; confirm them with resume_recon, or end it with stop_recon");
+                return Ok(());
+            }
+            proofs?;
+            match self.obstacles(&mut tx, &project, &run).await?.into_iter().next() {
+                Some(refusal) => Err(refusal),
+                None => self.begin(&mut tx, &mut project, &mut run).await,
+            }
+        };
+        match outcome.await {
+            Ok(()) => {}
+            Err(Refused::Store(error)) => return Err(error),
+            Err(refusal) if refusal.is_temporary() => return Ok(()),
+            Err(refusal) => {
+                run.enter(RunState::Failed);
+                run.explain(
+                    if matches!(refusal, Refused::OutsideWindow { .. }) {
+                        Cause::OutsideWindow
+                    } else {
+                        Cause::Refused
+                    },
+                    refusal,
+                );
+            }
+        }
+        tx.save_run(&run).await?;
+        tx.commit().await?;
+        if run.state == RunState::Running {
+            self.attend(&project.id);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! Runs that start by the clock. A schedule that is due puts a run in the queue.
+
+use croner::parser::{CronParser, Seconds, Year};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Orchestrator, PolicyError, admission, chosen_tuning, policy};
+use crate::model::RunState;
+use crate::model::text::{clean, quoted};
+use crate::store::{Cause, Document, Owner, Result, Run};
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Schedule {
+    pub id: String,
+    #[serde(flatten)]
+    pub recurrence: Recurrence,
+    pub preset: Option<String>,
+    #[schemars(with = "String")]
+    pub next_at: Timestamp,
+    /// Why it does not fire. It goes on once the scope can be scanned again.
+    pub paused: Option<String>,
+    pub created_by: String,
+}
+
+/// With neither an interval nor a cron expression, a schedule fires once.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Recurrence {
+    #[schemars(range(min = 15, max = 527_040))]
+    pub every_minutes: Option<u32>,
+    /// Five fields, as in `30 2 * * MON-FRI`.
+    #[schemars(length(max = 200))]
+    pub cron: Option<String>,
+    /// Of `cron` and `at`, as in Europe/Berlin. UTC by default.
+    #[schemars(length(max = 64))]
+    pub time_zone: Option<String>,
+}
+
+impl Document for Schedule {
+    const KIND: &'static str = "schedule";
+}
+
+impl Recurrence {
+    pub fn zone(&self) -> std::result::Result<TimeZone, String> {
+        let Some(name) = &self.time_zone else { return Ok(TimeZone::UTC) };
+        TimeZone::get(name.trim())
+            .map_err(|_| format!("time_zone: {} is unknown; use a name such as Europe/Berlin", quoted(name)))
+    }
+
+    /// The next time after a moment. Counting from the moment of firing makes missed runs collapse into one.
+    pub fn after(&self, moment: Timestamp) -> std::result::Result<Option<Timestamp>, String> {
+        let Some(cron) = &self.cron else {
+            return Ok(self.every_minutes.map(|minutes| moment + SignedDuration::from_mins(minutes.into())));
+        };
+        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
+        let next = parser
+            .parse(cron)
+            .map(|cron| self.zone().map(|zone| cron.find_next_occurrence(&moment.to_zoned_datetime(zone), false)));
+        let wrong = |error: croner::errors::CronError| {
+            format!("cron: {}; write five fields, as in `30 2 * * MON-FRI`", clean(&error.to_string(), 200))
+        };
+        Ok(Some(next.map_err(wrong)??.map_err(wrong)?.timestamp()))
+    }
+}
+
+impl Orchestrator {
+    pub(super) async fn fire_schedules(&self) -> Result<()> {
+        let schedules = self.store.read().await?.all_documents::<Schedule>().await?;
+        for (project_id, schedule) in schedules.iter().filter(|(_, schedule)| schedule.next_at <= Timestamp::now()) {
+            self.fire(project_id, &schedule.id).await?;
+        }
+        Ok(())
+    }
+
+    /// The run is queued and the schedule moved on in one transaction, so it fires once however many servers there are.
+    async fn fire(&self, project_id: &str, id: &str) -> Result<()> {
+        let (mut tx, project) = self.store.lock(project_id).await?;
+        let (owner, now) = (Owner::from(&project), crate::model::now());
+        let Some(mut schedule) = tx.document::<Schedule>(&owner, id).await?.filter(|schedule| schedule.next_at <= now)
+        else {
+            return Ok(());
+        };
+        let has_scope = match policy(&mut tx, &self.config, &project, None).await {
+            Err(PolicyError::Store(error)) => return Err(error),
+            policy => policy.map_or(true, |policy| admission::has_scope(&policy)),
+        };
+        schedule.paused = (!has_scope).then(|| "no approved entry is left to scan".to_owned());
+        let is_waiting = |run: &Run| run.project_id == project.id && run.started_by == schedule.id;
+        if has_scope && !tx.runs_in(RunState::Queued).await?.iter().any(is_waiting) {
+            let mut run = Run { preset: schedule.preset.clone(), priority: 0, ..Run::new(&project, &schedule.id) };
+            // If its preset is gone, the queue fails it with that reason.
+            run.tuning = chosen_tuning(&mut tx, &project, run.preset.as_deref()).await.unwrap_or_default();
+            run.explain(Cause::Capacity, admission::WAITING);
+            tx.create_run(&project, &run).await?;
+        }
+        match schedule.recurrence.after(now).ok().flatten().or((!has_scope).then(|| now + RETRY)) {
+            Some(next_at) => tx.put_document(&owner, id, &Schedule { next_at, ..schedule }).await?,
+            None => drop(tx.remove_document::<Schedule>(&owner, id).await?),
+        }
+        tx.commit().await
+    }
+}
+
+/// How often a paused schedule that fires once looks at the scope again.
+const RETRY: SignedDuration = SignedDuration::from_mins(15);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn next(cron: &str, after: &str) -> std::result::Result<String, String> {
+        let recurrence =
+            Recurrence { cron: Some(cron.into()), time_zone: Some("Europe/Berlin".into()), every_minutes: None };
+        Ok(recurrence.after(after.parse().unwrap())?.unwrap().to_string())
+    }
+
+    #[test]
+    fn cron_follows_its_time_zone_through_the_year() {
+        assert_eq!(next("0 9 * * MON", "2027-01-01T00:00:00Z").unwrap(), "2027-01-04T08:00:00Z");
+        assert_eq!(next("0 9 * * MON", "2027-07-01T00:00:00Z").unwrap(), "2027-07-05T07:00:00Z");
+    }
+
+    #[test]
+    fn a_cron_that_is_wrong_or_never_comes_is_refused() {
+        for cron in ["* * * * * *", "61 * * * *", "0 0 30 2 *", ""] {
+            assert!(next(cron, "2027-01-01T00:00:00Z").unwrap_err().starts_with("cron:"), "{cron}");
+        }
+    }
+}

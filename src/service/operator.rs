@@ -1,0 +1,191 @@
+//! What only the operator may do. No tool leads here.
+
+use serde_json::Value;
+
+use super::scope::{self, EntryItem, ScopeChange};
+use super::{Caller, Code, Error, Result, Service};
+use crate::model::text::quoted;
+use crate::orchestrator::sessions::SealedSession;
+use crate::scope::Entry;
+use crate::settings::{Overrides, Settings};
+use crate::stages::Context;
+use crate::store::{DEFAULT_ORG, EntryState, Owner, Project, Request, ScopeRow, Tx};
+
+impl Service {
+    pub async fn create_project(&self, name: &str, settings: Overrides) -> Result<Project> {
+        let mut tx = self.store().write().await?;
+        let project = self.new_project(&mut tx, DEFAULT_ORG, name, settings).await?;
+        tx.commit().await?;
+        self.note(&project.id, "project create", name).await;
+        Ok(project)
+    }
+
+    /// Sets any setting. `null` puts one back to its default.
+    pub async fn set_settings(&self, project: &Project, changes: Overrides) -> Result<()> {
+        let (mut tx, mut project) = self.store().lock(&project.id).await?;
+        let names = changes.keys().cloned().collect::<Vec<_>>().join(" ");
+        project.settings.extend(changes);
+        self.save_settings(&mut tx, &mut project).await?;
+        tx.commit().await?;
+        self.note(&project.id, "project set", &names).await;
+        Ok(())
+    }
+
+    /// Makes a change, and approves all of it.
+    pub async fn change_scope(&self, project: &Project, change: &ScopeChange) -> Result<()> {
+        let (mut tx, mut project) = self.store().lock(&project.id).await?;
+        let mut waiting: Vec<Request> = change
+            .request(&mut tx, self.config(), &mut project, OPERATOR)
+            .await?
+            .into_iter()
+            .map(|row| row.request)
+            .collect();
+        // The operator's word lifts an entry that a proof approved to one that was typed.
+        waiting.retain(|request| !matches!(request, Request::Include(_)));
+        waiting.extend(change.add.iter().cloned().map(Request::Include));
+        scope::decide(&mut tx, self.config(), &mut project, &waiting, EntryState::Approved, OPERATOR).await?;
+        tx.commit().await?;
+        let parts =
+            [("add", &change.add), ("remove", &change.remove), ("exclude", &change.exclude), ("lift", &change.lift)];
+        for (action, entries) in parts.into_iter().filter(|(_, entries)| !entries.is_empty()) {
+            self.note(&project.id, &format!("scope {action}"), &joined(entries)).await;
+        }
+        Ok(())
+    }
+
+    /// Approves or rejects these requests, or with `None` all that are pending. Gives those decided.
+    pub async fn decide_scope(
+        &self,
+        project: &Project,
+        requests: Option<Vec<Request>>,
+        state: EntryState,
+    ) -> Result<Vec<Request>> {
+        let (mut tx, mut project) = self.store().lock(&project.id).await?;
+        let pending =
+            tx.scope_rows(&Owner::from(&project)).await?.into_iter().filter(|row| row.state == EntryState::Pending);
+        let requests = requests.unwrap_or_else(|| pending.map(|row| row.request).collect());
+        scope::decide(&mut tx, self.config(), &mut project, &requests, state, OPERATOR).await?;
+        tx.commit().await?;
+        self.note(&project.id, &format!("scope {state}"), &joined(&requests)).await;
+        Ok(requests)
+    }
+
+    /// Adds and lifts exclusions that bind every project.
+    pub async fn change_org_exclusions(&self, exclude: &[Entry], lift: &[Entry]) -> Result<()> {
+        let (mut tx, owner) = (self.store().write().await?, Owner::org(DEFAULT_ORG));
+        let known = tx.scope_rows(&owner).await?;
+        let lifted: Vec<Request> = lift.iter().cloned().map(Request::Exclude).collect();
+        if let Some(entry) =
+            lift.iter().find(|entry| known.iter().all(|row| row.request != Request::Exclude((*entry).clone())))
+        {
+            return Err(Error::new(
+                Code::NotFound,
+                format!("`{entry}` is not an exclusion of the organisation; `vedette org show` lists them"),
+            ));
+        }
+        let row = |entry: &Entry| ScopeRow {
+            request: Request::Exclude(entry.clone()),
+            state: EntryState::Approved,
+            requested_by: OPERATOR.to_owned(),
+            decided_by: OPERATOR.to_owned(),
+        };
+        tx.change_scope(&owner, &exclude.iter().map(row).collect::<Vec<_>>(), &lifted).await?;
+        tx.commit().await?;
+        self.note("", if lift.is_empty() { "org exclude" } else { "org lift" }, &joined(&[exclude, lift].concat()))
+            .await;
+        Ok(())
+    }
+
+    pub async fn set_org_ceiling(&self, rate: Option<u32>) -> Result<()> {
+        let mut tx = self.store().write().await?;
+        tx.set_org_ceiling(DEFAULT_ORG, rate).await?;
+        tx.commit().await?;
+        self.note("", "org max-rate", &Value::from(rate).to_string()).await;
+        Ok(())
+    }
+
+    /// Stores a cookie or header for signed-in scans, encrypted.
+    pub async fn put_session(
+        &self,
+        project: &Project,
+        name: &str,
+        header: &str,
+        value: &str,
+        hosts: Vec<Entry>,
+    ) -> Result<()> {
+        let sealed = SealedSession::seal(self.config(), project, header, value, hosts)?;
+        let (mut tx, project) = self.store().lock(&project.id).await?;
+        tx.put_document(&Owner::from(&project), name, &sealed).await?;
+        tx.revise(&project.org_id, Some(&project.id)).await?;
+        tx.commit().await?;
+        self.note(&project.id, "session add", name).await;
+        Ok(())
+    }
+
+    pub async fn remove_session(&self, project: &Project, name: &str) -> Result<()> {
+        let (mut tx, project) = self.store().lock(&project.id).await?;
+        if !tx.remove_document::<SealedSession>(&Owner::from(&project), name).await? {
+            return Err(Error::new(
+                Code::NotFound,
+                format!("there is no session {}; `vedette session list` gives the names", quoted(name)),
+            ));
+        }
+        tx.revise(&project.org_id, Some(&project.id)).await?;
+        tx.commit().await?;
+        self.note(&project.id, "session remove", name).await;
+        Ok(())
+    }
+
+    /// The organisation's ceiling and exclusions.
+    pub async fn org_limits(&self) -> Result<(Option<u32>, Vec<EntryItem>)> {
+        let mut tx = self.store().read().await?;
+        let exclusions = tx.scope_rows(&Owner::org(DEFAULT_ORG)).await?;
+        Ok((tx.org_ceiling(DEFAULT_ORG).await?, exclusions.iter().map(EntryItem::from).collect()))
+    }
+
+    pub(super) async fn new_project(
+        &self,
+        tx: &mut Tx,
+        org_id: &str,
+        name: &str,
+        settings: Overrides,
+    ) -> Result<Project> {
+        let name = name.trim();
+        let plain =
+            name.chars().all(|c| c.is_alphanumeric() || "._- ".contains(c)) && name.starts_with(char::is_alphanumeric);
+        if !plain || name.chars().count() > 64 || name.starts_with("prj_") {
+            return Err(Error::invalid(
+                "a project's name is up to 64 letters, digits, spaces, `.`, `_` and `-`, and begins with a letter or digit",
+            ));
+        }
+        let mut project = Project { settings, ..Project::new(org_id, name) };
+        if !tx.create_project(&project).await? {
+            return Err(Error::new(
+                Code::Conflict,
+                format!("a project {} exists already; use it, or choose another name", quoted(name)),
+            ));
+        }
+        self.save_settings(tx, &mut project).await?;
+        Ok(project)
+    }
+
+    /// Checks a project's settings and saves them, for its gate to read again.
+    pub(super) async fn save_settings(&self, tx: &mut Tx, project: &mut Project) -> Result<()> {
+        project.settings.retain(|_, value| !value.is_null());
+        Context::check(&Settings::layered(&[&self.config().defaults, &project.settings])?, self.config())?;
+        tx.save_project(project).await?;
+        Ok(tx.revise(&project.org_id, Some(&project.id)).await?)
+    }
+
+    /// Audits what the operator did, and has a run of this process act on it.
+    pub(super) async fn note(&self, project_id: &str, action: &str, detail: &str) {
+        self.orchestrator.sync(project_id).await;
+        self.auditor.record(&Caller::operator(), project_id, action, None, detail).await.wait().await;
+    }
+}
+
+fn joined(items: &[impl ToString]) -> String {
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+}
+
+const OPERATOR: &str = "operator";

@@ -1,0 +1,263 @@
+//! Changes to a project's scope. What narrows it acts at once; what widens it waits for the operator.
+
+use std::collections::HashMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::page::{ROOM, fit};
+use super::{Caller, Code, Error, Result, Service};
+use crate::graph::{self, Edit};
+use crate::model::text::shell_word;
+use crate::orchestrator::policy;
+use crate::scope::{Entry, list};
+use crate::settings::{Config, Settings};
+use crate::store::{EntryState, Owner, Project, Request, ScopeRow, Tx};
+
+#[derive(Clone, Debug, Default)]
+pub struct ScopeChange {
+    pub add: Vec<Entry>,
+    pub remove: Vec<Entry>,
+    pub exclude: Vec<Entry>,
+    pub lift: Vec<Entry>,
+    pub max_rate: Option<u32>,
+}
+
+/// Requests that a call left pending, for a client to put to its user.
+#[derive(Clone, Debug)]
+pub struct Approval {
+    pub project: Project,
+    pub requests: Vec<Request>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct EntryItem {
+    pub entry: String,
+    /// The kind of an entry, or `exclusion`, `lift` or `max_rate`.
+    #[serde(rename = "type")]
+    pub kind: &'static str,
+    pub state: EntryState,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub decided_by: String,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct ScopeAnswer {
+    pub project: String,
+    pub id: String,
+    /// What waits for the operator comes first. get_project lists all.
+    pub entries: Vec<EntryItem>,
+    pub approved: usize,
+    pub pending: usize,
+    pub exclusions: usize,
+    pub max_rate: Option<u32>,
+    /// For the operator to run. It is not for an agent to run.
+    pub approve_command: Option<String>,
+    pub next: &'static str,
+}
+
+impl ScopeChange {
+    /// Checks the entries to add, and gives all that would widen the scope.
+    pub(super) fn widening(&self) -> Result<Vec<Request>> {
+        self.add.iter().try_for_each(Entry::check_includable)?;
+        let requests =
+            self.add.iter().cloned().map(Request::Include).chain(self.lift.iter().cloned().map(Request::Lift));
+        Ok(requests.chain(self.max_rate.map(Request::MaxRate)).collect())
+    }
+
+    /// Carries out what narrows, and enters the rest as pending. Gives the requests of this change that are not approved.
+    pub(super) async fn request(
+        &self,
+        tx: &mut Tx,
+        config: &Config,
+        project: &mut Project,
+        by: &str,
+    ) -> Result<Vec<ScopeRow>> {
+        let owner = Owner::from(&*project);
+        let mut rows: HashMap<Request, ScopeRow> =
+            tx.scope_rows(&owner).await?.into_iter().map(|row| (row.request.clone(), row)).collect();
+        let row = |request, state, decided_by: &str| ScopeRow {
+            request,
+            state,
+            requested_by: by.to_owned(),
+            decided_by: decided_by.to_owned(),
+        };
+        let (mut put, mut remove, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
+        for entry in &self.remove {
+            let request = Request::Include(entry.clone());
+            match rows.get(&request).map(|row| row.state) {
+                None => {
+                    return Err(Error::new(
+                        Code::NotFound,
+                        format!("`{entry}` is not an entry of this scope; to keep a part of one out, exclude it"),
+                    ));
+                }
+                // Or asking again would undo the rejection.
+                Some(EntryState::Rejected) => {}
+                Some(_) => remove.extend(rows.remove(&request).map(|row| row.request)),
+            }
+        }
+        for entry in &self.exclude {
+            remove.extend(rows.remove(&Request::Lift(entry.clone())).map(|row| row.request));
+            put.push(row(Request::Exclude(entry.clone()), EntryState::Approved, by));
+        }
+        let ceiling = Settings::layered(&[&config.defaults, &project.settings])?.max_rate;
+        for request in self.widening()? {
+            match &request {
+                Request::MaxRate(rate) if ceiling.is_none_or(|ceiling| *rate <= ceiling) => {
+                    project.settings.insert("max_rate".into(), (*rate).into());
+                    continue;
+                }
+                Request::Lift(entry) if !rows.contains_key(&Request::Exclude(entry.clone())) => {
+                    return Err(Error::new(
+                        Code::NotFound,
+                        format!("`{entry}` is not an exclusion of this project; get_project lists them"),
+                    ));
+                }
+                _ => {}
+            }
+            let known = rows.get(&request).cloned();
+            let current = known.clone().unwrap_or_else(|| row(request, EntryState::Pending, ""));
+            put.extend(known.is_none().then(|| current.clone()));
+            waiting.extend((current.state != EntryState::Approved).then_some(current));
+        }
+        // Exclusions are counted apart, so that a full scope can still be narrowed.
+        rows.extend(put.iter().map(|row| (row.request.clone(), row.clone())));
+        let exclusions = rows.keys().filter(|request| matches!(request, Request::Exclude(_))).count();
+        if exclusions.max(rows.len() - exclusions) > list::MAX_ENTRIES {
+            return Err(Error::invalid(format!(
+                "a project has at most {} entries, and as many exclusions; use wildcards and ranges",
+                list::MAX_ENTRIES
+            )));
+        }
+        tx.save_project(project).await?;
+        tx.change_scope(&owner, &put, &remove).await?;
+        reseed(tx, config, project).await?;
+        Ok(waiting)
+    }
+}
+
+/// Approves or rejects requests that the project holds. Only the operator's word, or a proof, may lead here.
+pub(super) async fn decide(
+    tx: &mut Tx,
+    config: &Config,
+    project: &mut Project,
+    requests: &[Request],
+    state: EntryState,
+    by: &str,
+) -> Result<()> {
+    let owner = Owner::from(&*project);
+    let mut rows: HashMap<Request, ScopeRow> =
+        tx.scope_rows(&owner).await?.into_iter().map(|row| (row.request.clone(), row)).collect();
+    let (mut put, mut remove) = (Vec::new(), Vec::new());
+    for request in requests {
+        let unknown = || {
+            Error::new(
+                Code::NotFound,
+                format!("`{request}` has not been asked for in this project; `vedette scope list` shows what has"),
+            )
+        };
+        let row = rows.remove(request).ok_or_else(unknown)?;
+        match (request, state) {
+            (Request::Exclude(_), _) => {
+                return Err(Error::invalid("an exclusion needs no decision; end one with `vedette scope lift`"));
+            }
+            (Request::Lift(entry), EntryState::Approved) => {
+                remove.extend([request.clone(), Request::Exclude(entry.clone())])
+            }
+            (Request::MaxRate(rate), EntryState::Approved) => {
+                project.settings.insert("max_rate".into(), (*rate).into());
+                remove.push(request.clone());
+            }
+            _ => put.push(ScopeRow { state, decided_by: by.to_owned(), ..row }),
+        }
+    }
+    tx.save_project(project).await?;
+    tx.change_scope(&owner, &put, &remove).await?;
+    reseed(tx, config, project).await
+}
+
+pub(super) async fn answer(tx: &mut Tx, config: &Config, caller: &Caller, project: &Project) -> Result<ScopeAnswer> {
+    let rows = rows(tx, project).await?;
+    let pending: Vec<&ScopeRow> = rows.iter().filter(|row| row.state == EntryState::Pending).collect();
+    let count = |wanted: fn(&Request) -> bool| {
+        rows.iter().filter(|row| row.state == EntryState::Approved && wanted(&row.request)).count()
+    };
+    let approved = count(|request| matches!(request, Request::Include(_)));
+    let mut words = pending.iter().map(|row| shell_word(&row.request.to_string())).collect::<Vec<_>>().join(" ");
+    if words.len() > MAX_COMMAND {
+        "--all".clone_into(&mut words);
+    }
+    let home = std::env::var("VEDETTE_HOME").ok().filter(|_| caller.token.is_none());
+    let home = home.map(|home| format!("VEDETTE_HOME={} ", shell_word(&home))).unwrap_or_default();
+    Ok(ScopeAnswer {
+        project: project.name.clone(),
+        id: project.id.clone(),
+        entries: fit(rows.iter().map(EntryItem::from), ROOM - MAX_COMMAND - 1000),
+        approved,
+        pending: pending.len(),
+        exclusions: count(|request| matches!(request, Request::Exclude(_))),
+        max_rate: policy(tx, config, project, None).await?.settings.max_rate,
+        approve_command: (!pending.is_empty())
+            .then(|| format!("{home}vedette scope approve {} {words}", shell_word(&project.name))),
+        next: match (pending.len(), approved) {
+            (0, 0) => "Nothing is approved. Add what the user is authorised to assess with update_scope.",
+            (0, _) => "Nothing is pending. Call start_recon.",
+            _ => {
+                "Pending entries are not scanned. Show approve_command to the user, for the operator to run; do not run it yourself."
+            }
+        },
+    })
+}
+
+/// The project's rows and its organisation's, those that wait first.
+pub(super) async fn rows(tx: &mut Tx, project: &Project) -> Result<Vec<ScopeRow>> {
+    let mut rows = tx.scope_rows(&project.into()).await?;
+    let binding = tx.scope_rows(&Owner::org(&project.org_id)).await?;
+    rows.extend(binding.into_iter().map(|row| ScopeRow { decided_by: "organisation".to_owned(), ..row }));
+    rows.sort_by_key(|row| (row.state, matches!(row.request, Request::Exclude(_))));
+    Ok(rows)
+}
+
+impl Service {
+    /// Records what the user behind a client said when asked. The face must have checked `may_approve`.
+    pub async fn settle_approval(
+        &self,
+        caller: &Caller,
+        approval: &Approval,
+        state: EntryState,
+    ) -> Result<ScopeAnswer> {
+        let (mut tx, mut project) = self.store().lock(&approval.project.id).await?;
+        // The operator may have decided meanwhile, and that stands.
+        let pending =
+            tx.scope_rows(&Owner::from(&project)).await?.into_iter().filter(|row| row.state == EntryState::Pending);
+        let requests: Vec<Request> =
+            pending.map(|row| row.request).filter(|request| approval.requests.contains(request)).collect();
+        decide(&mut tx, self.config(), &mut project, &requests, state, &format!("user of {}", caller.name)).await?;
+        let answer = answer(&mut tx, self.config(), caller, &project).await?;
+        tx.commit().await?;
+        let detail = requests.iter().map(Request::to_string).collect::<Vec<_>>().join(" ");
+        self.auditor.record(caller, &project.id, &format!("elicitation {state}"), None, &detail).await.wait().await;
+        self.orchestrator.sync(&project.id).await;
+        Ok(answer)
+    }
+}
+
+impl From<&ScopeRow> for EntryItem {
+    fn from(row: &ScopeRow) -> Self {
+        let (entry, kind) = match &row.request {
+            Request::Include(entry) => (entry.to_string(), entry.kind()),
+            Request::Exclude(entry) => (entry.to_string(), "exclusion"),
+            Request::Lift(_) => (row.request.to_string(), "lift"),
+            Request::MaxRate(_) => (row.request.to_string(), "max_rate"),
+        };
+        Self { entry, kind, state: row.state, decided_by: row.decided_by.clone() }
+    }
+}
+
+async fn reseed(tx: &mut Tx, config: &Config, project: &mut Project) -> Result<()> {
+    let rules = policy(tx, config, project, None).await?.rules;
+    Ok(graph::reseed(&mut Edit { tx, project, run: None, routable: &config.routable_nets }, &rules).await?)
+}
+
+const MAX_COMMAND: usize = 2000;

@@ -1,0 +1,172 @@
+//! The shape of a tool, and of a call to one.
+
+use std::sync::{Arc, OnceLock};
+
+use futures_util::future::BoxFuture;
+use jsonschema::Validator;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+use tokio::sync::mpsc;
+
+use super::scope::Approval;
+use super::{Caller, Error, Result, Service, schema};
+use crate::graph::Edit;
+use crate::model::Permission;
+use crate::model::text::clean;
+use crate::store::{Project, Tx};
+
+pub struct Tool {
+    pub name: &'static str,
+    pub title: &'static str,
+    /// Says when to call it.
+    pub description: &'static str,
+    pub permission: Permission,
+    pub effect: Effect,
+    takes_project: bool,
+    schemas: [fn(bool) -> Map<String, Value>; 2],
+    input_schema: OnceLock<Map<String, Value>>,
+    validator: OnceLock<Option<Validator>>,
+    handler: Box<dyn Fn(Call, Value) -> BoxFuture<'static, Result<Value>> + Send + Sync>,
+}
+
+/// What a tool says of itself.
+pub(super) struct About {
+    pub name: &'static str,
+    pub title: &'static str,
+    pub description: &'static str,
+    pub permission: Permission,
+    pub effect: Effect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Changes nothing, and sends nothing.
+    Reads,
+    /// Adds to the store.
+    Adds,
+    /// Replaces or removes something in the store.
+    Replaces,
+    /// Sends packets, now or later.
+    Scans,
+}
+
+/// Takes how much of a run is done, how much there is, and a line about it.
+pub type Progress = mpsc::UnboundedSender<(u64, u64, String)>;
+
+#[derive(Clone)]
+pub struct Call {
+    pub(super) service: Arc<Service>,
+    pub(super) caller: Caller,
+    /// The project that the arguments named, which the caller may see. Empty for a tool that takes none.
+    pub(super) project_id: String,
+    pub(super) progress: Option<Progress>,
+    pub(super) approval: Arc<Mutex<Option<Approval>>>,
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    pub value: Value,
+    /// What the call left waiting for the operator.
+    pub approval: Option<Approval>,
+}
+
+impl Tool {
+    /// A tool on one project. It takes `project`, which the service has looked up by the time that `run` is called.
+    pub(super) fn new<I, O, F>(about: About, run: fn(Call, I) -> F) -> Self
+    where
+        I: DeserializeOwned + JsonSchema + Send + 'static,
+        O: Serialize + JsonSchema,
+        F: Future<Output = Result<O>> + Send + 'static,
+    {
+        let handler = move |call, arguments| -> BoxFuture<'static, Result<Value>> {
+            let input =
+                serde_json::from_value::<I>(arguments).map_err(|error| Error::invalid(clean(&error.to_string(), 400)));
+            Box::pin(async move { serde_json::to_value(run(call, input?).await?).map_err(Error::internal) })
+        };
+        Self {
+            name: about.name,
+            title: about.title,
+            description: about.description,
+            permission: about.permission,
+            effect: about.effect,
+            takes_project: true,
+            schemas: [schema::input::<I>, |_| schema::output::<O>()],
+            input_schema: OnceLock::new(),
+            validator: OnceLock::new(),
+            handler: Box::new(handler),
+        }
+    }
+
+    pub(super) fn without_project(self) -> Self {
+        Self { takes_project: false, ..self }
+    }
+
+    pub fn input_schema(&self) -> &Map<String, Value> {
+        self.input_schema.get_or_init(|| self.schemas[0](self.takes_project))
+    }
+
+    /// The tool as MCP lists it.
+    pub fn definition(&self) -> Value {
+        json!({
+            "name": self.name,
+            "title": self.title,
+            "description": self.description,
+            "inputSchema": self.input_schema(),
+            "outputSchema": self.schemas[1](false),
+            "annotations": {
+                "readOnlyHint": self.effect == Effect::Reads,
+                "destructiveHint": self.effect == Effect::Replaces,
+                "idempotentHint": self.effect == Effect::Reads,
+                "openWorldHint": self.effect == Effect::Scans,
+            },
+        })
+    }
+
+    pub(super) fn validate(&self, arguments: &Value) -> Result<()> {
+        let validator =
+            self.validator.get_or_init(|| jsonschema::validator_for(&self.input_schema().clone().into()).ok());
+        let validator =
+            validator.as_ref().ok_or_else(|| Error::internal(format!("the schema of {} is broken", self.name)))?;
+        let faults: Vec<String> = validator
+            .iter_errors(arguments)
+            .take(3)
+            .map(|fault| schema::explain(self.input_schema(), &fault))
+            .collect();
+        if faults.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::invalid(format!("{}. Mend that, and call {} again", faults.join(". "), self.name)))
+        }
+    }
+
+    /// In a task of its own: a client that goes away does not leave it half done, and a panic stays inside.
+    pub(super) async fn run(&self, call: Call, arguments: Value) -> Result<Answer> {
+        let approval = call.approval.clone();
+        let value = tokio::spawn((self.handler)(call, arguments)).await.map_err(Error::internal)??;
+        Ok(Answer { value, approval: approval.lock().take() })
+    }
+}
+
+impl Call {
+    pub(super) fn new(service: Arc<Service>, caller: Caller, progress: Option<Progress>) -> Self {
+        Self { service, caller, project_id: String::new(), progress, approval: Arc::default() }
+    }
+
+    /// A snapshot, with the call's project as it stands in it.
+    pub(super) async fn read(&self) -> Result<(Tx, Project)> {
+        let mut tx = self.service.store().read().await?;
+        let project = tx.project(&self.project_id).await?;
+        Ok((tx, project))
+    }
+
+    pub(super) async fn lock(&self) -> Result<(Tx, Project)> {
+        Ok(self.service.store().lock(&self.project_id).await?)
+    }
+
+    pub(super) fn edit<'a>(&'a self, tx: &'a mut Tx, project: &'a mut Project) -> Edit<'a> {
+        Edit { tx, project, run: None, routable: &self.service.config().routable_nets }
+    }
+}

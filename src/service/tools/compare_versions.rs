@@ -1,0 +1,71 @@
+use std::ops::ControlFlow;
+
+use super::prelude::*;
+use crate::graph::diff::{self, Difference};
+use crate::model::{AssetKey, AssetType};
+use crate::store::Change;
+
+pub(super) fn tool() -> Tool {
+    let about = About {
+        name: "compare_versions",
+        title: "Compare versions",
+        description: "Call when asked what changed. A name that stopped resolving and a finding that was fixed are `removed`; what could not be checked is not.",
+        permission: Permission::Read,
+        effect: Effect::Reads,
+    };
+    Tool::new(about, run)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    /// By default the version before `to`.
+    from: Option<i64>,
+    /// By default the current version.
+    to: Option<i64>,
+    #[serde(rename = "type")]
+    kind: Option<AssetType>,
+    #[schemars(extend("enum" = ["added", "removed", "changed"]))]
+    change: Option<Change>,
+    #[serde(default)]
+    include_muted: bool,
+    #[serde(flatten)]
+    paging: Paging,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Output {
+    from: i64,
+    to: i64,
+    #[serde(flatten)]
+    page: Page<Difference>,
+}
+
+async fn run(call: Call, input: Input) -> Result<Output> {
+    let (mut tx, project) = call.read().await?;
+    let cursor = input.paging.cursor::<(i64, i64, AssetKey)>()?;
+    let (from, to) =
+        cursor.as_ref().map_or((input.from, input.to), |cursor| (Some(cursor.after.0), Some(cursor.after.1)));
+    let to = view::version(&mut tx, &project, to.unwrap_or(project.version)).await?.number;
+    let before = tx.version_before(&project.id, to).await?;
+    let from = view::version(&mut tx, &project, from.unwrap_or(before)).await?.number;
+    let (mut items, mut matches, limit) = (Vec::new(), 0, input.paging.limit());
+    let gather = |difference: Difference| {
+        if input.kind.is_none_or(|kind| kind == difference.kind)
+            && input.change.is_none_or(|change| change == difference.change)
+        {
+            matches += 1;
+            items.extend((items.len() <= limit).then(|| (difference.clone(), (from, to, difference.key))));
+        }
+        if cursor.is_some() && items.len() > limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    diff::each(
+        &mut tx,
+        &project.id,
+        (from, to),
+        input.include_muted,
+        cursor.as_ref().map(|cursor| &cursor.after.2),
+        gather,
+    )
+    .await?;
+    Ok(Output { from, to, page: input.paging.page(items, cursor.map_or(matches, |cursor| cursor.total), None, ROOM) })
+}

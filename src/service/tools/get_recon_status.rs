@@ -1,0 +1,186 @@
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::prelude::*;
+use crate::model::{GapKind, RunMode, RunState, Stage};
+use crate::store::{Cause, GapGroup, JobState, Run, Tx};
+
+pub(super) fn tool() -> Tool {
+    let about = About {
+        name: "get_recon_status",
+        title: "Follow a run",
+        description: "Call after a start, with wait_seconds, until the state is completed, failed or stopped. Also tells what a run did not cover.",
+        permission: Permission::Read,
+        effect: Effect::Reads,
+    };
+    Tool::new(about, run)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    /// By default the latest.
+    #[schemars(length(max = 64))]
+    run: Option<String>,
+    /// Returns early when the run ends.
+    #[serde(default)]
+    #[schemars(range(min = 0, max = 50))]
+    wait_seconds: u32,
+    /// Shows many gaps of this kind, in place of a few of each.
+    gaps: Option<GapKind>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Output {
+    #[serde(flatten)]
+    status: Status,
+    coverage: Coverage,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Status {
+    run: String,
+    state: RunState,
+    /// Of a partial run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stage: Option<Stage>,
+    /// The first of a partial run's typed targets and findings.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    targets: Vec<String>,
+    mode: RunMode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    preset: Option<String>,
+    /// Why it waits, or ended as it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<Cause>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<String>,
+    started_by: String,
+    #[schemars(with = "Option<String>")]
+    started_at: Option<Timestamp>,
+    #[schemars(with = "Option<String>")]
+    ended_at: Option<Timestamp>,
+    /// Spent running, without pauses.
+    seconds: u64,
+    /// The version that it made or amended.
+    version: Option<i64>,
+    /// One job a stage. Tasks are added as names are found.
+    stages: Vec<JobItem>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub(super) next: &'static str,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct JobItem {
+    stage: Stage,
+    status: JobState,
+    tasks: u64,
+    done: u64,
+    failed: u64,
+    /// Reports of assets. One asset may be reported several times.
+    found: u64,
+    seconds: u64,
+}
+
+/// What lies behind a gap is carried forward, never removed.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Coverage {
+    /// Whether the run ran to its end and left no gap.
+    complete: bool,
+    gaps: Vec<GapGroup>,
+}
+
+async fn run(call: Call, input: Input) -> Result<Output> {
+    let until = Instant::now() + Duration::from_secs(input.wait_seconds.into());
+    let (mut id, mut told) = (input.run, 0);
+    loop {
+        let (mut tx, project) = call.read().await?;
+        let none = || Error::new(Code::NotFound, "this project has had no run; call start_recon");
+        let run = match &id {
+            Some(id) => view::run(&mut tx, &project, id).await?,
+            None => tx.runs(&project.id, 0, 1).await?.pop().ok_or_else(none)?,
+        };
+        if run.state.has_ended() || Instant::now() >= until {
+            let status = Status::of(&run);
+            let coverage = Coverage::of(&mut tx, &run, input.gaps, ROOM.saturating_sub(size(&status))).await?;
+            return Ok(Output { status, coverage });
+        }
+        drop(tx);
+        let (done, all) =
+            run.jobs.values().fold((0, 0), |(done, all), job| (done + job.done + job.failed, all + job.tasks));
+        if let Some(progress) = call.progress.as_ref().filter(|_| done > told) {
+            let busy = run.jobs.iter().filter(|(_, job)| job.state(run.state) == JobState::Running);
+            let line = busy
+                .map(|(stage, job)| format!("{stage} {}/{}", job.done + job.failed, job.tasks))
+                .collect::<Vec<_>>()
+                .join(", ");
+            // The client may have stopped listening.
+            let _ = progress.send((done, all, line));
+            told = done;
+        }
+        id = Some(run.id);
+        tokio::time::sleep_until(until.min(Instant::now() + POLL)).await;
+    }
+}
+
+impl Status {
+    pub(super) fn of(run: &Run) -> Self {
+        let job = |(stage, job): (&Stage, &crate::store::Job)| JobItem {
+            stage: *stage,
+            status: job.state(run.state),
+            tasks: job.tasks,
+            done: job.done,
+            failed: job.failed,
+            found: job.found,
+            seconds: job.spent_ms / 1000,
+        };
+        let stages: Vec<JobItem> = run.jobs.iter().map(job).collect();
+        let typed = run
+            .partial
+            .iter()
+            .flat_map(|partial| partial.targets.iter().map(ToString::to_string).chain(partial.findings.clone()));
+        let next = match run.state {
+            RunState::Queued | RunState::Running => {
+                "Call get_recon_status with wait_seconds: 50. Read tools take `run`, for what is found so far."
+            }
+            RunState::Paused => "Nothing is being sent. resume_recon goes on, and stop_recon publishes what was found.",
+            _ if stages.iter().any(|job| matches!(job.status, JobState::Failed | JobState::Timeout)) => {
+                "Call graph_summary. A job that failed can be retried alone: start_partial_recon with its stage."
+            }
+            _ => "Call graph_summary.",
+        };
+        Self {
+            run: run.id.clone(),
+            state: run.state,
+            stage: run.partial.as_ref().map(|partial| partial.stage),
+            targets: fit(typed, 500),
+            mode: run.mode,
+            preset: run.preset.clone(),
+            cause: run.cause,
+            message: run.message.clone(),
+            started_by: run.started_by.clone(),
+            started_at: run.started_at,
+            ended_at: run.ended_at,
+            seconds: run.spent_ms / 1000,
+            version: run.version,
+            stages,
+            next,
+        }
+    }
+}
+
+impl Coverage {
+    /// Every kind of gap is counted, with as many examples as fit into `room` bytes.
+    pub(super) async fn of(tx: &mut Tx, run: &Run, kind: Option<GapKind>, room: usize) -> Result<Self> {
+        let complete = run.state == RunState::Completed && tx.gaps(&run.id, None, 0).await?.is_empty();
+        let mut gaps = tx.gaps(&run.id, kind, if kind.is_some() { 200 } else { 24 }).await?;
+        while size(&gaps) > room
+            && let Some(longest) = gaps.iter_mut().max_by_key(|group| group.examples.len())
+            && longest.examples.pop().is_some()
+        {}
+        Ok(Self { complete, gaps })
+    }
+}
+
+const POLL: Duration = Duration::from_millis(200);

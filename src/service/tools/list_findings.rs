@@ -1,0 +1,147 @@
+use std::collections::BTreeMap;
+
+use super::prelude::*;
+use crate::checks;
+use crate::graph::{Selection, ledger};
+use crate::model::text::quoted;
+use crate::model::{AssetStatus, AssetType, FindingStatus, Severity};
+use crate::store::{FindingFilter, Lens, NodeFilter, Standing, Tx, View};
+
+pub(super) fn tool() -> Tool {
+    let about = About {
+        name: "list_findings",
+        title: "List findings",
+        description: "Call to see what is wrong: open findings, the highest risk first. get_finding gives the evidence and the remedy.",
+        permission: Permission::Read,
+        effect: Effect::Reads,
+    };
+    Tool::new(about, run)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    /// In place of the open ones.
+    #[serde(default)]
+    #[schemars(length(max = 7))]
+    status: Vec<FindingStatus>,
+    /// This or worse.
+    severity: Option<Severity>,
+    #[schemars(length(max = 128))]
+    check: Option<String>,
+    #[schemars(length(max = 300))]
+    host: Option<String>,
+    #[serde(default)]
+    include_muted: bool,
+    #[serde(flatten)]
+    at: At,
+    #[serde(flatten)]
+    paging: Paging,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct FindingItem {
+    id: String,
+    check: String,
+    host: String,
+    title: String,
+    severity: Severity,
+    /// From 0 to 10.
+    risk: f64,
+    status: FindingStatus,
+    /// What the check looked at.
+    asset: String,
+    /// Given if the last run could not check it again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seen: Option<AssetStatus>,
+    /// It rests on a version number alone.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    unproven: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    muted: bool,
+}
+
+async fn run(call: Call, input: Input) -> Result<Page<FindingItem>> {
+    let (mut tx, project) = call.read().await?;
+    let cursor = input.paging.cursor::<(i64, i64)>()?;
+    let mut lens = input.at.lens(&mut tx, &project, cursor.as_ref().and_then(|cursor| cursor.view.clone())).await?;
+    lens.with_muted = input.include_muted;
+    let mut filter = FindingFilter::open(0);
+    (filter.least_severity, filter.host) = (input.severity, view::host(input.host.as_ref())?);
+    filter.check = input.check.map(|check| check.trim().to_lowercase());
+    if !input.status.is_empty() {
+        (filter.statuses, filter.held_only) = (input.status, false);
+    }
+    let (found, counts) =
+        select(&call, &mut tx, &lens, filter.clone(), cursor.map(|cursor| cursor.after), input.paging.limit() + 1)
+            .await?;
+    // An empty list for a mistyped check would read as "none found".
+    if let Some(check) = filter.check.filter(|check| counts.is_empty() && checks::named(check).is_none()) {
+        let known: Vec<&str> = checks::all().iter().map(|check| check.id).collect();
+        return Err(Error::invalid(format!(
+            "check: {} is unknown; the checks are {}",
+            quoted(&check),
+            known.join(", ")
+        )));
+    }
+    let items = found.iter().map(|standing| (standing.into(), standing.record.ranking())).collect();
+    Ok(input.paging.page(items, counts.values().sum(), Some(lens.view), ROOM))
+}
+
+/// The findings of a view from behind a ranking, and how many there are of each severity in all.
+pub(super) async fn select(
+    call: &Call,
+    tx: &mut Tx,
+    lens: &Lens,
+    mut filter: FindingFilter,
+    after: Option<(i64, i64)>,
+    limit: usize,
+) -> Result<(Vec<Standing>, BTreeMap<Severity, i64>)> {
+    let project = &lens.project;
+    filter.with_muted = lens.with_muted;
+    if let View::Version(number) = lens.view {
+        filter.version = number;
+        // What an older version holds was open then, whatever has been fixed since.
+        if number != project.version && filter.held_only {
+            filter.statuses.push(FindingStatus::Fixed);
+        }
+        let counts = tx.count_findings(&project.id, &filter).await?.into_iter().collect();
+        return Ok((tx.findings(&project.id, &filter, after, limit).await?, counts));
+    }
+    let mut nodes = Vec::new();
+    let all = Selection {
+        filter: NodeFilter { kind: Some(AssetType::Finding), host: filter.host.clone() },
+        ..Selection::default()
+    };
+    let gather = |node| {
+        nodes.push(node);
+        false
+    };
+    all.each(tx, lens, None, gather).await?;
+    let assessed = ledger::assess(tx, lens, &call.service.config().routable_nets, nodes).await?;
+    let mut records: Vec<_> =
+        assessed.into_iter().map(|(_, record)| record).filter(|record| filter.admits(project, record)).collect();
+    records.sort_by_cached_key(|record| record.ranking());
+    let mut counts = BTreeMap::new();
+    records.iter().for_each(|record| *counts.entry(record.finding.severity).or_default() += 1);
+    let behind = records.into_iter().filter(|record| after.is_none_or(|after| record.ranking() > after));
+    Ok((behind.take(limit).map(|record| Standing { record, seen: Some(AssetStatus::Confirmed) }).collect(), counts))
+}
+
+impl From<&Standing> for FindingItem {
+    fn from(Standing { record, seen }: &Standing) -> Self {
+        let finding = &record.finding;
+        Self {
+            id: record.id.clone(),
+            check: finding.check.clone(),
+            host: finding.host.to_string(),
+            title: finding.title.clone(),
+            severity: finding.severity,
+            risk: record.risk.score,
+            status: record.status,
+            asset: finding.asset.value.clone(),
+            seen: seen.filter(|seen| *seen != AssetStatus::Confirmed),
+            unproven: finding.advisory.as_ref().is_some_and(|advisory| advisory.unproven),
+            muted: record.is_muted(),
+        }
+    }
+}

@@ -1,0 +1,24 @@
+use super::get_recon_status::Status;
+use super::prelude::*;
+
+pub(super) fn tool() -> Tool {
+    let about = About {
+        name: "list_runs",
+        title: "List runs",
+        description: "Call to see past, running and queued runs with their jobs, the newest first.",
+        permission: Permission::Read,
+        effect: Effect::Reads,
+    };
+    Tool::new(about, run)
+}
+
+async fn run(call: Call, paging: Paging) -> Result<Page<Status>> {
+    let (mut tx, project) = call.read().await?;
+    let skip = paging.cursor::<u32>()?.map_or(0, |cursor| i64::from(cursor.after));
+    let runs = tx.runs(&project.id, skip, paging.limit() as i64 + 1).await?;
+    let items = runs.iter().map(Status::of).map(|mut status| {
+        status.next = "";
+        status
+    });
+    Ok(paging.page(items.zip(skip + 1..).collect(), tx.run_count(&project.id).await?, None, ROOM))
+}

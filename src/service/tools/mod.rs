@@ -1,0 +1,90 @@
+//! The tools. Each is one file, or a few that share their work, and one line here.
+
+mod compare_versions;
+mod control;
+mod create_project;
+mod get_asset;
+mod get_finding;
+mod get_project;
+mod get_recon_status;
+mod graph_summary;
+mod list_assets;
+mod list_changes;
+mod list_findings;
+mod list_projects;
+mod list_runs;
+mod preflight;
+mod presets;
+mod query_graph;
+mod schedule_recon;
+mod set_mute_rules;
+mod settings;
+mod start_partial_recon;
+mod start_recon;
+#[cfg(test)]
+mod tests;
+mod update_assets;
+mod update_findings;
+mod update_scope;
+mod verify_scope;
+mod versions;
+
+use std::sync::LazyLock;
+
+use super::Tool;
+
+pub fn all() -> &'static [Tool] {
+    static ALL: LazyLock<Vec<Tool>> = LazyLock::new(|| {
+        vec![
+            list_projects::tool(),
+            create_project::tool(),
+            get_project::tool(),
+            update_scope::tool(),
+            verify_scope::tool(),
+            preflight::tool(),
+            start_recon::tool(),
+            start_partial_recon::tool(),
+            get_recon_status::tool(),
+            control::stop(),
+            control::pause(),
+            control::resume(),
+            list_runs::tool(),
+            schedule_recon::tool(),
+            graph_summary::tool(),
+            list_assets::tool(),
+            get_asset::tool(),
+            update_assets::tool(),
+            query_graph::tool(),
+            list_findings::tool(),
+            get_finding::tool(),
+            update_findings::tool(),
+            set_mute_rules::tool(),
+            versions::list(),
+            versions::manage(),
+            compare_versions::tool(),
+            list_changes::tool(),
+            presets::list(),
+            presets::apply(),
+            presets::save(),
+            settings::get(),
+            settings::update(),
+        ]
+    });
+    &ALL
+}
+
+pub fn named(name: &str) -> Option<&'static Tool> {
+    all().iter().find(|tool| tool.name == name)
+}
+
+/// What every tool's file needs.
+mod prelude {
+    pub(super) use schemars::JsonSchema;
+    pub(super) use serde::{Deserialize, Serialize};
+
+    pub(super) use crate::model::Permission;
+    pub(super) use crate::service::page::{Page, Paging, ROOM, fit, size};
+    pub(super) use crate::service::tool::About;
+    pub(super) use crate::service::view::{self, At};
+    pub(super) use crate::service::{Call, Code, Effect, Error, Result, Tool};
+}

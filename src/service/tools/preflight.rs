@@ -1,0 +1,120 @@
+use serde_json::json;
+
+use super::prelude::*;
+use super::start_partial_recon::admitting_rule;
+use crate::model::{AssetType, RunMode};
+use crate::net::Policy;
+use crate::orchestrator::memory::Memory;
+use crate::orchestrator::{Estimate, Tuned, chosen_tuning, policy};
+use crate::scope::{self, Entry};
+use crate::settings::Overrides;
+use crate::store::{Cut, EntryState, Run};
+
+pub(super) fn tool() -> Tool {
+    let about = About {
+        name: "preflight",
+        title: "Check before a start",
+        description: "Call to learn what start_recon would do, what would refuse it and how long it may take, or whether given targets are in scope. It sends nothing.",
+        permission: Permission::Read,
+        effect: Effect::Reads,
+    };
+    Tool::new(about, run)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    #[schemars(length(max = 64))]
+    preset: Option<String>,
+    #[serde(default)]
+    mode: RunMode,
+    /// Names, addresses or URLs to hold against the scope.
+    #[serde(default)]
+    #[schemars(length(max = 50), inner(length(max = 2048)))]
+    targets: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Output {
+    can_start: bool,
+    /// Each as start_recon would give it.
+    refusals: Vec<String>,
+    /// Entries that wait for the operator, and would not be scanned.
+    pending: usize,
+    /// Whether the TXT proofs are looked up at the start. This call does not look.
+    needs_proof: bool,
+    /// The first groups of names, of `group_count`.
+    groups: Vec<GroupItem>,
+    group_count: usize,
+    /// As the run would have them.
+    settings: Overrides,
+    lowered: Vec<Cut>,
+    estimate: Estimate,
+    targets: Vec<Verdict>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct GroupItem {
+    root: String,
+    /// Whether names are looked for below the root.
+    discovers: bool,
+    listed_hosts: usize,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Verdict {
+    target: String,
+    /// A name's addresses are judged again when it is looked up.
+    in_scope: bool,
+    /// The entry that admits it, or why it is refused.
+    rule: String,
+}
+
+async fn run(call: Call, input: Input) -> Result<Output> {
+    let (mut tx, project) = call.read().await?;
+    let config = call.service.config();
+    let tuning = chosen_tuning(&mut tx, &project, input.preset.as_deref()).await?;
+    let run = Run { mode: input.mode, tuning: tuning.clone(), ..Run::new(&project, &call.caller.name) };
+    let permissions = [Some(Permission::Scan), (input.mode == RunMode::Overwrite).then_some(Permission::Overwrite)];
+    let forbidden = permissions.into_iter().flatten().filter_map(|permission| call.caller.require(permission).err());
+    let obstacles = call.service.orchestrator.obstacles(&mut tx, &project, &run).await?;
+    let refusals: Vec<String> =
+        forbidden.chain(obstacles.into_iter().map(Error::from)).map(|error| error.to_string()).collect();
+
+    let Tuned { tuning, cuts } = Tuned::new(config, tuning, Memory::now())?;
+    let policy = policy(&mut tx, config, &project, Some(&tuning)).await?;
+    let known = view::version(&mut tx, &project, project.version).await?.counts;
+    let count = |kind| known.get(&kind).map_or(0, |count: &i64| count.unsigned_abs());
+    let groups = scope::groups(policy.rules.entries().into_iter());
+    let items = groups.iter().map(|group| GroupItem {
+        root: group.root.to_string(),
+        discovers: group.discovers,
+        listed_hosts: group.hosts.len(),
+    });
+    Ok(Output {
+        can_start: refusals.is_empty(),
+        refusals,
+        pending: tx.scope_rows(&(&project).into()).await?.iter().filter(|row| row.state == EntryState::Pending).count(),
+        needs_proof: policy.settings.require_proof,
+        groups: fit(items, 1500),
+        group_count: groups.len(),
+        settings: super::settings::brief(json!(policy.settings).as_object().cloned().unwrap_or_default()),
+        lowered: cuts,
+        estimate: Estimate::new(
+            &policy,
+            config,
+            count(AssetType::Subdomain),
+            count(AssetType::Ip),
+            count(AssetType::Url),
+        ),
+        targets: input.targets.iter().map(|target| verdict(&policy, target)).collect(),
+    })
+}
+
+fn verdict(policy: &Policy, target: &str) -> Verdict {
+    let rule = target.parse::<Entry>().map_err(Error::from).and_then(|entry| admitting_rule(&policy.rules, &entry));
+    Verdict {
+        target: crate::model::text::clean(target, 100),
+        in_scope: rule.is_ok(),
+        rule: rule.unwrap_or_else(|error| error.message),
+    }
+}

@@ -1,0 +1,151 @@
+//! Lists, applies and saves presets.
+
+use super::prelude::*;
+use super::settings::{self, Changed};
+use crate::model::text::{clean, quoted};
+use crate::orchestrator::{SavedPreset, preset};
+use crate::settings::{Overrides, Settings, presets};
+use crate::stages::Context;
+use crate::store::Owner;
+
+pub(super) fn list() -> Tool {
+    let about = About {
+        name: "list_presets",
+        title: "List presets",
+        description: "Call to choose a way of scanning, such as passive, quick or stealthy. preflight shows a preset's settings.",
+        permission: Permission::Read,
+        effect: Effect::Reads,
+    };
+    Tool::new(about, run_list).without_project()
+}
+
+pub(super) fn apply() -> Tool {
+    let about = About {
+        name: "apply_preset",
+        title: "Apply a preset",
+        description: "Call to replace all of a project's tuning with a preset's. It never touches scope, limits or credentials.",
+        permission: Permission::Settings,
+        effect: Effect::Replaces,
+    };
+    Tool::new(about, run_apply)
+}
+
+pub(super) fn save() -> Tool {
+    let about = About {
+        name: "save_preset",
+        title: "Save a preset",
+        description: "Call to keep tuning under a name for all the organisation's projects, or to delete such a preset.",
+        permission: Permission::Settings,
+        effect: Effect::Replaces,
+    };
+    Tool::new(about, run_save)
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Item {
+    name: String,
+    purpose: String,
+    /// What it leaves out of its purpose, since Vedette does no harm or has no engine for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    leaves_out: Option<String>,
+    built_in: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ApplyInput {
+    #[schemars(length(max = 64))]
+    preset: String,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct SaveInput {
+    #[schemars(regex(pattern = r"^[a-z0-9][a-z0-9_-]{0,63}$"))]
+    name: String,
+    #[serde(default)]
+    #[schemars(length(max = 200))]
+    purpose: String,
+    /// By default the project's tuning.
+    settings: Option<Overrides>,
+    #[serde(default)]
+    delete: bool,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Saved {
+    name: String,
+    /// False for a dry run.
+    saved: bool,
+    /// Whether a preset of this name was there before.
+    replaces: bool,
+    settings: Overrides,
+}
+
+async fn run_list(call: Call, paging: Paging) -> Result<Page<Item>> {
+    let built_in = presets::built_in().iter().map(|(name, preset)| Item {
+        name: name.clone(),
+        purpose: preset.purpose.clone(),
+        leaves_out: preset.leaves_out.clone(),
+        built_in: true,
+    });
+    let saved = call.service.store().read().await?.documents::<SavedPreset>(&Owner::org(&call.caller.org_id)).await?;
+    let saved = saved.into_iter().map(|(name, preset)| Item {
+        name,
+        purpose: preset.purpose,
+        leaves_out: None,
+        built_in: false,
+    });
+    paging.slice(built_in.chain(saved).collect(), None, ROOM)
+}
+
+async fn run_apply(call: Call, input: ApplyInput) -> Result<Changed> {
+    let (mut tx, project) = call.lock().await?;
+    let mut changed = project.clone();
+    changed.settings = Settings::split(&project.settings).0;
+    changed.settings.extend(preset(&mut tx, &project.org_id, &input.preset).await?);
+    changed.preset = input.preset.trim().to_lowercase();
+    settings::save(&call, tx, &project, changed, input.dry_run).await
+}
+
+async fn run_save(call: Call, input: SaveInput) -> Result<Saved> {
+    call.caller.require_whole_org()?;
+    if presets::built_in().contains_key(&input.name) {
+        return Err(Error::new(Code::Conflict, format!("{} is built in; choose another name", quoted(&input.name))));
+    }
+    let (mut tx, project) = call.lock().await?;
+    let (owner, config) = (Owner::org(&project.org_id), call.service.config());
+    let replaces = tx.remove_document::<SavedPreset>(&owner, &input.name).await?;
+    let mut tuning = input.settings.unwrap_or_else(|| Settings::split(&project.settings).1);
+    settings::check_tuning(&tuning)?;
+    tuning.retain(|_, value| !value.is_null() && !input.delete);
+    Context::check(&Settings::layered(&[&config.defaults, &tuning])?, config)?;
+    match input.delete {
+        true if !replaces => {
+            return Err(Error::new(
+                Code::NotFound,
+                format!("no preset is saved as {}; list_presets gives the names", quoted(&input.name)),
+            ));
+        }
+        true => {}
+        false if tx.documents::<SavedPreset>(&owner).await?.len() >= MAX_SAVED => {
+            return Err(Error::new(Code::Conflict, format!("{MAX_SAVED} presets are saved already; delete one")));
+        }
+        false => {
+            tx.put_document(
+                &owner,
+                &input.name,
+                &SavedPreset { purpose: clean(&input.purpose, 200), settings: tuning.clone() },
+            )
+            .await?
+        }
+    }
+    if !input.dry_run {
+        tx.commit().await?;
+    }
+    Ok(Saved { name: input.name, saved: !input.dry_run, replaces, settings: settings::brief(tuning) })
+}
+
+const MAX_SAVED: usize = 200;

@@ -1,0 +1,88 @@
+use super::prelude::*;
+use crate::model::random_word;
+use crate::model::text::quoted;
+use crate::orchestrator::{Recurrence, Schedule, chosen_tuning};
+use crate::store::Owner;
+
+pub(super) fn tool() -> Tool {
+    let about = About {
+        name: "schedule_recon",
+        title: "Schedule scans",
+        description: "Call to scan once at a time, at an interval or by cron, or to remove a schedule. Schedules fire only while a server is up; missed runs collapse into one.",
+        permission: Permission::Schedule,
+        effect: Effect::Scans,
+    };
+    Tool::new(about, run)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    /// The one run, or the first of an interval, as in 2030-01-31T09:00.
+    #[schemars(length(max = 64))]
+    at: Option<String>,
+    #[serde(flatten)]
+    recurrence: Recurrence,
+    #[schemars(length(max = 64))]
+    preset: Option<String>,
+    /// The id of a schedule to remove.
+    #[schemars(length(max = 64))]
+    remove: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Output {
+    /// The id of the one that was made.
+    schedule: Option<String>,
+    schedules: Vec<Schedule>,
+}
+
+async fn run(call: Call, input: Input) -> Result<Output> {
+    let Input { at, recurrence, preset, remove } = input;
+    let (mut tx, project) = call.lock().await?;
+    let (owner, now) = (Owner::from(&project), crate::model::now());
+    if let Some(id) = &remove
+        && !tx.remove_document::<Schedule>(&owner, id).await?
+    {
+        return Err(Error::new(
+            Code::NotFound,
+            format!("this project has no schedule {}; get_project lists them", quoted(id)),
+        ));
+    }
+    if recurrence.cron.is_some() && (at.is_some() || recurrence.every_minutes.is_some()) {
+        return Err(Error::invalid("`cron` stands alone; leave out `at` and `every_minutes`"));
+    }
+    let zone = recurrence.zone().map_err(Error::invalid)?;
+    let at = at.map(|at| view::moment("at", &at, zone)).transpose()?;
+    let mut made = None;
+    match at.or(recurrence.after(now).map_err(Error::invalid)?) {
+        None if remove.is_none() => {
+            return Err(Error::invalid("give `at`, `every_minutes` or `cron`, or a schedule to `remove`"));
+        }
+        None => {}
+        Some(next_at) if next_at < now => {
+            return Err(Error::invalid(format!("at: {next_at} is past; it is now {now}")));
+        }
+        Some(next_at) => {
+            chosen_tuning(&mut tx, &project, preset.as_deref()).await?;
+            let id = format!("sch_{}", random_word());
+            let schedule = Schedule {
+                id: id.clone(),
+                recurrence,
+                preset,
+                next_at,
+                paused: None,
+                created_by: call.caller.name.clone(),
+            };
+            tx.put_document(&owner, &id, &schedule).await?;
+            made = Some(id);
+        }
+    }
+    let schedules: Vec<Schedule> = tx.documents(&owner).await?.into_iter().map(|(_, schedule)| schedule).collect();
+    if schedules.len() > MAX_SCHEDULES {
+        return Err(Error::new(Code::Conflict, format!("a project has at most {MAX_SCHEDULES} schedules; remove one")));
+    }
+    tx.commit().await?;
+    Ok(Output { schedule: made, schedules })
+}
+
+const MAX_SCHEDULES: usize = 10;

@@ -1,0 +1,95 @@
+use super::list_findings::FindingItem;
+use super::prelude::*;
+use crate::graph::ledger::{self, Reason};
+use crate::graph::versions;
+use crate::store::Standing;
+use crate::triage::mute::MuteRules;
+
+pub(super) fn tool() -> Tool {
+    let about = About {
+        name: "set_mute_rules",
+        title: "Set mute rules",
+        description: "Call to replace the rules that hide findings, or without `rules` to read them. A rule never overrides a person or an agent, and never mutes what is confirmed. Try dry_run first.",
+        permission: Permission::Mute,
+        effect: Effect::Replaces,
+    };
+    Tool::new(about, run)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    rules: Option<MuteRules>,
+    /// Says what the rules would do, and saves nothing.
+    #[serde(default)]
+    dry_run: bool,
+    /// Applies them to the findings that exist, and not only to later scans.
+    #[serde(default)]
+    apply_now: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Output {
+    /// The stored rules, if none were given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rules: Option<MuteRules>,
+    revision: i64,
+    saved: bool,
+    applied: bool,
+    /// How many existing findings the rules mute, and release. Unless `applied`, they only would.
+    muted: usize,
+    released: usize,
+    examples: Vec<FindingItem>,
+}
+
+async fn run(call: Call, input: Input) -> Result<Output> {
+    let (mut tx, mut project) = if input.dry_run { call.read().await? } else { call.lock().await? };
+    let stored = ledger::mute_rules(&mut tx, &project).await?;
+    let (saved, applied) = (input.rules.is_some() && !input.dry_run, input.apply_now && !input.dry_run);
+    let shown = input.rules.is_none().then(|| stored.clone());
+    let rules = match input.rules {
+        Some(rules) => {
+            rules.validate().map_err(|error| Error::invalid(error).in_field("rules"))?;
+            let changed = || {
+                Error::new(
+                    Code::Conflict,
+                    "the rules have changed since that revision; read them again, and redo the edit",
+                )
+            };
+            rules.following(&stored).ok_or_else(changed)?
+        }
+        None => stored.clone(),
+    };
+    let changes = ledger::sweep(&mut tx, &project, &rules).await?;
+    let flipped = changes
+        .iter()
+        .filter(|(before, after)| before.as_ref().is_some_and(|before| before.is_muted() != after.is_muted()));
+    let (muted, released): (Vec<_>, Vec<_>) = flipped.map(|(_, after)| after).partition(|after| after.is_muted());
+    let examples = muted
+        .iter()
+        .chain(&released)
+        .map(|record| FindingItem::from(&Standing { record: (*record).clone(), seen: None }));
+    let revision = if saved { rules.revision } else { stored.revision }.unwrap_or_default();
+    let output = Output {
+        rules: shown,
+        revision,
+        saved,
+        applied,
+        muted: muted.len(),
+        released: released.len(),
+        examples: fit(examples, 3000),
+    };
+    if saved {
+        tx.put_document(&(&project).into(), "", &rules).await?;
+    }
+    if applied {
+        ledger::save(
+            &mut call.edit(&mut tx, &mut project),
+            changes,
+            Reason { by: &call.caller.name, why: "the mute rules were applied" },
+        )
+        .await?;
+        versions::recount(&mut tx, &project).await?;
+    }
+    tx.commit().await?;
+    Ok(output)
+}

@@ -1,0 +1,111 @@
+use super::get_finding::find;
+use super::get_recon_status::Status;
+use super::prelude::*;
+use super::update_scope::entries;
+use crate::model::{Host, Stage};
+use crate::orchestrator::policy;
+use crate::scope::{Entry, Refusal, Rules};
+use crate::store::{Partial, Run};
+
+pub(super) fn tool() -> Tool {
+    let about = About {
+        name: "start_partial_recon",
+        title: "Run one stage, or retest",
+        description: "Call to run one stage again on the graph, on given targets or on what is new, to retry a failed job, or to retest findings after a fix. It amends the current version and removes no asset.",
+        permission: Permission::Partial,
+        effect: Effect::Scans,
+    };
+    Tool::new(about, run)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    /// Not needed with `findings`.
+    stage: Option<Stage>,
+    /// Names, addresses, URLs or ranges up to a /24, all in scope.
+    #[serde(default)]
+    #[schemars(length(max = 200))]
+    targets: Vec<String>,
+    /// Ids to retest. One whose check passes becomes fixed.
+    #[serde(default)]
+    #[schemars(length(max = 200), inner(length(max = 64)))]
+    findings: Vec<String>,
+    /// Only what was added after this version.
+    since_version: Option<i64>,
+}
+
+async fn run(call: Call, input: Input) -> Result<Status> {
+    let stage = match (input.stage, input.findings.is_empty()) {
+        (None | Some(Stage::Checks), false) => Stage::Checks,
+        (Some(_), false) => {
+            return Err(Error::invalid("`findings` are retested by the stage `checks`; leave `stage` out"));
+        }
+        (None, true) => return Err(Error::invalid("give a `stage`, or `findings` to retest")),
+        (Some(stage), true) => stage,
+    };
+    let targets = entries("targets", &input.targets)?;
+    if targets.len() > MAX_TARGETS || targets.is_empty() != input.targets.is_empty() {
+        return Err(Error::invalid(format!(
+            "`targets` must hold from 1 to {MAX_TARGETS} targets; leave it out for the whole graph"
+        )));
+    }
+    let (mut tx, project) = call.read().await?;
+    let rules = policy(&mut tx, call.service.config(), &project, None).await?.rules;
+    for target in &targets {
+        let is_wide = matches!(target, Entry::Ports { ports, .. } if ports.ports().len() > MAX_PORTS);
+        if is_wide || target.sweep().is_some_and(|range| range.size() > 256) {
+            return Err(Error::invalid(format!(
+                "targets: `{target}` is larger than a /24 (IPv6: a /120) or {MAX_PORTS} ports; split it, or use start_recon"
+            )));
+        }
+        admitting_rule(&rules, target).map_err(|error| {
+            Error::new(error.code, format!("`{target}` is refused: {}. preflight judges targets", error.message))
+        })?;
+    }
+    let mut findings = Vec::new();
+    for id in &input.findings {
+        findings.push(find(&mut tx, &project, id).await?.record.id);
+    }
+    if let Some(number) = input.since_version {
+        view::version(&mut tx, &project, number).await?;
+    }
+    drop(tx);
+    let partial = Partial { stage, targets, findings, since_version: input.since_version };
+    let run = Run { partial: Some(partial), ..Run::new(&project, &call.caller.name) };
+    Ok(Status::of(&call.service.orchestrator.start(run, false).await?))
+}
+
+/// The entry that admits a typed target, as far as that can be told without a lookup.
+pub(super) fn admitting_rule(rules: &Rules, target: &Entry) -> Result<String> {
+    let rule = match target {
+        Entry::Host(host) => rules.check_host(host),
+        Entry::Url { site, prefix } => rules.check_url(site, prefix),
+        Entry::Ports { host: Some(host), ports } => {
+            ports.ports().try_fold(target, |_, port| rules.check_host_port(host, port))
+        }
+        Entry::Wildcard(pattern) => {
+            rules.check_not_excluded(&pattern.base().clone().into())?;
+            pattern.filled_with("any").map_or(Err(Refusal::NotApproved), |name| rules.check_host(&name.into()))
+        }
+        Entry::Cidr(_) | Entry::Range(_) => {
+            target.check_includable()?;
+            // An exclusion inside a range takes only itself out.
+            let verdicts = target
+                .sweep()
+                .into_iter()
+                .flat_map(|range| range.addresses())
+                .map(|address| rules.check_host(&Host::from(address)));
+            let weight = |verdict: &std::result::Result<&Entry, Refusal>| match verdict {
+                Err(Refusal::NotApproved) => 0,
+                Ok(_) => 1,
+                Err(_) => 2,
+            };
+            verdicts.min_by_key(weight).unwrap_or(Err(Refusal::NotApproved))
+        }
+        _ => return Err(Error::invalid("a target is a name, an address, a range or a URL")),
+    };
+    Ok(rule?.to_string())
+}
+
+const MAX_TARGETS: usize = 200;
+const MAX_PORTS: usize = 20;

@@ -1,0 +1,99 @@
+use std::collections::BTreeMap;
+
+use super::get_finding::find;
+use super::list_findings::FindingItem;
+use super::prelude::*;
+use crate::graph::ledger::{self, Reason};
+use crate::graph::versions;
+use crate::model::FindingStatus;
+use crate::model::text::clean;
+use crate::store::{Lens, Standing};
+use crate::triage::lifecycle;
+use crate::triage::mute::MuteState;
+
+pub(super) fn tool() -> Tool {
+    let about = About {
+        name: "update_findings",
+        title: "Triage findings",
+        description: "Call to set findings' status, mute them or adjust their risk, all or none. A fix that is only asserted becomes retest_required until start_partial_recon passes it.",
+        permission: Permission::Triage,
+        effect: Effect::Replaces,
+    };
+    Tool::new(about, run)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    /// Ids.
+    #[schemars(length(min = 1, max = 200), inner(length(max = 64)))]
+    findings: Vec<String>,
+    /// new goes to confirmed or false_positive; confirmed to fixed or accepted_risk; what is closed to reopened.
+    status: Option<FindingStatus>,
+    mute: Option<bool>,
+    /// Added to the risk, in place of any earlier adjustment.
+    #[schemars(range(min = -5, max = 5))]
+    risk_adjustment: Option<f64>,
+    /// Kept in the history.
+    #[schemars(length(min = 1, max = 500))]
+    reason: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Output {
+    updated: usize,
+    /// The first of them.
+    items: Vec<FindingItem>,
+    next: Option<&'static str>,
+}
+
+async fn run(call: Call, input: Input) -> Result<Output> {
+    if input.status.is_none() && input.mute.is_none() && input.risk_adjustment.is_none() {
+        return Err(Error::invalid("give `status`, `mute` or `risk_adjustment`"));
+    }
+    let (mut tx, mut project) = call.lock().await?;
+    let mut before = BTreeMap::new();
+    for id in &input.findings {
+        let standing = find(&mut tx, &project, id).await?;
+        before.insert(standing.record.asset_id, standing);
+    }
+    let mut after: Vec<_> = before.values().map(|standing| standing.record.clone()).collect();
+    for record in &mut after {
+        if let Some(status) = input.status {
+            let illegal = |error| Error::new(Code::Conflict, format!("{}: {error}. Nothing was changed", record.id));
+            (record.status, record.judged) = (lifecycle::check_move(record.status, status).map_err(illegal)?, true);
+        }
+        record.mute = match input.mute {
+            Some(true) => MuteState::ByHand,
+            Some(false) => MuteState::UnmutedByHand,
+            // A rule has no hold on what someone has judged.
+            None if record.judged && matches!(record.mute, MuteState::ByRule(_)) => MuteState::NotMuted,
+            None => record.mute.clone(),
+        };
+        record.risk.adjustment = input.risk_adjustment.unwrap_or(record.risk.adjustment);
+    }
+    ledger::weigh(&mut tx, &Lens::current(&project), &call.service.config().routable_nets, &mut after).await?;
+    let standings: Vec<Standing> = before
+        .values()
+        .zip(&after)
+        .map(|(before, record)| Standing { record: record.clone(), seen: before.seen })
+        .collect();
+    let mutes_change = before.values().zip(&after).any(|(before, after)| before.record.is_muted() != after.is_muted());
+    let changes = before.into_values().map(|standing| Some(standing.record)).zip(after).collect();
+    ledger::save(
+        &mut call.edit(&mut tx, &mut project),
+        changes,
+        Reason { by: &call.caller.name, why: &clean(&input.reason, 500) },
+    )
+    .await?;
+    if mutes_change {
+        versions::recount(&mut tx, &project).await?;
+    }
+    tx.commit().await?;
+    let wants_retest = standings.iter().any(|standing| standing.record.status == FindingStatus::RetestRequired);
+    Ok(Output {
+        updated: standings.len(),
+        items: fit(standings.iter().map(FindingItem::from), ROOM),
+        next: wants_retest
+            .then_some("Only a check that passes makes a finding fixed: call start_partial_recon with these findings."),
+    })
+}

@@ -1,0 +1,66 @@
+use super::prelude::*;
+use crate::scope::{Entry, list};
+use crate::service::scope::{self, Approval, ScopeAnswer, ScopeChange};
+use crate::store::{EntryState, Project, Tx};
+
+pub(super) fn tool() -> Tool {
+    let about = About {
+        name: "update_scope",
+        title: "Change the scope",
+        description: "Call to change what may be scanned. Narrowing (exclude, remove, a lower max_rate) acts at once, on a running scan too. Widening (add, lift, a higher max_rate) waits for the operator.",
+        permission: Permission::Rescope,
+        effect: Effect::Replaces,
+    };
+    Tool::new(about, run)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    /// acme.com (that name alone), *.acme.com (all below it), a URL, an address, a CIDR, a range, AS64500 or org:Name. Pasted lists work.
+    #[serde(default)]
+    #[schemars(length(max = 10_000))]
+    add: Vec<String>,
+    /// Entries to withdraw.
+    #[serde(default)]
+    #[schemars(length(max = 10_000))]
+    remove: Vec<String>,
+    /// Never to be touched. A name covers all below it. Also port:22, host:8443 and /path.
+    #[serde(default)]
+    #[schemars(length(max = 10_000))]
+    exclude: Vec<String>,
+    /// Exclusions to end.
+    #[serde(default)]
+    #[schemars(length(max = 10_000))]
+    lift: Vec<String>,
+    /// The ceiling, in requests a second.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    max_rate: Option<u32>,
+}
+
+async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
+    let change = ScopeChange {
+        add: entries("add", &input.add)?,
+        remove: entries("remove", &input.remove)?,
+        exclude: entries("exclude", &input.exclude)?,
+        lift: entries("lift", &input.lift)?,
+        max_rate: input.max_rate,
+    };
+    let (tx, project) = call.lock().await?;
+    apply(&call, tx, project, change).await
+}
+
+pub(super) fn entries(field: &str, texts: &[String]) -> Result<Vec<Entry>> {
+    list::parse_all(texts).map_err(|error| Error::from(error).in_field(field))
+}
+
+pub(super) async fn apply(call: &Call, mut tx: Tx, mut project: Project, change: ScopeChange) -> Result<ScopeAnswer> {
+    let config = call.service.config();
+    let waiting = change.request(&mut tx, config, &mut project, &call.caller.name).await?;
+    let answer = scope::answer(&mut tx, config, &call.caller, &project).await?;
+    tx.commit().await?;
+    call.service.orchestrator.sync(&project.id).await;
+    let requests: Vec<_> =
+        waiting.into_iter().filter(|row| row.state == EntryState::Pending).map(|row| row.request).collect();
+    *call.approval.lock() = (!requests.is_empty()).then_some(Approval { project, requests });
+    Ok(answer)
+}

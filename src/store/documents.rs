@@ -1,0 +1,66 @@
+//! Small named documents that belong to a project or to its organisation.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::sql::{Arg, args, json};
+use super::{Project, Result, Tx};
+
+pub trait Document: Serialize + DeserializeOwned + Send + Sync {
+    const KIND: &'static str;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub org_id: String,
+    /// `None` for the organisation itself.
+    pub project_id: Option<String>,
+}
+
+impl Owner {
+    pub fn org(org_id: &str) -> Self {
+        Self { org_id: org_id.to_owned(), project_id: None }
+    }
+
+    pub(super) fn args(&self) -> Vec<Arg> {
+        args![&self.org_id, self.project_id.as_deref().unwrap_or_default()]
+    }
+}
+
+impl From<&Project> for Owner {
+    fn from(project: &Project) -> Self {
+        Self { org_id: project.org_id.clone(), project_id: Some(project.id.clone()) }
+    }
+}
+
+impl Tx {
+    /// An owner's documents of one kind, with their names.
+    pub async fn documents<D: Document>(&mut self, owner: &Owner) -> Result<Vec<(String, D)>> {
+        let sql =
+            "SELECT name, detail FROM documents WHERE org_id = $1 AND project_id = $2 AND kind = $3 ORDER BY name";
+        self.all(sql, [owner.args(), args![D::KIND]].concat(), |row| Ok((row.text("name")?, row.json("detail")?))).await
+    }
+
+    pub async fn document<D: Document>(&mut self, owner: &Owner, name: &str) -> Result<Option<D>> {
+        let sql = "SELECT detail FROM documents WHERE org_id = $1 AND project_id = $2 AND kind = $3 AND name = $4";
+        self.first(sql, [owner.args(), args![D::KIND, name]].concat(), |row| row.json("detail")).await
+    }
+
+    /// Every project's documents of one kind, with the project's id.
+    pub async fn all_documents<D: Document>(&mut self) -> Result<Vec<(String, D)>> {
+        let sql = "SELECT project_id, detail FROM documents WHERE kind = $1";
+        self.all(sql, args![D::KIND], |row| Ok((row.text("project_id")?, row.json("detail")?))).await
+    }
+
+    pub async fn put_document<D: Document>(&mut self, owner: &Owner, name: &str, document: &D) -> Result<()> {
+        let replace = "ON CONFLICT (kind, org_id, project_id, name) DO UPDATE SET detail = excluded.detail";
+        let row = args![D::KIND, name, json(document)];
+        self.insert("documents (org_id, project_id, kind, name, detail)", owner.args(), vec![row], replace).await
+    }
+
+    /// False if there was none.
+    pub async fn remove_document<D: Document>(&mut self, owner: &Owner, name: &str) -> Result<bool> {
+        let sql = "DELETE FROM documents WHERE org_id = $1 AND project_id = $2 AND kind = $3 AND name = $4";
+        Ok(self.run(sql, [owner.args(), args![D::KIND, name]].concat()).await? > 0)
+    }
+}

@@ -1,0 +1,124 @@
+//! The timeline: what appeared, went, changed or was judged, and when.
+
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+
+use super::sql::{Arg, args, bind, json};
+use super::{Project, Result, Tx};
+use crate::model::{AssetKey, AssetType, vocabulary};
+
+vocabulary! {
+    /// `status`, `muted`, `unmuted` and `risk` happen to findings, and only in the timeline.
+    pub enum Change { Added, Removed, Changed, Status, Muted, Unmuted, Risk }
+}
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub asset_id: i64,
+    pub change: Change,
+    pub detail: Map<String, Value>,
+}
+
+/// An event as it is read back.
+#[derive(Clone, Debug)]
+pub struct Logged {
+    pub serial: i64,
+    pub at: Timestamp,
+    pub version: i64,
+    pub run: Option<String>,
+    pub key: AssetKey,
+    pub host: Option<String>,
+    /// The check, if the asset is a finding.
+    pub check: Option<String>,
+    pub change: Change,
+    pub detail: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct EventFilter {
+    pub asset_id: Option<i64>,
+    pub kind: Option<AssetType>,
+    pub change: Option<Change>,
+    pub host: Option<String>,
+    pub run: Option<String>,
+    pub since: Option<Timestamp>,
+    pub with_muted: bool,
+}
+
+impl EventFilter {
+    fn selection(&self, project_id: &str) -> (String, Vec<Arg>) {
+        let mut args = args![project_id, self.with_muted];
+        // With an asset, its index is the narrower one.
+        let project = if self.asset_id.is_some() { "e.project_id || ''" } else { "e.project_id" };
+        let mut sql = format!(
+            "FROM events e CROSS JOIN assets a LEFT JOIN findings f ON f.asset_id = a.id WHERE {project} = $1 AND a.id = e.asset_id AND a.muted <= $2"
+        );
+        let conditions = [
+            ("e.asset_id =", self.asset_id.map(Arg::from)),
+            ("a.kind =", self.kind.map(|kind| kind.as_str().into())),
+            ("e.change =", self.change.map(|change| change.as_str().into())),
+            ("a.host =", self.host.as_ref().map(Arg::from)),
+            ("e.run_id =", self.run.as_ref().map(Arg::from)),
+            ("e.at >=", self.since.map(Arg::from)),
+        ];
+        for (test, value) in conditions {
+            sql.extend(value.map(|value| format!(" AND {test} {}", bind(&mut args, value))));
+        }
+        (sql, args)
+    }
+}
+
+impl Tx {
+    pub async fn add_events(&mut self, project: &Project, run_id: Option<&str>, events: &[Event]) -> Result<()> {
+        if events.is_empty() {
+            return Ok(());
+        }
+        let last = self.number("SELECT max(serial) AS n FROM events WHERE project_id = $1", args![&project.id]).await?;
+        let rows = (last + 1..)
+            .zip(events)
+            .map(|(serial, event)| args![serial, event.asset_id, event.change.as_str(), json(&event.detail)]);
+        let shared =
+            [project.tenant(), args![crate::model::now(), project.version, run_id.unwrap_or_default()]].concat();
+        self.insert(
+            "events (org_id, project_id, at, version, run_id, serial, asset_id, change, detail)",
+            shared,
+            rows.collect(),
+            "",
+        )
+        .await
+    }
+
+    /// The newest first, from below a serial number.
+    pub async fn events(
+        &mut self,
+        project_id: &str,
+        filter: &EventFilter,
+        below: i64,
+        limit: usize,
+    ) -> Result<Vec<Logged>> {
+        let (selection, mut args) = filter.selection(project_id);
+        let below = bind(&mut args, below);
+        let sql = format!(
+            "SELECT e.*, a.kind, a.value, a.host, f.check_id {selection} AND e.serial < {below} ORDER BY e.serial DESC LIMIT {limit}"
+        );
+        let rows = self.all(sql, args, |row| {
+            Ok(Logged {
+                serial: row.int("serial")?,
+                at: row.time("at")?,
+                version: row.int("version")?,
+                run: row.maybe_text("run_id")?,
+                key: AssetKey { kind: row.parsed("kind")?, value: row.text("value")? },
+                host: row.maybe_text("host")?,
+                check: row.maybe_text("check_id")?,
+                change: row.parsed("change")?,
+                detail: row.json("detail")?,
+            })
+        });
+        rows.await
+    }
+
+    pub async fn count_events(&mut self, project_id: &str, filter: &EventFilter) -> Result<i64> {
+        let (selection, args) = filter.selection(project_id);
+        self.number(format!("SELECT count(*) AS n {selection}"), args).await
+    }
+}

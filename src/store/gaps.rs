@@ -1,0 +1,61 @@
+//! What each run did not cover.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::sql::args;
+use super::{Project, Result, Tx};
+use crate::model::text::clean;
+use crate::model::{Gap, GapKind, Stage};
+
+/// The gaps of one kind in one stage.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct GapGroup {
+    pub stage: Stage,
+    pub kind: GapKind,
+    pub count: i64,
+    pub examples: Vec<Example>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Example {
+    /// The source, host or setting concerned. A name here may come from a target.
+    pub subject: String,
+    pub reason: String,
+}
+
+impl Tx {
+    pub async fn add_gaps(&mut self, project: &Project, run_id: &str, gaps: &[Gap]) -> Result<()> {
+        let rows = gaps
+            .iter()
+            .map(|gap| args![gap.stage.as_str(), gap.kind.as_str(), clean(&gap.subject, 300), clean(&gap.reason, 300)]);
+        let shared = [project.tenant(), args![run_id]].concat();
+        let into = "gaps (org_id, project_id, run_id, stage, kind, subject, reason)";
+        self.insert(into, shared, rows.collect(), "ON CONFLICT DO NOTHING").await
+    }
+
+    /// A run's gaps, of one kind or of all, with at most `examples` examples in all but at least one of each.
+    pub async fn gaps(&mut self, run_id: &str, kind: Option<GapKind>, examples: usize) -> Result<Vec<GapGroup>> {
+        let sql =
+            "SELECT stage, kind, count(*) AS n FROM gaps WHERE run_id = $1 AND $2 IN (kind, '') GROUP BY stage, kind";
+        let groups = self.all(sql, args![run_id, kind.map_or("", GapKind::as_str)], |row| {
+            Ok(GapGroup {
+                stage: row.parsed("stage")?,
+                kind: row.parsed("kind")?,
+                count: row.int("n")?,
+                examples: Vec::new(),
+            })
+        });
+        let mut groups = groups.await?;
+        groups.sort_by_key(|group| (group.stage, group.kind));
+        let each = (examples / groups.len().max(1)).max(1) as i64;
+        for group in &mut groups {
+            let sql = "SELECT subject, reason FROM gaps WHERE run_id = $1 AND stage = $2 AND kind = $3 ORDER BY subject LIMIT $4";
+            let args = args![run_id, group.stage.as_str(), group.kind.as_str(), each];
+            group.examples = self
+                .all(sql, args, |row| Ok(Example { subject: row.text("subject")?, reason: row.text("reason")? }))
+                .await?;
+        }
+        Ok(groups)
+    }
+}

@@ -1,0 +1,49 @@
+//! Which process runs a project's scans. There is one, so that one gate sees all the project's traffic.
+
+use jiff::Timestamp;
+
+use super::sql::args;
+use super::{Project, Result, StoreError, Tx};
+
+impl Tx {
+    /// Takes or renews the lease. False if another process holds it.
+    pub async fn take_lease(&mut self, project: &Project, holder: &str) -> Result<bool> {
+        let sql = "INSERT INTO leases (org_id, project_id, holder, expires_at) VALUES ($1, $2, $3, $4 + $5)
+            ON CONFLICT (project_id) DO UPDATE SET holder = excluded.holder, expires_at = excluded.expires_at
+            WHERE leases.holder = excluded.holder OR leases.expires_at < $4";
+        Ok(self.run(sql, [project.tenant(), args![holder, Timestamp::now(), LEASE_MS]].concat()).await? == 1)
+    }
+
+    /// Renews the lease, and fails if it has passed to another. A run's every write does this before it commits.
+    pub async fn keep_lease(&mut self, project_id: &str, holder: &str) -> Result<()> {
+        let sql = "UPDATE leases SET expires_at = $3 + $4 WHERE project_id = $1 AND holder = $2";
+        match self.run(sql, args![project_id, holder, Timestamp::now(), LEASE_MS]).await? {
+            0 => Err(StoreError::LeaseLost),
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn holds_lease(&mut self, project_id: &str, holder: &str) -> Result<bool> {
+        let sql = "SELECT count(*) AS n FROM leases WHERE project_id = $1 AND holder = $2";
+        Ok(self.number(sql, args![project_id, holder]).await? > 0)
+    }
+
+    /// Whether some live process holds the lease.
+    pub async fn is_attended(&mut self, project_id: &str) -> Result<bool> {
+        let sql = "SELECT count(*) AS n FROM leases WHERE project_id = $1 AND expires_at >= $2";
+        Ok(self.number(sql, args![project_id, Timestamp::now()]).await? > 0)
+    }
+
+    pub async fn release_lease(&mut self, project_id: &str, holder: &str) -> Result<()> {
+        self.run("DELETE FROM leases WHERE project_id = $1 AND holder = $2", args![project_id, holder]).await.map(drop)
+    }
+
+    /// The projects with a run under way that no other process is seeing to.
+    pub async fn unattended_projects(&mut self, holder: &str) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT project_id FROM runs r WHERE state IN ('running', 'paused') AND NOT EXISTS
+            (SELECT 1 FROM leases l WHERE l.project_id = r.project_id AND l.holder <> $1 AND l.expires_at >= $2)";
+        self.all(sql, args![holder, Timestamp::now()], |row| row.text("project_id")).await
+    }
+}
+
+const LEASE_MS: i64 = 4000;

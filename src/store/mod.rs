@@ -1,0 +1,72 @@
+//! All the SQL. One set of queries serves SQLite and PostgreSQL.
+//!
+//! Every query runs in a [`Tx`]: a snapshot from [`Store::read`], or a write from [`Store::write`] or [`Store::lock`].
+
+mod audit;
+mod connection;
+mod documents;
+mod draft;
+mod edges;
+mod events;
+mod findings;
+mod gaps;
+mod leases;
+mod nodes;
+mod projects;
+mod runs;
+mod scope;
+mod sql;
+mod states;
+mod tasks;
+mod tokens;
+mod versions;
+
+pub use audit::AuditRow;
+pub use connection::Store;
+pub use documents::{Document, Owner};
+pub use draft::Drafted;
+pub use events::{Change, Event, EventFilter, Logged};
+pub use findings::{FindingFilter, FindingRecord, Standing};
+pub use gaps::GapGroup;
+pub use nodes::{Lens, Node, NodeFilter, Notes, View};
+pub use projects::{DEFAULT_ORG, Project};
+pub use runs::{Cause, Cut, Job, JobState, Partial, Run, Wanted};
+pub use scope::{EntryState, Request, ScopeRow};
+pub use sql::Tx;
+pub use states::{Held, Identity, State, Transition};
+pub use tasks::{Place, ReadyTask, TaskRow};
+pub use tokens::Token;
+pub use versions::{ChangeCounts, Version};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("the disk is full; free some space")]
+    Full,
+    #[error("cannot open the store: {0}")]
+    Open(String),
+    #[error("the store holds something unreadable: {0}")]
+    Unreadable(String),
+    #[error("another process has taken the project over")]
+    LeaseLost,
+    #[error("the database failed: {0}")]
+    Database(sqlx::Error),
+}
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+/// How many rows a long pass holds at a time.
+pub const CHUNK: usize = 1000;
+
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        // SQLITE_FULL, SQLITE_IOERR_SHMSIZE, and PostgreSQL's disk_full.
+        let code = error.as_database_error().and_then(|error| error.code());
+        if matches!(code.as_deref(), Some("13" | "4874" | "53100")) { Self::Full } else { Self::Database(error) }
+    }
+}
+
+impl From<serde_json::Error> for StoreError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Unreadable(error.to_string())
+    }
+}

@@ -1,0 +1,122 @@
+//! Projects, and their organisation's ceiling.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::sql::{Arg, Row, args, json};
+use super::{Result, StoreError, Tx};
+use crate::model::{AssetKey, DomainName, random_word};
+use crate::settings::{Overrides, presets};
+
+pub const DEFAULT_ORG: &str = "default";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Project {
+    pub id: String,
+    pub org_id: String,
+    pub name: String,
+    /// Rises with each change to what the gate enforces.
+    #[serde(skip)]
+    pub revision: i64,
+    /// The current version. 0, before any run, holds only the seeds.
+    #[serde(skip)]
+    pub version: i64,
+    pub settings: Overrides,
+    /// The preset that was last applied.
+    pub preset: String,
+    pub proof_token: String,
+    /// When each domain's TXT proof was last seen.
+    pub proofs: BTreeMap<DomainName, Timestamp>,
+    pub last_start: Option<Timestamp>,
+    pub created_at: Timestamp,
+}
+
+impl Project {
+    pub fn new(org_id: &str, name: &str) -> Self {
+        Self {
+            id: format!("prj_{}", random_word()),
+            org_id: org_id.to_owned(),
+            name: name.to_owned(),
+            revision: 0,
+            version: 0,
+            settings: Overrides::new(),
+            preset: presets::STANDARD.to_owned(),
+            proof_token: format!("{}{}{}", random_word(), random_word(), random_word()),
+            proofs: BTreeMap::new(),
+            last_start: None,
+            created_at: crate::model::now(),
+        }
+    }
+
+    /// An asset's id: a digest, so that an edge can be written without looking its ends up.
+    /// The project's id is part of it, so no two projects share one, and no target can aim at one.
+    pub fn asset_id(&self, key: &AssetKey) -> i64 {
+        digest(&[&self.id, key.kind.as_str(), &key.value])
+    }
+
+    /// The organisation and project, with which every row begins.
+    pub(super) fn tenant(&self) -> Vec<Arg> {
+        args![&self.org_id, &self.id]
+    }
+
+    fn read(row: &Row) -> Result<Self> {
+        Ok(Self { revision: row.int("revision")?, version: row.int("version")?, ..row.json("detail")? })
+    }
+}
+
+impl Tx {
+    /// False if the name is taken.
+    pub async fn create_project(&mut self, project: &Project) -> Result<bool> {
+        let sql = "INSERT INTO projects (id, org_id, name, revision, version, detail) VALUES ($1, $2, $3, 0, 0, $4) ON CONFLICT DO NOTHING";
+        Ok(self.run(sql, args![&project.id, &project.org_id, &project.name, json(project)]).await? == 1)
+    }
+
+    pub async fn project(&mut self, id: &str) -> Result<Project> {
+        let found = self.first("SELECT * FROM projects WHERE id = $1", args![id], Project::read).await?;
+        found.ok_or_else(|| StoreError::Unreadable(format!("project {id} is missing")))
+    }
+
+    /// By its id, or by its name in any case.
+    pub async fn find_project(&mut self, org_id: &str, text: &str) -> Result<Option<Project>> {
+        let sql = "SELECT * FROM projects WHERE org_id = $1 AND (id = $2 OR lower(name) = lower($2))";
+        self.first(sql, args![org_id, text], Project::read).await
+    }
+
+    pub async fn projects(&mut self, org_id: &str) -> Result<Vec<Project>> {
+        self.all("SELECT * FROM projects WHERE org_id = $1 ORDER BY lower(name)", args![org_id], Project::read).await
+    }
+
+    pub async fn save_project(&mut self, project: &Project) -> Result<()> {
+        let sql = "UPDATE projects SET version = $2, detail = $3 WHERE id = $1";
+        self.run(sql, args![&project.id, project.version, json(project)]).await.map(drop)
+    }
+
+    /// Tells the gates of a project, or with `None` of all the organisation's, to read their policy again.
+    pub async fn revise(&mut self, org_id: &str, project_id: Option<&str>) -> Result<()> {
+        let sql = "UPDATE projects SET revision = revision + 1 WHERE org_id = $1 AND $2 IN (id, '')";
+        self.run(sql, args![org_id, project_id.unwrap_or_default()]).await.map(drop)
+    }
+
+    pub async fn org_ceiling(&mut self, org_id: &str) -> Result<Option<u32>> {
+        let rate = self.number("SELECT max_rate AS n FROM orgs WHERE id = $1", args![org_id]).await?;
+        Ok(u32::try_from(rate).ok().filter(|rate| *rate > 0))
+    }
+
+    pub async fn set_org_ceiling(&mut self, org_id: &str, rate: Option<u32>) -> Result<()> {
+        self.run("UPDATE orgs SET max_rate = $2 WHERE id = $1", args![org_id, rate.map(i64::from)]).await?;
+        self.revise(org_id, None).await
+    }
+}
+
+/// The first eight bytes of the SHA-256 of some texts.
+pub(super) fn digest(parts: &[&str]) -> i64 {
+    let mut hasher = openssl::sha::Sha256::new();
+    for part in parts {
+        hasher.update(part.as_bytes());
+        hasher.update(b"\n");
+    }
+    // Halved, so that every id can be written as a literal.
+    hasher.finish().first_chunk().map_or(0, |bytes| i64::from_be_bytes(*bytes) >> 1)
+}

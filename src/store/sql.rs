@@ -1,0 +1,229 @@
+//! A transaction, and the few ways in which the other files here talk to it.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+use std::ops::ControlFlow;
+use std::str::FromStr;
+
+use futures_util::TryStreamExt;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::query::Query;
+use sqlx::{Any, AssertSqlSafe, Row as _, Transaction};
+
+use super::{Result, StoreError};
+
+/// Dropped without [`Tx::commit`], it changes nothing.
+pub struct Tx(Transaction<'static, Any>);
+
+#[derive(Clone, Debug)]
+pub(super) enum Arg {
+    Int(Option<i64>),
+    Text(String),
+}
+
+pub(super) struct Row(AnyRow);
+
+/// Text of a query. It is put together from literals and numbers alone: all other values are arguments.
+pub(super) trait Sql: Into<Cow<'static, str>> + Send {}
+impl<T: Into<Cow<'static, str>> + Send> Sql for T {}
+
+macro_rules! args {
+    ($($value:expr),* $(,)?) => { vec![$($crate::store::sql::Arg::from($value)),*] };
+}
+pub(super) use args;
+
+impl Tx {
+    pub(super) fn new(transaction: Transaction<'static, Any>) -> Self {
+        Self(transaction)
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        Ok(self.0.commit().await?)
+    }
+
+    /// Gives how many rows it touched.
+    pub(super) async fn run(&mut self, sql: impl Sql, args: Vec<Arg>) -> Result<u64> {
+        Ok(query(sql.into(), args).execute(&mut *self.0).await?.rows_affected())
+    }
+
+    pub(super) async fn all<T>(
+        &mut self,
+        sql: impl Sql,
+        args: Vec<Arg>,
+        read: fn(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let rows = query(sql.into(), args).fetch_all(&mut *self.0).await?;
+        rows.into_iter().map(|row| read(&Row(row))).collect()
+    }
+
+    pub(super) async fn first<T>(
+        &mut self,
+        sql: impl Sql,
+        args: Vec<Arg>,
+        read: fn(&Row) -> Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.all(sql, args, read).await?.into_iter().next())
+    }
+
+    /// The column `n` of the first row, or 0.
+    pub(super) async fn number(&mut self, sql: impl Sql, args: Vec<Arg>) -> Result<i64> {
+        Ok(self.first(sql, args, |row| row.maybe_int("n")).await?.flatten().unwrap_or(0))
+    }
+
+    /// Visits rows as they come, without holding them all.
+    pub(super) async fn each(
+        &mut self,
+        sql: impl Sql,
+        args: Vec<Arg>,
+        mut visit: impl FnMut(&Row) -> Result<ControlFlow<()>> + Send,
+    ) -> Result<()> {
+        let mut rows = query(sql.into(), args).fetch(&mut *self.0);
+        while let Some(row) = rows.try_next().await? {
+            if visit(&Row(row))?.is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// `INSERT INTO {into} VALUES … {tail}`. Each row begins with the `shared` values.
+    pub(super) async fn insert(&mut self, into: &str, shared: Vec<Arg>, rows: Vec<Vec<Arg>>, tail: &str) -> Result<()> {
+        let mut rows = rows.into_iter();
+        // Few sizes, so that the statements stay in the cache.
+        while let Some(size) = [64, 8, 1].into_iter().find(|size| *size <= rows.len()) {
+            let (mut args, mut values) = (shared.clone(), Vec::new());
+            for row in rows.by_ref().take(size) {
+                let own = args.len() + 1..=args.len() + row.len();
+                let places: Vec<String> = (1..=shared.len()).chain(own).map(|place| format!("${place}")).collect();
+                values.push(format!("({})", places.join(",")));
+                args.extend(row);
+            }
+            self.run(format!("INSERT INTO {into} VALUES {} {tail}", values.join(",")), args).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Row {
+    pub(super) fn int(&self, column: &str) -> Result<i64> {
+        Ok(self.0.try_get(column)?)
+    }
+
+    pub(super) fn maybe_int(&self, column: &str) -> Result<Option<i64>> {
+        Ok(self.0.try_get(column)?)
+    }
+
+    pub(super) fn text(&self, column: &str) -> Result<String> {
+        Ok(self.maybe_text(column)?.unwrap_or_default())
+    }
+
+    /// `None` for NULL, and for the empty text.
+    pub(super) fn maybe_text(&self, column: &str) -> Result<Option<String>> {
+        Ok(self.0.try_get::<Option<String>, _>(column)?.filter(|text| !text.is_empty()))
+    }
+
+    pub(super) fn parsed<T: FromStr>(&self, column: &str) -> Result<T> {
+        self.text(column)?.parse().map_err(|_| StoreError::Unreadable(format!("a value of `{column}`")))
+    }
+
+    pub(super) fn words<T: FromIterator<String>>(&self, column: &str) -> Result<T> {
+        Ok(self.text(column)?.split_whitespace().map(str::to_owned).collect())
+    }
+
+    pub(super) fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
+        Ok(serde_json::from_str(&self.text(column)?)?)
+    }
+
+    pub(super) fn maybe_json<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>> {
+        Ok(self.maybe_text(column)?.map(|text| serde_json::from_str(&text)).transpose()?)
+    }
+
+    pub(super) fn time(&self, column: &str) -> Result<Timestamp> {
+        Timestamp::from_millisecond(self.int(column)?).map_err(|error| StoreError::Unreadable(error.to_string()))
+    }
+}
+
+pub(super) fn json(value: &impl Serialize) -> Arg {
+    Arg::Text(serde_json::to_string(value).unwrap_or_default())
+}
+
+pub(super) fn words<'a>(words: impl IntoIterator<Item = &'a String>) -> Arg {
+    Arg::Text(words.into_iter().map(String::as_str).collect::<Vec<_>>().join(" "))
+}
+
+/// `(1,2,3)`, for `IN`.
+pub(super) fn list(ids: &[i64]) -> String {
+    let mut text = "(NULL".to_owned();
+    for id in ids {
+        // Writing to a string cannot fail.
+        let _ = write!(text, ",{id}");
+    }
+    text + ")"
+}
+
+/// `('a','b')`, for `IN`. The words are the program's own.
+pub(super) fn choices(words: impl IntoIterator<Item = &'static str>) -> String {
+    format!("('{}')", words.into_iter().collect::<Vec<_>>().join("','"))
+}
+
+/// Adds an argument, and gives its placeholder.
+pub(super) fn bind(args: &mut Vec<Arg>, value: impl Into<Arg>) -> String {
+    args.push(value.into());
+    format!("${}", args.len())
+}
+
+fn query(sql: Cow<'static, str>, args: Vec<Arg>) -> Query<'static, Any, AnyArguments> {
+    // A list of ids makes a text that never comes again.
+    let reusable = !sql.contains("(NULL");
+    let query = sqlx::query(AssertSqlSafe(sql)).persistent(reusable);
+    args.into_iter().fold(query, |query, arg| match arg {
+        Arg::Int(number) => query.bind(number),
+        Arg::Text(text) => query.bind(text),
+    })
+}
+
+impl From<i64> for Arg {
+    fn from(number: i64) -> Self {
+        Self::Int(Some(number))
+    }
+}
+
+impl From<Option<i64>> for Arg {
+    fn from(number: Option<i64>) -> Self {
+        Self::Int(number)
+    }
+}
+
+impl From<bool> for Arg {
+    fn from(flag: bool) -> Self {
+        i64::from(flag).into()
+    }
+}
+
+impl From<Timestamp> for Arg {
+    fn from(time: Timestamp) -> Self {
+        time.as_millisecond().into()
+    }
+}
+
+impl From<String> for Arg {
+    /// PostgreSQL takes no NUL in a text.
+    fn from(text: String) -> Self {
+        Self::Text(if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text })
+    }
+}
+
+impl From<&String> for Arg {
+    fn from(text: &String) -> Self {
+        text.clone().into()
+    }
+}
+
+impl From<&str> for Arg {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}

@@ -1,0 +1,219 @@
+//! Writes the versioned rows of assets, and reads how they differ between versions.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use jiff::Timestamp;
+
+use super::sql::{Row, args, bind, json, list, words};
+use super::{CHUNK, Project, Result, Tx};
+use crate::model::{AssetKey, AssetStatus, AssetType, Attributes, Origin};
+
+/// The `until` of a row that still holds.
+pub(super) const OPEN: i64 = 2_147_483_647;
+
+/// What one version says of an asset.
+#[derive(Clone, Debug, PartialEq)]
+pub struct State {
+    pub status: AssetStatus,
+    pub attributes: Attributes,
+}
+
+/// What is true of an asset in every version.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub id: i64,
+    pub key: AssetKey,
+    pub host: String,
+    pub sources: BTreeSet<String>,
+    pub origin: Option<Origin>,
+    pub first_seen: Timestamp,
+    pub last_seen: Timestamp,
+    /// The last run that accounted for it.
+    pub last_run: String,
+    /// The last few vantages from which it was seen.
+    pub vantages: Vec<String>,
+    /// The runs in a row that did not see it.
+    pub missed: i64,
+    /// Whether someone has given it a criticality, a tag or a note.
+    pub judged: bool,
+}
+
+/// A known asset, with its state if the current version holds it.
+#[derive(Clone, Debug)]
+pub struct Held {
+    pub identity: Identity,
+    pub state: Option<State>,
+}
+
+/// An asset's state in one version and in another.
+#[derive(Clone, Debug)]
+pub struct Transition {
+    pub id: i64,
+    pub key: AssetKey,
+    pub host: String,
+    pub before: Option<State>,
+    pub after: Option<State>,
+}
+
+impl Held {
+    pub fn becoming(&self, after: Option<State>) -> Transition {
+        let Identity { id, key, host, .. } = &self.identity;
+        Transition { id: *id, key: key.clone(), host: host.clone(), before: self.state.clone(), after }
+    }
+
+    fn read(row: &Row) -> Result<Self> {
+        let identity = Identity {
+            id: row.int("id")?,
+            key: AssetKey { kind: row.parsed("kind")?, value: row.text("value")? },
+            host: row.text("host")?,
+            sources: row.words("sources")?,
+            origin: row.json("origin")?,
+            first_seen: row.time("first_seen")?,
+            last_seen: row.time("last_seen")?,
+            last_run: row.text("last_run")?,
+            vantages: row.words("vantages")?,
+            missed: row.int("missed")?,
+            judged: row.maybe_text("notes")?.is_some(),
+        };
+        Ok(Self { identity, state: state(row, "status", "attributes")? })
+    }
+}
+
+impl Tx {
+    /// Those of these assets that any version has held.
+    pub async fn held(&mut self, ids: &[i64]) -> Result<Vec<Held>> {
+        let sql = format!("{} WHERE a.id IN {}", held("LEFT JOIN"), list(ids));
+        self.all(sql, Vec::new(), Held::read).await
+    }
+
+    /// The next current assets, by type and value, that a run has not accounted for.
+    pub async fn overlooked(&mut self, project_id: &str, run_id: &str, after: Option<&AssetKey>) -> Result<Vec<Held>> {
+        let (kind, value) = after.map_or(("", ""), |key| (key.kind.as_str(), &key.value));
+        let sql = format!(
+            "{} WHERE a.project_id = $1 AND (a.kind, a.value) > ($3, $4) AND a.last_run <> $2 ORDER BY a.kind, a.value LIMIT {CHUNK}",
+            held("JOIN")
+        );
+        self.all(sql, args![project_id, run_id, kind, value], Held::read).await
+    }
+
+    /// The ids of the sites, paths and parameters that have ever been on a host.
+    pub async fn web_assets_on(&mut self, project_id: &str, host: &str) -> Result<Vec<i64>> {
+        let sql =
+            "SELECT id FROM assets WHERE host = $2 AND project_id = $1 AND kind || '' IN ('url', 'path', 'parameter')";
+        self.all(sql, args![project_id, host], |row| row.int("id")).await
+    }
+
+    /// The ids of the current assets that stand for an entry of the scope.
+    pub async fn seeded(&mut self, project_id: &str) -> Result<Vec<i64>> {
+        let sql = format!(
+            "{} WHERE a.project_id = $1 AND a.sources LIKE '%scope%' AND s.attributes LIKE '%\"seed\":true%'",
+            held("JOIN")
+        );
+        self.all(sql, args![project_id], |row| row.int("id")).await
+    }
+
+    pub async fn put_identities(&mut self, project: &Project, identities: &[Identity]) -> Result<()> {
+        let rows = identities.iter().map(|it| {
+            let fixed = args![it.id, it.key.kind.as_str(), &it.key.value, &it.host, it.first_seen];
+            [
+                fixed,
+                args![words(&it.sources), json(&it.origin), it.last_seen, &it.last_run, words(&it.vantages), it.missed],
+            ]
+            .concat()
+        });
+        self.insert(
+            "assets (org_id, project_id, id, kind, value, host, first_seen, sources, origin, last_seen, last_run, vantages, missed)",
+            project.tenant(),
+            rows.collect(),
+            "ON CONFLICT (id) DO UPDATE SET sources = excluded.sources, origin = excluded.origin, last_seen = excluded.last_seen,
+             last_run = excluded.last_run, vantages = excluded.vantages, missed = excluded.missed",
+        )
+        .await
+    }
+
+    /// Carries out transitions in the project's current version. An asset that leaves it takes its edges along.
+    pub async fn put_states(&mut self, project: &Project, transitions: &[Transition]) -> Result<()> {
+        let ids = |wanted: fn(&Transition) -> bool| {
+            transitions.iter().filter(|it| wanted(it)).map(|it| it.id).collect::<Vec<_>>()
+        };
+        for ended in ids(|it| it.before.is_some()).chunks(CHUNK) {
+            self.end_rows("states", &format!("asset_id IN {}", list(ended)), Vec::new(), project.version).await?;
+        }
+        for left in ids(|it| it.after.is_none()).chunks(CHUNK) {
+            for end in ["from_id", "to_id"] {
+                self.end_rows("edges", &format!("{end} IN {}", list(left)), Vec::new(), project.version).await?;
+            }
+        }
+        let begun = transitions.iter().filter_map(|it| Some((it.id, it.after.as_ref()?)));
+        let rows = begun.map(|(id, state)| args![id, state.status.as_str(), json(&state.attributes)]);
+        let shared = [project.tenant(), args![project.version, OPEN]].concat();
+        self.insert(
+            "states (org_id, project_id, since, until, asset_id, status, attributes)",
+            shared,
+            rows.collect(),
+            "",
+        )
+        .await
+    }
+
+    /// Visits, by type and value, each asset whose rows differ between two versions.
+    pub async fn each_transition(
+        &mut self,
+        project_id: &str,
+        (from, to): (i64, i64),
+        with_muted: bool,
+        after: Option<&AssetKey>,
+        mut visit: impl FnMut(Transition) -> ControlFlow<()> + Send,
+    ) -> Result<()> {
+        let (kind, value) = after.map_or(("", ""), |key| (key.kind.as_str(), &key.value));
+        let sql = format!(
+            "SELECT a.id, a.kind, a.value, a.host, o.status AS old_status, o.attributes AS old_attributes, s.status, s.attributes
+             FROM (SELECT asset_id FROM states WHERE project_id = $1 AND since > $4 AND since <= $5
+                   UNION SELECT asset_id FROM states WHERE project_id = $1 AND until < {OPEN} AND until > $4 AND until <= $5) c
+             JOIN assets a ON a.id = c.asset_id
+             LEFT JOIN states o ON o.asset_id = a.id AND o.since <= $2 AND o.until > $2
+             LEFT JOIN states s ON s.asset_id = a.id AND s.since <= $3 AND s.until > $3
+             WHERE a.muted <= $6 AND (a.kind, a.value) > ($7, $8) ORDER BY a.kind, a.value"
+        );
+        let visits =
+            self.each(sql, args![project_id, from, to, from.min(to), from.max(to), with_muted, kind, value], |row| {
+                let key = AssetKey { kind: row.parsed::<AssetType>("kind")?, value: row.text("value")? };
+                let (before, after) =
+                    (state(row, "old_status", "old_attributes")?, state(row, "status", "attributes")?);
+                let transition = Transition { id: row.int("id")?, key, host: row.text("host")?, before, after };
+                Ok(if transition.before == transition.after { ControlFlow::Continue(()) } else { visit(transition) })
+            });
+        visits.await
+    }
+
+    /// Ends, as of a version, the open rows of `states` or `edges` that meet a condition. Those that began in it never held.
+    pub(super) async fn end_rows(
+        &mut self,
+        table: &str,
+        condition: &str,
+        mut args: Vec<super::sql::Arg>,
+        version: i64,
+    ) -> Result<()> {
+        let version = bind(&mut args, version);
+        self.run(
+            format!("DELETE FROM {table} WHERE since = {version} AND until = {OPEN} AND {condition}"),
+            args.clone(),
+        )
+        .await?;
+        self.run(format!("UPDATE {table} SET until = {version} WHERE until = {OPEN} AND {condition}"), args)
+            .await
+            .map(drop)
+    }
+}
+
+fn held(join: &str) -> String {
+    format!(
+        "SELECT a.*, s.status, s.attributes FROM assets a {join} states s ON s.asset_id = a.id AND s.until = {OPEN}"
+    )
+}
+
+fn state(row: &Row, status: &str, attributes: &str) -> Result<Option<State>> {
+    let Some(attributes) = row.maybe_json(attributes)? else { return Ok(None) };
+    Ok(Some(State { status: row.parsed(status)?, attributes }))
+}

@@ -1,0 +1,135 @@
+//! The work that waits, and the done-marks of the work that is over.
+
+use std::ops::ControlFlow;
+
+use super::projects::digest;
+use super::sql::{args, list};
+use super::{CHUNK, Project, Result, Tx};
+use crate::model::Stage;
+
+#[derive(Clone, Debug)]
+pub struct TaskRow {
+    pub key: i64,
+    pub kind: String,
+    pub stage: Stage,
+    pub place: Place,
+    /// The task whose result it takes.
+    pub after: Option<i64>,
+    pub blocked: bool,
+    pub done: bool,
+    /// The setting whose cap it counts against, and the smaller lot within that. Either may be empty.
+    pub budget: String,
+    pub lot: String,
+    pub body: String,
+}
+
+/// A task's place in its stage's queue.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub wave: i64,
+    pub serial: i64,
+}
+
+#[derive(Debug)]
+pub struct ReadyTask {
+    pub key: i64,
+    pub place: Place,
+    pub body: String,
+    /// The result of the task that it waited for.
+    pub input: String,
+}
+
+impl TaskRow {
+    pub fn key_of(run_id: &str, key: &str) -> i64 {
+        digest(&[run_id, key])
+    }
+}
+
+impl Tx {
+    pub async fn add_tasks(&mut self, project: &Project, run_id: &str, tasks: Vec<TaskRow>) -> Result<()> {
+        let rows = tasks.into_iter().map(|task| {
+            let (state, place) = (if task.blocked { "blocked" } else { "ready" }, task.place);
+            args![
+                task.key,
+                task.kind,
+                task.stage.as_str(),
+                state,
+                place.wave,
+                place.serial,
+                task.after,
+                task.budget,
+                task.lot,
+                task.body
+            ]
+        });
+        let into = "tasks (org_id, project_id, run_id, task_key, kind, stage, state, wave, serial, after_key, budget, lot, body)";
+        self.insert(into, [project.tenant(), args![run_id]].concat(), rows.collect(), "").await
+    }
+
+    /// Marks tasks as done, each with its result, and readies in `wave` those that waited for them.
+    pub async fn finish_tasks(&mut self, run_id: &str, finished: &[(i64, String)], wave: i64) -> Result<()> {
+        for chunk in finished.chunks(CHUNK) {
+            let keys = list(&chunk.iter().map(|(key, _)| *key).collect::<Vec<_>>());
+            let sql = format!("UPDATE tasks SET state = 'done', body = '' WHERE run_id = $1 AND task_key IN {keys}");
+            self.run(sql, args![run_id]).await?;
+            let sql = format!(
+                "UPDATE tasks SET state = 'ready', wave = $2 WHERE state = 'blocked' AND run_id = $1 AND after_key IN {keys}"
+            );
+            self.run(sql, args![run_id, wave]).await?;
+        }
+        for (key, result) in finished.iter().filter(|(_, result)| !result.is_empty()) {
+            self.run("UPDATE tasks SET body = $3 WHERE run_id = $1 AND task_key = $2", args![run_id, *key, result])
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// The next ready tasks of a stage, behind a place.
+    pub async fn ready_tasks(
+        &mut self,
+        run_id: &str,
+        stage: Stage,
+        behind: Place,
+        limit: usize,
+    ) -> Result<Vec<ReadyTask>> {
+        let sql = "SELECT t.task_key, t.wave, t.serial, t.body, p.body AS input
+            FROM tasks t LEFT JOIN tasks p ON p.run_id = t.run_id AND p.task_key = t.after_key
+            WHERE t.state = 'ready' AND t.run_id = $1 AND t.stage = $2 AND (t.wave, t.serial) > ($3, $4)
+            ORDER BY t.wave, t.serial LIMIT $5";
+        let rows = self.all(sql, args![run_id, stage.as_str(), behind.wave, behind.serial, limit as i64], |row| {
+            let place = Place { wave: row.int("wave")?, serial: row.int("serial")? };
+            Ok(ReadyTask { key: row.int("task_key")?, place, body: row.text("body")?, input: row.text("input")? })
+        });
+        rows.await
+    }
+
+    /// The results of a run's finished tasks of one kind.
+    pub async fn task_results(&mut self, run_id: &str, kind: &str) -> Result<Vec<String>> {
+        let sql =
+            "SELECT body FROM tasks WHERE run_id = $1 AND kind = $2 AND state = 'done' AND body <> '' ORDER BY serial";
+        self.all(sql, args![run_id, kind], |row| row.text("body")).await
+    }
+
+    /// Visits every task of a run, without its body.
+    pub async fn each_task(&mut self, run_id: &str, mut visit: impl FnMut(TaskRow) + Send) -> Result<()> {
+        let sql =
+            "SELECT task_key, kind, stage, state, wave, serial, after_key, budget, lot FROM tasks WHERE run_id = $1";
+        let visits = self.each(sql, args![run_id], |row| {
+            let state = row.text("state")?;
+            visit(TaskRow {
+                key: row.int("task_key")?,
+                kind: row.text("kind")?,
+                stage: row.parsed("stage")?,
+                place: Place { wave: row.int("wave")?, serial: row.int("serial")? },
+                after: row.maybe_int("after_key")?,
+                blocked: state == "blocked",
+                done: state == "done",
+                budget: row.text("budget")?,
+                lot: row.text("lot")?,
+                body: String::new(),
+            });
+            Ok(ControlFlow::Continue(()))
+        });
+        visits.await
+    }
+}

@@ -1,0 +1,46 @@
+//! Access tokens, known only by their SHA-256.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::sql::{args, json};
+use super::{Result, Tx};
+use crate::model::Permission;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Token {
+    /// The token's first characters, by which it is listed and revoked.
+    pub id: String,
+    pub org_id: String,
+    pub label: String,
+    pub scopes: BTreeSet<Permission>,
+    /// Ids of the projects that it may see. Empty for all.
+    pub projects: Vec<String>,
+    /// Whether its user may approve scope when the client asks.
+    pub admin: bool,
+    pub created_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
+    pub revoked_at: Option<Timestamp>,
+}
+
+impl Tx {
+    pub async fn create_token(&mut self, digest: &str, token: &Token) -> Result<()> {
+        let sql = "INSERT INTO tokens (digest, org_id, id, detail) VALUES ($1, $2, $3, $4)";
+        self.run(sql, args![digest, &token.org_id, &token.id, json(token)]).await.map(drop)
+    }
+
+    pub async fn token(&mut self, digest: &str) -> Result<Option<Token>> {
+        self.first("SELECT detail FROM tokens WHERE digest = $1", args![digest], |row| row.json("detail")).await
+    }
+
+    pub async fn tokens(&mut self, org_id: &str) -> Result<Vec<Token>> {
+        self.all("SELECT detail FROM tokens WHERE org_id = $1 ORDER BY id", args![org_id], |row| row.json("detail"))
+            .await
+    }
+
+    pub async fn save_token(&mut self, token: &Token) -> Result<()> {
+        self.run("UPDATE tokens SET detail = $2 WHERE id = $1", args![&token.id, json(token)]).await.map(drop)
+    }
+}

@@ -1,0 +1,107 @@
+//! The list of a project's versions.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::sql::{args, json};
+use super::states::OPEN;
+use super::{Change, Project, Result, Tx};
+use crate::model::AssetType;
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Version {
+    #[serde(rename = "version")]
+    pub number: i64,
+    #[schemars(with = "String")]
+    pub created_at: Timestamp,
+    /// The full run that made it.
+    pub run: Option<String>,
+    pub restored_from: Option<i64>,
+    pub label: Option<String>,
+    pub pinned: bool,
+    /// Assets by type.
+    #[schemars(with = "BTreeMap<String, i64>")]
+    pub counts: BTreeMap<AssetType, i64>,
+    pub unconfirmed: i64,
+    pub stale: i64,
+    /// Against the version that was current before it.
+    pub change: Option<ChangeCounts>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ChangeCounts {
+    pub since_version: i64,
+    /// By type, then by `added`, `removed` and `changed`.
+    #[schemars(with = "BTreeMap<String, BTreeMap<String, i64>>")]
+    pub counts: BTreeMap<AssetType, BTreeMap<Change, i64>>,
+}
+
+impl Version {
+    pub fn new(number: i64) -> Self {
+        Self {
+            number,
+            created_at: crate::model::now(),
+            run: None,
+            restored_from: None,
+            label: None,
+            pinned: false,
+            counts: BTreeMap::new(),
+            unconfirmed: 0,
+            stale: 0,
+            change: None,
+        }
+    }
+}
+
+impl Tx {
+    /// Version 0, which holds only seeds, always exists.
+    pub async fn version(&mut self, project_id: &str, number: i64) -> Result<Option<Version>> {
+        let sql = "SELECT detail FROM versions WHERE project_id = $1 AND number = $2";
+        let found = self.first(sql, args![project_id, number], |row| row.json("detail")).await?;
+        Ok(found.or_else(|| (number == 0).then(|| Version::new(0))))
+    }
+
+    /// The newest first, without version 0.
+    pub async fn versions(&mut self, project_id: &str) -> Result<Vec<Version>> {
+        let sql = "SELECT detail FROM versions WHERE project_id = $1 AND number > 0 ORDER BY number DESC";
+        self.all(sql, args![project_id], |row| row.json("detail")).await
+    }
+
+    /// The newest version before this one that is still kept.
+    pub async fn version_before(&mut self, project_id: &str, number: i64) -> Result<i64> {
+        self.number(
+            "SELECT max(number) AS n FROM versions WHERE project_id = $1 AND number < $2",
+            args![project_id, number],
+        )
+        .await
+    }
+
+    pub async fn save_version(&mut self, project: &Project, version: &Version) -> Result<()> {
+        let replace = "ON CONFLICT (project_id, number) DO UPDATE SET detail = excluded.detail";
+        self.insert(
+            "versions (org_id, project_id, number, detail)",
+            project.tenant(),
+            vec![args![version.number, json(version)]],
+            replace,
+        )
+        .await
+    }
+
+    /// Forgets versions, and the rows that no other holds.
+    pub async fn forget_versions(&mut self, project_id: &str, numbers: &[i64]) -> Result<()> {
+        for number in numbers {
+            self.run("DELETE FROM versions WHERE project_id = $1 AND number = $2", args![project_id, *number]).await?;
+        }
+        for table in ["states", "edges"].into_iter().filter(|_| !numbers.is_empty()) {
+            let sql = format!(
+                "DELETE FROM {table} WHERE project_id = $1 AND until < {OPEN} AND NOT EXISTS
+                 (SELECT 1 FROM versions v WHERE v.project_id = $1 AND v.number >= {table}.since AND v.number < {table}.until)"
+            );
+            self.run(sql, args![project_id]).await?;
+        }
+        Ok(())
+    }
+}
