@@ -1,0 +1,8 @@
+//! Vedette as its users meet it: real sockets, a real database and the real binary.
+//!
+//! With `VEDETTE_TEST_POSTGRES` set to a server's URL, every test gets a database of its own there in place of SQLite.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout)]
+
+mod mapping;
+mod support;

@@ -1,0 +1,56 @@
+//! `vedette mcp` as a process of its own, spoken to line by line.
+
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::process::{Child, ChildStdout};
+
+use super::Home;
+
+pub struct Mcp {
+    pub child: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+    calls: u64,
+}
+
+impl Mcp {
+    pub async fn start(home: &Home, flags: &[&str]) -> Self {
+        let mut child =
+            home.command(&[&["mcp"], flags].concat()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        let mut mcp = Self { child, lines, calls: 0 };
+        let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } });
+        mcp.ask("initialize", hello).await;
+        mcp.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).await;
+        mcp
+    }
+
+    pub async fn send(&mut self, message: Value) {
+        self.child.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).await.unwrap();
+    }
+
+    pub async fn receive(&mut self) -> Value {
+        serde_json::from_str(&self.lines.next_line().await.unwrap().expect("the server ended")).unwrap()
+    }
+
+    /// The whole reply to a request.
+    pub async fn ask(&mut self, method: &str, params: Value) -> Value {
+        self.calls += 1;
+        self.send(json!({ "jsonrpc": "2.0", "id": self.calls, "method": method, "params": params })).await;
+        loop {
+            let message = self.receive().await;
+            if message["id"] == self.calls && message.get("method").is_none() {
+                return message;
+            }
+        }
+    }
+
+    /// A tool's answer on the project `acme`.
+    pub async fn call(&mut self, tool: &str, mut arguments: Value) -> Value {
+        arguments["project"] = "acme".into();
+        let mut reply = self.ask("tools/call", json!({ "name": tool, "arguments": arguments })).await;
+        assert_eq!(reply["result"]["isError"], false, "{reply}");
+        reply["result"]["structuredContent"].take()
+    }
+}

@@ -1,0 +1,89 @@
+//! A service in this process, with the project `acme` and an estate for it to scan.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use vedette::scope::list;
+use vedette::service::scope::ScopeChange;
+use vedette::service::{self, Caller, Service, tools};
+use vedette::settings::Overrides;
+use vedette::store::Project;
+
+use super::{Estate, Home};
+
+pub struct World {
+    pub estate: Estate,
+    pub home: Home,
+    pub service: Arc<Service>,
+    pub project: Project,
+}
+
+impl World {
+    /// The scope is `acme.test` and all below it. Starts are not spaced.
+    pub async fn new(labels: &[&str]) -> Self {
+        Self::with_config("start_interval = 0", labels).await
+    }
+
+    /// `toml` stands at the top of `vedette.toml`.
+    pub async fn with_config(toml: &str, labels: &[&str]) -> Self {
+        let estate = Estate::new(labels).await;
+        let home = Home::new(&format!("{toml}\n{}", estate.toml())).await;
+        let service = Service::open(home.config()).await.unwrap();
+        // On the organisation, so that it binds any project that a test makes.
+        service.change_org_exclusions(&list::parse_all(&estate.fence()).unwrap(), &[]).await.unwrap();
+        let project = service.create_project("acme", Overrides::new()).await.unwrap();
+        let change = ScopeChange { add: list::parse("acme.test *.acme.test").unwrap(), ..ScopeChange::default() };
+        service.change_scope(&project, &change).await.unwrap();
+        Self { estate, home, service, project }
+    }
+
+    /// Calls a tool, on `acme` unless another project is named. Every answer is held against the tool's output schema.
+    pub async fn call_as(&self, caller: &Caller, name: &str, arguments: Value) -> service::Result<Value> {
+        let (tool, mut arguments) = (tools::named(name).unwrap(), arguments.as_object().unwrap().clone());
+        if tool.input_schema()["properties"].get("project").is_some() {
+            arguments.entry("project").or_insert("acme".into());
+        }
+        let answer = self.service.call(caller, name, arguments, None).await?.value;
+        if let Err(fault) = jsonschema::validate(&tool.definition()["outputSchema"], &answer) {
+            panic!("{name} broke its output schema at {}: {fault}", fault.instance_path());
+        }
+        Ok(answer)
+    }
+
+    pub async fn call(&self, name: &str, arguments: Value) -> Value {
+        self.call_as(&Caller::operator(), name, arguments).await.unwrap()
+    }
+
+    /// The error's text, which begins with its code.
+    pub async fn refusal(&self, name: &str, arguments: Value) -> String {
+        self.call_as(&Caller::operator(), name, arguments).await.unwrap_err().to_string()
+    }
+
+    /// Changes any setting of `acme`, as the operator.
+    pub async fn set(&self, settings: Value) {
+        self.service.set_settings(&self.project, settings.as_object().unwrap().clone()).await.unwrap();
+    }
+
+    /// The last status of the run that this status is about.
+    pub async fn wait(&self, status: &Value) -> Value {
+        for _ in 0..6 {
+            let status = self.call("get_recon_status", json!({ "run": status["run"], "wait_seconds": 50 })).await;
+            if !status["ended_at"].is_null() {
+                return status;
+            }
+        }
+        panic!("the run never ended");
+    }
+
+    /// A full run, which must complete.
+    pub async fn scan(&self) -> Value {
+        let status = self.wait(&self.call("start_recon", json!({})).await).await;
+        assert_eq!(status["state"], "completed", "{status:#}");
+        status
+    }
+
+    /// The values of the assets of one type.
+    pub async fn values(&self, kind: &str) -> Vec<String> {
+        super::column(&self.call("list_assets", json!({ "type": kind, "limit": 200 })).await, "value")
+    }
+}
