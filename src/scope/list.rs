@@ -33,7 +33,7 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, EntryError> {
             match cell.parse() {
                 Ok(entry) if is_word(&entry) => {
                     return Err(at_line(format!(
-                        "`{entry}` is not a full name; put `#` before a note, and one entry on a line"
+                        "`{entry}` is not a full name; leave out other columns, since they may say that an entry is out of scope, and put `#` before a note"
                     )));
                 }
                 Ok(entry) => entries.push(entry),

@@ -23,6 +23,7 @@ async fn a_scan_finds_names_by_words_and_leads_and_says_why_each_is_yours() {
     let chain = asset["evidence"].as_array().unwrap();
     assert_eq!((&chain[0]["found_by"], &chain.last().unwrap()["found_by"]), (&json!("scope"), &json!("page")));
     assert_eq!(asset["findings"][0]["check"], "exposed_git");
+    assert!(world.refusal("get_asset", json!({ "asset": "nowhere.acme.test" })).await.starts_with("not_found: "));
     let summary = world.call("graph_summary", json!({})).await;
     assert_eq!(
         (&summary["state"], &summary["version"], &summary["counts"]["url"]),
