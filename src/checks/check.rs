@@ -33,15 +33,20 @@ pub enum Run {
     Site(for<'a> fn(&'a SiteSubject<'a>) -> BoxFuture<'a, Verdict>),
 }
 
-/// Any verdict but `CouldNotTell` fixes the check's earlier findings on the asset that it does not repeat.
+/// Unless its variant says otherwise, a verdict fixes the check's earlier findings on the asset that it does not repeat.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
     Pass,
     Fail(Vec<Failure>),
     /// These stand, but not everything could be looked at, so no other finding is fixed.
     FailAtLeast(Vec<Failure>),
+    /// These stand, and the earlier findings of the `open` instances could not be looked at again.
+    Partly {
+        failures: Vec<Failure>,
+        open: Vec<String>,
+    },
     DoesNotApply,
-    /// The reason, in our own words.
+    /// Fixes nothing. The reason is in our own words.
     CouldNotTell(String),
 }
 
@@ -86,8 +91,29 @@ impl Verdict {
 
     pub fn failures(&self) -> &[Failure] {
         match self {
-            Self::Fail(failures) | Self::FailAtLeast(failures) => failures,
+            Self::Fail(failures) | Self::FailAtLeast(failures) | Self::Partly { failures, .. } => failures,
             _ => &[],
+        }
+    }
+
+    pub fn failures_mut(&mut self) -> &mut [Failure] {
+        match self {
+            Self::Fail(failures) | Self::FailAtLeast(failures) | Self::Partly { failures, .. } => failures,
+            _ => &mut [],
+        }
+    }
+
+    /// The same verdict, except that it does not fix these earlier findings.
+    #[must_use]
+    pub fn leaving_open<'a>(self, unseen: impl IntoIterator<Item = &'a Finding>) -> Self {
+        let mut open: Vec<String> = unseen.into_iter().map(|finding| finding.instance.clone()).collect();
+        open.retain(|instance| self.failures().iter().all(|failure| failure.instance != *instance));
+        match self {
+            _ if open.is_empty() => self,
+            Self::Pass | Self::DoesNotApply => Self::Partly { failures: Vec::new(), open },
+            Self::Fail(failures) => Self::Partly { failures, open },
+            Self::Partly { failures, open: before } => Self::Partly { failures, open: [before, open].concat() },
+            Self::FailAtLeast(_) | Self::CouldNotTell(_) => self,
         }
     }
 }

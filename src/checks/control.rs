@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use tokio::sync::Mutex;
+use url::Url;
 
 use crate::inspect::{blocks, similarity};
 use crate::model::random_word;
@@ -12,7 +13,7 @@ use crate::net::http::{Client, Request, Response};
 /// Looks at paths of one site. It asks for each kind of made-up path once.
 pub struct Control<'a> {
     client: &'a Client,
-    made_up: Mutex<HashMap<String, Response>>,
+    made_up: Mutex<HashMap<(String, bool), Response>>,
 }
 
 #[derive(Debug)]
@@ -39,13 +40,23 @@ impl<'a> Control<'a> {
 
     /// Judges an answer that has been fetched already.
     pub async fn judge(&self, response: Response) -> Look {
+        self.judge_as(response, false).await
+    }
+
+    /// Judges the answer to a request without the session. A stranger may meet another catch-all than a member does.
+    pub async fn judge_anonymous(&self, response: Response) -> Look {
+        let differs = self.client.is_signed_in(response.url.path());
+        self.judge_as(response, differs).await
+    }
+
+    async fn judge_as(&self, response: Response, anonymous: bool) -> Look {
         if let Some(reason) = blocks::reason(&response) {
             return Look::CouldNotTell(reason.to_owned());
         }
         if matches!(response.status, 404 | 410) {
             return Look::Absent;
         }
-        match self.beside(response.url.path()).await {
+        match self.beside_as(response.url.path(), anonymous).await {
             Ok(control) if is_same(&response, &control) => Look::Absent,
             Ok(control) => match blocks::reason(&control) {
                 Some(reason) => Look::CouldNotTell(reason.to_owned()),
@@ -60,13 +71,17 @@ impl<'a> Control<'a> {
     pub async fn forwards(&self, folder: &str) -> bool {
         let Ok(answer) = self.beside(&format!("{folder}page")).await else { return false };
         answer.location().is_some_and(|to| {
-            let signs_in = to.query().is_some() || SIGN_IN.iter().any(|word| to.path().to_lowercase().contains(word));
+            let signs_in = to.query().is_some() || is_sign_in(&to);
             !self.client.site().holds(&to) && (to.path() == answer.url.path() || !signs_in)
         })
     }
 
     /// The answer for a made-up path in the same folder and of the same shape.
     pub async fn beside(&self, path: &str) -> Result<Response, NetError> {
+        self.beside_as(path, false).await
+    }
+
+    async fn beside_as(&self, path: &str, anonymous: bool) -> Result<Response, NetError> {
         let (folder, name) = path.trim_end_matches('/').rsplit_once('/').unwrap_or_default();
         let dot = if name.starts_with('.') { "." } else { "" };
         let ending = match name.trim_start_matches('.').rsplit_once('.') {
@@ -75,17 +90,22 @@ impl<'a> Control<'a> {
             None => String::new(),
         };
         let mut made_up = self.made_up.lock().await;
-        let shape = format!("{folder}/{dot}*{ending}");
+        let shape = (format!("{folder}/{dot}*{ending}"), anonymous);
         if let Some(known) = made_up.get(&shape) {
             return Ok(known.clone());
         }
         let request = Request::get(format!("{folder}/{dot}{}{ending}", random_word()));
+        let request = if anonymous { request.anonymous() } else { request };
         let response = self.client.fetch(request.up_to(COMPARED_BYTES)).await?;
         if made_up.len() < MAX_SHAPES && blocks::reason(&response).is_none() {
             made_up.insert(shape, response.clone());
         }
         Ok(response)
     }
+}
+
+pub(super) fn is_sign_in(url: &Url) -> bool {
+    SIGN_IN.iter().any(|word| url.path().to_lowercase().contains(word))
 }
 
 /// Whether two answers are one page, apart from the path that each may echo.
@@ -108,7 +128,7 @@ fn is_same(one: &Response, other: &Response) -> bool {
 
 const COMPARED_BYTES: usize = 32 * 1024;
 const MAX_SHAPES: usize = 64;
-const SIGN_IN: [&str; 5] = ["login", "signin", "auth", "sso", "saml"];
+const SIGN_IN: [&str; 7] = ["login", "signin", "sign-in", "sign_in", "auth", "sso", "saml"];
 
 #[cfg(test)]
 mod tests {

@@ -4,6 +4,7 @@ mod app;
 mod check;
 mod control;
 mod dns;
+mod earlier;
 mod exposure;
 mod intrusive;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod net_testing;
 #[cfg(unix)]
 mod real_servers;
 mod service;
+mod software;
 mod subject;
 #[cfg(test)]
 mod testing_site;
@@ -22,14 +24,23 @@ use std::sync::LazyLock;
 
 pub use check::{Check, Failure, Run, Verdict};
 pub use control::{Control, Look};
+pub use earlier::mind_session;
 pub use subject::{NameSubject, ServiceSubject, SiteSubject, TlsSubject, Visit, ZoneSubject};
 pub use web::HeaderRule;
 
 /// Every check, by id.
 pub fn all() -> &'static [&'static Check] {
     static ALL: LazyLock<Vec<&Check>> = LazyLock::new(|| {
-        let families =
-            [app::CHECKS, dns::CHECKS, exposure::CHECKS, intrusive::CHECKS, service::CHECKS, tls::CHECKS, web::CHECKS];
+        let families = [
+            app::CHECKS,
+            dns::CHECKS,
+            exposure::CHECKS,
+            intrusive::CHECKS,
+            service::CHECKS,
+            software::CHECKS,
+            tls::CHECKS,
+            web::CHECKS,
+        ];
         let mut all: Vec<&Check> = families.into_iter().flatten().collect();
         all.sort_by_key(|check| check.id);
         all
@@ -39,6 +50,11 @@ pub fn all() -> &'static [&'static Check] {
 
 pub fn named(id: &str) -> Option<&'static Check> {
     all().iter().copied().find(|check| check.id == id)
+}
+
+/// The checks that find nothing without the feeds.
+pub fn needing_feeds() -> &'static [Check] {
+    software::CHECKS
 }
 
 /// The rules that make up `missing_security_headers`. `checks_off` takes their ids as it takes a check's.
@@ -121,6 +137,13 @@ Checks that ask a site for paths share these rules:
 - A challenge, block or rate-limit page means \"could not tell\": it raises no finding and fixes none.
 - After a 403 the front page is asked for once more, to tell a protected path from a banned scanner.
 - A site that sends its front page and a made-up path on to another site is asked for nothing else.
+- They ask without the session of a signed-in scan, so what only that session opens is no exposure.
+
+A finding is fixed only by a look at the place where it was seen. Its path is asked for again even if the site no
+longer hints at the product or links to it. It stays open, as unconfirmed, while its page or script was not read, its
+header rule is switched off, its origin or name server was not asked, its certificate was not renewed, or the session
+that showed it is gone or refused.
+[Feeds](feeds.md#findings) says what fixes a CVE.
 
 | Check | Finding | Severity | Intrusive |
 |---|---|---|---|

@@ -11,10 +11,10 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::{Check, NameSubject, Run, ServiceSubject, TlsSubject, Verdict};
 use crate::inspect::banner::Identity;
 use crate::loopback::{CertificateSpec, Reply, TcpServer, WebServer};
-use crate::model::{AssetKey, AssetType, Finding, Host, Observations, Relation, Severity, Stage};
+use crate::model::{AssetKey, AssetType, Attributes, Finding, Host, Observations, Relation, Severity, Stage};
 use crate::net::dns::RecordType;
 use crate::net::testing::Bench;
-use crate::net::tls::Offer;
+use crate::net::tls::{Handshake, Offer};
 use crate::settings::Config;
 use crate::stages::{self, Context, Memory};
 
@@ -82,6 +82,16 @@ pub(super) async fn on_tls(check: &Check, tls: SslContextBuilder) -> Verdict {
 
 /// With `later`, all after the first handshake goes to that port, as if the server had changed its ways.
 pub(super) async fn on_tls_then(check: &Check, tls: SslContextBuilder, later: Option<u16>) -> Verdict {
+    on_tls_after(check, tls, later, |_| Vec::new()).await
+}
+
+/// `earlier` makes the findings of the version before.
+pub(super) async fn on_tls_after(
+    check: &Check,
+    tls: SslContextBuilder,
+    later: Option<u16>,
+    earlier: impl FnOnce(&Handshake) -> Vec<Finding>,
+) -> Verdict {
     let Run::Tls(run) = check.run else { panic!("{} is not a check on TLS", check.id) };
     let server = WebServer::start(Some(tls.build()), |_| Reply::not_found()).await.unwrap();
     let port = later.unwrap_or(server.port);
@@ -90,7 +100,7 @@ pub(super) async fn on_tls_then(check: &Check, tls: SslContextBuilder, later: Op
     let target = &gate.locate(host, port).await.unwrap();
     let (_, handshake) =
         &gate.connect(target, server.port).await.unwrap().secure(host, Offer::default()).await.unwrap();
-    run(&TlsSubject { gate, target, port, host, handshake }).await
+    run(&TlsSubject { gate, target, port, host, handshake, earlier: &earlier(handshake) }).await
 }
 
 /// Judges a port that was identified as `protocol`, with loopback taken for a public network.
@@ -105,7 +115,8 @@ pub(super) async fn on_identity(check: &Check, identity: &Identity, port: u16, p
         policy.rules.routable_nets.extend(public.then(|| "127.0.0.1/32".parse::<ipnet::IpNet>().unwrap()))
     });
     let target = &bench.gate.locate(&HOST.parse().unwrap(), port).await.unwrap();
-    run(&ServiceSubject { gate: &bench.gate, target, port, identity, tls: false }).await
+    let feeds = &super::testing_site::no_feeds();
+    run(&ServiceSubject { gate: &bench.gate, target, port, identity, tls: false, feeds, earlier: &[] }).await
 }
 
 /// Judges a service that gives one reply to everything.
@@ -177,6 +188,14 @@ struct NoMemory;
 impl Memory for NoMemory {
     fn linked<'a>(&'a self, _: &'a AssetKey, _: Relation) -> BoxFuture<'a, Vec<AssetKey>> {
         Box::pin(async { Vec::new() })
+    }
+
+    fn attributes<'a>(&'a self, _: &'a AssetKey) -> BoxFuture<'a, Attributes> {
+        Box::pin(async { Attributes::new() })
+    }
+
+    fn findings<'a>(&'a self, _: &'a AssetKey) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>> {
+        Box::pin(async { Some(Vec::new()) })
     }
 }
 

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::Control;
+use crate::feeds::Feeds;
 use crate::inspect::banner::Identity;
 use crate::inspect::html::Page;
 use crate::inspect::survey::Survey;
 use crate::inspect::technologies::Technology;
-use crate::model::{DomainName, Host};
+use crate::model::{DomainName, Finding, Host};
 use crate::net::dns::{Answer, Resolution, Transfer};
 use crate::net::http::{Client, Response};
 use crate::net::tls::Handshake;
@@ -29,6 +30,10 @@ pub struct NameSubject<'a> {
 pub struct ZoneSubject<'a> {
     pub zone: &'a DomainName,
     pub attempts: &'a [(DomainName, Result<Option<Transfer>, NetError>)],
+    /// All that its NS records name, asked or not.
+    pub servers: &'a [DomainName],
+    /// What the check that runs found here in the version before.
+    pub earlier: &'a [Finding],
 }
 
 /// An open port.
@@ -39,6 +44,9 @@ pub struct ServiceSubject<'a> {
     pub identity: &'a Identity,
     /// Whether the protocol is spoken inside TLS.
     pub tls: bool,
+    pub feeds: &'a Feeds,
+    /// What the check that runs found here in the version before.
+    pub earlier: &'a [Finding],
 }
 
 /// A handshake for one name, or for a bare address, on any port.
@@ -48,6 +56,8 @@ pub struct TlsSubject<'a> {
     pub port: u16,
     pub host: &'a Host,
     pub handshake: &'a Handshake,
+    /// What the check that runs found here in the version before.
+    pub earlier: &'a [Finding],
 }
 
 /// A site that was crawled.
@@ -65,6 +75,9 @@ pub struct SiteSubject<'a> {
     pub technologies: &'a [Technology],
     /// What the crawl saw in scripts, APIs and cookies.
     pub survey: &'a Survey,
+    pub feeds: &'a Feeds,
+    /// What the check that runs found here in the version before.
+    pub earlier: &'a [Finding],
 }
 
 /// An answer, and the page in it.

@@ -3,9 +3,11 @@
 use url::Position;
 
 use super::{Check, Control, Failure, Run, ServiceSubject, SiteSubject, Verdict, Visit};
+use crate::feeds::Feeds;
 use crate::inspect::banner::Identity;
 pub(super) use crate::loopback::{Asked, Reply};
 use crate::loopback::{CertificateSpec, WebServer};
+use crate::model::{AssetKey, Finding, Host};
 use crate::net::http::{Client, Request};
 use crate::net::testing::Bench;
 
@@ -14,6 +16,7 @@ pub(super) struct TestSite {
     pub(super) server: WebServer,
     pub(super) bench: Bench,
     pub(super) crawled_whole: bool,
+    earlier: Vec<Finding>,
     tls: bool,
 }
 
@@ -31,7 +34,13 @@ impl TestSite {
         let server = WebServer::start(context, answer).await.unwrap();
         let bench = Bench::with_records(records, &[server.port]).await;
         bench.change(|policy| policy.settings.intrusive_checks = true);
-        Self { server, bench, crawled_whole: true, tls }
+        Self { server, bench, crawled_whole: true, earlier: Vec::new(), tls }
+    }
+
+    /// Takes a verdict's failures for the findings of the version before.
+    pub(super) fn remember(&mut self, check: &Check, verdict: Verdict) {
+        assert!(!verdict.failures().is_empty(), "{verdict:?}");
+        self.earlier = verdict.failures().iter().map(|failure| finding_of(check, failure.clone())).collect();
     }
 
     pub(super) async fn verdict(&self, check: &Check) -> Verdict {
@@ -40,17 +49,24 @@ impl TestSite {
 
     pub(super) async fn verdicts(&self, checks: &[&Check]) -> Vec<Verdict> {
         let site = format!("{}://www.acme.test:{}", if self.tls { "https" } else { "http" }, self.server.port);
-        run_checks(&self.bench, &site, self.crawled_whole, checks).await
+        run_checks(&self.bench, &site, self.crawled_whole, &self.earlier, checks).await
     }
 }
 
 /// Reads a site's front page and what it links to, then runs the checks as a scan does.
-pub(super) async fn run_checks(bench: &Bench, site: &str, crawled_whole: bool, checks: &[&Check]) -> Vec<Verdict> {
+pub(super) async fn run_checks(
+    bench: &Bench,
+    site: &str,
+    crawled_whole: bool,
+    earlier: &[Finding],
+    checks: &[&Check],
+) -> Vec<Verdict> {
     let (gate, client) = (&bench.gate, &bench.client(site).await);
     let front: Vec<Visit> = client.follow("/").await.unwrap().into_iter().map(Visit::from).collect();
     let pages = linked_pages(client, &front).await;
     let control = &Control::new(client);
     let (port, tls) = (client.site().port, site.starts_with("https"));
+    let feeds = &no_feeds();
     let site = SiteSubject {
         gate,
         client,
@@ -60,13 +76,15 @@ pub(super) async fn run_checks(bench: &Bench, site: &str, crawled_whole: bool, c
         control,
         technologies: &[],
         survey: &Default::default(),
+        feeds,
+        earlier,
     };
     let identity = &Identity::new("http", None, None);
-    let service = ServiceSubject { gate, target: client.target(), port, identity, tls };
+    let service = ServiceSubject { gate, target: client.target(), port, identity, tls, feeds, earlier };
     let mut verdicts = Vec::new();
     for check in checks {
         verdicts.push(match check.run {
-            Run::Site(run) => run(&site).await,
+            Run::Site(run) => super::mind_session(&site, run(&site).await),
             Run::Service(run) => run(&service).await,
             _ => panic!("{} does not look at a web server", check.id),
         });
@@ -100,6 +118,23 @@ pub(super) fn only_failure(verdict: Verdict) -> Failure {
     match verdict {
         Verdict::Fail(mut failures) if failures.len() == 1 => failures.remove(0),
         other => panic!("expected one failure, got {other:?}"),
+    }
+}
+
+pub(super) fn finding_of(check: &Check, failure: Failure) -> Finding {
+    let host: Host = "www.acme.test".parse().unwrap();
+    check.finding(&AssetKey::host(&host), &host, failure)
+}
+
+pub(super) fn no_feeds() -> Feeds {
+    Feeds::open(tempfile::tempdir().unwrap().path())
+}
+
+#[track_caller]
+pub(super) fn left_open(verdict: &Verdict) -> &[String] {
+    match verdict {
+        Verdict::Partly { open, .. } => open,
+        other => panic!("expected a finding to be left open, got {other:?}"),
     }
 }
 

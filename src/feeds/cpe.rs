@@ -109,6 +109,33 @@ impl Affected {
             && self.needs.iter().all(|(place, needed)| product.satisfies(*place, needed, seen))
     }
 
+    /// Whether a version surely lies outside. One that is too short to place is neither inside nor outside.
+    pub(super) fn rules_out(&self, product: &Cpe, seen: &Version) -> bool {
+        let bounds = &self.bounds;
+        let limits: [(_, fn(Ordering) -> bool); 5] = [
+            (&self.version, Ordering::is_eq),
+            (&bounds.from, Ordering::is_ge),
+            (&bounds.after, Ordering::is_gt),
+            (&bounds.through, Ordering::is_le),
+            (&bounds.before, Ordering::is_lt),
+        ];
+        let (mut is_outside, mut is_unplaced) = (false, false);
+        for (bound, wanted) in limits.into_iter().filter_map(|(bound, wanted)| Some((bound.as_ref()?, wanted))) {
+            match Version::parse(bound).map(|bound| seen.against(&bound)) {
+                Some(None) => is_unplaced = true,
+                Some(Some(order)) => is_outside |= !wanted(order),
+                None => is_outside = true,
+            }
+        }
+        let lacks_patch_level = self
+            .update
+            .as_deref()
+            .and_then(|update| Version::parse(&format!("0{update}")))
+            .is_some_and(|update| update.has_patch_level())
+            && !seen.has_patch_level();
+        !self.covers(product, seen) && (is_outside || !(is_unplaced || lacks_patch_level))
+    }
+
     /// The first version past the range, if the NVD gives it.
     pub(super) fn fixed_in(&self) -> Option<&str> {
         self.bounds.before.as_deref()

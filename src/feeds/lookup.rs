@@ -153,8 +153,7 @@ impl Feeds {
     /// The advisories for one version of an npm package, by id. An error means "could not tell", and never "none".
     pub fn advisories(&self, npm_package: &str, version: &str) -> Result<Vec<Advisory>, FeedError> {
         let copy = self.copy(Feed::Osv)?;
-        let seen = semver::Version::parse(version.trim().trim_start_matches('v'));
-        let seen = seen.map_err(|_| unmatchable(version, "full version number, like 3.5.1"))?;
+        let seen = npm_version(version)?;
         let mut advisories = Vec::new();
         for (id, spans) in copy.find::<Vec<osv::Span>>(&osv::key(npm_package))? {
             let Some(span) = spans.iter().find(|span| span.contains(&seen)) else { continue };
@@ -175,6 +174,28 @@ impl Feeds {
         }
         advisories.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(advisories)
+    }
+
+    /// Whether the feed gives a CVE's versions of this product, and this one is surely not among them.
+    pub fn rules_out_cve(&self, cpe: &str, version: &str, cve: &str) -> bool {
+        let (Ok(copy), Some(product), Some(seen)) = (self.copy(Feed::Nvd), Cpe::parse(cpe), Version::parse(version))
+        else {
+            return false;
+        };
+        let mut ranges = Vec::new();
+        for key in products::aliases(&product.key()) {
+            let Ok(rows) = copy.find::<Vec<Affected>>(key) else { return false };
+            ranges.extend(rows.into_iter().filter(|(id, _)| id == cve).flat_map(|(_, ranges)| ranges));
+        }
+        !ranges.is_empty() && ranges.iter().all(|range| range.rules_out(&product, &seen))
+    }
+
+    /// Whether the feed gives an advisory's versions of this package, and this one is not among them.
+    pub fn rules_out_advisory(&self, npm_package: &str, version: &str, advisory: &str) -> bool {
+        let rows = self.copy(Feed::Osv).and_then(|copy| copy.find::<Vec<osv::Span>>(&osv::key(npm_package)));
+        let (Ok(rows), Ok(seen)) = (rows, npm_version(version)) else { return false };
+        rows.iter()
+            .any(|(id, spans)| id == advisory && !spans.is_empty() && !spans.iter().any(|span| span.contains(&seen)))
     }
 
     pub fn exploitation(&self, cve: &str) -> Exploitation {
@@ -225,6 +246,18 @@ impl Exploitation {
         let epss = self.epss.into_iter().chain(other.epss).reduce(f64::max);
         Self { known_exploited: self.known_exploited.max(other.known_exploited), epss }
     }
+}
+
+impl From<Vulnerability> for Advisory {
+    fn from(cve: Vulnerability) -> Self {
+        let Vulnerability { id, summary, cvss, severity, cwes, fixed_in, exploitation, .. } = cve;
+        Self { cves: vec![id.clone()], id, summary, cvss, severity, cwes, fixed_in, exploitation }
+    }
+}
+
+fn npm_version(text: &str) -> Result<semver::Version, FeedError> {
+    let parsed = semver::Version::parse(text.trim().trim_start_matches('v'));
+    parsed.map_err(|_| unmatchable(text, "full version number, like 3.5.1"))
 }
 
 fn unmatchable(text: &str, expected: &'static str) -> FeedError {

@@ -1,7 +1,9 @@
 //! What a crawl saw of the application behind a site, for the checks to judge.
 
 use super::ai::Access;
+use super::banner::Identity;
 use super::secrets::Secret;
+use super::technologies::Technology;
 use crate::model::{Host, Scheme, Site};
 use crate::net::Target;
 
@@ -17,6 +19,12 @@ pub struct Survey {
     pub ai: Sightings<AiSurface>,
     /// Machines that have served this site's page when asked directly.
     pub origins: Sightings<OriginServer>,
+    /// Each version of a technology that its best evidence shows. A site may serve several of one library.
+    pub versions: Vec<Technology>,
+    /// What the site's port said of itself.
+    pub server: Identity,
+    /// Whether a budget kept the crawl from something that the site names.
+    pub capped: bool,
 }
 
 #[derive(Debug)]

@@ -9,10 +9,10 @@ use tokio_util::sync::CancellationToken;
 use super::executor::{Executor, Halt};
 use super::{Orchestrator, PolicyError, Refused, admission, plan, policy, proof};
 use crate::graph::{self, Edit, Ending};
-use crate::model::{AssetKey, AssetType, Direction, Gap, GapKind, Relation, RunState, Stage};
+use crate::model::{AssetKey, AssetType, Attributes, Direction, Finding, Gap, GapKind, Relation, RunState, Stage};
 use crate::net::Gate;
 use crate::stages::{Context, Memory};
-use crate::store::{self, Cause, Lens, Project, Run, Store, StoreError, Tx, Wanted};
+use crate::store::{self, Cause, Lens, Node, Project, Run, Store, StoreError, Tx, Wanted};
 
 pub(super) struct Conductor {
     pub(super) orchestrator: Arc<Orchestrator>,
@@ -25,7 +25,7 @@ pub(super) struct Conductor {
 struct Recall {
     store: Store,
     run_id: String,
-    /// `None` if no run has yet seen a service.
+    /// `None` if no run has yet seen an address.
     lens: Option<Lens>,
 }
 
@@ -105,7 +105,8 @@ impl Conductor {
             return Err(Halt::Failed(Cause::Refused, fault));
         }
         let dropped = self.gate.vet_resolvers().await;
-        let lens = counts.contains_key(&AssetType::Service).then(|| Lens::current(project));
+        let has_seen = [AssetType::Ip, AssetType::Service].iter().any(|kind| counts.contains_key(kind));
+        let lens = has_seen.then(|| Lens { with_muted: true, ..Lens::current(project) });
         let recall = Box::new(Recall { store: store.clone(), run_id: run.id.clone(), lens });
         let cx = Context::new(self.gate.clone(), policy.settings, config, recall).map_err(PolicyError::from)?;
 
@@ -184,17 +185,36 @@ impl Conductor {
     }
 }
 
+impl Recall {
+    async fn nodes(&self, asset: &AssetKey, relation: Relation) -> store::Result<Vec<Node>> {
+        let Some(lens) = &self.lens else { return Ok(Vec::new()) };
+        let mut tx = self.store.read().await?;
+        let links = tx.links(lens, &[lens.project.asset_id(asset)], Direction::Out, &[relation], MAX_RECALLED).await?;
+        tx.nodes_by_id(lens, &links.into_iter().map(|(_, _, far)| far).collect::<Vec<_>>()).await
+    }
+}
+
 impl Memory for Recall {
     fn linked<'a>(&'a self, asset: &'a AssetKey, relation: Relation) -> BoxFuture<'a, Vec<AssetKey>> {
         Box::pin(async move {
-            let Some(lens) = &self.lens else { return Vec::new() };
-            let recalled = async {
-                let mut tx = self.store.read().await?;
-                let links =
-                    tx.links(lens, &[lens.project.asset_id(asset)], Direction::Out, &[relation], MAX_RECALLED).await?;
-                tx.nodes_by_id(lens, &links.into_iter().map(|(_, _, far)| far).collect::<Vec<_>>()).await
-            };
-            recalled.await.unwrap_or_default().into_iter().map(|node| node.asset.key).collect()
+            self.nodes(asset, relation).await.unwrap_or_default().into_iter().map(|node| node.asset.key).collect()
+        })
+    }
+
+    fn attributes<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Attributes> {
+        Box::pin(async move {
+            let Some(lens) = &self.lens else { return Attributes::new() };
+            let node = async { self.store.read().await?.node(lens, asset).await }.await;
+            node.ok().flatten().map(|node| node.asset.attributes).unwrap_or_default()
+        })
+    }
+
+    fn findings<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>> {
+        Box::pin(async move {
+            let nodes = self.nodes(asset, Relation::HasVulnerability).await.ok()?;
+            // One that is fixed, and stays because someone judged it, no longer has a finding's attributes.
+            let read = |node: Node| Some((node.asset.key, serde_json::from_value(node.asset.attributes.into()).ok()?));
+            Some(nodes.into_iter().filter_map(read).collect())
         })
     }
 

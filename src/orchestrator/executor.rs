@@ -146,6 +146,9 @@ impl<'a> Executor<'a> {
                 &mut job.done
             }) += 1;
             job.found += output.found.assets.values().filter(|found| found.presence != Presence::Gone).count() as u64;
+            if stage == Stage::Crawl {
+                crate::stages::count_parts(&output, &mut job.parts);
+            }
             self.doubts |= stage == Stage::Resolve && has_gap(&[GapKind::LookupFailed]);
             self.resolved |= stage == Stage::Resolve && !output.found.assets.is_empty();
             self.backlog.mark_done(key);
@@ -165,6 +168,9 @@ impl<'a> Executor<'a> {
                 .collect();
             rows.iter().for_each(|row| self.run.jobs.entry(row.stage).or_default().tasks += 1);
             tx.add_tasks(&project, &self.run.id, rows).await?;
+        }
+        if let Some(crawl) = self.run.jobs.get_mut(&Stage::Crawl) {
+            crate::stages::list_parts(&self.cx, &mut crawl.parts);
         }
         tx.finish_tasks(&self.run.id, &marks, wave).await?;
         tx.add_to_draft(&project, &self.run.id, batch.found).await?;

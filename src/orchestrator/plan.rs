@@ -92,6 +92,9 @@ pub(super) async fn first_tasks(tx: &mut Tx, cx: &Context, project: &Project, ru
         None => out = stages::seed(cx),
     }
     out.gaps.retain(|gap| run.is_full() || gap.kind != GapKind::StageOff);
+    if let Some(partial) = &run.partial {
+        stages::note_if_idle(cx, partial.stage, &mut out);
+    }
     for kind in [AssetType::Domain, AssetType::Subdomain, AssetType::Url] {
         let known = Selection { filter: NodeFilter { kind: Some(kind), host: None }, ..Selection::default() };
         let recheck = |node: crate::store::Node| {

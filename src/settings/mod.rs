@@ -3,6 +3,8 @@
 mod config;
 mod header;
 pub mod presets;
+#[cfg(test)]
+mod reference;
 mod registry;
 mod text;
 pub mod word_lists;

@@ -1,29 +1,39 @@
 //! Runs the checks that are switched on, and turns their verdicts into observations.
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::identify::Service;
 use super::{Context, Output};
 use crate::checks::{self, Check, NameSubject, Run, ServiceSubject, SiteSubject, TlsSubject, Verdict, ZoneSubject};
 use crate::inspect::secrets;
-use crate::model::{AssetKey, GapKind, Host, Stage};
+use crate::model::{AssetKey, Finding, GapKind, Host, Stage};
 use crate::net::Target;
 use crate::net::tls::Handshake;
 
 pub(super) async fn name(cx: &Context, subject: &NameSubject<'_>, out: &mut Output) {
-    let start = |check: &Check| if let Run::Name(run) = check.run { Some(run(subject)) } else { None };
-    judge(cx, &AssetKey::name(subject.name), subject.name.clone().into(), start, out).await;
+    let start = |check: &Check, _| if let Run::Name(run) = check.run { Some(run(subject)) } else { None };
+    // The checks on a name read all its records each time, and need no memory.
+    judge_knowing(cx, &AssetKey::name(subject.name), subject.name.clone().into(), Some(Vec::new()), start, out).await;
 }
 
 pub(super) async fn zone(cx: &Context, subject: &ZoneSubject<'_>, out: &mut Output) {
-    let start = |check: &Check| if let Run::Zone(run) = check.run { Some(run(subject)) } else { None };
+    let start = |check: &Check, earlier: Vec<Finding>| {
+        let Run::Zone(run) = check.run else { return None };
+        Some(async move { run(&ZoneSubject { earlier: &earlier, ..*subject }).await }.boxed())
+    };
     judge(cx, &AssetKey::name(subject.zone), subject.zone.clone().into(), start, out).await;
 }
 
 pub(super) async fn service(cx: &Context, target: &Target, service: &Service, out: &mut Output) {
-    let subject =
-        ServiceSubject { gate: &cx.gate, target, port: service.port, identity: &service.identity, tls: service.tls };
-    let start = |check: &Check| if let Run::Service(run) = check.run { Some(run(&subject)) } else { None };
+    let (gate, feeds, Service { port, identity, tls, .. }) = (&cx.gate, &cx.feeds, service);
+    let start = |check: &Check, earlier: Vec<Finding>| {
+        let Run::Service(run) = check.run else { return None };
+        let running = async move {
+            run(&ServiceSubject { gate, target, port: *port, identity, tls: *tls, feeds, earlier: &earlier }).await
+        };
+        Some(running.boxed())
+    };
     judge(cx, &AssetKey::service(target.address(), service.port), target.address().into(), start, out).await;
 }
 
@@ -35,8 +45,11 @@ pub(super) async fn tls(
     handshake: &Handshake,
     out: &mut Output,
 ) {
-    let subject = TlsSubject { gate: &cx.gate, target, port, host: &target.host(), handshake };
-    let start = |check: &Check| if let Run::Tls(run) = check.run { Some(run(&subject)) } else { None };
+    let (gate, host) = (&cx.gate, &target.host());
+    let start = |check: &Check, earlier: Vec<Finding>| {
+        let Run::Tls(run) = check.run else { return None };
+        Some(async move { run(&TlsSubject { gate, target, port, host, handshake, earlier: &earlier }).await }.boxed())
+    };
     judge(cx, asset, asset.on_host().unwrap_or_else(|| target.host()), start, out).await;
 }
 
@@ -47,26 +60,52 @@ pub(super) async fn site(cx: &Context, subject: &SiteSubject<'_>, out: &mut Outp
 /// Runs the site checks whose ids are chosen.
 pub(super) async fn site_if(cx: &Context, subject: &SiteSubject<'_>, chosen: fn(&str) -> bool, out: &mut Output) {
     let site = subject.client.site();
-    let start = |check: &Check| match check.run {
-        Run::Site(run) if chosen(check.id) => Some(run(subject)),
+    let start = |check: &Check, earlier: Vec<Finding>| match check.run {
+        Run::Site(run) if chosen(check.id) => {
+            let running = async move {
+                let subject = SiteSubject { earlier: &earlier, ..*subject };
+                checks::mind_session(&subject, run(&subject).await)
+            };
+            Some(running.boxed())
+        }
         _ => None,
     };
     judge(cx, &AssetKey::site(site), site.host.clone(), start, out).await;
 }
 
+/// `start` is given each check with that check's earlier findings on the asset.
 async fn judge<'a>(
     cx: &Context,
     asset: &AssetKey,
     host: Host,
-    start: impl Fn(&Check) -> Option<BoxFuture<'a, Verdict>>,
+    start: impl Fn(&Check, Vec<Finding>) -> Option<BoxFuture<'a, Verdict>>,
+    out: &mut Output,
+) {
+    if cx.settings.runs(Stage::Checks) {
+        judge_knowing(cx, asset, host, cx.memory.findings(asset).await, start, out).await;
+    }
+}
+
+/// `known` is `None` if the earlier findings could not be read, and then none is fixed.
+async fn judge_knowing<'a>(
+    cx: &Context,
+    asset: &AssetKey,
+    host: Host,
+    known: Option<Vec<(AssetKey, Finding)>>,
+    start: impl Fn(&Check, Vec<Finding>) -> Option<BoxFuture<'a, Verdict>>,
     out: &mut Output,
 ) {
     let settings = &cx.settings;
+    if !settings.runs(Stage::Checks) {
+        return;
+    }
     let (mut unsure, mut reason) = (Vec::new(), None);
     for check in checks::all() {
         let allowed = !check.intrusive || cx.gate.policy().settings.intrusive_checks;
-        let wanted = allowed && settings.runs(Stage::Checks) && !settings.checks_off.iter().any(|off| off == check.id);
-        let Some(running) = start(check).filter(|_| wanted) else { continue };
+        let wanted = allowed && !settings.checks_off.iter().any(|off| off == check.id);
+        let earlier: Vec<_> = known.iter().flatten().filter(|(_, finding)| finding.check == check.id).collect();
+        let findings = earlier.iter().map(|(_, finding)| finding.clone()).collect();
+        let Some(running) = start(check, findings).filter(|_| wanted) else { continue };
         let verdict = running.await;
         for failure in verdict.failures() {
             let mut finding = check.finding(asset, &host, failure.clone());
@@ -80,6 +119,17 @@ async fn judge<'a>(
                 reason.get_or_insert(why);
             }
             Verdict::FailAtLeast(_) => {}
+            _ if known.is_none() => {
+                unsure.push(check.id);
+                reason.get_or_insert_with(|| "its earlier findings could not be read".to_owned());
+            }
+            Verdict::Partly { open, .. } => {
+                // A finding that the run names is not fixed, and one that it has not seen is carried forward.
+                for (key, _) in earlier.iter().filter(|(_, finding)| open.contains(&finding.instance)) {
+                    out.found.lead(key);
+                }
+                out.found.check_concluded(asset, check.id);
+            }
             Verdict::Pass | Verdict::Fail(_) | Verdict::DoesNotApply => out.found.check_concluded(asset, check.id),
         }
     }

@@ -10,9 +10,10 @@ use super::board::Board;
 use super::crawl::SharedScripts;
 use super::wildcard::Wildcards;
 use crate::checks;
+use crate::feeds::Feeds;
 use crate::inspect::technologies::Fingerprints;
 use crate::model::text::quoted;
-use crate::model::{AssetKey, Relation};
+use crate::model::{AssetKey, Attributes, Finding, Relation};
 use crate::net::Gate;
 use crate::settings::{Config, Settings, SettingsError, word_lists};
 use crate::sources::{self, Driver};
@@ -31,6 +32,7 @@ pub struct Context {
     pub(super) parameter_words: Vec<String>,
     pub(super) host_words: Vec<String>,
     pub(super) fingerprints: Fingerprints,
+    pub(super) feeds: Feeds,
     pub(super) board: Board,
     pub(super) shared_scripts: SharedScripts,
     /// Held by each crawl that has a large body in memory.
@@ -41,6 +43,12 @@ pub struct Context {
 pub trait Memory: Send + Sync {
     /// The assets that `asset` links to. If they cannot be read there are none, and so nothing is removed.
     fn linked<'a>(&'a self, asset: &'a AssetKey, relation: Relation) -> BoxFuture<'a, Vec<AssetKey>>;
+
+    /// What was known of an asset. Empty if it is new, or cannot be read.
+    fn attributes<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Attributes>;
+
+    /// The findings on an asset, muted ones too, each with its key. `None` if they cannot be read.
+    fn findings<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>>;
 
     /// The results of the tasks of one kind that this very run has finished, which matters once it is resumed.
     /// Without them, what was found before the break is not paired with what is found after it.
@@ -67,6 +75,7 @@ impl Context {
             parameter_words: first_words(config, &settings.parameter_list, PARAMETERS, settings.max_parameter_words)?,
             host_words: first_words(config, &settings.word_list, LABELS, settings.max_virtual_hosts)?,
             fingerprints: fingerprints(config)?,
+            feeds: Feeds::open(&config.home),
             board: Board::default(),
             shared_scripts: SharedScripts::default(),
             large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),

@@ -86,6 +86,8 @@ pub(super) async fn run(cx: &Context, edge: &Edge, server: &OriginServer, out: &
             control: &Control::new(&client),
             technologies: &[],
             survey: &Survey { origins, ..Survey::default() },
+            feeds: &cx.feeds,
+            earlier: &[],
         };
         checks::site_if(cx, &subject, |id| id == BYPASS, &mut proof).await;
     }

@@ -2,7 +2,7 @@
 
 use super::leads::{self, Leads};
 use super::wildcard::{Profile, Shape};
-use super::{Context, Output, Task, checks, ports, sites};
+use super::{Context, Output, Task, checks, ports, rotation, sites};
 use crate::checks::NameSubject;
 use crate::inspect::names;
 use crate::model::{AssetKey, Direction, DomainName, GapKind, Origin, Relation, Stage};
@@ -109,7 +109,7 @@ pub(super) async fn run(cx: &Context, name: &DomainName, out: &mut Output) {
     if real {
         checks::name(cx, &subject, out).await;
         follow_records(cx, &subject, out);
-        follow_addresses(cx, name, &resolution, out);
+        Box::pin(follow_addresses(cx, name, &resolution, out)).await;
     }
     if let Some(root) = root.filter(|root| name.is_below(root)) {
         // "No data" where made-up names get NXDOMAIN shows that something lies below.
@@ -210,7 +210,7 @@ fn follow_records(cx: &Context, subject: &NameSubject<'_>, out: &mut Output) {
     }
 }
 
-fn follow_addresses(cx: &Context, name: &DomainName, resolution: &Resolution, out: &mut Output) {
+async fn follow_addresses(cx: &Context, name: &DomainName, resolution: &Resolution, out: &mut Output) {
     let rules = &cx.gate.policy().rules;
     let key = AssetKey::name(name);
     if resolution.is_known() {
@@ -219,14 +219,20 @@ fn follow_addresses(cx: &Context, name: &DomainName, resolution: &Resolution, ou
     if !rules.admits(name) {
         return;
     }
-    let targets = resolution.targets();
+    let known = cx.memory.attributes(&key).await;
+    let rotation = rotation::of(rules, resolution, &known, || cx.gate.resolve(name)).await;
+    out.found.seen(&key).set("rotating", rotation.rotates.then_some(true));
+    let targets = [resolution.targets(), rotation.also].concat();
     if targets.len() > MAX_ADDRESSES {
         out.gap(Stage::Resolve, GapKind::CapHit, name, format!("only {MAX_ADDRESSES} of its addresses were followed"));
     }
     for target in targets.iter().take(MAX_ADDRESSES) {
         let address = target.address();
         let observation = out.found.child(&key, Relation::ResolvesTo, &AssetKey::ip(address), "dns");
+        // What opens or closes on an approved address is news, whichever name led there.
+        let is_approved = rules.owns(address) || rules.is_listed(&address.into());
         observation
+            .set("rotating", (rotation.rotates && !is_approved).then_some(true))
             .set("provider", rules.cdn.provider(address))
             .set("internal", (rules.class(address) != AddressClass::Public).then_some(true));
         match ports::offer(cx, target, out) {

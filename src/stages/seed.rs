@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use super::{Context, Output, Task, ports};
+use crate::checks;
 use crate::model::{Asset, AssetType, DomainName, GapKind, Host, Site, Stage};
 use crate::net::Target;
 use crate::scope::{self, AddressRange, Entry};
@@ -44,7 +45,22 @@ pub fn seed(cx: &Context) -> Output {
     for stage in &cx.settings.stages_off {
         out.gap(*stage, GapKind::StageOff, stage, "it is switched off in the settings");
     }
+    note_missing_feeds(cx, &mut out);
     out
+}
+
+fn note_missing_feeds(cx: &Context, out: &mut Output) {
+    let is_on = |check: &checks::Check| cx.settings.checks_off.iter().all(|off| off != check.id);
+    let sees_versions = cx.settings.runs(Stage::Ports) || cx.settings.runs(Stage::Sites);
+    if !sees_versions || !cx.settings.runs(Stage::Checks) || !checks::needing_feeds().iter().any(is_on) {
+        return;
+    }
+    let missing: Vec<&str> = cx.feeds.missing().into_iter().map(|feed| feed.as_str()).collect();
+    if !missing.is_empty() {
+        let reason = "there is no usable local copy, so known vulnerabilities go unreported or unranked; \
+            the operator can run `vedette feeds update`";
+        out.gap(Stage::Checks, GapKind::FeedMissing, missing.join(", "), reason);
+    }
 }
 
 /// Where a partial run begins on one host.

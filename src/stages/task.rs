@@ -11,6 +11,7 @@ use super::{
     Context, Output, checks, crawl, guess, permute, ports, resolve, reverse, seed, sites, sources, virtual_hosts,
     zone_transfer,
 };
+use crate::inspect::banner::Identity;
 use crate::inspect::survey::OriginServer;
 use crate::model::{AssetKey, DomainName, GapKind, Host, Site, Stage, sha256};
 use crate::net::Target;
@@ -69,6 +70,9 @@ pub enum Task {
     Crawl {
         target: Target,
         site: Site,
+        /// What the port said of itself.
+        #[serde(default)]
+        server: Identity,
     },
     /// Paths of a crawled site that an archive or another site named.
     Paths {
@@ -253,7 +257,7 @@ impl Task {
             Self::Link { host, port } => Box::pin(ports::linked(cx, &host, port, &mut out)).await,
             Self::Ports { target, set } => Box::pin(ports::run(cx, &target, &set, &mut out)).await,
             Self::Sites { target, .. } => Box::pin(sites::run(cx, &target, input, &mut out)).await,
-            Self::Crawl { target, site } => Box::pin(crawl::run(cx, &target, &site, &mut out)).await,
+            Self::Crawl { target, site, server } => Box::pin(crawl::run(cx, &target, &site, server, &mut out)).await,
             Self::Paths { target, site, via, paths } => {
                 Box::pin(crawl::paths(cx, &target, &site, via, &paths, &mut out)).await
             }

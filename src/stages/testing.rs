@@ -1,6 +1,6 @@
 //! Runs the web stages over a test's own servers, to their fixed point.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::identify::Service;
 use super::{Context, Memory, Output, PortSet, Task};
 use crate::inspect::banner::Identity;
-use crate::model::{AssetKey, AssetType, Attributes, Edge, Presence, Relation};
+use crate::model::{AssetKey, AssetType, Attributes, Edge, Finding, Presence, Relation};
 use crate::net::testing::Bench;
 use crate::settings::{Config, Settings, word_lists};
 
@@ -22,6 +22,7 @@ pub(super) struct Estate {
     /// Tasks that the next scan runs before its sites.
     pub(super) first: Vec<Task>,
     edges: BTreeSet<Edge>,
+    findings: BTreeMap<AssetKey, Finding>,
     _home: tempfile::TempDir,
 }
 
@@ -30,6 +31,7 @@ pub(super) struct Run(pub(super) Output);
 #[derive(Clone)]
 struct Stored {
     edges: BTreeSet<Edge>,
+    findings: BTreeMap<AssetKey, Finding>,
     results: Arc<Mutex<Vec<(&'static str, String)>>>,
 }
 
@@ -47,6 +49,7 @@ impl Estate {
             resumes_after_each_task: false,
             first: Vec::new(),
             edges: BTreeSet::new(),
+            findings: BTreeMap::new(),
             bench,
             _home: home,
         }
@@ -59,11 +62,12 @@ impl Estate {
 
     pub(super) fn forget(&mut self) {
         self.edges.clear();
+        self.findings.clear();
     }
 
     /// Scans plain HTTP sites, given by their label and port. Each is finished before the next is found.
     pub(super) async fn scan(&mut self, sites: &[(&str, u16)]) -> Run {
-        let stored = Stored { edges: self.edges.clone(), results: Arc::default() };
+        let stored = Stored { edges: self.edges.clone(), findings: self.findings.clone(), results: Arc::default() };
         let mut waiting = Vec::new();
         for (label, port) in sites.iter().rev() {
             let target = self.bench.gate.locate(&format!("{label}.acme.test").parse().unwrap(), *port).await.unwrap();
@@ -99,6 +103,9 @@ impl Estate {
         }
         self.edges.extend(all.found.edges.iter().cloned());
         self.edges.retain(|edge| all.found.assets.get(&edge.to).is_none_or(|to| to.presence != Presence::Gone));
+        let read = |attributes: &Attributes| serde_json::from_value(attributes.clone().into()).ok();
+        self.findings
+            .extend(all.found.assets.iter().filter_map(|(key, seen)| Some((key.clone(), read(&seen.attributes)?))));
         Run(all)
     }
 }
@@ -138,6 +145,15 @@ impl Memory for Stored {
     fn linked<'a>(&'a self, asset: &'a AssetKey, relation: Relation) -> BoxFuture<'a, Vec<AssetKey>> {
         let edges = self.edges.iter().filter(|edge| edge.from == *asset && edge.relation == relation);
         Box::pin(std::future::ready(edges.map(|edge| edge.to.clone()).collect()))
+    }
+
+    fn attributes<'a>(&'a self, _: &'a AssetKey) -> BoxFuture<'a, Attributes> {
+        Box::pin(async { Attributes::new() })
+    }
+
+    fn findings<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>> {
+        let on_asset = self.findings.iter().filter(|(_, finding)| finding.asset == *asset);
+        Box::pin(std::future::ready(Some(on_asset.map(|(key, finding)| (key.clone(), finding.clone())).collect())))
     }
 
     fn results<'a>(&'a self, kind: &'a str) -> BoxFuture<'a, Vec<String>> {

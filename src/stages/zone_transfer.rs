@@ -39,5 +39,5 @@ pub(super) async fn run(cx: &Context, zone: &DomainName, servers: &[DomainName],
             leads::name(cx, name, &origin, out);
         }
     }
-    checks::zone(cx, &ZoneSubject { zone, attempts: &attempts }, out).await;
+    checks::zone(cx, &ZoneSubject { zone, attempts: &attempts, servers, earlier: &[] }, out).await;
 }

@@ -63,6 +63,9 @@ pub struct Job {
     pub found: u64,
     pub spent_ms: u64,
     pub timed_out: bool,
+    /// The stages that are done inside its tasks, each with its share of `found`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parts: BTreeMap<Stage, u64>,
 }
 
 /// A setting that was lowered for a run.
@@ -118,6 +121,15 @@ impl Run {
 
     pub fn is_full(&self) -> bool {
         self.partial.is_none()
+    }
+
+    /// The job of each stage. One that is done inside another's tasks has all but `found` from that job.
+    pub fn jobs_with_parts(&self) -> BTreeMap<Stage, Job> {
+        let parts = self
+            .jobs
+            .values()
+            .flat_map(|job| job.parts.iter().map(|(stage, found)| (*stage, Job { found: *found, ..job.clone() })));
+        parts.chain(self.jobs.clone()).collect()
     }
 
     pub fn explain(&mut self, cause: Cause, message: impl ToString) {

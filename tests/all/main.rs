@@ -4,6 +4,11 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout)]
 
+mod findings;
 mod layers;
 mod mapping;
+mod sessions;
+mod settings;
+mod software;
 mod support;
+mod triage;

@@ -19,7 +19,10 @@ pub(super) const CHECK: Check = Check {
 async fn run(subject: &SiteSubject<'_>) -> Verdict {
     let endpoints = &subject.survey.graphql;
     let (mut failures, mut extent) = (Vec::new(), endpoints.extent);
-    for path in &endpoints.items {
+    let mut paths = endpoints.items.clone();
+    let known = subject.earlier.iter().map(|finding| finding.instance.clone());
+    paths.extend(known.filter(|path| extent == Extent::Whole && !endpoints.items.contains(path)));
+    for path in &paths {
         match introspect(subject.client, path).await {
             Some(failure) => failures.extend(failure),
             None => extent = Extent::Lost,

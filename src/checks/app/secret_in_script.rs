@@ -26,12 +26,12 @@ fn run(subject: &SiteSubject<'_>) -> Verdict {
             .titled(format!("A script gives away a secret ({})", secret.kind.replace('_', " ")))
             .rated(secret.severity)
     });
-    super::verdict(failures, secrets.extent)
+    super::verdict_by_place(subject, failures, secrets.extent)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::testing::judged;
+    use super::super::testing::{judged, judged_after, whole};
     use super::*;
     use crate::inspect::secrets;
     use crate::inspect::survey::{Extent, Sightings, Survey};
@@ -45,6 +45,18 @@ mod tests {
     async fn a_key_fires_masked() {
         let found = verdict(&secrets::made_up_key(), Extent::Whole).await;
         assert_eq!(found.failures()[0].evidence["masked"], "AKIA********");
+    }
+
+    #[tokio::test]
+    async fn a_script_that_is_gone_fixes_its_secret_only_if_no_other_went_unread() {
+        let after = |url: &str, capped| {
+            let survey = Survey { secrets: whole(Vec::new()), capped, ..Survey::default() };
+            judged_after(&CHECK, survey, Failure::shown_by("url", format!("http://shop.acme.test{url}")))
+        };
+        assert_eq!(after("/a.js", false).await, Verdict::Pass);
+        assert_eq!(after("/", true).await, Verdict::Pass);
+        assert!(matches!(after("/a.js", true).await, Verdict::Partly { .. }));
+        assert!(matches!(after("/orders/{id}", false).await, Verdict::Partly { .. }));
     }
 
     #[tokio::test]

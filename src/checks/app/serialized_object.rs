@@ -23,7 +23,7 @@ fn run(subject: &SiteSubject<'_>) -> Verdict {
             .and("path", &object.path)
             .instance(format!("{} {}", object.carrier, object.name))
     });
-    super::verdict(failures, objects.extent)
+    super::verdict_by_place(subject, failures, objects.extent)
 }
 
 #[cfg(test)]

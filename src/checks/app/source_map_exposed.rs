@@ -21,7 +21,7 @@ fn run(subject: &SiteSubject<'_>) -> Verdict {
             .and("files", largest.own_files)
             .and("first_files", &largest.first_files)
     });
-    super::verdict(failure, maps.extent)
+    super::verdict_by_place(subject, failure, maps.extent)
 }
 
 #[cfg(test)]

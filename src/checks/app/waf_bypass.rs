@@ -19,10 +19,18 @@ pub(super) const CHECK: Check = Check {
     remedy: "Let the origin accept connections only from the firewall, by its address ranges, a client certificate or \
         a tunnel. Then give the origin a new address.",
     intrusive: false,
-    run: Run::Site(|subject| Box::pin(async { run(subject).await.unwrap_or_else(Verdict::from) })),
+    run: Run::Site(|subject| Box::pin(run(subject))),
 };
 
-async fn run(subject: &SiteSubject<'_>) -> Result<Verdict, NetError> {
+async fn run(subject: &SiteSubject<'_>) -> Verdict {
+    let origins = subject.survey.origins.items.iter();
+    let asked: Vec<String> =
+        origins.map(|origin| SocketAddr::new(origin.target.address(), origin.port).to_string()).collect();
+    let verdict = compare(subject).await.unwrap_or_else(Verdict::from);
+    verdict.leaving_open(subject.earlier.iter().filter(|finding| !asked.contains(&finding.instance)))
+}
+
+async fn compare(subject: &SiteSubject<'_>) -> Result<Verdict, NetError> {
     let origins = &subject.survey.origins;
     let Some(front) = subject.front.last().filter(|_| !origins.items.is_empty()) else {
         return Ok(super::verdict([], origins.extent));
@@ -60,7 +68,7 @@ async fn run(subject: &SiteSubject<'_>) -> Result<Verdict, NetError> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::testing::{judged_at, whole};
+    use super::super::testing::{judged_after, judged_at, whole};
     use super::*;
     use crate::inspect::survey::{OriginServer, Survey};
     use crate::loopback::{Asked, Reply, WebServer};
@@ -87,6 +95,13 @@ mod tests {
     #[tokio::test]
     async fn all_three_parts_make_the_proof() {
         assert_eq!(verdict(firewall, shop).await.failures()[0].evidence["edge_status"], 403);
+    }
+
+    #[tokio::test]
+    async fn an_origin_that_was_not_asked_keeps_its_finding() {
+        let survey = Survey { origins: whole(Vec::new()), ..Survey::default() };
+        let verdict = judged_after(&CHECK, survey, Failure::default().instance("192.0.2.7:443")).await;
+        assert_eq!(verdict, Verdict::Partly { failures: Vec::new(), open: vec!["192.0.2.7:443".to_owned()] });
     }
 
     #[tokio::test]

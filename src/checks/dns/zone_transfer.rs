@@ -27,9 +27,15 @@ fn run(subject: &ZoneSubject<'_>) -> Verdict {
         .iter()
         .filter_map(|(_, outcome)| outcome.as_ref().err().cloned())
         .find(|error| *error != NetError::Closed);
+    // The scope may have shut out the very server that was open.
+    let unasked = subject.servers.iter().filter(|server| subject.attempts.iter().all(|(asked, _)| asked != *server));
+    let mut was_open =
+        subject.earlier.iter().filter_map(|finding| finding.evidence.get("servers")?.as_array()).flatten();
+    let is_unseen = was_open.any(|known| unasked.clone().any(|server| known == server.as_str()));
     match unanswered {
         _ if !open.is_empty() => Verdict::Fail(vec![Failure::shown_by("servers", open)]),
         Some(error) => error.into(),
+        None if is_unseen => Verdict::unsure("a server that gave the zone away was not asked again"),
         None if subject.attempts.is_empty() => Verdict::DoesNotApply,
         None => Verdict::Pass,
     }
@@ -43,6 +49,8 @@ mod tests {
 
     use super::*;
     use crate::checks::net_testing::Script;
+    use crate::checks::testing_site::{could_not_tell, finding_of};
+    use crate::model::DomainName;
     use crate::net::dns::Transfer;
     use crate::net::testing::Bench;
 
@@ -61,7 +69,7 @@ mod tests {
 
     fn judged(outcomes: Vec<Result<Option<Transfer>, NetError>>) -> Verdict {
         let attempts: Vec<_> = outcomes.into_iter().map(|outcome| ("ns.acme.test".parse().unwrap(), outcome)).collect();
-        run(&ZoneSubject { zone: &"acme.test".parse().unwrap(), attempts: &attempts })
+        run(&ZoneSubject { zone: &"acme.test".parse().unwrap(), attempts: &attempts, servers: &[], earlier: &[] })
     }
 
     #[tokio::test]
@@ -74,5 +82,16 @@ mod tests {
     async fn it_passes_only_when_every_server_has_refused() {
         assert_eq!(judged(vec![asking(ResponseCode::Refused).await, Err(NetError::Closed)]), Verdict::Pass);
         assert_eq!(judged(vec![Ok(None), Err(NetError::Silent)]), NetError::Silent.into());
+    }
+
+    #[test]
+    fn an_open_server_that_is_not_asked_again_keeps_the_finding_while_it_serves_the_zone() {
+        let [zone, open, closed]: [DomainName; 3] =
+            ["acme.test", "ns1.acme.test", "ns2.acme.test"].map(|name| name.parse().unwrap());
+        let earlier = &[finding_of(&CHECK, Failure::shown_by("servers", [&open]))];
+        let servers = [open, closed];
+        let attempts = &[(servers[1].clone(), Ok(None))];
+        assert!(could_not_tell(&run(&ZoneSubject { zone: &zone, attempts, servers: &servers, earlier })));
+        assert_eq!(run(&ZoneSubject { zone: &zone, attempts, servers: &servers[1..], earlier }), Verdict::Pass);
     }
 }

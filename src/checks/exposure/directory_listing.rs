@@ -5,11 +5,11 @@ use percent_encoding::percent_decode_str;
 use regex::Regex;
 
 use crate::checks::web::{Review, head, landing, root, shown, visits};
-use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
+use crate::checks::{Check, Failure, Run, SiteSubject, Verdict, earlier};
 use crate::inspect::html::Page;
 use crate::model::Severity;
 use crate::model::text::pattern;
-use crate::net::http::Response;
+use crate::net::http::{Request, Response};
 
 pub(super) const CHECK: Check = Check {
     id: "directory_listing",
@@ -17,7 +17,7 @@ pub(super) const CHECK: Check = Check {
     severity: Severity::Medium,
     cwe: 548,
     tests: "The front page, a crawled page, or a folder that they lie in or link into is a server's own index of files.",
-    traffic: "GET of up to 40 folders that the crawl did not read.",
+    traffic: "GET of up to 40 folders that the crawl did not read, and of those that were listed before.",
     remedy: "Turn automatic indexes off, and see that nothing private was listed.",
     intrusive: false,
     run: Run::Site(|subject| Box::pin(run(subject))),
@@ -27,20 +27,33 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
     let mut review = Review::of_crawl(subject);
     let mut listed = BTreeSet::new();
     let front = landing(subject).map(|visit| &visit.response.url);
+    let proves = |answer: &Response| is_listing(answer, &Page::read(answer));
     for visit in visits(subject) {
-        if listed.len() < MAX_SHOWN
-            && is_listing(&visit.response, &visit.page)
-            && (Some(&visit.response.url) == front || review.unless_catch_all(visit.response.clone()).await.is_some())
+        let url = &visit.response.url;
+        if listed.len() >= MAX_SHOWN || !is_listing(&visit.response, &visit.page) {
+            continue;
+        }
+        let strangers = match subject.client.is_signed_in(url.path()) {
+            true => review.ask(Request::at(url).anonymous()).await.filter(proves),
+            false => Some(visit.response.clone()),
+        };
+        if let Some(answer) = strangers
+            && (Some(url) == front || review.unless_catch_all(answer).await.is_some())
         {
-            listed.insert(shown(&visit.response.url));
+            listed.insert(shown(url));
         }
     }
     let folders = unread_folders(subject);
     if folders.len() > MAX_FOLDERS && listed.is_empty() {
         review.doubt("the site has more folders than are asked for");
     }
-    let proves = |answer: &Response| is_listing(answer, &Page::read(answer));
-    for (_, folder) in folders.into_iter().take(MAX_FOLDERS) {
+    let mut folders: Vec<String> = folders.into_iter().take(MAX_FOLDERS).map(|(_, folder)| folder).collect();
+    let mut known = earlier::paths(subject);
+    known.retain(|path| {
+        !folders.contains(path) && visits(subject).iter().all(|visit| visit.response.url.path() != path)
+    });
+    folders.splice(..0, known);
+    for folder in folders {
         if listed.len() < MAX_SHOWN {
             listed.extend(review.probe(&folder, &proves).await.map(|answer| shown(&answer.url)));
         }

@@ -23,7 +23,7 @@ async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
     let document: Value = serde_json::from_slice(&response.body).unwrap_or_default();
     let failure = Failure::shown_by("url", shown(&response.url)).and("status", response.status);
     Ok(match (response.status, document.get("kind").and_then(Value::as_str)) {
-        (200, Some("APIVersions")) => match Control::new(&client).judge(response).await {
+        (200, Some("APIVersions")) => match Control::new(&client).judge_anonymous(response).await {
             Look::Found(_) => Verdict::Fail(vec![failure]),
             Look::Absent => Verdict::Pass,
             Look::CouldNotTell(reason) => Verdict::CouldNotTell(reason),
@@ -32,6 +32,7 @@ async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
         (401 | 403, Some("Status")) if document.get("apiVersion").is_some_and(|version| version == "v1") => {
             Verdict::Fail(vec![failure.rated(Severity::High)])
         }
+        (500.., _) if !subject.earlier.is_empty() => Verdict::unsure("the server failed"),
         _ => Verdict::Pass,
     })
 }

@@ -1,9 +1,9 @@
 //! Known files and pages, each recognised by its content.
 
-use crate::checks::web::{Review, head, landing, only_forwards, root, shown, visits};
-use crate::checks::{Failure, SiteSubject, Verdict};
+use crate::checks::web::{Review, head, landing, on_page, only_forwards, root, visits};
+use crate::checks::{Failure, SiteSubject, Verdict, earlier};
 use crate::model::Severity;
-use crate::net::http::Response;
+use crate::net::http::{Request, Response};
 
 /// One thing to look for. Its name is the instance of its finding.
 pub(super) struct Sign {
@@ -12,7 +12,8 @@ pub(super) struct Sign {
     seen: Option<Seen>,
     /// Below the site's root. They are asked for until one has it.
     paths: &'static [&'static str],
-    /// If there are any, the paths are asked for only when the front page or its headers hold one. In lower case.
+    /// If there are any, the paths are asked for only when the front page or its headers hold one, or the sign
+    /// was found before. In lower case.
     hints: &'static [&'static str],
     severity: Option<Severity>,
 }
@@ -38,12 +39,17 @@ pub(super) async fn look_for(subject: &SiteSubject<'_>, signs: &[Sign]) -> Verdi
     let reads = |place| signs.iter().any(|sign| sign.seen == Some(place));
     let (reads_errors, reads_front) = (reads(Seen::Errors), reads(Seen::Front));
     let mut review = match (reads_errors, reads_front) {
-        (true, _) => Review::of_crawl(subject),
+        (true, _) => Review::of_errors(subject),
         (_, true) => Review::of_front(subject),
         _ => Review::of_paths(subject),
     };
-    if let Some(front) = landing(subject) {
-        note(&mut review, signs, Seen::Front, &front.response);
+    let front = landing(subject).map(|visit| &visit.response);
+    if let Some(front) = front.filter(|_| reads_front) {
+        if !subject.client.is_signed_in(front.url.path()) {
+            note(&mut review, signs, Seen::Front, front);
+        } else if let Some(strangers) = review.ask(Request::at(&front.url).anonymous()).await {
+            note(&mut review, signs, Seen::Front, &strangers);
+        }
     }
     if reads_errors {
         let made_up = review.made_up("page").await;
@@ -54,11 +60,22 @@ pub(super) async fn look_for(subject: &SiteSubject<'_>, signs: &[Sign]) -> Verdi
         let (root, hints) = (root(subject), hints(subject));
         for sign in signs {
             let hinted = sign.hints.is_empty() || sign.hints.iter().any(|hint| hints.contains(hint));
-            for path in sign.paths {
+            let known = subject.earlier.iter().find(|finding| finding.instance == sign.name);
+            let mut paths: Vec<String> = sign.paths.iter().map(|path| format!("{root}{path}")).collect();
+            // The front page may have stopped leading to a page that is still there.
+            for path in known
+                .filter(|_| sign.seen == Some(Seen::Front))
+                .map_or_else(Vec::new, |known| earlier::places(&known.evidence))
+            {
+                if !paths.contains(&path) && front.is_none_or(|front| front.url.path() != path) {
+                    paths.push(path);
+                }
+            }
+            for path in paths {
                 let proves = |answer: &Response| sign.proof.holds(answer, &head(answer));
-                if hinted
+                if (hinted || known.is_some())
                     && !review.has_failed(sign.name)
-                    && let Some(answer) = review.probe(&format!("{root}{path}"), &proves).await
+                    && let Some(answer) = review.probe(&path, &proves).await
                 {
                     review.fail(sign.failure(&answer));
                 }
@@ -90,7 +107,7 @@ impl Sign {
     }
 
     fn failure(&self, answer: &Response) -> Failure {
-        let failure = Failure::shown_by("found", self.name).and("url", shown(&answer.url)).instance(self.name);
+        let failure = on_page(&answer.url).and("found", self.name).instance(self.name);
         Failure { severity: self.severity, ..failure }
     }
 }

@@ -1,7 +1,7 @@
 use super::cache::{get, is_hit};
 use crate::checks::web::bare::is_alike;
 use crate::checks::web::{PROBE_BYTES, Review, shown, visits};
-use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
+use crate::checks::{Check, Failure, Run, SiteSubject, Verdict, earlier};
 use crate::model::{Severity, random_word};
 use crate::net::http::Response;
 
@@ -39,7 +39,9 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
 fn private_pages(subject: &SiteSubject<'_>) -> Vec<Response> {
     let answers = visits(subject).into_iter().map(|visit| &visit.response);
     let mut pages: Vec<&Response> = answers.filter(|answer| answer.url.path() != "/" && is_private(answer)).collect();
-    pages.sort_by_key(|page| (page.url.path().len(), page.url.path()));
+    let known = earlier::paths(subject);
+    pages
+        .sort_by_key(|page| (known.iter().all(|path| path != page.url.path()), page.url.path().len(), page.url.path()));
     pages.dedup_by_key(|page| page.url.path().to_owned());
     pages.into_iter().take(MAX_PAGES).map(start_of).collect()
 }

@@ -5,8 +5,8 @@ use regex::Regex;
 use url::{Position, form_urlencoded};
 
 use crate::checks::web::forms::on_pages;
-use crate::checks::web::{PROBE_BYTES, Review, head, shown};
-use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
+use crate::checks::web::{PROBE_BYTES, Review, head, on_page, shown};
+use crate::checks::{Check, Run, SiteSubject, Verdict, earlier};
 use crate::inspect::blocks;
 use crate::inspect::html::Form;
 use crate::model::text::pattern;
@@ -27,7 +27,10 @@ pub(super) const CHECK: Check = Check {
 
 async fn run(subject: &SiteSubject<'_>) -> Verdict {
     let site = subject.client.site();
-    let login = on_pages(subject).into_iter().find(|(_, form)| site.holds(&form.action) && is_sign_in(form));
+    let is_other =
+        |form: &Form| subject.earlier.iter().any(|known| earlier::text(known, "action") != shown(&form.action));
+    let logins = on_pages(subject).into_iter().filter(|(_, form)| site.holds(&form.action) && is_sign_in(form));
+    let login = logins.min_by_key(|(_, form)| is_other(form));
     let Some((visit, form)) = login else { return Review::of_crawl(subject).verdict().await };
     if form.fields.iter().any(|(name, kind)| kind == "hidden" && TOKEN.is_match(name)) {
         return Verdict::unsure("the sign-in form needs a token");
@@ -45,7 +48,7 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
         let limited = matches!(answer.status, 423 | 429) || LIMITED.find_iter(&text).count() > limits;
         // A limit that sets in after an attempt was judged is the very thing looked for.
         if limited && made > 0 {
-            return Verdict::Pass;
+            return if is_other(form) { Review::of_crawl(subject).verdict().await } else { Verdict::Pass };
         }
         if let Some(reason) = blocks::reason(&answer) {
             return Verdict::unsure(reason);
@@ -56,7 +59,7 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
             return Verdict::unsure("the answer does not show that the sign-in was judged");
         }
     }
-    Verdict::Fail(vec![Failure::shown_by("action", shown(&form.action)).and("attempts", ATTEMPTS)])
+    Verdict::Fail(vec![on_page(&visit.response.url).and("action", shown(&form.action)).and("attempts", ATTEMPTS)])
 }
 
 /// One name and one password, and no sign that it would make an account.

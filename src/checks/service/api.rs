@@ -7,7 +7,7 @@ use crate::checks::{SiteSubject, Verdict};
 use crate::inspect::blocks;
 use crate::net::http::{Request, Response};
 
-/// The site's first answer, if `fits` takes it for the store's.
+/// The site's first answer, if `fits` takes it for the store's, or the store was open here before.
 pub(super) fn require_front<'a>(
     subject: &SiteSubject<'a>,
     fits: fn(&Response) -> bool,
@@ -17,13 +17,14 @@ pub(super) fn require_front<'a>(
         _ if fits(front) => Ok(front),
         Some(reason) => Err(Verdict::unsure(reason)),
         None if front.status >= 500 => Err(Verdict::unsure("the site was unavailable")),
+        None if !subject.earlier.is_empty() => Ok(front),
         None => Err(Verdict::DoesNotApply),
     }
 }
 
 /// The store's own answer. One that asks for a password ends the check with a pass.
 pub(super) async fn get(subject: &SiteSubject<'_>, path: &str) -> Result<Response, Verdict> {
-    let response = subject.client.fetch(Request::get(path).up_to(MAX_BODY)).await?;
+    let response = subject.client.fetch(Request::get(path).anonymous().up_to(MAX_BODY)).await?;
     match blocks::reason(&response) {
         Some(reason) => Err(Verdict::unsure(reason)),
         None if matches!(response.status, 401 | 403) => Err(Verdict::Pass),

@@ -28,6 +28,9 @@ fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
         {
             talk::exposed(subject, Severity::Medium)
         }
+        "http" if !subject.earlier.is_empty() && product.is_empty() => {
+            Verdict::unsure("the port no longer names its product")
+        }
         _ => Verdict::DoesNotApply,
     })
 }

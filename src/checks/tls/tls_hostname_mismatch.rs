@@ -15,10 +15,8 @@ pub(super) const CHECK: Check = Check {
 
 async fn run(subject: &TlsSubject<'_>) -> Verdict {
     let handshake = subject.handshake;
-    let (Some(name), Some(certificate), false) = (subject.host.name(), &handshake.certificate, handshake.incidental)
-    else {
-        return Verdict::DoesNotApply;
-    };
+    let (Some(name), false) = (subject.host.name(), handshake.incidental) else { return Verdict::DoesNotApply };
+    let Some(certificate) = &handshake.certificate else { return super::support::no_certificate() };
     if certificate.covers(name) {
         return Verdict::Pass;
     }

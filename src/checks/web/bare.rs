@@ -20,9 +20,9 @@ pub fn client_for(subject: &ServiceSubject<'_>, host: Host) -> Result<Client, Ve
     }
 }
 
-/// The server's own answer for a path, or the verdict that there was none.
+/// The server's own answer to a stranger for a path, or the verdict that there was none.
 pub async fn answer(client: &Client, path: &str) -> Result<Response, Verdict> {
-    own(client.fetch(Request::get(path).up_to(PROBE_BYTES)).await)
+    own(client.fetch(Request::get(path).anonymous().up_to(PROBE_BYTES)).await)
 }
 
 /// A client for the bare address with its front page, or the verdict if there is nothing to look at.
@@ -34,7 +34,7 @@ pub(super) async fn front(subject: &ServiceSubject<'_>, scheme: Scheme) -> Resul
     if subject.gate.policy().rules.check_request(subject.target.route(), client.site(), "/").is_err() {
         return Err(UNDECIDED);
     }
-    match client.fetch(Request::get("/").up_to(PROBE_BYTES)).await {
+    match client.fetch(Request::get("/").anonymous().up_to(PROBE_BYTES)).await {
         // Hanging up on the address is the remedy, if the server still answers for its name.
         Err(NetError::Broken | NetError::TlsRefused) if subject.target.route().name.is_some() => {
             answer(&client_for(subject, subject.target.host())?, "/").await?;

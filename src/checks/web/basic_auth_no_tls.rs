@@ -1,5 +1,5 @@
-use super::{Review, shown, visits};
-use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
+use super::{Review, on_page, visits};
+use crate::checks::{Check, Run, SiteSubject, Verdict};
 use crate::model::{Scheme, Severity};
 use crate::net::http::Response;
 
@@ -21,7 +21,7 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
     }
     let mut review = Review::of_crawl(subject);
     if let Some(visit) = visits(subject).into_iter().find(|visit| asks_for_basic(&visit.response)) {
-        review.fail(Failure::shown_by("url", shown(&visit.response.url)));
+        review.fail(on_page(&visit.response.url));
     }
     review.verdict().await
 }

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Review, shown, visits};
-use crate::checks::{Failure, SiteSubject, Verdict};
+use super::{Review, on_page, visits};
+use crate::checks::{SiteSubject, Verdict};
 use crate::model::text::{clean, pattern};
 
 /// Fails once for each session cookie that some answer sets without this attribute.
@@ -20,7 +20,7 @@ pub(super) async fn lacking(subject: &SiteSubject<'_>, attribute: &str) -> Verdi
             if is_session(name) && !is_cleared(value, &attributes) && attributes.iter().all(|(key, _)| key != attribute)
             {
                 let name = stable(name);
-                review.fail(Failure::shown_by("cookie", &name).and("url", shown(&visit.response.url)).instance(name));
+                review.fail(on_page(&visit.response.url).and("cookie", &name).instance(name));
             }
         }
     }

@@ -1,5 +1,5 @@
 use super::{Review, busted, landing, shown, visits};
-use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
+use crate::checks::{Check, Failure, Run, SiteSubject, Verdict, earlier};
 use crate::model::{Severity, random_word};
 use crate::net::http::{Request, Response};
 
@@ -9,7 +9,7 @@ pub(super) const CHECK: Check = Check {
     severity: Severity::High,
     cwe: 942,
     tests: "The site repeats a made-up `Origin` in `Access-Control-Allow-Origin`, or allows the origin `null` with credentials. Low if credentials are not allowed. A plain `*` does not count.",
-    traffic: "Two GETs with an `Origin` header, for the front page and for each of up to three API answers of the crawl.",
+    traffic: "Two GETs with an `Origin` header, for the front page, for each of up to three API answers of the crawl, and for the path of an earlier finding.",
     remedy: "Compare the whole origin with a list of your own, and never allow `null`.",
     intrusive: false,
     run: Run::Site(|subject| Box::pin(run(subject))),
@@ -21,10 +21,15 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
     let own = subject.client.site().host.name().map_or("www", |name| name.as_str());
     let foreign = format!("https://{own}.{}.example", random_word());
     let mut without_credentials = None;
-    for path in paths(subject) {
+    let known = earlier::paths(subject);
+    let sampled = paths(subject).into_iter().filter(|path| known.iter().all(|known| known != path));
+    for path in known.iter().map(String::as_str).chain(sampled).collect::<Vec<_>>() {
         for (origin, kind) in [(foreign.as_str(), "made-up"), ("null", "null")] {
             let Some(answer) = review.ask(Request::get(busted(path)).header("origin", origin)).await else { continue };
             if !answer.headers_named("access-control-allow-origin").eq([origin]) {
+                if answer.status >= 500 && known.iter().any(|known| known == path) {
+                    review.doubt("the server failed on the path of an earlier finding");
+                }
                 continue;
             }
             let credentials = answer.header("access-control-allow-credentials").is_some_and(|value| value == "true");

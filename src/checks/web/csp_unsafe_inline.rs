@@ -26,7 +26,9 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
             review.fail(Failure::shown_by("url", shown(&page.url)));
         }
     }
-    review.verdict().await
+    // Behind a password the page is as it was.
+    let is_hidden = landing(subject).is_some_and(|visit| visit.response.status == 401);
+    review.verdict().await.leaving_open(subject.earlier.iter().filter(|_| is_hidden))
 }
 
 /// `None` if the policy says nothing of scripts.

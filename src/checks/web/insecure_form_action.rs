@@ -1,6 +1,6 @@
 use super::forms::{is_sent_in_clear, on_pages, takes_password};
-use super::{Review, shown};
-use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
+use super::{Review, on_page, shown};
+use crate::checks::{Check, Run, SiteSubject, Verdict};
 use crate::inspect::html::Form;
 use crate::model::{Scheme, Severity};
 
@@ -24,7 +24,7 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
     let is_minor = |form: &Form| form.method == "GET" && !takes_password(form);
     let in_clear = on_pages(subject).into_iter().filter(|(_, form)| is_sent_in_clear(form));
     if let Some((visit, form)) = in_clear.min_by_key(|(_, form)| is_minor(form)) {
-        let failure = Failure::shown_by("url", shown(&visit.response.url)).and("action", shown(&form.action));
+        let failure = on_page(&visit.response.url).and("action", shown(&form.action));
         review.fail(if is_minor(form) { failure.rated(Severity::Low) } else { failure });
     }
     review.verdict().await

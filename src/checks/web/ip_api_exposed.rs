@@ -34,10 +34,13 @@ async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
         if response.is_success() && broke_off(&response) {
             return Ok(Verdict::unsure(BROKE_OFF));
         }
+        if response.status >= 500 && !subject.earlier.is_empty() {
+            verdict = Verdict::unsure("the server failed on a path");
+        }
         if !is_data(&response) {
             continue;
         }
-        let data = match control.judge(response).await {
+        let data = match control.judge_anonymous(response).await {
             Look::Found(data) => data,
             Look::Absent => continue,
             Look::CouldNotTell(reason) => return Ok(Verdict::CouldNotTell(reason)),

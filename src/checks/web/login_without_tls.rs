@@ -1,5 +1,5 @@
 use super::forms::{is_sent_in_clear, on_pages, takes_password};
-use super::{Review, root, shown};
+use super::{Review, on_page, root, shown};
 use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
 use crate::inspect::html::Page;
 use crate::model::{Scheme, Severity};
@@ -22,7 +22,7 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
     let plain = subject.client.site().scheme == Scheme::Http;
     for (visit, form) in on_pages(subject) {
         if takes_password(form) && (plain || is_sent_in_clear(form)) {
-            review.fail(Failure::shown_by("url", shown(&visit.response.url)).and("action", shown(&form.action)));
+            review.fail(on_page(&visit.response.url).and("action", shown(&form.action)));
         }
     }
     let has_form = |answer: &Response| Page::read(answer).forms.iter().any(takes_password);

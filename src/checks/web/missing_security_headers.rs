@@ -2,7 +2,7 @@ use super::policy::Policy;
 use super::{Review, landing, shown};
 use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
 use crate::inspect::html::Page;
-use crate::model::Severity;
+use crate::model::{Finding, Severity};
 use crate::net::http::Response;
 
 pub(super) const CHECK: Check = Check {
@@ -38,17 +38,32 @@ enum Binds {
 
 async fn run(subject: &SiteSubject<'_>) -> Verdict {
     let mut review = Review::of_front(subject);
-    if let Some(page) = landing(subject).map(|visit| &visit.response).filter(|page| page.is_success()) {
+    let front = landing(subject).map(|visit| &visit.response);
+    // Behind a password the page is as it was.
+    let mut is_unjudged = front.is_some_and(|page| page.status == 401);
+    if let Some(page) = front.filter(|page| page.is_success()) {
         let off = &subject.gate.policy().settings.checks_off;
         let is_broken = |rule: &&HeaderRule| rule.binds.covers(page) && !(rule.is_met)(page);
-        let broken: Vec<_> = RULES.iter().filter(|rule| off.iter().all(|id| id != rule.id)).filter(is_broken).collect();
+        let (broken, switched_off): (Vec<_>, Vec<_>) =
+            RULES.iter().filter(is_broken).partition(|rule| off.iter().all(|id| id != rule.id));
+        let was_reported = |id: &&str| subject.earlier.iter().any(|finding| lists(finding, id));
+        let carried: Vec<&str> = switched_off.iter().map(|rule| rule.id).filter(was_reported).collect();
+        is_unjudged = !carried.is_empty();
         if let Some(severity) = broken.iter().map(|rule| rule.severity).max() {
             let missing: serde_json::Map<_, _> =
                 broken.iter().map(|rule| (rule.id.into(), rule.wants.into())).collect();
-            review.fail(Failure::shown_by("url", shown(&page.url)).and("missing", missing).rated(severity));
+            let failure = Failure::shown_by("url", shown(&page.url)).and("missing", missing).rated(severity);
+            review.fail(if carried.is_empty() { failure } else { failure.and("switched_off", carried) });
         }
     }
-    review.verdict().await
+    review.verdict().await.leaving_open(subject.earlier.iter().filter(|_| is_unjudged))
+}
+
+/// Whether a finding holds that this rule is broken.
+fn lists(finding: &Finding, id: &str) -> bool {
+    let carried = finding.evidence.get("switched_off").and_then(serde_json::Value::as_array);
+    finding.evidence.get("missing").is_some_and(|missing| missing.get(id).is_some())
+        || carried.is_some_and(|carried| carried.iter().any(|rule| rule == id))
 }
 
 impl Binds {

@@ -21,7 +21,7 @@ mod takeover_error_page;
 
 pub use missing_security_headers::HeaderRule;
 pub(super) use missing_security_headers::RULES as HEADER_RULES;
-pub(super) use review::{PROBE_BYTES, Review, busted, head, landing, only_forwards, root, shown, visits};
+pub(super) use review::{PROBE_BYTES, Review, busted, head, landing, on_page, only_forwards, root, shown, visits};
 
 use super::Check;
 

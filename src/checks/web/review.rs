@@ -4,9 +4,10 @@ use std::borrow::Cow;
 
 use url::Url;
 
-use crate::checks::{Failure, Look, SiteSubject, Verdict, Visit};
-use crate::inspect::blocks;
+use crate::checks::{Failure, Look, SiteSubject, Verdict, Visit, earlier};
+use crate::inspect::{blocks, shape};
 use crate::model::text::clean;
+use crate::model::{Finding, sha256};
 use crate::net::NetError;
 use crate::net::http::{Request, Response};
 use crate::scope::Refusal;
@@ -19,6 +20,12 @@ pub struct Review<'a> {
     forbidden: bool,
     /// The site has stopped answering for itself, so it is asked nothing more.
     halted: bool,
+    /// Whether its findings lie on crawled pages, of which this run may have read others.
+    samples: bool,
+    /// Whether a server's error page is an answer to what the check asks.
+    reads_errors: bool,
+    /// What it asked for itself, with the status.
+    answered: Vec<(Url, u16)>,
 }
 
 impl<'a> Review<'a> {
@@ -28,7 +35,16 @@ impl<'a> Review<'a> {
         // A site that trickles would cost a time-out for each request.
         let halted = subject.front.last().is_some_and(|last| broke_off(&last.response));
         let doubt = doubt.or(halted.then_some(BROKE_OFF)).map(str::to_owned);
-        Self { subject, failures: Vec::new(), doubt, forbidden: false, halted }
+        Self {
+            subject,
+            failures: Vec::new(),
+            doubt,
+            forbidden: false,
+            halted,
+            samples: false,
+            reads_errors: false,
+            answered: Vec::new(),
+        }
     }
 
     /// For a check that reads the front page.
@@ -42,7 +58,7 @@ impl<'a> Review<'a> {
 
     /// For a check that reads every page.
     pub fn of_crawl(subject: &'a SiteSubject<'a>) -> Self {
-        let mut review = Self::of_front(subject);
+        let mut review = Self { samples: true, ..Self::of_front(subject) };
         if let Some(reason) = subject.pages.iter().find_map(|visit| blocks::reason(&visit.response)) {
             review.doubt(reason);
         }
@@ -50,6 +66,11 @@ impl<'a> Review<'a> {
             review.doubt("not every page was read");
         }
         review
+    }
+
+    /// For a check that reads every error page.
+    pub fn of_errors(subject: &'a SiteSubject<'a>) -> Self {
+        Self { reads_errors: true, ..Self::of_crawl(subject) }
     }
 
     /// Keeps the first failure of each instance.
@@ -78,6 +99,7 @@ impl<'a> Review<'a> {
             Ok(response) => {
                 let Some(reason) = blocks::reason(&response) else {
                     self.forbidden |= response.status == 403;
+                    self.answered.push((response.url.clone(), response.status));
                     return Some(response);
                 };
                 // A firewall may object to this path alone.
@@ -93,9 +115,9 @@ impl<'a> Review<'a> {
         None
     }
 
-    /// The answer for a path, if its content is the proof and the catch-all control lets it stand.
+    /// A stranger's answer for a path, if its content is the proof and the catch-all control lets it stand.
     pub async fn probe(&mut self, path: &str, proves: &(dyn Fn(&Response) -> bool + Sync)) -> Option<Response> {
-        let response = self.ask(Request::get(path)).await?;
+        let response = self.ask(Request::get(path).anonymous()).await?;
         if response.is_success() && proves(&response) {
             return self.unless_catch_all(response).await;
         }
@@ -108,8 +130,9 @@ impl<'a> Review<'a> {
         None
     }
 
+    /// For the answer to a request without the session.
     pub async fn unless_catch_all(&mut self, response: Response) -> Option<Response> {
-        match self.subject.control.judge(response).await {
+        match self.subject.control.judge_anonymous(response).await {
             Look::Found(response) => return Some(*response),
             Look::Absent => {}
             Look::CouldNotTell(reason) => self.doubt(reason),
@@ -133,6 +156,16 @@ impl<'a> Review<'a> {
     }
 
     pub async fn verdict(mut self) -> Verdict {
+        let (subject, mut unseen) = (self.subject, Vec::new());
+        for finding in subject.earlier {
+            if self.samples
+                && self.doubt.is_none()
+                && !self.has_failed(&finding.instance)
+                && !self.covers(finding).await
+            {
+                unseen.push(finding);
+            }
+        }
         if self.forbidden
             && self.doubt.is_none()
             && let Some(front) = landing(self.subject)
@@ -141,11 +174,51 @@ impl<'a> Review<'a> {
             self.doubt("the site refuses the scanner");
         }
         match self.doubt {
-            None => Verdict::of(self.failures),
+            None => Verdict::of(self.failures).leaving_open(unseen),
             Some(reason) if self.failures.is_empty() => Verdict::CouldNotTell(reason),
             Some(_) => Verdict::FailAtLeast(self.failures),
         }
     }
+
+    /// Whether each page of an earlier finding was read again, or is gone.
+    async fn covers(&mut self, finding: &Finding) -> bool {
+        if only_forwards(self.subject).await {
+            return true;
+        }
+        let query = earlier::text(finding, QUERY);
+        for path in earlier::places(&finding.evidence) {
+            let crawled = visits(self.subject).into_iter().map(|visit| (&visit.response.url, visit.response.status));
+            let was_read =
+                crawled.chain(self.answered.iter().map(|(url, status)| (url, *status))).any(|(url, status)| {
+                    url.path().split(';').next() == Some(&path)
+                        && (query.is_empty() || query == query_shape(url))
+                        && (status < 500 || self.reads_errors)
+                });
+            if !was_read && !self.is_gone(&path).await {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// An id may be new at every visit, so its path's absence says nothing of the page.
+    async fn is_gone(&mut self, path: &str) -> bool {
+        if shape::is_template(&shape::stored(path)) && !self.reads_errors {
+            return false;
+        }
+        let Some(answer) = self.ask(Request::get(path)).await else { return false };
+        (answer.status < 500 || self.reads_errors) && matches!(self.subject.control.judge(answer).await, Look::Absent)
+    }
+}
+
+/// A failure on a page. A query may hold a secret, so only a digest of its shape is kept, to know the page again.
+pub fn on_page(url: &Url) -> Failure {
+    let failure = Failure::shown_by("url", shown(url));
+    if url.query().is_some() { failure.and(QUERY, query_shape(url)) } else { failure }
+}
+
+fn query_shape(url: &Url) -> String {
+    sha256(shape::of(url).as_bytes()).chars().take(8).collect()
 }
 
 /// The answer at the end of the front page's redirects, unless it is not the site's own.
@@ -193,6 +266,7 @@ pub async fn only_forwards(subject: &SiteSubject<'_>) -> bool {
 /// Room for an ordinary error page, since an answer that is cut short costs its connection.
 pub const PROBE_BYTES: usize = 16 * 1024;
 pub const BROKE_OFF: &str = "an answer broke off";
+const QUERY: &str = "query_shape";
 const ENOUGH_BYTES: usize = 1024;
 const HEAD_BYTES: usize = 64 * 1024;
 const MAX_FAILURES: usize = 20;
@@ -285,7 +359,8 @@ mod tests {
         });
         let server = server.await.unwrap();
         let bench = Bench::new(&[server.port]).await;
-        let verdicts = run_checks(&bench, &format!("http://www.acme.test:{}", server.port), true, &site_checks()).await;
+        let verdicts =
+            run_checks(&bench, &format!("http://www.acme.test:{}", server.port), true, &[], &site_checks()).await;
         assert!(!verdicts.contains(&Verdict::Pass));
         assert_eq!(server.connections(), 1);
     }

@@ -46,6 +46,21 @@ fn each_bound_includes_or_excludes_its_version() {
 }
 
 #[test]
+fn only_a_version_that_can_be_placed_is_ruled_out() {
+    let apache = cve(1, &["apache:http_server StartIncluding=2.4.0 EndExcluding=2.4.50"]);
+    let feeds = home_with(&[apache, cve(2, &["openbsd:openssh:9.2:p1"])]);
+    let rules_out = |product, version, cve| feeds.feeds().rules_out_cve(&cpe_of(product).unwrap(), version, cve);
+    let versions = ["2.4.49", "2.4", "2", "latest", "2.4.50", "2.6"];
+    assert_eq!(
+        versions.map(|version| rules_out("Apache HTTP Server", version, "CVE-2031-0001")),
+        [false, false, false, false, true, true]
+    );
+    let versions = ["9.2p1", "9.2", "9.2p2", "9.3"];
+    assert_eq!(versions.map(|version| rules_out("OpenSSH", version, "CVE-2031-0002")), [false, false, true, true]);
+    assert!(!rules_out("OpenSSH", "9.3", "CVE-2031-0003"));
+}
+
+#[test]
 fn the_update_field_tells_patch_levels_apart() {
     let home = home_with(&[
         cve(1, &["openbsd:openssh:9.2:p1"]),

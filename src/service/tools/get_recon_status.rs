@@ -74,6 +74,9 @@ pub(super) struct Status {
 #[derive(Serialize, JsonSchema)]
 struct JobItem {
     stage: Stage,
+    /// The stage inside whose tasks it is done. It shares that job's status, tasks and time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    within: Option<Stage>,
     status: JobState,
     tasks: u64,
     done: u64,
@@ -128,6 +131,7 @@ impl Status {
     pub(super) fn of(run: &Run) -> Self {
         let job = |(stage, job): (&Stage, &crate::store::Job)| JobItem {
             stage: *stage,
+            within: run.jobs.iter().find(|(_, job)| job.parts.contains_key(stage)).map(|(outer, _)| *outer),
             status: job.state(run.state),
             tasks: job.tasks,
             done: job.done,
@@ -135,7 +139,7 @@ impl Status {
             found: job.found,
             seconds: job.spent_ms / 1000,
         };
-        let stages: Vec<JobItem> = run.jobs.iter().map(job).collect();
+        let stages: Vec<JobItem> = run.jobs_with_parts().iter().map(job).collect();
         let typed = run
             .partial
             .iter()

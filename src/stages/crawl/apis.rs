@@ -79,8 +79,8 @@ impl Walk<'_> {
     async fn query(&mut self, path: &str) -> Result<(), String> {
         for request in graphql::requests(path, "__typename") {
             let mut response = self.ask(request.up_to(API_BYTES)).await?;
-            let is_endpoint =
-                graphql::answers(&response) || graphql::refuses(&response) && self.is_its_own(response.clone()).await?;
+            let is_endpoint = graphql::answers(&response)
+                || graphql::refuses(&response) && is_its_own(self.control.judge(response.clone()).await)?;
             if is_endpoint {
                 let method = if response.url.query().is_some() { "GET" } else { "POST" };
                 response.url.set_query(None);
@@ -113,19 +113,19 @@ impl Walk<'_> {
             };
         };
         let head = response.head(0);
-        if self.is_its_own(response).await? {
+        if is_its_own(self.control.judge_anonymous(response).await)? {
             self.record.answer(&head, "ai_surface").set("api", probe.kind).set("product", probe.product);
             self.survey.ai.items.push(AiSurface { path: probe.path, kind: probe.kind, product: probe.product, access });
         }
         Ok(())
     }
+}
 
-    async fn is_its_own(&self, response: Response) -> Result<bool, String> {
-        match self.control.judge(response).await {
-            Look::Found(_) => Ok(true),
-            Look::Absent => Ok(false),
-            Look::CouldNotTell(reason) => Err(reason),
-        }
+fn is_its_own(look: Look) -> Result<bool, String> {
+    match look {
+        Look::Found(_) => Ok(true),
+        Look::Absent => Ok(false),
+        Look::CouldNotTell(reason) => Err(reason),
     }
 }
 

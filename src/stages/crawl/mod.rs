@@ -17,13 +17,14 @@ use self::walk::Walk;
 use super::board::{self, Note};
 use super::{Context, Output, checks, origins};
 use crate::checks::{Control, SiteSubject, Visit};
+use crate::inspect::banner::Identity;
 use crate::inspect::blocks;
 use crate::inspect::survey::Extent;
 use crate::model::{GapKind, Site, Stage};
 use crate::net::Target;
 use crate::net::http::Client;
 
-pub(super) async fn run(cx: &Context, target: &Target, site: &Site, out: &mut Output) {
+pub(super) async fn run(cx: &Context, target: &Target, site: &Site, server: Identity, out: &mut Output) {
     let entries = cx.gate.policy().rules.entry_paths(site);
     let Some(entry) = entries.first() else { return };
     let client = Client::new(&cx.gate, target, site);
@@ -47,6 +48,7 @@ pub(super) async fn run(cx: &Context, target: &Target, site: &Site, out: &mut Ou
         }
     }
     let mut seen = walk.finish(out).await;
+    seen.survey.server = server;
     seen.survey.origins = origins::remembered(cx, site).await;
     let subject = SiteSubject {
         gate: &cx.gate,
@@ -57,6 +59,8 @@ pub(super) async fn run(cx: &Context, target: &Target, site: &Site, out: &mut Ou
         control: &control,
         technologies: &seen.technologies,
         survey: &seen.survey,
+        feeds: &cx.feeds,
+        earlier: &[],
     };
     checks::site(cx, &subject, out).await;
     notes.extend(origins::edge(cx, &client, landing, &seen.technologies).await);
@@ -84,6 +88,8 @@ pub(super) async fn paths(cx: &Context, target: &Target, site: &Site, via: Via, 
         control: &control,
         technologies: &seen.technologies,
         survey: &seen.survey,
+        feeds: &cx.feeds,
+        earlier: &[],
     };
     checks::site_if(
         cx,

@@ -162,5 +162,5 @@ const KEPT_OF_A_SITE: usize = 256 * 1024;
 const KEPT_AT_LEAST: usize = 2048;
 const MAX_FORMS: usize = 10;
 const MAX_FOLDER_DEPTH: usize = 3;
-const MAX_SERIALIZED: usize = 20;
+pub(super) const MAX_SERIALIZED: usize = 20;
 const SHORTEST_OBJECT: usize = 8;

@@ -69,8 +69,13 @@ impl Walk<'_> {
         }
         for secret in secrets::find(code) {
             let found = &mut self.survey.secrets.items;
-            if found.len() < MAX_SECRETS && found.iter().all(|(other, _)| *other != secret) {
+            if found.iter().any(|(other, _)| *other == secret) {
+                continue;
+            }
+            if found.len() < MAX_SECRETS {
                 found.push((secret, format!("{}{}", self.client.site(), shape::stored(url.path()))));
+            } else {
+                self.lost_script.get_or_insert_with(|| "its scripts hold more secrets than are listed".to_owned());
             }
         }
         self.apply(url, &Reading::of(self.cx, url, code), depth);

@@ -197,9 +197,16 @@ impl<'a> Walk<'a> {
             }
         }
         if self.from_front {
-            self.survey.serialized.extent = Extent::unless_lost(!whole);
+            let is_full = self.survey.serialized.items.len() >= super::pages::MAX_SERIALIZED;
+            self.survey.serialized.extent = Extent::unless_lost(!whole || is_full);
         }
-        let technologies = cx.fingerprints.combine(std::mem::take(&mut self.technologies));
+        let technologies = cx.fingerprints.combine(self.technologies.clone());
+        let is_best = |found: &Technology| {
+            technologies.iter().any(|best| best.name == found.name && best.seen_in == found.seen_in)
+        };
+        self.technologies.retain(|found| found.version.is_some() && is_best(found));
+        self.survey.versions = std::mem::take(&mut self.technologies);
+        self.survey.capped = self.frontier.cut_by.is_some();
         if self.from_front && self.runs(Stage::Scripts) {
             let extent = Extent::unless_lost(!whole || self.lost_script.is_some());
             (self.survey.secrets.extent, self.survey.source_maps.extent) = (extent, extent);

@@ -1,0 +1,200 @@
+//! What a check found before. Such a finding is looked at again or left open: not meeting it is no proof of a fix.
+
+use serde_json::Value;
+use url::Url;
+
+use super::web::visits;
+use super::{SiteSubject, Verdict, control};
+use crate::inspect::shape;
+use crate::model::{Attributes, Finding};
+use crate::net::http::Response;
+
+/// The paths at which a piece of evidence was seen.
+pub(super) fn places(evidence: &Attributes) -> Vec<String> {
+    let single = ["url", "path"].into_iter().filter_map(|name| evidence.get(name));
+    let folders = evidence.get("folders").and_then(Value::as_array).into_iter().flatten();
+    let path = |text: &str| Url::parse(text).map_or_else(|_| text.to_owned(), |url| url.path().to_owned());
+    single.chain(folders).filter_map(Value::as_str).map(path).map(|path| path.replace("%7Bid%7D", "{id}")).collect()
+}
+
+/// The paths of the check's earlier findings on a site.
+pub(super) fn paths(subject: &SiteSubject<'_>) -> Vec<String> {
+    subject.earlier.iter().flat_map(|finding| places(&finding.evidence)).collect()
+}
+
+pub(super) fn text<'a>(finding: &'a Finding, name: &str) -> &'a str {
+    finding.evidence.get(name).and_then(Value::as_str).unwrap_or_default()
+}
+
+/// Marks what a signed-in crawl showed, and keeps a crawl whose session is gone or refused from fixing it.
+pub fn mind_session(subject: &SiteSubject<'_>, mut verdict: Verdict) -> Verdict {
+    let is_signed_in = |path: &String| subject.client.is_signed_in(path);
+    let was_crawled = |path: &String| visits(subject).iter().any(|visit| is_at(&visit.response, path));
+    for failure in verdict.failures_mut() {
+        if places(&failure.evidence).iter().any(|path| is_signed_in(path) && was_crawled(path)) {
+            failure.evidence.insert(SIGNED_IN.to_owned(), true.into());
+        }
+    }
+    let is_let_in = |path: &String| {
+        let mut answers = visits(subject).into_iter().map(|visit| &visit.response);
+        is_signed_in(path) && !answers.any(|answer| is_at(answer, path) && turns_away(answer))
+    };
+    verdict.leaving_open(
+        subject.earlier.iter().filter(|finding| {
+            finding.evidence.contains_key(SIGNED_IN) && !places(&finding.evidence).iter().any(is_let_in)
+        }),
+    )
+}
+
+fn is_at(answer: &Response, path: &str) -> bool {
+    answer.url.path() == path || shape::stored(answer.url.path()) == path
+}
+
+fn turns_away(answer: &Response) -> bool {
+    matches!(answer.status, 401 | 403) || answer.location().is_some_and(|to| control::is_sign_in(&to))
+}
+
+const SIGNED_IN: &str = "signed_in";
+
+#[cfg(test)]
+mod tests {
+    use crate::checks::testing_site::*;
+    use crate::checks::{Verdict, named};
+    use crate::net::http::Session;
+
+    type Pages<const N: usize> = [(&'static str, Reply); N];
+
+    /// The verdict on a site that has changed since the check failed there.
+    async fn after<const N: usize, const M: usize>(check: &str, before: Pages<N>, now: Pages<M>) -> Verdict {
+        let check = named(check).unwrap();
+        let mut site = TestSite::start(false, serving(now)).await;
+        site.remember(check, over_http(check, serving(before)).await);
+        site.verdict(check).await
+    }
+
+    fn linking(path: &str) -> (&'static str, Reply) {
+        ("/", Reply::html(format!("<a href='{path}'>More</a>")))
+    }
+
+    #[tokio::test]
+    async fn a_products_path_is_asked_for_again_without_its_hint() {
+        let copy = || ("/wp-config.php~", plain("<?php define('DB_PASSWORD', 'x');"));
+        let before = || [("/", Reply::html("<img src=/wp-content/a.png>")), copy()];
+        assert_eq!(after("exposed_backup", before(), [copy()]).await.failures().len(), 1);
+        assert_eq!(after("exposed_backup", before(), []).await, Verdict::Pass);
+    }
+
+    #[tokio::test]
+    async fn an_installer_is_not_finished_by_a_new_front_page() {
+        let installer = || ("/setup", Reply::html("<form id=\"install-select-language-form\">"));
+        let before = || [("/", Reply::redirect("/setup")), installer()];
+        assert_eq!(after("unfinished_installer", before(), [installer()]).await.failures().len(), 1);
+        assert_eq!(after("unfinished_installer", before(), []).await, Verdict::Pass);
+    }
+
+    #[tokio::test]
+    async fn a_store_is_asked_again_behind_another_front_page() {
+        let list = || ("/_all_dbs", plain("[]"));
+        let before = || [("/", plain(r#"{"couchdb":"Welcome"}"#)), list()];
+        assert_eq!(after("couchdb_no_auth", before(), [list()]).await.failures().len(), 1);
+        assert_eq!(after("couchdb_no_auth", before(), []).await, Verdict::Pass);
+    }
+
+    #[tokio::test]
+    async fn a_path_that_nothing_links_to_now_is_tried_again() {
+        let api = || {
+            let open = Reply::new(200, "application/json", "{}").header("access-control-allow-origin", "null");
+            ("/api/me", open.header("access-control-allow-credentials", "true"))
+        };
+        let cors = "cors_reflects_origin";
+        assert_eq!(after(cors, [linking("/api/me"), api()], [api()]).await.failures().len(), 1);
+        assert_eq!(after(cors, [linking("/api/me"), api()], [("/api/me", plain("{}"))]).await, Verdict::Pass);
+        let files = || ("/files/", Reply::html("<title>Index of /files/</title>"));
+        assert_eq!(after("directory_listing", [linking("/files/"), files()], [files()]).await.failures().len(), 1);
+    }
+
+    #[tokio::test]
+    async fn a_page_that_was_not_read_keeps_its_finding_until_it_is_mended_or_gone() {
+        let cart = |flags: &str| ("/cart", Reply::html("Cart").header("set-cookie", &format!("sid=1{flags}")));
+        let (check, before) = ("cookie_without_secure", || [linking("/cart"), cart("")]);
+        assert_eq!(left_open(&after(check, before(), [cart("")]).await), ["sid"]);
+        let failing = ("/cart", Reply::new(500, "text/html", "Sorry"));
+        assert_eq!(left_open(&after(check, before(), [linking("/cart"), failing]).await), ["sid"]);
+        let other_query = after(check, [linking("/cart?step=pay"), cart("")], [linking("/cart"), cart("; Secure")]);
+        assert_eq!(left_open(&other_query.await), ["sid"]);
+        assert_eq!(after(check, before(), [linking("/cart"), cart("; Secure")]).await, Verdict::Pass);
+        assert_eq!(after(check, before(), []).await, Verdict::Pass);
+    }
+
+    #[tokio::test]
+    async fn a_header_rule_that_is_switched_off_is_not_thereby_met() {
+        let check = named("missing_security_headers").unwrap();
+        let mut site = TestSite::start(false, serving([("/", plain("Shop"))])).await;
+        let before = site.verdict(check).await;
+        site.bench.change(|policy| policy.settings.checks_off = vec!["missing_nosniff".to_owned()]);
+        assert_eq!(site.verdict(check).await, Verdict::Pass);
+        site.remember(check, before);
+        assert_eq!(left_open(&site.verdict(check).await), [""]);
+    }
+
+    #[tokio::test]
+    async fn what_a_session_opens_is_no_exposure_and_what_it_showed_outlasts_it() {
+        let mut site = TestSite::start(true, |asked| match (asked.header("cookie"), asked.path.as_str()) {
+            (None, _) => Reply::new(401, "text/html", "Sign in"),
+            (_, "/") => Reply::html("<div id=\"pma_navigation\">phpMyAdmin<a href=/files/>Files</a>")
+                .header("set-cookie", "sid=1"),
+            (_, "/files/") => Reply::html("<title>Index of /files/</title>"),
+            (_, "/.env") => plain("DB_PASSWORD=x"),
+            _ => Reply::not_found(),
+        })
+        .await;
+        let session = Session::cookie("key=walnut-tree", &["www.acme.test".parse().unwrap()]).unwrap();
+        site.bench.change(|policy| policy.sessions = vec![session]);
+        for check in ["open_console", "directory_listing", "exposed_env"] {
+            assert_eq!(site.verdict(named(check).unwrap()).await, Verdict::Pass, "{check}");
+        }
+        let cookie = named("cookie_without_secure").unwrap();
+        let signed_in = site.verdict(cookie).await;
+        site.remember(cookie, signed_in);
+        site.bench.change(|policy| policy.sessions.clear());
+        assert_eq!(left_open(&site.verdict(cookie).await), ["sid"]);
+    }
+
+    #[tokio::test]
+    async fn a_session_that_has_run_out_fixes_nothing() {
+        let signed_in = async |front: Reply| {
+            let site = TestSite::start(true, serving([("/", front), ("/login", Reply::html("Sign in"))])).await;
+            let session = Session::cookie("key=walnut-tree", &["www.acme.test".parse().unwrap()]).unwrap();
+            site.bench.change(|policy| policy.sessions = vec![session]);
+            site
+        };
+        let check = named("cookie_without_secure").unwrap();
+        let before = signed_in(Reply::html("Shop").header("set-cookie", "sid=1")).await.verdict(check).await;
+        let (mut refused, mut mended) =
+            (signed_in(Reply::redirect("/login")).await, signed_in(Reply::html("Shop")).await);
+        refused.remember(check, before.clone());
+        assert_eq!(left_open(&refused.verdict(check).await), ["sid"]);
+        mended.remember(check, before);
+        assert_eq!(mended.verdict(check).await, Verdict::Pass);
+    }
+
+    #[tokio::test]
+    async fn a_strangers_answer_is_held_against_a_strangers_catch_all() {
+        let site = TestSite::start(true, |asked| match (asked.header("cookie"), asked.path.as_str()) {
+            (None, _) => plain("DB_PASSWORD=x"),
+            (_, "/") => Reply::html("Shop"),
+            _ => Reply::not_found(),
+        })
+        .await;
+        let session = Session::cookie("key=walnut-tree", &["www.acme.test".parse().unwrap()]).unwrap();
+        site.bench.change(|policy| policy.sessions = vec![session]);
+        assert_eq!(site.verdict(named("exposed_env").unwrap()).await, Verdict::Pass);
+    }
+
+    #[tokio::test]
+    async fn an_api_server_that_fails_is_not_thereby_closed() {
+        let (check, api) = ("kubernetes_api_exposed", || [("/api", plain(r#"{"kind":"APIVersions"}"#))]);
+        assert!(could_not_tell(&after(check, api(), [("/api", Reply::new(500, "text/plain", "Sorry"))]).await));
+        assert_eq!(after(check, api(), []).await, Verdict::Pass);
+    }
+}

@@ -1,0 +1,132 @@
+//! Generates docs/settings.md from the registry, the presets and the stealth profile.
+
+use std::{env, fs};
+
+use serde_json::{Value, json};
+
+use super::{Settings, presets};
+use crate::model::Stage;
+
+#[test]
+fn the_reference_page_is_current() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md");
+    if env::var_os("VEDETTE_BLESS").is_some() {
+        fs::write(path, page()).unwrap();
+    }
+    let kept = fs::read_to_string(path).unwrap_or_default().replace("\r\n", "\n");
+    assert!(kept == page(), "docs/settings.md is stale: run `VEDETTE_BLESS=1 cargo test reference_page`");
+}
+
+fn page() -> String {
+    let (mut page, defaults) = (INTRODUCTION.to_owned(), json!(Settings::default()));
+    for (name, schema) in Settings::schemas() {
+        let default = match name.as_str() {
+            "ports" => format!("[{} ports](../data/ports.txt)", Settings::default().ports.ports().len()),
+            _ => shown(&defaults[name]).replace(env!("CARGO_PKG_VERSION"), "VERSION"),
+        };
+        let bounds = schema.get("minimum").zip(schema.get("maximum")).map(|(least, most)| format!("{least} to {most}"));
+        let who = if Settings::OPERATOR_ONLY.contains(&name.as_str()) { "operator" } else { "anyone" };
+        let description = schema["description"].as_str().unwrap().replace('\n', " ");
+        page += &format!("| `{name}` | {default} | {} | {who} | {description} |\n", bounds.unwrap_or_default());
+    }
+    page += STAGES;
+    for stage in Stage::ALL {
+        page += &format!("| `{stage}` | {} |\n", work(*stage));
+    }
+    page += PRESETS;
+    for (name, preset) in presets::built_in() {
+        let settings: Vec<String> =
+            preset.settings.iter().map(|(name, value)| format!("`{name}`: {}", shown(value))).collect();
+        let leaves_out = preset.leaves_out.as_deref().unwrap_or_default();
+        page += &format!("| `{name}` | {} | {leaves_out} | {} |\n", preset.purpose, settings.join("<br>"));
+    }
+    page += STEALTH;
+    for (name, value) in presets::stealth() {
+        page += &format!("| `{name}` | {} {} |\n", if value.is_array() { "gains" } else { "at most" }, shown(value));
+    }
+    page
+}
+
+fn shown(value: &Value) -> String {
+    match value {
+        Value::Null => "unset".to_owned(),
+        Value::Array(items) if items.is_empty() => "none".to_owned(),
+        Value::Array(items) => items.iter().map(shown).collect::<Vec<_>>().join(", "),
+        Value::String(text) => text.replace(',', ", ").replace(",  ", ", "),
+        other => other.to_string(),
+    }
+}
+
+fn work(stage: Stage) -> &'static str {
+    match stage {
+        Stage::Scope => "Hands the addresses of approved ranges to the other stages",
+        Stage::Sources => "Asks third parties for names",
+        Stage::Resolve => "Looks up each name's records, and tells it from a wildcard",
+        Stage::Guess => "Looks up the words of `word_list`, and usual SRV names, in each branch",
+        Stage::Permute => "Looks up variations of the names that exist",
+        Stage::ZoneTransfer => "Asks in-scope name servers for their zone",
+        Stage::Reverse => "Looks up the PTR record of each address",
+        Stage::Ports => "Connects to `ports`, and identifies what is open. Without it, `sites` still tries 80 and 443",
+        Stage::Sites => "Gets the certificate and the front page of each name on each web port",
+        Stage::Crawl => {
+            "Linked pages, the folders above linked files, `robots.txt`, up to 10 sitemaps, and the paths of the version before"
+        }
+        Stage::Scripts => "Scripts, their source maps, and the paths that they GET",
+        Stage::Openapi => "10 usual places of a description, and its GET operations that have no path parameter",
+        Stage::Graphql => "`{ __typename }` to 4 usual paths, and to up to 5 that the site names",
+        Stage::AiSurfaces => "7 paths of model APIs, MCP servers and vector stores, and 2 more after a hit",
+        Stage::Archives => "In-scope URLs from the Wayback Machine, without their parameters' values",
+        Stage::Content => "The words of `path_list` as paths",
+        Stage::Parameters => "The words of `parameter_list` as query parameters of up to 10 pages, 32 in a request",
+        Stage::VirtualHosts => "The words of `word_list` as names, on each web port of your own machines",
+        Stage::Origins => {
+            "One firewall probe to each named site, unless `waf_bypass` is off. If it is blocked, or a CDN answers, that \
+             site's page from each of your own web ports"
+        }
+        Stage::Checks => "Runs the [checks](checks.md)",
+    }
+}
+
+const INTRODUCTION: &str = "\
+# Settings
+
+<!-- Generated from src/settings and data/ by `VEDETTE_BLESS=1 cargo test reference_page`. -->
+
+A project's settings lie over `[defaults]` in `vedette.toml`, which lie over the defaults below. The operator changes
+any with `vedette project set PROJECT NAME=VALUE`. An agent with the `recon:settings` scope changes those marked
+\"anyone\", with `update_settings`. `preflight` shows what a run would get, and what was lowered.
+
+| Setting | Default | Bounds | Set by | Meaning |
+|---|---|---|---|---|
+";
+
+const STAGES: &str = "
+## Stages
+
+Put a stage in `stages_off` to switch it off. Switching off `crawl` also switches off the seven that follow it. With
+`ports`, `sites` and `zone_transfer` off, no connection is made to a target. What a stage that is off found before is
+kept, as unconfirmed.
+
+| Stage | Does |
+|---|---|
+";
+
+const PRESETS: &str = "
+## Presets
+
+A preset replaces all of a project's tuning, and does not merge with it. It never touches the scope, a session or an
+operator's setting. `apply_preset` keeps it for the project, `start_recon` and `vedette scan --preset` take one too,
+and `save_preset` adds your own.
+
+| Preset | Purpose | Leaves out | Settings |
+|---|---|---|---|
+";
+
+const STEALTH: &str = "
+## Stealth
+
+`stealth` is applied when a run starts, over the preset and under the ceiling. It only ever lowers.
+
+| Setting | Becomes |
+|---|---|
+";
