@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde_json::{Map, Value, json};
 
-use super::Edit;
+use super::{Edit, versions};
 use crate::checks;
 use crate::model::{AssetKey, Finding, FindingStatus, Host, Site};
 use crate::scope::AddressClass;
@@ -127,8 +127,13 @@ pub async fn save(
             _ => {}
         }
     }
+    let mutes_change =
+        changes.iter().any(|(before, after)| before.as_ref().is_some_and(|it| it.is_muted() != after.is_muted()));
     let changed = changes.into_iter().filter(|(before, after)| before.as_ref() != Some(after));
     edit.tx.put_findings(edit.project, &changed.map(|(_, after)| after).collect::<Vec<_>>()).await?;
+    if mutes_change {
+        versions::recount_changes(edit.tx, edit.project).await?;
+    }
     edit.log(&events).await
 }
 

@@ -6,6 +6,7 @@ mod evidence;
 mod filter;
 pub mod ledger;
 mod publish;
+mod reinstate;
 mod seeds;
 mod steady;
 #[cfg(test)]
@@ -17,5 +18,6 @@ pub use edit::Edit;
 pub use evidence::{Link, evidence};
 pub use filter::{Condition, Operator, Selection};
 pub use publish::{Ending, Published, publish};
+pub use reinstate::reinstate;
 pub use seeds::reseed;
 pub use walk::{MAX_FRONTIER, Step, WalkError, group, walk};

@@ -1,1 +1,235 @@
+//! Any history of runs and restores, on a real store, against a plain model of it.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::Index;
+use serde_json::{Value, json};
+
+use super::{Edit, Ending, diff, publish, versions};
+use crate::model::{AssetKey, AssetStatus, AssetType, Direction, Observations, Relation, RunMode, Stage};
+use crate::settings::Config;
+use crate::store::{CHUNK, Change, DEFAULT_ORG, Lens, NodeFilter, Partial, Project, Run, Store, Tx, View};
+
+/// What a run says of one name.
+#[derive(Clone, Copy, Debug)]
+enum Report {
+    Seen { text: u8, address: u8 },
+    Gone,
+    Silent,
+}
+
+#[derive(Clone, Debug)]
+enum Action {
+    Run { ending: Ending, overwrites: bool, reports: Vec<Report> },
+    Restore(Index),
+    Pin(Index),
+}
+
+/// What a version holds, by name.
+type Graph = BTreeMap<String, Name>;
+
+#[derive(Clone, Debug, PartialEq)]
+struct Name {
+    text: Value,
+    addresses: BTreeSet<String>,
+    is_confirmed: bool,
+}
+
+#[derive(Default)]
+struct Model {
+    versions: BTreeMap<i64, Graph>,
+    pinned: BTreeSet<i64>,
+    current: i64,
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 12, max_shrink_iters: 60, ..crate::seeded() })]
+
+    #[test]
+    fn every_version_reads_back_as_published_and_differences_compose(
+        history in vec(action(), 1..50),
+        triples in vec(any::<[Index; 3]>(), 12),
+    ) {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(check(history, triples));
+    }
+}
+
+fn action() -> impl Strategy<Value = Action> {
+    let seen = || (0..3u8, 0..3u8).prop_map(|(text, address)| Report::Seen { text, address });
+    let report = prop_oneof![3 => seen(), 1 => Just(Report::Gone), 1 => Just(Report::Silent)];
+    let ending = prop_oneof![4 => Just(Ending::Whole), 1 => Just(Ending::Broken), 1 => Just(Ending::Partial)];
+    // The first name always answers, and the others are too few for their loss to be held back.
+    let run =
+        (ending, prop::bool::weighted(0.2), seen(), vec(report, 3)).prop_map(|(ending, overwrites, first, rest)| {
+            Action::Run { ending, overwrites, reports: [vec![first], rest].concat() }
+        });
+    prop_oneof![8 => run, 2 => any::<Index>().prop_map(Action::Restore), 1 => any::<Index>().prop_map(Action::Pin)]
+}
+
+async fn check(history: Vec<Action>, triples: Vec<[Index; 3]>) {
+    let home = tempfile::tempdir().unwrap();
+    let store = Store::open(&Config { home: home.path().to_owned(), ..Config::default() }).await.unwrap();
+    let (mut tx, mut project) = (store.write().await.unwrap(), Project::new(DEFAULT_ORG, "acme"));
+    tx.create_project(&project).await.unwrap();
+    let mut model = Model::default();
+    let reports = vec![Report::Seen { text: 0, address: 0 }];
+    for action in [Action::Run { ending: Ending::Whole, overwrites: false, reports }].into_iter().chain(history) {
+        perform(&mut Edit { tx: &mut tx, project: &mut project, run: None, routable: &[] }, &model, &action).await;
+        model.perform(&action);
+        assert_eq!(project.version, model.current);
+        assert_eq!(read(&mut tx, &project, model.current).await, model.versions[&model.current], "{action:?}");
+    }
+    tx.commit().await.unwrap();
+
+    let mut tx = store.read().await.unwrap();
+    let kept = tx.versions(&project.id).await.unwrap();
+    assert!(kept.iter().rev().map(|version| &version.number).eq(model.versions.keys()));
+    for version in kept {
+        let graph = &model.versions[&version.number];
+        assert_eq!(read(&mut tx, &project, version.number).await, *graph, "version {}", version.number);
+        assert_eq!(version.counts[&AssetType::Subdomain], graph.len() as i64);
+    }
+    for triple in triples {
+        let [first, second, third] = triple.map(|index| model.pick(index));
+        let mut stepwise = texts(&model.versions[&first]);
+        let mut direct = stepwise.clone();
+        patch(&mut tx, &project, &model, &mut stepwise, (first, second)).await;
+        assert_eq!(stepwise, texts(&model.versions[&second]));
+        patch(&mut tx, &project, &model, &mut stepwise, (second, third)).await;
+        patch(&mut tx, &project, &model, &mut direct, (first, third)).await;
+        assert_eq!((&stepwise, &direct), (&direct, &texts(&model.versions[&third])));
+    }
+}
+
+async fn perform(edit: &mut Edit<'_>, model: &Model, action: &Action) {
+    match action {
+        Action::Run { ending, overwrites, reports } => {
+            let stage =
+                Partial { stage: Stage::Resolve, targets: Vec::new(), findings: Vec::new(), since_version: None };
+            let run = Run {
+                mode: if *overwrites { RunMode::Overwrite } else { RunMode::New },
+                partial: (*ending == Ending::Partial).then_some(stage),
+                vantage: Some("here".to_owned()),
+                ..Run::new(edit.project, "test")
+            };
+            for (place, report) in reports.iter().enumerate() {
+                let (mut batch, key) = (Observations::default(), AssetKey::new(AssetType::Subdomain, name(place)));
+                match *report {
+                    Report::Seen { text, address } => {
+                        batch.seen(&key).set("txt", text);
+                        batch.child(&key, Relation::ResolvesTo, &AssetKey::new(AssetType::Ip, ip(address)), "dns");
+                        batch.settle(&key, Relation::ResolvesTo, Direction::Out);
+                    }
+                    Report::Gone => drop(batch.gone(&key)),
+                    Report::Silent => {}
+                }
+                edit.tx.add_to_draft(edit.project, &run.id, batch).await.unwrap();
+            }
+            publish(edit, &run, *ending).await.unwrap();
+        }
+        Action::Restore(index) | Action::Pin(index) => {
+            let mut version = edit.tx.version(&edit.project.id, model.pick(*index)).await.unwrap().unwrap();
+            if matches!(action, Action::Restore(_)) {
+                return versions::restore(edit, &version, "test").await.unwrap();
+            }
+            version.pinned = true;
+            edit.tx.save_version(edit.project, &version).await.unwrap();
+        }
+    }
+}
+
+impl Model {
+    fn perform(&mut self, action: &Action) {
+        let graph = match action {
+            Action::Pin(index) => return self.pinned.extend([self.pick(*index)]),
+            Action::Restore(index) => {
+                self.current += 1;
+                self.versions[&self.pick(*index)].clone()
+            }
+            Action::Run { ending, overwrites, reports } => {
+                let graph = after_run(self.versions.get(&self.current).cloned().unwrap_or_default(), *ending, reports);
+                let amends = *ending == Ending::Partial || (*overwrites && !self.pinned.contains(&self.current));
+                self.current += i64::from(!amends);
+                graph
+            }
+        };
+        self.versions.insert(self.current, graph);
+        let past = self.versions.keys().rev().skip(1).filter(|number| !self.pinned.contains(number));
+        for number in past.skip(20).copied().collect::<Vec<_>>() {
+            self.versions.remove(&number);
+        }
+    }
+
+    fn pick(&self, index: Index) -> i64 {
+        *index.get(&self.versions.keys().copied().collect::<Vec<_>>())
+    }
+}
+
+fn after_run(mut graph: Graph, ending: Ending, reports: &[Report]) -> Graph {
+    for (place, report) in reports.iter().enumerate() {
+        let known = graph.remove(&name(place));
+        let next = match *report {
+            Report::Seen { text, address } => {
+                let mut addresses =
+                    known.filter(|_| ending != Ending::Whole).map(|it| it.addresses).unwrap_or_default();
+                addresses.insert(ip(address));
+                Some(Name { text: json!(text), addresses, is_confirmed: true })
+            }
+            Report::Gone if ending == Ending::Whole => None,
+            _ => known.map(|known| Name { is_confirmed: known.is_confirmed && ending == Ending::Partial, ..known }),
+        };
+        graph.extend(next.map(|next| (name(place), next)));
+    }
+    graph
+}
+
+async fn read(tx: &mut Tx, project: &Project, number: i64) -> Graph {
+    let lens = Lens { view: View::Version(number), ..Lens::current(project) };
+    let nodes = tx.nodes(&lens, &NodeFilter::default(), None, CHUNK).await.unwrap();
+    let values: BTreeMap<i64, &String> = nodes.iter().map(|node| (node.id, &node.asset.key.value)).collect();
+    let ids: Vec<i64> = values.keys().copied().collect();
+    let links = tx.links(&lens, &ids, Direction::Out, Relation::ALL, CHUNK).await.unwrap();
+    assert_eq!(links.iter().collect::<BTreeSet<_>>().len(), links.len(), "an edge holds twice");
+    let (names, addresses): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| node.asset.key.kind.is_name());
+    assert!(addresses.iter().all(|address| links.iter().any(|link| link.2 == address.id)), "an address is left over");
+    let read = names.into_iter().map(|node| {
+        let addresses = links.iter().filter(|link| link.0 == node.id).map(|link| values[&link.2].clone()).collect();
+        let (text, is_confirmed) = (node.asset.attributes["txt"].clone(), node.asset.status == AssetStatus::Confirmed);
+        (node.asset.key.value.clone(), Name { text, addresses, is_confirmed })
+    });
+    read.collect()
+}
+
+/// Applies the differences between two versions. Each must fit what it is applied to, and must change it.
+async fn patch(tx: &mut Tx, project: &Project, model: &Model, texts: &mut BTreeMap<String, Value>, pair: (i64, i64)) {
+    let apply = |difference: diff::Difference| {
+        let name = difference.value;
+        match difference.change {
+            _ if difference.kind != AssetType::Subdomain => {}
+            Change::Added => assert_eq!(texts.insert(name.clone(), model.versions[&pair.1][&name].text.clone()), None),
+            Change::Removed => assert!(texts.remove(&name).is_some()),
+            _ => {
+                let field = &difference.fields["txt"];
+                assert_ne!(field["from"], field["to"]);
+                assert_eq!(texts.insert(name, field["to"].clone()).as_ref(), Some(&field["from"]));
+            }
+        }
+        ControlFlow::Continue(())
+    };
+    diff::each(tx, &project.id, pair, false, None, apply).await.unwrap();
+}
+
+fn texts(graph: &Graph) -> BTreeMap<String, Value> {
+    graph.iter().map(|(name, it)| (name.clone(), it.text.clone())).collect()
+}
+
+fn name(place: usize) -> String {
+    format!("host-{place}.acme.test")
+}
+
+fn ip(number: u8) -> String {
+    format!("192.0.2.{number}")
+}

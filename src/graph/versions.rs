@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::ledger::{self, Reason};
 use super::{Edit, diff};
 use crate::model::{AssetStatus, AssetType, FindingStatus};
-use crate::store::{CHUNK, Lens, Project, Result, Tx, Version};
+use crate::store::{CHUNK, ChangeCounts, Lens, Project, Result, Tx, Version};
 
 /// Past versions that are kept, beside the pinned ones.
 pub const KEPT: usize = 20;
@@ -14,11 +14,26 @@ pub const KEPT: usize = 20;
 pub async fn recount(tx: &mut Tx, project: &Project) -> Result<()> {
     let mut version = tx.version(&project.id, project.version).await?.unwrap_or_else(|| Version::new(project.version));
     count(tx, &Lens::current(project), &mut version).await?;
-    version.change = match tx.version_before(&project.id, project.version).await? {
-        0 => None,
-        before => Some(diff::count(tx, &project.id, before, project.version).await?),
-    };
+    version.change = change(tx, project, project.version).await?;
     tx.save_version(project, &version).await
+}
+
+/// Works out again what changed in each kept version, since a muted finding is counted in none.
+pub(super) async fn recount_changes(tx: &mut Tx, project: &Project) -> Result<()> {
+    for mut version in tx.versions(&project.id).await? {
+        if version.change.is_some() {
+            version.change = change(tx, project, version.number).await?;
+            tx.save_version(project, &version).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn change(tx: &mut Tx, project: &Project, number: i64) -> Result<Option<ChangeCounts>> {
+    match tx.version_before(&project.id, number).await? {
+        0 => Ok(None),
+        before => diff::count(tx, &project.id, before, number).await.map(Some),
+    }
 }
 
 /// Fills in how many assets a view holds.
@@ -41,8 +56,14 @@ pub async fn trim(tx: &mut Tx, project: &Project) -> Result<()> {
     let past = versions.iter().filter(|version| !version.pinned && version.number != project.version);
     let surplus: Vec<i64> = past.skip(KEPT).map(|version| version.number).collect();
     tx.forget_versions(&project.id, &surplus).await?;
-    let kept = versions.into_iter().filter(|version| !surplus.contains(&version.number));
-    let spared: Vec<String> = kept.filter_map(|version| version.run).collect();
+    let mut kept = Vec::from_iter(versions.into_iter().filter(|version| !surplus.contains(&version.number)));
+    for version in &mut kept {
+        if version.change.as_ref().is_some_and(|change| surplus.contains(&change.since_version)) {
+            version.change = change(tx, project, version.number).await?;
+            tx.save_version(project, version).await?;
+        }
+    }
+    let spared: Vec<String> = kept.into_iter().filter_map(|version| version.run).collect();
     let month_ago = crate::model::now() - jiff::SignedDuration::from_hours(30 * 24);
     tx.clear_old_runs(&project.id, month_ago, &spared).await
 }
@@ -54,6 +75,7 @@ pub async fn restore(edit: &mut Edit<'_>, older: &Version, by: &str) -> Result<(
     edit.tx.save_project(edit.project).await?;
     let version = Version { restored_from: Some(older.number), run: older.run.clone(), ..Version::new(before + 1) };
     edit.tx.save_version(edit.project, &version).await?;
+    tracing::debug!(from = older.number, version = version.number, "restoring");
     let mut after = None;
     loop {
         let mut transitions = Vec::new();

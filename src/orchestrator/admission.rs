@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::memory::{self, Memory};
-use super::{Orchestrator, PolicyError, Tuned, chosen_tuning, plan, policy, proof, sessions};
+use super::{Activation, Orchestrator, PolicyError, Tuned, chosen_tuning, plan, policy, proof, sessions};
 use crate::model::{RunMode, RunState};
 use crate::net::Policy;
 use crate::scope::Entry;
@@ -129,11 +129,8 @@ impl Orchestrator {
         if run.is_full() && running.iter().filter(|other| other.is_full()).count() >= self.config.max_runs.get() {
             busy(format!("{} full runs are under way on this server, which is its limit", self.config.max_runs));
         }
-        // A run that has only just begun has yet to take its memory.
-        let needs = |run: &Run| if run.is_full() { memory::FULL_RUN } else { memory::PARTIAL_RUN };
-        let needed = needs(run) + running.iter().filter(|other| other.spent_ms < 5000).map(needs).sum::<u64>();
-        if let Some(memory) = Memory::now().filter(|memory| memory.available < needed) {
-            busy(format!("{} MB of memory are free, and {} MB are needed", memory.available >> 20, needed >> 20));
+        if let Some(why) = Memory::now().and_then(|memory| shortage(memory, run, &running)) {
+            busy(why);
         }
         Ok(waits)
     }
@@ -154,6 +151,8 @@ impl Orchestrator {
             Some(partial) => plan::narrow(tx, &self.config, project, partial, &mut run.tuning).await?,
             None => project.last_start = run.started_at,
         }
+        // The mark of a restore that was killed, which only a server would clear.
+        tx.remove_document::<Activation>(&(&*project).into(), "").await?;
         tx.save_project(project).await?;
         tx.revise(&project.org_id, Some(&project.id)).await?;
         // If another process holds the lease, that one does the run.
@@ -172,6 +171,34 @@ pub(super) fn has_scope(policy: &Policy) -> bool {
     policy.rules.entries().iter().any(is_live)
 }
 
+/// Why the free memory does not do for one more run, if it does not.
+fn shortage(memory: Memory, run: &Run, running: &[Run]) -> Option<String> {
+    // A run that has only just begun has yet to take its memory.
+    let needs = |run: &Run| if run.is_full() { memory::FULL_RUN } else { memory::PARTIAL_RUN };
+    let needed = needs(run) + running.iter().filter(|other| other.spent_ms < 5000).map(needs).sum::<u64>();
+    (memory.available < needed)
+        .then(|| format!("{} MB of memory are free, and {} MB are needed", memory.available >> 20, needed >> 20))
+}
+
 pub(super) const WAITING: &str =
     "it waits for the start interval, another run or memory, and starts by itself while a server is up";
 const MAX_QUEUED: usize = 10;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Stage;
+    use crate::store::Partial;
+
+    #[test]
+    fn a_run_is_admitted_only_with_its_own_memory_and_that_of_runs_just_begun() {
+        let free = |megabytes: u64| Memory { total: 1 << 30, available: megabytes << 20 };
+        let full = Run::new(&Project::new("org", "acme"), "test");
+        let stage = Partial { stage: Stage::Ports, targets: Vec::new(), findings: Vec::new(), since_version: None };
+        let partial = Run { partial: Some(stage), ..full.clone() };
+        assert_eq!(shortage(free(191), &full, &[]).unwrap(), "191 MB of memory are free, and 192 MB are needed");
+        assert_eq!(shortage(free(48), &partial, &[]), None);
+        assert_eq!(shortage(free(192), &full, &[Run { spent_ms: 60_000, ..full.clone() }]), None);
+        assert!(shortage(free(239), &full, &[partial]).is_some());
+    }
+}

@@ -81,6 +81,8 @@ impl Conductor {
         }
         match self.halt.run_until_cancelled(self.work(&project, &run)).await {
             None => Ok(()),
+            // Halted tasks leave the executor with nothing to wait for, as finished ones do.
+            Some(Ok(())) if self.halt.is_cancelled() => Ok(()),
             Some(Ok(())) => self.finish(&run, RunState::Completed, None).await,
             Some(Err(Halt::Failed(cause, message))) => {
                 self.finish(&run, RunState::Failed, Some((cause, message))).await
@@ -99,9 +101,7 @@ impl Conductor {
         if !admission::has_scope(&policy) {
             return Err(Halt::Failed(Cause::Refused, Refused::NoScope.to_string()));
         }
-        if run.vantage.is_some()
-            && let Some(fault) = proof::fault(&policy, project).await
-        {
+        if let Some(fault) = proof::fault(&policy, project).await {
             return Err(Halt::Failed(Cause::Refused, fault));
         }
         let dropped = self.gate.vet_resolvers().await;
@@ -150,6 +150,15 @@ impl Conductor {
             ending,
         )
         .await?;
+        // The draft holds the seeds of the scope that the run began with.
+        match policy(&mut tx, &self.orchestrator.config, &project, None).await {
+            Ok(now) => {
+                let mut edit = Edit { tx: &mut tx, project: &mut project, run: Some(&run.id), routable };
+                graph::reseed(&mut edit, &now.rules).await?;
+            }
+            Err(PolicyError::Store(error)) => return Err(error),
+            Err(PolicyError::Settings(_)) => {}
+        }
         if let Some(reason) = published.held {
             let (subject, reason) =
                 ("removals".to_owned(), format!("what seemed gone is kept as unconfirmed: {reason}"));
@@ -172,9 +181,8 @@ impl Conductor {
     async fn abandon(&self, run: &Run, error: &StoreError) -> store::Result<()> {
         let store = &self.orchestrator.store;
         let cause = if matches!(error, StoreError::Full) { Cause::DiskFull } else { Cause::Internal };
-        if cause == Cause::DiskFull {
-            store.spend_reserve();
-        }
+        // Whatever the error: SQLite reports a quota that is used up as a plain fault of writing.
+        store.spend_reserve();
         let (tx, _, mut run) = self.lock(run).await?;
         run.enter(RunState::Failed);
         run.explain(cause, format!("{error}. The last version is whole; start the run again"));

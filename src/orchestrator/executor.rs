@@ -107,7 +107,7 @@ impl<'a> Executor<'a> {
             let mut batch = Output::default();
             self.keep_time(&mut batch);
             self.commit(batch, finished).await?;
-            if self.run.spent_ms / 1000 >= self.cx.settings.run_timeout.into() {
+            if !self.workers.is_empty() && self.run.spent_ms / 1000 >= self.cx.settings.run_timeout.into() {
                 let message = "it reached run_timeout; what it found is published, and nothing is removed";
                 return Err(Halt::Failed(Cause::Deadline, message.into()));
             }

@@ -1,6 +1,7 @@
 //! Starts the runs that wait, by priority and then by age.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Orchestrator, Refused, chosen_tuning};
@@ -12,12 +13,15 @@ impl Orchestrator {
         let mut queued = self.store.read().await?.runs_in(RunState::Queued).await?;
         queued.retain(|run| run.cause != Some(Cause::NeedsReview));
         queued.sort_by_key(|run| (Reverse(run.priority), run.created_at));
+        // A project may come free during this pass, and then it is not the turn of one further back.
+        let mut waiting = HashSet::new();
         for run in queued {
             let mut tx = self.store.read().await?;
             let project = tx.project(&run.project_id).await?;
             let is_stale =
                 chosen_tuning(&mut tx, &project, run.preset.as_deref()).await.ok().as_ref() != Some(&run.tuning);
-            if is_stale || self.waits(&mut tx, &project, &run).await?.is_empty() {
+            let is_next = !is_stale && waiting.insert(project.id.clone());
+            if is_stale || (is_next && self.waits(&mut tx, &project, &run).await?.is_empty()) {
                 drop(tx);
                 self.try_queued(&run).await?;
             }

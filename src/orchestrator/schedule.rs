@@ -87,12 +87,16 @@ impl Orchestrator {
         };
         schedule.paused = (!has_scope).then(|| "no approved entry is left to scan".to_owned());
         let is_waiting = |run: &Run| run.project_id == project.id && run.started_by == schedule.id;
-        if has_scope && !tx.runs_in(RunState::Queued).await?.iter().any(is_waiting) {
-            let mut run = Run { preset: schedule.preset.clone(), priority: 0, ..Run::new(&project, &schedule.id) };
+        if has_scope {
+            // One that still waits stands for this firing too, or a review that nobody gives would end the schedule.
+            let waiting = tx.runs_in(RunState::Queued).await?.into_iter().find(is_waiting);
+            let is_new = waiting.is_none();
+            let new = || Run { preset: schedule.preset.clone(), priority: 0, ..Run::new(&project, &schedule.id) };
+            let mut run = waiting.unwrap_or_else(new);
             // If its preset is gone, the queue fails it with that reason.
             run.tuning = chosen_tuning(&mut tx, &project, run.preset.as_deref()).await.unwrap_or_default();
             run.explain(Cause::Capacity, admission::WAITING);
-            tx.create_run(&project, &run).await?;
+            if is_new { tx.create_run(&project, &run).await? } else { tx.save_run(&run).await? }
         }
         match schedule.recurrence.after(now).ok().flatten().or((!has_scope).then(|| now + RETRY)) {
             Some(next_at) => tx.put_document(&owner, id, &Schedule { next_at, ..schedule }).await?,

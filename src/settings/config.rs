@@ -26,6 +26,8 @@ pub struct Config {
     pub start_interval: u32,
     /// Full runs under way at once, over all projects.
     pub max_runs: NonZeroUsize,
+    /// SQLite's file never grows past this. It then behaves as on a full disk.
+    pub max_store_mb: Option<NonZeroU32>,
     /// Reserved networks to treat as public.
     pub routable_nets: Vec<IpNet>,
     pub server: ServerConfig,
@@ -94,6 +96,7 @@ impl Default for Config {
             secret_key: None,
             start_interval: 300,
             max_runs: NonZeroUsize::MIN.saturating_add(3),
+            max_store_mb: None,
             routable_nets: Vec::new(),
             server: ServerConfig::default(),
             defaults: Overrides::new(),

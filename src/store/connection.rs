@@ -7,7 +7,7 @@ use std::time::Duration;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{AnyPool, SqlStr};
+use sqlx::{AnyPool, AssertSqlSafe, SqlStr};
 
 use super::sql::args;
 use super::{Project, Result, StoreError, Tx};
@@ -20,6 +20,8 @@ pub struct Store {
     writers: AnyPool,
     sqlite: bool,
     reserve: PathBuf,
+    /// How large SQLite's file and the reserve may be together.
+    max_bytes: Option<u64>,
 }
 
 impl Store {
@@ -55,7 +57,8 @@ impl Store {
             MigrateError::VersionMissing(_) => failed(&"a newer Vedette has written it; upgrade this one"),
             other => failed(&other),
         })?;
-        Ok(Self { readers, writers, sqlite, reserve: home.join("reserve") })
+        let max_bytes = config.max_store_mb.map(|megabytes| u64::from(megabytes.get()) << 20);
+        Ok(Self { readers, writers, sqlite, reserve: home.join("reserve"), max_bytes })
     }
 
     /// A snapshot, which no write disturbs.
@@ -66,7 +69,15 @@ impl Store {
 
     /// A write that concerns no one project. Never begin a second while holding one.
     pub async fn write(&self) -> Result<Tx> {
-        Ok(Tx::new(self.writers.begin_with(if self.sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" }).await?))
+        let begin = match self.max_bytes {
+            _ if !self.sqlite => "BEGIN".to_owned(),
+            None => "BEGIN IMMEDIATE".to_owned(),
+            Some(most) => {
+                let reserved = if self.reserve.exists() { RESERVE_BYTES as u64 } else { 0 };
+                format!("PRAGMA max_page_count = {}; BEGIN IMMEDIATE", (most - reserved) / PAGE_BYTES)
+            }
+        };
+        Ok(Tx::new(self.writers.begin_with(AssertSqlSafe(begin)).await?))
     }
 
     /// A write that has the project to itself, with the project as it now stands.
@@ -115,4 +126,5 @@ const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 120000; PRAGMA journal_mode = 
     PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -12000;";
 const PATIENCE: Duration = Duration::from_secs(300);
 const FIRST_CONNECTION: Duration = Duration::from_secs(15);
+const PAGE_BYTES: u64 = 4096;
 const RESERVE_BYTES: usize = 512 * 1024;

@@ -135,17 +135,20 @@ impl Tx {
         Ok(self.first(sql, args![run_id], |row| row.int("id")).await?.is_some())
     }
 
-    /// How many names and services of the current version are not stale, and how many of those the draft holds to be gone.
-    pub async fn vanished(&mut self, project_id: &str, run_id: &str) -> Result<(i64, i64)> {
+    /// How many names and services the current version holds, and how many of those the draft holds to be gone.
+    /// With `with_stale`, a stale one counts if it seems gone.
+    pub async fn vanished(&mut self, project_id: &str, run_id: &str, with_stale: bool) -> Result<(i64, i64)> {
         let sql = format!(
             "SELECT count(*) AS known, count(d.id) AS gone FROM assets a
              JOIN states s ON s.asset_id = a.id AND s.until = {OPEN}
              LEFT JOIN draft_assets d ON d.run_id = $2 AND d.id = a.id AND d.presence = 'gone'
-             WHERE a.project_id = $1 AND a.kind IN ('domain', 'subdomain', 'service') AND s.status <> 'stale'
+             WHERE a.project_id = $1 AND a.kind IN ('domain', 'subdomain', 'service')
+             AND (s.status <> 'stale' OR (d.id IS NOT NULL AND $3 > 0))
              AND a.vantages <> '' AND s.attributes NOT LIKE '%\"gone\":true%'"
         );
-        let counts =
-            self.first(sql, args![project_id, run_id], |row| Ok((row.int("known")?, row.int("gone")?))).await?;
+        let counts = self
+            .first(sql, args![project_id, run_id, with_stale], |row| Ok((row.int("known")?, row.int("gone")?)))
+            .await?;
         Ok(counts.unwrap_or_default())
     }
 

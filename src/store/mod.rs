@@ -40,7 +40,7 @@ pub use versions::{ChangeCounts, Version};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
-    #[error("the disk is full; free some space")]
+    #[error("the disk is full, or the store has reached max_store_mb; make room")]
     Full,
     #[error("cannot open the store: {0}")]
     Open(String),

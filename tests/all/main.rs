@@ -4,11 +4,19 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout)]
 
+mod crashes;
 mod findings;
 mod layers;
 mod mapping;
+mod partial;
+mod queue;
+mod removal;
+mod runs;
+mod scope;
 mod sessions;
 mod settings;
 mod software;
 mod support;
+mod tokens;
 mod triage;
+mod versions;

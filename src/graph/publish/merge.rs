@@ -61,7 +61,10 @@ impl Publisher<'_, '_> {
     }
 
     /// Whether this run's evidence may remove an asset: it must have been seen from the same vantage, if ever.
-    pub(super) fn may_remove(&mut self, identity: &Identity) -> bool {
+    pub(super) fn may_remove(&mut self, Held { identity, state }: &Held) -> bool {
+        if self.spares_stale && state.as_ref().is_some_and(|state| state.status == AssetStatus::Stale) {
+            return false;
+        }
         let same =
             identity.vantages.is_empty() || identity.vantages.iter().any(|known| Some(known.as_str()) == self.vantage);
         if self.prunes && !same {
@@ -77,7 +80,7 @@ impl Publisher<'_, '_> {
         let resolves = |attributes: &Attributes| attributes.get("resolves").and_then(Value::as_bool);
         let stops_resolving = resolves(&known) == Some(true) && resolves(&found.attributes) == Some(false);
         let shrinks = found.presence == Presence::Gone || stops_resolving;
-        if !is_new && shrinks && !known.contains_key("gone") && !self.may_remove(&held.identity) {
+        if !is_new && shrinks && !known.contains_key("gone") && !self.may_remove(held) {
             return held.state.clone();
         }
         if stops_resolving {

@@ -33,6 +33,8 @@ pub(super) struct Publisher<'a, 'e> {
     vantage: Option<&'a str>,
     ending: Ending,
     prunes: bool,
+    /// Most of the estate has been out of sight for so long that it is stale. It stays, and the rest is pruned as usual.
+    spares_stale: bool,
     held: Option<&'static str>,
     /// Assets that are shown to be gone, but stay: what they linked to is cut off.
     unlinked: Vec<i64>,
@@ -50,10 +52,13 @@ pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: Ending) -> Result<P
     let ending = if ending == Ending::Broken && !has_seen { Ending::Partial } else { ending };
     let mut publisher = Publisher::new(edit, &run.id, run.vantage.as_deref().filter(|_| !run.vantage_moved), ending);
     if ending == Ending::Whole {
-        let (known, gone) = publisher.edit.tx.vanished(&run.project_id, &run.id).await?;
-        publisher.prunes = gone * 2 <= known || gone < FEWEST_TO_HOLD;
-        publisher.held = (!publisher.prunes).then_some("most of the estate seemed gone at once");
+        let is_most = |(known, gone): (i64, i64)| gone * 2 > known && gone >= FEWEST_TO_HOLD;
+        publisher.prunes = !is_most(publisher.edit.tx.vanished(&run.project_id, &run.id, false).await?);
+        publisher.spares_stale = is_most(publisher.edit.tx.vanished(&run.project_id, &run.id, true).await?);
+        let holds = !publisher.prunes || publisher.spares_stale;
+        publisher.held = holds.then_some("most of the estate seemed gone at once");
     }
+    tracing::debug!(run = run.id, version = publisher.edit.project.version, "publishing");
     publisher.merge_draft().await?;
     if publisher.prunes {
         publisher.prune().await?;
@@ -76,7 +81,18 @@ pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: Ending) -> Result<P
 impl<'a, 'e> Publisher<'a, 'e> {
     pub(super) fn new(edit: &'a mut Edit<'e>, draft: &'a str, vantage: Option<&'a str>, ending: Ending) -> Self {
         let (unlinked, unresolved, findings) = Default::default();
-        Self { edit, draft, vantage, ending, prunes: false, held: None, unlinked, unresolved, findings }
+        Self {
+            edit,
+            draft,
+            vantage,
+            ending,
+            prunes: false,
+            spares_stale: false,
+            held: None,
+            unlinked,
+            unresolved,
+            findings,
+        }
     }
 }
 

@@ -85,7 +85,7 @@ impl Publisher<'_, '_> {
 
     /// Removes those that the run did not account for and may remove. One that someone has judged goes stale instead.
     async fn remove(&mut self, mut assets: Vec<Held>, reason: &str) -> Result<usize> {
-        assets.retain(|held| held.identity.last_run != self.draft && self.may_remove(&held.identity));
+        assets.retain(|held| held.identity.last_run != self.draft && self.may_remove(held));
         let mut transitions: Vec<_> = assets
             .iter()
             .map(|held| {

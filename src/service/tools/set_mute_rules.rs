@@ -1,7 +1,6 @@
 use super::list_findings::FindingItem;
 use super::prelude::*;
 use crate::graph::ledger::{self, Reason};
-use crate::graph::versions;
 use crate::store::Standing;
 use crate::triage::mute::MuteRules;
 
@@ -88,7 +87,6 @@ async fn run(call: Call, input: Input) -> Result<Output> {
             Reason { by: &call.caller.name, why: "the mute rules were applied" },
         )
         .await?;
-        versions::recount(&mut tx, &project).await?;
     }
     tx.commit().await?;
     Ok(output)

@@ -3,10 +3,10 @@ use std::collections::BTreeMap;
 use super::get_finding::find;
 use super::list_findings::FindingItem;
 use super::prelude::*;
+use crate::graph;
 use crate::graph::ledger::{self, Reason};
-use crate::graph::versions;
-use crate::model::FindingStatus;
 use crate::model::text::clean;
+use crate::model::{AssetStatus, FindingStatus};
 use crate::store::{Lens, Standing};
 use crate::triage::lifecycle;
 use crate::triage::mute::MuteState;
@@ -72,12 +72,11 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         record.risk.adjustment = input.risk_adjustment.unwrap_or(record.risk.adjustment);
     }
     ledger::weigh(&mut tx, &Lens::current(&project), &call.service.config().routable_nets, &mut after).await?;
-    let standings: Vec<Standing> = before
+    let mut standings: Vec<Standing> = before
         .values()
         .zip(&after)
         .map(|(before, record)| Standing { record: record.clone(), seen: before.seen })
         .collect();
-    let mutes_change = before.values().zip(&after).any(|(before, after)| before.record.is_muted() != after.is_muted());
     let changes = before.into_values().map(|standing| Some(standing.record)).zip(after).collect();
     ledger::save(
         &mut call.edit(&mut tx, &mut project),
@@ -85,9 +84,15 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         Reason { by: &call.caller.name, why: &clean(&input.reason, 500) },
     )
     .await?;
-    if mutes_change {
-        versions::recount(&mut tx, &project).await?;
+    let is_open_again = |standing: &&mut Standing| {
+        input.status.is_some() && standing.seen.is_none() && FindingStatus::OPEN.contains(&standing.record.status)
+    };
+    let mut reopened = Vec::new();
+    for standing in standings.iter_mut().filter(is_open_again) {
+        standing.seen = Some(AssetStatus::Unconfirmed);
+        reopened.push(standing.record.finding.clone());
     }
+    graph::reinstate(&mut call.edit(&mut tx, &mut project), &reopened).await?;
     tx.commit().await?;
     let wants_retest = standings.iter().any(|standing| standing.record.status == FindingStatus::RetestRequired);
     Ok(Output {

@@ -54,6 +54,16 @@ impl Estate {
         format!("http://{host}:{}", self.web.port)
     }
 
+    /// How many requests the site of a host has had.
+    pub fn requests(&self, host: &str) -> usize {
+        self.web.asked().iter().filter(|asked| asked.host == host).count()
+    }
+
+    /// Lookups, connections and requests so far.
+    pub fn traffic(&self) -> usize {
+        self.dns.asked().len() + self.web.connections() + self.web.asked().len()
+    }
+
     /// A `vedette.toml` under which every project asks this resolver and no source, scans this port, and guesses little.
     pub fn toml(&self) -> String {
         let sources: Vec<&str> = vedette::sources::ALL.iter().map(|source| source.id).collect();

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::{Output, Stdio};
 
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, PgConnection};
 use tempfile::TempDir;
 use tokio::process::Command;
 use vedette::settings::Config;
@@ -44,6 +44,15 @@ impl Home {
         command.args(arguments).env_clear().env("VEDETTE_HOME", self.path()).stdin(Stdio::null()).kill_on_drop(true);
         command.envs(self.database_url.iter().map(|url| ("VEDETTE_DATABASE_URL", url)));
         command
+    }
+
+    /// Runs SQL behind the service's back, and gives the number in the first row, if there is one.
+    pub async fn sql(&self, sql: &str) -> Option<i64> {
+        let file = || format!("sqlite://{}", self.path().join("vedette.db").display());
+        let mut connection = AnyConnection::connect(&self.database_url.clone().unwrap_or_else(file)).await.unwrap();
+        let number = sqlx::query_scalar(AssertSqlSafe(sql)).fetch_optional(&mut connection).await.unwrap();
+        connection.close().await.unwrap();
+        number
     }
 
     pub async fn try_cli(&self, arguments: &[&str]) -> Output {

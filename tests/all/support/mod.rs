@@ -1,15 +1,19 @@
 //! What the tests share.
 
+mod contents;
 mod estate;
 mod home;
 mod process;
+mod provider;
 mod world;
 
 use std::time::Duration;
 
+pub use contents::{assert_same, contents};
 pub use estate::Estate;
 pub use home::Home;
 pub use process::Mcp;
+pub use provider::Provider;
 use serde_json::Value;
 pub use world::World;
 
@@ -19,6 +23,12 @@ pub fn column(page: &Value, field: &str) -> Vec<String> {
     let mut cells: Vec<String> = page["items"].as_array().unwrap().iter().map(cell).collect();
     cells.sort();
     cells
+}
+
+/// Asserts that a text, such as an error with its code, begins in a certain way.
+#[track_caller]
+pub fn begins(text: String, start: &str) {
+    assert!(text.starts_with(start), "`{text}` does not begin with `{start}`");
 }
 
 /// Waits until something holds. The limit only ends a test that would hang.

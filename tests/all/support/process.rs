@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
-use tokio::process::{Child, ChildStdout};
+use tokio::process::{Child, ChildStdout, Command};
 
 use super::Home;
 
@@ -16,11 +16,15 @@ pub struct Mcp {
 
 impl Mcp {
     pub async fn start(home: &Home, flags: &[&str]) -> Self {
-        let mut child =
-            home.command(&[&["mcp"], flags].concat()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        Self::spawn(home.command(&[&["mcp"], flags].concat()), json!({})).await
+    }
+
+    /// Speaks to whatever the command starts, as a client with these capabilities.
+    pub async fn spawn(mut command: Command, capabilities: Value) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
         let mut mcp = Self { child, lines, calls: 0 };
-        let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } });
+        let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": capabilities, "clientInfo": { "name": "test", "version": "1" } });
         mcp.ask("initialize", hello).await;
         mcp.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).await;
         mcp

@@ -9,7 +9,7 @@ use vedette::service::{self, Caller, Service, tools};
 use vedette::settings::Overrides;
 use vedette::store::Project;
 
-use super::{Estate, Home};
+use super::{Estate, Home, Provider, eventually};
 
 pub struct World {
     pub estate: Estate,
@@ -35,6 +35,14 @@ impl World {
         let change = ScopeChange { add: list::parse("acme.test *.acme.test").unwrap(), ..ScopeChange::default() };
         service.change_scope(&project, &change).await.unwrap();
         Self { estate, home, service, project }
+    }
+
+    /// A world whose one source of names keeps every run under way until it is let go.
+    pub async fn held(labels: &[&str]) -> (Self, Provider) {
+        let provider = Provider::new().await;
+        let world = Self::with_config(&format!("start_interval = 0\n{}", provider.toml()), labels).await;
+        world.set(json!({ "sources_off": Provider::others(), "source_timeout": 1800 })).await;
+        (world, provider)
     }
 
     /// Calls a tool, on `acme` unless another project is named. Every answer is held against the tool's output schema.
@@ -80,6 +88,54 @@ impl World {
         let status = self.wait(&self.call("start_recon", json!({})).await).await;
         assert_eq!(status["state"], "completed", "{status:#}");
         status
+    }
+
+    /// A partial run, which must complete.
+    pub async fn partial(&self, arguments: Value) -> Value {
+        let status = self.wait(&self.call("start_partial_recon", arguments).await).await;
+        assert_eq!(status["state"], "completed", "{status:#}");
+        status
+    }
+
+    /// The present status of the run that this status is about.
+    pub async fn status(&self, status: &Value) -> Value {
+        self.call("get_recon_status", json!({ "run": status["run"] })).await
+    }
+
+    /// Waits until a field of a run's status has a value.
+    pub async fn until(&self, status: &Value, field: &str, value: &str) {
+        eventually(&format!("the run's {field} is {value}"), async || self.status(status).await[field] == value).await;
+    }
+
+    /// Starts a full run in a held world, and waits until nothing but its source is left to do.
+    pub async fn start_held(&self) -> Value {
+        let started = self.call("start_recon", json!({})).await;
+        self.until_held(&started).await;
+        started
+    }
+
+    pub async fn until_held(&self, status: &Value) {
+        eventually("only the source is left", async || {
+            let status = self.status(status).await;
+            let busy = status["stages"].as_array().unwrap().iter().filter(|job| job["status"] == "running");
+            busy.map(|job| &job["stage"]).eq([&json!("sources")])
+        })
+        .await;
+    }
+
+    pub async fn asset(&self, value: &str) -> Value {
+        self.call("get_asset", json!({ "asset": value })).await
+    }
+
+    /// The open `exposed_git` finding of a host, as `get_finding` takes it.
+    pub async fn git_finding(&self, host: &str) -> Value {
+        let page = self.call("list_findings", json!({ "check": "exposed_git", "host": host })).await;
+        assert_eq!(page["total"], 1, "{page}");
+        page["items"][0]["id"].clone()
+    }
+
+    pub async fn finding(&self, id: &Value) -> Value {
+        self.call("get_finding", json!({ "finding": id })).await
     }
 
     /// The values of the assets of one type.
