@@ -44,3 +44,16 @@ fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(0x5eed);
     proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
 }
+
+/// Holds a generated file against the committed one, or with `VEDETTE_BLESS` rewrites it.
+#[cfg(test)]
+fn assert_current(path: &str, text: &str) {
+    use std::{env, fs};
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+    if env::var_os("VEDETTE_BLESS").is_some() {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+    }
+    let is_current = fs::read_to_string(&path).is_ok_and(|committed| committed == text);
+    assert!(is_current, "{} is stale: run `VEDETTE_BLESS=1 cargo test is_current`", path.display());
+}

@@ -86,7 +86,9 @@ impl From<StoreError> for Failure {
 }
 
 /// The service's advice names tools. At a terminal, these commands do the same.
-const COMMANDS: [(&str, &str); 8] = [
+const COMMANDS: [(&str, &str); 10] = [
+    ("list_tokens", "`vedette token list`"),
+    ("list_users", "`vedette user list`"),
     ("list_projects", "`vedette project list`"),
     ("get_project", "`vedette scope list`"),
     ("list_runs", "`vedette runs`"),

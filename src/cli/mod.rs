@@ -4,6 +4,8 @@ mod demo;
 mod failure;
 mod feeds;
 mod listing;
+mod logs;
+mod org;
 mod output;
 mod project;
 mod scan;
@@ -13,13 +15,13 @@ mod session;
 mod summary;
 mod terminal;
 mod token;
+mod user;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use failure::{Failure, Outcome};
 use terminal::Terminal;
-use tracing_subscriber::EnvFilter;
 
 use crate::service::Service;
 use crate::settings::Config;
@@ -28,6 +30,9 @@ use crate::settings::Config;
 #[derive(Parser)]
 #[command(name = "vedette", version, max_term_width = 110)]
 struct Arguments {
+    /// The organisation to act in, in place of `default`
+    #[arg(long, global = true, env = "VEDETTE_ORG", value_name = "NAME")]
+    org: Option<String>,
     #[command(subcommand)]
     command: Command,
 }
@@ -40,7 +45,7 @@ enum Command {
     Scan(scan::Scan),
     /// Serve MCP on standard input and output
     Mcp(serve::Mcp),
-    /// Serve MCP over HTTP, to callers with a token
+    /// Serve MCP and REST over HTTP, to callers with a token
     Serve(serve::Serve),
     /// Create, list and set up projects
     #[command(subcommand)]
@@ -48,9 +53,12 @@ enum Command {
     /// Say what a project may touch
     #[command(subcommand)]
     Scope(scope::Command),
-    /// Set the limits that bind every project
+    /// Make organisations, and set their members and the limits that bind all their projects
     #[command(subcommand)]
-    Org(scope::OrgCommand),
+    Org(org::Command),
+    /// Create, change and remove the users of `vedette serve`
+    #[command(subcommand)]
+    User(user::Command),
     /// List a project's assets
     Assets(listing::Assets),
     /// List a project's findings, the highest risk first
@@ -66,6 +74,8 @@ enum Command {
     Token(token::Command),
     /// Show who did what, the newest first
     Audit(token::Audit),
+    /// Say whether a newer release is out. It installs nothing
+    CheckUpdate,
     /// Store a cookie or header for signed-in scans
     #[command(subcommand)]
     Session(session::Command),
@@ -78,11 +88,10 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let command = Arguments::parse().command;
-    let filter = EnvFilter::try_from_env("VEDETTE_LOG").unwrap_or_else(|_| EnvFilter::new("error,vedette=warn"));
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(false).init();
+    let Arguments { org, command } = Arguments::parse();
+    logs::start();
     let outcome = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
-        let outcome = runtime.block_on(run(command));
+        let outcome = runtime.block_on(run(command, org));
         // A read of standard input cannot be cancelled, and must not hold up the exit.
         runtime.shutdown_background();
         outcome
@@ -90,11 +99,12 @@ pub fn main() -> ExitCode {
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
-async fn run(command: Command) -> Outcome {
+async fn run(command: Command, org: Option<String>) -> Outcome {
     if matches!(command, Command::Demo) {
         return demo::run().await;
     }
-    let terminal = Terminal(Service::open(Config::from_environment()?).await?);
+    let org = org.map(|org| org.trim().to_lowercase()).filter(|org| !org.is_empty());
+    let terminal = Terminal(Service::open(Config { org, ..Config::from_environment()? }).await?);
     let outcome = match command {
         Command::Demo => Ok(()),
         Command::Scan(scan) => scan.run(&terminal).await,
@@ -103,6 +113,7 @@ async fn run(command: Command) -> Outcome {
         Command::Project(command) => command.run(&terminal).await,
         Command::Scope(command) => command.run(&terminal).await,
         Command::Org(command) => command.run(&terminal).await,
+        Command::User(command) => command.run(&terminal).await,
         Command::Assets(assets) => assets.run(&terminal).await,
         Command::Findings(findings) => findings.run(&terminal).await,
         Command::Diff(diff) => diff.run(&terminal).await,
@@ -110,6 +121,7 @@ async fn run(command: Command) -> Outcome {
         Command::Call(call) => call.run(&terminal).await,
         Command::Token(command) => command.run(&terminal).await,
         Command::Audit(audit) => audit.run(&terminal).await,
+        Command::CheckUpdate => serve::check_update(&terminal).await,
         Command::Session(command) => command.run(&terminal).await,
         Command::Feeds(command) => command.run(&terminal).await,
         Command::Wordlist(command) => command.run(&terminal),

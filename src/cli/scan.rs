@@ -15,9 +15,9 @@ use crate::model::{Host, RunState, Severity, sha256};
 use crate::orchestrator::preset;
 use crate::scope::Entry;
 use crate::service::scope::ScopeChange;
-use crate::service::{self, Caller, Code};
+use crate::service::{self, Code};
 use crate::settings::{Overrides, Settings};
-use crate::store::{DEFAULT_ORG, EntryState, Project, Request};
+use crate::store::{EntryState, Project, Request};
 
 #[derive(Args)]
 pub(super) struct Scan {
@@ -97,11 +97,13 @@ impl Scan {
         let ceiling = Overrides::from_iter(self.max_rate.map(|rate| ("max_rate".into(), rate.into())));
         Settings::layered(&[&ceiling])?;
         if let Some(name) = &self.preset {
-            preset(&mut terminal.0.store().read().await?, DEFAULT_ORG, name).await.map_err(service::Error::from)?;
+            preset(&mut terminal.0.store().read().await?, terminal.0.org(), name)
+                .await
+                .map_err(service::Error::from)?;
         }
 
         let name = self.project.clone().unwrap_or_else(|| project_name(&change.add));
-        let (known, rows) = match terminal.0.find_project(&Caller::operator(), &name).await {
+        let (known, rows) = match terminal.0.find_project(&terminal.0.operator(), &name).await {
             Ok(project) => {
                 (Some(project.clone()), terminal.0.store().read().await?.scope_rows(&(&project).into()).await?)
             }

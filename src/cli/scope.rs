@@ -1,4 +1,4 @@
-//! `vedette scope`, and `vedette org` for what binds every project.
+//! `vedette scope`
 
 use std::path::PathBuf;
 
@@ -61,27 +61,6 @@ pub(super) struct Decision {
     all: bool,
 }
 
-#[derive(Subcommand)]
-pub(super) enum OrgCommand {
-    /// Show the ceiling and the exclusions
-    Show(Format),
-    /// Exclude from every project, new ones too
-    Exclude {
-        #[arg(required = true, value_name = "ENTRY")]
-        entries: Vec<String>,
-    },
-    /// End such exclusions
-    Lift {
-        #[arg(required = true, value_name = "ENTRY")]
-        entries: Vec<String>,
-    },
-    /// Set a ceiling that no project passes. 0 removes it
-    MaxRate {
-        #[arg(value_parser = clap::value_parser!(u32).range(0..=1_000_000))]
-        rate: u32,
-    },
-}
-
 impl Command {
     pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
         let mut change = ScopeChange::default();
@@ -130,25 +109,7 @@ impl Decision {
     }
 }
 
-impl OrgCommand {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
-        let service = &terminal.0;
-        match self {
-            Self::Show(format) => {
-                let (ceiling, exclusions) = service.org_limits().await?;
-                let ceiling = ceiling.map(
-                    |rate| json!({ "entry": rate.to_string(), "type": "max_rate", "state": EntryState::Approved }),
-                );
-                format.print(ceiling.into_iter().chain(exclusions.iter().map(|item| json!(item))), SCOPE)
-            }
-            Self::Exclude { entries: typed } => Ok(service.change_org_exclusions(&entries(&typed)?, &[]).await?),
-            Self::Lift { entries: typed } => Ok(service.change_org_exclusions(&[], &entries(&typed)?).await?),
-            Self::MaxRate { rate } => Ok(service.set_org_ceiling((rate > 0).then_some(rate)).await?),
-        }
-    }
-}
-
-const SCOPE: Layout = Layout {
+pub(super) const SCOPE: Layout = Layout {
     columns: &[("entry", &["/entry"]), ("type", &["/type"]), ("state", &["/state"]), ("decided by", &["/decided_by"])],
     piped: &["/entry", "/type", "/state"],
     empty: "No entries.",

@@ -1,4 +1,4 @@
-//! `vedette mcp` and `vedette serve`
+//! `vedette mcp`, `vedette serve` and `vedette check-update`
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -9,7 +9,8 @@ use rmcp::service::ServerInitializeError;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{Failure, Outcome, Terminal};
+use super::output::say;
+use super::{Failure, Outcome, Terminal, logs};
 use crate::mcp::McpServer;
 use crate::model::Permission;
 use crate::service::Caller;
@@ -43,6 +44,7 @@ impl Mcp {
             .filter(granted)
             .filter(|scope| !self.read_only || *scope == Permission::Read);
         let caller = Caller::stdio(scopes.collect(), service.config().server.elicitation && !self.no_elicitation);
+        let caller = Caller { org_id: service.org().to_owned(), ..caller };
         if !self.read_only {
             service.orchestrator.supervise();
         }
@@ -66,12 +68,20 @@ impl Serve {
             .await
             .map_err(|error| Failure::failed(format!("cannot listen on {}: {error}", self.listen)))?;
         let (address, closing) = (listener.local_addr()?, CancellationToken::new());
-        eprintln!("Serving MCP at http://{address}/mcp. Callers need a token from `vedette token create`.");
+        if logs::are_json() {
+            tracing::info!(%address, "serving");
+        } else {
+            eprintln!(
+                "Serving MCP at http://{address}/mcp and REST at /api/v1. Callers need a token from `vedette token create`."
+            );
+        }
         service.orchestrator.supervise();
         let router = crate::http::router(service.clone(), address, closing.clone());
+        let router = router.into_make_service_with_connect_info::<SocketAddr>();
         let serving = axum::serve(listener, router).with_graceful_shutdown(closing.clone().cancelled_owned());
         let ending = async {
             interrupted().await;
+            tracing::info!("shutting down");
             closing.cancel();
             service.orchestrator.close().await;
             tokio::time::sleep(GRACE).await;
@@ -80,6 +90,17 @@ impl Serve {
             outcome = serving => Ok(outcome?),
             () = ending => Ok(()),
         }
+    }
+}
+
+pub(super) async fn check_update(Terminal(service): &Terminal) -> Outcome {
+    let check = service.check_release().await?;
+    match check.latest {
+        None => say("The update check is off. `release_url` under [server] in vedette.toml turns it on."),
+        Some(latest) if check.update_available == Some(true) => {
+            say(format!("{latest} is out, and this is {}. {}", check.current, check.url.unwrap_or_default()).trim_end())
+        }
+        Some(_) => say(format!("{} is up to date.", check.current)),
     }
 }
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{Failure, Outcome};
 use crate::scope::{Entry, list};
-use crate::service::{Caller, Service};
+use crate::service::Service;
 use crate::store::Project;
 
 pub(super) struct Terminal(pub(super) Arc<Service>);
@@ -19,7 +19,7 @@ impl Terminal {
     pub(super) async fn call(&self, tool: &str, arguments: Value) -> Outcome<Value> {
         let arguments =
             arguments.as_object().cloned().ok_or_else(|| Failure::usage("a tool's arguments are a JSON object"))?;
-        Ok(self.0.call(&Caller::operator(), tool, arguments, None).await?.value)
+        Ok(self.0.call(&self.0.operator(), tool, arguments, None).await?.value)
     }
 
     /// Visits every item of every page.
@@ -41,7 +41,7 @@ impl Terminal {
     }
 
     pub(super) async fn project(&self, name: &str) -> Outcome<Project> {
-        Ok(self.0.find_project(&Caller::operator(), name).await?)
+        Ok(self.0.find_project(&self.0.operator(), name).await?)
     }
 }
 

@@ -8,7 +8,6 @@ use super::output::{Format, Layout, say};
 use super::{Outcome, Terminal};
 use crate::model::Permission;
 use crate::service::tokens::NewToken;
-use crate::store::DEFAULT_ORG;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -26,9 +25,12 @@ pub(super) enum Command {
         /// What it is for
         #[arg(long, default_value = "")]
         label: String,
-        /// Let its user approve scope when the client asks
+        /// Let its user approve scope when the client asks, and read the audit log and the metrics
         #[arg(long)]
         admin: bool,
+        /// Its owner, whose role at the time of each call bounds it. Without one it is the operator's
+        #[arg(long, value_name = "NAME")]
+        user: Option<String>,
     },
     List(Format),
     /// End a token at once
@@ -52,13 +54,13 @@ pub(super) struct Expiry(Option<Timestamp>);
 impl Command {
     pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
         match self {
-            Self::Create { scopes, projects, expires, label, admin } => {
+            Self::Create { scopes, projects, expires, label, admin, user } => {
                 let new =
                     NewToken { label, scopes: scopes.into_iter().collect(), projects, admin, expires_at: expires.0 };
-                say(terminal.0.create_token(new).await?)
+                say(terminal.0.create_token_for(user.as_deref(), new).await?)
             }
             Self::List(format) => format.print(
-                terminal.0.store().read().await?.tokens(DEFAULT_ORG).await?.iter().map(|token| json!(token)),
+                terminal.0.store().read().await?.tokens(terminal.0.org()).await?.iter().map(|token| json!(token)),
                 TOKENS,
             ),
             Self::Revoke { token } => Ok(terminal.0.revoke_token(&token).await?),
@@ -68,7 +70,7 @@ impl Command {
 
 impl Audit {
     pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
-        let rows = terminal.0.store().read().await?.audit_trail(DEFAULT_ORG, self.limit).await?;
+        let rows = terminal.0.store().read().await?.audit_trail(terminal.0.org(), self.limit).await?;
         self.format.print(rows.iter().map(|row| json!(row)), AUDIT)
     }
 }
@@ -101,6 +103,7 @@ const AUDIT: Layout = Layout {
         ("at", &["/at"]),
         ("actor", &["/actor"]),
         ("action", &["/action"]),
+        ("project", &["/project_id"]),
         ("outcome", &["/outcome"]),
         ("detail", &["/detail"]),
     ],

@@ -70,4 +70,7 @@ impl Severity {
 impl FindingStatus {
     /// The statuses that still ask for someone's attention.
     pub const OPEN: [Self; 4] = [Self::New, Self::Confirmed, Self::Reopened, Self::RetestRequired];
+
+    /// The statuses that someone has vouched for. A client sees no others.
+    pub const VETTED: [Self; 2] = [Self::Confirmed, Self::AcceptedRisk];
 }

@@ -7,6 +7,7 @@ mod name;
 mod observation;
 mod permission;
 mod ports;
+mod role;
 mod run;
 mod site;
 pub mod text;
@@ -18,6 +19,7 @@ pub use name::{DomainName, Host, NameError};
 pub use observation::{Direction, Observation, Observations, Origin, Presence, Settled};
 pub use permission::Permission;
 pub use ports::{PortList, PortRange};
+pub use role::Role;
 pub use run::{RunMode, RunState, Stage};
 pub use site::{Scheme, Site};
 

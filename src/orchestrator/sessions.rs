@@ -35,10 +35,7 @@ impl SealedSession {
     ) -> Result<Self, SettingsError> {
         Session::header(header, value, &hosts).map_err(|error| SettingsError(error.to_string()))?;
         let failed = |error: &dyn std::fmt::Display| SettingsError(format!("the session cannot be sealed: {error}"));
-        if config.secret_key.is_none() {
-            make_key(config).map_err(|error| failed(&error))?;
-        }
-        let key = key(config).ok_or_else(|| failed(&"the key is not 64 hexadecimal digits"))?;
+        let key = secret_key(config).map_err(|error| failed(&error))?;
         let mut session = Self { header: header.to_owned(), hosts, sealed: String::new() };
         let (nonce, mut tag) = (rand::random::<[u8; 12]>(), [0; 16]);
         let sealed = encrypt_aead(
@@ -78,6 +75,14 @@ pub(super) async fn open(tx: &mut Tx, config: &Config, project: &Project) -> Res
             .ok_or_else(|| SettingsError(format!("the session {} {why}", quoted(name))).into())
     };
     sealed.iter().map(unseal).collect()
+}
+
+/// The key of this installation, which is made when it is first needed.
+pub fn secret_key(config: &Config) -> io::Result<[u8; 32]> {
+    if config.secret_key.is_none() {
+        make_key(config)?;
+    }
+    key(config).ok_or_else(|| io::Error::other("the key is not 64 hexadecimal digits"))
 }
 
 fn key(config: &Config) -> Option<[u8; 32]> {

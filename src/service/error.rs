@@ -32,6 +32,11 @@ impl Error {
         Self::new(Code::InvalidArguments, message)
     }
 
+    /// A refusal for too many calls, which is not audited.
+    pub(super) fn flood(limit: &str, wait: std::time::Duration) -> Self {
+        Self { is_flood: true, ..Self::new(Code::RateLimited, format!("{limit}; wait {} seconds", wait.as_secs() + 1)) }
+    }
+
     /// Names the argument that is at fault.
     #[must_use]
     pub fn in_field(self, field: &str) -> Self {

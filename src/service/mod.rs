@@ -4,10 +4,19 @@
 mod audit;
 mod caller;
 mod error;
+mod fetch;
+mod identity;
+mod jwt;
+mod metrics;
+mod oauth;
 pub mod operator;
 mod page;
+mod password;
+pub mod release;
 mod schema;
 pub mod scope;
+pub mod sign_in;
+pub mod team;
 pub mod tokens;
 mod tool;
 pub mod tools;
@@ -15,30 +24,43 @@ mod view;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
+use std::time::Instant;
 
 use audit::Auditor;
-pub use caller::Caller;
+pub use caller::{Caller, Person, Rank};
 pub use error::{Code, Error, Result};
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use metrics::Metrics;
+use oauth::Issuer;
 use serde_json::{Map, Value};
+use sign_in::Doorway;
 pub use tool::{Answer, Call, Effect, Progress, Tool};
 
 use crate::feeds::{FeedError, Feeds};
 use crate::model::text::quoted;
 use crate::orchestrator::Orchestrator;
 use crate::settings::Config;
-use crate::store::{Project, Store};
+use crate::store::{DEFAULT_ORG, Project, Store, Tx};
 
 pub struct Service {
     pub orchestrator: Arc<Orchestrator>,
     auditor: Auditor,
     calls: DefaultKeyedRateLimiter<String>,
+    doorway: Doorway,
+    issuer: Option<Issuer>,
+    metrics: Metrics,
 }
 
 impl Service {
     pub async fn open(config: Config) -> Result<Arc<Self>> {
         let store = Store::open(&config).await?;
+        if let Some(org) = &config.org
+            && !store.read().await?.has_org(org).await?
+        {
+            let message = format!("there is no organisation {}; `vedette org list` gives the names", quoted(org));
+            return Err(Error::new(Code::NotFound, message));
+        }
         if let Err(error) = Feeds::open(&config.home).install_suffix_list()
             && !matches!(error, FeedError::Missing(..))
         {
@@ -49,6 +71,9 @@ impl Service {
         Ok(Arc::new(Self {
             auditor: Auditor::start(store.clone()),
             calls: RateLimiter::keyed(Quota::per_minute(rate).allow_burst(burst)),
+            doorway: Doorway::new(),
+            issuer: config.server.oauth.clone().map(Issuer::new),
+            metrics: Metrics::default(),
             orchestrator: Orchestrator::new(store, config),
         }))
     }
@@ -61,7 +86,23 @@ impl Service {
         &self.orchestrator.config
     }
 
-    /// Calls a tool by its name.
+    /// The organisation in which the operator acts.
+    pub fn org(&self) -> &str {
+        self.config().org.as_deref().unwrap_or(DEFAULT_ORG)
+    }
+
+    /// The person at the terminal, in that organisation.
+    pub fn operator(&self) -> Caller {
+        Caller { org_id: self.org().to_owned(), ..Caller::operator() }
+    }
+
+    /// A snapshot that holds only the findings that this caller may see.
+    pub async fn read_as(&self, caller: &Caller) -> Result<Tx> {
+        let tx = self.store().read().await?;
+        Ok(if caller.sees_unvetted() { tx } else { tx.vetted() })
+    }
+
+    /// Calls a tool, or an operation that only REST offers, by its name.
     pub async fn call(
         self: &Arc<Self>,
         caller: &Caller,
@@ -70,10 +111,13 @@ impl Service {
         progress: Option<Progress>,
     ) -> Result<Answer> {
         let mut call = Call::new(self.clone(), caller.clone(), progress);
-        let tool = tools::named(name);
+        let (tool, began) = (tools::operation(name), Instant::now());
         let is_read = tool.is_none_or(|tool| tool.effect == Effect::Reads);
-        let detail = if is_read { String::new() } else { Value::from(arguments.clone()).to_string() };
+        let told =
+            arguments.iter().filter(|(name, _)| !name.contains("password")).map(|(name, value)| (name, value.clone()));
+        let detail = if is_read { String::new() } else { told.collect::<Value>().to_string() };
         let outcome = self.attempt(&mut call, name, tool, arguments).await;
+        self.metrics.count(tool.map_or("unknown", |tool| tool.name), outcome.as_ref().err(), began.elapsed());
         // A flood that is refused must not become a flood of rows.
         if !outcome.as_ref().is_err_and(|error| error.is_flood) {
             let written = self.auditor.record(caller, &call.project_id, name, outcome.as_ref().err(), &detail).await;
@@ -93,6 +137,13 @@ impl Service {
         found.filter(|project| caller.may_see(project)).ok_or_else(unknown)
     }
 
+    /// Takes one call from the caller's allowance.
+    pub fn count_call(&self, caller: &Caller) -> Result<()> {
+        let Some(Err(refusal)) = caller.token.as_ref().map(|token| self.calls.check_key(token)) else { return Ok(()) };
+        let limit = format!("this token may make {} calls a minute", self.config().server.calls_per_minute);
+        Err(Error::flood(&limit, refusal.wait_time_from(self.calls.clock().now())))
+    }
+
     /// Leaves runs under way to the next process, and writes what is still to be written.
     pub async fn close(&self) {
         self.orchestrator.close().await;
@@ -107,26 +158,26 @@ impl Service {
         tool: Option<&'static Tool>,
         mut arguments: Map<String, Value>,
     ) -> Result<Answer> {
-        if let Some(Err(refusal)) = call.caller.token.as_ref().map(|token| self.calls.check_key(token)) {
-            let seconds = refusal.wait_time_from(self.calls.clock().now()).as_secs() + 1;
-            let message = format!(
-                "this token may make {} calls a minute; wait {seconds} seconds",
-                self.config().server.calls_per_minute
-            );
-            return Err(Error { is_flood: true, ..Error::new(Code::RateLimited, message) });
-        }
+        self.count_call(&call.caller)?;
         let tool = tool.ok_or_else(|| {
             Error::new(Code::NotFound, format!("there is no tool {}; tools/list gives the names", quoted(name)))
         })?;
+        // Looked up first, so that the audit row of a refusal names the project too.
+        let project = match arguments.get("project") {
+            Some(Value::String(text)) => Some(self.find_project(&call.caller, text).await),
+            _ => None,
+        };
+        call.project_id = project.iter().flatten().map(|project| project.id.as_str()).collect();
         call.caller.require(tool.permission)?;
+        call.caller.require_rank(tool.rank)?;
         // Models often send null for what they mean to leave out.
         arguments.retain(|_, value| !value.is_null());
         let mut arguments = Value::from(arguments);
         tool.validate(&arguments)?;
-        if let Some(Value::String(project)) =
-            arguments.as_object_mut().and_then(|arguments| arguments.remove("project"))
-        {
-            call.project_id = self.find_project(&call.caller, &project).await?.id;
+        project.transpose()?;
+        arguments.as_object_mut().and_then(|arguments| arguments.remove("project"));
+        if let Some(job) = arguments["job"].as_str().filter(|_| tool.name == tools::team::RETRY_JOB) {
+            call.project_id = self.project_of_job(&call.caller, job).await?.id;
         }
         tool.run(call.clone(), arguments).await
     }

@@ -1,4 +1,4 @@
-//! What only the operator may do. No tool leads here.
+//! What only the operator may do. No MCP tool leads here.
 
 use serde_json::Value;
 
@@ -9,12 +9,12 @@ use crate::orchestrator::sessions::SealedSession;
 use crate::scope::Entry;
 use crate::settings::{Overrides, Settings};
 use crate::stages::Context;
-use crate::store::{DEFAULT_ORG, EntryState, Owner, Project, Request, ScopeRow, Tx};
+use crate::store::{EntryState, Owner, Project, Request, ScopeRow, Tx};
 
 impl Service {
     pub async fn create_project(&self, name: &str, settings: Overrides) -> Result<Project> {
         let mut tx = self.store().write().await?;
-        let project = self.new_project(&mut tx, DEFAULT_ORG, name, settings).await?;
+        let project = self.new_project(&mut tx, self.org(), name, settings).await?;
         tx.commit().await?;
         self.note(&project.id, "project create", name).await;
         Ok(project)
@@ -72,24 +72,8 @@ impl Service {
 
     /// Adds and lifts exclusions that bind every project.
     pub async fn change_org_exclusions(&self, exclude: &[Entry], lift: &[Entry]) -> Result<()> {
-        let (mut tx, owner) = (self.store().write().await?, Owner::org(DEFAULT_ORG));
-        let known = tx.scope_rows(&owner).await?;
-        let lifted: Vec<Request> = lift.iter().cloned().map(Request::Exclude).collect();
-        if let Some(entry) =
-            lift.iter().find(|entry| known.iter().all(|row| row.request != Request::Exclude((*entry).clone())))
-        {
-            return Err(Error::new(
-                Code::NotFound,
-                format!("`{entry}` is not an exclusion of the organisation; `vedette org show` lists them"),
-            ));
-        }
-        let row = |entry: &Entry| ScopeRow {
-            request: Request::Exclude(entry.clone()),
-            state: EntryState::Approved,
-            requested_by: OPERATOR.to_owned(),
-            decided_by: OPERATOR.to_owned(),
-        };
-        tx.change_scope(&owner, &exclude.iter().map(row).collect::<Vec<_>>(), &lifted).await?;
+        let mut tx = self.store().write().await?;
+        org_exclusions(&mut tx, &self.operator(), exclude, lift).await?;
         tx.commit().await?;
         self.note("", if lift.is_empty() { "org exclude" } else { "org lift" }, &joined(&[exclude, lift].concat()))
             .await;
@@ -98,7 +82,7 @@ impl Service {
 
     pub async fn set_org_ceiling(&self, rate: Option<u32>) -> Result<()> {
         let mut tx = self.store().write().await?;
-        tx.set_org_ceiling(DEFAULT_ORG, rate).await?;
+        tx.set_org_ceiling(self.org(), rate).await?;
         tx.commit().await?;
         self.note("", "org max-rate", &Value::from(rate).to_string()).await;
         Ok(())
@@ -137,10 +121,10 @@ impl Service {
     }
 
     /// The organisation's ceiling and exclusions.
-    pub async fn org_limits(&self) -> Result<(Option<u32>, Vec<EntryItem>)> {
+    pub async fn org_limits(&self, org_id: &str) -> Result<(Option<u32>, Vec<EntryItem>)> {
         let mut tx = self.store().read().await?;
-        let exclusions = tx.scope_rows(&Owner::org(DEFAULT_ORG)).await?;
-        Ok((tx.org_ceiling(DEFAULT_ORG).await?, exclusions.iter().map(EntryItem::from).collect()))
+        let exclusions = tx.scope_rows(&Owner::org(org_id)).await?;
+        Ok((tx.org_ceiling(org_id).await?, exclusions.iter().map(EntryItem::from).collect()))
     }
 
     pub(super) async fn new_project(
@@ -178,10 +162,32 @@ impl Service {
     }
 
     /// Audits what the operator did, and has a run of this process act on it.
-    pub(super) async fn note(&self, project_id: &str, action: &str, detail: &str) {
+    pub async fn note(&self, project_id: &str, action: &str, detail: &str) {
         self.orchestrator.sync(project_id).await;
-        self.auditor.record(&Caller::operator(), project_id, action, None, detail).await.wait().await;
+        self.auditor.record(&self.operator(), project_id, action, None, detail).await.wait().await;
     }
+}
+
+/// Adds and lifts exclusions of the caller's organisation.
+pub(super) async fn org_exclusions(tx: &mut Tx, caller: &Caller, exclude: &[Entry], lift: &[Entry]) -> Result<()> {
+    let owner = Owner::org(&caller.org_id);
+    let known = tx.scope_rows(&owner).await?;
+    let lifted: Vec<Request> = lift.iter().cloned().map(Request::Exclude).collect();
+    if let Some(entry) =
+        lift.iter().find(|entry| known.iter().all(|row| row.request != Request::Exclude((*entry).clone())))
+    {
+        return Err(Error::new(
+            Code::NotFound,
+            format!("`{entry}` is not an exclusion of the organisation; `vedette org show` lists them"),
+        ));
+    }
+    let row = |entry: &Entry| ScopeRow {
+        request: Request::Exclude(entry.clone()),
+        state: EntryState::Approved,
+        requested_by: caller.name.clone(),
+        decided_by: caller.name.clone(),
+    };
+    Ok(tx.change_scope(&owner, &exclude.iter().map(row).collect::<Vec<_>>(), &lifted).await?)
 }
 
 fn joined(items: &[impl ToString]) -> String {

@@ -12,7 +12,7 @@ use crate::model::text::shell_word;
 use crate::orchestrator::policy;
 use crate::scope::{Entry, list};
 use crate::settings::{Config, Settings};
-use crate::store::{EntryState, Owner, Project, Request, ScopeRow, Tx};
+use crate::store::{DEFAULT_ORG, EntryState, Owner, Project, Request, ScopeRow, Tx};
 
 #[derive(Clone, Debug, Default)]
 pub struct ScopeChange {
@@ -190,6 +190,7 @@ pub(super) async fn answer(tx: &mut Tx, config: &Config, caller: &Caller, projec
     }
     let home = std::env::var("VEDETTE_HOME").ok().filter(|_| caller.token.is_none());
     let home = home.map(|home| format!("VEDETTE_HOME={} ", shell_word(&home))).unwrap_or_default();
+    let org = if project.org_id == DEFAULT_ORG { String::new() } else { format!(" --org {}", project.org_id) };
     Ok(ScopeAnswer {
         project: project.name.clone(),
         id: project.id.clone(),
@@ -199,7 +200,7 @@ pub(super) async fn answer(tx: &mut Tx, config: &Config, caller: &Caller, projec
         exclusions: count(|request| matches!(request, Request::Exclude(_))),
         max_rate: policy(tx, config, project, None).await?.settings.max_rate,
         approve_command: (!pending.is_empty())
-            .then(|| format!("{home}vedette scope approve {} {words}", shell_word(&project.name))),
+            .then(|| format!("{home}vedette{org} scope approve {} {words}", shell_word(&project.name))),
         next: match (pending.len(), approved) {
             (0, 0) => "Nothing is approved. Add what the user is authorised to assess with update_scope.",
             (0, _) => "Nothing is pending. Call start_recon.",

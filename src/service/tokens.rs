@@ -1,4 +1,4 @@
-//! Makes, checks and revokes access tokens.
+//! Makes and revokes access tokens.
 
 use std::collections::BTreeSet;
 
@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::{Caller, Code, Error, Result, Service};
 use crate::model::text::{clean, quoted};
-use crate::model::{Permission, sha256};
-use crate::store::Token;
+use crate::model::{Permission, Role, sha256};
+use crate::store::{Token, Tx, User};
 
 #[derive(Debug)]
 pub struct NewToken {
@@ -22,15 +22,38 @@ pub struct NewToken {
 impl Service {
     /// Gives the token itself, which is not kept.
     pub async fn create_token(&self, new: NewToken) -> Result<String> {
-        let operator = Caller::operator();
+        self.create_token_for(None, new).await
+    }
+
+    /// With an owner, the token can never do more than that user may at the time.
+    pub async fn create_token_for(&self, owner: Option<&str>, new: NewToken) -> Result<String> {
+        let owner = match owner {
+            Some(name) => Some(super::team::user(&mut self.store().read().await?, name).await?),
+            None => None,
+        };
+        let (secret, token) = self.mint(&self.operator(), owner.as_ref(), new).await?;
+        self.note("", "token create", &token.id).await;
+        Ok(secret)
+    }
+
+    /// Takes a token's id, or the whole token.
+    pub async fn revoke_token(&self, text: &str) -> Result<()> {
+        let token = self.revoke(&self.operator(), text).await?;
+        self.note("", "token revoke", &token.id).await;
+        Ok(())
+    }
+
+    /// A token of the caller's organisation, and its secret.
+    pub(super) async fn mint(&self, caller: &Caller, owner: Option<&User>, new: NewToken) -> Result<(String, Token)> {
         let mut projects = Vec::new();
         for name in &new.projects {
-            projects.push(self.find_project(&operator, name).await?.id);
+            projects.push(self.find_project(caller, name).await?.id);
         }
         let secret = format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 32]>()));
         let token = Token {
             id: secret.chars().take(SHOWN).collect(),
-            org_id: operator.org_id.clone(),
+            org_id: caller.org_id.clone(),
+            owner: owner.map(|user| user.id.clone()),
             label: clean(&new.label, 80),
             scopes: new.scopes,
             projects,
@@ -40,41 +63,56 @@ impl Service {
             revoked_at: None,
         };
         let mut tx = self.store().write().await?;
+        if let Some(user) = owner {
+            check_owner(&mut tx, user, &token).await?;
+        }
         tx.create_token(&sha256(secret.as_bytes()), &token).await?;
         tx.commit().await?;
-        self.note("", "token create", &token.id).await;
-        Ok(secret)
+        Ok((secret, token))
     }
 
-    /// Takes a token's id, or the whole token.
-    pub async fn revoke_token(&self, text: &str) -> Result<()> {
+    pub(super) async fn revoke(&self, caller: &Caller, text: &str) -> Result<Token> {
         let id: String = text.trim().chars().take(SHOWN).collect();
         let mut tx = self.store().write().await?;
-        let token = tx.tokens(&Caller::operator().org_id).await?.into_iter().find(|token| token.id == id);
-        let token = token.ok_or_else(|| {
-            Error::new(Code::NotFound, format!("there is no token {}; `vedette token list` gives the ids", quoted(&id)))
+        let token = managed_by(&mut tx, caller).await?.into_iter().find(|token| token.id == id);
+        let mut token = token.ok_or_else(|| {
+            Error::new(Code::NotFound, format!("there is no token {}; list_tokens gives the ids", quoted(&id)))
         })?;
-        tx.save_token(&Token { revoked_at: token.revoked_at.or(Some(crate::model::now())), ..token }).await?;
+        token.revoked_at.get_or_insert(crate::model::now());
+        tx.save_token(&token).await?;
         tx.commit().await?;
-        self.note("", "token revoke", &id).await;
-        Ok(())
-    }
-
-    /// Who a token stands for. It is looked up on every request, so a revocation acts at once.
-    pub async fn authenticate(&self, secret: &str) -> Result<Option<Caller>> {
-        let token = self.store().read().await?.token(&sha256(secret.as_bytes())).await?;
-        let live = token
-            .filter(|token| token.revoked_at.is_none() && token.expires_at.is_none_or(|end| end > Timestamp::now()));
-        Ok(live.map(|token| Caller {
-            name: token.id.clone(),
-            org_id: token.org_id,
-            scopes: token.scopes,
-            projects: token.projects,
-            token: Some(token.id),
-            may_approve: token.admin && self.config().server.elicitation,
-        }))
+        Ok(token)
     }
 }
 
-const PREFIX: &str = "vdt_";
+/// All of an organisation's tokens for an admin, and their own for anyone else.
+pub(super) async fn managed_by(tx: &mut Tx, caller: &Caller) -> Result<Vec<Token>> {
+    let mut tokens = tx.tokens(&caller.org_id).await?;
+    if caller.role != Role::Admin {
+        let user = caller.signed_in()?;
+        tokens.retain(|token| token.owner.as_ref() == Some(&user.id));
+    }
+    Ok(tokens)
+}
+
+/// The user's role must cover all that the token asks for.
+async fn check_owner(tx: &mut Tx, user: &User, token: &Token) -> Result<()> {
+    let refused = |why: String| Err(Error::new(Code::Forbidden, format!("{} {why}", user.name)));
+    let Some(role) = tx.role(user, &token.org_id).await? else {
+        return refused("is no member of this organisation; see `vedette org add-member`".to_owned());
+    };
+    // Each token has an allowance of calls of its own.
+    let held = tx.tokens(&token.org_id).await?.iter().filter(|it| it.owner == token.owner && it.is_live()).count();
+    match token.scopes.iter().find(|scope| !role.allows(**scope)) {
+        Some(scope) => refused(format!("is a {role}, and so cannot have the scope `{scope}`")),
+        None if token.admin && role != Role::Admin => {
+            refused("is no admin, and so cannot have an admin's token".into())
+        }
+        None if held >= MAX_PER_USER => refused(format!("has {MAX_PER_USER} live tokens here; revoke one first")),
+        None => Ok(()),
+    }
+}
+
+const MAX_PER_USER: usize = 50;
+pub(super) const PREFIX: &str = "vdt_";
 const SHOWN: usize = 12;

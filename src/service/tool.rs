@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 
 use super::scope::Approval;
-use super::{Caller, Error, Result, Service, schema};
+use super::{Caller, Error, Rank, Result, Service, schema};
 use crate::graph::Edit;
 use crate::model::Permission;
 use crate::model::text::clean;
@@ -25,6 +25,7 @@ pub struct Tool {
     pub description: &'static str,
     pub permission: Permission,
     pub effect: Effect,
+    pub rank: Rank,
     takes_project: bool,
     schemas: [fn(bool) -> Map<String, Value>; 2],
     input_schema: OnceLock<Map<String, Value>>,
@@ -92,6 +93,7 @@ impl Tool {
             description: about.description,
             permission: about.permission,
             effect: about.effect,
+            rank: Rank::Anyone,
             takes_project: true,
             schemas: [schema::input::<I>, |_| schema::output::<O>()],
             input_schema: OnceLock::new(),
@@ -102,6 +104,10 @@ impl Tool {
 
     pub(super) fn without_project(self) -> Self {
         Self { takes_project: false, ..self }
+    }
+
+    pub(super) fn only_for(self, rank: Rank) -> Self {
+        Self { rank, ..self }
     }
 
     pub fn input_schema(&self) -> &Map<String, Value> {
@@ -157,7 +163,7 @@ impl Call {
 
     /// A snapshot, with the call's project as it stands in it.
     pub(super) async fn read(&self) -> Result<(Tx, Project)> {
-        let mut tx = self.service.store().read().await?;
+        let mut tx = self.service.read_as(&self.caller).await?;
         let project = tx.project(&self.project_id).await?;
         Ok((tx, project))
     }

@@ -1,11 +1,12 @@
 //! What the operator configures for a whole home: the environment, and `vedette.toml`.
 
 use std::collections::BTreeMap;
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use ipnet::IpNet;
 use serde::Deserialize;
+use url::Url;
 
 use super::{Overrides, Settings, SettingsError};
 use crate::model::text::quoted;
@@ -22,6 +23,9 @@ pub struct Config {
     /// The key that seals sessions, as 64 hexadecimal digits. `None` for the one in the home.
     #[serde(skip)]
     pub secret_key: Option<String>,
+    /// The organisation in which the operator acts. `None` for the default one.
+    #[serde(skip)]
+    pub org: Option<String>,
     /// Seconds between accepted starts of one project.
     pub start_interval: u32,
     /// Full runs under way at once, over all projects.
@@ -47,6 +51,40 @@ pub struct ServerConfig {
     pub calls_per_minute: NonZeroU32,
     /// Whether a client's user may approve scope when asked through the client.
     pub elicitation: bool,
+    /// How long the token of a sign-in lasts.
+    pub sign_in_minutes: NonZeroU16,
+    pub oauth: Option<OauthConfig>,
+    /// Where the latest release is described, in the form of GitHub's API. Without it nothing is asked.
+    pub release_url: Option<ServiceUrl>,
+}
+
+/// An authorisation server whose access tokens are taken.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OauthConfig {
+    /// Exactly as its tokens give it in `iss`.
+    pub issuer: String,
+    pub jwks_url: ServiceUrl,
+    /// The address of `/mcp`, as clients reach it.
+    pub resource: ServiceUrl,
+    /// What a token must hold in `aud`. By default the resource.
+    pub audience: Option<String>,
+}
+
+/// An address that is trusted for what it answers, and so is HTTPS unless it is on this machine.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ServiceUrl(pub Url);
+
+impl TryFrom<String> for ServiceUrl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_local = |url: &Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        let url =
+            Url::parse(&text).ok().filter(|url| url.scheme() == "https" || (url.scheme() == "http" && is_local(url)));
+        url.map(Self).ok_or_else(|| format!("{} is not an https address", quoted(&text)))
+    }
 }
 
 impl Config {
@@ -94,6 +132,7 @@ impl Default for Config {
             home: PathBuf::new(),
             database_url: None,
             secret_key: None,
+            org: None,
             start_interval: 300,
             max_runs: NonZeroUsize::MIN.saturating_add(3),
             max_store_mb: None,
@@ -108,6 +147,14 @@ impl Default for Config {
 impl Default for ServerConfig {
     fn default() -> Self {
         let calls_per_minute = NonZeroU32::new(600).unwrap_or(NonZeroU32::MIN);
-        Self { allowed_hosts: Vec::new(), allowed_origins: Vec::new(), calls_per_minute, elicitation: true }
+        Self {
+            allowed_hosts: Vec::new(),
+            allowed_origins: Vec::new(),
+            calls_per_minute,
+            elicitation: true,
+            sign_in_minutes: NonZeroU16::MIN.saturating_add(14),
+            oauth: None,
+            release_url: None,
+        }
     }
 }

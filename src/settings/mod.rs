@@ -9,7 +9,7 @@ mod registry;
 mod text;
 pub mod word_lists;
 
-pub use config::{Config, ServerConfig};
+pub use config::{Config, OauthConfig, ServerConfig, ServiceUrl};
 pub use header::{Header, HeaderText};
 pub use registry::{Overrides, ResolverAddress, Settings};
 

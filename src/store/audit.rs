@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::sql::args;
+use super::sql::{Arg, args, bind};
 use super::{Result, Tx};
 
 #[derive(Clone, Debug, Serialize)]
@@ -19,6 +19,30 @@ pub struct AuditRow {
     pub detail: String,
 }
 
+#[derive(Clone, Debug, Default)]
+pub struct AuditFilter {
+    pub project_id: Option<String>,
+    pub actor: Option<String>,
+    pub action: Option<String>,
+    pub until: Option<Timestamp>,
+}
+
+impl AuditFilter {
+    fn selection(&self, org_id: &str) -> (String, Vec<Arg>) {
+        let (mut sql, mut args) = ("FROM audit WHERE org_id = $1".to_owned(), args![org_id]);
+        let conditions = [
+            ("project_id =", self.project_id.as_ref().map(Arg::from)),
+            ("actor =", self.actor.as_ref().map(Arg::from)),
+            ("action =", self.action.as_ref().map(Arg::from)),
+            ("at <=", self.until.map(Arg::from)),
+        ];
+        for (test, value) in conditions {
+            sql.extend(value.map(|value| format!(" AND {test} {}", bind(&mut args, value))));
+        }
+        (sql, args)
+    }
+}
+
 impl Tx {
     pub async fn audit(&mut self, rows: &[AuditRow]) -> Result<()> {
         let rows = rows
@@ -30,8 +54,22 @@ impl Tx {
 
     /// The newest first.
     pub async fn audit_trail(&mut self, org_id: &str, limit: u32) -> Result<Vec<AuditRow>> {
-        let sql = "SELECT * FROM audit WHERE org_id = $1 ORDER BY at DESC LIMIT $2";
-        let rows = self.all(sql, args![org_id, i64::from(limit)], |row| {
+        self.audit_page(org_id, &AuditFilter::default(), 0, limit.into()).await
+    }
+
+    /// The newest first, and those of one moment always in the same order.
+    pub async fn audit_page(
+        &mut self,
+        org_id: &str,
+        filter: &AuditFilter,
+        skip: i64,
+        limit: i64,
+    ) -> Result<Vec<AuditRow>> {
+        let (selection, args) = filter.selection(org_id);
+        let sql = format!(
+            "SELECT * {selection} ORDER BY at DESC, actor, action, project_id, outcome, detail LIMIT {limit} OFFSET {skip}"
+        );
+        let rows = self.all(sql, args, |row| {
             Ok(AuditRow {
                 at: row.time("at")?,
                 org_id: row.text("org_id")?,
@@ -43,5 +81,10 @@ impl Tx {
             })
         });
         rows.await
+    }
+
+    pub async fn count_audit(&mut self, org_id: &str, filter: &AuditFilter) -> Result<i64> {
+        let (selection, args) = filter.selection(org_id);
+        self.number(format!("SELECT count(*) AS n {selection}"), args).await
     }
 }

@@ -120,7 +120,8 @@ fn enter(home: &Path) -> std::io::Result<File> {
 }
 
 /// A migration that has been released is never edited: add the next one.
-const MIGRATIONS: &[(&str, &str)] = &[("initial", include_str!("migrations/0001_initial.sql"))];
+const MIGRATIONS: &[(&str, &str)] =
+    &[("initial", include_str!("migrations/0001_initial.sql")), ("team", include_str!("migrations/0002_team.sql"))];
 
 const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 120000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
     PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -12000;";

@@ -42,6 +42,7 @@ pub struct EventFilter {
     pub host: Option<String>,
     pub run: Option<String>,
     pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
     pub with_muted: bool,
 }
 
@@ -60,6 +61,7 @@ impl EventFilter {
             ("a.host =", self.host.as_ref().map(Arg::from)),
             ("e.run_id =", self.run.as_ref().map(Arg::from)),
             ("e.at >=", self.since.map(Arg::from)),
+            ("e.at <=", self.until.map(Arg::from)),
         ];
         for (test, value) in conditions {
             sql.extend(value.map(|value| format!(" AND {test} {}", bind(&mut args, value))));
@@ -97,6 +99,7 @@ impl Tx {
         limit: usize,
     ) -> Result<Vec<Logged>> {
         let (selection, mut args) = filter.selection(project_id);
+        let selection = selection + &self.only_vetted_assets("a");
         let below = bind(&mut args, below);
         let sql = format!(
             "SELECT e.*, a.kind, a.value, a.host, f.check_id {selection} AND e.serial < {below} ORDER BY e.serial DESC LIMIT {limit}"
@@ -119,6 +122,7 @@ impl Tx {
 
     pub async fn count_events(&mut self, project_id: &str, filter: &EventFilter) -> Result<i64> {
         let (selection, args) = filter.selection(project_id);
+        let selection = selection + &self.only_vetted_assets("a");
         self.number(format!("SELECT count(*) AS n {selection}"), args).await
     }
 }

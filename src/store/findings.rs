@@ -122,6 +122,7 @@ impl Tx {
         limit: usize,
     ) -> Result<Vec<Standing>> {
         let (selection, mut args) = filter.selection(project_id);
+        let selection = selection + &self.only_vetted_findings("f");
         let (ranking, id) = after.unwrap_or((i64::MIN, 0));
         let behind = format!("(f.ranking, f.asset_id) > ({}, {})", bind(&mut args, ranking), bind(&mut args, id));
         let sql = format!(
@@ -133,6 +134,7 @@ impl Tx {
     /// How many there are of each severity.
     pub async fn count_findings(&mut self, project_id: &str, filter: &FindingFilter) -> Result<Vec<(Severity, i64)>> {
         let (selection, args) = filter.selection(project_id);
+        let selection = selection + &self.only_vetted_findings("f");
         let sql = format!("SELECT f.severity, count(*) AS n {selection} GROUP BY f.severity");
         self.all(sql, args, |row| Ok((row.parsed("severity")?, row.int("n")?))).await
     }
@@ -142,8 +144,9 @@ impl Tx {
         let mut found = Vec::new();
         for chunk in ids.chunks(CHUNK) {
             let sql = format!(
-                "SELECT f.detail, s.status AS seen {STANDINGS} WHERE f.project_id || '' = $1 AND f.asset_id IN {}",
-                list(chunk)
+                "SELECT f.detail, s.status AS seen {STANDINGS} WHERE f.project_id || '' = $1 AND f.asset_id IN {}{}",
+                list(chunk),
+                self.only_vetted_findings("f")
             );
             found.extend(self.all(sql, args![&project.id, project.version], Standing::read).await?);
         }

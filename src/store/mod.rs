@@ -12,6 +12,7 @@ mod findings;
 mod gaps;
 mod leases;
 mod nodes;
+mod orgs;
 mod projects;
 mod runs;
 mod scope;
@@ -19,9 +20,11 @@ mod sql;
 mod states;
 mod tasks;
 mod tokens;
+mod users;
 mod versions;
+mod vetted;
 
-pub use audit::AuditRow;
+pub use audit::{AuditFilter, AuditRow};
 pub use connection::Store;
 pub use documents::{Document, Owner};
 pub use draft::Drafted;
@@ -36,6 +39,7 @@ pub use sql::Tx;
 pub use states::{Held, Identity, State, Transition};
 pub use tasks::{Place, ReadyTask, TaskRow};
 pub use tokens::Token;
+pub use users::User;
 pub use versions::{ChangeCounts, Version};
 
 #[derive(Debug, thiserror::Error)]

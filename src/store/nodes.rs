@@ -137,6 +137,7 @@ impl Tx {
         limit: usize,
     ) -> Result<Vec<Node>> {
         let (mut sql, mut args) = lens.selection(filter);
+        sql += &self.only_vetted_assets("n");
         match after {
             Some(key) if filter.kind.is_some() => sql += &format!(" AND value > {}", bind(&mut args, &key.value)),
             Some(key) => {
@@ -156,7 +157,8 @@ impl Tx {
     pub async fn nodes_by_id(&mut self, lens: &Lens, ids: &[i64]) -> Result<Vec<Node>> {
         let mut nodes = Vec::new();
         for chunk in ids.chunks(CHUNK) {
-            let sql = format!("SELECT * FROM {} WHERE id IN {}", lens.nodes(), list(chunk));
+            let sql =
+                format!("SELECT * FROM {} WHERE id IN {}{}", lens.nodes(), list(chunk), self.only_vetted_assets("n"));
             nodes.extend(self.all(sql, lens.args(), Node::read).await?);
         }
         nodes.sort_by(|one, other| one.asset.key.cmp(&other.asset.key));
@@ -164,7 +166,7 @@ impl Tx {
     }
 
     pub async fn node(&mut self, lens: &Lens, key: &AssetKey) -> Result<Option<Node>> {
-        let sql = format!("SELECT * FROM {} WHERE id = $2", lens.nodes());
+        let sql = format!("SELECT * FROM {} WHERE id = $2{}", lens.nodes(), self.only_vetted_assets("n"));
         self.first(sql, [lens.args(), args![lens.project.asset_id(key)]].concat(), Node::read).await
     }
 

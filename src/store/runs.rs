@@ -175,6 +175,13 @@ impl Tx {
         self.first(sql, args![project_id, id], |row| row.json("detail")).await
     }
 
+    pub async fn project_of_run(&mut self, id: &str) -> Result<Option<Project>> {
+        match self.first("SELECT project_id FROM runs WHERE id = $1", args![id], |row| row.text("project_id")).await? {
+            Some(project_id) => self.project(&project_id).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
     /// The newest first.
     pub async fn runs(&mut self, project_id: &str, skip: i64, limit: i64) -> Result<Vec<Run>> {
         let sql = "SELECT detail FROM runs WHERE project_id = $1 ORDER BY serial DESC LIMIT $3 OFFSET $2";

@@ -13,10 +13,11 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe, Row as _, Transaction};
 
+use super::vetted::Sight;
 use super::{Result, StoreError};
 
 /// Dropped without [`Tx::commit`], it changes nothing.
-pub struct Tx(Transaction<'static, Any>);
+pub struct Tx(Transaction<'static, Any>, pub(super) Sight);
 
 #[derive(Clone, Debug)]
 pub(super) enum Arg {
@@ -37,7 +38,7 @@ pub(super) use args;
 
 impl Tx {
     pub(super) fn new(transaction: Transaction<'static, Any>) -> Self {
-        Self(transaction)
+        Self(transaction, Sight::All)
     }
 
     pub async fn commit(self) -> Result<()> {

@@ -167,6 +167,7 @@ impl Tx {
         mut visit: impl FnMut(Transition) -> ControlFlow<()> + Send,
     ) -> Result<()> {
         let (kind, value) = after.map_or(("", ""), |key| (key.kind.as_str(), &key.value));
+        let vetted = self.only_vetted_assets("a");
         let sql = format!(
             "SELECT a.id, a.kind, a.value, a.host, o.status AS old_status, o.attributes AS old_attributes, s.status, s.attributes
              FROM (SELECT asset_id FROM states WHERE project_id = $1 AND since > $4 AND since <= $5
@@ -174,7 +175,7 @@ impl Tx {
              JOIN assets a ON a.id = c.asset_id
              LEFT JOIN states o ON o.asset_id = a.id AND o.since <= $2 AND o.until > $2
              LEFT JOIN states s ON s.asset_id = a.id AND s.since <= $3 AND s.until > $3
-             WHERE a.muted <= $6 AND (a.kind, a.value) > ($7, $8) ORDER BY a.kind, a.value"
+             WHERE a.muted <= $6{vetted} AND (a.kind, a.value) > ($7, $8) ORDER BY a.kind, a.value"
         );
         let visits =
             self.each(sql, args![project_id, from, to, from.min(to), from.max(to), with_muted, kind, value], |row| {

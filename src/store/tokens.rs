@@ -14,6 +14,9 @@ pub struct Token {
     /// The token's first characters, by which it is listed and revoked.
     pub id: String,
     pub org_id: String,
+    /// The id of the user whose powers bound it. `None` for one of the operator's.
+    #[serde(default)]
+    pub owner: Option<String>,
     pub label: String,
     pub scopes: BTreeSet<Permission>,
     /// Ids of the projects that it may see. Empty for all.
@@ -23,6 +26,12 @@ pub struct Token {
     pub created_at: Timestamp,
     pub expires_at: Option<Timestamp>,
     pub revoked_at: Option<Timestamp>,
+}
+
+impl Token {
+    pub fn is_live(&self) -> bool {
+        self.revoked_at.is_none() && self.expires_at.is_none_or(|end| end > Timestamp::now())
+    }
 }
 
 impl Tx {

@@ -61,13 +61,14 @@ impl Tx {
     pub async fn version(&mut self, project_id: &str, number: i64) -> Result<Option<Version>> {
         let sql = "SELECT detail FROM versions WHERE project_id = $1 AND number = $2";
         let found = self.first(sql, args![project_id, number], |row| row.json("detail")).await?;
-        Ok(found.or_else(|| (number == 0).then(|| Version::new(0))))
+        Ok(found.map(|version| self.vetted_figures(version)).or_else(|| (number == 0).then(|| Version::new(0))))
     }
 
     /// The newest first, without version 0.
     pub async fn versions(&mut self, project_id: &str) -> Result<Vec<Version>> {
         let sql = "SELECT detail FROM versions WHERE project_id = $1 AND number > 0 ORDER BY number DESC";
-        self.all(sql, args![project_id], |row| row.json("detail")).await
+        let versions = self.all(sql, args![project_id], |row| row.json("detail")).await?;
+        Ok(versions.into_iter().map(|version| self.vetted_figures(version)).collect())
     }
 
     /// The newest version before this one that is still kept.

@@ -17,6 +17,7 @@ mod sessions;
 mod settings;
 mod software;
 mod support;
+mod team;
 mod tokens;
 mod triage;
 mod versions;

@@ -5,6 +5,7 @@ use tokio::time::Instant;
 
 use super::prelude::*;
 use crate::model::{GapKind, RunMode, RunState, Stage};
+use crate::service::Caller;
 use crate::store::{Cause, GapGroup, JobState, Run, Tx};
 
 pub(super) fn tool() -> Tool {
@@ -81,8 +82,9 @@ struct JobItem {
     tasks: u64,
     done: u64,
     failed: u64,
-    /// Reports of assets. One asset may be reported several times.
-    found: u64,
+    /// Reports of assets. One asset may be reported several times. A client is not told, since findings count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    found: Option<u64>,
     seconds: u64,
 }
 
@@ -105,7 +107,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
             None => tx.runs(&project.id, 0, 1).await?.pop().ok_or_else(none)?,
         };
         if run.state.has_ended() || Instant::now() >= until {
-            let status = Status::of(&run);
+            let status = Status::seen_by(&call.caller, &run);
             let coverage = Coverage::of(&mut tx, &run, input.gaps, ROOM.saturating_sub(size(&status))).await?;
             return Ok(Output { status, coverage });
         }
@@ -128,6 +130,16 @@ async fn run(call: Call, input: Input) -> Result<Output> {
 }
 
 impl Status {
+    /// For a client, without what tells of findings.
+    pub(super) fn seen_by(caller: &Caller, run: &Run) -> Self {
+        let mut status = Self::of(run);
+        if !caller.sees_unvetted() {
+            status.stages.iter_mut().for_each(|job| job.found = None);
+            status.targets.retain(|target| run.partial.iter().all(|partial| !partial.findings.contains(target)));
+        }
+        status
+    }
+
     pub(super) fn of(run: &Run) -> Self {
         let job = |(stage, job): (&Stage, &crate::store::Job)| JobItem {
             stage: *stage,
@@ -136,7 +148,7 @@ impl Status {
             tasks: job.tasks,
             done: job.done,
             failed: job.failed,
-            found: job.found,
+            found: Some(job.found),
             seconds: job.spent_ms / 1000,
         };
         let stages: Vec<JobItem> = run.jobs_with_parts().iter().map(job).collect();

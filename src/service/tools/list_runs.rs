@@ -16,7 +16,7 @@ async fn run(call: Call, paging: Paging) -> Result<Page<Status>> {
     let (mut tx, project) = call.read().await?;
     let skip = paging.cursor::<u32>()?.map_or(0, |cursor| i64::from(cursor.after));
     let runs = tx.runs(&project.id, skip, paging.limit() as i64 + 1).await?;
-    let items = runs.iter().map(Status::of).map(|mut status| {
+    let items = runs.iter().map(|run| Status::seen_by(&call.caller, run)).map(|mut status| {
         status.next = "";
         status
     });

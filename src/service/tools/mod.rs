@@ -21,6 +21,7 @@ mod set_mute_rules;
 mod settings;
 mod start_partial_recon;
 mod start_recon;
+pub mod team;
 #[cfg(test)]
 mod tests;
 mod update_assets;
@@ -75,6 +76,11 @@ pub fn all() -> &'static [Tool] {
 
 pub fn named(name: &str) -> Option<&'static Tool> {
     all().iter().find(|tool| tool.name == name)
+}
+
+/// A tool, or an operation that MCP does not offer.
+pub fn operation(name: &str) -> Option<&'static Tool> {
+    all().iter().chain(team::all()).find(|tool| tool.name == name)
 }
 
 /// What every tool's file needs.

@@ -1,23 +1,13 @@
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::Path;
-use std::{env, fs};
 
 use serde_json::{Value, json};
 
 use super::{all, named};
+use crate::assert_current;
 use crate::model::Permission;
 use crate::service::Effect;
-
-/// Holds a generated file against the committed one, or with `VEDETTE_BLESS` rewrites it.
-fn assert_current(path: &str, text: &str) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
-    if env::var_os("VEDETTE_BLESS").is_some() {
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&path, text).unwrap();
-    }
-    let is_current = fs::read_to_string(&path).is_ok_and(|committed| committed == text);
-    assert!(is_current, "{} is stale: run `VEDETTE_BLESS=1 cargo test is_current`", path.display());
-}
 
 /// Every schema inside a schema, itself too.
 fn subschemas(schema: &Value) -> Vec<&Value> {

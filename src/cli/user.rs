@@ -1,0 +1,98 @@
+//! `vedette user`
+
+use std::io::{self, IsTerminal};
+
+use clap::Subcommand;
+use serde_json::json;
+
+use super::output::{Format, Layout, say};
+use super::{Outcome, Terminal};
+use crate::service::team::{UserChange, UserItem};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Make a user, and print a new password. It is shown this once
+    Create {
+        name: String,
+        /// Let them do everything, in every organisation
+        #[arg(long)]
+        admin: bool,
+        /// The `sub` of their OAuth tokens. They then get no password, unless one is given
+        #[arg(long)]
+        subject: Option<String>,
+        /// Read the password from standard input
+        #[arg(long)]
+        password_stdin: bool,
+    },
+    List(Format),
+    /// Print a new password for a user, and end their sign-ins
+    Password {
+        name: String,
+        /// Read it from standard input
+        #[arg(long)]
+        password_stdin: bool,
+    },
+    /// Change a user
+    #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
+    Set {
+        name: String,
+        #[arg(long, group = "change", value_name = "true|false")]
+        admin: Option<bool>,
+        /// The `sub` of their OAuth tokens. Empty to clear it
+        #[arg(long, group = "change")]
+        subject: Option<String>,
+    },
+    /// Remove a user, and end their sign-ins and tokens
+    Remove {
+        name: String,
+    },
+}
+
+impl Command {
+    pub(super) async fn run(self, Terminal(service): &Terminal) -> Outcome {
+        let (action, user, shown) = match self {
+            Self::List(format) => {
+                let users = service.store().read().await?.users().await?;
+                return format.print(users.into_iter().map(|user| json!(UserItem::from(user))), USERS);
+            }
+            Self::Create { name, admin, subject, password_stdin } => {
+                let password = (password_stdin || subject.is_none()).then(|| password(password_stdin)).transpose()?;
+                let change = UserChange { password: password.clone(), admin: Some(admin), subject };
+                ("user create", service.create_user(&name, change).await?, password.filter(|_| !password_stdin))
+            }
+            Self::Password { name, password_stdin } => {
+                let password = Some(password(password_stdin)?);
+                let change = UserChange { password: password.clone(), ..UserChange::default() };
+                ("user password", service.change_user(&name, change).await?, password.filter(|_| !password_stdin))
+            }
+            Self::Set { name, admin, subject } => {
+                ("user set", service.change_user(&name, UserChange { password: None, admin, subject }).await?, None)
+            }
+            Self::Remove { name } => ("user remove", service.remove_user(&name).await?, None),
+        };
+        service.note("", action, &json!(user).to_string()).await;
+        shown.map_or(Ok(()), say)
+    }
+}
+
+/// The first line of standard input, or a random one.
+fn password(from_stdin: bool) -> Outcome<String> {
+    if !from_stdin {
+        return Ok(hex::encode(rand::random::<[u8; 16]>()));
+    }
+    if io::stdin().is_terminal() {
+        eprintln!("Type the password, which will show, and press Enter.");
+    }
+    Ok(io::stdin().lines().next().transpose()?.unwrap_or_default())
+}
+
+const USERS: Layout = Layout {
+    columns: &[
+        ("name", &["/name"]),
+        ("admin", &["/admin"]),
+        ("password", &["/has_password"]),
+        ("subject", &["/subject"]),
+    ],
+    piped: &["/name"],
+    empty: "No users. Make one with `vedette user create NAME`.",
+};

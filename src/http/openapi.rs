@@ -1,0 +1,109 @@
+//! The OpenAPI document, made from the route table and the tools' own schemas.
+
+use std::sync::LazyLock;
+
+use axum::Json;
+use http::Method;
+use serde_json::{Map, Value, json};
+
+use super::routes::{self, Access, Route, Target};
+use crate::service::{Code, Rank, sign_in};
+
+pub fn document() -> &'static Value {
+    static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
+        let mut paths = json!({});
+        for route in routes::all() {
+            paths[&route.path][route.method.as_str().to_lowercase()] = operation(route);
+        }
+        let codes: Vec<&str> = Code::ALL.iter().map(|code| code.as_str()).chain(["unauthorized"]).collect();
+        let error = json!({
+            "type": "object",
+            "properties": { "code": { "type": "string", "enum": codes }, "message": { "type": "string" } },
+            "required": ["code", "message"],
+        });
+        json!({
+            "openapi": "3.1.0",
+            "info": { "title": "Vedette", "version": env!("CARGO_PKG_VERSION") },
+            "paths": paths,
+            "components": {
+                "securitySchemes": { "bearer": { "type": "http", "scheme": "bearer" } },
+                "responses": { "Error": { "description": "What happened, and what to do next.", "content": content(error) } },
+            },
+        })
+    });
+    &DOCUMENT
+}
+
+pub(super) async fn serve() -> Json<&'static Value> {
+    Json(document())
+}
+
+fn operation(route: &Route) -> Value {
+    let mut operation = json!({ "operationId": route.name });
+    let (mut input, output) = match &route.target {
+        Target::Tool(tool) => {
+            let rank = match tool.rank {
+                Rank::Anyone => "",
+                Rank::Admin => " and an admin",
+                Rank::SignedIn => " and a user who has signed in with a password",
+                Rank::SignedInAdmin => " and an admin who has signed in with a password",
+            };
+            operation["summary"] = tool.title.into();
+            operation["description"] =
+                format!("{} Needs the scope `{}`{rank}.", tool.description, tool.permission).into();
+            (tool.input_schema().clone(), content(tool.definition()["outputSchema"].take()))
+        }
+        Target::Own { summary, gives, .. } => {
+            operation["summary"] = (*summary).into();
+            match (route.name, sign_in::schemas()) {
+                ("sign_in", [input, output]) => (input, content(output.into())),
+                _ if *gives == routes::JSON => (Map::new(), content(json!({ "type": "object" }))),
+                _ => (Map::new(), json!({ *gives: {} })),
+            }
+        }
+    };
+    let mut properties = input.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
+    let mut required = input.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+    let mut parameters = Vec::new();
+    for name in route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')) {
+        let schema = properties.shift_remove(name).unwrap_or(json!({ "type": "string" }));
+        required.retain(|other| other != name);
+        parameters.push(json!({ "name": name, "in": "path", "required": true, "schema": schema }));
+    }
+    if route.method == Method::GET {
+        parameters
+            .extend(properties.iter().map(|(name, schema)| in_query(name, schema, required.contains(&json!(name)))));
+    } else if !properties.is_empty() {
+        let is_needed = !required.is_empty();
+        input.extend([("properties".to_owned(), properties.into()), ("required".to_owned(), required.into())]);
+        operation["requestBody"] = json!({ "required": is_needed, "content": content(input.into()) });
+    }
+    operation["parameters"] = parameters.into();
+    operation["security"] = if route.access == Access::Token { json!([{ "bearer": [] }]) } else { json!([]) };
+    operation["responses"] = json!({
+        "200": { "description": "It is done.", "content": output },
+        "default": { "$ref": "#/components/responses/Error" },
+    });
+    operation
+}
+
+fn in_query(name: &str, schema: &Value, required: bool) -> Value {
+    let mut schema = schema.clone();
+    if schema["items"]["type"] == "object" {
+        let item = schema["items"].take();
+        schema["items"] = json!({ "type": "string", "contentMediaType": "application/json", "contentSchema": item });
+    }
+    json!({ "name": name, "in": "query", "required": required, "schema": schema })
+}
+
+fn content(schema: Value) -> Value {
+    json!({ "application/json": { "schema": schema } })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_committed_document_is_current() {
+        crate::assert_current("schemas/openapi.json", &format!("{:#}\n", super::document()));
+    }
+}

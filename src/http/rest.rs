@@ -1,0 +1,94 @@
+//! Turns a request into a tool's arguments: from the path, and from the query of a GET or the body of any other.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{FromRequestParts, Path, Request, State};
+use axum::{Extension, Json};
+use http::{Method, StatusCode};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde_json::{Map, Value};
+
+use super::{Failure, MAX_BODY};
+use crate::model::text::{clean, quoted};
+use crate::service::{Caller, Code, Error, Service, Tool};
+
+pub(super) async fn call(
+    tool: &'static Tool,
+    State(service): State<Arc<Service>>,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Json<Value>, Failure> {
+    let (mut head, body) = request.into_parts();
+    let path = Path::<HashMap<String, String>>::from_request_parts(&mut head, &()).await;
+    let Path(mut path) = path.map_err(|_| Error::invalid("the path is not UTF-8"))?;
+    let caller = match (path.remove("org"), path.get("job")) {
+        (Some(org), _) => service.enter(&caller, &org).await?,
+        (None, Some(job)) => service.enter_for_job(&caller, job).await?,
+        (None, None) => caller,
+    };
+    let query = head.uri.query().unwrap_or_default();
+    let mut arguments = match head.method {
+        Method::GET | Method::HEAD => from_query(tool, query)?,
+        // A `dry_run` that was passed over in silence would do harm.
+        _ if !query.is_empty() => return Err(Error::invalid("this route takes a JSON body, and no query").into()),
+        _ => object(body, MAX_BODY).await?,
+    };
+    for (name, text) in path {
+        let value = typed(&tool.input_schema()["properties"][&name], &text);
+        if arguments.insert(name.clone(), value).is_some() {
+            return Err(Error::invalid(format!("`{name}` is in the path; give it only there")).into());
+        }
+    }
+    Ok(Json(service.call(&caller, tool.name, arguments, None).await?.value))
+}
+
+/// A body that is one JSON object, or empty. The parser refuses one that is nested too deeply.
+pub(super) async fn object(body: Body, limit: usize) -> Result<Map<String, Value>, Failure> {
+    let refused = |status, message: String| Failure::new(status, Code::InvalidArguments.as_str(), message);
+    let too_long = || refused(StatusCode::PAYLOAD_TOO_LARGE, format!("the body may have {limit} bytes at most"));
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_long());
+    }
+    let bytes = match tokio::time::timeout(PATIENCE, Limited::new(body, limit).collect()).await {
+        Ok(Ok(collected)) => collected.to_bytes(),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_long()),
+        Ok(Err(_)) => return Err(Error::invalid("the body broke off").into()),
+        Err(_) => return Err(refused(StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned())),
+    };
+    if bytes.is_empty() {
+        return Ok(Map::new());
+    }
+    let wrong = |error: serde_json::Error| {
+        Error::invalid(format!("the body is not a JSON object: {}", clean(&error.to_string(), 200)))
+    };
+    Ok(serde_json::from_slice(&bytes).map_err(wrong)?)
+}
+
+/// A list is given by repeating its name.
+fn from_query(tool: &Tool, query: &str) -> Result<Map<String, Value>, Error> {
+    let mut arguments = Map::new();
+    for (name, text) in url::form_urlencoded::parse(query.as_bytes()) {
+        let schema = &tool.input_schema()["properties"][name.as_ref()];
+        // A cursor is base64, whose `+` reads as a space unless the client has escaped it.
+        let text = if name == "cursor" { text.replace(' ', "+") } else { text.into_owned() };
+        if schema["type"] == "array" {
+            if let Value::Array(items) = arguments.entry(name).or_insert(Value::Array(Vec::new())) {
+                items.push(typed(&schema["items"], &text));
+            }
+        } else if arguments.insert(name.to_string(), typed(schema, &text)).is_some() {
+            return Err(Error::invalid(format!("{} is given twice", quoted(&name))));
+        }
+    }
+    Ok(arguments)
+}
+
+/// What is not a text is written as JSON. What cannot be read so stays a text, for the schema to refuse.
+fn typed(schema: &Value, text: &str) -> Value {
+    let is_json = matches!(schema["type"].as_str(), Some("integer" | "number" | "boolean" | "object"));
+    is_json.then(|| serde_json::from_str(text).ok()).flatten().unwrap_or_else(|| text.into())
+}
+
+const PATIENCE: Duration = Duration::from_secs(30);

@@ -1,0 +1,141 @@
+//! Makes and changes organisations, users and members. Only the operator and a signed-in admin lead here.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Code, Error, Result, Service, password};
+use crate::model::text::quoted;
+use crate::model::{Role, random_word};
+use crate::store::{Tx, User};
+
+/// What is `None` stays as it is.
+#[derive(Default)]
+pub struct UserChange {
+    pub password: Option<String>,
+    pub admin: Option<bool>,
+    /// Empty to clear it.
+    pub subject: Option<String>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct UserItem {
+    pub name: String,
+    pub id: String,
+    pub admin: bool,
+    pub has_password: bool,
+    /// Who they are to the OAuth issuer.
+    pub subject: Option<String>,
+}
+
+impl Service {
+    pub async fn create_org(&self, name: &str) -> Result<()> {
+        if !is_name(name, "-_") {
+            return Err(Error::invalid(
+                "an organisation's name is up to 64 small letters, digits, `-` and `_`, and begins with a letter or digit",
+            ));
+        }
+        let mut tx = self.store().write().await?;
+        if !tx.create_org(name).await? {
+            return Err(Error::new(Code::Conflict, format!("an organisation {} exists already", quoted(name))));
+        }
+        Ok(tx.commit().await?)
+    }
+
+    pub async fn create_user(&self, name: &str, change: UserChange) -> Result<UserItem> {
+        let mut user = User::new(&name.trim().to_lowercase());
+        if !is_name(&user.name, "-_.@+") {
+            return Err(Error::invalid(
+                "a user's name is up to 64 letters, digits and `-_.@+`, and begins with a letter or digit",
+            ));
+        }
+        let hash = self.hash_of(&change).await?;
+        let mut tx = self.store().write().await?;
+        change.apply(&mut tx, &mut user, hash).await?;
+        if !tx.create_user(&user).await? {
+            return Err(Error::new(Code::Conflict, format!("a user {} exists already", quoted(&user.name))));
+        }
+        tx.commit().await?;
+        Ok(user.into())
+    }
+
+    /// A new password ends the user's sign-ins.
+    pub async fn change_user(&self, name: &str, change: UserChange) -> Result<UserItem> {
+        let hash = self.hash_of(&change).await?;
+        let mut tx = self.store().write().await?;
+        tx.hold_user(&name.trim().to_lowercase()).await?;
+        let mut user = user(&mut tx, name).await?;
+        change.apply(&mut tx, &mut user, hash).await?;
+        tx.save_user(&user).await?;
+        tx.commit().await?;
+        Ok(user.into())
+    }
+
+    /// Their sign-ins and their tokens end with them.
+    pub async fn remove_user(&self, name: &str) -> Result<UserItem> {
+        let mut tx = self.store().write().await?;
+        let user = user(&mut tx, name).await?;
+        tx.remove_user(&user.id).await?;
+        tx.commit().await?;
+        Ok(user.into())
+    }
+
+    /// Gives a user a role in an organisation, or with `None` takes it away.
+    pub async fn set_member(&self, org_id: &str, name: &str, role: Option<Role>) -> Result<()> {
+        let mut tx = self.store().write().await?;
+        let user = user(&mut tx, name).await?;
+        match role {
+            Some(Role::Admin) => {
+                return Err(Error::invalid(
+                    "a member is a hacker or a client; an admin, who is one everywhere, is made with `vedette user set NAME --admin true`",
+                ));
+            }
+            Some(role) => tx.put_member(org_id, &user.id, role).await?,
+            None if tx.remove_member(org_id, &user.id).await? => {}
+            None => return Err(Error::new(Code::NotFound, format!("{} is no member of this organisation", user.name))),
+        }
+        Ok(tx.commit().await?)
+    }
+
+    async fn hash_of(&self, change: &UserChange) -> Result<Option<String>> {
+        let Some(password) = change.password.clone() else { return Ok(None) };
+        password::check_length(&password)?;
+        let hash = self.doorway.work(move || password::hash(&password)).await?;
+        hash.map(Some).ok_or_else(|| Error::internal("OpenSSL gave no Argon2id hash"))
+    }
+}
+
+impl UserChange {
+    async fn apply(self, tx: &mut Tx, user: &mut User, hash: Option<String>) -> Result<()> {
+        if let Some(subject) = self.subject {
+            if subject.len() > 255 || subject.contains(char::is_control) {
+                return Err(Error::invalid("a subject is up to 255 bytes of plain text"));
+            }
+            if let Some(other) = tx.user_with_subject(&subject).await?.filter(|other| other.id != user.id) {
+                return Err(Error::new(Code::Conflict, format!("{} has that subject already", other.name)));
+            }
+            user.subject = Some(subject).filter(|subject| !subject.is_empty());
+        }
+        if hash.is_some() {
+            (user.password_hash, user.stamp) = (hash, random_word());
+        }
+        user.admin = self.admin.unwrap_or(user.admin);
+        Ok(())
+    }
+}
+
+impl From<User> for UserItem {
+    fn from(User { name, id, admin, password_hash, subject, .. }: User) -> Self {
+        Self { name, id, admin, has_password: password_hash.is_some(), subject }
+    }
+}
+
+pub(super) async fn user(tx: &mut Tx, name: &str) -> Result<User> {
+    let unknown =
+        || Error::new(Code::NotFound, format!("there is no user {}; list_users gives the names", quoted(name)));
+    tx.user_named(&name.trim().to_lowercase()).await?.ok_or_else(unknown)
+}
+
+fn is_name(name: &str, marks: &str) -> bool {
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    name.len() <= 64 && name.starts_with(plain) && name.chars().all(|c| plain(c) || marks.contains(c))
+}

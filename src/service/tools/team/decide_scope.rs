@@ -1,0 +1,46 @@
+use super::super::prelude::*;
+use crate::service::Rank;
+use crate::service::scope::{self, ScopeAnswer};
+use crate::store::{EntryState, Request};
+
+pub(super) fn tool() -> Tool {
+    let about = About {
+        name: "decide_scope",
+        title: "Approve or reject scope",
+        description: "Decides what was asked for: entries, the end of an exclusion, a higher ceiling. All or none.",
+        permission: Permission::Rescope,
+        effect: Effect::Replaces,
+    };
+    Tool::new(about, run).only_for(Rank::SignedInAdmin)
+}
+
+/// There is no "all": an agent could add an entry between the look and the decision.
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    /// As the project lists them.
+    #[schemars(length(min = 1, max = 1000), inner(length(max = 2048)))]
+    entries: Vec<String>,
+    #[schemars(extend("enum" = ["approved", "rejected"]))]
+    state: EntryState,
+}
+
+async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
+    let mut requests: Vec<Request> = Vec::new();
+    for text in &input.entries {
+        let request = text.parse().map_err(|error: crate::scope::EntryError| Error::from(error).in_field("entries"))?;
+        requests.extend(Some(request).filter(|request| !requests.contains(request)));
+    }
+    let (service, caller) = (&call.service, &call.caller);
+    let (mut tx, mut project) = call.lock().await?;
+    scope::decide(&mut tx, service.config(), &mut project, &requests, input.state, &caller.name).await?;
+    let answer = scope::answer(&mut tx, service.config(), caller, &project).await?;
+    tx.commit().await?;
+    service.orchestrator.sync(&project.id).await;
+    for request in requests {
+        service
+            .auditor
+            .record(caller, &project.id, &format!("scope {}", input.state), None, &request.to_string())
+            .await;
+    }
+    Ok(answer)
+}

@@ -1,0 +1,86 @@
+//! What only the operator may set, for an admin who has signed in.
+
+use super::super::prelude::*;
+use super::super::settings::{self, Changed};
+use super::super::update_scope::entries;
+use super::{Nothing, about};
+use crate::service::scope::EntryItem;
+use crate::service::{Rank, operator};
+use crate::settings::{Overrides, Settings};
+
+pub(super) fn show() -> Tool {
+    let description = "The ceiling and the exclusions that bind every project.";
+    let about = about("get_limits", "Show an organisation's limits", description, Effect::Reads);
+    Tool::new(about, |call, _: Nothing| limits(call)).without_project()
+}
+
+pub(super) fn update() -> Tool {
+    let description = "They bind every project, running scans too. All or none.";
+    let about = about("update_limits", "Change an organisation's limits", description, Effect::Replaces);
+    Tool::new(about, run_update).without_project().only_for(Rank::SignedInAdmin)
+}
+
+pub(super) fn rules() -> Tool {
+    let about = About {
+        name: "update_rules",
+        title: "Change a project's rules of engagement",
+        description: "Sets any setting, also those that decide where packets go, such as the ceiling and the window.",
+        permission: Permission::Settings,
+        effect: Effect::Replaces,
+    };
+    Tool::new(about, run_rules).only_for(Rank::SignedInAdmin)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct LimitsInput {
+    #[serde(default)]
+    #[schemars(length(max = 10_000))]
+    exclude: Vec<String>,
+    /// Exclusions to end.
+    #[serde(default)]
+    #[schemars(length(max = 10_000))]
+    lift: Vec<String>,
+    /// Requests a second. 0 removes the ceiling.
+    #[schemars(range(min = 0, max = 1_000_000))]
+    max_rate: Option<u32>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Limits {
+    max_rate: Option<u32>,
+    exclusions: Vec<EntryItem>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct RulesInput {
+    /// By name. null puts one back to its default.
+    settings: Overrides,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+async fn limits(call: Call) -> Result<Limits> {
+    let (max_rate, exclusions) = call.service.org_limits(&call.caller.org_id).await?;
+    Ok(Limits { max_rate, exclusions })
+}
+
+async fn run_update(call: Call, input: LimitsInput) -> Result<Limits> {
+    let (exclude, lift) = (entries("exclude", &input.exclude)?, entries("lift", &input.lift)?);
+    let mut tx = call.service.store().write().await?;
+    operator::org_exclusions(&mut tx, &call.caller, &exclude, &lift).await?;
+    if let Some(rate) = input.max_rate {
+        tx.set_org_ceiling(&call.caller.org_id, (rate > 0).then_some(rate)).await?;
+    }
+    tx.commit().await?;
+    limits(call).await
+}
+
+async fn run_rules(call: Call, input: RulesInput) -> Result<Changed> {
+    input.settings.keys().try_for_each(|name| Settings::schema_of(name).map(drop))?;
+    let (tx, project) = call.lock().await?;
+    let mut changed = project.clone();
+    changed.settings.extend(input.settings);
+    let changed = settings::save(&call, tx, &project, changed, input.dry_run).await?;
+    call.service.orchestrator.sync(&project.id).await;
+    Ok(changed)
+}

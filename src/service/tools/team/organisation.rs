@@ -1,0 +1,97 @@
+//! The runs and the timeline of all of an organisation's projects, merged.
+
+use std::cmp::Reverse;
+
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+
+use super::super::get_recon_status::Status;
+use super::super::list_changes::ChangeItem;
+use super::super::prelude::*;
+use super::about;
+use crate::model::AssetType;
+use crate::store::{Change, EventFilter, Project, Tx};
+
+pub(super) fn scans() -> Tool {
+    let description = "The runs of every project, with their jobs, the newest first.";
+    Tool::new(about("list_scans", "List an organisation's scans", description, Effect::Reads), run_scans)
+        .without_project()
+}
+
+pub(super) fn changes() -> Tool {
+    let description = "What came, went and was judged in every project, the newest first.";
+    Tool::new(
+        about("list_exposure_changes", "Read an organisation's timeline", description, Effect::Reads),
+        run_changes,
+    )
+    .without_project()
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ChangesInput {
+    /// A date or a time.
+    #[schemars(length(max = 64))]
+    since: Option<String>,
+    #[serde(rename = "type")]
+    kind: Option<AssetType>,
+    change: Option<Change>,
+    #[serde(flatten)]
+    paging: Paging,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct InProject<T> {
+    project: String,
+    #[serde(flatten)]
+    item: T,
+}
+
+async fn run_scans(call: Call, paging: Paging) -> Result<Page<InProject<Status>>> {
+    let (mut tx, projects) = projects(&call).await?;
+    let skip = paging.cursor::<u32>()?.map_or(0, |cursor| cursor.after) as usize;
+    let (mut runs, mut total) = (Vec::new(), 0);
+    for project in &projects {
+        total += tx.run_count(&project.id).await?;
+        let newest = tx.runs(&project.id, 0, (skip + paging.limit() + 1) as i64).await?;
+        runs.extend(newest.into_iter().map(|run| (project, run)));
+    }
+    runs.sort_by_key(|(_, run)| Reverse(run.created_at));
+    let items = runs.iter().zip(1_usize..).skip(skip).take(paging.limit() + 1).map(|((project, run), place)| {
+        let mut item = Status::seen_by(&call.caller, run);
+        item.next = "";
+        (InProject { project: project.name.clone(), item }, place)
+    });
+    Ok(paging.page(items.collect(), total, None, ROOM))
+}
+
+/// The order is by time, project and serial number, all falling.
+async fn run_changes(call: Call, input: ChangesInput) -> Result<Page<InProject<ChangeItem>>> {
+    let since = input.since.map(|text| view::moment("since", &text, TimeZone::UTC)).transpose()?;
+    let filter = EventFilter { kind: input.kind, change: input.change, since, ..EventFilter::default() };
+    let after = input.paging.cursor::<(Timestamp, String, i64)>()?.map(|cursor| cursor.after);
+    let (mut tx, projects) = projects(&call).await?;
+    let (mut items, mut total, limit) = (Vec::new(), 0, input.paging.limit() + 1);
+    for project in projects {
+        total += tx.count_events(&project.id, &filter).await?;
+        let (until, below) = match &after {
+            None => (None, i64::MAX),
+            Some((_, id, serial)) if *id == project.id => (None, *serial),
+            Some((at, id, _)) if project.id < *id => (Some(*at), i64::MAX),
+            Some((at, ..)) => (Some(at.checked_sub(SignedDuration::from_millis(1)).unwrap_or(*at)), i64::MAX),
+        };
+        for event in tx.events(&project.id, &EventFilter { until, ..filter.clone() }, below, limit).await? {
+            let place = (event.at, project.id.clone(), event.serial);
+            items.push((InProject { project: project.name.clone(), item: ChangeItem::from(event) }, place));
+        }
+        items.sort_by(|(_, one), (_, other)| other.cmp(one));
+        items.truncate(limit);
+    }
+    Ok(input.paging.page(items, total, None, ROOM))
+}
+
+async fn projects(call: &Call) -> Result<(Tx, Vec<Project>)> {
+    let mut tx = call.service.read_as(&call.caller).await?;
+    let mut projects = tx.projects(&call.caller.org_id).await?;
+    projects.retain(|project| call.caller.may_see(project));
+    Ok((tx, projects))
+}

@@ -1,0 +1,11 @@
+//! A team's server, over HTTP.
+
+mod access;
+mod accounts;
+mod clients;
+mod issuer;
+mod jwts;
+mod rules;
+mod server;
+mod serving;
+mod tenants;

@@ -1,0 +1,167 @@
+//! Who may call each tool and route. It is written apart from the product, and one without a line here fails the tests.
+
+use serde_json::{Value, json};
+use vedette::model::Role;
+use vedette::service::tools;
+
+use super::issuer::Issuer;
+use super::server::{Client, PASSWORD, Server};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Who {
+    /// Needs no token.
+    Anyone,
+    /// Any role that has the scope.
+    Member,
+    /// Any role but client.
+    Staff,
+    Admin,
+    /// Any role, with a password.
+    Person,
+    /// An admin with a password, who stands for the operator.
+    Operator,
+}
+
+pub struct Rule {
+    pub name: &'static str,
+    pub who: Who,
+    pub scope: &'static str,
+    /// Good ones. A `$word` stands for one of [`Fixture::ids`], and `project` is added where a tool takes it.
+    arguments: Value,
+}
+
+/// In an order in which an admin can really make all these calls.
+pub fn all() -> Vec<Rule> {
+    use Who::{Admin, Anyone, Member, Operator, Person, Staff};
+    let (read, none) = ("recon:read", || json!({}));
+    let rules = [
+        ("health", Anyone, "", none()),
+        ("readiness", Anyone, "", none()),
+        ("resource_metadata", Anyone, "", none()),
+        ("mcp_resource_metadata", Anyone, "", none()),
+        ("openapi", Anyone, "", none()),
+        ("sign_in", Anyone, "", none()),
+        ("get_me", Member, read, none()),
+        ("get_limits", Member, read, none()),
+        ("list_projects", Member, read, none()),
+        ("list_presets", Member, read, none()),
+        ("list_scans", Member, read, none()),
+        ("list_exposure_changes", Member, read, none()),
+        ("get_project", Member, read, none()),
+        ("get_settings", Member, read, none()),
+        ("preflight", Member, read, none()),
+        ("list_runs", Member, read, none()),
+        ("get_recon_status", Member, read, json!({ "run": "$run" })),
+        ("graph_summary", Member, read, none()),
+        ("list_assets", Member, read, none()),
+        ("get_asset", Member, read, json!({ "asset": "$asset" })),
+        ("query_graph", Member, read, json!({ "start": { "type": "subdomain" } })),
+        ("list_findings", Member, read, none()),
+        ("get_finding", Member, read, json!({ "finding": "$finding" })),
+        ("list_versions", Member, read, none()),
+        ("compare_versions", Member, read, json!({ "from": 0 })),
+        ("list_changes", Member, read, none()),
+        ("create_project", Staff, "project:create", json!({ "name": "another" })),
+        ("update_scope", Staff, "project:rescope", json!({ "add": ["later.test"] })),
+        ("verify_scope", Staff, "project:rescope", none()),
+        ("update_assets", Staff, "triage:write", json!({ "assets": ["$asset"], "note": "seen" })),
+        (
+            "update_findings",
+            Staff,
+            "triage:write",
+            json!({ "findings": ["$finding"], "mute": false, "reason": "seen" }),
+        ),
+        ("set_mute_rules", Staff, "triage:mute", none()),
+        ("schedule_recon", Staff, "recon:schedule", json!({ "remove": "$schedule" })),
+        ("update_settings", Staff, "recon:settings", json!({ "settings": { "max_pages": 5 } })),
+        ("save_preset", Staff, "recon:settings", json!({ "name": "ours" })),
+        ("apply_preset", Staff, "recon:settings", json!({ "preset": "$preset", "dry_run": true })),
+        ("manage_version", Admin, "recon:overwrite", json!({ "version": 1, "action": "pin" })),
+        ("pause_recon", Staff, "recon:scan", json!({ "run": "$run" })),
+        ("resume_recon", Staff, "recon:scan", json!({ "run": "$run" })),
+        ("stop_recon", Staff, "recon:scan", json!({ "run": "$run" })),
+        ("retry_job", Staff, "recon:partial", json!({ "job": "$run.ports" })),
+        ("start_partial_recon", Staff, "recon:partial", json!({ "findings": ["$finding"] })),
+        ("start_recon", Staff, "recon:scan", json!({ "project": "$project", "preset": "$preset", "queue": true })),
+        ("metrics", Admin, read, none()),
+        ("list_audit", Admin, read, json!({ "in_project": "$project" })),
+        ("check_update", Admin, read, none()),
+        ("decide_scope", Operator, "project:rescope", json!({ "entries": ["later.test"], "state": "rejected" })),
+        ("update_rules", Operator, "recon:settings", json!({ "settings": { "max_rate": 900 } })),
+        ("update_limits", Operator, read, json!({ "max_rate": 900 })),
+        ("create_organization", Operator, read, json!({ "name": "third" })),
+        ("list_users", Operator, read, none()),
+        ("create_user", Operator, read, json!({ "user": "nils" })),
+        ("update_user", Operator, read, json!({ "user": "nils", "subject": "n" })),
+        ("list_members", Operator, read, none()),
+        ("set_member", Operator, read, json!({ "user": "nils", "role": "client" })),
+        ("remove_member", Operator, read, json!({ "user": "nils" })),
+        ("remove_user", Operator, read, json!({ "user": "nils" })),
+        ("list_tokens", Person, read, none()),
+        ("create_token", Person, read, json!({ "scopes": [read], "projects": ["$project"] })),
+        ("revoke_token", Person, read, json!({ "token": "$token" })),
+        ("change_password", Person, read, json!({ "current_password": PASSWORD, "password": PASSWORD })),
+        ("sign_out", Person, read, none()),
+    ];
+    rules.into_iter().map(|(name, who, scope, arguments)| Rule { name, who, scope, arguments }).collect()
+}
+
+impl Rule {
+    pub fn takes(&self, argument: &str) -> bool {
+        tools::operation(self.name).is_some_and(|tool| tool.input_schema()["properties"].get(argument).is_some())
+    }
+
+    /// Its arguments, with each `$word` still in place.
+    pub fn template(&self) -> Value {
+        let mut arguments = self.arguments.clone();
+        if self.takes("project") {
+            arguments["project"] = "$project".into();
+        }
+        arguments
+    }
+}
+
+/// Puts ids in place of their words.
+pub fn fill(template: &Value, ids: &[(&str, String)]) -> Value {
+    ids.iter().fold(template.to_string(), |text, (word, id)| text.replace(word, id)).parse().unwrap()
+}
+
+/// A server whose project `acme` has one of everything.
+pub struct Fixture {
+    pub server: Server,
+    pub issuer: Issuer,
+    /// The admin `ada`, signed in.
+    pub admin: Client,
+    /// Each `$word`, and the id of that thing.
+    pub ids: Vec<(&'static str, String)>,
+}
+
+impl Fixture {
+    pub async fn new() -> Self {
+        let issuer = Issuer::new().await;
+        let server = Server::new(&issuer.toml(), &["www", "api"]).await;
+        let world = &server.world;
+        world.estate.expose_git("www.acme.test", true);
+        world.scan().await;
+        let run = world.scan().await;
+        let finding = world.call("list_findings", json!({ "check": "exposed_git" })).await["items"][0]["id"].take();
+        // So that a client sees it too.
+        world.call("update_findings", json!({ "findings": [finding], "status": "confirmed", "reason": "real" })).await;
+        world.call("save_preset", json!({ "name": "house-style" })).await;
+        world.call("schedule_recon", json!({ "at": "2999-01-01" })).await;
+        let schedule = world.call("get_project", json!({})).await["schedules"][0]["id"].take();
+        let admin = server.user("ada", "default", Role::Admin).await;
+        let token = admin.rest("create_token", json!({ "scopes": ["recon:read"] })).await.ok();
+        let ids = [
+            ("$project", &json!(world.project.id)),
+            ("$run", &run["run"]),
+            ("$finding", &finding),
+            ("$asset", &json!("www.acme.test")),
+            ("$preset", &json!("house-style")),
+            ("$schedule", &schedule),
+            ("$token", &token["id"]),
+        ];
+        let ids = ids.into_iter().map(|(word, id)| (word, id.as_str().expect(word).to_owned())).collect();
+        Self { server, issuer, admin, ids }
+    }
+}
