@@ -16,6 +16,8 @@ mod summary;
 mod terminal;
 mod token;
 mod user;
+mod transfer;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -47,6 +49,10 @@ enum Command {
     Mcp(serve::Mcp),
     /// Serve MCP and REST over HTTP, to callers with a token
     Serve(serve::Serve),
+    /// Take scope groups of runs from Redis, and scan them
+    Worker(worker::Worker),
+    /// Copy this home's SQLite database into the empty one that VEDETTE_DATABASE_URL names
+    MoveToPostgres,
     /// Create, list and set up projects
     #[command(subcommand)]
     Project(project::Command),
@@ -103,13 +109,17 @@ async fn run(command: Command, org: Option<String>) -> Outcome {
     if matches!(command, Command::Demo) {
         return demo::run().await;
     }
+    if matches!(command, Command::MoveToPostgres) {
+        return transfer::run().await;
+    }
     let org = org.map(|org| org.trim().to_lowercase()).filter(|org| !org.is_empty());
     let terminal = Terminal(Service::open(Config { org, ..Config::from_environment()? }).await?);
     let outcome = match command {
-        Command::Demo => Ok(()),
+        Command::Demo | Command::MoveToPostgres => Ok(()),
         Command::Scan(scan) => scan.run(&terminal).await,
         Command::Mcp(mcp) => mcp.run(&terminal).await,
         Command::Serve(serve) => serve.run(&terminal).await,
+        Command::Worker(worker) => worker.run(&terminal).await,
         Command::Project(command) => command.run(&terminal).await,
         Command::Scope(command) => command.run(&terminal).await,
         Command::Org(command) => command.run(&terminal).await,

@@ -1,7 +1,7 @@
 //! What a run did not cover.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Stage;
 
@@ -13,7 +13,7 @@ super::vocabulary! {
 }
 
 /// One thing that a run could not look at. What lies behind it is carried forward, never removed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Gap {
     pub stage: Stage,
     pub kind: GapKind,

@@ -5,6 +5,7 @@ mod coverage;
 mod finding;
 mod name;
 mod observation;
+mod pairs;
 mod permission;
 mod ports;
 mod role;

@@ -34,7 +34,7 @@ pub struct Origin {
 }
 
 /// All that has been reported of one asset.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Observation {
     pub presence: Presence,
     /// Stays in the graph whatever its presence: a seed, or a name in a live certificate.
@@ -47,7 +47,7 @@ pub struct Observation {
 }
 
 /// Says that the run has reported every edge of this kind, so that any other is gone.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Settled {
     pub asset: AssetKey,
     pub relation: Relation,
@@ -55,12 +55,14 @@ pub struct Settled {
 }
 
 /// A batch of reports.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Observations {
+    #[serde(with = "super::pairs")]
     pub assets: BTreeMap<AssetKey, Observation>,
     pub edges: BTreeSet<Edge>,
     pub settled: BTreeSet<Settled>,
     /// The checks that reached a verdict on an asset. Their earlier findings there, unless reported again, are fixed.
+    #[serde(with = "super::pairs")]
     pub checked: BTreeMap<AssetKey, BTreeSet<String>>,
 }
 

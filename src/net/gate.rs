@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 
 use super::dns::Resolvers;
 use super::http::Session;
-use super::pace::{Pacer, Window};
+use super::pace::{Pacer, SharedBudget, Window};
 use super::{NetError, Stream};
 use crate::model::Host;
 use crate::scope::{Refusal, Route, Rules};
@@ -91,6 +91,12 @@ impl Gate {
             lanes: Mutex::default(),
             policy: RwLock::new(Arc::new(policy)),
         })
+    }
+
+    /// Makes the ceiling one with that of the project's gates in other processes.
+    pub fn share_ceiling(&self, traffic: Box<dyn SharedBudget>, lookups: Box<dyn SharedBudget>) {
+        self.ceiling.share(traffic);
+        self.lookups.share(lookups);
     }
 
     pub fn policy(&self) -> Arc<Policy> {

@@ -16,5 +16,6 @@ mod vantage;
 
 pub use error::NetError;
 pub use gate::{Gate, Policy, Target, socket_budget};
+pub use pace::SharedBudget;
 pub use probe::{PortState, Prober};
 pub use stream::Stream;

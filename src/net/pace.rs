@@ -1,8 +1,11 @@
 //! How fast packets leave: a fixed rate, and a window that adapts to loss and delay.
 
+use std::fmt::Debug;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
@@ -13,6 +16,21 @@ pub(super) struct Pacer {
     rate: AtomicU32,
     due: Mutex<Instant>,
     bulk: Mutex<()>,
+    shared: OnceLock<Shared>,
+}
+
+/// A rate that several processes keep to together.
+pub trait SharedBudget: Debug + Send + Sync {
+    /// Books the next tokens, and says how long to wait for them. `None` if the budget cannot be reached.
+    fn book(&self, rate: u32, tokens: u32) -> BoxFuture<'_, Option<Duration>>;
+}
+
+/// Tokens are booked in lots of 5 ms' worth, so that the way to the budget does not cap a high rate.
+#[derive(Debug)]
+struct Shared {
+    budget: Box<dyn SharedBudget>,
+    /// What is left of the last lot, and when that was granted.
+    lot: Mutex<(u32, Instant)>,
 }
 
 /// Bounds what is in flight. It widens while answers come, and narrows when they are lost or late.
@@ -34,7 +52,17 @@ struct Tally {
 
 impl Pacer {
     pub(super) fn new(rate: Option<u32>) -> Self {
-        Self { rate: rate.unwrap_or(0).into(), due: Mutex::new(Instant::now()), bulk: Mutex::new(()) }
+        Self {
+            rate: rate.unwrap_or(0).into(),
+            due: Mutex::new(Instant::now()),
+            bulk: Mutex::new(()),
+            shared: OnceLock::new(),
+        }
+    }
+
+    /// From now on each token is also taken from this budget. Only the first that is given counts.
+    pub(super) fn share(&self, budget: Box<dyn SharedBudget>) {
+        self.shared.get_or_init(|| Shared { budget, lot: Mutex::new((0, Instant::now())) });
     }
 
     pub(super) fn set_rate(&self, rate: Option<u32>) {
@@ -49,6 +77,9 @@ impl Pacer {
         if *due > Instant::now() {
             tokio::time::sleep_until(*due).await;
         }
+        if let Some(shared) = self.shared.get() {
+            self.shared_token(shared).await;
+        }
         let rate = self.rate.load(Ordering::Relaxed);
         let interval = Duration::from_secs(1).checked_div(rate).unwrap_or_default();
         let now = Instant::now();
@@ -62,6 +93,24 @@ impl Pacer {
             let _turn = self.bulk.lock().await;
             self.token().await;
         }
+    }
+
+    /// It fails closed: while there is a rate and the budget cannot be reached, there is no token.
+    async fn shared_token(&self, shared: &Shared) {
+        let mut lot = shared.lot.lock().await;
+        while lot.0 == 0 || lot.1.elapsed() > LOT_KEEPS {
+            let rate @ 1.. = self.rate.load(Ordering::Relaxed) else { return };
+            let tokens = (rate / 200).max(1);
+            let Some(wait) = shared.budget.book(rate, tokens).await else {
+                tokio::time::sleep(ASK_AGAIN).await;
+                continue;
+            };
+            if !wait.is_zero() {
+                tokio::time::sleep(wait).await;
+            }
+            *lot = (tokens, Instant::now());
+        }
+        lot.0 -= 1;
     }
 }
 
@@ -98,6 +147,9 @@ impl Window {
     }
 }
 
+const LOT_KEEPS: Duration = Duration::from_millis(50);
+const ASK_AGAIN: Duration = Duration::from_millis(250);
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -114,6 +166,45 @@ mod tests {
         }
         assert_eq!(times.iter().filter(|time| time.is_zero()).count(), 4);
         assert_eq!(times.iter().filter(|time| **time <= Duration::from_secs(2)).count(), 84);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_shared_budget_that_cannot_be_reached_gives_no_token_while_there_is_a_rate() {
+        #[derive(Debug)]
+        struct Lost;
+        impl SharedBudget for Lost {
+            fn book(&self, _: u32, _: u32) -> BoxFuture<'_, Option<Duration>> {
+                Box::pin(async { None })
+            }
+        }
+        let pacer = Pacer::new(Some(40));
+        pacer.share(Box::new(Lost));
+        let mut token = Box::pin(pacer.token());
+        assert!(tokio::time::timeout(Duration::from_secs(600), &mut token).await.is_err());
+        pacer.set_rate(None);
+        assert!(tokio::time::timeout(Duration::from_secs(600), token).await.is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_distant_budget_is_booked_in_lots_which_do_not_keep() {
+        #[derive(Debug)]
+        struct Distant(std::sync::Arc<AtomicU32>);
+        impl SharedBudget for Distant {
+            fn book(&self, _: u32, tokens: u32) -> BoxFuture<'_, Option<Duration>> {
+                self.0.fetch_add(tokens, Ordering::Relaxed);
+                Box::pin(async { Some(Duration::from_millis(4)) })
+            }
+        }
+        let (pacer, booked, start) = (Pacer::new(Some(2000)), std::sync::Arc::<AtomicU32>::default(), Instant::now());
+        pacer.share(Box::new(Distant(booked.clone())));
+        for _ in 0..1995 {
+            pacer.token().await;
+        }
+        assert!(start.elapsed() < Duration::from_millis(1100));
+        assert_eq!(booked.load(Ordering::Relaxed), 2000);
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        pacer.token().await;
+        assert_eq!(booked.load(Ordering::Relaxed), 2010);
     }
 
     #[test]

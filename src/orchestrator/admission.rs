@@ -11,7 +11,7 @@ use crate::net::Policy;
 use crate::scope::Entry;
 use crate::settings::SettingsError;
 use crate::stages::Context;
-use crate::store::{Cause, Project, Run, StoreError, Tx};
+use crate::store::{Cause, Project, Run, StoreError, Turn, Tx};
 
 pub const MAX_PARTIAL_RUNS: usize = 12;
 
@@ -58,6 +58,7 @@ impl Orchestrator {
     pub async fn start(self: &Arc<Self>, mut run: Run, may_queue: bool) -> Result<Run, Refused> {
         self.check_proofs(&run.project_id).await?;
         let (mut tx, mut project) = self.store.lock(&run.project_id).await?;
+        tx.take_turn(Turn::Admit).await?;
         run.tuning = chosen_tuning(&mut tx, &project, run.preset.as_deref()).await?;
         match self.obstacles(&mut tx, &project, &run).await?.into_iter().next() {
             None => self.begin(&mut tx, &mut project, &mut run).await?,

@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::executor::{Executor, Halt};
-use super::{Orchestrator, PolicyError, Refused, admission, plan, policy, proof};
+use super::{Orchestrator, PolicyError, Refused, admission, crew, plan, policy, proof};
 use crate::graph::{self, Edit, Ending};
 use crate::model::{AssetKey, AssetType, Attributes, Direction, Finding, Gap, GapKind, Relation, RunState, Stage};
 use crate::net::Gate;
@@ -22,7 +22,7 @@ pub(super) struct Conductor {
 }
 
 /// The version before this run.
-struct Recall {
+pub(super) struct Recall {
     store: Store,
     run_id: String,
     /// `None` if no run has yet seen an address.
@@ -93,9 +93,10 @@ impl Conductor {
 
     async fn work(&self, project: &Project, run: &Run) -> Result<(), Halt> {
         let Orchestrator { store, config, .. } = &*self.orchestrator;
+        crew::await_redis(self, run).await?;
         let mut tx = store.read().await?;
         let policy = policy::for_gate(&mut tx, config, project, &run.tuning).await?;
-        let counts = tx.version(&project.id, project.version).await?.map(|version| version.counts).unwrap_or_default();
+        let recall = Recall::new(store, &mut tx, project, run).await?;
         drop(tx);
         // Much may have changed since the start, if the run was paused or its process killed.
         if !admission::has_scope(&policy) {
@@ -105,9 +106,6 @@ impl Conductor {
             return Err(Halt::Failed(Cause::Refused, fault));
         }
         let dropped = self.gate.vet_resolvers().await;
-        let has_seen = [AssetType::Ip, AssetType::Service].iter().any(|kind| counts.contains_key(kind));
-        let lens = has_seen.then(|| Lens { with_muted: true, ..Lens::current(project) });
-        let recall = Box::new(Recall { store: store.clone(), run_id: run.id.clone(), lens });
         let cx = Context::new(self.gate.clone(), policy.settings, config, recall).map_err(PolicyError::from)?;
 
         let mut tx = store.read().await?;
@@ -194,6 +192,13 @@ impl Conductor {
 }
 
 impl Recall {
+    pub(super) async fn new(store: &Store, tx: &mut Tx, project: &Project, run: &Run) -> store::Result<Box<Self>> {
+        let counts = tx.version(&project.id, project.version).await?.map(|version| version.counts).unwrap_or_default();
+        let has_seen = [AssetType::Ip, AssetType::Service].iter().any(|kind| counts.contains_key(kind));
+        let lens = has_seen.then(|| Lens { with_muted: true, ..Lens::current(project) });
+        Ok(Box::new(Self { store: store.clone(), run_id: run.id.clone(), lens }))
+    }
+
     async fn nodes(&self, asset: &AssetKey, relation: Relation) -> store::Result<Vec<Node>> {
         let Some(lens) = &self.lens else { return Ok(Vec::new()) };
         let mut tx = self.store.read().await?;

@@ -14,9 +14,11 @@ use tokio_util::sync::CancellationToken;
 use super::PolicyError;
 use super::backlog::Backlog;
 use super::conduct::Conductor;
+use super::crew::Crew;
 use super::plan::Focus;
 use crate::model::{GapKind, Presence, Stage};
 use crate::net::socket_budget;
+use crate::settings::Settings;
 use crate::stages::{Context, Output, Task};
 use crate::store::{self, Cause, Place, ReadyTask, Run, StoreError, Tx};
 
@@ -28,6 +30,8 @@ pub(super) struct Executor<'a> {
     backlog: Backlog,
     lanes: BTreeMap<Stage, Lane>,
     workers: JoinSet<Finished>,
+    /// With Redis it does the tasks, in place of `workers`.
+    crew: Option<Crew<'a>>,
     clock: Instant,
     /// Whether any name has had an answer, and whether lookups have failed since the resolvers were last tested.
     resolved: bool,
@@ -51,11 +55,11 @@ struct Lane {
     halt: CancellationToken,
 }
 
-struct Finished {
-    key: i64,
-    stage: Stage,
+pub(super) struct Finished {
+    pub(super) key: i64,
+    pub(super) stage: Stage,
     /// `None` if it was halted.
-    output: Option<Output>,
+    pub(super) output: Option<Output>,
 }
 
 impl<'a> Executor<'a> {
@@ -66,16 +70,16 @@ impl<'a> Executor<'a> {
         run: &Run,
         focus: Focus,
     ) -> store::Result<Self> {
-        let share = f64::from(cx.settings.concurrency) / 100.0 * (socket_budget() as f64 / 4096.0).min(1.0);
+        let crew = Crew::new(&conductor.orchestrator, &cx);
+        let hands = crew.as_ref().map_or(1, Crew::breadth);
         let lanes = Stage::ALL.iter().map(|stage| {
-            let (width, ahead) = breadth(*stage);
-            let slots = ((width as f64 * share) as usize).max(2);
+            let (slots, (_, ahead)) = (slots(&cx.settings, *stage), breadth(*stage));
             (
                 *stage,
                 Lane {
                     slots: Arc::new(Semaphore::new(slots)),
                     held: 0,
-                    room: slots + ahead,
+                    room: (slots + ahead) * hands,
                     behind: Place::default(),
                     halt: conductor.halt.child_token(),
                 },
@@ -88,6 +92,7 @@ impl<'a> Executor<'a> {
             backlog: Backlog::load(tx, &run.id, focus).await?,
             lanes: lanes.collect(),
             workers: JoinSet::new(),
+            crew,
             clock: Instant::now(),
             resolved: run.jobs.get(&Stage::Resolve).is_some_and(|job| job.done > 0),
             doubts: false,
@@ -102,8 +107,11 @@ impl<'a> Executor<'a> {
         if is_dead {
             return Err(resolver_dead());
         }
-        while !self.workers.is_empty() {
-            let finished = self.gather().await;
+        while !self.is_idle() {
+            let finished = match &mut self.crew {
+                Some(crew) => crew.gather(&self.run).await?,
+                None => self.gather().await,
+            };
             let mut batch = Output::default();
             self.keep_time(&mut batch);
             self.commit(batch, finished).await?;
@@ -111,15 +119,19 @@ impl<'a> Executor<'a> {
                 let message = "it reached run_timeout; what it found is published, and nothing is removed";
                 return Err(Halt::Failed(Cause::Deadline, message.into()));
             }
-            if self.doubts && (self.vetted.elapsed() > VET_AGAIN || self.workers.is_empty()) {
+            if self.doubts && (self.vetted.elapsed() > VET_AGAIN || self.is_idle()) {
                 self.cx.gate.vet_resolvers().await;
                 (self.doubts, self.vetted) = (false, Instant::now());
-                if !self.cx.gate.has_resolver() || (!self.resolved && self.workers.is_empty()) {
+                if !self.cx.gate.has_resolver() || (!self.resolved && self.is_idle()) {
                     return Err(resolver_dead());
                 }
             }
         }
-        Ok(())
+        self.crew.as_ref().map_or(Ok(()), Crew::verdict)
+    }
+
+    fn is_idle(&self) -> bool {
+        self.crew.as_ref().map_or(self.workers.is_empty(), Crew::is_idle)
     }
 
     /// Waits for a task to end, or a second, and then a moment for others.
@@ -187,6 +199,9 @@ impl<'a> Executor<'a> {
             stored.vantage_moved |= *stored.vantage.get_or_insert_with(|| vantage.clone()) != vantage;
         }
         (stored.jobs, stored.spent_ms) = (self.run.jobs.clone(), self.run.spent_ms);
+        if let Some(crew) = &mut self.crew {
+            crew.hand_out(&mut tx, &project, &mut stored, &taken).await?;
+        }
         self.conductor.commit(tx, &stored).await?;
         for (stage, tasks) in taken {
             tasks.into_iter().for_each(|task| self.spawn(stage, task));
@@ -197,20 +212,13 @@ impl<'a> Executor<'a> {
     fn spawn(&mut self, stage: Stage, ready: ReadyTask) {
         let Some(lane) = self.lanes.get_mut(&stage) else { return };
         (lane.held, lane.behind) = (lane.held + 1, ready.place);
+        if self.crew.is_some() {
+            return;
+        }
         let (cx, slots, key) = (self.cx.clone(), lane.slots.clone(), ready.key);
         let work = async move {
             let _slot = slots.acquire().await;
-            let task = serde_json::from_str::<Task>(&ready.body).ok();
-            let subject = task.as_ref().map_or_else(|| "a stored task".to_owned(), Task::key);
-            let done = match task {
-                Some(task) => AssertUnwindSafe(Box::pin(task.run(&cx, &ready.input))).catch_unwind().await.ok(),
-                None => None,
-            };
-            done.unwrap_or_else(|| {
-                let mut output = Output::default();
-                output.gap(stage, GapKind::TaskFailed, subject, "it failed through a fault in Vedette");
-                output
-            })
+            perform(&cx, stage, &ready).await
         };
         // The halt reaches each task directly, so that it does not wait for a write.
         let halt = lane.halt.clone();
@@ -221,6 +229,9 @@ impl<'a> Executor<'a> {
     fn keep_time(&mut self, batch: &mut Output) {
         let passed = self.clock.elapsed().as_millis() as u64;
         self.clock += Duration::from_millis(passed);
+        if self.crew.as_ref().is_some_and(Crew::is_waiting) {
+            return;
+        }
         self.run.spent_ms += passed;
         for (stage, lane) in self.lanes.iter().filter(|(_, lane)| lane.held > 0) {
             let job = self.run.jobs.entry(*stage).or_default();
@@ -252,6 +263,27 @@ impl From<PolicyError> for Halt {
             PolicyError::Store(error) => error.into(),
         }
     }
+}
+
+/// Does one task. A panic in it becomes a gap.
+pub(super) async fn perform(cx: &Context, stage: Stage, ready: &ReadyTask) -> Output {
+    let task = serde_json::from_str::<Task>(&ready.body).ok();
+    let subject = task.as_ref().map_or_else(|| "a stored task".to_owned(), Task::key);
+    let done = match task {
+        Some(task) => AssertUnwindSafe(Box::pin(task.run(cx, &ready.input))).catch_unwind().await.ok(),
+        None => None,
+    };
+    done.unwrap_or_else(|| {
+        let mut output = Output::default();
+        output.gap(stage, GapKind::TaskFailed, subject, "it failed through a fault in Vedette");
+        output
+    })
+}
+
+/// How many of a stage's tasks this process does at once.
+pub(super) fn slots(settings: &Settings, stage: Stage) -> usize {
+    let share = f64::from(settings.concurrency) / 100.0 * (socket_budget() as f64 / 4096.0).min(1.0);
+    ((breadth(stage).0 as f64 * share) as usize).max(2)
 }
 
 fn resolver_dead() -> Halt {

@@ -38,7 +38,7 @@ pub(super) async fn keep(
         let _ = conductor.await;
     }
     let released = async {
-        let mut tx = keeper.orchestrator.store.write().await?;
+        let mut tx = keeper.orchestrator.store.write_briefly().await?;
         tx.release_lease(&keeper.project_id, &keeper.orchestrator.holder).await?;
         tx.commit().await
     };
@@ -91,9 +91,7 @@ impl Keeper {
             return Err(StoreError::LeaseLost.into());
         }
         let (project, runs) = (tx.project(&self.project_id).await?, tx.active_runs(&self.project_id).await?);
-        let slowest =
-            runs.iter().min_by_key(|run| run.tuning.get("pace").and_then(|pace| pace.as_u64()).unwrap_or(u64::MAX));
-        let Some(slowest) = slowest else { return Ok(false) };
+        let Some(slowest) = slowest(&runs) else { return Ok(false) };
         let gate = match &self.gate {
             Some((gate, revision)) if *revision == project.revision => gate.clone(),
             known => {
@@ -103,6 +101,7 @@ impl Keeper {
                     other => other?,
                 };
                 let gate = known.as_ref().map_or_else(|| Gate::new(policy.clone()), |(gate, _)| gate.clone());
+                orchestrator.broker.iter().for_each(|broker| broker.share_ceiling(&gate, &project.id));
                 gate.enforce(policy);
                 self.gate = Some((gate.clone(), project.revision));
                 gate
@@ -128,6 +127,11 @@ impl Keeper {
     }
 }
 
+/// The run whose tuning the project's gate keeps to.
+pub(super) fn slowest(runs: &[Run]) -> Option<&Run> {
+    runs.iter().min_by_key(|run| run.tuning.get("pace").and_then(|pace| pace.as_u64()).unwrap_or(u64::MAX))
+}
+
 fn is_paused_as_wanted(run: &Run) -> bool {
     run.state == RunState::Paused && (run.cause == Some(Cause::OutsideWindow)) == (run.wanted == Wanted::Run)
 }
@@ -137,7 +141,7 @@ async fn beat(orchestrator: Arc<Orchestrator>, project_id: String) {
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let renewed = async {
-            let mut tx = orchestrator.store.write().await?;
+            let mut tx = orchestrator.store.write_briefly().await?;
             tx.keep_lease(&project_id, &orchestrator.holder).await?;
             tx.commit().await
         };

@@ -2,7 +2,9 @@
 
 mod admission;
 mod backlog;
+mod broker;
 mod conduct;
+mod crew;
 mod estimate;
 mod executor;
 mod keeper;
@@ -14,13 +16,16 @@ mod queue;
 mod restore;
 mod schedule;
 pub mod sessions;
+mod shift;
 mod tuning;
+mod worker;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use admission::{MAX_PARTIAL_RUNS, Refused};
+use broker::Broker;
 pub use estimate::Estimate;
 use parking_lot::Mutex;
 pub use policy::{PolicyError, policy};
@@ -30,6 +35,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use tuning::{SavedPreset, Tuned, chosen_tuning, preset};
+pub use worker::Worker;
 
 use crate::model::random_word;
 use crate::settings::Config;
@@ -38,6 +44,8 @@ use crate::store::{self, Store};
 pub struct Orchestrator {
     pub store: Store,
     pub config: Config,
+    /// With one, workers do the tasks of this process's runs.
+    broker: Option<Arc<Broker>>,
     /// This process's name on leases.
     holder: String,
     /// For each project that this process sees to, a way to make its keeper look at once.
@@ -49,7 +57,8 @@ pub struct Orchestrator {
 impl Orchestrator {
     pub fn new(store: Store, config: Config) -> Arc<Self> {
         let (keepers, closing, tracker) = Default::default();
-        Arc::new(Self { store, config, holder: random_word(), keepers, closing, tracker })
+        let broker = Broker::of(&config);
+        Arc::new(Self { store, config, broker, holder: random_word(), keepers, closing, tracker })
     }
 
     /// From now on takes up the runs of processes that have ended, starts queued runs, and fires schedules.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Orchestrator, Refused, chosen_tuning};
 use crate::model::RunState;
-use crate::store::{Cause, Result, Run};
+use crate::store::{Cause, Result, Run, Turn};
 
 impl Orchestrator {
     pub(super) async fn dispatch(self: &Arc<Self>) -> Result<()> {
@@ -32,6 +32,7 @@ impl Orchestrator {
     async fn try_queued(self: &Arc<Self>, queued: &Run) -> Result<()> {
         let proofs = self.check_proofs(&queued.project_id).await;
         let (mut tx, mut project) = self.store.lock(&queued.project_id).await?;
+        tx.take_turn(Turn::Admit).await?;
         let Some(mut run) = tx.find_run(&project.id, &queued.id).await?.filter(|run| run.state == RunState::Queued)
         else {
             return Ok(());

@@ -20,6 +20,9 @@ pub struct Config {
     /// `None` for SQLite in the home.
     #[serde(skip)]
     pub database_url: Option<String>,
+    /// With it, workers do the tasks of runs.
+    #[serde(skip)]
+    pub redis: Option<redis::Client>,
     /// The key that seals sessions, as 64 hexadecimal digits. `None` for the one in the home.
     #[serde(skip)]
     pub secret_key: Option<String>,
@@ -98,6 +101,8 @@ impl Config {
             home.ok_or_else(|| SettingsError("this account has no data folder; set VEDETTE_HOME".into()))?,
         )?;
         config.database_url = variable("VEDETTE_DATABASE_URL");
+        let wrong = |_| SettingsError("VEDETTE_REDIS_URL is not of the form redis://:PASSWORD@HOST:PORT".into());
+        config.redis = variable("VEDETTE_REDIS_URL").map(redis::Client::open).transpose().map_err(wrong)?;
         config.secret_key = variable("VEDETTE_SECRET_KEY");
         if let Some(seconds) = variable("VEDETTE_START_INTERVAL") {
             let wrong =
@@ -131,6 +136,7 @@ impl Default for Config {
         Self {
             home: PathBuf::new(),
             database_url: None,
+            redis: None,
             secret_key: None,
             org: None,
             start_interval: 300,

@@ -58,6 +58,10 @@ pub(super) async fn post(cx: &Context, notes: Vec<Note>, out: &mut Output) {
     if notes.is_empty() {
         return;
     }
+    if cx.relays_notes {
+        out.result = serde_json::to_string(&notes).unwrap_or_default();
+        return;
+    }
     let mut board = cx.board.0.lock().await;
     if board.is_none() {
         *board = Some(Notes::recalled(cx).await);
@@ -66,6 +70,13 @@ pub(super) async fn post(cx: &Context, notes: Vec<Note>, out: &mut Output) {
     let new: Vec<Note> = notes.into_iter().filter_map(|note| board.add(cx, note, out)).collect();
     if !new.is_empty() {
         out.result = serde_json::to_string(&new).unwrap_or_default();
+    }
+}
+
+/// Posts the notes that a task of this kind has left in its result, in a worker.
+pub async fn post_relayed(cx: &Context, kind: &str, out: &mut Output) {
+    if POSTERS.contains(&kind) {
+        post(cx, serde_json::from_str(&std::mem::take(&mut out.result)).unwrap_or_default(), out).await;
     }
 }
 
@@ -90,7 +101,7 @@ impl Note {
 impl Notes {
     async fn recalled(cx: &Context) -> Self {
         let mut notes = Self::default();
-        for kind in ["source", "sites", "crawl"] {
+        for kind in POSTERS {
             for result in cx.memory.results(kind).await {
                 for note in serde_json::from_str::<Vec<Note>>(&result).unwrap_or_default() {
                     // The tasks of these pairs were committed with the notes.
@@ -178,3 +189,6 @@ impl Named {
         })
     }
 }
+
+/// The kinds of task that post notes.
+const POSTERS: [&str; 3] = ["source", "sites", "crawl"];

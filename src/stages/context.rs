@@ -23,6 +23,8 @@ pub struct Context {
     pub gate: Arc<Gate>,
     /// As they were when the run began. Scope and ceiling are the gate's, and can change under a run.
     pub settings: Settings,
+    /// In a worker, which sees only a part of the run: notes go back with the result, for the one board.
+    pub relays_notes: bool,
     pub(super) memory: Box<dyn Memory>,
     pub(super) sources: Driver,
     pub(super) wildcards: Wildcards,
@@ -66,6 +68,7 @@ impl Context {
     ) -> Result<Self, SettingsError> {
         Ok(Self {
             gate,
+            relays_notes: false,
             memory,
             sources: Driver::new(config.source_urls.clone()),
             wildcards: Wildcards::default(),

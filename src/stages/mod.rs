@@ -28,6 +28,7 @@ mod virtual_hosts;
 mod wildcard;
 mod zone_transfer;
 
+pub use board::post_relayed;
 pub use context::{Context, Memory};
 pub use output::Output;
 pub use parts::{count_parts, list_parts, note_if_idle};

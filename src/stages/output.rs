@@ -1,11 +1,13 @@
 //! What a task gives.
 
+use serde::{Deserialize, Serialize};
+
 use super::Task;
 use crate::inspect::secrets;
 use crate::model::{AssetType, Gap, GapKind, Observations, Stage};
 
 /// It is committed in one transaction with the task's done-mark.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Output {
     pub found: Observations,
     pub tasks: Vec<Task>,

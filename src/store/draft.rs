@@ -42,12 +42,9 @@ impl Tx {
     pub async fn add_to_draft(&mut self, project: &Project, run_id: &str, batch: Observations) -> Result<()> {
         let shared = [project.tenant(), args![run_id]].concat();
         let seen_at = crate::model::now();
-        let mut reports = batch.assets.into_iter().map(|(key, observation)| Drafted {
-            id: project.asset_id(&key),
-            key,
-            observation,
-            seen_at,
-        });
+        let assets = batch.assets.into_iter().filter(|(key, _)| key.value.len() <= MAX_VALUE_BYTES);
+        let mut reports =
+            assets.map(|(key, observation)| Drafted { id: project.asset_id(&key), key, observation, seen_at });
         while let chunk @ [_, ..] = reports.by_ref().take(CHUNK).collect::<Vec<_>>().as_mut_slice() {
             let ids = list(&chunk.iter().map(|report| report.id).collect::<Vec<_>>());
             let sql = format!("SELECT * FROM draft_assets WHERE run_id = $1 AND id IN {ids}");
@@ -162,9 +159,12 @@ impl Tx {
 
     /// Removes a run's draft and its tasks.
     pub async fn clear_draft(&mut self, run_id: &str) -> Result<()> {
-        for table in ["draft_assets", "draft_edges", "draft_settled", "tasks"] {
+        for table in ["worker_jobs", "handouts", "draft_assets", "draft_edges", "draft_settled", "tasks"] {
             self.run(format!("DELETE FROM {table} WHERE run_id = $1"), args![run_id]).await?;
         }
         Ok(())
     }
 }
+
+/// A longer path is not recorded, since PostgreSQL could not index it.
+const MAX_VALUE_BYTES: usize = 2500;

@@ -1,23 +1,24 @@
 //! Which process runs a project's scans. There is one, so that one gate sees all the project's traffic.
 
-use jiff::Timestamp;
-
 use super::sql::args;
 use super::{Project, Result, StoreError, Tx};
 
 impl Tx {
     /// Takes or renews the lease. False if another process holds it.
     pub async fn take_lease(&mut self, project: &Project, holder: &str) -> Result<bool> {
-        let sql = "INSERT INTO leases (org_id, project_id, holder, expires_at) VALUES ($1, $2, $3, $4 + $5)
+        let now = self.clock();
+        let sql = format!(
+            "INSERT INTO leases (org_id, project_id, holder, expires_at) VALUES ($1, $2, $3, {now} + $4)
             ON CONFLICT (project_id) DO UPDATE SET holder = excluded.holder, expires_at = excluded.expires_at
-            WHERE leases.holder = excluded.holder OR leases.expires_at < $4";
-        Ok(self.run(sql, [project.tenant(), args![holder, Timestamp::now(), LEASE_MS]].concat()).await? == 1)
+            WHERE leases.holder = excluded.holder OR leases.expires_at < {now}"
+        );
+        Ok(self.run(sql, [project.tenant(), args![holder, LEASE_MS]].concat()).await? == 1)
     }
 
     /// Renews the lease, and fails if it has passed to another. A run's every write does this before it commits.
     pub async fn keep_lease(&mut self, project_id: &str, holder: &str) -> Result<()> {
-        let sql = "UPDATE leases SET expires_at = $3 + $4 WHERE project_id = $1 AND holder = $2";
-        match self.run(sql, args![project_id, holder, Timestamp::now(), LEASE_MS]).await? {
+        let sql = format!("UPDATE leases SET expires_at = {} + $3 WHERE project_id = $1 AND holder = $2", self.clock());
+        match self.run(sql, args![project_id, holder, LEASE_MS]).await? {
             0 => Err(StoreError::LeaseLost),
             _ => Ok(()),
         }
@@ -30,8 +31,8 @@ impl Tx {
 
     /// Whether some live process holds the lease.
     pub async fn is_attended(&mut self, project_id: &str) -> Result<bool> {
-        let sql = "SELECT count(*) AS n FROM leases WHERE project_id = $1 AND expires_at >= $2";
-        Ok(self.number(sql, args![project_id, Timestamp::now()]).await? > 0)
+        let sql = format!("SELECT count(*) AS n FROM leases WHERE project_id = $1 AND expires_at >= {}", self.clock());
+        Ok(self.number(sql, args![project_id]).await? > 0)
     }
 
     pub async fn release_lease(&mut self, project_id: &str, holder: &str) -> Result<()> {
@@ -40,9 +41,12 @@ impl Tx {
 
     /// The projects with a run under way that no other process is seeing to.
     pub async fn unattended_projects(&mut self, holder: &str) -> Result<Vec<String>> {
-        let sql = "SELECT DISTINCT project_id FROM runs r WHERE state IN ('running', 'paused') AND NOT EXISTS
-            (SELECT 1 FROM leases l WHERE l.project_id = r.project_id AND l.holder <> $1 AND l.expires_at >= $2)";
-        self.all(sql, args![holder, Timestamp::now()], |row| row.text("project_id")).await
+        let sql = format!(
+            "SELECT DISTINCT project_id FROM runs r WHERE state IN ('running', 'paused') AND NOT EXISTS
+            (SELECT 1 FROM leases l WHERE l.project_id = r.project_id AND l.holder <> $1 AND l.expires_at >= {})",
+            self.clock()
+        );
+        self.all(sql, args![holder], |row| row.text("project_id")).await
     }
 }
 

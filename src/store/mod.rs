@@ -10,6 +10,7 @@ mod edges;
 mod events;
 mod findings;
 mod gaps;
+mod handouts;
 mod leases;
 mod nodes;
 mod orgs;
@@ -20,17 +21,20 @@ mod sql;
 mod states;
 mod tasks;
 mod tokens;
+mod transfer;
 mod users;
 mod versions;
 mod vetted;
+mod worker_jobs;
 
 pub use audit::{AuditFilter, AuditRow};
-pub use connection::Store;
+pub use connection::{Store, Turn};
 pub use documents::{Document, Owner};
 pub use draft::Drafted;
 pub use events::{Change, Event, EventFilter, Logged};
 pub use findings::{FindingFilter, FindingRecord, Standing};
 pub use gaps::GapGroup;
+pub use handouts::Handout;
 pub use nodes::{Lens, Node, NodeFilter, Notes, View};
 pub use projects::{DEFAULT_ORG, Project};
 pub use runs::{Cause, Cut, Job, JobState, Partial, Run, Wanted};
@@ -40,7 +44,9 @@ pub use states::{Held, Identity, State, Transition};
 pub use tasks::{Place, ReadyTask, TaskRow};
 pub use tokens::Token;
 pub use users::User;
+pub use transfer::{TransferError, move_to_postgres};
 pub use versions::{ChangeCounts, Version};
+pub use worker_jobs::{Terms, WorkerJob};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {

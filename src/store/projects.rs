@@ -80,8 +80,8 @@ impl Tx {
 
     /// By its id, or by its name in any case.
     pub async fn find_project(&mut self, org_id: &str, text: &str) -> Result<Option<Project>> {
-        let sql = "SELECT * FROM projects WHERE org_id = $1 AND (id = $2 OR lower(name) = lower($2))";
-        self.first(sql, args![org_id, text], Project::read).await
+        let sql = "SELECT * FROM projects WHERE org_id = $1 AND (id = $2 OR lower(name) = $3)";
+        self.first(sql, args![org_id, text, text.to_ascii_lowercase()], Project::read).await
     }
 
     pub async fn projects(&mut self, org_id: &str) -> Result<Vec<Project>> {

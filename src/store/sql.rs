@@ -45,6 +45,10 @@ impl Tx {
         Ok(self.0.commit().await?)
     }
 
+    pub(super) fn is_sqlite(&self) -> bool {
+        self.0.backend_name() == <sqlx::Sqlite as sqlx::Database>::NAME
+    }
+
     /// Gives how many rows it touched.
     pub(super) async fn run(&mut self, sql: impl Sql, args: Vec<Arg>) -> Result<u64> {
         Ok(query(sql.into(), args).execute(&mut *self.0).await?.rows_affected())

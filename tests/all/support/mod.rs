@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod contents;
+mod engine;
 mod estate;
 mod home;
 mod process;
@@ -10,6 +11,7 @@ mod world;
 use std::time::Duration;
 
 pub use contents::{assert_same, contents};
+pub use engine::Engine;
 pub use estate::Estate;
 pub use home::Home;
 pub use process::Mcp;

@@ -1,0 +1,27 @@
+//! `vedette worker`
+
+use clap::Args;
+
+use super::serve::interrupted;
+use super::{Failure, Outcome, Terminal};
+use crate::orchestrator;
+
+#[derive(Args)]
+pub(super) struct Worker {
+    /// How many scope groups it scans at once
+    #[arg(long, default_value_t = 4, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    jobs: u16,
+}
+
+impl Worker {
+    pub(super) async fn run(self, Terminal(service): &Terminal) -> Outcome {
+        let worker = orchestrator::Worker::new(service.orchestrator.clone(), self.jobs.into())
+            .ok_or_else(|| Failure::usage("a worker takes its jobs from Redis; set VEDETTE_REDIS_URL"))?;
+        eprintln!("Worker {} takes up to {} jobs at once.", worker.name(), self.jobs);
+        tokio::select! {
+            () = worker.run() => {}
+            () = interrupted() => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! One job in a worker: does the tasks of one scope group, while the store says that it may, and writes their reports.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::conduct::Recall;
+use super::crew::Report;
+use super::{PolicyError, Worker, executor, keeper, policy};
+use crate::model::{RunState, Stage};
+use crate::net::{Gate, Policy};
+use crate::settings::{Config, SettingsError};
+use crate::stages::{Context, Output};
+use crate::store::{self, Project, Run, Store, StoreError, Tx, Wanted, WorkerJob};
+
+/// A project's gate in a worker, with the revision that it enforces.
+#[derive(Default)]
+pub(super) struct Post(Mutex<Option<(Arc<Gate>, i64)>>);
+
+struct Shift<'a> {
+    worker: &'a Worker,
+    store: &'a Store,
+    job: &'a WorkerJob,
+    /// The worker's own, under the conductor's terms.
+    config: Config,
+    post: Arc<Post>,
+    /// What ends the tasks of a stage that has had its time.
+    halts: BTreeMap<Stage, CancellationToken>,
+}
+
+/// Does nothing if another worker has the job, or if it has ended.
+pub(super) async fn work(worker: &Worker, id: &str, halt: &CancellationToken) -> store::Result<()> {
+    let store = &worker.orchestrator.store;
+    let mut tx = store.write_briefly().await?;
+    let Some(job) = tx.claim_job(id, worker.name()).await? else { return Ok(()) };
+    tx.commit().await?;
+    tracing::info!(run = job.run_id, group = job.group, "took a job");
+    let terms = job.terms.clone();
+    let config =
+        Config { defaults: terms.defaults, routable_nets: terms.routable_nets, ..worker.orchestrator.config.clone() };
+    let halts = Stage::ALL.iter().map(|stage| (*stage, CancellationToken::new())).collect();
+    let shift = Shift { worker, store, job: &job, config, post: worker.post(&job), halts };
+    // Whichever ends first drops the others, and with them every task.
+    let outcome = tokio::select! {
+        () = halt.cancelled() => Ok(()),
+        outcome = shift.watch() => outcome,
+        outcome = shift.hold() => outcome,
+        outcome = shift.labour() => outcome,
+    };
+    tracing::info!(run = job.run_id, group = job.group, "left a job");
+    let mut tx = store.write_briefly().await?;
+    match outcome {
+        Ok(()) | Err(PolicyError::Store(StoreError::LeaseLost)) => tx.end_job(id).await?,
+        Err(error) => {
+            tracing::warn!(run = job.run_id, group = job.group, %error, "the job failed");
+            tx.fail_job(id, &error.to_string()).await?;
+        }
+    }
+    tx.commit().await
+}
+
+impl Shift<'_> {
+    /// Ends when the run is to fall silent, or when that can no longer be told. It never waits for a write.
+    async fn watch(&self) -> Result<(), PolicyError> {
+        loop {
+            sleep(WATCH).await;
+            let look = timeout(BLIND, async { self.look(&mut self.store.read().await?).await });
+            let Some((_, run, _)) = look.await.unwrap_or(Ok(None))? else { return Ok(()) };
+            let late = self.halts.iter().filter(|(stage, _)| run.jobs.get(stage).is_some_and(|job| job.timed_out));
+            late.for_each(|(_, halt)| halt.cancel());
+        }
+    }
+
+    /// Shows that the worker lives, however long its tasks take.
+    async fn hold(&self) -> Result<(), PolicyError> {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            let mut tx = self.store.write_briefly().await?;
+            tx.keep_job(&self.job.id).await?;
+            tx.commit().await?;
+        }
+    }
+
+    /// Ends when the group has had nothing to do for a while. Should more turn up, it is offered again.
+    async fn labour(&self) -> Result<(), PolicyError> {
+        let Some(cx) = self.context().await? else { return Ok(()) };
+        let lane = |stage: &Stage| (*stage, Arc::new(Semaphore::new(executor::slots(&cx.settings, *stage))));
+        let lanes: BTreeMap<_, _> = Stage::ALL.iter().map(lane).collect();
+        let mut tasks = JoinSet::<Option<(i64, Output)>>::new();
+        cx.gate.vet_resolvers().await;
+        let mut busy = Instant::now();
+        while busy.elapsed() < LINGER || !tasks.is_empty() {
+            let done: Vec<_> = std::iter::from_fn(|| tasks.try_join_next()).flatten().flatten().collect();
+            let is_busy = !done.is_empty() || !tasks.is_empty();
+            let vantage = if done.is_empty() { String::new() } else { cx.gate.vantage() };
+            let mut tx = self.store.write_briefly().await?;
+            tx.keep_job(&self.job.id).await?;
+            for (key, output) in done {
+                let report = serde_json::to_string(&Report { output, vantage: vantage.clone() });
+                tx.add_report(self.job, key, report.map_err(StoreError::from)?).await?;
+            }
+            let taken = tx.take_handouts(self.job).await?;
+            tx.commit().await?;
+            for (stage, ready) in taken {
+                if stage == Stage::Resolve && !cx.gate.has_resolver() {
+                    return Err(SettingsError("no DNS resolver gives the worker true answers".into()).into());
+                }
+                let (Some(slots), Some(halt)) = (lanes.get(&stage).cloned(), self.halts.get(&stage)) else { continue };
+                let cx = cx.clone();
+                tasks.spawn(halt.clone().run_until_cancelled_owned(async move {
+                    let _slot = slots.acquire().await;
+                    (ready.key, executor::perform(&cx, stage, &ready).await)
+                }));
+            }
+            if is_busy {
+                busy = Instant::now();
+            }
+            sleep(EXCHANGE).await;
+        }
+        Ok(())
+    }
+
+    async fn context(&self) -> Result<Option<Arc<Context>>, PolicyError> {
+        let mut tx = self.store.read().await?;
+        let Some((project, run, gate)) = self.look(&mut tx).await? else { return Ok(None) };
+        let Policy { settings, .. } = policy(&mut tx, &self.config, &project, Some(&run.tuning)).await?;
+        let recall = Recall::new(self.store, &mut tx, &project, &run).await?;
+        let mut cx = Context::new(gate, settings, &self.config, recall)?;
+        cx.relays_notes = true;
+        Ok(Some(Arc::new(cx)))
+    }
+
+    /// Brings the gate in line with the store. `None` if the job may not go on.
+    async fn look(&self, tx: &mut Tx) -> Result<Option<(Project, Run, Arc<Gate>)>, PolicyError> {
+        let WorkerJob { id, project_id, run_id, .. } = self.job;
+        if !tx.is_job_live(id).await? {
+            return Ok(None);
+        }
+        let (project, runs) = (tx.project(project_id).await?, tx.active_runs(project_id).await?);
+        let may_work = |run: &&Run| run.id == *run_id && run.state == RunState::Running && run.wanted == Wanted::Run;
+        let (Some(run), Some(slowest)) = (runs.iter().find(may_work), keeper::slowest(&runs)) else { return Ok(None) };
+        let known = self.post.0.lock().clone().filter(|(_, revision)| *revision >= project.revision);
+        let gate = match known {
+            Some((gate, _)) => gate,
+            None => {
+                self.enforce(policy::for_gate(tx, &self.config, &project, &slowest.tuning).await?, project.revision)
+            }
+        };
+        Ok(Some((project, run.clone(), gate)))
+    }
+
+    /// Another job may have read a later revision meanwhile, and that one stands.
+    fn enforce(&self, policy: Policy, revision: i64) -> Arc<Gate> {
+        let mut post = self.post.0.lock();
+        let (gate, enforced) = post.get_or_insert_with(|| {
+            let gate = Gate::new(policy.clone());
+            self.worker.broker.share_ceiling(&gate, &self.job.project_id);
+            (gate, revision)
+        });
+        if *enforced < revision {
+            gate.enforce(policy);
+            *enforced = revision;
+        }
+        gate.clone()
+    }
+}
+
+const WATCH: Duration = Duration::from_millis(200);
+/// How long it goes on without an answer from the store. It is less than a job's lease.
+const BLIND: Duration = Duration::from_secs(3);
+const EXCHANGE: Duration = Duration::from_millis(50);
+const LINGER: Duration = Duration::from_secs(1);

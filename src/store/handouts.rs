@@ -1,0 +1,64 @@
+//! The tasks that are out with workers, and the reports that come back.
+
+use super::sql::{args, list};
+use super::{CHUNK, Place, Project, ReadyTask, Result, Tx, WorkerJob};
+use crate::model::Stage;
+
+#[derive(Debug)]
+pub struct Handout {
+    pub key: i64,
+    pub group: String,
+}
+
+impl Tx {
+    /// One that is out already stays as it is, with its report if it has one.
+    pub async fn add_handouts(&mut self, project: &Project, run_id: &str, handouts: Vec<Handout>) -> Result<()> {
+        let rows = handouts.into_iter().map(|handout| args![handout.key, handout.group]).collect();
+        let into = "handouts (org_id, project_id, run_id, task_key, scope_group)";
+        self.insert(into, [project.tenant(), args![run_id]].concat(), rows, "ON CONFLICT DO NOTHING").await
+    }
+
+    /// The tasks of a job's group that have no report and that it has not taken before, the oldest first.
+    pub async fn take_handouts(&mut self, job: &WorkerJob) -> Result<Vec<(Stage, ReadyTask)>> {
+        let sql = "UPDATE handouts SET job_id = $3
+            WHERE run_id = $1 AND scope_group = $2 AND job_id <> $3 AND report = '' RETURNING task_key";
+        let keys = self.all(sql, args![&job.run_id, &job.group, &job.id], |row| row.int("task_key")).await?;
+        let mut tasks = Vec::new();
+        for chunk in keys.chunks(CHUNK) {
+            let sql = format!(
+                "SELECT t.task_key, t.stage, t.wave, t.serial, t.body, p.body AS input
+                 FROM tasks t LEFT JOIN tasks p ON p.run_id = t.run_id AND p.task_key = t.after_key
+                 WHERE t.run_id = $1 AND t.task_key IN {} AND t.state <> 'done'",
+                list(chunk)
+            );
+            let rows = self.all(sql, args![&job.run_id], |row| {
+                let place = Place { wave: row.int("wave")?, serial: row.int("serial")? };
+                let (key, body, input) = (row.int("task_key")?, row.text("body")?, row.text("input")?);
+                Ok((row.parsed("stage")?, ReadyTask { key, place, body, input }))
+            });
+            tasks.extend(rows.await?);
+        }
+        tasks.sort_by_key(|(_, task): &(Stage, ReadyTask)| task.place);
+        Ok(tasks)
+    }
+
+    /// The report is the task's result and its done-mark in one: no worker takes it again.
+    pub async fn add_report(&mut self, job: &WorkerJob, key: i64, report: String) -> Result<()> {
+        let sql = "UPDATE handouts SET report = $4 WHERE run_id = $1 AND task_key = $2 AND job_id = $3";
+        self.run(sql, args![&job.run_id, key, &job.id, report]).await.map(drop)
+    }
+
+    /// Each with its task's key.
+    pub async fn reports(&mut self, run_id: &str) -> Result<Vec<(i64, String)>> {
+        let sql = "SELECT task_key, report FROM handouts WHERE run_id = $1 AND report <> ''";
+        self.all(sql, args![run_id], |row| Ok((row.int("task_key")?, row.text("report")?))).await
+    }
+
+    pub async fn remove_handouts(&mut self, run_id: &str, keys: &[i64]) -> Result<()> {
+        for chunk in keys.chunks(CHUNK) {
+            let sql = format!("DELETE FROM handouts WHERE run_id = $1 AND task_key IN {}", list(chunk));
+            self.run(sql, args![run_id]).await?;
+        }
+        Ok(())
+    }
+}
