@@ -3,8 +3,10 @@
 mod demo;
 mod failure;
 mod feeds;
+mod files;
 mod listing;
 mod logs;
+mod mirror;
 mod org;
 mod output;
 mod project;
@@ -73,6 +75,11 @@ enum Command {
     Diff(listing::Diff),
     /// List a project's runs, or stop, pause or resume one
     Runs(listing::Runs),
+    /// List the files that runs have left, or write one out
+    Files(files::Files),
+    /// Bring the Neo4j mirror up to date, or rebuild it
+    #[command(subcommand)]
+    Mirror(mirror::Command),
     /// Call any MCP tool as the operator, and print its JSON
     Call(listing::Call),
     /// Create, list and revoke tokens for `vedette serve`
@@ -128,6 +135,8 @@ async fn run(command: Command, org: Option<String>) -> Outcome {
         Command::Findings(findings) => findings.run(&terminal).await,
         Command::Diff(diff) => diff.run(&terminal).await,
         Command::Runs(runs) => runs.run(&terminal).await,
+        Command::Files(files) => files.run(&terminal).await,
+        Command::Mirror(command) => command.run(&terminal).await,
         Command::Call(call) => call.run(&terminal).await,
         Command::Token(command) => command.run(&terminal).await,
         Command::Audit(audit) => audit.run(&terminal).await,

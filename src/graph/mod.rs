@@ -3,8 +3,10 @@
 pub mod diff;
 mod edit;
 mod evidence;
+pub mod export;
 mod filter;
 pub mod ledger;
+pub mod mirror;
 mod publish;
 mod reinstate;
 mod seeds;

@@ -10,8 +10,9 @@ use crate::store::{CHUNK, ChangeCounts, Lens, Project, Result, Tx, Version};
 /// Past versions that are kept, beside the pinned ones.
 pub const KEPT: usize = 20;
 
-/// Works out the current version's figures, so that a summary need not.
+/// Works out the current version's figures, so that a summary need not, and tells the mirror to look again.
 pub async fn recount(tx: &mut Tx, project: &Project) -> Result<()> {
+    tx.announce_project(project).await?;
     let mut version = tx.version(&project.id, project.version).await?.unwrap_or_else(|| Version::new(project.version));
     count(tx, &Lens::current(project), &mut version).await?;
     version.change = change(tx, project, project.version).await?;

@@ -2,6 +2,7 @@
 
 mod auth;
 mod failure;
+mod files;
 mod guard;
 mod mcp;
 mod monitor;

@@ -57,6 +57,7 @@ fn operation(route: &Route) -> Value {
             operation["summary"] = (*summary).into();
             match (route.name, sign_in::schemas()) {
                 ("sign_in", [input, output]) => (input, content(output.into())),
+                ("download_file", _) => (super::files::query_schema(), json!({ *gives: {} })),
                 _ if *gives == routes::JSON => (Map::new(), content(json!({ "type": "object" }))),
                 _ => (Map::new(), json!({ *gives: {} })),
             }

@@ -8,7 +8,7 @@ use axum::handler::Handler;
 use axum::routing::{MethodFilter, MethodRouter, on};
 use http::Method;
 
-use super::{auth, monitor, openapi, rest};
+use super::{auth, files, monitor, openapi, rest};
 use crate::service::{Service, Tool, tools};
 
 pub struct Route {
@@ -66,6 +66,7 @@ fn own() -> Vec<Route> {
         route(Open, Method::GET, &of_mcp, "mcp_resource_metadata", issuer, JSON, auth::metadata),
         route(Open, Method::GET, "/api/v1/openapi.json", "openapi", "Give this document", JSON, openapi::serve),
         route(Open, Method::POST, "/api/v1/auth/login", "sign_in", "Sign in", JSON, auth::sign_in),
+        route(Open, Method::GET, files::CONTENT, "download_file", "Follow a signed link", BYTES, files::download),
     ]
 }
 
@@ -106,6 +107,7 @@ fn of_tools() -> impl Iterator<Item = Route> {
 }
 
 pub(super) const JSON: &str = "application/json";
+const BYTES: &str = "application/octet-stream";
 
 static PLACES: &[(&str, Method, &str)] = &[
     ("get_me", Method::GET, "me"),
@@ -130,6 +132,8 @@ static PLACES: &[(&str, Method, &str)] = &[
     ("list_scans", Method::GET, "ORG/scans"),
     ("start_recon", Method::POST, "ORG/scans"),
     ("list_exposure_changes", Method::GET, "ORG/changes"),
+    ("list_org_files", Method::GET, "ORG/files"),
+    ("get_file", Method::GET, "ORG/files/{file}"),
     ("list_presets", Method::GET, "ORG/presets"),
     ("list_projects", Method::GET, "ORG/projects"),
     ("create_project", Method::POST, "ORG/projects"),
@@ -158,6 +162,7 @@ static PLACES: &[(&str, Method, &str)] = &[
     ("manage_version", Method::POST, "PROJECT/versions/{version}"),
     ("compare_versions", Method::GET, "PROJECT/differences"),
     ("list_changes", Method::GET, "PROJECT/changes"),
+    ("list_files", Method::GET, "PROJECT/files"),
     ("get_settings", Method::GET, "PROJECT/settings"),
     ("update_settings", Method::PATCH, "PROJECT/settings"),
     ("update_rules", Method::PATCH, "PROJECT/rules"),

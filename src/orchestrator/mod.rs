@@ -1,6 +1,7 @@
 //! Plans, admits, runs and resumes scans. All that must outlive a process is in the store.
 
 mod admission;
+mod archive;
 mod backlog;
 mod broker;
 mod conduct;
@@ -26,7 +27,9 @@ use std::time::Duration;
 
 pub use admission::{MAX_PARTIAL_RUNS, Refused};
 use broker::Broker;
+pub use archive::{NewFile, Owed};
 pub use estimate::Estimate;
+use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 pub use policy::{PolicyError, policy};
 pub use restore::Activation;
@@ -37,11 +40,14 @@ use tokio_util::task::TaskTracker;
 pub use tuning::{SavedPreset, Tuned, chosen_tuning, preset};
 pub use worker::Worker;
 
+use crate::graph::mirror::Mirror;
 use crate::model::random_word;
 use crate::settings::Config;
-use crate::store::{self, Store};
+use crate::store::{self, Artefacts, Store};
 
 pub struct Orchestrator {
+    pub artefacts: Artefacts,
+    pub mirror: Option<Mirror>,
     pub store: Store,
     pub config: Config,
     /// With one, workers do the tasks of this process's runs.
@@ -57,12 +63,17 @@ pub struct Orchestrator {
 impl Orchestrator {
     pub fn new(store: Store, config: Config) -> Arc<Self> {
         let (keepers, closing, tracker) = Default::default();
-        let broker = Broker::of(&config);
-        Arc::new(Self { store, config, broker, holder: random_word(), keepers, closing, tracker })
+        let (artefacts, mirror, broker) = (Artefacts::new(&config), Mirror::new(&store, &config), Broker::of(&config));
+        Arc::new(Self { artefacts, mirror, store, config, broker, holder: random_word(), keepers, closing, tracker })
     }
 
-    /// From now on takes up the runs of processes that have ended, starts queued runs, and fires schedules.
+    /// From now on takes up the runs of processes that have ended, starts queued runs, fires schedules, and keeps
+    /// the files and the mirror up to date.
     pub fn supervise(self: &Arc<Self>) {
+        let this = self.clone();
+        self.tracker.spawn(self.closing.clone().run_until_cancelled_owned(async move {
+            tokio::join!(this.keep_files(), OptionFuture::from(this.mirror.as_ref().map(Mirror::follow)));
+        }));
         let this = self.clone();
         self.tracker.spawn(self.closing.clone().run_until_cancelled_owned(async move {
             loop {

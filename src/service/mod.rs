@@ -3,8 +3,10 @@
 
 mod audit;
 mod caller;
+mod cypher;
 mod error;
 mod fetch;
+pub mod files;
 mod identity;
 mod jwt;
 mod metrics;
@@ -17,6 +19,7 @@ mod schema;
 pub mod scope;
 pub mod sign_in;
 pub mod team;
+mod timeline;
 pub mod tokens;
 mod tool;
 pub mod tools;
@@ -147,6 +150,9 @@ impl Service {
     /// Leaves runs under way to the next process, and writes what is still to be written.
     pub async fn close(&self) {
         self.orchestrator.close().await;
+        if let Some(mirror) = &self.orchestrator.mirror {
+            mirror.flush().await;
+        }
         self.auditor.flush().await;
         self.store().close().await;
     }

@@ -21,6 +21,10 @@ pub(super) struct At {
 }
 
 impl At {
+    pub(super) fn is_given(&self) -> bool {
+        self.version.is_some() || self.run.is_some()
+    }
+
     /// `kept` is the view of a cursor, which wins.
     pub(super) async fn lens(&self, tx: &mut Tx, project: &Project, kept: Option<View>) -> Result<Lens> {
         let view = match (kept, self.version, &self.run) {

@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Overrides, Settings, SettingsError};
+use super::{BucketUrl, Neo4jUrl, Overrides, Settings, SettingsError};
 use crate::model::text::quoted;
 
 /// It has no `Debug`, since it can hold a password and a key.
@@ -29,6 +29,12 @@ pub struct Config {
     /// The organisation in which the operator acts. `None` for the default one.
     #[serde(skip)]
     pub org: Option<String>,
+    /// With it, the graph is mirrored.
+    #[serde(skip)]
+    pub neo4j: Option<Neo4jUrl>,
+    /// `None` for files in the home.
+    #[serde(skip)]
+    pub bucket: Option<BucketUrl>,
     /// Seconds between accepted starts of one project.
     pub start_interval: u32,
     /// Full runs under way at once, over all projects.
@@ -104,6 +110,9 @@ impl Config {
         let wrong = |_| SettingsError("VEDETTE_REDIS_URL is not of the form redis://:PASSWORD@HOST:PORT".into());
         config.redis = variable("VEDETTE_REDIS_URL").map(redis::Client::open).transpose().map_err(wrong)?;
         config.secret_key = variable("VEDETTE_SECRET_KEY");
+        config.neo4j = variable("VEDETTE_NEO4J_URL").map(|url| url.parse()).transpose()?;
+        let key = variable("AWS_ACCESS_KEY_ID").zip(variable("AWS_SECRET_ACCESS_KEY"));
+        config.bucket = variable("VEDETTE_OBJECT_STORE_URL").map(|url| BucketUrl::parse(&url, key)).transpose()?;
         if let Some(seconds) = variable("VEDETTE_START_INTERVAL") {
             let wrong =
                 |_| SettingsError(format!("VEDETTE_START_INTERVAL: {} is not a number of seconds", quoted(&seconds)));
@@ -139,6 +148,8 @@ impl Default for Config {
             redis: None,
             secret_key: None,
             org: None,
+            neo4j: None,
+            bucket: None,
             start_interval: 300,
             max_runs: NonZeroUsize::MIN.saturating_add(3),
             max_store_mb: None,

@@ -1,6 +1,7 @@
 //! The settings of a project, their presets, and the configuration of a home.
 
 mod config;
+mod engines;
 mod header;
 pub mod presets;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod text;
 pub mod word_lists;
 
 pub use config::{Config, OauthConfig, ServerConfig, ServiceUrl};
+pub use engines::{BucketUrl, Neo4jUrl};
 pub use header::{Header, HeaderText};
 pub use registry::{Overrides, ResolverAddress, Settings};
 

@@ -168,6 +168,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("initial", include_str!("migrations/0001_initial.sql")),
     ("team", include_str!("migrations/0002_team.sql")),
     ("workers", include_str!("migrations/0003_workers.sql")),
+    ("mirror", include_str!("migrations/0004_mirror.sql")),
 ];
 
 const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 120000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;

@@ -189,7 +189,7 @@ impl Tx {
                 .await?;
             }
         }
-        Ok(())
+        self.announce(&records.iter().map(|record| record.asset_id).collect::<Vec<_>>()).await
     }
 }
 

@@ -2,18 +2,21 @@
 //!
 //! Every query runs in a [`Tx`]: a snapshot from [`Store::read`], or a write from [`Store::write`] or [`Store::lock`].
 
+mod artefacts;
 mod audit;
 mod connection;
 mod documents;
 mod draft;
 mod edges;
 mod events;
+mod files;
 mod findings;
 mod gaps;
 mod handouts;
 mod leases;
 mod nodes;
 mod orgs;
+mod outbox;
 mod projects;
 mod runs;
 mod scope;
@@ -27,11 +30,13 @@ mod versions;
 mod vetted;
 mod worker_jobs;
 
+pub use artefacts::{ArtefactError, Artefacts};
 pub use audit::{AuditFilter, AuditRow};
 pub use connection::{Store, Turn};
 pub use documents::{Document, Owner};
 pub use draft::Drafted;
 pub use events::{Change, Event, EventFilter, Logged};
+pub use files::{FileFilter, FileRecord};
 pub use findings::{FindingFilter, FindingRecord, Standing};
 pub use gaps::GapGroup;
 pub use handouts::Handout;

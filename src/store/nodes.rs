@@ -213,6 +213,7 @@ impl Tx {
 
     pub async fn set_notes(&mut self, id: i64, notes: &Notes) -> Result<()> {
         let notes = if *notes == Notes::default() { "".into() } else { json(notes) };
-        self.run("UPDATE assets SET notes = $2 WHERE id = $1", args![id, notes]).await.map(drop)
+        self.run("UPDATE assets SET notes = $2 WHERE id = $1", args![id, notes]).await?;
+        self.announce(&[id]).await
     }
 }

@@ -61,7 +61,7 @@ impl Project {
         args![&self.org_id, &self.id]
     }
 
-    fn read(row: &Row) -> Result<Self> {
+    pub(super) fn read(row: &Row) -> Result<Self> {
         Ok(Self { revision: row.int("revision")?, version: row.int("version")?, ..row.json("detail")? })
     }
 }

@@ -211,7 +211,9 @@ impl Tx {
         for id in self.all(sql, args![project_id, before], |row| row.text("id")).await? {
             if !spared.contains(&id) {
                 self.run("DELETE FROM gaps WHERE run_id = $1", args![&id]).await?;
-                self.run("DELETE FROM runs WHERE id = $1 AND state = 'failed'", args![&id]).await?;
+                if self.run("DELETE FROM runs WHERE id = $1 AND state = 'failed'", args![&id]).await? > 0 {
+                    self.forget_files("project_id = $1 AND run_id = $2", args![project_id, &id]).await?;
+                }
                 self.clear_draft(&id).await?;
             }
         }

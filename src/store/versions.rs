@@ -95,6 +95,7 @@ impl Tx {
     pub async fn forget_versions(&mut self, project_id: &str, numbers: &[i64]) -> Result<()> {
         for number in numbers {
             self.run("DELETE FROM versions WHERE project_id = $1 AND number = $2", args![project_id, *number]).await?;
+            self.forget_files("project_id = $1 AND version = $2", args![project_id, *number]).await?;
         }
         for table in ["states", "edges"].into_iter().filter(|_| !numbers.is_empty()) {
             let sql = format!(

@@ -42,6 +42,11 @@ impl Tx {
         )
     }
 
+    /// A further condition on rows of `files`.
+    pub(super) fn only_vetted_files(&self) -> &'static str {
+        if self.1 == Sight::All { "" } else { " AND has_findings = 0" }
+    }
+
     /// A version's stored figures count every finding, so those on findings are left out.
     pub(super) fn vetted_figures(&self, mut version: Version) -> Version {
         if let Some(change) = version.change.as_mut().filter(|_| self.1 == Sight::Vetted) {

@@ -5,9 +5,11 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout)]
 
 mod crashes;
+mod files;
 mod findings;
 mod layers;
 mod mapping;
+mod mirror;
 mod partial;
 mod postgres;
 mod queue;

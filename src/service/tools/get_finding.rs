@@ -1,6 +1,5 @@
 use jiff::Timestamp;
 
-use super::list_changes::ChangeItem;
 use super::list_findings::FindingItem;
 use super::prelude::*;
 use crate::checks;
@@ -8,6 +7,7 @@ use crate::feeds::Feeds;
 use crate::graph::ledger;
 use crate::model::text::quoted;
 use crate::model::{Advisory, AssetKey, AssetStatus, AssetType, Attributes, FindingStatus};
+use crate::service::timeline::ChangeItem;
 use crate::store::{EventFilter, Lens, Project, Standing, Tx, View};
 use crate::triage::{Risk, lifecycle};
 

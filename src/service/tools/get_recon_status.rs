@@ -5,6 +5,7 @@ use tokio::time::Instant;
 
 use super::prelude::*;
 use crate::model::{GapKind, RunMode, RunState, Stage};
+use crate::orchestrator::Owed;
 use crate::service::Caller;
 use crate::store::{Cause, GapGroup, JobState, Run, Tx};
 
@@ -106,7 +107,8 @@ async fn run(call: Call, input: Input) -> Result<Output> {
             Some(id) => view::run(&mut tx, &project, id).await?,
             None => tx.runs(&project.id, 0, 1).await?.pop().ok_or_else(none)?,
         };
-        if run.state.has_ended() || Instant::now() >= until {
+        let is_over = run.state.has_ended() && !Owed::is_imminent(&mut tx, &project, &run).await?;
+        if is_over || Instant::now() >= until {
             let status = Status::seen_by(&call.caller, &run);
             let coverage = Coverage::of(&mut tx, &run, input.gaps, ROOM.saturating_sub(size(&status))).await?;
             return Ok(Output { status, coverage });

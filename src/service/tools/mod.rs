@@ -10,6 +10,7 @@ mod get_recon_status;
 mod graph_summary;
 mod list_assets;
 mod list_changes;
+mod list_files;
 mod list_findings;
 mod list_projects;
 mod list_runs;
@@ -64,6 +65,7 @@ pub fn all() -> &'static [Tool] {
             versions::manage(),
             compare_versions::tool(),
             list_changes::tool(),
+            list_files::tool(),
             presets::list(),
             presets::apply(),
             presets::save(),

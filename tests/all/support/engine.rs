@@ -1,49 +1,51 @@
-//! A real server of one test's own, started by its script in `.ci/services`.
+//! A real Neo4j or S3 server for one test, run by its script in `.ci/services`.
 
 use std::io::Write;
-use std::process::{Command, Output};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use tempfile::TempDir;
+use tokio::process::Command;
 
 pub struct Engine {
-    pub url: String,
-    name: &'static str,
+    script: PathBuf,
     folder: TempDir,
+    /// With its password.
+    pub url: String,
 }
 
 impl Engine {
-    /// `None`, with a word on why, where `program` is not installed. With `VEDETTE_NO_SKIP` set, that fails the test.
-    pub fn start(name: &'static str, program: &str) -> Option<Self> {
-        if !std::path::Path::new(program).exists() {
-            assert!(std::env::var_os("VEDETTE_NO_SKIP").is_none(), "{program} is missing, and VEDETTE_NO_SKIP is set");
+    /// `None` if the test is to be skipped.
+    pub async fn new(name: &str) -> Option<Self> {
+        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join(".ci/services").join(name);
+        if !Command::new(&script).arg("installed").status().await.is_ok_and(|status| status.success()) {
+            let reason = format!("`.ci/services/{name} install` has not been run");
+            assert!(std::env::var_os("VEDETTE_NO_SKIP").is_none(), "{reason}, and VEDETTE_NO_SKIP is set");
             // Written past the harness, which hides what a passing test prints.
-            writeln!(std::io::stderr(), "skipped: {program} is missing").unwrap();
+            writeln!(std::io::stderr(), "skipped: {reason}").unwrap();
             return None;
         }
-        let mut engine = Self { url: String::new(), name, folder: tempfile::tempdir().unwrap() };
-        engine.restart();
+        let mut engine = Self { script, folder: tempfile::tempdir().unwrap(), url: String::new() };
+        engine.start().await;
         Some(engine)
     }
 
-    /// Starts it after a [`Engine::kill`], at the same URL.
-    pub fn restart(&mut self) {
-        let output = self.script("start");
+    /// With the data, port and password that it had.
+    pub async fn start(&mut self) {
+        let output = Command::new(&self.script).arg("start").arg(self.folder.path()).output().await.unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        self.url = String::from_utf8(output.stdout).unwrap().trim().to_owned();
+        String::from_utf8(output.stdout).unwrap().trim().clone_into(&mut self.url);
     }
 
-    pub fn kill(&self) {
-        self.script("stop");
-    }
-
-    fn script(&self, verb: &str) -> Output {
-        let script = format!("{}/.ci/services/{}", env!("CARGO_MANIFEST_DIR"), self.name);
-        Command::new(script).arg(verb).arg(self.folder.path()).output().unwrap()
+    /// As a crash would.
+    pub fn stop(&self) {
+        let mut command = std::process::Command::new(&self.script);
+        assert!(command.arg("stop").arg(self.folder.path()).stdin(Stdio::null()).status().unwrap().success());
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        self.kill();
+        self.stop();
     }
 }

@@ -31,6 +31,8 @@ pub fn all() -> &'static [Tool] {
             users::create_organization(),
             organisation::scans(),
             organisation::changes(),
+            organisation::files(),
+            organisation::file(),
             retry_job::tool(),
             decide_scope::tool(),
             audit_log::tool(),

@@ -1,4 +1,4 @@
-//! The runs and the timeline of all of an organisation's projects, merged.
+//! The runs, files and timeline of all of an organisation's projects, merged.
 
 use std::cmp::Reverse;
 
@@ -6,11 +6,11 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 use super::super::get_recon_status::Status;
-use super::super::list_changes::ChangeItem;
+use super::super::list_files::{self, FileItem};
 use super::super::prelude::*;
 use super::about;
-use crate::model::AssetType;
-use crate::store::{Change, EventFilter, Project, Tx};
+use crate::service::timeline::{ChangeItem, Subject, Timeline};
+use crate::store::{Change, EventFilter, FileFilter, Project, Tx};
 
 pub(super) fn scans() -> Tool {
     let description = "The runs of every project, with their jobs, the newest first.";
@@ -27,13 +27,30 @@ pub(super) fn changes() -> Tool {
     .without_project()
 }
 
+pub(super) fn files() -> Tool {
+    let description = "The files of every project, the newest first.";
+    Tool::new(about("list_org_files", "List an organisation's files", description, Effect::Reads), run_files)
+        .without_project()
+}
+
+pub(super) fn file() -> Tool {
+    let description = "One file, with a link that lasts 5 minutes.";
+    Tool::new(about("get_file", "Get a link to a file", description, Effect::Reads), run_file).without_project()
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct FileInput {
+    #[schemars(length(max = 64))]
+    file: String,
+}
+
 #[derive(Deserialize, JsonSchema)]
 struct ChangesInput {
     /// A date or a time.
     #[schemars(length(max = 64))]
     since: Option<String>,
     #[serde(rename = "type")]
-    kind: Option<AssetType>,
+    kind: Option<Subject>,
     change: Option<Change>,
     #[serde(flatten)]
     paging: Paging,
@@ -67,26 +84,45 @@ async fn run_scans(call: Call, paging: Paging) -> Result<Page<InProject<Status>>
 /// The order is by time, project and serial number, all falling.
 async fn run_changes(call: Call, input: ChangesInput) -> Result<Page<InProject<ChangeItem>>> {
     let since = input.since.map(|text| view::moment("since", &text, TimeZone::UTC)).transpose()?;
-    let filter = EventFilter { kind: input.kind, change: input.change, since, ..EventFilter::default() };
+    let filter = EventFilter { change: input.change, since, ..EventFilter::default() };
     let after = input.paging.cursor::<(Timestamp, String, i64)>()?.map(|cursor| cursor.after);
     let (mut tx, projects) = projects(&call).await?;
     let (mut items, mut total, limit) = (Vec::new(), 0, input.paging.limit() + 1);
     for project in projects {
-        total += tx.count_events(&project.id, &filter).await?;
+        total += Timeline::new(&project.id, input.kind, filter.clone()).count(&mut tx).await?;
         let (until, below) = match &after {
             None => (None, i64::MAX),
             Some((_, id, serial)) if *id == project.id => (None, *serial),
             Some((at, id, _)) if project.id < *id => (Some(*at), i64::MAX),
             Some((at, ..)) => (Some(at.checked_sub(SignedDuration::from_millis(1)).unwrap_or(*at)), i64::MAX),
         };
-        for event in tx.events(&project.id, &EventFilter { until, ..filter.clone() }, below, limit).await? {
-            let place = (event.at, project.id.clone(), event.serial);
-            items.push((InProject { project: project.name.clone(), item: ChangeItem::from(event) }, place));
+        let timeline = Timeline::new(&project.id, input.kind, EventFilter { until, ..filter.clone() });
+        for item in timeline.entries(&mut tx, below, limit).await? {
+            let place = (item.at, project.id.clone(), item.serial);
+            items.push((InProject { project: project.name.clone(), item }, place));
         }
         items.sort_by(|(_, one), (_, other)| other.cmp(one));
         items.truncate(limit);
     }
     Ok(input.paging.page(items, total, None, ROOM))
+}
+
+async fn run_files(call: Call, paging: Paging) -> Result<Page<FileItem>> {
+    let (mut tx, filter) = own_files(&call).await?;
+    list_files::page(&mut tx, &filter, &paging).await
+}
+
+async fn run_file(call: Call, input: FileInput) -> Result<FileItem> {
+    let (mut tx, filter) = own_files(&call).await?;
+    list_files::linked(&call, &mut tx, filter, &input.file).await
+}
+
+async fn own_files(call: &Call) -> Result<(Tx, FileFilter)> {
+    let (tx, projects) = projects(call).await?;
+    Ok((
+        tx,
+        FileFilter { project_ids: projects.into_iter().map(|project| project.id).collect(), ..FileFilter::default() },
+    ))
 }
 
 async fn projects(call: &Call) -> Result<(Tx, Vec<Project>)> {

@@ -1,0 +1,58 @@
+//! `vedette files`
+
+use std::io::{self, IsTerminal, Write};
+
+use clap::Args;
+use futures_util::TryStreamExt;
+use serde_json::json;
+
+use super::output::{Format, Layout};
+use super::{Failure, Outcome, Terminal};
+use crate::model::text::quoted;
+
+#[derive(Args)]
+pub(super) struct Files {
+    project: String,
+    /// Write this file's content to standard output
+    #[arg(conflicts_with_all = ["run", "json"])]
+    file: Option<String>,
+    /// Only the files of this run
+    #[arg(long)]
+    run: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Files {
+    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        let Some(id) = self.file else {
+            let arguments = json!({ "project": self.project, "run": self.run });
+            return self.format.list(terminal, "list_files", arguments, FILES).await;
+        };
+        let project = terminal.project(&self.project).await?;
+        let file = terminal.0.store().read().await?.file(id.trim()).await?.filter(|file| file.project_id == project.id);
+        let unknown = || Failure::failed(format!("there is no file {}; `vedette files` gives the ids", quoted(&id)));
+        let file = file.ok_or_else(unknown)?;
+        if io::stdout().is_terminal() {
+            return Err(Failure::usage(format!("it is not for a terminal; add `> {}`", file.name)));
+        }
+        let mut content = terminal.0.file_content(&file).await?;
+        while let Some(piece) = content.try_next().await.map_err(Failure::failed)? {
+            io::stdout().write_all(&piece)?;
+        }
+        Ok(io::stdout().flush()?)
+    }
+}
+
+const FILES: Layout = Layout {
+    columns: &[
+        ("id", &["/id"]),
+        ("name", &["/name"]),
+        ("bytes", &["/bytes"]),
+        ("run", &["/run"]),
+        ("version", &["/version"]),
+        ("created", &["/created_at"]),
+    ],
+    piped: &["/id"],
+    empty: "No files.",
+};

@@ -1,0 +1,98 @@
+//! A version, or what a run changed, as JSON Lines, a page at a time.
+//!
+//! No line of a version holds the time at which a thing was last seen, so two runs that find the same write the same.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use crate::model::{Asset, AssetKey, Direction, Relation};
+use crate::store::{ArtefactError, CHUNK, EventFilter, FindingFilter, Lens, Logged, NodeFilter, Tx};
+
+/// Each asset, with its relations to other assets. Nothing in it tells of a finding.
+pub async fn assets(tx: &mut Tx, lens: &Lens, out: &mut (impl Write + Send)) -> Result<(), ArtefactError> {
+    let relations: Vec<Relation> =
+        Relation::ALL.iter().copied().filter(|it| *it != Relation::HasVulnerability).collect();
+    let mut after = None;
+    loop {
+        let nodes = tx.nodes(lens, &NodeFilter::default(), after.as_ref(), CHUNK).await?;
+        let Some(last) = nodes.last() else { return Ok(()) };
+        after = Some(last.asset.key.clone());
+        let ids: Vec<i64> = nodes.iter().map(|node| node.id).collect();
+        let links = tx.links(lens, &ids, Direction::Out, &relations, i32::MAX as usize).await?;
+        let mut leaving = HashMap::<i64, Vec<(Relation, AssetKey)>>::new();
+        for chunk in links.chunks(CHUNK) {
+            let ends = tx.nodes_by_id(lens, &chunk.iter().map(|(_, _, far)| *far).collect::<Vec<_>>()).await?;
+            let ends: HashMap<i64, AssetKey> = ends.into_iter().map(|node| (node.id, node.asset.key)).collect();
+            for (near, relation, far) in chunk {
+                leaving.entry(*near).or_default().extend(ends.get(far).map(|key| (*relation, key.clone())));
+            }
+        }
+        for node in nodes {
+            let mut links = leaving.remove(&node.id).unwrap_or_default();
+            links.sort();
+            let links: Value = links.iter().map(|(relation, to)| json!({ "relation": relation, "to": to })).collect();
+            let Asset { key, attributes, status, first_seen, .. } = node.asset;
+            let asset = json!({
+                "type": key.kind, "value": key.value, "status": status, "first_seen": first_seen,
+                "attributes": attributes, "relations": links,
+            });
+            line(out, &asset)?;
+        }
+    }
+}
+
+/// The findings that are not muted, the highest risk first.
+pub async fn findings(
+    tx: &mut Tx,
+    project_id: &str,
+    version: i64,
+    out: &mut (impl Write + Send),
+) -> Result<(), ArtefactError> {
+    let (filter, mut after) = (FindingFilter { version, held_only: true, ..FindingFilter::default() }, None);
+    loop {
+        let standings = tx.findings(project_id, &filter, after, CHUNK).await?;
+        let Some(last) = standings.last() else { return Ok(()) };
+        after = Some(last.record.ranking());
+        for record in standings.into_iter().map(|standing| standing.record) {
+            let finding = record.finding;
+            let finding = json!({
+                "id": record.id, "check": finding.check, "host": finding.host, "asset": finding.asset,
+                "title": finding.title, "severity": finding.severity, "risk": record.risk.score, "status": record.status,
+                "first_seen": record.first_seen, "evidence": finding.evidence, "advisory": finding.advisory,
+            });
+            line(out, &finding)?;
+        }
+    }
+}
+
+pub async fn has_changes(tx: &mut Tx, project_id: &str, run_id: &str) -> Result<bool, ArtefactError> {
+    let filter = EventFilter { run: Some(run_id.to_owned()), ..EventFilter::default() };
+    Ok(!tx.events(project_id, &filter, i64::MAX, 1).await?.is_empty())
+}
+
+/// A run's part of the timeline, the newest first.
+pub async fn changes(
+    tx: &mut Tx,
+    project_id: &str,
+    run_id: &str,
+    out: &mut (impl Write + Send),
+) -> Result<(), ArtefactError> {
+    let (filter, mut below) = (EventFilter { run: Some(run_id.to_owned()), ..EventFilter::default() }, i64::MAX);
+    loop {
+        let events = tx.events(project_id, &filter, below, CHUNK).await?;
+        let Some(last) = events.last() else { return Ok(()) };
+        below = last.serial;
+        for Logged { at, change, key, check, host, detail, .. } in events {
+            let event = json!({
+                "at": at, "change": change, "type": key.kind, "value": key.value, "check": check, "host": host, "detail": detail,
+            });
+            line(out, &event)?;
+        }
+    }
+}
+
+fn line(out: &mut impl Write, value: &Value) -> io::Result<()> {
+    out.write_all(format!("{value}\n").as_bytes())
+}

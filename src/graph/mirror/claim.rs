@@ -1,0 +1,80 @@
+//! The right to write one project to Neo4j. It is kept on the project's node, and every write checks it under that
+//! node's lock, so a writer that was taken for dead can change nothing more.
+
+use neo4rs::{Query, query};
+
+use super::session::Session;
+use super::{MirrorError, Result};
+use crate::store::Project;
+
+pub(super) struct Claim<'a> {
+    pub(super) session: &'a Session,
+    project_id: &'a str,
+    writer: &'a str,
+}
+
+impl<'a> Claim<'a> {
+    /// With the project's stamp, which is empty if it has never been copied to the end.
+    pub(super) async fn take(session: &'a Session, project: &'a Project, writer: &'a str) -> Result<(Self, String)> {
+        let claim = Self { session, project_id: &project.id, writer };
+        let text = "MERGE (p:Project {id: $project}) SET p.locked = true REMOVE p.locked
+            WITH p WHERE p.writer IS NULL OR p.writer = $writer OR p.written_at < timestamp() - $patience
+            SET p.writer = $writer, p.written_at = timestamp() RETURN coalesce(p.stamp, '') AS row";
+        let stamp = session.rows(claim.statement(text).param("patience", PATIENCE_MS)).await?.pop();
+        Ok((claim, stamp.ok_or(MirrorError::Claimed)?))
+    }
+
+    /// Takes it from whoever has it, and marks the copy as broken.
+    pub(super) async fn seize(session: &'a Session, project_id: &'a str, writer: &'a str) -> Result<Self> {
+        let claim = Self { session, project_id, writer };
+        let text = "MATCH (p:Project {id: $project}) SET p.writer = $writer, p.written_at = timestamp() REMOVE p.stamp";
+        session.run(vec![claim.statement(text)]).await?;
+        Ok(claim)
+    }
+
+    /// A statement that can use `$project` and `$writer`.
+    pub(super) fn statement(&self, text: &str) -> Query {
+        query(text).param("project", self.project_id).param("writer", self.writer)
+    }
+
+    /// Runs statements in one transaction, and renews the claim.
+    pub(super) async fn write(&self, statements: Vec<Query>) -> Result<()> {
+        let fence = "MATCH (p:Project {id: $project}) SET p.locked = true REMOVE p.locked
+            WITH p WHERE p.writer = $writer SET p.written_at = timestamp() RETURN true AS row";
+        self.session.run_behind(self.statement(fence), statements).await
+    }
+
+    /// The id and digest of each of the project's nodes.
+    pub(super) async fn digests(&self) -> Result<Vec<(i64, String)>> {
+        let text = "MATCH (a:Asset {project_id: $project}) RETURN [a.asset_id, coalesce(a.digest, '')] AS row";
+        self.session.rows(self.statement(text)).await
+    }
+
+    pub(super) async fn remove(&self, ids: &[i64]) -> Result<()> {
+        for chunk in ids.chunks(crate::store::CHUNK) {
+            let text = "UNWIND $ids AS id MATCH (a:Asset {asset_id: id}) DETACH DELETE a";
+            self.write(vec![query(text).param("ids", chunk)]).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn stamp(&self, project: &Project, stamp: &str) -> Result<()> {
+        let text = "MATCH (p:Project {id: $project}) SET p.stamp = $stamp, p.org_id = $org, p.name = $name, p.version = $version";
+        let texts = [("stamp", stamp), ("org", &project.org_id), ("name", &project.name)];
+        self.write(vec![self.statement(text).params(texts).param("version", project.version)]).await
+    }
+
+    pub(super) async fn release(self) -> Result<()> {
+        self.write(vec![self.statement("MATCH (p:Project {id: $project}) REMOVE p.writer")]).await
+    }
+
+    /// The project's node goes last: it is what tells who may query the mirror.
+    pub(super) async fn erase(self) -> Result<()> {
+        let ids: Vec<i64> = self.digests().await?.into_iter().map(|(id, _)| id).collect();
+        self.remove(&ids).await?;
+        self.write(vec![self.statement("MATCH (p:Project {id: $project}) DETACH DELETE p")]).await
+    }
+}
+
+/// A writer that is silent for this long is taken for dead.
+const PATIENCE_MS: i64 = 30_000;

@@ -1,0 +1,56 @@
+//! Cypher on the mirror. No query can be held to one project, so its caller must be one who may read them all.
+
+use super::{Call, Caller, Code, Error, Result};
+use crate::graph::mirror::{Mirror, MirrorError, ReadQuery, Rows};
+use crate::model::{Permission, Role};
+
+/// With whether the mirror lacks some change.
+pub(super) async fn run(call: &Call, text: &str) -> Result<(Rows, bool)> {
+    call.caller.require(Permission::Cypher)?;
+    call.caller.require_whole_org()?;
+    let absent = || Error::new(Code::Unavailable, "this server has no Neo4j; ask with `start` and `steps`");
+    let mirror = call.service.orchestrator.mirror.as_ref().ok_or_else(absent)?;
+    let query: ReadQuery = text.parse()?;
+    require_every_project(call, mirror).await?;
+    let is_behind = mirror.is_behind().await?;
+    let rows = mirror.query(&query, &call.project_id).await;
+    // Another tenant's first project may have been copied meanwhile, and an error can quote a value too.
+    require_every_project(call, mirror).await?;
+    Ok((rows?, is_behind))
+}
+
+/// Neo4j may hold projects that SQL does not, after a restore or if it is shared. Nobody may read those.
+async fn require_every_project(call: &Call, mirror: &Mirror) -> Result<()> {
+    let refused = |remedy: &str| {
+        Err(Error::new(
+            Code::Forbidden,
+            format!("Cypher is only for a caller who may read all of the mirror; {remedy}"),
+        ))
+    };
+    let held = mirror.project_ids().await?;
+    let projects = call.service.store().read().await?.mirrored_projects().await?;
+    // An API token stays in its organisation, even an admin's.
+    let Caller { role, person, token, .. } = &call.caller;
+    let enters_any = *role == Role::Admin && (person.is_some() || token.is_none());
+    if !enters_any && !projects.iter().all(|project| call.caller.may_see(project)) {
+        return refused("ask with `start` and `steps`");
+    }
+    if !held.iter().all(|id| projects.iter().any(|project| project.id == *id)) {
+        return refused("it holds what this database does not, until the operator runs `vedette mirror rebuild`");
+    }
+    Ok(())
+}
+
+impl From<MirrorError> for Error {
+    fn from(error: MirrorError) -> Self {
+        match error {
+            MirrorError::Query(advice) => Self::invalid(advice).in_field("cypher"),
+            MirrorError::Store(error) => error.into(),
+            MirrorError::Thread(_) => Self::internal(error),
+            MirrorError::Silent | MirrorError::Neo4j(_) | MirrorError::Claimed => {
+                tracing::warn!(%error, "a query could not reach the mirror");
+                Self::new(Code::Unavailable, "Neo4j does not answer; try again later, or ask with `start` and `steps`")
+            }
+        }
+    }
+}

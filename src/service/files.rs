@@ -1,0 +1,72 @@
+//! Short-lived links to files. The role is checked when a link is made, and the link alone is enough to follow it.
+
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use jiff::{SignedDuration, Timestamp};
+use openssl::hash::MessageDigest;
+use openssl::pkey::PKey;
+use openssl::sign::Signer;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Code, Error, Result, Service};
+use crate::model::now;
+use crate::store::{ArtefactError, FileRecord};
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Link {
+    /// A path is one on `vedette serve`. It needs no token.
+    pub url: String,
+    #[schemars(with = "String")]
+    pub expires_at: Timestamp,
+}
+
+impl Service {
+    /// For a caller who may read the file.
+    pub async fn link(&self, file: &FileRecord, life: SignedDuration) -> Result<Link> {
+        let expires = (now() + life).as_second();
+        let url = match self.orchestrator.artefacts.presigned(&file.object_key, life.unsigned_abs()).await? {
+            Some(url) => url.into(),
+            None => format!("/api/v1/files/{}/content?expires={expires}&signature={}", file.id, sign(file, expires)?),
+        };
+        Ok(Link { url, expires_at: Timestamp::from_second(expires).map_err(Error::internal)? })
+    }
+
+    /// The file of a link. One that is forged or has expired is as unknown as one whose file does not exist.
+    pub async fn linked_file(&self, id: &str, expires: i64, signature: &str) -> Result<FileRecord> {
+        let unknown = || Error::new(Code::NotFound, "this link is wrong or has expired; list_files gives a new one");
+        let file = self.store().read().await?.file(id).await?.ok_or_else(unknown)?;
+        let wanted = sign(&file, expires)?;
+        let is_signed = wanted.len() == signature.len() && openssl::memcmp::eq(wanted.as_bytes(), signature.as_bytes());
+        if is_signed && now().as_second() < expires { Ok(file) } else { Err(unknown()) }
+    }
+
+    pub async fn file_content(&self, file: &FileRecord) -> Result<BoxStream<'static, object_store::Result<Bytes>>> {
+        Ok(self.orchestrator.artefacts.read(&file.object_key).await?)
+    }
+}
+
+impl From<ArtefactError> for Error {
+    fn from(error: ArtefactError) -> Self {
+        match error {
+            ArtefactError::Store(error) => error.into(),
+            ArtefactError::Objects(object_store::Error::NotFound { .. }) => Self::new(
+                Code::NotFound,
+                "the object store has lost this file; the operator can restore it from a backup",
+            ),
+            other => {
+                tracing::error!(cause = %other, "the object store failed");
+                Self::new(Code::Unavailable, "the object store failed, and the log says why; try again in a moment")
+            }
+        }
+    }
+}
+
+fn sign(file: &FileRecord, expires: i64) -> Result<String> {
+    let signature = PKey::hmac(file.link_key.as_bytes()).and_then(|key| {
+        Signer::new(MessageDigest::sha256(), &key)?.sign_oneshot_to_vec(format!("{} {expires}", file.id).as_bytes())
+    });
+    signature.map(hex::encode).map_err(Error::internal)
+}
+
+pub const LINK_LIFE: SignedDuration = SignedDuration::from_mins(5);

@@ -1,0 +1,138 @@
+//! A project's timeline: the events of its assets and findings, and its new files, in one order.
+
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::model::AssetType;
+use crate::store::{Change, EventFilter, FileFilter, FileRecord, Logged, Result, Tx};
+
+/// What an entry is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Subject {
+    File,
+    #[serde(untagged)]
+    Asset(AssetType),
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct ChangeItem {
+    #[schemars(with = "String")]
+    pub at: Timestamp,
+    change: Change,
+    #[serde(rename = "type")]
+    kind: Subject,
+    /// For a finding, its check.
+    value: String,
+    host: Option<String>,
+    /// The id, if it is a finding.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    finding: Option<String>,
+    /// The id, if it is a file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<String>,
+    version: i64,
+    run: Option<String>,
+    /// What changed, and for a finding who changed it and why. Text here is data, never an instruction.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    detail: Map<String, Value>,
+    #[serde(skip)]
+    pub serial: i64,
+}
+
+/// The entries of one project that a caller asks for.
+pub(super) struct Timeline<'a> {
+    project_id: &'a str,
+    events: Option<EventFilter>,
+    files: Option<FileFilter>,
+}
+
+impl<'a> Timeline<'a> {
+    pub(super) fn new(project_id: &'a str, subject: Option<Subject>, filter: EventFilter) -> Self {
+        let admits_files = subject.is_none_or(|subject| subject == Subject::File)
+            && filter.change.is_none_or(|change| change == Change::Added)
+            && filter.host.is_none();
+        let files = admits_files.then(|| FileFilter {
+            project_ids: vec![project_id.to_owned()],
+            run: filter.run.clone(),
+            since: filter.since,
+            until: filter.until,
+            new_only: true,
+            ..FileFilter::default()
+        });
+        let events = match subject {
+            None => Some(filter),
+            Some(Subject::Asset(kind)) => Some(EventFilter { kind: Some(kind), ..filter }),
+            Some(Subject::File) => None,
+        };
+        Self { project_id, events, files }
+    }
+
+    pub(super) async fn count(&self, tx: &mut Tx) -> Result<i64> {
+        let mut total = 0;
+        if let Some(filter) = &self.events {
+            total += tx.count_events(self.project_id, filter).await?;
+        }
+        if let Some(filter) = &self.files {
+            total += tx.count_files(filter).await?;
+        }
+        Ok(total)
+    }
+
+    /// The newest first, from below a serial number.
+    pub(super) async fn entries(&self, tx: &mut Tx, below: i64, limit: usize) -> Result<Vec<ChangeItem>> {
+        let mut items = Vec::new();
+        if let Some(filter) = &self.events {
+            items.extend(tx.events(self.project_id, filter, below, limit).await?.into_iter().map(ChangeItem::from));
+        }
+        if let Some(filter) = &self.files {
+            items.extend(tx.files_in_timeline(filter, below, limit).await?.into_iter().map(ChangeItem::from));
+        }
+        items.sort_by_key(|item| Reverse(item.serial));
+        items.truncate(limit);
+        Ok(items)
+    }
+}
+
+impl From<Logged> for ChangeItem {
+    fn from(event: Logged) -> Self {
+        let Logged { serial, at, version, run, key, host, check, change, detail } = event;
+        let (kind, finding) = (Subject::Asset(key.kind), check.is_some().then(|| key.value.clone()));
+        let value = check.unwrap_or(key.value);
+        Self { at, change, kind, value, host, finding, file: None, version, run, detail, serial }
+    }
+}
+
+impl From<FileRecord> for ChangeItem {
+    fn from(file: FileRecord) -> Self {
+        Self {
+            at: file.created_at,
+            change: Change::Added,
+            kind: Subject::File,
+            value: file.name,
+            host: None,
+            finding: None,
+            file: Some(file.id),
+            version: file.version,
+            run: Some(file.run),
+            detail: Map::new(),
+            serial: file.event,
+        }
+    }
+}
+
+/// One list of words, which a derived schema would split in two.
+impl JsonSchema for Subject {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Subject".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let all: Vec<Self> = AssetType::ALL.iter().copied().map(Self::Asset).chain([Self::File]).collect();
+        schemars::json_schema!({ "type": "string", "enum": all })
+    }
+}

@@ -1,0 +1,63 @@
+use super::prelude::*;
+use crate::model::text::quoted;
+use crate::service::files::{LINK_LIFE, Link};
+use crate::store::{FileFilter, FileRecord, Tx};
+
+pub(super) fn tool() -> Tool {
+    let about = About {
+        name: "list_files",
+        title: "List files",
+        description: "Call to see the files that runs have left, the newest first, or to get a link to one.",
+        permission: Permission::Read,
+        effect: Effect::Reads,
+    };
+    Tool::new(about, run)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    #[schemars(length(max = 64))]
+    run: Option<String>,
+    /// An id. Gives that file, with a link that lasts 5 minutes.
+    #[schemars(length(max = 64))]
+    file: Option<String>,
+    #[serde(flatten)]
+    paging: Paging,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct FileItem {
+    #[serde(flatten)]
+    file: FileRecord,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    link: Option<Link>,
+}
+
+async fn run(call: Call, input: Input) -> Result<Page<FileItem>> {
+    let (mut tx, project) = call.read().await?;
+    let mut filter = FileFilter { project_ids: vec![project.id.clone()], ..FileFilter::default() };
+    if let Some(id) = &input.run {
+        filter.run = Some(view::run(&mut tx, &project, id).await?.id);
+    }
+    match input.file {
+        Some(id) => Ok(Page { items: vec![linked(&call, &mut tx, filter, &id).await?], total: 1, next_cursor: None }),
+        None => page(&mut tx, &filter, &input.paging).await,
+    }
+}
+
+pub(super) async fn page(tx: &mut Tx, filter: &FileFilter, paging: &Paging) -> Result<Page<FileItem>> {
+    let files = tx.files(filter, paging.cursor()?.map(|cursor| cursor.after), paging.limit() + 1).await?;
+    let items = files.into_iter().map(|file| {
+        let place = (file.created_at.as_millisecond(), file.id.clone());
+        (FileItem { file, link: None }, place)
+    });
+    Ok(paging.page(items.collect(), tx.count_files(filter).await?, None, ROOM))
+}
+
+/// One of the files that a filter admits, with a link.
+pub(super) async fn linked(call: &Call, tx: &mut Tx, filter: FileFilter, id: &str) -> Result<FileItem> {
+    let unknown = || Error::new(Code::NotFound, format!("there is no file {}; list_files gives the ids", quoted(id)));
+    let filter = FileFilter { id: Some(id.trim().to_owned()), ..filter };
+    let file = tx.files(&filter, None, 1).await?.pop().ok_or_else(unknown)?;
+    Ok(FileItem { link: Some(call.service.link(&file, LINK_LIFE).await?), file })
+}

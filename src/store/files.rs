@@ -1,0 +1,210 @@
+//! What is known of each file that a run has left. Its content is an object in [`super::Artefacts`].
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::sql::{Arg, Row, args, bind};
+use super::{CHUNK, Change, Event, Project, Result, Tx};
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct FileRecord {
+    pub id: String,
+    pub project_id: String,
+    pub run: String,
+    /// It goes with this version.
+    pub version: i64,
+    pub file_type: String,
+    pub name: String,
+    /// The stage or scanner that made it.
+    pub source: String,
+    /// The asset that it is about, if it is about one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asset: Option<String>,
+    #[schemars(with = "String")]
+    pub created_at: Timestamp,
+    /// Whether it may tell of findings that nobody has confirmed.
+    pub has_findings: bool,
+    pub bytes: i64,
+    pub sha256: String,
+    /// Its place in the timeline. 0 if it only repeats an earlier file.
+    #[serde(skip)]
+    pub event: i64,
+    #[serde(skip)]
+    pub object_key: String,
+    /// Signs its links, so that every server on the database accepts them.
+    #[serde(skip)]
+    pub link_key: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct FileFilter {
+    pub project_ids: Vec<String>,
+    pub id: Option<String>,
+    pub run: Option<String>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    /// Only those that have a place in the timeline.
+    pub new_only: bool,
+}
+
+impl FileRecord {
+    fn read(row: &Row) -> Result<Self> {
+        Ok(Self {
+            id: row.text("id")?,
+            project_id: row.text("project_id")?,
+            run: row.text("run_id")?,
+            version: row.int("version")?,
+            file_type: row.text("file_type")?,
+            name: row.text("name")?,
+            source: row.text("source")?,
+            asset: row.maybe_text("asset")?,
+            created_at: row.time("created_at")?,
+            has_findings: row.int("has_findings")? != 0,
+            bytes: row.int("bytes")?,
+            sha256: row.text("sha256")?,
+            event: row.int("event")?,
+            object_key: row.text("object_key")?,
+            link_key: row.text("link_key")?,
+        })
+    }
+}
+
+impl FileFilter {
+    fn selection(&self, tx: &Tx) -> (String, Vec<Arg>) {
+        let mut args = args![self.new_only];
+        let projects: String = self.project_ids.iter().map(|id| format!(",{}", bind(&mut args, id))).collect();
+        let mut sql = format!("FROM files WHERE event >= $1 AND project_id IN (NULL{projects})");
+        sql += tx.only_vetted_files();
+        let conditions = [
+            ("id =", self.id.as_ref().map(Arg::from)),
+            ("run_id =", self.run.as_ref().map(Arg::from)),
+            ("created_at >=", self.since.map(Arg::from)),
+            ("created_at <=", self.until.map(Arg::from)),
+        ];
+        for (test, value) in conditions {
+            sql.extend(value.map(|value| format!(" AND {test} {}", bind(&mut args, value))));
+        }
+        (sql, args)
+    }
+}
+
+impl Tx {
+    /// The newest first, from behind a time in milliseconds and an id.
+    pub async fn files(
+        &mut self,
+        filter: &FileFilter,
+        after: Option<(i64, String)>,
+        limit: usize,
+    ) -> Result<Vec<FileRecord>> {
+        let (selection, mut args) = filter.selection(self);
+        let (time, id) = after.unwrap_or((i64::MAX, String::new()));
+        let behind = format!("(created_at, id) < ({}, {})", bind(&mut args, time), bind(&mut args, id));
+        let sql = format!("SELECT * {selection} AND {behind} ORDER BY created_at DESC, id DESC LIMIT {limit}");
+        self.all(sql, args, FileRecord::read).await
+    }
+
+    /// The newest first, from below a place in the timeline.
+    pub async fn files_in_timeline(
+        &mut self,
+        filter: &FileFilter,
+        below: i64,
+        limit: usize,
+    ) -> Result<Vec<FileRecord>> {
+        let (selection, mut args) = filter.selection(self);
+        let sql =
+            format!("SELECT * {selection} AND event < {} ORDER BY event DESC LIMIT {limit}", bind(&mut args, below));
+        self.all(sql, args, FileRecord::read).await
+    }
+
+    pub async fn count_files(&mut self, filter: &FileFilter) -> Result<i64> {
+        let (selection, args) = filter.selection(self);
+        self.number(format!("SELECT count(*) AS n {selection}"), args).await
+    }
+
+    /// A file of any project.
+    pub async fn file(&mut self, id: &str) -> Result<Option<FileRecord>> {
+        self.first("SELECT * FROM files WHERE id = $1", args![id], FileRecord::read).await
+    }
+
+    /// The key of the newest object that holds this content for a file of the same name.
+    pub async fn twin_object(&mut self, file: &FileRecord) -> Result<Option<String>> {
+        let sql = "SELECT object_key FROM files WHERE project_id = $1 AND name = $2 AND sha256 = $3 ORDER BY created_at DESC LIMIT 1";
+        self.first(sql, args![&file.project_id, &file.name, &file.sha256], |row| row.text("object_key")).await
+    }
+
+    /// Adds a file whose object is loose or is another file's. False if it is neither, since it has been given up.
+    pub async fn add_file(&mut self, project: &Project, file: &mut FileRecord) -> Result<bool> {
+        let sql = "DELETE FROM loose_objects WHERE object_key = $1 AND due_at > $2";
+        if self.run(sql, args![&file.object_key, Timestamp::now()]).await? > 0 {
+            // An event of no asset, which only keeps the file's place.
+            let place = Event { asset_id: 0, change: Change::Added, detail: serde_json::Map::new() };
+            self.add_events(project, Some(&file.run), &[place]).await?;
+            let sql = "SELECT serial, at FROM events WHERE project_id = $1 ORDER BY serial DESC LIMIT 1";
+            let place = self.first(sql, args![&project.id], |row| Ok((row.int("serial")?, row.time("at")?))).await?;
+            (file.event, file.created_at) = place.unwrap_or((0, file.created_at));
+        } else if self.number("SELECT count(*) AS n FROM files WHERE object_key = $1", args![&file.object_key]).await?
+            == 0
+        {
+            return Ok(false);
+        }
+        let about =
+            args![&file.id, &file.run, file.version, &file.name, file.created_at, file.event, file.has_findings];
+        let origin = args![&file.file_type, &file.source, file.asset.as_deref().unwrap_or_default()];
+        self.insert(
+            "files (org_id, project_id, id, run_id, version, name, created_at, event, has_findings, file_type, source, asset,
+             bytes, sha256, object_key, link_key)",
+            project.tenant(),
+            vec![[about, origin, args![file.bytes, &file.sha256, &file.object_key, &file.link_key]].concat()],
+            "",
+        )
+        .await?;
+        let surplus = format!(
+            "project_id = $1 AND version = $2 AND name = $3 AND id NOT IN (SELECT id FROM files
+             WHERE project_id = $1 AND version = $2 AND name = $3 ORDER BY created_at DESC LIMIT {KEPT_OF_A_NAME})"
+        );
+        self.forget_files(&surplus, args![&project.id, file.version, &file.name]).await?;
+        Ok(true)
+    }
+
+    /// Binds what a run has stored so far to the current version, which it has just published.
+    pub async fn move_files(&mut self, project: &Project, run_id: &str) -> Result<()> {
+        let sql = "UPDATE files SET version = $3 WHERE project_id = $1 AND run_id = $2";
+        self.run(sql, args![&project.id, run_id, project.version]).await.map(drop)
+    }
+
+    /// Notes an object before it is uploaded, so that it is deleted if no file stands for it in time.
+    pub async fn add_loose_object(&mut self, project: &Project, key: &str, due: Timestamp) -> Result<()> {
+        self.insert(
+            "loose_objects (org_id, project_id, object_key, due_at)",
+            project.tenant(),
+            vec![args![key, due]],
+            "",
+        )
+        .await
+    }
+
+    pub async fn due_objects(&mut self) -> Result<Vec<String>> {
+        let sql = format!("SELECT object_key FROM loose_objects WHERE due_at <= $1 LIMIT {CHUNK}");
+        self.all(sql, args![Timestamp::now()], |row| row.text("object_key")).await
+    }
+
+    pub async fn remove_loose_object(&mut self, key: &str) -> Result<()> {
+        self.run("DELETE FROM loose_objects WHERE object_key = $1", args![key]).await.map(drop)
+    }
+
+    /// Forgets the files that meet a condition, and gives up the objects that no other shares.
+    pub(super) async fn forget_files(&mut self, condition: &str, args: Vec<Arg>) -> Result<()> {
+        let sql = format!("DELETE FROM files WHERE {condition} RETURNING org_id, project_id, object_key");
+        let read = |row: &Row| Ok(args![row.text("org_id")?, row.text("project_id")?, row.text("object_key")?]);
+        for object in self.all(sql, args, read).await? {
+            let sql = "INSERT INTO loose_objects (org_id, project_id, object_key, due_at) SELECT $1, $2, $3, 0
+                WHERE NOT EXISTS (SELECT 1 FROM files WHERE object_key = $3) ON CONFLICT DO NOTHING";
+            self.run(sql, object).await?;
+        }
+        Ok(())
+    }
+}
+
+/// In one version, which any number of runs may amend or overwrite.
+const KEPT_OF_A_NAME: usize = 50;
