@@ -57,3 +57,11 @@ fn assert_current(path: &str, text: &str) {
     let is_current = fs::read_to_string(&path).is_ok_and(|committed| committed == text);
     assert!(is_current, "{} is stale: run `VEDETTE_BLESS=1 cargo test is_current`", path.display());
 }
+
+/// Says that a test is skipped, or fails it where none may be.
+#[cfg(test)]
+fn skip(reason: &str) {
+    assert!(std::env::var_os("VEDETTE_NO_SKIP").is_none(), "{reason}, and VEDETTE_NO_SKIP is set");
+    // Written past the harness, which hides what a passing test prints.
+    std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {reason}\n").as_bytes()).unwrap();
+}

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
@@ -28,6 +29,8 @@ pub struct Gate {
     pub(super) lookups: Pacer,
     pub(super) probe_pace: Pacer,
     pub(super) probe_window: Window,
+    /// Whether a raw socket has had an answer, over IPv4 and over IPv6.
+    pub(super) hears_raw: [AtomicBool; 2],
     pub(super) resolvers: Resolvers,
     lanes: Mutex<HashMap<IpAddr, Weak<Lane>>>,
 }
@@ -87,6 +90,7 @@ impl Gate {
             lookups: Pacer::new(settings.max_rate),
             probe_pace: Pacer::new(Some(settings.probe_rate)),
             probe_window: Window::new((socket_budget() / 4).min(1024)),
+            hears_raw: Default::default(),
             resolvers: Resolvers::new(&settings.resolvers),
             lanes: Mutex::default(),
             policy: RwLock::new(Arc::new(policy)),

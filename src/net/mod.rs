@@ -7,6 +7,7 @@ pub mod http;
 mod pace;
 mod probe;
 mod stream;
+mod syn;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(test)]

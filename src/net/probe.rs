@@ -1,14 +1,19 @@
 //! Asks whether a TCP port is open, with a time-out learnt from the address's own answers.
 
+use std::collections::VecDeque;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
+use tokio::sync::SemaphorePermit;
 use tokio::time::Instant;
 
 use super::gate::{Lane, PROBES_IN_FLIGHT_PER_ADDRESS, dial};
+use super::syn::Line;
 use super::{Gate, NetError, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,9 +62,14 @@ impl<'a> Prober<'a> {
         let mut states = Vec::with_capacity(ports.len());
         let mut waiting = ports.to_vec();
         for attempt in 0..tries {
-            let probes =
-                futures_util::stream::iter(waiting).map(|port| async move { (port, self.probe(port, attempt).await) });
-            let round: Vec<(u16, PortState)> = probes.buffer_unordered(PROBES_IN_FLIGHT_PER_ADDRESS).collect().await;
+            // Some sandboxes open a raw socket and never answer it. Until one has, no silence rests on it alone.
+            let may_be_half_open = self.gate.policy().settings.syn_probes
+                && waiting.len() > ALWAYS_CONNECTED
+                && (self.hears_raw().load(Ordering::Relaxed) || (attempt == 0 && tries > 1));
+            let round = match may_be_half_open.then(|| Line::open(self.target.address())) {
+                Some(Ok(line)) => self.half_open(&line, waiting, attempt).await,
+                _ => self.connected(waiting, attempt).await,
+            };
             let (again, done): (Vec<_>, Vec<_>) =
                 round.into_iter().partition(|(_, state)| *state == PortState::Silent && attempt + 1 < tries);
             states.extend(done);
@@ -68,32 +78,85 @@ impl<'a> Prober<'a> {
         states
     }
 
-    async fn probe(&self, port: u16, attempt: u32) -> PortState {
-        let _near = self.lane.probes_in_flight.acquire().await;
+    /// Waits until one probe may leave, and gives the places that it holds while in flight. `None` if it may not.
+    async fn admit(&self, port: u16) -> Option<[SemaphorePermit<'_>; 2]> {
+        let near = self.lane.probes_in_flight.acquire().await.ok()?;
         self.lane.probes.token().await;
-        let _slot = self.gate.probe_window.slot().await;
-        loop {
-            self.gate.probe_pace.token().await;
-            if self.gate.policy().settings.max_rate.is_some() {
-                if self.gate.policy().rules.check_port(self.target.route(), port).is_err() {
-                    return PortState::NotAsked;
-                }
-                self.gate.ceiling.bulk_token().await;
-            }
-            if self.gate.policy_in_window().await.rules.check_port(self.target.route(), port).is_err() {
-                return PortState::NotAsked;
-            }
+        let slot = self.gate.probe_window.slot().await?;
+        self.gate.probe_pace.token().await;
+        if self.gate.policy().settings.max_rate.is_some() {
+            self.gate.policy().rules.check_port(self.target.route(), port).ok()?;
+            self.gate.ceiling.bulk_token().await;
+        }
+        self.gate.policy_in_window().await.rules.check_port(self.target.route(), port).ok()?;
+        Some([near, slot])
+    }
+
+    /// One connection to each port.
+    async fn connected(&self, ports: Vec<u16>, attempt: u32) -> Vec<(u16, PortState)> {
+        let probes = stream::iter(ports).map(|port| async move { (port, self.connect(port, attempt).await) });
+        probes.buffer_unordered(PROBES_IN_FLIGHT_PER_ADDRESS).collect().await
+    }
+
+    async fn connect(&self, port: u16, attempt: u32) -> PortState {
+        while let Some(_places) = self.admit(port).await {
             let sent = Instant::now();
             let state = match dial(SocketAddr::new(self.target.address(), port), self.patience(attempt)).await {
                 Ok(None) => continue,
                 Ok(Some(_)) => PortState::Open,
                 Err(NetError::Closed) => PortState::Closed,
                 Err(NetError::Silent) => PortState::Silent,
-                Err(_) => return PortState::NotAsked,
+                Err(_) => break,
             };
             self.learn((state != PortState::Silent).then(|| sent.elapsed()));
             return state;
         }
+        PortState::NotAsked
+    }
+
+    /// One SYN to each port. Where the kernel will not send it, a connection is tried.
+    async fn half_open(&self, line: &Line, ports: Vec<u16>, attempt: u32) -> Vec<(u16, PortState)> {
+        let (mut states, mut unsent) = (Vec::with_capacity(ports.len()), Vec::new());
+        let mut admitted = pin!(stream::iter(ports).then(|port| async move { (port, self.admit(port).await) }).fuse());
+        let mut flying: VecDeque<(u16, Instant, [SemaphorePermit<'_>; 2])> = VecDeque::new();
+        let mut alarm = pin!(tokio::time::sleep(Duration::ZERO));
+        while !(flying.is_empty() && admitted.is_done()) {
+            tokio::select! {
+                // Answers that wait in the socket are read before any probe is taken for lost.
+                biased;
+                answer = line.answer() => {
+                    let Ok((port, state)) = answer else { continue };
+                    if let Some((_, sent, _)) = flying.iter().position(|it| it.0 == port).and_then(|at| flying.remove(at)) {
+                        self.hears_raw().store(true, Ordering::Relaxed);
+                        self.learn(Some(sent.elapsed()));
+                        states.push((port, state));
+                    }
+                }
+                () = &mut alarm, if !flying.is_empty() => {
+                    let patience = self.patience(attempt);
+                    while let Some((port, ..)) = flying.pop_front_if(|(_, sent, _)| sent.elapsed() >= patience) {
+                        self.learn(None);
+                        states.push((port, PortState::Silent));
+                    }
+                    alarm.as_mut().reset(Instant::now() + TICK);
+                }
+                next = admitted.next(), if !admitted.is_done() => match next {
+                    Some((port, Some(places))) => match line.send(port).await {
+                        Ok(()) => flying.push_back((port, Instant::now(), places)),
+                        Err(_) => unsent.push(port),
+                    },
+                    Some((port, None)) => states.push((port, PortState::NotAsked)),
+                    None => {}
+                }
+            }
+        }
+        states.extend(self.connected(unsent, attempt).await);
+        states
+    }
+
+    /// Whether a raw socket has had an answer in this address's family.
+    fn hears_raw(&self) -> &AtomicBool {
+        &self.gate.hears_raw[usize::from(self.target.address().is_ipv6())]
     }
 
     fn patience(&self, attempt: u32) -> Duration {
@@ -120,6 +183,10 @@ impl<'a> Prober<'a> {
     }
 }
 
+/// So few ports are probed by whole connections.
+const ALWAYS_CONNECTED: usize = 8;
+/// How often half-open probes are looked over for those whose time is up.
+const TICK: Duration = Duration::from_millis(40);
 /// The wait for an address that has not answered yet.
 const UNMEASURED: Duration = Duration::from_millis(1500);
 /// Added to three round trips for one that has.

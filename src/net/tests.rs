@@ -1,11 +1,13 @@
 //! The gate, against real sockets.
 
+use std::collections::BTreeMap;
+
 use openssl::ssl::SslVersion;
 
 use super::dns::{Outcome, RecordType};
 use super::http::Request;
 use super::testing::Bench;
-use super::{NetError, Target};
+use super::{NetError, PortState, Prober, Target};
 use crate::loopback::{CertificateSpec, Reply, WebServer};
 use crate::scope::Refusal;
 
@@ -92,4 +94,26 @@ async fn a_resolver_that_invents_answers_is_dropped() {
     let bench = Bench::with_records("*.invalid A 127.0.0.1", &[]).await;
     assert_eq!(bench.gate.vet_resolvers().await.len(), 1);
     assert!(!bench.gate.has_resolver());
+}
+
+#[tokio::test]
+async fn half_open_probes_agree_with_connections_and_pass_the_same_gate() {
+    if super::syn::Line::open([127, 0, 0, 1].into()).is_err() {
+        return crate::skip("half-open probes need CAP_NET_RAW");
+    }
+    let server = WebServer::start(None, |_| Reply::html("hello")).await.unwrap();
+    // Bound, so they are this test's own, but nothing listens on them.
+    let closed: Vec<_> = (0..20).map(|_| tokio::net::TcpSocket::new_v4().unwrap()).collect();
+    closed.iter().for_each(|socket| socket.bind(([127, 0, 0, 1], 0).into()).unwrap());
+    let mut ports: Vec<u16> = closed.iter().map(|socket| socket.local_addr().unwrap().port()).collect();
+    ports.push(server.port);
+    let bench = Bench::new(&ports[1..]).await;
+    let target = bench.gate.locate(&"www.acme.test".parse().unwrap(), server.port).await.unwrap();
+
+    let mut expected: BTreeMap<u16, PortState> = ports.iter().map(|port| (*port, PortState::Closed)).collect();
+    expected.extend([(ports[0], PortState::NotAsked), (server.port, PortState::Open)]);
+    assert_eq!(BTreeMap::from_iter(Prober::new(&bench.gate, &target).sweep(&ports, 3).await), expected);
+    assert_eq!(server.connections(), 0);
+    bench.change(|policy| policy.settings.syn_probes = false);
+    assert_eq!(BTreeMap::from_iter(Prober::new(&bench.gate, &target).sweep(&ports, 3).await), expected);
 }

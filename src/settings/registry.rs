@@ -84,6 +84,8 @@ settings! {
         max_names_per_lead: u32 = 200,
         /// TCP ports, likeliest first, as in `80,443,8000-8100`.
         ports: PortList = default_ports(),
+        /// Probe ports with half-open connections where the process may: on Linux, with `CAP_NET_RAW`.
+        syn_probes: bool = true,
         /// Seconds to wait for a connection or a TLS handshake.
         #[schemars(range(min = 1, max = 60))]
         connect_timeout: u32 = 5,

@@ -20,7 +20,7 @@ struct Removal {
 
 impl Removal {
     async fn new() -> Option<Self> {
-        let postgres = Engine::start("postgres", "/usr/lib/postgresql")?;
+        let postgres = Engine::new("postgres").await?;
         let estate = Estate::new(&["www", "api"]).await;
         let home = Home::new(&format!("start_interval = 0\n{}", estate.toml())).await;
         let removal = Self { estate, home, postgres };

@@ -27,7 +27,7 @@ struct Hand {
 
 impl Fleet {
     async fn new() -> Option<Self> {
-        let redis = Engine::start("redis", "/usr/bin/redis-server")?;
+        let redis = Engine::new("redis").await?;
         let mut world = World::new(&["www", "api", "ledger-7f3", "shop", "www.shop"]).await;
         world.home.cli(&["scope", "add", "acme", "*.shop.acme.test"]).await;
         let link = format!("<a href='{}/books'>Books</a>", world.estate.site("ledger-7f3.acme.test"));
@@ -227,16 +227,16 @@ async fn a_worker_that_cannot_do_a_job_says_why() {
 async fn losing_redis_and_all_that_it_held_loses_no_run() {
     let Some(mut fleet) = Fleet::new().await else { return };
     let (started, hands) = fleet.start_slowly().await;
-    fleet.redis.kill();
+    fleet.redis.stop();
     fleet.says(&started, "Redis cannot be reached").await;
     fleet.falls_silent(&hands).await;
-    fleet.redis.restart();
+    fleet.redis.start().await;
     fleet.finish(&started).await;
 
-    fleet.redis.kill();
+    fleet.redis.stop();
     let started = fleet.world.call("start_recon", json!({})).await;
     fleet.says(&started, "Redis cannot be reached").await;
-    fleet.redis.restart();
+    fleet.redis.start().await;
     fleet.finish(&started).await;
 }
 

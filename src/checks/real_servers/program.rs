@@ -142,9 +142,7 @@ impl Drop for Program {
 }
 
 fn skip(reason: &str) -> Option<Program> {
-    assert!(std::env::var_os("VEDETTE_NO_SKIP").is_none(), "{reason}, and VEDETTE_NO_SKIP is set");
-    // Written past the harness, which hides what a passing test prints.
-    std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {reason}\n").as_bytes()).unwrap();
+    crate::skip(reason);
     None
 }
 

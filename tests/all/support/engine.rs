@@ -1,4 +1,4 @@
-//! A real Neo4j or S3 server for one test, run by its script in `.ci/services`.
+//! A real PostgreSQL, Redis, Neo4j or S3 server for one test, run by its script in `.ci/services`.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -30,7 +30,7 @@ impl Engine {
         Some(engine)
     }
 
-    /// With the data, port and password that it had.
+    /// With the port and password that it had.
     pub async fn start(&mut self) {
         let output = Command::new(&self.script).arg("start").arg(self.folder.path()).output().await.unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
