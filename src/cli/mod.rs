@@ -17,8 +17,8 @@ mod session;
 mod summary;
 mod terminal;
 mod token;
-mod user;
 mod transfer;
+mod user;
 mod worker;
 
 use std::process::ExitCode;

@@ -35,6 +35,7 @@ async fn bind_session(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
+    super::rest::check_length(request.body(), MAX_BODY)?;
     let seal = |id: &str| sha256(format!("{:?}\n{}\n{id}\n{key}", caller.token, caller.org_id).as_bytes());
     if let Some(given) = request.headers_mut().remove(SESSION) {
         let parts = given.to_str().ok().and_then(|given| given.rsplit_once('.'));

@@ -48,13 +48,10 @@ pub(super) async fn call(
 /// A body that is one JSON object, or empty. The parser refuses one that is nested too deeply.
 pub(super) async fn object(body: Body, limit: usize) -> Result<Map<String, Value>, Failure> {
     let refused = |status, message: String| Failure::new(status, Code::InvalidArguments.as_str(), message);
-    let too_long = || refused(StatusCode::PAYLOAD_TOO_LARGE, format!("the body may have {limit} bytes at most"));
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_long());
-    }
+    check_length(&body, limit)?;
     let bytes = match tokio::time::timeout(PATIENCE, Limited::new(body, limit).collect()).await {
         Ok(Ok(collected)) => collected.to_bytes(),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_long()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_long(limit)),
         Ok(Err(_)) => return Err(Error::invalid("the body broke off").into()),
         Err(_) => return Err(refused(StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned())),
     };
@@ -65,6 +62,16 @@ pub(super) async fn object(body: Body, limit: usize) -> Result<Map<String, Value
         Error::invalid(format!("the body is not a JSON object: {}", clean(&error.to_string(), 200)))
     };
     Ok(serde_json::from_slice(&bytes).map_err(wrong)?)
+}
+
+/// Refuses a body that says it is too long, before any of it is read.
+pub(super) fn check_length(body: &Body, limit: usize) -> Result<(), Failure> {
+    if body.size_hint().lower() > limit as u64 { Err(too_long(limit)) } else { Ok(()) }
+}
+
+fn too_long(limit: usize) -> Failure {
+    let message = format!("the body may have {limit} bytes at most");
+    Failure::new(StatusCode::PAYLOAD_TOO_LARGE, Code::InvalidArguments.as_str(), message)
 }
 
 /// A list is given by repeating its name.

@@ -80,9 +80,8 @@ impl Ends {
 
     /// RFC 9293, 3.1. The pseudo-headers of IPv4 and IPv6 add up alike.
     fn checksum(self, segment: &[u8; 24]) -> u16 {
-        let sum = |bytes: &[u8]| -> u32 {
-            bytes.as_chunks().0.iter().map(|word| u32::from(u16::from_be_bytes(*word))).sum()
-        };
+        let sum =
+            |bytes: &[u8]| -> u32 { bytes.as_chunks().0.iter().map(|word| u32::from(u16::from_be_bytes(*word))).sum() };
         let addresses = [self.near.ip(), self.far].map(|address| match address {
             IpAddr::V4(address) => sum(&address.octets()),
             IpAddr::V6(address) => sum(&address.octets()),

@@ -87,10 +87,10 @@ impl<'a> Executor<'a> {
         });
         Ok(Self {
             conductor,
+            lanes: lanes.collect(),
             cx,
             run: run.clone(),
             backlog: Backlog::load(tx, &run.id, focus).await?,
-            lanes: lanes.collect(),
             workers: JoinSet::new(),
             crew,
             clock: Instant::now(),

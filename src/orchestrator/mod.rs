@@ -26,8 +26,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use admission::{MAX_PARTIAL_RUNS, Refused};
-use broker::Broker;
 pub use archive::{NewFile, Owed};
+use broker::Broker;
 pub use estimate::Estimate;
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;

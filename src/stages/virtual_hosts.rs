@@ -2,6 +2,7 @@
 
 use super::{Context, Output, Task, leads};
 use crate::checks::Visit;
+use crate::inspect::banner::Identity;
 use crate::inspect::survey::OriginServer;
 use crate::inspect::{blocks, similarity};
 use crate::model::{AssetKey, DomainName, GapKind, Origin, Relation, Stage, random_word};
@@ -76,7 +77,7 @@ async fn search(
                 .set("status_code", response.status)
                 .set("title", page.title)
                 .set("virtual_host", true);
-            out.tasks.push(Task::Crawl { target: server.target.clone(), site });
+            out.tasks.push(Task::Crawl { target: server.target.clone(), site, server: Identity::default() });
         }
     }
     Some(())

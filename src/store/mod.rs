@@ -48,8 +48,8 @@ pub use sql::Tx;
 pub use states::{Held, Identity, State, Transition};
 pub use tasks::{Place, ReadyTask, TaskRow};
 pub use tokens::Token;
-pub use users::User;
 pub use transfer::{TransferError, move_to_postgres};
+pub use users::User;
 pub use versions::{ChangeCounts, Version};
 pub use worker_jobs::{Terms, WorkerJob};
 

@@ -8,7 +8,6 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::time::sleep;
 use vedette::loopback::Reply;
 use vedette::model::RunState;
 use vedette::service::{Caller, Code};

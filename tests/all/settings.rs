@@ -58,8 +58,8 @@ async fn a_preset_replaces_the_tuning_and_touches_nothing_else() {
     let mut expected = before;
     expected["max_per_shape"] = 5.into();
     assert_eq!(in_force(&world).await, expected);
-    assert!(!project["scope"].is_null());
-    assert_eq!(world.call("get_project", json!({})).await["scope"], project["scope"]);
+    assert!(!project["items"].is_null());
+    assert_eq!(world.call("get_project", json!({})).await["items"], project["items"]);
     assert_eq!(world.home.cli(&["session", "list", "acme"]).await.trim(), "staff");
     assert!(world.refusal("apply_preset", json!({ "preset": "fastest" })).await.contains("list_presets"));
 }

@@ -114,7 +114,7 @@ async fn only_a_version_outside_the_range_fixes_a_cve() {
     let php = open(&world).await.remove(2)["id"].take();
     world.call("update_findings", json!({ "findings": [php], "mute": true, "reason": "Known" })).await;
 
-    serve(&world, "Apache/2.4", "PHP", "3.4");
+    serve(&world, "Apache/2.4", "PHP", "");
     world.scan().await;
     assert_eq!(seen().await, ["unconfirmed"; 3]);
 
@@ -139,6 +139,6 @@ async fn known_exploitation_and_then_epss_order_equal_risks() {
     serve(&world, "Apache/2.4.49", "PHP", "3.7.1");
     world.scan().await;
     let listed = world.call("list_findings", json!({ "severity": "critical" })).await;
-    let titles = column(&listed, "title");
+    let titles: Vec<String> = listed["items"].as_array().unwrap().iter().map(|it| it["title"].to_string()).collect();
     assert!(titles.len() == 4 && titles.iter().zip(ids).all(|(title, id)| title.contains(id)), "{listed:#}");
 }

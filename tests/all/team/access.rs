@@ -111,6 +111,8 @@ async fn each_caller_gets_what_the_rules_say_and_no_more() {
             let mut arguments = fill(&rule.template(), &fixture.ids);
             // Arguments are looked at only after the caller, so a stray one shows that a write was let in, and stops it.
             let expected = visitor.expects(rule).unwrap_or(if reads(rule) { "ok" } else { "invalid_arguments" });
+            // A link stands on its signature, and this one has none.
+            let expected = if rule.name == "download_file" { "not_found" } else { expected };
             if expected == "invalid_arguments" {
                 arguments["stray"] = true.into();
             }

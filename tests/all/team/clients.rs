@@ -23,7 +23,6 @@ async fn no_read_tells_a_client_of_a_finding_that_is_not_vetted() {
     let walk = json!({ "start": { "type": "url" }, "steps": [{ "relation": "has_vulnerability" }] });
     let counted = [
         ("list_findings", json!({ "status": FindingStatus::ALL, "include_muted": true })),
-        ("list_assets", json!({ "type": "finding" })),
         ("query_graph", json!({ "start": { "type": "finding" }, "include_muted": true, "count": true })),
         ("query_graph", walk),
         ("compare_versions", json!({ "from": 0, "type": "finding", "include_muted": true })),

@@ -41,6 +41,7 @@ pub fn all() -> Vec<Rule> {
         ("mcp_resource_metadata", Anyone, "", none()),
         ("openapi", Anyone, "", none()),
         ("sign_in", Anyone, "", none()),
+        ("download_file", Anyone, "", json!({ "file": "$file" })),
         ("get_me", Member, read, none()),
         ("get_limits", Member, read, none()),
         ("list_projects", Member, read, none()),
@@ -61,6 +62,9 @@ pub fn all() -> Vec<Rule> {
         ("list_versions", Member, read, none()),
         ("compare_versions", Member, read, json!({ "from": 0 })),
         ("list_changes", Member, read, none()),
+        ("list_files", Member, read, none()),
+        ("list_org_files", Member, read, none()),
+        ("get_file", Member, read, json!({ "file": "$file" })),
         ("create_project", Staff, "project:create", json!({ "name": "another" })),
         ("update_scope", Staff, "project:rescope", json!({ "add": ["later.test"] })),
         ("verify_scope", Staff, "project:rescope", none()),
@@ -150,12 +154,16 @@ impl Fixture {
         world.call("save_preset", json!({ "name": "house-style" })).await;
         world.call("schedule_recon", json!({ "at": "2999-01-01" })).await;
         let schedule = world.call("get_project", json!({})).await["schedules"][0]["id"].take();
+        // The one that a client may have too.
+        let files = world.call("list_files", json!({})).await["items"].take();
+        let file = files.as_array().unwrap().iter().find(|file| file["has_findings"] == false).unwrap()["id"].clone();
         let admin = server.user("ada", "default", Role::Admin).await;
         let token = admin.rest("create_token", json!({ "scopes": ["recon:read"] })).await.ok();
         let ids = [
             ("$project", &json!(world.project.id)),
             ("$run", &run["run"]),
             ("$finding", &finding),
+            ("$file", &file),
             ("$asset", &json!("www.acme.test")),
             ("$preset", &json!("house-style")),
             ("$schedule", &schedule),

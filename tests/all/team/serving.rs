@@ -72,7 +72,8 @@ async fn an_oversized_body_is_refused_before_it_has_all_come() {
             );
             stream.write_all((head + body).as_bytes()).await.unwrap();
             let mut status = [0; 12];
-            stream.read_exact(&mut status).await.unwrap();
+            let answered = tokio::time::timeout(std::time::Duration::from_secs(60), stream.read_exact(&mut status));
+            answered.await.expect(path).unwrap();
             assert_eq!(String::from_utf8_lossy(&status), "HTTP/1.1 413", "{path}, {framing}");
         }
     }
