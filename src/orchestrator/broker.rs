@@ -40,6 +40,7 @@ impl Broker {
         let client = config.redis.clone()?;
         // A worker gets only the jobs of its own database, and of a server that reads its reports as it means them.
         let database = config.database_url.as_deref().and_then(|url| url::Url::parse(url).ok());
+        let database = database.filter(|url| url.scheme().starts_with("postgres"));
         let database = database.as_ref().map_or("", |url| url.path().trim_start_matches('/'));
         let queue = apalis_redis::Config::default()
             .queue(format!("vedette:jobs:{}:{database}", env!("CARGO_PKG_VERSION")))

@@ -11,7 +11,7 @@ use crate::checks::Visit;
 use crate::inspect::survey::OriginServer;
 use crate::inspect::technologies::Technology;
 use crate::inspect::{headers, shape, similarity};
-use crate::model::{AssetKey, Direction, DomainName, GapKind, Relation, Scheme, Site, Stage};
+use crate::model::{AssetKey, Direction, DomainName, GapKind, Origin, Relation, Scheme, Site, Stage};
 use crate::net::dns::Resolution;
 use crate::net::http::{Client, Request};
 use crate::net::{NetError, Target};
@@ -107,8 +107,12 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
     let names = |chosen: fn(&Technology) -> bool| -> Vec<&String> {
         technologies.iter().filter(|technology| chosen(technology)).map(|technology| &technology.name).collect()
     };
+    // Many names share one port, so it is a site's own name that says why it is the estate's.
+    let parent = site.host.name().map_or_else(|| service_key.clone(), AssetKey::name);
+    out.found.link(&service_key, Relation::Serves, &key);
     out.found
-        .child(&service_key, Relation::Serves, &key, "http")
+        .seen(&key)
+        .from(Origin::new("http", &parent))
         .set("status_code", first.response.status)
         .set("title", last.page.title.as_ref().filter(|_| last.response.location().is_none()))
         .set("redirects_to", landing.and_then(stored))

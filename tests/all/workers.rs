@@ -30,9 +30,9 @@ impl Fleet {
         let redis = Engine::new("redis").await?;
         let mut world = World::new(&["www", "api", "ledger-7f3", "shop", "www.shop"]).await;
         world.home.cli(&["scope", "add", "acme", "*.shop.acme.test"]).await;
-        let link = format!("<a href='{}/books'>Books</a>", world.estate.site("ledger-7f3.acme.test"));
+        let link = format!("<script src='{}/books'></script>", world.estate.site("ledger-7f3.acme.test"));
         world.estate.set_page("www.shop.acme.test/", Some(Reply::html(link)));
-        world.estate.set_page("ledger-7f3.acme.test/books", Some(Reply::html("<title>Books</title>")));
+        world.estate.set_page("ledger-7f3.acme.test/books", Some(Reply::new(200, "text/javascript", "let books;")));
         world.estate.expose_git("api.acme.test", true);
         let config = Config { redis: Some(redis::Client::open(redis.url.as_str()).unwrap()), ..world.home.config() };
         world.service = Service::open(config).await.unwrap();
