@@ -112,7 +112,8 @@ impl Affected {
     /// Whether a version surely lies outside. One that is too short to place is neither inside nor outside.
     pub(super) fn rules_out(&self, product: &Cpe, seen: &Version) -> bool {
         let bounds = &self.bounds;
-        let limits: [(_, fn(Ordering) -> bool); 5] = [
+        type Fits = fn(Ordering) -> bool;
+        let limits: [(_, Fits); 5] = [
             (&self.version, Ordering::is_eq),
             (&bounds.from, Ordering::is_ge),
             (&bounds.after, Ordering::is_gt),

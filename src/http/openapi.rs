@@ -83,6 +83,7 @@ fn operation(route: &Route) -> Value {
     operation["security"] = if route.access == Access::Token { json!([{ "bearer": [] }]) } else { json!([]) };
     operation["responses"] = json!({
         "200": { "description": "It is done.", "content": output },
+        "414": { "description": "The URL is longer than 64 KB." },
         "default": { "$ref": "#/components/responses/Error" },
     });
     operation

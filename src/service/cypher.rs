@@ -8,7 +8,7 @@ use crate::model::{Permission, Role};
 pub(super) async fn run(call: &Call, text: &str) -> Result<(Rows, bool)> {
     call.caller.require(Permission::Cypher)?;
     call.caller.require_whole_org()?;
-    let absent = || Error::new(Code::Unavailable, "this server has no Neo4j; ask with `start` and `steps`");
+    let absent = || Error::invalid("this server has no Neo4j; ask with `start` and `steps`");
     let mirror = call.service.orchestrator.mirror.as_ref().ok_or_else(absent)?;
     let query: ReadQuery = text.parse()?;
     require_every_project(call, mirror).await?;

@@ -240,7 +240,7 @@ async fn neo4j_holds_what_sql_does_through_scans_triage_an_outage_and_a_rebuild(
 async fn without_neo4j_cypher_says_what_to_use_instead() {
     let world = World::new(&[]).await;
     let cases = [
-        (json!({ "cypher": "RETURN 1" }), "unavailable: this server has no Neo4j"),
+        (json!({ "cypher": "RETURN 1" }), "invalid_arguments: this server has no Neo4j"),
         (json!({ "cypher": "RETURN 1", "version": 0 }), "invalid_arguments: `cypher` reads the current version"),
         (json!({}), "invalid_arguments: `start` is missing"),
     ];

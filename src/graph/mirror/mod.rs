@@ -65,6 +65,13 @@ impl Document for Stamp {
     const KIND: &'static str = "mirror_stamp";
 }
 
+impl MirrorError {
+    /// Whether Neo4j ended a transaction for another process's sake, which then goes on.
+    fn is_deadlock(&self) -> bool {
+        matches!(self, Self::Neo4j(error) if error.to_string().contains("Transaction.DeadlockDetected"))
+    }
+}
+
 impl Mirror {
     /// `None` if no Neo4j is configured. Nothing is sent yet.
     pub fn new(store: &Store, config: &Config) -> Option<Self> {
@@ -119,7 +126,10 @@ impl Mirror {
         let differs =
             |project: &Project| ours.get(&project.id).is_none_or(|ours| theirs.get(&project.id) != Some(&ours.0));
         if projects.iter().any(differs) {
-            session.constrain().await?;
+            match session.constrain().await {
+                Err(error) if error.is_deadlock() => return Ok(false),
+                other => other?,
+            }
         }
         // One project that cannot be copied does not hold up the others.
         let mut outcome = Ok(true);
@@ -127,6 +137,7 @@ impl Mirror {
             match self.copy(&session, project).await {
                 Ok(()) => {}
                 Err(MirrorError::Claimed) => outcome = outcome.and(Ok(false)),
+                Err(error) if error.is_deadlock() => outcome = outcome.and(Ok(false)),
                 Err(MirrorError::Silent) => return Err(MirrorError::Silent),
                 Err(error) => outcome = Err(error),
             }

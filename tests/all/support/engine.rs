@@ -22,7 +22,7 @@ impl Engine {
             let reason = format!("`.ci/services/{name} install` has not been run");
             assert!(std::env::var_os("VEDETTE_NO_SKIP").is_none(), "{reason}, and VEDETTE_NO_SKIP is set");
             // Written past the harness, which hides what a passing test prints.
-            writeln!(std::io::stderr(), "skipped: {reason}").unwrap();
+            std::io::stderr().write_all(format!("skipped: {reason}\n").as_bytes()).unwrap();
             return None;
         }
         let mut engine = Self { script, folder: tempfile::tempdir().unwrap(), url: String::new() };
