@@ -4,6 +4,7 @@ COPY Cargo.toml Cargo.lock ./
 COPY data data
 COPY prompts prompts
 COPY src src
+COPY tools tools
 RUN cargo build --release --locked
 
 # The build of MinIO that the tests run against. It is one static file.

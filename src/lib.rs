@@ -22,6 +22,10 @@ pub mod feeds;
 
 pub mod checks;
 
+pub mod plugins;
+
+pub mod advice;
+
 pub mod stages;
 
 pub mod store;

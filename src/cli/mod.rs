@@ -1,6 +1,8 @@
 //! The command line. The person at it is the operator.
 
 mod demo;
+mod doctor;
+mod exchange;
 mod failure;
 mod feeds;
 mod files;
@@ -12,6 +14,7 @@ mod output;
 mod project;
 mod scan;
 mod scope;
+mod scope_import;
 mod serve;
 mod session;
 mod summary;
@@ -77,6 +80,12 @@ enum Command {
     Runs(listing::Runs),
     /// List the files that runs have left, or write one out
     Files(files::Files),
+    /// Add another tool's results, or an exported project
+    Import(exchange::Import),
+    /// Write a project as a list, JSON Lines, CSV, SARIF or GraphML, or whole
+    Export(exchange::Export),
+    /// Say which tools, keys, feeds and services are usable, and how to mend the others
+    Doctor(doctor::Doctor),
     /// Bring the Neo4j mirror up to date, or rebuild it
     #[command(subcommand)]
     Mirror(mirror::Command),
@@ -120,9 +129,15 @@ async fn run(command: Command, org: Option<String>) -> Outcome {
         return transfer::run().await;
     }
     let org = org.map(|org| org.trim().to_lowercase()).filter(|org| !org.is_empty());
-    let terminal = Terminal(Service::open(Config { org, ..Config::from_environment()? }).await?);
+    let config = Config { org, ..Config::from_environment()? };
+    if let Command::Doctor(doctor) = command {
+        return doctor.run(config).await;
+    }
+    let terminal = Terminal(Service::open(config).await?);
     let outcome = match command {
-        Command::Demo | Command::MoveToPostgres => Ok(()),
+        Command::Demo | Command::MoveToPostgres | Command::Doctor(_) => Ok(()),
+        Command::Import(import) => import.run(&terminal).await,
+        Command::Export(export) => export.run(&terminal).await,
         Command::Scan(scan) => scan.run(&terminal).await,
         Command::Mcp(mcp) => mcp.run(&terminal).await,
         Command::Serve(serve) => serve.run(&terminal).await,

@@ -167,10 +167,7 @@ fn confirm(entries: &[&Entry]) -> Outcome {
     if entries.len() > 20 {
         eprintln!("  and {} more", entries.len() - 20);
     }
-    eprint!("Are you authorised to assess them? [y/N] ");
-    let mut reply = String::new();
-    io::stdin().read_line(&mut reply)?;
-    if matches!(reply.trim().to_lowercase().as_str(), "y" | "yes") {
+    if super::terminal::is_confirmed("Are you authorised to assess them?")? {
         Ok(())
     } else {
         Err(Failure::refused("nothing was scanned"))

@@ -1,14 +1,11 @@
 //! `vedette scope`
 
-use std::path::PathBuf;
-
 use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::output::{Format, Layout, say};
-use super::terminal::{entries, read_text};
+use super::terminal::entries;
 use super::{Failure, Outcome, Terminal};
-use crate::scope::list;
 use crate::service::scope::ScopeChange;
 use crate::store::{EntryState, Request};
 
@@ -31,15 +28,8 @@ pub(super) enum Command {
     Approve(Decision),
     /// Reject what an agent has asked for, or an entry that was approved
     Reject(Decision),
-    /// Add the entries of a list, approved
-    Import {
-        project: String,
-        /// Or - for standard input
-        file: PathBuf,
-        /// Take them as exclusions
-        #[arg(long)]
-        exclude: bool,
-    },
+    /// Add the scope of a list, a CSV file, HackerOne, Bugcrowd or Burp, approved
+    Import(super::scope_import::Import),
 }
 
 #[derive(Args)]
@@ -74,14 +64,7 @@ impl Command {
             Self::Exclude(it) => (it.project, &mut change.exclude, entries(&it.entries)?, "excluded"),
             Self::Remove(it) => (it.project, &mut change.remove, entries(&it.entries)?, "removed"),
             Self::Lift(it) => (it.project, &mut change.lift, entries(&it.entries)?, "lifted"),
-            Self::Import { project, file, exclude } => {
-                let listed = list::parse_all(&[read_text(&file)?])?;
-                if exclude {
-                    (project, &mut change.exclude, listed, "excluded")
-                } else {
-                    (project, &mut change.add, listed, "approved")
-                }
-            }
+            Self::Import(import) => return import.run(terminal).await,
         };
         if given.is_empty() {
             return Err(Failure::usage("the list holds no entry"));

@@ -56,6 +56,13 @@ pub(super) fn entries(typed: &[String]) -> Outcome<Vec<Entry>> {
     Ok(entries)
 }
 
+pub(super) fn is_confirmed(question: &str) -> Outcome<bool> {
+    eprint!("{question} [y/N] ");
+    let mut reply = String::new();
+    io::stdin().read_line(&mut reply)?;
+    Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
 /// A file, or with `-` standard input.
 pub(super) fn read_text(path: &Path) -> Outcome<String> {
     let failed = |error: io::Error| Failure::usage(format!("{}: {error}", path.display()));

@@ -7,16 +7,37 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use crate::model::{Asset, AssetKey, Direction, Relation};
-use crate::store::{ArtefactError, CHUNK, EventFilter, FindingFilter, Lens, Logged, NodeFilter, Tx};
+use crate::model::{Asset, AssetKey, AssetType, Direction, Relation};
+use crate::store::{
+    ArtefactError, CHUNK, EventFilter, FindingFilter, FindingRecord, Lens, Logged, Node, NodeFilter, Tx,
+};
 
 /// Each asset, with its relations to other assets. Nothing in it tells of a finding.
 pub async fn assets(tx: &mut Tx, lens: &Lens, out: &mut (impl Write + Send)) -> Result<(), ArtefactError> {
+    each_asset(tx, lens, None, |node, links| line(out, &asset_json(node, &links))).await
+}
+
+/// The findings that are not muted, the highest risk first.
+pub async fn findings(
+    tx: &mut Tx,
+    project_id: &str,
+    version: i64,
+    out: &mut (impl Write + Send),
+) -> Result<(), ArtefactError> {
+    each_finding(tx, project_id, version, |record| line(out, &finding_json(record))).await
+}
+
+pub(super) async fn each_asset(
+    tx: &mut Tx,
+    lens: &Lens,
+    kind: Option<AssetType>,
+    mut visit: impl FnMut(Node, Vec<(Relation, AssetKey)>) -> io::Result<()> + Send,
+) -> Result<(), ArtefactError> {
     let relations: Vec<Relation> =
         Relation::ALL.iter().copied().filter(|it| *it != Relation::HasVulnerability).collect();
     let mut after = None;
     loop {
-        let nodes = tx.nodes(lens, &NodeFilter::default(), after.as_ref(), CHUNK).await?;
+        let nodes = tx.nodes(lens, &NodeFilter { kind, host: None }, after.as_ref(), CHUNK).await?;
         let Some(last) = nodes.last() else { return Ok(()) };
         after = Some(last.asset.key.clone());
         let ids: Vec<i64> = nodes.iter().map(|node| node.id).collect();
@@ -32,39 +53,43 @@ pub async fn assets(tx: &mut Tx, lens: &Lens, out: &mut (impl Write + Send)) -> 
         for node in nodes {
             let mut links = leaving.remove(&node.id).unwrap_or_default();
             links.sort();
-            let links: Value = links.iter().map(|(relation, to)| json!({ "relation": relation, "to": to })).collect();
-            let Asset { key, attributes, status, first_seen, .. } = node.asset;
-            let asset = json!({
-                "type": key.kind, "value": key.value, "status": status, "first_seen": first_seen,
-                "attributes": attributes, "relations": links,
-            });
-            line(out, &asset)?;
+            visit(node, links)?;
         }
     }
 }
 
-/// The findings that are not muted, the highest risk first.
-pub async fn findings(
+pub(super) async fn each_finding(
     tx: &mut Tx,
     project_id: &str,
     version: i64,
-    out: &mut (impl Write + Send),
+    mut visit: impl FnMut(FindingRecord) -> io::Result<()> + Send,
 ) -> Result<(), ArtefactError> {
     let (filter, mut after) = (FindingFilter { version, held_only: true, ..FindingFilter::default() }, None);
     loop {
         let standings = tx.findings(project_id, &filter, after, CHUNK).await?;
         let Some(last) = standings.last() else { return Ok(()) };
         after = Some(last.record.ranking());
-        for record in standings.into_iter().map(|standing| standing.record) {
-            let finding = record.finding;
-            let finding = json!({
-                "id": record.id, "check": finding.check, "host": finding.host, "asset": finding.asset,
-                "title": finding.title, "severity": finding.severity, "risk": record.risk.score, "status": record.status,
-                "first_seen": record.first_seen, "evidence": finding.evidence, "advisory": finding.advisory,
-            });
-            line(out, &finding)?;
-        }
+        standings.into_iter().try_for_each(|standing| visit(standing.record))?;
     }
+}
+
+pub(super) fn asset_json(node: Node, links: &[(Relation, AssetKey)]) -> Value {
+    let links: Value = links.iter().map(|(relation, to)| json!({ "relation": relation, "to": to })).collect();
+    let Asset { key, attributes, status, first_seen, .. } = node.asset;
+    json!({
+        "type": key.kind, "value": key.value, "status": status, "first_seen": first_seen,
+        "attributes": attributes, "relations": links,
+    })
+}
+
+pub(super) fn finding_json(record: FindingRecord) -> Value {
+    let finding = record.finding;
+    json!({
+        "id": record.id, "check": finding.check, "host": finding.host, "asset": finding.asset,
+        "title": finding.title, "severity": finding.severity, "risk": record.risk.score,
+        "status": record.status, "first_seen": record.first_seen, "evidence": finding.evidence,
+        "advisory": finding.advisory,
+    })
 }
 
 pub async fn has_changes(tx: &mut Tx, project_id: &str, run_id: &str) -> Result<bool, ArtefactError> {
@@ -93,6 +118,6 @@ pub async fn changes(
     }
 }
 
-fn line(out: &mut impl Write, value: &Value) -> io::Result<()> {
+pub(super) fn line(out: &mut impl Write, value: &Value) -> io::Result<()> {
     out.write_all(format!("{value}\n").as_bytes())
 }

@@ -164,7 +164,11 @@ pub(super) async fn report(edit: &mut Edit<'_>, ids: &[i64]) -> Result<()> {
     let lens = Lens { with_muted: true, ..Lens::current(edit.project) };
     let nodes = edit.tx.nodes_by_id(&lens, ids).await?;
     let changes = assess(edit.tx, &lens, edit.routable, nodes).await?;
-    save(edit, changes, Reason { by: "scan", why: "its check failed" }).await
+    let reason = match edit.run {
+        Some(_) => Reason { by: "scan", why: "its check failed" },
+        None => Reason { by: "import", why: "a file reported it" },
+    };
+    save(edit, changes, reason).await
 }
 
 /// Marks findings as fixed, on a run's evidence.

@@ -1,7 +1,6 @@
 //! Brings findings that had left the graph back into the current version, when someone reopens them.
 
-use super::publish::{Ending, Publisher};
-use super::{Edit, versions};
+use super::{Edit, amend};
 use crate::model::{Finding, Observations, Presence, random_word};
 use crate::store::Result;
 
@@ -15,7 +14,5 @@ pub async fn reinstate(edit: &mut Edit<'_>, findings: &[Finding]) -> Result<()> 
     reports.assets.values_mut().for_each(|report| report.keep().presence = Presence::Lead);
     let draft = format!("reopened_{}", random_word());
     edit.tx.add_to_draft(edit.project, &draft, reports).await?;
-    Publisher::new(edit, &draft, None, Ending::Partial).merge_draft().await?;
-    edit.tx.clear_draft(&draft).await?;
-    versions::recount(edit.tx, edit.project).await
+    amend(edit, &draft).await
 }

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::publish::{Ending, Publisher};
-use super::{Edit, versions};
+use super::{Edit, amend};
 use crate::model::random_word;
 use crate::scope::{self, Rules};
 use crate::store::{CHUNK, Result};
@@ -27,7 +26,5 @@ pub async fn reseed(edit: &mut Edit<'_>, rules: &Rules) -> Result<()> {
     seeds.assets.retain(|key, _| !present.contains(&edit.project.asset_id(key)));
     let draft = format!("seeds_{}", random_word());
     edit.tx.add_to_draft(edit.project, &draft, seeds).await?;
-    Publisher::new(edit, &draft, None, Ending::Partial).merge_draft().await?;
-    edit.tx.clear_draft(&draft).await?;
-    versions::recount(edit.tx, edit.project).await
+    amend(edit, &draft).await
 }

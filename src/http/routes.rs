@@ -27,6 +27,7 @@ pub enum Access {
     Token,
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is one list of them, made once")]
 pub(super) enum Target {
     /// Each part of the path but `{org}` is an argument.
     Tool(&'static Tool),
@@ -163,6 +164,9 @@ static PLACES: &[(&str, Method, &str)] = &[
     ("compare_versions", Method::GET, "PROJECT/differences"),
     ("list_changes", Method::GET, "PROJECT/changes"),
     ("list_files", Method::GET, "PROJECT/files"),
+    ("get_screenshot", Method::GET, "PROJECT/screenshot"),
+    ("import_results", Method::POST, "PROJECT/imports"),
+    ("export_project", Method::GET, "PROJECT/export"),
     ("get_settings", Method::GET, "PROJECT/settings"),
     ("update_settings", Method::PATCH, "PROJECT/settings"),
     ("update_rules", Method::PATCH, "PROJECT/rules"),

@@ -8,6 +8,7 @@ pub mod headers;
 pub mod html;
 pub mod names;
 pub mod openapi;
+pub mod page_type;
 pub mod probes;
 pub mod robots;
 pub mod scripts;

@@ -16,6 +16,11 @@ pub fn format(value: &str) -> Option<&'static str> {
     })
 }
 
+/// Every format that has a signature.
+pub fn formats() -> impl Iterator<Item = &'static str> {
+    SIGNATURES.iter().map(|(format, _)| *format)
+}
+
 /// Decodes the Base64 that a value begins with, in either alphabet. A signature may follow it.
 fn base64(value: &[u8]) -> Option<Vec<u8>> {
     let standard = value.iter().map(|byte| match byte {

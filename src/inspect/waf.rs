@@ -26,8 +26,7 @@ pub fn is_block(response: &Response) -> bool {
 /// An empty page or a server's stock page is on many machines, and shows nothing.
 pub fn same_site(edge: &Response, origin: &Response) -> Option<f64> {
     let (edge_text, origin_text) = (edge.text(), origin.text());
-    let title = Page::read(origin).title.unwrap_or_default().to_lowercase();
-    let is_stock = STOCK_TITLES.iter().any(|stock| title.contains(stock)) || origin_text.contains("<h1>It works!</h1>");
+    let is_stock = super::page_type::is_stock(origin, &Page::read(origin));
     let served = edge.is_success() && origin.is_success() && blocks::reason(origin).is_none();
     let share = similarity::of_pages(&edge_text, &origin_text);
     (served && !is_stock && origin_text.trim().len() >= SHORTEST_PAGE && share >= 0.8).then_some(share)
@@ -35,12 +34,3 @@ pub fn same_site(edge: &Response, origin: &Response) -> Option<f64> {
 
 pub const COMPARED_BYTES: usize = 128 * 1024;
 const SHORTEST_PAGE: usize = 40;
-const STOCK_TITLES: [&str; 7] = [
-    "welcome to nginx",
-    "welcome to openresty",
-    "default page",
-    "test page for",
-    "iis windows",
-    "caddy works",
-    "apache tomcat",
-];

@@ -95,6 +95,11 @@ impl ServerHandler for McpServer {
             return Ok(result(settled));
         }
         Ok(match self.call(&caller, request, &context).await {
+            Ok(Answer { value, image: Some(png), .. }) => {
+                let mut result = CallToolResult::structured(value);
+                result.content.push(ContentBlock::image(openssl::base64::encode_block(&png), "image/png"));
+                result.into()
+            }
             Ok(answer) => self.ask_approval(&caller, answer, &context).await,
             Err(error) => result(Err(error)),
         })

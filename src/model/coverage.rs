@@ -8,7 +8,7 @@ use super::Stage;
 super::vocabulary! {
     pub enum GapKind {
         SourceCutShort, ResolverDropped, LookupFailed, WildcardUnclear, HostUnreachable, NotContacted,
-        CapHit, StageOff, CouldNotTell, FeedMissing, RemovalsHeld, TaskFailed,
+        CapHit, StageOff, CouldNotTell, FeedMissing, RemovalsHeld, TaskFailed, ScannerFailed, ModelFailed,
     }
 }
 

@@ -46,6 +46,9 @@ pub struct Advisory {
 }
 
 impl Finding {
+    /// The field of the evidence that marks one which a model doubts.
+    pub const DOUBTED: &str = "doubted_by_model";
+
     /// The same in every run that sees the same fault on the same asset.
     pub fn key(&self) -> AssetKey {
         let identity = format!("{}\n{}\n{}\n{}", self.check, self.asset.kind, self.asset.value, self.instance);

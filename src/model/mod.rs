@@ -2,6 +2,7 @@
 
 mod asset;
 mod coverage;
+mod file;
 mod finding;
 mod name;
 mod observation;
@@ -15,6 +16,7 @@ pub mod text;
 
 pub use asset::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Edge, Relation};
 pub use coverage::{Gap, GapKind};
+pub use file::NewFile;
 pub use finding::{Advisory, Finding, FindingStatus, Severity};
 pub use name::{DomainName, Host, NameError};
 pub use observation::{Direction, Observation, Observations, Origin, Presence, Settled};

@@ -77,6 +77,8 @@ impl Origin {
 }
 
 impl Observation {
+    pub const SECOND_HAND: &str = "second_hand";
+
     pub fn from(&mut self, origin: Origin) -> &mut Self {
         self.sources.insert(origin.source.clone());
         self.origin.get_or_insert(origin);
@@ -118,6 +120,11 @@ impl Observation {
 impl Observations {
     pub fn lead(&mut self, key: &AssetKey) -> &mut Observation {
         self.report(key, Presence::Lead)
+    }
+
+    /// Something that others have seen. It stays marked as second-hand until a run sees it, and changes nothing that one has.
+    pub fn hearsay(&mut self, key: &AssetKey) -> &mut Observation {
+        self.lead(key).keep().set(Observation::SECOND_HAND, true)
     }
 
     pub fn seen(&mut self, key: &AssetKey) -> &mut Observation {

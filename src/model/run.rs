@@ -12,8 +12,8 @@ super::vocabulary! {
 
 super::vocabulary! {
     pub enum Stage {
-        Scope, Sources, Resolve, Guess, Permute, ZoneTransfer, Reverse, Ports, Sites, Crawl,
-        Scripts, Openapi, Graphql, AiSurfaces, Archives, Content, Parameters, VirtualHosts, Origins, Checks,
+        Scope, Sources, Resolve, Guess, Permute, ZoneTransfer, Reverse, Intel, Registry, Ports, Sites, Crawl,
+        Scripts, Openapi, Graphql, AiSurfaces, Archives, Content, Parameters, VirtualHosts, Origins, Scanners, Checks,
     }
 }
 

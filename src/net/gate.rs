@@ -27,6 +27,8 @@ pub struct Gate {
     policy: RwLock<Arc<Policy>>,
     pub(super) ceiling: Pacer,
     pub(super) lookups: Pacer,
+    /// Held by the one program that has a share of the ceiling.
+    pub(super) lending: tokio::sync::Mutex<()>,
     pub(super) probe_pace: Pacer,
     pub(super) probe_window: Window,
     /// Whether a raw socket has had an answer, over IPv4 and over IPv6.
@@ -90,6 +92,7 @@ impl Gate {
             lookups: Pacer::new(settings.max_rate),
             probe_pace: Pacer::new(Some(settings.probe_rate)),
             probe_window: Window::new((socket_budget() / 4).min(1024)),
+            lending: tokio::sync::Mutex::default(),
             hears_raw: Default::default(),
             resolvers: Resolvers::new(&settings.resolvers),
             lanes: Mutex::default(),
@@ -227,5 +230,5 @@ pub(super) fn is_shortage(error: &io::Error) -> bool {
 }
 
 pub(super) const PROBES_IN_FLIGHT_PER_ADDRESS: usize = 128;
-const PROBES_A_SECOND_PER_ADDRESS: u32 = 1000;
+pub(super) const PROBES_A_SECOND_PER_ADDRESS: u32 = 1000;
 const REQUESTS_A_SECOND_PER_ADDRESS: u32 = 150;

@@ -6,6 +6,8 @@ mod gate;
 pub mod http;
 mod pace;
 mod probe;
+pub mod proxy;
+mod share;
 mod stream;
 mod syn;
 #[cfg(test)]
@@ -19,4 +21,5 @@ pub use error::NetError;
 pub use gate::{Gate, Policy, Target, socket_budget};
 pub use pace::SharedBudget;
 pub use probe::{PortState, Prober};
+pub use share::Share;
 pub use stream::Stream;

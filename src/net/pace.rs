@@ -14,6 +14,8 @@ use tokio::time::Instant;
 pub(super) struct Pacer {
     /// Tokens a second. Zero is no limit.
     rate: AtomicU32,
+    /// The part of the rate that is lent out.
+    pub(super) lent: AtomicU32,
     due: Mutex<Instant>,
     bulk: Mutex<()>,
     shared: OnceLock<Shared>,
@@ -54,6 +56,7 @@ impl Pacer {
     pub(super) fn new(rate: Option<u32>) -> Self {
         Self {
             rate: rate.unwrap_or(0).into(),
+            lent: 0.into(),
             due: Mutex::new(Instant::now()),
             bulk: Mutex::new(()),
             shared: OnceLock::new(),
@@ -63,6 +66,10 @@ impl Pacer {
     /// From now on each token is also taken from this budget. Only the first that is given counts.
     pub(super) fn share(&self, budget: Box<dyn SharedBudget>) {
         self.shared.get_or_init(|| Shared { budget, lot: Mutex::new((0, Instant::now())) });
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.shared.get().is_some()
     }
 
     pub(super) fn set_rate(&self, rate: Option<u32>) {
@@ -81,6 +88,7 @@ impl Pacer {
             self.shared_token(shared).await;
         }
         let rate = self.rate.load(Ordering::Relaxed);
+        let rate = rate.saturating_sub(self.lent.load(Ordering::Relaxed)).max(rate.min(1));
         let interval = Duration::from_secs(1).checked_div(rate).unwrap_or_default();
         let now = Instant::now();
         let saved_since = now.checked_sub(interval * (rate / 10).saturating_sub(1)).unwrap_or(now);

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::memory::{self, Memory};
 use super::{Activation, Orchestrator, PolicyError, Tuned, chosen_tuning, plan, policy, proof, sessions};
-use crate::model::{RunMode, RunState};
+use crate::model::{RunMode, RunState, Stage};
 use crate::net::Policy;
 use crate::scope::Entry;
 use crate::settings::SettingsError;
@@ -165,6 +165,8 @@ impl Orchestrator {
 pub(super) fn has_scope(policy: &Policy) -> bool {
     let is_live = |entry: &&Entry| match entry.host().cloned().or_else(|| Some(entry.root()?.clone().into())) {
         Some(host) => policy.rules.check_not_excluded(&host).is_ok(),
+        // A run finds its ranges, for the operator to approve.
+        None if matches!(entry, Entry::Asn(_) | Entry::Org(_)) => policy.settings.runs(Stage::Registry),
         None => entry.sweep().is_some_and(|range| {
             range.addresses().any(|address| policy.rules.check_not_excluded(&address.into()).is_ok())
         }),

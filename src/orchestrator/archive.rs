@@ -14,22 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Orchestrator;
 use crate::graph::export;
-use crate::model::{AssetKey, now, random_word};
+use crate::model::{NewFile, now, random_word};
 use crate::store::{self, ArtefactError, Artefacts, Document, FileRecord, Lens, Owner, Project, Run, Tx, View};
-
-/// What the maker of a file says of it.
-#[derive(Clone, Debug)]
-pub struct NewFile {
-    /// A word such as `result`, which becomes a part of the object's key.
-    pub file_type: &'static str,
-    /// Any text. It is made safe for a key and a header.
-    pub name: String,
-    /// The stage or scanner that made it.
-    pub source: String,
-    pub asset: Option<AssetKey>,
-    /// Whether it may tell of findings that nobody has confirmed.
-    pub has_findings: bool,
-}
 
 /// The files of a run that are not stored yet. It is named after the run.
 #[derive(Debug, Serialize, Deserialize)]
@@ -174,7 +160,7 @@ impl Orchestrator {
             Content::Changes => export::changes(tx, &project.id, &owed.run, &mut out).await?,
         }
         let about = NewFile {
-            file_type: "result",
+            file_type: "result".to_owned(),
             name: format!("{content}.jsonl.gz"),
             source: "vedette".to_owned(),
             asset: None,
@@ -197,8 +183,8 @@ impl Orchestrator {
             project_id: project.id.clone(),
             run: run_id.to_owned(),
             version: project.version,
-            file_type: about.file_type.to_owned(),
-            object_key: Artefacts::key(&project.org_id, run_id, about.file_type, &name),
+            file_type: about.file_type.clone(),
+            object_key: Artefacts::key(&project.org_id, run_id, &about.file_type, &name),
             name,
             source: about.source,
             asset: about.asset.map(|key| key.value),

@@ -108,6 +108,7 @@ impl Conductor {
         let dropped = self.gate.vet_resolvers().await;
         let cx = Context::new(self.gate.clone(), policy.settings, config, recall).map_err(PolicyError::from)?;
 
+        let cx = cx.for_run(config, &project.org_id, &run.id, self.orchestrator.shelf(run));
         let mut tx = store.read().await?;
         let (mut first, focus) = plan::first_tasks(&mut tx, &cx, project, run).await?;
         let executor = Executor::resume(&mut tx, self, Arc::new(cx), run, focus).await?;

@@ -152,7 +152,7 @@ impl<'a> Executor<'a> {
             let Some(output) = output else { continue };
             let has_gap = |kinds: &[GapKind]| output.gaps.iter().any(|gap| kinds.contains(&gap.kind));
             let job = self.run.jobs.entry(stage).or_default();
-            *(if has_gap(&[GapKind::TaskFailed, GapKind::SourceCutShort]) {
+            *(if has_gap(&[GapKind::TaskFailed, GapKind::SourceCutShort, GapKind::ScannerFailed]) {
                 &mut job.failed
             } else {
                 &mut job.done
@@ -168,9 +168,11 @@ impl<'a> Executor<'a> {
             batch.found.merge(output.found);
             batch.tasks.extend(output.tasks);
             batch.gaps.extend(output.gaps);
+            batch.proposed.extend(output.proposed);
         }
         let wave = self.backlog.next_wave();
         let (mut tx, project, mut stored) = self.conductor.lock(&self.run).await?;
+        super::proposals::enter(&mut tx, &project, &mut batch).await?;
         let mut offered = batch.tasks.into_iter().peekable();
         while offered.peek().is_some() {
             let rows: Vec<_> = offered
@@ -297,7 +299,10 @@ fn resolver_dead() -> Halt {
 fn breadth(stage: Stage) -> (usize, usize) {
     match stage {
         Stage::Resolve | Stage::Reverse => (128, 1024),
-        Stage::Scope | Stage::Sources | Stage::ZoneTransfer | Stage::Guess => (8, 8),
+        Stage::Scope | Stage::ZoneTransfer | Stage::Guess => (8, 8),
+        Stage::Sources => (48, 48),
+        Stage::Intel | Stage::Registry => (16, 128),
+        Stage::Scanners => (4, 16),
         Stage::Permute => (8, 64),
         Stage::Ports => (128, 128),
         Stage::Crawl => (64, 64),

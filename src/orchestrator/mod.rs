@@ -13,10 +13,12 @@ pub mod memory;
 mod plan;
 mod policy;
 pub mod proof;
+mod proposals;
 mod queue;
 mod restore;
 mod schedule;
 pub mod sessions;
+mod shelf;
 mod shift;
 mod tuning;
 mod worker;
@@ -26,7 +28,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use admission::{MAX_PARTIAL_RUNS, Refused};
-pub use archive::{NewFile, Owed};
+pub use archive::Owed;
 use broker::Broker;
 pub use estimate::Estimate;
 use futures_util::future::OptionFuture;
@@ -105,6 +107,11 @@ impl Orchestrator {
             // A keeper that has ended or is held up sends nothing either.
             let _ = tokio::time::timeout(Duration::from_secs(2), acted).await;
         }
+    }
+
+    /// Whether Redis answers. `None` without it.
+    pub async fn ping_redis(&self) -> Option<bool> {
+        Some(self.broker.as_ref()?.ping().await.is_ok())
     }
 
     /// Leaves its runs as they are, for the next process to take up at once.

@@ -46,8 +46,8 @@ pub(super) async fn narrow(
         Stage::Scope | Stage::Resolve => true,
         _ if stage == wanted => true,
         Stage::Ports | Stage::Sites | Stage::Crawl => stage < wanted,
-        // The archived URLs come from the sources.
-        Stage::Sources => wanted == Stage::Archives,
+        // The archived URLs come from the sources, and without those no provider is asked.
+        Stage::Sources => matches!(wanted, Stage::Archives | Stage::Intel | Stage::Registry),
         // A transfer is judged by a check.
         Stage::Checks => wanted == Stage::ZoneTransfer && settings.runs(stage),
         _ => wanted == Stage::Checks && settings.runs(stage) && (stage > Stage::Crawl || stage == Stage::ZoneTransfer),

@@ -131,7 +131,8 @@ impl Shift<'_> {
         let Some((project, run, gate)) = self.look(&mut tx).await? else { return Ok(None) };
         let Policy { settings, .. } = policy(&mut tx, &self.config, &project, Some(&run.tuning)).await?;
         let recall = Recall::new(self.store, &mut tx, &project, &run).await?;
-        let mut cx = Context::new(gate, settings, &self.config, recall)?;
+        let cx = Context::new(gate, settings, &self.config, recall)?;
+        let mut cx = cx.for_run(&self.config, &project.org_id, &run.id, self.worker.orchestrator.shelf(&run));
         cx.relays_notes = true;
         Ok(Some(Arc::new(cx)))
     }

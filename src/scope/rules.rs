@@ -228,6 +228,19 @@ impl Rules {
         }
     }
 
+    /// Whether no exclusion covers a host, with a port and a site's path if they are given. That grants nothing.
+    pub fn check_place_not_excluded(
+        &self,
+        host: &Host,
+        port: Option<u16>,
+        page: Option<(&Site, &str)>,
+    ) -> Result<(), Refusal> {
+        let hosts = std::slice::from_ref(host);
+        self.check_not_excluded(host)?;
+        port.map_or(Ok(()), |port| self.check_port_not_excluded(hosts, port))?;
+        page.map_or(Ok(()), |(site, path)| self.check_path_not_excluded(hosts, site, path))
+    }
+
     /// Where a visit to a site may begin: `/`, or the prefixes of its URL entries.
     pub fn entry_paths(&self, site: &Site) -> Vec<String> {
         if self.check_url(site, "/").is_ok() {

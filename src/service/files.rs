@@ -1,6 +1,7 @@
 //! Short-lived links to files. The role is checked when a link is made, and the link alone is enough to follow it.
 
 use bytes::Bytes;
+use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
 use jiff::{SignedDuration, Timestamp};
 use openssl::hash::MessageDigest;
@@ -39,6 +40,12 @@ impl Service {
         let wanted = sign(&file, expires)?;
         let is_signed = wanted.len() == signature.len() && openssl::memcmp::eq(wanted.as_bytes(), signature.as_bytes());
         if is_signed && now().as_second() < expires { Ok(file) } else { Err(unknown()) }
+    }
+
+    /// For a file that is known to be small.
+    pub(super) async fn whole_file(&self, file: &FileRecord) -> Result<Vec<u8>> {
+        let pieces: Vec<Bytes> = self.file_content(file).await?.try_collect().await.map_err(ArtefactError::from)?;
+        Ok(pieces.concat())
     }
 
     pub async fn file_content(&self, file: &FileRecord) -> Result<BoxStream<'static, object_store::Result<Bytes>>> {

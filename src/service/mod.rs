@@ -4,10 +4,13 @@
 mod audit;
 mod caller;
 mod cypher;
+pub mod doctor;
 mod error;
+pub mod export;
 mod fetch;
 pub mod files;
 mod identity;
+pub mod import;
 mod jwt;
 mod metrics;
 mod oauth;
@@ -24,6 +27,7 @@ pub mod tokens;
 mod tool;
 pub mod tools;
 mod view;
+mod whole;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -99,6 +103,12 @@ impl Service {
         Caller { org_id: self.org().to_owned(), ..Caller::operator() }
     }
 
+    /// The model, as far as a project's settings let it be asked.
+    pub fn advisor(&self, project: &Project) -> Result<crate::advice::Advisor> {
+        let settings = crate::settings::Settings::layered(&[&self.config().defaults, &project.settings])?;
+        Ok(crate::advice::Advisor::new(self.config(), &settings, &project.org_id, &project.id))
+    }
+
     /// A snapshot that holds only the findings that this caller may see.
     pub async fn read_as(&self, caller: &Caller) -> Result<Tx> {
         let tx = self.store().read().await?;
@@ -116,8 +126,10 @@ impl Service {
         let mut call = Call::new(self.clone(), caller.clone(), progress);
         let (tool, began) = (tools::operation(name), Instant::now());
         let is_read = tool.is_none_or(|tool| tool.effect == Effect::Reads);
-        let told =
-            arguments.iter().filter(|(name, _)| !name.contains("password")).map(|(name, value)| (name, value.clone()));
+        let told = arguments
+            .iter()
+            .filter(|(name, _)| !name.contains("password") && *name != "content")
+            .map(|(name, value)| (name, value.clone()));
         let detail = if is_read { String::new() } else { told.collect::<Value>().to_string() };
         let outcome = self.attempt(&mut call, name, tool, arguments).await;
         self.metrics.count(tool.map_or("unknown", |tool| tool.name), outcome.as_ref().err(), began.elapsed());

@@ -14,7 +14,6 @@ pub(super) const ROOM: usize = 9000;
 pub(super) struct Paging {
     #[schemars(range(min = 1, max = 200))]
     limit: Option<u32>,
-    /// From `next_cursor`.
     #[schemars(length(max = 8000))]
     cursor: Option<String>,
 }

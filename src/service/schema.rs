@@ -13,8 +13,7 @@ pub(super) fn input<T: JsonSchema>(takes_project: bool) -> Map<String, Value> {
     let mut schema = generate::<T>(SchemaSettings::draft2020_12().for_deserialize(), false);
     let own =
         schema.shift_remove("properties").and_then(|properties| properties.as_object().cloned()).unwrap_or_default();
-    let project = takes_project
-        .then(|| ("project".to_owned(), json!({ "type": "string", "maxLength": 200, "description": "Name or id." })));
+    let project = takes_project.then(|| ("project".to_owned(), json!({ "type": "string", "maxLength": 200 })));
     schema.insert("properties".into(), project.into_iter().chain(own).collect());
     if let Some(required) =
         takes_project.then(|| schema.entry("required").or_insert(json!([]))).and_then(Value::as_array_mut)

@@ -256,7 +256,7 @@ impl From<&ScopeRow> for EntryItem {
     }
 }
 
-async fn reseed(tx: &mut Tx, config: &Config, project: &mut Project) -> Result<()> {
+pub(super) async fn reseed(tx: &mut Tx, config: &Config, project: &mut Project) -> Result<()> {
     let rules = policy(tx, config, project, None).await?.rules;
     Ok(graph::reseed(&mut Edit { tx, project, run: None, routable: &config.routable_nets }, &rules).await?)
 }

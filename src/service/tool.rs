@@ -65,6 +65,7 @@ pub struct Call {
     pub(super) project_id: String,
     pub(super) progress: Option<Progress>,
     pub(super) approval: Arc<Mutex<Option<Approval>>>,
+    pub(super) image: Arc<Mutex<Option<Vec<u8>>>>,
 }
 
 #[derive(Debug)]
@@ -72,6 +73,8 @@ pub struct Answer {
     pub value: Value,
     /// What the call left waiting for the operator.
     pub approval: Option<Approval>,
+    /// A PNG, for a client that shows images.
+    pub image: Option<Vec<u8>>,
 }
 
 impl Tool {
@@ -125,7 +128,6 @@ impl Tool {
             "annotations": {
                 "readOnlyHint": self.effect == Effect::Reads,
                 "destructiveHint": self.effect == Effect::Replaces,
-                "idempotentHint": self.effect == Effect::Reads,
                 "openWorldHint": self.effect == Effect::Scans,
             },
         })
@@ -150,15 +152,15 @@ impl Tool {
 
     /// In a task of its own: a client that goes away does not leave it half done, and a panic stays inside.
     pub(super) async fn run(&self, call: Call, arguments: Value) -> Result<Answer> {
-        let approval = call.approval.clone();
+        let (approval, image) = (call.approval.clone(), call.image.clone());
         let value = tokio::spawn((self.handler)(call, arguments)).await.map_err(Error::internal)??;
-        Ok(Answer { value, approval: approval.lock().take() })
+        Ok(Answer { value, approval: approval.lock().take(), image: image.lock().take() })
     }
 }
 
 impl Call {
     pub(super) fn new(service: Arc<Service>, caller: Caller, progress: Option<Progress>) -> Self {
-        Self { service, caller, project_id: String::new(), progress, approval: Arc::default() }
+        Self { service, caller, project_id: String::new(), progress, approval: Arc::default(), image: Arc::default() }
     }
 
     /// A snapshot, with the call's project as it stands in it.

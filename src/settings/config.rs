@@ -1,6 +1,7 @@
 //! What the operator configures for a whole home: the environment, and `vedette.toml`.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
@@ -9,6 +10,8 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{BucketUrl, Neo4jUrl, Overrides, Settings, SettingsError};
+use super::{Keys, ModelConfig};
+use crate::model::DomainName;
 use crate::model::text::quoted;
 
 /// It has no `Debug`, since it can hold a password and a key.
@@ -48,6 +51,16 @@ pub struct Config {
     pub defaults: Overrides,
     /// Another base URL for a source, such as a mirror's, by the source's id.
     pub source_urls: BTreeMap<String, String>,
+    /// Calls a minute, by the source's id, for a plan that allows more or less than the usual.
+    pub source_rates: BTreeMap<String, NonZeroU32>,
+    pub keys: Keys,
+    /// subfinder's file of keys. By default `provider-config.yaml` in the home, if that is there.
+    pub provider_config: Option<PathBuf>,
+    /// The calls that one key of a pool makes before the next takes over.
+    pub key_rotation: NonZeroU32,
+    /// No name below these is sent to a provider.
+    pub private_suffixes: Vec<DomainName>,
+    pub model: ModelConfig,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -109,6 +122,9 @@ impl Config {
         config.database_url = variable("VEDETTE_DATABASE_URL");
         let wrong = |_| SettingsError("VEDETTE_REDIS_URL is not of the form redis://:PASSWORD@HOST:PORT".into());
         config.redis = variable("VEDETTE_REDIS_URL").map(redis::Client::open).transpose().map_err(wrong)?;
+        let readable = |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
+        config.keys.add_variables(std::env::vars_os().filter_map(readable));
+        config.model.key = variable("VEDETTE_MODEL_KEY").or(config.model.key);
         config.secret_key = variable("VEDETTE_SECRET_KEY");
         config.neo4j = variable("VEDETTE_NEO4J_URL").map(|url| url.parse()).transpose()?;
         let key = variable("AWS_ACCESS_KEY_ID").zip(variable("AWS_SECRET_ACCESS_KEY"));
@@ -130,12 +146,20 @@ impl Config {
     pub fn in_home(home: PathBuf) -> Result<Self, SettingsError> {
         let path = home.join("vedette.toml");
         let wrong = |error: &dyn std::fmt::Display| SettingsError(format!("{}: {error}", path.display()));
-        let config: Self = match std::fs::read_to_string(&path) {
-            Ok(text) => toml::from_str(&text).map_err(|error| wrong(&error))?,
+        let mut config: Self = match std::fs::read_to_string(&path) {
+            // The whole error would quote the line, which can hold a key.
+            Ok(text) => toml::from_str(&text).map_err(|error| {
+                let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+                wrong(&format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
+            })?,
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Self::default(),
             Err(error) => return Err(wrong(&error)),
         };
         Settings::layered(&[&config.defaults]).map_err(|error| wrong(&error))?;
+        let named = config.provider_config.as_ref().map(|path| home.join(path));
+        if let Some(path) = named.or_else(|| Some(home.join("provider-config.yaml")).filter(|path| path.exists())) {
+            config.keys.add_subfinder_file(&path)?;
+        }
         Ok(Self { home, ..config })
     }
 }
@@ -157,6 +181,12 @@ impl Default for Config {
             server: ServerConfig::default(),
             defaults: Overrides::new(),
             source_urls: BTreeMap::new(),
+            source_rates: BTreeMap::new(),
+            keys: Keys::default(),
+            provider_config: None,
+            key_rotation: NonZeroU32::MIN.saturating_add(9),
+            private_suffixes: Vec::new(),
+            model: ModelConfig::default(),
         }
     }
 }

@@ -3,6 +3,8 @@
 mod config;
 mod engines;
 mod header;
+mod keys;
+mod model;
 pub mod presets;
 #[cfg(test)]
 mod reference;
@@ -13,6 +15,8 @@ pub mod word_lists;
 pub use config::{Config, OauthConfig, ServerConfig, ServiceUrl};
 pub use engines::{BucketUrl, Neo4jUrl};
 pub use header::{Header, HeaderText};
+pub use keys::{KeySet, Keys};
+pub use model::{Hook, HookMode, ModelApi, ModelConfig};
 pub use registry::{Overrides, ResolverAddress, Settings};
 
 #[derive(Debug, thiserror::Error)]

@@ -66,6 +66,9 @@ fn work(stage: Stage) -> &'static str {
         Stage::Permute => "Looks up variations of the names that exist",
         Stage::ZoneTransfer => "Asks in-scope name servers for their zone",
         Stage::Reverse => "Looks up the PTR record of each address",
+        Stage::Intel => "Asks providers what they have seen on each address. It is off with `sources`",
+        Stage::Registry => "Asks registries who holds each domain and network. It is off with `sources`",
+        Stage::Scanners => "Runs the external scanners that the operator has switched on",
         Stage::Ports => "Connects to `ports`, and identifies what is open. Without it, `sites` still tries 80 and 443",
         Stage::Sites => "Gets the certificate and the front page of each name on each web port",
         Stage::Crawl => {
@@ -75,7 +78,7 @@ fn work(stage: Stage) -> &'static str {
         Stage::Openapi => "10 usual places of a description, and its GET operations that have no path parameter",
         Stage::Graphql => "`{ __typename }` to 4 usual paths, and to up to 5 that the site names",
         Stage::AiSurfaces => "7 paths of model APIs, MCP servers and vector stores, and 2 more after a hit",
-        Stage::Archives => "In-scope URLs from the Wayback Machine, without their parameters' values",
+        Stage::Archives => "In-scope URLs from web archives, without their parameters' values",
         Stage::Content => "The words of `path_list` as paths",
         Stage::Parameters => "The words of `parameter_list` as query parameters of up to 10 pages, 32 in a request",
         Stage::VirtualHosts => "The words of `word_list` as names, on each web port of your own machines",

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Header, HeaderText, SettingsError};
+use super::{Hook, HookMode};
 use crate::model::text::{clean, data_lines, quoted};
 use crate::model::{PortList, Stage};
 use crate::scope::{Entry, Window};
@@ -61,7 +62,7 @@ settings! {
         /// Seconds that one stage may take. The run then goes on without it.
         #[schemars(range(min = 1, max = 2_592_000))]
         stage_timeout: u32 = 43_200,
-        /// Sources of names that are not asked.
+        /// Providers that are not asked.
         sources_off: Vec<String> = Vec::new(),
         /// Checks that do not run.
         checks_off: Vec<String> = Vec::new(),
@@ -135,6 +136,18 @@ settings! {
         /// Seconds that one source may take.
         #[schemars(range(min = 1, max = 1800))]
         source_timeout: u32 = 120,
+        /// How many pages of one source's answer are read.
+        #[schemars(range(min = 1, max = 10_000))]
+        max_source_pages: u32 = 200,
+        /// Hours for which a provider's answer is used again. Names that cost no quota are always fetched afresh.
+        #[schemars(range(min = 0, max = 720))]
+        cache_hours: u32 = 24,
+        /// How many addresses are looked up at the providers of host data.
+        #[schemars(range(min = 0, max = 100_000))]
+        max_intel_hosts: u32 = 100,
+        /// How many addresses get their network's holder and autonomous system.
+        #[schemars(range(min = 0, max = 1_000_000))]
+        max_registry_hosts: u32 = 500,
     }
     operator {
         /// The ceiling: connections, probes and requests a second. DNS lookups have a second budget of the same size.
@@ -162,6 +175,16 @@ settings! {
         proof_approves: bool = false,
         /// Allow the checks that send made-up purges, sign-ins and cache probes.
         intrusive_checks: bool = false,
+        /// The external scanners that run, by the names of their manifests.
+        scanners: Vec<String> = Vec::new(),
+        /// The tags of the templates that nuclei runs. Without any it runs all that do no harm.
+        nuclei_tags: Vec<String> = Vec::new(),
+        /// The master switch for the model of `vedette.toml`, which is then shown parts of pages.
+        use_model: bool = false,
+        /// Hooks of the model that are not asked.
+        hooks_off: Vec<Hook> = Vec::new(),
+        /// Hooks whose answers are only logged.
+        hooks_in_shadow: Vec<Hook> = vec![Hook::ToolHealth],
     }
 }
 
@@ -185,7 +208,17 @@ impl Settings {
     }
 
     pub fn runs(&self, stage: Stage) -> bool {
-        !self.stages_off.contains(&stage)
+        // One switch keeps all from every provider.
+        let asks_providers = matches!(stage, Stage::Intel | Stage::Registry);
+        !self.stages_off.iter().any(|off| *off == stage || asks_providers && *off == Stage::Sources)
+    }
+
+    pub fn mode_of(&self, hook: Hook) -> HookMode {
+        match self.use_model && !self.hooks_off.contains(&hook) {
+            false => HookMode::Off,
+            true if self.hooks_in_shadow.contains(&hook) => HookMode::Shadow,
+            true => HookMode::Act,
+        }
     }
 
     /// The JSON Schema of each setting, by name.

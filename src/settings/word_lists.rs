@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::SettingsError;
 use crate::model::text::quoted;
 
+pub const PATHS: &str = include_str!("../../data/paths.txt");
 pub const BUILT_IN: &str = "built-in";
 pub const MAX_WORDS: usize = 1_000_000;
 

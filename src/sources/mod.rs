@@ -1,58 +1,27 @@
-//! Outside services that know names. A source is one file, and one line in [`ALL`].
+//! Outside services that know names, addresses and their holders. A provider is one file, and one line in [`ALL`].
 
-mod certspotter;
-mod crtsh;
+mod breaker;
+mod cache;
 mod driver;
-mod hackertarget;
-mod wayback;
+mod json;
+mod listing;
+mod privacy;
+mod providers;
+mod registry;
+mod source;
+mod standing;
+#[cfg(test)]
+mod tests;
+mod wire;
 
 pub use driver::{Driver, Harvest};
+pub use json::Pick;
+pub use listing::{Fault, Listing};
+pub use privacy::Subject;
+pub use providers::ALL;
+pub use source::{Source, Topic};
+pub use wire::client;
 
-use url::Url;
-
-use crate::model::DomainName;
-
-pub const ALL: &[Source] = &[certspotter::SOURCE, crtsh::SOURCE, hackertarget::SOURCE, wayback::SOURCE];
-
-/// How to ask one provider, and how to read what it says. The [`Driver`] does the rest.
-pub struct Source {
-    pub id: &'static str,
-    pub base_url: &'static str,
-    /// The path and query of the first page, or of the page at a cursor.
-    pub request: fn(domain: &DomainName, cursor: Option<&str>) -> String,
-    pub read: fn(body: &str) -> Result<Listing, Fault>,
-}
-
-/// One page of a source.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Listing {
-    /// As the provider spells them. They are checked later.
-    pub names: Vec<String>,
-    /// Pages that the provider has seen.
-    pub urls: Vec<Url>,
-    /// The cursor of the next page.
-    pub next: Option<String>,
-}
-
-/// Why a source was cut short. None of these repeats the provider's words.
-#[derive(Clone, Copy, Debug, thiserror::Error, PartialEq, Eq)]
-pub enum Fault {
-    #[error("it could not be reached")]
-    Unreachable,
-    #[error("it answered with HTTP status {0}")]
-    Status(u16),
-    #[error("its rate limit or quota was reached")]
-    RateLimited,
-    #[error("its answer could not be read")]
-    Unreadable,
-    #[error("it took longer than source_timeout")]
-    TimedOut,
-    #[error("it had more than is read of one source")]
-    TooLarge,
-}
-
-impl From<serde_json::Error> for Fault {
-    fn from(_: serde_json::Error) -> Self {
-        Self::Unreadable
-    }
+pub fn named(id: &str) -> Option<&'static Source> {
+    ALL.iter().find(|source| source.id == id)
 }

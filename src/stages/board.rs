@@ -191,4 +191,4 @@ impl Named {
 }
 
 /// The kinds of task that post notes.
-const POSTERS: [&str; 3] = ["source", "sites", "crawl"];
+const POSTERS: [&str; 4] = ["source", "sites", "crawl", "scan"];

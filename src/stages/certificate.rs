@@ -6,6 +6,7 @@ use crate::inspect::names;
 use crate::model::{AssetKey, AssetType, Direction, Relation, Stage};
 use crate::net::Target;
 use crate::net::tls::Handshake;
+use crate::plugins::Aim;
 
 /// `holder` is the site that was asked for, or the service itself where it is not a web server.
 pub(super) fn report(
@@ -50,6 +51,7 @@ pub(super) fn report(
     for named in leads.offer(cx, Stage::Sites, "certificate", &key, Relation::RelatedTo, out) {
         out.found.lead(&named).keep();
     }
+    super::scanners::offer(cx, || Aim::Tls { target: target.clone(), port }, out);
     out.tasks.push(Task::CheckTls {
         target: target.clone(),
         port,

@@ -9,12 +9,15 @@ use tokio::sync::Semaphore;
 use super::board::Board;
 use super::crawl::SharedScripts;
 use super::wildcard::Wildcards;
+use crate::advice::Advisor;
 use crate::checks;
 use crate::feeds::Feeds;
 use crate::inspect::technologies::Fingerprints;
+use crate::model::NewFile;
 use crate::model::text::quoted;
 use crate::model::{AssetKey, Attributes, Finding, Relation};
 use crate::net::Gate;
+use crate::plugins::Scanners;
 use crate::settings::{Config, Settings, SettingsError, word_lists};
 use crate::sources::{self, Driver};
 use std::slice;
@@ -27,6 +30,10 @@ pub struct Context {
     pub relays_notes: bool,
     pub(super) memory: Box<dyn Memory>,
     pub(super) sources: Driver,
+    pub(super) advisor: Advisor,
+    pub(super) scanners: Scanners,
+    /// `None` outside a stored run.
+    pub(super) shelf: Option<Box<dyn Shelf>>,
     pub(super) wildcards: Wildcards,
     pub(super) words: Vec<String>,
     pub(super) ports: Vec<u16>,
@@ -59,6 +66,12 @@ pub trait Memory: Send + Sync {
     }
 }
 
+/// Where a run's files go.
+pub trait Shelf: Send + Sync {
+    /// False if the file could not be stored.
+    fn keep(&self, about: NewFile, content: Vec<u8>) -> BoxFuture<'_, bool>;
+}
+
 impl Context {
     pub fn new(
         gate: Arc<Gate>,
@@ -67,14 +80,17 @@ impl Context {
         memory: Box<dyn Memory>,
     ) -> Result<Self, SettingsError> {
         Ok(Self {
-            gate,
             relays_notes: false,
             memory,
-            sources: Driver::new(config.source_urls.clone()),
+            sources: Driver::new(gate.clone(), config, &settings),
+            advisor: Advisor::new(config, &settings, "", ""),
+            scanners: Scanners::new(config, &settings)?,
+            shelf: None,
+            gate,
             wildcards: Wildcards::default(),
             words: Self::words(&settings, config)?,
             ports: settings.ports.ports(),
-            path_words: first_words(config, &settings.path_list, PATHS, settings.max_path_words)?,
+            path_words: first_words(config, &settings.path_list, word_lists::PATHS, settings.max_path_words)?,
             parameter_words: first_words(config, &settings.parameter_list, PARAMETERS, settings.max_parameter_words)?,
             host_words: first_words(config, &settings.word_list, LABELS, settings.max_virtual_hosts)?,
             fingerprints: fingerprints(config)?,
@@ -86,8 +102,14 @@ impl Context {
         })
     }
 
+    /// Makes it the context of a stored run.
+    pub fn for_run(self, config: &Config, org_id: &str, run_id: &str, shelf: Box<dyn Shelf>) -> Self {
+        Self { advisor: Advisor::new(config, &self.settings, org_id, run_id), shelf: Some(shelf), ..self }
+    }
+
     /// Checks that all which the settings name exists.
     pub fn check(settings: &Settings, config: &Config) -> Result<(), SettingsError> {
+        Scanners::new(config, settings)?;
         let sources: Vec<&str> = sources::ALL.iter().map(|source| source.id).collect();
         let lists = word_lists::registered(&config.home);
         let lists: Vec<&str> = lists.iter().map(String::as_str).collect();
@@ -140,6 +162,5 @@ fn fingerprints(config: &Config) -> Result<Fingerprints, SettingsError> {
 }
 
 const LABELS: &str = include_str!("../../data/labels.txt");
-const PATHS: &str = include_str!("../../data/paths.txt");
 const PARAMETERS: &str = include_str!("../../data/parameters.txt");
 const LARGE_BODIES_AT_ONCE: usize = 8;

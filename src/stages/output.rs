@@ -12,6 +12,9 @@ pub struct Output {
     pub found: Observations,
     pub tasks: Vec<Task>,
     pub gaps: Vec<Gap>,
+    /// Entries for the operator to approve. They grant nothing.
+    #[serde(default)]
+    pub proposed: Vec<crate::scope::Entry>,
     /// Handed to the tasks that wait for this one.
     pub result: String,
 }

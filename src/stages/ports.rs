@@ -7,8 +7,10 @@ use futures_util::{StreamExt, stream};
 
 use super::identify::{Service, identify};
 use super::{Context, Output, PortSet, Task, certificate};
+use super::{intel, scanners};
 use crate::model::{AssetKey, AssetType, GapKind, Host, Origin, Relation, Site, Stage};
 use crate::net::{PortState, Prober, Target};
+use crate::plugins::Aim;
 use crate::scope::{Entry, Reach, Refusal, WEB_PORTS};
 
 type States = BTreeMap<u16, PortState>;
@@ -31,6 +33,10 @@ pub(super) fn offer(cx: &Context, target: &Target, out: &mut Output) -> Result<(
     };
     sets.into_iter().for_each(|set| offer_set(target, set, out));
     out.tasks.push(Task::Reverse { address: target.address() });
+    // Most of a range is unused, so where ports are probed, an address in one must answer first.
+    if target.route().name.is_some() || !cx.settings.runs(Stage::Ports) {
+        intel::offer(cx, target, out);
+    }
     Ok(())
 }
 
@@ -81,6 +87,10 @@ pub(super) async fn run(cx: &Context, target: &Target, set: &PortSet, out: &mut 
         return;
     }
     note_address(cx, address, "ports", out);
+    intel::offer(cx, target, out);
+    if *set == PortSet::Rest {
+        scanners::offer(cx, || Aim::Address(target.clone()), out);
+    }
 
     let mut open: Vec<u16> =
         in_state(&states, PortState::Open).filter(|port| *set != PortSet::Rest || !WEB_PORTS.contains(port)).collect();
@@ -133,6 +143,13 @@ pub(super) fn note_address(cx: &Context, address: IpAddr, source: &str, out: &mu
         out.found.seen(&key).from(Origin::new(source, &holder));
         out.found.link(&holder, Relation::Contains, &key);
     }
+}
+
+/// Probes the ports that someone else says are open, as far as they are in scope and would not be probed anyway.
+pub(super) fn offer_reported(cx: &Context, target: &Target, ports: impl Iterator<Item = u16>, out: &mut Output) {
+    let rules = &cx.gate.policy().rules;
+    let is_new = |port: &u16| !cx.ports.contains(port) && rules.check_port(target.route(), *port).is_ok();
+    ports.filter(is_new).take(MOST_OPEN).for_each(|port| offer_set(target, PortSet::These(vec![port]), out));
 }
 
 fn offer_set(target: &Target, set: PortSet, out: &mut Output) {

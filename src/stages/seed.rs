@@ -2,18 +2,20 @@
 
 use std::net::IpAddr;
 
-use super::{Context, Output, Task, ports};
+use super::{Context, Output, Task, ports, registry, scanners};
 use crate::checks;
 use crate::model::{Asset, AssetType, DomainName, GapKind, Host, Site, Stage};
 use crate::net::Target;
+use crate::plugins::Aim;
 use crate::scope::{self, AddressRange, Entry};
-use crate::sources::{self, Driver};
+use crate::sources::{Subject, Topic};
 
 pub fn seed(cx: &Context) -> Output {
     let policy = cx.gate.policy();
     let entries = policy.rules.entries();
     let mut out = Output { found: scope::seeds(&policy.rules), ..Output::default() };
     for group in scope::groups(entries.iter().copied()) {
+        registry::offer_domain(cx, &group.root, &mut out);
         let root = group.discovers.then_some(group.root);
         let names = root
             .iter()
@@ -28,12 +30,12 @@ pub fn seed(cx: &Context) -> Output {
     }
     for entry in entries {
         if matches!(entry, Entry::Asn(_) | Entry::Org(_)) {
-            out.gap(
-                Stage::Scope,
-                GapKind::NotContacted,
-                entry,
-                "it admits no address by itself; add its ranges to the scope",
-            );
+            let reason = "it admits no address by itself; its ranges must be approved";
+            out.gap(Stage::Scope, GapKind::NotContacted, entry, reason);
+            out.tasks.push(Task::Holdings { entry: entry.clone() });
+        }
+        if let Entry::Asn(number) = entry {
+            scanners::offer(cx, || Aim::System(*number), &mut out);
         }
         let addresses: Vec<IpAddr> = entry.sweep().into_iter().flat_map(AddressRange::addresses).collect();
         out.tasks.extend(
@@ -94,9 +96,9 @@ pub fn recheck(cx: &Context, asset: &Asset, out: &mut Output) {
 
 fn discover(cx: &Context, root: &DomainName, out: &mut Output) {
     out.tasks.push(Task::Branch { branch: root.clone() });
-    let is_asked = |id: &&str| Driver::may_disclose(root) && !cx.settings.sources_off.iter().any(|off| off == id);
-    let asked = sources::ALL.iter().map(|source| source.id).filter(is_asked);
-    out.tasks.extend(asked.map(|id| Task::Source { source: id.to_owned(), root: root.clone() }));
+    let asked = cx.sources.offering(Topic::Names, &Subject::Name(root.clone()));
+    out.tasks.extend(asked.map(|source| Task::Source { source: source.id.to_owned(), root: root.clone() }));
+    scanners::offer(cx, || Aim::Domain(root.clone()), out);
 }
 
 pub(super) fn block(cx: &Context, first: IpAddr, last: IpAddr, out: &mut Output) {

@@ -7,6 +7,7 @@ use super::identify::Service;
 use super::leads::Leads;
 use super::wildcard::Shape;
 use super::{Context, Output, Task, board, certificate, origins, virtual_hosts};
+use super::{advised, scanners};
 use crate::checks::Visit;
 use crate::inspect::survey::OriginServer;
 use crate::inspect::technologies::Technology;
@@ -15,6 +16,7 @@ use crate::model::{AssetKey, Direction, DomainName, GapKind, Origin, Relation, S
 use crate::net::dns::Resolution;
 use crate::net::http::{Client, Request};
 use crate::net::{NetError, Target};
+use crate::plugins::Aim;
 use crate::scope::Reach;
 
 /// `services` is the result of the address's port scan.
@@ -123,6 +125,9 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
         .set("headers", headers::describing(&last.response))
         .set("http2", client.handshake().await.is_some_and(|handshake| handshake.http2).then_some(true));
     out.found.settle(&key, Relation::Serves, Direction::In);
+    Box::pin(advised::describe_site(cx, &key, last, &technologies, out)).await;
+    let technologies = names(|_| true).into_iter().cloned().collect();
+    scanners::offer(cx, || Aim::Site { target: target.clone(), site: site.clone(), technologies }, out);
 
     let (mut redirects, mut named) = (Leads::default(), Leads::default());
     for Visit { response, page } in &visits {

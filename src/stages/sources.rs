@@ -1,20 +1,17 @@
 //! Names from outside sources.
 
-use std::time::Duration;
-
 use super::board::{self, Note};
 use super::crawl::Via;
 use super::{Context, Output, leads};
 use crate::inspect::names;
 use crate::model::{AssetKey, DomainName, GapKind, Origin, Stage};
-use crate::sources::ALL;
+use crate::sources::{self, Harvest, Subject, Topic};
 
 pub(super) async fn run(cx: &Context, id: &str, root: &DomainName, out: &mut Output) {
-    let Some(source) = ALL.iter().find(|source| source.id == id) else { return };
-    let harvest = cx.sources.harvest(source, root, Duration::from_secs(cx.settings.source_timeout.into())).await;
-    if let Some(fault) = harvest.fault {
-        out.gap(Stage::Sources, GapKind::SourceCutShort, format!("{id} for {root}"), fault);
-    }
+    let Some(source) = sources::named(id) else { return };
+    let harvest = cx.sources.ask(source, Topic::Names, &Subject::Name(root.clone())).await;
+    note_shortfall(Stage::Sources, &format!("{id} for {root}"), &harvest, out);
+    let harvest = harvest.listing;
     let origin = Origin::new(id, &AssetKey::name(root));
     // A log lists whoever shares a certificate, so what lies outside the root is not even recorded.
     for (name, _) in harvest.names.iter().filter_map(|text| names::listed(text)).filter(|(name, _)| name.is_below(root))
@@ -23,5 +20,13 @@ pub(super) async fn run(cx: &Context, id: &str, root: &DomainName, out: &mut Out
     }
     if cx.settings.runs(Stage::Archives) && cx.settings.runs(Stage::Crawl) {
         board::post(cx, Note::paths(cx, Via::Archive, &harvest.urls), out).await;
+    }
+}
+
+pub(super) fn note_shortfall(stage: Stage, subject: &str, harvest: &Harvest, out: &mut Output) {
+    if let Some(fault) = harvest.fault {
+        out.gap(stage, GapKind::SourceCutShort, subject, fault);
+    } else if harvest.listing.truncated {
+        out.gap(stage, GapKind::CapHit, subject, "it knows more than its plan or max_source_pages lets through");
     }
 }

@@ -11,11 +11,14 @@ use super::{
     Context, Output, checks, crawl, guess, permute, ports, resolve, reverse, seed, sites, sources, virtual_hosts,
     zone_transfer,
 };
+use super::{intel, registry, scanners};
 use crate::inspect::banner::Identity;
 use crate::inspect::survey::OriginServer;
 use crate::model::{AssetKey, DomainName, GapKind, Host, Site, Stage, sha256};
 use crate::net::Target;
 use crate::net::tls::Handshake;
+use crate::plugins::Aim;
+use crate::scope::Entry;
 use crate::scope::WEB_PORTS;
 use crate::settings::Settings;
 
@@ -52,6 +55,27 @@ pub enum Task {
     },
     Reverse {
         address: IpAddr,
+    },
+    /// What providers have seen on an address.
+    Intel {
+        target: Target,
+    },
+    /// Who registered a root's domain.
+    Registration {
+        root: DomainName,
+    },
+    /// Who holds an address's network.
+    Network {
+        address: IpAddr,
+    },
+    /// The ranges of an autonomous system or an organisation.
+    Holdings {
+        entry: Entry,
+    },
+    /// One run of an external scanner.
+    Scan {
+        scanner: String,
+        aim: Aim,
     },
     /// A port outside the list, which a link named.
     Link {
@@ -134,7 +158,11 @@ impl Task {
             | Self::Branch { branch: name }
             | Self::Transfer { zone: name, .. } => name.to_string(),
             Self::Words { branch, from } => format!("{branch} {from}"),
-            Self::Reverse { address } => address.to_string(),
+            Self::Reverse { address } | Self::Network { address } => address.to_string(),
+            Self::Intel { target } => target.address().to_string(),
+            Self::Registration { root } => root.to_string(),
+            Self::Holdings { entry } => entry.to_string(),
+            Self::Scan { scanner, aim } => format!("{scanner} {aim}"),
             Self::Link { host, port } => format!("{host} {port}"),
             Self::Ports { target, set } => format!("{} {}", target.address(), set.key()),
             Self::Sites { target, set } => format!("{} {} {}", target.host(), target.address(), set.key()),
@@ -163,6 +191,9 @@ impl Task {
             Self::Permute { .. } => Stage::Permute,
             Self::Transfer { .. } => Stage::ZoneTransfer,
             Self::Reverse { .. } => Stage::Reverse,
+            Self::Intel { .. } => Stage::Intel,
+            Self::Registration { .. } | Self::Network { .. } | Self::Holdings { .. } => Stage::Registry,
+            Self::Scan { .. } => Stage::Scanners,
             Self::Ports { .. } => Stage::Ports,
             Self::Sites { .. } => Stage::Sites,
             Self::Paths { via: Via::Archive, .. } => Stage::Archives,
@@ -176,17 +207,20 @@ impl Task {
     /// The name or address that it is about, if it is about one.
     pub fn host(&self) -> Option<Host> {
         match self {
-            Self::Block { .. } => None,
+            Self::Block { .. } | Self::Holdings { .. } => None,
+            Self::Scan { aim, .. } => aim.host(),
             Self::Source { root: name, .. }
+            | Self::Registration { root: name }
             | Self::Resolve { name }
             | Self::Branch { branch: name }
             | Self::Words { branch: name, .. }
             | Self::Permute { name }
             | Self::Transfer { zone: name, .. } => Some(name.clone().into()),
-            Self::Reverse { address } => Some((*address).into()),
+            Self::Reverse { address } | Self::Network { address } => Some((*address).into()),
             Self::Link { host, .. } => Some(host.clone()),
             Self::Origin { edge, .. } => Some(edge.site.host.clone()),
             Self::Ports { target, .. }
+            | Self::Intel { target }
             | Self::Sites { target, .. }
             | Self::Crawl { target, .. }
             | Self::Paths { target, .. }
@@ -212,6 +246,8 @@ impl Task {
         let settings = &cx.settings;
         let (setting, most, lot) = match self {
             Self::Resolve { .. } => ("max_names", settings.max_names, None),
+            Self::Intel { .. } => ("max_intel_hosts", settings.max_intel_hosts, None),
+            Self::Network { .. } => ("max_registry_hosts", settings.max_registry_hosts, None),
             Self::Link { host, .. } => ("max_names", settings.max_names, Some((host.to_string(), MAX_LINKED_PORTS))),
             Self::Branch { branch } if cx.gate.policy().rules.discovery_root(branch) != Some(branch) => {
                 ("max_branches", settings.max_branches, None)
@@ -254,6 +290,11 @@ impl Task {
             Self::Permute { name } => Box::pin(permute::run(cx, &name, &mut out)).await,
             Self::Transfer { zone, servers } => Box::pin(zone_transfer::run(cx, &zone, &servers, &mut out)).await,
             Self::Reverse { address } => Box::pin(reverse::run(cx, address, &mut out)).await,
+            Self::Intel { target } => Box::pin(intel::run(cx, &target, &mut out)).await,
+            Self::Registration { root } => Box::pin(registry::domain(cx, &root, &mut out)).await,
+            Self::Network { address } => Box::pin(registry::network(cx, address, &mut out)).await,
+            Self::Holdings { entry } => Box::pin(registry::holdings(cx, &entry, &mut out)).await,
+            Self::Scan { scanner, aim } => Box::pin(scanners::run(cx, &scanner, &aim, &mut out)).await,
             Self::Link { host, port } => Box::pin(ports::linked(cx, &host, port, &mut out)).await,
             Self::Ports { target, set } => Box::pin(ports::run(cx, &target, &set, &mut out)).await,
             Self::Sites { target, .. } => Box::pin(sites::run(cx, &target, input, &mut out)).await,
@@ -267,6 +308,9 @@ impl Task {
             Self::CheckTls { target, port, asset, handshake } => {
                 Box::pin(checks::tls(cx, &target, port, &asset, &handshake, &mut out)).await
             }
+        }
+        if let Some(fault) = cx.advisor.take_fault() {
+            out.gap(Stage::Scope, GapKind::ModelFailed, "model", format!("{fault}, so fixed rules decided"));
         }
         out.mask();
         out
@@ -282,6 +326,7 @@ impl Task {
             | Self::Origin { server: OriginServer { target, .. }, .. }
             | Self::CheckService { target, .. }
             | Self::CheckTls { target, .. } => Some(target),
+            Self::Scan { aim, .. } => aim.target_mut(),
             _ => None,
         }
     }

@@ -42,6 +42,8 @@ pub struct FileFilter {
     pub project_ids: Vec<String>,
     pub id: Option<String>,
     pub run: Option<String>,
+    pub file_type: Option<String>,
+    pub asset: Option<String>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
     /// Only those that have a place in the timeline.
@@ -79,6 +81,8 @@ impl FileFilter {
         let conditions = [
             ("id =", self.id.as_ref().map(Arg::from)),
             ("run_id =", self.run.as_ref().map(Arg::from)),
+            ("file_type =", self.file_type.as_ref().map(Arg::from)),
+            ("asset =", self.asset.as_ref().map(Arg::from)),
             ("created_at >=", self.since.map(Arg::from)),
             ("created_at <=", self.until.map(Arg::from)),
         ];

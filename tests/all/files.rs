@@ -9,8 +9,8 @@ use std::path::Path;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
+use vedette::model::NewFile;
 use vedette::model::{AssetKey, AssetType, Role, RunState, now, sha256};
-use vedette::orchestrator::NewFile;
 use vedette::service::{Caller, Code, Service};
 use vedette::settings::{BucketUrl, Config};
 use vedette::store::{FileRecord, Run};
@@ -58,7 +58,8 @@ async fn store(world: &World, run: &Run, name: &str, bytes: &[u8]) -> FileRecord
     let mut content = tempfile::tempfile().unwrap();
     content.write_all(bytes).unwrap();
     let asset = Some(AssetKey::new(AssetType::Domain, "acme.test"));
-    let about = NewFile { file_type: "output", name: name.into(), source: "test".into(), asset, has_findings: false };
+    let about =
+        NewFile { file_type: "output".into(), name: name.into(), source: "test".into(), asset, has_findings: false };
     world.service.orchestrator.store_file(run, about, content).await.unwrap()
 }
 

@@ -5,11 +5,15 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout)]
 
 mod crashes;
+mod exports;
 mod files;
 mod findings;
+mod imports;
 mod layers;
 mod mapping;
 mod mirror;
+mod models;
+mod outside;
 mod partial;
 mod postgres;
 mod queue;

@@ -3,7 +3,6 @@
 Usage: workers.py BINARY SCRATCH
 """
 
-import bisect
 import json
 import os
 import re
@@ -15,20 +14,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from witness import APEX, KEY, LAB, Wire, row
+
 BINARY, SCRATCH = sys.argv[1], Path(sys.argv[2])
 SERVICES = Path(__file__).resolve().parents[2] / ".ci" / "services"
-LAB = Path(os.environ["LAB_DIR"])
-KEY = json.loads((LAB / "key.json").read_text())
-RESOLVER, APEX = os.environ["LAB_RESOLVER"], os.environ["LAB_APEX"]
 # Either worker alone could pass it.
 CEILING = 150
 MEASURED_SECONDS = 8
-WINDOW = 2.0
 PATIENCE = 1200
-
-
-def row(name: str, figure: object, is_right: bool) -> None:
-    print(f"{'ok  ' if is_right else 'FAIL'} {name}: {figure}", flush=True)
 
 
 def wait_for(what: str, holds: Callable[[], Any], seconds: float = PATIENCE) -> Any:
@@ -107,50 +100,24 @@ class Server:
             return response.read().decode()
 
 
-class Wire:
-    """Each connection attempt and datagram that leaves for the estate, and each request that its nginx logs."""
-
-    def __init__(self) -> None:
-        self._path = SCRATCH / "wire"
-        opening = "tcp[tcpflags] == tcp-syn or (ip6 and ip6[6] == 6 and ip6[53] == 2) or udp"
-        command = ["tcpdump", "-i", "scan0", "-Q", "out", "-nttql", "--immediate-mode", "-Z", "root", "-s", "96", opening]
-        with self._path.open("w") as out:
-            self._capture = subprocess.Popen(command, stdout=out, stderr=subprocess.PIPE, text=True)
-        assert self._capture.stderr and any("listening on" in line for line in self._capture.stderr)
-
-    def times(self, since: float, until: float) -> dict[str, list[float]]:
-        self._capture.terminate()
-        self._capture.wait()
-        # The providers of names are no targets.
-        providers = subprocess.check_output(["getent", "ahostsv4", "crt.sh"], text=True).split()[0]
-        sent: dict[str, list[float]] = {"probes and requests": [], "DNS lookups": []}
-        attempts: set[str] = set()
-        for moment, _, packet in (line.partition(" ") for line in self._path.read_text().splitlines() if line):
-            if f"> {RESOLVER}." in packet:
-                sent["DNS lookups"].append(float(moment))
-            elif f"> {providers}." not in packet and packet not in attempts:
-                sent["probes and requests"].append(float(moment))
-                # The kernel repeats a SYN that gets no answer.
-                attempts.update([packet] if ": tcp" in packet else [])
-        for line in next(LAB.glob("estate*/access.log")).read_text(errors="replace").splitlines():
-            ended, took, address, *_, target = line.split(" ", 5)
-            if address != providers and target != "-":
-                sent["probes and requests"].append(float(ended) - float(took))
-        return {name: sorted(moment for moment in times if since <= moment <= until) for name, times in sent.items()}
-
-
 def tasks_done(status: dict[str, Any]) -> int:
     return sum(job["done"] for job in status["stages"])
 
 
 def facts(server: Server) -> set[str]:
-    """All that it found, but for the addresses that the lab hands out in turn."""
+    """All that it found, but for the addresses that the lab hands out in turn, and what lies behind them."""
+    volatile = set(KEY["volatile_addresses"])
+
+    def is_steady(text: str) -> bool:
+        return volatile.isdisjoint(re.findall(r"[\w.-]+", text))
+
     said = {
         f"{asset['type']} {asset['value']} {[asset['attributes'].get(name) for name in ('title', 'product', 'status')]}"
         for asset in server.listed("assets")
+        if asset["type"] != "ip" and is_steady(str(asset["attributes"].get("names")))
     }
     said |= {f"{found['severity']} {found['check']} {found['asset']}" for found in server.listed("findings")}
-    return {fact for fact in said if set(re.findall(r"[\d.]+", fact)).isdisjoint(KEY["volatile_addresses"])}
+    return {fact for fact in said if is_steady(fact)}
 
 
 def hand_in(server: Server) -> None:
@@ -177,7 +144,7 @@ def start_service(name: str) -> str:
 def measure_ceiling(server: Server, workers: list[Process]) -> None:
     """Starts the run under the ceiling, and lifts that once the workers have been seen to share it."""
     server.cli("project", "set", "lab", f"max_rate={CEILING}")
-    wire, since = Wire(), time.time()
+    wire, since = Wire(SCRATCH), time.time()
     server.call("start_recon")
     while True:
         wait_for("both groups are taken", lambda: sum(len(worker.groups()) for worker in workers) >= 2, 120)
@@ -193,10 +160,7 @@ def measure_ceiling(server: Server, workers: list[Process]) -> None:
     row("workers at work under the ceiling", busy := sum(bool(worker.groups()) for worker in workers), busy == 2)
     # nginx writes its log five times a second.
     time.sleep(0.5)
-    for name, times in wire.times(since, until).items():
-        most = max((bisect.bisect(times, moment + WINDOW) - place for place, moment in enumerate(times)), default=0)
-        rate = most / WINDOW
-        row(f"{name} a second, under a ceiling of {CEILING}", rate, CEILING * 0.5 <= rate <= CEILING * 1.1)
+    wire.judge(since, until, CEILING, least=0.5)
     server.cli("project", "set", "lab", "max_rate=")
 
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Ending, Publisher};
 use crate::graph::{ledger, steady};
-use crate::model::{AssetStatus, AssetType, Attributes, Presence};
+use crate::model::{AssetStatus, AssetType, Attributes, Observation, Presence};
 use crate::store::{CHUNK, Drafted, Held, Identity, Result, State};
 
 impl Publisher<'_, '_> {
@@ -92,23 +92,33 @@ impl Publisher<'_, '_> {
             identity.origin = found.origin.clone().or(identity.origin.take());
         }
         let mut attributes = found.applied_to(known.clone());
+        let is_hearsay = found.attributes.contains_key(Observation::SECOND_HAND);
+        if is_hearsay && found.presence == Presence::Lead && !identity.vantages.is_empty() {
+            attributes.clone_from(&known);
+        }
         steady::settle(&mut attributes, &known);
+        let is_kept = found.kept && !is_hearsay;
         match found.presence {
             Presence::Seen => {
                 attributes.shift_remove("gone");
+                attributes.shift_remove(Observation::SECOND_HAND);
                 identity.last_seen = report.seen_at;
                 self.account_for(identity);
                 self.findings.extend((report.key.kind == AssetType::Finding).then_some(report.id));
                 Some(State { status: AssetStatus::Confirmed, attributes })
             }
-            Presence::Gone if found.kept || (!is_new && (identity.judged || known.contains_key("seed"))) => {
+            Presence::Gone if is_kept || (!is_new && (identity.judged || known.contains_key("seed"))) => {
                 self.account_for(identity);
                 self.unlinked.push(report.id);
-                let status = if found.kept { AssetStatus::Confirmed } else { AssetStatus::Stale };
+                let status = if is_kept { AssetStatus::Confirmed } else { AssetStatus::Stale };
                 Some(State { status, attributes: tombstone(&attributes, report.key.kind) })
             }
             Presence::Gone => held.state.clone().filter(|_| !self.prunes),
-            Presence::Lead if found.kept => Some(State { status: self.miss(held), attributes }),
+            Presence::Lead if found.kept => {
+                self.findings
+                    .extend((is_new && is_hearsay && report.key.kind == AssetType::Finding).then_some(report.id));
+                Some(State { status: self.miss(held), attributes })
+            }
             Presence::Lead => held.state.as_ref().map(|state| State { status: state.status, attributes }),
         }
     }

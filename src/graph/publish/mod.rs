@@ -78,6 +78,13 @@ pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: Ending) -> Result<P
     Ok(Published { version: edit.project.version, held })
 }
 
+/// Lays a draft that is no run's over the current version, and clears it. Nothing is removed.
+pub async fn amend(edit: &mut Edit<'_>, draft: &str) -> Result<()> {
+    Publisher::new(edit, draft, None, Ending::Partial).merge_draft().await?;
+    edit.tx.clear_draft(draft).await?;
+    versions::recount(edit.tx, edit.project).await
+}
+
 impl<'a, 'e> Publisher<'a, 'e> {
     pub(super) fn new(edit: &'a mut Edit<'e>, draft: &'a str, vantage: Option<&'a str>, ending: Ending) -> Self {
         let (unlinked, unresolved, findings) = Default::default();

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use super::Publisher;
 use super::merge::tombstone;
 use crate::graph::ledger;
-use crate::model::{AssetKey, AssetStatus, AssetType, Direction, Relation};
+use crate::model::{AssetKey, AssetStatus, AssetType, Direction, Observation, Relation};
 use crate::store::{CHUNK, Held, Lens, Result, State};
 
 impl Publisher<'_, '_> {
@@ -71,6 +71,12 @@ impl Publisher<'_, '_> {
             let Some(last) = overlooked.last() else { return Ok(removed) };
             after = Some(last.identity.key.clone());
             overlooked.retain(|held| held.identity.key.kind.is_dependent() || held.identity.key.kind == AssetType::Ip);
+            // Nothing may ever have linked to a site or an address that was imported, and that is no evidence.
+            overlooked.retain(|held| {
+                let is_hearsay =
+                    held.state.as_ref().is_some_and(|it| it.attributes.contains_key(Observation::SECOND_HAND));
+                !is_hearsay || !matches!(held.identity.key.kind, AssetType::Url | AssetType::Ip)
+            });
             let ids: Vec<i64> = overlooked.iter().map(|held| held.identity.id).collect();
             let inward = self.edit.tx.links(&lens, &ids, Direction::In, Relation::ALL, MAX_LINKS).await?;
             let services = self.edit.tx.links(&lens, &ids, Direction::Out, &[Relation::Exposes], MAX_LINKS).await?;

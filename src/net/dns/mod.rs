@@ -2,6 +2,7 @@
 
 mod answer;
 mod delegation;
+mod relay;
 mod resolvers;
 mod transfer;
 mod wire;
@@ -9,5 +10,6 @@ mod wire;
 pub use answer::{Answer, Outcome, Record, Resolution};
 pub use delegation::Delegation;
 pub use hickory_proto::rr::RecordType;
+pub use relay::Relay;
 pub(super) use resolvers::Resolvers;
 pub use transfer::Transfer;

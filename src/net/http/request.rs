@@ -45,6 +45,15 @@ impl Request {
         Self { anonymous: method != Method::GET, method, body: body.into(), intrusive: true, ..Self::get(path) }
     }
 
+    /// An external program's request, which is never signed in. `None` unless its method changes nothing.
+    pub(in crate::net) fn relayed(method: &Method, path: &str, headers: HeaderMap) -> Option<Self> {
+        Self::is_relayed(method).then(|| Self { method: method.clone(), headers, ..Self::get(path).anonymous() })
+    }
+
+    pub(in crate::net) fn is_relayed(method: &Method) -> bool {
+        matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS)
+    }
+
     /// Adds a header, unless the value cannot stand in one. `name` is in lower case.
     #[must_use]
     pub fn header(mut self, name: &'static str, value: &str) -> Self {

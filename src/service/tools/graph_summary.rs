@@ -6,6 +6,7 @@ use super::prelude::*;
 use crate::graph::versions;
 use crate::model::{RunState, Severity, vocabulary};
 use crate::orchestrator::Activation;
+use crate::service::import::Importing;
 use crate::store::{FindingFilter, Project, Tx, Version, View};
 
 pub(super) fn tool() -> Tool {
@@ -20,7 +21,7 @@ pub(super) fn tool() -> Tool {
 }
 
 vocabulary! {
-    /// In every state, a version is whole. `agent_writing`: a partial run. `unknown`: a run's process has gone.
+    /// In every state, a version is whole. `agent_writing`: a partial run or an import. `unknown`: a run's process has gone.
     pub enum GraphState { Stable, ScanRunning, AgentWriting, Activating, Unknown }
 }
 
@@ -79,7 +80,9 @@ async fn run(call: Call, at: At) -> Result<Output> {
 async fn state(tx: &mut Tx, project: &Project) -> Result<(GraphState, Option<String>)> {
     let Some(run) = tx.active_runs(&project.id).await?.pop() else {
         let is_activating = tx.document::<Activation>(&project.into(), "").await?.is_some();
-        return Ok((if is_activating { GraphState::Activating } else { GraphState::Stable }, None));
+        let is_importing = tx.documents::<Importing>(&project.into()).await?.iter().any(|(_, it)| it.is_alive());
+        let quiet = if is_importing { GraphState::AgentWriting } else { GraphState::Stable };
+        return Ok((if is_activating { GraphState::Activating } else { quiet }, None));
     };
     let state = match run.is_full() {
         _ if run.state == RunState::Running && !tx.is_attended(&project.id).await? => GraphState::Unknown,

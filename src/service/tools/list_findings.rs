@@ -58,6 +58,9 @@ pub(super) struct FindingItem {
     unproven: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     muted: bool,
+    /// A model has looked at its evidence, and doubts it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    doubted: bool,
 }
 
 async fn run(call: Call, input: Input) -> Result<Page<FindingItem>> {
@@ -75,7 +78,9 @@ async fn run(call: Call, input: Input) -> Result<Page<FindingItem>> {
         select(&call, &mut tx, &lens, filter.clone(), cursor.map(|cursor| cursor.after), input.paging.limit() + 1)
             .await?;
     // An empty list for a mistyped check would read as "none found".
-    if let Some(check) = filter.check.filter(|check| counts.is_empty() && checks::named(check).is_none()) {
+    if let Some(check) = filter.check.filter(|check| {
+        counts.is_empty() && checks::named(check).is_none() && !crate::plugins::Hit::TOOLS.contains(&check.as_str())
+    }) {
         let known: Vec<&str> = checks::all().iter().map(|check| check.id).collect();
         return Err(Error::invalid(format!(
             "check: {} is unknown; the checks are {}",
@@ -142,6 +147,7 @@ impl From<&Standing> for FindingItem {
             seen: seen.filter(|seen| *seen != AssetStatus::Confirmed),
             unproven: finding.advisory.as_ref().is_some_and(|advisory| advisory.unproven),
             muted: record.is_muted(),
+            doubted: finding.evidence.contains_key(crate::model::Finding::DOUBTED),
         }
     }
 }

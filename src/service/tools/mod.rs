@@ -3,11 +3,14 @@
 mod compare_versions;
 mod control;
 mod create_project;
+mod export_project;
 mod get_asset;
 mod get_finding;
 mod get_project;
 mod get_recon_status;
+mod get_screenshot;
 mod graph_summary;
+mod import_results;
 mod list_assets;
 mod list_changes;
 mod list_files;
@@ -66,6 +69,9 @@ pub fn all() -> &'static [Tool] {
             compare_versions::tool(),
             list_changes::tool(),
             list_files::tool(),
+            get_screenshot::tool(),
+            import_results::tool(),
+            export_project::tool(),
             presets::list(),
             presets::apply(),
             presets::save(),

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::settings::{self, Changed};
+use crate::advice::{Fault, drafts};
 use crate::model::text::{clean, quoted};
 use crate::orchestrator::{SavedPreset, preset};
 use crate::settings::{Overrides, Settings, presets};
@@ -68,6 +69,9 @@ struct SaveInput {
     purpose: String,
     /// By default the project's tuning.
     settings: Option<Overrides>,
+    /// In place of `settings`, words from which the server's model writes them.
+    #[schemars(length(max = 2000))]
+    description: Option<String>,
     #[serde(default)]
     delete: bool,
     #[serde(default)]
@@ -110,10 +114,21 @@ async fn run_apply(call: Call, input: ApplyInput) -> Result<Changed> {
     settings::save(&call, tx, &project, changed, input.dry_run).await
 }
 
-async fn run_save(call: Call, input: SaveInput) -> Result<Saved> {
+async fn run_save(call: Call, mut input: SaveInput) -> Result<Saved> {
     call.caller.require_whole_org()?;
     if presets::built_in().contains_key(&input.name) {
         return Err(Error::new(Code::Conflict, format!("{} is built in; choose another name", quoted(&input.name))));
+    }
+    if let Some(description) = &input.description {
+        if input.settings.is_some() {
+            return Err(Error::invalid("give `settings` or `description`, not both"));
+        }
+        let project = call.read().await?.1;
+        let drafted = call.service.advisor(&project)?.consult(drafts::preset(description)).await;
+        input.settings = Some(drafted.map_err(|fault| {
+            let code = if fault == Fault::Off { Code::Conflict } else { Code::Unavailable };
+            Error::new(code, format!("{fault}. Give `settings` instead"))
+        })?);
     }
     let (mut tx, project) = call.lock().await?;
     let (owner, config) = (Owner::org(&project.org_id), call.service.config());

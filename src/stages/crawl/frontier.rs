@@ -27,6 +27,8 @@ pub enum Via {
     /// An API description, or what it lists.
     Description,
     Archive,
+    /// An external scanner found it.
+    Scanner,
     Guess,
     /// The version before held it.
     Memory,
@@ -63,6 +65,7 @@ impl Via {
             Self::Script | Self::SourceMap | Self::Endpoint => "script",
             Self::Description => "openapi",
             Self::Archive => "wayback",
+            Self::Scanner => "scanner",
             Self::Guess => "word_list",
         }
     }
@@ -73,6 +76,7 @@ impl Via {
             Self::Script | Self::SourceMap | Self::Endpoint => Stage::Scripts,
             Self::Description => Stage::Openapi,
             Self::Archive => Stage::Archives,
+            Self::Scanner => Stage::Scanners,
             Self::Guess => Stage::Content,
         }
     }
@@ -83,7 +87,7 @@ impl Via {
             Self::SitemapFile => ("sitemaps", "the limit on sitemaps", MAX_SITEMAPS),
             Self::Script => ("scripts", "max_scripts", settings.max_scripts),
             Self::SourceMap => ("maps", "max_scripts", settings.max_scripts),
-            Self::Endpoint | Self::Archive => ("endpoints", "max_endpoints", settings.max_endpoints),
+            Self::Endpoint | Self::Archive | Self::Scanner => ("endpoints", "max_endpoints", settings.max_endpoints),
             Self::Description => ("operations", "max_endpoints", settings.max_endpoints),
             Self::Link | Self::Folder | Self::Sitemap | Self::Guess | Self::Memory => {
                 ("pages", "max_pages", settings.max_pages)

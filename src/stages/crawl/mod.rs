@@ -14,6 +14,7 @@ pub use frontier::Via;
 pub(super) use scripts::SharedScripts;
 
 use self::walk::Walk;
+use super::advised;
 use super::board::{self, Note};
 use super::{Context, Output, checks, origins};
 use crate::checks::{Control, SiteSubject, Visit};
@@ -28,10 +29,11 @@ pub(super) async fn run(cx: &Context, target: &Target, site: &Site, server: Iden
     let entries = cx.gate.policy().rules.entry_paths(site);
     let Some(entry) = entries.first() else { return };
     let client = Client::new(&cx.gate, target, site);
-    let front: Vec<Visit> = match client.follow_up_to(entry, FRONT_BYTES).await {
+    let mut front: Vec<Visit> = match client.follow_up_to(entry, FRONT_BYTES).await {
         Ok(hops) => hops.into_iter().map(Visit::from).collect(),
         Err(error) => return out.gap(Stage::Crawl, GapKind::HostUnreachable, site, error),
     };
+    Box::pin(advised::order_links(cx, site, &mut front)).await;
     let Some(landing) = front.last() else { return };
     let control = Control::new(&client);
     let mut walk = Walk::new(cx, &client, &control);
@@ -63,6 +65,7 @@ pub(super) async fn run(cx: &Context, target: &Target, site: &Site, server: Iden
         earlier: &[],
     };
     checks::site(cx, &subject, out).await;
+    Box::pin(advised::review_findings(cx, &subject, out)).await;
     notes.extend(origins::edge(cx, &client, landing, &seen.technologies).await);
     board::post(cx, notes, out).await;
 }
@@ -118,6 +121,10 @@ async fn explore(walk: &mut Walk<'_>, front: &[Visit], entries: &[String]) -> bo
     if is_own_site {
         let cx = walk.cx;
         walk.guess(Via::Guess, &cx.path_words).await;
+        if let Some(landing) = front.last() {
+            let paths = Box::pin(advised::further_paths(cx, landing, walk.record.folders())).await;
+            walk.guess(Via::Guess, &paths).await;
+        }
     }
     walk.graphql(if is_own_site { apis::GRAPHQL } else { &[] }).await;
     walk.hidden_parameters().await;

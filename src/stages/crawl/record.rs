@@ -30,6 +30,14 @@ impl<'a> Record<'a> {
         self.answered.contains(stored)
     }
 
+    /// The first folder of each path that has answered, once.
+    pub(super) fn folders(&self) -> Vec<String> {
+        let first = |path: &String| Some(format!("/{}/", path.strip_prefix('/')?.split_once('/')?.0));
+        Vec::from_iter(
+            self.answered.iter().filter_map(first).filter(|it| !shape::is_template(it)).collect::<BTreeSet<_>>(),
+        )
+    }
+
     /// Reports a path that gave an answer of its own, and the names in its query. Its first answer describes it.
     pub(super) fn answer(&mut self, response: &Response, source: &str) -> &mut Observation {
         let path = shape::stored(response.url.path());

@@ -228,6 +228,7 @@ async fn archived_urls_count_only_if_they_still_answer() {
     let rows = format!("{base}/report.php?token=walnut\n{base}/dead\nhttp://other.test/x\n");
     let archive = WebServer::start(None, move |_| Reply::new(200, "text/plain", rows.clone())).await.unwrap();
     site.estate.config.source_urls.insert("wayback".into(), format!("http://127.0.0.1:{}", archive.port));
+    site.estate.settings.sources_off.retain(|id| id != "wayback");
     site.estate.first = vec![Task::Source { source: "wayback".into(), root: "acme.test".parse().unwrap() }];
     let run = site.scan().await;
     assert_eq!(run.tails(Path, Seen), ["/report.php"]);

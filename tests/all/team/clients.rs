@@ -33,6 +33,11 @@ async fn no_read_tells_a_client_of_a_finding_that_is_not_vetted() {
         assert_eq!(client.rest(name, arguments.clone()).await.ok()["total"], 1, "{name}");
         assert!(admin.rest(name, arguments).await.ok()["total"].as_u64() > Some(1), "{name}");
     }
+    reads.extend(
+        ["csv", "sarif", "graphml"].map(|format| ("export_project", json!({ "format": format, "max_kb": 999 }))),
+    );
+    reads.push(("export_project", json!({ "format": "jsonl", "type": "finding" })));
+    assert_eq!(client.rest("export_project", json!({ "format": "project" })).await.status, 403);
     reads.extend(counted.into_iter().chain([("get_asset", json!({ "asset": "api.acme.test" }))]));
     for (name, arguments) in reads {
         let text = client.rest(name, arguments).await.ok().to_string();

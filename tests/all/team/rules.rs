@@ -1,8 +1,9 @@
 //! Who may call each tool and route. It is written apart from the product, and one without a line here fails the tests.
 
 use serde_json::{Value, json};
-use vedette::model::Role;
+use vedette::model::{AssetKey, AssetType, NewFile, Role};
 use vedette::service::tools;
+use vedette::store::Run;
 
 use super::issuer::Issuer;
 use super::server::{Client, PASSWORD, Server};
@@ -65,6 +66,9 @@ pub fn all() -> Vec<Rule> {
         ("list_files", Member, read, none()),
         ("list_org_files", Member, read, none()),
         ("get_file", Member, read, json!({ "file": "$file" })),
+        ("get_screenshot", Member, read, json!({ "site": "https://$asset" })),
+        ("export_project", Member, read, json!({ "format": "jsonl" })),
+        ("import_results", Staff, "recon:import", json!({ "content": "new.acme.test", "dry_run": true })),
         ("create_project", Staff, "project:create", json!({ "name": "another" })),
         ("update_scope", Staff, "project:rescope", json!({ "add": ["later.test"] })),
         ("verify_scope", Staff, "project:rescope", none()),
@@ -154,6 +158,10 @@ impl Fixture {
         world.call("save_preset", json!({ "name": "house-style" })).await;
         world.call("schedule_recon", json!({ "at": "2999-01-01" })).await;
         let schedule = world.call("get_project", json!({})).await["schedules"][0]["id"].take();
+        let asset = Some(AssetKey::new(AssetType::Url, "https://www.acme.test"));
+        let (file_type, name) = (NewFile::SCREENSHOT.into(), "front.png".into());
+        let picture = NewFile { file_type, name, source: "test".into(), asset, has_findings: false };
+        assert!(world.service.orchestrator.shelf(&Run::new(&world.project, "test")).keep(picture, vec![1]).await);
         // The one that a client may have too.
         let files = world.call("list_files", json!({})).await["items"].take();
         let file = files.as_array().unwrap().iter().find(|file| file["has_findings"] == false).unwrap()["id"].clone();

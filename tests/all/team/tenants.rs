@@ -105,7 +105,7 @@ async fn no_list_and_no_borrowed_cursor_shows_what_is_anothers() {
         let mut cursors = vec![None];
         if rule.takes("cursor") {
             let mut first = fill(&rule.template(), &fixture.ids);
-            first["limit"] = 1.into();
+            first[if rule.takes("limit") { "limit" } else { "max_kb" }] = 1.into();
             let cursor = fixture.admin.rest(rule.name, first).await.ok()["next_cursor"].take();
             assert!(cursor.is_string(), "the fixture needs a second item for {}", rule.name);
             cursors.push(Some(cursor));

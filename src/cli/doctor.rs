@@ -1,0 +1,39 @@
+//! `vedette doctor`
+
+use clap::Args;
+use serde_json::json;
+
+use super::output::{Format, say};
+use super::{Failure, Outcome};
+use crate::model::text::clean;
+use crate::service::doctor::{Health, examine};
+use crate::settings::Config;
+
+#[derive(Args)]
+pub(super) struct Doctor {
+    /// Also try each key, and the model, with one call
+    #[arg(long)]
+    online: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Doctor {
+    pub(super) async fn run(self, config: Config) -> Outcome {
+        let parts = examine(config, self.online).await;
+        for part in &parts {
+            let line = format!(
+                "{:6}  {:7}  {:15}  {}",
+                part.health.as_str(),
+                part.kind,
+                clean(&part.name, 40),
+                clean(&part.detail, 400)
+            );
+            say(if self.format.json { json!(part).to_string() } else { line })?;
+        }
+        match parts.iter().filter(|part| part.health == Health::Broken).count() {
+            0 => Ok(()),
+            count => Err(Failure::failed(format!("broken: {count}"))),
+        }
+    }
+}

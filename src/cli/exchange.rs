@@ -1,0 +1,113 @@
+//! `vedette import` and `vedette export`
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use serde_json::json;
+
+use super::output::{self, say};
+use super::{Failure, Outcome, Terminal};
+use crate::graph::formats::Format;
+use crate::model::AssetType;
+use crate::service::export::Wanted;
+use crate::service::import::Imported;
+use crate::store::foreign;
+
+#[derive(Args)]
+pub(super) struct Import {
+    project: String,
+    /// Or - for standard input
+    file: PathBuf,
+    /// Say what it would add, and add nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    format: output::Format,
+}
+
+#[derive(Args)]
+pub(super) struct Export {
+    project: String,
+    /// By default standard output
+    file: Option<PathBuf>,
+    /// list, jsonl, csv, sarif, graphml or project. By default the file's extension, or else project
+    #[arg(long, short, value_parser = word::<Format>)]
+    format: Option<Format>,
+    /// Only assets of this type, or `finding`
+    #[arg(long = "type", value_name = "TYPE", value_parser = word::<AssetType>)]
+    kind: Option<AssetType>,
+    #[arg(long)]
+    version: Option<i64>,
+}
+
+impl Import {
+    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        let project = terminal.project(&self.project).await?;
+        let imported = terminal.0.import(&project, open(&self.file).await?, self.dry_run).await?;
+        if self.format.json {
+            return say(json!(imported));
+        }
+        let Imported {
+            formats, records, added, out_of_scope, out_of_scope_examples, passed_over, notes, saved, ..
+        } = imported;
+        say(format!("Records read: {records} ({}). Of no use: {passed_over}.", formats.join(", ")))?;
+        let added: Vec<String> = added.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+        let verb = if saved { "Added" } else { "Would add" };
+        say(format!("{verb}: {}.", if added.is_empty() { "nothing new".to_owned() } else { added.join(", ") }))?;
+        if out_of_scope > 0 {
+            say(format!("Out of scope, and left out: {out_of_scope}, such as {}", out_of_scope_examples.join(", ")))?;
+        }
+        notes.iter().try_for_each(say)
+    }
+}
+
+impl Export {
+    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        let project = terminal.project(&self.project).await?;
+        let extension = self.file.as_deref().and_then(Path::extension).and_then(|it| it.to_str());
+        let by_extension = extension.and_then(|it| if it == "txt" { Some(Format::List) } else { it.parse().ok() });
+        let wanted = Wanted {
+            format: self.format.or(by_extension).unwrap_or(Format::Project),
+            kind: self.kind,
+            version: self.version,
+        };
+        // It is made whole first, so that a failure leaves an older file as it is.
+        let mut made = BufWriter::new(tempfile::tempfile_in(&terminal.0.config().home)?);
+        terminal.0.export(&project, wanted, &mut made).await?;
+        let mut made = made.into_inner().map_err(Failure::failed)?;
+        made.rewind()?;
+        let mut out: Box<dyn Write> = match self.file.filter(|path| path != Path::new("-")) {
+            Some(path) => {
+                Box::new(File::create(&path).map_err(|error| Failure::usage(format!("{}: {error}", path.display())))?)
+            }
+            None => Box::new(io::stdout()),
+        };
+        io::copy(&mut made, &mut out)?;
+        Ok(out.flush()?)
+    }
+}
+
+/// amass's database becomes lines of its JSON.
+async fn open(path: &Path) -> Outcome<Box<dyn Read + Send>> {
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin()));
+    }
+    let failed = |why: &dyn std::fmt::Display| Failure::usage(format!("{}: {why}", path.display()));
+    let mut file = BufReader::new(File::open(path).map_err(|error| failed(&error))?);
+    if !file.fill_buf().map_err(|error| failed(&error))?.starts_with(foreign::MAGIC) {
+        return Ok(Box::new(file));
+    }
+    let mut names = tempfile::tempfile()?;
+    let unread =
+        |_| failed(&"it is not the database of amass 4; for a later one, import the output of `amass subs -names`");
+    foreign::amass_names(path, &mut names).await.map_err(unread)?;
+    names.rewind()?;
+    Ok(Box::new(names))
+}
+
+fn word<T: std::str::FromStr + strum::VariantArray + std::fmt::Display>(text: &str) -> Result<T, String> {
+    text.parse()
+        .map_err(|_| format!("it is one of {}", T::VARIANTS.iter().map(T::to_string).collect::<Vec<_>>().join(", ")))
+}

@@ -1,0 +1,90 @@
+//! `vedette scope import`
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::output::say;
+use super::terminal::{is_confirmed, read_text};
+use super::{Failure, Outcome, Terminal};
+use crate::advice::drafts;
+use crate::plugins::scope::{self, ScopeFile};
+use crate::service::scope::ScopeChange;
+use crate::store::Project;
+
+#[derive(Args)]
+pub(super) struct Import {
+    project: String,
+    /// Or - for standard input
+    file: PathBuf,
+    /// Take its entries as exclusions
+    #[arg(long, conflicts_with = "draft")]
+    exclude: bool,
+    /// The file is an engagement document, from which the model drafts entries that wait for your approval
+    #[arg(long)]
+    draft: bool,
+    /// Go on though some exclusions cannot be read, since you see to them yourself
+    #[arg(long)]
+    accept_unread: bool,
+    /// Show what it would add and exclude, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Import {
+    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        let (project, text) = (terminal.project(&self.project).await?, read_text(&self.file)?);
+        let (mut file, max_rate) =
+            if self.draft { draft(terminal, &project, &text).await? } else { (scope::read(&text)?, None) };
+        if self.exclude {
+            file.exclude.append(&mut file.add);
+            file.unread.append(&mut file.skipped);
+        }
+        if !self.accept_unread {
+            let advice = "Write each as an entry, or give --accept-unread and exclude them yourself.";
+            file.check_whole().map_err(|error| Failure::usage(format!("{error}{advice}")))?;
+        }
+        let ScopeFile { add, exclude, skipped, unread, notes, .. } = file;
+        add.iter().try_for_each(crate::scope::Entry::check_includable)?;
+        add.iter().try_for_each(|entry| say(format!("add {entry}")))?;
+        exclude.iter().try_for_each(|entry| say(format!("exclude {entry}")))?;
+        max_rate.iter().try_for_each(|rate| say(format!("max_rate {rate}")))?;
+        for (word, lines) in [("skipped", skipped), ("NOT EXCLUDED", unread), ("note", notes)] {
+            lines.iter().for_each(|line| eprintln!("{word}: {line}"));
+        }
+        if add.is_empty() && exclude.is_empty() {
+            return Err(Failure::usage("the file holds no entry"));
+        }
+        let asks = !self.yes && !self.draft && io::stdin().is_terminal() && self.file.as_os_str() != "-";
+        if self.dry_run || asks && !is_confirmed("Approve this?")? {
+            eprintln!("Nothing was changed.");
+            return Ok(());
+        }
+        if !self.draft {
+            return Ok(terminal
+                .0
+                .change_scope(&project, &ScopeChange { add, exclude, ..ScopeChange::default() })
+                .await?);
+        }
+        let change = serde_json::json!({ "project": project.id, "add": add, "exclude": exclude, "max_rate": max_rate });
+        if let Some(command) = terminal.call("update_scope", change).await?["approve_command"].as_str() {
+            eprintln!("Hold the draft against the document, and then approve it:\n  {command}");
+        }
+        Ok(())
+    }
+}
+
+async fn draft(terminal: &Terminal, project: &Project, document: &str) -> Outcome<(ScopeFile, Option<u32>)> {
+    if document.len() > drafts::MAX_DOCUMENT_BYTES || document.starts_with("%PDF") {
+        return Err(Failure::usage(format!(
+            "save the document as plain text, of up to {} KB",
+            drafts::MAX_DOCUMENT_BYTES / 1000
+        )));
+    }
+    let drafted = terminal.0.advisor(project)?.consult(drafts::scope(document)).await.map_err(Failure::failed)?;
+    Ok((drafted.held_against(document), drafted.max_rate))
+}

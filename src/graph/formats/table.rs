@@ -1,0 +1,85 @@
+//! CSV that a spreadsheet can open without running any of it.
+
+use std::io::{self, Write};
+
+use serde_json::Value;
+
+use crate::graph::export::{each_asset, each_finding};
+use crate::model::AssetType;
+use crate::store::{ArtefactError, Lens, Tx};
+
+pub(super) async fn assets(
+    tx: &mut Tx,
+    lens: &Lens,
+    kind: Option<AssetType>,
+    out: &mut (impl Write + Send),
+) -> Result<(), ArtefactError> {
+    let own = ["type", "value", "status", "first_seen", "last_seen", "sources", "criticality", "tags", "note"];
+    let mut table = begin(out, &[own.as_slice(), &ATTRIBUTES, &["attributes"]].concat())?;
+    each_asset(tx, lens, kind, |node, _| {
+        let fields = serde_json::to_value(&node)?;
+        let cells =
+            own.iter().map(|name| &fields[name]).chain(ATTRIBUTES.iter().map(|name| &fields["attributes"][name]));
+        Ok(table.write_record(cells.chain([&fields["attributes"]]).map(cell))?)
+    })
+    .await?;
+    Ok(table.flush()?)
+}
+
+pub(super) async fn findings(
+    tx: &mut Tx,
+    project_id: &str,
+    version: i64,
+    out: &mut (impl Write + Send),
+) -> Result<(), ArtefactError> {
+    let columns = [
+        "id",
+        "severity",
+        "risk",
+        "status",
+        "check",
+        "host",
+        "asset",
+        "title",
+        "cves",
+        "first_seen",
+        "remedy",
+        "evidence",
+    ];
+    let mut table = begin(out, &columns)?;
+    each_finding(tx, project_id, version, |record| {
+        let remedy = crate::checks::named(&record.finding.check).map(|check| check.remedy);
+        let mut fields = crate::graph::export::finding_json(record);
+        (fields["asset"], fields["cves"]) = (fields["asset"]["value"].clone(), fields["advisory"]["cves"].clone());
+        fields["remedy"] = remedy.into();
+        Ok(table.write_record(columns.iter().map(|name| cell(&fields[name])))?)
+    })
+    .await?;
+    Ok(table.flush()?)
+}
+
+/// Excel needs the byte order mark to read UTF-8.
+fn begin<W: Write>(mut out: W, header: &[&str]) -> io::Result<csv::Writer<W>> {
+    out.write_all("\u{feff}".as_bytes())?;
+    // In quotes, a cell stays one where the spreadsheet's separator is a semicolon too.
+    let mut table = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(out);
+    table.write_record(header)?;
+    Ok(table)
+}
+
+fn cell(value: &Value) -> String {
+    let text = match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    };
+    if text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+        format!("'{text}")
+    } else {
+        text
+    }
+}
+
+/// Those that have a column of their own.
+const ATTRIBUTES: [&str; 7] = ["a", "title", "status_code", "technologies", "protocol", "product", "version"];

@@ -1,0 +1,148 @@
+//! Burp's target scope. Its rules are regular expressions, of which only the usual shapes are converted.
+
+use serde_json::Value;
+
+use super::ScopeFile;
+use crate::model::text::quoted;
+use crate::scope::Entry;
+use crate::sources::Pick;
+
+/// A rule in plain words. What is empty stands for any.
+#[derive(Default)]
+struct Rule {
+    protocol: String,
+    /// `*.acme.com`, `acme.com` or both.
+    hosts: Vec<String>,
+    port: String,
+    path: String,
+    /// Whether it names one path, and not all that begin so.
+    is_one_path: bool,
+}
+
+pub(super) fn read(scope: &Value, file: &mut ScopeFile) -> Result<(), String> {
+    file.format = "burp";
+    for (list, is_in) in [("include", true), ("exclude", false)] {
+        if !scope[list].is_array() && !scope[list].is_null() {
+            return Err(format!("`{list}` is not a list"));
+        }
+        for (number, rule) in (1..).zip(scope.all(&format!("{list}/*"))).filter(|(_, rule)| rule["enabled"] != false) {
+            let place = format!("{list} {number}");
+            let texts = Rule::read(rule).and_then(|rule| if is_in { rule.included() } else { rule.excluded() });
+            let entries = texts.map(|texts| {
+                texts.iter().map(|text| text.parse::<Entry>().map_err(|error| error.to_string())).collect()
+            });
+            for entry in entries.unwrap_or_else(|why| vec![Err(why)]) {
+                if is_in { file.include(&place, entry) } else { file.keep_out(&place, entry) }
+            }
+        }
+    }
+    if file.add.iter().any(|entry| matches!(entry, Entry::Wildcard(_))) {
+        file.notes.push("A wildcard covers every port here. To keep to the web's, exclude the others.".to_owned());
+    }
+    Ok(())
+}
+
+impl Rule {
+    fn read(rule: &Value) -> Result<Self, String> {
+        let field = |name: &str| rule.text(name).unwrap_or_default().trim().to_owned();
+        let unknown = |name: &str| format!("the {name} {} has no plain form", quoted(&field(name)));
+        if rule.get("prefix").is_some() {
+            return Self::simple(&field("prefix"), rule.is_true("include_subdomains")).ok_or_else(|| unknown("prefix"));
+        }
+        let path = bare(&field("file"));
+        Ok(Self {
+            protocol: Some(field("protocol").to_lowercase()).filter(|it| it != "any").unwrap_or_default(),
+            hosts: hosts(&bare(&field("host"))).ok_or_else(|| unknown("host"))?,
+            port: Some(bare(&field("port")).replace(".*", ""))
+                .filter(|it| it.is_empty() || it.parse::<u16>().is_ok())
+                .ok_or_else(|| unknown("port"))?,
+            is_one_path: field("file").ends_with('$') && !path.ends_with(".*"),
+            path: literal(path.trim_end_matches(".*"))
+                .filter(|it| it.is_empty() || it.starts_with('/'))
+                .ok_or_else(|| unknown("file"))?,
+        })
+    }
+
+    fn simple(prefix: &str, with_subdomains: bool) -> Option<Self> {
+        let (protocol, rest) = prefix.split_once("://").unwrap_or(("", prefix));
+        let url = url::Url::parse(&format!("any://{rest}")).ok()?;
+        let host = url.host_str()?.to_owned();
+        Some(Self {
+            protocol: protocol.to_lowercase(),
+            hosts: with_subdomains.then(|| format!("*.{host}")).into_iter().chain([host]).collect(),
+            port: url.port().map(|port| port.to_string()).unwrap_or_default(),
+            path: url.path().to_owned(),
+            is_one_path: false,
+        })
+    }
+
+    fn is_whole_site(&self) -> bool {
+        self.path.len() <= 1
+    }
+
+    fn url(&self, scheme: &str, host: &str) -> String {
+        let colon = if self.port.is_empty() { "" } else { ":" };
+        format!("{scheme}://{host}{colon}{}{}", self.port, self.path)
+    }
+
+    fn included(self) -> Result<Vec<String>, String> {
+        if self.hosts.is_empty() || self.is_one_path {
+            return Err("a rule for any host, or for one path alone, has no entry".to_owned());
+        }
+        let is_web = matches!(self.port.as_str(), "" | "80" | "443");
+        let schemes = match (self.protocol.as_str(), self.port.as_str()) {
+            ("", "80") => vec!["http"],
+            ("", "443") => vec!["https"],
+            ("", _) => vec!["http", "https"],
+            (scheme, _) => vec![scheme],
+        };
+        let mut texts = Vec::new();
+        for host in &self.hosts {
+            let is_broad = host.contains(['*', '/']) || !matches!(host.parse(), Ok(Entry::Host(_)));
+            match is_broad {
+                true if is_web && self.is_whole_site() => texts.push(host.clone()),
+                true => return Err(format!("{} cannot be held to a port or a path", quoted(host))),
+                false => texts.extend(schemes.iter().map(|scheme| self.url(scheme, host))),
+            }
+        }
+        Ok(texts)
+    }
+
+    /// Where no entry is exact, a wider one stands in.
+    fn excluded(self) -> Result<Vec<String>, String> {
+        let is_one_host = matches!(self.hosts.as_slice(), [host] if matches!(host.parse(), Ok(Entry::Host(_))));
+        match (self.hosts.first(), self.is_whole_site()) {
+            (Some(host), _) if is_one_host && !(self.is_whole_site() && self.port.is_empty()) => {
+                Ok(vec![self.url(if self.protocol == "http" || self.port == "80" { "http" } else { "https" }, host)])
+            }
+            (_, false) => Ok(vec![self.path]),
+            (Some(_), true) => Ok(self.hosts),
+            (None, true) if !self.port.is_empty() => Ok(vec![format!("port:{}", self.port)]),
+            (None, true) => Err("it excludes everything".to_owned()),
+        }
+    }
+}
+
+fn bare(expression: &str) -> String {
+    expression.trim().trim_start_matches('^').trim_end_matches('$').to_owned()
+}
+
+/// The text that an expression stands for, if it has no operator. A bare dot is taken for a dot.
+fn literal(expression: &str) -> Option<String> {
+    let text = expression.replace("\\.", ".").replace("\\-", "-").replace("\\/", "/");
+    (!text.contains(|c| "\\^$*+?()[]{}|".contains(c))).then_some(text)
+}
+
+fn hosts(expression: &str) -> Option<Vec<String>> {
+    let after = |starts: &[&str]| starts.iter().find_map(|start| expression.strip_prefix(start));
+    let name = |rest: &str| literal(rest).filter(|name| name.contains(['.', ':']));
+    if matches!(expression, "" | ".*") {
+        Some(Vec::new())
+    } else if let Some(rest) = after(&["(.*\\.)?", "(.+\\.)?", "(.*\\.)*", "(?:.*\\.)?", "(^|\\.)"]) {
+        name(rest).map(|name| vec![format!("*.{name}"), name])
+    } else if let Some(rest) = after(&[".*\\.", ".+\\.", "\\."]) {
+        name(rest).map(|name| vec![format!("*.{name}")])
+    } else {
+        name(expression).map(|name| vec![name])
+    }
+}

@@ -1,0 +1,119 @@
+//! Manifests, and programs that only print or sleep.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::manifest::fill;
+use super::{Aim, Manifest, Outcome, Scanners, Supplies, manifests};
+use crate::net::testing::Bench;
+
+fn manifest(fields: &str) -> Result<Manifest, String> {
+    let home = tempfile::tempdir().unwrap();
+    std::fs::create_dir(home.path().join("tools")).unwrap();
+    let common = "purpose = ''\nversion_arguments = []\nversion_pattern = '(.*)'\ntimeout = 2\noutput = 'json'";
+    std::fs::write(home.path().join("tools/own.toml"), format!("{common}\n{fields}")).unwrap();
+    manifests(home.path()).map(|mut all| all.remove("own").unwrap()).map_err(|error| error.to_string())
+}
+
+async fn run(program: &str, arguments: &[&str]) -> Outcome {
+    let fields = format!(
+        "program = '{program}'\ntakes = 'domain'\nreach = 'nothing'\nactive = false\narguments = {arguments:?}"
+    );
+    let (bench, aim) = (Bench::new(&[]).await, Aim::Domain("acme.test".parse().unwrap()));
+    Scanners::run(&bench.gate, &manifest(&fields).unwrap(), &aim, &Supplies::default()).await
+}
+
+#[test]
+fn a_manifest_that_would_pass_the_gate_by_is_refused() {
+    let cases = [
+        ("site", "proxy", true, "{url}", "must pass on the proxy"),
+        ("site", "direct", true, "{url}", "must suit"),
+        ("address", "direct", true, "{address} {ports}", "the ports and the rate"),
+        ("site", "proxy", false, "{url} {proxy}", "`active`"),
+        ("domain", "nothing", false, "{address}", "`address` is unknown"),
+    ];
+    for (takes, reach, active, argument, why) in cases {
+        let fields = format!(
+            "program = 'x'\ntakes = '{takes}'\nreach = '{reach}'\nactive = {active}\narguments = ['{argument}']"
+        );
+        assert!(manifest(&fields).unwrap_err().contains(why), "{fields}");
+    }
+}
+
+#[test]
+fn a_value_stays_one_argument_and_never_becomes_a_flag() {
+    let values = BTreeMap::from([
+        ("url", "a b; {tags}".to_owned()),
+        ("domain", "-oN.acme.test".to_owned()),
+        ("tags", String::new()),
+    ]);
+    assert_eq!(
+        ["-u={url}", "{domain}", "-tags={tags}"].map(|it| fill(it, &values)),
+        [Some("-u=a b; {tags}".to_owned()), None, None]
+    );
+}
+
+#[test]
+fn nuclei_is_kept_from_harm_and_from_callbacks() {
+    let arguments = manifests("".as_ref()).unwrap()["nuclei"].arguments.join(" ");
+    let excluded: Vec<&str> = arguments.split("-exclude-tags ").nth(1).unwrap().split([',', ' ']).collect();
+    assert!(
+        ["dos", "fuzz", "intrusive", "default-login", "brute-force", "code"].iter().all(|tag| excluded.contains(tag))
+    );
+    assert!(arguments.contains("-type http ") && arguments.contains("-no-interactsh"));
+}
+
+#[tokio::test]
+async fn a_failure_is_never_an_empty_success() {
+    let cases: [(&str, &[&str], &str); 5] = [
+        ("no-such-scanner", &[], "not installed"),
+        ("false", &[], "exit code 1"),
+        ("sleep", &["30"], "time-out"),
+        ("echo", &["{\"host\": 1, \"b"], "line 1 of its output"),
+        ("head", &["-c", "17000000", "/dev/zero"], "more than 16 MB"),
+    ];
+    for (program, arguments, why) in cases {
+        assert!(run(program, arguments).await.fault.unwrap().contains(why), "{program}");
+    }
+}
+
+#[tokio::test]
+async fn its_output_is_kept_without_secrets_and_it_gets_none_of_ours() {
+    let secret = crate::inspect::secrets::made_up_key();
+    let record = format!(
+        r#"{{"host": "a.{{domain}}", "note": "{secret}", "response": "walnut", "proxy": "{{proxy_password}}"}}"#
+    );
+    let outcome = run("echo", &[&record]).await;
+    let kept = String::from_utf8(outcome.file.unwrap().1).unwrap();
+    assert_eq!((outcome.items.len(), outcome.fault), (1, None));
+    assert!(
+        kept.contains("a.acme.test")
+            && kept.contains(r#""proxy":"""#)
+            && !kept.contains(&secret)
+            && !kept.contains("walnut"),
+        "{kept}"
+    );
+    assert!(!String::from_utf8(run("env", &[]).await.file.unwrap().1).unwrap().contains("CARGO"));
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_stop_ends_all_that_the_program_started() {
+    let note = tempfile::NamedTempFile::new().unwrap();
+    let script = format!("sleep 300 & echo $! > {}; wait", note.path().display());
+    let child = async {
+        loop {
+            match std::fs::read_to_string(note.path()).unwrap().trim() {
+                "" => tokio::time::sleep(Duration::from_millis(10)).await,
+                id => break id.to_owned(),
+            }
+        }
+    };
+    let arguments = ["-c", &script];
+    let id = tokio::select! { id = child => id, outcome = run("sh", &arguments) => panic!("{outcome:?}") };
+    let is_alive = || std::fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
+    for _ in (0..3000).take_while(|_| is_alive()) {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    assert!(!is_alive());
+}

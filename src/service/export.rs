@@ -1,0 +1,55 @@
+//! A project in the formats that other programs read.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use super::{Call, Error, Result, Service, view, whole};
+use crate::graph::formats::{self, Format};
+use crate::model::AssetType;
+use crate::orchestrator::policy;
+use crate::store::{Lens, Project, View};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    pub format: Format,
+    pub kind: Option<AssetType>,
+    /// By default the current one.
+    pub version: Option<i64>,
+}
+
+impl Service {
+    pub async fn export(
+        self: &Arc<Self>,
+        project: &Project,
+        wanted: Wanted,
+        out: &mut (impl Write + Send),
+    ) -> Result<()> {
+        let call = Call { project_id: project.id.clone(), ..Call::new(self.clone(), self.operator(), None) };
+        export(&call, wanted, out).await?;
+        self.note(&project.id, "export", wanted.format.as_str()).await;
+        Ok(())
+    }
+}
+
+pub(super) async fn export(
+    call: &Call,
+    Wanted { format, kind, version }: Wanted,
+    out: &mut (impl Write + Send),
+) -> Result<()> {
+    if kind.is_some() && !matches!(format, Format::List | Format::Jsonl | Format::Csv) {
+        return Err(Error::invalid("type: it narrows only list, jsonl and csv; leave it out"));
+    }
+    let (mut tx, project) = call.read().await?;
+    match (format, version) {
+        (Format::Project, None) => whole::write(call, tx, &project, out).await,
+        (Format::Project, Some(_)) => {
+            Err(Error::invalid("version: a whole project holds all its versions; leave it out"))
+        }
+        _ => {
+            let number = view::version(&mut tx, &project, version.unwrap_or(project.version)).await?.number;
+            let rules = policy(&mut tx, call.service.config(), &project, None).await?.rules;
+            let lens = Lens { view: View::Version(number), ..Lens::current(&project) };
+            Ok(formats::write(&mut tx, &lens, &rules, format, kind, out).await?)
+        }
+    }
+}

@@ -1,0 +1,26 @@
+use super::prelude::*;
+use crate::service::import::{Imported, import};
+
+pub(super) fn tool() -> Tool {
+    let about = About {
+        name: "import_results",
+        title: "Import a file",
+        description: "Call to add the output of nmap, masscan, nuclei, httpx, subfinder, amass, BBOT and the like, a HackerOne, \
+            Bugcrowd or Burp scope, or an exported project. What is out of scope is left out.",
+        permission: Permission::Import,
+        effect: Effect::Adds,
+    };
+    Tool::new(about, run)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Input {
+    /// The file's text, never a path.
+    content: String,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+async fn run(call: Call, input: Input) -> Result<Imported> {
+    import(&call, std::io::Cursor::new(input.content), false, input.dry_run).await
+}

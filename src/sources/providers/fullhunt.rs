@@ -1,0 +1,10 @@
+//! FullHunt's database of attack surfaces.
+
+use super::*;
+
+pub(super) const SOURCE: Source =
+    Source::new("fullhunt", "FullHunt", "https://fullhunt.io").key(Auth::Header("x-api-key")).on(
+        Topic::Names,
+        |q| Request::get(format!("/api/v1/domain/{}/subdomains", q.subject)),
+        |_, body| Ok(Listing::of(parse(body)?.column("hosts/*")?)),
+    );

@@ -1,0 +1,10 @@
+//! WhoisXML API's subdomain look-up.
+
+use super::*;
+
+pub(super) const SOURCE: Source =
+    Source::new("whoisxmlapi", "WhoisXML API", "https://subdomains.whoisxmlapi.com").key(Auth::Parameter("apiKey")).on(
+        Topic::Names,
+        |q| Request::get(format!("/api/v1?domainName={}", q.subject)),
+        |_, body| Ok(Listing::of(parse(body)?.column("result/records/*/domain")?)),
+    );

@@ -1,0 +1,67 @@
+//! What providers have seen on an address. It is second-hand, until a probe of our own confirms it.
+
+use std::collections::BTreeSet;
+
+use futures_util::future::join_all;
+use serde_json::{Map, Value, json};
+
+use super::{Context, Output, Task, leads, ports, sources};
+use crate::inspect::names;
+use crate::model::{AssetKey, Origin, Relation, Stage};
+use crate::net::Target;
+use crate::sources::{Subject, Topic};
+
+/// Offers all that providers may be asked of an address, unless it is a CDN's or a hosting company's.
+pub(super) fn offer(cx: &Context, target: &Target, out: &mut Output) {
+    let (address, subject) = (target.address(), Subject::Address(target.address()));
+    if !cx.settings.runs(Stage::Sources) || cx.gate.policy().rules.is_providers(target.route()) {
+        return;
+    }
+    let knows = |topic| cx.sources.offering(topic, &subject).next().is_some();
+    out.tasks.extend(knows(Topic::Host).then(|| Task::Intel { target: target.clone() }));
+    out.tasks.extend((knows(Topic::Network) || knows(Topic::Routing)).then_some(Task::Network { address }));
+}
+
+pub(super) async fn run(cx: &Context, target: &Target, out: &mut Output) {
+    let (address, subject, key) =
+        (target.address(), Subject::Address(target.address()), AssetKey::ip(target.address()));
+    let providers: Vec<_> = cx.sources.offering(Topic::Host, &subject).collect();
+    let harvests = join_all(providers.iter().map(|source| cx.sources.ask(source, Topic::Host, &subject))).await;
+    let rules = &cx.gate.policy().rules;
+    for (source, harvest) in providers.into_iter().zip(harvests) {
+        sources::note_shortfall(Stage::Intel, source.id, &harvest, out);
+        let (listing, origin) = (harvest.listing, Origin::new(source.id, &key));
+        if harvest.fault.is_some() {
+            continue;
+        }
+        let open = listing.items("ports").filter_map(|port| port.parse().ok());
+        let open: BTreeSet<u16> =
+            open.filter(|port| *port != 0 && rules.check_port(target.route(), *port).is_ok()).collect();
+        let mut told = Map::from_iter((!open.is_empty()).then(|| ("ports".to_owned(), json!(open))));
+        told.extend(listing.facts.iter().map(|(name, fact)| (name.clone(), Value::from(fact.as_str()))));
+        told.extend(
+            listing.lists.iter().filter(|(name, _)| *name != "ports").map(|(name, items)| (name.clone(), json!(items))),
+        );
+        out.found.lead(&key).set(&format!("reported_by_{}", source.id), Some(told).filter(|told| !told.is_empty()));
+        for (name, _) in
+            listing.names.iter().filter_map(|text| names::listed(text)).take(cx.settings.max_names_per_lead as usize)
+        {
+            leads::name(cx, &name, &origin, out);
+        }
+        if cx.settings.runs(Stage::Ports) {
+            ports::offer_reported(cx, target, open.into_iter(), out);
+            continue;
+        }
+        for port in open.into_iter().take(MAX_PORTS) {
+            let service = AssetKey::service(address, port);
+            // An address that a name led to is in the graph already.
+            if target.route().name.is_none() {
+                out.found.hearsay(&key).from(Origin { source: source.id.to_owned(), parent: None });
+            }
+            out.found.hearsay(&service).from(origin.clone()).set("port", port);
+            out.found.link(&key, Relation::Exposes, &service);
+        }
+    }
+}
+
+const MAX_PORTS: usize = 100;

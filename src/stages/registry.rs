@@ -1,0 +1,92 @@
+//! Who holds a domain or a network, and which ranges an autonomous system or an organisation announces.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use serde_json::{Map, Value, json};
+
+use super::{Context, Output, Task};
+use crate::model::{AssetKey, AssetType, DomainName, GapKind, Origin, Relation, Stage};
+use crate::scope::Entry;
+use crate::sources::{Fault, Listing, Source, Subject, Topic};
+
+pub(super) fn offer_domain(cx: &Context, root: &DomainName, out: &mut Output) {
+    let is_allowed = cx.gate.policy().rules.check_not_excluded(&root.clone().into()).is_ok();
+    if is_allowed && cx.sources.offering(Topic::Registration, &Subject::Name(root.clone())).next().is_some() {
+        out.tasks.push(Task::Registration { root: root.clone() });
+    }
+}
+
+pub(super) async fn domain(cx: &Context, root: &DomainName, out: &mut Output) {
+    let Some(registered) = root.registrable() else { return };
+    if let Some((_, record)) = heard(cx.sources.record(&Subject::Name(registered)).await, out) {
+        out.found.lead(&AssetKey::name(root)).set("registration", fields(&record));
+    }
+}
+
+pub(super) async fn network(cx: &Context, address: IpAddr, out: &mut Output) {
+    let (subject, key) = (Subject::Address(address), AssetKey::ip(address));
+    let (record, routing) =
+        tokio::join!(cx.sources.record(&subject), cx.sources.first_answer(Topic::Routing, &subject));
+    if let Some((_, record)) = heard(record, out) {
+        out.found.lead(&key).set("network", fields(&record));
+    }
+    if let Some((_, routing)) = heard(routing, out) {
+        out.found.lead(&key).set("asn", routing.facts.get("asn"));
+    }
+}
+
+pub(super) async fn holdings(cx: &Context, entry: &Entry, out: &mut Output) {
+    let systems = match entry {
+        Entry::Asn(number) => vec![*number],
+        Entry::Org(name) => {
+            let found = heard(cx.sources.first_answer(Topic::Systems, &Subject::Words(name.clone())).await, out);
+            let listed = found.iter().flat_map(|(_, listing)| listing.items("systems"));
+            listed.filter_map(|system| system.trim_start_matches("AS").parse().ok()).take(MAX_SYSTEMS).collect()
+        }
+        _ => return,
+    };
+    for number in systems {
+        let subject = Subject::System(number);
+        let Some((source, listing)) = heard(cx.sources.first_answer(Topic::Prefixes, &subject).await, out) else {
+            continue;
+        };
+        announce(number, listing.items("prefixes").filter_map(|prefix| prefix.parse().ok()), source.id, out);
+        if let Some((_, holder)) = heard(cx.sources.first_answer(Topic::Holder, &subject).await, out) {
+            out.found.lead(&AssetKey::new(AssetType::Asn, &subject)).set("holder", holder.facts.get("holder"));
+        }
+    }
+}
+
+/// Records what a system announces, and proposes it in pieces that a scope can hold.
+pub(super) fn announce(number: u32, ranges: impl Iterator<Item = IpNet>, source: &str, out: &mut Output) {
+    let system = AssetKey::new(AssetType::Asn, Entry::Asn(number));
+    out.found.seen(&system).from(Origin { source: source.to_owned(), parent: None });
+    for range in ranges.map(|range| range.trunc()).take(MAX_RANGES) {
+        out.found.child(&system, Relation::Announces, &AssetKey::new(AssetType::Cidr, range), source);
+        let pieces = range.subnets(range.prefix_len().max(16)).into_iter().flatten().take(256);
+        out.proposed.extend(pieces.map(Entry::Cidr).filter(|piece| piece.check_includable().is_ok()));
+    }
+}
+
+fn heard(
+    told: Option<(&'static Source, Result<Arc<Listing>, Fault>)>,
+    out: &mut Output,
+) -> Option<(&'static Source, Arc<Listing>)> {
+    let (source, outcome) = told?;
+    Some((
+        source,
+        outcome.inspect_err(|fault| out.gap(Stage::Registry, GapKind::SourceCutShort, source.id, fault)).ok()?,
+    ))
+}
+
+fn fields(listing: &Listing) -> Option<Map<String, Value>> {
+    let facts = listing.facts.iter().map(|(name, fact)| (name.clone(), json!(fact)));
+    let fields: Map<_, _> =
+        facts.chain(listing.lists.iter().map(|(name, items)| (name.clone(), json!(items)))).collect();
+    Some(fields).filter(|fields| !fields.is_empty())
+}
+
+const MAX_SYSTEMS: usize = 20;
+const MAX_RANGES: usize = 5000;

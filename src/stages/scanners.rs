@@ -1,0 +1,198 @@
+//! Runs external scanners. What they find is held against the scope again, and is a lead for our own engines to confirm.
+
+use std::collections::BTreeSet;
+
+use url::Url;
+
+use super::board::{self, Note};
+use super::crawl::Via;
+use super::{Context, Output, Task, guess, leads, ports, registry};
+use crate::advice::hooks;
+use crate::inspect::shape;
+use crate::model::text::data_lines;
+use crate::model::{AssetKey, AssetType, DomainName, Finding, GapKind, NewFile, Origin, Site, Stage};
+use crate::plugins::{Aim, Fact, Hit, Item, Manifest, Outcome, Place, Reach, Scanners, Supplies, Yield};
+use crate::sources::Subject;
+
+/// A scanner runs only where the stage that does its kind of work would.
+pub(super) fn offer(cx: &Context, aim: impl FnOnce() -> Aim, out: &mut Output) {
+    if cx.scanners.is_empty() {
+        return;
+    }
+    let aim = aim();
+    let may_run = |manifest: &Manifest| match (manifest.reach, &aim) {
+        (Reach::Providers, Aim::Domain(name)) => {
+            cx.settings.runs(Stage::Sources) && cx.sources.may_disclose(&Subject::Name(name.clone()))
+        }
+        (Reach::Providers, _) => cx.settings.runs(Stage::Registry),
+        (Reach::Nothing | Reach::Resolver, _) => cx.settings.runs(Stage::Guess),
+        (Reach::Proxy | Reach::Direct, _) => true,
+    };
+    let chosen = cx.scanners.taking(&aim).filter(|(_, manifest)| may_run(manifest));
+    out.tasks.extend(chosen.map(|(name, _)| Task::Scan { scanner: name.clone(), aim: aim.clone() }));
+}
+
+pub(super) async fn run(cx: &Context, name: &str, aim: &Aim, out: &mut Output) {
+    let manifest = match cx.scanners.usable(name).await {
+        Ok(manifest) => manifest,
+        Err(why) => return out.gap(Stage::Scanners, GapKind::ScannerFailed, name, why),
+    };
+    let mut tags = cx.settings.nuclei_tags.clone();
+    if let Aim::Site { technologies, .. } = aim
+        && manifest.uses("tags")
+        && !technologies.is_empty()
+    {
+        // The operator's tags are the closed list, if there are any.
+        let own = cx.settings.nuclei_tags.iter().map(String::as_str);
+        let allowed: Vec<&str> =
+            if tags.is_empty() { data_lines(TAGS).flat_map(str::split_whitespace).collect() } else { own.collect() };
+        tags = cx.advisor.decide(hooks::nuclei_tags(technologies, &allowed, tags)).await;
+    }
+    let supplies = Supplies { words: &cx.words, paths: &cx.scanners.paths, ports: &cx.ports, tags };
+    let mut outcome = Scanners::run(&cx.gate, manifest, aim, &supplies).await;
+    note_health(cx, name, aim, &outcome, out).await;
+    if let Some((file, content)) = outcome.file.take()
+        && let Some(shelf) = &cx.shelf
+    {
+        let is_picture = manifest.output == Yield::Png;
+        let about = NewFile {
+            file_type: if is_picture { NewFile::SCREENSHOT } else { "raw" }.to_owned(),
+            name: format!("{name}-{aim}-{file}").replace("://", "-"),
+            source: name.to_owned(),
+            asset: Some(aim.asset()),
+            has_findings: !is_picture,
+        };
+        if !shelf.keep(about, content).await {
+            out.gap(
+                Stage::Scanners,
+                GapKind::ScannerFailed,
+                format!("{name} on {aim}"),
+                "its output could not be stored",
+            );
+        }
+    }
+    follow(cx, name, aim, outcome.items, out).await;
+}
+
+async fn note_health(cx: &Context, name: &str, aim: &Aim, outcome: &Outcome, out: &mut Output) {
+    let subject = format!("{name} on {aim}");
+    let is_empty = outcome.items.is_empty() && outcome.exit_code.is_some() && !outcome.errors.trim().is_empty();
+    let question = || hooks::tool_health(name, outcome.exit_code, &outcome.last_words(), outcome.fault.is_some());
+    // The model can add a doubt, and cannot take a fault away.
+    let is_doubted = is_empty && cx.advisor.decide(question()).await;
+    if let Some(fault) = &outcome.fault {
+        tracing::warn!(scanner = name, %aim, fault, said = outcome.last_words(), "a scanner failed");
+        out.gap(Stage::Scanners, GapKind::ScannerFailed, &subject, fault);
+    } else if is_doubted {
+        out.gap(
+            Stage::Scanners,
+            GapKind::ScannerFailed,
+            &subject,
+            "it gave nothing, and the model takes that for a failure",
+        );
+    }
+    if !outcome.withheld.is_empty() {
+        out.gap(
+            Stage::Scanners,
+            GapKind::NotContacted,
+            subject,
+            format!("some requests were held back: {}", outcome.withheld.join("; ")),
+        );
+    }
+}
+
+async fn follow(cx: &Context, tool: &str, aim: &Aim, items: Vec<Item>, out: &mut Output) {
+    let (rules, origin) = (&cx.gate.policy().rules, Origin::new(tool, &aim.asset()));
+    let (mut names, mut open, mut urls) = (BTreeSet::<DomainName>::new(), BTreeSet::new(), Vec::<Url>::new());
+    for item in items {
+        let (place, fact) = match item {
+            Item::At(place, fact) => (place, fact),
+            Item::System { number, ranges, .. } if matches!(aim, Aim::System(own) if *own == number) => {
+                registry::announce(number, ranges.into_iter(), tool, out);
+                continue;
+            }
+            Item::System { .. } => continue,
+        };
+        names.extend(place.host.name().cloned());
+        let Some(asset) = asset_at(cx, aim, &place) else {
+            if let Fact::PointsTo(more) = fact {
+                names.extend(more);
+            }
+            continue;
+        };
+        match fact {
+            Fact::Exists(mut told) => {
+                told.retain(|name, _| STEADY.contains(&name.as_str()));
+                let report = out.found.lead(&asset);
+                report.sources.insert(tool.to_owned());
+                if !told.is_empty() {
+                    report.set(&format!("reported_by_{tool}"), told);
+                }
+                open.extend(asset.socket().map(|socket| socket.port()));
+                urls.extend(place.url);
+            }
+            Fact::PointsTo(more) => names.extend(more),
+            Fact::Certificate { sha256, names: more, .. } => {
+                out.found.lead(&AssetKey::new(AssetType::Certificate, sha256)).sources.insert(tool.to_owned());
+                names.extend(more);
+            }
+            Fact::Hit(hit) => report_hit(cx, aim, &place, &hit, out).await,
+        }
+    }
+    names.retain(|name| rules.admits(name) && aim.host() != Some(name.clone().into()));
+    // A guess must stand the test for wildcards, and most are no names at all.
+    if cx
+        .scanners
+        .taking(aim)
+        .any(|(name, manifest)| name == tool && matches!(manifest.reach, Reach::Nothing | Reach::Resolver))
+    {
+        guess::try_names(cx, Vec::from_iter(names), Stage::Scanners, &origin, out).await;
+    } else {
+        for name in &names {
+            leads::name(cx, name, &origin, out);
+        }
+    }
+    if let Some(target) = aim.target() {
+        ports::offer_reported(cx, target, open.into_iter(), out);
+    }
+    board::post(cx, Note::paths(cx, Via::Scanner, &urls), out).await;
+}
+
+/// The path, site or port that an item is about, if that is in scope. A port must be on the address that was scanned.
+fn asset_at(cx: &Context, aim: &Aim, place: &Place) -> Option<AssetKey> {
+    let rules = &cx.gate.policy().rules;
+    if let Some(url) = &place.url {
+        let site = Site::of(url).filter(|site| rules.check_url(site, url.path()).is_ok())?;
+        let path = AssetKey::new(AssetType::Path, format!("{site}{}", shape::stored(url.path())));
+        return Some(if url.path() == "/" { AssetKey::site(&site) } else { path });
+    }
+    let (target, port) = aim.target().zip(place.port)?;
+    let is_own = place.host == target.host() || place.address() == Some(target.address());
+    (is_own && rules.check_port(target.route(), port).is_ok()).then(|| AssetKey::service(target.address(), port))
+}
+
+/// A hit counts only on what the scanner was pointed at. That it does not come again fixes nothing.
+async fn report_hit(cx: &Context, aim: &Aim, place: &Place, hit: &Hit, out: &mut Output) {
+    if aim.host().as_ref() != Some(&place.host) {
+        return;
+    }
+    if let Some(reason) = hit.objection() {
+        return out.gap(Stage::Scanners, GapKind::CouldNotTell, format!("{} on {aim}", hit.tool), reason);
+    }
+    let mut finding = hit.finding(place, &aim.asset());
+    if let Some(status) = hit.refused_injection()
+        && cx.advisor.decide(hooks::block_page(&finding.title, status, &hit.response)).await
+    {
+        finding.evidence.insert(Finding::DOUBTED.to_owned(), true.into());
+    }
+    if let Some((advisory, cve)) =
+        finding.advisory.as_mut().and_then(|it| it.cves.first().cloned().map(|cve| (it, cve)))
+    {
+        advisory.kev = cx.feeds.exploitation(&cve).known_exploited;
+    }
+    out.found.finding(&finding);
+}
+
+/// What does not change from one request to the next.
+const STEADY: [&str; 5] = ["protocol", "product", "version", "technologies", "versions"];
+const TAGS: &str = include_str!("../../data/nuclei-tags.txt");

@@ -1,0 +1,265 @@
+//! A project's history, row by row, and its way into another project. Ids differ between projects, and are made anew.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::ops::ControlFlow;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::sql::{Arg, Row, args, json, words};
+use super::{ArtefactError, CHUNK, Change, FindingRecord, Notes, Project, Result, Run, StoreError, Tx, Version};
+use crate::model::{AssetKey, AssetStatus, Attributes, Gap, Origin, Relation, sha256};
+
+/// An asset comes before every row that names its id.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stored {
+    Version(Version),
+    Run(Box<Run>),
+    Gap { run: String, gap: Gap },
+    Asset(Box<StoredAsset>),
+    State { asset: i64, since: i32, until: i32, status: AssetStatus, attributes: Attributes },
+    Edge { from: i64, relation: Relation, to: i64, since: i32, until: i32 },
+    Finding(Box<FindingRecord>),
+    Event { serial: u32, at: Timestamp, version: i32, run: String, asset: i64, change: Change, detail: Attributes },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StoredAsset {
+    id: i64,
+    key: AssetKey,
+    host: String,
+    sources: Vec<String>,
+    origin: Option<Origin>,
+    first_seen: Timestamp,
+    last_seen: Timestamp,
+    last_run: String,
+    vantages: Vec<String>,
+    missed: u32,
+    notes: Option<Notes>,
+}
+
+/// Writes rows into a project that held nothing but seeds.
+#[derive(Default)]
+pub struct Loader {
+    ids: HashMap<i64, i64>,
+    /// By table.
+    waiting: BTreeMap<&'static str, Vec<Vec<Arg>>>,
+    findings: Vec<FindingRecord>,
+    count: usize,
+}
+
+type Read = fn(&Row) -> Result<Stored>;
+
+impl Tx {
+    pub async fn dump(
+        &mut self,
+        project: &Project,
+        mut visit: impl FnMut(Stored) -> io::Result<()> + Send,
+    ) -> std::result::Result<(), ArtefactError> {
+        fn small<T: TryFrom<i64> + Default>(row: &Row, column: &str) -> Result<T> {
+            Ok(row.int(column)?.try_into().unwrap_or_default())
+        }
+        let tables: [(&str, Read); 8] = [
+            ("versions WHERE project_id = $1 ORDER BY number", |row| Ok(Stored::Version(row.json("detail")?))),
+            ("runs WHERE project_id = $1 AND ended_at IS NOT NULL ORDER BY serial", |row| {
+                Ok(Stored::Run(row.json("detail")?))
+            }),
+            ("gaps WHERE project_id = $1 ORDER BY run_id, stage, kind, subject", |row| {
+                let gap = Gap {
+                    stage: row.parsed("stage")?,
+                    kind: row.parsed("kind")?,
+                    subject: row.text("subject")?,
+                    reason: row.text("reason")?,
+                };
+                Ok(Stored::Gap { run: row.text("run_id")?, gap })
+            }),
+            ("assets WHERE project_id = $1 ORDER BY kind, value", |row| {
+                Ok(Stored::Asset(Box::new(StoredAsset {
+                    id: row.int("id")?,
+                    key: AssetKey { kind: row.parsed("kind")?, value: row.text("value")? },
+                    host: row.text("host")?,
+                    sources: row.words("sources")?,
+                    origin: row.json("origin")?,
+                    first_seen: row.time("first_seen")?,
+                    last_seen: row.time("last_seen")?,
+                    last_run: row.text("last_run")?,
+                    vantages: row.words("vantages")?,
+                    missed: small(row, "missed")?,
+                    notes: row.maybe_json("notes")?,
+                })))
+            }),
+            ("states WHERE project_id = $1 ORDER BY asset_id, since", |row| {
+                let (since, until) = (small(row, "since")?, small(row, "until")?);
+                Ok(Stored::State {
+                    asset: row.int("asset_id")?,
+                    since,
+                    until,
+                    status: row.parsed("status")?,
+                    attributes: row.json("attributes")?,
+                })
+            }),
+            (
+                "edges WHERE from_id IN (SELECT id FROM assets WHERE project_id = $1) ORDER BY from_id, relation, to_id, since",
+                |row| {
+                    let (since, until) = (small(row, "since")?, small(row, "until")?);
+                    Ok(Stored::Edge {
+                        from: row.int("from_id")?,
+                        relation: row.parsed("relation")?,
+                        to: row.int("to_id")?,
+                        since,
+                        until,
+                    })
+                },
+            ),
+            ("findings WHERE project_id = $1 ORDER BY asset_id", |row| Ok(Stored::Finding(row.json("detail")?))),
+            // The others only keep the place of a file.
+            ("events WHERE project_id = $1 AND asset_id <> 0 ORDER BY serial", |row| {
+                let (serial, version, at, run) =
+                    (small(row, "serial")?, small(row, "version")?, row.time("at")?, row.text("run_id")?);
+                Ok(Stored::Event {
+                    serial,
+                    at,
+                    version,
+                    run,
+                    asset: row.int("asset_id")?,
+                    change: row.parsed("change")?,
+                    detail: row.json("detail")?,
+                })
+            }),
+        ];
+        for (selection, read) in tables {
+            let mut written = Ok(());
+            self.each(format!("SELECT * FROM {selection}"), args![&project.id], |row| {
+                written = visit(read(row)?);
+                Ok(if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+            })
+            .await?;
+            written?;
+        }
+        Ok(())
+    }
+
+    /// Clears a project's seeds. False, and nothing is cleared, if it holds more than those or has had a run.
+    pub async fn clear_if_new(&mut self, project: &Project) -> Result<bool> {
+        let sql = "SELECT (SELECT count(*) FROM runs WHERE project_id = $1)
+            + (SELECT count(*) FROM assets WHERE project_id = $1 AND (sources <> 'scope' OR notes <> '')) AS n";
+        if self.number(sql, args![&project.id]).await? > 0 {
+            return Ok(false);
+        }
+        let seeds =
+            self.all("SELECT id FROM assets WHERE project_id = $1", args![&project.id], |row| row.int("id")).await?;
+        self.announce(&seeds).await?;
+        for table in ["edges", "states", "events", "versions", "assets"] {
+            self.run(format!("DELETE FROM {table} WHERE project_id = $1"), args![&project.id]).await?;
+        }
+        Ok(true)
+    }
+}
+
+impl Loader {
+    /// The id that a run of the file has in a project.
+    pub fn run_id(project: &Project, old: &str) -> String {
+        if old.is_empty() {
+            String::new()
+        } else {
+            format!("run_{:.12}", sha256(format!("{} {old}", project.id).as_bytes()))
+        }
+    }
+
+    /// Fails with [`StoreError::Unreadable`] if the row does not fit those before it.
+    pub async fn add(&mut self, tx: &mut Tx, project: &Project, row: Stored) -> Result<()> {
+        let wrong = |why: &str| StoreError::Unreadable(why.to_owned());
+        let id = |old: i64| {
+            self.ids.get(&old).copied().ok_or_else(|| wrong("it names an asset that no line before it holds"))
+        };
+        let run_id = |old: &str| Self::run_id(project, old);
+        let (table, values) = match row {
+            Stored::Version(version) => {
+                return tx.save_version(project, &Version { run: version.run.as_deref().map(run_id), ..version }).await;
+            }
+            Stored::Run(run) => {
+                let run = Run { id: run_id(&run.id), project_id: project.id.clone(), ..*run };
+                if !run.state.has_ended()
+                    || run.ended_at.is_none()
+                    || tx.find_run(&project.id, &run.id).await?.is_some()
+                {
+                    return Err(wrong("the run has not ended, or is there twice"));
+                }
+                return tx.create_run(project, &run).await;
+            }
+            Stored::Finding(record) => {
+                self.findings.push(FindingRecord { asset_id: id(record.asset_id)?, ..*record });
+                return self.count_one(tx, project).await;
+            }
+            Stored::Gap { run, gap } => {
+                (GAPS, args![run_id(&run), gap.stage.as_str(), gap.kind.as_str(), gap.subject, gap.reason])
+            }
+            Stored::Asset(it) if it.key.value.len().max(it.host.len()) > 2500 => {
+                return Err(wrong("the asset's value is too long"));
+            }
+            Stored::Asset(it) => {
+                let new = project.asset_id(&it.key);
+                self.ids.insert(it.id, new);
+                let identity =
+                    args![new, it.key.kind.as_str(), it.key.value, it.host, words(&it.sources), json(&it.origin)];
+                let notes = it.notes.as_ref().map_or_else(|| "".into(), json);
+                let history = args![
+                    it.first_seen,
+                    it.last_seen,
+                    run_id(&it.last_run),
+                    words(&it.vantages),
+                    i64::from(it.missed),
+                    notes
+                ];
+                (ASSETS, [identity, history].concat())
+            }
+            Stored::State { asset, since, until, status, attributes } => {
+                (STATES, args![id(asset)?, i64::from(since), i64::from(until), status.as_str(), json(&attributes)])
+            }
+            Stored::Edge { from, relation, to, since, until } => {
+                (EDGES, args![id(from)?, relation.as_str(), id(to)?, i64::from(since), i64::from(until)])
+            }
+            Stored::Event { serial, at, version, run, asset, change, detail } => (
+                EVENTS,
+                args![
+                    i64::from(serial),
+                    at,
+                    i64::from(version),
+                    run_id(&run),
+                    id(asset)?,
+                    change.as_str(),
+                    json(&detail)
+                ],
+            ),
+        };
+        self.waiting.entry(table).or_default().push(values);
+        self.count_one(tx, project).await
+    }
+
+    pub async fn finish(mut self, tx: &mut Tx, project: &Project) -> Result<()> {
+        self.flush(tx, project).await?;
+        tx.announce(&Vec::from_iter(self.ids.into_values())).await
+    }
+
+    async fn count_one(&mut self, tx: &mut Tx, project: &Project) -> Result<()> {
+        self.count += 1;
+        if self.count.is_multiple_of(CHUNK) { self.flush(tx, project).await } else { Ok(()) }
+    }
+
+    async fn flush(&mut self, tx: &mut Tx, project: &Project) -> Result<()> {
+        for (into, rows) in std::mem::take(&mut self.waiting) {
+            tx.insert(into, project.tenant(), rows, "ON CONFLICT DO NOTHING").await?;
+        }
+        self.findings.sort_by_key(|record| record.asset_id);
+        self.findings.dedup_by_key(|record| record.asset_id);
+        tx.put_findings(project, &std::mem::take(&mut self.findings)).await
+    }
+}
+
+const GAPS: &str = "gaps (org_id, project_id, run_id, stage, kind, subject, reason)";
+const ASSETS: &str = "assets (org_id, project_id, id, kind, value, host, sources, origin, first_seen, last_seen, last_run, vantages, missed, notes)";
+const STATES: &str = "states (org_id, project_id, asset_id, since, until, status, attributes)";
+const EDGES: &str = "edges (org_id, project_id, from_id, relation, to_id, since, until)";
+const EVENTS: &str = "events (org_id, project_id, serial, at, version, run_id, asset_id, change, detail)";
