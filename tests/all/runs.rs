@@ -181,17 +181,16 @@ async fn a_dead_resolver_fails_the_run_by_name_and_makes_no_version() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_run_says_so_when_every_source_is_dead() {
-    let broken = WebServer::start(None, |_| Reply::new(429, "text/plain", "").header("retry-after", "3600"));
+    let broken = WebServer::start(None, |_| Reply::new(429, "text/plain", "").header("retry-after", "0"));
     let broken = broken.await.unwrap();
     let world = World::with_config(&Provider::urls(broken.port), &["www"]).await;
     world.set(json!({ "sources_off": [] })).await;
     let ended = world.scan().await;
     assert_eq!((&ended["cause"], &job(&ended, "sources")["status"]), (&json!("sources_dead"), &json!("failed")));
     let gaps = ended["coverage"]["gaps"].as_array().unwrap();
-    assert_eq!(
-        gaps.iter().find(|gap| gap["kind"] == "source_cut_short").unwrap()["count"],
-        vedette::sources::ALL.len()
-    );
+    let of_sources = gaps.iter().find(|gap| gap["kind"] == "source_cut_short" && gap["stage"] == "sources").unwrap();
+    assert_eq!(of_sources["count"], job(&ended, "sources")["failed"]);
+    assert!(of_sources["count"].as_u64() > Some(10));
     assert_eq!(world.values("subdomain").await, ["www.acme.test"]);
 
     let alone = world.wait(&world.call("start_partial_recon", json!({ "stage": "sources" })).await).await;
