@@ -1,6 +1,8 @@
 //! The service as an MCP server, for protocol 2026-07-28 and for the earlier ones that begin with `initialize`.
 
 mod approval;
+mod prompts;
+mod resources;
 
 use std::sync::Arc;
 
@@ -8,6 +10,11 @@ use approval::Questions;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+};
+use rmcp::model::{
+    CompleteRequestParams, CompleteResult, GetPromptRequestParams, GetPromptResponse, GetPromptResult,
+    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ReadResourceRequestParams,
+    ReadResourceResponse, ReadResourceResult,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -63,9 +70,16 @@ impl McpServer {
 
 impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("vedette", env!("CARGO_PKG_VERSION")))
-            .with_instructions(include_str!("../../prompts/instructions.md"))
+        ServerConfig::new(
+            ServerCapabilities::builder()
+                .enable_completions()
+                .enable_prompts()
+                .enable_resources()
+                .enable_tools()
+                .build(),
+        )
+        .with_server_info(Implementation::new("vedette", env!("CARGO_PKG_VERSION")))
+        .with_instructions(include_str!("../../prompts/instructions.md"))
     }
 
     async fn list_tools(
@@ -75,8 +89,67 @@ impl ServerHandler for McpServer {
     ) -> Result<ListToolsResult, ErrorData> {
         let caller = self.caller(&context)?;
         let allowed = tools::all().iter().filter(|tool| caller.scopes.contains(&tool.permission));
-        let listed = allowed.map(|tool| serde_json::from_value(tool.definition())).collect::<Result<_, _>>();
-        Ok(ListToolsResult::with_all_items(listed.map_err(|error| ErrorData::internal_error(error.to_string(), None))?))
+        typed(allowed.map(|tool| tool.definition()).collect()).map(ListToolsResult::with_all_items)
+    }
+
+    async fn list_prompts(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListPromptsResult, ErrorData> {
+        typed(prompts::list()).map(ListPromptsResult::with_all_items)
+    }
+
+    async fn get_prompt(
+        &self,
+        request: GetPromptRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<GetPromptResponse, ErrorData> {
+        let messages = prompts::get(&request.name, &request.arguments.unwrap_or_default().into())?;
+        Ok(GetPromptResult::new(typed(messages)?).into())
+    }
+
+    async fn list_resources(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListResourcesResult, ErrorData> {
+        typed(resources::list()).map(ListResourcesResult::with_all_items)
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListResourceTemplatesResult, ErrorData> {
+        typed(resources::templates()).map(ListResourceTemplatesResult::with_all_items)
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        Ok(ReadResourceResult::new(typed(self.read(&self.caller(&context)?, &request.uri).await?)?).into())
+    }
+
+    async fn complete(
+        &self,
+        request: CompleteRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CompleteResult, ErrorData> {
+        let names = self.completions(&self.caller(&context)?, &request.argument.name, &request.argument.value).await;
+        typed(names).map(CompleteResult::new)
+    }
+
+    /// The server sends its client no log, so it keeps to any level.
+    #[expect(deprecated, reason = "clients of the earlier protocols send it")]
+    async fn set_level(
+        &self,
+        _: rmcp::model::SetLevelRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        Ok(())
     }
 
     async fn call_tool(
@@ -104,6 +177,10 @@ impl ServerHandler for McpServer {
             Err(error) => result(Err(error)),
         })
     }
+}
+
+fn typed<T: serde::de::DeserializeOwned>(value: Value) -> Result<T, ErrorData> {
+    serde_json::from_value(value).map_err(|error| ErrorData::internal_error(error.to_string(), None))
 }
 
 fn result(outcome: service::Result<Value>) -> CallToolResponse {

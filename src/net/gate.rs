@@ -153,6 +153,13 @@ impl Gate {
         }
     }
 
+    /// Waits for the tokens of lookups that are made past the gate.
+    pub async fn spend_lookups(&self, count: u32) {
+        for _ in 0..count {
+            self.lookups.token().await;
+        }
+    }
+
     pub fn connect_timeout(&self) -> Duration {
         Duration::from_secs(self.policy().settings.connect_timeout.into())
     }

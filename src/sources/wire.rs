@@ -35,6 +35,10 @@ impl Wire {
     }
 
     pub(super) async fn send(&self, source: &Source, config: &Config, request: &Request) -> Result<Response, Fault> {
+        // The system looks the provider up, and that load on the resolver counts too: A and AAAA.
+        if !source.base_url.starts_with("dns:") {
+            self.gate.spend_lookups(2).await;
+        }
         let mirror = config.source_urls.get(source.id).map(|url| url.trim_end_matches('/'));
         let (status, body) = match source.base_url.split(':').next() {
             Some("whois") => (200, whois(mirror.unwrap_or(source.base_url), request).await?),

@@ -16,6 +16,7 @@ mod models;
 mod outside;
 mod partial;
 mod postgres;
+mod prompts;
 mod queue;
 mod removal;
 mod runs;
