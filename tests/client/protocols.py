@@ -59,7 +59,8 @@ class Server:
 @contextlib.contextmanager
 def serving(resolver: int) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
-        server, log = Server(Path(folder)), Path(folder, "log")
+        server = Server(Path(folder))
+        log: list[str] = []
         (server.home / "vedette.toml").write_text(
             "[server]\ncalls_per_minute = 1000000\nsign_in_minutes = 600\n"
             f"[defaults]\nresolvers = ['127.0.0.1:{resolver}']\nstages_off = ['sources', 'archives']\n"
@@ -70,11 +71,11 @@ def serving(resolver: int) -> Iterator[Server]:
         with subprocess.Popen(command, env={"VEDETTE_HOME": folder}, stderr=subprocess.PIPE, text=True) as process:
             try:
                 server.port = int(re.search(r":(\d+)/mcp", process.stderr.readline())[1])
-                threading.Thread(target=lambda: log.write_text(process.stderr.read()), daemon=True).start()
+                threading.Thread(target=lambda: log.extend(process.stderr), daemon=True).start()
                 yield server
             finally:
                 process.terminate()
-        assert process.returncode == 0, log.read_text()
+        assert process.returncode == 0, "".join(log)
 
 
 class Relay(socketserver.StreamRequestHandler):
