@@ -82,8 +82,9 @@ pub fn mask_value(value: &mut Value) {
 
 impl Kind {
     fn places<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
-        let hits = self.pattern.captures_iter(text.as_bytes());
-        hits.filter_map(|hit| hit.get(1).or(hit.get(0))).map(|secret| secret.range())
+        // Nearly no text holds one, and a bare test allocates nothing.
+        let hits = self.pattern.is_match(text.as_bytes()).then(|| self.pattern.captures_iter(text.as_bytes()));
+        hits.into_iter().flatten().filter_map(|hit| hit.get(1).or(hit.get(0))).map(|secret| secret.range())
     }
 }
 

@@ -284,8 +284,7 @@ pub(super) async fn perform(cx: &Context, stage: Stage, ready: &ReadyTask) -> Ou
 
 /// How many of a stage's tasks this process does at once.
 pub(super) fn slots(settings: &Settings, stage: Stage) -> usize {
-    let share = f64::from(settings.concurrency) / 100.0 * (socket_budget() as f64 / 4096.0).min(1.0);
-    ((breadth(stage).0 as f64 * share) as usize).max(2)
+    settings.at_once(breadth(stage).0, socket_budget())
 }
 
 fn resolver_dead() -> Halt {
@@ -304,8 +303,9 @@ fn breadth(stage: Stage) -> (usize, usize) {
         Stage::Intel | Stage::Registry => (16, 128),
         Stage::Scanners => (4, 16),
         Stage::Permute => (8, 64),
-        Stage::Ports => (128, 128),
-        Stage::Crawl => (64, 64),
+        // Most of them only wait for their turn to sweep, and must not keep the web's ports waiting too.
+        Stage::Ports => (1024, 128),
+        Stage::Crawl => (128, 64),
         _ => (96, 256),
     }
 }

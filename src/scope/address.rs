@@ -1,5 +1,6 @@
 //! Kinds of address, and ranges of them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::LazyLock;
@@ -26,7 +27,11 @@ pub struct AddressRange {
 
 /// The edge networks of CDNs, each with its provider.
 #[derive(Clone, Debug)]
-pub struct CdnRanges(Vec<(IpNet, String)>);
+pub struct CdnRanges {
+    providers: BTreeMap<IpNet, String>,
+    /// The prefix lengths in use, and whether of IPv4. The gate asks at every packet, so it looks up only these.
+    lengths: BTreeSet<(bool, u8)>,
+}
 
 impl AddressClass {
     /// `routable` are networks that the operator has declared public. They lift `Internal`, never `Forbidden`.
@@ -117,19 +122,26 @@ impl CdnRanges {
     /// Adds lines of `CIDR provider`.
     pub fn extend(&mut self, table: &str) {
         let rows = data_lines(table).filter_map(|line| line.split_once(' '));
-        self.0.extend(rows.filter_map(|(net, provider)| Some((net.parse().ok()?, provider.trim().to_owned()))));
+        for (net, provider) in rows.filter_map(|(net, provider)| Some((net.parse::<IpNet>().ok()?.trunc(), provider))) {
+            self.lengths.insert((net.addr().is_ipv4(), net.prefix_len()));
+            self.providers.entry(net).or_insert_with(|| provider.trim().to_owned());
+        }
     }
 
     pub fn provider(&self, address: IpAddr) -> Option<&str> {
-        let row = aliases(address).find_map(|alias| self.0.iter().find(|(net, _)| net.contains(&alias)));
-        row.map(|(_, provider)| provider.as_str())
+        aliases(address).find_map(|alias| {
+            let mut lengths = self.lengths.iter().filter(|(is_ipv4, _)| *is_ipv4 == alias.is_ipv4());
+            lengths.find_map(|(_, length)| {
+                self.providers.get(&IpNet::new(alias, *length).ok()?.trunc()).map(String::as_str)
+            })
+        })
     }
 }
 
 impl Default for CdnRanges {
     /// The built-in ranges.
     fn default() -> Self {
-        let mut ranges = Self(Vec::new());
+        let mut ranges = Self { providers: BTreeMap::new(), lengths: BTreeSet::new() };
         ranges.extend(include_str!("../../data/cdn.txt"));
         ranges
     }
@@ -163,7 +175,7 @@ mod tests {
         for list in [FORBIDDEN_NETS, INTERNAL_NETS] {
             assert_eq!(nets(list).len(), list.split_whitespace().count());
         }
-        assert_eq!(CdnRanges::default().0.len(), data_lines(include_str!("../../data/cdn.txt")).count());
+        assert_eq!(CdnRanges::default().providers.len(), data_lines(include_str!("../../data/cdn.txt")).count());
     }
 
     #[test]

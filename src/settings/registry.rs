@@ -213,6 +213,11 @@ impl Settings {
         !self.stages_off.iter().any(|off| *off == stage || asks_providers && *off == Stage::Sources)
     }
 
+    /// How many of something run at once, where `usual` would with the default concurrency and enough sockets.
+    pub fn at_once(&self, usual: usize, sockets: usize) -> usize {
+        (usual * self.concurrency as usize * sockets.min(4096) / (100 * 4096)).max(2)
+    }
+
     pub fn mode_of(&self, hook: Hook) -> HookMode {
         match self.use_model && !self.hooks_off.contains(&hook) {
             false => HookMode::Off,

@@ -16,7 +16,7 @@ use crate::inspect::technologies::Fingerprints;
 use crate::model::NewFile;
 use crate::model::text::quoted;
 use crate::model::{AssetKey, Attributes, Finding, Relation};
-use crate::net::Gate;
+use crate::net::{Gate, socket_budget};
 use crate::plugins::Scanners;
 use crate::settings::{Config, Settings, SettingsError, word_lists};
 use crate::sources::{self, Driver};
@@ -46,6 +46,9 @@ pub struct Context {
     pub(super) shared_scripts: SharedScripts,
     /// Held by each crawl that has a large body in memory.
     pub(super) large_bodies: Semaphore,
+    /// Held by each sweep of the whole port list, and by each look at a few ports.
+    pub(super) sweeps: Semaphore,
+    pub(super) glances: Semaphore,
 }
 
 /// What the version before this run held. It says where to look again, and vouches for nothing.
@@ -98,6 +101,8 @@ impl Context {
             board: Board::default(),
             shared_scripts: SharedScripts::default(),
             large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
+            sweeps: Semaphore::new(settings.at_once(ADDRESSES_AT_ONCE, socket_budget())),
+            glances: Semaphore::new(settings.at_once(ADDRESSES_AT_ONCE, socket_budget())),
             settings,
         })
     }
@@ -163,4 +168,5 @@ fn fingerprints(config: &Config) -> Result<Fingerprints, SettingsError> {
 
 const LABELS: &str = include_str!("../../data/labels.txt");
 const PARAMETERS: &str = include_str!("../../data/parameters.txt");
+const ADDRESSES_AT_ONCE: usize = 96;
 const LARGE_BODIES_AT_ONCE: usize = 8;

@@ -55,6 +55,7 @@ pub(super) async fn linked(cx: &Context, host: &Host, port: u16, out: &mut Outpu
 
 pub(super) async fn run(cx: &Context, target: &Target, set: &PortSet, out: &mut Output) {
     let (address, key) = (target.address(), AssetKey::ip(target.address()));
+    let _turn = if *set == PortSet::Rest { &cx.sweeps } else { &cx.glances }.acquire().await;
     let prober = Prober::new(&cx.gate, target);
     let linked = cx.memory.linked(&key, Relation::Exposes).await;
     let mut known: Vec<u16> = linked.iter().filter_map(AssetKey::socket).map(|socket| socket.port()).collect();

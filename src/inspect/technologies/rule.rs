@@ -67,7 +67,7 @@ impl Rule {
 impl Pattern {
     /// On a match, the version that it shows, if any.
     pub(super) fn find(&self, text: &[u8]) -> Option<Option<String>> {
-        let found = self.regex()?.captures(text)?;
+        let found = self.regex().filter(|regex| regex.is_match(text))?.captures(text)?;
         // `\1?a:b` is `a` where the group matched, and `b` where it did not.
         let template = match self.version.split_once('?').and_then(|(test, rest)| Some((test, rest.split_once(':')?))) {
             Some((test, (_, otherwise))) if filled(test, &found).is_empty() => otherwise,
