@@ -27,6 +27,9 @@ pub fn count_parts(output: &Output, counts: &mut BTreeMap<Stage, u64>) {
 
 /// Says so if a stage that was asked for by name has nothing to try.
 pub fn note_if_idle(cx: &Context, stage: Stage, out: &mut Output) {
+    if stage == Stage::Scanners && cx.scanners.is_empty() {
+        out.gap(stage, GapKind::StageOff, "scanners", "none is switched on; the operator names them in this setting");
+    }
     if let Some(setting) = lacking_words(cx, stage) {
         out.gap(stage, GapKind::CapHit, setting, "it is 0, so no word is tried; raise it with update_settings");
     }

@@ -46,6 +46,11 @@ async fn what_is_imported_is_second_hand_until_a_run_sees_it_and_grants_nothing(
     import(&world, json!({ "url": site, "title": "Last year's", "status_code": 500 })).await;
     let after = world.asset(&site).await;
     assert_eq!((&after["attributes"], &after["status"]), (&before["attributes"], &before["status"]));
+
+    world.estate.set_names(&[], "");
+    world.scan().await;
+    import(&world, json!({ "url": site, "title": "Last year's" })).await;
+    assert_eq!(world.asset(&site).await["attributes"], json!({ "second_hand": true, "title": "Last year's" }));
 }
 
 #[tokio::test(flavor = "multi_thread")]

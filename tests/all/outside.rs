@@ -162,6 +162,7 @@ async fn a_screenshot_reaches_an_agent_as_an_image() {
     add_manifest(&world, "camera", "curl", terms, &["-sf", "-x", "{proxy}", "-o", "{output}", "{url}front.png"]);
     let arguments = json!({ "project": "acme", "site": world.estate.site("acme.test") });
     assert!(world.refusal("get_screenshot", arguments.clone()).await.starts_with("not_found"));
+    assert!(gaps(&world.partial(json!({ "stage": "scanners" })).await, "stage_off").contains("none is switched on"));
     world.set(json!({ "scanners": ["camera"] })).await;
     world.scan().await;
     let answer = Mcp::start(&world.home, &[])

@@ -93,7 +93,8 @@ impl Publisher<'_, '_> {
         }
         let mut attributes = found.applied_to(known.clone());
         let is_hearsay = found.attributes.contains_key(Observation::SECOND_HAND);
-        if is_hearsay && found.presence == Presence::Lead && !identity.vantages.is_empty() {
+        let is_first_hand = !is_new && !identity.vantages.is_empty() && !known.contains_key(Observation::SECOND_HAND);
+        if is_hearsay && is_first_hand && found.presence == Presence::Lead {
             attributes.clone_from(&known);
         }
         steady::settle(&mut attributes, &known);
