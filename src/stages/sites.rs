@@ -139,7 +139,12 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
     redirects.offer(cx, Stage::Sites, "redirect", &key, Relation::PointsTo, out);
     named.offer(cx, Stage::Sites, "page", &key, Relation::RelatedTo, out);
     out.found.settle(&key, Relation::PointsTo, Direction::Out);
-    out.tasks.push(Task::Crawl { target: target.clone(), site, server: service.identity.clone() });
+    out.tasks.push(Task::Crawl {
+        target: target.clone(),
+        site,
+        server: service.identity.clone(),
+        trickles: client.has_stalled().await,
+    });
     true
 }
 

@@ -77,7 +77,12 @@ async fn search(
                 .set("status_code", response.status)
                 .set("title", page.title)
                 .set("virtual_host", true);
-            out.tasks.push(Task::Crawl { target: server.target.clone(), site, server: Identity::default() });
+            out.tasks.push(Task::Crawl {
+                target: server.target.clone(),
+                site,
+                server: Identity::default(),
+                trickles: false,
+            });
         }
     }
     Some(())

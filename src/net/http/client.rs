@@ -36,6 +36,8 @@ struct State {
     failures: u32,
     /// Answers that ran into the time limit.
     stalls: u32,
+    /// Whether one did, for an earlier client.
+    stalled_before: bool,
 }
 
 impl Client {
@@ -47,6 +49,17 @@ impl Client {
     /// A client for a site whose address is looked up now.
     pub async fn locate(gate: &Arc<Gate>, site: &Site) -> Result<Self, NetError> {
         Ok(Self::new(gate, &gate.locate(&site.host, site.port).await?, site))
+    }
+
+    /// For a site that is known to trickle, whose bodies then get little time from the start.
+    #[must_use]
+    pub fn after_stall(mut self, stalled: bool) -> Self {
+        self.state.get_mut().stalled_before = stalled;
+        self
+    }
+
+    pub async fn has_stalled(&self) -> bool {
+        self.state.lock().await.stalls > 0
     }
 
     pub fn site(&self) -> &Site {
@@ -178,7 +191,7 @@ impl Client {
 
         let mut deadline = Instant::now() + Duration::from_secs(settings.request_timeout.into());
         let (head, mut body) = timeout_at(deadline, connection.send(url, outgoing)).await??.into_parts();
-        if state.stalls > 0 {
+        if state.stalls > 0 || state.stalled_before {
             deadline = deadline.min(Instant::now() + AFTER_A_STALL);
         }
         let cap = request.max_body.min(settings.max_body_kb as usize * 1024);

@@ -25,18 +25,18 @@ use crate::model::{GapKind, Site, Stage};
 use crate::net::Target;
 use crate::net::http::Client;
 
-pub(super) async fn run(cx: &Context, target: &Target, site: &Site, server: Identity, out: &mut Output) {
+pub(super) async fn run(cx: &Context, client: &Client, server: Identity, out: &mut Output) {
+    let (target, site) = (client.target(), client.site());
     let entries = cx.gate.policy().rules.entry_paths(site);
     let Some(entry) = entries.first() else { return };
-    let client = Client::new(&cx.gate, target, site);
     let mut front: Vec<Visit> = match client.follow_up_to(entry, FRONT_BYTES).await {
         Ok(hops) => hops.into_iter().map(Visit::from).collect(),
         Err(error) => return out.gap(Stage::Crawl, GapKind::HostUnreachable, site, error),
     };
     Box::pin(advised::order_links(cx, site, &mut front)).await;
     let Some(landing) = front.last() else { return };
-    let control = Control::new(&client);
-    let mut walk = Walk::new(cx, &client, &control);
+    let control = Control::new(client);
+    let mut walk = Walk::new(cx, client, &control);
     walk.technologies = cx.fingerprints.recognise(&landing.response, &landing.page);
     let mut notes = Vec::new();
     match blocks::reason(&landing.response) {
@@ -54,7 +54,7 @@ pub(super) async fn run(cx: &Context, target: &Target, site: &Site, server: Iden
     seen.survey.origins = origins::remembered(cx, site).await;
     let subject = SiteSubject {
         gate: &cx.gate,
-        client: &client,
+        client: client,
         front: &front,
         pages: &seen.pages,
         crawled_whole: seen.whole,
@@ -66,7 +66,7 @@ pub(super) async fn run(cx: &Context, target: &Target, site: &Site, server: Iden
     };
     checks::site(cx, &subject, out).await;
     Box::pin(advised::review_findings(cx, &subject, out)).await;
-    notes.extend(origins::edge(cx, &client, landing, &seen.technologies).await);
+    notes.extend(origins::edge(cx, client, landing, &seen.technologies).await);
     board::post(cx, notes, out).await;
 }
 
