@@ -155,9 +155,7 @@ impl Gate {
 
     /// Waits for the tokens of lookups that are made past the gate.
     pub async fn spend_lookups(&self, count: u32) {
-        for _ in 0..count {
-            self.lookups.token().await;
-        }
+        self.lookups.tokens(count).await;
     }
 
     pub fn connect_timeout(&self) -> Duration {

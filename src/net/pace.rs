@@ -18,6 +18,7 @@ pub(super) struct Pacer {
     pub(super) lent: AtomicU32,
     due: Mutex<Instant>,
     bulk: Mutex<()>,
+    lots: Mutex<()>,
     shared: OnceLock<Shared>,
 }
 
@@ -59,6 +60,7 @@ impl Pacer {
             lent: 0.into(),
             due: Mutex::new(Instant::now()),
             bulk: Mutex::new(()),
+            lots: Mutex::new(()),
             shared: OnceLock::new(),
         }
     }
@@ -93,6 +95,14 @@ impl Pacer {
         let now = Instant::now();
         let saved_since = now.checked_sub(interval * (rate / 10).saturating_sub(1)).unwrap_or(now);
         *due = (*due).max(saved_since) + interval;
+    }
+
+    /// Tokens that are spent at once. Callers go one by one, or all would get their last token in a row, and burst.
+    pub(super) async fn tokens(&self, count: u32) {
+        let _turn = self.lots.lock().await;
+        for _ in 0..count {
+            self.token().await;
+        }
     }
 
     /// A token for a sweep. Sweeps queue among themselves, so that a conversation never waits behind thousands of probes.
@@ -222,5 +232,15 @@ mod tests {
         assert_eq!(window.tally.lock().size, 512);
         (0..20_000).for_each(|n| window.record(n % 4 == 0));
         assert_eq!(window.tally.lock().size, 16);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn lots_of_tokens_are_spread_as_evenly_as_single_ones() {
+        let (pacer, began) = (Pacer::new(Some(10)), Instant::now());
+        let lots = (0..5).map(async |_| {
+            pacer.tokens(2).await;
+            began.elapsed().as_millis() / 100
+        });
+        assert_eq!(futures_util::future::join_all(lots).await, [1, 3, 5, 7, 9]);
     }
 }

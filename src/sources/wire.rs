@@ -35,6 +35,8 @@ impl Wire {
     }
 
     pub(super) async fn send(&self, source: &Source, config: &Config, request: &Request) -> Result<Response, Fault> {
+        // Made first, since that takes a while, in which those who have their tokens would pile up.
+        self.client.get_or_init(client);
         // The system looks the provider up, and that load on the resolver counts too: A and AAAA.
         if !source.base_url.starts_with("dns:") {
             self.gate.spend_lookups(2).await;

@@ -54,7 +54,7 @@ pub(super) async fn run(cx: &Context, client: &Client, server: Identity, out: &m
     seen.survey.origins = origins::remembered(cx, site).await;
     let subject = SiteSubject {
         gate: &cx.gate,
-        client: client,
+        client,
         front: &front,
         pages: &seen.pages,
         crawled_whole: seen.whole,
