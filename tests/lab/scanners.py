@@ -66,9 +66,9 @@ def main() -> None:
     files, assets = listed("files"), listed("assets")
     jobs = json.loads(vedette("call", "get_recon_status", '{"project": "lab"}'))["stages"]
     failed = sum(job["failed"] for job in jobs if job["stage"] == "scanners")
-    # A site that only redirects out of the scope has no picture.
-    leaving = sum(APEX not in asset["attributes"].get("redirects_to", APEX) for asset in assets)
-    row("runs of scanners that failed", failed, failed <= leaving)
+    # A host that only redirects out of the scope has no picture, under either scheme.
+    leaving = {asset["value"].split("/")[2] for asset in assets if APEX not in asset["attributes"].get("redirects_to", APEX)}
+    row("runs of scanners that failed", failed, failed <= 2 * len(leaving))
     for name in SCANNERS:
         left = sum(file["source"] == name for file in files)
         found = sum(name in asset["sources"] for asset in assets)
