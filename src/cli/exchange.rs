@@ -8,6 +8,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::output::{self, say};
+use super::terminal::word;
 use super::{Failure, Outcome, Terminal};
 use crate::graph::formats::Format;
 use crate::model::AssetType;
@@ -32,11 +33,11 @@ pub(super) struct Export {
     project: String,
     /// By default standard output
     file: Option<PathBuf>,
-    /// list, jsonl, csv, sarif, graphml or project. By default the file's extension, or else project
-    #[arg(long, short, value_parser = word::<Format>)]
+    /// By default the file's extension, or else project
+    #[arg(long, short, value_parser = word::<Format>(), ignore_case = true)]
     format: Option<Format>,
     /// Only assets of this type, or `finding`
-    #[arg(long = "type", value_name = "TYPE", value_parser = word::<AssetType>)]
+    #[arg(long = "type", value_name = "TYPE", value_parser = word::<AssetType>(), ignore_case = true)]
     kind: Option<AssetType>,
     #[arg(long)]
     version: Option<i64>,
@@ -78,12 +79,7 @@ impl Export {
         terminal.0.export(&project, wanted, &mut made).await?;
         let mut made = made.into_inner().map_err(Failure::failed)?;
         made.rewind()?;
-        let mut out: Box<dyn Write> = match self.file.filter(|path| path != Path::new("-")) {
-            Some(path) => {
-                Box::new(File::create(&path).map_err(|error| Failure::usage(format!("{}: {error}", path.display())))?)
-            }
-            None => Box::new(io::stdout()),
-        };
+        let mut out = output::destination(self.file.as_deref())?;
         io::copy(&mut made, &mut out)?;
         Ok(out.flush()?)
     }
@@ -105,9 +101,4 @@ async fn open(path: &Path) -> Outcome<Box<dyn Read + Send>> {
     foreign::amass_names(path, &mut names).await.map_err(unread)?;
     names.rewind()?;
     Ok(Box::new(names))
-}
-
-fn word<T: std::str::FromStr + strum::VariantArray + std::fmt::Display>(text: &str) -> Result<T, String> {
-    text.parse()
-        .map_err(|_| format!("it is one of {}", T::VARIANTS.iter().map(T::to_string).collect::<Vec<_>>().join(", ")))
 }

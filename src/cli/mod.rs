@@ -12,6 +12,7 @@ mod mirror;
 mod org;
 mod output;
 mod project;
+mod report;
 mod scan;
 mod scope;
 mod scope_import;
@@ -84,6 +85,8 @@ enum Command {
     Import(exchange::Import),
     /// Write a project as a list, JSON Lines, CSV, SARIF or GraphML, or whole
     Export(exchange::Export),
+    /// Write a report for a project's owner, as HTML or Markdown
+    Report(report::Report),
     /// Say which tools, keys, feeds and services are usable, and how to mend the others
     Doctor(doctor::Doctor),
     /// Bring the Neo4j mirror up to date, or rebuild it
@@ -138,6 +141,7 @@ async fn run(command: Command, org: Option<String>) -> Outcome {
         Command::Demo | Command::MoveToPostgres | Command::Doctor(_) => Ok(()),
         Command::Import(import) => import.run(&terminal).await,
         Command::Export(export) => export.run(&terminal).await,
+        Command::Report(report) => report.run(&terminal).await,
         Command::Scan(scan) => scan.run(&terminal).await,
         Command::Mcp(mcp) => mcp.run(&terminal).await,
         Command::Serve(serve) => serve.run(&terminal).await,

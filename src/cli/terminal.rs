@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::str::FromStr;
 use std::sync::Arc;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use encoding_rs_io::DecodeReaderBytes;
 use serde_json::Value;
 
@@ -54,6 +56,15 @@ pub(super) fn entries(typed: &[String]) -> Outcome<Vec<Entry>> {
         return Err(Failure::usage("that holds no entry; give a name, a wildcard, a URL, an address or a range"));
     }
     Ok(entries)
+}
+
+/// One word of a vocabulary. The help, the error and the shell's completion then list them all.
+pub(super) fn word<T>() -> impl TypedValueParser<Value = T>
+where
+    T: strum::VariantArray + FromStr<Err = strum::ParseError> + Into<&'static str> + Copy + Send + Sync,
+{
+    PossibleValuesParser::new(T::VARIANTS.iter().map(|word| Into::<&str>::into(*word)))
+        .try_map(|word| word.parse::<T>())
 }
 
 pub(super) fn is_confirmed(question: &str) -> Outcome<bool> {

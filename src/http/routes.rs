@@ -167,6 +167,7 @@ static PLACES: &[(&str, Method, &str)] = &[
     ("get_screenshot", Method::GET, "PROJECT/screenshot"),
     ("import_results", Method::POST, "PROJECT/imports"),
     ("export_project", Method::GET, "PROJECT/export"),
+    ("get_report", Method::GET, "PROJECT/report"),
     ("get_settings", Method::GET, "PROJECT/settings"),
     ("update_settings", Method::PATCH, "PROJECT/settings"),
     ("update_rules", Method::PATCH, "PROJECT/rules"),

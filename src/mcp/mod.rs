@@ -2,6 +2,7 @@
 
 mod approval;
 mod prompts;
+mod reports;
 mod resources;
 
 use std::sync::Arc;

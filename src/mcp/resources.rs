@@ -19,11 +19,15 @@ pub(super) fn list() -> Value {
 
 pub(super) fn templates() -> Value {
     let uri = "vedette://projects/{project}/summary";
-    json!([{ "uriTemplate": uri, "name": "summary", "description": "A project's counts, top risks and change.", "mimeType": JSON }])
+    let summary = json!({ "uriTemplate": uri, "name": "summary", "description": "A project's counts, top risks and change.", "mimeType": JSON });
+    [summary].into_iter().chain(super::reports::templates()).collect()
 }
 
 impl McpServer {
     pub(super) async fn read(&self, caller: &Caller, uri: &str) -> Result<Value, ErrorData> {
+        if let Some(report) = self.report(caller, uri).await.transpose().map_err(|error| refusal(&error))? {
+            return Ok(json!([{ "uri": uri, "mimeType": report.media_type, "text": report.content }]));
+        }
         let project = uri.strip_prefix("vedette://projects/").and_then(|rest| rest.strip_suffix("/summary"));
         let (media, text) = match (uri, project) {
             (GRAPH, _) => (MARKDOWN, include_str!("../../prompts/graph.md").to_owned()),

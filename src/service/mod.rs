@@ -18,6 +18,7 @@ pub mod operator;
 mod page;
 mod password;
 pub mod release;
+pub mod report;
 mod schema;
 pub mod scope;
 pub mod sign_in;

@@ -19,6 +19,7 @@ mod postgres;
 mod prompts;
 mod queue;
 mod removal;
+mod reports;
 mod runs;
 mod scope;
 mod sessions;

@@ -68,6 +68,7 @@ pub fn all() -> Vec<Rule> {
         ("get_file", Member, read, json!({ "file": "$file" })),
         ("get_screenshot", Member, read, json!({ "site": "https://$asset" })),
         ("export_project", Member, read, json!({ "format": "jsonl" })),
+        ("get_report", Member, read, none()),
         ("import_results", Staff, "recon:import", json!({ "content": "new.acme.test", "dry_run": true })),
         ("create_project", Staff, "project:create", json!({ "name": "another" })),
         ("update_scope", Staff, "project:rescope", json!({ "add": ["later.test"] })),

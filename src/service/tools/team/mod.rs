@@ -3,6 +3,7 @@
 mod account;
 mod audit_log;
 mod decide_scope;
+mod get_report;
 mod limits;
 mod organisation;
 mod retry_job;
@@ -13,6 +14,7 @@ use std::sync::LazyLock;
 
 use super::prelude::{About, Deserialize, Effect, JsonSchema, Permission, Tool};
 
+pub const GET_REPORT: &str = "get_report";
 pub const RETRY_JOB: &str = "retry_job";
 
 pub fn all() -> &'static [Tool] {
@@ -33,6 +35,7 @@ pub fn all() -> &'static [Tool] {
             organisation::changes(),
             organisation::files(),
             organisation::file(),
+            get_report::tool(),
             retry_job::tool(),
             decide_scope::tool(),
             audit_log::tool(),

@@ -1,0 +1,59 @@
+//! `vedette report`
+
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::output::destination;
+use super::terminal::word;
+use super::{Failure, Outcome, Terminal};
+use crate::model::Severity;
+use crate::service::report::{Format, Wanted};
+
+#[derive(Args)]
+pub(super) struct Report {
+    /// Its name or id
+    project: String,
+    /// Such as report.html or report.md. By default standard output
+    file: Option<PathBuf>,
+    /// By default the file's extension. Without a file, Markdown on a terminal and HTML in a pipe
+    #[arg(long, short, value_parser = word::<Format>(), ignore_case = true)]
+    format: Option<Format>,
+    /// Compare with this version, in place of the one before
+    #[arg(long, value_name = "VERSION", value_parser = clap::value_parser!(i64).range(1..))]
+    since: Option<i64>,
+    /// Only findings of this severity or worse
+    #[arg(long, value_parser = word::<Severity>(), ignore_case = true)]
+    severity: Option<Severity>,
+    /// Only findings that someone has confirmed or accepted
+    #[arg(long)]
+    vetted: bool,
+    /// How many assets are named under one heading [default: 25]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    max_listed: Option<u16>,
+}
+
+impl Report {
+    pub(super) async fn run(self, Terminal(service): &Terminal) -> Outcome {
+        let Self { project, file, format, since, severity, vetted, max_listed } = self;
+        let format = format.map_or_else(|| format_of(file.as_deref()), Ok)?;
+        let wanted = Wanted { format, since, severity, vetted, max_listed };
+        let report = service.report(&service.operator(), &project, wanted).await?;
+        let mut out = destination(file.as_deref())?;
+        out.write_all(report.content.as_bytes())?;
+        Ok(out.flush()?)
+    }
+}
+
+fn format_of(file: Option<&Path>) -> Outcome<Format> {
+    let extension = file.and_then(Path::extension).map(|it| it.to_string_lossy().to_lowercase());
+    match extension.as_deref() {
+        Some("md" | "markdown") => Ok(Format::Markdown),
+        None if file.is_none() && io::stdout().is_terminal() => Ok(Format::Markdown),
+        Some("html" | "htm") | None => Ok(Format::Html),
+        Some(_) => Err(Failure::usage(
+            "name a file that ends in .html or .md, or give --format. For a PDF, print the HTML from a browser",
+        )),
+    }
+}

@@ -1,0 +1,149 @@
+//! What has changed since an earlier version.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::ControlFlow;
+
+use super::Wanted;
+use super::document::{Block, Item, KINDS, Line, Section, day, label, number, sample};
+use super::findings::{brief, values};
+use crate::graph::diff::{self, Difference};
+use crate::model::{AssetType, FindingStatus};
+use crate::service::{Error, Result, view};
+use crate::store::{CHUNK, Change, FindingRecord, Project, Tx, Version};
+
+pub(super) struct Comparison {
+    pub(super) since: Version,
+    pub(super) new: Sample<FindingRecord>,
+    pub(super) fixed: Sample<FindingRecord>,
+    /// By what happened, and by the place in [`KINDS`].
+    assets: BTreeMap<(Change, usize), Sample<Difference>>,
+    added: HashSet<i64>,
+}
+
+/// The first few of a count.
+pub(super) struct Sample<T> {
+    first: Vec<T>,
+    pub(super) count: usize,
+}
+
+impl Comparison {
+    /// `None` if no earlier version is kept.
+    pub(super) async fn read(tx: &mut Tx, project: &Project, wanted: &Wanted) -> Result<Option<Self>> {
+        let since = match wanted.since {
+            Some(number) if number >= project.version => {
+                let current = project.version;
+                return Err(Error::invalid(format!(
+                    "since: give a version before the current one, which is {current}"
+                )));
+            }
+            Some(number) => number,
+            None => tx.version_before(&project.id, project.version).await?,
+        };
+        if since == 0 {
+            return Ok(None);
+        }
+        let version = view::version(tx, project, since).await?;
+        let (mut assets, mut added, mut removed) = (BTreeMap::<_, Sample<_>>::new(), Vec::new(), Vec::new());
+        let sort = |difference: Difference| {
+            let place = KINDS.iter().position(|(_, kinds)| kinds.contains(&difference.kind));
+            match (difference.kind, difference.change, place) {
+                (AssetType::Finding, Change::Added, _) => added.push(project.asset_id(&difference.key)),
+                (AssetType::Finding, Change::Removed, _) => removed.push(project.asset_id(&difference.key)),
+                (_, change, Some(place)) => {
+                    let sample = assets.entry((change, place)).or_default();
+                    sample.count += 1;
+                    sample.first.extend((sample.first.len() < wanted.listed()).then_some(difference));
+                }
+                _ => {}
+            }
+            ControlFlow::Continue(())
+        };
+        diff::each(tx, &project.id, (since, project.version), false, None, sort).await?;
+        Ok(Some(Self {
+            since: version,
+            new: worst(tx, project, &added, &FindingStatus::OPEN, wanted).await?,
+            fixed: worst(tx, project, &removed, &[FindingStatus::Fixed], wanted).await?,
+            assets,
+            added: added.into_iter().collect(),
+        }))
+    }
+
+    pub(super) fn has_added(&self, record: &FindingRecord) -> bool {
+        self.added.contains(&record.asset_id)
+    }
+
+    /// How many assets had this change.
+    pub(super) fn assets(&self, wanted: Change) -> usize {
+        self.assets.iter().filter(|((change, _), _)| *change == wanted).map(|(_, sample)| sample.count).sum()
+    }
+}
+
+impl<T> Sample<T> {
+    fn blocks(&self, heading: &str, item: impl Fn(&T) -> Item) -> Vec<Block> {
+        if self.count == 0 {
+            return Vec::new();
+        }
+        let heading = Block::Heading(format!("{heading} ({})", number(self.count)));
+        [heading].into_iter().chain(sample(self.first.iter().map(item).collect(), self.count)).collect()
+    }
+}
+
+impl<T> Default for Sample<T> {
+    fn default() -> Self {
+        Self { first: Vec::new(), count: 0 }
+    }
+}
+
+pub(super) fn section(comparison: Option<&Comparison>) -> Section {
+    let section = |blocks| Section { title: "What changed", blocks };
+    let Some(Comparison { since, new, fixed, assets, .. }) = comparison else {
+        return section(vec![Block::Paragraph(Line::prose("There is no earlier scan to compare with."))]);
+    };
+    let mut blocks = new.blocks("New findings", brief);
+    blocks.extend(fixed.blocks("Fixed findings", brief));
+    for ((change, place), sample) in assets {
+        let what = match change {
+            Change::Added => "that are new",
+            Change::Removed => "that are gone",
+            _ => "that changed",
+        };
+        blocks.extend(sample.blocks(&format!("{} {what}", KINDS[*place].0), asset));
+    }
+    let verdict =
+        if blocks.is_empty() { "No finding, name, address, port, site or certificate has changed." } else { RULE };
+    let opening = format!("Compared with version {}, of {}. {verdict}", since.number, day(since.created_at));
+    blocks.insert(0, Block::Paragraph(Line::prose(&opening)));
+    section(blocks)
+}
+
+/// Those of these findings that have one of the statuses, the highest risk first.
+async fn worst(
+    tx: &mut Tx,
+    project: &Project,
+    ids: &[i64],
+    statuses: &[FindingStatus],
+    wanted: &Wanted,
+) -> Result<Sample<FindingRecord>> {
+    let counts = |record: &FindingRecord| {
+        statuses.contains(&record.status) && wanted.severity.is_none_or(|least| record.finding.severity >= least)
+    };
+    let mut sample = Sample::default();
+    for chunk in ids.chunks(CHUNK) {
+        let before = sample.first.len();
+        sample.first.extend(tx.findings_by_id(project, chunk).await?.into_iter().map(|it| it.record).filter(counts));
+        sample.count += sample.first.len() - before;
+        sample.first.sort_by_cached_key(FindingRecord::ranking);
+        sample.first.truncate(wanted.listed());
+    }
+    Ok(sample)
+}
+
+fn asset(difference: &Difference) -> Item {
+    let details = difference.fields.iter().map(|(name, field)| {
+        let [from, to] = ["from", "to"].map(|side| values(&field[side]).join(", "));
+        (label(name), Line::prose("from ").code(&from).text(" to ").code(&to))
+    });
+    Item { line: Line::default().code(&difference.value), details: details.collect() }
+}
+
+const RULE: &str = "A finding counts as fixed only when its check has passed, or its asset is shown to be gone.";

@@ -1,0 +1,7 @@
+use super::super::prelude::*;
+use crate::service::report;
+
+pub(super) fn tool() -> Tool {
+    let description = "One file for a project's owner: summary, ranked findings, change, and what was not covered.";
+    Tool::new(super::about(super::GET_REPORT, "Write a report", description, Effect::Reads), report::write)
+}
