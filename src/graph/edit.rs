@@ -1,8 +1,9 @@
-//! A change to the current version, which keeps the timeline in step.
+//! A change to the current version, which keeps its counts and the timeline in step.
 
 use ipnet::IpNet;
 
 use super::diff::Difference;
+use super::versions;
 use crate::model::AssetType;
 use crate::store::{Event, Project, Result, Transition, Tx};
 
@@ -20,7 +21,16 @@ impl Edit<'_> {
     /// The ledger writes the timeline of findings.
     pub(super) async fn apply(&mut self, mut transitions: Vec<Transition>) -> Result<()> {
         transitions.retain(|transition| transition.before != transition.after);
+        if transitions.is_empty() {
+            return Ok(());
+        }
         self.tx.put_states(self.project, &transitions).await?;
+        let mut version = versions::current(self.tx, self.project).await?;
+        for Transition { key, before, after, .. } in &transitions {
+            before.iter().for_each(|state| version.count(key.kind, state.status, -1));
+            after.iter().for_each(|state| version.count(key.kind, state.status, 1));
+        }
+        self.tx.save_version(self.project, &version).await?;
         let of_assets = transitions.iter().filter(|transition| transition.key.kind != AssetType::Finding);
         let events = of_assets.filter_map(|transition| {
             let difference = Difference::of(transition)?;

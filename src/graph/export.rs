@@ -5,16 +5,18 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
+use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::{Asset, AssetKey, AssetType, Direction, Relation};
+use crate::model::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Direction, Relation};
 use crate::store::{
     ArtefactError, CHUNK, EventFilter, FindingFilter, FindingRecord, Lens, Logged, Node, NodeFilter, Tx,
 };
 
 /// Each asset, with its relations to other assets. Nothing in it tells of a finding.
 pub async fn assets(tx: &mut Tx, lens: &Lens, out: &mut (impl Write + Send)) -> Result<(), ArtefactError> {
-    each_asset(tx, lens, None, |node, links| line(out, &asset_json(node, &links))).await
+    each_asset(tx, lens, None, |node, links| line(out, &asset_line(&node, &links, Value::Null))).await
 }
 
 /// The findings that are not muted, the highest risk first.
@@ -33,22 +35,15 @@ pub(super) async fn each_asset(
     kind: Option<AssetType>,
     mut visit: impl FnMut(Node, Vec<(Relation, AssetKey)>) -> io::Result<()> + Send,
 ) -> Result<(), ArtefactError> {
-    let relations: Vec<Relation> =
-        Relation::ALL.iter().copied().filter(|it| *it != Relation::HasVulnerability).collect();
     let mut after = None;
     loop {
         let nodes = tx.nodes(lens, &NodeFilter { kind, host: None }, after.as_ref(), CHUNK).await?;
         let Some(last) = nodes.last() else { return Ok(()) };
         after = Some(last.asset.key.clone());
         let ids: Vec<i64> = nodes.iter().map(|node| node.id).collect();
-        let links = tx.links(lens, &ids, Direction::Out, &relations, i32::MAX as usize).await?;
         let mut leaving = HashMap::<i64, Vec<(Relation, AssetKey)>>::new();
-        for chunk in links.chunks(CHUNK) {
-            let ends = tx.nodes_by_id(lens, &chunk.iter().map(|(_, _, far)| *far).collect::<Vec<_>>()).await?;
-            let ends: HashMap<i64, AssetKey> = ends.into_iter().map(|node| (node.id, node.asset.key)).collect();
-            for (near, relation, far) in chunk {
-                leaving.entry(*near).or_default().extend(ends.get(far).map(|key| (*relation, key.clone())));
-            }
+        for (near, relation, far) in tx.neighbours(lens, &ids, Direction::Out, i32::MAX as usize).await? {
+            leaving.entry(near).or_default().push((relation, far));
         }
         for node in nodes {
             let mut links = leaving.remove(&node.id).unwrap_or_default();
@@ -73,13 +68,27 @@ pub(super) async fn each_finding(
     }
 }
 
-pub(super) fn asset_json(node: Node, links: &[(Relation, AssetKey)]) -> Value {
-    let links: Value = links.iter().map(|(relation, to)| json!({ "relation": relation, "to": to })).collect();
-    let Asset { key, attributes, status, first_seen, .. } = node.asset;
-    json!({
-        "type": key.kind, "value": key.value, "status": status, "first_seen": first_seen,
-        "attributes": attributes, "relations": links,
-    })
+/// It borrows, since a domain can contain very many names. The fields of `more` come last.
+pub(super) fn asset_line<'a>(node: &'a Node, links: &'a [(Relation, AssetKey)], more: Value) -> impl Serialize + 'a {
+    #[derive(Serialize)]
+    struct Line<'a> {
+        #[serde(flatten)]
+        key: &'a AssetKey,
+        status: AssetStatus,
+        first_seen: Timestamp,
+        attributes: &'a Attributes,
+        relations: Vec<Link<'a>>,
+        #[serde(flatten)]
+        more: Value,
+    }
+    #[derive(Serialize)]
+    struct Link<'a> {
+        relation: Relation,
+        to: &'a AssetKey,
+    }
+    let Asset { ref key, ref attributes, status, first_seen, .. } = node.asset;
+    let relations = links.iter().map(|(relation, to)| Link { relation: *relation, to }).collect();
+    Line { key, status, first_seen, attributes, relations, more }
 }
 
 pub(super) fn finding_json(record: FindingRecord) -> Value {
@@ -118,6 +127,8 @@ pub async fn changes(
     }
 }
 
-pub(super) fn line(out: &mut impl Write, value: &Value) -> io::Result<()> {
-    out.write_all(format!("{value}\n").as_bytes())
+pub(super) fn line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    let mut bytes = serde_json::to_vec(value)?;
+    bytes.push(b'\n');
+    out.write_all(&bytes)
 }

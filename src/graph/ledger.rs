@@ -159,15 +159,11 @@ pub async fn sweep(
     }
 }
 
-/// Enters findings that a run has just reported.
-pub(super) async fn report(edit: &mut Edit<'_>, ids: &[i64]) -> Result<()> {
+/// Enters findings that have just been reported.
+pub(super) async fn report(edit: &mut Edit<'_>, ids: &[i64], reason: Reason<'_>) -> Result<()> {
     let lens = Lens { with_muted: true, ..Lens::current(edit.project) };
     let nodes = edit.tx.nodes_by_id(&lens, ids).await?;
     let changes = assess(edit.tx, &lens, edit.routable, nodes).await?;
-    let reason = match edit.run {
-        Some(_) => Reason { by: "scan", why: "its check failed" },
-        None => Reason { by: "import", why: "a file reported it" },
-    };
     save(edit, changes, reason).await
 }
 

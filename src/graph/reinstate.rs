@@ -1,11 +1,12 @@
 //! Brings findings that had left the graph back into the current version, when someone reopens them.
 
+use super::ledger::Reason;
 use super::{Edit, amend};
 use crate::model::{Finding, Observations, Presence, random_word};
 use crate::store::Result;
 
 /// They are unconfirmed until a check says more.
-pub async fn reinstate(edit: &mut Edit<'_>, findings: &[Finding]) -> Result<()> {
+pub async fn reinstate(edit: &mut Edit<'_>, findings: &[Finding], reason: Reason<'_>) -> Result<()> {
     if findings.is_empty() {
         return Ok(());
     }
@@ -14,5 +15,5 @@ pub async fn reinstate(edit: &mut Edit<'_>, findings: &[Finding]) -> Result<()> 
     reports.assets.values_mut().for_each(|report| report.keep().presence = Presence::Lead);
     let draft = format!("reopened_{}", random_word());
     edit.tx.add_to_draft(edit.project, &draft, reports).await?;
-    amend(edit, &draft).await
+    amend(edit, &draft, reason).await
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::ledger::Reason;
 use super::{Edit, amend};
 use crate::model::random_word;
 use crate::scope::{self, Rules};
@@ -26,5 +27,5 @@ pub async fn reseed(edit: &mut Edit<'_>, rules: &Rules) -> Result<()> {
     seeds.assets.retain(|key, _| !present.contains(&edit.project.asset_id(key)));
     let draft = format!("seeds_{}", random_word());
     edit.tx.add_to_draft(edit.project, &draft, seeds).await?;
-    amend(edit, &draft).await
+    amend(edit, &draft, Reason { by: "scope", why: "the scope holds it" }).await
 }

@@ -4,19 +4,29 @@ use std::ops::ControlFlow;
 
 use super::ledger::{self, Reason};
 use super::{Edit, diff};
-use crate::model::{AssetStatus, AssetType, FindingStatus};
+use crate::model::{AssetType, FindingStatus};
 use crate::store::{CHUNK, ChangeCounts, Lens, Project, Result, Tx, Version};
 
 /// Past versions that are kept, beside the pinned ones.
 pub const KEPT: usize = 20;
 
-/// Works out the current version's figures, so that a summary need not, and tells the mirror to look again.
+/// As [`conclude`], for a version whose rows were written without an [`Edit`], and so are not counted yet.
 pub async fn recount(tx: &mut Tx, project: &Project) -> Result<()> {
-    tx.announce_project(project).await?;
-    let mut version = tx.version(&project.id, project.version).await?.unwrap_or_else(|| Version::new(project.version));
+    let mut version = current(tx, project).await?;
     count(tx, &Lens::current(project), &mut version).await?;
-    version.change = change(tx, project, project.version).await?;
+    tx.save_version(project, &version).await?;
+    conclude(tx, project).await
+}
+
+/// Works out what has changed in the current version, so that a summary need not, and tells the mirror to look again.
+pub(super) async fn conclude(tx: &mut Tx, project: &Project) -> Result<()> {
+    tx.announce_project(project).await?;
+    let version = Version { change: change(tx, project, project.version).await?, ..current(tx, project).await? };
     tx.save_version(project, &version).await
+}
+
+pub(super) async fn current(tx: &mut Tx, project: &Project) -> Result<Version> {
+    Ok(tx.version(&project.id, project.version).await?.unwrap_or_else(|| Version::new(project.version)))
 }
 
 /// Works out again what changed in each kept version, since a muted finding is counted in none.
@@ -41,12 +51,7 @@ async fn change(tx: &mut Tx, project: &Project, number: i64) -> Result<Option<Ch
 pub async fn count(tx: &mut Tx, lens: &Lens, version: &mut Version) -> Result<()> {
     (version.counts, version.unconfirmed, version.stale) = Default::default();
     for (kind, status, count) in tx.count_nodes(lens).await? {
-        *version.counts.entry(kind).or_default() += count;
-        match status {
-            AssetStatus::Confirmed => {}
-            AssetStatus::Unconfirmed => version.unconfirmed += count,
-            AssetStatus::Stale => version.stale += count,
-        }
+        version.count(kind, status, count);
     }
     Ok(())
 }
@@ -72,9 +77,10 @@ pub async fn trim(tx: &mut Tx, project: &Project) -> Result<()> {
 /// Makes a new current version that holds just what an older one does. The one that was current stays as history.
 pub async fn restore(edit: &mut Edit<'_>, older: &Version, by: &str) -> Result<()> {
     let before = edit.project.version;
+    let next = current(edit.tx, edit.project).await?.successor();
     edit.project.version += 1;
     edit.tx.save_project(edit.project).await?;
-    let version = Version { restored_from: Some(older.number), run: older.run.clone(), ..Version::new(before + 1) };
+    let version = Version { restored_from: Some(older.number), run: older.run.clone(), ..next };
     edit.tx.save_version(edit.project, &version).await?;
     tracing::debug!(from = older.number, version = version.number, "restoring");
     let mut after = None;
@@ -95,6 +101,6 @@ pub async fn restore(edit: &mut Edit<'_>, older: &Version, by: &str) -> Result<(
         ledger::move_status(edit, &back, unsettle, Reason { by, why: "a version that holds it was restored" }).await?;
     }
     edit.tx.restore_edges(edit.project, older.number).await?;
-    recount(edit.tx, edit.project).await?;
+    conclude(edit.tx, edit.project).await?;
     trim(edit.tx, edit.project).await
 }

@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 
 use super::scope::{Approval, ScopeChange};
 use super::{Call, Error, Result, Service, whole};
+use crate::graph::ledger::Reason;
 use crate::graph::{self, Selection};
 use crate::model::text::clean;
 use crate::model::{AssetType, Observations, Permission, now, random_word};
@@ -137,7 +138,8 @@ async fn results(call: &Call, text: Text, before: &BTreeMap<String, i64>, mut im
         if !tx.remove_document::<Importing>(&(&project).into(), &draft).await? {
             return Err(Error::invalid("the file stalled for ten minutes, and nothing was imported"));
         }
-        graph::amend(&mut call.edit(&mut tx, &mut project), &draft).await?;
+        let reason = Reason { by: "import", why: "a file reported it" };
+        graph::amend(&mut call.edit(&mut tx, &mut project), &draft, reason).await?;
         imported.next = "What is new is second-hand and unconfirmed until a run sees it. Call start_recon.";
         conclude(call, tx, before, imported).await
     };

@@ -49,9 +49,7 @@ impl Store {
             let options = AnyPoolOptions::new().max_connections(size).acquire_timeout(PATIENCE);
             options.test_before_acquire(!sqlite).after_connect(move |connection, _| {
                 Box::pin(async move {
-                    if sqlite {
-                        sqlx::raw_sql(SQLITE_SETUP).execute(connection).await?;
-                    }
+                    sqlx::raw_sql(if sqlite { SQLITE_SETUP } else { POSTGRES_SETUP }).execute(connection).await?;
                     Ok(())
                 })
             })
@@ -169,10 +167,14 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("team", include_str!("migrations/0002_team.sql")),
     ("workers", include_str!("migrations/0003_workers.sql")),
     ("mirror", include_str!("migrations/0004_mirror.sql")),
+    ("reads", include_str!("migrations/0006_reads.sql")),
 ];
 
+/// Batch after batch changes the same pages of an index, so a longer log has fewer of them to write back.
 const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 120000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-    PRAGMA journal_size_limit = 8388608; PRAGMA cache_size = -12000;";
+    PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 50331648; PRAGMA cache_size = -12000;";
+/// Every query is written for an index. A table can grow a thousandfold in one transaction, where no statistics follow it.
+const POSTGRES_SETUP: &str = "SET enable_seqscan = off; SET jit = off;";
 const PATIENCE: Duration = Duration::from_secs(300);
 const FIRST_CONNECTION: Duration = Duration::from_secs(15);
 const PAGE_BYTES: u64 = 4096;

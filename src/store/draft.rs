@@ -1,10 +1,10 @@
 //! What a run has found so far. It lies beside the current version until it is published.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
-use super::sql::{Row, args, json, list, words};
+use super::sql::{Arg, Row, args, json, list, words};
 use super::states::OPEN;
 use super::{CHUNK, Project, Result, Tx};
 use crate::model::{AssetKey, Observation, Observations};
@@ -13,27 +13,16 @@ use crate::model::{AssetKey, Observation, Observations};
 pub struct Drafted {
     pub id: i64,
     pub key: AssetKey,
+    /// The name or address that the asset is, lives on, or as a finding concerns. Empty if there is none.
+    pub host: String,
     pub observation: Observation,
     pub seen_at: Timestamp,
 }
 
 impl Drafted {
-    /// The name or address that the asset is, lives on, or as a finding concerns. Empty if there is none.
-    pub fn host(&self) -> String {
-        let of_finding = || self.observation.attributes.get("host")?.as_str().map(str::to_owned);
-        self.key.on_host().map(|host| host.to_string()).or_else(of_finding).unwrap_or_default()
-    }
-
     fn read(row: &Row) -> Result<Self> {
-        let observation = Observation {
-            presence: row.parsed("presence")?,
-            kept: row.int("kept")? != 0,
-            attributes: row.json("attributes")?,
-            sources: row.words("sources")?,
-            origin: row.json("origin")?,
-        };
-        let key = AssetKey { kind: row.parsed("kind")?, value: row.text("value")? };
-        Ok(Self { id: row.int("id")?, key, observation, seen_at: row.time("seen_at")? })
+        let (id, key, host, seen_at) = (row.int("id")?, row.key()?, row.text("host")?, row.time("seen_at")?);
+        Ok(Self { id, key, host, observation: observation(row)?, seen_at })
     }
 }
 
@@ -41,44 +30,10 @@ impl Tx {
     /// Merges a batch of reports into a run's draft.
     pub async fn add_to_draft(&mut self, project: &Project, run_id: &str, batch: Observations) -> Result<()> {
         let shared = [project.tenant(), args![run_id]].concat();
-        let seen_at = crate::model::now();
         let assets = batch.assets.into_iter().filter(|(key, _)| key.value.len() <= MAX_VALUE_BYTES);
-        let mut reports =
-            assets.map(|(key, observation)| Drafted { id: project.asset_id(&key), key, observation, seen_at });
-        while let chunk @ [_, ..] = reports.by_ref().take(CHUNK).collect::<Vec<_>>().as_mut_slice() {
-            let ids = list(&chunk.iter().map(|report| report.id).collect::<Vec<_>>());
-            let sql = format!("SELECT * FROM draft_assets WHERE run_id = $1 AND id IN {ids}");
-            let earlier = self.all(sql, args![run_id], Drafted::read).await?;
-            let mut earlier: HashMap<i64, Observation> =
-                earlier.into_iter().map(|row| (row.id, row.observation)).collect();
-            let mut rows = Vec::new();
-            for report in chunk {
-                if let Some(known) = earlier.remove(&report.id) {
-                    let later = std::mem::replace(&mut report.observation, known.clone());
-                    report.observation.merge(later);
-                    if report.observation == known {
-                        continue;
-                    }
-                }
-                let Drafted { id, key, observation: found, .. } = &*report;
-                let identity = args![*id, key.kind.as_str(), &key.value, report.host(), seen_at];
-                let facts = args![
-                    found.presence.as_str(),
-                    found.kept,
-                    json(&found.attributes),
-                    words(&found.sources),
-                    json(&found.origin)
-                ];
-                rows.push([identity, facts].concat());
-            }
-            self.insert(
-                "draft_assets (org_id, project_id, run_id, id, kind, value, host, seen_at, presence, kept, attributes, sources, origin)",
-                shared.clone(),
-                rows,
-                "ON CONFLICT (run_id, id) DO UPDATE SET seen_at = excluded.seen_at, presence = excluded.presence, kept = excluded.kept,
-                 attributes = excluded.attributes, sources = excluded.sources, origin = excluded.origin",
-            )
-            .await?;
+        let mut reports = assets.map(|(key, observation)| (project.asset_id(&key), key, observation)).peekable();
+        while reports.peek().is_some() {
+            self.draft_assets(&shared, run_id, reports.by_ref().take(CHUNK).collect()).await?;
         }
 
         let id = |key| project.asset_id(key);
@@ -87,13 +42,16 @@ impl Tx {
         let into = "draft_edges (org_id, project_id, run_id, from_id, relation, to_id)";
         self.insert(into, shared.clone(), edges, "ON CONFLICT DO NOTHING").await?;
 
-        // What is settled can only remove, and a first run has nothing to remove.
-        let mut settled: Vec<_> = batch
-            .settled
-            .iter()
-            .filter(|_| project.version > 0)
-            .map(|it| args![it.direction.as_str(), id(&it.asset), it.relation.as_str()])
-            .collect();
+        // What is settled can only remove, so it is kept only where there is something to remove.
+        let mut settled = Vec::new();
+        let mut by_sort = BTreeMap::<_, Vec<i64>>::new();
+        for it in batch.settled.iter().filter(|_| project.version > 0) {
+            by_sort.entry((it.direction, it.relation)).or_default().push(id(&it.asset));
+        }
+        for ((direction, relation), ids) in by_sort {
+            let lacking = self.with_unreported_edges(run_id, &ids, direction, relation).await?;
+            settled.extend(lacking.into_iter().map(|id| args![direction.as_str(), id, relation.as_str()]));
+        }
         let checked: HashMap<i64, _> = batch.checked.iter().map(|(key, checks)| (id(key), checks)).collect();
         for subjects in checked.keys().copied().collect::<Vec<_>>().chunks(CHUNK) {
             let sql =
@@ -108,10 +66,14 @@ impl Tx {
         self.insert(into, shared, settled, "ON CONFLICT DO NOTHING").await
     }
 
-    /// The next assets of a draft, by id.
-    pub async fn drafted(&mut self, run_id: &str, after: i64) -> Result<Vec<Drafted>> {
-        let sql = format!("SELECT * FROM draft_assets WHERE run_id = $1 AND id > $2 ORDER BY id LIMIT {CHUNK}");
-        self.all(sql, args![run_id, after], Drafted::read).await
+    /// The next assets of a draft, by type and value.
+    pub async fn drafted(&mut self, run_id: &str, after: Option<&AssetKey>) -> Result<Vec<Drafted>> {
+        let (kind, value) = after.map_or(("", ""), |key| (key.kind.as_str(), &key.value));
+        let sql = format!(
+            "SELECT id, kind, value, host, seen_at, {OBSERVATION} FROM draft_assets
+             WHERE run_id = $1 AND (kind, value) > ($2, $3) ORDER BY kind, value LIMIT {CHUNK}"
+        );
+        self.all(sql, args![run_id, kind, value], Drafted::read).await
     }
 
     /// Those of these assets that a draft holds to be gone.
@@ -160,11 +122,76 @@ impl Tx {
     /// Removes a run's draft and its tasks.
     pub async fn clear_draft(&mut self, run_id: &str) -> Result<()> {
         for table in ["worker_jobs", "handouts", "draft_assets", "draft_edges", "draft_settled", "tasks"] {
-            self.run(format!("DELETE FROM {table} WHERE run_id = $1"), args![run_id]).await?;
+            let others = format!(
+                "SELECT count(*) AS n FROM (SELECT 1 FROM {table} WHERE run_id < $1
+                 UNION ALL SELECT 1 FROM {table} WHERE run_id > $1 LIMIT 1)"
+            );
+            // SQLite empties a whole table without looking at its rows, and has no other writer meanwhile.
+            if self.is_sqlite() && self.number(others, args![run_id]).await? == 0 {
+                self.run(format!("DELETE FROM {table}"), Vec::new()).await?;
+            } else {
+                self.run(format!("DELETE FROM {table} WHERE run_id = $1"), args![run_id]).await?;
+            }
         }
         Ok(())
     }
+
+    async fn draft_assets(
+        &mut self,
+        shared: &[Arg],
+        run_id: &str,
+        reports: Vec<(i64, AssetKey, Observation)>,
+    ) -> Result<()> {
+        let ids = list(&reports.iter().map(|(id, ..)| *id).collect::<Vec<_>>());
+        let sql = format!("SELECT id, {OBSERVATION} FROM draft_assets WHERE run_id = $1 AND id IN {ids}");
+        let earlier = self.all(sql, args![run_id], |row| Ok((row.int("id")?, observation(row)?))).await?;
+        let mut earlier: HashMap<i64, Observation> = earlier.into_iter().collect();
+        let (mut new, mut changed) = (Vec::new(), Vec::new());
+        for (id, key, mut found) in reports {
+            let known = earlier.remove(&id);
+            if let Some(known) = &known {
+                let later = std::mem::replace(&mut found, known.clone());
+                found.merge(later);
+                if found == *known {
+                    continue;
+                }
+            }
+            let of_finding = || found.attributes.get("host")?.as_str().map(str::to_owned);
+            let host = key.on_host().map(|host| host.to_string()).or_else(of_finding).unwrap_or_default();
+            let (attributes, sources, origin) = (json(&found.attributes), words(&found.sources), json(&found.origin));
+            let row = args![
+                id,
+                key.kind.as_str(),
+                key.value,
+                host,
+                found.presence.as_str(),
+                found.kept,
+                attributes,
+                sources,
+                origin
+            ];
+            if known.is_some() { changed.push(row) } else { new.push(row) }
+        }
+        let into = format!("draft_assets (org_id, project_id, run_id, seen_at, id, kind, value, host, {OBSERVATION})");
+        let shared = [shared, &[crate::model::now().into()]].concat();
+        self.insert(&into, shared.clone(), new, "").await?;
+        let replace = "ON CONFLICT (run_id, id) DO UPDATE SET seen_at = excluded.seen_at, host = excluded.host,
+            presence = excluded.presence, kept = excluded.kept, attributes = excluded.attributes,
+            sources = excluded.sources, origin = excluded.origin";
+        self.insert(&into, shared, changed, replace).await
+    }
 }
 
+fn observation(row: &Row) -> Result<Observation> {
+    Ok(Observation {
+        presence: row.parsed("presence")?,
+        kept: row.int("kept")? != 0,
+        attributes: row.json("attributes")?,
+        sources: row.words("sources")?,
+        origin: row.json("origin")?,
+    })
+}
+
+const OBSERVATION: &str = "presence, kept, attributes, sources, origin";
 /// A longer path is not recorded, since PostgreSQL could not index it.
 const MAX_VALUE_BYTES: usize = 2500;

@@ -1,6 +1,6 @@
 //! A project's history, row by row, and its way into another project. Ids differ between projects, and are made anew.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::ops::ControlFlow;
 
@@ -8,7 +8,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Arg, Row, args, json, words};
-use super::{ArtefactError, CHUNK, Change, FindingRecord, Notes, Project, Result, Run, StoreError, Tx, Version};
+use super::{
+    ArtefactError, CHUNK, Change, FindingRecord, Identity, Notes, Project, Result, Run, StoreError, Tx, Version,
+};
 use crate::model::{AssetKey, AssetStatus, Attributes, Gap, Origin, Relation, sha256};
 
 /// An asset comes before every row that names its id.
@@ -30,7 +32,7 @@ pub struct StoredAsset {
     id: i64,
     key: AssetKey,
     host: String,
-    sources: Vec<String>,
+    sources: BTreeSet<String>,
     origin: Option<Origin>,
     first_seen: Timestamp,
     last_seen: Timestamp,
@@ -76,19 +78,24 @@ impl Tx {
                 Ok(Stored::Gap { run: row.text("run_id")?, gap })
             }),
             ("assets WHERE project_id = $1 ORDER BY kind, value", |row| {
-                Ok(Stored::Asset(Box::new(StoredAsset {
-                    id: row.int("id")?,
-                    key: AssetKey { kind: row.parsed("kind")?, value: row.text("value")? },
-                    host: row.text("host")?,
-                    sources: row.words("sources")?,
-                    origin: row.json("origin")?,
-                    first_seen: row.time("first_seen")?,
-                    last_seen: row.time("last_seen")?,
-                    last_run: row.text("last_run")?,
-                    vantages: row.words("vantages")?,
-                    missed: small(row, "missed")?,
-                    notes: row.maybe_json("notes")?,
-                })))
+                let Identity {
+                    id, key, host, sources, origin, first_seen, last_seen, last_run, vantages, missed, ..
+                } = Identity::read(row)?;
+                let (missed, notes) = (missed.try_into().unwrap_or_default(), row.maybe_json("notes")?);
+                let asset = StoredAsset {
+                    id,
+                    key,
+                    host,
+                    sources,
+                    origin,
+                    first_seen,
+                    last_seen,
+                    last_run,
+                    vantages,
+                    missed,
+                    notes,
+                };
+                Ok(Stored::Asset(Box::new(asset)))
             }),
             ("states WHERE project_id = $1 ORDER BY asset_id, since", |row| {
                 let (since, until) = (small(row, "since")?, small(row, "until")?);
@@ -240,6 +247,7 @@ impl Loader {
 
     pub async fn finish(mut self, tx: &mut Tx, project: &Project) -> Result<()> {
         self.flush(tx, project).await?;
+        tx.tally_findings_anew(project).await?;
         tx.announce(&Vec::from_iter(self.ids.into_values())).await
     }
 

@@ -110,7 +110,7 @@ impl Tx {
                 at: row.time("at")?,
                 version: row.int("version")?,
                 run: row.maybe_text("run_id")?,
-                key: AssetKey { kind: row.parsed("kind")?, value: row.text("value")? },
+                key: row.key()?,
                 host: row.maybe_text("host")?,
                 check: row.maybe_text("check_id")?,
                 change: row.parsed("change")?,

@@ -1,11 +1,13 @@
 //! The ledger of findings: each that was ever reported, with what people made of it.
 
 use std::net::IpAddr;
+use std::str::FromStr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Arg, Row, args, bind, choices, json, list};
+use super::states::OPEN;
 use super::{CHUNK, Project, Result, Tx};
 use crate::model::{AssetStatus, Finding, FindingStatus, Severity};
 use crate::triage::mute::MuteState;
@@ -79,16 +81,24 @@ impl FindingFilter {
             && (self.with_muted || !record.is_muted())
     }
 
+    /// Whether it asks about one host or one asset. Those have few findings, and an index each.
+    fn is_narrow(&self) -> bool {
+        self.host.is_some() || self.subject_id.is_some()
+    }
+
+    /// Rows of `findings`, as `f`, with their states, as `s`.
     fn selection(&self, project_id: &str) -> (String, Vec<Arg>) {
-        let mut args = args![project_id, self.version, self.with_muted];
-        // With a subject, its index is the narrower one.
-        let project = if self.subject_id.is_some() { "f.project_id || ''" } else { "f.project_id" };
-        let mut sql = format!("{STANDINGS} WHERE {project} = $1 AND f.muted <= $3");
-        if self.held_only {
-            sql += " AND s.status IS NOT NULL";
-        }
+        let mut args = args![project_id, self.version];
+        let project = if self.is_narrow() { "f.project_id || ''" } else { "f.project_id" };
+        let held = if self.held_only { " AND s.status IS NOT NULL" } else { "" };
+        (format!("{STANDINGS} WHERE {project} = $1{held}{}", self.conditions(&mut args)), args)
+    }
+
+    /// Unless it is narrow, they also fit rows of `finding_counts`.
+    fn conditions(&self, args: &mut Vec<Arg>) -> String {
+        let mut sql = format!(" AND f.muted <= {}", i64::from(self.with_muted));
         if !self.statuses.is_empty() {
-            sql += &format!(" AND f.status IN {}", choices(self.statuses.iter().map(|status| status.as_str())));
+            sql += &format!(" AND f.status || '' IN {}", choices(self.statuses.iter().map(|status| status.as_str())));
         }
         if let Some(least) = self.least_severity {
             let wanted = Severity::ALL.iter().filter(|severity| **severity >= least);
@@ -100,9 +110,9 @@ impl FindingFilter {
             ("f.subject_id", self.subject_id.map(Arg::from)),
         ];
         for (column, value) in conditions {
-            sql.extend(value.map(|value| format!(" AND {column} = {}", bind(&mut args, value))));
+            sql.extend(value.map(|value| format!(" AND {column} = {}", bind(args, value))));
         }
-        (sql, args)
+        sql
     }
 }
 
@@ -125,14 +135,32 @@ impl Tx {
         let selection = selection + &self.only_vetted_findings("f");
         let (ranking, id) = after.unwrap_or((i64::MIN, 0));
         let behind = format!("(f.ranking, f.asset_id) > ({}, {})", bind(&mut args, ranking), bind(&mut args, id));
-        let sql = format!(
-            "SELECT f.detail, s.status AS seen {selection} AND {behind} ORDER BY f.ranking, f.asset_id LIMIT {limit}"
-        );
+        let part = |status: &str, limit: usize| {
+            format!(
+                "SELECT * FROM (SELECT f.detail, s.status AS seen, f.ranking, f.asset_id {selection} AND {behind}{status}
+                 ORDER BY f.ranking, f.asset_id LIMIT {limit}) part"
+            )
+        };
+        let parts = if filter.is_narrow() || filter.statuses.is_empty() {
+            vec![part("", limit)]
+        } else {
+            // Each status is read from its own stretch of an index, and no further than to its last match.
+            let counts = self.tallied::<FindingStatus>(project_id, filter, "status").await?;
+            let of_status = |(status, count)| part(&format!(" AND f.status = '{status}'"), limit.min(count as usize));
+            counts.into_iter().map(of_status).collect()
+        };
+        if parts.is_empty() {
+            return Ok(Vec::new());
+        }
+        let sql = format!("{} ORDER BY ranking, asset_id LIMIT {limit}", parts.join(" UNION ALL "));
         self.all(sql, args, Standing::read).await
     }
 
     /// How many there are of each severity.
     pub async fn count_findings(&mut self, project_id: &str, filter: &FindingFilter) -> Result<Vec<(Severity, i64)>> {
+        if !filter.is_narrow() && (!filter.held_only || self.is_current(project_id, filter.version).await?) {
+            return self.tallied(project_id, filter, "severity").await;
+        }
         let (selection, args) = filter.selection(project_id);
         let selection = selection + &self.only_vetted_findings("f");
         let sql = format!("SELECT f.severity, count(*) AS n {selection} GROUP BY f.severity");
@@ -154,6 +182,8 @@ impl Tx {
     }
 
     pub async fn put_findings(&mut self, project: &Project, records: &[FindingRecord]) -> Result<()> {
+        let all: Vec<i64> = records.iter().map(|record| record.asset_id).collect();
+        self.tally_findings(&all, -1).await?;
         let rows = records.iter().map(|record| {
             let finding = &record.finding;
             let fixed =
@@ -189,8 +219,55 @@ impl Tx {
                 .await?;
             }
         }
-        self.announce(&records.iter().map(|record| record.asset_id).collect::<Vec<_>>()).await
+        self.tally_findings(&all, 1).await?;
+        self.announce(&all).await
     }
+
+    /// Takes findings out of `finding_counts` with -1 before they or their states change, and puts them back with 1.
+    pub(super) async fn tally_findings(&mut self, ids: &[i64], sign: i64) -> Result<()> {
+        for chunk in ids.chunks(CHUNK) {
+            self.run(tally(&format!("f.asset_id IN {}", list(chunk)), sign), Vec::new()).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn tally_findings_anew(&mut self, project: &Project) -> Result<()> {
+        self.run("DELETE FROM finding_counts WHERE project_id = $1", args![&project.id]).await?;
+        self.run(tally("f.project_id = $1", 1), args![&project.id]).await.map(drop)
+    }
+
+    /// How many findings a filter that is not narrow admits, by a column. For an older version, how many it may admit.
+    async fn tallied<T: FromStr>(
+        &mut self,
+        project_id: &str,
+        filter: &FindingFilter,
+        column: &str,
+    ) -> Result<Vec<(T, i64)>> {
+        let mut args = args![project_id, filter.version, filter.held_only];
+        let conditions = filter.conditions(&mut args) + &self.only_vetted_findings("f");
+        let sql = format!(
+            "SELECT f.{column} AS sort, CAST(sum(f.total) AS BIGINT) AS n FROM finding_counts f
+             WHERE f.project_id = $1 AND f.total > 0{conditions}
+             AND (f.held >= $3 OR $2 <> (SELECT version FROM projects WHERE id = $1)) GROUP BY f.{column}"
+        );
+        self.all(sql, args, |row| Ok((row.parsed("sort")?, row.int("n")?))).await
+    }
+
+    async fn is_current(&mut self, project_id: &str, version: i64) -> Result<bool> {
+        Ok(self.number("SELECT version AS n FROM projects WHERE id = $1", args![project_id]).await? == version)
+    }
+}
+
+fn tally(condition: &str, sign: i64) -> String {
+    format!(
+        "INSERT INTO finding_counts (org_id, project_id, check_id, severity, status, muted, held, total)
+         SELECT f.org_id, f.project_id, f.check_id, f.severity, f.status, f.muted,
+            CASE WHEN s.asset_id IS NULL THEN 0 ELSE 1 END, {sign} * count(*)
+         FROM findings f LEFT JOIN states s ON s.asset_id = f.asset_id AND s.until = {OPEN}
+         WHERE {condition} GROUP BY 1, 2, 3, 4, 5, 6, 7
+         ON CONFLICT (project_id, check_id, severity, status, muted, held)
+         DO UPDATE SET total = finding_counts.total + excluded.total"
+    )
 }
 
 /// Takes the version as `$2`.

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::edges::ends;
 use super::sql::{Arg, Row, args, bind, choices, json, list};
 use super::{CHUNK, Project, Result, Tx};
 use crate::model::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Direction, Origin, Relation};
@@ -115,7 +116,7 @@ impl Node {
             AssetStatus::Unconfirmed => 0.5,
             AssetStatus::Stale => 0.2,
         };
-        let key = AssetKey { kind: row.parsed("kind")?, value: row.text("value")? };
+        let key = row.key()?;
         let (first_seen, last_seen) = (row.time("first_seen")?, row.time("last_seen")?);
         Ok(Self {
             id: row.int("id")?,
@@ -186,7 +187,7 @@ impl Tx {
         relations: &[Relation],
         limit: usize,
     ) -> Result<Vec<(i64, Relation, i64)>> {
-        let (near, far) = if direction == Direction::Out { ("from_id", "to_id") } else { ("to_id", "from_id") };
+        let (near, far) = ends(direction);
         let edges = match lens.view {
             View::Version(_) => "edges WHERE since <= $1 AND until > $1",
             View::Draft(_) => "draft_edges WHERE run_id = $1",
@@ -204,6 +205,30 @@ impl Tx {
             );
         }
         Ok(links)
+    }
+
+    /// As [`Tx::links`] with every relation, but with the key of each far end, and without findings.
+    pub async fn neighbours(
+        &mut self,
+        lens: &Lens,
+        ids: &[i64],
+        direction: Direction,
+        limit: usize,
+    ) -> Result<Vec<(i64, Relation, AssetKey)>> {
+        let (near, far) = ends(direction);
+        // An edge of a version holds only while both its ends do.
+        let tables = match lens.view {
+            View::Version(_) => "edges e CROSS JOIN assets a WHERE e.since <= $1 AND e.until > $1",
+            View::Draft(_) => {
+                "draft_edges e CROSS JOIN draft_assets a WHERE e.run_id = $1 AND a.run_id = $1 AND a.presence = 'seen'"
+            }
+        };
+        let sql = format!(
+            "SELECT e.{near} AS near, e.relation, a.kind, a.value FROM {tables} AND e.{near} IN {} AND a.id = e.{far}
+             AND e.relation <> 'has_vulnerability' AND a.kind <> 'finding' LIMIT {limit}",
+            list(ids)
+        );
+        self.all(sql, lens.args(), |row| Ok((row.int("near")?, row.parsed("relation")?, row.key()?))).await
     }
 
     /// The origin of an asset that some version has held.

@@ -15,6 +15,7 @@ use sqlx::{Any, AssertSqlSafe, Row as _, Transaction};
 
 use super::vetted::Sight;
 use super::{Result, StoreError};
+use crate::model::AssetKey;
 
 /// Dropped without [`Tx::commit`], it changes nothing.
 pub struct Tx(Transaction<'static, Any>, pub(super) Sight);
@@ -96,19 +97,37 @@ impl Tx {
 
     /// `INSERT INTO {into} VALUES … {tail}`. Each row begins with the `shared` values.
     pub(super) async fn insert(&mut self, into: &str, shared: Vec<Arg>, rows: Vec<Vec<Arg>>, tail: &str) -> Result<()> {
+        let width = rows.first().map_or(0, Vec::len);
         let mut rows = rows.into_iter();
         // Few sizes, so that the statements stay in the cache.
-        while let Some(size) = [64, 8, 1].into_iter().find(|size| *size <= rows.len()) {
-            let (mut args, mut values) = (shared.clone(), Vec::new());
-            for row in rows.by_ref().take(size) {
-                let own = args.len() + 1..=args.len() + row.len();
-                let places: Vec<String> = (1..=shared.len()).chain(own).map(|place| format!("${place}")).collect();
-                values.push(format!("({})", places.join(",")));
-                args.extend(row);
+        for size in [128, 32, 8, 1] {
+            if rows.len() < size {
+                continue;
             }
-            self.run(format!("INSERT INTO {into} VALUES {} {tail}", values.join(",")), args).await?;
+            let sql = self.insertion(into, shared.len(), width, size) + tail;
+            while rows.len() >= size {
+                self.run(sql.clone(), shared.iter().cloned().chain(rows.by_ref().take(size).flatten()).collect())
+                    .await?;
+            }
         }
         Ok(())
+    }
+
+    fn insertion(&self, into: &str, shared: usize, width: usize, rows: usize) -> String {
+        if self.is_sqlite() {
+            // SQLite looks for each named parameter among all the others, so these have no names. With FAIL it need not
+            // copy the pages that a statement changes: after any error the whole transaction is dropped.
+            let values = vec![format!("({})", vec!["?"; width].join(",")); rows].join(",");
+            return format!(
+                "INSERT OR FAIL INTO {into} SELECT {}* FROM (VALUES {values}) WHERE 1 ",
+                "?,".repeat(shared)
+            );
+        }
+        let values = (0..rows).map(|row| {
+            let own = (1..=width).map(|column| shared + row * width + column);
+            format!("({})", (1..=shared).chain(own).map(|place| format!("${place}")).collect::<Vec<_>>().join(","))
+        });
+        format!("INSERT INTO {into} VALUES {} ", values.collect::<Vec<_>>().join(","))
     }
 }
 
@@ -144,6 +163,11 @@ impl Row {
 
     pub(super) fn maybe_json<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>> {
         Ok(self.maybe_text(column)?.map(|text| serde_json::from_str(&text)).transpose()?)
+    }
+
+    /// The columns `kind` and `value`.
+    pub(super) fn key(&self) -> Result<AssetKey> {
+        Ok(AssetKey { kind: self.parsed("kind")?, value: self.text("value")? })
     }
 
     pub(super) fn time(&self, column: &str) -> Result<Timestamp> {

@@ -63,9 +63,15 @@ impl Held {
     }
 
     fn read(row: &Row) -> Result<Self> {
-        let identity = Identity {
+        Ok(Self { identity: Identity::read(row)?, state: state(row, "status", "attributes")? })
+    }
+}
+
+impl Identity {
+    pub(super) fn read(row: &Row) -> Result<Self> {
+        Ok(Self {
             id: row.int("id")?,
-            key: AssetKey { kind: row.parsed("kind")?, value: row.text("value")? },
+            key: row.key()?,
             host: row.text("host")?,
             sources: row.words("sources")?,
             origin: row.json("origin")?,
@@ -75,8 +81,7 @@ impl Held {
             vantages: row.words("vantages")?,
             missed: row.int("missed")?,
             judged: row.maybe_text("notes")?.is_some(),
-        };
-        Ok(Self { identity, state: state(row, "status", "attributes")? })
+        })
     }
 }
 
@@ -113,23 +118,15 @@ impl Tx {
         self.all(sql, args![project_id], |row| row.int("id")).await
     }
 
+    /// For assets that no version has held.
+    pub async fn add_identities(&mut self, project: &Project, identities: &[Identity]) -> Result<()> {
+        self.insert_identities(project, identities, "").await
+    }
+
     pub async fn put_identities(&mut self, project: &Project, identities: &[Identity]) -> Result<()> {
-        let rows = identities.iter().map(|it| {
-            let fixed = args![it.id, it.key.kind.as_str(), &it.key.value, &it.host, it.first_seen];
-            [
-                fixed,
-                args![words(&it.sources), json(&it.origin), it.last_seen, &it.last_run, words(&it.vantages), it.missed],
-            ]
-            .concat()
-        });
-        self.insert(
-            "assets (org_id, project_id, id, kind, value, host, first_seen, sources, origin, last_seen, last_run, vantages, missed)",
-            project.tenant(),
-            rows.collect(),
-            "ON CONFLICT (id) DO UPDATE SET sources = excluded.sources, origin = excluded.origin, last_seen = excluded.last_seen,
-             last_run = excluded.last_run, vantages = excluded.vantages, missed = excluded.missed",
-        )
-        .await
+        let replace = "ON CONFLICT (id) DO UPDATE SET sources = excluded.sources, origin = excluded.origin,
+            last_seen = excluded.last_seen, last_run = excluded.last_run, vantages = excluded.vantages, missed = excluded.missed";
+        self.insert_identities(project, identities, replace).await
     }
 
     /// Carries out transitions in the project's current version. An asset that leaves it takes its edges along.
@@ -137,6 +134,8 @@ impl Tx {
         let ids = |wanted: fn(&Transition) -> bool| {
             transitions.iter().filter(|it| wanted(it)).map(|it| it.id).collect::<Vec<_>>()
         };
+        let findings = ids(|it| it.key.kind == AssetType::Finding && it.before.is_some() != it.after.is_some());
+        self.tally_findings(&findings, -1).await?;
         for ended in ids(|it| it.before.is_some()).chunks(CHUNK) {
             self.end_rows("states", &format!("asset_id IN {}", list(ended)), Vec::new(), project.version).await?;
         }
@@ -148,13 +147,9 @@ impl Tx {
         let begun = transitions.iter().filter_map(|it| Some((it.id, it.after.as_ref()?)));
         let rows = begun.map(|(id, state)| args![id, state.status.as_str(), json(&state.attributes)]);
         let shared = [project.tenant(), args![project.version, OPEN]].concat();
-        self.insert(
-            "states (org_id, project_id, since, until, asset_id, status, attributes)",
-            shared,
-            rows.collect(),
-            "",
-        )
-        .await
+        let into = "states (org_id, project_id, since, until, asset_id, status, attributes)";
+        self.insert(into, shared, rows.collect(), "").await?;
+        self.tally_findings(&findings, 1).await
     }
 
     /// Visits, by type and value, each asset whose rows differ between two versions.
@@ -179,7 +174,7 @@ impl Tx {
         );
         let visits =
             self.each(sql, args![project_id, from, to, from.min(to), from.max(to), with_muted, kind, value], |row| {
-                let key = AssetKey { kind: row.parsed::<AssetType>("kind")?, value: row.text("value")? };
+                let key = row.key()?;
                 let (before, after) =
                     (state(row, "old_status", "old_attributes")?, state(row, "status", "attributes")?);
                 let transition = Transition { id: row.int("id")?, key, host: row.text("host")?, before, after };
@@ -206,11 +201,34 @@ impl Tx {
             .await
             .map(drop)
     }
+
+    async fn insert_identities(&mut self, project: &Project, identities: &[Identity], tail: &str) -> Result<()> {
+        let rows = identities.iter().map(|it| {
+            let (kind, sources, origin, vantages) =
+                (it.key.kind.as_str(), words(&it.sources), json(&it.origin), words(&it.vantages));
+            args![
+                it.id,
+                kind,
+                &it.key.value,
+                &it.host,
+                it.first_seen,
+                sources,
+                origin,
+                it.last_seen,
+                &it.last_run,
+                vantages,
+                it.missed
+            ]
+        });
+        let into = "assets (org_id, project_id, id, kind, value, host, first_seen, sources, origin, last_seen, last_run, vantages, missed)";
+        self.insert(into, project.tenant(), rows.collect(), tail).await
+    }
 }
 
 fn held(join: &str) -> String {
     format!(
-        "SELECT a.*, s.status, s.attributes FROM assets a {join} states s ON s.asset_id = a.id AND s.until = {OPEN}"
+        "SELECT a.id, a.kind, a.value, a.host, a.sources, a.origin, a.first_seen, a.last_seen, a.last_run, a.vantages, a.missed,
+         a.notes, s.status, s.attributes FROM assets a {join} states s ON s.asset_id = a.id AND s.until = {OPEN}"
     )
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::sql::{args, json};
 use super::states::OPEN;
 use super::{Change, Project, Result, Tx};
-use crate::model::AssetType;
+use crate::model::{AssetStatus, AssetType};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Version {
@@ -52,6 +52,28 @@ impl Version {
             unconfirmed: 0,
             stale: 0,
             change: None,
+        }
+    }
+
+    /// The next version, which begins with what this one holds.
+    pub fn successor(self) -> Self {
+        Self { counts: self.counts, unconfirmed: self.unconfirmed, stale: self.stale, ..Self::new(self.number + 1) }
+    }
+
+    /// Counts assets in, or with a negative number out. Findings have counts of their own.
+    pub fn count(&mut self, kind: AssetType, status: AssetStatus, number: i64) {
+        if kind == AssetType::Finding {
+            return;
+        }
+        let add = |count: &mut i64| *count = count.saturating_add(number);
+        add(self.counts.entry(kind).or_default());
+        match status {
+            AssetStatus::Confirmed => {}
+            AssetStatus::Unconfirmed => add(&mut self.unconfirmed),
+            AssetStatus::Stale => add(&mut self.stale),
+        }
+        if self.counts.get(&kind) == Some(&0) {
+            self.counts.remove(&kind);
         }
     }
 }

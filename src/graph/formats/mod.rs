@@ -8,7 +8,7 @@ use std::io::Write;
 
 use serde_json::json;
 
-use super::export::{asset_json, each_asset, each_finding, finding_json, line};
+use super::export::{asset_line, each_asset, each_finding, finding_json, line};
 use crate::model::{AssetType, vocabulary};
 use crate::store::{ArtefactError, Lens, Tx, View};
 
@@ -49,9 +49,7 @@ pub async fn write(
             if !only_findings {
                 each_asset(tx, lens, kind, |node, links| {
                     let more = json!({ "sources": node.asset.sources, "last_seen": node.asset.last_seen, "notes": node.notes });
-                    let mut asset = asset_json(node, &links);
-                    more.as_object().into_iter().flatten().for_each(|(name, value)| asset[name] = value.clone());
-                    line(out, &asset)
+                    line(out, &asset_line(&node, &links, more))
                 })
                 .await?;
             }

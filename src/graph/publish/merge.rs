@@ -5,22 +5,25 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::{Ending, Publisher};
-use crate::graph::{ledger, steady};
+use crate::graph::ledger::{self, Reason};
+use crate::graph::steady;
 use crate::model::{AssetStatus, AssetType, Attributes, Observation, Presence};
 use crate::store::{CHUNK, Drafted, Held, Identity, Result, State};
 
 impl Publisher<'_, '_> {
-    pub(in crate::graph) async fn merge_draft(&mut self) -> Result<()> {
+    /// `reason` goes into the timeline of the findings that it reports.
+    pub(super) async fn merge_draft(&mut self, reason: Reason<'_>) -> Result<()> {
         let rotating: HashSet<String> = self.edit.tx.rotating_in_draft(self.draft).await?.into_iter().collect();
-        let mut after = i64::MIN;
+        let mut after = None;
         loop {
-            let reports = self.edit.tx.drafted(self.draft, after).await?;
+            let reports = self.edit.tx.drafted(self.draft, after.as_ref()).await?;
             let Some(last) = reports.last() else { break };
-            after = last.id;
+            after = Some(last.key.clone());
             let known = self.edit.tx.held(&reports.iter().map(|report| report.id).collect::<Vec<_>>()).await?;
             let mut known: HashMap<i64, Held> = known.into_iter().map(|held| (held.identity.id, held)).collect();
-            let (mut identities, mut transitions) = (Vec::new(), Vec::new());
+            let (mut newcomers, mut returners, mut transitions) = (Vec::new(), Vec::new(), Vec::new());
             for mut report in reports {
+                let identities = if known.contains_key(&report.id) { &mut returners } else { &mut newcomers };
                 let mut held = known.remove(&report.id).unwrap_or_else(|| newcomer(&report));
                 if report.key.kind == AssetType::Service {
                     report.observation.set("rotating", rotating.contains(&held.identity.host).then_some(true));
@@ -31,13 +34,14 @@ impl Publisher<'_, '_> {
                     identities.push(held.identity);
                 }
             }
-            self.edit.tx.put_identities(self.edit.project, &identities).await?;
+            self.edit.tx.add_identities(self.edit.project, &newcomers).await?;
+            self.edit.tx.put_identities(self.edit.project, &returners).await?;
             self.edit.apply(transitions).await?;
         }
         self.edit.tx.publish_edges(self.edit.project, self.draft).await?;
         self.edit.tx.unlink(self.edit.project, &self.unlinked).await?;
         for findings in self.findings.chunks(CHUNK) {
-            ledger::report(self.edit, findings).await?;
+            ledger::report(self.edit, findings, reason).await?;
         }
         Ok(())
     }
@@ -156,7 +160,7 @@ fn newcomer(report: &Drafted) -> Held {
     let identity = Identity {
         id: report.id,
         key: report.key.clone(),
-        host: report.host(),
+        host: report.host.clone(),
         sources: report.observation.sources.clone(),
         origin: None,
         first_seen: report.seen_at,

@@ -5,6 +5,7 @@
 mod merge;
 mod prune;
 
+use super::ledger::Reason;
 use super::{Edit, versions};
 use crate::model::{AssetKey, AssetType, RunMode};
 use crate::store::{Lens, NodeFilter, Result, Run, Version};
@@ -59,7 +60,7 @@ pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: Ending) -> Result<P
         publisher.held = holds.then_some("most of the estate seemed gone at once");
     }
     tracing::debug!(run = run.id, version = publisher.edit.project.version, "publishing");
-    publisher.merge_draft().await?;
+    publisher.merge_draft(Reason { by: "scan", why: "its check failed" }).await?;
     if publisher.prunes {
         publisher.prune().await?;
     }
@@ -73,16 +74,17 @@ pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: Ending) -> Result<P
     }
     let held = publisher.held;
     edit.tx.clear_draft(&run.id).await?;
-    versions::recount(edit.tx, edit.project).await?;
+    versions::conclude(edit.tx, edit.project).await?;
     versions::trim(edit.tx, edit.project).await?;
     Ok(Published { version: edit.project.version, held })
 }
 
 /// Lays a draft that is no run's over the current version, and clears it. Nothing is removed.
-pub async fn amend(edit: &mut Edit<'_>, draft: &str) -> Result<()> {
-    Publisher::new(edit, draft, None, Ending::Partial).merge_draft().await?;
+/// `reason` goes into the timeline of the findings that it reports.
+pub async fn amend(edit: &mut Edit<'_>, draft: &str, reason: Reason<'_>) -> Result<()> {
+    Publisher::new(edit, draft, None, Ending::Partial).merge_draft(reason).await?;
     edit.tx.clear_draft(draft).await?;
-    versions::recount(edit.tx, edit.project).await
+    versions::conclude(edit.tx, edit.project).await
 }
 
 impl<'a, 'e> Publisher<'a, 'e> {
@@ -106,12 +108,12 @@ impl<'a, 'e> Publisher<'a, 'e> {
 /// Makes the next version current, unless the run overwrites or the current one holds nothing worth keeping.
 async fn open_version(edit: &mut Edit<'_>, run: &Run, has_seen: bool) -> Result<()> {
     let number = edit.project.version;
-    let current = edit.tx.version(&run.project_id, number).await?.unwrap_or_else(|| Version::new(number));
+    let current = versions::current(edit.tx, edit.project).await?;
     let reused = match number {
         0 => !has_seen,
         _ => !current.pinned && (run.mode == RunMode::Overwrite || holds_only_seeds(edit, &current).await?),
     };
-    let mut version = if reused { current } else { Version::new(number + 1) };
+    let mut version = if reused { current } else { current.successor() };
     version.run = Some(run.id.clone());
     edit.project.version = version.number;
     edit.tx.save_version(edit.project, &version).await?;

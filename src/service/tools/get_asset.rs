@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::list_findings::{FindingItem, select};
 use super::prelude::*;
@@ -73,20 +73,11 @@ async fn run(call: Call, input: Input) -> Result<Output> {
 
 async fn neighbours(tx: &mut Tx, lens: &Lens, id: i64) -> Result<Vec<Neighbours>> {
     let mut groups: BTreeMap<(Direction, Relation, AssetType), Vec<String>> = BTreeMap::new();
-    let relations: Vec<Relation> =
-        Relation::ALL.iter().copied().filter(|relation| *relation != Relation::HasVulnerability).collect();
     for direction in [Direction::Out, Direction::In] {
-        let mut links: HashMap<i64, Vec<Relation>> = HashMap::new();
-        for (_, relation, far) in tx.links(lens, &[id], direction, &relations, MAX_LINKS).await? {
-            links.entry(far).or_default().push(relation);
-        }
-        for node in tx.nodes_by_id(lens, &links.keys().copied().collect::<Vec<_>>()).await? {
-            for relation in links.remove(&node.id).unwrap_or_default() {
-                groups
-                    .entry((direction, relation, node.asset.key.kind))
-                    .or_default()
-                    .push(node.asset.key.value.clone());
-            }
+        let mut links = tx.neighbours(lens, &[id], direction, MAX_LINKS).await?;
+        links.sort();
+        for (_, relation, key) in links {
+            groups.entry((direction, relation, key.kind)).or_default().push(key.value);
         }
     }
     Ok(groups

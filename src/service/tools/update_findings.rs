@@ -78,12 +78,9 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         .map(|(before, record)| Standing { record: record.clone(), seen: before.seen })
         .collect();
     let changes = before.into_values().map(|standing| Some(standing.record)).zip(after).collect();
-    ledger::save(
-        &mut call.edit(&mut tx, &mut project),
-        changes,
-        Reason { by: &call.caller.name, why: &clean(&input.reason, 500) },
-    )
-    .await?;
+    let why = clean(&input.reason, 500);
+    let reason = Reason { by: &call.caller.name, why: &why };
+    ledger::save(&mut call.edit(&mut tx, &mut project), changes, reason).await?;
     let is_open_again = |standing: &&mut Standing| {
         input.status.is_some() && standing.seen.is_none() && FindingStatus::OPEN.contains(&standing.record.status)
     };
@@ -92,7 +89,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         standing.seen = Some(AssetStatus::Unconfirmed);
         reopened.push(standing.record.finding.clone());
     }
-    graph::reinstate(&mut call.edit(&mut tx, &mut project), &reopened).await?;
+    graph::reinstate(&mut call.edit(&mut tx, &mut project), &reopened, reason).await?;
     tx.commit().await?;
     let wants_retest = standings.iter().any(|standing| standing.record.status == FindingStatus::RetestRequired);
     Ok(Output {
