@@ -2,6 +2,7 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY bench bench
+COPY dashboard dashboard
 COPY data data
 COPY prompts prompts
 COPY src src

@@ -1,6 +1,7 @@
-//! The HTTP server: MCP at `/mcp`, REST at `/api/v1`, and what monitoring asks for.
+//! The HTTP server: MCP at `/mcp`, REST at `/api/v1`, the dashboard at `/`, and what monitoring asks for.
 
 mod auth;
+mod dashboard;
 mod failure;
 mod files;
 mod guard;
@@ -25,7 +26,7 @@ use crate::service::Service;
 
 /// `address` is the one listened on. `closing` ends the streams that are open.
 pub fn router(service: Arc<Service>, address: SocketAddr, closing: CancellationToken) -> Router {
-    let mut open = Router::new();
+    let mut open = dashboard::router();
     let mut private = mcp::router(service.clone(), closing.clone());
     for route in routes::all() {
         match route.access {

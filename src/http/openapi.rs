@@ -51,7 +51,11 @@ fn operation(route: &Route) -> Value {
             operation["summary"] = tool.title.into();
             operation["description"] =
                 format!("{} Needs the scope `{}`{rank}.", tool.description, tool.permission).into();
-            (tool.input_schema().clone(), content(tool.definition()["outputSchema"].take()))
+            let mut output = content(tool.definition()["outputSchema"].take());
+            if tool.name == "get_screenshot" {
+                output[super::rest::PNG] = json!({});
+            }
+            (tool.input_schema().clone(), output)
         }
         Target::Own { summary, gives, .. } => {
             operation["summary"] = (*summary).into();

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequestParts, Path, Request, State};
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
+use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde_json::{Map, Value};
@@ -20,7 +22,7 @@ pub(super) async fn call(
     State(service): State<Arc<Service>>,
     Extension(caller): Extension<Caller>,
     request: Request,
-) -> Result<Json<Value>, Failure> {
+) -> Result<Response, Failure> {
     let (mut head, body) = request.into_parts();
     let path = Path::<HashMap<String, String>>::from_request_parts(&mut head, &()).await;
     let Path(mut path) = path.map_err(|_| Error::invalid("the path is not UTF-8"))?;
@@ -42,7 +44,11 @@ pub(super) async fn call(
             return Err(Error::invalid(format!("`{name}` is in the path; give it only there")).into());
         }
     }
-    Ok(Json(service.call(&caller, tool.name, arguments, None).await?.value))
+    let answer = service.call(&caller, tool.name, arguments, None).await?;
+    Ok(match answer.image.filter(|_| head.headers.get(ACCEPT).is_some_and(|accepted| accepted == PNG)) {
+        Some(picture) => ([(CONTENT_TYPE, PNG)], picture).into_response(),
+        None => Json(answer.value).into_response(),
+    })
 }
 
 /// A body that is one JSON object, or empty. The parser refuses one that is nested too deeply.
@@ -98,4 +104,6 @@ fn typed(schema: &Value, text: &str) -> Value {
     is_json.then(|| serde_json::from_str(text).ok()).flatten().unwrap_or_else(|| text.into())
 }
 
+/// A request that accepts this alone gets the picture, from a tool that has one.
+pub(super) const PNG: &str = "image/png";
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -1,4 +1,5 @@
-//! Every route but `/mcp`. The router, the OpenAPI document and the access test are all made from this table.
+//! Every route but `/mcp` and the dashboard's files. The router, the OpenAPI document and the access test are all made
+//! from this table.
 //!
 //! A tool is served without a line here. One in `PLACES` gives it a better path, and one in `own` adds any other handler.
 

@@ -1,6 +1,7 @@
 //! The service as an MCP server, for protocol 2026-07-28 and for the earlier ones that begin with `initialize`.
 
 mod approval;
+mod apps;
 mod prompts;
 mod reports;
 mod resources;
@@ -90,7 +91,8 @@ impl ServerHandler for McpServer {
     ) -> Result<ListToolsResult, ErrorData> {
         let caller = self.caller(&context)?;
         let allowed = tools::all().iter().filter(|tool| caller.scopes.contains(&tool.permission));
-        typed(allowed.map(|tool| tool.definition()).collect()).map(ListToolsResult::with_all_items)
+        typed(allowed.map(|tool| apps::linked(tool.definition(), &context)).collect())
+            .map(ListToolsResult::with_all_items)
     }
 
     async fn list_prompts(
@@ -131,6 +133,9 @@ impl ServerHandler for McpServer {
         request: ReadResourceRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
+        if let Some(page) = apps::read(&request.uri) {
+            return Ok(ReadResourceResult::new(typed(page)?).into());
+        }
         Ok(ReadResourceResult::new(typed(self.read(&self.caller(&context)?, &request.uri).await?)?).into())
     }
 

@@ -3,6 +3,7 @@
 mod access;
 mod accounts;
 mod clients;
+mod dashboard;
 mod issuer;
 mod jwts;
 mod rules;
