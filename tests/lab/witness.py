@@ -1,10 +1,11 @@
-"""What the scripts that run in the lab share: its key, their rows, and a count of what is on the wire."""
+"""What the scripts that run in the lab share: its key, their rows, the report that it grades, and a count of what is on the wire."""
 
 import bisect
 import json
 import os
 import subprocess
 from pathlib import Path
+from typing import Any
 
 LAB = Path(os.environ["LAB_DIR"])
 KEY = json.loads((LAB / "key.json").read_text())
@@ -14,6 +15,22 @@ WINDOW = 2.0
 
 def row(name: str, figure: object, is_right: bool) -> None:
     print(f"{'ok  ' if is_right else 'FAIL'} {name}: {figure}", flush=True)
+
+
+def hand_in(assets: list[dict[str, Any]], findings: list[dict[str, Any]]) -> None:
+    """Leaves the report that the lab grades, from the lines of `vedette assets --json` and `vedette findings --json`."""
+
+    def values(*types: str) -> list[str]:
+        return [asset["value"] for asset in assets if asset["type"] in types]
+
+    report = {
+        "hosts": values("domain", "subdomain"),
+        "services": values("service"),
+        "urls": {asset["value"]: asset["attributes"].get("title") for asset in assets if asset["type"] == "url"},
+        "paths": values("path"),
+        "findings": [[found["check"], found["host"], found["severity"]] for found in findings],
+    }
+    (LAB / "report.json").write_text(json.dumps(report))
 
 
 class Wire:

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from witness import APEX, KEY, LAB, Wire, row
+from witness import APEX, KEY, Wire, hand_in, row
 
 BINARY, SCRATCH = sys.argv[1], Path(sys.argv[2])
 SERVICES = Path(__file__).resolve().parents[2] / ".ci" / "services"
@@ -120,23 +120,6 @@ def facts(server: Server) -> set[str]:
     return {fact for fact in said if is_steady(fact)}
 
 
-def hand_in(server: Server) -> None:
-    """Leaves the report that the lab grades."""
-    assets = server.listed("assets")
-
-    def values(*types: str) -> list[str]:
-        return [asset["value"] for asset in assets if asset["type"] in types]
-
-    report = {
-        "hosts": values("domain", "subdomain"),
-        "services": values("service"),
-        "urls": {asset["value"]: asset["attributes"].get("title") for asset in assets if asset["type"] == "url"},
-        "paths": values("path"),
-        "findings": [[found["check"], found["host"], found["severity"]] for found in server.listed("findings")],
-    }
-    (LAB / "report.json").write_text(json.dumps(report))
-
-
 def start_service(name: str) -> str:
     return subprocess.check_output([SERVICES / name, "start", SCRATCH / name], text=True).strip()
 
@@ -190,7 +173,7 @@ def main() -> None:
     row("assets and findings alike", f"{len(found & expected)}/{len(found | expected)}", found == expected)
     for fact in sorted(found ^ expected)[:20]:
         print(f"       only {'the workers' if fact in found else 'the one process'} found {fact}")
-    hand_in(server)
+    hand_in(server.listed("assets"), server.listed("findings"))
 
 
 main()
