@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 use tokio::net::TcpListener;
@@ -11,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::say;
 use super::{Failure, Outcome, Terminal, logs};
-use crate::mcp::McpServer;
+use crate::mcp::{McpServer, Toolset, Toolsets};
 use crate::model::Permission;
 use crate::service::Caller;
 
@@ -26,12 +27,24 @@ pub(super) struct Mcp {
     /// Never ask the client's user to approve scope
     #[arg(long)]
     no_elicitation: bool,
+    #[command(flatten)]
+    offered: Offered,
 }
 
 #[derive(Args)]
 pub(super) struct Serve {
     #[arg(long, default_value = "127.0.0.1:8474", value_name = "ADDRESS:PORT")]
     listen: SocketAddr,
+    #[command(flatten)]
+    offered: Offered,
+}
+
+#[derive(Args)]
+struct Offered {
+    /// Offer only these groups of tools over MCP
+    #[arg(long, num_args = 1.., value_delimiter = ',', value_name = "LIST")]
+    #[arg(value_parser = PossibleValuesParser::new(Toolset::ALL.iter().map(|set| set.as_str())).try_map(|name| name.parse::<Toolset>()))]
+    toolsets: Vec<Toolset>,
 }
 
 impl Mcp {
@@ -48,8 +61,9 @@ impl Mcp {
         if !self.read_only {
             service.orchestrator.supervise();
         }
+        let server = McpServer::new(service.clone(), Some(caller)).offering(Toolsets(self.offered.toolsets));
         let session = async {
-            match McpServer::new(service.clone(), Some(caller)).serve(rmcp::transport::stdio()).await {
+            match server.serve(rmcp::transport::stdio()).await {
                 Ok(session) => session.waiting().await.map(drop).map_err(Failure::failed),
                 Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
                 Err(error) => Err(Failure::failed(error)),
@@ -77,6 +91,7 @@ impl Serve {
         }
         service.orchestrator.supervise();
         let router = crate::http::router(service.clone(), address, closing.clone());
+        let router = router.layer(axum::Extension(Toolsets(self.offered.toolsets)));
         let router = router.into_make_service_with_connect_info::<SocketAddr>();
         let serving = axum::serve(listener, router).with_graceful_shutdown(closing.clone().cancelled_owned());
         let ending = async {

@@ -1,28 +1,32 @@
 //! Picks assets by their fields and attributes.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use jiff::{Span, Timestamp};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::fields;
 use crate::model::text::{glob_matches, quoted};
-use crate::model::{AssetKey, vocabulary};
+use crate::model::{AssetKey, AssetStatus, AssetType, vocabulary};
 use crate::store::{CHUNK, Lens, Node, NodeFilter, Result, Tx};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Condition {
-    /// value, host, status, sources, first_seen, last_seen, criticality, tags, or an attribute: title, port, versions.nginx…
+    /// As value, host, first_seen, tags, a, cname, port, protocol, title, status_code, technologies, versions.nginx, headers.server, issuer, not_after. A wrong one is answered with all.
     #[schemars(length(max = 100))]
     pub field: String,
     /// Case is ignored, a list matches by any member, and lt and gt know versions and dates.
     #[serde(default)]
     pub op: Operator,
+    /// A list means any of them. A time may be now+30d or now-12h.
     #[serde(default)]
-    #[schemars(schema_with = "scalar")]
+    #[schemars(schema_with = "scalars")]
     pub value: Value,
 }
 
@@ -42,38 +46,64 @@ impl Condition {
         Self { field: field.to_owned(), op, value: value.to_string().into() }
     }
 
-    pub fn check(&self) -> std::result::Result<(), String> {
+    /// Makes it ready for assets of one type, or of any. The error says why it could never hold.
+    pub fn prepare(&mut self, kind: Option<AssetType>) -> std::result::Result<(), String> {
+        fields::check(kind, &self.field)?;
+        let wanted: Vec<String> = members(&self.value).iter().map(text).collect();
+        let is_time = matches!(self.field.as_str(), "first_seen" | "last_seen" | "not_before" | "not_after");
         match self.op {
             Operator::Exists | Operator::Missing => Ok(()),
-            op if self.value.is_null() => {
+            op if wanted.is_empty() => {
                 Err(format!("the condition on {} needs a `value` for `{op}`", quoted(&self.field)))
             }
-            Operator::InCidr if text(&self.value).parse::<IpNet>().is_err() => {
+            Operator::InCidr if wanted.iter().any(|net| net.parse::<IpNet>().is_err()) => {
                 Err("`in_cidr` needs a value such as 192.0.2.0/24".into())
+            }
+            Operator::Eq | Operator::Ne
+                if self.field == "status" && wanted.iter().any(|word| word.parse::<AssetStatus>().is_err()) =>
+            {
+                Err("`status` is confirmed, unconfirmed or stale. That of HTTP is `status_code`, and \
+                     list_findings takes that of a finding"
+                    .into())
+            }
+            _ if is_time && self.orders() => {
+                let wrong = || format!("{} needs a time such as 2030-01-31 or now+30d", quoted(&self.field));
+                self.value = wanted.into_iter().map(time).collect::<Option<_>>().ok_or_else(wrong)?;
+                Ok(())
             }
             _ => Ok(()),
         }
     }
 
+    /// Whether it passes over software that does not tell its version.
+    pub fn orders_versions(&self) -> bool {
+        self.orders() && self.field.trim_start_matches("attributes.").starts_with("version")
+    }
+
     pub fn holds(&self, node: &Node) -> bool {
-        let (values, wanted) = (values(node, &self.field), text(&self.value).to_lowercase());
-        let test = |value: &Value| {
-            let value = text(value).to_lowercase();
-            match self.op {
-                Operator::Eq | Operator::Ne => value == wanted,
-                Operator::Contains => value.contains(&wanted),
-                Operator::Glob => glob_matches(&wanted, &value),
-                Operator::Lt => compare(&value, &wanted).is_lt(),
-                Operator::Lte => compare(&value, &wanted).is_le(),
-                Operator::Gt => compare(&value, &wanted).is_gt(),
-                Operator::Gte => compare(&value, &wanted).is_ge(),
-                Operator::InCidr => {
-                    matches!((wanted.parse::<IpNet>(), value.parse::<IpAddr>()), (Ok(net), Ok(address)) if net.contains(&address))
-                }
-                Operator::Exists | Operator::Missing => true,
+        let found = field(node, &self.field);
+        let test = |value: &str, wanted: &str| match self.op {
+            Operator::Eq | Operator::Ne => value == wanted,
+            Operator::Contains => value.contains(wanted),
+            Operator::Glob => glob_matches(wanted, value),
+            Operator::Lt => compare(value, wanted).is_lt(),
+            Operator::Lte => compare(value, wanted).is_le(),
+            Operator::Gt => compare(value, wanted).is_gt(),
+            Operator::Gte => compare(value, wanted).is_ge(),
+            Operator::InCidr => {
+                matches!((wanted.parse::<IpNet>(), value.parse::<IpAddr>()), (Ok(net), Ok(address)) if net.contains(&address))
             }
+            Operator::Exists | Operator::Missing => true,
         };
-        values.iter().any(test) != matches!(self.op, Operator::Ne | Operator::Missing)
+        let matches = members(&found).iter().map(|value| text(value).to_lowercase()).any(|value| {
+            matches!(self.op, Operator::Exists | Operator::Missing)
+                || members(&self.value).iter().any(|wanted| test(&value, &text(wanted).to_lowercase()))
+        });
+        matches != matches!(self.op, Operator::Ne | Operator::Missing)
+    }
+
+    fn orders(&self) -> bool {
+        matches!(self.op, Operator::Lt | Operator::Lte | Operator::Gt | Operator::Gte)
     }
 }
 
@@ -100,10 +130,10 @@ impl Selection {
     }
 }
 
-/// A field's value, or each member of it. An attribute is named by its path, in any case.
-pub(super) fn values(node: &Node, field: &str) -> Vec<Value> {
+/// A field's value. What lies inside an attribute is named by its path, in any case.
+pub fn field(node: &Node, field: &str) -> Value {
     let asset = &node.asset;
-    let value = match field {
+    match field {
         "value" => json!(asset.key.value),
         "type" => json!(asset.key.kind),
         "host" => json!(Some(&node.host).filter(|host| !host.is_empty())),
@@ -118,17 +148,31 @@ pub(super) fn values(node: &Node, field: &str) -> Vec<Value> {
         path => {
             let path = path.trim_start_matches("attributes.");
             let (name, inner) = path.split_once('.').map_or((path, None), |(name, inner)| (name, Some(inner)));
-            let outer = asset.attributes.get(name);
+            let attribute = |name: &str| asset.attributes.get(name);
+            // One question serves sites, paths and services alike, though they store these under other names.
+            let outer = match (asset.key.kind, name) {
+                (AssetType::Path, "status_code") => attribute("status").map(Cow::Borrowed),
+                (AssetType::Service, "technologies") => attribute("product").map(Cow::Borrowed),
+                (AssetType::Service, "versions") => attribute("product")
+                    .zip(attribute("version"))
+                    .map(|(product, version)| Cow::Owned(json!({ text(product): version }))),
+                _ => attribute(name).map(Cow::Borrowed),
+            };
+            let outer = outer.as_deref();
             let member = |inner: &str| {
                 outer?.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(inner)).map(|(_, value)| value)
             };
             inner.map_or(outer, member).cloned().unwrap_or_default()
         }
-    };
+    }
+}
+
+/// A value, or each member of it.
+pub(super) fn members(value: &Value) -> &[Value] {
     match value {
-        Value::Null => Vec::new(),
+        Value::Null => &[],
         Value::Array(members) => members,
-        single => vec![single],
+        single => std::slice::from_ref(single),
     }
 }
 
@@ -137,7 +181,7 @@ pub(super) fn text(value: &Value) -> String {
 }
 
 /// Orders runs of digits as numbers, so that 1.9 comes before 1.24. Both sides are padded: 1.24 is 1.24.0.
-fn compare(one: &str, other: &str) -> Ordering {
+pub(super) fn compare(one: &str, other: &str) -> Ordering {
     fn parts(text: &str) -> Vec<(usize, &[u8])> {
         let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).filter(|run| *run != b".");
         let mut parts: Vec<_> = runs
@@ -153,8 +197,19 @@ fn compare(one: &str, other: &str) -> Ordering {
     parts(one).cmp(&parts(other))
 }
 
-fn scalar(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    schemars::json_schema!({ "anyOf": [{ "type": "string", "maxLength": 300 }, { "type": "number" }, { "type": "boolean" }] })
+/// A time as it is compared. It is one that begins with its year, or `now` with a span before or behind it.
+fn time(text: String) -> Option<String> {
+    let Some(span) = text.strip_prefix("now") else {
+        return text.get(..4).is_some_and(|year| year.parse::<u16>().is_ok()).then_some(text);
+    };
+    let span = if span.is_empty() { Span::new() } else { span.replace(' ', "").parse().ok()? };
+    Some(Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC).checked_add(span).ok()?.timestamp().to_string())
+}
+
+fn scalars(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    let (text, number) = (json!({ "type": "string", "maxLength": 300 }), json!({ "type": "number" }));
+    let list = json!({ "type": "array", "items": { "anyOf": [text, number] }, "maxItems": 50 });
+    schemars::json_schema!({ "anyOf": [text, number, { "type": "boolean" }, list] })
 }
 
 #[cfg(test)]
@@ -173,5 +228,20 @@ mod tests {
             assert_eq!(compare(lower, higher), Ordering::Less, "{lower} {higher}");
         }
         assert_eq!(compare("1.24.0", "1.24"), Ordering::Equal);
+    }
+
+    #[test]
+    fn a_condition_that_could_never_hold_is_refused() {
+        for (condition, fault) in [
+            (json!({ "field": "status", "value": 401 }), "status_code"),
+            (json!({ "field": "title", "value": [] }), "needs a `value`"),
+            (json!({ "field": "host", "op": "in_cidr", "value": ["192.0.2.0/24", "x"] }), "192.0.2.0/24"),
+            (json!({ "field": "first_seen", "op": "gt", "value": "now-soon" }), "now+30d"),
+            (json!({ "field": "first_seen", "op": "gt", "value": "Monday" }), "now+30d"),
+            (json!({ "field": "first_seen", "op": "gt", "value": "now+19000y" }), "now+30d"),
+        ] {
+            let error = serde_json::from_value::<Condition>(condition).unwrap().prepare(None).unwrap_err();
+            assert!(error.contains(fault), "{error}");
+        }
     }
 }

@@ -4,6 +4,7 @@ pub mod diff;
 mod edit;
 mod evidence;
 pub mod export;
+pub mod fields;
 mod filter;
 pub mod formats;
 pub mod ledger;
@@ -19,8 +20,8 @@ mod walk;
 
 pub use edit::Edit;
 pub use evidence::{Link, evidence};
-pub use filter::{Condition, Operator, Selection};
+pub use filter::{Condition, Operator, Selection, field};
 pub use publish::{Ending, Published, amend, publish};
 pub use reinstate::reinstate;
 pub use seeds::reseed;
-pub use walk::{MAX_FRONTIER, Step, WalkError, group, walk};
+pub use walk::{DeadEnd, MAX_FRONTIER, Step, WalkError, Walked, behind, group, sort, walk};

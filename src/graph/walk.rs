@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::filter::{self, Condition};
-use crate::model::{AssetType, Direction, Relation};
-use crate::store::{CHUNK, Lens, Node, StoreError, Tx};
+use crate::model::text::clean;
+use crate::model::{AssetKey, AssetType, Direction, Host, Relation};
+use crate::store::{CHUNK, Lens, Node, NodeFilter, StoreError, Tx};
 
 /// The most assets that a walk holds at any step.
 pub const MAX_FRONTIER: usize = 50_000;
@@ -37,8 +39,27 @@ pub enum WalkError {
     Store(#[from] StoreError),
 }
 
-/// The assets at which the steps end, by type and value.
-pub async fn walk(tx: &mut Tx, lens: &Lens, start: Vec<Node>, steps: &[Step]) -> Result<Vec<Node>, WalkError> {
+/// Where a walk ends.
+pub struct Walked {
+    /// By type and value.
+    pub nodes: Vec<Node>,
+    pub dead_end: Option<DeadEnd>,
+}
+
+/// The first step that found no edge to follow.
+pub struct DeadEnd {
+    pub step: usize,
+    /// The edges that the first few assets there do have.
+    pub ways: BTreeSet<(Relation, Direction)>,
+}
+
+impl Step {
+    fn along(relation: Relation) -> Self {
+        Self { relation: Some(relation), direction: Direction::Out, kind: None, conditions: Vec::new() }
+    }
+}
+
+pub async fn walk(tx: &mut Tx, lens: &Lens, start: Vec<Node>, steps: &[Step]) -> Result<Walked, WalkError> {
     let mut frontier = start;
     for (number, step) in (1..).zip(steps) {
         let ids: Vec<i64> = std::mem::take(&mut frontier).into_iter().map(|node| node.id).collect();
@@ -46,6 +67,14 @@ pub async fn walk(tx: &mut Tx, lens: &Lens, start: Vec<Node>, steps: &[Step]) ->
         let links = tx.links(lens, &ids, step.direction, relations, MAX_LINKS).await?;
         if links.len() == MAX_LINKS {
             return Err(WalkError::TooWide(number));
+        }
+        if links.is_empty() && !ids.is_empty() {
+            let mut ways = BTreeSet::new();
+            for direction in [Direction::Out, Direction::In] {
+                let links = tx.links(lens, &ids[..ids.len().min(SAMPLE)], direction, Relation::ALL, CHUNK).await?;
+                ways.extend(links.into_iter().map(|(_, relation, _)| (relation, direction)));
+            }
+            return Ok(Walked { nodes: Vec::new(), dead_end: Some(DeadEnd { step: number, ways }) });
         }
         let reached: Vec<i64> = links.into_iter().map(|(_, _, far)| far).collect::<BTreeSet<_>>().into_iter().collect();
         for chunk in reached.chunks(CHUNK) {
@@ -58,12 +87,50 @@ pub async fn walk(tx: &mut Tx, lens: &Lens, start: Vec<Node>, steps: &[Step]) ->
         }
     }
     frontier.sort_by(|one, other| one.asset.key.cmp(&other.asset.key));
-    Ok(frontier)
+    Ok(Walked { nodes: frontier, dead_end: None })
+}
+
+/// The addresses, services or certificates of a host. `None` for what lies on the host itself, and needs no walk.
+pub async fn behind(tx: &mut Tx, lens: &Lens, host: &Host, kind: AssetType) -> Result<Option<Vec<Node>>, WalkError> {
+    let (from, relations): (_, &[Relation]) = match (host, kind) {
+        (Host::Name(_), AssetType::Ip) => (None, &[Relation::ResolvesTo]),
+        (Host::Name(_), AssetType::Service) => (None, &[Relation::ResolvesTo, Relation::Exposes]),
+        (Host::Name(_), AssetType::Certificate) => (Some(AssetType::Url), &[Relation::HasCertificate]),
+        (Host::Address(_), AssetType::Certificate) => (Some(AssetType::Service), &[Relation::HasCertificate]),
+        _ => return Ok(None),
+    };
+    let start = match from {
+        Some(_) => tx.nodes(lens, &NodeFilter { kind: from, host: Some(host.to_string()) }, None, MAX_FRONTIER).await?,
+        None => tx.node(lens, &AssetKey::host(host)).await?.into_iter().collect(),
+    };
+    let steps: Vec<Step> = relations.iter().copied().map(Step::along).collect();
+    Ok(Some(walk(tx, lens, start, &steps).await?.nodes))
+}
+
+/// Orders assets by a field, or with `-` before it from the highest down. Those that lack it come last.
+pub fn sort(nodes: Vec<Node>, order: &str) -> Vec<Node> {
+    let field = order.trim_start_matches('-');
+    let key =
+        |node: &Node| filter::members(&filter::field(node, field)).first().map(|it| filter::text(it).to_lowercase());
+    let mut keyed: Vec<_> = nodes.into_iter().map(|node| (key(&node), node)).collect();
+    keyed.sort_by(|(one, _), (other, _)| match (one, other) {
+        (Some(one), Some(other)) if field == order => filter::compare(one, other),
+        (Some(one), Some(other)) => filter::compare(other, one),
+        _ => one.is_none().cmp(&other.is_none()),
+    });
+    keyed.into_iter().map(|(_, node)| node).collect()
 }
 
 /// Counts an asset under each of its values of a field, or under `None` if it has none.
+/// Of a field such as `versions` or `headers`, each entry is a value.
 pub fn group(groups: &mut BTreeMap<Option<String>, i64>, node: &Node, field: &str) {
-    let values: BTreeSet<String> = filter::values(node, field).iter().map(filter::text).collect();
+    let keys = |value: &Value| match value {
+        Value::Object(entries) => {
+            entries.iter().map(|(name, inner)| clean(&format!("{name}: {}", filter::text(inner)), 300)).collect()
+        }
+        plain => vec![filter::text(plain)],
+    };
+    let values: BTreeSet<String> = filter::members(&filter::field(node, field)).iter().flat_map(keys).collect();
     if values.is_empty() {
         *groups.entry(None).or_default() += 1;
     }
@@ -72,4 +139,5 @@ pub fn group(groups: &mut BTreeMap<Option<String>, i64>, node: &Node, field: &st
     }
 }
 
+const SAMPLE: usize = 20;
 const MAX_LINKS: usize = 20 * MAX_FRONTIER;

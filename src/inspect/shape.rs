@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 use url::Url;
 
 use super::secrets::mask;
-use crate::model::text::pattern;
+use crate::model::text::{clean, pattern};
 
 /// The same for `/day/2031-01-05?page=2` and `/day/2031-01-06?page=9`. A value that is a word counts,
 /// since many sites choose the page by one.
@@ -26,8 +26,14 @@ pub fn of_path(path: &str) -> String {
 
 /// A path as it is stored: without secrets, and with `{id}` for each id, which may be new at every visit.
 /// A script keeps a hash of the length that bundlers use, so that it can be asked for again.
+/// A very long one is cut, and ends in `*`.
 pub fn stored(path: &str) -> String {
-    without_ids(&mask(path), if is_script(path) || extension(path) == "map" { LONGEST_BUNDLE_HASH } else { 0 })
+    let kept = if is_script(path) || extension(path) == "map" { LONGEST_BUNDLE_HASH } else { 0 };
+    let mut stored = without_ids(&mask(path), kept);
+    if stored.len() > MAX_PATH_BYTES {
+        stored.replace_range(stored.floor_char_boundary(MAX_PATH_BYTES - 1).., "*");
+    }
+    stored
 }
 
 /// Whether a stored path stands for many, and so cannot be requested.
@@ -38,7 +44,11 @@ pub fn is_template(stored: &str) -> bool {
 /// Whether a parameter's name is a name, and not a value, an id or a cache-buster.
 pub fn is_name(name: &str) -> bool {
     let allowed = |c: char| c.is_alphanumeric() || "_-.[]$:".contains(c);
-    name.len() <= 64 && name.contains(char::is_alphabetic) && name.chars().all(allowed) && stored(name) == name
+    name.len() <= 64
+        && name.contains(char::is_alphabetic)
+        && name.chars().all(allowed)
+        && stored(name) == name
+        && clean(name, 64) == name
 }
 
 pub fn is_script(path: &str) -> bool {
@@ -86,6 +96,7 @@ fn is_id(part: &str) -> bool {
         || (part.len() >= 16 && turns(u8::is_ascii_uppercase) * 5 >= part.len() * 2)
 }
 
+const MAX_PATH_BYTES: usize = 500;
 const LONGEST_BUNDLE_HASH: usize = 24;
 const DECORATIONS: &str =
     "png jpg jpeg gif webp avif svg ico bmp css scss less woff woff2 ttf otf eot mp3 mp4 webm ogg wav mov";

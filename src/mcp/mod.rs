@@ -2,9 +2,12 @@
 
 mod approval;
 mod apps;
+mod completion;
 mod prompts;
 mod reports;
 mod resources;
+mod tasks;
+mod toolsets;
 
 use std::sync::Arc;
 
@@ -13,6 +16,7 @@ use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
 };
+use rmcp::model::{CancelTaskParams, GetTaskParams, GetTaskResult, UpdateTaskParams};
 use rmcp::model::{
     CompleteRequestParams, CompleteResult, GetPromptRequestParams, GetPromptResponse, GetPromptResult,
     ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ReadResourceRequestParams,
@@ -22,30 +26,52 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 use tokio::sync::mpsc;
+pub use toolsets::{Toolset, Toolsets};
 
+use crate::model::Permission;
 use crate::model::text::quoted;
-use crate::service::{self, Answer, Caller, Service, tools};
+use crate::service::{self, Answer, Caller, Code, Service, Tool, tools};
 
 #[derive(Clone)]
 pub struct McpServer {
     service: Arc<Service>,
     /// On stdio. Over HTTP each request brings its own.
     caller: Option<Caller>,
+    /// Likewise.
+    toolsets: Toolsets,
     questions: Arc<Questions>,
 }
 
 impl McpServer {
     pub fn new(service: Arc<Service>, caller: Option<Caller>) -> Self {
-        Self { service, caller, questions: Arc::default() }
+        Self { service, caller, toolsets: Toolsets::default(), questions: Arc::default() }
+    }
+
+    #[must_use]
+    pub fn offering(self, toolsets: Toolsets) -> Self {
+        Self { toolsets, ..self }
     }
 
     fn caller(&self, context: &RequestContext<RoleServer>) -> Result<Caller, ErrorData> {
-        let authenticated = || context.extensions.get::<http::request::Parts>()?.extensions.get::<Caller>();
         self.caller
             .as_ref()
-            .or_else(authenticated)
+            .or_else(|| attached(context))
             .cloned()
             .ok_or_else(|| ErrorData::invalid_request("a token is needed", None))
+    }
+
+    fn toolsets<'a>(&'a self, context: &'a RequestContext<RoleServer>) -> &'a Toolsets {
+        attached(context).unwrap_or(&self.toolsets)
+    }
+
+    fn offers(&self, caller: &Caller, tool: &Tool, context: &RequestContext<RoleServer>) -> bool {
+        caller.scopes.contains(&tool.permission) && self.toolsets(context).offer(tool.name)
+    }
+
+    /// Calls a tool on behalf of a resource, a completion or a task.
+    async fn ask(&self, caller: &Caller, tool: &str, arguments: Value) -> service::Result<Value> {
+        let arguments = arguments.as_object().cloned().unwrap_or_default();
+        Ok(self.service.call(caller, tool, arguments, None).await?.value)
     }
 
     /// Makes the call, and passes on its progress if the client asked for that.
@@ -77,6 +103,7 @@ impl ServerHandler for McpServer {
                 .enable_completions()
                 .enable_prompts()
                 .enable_resources()
+                .enable_tasks()
                 .enable_tools()
                 .build(),
         )
@@ -90,7 +117,7 @@ impl ServerHandler for McpServer {
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let caller = self.caller(&context)?;
-        let allowed = tools::all().iter().filter(|tool| caller.scopes.contains(&tool.permission));
+        let allowed = tools::all().iter().filter(|tool| self.offers(&caller, tool, &context));
         typed(allowed.map(|tool| apps::linked(tool.definition(), &context)).collect())
             .map(ListToolsResult::with_all_items)
     }
@@ -98,9 +125,10 @@ impl ServerHandler for McpServer {
     async fn list_prompts(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListPromptsResult, ErrorData> {
-        typed(prompts::list()).map(ListPromptsResult::with_all_items)
+        let caller = self.caller(&context)?;
+        typed(prompts::list(|tool| self.offers(&caller, tool, &context))).map(ListPromptsResult::with_all_items)
     }
 
     async fn get_prompt(
@@ -115,9 +143,9 @@ impl ServerHandler for McpServer {
     async fn list_resources(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListResourcesResult, ErrorData> {
-        typed(resources::list()).map(ListResourcesResult::with_all_items)
+        typed(self.resources(&self.caller(&context)?).await).map(ListResourcesResult::with_all_items)
     }
 
     async fn list_resource_templates(
@@ -144,8 +172,35 @@ impl ServerHandler for McpServer {
         request: CompleteRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CompleteResult, ErrorData> {
-        let names = self.completions(&self.caller(&context)?, &request.argument.name, &request.argument.value).await;
+        let (caller, argument) = (self.caller(&context)?, &request.argument);
+        let project = request.context.as_ref().and_then(|earlier| earlier.get_argument("project"));
+        let names = self.completions(&caller, &argument.name, &argument.value, project.map(String::as_str)).await;
         typed(names).map(CompleteResult::new)
+    }
+
+    async fn get_task(
+        &self,
+        request: GetTaskParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<GetTaskResult, ErrorData> {
+        self.task(&self.caller(&context)?, &request.task_id).await.map(GetTaskResult::new)
+    }
+
+    /// No task asks for input, so there is none to take.
+    async fn update_task(
+        &self,
+        request: UpdateTaskParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        self.task(&self.caller(&context)?, &request.task_id).await.map(drop)
+    }
+
+    async fn cancel_task(
+        &self,
+        request: CancelTaskParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        self.cancel(&self.caller(&context)?, &request.task_id).await
     }
 
     /// The server sends its client no log, so it keeps to any level.
@@ -170,6 +225,14 @@ impl ServerHandler for McpServer {
                 None,
             ));
         }
+        if !self.toolsets(&context).offer(&request.name) {
+            let message = format!("this server does not offer {}; ask the operator to widen --toolsets", request.name);
+            return Ok(result(Err(service::Error::new(Code::Forbidden, message))));
+        }
+        // A caller that may not read could not follow its task.
+        let gives_task = tasks::STARTS.contains(&&*request.name)
+            && caller.scopes.contains(&Permission::Read)
+            && context.client_capabilities().is_some_and(|client| client.supports_tasks());
         if let Some(settled) = self.hear_answer(&caller, &request).await {
             return Ok(result(settled));
         }
@@ -179,9 +242,26 @@ impl ServerHandler for McpServer {
                 result.content.push(ContentBlock::image(openssl::base64::encode_block(&png), "image/png"));
                 result.into()
             }
+            // The run has begun, so its status is a better answer than an error.
+            Ok(Answer { value, .. }) if gives_task => {
+                self.create_task(&caller, &value).await.map_or_else(|_| result(Ok(value)), Into::into)
+            }
             Ok(answer) => self.ask_approval(&caller, answer, &context).await,
             Err(error) => result(Err(error)),
         })
+    }
+}
+
+/// What the HTTP server has put on the request.
+fn attached<T: Send + Sync + 'static>(context: &RequestContext<RoleServer>) -> Option<&T> {
+    context.extensions.get::<http::request::Parts>()?.extensions.get()
+}
+
+fn refusal(error: &service::Error) -> ErrorData {
+    match error.code {
+        Code::NotFound => ErrorData::resource_not_found(error.to_string(), None),
+        Code::Internal | Code::Unavailable => ErrorData::internal_error(error.to_string(), None),
+        _ => ErrorData::invalid_request(error.to_string(), None),
     }
 }
 

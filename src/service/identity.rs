@@ -5,7 +5,7 @@ use jsonwebtoken::Algorithm;
 use super::{Caller, Code, Error, Person, Result, Service, tokens};
 use crate::model::text::quoted;
 use crate::model::{Permission, Role, sha256};
-use crate::store::{Project, Token};
+use crate::store::{Project, Run, Token};
 
 impl Service {
     /// Takes an API token, a sign-in's JWT or the OAuth issuer's. A user begins in their first organisation.
@@ -56,6 +56,14 @@ impl Service {
 
     pub(super) async fn project_of_job(&self, caller: &Caller, job: &str) -> Result<Project> {
         self.owner_of_job(job).await?.filter(|project| caller.may_see(project)).ok_or_else(|| unknown_job(job))
+    }
+
+    /// A run by its id alone. One of a project that the caller may not see is as unknown as one that does not exist.
+    pub async fn find_run(&self, caller: &Caller, id: &str) -> Result<Run> {
+        let unknown = || Error::new(Code::NotFound, format!("there is no run {}; list_runs gives the ids", quoted(id)));
+        let mut tx = self.store().read().await?;
+        let project = tx.project_of_run(id).await?.filter(|project| caller.may_see(project)).ok_or_else(unknown)?;
+        tx.find_run(&project.id, id).await?.ok_or_else(unknown)
     }
 
     /// `None` for a user who has no role anywhere.

@@ -12,6 +12,7 @@ pub mod files;
 mod identity;
 pub mod import;
 mod jwt;
+mod listed;
 mod metrics;
 mod oauth;
 pub mod operator;

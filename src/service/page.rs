@@ -26,6 +26,15 @@ pub(super) struct Page<T> {
     pub next_cursor: Option<String>,
 }
 
+/// A page, with a word on what it would otherwise be mistaken for.
+#[derive(Debug, Serialize, JsonSchema)]
+pub(super) struct Advised<T> {
+    #[serde(flatten)]
+    pub page: Page<T>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
+}
+
 /// Where a list goes on. It keeps the version, so that all pages show one graph. It grants nothing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Cursor<K> {

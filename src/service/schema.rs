@@ -1,9 +1,11 @@
 //! JSON Schemas in the plain form that every client takes, and errors that say what a schema wants.
 
+use std::collections::BTreeSet;
+
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind;
 use schemars::generate::SchemaSettings;
-use schemars::transform::RecursiveTransform;
+use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema};
 use serde_json::{Map, Value, json};
 
@@ -26,6 +28,25 @@ pub(super) fn input<T: JsonSchema>(takes_project: bool) -> Map<String, Value> {
 
 pub(super) fn output<T: JsonSchema>() -> Map<String, Value> {
     generate::<T>(SchemaSettings::draft2020_12().for_serialize(), true)
+}
+
+/// An input schema as a model reads it, in every conversation: each description once, and no limits on the length
+/// of texts and lists, or on the fields of inner objects. Those are still enforced, and the error names them.
+pub(super) fn brief(schema: &Map<String, Value>) -> Value {
+    let mut said = BTreeSet::new();
+    let mut shorten = RecursiveTransform(|schema: &mut Schema| {
+        let Some(schema) = schema.as_object_mut() else { return };
+        schema.retain(|key, value| match key.as_str() {
+            "maxLength" | "minLength" | "maxItems" => false,
+            "additionalProperties" => *value != false,
+            "description" => said.insert(value.to_string()),
+            _ => true,
+        });
+    });
+    let mut schema = Schema::from(schema.clone());
+    shorten.transform(&mut schema);
+    schema.insert("additionalProperties".into(), false.into());
+    schema.into()
 }
 
 /// Names the field, and what is allowed there. It repeats no value, which could be of any size.

@@ -1,6 +1,7 @@
 //! A project's timeline: the events of its assets and findings, and its new files, in one order.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -11,7 +12,7 @@ use crate::model::AssetType;
 use crate::store::{Change, EventFilter, FileFilter, FileRecord, Logged, Result, Tx};
 
 /// What an entry is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Subject {
     File,
@@ -73,14 +74,22 @@ impl<'a> Timeline<'a> {
     }
 
     pub(super) async fn count(&self, tx: &mut Tx) -> Result<i64> {
-        let mut total = 0;
+        Ok(self.counts(tx).await?.values().flat_map(BTreeMap::values).sum())
+    }
+
+    /// By type, then by change.
+    pub(super) async fn counts(&self, tx: &mut Tx) -> Result<BTreeMap<Subject, BTreeMap<Change, i64>>> {
+        let mut counts = BTreeMap::<_, BTreeMap<_, _>>::new();
         if let Some(filter) = &self.events {
-            total += tx.count_events(self.project_id, filter).await?;
+            for (kind, change, count) in tx.count_events(self.project_id, filter).await? {
+                counts.entry(Subject::Asset(kind)).or_default().insert(change, count);
+            }
         }
         if let Some(filter) = &self.files {
-            total += tx.count_files(filter).await?;
+            let count = tx.count_files(filter).await?;
+            counts.extend((count > 0).then(|| (Subject::File, BTreeMap::from([(Change::Added, count)]))));
         }
-        Ok(total)
+        Ok(counts)
     }
 
     /// The newest first, from below a serial number.

@@ -1,12 +1,13 @@
 //! Which graph a read is about, and the arguments that several tools read alike.
 
-use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp, ZonedDateTime};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Code, Error, Result};
+use crate::graph::Condition;
 use crate::model::text::quoted;
 use crate::model::{AssetKey, Host};
 use crate::store::{Lens, Node, Project, Run, Tx, Version, View};
@@ -82,6 +83,47 @@ pub(super) fn host(text: Option<&String>) -> Result<Option<String>> {
         .map_err(|error| Error::invalid(error).in_field("host"))
 }
 
+/// Why a list may be shorter than the truth: its host is not known, or it asks for what some assets do not tell.
+pub(super) async fn caveat(
+    tx: &mut Tx,
+    lens: &Lens,
+    host: Option<&str>,
+    conditions: &[Condition],
+) -> Result<Option<String>> {
+    if let Some(host) = host.and_then(|host| host.parse::<Host>().ok())
+        && tx.node(lens, &AssetKey::host(&host)).await?.is_none()
+    {
+        return Ok(Some(UNKNOWN_HOST.to_owned()));
+    }
+    Ok(conditions.iter().any(Condition::orders_versions).then(|| HIDDEN_VERSIONS.to_owned()))
+}
+
+/// A [`moment`] in UTC, or one that is counted back from now.
+pub(super) fn since(text: Option<&str>) -> Result<Option<Timestamp>> {
+    let Some(text) = text else { return Ok(None) };
+    let counted = counted_back(text, &Timestamp::now().to_zoned_datetime(TimeZone::UTC));
+    let wrong = |_| {
+        let forms = "2030-01-31, 2030-01-31T09:00:00Z, 7d, 12h, today, yesterday or monday";
+        Error::invalid(format!("since: {} is not a time; write {forms}", quoted(text)))
+    };
+    moment("since", text, TimeZone::UTC).or_else(|error| counted.ok_or(error)).map(Some).map_err(wrong)
+}
+
+/// A span, or the start of the last such day. A weekday that is today means a week ago.
+fn counted_back(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
+    let text = text.trim().to_lowercase();
+    let days_ago = |days: i64| now.checked_sub(Span::new().days(days)).ok()?.start_of_day().ok();
+    let then = match text.as_str() {
+        "today" => days_ago(0),
+        "yesterday" => days_ago(1),
+        _ => match text.trim_start_matches("now").parse::<Span>() {
+            Ok(span) => now.checked_sub(span.abs()).ok(),
+            Err(_) => (1..=7).filter_map(days_ago).find(|day| day.strftime("%A").to_string().to_lowercase() == text),
+        },
+    };
+    then.map(|then| then.timestamp())
+}
+
 /// A moment, a date, or a date and time in `zone`.
 pub(super) fn moment(field: &str, text: &str, zone: TimeZone) -> Result<Timestamp> {
     let local = || {
@@ -91,4 +133,31 @@ pub(super) fn moment(field: &str, text: &str, zone: TimeZone) -> Result<Timestam
         Error::invalid(format!("{field}: {} is not a time; write 2030-01-31 or 2030-01-31T09:00:00Z", quoted(text)))
     };
     text.trim().parse().or_else(|_| local()).map_err(wrong)
+}
+
+const UNKNOWN_HOST: &str =
+    "The graph has no such host, so this does not clear it. preflight says whether it is in scope.";
+const HIDDEN_VERSIONS: &str = "Software that hides its version is left out. To count it, have query_graph group \
+    by the same field, where `technologies` is the product: it is in the group null.";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_is_counted_back_as_people_say_it() {
+        let wednesday = "2030-01-30T15:00:00Z".parse::<Timestamp>().unwrap().to_zoned_datetime(TimeZone::UTC);
+        for (said, meant) in [
+            ("Monday", "2030-01-28T00:00:00Z"),
+            ("wednesday", "2030-01-23T00:00:00Z"),
+            ("today", "2030-01-30T00:00:00Z"),
+            ("yesterday", "2030-01-29T00:00:00Z"),
+            ("7d", "2030-01-23T15:00:00Z"),
+            ("now-12h", "2030-01-30T03:00:00Z"),
+            ("2 weeks ago", "2030-01-16T15:00:00Z"),
+        ] {
+            assert_eq!(counted_back(said, &wednesday), Some(meant.parse().unwrap()), "{said}");
+        }
+        assert!(["", "7", "soon", "19998y"].iter().all(|said| since(Some(said)).is_err()));
+    }
 }

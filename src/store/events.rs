@@ -120,9 +120,15 @@ impl Tx {
         rows.await
     }
 
-    pub async fn count_events(&mut self, project_id: &str, filter: &EventFilter) -> Result<i64> {
+    /// How many events there are of each type of asset and each change.
+    pub async fn count_events(
+        &mut self,
+        project_id: &str,
+        filter: &EventFilter,
+    ) -> Result<Vec<(AssetType, Change, i64)>> {
         let (selection, args) = filter.selection(project_id);
         let selection = selection + &self.only_vetted_assets("a");
-        self.number(format!("SELECT count(*) AS n {selection}"), args).await
+        let sql = format!("SELECT a.kind, e.change, count(*) AS n {selection} GROUP BY a.kind, e.change");
+        self.all(sql, args, |row| Ok((row.parsed("kind")?, row.parsed("change")?, row.int("n")?))).await
     }
 }

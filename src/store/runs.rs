@@ -89,7 +89,8 @@ vocabulary! {
 }
 
 vocabulary! {
-    pub enum JobState { Queued, Running, Success, Failed, Timeout, Cancelled }
+    /// `partial`: some of its tasks failed, and it has results. `failed`: all did, and it has none.
+    pub enum JobState { Queued, Running, Success, Partial, Failed, Timeout, Cancelled }
 }
 
 impl Run {
@@ -146,7 +147,8 @@ impl Job {
     pub fn state(&self, run: RunState) -> JobState {
         match self.done + self.failed >= self.tasks {
             _ if self.timed_out => JobState::Timeout,
-            true if self.failed > 0 => JobState::Failed,
+            true if self.failed > 0 && self.done == 0 && self.found == 0 => JobState::Failed,
+            true if self.failed > 0 => JobState::Partial,
             true => JobState::Success,
             false if run.has_ended() => JobState::Cancelled,
             false if run == RunState::Running => JobState::Running,

@@ -4,10 +4,12 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout)]
 
+mod asking;
 mod crashes;
 mod exports;
 mod files;
 mod findings;
+mod hostile;
 mod imports;
 mod layers;
 mod mapping;
@@ -26,6 +28,7 @@ mod sessions;
 mod settings;
 mod software;
 mod support;
+mod tasks;
 mod team;
 mod tokens;
 mod triage;

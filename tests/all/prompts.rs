@@ -11,15 +11,27 @@ async fn a_client_gets_prompts_resources_and_names_as_far_as_its_scopes_go() {
     let typed =
         json!({ "ref": { "type": "ref/prompt", "name": "triage" }, "argument": { "name": "project", "value": "AC" } });
     let mut mcp = Mcp::start(&world.home, &[]).await;
-    assert_eq!(mcp.ask("prompts/list", json!({})).await["result"]["prompts"].as_array().unwrap().len(), 5);
+    assert_eq!(mcp.ask("prompts/list", json!({})).await["result"]["prompts"].as_array().unwrap().len(), 6);
     let prompt = mcp.ask("prompts/get", json!({ "name": "triage", "arguments": { "project": "acme" } })).await;
     assert!(
         prompt["result"]["messages"][0]["content"]["text"].as_str().unwrap().contains("project `acme`"),
         "{prompt}"
     );
-    for resource in mcp.ask("resources/list", json!({})).await["result"]["resources"].as_array().unwrap() {
-        let read = mcp.ask("resources/read", json!({ "uri": resource["uri"] })).await;
-        assert!(read["result"]["contents"][0]["text"].as_str().unwrap().contains("certificate"));
+    let listed = mcp.ask("resources/list", json!({})).await["result"]["resources"].to_string();
+    assert!(
+        ["graph", "checks", "projects/acme/summary"].iter().all(|it| listed.contains(&format!("vedette://{it}\"")))
+    );
+    for (uri, part) in [
+        ("vedette://graph", "| certificate | subject, issuer,"),
+        ("vedette://checks", "- `exposed_git` (high): "),
+        ("vedette://checks/exposed_git", "- Remedy: "),
+    ] {
+        let read = mcp.ask("resources/read", json!({ "uri": uri })).await;
+        let text = read["result"]["contents"][0]["text"].as_str().unwrap();
+        assert!(text.contains(part) && text.len() < 10_000, "{text}");
+    }
+    for uri in ["vedette://checks/none", "vedette://projects/none/summary", "vedette://", "file:///etc/hosts"] {
+        assert!(mcp.ask("resources/read", json!({ "uri": uri })).await["error"].is_object(), "{uri}");
     }
     let text = mcp.ask("resources/read", summary.clone()).await["result"]["contents"][0]["text"].take();
     assert_eq!(text.as_str().unwrap().parse::<Value>().unwrap(), world.call("graph_summary", json!({})).await);
@@ -28,4 +40,31 @@ async fn a_client_gets_prompts_resources_and_names_as_far_as_its_scopes_go() {
     let mut blind = Mcp::start(&world.home, &["--scopes", "recon:scan"]).await;
     assert!(blind.ask("resources/read", summary).await["error"]["message"].as_str().unwrap().starts_with("forbidden"));
     assert_eq!(blind.ask("completion/complete", typed).await["result"]["completion"]["values"], json!([]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_arguments_that_prompts_have_are_completed() {
+    let world = World::new(&["dev"]).await;
+    world.estate.expose_git("dev.acme.test", true);
+    world.scan().await;
+    world.call("save_preset", json!({ "name": "staging" })).await;
+    let finding = world.git_finding("dev.acme.test").await;
+    let mut mcp = Mcp::start(&world.home, &[]).await;
+    let prompts = mcp.ask("prompts/list", json!({})).await["result"]["prompts"].take();
+    for (prompt, argument, typed, expected) in [
+        ("map_surface", "preset", "ST", json!(["staging", "standard", "stealth-recon"])),
+        ("run_stage", "stage", "re", json!(["registry", "resolve", "reverse"])),
+        ("verify_fix", "finding", &finding.as_str().unwrap()[..14], json!([finding])),
+    ] {
+        let listed = prompts.as_array().unwrap().iter().find(|it| it["name"] == prompt).unwrap();
+        assert!(listed["arguments"].as_array().unwrap().iter().any(|it| it["name"] == argument), "{listed}");
+        let asked = json!({
+            "ref": { "type": "ref/prompt", "name": prompt },
+            "argument": { "name": argument, "value": typed },
+            "context": { "arguments": { "project": "acme" } },
+        });
+        let mut values = mcp.ask("completion/complete", asked).await["result"]["completion"]["values"].take();
+        values.as_array_mut().unwrap().sort_by_key(Value::to_string);
+        assert_eq!(values, expected);
+    }
 }

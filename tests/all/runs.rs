@@ -180,6 +180,19 @@ async fn a_dead_resolver_fails_the_run_by_name_and_makes_no_version() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn the_job_of_the_sources_is_partial_while_some_answer() {
+    let (world, provider) = World::held(&["unguessable"]).await;
+    provider.release(&["unguessable"]);
+    let others: Vec<_> = Provider::others().into_iter().filter(|id| *id != "certspotter").collect();
+    world.set(json!({ "sources_off": others })).await;
+    let ended = world.scan().await;
+    let sources = job(&ended, "sources");
+    assert_eq!(json!([sources["status"], sources["done"], sources["failed"]]), json!(["partial", 1, 1]), "{ended:#}");
+    assert!(ended["cause"].is_null() && ended["next"].as_str().unwrap().contains("`partial` job has results"));
+    assert_eq!(world.values("subdomain").await, ["unguessable.acme.test"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_run_says_so_when_every_source_is_dead() {
     let broken = WebServer::start(None, |_| Reply::new(429, "text/plain", "").header("retry-after", "0"));
     let broken = broken.await.unwrap();

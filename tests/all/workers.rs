@@ -203,7 +203,9 @@ async fn a_job_that_keeps_losing_its_worker_fails_and_removes_nothing() {
     let status = world.wait(&started).await;
     assert_eq!((&status["state"], &status["cause"]), (&json!("failed"), &json!("internal")), "{status:#}");
     assert!(status["message"].as_str().unwrap().contains("acme.test failed: it lost 3 workers in a row"));
-    assert!(status["stages"].as_array().unwrap().iter().any(|job| job["status"] == "failed"));
+    assert!(
+        status["stages"].as_array().unwrap().iter().any(|job| job["status"] == "failed" || job["status"] == "partial")
+    );
     assert_eq!(world.values("subdomain").await, names);
 }
 

@@ -9,11 +9,11 @@ pub(super) fn tool() -> Tool {
     let about = About {
         name: "compare_versions",
         title: "Compare versions",
-        description: "Call when asked what changed. A name that stopped resolving and a finding that was fixed are `removed`; what could not be checked is not.",
+        description: "Call for what differs between two scans; graph_summary has the counts. A name that stopped resolving and a finding that was fixed are `removed`; what could not be checked is not.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run)
+    Tool::new(about, run).quoting("value, host, fields")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -24,6 +24,7 @@ struct Input {
     to: Option<i64>,
     #[serde(rename = "type")]
     kind: Option<AssetType>,
+    /// Only this change.
     #[schemars(extend("enum" = ["added", "removed", "changed"]))]
     change: Option<Change>,
     #[serde(default)]

@@ -13,7 +13,7 @@ pub(super) fn tool() -> Tool {
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run)
+    Tool::new(about, run).quoting("content")
 }
 
 #[derive(Deserialize, JsonSchema)]

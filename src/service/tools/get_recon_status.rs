@@ -17,7 +17,7 @@ pub(super) fn tool() -> Tool {
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run)
+    Tool::new(about, run).quoting("subject")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -165,6 +165,9 @@ impl Status {
             RunState::Paused => "Nothing is being sent. resume_recon goes on, and stop_recon publishes what was found.",
             _ if stages.iter().any(|job| matches!(job.status, JobState::Failed | JobState::Timeout)) => {
                 "Call graph_summary. A job that failed can be retried alone: start_partial_recon with its stage."
+            }
+            _ if stages.iter().any(|job| job.status == JobState::Partial) => {
+                "Call graph_summary. A `partial` job has results, and `coverage` says what it lacks. That is usual where providers are asked."
             }
             _ => "Call graph_summary.",
         };

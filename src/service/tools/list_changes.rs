@@ -1,4 +1,4 @@
-use jiff::tz::TimeZone;
+use std::collections::BTreeMap;
 
 use super::prelude::*;
 use crate::service::timeline::{ChangeItem, Subject, Timeline};
@@ -8,16 +8,16 @@ pub(super) fn tool() -> Tool {
     let about = About {
         name: "list_changes",
         title: "Read the timeline",
-        description: "Call when asked what happened since a date, or what a run led to: assets that came and went, findings' changes of status, and new files, the newest first.",
+        description: "Call when asked what is new or what happened since a date, or what a run led to, the newest first. Begin with `count`, then list one type.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run)
+    Tool::new(about, run).quoting("value, host, detail")
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Input {
-    /// A date or a time.
+    /// A date, a time, 7d or monday.
     #[schemars(length(max = 64))]
     since: Option<String>,
     #[serde(rename = "type")]
@@ -28,26 +28,43 @@ struct Input {
     /// Only what this run changed.
     #[schemars(length(max = 64))]
     run: Option<String>,
+    /// Gives only the counts, by type and change.
+    #[serde(default)]
+    count: bool,
     #[serde(default)]
     include_muted: bool,
     #[serde(flatten)]
     paging: Paging,
 }
 
-async fn run(call: Call, input: Input) -> Result<Page<ChangeItem>> {
+#[derive(Serialize, JsonSchema)]
+struct Output {
+    /// On the first page: by type, then by change.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, BTreeMap<String, i64>>")]
+    counts: BTreeMap<Subject, BTreeMap<Change, i64>>,
+    #[serde(flatten)]
+    page: Page<ChangeItem>,
+}
+
+async fn run(call: Call, input: Input) -> Result<Output> {
     let (mut tx, project) = call.read().await?;
     let mut filter = EventFilter { change: input.change, with_muted: input.include_muted, ..EventFilter::default() };
     filter.host = view::host(input.host.as_ref())?;
-    filter.since = input.since.map(|text| view::moment("since", &text, TimeZone::UTC)).transpose()?;
+    filter.since = view::since(input.since.as_deref())?;
     if let Some(id) = &input.run {
         filter.run = Some(view::run(&mut tx, &project, id).await?.id);
     }
     let timeline = Timeline::new(&project.id, input.kind, filter);
-    let (below, total) = match input.paging.cursor()? {
-        Some(cursor) => (cursor.after, cursor.total),
-        None => (i64::MAX, timeline.count(&mut tx).await?),
+    let (below, total, counts) = match input.paging.cursor()? {
+        Some(cursor) => (cursor.after, cursor.total, BTreeMap::new()),
+        None => {
+            let counts = timeline.counts(&mut tx).await?;
+            (i64::MAX, counts.values().flat_map(BTreeMap::values).sum(), counts)
+        }
     };
-    let entries = timeline.entries(&mut tx, below, input.paging.limit() + 1).await?;
+    let limit = if input.count { 0 } else { input.paging.limit() + 1 };
+    let entries = timeline.entries(&mut tx, below, limit).await?;
     let items = entries.into_iter().map(|item| (item.serial, item)).map(|(serial, item)| (item, serial));
-    Ok(input.paging.page(items.collect(), total, None, ROOM))
+    Ok(Output { page: input.paging.page(items.collect(), total, None, ROOM - size(&counts)), counts })
 }

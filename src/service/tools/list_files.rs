@@ -11,7 +11,7 @@ pub(super) fn tool() -> Tool {
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run)
+    Tool::new(about, run).quoting("name, asset")
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use super::prelude::*;
 use crate::checks;
-use crate::graph::{Selection, ledger};
+use crate::graph::{self, Selection, ledger};
 use crate::model::text::quoted;
 use crate::model::{AssetStatus, AssetType, FindingStatus, Severity};
 use crate::store::{FindingFilter, Lens, NodeFilter, Standing, Tx, View};
@@ -15,7 +15,7 @@ pub(super) fn tool() -> Tool {
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run)
+    Tool::new(about, run).quoting("host, asset")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -26,6 +26,7 @@ struct Input {
     status: Vec<FindingStatus>,
     /// This or worse.
     severity: Option<Severity>,
+    /// Its id, as exposed_git.
     #[schemars(length(max = 128))]
     check: Option<String>,
     #[schemars(length(max = 300))]
@@ -63,7 +64,16 @@ pub(super) struct FindingItem {
     doubted: bool,
 }
 
-async fn run(call: Call, input: Input) -> Result<Page<FindingItem>> {
+#[derive(Serialize, JsonSchema)]
+struct Output {
+    #[serde(flatten)]
+    page: Advised<FindingItem>,
+    /// For a name, the highest risks on the addresses that it resolves to. Other names may share them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    on_addresses: Vec<FindingItem>,
+}
+
+async fn run(call: Call, input: Input) -> Result<Output> {
     let (mut tx, project) = call.read().await?;
     let cursor = input.paging.cursor::<(i64, i64)>()?;
     let mut lens = input.at.lens(&mut tx, &project, cursor.as_ref().and_then(|cursor| cursor.view.clone())).await?;
@@ -74,6 +84,8 @@ async fn run(call: Call, input: Input) -> Result<Page<FindingItem>> {
     if !input.status.is_empty() {
         (filter.statuses, filter.held_only) = (input.status, false);
     }
+    let on_addresses = on_addresses(&call, &mut tx, &lens, &filter).await?;
+    let next = view::caveat(&mut tx, &lens, filter.host.as_deref(), &[]).await?;
     let (found, counts) =
         select(&call, &mut tx, &lens, filter.clone(), cursor.map(|cursor| cursor.after), input.paging.limit() + 1)
             .await?;
@@ -89,7 +101,25 @@ async fn run(call: Call, input: Input) -> Result<Page<FindingItem>> {
         )));
     }
     let items = found.iter().map(|standing| (standing.into(), standing.record.ranking())).collect();
-    Ok(input.paging.page(items, counts.values().sum(), Some(lens.view), ROOM))
+    let page = input.paging.page(items, counts.values().sum(), Some(lens.view), ROOM - size(&on_addresses));
+    Ok(Output { page: Advised { page, next }, on_addresses })
+}
+
+/// A finding on a port is filed under its address, and would be missed by whoever asks about the name.
+pub(super) async fn on_addresses(
+    call: &Call,
+    tx: &mut Tx,
+    lens: &Lens,
+    filter: &FindingFilter,
+) -> Result<Vec<FindingItem>> {
+    let Some(host) = filter.host.as_ref().and_then(|host| host.parse().ok()) else { return Ok(Vec::new()) };
+    let mut found = Vec::new();
+    for address in graph::behind(tx, lens, &host, AssetType::Ip).await?.into_iter().flatten() {
+        let filter = FindingFilter { host: Some(address.host), ..filter.clone() };
+        found.extend(select(call, tx, lens, filter, None, 10).await?.0);
+    }
+    found.sort_by_key(|standing| standing.record.ranking());
+    Ok(fit(found.iter().map(FindingItem::from), 2000))
 }
 
 /// The findings of a view from behind a ranking, and how many there are of each severity in all.

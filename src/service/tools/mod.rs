@@ -97,7 +97,7 @@ mod prelude {
     pub(super) use serde::{Deserialize, Serialize};
 
     pub(super) use crate::model::Permission;
-    pub(super) use crate::service::page::{Page, Paging, ROOM, fit, size};
+    pub(super) use crate::service::page::{Advised, Page, Paging, ROOM, fit, size};
     pub(super) use crate::service::tool::About;
     pub(super) use crate::service::view::{self, At};
     pub(super) use crate::service::{Call, Code, Effect, Error, Result, Tool};

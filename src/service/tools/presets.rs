@@ -13,7 +13,7 @@ pub(super) fn list() -> Tool {
     let about = About {
         name: "list_presets",
         title: "List presets",
-        description: "Call to choose a way of scanning, such as passive, quick or stealthy. preflight shows a preset's settings.",
+        description: "Call to choose a way of scanning, such as full-passive-scan or stealth-recon. preflight shows a preset's settings.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };

@@ -12,7 +12,7 @@ pub(super) fn tool() -> Tool {
         permission: Permission::Mute,
         effect: Effect::Replaces,
     };
-    Tool::new(about, run)
+    Tool::new(about, run).quoting("host, asset")
 }
 
 #[derive(Deserialize, JsonSchema)]

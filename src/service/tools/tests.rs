@@ -85,7 +85,7 @@ fn the_definitions_that_a_model_reads_stay_under_32_kb() {
         definition.to_string().len()
     });
     let bytes: usize = read.sum();
-    assert!(bytes < 32 * 1024, "{bytes}");
+    assert!(bytes < 31_000, "{bytes} leaves under 1,000 of the 32,000 bytes to spare");
 }
 
 #[test]

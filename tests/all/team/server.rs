@@ -89,6 +89,11 @@ impl Server {
 }
 
 impl Client {
+    /// Of a server that is a process of its own.
+    pub fn at(url: &str, secret: &str) -> Self {
+        Self { secret: secret.to_owned(), url: url.to_owned(), http: http(), session: OnceCell::new() }
+    }
+
     pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
         let request = self.http.request(method, format!("{}{path}", self.url));
         if self.secret.is_empty() { request } else { request.bearer_auth(&self.secret) }

@@ -8,7 +8,7 @@ pub(super) fn tool() -> Tool {
     let about = About {
         name: super::RETRY_JOB,
         title: "Retry a job",
-        description: "Runs the stage of a job that failed or timed out again, alone, as a new partial run.",
+        description: "Runs the stage of a job that is partial, failed or timed out again, alone, as a new partial run.",
         permission: Permission::Partial,
         effect: Effect::Scans,
     };
@@ -30,9 +30,9 @@ async fn run(call: Call, Input { job }: Input) -> Result<Status> {
     let earlier = view::run(&mut tx, &project, id).await?;
     drop(tx);
     let state = earlier.jobs.get(&stage).ok_or_else(|| unknown_job(&job))?.state(earlier.state);
-    if !matches!(state, JobState::Failed | JobState::Timeout) {
+    if !matches!(state, JobState::Partial | JobState::Failed | JobState::Timeout) {
         let message = format!(
-            "this job's status is `{state}`, and only one that failed or timed out is retried; start a partial run"
+            "this job's status is `{state}`, and only one that is partial, failed or timed out is retried; start a partial run"
         );
         return Err(Error::new(Code::Conflict, message));
     }
