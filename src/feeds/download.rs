@@ -30,14 +30,8 @@ impl Downloader {
             let stays = hop.previous().first().is_some_and(|first| first.origin() == hop.url().origin());
             if stays && hop.previous().len() <= MAX_REDIRECTS { hop.follow() } else { hop.stop() }
         });
-        let roots = crate::net::tls::roots().iter().filter_map(|root| reqwest::Certificate::from_der(root).ok());
-        #[expect(clippy::disallowed_methods, reason = "publishers are not targets")]
-        let builder = reqwest::Client::builder().tls_certs_only(roots).redirect(same_origin);
-        let builder = builder.connect_timeout(Duration::from_secs(15)).read_timeout(Duration::from_secs(120));
-        let client = builder
-            .timeout(Duration::from_secs(3600))
-            .user_agent(concat!("Vedette/", env!("CARGO_PKG_VERSION")))
-            .build();
+        let builder = crate::sources::client_builder().redirect(same_origin).connect_timeout(Duration::from_secs(15));
+        let client = builder.read_timeout(Duration::from_secs(120)).timeout(Duration::from_secs(3600)).build();
         Ok(Self { client: client.map_err(|_| FeedError::Download("TLS could not be set up".into()))?, pause })
     }
 

@@ -2,6 +2,7 @@
 
 mod breaker;
 mod cache;
+mod client;
 mod driver;
 mod json;
 mod listing;
@@ -14,13 +15,13 @@ mod standing;
 mod tests;
 mod wire;
 
+pub use client::{client, client_builder, client_for};
 pub use driver::{Driver, Harvest};
 pub use json::Pick;
 pub use listing::{Fault, Listing};
 pub use privacy::Subject;
 pub use providers::ALL;
 pub use source::{Source, Topic};
-pub use wire::client;
 
 pub fn named(id: &str) -> Option<&'static Source> {
     ALL.iter().find(|source| source.id == id)

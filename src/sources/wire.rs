@@ -9,6 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 use url::Url;
 
+use super::client::{CONNECT, client};
 use super::source::Request;
 use super::{Fault, Source, Subject};
 use crate::model::DomainName;
@@ -108,15 +109,6 @@ impl Wire {
     }
 }
 
-/// A client for outside services. It follows no redirect, which could point anywhere, since it does not pass the gate.
-pub fn client() -> Option<reqwest::Client> {
-    let roots = crate::net::tls::roots().iter().filter_map(|root| reqwest::Certificate::from_der(root).ok());
-    #[expect(clippy::disallowed_methods, reason = "providers are not targets")]
-    let builder = reqwest::Client::builder().tls_certs_only(roots).connect_timeout(CONNECT);
-    let builder = builder.redirect(reqwest::redirect::Policy::none());
-    builder.user_agent(concat!("Vedette/", env!("CARGO_PKG_VERSION"))).build().ok()
-}
-
 /// Whether a server that a provider names may be asked. Its certificate then shows that it is that public name.
 fn is_public(url: &Url, config: &Config) -> bool {
     let name = url.domain().and_then(|name| name.parse::<DomainName>().ok()).filter(|name| name.parent().is_some());
@@ -162,7 +154,6 @@ fn delay(text: &str) -> Option<Duration> {
     })
 }
 
-const CONNECT: Duration = Duration::from_secs(6);
 const MAX_REDIRECTS: usize = 3;
 const MAX_PAGE_BYTES: usize = 128 * 1024 * 1024;
 const MAX_WHOIS_BYTES: u64 = 256 * 1024;
