@@ -55,7 +55,7 @@ async fn a_report_ranks_findings_and_tells_what_changed_and_what_was_missed() {
     assert!(second.contains("below high severity are left out") && !second.contains("### 2. "), "{second}");
 
     world.scan().await;
-    assert!(markdown(&world, &[]).await.contains("No finding, name, address, port, site or certificate has changed"));
+    assert!(markdown(&world, &[]).await.contains("No finding, name, address, port or site has changed"));
     assert!(markdown(&world, &["--since", "1"]).await.contains("### Names that are gone (1)"));
     assert_eq!(world.home.try_cli(&["report", "acme", "--since", "3"]).await.status.code(), Some(2));
 }

@@ -49,6 +49,8 @@ impl Comparison {
             match (difference.kind, difference.change, place) {
                 (AssetType::Finding, Change::Added, _) => added.push(project.asset_id(&difference.key)),
                 (AssetType::Finding, Change::Removed, _) => removed.push(project.asset_id(&difference.key)),
+                // Each renewal would be one new and one gone, named by a digest.
+                (AssetType::Certificate, ..) => {}
                 (_, change, Some(place)) => {
                     let sample = assets.entry((change, place)).or_default();
                     sample.count += 1;
@@ -109,8 +111,7 @@ pub(super) fn section(comparison: Option<&Comparison>) -> Section {
         };
         blocks.extend(sample.blocks(&format!("{} {what}", KINDS[*place].0), asset));
     }
-    let verdict =
-        if blocks.is_empty() { "No finding, name, address, port, site or certificate has changed." } else { RULE };
+    let verdict = if blocks.is_empty() { "No finding, name, address, port or site has changed." } else { RULE };
     let opening = format!("Compared with version {}, of {}. {verdict}", since.number, day(since.created_at));
     blocks.insert(0, Block::Paragraph(Line::prose(&opening)));
     section(blocks)

@@ -81,7 +81,7 @@ impl Coverage {
                 by_reason.entry(clean(reason, 300)).or_default().push(&example.subject);
             }
             let item = |(reason, subjects): (String, Vec<&str>)| {
-                Item::from(Line::values(subjects).text(format!(": {reason}")))
+                Item::from(Line::values(subjects).text(format!(" — {reason}")))
             };
             let unnamed = total.saturating_sub(examples.count());
             let items: Vec<Item> = by_reason.into_iter().map(item).collect();
@@ -95,7 +95,7 @@ impl Coverage {
         let mut excluded = self.entries(&self.excluded);
         if self.excluded_for_all > 0 {
             excluded = excluded
-                .text(format!("; the assessor keeps {} for all its work", counted(self.excluded_for_all, "exclusion")));
+                .text(format!(", beside the assessor's own {}", counted(self.excluded_for_all, "standing exclusion")));
         }
         let mut fields = vec![("In scope now", self.entries(&self.included)), ("Excluded", excluded)];
         let ports = |count| Line::prose(&format!("Up to {} on each address, and no UDP.", counted(count, "TCP port")));
@@ -107,7 +107,7 @@ impl Coverage {
     fn entries(&self, entries: &[String]) -> Line {
         let line = Line::values(entries.iter().take(self.listed));
         match entries.len().saturating_sub(self.listed) {
-            _ if entries.is_empty() => Line::prose("No entry"),
+            _ if entries.is_empty() => Line::prose("Nothing"),
             0 => line,
             rest => line.text(format!(" and {} more", number(rest))),
         }

@@ -55,6 +55,8 @@ pub(super) enum Span {
     Code(String),
     Badge(Severity),
     Tag(&'static str),
+    /// Between values that are too long for commas.
+    Break,
 }
 
 impl Line {
@@ -71,6 +73,16 @@ impl Line {
     pub(super) fn values(values: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let add = |line: Self, value: &str| if line.0.is_empty() { line } else { line.text(", ") }.code(value);
         values.into_iter().fold(Self::default(), |line, value| add(line, value.as_ref()))
+    }
+
+    /// As [`Line::values`], but long ones each on a line.
+    pub(super) fn stacked(values: &[String]) -> Self {
+        if values.iter().all(|value| value.len() < 24) {
+            return Self::values(values);
+        }
+        let add =
+            |line: Self, value: &String| if line.0.is_empty() { line } else { line.with(Span::Break) }.code(value);
+        values.iter().fold(Self::default(), add)
     }
 
     pub(super) fn text(self, text: impl Into<String>) -> Self {
@@ -132,7 +144,7 @@ pub(super) fn title(text: &str) -> String {
     clean(text, 200)
 }
 
-/// The assets that a report counts and compares, by what their owner calls them.
+/// The assets that a report counts, by what their owner calls them.
 pub(super) const KINDS: [(&str, &[AssetType]); 5] = [
     ("Names", &[AssetType::Domain, AssetType::Subdomain]),
     ("Addresses", &[AssetType::Ip]),

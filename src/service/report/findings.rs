@@ -108,7 +108,7 @@ impl Problem {
         let check = checks::named(&finding.check);
         let foreign = || Line::prose("Reported by ").code(&finding.check).text(". Vedette has not checked it itself.");
         let mut fields = vec![
-            ("Test", check.map_or_else(foreign, |check| Line::prose(check.tests))),
+            ("Test", check.map_or_else(foreign, |check| Line::prose(first_sentence(check.tests)))),
             ("Remedy", Line::prose(check.map_or("Confirm it by hand, and follow that tool's advice.", |it| it.remedy))),
         ];
         let references = references(finding, feeds);
@@ -123,6 +123,11 @@ impl Problem {
 pub(super) fn brief(FindingRecord { finding, .. }: &FindingRecord) -> Item {
     let line = Line::default().with(Span::Badge(finding.severity)).text(format!(" {}: ", title(&finding.title)));
     line.code(&finding.asset.value).into()
+}
+
+/// The rest of a check's description is about the cases that it passes over.
+fn first_sentence(text: &str) -> &str {
+    text.split_inclusive(". ").next().unwrap_or(text).trim_end()
 }
 
 async fn count(tx: &mut Tx, project: &Project, filter: &FindingFilter) -> Result<usize> {
@@ -144,7 +149,7 @@ fn instance(Standing { record, seen }: &Standing, change: Option<&Comparison>) -
     let tags = tags.into_iter().filter_map(|(holds, tag)| holds.then_some(Span::Tag(tag)));
     let line = tags.fold(Line::default().code(&finding.asset.value), |line, tag| line.text(" ").with(tag));
     let evidence = finding.evidence.iter().filter(|(name, value)| *name != Finding::DOUBTED && !value.is_null());
-    let mut details: Vec<_> = evidence.map(|(name, value)| (label(name), Line::values(values(value)))).collect();
+    let mut details: Vec<_> = evidence.map(|(name, value)| (label(name), Line::stacked(&values(value)))).collect();
     let last = if is_unconfirmed { format!(", last seen {}", day(record.last_seen)) } else { String::new() };
     let words = format!("{}, risk {:.1}, first seen {}{last}", record.id, record.risk.score, day(record.first_seen));
     details.push(("Record".to_owned(), Line::default().text(title(&words))));

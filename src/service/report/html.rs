@@ -82,6 +82,7 @@ fn line(Line(spans): &Line) -> String {
         Span::Text(text) => encode_text(text).into_owned(),
         Span::Code(value) => format!("<code>{}</code>", encode_text(value)),
         Span::Badge(severity) => badge(*severity),
+        Span::Break => "<br>".to_owned(),
         Span::Tag(tag) => format!("<span class=\"tag\">{tag}</span>"),
     })
 }

@@ -63,6 +63,7 @@ fn line(Line(spans): &Line) -> String {
         Span::Text(text) => escaped(text),
         Span::Code(value) => code(value),
         Span::Badge(severity) => badge(*severity),
+        Span::Break => "; ".to_owned(),
         Span::Tag(tag) => format!("*({tag})*"),
     };
     spans.iter().map(span).collect()

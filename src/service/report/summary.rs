@@ -30,7 +30,7 @@ pub(super) fn section(
     };
     let mut blocks = Vec::from_iter(warning.map(|words| Block::Warning(Line::prose(words))));
     let gaps = coverage.gap_count();
-    let gaps = (gaps > 0).then(|| format!("The scan left {}, listed near the end.", counted(gaps, "gap")));
+    let gaps = (gaps > 0).then(|| format!("The scan left {} in its coverage.", counted(gaps, "gap")));
     let sentences: Vec<String> = [verdict(findings)].into_iter().chain(change.map(trend)).chain(gaps).collect();
     blocks.push(Block::Paragraph(Line::prose(&sentences.join(" "))));
 
@@ -64,11 +64,11 @@ fn trend(change: &Comparison) -> String {
     let some = |count: usize, noun: &str| if count == 0 { format!("no {noun}") } else { counted(count, noun) };
     let other = |count: usize| if count == 0 { "none".to_owned() } else { number(count) };
     format!(
-        "Since the scan of {}, {} appeared and {} got fixed; {} appeared and {} went away.",
+        "Since the scan of {}: {} and {} fixed, {} and {} gone.",
         day(change.since.created_at),
-        some(change.new.count, "finding"),
+        some(change.new.count, "new finding"),
         other(change.fixed.count),
-        some(change.assets(Change::Added), "asset"),
+        some(change.assets(Change::Added), "new asset"),
         other(change.assets(Change::Removed)),
     )
 }
