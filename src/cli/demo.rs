@@ -77,7 +77,7 @@ async fn show(terminal: &Terminal, estate: Estate) -> Outcome {
         "The web server took {} requests, {trespasses} of them for the excluded name.",
         estate.web.asked().len()
     ))?;
-    say("Next: vedette scan YOUR-DOMAIN, or add `vedette mcp` to your MCP client.")
+    say("Next: vedette scan YOUR-DOMAIN, or `vedette connect CLIENT` to hand it to an agent.")
 }
 
 async fn scan_once(terminal: &Terminal, project: &Project) -> Outcome<(Value, Value)> {

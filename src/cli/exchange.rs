@@ -18,6 +18,7 @@ use crate::store::foreign;
 
 #[derive(Args)]
 pub(super) struct Import {
+    /// The project's name or id
     project: String,
     /// Or - for standard input
     file: PathBuf,
@@ -30,6 +31,7 @@ pub(super) struct Import {
 
 #[derive(Args)]
 pub(super) struct Export {
+    /// The project's name or id
     project: String,
     /// By default standard output
     file: Option<PathBuf>,
@@ -39,6 +41,7 @@ pub(super) struct Export {
     /// Only assets of this type, or `finding`
     #[arg(long = "type", value_name = "TYPE", value_parser = word::<AssetType>(), ignore_case = true)]
     kind: Option<AssetType>,
+    /// An older version
     #[arg(long)]
     version: Option<i64>,
 }
@@ -69,6 +72,9 @@ impl Export {
         let project = terminal.project(&self.project).await?;
         let extension = self.file.as_deref().and_then(Path::extension).and_then(|it| it.to_str());
         let by_extension = extension.and_then(|it| if it == "txt" { Some(Format::List) } else { it.parse().ok() });
+        if extension.is_some() && self.format.or(by_extension).is_none() {
+            eprintln!("The extension names no format, so this writes the whole project. --format gives another.");
+        }
         let wanted = Wanted {
             format: self.format.or(by_extension).unwrap_or(Format::Project),
             kind: self.kind,
@@ -90,14 +96,14 @@ async fn open(path: &Path) -> Outcome<Box<dyn Read + Send>> {
     if path == Path::new("-") {
         return Ok(Box::new(io::stdin()));
     }
-    let failed = |why: &dyn std::fmt::Display| Failure::usage(format!("{}: {why}", path.display()));
-    let mut file = BufReader::new(File::open(path).map_err(|error| failed(&error))?);
-    if !file.fill_buf().map_err(|error| failed(&error))?.starts_with(foreign::MAGIC) {
+    let unreadable = |error| Failure::unreadable(path, &error);
+    let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
+    if !file.fill_buf().map_err(unreadable)?.starts_with(foreign::MAGIC) {
         return Ok(Box::new(file));
     }
     let mut names = tempfile::tempfile()?;
-    let unread =
-        |_| failed(&"it is not the database of amass 4; for a later one, import the output of `amass subs -names`");
+    let why = "it is not the database of amass 4; for a later one, import the output of `amass subs -names`";
+    let unread = |_| Failure::usage(format!("{}: {why}", path.display()));
     foreign::amass_names(path, &mut names).await.map_err(unread)?;
     names.rewind()?;
     Ok(Box::new(names))

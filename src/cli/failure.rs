@@ -1,6 +1,7 @@
 //! How a command fails: a message, and an exit code.
 
 use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
 use crate::scope::EntryError;
@@ -23,6 +24,11 @@ impl Failure {
 
     pub(super) fn usage(message: impl ToString) -> Self {
         Self { code: 2, message: message.to_string() }
+    }
+
+    pub(super) fn unreadable(path: &Path, error: &io::Error) -> Self {
+        let advice = if error.kind() == io::ErrorKind::InvalidData { "save it as UTF-8" } else { "check the path" };
+        Self::usage(format!("cannot read {}: {error}; {advice}", path.display()))
     }
 
     /// By the scope or the rules.

@@ -6,7 +6,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::output::{Format, Layout, say};
-use super::terminal::read_text;
+use super::terminal::{read_text, word};
 use super::{Failure, Outcome, Terminal};
 use crate::feeds::{self, Feed, Feeds, Loaded, Progress, Updater};
 use crate::settings::word_lists;
@@ -15,13 +15,14 @@ use crate::settings::word_lists;
 pub(super) enum Command {
     /// Download the feeds, or load them from files
     Update {
-        /// kev, epss, cwe, capec, suffixes, cdn, osv or nvd
-        #[arg(long, num_args = 1.., value_delimiter = ',', value_name = "FEED")]
+        /// In place of all
+        #[arg(long, num_args = 1.., value_delimiter = ',', value_name = "FEED", value_parser = word::<Feed>(), ignore_case = true)]
         only: Vec<Feed>,
         /// Files as their publishers ship them. Nothing is downloaded
         #[arg(long, num_args = 1.., conflicts_with = "only", value_name = "FILE")]
         from: Vec<PathBuf>,
     },
+    /// Show which feeds are here, and how old they are
     List(Format),
 }
 
@@ -29,9 +30,12 @@ pub(super) enum Command {
 pub(super) enum WordlistCommand {
     /// Keep a copy of a list, for the settings word_list, path_list and parameter_list
     Add {
+        /// What settings will call it
         name: String,
+        /// One word a line
         file: PathBuf,
     },
+    /// Show the names of the lists
     List,
 }
 
@@ -47,8 +51,7 @@ impl Command {
         let mut outcomes = Vec::new();
         for path in &from {
             outcomes.push(
-                tokio::task::block_in_place(|| feeds::import(&config.home, path))
-                    .map_err(|error| format!("{}: {error}", path.display())),
+                tokio::task::block_in_place(|| feeds::import(&config.home, path)).map_err(|error| error.to_string()),
             );
         }
         if from.is_empty() {

@@ -12,6 +12,7 @@ use crate::model::text::quoted;
 
 #[derive(Args)]
 pub(super) struct Files {
+    /// The project's name or id
     project: String,
     /// Write this file's content to standard output
     #[arg(conflicts_with_all = ["run", "json"])]

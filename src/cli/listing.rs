@@ -4,14 +4,19 @@ use clap::Args;
 use serde_json::json;
 
 use super::output::{Format, Layout, say, text};
+use super::terminal::word;
 use super::{Failure, Outcome, Terminal};
+use crate::model::text::quoted;
+use crate::model::{AssetType, FindingStatus, Severity};
+use crate::service::tools;
 
 #[derive(Args)]
 pub(super) struct Assets {
+    /// The project's name or id
     project: String,
-    /// Such as subdomain, ip, service, url, path or certificate
-    #[arg(long = "type", value_name = "TYPE")]
-    kind: Option<String>,
+    /// Only those of this type
+    #[arg(long = "type", value_name = "TYPE", value_parser = word::<AssetType>(), ignore_case = true)]
+    kind: Option<AssetType>,
     /// Only values that contain this text
     #[arg(long)]
     search: Option<String>,
@@ -24,15 +29,18 @@ pub(super) struct Assets {
 
 #[derive(Args)]
 pub(super) struct Findings {
+    /// The project's name or id
     project: String,
-    /// This severity or worse: info, low, medium, high or critical
-    #[arg(long)]
-    severity: Option<String>,
+    /// This severity or worse
+    #[arg(long, value_parser = word::<Severity>(), ignore_case = true)]
+    severity: Option<Severity>,
     /// In place of the open ones
-    #[arg(long, value_delimiter = ',')]
-    status: Vec<String>,
+    #[arg(long, value_delimiter = ',', value_parser = word::<FindingStatus>(), ignore_case = true)]
+    status: Vec<FindingStatus>,
+    /// Only those of this check, such as exposed_git
     #[arg(long)]
     check: Option<String>,
+    /// Only those on this name or address
     #[arg(long)]
     host: Option<String>,
     /// Include those that are muted
@@ -44,19 +52,22 @@ pub(super) struct Findings {
 
 #[derive(Args)]
 pub(super) struct Diff {
+    /// The project's name or id
     project: String,
     /// By default the version before TO
     from: Option<i64>,
     /// By default the current version
     to: Option<i64>,
-    #[arg(long = "type", value_name = "TYPE")]
-    kind: Option<String>,
+    /// Only assets of this type, or `finding`
+    #[arg(long = "type", value_name = "TYPE", value_parser = word::<AssetType>(), ignore_case = true)]
+    kind: Option<AssetType>,
     #[command(flatten)]
     format: Format,
 }
 
 #[derive(Args)]
 pub(super) struct Runs {
+    /// The project's name or id
     project: String,
     /// Do this to the runs under way, in place of listing
     #[arg(value_parser = ["stop", "pause", "resume"])]
@@ -70,6 +81,7 @@ pub(super) struct Runs {
 
 #[derive(Args)]
 pub(super) struct Call {
+    /// Such as graph_summary
     tool: String,
     /// A JSON object
     #[arg(default_value = "{}")]
@@ -138,16 +150,16 @@ const RUNS: Layout = Layout {
 
 impl Assets {
     pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
-        let arguments = json!({ "project": self.project, "type": lower(self.kind), "search": self.search, "version": self.version });
+        let arguments =
+            json!({ "project": self.project, "type": self.kind, "search": self.search, "version": self.version });
         self.format.list(terminal, "list_assets", arguments, ASSETS).await
     }
 }
 
 impl Findings {
     pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
-        let status: Vec<String> = self.status.iter().map(|status| status.to_lowercase()).collect();
         let arguments = json!({
-            "project": self.project, "severity": lower(self.severity), "status": status,
+            "project": self.project, "severity": self.severity, "status": self.status,
             "check": self.check, "host": self.host, "include_muted": self.muted,
         });
         self.format.list(terminal, "list_findings", arguments, FINDINGS).await
@@ -156,7 +168,7 @@ impl Findings {
 
 impl Diff {
     pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
-        let arguments = json!({ "project": self.project, "from": self.from, "to": self.to, "type": lower(self.kind) });
+        let arguments = json!({ "project": self.project, "from": self.from, "to": self.to, "type": self.kind });
         self.format.list(terminal, "compare_versions", arguments, CHANGES).await
     }
 }
@@ -178,12 +190,17 @@ impl Runs {
 
 impl Call {
     pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
-        let arguments = serde_json::from_str(&self.arguments)
-            .map_err(|error| Failure::usage(format!("the arguments are not JSON: {error}")))?;
+        if tools::operation(&self.tool).is_none() {
+            let names: Vec<&str> = tools::all().iter().map(|tool| tool.name).collect();
+            return Err(Failure::usage(format!(
+                "there is no tool {}; the tools are {}",
+                quoted(&self.tool),
+                names.join(", ")
+            )));
+        }
+        let arguments = serde_json::from_str(&self.arguments).map_err(|error| {
+            Failure::usage(format!(r#"the arguments are not JSON: {error}; write them as '{{"project": "acme"}}'"#))
+        })?;
         say(format!("{:#}", terminal.call(&self.tool, arguments).await?))
     }
-}
-
-fn lower(word: Option<String>) -> Option<String> {
-    word.map(|word| word.to_lowercase())
 }

@@ -1,5 +1,7 @@
 //! The command line. The person at it is the operator.
 
+mod alert;
+mod connect;
 mod demo;
 mod doctor;
 mod exchange;
@@ -27,16 +29,15 @@ mod worker;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use failure::{Failure, Outcome};
 use terminal::Terminal;
 
-use crate::service::Service;
 use crate::settings::Config;
 
 /// Maps an attack surface that you are authorised to assess, for you or for an agent over MCP.
 #[derive(Parser)]
-#[command(name = "vedette", version, max_term_width = 110)]
+#[command(name = "vedette", version, max_term_width = 110, after_help = FIRST_STEPS)]
 struct Arguments {
     /// The organisation to act in, in place of `default`
     #[arg(long, global = true, env = "VEDETTE_ORG", value_name = "NAME")]
@@ -51,6 +52,8 @@ enum Command {
     Demo,
     /// Scan some targets, and print the summary
     Scan(scan::Scan),
+    /// Print how to add Vedette to an MCP client
+    Connect(connect::Connect),
     /// Serve MCP on standard input and output
     Mcp(serve::Mcp),
     /// Serve MCP and REST over HTTP, to callers with a token
@@ -87,6 +90,9 @@ enum Command {
     Export(exchange::Export),
     /// Write a report for a project's owner, as HTML or Markdown
     Report(report::Report),
+    /// Send new exposure to a webhook or to Slack
+    #[command(subcommand)]
+    Alert(alert::Command),
     /// Say which tools, keys, feeds and services are usable, and how to mend the others
     Doctor(doctor::Doctor),
     /// Bring the Neo4j mirror up to date, or rebuild it
@@ -110,6 +116,11 @@ enum Command {
     /// Register word lists, which settings then pick by name
     #[command(subcommand)]
     Wordlist(feeds::WordlistCommand),
+    /// Print a script by which a shell completes commands and flags
+    Completions {
+        /// For bash, put `source <(vedette completions bash)` in ~/.bashrc
+        shell: clap_complete::Shell,
+    },
 }
 
 pub fn main() -> ExitCode {
@@ -131,14 +142,28 @@ async fn run(command: Command, org: Option<String>) -> Outcome {
     if matches!(command, Command::MoveToPostgres) {
         return transfer::run().await;
     }
+    if let Command::Completions { shell } = command {
+        // Gathered first, since the generator panics at a closed pipe.
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Arguments::command(), "vedette", &mut script);
+        return output::say(String::from_utf8_lossy(&script).trim_end());
+    }
     let org = org.map(|org| org.trim().to_lowercase()).filter(|org| !org.is_empty());
     let config = Config { org, ..Config::from_environment()? };
     if let Command::Doctor(doctor) = command {
         return doctor.run(config).await;
     }
-    let terminal = Terminal(Service::open(config).await?);
+    if let Command::Connect(connect) = command {
+        return connect.run(&config);
+    }
+    let terminal = Terminal::open(config).await?;
     let outcome = match command {
-        Command::Demo | Command::MoveToPostgres | Command::Doctor(_) => Ok(()),
+        Command::Demo
+        | Command::MoveToPostgres
+        | Command::Completions { .. }
+        | Command::Doctor(_)
+        | Command::Connect(_) => Ok(()),
+        Command::Alert(command) => command.run(&terminal).await,
         Command::Import(import) => import.run(&terminal).await,
         Command::Export(export) => export.run(&terminal).await,
         Command::Report(report) => report.run(&terminal).await,
@@ -166,4 +191,27 @@ async fn run(command: Command, org: Option<String>) -> Outcome {
     };
     terminal.0.close().await;
     outcome
+}
+
+const FIRST_STEPS: &str = "To begin:
+  vedette demo                 See it work, without the network
+  vedette scan acme.com        Scan a domain that you are authorised to assess
+  vedette connect claude-code  Hand it to an agent";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn unexplained(command: &clap::Command) -> Vec<String> {
+        let arguments = command.get_arguments().filter(|it| it.get_help().is_none()).map(|it| it.get_id().to_string());
+        let own = arguments.chain(command.get_about().is_none().then(String::new));
+        let all = own.chain(command.get_subcommands().flat_map(unexplained));
+        all.map(|name| format!("{} {name}", command.get_name())).collect()
+    }
+
+    #[test]
+    fn every_command_and_argument_has_its_line_of_help() {
+        Arguments::command().debug_assert();
+        assert_eq!(unexplained(&Arguments::command()), [""; 0]);
+    }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::output::{Format, Layout, say};
 use super::scope::SCOPE;
-use super::terminal::entries;
+use super::terminal::{entries, word};
 use super::{Outcome, Terminal};
 use crate::model::Role;
 use crate::store::EntryState;
@@ -14,36 +14,43 @@ use crate::store::EntryState;
 pub(super) enum Command {
     /// Make an organisation. `--org NAME` then makes any command act in it
     Create {
+        /// The organisation's name
         name: String,
     },
+    /// Show the organisations
     List(Format),
     /// Show who has a role here. Admins have one everywhere, and are not listed
     Members(Format),
     /// Give a user a role here, or another role
     AddMember {
+        /// The user's name
         user: String,
         /// hacker scans and triages; client reads, and sees only confirmed or accepted findings
-        #[arg(long, value_name = "hacker|client")]
+        #[arg(long, value_name = "hacker|client", value_parser = word::<Role>(), ignore_case = true, hide_possible_values = true)]
         role: Role,
     },
     /// Take a user's role here away, and with it the power of their tokens
     RemoveMember {
+        /// The user's name
         user: String,
     },
     /// Show the ceiling and the exclusions
     Show(Format),
     /// Exclude from every project, new ones too
     Exclude {
+        /// Names, addresses, ranges, ports (port:22) or paths. @FILE reads a list
         #[arg(required = true, value_name = "ENTRY")]
         entries: Vec<String>,
     },
     /// End such exclusions
     Lift {
+        /// Names, addresses, ranges, ports (port:22) or paths. @FILE reads a list
         #[arg(required = true, value_name = "ENTRY")]
         entries: Vec<String>,
     },
     /// Set a ceiling that no project passes. 0 removes it
     MaxRate {
+        /// Connections, probes and requests a second
         #[arg(value_parser = clap::value_parser!(u32).range(0..=1_000_000))]
         rate: u32,
     },

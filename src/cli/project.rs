@@ -10,21 +10,26 @@ use crate::settings::{Overrides, Settings};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
+    /// Make an empty project
     Create {
+        /// Up to 64 letters, digits, spaces, `.`, `_` and `-`
         name: String,
         /// The ceiling: connections, probes and requests a second
         #[arg(long, value_name = "N")]
         max_rate: Option<u32>,
     },
+    /// Show the projects
     List(Format),
     /// Show a project's settings
     Show {
+        /// The project's name or id
         project: String,
         #[command(flatten)]
         format: Format,
     },
     /// Change settings, those of the operator too
     Set {
+        /// The project's name or id
         project: String,
         /// As in max_rate=50 or 'window=Mon-Fri 09:00-17:00 Europe/Berlin'. Nothing after = means the default
         #[arg(required = true, value_name = "NAME=VALUE")]

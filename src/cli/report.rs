@@ -13,7 +13,7 @@ use crate::service::report::{Format, Wanted};
 
 #[derive(Args)]
 pub(super) struct Report {
-    /// Its name or id
+    /// The project's name or id
     project: String,
     /// Such as report.html or report.md. By default standard output
     file: Option<PathBuf>,

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::output::{say, text};
 use super::serve::interrupted;
-use super::terminal::entries;
-use super::{Failure, Outcome, Terminal, summary};
+use super::terminal::{entries, word};
+use super::{Failure, Outcome, Terminal, alert, summary};
 use crate::model::{Host, RunState, Severity, sha256};
 use crate::orchestrator::preset;
 use crate::scope::Entry;
@@ -30,6 +30,7 @@ pub(super) struct Scan {
     /// Never to be touched. Repeat it for several
     #[arg(long, value_name = "ENTRY")]
     exclude: Vec<String>,
+    /// For this run. `vedette call list_presets` gives the names
     #[arg(long)]
     preset: Option<String>,
     /// The project's ceiling: connections, probes and requests a second
@@ -39,7 +40,7 @@ pub(super) struct Scan {
     #[arg(long, value_name = "NAME")]
     project: Option<String>,
     /// Exit with 4 if an open finding has this severity or a worse one
-    #[arg(long, value_name = "SEVERITY")]
+    #[arg(long, value_name = "SEVERITY", value_parser = word::<Severity>(), ignore_case = true)]
     fail_on: Option<Severity>,
     /// Say that you are authorised to assess the targets
     #[arg(long, short)]
@@ -64,6 +65,7 @@ impl Scan {
             None => terminal.call("start_recon", json!({ "project": project.id, "preset": self.preset })).await?,
         };
         let status = follow(terminal, &project, status).await?;
+        alert::send_due(terminal).await;
         let mut report = terminal.call("graph_summary", json!({ "project": project.id })).await?;
         if self.json {
             report["run_status"] = status.clone();

@@ -19,7 +19,9 @@ pub(super) enum Command {
     Remove(Entries),
     /// End exclusions
     Lift(Entries),
+    /// Show entries, exclusions and what waits for approval
     List {
+        /// The project's name or id
         project: String,
         #[command(flatten)]
         format: Format,
@@ -34,6 +36,7 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct Entries {
+    /// The project's name or id
     project: String,
     /// @FILE reads a list
     #[arg(required = true, value_name = "ENTRY")]
@@ -42,6 +45,7 @@ pub(super) struct Entries {
 
 #[derive(Args)]
 pub(super) struct Decision {
+    /// The project's name or id
     project: String,
     /// As `vedette scope list` shows them
     #[arg(required_unless_present = "all", value_name = "ENTRY")]

@@ -15,6 +15,7 @@ use crate::store::Project;
 
 #[derive(Args)]
 pub(super) struct Import {
+    /// The project's name or id
     project: String,
     /// Or - for standard input
     file: PathBuf,

@@ -1,16 +1,17 @@
 //! `vedette mcp`, `vedette serve` and `vedette check-update`
 
+use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::output::say;
+use super::terminal::word;
 use super::{Failure, Outcome, Terminal, logs};
 use crate::mcp::{McpServer, Toolset, Toolsets};
 use crate::model::Permission;
@@ -33,7 +34,8 @@ pub(super) struct Mcp {
 
 #[derive(Args)]
 pub(super) struct Serve {
-    #[arg(long, default_value = "127.0.0.1:8474", value_name = "ADDRESS:PORT")]
+    /// Where to listen. It has no TLS, so put a proxy before any address but loopback
+    #[arg(long, default_value = "127.0.0.1:8474", value_name = "ADDRESS:PORT", value_parser = socket)]
     listen: SocketAddr,
     #[command(flatten)]
     offered: Offered,
@@ -43,7 +45,7 @@ pub(super) struct Serve {
 struct Offered {
     /// Offer only these groups of tools over MCP
     #[arg(long, num_args = 1.., value_delimiter = ',', value_name = "LIST")]
-    #[arg(value_parser = PossibleValuesParser::new(Toolset::ALL.iter().map(|set| set.as_str())).try_map(|name| name.parse::<Toolset>()))]
+    #[arg(value_parser = word::<Toolset>(), ignore_case = true)]
     toolsets: Vec<Toolset>,
 }
 
@@ -62,6 +64,11 @@ impl Mcp {
             service.orchestrator.supervise();
         }
         let server = McpServer::new(service.clone(), Some(caller)).offering(Toolsets(self.offered.toolsets));
+        if std::io::stdin().is_terminal() {
+            eprintln!(
+                "This waits for an MCP client on standard input. `vedette connect` sets one up, and Ctrl-C ends this."
+            );
+        }
         let session = async {
             match server.serve(rmcp::transport::stdio()).await {
                 Ok(session) => session.waiting().await.map(drop).map_err(Failure::failed),
@@ -78,9 +85,9 @@ impl Mcp {
 
 impl Serve {
     pub(super) async fn run(self, Terminal(service): &Terminal) -> Outcome {
-        let listener = TcpListener::bind(self.listen)
-            .await
-            .map_err(|error| Failure::failed(format!("cannot listen on {}: {error}", self.listen)))?;
+        let listener = TcpListener::bind(self.listen).await.map_err(|error| {
+            Failure::failed(format!("cannot listen on {}: {error}; choose another with --listen", self.listen))
+        })?;
         let (address, closing) = (listener.local_addr()?, CancellationToken::new());
         if logs::are_json() {
             tracing::info!(%address, "serving");
@@ -131,6 +138,10 @@ pub(super) async fn interrupted() {
     if tokio::signal::ctrl_c().await.is_err() {
         std::future::pending().await
     }
+}
+
+fn socket(text: &str) -> Result<SocketAddr, &'static str> {
+    text.parse().map_err(|_| "write an address in digits and a port, such as 127.0.0.1:8474 or [::1]:8474")
 }
 
 /// For requests that are under way.

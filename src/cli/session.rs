@@ -15,7 +15,9 @@ use crate::orchestrator::sessions::SealedSession;
 pub(super) enum Command {
     /// Read a cookie or a header's value from standard input, and store it encrypted
     Add {
+        /// The project's name or id
         project: String,
+        /// The session's name
         name: String,
         /// Where it may be sent, as far as the scope allows too
         #[arg(long = "host", required = true, num_args = 1.., value_name = "ENTRY")]
@@ -26,12 +28,16 @@ pub(super) enum Command {
     },
     /// Show names and hosts. A value is never shown
     List {
+        /// The project's name or id
         project: String,
         #[command(flatten)]
         format: Format,
     },
+    /// Forget a session
     Remove {
+        /// The project's name or id
         project: String,
+        /// The session's name
         name: String,
     },
 }

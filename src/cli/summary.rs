@@ -11,7 +11,9 @@ use crate::model::text::{clean, shell_word};
 pub(super) fn print(status: &Value, summary: &Value) -> Outcome {
     overview(status, summary)?;
     let project = shell_word(&text(&summary["project"]));
-    say(format!("\nMore: vedette assets {project}, vedette findings {project}, vedette diff {project}"))
+    say(format!(
+        "\nMore: vedette assets {project}, vedette findings {project}, vedette diff {project}, vedette report {project} report.html"
+    ))
 }
 
 pub(super) fn overview(status: &Value, summary: &Value) -> Outcome {

@@ -12,12 +12,21 @@ use serde_json::Value;
 
 use super::{Failure, Outcome};
 use crate::scope::{Entry, list};
-use crate::service::Service;
+use crate::service::{Code, Service};
+use crate::settings::Config;
 use crate::store::Project;
 
 pub(super) struct Terminal(pub(super) Arc<Service>);
 
 impl Terminal {
+    pub(super) async fn open(config: Config) -> Outcome<Self> {
+        let variable = if config.database_url.is_some() { "VEDETTE_DATABASE_URL" } else { "VEDETTE_HOME" };
+        Service::open(config).await.map(Self).map_err(|error| match error.code {
+            Code::Unavailable => Failure::failed(format!("{}; check {variable}", error.message)),
+            _ => error.into(),
+        })
+    }
+
     pub(super) async fn call(&self, tool: &str, arguments: Value) -> Outcome<Value> {
         let arguments =
             arguments.as_object().cloned().ok_or_else(|| Failure::usage("a tool's arguments are a JSON object"))?;
@@ -76,7 +85,7 @@ pub(super) fn is_confirmed(question: &str) -> Outcome<bool> {
 
 /// A file, or with `-` standard input.
 pub(super) fn read_text(path: &Path) -> Outcome<String> {
-    let failed = |error: io::Error| Failure::usage(format!("{}: {error}", path.display()));
+    let failed = |error: io::Error| Failure::unreadable(path, &error);
     let source: Box<dyn Read> =
         if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(failed)?) };
     let mut text = String::new();

@@ -32,6 +32,7 @@ pub(super) enum Command {
         #[arg(long, value_name = "NAME")]
         user: Option<String>,
     },
+    /// Show the tokens, without their secrets
     List(Format),
     /// End a token at once
     Revoke {
@@ -42,6 +43,7 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct Audit {
+    /// How many rows
     #[arg(long, default_value_t = 100)]
     limit: u32,
     #[command(flatten)]

@@ -13,6 +13,7 @@ use crate::service::team::{UserChange, UserItem};
 pub(super) enum Command {
     /// Make a user, and print a new password. It is shown this once
     Create {
+        /// The user's name
         name: String,
         /// Let them do everything, in every organisation
         #[arg(long)]
@@ -24,9 +25,11 @@ pub(super) enum Command {
         #[arg(long)]
         password_stdin: bool,
     },
+    /// Show the users
     List(Format),
     /// Print a new password for a user, and end their sign-ins
     Password {
+        /// The user's name
         name: String,
         /// Read it from standard input
         #[arg(long)]
@@ -35,7 +38,9 @@ pub(super) enum Command {
     /// Change a user
     #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
     Set {
+        /// The user's name
         name: String,
+        /// Whether they may do everything, in every organisation
         #[arg(long, group = "change", value_name = "true|false")]
         admin: Option<bool>,
         /// The `sub` of their OAuth tokens. Empty to clear it
@@ -44,6 +49,7 @@ pub(super) enum Command {
     },
     /// Remove a user, and end their sign-ins and tokens
     Remove {
+        /// The user's name
         name: String,
     },
 }

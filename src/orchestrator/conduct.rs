@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::executor::{Executor, Halt};
-use super::{Orchestrator, Owed, PolicyError, Refused, admission, crew, plan, policy, proof};
+use super::{Orchestrator, Owed, PolicyError, Refused, admission, alerts, crew, plan, policy, proof};
 use crate::graph::{self, Edit, Ending};
 use crate::model::{AssetKey, AssetType, Attributes, Direction, Finding, Gap, GapKind, Relation, RunState, Stage};
 use crate::net::Gate;
@@ -173,6 +173,7 @@ impl Conductor {
         if let Some((cause, message)) = cause {
             run.explain(cause, message);
         }
+        alerts::enqueue(&mut tx, &project, &run).await?;
         let owed = Owed::note(&mut tx, &project, &run).await?;
         self.commit(tx, &run).await?;
         self.orchestrator.archive(project.id, owed);

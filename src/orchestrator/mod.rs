@@ -1,6 +1,7 @@
 //! Plans, admits, runs and resumes scans. All that must outlive a process is in the store.
 
 mod admission;
+pub mod alerts;
 mod archive;
 mod backlog;
 mod broker;
@@ -17,6 +18,7 @@ mod proposals;
 mod queue;
 mod restore;
 mod schedule;
+mod seal;
 pub mod sessions;
 mod shelf;
 mod shift;
@@ -36,6 +38,7 @@ use parking_lot::Mutex;
 pub use policy::{PolicyError, policy};
 pub use restore::Activation;
 pub use schedule::{Recurrence, Schedule};
+pub use seal::secret_key;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -69,9 +72,11 @@ impl Orchestrator {
         Arc::new(Self { artefacts, mirror, store, config, broker, holder: random_word(), keepers, closing, tracker })
     }
 
-    /// From now on takes up the runs of processes that have ended, starts queued runs, fires schedules, and keeps
-    /// the files and the mirror up to date.
+    /// From now on takes up the runs of processes that have ended, starts queued runs, fires schedules, sends
+    /// alerts, and keeps the files and the mirror up to date.
     pub fn supervise(self: &Arc<Self>) {
+        let this = self.clone();
+        self.tracker.spawn(async move { this.keep_alerts().await });
         let this = self.clone();
         self.tracker.spawn(self.closing.clone().run_until_cancelled_owned(async move {
             tokio::join!(this.keep_files(), OptionFuture::from(this.mirror.as_ref().map(Mirror::follow)));

@@ -1,6 +1,7 @@
 //! The use cases, behind one door: [`Service::call`] checks the caller's scopes and rate, holds the arguments against
 //! the tool's schema, finds the project among the caller's own, and writes the audit row.
 
+pub mod alerts;
 mod audit;
 mod caller;
 mod cypher;

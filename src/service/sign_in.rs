@@ -16,7 +16,7 @@ use tokio::sync::{OnceCell, Semaphore};
 use super::jwt::{self, Expected};
 use super::{Caller, Code, Error, Person, Result, Service, password, schema};
 use crate::model::text::clean;
-use crate::orchestrator::sessions::secret_key;
+use crate::orchestrator::secret_key;
 use crate::store::User;
 
 #[derive(Deserialize, JsonSchema)]

@@ -167,6 +167,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("team", include_str!("migrations/0002_team.sql")),
     ("workers", include_str!("migrations/0003_workers.sql")),
     ("mirror", include_str!("migrations/0004_mirror.sql")),
+    ("alerts", include_str!("migrations/0005_alerts.sql")),
     ("reads", include_str!("migrations/0006_reads.sql")),
 ];
 

@@ -2,6 +2,7 @@
 //!
 //! Every query runs in a [`Tx`]: a snapshot from [`Store::read`], or a write from [`Store::write`] or [`Store::lock`].
 
+mod alerts;
 mod artefacts;
 mod audit;
 mod connection;
@@ -32,6 +33,7 @@ mod versions;
 mod vetted;
 mod worker_jobs;
 
+pub use alerts::{AlertTally, DueAlert};
 pub use artefacts::{ArtefactError, Artefacts};
 pub use audit::{AuditFilter, AuditRow};
 pub use connection::{Store, Turn};

@@ -3,7 +3,7 @@
 use openssl::pkey::PKey;
 use serde_json::{Value, json};
 use vedette::model::Role;
-use vedette::orchestrator::sessions::secret_key;
+use vedette::orchestrator::secret_key;
 
 use super::issuer::{self, Issuer, claims, ec_key, encode, jwt, now};
 use super::server::Server;

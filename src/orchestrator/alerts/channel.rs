@@ -1,0 +1,123 @@
+//! Where alerts go. An address is itself a credential, so it is sealed, and no error repeats it.
+
+use std::time::Duration;
+
+use openssl::base64::{decode_block, encode_block};
+use openssl::hash::MessageDigest;
+use openssl::pkey::PKey;
+use openssl::sign::Signer;
+use serde::{Deserialize, Serialize};
+
+use super::super::seal::{seal, unseal};
+use super::message;
+use crate::model::{Severity, now, random_word, vocabulary};
+use crate::settings::{Config, ServiceUrl, SettingsError};
+use crate::store::Document;
+
+vocabulary! {
+    pub enum Format { Webhook, Slack }
+}
+
+/// What a channel wants to hear of, and in which form.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Subscription {
+    pub format: Format,
+    /// `None` for every project of the organisation.
+    pub project_id: Option<String>,
+    /// Findings of this severity or worse.
+    pub severity: Severity,
+    /// New names, services and sites too.
+    pub assets: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Channel {
+    pub subscription: Subscription,
+    /// The signing key in Base64, a space and the address.
+    sealed: String,
+}
+
+/// Why a message did not arrive.
+#[derive(Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct Fault {
+    /// In our own words.
+    reason: String,
+    /// The pause that the receiver asked for.
+    pub(super) retry_after: Duration,
+}
+
+impl Document for Channel {
+    const KIND: &'static str = "alert_channel";
+}
+
+impl Channel {
+    /// With the secret by which a receiver checks the signatures.
+    pub fn new(
+        config: &Config,
+        org_id: &str,
+        subscription: Subscription,
+        address: &str,
+    ) -> Result<(Self, String), SettingsError> {
+        let address = Some(address.trim()).filter(|it| it.len() <= MAX_ADDRESS && !it.contains(char::is_whitespace));
+        let ServiceUrl(url) = address.and_then(|it| it.to_owned().try_into().ok()).ok_or_else(|| {
+            SettingsError("give one https:// address on standard input; http:// is taken only for this machine".into())
+        })?;
+        let key = encode_block(&rand::random::<[u8; 32]>());
+        let sealed = seal(config, &binding(org_id, &subscription), &format!("{key} {url}"))
+            .map_err(|error| SettingsError(format!("the address cannot be sealed: {error}")))?;
+        Ok((Self { subscription, sealed }, format!("whsec_{key}")))
+    }
+
+    /// Sends a message that tells of nothing, past the queue.
+    pub async fn try_out(&self, config: &Config, org_id: &str) -> Result<(), Fault> {
+        self.post(config, org_id, &format!("msg_{}", random_word()), message::trial(self.subscription.format)).await
+    }
+
+    /// Signed as Standard Webhooks has it. Each attempt has its own time, and the same id.
+    pub(super) async fn post(&self, config: &Config, org_id: &str, id: &str, body: String) -> Result<(), Fault> {
+        let (key, address) = self.open(config, org_id).ok_or("its address cannot be decrypted with this home's key")?;
+        let time = now().as_second();
+        let signature = sign(&key, &format!("{id}.{time}.{body}")).ok_or("it could not be signed")?;
+        let client = crate::sources::client_for(&address, PATIENCE).ok_or("TLS could not be set up")?;
+        let request = client.post(address.0).header("content-type", "application/json").header("webhook-id", id);
+        let request = request.header("webhook-timestamp", time).header("webhook-signature", signature);
+        let reply = request.body(body).send().await.map_err(|error| match error.is_timeout() {
+            true => "the receiver did not answer in time",
+            false => "the receiver could not be reached, or its certificate is not trusted",
+        })?;
+        if reply.status().is_success() {
+            return Ok(());
+        }
+        let asked = reply.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+        let redirects = if reply.status().is_redirection() { ", and no redirect is followed" } else { "" };
+        let reason = format!("the receiver answered with HTTP status {}{redirects}", reply.status().as_u16());
+        Err(Fault { reason, retry_after: Duration::from_secs(asked.unwrap_or(0)) })
+    }
+
+    fn open(&self, config: &Config, org_id: &str) -> Option<(Vec<u8>, ServiceUrl)> {
+        let opened = unseal(config, &binding(org_id, &self.subscription), &self.sealed)?;
+        let (key, address) = opened.split_once(' ')?;
+        Some((decode_block(key).ok()?, address.to_owned().try_into().ok()?))
+    }
+}
+
+impl From<&str> for Fault {
+    fn from(reason: &str) -> Self {
+        Self { reason: reason.to_owned(), retry_after: Duration::ZERO }
+    }
+}
+
+/// So that a write to the database cannot turn a channel to another's projects.
+fn binding(org_id: &str, subscription: &Subscription) -> Vec<u8> {
+    serde_json::to_vec(&(Channel::KIND, org_id, &subscription.project_id)).unwrap_or_default()
+}
+
+fn sign(key: &[u8], signed: &str) -> Option<String> {
+    let key = PKey::hmac(key).ok()?;
+    let signature = Signer::new(MessageDigest::sha256(), &key).ok()?.sign_oneshot_to_vec(signed.as_bytes()).ok()?;
+    Some(format!("v1,{}", encode_block(&signature)))
+}
+
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_ADDRESS: usize = 4096;

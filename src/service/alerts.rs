@@ -1,0 +1,82 @@
+//! The operator's channels for alerts. No tool and no route leads here, and nothing gives an address back.
+
+use serde::Serialize;
+
+use super::{Code, Error, Result, Service};
+use crate::model::Severity;
+use crate::model::text::quoted;
+use crate::orchestrator::alerts::{Channel, Format, Subscription};
+use crate::store::{AlertTally, Owner};
+
+#[derive(Debug, Serialize)]
+pub struct ChannelItem {
+    pub name: String,
+    pub format: Format,
+    /// `None` for all.
+    pub project: Option<String>,
+    pub severity: Severity,
+    pub assets: bool,
+    #[serde(flatten)]
+    pub tally: AlertTally,
+}
+
+impl Service {
+    /// Gives the secret by which the receiver checks signatures.
+    pub async fn add_channel(&self, name: &str, subscription: Subscription, address: &str) -> Result<String> {
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        if !is_plain || !(1..=64).contains(&name.len()) {
+            return Err(Error::invalid(
+                "a channel's name is up to 64 letters, digits, `.`, `_` and `-`; its address goes on standard input",
+            ));
+        }
+        let (owner, project_id) = (Owner::org(self.org()), subscription.project_id.clone().unwrap_or_default());
+        let (channel, secret) = Channel::new(self.config(), self.org(), subscription, address)?;
+        let mut tx = self.store().write().await?;
+        if tx.document::<Channel>(&owner, name).await?.is_some() {
+            let message = format!("a channel {} exists already; remove it first, or choose another name", quoted(name));
+            return Err(Error::new(Code::Conflict, message));
+        }
+        tx.put_document(&owner, name, &channel).await?;
+        tx.commit().await?;
+        self.note(&project_id, "alert add", name).await;
+        Ok(secret)
+    }
+
+    /// With the alerts that still wait for it.
+    pub async fn remove_channel(&self, name: &str) -> Result<()> {
+        let mut tx = self.store().write().await?;
+        if !tx.remove_document::<Channel>(&Owner::org(self.org()), name).await? {
+            return Err(unknown(name));
+        }
+        tx.forget_alerts_of(self.org(), name).await?;
+        tx.commit().await?;
+        self.note("", "alert remove", name).await;
+        Ok(())
+    }
+
+    pub async fn channels(&self) -> Result<Vec<ChannelItem>> {
+        let (mut tx, mut items) = (self.store().read().await?, Vec::new());
+        for (name, channel) in tx.documents::<Channel>(&Owner::org(self.org())).await? {
+            let Subscription { format, project_id, severity, assets } = channel.subscription;
+            let project = match project_id {
+                Some(id) => Some(tx.project(&id).await?.name),
+                None => None,
+            };
+            let tally = tx.alert_tally(self.org(), &name).await?;
+            items.push(ChannelItem { name, format, project, severity, assets, tally });
+        }
+        Ok(items)
+    }
+
+    pub async fn test_channel(&self, name: &str) -> Result<()> {
+        let channel = self.store().read().await?.document::<Channel>(&Owner::org(self.org()), name).await?;
+        let outcome = channel.ok_or_else(|| unknown(name))?.try_out(self.config(), self.org()).await;
+        outcome.map_err(|fault| {
+            Error::new(Code::Unavailable, format!("{fault}; mend the receiver, or add the channel anew"))
+        })
+    }
+}
+
+fn unknown(name: &str) -> Error {
+    Error::new(Code::NotFound, format!("there is no channel {}; `vedette alert list` gives the names", quoted(name)))
+}
