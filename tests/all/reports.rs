@@ -46,17 +46,20 @@ async fn a_report_ranks_findings_and_tells_what_changed_and_what_was_missed() {
     for (heading, host) in [
         ("### New findings (1)", "api"),
         ("### Fixed findings (1)", "www"),
-        ("### Names that are new (1)", "api"),
-        ("### Names that are gone (1)", "old"),
+        ("### New assets (2)", "api"),
+        ("### Assets that are gone (2)", "old"),
     ] {
         assert!(part(&second, heading).contains(&format!("{host}.acme.test")), "{heading}: {second}");
     }
     assert_eq!(part(&second, "## Findings").matches("*(New)*").count(), 1);
     assert!(second.contains("below high severity are left out") && !second.contains("### 2. "), "{second}");
 
+    let vetted = markdown(&world, &["--vetted"]).await;
+    assert!(vetted.contains("were fixed are not shown") && !vetted.contains("none fixed"), "{vetted}");
+
     world.scan().await;
-    assert!(markdown(&world, &[]).await.contains("No finding, name, address, port or site has changed"));
-    assert!(markdown(&world, &["--since", "1"]).await.contains("### Names that are gone (1)"));
+    assert!(markdown(&world, &[]).await.contains("Nothing that this report covers has changed"));
+    assert!(markdown(&world, &["--since", "1"]).await.contains("### Assets that are gone (2)"));
     assert_eq!(world.home.try_cli(&["report", "acme", "--since", "3"]).await.status.code(), Some(2));
 }
 

@@ -14,7 +14,8 @@ use crate::store::{CHUNK, Change, FindingRecord, Project, Tx, Version};
 pub(super) struct Comparison {
     pub(super) since: Version,
     pub(super) new: Sample<FindingRecord>,
-    pub(super) fixed: Sample<FindingRecord>,
+    /// `None` where only vetted findings are seen, since a fixed one is not among them.
+    pub(super) fixed: Option<Sample<FindingRecord>>,
     /// By what happened, and by the place in [`KINDS`].
     assets: BTreeMap<(Change, usize), Sample<Difference>>,
     added: HashSet<i64>,
@@ -64,7 +65,8 @@ impl Comparison {
         Ok(Some(Self {
             since: version,
             new: worst(tx, project, &added, &FindingStatus::OPEN, wanted).await?,
-            fixed: worst(tx, project, &removed, &[FindingStatus::Fixed], wanted).await?,
+            fixed: Some(worst(tx, project, &removed, &[FindingStatus::Fixed], wanted).await?)
+                .filter(|_| !wanted.vetted),
             assets,
             added: added.into_iter().collect(),
         }))
@@ -98,20 +100,28 @@ impl<T> Default for Sample<T> {
 
 pub(super) fn section(comparison: Option<&Comparison>) -> Section {
     let section = |blocks| Section { title: "What changed", blocks };
-    let Some(Comparison { since, new, fixed, assets, .. }) = comparison else {
+    let Some(comparison @ Comparison { since, new, fixed, assets, .. }) = comparison else {
         return section(vec![Block::Paragraph(Line::prose("There is no earlier scan to compare with."))]);
     };
+    let of = |wanted: Change| {
+        assets.iter().filter(move |((change, _), _)| *change == wanted).map(|((_, place), it)| (KINDS[*place].0, it))
+    };
     let mut blocks = new.blocks("New findings", brief);
-    blocks.extend(fixed.blocks("Fixed findings", brief));
-    for ((change, place), sample) in assets {
-        let what = match change {
-            Change::Added => "that are new",
-            Change::Removed => "that are gone",
-            _ => "that changed",
-        };
-        blocks.extend(sample.blocks(&format!("{} {what}", KINDS[*place].0), asset));
+    blocks.extend(fixed.iter().flat_map(|fixed| fixed.blocks("Fixed findings", brief)));
+    for (change, heading) in [(Change::Added, "New assets"), (Change::Removed, "Assets that are gone")] {
+        let named = |sample: &Sample<Difference>| Line::some_of(sample.first.iter().map(|it| &it.value), sample.count);
+        let fields: Vec<_> = of(change).map(|(kind, sample)| (kind, named(sample))).collect();
+        if !fields.is_empty() {
+            blocks.push(Block::Heading(format!("{heading} ({})", number(comparison.assets(change)))));
+            blocks.push(Block::Fields(fields));
+        }
     }
-    let verdict = if blocks.is_empty() { "No finding, name, address, port or site has changed." } else { RULE };
+    blocks.extend(of(Change::Changed).flat_map(|(kind, sample)| sample.blocks(&format!("{kind} that changed"), asset)));
+    let verdict = match fixed {
+        None => "Findings that were fixed are not shown.",
+        Some(_) if blocks.is_empty() => "Nothing that this report covers has changed.",
+        Some(_) => RULE,
+    };
     let opening = format!("Compared with version {}, of {}. {verdict}", since.number, day(since.created_at));
     blocks.insert(0, Block::Paragraph(Line::prose(&opening)));
     section(blocks)

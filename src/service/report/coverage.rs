@@ -67,7 +67,8 @@ impl Coverage {
         let mut blocks = vec![Block::Paragraph(Line::prose(opening))];
         let carried = (version.unconfirmed + version.stale) as usize;
         if carried > 0 && self.ports.is_some() {
-            let words = format!("It could neither see nor rule out {}, known from before.", counted(carried, "asset"));
+            let words =
+                format!("Of what is on record, it could neither see nor rule out {}.", counted(carried, "asset"));
             blocks.push(Block::Paragraph(Line::prose(&words)));
         }
         for (kind, groups) in &self.gaps {
@@ -105,11 +106,10 @@ impl Coverage {
     }
 
     fn entries(&self, entries: &[String]) -> Line {
-        let line = Line::values(entries.iter().take(self.listed));
-        match entries.len().saturating_sub(self.listed) {
-            _ if entries.is_empty() => Line::prose("Nothing"),
-            0 => line,
-            rest => line.text(format!(" and {} more", number(rest))),
+        if entries.is_empty() {
+            Line::prose("Nothing")
+        } else {
+            Line::some_of(entries.iter().take(self.listed), entries.len())
         }
     }
 }

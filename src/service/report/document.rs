@@ -75,6 +75,14 @@ impl Line {
         values.into_iter().fold(Self::default(), |line, value| add(line, value.as_ref()))
     }
 
+    /// The first values of `total`, and how many are left out.
+    pub(super) fn some_of<'a>(first: impl ExactSizeIterator<Item = &'a String>, total: usize) -> Self {
+        match total.saturating_sub(first.len()) {
+            0 => Self::values(first),
+            rest => Self::values(first).text(format!(" and {} more", number(rest))),
+        }
+    }
+
     /// As [`Line::values`], but long ones each on a line.
     pub(super) fn stacked(values: &[String]) -> Self {
         if values.iter().all(|value| value.len() < 24) {

@@ -64,10 +64,10 @@ fn trend(change: &Comparison) -> String {
     let some = |count: usize, noun: &str| if count == 0 { format!("no {noun}") } else { counted(count, noun) };
     let other = |count: usize| if count == 0 { "none".to_owned() } else { number(count) };
     format!(
-        "Since the scan of {}: {} and {} fixed, {} and {} gone.",
+        "Since the scan of {}: {}{}, {} and {} gone.",
         day(change.since.created_at),
         some(change.new.count, "new finding"),
-        other(change.fixed.count),
+        change.fixed.as_ref().map(|fixed| format!(" and {} fixed", other(fixed.count))).unwrap_or_default(),
         some(change.assets(Change::Added), "new asset"),
         other(change.assets(Change::Removed)),
     )
