@@ -13,6 +13,9 @@ use vedette::net::http::{Client, Request};
 use vedette::net::{Gate, Policy, PortState, Prober, Target};
 use vedette::scope::{Entry, Grant};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = std::env::args().skip(1);
@@ -27,10 +30,19 @@ async fn main() -> Result<(), Box<dyn Error>> {
         policy.rules.approve(Grant { entry: line.parse::<Entry>()?, by_operator: true });
     }
     let (gate, engine) = (Gate::new(policy), Arc::<str>::from(engine));
-    let at_once = if matches!(&*engine, "dns" | "https") { 100 } else { lines.len() };
-    let tasks = stream::iter(lines).map(|line| tokio::spawn(one(gate.clone(), engine.clone(), ports.clone(), line)));
-    let right = tasks.buffer_unordered(at_once).fold(0, async |sum, right| sum + right.ok().flatten().unwrap_or(0));
-    Ok(writeln!(io::stdout(), "{}", right.await)?)
+    // As in a run, a task holds many guesses, and one address or site.
+    let (share, at_once) = match &*engine {
+        "dns" => (1000, 2),
+        "https" => (1, 50),
+        _ => (1, lines.len()),
+    };
+    let work = stream::iter(lines).chunks(share).map(move |lines| {
+        let (gate, engine, ports) = (gate.clone(), engine.clone(), ports.clone());
+        let each = stream::iter(lines).map(move |line| one(gate.clone(), engine.clone(), ports.clone(), line));
+        tokio::spawn(each.buffer_unordered(48).fold(0, async |sum, right| sum + right.unwrap_or(0)))
+    });
+    let right = tokio::spawn(work.buffer_unordered(at_once).fold(0, async |sum, right| sum + right.unwrap_or(0)));
+    Ok(writeln!(io::stdout(), "{}", right.await?)?)
 }
 
 async fn one(gate: Arc<Gate>, engine: Arc<str>, ports: Arc<[u16]>, line: String) -> Option<usize> {

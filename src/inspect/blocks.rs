@@ -1,5 +1,9 @@
 //! Answers that are not the site's own: challenges, firewall blocks and rate limits.
 
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
 use crate::net::http::Response;
 
 /// Why this answer says nothing of the path that was asked for, if that is so.
@@ -13,12 +17,18 @@ pub fn reason(response: &Response) -> Option<&'static str> {
     if matches!(response.status, 408 | 502..=504 | 520..=530) {
         return Some("the site was unavailable");
     }
-    let head = String::from_utf8_lossy(response.body.get(..8192).unwrap_or(&response.body)).to_lowercase();
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| head.contains(phrase));
-    if says(CHALLENGES) {
+    static CHALLENGE: LazyLock<Regex> = LazyLock::new(|| any_of(CHALLENGES));
+    static REFUSAL: LazyLock<Regex> = LazyLock::new(|| any_of(REFUSALS));
+    let head = response.body.get(..8192).unwrap_or(&response.body).to_ascii_lowercase();
+    if CHALLENGE.is_match(&head) {
         return Some("a challenge page answered");
     }
-    (response.status >= 400 && says(REFUSALS)).then_some("a firewall's block page answered")
+    (response.status >= 400 && REFUSAL.is_match(&head)).then_some("a firewall's block page answered")
+}
+
+#[expect(clippy::expect_used, reason = "escaped text is a valid pattern")]
+fn any_of(phrases: &[&str]) -> Regex {
+    Regex::new(&phrases.iter().map(|phrase| regex::escape(phrase)).collect::<Vec<_>>().join("|")).expect("a pattern")
 }
 
 const CHALLENGE_HEADERS: [&str; 4] = ["cf-mitigated", "x-amzn-waf-action", "x-vercel-mitigated", "sg-captcha"];

@@ -15,7 +15,8 @@ use tokio::sync::Semaphore;
 
 use super::dns::Resolvers;
 use super::http::Session;
-use super::pace::{Pacer, SharedBudget, Window};
+use super::pace::{Cap, Pacer, SharedBudget, Window};
+use super::tls::Chains;
 use super::{NetError, Stream};
 use crate::model::Host;
 use crate::scope::{Refusal, Route, Rules};
@@ -34,6 +35,7 @@ pub struct Gate {
     /// Whether a raw socket has had an answer, over IPv4 and over IPv6.
     pub(super) hears_raw: [AtomicBool; 2],
     pub(super) resolvers: Resolvers,
+    pub(super) chains: Chains,
     lanes: Mutex<HashMap<IpAddr, Weak<Lane>>>,
 }
 
@@ -56,9 +58,9 @@ pub struct Target {
 /// The polite caps of one address.
 #[derive(Debug)]
 pub(super) struct Lane {
-    pub(super) probes: Pacer,
+    pub(super) probes: Cap,
     pub(super) probes_in_flight: Semaphore,
-    conversations: Pacer,
+    conversations: Cap,
 }
 
 impl Target {
@@ -95,6 +97,7 @@ impl Gate {
             lending: tokio::sync::Mutex::default(),
             hears_raw: Default::default(),
             resolvers: Resolvers::new(&settings.resolvers),
+            chains: Chains::default(),
             lanes: Mutex::default(),
             policy: RwLock::new(Arc::new(policy)),
         })
@@ -123,7 +126,9 @@ impl Gate {
         let lane = self.lane(target.address());
         let patience = self.connect_timeout();
         loop {
-            self.admit(&lane, |rules| rules.check_port(target.route(), port)).await?;
+            let (judge, policy) = (|rules: &Rules| rules.check_port(target.route(), port), self.policy());
+            judge(&policy.rules)?;
+            self.admit(&lane, &policy, judge).await?;
             if let Some(socket) = dial(SocketAddr::new(target.address(), port), patience).await? {
                 return Ok(Stream::new(socket, self.clone(), target.clone(), port, lane));
             }
@@ -162,16 +167,18 @@ impl Gate {
         Duration::from_secs(self.policy().settings.connect_timeout.into())
     }
 
-    /// Lets one connection or request through. The rules are read again after the wait, in which they may have narrowed.
+    /// Lets one connection or request through, which `judge` has allowed under `judged`. If the policy has changed by
+    /// the end of the wait, it is judged again.
     pub(super) async fn admit(
         &self,
         lane: &Lane,
+        judged: &Arc<Policy>,
         judge: impl Fn(&Rules) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
-        judge(&self.policy().rules)?;
-        lane.conversations.token().await;
+        lane.conversations.turns(1).await;
         self.ceiling.token().await;
-        judge(&self.policy_in_window().await.rules)
+        let policy = self.policy_in_window().await;
+        if Arc::ptr_eq(judged, &policy) { Ok(()) } else { judge(&policy.rules) }
     }
 
     /// The policy, as soon as its time window is open.
@@ -194,9 +201,9 @@ impl Gate {
             lanes.retain(|_, lane| lane.strong_count() > 0);
         }
         let lane = Arc::new(Lane {
-            probes: Pacer::new(Some(PROBES_A_SECOND_PER_ADDRESS)),
+            probes: Cap::new(PROBES_A_SECOND_PER_ADDRESS),
             probes_in_flight: Semaphore::new(PROBES_IN_FLIGHT_PER_ADDRESS),
-            conversations: Pacer::new(Some(REQUESTS_A_SECOND_PER_ADDRESS)),
+            conversations: Cap::new(REQUESTS_A_SECOND_PER_ADDRESS),
         });
         lanes.insert(address, Arc::downgrade(&lane));
         lane
@@ -214,9 +221,16 @@ pub fn socket_budget() -> usize {
 
 /// One attempt to connect. `None` if this machine was short of sockets, which says nothing of the other: ask again.
 pub(super) async fn dial(socket: SocketAddr, patience: Duration) -> Result<Option<TcpStream>, NetError> {
-    #[expect(clippy::disallowed_methods, reason = "this is the gate")]
-    let attempt = tokio::time::timeout(patience, TcpStream::connect(socket)).await?;
-    match attempt {
+    let connecting = async {
+        #[expect(clippy::disallowed_methods, reason = "this is the gate")]
+        let begun = mio::net::TcpStream::connect(socket)?;
+        // A near machine has refused by now, and registering the socket to wait would double the cost of a probe.
+        begun.take_error()?.map_or(Ok(()), Err)?;
+        let stream = TcpStream::from_std(begun.into())?;
+        stream.writable().await?;
+        stream.take_error()?.map_or(Ok(stream), Err)
+    };
+    match tokio::time::timeout(patience, connecting).await? {
         // On loopback a socket can be given the very port that it dials, and meet itself.
         Ok(stream) if socket.ip().is_loopback() && stream.local_addr().ok() == Some(socket) => Err(NetError::Closed),
         Ok(stream) => Ok(Some(stream)),

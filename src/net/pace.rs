@@ -36,6 +36,16 @@ struct Shared {
     lot: Mutex<(u32, Instant)>,
 }
 
+/// A fixed rate whose turns are booked ahead. Those who must wait leave in groups, which costs both ends less than
+/// leaving one by one. A burst is at most a tenth of a second's worth.
+#[derive(Debug)]
+pub(super) struct Cap {
+    interval: Duration,
+    began: Instant,
+    /// When the next turn is due, counted from a burst before `began`.
+    due: parking_lot::Mutex<Duration>,
+}
+
 /// Bounds what is in flight. It widens while answers come, and narrows when they are lost or late.
 #[derive(Debug)]
 pub(super) struct Window {
@@ -79,6 +89,11 @@ impl Pacer {
     }
 
     pub(super) async fn token(&self) {
+        self.volley(1).await;
+    }
+
+    /// Tokens in one turn, which must be less than a burst. A shared budget is asked for one.
+    pub(super) async fn volley(&self, count: u32) {
         if self.rate.load(Ordering::Relaxed) == 0 {
             return;
         }
@@ -93,8 +108,8 @@ impl Pacer {
         let rate = rate.saturating_sub(self.lent.load(Ordering::Relaxed)).max(rate.min(1));
         let interval = Duration::from_secs(1).checked_div(rate).unwrap_or_default();
         let now = Instant::now();
-        let saved_since = now.checked_sub(interval * (rate / 10).saturating_sub(1)).unwrap_or(now);
-        *due = (*due).max(saved_since) + interval;
+        let saved_since = now.checked_sub(interval * (rate / 10).saturating_sub(count)).unwrap_or(now);
+        *due = (*due).max(saved_since) + interval * count;
     }
 
     /// Tokens that are spent at once. Callers go one by one, or all would get their last token in a row, and burst.
@@ -132,21 +147,43 @@ impl Pacer {
     }
 }
 
+impl Cap {
+    pub(super) fn new(rate: u32) -> Self {
+        Self { interval: Duration::from_secs(1) / rate, began: Instant::now(), due: Duration::ZERO.into() }
+    }
+
+    pub(super) async fn turns(&self, count: u32) {
+        let now = self.began.elapsed();
+        let last = {
+            let mut due = self.due.lock();
+            *due = now.max(*due) + self.interval * count;
+            due.saturating_sub(BURST)
+        };
+        if last > now {
+            let group = last.div_duration_f64(GROUP).ceil();
+            tokio::time::sleep_until(self.began + GROUP.mul_f64(group)).await;
+        }
+    }
+}
+
 impl Window {
     pub(super) fn new(most: usize) -> Self {
         let size = most.min(64);
         Self { slots: Semaphore::new(size), tally: Tally { size, debt: 0, outcomes: 0, troubled: 0 }.into(), most }
     }
 
-    pub(super) async fn slot(&self) -> Option<SemaphorePermit<'_>> {
+    /// From one to `wanted` slots.
+    pub(super) async fn slots(&self, wanted: usize) -> Option<SemaphorePermit<'_>> {
+        let wanted = wanted.min(self.most).clamp(1, NARROWEST);
         loop {
-            let slot = self.slots.acquire().await.ok()?;
+            let mut slots = self.slots.acquire_many(wanted as u32).await.ok()?;
             let mut tally = self.tally.lock();
-            if tally.debt == 0 {
-                return Some(slot);
+            let owed = tally.debt.min(wanted);
+            tally.debt -= owed;
+            slots.split(owed)?.forget();
+            if owed < wanted {
+                return Some(slots);
             }
-            tally.debt -= 1;
-            slot.forget();
         }
     }
 
@@ -158,13 +195,16 @@ impl Window {
         if tally.outcomes < tally.size.max(64) {
             return;
         }
-        let narrower = (tally.size * 2 / 3).max(self.most.min(16));
+        let narrower = (tally.size * 2 / 3).max(self.most.min(NARROWEST));
         let size = if tally.troubled * 12 > tally.outcomes { narrower } else { (tally.size + 32).min(self.most) };
         self.slots.add_permits(size.saturating_sub(tally.size));
         *tally = Tally { size, debt: tally.debt + tally.size.saturating_sub(size), outcomes: 0, troubled: 0 };
     }
 }
 
+const BURST: Duration = Duration::from_millis(100);
+const GROUP: Duration = Duration::from_millis(40);
+pub(super) const NARROWEST: usize = 16;
 const LOT_KEEPS: Duration = Duration::from_millis(50);
 const ASK_AGAIN: Duration = Duration::from_millis(250);
 

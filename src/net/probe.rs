@@ -7,12 +7,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
+use futures_util::FutureExt;
+use futures_util::stream::{self, FusedStream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::SemaphorePermit;
 use tokio::time::Instant;
 
 use super::gate::{Lane, PROBES_IN_FLIGHT_PER_ADDRESS, dial};
+use super::pace::NARROWEST;
 use super::syn::Line;
 use super::{Gate, NetError, Target};
 
@@ -31,6 +33,12 @@ pub struct Prober<'a> {
     target: &'a Target,
     lane: Arc<Lane>,
     history: Mutex<History>,
+}
+
+/// What a probe holds while in flight: a place at its address, and one in the gate's window.
+struct Places<'a> {
+    _near: SemaphorePermit<'a>,
+    _slot: SemaphorePermit<'a>,
 }
 
 #[derive(Default)]
@@ -62,6 +70,9 @@ impl<'a> Prober<'a> {
         let mut states = Vec::with_capacity(ports.len());
         let mut waiting = ports.to_vec();
         for attempt in 0..tries {
+            if waiting.is_empty() {
+                break;
+            }
             // Some sandboxes open a raw socket and never answer it. Until one has, no silence rests on it alone.
             let may_be_half_open = self.gate.policy().settings.syn_probes
                 && waiting.len() > ALWAYS_CONNECTED
@@ -78,31 +89,62 @@ impl<'a> Prober<'a> {
         states
     }
 
-    /// Waits until one probe may leave, and gives the places that it holds while in flight. `None` if it may not.
-    async fn admit(&self, port: u16) -> Option<[SemaphorePermit<'_>; 2]> {
-        let near = self.lane.probes_in_flight.acquire().await.ok()?;
-        self.lane.probes.token().await;
-        let slot = self.gate.probe_window.slot().await?;
-        self.gate.probe_pace.token().await;
-        if self.gate.policy().settings.max_rate.is_some() {
-            self.gate.policy().rules.check_port(self.target.route(), port).ok()?;
+    /// Each port when its probe may leave, or with no places if it may not.
+    fn admitted(&self, ports: Vec<u16>) -> impl FusedStream<Item = (u16, Option<Places<'_>>)> {
+        let volleys = stream::unfold((ports, 0), move |(ports, from)| async move {
+            let volley = self.admit(ports.get(from..).filter(|rest| !rest.is_empty())?).await?;
+            let next = from + volley.len();
+            Some((stream::iter(volley), (ports, next)))
+        });
+        volleys.flatten().fuse()
+    }
+
+    /// Waits until the first few of these probes may leave together. Under a ceiling they leave one by one.
+    async fn admit(&self, ports: &[u16]) -> Option<Vec<(u16, Option<Places<'_>>)>> {
+        let (policy, route) = (self.gate.policy(), self.target.route());
+        let has_ceiling = policy.settings.max_rate.is_some();
+        let most = if has_ceiling { 1 } else { (policy.settings.probe_rate as usize / 100).clamp(1, NARROWEST) };
+        let mut near = self.lane.probes_in_flight.acquire_many(ports.len().min(most) as u32).await.ok()?;
+        self.lane.probes.turns(near.num_permits() as u32).await;
+        let mut slots = self.gate.probe_window.slots(near.num_permits()).await?;
+        self.gate.probe_pace.volley(slots.num_permits() as u32).await;
+        let ports = ports.get(..slots.num_permits())?;
+        let policy = self.gate.policy();
+        // A ceiling may have been set during the wait, so even here only the first probe goes under one.
+        let ports = if policy.settings.max_rate.is_some() {
+            let first = *ports.first()?;
+            if policy.rules.check_port(route, first).is_err() {
+                return Some(vec![(first, None)]);
+            }
             self.gate.ceiling.bulk_token().await;
-        }
-        self.gate.policy_in_window().await.rules.check_port(self.target.route(), port).ok()?;
-        Some([near, slot])
+            ports.get(..1)?
+        } else {
+            ports
+        };
+        let policy = self.gate.policy_in_window().await;
+        let check = policy.rules.port_check(route);
+        let mut places = |port| {
+            check.as_ref().ok()?(port).ok()?;
+            Some(Places { _near: near.split(1)?, _slot: slots.split(1)? })
+        };
+        Some(ports.iter().map(|port| (*port, places(*port))).collect())
     }
 
     /// One connection to each port.
     async fn connected(&self, ports: Vec<u16>, attempt: u32) -> Vec<(u16, PortState)> {
-        let probes = stream::iter(ports).map(|port| async move { (port, self.connect(port, attempt).await) });
-        probes.buffer_unordered(PROBES_IN_FLIGHT_PER_ADDRESS).collect().await
+        let probe = move |(port, places)| async move { (port, self.connect(port, places, attempt).await) };
+        self.admitted(ports).map(probe).buffer_unordered(PROBES_IN_FLIGHT_PER_ADDRESS).collect().boxed().await
     }
 
-    async fn connect(&self, port: u16, attempt: u32) -> PortState {
-        while let Some(_places) = self.admit(port).await {
+    async fn connect<'s>(&'s self, port: u16, mut places: Option<Places<'s>>, attempt: u32) -> PortState {
+        while let Some(held) = places {
             let sent = Instant::now();
             let state = match dial(SocketAddr::new(self.target.address(), port), self.patience(attempt)).await {
-                Ok(None) => continue,
+                Ok(None) => {
+                    drop(held);
+                    places = Box::pin(self.admit(&[port])).await.and_then(|mut volley| volley.pop()?.1);
+                    continue;
+                }
                 Ok(Some(_)) => PortState::Open,
                 Err(NetError::Closed) => PortState::Closed,
                 Err(NetError::Silent) => PortState::Silent,
@@ -117,10 +159,10 @@ impl<'a> Prober<'a> {
     /// One SYN to each port. Where the kernel will not send it, a connection is tried.
     async fn half_open(&self, line: &Line, ports: Vec<u16>, attempt: u32) -> Vec<(u16, PortState)> {
         let (mut states, mut unsent) = (Vec::with_capacity(ports.len()), Vec::new());
-        let mut admitted = pin!(stream::iter(ports).then(|port| async move { (port, self.admit(port).await) }).fuse());
-        let mut flying: VecDeque<(u16, Instant, [SemaphorePermit<'_>; 2])> = VecDeque::new();
+        let mut admitted = pin!(self.admitted(ports));
+        let mut flying: VecDeque<(u16, Instant, Places<'_>)> = VecDeque::new();
         let mut alarm = pin!(tokio::time::sleep(Duration::ZERO));
-        while !(flying.is_empty() && admitted.is_done()) {
+        while !(flying.is_empty() && admitted.is_terminated()) {
             tokio::select! {
                 // Answers that wait in the socket are read before any probe is taken for lost.
                 biased;
@@ -140,7 +182,7 @@ impl<'a> Prober<'a> {
                     }
                     alarm.as_mut().reset(Instant::now() + TICK);
                 }
-                next = admitted.next(), if !admitted.is_done() => match next {
+                next = admitted.next(), if !admitted.is_terminated() => match next {
                     Some((port, Some(places))) => match line.send(port).await {
                         Ok(()) => flying.push_back((port, Instant::now(), places)),
                         Err(_) => unsent.push(port),

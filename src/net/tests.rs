@@ -58,7 +58,7 @@ async fn tls_1_0_with_an_expired_certificate_is_read() {
     let bench = Bench::new(&[server.port]).await;
     let client = bench.client(&format!("https://old.acme.test:{}", server.port)).await;
     assert_eq!(client.fetch(Request::get("/")).await.unwrap().status, 200);
-    let handshake = client.handshake().await.unwrap();
+    let handshake = client.handshake().unwrap();
     assert_eq!(handshake.version, "TLSv1");
     assert_eq!(handshake.certificate.unwrap().names, ["old.acme.test"]);
 }

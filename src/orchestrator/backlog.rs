@@ -16,6 +16,7 @@ pub(super) struct Backlog {
     /// How many have been taken, by budget and by lot.
     spent: HashMap<String, u32>,
     last: Place,
+    last_key: i64,
 }
 
 impl Backlog {
@@ -26,6 +27,7 @@ impl Backlog {
             known: HashMap::new(),
             spent: HashMap::new(),
             last: Place::default(),
+            last_key: 0,
         };
         tx.each_task(run_id, |row| backlog.enter(&row)).await?;
         Ok(backlog)
@@ -71,7 +73,11 @@ impl Backlog {
                 }
             }
         }
-        let place = Place { serial: self.last.serial + 1, ..self.last };
+        // The first name on an address follows the scan of its ports. It is likelier than the others to show something
+        // new, or something slow that is best waited for beside the rest, so it goes ahead of them.
+        let is_further_name = after.is_some_and(|after| after != self.last_key);
+        let wave = self.last.wave + if is_further_name { Place::SECOND_QUEUE.wave } else { 0 };
+        let place = Place { wave, serial: self.last.serial + 1 };
         let body = serde_json::to_string(task).ok()?;
         let row = TaskRow {
             key,
@@ -91,7 +97,9 @@ impl Backlog {
 
     fn enter(&mut self, row: &TaskRow) {
         self.known.insert(row.key, row.done);
-        self.last = Place { wave: self.last.wave.max(row.place.wave), serial: self.last.serial.max(row.place.serial) };
+        self.last_key = row.key;
+        let wave = self.last.wave.max(row.place.wave % Place::SECOND_QUEUE.wave);
+        self.last = Place { wave, serial: self.last.serial.max(row.place.serial) };
         for name in [&row.budget, &row.lot].into_iter().filter(|name| !name.is_empty()) {
             *self.spent.entry(name.clone()).or_default() += 1;
         }

@@ -27,6 +27,8 @@ pub(super) struct Recall {
     run_id: String,
     /// `None` if no run has yet seen an address.
     lens: Option<Lens>,
+    /// Nothing is looked up of a type that it does not hold.
+    types: Vec<AssetType>,
 }
 
 impl Conductor {
@@ -201,11 +203,15 @@ impl Recall {
         let counts = tx.version(&project.id, project.version).await?.map(|version| version.counts).unwrap_or_default();
         let has_seen = [AssetType::Ip, AssetType::Service].iter().any(|kind| counts.contains_key(kind));
         let lens = has_seen.then(|| Lens { with_muted: true, ..Lens::current(project) });
-        Ok(Box::new(Self { store: store.clone(), run_id: run.id.clone(), lens }))
+        Ok(Box::new(Self { store: store.clone(), run_id: run.id.clone(), lens, types: counts.into_keys().collect() }))
+    }
+
+    fn lens_on(&self, asset: &AssetKey) -> Option<&Lens> {
+        self.lens.as_ref().filter(|_| self.types.contains(&asset.kind))
     }
 
     async fn nodes(&self, asset: &AssetKey, relation: Relation) -> store::Result<Vec<Node>> {
-        let Some(lens) = &self.lens else { return Ok(Vec::new()) };
+        let Some(lens) = self.lens_on(asset) else { return Ok(Vec::new()) };
         let mut tx = self.store.read().await?;
         let links = tx.links(lens, &[lens.project.asset_id(asset)], Direction::Out, &[relation], MAX_RECALLED).await?;
         tx.nodes_by_id(lens, &links.into_iter().map(|(_, _, far)| far).collect::<Vec<_>>()).await
@@ -221,7 +227,7 @@ impl Memory for Recall {
 
     fn attributes<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Attributes> {
         Box::pin(async move {
-            let Some(lens) = &self.lens else { return Attributes::new() };
+            let Some(lens) = self.lens_on(asset) else { return Attributes::new() };
             let node = async { self.store.read().await?.node(lens, asset).await }.await;
             node.ok().flatten().map(|node| node.asset.attributes).unwrap_or_default()
         })

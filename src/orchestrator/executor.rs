@@ -51,7 +51,8 @@ struct Lane {
     /// How many of its tasks are held in memory, and may be.
     held: usize,
     room: usize,
-    behind: Place,
+    /// The last task taken from each of its two queues.
+    behind: [Place; 2],
     halt: CancellationToken,
 }
 
@@ -80,7 +81,7 @@ impl<'a> Executor<'a> {
                     slots: Arc::new(Semaphore::new(slots)),
                     held: 0,
                     room: (slots + ahead) * hands,
-                    behind: Place::default(),
+                    behind: [Place::default(), Place::SECOND_QUEUE],
                     halt: conductor.halt.child_token(),
                 },
             )
@@ -192,8 +193,14 @@ impl<'a> Executor<'a> {
         let mut taken = Vec::new();
         for (stage, job) in &self.run.jobs {
             let Some(lane) = self.lanes.get(stage).filter(|_| !job.timed_out) else { continue };
-            if job.done + job.failed + (lane.held as u64) < job.tasks && lane.held < lane.room {
-                taken.push((*stage, tx.ready_tasks(&self.run.id, *stage, lane.behind, lane.room - lane.held).await?));
+            let waiting = job.tasks.saturating_sub(job.done + job.failed + lane.held as u64);
+            let mut room = lane.room.saturating_sub(lane.held).min(waiting.try_into().unwrap_or(usize::MAX));
+            for behind in lane.behind {
+                if room > 0 {
+                    let tasks = tx.ready_tasks(&self.run.id, *stage, behind, room).await?;
+                    room -= tasks.len();
+                    taken.push((*stage, tasks));
+                }
             }
         }
         if stored.vantage.is_none() || wave % VANTAGE_WAVES == 0 {
@@ -213,7 +220,8 @@ impl<'a> Executor<'a> {
 
     fn spawn(&mut self, stage: Stage, ready: ReadyTask) {
         let Some(lane) = self.lanes.get_mut(&stage) else { return };
-        (lane.held, lane.behind) = (lane.held + 1, ready.place);
+        lane.held += 1;
+        lane.behind[ready.place.queue()] = ready.place;
         if self.crew.is_some() {
             return;
         }
@@ -306,6 +314,7 @@ fn breadth(stage: Stage) -> (usize, usize) {
         // Most of them only wait for their turn to sweep, and must not keep the web's ports waiting too.
         Stage::Ports => (1024, 128),
         Stage::Crawl => (128, 64),
+        Stage::Sites => (96, 96),
         _ => (96, 256),
     }
 }

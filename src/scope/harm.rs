@@ -1,10 +1,14 @@
 //! Links that change something when they are merely followed.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use percent_encoding::percent_decode_str;
 use url::Url;
 
 /// Whether a URL's path or query says that it signs out, deletes or otherwise acts. Such a URL is never requested.
 pub fn changes_state(url: &Url) -> bool {
+    static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| ACTIONS.split_whitespace().collect());
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let path = decode(url.path());
     let inert = path.rsplit_once('.').is_some_and(|(_, extension)| INERT_FILES.contains(&extension));
@@ -13,7 +17,7 @@ pub fn changes_state(url: &Url) -> bool {
     }
     let words = words(&format!("{path} {}", decode(url.query().unwrap_or_default())));
     let pairs = words.windows(2).map(<[String]>::concat);
-    words.iter().cloned().chain(pairs).any(|word| ACTIONS.split_whitespace().any(|action| word == action))
+    words.iter().cloned().chain(pairs).any(|word| KNOWN.contains(word.as_str()))
 }
 
 /// Splits at punctuation and at the humps of camelCase.

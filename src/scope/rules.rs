@@ -182,10 +182,16 @@ impl Rules {
 
     /// Whether a connection may be opened.
     pub fn check_port(&self, route: &Route, port: u16) -> Result<(), Refusal> {
-        if matches!(self.reach(route)?, Reach::Only(ports) if !ports.contains(&port)) {
-            return Err(Refusal::Port);
-        }
-        self.check_port_not_excluded(&route.hosts(), port)
+        self.port_check(route)?(port)
+    }
+
+    /// [`Self::check_port`] for many ports of one route, which is judged once.
+    pub fn port_check(&self, route: &Route) -> Result<impl Fn(u16) -> Result<(), Refusal> + use<'_>, Refusal> {
+        let (reach, hosts) = (self.reach(route)?, route.hosts());
+        Ok(move |port| match &reach {
+            Reach::Only(ports) if !ports.contains(&port) => Err(Refusal::Port),
+            _ => self.check_port_not_excluded(&hosts, port),
+        })
     }
 
     /// Whether a request may be sent. `site` may carry another name than the route's, as when an origin is

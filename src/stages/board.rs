@@ -118,6 +118,7 @@ impl Notes {
             Note::Crawled { ref target, ref site } => {
                 let host = self.hosts.entry(site.host.clone()).or_default();
                 out.tasks.extend(host.named.iter().filter_map(|named| named.task(target, site)));
+                host.crawled.reserve_exact(1);
                 host.crawled.push((target.clone(), site.clone()));
             }
             Note::Paths(mut named) => {

@@ -1,7 +1,7 @@
 //! Runs the checks that are switched on, and turns their verdicts into observations.
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, stream};
 
 use super::identify::Service;
 use super::{Context, Output};
@@ -9,12 +9,14 @@ use crate::checks::{self, Check, NameSubject, Run, ServiceSubject, SiteSubject, 
 use crate::inspect::secrets;
 use crate::model::{AssetKey, Finding, GapKind, Host, Stage};
 use crate::net::Target;
+use crate::net::http::SIDE_BY_SIDE;
 use crate::net::tls::Handshake;
 
 pub(super) async fn name(cx: &Context, subject: &NameSubject<'_>, out: &mut Output) {
     let start = |check: &Check, _| if let Run::Name(run) = check.run { Some(run(subject)) } else { None };
     // The checks on a name read all its records each time, and need no memory.
-    judge_knowing(cx, &AssetKey::name(subject.name), subject.name.clone().into(), Some(Vec::new()), start, out).await;
+    judge_knowing(cx, &AssetKey::name(subject.name), subject.name.clone().into(), Some(Vec::new()), 1, start, out)
+        .await;
 }
 
 pub(super) async fn zone(cx: &Context, subject: &ZoneSubject<'_>, out: &mut Output) {
@@ -22,7 +24,7 @@ pub(super) async fn zone(cx: &Context, subject: &ZoneSubject<'_>, out: &mut Outp
         let Run::Zone(run) = check.run else { return None };
         Some(async move { run(&ZoneSubject { earlier: &earlier, ..*subject }).await }.boxed())
     };
-    judge(cx, &AssetKey::name(subject.zone), subject.zone.clone().into(), start, out).await;
+    judge(cx, &AssetKey::name(subject.zone), subject.zone.clone().into(), 1, start, out).await;
 }
 
 pub(super) async fn service(cx: &Context, target: &Target, service: &Service, out: &mut Output) {
@@ -34,7 +36,7 @@ pub(super) async fn service(cx: &Context, target: &Target, service: &Service, ou
         };
         Some(running.boxed())
     };
-    judge(cx, &AssetKey::service(target.address(), service.port), target.address().into(), start, out).await;
+    judge(cx, &AssetKey::service(target.address(), service.port), target.address().into(), 1, start, out).await;
 }
 
 pub(super) async fn tls(
@@ -50,7 +52,7 @@ pub(super) async fn tls(
         let Run::Tls(run) = check.run else { return None };
         Some(async move { run(&TlsSubject { gate, target, port, host, handshake, earlier: &earlier }).await }.boxed())
     };
-    judge(cx, asset, asset.on_host().unwrap_or_else(|| target.host()), start, out).await;
+    judge(cx, asset, asset.on_host().unwrap_or_else(|| target.host()), 1, start, out).await;
 }
 
 pub(super) async fn site(cx: &Context, subject: &SiteSubject<'_>, out: &mut Output) {
@@ -70,7 +72,8 @@ pub(super) async fn site_if(cx: &Context, subject: &SiteSubject<'_>, chosen: fn(
         }
         _ => None,
     };
-    judge(cx, &AssetKey::site(site), site.host.clone(), start, out).await;
+    let at_once = if subject.client.multiplexes() { SIDE_BY_SIDE } else { 1 };
+    judge(cx, &AssetKey::site(site), site.host.clone(), at_once, start, out).await;
 }
 
 /// `start` is given each check with that check's earlier findings on the asset.
@@ -78,11 +81,12 @@ async fn judge<'a>(
     cx: &Context,
     asset: &AssetKey,
     host: Host,
+    at_once: usize,
     start: impl Fn(&Check, Vec<Finding>) -> Option<BoxFuture<'a, Verdict>>,
     out: &mut Output,
 ) {
     if cx.settings.runs(Stage::Checks) {
-        judge_knowing(cx, asset, host, cx.memory.findings(asset).await, start, out).await;
+        judge_knowing(cx, asset, host, cx.memory.findings(asset).await, at_once, start, out).await;
     }
 }
 
@@ -92,6 +96,7 @@ async fn judge_knowing<'a>(
     asset: &AssetKey,
     host: Host,
     known: Option<Vec<(AssetKey, Finding)>>,
+    at_once: usize,
     start: impl Fn(&Check, Vec<Finding>) -> Option<BoxFuture<'a, Verdict>>,
     out: &mut Output,
 ) {
@@ -99,14 +104,36 @@ async fn judge_knowing<'a>(
     if !settings.runs(Stage::Checks) {
         return;
     }
+    let earlier = |check: &'static Check| known.iter().flatten().filter(move |(_, finding)| finding.check == check.id);
+    let is_on = |check: &&Check| !settings.checks_off.iter().any(|off| off == check.id);
+    let mut verdicts = Vec::new();
+    // The intrusive checks come last and one by one, since a site may hold them against the scanner.
+    for (intrusive, at_once) in [(false, at_once), (true, 1)] {
+        if intrusive && !cx.gate.policy().settings.intrusive_checks {
+            break;
+        }
+        let mut waiting = checks::all()
+            .iter()
+            .copied()
+            .filter(|check| check.intrusive == intrusive)
+            .filter(is_on)
+            .collect::<Vec<_>>()
+            .into_iter();
+        let mut running = stream::FuturesUnordered::new();
+        loop {
+            while running.len() < at_once
+                && let Some(check) = waiting.next()
+            {
+                let findings = earlier(check).map(|(_, finding)| finding.clone()).collect();
+                running.extend(start(check, findings).map(|running| named(check, running)));
+            }
+            let Some(ended) = running.next().await else { break };
+            verdicts.push(ended);
+        }
+    }
+    verdicts.sort_by_key(|(check, _)| check.id);
     let (mut unsure, mut reason) = (Vec::new(), None);
-    for check in checks::all() {
-        let allowed = !check.intrusive || cx.gate.policy().settings.intrusive_checks;
-        let wanted = allowed && !settings.checks_off.iter().any(|off| off == check.id);
-        let earlier: Vec<_> = known.iter().flatten().filter(|(_, finding)| finding.check == check.id).collect();
-        let findings = earlier.iter().map(|(_, finding)| finding.clone()).collect();
-        let Some(running) = start(check, findings).filter(|_| wanted) else { continue };
-        let verdict = running.await;
+    for (check, verdict) in verdicts {
         for failure in verdict.failures() {
             let mut finding = check.finding(asset, &host, failure.clone());
             finding.instance = secrets::mask(&finding.instance).into_owned();
@@ -125,7 +152,7 @@ async fn judge_knowing<'a>(
             }
             Verdict::Partly { open, .. } => {
                 // A finding that the run names is not fixed, and one that it has not seen is carried forward.
-                for (key, _) in earlier.iter().filter(|(_, finding)| open.contains(&finding.instance)) {
+                for (key, _) in earlier(check).filter(|(_, finding)| open.contains(&finding.instance)) {
                     out.found.lead(key);
                 }
                 out.found.check_concluded(asset, check.id);
@@ -137,4 +164,8 @@ async fn judge_knowing<'a>(
         let others = if unsure.len() > 1 { format!(" (and {} more checks)", unsure.len() - 1) } else { String::new() };
         out.gap(Stage::Checks, GapKind::CouldNotTell, &asset.value, format!("{first}: {reason}{others}"));
     }
+}
+
+async fn named(check: &'static Check, running: BoxFuture<'_, Verdict>) -> (&'static Check, Verdict) {
+    (check, running.await)
 }

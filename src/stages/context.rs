@@ -8,6 +8,7 @@ use tokio::sync::Semaphore;
 
 use super::board::Board;
 use super::crawl::SharedScripts;
+use super::warm::WarmSites;
 use super::wildcard::Wildcards;
 use crate::advice::Advisor;
 use crate::checks;
@@ -44,6 +45,7 @@ pub struct Context {
     pub(super) feeds: Feeds,
     pub(super) board: Board,
     pub(super) shared_scripts: SharedScripts,
+    pub(super) warm: WarmSites,
     /// Held by each crawl that has a large body in memory.
     pub(super) large_bodies: Semaphore,
     /// Held by each sweep of the whole port list, and by each look at a few ports.
@@ -100,6 +102,7 @@ impl Context {
             feeds: Feeds::open(&config.home),
             board: Board::default(),
             shared_scripts: SharedScripts::default(),
+            warm: WarmSites::new(settings.at_once(WARM_SITES, socket_budget())),
             large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
             sweeps: Semaphore::new(settings.at_once(ADDRESSES_AT_ONCE, socket_budget())),
             glances: Semaphore::new(settings.at_once(ADDRESSES_AT_ONCE, socket_budget())),
@@ -169,4 +172,5 @@ fn fingerprints(config: &Config) -> Result<Fingerprints, SettingsError> {
 const LABELS: &str = include_str!("../../data/labels.txt");
 const PARAMETERS: &str = include_str!("../../data/parameters.txt");
 const ADDRESSES_AT_ONCE: usize = 96;
+const WARM_SITES: usize = 64;
 const LARGE_BODIES_AT_ONCE: usize = 8;

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use tokio::time::timeout;
+
 use super::Context;
 use crate::inspect::banner::Identity;
 use crate::inspect::probes::{self, Probe};
@@ -38,6 +40,27 @@ pub(super) async fn identify(cx: &Context, target: &Target, port: u16) -> Servic
         handshake.incidental = true;
     }
     inquiry.service
+}
+
+/// As [`identify`], where every port accepts and most say nothing. The first questions are put side by side, and a port
+/// that meets them all with silence is asked no more.
+pub(super) async fn identify_among_mutes(cx: &Context, target: &Target, port: u16) -> Service {
+    let inquiry = || Inquiry { cx, target, service: Service { port, ..Service::default() }, silences: 0 };
+    let greets = async { inquiry().listen().await.is_some() };
+    let answers = async |scheme| {
+        let mut inquiry = inquiry();
+        timeout(SCREENING, Box::pin(inquiry.request(scheme))).await.is_ok() && inquiry.silences == 0
+    };
+    let usual = async {
+        let Some(probe) = probes::ALL.iter().find(|probe| probe.ports.contains(&port)) else { return false };
+        inquiry().ask(probe).await.is_some()
+    };
+    if probes::is_fragile(port)
+        || tokio::join!(greets, answers(Scheme::Https), answers(Scheme::Http), usual) == Default::default()
+    {
+        return inquiry().service;
+    }
+    identify(cx, target, port).await
 }
 
 impl Service {
@@ -145,7 +168,7 @@ impl Inquiry<'_> {
         let client = Client::new(&self.cx.gate, self.target, &site);
         let outcome = client.try_once(Request::get(&path).up_to(0)).await;
         self.silences += u32::from(matches!(outcome, Err(NetError::Silent)));
-        if let Some(handshake) = client.handshake().await {
+        if let Some(handshake) = client.handshake() {
             self.service.handshake = Some(Box::new(handshake));
         }
         self.service.tls |= self.service.handshake.is_some() || matches!(outcome, Err(NetError::TlsRefused));
@@ -183,4 +206,5 @@ fn is_web(port: u16) -> bool {
 
 const PLAIN_WEB: [u16; 10] = [80, 81, 3000, 5000, 8000, 8008, 8080, 8081, 8888, 9200];
 const IMPLICIT_TLS: [u16; 8] = [465, 636, 853, 990, 993, 995, 3269, 5671];
+const SCREENING: Duration = Duration::from_secs(6);
 const QUESTION_PATIENCE: Duration = Duration::from_secs(3);

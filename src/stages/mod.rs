@@ -29,6 +29,7 @@ mod task;
 #[cfg(test)]
 mod testing;
 mod virtual_hosts;
+mod warm;
 mod wildcard;
 mod zone_transfer;
 

@@ -5,11 +5,11 @@ use std::net::IpAddr;
 
 use futures_util::{StreamExt, stream};
 
-use super::identify::{Service, identify};
+use super::identify::{Service, identify, identify_among_mutes};
 use super::{Context, Output, PortSet, Task, certificate};
 use super::{intel, scanners};
 use crate::model::{AssetKey, AssetType, GapKind, Host, Origin, Relation, Site, Stage};
-use crate::net::{PortState, Prober, Target};
+use crate::net::{PortState, Prober, Target, socket_budget};
 use crate::plugins::Aim;
 use crate::scope::{Entry, Reach, Refusal, WEB_PORTS};
 
@@ -100,8 +100,15 @@ pub(super) async fn run(cx: &Context, target: &Target, set: &PortSet, out: &mut 
             known.contains(port) || cx.ports.iter().take(ASKED_OF_ACCEPT_ALL).any(|likely| likely == port)
         });
     }
+    let known = &known;
+    let look_at = |port| async move {
+        match accepts_all == Some(true) && !known.contains(&port) {
+            true => Box::pin(identify_among_mutes(cx, target, port)).await,
+            false => identify(cx, target, port).await,
+        }
+    };
     let mut services: Vec<Service> =
-        stream::iter(open).map(|port| identify(cx, target, port)).buffered(AT_ONCE).collect().await;
+        stream::iter(open).map(look_at).buffered(cx.settings.at_once(AT_ONCE, socket_budget()).max(8)).collect().await;
     if accepts_all.is_none() && services.iter().any(Service::is_mute) && cx.settings.runs(Stage::Ports) {
         accepts_all = Some(control_accepts(cx, &prober).await);
     }

@@ -80,6 +80,7 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
     let site = Site { scheme, host: target.host(), port: service.port };
     let (key, service_key) = (AssetKey::site(&site), AssetKey::service(target.address(), service.port));
     let Some(path) = cx.gate.policy().rules.entry_paths(&site).into_iter().next() else { return false };
+    cx.warm.make_room().await;
     let client = Client::new(&cx.gate, target, &site);
     let sure = service.identity.protocol.is_some();
     let outcome = if sure {
@@ -87,7 +88,7 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
     } else {
         client.try_once(Request::get(path).up_to(FRONT_BYTES)).await.map(|only| vec![only])
     };
-    if let Some(handshake) = client.handshake().await {
+    if let Some(handshake) = client.handshake() {
         certificate::report(cx, target, site.port, if outcome.is_ok() { &key } else { &service_key }, handshake, out);
     }
     let visits: Vec<Visit> = match outcome {
@@ -123,7 +124,7 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
         .set("ai_products", names(|technology| technology.category.as_deref() == Some("ai")))
         .set("versions", Some(versions.collect::<serde_json::Map<_, _>>()).filter(|versions| !versions.is_empty()))
         .set("headers", headers::describing(&last.response))
-        .set("http2", client.handshake().await.is_some_and(|handshake| handshake.http2).then_some(true));
+        .set("http2", client.handshake().is_some_and(|handshake| handshake.http2).then_some(true));
     out.found.settle(&key, Relation::Serves, Direction::In);
     Box::pin(advised::describe_site(cx, &key, last, &technologies, out)).await;
     let technologies = names(|_| true).into_iter().cloned().collect();
@@ -139,12 +140,12 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
     redirects.offer(cx, Stage::Sites, "redirect", &key, Relation::PointsTo, out);
     named.offer(cx, Stage::Sites, "page", &key, Relation::RelatedTo, out);
     out.found.settle(&key, Relation::PointsTo, Direction::Out);
-    out.tasks.push(Task::Crawl {
-        target: target.clone(),
-        site,
-        server: service.identity.clone(),
-        trickles: client.has_stalled().await,
-    });
+    let crawl = Task::Crawl { target: target.clone(), site, server: service.identity.clone() };
+    // A worker's crawl may fall to another worker, and an unsure port's redirects have not been followed.
+    if crawl.is_wanted(&cx.settings) && !cx.relays_notes && sure {
+        cx.warm.keep(client, visits);
+    }
+    out.tasks.push(crawl);
     true
 }
 

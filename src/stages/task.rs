@@ -16,7 +16,7 @@ use crate::inspect::banner::Identity;
 use crate::inspect::survey::OriginServer;
 use crate::model::{AssetKey, DomainName, GapKind, Host, Site, Stage, sha256};
 use crate::net::Target;
-use crate::net::http::Client;
+
 use crate::net::tls::Handshake;
 use crate::plugins::Aim;
 use crate::scope::Entry;
@@ -98,9 +98,6 @@ pub enum Task {
         /// What the port said of itself.
         #[serde(default)]
         server: Identity,
-        /// Whether its front page ran into the time limit.
-        #[serde(default)]
-        trickles: bool,
     },
     /// Paths of a crawled site that an archive or another site named.
     Paths {
@@ -302,10 +299,7 @@ impl Task {
             Self::Link { host, port } => Box::pin(ports::linked(cx, &host, port, &mut out)).await,
             Self::Ports { target, set } => Box::pin(ports::run(cx, &target, &set, &mut out)).await,
             Self::Sites { target, .. } => Box::pin(sites::run(cx, &target, input, &mut out)).await,
-            Self::Crawl { target, site, server, trickles } => {
-                let client = Client::new(&cx.gate, &target, &site).after_stall(trickles);
-                Box::pin(crawl::run(cx, &client, server, &mut out)).await;
-            }
+            Self::Crawl { target, site, server } => Box::pin(crawl::run(cx, &target, &site, server, &mut out)).await,
             Self::Paths { target, site, via, paths } => {
                 Box::pin(crawl::paths(cx, &target, &site, via, &paths, &mut out)).await
             }

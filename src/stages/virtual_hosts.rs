@@ -77,12 +77,7 @@ async fn search(
                 .set("status_code", response.status)
                 .set("title", page.title)
                 .set("virtual_host", true);
-            out.tasks.push(Task::Crawl {
-                target: server.target.clone(),
-                site,
-                server: Identity::default(),
-                trickles: false,
-            });
+            out.tasks.push(Task::Crawl { target: server.target.clone(), site, server: Identity::default() });
         }
     }
     Some(())

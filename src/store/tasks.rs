@@ -39,6 +39,15 @@ pub struct ReadyTask {
     pub input: String,
 }
 
+impl Place {
+    /// The waves from this one on are a second queue, which is served when the first is empty.
+    pub const SECOND_QUEUE: Self = Self { wave: 1 << 40, serial: 0 };
+
+    pub fn queue(self) -> usize {
+        usize::from(self >= Self::SECOND_QUEUE)
+    }
+}
+
 impl TaskRow {
     pub fn key_of(run_id: &str, key: &str) -> i64 {
         digest(&[run_id, key])
@@ -73,9 +82,9 @@ impl Tx {
             let sql = format!("UPDATE tasks SET state = 'done', body = '' WHERE run_id = $1 AND task_key IN {keys}");
             self.run(sql, args![run_id]).await?;
             let sql = format!(
-                "UPDATE tasks SET state = 'ready', wave = $2 WHERE state = 'blocked' AND run_id = $1 AND after_key IN {keys}"
+                "UPDATE tasks SET state = 'ready', wave = $2 + wave / $3 * $3 WHERE state = 'blocked' AND run_id = $1 AND after_key IN {keys}"
             );
-            self.run(sql, args![run_id, wave]).await?;
+            self.run(sql, args![run_id, wave, Place::SECOND_QUEUE.wave]).await?;
         }
         for (key, result) in finished.iter().filter(|(_, result)| !result.is_empty()) {
             self.run("UPDATE tasks SET body = $3 WHERE run_id = $1 AND task_key = $2", args![run_id, *key, result])
@@ -84,7 +93,7 @@ impl Tx {
         Ok(())
     }
 
-    /// The next ready tasks of a stage, behind a place.
+    /// The next ready tasks of a stage, behind a place and in its queue.
     pub async fn ready_tasks(
         &mut self,
         run_id: &str,
@@ -94,9 +103,9 @@ impl Tx {
     ) -> Result<Vec<ReadyTask>> {
         let sql = "SELECT t.task_key, t.wave, t.serial, t.body, p.body AS input
             FROM tasks t LEFT JOIN tasks p ON p.run_id = t.run_id AND p.task_key = t.after_key
-            WHERE t.state = 'ready' AND t.run_id = $1 AND t.stage = $2 AND (t.wave, t.serial) > ($3, $4)
-            ORDER BY t.wave, t.serial LIMIT $5";
-        let rows = self.all(sql, args![run_id, stage.as_str(), behind.wave, behind.serial, limit as i64], |row| {
+            WHERE t.state = 'ready' AND t.run_id = $1 AND t.stage = $2 AND (t.wave, t.serial) > ($3, $4) AND t.wave < $6 ORDER BY t.wave, t.serial LIMIT $5";
+        let end = [Place::SECOND_QUEUE.wave, i64::MAX][behind.queue()];
+        let rows = self.all(sql, args![run_id, stage.as_str(), behind.wave, behind.serial, limit as i64, end], |row| {
             let place = Place { wave: row.int("wave")?, serial: row.int("serial")? };
             Ok(ReadyTask { key: row.int("task_key")?, place, body: row.text("body")?, input: row.text("input")? })
         });

@@ -71,7 +71,7 @@ pub fn is_alike(one: &Response, other: &Response) -> bool {
 
 /// Whether an in-scope name in the address's certificate gives this page to anyone: then it is merely the default host.
 async fn is_public(subject: &ServiceSubject<'_>, bare: &Client, page: &Response) -> bool {
-    let Some(certificate) = bare.handshake().await.and_then(|handshake| handshake.certificate) else { return false };
+    let Some(certificate) = bare.handshake().and_then(|handshake| handshake.certificate) else { return false };
     let mut names: Vec<DomainName> = certificate.names.iter().filter_map(|name| name.parse().ok()).collect();
     names.retain(|name| name.is_hostname() && subject.gate.policy().rules.admits(name));
     for name in names.into_iter().take(MAX_NAMES) {

@@ -150,13 +150,13 @@ impl Gate {
         if bulk {
             self.lookups.bulk_token().await;
         }
-        let _slot = self.resolvers.window.slot().await;
+        let _slot = self.resolvers.window.slots(1).await;
         let socket = server.socket().await?;
         if !bulk {
             self.lookups.token().await;
         }
         self.policy_in_window().await;
-        let reply = timeout(patience, over_udp(&socket, question)).await;
+        let reply = timeout(patience, over_udp(&socket, question, bulk)).await;
         self.resolvers.window.record(reply.is_err());
         let reply = reply??;
         if server.idle.lock().len() * self.resolvers.servers.len() < socket_budget() / 8 && rand::random_ratio(99, 100)
@@ -167,7 +167,15 @@ impl Gate {
             return Ok(message);
         }
         self.lookups.token().await;
-        let mut stream = dial(server.address, self.connect_timeout()).await?.ok_or(NetError::Broken)?;
+        Box::pin(self.over_tcp(server, question)).await
+    }
+
+    async fn over_tcp(&self, server: &Server, question: &Question) -> Result<Message, NetError> {
+        let mut stream = loop {
+            if let Some(stream) = dial(server.address, self.connect_timeout()).await? {
+                break stream;
+            }
+        };
         stream.write_all(&question.framed()).await?;
         let message = timeout(self.connect_timeout(), read_framed(&mut stream)).await??;
         if question.is_answered_by(&message) { Ok(message) } else { Err(NetError::Protocol) }
@@ -196,12 +204,15 @@ impl Server {
 }
 
 /// The reply, or `None` if it was truncated.
-async fn over_udp(socket: &UdpSocket, question: &Question) -> Result<Option<Message>, NetError> {
+async fn over_udp(socket: &UdpSocket, question: &Question, bulk: bool) -> Result<Option<Message>, NetError> {
     socket.send(&question.bytes).await?;
     let mut datagram = Vec::with_capacity(usize::from(UDP_PAYLOAD) * 4);
     loop {
         datagram.clear();
         socket.recv_buf(&mut datagram).await?;
+        if bulk && let Some(denial) = question.denial_in(&datagram) {
+            return Ok(Some(denial));
+        }
         if question.is_truncated_in(&datagram) {
             return Ok(None);
         }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::{ACCEPT, ACCEPT_ENCODING, HOST, HeaderValue, USER_AGENT};
-use http_body_util::{BodyExt, Full};
-use hyper::body::Body;
-use tokio::sync::Mutex;
+use http_body_util::Full;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use super::connection::Connection;
-use super::{Request, Response};
+use super::{Request, Response, body};
 use crate::model::{Scheme, Site};
 use crate::net::gate::Lane;
 use crate::net::tls::{Handshake, Offer};
@@ -23,43 +23,39 @@ pub struct Client {
     target: Target,
     site: Site,
     lane: Arc<Lane>,
-    /// Held for a whole request, so a site sees one at a time.
+    /// Over HTTP/1 it is held for a whole request, so the site sees one at a time.
+    connection: tokio::sync::Mutex<Option<Connection>>,
+    in_flight: Semaphore,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    connection: Option<Connection>,
     handshake: Option<Handshake>,
     http1_only: bool,
     /// Failed connections in a row.
     failures: u32,
-    /// Answers that ran into the time limit.
+    /// Bodies that trickled or ran into the time limit.
     stalls: u32,
-    /// Whether one did, for an earlier client.
-    stalled_before: bool,
 }
 
 impl Client {
     pub fn new(gate: &Arc<Gate>, target: &Target, site: &Site) -> Self {
         let lane = gate.lane(target.address());
-        Self { gate: gate.clone(), target: target.clone(), site: site.clone(), lane, state: Mutex::default() }
+        Self {
+            gate: gate.clone(),
+            target: target.clone(),
+            site: site.clone(),
+            lane,
+            connection: None.into(),
+            in_flight: Semaphore::new(SIDE_BY_SIDE),
+            state: Mutex::default(),
+        }
     }
 
     /// A client for a site whose address is looked up now.
     pub async fn locate(gate: &Arc<Gate>, site: &Site) -> Result<Self, NetError> {
         Ok(Self::new(gate, &gate.locate(&site.host, site.port).await?, site))
-    }
-
-    /// For a site that is known to trickle, whose bodies then get little time from the start.
-    #[must_use]
-    pub fn after_stall(mut self, stalled: bool) -> Self {
-        self.state.get_mut().stalled_before = stalled;
-        self
-    }
-
-    pub async fn has_stalled(&self) -> bool {
-        self.state.lock().await.stalls > 0
     }
 
     pub fn site(&self) -> &Site {
@@ -71,26 +67,30 @@ impl Client {
     }
 
     /// The last TLS handshake that succeeded, even if no HTTP followed.
-    pub async fn handshake(&self) -> Option<Handshake> {
-        self.state.lock().await.handshake.clone()
+    pub fn handshake(&self) -> Option<Handshake> {
+        self.state.lock().handshake.clone()
+    }
+
+    /// Whether the site has chosen HTTP/2, so that requests which are made together travel together.
+    pub fn multiplexes(&self) -> bool {
+        self.state.lock().handshake.as_ref().is_some_and(|handshake| handshake.http2)
     }
 
     /// Sends a request, and again if its connection fails. Three failed connections in a row mark the site down.
     pub async fn fetch(&self, request: Request) -> Result<Response, NetError> {
-        let mut state = self.state.lock().await;
-        loop {
-            let failures = state.failures;
-            match self.attempt(&mut state, &request).await {
-                // A request that may have been acted on is not repeated.
-                Err(_) if state.failures > failures && state.failures < STRIKES && !request.intrusive => {}
+        // A request that may have been acted on is not repeated.
+        for _ in (1..STRIKES).filter(|_| !request.intrusive) {
+            match self.attempt(&request).await {
+                Err(error) if !matches!(error, NetError::OutOfScope(_)) && !self.state.lock().is_down() => {}
                 outcome => return outcome,
             }
         }
+        self.attempt(&request).await
     }
 
     /// Sends a request once, to learn whether the port speaks HTTP at all.
     pub async fn try_once(&self, request: Request) -> Result<Response, NetError> {
-        self.attempt(&mut *self.state.lock().await, &request).await
+        self.attempt(&request).await
     }
 
     /// Gets a path, and follows up to five redirects that stay on this site. Gives every answer, the last one last.
@@ -117,62 +117,65 @@ impl Client {
         self.gate.policy().sessions.iter().any(|session| session.goes_to(self.target.route(), &self.site, path))
     }
 
-    async fn attempt(&self, state: &mut State, request: &Request) -> Result<Response, NetError> {
+    async fn attempt(&self, request: &Request) -> Result<Response, NetError> {
         let url = self.site.url(&request.path).ok_or(NetError::Protocol)?;
         let judge = |rules: &Rules| rules.check_request(self.target.route(), &self.site, url.path());
-        judge(&self.gate.policy().rules)?;
+        let _turn = self.in_flight.acquire().await;
+        let mut kept = self.connection.lock().await;
+        let policy = self.gate.policy();
+        judge(&policy.rules)?;
         if changes_state(&url) {
             return Err(Refusal::ChangesState.into());
         }
-        if request.intrusive && !self.gate.policy().settings.intrusive_checks {
+        if request.intrusive && !policy.settings.intrusive_checks {
             return Err(NetError::Intrusive);
         }
-        if state.failures >= STRIKES || state.stalls >= STRIKES {
+        if self.state.lock().is_down() {
             return Err(NetError::Down);
         }
-        let outcome = async {
-            let mut connection = match state.connection.take().filter(|connection| !connection.is_closed()) {
-                Some(connection) => connection,
-                None => self.open(state).await?,
-            };
-            self.gate.admit(&self.lane, judge).await?;
-            let response = self.exchange(state, &mut connection, request, &url).await;
-            state.http1_only |= connection.is_http2() && matches!(response, Err(NetError::Broken | NetError::Protocol));
-            state.connection = response.as_ref().is_ok_and(|response| response.complete).then_some(connection);
-            response.map(|mut response| {
-                let policy = self.gate.policy();
-                response.decode(request.max_body.min(policy.settings.max_body_kb as usize * 1024));
-                policy.sessions.iter().for_each(|session| session.mask(&mut response));
-                response
-            })
+        let mut connection = match kept.take().filter(|connection| !connection.is_closed()) {
+            Some(connection) => connection,
+            None => Box::pin(self.open()).await.inspect_err(|error| self.state.lock().count_failure(error))?,
         };
-        let outcome = outcome.await;
-        match outcome {
-            Ok(_) => state.failures = 0,
-            Err(NetError::OutOfScope(_)) => {}
-            Err(_) => state.failures += 1,
+        *kept = connection.twin();
+        let alone = kept.is_none().then_some(kept);
+        self.gate.admit(&self.lane, &policy, judge).await?;
+        let outcome = self.exchange(&mut connection, request, url).await;
+        match (&outcome, alone) {
+            (Ok(response), Some(mut kept)) if response.complete => *kept = Some(connection),
+            (Ok(_), _) => {}
+            (Err(error), Some(_kept)) => self.state.lock().count_failure(error),
+            (Err(error), None) => self.give_up(&connection, error).await,
         }
-        outcome
+        let mut response = outcome?;
+        self.state.lock().failures = 0;
+        let policy = self.gate.policy();
+        response.decode(request.max_body.min(policy.settings.max_body_kb as usize * 1024));
+        policy.sessions.iter().for_each(|session| session.mask(&mut response));
+        Ok(response)
     }
 
-    async fn open(&self, state: &mut State) -> Result<Connection, NetError> {
+    /// Drops an HTTP/2 connection that failed. It counts once, however many requests it carried.
+    async fn give_up(&self, failed: &Connection, error: &NetError) {
+        if self.connection.lock().await.take_if(|kept| kept.is_twin_of(failed)).is_some() {
+            let mut state = self.state.lock();
+            state.count_failure(error);
+            state.http1_only |= matches!(error, NetError::Broken | NetError::Protocol);
+        }
+    }
+
+    async fn open(&self) -> Result<Connection, NetError> {
         let stream = self.gate.connect(&self.target, self.site.port).await?;
         if self.site.scheme == Scheme::Http {
             return Connection::open(stream, false).await;
         }
-        let protocols: &[u8] = if state.http1_only { b"\x08http/1.1" } else { b"\x02h2\x08http/1.1" };
+        let protocols: &[u8] = if self.state.lock().http1_only { b"\x08http/1.1" } else { b"\x02h2\x08http/1.1" };
         let (stream, handshake) = stream.secure(&self.site.host, Offer { protocols, ..Offer::default() }).await?;
-        let http2 = state.handshake.insert(handshake).http2;
+        let http2 = self.state.lock().handshake.insert(handshake).http2;
         tokio::time::timeout(self.gate.connect_timeout(), Connection::open(stream, http2)).await?
     }
 
-    async fn exchange(
-        &self,
-        state: &mut State,
-        connection: &mut Connection,
-        request: &Request,
-        url: &Url,
-    ) -> Result<Response, NetError> {
+    async fn exchange(&self, connection: &mut Connection, request: &Request, url: Url) -> Result<Response, NetError> {
         let policy = self.gate.policy();
         let settings = &policy.settings;
         let mut outgoing = http::Request::new(Full::new(request.body.clone()));
@@ -190,50 +193,34 @@ impl Client {
         headers.extend(settings.header.clone().map(|header| (header.name, header.value.0)));
 
         let mut deadline = Instant::now() + Duration::from_secs(settings.request_timeout.into());
-        let (head, mut body) = timeout_at(deadline, connection.send(url, outgoing)).await??.into_parts();
-        if state.stalls > 0 || state.stalled_before {
-            deadline = deadline.min(Instant::now() + AFTER_A_STALL);
+        let (head, body) = timeout_at(deadline, connection.send(&url, outgoing)).await??.into_parts();
+        if self.state.lock().stalls > 0 {
+            deadline = deadline.min(Instant::now() + body::BRIEF);
         }
+        let (status, headers) = (head.status.as_u16(), head.headers);
+        let mut response = Response { url, status, headers, body: Vec::new(), complete: false };
         let cap = request.max_body.min(settings.max_body_kb as usize * 1024);
-        let mut response = Response {
-            url: url.clone(),
-            status: head.status.as_u16(),
-            headers: head.headers,
-            body: Vec::new(),
-            complete: false,
-        };
-        // An event stream never ends, and that is no stall: its first event is its answer.
-        let is_stream = response.media_type() == "text/event-stream";
-        if is_stream {
-            deadline = deadline.min(Instant::now() + AFTER_A_STALL);
-        }
-        let is_short = body.size_hint().exact().is_some_and(|size| size <= WORTH_DRAINING);
-        while (response.body.len() <= cap || is_short) && cap > 0 && !response.complete {
-            if is_stream && !is_short && response.body.windows(2).any(|pair| pair == b"\n\n" || pair == b"\n\r") {
-                break;
-            }
-            match timeout_at(deadline, body.frame()).await {
-                Ok(Some(Ok(frame))) if Instant::now() < deadline => {
-                    response.body.extend(frame.data_ref().map_or(&[][..], |data| data))
-                }
-                Ok(None) => response.complete = true,
-                Ok(Some(Err(_))) => break,
-                _ => {
-                    state.stalls += u32::from(!is_stream);
-                    break;
-                }
-            }
+        if body::read(&mut response, body, cap, deadline).await {
+            self.state.lock().stalls += 1;
         }
         Ok(response)
     }
 }
 
+impl State {
+    fn count_failure(&mut self, error: &NetError) {
+        self.failures += u32::from(!matches!(error, NetError::OutOfScope(_)));
+    }
+
+    fn is_down(&self) -> bool {
+        self.failures >= STRIKES || self.stalls >= STRIKES
+    }
+}
+
+/// The most requests that one site has in flight, as with a browser.
+pub const SIDE_BY_SIDE: usize = 6;
 const STRIKES: u32 = 3;
 const MAX_REDIRECTS: usize = 5;
-/// A body this short is read to its end whatever the cap, which costs less than a new connection.
-const WORTH_DRAINING: u64 = 32 * 1024;
-/// The time for a body, once a site has shown that it trickles.
-const AFTER_A_STALL: Duration = Duration::from_secs(2);
 
 #[cfg(test)]
 mod tests {

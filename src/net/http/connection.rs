@@ -1,5 +1,7 @@
 //! One open HTTP connection, of either version.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http::header::HOST;
 use http_body_util::Full;
@@ -13,8 +15,8 @@ use crate::net::{NetError, Stream};
 
 pub(super) struct Connection {
     sender: Sender,
-    /// Dropping it closes the socket, so a stopped run is silent at once.
-    _driver: AbortOnDropHandle<hyper::Result<()>>,
+    /// Dropping the last closes the socket, so a stopped run is silent at once.
+    driver: Arc<AbortOnDropHandle<hyper::Result<()>>>,
 }
 
 enum Sender {
@@ -42,7 +44,17 @@ impl Connection {
             let (sender, driver) = builder.handshake(io).await?;
             (Sender::Http1(sender), tokio::spawn(driver))
         };
-        Ok(Self { sender, _driver: AbortOnDropHandle::new(driver) })
+        Ok(Self { sender, driver: Arc::new(AbortOnDropHandle::new(driver)) })
+    }
+
+    /// Another way into this connection, if it carries requests side by side.
+    pub(super) fn twin(&self) -> Option<Self> {
+        let Sender::Http2(sender) = &self.sender else { return None };
+        Some(Self { sender: Sender::Http2(sender.clone()), driver: self.driver.clone() })
+    }
+
+    pub(super) fn is_twin_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.driver, &other.driver)
     }
 
     pub(super) fn is_http2(&self) -> bool {

@@ -1,11 +1,9 @@
 //! A hello built by hand, to offer what OpenSSL no longer can. The server's choice is read, and no key is exchanged.
 
-use openssl::error::ErrorStack;
-use openssl::stack::Stack;
-use openssl::x509::{X509, X509StoreContext};
+use openssl::x509::X509;
 use tokio::io::AsyncWriteExt;
 
-use super::{Certificate, Handshake, context, suites};
+use super::{Handshake, Judged, suites};
 use crate::model::{DomainName, Host};
 use crate::net::{NetError, Stream};
 
@@ -34,15 +32,13 @@ impl Stream {
     pub async fn glimpse_obsolete(self, host: &Host) -> Result<Option<Handshake>, NetError> {
         let suites: Vec<u16> = suites::old().collect();
         let hello = Hello { newest: 0x0303, suites: &suites };
+        let gate = self.gate.clone();
         let flight = self.greet(host, hello, |messages| Some((choice(messages)?, chain(messages)?))).await?;
         let obsolete = |choice: Choice| choice.version == 0x0300 || suites::weakness(choice.suite).is_some();
-        Ok(flight.filter(|(choice, _)| hello.allows(*choice) && obsolete(*choice)).map(|(choice, chain)| Handshake {
-            version: choice.version_name().to_owned(),
-            cipher: choice.suite_name(),
-            http2: false,
-            certificate: chain.first().map(|leaf| Certificate::read(leaf)),
-            distrust: distrust(&chain).unwrap_or_else(|_| Some("the chain could not be checked".to_owned())),
-            incidental: false,
+        Ok(flight.filter(|(choice, _)| hello.allows(*choice) && obsolete(*choice)).map(|(choice, chain)| {
+            let Judged { certificate, distrust } = gate.chains.judge(&chain);
+            let (version, cipher) = (choice.version_name().to_owned(), choice.suite_name());
+            Handshake { version, cipher, http2: false, certificate, distrust, incidental: false }
         }))
     }
 
@@ -145,15 +141,6 @@ fn chain(messages: &[u8]) -> Option<Vec<X509>> {
         X509::from_der(der).ok()
     });
     Some(certificates.collect())
-}
-
-fn distrust(chain: &[X509]) -> Result<Option<String>, ErrorStack> {
-    let Some((leaf, others)) = chain.split_first() else { return Ok(None) };
-    let mut issuers = Stack::new()?;
-    others.iter().try_for_each(|issuer| issuers.push(issuer.clone()))?;
-    X509StoreContext::new()?.init(context()?.cert_store(), leaf, &issuers, |check| {
-        Ok((!check.verify_cert()?).then(|| check.error().error_string().to_owned()))
-    })
 }
 
 /// The bytes behind a length of three bytes, and what follows them.

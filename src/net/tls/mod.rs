@@ -1,11 +1,15 @@
 //! TLS from 1.0 up. A broken certificate is read, not refused: nothing secret depends on it.
 
+mod chains;
 mod hello;
 pub mod suites;
 
 use std::pin::Pin;
 use std::sync::LazyLock;
 
+pub(super) use chains::Chains;
+use chains::Judged;
+pub use chains::roots;
 pub use hello::{Choice, Hello};
 use jiff::Timestamp;
 use openssl::asn1::{Asn1Time, Asn1TimeRef};
@@ -14,7 +18,7 @@ use openssl::nid::Nid;
 use openssl::pkey::Id;
 pub use openssl::ssl::SslVersion;
 use openssl::ssl::{Ssl, SslContext, SslMethod, SslOptions, SslRef, SslVerifyMode};
-use openssl::x509::{X509, X509NameRef, X509Ref, X509VerifyResult};
+use openssl::x509::{X509, X509NameRef, X509Ref};
 use serde::{Deserialize, Serialize};
 use tokio_openssl::SslStream;
 
@@ -90,20 +94,21 @@ impl Stream {
                 }
             },
         )?;
-        let handshake = Handshake::of(secured.ssl());
+        let handshake = Handshake::of(secured.ssl(), &self.gate.chains);
         Ok((Self { transport: Box::new(secured), ..self }, handshake))
     }
 }
 
 impl Handshake {
-    fn of(session: &SslRef) -> Self {
-        let verdict = session.verify_result();
+    fn of(session: &SslRef, chains: &Chains) -> Self {
+        let chain: Vec<X509> = session.peer_cert_chain().into_iter().flatten().map(X509Ref::to_owned).collect();
+        let Judged { certificate, distrust } = chains.judge(&chain);
         Self {
             version: session.version_str().to_owned(),
             cipher: session.current_cipher().map(|cipher| cipher.name().to_owned()).unwrap_or_default(),
             http2: session.selected_alpn_protocol() == Some(b"h2"),
-            certificate: session.peer_certificate().as_deref().map(Certificate::read),
-            distrust: (verdict != X509VerifyResult::OK).then(|| verdict.error_string().to_owned()),
+            certificate,
+            distrust,
             incidental: false,
         }
     }
@@ -150,13 +155,6 @@ impl Certificate {
     }
 }
 
-/// The trust roots, in DER: those of `SSL_CERT_FILE`, or else the system's.
-pub fn roots() -> &'static [Vec<u8>] {
-    static ROOTS: LazyLock<Vec<Vec<u8>>> =
-        LazyLock::new(|| rustls_native_certs::load_native_certs().certs.iter().map(|root| root.to_vec()).collect());
-    &ROOTS
-}
-
 fn session(name: Option<&DomainName>, offer: Offer) -> Result<Ssl, ErrorStack> {
     let mut session = Ssl::new(context()?)?;
     session.set_max_proto_version(offer.newest)?;
@@ -181,10 +179,9 @@ fn context() -> Result<&'static SslContext, ErrorStack> {
         // Post-quantum key shares make a hello so long that old servers and middleboxes drop it.
         context.set_groups_list("X25519:P-256:P-384:P-521")?;
         context.set_options(SslOptions::ALL | SslOptions::from_bits_retain(LEGACY_SERVER_CONNECT));
+        // It has no roots, so it verifies no chain: `Chains` does.
         context.set_verify(SslVerifyMode::NONE);
-        for root in roots().iter().filter_map(|root| X509::from_der(root).ok()) {
-            context.cert_store_mut().add_cert(root)?;
-        }
+        context.set_read_ahead(true);
         Ok(context.build())
     });
     CONTEXT.as_ref().map_err(Clone::clone)

@@ -62,6 +62,8 @@ impl Walk<'_> {
             return;
         }
         let mut lost = false;
+        let first = ai::PROBES.iter().filter(|probe| is_own_site && !probe.follows);
+        self.ask_ahead(first.map(request_for).collect()).await;
         for probe in ai::PROBES {
             let was_known = self.known.contains(probe.path);
             let is_shown = self.survey.ai.items.iter().any(|surface| surface.product == probe.product);
@@ -100,10 +102,7 @@ impl Walk<'_> {
     }
 
     async fn probe(&mut self, probe: &ai::Probe) -> Result<(), String> {
-        // A newer MCP server would open a silent stream, where a GET for JSON draws a telling complaint.
-        let wanted = if probe.path == "/sse" { "text/event-stream" } else { "application/json" };
-        let request = Request::get(probe.path).header("accept", wanted);
-        let response = self.ask(request.anonymous().up_to(API_BYTES)).await?;
+        let response = self.ask(request_for(probe)).await?;
         let Some(access) = probe.read(&response) else {
             let is_unread = response.status >= 500 || response.is_success() && !response.complete;
             return if is_unread && self.known.contains(probe.path) {
@@ -119,6 +118,12 @@ impl Walk<'_> {
         }
         Ok(())
     }
+}
+
+fn request_for(probe: &ai::Probe) -> Request {
+    // A newer MCP server would open a silent stream, where a GET for JSON draws a telling complaint.
+    let wanted = if probe.path == "/sse" { "text/event-stream" } else { "application/json" };
+    Request::get(probe.path).header("accept", wanted).anonymous().up_to(API_BYTES)
 }
 
 fn is_its_own(look: Look) -> Result<bool, String> {

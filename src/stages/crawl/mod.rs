@@ -1,6 +1,7 @@
 //! Sees the whole of one site over one connection, and then runs the site checks on what it saw.
 
 mod apis;
+mod asking;
 mod frontier;
 mod pages;
 mod parameters;
@@ -16,6 +17,7 @@ pub(super) use scripts::SharedScripts;
 use self::walk::Walk;
 use super::advised;
 use super::board::{self, Note};
+use super::warm::WarmSite;
 use super::{Context, Output, checks, origins};
 use crate::checks::{Control, SiteSubject, Visit};
 use crate::inspect::banner::Identity;
@@ -25,14 +27,18 @@ use crate::model::{GapKind, Site, Stage};
 use crate::net::Target;
 use crate::net::http::Client;
 
-pub(super) async fn run(cx: &Context, client: &Client, server: Identity, out: &mut Output) {
-    let (target, site) = (client.target(), client.site());
+pub(super) async fn run(cx: &Context, target: &Target, site: &Site, server: Identity, out: &mut Output) {
+    let fresh = || WarmSite { client: Client::new(&cx.gate, target, site), front: Vec::new() };
+    let WarmSite { client, mut front } = cx.warm.take(target, site).unwrap_or_else(fresh);
+    let client = &client;
     let entries = cx.gate.policy().rules.entry_paths(site);
     let Some(entry) = entries.first() else { return };
-    let mut front: Vec<Visit> = match client.follow_up_to(entry, FRONT_BYTES).await {
-        Ok(hops) => hops.into_iter().map(Visit::from).collect(),
-        Err(error) => return out.gap(Stage::Crawl, GapKind::HostUnreachable, site, error),
-    };
+    if front.is_empty() {
+        match client.follow_up_to(entry, FRONT_BYTES).await {
+            Ok(hops) => front.extend(hops.into_iter().map(Visit::from)),
+            Err(error) => return out.gap(Stage::Crawl, GapKind::HostUnreachable, site, error),
+        }
+    }
     Box::pin(advised::order_links(cx, site, &mut front)).await;
     let Some(landing) = front.last() else { return };
     let control = Control::new(client);

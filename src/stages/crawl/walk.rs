@@ -7,6 +7,7 @@ use tokio::sync::SemaphorePermit;
 use tokio::time::Instant;
 use url::Url;
 
+use super::asking::Asking;
 use super::frontier::{Frontier, Step, Via};
 use super::record::Record;
 use crate::checks::{Control, Look, Visit};
@@ -14,10 +15,10 @@ use crate::inspect::html::Page;
 use crate::inspect::source_map::SourceMap;
 use crate::inspect::survey::{Extent, Survey};
 use crate::inspect::technologies::{SeenIn, Technology};
-use crate::inspect::{blocks, graphql, openapi, scripts, shape};
+use crate::inspect::{graphql, openapi, scripts, shape};
 use crate::model::{AssetKey, Direction, GapKind, Relation, Site, Stage, random_word};
-use crate::net::NetError;
-use crate::net::http::{Client, Request, Response};
+
+use crate::net::http::{Client, Request, Response, SIDE_BY_SIDE};
 use crate::scope::changes_state;
 use crate::stages::leads::Leads;
 use crate::stages::{Context, Output};
@@ -49,8 +50,7 @@ pub(super) struct Walk<'a> {
     from_front: bool,
     front_is_served: bool,
     made_up: Option<Visit>,
-    unsure_in_a_row: u32,
-    deadline: Option<Instant>,
+    pub(super) asking: Asking,
 }
 
 /// What the checks are given.
@@ -85,8 +85,9 @@ impl<'a> Walk<'a> {
             from_front: false,
             front_is_served: false,
             made_up: None,
-            unsure_in_a_row: 0,
-            deadline: is_unpaced.then(|| Instant::now() + Duration::from_secs(cx.settings.crawl_timeout.into())),
+            asking: Asking::until(
+                is_unpaced.then(|| Instant::now() + Duration::from_secs(cx.settings.crawl_timeout.into())),
+            ),
         }
     }
 
@@ -153,10 +154,12 @@ impl<'a> Walk<'a> {
 
     /// Requests paths that nothing has named, outside the budgets, and crawls on from those that are there.
     pub(super) async fn guess(&mut self, via: Via, paths: &[impl AsRef<str> + Sync]) {
-        for path in paths {
-            let url =
-                self.client.site().url(path.as_ref()).filter(|url| self.runs(via.stage()) && self.may_request(url));
-            if let Some(url) = url.filter(|url| self.frontier.claim(url)) {
+        let paths = if self.runs(via.stage()) { paths } else { &[] };
+        for paths in paths.chunks(SIDE_BY_SIDE) {
+            let mut urls: Vec<Url> = paths.iter().filter_map(|path| self.client.site().url(path.as_ref())).collect();
+            urls.retain(|url| self.may_request(url) && self.frontier.claim(url));
+            self.ask_ahead(urls.iter().map(request_for).collect()).await;
+            for url in urls {
                 self.visit(Step { url, via, depth: 0 }).await;
             }
         }
@@ -244,28 +247,6 @@ impl<'a> Walk<'a> {
         !changes_state(url) && rules.check_request(self.client.target().route(), self.client.site(), url.path()).is_ok()
     }
 
-    /// Sends a request, unless the site's time is up or it keeps turning the scan away. The error is in our own words.
-    pub(super) async fn ask(&mut self, request: Request) -> Result<Response, String> {
-        if self.unsure_in_a_row >= PATIENCE {
-            return Err("the site kept failing or turning the scan away".to_owned());
-        }
-        if self.is_late() {
-            self.frontier.cut_by = Some("crawl_timeout");
-            return Err("the crawl took longer than crawl_timeout".to_owned());
-        }
-        let answer = match self.client.fetch(request).await {
-            Err(error @ NetError::OutOfScope(_)) => return Err(error.to_string()),
-            Err(error) => Err(error.to_string()),
-            Ok(response) => blocks::reason(&response).map_or(Ok(response), |reason| Err(reason.to_owned())),
-        };
-        self.unsure_in_a_row = if answer.is_ok() { 0 } else { self.unsure_in_a_row + 1 };
-        answer
-    }
-
-    pub(super) fn is_late(&self) -> bool {
-        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
-    }
-
     pub(super) fn note_queryable(&mut self, path: &str) {
         if graphql::is_named(path) && self.queryable.len() < MAX_QUERYABLE && shape::stored(path) == path {
             self.queryable.insert(path.to_owned());
@@ -306,8 +287,7 @@ impl<'a> Walk<'a> {
         &mut self,
         step: &Step,
     ) -> Result<(Result<Box<Response>, u16>, Option<SemaphorePermit<'a>>), String> {
-        let cap = if shape::is_download(step.url.path()) { DOWNLOAD_BYTES } else { PAGE_BYTES };
-        let mut response = self.ask(Request::at(&step.url).up_to(cap)).await?;
+        let mut response = self.ask(request_for(&step.url)).await?;
         let status = response.status;
         let is_linked = matches!(step.via, Via::Link | Via::Script | Via::Sitemap) && !matches!(status, 404 | 410);
         if !is_linked || !self.stands_out(&response).await {
@@ -373,6 +353,10 @@ impl<'a> Walk<'a> {
     }
 }
 
+fn request_for(url: &Url) -> Request {
+    Request::at(url).up_to(if shape::is_download(url.path()) { DOWNLOAD_BYTES } else { PAGE_BYTES })
+}
+
 fn is_code(path: &str) -> bool {
     shape::is_script(path) || shape::extension(path) == "map"
 }
@@ -388,7 +372,6 @@ fn is_read_whole(response: &Response) -> bool {
 /// How much of a page is read. Scripts, maps, descriptions and sitemaps that are longer are asked for again, whole.
 pub(super) const PAGE_BYTES: usize = 256 * 1024;
 const DOWNLOAD_BYTES: usize = 4096;
-/// Errors and blocks in a row that end a crawl.
-const PATIENCE: u32 = 8;
+
 const MAX_ELSEWHERE: usize = 50;
 const MAX_QUERYABLE: usize = 5;
