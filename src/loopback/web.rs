@@ -1,4 +1,4 @@
-//! An HTTP/1.1 server, with or without TLS, that remembers what it was asked.
+//! A web server, with or without TLS, that remembers what it was asked. It speaks HTTP/2 if its TLS settings choose that.
 
 use std::convert::Infallible;
 use std::io;
@@ -9,8 +9,8 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper_util::rt::TokioIo;
+use hyper::server::conn::{http1, http2};
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use openssl::ssl::{Ssl, SslContext};
 use parking_lot::Mutex;
 use tokio_openssl::SslStream;
@@ -62,6 +62,10 @@ impl WebServer {
                 };
                 let mut secured = SslStream::new(Ssl::new(&tls)?, stream)?;
                 Pin::new(&mut secured).accept().await.map_err(io::Error::other)?;
+                if secured.ssl().selected_alpn_protocol() == Some(b"h2") {
+                    let server = http2::Builder::new(TokioExecutor::new());
+                    return server.serve_connection(TokioIo::new(secured), service).await.map_err(io::Error::other);
+                }
                 server.serve_connection(TokioIo::new(secured), service).await.map_err(io::Error::other)
             }
         });
@@ -86,7 +90,8 @@ impl Asked {
 
     async fn read(request: http::Request<Incoming>) -> Self {
         let (head, body) = request.into_parts();
-        let authority = head.headers.get("host").and_then(|host| host.to_str().ok()).unwrap_or_default();
+        let authority =
+            head.headers.get("host").and_then(|host| host.to_str().ok()).or(head.uri.host()).unwrap_or_default();
         Self {
             method: head.method.to_string(),
             host: authority.split(':').next().unwrap_or_default().to_owned(),

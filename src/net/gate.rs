@@ -248,6 +248,6 @@ pub(super) fn is_shortage(error: &io::Error) -> bool {
     error.raw_os_error().is_some_and(|code| TOO_MANY_FILES.contains(&code))
 }
 
-pub(super) const PROBES_IN_FLIGHT_PER_ADDRESS: usize = 128;
+pub(super) const PROBES_IN_FLIGHT_PER_ADDRESS: usize = 256;
 pub(super) const PROBES_A_SECOND_PER_ADDRESS: u32 = 1000;
 const REQUESTS_A_SECOND_PER_ADDRESS: u32 = 150;

@@ -227,6 +227,26 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
+    async fn volleys_and_groups_keep_to_the_rate_and_its_burst() {
+        let (pacer, cap) = (Pacer::new(Some(1000)), Cap::new(1000));
+        tokio::time::sleep(Duration::from_secs(60)).await;
+        let start = Instant::now();
+        let sent_in_a_second = async |is_cap| {
+            let mut sent = 0;
+            while start.elapsed() <= Duration::from_secs(1) {
+                if is_cap {
+                    cap.turns(10).await
+                } else {
+                    pacer.volley(10).await
+                };
+                sent += if start.elapsed() <= Duration::from_secs(1) { 10 } else { 0 };
+            }
+            sent
+        };
+        assert_eq!(tokio::join!(sent_in_a_second(true), sent_in_a_second(false)), (1100, 1100));
+    }
+
+    #[tokio::test(start_paused = true)]
     async fn a_shared_budget_that_cannot_be_reached_gives_no_token_while_there_is_a_rate() {
         #[derive(Debug)]
         struct Lost;

@@ -35,6 +35,16 @@ pub struct Prober<'a> {
     history: Mutex<History>,
 }
 
+/// Probes that leave together. One that may not leave has no places.
+type Volley<'a> = Vec<(u16, Option<Places<'a>>)>;
+
+/// A half-open probe that waits for its answer.
+struct Flying<'a> {
+    port: u16,
+    sent: Instant,
+    _places: Places<'a>,
+}
+
 /// What a probe holds while in flight: a place at its address, and one in the gate's window.
 struct Places<'a> {
     _near: SemaphorePermit<'a>,
@@ -89,18 +99,18 @@ impl<'a> Prober<'a> {
         states
     }
 
-    /// Each port when its probe may leave, or with no places if it may not.
-    fn admitted(&self, ports: Vec<u16>) -> impl FusedStream<Item = (u16, Option<Places<'_>>)> {
+    /// The ports in volleys, each when it may leave.
+    fn admitted(&self, ports: Vec<u16>) -> impl FusedStream<Item = Volley<'_>> {
         let volleys = stream::unfold((ports, 0), move |(ports, from)| async move {
             let volley = self.admit(ports.get(from..).filter(|rest| !rest.is_empty())?).await?;
             let next = from + volley.len();
-            Some((stream::iter(volley), (ports, next)))
+            Some((volley, (ports, next)))
         });
-        volleys.flatten().fuse()
+        volleys.fuse()
     }
 
     /// Waits until the first few of these probes may leave together. Under a ceiling they leave one by one.
-    async fn admit(&self, ports: &[u16]) -> Option<Vec<(u16, Option<Places<'_>>)>> {
+    async fn admit(&self, ports: &[u16]) -> Option<Volley<'_>> {
         let (policy, route) = (self.gate.policy(), self.target.route());
         let has_ceiling = policy.settings.max_rate.is_some();
         let most = if has_ceiling { 1 } else { (policy.settings.probe_rate as usize / 100).clamp(1, NARROWEST) };
@@ -133,7 +143,13 @@ impl<'a> Prober<'a> {
     /// One connection to each port.
     async fn connected(&self, ports: Vec<u16>, attempt: u32) -> Vec<(u16, PortState)> {
         let probe = move |(port, places)| async move { (port, self.connect(port, places, attempt).await) };
-        self.admitted(ports).map(probe).buffer_unordered(PROBES_IN_FLIGHT_PER_ADDRESS).collect().boxed().await
+        self.admitted(ports)
+            .flat_map(stream::iter)
+            .map(probe)
+            .buffer_unordered(PROBES_IN_FLIGHT_PER_ADDRESS)
+            .collect()
+            .boxed()
+            .await
     }
 
     async fn connect<'s>(&'s self, port: u16, mut places: Option<Places<'s>>, attempt: u32) -> PortState {
@@ -160,40 +176,46 @@ impl<'a> Prober<'a> {
     async fn half_open(&self, line: &Line, ports: Vec<u16>, attempt: u32) -> Vec<(u16, PortState)> {
         let (mut states, mut unsent) = (Vec::with_capacity(ports.len()), Vec::new());
         let mut admitted = pin!(self.admitted(ports));
-        let mut flying: VecDeque<(u16, Instant, Places<'_>)> = VecDeque::new();
+        let mut flying: VecDeque<Flying<'_>> = VecDeque::new();
         let mut alarm = pin!(tokio::time::sleep(Duration::ZERO));
         while !(flying.is_empty() && admitted.is_terminated()) {
             tokio::select! {
                 // Answers that wait in the socket are read before any probe is taken for lost.
                 biased;
-                answer = line.answer() => {
-                    let Ok((port, state)) = answer else { continue };
-                    if let Some((_, sent, _)) = flying.iter().position(|it| it.0 == port).and_then(|at| flying.remove(at)) {
-                        self.hears_raw().store(true, Ordering::Relaxed);
-                        self.learn(Some(sent.elapsed()));
-                        states.push((port, state));
-                    }
-                }
+                answer = line.answer() => states.extend(answer.ok().and_then(|answer| self.land(&mut flying, answer))),
                 () = &mut alarm, if !flying.is_empty() => {
+                    states.extend(line.answers_so_far().filter_map(|answer| self.land(&mut flying, answer)));
                     let patience = self.patience(attempt);
-                    while let Some((port, ..)) = flying.pop_front_if(|(_, sent, _)| sent.elapsed() >= patience) {
+                    while let Some(Flying { port, .. }) = flying.pop_front_if(|probe| probe.sent.elapsed() >= patience) {
                         self.learn(None);
                         states.push((port, PortState::Silent));
                     }
                     alarm.as_mut().reset(Instant::now() + TICK);
                 }
-                next = admitted.next(), if !admitted.is_terminated() => match next {
-                    Some((port, Some(places))) => match line.send(port).await {
-                        Ok(()) => flying.push_back((port, Instant::now(), places)),
-                        Err(_) => unsent.push(port),
-                    },
-                    Some((port, None)) => states.push((port, PortState::NotAsked)),
-                    None => {}
+                volley = admitted.next(), if !admitted.is_terminated() => {
+                    for (port, places) in volley.into_iter().flatten() {
+                        match places {
+                            Some(_places) if line.send(port).await.is_ok() => {
+                                flying.push_back(Flying { port, sent: Instant::now(), _places });
+                            }
+                            Some(_) => unsent.push(port),
+                            None => states.push((port, PortState::NotAsked)),
+                        }
+                    }
+                    states.extend(line.answers_so_far().filter_map(|answer| self.land(&mut flying, answer)));
                 }
             }
         }
         states.extend(self.connected(unsent, attempt).await);
         states
+    }
+
+    /// Gives the answer back if a probe was waiting for it.
+    fn land(&self, flying: &mut VecDeque<Flying<'_>>, answer: (u16, PortState)) -> Option<(u16, PortState)> {
+        let probe = flying.remove(flying.iter().position(|probe| probe.port == answer.0)?)?;
+        self.hears_raw().store(true, Ordering::Relaxed);
+        self.learn(Some(probe.sent.elapsed()));
+        Some(answer)
     }
 
     /// Whether a raw socket has had an answer in this address's family.

@@ -2,13 +2,14 @@
 //!
 //! The kernel routes each segment, and resets whatever accepts it, since nothing listens on the source port.
 
-use std::io;
+use std::io::{self, Read};
 use std::net::{IpAddr, SocketAddr};
 
-use socket2::{Domain, Protocol, Socket, Type};
+use socket2::{Domain, Protocol, SockRef, Socket, Type};
 use tokio::net::UdpSocket;
 
 use super::PortState;
+use super::gate::PROBES_IN_FLIGHT_PER_ADDRESS;
 
 /// A raw socket that is connected, so that it can reach one address and hears no other.
 pub(super) struct Line {
@@ -39,6 +40,7 @@ impl Line {
         let ends = Ends { near: near(&reserved)?, far, sequence: rand::random() };
         hear_only(&raw, ends.near)?;
         raw.set_nonblocking(true)?;
+        raw.set_recv_buffer_size(ROOM_FOR_ANSWERS)?;
         Ok(Self { socket: UdpSocket::from_std(raw.into())?, ends, _reserved: reserved })
     }
 
@@ -51,6 +53,13 @@ impl Line {
             }
         }
         self.socket.send(&segment).await.map(drop)
+    }
+
+    /// The answers that are there already, as a near machine's are before the runtime has heard of them.
+    pub(super) fn answers_so_far(&self) -> impl Iterator<Item = (u16, PortState)> {
+        let (socket, mut packet) = (SockRef::from(&self.socket), [0; 128]);
+        let read = move || (&*socket).read(&mut packet).ok().map(|size| self.ends.read(packet.get(..size)?));
+        std::iter::from_fn(read).take(PROBES_IN_FLIGHT_PER_ADDRESS).flatten()
     }
 
     /// The next port that answers. An error is one that the network reported, of an unknown port.
@@ -128,6 +137,7 @@ fn hear_only(_: &Socket, _: SocketAddr) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
+const ROOM_FOR_ANSWERS: usize = 512 * 1024;
 const SYN: u8 = 0x02;
 const RST: u8 = 0x04;
 const ACK: u8 = 0x10;

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use openssl::ssl::{AlpnError, SslContext, select_next_proto};
+
 use super::http::Client;
 use super::{Gate, Policy};
+use crate::loopback::CertificateSpec;
 use crate::loopback::{self, DnsServer};
 use crate::scope::{Grant, Rules};
 use crate::settings::{ResolverAddress, Settings};
@@ -11,6 +14,13 @@ use crate::settings::{ResolverAddress, Settings};
 pub(crate) struct Bench {
     pub(crate) gate: Arc<Gate>,
     pub(crate) dns: DnsServer,
+}
+
+/// TLS settings that choose HTTP/2.
+pub(crate) fn http2() -> SslContext {
+    let mut tls = CertificateSpec::new(&["www.acme.test"]).tls().unwrap();
+    tls.set_alpn_select_callback(|_, offered| select_next_proto(b"\x02h2", offered).ok_or(AlpnError::NOACK));
+    tls.build()
 }
 
 impl Bench {

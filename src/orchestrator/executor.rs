@@ -313,7 +313,7 @@ fn breadth(stage: Stage) -> (usize, usize) {
         Stage::Permute => (8, 64),
         // Most of them only wait for their turn to sweep, and must not keep the web's ports waiting too.
         Stage::Ports => (1024, 128),
-        Stage::Crawl => (128, 64),
+        Stage::Crawl => (96, 64),
         Stage::Sites => (96, 96),
         _ => (96, 256),
     }

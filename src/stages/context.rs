@@ -172,5 +172,5 @@ fn fingerprints(config: &Config) -> Result<Fingerprints, SettingsError> {
 const LABELS: &str = include_str!("../../data/labels.txt");
 const PARAMETERS: &str = include_str!("../../data/parameters.txt");
 const ADDRESSES_AT_ONCE: usize = 96;
-const WARM_SITES: usize = 64;
+const WARM_SITES: usize = 48;
 const LARGE_BODIES_AT_ONCE: usize = 8;

@@ -208,3 +208,25 @@ const PLAIN_WEB: [u16; 10] = [80, 81, 3000, 5000, 8000, 8008, 8080, 8081, 8888, 
 const IMPLICIT_TLS: [u16; 8] = [465, 636, 853, 990, 993, 995, 3269, 5671];
 const SCREENING: Duration = Duration::from_secs(6);
 const QUESTION_PATIENCE: Duration = Duration::from_secs(3);
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+    use crate::loopback::{Reply, TcpServer, WebServer};
+    use crate::stages::testing::Estate;
+
+    #[tokio::test]
+    async fn among_mute_ports_a_web_server_is_recognised_and_a_mute_one_is_asked_three_times() {
+        let mute = TcpServer::start(|mut stream| async move { stream.read_to_end(&mut Vec::new()).await.map(drop) });
+        let (mute, web) = (mute.await.unwrap(), WebServer::start(None, |_| Reply::html("hello")).await.unwrap());
+        let estate = Estate::new(&[mute.port, web.port]).await;
+        let cx = estate.context();
+        let target = cx.gate.locate(&"www.acme.test".parse().unwrap(), web.port).await.unwrap();
+        let (silent, site) =
+            tokio::join!(identify_among_mutes(&cx, &target, mute.port), identify_among_mutes(&cx, &target, web.port));
+        assert_eq!((silent.is_mute(), mute.connections()), (true, 3));
+        assert_eq!(site.identity.protocol.as_deref(), Some("http"));
+    }
+}

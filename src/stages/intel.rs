@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
-use super::{Context, Output, Task, leads, ports, sources};
+use super::{Context, Output, Task, leads, ports, registry, sources};
 use crate::inspect::names;
 use crate::model::{AssetKey, Origin, Relation, Stage};
 use crate::net::Target;
@@ -37,11 +37,9 @@ pub(super) async fn run(cx: &Context, target: &Target, out: &mut Output) {
         let open = listing.items("ports").filter_map(|port| port.parse().ok());
         let open: BTreeSet<u16> =
             open.filter(|port| *port != 0 && rules.check_port(target.route(), *port).is_ok()).collect();
-        let mut told = Map::from_iter((!open.is_empty()).then(|| ("ports".to_owned(), json!(open))));
-        told.extend(listing.facts.iter().map(|(name, fact)| (name.clone(), Value::from(fact.as_str()))));
-        told.extend(
-            listing.lists.iter().filter(|(name, _)| *name != "ports").map(|(name, items)| (name.clone(), json!(items))),
-        );
+        let mut told = registry::fields(&listing).unwrap_or_default();
+        told.shift_remove("ports");
+        told.extend((!open.is_empty()).then(|| ("ports".to_owned(), json!(open))));
         out.found.lead(&key).set(&format!("reported_by_{}", source.id), Some(told).filter(|told| !told.is_empty()));
         for (name, _) in
             listing.names.iter().filter_map(|text| names::listed(text)).take(cx.settings.max_names_per_lead as usize)

@@ -81,7 +81,7 @@ fn heard(
     ))
 }
 
-fn fields(listing: &Listing) -> Option<Map<String, Value>> {
+pub(super) fn fields(listing: &Listing) -> Option<Map<String, Value>> {
     let facts = listing.facts.iter().map(|(name, fact)| (name.clone(), json!(fact)));
     let fields: Map<_, _> =
         facts.chain(listing.lists.iter().map(|(name, items)| (name.clone(), json!(items)))).collect();

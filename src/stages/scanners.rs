@@ -71,7 +71,7 @@ pub(super) async fn run(cx: &Context, name: &str, aim: &Aim, out: &mut Output) {
             );
         }
     }
-    follow(cx, name, aim, outcome.items, out).await;
+    follow(cx, name, manifest.reach, aim, outcome.items, out).await;
 }
 
 async fn note_health(cx: &Context, name: &str, aim: &Aim, outcome: &Outcome, out: &mut Output) {
@@ -101,7 +101,7 @@ async fn note_health(cx: &Context, name: &str, aim: &Aim, outcome: &Outcome, out
     }
 }
 
-async fn follow(cx: &Context, tool: &str, aim: &Aim, items: Vec<Item>, out: &mut Output) {
+async fn follow(cx: &Context, tool: &str, reach: Reach, aim: &Aim, items: Vec<Item>, out: &mut Output) {
     let (rules, origin) = (&cx.gate.policy().rules, Origin::new(tool, &aim.asset()));
     let (mut names, mut open, mut urls) = (BTreeSet::<DomainName>::new(), BTreeSet::new(), Vec::<Url>::new());
     for item in items {
@@ -141,11 +141,7 @@ async fn follow(cx: &Context, tool: &str, aim: &Aim, items: Vec<Item>, out: &mut
     }
     names.retain(|name| rules.admits(name) && aim.host() != Some(name.clone().into()));
     // A guess must stand the test for wildcards, and most are no names at all.
-    if cx
-        .scanners
-        .taking(aim)
-        .any(|(name, manifest)| name == tool && matches!(manifest.reach, Reach::Nothing | Reach::Resolver))
-    {
+    if matches!(reach, Reach::Nothing | Reach::Resolver) {
         guess::try_names(cx, Vec::from_iter(names), Stage::Scanners, &origin, out).await;
     } else {
         for name in &names {

@@ -5,6 +5,7 @@ use futures_util::{StreamExt, stream};
 use super::crawl::FRONT_BYTES;
 use super::identify::Service;
 use super::leads::Leads;
+use super::warm::Front;
 use super::wildcard::Shape;
 use super::{Context, Output, Task, board, certificate, origins, virtual_hosts};
 use super::{advised, scanners};
@@ -127,8 +128,8 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
         .set("http2", client.handshake().is_some_and(|handshake| handshake.http2).then_some(true));
     out.found.settle(&key, Relation::Serves, Direction::In);
     Box::pin(advised::describe_site(cx, &key, last, &technologies, out)).await;
-    let technologies = names(|_| true).into_iter().cloned().collect();
-    scanners::offer(cx, || Aim::Site { target: target.clone(), site: site.clone(), technologies }, out);
+    let shown = || names(|_| true).into_iter().cloned().collect();
+    scanners::offer(cx, || Aim::Site { target: target.clone(), site: site.clone(), technologies: shown() }, out);
 
     let (mut redirects, mut named) = (Leads::default(), Leads::default());
     for Visit { response, page } in &visits {
@@ -143,7 +144,7 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
     let crawl = Task::Crawl { target: target.clone(), site, server: service.identity.clone() };
     // A worker's crawl may fall to another worker, and an unsure port's redirects have not been followed.
     if crawl.is_wanted(&cx.settings) && !cx.relays_notes && sure {
-        cx.warm.keep(client, visits);
+        cx.warm.keep(client, Front { hops: visits, technologies });
     }
     out.tasks.push(crawl);
     true

@@ -60,6 +60,12 @@ impl Estate {
         "mine".to_owned()
     }
 
+    /// A context with nothing in its memory.
+    pub(super) fn context(&self) -> Context {
+        let memory = Stored { edges: BTreeSet::new(), findings: BTreeMap::new(), results: Arc::default() };
+        Context::new(self.bench.gate.clone(), self.settings.clone(), &self.config, Box::new(memory)).unwrap()
+    }
+
     pub(super) fn forget(&mut self) {
         self.edges.clear();
         self.findings.clear();

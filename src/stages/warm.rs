@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use crate::checks::Visit;
+use crate::inspect::technologies::Technology;
 use crate::model::Site;
 use crate::net::Target;
 use crate::net::http::Client;
@@ -21,8 +22,14 @@ pub(super) struct WarmSites {
 
 pub(super) struct WarmSite {
     pub(super) client: Client,
-    /// Empty if it is too large to keep.
-    pub(super) front: Vec<Visit>,
+    /// `None` if it is too large to keep.
+    pub(super) front: Option<Front>,
+}
+
+pub(super) struct Front {
+    pub(super) hops: Vec<Visit>,
+    /// What the last hop shows.
+    pub(super) technologies: Vec<Technology>,
 }
 
 impl WarmSites {
@@ -37,10 +44,9 @@ impl WarmSites {
         }
     }
 
-    pub(super) fn keep(&self, client: Client, mut front: Vec<Visit>) {
-        if front.iter().map(|visit| visit.response.body.len()).sum::<usize>() > LARGEST_FRONT {
-            front = Vec::new();
-        }
+    pub(super) fn keep(&self, client: Client, front: Front) {
+        let size: usize = front.hops.iter().map(|visit| visit.response.body.len()).sum();
+        let front = (size <= LARGEST_FRONT).then_some(front);
         self.waiting.lock().push_back((Instant::now() + KEEPS, WarmSite { client, front }));
     }
 

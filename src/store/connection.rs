@@ -173,7 +173,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
 
 /// Batch after batch changes the same pages of an index, so a longer log has fewer of them to write back.
 const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 120000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-    PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 50331648; PRAGMA cache_size = -12000;";
+    PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 50331648; PRAGMA cache_size = -8000;";
 /// Every query is written for an index. A table can grow a thousandfold in one transaction, where no statistics follow it.
 const POSTGRES_SETUP: &str = "SET enable_seqscan = off; SET jit = off;";
 const PATIENCE: Duration = Duration::from_secs(300);

@@ -142,3 +142,38 @@ impl Tx {
         visits.await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::Config;
+    use crate::store::{DEFAULT_ORG, Run, Store};
+
+    #[tokio::test]
+    async fn a_task_that_is_unblocked_stays_in_its_queue() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::open(&Config { home: home.path().to_owned(), ..Config::default() }).await.unwrap();
+        let (mut tx, project) = (store.write().await.unwrap(), Project::new(DEFAULT_ORG, "acme"));
+        let run = Run::new(&project, "test");
+        tx.create_project(&project).await.unwrap();
+        tx.create_run(&project, &run).await.unwrap();
+        let rows = [(1, Place::SECOND_QUEUE.wave + 3), (2, 3)].map(|(key, wave)| TaskRow {
+            key,
+            kind: "sites".into(),
+            stage: Stage::Sites,
+            place: Place { wave, serial: key },
+            after: Some(9),
+            blocked: true,
+            done: false,
+            budget: String::new(),
+            lot: String::new(),
+            body: String::new(),
+        });
+        tx.add_tasks(&project, &run.id, rows.into()).await.unwrap();
+        tx.finish_tasks(&run.id, &[(9, String::new())], 7).await.unwrap();
+        for (behind, key) in [(Place::default(), 2), (Place::SECOND_QUEUE, 1)] {
+            let ready = tx.ready_tasks(&run.id, Stage::Sites, behind, 10).await.unwrap();
+            assert_eq!(Vec::from_iter(ready.iter().map(|task| (task.key, task.place.wave - behind.wave))), [(key, 7)]);
+        }
+    }
+}

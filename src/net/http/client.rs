@@ -221,38 +221,3 @@ impl State {
 pub const SIDE_BY_SIDE: usize = 6;
 const STRIKES: u32 = 3;
 const MAX_REDIRECTS: usize = 5;
-
-#[cfg(test)]
-mod tests {
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
-
-    use super::*;
-    use crate::loopback::{Reply, TcpServer, WebServer};
-    use crate::net::testing::Bench;
-
-    #[tokio::test]
-    async fn a_short_body_over_the_cap_does_not_cost_the_connection() {
-        let server = WebServer::start(None, |_| Reply::html("x".repeat(20_000))).await.unwrap();
-        let client = Bench::new(&[server.port]).await.client(&format!("http://acme.test:{}", server.port)).await;
-        for _ in 0..2 {
-            let response = client.fetch(Request::get("/").up_to(10)).await.unwrap();
-            assert_eq!((response.body.len(), response.complete), (10, false));
-        }
-        assert_eq!(server.connections(), 1);
-    }
-
-    #[tokio::test]
-    async fn event_streams_do_not_mark_a_site_down() {
-        let server = TcpServer::start(|mut stream| async move {
-            let mut request = [0; 1024];
-            let _ = stream.read(&mut request).await?;
-            stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\nevent: endpoint\n\n").await?;
-            stream.read(&mut request).await.map(drop)
-        });
-        let server = server.await.unwrap();
-        let client = Bench::new(&[server.port]).await.client(&format!("http://acme.test:{}", server.port)).await;
-        for _ in 0..=STRIKES {
-            assert_eq!(client.fetch(Request::get("/sse")).await.unwrap().text(), "event: endpoint\n\n");
-        }
-    }
-}

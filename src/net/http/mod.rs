@@ -6,6 +6,8 @@ mod connection;
 mod request;
 mod response;
 mod session;
+#[cfg(test)]
+mod tests;
 
 pub use client::{Client, SIDE_BY_SIDE};
 pub use request::Request;

@@ -17,7 +17,7 @@ pub(super) use scripts::SharedScripts;
 use self::walk::Walk;
 use super::advised;
 use super::board::{self, Note};
-use super::warm::WarmSite;
+use super::warm::{Front, WarmSite};
 use super::{Context, Output, checks, origins};
 use crate::checks::{Control, SiteSubject, Visit};
 use crate::inspect::banner::Identity;
@@ -28,22 +28,23 @@ use crate::net::Target;
 use crate::net::http::Client;
 
 pub(super) async fn run(cx: &Context, target: &Target, site: &Site, server: Identity, out: &mut Output) {
-    let fresh = || WarmSite { client: Client::new(&cx.gate, target, site), front: Vec::new() };
-    let WarmSite { client, mut front } = cx.warm.take(target, site).unwrap_or_else(fresh);
+    let fresh = || WarmSite { client: Client::new(&cx.gate, target, site), front: None };
+    let WarmSite { client, front } = cx.warm.take(target, site).unwrap_or_else(fresh);
     let client = &client;
     let entries = cx.gate.policy().rules.entry_paths(site);
     let Some(entry) = entries.first() else { return };
-    if front.is_empty() {
-        match client.follow_up_to(entry, FRONT_BYTES).await {
-            Ok(hops) => front.extend(hops.into_iter().map(Visit::from)),
+    let (mut front, technologies) = match front {
+        Some(Front { hops, technologies }) => (hops, Some(technologies)),
+        None => match client.follow_up_to(entry, FRONT_BYTES).await {
+            Ok(hops) => (hops.into_iter().map(Visit::from).collect(), None),
             Err(error) => return out.gap(Stage::Crawl, GapKind::HostUnreachable, site, error),
-        }
-    }
+        },
+    };
     Box::pin(advised::order_links(cx, site, &mut front)).await;
     let Some(landing) = front.last() else { return };
     let control = Control::new(client);
     let mut walk = Walk::new(cx, client, &control);
-    walk.technologies = cx.fingerprints.recognise(&landing.response, &landing.page);
+    walk.technologies = technologies.unwrap_or_else(|| cx.fingerprints.recognise(&landing.response, &landing.page));
     let mut notes = Vec::new();
     match blocks::reason(&landing.response) {
         _ if !cx.settings.runs(Stage::Crawl) => {}

@@ -257,3 +257,30 @@ async fn the_users_words_and_fingerprints_are_used() {
     assert_eq!(run.attributes(&site.server.port.to_string())["technologies"], json!(["Kiln"]));
     assert!(site.server.asked().iter().all(|asked| !asked.query.contains("delete")));
 }
+
+#[tokio::test]
+async fn a_site_is_found_and_crawled_over_one_connection() {
+    let mut site = Fixture::new(|asked, _| (asked.path == "/").then(|| Reply::html("<title>Home</title>"))).await;
+    site.scan().await;
+    let fronts = site.server.asked().into_iter().filter(|asked| asked.path == "/" && asked.query.is_empty());
+    assert_eq!((fronts.count(), site.server.connections()), (1, 1));
+}
+
+#[tokio::test]
+async fn guesses_that_travel_together_are_each_sent_once_and_keep_their_own_answers() {
+    let answer = |asked: &Asked| match asked.path.as_str() {
+        "/" | "/admin" | "/health" => Reply::html(format!("<title>{}</title>", random_word())),
+        _ => Reply::not_found(),
+    };
+    let server = WebServer::start(Some(crate::net::testing::http2()), answer).await.unwrap();
+    let mut estate = Estate::new(&[server.port]).await;
+    let client = estate.bench.client(&format!("https://www.acme.test:{}", server.port)).await;
+    estate.first.push(Task::Crawl {
+        target: client.target().clone(),
+        site: client.site().clone(),
+        server: Default::default(),
+    });
+    assert_eq!(estate.scan(&[]).await.tails(Path, Seen), ["/", "/admin", "/health"]);
+    let asked: Vec<_> = server.asked().into_iter().map(|asked| (asked.path, asked.query)).collect();
+    assert_eq!((std::collections::BTreeSet::from_iter(&asked).len(), server.connections()), (asked.len(), 1));
+}
