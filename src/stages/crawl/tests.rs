@@ -79,8 +79,7 @@ async fn a_one_page_site_is_cheap_and_a_redirecting_twin_is_nearly_free() {
     let mut site = Fixture::new(|asked, _| (asked.path == "/").then(|| Reply::html("Hello"))).await;
     let run = site.scan().await;
     assert!(site.server.asked().len() <= 55, "{}", site.server.asked().len());
-    // One for the front page's first visit, and one for the crawl.
-    assert_eq!((site.server.connections(), run.0.gaps), (2, Vec::new()));
+    assert_eq!((site.server.connections(), run.0.gaps), (1, Vec::new()));
 
     let mut twin =
         Fixture::new(|asked, _| Some(Reply::redirect(&format!("https://www.acme.test{}", asked.path)))).await;
