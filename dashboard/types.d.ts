@@ -5,7 +5,9 @@ type Operation = keyof Operations;
 type Json<T> = T extends { content: { "application/json": infer Value } } ? Value : {};
 type Given<T> = [NonNullable<T>] extends [never] ? {} : NonNullable<T>;
 
-type Result<N extends Operation> = Json<Operations[N]["responses"][200]>;
+type Answer<N extends Operation> = Json<Operations[N]["responses"][200]>;
+/** The dashboard never gives `fields`, so the assets that it lists are whole. */
+type Result<N extends Operation> = N extends "list_assets" ? Paged<Asset> : Answer<N>;
 type Arguments<N extends Operation> = Omit<
   Given<Operations[N]["parameters"]["path"]> &
     Given<Operations[N]["parameters"]["query"]> &
@@ -15,7 +17,7 @@ type Arguments<N extends Operation> = Omit<
 type Call = <N extends Operation>(name: N, given: Arguments<N>) => Promise<Result<N>>;
 type Paged<T> = { items: T[]; total: number; next_cursor: string | null };
 
-type Asset = Result<"list_assets">["items"][number];
+type Asset = Extract<Answer<"list_assets">["items"][number], { status: string }>;
 type AssetType = Asset["type"];
 type Finding = Result<"list_findings">["items"][number];
 type Severity = Finding["severity"];

@@ -68,24 +68,18 @@ function present(result) {
 
 /**
  * @param {Source} source
- * @param {Result<"query_graph">["items"]} items
+ * @param {Result<"query_graph">["items"]} items All of one kind.
  */
 function resultTable(source, items) {
-  const [assets, groups, rows] = [
-    items.filter((it) => "value" in it),
-    items.filter((it) => "group" in it),
-    items.filter((it) => "row" in it),
-  ];
-  return [
-    assets.length > 0 && table(assetColumns(source), assets),
-    groups.length > 0 &&
-      table(
-        [
-          { title: "Group", cell: ({ group }) => group ?? "Not known", kind: "wide" },
-          { title: "Count", cell: ({ count }) => figure(count) },
-        ],
-        groups,
-      ),
-    rows.length > 0 && table([{ title: "Row", cell: ({ row }) => plain(row), kind: "wide data" }], rows),
-  ];
+  const assets = items.filter((item) => "status" in item);
+  if (assets.length) return table(assetColumns(source), assets);
+  const rows = items.map((item) => {
+    if ("group" in item) return [item.group ?? "Not known", figure(item.count)];
+    return "row" in item ? [plain(item.row)] : [item.value, plain(item.attributes)];
+  });
+  return h(
+    "div",
+    "rows",
+    rows.map(([name, value]) => h("div", {}, h("span", {}, name), h("span", "quiet", value))),
+  );
 }

@@ -2,9 +2,10 @@
 
 import { h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
-import { blank, link } from "../lib/widgets.js";
+import { blank, button, link } from "../lib/widgets.js";
 import { standing, summaryView } from "../views/summary.js";
 import { heading } from "../web/layout.js";
+import { askReport } from "./report.js";
 import { startButton } from "./start.js";
 
 /** @param {Context} context */
@@ -17,9 +18,14 @@ export async function overviewPage(context) {
   const action = summary.active_run
     ? link(context, ["runs"], [icon("runs"), "Watch the run"], { class: "button" })
     : startButton(context);
+  const isMapped = summary.version > 0 || Object.keys(summary.counts).length > 0;
   const toScope = link(context, ["scope"], "Go to the scope", { class: "button" });
   return [
-    heading("Overview", [`${summary.project} · `, standing(summary)], action),
+    heading(
+      "Overview",
+      [`${summary.project} · `, standing(summary)],
+      [isMapped && button("Report", () => askReport(context)), action],
+    ),
     isWaiting &&
       h(
         "p",
@@ -27,7 +33,7 @@ export async function overviewPage(context) {
         icon("scope"),
         h("span", {}, "Some of the scope waits for approval. ", link(context, ["scope"], "Review\u00a0it")),
       ),
-    summary.version || Object.keys(summary.counts).length
+    isMapped
       ? summaryView(context, summary, { risks: 10, hasTrend: true })
       : h(
           "section",

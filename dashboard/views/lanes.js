@@ -10,6 +10,8 @@ import { FROM_PROJECT, FROM_ZONE, WAYS, follow, narrow, nextFacet, patternOf, wa
 
 /** Up to this many assets are drawn one by one. */
 export const FEW = 6;
+/** Their groups come as `name: value`. */
+const KEYED_FIELDS = ["versions", "libraries", "headers", "registration", "evidence", "advisory", "asset"];
 
 export class Surveyor {
   /** @type {Map<AssetType, Promise<string[]>>} */
@@ -136,19 +138,7 @@ export class Surveyor {
    */
   async #groups(focus, field) {
     const { items } = await this.source.call("query_graph", { ...walkOf(focus), group_by: field, limit: 100 });
-    return items
-      .filter((item) => "group" in item)
-      .map(({ group, count }) => {
-        if (group === null)
-          return { focus: narrow(focus, "Not known", { field, op: "missing" }), count, tone: "plain" };
-        const isWord = field === "severity" || field === "type";
-        const label = isWord
-          ? phrase(group)
-          : ["port", "status_code", "status"].includes(field)
-            ? `${phrase(field)} ${group}`
-            : group;
-        return { focus: narrow(focus, label, { field, value: group }), count, tone: isWord ? group : undefined };
-      });
+    return items.filter((item) => "group" in item).map((group) => groupTwig(focus, field, group));
   }
 
   /**
@@ -228,4 +218,19 @@ function partTwig(from, type, { pattern, count }) {
     focus: narrow(all, pattern, { field: "value", op: type === "ip" ? "in_cidr" : "glob", value: pattern }),
     count,
   };
+}
+
+/**
+ * @param {Focus} from
+ * @param {string} field
+ * @param {{ group: string | null, count: number }} group
+ * @returns {Twig}
+ */
+function groupTwig(from, field, { group, count }) {
+  if (group === null) return { focus: narrow(from, "Not known", { field, op: "missing" }), count, tone: "plain" };
+  const entry = KEYED_FIELDS.includes(field) && /^(.+?): (.*)$/.exec(group);
+  const condition = entry ? { field: `${field}.${entry[1]}`, value: entry[2] } : { field, value: group };
+  if (field === "severity" || field === "type")
+    return { focus: narrow(from, phrase(group), condition), count, tone: group };
+  return { focus: narrow(from, /^\d+$/.test(group) ? `${phrase(field)} ${group}` : group, condition), count };
 }

@@ -50,7 +50,7 @@ export function summaryView(source, summary, { risks, hasTrend }) {
       ),
       h(
         "div",
-        "pile",
+        "pile figures",
         change && card(`Since version ${change.since_version}`, changeList(source, change.counts)),
         card("Estate", estateList(source, summary)),
         coverage && card("Not covered", gapList(coverage)),

@@ -57,5 +57,5 @@ function trendBar(source, point, most) {
     h("span", { class: "stack", "--share": openCount(point) / most }, parts),
   );
   const label = [plot, h("span", {}, `v${version}`), h("small", {}, names)];
-  return link(source, ["changes", { to: version }], label, { title, "aria-label": title });
+  return link(source, ["changes", { to: version }], label, { title });
 }

@@ -72,7 +72,7 @@ const FACETS = {
   service: ["port", "product"],
   url: ["technologies", "status_code"],
   certificate: ["issuer"],
-  path: ["status"],
+  path: ["status_code"],
   finding: ["severity", "title"],
 };
 

@@ -49,6 +49,7 @@ static FILES: &[(&str, &str)] = embedded![
     "pages/inventory.js",
     "pages/overview.js",
     "pages/projects.js",
+    "pages/report.js",
     "pages/runs.js",
     "pages/scope.js",
     "pages/sign-in.js",

@@ -71,9 +71,15 @@ def test_an_agents_walk_is_the_middle_of_the_graph(show):
     expect(app.locator(".amount")).to_have_text(f"{FLEET // 5:,} sites")
 
 
+def test_a_group_of_versions_leads_to_its_members(show):
+    _, app = show("query_graph", project="fleet", start={"type": "url"}, group_by="versions")
+    app.get_by_role("button", name="Nginx: 1.22.1").click()
+    expect(app.locator(".amount")).to_have_text(f"{FLEET // 5:,} sites")
+
+
 def test_a_host_that_allows_no_calls_gets_the_result_alone(show):
     page, app = show("query_graph", capabilities={}, project="acme", start={"type": "url"}, group_by="title")
-    expect(app.locator("tbody")).to_contain_text(HOSTILE)
+    expect(app.locator(".rows")).to_contain_text(HOSTILE)
     expect(app.locator("img, button")).to_have_count(0)
     assert "tools/call" not in [message.get("method") for message in page.evaluate("heard")]
 

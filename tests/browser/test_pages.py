@@ -97,6 +97,16 @@ def test_two_versions_are_compared(visit):
     expect(hana.main.locator(".heading")).to_contain_text("Fixed on shop.acme.test")
 
 
+def test_the_report_is_saved_as_a_file(visit):
+    hana = visit("hacker")
+    hana.open("acme/overview")
+    hana.button("Report").click()
+    with hana.page.expect_download() as download:
+        hana.answer("Download")
+    assert download.value.suggested_filename == "acme-report.html"
+    assert "A Git repository can be downloaded" in download.value.path().read_text()
+
+
 def test_a_wrong_address_says_what_is_wrong(visit):
     hana = visit("hacker")
     for path, words in {

@@ -38,7 +38,7 @@ def test_a_client_sees_only_vetted_findings_and_can_change_nothing(visit, world)
     cleo = visit("client")
     for page in ("overview", "findings", f"finding?id={vetted['id']}", "asset?value=api.acme.test", "runs", "scope"):
         cleo.open(f"acme/{page}")
-        assert cleo.main.locator("button, [type=checkbox]").count() == 0, page
+        assert cleo.main.locator("button, [type=checkbox]").all_inner_texts() in ([], ["Report"]), page
         text = cleo.main.inner_text()
         assert hidden["title"] not in text and (vetted["title"] in text) == page.startswith(("overview", "finding")), page
     cleo.open(f"acme/finding?id={hidden['id']}")
