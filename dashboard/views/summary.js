@@ -95,6 +95,6 @@ function estateList(source, { counts, unconfirmed, stale }) {
   const unseen = unconfirmed + stale;
   return [
     rows.length ? h("div", "rows", rows) : h("p", "quiet", "Nothing has been found."),
-    unseen > 0 && h("p", "sub", `The last run did not confirm ${counted(unseen, ["asset"])}.`),
+    unseen > 0 && h("p", "sub", `${counted(unseen, ["asset is", "assets are"])} not confirmed by a run.`),
   ];
 }

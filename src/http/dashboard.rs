@@ -60,6 +60,7 @@ static FILES: &[(&str, &str)] = embedded![
     "styles/pages.css",
     "styles/shell.css",
     "styles/views.css",
+    "styles/widgets.css",
     "views/columns.js",
     "views/coverage.js",
     "views/flow.js",

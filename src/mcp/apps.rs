@@ -44,8 +44,11 @@ const MEDIA: &str = "text/html;profile=mcp-app";
 const URI: &str = "ui://vedette/estate";
 const TOOLS: [&str; 2] = ["graph_summary", "query_graph"];
 
-const STYLES: &[&str] =
-    &[include_str!("../../dashboard/styles/base.css"), include_str!("../../dashboard/styles/views.css")];
+const STYLES: &[&str] = &[
+    include_str!("../../dashboard/styles/base.css"),
+    include_str!("../../dashboard/styles/widgets.css"),
+    include_str!("../../dashboard/styles/views.css"),
+];
 
 /// Each comes after those that it imports, and no two declare the same name.
 const MODULES: &[&str] = &[

@@ -23,7 +23,7 @@ TITLES = {
     "portal": "Partner portal",
 }
 SERVERS = ["nginx/1.22.1", "Apache/2.4.57", "nginx/1.26.2", "Caddy"]
-LOGIN = '<form method=post action=/session><input name=user> <input type=password name=password></form>'
+LOGIN = "<form method=post action=/session><input name=user> <input type=password name=password></form>"
 BODIES = {"admin": LOGIN, "portal": LOGIN, "files": '<pre><a href="../">../</a>\n<a href="q3.txt">q3.txt</a></pre>'}
 ENV = {"/.env": b"APP_ENV=production\nDB_HOST=db.internal\nDB_PASSWORD=made-up-for-a-test\n"}
 

@@ -15,7 +15,9 @@ HOST = Path(__file__).with_name("host.js").read_text()
 @pytest.fixture(scope="module")
 def server(world):
     command, pipe = [world.binary, "mcp", "--read-only"], subprocess.PIPE
-    with subprocess.Popen(command, env={"VEDETTE_HOME": str(world.home)}, stdin=pipe, stdout=pipe, text=True) as process:
+    with subprocess.Popen(
+        command, env={"VEDETTE_HOME": str(world.home)}, stdin=pipe, stdout=pipe, text=True
+    ) as process:
 
         def send(**message):
             print(json.dumps({"jsonrpc": "2.0", **message}), file=process.stdin, flush=True)
@@ -51,7 +53,9 @@ def test_the_summary_shows_follows_its_host_and_leads_to_the_graph(show):
     expect(app.locator(".tile.critical b")).to_have_text("1")
     expect(app.locator(".trend li").first).to_contain_text("v1")
     expect(app.locator("a")).to_have_count(0)
-    expect(page.locator("iframe")).to_have_attribute("height", str(app.locator("body").evaluate("it => Math.ceil(it.getBoundingClientRect().height)")))
+    expect(page.locator("iframe")).to_have_attribute(
+        "height", str(app.locator("body").evaluate("it => Math.ceil(it.getBoundingClientRect().height)"))
+    )
     expect(app.locator("html")).to_have_css("color-scheme", "dark")
     page.evaluate("send({ id: 'last', method: 'ui/resource-teardown', params: {} })")
     page.evaluate("send({ method: 'ui/notifications/host-context-changed', params: { theme: 'light' } })")

@@ -11,7 +11,9 @@ def enter(visitor, twig):
     """Goes into a group, and gives whether it was a single asset."""
     label, count = twig.get_attribute("title"), twig.locator("b").all_inner_texts()
     twig.click()
-    expect(visitor.main.locator(".crumb[aria-current]")).to_have_text("Addresses" if label.startswith("All their") else label)
+    expect(visitor.main.locator(".crumb[aria-current]")).to_have_text(
+        "Addresses" if label.startswith("All their") else label
+    )
     visitor.settle()
     assert visitor.main.locator(".amount b").all_inner_texts() == count, label
     assert visitor.main.locator(".twig").count() <= MOST_DRAWN and visitor.main.get_by_role("alert").count() == 0

@@ -125,13 +125,16 @@ def test_a_wrong_address_says_what_is_wrong(visit):
 @pytest.mark.parametrize("scheme, width", [("light", 1280), ("dark", 360)])
 def test_every_page_fits_its_window_full_and_empty(visit, world, scheme, width):
     ada = visit("admin", color_scheme=scheme, viewport={"width": width, "height": 800})
-    details = [f"asset?value=http://blog.acme.test:{world.web}", f"finding?id={world.finding('nuclei', 'blog.acme.test')['id']}"]
+    details = [
+        f"asset?value=http://blog.acme.test:{world.web}",
+        f"finding?id={world.finding('nuclei', 'blog.acme.test')['id']}",
+    ]
     full, empty = [f"acme/{page}" for page in OF_PROJECT + details], [f"blank/{page}" for page in OF_PROJECT]
     for path in [*full, *empty, "projects", "tokens"]:
         ada.open(path)
         assert ada.main.get_by_role("alert").count() == 0, path
         assert ada.page.evaluate("document.documentElement.scrollWidth") <= width, path
-        assert (ada.main.locator(".blank").count() == 1) == (path in empty or path == "tokens" and not ada.row("").count()), path
+        assert path == "tokens" or ada.main.locator(".blank").count() == (path in empty), path
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(visit):

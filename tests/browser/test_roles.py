@@ -33,14 +33,19 @@ def test_signing_out_ends_the_sign_in_and_another_tab_comes_back_where_it_was(vi
 
 
 def test_a_client_sees_only_vetted_findings_and_can_change_nothing(visit, world):
-    vetted, hidden = world.finding("exposed_env", "staging.acme.test"), world.finding("cors_reflects_origin", "api.acme.test")
+    vetted, hidden = (
+        world.finding("exposed_env", "staging.acme.test"),
+        world.finding("cors_reflects_origin", "api.acme.test"),
+    )
     world.call("update_findings", findings=[vetted["id"]], status="confirmed", reason="It is real")
     cleo = visit("client")
     for page in ("overview", "findings", f"finding?id={vetted['id']}", "asset?value=api.acme.test", "runs", "scope"):
         cleo.open(f"acme/{page}")
         assert cleo.main.locator("button, [type=checkbox]").all_inner_texts() in ([], ["Report"]), page
         text = cleo.main.inner_text()
-        assert hidden["title"] not in text and (vetted["title"] in text) == page.startswith(("overview", "finding")), page
+        assert hidden["title"] not in text and (vetted["title"] in text) == page.startswith(("overview", "finding")), (
+            page
+        )
     cleo.open(f"acme/finding?id={hidden['id']}")
     expect(cleo.page.locator("h1")).to_have_text("This page cannot be shown")
 
