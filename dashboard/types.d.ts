@@ -15,7 +15,7 @@ type Arguments<N extends Operation> = Omit<
   "org" | "project"
 >;
 type Call = <N extends Operation>(name: N, given: Arguments<N>) => Promise<Result<N>>;
-type Paged<T> = { items: T[]; total: number; next_cursor: string | null };
+type Paged<T> = { items: T[]; total: number; total_is_lower_bound?: boolean; next_cursor: string | null };
 
 type Asset = Extract<Answer<"list_assets">["items"][number], { status: string }>;
 type AssetType = Asset["type"];

@@ -51,7 +51,7 @@ export function paged({ element, add }, first, fetchPage) {
   const footer = h("footer", "paging");
   let shown = 0;
   /** @param {Paged<T>} page */
-  const take = ({ items, total, next_cursor: cursor }) => {
+  const take = ({ items, total, total_is_lower_bound: isLowerBound, next_cursor: cursor }) => {
     add(items);
     shown += items.length;
     let isAsked = false;
@@ -61,7 +61,8 @@ export function paged({ element, add }, first, fetchPage) {
       await fetchPage(cursor).then(take, (error) => footer.append(failure(error)));
       isAsked = false;
     };
-    fill(footer, h("span", {}, `${figure(shown)} of ${figure(total)}`), cursor && button("Show more", more));
+    const count = `${figure(shown)} of ${isLowerBound ? "at least " : ""}${figure(total)}`;
+    fill(footer, h("span", {}, count), cursor && button("Show more", more));
   };
   take(first);
   return first.next_cursor || first.total > EASILY_COUNTED ? [element, footer] : [element];

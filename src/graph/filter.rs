@@ -10,10 +10,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::fields;
+use super::{clues, fields};
 use crate::model::text::{glob_matches, quoted};
 use crate::model::{AssetKey, AssetStatus, AssetType, vocabulary};
-use crate::store::{CHUNK, Lens, Node, NodeFilter, Result, Tx};
+use crate::store::{Lens, Node, NodeFilter, Result, Search, Tx};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -113,20 +113,19 @@ impl Selection {
         &self,
         tx: &mut Tx,
         lens: &Lens,
-        mut after: Option<AssetKey>,
+        after: Option<AssetKey>,
         mut visit: impl FnMut(Node) -> bool + Send,
     ) -> Result<()> {
-        let mut size = 64;
-        loop {
-            let nodes = tx.nodes(lens, &self.filter, after.as_ref(), size).await?;
-            after = nodes.last().filter(|_| nodes.len() == size).map(|node| node.asset.key.clone());
+        let wanted = self.conditions.iter().filter_map(clues::of).collect();
+        let mut search = Search::begin(tx, lens, &self.filter, wanted, after).await?;
+        while let Some(nodes) = search.next(tx).await? {
             let mut matching =
                 nodes.into_iter().filter(|node| self.conditions.iter().all(|condition| condition.holds(node)));
-            if matching.any(&mut visit) || after.is_none() {
-                return Ok(());
+            if matching.any(&mut visit) {
+                break;
             }
-            size = (size * 4).min(CHUNK);
         }
+        Ok(())
     }
 }
 
@@ -150,6 +149,7 @@ pub fn field(node: &Node, field: &str) -> Value {
             let (name, inner) = path.split_once('.').map_or((path, None), |(name, inner)| (name, Some(inner)));
             let attribute = |name: &str| asset.attributes.get(name);
             // One question serves sites, paths and services alike, though they store these under other names.
+            // `clues` must know of each.
             let outer = match (asset.key.kind, name) {
                 (AssetType::Path, "status_code") => attribute("status").map(Cow::Borrowed),
                 (AssetType::Service, "technologies") => attribute("product").map(Cow::Borrowed),

@@ -1,5 +1,6 @@
 //! Versions of the graph: how a draft becomes one, how two differ, and how one is searched.
 
+mod clues;
 pub mod diff;
 mod edit;
 mod evidence;

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::ledger::{self, Reason};
 use super::{Edit, diff};
 use crate::model::{AssetType, FindingStatus};
-use crate::store::{CHUNK, ChangeCounts, Lens, Project, Result, Tx, Version};
+use crate::store::{CHUNK, ChangeCounts, LARGE_GRAPH, Lens, Project, Result, Tx, Version};
 
 /// Past versions that are kept, beside the pinned ones.
 pub const KEPT: usize = 20;
@@ -18,10 +18,13 @@ pub async fn recount(tx: &mut Tx, project: &Project) -> Result<()> {
     conclude(tx, project).await
 }
 
-/// Works out what has changed in the current version, so that a summary need not, and tells the mirror to look again.
+/// Works out what has changed in the current version, so that a summary need not. The sieve and the mirror follow.
 pub(super) async fn conclude(tx: &mut Tx, project: &Project) -> Result<()> {
     tx.announce_project(project).await?;
     let version = Version { change: change(tx, project, project.version).await?, ..current(tx, project).await? };
+    if version.total(None) >= LARGE_GRAPH {
+        tx.keep_sieve(project).await?;
+    }
     tx.save_version(project, &version).await
 }
 

@@ -175,7 +175,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
 const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 120000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
     PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 50331648; PRAGMA cache_size = -8000;";
 /// Every query is written for an index. A table can grow a thousandfold in one transaction, where no statistics follow it.
-const POSTGRES_SETUP: &str = "SET enable_seqscan = off; SET jit = off;";
+const POSTGRES_SETUP: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;";
 const PATIENCE: Duration = Duration::from_secs(300);
 const FIRST_CONNECTION: Duration = Duration::from_secs(15);
 const PAGE_BYTES: u64 = 4096;

@@ -54,9 +54,11 @@ impl Tx {
         }
         let checked: HashMap<i64, _> = batch.checked.iter().map(|(key, checks)| (id(key), checks)).collect();
         for subjects in checked.keys().copied().collect::<Vec<_>>().chunks(CHUNK) {
-            let sql =
-                format!("SELECT DISTINCT subject_id, check_id FROM findings WHERE subject_id IN {}", list(subjects));
-            let known = self.all(sql, Vec::new(), |row| Ok((row.int("subject_id")?, row.text("check_id")?))).await?;
+            let sql = format!(
+                "SELECT DISTINCT subject_id, check_id FROM findings f WHERE subject_id IN {} AND {NOT_REPORTED}",
+                list(subjects)
+            );
+            let known = self.all(sql, args![run_id], |row| Ok((row.int("subject_id")?, row.text("check_id")?))).await?;
             let concluded = known
                 .into_iter()
                 .filter(|(subject, check)| checked.get(subject).is_some_and(|checks| checks.contains(check)));
@@ -71,7 +73,7 @@ impl Tx {
         let (kind, value) = after.map_or(("", ""), |key| (key.kind.as_str(), &key.value));
         let sql = format!(
             "SELECT id, kind, value, host, seen_at, {OBSERVATION} FROM draft_assets
-             WHERE run_id = $1 AND (kind, value) > ($2, $3) ORDER BY kind, value LIMIT {CHUNK}"
+             WHERE run_id = $1 AND kind <> '' AND (kind, value) > ($2, $3) ORDER BY kind, value LIMIT {CHUNK}"
         );
         self.all(sql, args![run_id, kind, value], Drafted::read).await
     }
@@ -85,7 +87,7 @@ impl Tx {
 
     /// The addresses that a draft holds to be one of a pool that names rotate through.
     pub async fn rotating_in_draft(&mut self, run_id: &str) -> Result<Vec<String>> {
-        let sql = "SELECT value FROM draft_assets WHERE run_id = $1 AND kind = 'ip' AND attributes LIKE '%\"rotating\":true%'";
+        let sql = "SELECT value FROM draft_assets WHERE run_id = $1 AND kind <> '' AND kind = 'ip' AND attributes LIKE '%\"rotating\":true%'";
         self.all(sql, args![run_id], |row| row.text("value")).await
     }
 
@@ -113,9 +115,10 @@ impl Tx {
 
     /// The findings whose check reached a verdict in a run that did not report them.
     pub async fn passed_findings(&mut self, run_id: &str) -> Result<Vec<i64>> {
-        let sql = "SELECT f.asset_id FROM draft_settled c CROSS JOIN findings f
-            WHERE c.run_id = $1 AND c.aspect = 'check' AND f.subject_id = c.asset_id AND f.check_id = c.name
-            AND NOT EXISTS (SELECT 1 FROM draft_assets d WHERE d.run_id = $1 AND d.id = f.asset_id)";
+        let sql = format!(
+            "SELECT f.asset_id FROM draft_settled c CROSS JOIN findings f
+             WHERE c.run_id = $1 AND c.aspect = 'check' AND f.subject_id = c.asset_id AND f.check_id = c.name AND {NOT_REPORTED}"
+        );
         self.all(sql, args![run_id], |row| row.int("asset_id")).await
     }
 
@@ -192,6 +195,8 @@ fn observation(row: &Row) -> Result<Observation> {
     })
 }
 
+/// Holds for a finding `f` that the draft `$1` lacks.
+const NOT_REPORTED: &str = "NOT EXISTS (SELECT 1 FROM draft_assets d WHERE d.run_id = $1 AND d.id = f.asset_id)";
 const OBSERVATION: &str = "presence, kept, attributes, sources, origin";
 /// A longer path is not recorded, since PostgreSQL could not index it.
 const MAX_VALUE_BYTES: usize = 2500;

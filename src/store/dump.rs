@@ -247,8 +247,9 @@ impl Loader {
 
     pub async fn finish(mut self, tx: &mut Tx, project: &Project) -> Result<()> {
         self.flush(tx, project).await?;
+        tx.drop_sieve(project).await?;
         tx.tally_findings_anew(project).await?;
-        tx.announce(&Vec::from_iter(self.ids.into_values())).await
+        tx.announce_project(project).await
     }
 
     async fn count_one(&mut self, tx: &mut Tx, project: &Project) -> Result<()> {

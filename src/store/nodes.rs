@@ -64,12 +64,18 @@ impl Lens {
     }
 
     /// A table of the nodes, which takes `$1`. It names no project: ids are a project's own, and so are its runs.
-    fn nodes(&self) -> String {
+    fn nodes(&self, tx: &Tx) -> String {
         let muted = i64::from(self.with_muted);
+        let holds = "s.asset_id = a.id AND s.since <= $1 AND s.until > $1";
+        // Both forms make the database go from an asset to its state, and never through the states of all projects.
+        let state = match tx.is_sqlite() {
+            true => format!("states s ON {holds}"),
+            false => format!("LATERAL (SELECT * FROM states s WHERE {holds} OFFSET 0) s"),
+        };
         match self.view {
             View::Version(_) => format!(
                 "(SELECT a.id, a.project_id, a.kind, a.value, a.host, a.sources, a.origin, a.first_seen, a.last_seen, a.notes, s.status, s.attributes
-                  FROM assets a CROSS JOIN states s WHERE s.asset_id = a.id AND s.since <= $1 AND s.until > $1 AND a.muted <= {muted}) n"
+                  FROM assets a CROSS JOIN {state} WHERE a.muted <= {muted}) n"
             ),
             View::Draft(_) => format!(
                 "(SELECT d.id, d.project_id, d.kind, d.value, d.host, d.sources, d.origin, coalesce(a.first_seen, d.seen_at) AS first_seen,
@@ -87,24 +93,37 @@ impl Lens {
         }
     }
 
-    fn selection(&self, filter: &NodeFilter) -> (String, Vec<Arg>) {
+    /// What follows `FROM`: the nodes behind a key, as `n`. The project is `$2`.
+    pub(super) fn selection(&self, tx: &Tx, filter: &NodeFilter, after: Option<&AssetKey>) -> (String, Vec<Arg>) {
         let mut args = self.args();
-        let mut sql = format!("FROM {} WHERE project_id = {}", self.nodes(), bind(&mut args, &self.project.id));
+        let mut sql = format!("{} WHERE n.project_id = {}", self.nodes(tx), bind(&mut args, &self.project.id));
+        if matches!(self.view, View::Draft(_)) {
+            // The condition of `draft_assets_in_order`.
+            sql += " AND n.kind <> ''";
+        }
         // With a host, its index is the narrower one.
-        let kind = if filter.host.is_some() { "kind || ''" } else { "kind" };
+        let kind = if filter.host.is_some() { "n.kind || ''" } else { "n.kind" };
         sql += &match filter.kind {
             Some(wanted) => format!(" AND {kind} = {}", bind(&mut args, wanted.as_str())),
-            None => " AND kind <> 'finding'".to_owned(),
+            None => " AND n.kind <> 'finding'".to_owned(),
         };
         if let Some(host) = &filter.host {
-            sql += &format!(" AND host = {}", bind(&mut args, host));
+            sql += &format!(" AND n.host = {}", bind(&mut args, host));
+        }
+        match after {
+            Some(key) if filter.kind.is_some() => sql += &format!(" AND n.value > {}", bind(&mut args, &key.value)),
+            Some(key) => {
+                let (last_kind, last_value) = (bind(&mut args, key.kind.as_str()), bind(&mut args, &key.value));
+                sql += &format!(" AND ({kind}, n.value) > ({last_kind}, {last_value})");
+            }
+            None => {}
         }
         (sql, args)
     }
 }
 
 impl Node {
-    fn read(row: &Row) -> Result<Self> {
+    pub(super) fn read(row: &Row) -> Result<Self> {
         let mut attributes: Attributes = row.json("attributes")?;
         attributes.retain(|_, value| !value.is_null());
         let (status, sources): (_, Vec<String>) = (row.parsed("status")?, row.words("sources")?);
@@ -137,29 +156,32 @@ impl Tx {
         after: Option<&AssetKey>,
         limit: usize,
     ) -> Result<Vec<Node>> {
-        let (mut sql, mut args) = lens.selection(filter);
-        sql += &self.only_vetted_assets("n");
-        match after {
-            Some(key) if filter.kind.is_some() => sql += &format!(" AND value > {}", bind(&mut args, &key.value)),
-            Some(key) => {
-                sql += &format!(
-                    " AND (kind, value) > ({}, {})",
-                    bind(&mut args, key.kind.as_str()),
-                    bind(&mut args, &key.value)
-                )
-            }
-            None => {}
-        }
+        let (selection, args) = lens.selection(self, filter, after);
+        self.nodes_in_order(filter, selection, args, limit).await
+    }
+
+    pub(super) async fn nodes_in_order(
+        &mut self,
+        filter: &NodeFilter,
+        selection: String,
+        args: Vec<Arg>,
+        limit: usize,
+    ) -> Result<Vec<Node>> {
+        let vetted = self.only_vetted_assets("n");
         let order = if filter.host.is_some() { "kind || '', value" } else { "kind, value" };
-        self.all(format!("SELECT * {sql} ORDER BY {order} LIMIT {limit}"), args, Node::read).await
+        self.all(format!("SELECT * FROM {selection}{vetted} ORDER BY {order} LIMIT {limit}"), args, Node::read).await
     }
 
     /// Those of these nodes that the view holds, by type and value.
     pub async fn nodes_by_id(&mut self, lens: &Lens, ids: &[i64]) -> Result<Vec<Node>> {
         let mut nodes = Vec::new();
         for chunk in ids.chunks(CHUNK) {
-            let sql =
-                format!("SELECT * FROM {} WHERE id IN {}{}", lens.nodes(), list(chunk), self.only_vetted_assets("n"));
+            let sql = format!(
+                "SELECT * FROM {} WHERE id IN {}{}",
+                lens.nodes(self),
+                list(chunk),
+                self.only_vetted_assets("n")
+            );
             nodes.extend(self.all(sql, lens.args(), Node::read).await?);
         }
         nodes.sort_by(|one, other| one.asset.key.cmp(&other.asset.key));
@@ -167,14 +189,14 @@ impl Tx {
     }
 
     pub async fn node(&mut self, lens: &Lens, key: &AssetKey) -> Result<Option<Node>> {
-        let sql = format!("SELECT * FROM {} WHERE id = $2{}", lens.nodes(), self.only_vetted_assets("n"));
+        let sql = format!("SELECT * FROM {} WHERE id = $2{}", lens.nodes(self), self.only_vetted_assets("n"));
         self.first(sql, [lens.args(), args![lens.project.asset_id(key)]].concat(), Node::read).await
     }
 
     /// How many nodes there are of each type and status, findings aside.
     pub async fn count_nodes(&mut self, lens: &Lens) -> Result<Vec<(AssetType, AssetStatus, i64)>> {
-        let (sql, args) = lens.selection(&NodeFilter::default());
-        let sql = format!("SELECT kind, status, count(*) AS total {sql} GROUP BY kind, status");
+        let (sql, args) = lens.selection(self, &NodeFilter::default(), None);
+        let sql = format!("SELECT kind, status, count(*) AS total FROM {sql} GROUP BY kind, status");
         self.all(sql, args, |row| Ok((row.parsed("kind")?, row.parsed("status")?, row.int("total")?))).await
     }
 

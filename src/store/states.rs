@@ -149,7 +149,8 @@ impl Tx {
         let shared = [project.tenant(), args![project.version, OPEN]].concat();
         let into = "states (org_id, project_id, since, until, asset_id, status, attributes)";
         self.insert(into, shared, rows.collect(), "").await?;
-        self.tally_findings(&findings, 1).await
+        self.tally_findings(&findings, 1).await?;
+        self.sift_in(project, transitions).await
     }
 
     /// Visits, by type and value, each asset whose rows differ between two versions.
@@ -232,7 +233,7 @@ fn held(join: &str) -> String {
     )
 }
 
-fn state(row: &Row, status: &str, attributes: &str) -> Result<Option<State>> {
+pub(super) fn state(row: &Row, status: &str, attributes: &str) -> Result<Option<State>> {
     let Some(attributes) = row.maybe_json(attributes)? else { return Ok(None) };
     Ok(Some(State { status: row.parsed(status)?, attributes }))
 }

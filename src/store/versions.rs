@@ -60,6 +60,12 @@ impl Version {
         Self { counts: self.counts, unconfirmed: self.unconfirmed, stale: self.stale, ..Self::new(self.number + 1) }
     }
 
+    /// How many assets it holds of a type, or of all.
+    pub fn total(&self, kind: Option<AssetType>) -> i64 {
+        let counts = self.counts.iter().filter(|(own, _)| kind.is_none_or(|kind| kind == **own));
+        counts.fold(0, |total, (_, count)| total.saturating_add(*count))
+    }
+
     /// Counts assets in, or with a negative number out. Findings have counts of their own.
     pub fn count(&mut self, kind: AssetType, status: AssetStatus, number: i64) {
         if kind == AssetType::Finding {

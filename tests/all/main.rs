@@ -13,6 +13,7 @@ mod files;
 mod findings;
 mod hostile;
 mod imports;
+mod large;
 mod layers;
 mod mapping;
 mod mirror;

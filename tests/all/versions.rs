@@ -87,6 +87,23 @@ async fn an_unchanged_rescan_adds_no_row_to_the_graph_whatever_the_date() {
     assert_eq!((counts[0], numbers(&world).await), (counts[1], vec![2, 1]));
 }
 
+/// Its draft then fits into the pages that the first one left free.
+#[tokio::test(flavor = "multi_thread")]
+async fn an_unchanged_rescan_drafts_no_more_than_the_first_scan() {
+    let (world, provider) = World::held(&["www", "api"]).await;
+    let tables = ["draft_assets", "draft_edges", "draft_settled"];
+    let rows = format!("SELECT {}", tables.map(|table| format!("(SELECT count(*) FROM {table})")).join(" + "));
+    let mut counts = Vec::new();
+    for _ in 0..2 {
+        provider.hold();
+        let run = world.start_held().await;
+        counts.push(world.home.sql(&rows).await);
+        provider.release(&[]);
+        world.wait(&run).await;
+    }
+    assert!(counts[0] > Some(10) && counts[1] == counts[0], "{counts:?}");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn overwrite_replaces_the_current_version_alone_unless_it_is_pinned() {
     let (world, _) = two_days().await;

@@ -2,7 +2,7 @@ use super::prelude::*;
 use crate::graph::{self, Condition, Operator, Selection};
 use crate::model::{AssetKey, AssetStatus, AssetType};
 use crate::service::listed::{Listed, Shown};
-use crate::store::{Node, NodeFilter, View};
+use crate::store::{LARGE_GRAPH, Node, NodeFilter, View};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -40,7 +40,26 @@ struct Input {
     paging: Paging,
 }
 
-async fn run(call: Call, input: Input) -> Result<Advised<Listed>> {
+#[derive(Serialize, JsonSchema)]
+struct Output {
+    #[serde(flatten)]
+    page: Advised<Listed>,
+    /// There may be more than `total`: among very many assets, the matches are counted only as far as they are listed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    total_is_lower_bound: bool,
+}
+
+/// Where the list goes on.
+#[derive(Clone, Serialize, Deserialize)]
+struct Place {
+    #[serde(flatten)]
+    key: AssetKey,
+    /// The matches up to here, if the list has not been counted to its end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counted: Option<i64>,
+}
+
+async fn run(call: Call, input: Input) -> Result<Output> {
     if input.kind == Some(AssetType::Finding) {
         return Err(Error::invalid("type: findings have a tool of their own; call list_findings"));
     }
@@ -50,11 +69,13 @@ async fn run(call: Call, input: Input) -> Result<Advised<Listed>> {
     conditions.extend(input.search.map(|text| Condition::new("value", Operator::Contains, text.trim())));
     conditions.extend(input.status.map(|status| Condition::new("status", Operator::Eq, status)));
     let since = view::since(input.since.as_deref())?;
+    // Its day lets the store pass over what is older.
+    conditions.extend(since.map(|since| Condition::new("first_seen", Operator::Gte, since.strftime("%F"))));
     let selection =
         Selection { filter: NodeFilter { kind: input.kind, host: view::host(input.host.as_ref())? }, conditions };
 
     let (mut tx, project) = call.read().await?;
-    let cursor = input.paging.cursor::<AssetKey>()?;
+    let cursor = input.paging.cursor::<Place>()?;
     let lens = input.at.lens(&mut tx, &project, cursor.as_ref().and_then(|cursor| cursor.view.clone())).await?;
     let next = view::caveat(&mut tx, &lens, selection.filter.host.as_deref(), &selection.conditions).await?;
     if let Some((host, kind)) = selection.filter.host.as_ref().and_then(|host| host.parse().ok()).zip(input.kind)
@@ -63,33 +84,39 @@ async fn run(call: Call, input: Input) -> Result<Advised<Listed>> {
         nodes.retain(|node| since.is_none_or(|since| node.asset.first_seen >= since));
         nodes.retain(|node| selection.conditions.iter().all(|condition| condition.holds(node)));
         let total = nodes.len() as i64;
-        nodes.retain(|node| cursor.as_ref().is_none_or(|cursor| node.asset.key > cursor.after));
+        nodes.retain(|node| cursor.as_ref().is_none_or(|cursor| node.asset.key > cursor.after.key));
         let items = nodes.into_iter().map(|node| (input.shown.list(node.clone()), node.asset.key)).collect();
-        return Ok(Advised { page: input.paging.page(items, total, Some(lens.view), ROOM), next });
+        let page = input.paging.page(items, total, Some(lens.view), ROOM);
+        return Ok(Output { page: Advised { page, next }, total_is_lower_bound: false });
     }
-    let is_filtered = !selection.conditions.is_empty() || selection.filter.host.is_some() || since.is_some();
-    let known_total = match (&cursor, &lens.view) {
-        (Some(cursor), _) => Some(cursor.total),
-        (None, View::Version(number)) if !is_filtered => {
-            let counts = view::version(&mut tx, &project, *number).await?.counts;
-            Some(
-                counts
-                    .iter()
-                    .filter(|(kind, _)| input.kind.is_none_or(|wanted| wanted == **kind))
-                    .map(|(_, count)| count)
-                    .sum(),
-            )
+    let on_host = selection.filter.host.is_some();
+    let (known_total, counted) = match (&cursor, &lens.view) {
+        (Some(cursor), _) => (cursor.after.counted.is_none().then_some(cursor.total), cursor.after.counted),
+        (None, View::Version(number)) if !on_host => {
+            match view::version(&mut tx, &project, *number).await?.total(input.kind) {
+                all if selection.conditions.is_empty() => (Some(all), None),
+                all => (None, (all >= LARGE_GRAPH).then_some(0)),
+            }
         }
-        _ => None,
+        _ => (None, None),
     };
-    let (mut items, mut matches, limit) = (Vec::new(), 0, input.paging.limit());
+    let (mut items, mut matches, limit) = (Vec::new(), counted.unwrap_or(0), input.paging.limit());
     let gather = |node: Node| {
         if since.is_none_or(|since| node.asset.first_seen >= since) {
-            matches += 1;
-            items.extend((items.len() <= limit).then(|| (input.shown.list(node.clone()), node.asset.key)));
+            matches = matches.saturating_add(1);
+            if items.len() <= limit {
+                let place = Place { key: node.asset.key.clone(), counted: counted.and(Some(matches)) };
+                items.push((input.shown.list(node), place));
+            }
         }
-        known_total.is_some() && items.len() > limit
+        known_total.or(counted).is_some() && items.len() > limit
     };
-    selection.each(&mut tx, &lens, cursor.map(|cursor| cursor.after), gather).await?;
-    Ok(Advised { page: input.paging.page(items, known_total.unwrap_or(matches), Some(lens.view), ROOM), next })
+    selection.each(&mut tx, &lens, cursor.map(|cursor| cursor.after.key), gather).await?;
+    let total_is_lower_bound = counted.is_some() && items.len() > limit;
+    let advice = Vec::from_iter(next.into_iter().chain(total_is_lower_bound.then(|| LOWER_BOUND.to_owned())));
+    let page = input.paging.page(items, known_total.unwrap_or(matches), Some(lens.view), ROOM);
+    let next = (!advice.is_empty()).then(|| advice.join(" "));
+    Ok(Output { page: Advised { page, next }, total_is_lower_bound })
 }
+
+const LOWER_BOUND: &str = "`total` is only a lower bound. query_graph with `count` gives the exact number.";

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::json;
 use vedette::model::{AssetType, Direction, Relation};
-use vedette::store::{Lens, NodeFilter, Store, View};
+use vedette::store::{FindingFilter, Lens, NodeFilter, Store, View};
 
 /// A line for each asset, finding and edge of each kept version, the oldest version first.
 pub async fn contents(store: &Store, project_id: &str) -> Vec<BTreeSet<String>> {
@@ -17,6 +17,12 @@ pub async fn contents(store: &Store, project_id: &str) -> Vec<BTreeSet<String>> 
         let lens = Lens { project: project.clone(), view: View::Version(version.number), with_muted: true };
         let mut nodes = tx.nodes(&lens, &NodeFilter::default(), None, ALL).await.unwrap();
         assert_eq!(version.counts.values().sum::<i64>(), nodes.len() as i64, "the counts of {}", version.number);
+        for held_only in [false, true] {
+            let filter = FindingFilter { version: version.number, held_only, ..FindingFilter::default() };
+            let counted: i64 = tx.count_findings(project_id, &filter).await.unwrap().iter().map(|it| it.1).sum();
+            let listed = tx.findings(project_id, &filter, None, ALL).await.unwrap().len();
+            assert_eq!(counted, listed as i64, "the findings of {}", version.number);
+        }
         let findings = NodeFilter { kind: Some(AssetType::Finding), host: None };
         nodes.extend(tx.nodes(&lens, &findings, None, ALL).await.unwrap());
         let values: HashMap<i64, &String> = nodes.iter().map(|node| (node.id, &node.asset.key.value)).collect();

@@ -1,0 +1,166 @@
+#!/usr/bin/env -S python3 -B
+"""Times reads on a graph of 1,000,000 assets beside one of 1,000, on SQLite and PostgreSQL, at rest and during a scan.
+
+The scans are of a resolver and a web server that it starts on loopback. PostgreSQL is a private one: see .ci/services.
+"""
+
+import argparse
+import contextlib
+import multiprocessing
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import graph
+from measure import HEAD, Mcp, milliseconds, row
+
+ROOT = Path(__file__).resolve().parents[1]
+POSTGRES = ROOT / ".ci/services/postgres"
+SMALL, LARGE = 1000, 1_000_000
+ROUNDS = 15
+
+
+def where(field: str, op: str, value: object) -> dict[str, Any]:
+    return {"type": "url", "where": [{"field": field, "op": op, "value": value}]}
+
+
+CALLS: dict[str, tuple[str, dict[str, Any]]] = {
+    "`graph_summary`": ("graph_summary", {}),
+    "Assets of a type": ("list_assets", {"type": "url"}),
+    "Assets on a host": ("list_assets", {"host": graph.name(7)}),
+    "`search`, one host": ("list_assets", {"search": graph.name(7).split(".")[0]}),
+    "`search`, every second host": ("list_assets", {"search": "/login"}),
+    "`where`, one site": ("list_assets", where("title", "eq", graph.title(7))),
+    "`where`, one site in a hundred": ("list_assets", where("versions.tomcat", "lt", "10")),
+    "`where`, most sites": ("list_assets", where("headers.server", "eq", "nginx")),
+    "Open findings": ("list_findings", {}),
+    "Findings of a severity": ("list_findings", {"severity": "medium"}),
+    "Findings of a check": ("list_findings", {"check": "missing_security_headers"}),
+    "Findings on a host": ("list_findings", {"host": graph.name(7)}),
+    "`get_asset`": ("get_asset", {"asset": graph.name(7)}),
+    "A difference of 20 sites": ("compare_versions", {}),
+}
+
+
+def environment(home: Path, database: str = "") -> dict[str, str]:
+    return os.environ | {"VEDETTE_HOME": str(home), "VEDETTE_DATABASE_URL": database, "VEDETTE_START_INTERVAL": "0"}
+
+
+def make(binary: str, home: Path, assets: int) -> None:
+    """Nothing is done if the home was made before."""
+    if (home / f"made-{assets}").exists():
+        return
+    for project, size in (("small", SMALL), ("large", assets)):
+        subprocess.run([binary, "project", "create", project], env=environment(home), check=True, stdout=subprocess.DEVNULL)
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "text": True}
+        with subprocess.Popen([binary, "import", project, "-"], env=environment(home), **pipes) as importing:
+            assert importing.stdin
+            importing.stdin.writelines(graph.lines(size))
+        assert importing.returncode == 0
+    (home / f"made-{assets}").touch()
+
+
+def serve(ports: Connection, hosts: int) -> None:
+    sys.path.append(str(ROOT / "tests/client"))
+    import estate
+
+    estate.NAMES.update(map(graph.name, range(hosts)))
+    ports.send(estate.start())
+    ports.recv()
+
+
+@contextlib.contextmanager
+def servers(hosts: int) -> Iterator[tuple[int, int]]:
+    """In a process of their own, so that they do not hold up the clock's."""
+    ours, theirs = multiprocessing.Pipe()
+    process = multiprocessing.Process(target=serve, args=(theirs, hosts), daemon=True)
+    process.start()
+    try:
+        yield ours.recv()
+    finally:
+        process.kill()
+
+
+@contextlib.contextmanager
+def postgres(binary: str, home: Path) -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        url = subprocess.check_output([POSTGRES, "start", folder], text=True).strip()
+        try:
+            subprocess.run([binary, "move-to-postgres"], env=environment(home, url), check=True, stdout=subprocess.DEVNULL)
+            yield url
+        finally:
+            subprocess.run([POSTGRES, "stop", folder], check=True)
+
+
+def compare(mcp: Mcp, assets: int, circumstance: str) -> None:
+    """The two graphs take turns, so that both meet the same load."""
+    for work, (tool, arguments) in CALLS.items():
+
+        def once(project: str) -> float:
+            return milliseconds(lambda: mcp.call(tool, project=project, **arguments), 1)
+
+        assert mcp.call(tool, project="large", **arguments).get("total") != 0, work
+        small, large = map(statistics.median, zip(*((once("small"), once("large")) for _ in range(ROUNDS))))
+        figures = f"{assets:,}: {large:,.1f} ms", f"{SMALL:,}: {small:,.1f} ms", f"{large / small:,.1f} ×"
+        row(f"{work}, {circumstance}", *figures, "3 ×", large <= 3 * small)
+
+
+def tasks_done(mcp: Mcp) -> int:
+    """In the scan of the large graph."""
+    statuses = [mcp.call("get_recon_status", project=project) for project in ("small", "large")]
+    if any(status["state"] != "running" for status in statuses):
+        sys.exit(f"a scan ended too soon, so these figures do not count: {[status['state'] for status in statuses]}")
+    return sum(job["done"] for job in statuses[1]["stages"])
+
+
+def measure(binary: str, home: Path, database: str, assets: int) -> None:
+    name = "PostgreSQL" if database else "SQLite"
+    with servers(assets // 9) as (resolver, web):
+        defaults = f"resolvers = ['127.0.0.1:{resolver}']\nreachable_nets = ['127.0.0.1/32']\nports = '{web}'\nstages_off = ['sources']\n"
+        (home / "vedette.toml").write_text(f"[defaults]\n{defaults}")
+        # No other port of this machine is touched. The small graph's scan is slowed, to last as long as it is needed.
+        for command in (["org", "exclude", f"port:1-{web - 1}", f"port:{web + 1}-65535"], ["project", "set", "small", "max_rate=10"]):
+            subprocess.run([binary, *command], env=environment(home, database), check=True, stdout=subprocess.DEVNULL)
+        mcp = Mcp(binary, environment(home, database))
+        try:
+            compare(mcp, assets, name)
+            for project in ("small", "large"):
+                mcp.call("start_recon", project=project)
+            while (before := tasks_done(mcp)) < 100:
+                time.sleep(1)
+            compare(mcp, assets, f"{name}, during a scan")
+            print(f"meanwhile the large graph's scan did {tasks_done(mcp) - before:,} tasks", file=sys.stderr)
+        finally:
+            mcp.child.kill()
+            mcp.child.wait()
+
+
+def run(binary: str, keep: Path | None = None, assets: int = LARGE) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        made, home = keep or Path(scratch, "made"), Path(scratch, "home")
+        make(binary, made, assets)
+        shutil.copytree(made, home)
+        if subprocess.run([POSTGRES, "installed"]).returncode == 0:
+            with postgres(binary, home) as url:
+                measure(binary, home, url, assets)
+        else:
+            print(f"PostgreSQL is left out: run `{POSTGRES} install`", file=sys.stderr)
+        measure(binary, home, "", assets)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", help="the `vedette` to measure")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keeps the graphs there, or uses those that it holds")
+    parser.add_argument("--assets", type=int, default=LARGE, help="the size of the large graph")
+    options = parser.parse_args()
+    print(HEAD, flush=True)
+    run(options.binary, options.keep, options.assets)

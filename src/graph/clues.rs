@@ -1,0 +1,195 @@
+//! What the store can be told of a condition, so that it need not hand over every asset.
+
+use serde_json::Value;
+
+use super::filter::{members, text};
+use super::{Condition, Operator, fields};
+use crate::model::AssetType;
+use crate::store::{Alternatives, Clue};
+use crate::triage::Criticality;
+
+/// Every asset for which the condition holds fits them. `None` if nothing can be said.
+pub(super) fn of(Condition { field, op, value }: &Condition) -> Option<Alternatives> {
+    let alternatives = match op {
+        Operator::Ne | Operator::Missing => return None,
+        Operator::Exists => vec![presence(attribute(field)?)],
+        _ => members(value)
+            .iter()
+            .map(|wanted| of_one(field, *op, text(wanted).to_lowercase()))
+            .collect::<Option<_>>()?,
+    };
+    (!alternatives.is_empty() && alternatives.iter().all(|clues| !clues.is_empty()))
+        .then_some(Alternatives(alternatives))
+}
+
+fn of_one(field: &str, op: Operator, wanted: String) -> Option<Vec<Clue>> {
+    let is_text = matches!(op, Operator::Eq | Operator::Contains | Operator::Glob);
+    Some(match (field, op) {
+        ("value", _) if is_text => parts(&wanted, Clue::InValue),
+        ("host", _) if is_text => parts(&wanted, Clue::InHost),
+        ("sources", _) if is_text => parts(&wanted, Clue::InSources),
+        ("tags" | "note", _) if is_text => parts(&wanted, Clue::InNotes),
+        ("criticality", Operator::Eq) if wanted != Criticality::default().as_str() => vec![Clue::InNotes(wanted)],
+        ("status", Operator::Eq) => vec![Clue::Status(wanted.parse().ok()?)],
+        ("first_seen", Operator::Gt | Operator::Gte) => {
+            vec![Clue::FirstSeenSince(format!("{}T00:00:00Z", wanted.get(..10)?).parse().ok()?)]
+        }
+        _ if is_text => in_attribute(attribute(field)?, op, wanted),
+        _ => presence(attribute(field)?),
+    })
+}
+
+/// The name of the attribute that a field means, and of what lies inside it.
+fn attribute(field: &str) -> Option<(&str, Option<&str>)> {
+    let path = field.trim_start_matches("attributes.");
+    let (name, inner) = path.split_once('.').map_or((path, None), |(name, inner)| (name, Some(inner)));
+    let is_known = AssetType::ALL.iter().any(|kind| fields::own(*kind).split_whitespace().any(|own| own == name));
+    let is_attribute = is_known || path != field || matches!(name, "seed" | "gone" | "second_hand");
+    (is_attribute || name.starts_with("reported_by_")).then_some((name, inner))
+}
+
+fn in_attribute(path @ (name, inner): (&str, Option<&str>), op: Operator, wanted: String) -> Vec<Clue> {
+    let mut clues = match (op, wanted.parse()) {
+        (Operator::Eq, Ok(Value::Bool(flag))) if inner.is_none() && !RENAMED.contains(&name) => {
+            return vec![Clue::Flag(name.to_owned(), flag)];
+        }
+        (Operator::Eq, Ok(Value::Array(_) | Value::Object(_))) | (Operator::Contains | Operator::Glob, _) => {
+            parts(&wanted, Clue::InAttributes)
+        }
+        _ => vec![Clue::Word(wanted)],
+    };
+    clues.extend(presence(path));
+    clues
+}
+
+/// That the attribute is there at all.
+fn presence((name, inner): (&str, Option<&str>)) -> Vec<Clue> {
+    let names = inner.into_iter().chain((!RENAMED.contains(&name)).then_some(name));
+    names.map(|name| Clue::Word(name.to_owned())).collect()
+}
+
+/// What lies between the stars of a glob, and between the marks of JSON, which may be put together for the question.
+fn parts(text: &str, clue: fn(String) -> Clue) -> Vec<Clue> {
+    text.split(['*', '"', '{', '}']).filter(|part| !part.is_empty()).map(|part| clue(part.to_owned())).collect()
+}
+
+/// Fields that some types of asset store under another name.
+const RENAMED: [&str; 3] = ["status_code", "technologies", "versions"];
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::graph::ledger::Reason;
+    use crate::graph::{Edit, Selection, amend, field};
+    use crate::model::{AssetKey, Observations};
+    use crate::settings::Config;
+    use crate::store::{DEFAULT_ORG, Lens, Node, NodeFilter, Project, Search, Store, Tx};
+
+    #[tokio::test]
+    async fn a_search_finds_just_what_a_reading_of_every_asset_does() {
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::open(&Config { home: home.path().to_owned(), ..Config::default() }).await.unwrap();
+        let (mut tx, mut project) = (store.write().await.unwrap(), Project::new(DEFAULT_ORG, "acme"));
+        tx.create_project(&project).await.unwrap();
+        add(&mut tx, &mut project, (0..300).step_by(2), "first").await;
+        check(&mut tx, &project).await;
+        tx.keep_sieve(&project).await.unwrap();
+        check(&mut tx, &project).await;
+        // Some change, some fall between those that the sieve was made of, and some behind them.
+        add(&mut tx, &mut project, (0..400).step_by(3), "second").await;
+        check(&mut tx, &project).await;
+
+        let (lens, filter) = (Lens::current(&project), NodeFilter::default());
+        let nowhere = Vec::from_iter(of(&Condition::new("title", Operator::Eq, "no such title")));
+        let mut search = Search::begin(&mut tx, &lens, &filter, nowhere, None).await.unwrap();
+        assert!(search.next(&mut tx).await.unwrap().is_none(), "the sieve leaves no block to read");
+
+        // More than the sieve has room for.
+        add(&mut tx, &mut project, 400..600, "third").await;
+        check(&mut tx, &project).await;
+    }
+
+    async fn add(tx: &mut Tx, project: &mut Project, numbers: impl Iterator<Item = usize>, word: &str) {
+        let titles = ["Ünïcode ΟΔΟΣ 商店", "say \"hi\" \\ 100%_", "TRUE", "[1]", "", "ab"];
+        let mut batch = Observations::default();
+        for n in numbers {
+            let (host, address) = (format!("h{n}.acme.test"), format!("10.0.{}.{}", n / 250, n % 250));
+            batch.seen(&AssetKey::new(AssetType::Subdomain, &host)).set("a", [&address]).set("resolves", n % 50 > 0);
+            batch
+                .hearsay(&AssetKey::new(AssetType::Path, format!("https://{host}/Über_{word}")))
+                .set("status", 200 + n);
+            let service = batch.seen(&AssetKey::new(AssetType::Service, format!("{address}:22/tcp")));
+            service.set("product", format!("Daemon.{}", n % 40)).set("version", format!("1.{n}")).set("port", 22);
+            let site = batch.seen(&AssetKey::new(AssetType::Url, format!("https://{host}")));
+            site.set("title", titles.get(n % 60).map_or(format!("{word} shop {n}"), |title| (*title).to_owned()));
+            site.set("headers", json!({ "Server": format!("nginx/{n}"), "x-on": n == 8 })).set("status_code", 200 + n);
+        }
+        tx.add_to_draft(project, word, batch).await.unwrap();
+        amend(&mut Edit { tx, project, run: None, routable: &[] }, word, Reason { by: "test", why: "" }).await.unwrap();
+    }
+
+    /// Asks, with each operator, for what some of the assets have in each of their fields.
+    async fn check(tx: &mut Tx, project: &Project) {
+        let lens = Lens::current(project);
+        let all = tx.nodes(&lens, &NodeFilter::default(), None, 10_000).await.unwrap();
+        let samples = all.iter().filter(|node| {
+            ["//h0.", "h3.", "//h2.", "//h4.", "//h8.", "//h61.", ".0.6:"]
+                .iter()
+                .any(|it| node.asset.key.value.contains(it))
+        });
+        let (mut turn, mut matched) = (0, 0);
+        for sample in samples {
+            let kind = sample.asset.key.kind;
+            let inner = [
+                "value",
+                "host",
+                "first_seen",
+                "status",
+                "second_hand",
+                "headers.server",
+                "headers.x-on",
+                "versions.daemon.6",
+            ];
+            for name in fields::own(kind).split_whitespace().chain(inner) {
+                let found = field(sample, name);
+                let Some(whole) = members(&found).first().map(text) else { continue };
+                let part: String = whole.chars().skip(1).take(9).collect();
+                for (op, value) in [
+                    (Operator::Eq, json!([whole.to_uppercase(), "absent"])),
+                    (Operator::Contains, json!(part)),
+                    (Operator::Glob, json!(format!("*{part}*"))),
+                    (Operator::Gte, json!(whole)),
+                ] {
+                    turn += 1;
+                    let condition = Condition { field: name.to_owned(), op, value };
+                    let is_narrowed = of(&condition).is_some();
+                    let (kind, after) =
+                        ((turn % 3 > 0).then_some(kind), (turn % 5 == 0).then(|| sample.asset.key.clone()));
+                    let place = |key: &AssetKey| (key.kind.as_str(), key.value.clone());
+                    let wanted = all.iter().filter(|node| {
+                        kind.is_none_or(|kind| kind == node.asset.key.kind)
+                            && after.as_ref().is_none_or(|after| place(&node.asset.key) > place(after))
+                            && condition.holds(node)
+                    });
+                    let wanted = Vec::from_iter(wanted.map(|node| node.id));
+                    // What is common, or not narrowed, takes long and tells little.
+                    if !is_narrowed || (wanted.len() > 40 && turn % 7 > 0) {
+                        continue;
+                    }
+                    let selection = Selection { filter: NodeFilter { kind, host: None }, conditions: vec![condition] };
+                    let mut found = Vec::new();
+                    let gather = |node: Node| {
+                        found.push(node.id);
+                        false
+                    };
+                    selection.each(tx, &lens, after, gather).await.unwrap();
+                    assert_eq!(found, wanted, "{selection:?}");
+                    matched += usize::from(!found.is_empty());
+                }
+            }
+        }
+        assert!(matched > 50, "{matched}");
+    }
+}
