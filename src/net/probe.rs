@@ -32,6 +32,7 @@ pub struct Prober<'a> {
     gate: &'a Gate,
     target: &'a Target,
     lane: Arc<Lane>,
+    most_patience: Duration,
     history: Mutex<History>,
 }
 
@@ -61,7 +62,13 @@ struct History {
 
 impl<'a> Prober<'a> {
     pub fn new(gate: &'a Gate, target: &'a Target) -> Self {
-        Self { gate, target, lane: gate.lane(target.address()), history: Mutex::default() }
+        Self {
+            gate,
+            target,
+            lane: gate.lane(target.address()),
+            most_patience: gate.connect_timeout(),
+            history: Mutex::default(),
+        }
     }
 
     /// Whether any port has answered, as open or as closed.
@@ -226,7 +233,7 @@ impl<'a> Prober<'a> {
     fn patience(&self, attempt: u32) -> Duration {
         let history = self.history.lock();
         let first = if history.answers == 0 { UNMEASURED } else { history.smoothed * 3 + MARGIN };
-        (first + first * attempt / 2).min(self.gate.connect_timeout())
+        (first + first * attempt / 2).min(self.most_patience)
     }
 
     fn learn(&self, round_trip: Option<Duration>) {

@@ -54,8 +54,13 @@ pub(super) async fn linked(cx: &Context, host: &Host, port: u16, out: &mut Outpu
 }
 
 pub(super) async fn run(cx: &Context, target: &Target, set: &PortSet, out: &mut Output) {
-    let (address, key) = (target.address(), AssetKey::ip(target.address()));
     let _turn = if *set == PortSet::Rest { &cx.sweeps } else { &cx.glances }.acquire().await;
+    // Boxed, so that the many which wait for their turn hold next to no memory.
+    Box::pin(scan(cx, target, set, out)).await;
+}
+
+async fn scan(cx: &Context, target: &Target, set: &PortSet, out: &mut Output) {
+    let (address, key) = (target.address(), AssetKey::ip(target.address()));
     let prober = Prober::new(&cx.gate, target);
     let linked = cx.memory.linked(&key, Relation::Exposes).await;
     let mut known: Vec<u16> = linked.iter().filter_map(AssetKey::socket).map(|socket| socket.port()).collect();
