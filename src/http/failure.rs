@@ -1,6 +1,9 @@
 //! A refusal over HTTP: a status, and JSON with a code and what to do next.
 
 use axum::Json;
+use axum::body::HttpBody;
+use axum::extract::Request;
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::header::RETRY_AFTER;
@@ -34,6 +37,17 @@ impl From<Error> for Failure {
         };
         Self::new(status, error.code.as_str(), error.message)
     }
+}
+
+/// A refusal may leave the request's body unread, and then the connection ends. Unless it is told so, a client sends its
+/// next request into the closing socket.
+pub(super) async fn close_after_refusal(request: Request, next: Next) -> Response {
+    let has_body = !request.body().is_end_stream();
+    let mut response = next.run(request).await;
+    if has_body && response.status().is_client_error() {
+        response.headers_mut().insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
+    }
+    response
 }
 
 impl IntoResponse for Failure {

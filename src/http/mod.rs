@@ -14,7 +14,7 @@ pub mod routes;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn, from_fn_with_state};
 use axum::{Extension, Router};
 use failure::Failure;
 use guard::Guard;
@@ -52,6 +52,7 @@ pub fn router(service: Arc<Service>, address: SocketAddr, closing: CancellationT
         .layer(Extension(closing))
         .layer(from_fn_with_state(Arc::new(Guard::new(&service.config().server, address)), guard::check))
         .layer(from_fn_with_state(service.clone(), monitor::observe))
+        .layer(from_fn(failure::close_after_refusal))
         .with_state(service)
 }
 

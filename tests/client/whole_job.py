@@ -86,10 +86,9 @@ async def over_http(url: str, mode: str, is_admin: bool) -> None:
     async with httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=60, trust_env=False) as http:
         project = f"http-{mode}-{'admin' if is_admin else 'plain'}"
         await whole_job(streamable_http_client(url, http_client=http), mode, project, is_asked=is_admin)
-        # The server may end a connection whose body it refused unread, so none of these is used again.
-        http.headers["Connection"] = "close"
         for header in ({"Origin": "https://elsewhere.test"}, {"Host": "elsewhere.test"}):
-            assert (await http.post(url, headers=header, json={})).status_code == 403, header
+            refusal = await http.post(url, headers=header, json={})
+            assert (refusal.status_code, refusal.headers.get("connection")) == (403, "close"), header
         cli("token", "revoke", token)
         assert (await http.post(url, json={})).status_code == 401
 
