@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Fault;
 use crate::settings::{ModelApi, ModelConfig};
+use crate::sources::{body_up_to, retry_after};
 
 pub(super) struct Request<'a> {
     pub(super) instructions: &'a str,
@@ -50,23 +51,16 @@ pub(super) async fn ask(client: &reqwest::Client, config: &ModelConfig, request:
         (ModelApi::Openai, Some(key)) => post.bearer_auth(key),
         (ModelApi::Openai, None) => post,
     };
-    let mut reply = post.body(body.to_string()).send().await.map_err(|_| Fault::Unreachable)?;
+    let reply = post.body(body.to_string()).send().await.map_err(|_| Fault::Unreachable)?;
     match reply.status().as_u16() {
         200 => {}
         401..=403 => return Err(Fault::KeyRefused),
         429 => {
-            let asked = reply.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-            return Err(Fault::RateLimited { seconds: asked.unwrap_or(2).min(60) });
+            return Err(Fault::RateLimited { seconds: retry_after(&reply).map_or(2, |asked| asked.as_secs()).min(60) });
         }
         status => return Err(Fault::Status(status)),
     }
-    let mut bytes = Vec::new();
-    while let Some(chunk) = reply.chunk().await.map_err(|_| Fault::Unreachable)? {
-        bytes.extend_from_slice(&chunk);
-        if bytes.len() > MAX_BYTES {
-            return Err(Fault::Unusable);
-        }
-    }
+    let bytes = body_up_to(reply, MAX_BYTES).await.map_err(|_| Fault::Unreachable)?.ok_or(Fault::Unusable)?;
     answer_in(config.api, &bytes).ok_or(Fault::Unusable)
 }
 

@@ -30,15 +30,7 @@ impl<'a> Control<'a> {
         Self { client, made_up: Mutex::default() }
     }
 
-    /// Gets up to `max_body` bytes of a path.
-    pub async fn look(&self, path: &str, max_body: usize) -> Look {
-        match self.client.fetch(Request::get(path).up_to(max_body)).await {
-            Ok(response) => self.judge(response).await,
-            Err(error) => Look::CouldNotTell(error.to_string()),
-        }
-    }
-
-    /// Judges an answer that has been fetched already.
+    /// Holds an answer against a made-up path beside it.
     pub async fn judge(&self, response: Response) -> Look {
         self.judge_as(response, false).await
     }
@@ -139,7 +131,7 @@ mod tests {
     async fn look(path: &str, answer: fn(&Asked) -> Reply) -> Look {
         let server = WebServer::start(None, answer).await.unwrap();
         let client = Bench::new(&[server.port]).await.client(&format!("http://acme.test:{}", server.port)).await;
-        Control::new(&client).look(path, 4096).await
+        Control::new(&client).judge(client.fetch(Request::get(path)).await.unwrap()).await
     }
 
     #[tokio::test]

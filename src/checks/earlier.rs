@@ -3,7 +3,7 @@
 use serde_json::Value;
 use url::Url;
 
-use super::web::visits;
+use super::pages::visits;
 use super::{SiteSubject, Verdict, control};
 use crate::inspect::shape;
 use crate::model::{Attributes, Finding};

@@ -9,9 +9,11 @@ mod exposure;
 mod intrusive;
 #[cfg(test)]
 mod net_testing;
+mod pages;
 #[cfg(test)]
 #[cfg(unix)]
 mod real_servers;
+mod review;
 mod service;
 mod software;
 mod subject;
@@ -70,7 +72,6 @@ pub fn switches() -> impl Iterator<Item = &'static str> {
 #[cfg(test)]
 mod tests {
     use std::collections::HashSet;
-    use std::{env, fs};
 
     use super::*;
 
@@ -94,12 +95,7 @@ mod tests {
 
     #[test]
     fn the_reference_page_is_current() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/checks.md");
-        if env::var_os("VEDETTE_BLESS").is_some() {
-            fs::write(path, reference_page()).unwrap();
-        }
-        let kept = fs::read_to_string(path).unwrap_or_default().replace("\r\n", "\n");
-        assert!(kept == reference_page(), "docs/checks.md is stale: run `VEDETTE_BLESS=1 cargo test reference_page`");
+        crate::assert_current("docs/checks.md", &reference_page());
     }
 
     fn reference_page() -> String {
@@ -126,7 +122,7 @@ mod tests {
     const INTRODUCTION: &str = "\
 # Checks
 
-<!-- Generated from src/checks by `VEDETTE_BLESS=1 cargo test reference_page`. -->
+<!-- Generated from src/checks by `VEDETTE_BLESS=1 cargo test is_current`. -->
 
 To switch a check off, put its id in the `checks_off` setting. An intrusive check runs only where the operator has
 set `intrusive_checks`. The traffic listed is what a check sends beyond the scan itself.

@@ -64,7 +64,7 @@ pub(super) async fn on_name(check: &Check, name: &str, records: &str) -> Verdict
     let lookup = |kind| gate.lookup(name, kind);
     let (mx, ns, txt) = &tokio::join!(lookup(RecordType::MX), lookup(RecordType::NS), lookup(RecordType::TXT));
     let resolution = &gate.resolve(name).await;
-    run(&NameSubject { gate, settings: &gate.policy().settings, name, resolution, mx, ns, txt }).await
+    run(&NameSubject { gate, name, resolution, mx, ns, txt }).await
 }
 
 /// A sound certificate for the name under which servers are asked.

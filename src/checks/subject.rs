@@ -13,12 +13,10 @@ use crate::net::dns::{Answer, Resolution, Transfer};
 use crate::net::http::{Client, Response};
 use crate::net::tls::Handshake;
 use crate::net::{Gate, NetError, Target};
-use crate::settings::Settings;
 
 /// A name that was looked up. For an alias, or a name that does not exist, the three answers are empty.
 pub struct NameSubject<'a> {
     pub gate: &'a Arc<Gate>,
-    pub settings: &'a Settings,
     pub name: &'a DomainName,
     pub resolution: &'a Resolution,
     pub mx: &'a Answer,

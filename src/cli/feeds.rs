@@ -55,11 +55,10 @@ impl Command {
             );
         }
         if from.is_empty() {
-            let show = |progress: Progress<'_>| match progress {
+            let show = |progress: Progress| match progress {
                 Progress::Started(Feed::Nvd) => eprintln!("Fetching nvd. {}", feeds::NVD_NOTICE),
                 Progress::Started(feed) => eprintln!("Fetching {feed}."),
                 Progress::Fetched { done, total } => eprintln!("  {done} of {total}"),
-                Progress::Finished(_) => {}
             };
             let reports = Updater::new(config).update(if only.is_empty() { Feed::ALL } else { &only }, show).await;
             outcomes.extend(

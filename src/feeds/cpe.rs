@@ -36,6 +36,9 @@ pub(super) struct Bounds {
     before: Option<String>,
 }
 
+/// How a version must lie to a bound.
+type Fits = fn(Ordering) -> bool;
+
 impl Cpe {
     /// Reads `cpe:2.3:a:vendor:product:…` or `cpe:/a:vendor:product:…`. Attributes after the product may be left off.
     pub(super) fn parse(text: &str) -> Option<Self> {
@@ -96,35 +99,17 @@ impl Affected {
             Some(update) => seen.without_update(update),
         };
         let Some(version) = version else { return false };
-        let lies = |bound: &Option<String>, wanted: fn(Ordering) -> bool| {
-            bound
-                .as_ref()
-                .is_none_or(|bound| Version::parse(bound).and_then(|bound| version.against(&bound)).is_some_and(wanted))
-        };
-        lies(&self.version, Ordering::is_eq)
-            && lies(&self.bounds.from, Ordering::is_ge)
-            && lies(&self.bounds.after, Ordering::is_gt)
-            && lies(&self.bounds.through, Ordering::is_le)
-            && lies(&self.bounds.before, Ordering::is_lt)
+        self.limits().all(|(bound, fits)| bound.and_then(|bound| version.against(&bound)).is_some_and(fits))
             && self.needs.iter().all(|(place, needed)| product.satisfies(*place, needed, seen))
     }
 
     /// Whether a version surely lies outside. One that is too short to place is neither inside nor outside.
     pub(super) fn rules_out(&self, product: &Cpe, seen: &Version) -> bool {
-        let bounds = &self.bounds;
-        type Fits = fn(Ordering) -> bool;
-        let limits: [(_, Fits); 5] = [
-            (&self.version, Ordering::is_eq),
-            (&bounds.from, Ordering::is_ge),
-            (&bounds.after, Ordering::is_gt),
-            (&bounds.through, Ordering::is_le),
-            (&bounds.before, Ordering::is_lt),
-        ];
         let (mut is_outside, mut is_unplaced) = (false, false);
-        for (bound, wanted) in limits.into_iter().filter_map(|(bound, wanted)| Some((bound.as_ref()?, wanted))) {
-            match Version::parse(bound).map(|bound| seen.against(&bound)) {
+        for (bound, fits) in self.limits() {
+            match bound.map(|bound| seen.against(&bound)) {
                 Some(None) => is_unplaced = true,
-                Some(Some(order)) => is_outside |= !wanted(order),
+                Some(Some(order)) => is_outside |= !fits(order),
                 None => is_outside = true,
             }
         }
@@ -140,6 +125,19 @@ impl Affected {
     /// The first version past the range, if the NVD gives it.
     pub(super) fn fixed_in(&self) -> Option<&str> {
         self.bounds.before.as_deref()
+    }
+
+    /// Each bound that is given, or `None` for one that is no version.
+    fn limits(&self) -> impl Iterator<Item = (Option<Version>, Fits)> {
+        let bounds = &self.bounds;
+        let limits: [(_, Fits); 5] = [
+            (&self.version, Ordering::is_eq),
+            (&bounds.from, Ordering::is_ge),
+            (&bounds.after, Ordering::is_gt),
+            (&bounds.through, Ordering::is_le),
+            (&bounds.before, Ordering::is_lt),
+        ];
+        limits.into_iter().filter_map(|(bound, fits)| Some((Version::parse(bound.as_ref()?), fits)))
     }
 }
 

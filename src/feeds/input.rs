@@ -2,28 +2,21 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{BufRead, BufReader, Read, Seek};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use jiff::civil::Date;
 
+use super::capped::Capped;
 use super::formats::{self, Sink};
 use super::{Feed, FeedError};
-use crate::model::text::quoted;
+use crate::model::text::{self, quoted};
 
 /// What a file turned out to hold.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Contents {
     pub feed: Feed,
     pub published: Option<Date>,
-}
-
-/// Fails once more than `left` bytes have been read. Whoever holds `left` may top it up.
-pub(super) struct Capped<'a, R> {
-    pub inner: R,
-    pub left: &'a Cell<u64>,
-    pub complaint: &'static str,
 }
 
 /// Recognises the feed in a file, and hands over its records one by one. A file without records is an error.
@@ -52,14 +45,6 @@ pub(super) fn read(mut file: File, sink: &mut Sink) -> Result<Contents, FeedErro
     }
 }
 
-impl<R: Read> Read for Capped<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.inner.read(buffer)?;
-        self.left.set(self.left.get().checked_sub(length as u64).ok_or_else(|| io::Error::other(self.complaint))?);
-        Ok(length)
-    }
-}
-
 /// Members that are no feed, such as a schema or a licence, are passed over.
 fn archive(file: BufReader<File>, left: &Cell<u64>, sink: &mut Sink) -> Result<Option<Contents>, FeedError> {
     let mut archive = zip::ZipArchive::new(file).map_err(FeedError::content)?;
@@ -85,11 +70,7 @@ fn document(bytes: &mut dyn BufRead, left: &Cell<u64>, sink: &mut Sink) -> Resul
     let packed = bytes.fill_buf()?.starts_with(&[0x1f, 0x8b]);
     let inner: Box<dyn Read> = if packed { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
     let unpacked = Capped { inner, left, complaint: TOO_LARGE };
-    let mut text = DecodeReaderBytesBuilder::new()
-        .encoding(Some(encoding_rs::UTF_8))
-        .bom_override(true)
-        .strip_bom(true)
-        .build(unpacked);
+    let mut text = text::in_utf8(unpacked);
     let mut head = Vec::new();
     text.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
     let Some(format) = formats::recognise(&String::from_utf8_lossy(&head))? else { return Ok(None) };

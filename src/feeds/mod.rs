@@ -1,5 +1,6 @@
 //! Local copies of public vulnerability data, so that a scan tells nobody what it found. See docs/feeds.md.
 
+mod capped;
 mod copy;
 mod cpe;
 mod download;

@@ -41,14 +41,13 @@ pub struct Loaded {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Progress<'a> {
+pub enum Progress {
     Started(Feed),
     /// After each page of the NVD.
     Fetched {
         done: u64,
         total: u64,
     },
-    Finished(&'a Report),
 }
 
 /// Loads whichever feed a file holds. It blocks, for as long as the file takes to read.
@@ -84,9 +83,7 @@ impl Updater {
                 Ok(downloader) => self.fetch_files(&downloader, feed).await,
                 Err(error) => Err(error),
             };
-            let report = Report { feed, outcome: outcome.map(|header| Loaded::new(feed, &header)) };
-            progress(Progress::Finished(&report));
-            reports.push(report);
+            reports.push(Report { feed, outcome: outcome.map(|header| Loaded::new(feed, &header)) });
         }
         reports
     }

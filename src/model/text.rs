@@ -1,5 +1,6 @@
 //! Text from targets and users, made safe to keep and to show.
 
+use std::io::Read;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -42,6 +43,17 @@ pub fn glob_matches(glob: &str, text: &str) -> bool {
         return false;
     };
     middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1)).is_some()
+}
+
+/// Undoes percent-encoding, once.
+pub fn percent_decoded(text: &str) -> String {
+    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+/// Reads UTF-8, or the encoding that a byte order mark names, as valid UTF-8 without that mark.
+pub fn in_utf8<R: Read>(bytes: R) -> impl Read + use<R> {
+    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    decoder.encoding(Some(encoding_rs::UTF_8)).bom_override(true).strip_bom(true).build(bytes)
 }
 
 /// The lines of a built-in data file, without blanks and `#` comments.

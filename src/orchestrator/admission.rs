@@ -5,53 +5,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::memory::{self, Memory};
-use super::{Activation, Orchestrator, PolicyError, Tuned, chosen_tuning, plan, policy, proof, sessions};
+use super::{Activation, Orchestrator, Refused, Tuned, chosen_tuning, plan, policy, proof, sessions};
 use crate::model::{RunMode, RunState, Stage};
 use crate::net::Policy;
 use crate::scope::Entry;
-use crate::settings::SettingsError;
 use crate::stages::Context;
 use crate::store::{Cause, Project, Run, StoreError, Turn, Tx};
-
-pub const MAX_PARTIAL_RUNS: usize = 12;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Refused {
-    #[error(
-        "no approved entry admits a name or an address; add one with update_scope, and have the operator approve it"
-    )]
-    NoScope,
-    #[error("{0}")]
-    Proof(String),
-    #[error("the project may be scanned only in `{window}`; start again at {opens}, or use schedule_recon")]
-    OutsideWindow { window: String, opens: Timestamp },
-    #[error("the project was started too recently; wait {0} seconds, or start with queue: true")]
-    TooSoon(i64),
-    #[error("{0}")]
-    Busy(String),
-    #[error("the current version is pinned; unpin it, or start with mode `new`")]
-    Pinned,
-    #[error(transparent)]
-    Settings(#[from] SettingsError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
-
-impl Refused {
-    /// Whether it passes by itself, so that a queued run may wait for that.
-    pub fn is_temporary(&self) -> bool {
-        matches!(self, Self::TooSoon(_) | Self::Busy(_))
-    }
-}
-
-impl From<PolicyError> for Refused {
-    fn from(error: PolicyError) -> Self {
-        match error {
-            PolicyError::Settings(error) => error.into(),
-            PolicyError::Store(error) => error.into(),
-        }
-    }
-}
 
 impl Orchestrator {
     /// Starts a new run. With `may_queue`, one that must wait is queued instead of refused.
@@ -163,7 +122,7 @@ impl Orchestrator {
 }
 
 pub(super) fn has_scope(policy: &Policy) -> bool {
-    let is_live = |entry: &&Entry| match entry.host().cloned().or_else(|| Some(entry.root()?.clone().into())) {
+    let is_live = |entry: &&Entry| match entry.anchor() {
         Some(host) => policy.rules.check_not_excluded(&host).is_ok(),
         // A run finds its ranges, for the operator to approve.
         None if matches!(entry, Entry::Asn(_) | Entry::Org(_)) => policy.settings.runs(Stage::Registry),
@@ -185,6 +144,7 @@ fn shortage(memory: Memory, run: &Run, running: &[Run]) -> Option<String> {
 
 pub(super) const WAITING: &str =
     "it waits for the start interval, another run or memory, and starts by itself while a server is up";
+const MAX_PARTIAL_RUNS: usize = 12;
 const MAX_QUEUED: usize = 10;
 
 #[cfg(test)]

@@ -1,19 +1,11 @@
 //! Puts together what a project's gate enforces.
 
-use super::sessions;
+use super::{PolicyError, sessions};
 use crate::feeds::Feeds;
 use crate::net::Policy;
 use crate::scope::{Grant, Rules};
-use crate::settings::{Config, Overrides, Settings, SettingsError};
-use crate::store::{EntryState, Owner, Project, Request, ScopeRow, StoreError, Tx};
-
-#[derive(Debug, thiserror::Error)]
-pub enum PolicyError {
-    #[error(transparent)]
-    Settings(#[from] SettingsError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
+use crate::settings::{Config, Overrides, Settings};
+use crate::store::{EntryState, Owner, Project, Request, ScopeRow, Tx};
 
 /// `tuning` stands in for the project's own. Whatever it holds, it cannot touch what only the operator may set.
 pub async fn policy(

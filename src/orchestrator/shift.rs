@@ -1,7 +1,7 @@
 //! One job in a worker: does the tasks of one scope group, while the store says that it may, and writes their reports.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -12,19 +12,23 @@ use tokio_util::sync::CancellationToken;
 
 use super::conduct::Recall;
 use super::crew::Report;
-use super::{PolicyError, Worker, executor, keeper, policy};
+use super::{Orchestrator, PolicyError, executor, keeper, policy};
 use crate::model::{RunState, Stage};
 use crate::net::{Gate, Policy};
 use crate::settings::{Config, SettingsError};
 use crate::stages::{Context, Output};
 use crate::store::{self, Project, Run, Store, StoreError, Tx, Wanted, WorkerJob};
 
+/// A worker's gates, by project and conductor.
+#[derive(Default)]
+pub(super) struct Posts(Mutex<HashMap<(String, String), Weak<Post>>>);
+
 /// A project's gate in a worker, with the revision that it enforces.
 #[derive(Default)]
-pub(super) struct Post(Mutex<Option<(Arc<Gate>, i64)>>);
+struct Post(Mutex<Option<(Arc<Gate>, i64)>>);
 
 struct Shift<'a> {
-    worker: &'a Worker,
+    orchestrator: &'a Arc<Orchestrator>,
     store: &'a Store,
     job: &'a WorkerJob,
     /// The worker's own, under the conductor's terms.
@@ -35,17 +39,21 @@ struct Shift<'a> {
 }
 
 /// Does nothing if another worker has the job, or if it has ended.
-pub(super) async fn work(worker: &Worker, id: &str, halt: &CancellationToken) -> store::Result<()> {
-    let store = &worker.orchestrator.store;
+pub(super) async fn work(
+    orchestrator: &Arc<Orchestrator>,
+    posts: &Posts,
+    id: &str,
+    halt: &CancellationToken,
+) -> store::Result<()> {
+    let store = &orchestrator.store;
     let mut tx = store.write_briefly().await?;
-    let Some(job) = tx.claim_job(id, worker.name()).await? else { return Ok(()) };
+    let Some(job) = tx.claim_job(id, &orchestrator.holder).await? else { return Ok(()) };
     tx.commit().await?;
     tracing::info!(run = job.run_id, group = job.group, "took a job");
     let terms = job.terms.clone();
-    let config =
-        Config { defaults: terms.defaults, routable_nets: terms.routable_nets, ..worker.orchestrator.config.clone() };
+    let config = Config { defaults: terms.defaults, routable_nets: terms.routable_nets, ..orchestrator.config.clone() };
     let halts = Stage::ALL.iter().map(|stage| (*stage, CancellationToken::new())).collect();
-    let shift = Shift { worker, store, job: &job, config, post: worker.post(&job), halts };
+    let shift = Shift { orchestrator, store, job: &job, config, post: posts.of(&job), halts };
     // Whichever ends first drops the others, and with them every task.
     let outcome = tokio::select! {
         () = halt.cancelled() => Ok(()),
@@ -63,6 +71,18 @@ pub(super) async fn work(worker: &Worker, id: &str, halt: &CancellationToken) ->
         }
     }
     tx.commit().await
+}
+
+impl Posts {
+    /// The one gate for all of a project's jobs in this process.
+    fn of(&self, job: &WorkerJob) -> Arc<Post> {
+        let mut posts = self.0.lock();
+        posts.retain(|_, post| post.strong_count() > 0);
+        let known = posts.entry((job.project_id.clone(), job.conductor.clone())).or_default();
+        let post = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&post);
+        post
+    }
 }
 
 impl Shift<'_> {
@@ -132,7 +152,7 @@ impl Shift<'_> {
         let Policy { settings, .. } = policy(&mut tx, &self.config, &project, Some(&run.tuning)).await?;
         let recall = Recall::new(self.store, &mut tx, &project, &run).await?;
         let cx = Context::new(gate, settings, &self.config, recall)?;
-        let mut cx = cx.for_run(&self.config, &project.org_id, &run.id, self.worker.orchestrator.shelf(&run));
+        let mut cx = cx.for_run(&self.config, &project.org_id, &run.id, self.orchestrator.shelf(&run));
         cx.relays_notes = true;
         Ok(Some(Arc::new(cx)))
     }
@@ -161,7 +181,7 @@ impl Shift<'_> {
         let mut post = self.post.0.lock();
         let (gate, enforced) = post.get_or_insert_with(|| {
             let gate = Gate::new(policy.clone());
-            self.worker.broker.share_ceiling(&gate, &self.job.project_id);
+            self.orchestrator.broker.iter().for_each(|broker| broker.share_ceiling(&gate, &self.job.project_id));
             (gate, revision)
         });
         if *enforced < revision {

@@ -1,34 +1,30 @@
 //! A process that takes jobs from Redis, for as long as Redis answers, and again once it does.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use apalis::prelude::{BackendExt, BoxDynError, Data, WorkerBuilder, WorkerBuilderExt};
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::Orchestrator;
 use super::broker::{Broker, Offer};
-use super::shift::{self, Post};
-use crate::store::WorkerJob;
+use super::shift::{self, Posts};
 
 pub struct Worker {
-    pub(super) orchestrator: Arc<Orchestrator>,
-    pub(super) broker: Arc<Broker>,
+    orchestrator: Arc<Orchestrator>,
+    broker: Arc<Broker>,
     jobs: usize,
     slots: Arc<Semaphore>,
-    /// By project and conductor.
-    posts: Mutex<HashMap<(String, String), Weak<Post>>>,
+    posts: Posts,
 }
 
 impl Worker {
     /// It does up to `jobs` at once. `None` without Redis.
     pub fn new(orchestrator: Arc<Orchestrator>, jobs: usize) -> Option<Arc<Self>> {
         let (broker, slots) = (orchestrator.broker.clone()?, Arc::new(Semaphore::new(jobs)));
-        Some(Arc::new(Self { orchestrator, broker, jobs, slots, posts: Mutex::default() }))
+        Some(Arc::new(Self { orchestrator, broker, jobs, slots, posts: Posts::default() }))
     }
 
     pub fn name(&self) -> &str {
@@ -50,16 +46,6 @@ impl Worker {
                 sleep(PAUSE).await;
             }
         }
-    }
-
-    /// The one gate for all of a project's jobs in this process.
-    pub(super) fn post(&self, job: &WorkerJob) -> Arc<Post> {
-        let mut posts = self.posts.lock();
-        posts.retain(|_, post| post.strong_count() > 0);
-        let known = posts.entry((job.project_id.clone(), job.conductor.clone())).or_default();
-        let post = known.upgrade().unwrap_or_default();
-        *known = Arc::downgrade(&post);
-        post
     }
 
     /// Ends once Redis has failed to answer twice in a row.
@@ -107,7 +93,7 @@ async fn take(offer: Offer, worker: Data<Arc<Worker>>, halt: Data<CancellationTo
     let (slot, tracker) = (worker.slots.clone().acquire_owned().await, worker.orchestrator.tracker.clone());
     let shift = tracker.spawn(async move {
         let _slot = slot;
-        if let Err(error) = shift::work(&worker, &offer.job, &halt).await {
+        if let Err(error) = shift::work(&worker.orchestrator, &worker.posts, &offer.job, &halt).await {
             tracing::warn!(job = offer.job, %error, "the job was left to be offered again");
         }
     });

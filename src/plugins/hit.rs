@@ -1,12 +1,7 @@
 //! A fault that another tool reports.
 
-use serde_json::json;
-
-use super::Place;
-use super::item::attributes;
-use crate::inspect::{blocks, secrets, shape};
-use crate::model::text::clean;
-use crate::model::{Advisory, AssetKey, Finding, Severity, Site};
+use crate::inspect::blocks;
+use crate::model::{Advisory, Severity};
 use crate::net::http::Response;
 
 #[derive(Clone, Debug)]
@@ -51,28 +46,6 @@ impl Hit {
         let status = self.response.strip_prefix("HTTP/")?.split_whitespace().nth(1)?.parse().ok()?;
         let is_injection = self.tags.iter().any(|tag| INJECTIONS.contains(&tag.as_str()));
         (is_injection && matches!(status, 403 | 406 | 418 | 429 | 451 | 503)).then_some(status)
-    }
-
-    /// Its title holds only the rule's id, since the rest is another's text.
-    pub fn finding(&self, place: &Place, asset: &AssetKey) -> Finding {
-        let rule: String =
-            self.rule.chars().filter(|c| c.is_ascii_alphanumeric() || "._-".contains(*c)).take(80).collect();
-        let path = place.url.as_ref().map(|url| shape::stored(url.path())).unwrap_or_default();
-        let url = place.url.as_ref().and_then(Site::of).map(|site| format!("{site}{path}"));
-        let mut evidence =
-            json!({ "rule": rule, "name": self.name, "url": url, "tags": self.tags, "remedy": self.remedy });
-        secrets::mask_value(&mut evidence);
-        let port = place.port.filter(|_| url.is_none()).map(|port| port.to_string()).unwrap_or_default();
-        Finding {
-            check: self.tool.to_owned(),
-            host: place.host.clone(),
-            asset: asset.clone(),
-            instance: clean(&format!("{rule} {} {path}{port}", secrets::mask(&self.matcher)), 300),
-            title: format!("{} reports {rule}", self.tool),
-            severity: self.severity,
-            evidence: attributes(evidence),
-            advisory: self.advisory.clone(),
-        }
     }
 }
 

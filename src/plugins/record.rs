@@ -1,12 +1,17 @@
-//! Turns the items of an imported file into second-hand assets, as far as the scope holds them.
+//! Turns another tool's items into second-hand assets and findings, as far as the scope holds them.
 
 use std::collections::HashSet;
 use std::net::IpAddr;
 
-use super::{Fact, Item, Place};
+use serde_json::json;
+
+use super::item::attributes;
+use super::{Fact, Hit, Item, Place};
 use crate::inspect::{secrets, shape};
+use crate::model::text::clean;
 use crate::model::{
-    AssetKey, AssetType, Attributes, Host, Observation, Observations, Origin, Presence, Relation, Site,
+    AssetKey, AssetType, Attributes, DomainName, Finding, Host, Observation, Observations, Origin, Presence, Relation,
+    Site,
 };
 use crate::scope::{Entry, Rules};
 
@@ -75,7 +80,7 @@ impl Recorder {
         }
         self.addresses.extend(&place.addresses);
         let (holder, narrowest) = note.place(&place, site.as_ref());
-        let name_links = |note: &mut Note<'_>, from: &AssetKey, relation, names: &[crate::model::DomainName]| {
+        let name_links = |note: &mut Note<'_>, from: &AssetKey, relation, names: &[DomainName]| {
             for name in names.iter().filter(|name| rules.admits(name) && Some(*name) != place.host.name()) {
                 note.child(from, relation, &AssetKey::name(name));
             }
@@ -98,6 +103,30 @@ impl Recorder {
             }
         }
         Ok(())
+    }
+}
+
+impl Hit {
+    /// Its title holds only the rule's id, since the rest is another's text.
+    pub fn finding(&self, place: &Place, asset: &AssetKey) -> Finding {
+        let rule: String =
+            self.rule.chars().filter(|c| c.is_ascii_alphanumeric() || "._-".contains(*c)).take(80).collect();
+        let path = place.url.as_ref().map(|url| shape::stored(url.path())).unwrap_or_default();
+        let url = place.url.as_ref().and_then(Site::of).map(|site| format!("{site}{path}"));
+        let mut evidence =
+            json!({ "rule": rule, "name": self.name, "url": url, "tags": self.tags, "remedy": self.remedy });
+        secrets::mask_value(&mut evidence);
+        let port = place.port.filter(|_| url.is_none()).map(|port| port.to_string()).unwrap_or_default();
+        Finding {
+            check: self.tool.to_owned(),
+            host: place.host.clone(),
+            asset: asset.clone(),
+            instance: clean(&format!("{rule} {} {path}{port}", secrets::mask(&self.matcher)), 300),
+            title: format!("{} reports {rule}", self.tool),
+            severity: self.severity,
+            evidence: attributes(evidence),
+            advisory: self.advisory.clone(),
+        }
     }
 }
 

@@ -79,6 +79,11 @@ impl Entry {
         }
     }
 
+    /// Its one host, or the base of its wildcard.
+    pub fn anchor(&self) -> Option<Host> {
+        self.host().cloned().or_else(|| Some(self.root()?.clone().into()))
+    }
+
     /// The addresses that a run visits for it.
     pub fn sweep(&self) -> Option<AddressRange> {
         match (self, self.host()) {

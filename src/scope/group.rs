@@ -48,7 +48,7 @@ pub fn seeds(rules: &Rules) -> Observations {
         }
     };
     for entry in rules.entries() {
-        let host = entry.host().cloned().or_else(|| Some(entry.root()?.clone().into()));
+        let host = entry.anchor();
         if host.as_ref().is_some_and(|host| rules.check_not_excluded(host).is_err()) {
             continue;
         }

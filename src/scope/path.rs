@@ -1,6 +1,6 @@
 //! Path prefixes. Servers disagree on what a path means, so a path is judged by every reading of it.
 
-use percent_encoding::percent_decode_str;
+use crate::model::text::{glob_matches, percent_decoded};
 
 /// Whether every reading of `path` is `prefix` or lies below it.
 pub(super) fn is_inside(path: &str, prefix: &str) -> bool {
@@ -15,23 +15,23 @@ pub(super) fn is_inside(path: &str, prefix: &str) -> bool {
 /// Whether any reading of `path` begins with `prefix`, in which `*` stands for any text.
 pub(super) fn may_be_inside(path: &str, prefix: &str) -> bool {
     let glob = format!("{}*", loosest(prefix));
-    readings(path).iter().any(|reading| crate::model::text::glob_matches(&glob, &format!("{reading}/")))
+    readings(path).iter().any(|reading| glob_matches(&glob, &format!("{reading}/")))
 }
 
 /// The path as servers read it that decode never, once, twice or three times.
 fn readings(path: &str) -> Vec<String> {
-    let decodings = std::iter::successors(Some(path.to_owned()), |text| Some(decoded(text))).take(4);
+    let decodings = std::iter::successors(Some(path.to_owned()), |text| Some(percent_decoded(text))).take(4);
     // A reading that is still encoded has its dots resolved first, and is then compared in decoded form.
     let resolved = decodings.map(|text| flattened(&text));
-    resolved.flat_map(|text| [decoded(&decoded(&decoded(&text))).to_lowercase(), loosest(&text)]).collect()
+    resolved.flat_map(|text| [fully_decoded(&text).to_lowercase(), loosest(&text)]).collect()
 }
 
 fn loosest(path: &str) -> String {
-    flattened(&decoded(&decoded(&decoded(path))))
+    flattened(&fully_decoded(path))
 }
 
-fn decoded(path: &str) -> String {
-    percent_decode_str(path).decode_utf8_lossy().into_owned()
+fn fully_decoded(path: &str) -> String {
+    percent_decoded(&percent_decoded(&percent_decoded(path)))
 }
 
 /// In lower case, with backslashes as slashes, and without `;parameters`, empty segments and dot segments.

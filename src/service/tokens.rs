@@ -20,12 +20,7 @@ pub struct NewToken {
 }
 
 impl Service {
-    /// Gives the token itself, which is not kept.
-    pub async fn create_token(&self, new: NewToken) -> Result<String> {
-        self.create_token_for(None, new).await
-    }
-
-    /// With an owner, the token can never do more than that user may at the time.
+    /// Gives the token itself, which is not kept. With an owner, it can never do more than that user may at the time.
     pub async fn create_token_for(&self, owner: Option<&str>, new: NewToken) -> Result<String> {
         let owner = match owner {
             Some(name) => Some(super::team::user(&mut self.store().read().await?, name).await?),

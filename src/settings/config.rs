@@ -7,10 +7,8 @@ use std::path::PathBuf;
 
 use ipnet::IpNet;
 use serde::Deserialize;
-use url::Url;
 
-use super::{BucketUrl, Neo4jUrl, Overrides, Settings, SettingsError};
-use super::{Keys, ModelConfig};
+use super::{BucketUrl, Keys, ModelConfig, Neo4jUrl, Overrides, ServiceUrl, Settings, SettingsError};
 use crate::model::DomainName;
 use crate::model::text::quoted;
 
@@ -93,22 +91,6 @@ pub struct OauthConfig {
     pub audience: Option<String>,
 }
 
-/// An address that is trusted for what it answers, and so is HTTPS unless it is on this machine.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct ServiceUrl(pub Url);
-
-impl TryFrom<String> for ServiceUrl {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let is_local = |url: &Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-        let url =
-            Url::parse(&text).ok().filter(|url| url.scheme() == "https" || (url.scheme() == "http" && is_local(url)));
-        url.map(Self).ok_or_else(|| format!("{} is not an https address", quoted(&text)))
-    }
-}
-
 impl Config {
     /// Reads the environment, and the `vedette.toml` of the home that it names.
     pub fn from_environment() -> Result<Self, SettingsError> {
@@ -175,7 +157,7 @@ impl Default for Config {
             neo4j: None,
             bucket: None,
             start_interval: 300,
-            max_runs: NonZeroUsize::MIN.saturating_add(3),
+            max_runs: const { NonZeroUsize::new(4).unwrap() },
             max_store_mb: None,
             routable_nets: Vec::new(),
             server: ServerConfig::default(),
@@ -184,7 +166,7 @@ impl Default for Config {
             source_rates: BTreeMap::new(),
             keys: Keys::default(),
             provider_config: None,
-            key_rotation: NonZeroU32::MIN.saturating_add(9),
+            key_rotation: const { NonZeroU32::new(10).unwrap() },
             private_suffixes: Vec::new(),
             model: ModelConfig::default(),
         }
@@ -193,13 +175,12 @@ impl Default for Config {
 
 impl Default for ServerConfig {
     fn default() -> Self {
-        let calls_per_minute = NonZeroU32::new(600).unwrap_or(NonZeroU32::MIN);
         Self {
             allowed_hosts: Vec::new(),
             allowed_origins: Vec::new(),
-            calls_per_minute,
+            calls_per_minute: const { NonZeroU32::new(600).unwrap() },
             elicitation: true,
-            sign_in_minutes: NonZeroU16::MIN.saturating_add(14),
+            sign_in_minutes: const { NonZeroU16::new(15).unwrap() },
             oauth: None,
             release_url: None,
         }

@@ -1,7 +1,6 @@
 //! The settings of a project, their presets, and the configuration of a home.
 
 mod config;
-mod engines;
 mod header;
 mod keys;
 mod model;
@@ -10,14 +9,15 @@ pub mod presets;
 mod reference;
 mod registry;
 mod text;
+mod urls;
 pub mod word_lists;
 
-pub use config::{Config, OauthConfig, ServerConfig, ServiceUrl};
-pub use engines::{BucketUrl, Neo4jUrl};
+pub use config::{Config, OauthConfig, ServerConfig};
 pub use header::{Header, HeaderText};
 pub use keys::{KeySet, Keys};
 pub use model::{Hook, HookMode, ModelApi, ModelConfig};
 pub use registry::{Overrides, ResolverAddress, Settings};
+pub use urls::{BucketUrl, Neo4jUrl, ServiceUrl};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

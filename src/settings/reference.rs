@@ -1,7 +1,5 @@
 //! Generates docs/settings.md from the registry, the presets and the stealth profile.
 
-use std::{env, fs};
-
 use serde_json::{Value, json};
 
 use super::{Settings, presets};
@@ -9,12 +7,7 @@ use crate::model::Stage;
 
 #[test]
 fn the_reference_page_is_current() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md");
-    if env::var_os("VEDETTE_BLESS").is_some() {
-        fs::write(path, page()).unwrap();
-    }
-    let kept = fs::read_to_string(path).unwrap_or_default().replace("\r\n", "\n");
-    assert!(kept == page(), "docs/settings.md is stale: run `VEDETTE_BLESS=1 cargo test reference_page`");
+    crate::assert_current("docs/settings.md", &page());
 }
 
 fn page() -> String {
@@ -93,7 +86,7 @@ fn work(stage: Stage) -> &'static str {
 const INTRODUCTION: &str = "\
 # Settings
 
-<!-- Generated from src/settings and data/ by `VEDETTE_BLESS=1 cargo test reference_page`. -->
+<!-- Generated from src/settings and data/ by `VEDETTE_BLESS=1 cargo test is_current`. -->
 
 A project's settings lie over `[defaults]` in `vedette.toml`, which lie over the defaults below. The operator changes
 any with `vedette project set PROJECT NAME=VALUE`. An agent with the `recon:settings` scope changes those marked

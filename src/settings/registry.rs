@@ -10,8 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Header, HeaderText, SettingsError};
-use super::{Hook, HookMode};
+use super::{Header, HeaderText, Hook, HookMode, SettingsError};
 use crate::model::text::{clean, data_lines, quoted};
 use crate::model::{PortList, Stage};
 use crate::scope::{Entry, Window};

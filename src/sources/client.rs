@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, ClientBuilder};
+use reqwest::{Client, ClientBuilder, Response};
 
 use crate::settings::ServiceUrl;
 
@@ -26,4 +26,41 @@ pub fn client_for(ServiceUrl(url): &ServiceUrl, patience: Duration) -> Option<Cl
     if url.scheme() == "http" { builder.no_proxy() } else { builder }.build().ok()
 }
 
+/// `None` if the body has more than `most` bytes.
+pub async fn body_up_to(mut reply: Response, most: usize) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = reply.chunk().await? {
+        body.extend_from_slice(&chunk);
+        if body.len() > most {
+            return Ok(None);
+        }
+    }
+    Ok(Some(body))
+}
+
+/// `Retry-After`, which is a number of seconds or a date.
+pub fn retry_after(reply: &Response) -> Option<Duration> {
+    delay(reply.headers().get("retry-after")?.to_str().ok()?)
+}
+
+fn delay(text: &str) -> Option<Duration> {
+    text.trim().parse().map(Duration::from_secs).ok().or_else(|| {
+        let until = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
+        Some(jiff::Timestamp::now().duration_until(until).try_into().unwrap_or_default())
+    })
+}
+
 pub(super) const CONNECT: Duration = Duration::from_secs(6);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        assert_eq!(delay(" 7"), Some(Duration::from_secs(7)));
+        assert_eq!(delay("Sun, 06 Nov 1994 08:49:37 GMT"), Some(Duration::ZERO));
+        assert!(delay("Fri, 01 Jan 2100 00:00:00 GMT") > Some(Duration::from_secs(60)));
+        assert_eq!(delay("soon"), None);
+    }
+}

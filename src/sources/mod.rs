@@ -15,7 +15,7 @@ mod standing;
 mod tests;
 mod wire;
 
-pub use client::{client, client_builder, client_for};
+pub use client::{body_up_to, client, client_builder, client_for, retry_after};
 pub use driver::{Driver, Harvest};
 pub use json::Pick;
 pub use listing::{Fault, Listing};

@@ -4,12 +4,12 @@ use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::header::HeaderValue;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 use url::Url;
 
-use super::client::{CONNECT, client};
+use super::client::{CONNECT, body_up_to, client, retry_after};
 use super::source::Request;
 use super::{Fault, Source, Subject};
 use crate::model::DomainName;
@@ -76,25 +76,18 @@ impl Wire {
                 call = call.header(*name, value);
             }
             // The error names the URL, which can hold a key.
-            let mut reply = call.send().await.map_err(|_| Fault::Unreachable)?;
-            let onward = header(reply.headers(), "location").and_then(|location| url.join(location).ok());
+            let reply = call.send().await.map_err(|_| Fault::Unreachable)?;
+            let onward = reply.headers().get("location").and_then(|location| url.join(location.to_str().ok()?).ok());
             if let Some(onward) = onward.filter(|_| request.follows_redirects && reply.status().is_redirection()) {
                 url = onward;
                 continue;
             }
-            let mut body = Vec::new();
-            while reply.status().is_success()
-                && let Some(chunk) = reply.chunk().await.map_err(|_| Fault::Unreachable)?
-            {
-                body.extend_from_slice(&chunk);
-                if body.len() > MAX_PAGE_BYTES {
-                    return Err(Fault::TooLarge);
-                }
-            }
+            let (status, retry_after) = (reply.status(), retry_after(&reply));
+            let body = if status.is_success() { body_up_to(reply, MAX_PAGE_BYTES).await } else { Ok(Some(Vec::new())) };
+            let body = body.map_err(|_| Fault::Unreachable)?.ok_or(Fault::TooLarge)?;
             let body =
                 String::from_utf8(body).unwrap_or_else(|raw| String::from_utf8_lossy(raw.as_bytes()).into_owned());
-            let retry_after = header(reply.headers(), "retry-after").and_then(delay);
-            return Ok(Response { status: reply.status().as_u16(), retry_after, body });
+            return Ok(Response { status: status.as_u16(), retry_after, body });
         }
         Err(Fault::Unreadable)
     }
@@ -142,18 +135,6 @@ async fn whois(base: &str, request: &Request) -> Result<String, Fault> {
     talk.await.map_err(|_| Fault::Unreachable)
 }
 
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
-}
-
-/// `Retry-After`, which is a number of seconds or a date.
-fn delay(text: &str) -> Option<Duration> {
-    text.trim().parse().map(Duration::from_secs).ok().or_else(|| {
-        let until = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
-        Some(jiff::Timestamp::now().duration_until(until).try_into().unwrap_or_default())
-    })
-}
-
 const MAX_REDIRECTS: usize = 3;
 const MAX_PAGE_BYTES: usize = 128 * 1024 * 1024;
 const MAX_WHOIS_BYTES: u64 = 256 * 1024;
@@ -176,13 +157,5 @@ mod tests {
         ] {
             assert!(!followed(url), "{url}");
         }
-    }
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date() {
-        assert_eq!(delay(" 7"), Some(Duration::from_secs(7)));
-        assert_eq!(delay("Sun, 06 Nov 1994 08:49:37 GMT"), Some(Duration::ZERO));
-        assert!(delay("Fri, 01 Jan 2100 00:00:00 GMT") > Some(Duration::from_secs(60)));
-        assert_eq!(delay("soon"), None);
     }
 }

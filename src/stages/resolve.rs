@@ -99,7 +99,6 @@ pub(super) async fn run(cx: &Context, name: &DomainName, out: &mut Output) {
 
     let subject = NameSubject {
         gate: &cx.gate,
-        settings: &cx.settings,
         name,
         resolution: &resolution,
         mx: &records.mx,
@@ -182,7 +181,7 @@ async fn follow_delegation(
     }
     out.found.seen(&AssetKey::name(name)).set("ns", delegation.servers.hosts().collect::<Vec<_>>());
     let (mx, ns, txt) = (&records.mx, &delegation.servers, &records.txt);
-    checks::name(cx, &NameSubject { gate: &cx.gate, settings: &cx.settings, name, resolution, mx, ns, txt }, out).await;
+    checks::name(cx, &NameSubject { gate: &cx.gate, name, resolution, mx, ns, txt }, out).await;
 }
 
 fn follow_records(cx: &Context, subject: &NameSubject<'_>, out: &mut Output) {

@@ -4,4 +4,4 @@ pub mod lifecycle;
 pub mod mute;
 mod risk;
 
-pub use risk::{Basis, Criticality, MAX_ADJUSTMENT, Priority, Risk, RiskFactors};
+pub use risk::{Basis, Criticality, Priority, Risk, RiskFactors};

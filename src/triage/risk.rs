@@ -23,7 +23,7 @@ pub struct RiskFactors {
     pub cvss: Option<f64>,
     pub internet_facing: bool,
     pub criticality: Criticality,
-    /// Set by a person or an agent. It counts for at most [`MAX_ADJUSTMENT`] either way.
+    /// Set by a person or an agent. It counts for at most 10 either way.
     pub adjustment: f64,
 }
 
@@ -86,7 +86,7 @@ fn to_tenth(value: f64) -> f64 {
     f64::from((value * 10.0).round() as i32) / 10.0
 }
 
-pub const MAX_ADJUSTMENT: f64 = 10.0;
+const MAX_ADJUSTMENT: f64 = 10.0;
 
 #[cfg(test)]
 mod tests {

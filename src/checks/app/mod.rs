@@ -9,8 +9,8 @@ mod source_map_exposed;
 mod testing;
 mod waf_bypass;
 
-use super::web::visits;
 use super::{Check, Failure, SiteSubject, Verdict, earlier};
+use crate::checks::pages::visits;
 use crate::inspect::shape;
 use crate::inspect::survey::Extent;
 

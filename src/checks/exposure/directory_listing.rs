@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 
-use crate::checks::web::{Review, head, landing, root, shown, visits};
+use crate::checks::pages::{head, landing, root, shown, visits};
+use crate::checks::review::Review;
 use crate::checks::{Check, Failure, Run, SiteSubject, Verdict, earlier};
 use crate::inspect::html::Page;
 use crate::model::Severity;

@@ -3,7 +3,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::signs::is_markup;
-use crate::checks::web::{Review, head, root, shown};
+use crate::checks::pages::{head, root, shown};
+use crate::checks::review::Review;
 use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
 use crate::model::Severity;
 use crate::model::text::pattern;

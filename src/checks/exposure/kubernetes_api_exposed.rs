@@ -1,7 +1,7 @@
 use serde_json::Value;
 
+use crate::checks::pages::shown;
 use crate::checks::web::bare::{answer, client_for};
-use crate::checks::web::shown;
 use crate::checks::{Check, Control, Failure, Look, Run, ServiceSubject, Verdict};
 use crate::model::Severity;
 

@@ -1,6 +1,7 @@
 //! Known files and pages, each recognised by its content.
 
-use crate::checks::web::{Review, head, landing, on_page, only_forwards, root, visits};
+use crate::checks::pages::{head, landing, only_forwards, root, visits};
+use crate::checks::review::{Review, on_page};
 use crate::checks::{Failure, SiteSubject, Verdict, earlier};
 use crate::model::Severity;
 use crate::net::http::{Request, Response};

@@ -1,6 +1,7 @@
 use super::cache::{get, is_hit};
+use crate::checks::pages::{shown, visits};
+use crate::checks::review::{PROBE_BYTES, Review};
 use crate::checks::web::bare::is_alike;
-use crate::checks::web::{PROBE_BYTES, Review, shown, visits};
 use crate::checks::{Check, Failure, Run, SiteSubject, Verdict, earlier};
 use crate::model::{Severity, random_word};
 use crate::net::http::Response;

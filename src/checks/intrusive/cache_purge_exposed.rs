@@ -1,6 +1,7 @@
 use http::Method;
 
-use crate::checks::web::{Review, root};
+use crate::checks::pages::root;
+use crate::checks::review::Review;
 use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
 use crate::model::{Severity, random_word};
 use crate::net::http::{Request, Response};

@@ -1,5 +1,6 @@
 use super::cache::{get, is_hit};
-use crate::checks::web::{Review, busted, head, landing, root};
+use crate::checks::pages::{busted, head, landing, root};
+use crate::checks::review::Review;
 use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
 use crate::inspect::headers;
 use crate::model::{Severity, random_word};

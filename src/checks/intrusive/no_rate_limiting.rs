@@ -4,8 +4,9 @@ use http::Method;
 use regex::Regex;
 use url::{Position, form_urlencoded};
 
+use crate::checks::pages::{head, shown};
+use crate::checks::review::{PROBE_BYTES, Review, on_page};
 use crate::checks::web::forms::on_pages;
-use crate::checks::web::{PROBE_BYTES, Review, head, on_page, shown};
 use crate::checks::{Check, Run, SiteSubject, Verdict, earlier};
 use crate::inspect::blocks;
 use crate::inspect::html::Form;

@@ -1,6 +1,6 @@
 use super::matching::{Software, judge};
+use crate::checks::pages::landing;
 use crate::checks::web::bare::UNDECIDED;
-use crate::checks::web::landing;
 use crate::checks::{Check, Run, SiteSubject, Verdict, earlier};
 use crate::feeds::cpe_of;
 use crate::inspect::survey::Extent;

@@ -1,6 +1,7 @@
 //! A web port asked for by its address, with no name. That belongs to the service, however many names lead there.
 
-use super::{PROBE_BYTES, head, shown};
+use crate::checks::pages::{head, shown};
+use crate::checks::review::PROBE_BYTES;
 use crate::checks::{Failure, ServiceSubject, Verdict, Visit};
 use crate::inspect::{blocks, similarity};
 use crate::model::{DomainName, Host, Scheme, Site};

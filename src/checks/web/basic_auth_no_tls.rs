@@ -1,4 +1,5 @@
-use super::{Review, on_page, visits};
+use crate::checks::pages::visits;
+use crate::checks::review::{Review, on_page};
 use crate::checks::{Check, Run, SiteSubject, Verdict};
 use crate::model::{Scheme, Severity};
 use crate::net::http::Response;

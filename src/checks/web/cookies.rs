@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Review, on_page, visits};
+use crate::checks::pages::visits;
+use crate::checks::review::{Review, on_page};
 use crate::checks::{SiteSubject, Verdict};
 use crate::model::text::{clean, pattern};
 

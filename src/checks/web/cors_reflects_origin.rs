@@ -1,4 +1,5 @@
-use super::{Review, busted, landing, shown, visits};
+use crate::checks::pages::{busted, landing, shown, visits};
+use crate::checks::review::Review;
 use crate::checks::{Check, Failure, Run, SiteSubject, Verdict, earlier};
 use crate::model::{Severity, random_word};
 use crate::net::http::{Request, Response};

@@ -1,5 +1,6 @@
 use super::policy::Policy;
-use super::{Review, landing, shown};
+use crate::checks::pages::{landing, shown};
+use crate::checks::review::Review;
 use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
 use crate::model::Severity;
 

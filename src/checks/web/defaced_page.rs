@@ -2,7 +2,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Review, head, landing, shown};
+use crate::checks::pages::{head, landing, shown};
+use crate::checks::review::Review;
 use crate::checks::{Check, Failure, Run, SiteSubject, Verdict, Visit};
 use crate::model::Severity;
 use crate::model::text::{clean, pattern};

@@ -1,6 +1,6 @@
 //! The forms that a visitor is shown.
 
-use super::visits;
+use crate::checks::pages::visits;
 use crate::checks::{SiteSubject, Visit};
 use crate::inspect::html::Form;
 

@@ -1,5 +1,6 @@
 use super::forms::{is_sent_in_clear, on_pages, takes_password};
-use super::{Review, on_page, shown};
+use crate::checks::pages::shown;
+use crate::checks::review::{Review, on_page};
 use crate::checks::{Check, Run, SiteSubject, Verdict};
 use crate::inspect::html::Form;
 use crate::model::{Scheme, Severity};

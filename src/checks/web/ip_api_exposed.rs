@@ -1,8 +1,8 @@
 use serde_json::Value;
 
 use super::bare::{self, UNDECIDED, answer, client_for};
-use super::review::{BROKE_OFF, broke_off};
-use super::{head, shown};
+use crate::checks::pages::{broke_off, head, shown};
+use crate::checks::review::BROKE_OFF;
 use crate::checks::{Check, Control, Failure, Look, Run, ServiceSubject, Verdict};
 use crate::model::{Scheme, Severity};
 use crate::net::http::Response;

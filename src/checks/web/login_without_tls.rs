@@ -1,5 +1,6 @@
 use super::forms::{is_sent_in_clear, on_pages, takes_password};
-use super::{Review, on_page, root, shown};
+use crate::checks::pages::{root, shown};
+use crate::checks::review::{Review, on_page};
 use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
 use crate::inspect::html::Page;
 use crate::model::{Scheme, Severity};

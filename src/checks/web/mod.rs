@@ -15,13 +15,11 @@ mod ip_api_exposed;
 mod login_without_tls;
 mod missing_security_headers;
 mod policy;
-mod review;
 mod session_no_httponly;
 mod takeover_error_page;
 
 pub use missing_security_headers::HeaderRule;
 pub(super) use missing_security_headers::RULES as HEADER_RULES;
-pub(super) use review::{PROBE_BYTES, Review, busted, head, landing, on_page, only_forwards, root, shown, visits};
 
 use super::Check;
 

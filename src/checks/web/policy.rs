@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::head;
+use crate::checks::pages::head;
 use crate::model::text::pattern;
 use crate::net::http::Response;
 

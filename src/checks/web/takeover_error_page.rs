@@ -2,7 +2,8 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::{Review, head, landing, shown};
+use crate::checks::pages::{head, landing, shown};
+use crate::checks::review::Review;
 use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
 use crate::model::text::glob_matches;
 use crate::model::{DomainName, Severity};

@@ -10,8 +10,8 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 use serde::{Deserialize, Serialize};
 
 use super::{FeedError, Record, Sink, cve_id, cwe_numbers, date_of, severity_of, stamp_of};
+use crate::feeds::capped::Capped;
 use crate::feeds::cpe::{Affected, Bounds, Cpe};
-use crate::feeds::input::Capped;
 use crate::model::Severity;
 use crate::model::text::clean;
 

@@ -9,26 +9,10 @@ use openssl::sign::Signer;
 use serde::{Deserialize, Serialize};
 
 use super::super::seal::{seal, unseal};
-use super::message;
-use crate::model::{Severity, now, random_word, vocabulary};
+use super::{Subscription, message};
+use crate::model::{now, random_word};
 use crate::settings::{Config, ServiceUrl, SettingsError};
 use crate::store::Document;
-
-vocabulary! {
-    pub enum Format { Webhook, Slack }
-}
-
-/// What a channel wants to hear of, and in which form.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Subscription {
-    pub format: Format,
-    /// `None` for every project of the organisation.
-    pub project_id: Option<String>,
-    /// Findings of this severity or worse.
-    pub severity: Severity,
-    /// New names, services and sites too.
-    pub assets: bool,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Channel {
@@ -89,10 +73,10 @@ impl Channel {
         if reply.status().is_success() {
             return Ok(());
         }
-        let asked = reply.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+        let asked = crate::sources::retry_after(&reply);
         let redirects = if reply.status().is_redirection() { ", and no redirect is followed" } else { "" };
         let reason = format!("the receiver answered with HTTP status {}{redirects}", reply.status().as_u16());
-        Err(Fault { reason, retry_after: Duration::from_secs(asked.unwrap_or(0)) })
+        Err(Fault { reason, retry_after: asked.unwrap_or_default() })
     }
 
     fn open(&self, config: &Config, org_id: &str) -> Option<(Vec<u8>, ServiceUrl)> {

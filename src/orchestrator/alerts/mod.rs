@@ -4,11 +4,13 @@ mod channel;
 mod delivery;
 mod exposure;
 mod message;
+mod subscription;
 
-pub use channel::{Channel, Format, Subscription};
+pub use channel::Channel;
 pub use delivery::Attempt;
 use exposure::Exposure;
 use jiff::SignedDuration;
+pub use subscription::{Format, Subscription};
 
 use crate::model::now;
 use crate::store::{Owner, Project, Result, Run, Tx};

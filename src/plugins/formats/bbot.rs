@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::records::{names_in, place, status};
+use super::fields::{names_in, place, status};
 use crate::model::{Severity, sha256};
 use crate::plugins::{Fact, Hit, Item};
 use crate::sources::Pick;

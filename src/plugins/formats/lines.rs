@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, Read};
 
-use super::records::banner;
+use super::fields::banner;
 use super::{Fault, KNOWN, MAX_RECORD_BYTES, Reading};
 use crate::model::text::quoted;
 use crate::plugins::{Fact, Item, Place};

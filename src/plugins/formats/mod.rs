@@ -1,6 +1,7 @@
 //! Reads the results of other tools as a stream. The format is told from the content.
 
 mod bbot;
+mod fields;
 mod framing;
 mod lines;
 mod nmap;
@@ -13,6 +14,7 @@ use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use super::Item;
+use crate::model::text::in_utf8;
 
 /// Takes an item with the name of its format. False ends the reading.
 pub type Sink<'a> = dyn FnMut(&'static str, Item) -> bool + 'a;
@@ -47,11 +49,7 @@ struct Reading<'a, 's> {
 
 impl Text {
     pub fn open(bytes: impl Read + Send + 'static) -> io::Result<Self> {
-        let mut text = encoding_rs_io::DecodeReaderBytesBuilder::new()
-            .encoding(Some(encoding_rs::UTF_8))
-            .bom_override(true)
-            .strip_bom(true)
-            .build(bytes);
+        let mut text = in_utf8(bytes);
         let mut head = Vec::new();
         text.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
         Ok(Self {

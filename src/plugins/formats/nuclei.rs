@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::records::place;
+use super::fields::place;
 use crate::model::{Advisory, Severity};
 use crate::plugins::{Fact, Hit, Item};
 use crate::sources::Pick;

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::fields::{banner, names_in, place, status};
 use super::{KNOWN, Reading, bbot, nuclei};
-use crate::inspect::names;
-use crate::model::DomainName;
 use crate::plugins::item::attributes;
 use crate::plugins::{Fact, Item, Place};
 use crate::sources::Pick;
@@ -38,21 +37,6 @@ pub(super) fn read(record: Value, reading: &mut Reading<'_, '_>) -> Result<(), S
     reading.record(format, items)
 }
 
-/// The first of these fields that holds a place.
-pub(super) fn place(record: &Value, fields: &[&str]) -> Option<Place> {
-    fields.iter().find_map(|field| Place::read(&record.text(field)?))
-}
-
-pub(super) fn names_in(record: &Value, fields: &[&str]) -> Vec<DomainName> {
-    let texts = fields.iter().flat_map(|field| record.texts(field));
-    texts.filter_map(|text| Some(names::listed(&text)?.0)).filter(DomainName::is_hostname).take(MAX_NAMES).collect()
-}
-
-/// A status of 0 stands for none.
-pub(super) fn status(record: &Value, field: &str) -> Option<u64> {
-    Some(record.number(field)).filter(|status| (100..1000).contains(status))
-}
-
 fn resolved(record: &Value, name: &str, addresses: &[&str]) -> Vec<Item> {
     let addresses = addresses.iter().flat_map(|field| record.texts(field));
     place(record, &[name]).map(|place| place.at(addresses).exists()).into_iter().collect()
@@ -84,17 +68,6 @@ fn masscan(record: &Value) -> Vec<Item> {
         Some(banner(place, either("service/name", "data/service_name"), either("service/banner", "data/banner")))
     };
     rows.into_iter().filter_map(item).collect()
-}
-
-/// masscan also files titles and certificates as banners.
-pub(super) fn banner(place: Place, service: Option<String>, text: Option<String>) -> Item {
-    match service
-        .filter(|name| !matches!(name.as_str(), "title" | "X509" | "X509CA" | "ssl" | "unknown") && !name.contains('.'))
-    {
-        // The head of an HTTP answer can hold a cookie.
-        Some(protocol) => place.with(json!({ "protocol": protocol, "banner": text.filter(|_| protocol != "http") })),
-        None => place.exists(),
-    }
 }
 
 fn naabu(record: &Value) -> Option<Item> {
@@ -160,4 +133,3 @@ fn asnmap(record: &Value) -> Option<Item> {
 }
 
 const NAMES: [&str; 2] = ["subject_an/*", "subject_cn"];
-const MAX_NAMES: usize = 1000;

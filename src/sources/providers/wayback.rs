@@ -6,8 +6,7 @@ pub(super) const SOURCE: Source =
     Source::new("wayback", "Wayback Machine", "https://web.archive.org").pace(30).on(Topic::Names, request, read);
 
 fn request(q: Query<'_>) -> Request {
-    let decoded =
-        |key: &str| percent_encoding::percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned();
+    let decoded = |key: &str| crate::model::text::percent_decoded(&key.replace('+', " "));
     // The resume key is wrong unless `urlkey` is among the fields.
     let options = "fl=original,urlkey&collapse=urlkey&limit=50000&showResumeKey=true";
     Request::get(format!("/cdx/search/cdx?url=*.{}/*&{options}", q.subject))

@@ -63,11 +63,6 @@ impl Sweep {
         }
     }
 
-    /// From a stored document. One that cannot be read mutes nothing.
-    pub fn from_json(json: &str, occasion: Occasion, now: Timestamp) -> Self {
-        Self::new(&serde_json::from_str(json).unwrap_or_default(), occasion, now)
-    }
-
     pub fn decide(&self, facts: &Facts) -> Decision {
         let earlier = match &facts.mute {
             _ if self.idle => return Decision::Leave,

@@ -150,12 +150,10 @@ fn scans_apply_the_rules_only_when_told_to() {
 }
 
 #[test]
-fn an_unreadable_document_mutes_nothing() {
-    let json = serde_json::to_string(&document("denylist", &[rule("rule01", &[HIT])], &[])).unwrap();
-    let decided = |json: &str| Sweep::from_json(json, Occasion::Scan, now()).decide(&facts());
-    assert_eq!(decided(&json), mute("rule01"));
-    assert_eq!(decided(&json[1..]), Decision::Leave);
-    assert_eq!(decided(&json.replace(r#""version":1"#, r#""version":2"#)), Decision::Leave);
+fn a_document_of_an_unknown_version_mutes_nothing() {
+    let rules = document("denylist", &[rule("rule01", &[HIT])], &[]);
+    assert_eq!(decide(&rules, &facts()), mute("rule01"));
+    assert_eq!(decide(&MuteRules { version: 2, ..rules }, &facts()), Decision::Leave);
 }
 
 #[test]

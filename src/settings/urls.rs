@@ -1,13 +1,15 @@
-//! The URLs of Neo4j and of the object store, taken apart so that an address can be shown without its password.
+//! The URLs of the services that the operator names.
 //!
-//! The types have no `Debug`, and no error quotes the URL.
+//! Those of Neo4j and of the object store are taken apart, so that an address can be shown without its password.
+//! They have no `Debug`, and no error quotes them.
 
 use std::str::FromStr;
 
-use percent_encoding::percent_decode_str;
+use serde::Deserialize;
 use url::{Position, Url};
 
 use super::SettingsError;
+use crate::model::text::{percent_decoded, quoted};
 
 #[derive(Clone)]
 pub struct Neo4jUrl {
@@ -33,6 +35,22 @@ pub struct BucketUrl {
     pub direct_links: bool,
 }
 
+/// An address that is trusted for what it answers, and so is HTTPS unless it is on this machine.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ServiceUrl(pub Url);
+
+impl TryFrom<String> for ServiceUrl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_local = |url: &Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        let url =
+            Url::parse(&text).ok().filter(|url| url.scheme() == "https" || (url.scheme() == "http" && is_local(url)));
+        url.map(Self).ok_or_else(|| format!("{} is not an https address", quoted(&text)))
+    }
+}
+
 impl FromStr for Neo4jUrl {
     type Err = SettingsError;
 
@@ -46,9 +64,9 @@ impl FromStr for Neo4jUrl {
         }
         Ok(Self {
             address: format!("{scheme}://{}", &url[Position::BeforeHost..Position::AfterPort]),
-            user: decoded(url.username()),
-            password: decoded(url.password().unwrap_or_default()),
-            database: Some(decoded(url.path().trim_matches('/'))).filter(|name| !name.is_empty()),
+            user: percent_decoded(url.username()),
+            password: percent_decoded(url.password().unwrap_or_default()),
+            database: Some(percent_decoded(url.path().trim_matches('/'))).filter(|name| !name.is_empty()),
         })
     }
 }
@@ -60,7 +78,7 @@ impl BucketUrl {
         let shape = "https://KEY:SECRET@HOST/BUCKET or s3://KEY:SECRET@BUCKET, with the options region, endpoint and links=server";
         let wrong = || malformed(NAME, shape);
         let url = parse(text).ok_or_else(wrong)?;
-        let path = decoded(url.path().trim_matches('/'));
+        let path = percent_decoded(url.path().trim_matches('/'));
         let (mut endpoint, (bucket, prefix)) = match url.scheme() {
             "s3" => (None, (url.host_str().unwrap_or_default(), path.as_str())),
             "http" | "https" => (Some(url.origin().ascii_serialization()), path.split_once('/').unwrap_or((&path, ""))),
@@ -78,7 +96,7 @@ impl BucketUrl {
                 _ => return Err(wrong()),
             }
         }
-        let own = url.password().map(|secret| (decoded(url.username()), decoded(secret)));
+        let own = url.password().map(|secret| (percent_decoded(url.username()), percent_decoded(secret)));
         let keyless = || {
             SettingsError(format!(
                 "{NAME} has no key; put one in it, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
@@ -109,10 +127,6 @@ fn parse(text: &str) -> Option<Url> {
 
 fn malformed(name: &str, shape: &str) -> SettingsError {
     SettingsError(format!("{name} must look like {shape}. Percent-encode any / ? # or @ in the password"))
-}
-
-fn decoded(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
 fn is_plain(name: &str) -> bool {
