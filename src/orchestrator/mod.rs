@@ -17,6 +17,7 @@ mod policy;
 pub mod proof;
 mod proposals;
 mod queue;
+mod recall;
 mod restore;
 mod schedule;
 mod seal;

@@ -10,8 +10,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::conduct::Recall;
 use super::crew::Report;
+use super::recall::Recall;
 use super::{Orchestrator, PolicyError, executor, keeper, policy};
 use crate::model::{RunState, Stage};
 use crate::net::{Gate, Policy};

@@ -10,17 +10,12 @@ use crate::settings::ServiceUrl;
 pub(super) async fn json<T: DeserializeOwned>(address: &ServiceUrl) -> Result<T, String> {
     let failed = |error: reqwest::Error| error.without_url().to_string();
     let client = crate::sources::client_for(address, PATIENCE).ok_or("TLS could not be set up")?;
-    let mut response = client.get(address.0.clone()).send().await.map_err(failed)?;
+    let response = client.get(address.0.clone()).send().await.map_err(failed)?;
     if !response.status().is_success() {
         return Err(format!("it answered {}", response.status()));
     }
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
-        body.extend(chunk);
-        if body.len() > MAX_BYTES {
-            return Err("its answer is too long".to_owned());
-        }
-    }
+    let body =
+        crate::sources::body_up_to(response, MAX_BYTES).await.map_err(failed)?.ok_or("its answer is too long")?;
     serde_json::from_slice(&body).map_err(|error| error.to_string())
 }
 

@@ -4,14 +4,11 @@ use bytes::Bytes;
 use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
 use jiff::{SignedDuration, Timestamp};
-use openssl::hash::MessageDigest;
-use openssl::pkey::PKey;
-use openssl::sign::Signer;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Code, Error, Result, Service};
-use crate::model::now;
+use crate::model::{hmac, now};
 use crate::store::{ArtefactError, FileRecord};
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -70,9 +67,7 @@ impl From<ArtefactError> for Error {
 }
 
 fn sign(file: &FileRecord, expires: i64) -> Result<String> {
-    let signature = PKey::hmac(file.link_key.as_bytes()).and_then(|key| {
-        Signer::new(MessageDigest::sha256(), &key)?.sign_oneshot_to_vec(format!("{} {expires}", file.id).as_bytes())
-    });
+    let signature = hmac(file.link_key.as_bytes(), format!("{} {expires}", file.id).as_bytes());
     signature.map(hex::encode).map_err(Error::internal)
 }
 

@@ -13,6 +13,8 @@ use openssl::nid::Nid;
 use openssl::pkey::{Id, PKey};
 use openssl::rsa::{Padding, Rsa};
 use openssl::sign::{self, RsaPssSaltlen};
+
+use crate::model::hmac;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -128,11 +130,6 @@ impl Check {
             _ => Ok(false),
         }
     }
-}
-
-fn hmac(secret: &[u8], message: &[u8]) -> Result<Vec<u8>, ErrorStack> {
-    let key = PKey::hmac(secret)?;
-    sign::Signer::new(MessageDigest::sha256(), &key)?.sign_oneshot_to_vec(message)
 }
 
 const MIN_RSA_BITS: u32 = 2048;

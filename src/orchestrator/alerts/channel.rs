@@ -3,14 +3,11 @@
 use std::time::Duration;
 
 use openssl::base64::{decode_block, encode_block};
-use openssl::hash::MessageDigest;
-use openssl::pkey::PKey;
-use openssl::sign::Signer;
 use serde::{Deserialize, Serialize};
 
 use super::super::seal::{seal, unseal};
 use super::{Subscription, message};
-use crate::model::{now, random_word};
+use crate::model::{hmac, now, random_word};
 use crate::settings::{Config, ServiceUrl, SettingsError};
 use crate::store::Document;
 
@@ -98,8 +95,7 @@ fn binding(org_id: &str, subscription: &Subscription) -> Vec<u8> {
 }
 
 fn sign(key: &[u8], signed: &str) -> Option<String> {
-    let key = PKey::hmac(key).ok()?;
-    let signature = Signer::new(MessageDigest::sha256(), &key).ok()?.sign_oneshot_to_vec(signed.as_bytes()).ok()?;
+    let signature = hmac(key, signed.as_bytes()).ok()?;
     Some(format!("v1,{}", encode_block(&signature)))
 }
 
