@@ -82,22 +82,30 @@ impl Condition {
 
     pub fn holds(&self, node: &Node) -> bool {
         let found = field(node, &self.field);
-        let test = |value: &str, wanted: &str| match self.op {
-            Operator::Eq | Operator::Ne => value == wanted,
-            Operator::Contains => value.contains(wanted),
-            Operator::Glob => glob_matches(wanted, value),
-            Operator::Lt => compare(value, wanted).is_lt(),
-            Operator::Lte => compare(value, wanted).is_le(),
-            Operator::Gt => compare(value, wanted).is_gt(),
-            Operator::Gte => compare(value, wanted).is_ge(),
-            Operator::InCidr => {
-                matches!((wanted.parse::<IpNet>(), value.parse::<IpAddr>()), (Ok(net), Ok(address)) if net.contains(&address))
+        let test = |found: &Value, value: &str, wanted: &str| {
+            // A score of 0.123 is under 0.5, though a version would not be.
+            let order = || match found.as_f64().zip(wanted.parse().ok()) {
+                Some((number, wanted)) => number.total_cmp(&wanted),
+                None => compare(value, wanted),
+            };
+            match self.op {
+                Operator::Eq | Operator::Ne => value == wanted,
+                Operator::Contains => value.contains(wanted),
+                Operator::Glob => glob_matches(wanted, value),
+                Operator::Lt => order().is_lt(),
+                Operator::Lte => order().is_le(),
+                Operator::Gt => order().is_gt(),
+                Operator::Gte => order().is_ge(),
+                Operator::InCidr => {
+                    matches!((wanted.parse::<IpNet>(), value.parse::<IpAddr>()), (Ok(net), Ok(address)) if net.contains(&address))
+                }
+                Operator::Exists | Operator::Missing => true,
             }
-            Operator::Exists | Operator::Missing => true,
         };
-        let matches = members(&found).iter().map(|value| text(value).to_lowercase()).any(|value| {
+        let matches = members(&found).iter().any(|found| {
+            let value = text(found).to_lowercase();
             matches!(self.op, Operator::Exists | Operator::Missing)
-                || members(&self.value).iter().any(|wanted| test(&value, &text(wanted).to_lowercase()))
+                || members(&self.value).iter().any(|wanted| test(found, &value, &text(wanted).to_lowercase()))
         });
         matches != matches!(self.op, Operator::Ne | Operator::Missing)
     }
@@ -197,8 +205,11 @@ pub(super) fn compare(one: &str, other: &str) -> Ordering {
     parts(one).cmp(&parts(other))
 }
 
-/// A time as it is compared. It is one that begins with its year, or `now` with a span before or behind it.
+/// A time as it is compared, in UTC. It is one that begins with its year, or `now` with a span before or behind it.
 fn time(text: String) -> Option<String> {
+    if let Ok(moment) = text.parse::<Timestamp>() {
+        return Some(moment.to_string());
+    }
     let Some(span) = text.strip_prefix("now") else {
         return text.get(..4).is_some_and(|year| year.parse::<u16>().is_ok()).then_some(text);
     };
@@ -228,6 +239,28 @@ mod tests {
             assert_eq!(compare(lower, higher), Ordering::Less, "{lower} {higher}");
         }
         assert_eq!(compare("1.24.0", "1.24"), Ordering::Equal);
+    }
+
+    #[test]
+    fn scores_are_numbers_and_times_are_in_utc() {
+        let seen = "2030-01-31T08:00:00Z".parse().unwrap();
+        let asset = crate::model::Asset {
+            key: AssetKey::new(AssetType::Finding, "fnd_1"),
+            attributes: json!({ "advisory": { "epss": 0.123 } }).as_object().unwrap().clone(),
+            sources: Vec::new(),
+            confidence: 1.0,
+            status: AssetStatus::Confirmed,
+            first_seen: seen,
+            last_seen: seen,
+        };
+        let node = Node { id: 1, asset, notes: Default::default(), host: String::new(), origin: None };
+        for (field, op, value) in
+            [("advisory.epss", Operator::Lt, "0.5"), ("first_seen", Operator::Gt, "2030-01-31T09:00:00+02:00")]
+        {
+            let mut condition = Condition::new(field, op, value);
+            condition.prepare(None).unwrap();
+            assert!(condition.holds(&node), "{field}");
+        }
     }
 
     #[test]

@@ -46,7 +46,7 @@ pub struct Walked {
     pub dead_end: Option<DeadEnd>,
 }
 
-/// The first step that found no edge to follow.
+/// The first step that found no edge to follow. It says nothing of edges to findings, which may be hidden from the reader.
 pub struct DeadEnd {
     pub step: usize,
     /// The edges that the first few assets there do have.
@@ -68,13 +68,9 @@ pub async fn walk(tx: &mut Tx, lens: &Lens, start: Vec<Node>, steps: &[Step]) ->
         if links.len() == MAX_LINKS {
             return Err(WalkError::TooWide(number));
         }
-        if links.is_empty() && !ids.is_empty() {
-            let mut ways = BTreeSet::new();
-            for direction in [Direction::Out, Direction::In] {
-                let links = tx.links(lens, &ids[..ids.len().min(SAMPLE)], direction, Relation::ALL, CHUNK).await?;
-                ways.extend(links.into_iter().map(|(_, relation, _)| (relation, direction)));
-            }
-            return Ok(Walked { nodes: Vec::new(), dead_end: Some(DeadEnd { step: number, ways }) });
+        if links.is_empty() && !ids.is_empty() && !relations.contains(&Relation::HasVulnerability) {
+            let dead_end = DeadEnd { step: number, ways: ways(tx, lens, &ids[..ids.len().min(SAMPLE)]).await? };
+            return Ok(Walked { nodes: Vec::new(), dead_end: Some(dead_end) });
         }
         let reached: Vec<i64> = links.into_iter().map(|(_, _, far)| far).collect::<BTreeSet<_>>().into_iter().collect();
         for chunk in reached.chunks(CHUNK) {
@@ -110,12 +106,17 @@ pub async fn behind(tx: &mut Tx, lens: &Lens, host: &Host, kind: AssetType) -> R
 /// Orders assets by a field, or with `-` before it from the highest down. Those that lack it come last.
 pub fn sort(nodes: Vec<Node>, order: &str) -> Vec<Node> {
     let field = order.trim_start_matches('-');
-    let key =
-        |node: &Node| filter::members(&filter::field(node, field)).first().map(|it| filter::text(it).to_lowercase());
+    let key = |node: &Node| {
+        filter::members(&filter::field(node, field)).first().map(|it| (it.as_f64(), filter::text(it).to_lowercase()))
+    };
+    let rising = |one: &(Option<f64>, String), other: &(Option<f64>, String)| match (one.0, other.0) {
+        (Some(one), Some(other)) => one.total_cmp(&other),
+        _ => one.0.is_none().cmp(&other.0.is_none()).then_with(|| filter::compare(&one.1, &other.1)),
+    };
     let mut keyed: Vec<_> = nodes.into_iter().map(|node| (key(&node), node)).collect();
     keyed.sort_by(|(one, _), (other, _)| match (one, other) {
-        (Some(one), Some(other)) if field == order => filter::compare(one, other),
-        (Some(one), Some(other)) => filter::compare(other, one),
+        (Some(one), Some(other)) if field == order => rising(one, other),
+        (Some(one), Some(other)) => rising(other, one),
         _ => one.is_none().cmp(&other.is_none()),
     });
     keyed.into_iter().map(|(_, node)| node).collect()
@@ -137,6 +138,17 @@ pub fn group(groups: &mut BTreeMap<Option<String>, i64>, node: &Node, field: &st
     for value in values {
         *groups.entry(Some(value)).or_default() += 1;
     }
+}
+
+async fn ways(tx: &mut Tx, lens: &Lens, ids: &[i64]) -> Result<BTreeSet<(Relation, Direction)>, StoreError> {
+    let relations: Vec<Relation> =
+        Relation::ALL.iter().copied().filter(|it| *it != Relation::HasVulnerability).collect();
+    let mut ways = BTreeSet::new();
+    for direction in [Direction::Out, Direction::In] {
+        let links = tx.links(lens, ids, direction, &relations, CHUNK).await?;
+        ways.extend(links.into_iter().map(|(_, relation, _)| (relation, direction)));
+    }
+    Ok(ways)
 }
 
 const SAMPLE: usize = 20;

@@ -1,6 +1,8 @@
 //! What filters, walks and lists say to an agent that knows only the tools' definitions.
 
 use serde_json::{Value, json};
+use vedette::model::Role;
+use vedette::service::Caller;
 
 use crate::support::{World, begins, column};
 
@@ -128,4 +130,19 @@ async fn an_empty_answer_is_not_left_to_read_as_all_clear() {
             "{refusal}"
         );
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_advice_tells_a_client_of_a_finding_that_nobody_has_vetted() {
+    let world = world().await;
+    let client = Caller { role: Role::Client, ..Caller::operator() };
+    let ask = async |tool, arguments| world.call_as(&client, tool, arguments).await.unwrap();
+    let flawed = world.call("list_findings", json!({})).await["items"][0]["asset"].take();
+    let walk = async |from: &Value, relation: &str| {
+        ask("query_graph", json!({ "start": { "value": from }, "steps": [{ "relation": relation }] })).await
+    };
+    assert_eq!(walk(&flawed, "has_vulnerability").await, walk(&json!("127.0.0.1:443"), "has_vulnerability").await);
+    assert!(!walk(&flawed, "has_path").await["next"].as_str().unwrap().contains("has_vulnerability"));
+    assert!(ask("list_findings", json!({ "host": "new.acme.test" })).await["on_addresses"].is_null());
+    assert!(ask("list_changes", json!({ "count": true })).await["counts"]["finding"].is_null());
 }
