@@ -18,9 +18,10 @@ import httpx2
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import ElicitResult
+from tasks import Tasks
 
 BINARY = str(Path(sys.argv[1]).resolve())
-SCOPES = "recon:read,recon:scan,project:create,project:rescope"
+SCOPES = "recon:read,recon:scan,recon:partial,project:create,project:rescope"
 
 
 def cli(*arguments: str) -> str:
@@ -81,11 +82,21 @@ async def whole_job(server: Any, mode: str, project: str, is_asked: bool) -> Non
     print(f"ok {project}")
 
 
+async def as_a_task(server: Any, project: str) -> None:
+    tasks = Tasks()
+    async with Client(server, extensions=[tasks]) as client:
+        status = (await client.call_tool("start_partial_recon", {"project": project, "stage": "sites"})).structured_content
+        assert tasks.followed == [status["run"]] and status["state"] == "completed", status
+    print(f"ok a task on {project}")
+
+
 async def over_http(url: str, mode: str, is_admin: bool) -> None:
     token = cli("token", "create", "--scope", SCOPES, *["--admin"] * is_admin)
     async with httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=60, trust_env=False) as http:
         project = f"http-{mode}-{'admin' if is_admin else 'plain'}"
         await whole_job(streamable_http_client(url, http_client=http), mode, project, is_asked=is_admin)
+        if mode == "auto" and is_admin:
+            await as_a_task(streamable_http_client(url, http_client=http), project)
         for header in ({"Origin": "https://elsewhere.test"}, {"Host": "elsewhere.test"}):
             refusal = await http.post(url, headers=header, json={})
             assert (refusal.status_code, refusal.headers.get("connection")) == (403, "close"), header
@@ -104,6 +115,7 @@ async def main(home: str) -> None:
     for mode in ("auto", "legacy"):
         stdio = StdioServerParameters(command=BINARY, args=["mcp"], env={"VEDETTE_HOME": home})
         await whole_job(stdio, mode, f"stdio-{mode}", is_asked=True)
+    await as_a_task(stdio, "stdio-auto")
     with subprocess.Popen([BINARY, "serve", "--listen", "127.0.0.1:0"], stderr=subprocess.PIPE, text=True) as server:
         try:
             url = re.search(r"http://\S+/mcp", server.stderr.readline())[0]
