@@ -1,6 +1,7 @@
 //! A large graph is read in few places.
 
 use serde_json::{Value, json};
+use vedette::graph::{Edit, versions};
 use vedette::store::LARGE_GRAPH;
 
 use crate::support::{Mcp, World, column};
@@ -27,6 +28,12 @@ async fn no_common_question_reads_much_of_a_large_graph() {
     };
     import(&world, (0..2000).map(hit)).await;
     import(&world, (0..LARGE_GRAPH).map(|number| format!("h{number}.acme.test"))).await;
+    // A second version that holds the same, without a scan of it all.
+    let (mut tx, mut project) = world.service.store().lock(&world.project.id).await.unwrap();
+    let first = tx.version(&project.id, 0).await.unwrap().unwrap();
+    let mut edit = Edit { tx: &mut tx, project: &mut project, run: None, routable: &[] };
+    versions::restore(&mut edit, &first, "test").await.unwrap();
+    tx.commit().await.unwrap();
     // These come after the sieve is made.
     import(&world, [site("h77", "Payroll of Ünal"), site("zebra", "Zoo")].into_iter()).await;
 
@@ -46,6 +53,7 @@ async fn no_common_question_reads_much_of_a_large_graph() {
         ("list_findings", json!({ "status": ["fixed"] }), "/total", json!(0)),
         ("list_findings", json!({ "host": "h7.acme.test" }), "/total", json!(1)),
         ("get_asset", json!({ "asset": "h7.acme.test" }), "/finding_count", json!(1)),
+        ("compare_versions", json!({ "type": "url" }), "/total", json!(2)),
     ];
     for (tool, arguments, pointer, answer) in questions {
         let mut mcp = Mcp::start(&world.home, &[]).await;
@@ -76,4 +84,4 @@ async fn no_common_question_reads_much_of_a_large_graph() {
 }
 
 /// The index of the names alone has more than twice as many.
-const MOST_PAGES: u64 = 120;
+const MOST_PAGES: u64 = 150;

@@ -1,4 +1,4 @@
-//! An index of a large graph for any text and attribute, at about 60 bytes an asset.
+//! An index of a large graph for any text and attribute, at about 40 bytes an asset.
 //!
 //! The assets are cut, by type and value, into blocks. A block has the bits of every state of its assets, so one sieve
 //! serves all versions. It is stored by bit: a slice says which blocks have that bit, and a search reads a few slices.
