@@ -93,7 +93,7 @@ impl Serve {
             tracing::info!(%address, "serving");
         } else {
             eprintln!(
-                "Serving MCP at http://{address}/mcp and REST at /api/v1. Callers need a token from `vedette token create`."
+                "Serving MCP at http://{address}/mcp and REST at /api/v1, with the dashboard at /. Callers need a token from `vedette token create`."
             );
         }
         service.orchestrator.supervise();
