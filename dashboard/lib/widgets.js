@@ -10,7 +10,7 @@ import { fromNow, phrase, plain } from "./words.js";
 const TONES = {
   good: ["fixed", "completed", "success", "approved"],
   bad: ["failed", "timeout", "rejected", "reopened"],
-  warn: ["pending", "paused", "retest_required", "stale"],
+  warn: ["pending", "paused", "partial", "retest_required", "stale"],
   accent: ["running", "confirmed"],
 };
 
