@@ -84,7 +84,7 @@ async fn a_one_page_site_is_cheap_and_a_redirecting_twin_is_nearly_free() {
     let mut twin =
         Fixture::new(|asked, _| Some(Reply::redirect(&format!("https://www.acme.test{}", asked.path)))).await;
     twin.scan().await;
-    assert_eq!(twin.server.asked().len(), 3);
+    assert_eq!(twin.server.asked().len(), 2);
 }
 
 #[tokio::test]
