@@ -30,7 +30,7 @@ pub struct Gate {
     pub(super) lookups: Pacer,
     /// Held by the one program that has a share of the ceiling.
     pub(super) lending: tokio::sync::Mutex<()>,
-    pub(super) probe_pace: Pacer,
+    pub(super) probe_pace: Cap,
     pub(super) probe_window: Window,
     /// Whether a raw socket has had an answer, over IPv4 and over IPv6.
     pub(super) hears_raw: [AtomicBool; 2],
@@ -92,7 +92,7 @@ impl Gate {
         Arc::new(Self {
             ceiling: Pacer::new(settings.max_rate),
             lookups: Pacer::new(settings.max_rate),
-            probe_pace: Pacer::new(Some(settings.probe_rate)),
+            probe_pace: Cap::new(settings.probe_rate, Duration::from_millis(4)),
             probe_window: Window::new((socket_budget() / 4).min(1024)),
             lending: tokio::sync::Mutex::default(),
             hears_raw: Default::default(),
@@ -117,7 +117,7 @@ impl Gate {
     pub fn enforce(&self, policy: Policy) {
         self.ceiling.set_rate(policy.settings.max_rate);
         self.lookups.set_rate(policy.settings.max_rate);
-        self.probe_pace.set_rate(Some(policy.settings.probe_rate));
+        self.probe_pace.set_rate(policy.settings.probe_rate);
         *self.policy.write() = Arc::new(policy);
     }
 
@@ -201,9 +201,9 @@ impl Gate {
             lanes.retain(|_, lane| lane.strong_count() > 0);
         }
         let lane = Arc::new(Lane {
-            probes: Cap::new(PROBES_A_SECOND_PER_ADDRESS),
+            probes: Cap::new(PROBES_A_SECOND_PER_ADDRESS, BEAT),
             probes_in_flight: Semaphore::new(PROBES_IN_FLIGHT_PER_ADDRESS),
-            conversations: Cap::new(REQUESTS_A_SECOND_PER_ADDRESS),
+            conversations: Cap::new(REQUESTS_A_SECOND_PER_ADDRESS, BEAT),
         });
         lanes.insert(address, Arc::downgrade(&lane));
         lane
@@ -251,3 +251,5 @@ pub(super) fn is_shortage(error: &io::Error) -> bool {
 pub(super) const PROBES_IN_FLIGHT_PER_ADDRESS: usize = 256;
 pub(super) const PROBES_A_SECOND_PER_ADDRESS: u32 = 1000;
 const REQUESTS_A_SECOND_PER_ADDRESS: u32 = 150;
+/// At that rate, the time for one site's requests that go side by side.
+const BEAT: Duration = Duration::from_millis(40);

@@ -36,11 +36,13 @@ struct Shared {
     lot: Mutex<(u32, Instant)>,
 }
 
-/// A fixed rate whose turns are booked ahead. Those who must wait leave in groups, which costs both ends less than
-/// leaving one by one. A burst is at most a tenth of a second's worth.
+/// A rate whose turns are booked ahead. Nobody waits behind a lock, as with a [`Pacer`], which on a busy runtime passes
+/// on only a few thousand turns a second. A burst is at most a tenth of a second's worth.
 #[derive(Debug)]
 pub(super) struct Cap {
-    interval: Duration,
+    rate: AtomicU32,
+    /// Those who must wait leave together at its multiples, which costs both ends less than leaving one by one.
+    beat: Duration,
     began: Instant,
     /// When the next turn is due, counted from a burst before `began`.
     due: parking_lot::Mutex<Duration>,
@@ -89,11 +91,6 @@ impl Pacer {
     }
 
     pub(super) async fn token(&self) {
-        self.volley(1).await;
-    }
-
-    /// Tokens in one turn, which must be less than a burst. A shared budget is asked for one.
-    pub(super) async fn volley(&self, count: u32) {
         if self.rate.load(Ordering::Relaxed) == 0 {
             return;
         }
@@ -108,8 +105,8 @@ impl Pacer {
         let rate = rate.saturating_sub(self.lent.load(Ordering::Relaxed)).max(rate.min(1));
         let interval = Duration::from_secs(1).checked_div(rate).unwrap_or_default();
         let now = Instant::now();
-        let saved_since = now.checked_sub(interval * (rate / 10).saturating_sub(count)).unwrap_or(now);
-        *due = (*due).max(saved_since) + interval * count;
+        let saved_since = now.checked_sub(interval * (rate / 10).saturating_sub(1)).unwrap_or(now);
+        *due = (*due).max(saved_since) + interval;
     }
 
     /// Tokens that are spent at once. Callers go one by one, or all would get their last token in a row, and burst.
@@ -148,20 +145,25 @@ impl Pacer {
 }
 
 impl Cap {
-    pub(super) fn new(rate: u32) -> Self {
-        Self { interval: Duration::from_secs(1) / rate, began: Instant::now(), due: Duration::ZERO.into() }
+    pub(super) fn new(rate: u32, beat: Duration) -> Self {
+        Self { rate: rate.into(), beat, began: Instant::now(), due: Duration::ZERO.into() }
+    }
+
+    /// Turns that are booked already keep their times.
+    pub(super) fn set_rate(&self, rate: u32) {
+        self.rate.store(rate, Ordering::Relaxed);
     }
 
     pub(super) async fn turns(&self, count: u32) {
         let now = self.began.elapsed();
         let last = {
             let mut due = self.due.lock();
-            *due = now.max(*due) + self.interval * count;
+            *due = now.max(*due) + Duration::from_secs(count.into()) / self.rate.load(Ordering::Relaxed).max(1);
             due.saturating_sub(BURST)
         };
         if last > now {
-            let group = last.div_duration_f64(GROUP).ceil();
-            tokio::time::sleep_until(self.began + GROUP.mul_f64(group)).await;
+            let beats = last.div_duration_f64(self.beat).ceil();
+            tokio::time::sleep_until(self.began + self.beat.mul_f64(beats)).await;
         }
     }
 }
@@ -203,7 +205,7 @@ impl Window {
 }
 
 const BURST: Duration = Duration::from_millis(100);
-const GROUP: Duration = Duration::from_millis(40);
+
 pub(super) const NARROWEST: usize = 16;
 const LOT_KEEPS: Duration = Duration::from_millis(50);
 const ASK_AGAIN: Duration = Duration::from_millis(250);
@@ -227,23 +229,18 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn volleys_and_groups_keep_to_the_rate_and_its_burst() {
-        let (pacer, cap) = (Pacer::new(Some(1000)), Cap::new(1000));
-        tokio::time::sleep(Duration::from_secs(60)).await;
-        let start = Instant::now();
-        let sent_in_a_second = async |is_cap| {
-            let mut sent = 0;
+    async fn a_rested_cap_gives_a_tenth_of_a_second_at_once_and_then_its_latest_rate() {
+        let cap = Cap::new(1000, Duration::from_millis(40));
+        for rate in [1000, 100] {
+            cap.set_rate(rate);
+            tokio::time::sleep(Duration::from_secs(60)).await;
+            let (start, mut times) = (Instant::now(), Vec::new());
             while start.elapsed() <= Duration::from_secs(1) {
-                if is_cap {
-                    cap.turns(10).await
-                } else {
-                    pacer.volley(10).await
-                };
-                sent += if start.elapsed() <= Duration::from_secs(1) { 10 } else { 0 };
+                cap.turns(rate / 100).await;
+                times.push(start.elapsed());
             }
-            sent
-        };
-        assert_eq!(tokio::join!(sent_in_a_second(true), sent_in_a_second(false)), (1100, 1100));
+            assert_eq!((times.iter().filter(|time| time.is_zero()).count(), times.len() - 1), (10, 110));
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -124,7 +124,7 @@ impl<'a> Prober<'a> {
         let mut near = self.lane.probes_in_flight.acquire_many(ports.len().min(most) as u32).await.ok()?;
         self.lane.probes.turns(near.num_permits() as u32).await;
         let mut slots = self.gate.probe_window.slots(near.num_permits()).await?;
-        self.gate.probe_pace.volley(slots.num_permits() as u32).await;
+        self.gate.probe_pace.turns(slots.num_permits() as u32).await;
         let ports = ports.get(..slots.num_permits())?;
         let policy = self.gate.policy();
         // A ceiling may have been set during the wait, so even here only the first probe goes under one.
