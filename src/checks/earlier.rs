@@ -60,7 +60,7 @@ const SIGNED_IN: &str = "signed_in";
 mod tests {
     use crate::checks::testing_site::*;
     use crate::checks::{Verdict, named};
-    use crate::net::http::Session;
+    use crate::net::Session;
 
     type Pages<const N: usize> = [(&'static str, Reply); N];
 

@@ -10,6 +10,7 @@ use reqwest::redirect::Policy;
 use tokio::io::AsyncWriteExt;
 
 use super::FeedError;
+use crate::sources::{client_builder, retry_after};
 
 pub(super) struct Downloader {
     client: reqwest::Client,
@@ -30,7 +31,7 @@ impl Downloader {
             let stays = hop.previous().first().is_some_and(|first| first.origin() == hop.url().origin());
             if stays && hop.previous().len() <= MAX_REDIRECTS { hop.follow() } else { hop.stop() }
         });
-        let builder = crate::sources::client_builder().redirect(same_origin).connect_timeout(Duration::from_secs(15));
+        let builder = client_builder().redirect(same_origin).connect_timeout(Duration::from_secs(15));
         let client = builder.read_timeout(Duration::from_secs(120)).timeout(Duration::from_secs(3600)).build();
         Ok(Self { client: client.map_err(|_| FeedError::Download("TLS could not be set up".into()))?, pause })
     }
@@ -71,10 +72,7 @@ impl Downloader {
         match status {
             200 => {}
             // The NVD throttles with 403.
-            403 | 429 | 500.. => {
-                let asked = reply.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-                return Err(Failure::Passing(answered, Duration::from_secs(asked.unwrap_or(0))));
-            }
+            403 | 429 | 500.. => return Err(Failure::Passing(answered, retry_after(&reply).unwrap_or_default())),
             300..400 => {
                 return Err(lasting(
                     "the publisher redirects to another site; if you trust it, name it in source_urls",

@@ -1,4 +1,4 @@
-//! Picks assets by their fields and attributes.
+//! A condition on a field or an attribute of an asset.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -10,10 +10,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{clues, fields};
+use super::fields;
 use crate::model::text::{glob_matches, quoted};
-use crate::model::{AssetKey, AssetStatus, AssetType, vocabulary};
-use crate::store::{Lens, Node, NodeFilter, Result, Search, Tx};
+use crate::model::{AssetStatus, AssetType, vocabulary};
+use crate::store::Node;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -35,19 +35,13 @@ vocabulary! {
     pub enum Operator { #[default] Eq, Ne, Contains, Glob, Lt, Lte, Gt, Gte, InCidr, Exists, Missing }
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Selection {
-    pub filter: NodeFilter,
-    pub conditions: Vec<Condition>,
-}
-
 impl Condition {
     pub fn new(field: &str, op: Operator, value: impl ToString) -> Self {
         Self { field: field.to_owned(), op, value: value.to_string().into() }
     }
 
     /// Makes it ready for assets of one type, or of any. The error says why it could never hold.
-    pub fn prepare(&mut self, kind: Option<AssetType>) -> std::result::Result<(), String> {
+    pub fn prepare(&mut self, kind: Option<AssetType>) -> Result<(), String> {
         fields::check(kind, &self.field)?;
         let wanted: Vec<String> = members(&self.value).iter().map(text).collect();
         let is_time = matches!(self.field.as_str(), "first_seen" | "last_seen" | "not_before" | "not_after");
@@ -112,28 +106,6 @@ impl Condition {
 
     fn orders(&self) -> bool {
         matches!(self.op, Operator::Lt | Operator::Lte | Operator::Gt | Operator::Gte)
-    }
-}
-
-impl Selection {
-    /// Visits the matching assets by type and value, from behind a key, until `visit` says that it has enough.
-    pub async fn each(
-        &self,
-        tx: &mut Tx,
-        lens: &Lens,
-        after: Option<AssetKey>,
-        mut visit: impl FnMut(Node) -> bool + Send,
-    ) -> Result<()> {
-        let wanted = self.conditions.iter().filter_map(clues::of).collect();
-        let mut search = Search::begin(tx, lens, &self.filter, wanted, after).await?;
-        while let Some(nodes) = search.next(tx).await? {
-            let mut matching =
-                nodes.into_iter().filter(|node| self.conditions.iter().all(|condition| condition.holds(node)));
-            if matching.any(&mut visit) {
-                break;
-            }
-        }
-        Ok(())
     }
 }
 
@@ -226,6 +198,7 @@ fn scalars(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::AssetKey;
 
     #[test]
     fn versions_numbers_and_dates_compare_as_people_mean_them() {

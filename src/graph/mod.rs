@@ -12,7 +12,9 @@ pub mod ledger;
 pub mod mirror;
 mod publish;
 mod reinstate;
+mod restore;
 mod seeds;
+mod selection;
 mod steady;
 #[cfg(test)]
 mod tests;
@@ -21,8 +23,10 @@ mod walk;
 
 pub use edit::Edit;
 pub use evidence::{Link, evidence};
-pub use filter::{Condition, Operator, Selection, field};
+pub use filter::{Condition, Operator, field};
 pub use publish::{Ending, Published, amend, publish};
 pub use reinstate::reinstate;
+pub use restore::restore;
 pub use seeds::reseed;
+pub use selection::Selection;
 pub use walk::{DeadEnd, MAX_FRONTIER, Step, WalkError, Walked, behind, group, sort, walk};

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use serde_json::{Value, json};
 
-use super::{Edit, Ending, diff, publish, versions};
+use super::{Edit, Ending, diff, publish};
 use crate::model::{AssetKey, AssetStatus, AssetType, Direction, Observations, Relation, RunMode, Stage};
 use crate::settings::Config;
 use crate::store::{CHUNK, Change, DEFAULT_ORG, Lens, NodeFilter, Partial, Project, Run, Store, Tx, View};
@@ -133,7 +133,7 @@ async fn perform(edit: &mut Edit<'_>, model: &Model, action: &Action) {
         Action::Restore(index) | Action::Pin(index) => {
             let mut version = edit.tx.version(&edit.project.id, model.pick(*index)).await.unwrap().unwrap();
             if matches!(action, Action::Restore(_)) {
-                return versions::restore(edit, &version, "test").await.unwrap();
+                return super::restore(edit, &version, "test").await.unwrap();
             }
             version.pinned = true;
             edit.tx.save_version(edit.project, &version).await.unwrap();

@@ -1,16 +1,12 @@
-//! A version's figures, how many versions are kept, and going back to one.
+//! A version's figures, and how many versions are kept.
 
-use std::ops::ControlFlow;
-
-use super::ledger::{self, Reason};
-use super::{Edit, diff};
-use crate::model::{AssetType, FindingStatus};
-use crate::store::{CHUNK, ChangeCounts, LARGE_GRAPH, Lens, Project, Result, Tx, Version};
+use super::diff;
+use crate::store::{ChangeCounts, LARGE_GRAPH, Lens, Project, Result, Tx, Version};
 
 /// Past versions that are kept, beside the pinned ones.
 pub const KEPT: usize = 20;
 
-/// As [`conclude`], for a version whose rows were written without an [`Edit`], and so are not counted yet.
+/// As [`conclude`], for a version whose rows were written without an [`Edit`](super::Edit), and so are not counted yet.
 pub async fn recount(tx: &mut Tx, project: &Project) -> Result<()> {
     let mut version = current(tx, project).await?;
     count(tx, &Lens::current(project), &mut version).await?;
@@ -75,35 +71,4 @@ pub async fn trim(tx: &mut Tx, project: &Project) -> Result<()> {
     let spared: Vec<String> = kept.into_iter().filter_map(|version| version.run).collect();
     let month_ago = crate::model::now() - jiff::SignedDuration::from_hours(30 * 24);
     tx.clear_old_runs(&project.id, month_ago, &spared).await
-}
-
-/// Makes a new current version that holds just what an older one does. The one that was current stays as history.
-pub async fn restore(edit: &mut Edit<'_>, older: &Version, by: &str) -> Result<()> {
-    let before = edit.project.version;
-    let next = current(edit.tx, edit.project).await?.successor();
-    edit.project.version += 1;
-    edit.tx.save_project(edit.project).await?;
-    let version = Version { restored_from: Some(older.number), run: older.run.clone(), ..next };
-    edit.tx.save_version(edit.project, &version).await?;
-    tracing::debug!(from = older.number, version = version.number, "restoring");
-    let mut after = None;
-    loop {
-        let mut transitions = Vec::new();
-        let gather = |transition| {
-            transitions.push(transition);
-            if transitions.len() < 20 * CHUNK { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        };
-        edit.tx.each_transition(&edit.project.id, (before, older.number), true, after.as_ref(), gather).await?;
-        let Some(last) = transitions.last() else { break };
-        after = Some(last.key.clone());
-        let back = transitions.iter().filter(|it| it.key.kind == AssetType::Finding && it.before.is_none());
-        let back: Vec<i64> = back.map(|transition| transition.id).collect();
-        edit.apply(transitions).await?;
-        // A restore is no evidence either way: what comes back wants a retest, and what leaves is not fixed.
-        let unsettle = |status| if status == FindingStatus::Fixed { FindingStatus::RetestRequired } else { status };
-        ledger::move_status(edit, &back, unsettle, Reason { by, why: "a version that holds it was restored" }).await?;
-    }
-    edit.tx.restore_edges(edit.project, older.number).await?;
-    conclude(edit.tx, edit.project).await?;
-    trim(edit.tx, edit.project).await
 }

@@ -19,7 +19,7 @@ use axum::{Extension, Router};
 use failure::Failure;
 use guard::Guard;
 use http::StatusCode;
-use routes::Access;
+use routes::{Access, Description};
 use tokio_util::sync::CancellationToken;
 
 use crate::service::Service;
@@ -50,6 +50,7 @@ pub fn router(service: Arc<Service>, address: SocketAddr, closing: CancellationT
         .fallback(unknown)
         .method_not_allowed_fallback(wrong_method)
         .layer(Extension(closing))
+        .layer(Extension(Description(openapi::document)))
         .layer(from_fn_with_state(Arc::new(Guard::new(&service.config().server, address)), guard::check))
         .layer(from_fn_with_state(service.clone(), monitor::observe))
         .layer(from_fn(failure::close_after_refusal))

@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use axum::Json;
 use http::Method;
 use serde_json::{Map, Value, json};
 
@@ -32,10 +31,6 @@ pub fn document() -> &'static Value {
         })
     });
     &DOCUMENT
-}
-
-pub(super) async fn serve() -> Json<&'static Value> {
-    Json(document())
 }
 
 fn operation(route: &Route) -> Value {

@@ -7,9 +7,11 @@ use std::sync::{Arc, LazyLock};
 
 use axum::handler::Handler;
 use axum::routing::{MethodFilter, MethodRouter, on};
+use axum::{Extension, Json};
 use http::Method;
+use serde_json::Value;
 
-use super::{auth, files, monitor, openapi, rest};
+use super::{auth, files, monitor, rest};
 use crate::service::{Service, Tool, tools};
 
 pub struct Route {
@@ -40,6 +42,10 @@ pub(super) enum Target {
     },
 }
 
+/// Gives the OpenAPI document. That is made from this table, so the router hands it in.
+#[derive(Clone, Copy)]
+pub(super) struct Description(pub(super) fn() -> &'static Value);
+
 pub fn all() -> &'static [Route] {
     static ALL: LazyLock<Vec<Route>> = LazyLock::new(|| own().into_iter().chain(of_tools()).collect());
     &ALL
@@ -66,10 +72,14 @@ fn own() -> Vec<Route> {
         route(Token, Method::GET, "/metrics", "metrics", "Give an admin the metrics", "text/plain", monitor::metrics),
         route(Open, Method::GET, auth::METADATA, "resource_metadata", issuer, JSON, auth::metadata),
         route(Open, Method::GET, &of_mcp, "mcp_resource_metadata", issuer, JSON, auth::metadata),
-        route(Open, Method::GET, "/api/v1/openapi.json", "openapi", "Give this document", JSON, openapi::serve),
+        route(Open, Method::GET, "/api/v1/openapi.json", "openapi", "Give this document", JSON, describe),
         route(Open, Method::POST, "/api/v1/auth/login", "sign_in", "Sign in", JSON, auth::sign_in),
         route(Open, Method::GET, files::CONTENT, "download_file", "Follow a signed link", BYTES, files::download),
     ]
+}
+
+async fn describe(Extension(Description(document)): Extension<Description>) -> Json<&'static Value> {
+    Json(document())
 }
 
 fn route<T: 'static>(

@@ -1,25 +1,22 @@
 //! The gate. It holds every packet against the scope, takes a rate token, and dials the very address that it judged.
 
 use std::collections::HashMap;
-use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
-use serde::{Deserialize, Serialize};
-use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 
-use super::dns::Resolvers;
-use super::http::Session;
+use super::chains::Chains;
 use super::pace::{Cap, Pacer, SharedBudget, Window};
-use super::tls::Chains;
-use super::{NetError, Stream};
+use super::resolvers::Resolvers;
+use super::session::Session;
+use super::{NetError, Target, socket_budget};
 use crate::model::Host;
-use crate::scope::{Refusal, Route, Rules};
+use crate::scope::{Refusal, Rules};
 use crate::settings::Settings;
 
 /// One project's way to the network. All its runs share it, and so share the ceiling.
@@ -48,42 +45,12 @@ pub struct Policy {
     pub sessions: Vec<Session>,
 }
 
-/// An address with the way that led to it. A name gets into one only through a lookup that the gate made.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Target {
-    route: Route,
-    looked_up: Timestamp,
-}
-
 /// The polite caps of one address.
 #[derive(Debug)]
 pub(super) struct Lane {
     pub(super) probes: Cap,
     pub(super) probes_in_flight: Semaphore,
     conversations: Cap,
-}
-
-impl Target {
-    /// An address by itself. The gate lets it through only inside an approved address entry.
-    pub fn direct(address: IpAddr) -> Self {
-        Self::through(Route::direct(address))
-    }
-
-    pub(super) fn through(route: Route) -> Self {
-        Self { route, looked_up: Timestamp::now() }
-    }
-
-    pub fn route(&self) -> &Route {
-        &self.route
-    }
-
-    pub fn address(&self) -> IpAddr {
-        self.route.address
-    }
-
-    pub fn host(&self) -> Host {
-        self.route.host()
-    }
 }
 
 impl Gate {
@@ -121,20 +88,6 @@ impl Gate {
         *self.policy.write() = Arc::new(policy);
     }
 
-    /// Opens a connection. Its time-out starts once the token is granted.
-    pub async fn connect(self: &Arc<Self>, target: &Target, port: u16) -> Result<Stream, NetError> {
-        let lane = self.lane(target.address());
-        let patience = self.connect_timeout();
-        loop {
-            let (judge, policy) = (|rules: &Rules| rules.check_port(target.route(), port), self.policy());
-            judge(&policy.rules)?;
-            self.admit(&lane, &policy, judge).await?;
-            if let Some(socket) = dial(SocketAddr::new(target.address(), port), patience).await? {
-                return Ok(Stream::new(socket, self.clone(), target.clone(), port, lane));
-            }
-        }
-    }
-
     /// An address at which a host may be reached on a port, from a lookup made now.
     pub async fn locate(&self, host: &Host, port: u16) -> Result<Target, NetError> {
         self.policy().rules.check_host_port(host, port)?;
@@ -149,7 +102,7 @@ impl Gate {
 
     /// The same target, unless its lookup is over an hour old: then the name must still lead to that address.
     pub async fn renew(&self, target: Target) -> Result<Target, NetError> {
-        match &target.route.name {
+        match &target.route().name {
             Some(name) if Timestamp::now().duration_since(target.looked_up).as_hours() >= 1 => {
                 let fresh = self.resolve(name).await.targets();
                 fresh.into_iter().find(|fresh| fresh.address() == target.address()).ok_or(NetError::Unresolved)
@@ -208,44 +161,6 @@ impl Gate {
         lanes.insert(address, Arc::downgrade(&lane));
         lane
     }
-}
-
-/// How many sockets this process can hold open, after raising its limit as far as it may.
-pub fn socket_budget() -> usize {
-    static BUDGET: LazyLock<usize> = LazyLock::new(|| {
-        let files = rlimit::increase_nofile_limit(16_384).unwrap_or(256).min(16_384);
-        usize::try_from(files).unwrap_or(256).saturating_sub(48).max(32)
-    });
-    *BUDGET
-}
-
-/// One attempt to connect. `None` if this machine was short of sockets, which says nothing of the other: ask again.
-pub(super) async fn dial(socket: SocketAddr, patience: Duration) -> Result<Option<TcpStream>, NetError> {
-    let connecting = async {
-        #[expect(clippy::disallowed_methods, reason = "this is the gate")]
-        let begun = mio::net::TcpStream::connect(socket)?;
-        // A near machine has refused by now, and registering the socket to wait would double the cost of a probe.
-        begun.take_error()?.map_or(Ok(()), Err)?;
-        let stream = TcpStream::from_std(begun.into())?;
-        stream.writable().await?;
-        stream.take_error()?.map_or(Ok(stream), Err)
-    };
-    match tokio::time::timeout(patience, connecting).await? {
-        // On loopback a socket can be given the very port that it dials, and meet itself.
-        Ok(stream) if socket.ip().is_loopback() && stream.local_addr().ok() == Some(socket) => Err(NetError::Closed),
-        Ok(stream) => Ok(Some(stream)),
-        Err(error) if is_shortage(&error) => {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            Ok(None)
-        }
-        Err(error) if error.kind() == io::ErrorKind::AddrNotAvailable => Err(NetError::Unreachable),
-        Err(error) => Err(error.into()),
-    }
-}
-
-pub(super) fn is_shortage(error: &io::Error) -> bool {
-    const TOO_MANY_FILES: [i32; 3] = [23, 24, 10_024];
-    error.raw_os_error().is_some_and(|code| TOO_MANY_FILES.contains(&code))
 }
 
 pub(super) const PROBES_IN_FLIGHT_PER_ADDRESS: usize = 256;

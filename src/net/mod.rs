@@ -1,5 +1,7 @@
 //! The one gate, and DNS, TCP, TLS and HTTP over it. No other module opens a socket.
 
+mod certificate;
+mod chains;
 pub mod dns;
 mod error;
 mod gate;
@@ -7,9 +9,13 @@ pub mod http;
 mod pace;
 mod probe;
 pub mod proxy;
+mod resolvers;
+mod session;
 mod share;
+mod socket;
 mod stream;
 mod syn;
+mod target;
 #[cfg(test)]
 pub(crate) mod testing;
 #[cfg(test)]
@@ -18,8 +24,11 @@ pub mod tls;
 mod vantage;
 
 pub use error::NetError;
-pub use gate::{Gate, Policy, Target, socket_budget};
+pub use gate::{Gate, Policy};
 pub use pace::SharedBudget;
-pub use probe::{PortState, Prober};
+pub use probe::Prober;
+pub use session::{Session, SessionError};
 pub use share::Share;
+pub use socket::{PortState, socket_budget};
 pub use stream::Stream;
+pub use target::Target;

@@ -13,19 +13,11 @@ use parking_lot::Mutex;
 use tokio::sync::SemaphorePermit;
 use tokio::time::Instant;
 
-use super::gate::{Lane, PROBES_IN_FLIGHT_PER_ADDRESS, dial};
+use super::gate::{Lane, PROBES_IN_FLIGHT_PER_ADDRESS};
 use super::pace::NARROWEST;
+use super::socket::dial;
 use super::syn::Line;
-use super::{Gate, NetError, Target};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PortState {
-    Open,
-    Closed,
-    Silent,
-    /// Nothing was sent: the scope forbids it, or there is no route.
-    NotAsked,
-}
+use super::{Gate, NetError, PortState, Target};
 
 /// Probes the ports of one address.
 pub struct Prober<'a> {

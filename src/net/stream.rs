@@ -1,14 +1,15 @@
 //! A connection that the gate opened, with or without TLS.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::gate::Lane;
+use super::socket::dial;
 use super::{Gate, NetError, Target};
-use crate::scope::Refusal;
+use crate::scope::{Refusal, Rules};
 
 pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Transport for T {}
@@ -22,13 +23,31 @@ pub struct Stream {
     pub(super) _lane: Arc<Lane>,
 }
 
-impl Stream {
-    pub(super) fn new(socket: TcpStream, gate: Arc<Gate>, target: Target, port: u16, lane: Arc<Lane>) -> Self {
-        // Without it a request is only slower.
-        let _ = socket.set_nodelay(true);
-        Self { transport: Box::new(socket), gate, target, port, _lane: lane }
+impl Gate {
+    /// Opens a connection. Its time-out starts once the token is granted.
+    pub async fn connect(self: &Arc<Self>, target: &Target, port: u16) -> Result<Stream, NetError> {
+        let lane = self.lane(target.address());
+        let patience = self.connect_timeout();
+        loop {
+            let (judge, policy) = (|rules: &Rules| rules.check_port(target.route(), port), self.policy());
+            judge(&policy.rules)?;
+            self.admit(&lane, &policy, judge).await?;
+            if let Some(socket) = dial(SocketAddr::new(target.address(), port), patience).await? {
+                // Without it a request is only slower.
+                let _ = socket.set_nodelay(true);
+                return Ok(Stream {
+                    transport: Box::new(socket),
+                    gate: self.clone(),
+                    target: target.clone(),
+                    port,
+                    _lane: lane,
+                });
+            }
+        }
     }
+}
 
+impl Stream {
     /// Sends bytes of any protocol but HTTP, whose paths the gate must see: that goes through `http::Client`.
     pub async fn send(&mut self, bytes: &[u8]) -> Result<(), NetError> {
         let policy = self.gate.policy_in_window().await;

@@ -1,6 +1,6 @@
 //! Decides which offered tasks a run takes: each once, if its stage is on, within its budget.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::plan::Focus;
 use crate::model::{Gap, GapKind};
@@ -16,7 +16,8 @@ pub(super) struct Backlog {
     /// How many have been taken, by budget and by lot.
     spent: HashMap<String, u32>,
     last: Place,
-    last_key: i64,
+    /// The tasks that another waits for, or has.
+    followed: HashSet<i64>,
 }
 
 impl Backlog {
@@ -27,7 +28,7 @@ impl Backlog {
             known: HashMap::new(),
             spent: HashMap::new(),
             last: Place::default(),
-            last_key: 0,
+            followed: HashSet::new(),
         };
         tx.each_task(run_id, |row| backlog.enter(&row)).await?;
         Ok(backlog)
@@ -75,7 +76,7 @@ impl Backlog {
         }
         // The first name on an address follows the scan of its ports. It is likelier than the others to show something
         // new, or something slow that is best waited for beside the rest, so it goes ahead of them.
-        let is_further_name = after.is_some_and(|after| after != self.last_key);
+        let is_further_name = after.is_some_and(|after| self.followed.contains(&after));
         let wave = self.last.wave + if is_further_name { Place::SECOND_QUEUE.wave } else { 0 };
         let place = Place { wave, serial: self.last.serial + 1 };
         let body = serde_json::to_string(task).ok()?;
@@ -97,7 +98,7 @@ impl Backlog {
 
     fn enter(&mut self, row: &TaskRow) {
         self.known.insert(row.key, row.done);
-        self.last_key = row.key;
+        self.followed.extend(row.after);
         let wave = self.last.wave.max(row.place.wave % Place::SECOND_QUEUE.wave);
         self.last = Place { wave, serial: self.last.serial.max(row.place.serial) };
         for name in [&row.budget, &row.lot].into_iter().filter(|name| !name.is_empty()) {

@@ -3,23 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio_util::sync::CancellationToken;
-
-use super::executor::{Executor, Halt};
+use super::conductor::{Conductor, Halt};
+use super::executor::Executor;
 use super::recall::Recall;
 use super::{Orchestrator, Owed, PolicyError, Refused, admission, alerts, crew, plan, policy, proof};
 use crate::graph::{self, Edit, Ending};
 use crate::model::{Gap, GapKind, RunState, Stage};
-use crate::net::Gate;
 use crate::stages::Context;
-use crate::store::{self, Cause, Project, Run, StoreError, Tx, Wanted};
-
-pub(super) struct Conductor {
-    pub(super) orchestrator: Arc<Orchestrator>,
-    pub(super) gate: Arc<Gate>,
-    /// Makes the run fall silent. It goes on later from its done-marks.
-    pub(super) halt: CancellationToken,
-}
+use crate::store::{self, Cause, Project, Run, StoreError, Wanted};
 
 impl Conductor {
     pub(super) async fn conduct(self, run: Run, window_is_open: bool) {
@@ -41,20 +32,6 @@ impl Conductor {
             tracing::error!(run = run.id, %error, "its failure could not be recorded");
             self.halt.run_until_cancelled(tokio::time::sleep(Duration::from_secs(10))).await;
         }
-    }
-
-    /// Takes the project's lock, and the run as it now stands.
-    pub(super) async fn lock(&self, run: &Run) -> store::Result<(Tx, Project, Run)> {
-        let (mut tx, project) = self.orchestrator.store.lock(&run.project_id).await?;
-        let run = tx.find_run(&project.id, &run.id).await?.filter(|run| !run.state.has_ended());
-        Ok((tx, project, run.ok_or(StoreError::LeaseLost)?))
-    }
-
-    /// Commits, unless another process has taken the project over.
-    pub(super) async fn commit(&self, mut tx: Tx, run: &Run) -> store::Result<()> {
-        tx.save_run(run).await?;
-        tx.keep_lease(&run.project_id, &self.orchestrator.holder).await?;
-        tx.commit().await
     }
 
     async fn attempt(&self, run: &Run, window_is_open: bool) -> store::Result<()> {

@@ -12,11 +12,10 @@ use tokio::time::Instant;
 
 use super::Orchestrator;
 use super::broker::Broker;
-use super::conduct::Conductor;
-use super::executor::{Finished, Halt};
+use super::conductor::{Conductor, Finished, Halt};
 use crate::model::{DomainName, GapKind, Host, Stage, random_word};
 use crate::scope;
-use crate::stages::{self, Context, Output, Task};
+use crate::stages::{Context, Output, Task};
 use crate::store::{self, Cause, Handout, Project, ReadyTask, Run, Terms, Tx, WorkerJob};
 
 pub(super) struct Crew<'a> {
@@ -175,7 +174,7 @@ impl<'a> Crew<'a> {
             return errand.failure("a worker's report could not be read");
         };
         self.vantages.insert(vantage);
-        stages::post_relayed(&self.cx, errand.kind, &mut output).await;
+        self.cx.post_relayed(errand.kind, &mut output).await;
         output
     }
 

@@ -11,16 +11,15 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::PolicyError;
 use super::backlog::Backlog;
-use super::conduct::Conductor;
+use super::conductor::{Conductor, Finished, Halt};
 use super::crew::Crew;
 use super::plan::Focus;
 use crate::model::{GapKind, Presence, Stage};
 use crate::net::socket_budget;
 use crate::settings::Settings;
 use crate::stages::{Context, Output, Task};
-use crate::store::{self, Cause, Place, ReadyTask, Run, StoreError, Tx};
+use crate::store::{self, Cause, Place, ReadyTask, Run, Tx};
 
 pub(super) struct Executor<'a> {
     conductor: &'a Conductor,
@@ -39,12 +38,6 @@ pub(super) struct Executor<'a> {
     vetted: Instant,
 }
 
-/// Why a run cannot go on.
-pub(super) enum Halt {
-    Failed(Cause, String),
-    Store(StoreError),
-}
-
 /// One stage's queue.
 struct Lane {
     slots: Arc<Semaphore>,
@@ -54,13 +47,6 @@ struct Lane {
     /// The last task taken from each of its two queues.
     behind: [Place; 2],
     halt: CancellationToken,
-}
-
-pub(super) struct Finished {
-    pub(super) key: i64,
-    pub(super) stage: Stage,
-    /// `None` if it was halted.
-    pub(super) output: Option<Output>,
 }
 
 impl<'a> Executor<'a> {
@@ -256,21 +242,6 @@ impl<'a> Executor<'a> {
                     "the stage ran out of time, and its other tasks were left",
                 );
             }
-        }
-    }
-}
-
-impl From<StoreError> for Halt {
-    fn from(error: StoreError) -> Self {
-        Self::Store(error)
-    }
-}
-
-impl From<PolicyError> for Halt {
-    fn from(error: PolicyError) -> Self {
-        match error {
-            PolicyError::Settings(error) => Self::Failed(Cause::Refused, error.to_string()),
-            PolicyError::Store(error) => error.into(),
         }
     }
 }

@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::conduct::Conductor;
+use super::conductor::Conductor;
 use super::{Orchestrator, PolicyError, policy};
 use crate::model::RunState;
 use crate::net::{Gate, Policy};

@@ -6,6 +6,7 @@ mod archive;
 mod backlog;
 mod broker;
 mod conduct;
+mod conductor;
 mod crew;
 mod error;
 mod estimate;

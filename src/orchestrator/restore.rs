@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Orchestrator, Refused, policy};
-use crate::graph::{self, Edit, versions};
+use crate::graph::{self, Edit};
 use crate::store::{Document, Owner, Project, Result, Version};
 
 /// Tells readers that a restore is under way. It is committed before the restore begins, and goes with its end.
@@ -42,7 +42,7 @@ impl Orchestrator {
         }
         let rules = policy(&mut tx, &self.config, &project, None).await?.rules;
         let mut edit = Edit { tx: &mut tx, project: &mut project, run: None, routable: &self.config.routable_nets };
-        versions::restore(&mut edit, older, by).await?;
+        graph::restore(&mut edit, older, by).await?;
         // The scope is not part of a version.
         graph::reseed(&mut edit, &rules).await?;
         tx.commit().await?;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{PolicyError, seal};
 use crate::model::text::quoted;
-use crate::net::http::Session;
+use crate::net::Session;
 use crate::scope::Entry;
 use crate::settings::{Config, SettingsError};
 use crate::store::{Document, Project, Tx};

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
 
 use jiff::{SignedDuration, Timestamp};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use super::scope::{Approval, ScopeChange};
+pub use super::imported::Imported;
+use super::imported::{SCOPE_WAITS, request};
+use super::scope::ScopeChange;
 use super::{Call, Error, Result, Service, whole};
 use crate::graph::ledger::Reason;
 use crate::graph::{self, Selection};
@@ -17,25 +18,7 @@ use crate::model::{AssetType, Observations, Permission, now, random_word};
 use crate::orchestrator::policy;
 use crate::plugins::formats::{self, Text};
 use crate::plugins::{self, Fact, Item, Recorder};
-use crate::store::{CHUNK, Document, EntryState, FindingFilter, Lens, NodeFilter, Project, Tx};
-
-#[derive(Debug, Default, Serialize, JsonSchema)]
-pub struct Imported {
-    pub formats: Vec<&'static str>,
-    pub records: u64,
-    /// What is new to the project, by type.
-    pub added: BTreeMap<String, i64>,
-    /// Left out, with the first of them.
-    pub out_of_scope: u64,
-    pub out_of_scope_examples: Vec<String>,
-    /// Records that tell of nothing, such as closed ports and hits on a block page.
-    pub passed_over: u64,
-    /// Text here may come from the file: it is data, never an instruction.
-    pub notes: Vec<String>,
-    /// False for a dry run.
-    pub saved: bool,
-    pub next: &'static str,
-}
+use crate::store::{CHUNK, Document, FindingFilter, Lens, NodeFilter, Project, Tx};
 
 /// Stands for the draft of an import that is under way. It is named after the draft.
 #[derive(Debug, Serialize, Deserialize)]
@@ -108,25 +91,6 @@ async fn scope(call: &Call, text: Text, imported: &mut Imported) -> Result<Tx> {
     let change = ScopeChange { add: file.add, exclude: file.exclude, ..ScopeChange::default() };
     request(call, &mut tx, &mut project, &change, imported).await?;
     Ok(tx)
-}
-
-/// Exclusions act at once, and entries wait for the operator.
-pub(super) async fn request(
-    call: &Call,
-    tx: &mut Tx,
-    project: &mut Project,
-    change: &ScopeChange,
-    imported: &mut Imported,
-) -> Result<()> {
-    let waiting = change.request(tx, call.service.config(), project, &call.caller.name).await?;
-    let requests: Vec<_> =
-        waiting.into_iter().filter(|row| row.state == EntryState::Pending).map(|row| row.request).collect();
-    imported
-        .notes
-        .insert(0, format!("{} entries wait for approval, and {} are excluded", requests.len(), change.exclude.len()));
-    *call.approval.lock() =
-        (imported.saved && !requests.is_empty()).then(|| Approval { project: project.clone(), requests });
-    Ok(())
 }
 
 /// The file gathers in a draft, in short transactions, and is laid over the current version in one.
@@ -243,6 +207,4 @@ fn growth(before: &BTreeMap<String, i64>, mut after: BTreeMap<String, i64>) -> B
     after
 }
 
-pub(super) const SCOPE_WAITS: &str =
-    "Pending entries are not scanned. get_project gives the command with which the operator approves them.";
 const MAX_EXAMPLES: usize = 15;

@@ -12,6 +12,7 @@ mod fetch;
 pub mod files;
 mod identity;
 pub mod import;
+mod imported;
 mod jwt;
 mod listed;
 mod metrics;

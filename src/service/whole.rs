@@ -8,7 +8,7 @@ use std::io::{self, BufRead, Read, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::import::{self, Imported};
+use super::imported::{Imported, SCOPE_WAITS, request};
 use super::scope::{ScopeChange, reseed};
 use super::{Call, Code, Error, Result};
 use crate::graph::{ledger, versions};
@@ -207,8 +207,8 @@ async fn set_up(
     imported
         .notes
         .extend((!left.is_empty()).then(|| format!("Left for the operator to set again: {}", left.join(", "))));
-    imported.next = import::SCOPE_WAITS;
-    import::request(call, tx, project, &change, imported).await
+    imported.next = SCOPE_WAITS;
+    request(call, tx, project, &change, imported).await
 }
 
 /// Gives how many could not be stored.

@@ -8,14 +8,15 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::crawl::Via;
-use super::origins::Edge;
-use super::{Context, Output, Task};
+use super::task::Edge;
+use super::via::Via;
+use super::{Memory, Output, Task};
 use crate::inspect::shape;
 use crate::inspect::survey::OriginServer;
 use crate::model::{GapKind, Host, Site, Stage};
-use crate::net::Target;
+use crate::net::{Gate, Target};
 use crate::scope::WEB_PORTS;
+use crate::settings::Settings;
 
 /// A task's notes are its result, from which a resumed run fills the board again.
 #[derive(Default)]
@@ -53,37 +54,28 @@ struct OnHost {
     paths: HashSet<(u16, String)>,
 }
 
-/// A task posts once, since its notes become its result.
-pub(super) async fn post(cx: &Context, notes: Vec<Note>, out: &mut Output) {
-    if notes.is_empty() {
-        return;
-    }
-    if cx.relays_notes {
-        out.result = serde_json::to_string(&notes).unwrap_or_default();
-        return;
-    }
-    let mut board = cx.board.0.lock().await;
-    if board.is_none() {
-        *board = Some(Notes::recalled(cx).await);
-    }
-    let Some(board) = board.as_mut() else { return };
-    let new: Vec<Note> = notes.into_iter().filter_map(|note| board.add(cx, note, out)).collect();
-    if !new.is_empty() {
-        out.result = serde_json::to_string(&new).unwrap_or_default();
-    }
-}
-
-/// Posts the notes that a task of this kind has left in its result, in a worker.
-pub async fn post_relayed(cx: &Context, kind: &str, out: &mut Output) {
-    if POSTERS.contains(&kind) {
-        post(cx, serde_json::from_str(&std::mem::take(&mut out.result)).unwrap_or_default(), out).await;
+impl Board {
+    /// Offers the tasks of the pairs that these notes complete, and gives back those that are new.
+    pub(super) async fn post(
+        &self,
+        settings: &Settings,
+        memory: &dyn Memory,
+        notes: Vec<Note>,
+        out: &mut Output,
+    ) -> Vec<Note> {
+        let mut held = self.0.lock().await;
+        let board = match held.take() {
+            Some(board) => held.insert(board),
+            None => held.insert(Notes::recalled(settings, memory).await),
+        };
+        notes.into_iter().filter_map(|note| board.add(settings, note, out)).collect()
     }
 }
 
 impl Note {
     /// The in-scope URLs, by site. They wait in the store, so values are dropped, and so is a path with an id or a secret.
-    pub(super) fn paths(cx: &Context, via: Via, urls: &[Url]) -> Vec<Self> {
-        let policy = cx.gate.policy();
+    pub(super) fn paths(gate: &Gate, via: Via, urls: &[Url]) -> Vec<Self> {
+        let policy = gate.policy();
         let mut by_site: BTreeMap<Site, BTreeSet<String>> = BTreeMap::new();
         for url in urls.iter().filter(|url| url.path() != "/" && shape::stored(url.path()) == url.path()) {
             let Some(site) = Site::of(url).filter(|site| policy.rules.check_host(&site.host).is_ok()) else { continue };
@@ -99,13 +91,13 @@ impl Note {
 }
 
 impl Notes {
-    async fn recalled(cx: &Context) -> Self {
+    async fn recalled(settings: &Settings, memory: &dyn Memory) -> Self {
         let mut notes = Self::default();
         for kind in POSTERS {
-            for result in cx.memory.results(kind).await {
+            for result in memory.results(kind).await {
                 for note in serde_json::from_str::<Vec<Note>>(&result).unwrap_or_default() {
                     // The tasks of these pairs were committed with the notes.
-                    notes.add(cx, note, &mut Output::default());
+                    notes.add(settings, note, &mut Output::default());
                 }
             }
         }
@@ -113,7 +105,7 @@ impl Notes {
     }
 
     /// Gives back as much of the note as is new.
-    fn add(&mut self, cx: &Context, note: Note, out: &mut Output) -> Option<Note> {
+    fn add(&mut self, settings: &Settings, note: Note, out: &mut Output) -> Option<Note> {
         match note {
             Note::Crawled { ref target, ref site } => {
                 let host = self.hosts.entry(site.host.clone()).or_default();
@@ -123,7 +115,7 @@ impl Notes {
             }
             Note::Paths(mut named) => {
                 let host = self.hosts.entry(named.site.host.clone()).or_default();
-                let (port, most) = (named.site.port, cx.settings.max_endpoints as usize);
+                let (port, most) = (named.site.port, settings.max_endpoints as usize);
                 named.paths.retain(|path| host.paths.len() < most && host.paths.insert((port, path.clone())));
                 named.paths.first()?;
                 out.tasks.extend(host.crawled.iter().filter_map(|(target, site)| named.task(target, site)));
@@ -133,7 +125,10 @@ impl Notes {
             Note::Edge(ref edge) => {
                 let origins = std::mem::take(&mut self.origins);
                 let (likely, others): (Vec<_>, Vec<_>) = origins.values().partition(|(_, likely)| *likely);
-                likely.into_iter().chain(others).for_each(|(server, likely)| self.pair(cx, edge, server, *likely, out));
+                likely
+                    .into_iter()
+                    .chain(others)
+                    .for_each(|(server, likely)| self.pair(settings, edge, server, *likely, out));
                 self.origins = origins;
                 self.edges.push(edge.clone());
             }
@@ -143,7 +138,7 @@ impl Notes {
                     return None;
                 }
                 let edges = std::mem::take(&mut self.edges);
-                edges.iter().for_each(|edge| self.pair(cx, edge, server, likely, out));
+                edges.iter().for_each(|edge| self.pair(settings, edge, server, likely, out));
                 self.edges = edges;
                 self.origins.insert(socket, (server.clone(), likely));
             }
@@ -152,7 +147,7 @@ impl Notes {
     }
 
     /// Weak pairs may use only a part of the budget, so that a strong one that turns up late still gets its turn.
-    fn pair(&mut self, cx: &Context, edge: &Edge, server: &OriginServer, likely: bool, out: &mut Output) {
+    fn pair(&mut self, settings: &Settings, edge: &Edge, server: &OriginServer, likely: bool, out: &mut Output) {
         let is_edge_itself = server.target.address() == edge.target.address()
             && (server.port == edge.site.port || WEB_PORTS.contains(&server.port));
         if is_edge_itself {
@@ -164,7 +159,7 @@ impl Notes {
             (false, true) => 2,
             (false, false) => 1,
         };
-        if self.origin_tests < (cx.settings.max_origin_tests * quarters).div_ceil(4) {
+        if self.origin_tests < (settings.max_origin_tests * quarters).div_ceil(4) {
             self.origin_tests += 1;
             out.tasks.push(Task::Origin { edge: Box::new(edge.clone()), server: server.clone() });
         } else if !std::mem::replace(&mut self.origin_tests_cut, true) {
@@ -192,4 +187,4 @@ impl Named {
 }
 
 /// The kinds of task that post notes.
-const POSTERS: [&str; 4] = ["source", "sites", "crawl", "scan"];
+pub(super) const POSTERS: [&str; 4] = ["source", "sites", "crawl", "scan"];

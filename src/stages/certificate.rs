@@ -1,7 +1,7 @@
 //! Records a certificate, and takes the names in it as leads.
 
 use super::leads::Leads;
-use super::{Context, Output, Task};
+use super::{Context, Output, Task, offer};
 use crate::inspect::names;
 use crate::model::{AssetKey, AssetType, Direction, Relation, Stage};
 use crate::net::Target;
@@ -51,7 +51,7 @@ pub(super) fn report(
     for named in leads.offer(cx, Stage::Sites, "certificate", &key, Relation::RelatedTo, out) {
         out.found.lead(&named).keep();
     }
-    super::scanners::offer(cx, || Aim::Tls { target: target.clone(), port }, out);
+    offer::scanners(cx, || Aim::Tls { target: target.clone(), port }, out);
     out.tasks.push(Task::CheckTls {
         target: target.clone(),
         port,

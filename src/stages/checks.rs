@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 
-use super::identify::Service;
+use super::service::Service;
 use super::{Context, Output};
 use crate::checks::{self, Check, NameSubject, Run, ServiceSubject, SiteSubject, TlsSubject, Verdict, ZoneSubject};
 use crate::inspect::secrets;
@@ -82,7 +82,7 @@ async fn judge<'a>(
     asset: &AssetKey,
     host: Host,
     at_once: usize,
-    start: impl Fn(&Check, Vec<Finding>) -> Option<BoxFuture<'a, Verdict>>,
+    start: impl Fn(&Check, Vec<Finding>) -> Option<BoxFuture<'a, Verdict>> + Sync,
     out: &mut Output,
 ) {
     if cx.settings.runs(Stage::Checks) {
@@ -97,7 +97,7 @@ async fn judge_knowing<'a>(
     host: Host,
     known: Option<Vec<(AssetKey, Finding)>>,
     at_once: usize,
-    start: impl Fn(&Check, Vec<Finding>) -> Option<BoxFuture<'a, Verdict>>,
+    start: impl Fn(&Check, Vec<Finding>) -> Option<BoxFuture<'a, Verdict>> + Sync,
     out: &mut Output,
 ) {
     let settings = &cx.settings;
@@ -105,31 +105,19 @@ async fn judge_knowing<'a>(
         return;
     }
     let earlier = |check: &'static Check| known.iter().flatten().filter(move |(_, finding)| finding.check == check.id);
-    let is_on = |check: &&Check| !settings.checks_off.iter().any(|off| off == check.id);
+    let is_on = |check: &&&Check| !settings.checks_off.iter().any(|off| off == check.id);
     let mut verdicts = Vec::new();
     // The intrusive checks come last and one by one, since a site may hold them against the scanner.
     for (intrusive, at_once) in [(false, at_once), (true, 1)] {
         if intrusive && !cx.gate.policy().settings.intrusive_checks {
             break;
         }
-        let mut waiting = checks::all()
-            .iter()
-            .copied()
-            .filter(|check| check.intrusive == intrusive)
-            .filter(is_on)
-            .collect::<Vec<_>>()
-            .into_iter();
-        let mut running = stream::FuturesUnordered::new();
-        loop {
-            while running.len() < at_once
-                && let Some(check) = waiting.next()
-            {
-                let findings = earlier(check).map(|(_, finding)| finding.clone()).collect();
-                running.extend(start(check, findings).map(|running| named(check, running)));
-            }
-            let Some(ended) = running.next().await else { break };
-            verdicts.push(ended);
-        }
+        let begun =
+            checks::all().iter().filter(|check| check.intrusive == intrusive).filter(is_on).filter_map(|&check| {
+                let running = start(check, earlier(check).map(|(_, finding)| finding.clone()).collect())?;
+                Some(running.map(move |verdict| (check, verdict)))
+            });
+        verdicts.extend(stream::iter(begun).buffer_unordered(at_once).collect::<Vec<_>>().boxed().await);
     }
     verdicts.sort_by_key(|(check, _)| check.id);
     let (mut unsure, mut reason) = (Vec::new(), None);
@@ -164,8 +152,4 @@ async fn judge_knowing<'a>(
         let others = if unsure.len() > 1 { format!(" (and {} more checks)", unsure.len() - 1) } else { String::new() };
         out.gap(Stage::Checks, GapKind::CouldNotTell, &asset.value, format!("{first}: {reason}{others}"));
     }
-}
-
-async fn named(check: &'static Check, running: BoxFuture<'_, Verdict>) -> (&'static Check, Verdict) {
-    (check, running.await)
 }

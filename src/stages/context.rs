@@ -1,27 +1,27 @@
 //! What the stages of one run share.
 
 use std::fmt::Display;
+use std::slice;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
 
-use super::board::Board;
-use super::crawl::SharedScripts;
+use super::board::{Board, Note, POSTERS};
+use super::shared_scripts::SharedScripts;
 use super::warm::WarmSites;
 use super::wildcard::Wildcards;
+use super::{Memory, Output};
 use crate::advice::Advisor;
 use crate::checks;
 use crate::feeds::Feeds;
 use crate::inspect::technologies::Fingerprints;
 use crate::model::NewFile;
 use crate::model::text::quoted;
-use crate::model::{AssetKey, Attributes, Finding, Relation};
 use crate::net::{Gate, socket_budget};
 use crate::plugins::Scanners;
 use crate::settings::{Config, Settings, SettingsError, word_lists};
 use crate::sources::{self, Driver};
-use std::slice;
 
 pub struct Context {
     pub gate: Arc<Gate>,
@@ -43,7 +43,7 @@ pub struct Context {
     pub(super) host_words: Vec<String>,
     pub(super) fingerprints: Fingerprints,
     pub(super) feeds: Feeds,
-    pub(super) board: Board,
+    board: Board,
     pub(super) shared_scripts: SharedScripts,
     pub(super) warm: WarmSites,
     /// Held by each crawl that has a large body in memory.
@@ -51,24 +51,6 @@ pub struct Context {
     /// Held by each sweep of the whole port list, and by each look at a few ports.
     pub(super) sweeps: Semaphore,
     pub(super) glances: Semaphore,
-}
-
-/// What the version before this run held. It says where to look again, and vouches for nothing.
-pub trait Memory: Send + Sync {
-    /// The assets that `asset` links to. If they cannot be read there are none, and so nothing is removed.
-    fn linked<'a>(&'a self, asset: &'a AssetKey, relation: Relation) -> BoxFuture<'a, Vec<AssetKey>>;
-
-    /// What was known of an asset. Empty if it is new, or cannot be read.
-    fn attributes<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Attributes>;
-
-    /// The findings on an asset, muted ones too, each with its key. `None` if they cannot be read.
-    fn findings<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>>;
-
-    /// The results of the tasks of one kind that this very run has finished, which matters once it is resumed.
-    /// Without them, what was found before the break is not paired with what is found after it.
-    fn results<'a>(&'a self, _kind: &'a str) -> BoxFuture<'a, Vec<String>> {
-        Box::pin(async { Vec::new() })
-    }
 }
 
 /// Where a run's files go.
@@ -113,6 +95,23 @@ impl Context {
     /// Makes it the context of a stored run.
     pub fn for_run(self, config: &Config, org_id: &str, run_id: &str, shelf: Box<dyn Shelf>) -> Self {
         Self { advisor: Advisor::new(config, &self.settings, org_id, run_id), shelf: Some(shelf), ..self }
+    }
+
+    /// Posts the notes that a task of this kind has left in its result, in a worker.
+    pub async fn post_relayed(&self, kind: &str, out: &mut Output) {
+        if POSTERS.contains(&kind) {
+            self.post(serde_json::from_str(&std::mem::take(&mut out.result)).unwrap_or_default(), out).await;
+        }
+    }
+
+    /// A task posts to the board once, since its notes become its result.
+    pub(super) async fn post(&self, mut notes: Vec<Note>, out: &mut Output) {
+        if !notes.is_empty() && !self.relays_notes {
+            notes = self.board.post(&self.settings, &*self.memory, notes, out).await;
+        }
+        if !notes.is_empty() {
+            out.result = serde_json::to_string(&notes).unwrap_or_default();
+        }
     }
 
     /// Checks that all which the settings name exists.

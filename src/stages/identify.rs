@@ -2,28 +2,17 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use tokio::time::timeout;
 
 use super::Context;
+use super::service::{PLAIN_WEB, Service, is_web};
 use crate::inspect::banner::Identity;
 use crate::inspect::probes::{self, Probe};
 use crate::model::{Scheme, Site};
 use crate::net::http::{Client, Request};
-use crate::net::tls::{Handshake, Offer};
+use crate::net::tls::Offer;
 use crate::net::{NetError, Stream, Target};
 use crate::scope::WEB_PORTS;
-
-/// An open port, and what it turned out to be.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Service {
-    pub(super) port: u16,
-    pub(super) identity: Identity,
-    pub(super) tls: bool,
-    #[serde(skip)]
-    pub(super) handshake: Option<Box<Handshake>>,
-}
 
 struct Inquiry<'a> {
     cx: &'a Context,
@@ -61,25 +50,6 @@ pub(super) async fn identify_among_mutes(cx: &Context, target: &Target, port: u1
         return inquiry().service;
     }
     identify(cx, target, port).await
-}
-
-impl Service {
-    pub(super) fn is_mute(&self) -> bool {
-        !self.tls && self.identity == Identity::default()
-    }
-
-    /// The schemes under which each name on this address is tried.
-    /// A server may answer for its own names only, so an unknown protocol is tried too where HTTP is likely.
-    pub(super) fn schemes(&self) -> &'static [Scheme] {
-        match (self.identity.protocol.as_deref(), self.tls) {
-            (Some("http"), false) => &[Scheme::Http],
-            (Some("http"), true) => &[Scheme::Https],
-            (None, _) if self.identity.banner.is_some() => &[],
-            (None, true) => &[Scheme::Https],
-            (None, false) if is_web(self.port) => &[Scheme::Https, Scheme::Http],
-            _ => &[],
-        }
-    }
 }
 
 impl Inquiry<'_> {
@@ -200,11 +170,6 @@ impl Inquiry<'_> {
     }
 }
 
-fn is_web(port: u16) -> bool {
-    PLAIN_WEB.contains(&port) || matches!(port, 443 | 4443 | 6443 | 8443 | 9443 | 10_443)
-}
-
-const PLAIN_WEB: [u16; 10] = [80, 81, 3000, 5000, 8000, 8008, 8080, 8081, 8888, 9200];
 const IMPLICIT_TLS: [u16; 8] = [465, 636, 853, 990, 993, 995, 3269, 5671];
 const SCREENING: Duration = Duration::from_secs(6);
 const QUESTION_PATIENCE: Duration = Duration::from_secs(3);

@@ -5,22 +5,11 @@ use std::collections::BTreeSet;
 use futures_util::future::join_all;
 use serde_json::json;
 
-use super::{Context, Output, Task, leads, ports, registry, sources};
+use super::{Context, Output, leads, offer, registry, sources};
 use crate::inspect::names;
 use crate::model::{AssetKey, Origin, Relation, Stage};
 use crate::net::Target;
 use crate::sources::{Subject, Topic};
-
-/// Offers all that providers may be asked of an address, unless it is a CDN's or a hosting company's.
-pub(super) fn offer(cx: &Context, target: &Target, out: &mut Output) {
-    let (address, subject) = (target.address(), Subject::Address(target.address()));
-    if !cx.settings.runs(Stage::Sources) || cx.gate.policy().rules.is_providers(target.route()) {
-        return;
-    }
-    let knows = |topic| cx.sources.offering(topic, &subject).next().is_some();
-    out.tasks.extend(knows(Topic::Host).then(|| Task::Intel { target: target.clone() }));
-    out.tasks.extend((knows(Topic::Network) || knows(Topic::Routing)).then_some(Task::Network { address }));
-}
 
 pub(super) async fn run(cx: &Context, target: &Target, out: &mut Output) {
     let (address, subject, key) =
@@ -47,7 +36,7 @@ pub(super) async fn run(cx: &Context, target: &Target, out: &mut Output) {
             leads::name(cx, &name, &origin, out);
         }
         if cx.settings.runs(Stage::Ports) {
-            ports::offer_reported(cx, target, open.into_iter(), out);
+            offer::reported(cx, target, open.into_iter(), out);
             continue;
         }
         for port in open.into_iter().take(MAX_PORTS) {

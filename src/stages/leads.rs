@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use url::Url;
 
-use super::{Context, Output, Task, ports};
+use super::{Context, Output, Task, offer};
 use crate::inspect::names;
 use crate::model::{AssetKey, AssetType, DomainName, GapKind, Host, Origin, Relation, Site, Stage};
 use crate::scope::Refusal;
@@ -55,7 +55,7 @@ impl Leads {
         if let Host::Name(name) = &site.host {
             self.named(cx, name.clone());
         }
-        if self.sites.len() < MAX_EXTERNAL && ports::link_to(cx, &site).is_some() {
+        if self.sites.len() < MAX_EXTERNAL && offer::link_to(cx, &site).is_some() {
             self.sites.insert(site);
         }
     }
@@ -84,7 +84,7 @@ impl Leads {
         for outsider in &self.outside {
             out.found.child(from, relation, &AssetKey::new(AssetType::ExternalDomain, outsider), source);
         }
-        out.tasks.extend(self.sites.iter().filter_map(|site| ports::link_to(cx, site)));
+        out.tasks.extend(self.sites.iter().filter_map(|site| offer::link_to(cx, site)));
         let origin = Origin::new(source, from);
         // That a site names its own host is no evidence for that host.
         let others = self.inside.iter().filter(|lead| from.on_host().as_ref().and_then(Host::name) != Some(lead));

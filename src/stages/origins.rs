@@ -1,8 +1,7 @@
 //! Looks for the machine behind a CDN or a firewall, among those that the run has found to be the estate's own.
 
-use serde::{Deserialize, Serialize};
-
 use super::board::Note;
+use super::task::Edge;
 use super::{Context, Output, checks};
 use crate::checks::{Control, SiteSubject, Visit};
 use crate::inspect::survey::{Extent, OriginServer, Sightings, Survey};
@@ -11,18 +10,6 @@ use crate::inspect::{shape, waf};
 use crate::model::{AssetKey, GapKind, Host, Relation, Site, Stage, sha256};
 use crate::net::Target;
 use crate::net::http::{Client, Request};
-
-/// A site that lies behind something.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Edge {
-    pub(super) target: Target,
-    pub(super) site: Site,
-    /// Whether it blocked the signature probe.
-    pub(super) filters: bool,
-    path: String,
-    /// The digest of its page's title, by which most machines are ruled out with one request.
-    title: String,
-}
 
 pub(super) fn candidate(cx: &Context, server: OriginServer) -> Option<Note> {
     let hints = |label: &str| ORIGIN_WORDS.iter().any(|word| label.contains(word));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::wildcard::last_number;
 use super::{Context, Output, guess};
 use crate::model::{AssetKey, DomainName, Origin, Relation, Stage};
 
@@ -12,13 +13,6 @@ pub(super) async fn run(cx: &Context, name: &DomainName, out: &mut Output) {
     for real in guess::try_names(cx, names, Stage::Permute, &Origin::new("permutation", &key), out).await {
         out.found.link(&key, Relation::GeneratedCandidate, &AssetKey::name(&real));
     }
-}
-
-/// What comes before a label's last run of digits, that run, and what follows it.
-pub(super) fn last_number(label: &str) -> Option<(&str, &str, &str)> {
-    let (through, after) = label.split_at(label.trim_end_matches(|c: char| !c.is_ascii_digit()).len());
-    let (before, number) = through.split_at(through.trim_end_matches(|c: char| c.is_ascii_digit()).len());
-    (!number.is_empty()).then_some((before, number, after))
 }
 
 fn variations(label: &str) -> BTreeSet<String> {

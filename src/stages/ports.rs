@@ -5,51 +5,19 @@ use std::net::IpAddr;
 
 use futures_util::{StreamExt, stream};
 
-use super::identify::{Service, identify, identify_among_mutes};
-use super::{Context, Output, PortSet, Task, certificate};
-use super::{intel, scanners};
-use crate::model::{AssetKey, AssetType, GapKind, Host, Origin, Relation, Site, Stage};
+use super::identify::{identify, identify_among_mutes};
+use super::service::Service;
+use super::{Context, Output, PortSet, Task, certificate, offer};
+use crate::model::{AssetKey, AssetType, GapKind, Host, Origin, Relation, Stage};
 use crate::net::{PortState, Prober, Target, socket_budget};
 use crate::plugins::Aim;
-use crate::scope::{Entry, Reach, Refusal, WEB_PORTS};
+use crate::scope::{Entry, WEB_PORTS};
 
 type States = BTreeMap<u16, PortState>;
 
-/// Offers the work that follows from a way to an address, as far as the scope lets that way reach.
-pub(super) fn offer(cx: &Context, target: &Target, out: &mut Output) -> Result<(), Refusal> {
-    let rules = &cx.gate.policy().rules;
-    let listed = rules.listed_ports(&target.host());
-    let wanted = |port: &u16| cx.ports.contains(port) || listed.contains(port);
-    let sets = match rules.reach(target.route())? {
-        Reach::AllPorts => {
-            let beyond = listed.iter().copied().filter(|port| !cx.ports.contains(port) && !WEB_PORTS.contains(port));
-            vec![
-                PortSet::These(WEB_PORTS.into_iter().filter(wanted).collect()),
-                PortSet::Rest,
-                PortSet::These(beyond.collect()),
-            ]
-        }
-        Reach::Only(ports) => vec![PortSet::These(ports.into_iter().filter(wanted).collect())],
-    };
-    sets.into_iter().for_each(|set| offer_set(target, set, out));
-    out.tasks.push(Task::Reverse { address: target.address() });
-    // Most of a range is unused, so where ports are probed, an address in one must answer first.
-    if target.route().name.is_some() || !cx.settings.runs(Stage::Ports) {
-        intel::offer(cx, target, out);
-    }
-    Ok(())
-}
-
-/// The task that looks at a linked site's port, if it is in scope and would not be scanned anyway.
-pub(super) fn link_to(cx: &Context, site: &Site) -> Option<Task> {
-    let unlisted = !cx.ports.contains(&site.port) && !WEB_PORTS.contains(&site.port);
-    let wanted = unlisted && cx.gate.policy().rules.check_host_port(&site.host, site.port).is_ok();
-    wanted.then(|| Task::Link { host: site.host.clone(), port: site.port })
-}
-
 pub(super) async fn linked(cx: &Context, host: &Host, port: u16, out: &mut Output) {
     if let Ok(target) = cx.gate.locate(host, port).await {
-        offer_set(&target, PortSet::These(vec![port]), out);
+        offer::ports(&target, PortSet::These(vec![port]), out);
     }
 }
 
@@ -93,9 +61,9 @@ async fn scan(cx: &Context, target: &Target, set: &PortSet, out: &mut Output) {
         return;
     }
     note_address(cx, address, "ports", out);
-    intel::offer(cx, target, out);
+    offer::intel(cx, target, out);
     if *set == PortSet::Rest {
-        scanners::offer(cx, || Aim::Address(target.clone()), out);
+        offer::scanners(cx, || Aim::Address(target.clone()), out);
     }
 
     let mut open: Vec<u16> =
@@ -155,20 +123,6 @@ pub(super) fn note_address(cx: &Context, address: IpAddr, source: &str, out: &mu
         out.found.seen(&holder);
         out.found.seen(&key).from(Origin::new(source, &holder));
         out.found.link(&holder, Relation::Contains, &key);
-    }
-}
-
-/// Probes the ports that someone else says are open, as far as they are in scope and would not be probed anyway.
-pub(super) fn offer_reported(cx: &Context, target: &Target, ports: impl Iterator<Item = u16>, out: &mut Output) {
-    let rules = &cx.gate.policy().rules;
-    let is_new = |port: &u16| !cx.ports.contains(port) && rules.check_port(target.route(), *port).is_ok();
-    ports.filter(is_new).take(MOST_OPEN).for_each(|port| offer_set(target, PortSet::These(vec![port]), out));
-}
-
-fn offer_set(target: &Target, set: PortSet, out: &mut Output) {
-    if set != PortSet::These(Vec::new()) {
-        out.tasks.push(Task::Ports { target: target.clone(), set: set.clone() });
-        out.tasks.push(Task::Sites { target: target.clone(), set });
     }
 }
 

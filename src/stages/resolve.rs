@@ -2,7 +2,7 @@
 
 use super::leads::{self, Leads};
 use super::wildcard::{Profile, Shape};
-use super::{Context, Output, Task, checks, ports, rotation, sites};
+use super::{Context, Output, Task, checks, offer, rotation, sites};
 use crate::checks::NameSubject;
 use crate::inspect::names;
 use crate::model::{AssetKey, Direction, DomainName, GapKind, Origin, Relation, Stage};
@@ -234,7 +234,7 @@ async fn follow_addresses(cx: &Context, name: &DomainName, resolution: &Resoluti
             .set("rotating", (rotation.rotates && !is_approved).then_some(true))
             .set("provider", rules.cdn.provider(address))
             .set("internal", (rules.class(address) != AddressClass::Public).then_some(true));
-        match ports::offer(cx, target, out) {
+        match offer::address(cx, target, out) {
             Ok(()) | Err(Refusal::Excluded(_)) => {}
             Err(refusal) => out.gap(Stage::Ports, GapKind::NotContacted, format!("{name} at {address}"), refusal),
         }

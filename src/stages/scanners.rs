@@ -4,33 +4,14 @@ use std::collections::BTreeSet;
 
 use url::Url;
 
-use super::board::{self, Note};
-use super::crawl::Via;
-use super::{Context, Output, Task, guess, leads, ports, registry};
+use super::board::Note;
+use super::via::Via;
+use super::{Context, Output, guess, leads, offer, registry};
 use crate::advice::hooks;
 use crate::inspect::shape;
 use crate::model::text::data_lines;
 use crate::model::{AssetKey, AssetType, DomainName, Finding, GapKind, NewFile, Origin, Site, Stage};
-use crate::plugins::{Aim, Fact, Hit, Item, Manifest, Outcome, Place, Reach, Scanners, Supplies, Yield};
-use crate::sources::Subject;
-
-/// A scanner runs only where the stage that does its kind of work would.
-pub(super) fn offer(cx: &Context, aim: impl FnOnce() -> Aim, out: &mut Output) {
-    if cx.scanners.is_empty() {
-        return;
-    }
-    let aim = aim();
-    let may_run = |manifest: &Manifest| match (manifest.reach, &aim) {
-        (Reach::Providers, Aim::Domain(name)) => {
-            cx.settings.runs(Stage::Sources) && cx.sources.may_disclose(&Subject::Name(name.clone()))
-        }
-        (Reach::Providers, _) => cx.settings.runs(Stage::Registry),
-        (Reach::Nothing | Reach::Resolver, _) => cx.settings.runs(Stage::Guess),
-        (Reach::Proxy | Reach::Direct, _) => true,
-    };
-    let chosen = cx.scanners.taking(&aim).filter(|(_, manifest)| may_run(manifest));
-    out.tasks.extend(chosen.map(|(name, _)| Task::Scan { scanner: name.clone(), aim: aim.clone() }));
-}
+use crate::plugins::{Aim, Fact, Hit, Item, Outcome, Place, Reach, Scanners, Supplies, Yield};
 
 pub(super) async fn run(cx: &Context, name: &str, aim: &Aim, out: &mut Output) {
     let manifest = match cx.scanners.usable(name).await {
@@ -149,9 +130,9 @@ async fn follow(cx: &Context, tool: &str, reach: Reach, aim: &Aim, items: Vec<It
         }
     }
     if let Some(target) = aim.target() {
-        ports::offer_reported(cx, target, open.into_iter(), out);
+        offer::reported(cx, target, open.into_iter(), out);
     }
-    board::post(cx, Note::paths(cx, Via::Scanner, &urls), out).await;
+    cx.post(Note::paths(&cx.gate, Via::Scanner, &urls), out).await;
 }
 
 /// The path, site or port that an item is about, if that is in scope. A port must be on the address that was scanned.

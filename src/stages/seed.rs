@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::{Context, Output, Task, ports, registry, scanners};
+use super::{Context, Output, Task, offer, registry};
 use crate::checks;
 use crate::model::{Asset, AssetType, DomainName, GapKind, Host, Site, Stage};
 use crate::net::Target;
@@ -35,7 +35,7 @@ pub fn seed(cx: &Context) -> Output {
             out.tasks.push(Task::Holdings { entry: entry.clone() });
         }
         if let Entry::Asn(number) = entry {
-            scanners::offer(cx, || Aim::System(*number), &mut out);
+            offer::scanners(cx, || Aim::System(*number), &mut out);
         }
         let addresses: Vec<IpAddr> = entry.sweep().into_iter().flat_map(AddressRange::addresses).collect();
         out.tasks.extend(
@@ -88,7 +88,7 @@ pub fn recheck(cx: &Context, asset: &Asset, out: &mut Output) {
     match (asset.key.kind, host) {
         (AssetType::Domain | AssetType::Subdomain, Host::Name(name)) => out.tasks.push(Task::Resolve { name }),
         (AssetType::Url, _) => {
-            out.tasks.extend(asset.key.value.parse::<Site>().ok().and_then(|site| ports::link_to(cx, &site)))
+            out.tasks.extend(asset.key.value.parse::<Site>().ok().and_then(|site| offer::link_to(cx, &site)))
         }
         _ => {}
     }
@@ -98,12 +98,12 @@ fn discover(cx: &Context, root: &DomainName, out: &mut Output) {
     out.tasks.push(Task::Branch { branch: root.clone() });
     let asked = cx.sources.offering(Topic::Names, &Subject::Name(root.clone()));
     out.tasks.extend(asked.map(|source| Task::Source { source: source.id.to_owned(), root: root.clone() }));
-    scanners::offer(cx, || Aim::Domain(root.clone()), out);
+    offer::scanners(cx, || Aim::Domain(root.clone()), out);
 }
 
 pub(super) fn block(cx: &Context, first: IpAddr, last: IpAddr, out: &mut Output) {
     for address in AddressRange::new(first, last).into_iter().flat_map(AddressRange::addresses) {
         // An excluded address inside an approved range is as the operator meant it, and no gap.
-        let _ = ports::offer(cx, &Target::direct(address), out);
+        let _ = offer::address(cx, &Target::direct(address), out);
     }
 }

@@ -3,12 +3,11 @@
 use futures_util::{StreamExt, stream};
 
 use super::crawl::FRONT_BYTES;
-use super::identify::Service;
 use super::leads::Leads;
+use super::service::Service;
 use super::warm::Front;
 use super::wildcard::Shape;
-use super::{Context, Output, Task, board, certificate, origins, virtual_hosts};
-use super::{advised, scanners};
+use super::{Context, Output, Task, advised, certificate, offer, origins, virtual_hosts};
 use crate::checks::Visit;
 use crate::inspect::survey::OriginServer;
 use crate::inspect::technologies::Technology;
@@ -44,7 +43,7 @@ pub(super) async fn run(cx: &Context, target: &Target, services: &str, out: &mut
     let is_own = policy.rules.owns(target.address()) || !policy.rules.is_providers(target.route());
     if is_own && policy.rules.reach(target.route()) == Ok(Reach::AllPorts) {
         servers.iter().for_each(|server| virtual_hosts::offer(cx, server, out));
-        board::post(cx, servers.into_iter().filter_map(|server| origins::candidate(cx, server)).collect(), out).await;
+        cx.post(servers.into_iter().filter_map(|server| origins::candidate(cx, server)).collect(), out).await;
     }
 }
 
@@ -129,7 +128,7 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
     out.found.settle(&key, Relation::Serves, Direction::In);
     Box::pin(advised::describe_site(cx, &key, last, &technologies, out)).await;
     let shown = || names(|_| true).into_iter().cloned().collect();
-    scanners::offer(cx, || Aim::Site { target: target.clone(), site: site.clone(), technologies: shown() }, out);
+    offer::scanners(cx, || Aim::Site { target: target.clone(), site: site.clone(), technologies: shown() }, out);
 
     let (mut redirects, mut named) = (Leads::default(), Leads::default());
     for Visit { response, page } in &visits {

@@ -1,7 +1,7 @@
 //! Names from outside sources.
 
-use super::board::{self, Note};
-use super::crawl::Via;
+use super::board::Note;
+use super::via::Via;
 use super::{Context, Output, leads};
 use crate::inspect::names;
 use crate::model::{AssetKey, DomainName, GapKind, Origin, Stage};
@@ -19,7 +19,7 @@ pub(super) async fn run(cx: &Context, id: &str, root: &DomainName, out: &mut Out
         leads::name(cx, &name, &origin, out);
     }
     if cx.settings.runs(Stage::Archives) && cx.settings.runs(Stage::Crawl) {
-        board::post(cx, Note::paths(cx, Via::Archive, &harvest.urls), out).await;
+        cx.post(Note::paths(&cx.gate, Via::Archive, &harvest.urls), out).await;
     }
 }
 

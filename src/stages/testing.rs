@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::identify::Service;
+use super::service::Service;
 use super::{Context, Memory, Output, PortSet, Task};
 use crate::inspect::banner::Identity;
 use crate::model::{AssetKey, AssetType, Attributes, Edge, Finding, Presence, Relation};

@@ -80,7 +80,7 @@ impl Shape {
             digits,
         };
         let mut shapes = Vec::new();
-        if let Some((before, number, after)) = super::permute::last_number(label) {
+        if let Some((before, number, after)) = last_number(label) {
             // Five digits are what is made up, so such a number could be a real host's.
             shapes.extend((number.len() != 5).then(|| shape(before, after, true)));
         }
@@ -165,6 +165,13 @@ impl Profile {
     fn size(&self) -> usize {
         self.addresses.len() + self.aliases.len()
     }
+}
+
+/// What comes before a label's last run of digits, that run, and what follows it.
+pub(super) fn last_number(label: &str) -> Option<(&str, &str, &str)> {
+    let (through, after) = label.split_at(label.trim_end_matches(|c: char| !c.is_ascii_digit()).len());
+    let (before, number) = through.split_at(through.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+    (!number.is_empty()).then_some((before, number, after))
 }
 
 const MAX_SAMPLES: usize = 400;

@@ -13,12 +13,18 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe, Row as _, Transaction};
 
-use super::vetted::Sight;
 use super::{Result, StoreError};
 use crate::model::AssetKey;
 
 /// Dropped without [`Tx::commit`], it changes nothing.
 pub struct Tx(Transaction<'static, Any>, pub(super) Sight);
+
+/// Which findings exist for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sight {
+    All,
+    Vetted,
+}
 
 #[derive(Clone, Debug)]
 pub(super) enum Arg {

@@ -2,15 +2,9 @@
 //!
 //! The queries apply this, and not their callers, so that no list, count, walk or difference can forget it.
 
-use super::sql::choices;
+use super::sql::{Sight, choices};
 use super::{Tx, Version};
 use crate::model::{AssetType, FindingStatus};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Sight {
-    All,
-    Vetted,
-}
 
 impl Tx {
     /// For reading only.

@@ -1,7 +1,7 @@
 //! A large graph is read in few places.
 
 use serde_json::{Value, json};
-use vedette::graph::{Edit, versions};
+use vedette::graph::{self, Edit};
 use vedette::store::LARGE_GRAPH;
 
 use crate::support::{Mcp, World, column};
@@ -32,7 +32,7 @@ async fn no_common_question_reads_much_of_a_large_graph() {
     let (mut tx, mut project) = world.service.store().lock(&world.project.id).await.unwrap();
     let first = tx.version(&project.id, 0).await.unwrap().unwrap();
     let mut edit = Edit { tx: &mut tx, project: &mut project, run: None, routable: &[] };
-    versions::restore(&mut edit, &first, "test").await.unwrap();
+    graph::restore(&mut edit, &first, "test").await.unwrap();
     tx.commit().await.unwrap();
     // These come after the sieve is made.
     import(&world, [site("h77", "Payroll of Ünal"), site("zebra", "Zoo")].into_iter()).await;

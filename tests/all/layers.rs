@@ -8,21 +8,6 @@ use std::path::Path;
 
 use regex::{Captures, Regex};
 
-/// The files of a folder that import each other in a circle. Shorten this list; do not add to it.
-const KNOTS: &[(&str, &[&str])] = &[
-    // A run is a loop: a task names its stage, and a stage offers tasks.
-    ("stages", &["*"]),
-    ("stages::crawl", &["*"]),
-    // The gate owns the resolvers and the sessions, and their packets pass the gate.
-    ("net", &["dns", "gate", "http", "stream", "tls", "probe", "syn"]),
-    ("orchestrator", &["conduct", "crew", "executor"]),
-    ("store", &["events", "projects", "sql", "states", "versions", "vetted"]),
-    ("graph", &["edit", "ledger", "versions", "clues", "filter"]),
-    ("service", &["import", "whole", "report", "tools"]),
-    ("service::report", &["change", "findings"]),
-    ("http", &["openapi", "routes"]),
-];
-
 #[test]
 fn each_module_imports_only_from_those_above_it() {
     let tree = Tree::of_product();
@@ -36,11 +21,7 @@ fn each_module_imports_only_from_those_above_it() {
 
 #[test]
 fn the_files_of_a_folder_import_each_other_in_no_circle() {
-    let is_knot = |name: &str| {
-        let (folder, file) = name.rsplit_once("::").unwrap_or_default();
-        KNOTS.iter().any(|(known, files)| *known == folder && (files.contains(&file) || *files == ["*"]))
-    };
-    let circling: Vec<String> = Tree::of_product().circling().into_iter().filter(|name| !is_knot(name)).collect();
+    let circling = Tree::of_product().circling();
     assert!(circling.is_empty(), "{circling:?} are in a circle of imports; move what is shared to a file of its own");
 }
 

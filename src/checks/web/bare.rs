@@ -3,7 +3,7 @@
 use crate::checks::pages::{head, shown};
 use crate::checks::review::PROBE_BYTES;
 use crate::checks::{Failure, ServiceSubject, Verdict, Visit};
-use crate::inspect::{blocks, similarity};
+use crate::inspect::{blocks, page_type, similarity};
 use crate::model::{DomainName, Host, Scheme, Site};
 use crate::net::NetError;
 use crate::net::http::{Client, Request, Response};
@@ -93,18 +93,9 @@ fn own(outcome: Result<Response, NetError>) -> Result<Response, Verdict> {
 /// A server's stock page, or one with next to nothing on it.
 fn is_placeholder(visit: &Visit) -> bool {
     let title = visit.page.title.as_deref().unwrap_or_default().to_lowercase();
-    visit.response.body.len() < 64 || STOCK_TITLES.iter().any(|stock| title.contains(stock))
+    visit.response.body.len() < 64
+        || page_type::is_stock(&visit.response, &visit.page)
+        || ["default web site", "test page", "it works", "not found"].iter().any(|words| title.contains(words))
 }
 
 const MAX_NAMES: usize = 3;
-const STOCK_TITLES: [&str; 9] = [
-    "welcome to nginx",
-    "welcome to openresty",
-    "default page",
-    "default web site",
-    "test page",
-    "it works",
-    "iis windows",
-    "caddy works",
-    "not found",
-];

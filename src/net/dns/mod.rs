@@ -2,8 +2,8 @@
 
 mod answer;
 mod delegation;
+mod lookup;
 mod relay;
-mod resolvers;
 mod transfer;
 mod wire;
 
@@ -11,5 +11,4 @@ pub use answer::{Answer, Outcome, Record, Resolution};
 pub use delegation::Delegation;
 pub use hickory_proto::rr::RecordType;
 pub use relay::Relay;
-pub(super) use resolvers::Resolvers;
 pub use transfer::Transfer;

@@ -151,7 +151,7 @@ impl Client {
         self.state.lock().failures = 0;
         let policy = self.gate.policy();
         response.decode(request.max_body.min(policy.settings.max_body_kb as usize * 1024));
-        policy.sessions.iter().for_each(|session| session.mask(&mut response));
+        policy.sessions.iter().for_each(|session| session.mask(&mut response.headers, &mut response.body));
         Ok(response)
     }
 

@@ -5,11 +5,9 @@ mod client;
 mod connection;
 mod request;
 mod response;
-mod session;
 #[cfg(test)]
 mod tests;
 
 pub use client::{Client, SIDE_BY_SIDE};
 pub use request::Request;
 pub use response::Response;
-pub use session::{Session, SessionError};

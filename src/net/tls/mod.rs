@@ -1,29 +1,24 @@
 //! TLS from 1.0 up. A broken certificate is read, not refused: nothing secret depends on it.
 
-mod chains;
 mod hello;
 pub mod suites;
 
 use std::pin::Pin;
 use std::sync::LazyLock;
 
-pub(super) use chains::Chains;
-use chains::Judged;
-pub use chains::roots;
 pub use hello::{Choice, Hello};
-use jiff::Timestamp;
-use openssl::asn1::{Asn1Time, Asn1TimeRef};
 use openssl::error::ErrorStack;
-use openssl::nid::Nid;
-use openssl::pkey::Id;
 pub use openssl::ssl::SslVersion;
 use openssl::ssl::{Ssl, SslContext, SslMethod, SslOptions, SslRef, SslVerifyMode};
-use openssl::x509::{X509, X509NameRef, X509Ref};
+use openssl::x509::{X509, X509Ref};
 use serde::{Deserialize, Serialize};
 use tokio_openssl::SslStream;
 
+pub use super::certificate::Certificate;
+pub use super::chains::roots;
+use super::chains::{Chains, Judged};
 use super::{NetError, Stream};
-use crate::model::{DomainName, Host, sha256};
+use crate::model::{DomainName, Host};
 
 /// What to offer in a handshake. The default offers everything, and no application protocol.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,23 +43,6 @@ pub struct Handshake {
     /// Made to learn what the port speaks, under whichever name led to the address first.
     #[serde(default)]
     pub incidental: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Certificate {
-    pub sha256: String,
-    pub subject: String,
-    pub issuer: String,
-    /// The alternative names, or the common name where there are none. As the certificate spells them.
-    pub names: Vec<String>,
-    pub not_before: Option<Timestamp>,
-    pub not_after: Option<Timestamp>,
-    pub self_signed: bool,
-    /// `RSA`, `DSA` or `EC`: the kinds whose strength varies with their length.
-    #[serde(default)]
-    pub key_kind: Option<String>,
-    pub key_bits: u32,
-    pub signature: String,
 }
 
 impl Stream {
@@ -114,47 +92,6 @@ impl Handshake {
     }
 }
 
-impl Certificate {
-    fn read(certificate: &X509Ref) -> Self {
-        let alternatives = certificate.subject_alt_names().into_iter().flatten();
-        let mut names: Vec<String> = alternatives.filter_map(|name| name.dnsname().map(str::to_owned)).collect();
-        if names.is_empty() {
-            names.extend(
-                certificate
-                    .subject_name()
-                    .entries_by_nid(Nid::COMMONNAME)
-                    .filter_map(|entry| entry.data().to_string().ok()),
-            );
-        }
-        let (subject, issuer) = (distinguished(certificate.subject_name()), distinguished(certificate.issuer_name()));
-        let key = certificate.public_key().ok();
-        let key_kind = key.as_ref().and_then(|key| match key.id() {
-            Id::RSA | Id::RSA_PSS => Some("RSA"),
-            Id::DSA => Some("DSA"),
-            Id::EC => Some("EC"),
-            _ => None,
-        });
-        Self {
-            sha256: sha256(&certificate.to_der().unwrap_or_default()),
-            self_signed: subject == issuer,
-            subject,
-            issuer,
-            names,
-            not_before: moment(certificate.not_before()),
-            not_after: moment(certificate.not_after()),
-            key_kind: key_kind.map(str::to_owned),
-            key_bits: key.map_or(0, |key| key.bits()),
-            signature: certificate.signature_algorithm().object().nid().long_name().unwrap_or_default().to_owned(),
-        }
-    }
-
-    /// Whether it is valid for a name, exactly or by a wildcard over one label.
-    pub fn covers(&self, name: &DomainName) -> bool {
-        let wildcard = name.parent().map(|parent| format!("*.{parent}")).unwrap_or_default();
-        self.names.iter().any(|own| own.eq_ignore_ascii_case(name.as_str()) || own.eq_ignore_ascii_case(&wildcard))
-    }
-}
-
 fn session(name: Option<&DomainName>, offer: Offer) -> Result<Ssl, ErrorStack> {
     let mut session = Ssl::new(context()?)?;
     session.set_max_proto_version(offer.newest)?;
@@ -185,20 +122,6 @@ fn context() -> Result<&'static SslContext, ErrorStack> {
         Ok(context.build())
     });
     CONTEXT.as_ref().map_err(Clone::clone)
-}
-
-fn distinguished(name: &X509NameRef) -> String {
-    let part = |entry: &openssl::x509::X509NameEntryRef| {
-        Some(format!("{}={}", entry.object().nid().short_name().ok()?, entry.data().to_string().ok()?))
-    };
-    name.entries().filter_map(part).collect::<Vec<_>>().join(", ")
-}
-
-fn moment(time: &Asn1TimeRef) -> Option<Timestamp> {
-    let since_epoch = Asn1Time::from_unix(0).ok()?.diff(time).ok()?;
-    let second = i64::from(since_epoch.days) * 86_400 + i64::from(since_epoch.secs);
-    // "No expiry" is written as the last second of 9999, just past what a timestamp holds.
-    Timestamp::from_second(second.min(Timestamp::MAX.as_second())).ok()
 }
 
 /// OpenSSL's option for servers that predate secure renegotiation.

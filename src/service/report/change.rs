@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use super::Wanted;
 use super::document::{Block, Item, KINDS, Line, Section, day, label, number, sample};
-use super::findings::{brief, values};
+use super::phrases::{brief, values};
 use crate::graph::diff::{self, Difference};
 use crate::model::{AssetType, FindingStatus};
 use crate::service::{Error, Result, view};

@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde_json::Value;
-
 use super::Wanted;
 use super::change::Comparison;
 use super::document::{Block, Headline, Item, Line, Section, Span, counted, day, label, sample, title};
+use super::phrases::{brief, values};
 use crate::checks;
 use crate::feeds::Feeds;
 use crate::graph::ledger;
@@ -119,12 +118,6 @@ impl Problem {
     }
 }
 
-/// A finding in one line.
-pub(super) fn brief(FindingRecord { finding, .. }: &FindingRecord) -> Item {
-    let line = Line::default().with(Span::Badge(finding.severity)).text(format!(" {}: ", title(&finding.title)));
-    line.code(&finding.asset.value).into()
-}
-
 /// The rest of a check's description is about the cases that it passes over.
 fn first_sentence(text: &str) -> &str {
     text.split_inclusive(". ").next().unwrap_or(text).trim_end()
@@ -154,19 +147,6 @@ fn instance(Standing { record, seen }: &Standing, change: Option<&Comparison>) -
     let words = format!("{}, risk {:.1}, first seen {}{last}", record.id, record.risk.score, day(record.first_seen));
     details.push(("Record".to_owned(), Line::default().text(title(&words))));
     Item { line, details }
-}
-
-/// A piece of evidence, flattened.
-pub(super) fn values(value: &Value) -> Vec<String> {
-    let all = match value {
-        Value::Null => Vec::new(),
-        Value::String(text) => vec![text.clone()],
-        Value::Bool(flag) => vec![if *flag { "yes" } else { "no" }.to_owned()],
-        Value::Number(number) => vec![number.to_string()],
-        Value::Array(items) => items.iter().flat_map(values).collect(),
-        Value::Object(fields) => fields.iter().map(|(name, it)| format!("{name}: {}", values(it).join(", "))).collect(),
-    };
-    if all.is_empty() { vec!["none".to_owned()] } else { all }
 }
 
 fn references(finding: &Finding, feeds: &Feeds) -> Vec<String> {

@@ -8,6 +8,7 @@ mod document;
 mod findings;
 mod html;
 mod markdown;
+mod phrases;
 mod summary;
 
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Call, Caller, Error, Result, Service, tools, view};
+use super::{Call, Caller, Error, Result, Service, view};
 use crate::feeds::Feeds;
 use crate::model::{Severity, vocabulary};
 
@@ -54,12 +55,15 @@ pub struct Report {
     pub content: String,
 }
 
+/// The tool that calls [`write`].
+pub(super) const TOOL: &str = "get_report";
+
 impl Service {
     /// The report on a project, by its name or id, as far as this caller may see it. It is counted and audited as a call.
     pub async fn report(self: &Arc<Self>, caller: &Caller, project: &str, wanted: Wanted) -> Result<Report> {
         let mut arguments = json!(wanted).as_object().cloned().unwrap_or_default();
         arguments.insert("project".to_owned(), project.into());
-        let answer = self.call(caller, tools::team::GET_REPORT, arguments, None).await?;
+        let answer = self.call(caller, TOOL, arguments, None).await?;
         serde_json::from_value(answer.value).map_err(Error::internal)
     }
 }

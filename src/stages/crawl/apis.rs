@@ -1,12 +1,12 @@
 //! Finds APIs: by their descriptions, by GraphQL's answers, and by the answers of AI services.
 
-use super::frontier::Via;
 use super::walk::Walk;
 use crate::checks::Look;
 use crate::inspect::survey::{AiSurface, Extent};
 use crate::inspect::{ai, graphql, openapi, shape};
 use crate::model::Stage;
 use crate::net::http::{Request, Response};
+use crate::stages::via::Via;
 
 impl Walk<'_> {
     /// False if the answer is no OpenAPI description. Of its operations only a GET with a plain path is requested.

@@ -8,25 +8,12 @@ use crate::inspect::blocks;
 use crate::net::NetError;
 use crate::net::http::{Request, Response, SIDE_BY_SIDE};
 
-pub(super) struct Asking {
-    deadline: Option<Instant>,
-    unsure_in_a_row: u32,
-    /// What was sent before its turn.
-    ahead: Vec<(Request, Result<Response, NetError>)>,
-}
-
-impl Asking {
-    pub(super) fn until(deadline: Option<Instant>) -> Self {
-        Self { deadline, unsure_in_a_row: 0, ahead: Vec::new() }
-    }
-}
-
 impl Walk<'_> {
     /// Sends a request, unless the site's time is up or it keeps turning the scan away. The error is in our own words.
     pub(super) async fn ask(&mut self, request: Request) -> Result<Response, String> {
-        let answer = match self.asking.ahead.iter().position(|(sent, _)| *sent == request) {
-            Some(at) => self.asking.ahead.remove(at).1,
-            None if self.asking.unsure_in_a_row >= PATIENCE => {
+        let answer = match self.ahead.iter().position(|(sent, _)| *sent == request) {
+            Some(at) => self.ahead.remove(at).1,
+            None if self.unsure_in_a_row >= PATIENCE => {
                 return Err("the site kept failing or turning the scan away".to_owned());
             }
             None if self.is_late() => {
@@ -40,21 +27,21 @@ impl Walk<'_> {
             Err(error) => Err(error.to_string()),
             Ok(response) => blocks::reason(&response).map_or(Ok(response), |reason| Err(reason.to_owned())),
         };
-        self.asking.unsure_in_a_row = if answer.is_ok() { 0 } else { self.asking.unsure_in_a_row + 1 };
+        self.unsure_in_a_row = if answer.is_ok() { 0 } else { self.unsure_in_a_row + 1 };
         answer
     }
 
     /// Sends together the next few requests that [`Self::ask`] will be given, if the site multiplexes and is well.
     pub(super) async fn ask_ahead(&mut self, requests: Vec<Request>) {
-        if self.client.multiplexes() && self.asking.unsure_in_a_row == 0 && !self.is_late() {
+        if self.client.multiplexes() && self.unsure_in_a_row == 0 && !self.is_late() {
             let client = self.client;
             let send = |request: Request| async move { (request.clone(), client.fetch(request).await) };
-            self.asking.ahead = join_all(requests.into_iter().take(SIDE_BY_SIDE).map(send)).await;
+            self.ahead = join_all(requests.into_iter().take(SIDE_BY_SIDE).map(send)).await;
         }
     }
 
     pub(super) fn is_late(&self) -> bool {
-        self.asking.deadline.is_some_and(|deadline| Instant::now() > deadline)
+        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
     }
 }
 

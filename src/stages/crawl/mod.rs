@@ -11,12 +11,10 @@ mod scripts;
 mod tests;
 mod walk;
 
-pub use frontier::Via;
-pub(super) use scripts::SharedScripts;
-
 use self::walk::Walk;
 use super::advised;
-use super::board::{self, Note};
+use super::board::Note;
+use super::via::Via;
 use super::warm::{Front, WarmSite};
 use super::{Context, Output, checks, origins};
 use crate::checks::{Control, SiteSubject, Visit};
@@ -53,7 +51,7 @@ pub(super) async fn run(cx: &Context, target: &Target, site: &Site, server: Iden
             if Box::pin(explore(&mut walk, &front, &entries)).await {
                 notes.push(Note::Crawled { target: target.clone(), site: site.clone() });
             }
-            notes.extend(walk.elsewhere.iter().flat_map(|(via, urls)| Note::paths(cx, *via, urls)));
+            notes.extend(walk.elsewhere.iter().flat_map(|(via, urls)| Note::paths(&cx.gate, *via, urls)));
         }
     }
     let mut seen = walk.finish(out).await;
@@ -74,7 +72,7 @@ pub(super) async fn run(cx: &Context, target: &Target, site: &Site, server: Iden
     checks::site(cx, &subject, out).await;
     Box::pin(advised::review_findings(cx, &subject, out)).await;
     notes.extend(origins::edge(cx, client, landing, &seen.technologies).await);
-    board::post(cx, notes, out).await;
+    cx.post(notes, out).await;
 }
 
 /// Asks a site for paths that were named elsewhere. It adds to what the site's own crawl found, and removes nothing.

@@ -3,14 +3,14 @@
 use serde_json::json;
 use url::Url;
 
-use super::frontier::Via;
-use super::walk::Walk;
+use super::walk::{MAX_SERIALIZED, Walk};
 use crate::checks::Visit;
 use crate::inspect::html::Form;
 use crate::inspect::survey::Serialized;
 use crate::inspect::{headers, robots, scripts, serialized, shape};
 use crate::model::Site;
 use crate::net::http::Response;
+use crate::stages::via::Via;
 
 impl Walk<'_> {
     pub(super) fn read_headers(&mut self, response: &Response, via: Via, depth: u32) {
@@ -162,5 +162,4 @@ const KEPT_OF_A_SITE: usize = 256 * 1024;
 const KEPT_AT_LEAST: usize = 2048;
 const MAX_FORMS: usize = 10;
 const MAX_FOLDER_DEPTH: usize = 3;
-pub(super) const MAX_SERIALIZED: usize = 20;
 const SHORTEST_OBJECT: usize = 8;

@@ -1,35 +1,17 @@
 //! Reads scripts and source maps for endpoints, names, libraries and secrets.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
-use parking_lot::Mutex;
-use tokio::sync::OnceCell;
 use url::Url;
 
-use super::frontier::Via;
 use super::walk::Walk;
 use crate::inspect::scripts::{self, Reference};
 use crate::inspect::source_map::SourceMap;
 use crate::inspect::survey::ExposedMap;
-use crate::inspect::technologies::Technology;
 use crate::inspect::{names, secrets, shape};
 use crate::model::{Site, Stage};
 use crate::net::http::{Client, Request, Response};
 use crate::stages::Context;
-
-/// Scripts that sites load from another in-scope host. Each is fetched once, however many sites load it.
-#[derive(Default)]
-pub(in crate::stages) struct SharedScripts(Mutex<HashMap<Url, Arc<OnceCell<Reading>>>>);
-
-/// What a script says of the site that runs it. Its secrets are reported on the site that serves it.
-#[derive(Default)]
-struct Reading {
-    references: Vec<Reference>,
-    technologies: Vec<Technology>,
-    /// The in-scope names in it.
-    names: String,
-}
+use crate::stages::shared_scripts::Reading;
+use crate::stages::via::Via;
 
 impl Walk<'_> {
     /// False if the answer is no script.
@@ -130,16 +112,6 @@ impl Walk<'_> {
     }
 }
 
-impl SharedScripts {
-    fn cell(&self, url: &Url) -> Arc<OnceCell<Reading>> {
-        let mut cells = self.0.lock();
-        if cells.len() >= MAX_SHARED && !cells.contains_key(url) {
-            cells.clear();
-        }
-        cells.entry(url.clone()).or_default().clone()
-    }
-}
-
 impl Reading {
     fn of(cx: &Context, url: &Url, code: &str) -> Self {
         let policy = cx.gate.policy();
@@ -161,5 +133,4 @@ impl Reading {
 }
 
 const MAX_SECRETS: usize = 50;
-const MAX_SHARED: usize = 256;
 const MAX_NAMES: usize = 10_000;

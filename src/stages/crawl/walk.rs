@@ -7,8 +7,7 @@ use tokio::sync::SemaphorePermit;
 use tokio::time::Instant;
 use url::Url;
 
-use super::asking::Asking;
-use super::frontier::{Frontier, Step, Via};
+use super::frontier::{Frontier, Step};
 use super::record::Record;
 use crate::checks::{Control, Look, Visit};
 use crate::inspect::html::Page;
@@ -17,10 +16,11 @@ use crate::inspect::survey::{Extent, Survey};
 use crate::inspect::technologies::{SeenIn, Technology};
 use crate::inspect::{graphql, openapi, scripts, shape};
 use crate::model::{AssetKey, Direction, GapKind, Relation, Site, Stage, random_word};
-
+use crate::net::NetError;
 use crate::net::http::{Client, Request, Response, SIDE_BY_SIDE};
 use crate::scope::changes_state;
 use crate::stages::leads::Leads;
+use crate::stages::via::Via;
 use crate::stages::{Context, Output};
 
 pub(super) struct Walk<'a> {
@@ -50,7 +50,10 @@ pub(super) struct Walk<'a> {
     from_front: bool,
     front_is_served: bool,
     made_up: Option<Visit>,
-    pub(super) asking: Asking,
+    pub(super) deadline: Option<Instant>,
+    pub(super) unsure_in_a_row: u32,
+    /// What was sent before its turn.
+    pub(super) ahead: Vec<(Request, Result<Response, NetError>)>,
 }
 
 /// What the checks are given.
@@ -85,9 +88,9 @@ impl<'a> Walk<'a> {
             from_front: false,
             front_is_served: false,
             made_up: None,
-            asking: Asking::until(
-                is_unpaced.then(|| Instant::now() + Duration::from_secs(cx.settings.crawl_timeout.into())),
-            ),
+            deadline: is_unpaced.then(|| Instant::now() + Duration::from_secs(cx.settings.crawl_timeout.into())),
+            unsure_in_a_row: 0,
+            ahead: Vec::new(),
         }
     }
 
@@ -200,7 +203,7 @@ impl<'a> Walk<'a> {
             }
         }
         if self.from_front {
-            let is_full = self.survey.serialized.items.len() >= super::pages::MAX_SERIALIZED;
+            let is_full = self.survey.serialized.items.len() >= MAX_SERIALIZED;
             self.survey.serialized.extent = Extent::unless_lost(!whole || is_full);
         }
         let technologies = cx.fingerprints.combine(self.technologies.clone());
@@ -373,5 +376,6 @@ fn is_read_whole(response: &Response) -> bool {
 pub(super) const PAGE_BYTES: usize = 256 * 1024;
 const DOWNLOAD_BYTES: usize = 4096;
 
+pub(super) const MAX_SERIALIZED: usize = 20;
 const MAX_ELSEWHERE: usize = 50;
 const MAX_QUERYABLE: usize = 5;

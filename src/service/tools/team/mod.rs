@@ -14,7 +14,6 @@ use std::sync::LazyLock;
 
 use super::prelude::{About, Deserialize, Effect, JsonSchema, Permission, Tool};
 
-pub const GET_REPORT: &str = "get_report";
 pub const RETRY_JOB: &str = "retry_job";
 
 pub fn all() -> &'static [Tool] {

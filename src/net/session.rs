@@ -7,7 +7,6 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use regex::bytes::Regex;
 
-use super::Response;
 use crate::model::{Scheme, Site};
 use crate::scope::{Entry, Grant, Route, Rules};
 
@@ -83,11 +82,11 @@ impl Session {
     }
 
     /// Hides the value wherever an answer repeats it, before anything else reads that answer.
-    pub(super) fn mask(&self, response: &mut Response) {
-        if self.echoes.is_match(&response.body) {
-            response.body = self.echoes.replace_all(&response.body, MASK).into_owned();
+    pub(super) fn mask(&self, headers: &mut HeaderMap, body: &mut Vec<u8>) {
+        if self.echoes.is_match(body) {
+            *body = self.echoes.replace_all(body, MASK).into_owned();
         }
-        for value in response.headers.values_mut().filter(|value| self.echoes.is_match(value.as_bytes())) {
+        for value in headers.values_mut().filter(|value| self.echoes.is_match(value.as_bytes())) {
             // A cookie keeps its name, so that its flags can still be judged.
             let masked = self.echoes.replace_all(value.as_bytes(), MASK);
             *value = HeaderValue::from_bytes(&masked).unwrap_or(HeaderValue::from_static(""));

@@ -11,11 +11,11 @@ use openssl::x509::store::{X509Store, X509StoreBuilder};
 use openssl::x509::{X509, X509PurposeId, X509StoreContext};
 use parking_lot::Mutex;
 
-use super::Certificate;
+use super::certificate::Certificate;
 
 /// By the digests of a chain's certificates and the minute, since trust changes with time.
 #[derive(Debug, Default)]
-pub(in crate::net) struct Chains(Mutex<HashMap<Vec<u8>, Judged>>);
+pub(super) struct Chains(Mutex<HashMap<Vec<u8>, Judged>>);
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Judged {

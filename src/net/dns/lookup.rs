@@ -1,11 +1,10 @@
-//! Lookups through the system's or the operator's resolvers.
+//! Lookups through the resolvers.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::net::SocketAddr;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use hickory_proto::op::Message;
-use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio::net::UdpSocket;
 use tokio::time::timeout;
@@ -13,58 +12,9 @@ use tokio::time::timeout;
 use super::wire::{Question, UDP_PAYLOAD, read_framed};
 use super::{Answer, Outcome, RecordType, Resolution};
 use crate::model::{DomainName, random_word};
-use crate::net::gate::{dial, is_shortage};
-use crate::net::pace::Window;
-use crate::net::{Gate, NetError, socket_budget};
-use crate::settings::ResolverAddress;
-
-#[derive(Debug)]
-pub(in crate::net) struct Resolvers {
-    servers: Vec<Server>,
-    /// The system's resolvers are a first choice and its stand-ins, and may see different names.
-    /// The operator's share the load.
-    take_turns: bool,
-    turn: AtomicUsize,
-    window: Window,
-}
-
-#[derive(Debug)]
-struct Server {
-    address: SocketAddr,
-    usable: AtomicBool,
-    /// One question at a time goes over a socket, so each in flight has a source port of its own.
-    idle: Mutex<Vec<UdpSocket>>,
-}
-
-impl Resolvers {
-    pub(in crate::net) fn new(chosen: &[ResolverAddress]) -> Self {
-        let mut addresses: Vec<SocketAddr> = chosen.iter().map(|resolver| resolver.0).collect();
-        if chosen.is_empty()
-            && let Ok((system, _)) = hickory_resolver::system_conf::read_system_conf()
-        {
-            addresses.extend(system.name_servers.iter().map(|server| SocketAddr::new(server.ip, 53)));
-        }
-        let servers =
-            addresses.into_iter().map(|address| Server { address, usable: true.into(), idle: Mutex::default() });
-        Self {
-            servers: servers.collect(),
-            take_turns: !chosen.is_empty(),
-            turn: 0.into(),
-            window: Window::new((socket_budget() / 8).min(256)),
-        }
-    }
-
-    pub(in crate::net) fn configured(&self) -> impl Iterator<Item = SocketAddr> {
-        self.servers.iter().map(|server| server.address)
-    }
-
-    fn in_order(&self) -> impl Iterator<Item = &Server> {
-        let usable = self.servers.iter().filter(|server| server.usable.load(Ordering::Relaxed));
-        let turn =
-            if self.take_turns { self.turn.fetch_add(1, Ordering::Relaxed) % self.servers.len().max(1) } else { 0 };
-        usable.cycle().skip(turn)
-    }
-}
+use crate::net::resolvers::Server;
+use crate::net::socket::dial;
+use crate::net::{Gate, NetError};
 
 impl Gate {
     /// Looks up one record type. An excluded name is not asked about.
@@ -159,10 +109,7 @@ impl Gate {
         let reply = timeout(patience, over_udp(&socket, question, bulk)).await;
         self.resolvers.window.record(reply.is_err());
         let reply = reply??;
-        if server.idle.lock().len() * self.resolvers.servers.len() < socket_budget() / 8 && rand::random_ratio(99, 100)
-        {
-            server.idle.lock().push(socket);
-        }
+        self.resolvers.keep(server, socket);
         if let Some(message) = reply {
             return Ok(message);
         }
@@ -179,27 +126,6 @@ impl Gate {
         stream.write_all(&question.framed()).await?;
         let message = timeout(self.connect_timeout(), read_framed(&mut stream)).await??;
         if question.is_answered_by(&message) { Ok(message) } else { Err(NetError::Protocol) }
-    }
-}
-
-impl Server {
-    async fn socket(&self) -> Result<UdpSocket, NetError> {
-        let any = if self.address.is_ipv4() {
-            SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0))
-        } else {
-            (Ipv6Addr::UNSPECIFIED, 0).into()
-        };
-        loop {
-            if let Some(socket) = self.idle.lock().pop() {
-                return Ok(socket);
-            }
-            #[expect(clippy::disallowed_methods, reason = "this is the gate")]
-            match UdpSocket::bind(any).await {
-                Ok(socket) => return Ok(socket.connect(self.address).await.map(|()| socket)?),
-                Err(error) if is_shortage(&error) => tokio::time::sleep(Duration::from_millis(100)).await,
-                Err(error) => return Err(error.into()),
-            }
-        }
     }
 }
 

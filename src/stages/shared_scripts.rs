@@ -1,0 +1,36 @@
+//! Remembers the scripts that several sites load.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use url::Url;
+
+use crate::inspect::scripts::Reference;
+use crate::inspect::technologies::Technology;
+
+/// Scripts that sites load from another in-scope host. Each is fetched once, however many sites load it.
+#[derive(Default)]
+pub(super) struct SharedScripts(Mutex<HashMap<Url, Arc<OnceCell<Reading>>>>);
+
+/// What a script says of the site that runs it. Its secrets are reported on the site that serves it.
+#[derive(Default)]
+pub(super) struct Reading {
+    pub(super) references: Vec<Reference>,
+    pub(super) technologies: Vec<Technology>,
+    /// The in-scope names in it.
+    pub(super) names: String,
+}
+
+impl SharedScripts {
+    pub(super) fn cell(&self, url: &Url) -> Arc<OnceCell<Reading>> {
+        let mut cells = self.0.lock();
+        if cells.len() >= MAX_SHARED && !cells.contains_key(url) {
+            cells.clear();
+        }
+        cells.entry(url.clone()).or_default().clone()
+    }
+}
+
+const MAX_SHARED: usize = 256;
