@@ -49,13 +49,21 @@ impl<'a> Control<'a> {
             return Look::Absent;
         }
         match self.beside_as(response.url.path(), anonymous).await {
-            Ok(control) if is_same(&response, &control) => Look::Absent,
+            Ok(control) if is_same_page(&response, &control) => Look::Absent,
             Ok(control) => match blocks::reason(&control) {
                 Some(reason) => Look::CouldNotTell(reason.to_owned()),
                 None => Look::Found(Box::new(response)),
             },
             Err(error) => Look::CouldNotTell(error.to_string()),
         }
+    }
+
+    /// Whether an answer that is like its folder's made-up paths is unlike those at the top of the site. Then
+    /// something of the site's own, such as a sign-in form, answers for all that lies in that folder.
+    pub(crate) async fn covers_folder(&self, response: &Response) -> bool {
+        let is_nested = response.url.path().trim_start_matches('/').contains('/');
+        let top = if is_nested && response.is_success() { self.beside("/page").await.ok() } else { None };
+        top.is_some_and(|top| !is_same_page(response, &top))
     }
 
     /// Whether a made-up path in this folder is sent on to another site, as by the `http://` twin of a site.
@@ -101,7 +109,7 @@ pub(super) fn is_sign_in(url: &Url) -> bool {
 }
 
 /// Whether two answers are one page, apart from the path that each may echo.
-fn is_same(one: &Response, other: &Response) -> bool {
+pub(crate) fn is_same_page(one: &Response, other: &Response) -> bool {
     let size = if one.complete && other.complete { COMPARED_BYTES } else { one.body.len().min(other.body.len()) };
     let gist = |response: &Response| {
         let body = String::from_utf8_lossy(response.body.get(..size).unwrap_or(&response.body));

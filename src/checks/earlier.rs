@@ -10,7 +10,7 @@ use crate::model::{Attributes, Finding};
 use crate::net::http::Response;
 
 /// The paths at which a piece of evidence was seen.
-pub(super) fn places(evidence: &Attributes) -> Vec<String> {
+pub(crate) fn places(evidence: &Attributes) -> Vec<String> {
     let single = ["url", "path"].into_iter().filter_map(|name| evidence.get(name));
     let folders = evidence.get("folders").and_then(Value::as_array).into_iter().flatten();
     let path = |text: &str| Url::parse(text).map_or_else(|_| text.to_owned(), |url| url.path().to_owned());

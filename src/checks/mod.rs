@@ -25,8 +25,10 @@ mod web;
 use std::sync::LazyLock;
 
 pub use check::{Check, Failure, Run, Verdict};
+pub(crate) use control::is_same_page;
 pub use control::{Control, Look};
 pub use earlier::mind_session;
+pub(crate) use earlier::places;
 pub use subject::{NameSubject, ServiceSubject, SiteSubject, TlsSubject, Visit, ZoneSubject};
 pub use web::HeaderRule;
 
@@ -57,6 +59,13 @@ pub fn named(id: &str) -> Option<&'static Check> {
 /// The checks that find nothing without the feeds.
 pub fn needing_feeds() -> &'static [Check] {
     software::CHECKS
+}
+
+/// Whether a check would find fault with a block page or a portal as it would with the site behind it.
+pub(crate) fn judges_any_page(id: &str) -> bool {
+    let of_family = web::CHECKS.iter().chain(software::CHECKS).chain(intrusive::CHECKS).any(|check| check.id == id);
+    // These two look for a page that has taken the site's place.
+    of_family && !matches!(id, "defaced_page" | "takeover_error_page")
 }
 
 /// The rules that make up `missing_security_headers`. `checks_off` takes their ids as it takes a check's.

@@ -116,13 +116,15 @@ impl<'a> Review<'a> {
     /// A stranger's answer for a path, if its content is the proof and the catch-all control lets it stand.
     pub async fn probe(&mut self, path: &str, proves: &(dyn Fn(&Response) -> bool + Sync)) -> Option<Response> {
         let response = self.ask(Request::get(path).anonymous()).await?;
+        let was_found_here = earlier::paths(self.subject).iter().any(|known| known == response.url.path());
         if response.is_success() && proves(&response) {
-            return self.unless_catch_all(response).await;
+            // What showed the fault before shows it still, whatever its neighbours have come to answer.
+            return if was_found_here { Some(response) } else { self.unless_catch_all(response).await };
         }
         if response.is_success() && broke_off(&response) {
             self.halted = true;
             self.doubt(BROKE_OFF);
-        } else if response.status >= 500 && self.unless_catch_all(response).await.is_some() {
+        } else if response.status >= 500 && (was_found_here || self.unless_catch_all(response).await.is_some()) {
             self.doubt("the server failed on a path");
         }
         None
@@ -205,7 +207,10 @@ impl<'a> Review<'a> {
             return false;
         }
         let Some(answer) = self.ask(Request::get(path)).await else { return false };
-        (answer.status < 500 || self.reads_errors) && matches!(self.subject.control.judge(answer).await, Look::Absent)
+        let control = self.subject.control;
+        (answer.status < 500 || self.reads_errors)
+            && !control.covers_folder(&answer).await
+            && matches!(control.judge(answer).await, Look::Absent)
     }
 }
 

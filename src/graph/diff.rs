@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::steady;
-use crate::model::{AssetKey, AssetType, Attributes};
+use crate::model::{AssetKey, AssetType, Attributes, Flags};
 use crate::store::{Change, ChangeCounts, Result, State, Transition, Tx};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -34,8 +34,8 @@ impl Difference {
     pub fn of(transition: &Transition) -> Option<Self> {
         let Transition { key, host, before, after, .. } = transition;
         let (before, after) = (live(before.as_ref()), live(after.as_ref()));
-        let rotates = before.iter().chain(&after).any(|attributes| attributes.contains_key("rotating"));
-        let resolves = |attributes: &Attributes| attributes.get("resolves").and_then(Value::as_bool);
+        let rotates = before.iter().chain(&after).any(|attributes| Flags::of(attributes).rotating);
+        let resolves = |attributes: &Attributes| Flags::of(attributes).resolves;
         let (change, fields) = match (before, after) {
             (None, None) => return None,
             (None, _) | (_, None) if rotates && !key.kind.is_name() => return None,
@@ -88,13 +88,15 @@ pub(super) async fn count(tx: &mut Tx, project_id: &str, from: i64, to: i64) -> 
 
 /// An asset that is shown to be gone, and stays only because it is a seed or was judged, counts as absent.
 fn live(state: Option<&State>) -> Option<&Attributes> {
-    state.map(|state| &state.attributes).filter(|attributes| !attributes.contains_key("gone"))
+    state.filter(|state| !state.flags().gone).map(|state| &state.attributes)
 }
 
 fn changed_fields(before: &Attributes, after: &Attributes, rotates: bool) -> Map<String, Value> {
     let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
     let counted = names.into_iter().filter(|name| !BOOKKEEPING.contains(&name.as_str()));
     let counted = counted.filter(|name| !(rotates && matches!(name.as_str(), "a" | "aaaa")));
+    // Versions of format 1 do not name a site's certificate, and its first mention is no switch.
+    let counted = counted.filter(|name| name.as_str() != "certificate" || before.contains_key(*name));
     let changed = counted.filter_map(|name| {
         let (from, to) = (before.get(name).unwrap_or(&Value::Null), after.get(name).unwrap_or(&Value::Null));
         (!steady::is_same(name, from, to)).then(|| (name.clone(), json!({ "from": from, "to": to })))
@@ -103,4 +105,4 @@ fn changed_fields(before: &Attributes, after: &Attributes, rotates: bool) -> Map
 }
 
 /// Attributes that speak of the scan, not of the estate.
-const BOOKKEEPING: [&str; 5] = ["seed", "unanswered", "rotating", "evidence", "advisory"];
+const BOOKKEEPING: [&str; 6] = ["seed", "unanswered", "unchecked", "rotating", "evidence", "advisory"];

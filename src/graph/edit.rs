@@ -1,10 +1,12 @@
 //! A change to the current version, which keeps its counts and the timeline in step.
 
+use std::collections::HashMap;
+
 use ipnet::IpNet;
 
 use super::diff::Difference;
 use super::versions;
-use crate::model::AssetType;
+use crate::model::{AssetType, Attributes};
 use crate::store::{Event, Project, Result, Transition, Tx};
 
 /// The transaction holds the project's lock.
@@ -19,7 +21,16 @@ pub struct Edit<'a> {
 
 impl Edit<'_> {
     /// The ledger writes the timeline of findings.
-    pub(super) async fn apply(&mut self, mut transitions: Vec<Transition>) -> Result<()> {
+    pub(super) async fn apply(&mut self, transitions: Vec<Transition>) -> Result<()> {
+        self.apply_noting(transitions, &HashMap::new()).await
+    }
+
+    /// As [`Self::apply`], with more to say in the timeline of some of the assets.
+    pub(super) async fn apply_noting(
+        &mut self,
+        mut transitions: Vec<Transition>,
+        notes: &HashMap<i64, Attributes>,
+    ) -> Result<()> {
         transitions.retain(|transition| transition.before != transition.after);
         if transitions.is_empty() {
             return Ok(());
@@ -33,8 +44,9 @@ impl Edit<'_> {
         self.tx.save_version(self.project, &version).await?;
         let of_assets = transitions.iter().filter(|transition| transition.key.kind != AssetType::Finding);
         let events = of_assets.filter_map(|transition| {
-            let difference = Difference::of(transition)?;
-            Some(Event { asset_id: transition.id, change: difference.change, detail: difference.fields })
+            let Difference { change, fields: mut detail, .. } = Difference::of(transition)?;
+            detail.extend(notes.get(&transition.id).cloned().unwrap_or_default());
+            Some(Event { asset_id: transition.id, change, detail })
         });
         self.log(&events.collect::<Vec<_>>()).await
     }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Edit, versions};
 use crate::checks;
-use crate::model::{AssetKey, Finding, FindingStatus, Host, Site};
+use crate::model::{AssetKey, Attributes, Finding, FindingStatus, Host, Site};
 use crate::scope::AddressClass;
 use crate::store::{
     CHUNK, Change, Document, Event, FindingFilter, FindingRecord, Lens, Node, Owner, Project, Result, Tx,
@@ -103,11 +103,22 @@ pub async fn save(
     changes: Vec<(Option<FindingRecord>, FindingRecord)>,
     reason: Reason<'_>,
 ) -> Result<()> {
+    save_noting(edit, changes, reason, &HashMap::new()).await
+}
+
+/// As [`save`], with more to say in the timeline of some of the findings.
+async fn save_noting(
+    edit: &mut Edit<'_>,
+    changes: Vec<(Option<FindingRecord>, FindingRecord)>,
+    reason: Reason<'_>,
+    notes: &HashMap<i64, Attributes>,
+) -> Result<()> {
     let mut events = Vec::new();
     for (before, after) in &changes {
         let mut note = |change, detail: Value| {
             let mut detail = detail.as_object().cloned().unwrap_or_else(Map::new);
             detail.extend([("by".to_owned(), reason.by.into()), ("reason".to_owned(), reason.why.into())]);
+            detail.extend(notes.get(&after.asset_id).cloned().unwrap_or_default());
             events.push(Event { asset_id: after.asset_id, change, detail });
         };
         match before {
@@ -127,14 +138,16 @@ pub async fn save(
             _ => {}
         }
     }
-    let mutes_change =
-        changes.iter().any(|(before, after)| before.as_ref().is_some_and(|it| it.is_muted() != after.is_muted()));
+    let is_uncounted = |record: &FindingRecord| (record.is_muted(), record.status == FindingStatus::FalsePositive);
+    let counts_change =
+        changes.iter().any(|(before, after)| before.as_ref().is_some_and(|it| is_uncounted(it) != is_uncounted(after)));
     let changed = changes.into_iter().filter(|(before, after)| before.as_ref() != Some(after));
     edit.tx.put_findings(edit.project, &changed.map(|(_, after)| after).collect::<Vec<_>>()).await?;
-    if mutes_change {
+    edit.log(&events).await?;
+    if counts_change {
         versions::recount_changes(edit.tx, edit.project).await?;
     }
-    edit.log(&events).await
+    Ok(())
 }
 
 /// What rules would change among all the findings of the current version.
@@ -167,9 +180,14 @@ pub(super) async fn report(edit: &mut Edit<'_>, ids: &[i64], reason: Reason<'_>)
     save(edit, changes, reason).await
 }
 
-/// Marks findings as fixed, on a run's evidence.
-pub(super) async fn close(edit: &mut Edit<'_>, ids: &[i64], why: &str) -> Result<()> {
-    move_status(edit, ids, lifecycle::when_check_passes, Reason { by: "scan", why }).await
+/// Marks findings as fixed. `notes` holds the proof for each that has one of its own.
+pub(super) async fn close(
+    edit: &mut Edit<'_>,
+    ids: &[i64],
+    reason: Reason<'_>,
+    notes: &HashMap<i64, Attributes>,
+) -> Result<()> {
+    move_status(edit, ids, lifecycle::when_check_passes, reason, notes).await
 }
 
 pub(super) async fn move_status(
@@ -177,10 +195,11 @@ pub(super) async fn move_status(
     ids: &[i64],
     next: fn(FindingStatus) -> FindingStatus,
     reason: Reason<'_>,
+    notes: &HashMap<i64, Attributes>,
 ) -> Result<()> {
     let records = edit.tx.findings_by_id(edit.project, ids).await?.into_iter().map(|standing| standing.record);
     let changes = records.map(|record| (Some(record.clone()), FindingRecord { status: next(record.status), ..record }));
-    save(edit, changes.collect(), reason).await
+    save_noting(edit, changes.collect(), reason, notes).await
 }
 
 /// The weaknesses that a finding is an instance of.

@@ -24,6 +24,7 @@ mod walk;
 pub use edit::Edit;
 pub use evidence::{Link, evidence};
 pub use filter::{Condition, Operator, field};
+pub(crate) use publish::accept_removals;
 pub use publish::{Ending, Published, amend, publish};
 pub use reinstate::reinstate;
 pub use restore::restore;

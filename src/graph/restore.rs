@@ -1,10 +1,11 @@
 //! Going back to an older version.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use super::Edit;
 use super::ledger::{self, Reason};
-use super::versions::{conclude, current, trim};
+use super::versions::{conclude, current, note_publication, trim};
 use crate::model::{AssetType, FindingStatus};
 use crate::store::{CHUNK, Result, Version};
 
@@ -32,9 +33,12 @@ pub async fn restore(edit: &mut Edit<'_>, older: &Version, by: &str) -> Result<(
         edit.apply(transitions).await?;
         // A restore is no evidence either way: what comes back wants a retest, and what leaves is not fixed.
         let unsettle = |status| if status == FindingStatus::Fixed { FindingStatus::RetestRequired } else { status };
-        ledger::move_status(edit, &back, unsettle, Reason { by, why: "a version that holds it was restored" }).await?;
+        let reason = Reason { by, why: "a version that holds it was restored" };
+        ledger::move_status(edit, &back, unsettle, reason, &HashMap::new()).await?;
     }
     edit.tx.restore_edges(edit.project, older.number).await?;
+    edit.tx.clear_held_removals(&edit.project.id, None).await?;
+    note_publication(edit.tx, edit.project).await?;
     conclude(edit.tx, edit.project).await?;
     trim(edit.tx, edit.project).await
 }

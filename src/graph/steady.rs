@@ -5,21 +5,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::model::Attributes;
 use crate::model::text::pattern;
 
 /// Whether two values of an attribute say the same.
 pub(super) fn is_same(name: &str, one: &Value, other: &Value) -> bool {
-    one == other || (FREE_TEXT.contains(&name) && steady(one) == steady(other))
-}
-
-/// Keeps the old wording of what only seems new, so that it costs no row.
-pub(super) fn settle(new: &mut Attributes, old: &Attributes) {
-    for (name, value) in new {
-        if let Some(known) = old.get(name).filter(|known| *known != value && is_same(name, known, value)) {
-            *value = known.clone();
-        }
-    }
+    let has_same_software = || SOFTWARE_HEADERS.iter().all(|header| one.get(header) == other.get(header));
+    one == other || (FREE_TEXT.contains(&name) && has_same_software() && steady(one) == steady(other))
 }
 
 fn steady(value: &Value) -> String {
@@ -33,16 +24,22 @@ fn steady(value: &Value) -> String {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"nonce-[\w+/=-]+|[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|[[:alnum:]]{8,}")
     });
+    // A word and then a number, as products are named: `FortiGate100F`, `Windows2012R2`.
+    static MODEL: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z]{2,}\d{1,5}([A-Za-z]{1,3}\d?)?$"));
     let text = value.to_string();
     let timeless = MOMENT.replace_all(&text, "");
     let without_ids = TOKEN.replace_all(&timeless, |token: &regex::Captures<'_>| {
         let token = &token[0];
-        let is_id = token.starts_with("nonce-") || token.bytes().filter(u8::is_ascii_digit).count() >= 3;
+        let has_digits = token.bytes().filter(u8::is_ascii_digit).count() >= 3;
+        let is_model = MODEL.is_match(token) && !token.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_id = token.starts_with("nonce-") || (has_digits && !is_model);
         if is_id { String::new() } else { token.to_owned() }
     });
     without_ids.into_owned()
 }
 
+/// A date or a digest in one of these is a version.
+const SOFTWARE_HEADERS: [&str; 2] = ["server", "x-powered-by"];
 const FREE_TEXT: [&str; 5] = ["title", "banner", "headers", "redirects_to", "evidence"];
 
 #[cfg(test)]
@@ -58,5 +55,8 @@ mod tests {
         assert!(same("script-src 'nonce-r4Nd+mA='", "script-src 'nonce-zzzzQQ=='"));
         assert!(!same("SSH-2.0-OpenSSH_9.2p1", "SSH-2.0-OpenSSH_9.6p1"));
         assert!(!same("Shop", "Maintenance"));
+        assert!(!same("FortiGate100F", "FortiGate200F") && !same("Exchange2016", "Exchange2019"));
+        let server = |release: &str| serde_json::json!({ "server": format!("MinIO/RELEASE.{release}") });
+        assert!(!is_same("headers", &server("2021-04-22"), &server("2026-01-20")));
     }
 }

@@ -1,7 +1,8 @@
 //! A version's figures, and how many versions are kept.
 
 use super::diff;
-use crate::store::{ChangeCounts, LARGE_GRAPH, Lens, Project, Result, Tx, Version};
+use crate::model::AssetType;
+use crate::store::{AsPublished, Change, ChangeCounts, FindingFilter, LARGE_GRAPH, Lens, Project, Result, Tx, Version};
 
 /// Past versions that are kept, beside the pinned ones.
 pub const KEPT: usize = 20;
@@ -24,11 +25,19 @@ pub(super) async fn conclude(tx: &mut Tx, project: &Project) -> Result<()> {
     tx.save_version(project, &version).await
 }
 
+/// Records what the current version holds now, so that later triage cannot redraw the past.
+pub(super) async fn note_publication(tx: &mut Tx, project: &Project) -> Result<()> {
+    let version = current(tx, project).await?;
+    let findings = tx.count_findings(&project.id, &FindingFilter::open(version.number)).await?.into_iter().collect();
+    let as_published = Some(AsPublished { assets: version.total(None), findings });
+    tx.save_version(project, &Version { as_published, ..version }).await
+}
+
 pub(super) async fn current(tx: &mut Tx, project: &Project) -> Result<Version> {
     Ok(tx.version(&project.id, project.version).await?.unwrap_or_else(|| Version::new(project.version)))
 }
 
-/// Works out again what changed in each kept version, since a muted finding is counted in none.
+/// Works out again what changed in each kept version, since none counts a muted finding or a false positive.
 pub(super) async fn recount_changes(tx: &mut Tx, project: &Project) -> Result<()> {
     for mut version in tx.versions(&project.id).await? {
         if version.change.is_some() {
@@ -40,10 +49,15 @@ pub(super) async fn recount_changes(tx: &mut Tx, project: &Project) -> Result<()
 }
 
 async fn change(tx: &mut Tx, project: &Project, number: i64) -> Result<Option<ChangeCounts>> {
-    match tx.version_before(&project.id, number).await? {
-        0 => Ok(None),
-        before => diff::count(tx, &project.id, before, number).await.map(Some),
-    }
+    let before = tx.version_before(&project.id, number).await?;
+    let Some(since) = tx.version(&project.id, before).await?.filter(|_| before > 0) else { return Ok(None) };
+    let mut change = diff::count(tx, &project.id, before, number).await?;
+    let findings = tx.finding_changes_since(&project.id, &since, number).await?;
+    let counts = change.counts.entry(AssetType::Finding).or_default();
+    counts.extend([(Change::Added, findings.new.len() as i64), (Change::Removed, findings.fixed.len() as i64)]);
+    counts.retain(|_, count| *count > 0);
+    change.counts.retain(|_, counts| !counts.is_empty());
+    Ok(Some(change))
 }
 
 /// Fills in how many assets a view holds.

@@ -1,8 +1,10 @@
 //! Reads what targets send. No I/O.
 
 pub mod ai;
+pub(crate) mod appearance;
 pub mod banner;
 pub mod blocks;
+pub(crate) mod default_site;
 pub mod graphql;
 pub mod headers;
 pub mod html;

@@ -1,5 +1,6 @@
 //! How alike two pages are.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
@@ -21,12 +22,17 @@ pub fn of(one: &str, other: &str) -> f64 {
 /// As [`of`], for two HTML pages: the lower of the shares in their markup and in what a visitor reads.
 /// Short pages have most of their markup in common whatever they say.
 pub fn of_pages(one: &str, other: &str) -> f64 {
-    static UNSEEN: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?is)<script[\s>].*?</script>|<style[\s>].*?</style>|<[^>]*>"));
-    of(one, other).min(of(&UNSEEN.replace_all(one, " "), &UNSEEN.replace_all(other, " ")))
+    of(one, other).min(of(&visible(one), &visible(other)))
 }
 
-fn words(text: &str) -> HashSet<&str> {
+/// What a visitor reads of a page.
+pub(super) fn visible(html: &str) -> Cow<'_, str> {
+    static UNSEEN: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?is)<script[\s>].*?</script>|<style[\s>].*?</style>|<[^>]*>"));
+    UNSEEN.replace_all(html, " ")
+}
+
+pub(super) fn words(text: &str) -> HashSet<&str> {
     let tokens = text.split(|c: char| !c.is_alphanumeric());
     tokens.filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit())).take(20_000).collect()
 }

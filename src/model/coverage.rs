@@ -9,6 +9,7 @@ super::vocabulary! {
     pub enum GapKind {
         SourceCutShort, ResolverDropped, LookupFailed, WildcardUnclear, HostUnreachable, NotContacted,
         CapHit, StageOff, CouldNotTell, FeedMissing, RemovalsHeld, TaskFailed, ScannerFailed, ModelFailed,
+        NetworkTrouble, NoCheck,
     }
 }
 

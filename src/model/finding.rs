@@ -74,6 +74,6 @@ impl FindingStatus {
     /// The statuses that still ask for someone's attention.
     pub const OPEN: [Self; 4] = [Self::New, Self::Confirmed, Self::Reopened, Self::RetestRequired];
 
-    /// The statuses that someone has vouched for. A client sees no others.
+    /// The statuses by which someone vouches for a finding. A client sees it from then until it is fixed or dismissed.
     pub const VETTED: [Self; 2] = [Self::Confirmed, Self::AcceptedRisk];
 }

@@ -2,8 +2,10 @@
 
 mod asset;
 mod coverage;
+mod evidence;
 mod file;
 mod finding;
+mod flags;
 mod name;
 mod observation;
 mod pairs;
@@ -16,8 +18,11 @@ pub mod text;
 
 pub use asset::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Edge, Relation};
 pub use coverage::{Gap, GapKind};
+pub use evidence::{Answers, Places, Proof};
+pub(crate) use evidence::{Evidence, is_mass_loss};
 pub use file::NewFile;
 pub use finding::{Advisory, Finding, FindingStatus, Severity};
+pub(crate) use flags::Flags;
 pub use name::{DomainName, Host, NameError};
 pub use observation::{Direction, Observation, Observations, Origin, Presence, Settled};
 pub use permission::Permission;

@@ -1,11 +1,13 @@
 //! What stages report. A run gathers observations in a draft, which becomes a version.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{AssetKey, Attributes, Edge, Finding, Relation, text};
+use super::{Answers, AssetKey, Attributes, Edge, Evidence, Finding, Proof, Relation, Severity, text};
 
 super::vocabulary! {
     /// What a run knows of an asset. Of several reports the strongest, which is the last here, stands.
@@ -14,7 +16,7 @@ super::vocabulary! {
         /// Something named it, and nothing has answered for it.
         #[default]
         Lead,
-        /// There is evidence that it does not exist.
+        /// A resolver or a server has denied it.
         Gone,
         Seen,
     }
@@ -44,6 +46,8 @@ pub struct Observation {
     pub sources: BTreeSet<String>,
     /// The first that was reported.
     pub origin: Option<Origin>,
+    #[serde(default)]
+    pub answers: Answers,
 }
 
 /// Says that the run has reported every edge of this kind, so that any other is gone.
@@ -61,7 +65,7 @@ pub struct Observations {
     pub assets: BTreeMap<AssetKey, Observation>,
     pub edges: BTreeSet<Edge>,
     pub settled: BTreeSet<Settled>,
-    /// The checks that reached a verdict on an asset. Their earlier findings there, unless reported again, are fixed.
+    /// What the deprecated [`Self::check_concluded`] has recorded. The stages leave it empty.
     #[serde(with = "super::pairs")]
     pub checked: BTreeMap<AssetKey, BTreeSet<String>>,
 }
@@ -100,10 +104,24 @@ impl Observation {
         self
     }
 
-    pub fn merge(&mut self, later: Self) {
+    /// Whether it tells of the asset, rather than of a look that found nothing.
+    pub(crate) fn is_report(&self) -> bool {
+        self.presence == Presence::Seen || (self.presence == Presence::Lead && !self.sources.is_empty())
+    }
+
+    /// Notes the resolver or server that showed it. The caller may add what it takes to recognise it there again.
+    pub(crate) fn at(&mut self, place: SocketAddr) -> &mut Attributes {
+        self.answers.places.entry(place).or_default()
+    }
+
+    pub fn merge(&mut self, mut later: Self) {
+        if self.outranks(&later) {
+            later.attributes.retain(|name, _| !self.attributes.contains_key(name));
+        }
         self.presence = self.presence.max(later.presence);
         self.kept |= later.kept;
         self.attributes.extend(later.attributes);
+        self.answers.merge(later.answers);
         self.sources.extend(later.sources);
         self.origin = self.origin.take().or(later.origin);
     }
@@ -114,6 +132,17 @@ impl Observation {
         known.retain(|_, value| !value.is_null());
         known.sort_keys();
         known
+    }
+
+    /// Where the addresses of a name disagree, the result must not depend on which answered first. A sighting
+    /// describes the asset before a lead does, then the worse severity, then the lower address.
+    fn outranks(&self, other: &Self) -> bool {
+        let rank = |it: &Self| {
+            let severity = it.attributes.get("severity").and_then(|severity| Severity::deserialize(severity).ok());
+            Some((it.presence, severity, Reverse(*it.answers.places.keys().next()?)))
+        };
+        let (Some(own), Some(other)) = (rank(self), rank(other)) else { return false };
+        own > other && (own.2 != other.2 || own.1 != other.1)
     }
 }
 
@@ -131,8 +160,26 @@ impl Observations {
         self.report(key, Presence::Seen)
     }
 
+    /// Reports how a look at an asset or a finding ended. This is the only way to report that one is gone.
+    pub(crate) fn record(&mut self, key: &AssetKey, evidence: Evidence) -> &mut Observation {
+        match evidence {
+            Evidence::Present => self.seen(key),
+            Evidence::Absent(proof) => {
+                let observation = self.report(key, Presence::Gone);
+                observation.answers.deny(proof);
+                observation
+            }
+            Evidence::Unknown(reason) => {
+                let observation = self.lead(key);
+                observation.answers.unknown = Some(reason);
+                observation
+            }
+        }
+    }
+
+    #[deprecated(note = "it asserts an absence without saying who answered; let a run look at the asset")]
     pub fn gone(&mut self, key: &AssetKey) -> &mut Observation {
-        self.report(key, Presence::Gone)
+        self.record(key, Evidence::Absent(Proof::asserted()))
     }
 
     pub fn link(&mut self, from: &AssetKey, relation: Relation, to: &AssetKey) {
@@ -145,6 +192,14 @@ impl Observations {
         self.seen(child).from(Origin::new(source, parent))
     }
 
+    /// Says that one complete answer has named every edge of this kind that leaves the asset, so any other is gone.
+    pub(crate) fn replace_edges(&mut self, asset: &AssetKey, relation: Relation, answer: &Proof) {
+        if answer.doubt().is_none() {
+            self.settled.insert(Settled { asset: asset.clone(), relation, direction: Direction::Out });
+        }
+    }
+
+    #[deprecated(note = "it replaces edges without saying who answered; let a run look at the asset")]
     pub fn settle(&mut self, asset: &AssetKey, relation: Relation, direction: Direction) {
         self.settled.insert(Settled { asset: asset.clone(), relation, direction });
     }
@@ -160,6 +215,31 @@ impl Observations {
         observation.attributes.insert("asset".to_owned(), serde_json::json!(finding.asset));
     }
 
+    /// The assets and findings that are denied without a doubt.
+    pub(crate) fn denied(&self) -> impl Iterator<Item = &AssetKey> {
+        let is_denied = |it: &Observation| it.answers.denials.iter().any(|proof| proof.doubt().is_none());
+        self.assets.iter().filter(move |(_, it)| is_denied(it)).map(|(key, _)| key)
+    }
+
+    /// Leaves every denial for a person to accept, and replaces no edges.
+    pub(crate) fn doubt_denials(&mut self, doubt: &str) {
+        self.settled.clear();
+        for Observation { answers, .. } in self.assets.values_mut() {
+            answers.denials = answers.denials.drain(..).map(|proof| proof.doubted(Some(doubt))).collect();
+        }
+    }
+
+    /// Turns the denial of an asset into an unknown.
+    pub(crate) fn withdraw_denial(&mut self, key: &AssetKey, reason: &str) {
+        let Some(observation) = self.assets.get_mut(key) else { return };
+        observation.answers.denials.clear();
+        observation.answers.unknown = Some(reason.to_owned());
+        if observation.presence == Presence::Gone {
+            observation.presence = Presence::Lead;
+        }
+    }
+
+    #[deprecated(note = "it fixes findings without saying who answered; retest them in a run")]
     pub fn check_concluded(&mut self, asset: &AssetKey, check: &str) {
         self.checked.entry(asset.clone()).or_default().insert(check.to_owned());
     }
@@ -223,7 +303,24 @@ mod tests {
         let key = AssetKey::new(AssetType::Subdomain, "a.acme.test");
         let mut batch = Observations::default();
         batch.seen(&key);
-        assert_eq!(batch.gone(&key).presence, Presence::Seen);
+        assert_eq!(batch.record(&key, Evidence::Absent(Proof::asserted())).presence, Presence::Seen);
+    }
+
+    #[test]
+    fn addresses_that_disagree_give_the_same_result_in_either_order() {
+        let report = |address: &str, severity: &str| {
+            let mut observation = Observation { presence: Presence::Seen, ..Observation::default() };
+            observation.set("severity", severity).set("title", address).at(address.parse().unwrap());
+            observation
+        };
+        for (severities, describes) in [(["low", "low"], "192.0.2.1:80"), (["low", "high"], "192.0.2.2:80")] {
+            let reports = [report("192.0.2.1:80", severities[0]), report("192.0.2.2:80", severities[1])];
+            for [first, second] in [[0, 1], [1, 0]] {
+                let mut merged = reports[first].clone();
+                merged.merge(reports[second].clone());
+                assert_eq!((&merged.attributes["title"], merged.answers.places.len()), (&json!(describes), 2));
+            }
+        }
     }
 
     #[test]

@@ -8,6 +8,7 @@ mod gate;
 pub mod http;
 mod pace;
 mod probe;
+mod proof;
 pub mod proxy;
 mod resolvers;
 mod session;

@@ -26,6 +26,10 @@ pub(super) struct Resolvers {
 pub(super) struct Server {
     pub(super) address: SocketAddr,
     pub(super) usable: AtomicBool,
+    /// Whether it has answered for a name on the internet, and so is expected to go on doing that.
+    pub(super) reaches_outside: AtomicBool,
+    /// It denies names outside the scope that are known to exist, so no such denial of its is evidence.
+    pub(super) denies_outside: AtomicBool,
     /// One question at a time goes over a socket, so each in flight has a source port of its own.
     idle: Mutex<Vec<UdpSocket>>,
 }
@@ -38,8 +42,13 @@ impl Resolvers {
         {
             addresses.extend(system.name_servers.iter().map(|server| SocketAddr::new(server.ip, 53)));
         }
-        let servers =
-            addresses.into_iter().map(|address| Server { address, usable: true.into(), idle: Mutex::default() });
+        let servers = addresses.into_iter().map(|address| Server {
+            address,
+            usable: true.into(),
+            reaches_outside: false.into(),
+            denies_outside: false.into(),
+            idle: Mutex::default(),
+        });
         Self {
             servers: servers.collect(),
             take_turns: !chosen.is_empty(),
@@ -57,6 +66,14 @@ impl Resolvers {
         let turn =
             if self.take_turns { self.turn.fetch_add(1, Ordering::Relaxed) % self.servers.len().max(1) } else { 0 };
         usable.cycle().skip(turn)
+    }
+
+    /// As [`Self::in_order`], but the first two tries go to one of these resolvers, if any of them is usable.
+    pub(super) fn preferring<'a>(&'a self, preferred: &[SocketAddr]) -> impl Iterator<Item = &'a Server> + use<'a> {
+        let is_preferred =
+            |server: &&Server| preferred.contains(&server.address) && server.usable.load(Ordering::Relaxed);
+        let first = self.servers.iter().find(is_preferred);
+        first.into_iter().chain(first).chain(self.in_order())
     }
 
     /// Keeps a socket for the next question, but for one in a hundred, so that the source ports change.

@@ -18,6 +18,9 @@ pub(super) struct Backlog {
     last: Place,
     /// The tasks that another waits for, or has.
     followed: HashSet<i64>,
+    /// The key that retries wait for, and whether any does.
+    idle: i64,
+    has_retries: bool,
 }
 
 impl Backlog {
@@ -29,6 +32,8 @@ impl Backlog {
             spent: HashMap::new(),
             last: Place::default(),
             followed: HashSet::new(),
+            idle: TaskRow::key_of(run_id, Task::IDLE),
+            has_retries: false,
         };
         tx.each_task(run_id, |row| backlog.enter(&row)).await?;
         Ok(backlog)
@@ -38,6 +43,16 @@ impl Backlog {
     pub(super) fn next_wave(&mut self) -> i64 {
         self.last.wave += 1;
         self.last.wave
+    }
+
+    pub(super) fn has_retries(&self) -> bool {
+        self.has_retries
+    }
+
+    /// Gives the key to mark as done, which readies the retries so far.
+    pub(super) fn release_retries(&mut self) -> i64 {
+        self.has_retries = false;
+        self.idle
     }
 
     pub(super) fn mark_done(&mut self, key: i64) {
@@ -52,7 +67,7 @@ impl Backlog {
         }
         let after = task.after().map(|after| TaskRow::key_of(&self.run_id, &after));
         let blocked = match after {
-            Some(after) => !*self.known.get(&after)?,
+            Some(after) => after == self.idle || !*self.known.get(&after)?,
             None => false,
         };
         let (mut budget, mut lot) = (String::new(), String::new());
@@ -99,6 +114,7 @@ impl Backlog {
     fn enter(&mut self, row: &TaskRow) {
         self.known.insert(row.key, row.done);
         self.followed.extend(row.after);
+        self.has_retries |= row.blocked && row.after == Some(self.idle);
         let wave = self.last.wave.max(row.place.wave % Place::SECOND_QUEUE.wave);
         self.last = Place { wave, serial: self.last.serial.max(row.place.serial) };
         for name in [&row.budget, &row.lot].into_iter().filter(|name| !name.is_empty()) {

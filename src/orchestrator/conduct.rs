@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::conductor::{Conductor, Halt};
 use super::executor::Executor;
 use super::recall::Recall;
-use super::{Orchestrator, Owed, PolicyError, Refused, admission, alerts, crew, plan, policy, proof};
+use super::{Orchestrator, Owed, PolicyError, Refused, admission, alerts, crew, plan, policy, proof, references};
 use crate::graph::{self, Edit, Ending};
-use crate::model::{Gap, GapKind, RunState, Stage};
+use crate::model::{GapKind, RunState, Stage};
 use crate::stages::Context;
 use crate::store::{self, Cause, Project, Run, StoreError, Wanted};
 
@@ -65,7 +65,8 @@ impl Conductor {
         crew::await_redis(self, run).await?;
         let mut tx = store.read().await?;
         let policy = policy::for_gate(&mut tx, config, project, &run.tuning).await?;
-        let recall = Recall::new(store, &mut tx, project, run).await?;
+        let resolves_top_level = references::resolved_top_level(&mut tx, project, &self.gate.vantage()).await?;
+        let recall = Recall::new(store, &mut tx, project, &Run { resolves_top_level, ..run.clone() }).await?;
         drop(tx);
         // Much may have changed since the start, if the run was paused or its process killed.
         if !admission::has_scope(&policy) {
@@ -74,7 +75,6 @@ impl Conductor {
         if let Some(fault) = proof::fault(&policy, project).await {
             return Err(Halt::Failed(Cause::Refused, fault));
         }
-        let dropped = self.gate.vet_resolvers().await;
         let cx = Context::new(self.gate.clone(), policy.settings, config, recall).map_err(PolicyError::from)?;
 
         let cx = cx.for_run(config, &project.org_id, &run.id, self.orchestrator.shelf(run));
@@ -82,9 +82,6 @@ impl Conductor {
         let (mut first, focus) = plan::first_tasks(&mut tx, &cx, project, run).await?;
         let executor = Executor::resume(&mut tx, self, Arc::new(cx), run, focus).await?;
         drop(tx);
-        for (resolver, reason) in dropped {
-            first.gap(Stage::Resolve, GapKind::ResolverDropped, resolver, reason);
-        }
         for cut in &run.cuts {
             first.gap(Stage::Scope, GapKind::CapHit, &cut.setting, format!("lowered to {}: {}", cut.to, cut.why));
         }
@@ -127,18 +124,8 @@ impl Conductor {
             Err(PolicyError::Store(error)) => return Err(error),
             Err(PolicyError::Settings(_)) => {}
         }
-        if let Some(reason) = published.held {
-            let (subject, reason) =
-                ("removals".to_owned(), format!("what seemed gone is kept as unconfirmed: {reason}"));
-            tx.add_gaps(
-                &project,
-                &run.id,
-                &[Gap { stage: Stage::Scope, kind: GapKind::RemovalsHeld, subject, reason }],
-            )
-            .await?;
-        }
         run.enter(state);
-        run.version = Some(published.version);
+        (run.version, run.retests) = (Some(published.version), published.retests);
         if let Some((cause, message)) = cause {
             run.explain(cause, message);
         }

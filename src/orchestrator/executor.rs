@@ -32,10 +32,11 @@ pub(super) struct Executor<'a> {
     /// With Redis it does the tasks, in place of `workers`.
     crew: Option<Crew<'a>>,
     clock: Instant,
-    /// Whether any name has had an answer, and whether lookups have failed since the resolvers were last tested.
+    /// Whether any name has had an answer.
     resolved: bool,
-    doubts: bool,
-    vetted: Instant,
+    has_failed_lookups: bool,
+    /// Whether the next commit lets the retries go.
+    is_retrying: bool,
 }
 
 /// One stage's queue.
@@ -82,19 +83,21 @@ impl<'a> Executor<'a> {
             crew,
             clock: Instant::now(),
             resolved: run.jobs.get(&Stage::Resolve).is_some_and(|job| job.done > 0),
-            doubts: false,
-            vetted: Instant::now(),
+            has_failed_lookups: false,
+            is_retrying: false,
         })
     }
 
     /// `first` holds the first tasks. Offering them again to a resumed run changes nothing.
-    pub(super) async fn run(mut self, first: Output) -> Result<(), Halt> {
-        let is_dead = !self.cx.gate.has_resolver() && first.tasks.iter().any(|task| task.stage() == Stage::Resolve);
+    pub(super) async fn run(mut self, mut first: Output) -> Result<(), Halt> {
+        let needs_resolvers = first.tasks.iter().any(|task| task.stage() == Stage::Resolve);
+        self.cx.test_resolvers(needs_resolvers, &mut first).await;
+        let is_dead = needs_resolvers && self.cx.has_lost_resolvers();
         self.commit(if is_dead { Output { gaps: first.gaps, ..Output::default() } } else { first }, Vec::new()).await?;
         if is_dead {
             return Err(resolver_dead());
         }
-        while !self.is_idle() {
+        while !self.is_idle() || self.begin_retries().await? {
             let finished = match &mut self.crew {
                 Some(crew) => crew.gather(&self.run).await?,
                 None => self.gather().await,
@@ -106,15 +109,25 @@ impl<'a> Executor<'a> {
                 let message = "it reached run_timeout; what it found is published, and nothing is removed";
                 return Err(Halt::Failed(Cause::Deadline, message.into()));
             }
-            if self.doubts && (self.vetted.elapsed() > VET_AGAIN || self.is_idle()) {
-                self.cx.gate.vet_resolvers().await;
-                (self.doubts, self.vetted) = (false, Instant::now());
-                if !self.cx.gate.has_resolver() || (!self.resolved && self.is_idle()) {
-                    return Err(resolver_dead());
-                }
+            if self.has_failed_lookups && self.cx.has_lost_resolvers() {
+                return Err(resolver_dead());
             }
         }
+        if self.has_failed_lookups && !self.resolved {
+            return Err(resolver_dead());
+        }
         self.crew.as_ref().map_or(Ok(()), Crew::verdict)
+    }
+
+    /// Lets the tasks go that have waited for the run to be idle. False if there are none.
+    async fn begin_retries(&mut self) -> store::Result<bool> {
+        if !self.backlog.has_retries() {
+            return Ok(false);
+        }
+        tokio::time::sleep(BEFORE_RETRIES).await;
+        self.is_retrying = true;
+        self.commit(Output::default(), Vec::new()).await?;
+        Ok(true)
     }
 
     fn is_idle(&self) -> bool {
@@ -133,7 +146,8 @@ impl<'a> Executor<'a> {
 
     /// Results, done-marks and the tasks that follow from them are written together, or not at all.
     async fn commit(&mut self, mut batch: Output, finished: Vec<Finished>) -> store::Result<()> {
-        let mut marks = Vec::new();
+        let idle = std::mem::take(&mut self.is_retrying).then(|| self.backlog.release_retries());
+        let mut marks = Vec::from_iter(idle.map(|key| (key, String::new())));
         for Finished { key, stage, output } in finished {
             self.lanes.entry(stage).and_modify(|lane| lane.held -= 1);
             let Some(output) = output else { continue };
@@ -144,12 +158,14 @@ impl<'a> Executor<'a> {
             } else {
                 &mut job.done
             }) += 1;
-            job.found += output.found.assets.values().filter(|found| found.presence != Presence::Gone).count() as u64;
+            job.found += output.found.assets.values().filter(|found| found.is_report()).count() as u64;
             if stage == Stage::Crawl {
                 crate::stages::count_parts(&output, &mut job.parts);
             }
-            self.doubts |= stage == Stage::Resolve && has_gap(&[GapKind::LookupFailed]);
-            self.resolved |= stage == Stage::Resolve && !output.found.assets.is_empty();
+            let is_retried = output.tasks.iter().any(|task| matches!(task, Task::Retry { .. }));
+            self.has_failed_lookups |= stage == Stage::Resolve && (is_retried || has_gap(&[GapKind::LookupFailed]));
+            self.resolved |=
+                stage == Stage::Resolve && output.found.assets.values().any(|it| it.presence != Presence::Lead);
             self.backlog.mark_done(key);
             marks.push((key, output.result));
             batch.found.merge(output.found);
@@ -193,6 +209,7 @@ impl<'a> Executor<'a> {
             let vantage = self.cx.gate.vantage();
             stored.vantage_moved |= *stored.vantage.get_or_insert_with(|| vantage.clone()) != vantage;
         }
+        stored.resolves_top_level = self.cx.resolves_top_level();
         (stored.jobs, stored.spent_ms) = (self.run.jobs.clone(), self.run.spent_ms);
         if let Some(crew) = &mut self.crew {
             crew.hand_out(&mut tx, &project, &mut stored, &taken).await?;
@@ -212,10 +229,7 @@ impl<'a> Executor<'a> {
             return;
         }
         let (cx, slots, key) = (self.cx.clone(), lane.slots.clone(), ready.key);
-        let work = async move {
-            let _slot = slots.acquire().await;
-            perform(&cx, stage, &ready).await
-        };
+        let work = async move { perform(&cx, stage, &ready, &slots).await };
         // The halt reaches each task directly, so that it does not wait for a write.
         let halt = lane.halt.clone();
         self.workers.spawn(async move { Finished { key, stage, output: halt.run_until_cancelled(work).await } });
@@ -246,12 +260,12 @@ impl<'a> Executor<'a> {
     }
 }
 
-/// Does one task. A panic in it becomes a gap.
-pub(super) async fn perform(cx: &Context, stage: Stage, ready: &ReadyTask) -> Output {
+/// Does one task, when one of the `slots` is free. A panic in it becomes a gap.
+pub(super) async fn perform(cx: &Context, stage: Stage, ready: &ReadyTask, slots: &Semaphore) -> Output {
     let task = serde_json::from_str::<Task>(&ready.body).ok();
     let subject = task.as_ref().map_or_else(|| "a stored task".to_owned(), Task::key);
     let done = match task {
-        Some(task) => AssertUnwindSafe(Box::pin(task.run(cx, &ready.input))).catch_unwind().await.ok(),
+        Some(task) => AssertUnwindSafe(Box::pin(task.run_watched(cx, &ready.input, slots))).catch_unwind().await.ok(),
         None => None,
     };
     done.unwrap_or_else(|| {
@@ -291,5 +305,6 @@ fn breadth(stage: Stage) -> (usize, usize) {
 }
 
 const GATHER: Duration = Duration::from_millis(40);
-const VET_AGAIN: Duration = Duration::from_secs(30);
+/// In a short run the trouble that failed a lookup may have only just begun.
+const BEFORE_RETRIES: Duration = Duration::from_secs(1);
 const VANTAGE_WAVES: i64 = 16;

@@ -19,6 +19,7 @@ pub mod proof;
 mod proposals;
 mod queue;
 mod recall;
+mod references;
 mod restore;
 mod schedule;
 mod seal;

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::PolicyError;
 use crate::checks;
 use crate::graph::{Selection, diff};
-use crate::model::{AssetKey, AssetType, Direction, DomainName, Finding, GapKind, Host, Origin, Relation, Stage};
+use crate::model::{AssetKey, AssetType, Direction, DomainName, Finding, GapKind, Host, Origin, Relation, Site, Stage};
 use crate::scope::{AddressRange, Entry, WEB_PORTS};
 use crate::settings::{Config, Overrides, Settings};
 use crate::stages::{self, Context, Output, Task};
@@ -17,17 +17,39 @@ use crate::store::{CHUNK, Change, Lens, NodeFilter, Partial, Project, Result, Ru
 
 /// The hosts to which a partial run keeps. Names that they lead to are looked up, and no more.
 #[derive(Debug, Default)]
-pub(super) struct Focus(Option<BTreeSet<Host>>);
+pub(super) struct Focus {
+    hosts: Option<BTreeSet<Host>>,
+    /// Of a retest, the assets that its findings are on.
+    retested: BTreeSet<AssetKey>,
+}
 
 impl Focus {
     pub(super) fn admits(&self, task: &Task) -> bool {
-        let (Some(hosts), Some(host)) = (&self.0, task.host()) else { return true };
+        let (Some(hosts), Some(host)) = (&self.hosts, task.host()) else { return true };
+        if !self.retested.is_empty() && task.stage() != Stage::Resolve {
+            return self.is_needed_for_retest(task, &host);
+        }
         match (task.stage(), &host) {
             (Stage::Resolve | Stage::Reverse, _) => true,
             (Stage::Guess | Stage::Permute, Host::Name(name)) => {
                 name.lineage().any(|name| hosts.contains(&name.into()))
             }
             _ => hosts.contains(&host),
+        }
+    }
+
+    fn is_needed_for_retest(&self, task: &Task, host: &Host) -> bool {
+        let is_site_here = |key: &AssetKey| key.kind == AssetType::Url && key.on_host().as_ref() == Some(host);
+        let is_at = |key: &AssetKey, address: IpAddr| key.socket().is_some_and(|socket| socket.ip() == address);
+        match task {
+            Task::Ports { target, .. } | Task::Sites { target, .. } => {
+                self.retested.iter().any(|key| is_site_here(key) || is_at(key, target.address()))
+            }
+            Task::Crawl { site, .. } => self.retested.contains(&AssetKey::site(site)),
+            Task::CheckService { target, .. } => self.retested.iter().any(|key| is_at(key, target.address())),
+            Task::CheckTls { asset, .. } => self.retested.contains(asset),
+            Task::Transfer { zone, .. } => self.retested.contains(&AssetKey::name(zone)),
+            _ => false,
         }
     }
 }
@@ -54,7 +76,22 @@ pub(super) async fn narrow(
     };
     tuning
         .insert("stages_off".into(), json!(Stage::ALL.iter().filter(|stage| !is_needed(**stage)).collect::<Vec<_>>()));
-    if wanted > Stage::Ports {
+    let retested = retested(tx, project, partial).await?;
+    let port_of = |finding: &Finding| {
+        let site = || finding.asset.value.parse::<Site>().ok().map(|site| site.port);
+        finding.asset.socket().map(|socket| socket.port()).or_else(site)
+    };
+    let mut retested_ports: BTreeSet<u16> = retested.iter().filter_map(port_of).collect();
+    // A name behind a wildcard is gone only if all of its sites are.
+    for finding in retested.iter().filter(|finding| finding.host.name().is_some()) {
+        let on_host = NodeFilter { kind: Some(AssetType::Url), host: Some(finding.host.to_string()) };
+        let sites = tx.nodes(&Lens::current(project), &on_host, None, CHUNK).await?;
+        retested_ports
+            .extend(sites.iter().filter_map(|site| site.asset.key.value.parse::<Site>().ok()).map(|site| site.port));
+    }
+    if !retested_ports.is_empty() {
+        tuning.insert("ports".into(), retested_ports.iter().map(u16::to_string).collect::<Vec<_>>().join(",").into());
+    } else if wanted > Stage::Ports {
         // The ports that are known to be open are tried again, and the others are not scanned.
         let listed = settings.ports.ports();
         let mut ports: BTreeSet<u16> = WEB_PORTS.into_iter().filter(|port| listed.contains(port)).collect();
@@ -70,7 +107,6 @@ pub(super) async fn narrow(
         }
     }
     if !partial.findings.is_empty() {
-        let retested = retested(tx, project, partial).await?;
         let others =
             checks::all().iter().map(|check| check.id).filter(|id| retested.iter().all(|finding| finding.check != *id));
         let parts = settings.checks_off.iter().map(String::as_str).filter(|id| checks::named(id).is_none());
@@ -82,14 +118,18 @@ pub(super) async fn narrow(
 pub(super) async fn first_tasks(tx: &mut Tx, cx: &Context, project: &Project, run: &Run) -> Result<(Output, Focus)> {
     let lens = Lens::current(project);
     let mut out = Output::default();
-    let focus = match &run.partial {
-        Some(partial) => Focus(targets(tx, cx, &lens, partial, &mut out).await?),
-        None => Focus::default(),
-    };
+    let (mut focus, mut findings) = (Focus::default(), Vec::new());
+    if let Some(partial) = &run.partial {
+        focus.hosts = targets(tx, cx, &lens, partial, &mut out).await?;
+        findings = retested(tx, project, partial).await?;
+        if partial.targets.is_empty() && partial.since_version.is_none() {
+            focus.retested = findings.iter().map(|finding| finding.asset.clone()).collect();
+        }
+    }
     if run.vantage.is_some() {
         return Ok((Output::default(), focus));
     }
-    match &focus.0 {
+    match &focus.hosts {
         Some(hosts) => hosts.iter().for_each(|host| stages::aim(cx, host, &mut out)),
         None => out = stages::seed(cx),
     }
@@ -97,10 +137,22 @@ pub(super) async fn first_tasks(tx: &mut Tx, cx: &Context, project: &Project, ru
     if let Some(partial) = &run.partial {
         stages::note_if_idle(cx, partial.stage, &mut out);
     }
+    for finding in &findings {
+        let links =
+            tx.links(&lens, &[project.asset_id(&finding.asset)], Direction::In, &[Relation::Serves], CHUNK).await?;
+        let servers =
+            tx.nodes_by_id(&lens, &links.into_iter().map(|(_, _, service)| service).collect::<Vec<_>>()).await?;
+        stages::retest(cx, finding, &servers.into_iter().map(|node| node.asset.key).collect::<Vec<_>>(), &mut out)
+            .await;
+    }
     for kind in [AssetType::Domain, AssetType::Subdomain, AssetType::Url] {
         let known = Selection { filter: NodeFilter { kind: Some(kind), host: None }, ..Selection::default() };
         let recheck = |node: crate::store::Node| {
-            if focus.0.as_ref().is_none_or(|hosts| node.asset.key.on_host().is_some_and(|host| hosts.contains(&host))) {
+            if focus
+                .hosts
+                .as_ref()
+                .is_none_or(|hosts| node.asset.key.on_host().is_some_and(|host| hosts.contains(&host)))
+            {
                 stages::recheck(cx, &node.asset, &mut out);
             }
             false
@@ -178,7 +230,7 @@ async fn targets(
     Ok(Some(hosts))
 }
 
-async fn retested(tx: &mut Tx, project: &Project, partial: &Partial) -> Result<Vec<Finding>> {
+pub(super) async fn retested(tx: &mut Tx, project: &Project, partial: &Partial) -> Result<Vec<Finding>> {
     let ids: Vec<i64> =
         partial.findings.iter().map(|id| project.asset_id(&AssetKey::new(AssetType::Finding, id))).collect();
     Ok(tx.findings_by_id(project, &ids).await?.into_iter().map(|standing| standing.record.finding).collect())

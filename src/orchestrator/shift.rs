@@ -113,7 +113,7 @@ impl Shift<'_> {
         let lane = |stage: &Stage| (*stage, Arc::new(Semaphore::new(executor::slots(&cx.settings, *stage))));
         let lanes: BTreeMap<_, _> = Stage::ALL.iter().map(lane).collect();
         let mut tasks = JoinSet::<Option<(i64, Output)>>::new();
-        cx.gate.vet_resolvers().await;
+        cx.test_resolvers(false, &mut Output::default()).await;
         let mut busy = Instant::now();
         while busy.elapsed() < LINGER || !tasks.is_empty() {
             let done: Vec<_> = std::iter::from_fn(|| tasks.try_join_next()).flatten().flatten().collect();
@@ -128,14 +128,13 @@ impl Shift<'_> {
             let taken = tx.take_handouts(self.job).await?;
             tx.commit().await?;
             for (stage, ready) in taken {
-                if stage == Stage::Resolve && !cx.gate.has_resolver() {
+                if stage == Stage::Resolve && cx.has_lost_resolvers() {
                     return Err(SettingsError("no DNS resolver gives the worker true answers".into()).into());
                 }
                 let (Some(slots), Some(halt)) = (lanes.get(&stage).cloned(), self.halts.get(&stage)) else { continue };
                 let cx = cx.clone();
                 tasks.spawn(halt.clone().run_until_cancelled_owned(async move {
-                    let _slot = slots.acquire().await;
-                    (ready.key, executor::perform(&cx, stage, &ready).await)
+                    (ready.key, executor::perform(&cx, stage, &ready, &slots).await)
                 }));
             }
             if is_busy {

@@ -61,6 +61,9 @@ settings! {
         /// Seconds that one stage may take. The run then goes on without it.
         #[schemars(range(min = 1, max = 2_592_000))]
         stage_timeout: u32 = 43_200,
+        /// The most seconds that a run waits for failed resolvers or a failed network. It waits as long as it has worked, and at least 20.
+        #[schemars(range(min = 0, max = 86_400))]
+        outage_timeout: u32 = 600,
         /// Providers that are not asked.
         sources_off: Vec<String> = Vec::new(),
         /// Checks that do not run.

@@ -122,6 +122,8 @@ impl Notes {
                 host.named.push(named.clone());
                 return Some(Note::Paths(named));
             }
+            // Each address of a name is crawled, and one of them can stand for the edge.
+            Note::Edge(ref edge) if self.edges.iter().any(|known| known.site == edge.site) => return None,
             Note::Edge(ref edge) => {
                 let origins = std::mem::take(&mut self.origins);
                 let (likely, others): (Vec<_>, Vec<_>) = origins.values().partition(|(_, likely)| *likely);

@@ -1,9 +1,11 @@
 //! Records a certificate, and takes the names in it as leads.
 
+use std::net::SocketAddr;
+
 use super::leads::Leads;
 use super::{Context, Output, Task, offer};
 use crate::inspect::names;
-use crate::model::{AssetKey, AssetType, Direction, Relation, Stage};
+use crate::model::{AssetKey, AssetType, Relation, Stage};
 use crate::net::Target;
 use crate::net::tls::Handshake;
 use crate::plugins::Aim;
@@ -17,8 +19,14 @@ pub(super) fn report(
     mut handshake: Handshake,
     out: &mut Output,
 ) {
-    out.found.lead(holder).set("tls_version", &handshake.version).set("tls_distrust", &handshake.distrust);
+    let proof = handshake.proof(SocketAddr::new(target.address(), port));
+    let observation =
+        out.found.lead(holder).set("tls_version", &handshake.version).set("tls_distrust", &handshake.distrust);
     let Some(certificate) = &mut handshake.certificate else { return };
+    // A web port shows each name another certificate, so there only the site says which is its own.
+    if holder.kind == AssetType::Url || handshake.incidental {
+        observation.set("certificate", &certificate.sha256);
+    }
     let key = AssetKey::new(AssetType::Certificate, &certificate.sha256);
     out.found
         .child(holder, Relation::HasCertificate, &key, "tls")
@@ -32,8 +40,8 @@ pub(super) fn report(
         .set("signature", &certificate.signature);
     let service = AssetKey::service(target.address(), port);
     out.found.link(&service, Relation::HasCertificate, &key);
-    out.found.settle(&service, Relation::HasCertificate, Direction::Out);
-    out.found.settle(holder, Relation::HasCertificate, Direction::Out);
+    out.found.replace_edges(&service, Relation::HasCertificate, &proof);
+    out.found.replace_edges(holder, Relation::HasCertificate, &proof);
 
     // A provider's certificate lists its other customers, who are nothing to the estate.
     let policy = cx.gate.policy();

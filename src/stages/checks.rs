@@ -1,5 +1,7 @@
 //! Runs the checks that are switched on, and turns their verdicts into observations.
 
+use std::net::SocketAddr;
+
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 
@@ -7,24 +9,59 @@ use super::service::Service;
 use super::{Context, Output};
 use crate::checks::{self, Check, NameSubject, Run, ServiceSubject, SiteSubject, TlsSubject, Verdict, ZoneSubject};
 use crate::inspect::secrets;
-use crate::model::{AssetKey, Finding, GapKind, Host, Stage};
-use crate::net::Target;
+use crate::model::{AssetKey, Evidence, Finding, GapKind, Host, Proof, Stage};
 use crate::net::http::SIDE_BY_SIDE;
 use crate::net::tls::Handshake;
+use crate::net::{PortState, Prober, Target};
 
-pub(super) async fn name(cx: &Context, subject: &NameSubject<'_>, out: &mut Output) {
-    let start = |check: &Check, _| if let Run::Name(run) = check.run { Some(run(subject)) } else { None };
-    // The checks on a name read all its records each time, and need no memory.
-    judge_knowing(cx, &AssetKey::name(subject.name), subject.name.clone().into(), Some(Vec::new()), 1, start, out)
-        .await;
+/// The earlier findings on an asset that their checks no longer show. They are denied only once there is a proof.
+#[derive(Default)]
+#[must_use]
+pub(super) struct Passed {
+    findings: Vec<AssetKey>,
+    /// Those of them whose check no longer applies.
+    inapplicable: Vec<AssetKey>,
+    /// The checks that took the asset for their kind of thing.
+    applied: Vec<&'static str>,
 }
 
-pub(super) async fn zone(cx: &Context, subject: &ZoneSubject<'_>, out: &mut Output) {
+/// What the checks look at.
+struct Examined {
+    asset: AssetKey,
+    host: Host,
+    /// `None` for a name or a zone.
+    server: Option<SocketAddr>,
+    at_once: usize,
+}
+
+impl Passed {
+    pub(super) fn is_empty(&self) -> bool {
+        self.findings.is_empty()
+    }
+
+    /// Takes the proof that the place was itself while it was checked, or the reason that there is none.
+    pub(super) fn conclude(self, proof: Result<Proof, &str>, out: &mut Output) {
+        for finding in &self.findings {
+            out.found.record(finding, proof.clone().map_or_else(Evidence::unknown, Evidence::Absent));
+        }
+    }
+}
+
+pub(super) async fn name(cx: &Context, subject: &NameSubject<'_>, out: &mut Output) -> Passed {
+    let start = |check: &Check, _| if let Run::Name(run) = check.run { Some(run(subject)) } else { None };
+    let examined =
+        Examined { asset: AssetKey::name(subject.name), host: subject.name.clone().into(), server: None, at_once: 1 };
+    judge(cx, examined, start, out).await
+}
+
+pub(super) async fn zone(cx: &Context, subject: &ZoneSubject<'_>, out: &mut Output) -> Passed {
     let start = |check: &Check, earlier: Vec<Finding>| {
         let Run::Zone(run) = check.run else { return None };
         Some(async move { run(&ZoneSubject { earlier: &earlier, ..*subject }).await }.boxed())
     };
-    judge(cx, &AssetKey::name(subject.zone), subject.zone.clone().into(), 1, start, out).await;
+    let examined =
+        Examined { asset: AssetKey::name(subject.zone), host: subject.zone.clone().into(), server: None, at_once: 1 };
+    judge(cx, examined, start, out).await
 }
 
 pub(super) async fn service(cx: &Context, target: &Target, service: &Service, out: &mut Output) {
@@ -36,7 +73,30 @@ pub(super) async fn service(cx: &Context, target: &Target, service: &Service, ou
         };
         Some(running.boxed())
     };
-    judge(cx, &AssetKey::service(target.address(), service.port), target.address().into(), 1, start, out).await;
+    let (asset, socket) = (AssetKey::service(target.address(), *port), SocketAddr::new(target.address(), *port));
+    let examined = Examined { asset: asset.clone(), host: target.address().into(), server: Some(socket), at_once: 1 };
+    let mut passed = judge(cx, examined, start, out).await;
+    if cx
+        .settings
+        .checks_off
+        .iter()
+        .all(|off| checks::named(off).is_none_or(|check| !matches!(check.run, Run::Service(_))))
+    {
+        note_if_unchecked(&asset, service, &passed, out);
+    }
+    if passed.is_empty() {
+        return;
+    }
+    let state = Prober::new(gate, target).sweep(&[*port], 2).await.pop().map(|(_, state)| state);
+    let proof = state.filter(|state| *state == PortState::Open).and_then(|state| state.proof(socket, None));
+    // A proxy or a portal that has taken the port over says nothing of the program behind it.
+    let findings = std::mem::take(&mut passed.inapplicable);
+    passed.findings.retain(|finding| !findings.contains(finding));
+    let doubted = proof
+        .clone()
+        .map(|proof| proof.doubted(Some("another program answers on the port than the one that showed it")));
+    Passed { findings, ..Passed::default() }.conclude(doubted.ok_or(STOPPED_ANSWERING), out);
+    passed.conclude(proof.ok_or(STOPPED_ANSWERING), out);
 }
 
 pub(super) async fn tls(
@@ -47,21 +107,24 @@ pub(super) async fn tls(
     handshake: &Handshake,
     out: &mut Output,
 ) {
-    let (gate, host) = (&cx.gate, &target.host());
+    let (gate, host, socket) = (&cx.gate, &target.host(), SocketAddr::new(target.address(), port));
     let start = |check: &Check, earlier: Vec<Finding>| {
         let Run::Tls(run) = check.run else { return None };
         Some(async move { run(&TlsSubject { gate, target, port, host, handshake, earlier: &earlier }).await }.boxed())
     };
-    judge(cx, asset, asset.on_host().unwrap_or_else(|| target.host()), 1, start, out).await;
-}
-
-pub(super) async fn site(cx: &Context, subject: &SiteSubject<'_>, out: &mut Output) {
-    site_if(cx, subject, |_| true, out).await;
+    let host = asset.on_host().unwrap_or_else(|| target.host());
+    let examined = Examined { asset: asset.clone(), host, server: Some(socket), at_once: 1 };
+    judge(cx, examined, start, out).await.conclude(Ok(handshake.proof(socket)), out);
 }
 
 /// Runs the site checks whose ids are chosen.
-pub(super) async fn site_if(cx: &Context, subject: &SiteSubject<'_>, chosen: fn(&str) -> bool, out: &mut Output) {
-    let site = subject.client.site();
+pub(super) async fn site(
+    cx: &Context,
+    subject: &SiteSubject<'_>,
+    chosen: &(dyn Fn(&str) -> bool + Sync),
+    out: &mut Output,
+) -> Passed {
+    let (client, site) = (subject.client, subject.client.site());
     let start = |check: &Check, earlier: Vec<Finding>| match check.run {
         Run::Site(run) if chosen(check.id) => {
             let running = async move {
@@ -72,38 +135,40 @@ pub(super) async fn site_if(cx: &Context, subject: &SiteSubject<'_>, chosen: fn(
         }
         _ => None,
     };
-    let at_once = if subject.client.multiplexes() { SIDE_BY_SIDE } else { 1 };
-    judge(cx, &AssetKey::site(site), site.host.clone(), at_once, start, out).await;
+    let at_once = if client.multiplexes() { SIDE_BY_SIDE } else { 1 };
+    let examined =
+        Examined { asset: AssetKey::site(site), host: site.host.clone(), server: Some(client.socket()), at_once };
+    judge(cx, examined, start, out).await
+}
+
+/// An empty list of findings reads as "all clear", so a service that no check knows is marked.
+fn note_if_unchecked(asset: &AssetKey, service: &Service, passed: &Passed, out: &mut Output) {
+    // A version is matched against the feeds whatever the protocol, and that looks at nothing else.
+    let is_checked = passed.applied.iter().any(|id| checks::needing_feeds().iter().all(|check| check.id != *id));
+    let is_unchecked = !is_checked && service.identity.protocol.as_deref() != Some("http");
+    out.found.lead(asset).set("unchecked", is_unchecked.then_some(true));
+    if is_unchecked && service.identity.protocol.as_deref().is_some_and(|protocol| protocol != "tls") {
+        out.gap(
+            Stage::Checks,
+            GapKind::NoCheck,
+            &asset.value,
+            "no check knows its protocol, so its set-up was not examined",
+        );
+    }
 }
 
 /// `start` is given each check with that check's earlier findings on the asset.
 async fn judge<'a>(
     cx: &Context,
-    asset: &AssetKey,
-    host: Host,
-    at_once: usize,
+    Examined { asset, host, server, at_once }: Examined,
     start: impl Fn(&Check, Vec<Finding>) -> Option<BoxFuture<'a, Verdict>> + Sync,
     out: &mut Output,
-) {
-    if cx.settings.runs(Stage::Checks) {
-        judge_knowing(cx, asset, host, cx.memory.findings(asset).await, at_once, start, out).await;
-    }
-}
-
-/// `known` is `None` if the earlier findings could not be read, and then none is fixed.
-async fn judge_knowing<'a>(
-    cx: &Context,
-    asset: &AssetKey,
-    host: Host,
-    known: Option<Vec<(AssetKey, Finding)>>,
-    at_once: usize,
-    start: impl Fn(&Check, Vec<Finding>) -> Option<BoxFuture<'a, Verdict>> + Sync,
-    out: &mut Output,
-) {
-    let settings = &cx.settings;
+) -> Passed {
+    let (settings, mut passed) = (&cx.settings, Passed::default());
     if !settings.runs(Stage::Checks) {
-        return;
+        return passed;
     }
+    let known = cx.memory.findings(&asset).await;
     let earlier = |check: &'static Check| known.iter().flatten().filter(move |(_, finding)| finding.check == check.id);
     let is_on = |check: &&&Check| !settings.checks_off.iter().any(|off| off == check.id);
     let mut verdicts = Vec::new();
@@ -120,36 +185,47 @@ async fn judge_knowing<'a>(
         verdicts.extend(stream::iter(begun).buffer_unordered(at_once).collect::<Vec<_>>().boxed().await);
     }
     verdicts.sort_by_key(|(check, _)| check.id);
-    let (mut unsure, mut reason) = (Vec::new(), None);
+    let mut unsure = Vec::new();
     for (check, verdict) in verdicts {
+        let mut failed = Vec::new();
         for failure in verdict.failures() {
-            let mut finding = check.finding(asset, &host, failure.clone());
+            let mut finding = check.finding(&asset, &host, failure.clone());
             finding.instance = secrets::mask(&finding.instance).into_owned();
             finding.evidence.values_mut().for_each(secrets::mask_value);
             out.found.finding(&finding);
+            out.found.seen(&finding.key()).answers.places.extend(server.map(|server| (server, Default::default())));
+            failed.push(finding.key());
+        }
+        for (key, finding) in earlier(check).filter(|(key, _)| !failed.contains(key)) {
+            match doubt(&verdict, finding) {
+                Some(reason) => drop(out.found.record(key, Evidence::unknown(reason))),
+                None => passed.findings.push(key.clone()),
+            }
+            passed.inapplicable.extend((verdict == Verdict::DoesNotApply).then(|| key.clone()));
         }
         match verdict {
-            Verdict::CouldNotTell(why) => {
-                unsure.push(check.id);
-                reason.get_or_insert(why);
-            }
-            Verdict::FailAtLeast(_) => {}
-            _ if known.is_none() => {
-                unsure.push(check.id);
-                reason.get_or_insert_with(|| "its earlier findings could not be read".to_owned());
-            }
-            Verdict::Partly { open, .. } => {
-                // A finding that the run names is not fixed, and one that it has not seen is carried forward.
-                for (key, _) in earlier(check).filter(|(_, finding)| open.contains(&finding.instance)) {
-                    out.found.lead(key);
-                }
-                out.found.check_concluded(asset, check.id);
-            }
-            Verdict::Pass | Verdict::Fail(_) | Verdict::DoesNotApply => out.found.check_concluded(asset, check.id),
+            Verdict::CouldNotTell(reason) => unsure.push(format!("{}: {reason}", check.id)),
+            Verdict::DoesNotApply => {}
+            _ => passed.applied.push(check.id),
         }
     }
-    if let (Some(first), Some(reason)) = (unsure.first(), reason) {
-        let others = if unsure.len() > 1 { format!(" (and {} more checks)", unsure.len() - 1) } else { String::new() };
-        out.gap(Stage::Checks, GapKind::CouldNotTell, &asset.value, format!("{first}: {reason}{others}"));
+    if let Some((first, others)) = unsure.split_first() {
+        let others = if others.is_empty() { String::new() } else { format!(" (and {} more checks)", others.len()) };
+        out.gap(Stage::Checks, GapKind::CouldNotTell, &asset.value, format!("{first}{others}"));
+    }
+    passed
+}
+
+/// Why a verdict that does not repeat an earlier finding does not clear it either.
+fn doubt<'a>(verdict: &'a Verdict, earlier: &Finding) -> Option<&'a str> {
+    match verdict {
+        Verdict::CouldNotTell(reason) => Some(reason),
+        Verdict::FailAtLeast(_) => Some("its check could not look at everything"),
+        Verdict::Partly { open, .. } if open.contains(&earlier.instance) => {
+            Some("its check could not look again where and how it was seen")
+        }
+        Verdict::Partly { .. } | Verdict::Pass | Verdict::Fail(_) | Verdict::DoesNotApply => None,
     }
 }
+
+const STOPPED_ANSWERING: &str = "the port stopped answering while it was checked";

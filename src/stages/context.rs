@@ -7,8 +7,9 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
 
-use super::board::{Board, Note, POSTERS};
+use super::board::{Board, POSTERS};
 use super::shared_scripts::SharedScripts;
+use super::view::{self, Monitor};
 use super::warm::WarmSites;
 use super::wildcard::Wildcards;
 use super::{Memory, Output};
@@ -30,6 +31,8 @@ pub struct Context {
     /// In a worker, which sees only a part of the run: notes go back with the result, for the one board.
     pub relays_notes: bool,
     pub(super) memory: Box<dyn Memory>,
+    pub(super) resolvers: Monitor<view::Resolvers>,
+    pub(super) path: Monitor<view::Path>,
     pub(super) sources: Driver,
     pub(super) advisor: Advisor,
     pub(super) scanners: Scanners,
@@ -66,8 +69,11 @@ impl Context {
         config: &Config,
         memory: Box<dyn Memory>,
     ) -> Result<Self, SettingsError> {
+        let references = memory.references();
         Ok(Self {
             relays_notes: false,
+            resolvers: Monitor::new(view::Resolvers::new(references.names)),
+            path: Monitor::new(view::Path::new(references.services)),
             memory,
             sources: Driver::new(gate.clone(), config, &settings),
             advisor: Advisor::new(config, &settings, "", ""),
@@ -97,20 +103,12 @@ impl Context {
         Self { advisor: Advisor::new(config, &self.settings, org_id, run_id), shelf: Some(shelf), ..self }
     }
 
-    /// Posts the notes that a task of this kind has left in its result, in a worker.
+    /// Posts the notes that a task of this kind has left in its result, and leaves there those that are new.
     pub async fn post_relayed(&self, kind: &str, out: &mut Output) {
-        if POSTERS.contains(&kind) {
-            self.post(serde_json::from_str(&std::mem::take(&mut out.result)).unwrap_or_default(), out).await;
-        }
-    }
-
-    /// A task posts to the board once, since its notes become its result.
-    pub(super) async fn post(&self, mut notes: Vec<Note>, out: &mut Output) {
-        if !notes.is_empty() && !self.relays_notes {
-            notes = self.board.post(&self.settings, &*self.memory, notes, out).await;
-        }
-        if !notes.is_empty() {
-            out.result = serde_json::to_string(&notes).unwrap_or_default();
+        if POSTERS.contains(&kind) && !out.result.is_empty() {
+            let notes = serde_json::from_str(&std::mem::take(&mut out.result)).unwrap_or_default();
+            let new = self.board.post(&self.settings, &*self.memory, notes, out).await;
+            out.leave_notes(&new);
         }
     }
 

@@ -1,6 +1,8 @@
 //! Hands a task to its stage, and says how many of its kind a run takes.
 
-use super::{Context, Output, Task};
+use tokio::sync::SemaphorePermit;
+
+use super::{Context, Output, PortSet, Task};
 use super::{
     checks, crawl, guess, intel, origins, permute, ports, registry, resolve, reverse, scanners, seed, sites, sources,
     virtual_hosts, zone_transfer,
@@ -40,7 +42,30 @@ impl Task {
     }
 
     /// Does the work. `input` is the result of the task that it waited for.
-    pub async fn run(mut self, cx: &Context, input: &str) -> Output {
+    pub async fn run(self, cx: &Context, input: &str) -> Output {
+        let _turn = self.turn(cx).await;
+        let mut out = Box::pin(self.clone().attempt(cx, input)).await;
+        self.post_notes(cx, &mut out).await;
+        out
+    }
+
+    /// Sweeps of the whole port list take turns apart from the looks at a few ports, which they must not hold up.
+    pub(super) async fn turn<'a>(&self, cx: &'a Context) -> Option<SemaphorePermit<'a>> {
+        let Self::Ports { set, .. } = self else { return None };
+        if *set == PortSet::Rest { &cx.sweeps } else { &cx.glances }.acquire().await.ok()
+    }
+
+    pub(super) async fn post_notes(&self, cx: &Context, out: &mut Output) {
+        if !cx.relays_notes {
+            cx.post_relayed(self.kind(), out).await;
+        }
+    }
+
+    /// Does the work once, and leaves nothing behind that keeps it from being done again.
+    pub(super) async fn attempt(mut self, cx: &Context, input: &str) -> Output {
+        while let Self::Retry { task } = self {
+            self = *task;
+        }
         let mut out = Output::default();
         let stage = self.stage();
         if let Some(target) = self.target() {
@@ -59,6 +84,7 @@ impl Task {
         }
         // Each is boxed, or every task would take the memory of the largest.
         match self {
+            Self::Retry { .. } => {}
             Self::Block { first, last } => seed::block(cx, first, last, &mut out),
             Self::Source { source, root } => Box::pin(sources::run(cx, &source, &root, &mut out)).await,
             Self::Resolve { name } => Box::pin(resolve::run(cx, &name, &mut out)).await,
@@ -74,7 +100,7 @@ impl Task {
             Self::Scan { scanner, aim } => Box::pin(scanners::run(cx, &scanner, &aim, &mut out)).await,
             Self::Link { host, port } => Box::pin(ports::linked(cx, &host, port, &mut out)).await,
             Self::Ports { target, set } => Box::pin(ports::run(cx, &target, &set, &mut out)).await,
-            Self::Sites { target, .. } => Box::pin(sites::run(cx, &target, input, &mut out)).await,
+            Self::Sites { target, set } => Box::pin(sites::run(cx, &target, &set, input, &mut out)).await,
             Self::Crawl { target, site, server } => Box::pin(crawl::run(cx, &target, &site, server, &mut out)).await,
             Self::Paths { target, site, via, paths } => {
                 Box::pin(crawl::paths(cx, &target, &site, via, &paths, &mut out)).await

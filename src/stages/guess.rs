@@ -1,5 +1,7 @@
 //! Tries the word list, and the usual service records, under each branch that is found.
 
+use std::collections::HashMap;
+
 use futures_util::{StreamExt, stream};
 
 use super::leads::{self, Leads};
@@ -10,13 +12,14 @@ use crate::net::dns::{Outcome, RecordType};
 use crate::scope::Entry;
 
 enum Guess {
-    Real,
+    /// With the first address or alias of its answer, which many false hits would share.
+    Real(String),
     Absent,
     Unanswered,
 }
 
 pub(super) async fn branch(cx: &Context, branch: &DomainName, out: &mut Output) {
-    let profile = cx.wildcards.profile(&cx.gate, Shape::under(branch)).await;
+    let profile = cx.wildcards.profile(cx, Shape::under(branch)).await;
     if profile.baseline == Outcome::Unknown {
         return out.gap(
             Stage::Guess,
@@ -68,20 +71,38 @@ pub(super) async fn try_names(
 ) -> Vec<DomainName> {
     let policy = cx.gate.policy();
     names.retain(|name| name.is_hostname() && policy.rules.admits(name));
+    let (tried, branch) = (names.len(), names.first().and_then(DomainName::parent));
     let mut guesses =
         stream::iter(names).map(|name| async move { (judge(cx, &name).await, name) }).buffer_unordered(IN_FLIGHT);
-    let (mut real, mut unanswered) = (Vec::new(), None);
+    let (mut hits, mut unanswered) = (Vec::new(), None);
     while let Some((guess, name)) = guesses.next().await {
         match guess {
-            Guess::Real if leads::name(cx, &name, origin, out) => real.push(name),
+            Guess::Real(answer) => hits.push((name, answer)),
             Guess::Unanswered => unanswered = name.parent(),
-            _ => {}
+            Guess::Absent => {}
         }
     }
     if let Some(branch) = unanswered {
         out.gap(stage, GapKind::LookupFailed, branch, "some guesses below it got no answer");
     }
-    real
+    if let Some(branch) = branch.filter(|_| tried >= FEWEST_TO_JUDGE && hits.len() * 100 > tried * ABSURD_HIT_RATE) {
+        hits = exceptions(hits);
+        out.gap(
+            stage,
+            GapKind::WildcardUnclear,
+            branch,
+            "nearly every guess below it was answered, so the answers were not believed",
+        );
+    }
+    hits.into_iter().map(|(name, _)| name).filter(|name| leads::name(cx, name, origin, out)).collect()
+}
+
+/// The few hits whose answer hardly any other shares. If they are not few, the server invents a new answer for each name.
+fn exceptions(mut hits: Vec<(DomainName, String)>) -> Vec<(DomainName, String)> {
+    let (all, mut counts) = (hits.len(), HashMap::<String, usize>::new());
+    hits.iter().for_each(|(_, answer)| *counts.entry(answer.clone()).or_default() += 1);
+    hits.retain(|(_, answer)| counts.get(answer).is_some_and(|count| *count <= 2));
+    if hits.len() * 10 > all { Vec::new() } else { hits }
 }
 
 async fn judge(cx: &Context, name: &DomainName) -> Guess {
@@ -90,7 +111,7 @@ async fn judge(cx: &Context, name: &DomainName) -> Guess {
         return if answer.is_known() { Guess::Absent } else { Guess::Unanswered };
     }
     let Some(branch) = name.parent() else { return Guess::Absent };
-    let profile = cx.wildcards.profile(&cx.gate, Shape::under(&branch)).await;
+    let profile = cx.wildcards.profile(cx, Shape::under(&branch)).await;
     if profile.baseline == Outcome::Unknown {
         return Guess::Unanswered;
     }
@@ -98,13 +119,14 @@ async fn judge(cx: &Context, name: &DomainName) -> Guess {
         // Where made-up names fare otherwise, "no data" shows a branch or an IPv6 host.
         let wildcard_has_ipv4 = !profile.aliases.is_empty() || profile.addresses.iter().any(std::net::IpAddr::is_ipv4);
         if profile.baseline == Outcome::NoName || wildcard_has_ipv4 {
-            return Guess::Real;
+            return Guess::Real(String::new());
         }
         answer = cx.gate.guess(name, RecordType::AAAA).await;
     }
-    let real =
-        answer.is_positive() && !profile.explains(&answer) && !cx.wildcards.by_pattern(&cx.gate, name, &answer).await;
-    if real { Guess::Real } else { Guess::Absent }
+    let real = answer.is_positive() && !profile.explains(&answer) && !cx.wildcards.by_pattern(cx, name, &answer).await;
+    let address = answer.addresses().next().map(|address| address.to_string());
+    let first = answer.aliases.first().map(DomainName::to_string).or(address);
+    if real { Guess::Real(first.unwrap_or_default()) } else { Guess::Absent }
 }
 
 /// What a find in a branch is traced to: its root, since the branch itself may be no asset.
@@ -112,6 +134,9 @@ fn parent_key(cx: &Context, branch: &DomainName) -> AssetKey {
     AssetKey::name(cx.gate.policy().rules.discovery_root(branch).unwrap_or(branch))
 }
 
+/// No estate has hosts for this share of a list of guesses, in percent, unless the list is short.
+const ABSURD_HIT_RATE: usize = 80;
+const FEWEST_TO_JUDGE: usize = 40;
 const LIKELIEST: usize = 200;
 const CHUNK: usize = 1000;
 const IN_FLIGHT: usize = 48;

@@ -2,10 +2,13 @@
 //!
 //! A run is a loop to a fixed point: each task is offered once, whenever it turns up.
 
+mod addresses;
 mod advised;
+mod authority;
 mod board;
 mod certificate;
 mod checks;
+mod closed_ports;
 mod context;
 mod crawl;
 mod dispatch;
@@ -20,13 +23,16 @@ mod output;
 mod parts;
 mod permute;
 mod ports;
+mod recognition;
 mod registry;
 mod resolve;
+mod retest;
 mod reverse;
 mod rotation;
 mod scanners;
 mod seed;
 mod service;
+mod service_identity;
 mod shared_scripts;
 mod sites;
 mod sources;
@@ -34,15 +40,19 @@ mod task;
 #[cfg(test)]
 mod testing;
 mod via;
+mod view;
 mod virtual_hosts;
 mod warm;
+mod watched;
 mod wildcard;
+mod wildcard_sites;
 mod zone_transfer;
 
 pub use context::{Context, Shelf};
 pub use dispatch::Budget;
-pub use memory::Memory;
+pub use memory::{Known, Memory, References};
 pub use output::Output;
 pub use parts::{count_parts, list_parts, note_if_idle};
+pub(crate) use retest::retest;
 pub use seed::{aim, recheck, seed};
 pub use task::{PortSet, Task};

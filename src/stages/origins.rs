@@ -7,7 +7,7 @@ use crate::checks::{Control, SiteSubject, Visit};
 use crate::inspect::survey::{Extent, OriginServer, Sightings, Survey};
 use crate::inspect::technologies::Technology;
 use crate::inspect::{shape, waf};
-use crate::model::{AssetKey, GapKind, Host, Relation, Site, Stage, sha256};
+use crate::model::{AssetKey, GapKind, Host, Presence, Relation, Site, Stage, sha256};
 use crate::net::Target;
 use crate::net::http::{Client, Request};
 
@@ -76,12 +76,12 @@ pub(super) async fn run(cx: &Context, edge: &Edge, server: &OriginServer, out: &
             feeds: &cx.feeds,
             earlier: &[],
         };
-        checks::site_if(cx, &subject, |id| id == BYPASS, &mut proof).await;
+        drop(checks::site(cx, &subject, &|id| id == BYPASS, &mut proof).await);
     }
     // Another machine of the same CDN serves the page too, and is no origin.
     let is_edge = cx.fingerprints.recognise(&served.response, &served.page).iter().any(Technology::is_edge);
     let is_own_address = server.target.host() == edge.site.host;
-    if !proof.found.assets.is_empty() || !(is_edge || is_own_address) {
+    if proof.found.assets.values().any(|found| found.presence == Presence::Seen) || !(is_edge || is_own_address) {
         let service = AssetKey::service(server.target.address(), server.port);
         out.found.link(&AssetKey::site(&edge.site), Relation::RelatedTo, &service);
     }
@@ -105,7 +105,8 @@ pub(super) async fn remembered(cx: &Context, site: &Site) -> Sightings<OriginSer
     Sightings { items, extent: Extent::unless_lost(lost) }
 }
 
-async fn way_to(cx: &Context, service: &AssetKey) -> Option<OriginServer> {
+/// A target for a service of the version before, through a lookup made now of a site that it served.
+pub(super) async fn way_to(cx: &Context, service: &AssetKey) -> Option<OriginServer> {
     let socket = service.socket()?;
     for served in cx.memory.linked(service, Relation::Serves).await.into_iter().take(MAX_LOOKUPS) {
         let Ok(site) = served.value.parse::<Site>() else { continue };

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Task;
+use super::board::Note;
 use crate::inspect::secrets;
 use crate::model::{AssetType, Gap, GapKind, Observations, Stage};
 
@@ -22,6 +23,19 @@ pub struct Output {
 impl Output {
     pub fn gap(&mut self, stage: Stage, kind: GapKind, subject: impl ToString, reason: impl ToString) {
         self.gaps.push(Gap { stage, kind, subject: subject.to_string(), reason: reason.to_string() });
+    }
+
+    /// Makes a task's notes its result. They reach the board only once it is certain that the task is not done again.
+    pub(super) fn leave_notes(&mut self, notes: &[Note]) {
+        if !notes.is_empty() {
+            self.result = serde_json::to_string(notes).unwrap_or_default();
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        self.found.merge(other.found);
+        self.tasks.extend(other.tasks);
+        self.gaps.extend(other.gaps);
     }
 
     /// Hides secrets in every attribute, whichever stage set it. Findings were masked when they were made.

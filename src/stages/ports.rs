@@ -1,19 +1,18 @@
 //! Finds the open TCP ports of an address, once however many names lead there.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use futures_util::{StreamExt, stream};
 
+use super::closed_ports::{self, States};
 use super::identify::{identify, identify_among_mutes};
 use super::service::Service;
-use super::{Context, Output, PortSet, Task, certificate, offer};
-use crate::model::{AssetKey, AssetType, GapKind, Host, Origin, Relation, Stage};
+use super::{Context, Output, PortSet, Task, certificate, offer, service_identity};
+use crate::inspect::banner::Identity;
+use crate::model::{AssetKey, AssetType, Evidence, GapKind, Host, Origin, Relation, Stage};
 use crate::net::{PortState, Prober, Target, socket_budget};
 use crate::plugins::Aim;
 use crate::scope::{Entry, WEB_PORTS};
-
-type States = BTreeMap<u16, PortState>;
 
 pub(super) async fn linked(cx: &Context, host: &Host, port: u16, out: &mut Output) {
     if let Ok(target) = cx.gate.locate(host, port).await {
@@ -22,16 +21,11 @@ pub(super) async fn linked(cx: &Context, host: &Host, port: u16, out: &mut Outpu
 }
 
 pub(super) async fn run(cx: &Context, target: &Target, set: &PortSet, out: &mut Output) {
-    let _turn = if *set == PortSet::Rest { &cx.sweeps } else { &cx.glances }.acquire().await;
-    // Boxed, so that the many which wait for their turn hold next to no memory.
-    Box::pin(scan(cx, target, set, out)).await;
-}
-
-async fn scan(cx: &Context, target: &Target, set: &PortSet, out: &mut Output) {
     let (address, key) = (target.address(), AssetKey::ip(target.address()));
     let prober = Prober::new(&cx.gate, target);
     let linked = cx.memory.linked(&key, Relation::Exposes).await;
-    let mut known: Vec<u16> = linked.iter().filter_map(AssetKey::socket).map(|socket| socket.port()).collect();
+    let all_known: Vec<u16> = linked.iter().filter_map(AssetKey::socket).map(|socket| socket.port()).collect();
+    let mut known = all_known.clone();
     let (mut states, mut accepts_all) = (States::new(), None);
     match set {
         PortSet::These(ports) => {
@@ -39,12 +33,20 @@ async fn scan(cx: &Context, target: &Target, set: &PortSet, out: &mut Output) {
             states.extend(prober.sweep(ports, if target.route().name.is_some() { 3 } else { 2 }).await);
         }
         PortSet::Rest => {
+            known.retain(|port| cx.memory.retested().is_empty() || cx.ports.contains(port));
             states.extend(prober.sweep(&known, 3).await);
             accepts_all = Some(sweep_rest(cx, target, &prober, &mut states).await);
         }
     }
-    for port in closed_for_good(&prober, &known, &mut states).await {
-        out.found.gone(&AssetKey::service(address, port));
+    let is_allowed = |port: u16| cx.gate.policy().rules.check_port(target.route(), port).is_ok();
+    let is_suspect = |port: &u16| states.get(port) != Some(&PortState::Open) && is_allowed(*port);
+    let suspects: Vec<u16> = known.iter().copied().filter(is_suspect).collect();
+    for (port, evidence) in
+        Box::pin(closed_ports::confirm(cx, (target, &prober), &suspects, &all_known, &mut states)).await
+    {
+        if evidence != Evidence::Present {
+            out.found.record(&AssetKey::service(address, port), evidence);
+        }
     }
     if !prober.is_alive() {
         let asked = states.values().any(|state| *state == PortState::Silent);
@@ -102,7 +104,9 @@ async fn scan(cx: &Context, target: &Target, set: &PortSet, out: &mut Output) {
         out.found.seen(&key).set("accepts_all_ports", accepts_all.filter(|all| *all));
     }
     for service in &mut services {
-        report(cx, target, service, out);
+        if let Some(reported) = report(cx, target, service, out).await {
+            service.identity = reported;
+        }
     }
     out.result = serde_json::to_string(&services).unwrap_or_default();
 }
@@ -159,36 +163,23 @@ async fn control_accepts(cx: &Context, prober: &Prober<'_>) -> bool {
     prober.sweep(control, 2).await.iter().filter(|(_, state)| *state == PortState::Open).count() >= 3
 }
 
-/// The known ports that are closed, or that stay silent at a moment when another port of the address answers.
-async fn closed_for_good(prober: &Prober<'_>, known: &[u16], states: &mut States) -> BTreeSet<u16> {
-    let among_known =
-        |states: &States, state| in_state(states, state).filter(|port| known.contains(port)).collect::<Vec<_>>();
-    let silent = among_known(states, PortState::Silent);
-    let witness = in_state(states, PortState::Open).chain(in_state(states, PortState::Closed)).next();
-    let mut gone = BTreeSet::new();
-    if let Some(witness) = witness.filter(|_| !silent.is_empty()) {
-        states.extend(prober.sweep(&silent, 3).await);
-        if prober
-            .sweep(&[witness], 2)
-            .await
-            .iter()
-            .all(|(_, state)| matches!(state, PortState::Open | PortState::Closed))
-        {
-            gone.extend(among_known(states, PortState::Silent));
-        }
-    }
-    gone.extend(among_known(states, PortState::Closed));
-    gone
-}
-
 fn in_state(states: &States, wanted: PortState) -> impl Iterator<Item = u16> {
     states.iter().filter(move |(_, state)| **state == wanted).map(|(port, _)| *port)
 }
 
-fn report(cx: &Context, target: &Target, service: &mut Service, out: &mut Output) {
-    let key = AssetKey::service(target.address(), service.port);
+/// Gives the identity that it has reported, if any.
+async fn report(cx: &Context, target: &Target, fresh: &Service, out: &mut Output) -> Option<Identity> {
+    let key = AssetKey::service(target.address(), fresh.port);
+    if fresh.identity.protocol.as_deref() == Some("http") {
+        cx.path.aspect.learn(target, fresh.port);
+    }
+    let reconciled = Box::pin(service_identity::reconcile(cx, target, fresh)).await;
     let observation = out.found.child(&AssetKey::ip(target.address()), Relation::Exposes, &key, "ports");
-    observation.set("port", service.port);
+    observation.set("port", fresh.port);
+    let Some((mut service, asked_as)) = reconciled else {
+        observation.answers.unknown = Some("something else than its site answered on the port".to_owned());
+        return None;
+    };
     // A service that said nothing this time may still be what it was.
     if !service.is_mute() {
         let identity = &service.identity;
@@ -199,10 +190,15 @@ fn report(cx: &Context, target: &Target, service: &mut Service, out: &mut Output
         observation.set("protocol", protocol).set("tls", service.tls.then_some(true));
         observation.set("product", &identity.product).set("version", &identity.version).set("banner", &identity.banner);
     }
+    if let Some(host) = asked_as.filter(|_| !service.schemes().is_empty()) {
+        let notes = observation.at(SocketAddr::new(target.address(), service.port));
+        notes.insert(service_identity::ASKED_AS.to_owned(), host.to_string().into());
+    }
     if let Some(handshake) = service.handshake.take().filter(|_| service.schemes().is_empty()) {
         certificate::report(cx, target, service.port, &key, *handshake, out);
     }
     out.tasks.push(Task::CheckService { target: target.clone(), service: service.clone() });
+    Some(service.identity)
 }
 
 /// The head of the port list, which decides how the rest is swept.

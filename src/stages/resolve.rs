@@ -1,13 +1,16 @@
 //! Looks up a name: whether it is real, its records, and the addresses that it vouches for.
 
+use serde_json::json;
+
+use super::authority::{self, Lookup};
 use super::leads::{self, Leads};
 use super::wildcard::{Profile, Shape};
-use super::{Context, Output, Task, checks, offer, rotation, sites};
+use super::{Context, Known, Output, Task, addresses, checks, wildcard_sites};
 use crate::checks::NameSubject;
+use crate::inspect::appearance::PageDigest;
 use crate::inspect::names;
-use crate::model::{AssetKey, Direction, DomainName, GapKind, Origin, Relation, Stage};
+use crate::model::{AssetKey, DomainName, Evidence, Flags, GapKind, Origin, Proof, Relation, Stage};
 use crate::net::dns::{Answer, Outcome, RecordType, Resolution};
-use crate::scope::{AddressClass, Refusal};
 
 /// A name's other records.
 struct Records {
@@ -20,33 +23,37 @@ pub(super) async fn run(cx: &Context, name: &DomainName, out: &mut Output) {
     let policy = cx.gate.policy();
     let root = policy.rules.discovery_root(name);
     let key = AssetKey::name(name);
-    let resolution = cx.gate.resolve(name).await;
+    let known = cx.memory.known(&key).await;
+    let Lookup { resolution, mut doubt } = authority::resolve(cx, name, known.as_ref()).await;
+    let resolver = resolution.a().resolver;
+    let resolves = resolution.addresses().next().is_some();
+    if known.is_some() && !resolves && resolution.is_known() {
+        doubt = doubt.or(authority::doubt_about_domain(cx, name, resolver).await);
+    }
     let exists = resolution.is_positive() || resolution.a().outcome == Outcome::NoData;
     let inherited = match name.parent().filter(|_| exists && root.is_some_and(|root| name.is_below(root))) {
-        Some(branch) => Some(cx.wildcards.profile(&cx.gate, Shape::under(&branch)).await),
+        Some(branch) => Some(cx.wildcards.profile(cx, Shape::under(&branch)).await),
         None => None,
     };
     // A made-up name below it shows a wildcard of its own, and under another wildcard whether it exists at all.
     let below = match Shape::under(name).instance().filter(|_| exists && root.is_some()) {
-        Some(child) => Some(cx.gate.resolve(&child).await),
+        Some(child) => Some(cx.gate.resolve_at(&child, resolver.as_slice()).await),
         None => None,
     };
+    let mut default_site = None;
     if let Some(profile) =
         inherited.as_deref().filter(|_| resolution.is_positive() && !policy.rules.is_listed(&name.clone().into()))
     {
-        match is_its_own(cx, name, &resolution, below.as_ref(), profile).await {
-            Some(true) => {}
-            Some(false) => {
-                out.found.gone(&key).set("resolves", false);
+        match Box::pin(is_its_own(cx, name, &resolution, (below.as_ref(), profile), known.as_ref())).await {
+            (Evidence::Present, default) => default_site = default,
+            (absent @ Evidence::Absent(_), _) => {
+                out.found.record(&key, absent.doubted(doubt)).set("resolves", false);
                 return;
             }
-            None => {
-                return out.gap(
-                    Stage::Resolve,
-                    GapKind::WildcardUnclear,
-                    name,
-                    "it could not be told from its branch's wildcard",
-                );
+            (Evidence::Unknown(reason), _) => {
+                out.gap(Stage::Resolve, GapKind::WildcardUnclear, name, &reason);
+                out.found.record(&key, Evidence::Unknown(reason));
+                return;
             }
         }
     }
@@ -62,20 +69,35 @@ pub(super) async fn run(cx: &Context, name: &DomainName, out: &mut Output) {
         && records.all().iter().all(|(_, answer)| answer.is_known())
         && below.as_ref().is_none_or(|below| below.a().is_known());
     let real = resolution.is_positive() || has_records || own_wildcard == Some(true);
-    let observation = match (real, all_known) {
-        (true, _) => out.found.seen(&key),
-        (false, true) => out.found.gone(&key),
-        (false, false) => {
+    // An answer is complete only if one resolver gave all of its parts.
+    let proof_from = |answers: &[&Answer]| -> Option<Proof> {
+        let is_complete = answers.iter().all(|answer| answer.is_known() && answer.resolver == resolver);
+        Some(resolution.a().proof().filter(|_| is_complete)?.doubted(doubt))
+    };
+    let of_addresses = proof_from(&[resolution.a(), resolution.aaaa()]);
+    let of_all = proof_from(&[resolution.a(), resolution.aaaa(), &records.mx, &records.ns, &records.txt]);
+    let observation = match of_all.clone().filter(|_| all_known) {
+        _ if real => out.found.seen(&key),
+        Some(proof) => out.found.record(&key, Evidence::Absent(proof)),
+        None => {
+            out.found.record(&key, Evidence::unknown(LOOKUPS_FAILED));
             Box::pin(follow_delegation(cx, name, &resolution, &records, out)).await;
-            return out.gap(
-                Stage::Resolve,
-                GapKind::LookupFailed,
-                name,
-                "its lookups failed, so it is neither confirmed nor gone",
-            );
+            return out.gap(Stage::Resolve, GapKind::LookupFailed, name, LOOKUPS_FAILED);
         }
     };
-    let resolves = resolution.addresses().next().is_some();
+    if let Some(resolver) = resolver.filter(|_| real && doubt.is_none()) {
+        let had_default = known
+            .iter()
+            .flat_map(|known| known.places.values())
+            .any(|it| it.contains_key(wildcard_sites::DEFAULT_SITE));
+        let note = (default_site.is_some() || had_default)
+            .then(|| (wildcard_sites::DEFAULT_SITE.to_owned(), json!(default_site)));
+        observation.at(resolver).extend(note);
+    }
+    let has_resolved = known.as_ref().is_some_and(|known| Flags::of(&known.attributes).resolves == Some(true));
+    if let Some(proof) = of_addresses.clone().filter(|_| has_resolved && !resolves) {
+        observation.answers.deny(proof);
+    }
     if resolves || resolution.is_known() {
         observation.set("resolves", resolves).set("cname", resolution.aliases());
     }
@@ -106,9 +128,13 @@ pub(super) async fn run(cx: &Context, name: &DomainName, out: &mut Output) {
         txt: &records.txt,
     };
     if real {
-        checks::name(cx, &subject, out).await;
-        follow_records(cx, &subject, out);
-        Box::pin(follow_addresses(cx, name, &resolution, out)).await;
+        let proof = of_all.clone().or_else(|| resolution.a().proof().map(|proof| proof.doubted(doubt)));
+        checks::name(cx, &subject, out).await.conclude(proof.ok_or(LOOKUPS_FAILED), out);
+        follow_records(cx, &subject, of_all.as_ref(), out);
+        Box::pin(addresses::follow(cx, name, &resolution, (known.as_ref(), of_addresses.as_ref()), out)).await;
+    }
+    if resolves {
+        cx.resolvers.aspect.learn(name);
     }
     if let Some(root) = root.filter(|root| name.is_below(root)) {
         // "No data" where made-up names get NXDOMAIN shows that something lies below.
@@ -126,11 +152,12 @@ impl Records {
     async fn of(cx: &Context, name: &DomainName, resolution: &Resolution) -> Self {
         // An alias has no records of its own, and neither has a name that does not exist.
         let none = resolution.a().outcome == Outcome::NoName || !resolution.aliases().is_empty();
+        let resolver = resolution.a().resolver;
         let lookup = async |kind| {
             if none {
-                Answer { outcome: Outcome::NoData, ..Answer::default() }
+                Answer { outcome: Outcome::NoData, resolver, ..Answer::default() }
             } else {
-                cx.gate.lookup(name, kind).await
+                cx.gate.lookup_at(name, kind, resolver.as_slice()).await
             }
         };
         let (mx, ns, txt) = tokio::join!(lookup(RecordType::MX), lookup(RecordType::NS), lookup(RecordType::TXT));
@@ -142,25 +169,30 @@ impl Records {
     }
 }
 
-/// Whether a name is more than its branch's wildcard. `None` if that cannot be told.
+/// Whether a name is more than a wildcard of its branch, or one that answers all labels of its length and shape.
+/// If only its site shows that, the wildcard's default site comes with it.
 async fn is_its_own(
     cx: &Context,
     name: &DomainName,
     resolution: &Resolution,
-    below: Option<&Resolution>,
-    profile: &Profile,
-) -> Option<bool> {
-    if profile.baseline == Outcome::Unknown {
-        return None;
-    }
-    if !profile.explains_all(resolution) {
-        return Some(true);
+    (below, of_branch): (Option<&Resolution>, &Profile),
+    known: Option<&Known>,
+) -> (Evidence, Option<PageDigest>) {
+    let of_shape = match Shape::like(name).filter(|_| !of_branch.explains_all(resolution)) {
+        Some(shape) => Some(cx.wildcards.profile(cx, shape).await),
+        None => None,
+    };
+    let profile = of_shape.as_deref().unwrap_or(of_branch);
+    if of_branch.baseline == Outcome::Unknown || profile.baseline == Outcome::Unknown {
+        return (Evidence::unknown("it could not be told from its branch's wildcard"), None);
     }
     // A name that is in the zone stops the wildcard from answering for what lies below it (RFC 4592).
-    if profile.deep && below.is_some_and(|below| below.a().is_known() && !profile.explains_all(below)) {
-        return Some(true);
+    let stops_wildcard =
+        profile.deep && below.is_some_and(|below| below.a().is_known() && !profile.explains_all(below));
+    if !profile.explains_all(resolution) || stops_wildcard {
+        return (Evidence::Present, None);
     }
-    sites::differs_from_siblings(cx, name, resolution).await
+    wildcard_sites::look(cx, name, resolution, known).await
 }
 
 /// A zone whose servers are gone fails every lookup, so only its parent's referral can bring it before the checks.
@@ -181,10 +213,12 @@ async fn follow_delegation(
     }
     out.found.seen(&AssetKey::name(name)).set("ns", delegation.servers.hosts().collect::<Vec<_>>());
     let (mx, ns, txt) = (&records.mx, &delegation.servers, &records.txt);
-    checks::name(cx, &NameSubject { gate: &cx.gate, name, resolution, mx, ns, txt }, out).await;
+    let passed = checks::name(cx, &NameSubject { gate: &cx.gate, name, resolution, mx, ns, txt }, out).await;
+    passed.conclude(Err(LOOKUPS_FAILED), out);
 }
 
-fn follow_records(cx: &Context, subject: &NameSubject<'_>, out: &mut Output) {
+/// `complete` is the proof that the subject holds every record, if it does.
+fn follow_records(cx: &Context, subject: &NameSubject<'_>, complete: Option<&Proof>, out: &mut Output) {
     let key = AssetKey::name(subject.name);
     let senders = subject.txt.texts().flat_map(names::in_spf).collect();
     let sets: [(&str, Vec<DomainName>); 4] = [
@@ -198,46 +232,14 @@ fn follow_records(cx: &Context, subject: &NameSubject<'_>, out: &mut Output) {
         hosts.into_iter().for_each(|host| leads.named(cx, host));
         leads.offer(cx, Stage::Resolve, source, &key, Relation::PointsTo, out);
     }
-    if subject.resolution.is_known() && [subject.mx, subject.ns, subject.txt].iter().all(|answer| answer.is_known()) {
-        out.found.settle(&key, Relation::PointsTo, Direction::Out);
+    if let Some(proof) = complete {
+        out.found.replace_edges(&key, Relation::PointsTo, proof);
     }
     if subject.ns.is_positive() && cx.gate.policy().rules.discovery_root(subject.name).is_some() {
         out.tasks.push(Task::Transfer {
             zone: subject.name.clone(),
             servers: subject.ns.hosts().take(13).cloned().collect(),
         });
-    }
-}
-
-async fn follow_addresses(cx: &Context, name: &DomainName, resolution: &Resolution, out: &mut Output) {
-    let rules = &cx.gate.policy().rules;
-    let key = AssetKey::name(name);
-    if resolution.is_known() {
-        out.found.settle(&key, Relation::ResolvesTo, Direction::Out);
-    }
-    if !rules.admits(name) {
-        return;
-    }
-    let known = cx.memory.attributes(&key).await;
-    let rotation = rotation::of(rules, resolution, &known, || cx.gate.resolve(name)).await;
-    out.found.seen(&key).set("rotating", rotation.rotates.then_some(true));
-    let targets = [resolution.targets(), rotation.also].concat();
-    if targets.len() > MAX_ADDRESSES {
-        out.gap(Stage::Resolve, GapKind::CapHit, name, format!("only {MAX_ADDRESSES} of its addresses were followed"));
-    }
-    for target in targets.iter().take(MAX_ADDRESSES) {
-        let address = target.address();
-        let observation = out.found.child(&key, Relation::ResolvesTo, &AssetKey::ip(address), "dns");
-        // What opens or closes on an approved address is news, whichever name led there.
-        let is_approved = rules.owns(address) || rules.is_listed(&address.into());
-        observation
-            .set("rotating", (rotation.rotates && !is_approved).then_some(true))
-            .set("provider", rules.cdn.provider(address))
-            .set("internal", (rules.class(address) != AddressClass::Public).then_some(true));
-        match offer::address(cx, target, out) {
-            Ok(()) | Err(Refusal::Excluded(_)) => {}
-            Err(refusal) => out.gap(Stage::Ports, GapKind::NotContacted, format!("{name} at {address}"), refusal),
-        }
     }
 }
 
@@ -255,4 +257,4 @@ fn climb(cx: &Context, name: &DomainName, root: &DomainName, real: bool, out: &m
     }
 }
 
-const MAX_ADDRESSES: usize = 64;
+const LOOKUPS_FAILED: &str = "its lookups failed, so it is neither confirmed nor gone";

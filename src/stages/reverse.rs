@@ -4,19 +4,18 @@ use std::net::IpAddr;
 
 use super::leads::Leads;
 use super::{Context, Output, ports};
-use crate::model::{AssetKey, Direction, DomainName, Relation, Stage};
+use crate::model::{AssetKey, DomainName, Relation, Stage};
 use crate::net::dns::RecordType;
 
 pub(super) async fn run(cx: &Context, address: IpAddr, out: &mut Output) {
     let Some(name) = DomainName::from_ascii(hickory_proto::rr::Name::from(address).to_ascii()) else { return };
     let answer = cx.gate.guess(&name, RecordType::PTR).await;
-    if !answer.is_known() {
-        return;
-    }
+    // A resolver that has been dropped may be the one that knows the address.
+    let Some(proof) = answer.proof().filter(|_| answer.is_positive() || cx.gate.has_every_resolver()) else { return };
     let key = AssetKey::ip(address);
     let rules = &cx.gate.policy().rules;
     out.found.lead(&key).set("ptr", answer.hosts().collect::<Vec<_>>());
-    out.found.settle(&key, Relation::PointsTo, Direction::Out);
+    out.found.replace_edges(&key, Relation::PointsTo, &proof);
     if answer.is_positive() && rules.owns(address) {
         ports::note_address(cx, address, "ptr", out);
     }

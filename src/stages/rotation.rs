@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use crate::model::Attributes;
+use crate::model::{Attributes, Flags};
 use crate::net::Target;
 use crate::net::dns::Resolution;
 use crate::scope::Rules;
@@ -15,29 +15,32 @@ pub(super) struct Rotation {
     pub(super) also: Vec<Target>,
 }
 
-/// `known` are the name's attributes in the version before, and `ask` looks it up once more.
+/// `known` is the name in the version before, `remembered` are the addresses that it led to, and `ask` looks it up once more.
 pub(super) async fn of<F: Future<Output = Resolution>>(
     rules: &Rules,
     first: &Resolution,
     known: &Attributes,
+    remembered: &BTreeSet<IpAddr>,
     mut ask: impl FnMut() -> F,
 ) -> Rotation {
     if first.targets().iter().any(|target| rules.is_providers(target.route())) {
         return Rotation { rotates: true, also: Vec::new() };
     }
-    let rotated = known.contains_key("rotating");
+    let rotated = Flags::of(known).rotating;
     if !first.is_known() {
         return Rotation { rotates: rotated, also: Vec::new() };
     }
-    let records = ["a", "aaaa"].into_iter().filter_map(|kind| known.get(kind)?.as_array()).flatten();
-    let remembered: BTreeSet<IpAddr> = records.filter_map(|address| address.as_str()?.parse().ok()).collect();
     let answer: BTreeSet<IpAddr> = first.addresses().collect();
     let mut rotation = Rotation::default();
-    if answer.is_empty() || remembered.is_empty() || (answer == remembered && !rotated) {
+    if answer.is_empty() || remembered.is_empty() || (answer == *remembered && !rotated) {
         return rotation;
     }
-    let mut missing = &remembered - &answer;
-    for _ in 0..MORE_LOOKUPS {
+    let mut missing = remembered - &answer;
+    for asked in 0..MOST_LOOKUPS {
+        // That an address has left the name can fix a finding, so a pool is asked until chance cannot explain it.
+        if asked >= MORE_LOOKUPS && (missing.is_empty() || !rotation.rotates) {
+            break;
+        }
         let again = ask().await;
         let addresses: BTreeSet<IpAddr> = again.addresses().collect();
         rotation.rotates |= again.is_known() && !addresses.is_empty() && addresses != answer;
@@ -47,6 +50,7 @@ pub(super) async fn of<F: Future<Output = Resolution>>(
 }
 
 const MORE_LOOKUPS: usize = 6;
+const MOST_LOOKUPS: usize = 48;
 
 #[cfg(test)]
 mod tests {
@@ -54,6 +58,7 @@ mod tests {
 
     use super::*;
     use crate::net::testing::Bench;
+    use crate::stages::Known;
 
     /// The resolver gives these records in turn. Their addresses are looked up, and never contacted.
     async fn rotation(known: Value, records: &[&str]) -> (bool, Vec<String>) {
@@ -64,7 +69,8 @@ mod tests {
             bench.gate.resolve(&name)
         };
         let first = ask().await;
-        let rotation = of(&bench.gate.policy().rules, &first, known.as_object().unwrap(), ask).await;
+        let known = Known { attributes: known.as_object().unwrap().clone(), ..Known::default() };
+        let rotation = of(&bench.gate.policy().rules, &first, &known.attributes, &known.addresses(), ask).await;
         (rotation.rotates, rotation.also.iter().map(|target| target.address().to_string()).collect())
     }
 

@@ -132,7 +132,7 @@ async fn follow(cx: &Context, tool: &str, reach: Reach, aim: &Aim, items: Vec<It
     if let Some(target) = aim.target() {
         offer::reported(cx, target, open.into_iter(), out);
     }
-    cx.post(Note::paths(&cx.gate, Via::Scanner, &urls), out).await;
+    out.leave_notes(&Note::paths(&cx.gate, Via::Scanner, &urls));
 }
 
 /// The path, site or port that an item is about, if that is in scope. A port must be on the address that was scanned.

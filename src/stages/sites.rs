@@ -2,26 +2,27 @@
 
 use futures_util::{StreamExt, stream};
 
-use super::crawl::FRONT_BYTES;
+use super::closed_ports::{self, States};
 use super::leads::Leads;
+use super::recognition::{FRONT_BYTES, Remembered};
 use super::service::Service;
 use super::warm::Front;
-use super::wildcard::Shape;
-use super::{Context, Output, Task, advised, certificate, offer, origins, virtual_hosts};
-use crate::checks::Visit;
+use super::{Context, Output, PortSet, Task, advised, certificate, offer, origins, virtual_hosts};
+use crate::checks::{Control, Visit};
 use crate::inspect::survey::OriginServer;
 use crate::inspect::technologies::Technology;
-use crate::inspect::{headers, shape, similarity};
-use crate::model::{AssetKey, Direction, DomainName, GapKind, Origin, Relation, Scheme, Site, Stage};
-use crate::net::dns::Resolution;
+use crate::inspect::{headers, shape};
+use crate::model::{AssetKey, AssetType, Evidence, GapKind, Observation, Origin, Relation, Scheme, Site, Stage};
 use crate::net::http::{Client, Request};
-use crate::net::{NetError, Target};
+use crate::net::tls::Handshake;
+use crate::net::{NetError, PortState, Prober, Target};
 use crate::plugins::Aim;
 use crate::scope::Reach;
 
 /// `services` is the result of the address's port scan.
-pub(super) async fn run(cx: &Context, target: &Target, services: &str, out: &mut Output) {
+pub(super) async fn run(cx: &Context, target: &Target, set: &PortSet, services: &str, out: &mut Output) {
     let services: Vec<Service> = serde_json::from_str(services).unwrap_or_default();
+    Box::pin(note_refusals(cx, target, set, &services, out)).await;
     let visits = stream::iter(services).map(|service| async move {
         let mut out = Output::default();
         for scheme in service.schemes() {
@@ -34,46 +35,35 @@ pub(super) async fn run(cx: &Context, target: &Target, services: &str, out: &mut
     let mut servers = Vec::new();
     for (part, server) in visits.buffered(AT_ONCE).collect::<Vec<_>>().await {
         servers.extend(server);
-        out.found.merge(part.found);
-        out.tasks.extend(part.tasks);
-        out.gaps.extend(part.gaps);
+        out.merge(part);
     }
     // Only the estate's own machines are asked for other names than the one that led to them.
     let policy = cx.gate.policy();
     let is_own = policy.rules.owns(target.address()) || !policy.rules.is_providers(target.route());
     if is_own && policy.rules.reach(target.route()) == Ok(Reach::AllPorts) {
         servers.iter().for_each(|server| virtual_hosts::offer(cx, server, out));
-        cx.post(servers.into_iter().filter_map(|server| origins::candidate(cx, server)).collect(), out).await;
+        out.leave_notes(&servers.into_iter().filter_map(|server| origins::candidate(cx, server)).collect::<Vec<_>>());
     }
 }
 
-/// Whether a name that gives its branch's wildcard answer has a site of its own there. `None` if that cannot be told.
-pub(super) async fn differs_from_siblings(cx: &Context, name: &DomainName, resolution: &Resolution) -> Option<bool> {
-    let sibling = Shape::under(&name.parent()?).instance()?;
-    let Some(own) = resolution.targets().into_iter().next() else { return Some(false) };
-    if !cx.settings.runs(Stage::Sites) {
-        return None;
-    }
-    let control = cx.gate.resolve(&sibling).await.targets().into_iter().next()?;
-    let mut verdict = Some(false);
-    for scheme in [Scheme::Https, Scheme::Http].into_iter().filter(|scheme| cx.ports.contains(&scheme.default_port())) {
-        let front = async |target: &Target| {
-            let site = Site { scheme, host: target.host(), port: scheme.default_port() };
-            let response = Client::new(&cx.gate, target, &site).try_once(Request::get("/").up_to(64 * 1024)).await?;
-            let label = target.route().name.as_ref().map_or("", DomainName::first_label);
-            let text = format!("{} {}", response.header("location").unwrap_or_default(), response.text());
-            Ok::<_, NetError>((response.status, text.replace(&target.host().to_string(), "").replace(label, "")))
-        };
-        match tokio::join!(front(&own), front(&control)) {
-            (Ok(own), Ok(control)) if own.0 == control.0 && similarity::of(&own.1, &control.1) >= 0.9 => {}
-            (Ok((429 | 503, _)), _) | (_, Ok((429 | 503, _))) => verdict = None,
-            (Ok(_), Ok(_) | Err(NetError::TlsRefused | NetError::Broken)) => return Some(true),
-            // What a made-up name is refused in the same way shows no site of its own.
-            (Err(own), Err(control)) if own == control && own != NetError::Silent => {}
-            _ => verdict = None,
+/// Denies the known sites of a name that has moved to this address, if their port is closed here.
+async fn note_refusals(cx: &Context, target: &Target, set: &PortSet, services: &[Service], out: &mut Output) {
+    for (site, known) in cx.memory.sites(&target.host()).await {
+        let is_open = services.iter().any(|service| service.port == site.port);
+        let was_here = known.places.keys().any(|place| place.ip() == target.address());
+        if is_open || was_here || !set.holds(site.port, &cx.ports) {
+            continue;
+        }
+        let prober = Prober::new(&cx.gate, target);
+        let mut states = States::from_iter(prober.sweep(&[site.port], 1).await);
+        if states.get(&site.port) == Some(&PortState::Closed) {
+            states.extend(services.first().map(|service| (service.port, PortState::Open)));
+            let confirmed = closed_ports::confirm(cx, (target, &prober), &[site.port], &[], &mut states).await;
+            if let Some((_, evidence @ Evidence::Absent(_))) = confirmed.into_iter().next() {
+                out.found.record(&AssetKey::site(&site), evidence);
+            }
         }
     }
-    verdict
 }
 
 async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme, out: &mut Output) -> bool {
@@ -88,44 +78,54 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
     } else {
         client.try_once(Request::get(path).up_to(FRONT_BYTES)).await.map(|only| vec![only])
     };
-    if let Some(handshake) = client.handshake() {
-        certificate::report(cx, target, site.port, if outcome.is_ok() { &key } else { &service_key }, handshake, out);
-    }
+    let remembered = Remembered::of(cx, &client).await;
     let visits: Vec<Visit> = match outcome {
         Ok(hops) => hops.into_iter().map(Visit::from).collect(),
         Err(error) => {
+            note_failure(cx, &client, remembered.as_ref(), &error, out);
             if sure && !matches!(error, NetError::OutOfScope(_)) {
                 out.gap(Stage::Sites, GapKind::HostUnreachable, &site, error);
             }
             return false;
         }
     };
+    let crawl = Task::Crawl { target: target.clone(), site: site.clone(), server: service.identity.clone() };
+    if let Some(remembered) = remembered.filter(|remembered| !remembered.has_front(&visits)) {
+        let recognition = Box::pin(remembered.recognise(cx, &Control::new(&client), &client, &visits)).await;
+        remembered.preserve(&client, out);
+        if let Some(doubt) = recognition.doubt().filter(|_| recognition.is_obscured()) {
+            describe_front(out.found.record(&key, Evidence::unknown(doubt)), &visits).at(client.socket());
+            if let Some(handshake) = own_handshake(cx, &client).await {
+                certificate::report(cx, target, site.port, &key, handshake, out);
+            }
+            out.gap(Stage::Sites, GapKind::CouldNotTell, &site, doubt);
+            out.tasks.push(crawl);
+            return true;
+        }
+    }
+    if let Some(handshake) = client.handshake() {
+        certificate::report(cx, target, site.port, &key, handshake, out);
+    }
     let (Some(first), Some(last)) = (visits.first(), visits.last()) else { return false };
     let technologies = cx.fingerprints.recognise(&last.response, &last.page);
     let versions = technologies
         .iter()
         .filter_map(|technology| Some((technology.name.clone(), technology.version.clone()?.into())));
-    let landing = last.response.location().or_else(|| (visits.len() > 1).then(|| last.response.url.clone()));
-    let stored = |url: url::Url| Some(format!("{}{}", Site::of(&url)?, shape::stored(url.path())));
     let names = |chosen: fn(&Technology) -> bool| -> Vec<&String> {
         technologies.iter().filter(|technology| chosen(technology)).map(|technology| &technology.name).collect()
     };
     // Many names share one port, so it is a site's own name that says why it is the estate's.
     let parent = site.host.name().map_or_else(|| service_key.clone(), AssetKey::name);
     out.found.link(&service_key, Relation::Serves, &key);
-    out.found
-        .seen(&key)
+    describe_front(out.found.seen(&key), &visits)
         .from(Origin::new("http", &parent))
-        .set("status_code", first.response.status)
-        .set("title", last.page.title.as_ref().filter(|_| last.response.location().is_none()))
-        .set("redirects_to", landing.and_then(stored))
         .set("technologies", names(|_| true))
         .set("behind", names(Technology::is_edge))
         .set("ai_products", names(|technology| technology.category.as_deref() == Some("ai")))
         .set("versions", Some(versions.collect::<serde_json::Map<_, _>>()).filter(|versions| !versions.is_empty()))
         .set("headers", headers::describing(&last.response))
-        .set("http2", client.handshake().is_some_and(|handshake| handshake.http2).then_some(true));
-    out.found.settle(&key, Relation::Serves, Direction::In);
+        .set("http2", client.handshake().is_some_and(|handshake| handshake.http2).then_some(true))
+        .at(client.socket());
     Box::pin(advised::describe_site(cx, &key, last, &technologies, out)).await;
     let shown = || names(|_| true).into_iter().cloned().collect();
     offer::scanners(cx, || Aim::Site { target: target.clone(), site: site.clone(), technologies: shown() }, out);
@@ -139,14 +139,58 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
     }
     redirects.offer(cx, Stage::Sites, "redirect", &key, Relation::PointsTo, out);
     named.offer(cx, Stage::Sites, "page", &key, Relation::RelatedTo, out);
-    out.found.settle(&key, Relation::PointsTo, Direction::Out);
-    let crawl = Task::Crawl { target: target.clone(), site, server: service.identity.clone() };
+    // A redirect that could not be followed may have led on to another host.
+    if last.response.location().is_none_or(|next| !site.holds(&next)) {
+        out.found.replace_edges(&key, Relation::PointsTo, &client.proof(&first.response));
+    }
     // A worker's crawl may fall to another worker, and an unsure port's redirects have not been followed.
     if crawl.is_wanted(&cx.settings) && !cx.relays_notes && sure {
         cx.warm.keep(client, Front { hops: visits, technologies });
     }
     out.tasks.push(crawl);
     true
+}
+
+fn describe_front<'a>(site: &'a mut Observation, visits: &[Visit]) -> &'a mut Observation {
+    let (Some(first), Some(last)) = (visits.first(), visits.last()) else { return site };
+    let landing = last.response.location().or_else(|| (visits.len() > 1).then(|| last.response.url.clone()));
+    let stored = |url: url::Url| Some(format!("{}{}", Site::of(&url)?, shape::stored(url.path())));
+    site.set("status_code", first.response.status)
+        .set("title", last.page.title.as_ref().filter(|_| last.response.location().is_none()))
+        .set("redirects_to", landing.and_then(stored))
+}
+
+/// Where no site was known, a handshake that no HTTP followed still shows the port's certificate.
+fn note_failure(cx: &Context, client: &Client, remembered: Option<&Remembered>, error: &NetError, out: &mut Output) {
+    let (target, site) = (client.target(), client.site());
+    match (remembered, client.refusal(error)) {
+        (None, _) => {
+            if let Some(handshake) = client.handshake() {
+                certificate::report(
+                    cx,
+                    target,
+                    site.port,
+                    &AssetKey::service(target.address(), site.port),
+                    handshake,
+                    out,
+                );
+            }
+        }
+        (Some(remembered), Some(refusal)) => {
+            let doubt =
+                (!remembered.is_new_address).then_some("its server refuses the TLS handshake, as a ban may too");
+            out.found.record(&AssetKey::site(site), Evidence::Absent(refusal.doubted(doubt)));
+        }
+        (Some(_), None) => drop(out.found.record(&AssetKey::site(site), error.clone().into())),
+    }
+}
+
+/// The handshake with a site that cannot be seen, unless it may be that of whatever stands in the way.
+async fn own_handshake(cx: &Context, client: &Client) -> Option<Handshake> {
+    let handshake = client.handshake()?;
+    let certificate = AssetKey::new(AssetType::Certificate, &handshake.certificate.as_ref()?.sha256);
+    let known = cx.memory.linked(&AssetKey::site(client.site()), Relation::HasCertificate).await;
+    (handshake.distrust.is_none() || known.contains(&certificate)).then_some(handshake)
 }
 
 const AT_ONCE: usize = 4;

@@ -19,7 +19,7 @@ pub(super) async fn run(cx: &Context, id: &str, root: &DomainName, out: &mut Out
         leads::name(cx, &name, &origin, out);
     }
     if cx.settings.runs(Stage::Archives) && cx.settings.runs(Stage::Crawl) {
-        cx.post(Note::paths(&cx.gate, Via::Archive, &harvest.urls), out).await;
+        out.leave_notes(&Note::paths(&cx.gate, Via::Archive, &harvest.urls));
     }
 }
 

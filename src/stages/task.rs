@@ -117,6 +117,10 @@ pub enum Task {
         asset: AssetKey,
         handshake: Box<Handshake>,
     },
+    /// A task whose lookups failed. It waits until the run has nothing else to do.
+    Retry {
+        task: Box<Task>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -140,6 +144,9 @@ pub struct Edge {
 }
 
 impl Task {
+    /// What a retry waits for. It is no task's key, and the run marks it as done whenever it is idle.
+    pub(crate) const IDLE: &str = "idle";
+
     pub fn kind(&self) -> &'static str {
         self.into()
     }
@@ -162,20 +169,24 @@ impl Task {
             Self::Link { host, port } => format!("{host} {port}"),
             Self::Ports { target, set } => format!("{} {}", target.address(), set.key()),
             Self::Sites { target, set } => format!("{} {} {}", target.host(), target.address(), set.key()),
-            Self::Crawl { site, .. } => site.to_string(),
+            Self::Crawl { target, site, .. } => format!("{site} {}", target.address()),
             Self::Paths { site, paths, .. } => format!("{site} {}", sha256(paths.join(" ").as_bytes())),
             Self::VirtualHosts { server, root } => format!("{} {} {root}", server.target.address(), server.port),
             Self::Origin { edge, server } => format!("{} {} {}", edge.site, server.target.address(), server.port),
             Self::CheckService { target, service } => format!("{} {}", target.address(), service.port),
-            Self::CheckTls { asset, .. } => asset.value.clone(),
+            Self::CheckTls { target, asset, .. } => format!("{} {}", asset.value, target.address()),
+            Self::Retry { task } => task.key(),
         };
         format!("{} {subject}", self.kind())
     }
 
     /// The key of the task whose result this one waits for.
     pub fn after(&self) -> Option<String> {
-        let Self::Sites { target, set } = self else { return None };
-        Some(Self::Ports { target: target.clone(), set: set.clone() }.key())
+        match self {
+            Self::Sites { target, set } => Some(Self::Ports { target: target.clone(), set: set.clone() }.key()),
+            Self::Retry { .. } => Some(Self::IDLE.to_owned()),
+            _ => None,
+        }
     }
 
     pub fn stage(&self) -> Stage {
@@ -197,6 +208,7 @@ impl Task {
             Self::VirtualHosts { .. } => Stage::VirtualHosts,
             Self::Origin { .. } => Stage::Origins,
             Self::CheckService { .. } | Self::CheckTls { .. } => Stage::Checks,
+            Self::Retry { task } => task.stage(),
         }
     }
 
@@ -205,6 +217,7 @@ impl Task {
         match self {
             Self::Block { .. } | Self::Holdings { .. } => None,
             Self::Scan { aim, .. } => aim.host(),
+            Self::Retry { task } => task.host(),
             Self::Source { root: name, .. }
             | Self::Registration { root: name }
             | Self::Resolve { name }
@@ -240,6 +253,14 @@ impl Task {
 }
 
 impl PortSet {
+    /// `listed` is the `ports` setting.
+    pub(super) fn holds(&self, port: u16, listed: &[u16]) -> bool {
+        match self {
+            Self::These(ports) => ports.contains(&port),
+            Self::Rest => !WEB_PORTS.contains(&port) && listed.contains(&port),
+        }
+    }
+
     fn key(&self) -> String {
         match self {
             Self::Rest => "rest".to_owned(),

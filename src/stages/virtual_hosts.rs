@@ -1,20 +1,28 @@
 //! Asks a web port of one of the estate's own machines for in-scope names that DNS does not send there.
 
+use std::net::SocketAddr;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::wildcard::Shape;
+use super::wildcard_sites::DEFAULT_SITE;
 use super::{Context, Output, Task, leads};
-use crate::checks::Visit;
+use crate::inspect::appearance::PageDigest;
 use crate::inspect::banner::Identity;
+use crate::inspect::blocks;
+use crate::inspect::default_site::{FrontPage, are_steady};
 use crate::inspect::survey::OriginServer;
-use crate::inspect::{blocks, similarity};
-use crate::model::{AssetKey, DomainName, GapKind, Origin, Relation, Stage, random_word};
+use crate::model::{AssetKey, DomainName, Evidence, GapKind, Origin, Proof, Relation, Stage, random_word};
 use crate::net::NetError;
 use crate::net::http::{Client, Request};
 use crate::scope::Entry;
 
-/// What a machine gave for a name. `None` if it refused the name outright.
+/// What a machine gave for a name.
 struct Answer {
-    visit: Option<Visit>,
-    /// Without the name, which a default site may echo.
-    gist: String,
+    /// `None` if it refused the name outright.
+    page: Option<FrontPage>,
+    proof: Option<Proof>,
 }
 
 pub(super) fn offer(cx: &Context, server: &OriginServer, out: &mut Output) {
@@ -31,56 +39,113 @@ pub(super) fn offer(cx: &Context, server: &OriginServer, out: &mut Output) {
 
 pub(super) async fn run(cx: &Context, server: &OriginServer, root: &DomainName, out: &mut Output) {
     let service = AssetKey::service(server.target.address(), server.port);
-    if search(cx, server, root, &service, out).await.is_none() {
-        let reason = "made-up names got no steady answer, or the machine stopped answering";
-        out.gap(Stage::VirtualHosts, GapKind::CouldNotTell, &service.value, reason);
+    let mut found = Output::default();
+    match search(cx, server, root, &service, &mut found).await {
+        Some(true) => {}
+        Some(false) => {
+            return out.gap(
+                Stage::VirtualHosts,
+                GapKind::WildcardUnclear,
+                &service.value,
+                "nearly every name got a site of its own",
+            );
+        }
+        None => {
+            let reason = "made-up names got no steady answer, or the machine stopped answering";
+            out.gap(Stage::VirtualHosts, GapKind::CouldNotTell, &service.value, reason);
+        }
     }
+    out.merge(found);
 }
 
+/// False if the hits are too many to believe. `None` if the search broke off.
 async fn search(
     cx: &Context,
     server: &OriginServer,
     root: &DomainName,
     service: &AssetKey,
     out: &mut Output,
-) -> Option<()> {
+) -> Option<bool> {
+    let socket = SocketAddr::new(server.target.address(), server.port);
     let default = ask(cx, server, &root.child(&random_word())?).await?;
     let known = cx.memory.linked(service, Relation::Serves).await;
+    let doubt = doubt_about(cx, service, socket, &default).await;
+    let (mut asked, mut hits, mut denials) = (0, 0, 0);
     let names = cx.host_words.iter().filter_map(|word| root.child(word));
     for name in names.filter(|name| name.is_hostname() && cx.gate.policy().rules.admits(name)) {
         let site = server.site(name.clone().into());
         if cx.gate.policy().rules.check_request(server.target.route(), &site, "/").is_err() {
             continue;
         }
-        let key = AssetKey::site(&site);
-        let answer = ask(cx, server, &name).await?;
-        let differs = !answer.is_like(&default);
-        let own = answer.visit.filter(|visit| differs && !matches!(visit.response.status, 400 | 404 | 421));
+        let (key, answer) = (AssetKey::site(&site), ask(cx, server, &name).await?);
+        let is_site = |page: &&FrontPage| !matches!(page.response.status, 400 | 404 | 421) && !answer.is_like(&default);
+        let own = match answer.page.as_ref().filter(is_site) {
+            Some(page) => stands_out(cx, server, &name, page).await?.then_some(page),
+            None => None,
+        };
+        asked += 1;
         if own.is_none() && !known.contains(&key) {
             continue;
         }
         let resolution = cx.gate.resolve(&name).await;
-        let Some(Visit { response, page }) = own else {
-            if resolution.is_known() && !resolution.is_positive() {
-                out.found.gone(&key);
+        let is_only_here = resolution.is_known() && !resolution.is_positive();
+        let Some(page) = own else {
+            // A name that was in DNS is judged by its own lookup.
+            let is_virtual = cx.memory.attributes(&key).await.contains_key("virtual_host");
+            let is_denied =
+                answer.is_like(&default) || answer.page.iter().all(|page| matches!(page.response.status, 404 | 421));
+            if let Some(proof) = answer.proof.filter(|_| is_only_here && is_virtual && is_denied) {
+                out.found.record(&key, Evidence::Absent(proof.doubted(doubt)));
+                denials += 1;
             }
             continue;
         };
-        // The default answer is asked for again: one that has changed makes every name look special.
-        ask(cx, server, &root.child(&random_word())?).await.filter(|again| again.is_like(&default))?;
         if resolution.is_positive() {
             // A name that is in DNS is that site, wherever it leads, and its own lookup finds it.
             leads::name(cx, &name, &Origin::new("virtual_host", service), out);
-        } else if resolution.is_known() {
-            out.found
-                .child(service, Relation::Serves, &key, "virtual_host")
-                .set("status_code", response.status)
-                .set("title", page.title)
-                .set("virtual_host", true);
+        } else if is_only_here {
+            hits += 1;
+            let observation = out.found.child(service, Relation::Serves, &key, "virtual_host");
+            observation
+                .set("status_code", page.response.status)
+                .set("title", &page.title)
+                .set("virtual_host", true)
+                .at(socket);
             out.tasks.push(Task::Crawl { target: server.target.clone(), site, server: Identity::default() });
         }
+        if hits >= FEWEST_TO_JUDGE && hits * 5 > asked * 4 {
+            return Some(false);
+        }
     }
-    Some(())
+    if hits > 0 && (doubt.is_none() || denials == 0) {
+        let digest = default.page.as_ref().map(FrontPage::digest);
+        out.found.lead(service).at(socket).insert(DEFAULT_SITE.to_owned(), json!(digest));
+    }
+    Some(true)
+}
+
+/// A maintenance page makes every name look like a made-up one, so a denial needs the default site to be what it was.
+async fn doubt_about(cx: &Context, service: &AssetKey, socket: SocketAddr, default: &Answer) -> Option<&'static str> {
+    let known = cx.memory.known(service).await;
+    let before = known.and_then(|known| PageDigest::deserialize(known.places.get(&socket)?.get(DEFAULT_SITE)?).ok());
+    let is_unchanged = default.page.as_ref().is_none_or(|page| match before {
+        Some(before) => page.digest().resembles(&before),
+        None => matches!(page.response.status, 404 | 421),
+    });
+    (!is_unchanged).then_some("its server gives every name a page that made-up names did not get before")
+}
+
+/// Holds a page against fresh answers for made-up names of the same length and shape.
+async fn stands_out(cx: &Context, server: &OriginServer, name: &DomainName, page: &FrontPage) -> Option<bool> {
+    let shape = Shape::like(name)?;
+    let (mut controls, mut asked) = (Vec::new(), 0);
+    while asked < if are_steady(&controls) { CONTROLS } else { CONTROLS_IF_UNSTEADY } {
+        let made_up = (0..8).filter_map(|_| shape.instance()).find(|made_up| made_up != name)?;
+        controls.extend(ask(cx, server, &made_up).await?.page);
+        asked += 1;
+    }
+    let again = ask(cx, server, name).await?.page;
+    Some(page.stands_out_from(&controls) && again.is_some_and(|again| again.stands_out_from(&controls)))
 }
 
 /// `None` if nothing can be told from the answer.
@@ -89,23 +154,30 @@ async fn ask(cx: &Context, server: &OriginServer, name: &DomainName) -> Option<A
     match client.fetch(Request::get("/").up_to(COMPARED_BYTES)).await {
         Ok(response) if blocks::reason(&response).is_some() => None,
         Ok(response) => {
-            let text = format!("{} {}", response.header("location").unwrap_or_default(), response.text());
-            Some(Answer { gist: text.replace(name.as_str(), ""), visit: Some(response.into()) })
+            let proof = (response.status < 500).then(|| client.proof(&response));
+            Some(Answer { page: Some(FrontPage::new(response)), proof })
         }
-        Err(NetError::TlsRefused | NetError::Broken) => Some(Answer { visit: None, gist: String::new() }),
+        Err(error @ (NetError::TlsRefused | NetError::Broken)) => {
+            Some(Answer { page: None, proof: client.refusal(&error) })
+        }
         Err(_) => None,
     }
 }
 
 impl Answer {
     fn is_like(&self, other: &Self) -> bool {
-        let status = |answer: &Self| answer.visit.as_ref().map(|visit| visit.response.status);
-        status(self) == status(other) && similarity::of_pages(&self.gist, &other.gist) >= 0.9
+        match (&self.page, &other.page) {
+            (Some(one), Some(other)) => one.is_like(other),
+            (one, other) => one.is_none() && other.is_none(),
+        }
     }
 }
 
 const COMPARED_BYTES: usize = 64 * 1024;
 const MAX_ROOTS: usize = 5;
+const CONTROLS: usize = 2;
+const CONTROLS_IF_UNSTEADY: usize = 6;
+const FEWEST_TO_JUDGE: usize = 20;
 
 #[cfg(test)]
 mod tests {

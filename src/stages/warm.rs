@@ -47,7 +47,10 @@ impl WarmSites {
     pub(super) fn keep(&self, client: Client, front: Front) {
         let size: usize = front.hops.iter().map(|visit| visit.response.body.len()).sum();
         let front = (size <= LARGEST_FRONT).then_some(front);
-        self.waiting.lock().push_back((Instant::now() + KEEPS, WarmSite { client, front }));
+        let mut waiting = self.waiting.lock();
+        // A task that is done again replaces what it saw the first time.
+        waiting.retain(|(_, warm)| warm.client.site() != client.site() || warm.client.target() != client.target());
+        waiting.push_back((Instant::now() + KEEPS, WarmSite { client, front }));
     }
 
     pub(super) fn take(&self, target: &Target, site: &Site) -> Option<WarmSite> {

@@ -8,13 +8,21 @@ use futures_util::future::join_all;
 use ipnet::IpNet;
 use tokio::sync::OnceCell;
 
+use super::Context;
 use crate::model::{DomainName, random_word};
 use crate::net::Gate;
-use crate::net::dns::{Answer, Outcome, Resolution};
+use crate::net::dns::{Answer, Outcome, RecordType, Resolution};
 
 /// What made-up names answer, learnt once for each shape.
 #[derive(Default)]
-pub(super) struct Wildcards(parking_lot::Mutex<HashMap<Shape, Arc<OnceCell<Arc<Profile>>>>>);
+pub(super) struct Wildcards {
+    /// By the epoch of the resolvers' view too, since what was learnt from a bad resolver must be learnt again.
+    profiles: parking_lot::Mutex<HashMap<(Shape, u64), SharedProfile>>,
+    /// For each branch whose default site differs from one made-up name to the next, how many names have stood out from it.
+    pub(super) unsteady_branches: parking_lot::Mutex<HashMap<DomainName, usize>>,
+}
+
+type SharedProfile = Arc<OnceCell<Arc<Profile>>>;
 
 /// Names of the form `before` + anything + `after`, directly below a branch.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,7 +30,15 @@ pub(super) struct Shape {
     branch: DomainName,
     before: String,
     after: String,
-    digits: bool,
+    filling: Filling,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Filling {
+    Word,
+    Digits,
+    /// A letter for each `a` of this pattern, and a digit for each `0`.
+    Like(String),
 }
 
 #[derive(Debug, Default)]
@@ -39,20 +55,26 @@ pub(super) struct Profile {
 }
 
 impl Wildcards {
-    pub(super) async fn profile(&self, gate: &Gate, shape: Shape) -> Arc<Profile> {
-        let cell = self.0.lock().entry(shape.clone()).or_default().clone();
-        let profile = cell.get_or_init(|| async { Arc::new(Profile::sample(gate, &shape).await) }).await.clone();
+    pub(super) async fn profile(&self, cx: &Context, shape: Shape) -> Arc<Profile> {
+        let key = (shape, cx.resolvers.epoch());
+        let cell = self.profiles.lock().entry(key.clone()).or_default().clone();
+        let profile = cell.get_or_init(|| async { Arc::new(Profile::sample(&cx.gate, &key.0).await) }).await.clone();
         if profile.baseline == Outcome::Unknown {
-            self.0.lock().remove(&shape);
+            self.profiles.lock().remove(&key);
         }
         profile
     }
 
     /// Whether a guess was answered only because its server answers every name of that shape, such as `pr-*`.
-    pub(super) async fn by_pattern(&self, gate: &Gate, name: &DomainName, answer: &Answer) -> bool {
+    pub(super) async fn by_pattern(&self, cx: &Context, name: &DomainName, answer: &Answer) -> bool {
+        if let Some(shape) = Shape::like(name)
+            && self.profile(cx, shape).await.explains(answer)
+        {
+            return true;
+        }
         for shape in Shape::around(name) {
             let Some(sibling) = shape.instance() else { continue };
-            if gate.resolve(&sibling).await.is_positive() && self.profile(gate, shape).await.explains(answer) {
+            if cx.gate.resolve(&sibling).await.is_positive() && self.profile(cx, shape).await.explains(answer) {
                 return true;
             }
         }
@@ -62,34 +84,56 @@ impl Wildcards {
 
 impl Shape {
     pub(super) fn under(branch: &DomainName) -> Self {
-        Self { branch: branch.clone(), before: String::new(), after: String::new(), digits: false }
+        Self { branch: branch.clone(), before: String::new(), after: String::new(), filling: Filling::Word }
+    }
+
+    /// Labels as long as this name's, with letters, digits and hyphens in the same places.
+    pub(super) fn like(name: &DomainName) -> Option<Self> {
+        let class = |c: char| match c {
+            'a'..='z' => 'a',
+            '0'..='9' => '0',
+            other => other,
+        };
+        Some(Self {
+            filling: Filling::Like(name.first_label().chars().map(class).collect()),
+            ..Self::under(&name.parent()?)
+        })
     }
 
     pub(super) fn instance(&self) -> Option<DomainName> {
-        let filling = if self.digits { rand::random_range(10_000..100_000).to_string() } else { random_word() };
+        let draw = |class: char| match class {
+            'a' => rand::random_range('a'..='z'),
+            '0' => rand::random_range('0'..='9'),
+            other => other,
+        };
+        let filling = match &self.filling {
+            Filling::Word => random_word(),
+            Filling::Digits => rand::random_range(10_000..100_000).to_string(),
+            Filling::Like(pattern) => pattern.chars().map(draw).collect(),
+        };
         self.branch.child(&format!("{}{filling}{}", self.before, self.after))
     }
 
     /// The shapes that a name fits, widest first: with its number or one of its words made up, or with more at either end.
     fn around(name: &DomainName) -> Vec<Self> {
         let (Some(branch), label) = (name.parent(), name.first_label()) else { return Vec::new() };
-        let shape = |before: &str, after: &str, digits| Self {
+        let shape = |before: &str, after: &str, filling| Self {
             branch: branch.clone(),
             before: before.into(),
             after: after.into(),
-            digits,
+            filling,
         };
         let mut shapes = Vec::new();
         if let Some((before, number, after)) = last_number(label) {
             // Five digits are what is made up, so such a number could be a real host's.
-            shapes.extend((number.len() != 5).then(|| shape(before, after, true)));
+            shapes.extend((number.len() != 5).then(|| shape(before, after, Filling::Digits)));
         }
         let mut start = 0;
         for word in label.split('-').filter(|word| *word != label).take(4) {
-            shapes.push(shape(&label[..start], &label[start + word.len()..], false));
+            shapes.push(shape(&label[..start], &label[start + word.len()..], Filling::Word));
             start += word.len() + 1;
         }
-        shapes.extend([shape(label, "", false), shape("", label, false)]);
+        shapes.extend([shape(label, "", Filling::Word), shape("", label, Filling::Word)]);
         shapes
     }
 }
@@ -126,6 +170,14 @@ impl Profile {
     /// Samples until many answers in a row add nothing: the more answers there are, the more in a row.
     async fn sample(gate: &Gate, shape: &Shape) -> Self {
         let mut profile = Self::default();
+        // A short made-up label may be a real host's, so such a shape is a wildcard only if many in a row are answered.
+        for _ in (0..LOOKALIKES).filter(|_| matches!(shape.filling, Filling::Like(_))) {
+            let Some(name) = shape.instance() else { break };
+            let answer = gate.lookup(&name, RecordType::A).await;
+            if !answer.is_positive() {
+                return Self { baseline: answer.outcome, ..profile };
+            }
+        }
         let (mut taken, mut quiet) = (0, 0);
         let mut first_size = None;
         loop {
@@ -175,6 +227,7 @@ pub(super) fn last_number(label: &str) -> Option<(&str, &str, &str)> {
 }
 
 const MAX_SAMPLES: usize = 400;
+const LOOKALIKES: usize = 6;
 
 #[cfg(test)]
 mod tests {

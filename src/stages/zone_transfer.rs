@@ -3,10 +3,11 @@
 use super::{Context, Output, checks, leads};
 use crate::checks::ZoneSubject;
 use crate::model::{AssetKey, DomainName, GapKind, Origin, Stage};
+use crate::net::dns::{RecordType, Transfer};
 use crate::net::{NetError, Target};
 
 pub(super) async fn run(cx: &Context, zone: &DomainName, servers: &[DomainName], out: &mut Output) {
-    let mut attempts = Vec::new();
+    let (mut attempts, mut refusal) = (Vec::new(), None);
     for server in servers {
         let resolution = cx.gate.resolve(server).await;
         let rules = &cx.gate.policy().rules;
@@ -22,6 +23,7 @@ pub(super) async fn run(cx: &Context, zone: &DomainName, servers: &[DomainName],
             if matches!(outcome, Err(NetError::Silent)) {
                 outcome = cx.gate.transfer(target, zone).await;
             }
+            refusal = refusal.or_else(|| Transfer::refusal(target, &outcome));
             attempts.push((server.clone(), outcome));
         }
     }
@@ -39,5 +41,10 @@ pub(super) async fn run(cx: &Context, zone: &DomainName, servers: &[DomainName],
             leads::name(cx, name, &origin, out);
         }
     }
-    checks::zone(cx, &ZoneSubject { zone, attempts: &attempts, servers, earlier: &[] }, out).await;
+    let passed = checks::zone(cx, &ZoneSubject { zone, attempts: &attempts, servers, earlier: &[] }, out).await;
+    if refusal.is_none() && !passed.is_empty() {
+        // The server that gave the zone away is no longer one of its name servers, or no longer listens.
+        refusal = cx.gate.lookup(zone, RecordType::NS).await.proof();
+    }
+    passed.conclude(refusal.ok_or("no name server answered"), out);
 }

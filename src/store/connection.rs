@@ -169,6 +169,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("mirror", include_str!("migrations/0004_mirror.sql")),
     ("alerts", include_str!("migrations/0005_alerts.sql")),
     ("reads", include_str!("migrations/0006_reads.sql")),
+    ("evidence", include_str!("migrations/0007_evidence.sql")),
 ];
 
 /// Batch after batch changes the same pages of an index, so a longer log has fewer of them to write back.

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
-use super::sql::{Arg, Row, args, json, list, words};
+use super::sql::{Arg, Row, args, json, json_unless_default, list, words};
 use super::states::OPEN;
 use super::{CHUNK, Project, Result, Tx};
-use crate::model::{AssetKey, Observation, Observations};
+use crate::model::{AssetKey, AssetType, Evidence, Flags, Observation, Observations, Proof};
 
 #[derive(Clone, Debug)]
 pub struct Drafted {
@@ -28,7 +28,8 @@ impl Drafted {
 
 impl Tx {
     /// Merges a batch of reports into a run's draft.
-    pub async fn add_to_draft(&mut self, project: &Project, run_id: &str, batch: Observations) -> Result<()> {
+    pub async fn add_to_draft(&mut self, project: &Project, run_id: &str, mut batch: Observations) -> Result<()> {
+        self.deny_concluded(project, &mut batch).await?;
         let shared = [project.tenant(), args![run_id]].concat();
         let assets = batch.assets.into_iter().filter(|(key, _)| key.value.len() <= MAX_VALUE_BYTES);
         let mut reports = assets.map(|(key, observation)| (project.asset_id(&key), key, observation)).peekable();
@@ -51,18 +52,6 @@ impl Tx {
         for ((direction, relation), ids) in by_sort {
             let lacking = self.with_unreported_edges(run_id, &ids, direction, relation).await?;
             settled.extend(lacking.into_iter().map(|id| args![direction.as_str(), id, relation.as_str()]));
-        }
-        let checked: HashMap<i64, _> = batch.checked.iter().map(|(key, checks)| (id(key), checks)).collect();
-        for subjects in checked.keys().copied().collect::<Vec<_>>().chunks(CHUNK) {
-            let sql = format!(
-                "SELECT DISTINCT subject_id, check_id FROM findings f WHERE subject_id IN {} AND {NOT_REPORTED}",
-                list(subjects)
-            );
-            let known = self.all(sql, args![run_id], |row| Ok((row.int("subject_id")?, row.text("check_id")?))).await?;
-            let concluded = known
-                .into_iter()
-                .filter(|(subject, check)| checked.get(subject).is_some_and(|checks| checks.contains(check)));
-            settled.extend(concluded.map(|(subject, check)| args!["check", subject, check]));
         }
         let into = "draft_settled (org_id, project_id, run_id, aspect, asset_id, name)";
         self.insert(into, shared, settled, "ON CONFLICT DO NOTHING").await
@@ -87,7 +76,7 @@ impl Tx {
 
     /// The addresses that a draft holds to be one of a pool that names rotate through.
     pub async fn rotating_in_draft(&mut self, run_id: &str) -> Result<Vec<String>> {
-        let sql = "SELECT value FROM draft_assets WHERE run_id = $1 AND kind <> '' AND kind = 'ip' AND attributes LIKE '%\"rotating\":true%'";
+        let sql = "SELECT value FROM draft_assets WHERE run_id = $1 AND kind <> '' AND kind = 'ip' AND rotating = 1";
         self.all(sql, args![run_id], |row| row.text("value")).await
     }
 
@@ -105,7 +94,7 @@ impl Tx {
              LEFT JOIN draft_assets d ON d.run_id = $2 AND d.id = a.id AND d.presence = 'gone'
              WHERE a.project_id = $1 AND a.kind IN ('domain', 'subdomain', 'service')
              AND (s.status <> 'stale' OR (d.id IS NOT NULL AND $3 > 0))
-             AND a.vantages <> '' AND s.attributes NOT LIKE '%\"gone\":true%'"
+             AND a.vantages <> '' AND s.gone = 0"
         );
         let counts = self
             .first(sql, args![project_id, run_id, with_stale], |row| Ok((row.int("known")?, row.int("gone")?)))
@@ -115,11 +104,9 @@ impl Tx {
 
     /// The findings whose check reached a verdict in a run that did not report them.
     pub async fn passed_findings(&mut self, run_id: &str) -> Result<Vec<i64>> {
-        let sql = format!(
-            "SELECT f.asset_id FROM draft_settled c CROSS JOIN findings f
-             WHERE c.run_id = $1 AND c.aspect = 'check' AND f.subject_id = c.asset_id AND f.check_id = c.name AND {NOT_REPORTED}"
-        );
-        self.all(sql, args![run_id], |row| row.int("asset_id")).await
+        let sql =
+            "SELECT id FROM draft_assets WHERE run_id = $1 AND kind <> '' AND kind = 'finding' AND presence = 'gone'";
+        self.all(sql, args![run_id], |row| row.int("id")).await
     }
 
     /// Removes a run's draft and its tasks.
@@ -139,16 +126,35 @@ impl Tx {
         Ok(())
     }
 
+    /// What a draft says of those of these assets that it names.
+    pub(crate) async fn drafted_by_id(&mut self, run_id: &str, ids: &[i64]) -> Result<HashMap<i64, Observation>> {
+        let sql = format!("SELECT id, {OBSERVATION} FROM draft_assets WHERE run_id = $1 AND id IN {}", list(ids));
+        Ok(self.all(sql, args![run_id], |row| Ok((row.int("id")?, observation(row)?))).await?.into_iter().collect())
+    }
+
+    /// Carries out what the deprecated `check_concluded` asks for.
+    async fn deny_concluded(&mut self, project: &Project, batch: &mut Observations) -> Result<()> {
+        for (subject, checks) in std::mem::take(&mut batch.checked) {
+            let sql =
+                "SELECT a.value, f.check_id FROM findings f JOIN assets a ON a.id = f.asset_id WHERE f.subject_id = $1";
+            let read = |row: &Row| Ok((row.text("value")?, row.text("check_id")?));
+            for (id, check) in self.all(sql, args![project.asset_id(&subject)], read).await? {
+                let key = AssetKey::new(AssetType::Finding, id);
+                if checks.contains(&check) && !batch.assets.contains_key(&key) {
+                    batch.record(&key, Evidence::Absent(Proof::asserted()));
+                }
+            }
+        }
+        Ok(())
+    }
+
     async fn draft_assets(
         &mut self,
         shared: &[Arg],
         run_id: &str,
         reports: Vec<(i64, AssetKey, Observation)>,
     ) -> Result<()> {
-        let ids = list(&reports.iter().map(|(id, ..)| *id).collect::<Vec<_>>());
-        let sql = format!("SELECT id, {OBSERVATION} FROM draft_assets WHERE run_id = $1 AND id IN {ids}");
-        let earlier = self.all(sql, args![run_id], |row| Ok((row.int("id")?, observation(row)?))).await?;
-        let mut earlier: HashMap<i64, Observation> = earlier.into_iter().collect();
+        let mut earlier = self.drafted_by_id(run_id, &reports.iter().map(|(id, ..)| *id).collect::<Vec<_>>()).await?;
         let (mut new, mut changed) = (Vec::new(), Vec::new());
         for (id, key, mut found) in reports {
             let known = earlier.remove(&id);
@@ -171,16 +177,20 @@ impl Tx {
                 found.kept,
                 attributes,
                 sources,
-                origin
+                origin,
+                json_unless_default(&found.answers),
+                Flags::of(&found.attributes).rotating
             ];
             if known.is_some() { changed.push(row) } else { new.push(row) }
         }
-        let into = format!("draft_assets (org_id, project_id, run_id, seen_at, id, kind, value, host, {OBSERVATION})");
+        let into = format!(
+            "draft_assets (org_id, project_id, run_id, seen_at, id, kind, value, host, {OBSERVATION}, rotating)"
+        );
         let shared = [shared, &[crate::model::now().into()]].concat();
         self.insert(&into, shared.clone(), new, "").await?;
         let replace = "ON CONFLICT (run_id, id) DO UPDATE SET seen_at = excluded.seen_at, host = excluded.host,
             presence = excluded.presence, kept = excluded.kept, attributes = excluded.attributes,
-            sources = excluded.sources, origin = excluded.origin";
+            sources = excluded.sources, origin = excluded.origin, answers = excluded.answers, rotating = excluded.rotating";
         self.insert(&into, shared, changed, replace).await
     }
 }
@@ -192,11 +202,10 @@ fn observation(row: &Row) -> Result<Observation> {
         attributes: row.json("attributes")?,
         sources: row.words("sources")?,
         origin: row.json("origin")?,
+        answers: row.maybe_json("answers")?.unwrap_or_default(),
     })
 }
 
-/// Holds for a finding `f` that the draft `$1` lacks.
-const NOT_REPORTED: &str = "NOT EXISTS (SELECT 1 FROM draft_assets d WHERE d.run_id = $1 AND d.id = f.asset_id)";
-const OBSERVATION: &str = "presence, kept, attributes, sources, origin";
+const OBSERVATION: &str = "presence, kept, attributes, sources, origin, answers";
 /// A longer path is not recorded, since PostgreSQL could not index it.
 const MAX_VALUE_BYTES: usize = 2500;

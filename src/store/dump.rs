@@ -7,11 +7,11 @@ use std::ops::ControlFlow;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::sql::{Arg, Row, args, json, words};
+use super::sql::{Arg, Row, args, json, json_unless_default, words};
 use super::{
-    ArtefactError, CHUNK, Change, FindingRecord, Identity, Notes, Project, Result, Run, StoreError, Tx, Version,
+    ArtefactError, CHUNK, Change, FindingRecord, Identity, Notes, Project, Result, Run, State, StoreError, Tx, Version,
 };
-use crate::model::{AssetKey, AssetStatus, Attributes, Gap, Origin, Relation, sha256};
+use crate::model::{AssetKey, AssetStatus, Attributes, Gap, Origin, Places, Relation, sha256};
 
 /// An asset comes before every row that names its id.
 #[derive(Debug, Serialize, Deserialize)]
@@ -40,6 +40,8 @@ pub struct StoredAsset {
     vantages: Vec<String>,
     missed: u32,
     notes: Option<Notes>,
+    #[serde(default, skip_serializing_if = "Places::is_empty")]
+    places: Places,
 }
 
 /// Writes rows into a project that held nothing but seeds.
@@ -79,7 +81,18 @@ impl Tx {
             }),
             ("assets WHERE project_id = $1 ORDER BY kind, value", |row| {
                 let Identity {
-                    id, key, host, sources, origin, first_seen, last_seen, last_run, vantages, missed, ..
+                    id,
+                    key,
+                    host,
+                    sources,
+                    origin,
+                    first_seen,
+                    last_seen,
+                    last_run,
+                    vantages,
+                    missed,
+                    places,
+                    ..
                 } = Identity::read(row)?;
                 let (missed, notes) = (missed.try_into().unwrap_or_default(), row.maybe_json("notes")?);
                 let asset = StoredAsset {
@@ -94,6 +107,7 @@ impl Tx {
                     vantages,
                     missed,
                     notes,
+                    places,
                 };
                 Ok(Stored::Asset(Box::new(asset)))
             }),
@@ -218,12 +232,14 @@ impl Loader {
                     run_id(&it.last_run),
                     words(&it.vantages),
                     i64::from(it.missed),
-                    notes
+                    notes,
+                    json_unless_default(&it.places)
                 ];
                 (ASSETS, [identity, history].concat())
             }
             Stored::State { asset, since, until, status, attributes } => {
-                (STATES, args![id(asset)?, i64::from(since), i64::from(until), status.as_str(), json(&attributes)])
+                let span = args![id(asset)?, i64::from(since), i64::from(until)];
+                (STATES, [span, State { status, attributes }.columns()].concat())
             }
             Stored::Edge { from, relation, to, since, until } => {
                 (EDGES, args![id(from)?, relation.as_str(), id(to)?, i64::from(since), i64::from(until)])
@@ -248,6 +264,7 @@ impl Loader {
     pub async fn finish(mut self, tx: &mut Tx, project: &Project) -> Result<()> {
         self.flush(tx, project).await?;
         tx.drop_sieve(project).await?;
+        tx.restore_vetting(project).await?;
         tx.tally_findings_anew(project).await?;
         tx.announce_project(project).await
     }
@@ -268,7 +285,7 @@ impl Loader {
 }
 
 const GAPS: &str = "gaps (org_id, project_id, run_id, stage, kind, subject, reason)";
-const ASSETS: &str = "assets (org_id, project_id, id, kind, value, host, sources, origin, first_seen, last_seen, last_run, vantages, missed, notes)";
-const STATES: &str = "states (org_id, project_id, asset_id, since, until, status, attributes)";
+const ASSETS: &str = "assets (org_id, project_id, id, kind, value, host, sources, origin, first_seen, last_seen, last_run, vantages, missed, notes, places)";
+const STATES: &str = "states (org_id, project_id, asset_id, since, until, status, attributes, gone, seed, resolves, rotating, second_hand)";
 const EDGES: &str = "edges (org_id, project_id, from_id, relation, to_id, since, until)";
 const EVENTS: &str = "events (org_id, project_id, serial, at, version, run_id, asset_id, change, detail)";

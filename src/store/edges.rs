@@ -33,6 +33,56 @@ impl Tx {
         Ok(())
     }
 
+    /// The edges of one relation that [`Self::settle_edges`] would end, each as its two ends.
+    pub(crate) async fn replaced_edges(
+        &mut self,
+        run_id: &str,
+        relation: Relation,
+        vantage: &str,
+    ) -> Result<Vec<(i64, i64)>> {
+        let sql = format!(
+            "SELECT from_id, to_id FROM edges WHERE until = {OPEN} AND relation = $3
+             AND from_id IN (SELECT asset_id FROM draft_settled WHERE run_id = $1 AND aspect = 'out' AND name = $3)
+             AND {UNREPORTED} AND EXISTS (SELECT 1 FROM assets a WHERE a.id = edges.to_id AND a.vantages LIKE $2)"
+        );
+        let args = args![run_id, format!("%{vantage}%"), relation.as_str()];
+        self.all(sql, args, |row| Ok((row.int("from_id")?, row.int("to_id")?))).await
+    }
+
+    /// Keeps a draft from replacing the edges of these assets.
+    pub(crate) async fn keep_edges(&mut self, run_id: &str, ids: &[i64]) -> Result<()> {
+        for chunk in ids.chunks(CHUNK) {
+            let sql = format!(
+                "DELETE FROM draft_settled WHERE run_id = $1 AND aspect = 'out' AND asset_id IN {}",
+                list(chunk)
+            );
+            self.run(sql, args![run_id]).await?;
+        }
+        Ok(())
+    }
+
+    /// The sites that a draft has seen, but not on every service that the current version links to them.
+    pub(crate) async fn sites_with_unreported_servers(&mut self, run_id: &str) -> Result<Vec<i64>> {
+        let sql = format!(
+            "SELECT s.id FROM draft_assets s WHERE s.run_id = $1 AND s.kind <> '' AND s.kind = 'url' AND s.presence = 'seen'
+             AND EXISTS (SELECT 1 FROM edges WHERE to_id = s.id AND relation = 'serves' AND until = {OPEN} AND {UNREPORTED})"
+        );
+        self.all(sql, args![run_id], |row| row.int("id")).await
+    }
+
+    /// Ends the edges of one relation from any of these assets, to one asset or to all.
+    pub(crate) async fn end_edges(
+        &mut self,
+        project: &Project,
+        from: &[i64],
+        relation: Relation,
+        to: Option<i64>,
+    ) -> Result<()> {
+        let to = to.map(|id| format!(" AND to_id IN {}", list(&[id]))).unwrap_or_default();
+        let condition = format!("from_id IN {} AND relation = '{relation}'{to}", list(from));
+        self.end_rows("edges", &condition, Vec::new(), project.version).await
+    }
+
     /// Those of these assets that have a current edge of one sort which a draft lacks so far.
     pub(super) async fn with_unreported_edges(
         &mut self,

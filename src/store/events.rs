@@ -8,8 +8,8 @@ use super::{Project, Result, Tx};
 use crate::model::{AssetKey, AssetType, vocabulary};
 
 vocabulary! {
-    /// `status`, `muted`, `unmuted` and `risk` happen to findings, and only in the timeline.
-    pub enum Change { Added, Removed, Changed, Status, Muted, Unmuted, Risk }
+    /// `status`, `muted`, `unmuted`, `risk` and `retested` happen to findings, and only in the timeline.
+    pub enum Change { Added, Removed, Changed, Status, Muted, Unmuted, Risk, Retested }
 }
 
 #[derive(Clone, Debug)]
@@ -47,7 +47,7 @@ pub struct EventFilter {
 }
 
 impl EventFilter {
-    fn selection(&self, project_id: &str) -> (String, Vec<Arg>) {
+    pub(super) fn selection(&self, project_id: &str) -> (String, Vec<Arg>) {
         let mut args = args![project_id, self.with_muted];
         // With an asset, its index is the narrower one.
         let project = if self.asset_id.is_some() { "e.project_id || ''" } else { "e.project_id" };

@@ -194,6 +194,7 @@ impl Tx {
                     finding.severity.as_str(),
                     record.status.as_str(),
                     record.is_muted(),
+                    FindingStatus::VETTED.contains(&record.status),
                     record.ranking().0,
                     json(record)
                 ],
@@ -201,11 +202,12 @@ impl Tx {
             .concat()
         });
         self.insert(
-            "findings (org_id, project_id, asset_id, subject_id, check_id, host, severity, status, muted, ranking, detail)",
+            "findings (org_id, project_id, asset_id, subject_id, check_id, host, severity, status, muted, vetted, ranking, detail)",
             project.tenant(),
             rows.collect(),
             "ON CONFLICT (asset_id) DO UPDATE SET severity = excluded.severity, status = excluded.status,
-             muted = excluded.muted, ranking = excluded.ranking, detail = excluded.detail",
+             muted = excluded.muted, ranking = excluded.ranking, detail = excluded.detail,
+             vetted = CASE WHEN excluded.status IN ('retest_required', 'reopened') THEN findings.vetted ELSE excluded.vetted END",
         )
         .await?;
         for muted in [false, true] {
@@ -260,12 +262,12 @@ impl Tx {
 
 fn tally(condition: &str, sign: i64) -> String {
     format!(
-        "INSERT INTO finding_counts (org_id, project_id, check_id, severity, status, muted, held, total)
+        "INSERT INTO finding_counts (org_id, project_id, check_id, severity, status, muted, held, vetted, total)
          SELECT f.org_id, f.project_id, f.check_id, f.severity, f.status, f.muted,
-            CASE WHEN s.asset_id IS NULL THEN 0 ELSE 1 END, {sign} * count(*)
+            CASE WHEN s.asset_id IS NULL THEN 0 ELSE 1 END, f.vetted, {sign} * count(*)
          FROM findings f LEFT JOIN states s ON s.asset_id = f.asset_id AND s.until = {OPEN}
-         WHERE {condition} GROUP BY 1, 2, 3, 4, 5, 6, 7
-         ON CONFLICT (project_id, check_id, severity, status, muted, held)
+         WHERE {condition} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
+         ON CONFLICT (project_id, check_id, severity, status, muted, held, vetted)
          DO UPDATE SET total = finding_counts.total + excluded.total"
     )
 }

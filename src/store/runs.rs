@@ -42,6 +42,23 @@ pub struct Run {
     /// Where it began to look from. `None` until its first tasks are stored.
     pub vantage: Option<String>,
     pub vantage_moved: bool,
+    /// Whether the resolvers of this vantage have answered for a top-level domain, in this run or an earlier one.
+    #[serde(default)]
+    pub resolves_top_level: bool,
+    /// What a retest has shown of each of its findings, once it has ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retests: Vec<Retest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Retest {
+    pub finding: String,
+    pub verdict: RetestVerdict,
+    pub reason: String,
+}
+
+vocabulary! {
+    pub enum RetestVerdict { Fixed, StillThere, CouldNotTell, CannotBeRetested }
 }
 
 /// What a partial run is to look at. With no target, finding or version, the whole graph.
@@ -117,6 +134,8 @@ impl Run {
             spent_ms: 0,
             vantage: None,
             vantage_moved: false,
+            resolves_top_level: false,
+            retests: Vec::new(),
         }
     }
 

@@ -185,6 +185,11 @@ pub(super) fn json(value: &impl Serialize) -> Arg {
     Arg::Text(serde_json::to_string(value).unwrap_or_default())
 }
 
+/// JSON, or the empty text for a value that says nothing, as most do.
+pub(super) fn json_unless_default<T: Serialize + Default + PartialEq>(value: &T) -> Arg {
+    if *value == T::default() { Arg::Text(String::new()) } else { json(value) }
+}
+
 pub(super) fn words<'a>(words: impl IntoIterator<Item = &'a String>) -> Arg {
     Arg::Text(words.into_iter().map(String::as_str).collect::<Vec<_>>().join(" "))
 }

@@ -5,12 +5,13 @@ use std::ops::ControlFlow;
 
 use jiff::Timestamp;
 
-use super::sql::{Row, args, bind, json, list, words};
+use super::sql::{Arg, Row, args, bind, json, json_unless_default, list, words};
 use super::{CHUNK, Project, Result, Tx};
-use crate::model::{AssetKey, AssetStatus, AssetType, Attributes, Origin};
+use crate::model::{AssetKey, AssetStatus, AssetType, Attributes, Flags, Origin, Places};
 
 /// The `until` of a row that still holds.
 pub(super) const OPEN: i64 = 2_147_483_647;
+const STATE_COLUMNS: &str = "status, attributes, gone, seed, resolves, rotating, second_hand";
 
 /// What one version says of an asset.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,6 +38,8 @@ pub struct Identity {
     pub missed: i64,
     /// Whether someone has given it a criticality, a tag or a note.
     pub judged: bool,
+    /// The resolvers or servers that showed it, and have not denied it since. Empty if it is not known which did.
+    pub places: Places,
 }
 
 /// A known asset, with its state if the current version holds it.
@@ -56,7 +59,24 @@ pub struct Transition {
     pub after: Option<State>,
 }
 
+impl State {
+    pub(crate) fn flags(&self) -> Flags {
+        Flags::of(&self.attributes)
+    }
+
+    /// The values of [`STATE_COLUMNS`].
+    pub(super) fn columns(&self) -> Vec<Arg> {
+        let Flags { gone, seed, resolves, rotating, second_hand } = self.flags();
+        args![self.status.as_str(), json(&self.attributes), gone, seed, resolves.map(i64::from), rotating, second_hand]
+    }
+}
+
 impl Held {
+    /// None is set for an asset that the current version does not hold.
+    pub(crate) fn flags(&self) -> Flags {
+        self.state.as_ref().map(State::flags).unwrap_or_default()
+    }
+
     pub fn becoming(&self, after: Option<State>) -> Transition {
         let Identity { id, key, host, .. } = &self.identity;
         Transition { id: *id, key: key.clone(), host: host.clone(), before: self.state.clone(), after }
@@ -81,6 +101,7 @@ impl Identity {
             vantages: row.words("vantages")?,
             missed: row.int("missed")?,
             judged: row.maybe_text("notes")?.is_some(),
+            places: row.maybe_json("places")?.unwrap_or_default(),
         })
     }
 }
@@ -111,11 +132,8 @@ impl Tx {
 
     /// The ids of the current assets that stand for an entry of the scope.
     pub async fn seeded(&mut self, project_id: &str) -> Result<Vec<i64>> {
-        let sql = format!(
-            "{} WHERE a.project_id = $1 AND a.sources LIKE '%scope%' AND s.attributes LIKE '%\"seed\":true%'",
-            held("JOIN")
-        );
-        self.all(sql, args![project_id], |row| row.int("id")).await
+        let sql = format!("SELECT asset_id FROM states WHERE project_id = $1 AND seed = 1 AND until = {OPEN}");
+        self.all(sql, args![project_id], |row| row.int("asset_id")).await
     }
 
     /// For assets that no version has held.
@@ -125,7 +143,8 @@ impl Tx {
 
     pub async fn put_identities(&mut self, project: &Project, identities: &[Identity]) -> Result<()> {
         let replace = "ON CONFLICT (id) DO UPDATE SET sources = excluded.sources, origin = excluded.origin,
-            last_seen = excluded.last_seen, last_run = excluded.last_run, vantages = excluded.vantages, missed = excluded.missed";
+            last_seen = excluded.last_seen, last_run = excluded.last_run, vantages = excluded.vantages, missed = excluded.missed,
+            places = excluded.places";
         self.insert_identities(project, identities, replace).await
     }
 
@@ -145,10 +164,10 @@ impl Tx {
             }
         }
         let begun = transitions.iter().filter_map(|it| Some((it.id, it.after.as_ref()?)));
-        let rows = begun.map(|(id, state)| args![id, state.status.as_str(), json(&state.attributes)]);
+        let rows = begun.map(|(id, state)| [args![id], state.columns()].concat());
         let shared = [project.tenant(), args![project.version, OPEN]].concat();
-        let into = "states (org_id, project_id, since, until, asset_id, status, attributes)";
-        self.insert(into, shared, rows.collect(), "").await?;
+        let into = format!("states (org_id, project_id, since, until, asset_id, {STATE_COLUMNS})");
+        self.insert(&into, shared, rows.collect(), "").await?;
         self.tally_findings(&findings, 1).await?;
         self.sift_in(project, transitions).await
     }
@@ -189,7 +208,7 @@ impl Tx {
         &mut self,
         table: &str,
         condition: &str,
-        mut args: Vec<super::sql::Arg>,
+        mut args: Vec<Arg>,
         version: i64,
     ) -> Result<()> {
         let version = bind(&mut args, version);
@@ -218,10 +237,11 @@ impl Tx {
                 it.last_seen,
                 &it.last_run,
                 vantages,
-                it.missed
+                it.missed,
+                json_unless_default(&it.places)
             ]
         });
-        let into = "assets (org_id, project_id, id, kind, value, host, first_seen, sources, origin, last_seen, last_run, vantages, missed)";
+        let into = "assets (org_id, project_id, id, kind, value, host, first_seen, sources, origin, last_seen, last_run, vantages, missed, places)";
         self.insert(into, project.tenant(), rows.collect(), tail).await
     }
 }
@@ -229,7 +249,7 @@ impl Tx {
 fn held(join: &str) -> String {
     format!(
         "SELECT a.id, a.kind, a.value, a.host, a.sources, a.origin, a.first_seen, a.last_seen, a.last_run, a.vantages, a.missed,
-         a.notes, s.status, s.attributes FROM assets a {join} states s ON s.asset_id = a.id AND s.until = {OPEN}"
+         a.notes, a.places, s.status, s.attributes FROM assets a {join} states s ON s.asset_id = a.id AND s.until = {OPEN}"
     )
 }
 

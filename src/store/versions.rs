@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::sql::{args, json};
 use super::states::OPEN;
 use super::{Change, Project, Result, Tx};
-use crate::model::{AssetStatus, AssetType};
+use crate::model::{AssetStatus, AssetType, Severity};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Version {
@@ -27,8 +27,19 @@ pub struct Version {
     pub counts: BTreeMap<AssetType, i64>,
     pub unconfirmed: i64,
     pub stale: i64,
-    /// Against the version that was current before it.
+    /// Against the version that was current before it. Findings are `added` if new, and `removed` if fixed.
     pub change: Option<ChangeCounts>,
+    /// What it held when it was published, before any triage, retest or import.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub as_published: Option<AsPublished>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct AsPublished {
+    pub assets: i64,
+    /// Those that were open and not muted, by severity.
+    #[schemars(with = "BTreeMap<String, i64>")]
+    pub findings: BTreeMap<Severity, i64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -52,6 +63,7 @@ impl Version {
             unconfirmed: 0,
             stale: 0,
             change: None,
+            as_published: None,
         }
     }
 

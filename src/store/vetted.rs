@@ -1,10 +1,13 @@
 //! A snapshot for a client, in which a finding does not exist until someone has confirmed or accepted it.
+//! From then on it exists until it is proved fixed or dismissed, while a retest is due too.
 //!
 //! The queries apply this, and not their callers, so that no list, count, walk or difference can forget it.
 
-use super::sql::{Sight, choices};
-use super::{Tx, Version};
-use crate::model::{AssetType, FindingStatus};
+use std::collections::BTreeSet;
+
+use super::sql::{Sight, args, list};
+use super::{CHUNK, Project, Result, Tx, Version};
+use crate::model::{AssetType, Attributes};
 
 impl Tx {
     /// For reading only.
@@ -19,10 +22,7 @@ impl Tx {
         if self.1 == Sight::All {
             return String::new();
         }
-        format!(
-            " AND {table}.muted = 0 AND {table}.status IN {}",
-            choices(FindingStatus::VETTED.map(FindingStatus::as_str))
-        )
+        format!(" AND {table}.muted = 0 AND {table}.vetted = 1")
     }
 
     /// A further condition on rows that have an asset's `id` and `kind`.
@@ -46,6 +46,27 @@ impl Tx {
         if let Some(change) = version.change.as_mut().filter(|_| self.1 == Sight::Vetted) {
             change.counts.remove(&AssetType::Finding);
         }
+        version.as_published = version.as_published.filter(|_| self.1 == Sight::All);
         version
+    }
+
+    /// An export does not say which findings are vetted, so that is read from their history.
+    pub(super) async fn restore_vetting(&mut self, project: &Project) -> Result<()> {
+        let sql = "SELECT e.asset_id, e.detail FROM findings f JOIN events e ON e.asset_id = f.asset_id
+            WHERE f.project_id = $1 AND f.status IN ('retest_required', 'reopened') AND e.change = 'status' ORDER BY e.serial";
+        let changes =
+            self.all(sql, args![&project.id], |row| Ok((row.int("asset_id")?, row.json::<Attributes>("detail")?)));
+        let mut vetted = BTreeSet::new();
+        for (id, change) in changes.await? {
+            match change.get("to").and_then(|status| status.as_str()) {
+                Some("confirmed") => drop(vetted.insert(id)),
+                Some("fixed" | "false_positive") => drop(vetted.remove(&id)),
+                _ => {}
+            }
+        }
+        for ids in Vec::from_iter(vetted).chunks(CHUNK) {
+            self.run(format!("UPDATE findings SET vetted = 1 WHERE asset_id IN {}", list(ids)), Vec::new()).await?;
+        }
+        Ok(())
     }
 }

@@ -25,7 +25,11 @@ pub(super) const CHECK: Check = Check {
 };
 
 async fn run(subject: &SiteSubject<'_>) -> Verdict {
-    let mut review = Review::of_crawl(subject);
+    // With indexes turned off, a root that was listed is refused, while a made-up path is still not found.
+    let is_root_denied = earlier::paths(subject).contains(&root(subject))
+        && landing(subject).is_some_and(|front| front.response.status == 403)
+        && Review::of_paths(subject).made_up("page").await.is_some_and(|answer| answer.status == 404);
+    let mut review = if is_root_denied { Review::of_paths(subject) } else { Review::of_crawl(subject) };
     let mut listed = BTreeSet::new();
     let front = landing(subject).map(|visit| &visit.response.url);
     let proves = |answer: &Response| is_listing(answer, &Page::read(answer));

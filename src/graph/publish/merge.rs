@@ -2,19 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
-
+use super::losses::Denied;
 use super::{Ending, Publisher};
 use crate::graph::ledger::{self, Reason};
-use crate::graph::steady;
-use crate::model::{AssetStatus, AssetType, Attributes, Observation, Presence};
-use crate::store::{CHUNK, Drafted, Held, Identity, Result, State};
+use crate::model::{Answers, AssetStatus, AssetType, Attributes, Flags, Observation, Places, Presence};
+use crate::store::{CHUNK, Drafted, Held, HeldRemoval, Identity, Loss, Result, State};
 
 impl Publisher<'_, '_> {
-    /// `reason` goes into the timeline of the findings that it reports.
-    pub(super) async fn merge_draft(&mut self, reason: Reason<'_>) -> Result<()> {
+    /// Gives back, unmerged, the reports that would take something away. `reason` goes into the timeline of the
+    /// findings that it reports.
+    pub(super) async fn merge_draft(&mut self, reason: Reason<'_>) -> Result<Vec<Denied>> {
         let rotating: HashSet<String> = self.edit.tx.rotating_in_draft(self.draft).await?.into_iter().collect();
-        let mut after = None;
+        let (mut after, mut denied) = (None, Vec::new());
         loop {
             let reports = self.edit.tx.drafted(self.draft, after.as_ref()).await?;
             let Some(last) = reports.last() else { break };
@@ -23,15 +22,19 @@ impl Publisher<'_, '_> {
             let mut known: HashMap<i64, Held> = known.into_iter().map(|held| (held.identity.id, held)).collect();
             let (mut newcomers, mut returners, mut transitions) = (Vec::new(), Vec::new(), Vec::new());
             for mut report in reports {
-                let identities = if known.contains_key(&report.id) { &mut returners } else { &mut newcomers };
+                let is_known = known.contains_key(&report.id);
                 let mut held = known.remove(&report.id).unwrap_or_else(|| newcomer(&report));
-                if report.key.kind == AssetType::Service {
+                if let Some(loss) = loss(&held, &report.observation).filter(|_| is_known) {
+                    denied.push(Denied { known: held, report, loss });
+                    continue;
+                }
+                if report.key.kind == AssetType::Service && report.observation.presence == Presence::Seen {
                     report.observation.set("rotating", rotating.contains(&held.identity.host).then_some(true));
                 }
                 let state = self.next_state(&mut held, &report);
                 if held.state.is_some() || state.is_some() {
                     transitions.push(held.becoming(state));
-                    identities.push(held.identity);
+                    if is_known { &mut returners } else { &mut newcomers }.push(held.identity);
                 }
             }
             self.edit.tx.add_identities(self.edit.project, &newcomers).await?;
@@ -39,11 +42,24 @@ impl Publisher<'_, '_> {
             self.edit.apply(transitions).await?;
         }
         self.edit.tx.publish_edges(self.edit.project, self.draft).await?;
-        self.edit.tx.unlink(self.edit.project, &self.unlinked).await?;
+        self.edit.tx.unlink(self.edit.project, &std::mem::take(&mut self.unlinked)).await?;
         for findings in self.findings.chunks(CHUNK) {
             ledger::report(self.edit, findings, reason).await?;
         }
-        Ok(())
+        Ok(denied)
+    }
+
+    /// Merges the reports of assets whose loss is proved, and which stay in the graph all the same.
+    pub(super) async fn merge_proven(&mut self, assets: Vec<(Held, Drafted)>) -> Result<()> {
+        let (mut identities, mut transitions) = (Vec::new(), Vec::new());
+        for (mut held, report) in assets {
+            let state = self.next_state(&mut held, &report);
+            transitions.push(held.becoming(state));
+            identities.push(held.identity);
+        }
+        self.edit.tx.put_identities(self.edit.project, &identities).await?;
+        self.edit.apply(transitions).await?;
+        self.edit.tx.unlink(self.edit.project, &std::mem::take(&mut self.unlinked)).await
     }
 
     /// Marks as unconfirmed, and in the end as stale, what a full run neither saw nor showed to be gone.
@@ -64,45 +80,27 @@ impl Publisher<'_, '_> {
         }
     }
 
-    /// Whether this run's evidence may remove an asset: it must have been seen from the same vantage, if ever.
-    pub(super) fn may_remove(&mut self, Held { identity, state }: &Held) -> bool {
-        if self.spares_stale && state.as_ref().is_some_and(|state| state.status == AssetStatus::Stale) {
-            return false;
-        }
-        let same =
-            identity.vantages.is_empty() || identity.vantages.iter().any(|known| Some(known.as_str()) == self.vantage);
-        if self.prunes && !same {
-            self.held = Some("it was seen through other resolvers or another tunnel than this run's");
-        }
-        self.prunes && same
-    }
-
     fn next_state(&mut self, held: &mut Held, report: &Drafted) -> Option<State> {
         let found = &report.observation;
         let known = held.state.as_ref().map(|state| state.attributes.clone()).unwrap_or_default();
-        let is_new = held.state.is_none();
-        let resolves = |attributes: &Attributes| attributes.get("resolves").and_then(Value::as_bool);
-        let stops_resolving = resolves(&known) == Some(true) && resolves(&found.attributes) == Some(false);
-        let shrinks = found.presence == Presence::Gone || stops_resolving;
-        if !is_new && shrinks && !known.contains_key("gone") && !self.may_remove(held) {
-            return held.state.clone();
-        }
-        if stops_resolving {
-            self.unresolved.push(report.key.value.clone());
-        }
+        let (is_new, before, reported) = (held.state.is_none(), held.flags(), Flags::of(&found.attributes));
         let identity = &mut held.identity;
         identity.sources.extend(found.sources.iter().cloned());
-        if is_new || identity.origin.is_none() || found.attributes.contains_key("seed") {
+        if is_new || identity.origin.is_none() || reported.seed {
             identity.origin = found.origin.clone().or(identity.origin.take());
         }
-        let mut attributes = found.applied_to(known.clone());
-        let is_hearsay = found.attributes.contains_key(Observation::SECOND_HAND);
-        let is_first_hand = !is_new && !identity.vantages.is_empty() && !known.contains_key(Observation::SECOND_HAND);
-        if is_hearsay && is_first_hand && found.presence == Presence::Lead {
-            attributes.clone_from(&known);
+        if is_new {
+            identity.places.clear();
         }
-        steady::settle(&mut attributes, &known);
-        let is_kept = found.kept && !is_hearsay;
+        update_places(&mut identity.places, &found.answers);
+        if let Some(cause) = found.answers.unrecognised.clone().filter(|_| !is_new) {
+            self.holds.push(HeldRemoval { asset_id: report.id, loss: Loss::Replaced, cause });
+        }
+        let is_first_hand = !is_new && !identity.vantages.is_empty() && !before.second_hand;
+        let mut attributes = match found.presence {
+            Presence::Lead if reported.second_hand && is_first_hand => known,
+            _ => found.applied_to(known),
+        };
         match found.presence {
             Presence::Seen => {
                 attributes.shift_remove("gone");
@@ -112,16 +110,18 @@ impl Publisher<'_, '_> {
                 self.findings.extend((report.key.kind == AssetType::Finding).then_some(report.id));
                 Some(State { status: AssetStatus::Confirmed, attributes })
             }
-            Presence::Gone if is_kept || (!is_new && (identity.judged || known.contains_key("seed"))) => {
+            Presence::Gone
+                if (found.kept && !reported.second_hand) || (!is_new && (identity.judged || before.seed)) =>
+            {
                 self.account_for(identity);
                 self.unlinked.push(report.id);
-                let status = if is_kept { AssetStatus::Confirmed } else { AssetStatus::Stale };
-                Some(State { status, attributes: tombstone(&attributes, report.key.kind) })
+                Some(State { status: AssetStatus::Stale, attributes: tombstone(&attributes, report.key.kind) })
             }
-            Presence::Gone => held.state.clone().filter(|_| !self.prunes),
+            // It was gone already, and stayed for a certificate that no longer names it.
+            Presence::Gone => held.state.clone().filter(|_| self.ending != Ending::Whole),
             Presence::Lead if found.kept => {
-                self.findings
-                    .extend((is_new && is_hearsay && report.key.kind == AssetType::Finding).then_some(report.id));
+                let is_imported_finding = is_new && reported.second_hand && report.key.kind == AssetType::Finding;
+                self.findings.extend(is_imported_finding.then_some(report.id));
                 Some(State { status: self.miss(held), attributes })
             }
             Presence::Lead => held.state.as_ref().map(|state| State { status: state.status, attributes }),
@@ -148,6 +148,31 @@ impl Publisher<'_, '_> {
     }
 }
 
+/// What a report would take from an asset that the store knows.
+fn loss(known: &Held, found: &Observation) -> Option<Loss> {
+    let before = known.flags();
+    // The ledger may hold a finding as open that the current version lacks, after a restore.
+    let is_current = known.state.is_some() || known.identity.key.kind == AssetType::Finding;
+    match found.presence {
+        Presence::Gone if is_current && !before.gone => Some(Loss::Gone),
+        _ if before.resolves == Some(true) && Flags::of(&found.attributes).resolves == Some(false) => {
+            Some(Loss::Unresolved)
+        }
+        _ => None,
+    }
+}
+
+/// A place is kept until it denies the asset. Of those that said nothing, a rotating pool would leave ever more.
+fn update_places(places: &mut Places, answers: &Answers) {
+    let has_denied = |place| answers.denials.iter().any(|proof| proof.by() == Some(place) && proof.doubt().is_none());
+    let silent = places.keys().copied().filter(|place| !answers.places.contains_key(place) && !has_denied(*place));
+    let silent: Vec<_> = silent.take(MAX_SILENT_PLACES).collect();
+    places.retain(|place, _| answers.places.contains_key(place) || silent.contains(place));
+    for (place, notes) in &answers.places {
+        places.entry(*place).or_default().extend(notes.clone());
+    }
+}
+
 /// The attributes of an asset that is gone, but stays in the graph.
 pub(super) fn tombstone(attributes: &Attributes, kind: AssetType) -> Attributes {
     let mut left = Attributes::from_iter([("gone".to_owned(), true.into())]);
@@ -169,9 +194,11 @@ fn newcomer(report: &Drafted) -> Held {
         vantages: Vec::new(),
         missed: 0,
         judged: false,
+        places: Places::new(),
     };
     Held { identity, state: None }
 }
 
 const MISSES_TO_STALE: i64 = 3;
 const MAX_VANTAGES: usize = 4;
+const MAX_SILENT_PLACES: usize = 16;

@@ -2,13 +2,22 @@
 //!
 //! Nothing is removed without evidence: see docs/versions.md.
 
+mod accept;
+mod decision;
+mod losses;
+mod mass_loss;
 mod merge;
 mod prune;
+mod retest;
+
+use std::collections::BTreeMap;
+
+pub(crate) use accept::accept_removals;
 
 use super::ledger::Reason;
 use super::{Edit, versions};
-use crate::model::{AssetKey, AssetType, RunMode};
-use crate::store::{Lens, NodeFilter, Result, Run, Version};
+use crate::model::{Gap, GapKind, RunMode, Stage};
+use crate::store::{Held, HeldRemoval, Lens, NodeFilter, Result, Retest, Run, Version};
 
 /// How much of the estate a run can speak for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,8 +32,10 @@ pub enum Ending {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Published {
     pub version: i64,
-    /// Why something that seemed gone was carried forward all the same.
+    /// Set if something that seemed gone was carried forward all the same. The run's gaps give the causes.
     pub held: Option<&'static str>,
+    /// For a retest, the verdict on each of its findings.
+    pub retests: Vec<Retest>,
 }
 
 pub(super) struct Publisher<'a, 'e> {
@@ -33,50 +44,45 @@ pub(super) struct Publisher<'a, 'e> {
     /// `None` if it is not known where the run looked from.
     vantage: Option<&'a str>,
     ending: Ending,
-    prunes: bool,
-    /// Most of the estate has been out of sight for so long that it is stale. It stays, and the rest is pruned as usual.
-    spares_stale: bool,
-    held: Option<&'static str>,
+    /// A person vouches for the removals, in place of a run.
+    is_accepting: bool,
+    holds: Vec<HeldRemoval>,
     /// Assets that are shown to be gone, but stay: what they linked to is cut off.
     unlinked: Vec<i64>,
-    /// Names that no longer lead to an address.
-    unresolved: Vec<String>,
     findings: Vec<i64>,
 }
 
 /// Publishes a run, and clears its draft.
 pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: Ending) -> Result<Published> {
     let has_seen = edit.tx.draft_has_seen(&run.id).await?;
-    if run.is_full() && (has_seen || ending == Ending::Whole) {
+    let makes_version = run.is_full() && (has_seen || ending == Ending::Whole);
+    if makes_version {
         open_version(edit, run, has_seen).await?;
     }
     let ending = if ending == Ending::Broken && !has_seen { Ending::Partial } else { ending };
     let mut publisher = Publisher::new(edit, &run.id, run.vantage.as_deref().filter(|_| !run.vantage_moved), ending);
-    if ending == Ending::Whole {
-        let is_most = |(known, gone): (i64, i64)| gone * 2 > known && gone >= FEWEST_TO_HOLD;
-        publisher.prunes = !is_most(publisher.edit.tx.vanished(&run.project_id, &run.id, false).await?);
-        publisher.spares_stale = is_most(publisher.edit.tx.vanished(&run.project_id, &run.id, true).await?);
-        let holds = !publisher.prunes || publisher.spares_stale;
-        publisher.held = holds.then_some("most of the estate seemed gone at once");
-    }
     tracing::debug!(run = run.id, version = publisher.edit.project.version, "publishing");
-    publisher.merge_draft(Reason { by: "scan", why: "its check failed" }).await?;
-    if publisher.prunes {
-        publisher.prune().await?;
-    }
-    if let Some(partial) = &run.partial {
-        let retested = partial.findings.iter().map(|id| AssetKey::new(AssetType::Finding, id));
-        let ids: Vec<i64> = retested.map(|key| publisher.edit.project.asset_id(&key)).collect();
-        publisher.close_retested(&ids).await?;
+    let denied = publisher.merge_draft(Reason { by: "scan", why: "its check failed" }).await?;
+    let mut retests = Vec::new();
+    if ending == Ending::Whole {
+        publisher.edit.tx.clear_held_removals(&run.project_id, None).await?;
+        publisher.prune(denied).await?;
+    } else if let Some(partial) = run.partial.as_ref().filter(|partial| !partial.findings.is_empty()) {
+        retests = publisher.conclude_retest(&partial.findings, &denied).await?;
+    } else {
+        publisher.holds.clear();
     }
     if ending != Ending::Partial {
         publisher.carry_forward().await?;
     }
-    let held = publisher.held;
+    let held = publisher.record_holds().await?.then_some("what seemed gone lacks proof");
     edit.tx.clear_draft(&run.id).await?;
+    if makes_version {
+        versions::note_publication(edit.tx, edit.project).await?;
+    }
     versions::conclude(edit.tx, edit.project).await?;
     versions::trim(edit.tx, edit.project).await?;
-    Ok(Published { version: edit.project.version, held })
+    Ok(Published { version: edit.project.version, held, retests })
 }
 
 /// Lays a draft that is no run's over the current version, and clears it. Nothing is removed.
@@ -89,19 +95,41 @@ pub async fn amend(edit: &mut Edit<'_>, draft: &str, reason: Reason<'_>) -> Resu
 
 impl<'a, 'e> Publisher<'a, 'e> {
     pub(super) fn new(edit: &'a mut Edit<'e>, draft: &'a str, vantage: Option<&'a str>, ending: Ending) -> Self {
-        let (unlinked, unresolved, findings) = Default::default();
-        Self {
-            edit,
-            draft,
-            vantage,
-            ending,
-            prunes: false,
-            spares_stale: false,
-            held: None,
-            unlinked,
-            unresolved,
-            findings,
+        let (holds, unlinked, findings) = Default::default();
+        Self { edit, draft, vantage, ending, is_accepting: false, holds, unlinked, findings }
+    }
+
+    /// Whether the run has accounted for an asset, once its draft is merged.
+    fn has_seen(&self, asset: &Held) -> bool {
+        asset.identity.last_run == self.draft && asset.identity.missed == 0
+    }
+
+    /// An asset that no run has seen, such as an imported one, belongs to every vantage.
+    fn is_same_vantage(&self, asset: &Held) -> bool {
+        let vantages = &asset.identity.vantages;
+        self.is_accepting || vantages.is_empty() || vantages.iter().any(|known| Some(known.as_str()) == self.vantage)
+    }
+
+    /// Stores what is held back, with one gap for each cause. False if nothing is.
+    async fn record_holds(&mut self) -> Result<bool> {
+        let by_asset: BTreeMap<i64, HeldRemoval> = self.holds.drain(..).map(|hold| (hold.asset_id, hold)).collect();
+        let holds = Vec::from_iter(by_asset.into_values());
+        self.edit.tx.hold_removals(self.edit.project, self.draft, &holds).await?;
+        let mut by_cause = BTreeMap::<&str, Vec<i64>>::new();
+        holds.iter().for_each(|hold| by_cause.entry(&hold.cause).or_default().push(hold.asset_id));
+        let mut gaps = Vec::new();
+        for (cause, ids) in by_cause {
+            let Some(first) = self.edit.tx.held(ids.get(..1).unwrap_or_default()).await?.pop() else { continue };
+            // A finding's id is not shown to a client, who can read the gaps.
+            let example = self.site_of(&first).await?.map_or(first.identity.host, |site| site.value);
+            let others = if ids.len() > 1 { format!(" and {} more", ids.len() - 1) } else { String::new() };
+            let subject = format!("{example}{others}");
+            let reason =
+                format!("kept as unconfirmed, since {cause}; if the change is real, a person can run `vedette accept`");
+            gaps.push(Gap { stage: Stage::Scope, kind: GapKind::RemovalsHeld, subject, reason });
         }
+        self.edit.tx.add_gaps(self.edit.project, self.draft, &gaps).await?;
+        Ok(!holds.is_empty())
     }
 }
 
@@ -129,5 +157,5 @@ async fn holds_only_seeds(edit: &mut Edit<'_>, current: &Version) -> Result<bool
     Ok(nodes.iter().all(|node| node.asset.attributes.contains_key("gone") || node.asset.attributes.keys().eq(["seed"])))
 }
 
-/// In a tiny estate, half is no sign of anything.
-const FEWEST_TO_HOLD: i64 = 4;
+/// A limit on edges that is never reached.
+const ALL_LINKS: usize = 1 << 40;

@@ -1,113 +1,139 @@
-//! Removes what follows from a run's evidence: edges that were not reported again, findings whose check passed,
-//! and what existed only through something that is gone.
+//! Carries out the decisions on what a run has denied, and removes what existed only through something that is gone.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use super::Publisher;
+use serde_json::json;
+
+use super::decision::{Decision, OTHER_VANTAGE};
+use super::losses::{Denied, Losses};
 use super::merge::tombstone;
-use crate::graph::ledger;
-use crate::model::{AssetKey, AssetStatus, AssetType, Direction, Observation, Relation};
-use crate::store::{CHUNK, Held, Lens, Result, State};
+use super::{ALL_LINKS, Publisher};
+use crate::graph::ledger::{self, Reason};
+use crate::model::{AssetStatus, AssetType, Attributes, Direction, Proof, Relation};
+use crate::store::{CHUNK, Held, HeldRemoval, Lens, Loss, Result, State};
 
 impl Publisher<'_, '_> {
-    pub(super) async fn prune(&mut self) -> Result<()> {
+    pub(super) async fn prune(&mut self, denied: Vec<Denied>) -> Result<()> {
+        let losses = self.judge(&denied, None).await?;
+        let (mut proven, mut spared) = (Vec::new(), Vec::new());
+        for Denied { known, report, loss } in denied {
+            match losses.decisions.get(&report.id) {
+                Some(Decision::Remove(_) | Decision::Fix(_)) => proven.push((known, report, loss)),
+                decision => {
+                    spared.push(report.id);
+                    if let Some(Decision::Hold(cause)) = decision {
+                        self.holds.push(HeldRemoval { asset_id: report.id, loss, cause: cause.clone() });
+                    }
+                }
+            }
+        }
+        self.edit.tx.keep_edges(self.draft, &spared).await?;
+        self.unlink_moved_sites(&losses).await?;
         if let Some(vantage) = self.vantage {
             self.edit.tx.settle_edges(self.edit.project, self.draft, vantage).await?;
         }
-        for passed in self.edit.tx.passed_findings(self.draft).await?.chunks(CHUNK) {
-            let passed = self.edit.tx.held(passed).await?;
-            self.remove(passed, PASSED).await?;
-        }
-        for name in std::mem::take(&mut self.unresolved) {
-            for sites in self.edit.tx.web_assets_on(&self.edit.project.id, &name).await?.chunks(CHUNK) {
-                let sites = self.edit.tx.held(sites).await?;
-                self.remove(sites, VANISHED).await?;
+        let (mut passed, mut gone, mut staying) = (Vec::new(), Vec::new(), Vec::new());
+        for (known, report, loss) in proven {
+            if report.key.kind.is_name() {
+                gone.extend(self.sites_of(&known).await?);
+            }
+            match loss {
+                Loss::Gone if report.key.kind == AssetType::Finding => passed.push(known),
+                Loss::Gone if !report.observation.kept && !known.flags().seed => gone.push(known),
+                _ => staying.push((known, report)),
             }
         }
-        while self.remove_orphans().await? > 0 {}
-        Ok(())
+        self.merge_proven(staying).await?;
+        self.remove(passed, Reason { by: "scan", why: PASSED }, &losses).await?;
+        self.remove(gone, Reason { by: "scan", why: VANISHED }, &losses).await?;
+        self.remove_orphans(Reason { by: "scan", why: VANISHED }).await
     }
 
-    /// Fixes those of the retested findings whose check passed, or whose asset is shown to be gone.
-    pub(super) async fn close_retested(&mut self, retested: &[i64]) -> Result<()> {
-        let passed: HashSet<i64> = self.edit.tx.passed_findings(self.draft).await?.into_iter().collect();
-        for standing in self.edit.tx.findings_by_id(self.edit.project, retested).await? {
-            let (id, finding) = (standing.record.asset_id, &standing.record.finding);
-            let reason = match passed.contains(&id) {
-                true => PASSED,
-                false if self.has_vanished(&finding.asset).await? => VANISHED,
-                false => continue,
-            };
-            let held = self.edit.tx.held(&[id]).await?;
-            self.edit.apply(held.iter().map(|held| held.becoming(None)).collect()).await?;
-            ledger::close(self.edit, &[id], reason).await?;
-        }
-        Ok(())
-    }
-
-    /// Whether the draft shows that an asset, its name, or every port that served it is gone.
-    async fn has_vanished(&mut self, asset: &AssetKey) -> Result<bool> {
-        let (tx, project) = (&mut *self.edit.tx, &*self.edit.project);
-        let id = project.asset_id(asset);
-        let host = asset.on_host().map_or(id, |host| project.asset_id(&AssetKey::host(&host)));
-        let links = tx.links(&Lens::current(project), &[id], Direction::In, &[Relation::Serves], CHUNK).await?;
-        let servers: Vec<i64> = links.into_iter().map(|(_, _, server)| server).collect();
-        let gone = tx.gone_in_draft(self.draft, &[&[id, host], servers.as_slice()].concat()).await?;
-        let vanished = gone.contains(&id)
-            || gone.contains(&host)
-            || (!servers.is_empty() && servers.iter().all(|server| gone.contains(server)));
-        // Silence from another vantage is no evidence, though a check that passed there is.
-        let seen_from_here =
-            |held: &Held| held.identity.vantages.iter().any(|known| Some(known.as_str()) == self.vantage);
-        Ok(vanished && tx.held(&[id]).await?.iter().all(seen_from_here))
-    }
-
-    /// One pass over what the run did not see. Gives how many went.
-    async fn remove_orphans(&mut self) -> Result<usize> {
+    /// Removes whatever nothing links to any more, and then what hung on that.
+    pub(super) async fn remove_orphans(&mut self, reason: Reason<'_>) -> Result<()> {
         let lens = Lens::current(self.edit.project);
         let (mut after, mut removed) = (None, 0);
         loop {
             let mut overlooked = self.edit.tx.overlooked(&lens.project.id, self.draft, after.as_ref()).await?;
-            let Some(last) = overlooked.last() else { return Ok(removed) };
-            after = Some(last.identity.key.clone());
-            overlooked.retain(|held| held.identity.key.kind.is_dependent() || held.identity.key.kind == AssetType::Ip);
-            // Nothing may ever have linked to a site or an address that was imported, and that is no evidence.
-            overlooked.retain(|held| {
-                let is_hearsay =
-                    held.state.as_ref().is_some_and(|it| it.attributes.contains_key(Observation::SECOND_HAND));
-                !is_hearsay || !matches!(held.identity.key.kind, AssetType::Url | AssetType::Ip)
+            after = overlooked.last().map(|last| last.identity.key.clone());
+            if after.is_none() && std::mem::take(&mut removed) == 0 {
+                return Ok(());
+            }
+            overlooked.retain(|held| match held.identity.key.kind {
+                // Nothing may ever have linked to a site or an address that was imported, and that is no evidence.
+                AssetType::Url | AssetType::Ip => !held.flags().second_hand && !held.flags().seed,
+                kind => kind.is_dependent(),
             });
             let ids: Vec<i64> = overlooked.iter().map(|held| held.identity.id).collect();
-            let inward = self.edit.tx.links(&lens, &ids, Direction::In, Relation::ALL, MAX_LINKS).await?;
-            let services = self.edit.tx.links(&lens, &ids, Direction::Out, &[Relation::Exposes], MAX_LINKS).await?;
+            let inward = self.edit.tx.links(&lens, &ids, Direction::In, Relation::ALL, ALL_LINKS).await?;
+            let services = self.edit.tx.links(&lens, &ids, Direction::Out, &[Relation::Exposes], ALL_LINKS).await?;
             let links: HashSet<(i64, Relation)> =
                 inward.into_iter().chain(services).map(|(id, relation, _)| (id, relation)).collect();
             overlooked.retain(|held| {
                 !holding(held.identity.key.kind).iter().any(|relation| links.contains(&(held.identity.id, *relation)))
             });
-            removed += self.remove(overlooked, VANISHED).await?;
+            removed += self.remove(overlooked, reason, &Losses::default()).await?;
         }
     }
 
-    /// Removes those that the run did not account for and may remove. One that someone has judged goes stale instead.
-    async fn remove(&mut self, mut assets: Vec<Held>, reason: &str) -> Result<usize> {
-        assets.retain(|held| held.identity.last_run != self.draft && self.may_remove(held));
-        let mut transitions: Vec<_> = assets
-            .iter()
-            .map(|held| {
-                let kept = held.state.as_ref().filter(|_| held.identity.judged);
+    /// Removes those that the run has not seen, and gives how many went. One that someone has judged goes stale instead.
+    pub(super) async fn remove(&mut self, mut assets: Vec<Held>, reason: Reason<'_>, losses: &Losses) -> Result<usize> {
+        let mut ids = HashSet::new();
+        assets.retain(|held| !self.has_seen(held) && ids.insert(held.identity.id));
+        for held in assets.extract_if(.., |held| !self.is_same_vantage(held)).collect::<Vec<_>>() {
+            if !held.flags().gone {
+                self.holds.push(HeldRemoval {
+                    asset_id: held.identity.id,
+                    loss: Loss::Gone,
+                    cause: OTHER_VANTAGE.to_owned(),
+                });
+            }
+        }
+        let mut removed = 0;
+        for assets in assets.chunks(CHUNK) {
+            let becoming = |held: &Held| {
+                let kept = held.state.as_ref().filter(|state| held.identity.judged || state.flags().seed);
                 let attributes = kept.map(|state| tombstone(&state.attributes, held.identity.key.kind));
                 held.becoming(attributes.map(|attributes| State { status: AssetStatus::Stale, attributes }))
-            })
-            .collect();
-        transitions.retain(|transition| transition.before != transition.after);
-        let stale: Vec<i64> = transitions.iter().filter(|it| it.after.is_some()).map(|it| it.id).collect();
-        let removed = transitions.len();
-        self.edit.apply(transitions).await?;
-        self.edit.tx.unlink(self.edit.project, &stale).await?;
-        let findings = assets.iter().filter(|held| held.identity.key.kind == AssetType::Finding);
-        ledger::close(self.edit, &findings.map(|held| held.identity.id).collect::<Vec<_>>(), reason).await?;
+            };
+            let transitions: Vec<_> = assets.iter().map(becoming).filter(|it| it.before != it.after).collect();
+            let stale: Vec<i64> = transitions.iter().filter(|it| it.after.is_some()).map(|it| it.id).collect();
+            removed += transitions.len();
+            let notes: HashMap<i64, Attributes> = assets
+                .iter()
+                .map(|held| (held.identity.id, self.note(reason, losses.proof(held.identity.id))))
+                .collect();
+            self.edit.apply_noting(transitions, &notes).await?;
+            self.edit.tx.unlink(self.edit.project, &stale).await?;
+            let findings = assets.iter().filter(|held| held.identity.key.kind == AssetType::Finding);
+            ledger::close(self.edit, &findings.map(|held| held.identity.id).collect::<Vec<_>>(), reason, &notes)
+                .await?;
+        }
         Ok(removed)
+    }
+
+    /// What the timeline says of a removal: who answered, or which person accepted it and why.
+    pub(super) fn note(&self, reason: Reason<'_>, proof: Option<&Proof>) -> Attributes {
+        let mut note = Attributes::from_iter(proof.map(|proof| ("proof".to_owned(), json!(proof.to_string()))));
+        if self.is_accepting {
+            note.extend([("by".to_owned(), json!(reason.by)), ("reason".to_owned(), json!(reason.why))]);
+        }
+        note
+    }
+
+    /// A site that has answered at its name's new address is no longer served from the old one.
+    async fn unlink_moved_sites(&mut self, losses: &Losses) -> Result<()> {
+        for ids in self.edit.tx.sites_with_unreported_servers(self.draft).await?.chunks(CHUNK) {
+            for site in self.edit.tx.held(ids).await? {
+                let servers = self.servers(&site.identity.key, losses).await?;
+                let left: Vec<i64> =
+                    servers.iter().filter(|server| !server.is_led_to).map(|server| server.id).collect();
+                if !left.is_empty() && left.len() < servers.len() {
+                    self.edit.tx.end_edges(self.edit.project, &left, Relation::Serves, Some(site.identity.id)).await?;
+                }
+            }
+        }
+        Ok(())
     }
 }
 
@@ -115,12 +141,11 @@ impl Publisher<'_, '_> {
 fn holding(kind: AssetType) -> &'static [Relation] {
     match kind {
         AssetType::Url => &[Relation::Serves],
-        AssetType::Path => &[Relation::HasPath],
+        AssetType::Path => &[Relation::HasPath, Relation::DiscoveredUrl],
         AssetType::Parameter => &[Relation::HasParameter],
         _ => Relation::ALL,
     }
 }
 
-const PASSED: &str = "its check passed";
-const VANISHED: &str = "its asset is gone";
-const MAX_LINKS: usize = 1 << 40;
+pub(super) const PASSED: &str = "its check passed";
+pub(super) const VANISHED: &str = "its asset is gone";

@@ -1,6 +1,6 @@
 //! What a lookup showed.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::{Name, RData, RecordType};
@@ -17,6 +17,8 @@ pub struct Answer {
     /// The CNAME targets, in order.
     pub aliases: Vec<DomainName>,
     pub records: Vec<Record>,
+    /// The resolver that gave it.
+    pub resolver: Option<SocketAddr>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -79,7 +81,7 @@ impl Answer {
             _ => Outcome::Unknown,
         };
         records.retain(|_| outcome == Outcome::Records);
-        Self { outcome, aliases, records }
+        Self { outcome, aliases, records, resolver: None }
     }
 
     pub fn is_known(&self) -> bool {

@@ -65,7 +65,7 @@ impl Delegation {
         let mut records: Vec<Record> = owned.map(|record| Record::read(&record.data)).collect();
         records.sort();
         records.dedup();
-        let servers = Answer { outcome: Outcome::Records, aliases: Vec::new(), records };
+        let servers = Answer { outcome: Outcome::Records, records, ..Answer::default() };
         (reply.metadata.response_code == ResponseCode::NoError).then_some(Self { zone, servers })
     }
 }

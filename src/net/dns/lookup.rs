@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::wire::{Question, UDP_PAYLOAD, read_framed};
 use super::{Answer, Outcome, RecordType, Resolution};
-use crate::model::{DomainName, random_word};
+use crate::model::DomainName;
 use crate::net::resolvers::Server;
 use crate::net::socket::dial;
 use crate::net::{Gate, NetError};
@@ -27,34 +27,33 @@ impl Gate {
         self.ask(name, kind, true, self.resolvers.in_order()).await
     }
 
+    /// As [`Self::lookup`], asking one of these resolvers before any other.
+    pub(crate) async fn lookup_at(&self, name: &DomainName, kind: RecordType, preferred: &[SocketAddr]) -> Answer {
+        self.ask(name, kind, false, self.resolvers.preferring(preferred)).await
+    }
+
     /// Looks up a name's addresses.
     pub async fn resolve(&self, name: &DomainName) -> Resolution {
-        let mut a = self.lookup(name, RecordType::A).await;
-        let aaaa = if a.outcome == Outcome::NoName { a.clone() } else { self.lookup(name, RecordType::AAAA).await };
+        self.resolve_at(name, &[]).await
+    }
+
+    /// As [`Self::resolve`], asking one of these resolvers before any other.
+    pub(crate) async fn resolve_at(&self, name: &DomainName, preferred: &[SocketAddr]) -> Resolution {
+        let mut a = self.lookup_at(name, RecordType::A, preferred).await;
+        let aaaa = match a.outcome {
+            Outcome::NoName => a.clone(),
+            _ => self.lookup_at(name, RecordType::AAAA, a.resolver.as_slice()).await,
+        };
         if !a.is_known() && !aaaa.is_known() && a.aliases.is_empty() {
             // The name may be a sound alias of one whose servers fail.
-            a.aliases = self.lookup(name, RecordType::CNAME).await.hosts().cloned().collect();
+            a.aliases = self.lookup_at(name, RecordType::CNAME, preferred).await.hosts().cloned().collect();
         }
         Resolution { name: name.clone(), a, aaaa }
     }
 
-    /// Asks each resolver for a name that cannot exist, and drops those that are silent or invent an address.
-    /// Gives each that was dropped, with the reason.
-    pub async fn vet_resolvers(&self) -> Vec<(SocketAddr, &'static str)> {
-        let trials = self.resolvers.servers.iter().map(|server| async move {
-            let question =
-                Question::new(&DomainName::from_ascii(format!("www.{}.invalid", random_word()))?, RecordType::A)?;
-            let mut fault = Some("it does not answer");
-            for patience in PATIENCE {
-                if let Ok(reply) = self.exchange(server, &question, patience, false).await {
-                    fault = (!reply.answers.is_empty()).then_some("it invents answers for names that do not exist");
-                    break;
-                }
-            }
-            server.usable.store(fault.is_none(), Ordering::Relaxed);
-            Some((server.address, fault?))
-        });
-        futures_util::future::join_all(trials).await.into_iter().flatten().collect()
+    /// Every resolver that is configured, usable or not.
+    pub(crate) fn resolver_addresses(&self) -> Vec<SocketAddr> {
+        self.resolvers.configured().collect()
     }
 
     pub fn has_resolver(&self) -> bool {
@@ -79,7 +78,13 @@ impl Gate {
             let allowed = self.policy().rules.check_not_excluded(&name.clone().into()).is_ok();
             let Some(question) = Question::new(name, kind).filter(|_| allowed) else { break };
             if let Ok(reply) = self.exchange(server, &question, patience, bulk).await {
-                answer = Answer::read(name, kind, &reply);
+                answer = Answer { resolver: Some(server.address), ..Answer::read(name, kind, &reply) };
+                if answer.outcome == Outcome::NoName
+                    && server.denies_outside.load(Ordering::Relaxed)
+                    && self.is_outside(answer.aliases.last().unwrap_or(name))
+                {
+                    answer.outcome = Outcome::Unknown;
+                }
                 failures += 1;
                 if answer.is_known() || failures == 2 {
                     break;
@@ -89,7 +94,12 @@ impl Gate {
         answer
     }
 
-    async fn exchange(
+    pub(crate) fn is_outside(&self, name: &DomainName) -> bool {
+        let rules = &self.policy().rules;
+        !rules.admits(name) && rules.discovery_root(name).is_none()
+    }
+
+    pub(super) async fn exchange(
         &self,
         server: &Server,
         question: &Question,
@@ -149,5 +159,5 @@ async fn over_udp(socket: &UdpSocket, question: &Question, bulk: bool) -> Result
 }
 
 /// The wait for each try.
-const PATIENCE: [Duration; 4] =
+pub(super) const PATIENCE: [Duration; 4] =
     [Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(3), Duration::from_secs(4)];

@@ -2,6 +2,7 @@
 
 mod answer;
 mod delegation;
+mod health;
 mod lookup;
 mod relay;
 mod transfer;
@@ -9,6 +10,8 @@ mod wire;
 
 pub use answer::{Answer, Outcome, Record, Resolution};
 pub use delegation::Delegation;
+pub use health::ReferenceNames;
+pub(crate) use health::ResolverFault;
 pub use hickory_proto::rr::RecordType;
 pub use relay::Relay;
 pub use transfer::Transfer;

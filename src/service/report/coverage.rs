@@ -134,6 +134,8 @@ fn heading(kind: GapKind) -> &'static str {
         GapKind::TaskFailed => "Work that failed",
         GapKind::ScannerFailed => "External scanners that failed",
         GapKind::ModelFailed => "Advice from a model that failed",
+        GapKind::NetworkTrouble => "Trouble on the scanner's own network",
+        GapKind::NoCheck => "Services that no check examines",
     }
 }
 

@@ -5,74 +5,74 @@ mod asking;
 mod frontier;
 mod pages;
 mod parameters;
+mod pass;
 mod record;
 mod scripts;
 #[cfg(test)]
 mod tests;
 mod walk;
 
+use self::pass::{Crawl, Depth, Wanted};
 use self::walk::Walk;
-use super::advised;
-use super::board::Note;
 use super::via::Via;
-use super::warm::{Front, WarmSite};
-use super::{Context, Output, checks, origins};
-use crate::checks::{Control, SiteSubject, Visit};
+use super::{Context, Output, checks};
+use crate::checks::{Control, SiteSubject};
 use crate::inspect::banner::Identity;
-use crate::inspect::blocks;
 use crate::inspect::survey::Extent;
-use crate::model::{GapKind, Site, Stage};
+use crate::model::{AssetKey, AssetType, Finding, Presence, Relation, Site};
 use crate::net::Target;
 use crate::net::http::Client;
 
+/// A ban may come and go between two looks at the front page, so whatever seems gone is looked for a second time.
 pub(super) async fn run(cx: &Context, target: &Target, site: &Site, server: Identity, out: &mut Output) {
-    let fresh = || WarmSite { client: Client::new(&cx.gate, target, site), front: None };
-    let WarmSite { client, front } = cx.warm.take(target, site).unwrap_or_else(fresh);
-    let client = &client;
-    let entries = cx.gate.policy().rules.entry_paths(site);
-    let Some(entry) = entries.first() else { return };
-    let (mut front, technologies) = match front {
-        Some(Front { hops, technologies }) => (hops, Some(technologies)),
-        None => match client.follow_up_to(entry, FRONT_BYTES).await {
-            Ok(hops) => (hops.into_iter().map(Visit::from).collect(), None),
-            Err(error) => return out.gap(Stage::Crawl, GapKind::HostUnreachable, site, error),
-        },
+    let (crawl, key) = (Crawl { cx, target, site, server }, AssetKey::site(site));
+    let retested: Vec<Finding> = cx.memory.retested().iter().filter(|finding| finding.asset == key).cloned().collect();
+    *out = match cx.memory.retested() {
+        [] => Box::pin(crawl.pass(Depth::Whole)).await,
+        _ => look_for(&crawl, &Wanted { findings: retested, ..Wanted::default() }).await,
     };
-    Box::pin(advised::order_links(cx, site, &mut front)).await;
-    let Some(landing) = front.last() else { return };
-    let control = Control::new(client);
-    let mut walk = Walk::new(cx, client, &control);
-    walk.technologies = technologies.unwrap_or_else(|| cx.fingerprints.recognise(&landing.response, &landing.page));
-    let mut notes = Vec::new();
-    match blocks::reason(&landing.response) {
-        _ if !cx.settings.runs(Stage::Crawl) => {}
-        Some(reason) => out.gap(Stage::Crawl, GapKind::CouldNotTell, site, reason),
-        None => {
-            if Box::pin(explore(&mut walk, &front, &entries)).await {
-                notes.push(Note::Crawled { target: target.clone(), site: site.clone() });
-            }
-            notes.extend(walk.elsewhere.iter().flat_map(|(via, urls)| Note::paths(&cx.gate, *via, urls)));
+    let denied: Vec<AssetKey> = out.found.denied().cloned().collect();
+    let mut declared = match out.found.settled.is_empty() {
+        true => Vec::new(),
+        false => cx.memory.linked(&key, Relation::DiscoveredUrl).await,
+    };
+    declared.retain(|path| !out.found.assets.contains_key(path));
+    if denied.is_empty() && declared.is_empty() {
+        return;
+    }
+    let earlier = cx.memory.findings(&key).await.into_iter().flatten();
+    let wanted = Wanted {
+        findings: earlier.filter(|(key, _)| denied.contains(key)).map(|(_, finding)| finding).collect(),
+        paths: denied.iter().filter(|key| key.kind == AssetType::Path).cloned().collect(),
+        needs_links: !declared.is_empty(),
+    };
+    let second = look_for(&crawl, &wanted).await.found;
+    let confirmed: Vec<&AssetKey> = second.denied().collect();
+    let is_seen = |key: &AssetKey| second.assets.get(key).is_some_and(|it| it.presence == Presence::Seen);
+    for key in denied.iter().filter(|key| !confirmed.contains(key)) {
+        out.found.withdraw_denial(key, "a second look did not confirm that it is gone");
+        out.found.assets.extend(second.assets.get(key).filter(|_| is_seen(key)).map(|it| (key.clone(), it.clone())));
+        out.found.edges.extend(second.edges.iter().filter(|edge| edge.to == *key && is_seen(key)).cloned());
+    }
+    if wanted.needs_links && (second.settled.is_empty() || declared.iter().any(is_seen)) {
+        out.found.settled.clear();
+    }
+}
+
+/// Asks for no more than it takes to decide: first the pages that are concerned, and then all that the site links to.
+async fn look_for(crawl: &Crawl<'_>, wanted: &Wanted) -> Output {
+    if !wanted.needs_links {
+        let out = Box::pin(crawl.pass(Depth::Pages(wanted))).await;
+        let is_decided = |key: &AssetKey| out.found.assets.get(key).is_some_and(|it| it.presence != Presence::Lead);
+        let is_unreachable =
+            out.found.assets.get(&AssetKey::site(crawl.site)).is_some_and(|it| it.answers.unknown.is_some());
+        if is_unreachable
+            || wanted.findings.iter().map(Finding::key).chain(wanted.paths.clone()).all(|key| is_decided(&key))
+        {
+            return out;
         }
     }
-    let mut seen = walk.finish(out).await;
-    seen.survey.server = server;
-    seen.survey.origins = origins::remembered(cx, site).await;
-    let subject = SiteSubject {
-        gate: &cx.gate,
-        client,
-        front: &front,
-        pages: &seen.pages,
-        crawled_whole: seen.whole,
-        control: &control,
-        technologies: &seen.technologies,
-        survey: &seen.survey,
-        feeds: &cx.feeds,
-        earlier: &[],
-    };
-    checks::site(cx, &subject, out).await;
-    Box::pin(advised::review_findings(cx, &subject, out)).await;
-    notes.extend(origins::edge(cx, client, landing, &seen.technologies).await);
-    cx.post(notes, out).await;
+    Box::pin(crawl.pass(Depth::Links(wanted))).await
 }
 
 /// Asks a site for paths that were named elsewhere. It adds to what the site's own crawl found, and removes nothing.
@@ -99,42 +99,6 @@ pub(super) async fn paths(cx: &Context, target: &Target, site: &Site, via: Via, 
         feeds: &cx.feeds,
         earlier: &[],
     };
-    checks::site_if(
-        cx,
-        &subject,
-        |id| matches!(id, "secret_in_script" | "source_map_exposed" | "graphql_introspection"),
-        out,
-    )
-    .await;
+    let is_chosen = |id: &str| matches!(id, "secret_in_script" | "source_map_exposed" | "graphql_introspection");
+    drop(checks::site(cx, &subject, &is_chosen, out).await);
 }
-
-/// What the site offers comes first and guesses come last, in case they meet a rate limit.
-/// False if the site does nothing but redirect to another.
-async fn explore(walk: &mut Walk<'_>, front: &[Visit], entries: &[String]) -> bool {
-    walk.begin(front).await;
-    let is_own_site = !walk.only_redirects(front).await;
-    let site = walk.client.site();
-    entries.iter().filter_map(|path| site.url(path)).for_each(|url| walk.offer(url, Via::Link, 0));
-    if is_own_site {
-        walk.drain().await;
-        walk.shared_scripts().await;
-        walk.guess(Via::SitemapFile, pages::SITE_FILES).await;
-        walk.guess(Via::Description, apis::DESCRIPTIONS).await;
-    }
-    walk.ai_surfaces(is_own_site).await;
-    walk.look_again().await;
-    if is_own_site {
-        let cx = walk.cx;
-        walk.guess(Via::Guess, &cx.path_words).await;
-        if let Some(landing) = front.last() {
-            let paths = Box::pin(advised::further_paths(cx, landing, walk.record.folders())).await;
-            walk.guess(Via::Guess, &paths).await;
-        }
-    }
-    walk.graphql(if is_own_site { apis::GRAPHQL } else { &[] }).await;
-    walk.hidden_parameters().await;
-    is_own_site
-}
-
-/// How much of a front page is read.
-pub(super) const FRONT_BYTES: usize = 512 * 1024;

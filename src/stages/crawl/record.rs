@@ -1,6 +1,7 @@
 //! The paths and parameters of one site, as they are reported. No parameter's value gets this far.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 
 use crate::inspect::shape;
 use crate::model::{AssetKey, AssetType, Observation, Observations, Relation, Site};
@@ -78,16 +79,12 @@ impl<'a> Record<'a> {
         }
     }
 
-    pub(super) fn gone(&mut self, stored: &str) {
-        self.found.gone(&self.key(stored));
-    }
-
     pub(super) fn key(&self, stored: &str) -> AssetKey {
         AssetKey::new(AssetType::Path, format!("{}{stored}", self.site))
     }
 
     /// A path that was only declared hangs by `discovered_url`, so that no later run takes it for one to request.
-    pub(super) fn finish(mut self) -> Observations {
+    pub(super) fn finish(mut self, server: SocketAddr) -> Observations {
         for (path, (methods, source)) in std::mem::take(&mut self.declared) {
             let key = self.key(&path);
             if !self.answered.contains(&path) {
@@ -95,6 +92,9 @@ impl<'a> Record<'a> {
                 observation.set("method", methods.first()).set("requested", false);
             }
             self.found.seen(&key).set("declared_methods", methods);
+        }
+        for observation in self.found.assets.values_mut() {
+            observation.at(server);
         }
         self.found
     }

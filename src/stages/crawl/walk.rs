@@ -15,7 +15,7 @@ use crate::inspect::source_map::SourceMap;
 use crate::inspect::survey::{Extent, Survey};
 use crate::inspect::technologies::{SeenIn, Technology};
 use crate::inspect::{graphql, openapi, scripts, shape};
-use crate::model::{AssetKey, Direction, GapKind, Relation, Site, Stage, random_word};
+use crate::model::{AssetKey, GapKind, Relation, Site, Stage, is_mass_loss, random_word};
 use crate::net::NetError;
 use crate::net::http::{Client, Request, Response, SIDE_BY_SIDE};
 use crate::scope::changes_state;
@@ -56,12 +56,19 @@ pub(super) struct Walk<'a> {
     pub(super) ahead: Vec<(Request, Result<Response, NetError>)>,
 }
 
-/// What the checks are given.
+/// What the checks are given, and what seems gone.
 pub(super) struct Seen {
     pub(super) pages: Vec<Visit>,
     pub(super) whole: bool,
     pub(super) technologies: Vec<Technology>,
     pub(super) survey: Survey,
+    /// The known paths that gave no answer of their own.
+    pub(super) missing: Vec<AssetKey>,
+    /// Whether every form, script and API description was read, so that a path which none declares is gone.
+    pub(super) has_all_declared: bool,
+    pub(super) has_lost_declared: bool,
+    /// Says so if most of the site's known pages gave no answer of their own.
+    pub(super) mass_loss: Option<&'static str>,
 }
 
 impl<'a> Walk<'a> {
@@ -92,6 +99,15 @@ impl<'a> Walk<'a> {
             unsure_in_a_row: 0,
             ahead: Vec::new(),
         }
+    }
+
+    /// Requests these paths, as far as they are known ones, and follows nothing.
+    pub(super) async fn revisit(&mut self, front: &[Visit], paths: &BTreeSet<String>) {
+        self.follows_links = false;
+        self.begin(front).await;
+        self.from_front = false;
+        self.known.retain(|path| paths.contains(path));
+        self.request_known().await;
     }
 
     pub(super) async fn begin(&mut self, front: &[Visit]) {
@@ -171,6 +187,11 @@ impl<'a> Walk<'a> {
 
     /// Requests the paths of the version before that nothing has led to this time.
     pub(super) async fn look_again(&mut self) {
+        self.request_known().await;
+        self.drain().await;
+    }
+
+    async fn request_known(&mut self) {
         let settings = &self.cx.settings;
         let mut room =
             3 * (settings.max_pages + settings.max_endpoints + settings.max_scripts) + settings.max_path_words;
@@ -188,20 +209,21 @@ impl<'a> Walk<'a> {
                 None => self.lose(&path, "a path of the version before is out of scope now, or beyond the budgets"),
             }
         }
-        self.drain().await;
     }
 
     pub(super) async fn finish(mut self, out: &mut Output) -> Seen {
         let (cx, site) = (self.cx, AssetKey::site(self.client.site()));
         let whole = self.from_front && self.lost_page.is_none();
+        let (mut missing, mut has_all_declared) = (Vec::new(), false);
         for path in std::mem::take(&mut self.missing) {
             // A GET without its parameters, or of an endpoint that takes only POST, says little.
             let may_need_more = graphql::is_named(&path) && self.survey.graphql.extent != Extent::Whole
                 || !whole && !cx.memory.linked(&self.record.key(&path), Relation::HasParameter).await.is_empty();
-            if !may_need_more {
-                self.record.gone(&path);
+            if !may_need_more && !self.record.has_answered(&path) {
+                missing.push(self.record.key(&path));
             }
         }
+        let mass_loss = self.mass_loss();
         if self.from_front {
             let is_full = self.survey.serialized.items.len() >= MAX_SERIALIZED;
             self.survey.serialized.extent = Extent::unless_lost(!whole || is_full);
@@ -221,11 +243,9 @@ impl<'a> Walk<'a> {
                 let libraries: BTreeSet<String> = served
                     .map(|found| format!("{} {}", found.name, found.version.as_deref().unwrap_or_default()))
                     .collect();
-                out.found.lead(&site).set("libraries", libraries);
+                out.found.lead(&site).set("libraries", libraries).at(self.client.socket());
             }
-            if extent == Extent::Whole && self.frontier.cut_by.is_none() && self.runs(Stage::Openapi) {
-                out.found.settle(&site, Relation::DiscoveredUrl, Direction::Out);
-            }
+            has_all_declared = extent == Extent::Whole && self.frontier.cut_by.is_none() && self.runs(Stage::Openapi);
         }
         if let Some(reason) = self.lost_page.or(self.lost_script) {
             out.gap(Stage::Crawl, GapKind::CouldNotTell, &site.value, reason);
@@ -236,8 +256,22 @@ impl<'a> Walk<'a> {
         for (source, leads) in self.leads {
             leads.offer(cx, Stage::Crawl, source, &site, Relation::RelatedTo, out);
         }
-        out.found.merge(self.record.finish());
-        Seen { pages: self.pages, whole, technologies, survey: self.survey }
+        out.found.merge(self.record.finish(self.client.socket()));
+        let declared =
+            if has_all_declared { cx.memory.linked(&site, Relation::DiscoveredUrl).await } else { Vec::new() };
+        let has_lost_declared = declared.iter().any(|path| !out.found.assets.contains_key(path));
+        let (pages, survey) = (self.pages, self.survey);
+        Seen { pages, whole, technologies, survey, missing, has_all_declared, has_lost_declared, mass_loss }
+    }
+
+    /// Scripts are left out, since each new build gives them all new names.
+    fn mass_loss(&self) -> Option<&'static str> {
+        let is_page =
+            |path: &&String| !is_code(path) && self.client.site().url(path).is_some_and(|url| self.may_request(&url));
+        let pages: Vec<&String> = self.known.iter().filter(is_page).collect();
+        let missing = pages.iter().filter(|path| !self.record.has_answered(path)).count();
+        let is_lost = self.from_front && is_mass_loss(missing, pages.len(), FEWEST_LOST_PAGES);
+        is_lost.then_some("most pages of its site went unseen at once")
     }
 
     pub(super) fn runs(&self, stage: Stage) -> bool {
@@ -294,8 +328,11 @@ impl<'a> Walk<'a> {
         let status = response.status;
         let is_linked = matches!(step.via, Via::Link | Via::Script | Via::Sitemap) && !matches!(status, 404 | 410);
         if !is_linked || !self.stands_out(&response).await {
-            response = match self.control.judge(response).await {
-                Look::Found(response) => *response,
+            let was_known = self.known.contains(&shape::stored(step.url.path()));
+            response = match self.control.judge(response.clone()).await {
+                Look::Found(response) if is_linked || was_known || self.is_still_special(&response).await => *response,
+                Look::Found(_) => return Err("the site began to answer made-up paths differently".to_owned()),
+                Look::Absent if was_known && self.control.covers_folder(&response).await => response,
                 Look::Absent => return Ok((Err(status), None)),
                 Look::CouldNotTell(reason) => return Err(reason),
             };
@@ -307,6 +344,11 @@ impl<'a> Walk<'a> {
             response = self.ask(Request::at(&step.url)).await?;
         }
         Ok((Ok(Box::new(response)), permit))
+    }
+
+    /// Holds a guess against a fresh control, since a ban may have begun after the one that is kept was asked for.
+    async fn is_still_special(&self, response: &Response) -> bool {
+        matches!(Control::new(self.client).judge(response.clone()).await, Look::Found(_))
     }
 
     /// Whether a linked page needs no control of its own: the site admits what it lacks, or the page has a form that
@@ -379,3 +421,4 @@ const DOWNLOAD_BYTES: usize = 4096;
 pub(super) const MAX_SERIALIZED: usize = 20;
 const MAX_ELSEWHERE: usize = 50;
 const MAX_QUERYABLE: usize = 5;
+const FEWEST_LOST_PAGES: usize = 4;
