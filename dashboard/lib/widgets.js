@@ -9,8 +9,8 @@ import { fromNow, phrase, plain } from "./words.js";
 /** @type {Record<string, string[]>} The states that stand out, by their tone. */
 const TONES = {
   good: ["fixed", "completed", "success", "approved"],
-  bad: ["failed", "timeout", "rejected", "reopened"],
-  warn: ["pending", "paused", "partial", "retest_required", "stale"],
+  bad: ["failed", "timeout", "rejected", "reopened", "still_there"],
+  warn: ["pending", "paused", "partial", "retest_required", "stale", "stopped", "could_not_tell"],
   accent: ["running", "confirmed"],
 };
 

@@ -66,6 +66,7 @@ export async function assetPage(context) {
   return [
     link(context, ["inventory"], "Inventory", { class: "back" }),
     heading(value, [h("span", `dotted ${type}`, phrase(TYPES[type][0])), " ", badge(asset.status)], actions),
+    asset.next && h("p", "notice warn", icon("alert"), h("span", {}, asset.next)),
     h(
       "div",
       "split",

@@ -73,15 +73,15 @@ function riskSum({ severity, risk_terms: { score, base, basis, exposure, critica
 
 /** @param {Result<"get_finding">["history"][number]} entry */
 function event({ at, change, detail = {} }) {
-  const { from, to, by, reason } = detail;
+  const { from, to, by, reason, verdict, proof } = detail;
   const move = to !== undefined && `${phrase(plain(from))} → ${phrase(plain(to))}`;
   const what = change === "added" ? "Found" : change === "status" ? move : [phrase(change), move && ` ${move}`];
   return h(
     "li",
     {},
-    h("strong", {}, what),
+    h("strong", {}, what, !!verdict && [" ", badge(plain(verdict))]),
     h("span", "sub", " ", when(at), !!by && `, by ${actor(plain(by))}`),
-    h("div", "sentence", plain(reason)),
+    h("div", "sentence", plain(reason), !!proof && `: ${plain(proof)}`),
   );
 }
 

@@ -9,7 +9,7 @@ import { filtered, heading, picker, searchBox } from "../web/layout.js";
 import { askBulkTriage } from "./triage.js";
 
 const STATUSES = ["new", "confirmed", "reopened", "retest_required", "fixed", "false_positive", "accepted_risk"];
-const VETTED = ["confirmed", "accepted_risk"];
+const VETTED = ["confirmed", "reopened", "retest_required", "accepted_risk"];
 
 /** @param {Context} context */
 export async function findingsPage(context) {

@@ -5,6 +5,7 @@ import { icon } from "../lib/icons.js";
 import { blank, button, link } from "../lib/widgets.js";
 import { standing, summaryView } from "../views/summary.js";
 import { heading } from "../web/layout.js";
+import { heldNotice } from "./held.js";
 import { askReport } from "./report.js";
 import { startButton } from "./start.js";
 
@@ -33,6 +34,7 @@ export async function overviewPage(context) {
         icon("scope"),
         h("span", {}, "Some of the scope waits for approval. ", link(context, ["scope"], "Review\u00a0it")),
       ),
+    heldNotice(context, summary.run, summary.coverage),
     isMapped
       ? summaryView(context, summary, { risks: 10, hasTrend: true })
       : h(

@@ -8,6 +8,7 @@ import { actor, duration, figure, phrase } from "../lib/words.js";
 import { gapList } from "../views/coverage.js";
 import { ask } from "../web/forms.js";
 import { heading } from "../web/layout.js";
+import { heldNotice } from "./held.js";
 import { startButton } from "./start.js";
 
 const RUNS_SHOWN = 30;
@@ -104,6 +105,8 @@ function runView(context, run, trouble) {
       run.version !== null && ` · version ${run.version}`,
     ),
     run.message && h("p", "notice warn", icon("alert"), h("span", "sentence", run.message)),
+    heldNotice(context, run.run, run.coverage),
+    run.retests && verdictTable(context, run.retests),
     run.stages.length > 0 && h("div", "dense", table(columns, run.stages)),
   ];
   const view = card(
@@ -112,6 +115,20 @@ function runView(context, run, trouble) {
     context.may("recon:scan") && controls(context, run, trouble),
   );
   return isActive(run) ? view : h("div", "split", view, card("Not covered", gapList(run.coverage)));
+}
+
+/**
+ * @param {Context} context
+ * @param {NonNullable<Run["retests"]>} retests
+ */
+function verdictTable(context, retests) {
+  /** @type {Column<(typeof retests)[number]>[]} */
+  const columns = [
+    { title: "Finding", cell: ({ finding }) => link(context, ["finding", { id: finding }], finding, { class: "data" }) },
+    { title: "Verdict", cell: ({ verdict }) => badge(verdict) },
+    { title: "Why", cell: ({ reason }) => h("span", "sentence", reason), kind: "wide" },
+  ];
+  return table(columns, retests);
 }
 
 /**

@@ -12,9 +12,13 @@ import { openCount, trend } from "./trend.js";
 const SIGNS = { added: "+", removed: "−", changed: "~" };
 
 /** @param {Summary} summary */
-export function standing({ version, created_at: made, provisional, active_run: run }) {
+export function standing({ version, created_at: made, provisional, active_run: run, coverage }) {
   if (provisional) return "What the run under way has found so far";
-  return [version ? [`Version ${version}, made `, when(made)] : "No full run yet", run && " · a run is under way"];
+  return [
+    version ? [`Version ${version}, made `, when(made)] : "No full run yet",
+    coverage?.cut_short && " by a run that did not reach its end",
+    run && " · a run is under way",
+  ];
 }
 
 /**

@@ -1,4 +1,4 @@
-// Open findings and names, version by version.
+// Open findings and names, as each version held them when it was published.
 
 import { h } from "../lib/dom.js";
 import { blank, link } from "../lib/widgets.js";
@@ -15,7 +15,7 @@ export async function trend(source, current) {
   const older = items.filter(({ version }) => version < current.version).reverse();
   if (!older.length) return blank("runs", "No trend yet", "It shows after the second full run.");
   const points = await Promise.all(older.map(({ version }) => source.call("graph_summary", { version })));
-  points.push(current);
+  points.push({ ...current, findings: current.as_published?.findings ?? current.findings });
   const most = Math.max(1, ...points.map(openCount));
   const present = SEVERITIES.filter((severity) => points.some(({ findings }) => findings[severity]));
   return [
@@ -48,7 +48,8 @@ function trendBar(source, point, most) {
   const names = counted(nameCount(counts), ["name"]);
   const day = new Date(point.created_at).toLocaleDateString("en", { month: "short", day: "numeric" });
   const open = present.map((severity) => `${findings[severity]} ${severity}`).join(", ") || "no findings";
-  const title = `Version ${version}, ${day}: ${open}; ${names}`;
+  const isWhole = !point.coverage?.cut_short;
+  const title = `Version ${version}, ${day}: ${open}; ${names}${isWhole ? "" : "; incomplete"}`;
   const parts = present.map((severity) => h("i", { class: severity, "--count": findings[severity] }));
   const plot = h(
     "span",
@@ -56,6 +57,6 @@ function trendBar(source, point, most) {
     h("b", {}, figure(openCount(point))),
     h("span", { class: "stack", "--share": openCount(point) / most }, parts),
   );
-  const label = [plot, h("span", {}, `v${version}`), h("small", {}, names)];
+  const label = [plot, h("span", {}, `v${version}`), h("small", {}, isWhole ? names : "incomplete")];
   return link(source, ["changes", { to: version }], label, { title });
 }

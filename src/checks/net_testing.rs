@@ -11,7 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::{Check, NameSubject, Run, ServiceSubject, TlsSubject, Verdict};
 use crate::inspect::banner::Identity;
 use crate::loopback::{CertificateSpec, Reply, TcpServer, WebServer};
-use crate::model::{AssetKey, AssetType, Attributes, Finding, Host, Observations, Relation, Severity, Stage};
+use crate::model::{AssetKey, AssetType, Attributes, Finding, Host, Observations, Presence, Relation, Severity, Stage};
 use crate::net::dns::RecordType;
 use crate::net::testing::Bench;
 use crate::net::tls::{Handshake, Offer};
@@ -143,8 +143,9 @@ pub(super) async fn on_pages(check: &Check, pages: &[(&'static str, u16, &'stati
     let bench = Bench::with_records("acme.test A 127.0.0.1", &[server.port]).await;
     let others = super::all().iter().filter(|other| other.id != check.id);
     bench.change(|policy| policy.settings.checks_off = others.map(|other| other.id.to_owned()).collect());
-    let found = scan(&bench, &[]).await;
-    (!found.checked.is_empty()).then(|| findings(&found).iter().map(|finding| finding.severity).collect())
+    let found = rescan(&bench, &[], &[check.id]).await;
+    let site = AssetKey::new(AssetType::Url, format!("http://acme.test:{}", server.port));
+    has_verdict(&found, &site, check.id).then(|| findings(&found).iter().map(|finding| finding.severity).collect())
 }
 
 pub(super) fn ratings(check: &Check, verdict: &Verdict) -> Vec<Severity> {
@@ -157,9 +158,14 @@ pub(super) fn instances(verdict: &Verdict) -> Vec<&str> {
 
 /// Runs the stages to their fixed point, guessing no names. `names` are offered as a source would offer them.
 pub(super) async fn scan(bench: &Bench, names: &[&str]) -> Observations {
+    rescan(bench, names, &[]).await
+}
+
+/// Scans as if each of `failed` had failed on every asset before, so that [`has_verdict`] can tell.
+pub(super) async fn rescan(bench: &Bench, names: &[&str], failed: &[&'static str]) -> Observations {
     let mut settings = bench.gate.policy().settings.clone();
     settings.stages_off = vec![Stage::Guess, Stage::Permute];
-    let cx = Context::new(bench.gate.clone(), settings, &Config::default(), Box::new(NoMemory)).unwrap();
+    let cx = Context::new(bench.gate.clone(), settings, &Config::default(), Box::new(Failed(failed.to_vec()))).unwrap();
     let seeds = stages::seed(&cx);
     let (mut found, mut waiting) = (seeds.found, VecDeque::from(seeds.tasks));
     waiting.extend(names.iter().map(|name| stages::Task::Resolve { name: name.parse().unwrap() }));
@@ -179,13 +185,25 @@ pub(super) async fn scan(bench: &Bench, names: &[&str]) -> Observations {
 }
 
 pub(super) fn findings(found: &Observations) -> Vec<Finding> {
-    let reported = found.assets.iter().filter(|(key, _)| key.kind == AssetType::Finding);
+    let reported =
+        found.assets.iter().filter(|(key, it)| key.kind == AssetType::Finding && it.presence == Presence::Seen);
     reported.map(|(_, finding)| serde_json::from_value(finding.attributes.clone().into()).unwrap()).collect()
 }
 
-struct NoMemory;
+/// Whether a rescan has repeated or cleared a check's earlier finding.
+pub(super) fn has_verdict(found: &Observations, asset: &AssetKey, check: &str) -> bool {
+    found.denied().any(|key| *key == earlier(asset, check).key())
+        || findings(found).iter().any(|finding| finding.check == check && finding.asset == *asset)
+}
 
-impl Memory for NoMemory {
+fn earlier(asset: &AssetKey, check: &str) -> Finding {
+    super::named(check).unwrap().finding(asset, &asset.on_host().unwrap(), super::Failure::default())
+}
+
+/// Remembers nothing but a finding of each of these checks, on whatever asset it is asked about.
+struct Failed(Vec<&'static str>);
+
+impl Memory for Failed {
     fn linked<'a>(&'a self, _: &'a AssetKey, _: Relation) -> BoxFuture<'a, Vec<AssetKey>> {
         Box::pin(async { Vec::new() })
     }
@@ -194,8 +212,9 @@ impl Memory for NoMemory {
         Box::pin(async { Attributes::new() })
     }
 
-    fn findings<'a>(&'a self, _: &'a AssetKey) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>> {
-        Box::pin(async { Some(Vec::new()) })
+    fn findings<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>> {
+        let findings = self.0.iter().map(|check| earlier(asset, check));
+        Box::pin(std::future::ready(Some(findings.map(|finding| (finding.key(), finding)).collect())))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The command line. The person at it is the operator.
 
+mod accept;
 mod alert;
 mod connect;
 mod demo;
@@ -82,6 +83,8 @@ enum Command {
     Diff(listing::Diff),
     /// List a project's runs, or stop, pause or resume one
     Runs(listing::Runs),
+    /// Accept the removals that a run held back for lack of proof
+    Accept(accept::Accept),
     /// List the files that runs have left, or write one out
     Files(files::Files),
     /// Add another tool's results, or an exported project
@@ -179,6 +182,7 @@ async fn run(command: Command, org: Option<String>) -> Outcome {
         Command::Findings(findings) => findings.run(&terminal).await,
         Command::Diff(diff) => diff.run(&terminal).await,
         Command::Runs(runs) => runs.run(&terminal).await,
+        Command::Accept(accept) => accept.run(&terminal).await,
         Command::Files(files) => files.run(&terminal).await,
         Command::Mirror(command) => command.run(&terminal).await,
         Command::Call(call) => call.run(&terminal).await,

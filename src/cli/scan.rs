@@ -11,7 +11,7 @@ use super::output::{say, text};
 use super::serve::interrupted;
 use super::terminal::{entries, word};
 use super::{Failure, Outcome, Terminal, alert, summary};
-use crate::model::{Host, RunState, Severity, sha256};
+use crate::model::{GapKind, Host, RunState, Severity, sha256};
 use crate::orchestrator::preset;
 use crate::scope::Entry;
 use crate::service::scope::ScopeChange;
@@ -39,7 +39,7 @@ pub(super) struct Scan {
     /// Add the targets to this project, and scan all of it. By default each set of targets has its own
     #[arg(long, value_name = "NAME")]
     project: Option<String>,
-    /// Exit with 4 if an open finding has this severity or a worse one
+    /// Exit with 4 if an open finding has this severity or a worse one, or the run could not see the estate
     #[arg(long, value_name = "SEVERITY", value_parser = word::<Severity>(), ignore_case = true)]
     fail_on: Option<Severity>,
     /// Say that you are authorised to assess the targets
@@ -78,12 +78,7 @@ impl Scan {
                 format!("the run {}. {}", text(&status["state"]), text(&status["message"])).trim_end(),
             ));
         }
-        let is_met = |least: &Severity| {
-            Severity::ALL.iter().any(|severity| severity >= least && !report["findings"][severity.as_str()].is_null())
-        };
-        self.fail_on.filter(is_met).map_or(Ok(()), |least| {
-            Err(Failure::threshold(format!("there are open findings of severity {least} or worse")))
-        })
+        self.fail_on.map_or(Ok(()), |least| check_threshold(least, &status, &report))
     }
 
     /// Checks all that was typed and asks, before anything is stored.
@@ -128,6 +123,23 @@ impl Scan {
         }
         terminal.0.change_scope(&project, &change).await?;
         Ok(project)
+    }
+}
+
+/// A run that could not see the estate must not pass for one that found nothing wrong.
+fn check_threshold(least: Severity, status: &Value, summary: &Value) -> Outcome {
+    let has_gap = |kind: GapKind| {
+        status["coverage"]["gaps"].as_array().into_iter().flatten().any(|gap| gap["kind"] == kind.as_str())
+    };
+    let is_open = |severity: &Severity| *severity >= least && !summary["findings"][severity.as_str()].is_null();
+    if Severity::ALL.iter().any(is_open) {
+        Err(Failure::threshold(format!("there are open findings of severity {least} or worse")))
+    } else if has_gap(GapKind::RemovalsHeld) {
+        Err(Failure::threshold("removals were held back for lack of proof; scan again, or run `vedette accept`"))
+    } else if has_gap(GapKind::NetworkTrouble) {
+        Err(Failure::threshold("the run's view of the network was not sound; scan again"))
+    } else {
+        Ok(())
     }
 }
 

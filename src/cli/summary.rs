@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::Outcome;
 use super::listing::FINDINGS;
 use super::output::{Printer, say, text};
+use crate::model::RunState;
 use crate::model::text::{clean, shell_word};
 
 /// Takes the answers of `get_recon_status` and `graph_summary`.
@@ -19,6 +20,9 @@ pub(super) fn print(status: &Value, summary: &Value) -> Outcome {
 pub(super) fn overview(status: &Value, summary: &Value) -> Outcome {
     let (project, state) = (text(&summary["project"]), text(&status["state"]));
     say(format!("{project}: {state} in {} s, version {}", status["seconds"], summary["version"]))?;
+    if status["state"] != RunState::Completed.as_str() {
+        say("The run did not reach its end, so what follows is incomplete.")?;
+    }
     say(format!("Assets    {}", counts(&summary["counts"])))?;
     say(format!("Findings  {}", counts(&summary["findings"])))?;
     for (kind, changes) in summary["change"]["counts"].as_object().into_iter().flatten() {

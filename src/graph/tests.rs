@@ -9,7 +9,9 @@ use proptest::sample::Index;
 use serde_json::{Value, json};
 
 use super::{Edit, Ending, diff, publish};
-use crate::model::{AssetKey, AssetStatus, AssetType, Direction, Observations, Relation, RunMode, Stage};
+use crate::model::{
+    AssetKey, AssetStatus, AssetType, Direction, Evidence, Observations, Proof, Relation, RunMode, Stage,
+};
 use crate::settings::Config;
 use crate::store::{CHUNK, Change, DEFAULT_ORG, Lens, NodeFilter, Partial, Project, Run, Store, Tx, View};
 
@@ -121,9 +123,9 @@ async fn perform(edit: &mut Edit<'_>, model: &Model, action: &Action) {
                     Report::Seen { text, address } => {
                         batch.seen(&key).set("txt", text);
                         batch.child(&key, Relation::ResolvesTo, &AssetKey::new(AssetType::Ip, ip(address)), "dns");
-                        batch.settle(&key, Relation::ResolvesTo, Direction::Out);
+                        batch.replace_edges(&key, Relation::ResolvesTo, &Proof::asserted());
                     }
-                    Report::Gone => drop(batch.gone(&key)),
+                    Report::Gone => drop(batch.record(&key, Evidence::Absent(Proof::asserted()))),
                     Report::Silent => {}
                 }
                 edit.tx.add_to_draft(edit.project, &run.id, batch).await.unwrap();

@@ -160,6 +160,7 @@ static PLACES: &[(&str, Method, &str)] = &[
     ("stop_recon", Method::POST, "PROJECT/scans/{run}/stop"),
     ("pause_recon", Method::POST, "PROJECT/scans/{run}/pause"),
     ("resume_recon", Method::POST, "PROJECT/scans/{run}/resume"),
+    ("accept_removals", Method::POST, "PROJECT/scans/{run}/accepted-removals"),
     ("schedule_recon", Method::POST, "PROJECT/schedules"),
     ("graph_summary", Method::GET, "PROJECT/summary"),
     ("list_assets", Method::GET, "PROJECT/assets"),

@@ -21,6 +21,7 @@ pub mod operator;
 mod page;
 mod password;
 pub mod release;
+mod removals;
 pub mod report;
 mod schema;
 pub mod scope;

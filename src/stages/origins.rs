@@ -183,11 +183,11 @@ mod tests {
         let (mut estate, [edge, origin], status) = estate().await;
         let sites = [("shop", edge.port), ("box", origin.port)];
         estate.scan(&sites).await;
-        for (answer, concluded) in [(503, false), (403, true)] {
+        for (answer, is_fixed) in [(503, false), (403, true)] {
             status.store(answer, Ordering::SeqCst);
             let run = estate.scan(&sites).await;
             assert!(run.findings("waf_bypass").is_empty());
-            assert_eq!(run.concluded(sites[0], "waf_bypass"), concluded, "{answer}");
+            assert_eq!(run.fixes("waf_bypass"), is_fixed, "{answer}");
         }
     }
 }

@@ -26,7 +26,8 @@ pub(super) struct Estate {
     _home: tempfile::TempDir,
 }
 
-pub(super) struct Run(pub(super) Output);
+/// What a scan gave, and the findings that were known before it.
+pub(super) struct Run(pub(super) Output, BTreeMap<AssetKey, Finding>);
 
 #[derive(Clone)]
 struct Stored {
@@ -112,7 +113,7 @@ impl Estate {
         let read = |attributes: &Attributes| serde_json::from_value(attributes.clone().into()).ok();
         self.findings
             .extend(all.found.assets.iter().filter_map(|(key, seen)| Some((key.clone(), read(&seen.attributes)?))));
-        Run(all)
+        Run(all, stored.findings)
     }
 }
 
@@ -135,9 +136,9 @@ impl Run {
         all.filter(|finding| finding["check"] == check).collect()
     }
 
-    pub(super) fn concluded(&self, (label, port): (&str, u16), check: &str) -> bool {
-        let site = AssetKey::new(AssetType::Url, format!("http://{label}.acme.test:{port}"));
-        self.0.found.checked.get(&site).is_some_and(|checks| checks.contains(check))
+    /// Whether it holds the proof that an earlier finding of this check is fixed.
+    pub(super) fn fixes(&self, check: &str) -> bool {
+        self.0.found.denied().any(|key| self.1.get(key).is_some_and(|finding| finding.check == check))
     }
 
     fn with(&self, kind: AssetType, presence: Presence) -> impl Iterator<Item = (&AssetKey, &Attributes)> {

@@ -236,7 +236,7 @@ mod tests {
 
     fn answer(addresses: &[&str]) -> Answer {
         let records = addresses.iter().map(|address| Record::Address(address.parse().unwrap())).collect();
-        Answer { outcome: Outcome::Records, aliases: Vec::new(), records }
+        Answer { outcome: Outcome::Records, records, ..Answer::default() }
     }
 
     #[test]

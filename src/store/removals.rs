@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::sql::{args, choices};
 use super::states::OPEN;
 use super::{Project, Result, Tx};
-use crate::model::{AssetStatus, AssetType, vocabulary};
+use crate::model::{AssetStatus, AssetType, GapKind, vocabulary};
 
 vocabulary! {
     /// `unresolved`: a name that still exists and has no address. `replaced`: a site that is not recognised.
@@ -50,6 +50,14 @@ impl Tx {
             Ok(HeldRemoval { asset_id: row.int("asset_id")?, loss: row.parsed("loss")?, cause: row.text("cause")? })
         });
         rows.await
+    }
+
+    /// Forgets the holds of one run, or of all, and the gaps that told of them.
+    pub(crate) async fn close_held_removals(&mut self, project_id: &str, run_id: Option<&str>) -> Result<()> {
+        let sql = "DELETE FROM gaps WHERE kind = $3
+            AND run_id IN (SELECT run_id FROM held_removals WHERE project_id = $1 AND $2 IN (run_id, ''))";
+        self.run(sql, args![project_id, run_id.unwrap_or_default(), GapKind::RemovalsHeld.as_str()]).await?;
+        self.clear_held_removals(project_id, run_id).await
     }
 
     /// Forgets the holds of one run, or of all.

@@ -6,8 +6,8 @@ mod program;
 
 use program::Program;
 
-use super::net_testing::{findings, scan};
-use crate::model::{AssetKey, Finding, Severity};
+use super::net_testing::{findings, has_verdict, rescan};
+use crate::model::{AssetKey, AssetType, Finding, Severity};
 use crate::net::testing::Bench;
 
 #[tokio::test]
@@ -120,10 +120,10 @@ async fn memcached() {
 
 /// Scans a program. Its protocol, product and version must be `identity`, its findings above `info` exactly
 /// `expected`, and each check in `concluded` must have reached a verdict.
-async fn assert_scan(program: &Program, identity: [&str; 3], expected: &[&str], concluded: &[&str]) {
+async fn assert_scan(program: &Program, identity: [&str; 3], expected: &[&str], concluded: &[&'static str]) {
     let bench = Bench::with_records(RECORDS, &[program.port]).await;
     bench.change(|policy| policy.rules.routable_nets = vec!["127.0.0.1/32".parse().unwrap()]);
-    let found = scan(&bench, &[]).await;
+    let found = rescan(&bench, &[], concluded).await;
     let log = program.log();
 
     let service = &found.assets[&AssetKey::service([127, 0, 0, 1].into(), program.port)].attributes;
@@ -136,13 +136,11 @@ async fn assert_scan(program: &Program, identity: [&str; 3], expected: &[&str], 
     reported.sort_by(|one, other| one.check.cmp(&other.check));
     assert_eq!(reported.iter().map(|finding| &finding.check).collect::<Vec<_>>(), expected, "{reported:#?}\n{log}");
 
-    let is_site = identity[0] == "https";
-    let looked_at = found
-        .checked
-        .iter()
-        .filter(|(asset, _)| if is_site { asset.value.starts_with("https:") } else { asset.socket().is_some() });
-    let checked: Vec<&str> = looked_at.flat_map(|(_, checks)| checks).map(String::as_str).collect();
-    assert!(concluded.iter().all(|check| checked.contains(check)), "{checked:?}\n{log}");
+    let asset = match identity[0] {
+        "https" => AssetKey::new(AssetType::Url, format!("https://acme.test:{}", program.port)),
+        _ => AssetKey::service([127, 0, 0, 1].into(), program.port),
+    };
+    concluded.iter().for_each(|check| assert!(has_verdict(&found, &asset, check), "{check}\n{log}"));
 }
 
 const TLS_CHECKS: [&str; 2] = ["tls_legacy_protocol", "tls_weak_cipher"];

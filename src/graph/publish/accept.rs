@@ -28,7 +28,7 @@ pub(crate) async fn accept_removals(edit: &mut Edit<'_>, run_id: Option<&str>, r
         publisher.remove(gone, reason, &Losses::default()).await?;
     }
     publisher.remove_orphans(reason).await?;
-    edit.tx.clear_held_removals(&edit.project.id, run_id).await?;
+    edit.tx.close_held_removals(&edit.project.id, run_id).await?;
     versions::conclude(edit.tx, edit.project).await?;
     Ok(holds.len())
 }

@@ -1,13 +1,13 @@
 //! What has changed since an earlier version.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
 use super::Wanted;
 use super::document::{Block, Item, KINDS, Line, Section, day, label, number, sample};
 use super::phrases::{brief, values};
 use crate::graph::diff::{self, Difference};
-use crate::model::{AssetType, FindingStatus};
+use crate::model::AssetType;
 use crate::service::{Error, Result, view};
 use crate::store::{CHUNK, Change, FindingRecord, Project, Tx, Version};
 
@@ -18,7 +18,7 @@ pub(super) struct Comparison {
     pub(super) fixed: Option<Sample<FindingRecord>>,
     /// By what happened, and by the place in [`KINDS`].
     assets: BTreeMap<(Change, usize), Sample<Difference>>,
-    added: HashSet<i64>,
+    added: BTreeSet<i64>,
 }
 
 /// The first few of a count.
@@ -44,14 +44,12 @@ impl Comparison {
             return Ok(None);
         }
         let version = view::version(tx, project, since).await?;
-        let (mut assets, mut added, mut removed) = (BTreeMap::<_, Sample<_>>::new(), Vec::new(), Vec::new());
+        let mut assets = BTreeMap::<_, Sample<_>>::new();
         let sort = |difference: Difference| {
             let place = KINDS.iter().position(|(_, kinds)| kinds.contains(&difference.kind));
             match (difference.kind, difference.change, place) {
-                (AssetType::Finding, Change::Added, _) => added.push(project.asset_id(&difference.key)),
-                (AssetType::Finding, Change::Removed, _) => removed.push(project.asset_id(&difference.key)),
-                // Each renewal would be one new and one gone, named by a digest.
-                (AssetType::Certificate, ..) => {}
+                // Each renewal of a certificate would be one new and one gone, named by a digest.
+                (AssetType::Finding | AssetType::Certificate, ..) => {}
                 (_, change, Some(place)) => {
                     let sample = assets.entry((change, place)).or_default();
                     sample.count += 1;
@@ -62,13 +60,13 @@ impl Comparison {
             ControlFlow::Continue(())
         };
         diff::each(tx, &project.id, (since, project.version), false, None, sort).await?;
+        let findings = tx.finding_changes_since(&project.id, &version, project.version).await?;
         Ok(Some(Self {
             since: version,
-            new: worst(tx, project, &added, &FindingStatus::OPEN, wanted).await?,
-            fixed: Some(worst(tx, project, &removed, &[FindingStatus::Fixed], wanted).await?)
-                .filter(|_| !wanted.vetted),
+            new: worst(tx, project, &findings.new, wanted).await?,
+            fixed: Some(worst(tx, project, &findings.fixed, wanted).await?).filter(|_| !wanted.vetted),
             assets,
-            added: added.into_iter().collect(),
+            added: findings.new,
         }))
     }
 
@@ -127,19 +125,11 @@ pub(super) fn section(comparison: Option<&Comparison>) -> Section {
     section(blocks)
 }
 
-/// Those of these findings that have one of the statuses, the highest risk first.
-async fn worst(
-    tx: &mut Tx,
-    project: &Project,
-    ids: &[i64],
-    statuses: &[FindingStatus],
-    wanted: &Wanted,
-) -> Result<Sample<FindingRecord>> {
-    let counts = |record: &FindingRecord| {
-        statuses.contains(&record.status) && wanted.severity.is_none_or(|least| record.finding.severity >= least)
-    };
+/// Those of these findings that are severe enough, the highest risk first.
+async fn worst(tx: &mut Tx, project: &Project, ids: &BTreeSet<i64>, wanted: &Wanted) -> Result<Sample<FindingRecord>> {
+    let counts = |record: &FindingRecord| wanted.severity.is_none_or(|least| record.finding.severity >= least);
     let mut sample = Sample::default();
-    for chunk in ids.chunks(CHUNK) {
+    for chunk in Vec::from_iter(ids.iter().copied()).chunks(CHUNK) {
         let before = sample.first.len();
         sample.first.extend(tx.findings_by_id(project, chunk).await?.into_iter().map(|it| it.record).filter(counts));
         sample.count += sample.first.len() - before;
@@ -157,4 +147,4 @@ fn asset(difference: &Difference) -> Item {
     Item { line: Line::default().code(&difference.value), details: details.collect() }
 }
 
-const RULE: &str = "A finding counts as fixed only when its check has passed, or its asset is shown to be gone.";
+const RULE: &str = "A finding counts as fixed only when its check has passed, its asset is shown to be gone, or a person has accepted its loss.";

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Wanted;
 use super::document::{Block, Item, Line, Section, counted, number, sample};
-use crate::model::GapKind;
 use crate::model::text::clean;
+use crate::model::{GapKind, RunState};
 use crate::orchestrator::policy;
 use crate::service::Result;
 use crate::settings::Config;
@@ -19,6 +19,7 @@ pub(super) struct Coverage {
     excluded_for_all: usize,
     /// How many the run tried on each address. `None` without a run.
     ports: Option<usize>,
+    is_cut_short: bool,
     listed: usize,
 }
 
@@ -47,7 +48,8 @@ impl Coverage {
             }
         }
         let excluded_for_all = tx.scope_rows(&Owner::org(&project.org_id)).await?.len();
-        Ok(Self { gaps, included, excluded, excluded_for_all, ports, listed: wanted.listed() })
+        let is_cut_short = run.is_some_and(|run| run.state != RunState::Completed);
+        Ok(Self { gaps, included, excluded, excluded_for_all, ports, is_cut_short, listed: wanted.listed() })
     }
 
     pub(super) fn gap_count(&self) -> usize {
@@ -57,6 +59,9 @@ impl Coverage {
     pub(super) fn gaps(&self, version: &Version) -> Section {
         let opening = match self.ports {
             None => "No full scan is on record, so nothing can be said of what one would find.",
+            Some(_) if self.is_cut_short => {
+                "The scan did not run to its end, so it is not known what it missed. That nothing is reported does not mean that nothing is wrong."
+            }
             Some(_) if self.gaps.is_empty() => {
                 "The scan recorded no gap. The limits of the method, below, still apply."
             }
@@ -67,8 +72,7 @@ impl Coverage {
         let mut blocks = vec![Block::Paragraph(Line::prose(opening))];
         let carried = (version.unconfirmed + version.stale) as usize;
         if carried > 0 && self.ports.is_some() {
-            let words =
-                format!("Of what is on record, it could neither see nor rule out {}.", counted(carried, "asset"));
+            let words = format!("Of what is on record, it could not confirm {}.", counted(carried, "asset"));
             blocks.push(Block::Paragraph(Line::prose(&words)));
         }
         for (kind, groups) in &self.gaps {

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::list_findings::{FindingItem, on_addresses, select};
+use super::list_findings::{FindingItem, on_addresses, select, unchecked, unchecked_on};
 use super::prelude::*;
 use crate::graph::{self, Link};
 use crate::model::{AssetType, Direction, Relation};
@@ -40,6 +40,9 @@ struct Output {
     on_addresses: Vec<FindingItem>,
     /// query_graph gives all of a group.
     neighbours: Vec<Neighbours>,
+    /// Why the lack of a finding may not mean that all is well.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -66,14 +69,18 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let on_addresses = on_addresses(&call, &mut tx, &lens, &filter).await?;
     let (top, counts) = select(&call, &mut tx, &lens, filter, None, 10).await?;
     let evidence = graph::evidence(&mut tx, &lens, &node).await?;
-    let findings =
-        fit(top.iter().map(FindingItem::from), ROOM.saturating_sub(size(&(&node, &evidence, &on_addresses))) / 2);
+    let next = match node.host.parse() {
+        Ok(host) if is_host => unchecked_on(&mut tx, &lens, &host).await?,
+        _ => unchecked([&node]),
+    };
+    let room = ROOM.saturating_sub(size(&(&node, &evidence, &on_addresses, &next)));
+    let findings = fit(top.iter().map(FindingItem::from), room / 2);
     let mut neighbours = neighbours(&mut tx, &lens, node.id).await?;
-    let share = ROOM.saturating_sub(size(&(&node, &evidence, &findings, &on_addresses))) / neighbours.len().max(1);
+    let share = room.saturating_sub(size(&findings)) / neighbours.len().max(1);
     for group in &mut neighbours {
         group.values = fit(group.values.drain(..).take(25), share.saturating_sub(100));
     }
-    Ok(Output { node, evidence, findings, finding_count: counts.values().sum(), on_addresses, neighbours })
+    Ok(Output { node, evidence, findings, finding_count: counts.values().sum(), on_addresses, neighbours, next })
 }
 
 async fn neighbours(tx: &mut Tx, lens: &Lens, id: i64) -> Result<Vec<Neighbours>> {

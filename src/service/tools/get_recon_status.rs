@@ -7,7 +7,7 @@ use super::prelude::*;
 use crate::model::{GapKind, RunMode, RunState, Stage};
 use crate::orchestrator::Owed;
 use crate::service::Caller;
-use crate::store::{Cause, GapGroup, JobState, Run, Tx};
+use crate::store::{Cause, GapGroup, JobState, Retest, Run, Tx};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -69,6 +69,9 @@ pub(super) struct Status {
     version: Option<i64>,
     /// One job a stage. Tasks are added as names are found.
     stages: Vec<JobItem>,
+    /// The verdict on each finding of a retest that has ended. Those that do not fit are in each finding's history.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    retests: Vec<Retest>,
     #[serde(skip_serializing_if = "str::is_empty")]
     pub(super) next: &'static str,
 }
@@ -94,6 +97,9 @@ struct JobItem {
 pub(super) struct Coverage {
     /// Whether the run ran to its end and left no gap.
     complete: bool,
+    /// Given if the run was stopped or failed, and so did not look at everything, whatever the gaps say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cut_short: Option<RunState>,
     gaps: Vec<GapGroup>,
 }
 
@@ -136,10 +142,16 @@ impl Status {
     pub(super) fn seen_by(caller: &Caller, run: &Run) -> Self {
         let mut status = Self::of(run);
         if !caller.sees_unvetted() {
+            status.retests.clear();
             status.stages.iter_mut().for_each(|job| job.found = None);
             status.targets.retain(|target| run.partial.iter().all(|partial| !partial.findings.contains(target)));
         }
         status
+    }
+
+    /// As one of many in a list.
+    pub(super) fn listed_for(caller: &Caller, run: &Run) -> Self {
+        Self { next: "", retests: Vec::new(), ..Self::seen_by(caller, run) }
     }
 
     pub(super) fn of(run: &Run) -> Self {
@@ -163,6 +175,10 @@ impl Status {
                 "Call get_recon_status with wait_seconds: 50. Read tools take `run`, for what is found so far."
             }
             RunState::Paused => "Nothing is being sent. resume_recon goes on, and stop_recon publishes what was found.",
+            RunState::Stopped | RunState::Failed => {
+                "The run did not reach its end, so its results are incomplete and nothing was removed. Call graph_summary."
+            }
+            _ if !run.retests.is_empty() => "`retests` gives the verdicts. Only `fixed` closes a finding.",
             _ if stages.iter().any(|job| matches!(job.status, JobState::Failed | JobState::Timeout)) => {
                 "Call graph_summary. A job that failed can be retried alone: start_partial_recon with its stage."
             }
@@ -186,12 +202,17 @@ impl Status {
             seconds: run.spent_ms / 1000,
             version: run.version,
             stages,
+            retests: fit(run.retests.iter().cloned(), ROOM / 2),
             next,
         }
     }
 }
 
 impl Coverage {
+    pub(super) fn is_cut_short(&self) -> bool {
+        self.cut_short.is_some()
+    }
+
     /// Every kind of gap is counted, with as many examples as fit into `room` bytes.
     pub(super) async fn of(tx: &mut Tx, run: &Run, kind: Option<GapKind>, room: usize) -> Result<Self> {
         let complete = run.state == RunState::Completed && tx.gaps(&run.id, None, 0).await?.is_empty();
@@ -200,7 +221,8 @@ impl Coverage {
             && let Some(longest) = gaps.iter_mut().max_by_key(|group| group.examples.len())
             && longest.examples.pop().is_some()
         {}
-        Ok(Self { complete, gaps })
+        let cut_short = Some(run.state).filter(|state| matches!(state, RunState::Stopped | RunState::Failed));
+        Ok(Self { complete, cut_short, gaps })
     }
 }
 

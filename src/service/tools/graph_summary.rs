@@ -35,7 +35,7 @@ struct Output {
     provisional: bool,
     #[serde(flatten)]
     version: Version,
-    /// Those that are open and not muted, by severity.
+    /// Those that are open and not muted, by severity. For an older version, as it was published.
     #[schemars(with = "BTreeMap<String, i64>")]
     findings: BTreeMap<Severity, i64>,
     top_risks: Vec<FindingItem>,
@@ -57,6 +57,9 @@ async fn run(call: Call, at: At) -> Result<Output> {
         }
     };
     let (top, findings) = select(&call, &mut tx, &lens, FindingFilter::open(version.number), None, TOP_RISKS).await?;
+    // Triage since then must not redraw an older version.
+    let as_published = version.as_published.as_ref().filter(|_| version.number != project.version);
+    let findings = as_published.map_or(findings, |then| then.findings.clone());
     let top_risks = fit(top.iter().map(FindingItem::from), 3500);
     let coverage = match tx.find_run(&project.id, version.run.as_deref().unwrap_or_default()).await? {
         Some(run) => Some(Coverage::of(&mut tx, &run, None, 3000).await?),
@@ -72,6 +75,9 @@ async fn run(call: Call, at: At) -> Result<Output> {
             "This is the last whole version. The run's process has gone; a server takes it up within seconds."
         }
         _ if version.run.is_none() && version.number == 0 => "No full run has been made. Call start_recon.",
+        _ if coverage.as_ref().is_some_and(Coverage::is_cut_short) => {
+            "The run that made this version did not reach its end, so it is incomplete. Call start_recon."
+        }
         _ => "Go on with list_findings, list_assets or compare_versions.",
     };
     Ok(Output { project: project.name, state, active_run, provisional, version, findings, top_risks, coverage, next })

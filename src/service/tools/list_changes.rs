@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::prelude::*;
+use crate::model::AssetType;
 use crate::service::timeline::{ChangeItem, Subject, Timeline};
 use crate::store::{Change, EventFilter};
 
@@ -43,8 +44,21 @@ struct Output {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(with = "BTreeMap<String, BTreeMap<String, i64>>")]
     counts: BTreeMap<Subject, BTreeMap<Change, i64>>,
+    /// On the first page, with `since` or `run`. Reports and graph_summary count in the same way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    findings: Option<FindingCounts>,
     #[serde(flatten)]
     page: Page<ChangeItem>,
+}
+
+/// Without false positives.
+#[derive(Serialize, JsonSchema)]
+struct FindingCounts {
+    /// Found, or back after a fix.
+    new: usize,
+    /// Left out for a client, who sees no finding once it is fixed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fixed: Option<usize>,
 }
 
 async fn run(call: Call, input: Input) -> Result<Output> {
@@ -54,6 +68,13 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     filter.since = view::since(input.since.as_deref())?;
     if let Some(id) = &input.run {
         filter.run = Some(view::run(&mut tx, &project, id).await?.id);
+    }
+    let mut findings = None;
+    let is_of_findings = input.kind.is_none_or(|kind| kind == Subject::Asset(AssetType::Finding));
+    if is_of_findings && (filter.since.is_some() || filter.run.is_some()) && input.paging.cursor::<i64>()?.is_none() {
+        let changes = tx.finding_changes(&project.id, &EventFilter { change: None, ..filter.clone() }).await?;
+        let fixed = call.caller.sees_unvetted().then_some(changes.fixed.len());
+        findings = Some(FindingCounts { new: changes.new.len(), fixed });
     }
     let timeline = Timeline::new(&project.id, input.kind, filter);
     let (below, total, counts) = match input.paging.cursor()? {
@@ -66,5 +87,9 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let limit = if input.count { 0 } else { input.paging.limit() + 1 };
     let entries = timeline.entries(&mut tx, below, limit).await?;
     let items = entries.into_iter().map(|item| (item.serial, item)).map(|(serial, item)| (item, serial));
-    Ok(Output { page: input.paging.page(items.collect(), total, None, ROOM - size(&counts)), counts })
+    Ok(Output {
+        page: input.paging.page(items.collect(), total, None, ROOM - size(&(&counts, &findings))),
+        counts,
+        findings,
+    })
 }

@@ -4,8 +4,8 @@ use super::prelude::*;
 use crate::checks;
 use crate::graph::{self, Selection, ledger};
 use crate::model::text::quoted;
-use crate::model::{AssetStatus, AssetType, FindingStatus, Severity};
-use crate::store::{FindingFilter, Lens, NodeFilter, Standing, Tx, View};
+use crate::model::{AssetStatus, AssetType, FindingStatus, Host, Severity};
+use crate::store::{CHUNK, FindingFilter, Lens, Node, NodeFilter, Standing, Tx, View};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -85,7 +85,10 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         (filter.statuses, filter.held_only) = (input.status, false);
     }
     let on_addresses = on_addresses(&call, &mut tx, &lens, &filter).await?;
-    let next = view::caveat(&mut tx, &lens, filter.host.as_deref(), &[]).await?;
+    let mut next = view::caveat(&mut tx, &lens, filter.host.as_deref(), &[]).await?;
+    if let Some(host) = filter.host.as_ref().and_then(|host| host.parse().ok()).filter(|_| next.is_none()) {
+        next = unchecked_on(&mut tx, &lens, &host).await?;
+    }
     let (found, counts) =
         select(&call, &mut tx, &lens, filter.clone(), cursor.map(|cursor| cursor.after), input.paging.limit() + 1)
             .await?;
@@ -101,7 +104,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         )));
     }
     let items = found.iter().map(|standing| (standing.into(), standing.record.ranking())).collect();
-    let page = input.paging.page(items, counts.values().sum(), Some(lens.view), ROOM - size(&on_addresses));
+    let page = input.paging.page(items, counts.values().sum(), Some(lens.view), ROOM - size(&(&on_addresses, &next)));
     Ok(Output { page: Advised { page, next }, on_addresses })
 }
 
@@ -120,6 +123,27 @@ pub(super) async fn on_addresses(
     }
     found.sort_by_key(|standing| standing.record.ranking());
     Ok(fit(found.iter().map(FindingItem::from), 2000))
+}
+
+/// Names the services of a host, or of the addresses behind it, that no check examines.
+pub(super) async fn unchecked_on(tx: &mut Tx, lens: &Lens, host: &Host) -> Result<Option<String>> {
+    let services = match graph::behind(tx, lens, host, AssetType::Service).await? {
+        Some(services) => services,
+        None => {
+            let filter = NodeFilter { kind: Some(AssetType::Service), host: Some(host.to_string()) };
+            tx.nodes(lens, &filter, None, CHUNK).await?
+        }
+    };
+    Ok(unchecked(&services))
+}
+
+/// An empty list of findings would read as "all clear". A service's value is a socket, and holds no text from a target.
+pub(super) fn unchecked<'a>(services: impl IntoIterator<Item = &'a Node>) -> Option<String> {
+    let services = services.into_iter().filter(|node| node.asset.attributes.contains_key("unchecked"));
+    let sockets: Vec<String> = services.filter_map(|node| node.asset.key.socket()).map(|it| it.to_string()).collect();
+    let more = if sockets.len() > NAMED { format!(" and {} more", sockets.len() - NAMED) } else { String::new() };
+    let named = sockets.chunks(NAMED).next()?.join(", ");
+    Some(format!("No check knows the protocol of {named}{more}, so the lack of a finding there does not clear it."))
 }
 
 /// The findings of a view from behind a ranking, and how many there are of each severity in all.
@@ -181,3 +205,5 @@ impl From<&Standing> for FindingItem {
         }
     }
 }
+
+const NAMED: usize = 5;

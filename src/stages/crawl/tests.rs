@@ -37,10 +37,6 @@ impl Fixture {
     fn was_asked(&self, start: &str) -> bool {
         self.server.asked().iter().any(|asked| asked.path.starts_with(start))
     }
-
-    fn concluded(&self, run: &Run, check: &str) -> bool {
-        run.concluded(("www", self.server.port), check)
-    }
 }
 
 fn script(code: impl Into<Vec<u8>>) -> Reply {
@@ -131,7 +127,6 @@ async fn a_path_is_gone_only_on_evidence() {
     let run = site.scan().await;
     assert_eq!(run.tails(Path, Seen), ["/", "/kept"]);
     assert_eq!(run.tails(Path, Gone), ["/dead"]);
-    assert!(!site.concluded(&run, "serialized_object"));
 }
 
 #[tokio::test]
@@ -167,9 +162,9 @@ async fn scripts_give_endpoints_libraries_and_masked_secrets() {
     assert!(!format!("{:?}", run.0).to_uppercase().contains(&key[4..]) && !site.was_asked("/api/buy"));
 
     let unreadable = site.scan().await;
-    assert!(!site.concluded(&unreadable, "secret_in_script"));
+    assert!(!unreadable.fixes("secret_in_script"));
     let mended = site.scan().await;
-    assert!(site.concluded(&mended, "secret_in_script") && mended.findings("secret_in_script").is_empty());
+    assert!(mended.fixes("secret_in_script") && mended.findings("secret_in_script").is_empty());
 }
 
 #[tokio::test]
@@ -217,7 +212,7 @@ async fn apis_are_found_and_only_read() {
     site.estate.settings.stages_off = vec![Stage::Graphql, Stage::AiSurfaces];
     let run = site.scan().await;
     assert_eq!(run.tails(Path, Gone), [""; 0]);
-    assert!(!site.concluded(&run, "graphql_introspection") && !site.concluded(&run, "ai_surface_open"));
+    assert!(!run.fixes("graphql_introspection") && !run.fixes("ai_surface_open"));
 }
 
 #[tokio::test]

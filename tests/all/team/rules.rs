@@ -106,6 +106,7 @@ pub fn all() -> Vec<Rule> {
         ("set_member", Operator, read, json!({ "user": "nils", "role": "client" })),
         ("remove_member", Operator, read, json!({ "user": "nils" })),
         ("remove_user", Operator, read, json!({ "user": "nils" })),
+        ("accept_removals", Person, "triage:write", json!({ "run": "$run", "reason": "moved out" })),
         ("list_tokens", Person, read, none()),
         ("create_token", Person, read, json!({ "scopes": [read], "projects": ["$project"] })),
         ("revoke_token", Person, read, json!({ "token": "$token" })),

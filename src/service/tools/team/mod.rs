@@ -1,5 +1,6 @@
 //! Operations that REST offers and MCP does not: an admin's, and the views of a whole organisation.
 
+mod accept_removals;
 mod account;
 mod audit_log;
 mod decide_scope;
@@ -37,6 +38,7 @@ pub fn all() -> &'static [Tool] {
             get_report::tool(),
             retry_job::tool(),
             decide_scope::tool(),
+            accept_removals::tool(),
             audit_log::tool(),
             users::list(),
             users::create(),

@@ -74,8 +74,7 @@ async fn run_scans(call: Call, paging: Paging) -> Result<Page<InProject<Status>>
     }
     runs.sort_by_key(|(_, run)| Reverse(run.created_at));
     let items = runs.iter().zip(1_usize..).skip(skip).take(paging.limit() + 1).map(|((project, run), place)| {
-        let mut item = Status::seen_by(&call.caller, run);
-        item.next = "";
+        let item = Status::listed_for(&call.caller, run);
         (InProject { project: project.name.clone(), item }, place)
     });
     Ok(paging.page(items.collect(), total, None, ROOM))
