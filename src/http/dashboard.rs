@@ -46,6 +46,7 @@ static FILES: &[(&str, &str)] = embedded![
     "pages/finding.js",
     "pages/findings.js",
     "pages/graph.js",
+    "pages/held.js",
     "pages/inventory.js",
     "pages/overview.js",
     "pages/projects.js",

@@ -80,7 +80,7 @@ async fn a_one_page_site_is_cheap_and_a_redirecting_twin_is_nearly_free() {
     let mut twin =
         Fixture::new(|asked, _| Some(Reply::redirect(&format!("https://www.acme.test{}", asked.path)))).await;
     twin.scan().await;
-    assert_eq!(twin.server.asked().len(), 2);
+    assert_eq!(twin.server.asked().len(), 4);
 }
 
 #[tokio::test]
@@ -257,7 +257,8 @@ async fn a_site_is_found_and_crawled_over_one_connection() {
     let mut site = Fixture::new(|asked, _| (asked.path == "/").then(|| Reply::html("<title>Home</title>"))).await;
     site.scan().await;
     let fronts = site.server.asked().into_iter().filter(|asked| asked.path == "/" && asked.query.is_empty());
-    assert_eq!((fronts.count(), site.server.connections()), (1, 1));
+    // Once to find it, and once after its checks.
+    assert_eq!((fronts.count(), site.server.connections()), (2, 1));
 }
 
 #[tokio::test]
@@ -275,6 +276,6 @@ async fn guesses_that_travel_together_are_each_sent_once_and_keep_their_own_answ
         server: Default::default(),
     });
     assert_eq!(estate.scan(&[]).await.tails(Path, Seen), ["/", "/admin", "/health"]);
-    let asked: Vec<_> = server.asked().into_iter().map(|asked| (asked.path, asked.query)).collect();
+    let asked: Vec<_> = server.asked().into_iter().map(|asked| (asked.path, asked.query)).filter(|it| it.0 != "/").collect();
     assert_eq!((std::collections::BTreeSet::from_iter(&asked).len(), server.connections()), (asked.len(), 1));
 }

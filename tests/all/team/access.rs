@@ -30,6 +30,7 @@ impl Visitor {
             Who::Staff => role != Role::Client,
             Who::Admin => role == Role::Admin,
             Who::Person => self.gave_password,
+            Who::StaffPerson => self.gave_password && role != Role::Client,
             Who::Operator => self.gave_password && role == Role::Admin,
         };
         (!is_fit || self.lacks.as_deref() == Some(rule.scope)).then_some("forbidden")

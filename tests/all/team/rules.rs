@@ -19,6 +19,8 @@ pub enum Who {
     Admin,
     /// Any role, with a password.
     Person,
+    /// Any role but client, with a password.
+    StaffPerson,
     /// An admin with a password, who stands for the operator.
     Operator,
 }
@@ -33,7 +35,7 @@ pub struct Rule {
 
 /// In an order in which an admin can really make all these calls.
 pub fn all() -> Vec<Rule> {
-    use Who::{Admin, Anyone, Member, Operator, Person, Staff};
+    use Who::{Admin, Anyone, Member, Operator, Person, Staff, StaffPerson};
     let (read, none) = ("recon:read", || json!({}));
     let rules = [
         ("health", Anyone, "", none()),
@@ -106,7 +108,7 @@ pub fn all() -> Vec<Rule> {
         ("set_member", Operator, read, json!({ "user": "nils", "role": "client" })),
         ("remove_member", Operator, read, json!({ "user": "nils" })),
         ("remove_user", Operator, read, json!({ "user": "nils" })),
-        ("accept_removals", Person, "triage:write", json!({ "run": "$run", "reason": "moved out" })),
+        ("accept_removals", StaffPerson, "triage:write", json!({ "run": "$run", "reason": "moved out" })),
         ("list_tokens", Person, read, none()),
         ("create_token", Person, read, json!({ "scopes": [read], "projects": ["$project"] })),
         ("revoke_token", Person, read, json!({ "token": "$token" })),
