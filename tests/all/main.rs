@@ -35,5 +35,6 @@ mod tasks;
 mod team;
 mod tokens;
 mod triage;
+mod trouble;
 mod versions;
 mod workers;
