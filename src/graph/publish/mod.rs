@@ -1,6 +1,6 @@
 //! Turns a run's draft into a version, in the one transaction of its caller.
 //!
-//! Nothing is removed without evidence: see docs/versions.md.
+//! Nothing is removed without evidence: see docs/evidence.md.
 
 mod accept;
 mod decision;
