@@ -36,5 +36,6 @@ mod team;
 mod tokens;
 mod triage;
 mod trouble;
+mod upgrade;
 mod versions;
 mod workers;

@@ -53,8 +53,8 @@ class World:
         file.write_text("\n".join(map(json.dumps, records)))
         self.cli("import", project, str(file))
 
-    def scan(self) -> None:
-        self.cli("scan", "acme.test", "--project", "acme", "--yes")
+    def scan(self, project: str = "acme") -> None:
+        self.cli("scan", "acme.test", "--project", project, "--yes")
 
     def photograph(self, *hosts: str) -> None:
         self.cli("project", "set", "acme", "scanners=chromium")

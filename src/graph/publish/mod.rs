@@ -9,6 +9,8 @@ mod mass_loss;
 mod merge;
 mod prune;
 mod retest;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

@@ -276,6 +276,7 @@ async fn guesses_that_travel_together_are_each_sent_once_and_keep_their_own_answ
         server: Default::default(),
     });
     assert_eq!(estate.scan(&[]).await.tails(Path, Seen), ["/", "/admin", "/health"]);
-    let asked: Vec<_> = server.asked().into_iter().map(|asked| (asked.path, asked.query)).filter(|it| it.0 != "/").collect();
+    let asked: Vec<_> =
+        server.asked().into_iter().map(|asked| (asked.path, asked.query)).filter(|it| it.0 != "/").collect();
     assert_eq!((std::collections::BTreeSet::from_iter(&asked).len(), server.connections()), (asked.len(), 1));
 }

@@ -1,4 +1,4 @@
-//! A client sees a finding only once someone has confirmed or accepted it.
+//! A client sees a finding from when someone has confirmed or accepted it until it is proved fixed or dismissed.
 
 use serde_json::{Value, json};
 use vedette::model::{FindingStatus, Role};
@@ -51,9 +51,14 @@ async fn no_read_tells_a_client_of_a_finding_that_is_not_vetted() {
     assert_eq!(summary["change"]["counts"]["finding"], Value::Null);
     assert_eq!(client.rest("get_asset", json!({ "asset": "api.acme.test" })).await.ok()["finding_count"], 0);
 
-    for (status, answer) in
-        [(None, 404), (Some("confirmed"), 200), (Some("accepted_risk"), 200), (Some("reopened"), 404)]
-    {
+    for (status, answer) in [
+        (None, 404),
+        (Some("confirmed"), 200),
+        (Some("retest_required"), 200),
+        (Some("reopened"), 200),
+        (Some("false_positive"), 404),
+        (Some("reopened"), 404),
+    ] {
         if let Some(status) = status {
             admin
                 .rest("update_findings", json!({ "findings": [git], "status": status, "reason": "looked" }))

@@ -97,7 +97,8 @@ impl State {
         self.requests += requests;
         let spell = self.spell.filter(|spell| self.requests >= spell.after_requests)?;
         // The clock of a spell that begins before the run starts with the first request.
-        let elapsed = if self.requests == 0 { Duration::ZERO } else { self.began.get_or_insert_with(Instant::now).elapsed() };
+        let elapsed =
+            if self.requests == 0 { Duration::ZERO } else { self.began.get_or_insert_with(Instant::now).elapsed() };
         spell.lasts.is_none_or(|lasts| elapsed < lasts).then_some(spell.trouble)
     }
 
@@ -189,12 +190,22 @@ async fn talk(stream: TcpStream, is_store: bool, state: Shared) -> Option<()> {
     };
     let mut stream = BufReader::new(stream);
     loop {
-        let answer = if is_store { answer_command(&mut stream, &state).await } else { answer_request(&mut stream, &state).await };
+        let answer = if is_store {
+            answer_command(&mut stream, &state).await
+        } else {
+            answer_request(&mut stream, &state).await
+        };
         let (answer, trouble) = (answer?, state.lock().count(0));
         match trouble {
-            Some(Trouble::ServersHang | Trouble::FirewallDrops) => return stream.read_to_end(&mut Vec::new()).await.ok().map(drop),
-            Some(Trouble::AnswersCutOff) => return stream.write_all(&answer.as_bytes()[..answer.len().saturating_sub(30)]).await.ok(),
-            Some(Trouble::ConnectionsReset | Trouble::FirewallRejects) => return stream.get_ref().set_zero_linger().ok(),
+            Some(Trouble::ServersHang | Trouble::FirewallDrops) => {
+                return stream.read_to_end(&mut Vec::new()).await.ok().map(drop);
+            }
+            Some(Trouble::AnswersCutOff) => {
+                return stream.write_all(&answer.as_bytes()[..answer.len().saturating_sub(30)]).await.ok();
+            }
+            Some(Trouble::ConnectionsReset | Trouble::FirewallRejects) => {
+                return stream.get_ref().set_zero_linger().ok();
+            }
             _ if is_unlucky => return stream.get_ref().set_zero_linger().ok(),
             _ => stream.write_all(answer.as_bytes()).await.ok()?,
         }
@@ -211,7 +222,8 @@ async fn answer_request(stream: &mut BufReader<TcpStream>, state: &Shared) -> Op
     while !head.ends_with("\r\n\r\n") {
         stream.read_line(&mut head).await.ok().filter(|read| *read > 0)?;
     }
-    let header = |name: &str| head.lines().find_map(|line| Some(line.to_lowercase().strip_prefix(name)?.trim().to_owned()));
+    let header =
+        |name: &str| head.lines().find_map(|line| Some(line.to_lowercase().strip_prefix(name)?.trim().to_owned()));
     let length = header("content-length:").map_or(Some(0), |length| length.parse().ok())?;
     stream.read_exact(&mut vec![0; length]).await.ok()?;
     let (host, path) = (header("host:").unwrap_or_default(), head.split([' ', '?']).nth(1)?);

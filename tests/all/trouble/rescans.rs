@@ -154,7 +154,10 @@ async fn a_retest_under_trouble_says_that_it_could_not_tell() {
             let status = scanned.world.wait(&started).await;
             let gets_through = matches!(trouble, Trouble::HalfOfConnectionsReset | Trouble::ResolverLosesHalf);
             let verdict = &status["retests"][0]["verdict"];
-            assert!(verdict == "could_not_tell" || (gets_through && verdict == "still_there"), "{trouble:?}: {status:#}");
+            assert!(
+                verdict == "could_not_tell" || (gets_through && verdict == "still_there"),
+                "{trouble:?}: {status:#}"
+            );
             assert_eq!(scanned.world.finding(&finding).await["status"], "new", "{trouble:?}");
         }
     });

@@ -33,7 +33,9 @@ impl Fix {
     pub fn touches(self, line: &str, store_port: u16) -> bool {
         let (check, host) = self.closes();
         match self {
-            Self::FileRemoved | Self::FileDenied | Self::StorePasswordSet => line.contains(check) && line.contains(host),
+            Self::FileRemoved | Self::FileDenied | Self::StorePasswordSet => {
+                line.contains(check) && line.contains(host)
+            }
             Self::SitePasswordSet | Self::NameDeleted => line.contains(host),
             Self::PortClosed => line.contains(&format!(":{store_port}/")),
         }
@@ -42,7 +44,8 @@ impl Fix {
 
 impl Scene {
     pub fn has_name(&self, name: &str) -> bool {
-        let is_listed = ["", "www.", "dev.", "api.", "admin.", "mail."].iter().any(|label| name == format!("{label}acme.test"));
+        let is_listed =
+            ["", "www.", "dev.", "api.", "admin.", "mail."].iter().any(|label| name == format!("{label}acme.test"));
         is_listed && (name != "mail.acme.test" || self.0 != Some(Fix::NameDeleted))
     }
 
@@ -58,7 +61,9 @@ impl Scene {
             ("api" | "www", "/.env", _) => Page::text("APP_ENV=production\nDB_PASSWORD=walnut-tree\n"),
             ("admin", "/", _) => Page::titled(200, "Back office", "<a href='/files/'>Files</a>"),
             ("admin", "/files/", _) => Page::titled(200, "Index of /files/", "<a href='../'>Parent Directory</a>"),
-            ("www", "/", _) => Page::titled(200, "Acme", "<a href='/login'>Sign in</a><a href='/about?lang=en'>About</a>"),
+            ("www", "/", _) => {
+                Page::titled(200, "Acme", "<a href='/login'>Sign in</a><a href='/about?lang=en'>About</a>")
+            }
             ("www", "/login", _) => Page::titled(200, "Sign in to Acme", LOGIN_FORM),
             ("www", "/about", _) => Page::titled(200, "About Acme", "Since 1949."),
             (_, "/", _) => Page::titled(200, host, "Welcome"),
@@ -78,4 +83,5 @@ impl Scene {
     }
 }
 
-const LOGIN_FORM: &str = "<form method=post action=/session><input name=user><input type=password name=password></form>";
+const LOGIN_FORM: &str =
+    "<form method=post action=/session><input name=user><input type=password name=password></form>";

@@ -1,0 +1,167 @@
+//! Errors in place of answers, in any estate, on a real store.
+
+#![expect(clippy::disallowed_methods, reason = "the answers are made up")]
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::{IpAddr, SocketAddr};
+
+use proptest::prelude::*;
+
+use super::{Ending, publish};
+use crate::graph::Edit;
+use crate::model::{
+    AssetKey, Attributes, DomainName, Evidence, Finding, Observations, Proof, Relation, Severity, Site,
+};
+use crate::settings::Config;
+use crate::store::{CHUNK, DEFAULT_ORG, Lens, NodeFilter, Project, Run, Store, Tx};
+
+/// A seeded choice, which picks about `percent` of all things.
+#[derive(Clone, Copy, Debug)]
+struct Choice {
+    seed: u64,
+    percent: u64,
+}
+
+/// One run over an estate whose links and faults `shape` picks. The `changes` are real, and the `errors` hide answers.
+#[derive(Clone, Copy, Debug)]
+struct Scan {
+    names: u8,
+    shape: Choice,
+    changes: Choice,
+    errors: Choice,
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 40, max_shrink_iters: 40, ..crate::seeded() })]
+
+    #[test]
+    fn errors_in_place_of_answers_never_remove_or_fix_more(
+        names in 1..8u8,
+        shape in choice(40..90),
+        changes in choice(5..50),
+        errors in choice(2..60),
+    ) {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let few_errors = Choice { percent: errors.percent / 2, ..errors };
+        let scans = [NOTHING, few_errors, errors].map(|errors| Scan { names, shape, changes, errors });
+        let [sound, troubled, worse] = runtime.block_on(losses(scans));
+        prop_assert!(troubled.is_subset(&sound), "{:?}", troubled.difference(&sound));
+        prop_assert!(worse.is_subset(&troubled), "{:?}", worse.difference(&troubled));
+        let truth = scans[0].observations();
+        prop_assert!(sound.iter().all(|key| truth.assets.get(key).is_none_or(|report| !report.is_report())));
+    }
+}
+
+#[tokio::test]
+async fn the_model_loses_things_when_it_has_answers_and_nothing_when_it_has_none() {
+    let scan = |percent| Scan {
+        names: 7,
+        shape: Choice { seed: 1, percent: 70 },
+        changes: Choice { seed: 2, percent: 20 },
+        errors: Choice { seed: 3, percent },
+    };
+    let [sound, blind] = losses([scan(0), scan(100)]).await;
+    assert!(sound.iter().any(|key| key.value.starts_with("fnd_")) && blind.is_empty(), "{sound:?} {blind:?}");
+}
+
+fn choice(percent: std::ops::Range<u64>) -> impl Strategy<Value = Choice> {
+    (any::<u64>(), percent).prop_map(|(seed, percent)| Choice { seed, percent })
+}
+
+/// What each scan takes away, in a project of its own that has seen the estate before it changed.
+async fn losses<const N: usize>(scans: [Scan; N]) -> [BTreeSet<AssetKey>; N] {
+    let home = tempfile::tempdir().unwrap();
+    let store = Store::open(&Config { home: home.path().to_owned(), ..Config::default() }).await.unwrap();
+    let (mut tx, mut losses) = (store.write().await.unwrap(), Vec::new());
+    for (number, scan) in scans.into_iter().enumerate() {
+        let mut project = Project::new(DEFAULT_ORG, &format!("project-{number}"));
+        tx.create_project(&project).await.unwrap();
+        let before = assets_after(&mut tx, &mut project, Scan { changes: NOTHING, errors: NOTHING, ..scan }).await;
+        losses.push(&before - &assets_after(&mut tx, &mut project, scan).await);
+    }
+    losses.try_into().unwrap()
+}
+
+async fn assets_after(tx: &mut Tx, project: &mut Project, scan: Scan) -> BTreeSet<AssetKey> {
+    let run = Run { vantage: Some("here".to_owned()), ..Run::new(project, "test") };
+    tx.add_to_draft(project, &run.id, scan.observations()).await.unwrap();
+    publish(&mut Edit { tx, project, run: None, routable: &[] }, &run, Ending::Whole).await.unwrap();
+    let nodes = tx.nodes(&Lens::current(project), &NodeFilter::default(), None, CHUNK).await.unwrap();
+    nodes.into_iter().map(|node| node.asset.key).collect()
+}
+
+impl Choice {
+    fn picks(self, thing: impl Hash) -> bool {
+        let mut hasher = DefaultHasher::new();
+        (self.seed, thing).hash(&mut hasher);
+        hasher.finish() % 100 < self.percent
+    }
+}
+
+impl Scan {
+    /// What the stages would report. Nothing below a failed look is looked at.
+    fn observations(self) -> Observations {
+        let (mut found, resolver) = (Observations::default(), SocketAddr::from(([192, 0, 2, 53], 53)));
+        for number in 0..self.names {
+            let name: DomainName = format!("host-{number}.acme.test").parse().unwrap();
+            let key = AssetKey::name(&name);
+            if !self.look(&mut found, &key, resolver) {
+                continue;
+            }
+            let addresses = (0..4).map(|host| IpAddr::from([198, 51, host % 2, host]));
+            let had = addresses.enumerate().filter(|(place, it)| *place == 0 || self.shape.picks((number, it)));
+            for (_, address) in had.filter(|(place, it)| *place == 0 || !self.changes.picks((number, it))) {
+                found.child(&key, Relation::ResolvesTo, &AssetKey::ip(address), "dns");
+                [80, 8080].into_iter().for_each(|port| self.visit(&mut found, &name, SocketAddr::new(address, port)));
+            }
+            found.replace_edges(&key, Relation::ResolvesTo, &Proof::from_answer(resolver, "answered"));
+        }
+        found
+    }
+
+    fn visit(self, found: &mut Observations, name: &DomainName, server: SocketAddr) {
+        let service = AssetKey::service(server.ip(), server.port());
+        if !self.look(found, &service, server) {
+            return;
+        }
+        found.link(&AssetKey::ip(server.ip()), Relation::Exposes, &service);
+        let site = AssetKey::site(&format!("http://{name}:{}", server.port()).parse::<Site>().unwrap());
+        if self.errors.picks((&site, server)) {
+            return drop(found.record(&site, Evidence::unknown("it timed out")));
+        }
+        found.child(&service, Relation::Serves, &site, "http").at(server);
+        for check in ["exposed_git", "exposed_env"].into_iter().filter(|check| self.shape.picks((&site, check))) {
+            let finding = Finding {
+                check: check.to_owned(),
+                host: name.clone().into(),
+                asset: site.clone(),
+                instance: String::new(),
+                title: check.to_owned(),
+                severity: Severity::High,
+                evidence: Attributes::new(),
+                advisory: None,
+            };
+            if !self.shape.picks((&site, check, server)) {
+                found.record(&finding.key(), Evidence::Absent(Proof::from_answer(server, "never had it")));
+            } else if self.look(found, &finding.key(), server) {
+                found.finding(&finding);
+            }
+        }
+    }
+
+    /// Records how a look at one place ends, and gives whether the thing was seen there.
+    fn look(self, found: &mut Observations, key: &AssetKey, place: SocketAddr) -> bool {
+        if self.errors.picks((key, place)) {
+            found.record(key, Evidence::unknown("it timed out"));
+        } else if self.changes.picks((key, place)) {
+            found.record(key, Evidence::Absent(Proof::from_answer(place, "denied it")));
+        } else {
+            found.seen(key).at(place);
+            return true;
+        }
+        false
+    }
+}
+
+const NOTHING: Choice = Choice { seed: 0, percent: 0 };

@@ -1,0 +1,55 @@
+//! Nothing is invented, an unchanged estate shows no change, and a real change shows.
+
+use serde_json::json;
+use vedette::loopback::Reply;
+
+use crate::support::{World, column};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_zone_that_answers_every_short_name_gives_only_its_real_hosts() {
+    let world = World::new(&[]).await;
+    let pairs = ('a'..='z').flat_map(|first| ('a'..='z').map(move |second| format!("{first}{second}")));
+    let records: String = pairs.map(|label| format!("{label}.acme.test A 127.0.0.1\n")).collect();
+    world.estate.set_names(&["www", "admin"], &records);
+    world.set(json!({ "max_words": 300 })).await;
+    world.scan().await;
+    assert!(world.estate.dns.asked().iter().any(|asked| asked.contains("db.acme.test")));
+    assert_eq!(world.values("subdomain").await, ["admin.acme.test", "www.acme.test"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn names_with_different_servers_on_one_port_show_no_change() {
+    let labels = ["www", "api", "dev", "mail", "admin", "test"];
+    let world = World::new(&labels).await;
+    for (label, server) in labels.into_iter().zip(["nginx/1.24.0", "MinIO", "Caddy"].into_iter().cycle()) {
+        let page = Reply::html(format!("<title>{label}</title>")).header("server", server);
+        world.estate.set_page(&format!("{label}.acme.test/"), Some(page));
+    }
+    world.scan().await;
+    for _ in 0..4 {
+        world.scan().await;
+        assert_eq!(world.call("compare_versions", json!({})).await["items"], json!([]));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_new_model_number_is_a_change_and_a_request_id_is_only_shown() {
+    let world = World::new(&["www", "api", "mail"]).await;
+    let titles = [
+        ("www", ["FortiGate100F", "FortiGate200F"]),
+        ("mail", ["Exchange2016", "Exchange2019"]),
+        ("api", ["Request 9f86d081884c7d65", "Request 60303ae22b998861"]),
+    ];
+    for day in 0..2 {
+        for (label, title) in titles {
+            let page = Reply::html(format!("<title>{}</title>", title[day]));
+            world.estate.set_page(&format!("{label}.acme.test/"), Some(page));
+        }
+        world.scan().await;
+    }
+    let changes = world.call("compare_versions", json!({ "type": "url" })).await;
+    assert_eq!(column(&changes, "host"), ["mail.acme.test", "www.acme.test"]);
+    for (label, [_, latest]) in titles {
+        assert_eq!(world.asset(&world.estate.site(&format!("{label}.acme.test"))).await["attributes"]["title"], latest);
+    }
+}

@@ -1,0 +1,47 @@
+//! A home of format 1 opens whole, and its findings stay as safe from false fixes as new ones.
+
+use serde_json::json;
+use vedette::loopback::Reply;
+
+use crate::support::World;
+
+/// Takes away all that the migrations after 0006 have added.
+const BACK_TO_FORMAT_1: &str = "DROP INDEX states_of_seeds; DROP TABLE held_removals;
+    ALTER TABLE states DROP COLUMN gone; ALTER TABLE states DROP COLUMN seed; ALTER TABLE states DROP COLUMN resolves;
+    ALTER TABLE states DROP COLUMN rotating; ALTER TABLE states DROP COLUMN second_hand;
+    ALTER TABLE assets DROP COLUMN places; ALTER TABLE findings DROP COLUMN vetted;
+    ALTER TABLE draft_assets DROP COLUMN answers; ALTER TABLE draft_assets DROP COLUMN rotating;
+    DELETE FROM _sqlx_migrations WHERE version > 6";
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_home_of_format_1_gives_the_same_answers_and_scans_on() {
+    let world = World::new(&["www", "dev"]).await;
+    world.estate.expose_git("dev.acme.test", true);
+    world.scan().await;
+    let finding = world.git_finding("dev.acme.test").await;
+    for status in ["confirmed", "retest_required"] {
+        world.call("update_findings", json!({ "findings": [finding], "status": status })).await;
+    }
+    let home = &world.home;
+    let answers = async || {
+        let mut answers = Vec::new();
+        for tool in ["list_assets", "list_findings", "graph_summary", "list_changes"] {
+            answers.push(home.cli(&["call", tool, r#"{"project": "acme"}"#]).await);
+        }
+        let flags = "SELECT count(*) FROM states WHERE seed = 1 OR resolves = 1";
+        (answers, home.sql(flags).await, home.sql("SELECT count(*) FROM findings WHERE vetted = 1").await)
+    };
+    let before = answers().await;
+    assert_eq!((before.1, before.2), (Some(3), Some(1)));
+    for statement in BACK_TO_FORMAT_1.split(';') {
+        home.sql(statement).await;
+    }
+    assert_eq!(answers().await, before);
+
+    world.estate.expose_git("dev.acme.test", false);
+    for (front, is_open) in [(Some(Reply::html("<title>Guest network</title>")), true), (None, false)] {
+        world.estate.set_page("dev.acme.test/", front);
+        home.cli(&["scan", "acme.test", "--project", "acme", "--yes"]).await;
+        assert_eq!(home.cli(&["findings", "acme", "--json"]).await.contains("exposed_git"), is_open);
+    }
+}
