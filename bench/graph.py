@@ -66,22 +66,50 @@ def assets_of(number: int) -> Iterator[Asset]:
         service, site = Key("service", f"{ip}:{port}/tcp"), Key("url", f"{scheme}://{host}")
         if number % 4 == 0:
             yield Asset(service, ip, Key("ip", ip), "exposes", {"port": port, "product": server, "protocol": scheme})
-        page = {"headers": {"content-type": "text/html", "server": server}, "technologies": [server], "versions": {server: version}}
-        page |= {"status_code": 200, "title": title(number)} if port == 443 else {"status_code": 301, "redirects_to": f"https://{host}/"}
+        page: dict[str, object] = {
+            "headers": {"content-type": "text/html", "server": server},
+            "technologies": [server],
+            "versions": {server: version},
+        }
+        page |= (
+            {"status_code": 200, "title": title(number)}
+            if port == 443
+            else {"status_code": 301, "redirects_to": f"https://{host}/"}
+        )
         yield Asset(site, host, service, "serves", page, page | {"status_code": 503} if number in CHANGED else None)
     for path in ["/", *pick.sample(PATHS, 4)]:
-        yield Asset(Key("path", site.value + path), host, site, "has_path", {"content_type": "text/html", "method": "GET", "status": 200})
+        yield Asset(
+            Key("path", site.value + path),
+            host,
+            site,
+            "has_path",
+            {"content_type": "text/html", "method": "GET", "status": 200},
+        )
     if number % 4 != 0:
         root = Key("path", f"{site.value}/")
-        yield Asset(Key("parameter", f"{root.value}?lang"), host, root, "has_parameter", {"in": "query", "name": "lang"})
+        yield Asset(
+            Key("parameter", f"{root.value}?lang"), host, root, "has_parameter", {"in": "query", "name": "lang"}
+        )
     digest = hashlib.sha256(host.encode()).hexdigest()
     if number % 2 == 0:
-        facts = {"issuer": "CN=Acme Root", "key_bits": 256, "names": [host], "not_after": "2031-01-01T00:00:00Z", "self_signed": False}
+        facts = {
+            "issuer": "CN=Acme Root",
+            "key_bits": 256,
+            "names": [host],
+            "not_after": "2031-01-01T00:00:00Z",
+            "self_signed": False,
+        }
         yield Asset(Key("certificate", digest), "", site, "has_certificate", facts | {"subject": f"CN={host}"})
     else:
         check, severity, _ = pick.choice(CHECKS)
         facts = {"asset": site._asdict(), "check": check, "evidence": {"url": site.value}, "host": host, "instance": ""}
-        yield Asset(Key("finding", f"fnd_{digest[:16]}"), host, site, "has_vulnerability", facts | {"severity": severity, "title": check})
+        yield Asset(
+            Key("finding", f"fnd_{digest[:16]}"),
+            host,
+            site,
+            "has_vulnerability",
+            facts | {"severity": severity, "title": check},
+        )
 
 
 def estate(size: int) -> list[Asset]:
@@ -97,23 +125,83 @@ def estate(size: int) -> list[Asset]:
 
 def rows(size: int) -> Iterator[dict[str, Any]]:
     assets = estate(size)
-    scope = [{"entry": entry, "state": "approved", "requested_by": "bench", "decided_by": "bench"} for entry in (APEX, f"*.{APEX}")]
+    scope = [
+        {"entry": entry, "state": "approved", "requested_by": "bench", "decided_by": "bench"}
+        for entry in (APEX, f"*.{APEX}")
+    ]
     rules = {"version": 1, "mode": "denylist", "apply_to_scans": True, "kinds": {}, "exemptions": []}
-    yield {"vedette_project": 1, "name": "bench", "version": 2, "preset": "standard", "settings": {}, "scope": scope, "mute_rules": rules, "schedules": []}
-    run = {"id": "run", "project_id": "", "state": "completed", "wanted": "run", "mode": "new", "priority": 10, "started_by": "bench"}
-    yield {"run": run | {"tuning": {}, "cuts": [], "created_at": THEN, "ended_at": THEN, "version": 2, "jobs": {}, "spent_ms": 0, "vantage_moved": False}}
+    yield {
+        "vedette_project": 1,
+        "name": "bench",
+        "version": 2,
+        "preset": "standard",
+        "settings": {},
+        "scope": scope,
+        "mute_rules": rules,
+        "schedules": [],
+    }
+    run = {
+        "id": "run",
+        "project_id": "",
+        "state": "completed",
+        "wanted": "run",
+        "mode": "new",
+        "priority": 10,
+        "started_by": "bench",
+    }
+    yield {
+        "run": run
+        | {
+            "tuning": {},
+            "cuts": [],
+            "created_at": THEN,
+            "ended_at": THEN,
+            "version": 2,
+            "jobs": {},
+            "spent_ms": 0,
+            "vantage_moved": False,
+        }
+    }
     counts = Counter(asset.key.type for asset in assets if asset.key.type != "finding")
     for number in (1, 2):
-        yield {"version": {"version": number, "created_at": THEN, "run": "run", "pinned": False, "counts": counts, "unconfirmed": 0, "stale": 0}}
+        yield {
+            "version": {
+                "version": number,
+                "created_at": THEN,
+                "run": "run",
+                "pinned": False,
+                "counts": counts,
+                "unconfirmed": 0,
+                "stale": 0,
+            }
+        }
     for number in range(0, counts["subdomain"], 100):
-        yield {"gap": {"run": "run", "gap": {"stage": "checks", "kind": "could_not_tell", "subject": name(number), "reason": "an answer broke off"}}}
+        yield {
+            "gap": {
+                "run": "run",
+                "gap": {
+                    "stage": "checks",
+                    "kind": "could_not_tell",
+                    "subject": name(number),
+                    "reason": "an answer broke off",
+                },
+            }
+        }
     seen = {"first_seen": THEN, "last_seen": THEN}
     for key, host, parent, _, attributes, later in assets:
         origin = {"source": "scope"} if parent == key else {"source": "crawl", "parent": parent._asdict()}
-        history = {"sources": [origin["source"]], "origin": origin, "last_run": "run", "vantages": ["bench"], "missed": 0}
+        history = {
+            "sources": [origin["source"]],
+            "origin": origin,
+            "last_run": "run",
+            "vantages": ["bench"],
+            "missed": 0,
+        }
         yield {"asset": {"id": key.id, "key": key._asdict(), "host": host, **history, **seen}}
         for since, until, held in [(1, 2, attributes), (2, OPEN, later)] if later else [(1, OPEN, attributes)]:
-            yield {"state": {"asset": key.id, "since": since, "until": until, "status": "confirmed", "attributes": held}}
+            yield {
+                "state": {"asset": key.id, "since": since, "until": until, "status": "confirmed", "attributes": held}
+            }
     bases = {check: base for check, _, base in CHECKS}
     for key, _, parent, relation, attributes, _ in assets:
         edges = {(parent, relation, key)} if relation else set()
@@ -122,10 +210,33 @@ def rows(size: int) -> Iterator[dict[str, Any]]:
             yield {"edge": {"from": start.id, "relation": relation, "to": end.id, "since": 1, "until": OPEN}}
         if key.type == "finding":
             base = bases[attributes["check"]]
-            risk = {"score": base + 1, "base": base, "basis": "severity", "exposure": 1, "criticality": 0, "adjustment": 0}
+            risk = {
+                "score": base + 1,
+                "base": base,
+                "basis": "severity",
+                "exposure": 1,
+                "criticality": 0,
+                "adjustment": 0,
+            }
             status = ("new", "new", "new", "confirmed", "false_positive")[int(key.value[-4:], 16) % 5]
-            judgement = {"status": status, "judged": status != "new", "mute": "not_muted", "criticality": "normal", "tags": []}
-            yield {"finding": {"asset_id": key.id, "id": key.value, "finding": attributes, "risk": risk, "addresses": [], **judgement, **seen}}
+            judgement = {
+                "status": status,
+                "judged": status != "new",
+                "mute": "not_muted",
+                "criticality": "normal",
+                "tags": [],
+            }
+            yield {
+                "finding": {
+                    "asset_id": key.id,
+                    "id": key.value,
+                    "finding": attributes,
+                    "risk": risk,
+                    "addresses": [],
+                    **judgement,
+                    **seen,
+                }
+            }
     yield {"end": {}}
 
 

@@ -52,11 +52,20 @@ def scan(binary: str, settings: list[str], twice: bool, files: int | None, home:
     def once() -> Figures:
         began, served = time.monotonic(), nginx_cpu()
         command = [binary, "scan", APEX, "--project", "lab", "--yes"]
-        _, status, used = os.wait4(subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, preexec_fn=limit_files).pid, 0)
+        _, status, used = os.wait4(
+            subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, preexec_fn=limit_files).pid, 0
+        )
         assert status == 0
-        spent = {"seconds": time.monotonic() - began, "cpu": used.ru_utime + used.ru_stime, "nginx": nginx_cpu() - served}
+        spent = {
+            "seconds": time.monotonic() - began,
+            "cpu": used.ru_utime + used.ru_stime,
+            "nginx": nginx_cpu() - served,
+        }
         with sqlite3.connect(home / "vedette.db") as store:
-            return spent | {"megabytes": used.ru_maxrss >> 10, "pages": store.execute("PRAGMA page_count").fetchone()[0]}
+            return spent | {
+                "megabytes": used.ru_maxrss >> 10,
+                "pages": store.execute("PRAGMA page_count").fetchone()[0],
+            }
 
     vedette("project", "create", "lab")
     if settings:
@@ -66,7 +75,9 @@ def scan(binary: str, settings: list[str], twice: bool, files: int | None, home:
     first = once()
     # Before the report is read: a child's peak memory is never less than its parent's was.
     growth = {"growth": once()["pages"] / first["pages"] - 1} if twice else {}
-    hand_in(*([json.loads(line) for line in vedette(it, "lab", "--json").splitlines()] for it in ("assets", "findings")))
+    hand_in(
+        *([json.loads(line) for line in vedette(it, "lab", "--json").splitlines()] for it in ("assets", "findings"))
+    )
     return first | growth
 
 
@@ -79,7 +90,7 @@ def measure(prepare: Callable[[], list[str]], work: Callable[[list[str]], int], 
         right = work(lines)
         seconds = time.monotonic() - began
         runs.append((tried / seconds, own_cpu() - cpu, (nginx_cpu() - served) / seconds, right / expected))
-    rate, cpu, busy, _ = map(statistics.median, zip(*runs))
+    rate, cpu, busy, _ = map(statistics.median, zip(*runs, strict=False))
     return {"rate": rate, "cpu": cpu, "nginx_busy": busy, "recall": min(run[3] for run in runs)}
 
 
@@ -127,6 +138,8 @@ parser.add_argument("--files", type=int)
 given = parser.parse_intermixed_args()
 with tempfile.TemporaryDirectory() as folder:
     if given.part == "scan":
-        print("figures", json.dumps(scan(given.program, given.rest, given.twice, given.files, Path(folder))), flush=True)
+        print(
+            "figures", json.dumps(scan(given.program, given.rest, given.twice, given.files, Path(folder))), flush=True
+        )
     else:
         print("figures", json.dumps({name: engine(given.program, name) for name in given.rest}), flush=True)

@@ -32,7 +32,11 @@ class Mcp:
         print('{"jsonrpc": "2.0", "method": "notifications/initialized"}', file=self.child.stdin, flush=True)
 
     def ask(self, method: str, params: object) -> Any:
-        print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}), file=self.child.stdin, flush=True)
+        print(
+            json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}),
+            file=self.child.stdin,
+            flush=True,
+        )
         assert self.child.stdout
         while "id" not in (answer := json.loads(self.child.stdout.readline())):
             pass

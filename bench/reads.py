@@ -19,8 +19,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-import graph
 from measure import HEAD, Mcp, milliseconds, row
+
+import graph
 
 ROOT = Path(__file__).resolve().parents[1]
 POSTGRES = ROOT / ".ci/services/postgres"
@@ -59,7 +60,9 @@ def make(binary: str, home: Path, assets: int) -> None:
     if (home / f"made-{assets}").exists():
         return
     for project, size in (("small", SMALL), ("large", assets)):
-        subprocess.run([binary, "project", "create", project], env=environment(home), check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [binary, "project", "create", project], env=environment(home), check=True, stdout=subprocess.DEVNULL
+        )
         pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "text": True}
         with subprocess.Popen([binary, "import", project, "-"], env=environment(home), **pipes) as importing:
             assert importing.stdin
@@ -94,7 +97,9 @@ def postgres(binary: str, home: Path) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         url = subprocess.check_output([POSTGRES, "start", folder], text=True).strip()
         try:
-            subprocess.run([binary, "move-to-postgres"], env=environment(home, url), check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(
+                [binary, "move-to-postgres"], env=environment(home, url), check=True, stdout=subprocess.DEVNULL
+            )
             yield url
         finally:
             subprocess.run([POSTGRES, "stop", folder], check=True)
@@ -104,11 +109,13 @@ def compare(mcp: Mcp, assets: int, circumstance: str) -> None:
     """The two graphs take turns, so that both meet the same load."""
     for work, (tool, arguments) in CALLS.items():
 
-        def once(project: str) -> float:
+        def once(project: str, tool: str = tool, arguments: dict[str, Any] = arguments) -> float:
             return milliseconds(lambda: mcp.call(tool, project=project, **arguments), 1)
 
         assert mcp.call(tool, project="large", **arguments).get("total") != 0, work
-        small, large = map(statistics.median, zip(*((once("small"), once("large")) for _ in range(ROUNDS))))
+        small, large = map(
+            statistics.median, zip(*((once("small"), once("large")) for _ in range(ROUNDS)), strict=False)
+        )
         figures = f"{assets:,}: {large:,.1f} ms", f"{SMALL:,}: {small:,.1f} ms", f"{large / small:,.1f} ×"
         row(f"{work}, {circumstance}", *figures, "3 ×", large <= 3 * small)
 
@@ -127,7 +134,10 @@ def measure(binary: str, home: Path, database: str, assets: int) -> None:
         defaults = f"resolvers = ['127.0.0.1:{resolver}']\nreachable_nets = ['127.0.0.1/32']\nports = '{web}'\nstages_off = ['sources']\n"
         (home / "vedette.toml").write_text(f"[defaults]\n{defaults}")
         # No other port of this machine is touched. The small graph's scan is slowed, to last as long as it is needed.
-        for command in (["org", "exclude", f"port:1-{web - 1}", f"port:{web + 1}-65535"], ["project", "set", "small", "max_rate=10"]):
+        for command in (
+            ["org", "exclude", f"port:1-{web - 1}", f"port:{web + 1}-65535"],
+            ["project", "set", "small", "max_rate=10"],
+        ):
             subprocess.run([binary, *command], env=environment(home, database), check=True, stdout=subprocess.DEVNULL)
         mcp = Mcp(binary, environment(home, database))
         try:
@@ -159,7 +169,9 @@ def run(binary: str, keep: Path | None = None, assets: int = LARGE) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", help="the `vedette` to measure")
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keeps the graphs there, or uses those that it holds")
+    parser.add_argument(
+        "--keep", type=Path, metavar="FOLDER", help="keeps the graphs there, or uses those that it holds"
+    )
     parser.add_argument("--assets", type=int, default=LARGE, help="the size of the large graph")
     options = parser.parse_args()
     print(HEAD, flush=True)

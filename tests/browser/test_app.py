@@ -36,7 +36,8 @@ def server(world):
 
 @pytest.fixture
 def show(visit, server):
-    def show(tool, capabilities={"serverTools": {}}, **arguments):
+    def show(tool, capabilities=None, **arguments):
+        capabilities = {"serverTools": {}} if capabilities is None else capabilities
         definition = next(it for it in server("tools/list", {})["tools"] if it["name"] == tool)
         html = server("resources/read", {"uri": definition["_meta"]["ui"]["resourceUri"]})["contents"][0]["text"]
         result = server("tools/call", {"name": tool, "arguments": arguments})

@@ -39,7 +39,10 @@ def test_the_largest_groups_lead_down_to_one_asset(visit, lane):
 def test_a_walk_across_types_can_be_reloaded_and_gone_back_along(visit):
     hana = visit("hacker")
     hana.open("fleet/graph")
-    twig = lambda label: hana.main.get_by_title(label, exact=True)
+
+    def twig(label):
+        return hana.main.get_by_title(label, exact=True)
+
     expect(twig("*.us.fleet.example").locator("b")).to_have_text(f"{FLEET // 4:,}")
     for label in ("*.us.fleet.example", "Port 22", "All their addresses"):
         enter(hana, twig(label))

@@ -132,7 +132,9 @@ def fuzz(server: Server, token: str, *selection: str) -> None:
     document = f"http://127.0.0.1:{server.port}/api/v1/openapi.json"
     options = f"--checks {CHECKS} --phases coverage,fuzzing --max-examples {EXAMPLES} --seed 1 --no-color"
     options += " --suppress-health-check all --warnings off --generation-database none --request-timeout 120"
-    printed = run(["st", "run", document, "-H", f"Authorization: Bearer {token}", *options.split(), *selection], server.home)
+    printed = run(
+        ["st", "run", document, "-H", f"Authorization: Bearer {token}", *options.split(), *selection], server.home
+    )
     print(*re.findall(r"Tested: \d+|\d+ generated.*", printed), sep=", ")
     assert server.api("organizations/default/scans", token)["total"] == 0
     scope = server.api("organizations/default/projects/acme?limit=200", token)["items"]

@@ -3,9 +3,10 @@
 import asyncio
 from typing import Any, Literal
 
-from mcp import Method
 from mcp.client.extension import ClaimContext, ClientExtension, ResultClaim
 from mcp.types import CallToolResult, RequestParams, Result
+
+from mcp import Method
 
 
 class Created(Result):

@@ -15,10 +15,11 @@ from typing import Any
 
 import estate
 import httpx2
-from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import ElicitResult
 from tasks import Tasks
+
+from mcp import Client, StdioServerParameters
 
 BINARY = str(Path(sys.argv[1]).resolve())
 SCOPES = "recon:read,recon:scan,recon:partial,project:create,project:rescope"
@@ -85,7 +86,9 @@ async def whole_job(server: Any, mode: str, project: str, is_asked: bool) -> Non
 async def as_a_task(server: Any, project: str) -> None:
     tasks = Tasks()
     async with Client(server, extensions=[tasks]) as client:
-        status = (await client.call_tool("start_partial_recon", {"project": project, "stage": "sites"})).structured_content
+        status = (
+            await client.call_tool("start_partial_recon", {"project": project, "stage": "sites"})
+        ).structured_content
         assert tasks.followed == [status["run"]] and status["state"] == "completed", status
     print(f"ok a task on {project}")
 

@@ -135,7 +135,9 @@ def _(ask: Agent) -> None:
     # The lab's nginx hides its version, so "none" would be the wrong answer.
     older = ask("list_assets", where=[where("versions.nginx", "lt", "1.24")], fields=["versions"])
     assert older["total"] == 0 and "hides its version" in older["next"], older
-    told = ask("query_graph", start={"type": "url", "where": [where("technologies", "eq", "nginx")]}, group_by="versions.nginx")
+    told = ask(
+        "query_graph", start={"type": "url", "where": [where("technologies", "eq", "nginx")]}, group_by="versions.nginx"
+    )
     same(groups(told), {None: sum("nginx" in site.get("technologies", []) for site in of_type("url").values())})
 
 
@@ -192,7 +194,9 @@ def _(ask: Agent) -> None:
 
 @question("What is exposed beside 80 and 443?")
 def _(ask: Agent) -> None:
-    others = values(ask("list_assets", type="service", where=[where("port", "ne", [80, 443])], fields=["protocol", "product"]))
+    others = values(
+        ask("list_assets", type="service", where=[where("port", "ne", [80, 443])], fields=["protocol", "product"])
+    )
     expected = {service for service in planted("services") if not service.endswith((":80/tcp", ":443/tcp"))}
     same(others & expected, expected)
     assert others <= set(KEY["open_services"]) and not any(it.endswith((":80/tcp", ":443/tcp")) for it in others)
@@ -227,7 +231,10 @@ def _(ask: Agent) -> None:
     start = {"type": "certificate", "where": [where("not_after", "lt", "now+30d")]}
     soon = ask("query_graph", start=start, sort_by="not_after", fields=["names", "not_after"])
     limit = datetime.now(UTC) + timedelta(days=30)
-    same(values(soon), {value for value, it in of_type("certificate").items() if datetime.fromisoformat(it["not_after"]) < limit})
+    same(
+        values(soon),
+        {value for value, it in of_type("certificate").items() if datetime.fromisoformat(it["not_after"]) < limit},
+    )
     assert host_with("tls_expired") in soon["items"][0]["attributes"]["names"]
 
 
@@ -247,12 +254,16 @@ def _(ask: Agent) -> None:
 @question("Do we expose a router's or a camera's page?")
 def _(ask: Agent) -> None:
     found = ask("list_assets", type="url", where=[where("title", "contains", ["router", "camera"])], fields=["title"])
-    same({item["value"]: item["attributes"]["title"] for item in found["items"]}, dict(planted("titles", "sloppy_http")))
+    same(
+        {item["value"]: item["attributes"]["title"] for item in found["items"]}, dict(planted("titles", "sloppy_http"))
+    )
 
 
 @question("Which API endpoints do we have?")
 def _(ask: Agent) -> None:
-    found = values(ask("list_assets", type="path", where=[where("sources", "eq", ["script", "openapi"])], fields=["method"]))
+    found = values(
+        ask("list_assets", type="path", where=[where("sources", "eq", ["script", "openapi"])], fields=["method"])
+    )
     expected = set(planted("paths", "scripts", "api_descriptions"))
     same(found & expected, expected)
 

@@ -67,7 +67,9 @@ def main() -> None:
     jobs = json.loads(vedette("call", "get_recon_status", '{"project": "lab"}'))["stages"]
     failed = sum(job["failed"] for job in jobs if job["stage"] == "scanners")
     # A host that only redirects out of the scope has no picture, under either scheme.
-    leaving = {asset["value"].split("/")[2] for asset in assets if APEX not in asset["attributes"].get("redirects_to", APEX)}
+    leaving = {
+        asset["value"].split("/")[2] for asset in assets if APEX not in asset["attributes"].get("redirects_to", APEX)
+    }
     row("runs of scanners that failed", failed, failed <= 2 * len(leaving))
     for name in SCANNERS:
         left = sum(file["source"] == name for file in files)

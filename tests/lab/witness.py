@@ -39,7 +39,20 @@ class Wire:
     def __init__(self, scratch: Path) -> None:
         self._path = scratch / "wire"
         opening = "tcp[tcpflags] == tcp-syn or (ip6 and ip6[6] == 6 and ip6[53] == 2) or udp"
-        command = ["tcpdump", "-i", "scan0", "-Q", "out", "-nttql", "--immediate-mode", "-Z", "root", "-s", "96", opening]
+        command = [
+            "tcpdump",
+            "-i",
+            "scan0",
+            "-Q",
+            "out",
+            "-nttql",
+            "--immediate-mode",
+            "-Z",
+            "root",
+            "-s",
+            "96",
+            opening,
+        ]
         with self._path.open("w") as out:
             self._capture = subprocess.Popen(command, stdout=out, stderr=subprocess.PIPE, text=True)
         assert self._capture.stderr and any("listening on" in line for line in self._capture.stderr)

@@ -54,13 +54,20 @@ class Server:
     """`vedette serve`, with the lab's scope as the project `lab`."""
 
     def __init__(self, name: str, **variables: str) -> None:
-        self.environment = {**os.environ, "VEDETTE_HOME": str(SCRATCH / name), "VEDETTE_LOG": "vedette=info", **variables}
+        self.environment = {
+            **os.environ,
+            "VEDETTE_HOME": str(SCRATCH / name),
+            "VEDETTE_LOG": "vedette=info",
+            **variables,
+        }
         self.cli("project", "create", "lab")
         self.cli("scope", "add", "lab", *KEY["scope"])
         self.cli("scope", "exclude", "lab", *KEY["exclusions"])
         token = self.cli("token", "create", "--scope", "recon:read,recon:scan").strip()
         self.process = Process(name, self.environment, "serve", "--listen", "127.0.0.1:0")
-        self._url = wait_for("it listens", lambda: re.search(r"http://127\.0\.0\.1:\d+", self.process.log()), 60)[0] + "/mcp"
+        self._url = (
+            wait_for("it listens", lambda: re.search(r"http://127\.0\.0\.1:\d+", self.process.log()), 60)[0] + "/mcp"
+        )
         self._headers = {
             "Authorization": f"Bearer {token}",
             "Content-Type": "application/json",
@@ -164,7 +171,11 @@ def main() -> None:
     survivor, victim = sorted(workers, key=lambda worker: APEX in worker.groups())
     victim.child.kill()
     killed, status = time.monotonic(), server.call("get_recon_status")
-    row("tasks done at the kill", f"{tasks_done(status)} of {tasks}", status["state"] == "running" and APEX in victim.groups())
+    row(
+        "tasks done at the kill",
+        f"{tasks_done(status)} of {tasks}",
+        status["state"] == "running" and APEX in victim.groups(),
+    )
     wait_for("the job is taken over", lambda: APEX in survivor.groups(), 120)
     row("seconds to take the job over", seconds := round(time.monotonic() - killed, 1), seconds <= 15)
 
