@@ -1,42 +1,23 @@
 //! Pairs what separate tasks find, in whichever order they find it: a site with the paths that others name for it,
 //! and a protected site with each machine that may be its origin. The later of the two offers the task.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::SocketAddr;
 
-use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
-use url::Url;
 
+use super::note::{Named, Note};
 use super::task::Edge;
-use super::via::Via;
 use super::{Memory, Output, Task};
-use crate::inspect::shape;
 use crate::inspect::survey::OriginServer;
 use crate::model::{GapKind, Host, Site, Stage};
-use crate::net::{Gate, Target};
+use crate::net::Target;
 use crate::scope::WEB_PORTS;
 use crate::settings::Settings;
 
 /// A task's notes are its result, from which a resumed run fills the board again.
 #[derive(Default)]
 pub(super) struct Board(Mutex<Option<Notes>>);
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Note {
-    Crawled { target: Target, site: Site },
-    Paths(Named),
-    Edge(Edge),
-    Origin { server: OriginServer, likely: bool },
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Named {
-    site: Site,
-    via: Via,
-    paths: Vec<String>,
-}
 
 #[derive(Default)]
 struct Notes {
@@ -69,24 +50,6 @@ impl Board {
             None => held.insert(Notes::recalled(settings, memory).await),
         };
         notes.into_iter().filter_map(|note| board.add(settings, note, out)).collect()
-    }
-}
-
-impl Note {
-    /// The in-scope URLs, by site. They wait in the store, so values are dropped, and so is a path with an id or a secret.
-    pub(super) fn paths(gate: &Gate, via: Via, urls: &[Url]) -> Vec<Self> {
-        let policy = gate.policy();
-        let mut by_site: BTreeMap<Site, BTreeSet<String>> = BTreeMap::new();
-        for url in urls.iter().filter(|url| url.path() != "/" && shape::stored(url.path()) == url.path()) {
-            let Some(site) = Site::of(url).filter(|site| policy.rules.check_host(&site.host).is_ok()) else { continue };
-            let names = url.query_pairs().filter(|(name, _)| shape::is_name(name)).map(|(name, _)| format!("{name}="));
-            let query = names.collect::<Vec<_>>().join("&");
-            by_site.entry(site).or_default().insert(format!("{}?{query}", url.path()).trim_end_matches('?').to_owned());
-        }
-        by_site
-            .into_iter()
-            .map(|(site, paths)| Self::Paths(Named { site, via, paths: Vec::from_iter(paths) }))
-            .collect()
     }
 }
 
@@ -172,19 +135,6 @@ impl Notes {
                 "not every machine was asked for every protected site",
             );
         }
-    }
-}
-
-impl Named {
-    /// A site that has moved from HTTP to HTTPS since an archive saw it is still that site.
-    fn task(&self, target: &Target, site: &Site) -> Option<Task> {
-        let fits = self.site.port == site.port || [&self.site, site].iter().all(|site| WEB_PORTS.contains(&site.port));
-        fits.then(|| Task::Paths {
-            target: target.clone(),
-            site: site.clone(),
-            via: self.via,
-            paths: self.paths.clone(),
-        })
     }
 }
 

@@ -82,7 +82,7 @@ async fn choose_control(
     if !has_refused {
         return (in_state(PortState::Closed).and_then(|(port, _)| here(*port, PortState::Closed)), doubt);
     }
-    match cx.path.aspect.open_port(cx).await {
+    match cx.path.aspect.open_port(&cx.gate).await {
         Some((target, port)) => (Some(Control { elsewhere: Some(target), port, state: PortState::Open }), doubt),
         None => (None, Some("no port of the estate answered, as if a firewall rejected the scanner")),
     }

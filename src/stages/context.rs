@@ -31,7 +31,7 @@ pub struct Context {
     /// In a worker, which sees only a part of the run: notes go back with the result, for the one board.
     pub relays_notes: bool,
     pub(super) memory: Box<dyn Memory>,
-    pub(super) resolvers: Monitor<view::Resolvers>,
+    pub(super) resolvers: Arc<Monitor<view::Resolvers>>,
     pub(super) path: Monitor<view::Path>,
     pub(super) sources: Driver,
     pub(super) advisor: Advisor,
@@ -70,17 +70,18 @@ impl Context {
         memory: Box<dyn Memory>,
     ) -> Result<Self, SettingsError> {
         let references = memory.references();
+        let resolvers = Arc::new(Monitor::new(&gate, &settings, view::Resolvers::new(references.names)));
         Ok(Self {
             relays_notes: false,
-            resolvers: Monitor::new(view::Resolvers::new(references.names)),
-            path: Monitor::new(view::Path::new(references.services)),
+            wildcards: Wildcards::new(gate.clone(), resolvers.clone()),
+            resolvers,
+            path: Monitor::new(&gate, &settings, view::Path::new(references.services)),
             memory,
             sources: Driver::new(gate.clone(), config, &settings),
             advisor: Advisor::new(config, &settings, "", ""),
             scanners: Scanners::new(config, &settings)?,
             shelf: None,
             gate,
-            wildcards: Wildcards::default(),
             words: Self::words(&settings, config)?,
             ports: settings.ports.ports(),
             path_words: first_words(config, &settings.path_list, word_lists::PATHS, settings.max_path_words)?,

@@ -19,7 +19,7 @@ enum Guess {
 }
 
 pub(super) async fn branch(cx: &Context, branch: &DomainName, out: &mut Output) {
-    let profile = cx.wildcards.profile(cx, Shape::under(branch)).await;
+    let profile = cx.wildcards.profile(Shape::under(branch)).await;
     if profile.baseline == Outcome::Unknown {
         return out.gap(
             Stage::Guess,
@@ -111,7 +111,7 @@ async fn judge(cx: &Context, name: &DomainName) -> Guess {
         return if answer.is_known() { Guess::Absent } else { Guess::Unanswered };
     }
     let Some(branch) = name.parent() else { return Guess::Absent };
-    let profile = cx.wildcards.profile(cx, Shape::under(&branch)).await;
+    let profile = cx.wildcards.profile(Shape::under(&branch)).await;
     if profile.baseline == Outcome::Unknown {
         return Guess::Unanswered;
     }
@@ -123,7 +123,7 @@ async fn judge(cx: &Context, name: &DomainName) -> Guess {
         }
         answer = cx.gate.guess(name, RecordType::AAAA).await;
     }
-    let real = answer.is_positive() && !profile.explains(&answer) && !cx.wildcards.by_pattern(cx, name, &answer).await;
+    let real = answer.is_positive() && !profile.explains(&answer) && !cx.wildcards.by_pattern(name, &answer).await;
     let address = answer.addresses().next().map(|address| address.to_string());
     let first = answer.aliases.first().map(DomainName::to_string).or(address);
     if real { Guess::Real(first.unwrap_or_default()) } else { Guess::Absent }

@@ -17,6 +17,7 @@ mod identify;
 mod intel;
 mod leads;
 mod memory;
+mod note;
 mod offer;
 mod origins;
 mod output;

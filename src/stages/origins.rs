@@ -1,6 +1,6 @@
 //! Looks for the machine behind a CDN or a firewall, among those that the run has found to be the estate's own.
 
-use super::board::Note;
+use super::note::Note;
 use super::task::Edge;
 use super::{Context, Output, checks};
 use crate::checks::{Control, SiteSubject, Visit};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Task;
-use super::board::Note;
+use super::note::Note;
 use crate::inspect::secrets;
 use crate::model::{AssetType, Gap, GapKind, Observations, Stage};
 

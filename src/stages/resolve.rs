@@ -32,7 +32,7 @@ pub(super) async fn run(cx: &Context, name: &DomainName, out: &mut Output) {
     }
     let exists = resolution.is_positive() || resolution.a().outcome == Outcome::NoData;
     let inherited = match name.parent().filter(|_| exists && root.is_some_and(|root| name.is_below(root))) {
-        Some(branch) => Some(cx.wildcards.profile(cx, Shape::under(&branch)).await),
+        Some(branch) => Some(cx.wildcards.profile(Shape::under(&branch)).await),
         None => None,
     };
     // A made-up name below it shows a wildcard of its own, and under another wildcard whether it exists at all.
@@ -179,7 +179,7 @@ async fn is_its_own(
     known: Option<&Known>,
 ) -> (Evidence, Option<PageDigest>) {
     let of_shape = match Shape::like(name).filter(|_| !of_branch.explains_all(resolution)) {
-        Some(shape) => Some(cx.wildcards.profile(cx, shape).await),
+        Some(shape) => Some(cx.wildcards.profile(shape).await),
         None => None,
     };
     let profile = of_shape.as_deref().unwrap_or(of_branch);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use url::Url;
 
-use super::board::Note;
+use super::note::Note;
 use super::via::Via;
 use super::{Context, Output, guess, leads, offer, registry};
 use crate::advice::hooks;

@@ -1,6 +1,6 @@
 //! Names from outside sources.
 
-use super::board::Note;
+use super::note::Note;
 use super::via::Via;
 use super::{Context, Output, leads};
 use crate::inspect::names;

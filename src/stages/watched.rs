@@ -12,9 +12,9 @@ use crate::model::{GapKind, Observation, Stage};
 impl Context {
     /// The first test of the resolvers. If the run `needs_them`, it waits for them to mend.
     pub(crate) async fn test_resolvers(&self, needs_them: bool, out: &mut Output) {
-        self.resolvers.test(self).await;
+        self.resolvers.test().await;
         if needs_them {
-            self.resolvers.wait_while_bad(self).await;
+            self.resolvers.wait_while_bad().await;
         }
         self.resolvers.aspect.report_faults(out);
     }
@@ -37,7 +37,7 @@ impl Task {
             task => (task, false),
         };
         if is_retry && cx.resolvers.aspect.recall_dropped() {
-            cx.resolvers.test_after(cx, Instant::now()).await;
+            cx.resolvers.test_after(Instant::now()).await;
         }
         let mut out = task.until_undisturbed(cx, input, slots).await;
         if task.asks_resolvers(cx) {
@@ -58,10 +58,10 @@ impl Task {
         loop {
             let turn = (slots.acquire().await, self.turn(cx).await);
             if asks {
-                Box::pin(cx.resolvers.wait_while_bad(cx)).await;
+                Box::pin(cx.resolvers.wait_while_bad()).await;
             }
             if connects {
-                Box::pin(cx.path.wait_while_bad(cx)).await;
+                Box::pin(cx.path.wait_while_bad()).await;
             }
             let (before, failures) = (epochs(), cx.memory.failures());
             let mut out = tokio::select! {
@@ -97,7 +97,7 @@ impl Task {
     async fn await_tests(&self, cx: &Context, out: &Output) {
         let ended = Instant::now();
         if self.asks_resolvers(cx) {
-            cx.resolvers.test_after(cx, ended).await;
+            cx.resolvers.test_after(ended).await;
         }
         if self.connects() {
             let is_lacking =
@@ -107,7 +107,7 @@ impl Task {
                 cx.path.aspect.suspect();
             }
             if is_lacking || has_failed || matches!(self, Self::Ports { set: PortSet::Rest, .. }) {
-                cx.path.test_after(cx, ended).await;
+                cx.path.test_after(ended).await;
             }
         }
     }
@@ -137,8 +137,8 @@ impl Task {
 async fn keep_testing_path(cx: &Context) -> Infallible {
     loop {
         let since = Instant::now();
-        sleep(PATH_TESTS.max(cx.path.spacing(cx))).await;
-        cx.path.test_after(cx, since).await;
+        sleep(PATH_TESTS.max(cx.path.spacing())).await;
+        cx.path.test_after(since).await;
     }
 }
 

@@ -8,14 +8,15 @@ use futures_util::future::join_all;
 use ipnet::IpNet;
 use tokio::sync::OnceCell;
 
-use super::Context;
+use super::view::{Monitor, Resolvers};
 use crate::model::{DomainName, random_word};
 use crate::net::Gate;
 use crate::net::dns::{Answer, Outcome, RecordType, Resolution};
 
 /// What made-up names answer, learnt once for each shape.
-#[derive(Default)]
 pub(super) struct Wildcards {
+    gate: Arc<Gate>,
+    resolvers: Arc<Monitor<Resolvers>>,
     /// By the epoch of the resolvers' view too, since what was learnt from a bad resolver must be learnt again.
     profiles: parking_lot::Mutex<HashMap<(Shape, u64), SharedProfile>>,
     /// For each branch whose default site differs from one made-up name to the next, how many names have stood out from it.
@@ -55,10 +56,14 @@ pub(super) struct Profile {
 }
 
 impl Wildcards {
-    pub(super) async fn profile(&self, cx: &Context, shape: Shape) -> Arc<Profile> {
-        let key = (shape, cx.resolvers.epoch());
+    pub(super) fn new(gate: Arc<Gate>, resolvers: Arc<Monitor<Resolvers>>) -> Self {
+        Self { gate, resolvers, profiles: Default::default(), unsteady_branches: Default::default() }
+    }
+
+    pub(super) async fn profile(&self, shape: Shape) -> Arc<Profile> {
+        let key = (shape, self.resolvers.epoch());
         let cell = self.profiles.lock().entry(key.clone()).or_default().clone();
-        let profile = cell.get_or_init(|| async { Arc::new(Profile::sample(&cx.gate, &key.0).await) }).await.clone();
+        let profile = cell.get_or_init(|| async { Arc::new(Profile::sample(&self.gate, &key.0).await) }).await.clone();
         if profile.baseline == Outcome::Unknown {
             self.profiles.lock().remove(&key);
         }
@@ -66,15 +71,15 @@ impl Wildcards {
     }
 
     /// Whether a guess was answered only because its server answers every name of that shape, such as `pr-*`.
-    pub(super) async fn by_pattern(&self, cx: &Context, name: &DomainName, answer: &Answer) -> bool {
+    pub(super) async fn by_pattern(&self, name: &DomainName, answer: &Answer) -> bool {
         if let Some(shape) = Shape::like(name)
-            && self.profile(cx, shape).await.explains(answer)
+            && self.profile(shape).await.explains(answer)
         {
             return true;
         }
         for shape in Shape::around(name) {
             let Some(sibling) = shape.instance() else { continue };
-            if cx.gate.resolve(&sibling).await.is_positive() && self.profile(cx, shape).await.explains(answer) {
+            if self.gate.resolve(&sibling).await.is_positive() && self.profile(shape).await.explains(answer) {
                 return true;
             }
         }

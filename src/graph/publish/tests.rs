@@ -128,7 +128,8 @@ impl Scan {
         found.link(&AssetKey::ip(server.ip()), Relation::Exposes, &service);
         let site = AssetKey::site(&format!("http://{name}:{}", server.port()).parse::<Site>().unwrap());
         if self.errors.picks((&site, server)) {
-            return drop(found.record(&site, Evidence::unknown("it timed out")));
+            found.record(&site, Evidence::unknown("it timed out"));
+            return;
         }
         found.child(&service, Relation::Serves, &site, "http").at(server);
         for check in ["exposed_git", "exposed_env"].into_iter().filter(|check| self.shape.picks((&site, check))) {

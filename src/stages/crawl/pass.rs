@@ -11,7 +11,7 @@ use crate::inspect::blocks;
 use crate::model::{AssetKey, AssetType, Evidence, Finding, GapKind, Observation, Presence, Relation, Site, Stage};
 use crate::net::Target;
 use crate::net::http::Client;
-use crate::stages::board::Note;
+use crate::stages::note::Note;
 use crate::stages::recognition::{self, FRONT_BYTES, Interruption, Recognition, Remembered};
 use crate::stages::via::Via;
 use crate::stages::warm::{Front, WarmSite};

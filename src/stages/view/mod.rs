@@ -3,6 +3,7 @@
 mod path;
 mod resolvers;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -12,12 +13,13 @@ use tokio::time::{Instant, sleep, sleep_until};
 pub(super) use path::Path;
 pub(super) use resolvers::Resolvers;
 
-use super::Context;
+use crate::net::Gate;
+use crate::settings::Settings;
 
 /// One side of the view, and how to test it.
 pub(super) trait Aspect: Send + Sync {
     /// `is_recovering` is true if the test before this one failed.
-    fn test<'a>(&'a self, cx: &'a Context, is_recovering: bool) -> BoxFuture<'a, Outcome>;
+    fn test<'a>(&'a self, gate: &'a Arc<Gate>, is_recovering: bool) -> BoxFuture<'a, Outcome>;
 
     /// The least time from the start of one test to the start of the next.
     fn spacing(&self) -> Duration;
@@ -33,6 +35,8 @@ pub(super) enum Outcome {
 
 /// Shares the tests of one aspect among all the tasks of a run, and holds them back while it is bad.
 pub(super) struct Monitor<A> {
+    gate: Arc<Gate>,
+    longest_wait: Duration,
     created: Instant,
     state: Mutex<State>,
     /// Held for a test, and for all the time that the run waits.
@@ -51,8 +55,15 @@ struct State {
 }
 
 impl<A: Aspect> Monitor<A> {
-    pub(super) fn new(aspect: A) -> Self {
-        Self { created: Instant::now(), state: Mutex::default(), testing: tokio::sync::Mutex::default(), aspect }
+    pub(super) fn new(gate: &Arc<Gate>, settings: &Settings, aspect: A) -> Self {
+        Self {
+            gate: gate.clone(),
+            longest_wait: Duration::from_secs(settings.outage_timeout.into()),
+            created: Instant::now(),
+            state: Mutex::default(),
+            testing: tokio::sync::Mutex::default(),
+            aspect,
+        }
     }
 
     pub(super) fn epoch(&self) -> u64 {
@@ -68,15 +79,15 @@ impl<A: Aspect> Monitor<A> {
         self.state.lock().has_given_up
     }
 
-    pub(super) async fn wait_while_bad(&self, cx: &Context) {
+    pub(super) async fn wait_while_bad(&self) {
         let State { bad_since, has_given_up, .. } = *self.state.lock();
         if bad_since.is_some() && !has_given_up {
-            self.test_after(cx, Instant::now()).await;
+            self.test_after(Instant::now()).await;
         }
     }
 
     /// Returns once a test that began at or after this moment has passed, or the run has given up waiting for one.
-    pub(super) async fn test_after(&self, cx: &Context, moment: Instant) {
+    pub(super) async fn test_after(&self, moment: Instant) {
         let _testing = self.testing.lock().await;
         loop {
             let State { last_began, bad_since, has_given_up, .. } = *self.state.lock();
@@ -84,18 +95,18 @@ impl<A: Aspect> Monitor<A> {
                 return;
             }
             if let Some(began) = last_began {
-                sleep_until(began + self.spacing(cx)).await;
+                sleep_until(began + self.spacing()).await;
             }
-            if self.test(cx).await == Outcome::Bad && !self.has_given_up() {
+            if self.test().await == Outcome::Bad && !self.has_given_up() {
                 sleep(RETEST).await;
             }
         }
     }
 
     /// Tests once, without waiting for a bad view to mend.
-    pub(super) async fn test(&self, cx: &Context) -> Outcome {
+    pub(super) async fn test(&self) -> Outcome {
         let (began, before) = (Instant::now(), *self.state.lock());
-        let outcome = self.aspect.test(cx, before.bad_since.is_some()).await;
+        let outcome = self.aspect.test(&self.gate, before.bad_since.is_some()).await;
         let mut state = self.state.lock();
         state.last_began = Some(began);
         state.has_been_sound |= outcome != Outcome::Bad;
@@ -103,9 +114,7 @@ impl<A: Aspect> Monitor<A> {
         state.epoch +=
             u64::from(outcome == Outcome::Repaired || state.bad_since.is_some() != before.bad_since.is_some());
         // A run that has much work behind it waits longer than one that has only begun.
-        let limit = |since: Instant| {
-            (since - self.created).max(LEAST_WAIT).min(Duration::from_secs(cx.settings.outage_timeout.into()))
-        };
+        let limit = |since: Instant| (since - self.created).max(LEAST_WAIT).min(self.longest_wait);
         state.has_given_up = state.bad_since.is_some_and(|since| since.elapsed() >= limit(since));
         if state.bad_since.is_some() != before.bad_since.is_some() {
             tracing::info!(is_sound = state.bad_since.is_none(), "the run's view of the network has changed");
@@ -114,8 +123,8 @@ impl<A: Aspect> Monitor<A> {
     }
 
     /// Under a ceiling the tests may take only a small share of it.
-    pub(super) fn spacing(&self, cx: &Context) -> Duration {
-        let share = cx.gate.policy().settings.max_rate.map(|rate| Duration::from_secs(10) / rate.max(1));
+    pub(super) fn spacing(&self) -> Duration {
+        let share = self.gate.policy().settings.max_rate.map(|rate| Duration::from_secs(10) / rate.max(1));
         self.aspect.spacing().max(share.unwrap_or_default())
     }
 }

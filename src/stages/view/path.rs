@@ -1,6 +1,7 @@
 //! Whether connections get through to the estate, judged by ports that are known to be open.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -10,8 +11,7 @@ use parking_lot::Mutex;
 
 use super::{Aspect, Outcome};
 use crate::model::Host;
-use crate::net::{PortState, Prober, Target};
-use crate::stages::Context;
+use crate::net::{Gate, PortState, Prober, Target};
 
 pub(in crate::stages) struct Path {
     /// Web ports that this run has found open, on different addresses. Other servers may ban a client that connects
@@ -40,12 +40,12 @@ impl Path {
     }
 
     /// A port that is open now, as a control for others that are not.
-    pub(in crate::stages) async fn open_port(&self, cx: &Context) -> Option<(Target, u16)> {
-        self.search(cx, true).await.ok()
+    pub(in crate::stages) async fn open_port(&self, gate: &Arc<Gate>) -> Option<(Target, u16)> {
+        self.search(gate, true).await.ok()
     }
 
     /// Fails with whether there was any port to try.
-    async fn search(&self, cx: &Context, with_remembered: bool) -> Result<(Target, u16), bool> {
+    async fn search(&self, gate: &Arc<Gate>, with_remembered: bool) -> Result<(Target, u16), bool> {
         let mut candidates = {
             let mut learnt = self.learnt.lock();
             // They take turns, so that no one server bears all the tests.
@@ -53,30 +53,30 @@ impl Path {
             learnt.rotate_left(turn);
             learnt.clone()
         };
-        candidates.retain(|(target, port)| cx.gate.policy().rules.check_port(target.route(), *port).is_ok());
+        candidates.retain(|(target, port)| gate.policy().rules.check_port(target.route(), *port).is_ok());
         let mut has_tried = !candidates.is_empty();
         for (candidates, tries) in [(candidates.get(..1).unwrap_or_default(), 1), (&candidates, 2)] {
-            if let Some(open) = first_open(cx, candidates, tries).await {
+            if let Some(open) = first_open(gate, candidates, tries).await {
                 return Ok(open);
             }
         }
         for (host, port) in self.remembered.iter().filter(|_| with_remembered || has_tried).collect::<Vec<_>>() {
-            let Ok(target) = cx.gate.locate(host, *port).await else { continue };
+            let Ok(target) = gate.locate(host, *port).await else { continue };
             let socket = SocketAddr::new(target.address(), *port);
             if candidates.iter().all(|(known, port)| SocketAddr::new(known.address(), *port) != socket) {
                 candidates.push((target, *port));
                 has_tried = true;
             }
         }
-        first_open(cx, &candidates, 2).await.ok_or(has_tried)
+        first_open(gate, &candidates, 2).await.ok_or(has_tried)
     }
 }
 
 impl Aspect for Path {
-    fn test<'a>(&'a self, cx: &'a Context, is_recovering: bool) -> BoxFuture<'a, Outcome> {
+    fn test<'a>(&'a self, gate: &'a Arc<Gate>, is_recovering: bool) -> BoxFuture<'a, Outcome> {
         Box::pin(async move {
             let is_suspect = self.is_suspect.load(Ordering::Relaxed);
-            let found = self.search(cx, is_suspect || is_recovering).await;
+            let found = self.search(gate, is_suspect || is_recovering).await;
             // Only now, since a test may be dropped halfway.
             self.is_suspect.fetch_and(!is_suspect, Ordering::Relaxed);
             if found == Err(true) { Outcome::Bad } else { Outcome::Sound }
@@ -88,11 +88,11 @@ impl Aspect for Path {
     }
 }
 
-async fn first_open(cx: &Context, candidates: &[(Target, u16)], tries: u32) -> Option<(Target, u16)> {
+async fn first_open(gate: &Arc<Gate>, candidates: &[(Target, u16)], tries: u32) -> Option<(Target, u16)> {
     let mut probes = FuturesUnordered::new();
     for (target, port) in candidates {
         probes.push(async move {
-            let states = Prober::new(&cx.gate, target).sweep(&[*port], tries).await;
+            let states = Prober::new(gate, target).sweep(&[*port], tries).await;
             states.contains(&(*port, PortState::Open)).then(|| (target.clone(), *port))
         });
     }

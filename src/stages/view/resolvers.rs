@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -10,8 +11,9 @@ use tokio::time::Instant;
 
 use super::{Aspect, Outcome};
 use crate::model::{DomainName, GapKind, Stage};
+use crate::net::Gate;
 use crate::net::dns::{ReferenceNames, ResolverFault};
-use crate::stages::{Context, Output};
+use crate::stages::Output;
 
 pub(in crate::stages) struct Resolvers(Mutex<State>);
 
@@ -57,14 +59,14 @@ impl Resolvers {
 }
 
 impl Aspect for Resolvers {
-    fn test<'a>(&'a self, cx: &'a Context, is_recovering: bool) -> BoxFuture<'a, Outcome> {
+    fn test<'a>(&'a self, gate: &'a Arc<Gate>, is_recovering: bool) -> BoxFuture<'a, Outcome> {
         Box::pin(async move {
             let (references, thorough) = {
                 let state = self.0.lock();
                 (state.references.clone(), is_recovering || state.all_tested.is_none())
             };
-            let faults = cx.gate.test_resolvers(&references, thorough).await;
-            let top_level = references.top_level || (thorough && cx.gate.resolves_top_level().await);
+            let faults = gate.test_resolvers(&references, thorough).await;
+            let top_level = references.top_level || (thorough && gate.resolves_top_level().await);
             let mut state = self.0.lock();
             state.references.top_level = top_level;
             let is_new = faults.iter().any(|(resolver, _)| !state.faults.contains_key(resolver));
@@ -72,7 +74,7 @@ impl Aspect for Resolvers {
                 (state.faults, state.all_tested) = (BTreeMap::new(), Some(Instant::now()));
             }
             state.faults.extend(faults);
-            match cx.gate.resolver_addresses().iter().any(|resolver| !state.faults.contains_key(resolver)) {
+            match gate.resolver_addresses().iter().any(|resolver| !state.faults.contains_key(resolver)) {
                 false => Outcome::Bad,
                 true if is_new => Outcome::Repaired,
                 true => Outcome::Sound,
