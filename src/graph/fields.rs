@@ -19,11 +19,12 @@ pub fn own(kind: AssetType) -> &'static str {
         AssetType::Ip => "ptr provider internal asn network accepts_all_ports rotating",
         AssetType::Asn => "holder",
         AssetType::Service => {
-            "port protocol product version banner technologies versions tls tls_version tls_distrust rotating"
+            "port protocol product version banner technologies versions tls tls_version tls_distrust certificate \
+             unchecked rotating"
         }
         AssetType::Url => {
             "title status_code page_type technologies versions libraries headers redirects_to behind waf_suspected \
-             ai_products http2 tls_version tls_distrust virtual_host rotating"
+             ai_products http2 tls_version tls_distrust certificate virtual_host rotating"
         }
         AssetType::Path => "method status_code content_type forms api product requested declared_methods",
         AssetType::Parameter => "name in",

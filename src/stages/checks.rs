@@ -206,6 +206,7 @@ async fn judge<'a>(
         match verdict {
             Verdict::CouldNotTell(reason) => unsure.push(format!("{}: {reason}", check.id)),
             Verdict::DoesNotApply => {}
+            Verdict::FailAtLeast(failures) if failures.is_empty() => {}
             _ => passed.applied.push(check.id),
         }
     }

@@ -20,7 +20,7 @@ async fn a_home_of_format_1_gives_the_same_answers_and_scans_on() {
     world.scan().await;
     let finding = world.git_finding("dev.acme.test").await;
     for status in ["confirmed", "retest_required"] {
-        world.call("update_findings", json!({ "findings": [finding], "status": status })).await;
+        world.call("update_findings", json!({ "findings": [finding], "status": status, "reason": "looked" })).await;
     }
     let home = &world.home;
     let answers = async || {

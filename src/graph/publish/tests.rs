@@ -11,7 +11,7 @@ use proptest::prelude::*;
 use super::{Ending, publish};
 use crate::graph::Edit;
 use crate::model::{
-    AssetKey, Attributes, DomainName, Evidence, Finding, Observations, Proof, Relation, Severity, Site,
+    AssetKey, AssetType, Attributes, DomainName, Evidence, Finding, Observations, Proof, Relation, Severity, Site,
 };
 use crate::settings::Config;
 use crate::store::{CHUNK, DEFAULT_ORG, Lens, NodeFilter, Project, Run, Store, Tx};
@@ -62,7 +62,7 @@ async fn the_model_loses_things_when_it_has_answers_and_nothing_when_it_has_none
         errors: Choice { seed: 3, percent },
     };
     let [sound, blind] = losses([scan(0), scan(100)]).await;
-    assert!(sound.iter().any(|key| key.value.starts_with("fnd_")) && blind.is_empty(), "{sound:?} {blind:?}");
+    assert!(sound.iter().any(|key| key.kind == AssetType::Finding) && blind.is_empty(), "{sound:?} {blind:?}");
 }
 
 fn choice(percent: std::ops::Range<u64>) -> impl Strategy<Value = Choice> {
@@ -87,7 +87,11 @@ async fn assets_after(tx: &mut Tx, project: &mut Project, scan: Scan) -> BTreeSe
     let run = Run { vantage: Some("here".to_owned()), ..Run::new(project, "test") };
     tx.add_to_draft(project, &run.id, scan.observations()).await.unwrap();
     publish(&mut Edit { tx, project, run: None, routable: &[] }, &run, Ending::Whole).await.unwrap();
-    let nodes = tx.nodes(&Lens::current(project), &NodeFilter::default(), None, CHUNK).await.unwrap();
+    let mut nodes = Vec::new();
+    for kind in [None, Some(AssetType::Finding)] {
+        let filter = NodeFilter { kind, host: None };
+        nodes.extend(tx.nodes(&Lens::current(project), &filter, None, CHUNK).await.unwrap());
+    }
     nodes.into_iter().map(|node| node.asset.key).collect()
 }
 

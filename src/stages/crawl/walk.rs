@@ -48,7 +48,8 @@ pub(super) struct Walk<'a> {
     missing: BTreeSet<String>,
     /// Whether the crawl began at the front page, and so saw all that the site links to.
     from_front: bool,
-    front_is_served: bool,
+    /// Whether the front page is served or asks for a password. Any other refusal may be a ban.
+    front_is_open: bool,
     made_up: Option<Visit>,
     pub(super) deadline: Option<Instant>,
     pub(super) unsure_in_a_row: u32,
@@ -93,7 +94,7 @@ impl<'a> Walk<'a> {
             lost_script: None,
             missing: BTreeSet::new(),
             from_front: false,
-            front_is_served: false,
+            front_is_open: false,
             made_up: None,
             deadline: is_unpaced.then(|| Instant::now() + Duration::from_secs(cx.settings.crawl_timeout.into())),
             unsure_in_a_row: 0,
@@ -117,7 +118,7 @@ impl<'a> Walk<'a> {
         self.known.retain(|path| !shape::is_template(path));
         self.known.iter().for_each(|path| self.frontier.reserve(path));
         self.from_front = true;
-        self.front_is_served = front.last().is_some_and(|landing| landing.response.status < 400);
+        self.front_is_open = front.last().is_some_and(|landing| matches!(landing.response.status, ..400 | 401));
         if front.last().is_some_and(|landing| landing.response.status >= 500) {
             self.lose("/", "the front page failed");
         }
@@ -305,7 +306,7 @@ impl<'a> Walk<'a> {
             }
             Ok((Err(status), _)) if was_known && step.url.query().is_none() => {
                 // Where everything is refused, or a session may have run out, a refusal hides what is there.
-                let is_shut_out = !self.front_is_served || self.client.is_signed_in(&path);
+                let is_shut_out = !self.front_is_open || self.client.is_signed_in(&path);
                 if status >= 500 || is_shut_out && matches!(status, 300..=399 | 401 | 403) {
                     self.lose(&path, "the site refused a path of the version before, as it does any other");
                 } else {

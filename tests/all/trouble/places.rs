@@ -80,6 +80,7 @@ async fn a_fallback_resolver_cannot_deny_what_only_the_first_one_knew() {
     let public_names = ["", "www.", "api.", "mail."].map(|label| format!("{label}acme.test A 127.0.0.1\n")).concat();
     let public = DnsServer::start(&public_names).await.unwrap();
     world.set(json!({ "resolvers": [world.estate.dns.address, public.address] })).await;
+    world.home.cli(&["scope", "add", "acme", "dev.acme.test"]).await;
     world.estate.expose_git("dev.acme.test", true);
     world.scan().await;
     let finding = world.git_finding("dev.acme.test").await;

@@ -47,7 +47,7 @@ async fn a_fix_by_a_retest_counts_alike_in_the_report_the_summary_and_the_timeli
 
     world.estate.expose_git("dev.acme.test", false);
     let retest = world.partial(json!({ "findings": [world.git_finding("dev.acme.test").await] })).await;
-    let dismissal = json!({ "findings": [world.git_finding("www.acme.test").await], "status": "false_positive" });
+    let dismissal = json!({ "findings": [world.git_finding("www.acme.test").await], "status": "false_positive", "reason": "It is a decoy." });
     world.call("update_findings", dismissal).await;
     world.scan().await;
     assert_eq!(published().await, first);
@@ -67,7 +67,7 @@ async fn a_stopped_run_never_reads_as_complete() {
     assert!(world.wait(&started).await["coverage"]["cut_short"].is_string());
     assert!(world.call("graph_summary", json!({})).await["coverage"]["cut_short"].is_string());
     let report = world.home.cli(&["report", "acme", "--format", "markdown"]).await;
-    assert!(report.contains("stopped"), "{report}");
+    assert!(report.contains("did not run to its end"), "{report}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 use strum::VariantArray;
@@ -98,7 +97,7 @@ async fn faults_in_rescans(seeds: Vec<u64>) -> Vec<String> {
             after_requests: chance.random_range(0..requests).min(chance.random_range(0..requests)),
             lasts: chance.random_bool(0.4).then(|| Duration::from_millis(chance.random_range(20..2500))),
         };
-        let fix = Fix::VARIANTS.choose(&mut chance).copied();
+        let fix = Fix::VARIANTS.get(seed as usize % Fix::VARIANTS.len()).copied();
         let (troubled, status) = scanned.rescan(fix, Some(spell)).await;
         let mut wrong = scanned.unexplained(&troubled, &[before, fix]);
         let (sound, _) = scanned.rescan(fix, None).await;
