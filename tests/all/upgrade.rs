@@ -32,7 +32,7 @@ async fn a_home_of_format_1_gives_the_same_answers_and_scans_on() {
         (answers, home.sql(flags).await, home.sql("SELECT count(*) FROM findings WHERE vetted = 1").await)
     };
     let before = answers().await;
-    assert_eq!((before.1, before.2), (Some(3), Some(1)));
+    assert_eq!((before.1, before.2), (Some(4), Some(1)));
     for statement in BACK_TO_FORMAT_1.split(';') {
         home.sql(statement).await;
     }

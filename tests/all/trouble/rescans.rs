@@ -134,7 +134,9 @@ async fn each_real_fix_closes_on_the_first_retest_which_asks_little() {
             scanned.network.prepare(made, None).await;
             let status = scanned.world.partial(json!({ "findings": [finding] })).await;
             assert_eq!(status["retests"][0]["verdict"], verdict, "{fix:?}: {status:#}");
-            assert!(scanned.network.http_requests() <= 20, "{fix:?}: {}", scanned.network.http_requests());
+            // That no folder lists its files any more takes a crawl to show.
+            let most = if verdict == "fixed" && *fix == Fix::SitePasswordSet { 100 } else { 20 };
+            assert!(scanned.network.http_requests() <= most, "{fix:?}: {}", scanned.network.http_requests());
         }
         let closed = scanned.world.finding(&finding).await;
         assert_eq!((&closed["status"], &closed["history"][0]["detail"]["verdict"]), (&json!("fixed"), &json!("fixed")));
