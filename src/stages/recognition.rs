@@ -167,8 +167,12 @@ fn compare(before: &Appearance, now: &Appearance, landing: &Visit, was_redirecte
     let admits_missing = matches!(now.missing, Some(404 | 410));
     let has_same_missing = admits_missing || before.missing.is_none() || now.missing == before.missing;
     let has_become_uniform = is_uniform && before.is_uniform == Some(false);
+    let still_asks_for_password = has_same_front && response.status == 401;
     let was_failing = before.landing.status().unwrap_or(before.status) >= 500;
-    if (has_same_front && has_same_missing && !has_become_uniform) || (was_failing && !is_uniform) {
+    if (has_same_front && has_same_missing && !has_become_uniform)
+        || still_asks_for_password
+        || (was_failing && !is_uniform)
+    {
         return Recognition::Same;
     }
     let has_password_field =
@@ -203,9 +207,8 @@ async fn serves_known_page(cx: &Context, control: &Control<'_>, client: &Client)
             continue;
         };
         let before = cx.memory.attributes(&page).await;
-        // A maintenance page is often served beside the site's own scripts and robots.txt.
         let media = before.get("content_type").and_then(Value::as_str).unwrap_or_default();
-        if before.get("status") != Some(&json!(200)) || !(media.contains("html") || media.contains("json")) {
+        if before.get("status") != Some(&json!(200)) || is_served_beside_any_page(path, media) {
             continue;
         }
         if let Ok(answer) = client.fetch(Request::get(path).up_to(COMPARED_BYTES)).await
@@ -221,6 +224,15 @@ async fn serves_known_page(cx: &Context, control: &Control<'_>, client: &Client)
         }
     }
     false
+}
+
+/// A maintenance page is often served beside the site's own scripts, styles, pictures and files for robots.
+fn is_served_beside_any_page(path: &str, media: &str) -> bool {
+    let is_resource = ["script", "css", "image/", "font/", "manifest"].iter().any(|kind| media.contains(kind));
+    is_resource
+        || shape::is_script(path)
+        || shape::extension(path) == "map"
+        || ["/robots.txt", "/sitemap", "/.well-known/"].iter().any(|start| path.starts_with(start))
 }
 
 async fn fetch_front(cx: &Context, client: &Client) -> Option<Vec<Visit>> {

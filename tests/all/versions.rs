@@ -17,12 +17,14 @@ async fn manage(world: &World, action: &str, version: i64) -> Value {
 /// Version 2 has lost `dev` and a finding, gained `api`, and changed a title.
 async fn two_days() -> (World, Value) {
     let world = World::new(&["www", "dev"]).await;
+    let front = |title: &str| Some(Reply::html(format!("<title>{title}</title>Kettles, cups and saucers for sale")));
+    world.estate.set_page("www.acme.test/", front("Teapots"));
     world.estate.expose_git("www.acme.test", true);
     world.scan().await;
     let finding = world.git_finding("www.acme.test").await;
     world.estate.set_names(&["www", "api"], "");
     world.estate.expose_git("www.acme.test", false);
-    world.estate.set_page("www.acme.test/", Some(Reply::html("<title>Shop</title>")));
+    world.estate.set_page("www.acme.test/", front("Shop"));
     world.scan().await;
     (world, finding)
 }
@@ -36,7 +38,7 @@ async fn the_comparison_the_timeline_and_the_command_tell_the_same_change() {
         world.call("compare_versions", json!({ "from": 2, "to": 1, "type": "subdomain", "change": "added" })).await;
     assert_eq!(column(&backwards, "value"), ["dev.acme.test"]);
     let changed = world.call("compare_versions", json!({ "change": "changed", "type": "url" })).await;
-    assert_eq!(changed["items"][0]["fields"]["title"], json!({ "from": "www.acme.test", "to": "Shop" }));
+    assert_eq!(changed["items"][0]["fields"]["title"], json!({ "from": "Teapots", "to": "Shop" }));
     let fixed = world.call("compare_versions", json!({ "change": "removed", "type": "finding" })).await;
     assert!(column(&fixed, "finding").contains(&finding.as_str().unwrap().to_owned()));
     let summary = world.call("graph_summary", json!({})).await;
@@ -78,7 +80,7 @@ async fn an_unchanged_rescan_adds_no_row_to_the_graph_whatever_the_date() {
     let rows = format!("SELECT {}", tables.map(|table| format!("(SELECT count(*) FROM {table})")).join(" + "));
     let mut counts = Vec::new();
     for (date, id) in [("2027-01-04 09:15", "9f86d081884c7d65"), ("2027-01-05 23:01", "2c26b46b68ffc68f")] {
-        let page = Reply::html(format!("<title>Status at {date}, request {id}</title>"));
+        let page = Reply::html(format!("<title>Status</title>It is {date}, request {id}"));
         world.estate.set_page("www.acme.test/", Some(page.header("x-request-id", id).header("etag", id)));
         world.scan().await;
         counts.push(world.home.sql(&rows).await);

@@ -136,7 +136,7 @@ impl Crawl<'_> {
             Recognition::Changed => is_new_address || (seen.missing.is_empty() && self.shows_every_finding(&out).await),
             Recognition::Replaced | Recognition::Failing => false,
         };
-        if is_adopted {
+        if is_adopted && after.is_ok() {
             recognition::remember(site, client.socket(), &before, &mut out);
         } else {
             remembered.iter().for_each(|remembered| remembered.preserve(client, &mut out));

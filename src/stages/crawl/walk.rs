@@ -118,7 +118,7 @@ impl<'a> Walk<'a> {
         self.known.retain(|path| !shape::is_template(path));
         self.known.iter().for_each(|path| self.frontier.reserve(path));
         self.from_front = true;
-        self.front_is_open = front.last().is_some_and(|landing| matches!(landing.response.status, ..=399 | 401));
+        self.front_is_open = front.last().is_some_and(|landing| matches!(landing.response.status, 0..=399 | 401));
         if front.last().is_some_and(|landing| landing.response.status >= 500) {
             self.lose("/", "the front page failed");
         }

@@ -53,3 +53,23 @@ async fn a_new_model_number_is_a_change_and_a_request_id_is_only_shown() {
         assert_eq!(world.asset(&world.estate.site(&format!("{label}.acme.test"))).await["attributes"]["title"], latest);
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_site_with_a_new_front_page_is_recognised_by_its_other_files() {
+    let world = World::new(&["www", "dev"]).await;
+    let listing = "<title>Index of /</title><h1>Index of /</h1><a href='../'>../</a><a href='notes.txt'>notes.txt</a>";
+    for host in ["www.acme.test", "dev.acme.test"] {
+        world.estate.set_page(&format!("{host}/"), Some(Reply::html(listing)));
+        world.estate.set_page(&format!("{host}/notes.txt"), Some(Reply::new(200, "text/plain", "Buy milk.")));
+    }
+    world.scan().await;
+    let listed = async || column(&world.call("list_findings", json!({ "check": "directory_listing" })).await, "host");
+    assert_eq!(listed().await, ["dev.acme.test", "www.acme.test"]);
+
+    // `www` gets an index page. In the place of `dev` stands something that knows none of its files.
+    world.estate.set_page("www.acme.test/", Some(Reply::html("<title>Welcome</title>")));
+    world.estate.set_page("dev.acme.test/", Some(Reply::html("<title>Back soon</title>")));
+    world.estate.set_page("dev.acme.test/notes.txt", None);
+    world.scan().await;
+    assert_eq!(listed().await, ["dev.acme.test"]);
+}
