@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 
+use serde_json::Value;
+
 use crate::inspect::shape;
 use crate::model::{AssetKey, AssetType, Observation, Observations, Relation, Site};
 use crate::net::http::Response;
@@ -69,11 +71,17 @@ impl<'a> Record<'a> {
         has_room
     }
 
-    /// `place` is `query`, `form` or `hidden`.
+    /// `place` is `form`, `query` or `hidden`. If a parameter is met in several, the first of these stands, so that
+    /// the order of a crawl makes no difference.
     pub(super) fn parameter(&mut self, stored: &str, name: &str, place: &str, source: &str) {
         let path = self.key(stored);
         let key = AssetKey::new(AssetType::Parameter, format!("{}?{name}", path.value));
-        if shape::is_name(name) && self.parameters < MAX_PARAMETERS && !self.found.assets.contains_key(&key) {
+        let rank = |place: &str| ["form", "query", "hidden"].iter().position(|known| *known == place);
+        if let Some(known) = self.found.assets.get_mut(&key) {
+            if rank(place) < known.attributes.get("in").and_then(Value::as_str).and_then(rank) {
+                known.set("in", place);
+            }
+        } else if shape::is_name(name) && self.parameters < MAX_PARAMETERS {
             self.parameters += 1;
             self.found.child(&path, Relation::HasParameter, &key, source).set("name", name).set("in", place);
         }
@@ -102,3 +110,18 @@ impl<'a> Record<'a> {
 
 const MAX_DECLARED: usize = 500;
 const MAX_PARAMETERS: usize = 500;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parameter_of_both_a_form_and_a_query_is_the_same_in_either_order() {
+        let site: Site = "http://acme.test".parse().unwrap();
+        for places in [["query", "form"], ["form", "query"]] {
+            let mut record = Record::new(&site);
+            places.into_iter().for_each(|place| record.parameter("/login", "next", place, "crawl"));
+            assert_eq!(record.found.assets.values().next().unwrap().attributes["in"], "form");
+        }
+    }
+}
