@@ -124,7 +124,10 @@ function runView(context, run, trouble) {
 function verdictTable(context, retests) {
   /** @type {Column<(typeof retests)[number]>[]} */
   const columns = [
-    { title: "Finding", cell: ({ finding }) => link(context, ["finding", { id: finding }], finding, { class: "data" }) },
+    {
+      title: "Finding",
+      cell: ({ finding }) => link(context, ["finding", { id: finding }], finding, { class: "data" }),
+    },
     { title: "Verdict", cell: ({ verdict }) => badge(verdict) },
     { title: "Why", cell: ({ reason }) => h("span", "sentence", reason), kind: "wide" },
   ];
