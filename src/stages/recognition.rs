@@ -182,7 +182,8 @@ fn compare(before: &Appearance, now: &Appearance, landing: &Visit, was_redirecte
     let denies_front = response.status == 403 && admits_missing;
     if !has_same_front && (asks_for_password || denies_front || moves_to_https(landing)) {
         Recognition::Protected
-    } else if is_uniform {
+    } else if is_uniform || (!has_same_front && !has_same_missing && now.missing == Some(now.status)) {
+        // A page that stands in may differ at every request.
         Recognition::Replaced
     } else {
         Recognition::Changed
@@ -235,7 +236,7 @@ fn is_served_beside_any_page(path: &str, media: &str) -> bool {
         || ["/robots.txt", "/sitemap", "/.well-known/"].iter().any(|start| path.starts_with(start))
 }
 
-async fn fetch_front(cx: &Context, client: &Client) -> Option<Vec<Visit>> {
+pub(super) async fn fetch_front(cx: &Context, client: &Client) -> Option<Vec<Visit>> {
     let entry = cx.gate.policy().rules.entry_paths(client.site()).into_iter().next()?;
     Some(client.follow_up_to(&entry, FRONT_BYTES).await.ok()?.into_iter().map(Visit::from).collect())
 }

@@ -4,7 +4,7 @@ use futures_util::{StreamExt, stream};
 
 use super::closed_ports::{self, States};
 use super::leads::Leads;
-use super::recognition::{FRONT_BYTES, Remembered};
+use super::recognition::{FRONT_BYTES, Remembered, fetch_front};
 use super::service::Service;
 use super::warm::Front;
 use super::{Context, Output, PortSet, Task, advised, certificate, offer, origins, virtual_hosts};
@@ -79,7 +79,7 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
         client.try_once(Request::get(path).up_to(FRONT_BYTES)).await.map(|only| vec![only])
     };
     let remembered = Remembered::of(cx, &client).await;
-    let visits: Vec<Visit> = match outcome {
+    let mut visits: Vec<Visit> = match outcome {
         Ok(hops) => hops.into_iter().map(Visit::from).collect(),
         Err(error) => {
             note_failure(cx, &client, remembered.as_ref(), &error, out);
@@ -90,6 +90,10 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
         }
     };
     let crawl = Task::Crawl { target: target.clone(), site: site.clone(), server: service.identity.clone() };
+    // Something else may have answered just that one request.
+    if let Some(remembered) = remembered.as_ref().filter(|remembered| !remembered.has_front(&visits)) {
+        visits = fetch_front(cx, &client).await.filter(|again| remembered.has_front(again)).unwrap_or(visits);
+    }
     if let Some(remembered) = remembered.filter(|remembered| !remembered.has_front(&visits)) {
         let recognition = Box::pin(remembered.recognise(cx, &Control::new(&client), &client, &visits)).await;
         remembered.preserve(&client, out);

@@ -1,5 +1,6 @@
 //! Sees the whole of one site over one connection, and then runs the site checks on what it saw.
 
+mod additions;
 mod apis;
 mod asking;
 mod frontier;
@@ -31,6 +32,9 @@ pub(super) async fn run(cx: &Context, target: &Target, site: &Site, server: Iden
         [] => Box::pin(crawl.pass(Depth::Whole)).await,
         _ => look_for(&crawl, &Wanted { findings: retested, ..Wanted::default() }).await,
     };
+    if cx.memory.retested().is_empty() {
+        Box::pin(additions::confirm(&crawl, out)).await;
+    }
     let denied: Vec<AssetKey> = out.found.denied().cloned().collect();
     let mut declared = match out.found.settled.is_empty() {
         true => Vec::new(),

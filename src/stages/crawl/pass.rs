@@ -7,7 +7,7 @@ use super::{apis, pages};
 use crate::checks::{self as catalogue, Control, SiteSubject, Visit};
 use crate::inspect::appearance::PageDigest;
 use crate::inspect::banner::Identity;
-use crate::inspect::blocks;
+use crate::inspect::{blocks, shape};
 use crate::model::{AssetKey, AssetType, Evidence, Finding, GapKind, Observation, Presence, Relation, Site, Stage};
 use crate::net::Target;
 use crate::net::http::Client;
@@ -41,6 +41,13 @@ pub(super) struct Wanted {
     pub(super) paths: Vec<AssetKey>,
     /// Whether something is in question that only the site's pages and scripts as a whole can show.
     pub(super) needs_links: bool,
+}
+
+impl Wanted {
+    fn paths_on(&self, site: &Site) -> impl Iterator<Item = String> {
+        let site = site.to_string();
+        self.paths.iter().filter_map(move |path| path.value.strip_prefix(&site).map(str::to_owned))
+    }
 }
 
 impl Crawl<'_> {
@@ -161,15 +168,14 @@ impl Crawl<'_> {
             (None, Depth::Pages(wanted)) => {
                 let mut paths: BTreeSet<String> =
                     wanted.findings.iter().flat_map(|it| catalogue::places(&it.evidence)).collect();
-                paths.extend(
-                    wanted
-                        .paths
-                        .iter()
-                        .filter_map(|path| path.value.strip_prefix(&site.to_string()).map(str::to_owned)),
-                );
+                paths.extend(wanted.paths_on(site));
                 walk.revisit(front, &paths).await;
             }
-            (None, Depth::Links(_)) => drop(explore(walk, front, entries, false).await),
+            (None, Depth::Links(wanted)) => {
+                explore(walk, front, entries, false).await;
+                let paths = Vec::from_iter(wanted.paths_on(site).filter(|path| !shape::is_template(path)));
+                walk.guess(Via::Memory, &paths).await;
+            }
             (None, Depth::Whole) => {
                 let is_own_site = explore(walk, front, entries, true).await;
                 let crawled = is_own_site.then(|| Note::Crawled { target: self.target.clone(), site: site.clone() });
@@ -257,11 +263,11 @@ fn forget_what_resembles(page: &PageDigest, seen: &Seen, out: &mut Output) {
     });
 }
 
-fn forget(out: &mut Output, is_false: impl Fn(&AssetKey, &Observation) -> bool) {
+pub(super) fn forget(out: &mut Output, is_false: impl Fn(&AssetKey, &Observation) -> bool) {
     let found = &mut out.found;
     let forgotten: BTreeSet<AssetKey> =
         found.assets.extract_if(.., |key, report| is_false(key, report)).map(|(key, _)| key).collect();
-    found.edges.retain(|edge| !forgotten.contains(&edge.to));
+    found.edges.retain(|edge| !forgotten.contains(&edge.to) && !forgotten.contains(&edge.from));
 }
 
 fn check_of(finding: &Observation) -> Option<&str> {

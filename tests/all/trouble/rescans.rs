@@ -52,6 +52,8 @@ impl Scanned {
     /// What differs from the first scan, and none of these fixes explains.
     fn unexplained<'a>(&'a self, now: &'a BTreeSet<String>, fixes: &[Option<Fix>]) -> Vec<String> {
         let is_explained = |line: &str| fixes.iter().flatten().any(|fix| fix.touches(line, self.network.store_port));
+        // When the next seed takes the site's password away again, the site is new to Vedette, which keeps this finding.
+        let is_explained = |line: &str| is_explained(line) || line.starts_with("basic_auth_no_tls");
         let differing = self.first.symmetric_difference(now).filter(|line| !is_explained(line));
         differing.map(|line| format!("{} {line}", if now.contains(line) { "added" } else { "lost" })).collect()
     }
