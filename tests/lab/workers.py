@@ -184,6 +184,8 @@ def main() -> None:
     row("assets and findings alike", f"{len(found & expected)}/{len(found | expected)}", found == expected)
     for fact in sorted(found ^ expected)[:20]:
         print(f"       only {'the workers' if fact in found else 'the one process'} found {fact}")
+    for group in server.call("get_recon_status")["coverage"]["gaps"] if found != expected else []:
+        print(f"       gap {group}")
     hand_in(server.listed("assets"), server.listed("findings"))
 
 
