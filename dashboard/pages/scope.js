@@ -14,7 +14,12 @@ import { session } from "../web/session.js";
 /** @type {Column<Entry>} */
 const ENTRY = {
   title: "Entry",
-  cell: ({ entry, type }) => [h("span", "lead", entry), h("div", "sub", phrase(type))],
+  cell: ({ entry, type, cancelled_by: exclusion, covered_by: wider }) => [
+    h("span", "lead", entry),
+    h("div", "sub", phrase(type)),
+    exclusion && h("div", "sub", icon("alert"), ` Not scanned, since ${exclusion} is excluded`),
+    wider && h("div", "sub", icon("alert"), ` Still scanned, since ${wider} is approved`),
+  ],
   kind: "wide",
 };
 
@@ -122,8 +127,10 @@ function askDecision(context, picked, state) {
     context,
     { title: `${action} ${counted(entries.length, ["request"])}?`, fields, action, isGrave: state === "rejected" },
     async () => {
-      await context.call("decide_scope", { entries, state });
-      return `${counted(entries.length, ["request is", "requests are"])} ${state}.`;
+      const { warnings = [] } = await context.call("decide_scope", { entries, state });
+      return [`${counted(entries.length, ["request is", "requests are"])} ${state}.`, ...warnings.slice(0, 1)].join(
+        " ",
+      );
     },
   );
 }
@@ -160,7 +167,8 @@ function askEntries(context, change) {
  * @param {Context} context
  * @param {Entry} row
  */
-function undoButton(context, { entry, type, state, decided_by: by }) {
+function undoButton(context, { entry, type, state, decided_by: by, covered_by: wider }) {
+  if (wider) return excludeButton(context, entry, wider);
   if (state !== "approved" || by === "organisation") return null;
   const [action, change, effect, message] =
     type === "exclusion"
@@ -178,4 +186,26 @@ function undoButton(context, { entry, type, state, decided_by: by }) {
       return message;
     });
   return button(action, undo, { class: "button small", "aria-label": `${action} ${entry}` });
+}
+
+/**
+ * @param {Context} context
+ * @param {string} entry A rejected one.
+ * @param {string} wider The approved entry that covers it.
+ */
+function excludeButton(context, entry, wider) {
+  const fields = h(
+    "p",
+    {},
+    h("code", {}, entry),
+    " is scanned as a part of ",
+    h("code", {}, wider),
+    " until it is excluded.",
+  );
+  const exclude = () =>
+    ask(context, { title: "Exclude this entry?", fields, action: "Exclude" }, async () => {
+      await context.call("update_scope", { exclude: [entry] });
+      return "It is excluded.";
+    });
+  return button("Exclude", exclude, { class: "button small", "aria-label": `Exclude ${entry}` });
 }

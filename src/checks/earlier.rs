@@ -62,6 +62,13 @@ mod tests {
     use crate::checks::{Verdict, named};
     use crate::net::Session;
 
+    fn sign_in(site: &TestSite, session: crate::net::Session) {
+        site.bench.change(|policy| {
+            policy.sessions = vec![session];
+            policy.settings.dangerous_send_sessions_unverified = true;
+        });
+    }
+
     type Pages<const N: usize> = [(&'static str, Reply); N];
 
     /// The verdict on a site that has changed since the check failed there.
@@ -149,7 +156,7 @@ mod tests {
         })
         .await;
         let session = Session::cookie("key=walnut-tree", &["www.acme.test".parse().unwrap()]).unwrap();
-        site.bench.change(|policy| policy.sessions = vec![session]);
+        sign_in(&site, session);
         for check in ["open_console", "directory_listing", "exposed_env"] {
             assert_eq!(site.verdict(named(check).unwrap()).await, Verdict::Pass, "{check}");
         }
@@ -165,7 +172,7 @@ mod tests {
         let signed_in = async |front: Reply| {
             let site = TestSite::start(true, serving([("/", front), ("/login", Reply::html("Sign in"))])).await;
             let session = Session::cookie("key=walnut-tree", &["www.acme.test".parse().unwrap()]).unwrap();
-            site.bench.change(|policy| policy.sessions = vec![session]);
+            sign_in(&site, session);
             site
         };
         let check = named("cookie_without_secure").unwrap();
@@ -187,7 +194,7 @@ mod tests {
         })
         .await;
         let session = Session::cookie("key=walnut-tree", &["www.acme.test".parse().unwrap()]).unwrap();
-        site.bench.change(|policy| policy.sessions = vec![session]);
+        sign_in(&site, session);
         assert_eq!(site.verdict(named("exposed_env").unwrap()).await, Verdict::Pass);
     }
 

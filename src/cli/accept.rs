@@ -44,8 +44,9 @@ impl Accept {
             return Err(Failure::refused("nothing was changed"));
         }
         let reason = self.reason.as_deref().unwrap_or("the operator accepted the loss");
-        let accepted = terminal.0.accept_removals(&terminal.0.operator(), &project.id, None, reason).await?;
-        terminal.0.note(&project.id, "accept", reason).await;
+        let (service, operator) = (&terminal.0, terminal.0.operator());
+        let accepting = service.accept_removals(&operator, &project.id, None, reason);
+        let accepted = service.audited(&project.id, "accept", reason, accepting).await?;
         say(format!("Accepted: {accepted}."))
     }
 }

@@ -1,7 +1,7 @@
 //! `vedette import` and `vedette export`
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -80,14 +80,12 @@ impl Export {
             kind: self.kind,
             version: self.version,
         };
-        // It is made whole first, so that a failure leaves an older file as it is.
+        // It is made whole first, so that a pipe gets all of it or nothing.
         let mut made = BufWriter::new(tempfile::tempfile_in(&terminal.0.config().home)?);
         terminal.0.export(&project, wanted, &mut made).await?;
         let mut made = made.into_inner().map_err(Failure::failed)?;
         made.rewind()?;
-        let mut out = output::destination(self.file.as_deref())?;
-        io::copy(&mut made, &mut out)?;
-        Ok(out.flush()?)
+        super::destination::deliver(made, self.file.as_deref())
     }
 }
 

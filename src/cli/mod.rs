@@ -4,6 +4,7 @@ mod accept;
 mod alert;
 mod connect;
 mod demo;
+mod destination;
 mod doctor;
 mod exchange;
 mod failure;

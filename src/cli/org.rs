@@ -61,8 +61,7 @@ impl Command {
         let service = &terminal.0;
         match self {
             Self::Create { name } => {
-                service.create_org(&name).await?;
-                service.note("", "org create", &name).await;
+                service.audited("", "org create", &name, service.create_org(&name)).await?;
                 say(format!("Created {name}. Next: vedette --org {name} project create NAME"))
             }
             Self::List(format) => {
@@ -74,15 +73,12 @@ impl Command {
                 format.print(members.iter().map(|(user, role)| json!({ "user": user, "role": role })), MEMBERS)
             }
             Self::AddMember { user, role } => {
-                service.set_member(service.org(), &user, Some(role)).await?;
-                service.note("", "org add-member", &format!("{user} {role}")).await;
-                Ok(())
+                let adding = service.set_member(service.org(), &user, Some(role));
+                Ok(service.audited("", "org add-member", &format!("{user} {role}"), adding).await?)
             }
-            Self::RemoveMember { user } => {
-                service.set_member(service.org(), &user, None).await?;
-                service.note("", "org remove-member", &user).await;
-                Ok(())
-            }
+            Self::RemoveMember { user } => Ok(service
+                .audited("", "org remove-member", &user, service.set_member(service.org(), &user, None))
+                .await?),
             Self::Show(format) => {
                 let (ceiling, exclusions) = service.org_limits(service.org()).await?;
                 let ceiling = ceiling.map(

@@ -1,13 +1,11 @@
 //! Prints lists: a table on a terminal, one value a line in a pipe, or JSON Lines.
 
-use std::fs::File;
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
 
 use clap::Args;
 use serde_json::Value;
 
-use super::{Failure, Outcome, Terminal};
+use super::{Outcome, Terminal};
 use crate::model::text::clean;
 
 #[derive(Args, Clone, Copy, Default)]
@@ -99,13 +97,6 @@ impl Printer {
 /// One line on standard output.
 pub(super) fn say(line: impl std::fmt::Display) -> Outcome {
     Ok(writeln!(io::stdout(), "{line}")?)
-}
-
-/// A new file, or without one and for `-` standard output.
-pub(super) fn destination(file: Option<&Path>) -> Outcome<Box<dyn Write>> {
-    let Some(path) = file.filter(|path| *path != Path::new("-")) else { return Ok(Box::new(io::stdout())) };
-    let failed = |error| Failure::usage(format!("cannot write {}: {error}; name another file", path.display()));
-    Ok(Box::new(File::create(path).map_err(failed)?))
 }
 
 pub(super) fn text(value: &Value) -> String {

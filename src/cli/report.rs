@@ -1,11 +1,11 @@
 //! `vedette report`
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::output::destination;
+use super::destination::deliver;
 use super::terminal::word;
 use super::{Failure, Outcome, Terminal};
 use crate::model::Severity;
@@ -40,9 +40,7 @@ impl Report {
         let format = format.map_or_else(|| format_of(file.as_deref()), Ok)?;
         let wanted = Wanted { format, since, severity, vetted, max_listed };
         let report = service.report(&service.operator(), &project, wanted).await?;
-        let mut out = destination(file.as_deref())?;
-        out.write_all(report.content.as_bytes())?;
-        Ok(out.flush()?)
+        deliver(report.content.as_bytes(), file.as_deref())
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::output::{say, text};
 use super::serve::interrupted;
-use super::terminal::{entries, word};
+use super::terminal::{entries, warn_of_overridden, word};
 use super::{Failure, Outcome, Terminal, alert, summary};
 use crate::model::{GapKind, Host, RunState, Severity, sha256};
 use crate::orchestrator::preset;
@@ -17,7 +17,7 @@ use crate::scope::Entry;
 use crate::service::scope::ScopeChange;
 use crate::service::{self, Code};
 use crate::settings::{Overrides, Settings};
-use crate::store::{EntryState, Project, Request};
+use crate::store::{self, EntryState, Project, Request};
 
 #[derive(Args)]
 pub(super) struct Scan {
@@ -122,6 +122,7 @@ impl Scan {
             terminal.0.set_settings(&project, ceiling).await?;
         }
         terminal.0.change_scope(&project, &change).await?;
+        warn_of_overridden(terminal, &project, &ScopeChange::default()).await?;
         Ok(project)
     }
 }
@@ -152,11 +153,12 @@ pub(super) async fn follow(terminal: &Terminal, project: &Project, mut status: V
     let mut interruption = Box::pin(interrupted());
     let mut is_stopping = false;
     loop {
-        let run = terminal.0.store().read().await?.find_run(&project.id, &text(&status["run"])).await?;
-        let Some(run) = run.filter(|run| !run.state.has_ended()) else { break };
-        let jobs = run.jobs.iter().map(|(stage, job)| format!("{stage} {}/{}", job.done + job.failed, job.tasks));
-        bar.set_message(run.message.clone().unwrap_or_else(|| jobs.collect::<Vec<_>>().join("  ")));
-        terminal.0.orchestrator.take_up(Some(&project.id)).await?;
+        match progress(terminal, project, &text(&status["run"])).await {
+            Ok(None) => break,
+            Ok(Some(line)) => bar.set_message(line),
+            Err(error) if error.is_outage() && !is_stopping => bar.set_message("Waiting for the database."),
+            Err(error) => return Err(error.into()),
+        }
         tokio::select! {
             () = tokio::time::sleep(Duration::from_millis(150)) => {}
             () = &mut interruption, if !is_stopping => {
@@ -169,7 +171,17 @@ pub(super) async fn follow(terminal: &Terminal, project: &Project, mut status: V
     }
     bar.finish_and_clear();
     status = terminal.call("get_recon_status", which).await?;
+    terminal.0.clear_expired().await?;
     Ok(status)
+}
+
+/// A line about a run, which this process takes up if no other sees to it. `None` once it has ended.
+async fn progress(terminal: &Terminal, project: &Project, run: &str) -> store::Result<Option<String>> {
+    let run = terminal.0.store().read().await?.find_run(&project.id, run).await?;
+    let Some(run) = run.filter(|run| !run.state.has_ended()) else { return Ok(None) };
+    terminal.0.orchestrator.take_up(Some(&project.id)).await?;
+    let jobs = run.jobs.iter().map(|(stage, job)| format!("{stage} {}/{}", job.done + job.failed, job.tasks));
+    Ok(Some(run.message.clone().unwrap_or_else(|| jobs.collect::<Vec<_>>().join("  "))))
 }
 
 fn confirm(entries: &[&Entry]) -> Outcome {

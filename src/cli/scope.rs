@@ -1,13 +1,17 @@
 //! `vedette scope`
 
+use std::io::{self, IsTerminal};
+
 use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::output::{Format, Layout, say};
-use super::terminal::entries;
+use super::terminal::{entries, is_confirmed, warn_of_overridden};
 use super::{Failure, Outcome, Terminal};
+use crate::model::text::shell_word;
+use crate::scope::Entry;
 use crate::service::scope::ScopeChange;
-use crate::store::{EntryState, Request};
+use crate::store::{EntryState, Project, Request};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -30,7 +34,7 @@ pub(super) enum Command {
     Approve(Decision),
     /// Reject what an agent has asked for, or an entry that was approved
     Reject(Decision),
-    /// Add the scope of a list, a CSV file, HackerOne, Bugcrowd or Burp, approved
+    /// Add the scope of a list, a CSV file, HackerOne, Bugcrowd, Intigriti or Burp, approved
     Import(super::scope_import::Import),
 }
 
@@ -74,8 +78,10 @@ impl Command {
             return Err(Failure::usage("the list holds no entry"));
         }
         part.clone_from(&given);
-        terminal.0.change_scope(&terminal.project(&project).await?, &change).await?;
-        given.iter().try_for_each(|entry| say(format!("{done} {entry}")))
+        let project = terminal.project(&project).await?;
+        terminal.0.change_scope(&project, &change).await?;
+        given.iter().try_for_each(|entry| say(format!("{done} {entry}")))?;
+        warn_of_overridden(terminal, &project, &ScopeChange::default()).await.map(drop)
     }
 }
 
@@ -85,19 +91,41 @@ impl Decision {
         for request in self.requests.iter().map(|text| text.parse()) {
             requests.extend(Some(request?).filter(|request| !requests.contains(request)));
         }
-        let decided = terminal
-            .0
-            .decide_scope(&terminal.project(&self.project).await?, (!self.all).then_some(requests), state)
-            .await?;
+        let project = terminal.project(&self.project).await?;
+        let decided = terminal.0.decide_scope(&project, (!self.all).then_some(requests), state).await?;
         if decided.is_empty() {
             return say("Nothing is pending.");
         }
-        decided.iter().try_for_each(|request| say(format!("{state} {request}")))
+        decided.iter().try_for_each(|request| say(format!("{state} {request}")))?;
+        let overridden = warn_of_overridden(terminal, &project, &ScopeChange::default()).await?;
+        let is_decided = |entry: &Entry| decided.contains(&Request::Include(entry.clone()));
+        let covered = overridden.iter().filter(|item| item.covered_by.is_some()).flat_map(|item| item.entry.parse());
+        offer_exclusion(terminal, &project, covered.filter(is_decided).collect()).await
     }
 }
 
+async fn offer_exclusion(terminal: &Terminal, project: &Project, exclude: Vec<Entry>) -> Outcome {
+    if exclude.is_empty() {
+        return Ok(());
+    }
+    if !io::stdin().is_terminal() || !is_confirmed("Exclude what you have rejected?")? {
+        let words: Vec<String> = exclude.iter().map(|entry| shell_word(&entry.to_string())).collect();
+        eprintln!("To keep it out, run:\n  vedette scope exclude {} {}", shell_word(&project.name), words.join(" "));
+        return Ok(());
+    }
+    let change = ScopeChange { exclude, ..ScopeChange::default() };
+    terminal.0.change_scope(project, &change).await?;
+    change.exclude.iter().try_for_each(|entry| say(format!("excluded {entry}")))
+}
+
 pub(super) const SCOPE: Layout = Layout {
-    columns: &[("entry", &["/entry"]), ("type", &["/type"]), ("state", &["/state"]), ("decided by", &["/decided_by"])],
+    columns: &[
+        ("entry", &["/entry"]),
+        ("type", &["/type"]),
+        ("state", &["/state"]),
+        ("decided by", &["/decided_by"]),
+        ("overridden by", &["/cancelled_by", "/covered_by"]),
+    ],
     piped: &["/entry", "/type", "/state"],
     empty: "No entries.",
 };

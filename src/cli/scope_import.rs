@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::output::say;
-use super::terminal::{is_confirmed, read_text};
+use super::terminal::{is_confirmed, read_text, warn_of_overridden};
 use super::{Failure, Outcome, Terminal};
 use crate::advice::drafts;
 use crate::plugins::scope::{self, ScopeFile};
@@ -60,17 +60,17 @@ impl Import {
         if add.is_empty() && exclude.is_empty() {
             return Err(Failure::usage("the file holds no entry"));
         }
+        let change = ScopeChange { add, exclude, ..ScopeChange::default() };
+        warn_of_overridden(terminal, &project, &change).await?;
         let asks = !self.yes && !self.draft && io::stdin().is_terminal() && self.file.as_os_str() != "-";
         if self.dry_run || asks && !is_confirmed("Approve this?")? {
             eprintln!("Nothing was changed.");
             return Ok(());
         }
         if !self.draft {
-            return Ok(terminal
-                .0
-                .change_scope(&project, &ScopeChange { add, exclude, ..ScopeChange::default() })
-                .await?);
+            return Ok(terminal.0.change_scope(&project, &change).await?);
         }
+        let ScopeChange { add, exclude, .. } = change;
         let change = serde_json::json!({ "project": project.id, "add": add, "exclude": exclude, "max_rate": max_rate });
         if let Some(command) = terminal.call("update_scope", change).await?["approve_command"].as_str() {
             eprintln!("Hold the draft against the document, and then approve it:\n  {command}");

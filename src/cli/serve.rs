@@ -61,7 +61,7 @@ impl Mcp {
         let caller = Caller::stdio(scopes.collect(), service.config().server.elicitation && !self.no_elicitation);
         let caller = Caller { org_id: service.org().to_owned(), ..caller };
         if !self.read_only {
-            service.orchestrator.supervise();
+            service.supervise();
         }
         let server = McpServer::new(service.clone(), Some(caller)).offering(Toolsets(self.offered.toolsets));
         if std::io::stdin().is_terminal() {
@@ -69,15 +69,16 @@ impl Mcp {
                 "This waits for an MCP client on standard input. `vedette connect` sets one up, and Ctrl-C ends this."
             );
         }
+        let (transport, carrying) = crate::mcp::stdio::transport();
         let session = async {
-            match server.serve(rmcp::transport::stdio()).await {
+            match server.serve(transport).await {
                 Ok(session) => session.waiting().await.map(drop).map_err(Failure::failed),
                 Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
                 Err(error) => Err(Failure::failed(error)),
             }
         };
         tokio::select! {
-            outcome = session => outcome,
+            (outcome, _) = async { tokio::join!(session, carrying) } => outcome,
             () = interrupted() => Ok(()),
         }
     }
@@ -96,11 +97,10 @@ impl Serve {
                 "Serving MCP at http://{address}/mcp and REST at /api/v1, with the dashboard at /. Callers need a token from `vedette token create`."
             );
         }
-        service.orchestrator.supervise();
+        service.supervise();
         let router = crate::http::router(service.clone(), address, closing.clone());
         let router = router.layer(axum::Extension(Toolsets(self.offered.toolsets)));
-        let router = router.into_make_service_with_connect_info::<SocketAddr>();
-        let serving = axum::serve(listener, router).with_graceful_shutdown(closing.clone().cancelled_owned());
+        let serving = crate::http::serve(listener, router, closing.clone());
         let ending = async {
             interrupted().await;
             tracing::info!("shutting down");
@@ -109,7 +109,7 @@ impl Serve {
             tokio::time::sleep(GRACE).await;
         };
         tokio::select! {
-            outcome = serving => Ok(outcome?),
+            () = serving => Ok(()),
             () = ending => Ok(()),
         }
     }

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::{Failure, Outcome};
 use crate::scope::{Entry, list};
+use crate::service::scope::{EntryItem, ScopeChange};
 use crate::service::{Code, Service};
 use crate::settings::Config;
 use crate::store::Project;
@@ -60,11 +61,34 @@ impl Terminal {
 pub(super) fn entries(typed: &[String]) -> Outcome<Vec<Entry>> {
     let text =
         |typed: &String| typed.strip_prefix('@').map_or_else(|| Ok(typed.clone()), |path| read_text(Path::new(path)));
-    let entries = list::parse_all(&typed.iter().map(text).collect::<Outcome<Vec<_>>>()?)?;
+    let texts = typed.iter().map(text).collect::<Outcome<Vec<_>>>()?;
+    let entries = list::parse_all(&texts)?;
+    texts.iter().flat_map(|text| list::titles(text)).for_each(|title| eprintln!("warning: {title}"));
     if entries.is_empty() && !typed.is_empty() {
         return Err(Failure::usage("that holds no entry; give a name, a wildcard, a URL, an address or a range"));
     }
     Ok(entries)
+}
+
+/// Prints the entries that another overrides once this change is made, and gives them.
+pub(super) async fn warn_of_overridden(
+    terminal: &Terminal,
+    project: &Project,
+    change: &ScopeChange,
+) -> Outcome<Vec<EntryItem>> {
+    let overridden = terminal.0.overridden_entries(project, change).await?;
+    overridden
+        .iter()
+        .filter_map(EntryItem::warning)
+        .take(MAX_WARNINGS)
+        .for_each(|warning| eprintln!("warning: {warning}"));
+    if overridden.len() > MAX_WARNINGS {
+        eprintln!(
+            "warning: {} more entries are overridden; `vedette scope list` shows them",
+            overridden.len() - MAX_WARNINGS
+        );
+    }
+    Ok(overridden)
 }
 
 /// One word of a vocabulary. The help, the error and the shell's completion then list them all.
@@ -97,3 +121,5 @@ pub(super) fn read_text(path: &Path) -> Outcome<String> {
 }
 
 const MAX_BYTES: u64 = 32 << 20;
+
+const MAX_WARNINGS: usize = 20;

@@ -72,6 +72,7 @@ impl Command {
 
 impl Audit {
     pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+        terminal.0.flush_audit().await;
         let rows = terminal.0.store().read().await?.audit_trail(terminal.0.org(), self.limit).await?;
         self.format.print(rows.iter().map(|row| json!(row)), AUDIT)
     }

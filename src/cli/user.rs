@@ -56,7 +56,10 @@ pub(super) enum Command {
 
 impl Command {
     pub(super) async fn run(self, Terminal(service): &Terminal) -> Outcome {
-        let (action, user, shown) = match self {
+        let described = |name: &str, change: &UserChange| {
+            json!({ "name": name, "admin": change.admin, "subject": change.subject }).to_string()
+        };
+        let shown = match self {
             Self::List(format) => {
                 let users = service.store().read().await?.users().await?;
                 return format.print(users.into_iter().map(|user| json!(UserItem::from(user))), USERS);
@@ -64,19 +67,27 @@ impl Command {
             Self::Create { name, admin, subject, password_stdin } => {
                 let password = (password_stdin || subject.is_none()).then(|| password(password_stdin)).transpose()?;
                 let change = UserChange { password: password.clone(), admin: Some(admin), subject };
-                ("user create", service.create_user(&name, change).await?, password.filter(|_| !password_stdin))
+                service
+                    .audited("", "user create", &described(&name, &change), service.create_user(&name, change))
+                    .await?;
+                password.filter(|_| !password_stdin)
             }
             Self::Password { name, password_stdin } => {
                 let password = Some(password(password_stdin)?);
                 let change = UserChange { password: password.clone(), ..UserChange::default() };
-                ("user password", service.change_user(&name, change).await?, password.filter(|_| !password_stdin))
+                service.audited("", "user password", &name, service.change_user(&name, change)).await?;
+                password.filter(|_| !password_stdin)
             }
             Self::Set { name, admin, subject } => {
-                ("user set", service.change_user(&name, UserChange { password: None, admin, subject }).await?, None)
+                let change = UserChange { password: None, admin, subject };
+                service.audited("", "user set", &described(&name, &change), service.change_user(&name, change)).await?;
+                None
             }
-            Self::Remove { name } => ("user remove", service.remove_user(&name).await?, None),
+            Self::Remove { name } => {
+                service.audited("", "user remove", &name, service.remove_user(&name)).await?;
+                None
+            }
         };
-        service.note("", action, &json!(user).to_string()).await;
         shown.map_or(Ok(()), say)
     }
 }

@@ -29,6 +29,22 @@ pub async fn findings(
     each_finding(tx, project_id, version, |record| line(out, &finding_json(record))).await
 }
 
+/// Without their links, of which one domain can have as many as the graph has names.
+pub(super) async fn each_node(
+    tx: &mut Tx,
+    lens: &Lens,
+    kind: Option<AssetType>,
+    mut visit: impl FnMut(Node) -> io::Result<()> + Send,
+) -> Result<(), ArtefactError> {
+    let mut after = None;
+    loop {
+        let nodes = tx.nodes(lens, &NodeFilter { kind, host: None }, after.as_ref(), CHUNK).await?;
+        let Some(last) = nodes.last() else { return Ok(()) };
+        after = Some(last.asset.key.clone());
+        nodes.into_iter().try_for_each(&mut visit)?;
+    }
+}
+
 pub(super) async fn each_asset(
     tx: &mut Tx,
     lens: &Lens,

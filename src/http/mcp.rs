@@ -1,6 +1,7 @@
 //! MCP over HTTP. A session belongs to the caller that opened it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::middleware::{Next, from_fn_with_state};
@@ -24,7 +25,9 @@ pub(super) fn router(service: Arc<Service>, closing: CancellationToken) -> Route
         .with_max_request_body_bytes(MAX_BODY)
         .with_cancellation_token(closing);
     let handler = McpServer::new(service, None);
-    let mcp = StreamableHttpService::new(move || Ok(handler.clone()), Arc::new(LocalSessionManager::default()), config);
+    let mut sessions = LocalSessionManager::default();
+    sessions.session_config.keep_alive = Some(IDLE_SESSION);
+    let mcp = StreamableHttpService::new(move || Ok(handler.clone()), Arc::new(sessions), config);
     Router::new().route_service("/mcp", mcp).route_layer(from_fn_with_state(rand::random::<u128>(), bind_session))
 }
 
@@ -35,7 +38,7 @@ async fn bind_session(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
-    super::rest::check_length(request.body(), MAX_BODY)?;
+    *request.body_mut() = super::rest::json_text(std::mem::take(request.body_mut()), MAX_BODY).await?.into();
     let seal = |id: &str| sha256(format!("{:?}\n{}\n{id}\n{key}", caller.token, caller.org_id).as_bytes());
     if let Some(given) = request.headers_mut().remove(SESSION) {
         let parts = given.to_str().ok().and_then(|given| given.rsplit_once('.'));
@@ -58,4 +61,6 @@ async fn bind_session(
     Ok(response)
 }
 
+/// A session without a request or an open stream ends after this.
+const IDLE_SESSION: Duration = Duration::from_secs(300);
 const SESSION: &str = "mcp-session-id";

@@ -1,6 +1,7 @@
 //! The HTTP server: MCP at `/mcp`, REST at `/api/v1`, the dashboard at `/`, and what monitoring asks for.
 
 mod auth;
+mod connections;
 mod dashboard;
 mod failure;
 mod files;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::{Extension, Router};
+pub(crate) use connections::serve;
 use failure::Failure;
 use guard::Guard;
 use http::StatusCode;

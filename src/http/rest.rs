@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequestParts, Path, Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
@@ -14,6 +14,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde_json::{Map, Value};
 
 use super::{Failure, MAX_BODY};
+use crate::model::json;
 use crate::model::text::{clean, quoted};
 use crate::service::{Caller, Code, Error, Service, Tool};
 
@@ -53,14 +54,7 @@ pub(super) async fn call(
 
 /// A body that is one JSON object, or empty. The parser refuses one that is nested too deeply.
 pub(super) async fn object(body: Body, limit: usize) -> Result<Map<String, Value>, Failure> {
-    let refused = |status, message: String| Failure::new(status, Code::InvalidArguments.as_str(), message);
-    check_length(&body, limit)?;
-    let bytes = match tokio::time::timeout(PATIENCE, Limited::new(body, limit).collect()).await {
-        Ok(Ok(collected)) => collected.to_bytes(),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_long(limit)),
-        Ok(Err(_)) => return Err(Error::invalid("the body broke off").into()),
-        Err(_) => return Err(refused(StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned())),
-    };
+    let bytes = json_text(body, limit).await?;
     if bytes.is_empty() {
         return Ok(Map::new());
     }
@@ -70,8 +64,22 @@ pub(super) async fn object(body: Body, limit: usize) -> Result<Map<String, Value
     Ok(serde_json::from_slice(&bytes).map_err(wrong)?)
 }
 
+/// A whole body, if it comes in time and is small enough to be parsed.
+pub(super) async fn json_text(body: Body, limit: usize) -> Result<Bytes, Failure> {
+    let refused = |status, message: String| Failure::new(status, Code::InvalidArguments.as_str(), message);
+    check_length(&body, limit)?;
+    let bytes = match tokio::time::timeout(PATIENCE, Limited::new(body, limit).collect()).await {
+        Ok(Ok(collected)) => collected.to_bytes(),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_long(limit)),
+        Ok(Err(_)) => return Err(Error::invalid("the body broke off").into()),
+        Err(_) => return Err(refused(StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned())),
+    };
+    json::check_size(&bytes, json::REQUEST).map_err(Error::invalid)?;
+    Ok(bytes)
+}
+
 /// Refuses a body that says it is too long, before any of it is read.
-pub(super) fn check_length(body: &Body, limit: usize) -> Result<(), Failure> {
+fn check_length(body: &Body, limit: usize) -> Result<(), Failure> {
     if body.size_hint().lower() > limit as u64 { Err(too_long(limit)) } else { Ok(()) }
 }
 

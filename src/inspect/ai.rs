@@ -24,7 +24,7 @@ pub enum Access {
 
 impl Probe {
     pub fn read(&self, response: &Response) -> Option<Access> {
-        let access = (self.read)(response, &serde_json::from_slice(&response.body).unwrap_or_default())?;
+        let access = (self.read)(response, &crate::model::json::from_target(&response.body).unwrap_or_default())?;
         Some(if response.is_success() { access } else { Access::Present })
     }
 

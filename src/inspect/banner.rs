@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use crate::model::secrets::mask;
 use crate::model::text::{clean, pattern};
 use crate::net::http::Response;
 
@@ -20,7 +21,7 @@ pub struct Identity {
 
 impl Identity {
     pub fn new(protocol: &str, product: Option<&str>, version: Option<&str>) -> Self {
-        let short = |text: &str| clean(text, 60);
+        let short = |text: &str| clean(&mask(text), 60);
         Self {
             protocol: Some(protocol.to_owned()),
             product: product.map(short),
@@ -55,7 +56,7 @@ impl Identity {
             text.starts_with("220")
                 .then(|| Self::new(if [25, 465, 587, 2525].contains(&port) { "smtp" } else { "ftp" }, None, None))
         };
-        let line = clean(text.lines().next().unwrap_or_default(), 200);
+        let line = clean(&mask(text.lines().next().unwrap_or_default()), 200);
         Self { banner: Some(line).filter(|line| !line.is_empty()), ..recognised.or_else(bare).unwrap_or_default() }
     }
 
@@ -64,7 +65,7 @@ impl Identity {
         if let Some(server) = response.header("server") {
             return Self::from_server_header(&server);
         }
-        let body: serde_json::Value = serde_json::from_slice(&response.body).unwrap_or_default();
+        let body: serde_json::Value = crate::model::json::from_target(&response.body).unwrap_or_default();
         let challenge = response.header("www-authenticate").unwrap_or_default();
         let version = body["version"]["number"].as_str().filter(|_| body["cluster_name"].is_string());
         let product = if body["version"]["distribution"] == "opensearch" || challenge.contains("OpenSearch Security") {
@@ -90,7 +91,7 @@ impl Identity {
             "Microsoft-IIS" => Some("Microsoft IIS"),
             other => Some(other),
         };
-        Self { banner: product.map(|_| clean(server, 200)), ..Self::new("http", product, version) }
+        Self { banner: product.map(|_| clean(&mask(server), 200)), ..Self::new("http", product, version) }
     }
 }
 

@@ -36,7 +36,7 @@ pub fn refuses(response: &Response) -> bool {
 }
 
 pub fn json(response: &Response) -> Option<Value> {
-    serde_json::from_slice(&response.body).ok()
+    crate::model::json::from_target(&response.body)
 }
 
 #[cfg(test)]

@@ -14,7 +14,6 @@ pub mod page_type;
 pub mod probes;
 pub mod robots;
 pub mod scripts;
-pub mod secrets;
 pub mod serialized;
 pub mod shape;
 pub mod similarity;
@@ -22,3 +21,5 @@ pub mod source_map;
 pub mod survey;
 pub mod technologies;
 pub mod waf;
+
+pub use crate::model::secrets;

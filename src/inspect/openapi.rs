@@ -33,7 +33,7 @@ pub fn operations(text: &str, url: &Url) -> Option<Vec<Operation>> {
         return None;
     }
     let document: Value = match text.trim_start().starts_with('{') {
-        true => serde_json::from_str(text).ok()?,
+        true => crate::model::json::from_target(text.as_bytes())?,
         false => serde_saphyr::from_str(text).ok()?,
     };
     let mut operations = Vec::new();

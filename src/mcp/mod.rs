@@ -6,6 +6,7 @@ mod completion;
 mod prompts;
 mod reports;
 mod resources;
+pub(crate) mod stdio;
 mod tasks;
 mod toolsets;
 

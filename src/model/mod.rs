@@ -6,6 +6,7 @@ mod evidence;
 mod file;
 mod finding;
 mod flags;
+pub(crate) mod json;
 mod name;
 mod observation;
 mod pairs;
@@ -13,6 +14,7 @@ mod permission;
 mod ports;
 mod role;
 mod run;
+pub mod secrets;
 mod site;
 pub mod text;
 

@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Answers, AssetKey, Attributes, Edge, Evidence, Finding, Proof, Relation, Severity, text};
+use super::{Answers, AssetKey, Attributes, Edge, Evidence, Finding, Proof, Relation, Severity, secrets, text};
 
 super::vocabulary! {
     /// What a run knows of an asset. Of several reports the strongest, which is the last here, stands.
@@ -94,9 +94,16 @@ impl Observation {
         self
     }
 
-    /// Sets an attribute; `None` or an empty list clears it. All text in it is cleaned and capped here.
+    /// Sets an attribute; `None` or an empty list clears it. All text in it is masked, cleaned and capped here,
+    /// in that order, since a secret that has been cut can no longer be recognised.
     pub fn set(&mut self, name: &str, value: impl Serialize) -> &mut Self {
-        let value = match serde_json::to_value(value).unwrap_or_default() {
+        let mut value = serde_json::to_value(value).unwrap_or_default();
+        secrets::mask_value(&mut value);
+        self.set_masked(name, value)
+    }
+
+    fn set_masked(&mut self, name: &str, value: Value) -> &mut Self {
+        let value = match value {
             Value::Array(items) if items.is_empty() => Value::Null,
             value => bounded(value),
         };
@@ -204,11 +211,12 @@ impl Observations {
         self.settled.insert(Settled { asset: asset.clone(), relation, direction });
     }
 
+    /// Its secrets must be masked already, since its instance is a part of its key.
     pub fn finding(&mut self, finding: &Finding) {
         let observation = self.child(&finding.asset, Relation::HasVulnerability, &finding.key(), &finding.check);
         if let Ok(Value::Object(fields)) = serde_json::to_value(finding) {
             for (name, value) in fields {
-                observation.set(&name, value);
+                observation.set_masked(&name, value);
             }
         }
         // The asset's value is an identity that was capped when it was made, and must not be cut here.
@@ -329,6 +337,14 @@ mod tests {
         let mut observation = Observation::default();
         observation.set("mx", Vec::<String>::new()).set("a", ["192.0.2.1"]);
         assert_eq!(Value::Object(observation.applied_to(known)), json!({ "a": ["192.0.2.1"], "txt": ["kept"] }));
+    }
+
+    #[test]
+    fn a_secret_across_the_cut_is_masked() {
+        let key = secrets::made_up("ghp_", "abcdefghijklmnopqrstuvwxyz0123456789", 36);
+        let mut observation = Observation::default();
+        observation.set("txt", [format!("{} {key}", "x".repeat(MAX_TEXT - 30))]);
+        assert!(!observation.attributes["txt"].to_string().contains(&key[..12]));
     }
 
     #[test]

@@ -62,17 +62,29 @@ fn key(chain: &[X509]) -> Result<Vec<u8>, ErrorStack> {
     Ok(key)
 }
 
+/// Whether a chain is valid and leads to one of these roots.
+pub(super) fn leads_to(chain: &[X509], roots: &[X509]) -> bool {
+    store(roots.iter().cloned()).and_then(|store| verify(chain, &store)).is_ok_and(|distrust| distrust.is_none())
+}
+
 fn distrust(chain: &[X509]) -> Result<Option<String>, ErrorStack> {
-    static STORE: LazyLock<Result<X509Store, ErrorStack>> = LazyLock::new(|| {
-        let mut store = X509StoreBuilder::new()?;
-        store.set_purpose(X509PurposeId::SSL_SERVER)?;
-        roots().iter().filter_map(|root| X509::from_der(root).ok()).try_for_each(|root| store.add_cert(root))?;
-        Ok(store.build())
-    });
+    static STORE: LazyLock<Result<X509Store, ErrorStack>> =
+        LazyLock::new(|| store(roots().iter().filter_map(|root| X509::from_der(root).ok())));
+    verify(chain, STORE.as_ref().map_err(Clone::clone)?)
+}
+
+fn store(mut roots: impl Iterator<Item = X509>) -> Result<X509Store, ErrorStack> {
+    let mut store = X509StoreBuilder::new()?;
+    store.set_purpose(X509PurposeId::SSL_SERVER)?;
+    roots.try_for_each(|root| store.add_cert(root))?;
+    Ok(store.build())
+}
+
+fn verify(chain: &[X509], store: &X509Store) -> Result<Option<String>, ErrorStack> {
     let Some((leaf, others)) = chain.split_first() else { return Ok(None) };
     let mut issuers = Stack::new()?;
     others.iter().try_for_each(|issuer| issuers.push(issuer.clone()))?;
-    X509StoreContext::new()?.init(STORE.as_ref().map_err(Clone::clone)?, leaf, &issuers, |check| {
+    X509StoreContext::new()?.init(store, leaf, &issuers, |check| {
         Ok((!check.verify_cert()?).then(|| check.error().error_string().to_owned()))
     })
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
@@ -23,6 +23,8 @@ use crate::settings::Settings;
 #[derive(Debug)]
 pub struct Gate {
     policy: RwLock<Arc<Policy>>,
+    /// When the policy expires unless it is renewed. `None` for a gate that follows no store.
+    expires: Mutex<Option<Instant>>,
     pub(super) ceiling: Pacer,
     pub(super) lookups: Pacer,
     /// Held by the one program that has a share of the ceiling.
@@ -66,6 +68,7 @@ impl Gate {
             resolvers: Resolvers::new(&settings.resolvers),
             chains: Chains::default(),
             lanes: Mutex::default(),
+            expires: Mutex::default(),
             policy: RwLock::new(Arc::new(policy)),
         })
     }
@@ -86,6 +89,17 @@ impl Gate {
         self.lookups.set_rate(policy.settings.max_rate);
         self.probe_pace.set_rate(policy.settings.probe_rate);
         *self.policy.write() = Arc::new(policy);
+    }
+
+    /// Says that the store held this policy at that moment. From the first call on, the gate sends nothing once a
+    /// second has passed without a later one.
+    pub(crate) fn confirm_policy(&self, read_at: Instant) {
+        *self.expires.lock() = Some(read_at + POLICY_LIFETIME);
+    }
+
+    /// Sends nothing until the policy is confirmed again.
+    pub(crate) fn suspend(&self) {
+        *self.expires.lock() = Some(Instant::now());
     }
 
     /// An address at which a host may be reached on a port, from a lookup made now.
@@ -134,9 +148,13 @@ impl Gate {
         if Arc::ptr_eq(judged, &policy) { Ok(()) } else { judge(&policy.rules) }
     }
 
-    /// The policy, as soon as its time window is open.
+    /// The policy, as soon as it is confirmed and its time window is open.
     pub(super) async fn policy_in_window(&self) -> Arc<Policy> {
         loop {
+            if self.expires.lock().is_some_and(|expires| expires <= Instant::now()) {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+                continue;
+            }
             let policy = self.policy();
             if policy.settings.window.as_ref().is_none_or(|window| window.is_open(Timestamp::now())) {
                 return policy;
@@ -163,6 +181,7 @@ impl Gate {
     }
 }
 
+const POLICY_LIFETIME: Duration = Duration::from_secs(1);
 pub(super) const PROBES_IN_FLIGHT_PER_ADDRESS: usize = 256;
 pub(super) const PROBES_A_SECOND_PER_ADDRESS: u32 = 1000;
 const REQUESTS_A_SECOND_PER_ADDRESS: u32 = 150;

@@ -68,9 +68,21 @@ impl Session {
 
     /// Whether the profile allows it here; the gate asks the scope. A machine that is asked for another name than
     /// the one that led to it gets nothing, and plain HTTP only where an entry gives that URL or port.
-    pub(super) fn goes_to(&self, route: &Route, site: &Site, path: &str) -> bool {
+    pub(super) fn is_meant_for(&self, route: &Route, site: &Site, path: &str) -> bool {
         let hosts = if site.scheme == Scheme::Https { &self.hosts } else { &self.plain_hosts };
         route.host() == site.host && hosts.check_url(site, path).is_ok()
+    }
+
+    /// Why it is not sent to a site that it is meant for. Whoever holds a stale name's address must not get it, and
+    /// neither must whoever has claimed the target of its CNAME, who can even get a certificate for the name.
+    pub(super) fn objection(&self, route: &Route, rules: &Rules, has_proved_name: bool) -> Option<&'static str> {
+        if !has_proved_name {
+            Some("the session was not sent, since the site has no trusted certificate for its name; see session_ca")
+        } else if rules.is_providers(route) && !rules.owns(route.address) && !self.hosts.is_listed(&route.host()) {
+            Some("the session was not sent, since the machine is a third party's; give this very name as its host")
+        } else {
+            None
+        }
     }
 
     pub(super) fn attach(&self, headers: &mut HeaderMap) {
@@ -139,6 +151,8 @@ const STEERING: [&str; 6] = ["host", "content-length", "transfer-encoding", "con
 
 #[cfg(test)]
 mod tests {
+    use openssl::ssl::SslContext;
+
     use super::*;
     use crate::loopback::{CertificateSpec, Reply, WebServer};
     use crate::net::http::{Client, Request};
@@ -146,6 +160,50 @@ mod tests {
 
     fn session(value: &str, host: &str) -> Result<Session, SessionError> {
         Session::cookie(value, &[host.parse().unwrap()])
+    }
+
+    /// A server's TLS, and its certificate as PEM.
+    fn self_signed(name: &str) -> (SslContext, String) {
+        let tls = CertificateSpec { issuer: None, ..CertificateSpec::new(&[name]) }.tls().unwrap().build();
+        let pem = String::from_utf8(tls.certificate().unwrap().to_pem().unwrap()).unwrap();
+        (tls, pem)
+    }
+
+    #[tokio::test]
+    async fn it_waits_for_a_trusted_chain_and_the_right_name_unless_the_operator_opts_out() {
+        let cases = [
+            ("app.acme.test", true, false, true),
+            ("app.acme.test", false, false, false),
+            ("stranger.test", true, false, false),
+            ("stranger.test", false, true, true),
+        ];
+        for (name, is_trusted, opts_out, is_sent) in cases {
+            let (tls, ca) = self_signed(name);
+            let server = WebServer::start(Some(tls), |_| Reply::html("Hello")).await.unwrap();
+            let bench = Bench::new(&[server.port]).await;
+            bench.change(|policy| {
+                policy.sessions = vec![session("sid=walnut-tree", "*.acme.test").unwrap()];
+                policy.settings.session_ca = is_trusted.then(|| ca.parse().unwrap());
+                policy.settings.dangerous_send_sessions_unverified = opts_out;
+            });
+            let client = bench.client(&format!("https://app.acme.test:{}", server.port)).await;
+            client.fetch(Request::get("/")).await.unwrap();
+            let got = server.asked().iter().any(|asked| asked.header("cookie").is_some());
+            assert_eq!([got, client.is_signed_in("/"), client.withheld_session("/").is_none()], [is_sent; 3], "{name}");
+        }
+    }
+
+    #[test]
+    fn a_wildcard_sends_it_to_no_third_party() {
+        let mut rules = Rules::default();
+        rules.approve(Grant { entry: "*.acme.test".parse().unwrap(), by_operator: true });
+        let route = Route {
+            name: "old.acme.test".parse().ok(),
+            aliases: vec!["acme.hosting.example".parse().unwrap()],
+            ..Route::direct([192, 0, 2, 1].into())
+        };
+        let objects = |host| session("sid=walnut-tree", host).unwrap().objection(&route, &rules, true).is_some();
+        assert!(objects("*.acme.test") && !objects("old.acme.test"));
     }
 
     #[test]
@@ -164,7 +222,7 @@ mod tests {
         let goes = |entry, url: &str| {
             let site: Site = url.parse().unwrap();
             let route = Route { name: site.host.name().cloned(), ..Route::direct([192, 0, 2, 1].into()) };
-            session("sid=walnut-tree", entry).unwrap().goes_to(&route, &site, url::Url::parse(url).unwrap().path())
+            session("sid=walnut-tree", entry).unwrap().is_meant_for(&route, &site, url::Url::parse(url).unwrap().path())
         };
         assert!(goes("*.acme.test", "https://a.acme.test/") && !goes("*.acme.test", "http://a.acme.test/"));
         assert!(goes("http://a.acme.test/app", "http://a.acme.test/app/x"));
@@ -174,7 +232,7 @@ mod tests {
 
     #[tokio::test]
     async fn it_goes_to_its_own_host_alone_and_comes_back_masked() {
-        let tls = CertificateSpec::new(&["*.acme.test"]).tls().unwrap().build();
+        let (tls, ca) = self_signed("*.acme.test");
         let server = WebServer::start(Some(tls), |asked| match asked.path.as_str() {
             "/away" => Reply::redirect(&format!("https://{}/", asked.header("host").unwrap().replace("app", "blog"))),
             _ => Reply::html(format!("{} walnut%2Ftree", asked.header("cookie").unwrap_or_default()))
@@ -183,6 +241,7 @@ mod tests {
         let server = server.await.unwrap();
         let bench = Bench::new(&[server.port]).await;
         bench.change(|policy| policy.sessions = vec![session("sid=walnut/tree; lang=en", "app.acme.test").unwrap()]);
+        bench.change(|policy| policy.settings.session_ca = Some(ca.parse().unwrap()));
         let app = bench.client(&format!("https://app.acme.test:{}", server.port)).await;
         let blog = bench.client(&format!("https://blog.acme.test:{}", server.port)).await;
 

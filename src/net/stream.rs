@@ -19,6 +19,8 @@ pub struct Stream {
     pub(super) gate: Arc<Gate>,
     pub(super) target: Target,
     pub(super) port: u16,
+    /// Whether it is TLS with a trusted certificate for the host that was asked for.
+    pub(super) has_proved_name: bool,
     /// Keeps the address's polite caps in force while the connection is open.
     pub(super) _lane: Arc<Lane>,
 }
@@ -40,6 +42,7 @@ impl Gate {
                     gate: self.clone(),
                     target: target.clone(),
                     port,
+                    has_proved_name: false,
                     _lane: lane,
                 });
             }

@@ -19,6 +19,8 @@ impl Conductor {
             match self.attempt(&run, window_is_open).await {
                 Ok(()) | Err(StoreError::LeaseLost) => return,
                 Err(error @ StoreError::Full) => break error,
+                // An outage of the database is no fault of the run's. The keeper ends too, and the run is taken up anew.
+                Err(error) if error.is_outage() => attempts = 0,
                 Err(error) if attempts == RETRIES => break error,
                 Err(error) => tracing::warn!(run = run.id, %error, "the run is tried again"),
             }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot};
@@ -14,15 +14,26 @@ use super::conductor::Conductor;
 use super::{Orchestrator, PolicyError, policy};
 use crate::model::RunState;
 use crate::net::{Gate, Policy};
-use crate::store::{Cause, Run, StoreError, Wanted};
+use crate::store::{Cause, Project, Run, StoreError, Tx, Wanted};
 
 struct Keeper {
     orchestrator: Arc<Orchestrator>,
     project_id: String,
-    /// With the revision that it enforces.
-    gate: Option<(Arc<Gate>, i64)>,
+    org_id: String,
+    gate: Option<Enforced>,
+    /// Since when a stop or a narrower scope has been waiting to be stored.
+    notice_since: Option<Instant>,
     /// By run: what makes its work stop, and the task that does it.
     conductors: HashMap<String, (CancellationToken, JoinHandle<()>)>,
+}
+
+/// A gate, and the revision of the project that it enforces.
+#[derive(Clone)]
+struct Enforced {
+    gate: Arc<Gate>,
+    revision: i64,
+    /// False if that revision's settings are wrong.
+    is_valid: bool,
 }
 
 pub(super) async fn keep(
@@ -30,9 +41,16 @@ pub(super) async fn keep(
     project_id: String,
     mut nudges: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
 ) {
-    let mut keeper = Keeper { orchestrator, project_id, gate: None, conductors: HashMap::new() };
+    let mut keeper = Keeper {
+        orchestrator,
+        project_id,
+        org_id: String::new(),
+        gate: None,
+        notice_since: None,
+        conductors: HashMap::new(),
+    };
     let outcome = keeper.watch(&mut nudges).await;
-    keeper.conductors.values().for_each(|(halt, _)| halt.cancel());
+    keeper.halt_all();
     for (_, (_, conductor)) in keeper.conductors.drain() {
         // A conductor reports its own faults.
         let _ = conductor.await;
@@ -58,6 +76,7 @@ impl Keeper {
             return Ok(false);
         }
         tx.commit().await?;
+        self.org_id = project.org_id;
         orchestrator.store.keep_reserve();
         let _heartbeat = AbortOnDropHandle::new(tokio::spawn(beat(orchestrator.clone(), project.id)));
         let mut waiting = None;
@@ -82,32 +101,48 @@ impl Keeper {
     }
 
     /// Brings the gate and the runs in line with the store. False if there is no run.
+    ///
+    /// The gate falls silent by itself if it is not confirmed. Halting the work also ends the external scanners.
     async fn look(&mut self) -> Result<bool, PolicyError> {
-        let orchestrator = self.orchestrator.clone();
+        let halts: Vec<CancellationToken> = self.conductors.values().map(|(halt, _)| halt.clone()).collect();
+        let mut looking = std::pin::pin!(self.look_at_store());
+        match tokio::time::timeout(BLIND, &mut looking).await {
+            Ok(outcome) => outcome,
+            Err(_) => {
+                halts.iter().for_each(CancellationToken::cancel);
+                looking.await
+            }
+        }
+    }
+
+    async fn look_at_store(&mut self) -> Result<bool, PolicyError> {
+        let (orchestrator, read_at) = (self.orchestrator.clone(), Instant::now());
         // Before the snapshot, so that it shows all that an ended conductor wrote.
         self.conductors.retain(|_, (_, conductor)| !conductor.is_finished());
-        let mut tx = orchestrator.store.read().await?;
+        let (mut tx, has_notice) = orchestrator.store.read_for_gate(&self.org_id, &self.project_id).await?;
         if !tx.holds_lease(&self.project_id, &orchestrator.holder).await? {
             return Err(StoreError::LeaseLost.into());
         }
         let (project, runs) = (tx.project(&self.project_id).await?, tx.active_runs(&self.project_id).await?);
         let Some(slowest) = slowest(&runs) else { return Ok(false) };
-        let gate = match &self.gate {
-            Some((gate, revision)) if *revision == project.revision => gate.clone(),
-            known => {
-                let policy = match policy::for_gate(&mut tx, &orchestrator.config, &project, &slowest.tuning).await {
-                    // This admits nothing, and the conductor then fails the run with the reason.
-                    Err(PolicyError::Settings(_)) => Policy::default(),
-                    other => other?,
-                };
-                let gate = known.as_ref().map_or_else(|| Gate::new(policy.clone()), |(gate, _)| gate.clone());
-                orchestrator.broker.iter().for_each(|broker| broker.share_ceiling(&gate, &project.id));
-                gate.enforce(policy);
-                self.gate = Some((gate.clone(), project.revision));
-                gate
+        self.notice_since = has_notice.then(|| self.notice_since.unwrap_or(read_at));
+        if let Some(since) = self.notice_since {
+            self.gate.iter().for_each(|enforced| enforced.gate.suspend());
+            // Most changes are stored by then, and the work goes on where it stood.
+            if since.elapsed() > POLL * 2 {
+                self.halt_all();
             }
+            return Ok(true);
+        }
+        let enforced = match self.gate.clone() {
+            Some(enforced) if enforced.revision == project.revision => enforced,
+            _ => self.enforce(&mut tx, &project, slowest).await?,
         };
         drop(tx);
+        let gate = enforced.gate;
+        if enforced.is_valid {
+            gate.confirm_policy(read_at);
+        }
         let is_open = gate.policy().settings.window.as_ref().is_none_or(|window| window.is_open(Timestamp::now()));
         for run in runs {
             let may_work = run.wanted == Wanted::Run && is_open;
@@ -124,6 +159,31 @@ impl Keeper {
             }
         }
         Ok(true)
+    }
+
+    /// Gives the gate the project's present policy. A gate's resolvers are fixed, so other resolvers get another gate.
+    /// The runs are then halted, as they are if the settings are wrong, and the next look takes them up again.
+    async fn enforce(&mut self, tx: &mut Tx, project: &Project, slowest: &Run) -> Result<Enforced, PolicyError> {
+        let (policy, is_valid) = match policy::for_gate(tx, &self.orchestrator.config, project, &slowest.tuning).await {
+            // This admits nothing, and each run then fails with the reason.
+            Err(PolicyError::Settings(_)) => (Policy::default(), false),
+            other => (other?, true),
+        };
+        let known = self.gate.take().map(|enforced| enforced.gate);
+        known.iter().for_each(|gate| gate.suspend());
+        let kept = known.filter(|gate| is_valid && gate.policy().settings.resolvers == policy.settings.resolvers);
+        let gate = kept.unwrap_or_else(|| {
+            self.halt_all();
+            Gate::new(policy.clone())
+        });
+        gate.suspend();
+        self.orchestrator.broker.iter().for_each(|broker| broker.share_ceiling(&gate, &project.id));
+        gate.enforce(policy);
+        Ok(self.gate.insert(Enforced { gate, revision: project.revision, is_valid }).clone())
+    }
+
+    fn halt_all(&self) {
+        self.conductors.values().for_each(|(halt, _)| halt.cancel());
     }
 }
 
@@ -151,4 +211,6 @@ async fn beat(orchestrator: Arc<Orchestrator>, project_id: String) {
     }
 }
 
+/// How long the work goes on without an answer from the store.
+const BLIND: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(200);

@@ -1,5 +1,6 @@
 //! Puts together what a project's gate enforces.
 
+use super::providers::{self, SwitchedOff};
 use super::{PolicyError, sessions};
 use crate::feeds::Feeds;
 use crate::net::Policy;
@@ -17,6 +18,7 @@ pub async fn policy(
     let (operators, own_tuning) = Settings::split(&project.settings);
     let tuning = tuning.map_or(own_tuning, |tuning| Settings::split(tuning).1);
     let mut settings = Settings::layered(&[&config.defaults, &operators, &tuning])?;
+    SwitchedOff::new(config, &providers::switches(tx, project).await?)?.add_to(&mut settings);
     let ceilings = [settings.max_rate, tx.org_ceiling(&project.org_id).await?, settings.pace];
     settings.max_rate = ceilings.into_iter().flatten().min();
 

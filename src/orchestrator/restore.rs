@@ -22,7 +22,7 @@ impl Orchestrator {
         let owner = Owner::from(project);
         let (mut tx, _) = self.store.lock(&project.id).await?;
         tx.put_document(&owner, "", &Activation { since: crate::model::now() }).await?;
-        tx.commit().await?;
+        tx.commit_preparation().await?;
 
         let (mut tx, mut project) = self.store.lock(&project.id).await?;
         tx.remove_document::<Activation>(&owner, "").await?;
@@ -37,7 +37,7 @@ impl Orchestrator {
             .is_none()
             .then(|| "that version has just been cleared".to_owned());
         if let Some(why) = active.or(trimmed) {
-            tx.commit().await?;
+            tx.commit_preparation().await?;
             return Err(Refused::Busy(why));
         }
         let rules = policy(&mut tx, &self.config, &project, None).await?.rules;

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Orchestrator, PolicyError, admission, chosen_tuning, policy};
-use crate::model::RunState;
 use crate::model::text::{clean, quoted};
-use crate::store::{Cause, Document, Owner, Result, Run};
+use crate::model::{Permission, RunState};
+use crate::store::{Cause, Document, Owner, Result, Run, Tx};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Schedule {
@@ -19,7 +19,7 @@ pub struct Schedule {
     pub preset: Option<String>,
     #[schemars(with = "String")]
     pub next_at: Timestamp,
-    /// Why it does not fire. It goes on once the scope can be scanned again.
+    /// Why it does not fire. It goes on once the scope can be scanned again, but not if its maker has lost access.
     pub paused: Option<String>,
     pub created_by: String,
 }
@@ -85,9 +85,15 @@ impl Orchestrator {
             Err(PolicyError::Store(error)) => return Err(error),
             policy => policy.map_or(true, |policy| admission::has_scope(&policy)),
         };
-        schedule.paused = (!has_scope).then(|| "no approved entry is left to scan".to_owned());
+        if schedule.paused.as_deref() != Some(ORPHANED) {
+            schedule.paused = (!has_scope).then(|| "no approved entry is left to scan".to_owned());
+        }
+        if is_orphaned(&mut tx, &project.org_id, &schedule).await? {
+            schedule.paused = Some(ORPHANED.to_owned());
+        }
+        let may_fire = schedule.paused.is_none();
         let is_waiting = |run: &Run| run.project_id == project.id && run.started_by == schedule.id;
-        if has_scope {
+        if may_fire {
             // One that still waits stands for this firing too, or a review that nobody gives would end the schedule.
             let waiting = tx.runs_in(RunState::Queued).await?.into_iter().find(is_waiting);
             let is_new = waiting.is_none();
@@ -98,7 +104,7 @@ impl Orchestrator {
             run.explain(Cause::Capacity, admission::WAITING);
             if is_new { tx.create_run(&project, &run).await? } else { tx.save_run(&run).await? }
         }
-        match schedule.recurrence.after(now).ok().flatten().or((!has_scope).then(|| now + RETRY)) {
+        match schedule.recurrence.after(now).ok().flatten().or((!may_fire).then(|| now + RETRY)) {
             Some(next_at) => tx.put_document(&owner, id, &Schedule { next_at, ..schedule }).await?,
             None => drop(tx.remove_document::<Schedule>(&owner, id).await?),
         }
@@ -106,6 +112,36 @@ impl Orchestrator {
     }
 }
 
+/// Pauses for good the schedules whose token is revoked, or whose user may no longer scan, and ends their queued runs.
+pub(crate) async fn pause_orphaned_schedules(tx: &mut Tx) -> Result<()> {
+    for (project_id, mut schedule) in tx.all_documents::<Schedule>().await? {
+        let project = tx.project(&project_id).await?;
+        if !is_orphaned(tx, &project.org_id, &schedule).await? {
+            continue;
+        }
+        schedule.paused = Some(ORPHANED.to_owned());
+        tx.put_document(&Owner::from(&project), &schedule.id, &schedule).await?;
+        for mut run in tx.runs_in(RunState::Queued).await?.into_iter().filter(|run| run.started_by == schedule.id) {
+            run.enter(RunState::Stopped);
+            tx.save_run(&run).await?;
+        }
+    }
+    Ok(())
+}
+
+/// `created_by` is a caller's name: a token's id, `user:NAME`, or `user:NAME via` a token's id or `oauth`.
+async fn is_orphaned(tx: &mut Tx, org_id: &str, schedule: &Schedule) -> Result<bool> {
+    let words: Vec<&str> = schedule.created_by.split(' ').collect();
+    if let Some(name) = words.first().and_then(|first| first.strip_prefix("user:")) {
+        let Some(user) = tx.user_named(name).await? else { return Ok(true) };
+        if !tx.role(&user, org_id).await?.is_some_and(|role| role.allows(Permission::Scan)) {
+            return Ok(true);
+        }
+    }
+    Ok(tx.tokens(org_id).await?.iter().any(|token| token.revoked_at.is_some() && words.contains(&token.id.as_str())))
+}
+
+const ORPHANED: &str = "whoever made it has lost access; remove it, and make a new one";
 /// How often a paused schedule that fires once looks at the scope again.
 const RETRY: SignedDuration = SignedDuration::from_mins(15);
 

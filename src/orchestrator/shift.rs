@@ -17,7 +17,7 @@ use crate::model::{RunState, Stage};
 use crate::net::{Gate, Policy};
 use crate::settings::{Config, SettingsError};
 use crate::stages::{Context, Output};
-use crate::store::{self, Project, Run, Store, StoreError, Tx, Wanted, WorkerJob};
+use crate::store::{self, Project, Run, Store, StoreError, Wanted, WorkerJob};
 
 /// A worker's gates, by project and conductor.
 #[derive(Default)]
@@ -31,6 +31,7 @@ struct Shift<'a> {
     orchestrator: &'a Arc<Orchestrator>,
     store: &'a Store,
     job: &'a WorkerJob,
+    org_id: String,
     /// The worker's own, under the conductor's terms.
     config: Config,
     post: Arc<Post>,
@@ -48,12 +49,13 @@ pub(super) async fn work(
     let store = &orchestrator.store;
     let mut tx = store.write_briefly().await?;
     let Some(job) = tx.claim_job(id, &orchestrator.holder).await? else { return Ok(()) };
+    let org_id = tx.project(&job.project_id).await?.org_id;
     tx.commit().await?;
     tracing::info!(run = job.run_id, group = job.group, "took a job");
     let terms = job.terms.clone();
     let config = Config { defaults: terms.defaults, routable_nets: terms.routable_nets, ..orchestrator.config.clone() };
     let halts = Stage::ALL.iter().map(|stage| (*stage, CancellationToken::new())).collect();
-    let shift = Shift { orchestrator, store, job: &job, config, post: posts.of(&job), halts };
+    let shift = Shift { orchestrator, store, job: &job, org_id, config, post: posts.of(&job), halts };
     // Whichever ends first drops the others, and with them every task.
     let outcome = tokio::select! {
         () = halt.cancelled() => Ok(()),
@@ -90,8 +92,8 @@ impl Shift<'_> {
     async fn watch(&self) -> Result<(), PolicyError> {
         loop {
             sleep(WATCH).await;
-            let look = timeout(BLIND, async { self.look(&mut self.store.read().await?).await });
-            let Some((_, run, _)) = look.await.unwrap_or(Ok(None))? else { return Ok(()) };
+            let look = timeout(BLIND, self.look());
+            let Some((.., run, _)) = look.await.unwrap_or(Ok(None))? else { return Ok(()) };
             let late = self.halts.iter().filter(|(stage, _)| run.jobs.get(stage).is_some_and(|job| job.timed_out));
             late.for_each(|(_, halt)| halt.cancel());
         }
@@ -146,8 +148,8 @@ impl Shift<'_> {
     }
 
     async fn context(&self) -> Result<Option<Arc<Context>>, PolicyError> {
+        let Some((project, run, gate)) = self.look().await? else { return Ok(None) };
         let mut tx = self.store.read().await?;
-        let Some((project, run, gate)) = self.look(&mut tx).await? else { return Ok(None) };
         let Policy { settings, .. } = policy(&mut tx, &self.config, &project, Some(&run.tuning)).await?;
         let recall = Recall::new(self.store, &mut tx, &project, &run).await?;
         let cx = Context::new(gate, settings, &self.config, recall)?;
@@ -157,8 +159,9 @@ impl Shift<'_> {
     }
 
     /// Brings the gate in line with the store. `None` if the job may not go on.
-    async fn look(&self, tx: &mut Tx) -> Result<Option<(Project, Run, Arc<Gate>)>, PolicyError> {
-        let WorkerJob { id, project_id, run_id, .. } = self.job;
+    async fn look(&self) -> Result<Option<(Project, Run, Arc<Gate>)>, PolicyError> {
+        let (WorkerJob { id, project_id, run_id, .. }, read_at) = (self.job, Instant::now());
+        let (mut tx, has_notice) = self.store.read_for_gate(&self.org_id, project_id).await?;
         if !tx.is_job_live(id).await? {
             return Ok(None);
         }
@@ -168,16 +171,25 @@ impl Shift<'_> {
         let known = self.post.0.lock().clone().filter(|(_, revision)| *revision >= project.revision);
         let gate = match known {
             Some((gate, _)) => gate,
-            None => {
-                self.enforce(policy::for_gate(tx, &self.config, &project, &slowest.tuning).await?, project.revision)
-            }
+            None => self
+                .enforce(policy::for_gate(&mut tx, &self.config, &project, &slowest.tuning).await?, project.revision),
         };
+        if has_notice {
+            gate.suspend();
+        } else {
+            gate.confirm_policy(read_at.into_std());
+        }
         Ok(Some((project, run.clone(), gate)))
     }
 
     /// Another job may have read a later revision meanwhile, and that one stands.
     fn enforce(&self, policy: Policy, revision: i64) -> Arc<Gate> {
         let mut post = self.post.0.lock();
+        // A gate's resolvers are fixed. The jobs of the old gate end, since the run's own process halts the run.
+        let is_outdated = |(gate, enforced): &mut (Arc<Gate>, i64)| {
+            *enforced < revision && gate.policy().settings.resolvers != policy.settings.resolvers
+        };
+        post.take_if(is_outdated).iter().for_each(|(gate, _)| gate.suspend());
         let (gate, enforced) = post.get_or_insert_with(|| {
             let gate = Gate::new(policy.clone());
             self.orchestrator.broker.iter().for_each(|broker| broker.share_ceiling(&gate, &self.job.project_id));

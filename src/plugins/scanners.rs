@@ -13,6 +13,7 @@ use super::loan::{Loan, output_name};
 use super::process::{Desk, Failure, STDERR, STDOUT};
 use super::{Aim, Item, Manifest, Reach, Supplies, Yield, manifests};
 use crate::inspect::secrets;
+use crate::model::json;
 use crate::model::text::{clean, quoted};
 use crate::net::Gate;
 use crate::settings::{Config, Settings, SettingsError, word_lists};
@@ -173,13 +174,16 @@ fn redacted(text: &str) -> String {
             fields.values_mut().for_each(strip);
         }
     }
-    let line = |line: &str| match line.parse::<Value>() {
-        Ok(mut record) => {
+    let line = |line: &str| match json::check_size(line.as_bytes(), json::RECORD)
+        .ok()
+        .and_then(|()| line.parse::<Value>().ok())
+    {
+        Some(mut record) => {
             strip(&mut record);
             secrets::mask_value(&mut record);
             format!("{record}\n")
         }
-        Err(_) => format!("{}\n", secrets::mask(line)),
+        None => format!("{}\n", secrets::mask(line)),
     };
     text.lines().map(line).collect()
 }

@@ -11,13 +11,20 @@ pub fn changes_state(url: &Url) -> bool {
     static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| ACTIONS.split_whitespace().collect());
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let path = decode(url.path());
-    let inert = path.rsplit_once('.').is_some_and(|(_, extension)| INERT_FILES.contains(&extension));
-    if inert {
-        return false;
-    }
-    let words = words(&format!("{path} {}", decode(url.query().unwrap_or_default())));
+    let (folders, file) = path.rsplit_once('/').unwrap_or_default();
+    let judged = if is_static_file(folders, file) { folders } else { &path };
+    let words = words(&format!("{judged} {}", decode(url.query().unwrap_or_default())));
     let pairs = words.windows(2).map(<[String]>::concat);
     words.iter().cloned().chain(pairs).any(|word| KNOWN.contains(word.as_str()))
+}
+
+/// Whether a file is handed out whatever it is called. Its extension alone does not show that, since frameworks route
+/// `/posts/1/delete.js` like `/posts/1/delete`. It must also lie among static files, or be named as a build names them.
+fn is_static_file(folders: &str, file: &str) -> bool {
+    let Some((stem, extension)) = file.rsplit_once('.').filter(|_| !file.contains(';')) else { return false };
+    let is_built = stem.rsplit_once('.').is_some_and(|(_, mark)| mark == "min" || mark.contains(char::is_numeric));
+    let is_among_static = folders.split('/').any(|folder| STATIC_FOLDERS.contains(&folder));
+    STATIC_EXTENSIONS.contains(&extension) && (is_built || is_among_static)
 }
 
 /// Splits at punctuation and at the humps of camelCase.
@@ -39,8 +46,9 @@ const ACTIONS: &str = "logout logoff signout signoff endsession disconnect delet
     poweroff kill quit uninstall unlink trash addtocart deleteaccount deleteuser deleteall
     abmelden ausloggen loeschen löschen deconnexion déconnexion supprimer cerrarsesion salir eliminar borrar sair excluir";
 
-/// Files that a server hands out whatever they are called.
-const INERT_FILES: [&str; 8] = ["js", "mjs", "css", "map", "png", "svg", "ico", "gif"];
+const STATIC_FOLDERS: [&str; 12] =
+    ["static", "assets", "js", "css", "scripts", "dist", "build", "chunks", "vendor", "img", "images", "icons"];
+const STATIC_EXTENSIONS: [&str; 8] = ["js", "mjs", "css", "map", "png", "svg", "ico", "gif"];
 
 #[cfg(test)]
 mod tests {
@@ -60,8 +68,17 @@ mod tests {
     }
 
     #[test]
+    fn an_extension_makes_no_action_harmless() {
+        let paths =
+            "/files/delete/app.js /static/remove/a.png /posts/1/delete.js /js/logout;.js /js/a.js?action=delete";
+        assert_eq!(paths.split(' ').find(|path| !acts(path)), None);
+    }
+
+    #[test]
     fn pages_and_files_are_not() {
-        for path in ["/", "/login", "/blog/outline", "/models", "/static/logout-button.js", "/dropdown"] {
+        for path in
+            ["/", "/login", "/blog/outline", "/models", "/static/logout-button.js", "/logout.8f3a1c.js", "/dropdown"]
+        {
             assert!(!acts(path), "{path}");
         }
     }

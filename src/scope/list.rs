@@ -2,24 +2,21 @@
 
 use super::{Entry, EntryError};
 use crate::model::Host;
+use crate::model::text::quoted;
 
 /// The most entries in one list, and in one project.
 pub const MAX_ENTRIES: usize = 10_000;
 
 /// Reads entries separated by lines, commas, semicolons or spaces. Blank lines, `#` and `//` comments,
-/// bullets and quotes are passed over, and so are a title and a header above the first entry.
+/// bullets and quotes are passed over, and so are the [`titles`] above the first entry.
 /// Anything else that is not an entry fails the whole list, because a guess could widen a scope or lose an exclusion.
 pub fn parse(text: &str) -> Result<Vec<Entry>, EntryError> {
-    let lines: Vec<(usize, Vec<&str>)> = (1..)
-        .zip(text.split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r')))
-        .map(|(number, line)| (number, cells(line)))
-        .filter(|(_, cells)| !cells.is_empty())
-        .collect();
-    let start = lines.iter().position(|(_, cells)| !is_prose(cells)).unwrap_or(0);
+    let has_several_lines = lines(text).nth(1).is_some();
+    let start = count_titles(text);
     let mut entries = Vec::new();
-    for (index, (number, cells)) in lines.iter().enumerate() {
+    for (index, (number, cells)) in lines(text).enumerate() {
         let at_line =
-            |why: String| EntryError::Invalid(if lines.len() > 1 { format!("line {number}: {why}") } else { why });
+            |why: String| EntryError::Invalid(if has_several_lines { format!("line {number}: {why}") } else { why });
         if index < start {
             if cells.iter().any(|cell| NEGATIONS.iter().any(|word| cell.to_lowercase().starts_with(word))) {
                 return Err(at_line(
@@ -29,11 +26,12 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, EntryError> {
             }
             continue;
         }
-        for cell in cells {
+        for cell in &cells {
             match cell.parse() {
                 Ok(entry) if is_word(&entry) => {
                     return Err(at_line(format!(
-                        "`{entry}` is not a full name; leave out other columns, since they may say that an entry is out of scope, and put `#` before a note"
+                        "`{entry}` in {} is not a full name. Write a port as `port:22` and a path as `/admin`, put `#` before a note, and leave out other columns, since they may say that an entry is out of scope",
+                        quoted(&cells.join(" "))
                     )));
                 }
                 Ok(entry) => entries.push(entry),
@@ -57,6 +55,26 @@ pub fn parse_all(texts: &[String]) -> Result<Vec<Entry>, EntryError> {
         entries.extend(parse(text)?.into_iter().filter(|entry| seen.insert(entry.clone())));
     }
     Ok(entries)
+}
+
+/// Says which lines [`parse`] passes over as a title or a header. One of them may have been meant as an entry, so
+/// whoever reads a list shows these to its author.
+pub(crate) fn titles(text: &str) -> Vec<String> {
+    let warning = |(number, cells): (usize, Vec<&str>)| {
+        format!("line {number}, {}, was taken for a title and not for an entry", quoted(&cells.join(" ")))
+    };
+    lines(text).take(count_titles(text).min(MAX_TITLES)).map(warning).collect()
+}
+
+/// Prose is a title only if an entry follows it, and not after more lines than a title takes.
+fn count_titles(text: &str) -> usize {
+    lines(text).take(MAX_TITLES + 1).position(|(_, cells)| !is_prose(&cells)).unwrap_or(0)
+}
+
+/// Each line that holds anything, with its number.
+fn lines(text: &str) -> impl Iterator<Item = (usize, Vec<&str>)> {
+    let lines = text.split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r'));
+    (1..).zip(lines.map(cells)).filter(|(_, cells)| !cells.is_empty())
 }
 
 fn cells(line: &str) -> Vec<&str> {
@@ -88,13 +106,18 @@ fn is_prose(cells: &[&str]) -> bool {
                 && !cell.to_lowercase().starts_with("port:")
         }
     };
-    cells.iter().all(wordy)
+    let names_port = |pair: &[&str]| match pair {
+        [word, number] => word.to_lowercase().starts_with("port") && number.starts_with(char::is_numeric),
+        _ => false,
+    };
+    cells.iter().all(|cell| wordy(cell) && !cell.ends_with('/')) && !cells.windows(2).any(names_port)
 }
 
 fn is_word(entry: &Entry) -> bool {
     matches!(entry, Entry::Host(Host::Name(name)) if name.parent().is_none() && name.as_str() != "localhost")
 }
 
+const MAX_TITLES: usize = 10;
 const NEGATIONS: [&str; 4] = ["out", "exclu", "not", "ineligible"];
 
 #[cfg(test)]
@@ -130,5 +153,15 @@ mod tests {
     fn a_mistyped_first_entry_is_not_taken_for_a_title() {
         assert!(parse("acme..com\nacme.org").is_err());
         assert!(parse("acme").is_err());
+        for first in ["port 22", "Ports 8000-8100", "admin/"] {
+            assert!(parse(&format!("{first}\nacme.org")).unwrap_err().to_string().starts_with("line 1:"), "{first}");
+        }
+    }
+
+    #[test]
+    fn a_title_is_named() {
+        let [warning] = titles("# web\npayroll\nacme.org").try_into().unwrap();
+        assert!(warning.starts_with("line 2, `payroll`,"), "{warning}");
+        assert!(titles("acme.org\nacme.com").is_empty());
     }
 }

@@ -6,6 +6,7 @@ mod group;
 pub mod guardrail;
 mod harm;
 pub mod list;
+pub(crate) mod overlap;
 mod path;
 mod pattern;
 mod rules;

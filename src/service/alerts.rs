@@ -37,8 +37,7 @@ impl Service {
             return Err(Error::new(Code::Conflict, message));
         }
         tx.put_document(&owner, name, &channel).await?;
-        tx.commit().await?;
-        self.note(&project_id, "alert add", name).await;
+        self.commit_audited(tx, &project_id, "alert add", name).await?;
         Ok(secret)
     }
 
@@ -49,8 +48,7 @@ impl Service {
             return Err(unknown(name));
         }
         tx.forget_alerts_of(self.org(), name).await?;
-        tx.commit().await?;
-        self.note("", "alert remove", name).await;
+        self.commit_audited(tx, "", "alert remove", name).await?;
         Ok(())
     }
 

@@ -57,7 +57,7 @@ impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Full | StoreError::Open(_) => Self::new(Code::Unavailable, error),
-            StoreError::Database(sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed) => {
+            _ if error.is_outage() => {
                 Self::new(Code::Unavailable, "the database does not answer; try again in a moment")
             }
             other => Self::internal(other),

@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
 
-use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 pub use super::imported::Imported;
 use super::imported::{SCOPE_WAITS, request};
+use super::retention::Importing;
 use super::scope::ScopeChange;
 use super::{Call, Error, Result, Service, whole};
 use crate::graph::ledger::Reason;
@@ -18,23 +17,7 @@ use crate::model::{AssetType, Observations, Permission, now, random_word};
 use crate::orchestrator::policy;
 use crate::plugins::formats::{self, Text};
 use crate::plugins::{self, Fact, Item, Recorder};
-use crate::store::{CHUNK, Document, FindingFilter, Lens, NodeFilter, Project, Tx};
-
-/// Stands for the draft of an import that is under way. It is named after the draft.
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Importing {
-    alive_at: Timestamp,
-}
-
-impl Document for Importing {
-    const KIND: &'static str = "importing";
-}
-
-impl Importing {
-    pub(super) fn is_alive(&self) -> bool {
-        now() < self.alive_at + SignedDuration::from_mins(10)
-    }
-}
+use crate::store::{CHUNK, FindingFilter, Lens, NodeFilter, Project, Tx};
 
 impl Service {
     /// As the operator, whose word approves the scope and the settings of an exported project.
@@ -45,9 +28,8 @@ impl Service {
         dry_run: bool,
     ) -> Result<Imported> {
         let call = Call { project_id: project.id.clone(), ..Call::new(self.clone(), self.operator(), None) };
-        let imported = import(&call, bytes, true, dry_run).await?;
-        self.note(&project.id, if dry_run { "import --dry-run" } else { "import" }, &imported.formats.join(" ")).await;
-        Ok(imported)
+        let action = if dry_run { "import --dry-run" } else { "import" };
+        self.audited(&project.id, action, "", import(&call, bytes, true, dry_run)).await
     }
 }
 
@@ -87,8 +69,9 @@ async fn scope(call: &Call, text: Text, imported: &mut Imported) -> Result<Tx> {
     imported.passed_over = file.skipped.len() as u64;
     imported.notes = file.notes.iter().chain(&file.skipped).take(MAX_EXAMPLES).map(|note| clean(note, 300)).collect();
     imported.next = SCOPE_WAITS;
-    let (mut tx, mut project) = call.lock().await?;
     let change = ScopeChange { add: file.add, exclude: file.exclude, ..ScopeChange::default() };
+    let (mut tx, mut project) =
+        if imported.saved && change.narrows() { call.lock_to_narrow().await? } else { call.lock().await? };
     request(call, &mut tx, &mut project, &change, imported).await?;
     Ok(tx)
 }
@@ -108,15 +91,12 @@ async fn results(call: &Call, text: Text, before: &BTreeMap<String, i64>, mut im
         conclude(call, tx, before, imported).await
     };
     let outcome = outcome.await;
-    let (mut tx, project) = call.lock().await?;
-    // With what killed imports have left.
-    for (name, importing) in tx.documents::<Importing>(&(&project).into()).await? {
-        if name == draft || !importing.is_alive() {
-            tx.clear_draft(&name).await?;
-            tx.remove_document::<Importing>(&(&project).into(), &name).await?;
-        }
+    if !outcome.as_ref().is_ok_and(|imported| imported.saved) {
+        let (mut tx, project) = call.lock().await?;
+        Importing::clear(&mut tx, &project, &draft).await?;
+        tx.commit_preparation().await?;
     }
-    tx.commit().await?;
+    call.service.clear_expired().await?;
     outcome
 }
 
@@ -137,14 +117,16 @@ async fn gather(call: &Call, text: Text, draft: &str, imported: &mut Imported) -
             tx.put_document(&(&project).into(), draft, &Importing { alive_at: now() }).await?;
         }
         tx.add_to_draft(&project, draft, batch).await?;
-        Ok::<_, Error>(tx.commit().await?)
+        Ok::<_, Error>(tx.commit_preparation().await?)
     };
     save(Observations::default(), true).await?;
     let (sender, mut items) = mpsc::channel(64);
     let reading = tokio::task::spawn_blocking(move || {
         formats::read(text, &mut |format, item| sender.blocking_send((format, item)).is_ok())
     });
+    let mut usable = 0_u64;
     while let Some((format, item)) = items.recv().await {
+        usable += 1;
         if matches!(&item, Item::At(_, Fact::Hit(hit)) if hit.objection().is_some()) {
             imported.passed_over += 1;
         } else if let Err(outsider) = recorder.record(format, item).map_err(|outsider| clean(&outsider, 200)) {
@@ -165,6 +147,12 @@ async fn gather(call: &Call, text: Text, draft: &str, imported: &mut Imported) -
     imported.notes.extend(
         report.cut_short.then(|| "The scan was broken off; the hosts that it had finished were read.".to_owned()),
     );
+    if report.records > 0 && usable == 0 {
+        let formats = imported.formats.join(", ");
+        let why =
+            format!("none of its {} records ({formats}) tells of a host, a port, a site or a finding", report.records);
+        return Err(Error::invalid(format!("{why}. Nothing was imported")));
+    }
     imported.notes.extend((report.records == 0).then(|| "The file holds no record.".to_owned()));
     save(recorder.found, false).await
 }

@@ -41,6 +41,8 @@ pub(super) async fn request(
     imported
         .notes
         .insert(0, format!("{} entries wait for approval, and {} are excluded", requests.len(), change.exclude.len()));
+    let answer = super::scope::answer(tx, call.service.config(), &call.caller, project).await?;
+    imported.notes.splice(1..1, answer.warnings);
     *call.approval.lock() =
         (imported.saved && !requests.is_empty()).then(|| Approval { project: project.clone(), requests });
     Ok(())

@@ -23,6 +23,7 @@ mod password;
 pub mod release;
 mod removals;
 pub mod report;
+mod retention;
 mod schema;
 pub mod scope;
 pub mod sign_in;
@@ -34,6 +35,7 @@ pub mod tools;
 mod view;
 mod whole;
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Instant;
@@ -53,7 +55,7 @@ use crate::feeds::{FeedError, Feeds};
 use crate::model::text::quoted;
 use crate::orchestrator::Orchestrator;
 use crate::settings::Config;
-use crate::store::{DEFAULT_ORG, Project, Store, Tx};
+use crate::store::{ChangeAudit, DEFAULT_ORG, Project, Store, Tx};
 
 pub struct Service {
     pub orchestrator: Arc<Orchestrator>,
@@ -128,24 +130,9 @@ impl Service {
         arguments: Map<String, Value>,
         progress: Option<Progress>,
     ) -> Result<Answer> {
-        let mut call = Call::new(self.clone(), caller.clone(), progress);
-        let (tool, began) = (tools::operation(name), Instant::now());
-        let is_read = tool.is_none_or(|tool| tool.effect == Effect::Reads);
-        let told = arguments
-            .iter()
-            .filter(|(name, _)| !name.contains("password") && *name != "content")
-            .map(|(name, value)| (name, value.clone()));
-        let detail = if is_read { String::new() } else { told.collect::<Value>().to_string() };
-        let outcome = self.attempt(&mut call, name, tool, arguments).await;
-        self.metrics.count(tool.map_or("unknown", |tool| tool.name), outcome.as_ref().err(), began.elapsed());
-        // A flood that is refused must not become a flood of rows.
-        if !outcome.as_ref().is_err_and(|error| error.is_flood) {
-            let written = self.auditor.record(caller, &call.project_id, name, outcome.as_ref().err(), &detail).await;
-            if !is_read {
-                written.wait().await;
-            }
-        }
-        outcome
+        // In a task of its own, so that a client which hangs up still leaves its row.
+        let call = Call::new(self.clone(), caller.clone(), progress);
+        tokio::spawn(self.clone().call_and_audit(call, name.to_owned(), arguments)).await.map_err(Error::internal)?
     }
 
     /// A project of the caller's own, by name or id. Another's is as unknown as one that does not exist.
@@ -164,6 +151,11 @@ impl Service {
         Err(Error::flood(&limit, refusal.wait_time_from(self.calls.clock().now())))
     }
 
+    /// Returns once the audit rows so far are stored, unless a long write keeps the store.
+    pub(crate) async fn flush_audit(&self) {
+        self.auditor.flush().await;
+    }
+
     /// Leaves runs under way to the next process, and writes what is still to be written.
     pub async fn close(&self) {
         self.orchestrator.close().await;
@@ -174,13 +166,45 @@ impl Service {
         self.store().close().await;
     }
 
-    async fn attempt(
+    async fn call_and_audit(
+        self: Arc<Self>,
+        mut call: Call,
+        name: String,
+        arguments: Map<String, Value>,
+    ) -> Result<Answer> {
+        let (tool, began) = (tools::operation(&name), Instant::now());
+        let is_read = tool.is_none_or(|tool| tool.effect == Effect::Reads);
+        let detail = if is_read { String::new() } else { described(&arguments) };
+        let admitted = self.admit(&mut call, &name, tool, arguments).await;
+        let row = |error| audit::row(&call.caller, &call.project_id, &name, error, &detail);
+        let change = ChangeAudit::new((!is_read).then(|| row(None)));
+        let outcome = match admitted {
+            Ok((tool, arguments)) => tool.run(call.clone(), arguments, change.clone()).await,
+            Err(refusal) => Err(refusal),
+        };
+        self.metrics.count(tool.map_or("unknown", |tool| tool.name), outcome.as_ref().err(), began.elapsed());
+        let needs_row = match &outcome {
+            Ok(_) => is_read || change.unstored().is_some(),
+            // A flood that is refused must not become a flood of rows.
+            Err(error) => !error.is_flood,
+        };
+        if needs_row {
+            let written = self.auditor.record(row(outcome.as_ref().err())).await;
+            if !is_read {
+                written.wait().await;
+            }
+        }
+        outcome
+    }
+
+    /// Gives the tool and its arguments, if the caller may call it with them.
+    async fn admit(
         &self,
         call: &mut Call,
         name: &str,
         tool: Option<&'static Tool>,
         mut arguments: Map<String, Value>,
-    ) -> Result<Answer> {
+    ) -> Result<(&'static Tool, Value)> {
         self.count_call(&call.caller)?;
         let tool = tool.ok_or_else(|| {
             Error::new(Code::NotFound, format!("there is no tool {}; tools/list gives the names", quoted(name)))
@@ -202,6 +226,12 @@ impl Service {
         if let Some(job) = arguments["job"].as_str().filter(|_| tool.name == tools::team::RETRY_JOB) {
             call.project_id = self.project_of_job(&call.caller, job).await?.id;
         }
-        tool.run(call.clone(), arguments).await
+        Ok((tool, arguments))
     }
+}
+
+/// The arguments of a change as its audit row shows them, without passwords and files.
+fn described(arguments: &Map<String, Value>) -> String {
+    let told = arguments.iter().filter(|(name, _)| !name.contains("password") && *name != "content");
+    serde_json::to_string(&told.collect::<BTreeMap<_, _>>()).unwrap_or_default()
 }

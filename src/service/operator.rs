@@ -3,37 +3,39 @@
 use serde_json::Value;
 
 use super::scope::{self, EntryItem, ScopeChange};
-use super::{Caller, Code, Error, Result, Service};
+use super::{Caller, Code, Error, Result, Service, audit};
 use crate::model::text::quoted;
+use crate::orchestrator::providers;
 use crate::orchestrator::sessions::SealedSession;
 use crate::scope::Entry;
 use crate::settings::{Overrides, Settings};
 use crate::stages::Context;
-use crate::store::{EntryState, Owner, Project, Request, ScopeRow, Tx};
+use crate::store::{ChangeAudit, EntryState, Owner, Project, Request, ScopeRow, Tx};
 
 impl Service {
     pub async fn create_project(&self, name: &str, settings: Overrides) -> Result<Project> {
         let mut tx = self.store().write().await?;
         let project = self.new_project(&mut tx, self.org(), name, settings).await?;
-        tx.commit().await?;
-        self.note(&project.id, "project create", name).await;
+        self.commit_audited(tx, &project.id, "project create", name).await?;
         Ok(project)
     }
 
     /// Sets any setting. `null` puts one back to its default.
     pub async fn set_settings(&self, project: &Project, changes: Overrides) -> Result<()> {
-        let (mut tx, mut project) = self.store().lock(&project.id).await?;
+        let (mut tx, mut project) = self.store().lock_to_narrow(&project.id).await?;
+        providers::remember(&mut tx, &project, &changes).await?;
         let names = changes.keys().cloned().collect::<Vec<_>>().join(" ");
         project.settings.extend(changes);
         self.save_settings(&mut tx, &mut project).await?;
-        tx.commit().await?;
-        self.note(&project.id, "project set", &names).await;
+        self.commit_audited(tx, &project.id, "project set", &names).await?;
         Ok(())
     }
 
     /// Makes a change, and approves all of it.
     pub async fn change_scope(&self, project: &Project, change: &ScopeChange) -> Result<()> {
-        let (mut tx, mut project) = self.store().lock(&project.id).await?;
+        let (store, id) = (self.store(), &project.id);
+        let (mut tx, mut project) =
+            if change.narrows() { store.lock_to_narrow(id).await? } else { store.lock(id).await? };
         let mut waiting: Vec<Request> = change
             .request(&mut tx, self.config(), &mut project, OPERATOR)
             .await?
@@ -44,12 +46,14 @@ impl Service {
         waiting.retain(|request| !matches!(request, Request::Include(_)));
         waiting.extend(change.add.iter().cloned().map(Request::Include));
         scope::decide(&mut tx, self.config(), &mut project, &waiting, EntryState::Approved, OPERATOR).await?;
-        tx.commit().await?;
         let parts =
             [("add", &change.add), ("remove", &change.remove), ("exclude", &change.exclude), ("lift", &change.lift)];
         for (action, entries) in parts.into_iter().filter(|(_, entries)| !entries.is_empty()) {
-            self.note(&project.id, &format!("scope {action}"), &joined(entries)).await;
+            let action = format!("scope {action}");
+            tx.audit(&[audit::row(&self.operator(), &project.id, &action, None, &joined(entries))]).await?;
         }
+        tx.commit().await?;
+        self.orchestrator.sync(&project.id).await;
         Ok(())
     }
 
@@ -60,31 +64,33 @@ impl Service {
         requests: Option<Vec<Request>>,
         state: EntryState,
     ) -> Result<Vec<Request>> {
-        let (mut tx, mut project) = self.store().lock(&project.id).await?;
+        let (mut tx, mut project) = self.store().lock_to_narrow(&project.id).await?;
         let pending =
             tx.scope_rows(&Owner::from(&project)).await?.into_iter().filter(|row| row.state == EntryState::Pending);
         let requests = requests.unwrap_or_else(|| pending.map(|row| row.request).collect());
         scope::decide(&mut tx, self.config(), &mut project, &requests, state, OPERATOR).await?;
-        tx.commit().await?;
-        self.note(&project.id, &format!("scope {state}"), &joined(&requests)).await;
+        self.commit_audited(tx, &project.id, &format!("scope {state}"), &joined(&requests)).await?;
         Ok(requests)
     }
 
     /// Adds and lifts exclusions that bind every project.
     pub async fn change_org_exclusions(&self, exclude: &[Entry], lift: &[Entry]) -> Result<()> {
-        let mut tx = self.store().write().await?;
+        let mut tx = self.store().write_to_narrow(self.org()).await?;
         org_exclusions(&mut tx, &self.operator(), exclude, lift).await?;
-        tx.commit().await?;
-        self.note("", if lift.is_empty() { "org exclude" } else { "org lift" }, &joined(&[exclude, lift].concat()))
-            .await;
+        self.commit_audited(
+            tx,
+            "",
+            if lift.is_empty() { "org exclude" } else { "org lift" },
+            &joined(&[exclude, lift].concat()),
+        )
+        .await?;
         Ok(())
     }
 
     pub async fn set_org_ceiling(&self, rate: Option<u32>) -> Result<()> {
-        let mut tx = self.store().write().await?;
+        let mut tx = self.store().write_to_narrow(self.org()).await?;
         tx.set_org_ceiling(self.org(), rate).await?;
-        tx.commit().await?;
-        self.note("", "org max-rate", &Value::from(rate).to_string()).await;
+        self.commit_audited(tx, "", "org max-rate", &Value::from(rate).to_string()).await?;
         Ok(())
     }
 
@@ -101,13 +107,12 @@ impl Service {
         let (mut tx, project) = self.store().lock(&project.id).await?;
         tx.put_document(&Owner::from(&project), name, &sealed).await?;
         tx.revise(&project.org_id, Some(&project.id)).await?;
-        tx.commit().await?;
-        self.note(&project.id, "session add", name).await;
+        self.commit_audited(tx, &project.id, "session add", name).await?;
         Ok(())
     }
 
     pub async fn remove_session(&self, project: &Project, name: &str) -> Result<()> {
-        let (mut tx, project) = self.store().lock(&project.id).await?;
+        let (mut tx, project) = self.store().lock_to_narrow(&project.id).await?;
         if !tx.remove_document::<SealedSession>(&Owner::from(&project), name).await? {
             return Err(Error::new(
                 Code::NotFound,
@@ -115,8 +120,7 @@ impl Service {
             ));
         }
         tx.revise(&project.org_id, Some(&project.id)).await?;
-        tx.commit().await?;
-        self.note(&project.id, "session remove", name).await;
+        self.commit_audited(tx, &project.id, "session remove", name).await?;
         Ok(())
     }
 
@@ -164,7 +168,31 @@ impl Service {
     /// Audits what the operator did, and has a run of this process act on it.
     pub async fn note(&self, project_id: &str, action: &str, detail: &str) {
         self.orchestrator.sync(project_id).await;
-        self.auditor.record(&self.operator(), project_id, action, None, detail).await.wait().await;
+        self.auditor.record(audit::row(&self.operator(), project_id, action, None, detail)).await.wait().await;
+    }
+
+    /// Commits a change of the operator's with its audit row, and has a run of this process act on it.
+    pub(super) async fn commit_audited(&self, mut tx: Tx, project_id: &str, action: &str, detail: &str) -> Result<()> {
+        tx.audit(&[audit::row(&self.operator(), project_id, action, None, detail)]).await?;
+        tx.commit().await?;
+        self.orchestrator.sync(project_id).await;
+        Ok(())
+    }
+
+    /// Makes a change as the operator, through code that opens its own transaction. That one gets the audit row.
+    pub(crate) async fn audited<T>(
+        &self,
+        project_id: &str,
+        action: &str,
+        detail: &str,
+        change: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let audit = ChangeAudit::new(Some(audit::row(&self.operator(), project_id, action, None, detail)));
+        let done = audit.clone().around(change).await?;
+        if let Some(row) = audit.unstored() {
+            self.auditor.record(row).await.wait().await;
+        }
+        Ok(done)
     }
 }
 

@@ -1,16 +1,16 @@
 //! Changes to a project's scope. What narrows it acts at once; what widens it waits for the operator.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::page::{ROOM, fit};
+use super::page::{ROOM, fit, size};
 use super::{Caller, Code, Error, Result, Service};
 use crate::graph::{self, Edit};
 use crate::model::text::shell_word;
 use crate::orchestrator::policy;
-use crate::scope::{Entry, list};
+use crate::scope::{Entry, Rules, list, overlap};
 use crate::settings::{Config, Settings};
 use crate::store::{DEFAULT_ORG, EntryState, Owner, Project, Request, ScopeRow, Tx};
 
@@ -39,6 +39,12 @@ pub struct EntryItem {
     pub state: EntryState,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub decided_by: String,
+    /// The exclusion that leaves nothing of this entry to scan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cancelled_by: Option<String>,
+    /// For a rejected entry, the approved one through which it is scanned all the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub covered_by: Option<String>,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -53,10 +59,18 @@ pub struct ScopeAnswer {
     pub max_rate: Option<u32>,
     /// For the operator to run. It is not for an agent to run.
     pub approve_command: Option<String>,
+    /// Tell the user these: lines that were taken for titles, and entries that another overrides.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     pub next: &'static str,
 }
 
 impl ScopeChange {
+    /// Whether a running scan may have to send less.
+    pub(super) fn narrows(&self) -> bool {
+        !self.remove.is_empty() || !self.exclude.is_empty() || self.max_rate.is_some()
+    }
+
     /// Checks the entries to add, and gives all that would widen the scope.
     pub(super) fn widening(&self) -> Result<Vec<Request>> {
         self.add.iter().try_for_each(Entry::check_includable)?;
@@ -191,14 +205,18 @@ pub(super) async fn answer(tx: &mut Tx, config: &Config, caller: &Caller, projec
     let home = std::env::var("VEDETTE_HOME").ok().filter(|_| caller.token.is_none());
     let home = home.map(|home| format!("VEDETTE_HOME={} ", shell_word(&home))).unwrap_or_default();
     let org = if project.org_id == DEFAULT_ORG { String::new() } else { format!(" --org {}", project.org_id) };
+    let policy = policy(tx, config, project, None).await?;
+    let items = items(&rows, &policy.rules);
+    let warnings = fit(items.iter().filter_map(EntryItem::warning), MAX_WARNINGS);
     Ok(ScopeAnswer {
         project: project.name.clone(),
         id: project.id.clone(),
-        entries: fit(rows.iter().map(EntryItem::from), ROOM - MAX_COMMAND - 1000),
+        entries: fit(items, ROOM - MAX_COMMAND - 1000 - size(&warnings)),
+        warnings,
         approved,
         pending: pending.len(),
         exclusions: count(|request| matches!(request, Request::Exclude(_))),
-        max_rate: policy(tx, config, project, None).await?.settings.max_rate,
+        max_rate: policy.settings.max_rate,
         approve_command: (!pending.is_empty())
             .then(|| format!("{home}vedette{org} scope approve {} {words}", shell_word(&project.name))),
         next: match (pending.len(), approved) {
@@ -220,7 +238,50 @@ pub(super) async fn rows(tx: &mut Tx, project: &Project) -> Result<Vec<ScopeRow>
     Ok(rows)
 }
 
+/// The rows as they are shown, each with the entry that overrides it.
+pub(super) fn items(rows: &[ScopeRow], rules: &Rules) -> Vec<EntryItem> {
+    let item = |row: &ScopeRow| match (&row.request, row.state) {
+        (Request::Include(entry), EntryState::Rejected) => {
+            EntryItem { covered_by: overlap::covered_by(entry, rules).map(Entry::to_string), ..row.into() }
+        }
+        (Request::Include(entry), _) => {
+            EntryItem { cancelled_by: overlap::cancelled_by(entry, rules).map(Entry::to_string), ..row.into() }
+        }
+        _ => row.into(),
+    };
+    rows.iter().map(item).collect()
+}
+
+impl EntryItem {
+    pub(crate) fn warning(&self) -> Option<String> {
+        let entry = &self.entry;
+        let cancelled =
+            self.cancelled_by.as_ref().map(|by| format!("`{entry}` is not scanned, since `{by}` is excluded"));
+        let covered = |by| {
+            format!("`{entry}` is rejected but still scanned, since `{by}` is approved; exclude it to keep it out")
+        };
+        cancelled.or_else(|| self.covered_by.as_ref().map(covered))
+    }
+}
+
 impl Service {
+    /// The entries that another would override, if this change were made and approved.
+    pub(crate) async fn overridden_entries(&self, project: &Project, change: &ScopeChange) -> Result<Vec<EntryItem>> {
+        let mut tx = self.store().read().await?;
+        let (mut rows, mut rules) =
+            (rows(&mut tx, project).await?, policy(&mut tx, self.config(), project, None).await?.rules);
+        rules.exclusions.extend(change.exclude.iter().cloned());
+        let added: HashSet<Request> = change.add.iter().cloned().map(Request::Include).collect();
+        rows.retain(|row| !added.contains(&row.request));
+        rows.extend(change.add.iter().map(|entry| ScopeRow {
+            request: Request::Include(entry.clone()),
+            state: EntryState::Approved,
+            requested_by: String::new(),
+            decided_by: String::new(),
+        }));
+        Ok(items(&rows, &rules).into_iter().filter(|item| item.warning().is_some()).collect())
+    }
+
     /// Records what the user behind a client said when asked. The face must have checked `may_approve`.
     pub async fn settle_approval(
         &self,
@@ -236,9 +297,9 @@ impl Service {
             pending.map(|row| row.request).filter(|request| approval.requests.contains(request)).collect();
         decide(&mut tx, self.config(), &mut project, &requests, state, &format!("user of {}", caller.name)).await?;
         let answer = answer(&mut tx, self.config(), caller, &project).await?;
-        tx.commit().await?;
         let detail = requests.iter().map(Request::to_string).collect::<Vec<_>>().join(" ");
-        self.auditor.record(caller, &project.id, &format!("elicitation {state}"), None, &detail).await.wait().await;
+        tx.audit(&[super::audit::row(caller, &project.id, &format!("elicitation {state}"), None, &detail)]).await?;
+        tx.commit().await?;
         self.orchestrator.sync(&project.id).await;
         Ok(answer)
     }
@@ -252,7 +313,7 @@ impl From<&ScopeRow> for EntryItem {
             Request::Lift(_) => (row.request.to_string(), "lift"),
             Request::MaxRate(_) => (row.request.to_string(), "max_rate"),
         };
-        Self { entry, kind, state: row.state, decided_by: row.decided_by.clone() }
+        Self { entry, kind, state: row.state, decided_by: row.decided_by.clone(), cancelled_by: None, covered_by: None }
     }
 }
 
@@ -262,3 +323,5 @@ pub(super) async fn reseed(tx: &mut Tx, config: &Config, project: &mut Project) 
 }
 
 const MAX_COMMAND: usize = 2000;
+/// In bytes.
+const MAX_WARNINGS: usize = 1500;

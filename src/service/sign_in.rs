@@ -73,7 +73,7 @@ impl Service {
         if let Some(caller) = &caller {
             let refusal = (!is_right).then(|| Error::new(Code::Forbidden, "the password is wrong"));
             let from = from.map(|from| from.to_string()).unwrap_or_default();
-            self.auditor.record(caller, "", "sign_in", refusal.as_ref(), &from).await;
+            self.auditor.record(super::audit::row(caller, "", "sign_in", refusal.as_ref(), &from)).await;
         }
         if !is_right {
             return Ok(None);

@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::{Code, Error, Result, Service, password};
 use crate::model::text::quoted;
 use crate::model::{Role, random_word};
+use crate::orchestrator::pause_orphaned_schedules;
 use crate::store::{Tx, User};
 
 /// What is `None` stays as it is.
@@ -66,6 +67,7 @@ impl Service {
         let mut user = user(&mut tx, name).await?;
         change.apply(&mut tx, &mut user, hash).await?;
         tx.save_user(&user).await?;
+        pause_orphaned_schedules(&mut tx).await?;
         tx.commit().await?;
         Ok(user.into())
     }
@@ -75,6 +77,7 @@ impl Service {
         let mut tx = self.store().write().await?;
         let user = user(&mut tx, name).await?;
         tx.remove_user(&user.id).await?;
+        pause_orphaned_schedules(&mut tx).await?;
         tx.commit().await?;
         Ok(user.into())
     }
@@ -93,6 +96,7 @@ impl Service {
             None if tx.remove_member(org_id, &user.id).await? => {}
             None => return Err(Error::new(Code::NotFound, format!("{} is no member of this organisation", user.name))),
         }
+        pause_orphaned_schedules(&mut tx).await?;
         Ok(tx.commit().await?)
     }
 

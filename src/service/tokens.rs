@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{Caller, Code, Error, Result, Service};
 use crate::model::text::{clean, quoted};
 use crate::model::{Permission, Role, sha256};
+use crate::orchestrator::pause_orphaned_schedules;
 use crate::store::{Token, Tx, User};
 
 #[derive(Debug)]
@@ -26,20 +27,24 @@ impl Service {
             Some(name) => Some(super::team::user(&mut self.store().read().await?, name).await?),
             None => None,
         };
-        let (secret, token) = self.mint(&self.operator(), owner.as_ref(), new).await?;
-        self.note("", "token create", &token.id).await;
+        let (tx, secret, token) = self.mint(&self.operator(), owner.as_ref(), new).await?;
+        self.commit_audited(tx, "", "token create", &token.id).await?;
         Ok(secret)
     }
 
     /// Takes a token's id, or the whole token.
     pub async fn revoke_token(&self, text: &str) -> Result<()> {
-        let token = self.revoke(&self.operator(), text).await?;
-        self.note("", "token revoke", &token.id).await;
-        Ok(())
+        let (tx, token) = self.revoke(&self.operator(), text).await?;
+        self.commit_audited(tx, "", "token revoke", &token.id).await
     }
 
-    /// A token of the caller's organisation, and its secret.
-    pub(super) async fn mint(&self, caller: &Caller, owner: Option<&User>, new: NewToken) -> Result<(String, Token)> {
+    /// A token of the caller's organisation and its secret, with the transaction that is still to be committed.
+    pub(super) async fn mint(
+        &self,
+        caller: &Caller,
+        owner: Option<&User>,
+        new: NewToken,
+    ) -> Result<(Tx, String, Token)> {
         let mut projects = Vec::new();
         for name in &new.projects {
             projects.push(self.find_project(caller, name).await?.id);
@@ -62,11 +67,11 @@ impl Service {
             check_owner(&mut tx, user, &token).await?;
         }
         tx.create_token(&sha256(secret.as_bytes()), &token).await?;
-        tx.commit().await?;
-        Ok((secret, token))
+        Ok((tx, secret, token))
     }
 
-    pub(super) async fn revoke(&self, caller: &Caller, text: &str) -> Result<Token> {
+    /// The transaction is still to be committed.
+    pub(super) async fn revoke(&self, caller: &Caller, text: &str) -> Result<(Tx, Token)> {
         let id: String = text.trim().chars().take(SHOWN).collect();
         let mut tx = self.store().write().await?;
         let token = managed_by(&mut tx, caller).await?.into_iter().find(|token| token.id == id);
@@ -75,8 +80,8 @@ impl Service {
         })?;
         token.revoked_at.get_or_insert(crate::model::now());
         tx.save_token(&token).await?;
-        tx.commit().await?;
-        Ok(token)
+        pause_orphaned_schedules(&mut tx).await?;
+        Ok((tx, token))
     }
 }
 

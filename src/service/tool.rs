@@ -16,7 +16,7 @@ use super::{Caller, Error, Rank, Result, Service, schema};
 use crate::graph::Edit;
 use crate::model::Permission;
 use crate::model::text::clean;
-use crate::store::{Project, Tx};
+use crate::store::{ChangeAudit, Project, Tx};
 
 pub struct Tool {
     pub name: &'static str,
@@ -164,9 +164,10 @@ impl Tool {
     }
 
     /// In a task of its own: a client that goes away does not leave it half done, and a panic stays inside.
-    pub(super) async fn run(&self, call: Call, arguments: Value) -> Result<Answer> {
+    pub(super) async fn run(&self, call: Call, arguments: Value, audit: ChangeAudit) -> Result<Answer> {
         let (approval, image) = (call.approval.clone(), call.image.clone());
-        let mut value = tokio::spawn((self.handler)(call, arguments)).await.map_err(Error::internal)??;
+        let mut value =
+            tokio::spawn(audit.around((self.handler)(call, arguments))).await.map_err(Error::internal)??;
         if let Some((fields, answer)) = self.quotes.zip(value.as_object_mut()) {
             answer.shift_insert(
                 0,
@@ -192,6 +193,11 @@ impl Call {
 
     pub(super) async fn lock(&self) -> Result<(Tx, Project)> {
         Ok(self.service.store().lock(&self.project_id).await?)
+    }
+
+    /// For a change that may stop a run or narrow its rules, and so must act even while it waits for the lock.
+    pub(super) async fn lock_to_narrow(&self) -> Result<(Tx, Project)> {
+        Ok(self.service.store().lock_to_narrow(&self.project_id).await?)
     }
 
     pub(super) fn edit<'a>(&'a self, tx: &'a mut Tx, project: &'a mut Project) -> Edit<'a> {

@@ -12,9 +12,11 @@ use super::imported::{Imported, SCOPE_WAITS, request};
 use super::scope::{ScopeChange, reseed};
 use super::{Call, Code, Error, Result};
 use crate::graph::{ledger, versions};
+use crate::model::json;
 use crate::model::text::clean;
 use crate::model::{AssetKey, NewFile, Permission};
 use crate::orchestrator::Schedule;
+use crate::orchestrator::providers;
 use crate::plugins::formats::{MAX_RECORD_BYTES, Text};
 use crate::settings::{Overrides, Settings};
 use crate::store::{
@@ -171,7 +173,14 @@ async fn set_up(
 ) -> Result<()> {
     let owner = Owner::from(&*project);
     let (operators, tuning) = Settings::split(&head.settings);
-    project.settings.extend(tuning.into_iter().chain(operators.clone().into_iter().filter(|_| is_operator)));
+    let mut settings = project.settings.clone();
+    settings.extend(tuning.into_iter().chain(operators.clone().into_iter().filter(|_| is_operator)));
+    if is_operator {
+        providers::remember(tx, project, &head.settings).await?;
+    } else {
+        providers::keep_off(tx, call.service.config(), project, &mut settings).await?;
+    }
+    project.settings = settings;
     project.preset = clean(&head.preset, 64);
     call.service.save_settings(tx, project).await?;
     head.mute_rules.validate().map_err(|why| Error::invalid(format!("line 1: {why}")))?;
@@ -253,6 +262,7 @@ impl Lines {
                 return Err(self.fault(&"the file is cut short"));
             }
         }
+        json::check_size(line.as_bytes(), json::RECORD).map_err(|error| self.fault(&error))?;
         line.parse().map_err(|_| self.fault(&"the JSON is broken, cut short or too large"))
     }
 

@@ -42,6 +42,8 @@ pub struct Config {
     pub max_runs: NonZeroUsize,
     /// SQLite's file never grows past this. It then behaves as on a full disk.
     pub max_store_mb: Option<NonZeroU32>,
+    /// Days for which a row of the audit log is kept.
+    pub audit_days: NonZeroU16,
     /// Reserved networks to treat as public.
     pub routable_nets: Vec<IpNet>,
     pub server: ServerConfig,
@@ -159,6 +161,7 @@ impl Default for Config {
             start_interval: 300,
             max_runs: const { NonZeroUsize::new(4).unwrap() },
             max_store_mb: None,
+            audit_days: const { NonZeroU16::new(730).unwrap() },
             routable_nets: Vec::new(),
             server: ServerConfig::default(),
             defaults: Overrides::new(),

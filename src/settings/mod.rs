@@ -1,5 +1,6 @@
 //! The settings of a project, their presets, and the configuration of a home.
 
+mod certificates;
 mod config;
 mod header;
 mod keys;
@@ -12,6 +13,7 @@ mod text;
 mod urls;
 pub mod word_lists;
 
+pub use certificates::PemCertificates;
 pub use config::{Config, OauthConfig, ServerConfig};
 pub use header::{Header, HeaderText};
 pub use keys::{KeySet, Keys};

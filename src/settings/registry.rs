@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Header, HeaderText, Hook, HookMode, SettingsError};
+use super::{Header, HeaderText, Hook, HookMode, PemCertificates, SettingsError};
 use crate::model::text::{clean, data_lines, quoted};
 use crate::model::{PortList, Stage};
 use crate::scope::{Entry, Window};
@@ -45,7 +45,7 @@ macro_rules! settings {
 
 settings! {
     tuning {
-        /// Stages that do not run.
+        /// Stages that do not run. Those that ask providers stay off if the operator has switched them off.
         stages_off: Vec<Stage> = Vec::new(),
         /// Switches off the noisy stages and checks and slows the run, when it starts. It only ever lowers a setting.
         stealth: bool = false,
@@ -64,7 +64,7 @@ settings! {
         /// The most seconds that a run waits for failed resolvers or a failed network. It waits as long as it has worked, and at least 20.
         #[schemars(range(min = 0, max = 86_400))]
         outage_timeout: u32 = 600,
-        /// Providers that are not asked.
+        /// Providers that are not asked. Those that the operator has switched off stay off.
         sources_off: Vec<String> = Vec::new(),
         /// Checks that do not run.
         checks_off: Vec<String> = Vec::new(),
@@ -171,6 +171,10 @@ settings! {
         user_agent: HeaderText = HeaderText(http::HeaderValue::from_static(USER_AGENT)),
         /// An identifying header for every request to a target, as `Name: value`.
         header: Option<Header> = None,
+        /// The certificates of a private CA, as PEM. A host whose certificate it has signed may be sent a session.
+        session_ca: Option<PemCertificates> = None,
+        /// Send sessions to hosts that have not proved their name, to third parties' machines, and over plain HTTP where a session's entry names it.
+        dangerous_send_sessions_unverified: bool = false,
         /// Refuse a run unless every domain's TXT proof is in place at that moment.
         require_proof: bool = false,
         /// Let a TXT proof approve the pending entries of its domain.

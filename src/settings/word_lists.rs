@@ -29,7 +29,12 @@ pub fn register(home: &Path, name: &str, text: &str) -> Result<usize, SettingsEr
     if words.is_empty() {
         return Err(SettingsError("the file has no words; put one on each line".into()));
     }
-    let written = std::fs::create_dir_all(home.join(FOLDER)).and_then(|()| std::fs::write(&path, words.join("\n")));
+    let written = std::fs::create_dir_all(home.join(FOLDER)).and_then(|()| {
+        // An earlier list of this name is replaced only by a whole one.
+        let draft = tempfile::NamedTempFile::new_in(home)?;
+        std::fs::write(&draft, words.join("\n"))?;
+        Ok(draft.persist(&path).map(drop)?)
+    });
     written.map_err(|error| SettingsError(format!("cannot write {}: {error}", path.display())))?;
     Ok(words.len())
 }

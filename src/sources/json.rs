@@ -3,10 +3,11 @@
 use serde_json::Value;
 
 use super::Fault;
+use crate::model::json;
 
 pub(super) fn parse(body: &str) -> Result<Value, Fault> {
     // A tree takes several times the room of its text.
-    if body.len() > MAX_BYTES {
+    if body.len() > MAX_BYTES || json::check_size(body.as_bytes(), json::RECORD).is_err() {
         return Err(Fault::TooLarge);
     }
     Ok(serde_json::from_str(body)?)

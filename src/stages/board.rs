@@ -118,16 +118,16 @@ impl Notes {
         if is_edge_itself {
             return;
         }
-        let quarters = match (edge.filters, likely) {
-            (true, true) => 4,
-            (true, false) => 3,
+        let eighths = match (edge.is_fronted, likely) {
+            (true, true) => 8,
+            (true, false) => 6,
             (false, true) => 2,
             (false, false) => 1,
         };
-        if self.origin_tests < (settings.max_origin_tests * quarters).div_ceil(4) {
+        if self.origin_tests < (settings.max_origin_tests * eighths).div_ceil(8) {
             self.origin_tests += 1;
             out.tasks.push(Task::Origin { edge: Box::new(edge.clone()), server: server.clone() });
-        } else if !std::mem::replace(&mut self.origin_tests_cut, true) {
+        } else if edge.is_fronted && !std::mem::replace(&mut self.origin_tests_cut, true) {
             out.gap(
                 Stage::Origins,
                 GapKind::CapHit,

@@ -115,7 +115,6 @@ impl Task {
         if let Some(fault) = cx.advisor.take_fault() {
             out.gap(Stage::Scope, GapKind::ModelFailed, "model", format!("{fault}, so fixed rules decided"));
         }
-        out.mask();
         out
     }
 

@@ -17,7 +17,8 @@ pub(super) fn candidate(cx: &Context, server: OriginServer) -> Option<Note> {
     cx.settings.runs(Stage::Origins).then_some(Note::Origin { server, likely })
 }
 
-/// Whether a site is protected. It is asked last, since a firewall may hold the probe against the scanner.
+/// A site whose origin is worth looking for. A firewall need not show itself, so any site with a name may have one.
+/// The strings that provoke a firewall are sent only by the check, once another machine has served the same page.
 pub(super) async fn edge(cx: &Context, client: &Client, front: &Visit, technologies: &[Technology]) -> Option<Note> {
     let (site, path) = (client.site(), front.response.url.path());
     if !cx.settings.runs(Stage::Origins)
@@ -27,12 +28,9 @@ pub(super) async fn edge(cx: &Context, client: &Client, front: &Visit, technolog
     {
         return None;
     }
-    let is_checked = cx.settings.runs(Stage::Checks) && !cx.settings.checks_off.iter().any(|off| off == BYPASS);
-    let filters =
-        is_checked && client.fetch(waf::signature_probe(path)).await.is_ok_and(|answer| waf::is_block(&answer));
-    let fronted = technologies.iter().any(Technology::is_edge)
+    let is_fronted = technologies.iter().any(Technology::is_edge)
         || cx.gate.policy().rules.cdn.provider(client.target().address()).is_some();
-    if !filters && !fronted {
+    if !is_fronted && !is_checked(cx) {
         return None;
     }
     // An origin is asked as a stranger, who may get another page than the one that was crawled.
@@ -43,7 +41,7 @@ pub(super) async fn edge(cx: &Context, client: &Client, front: &Visit, technolog
     Some(Note::Edge(Edge {
         target: client.target().clone(),
         site: site.clone(),
-        filters,
+        is_fronted,
         path: path.to_owned(),
         title,
     }))
@@ -62,7 +60,9 @@ pub(super) async fn run(cx: &Context, edge: &Edge, server: &OriginServer, out: &
         return;
     }
     let mut proof = Output::default();
-    if edge.filters {
+    let is_own_address = server.target.host() == edge.site.host;
+    // A name that leads straight to the machine has nothing in front of it to be passed by.
+    if is_checked(cx) && (edge.is_fronted || !is_own_address) {
         let origins = Sightings { items: vec![server.clone()], extent: Extent::Part };
         let subject = SiteSubject {
             gate: &cx.gate,
@@ -80,13 +80,17 @@ pub(super) async fn run(cx: &Context, edge: &Edge, server: &OriginServer, out: &
     }
     // Another machine of the same CDN serves the page too, and is no origin.
     let is_edge = cx.fingerprints.recognise(&served.response, &served.page).iter().any(Technology::is_edge);
-    let is_own_address = server.target.host() == edge.site.host;
-    if proof.found.assets.values().any(|found| found.presence == Presence::Seen) || !(is_edge || is_own_address) {
+    let is_bypassed = proof.found.assets.values().any(|found| found.presence == Presence::Seen);
+    if is_bypassed || (edge.is_fronted && !is_edge && !is_own_address) {
         let service = AssetKey::service(server.target.address(), server.port);
         out.found.link(&AssetKey::site(&edge.site), Relation::RelatedTo, &service);
     }
     out.found.merge(proof.found);
     out.gaps.extend(proof.gaps);
+}
+
+fn is_checked(cx: &Context) -> bool {
+    cx.settings.runs(Stage::Checks) && !cx.settings.checks_off.iter().any(|off| off == BYPASS)
 }
 
 /// The origins that the version before knew of a site, as far as a lookup made now still leads to them.

@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Task;
 use super::note::Note;
-use crate::inspect::secrets;
-use crate::model::{AssetType, Gap, GapKind, Observations, Stage};
+use crate::model::{Gap, GapKind, Observations, Stage};
 
 /// It is committed in one transaction with the task's done-mark.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -36,11 +35,5 @@ impl Output {
         self.found.merge(other.found);
         self.tasks.extend(other.tasks);
         self.gaps.extend(other.gaps);
-    }
-
-    /// Hides secrets in every attribute, whichever stage set it. Findings were masked when they were made.
-    pub(super) fn mask(&mut self) {
-        let assets = self.found.assets.iter_mut().filter(|(key, _)| key.kind != AssetType::Finding);
-        assets.flat_map(|(_, observation)| observation.attributes.values_mut()).for_each(secrets::mask_value);
     }
 }

@@ -136,8 +136,9 @@ pub enum PortSet {
 pub struct Edge {
     pub(super) target: Target,
     pub(super) site: Site,
-    /// Whether it blocked the signature probe.
-    pub(super) filters: bool,
+    /// Whether a CDN or a firewall shows itself in front of it.
+    #[serde(alias = "filters")]
+    pub(super) is_fronted: bool,
     pub(super) path: String,
     /// The digest of its page's title, by which most machines are ruled out with one request.
     pub(super) title: String,

@@ -1,12 +1,12 @@
 //! Who did what, and how it ended.
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::sql::{Arg, args, bind};
 use super::{Result, Tx};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AuditRow {
     pub at: Timestamp,
     pub org_id: String,
@@ -50,6 +50,15 @@ impl Tx {
             .map(|row| args![row.at, &row.org_id, &row.project_id, &row.actor, &row.action, &row.outcome, &row.detail]);
         self.insert("audit (at, org_id, project_id, actor, action, outcome, detail)", Vec::new(), rows.collect(), "")
             .await
+    }
+
+    pub(crate) async fn has_audit_before(&mut self, org_id: &str, moment: Timestamp) -> Result<bool> {
+        let sql = "SELECT 1 AS n FROM audit WHERE org_id = $1 AND at < $2 LIMIT 1";
+        Ok(self.number(sql, args![org_id, moment]).await? > 0)
+    }
+
+    pub(crate) async fn remove_audit_before(&mut self, org_id: &str, moment: Timestamp) -> Result<()> {
+        self.run("DELETE FROM audit WHERE org_id = $1 AND at < $2", args![org_id, moment]).await.map(drop)
     }
 
     /// The newest first.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{AnyPool, AssertSqlSafe, SqlSafeStr};
+use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, SqlSafeStr};
 
 use super::sql::args;
 use super::{Project, Result, StoreError, Tx};
@@ -16,11 +16,13 @@ use crate::settings::Config;
 #[derive(Clone, Debug)]
 pub struct Store {
     readers: AnyPool,
+    gate_readers: AnyPool,
     /// For SQLite one connection, at which this process's writers queue in order.
     writers: AnyPool,
     /// For renewals, which must not queue behind writers that wait for a lock. For SQLite it is `writers`.
     brief: AnyPool,
     sqlite: bool,
+    home: PathBuf,
     reserve: PathBuf,
     /// How large SQLite's file and the reserve may be together.
     max_bytes: Option<u64>,
@@ -36,7 +38,6 @@ pub enum Turn {
 
 impl Store {
     pub async fn open(config: &Config) -> Result<Self> {
-        let failed = |error: &dyn std::fmt::Display| StoreError::Open(error.to_string());
         let home = &config.home;
         // Several processes may meet a new home at once.
         let _alone = enter(home).map_err(|error| StoreError::Open(format!("{}: {error}", home.display())))?;
@@ -54,28 +55,52 @@ impl Store {
                 })
             })
         };
-        let connecting = tokio::time::timeout(FIRST_CONNECTION, pool(if sqlite { 1 } else { 8 }).connect(&url));
-        let writers = connecting.await.map_err(|_| failed(&"the database does not answer"))?;
-        let writers = writers.map_err(|error| failed(&error))?;
+        let reserve = home.join("reserve");
+        // A pool tries again until its time is up, and then no longer says what went wrong.
+        let mut first = match connect(&url, sqlite).await {
+            Err(StoreError::Full) if std::fs::remove_file(&reserve).is_ok() => connect(&url, sqlite).await?,
+            other => other?,
+        };
+        migrate(&mut first, sqlite).await?;
+        let writers = pool(if sqlite { 1 } else { 8 }).connect_lazy(&url)?;
         let readers = pool(if sqlite { 4 } else { 8 }).connect_lazy(&url)?;
         let brief = if sqlite { writers.clone() } else { pool(4).connect_lazy(&url)? };
-        let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
-            // Text is compared by its bytes, as SQLite and Rust compare it, whatever the server's locale.
-            let sql = if sqlite { (*sql).to_owned() } else { sql.replace(" TEXT", " TEXT COLLATE \"C\"") };
-            Migration::new(version, (*name).into(), MigrationType::Simple, AssertSqlSafe(sql).into_sql_str(), false)
-        });
-        Migrator::with_migrations(migrations.collect()).run(&writers).await.map_err(|error| match error {
-            MigrateError::VersionMissing(_) => failed(&"a newer Vedette has written it; upgrade this one"),
-            other => failed(&other),
-        })?;
+        let gate_readers = pool(2).connect_lazy(&url)?;
+        // SQLite would fold its log into the file, and remove it, if the last connection closed.
+        drop(readers.acquire().await?);
+        first.close().await?;
         let max_bytes = config.max_store_mb.map(|megabytes| u64::from(megabytes.get()) << 20);
-        Ok(Self { readers, writers, brief, sqlite, reserve: home.join("reserve"), max_bytes })
+        Ok(Self { readers, gate_readers, writers, brief, sqlite, home: home.clone(), reserve, max_bytes })
     }
 
     /// A snapshot, which no write disturbs.
     pub async fn read(&self) -> Result<Tx> {
-        let begin = if self.sqlite { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" };
-        Ok(Tx::new(self.readers.begin_with(begin).await?))
+        self.read_from(&self.readers).await
+    }
+
+    /// A snapshot that does not queue behind long reads, such as exports.
+    pub(super) async fn read_briefly(&self) -> Result<Tx> {
+        self.read_from(&self.gate_readers).await
+    }
+
+    /// A write for what can also be done later. `None` if another write keeps SQLite for more than a moment.
+    pub(crate) async fn write_unless_busy(&self) -> Result<Option<Tx>> {
+        if !self.sqlite {
+            return self.write_briefly().await.map(Some);
+        }
+        match tokio::time::timeout(MOMENT * 2, self.begin_on_sqlite(MOMENT)).await {
+            Ok(Err(StoreError::Database(error))) if is_busy(&error) => Ok(None),
+            Ok(begun) => begun.map(Some),
+            Err(_) => Ok(None),
+        }
+    }
+
+    pub(super) fn is_sqlite(&self) -> bool {
+        self.sqlite
+    }
+
+    pub(crate) fn home(&self) -> &Path {
+        &self.home
     }
 
     /// A write that concerns no one project. Such writes take turns. Never begin a second write while holding one.
@@ -114,20 +139,32 @@ impl Store {
 
     pub async fn close(&self) {
         self.readers.close().await;
+        self.gate_readers.close().await;
         self.writers.close().await;
         self.brief.close().await;
     }
 
+    async fn read_from(&self, pool: &AnyPool) -> Result<Tx> {
+        let begin = if self.sqlite { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" };
+        Ok(Tx::new(pool.begin_with(begin).await?))
+    }
+
     async fn begin(&self, pool: &AnyPool, on_postgres: &'static str) -> Result<Tx> {
-        let begin = match self.max_bytes {
-            _ if !self.sqlite => on_postgres.to_owned(),
-            None => "BEGIN IMMEDIATE".to_owned(),
-            Some(most) => {
-                let reserved = if self.reserve.exists() { RESERVE_BYTES as u64 } else { 0 };
-                format!("PRAGMA max_page_count = {}; BEGIN IMMEDIATE", (most - reserved) / PAGE_BYTES)
-            }
-        };
-        Ok(Tx::new(pool.begin_with(AssertSqlSafe(begin)).await?))
+        if self.sqlite {
+            self.begin_on_sqlite(PATIENCE).await
+        } else {
+            Ok(Tx::new(pool.begin_with(on_postgres).await?))
+        }
+    }
+
+    async fn begin_on_sqlite(&self, patience: Duration) -> Result<Tx> {
+        let limit = self.max_bytes.map(|most| {
+            let reserved = if self.reserve.exists() { RESERVE_BYTES as u64 } else { 0 };
+            format!("PRAGMA max_page_count = {};", (most - reserved) / PAGE_BYTES)
+        });
+        let begin =
+            format!("PRAGMA busy_timeout = {}; {} BEGIN IMMEDIATE", patience.as_millis(), limit.unwrap_or_default());
+        Ok(Tx::new(self.writers.begin_with(AssertSqlSafe(begin)).await?))
     }
 }
 
@@ -148,6 +185,56 @@ impl Tx {
             "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
         }
     }
+}
+
+/// Waits for a server that is still starting, and for nothing else.
+async fn connect(url: &str, sqlite: bool) -> Result<AnyConnection> {
+    let attempt = async || {
+        let mut connection = AnyConnection::connect(url).await?;
+        sqlx::raw_sql(if sqlite { SQLITE_SETUP } else { POSTGRES_SETUP }).execute(&mut connection).await?;
+        Ok(connection)
+    };
+    let attempts = async {
+        loop {
+            match attempt().await {
+                Err(error) if StoreError::is_outage(&error) && !sqlite => tokio::time::sleep(MOMENT).await,
+                Err(StoreError::Database(error)) => return Err(StoreError::Open(error.to_string())),
+                outcome => return outcome,
+            }
+        }
+    };
+    let late = |_| StoreError::Open("the database does not answer".to_owned());
+    tokio::time::timeout(FIRST_CONNECTION, attempts).await.map_err(late)?
+}
+
+async fn migrate(connection: &mut AnyConnection, sqlite: bool) -> Result<()> {
+    // The migrator writes even if it has nothing to do, and a command that only reads must not wait for a write.
+    let latest = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations").fetch_one(&mut *connection).await;
+    if latest.is_ok_and(|latest: i64| latest == MIGRATIONS.len() as i64) {
+        return Ok(());
+    }
+    let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
+        // Text is compared by its bytes, as SQLite and Rust compare it, whatever the server's locale.
+        let sql = if sqlite { (*sql).to_owned() } else { sql.replace(" TEXT", " TEXT COLLATE \"C\"") };
+        Migration::new(version, (*name).into(), MigrationType::Simple, AssertSqlSafe(sql).into_sql_str(), false)
+    });
+    let migrator = Migrator::with_migrations(migrations.collect());
+    migrator.run_direct(None, connection, false).await.map_err(|error| match error {
+        MigrateError::VersionMissing(_) => {
+            StoreError::Open("a newer Vedette has written it; upgrade this one".to_owned())
+        }
+        MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => match error.into() {
+            StoreError::Database(error) => StoreError::Open(error.to_string()),
+            named => named,
+        },
+        other => StoreError::Open(other.to_string()),
+    })
+}
+
+/// SQLITE_BUSY, with or without an extended code.
+fn is_busy(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code());
+    code.and_then(|code| code.parse::<u32>().ok()).is_some_and(|code| code & 0xff == 5)
 }
 
 /// Makes the home, for its owner alone, and locks it until the file is dropped.
@@ -178,6 +265,7 @@ const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 120000; PRAGMA journal_mode = 
 /// Every query is written for an index. A table can grow a thousandfold in one transaction, where no statistics follow it.
 const POSTGRES_SETUP: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;";
 const PATIENCE: Duration = Duration::from_secs(300);
+const MOMENT: Duration = Duration::from_millis(200);
 const FIRST_CONNECTION: Duration = Duration::from_secs(15);
 const PAGE_BYTES: u64 = 4096;
 const RESERVE_BYTES: usize = 512 * 1024;

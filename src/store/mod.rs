@@ -5,6 +5,7 @@
 mod alerts;
 mod artefacts;
 mod audit;
+mod change_audit;
 mod connection;
 mod documents;
 mod draft;
@@ -19,6 +20,7 @@ mod gaps;
 mod handouts;
 mod leases;
 mod nodes;
+mod notices;
 mod orgs;
 mod outbox;
 mod projects;
@@ -39,6 +41,7 @@ mod worker_jobs;
 pub use alerts::{AlertTally, DueAlert};
 pub use artefacts::{ArtefactError, Artefacts};
 pub use audit::{AuditFilter, AuditRow};
+pub(crate) use change_audit::ChangeAudit;
 pub use connection::{Store, Turn};
 pub use documents::{Document, Owner};
 pub use draft::Drafted;
@@ -82,11 +85,29 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 /// How many rows a long pass holds at a time.
 pub const CHUNK: usize = 1000;
 
+const DAMAGED: &str = "the database is damaged; restore it from a backup";
+
+impl StoreError {
+    /// Whether the database cannot be reached for now, as while it restarts.
+    pub(crate) fn is_outage(&self) -> bool {
+        let Self::Database(error) = self else { return false };
+        let code = error.as_database_error().and_then(|error| error.code());
+        // PostgreSQL's classes for a broken connection, and for a server that is shutting down or starting.
+        matches!(error, sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed)
+            || code.is_some_and(|code| code.len() == 5 && (code.starts_with("08") || code.starts_with("57P")))
+    }
+}
+
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
         // SQLITE_FULL, SQLITE_IOERR_SHMSIZE, and PostgreSQL's disk_full.
         let code = error.as_database_error().and_then(|error| error.code());
-        if matches!(code.as_deref(), Some("13" | "4874" | "53100")) { Self::Full } else { Self::Database(error) }
+        match code.as_deref() {
+            Some("13" | "4874" | "53100") => Self::Full,
+            // SQLITE_CORRUPT, SQLITE_NOTADB, and PostgreSQL's data_corrupted and index_corrupted.
+            Some("11" | "26" | "XX001" | "XX002") => Self::Open(DAMAGED.to_owned()),
+            _ => Self::Database(error),
+        }
     }
 }
 

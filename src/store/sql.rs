@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
+use std::fs::File;
 use std::ops::ControlFlow;
 use std::str::FromStr;
 
@@ -17,7 +18,19 @@ use super::{Result, StoreError};
 use crate::model::AssetKey;
 
 /// Dropped without [`Tx::commit`], it changes nothing.
-pub struct Tx(Transaction<'static, Any>, pub(super) Sight);
+pub struct Tx(
+    Transaction<'static, Any>,
+    pub(super) Sight,
+    #[expect(dead_code, reason = "it only has to last")] Option<Notice>,
+);
+
+/// Tells the gates that a write which narrows their rules is waiting or under way. It stands until it is dropped.
+pub(super) enum Notice {
+    /// With SQLite, a shared lock on a file in the home.
+    File { _locked: File },
+    /// With PostgreSQL, a transaction that holds a shared advisory lock.
+    Advisory { _holding: Box<Tx> },
+}
 
 /// Which findings exist for it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,10 +58,15 @@ pub(super) use args;
 
 impl Tx {
     pub(super) fn new(transaction: Transaction<'static, Any>) -> Self {
-        Self(transaction, Sight::All)
+        Self(transaction, Sight::All, None)
     }
 
-    pub async fn commit(self) -> Result<()> {
+    pub(super) fn keeping(self, notice: Option<Notice>) -> Self {
+        Self(self.0, self.1, notice)
+    }
+
+    /// Commits without the audit row of the change under way, which is left to a later transaction.
+    pub(crate) async fn commit_preparation(self) -> Result<()> {
         Ok(self.0.commit().await?)
     }
 

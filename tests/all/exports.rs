@@ -63,7 +63,13 @@ async fn each_format_holds_the_graph_as_text_and_no_muted_finding() {
     let (results, rules) =
         (sarif["runs"][0]["results"].as_array().unwrap(), &sarif["runs"][0]["tool"]["driver"]["rules"]);
     assert_eq!((&sarif["version"], results.len()), (&json!("2.1.0"), lines.lines().count()));
-    assert!(results.iter().all(|result| rules.as_array().unwrap().iter().any(|rule| rule["id"] == result["ruleId"])));
+    for result in results {
+        let rule = rules.as_array().unwrap().iter().find(|rule| rule["id"] == result["ruleId"]).unwrap();
+        let severity: vedette::model::Severity = result["properties"]["severity"].as_str().unwrap().parse().unwrap();
+        assert_eq!(rule["properties"]["security-severity"], severity.base_score().to_string());
+        let uri = result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].as_str().unwrap();
+        assert!(!uri.contains(':') && !uri.starts_with('/'), "{uri}");
+    }
     assert_eq!(results.iter().filter(|result| result["suppressions"] != json!([])).count(), 1);
 
     let graph = export(&world, json!({ "format": "graphml" })).await;

@@ -26,6 +26,7 @@ mod queue;
 mod removal;
 mod reports;
 mod runs;
+mod safety;
 mod scope;
 mod sessions;
 mod settings;

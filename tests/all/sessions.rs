@@ -58,6 +58,9 @@ async fn a_session_goes_only_to_its_host_and_is_never_shown() {
     estate.set_page("app.acme.test/away", Some(Reply::redirect(&format!("{}/", estate.site("www.acme.test")))));
 
     let added = add(&world, &format!("{cookie}\n")).await;
+    let withheld = world.scan().await["coverage"].to_string();
+    assert!(withheld.contains("the session was not sent") && !format!("{:?}", estate.web.asked()).contains("sid="));
+    world.set(json!({ "dangerous_send_sessions_unverified": true })).await;
     let mut scan = world.home.command(&["scan", "acme.test", "--project", "acme", "--yes", "--json"]);
     let scanned = scan.env("VEDETTE_LOG", "trace").output().await.unwrap();
     for output in [added, scanned] {

@@ -20,7 +20,7 @@ pub(super) const CHECK: Check = Check {
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
     let client = client_for(subject, subject.target.host())?;
     let response = answer(&client, "/api").await?;
-    let document: Value = serde_json::from_slice(&response.body).unwrap_or_default();
+    let document: Value = crate::model::json::from_target(&response.body).unwrap_or_default();
     let failure = Failure::shown_by("url", shown(&response.url)).and("status", response.status);
     Ok(match (response.status, document.get("kind").and_then(Value::as_str)) {
         (200, Some("APIVersions")) => match Control::new(&client).judge_anonymous(response).await {

@@ -50,7 +50,7 @@ pub(super) async fn judge(
 
 /// Null if the body is not JSON.
 pub(super) fn json(response: &Response) -> Value {
-    serde_json::from_slice(&response.body).unwrap_or_default()
+    crate::model::json::from_target(&response.body).unwrap_or_default()
 }
 
 const MAX_BODY: usize = 512 * 1024;

@@ -38,7 +38,10 @@ fn signature(front: &Visit) -> Option<String> {
         )
     });
     let markup = head(&front.response);
-    let heading = HEADING.captures(&markup).and_then(|found| found.get(1)).map(|text| clean(text.as_str(), 80));
+    let heading = HEADING
+        .captures(&markup)
+        .and_then(|found| found.get(1))
+        .map(|text| clean(&crate::model::secrets::mask(text.as_str()), 80));
     front.page.title.clone().into_iter().chain(heading).find(|text| SIGNED.is_match(text))
 }
 

@@ -8,7 +8,7 @@ use std::io::Write;
 
 use serde_json::json;
 
-use super::export::{asset_line, each_asset, each_finding, finding_json, line};
+use super::export::{asset_line, each_asset, each_finding, each_node, finding_json, line};
 use crate::model::{AssetType, vocabulary};
 use crate::store::{ArtefactError, Lens, Tx, View};
 
@@ -36,7 +36,7 @@ pub async fn write(
         }
         Format::List => {
             // Without a type it is a list of targets for another scanner, so it holds only the hosts that are in scope.
-            each_asset(tx, lens, kind, |node, _| {
+            each_node(tx, lens, kind, |node| {
                 let (key, is_gone) = (&node.asset.key, node.asset.attributes.contains_key("gone"));
                 let is_host = key.kind.is_name() || key.kind == AssetType::Ip;
                 let is_listed = kind.is_some()

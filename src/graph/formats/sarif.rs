@@ -1,8 +1,9 @@
-//! Findings as SARIF 2.1.0.
+//! Findings as SARIF 2.1.0, in the form that GitHub's code scanning accepts.
 
 use std::collections::BTreeMap;
 use std::io::Write;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::checks;
@@ -30,17 +31,20 @@ pub(super) async fn write(
         }
         let is_settled = !FindingStatus::OPEN.contains(&record.status);
         let result = json!({
-            "ruleId": finding.check,
+            "ruleId": rule_id(finding),
             "level": level(finding.severity),
             "message": { "text": format!("{} on {}", finding.title, finding.host).replace('[', "\\[").replace(']', "\\]") },
-            "locations": [{ "physicalLocation": { "artifactLocation": { "uri": uri(finding) } } }],
+            "locations": [{
+                "physicalLocation": { "artifactLocation": { "uri": relative_uri(finding) }, "region": { "startLine": 1 } },
+                "logicalLocations": [{ "fullyQualifiedName": finding.asset.value }],
+            }],
             "partialFingerprints": { "vedette/v1": record.id },
             "rank": (record.risk.score * 10.0).round(),
             "suppressions": Vec::from_iter(is_settled.then(|| json!({ "kind": "external", "justification": record.status }))),
-            "properties": { "severity": finding.severity, "status": record.status, "evidence": finding.evidence, "advisory": finding.advisory },
+            "properties": { "check": finding.check, "severity": finding.severity, "status": record.status, "evidence": finding.evidence, "advisory": finding.advisory },
         });
         let comma = if rules.is_empty() { "" } else { "," };
-        rules.entry(finding.check.clone()).or_insert_with(|| rule(finding));
+        rules.entry(rule_id(finding)).or_insert_with(|| rule(finding));
         write!(out, "{comma}\n{result}")
     })
     .await?;
@@ -48,16 +52,29 @@ pub(super) async fn write(
     Ok(writeln!(out, "\n],\"tool\":{}}}]}}", json!({ "driver": driver }))?)
 }
 
+/// GitHub reads the severity from the rule, so a finding that is rated otherwise than its check gets a rule of its own.
+fn rule_id(finding: &Finding) -> String {
+    match checks::named(&finding.check) {
+        Some(check) if check.severity == finding.severity => finding.check.clone(),
+        _ => format!("{}/{}", finding.check, finding.severity),
+    }
+}
+
 fn rule(finding: &Finding) -> Value {
-    let Some(check) = checks::named(&finding.check) else { return json!({ "id": finding.check }) };
+    let imported = format!("A finding of {}", finding.check);
+    let (title, tests, remedy) = checks::named(&finding.check)
+        .map_or((imported.as_str(), "Another tool reported it.", "See that tool's advice."), |check| {
+            (check.title, check.tests, check.remedy)
+        });
     let weaknesses = ledger::cwes(finding).into_iter().take(1).map(|id| format!("external/cwe/cwe-{id}"));
     let tags: Vec<String> = weaknesses.chain(["security".to_owned()]).collect();
     json!({
-        "id": check.id,
-        "shortDescription": { "text": check.title },
-        "fullDescription": { "text": check.tests },
-        "help": { "text": check.remedy },
-        "properties": { "tags": tags, "security-severity": check.severity.base_score().to_string() },
+        "id": rule_id(finding),
+        "shortDescription": { "text": title },
+        "fullDescription": { "text": tests },
+        "help": { "text": remedy },
+        "defaultConfiguration": { "level": level(finding.severity) },
+        "properties": { "tags": tags, "security-severity": finding.severity.base_score().to_string() },
     })
 }
 
@@ -69,10 +86,13 @@ fn level(severity: Severity) -> &'static str {
     }
 }
 
-fn uri(finding: &Finding) -> String {
-    match (finding.asset.socket(), url::Url::parse(&finding.asset.value)) {
-        (Some(socket), _) => format!("tcp://{socket}"),
-        (None, Ok(url)) if url.has_host() => url.into(),
-        _ => format!("//{}", finding.host.in_url()),
+/// As in `acme.com/443`. GitHub refuses a whole file for one location with a scheme, and takes `host:port` for one.
+fn relative_uri(finding: &Finding) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+    let host = utf8_percent_encode(&finding.host.to_string(), ESCAPED).to_string();
+    let of_site = || url::Url::parse(&finding.asset.value).ok()?.port_or_known_default();
+    match finding.asset.socket().map(|socket| socket.port()).or_else(of_site) {
+        Some(port) => format!("{host}/{port}"),
+        None => host,
     }
 }

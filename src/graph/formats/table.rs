@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
-use crate::graph::export::{each_asset, each_finding};
+use crate::graph::export::{each_finding, each_node};
 use crate::model::AssetType;
 use crate::store::{ArtefactError, Lens, Tx};
 
@@ -16,7 +16,7 @@ pub(super) async fn assets(
 ) -> Result<(), ArtefactError> {
     let own = ["type", "value", "status", "first_seen", "last_seen", "sources", "criticality", "tags", "note"];
     let mut table = begin(out, &[own.as_slice(), &ATTRIBUTES, &["attributes"]].concat())?;
-    each_asset(tx, lens, kind, |node, _| {
+    each_node(tx, lens, kind, |node| {
         let fields = serde_json::to_value(&node)?;
         let cells =
             own.iter().map(|name| &fields[name]).chain(ATTRIBUTES.iter().map(|name| &fields["attributes"][name]));

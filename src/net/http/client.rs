@@ -15,7 +15,7 @@ use super::{Request, Response, body};
 use crate::model::{Scheme, Site};
 use crate::net::gate::Lane;
 use crate::net::tls::{Handshake, Offer};
-use crate::net::{Gate, NetError, Target};
+use crate::net::{Gate, NetError, Policy, Session, Target};
 use crate::scope::{Refusal, Rules, changes_state};
 
 pub struct Client {
@@ -32,6 +32,7 @@ pub struct Client {
 #[derive(Default)]
 struct State {
     handshake: Option<Handshake>,
+    has_proved_name: bool,
     http1_only: bool,
     /// Failed connections in a row.
     failures: u32,
@@ -112,9 +113,32 @@ impl Client {
         Ok(hops)
     }
 
-    /// Whether a session goes with a request for this path.
+    /// Whether a session goes with a request for this path, over a connection like the last.
     pub fn is_signed_in(&self, path: &str) -> bool {
-        self.gate.policy().sessions.iter().any(|session| session.goes_to(self.target.route(), &self.site, path))
+        let (policy, has_proved_name) = (self.gate.policy(), self.state.lock().has_proved_name);
+        self.sessions(&policy, path, has_proved_name).any(|session| session.is_ok())
+    }
+
+    /// Why a session that is meant for this path does not go there.
+    pub(crate) fn withheld_session(&self, path: &str) -> Option<&'static str> {
+        let (policy, has_proved_name) = (self.gate.policy(), self.state.lock().has_proved_name);
+        self.sessions(&policy, path, has_proved_name).find_map(Result::err)
+    }
+
+    /// Each session that is meant for a path, or why it may not be sent.
+    fn sessions<'a>(
+        &'a self,
+        policy: &'a Policy,
+        path: &'a str,
+        has_proved_name: bool,
+    ) -> impl Iterator<Item = Result<&'a Session, &'static str>> {
+        let route = self.target.route();
+        policy.sessions.iter().filter(move |session| session.is_meant_for(route, &self.site, path)).map(
+            move |session| {
+                let objection = session.objection(route, &policy.rules, has_proved_name);
+                objection.filter(|_| !policy.settings.dangerous_send_sessions_unverified).map_or(Ok(session), Err)
+            },
+        )
     }
 
     async fn attempt(&self, request: &Request) -> Result<Response, NetError> {
@@ -171,6 +195,7 @@ impl Client {
         }
         let protocols: &[u8] = if self.state.lock().http1_only { b"\x08http/1.1" } else { b"\x02h2\x08http/1.1" };
         let (stream, handshake) = stream.secure(&self.site.host, Offer { protocols, ..Offer::default() }).await?;
+        self.state.lock().has_proved_name = stream.has_proved_name;
         let http2 = self.state.lock().handshake.insert(handshake).http2;
         tokio::time::timeout(self.gate.connect_timeout(), Connection::open(stream, http2)).await?
     }
@@ -183,9 +208,8 @@ impl Client {
         let headers = outgoing.headers_mut();
         headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
-        let sessions = policy.sessions.iter().filter(|_| !request.anonymous);
-        for session in sessions.filter(|session| session.goes_to(self.target.route(), &self.site, url.path())) {
-            session.attach(headers);
+        if !request.anonymous {
+            self.sessions(&policy, url.path(), connection.has_proved_name).flatten().for_each(|it| it.attach(headers));
         }
         headers.extend(request.headers.clone());
         headers.remove(HOST);

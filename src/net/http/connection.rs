@@ -15,6 +15,7 @@ use crate::net::{NetError, Stream};
 
 pub(super) struct Connection {
     sender: Sender,
+    pub(super) has_proved_name: bool,
     /// Dropping the last closes the socket, so a stopped run is silent at once.
     driver: Arc<AbortOnDropHandle<hyper::Result<()>>>,
 }
@@ -26,7 +27,7 @@ enum Sender {
 
 impl Connection {
     pub(super) async fn open(stream: Stream, http2: bool) -> Result<Self, NetError> {
-        let io = TokioIo::new(stream.transport);
+        let (io, has_proved_name) = (TokioIo::new(stream.transport), stream.has_proved_name);
         let (sender, driver) = if http2 {
             let mut builder = http2::Builder::new(TokioExecutor::new());
             let (sender, driver) =
@@ -44,13 +45,13 @@ impl Connection {
             let (sender, driver) = builder.handshake(io).await?;
             (Sender::Http1(sender), tokio::spawn(driver))
         };
-        Ok(Self { sender, driver: Arc::new(AbortOnDropHandle::new(driver)) })
+        Ok(Self { sender, has_proved_name, driver: Arc::new(AbortOnDropHandle::new(driver)) })
     }
 
     /// Another way into this connection, if it carries requests side by side.
     pub(super) fn twin(&self) -> Option<Self> {
         let Sender::Http2(sender) = &self.sender else { return None };
-        Some(Self { sender: Sender::Http2(sender.clone()), driver: self.driver.clone() })
+        Some(Self { sender: Sender::Http2(sender.clone()), driver: self.driver.clone(), ..*self })
     }
 
     pub(super) fn is_twin_of(&self, other: &Self) -> bool {

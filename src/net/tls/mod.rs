@@ -1,8 +1,9 @@
-//! TLS from 1.0 up. A broken certificate is read, not refused: nothing secret depends on it.
+//! TLS from 1.0 up. A broken certificate is read, not refused. Only a session waits for a sound one.
 
 mod hello;
 pub mod suites;
 
+use std::net::IpAddr;
 use std::pin::Pin;
 use std::sync::LazyLock;
 
@@ -16,9 +17,10 @@ use tokio_openssl::SslStream;
 
 pub use super::certificate::Certificate;
 pub use super::chains::roots;
-use super::chains::{Chains, Judged};
+use super::chains::{Chains, Judged, leads_to};
 use super::{NetError, Stream};
 use crate::model::{DomainName, Host};
+use crate::settings::PemCertificates;
 
 /// What to offer in a handshake. The default offers everything, and no application protocol.
 #[derive(Clone, Copy, Debug, Default)]
@@ -73,14 +75,31 @@ impl Stream {
             },
         )?;
         let handshake = Handshake::of(secured.ssl(), &self.gate.chains);
-        Ok((Self { transport: Box::new(secured), ..self }, handshake))
+        let policy = self.gate.policy();
+        let has_proved_name = handshake.proves(host, secured.ssl(), policy.settings.session_ca.as_ref());
+        Ok((Self { transport: Box::new(secured), has_proved_name, ..self }, handshake))
     }
 }
 
 impl Handshake {
+    /// Whether the certificate is this host's, by the word of a public CA or of the private one.
+    fn proves(&self, host: &Host, session: &SslRef, private: Option<&PemCertificates>) -> bool {
+        let Some((certificate, leaf)) = self.certificate.as_ref().zip(session.peer_certificate()) else { return false };
+        let is_named = match host {
+            Host::Name(name) => certificate.covers(name),
+            Host::Address(address) => {
+                let octets = match address {
+                    IpAddr::V4(address) => address.octets().to_vec(),
+                    IpAddr::V6(address) => address.octets().to_vec(),
+                };
+                leaf.subject_alt_names().into_iter().flatten().any(|name| name.ipaddress() == Some(&octets))
+            }
+        };
+        is_named && (self.distrust.is_none() || private.is_some_and(|ca| leads_to(&chain(session), &ca.certificates)))
+    }
+
     fn of(session: &SslRef, chains: &Chains) -> Self {
-        let chain: Vec<X509> = session.peer_cert_chain().into_iter().flatten().map(X509Ref::to_owned).collect();
-        let Judged { certificate, distrust } = chains.judge(&chain);
+        let Judged { certificate, distrust } = chains.judge(&chain(session));
         Self {
             version: session.version_str().to_owned(),
             cipher: session.current_cipher().map(|cipher| cipher.name().to_owned()).unwrap_or_default(),
@@ -90,6 +109,10 @@ impl Handshake {
             incidental: false,
         }
     }
+}
+
+fn chain(session: &SslRef) -> Vec<X509> {
+    session.peer_cert_chain().into_iter().flatten().map(X509Ref::to_owned).collect()
 }
 
 fn session(name: Option<&DomainName>, offer: Offer) -> Result<Ssl, ErrorStack> {

@@ -11,6 +11,8 @@ pub(super) fn items(event: &Value) -> Vec<Item> {
     // Versions differ in whether an object is in `data` or in `data_json`.
     let data = if event["data_json"].is_object() { &event["data_json"] } else { &event["data"] };
     let kind = event.text("type").unwrap_or_default().to_uppercase();
+    // With `siem_friendly` the data lies under the event's type.
+    let data = data.get(&kind).unwrap_or(data);
     if kind == "ASN" {
         let number = data.text("asn").or_else(|| data.text("")).and_then(|it| it.trim_start_matches("AS").parse().ok());
         let ranges = data.texts("subnet").iter().filter_map(|range| range.parse().ok()).collect();

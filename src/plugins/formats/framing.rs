@@ -7,6 +7,7 @@ use regex::bytes::Regex;
 use serde_json::Value;
 
 use super::{Fault, MAX_RECORD_BYTES};
+use crate::model::json;
 
 pub(super) fn each_object(
     text: &mut dyn BufRead,
@@ -67,6 +68,7 @@ enum State {
 fn parse(piece: &[u8], began: u64) -> Result<Value, Fault> {
     // The oldest masscan puts no quotes around a key.
     static BARE_KEY: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"([{,]\s*)([a-z_]+)\s*:").ok());
+    json::check_size(piece, json::RECORD).map_err(|error| Fault { line: began, why: error.to_string() })?;
     serde_json::from_slice(piece).or_else(|error| {
         let quoted = BARE_KEY.as_ref().map(|key| key.replace_all(piece, &br#"$1"$2":"#[..])).unwrap_or_default();
         let line = began + (error.line() as u64).saturating_sub(1);

@@ -1,10 +1,13 @@
 //! Results with one a line: masscan's list, amass's relations, and plain names, addresses or URLs.
 
 use std::io::{BufRead, Read};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::fields::banner;
 use super::{Fault, KNOWN, MAX_RECORD_BYTES, Reading};
-use crate::model::text::quoted;
+use crate::model::text::{pattern, quoted};
 use crate::plugins::{Fact, Item, Place};
 
 pub(super) fn read(text: &mut dyn BufRead, reading: &mut Reading<'_, '_>) -> Result<(), Fault> {
@@ -17,10 +20,10 @@ pub(super) fn read(text: &mut dyn BufRead, reading: &mut Reading<'_, '_>) -> Res
             MAX_RECORD_BYTES => return Err(fault(&format!("the line is longer than {} MB", MAX_RECORD_BYTES >> 20))),
             _ => {}
         }
-        for line in String::from_utf8_lossy(&bytes).split('\r') {
+        for line in COLOURS.replace_all(&String::from_utf8_lossy(&bytes), "").split('\r') {
             let words =
                 line.split(|c: char| c.is_whitespace() || c == ',' || c == ';').map(|word| word.trim_matches('"'));
-            let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+            let words: Vec<&str> = words.filter(|word| !word.is_empty()).take(MAX_WORDS).collect();
             let Some(first) = words.first().filter(|first| !first.starts_with('#')) else { continue };
             match record(line.trim(), &words) {
                 Some((format, item)) => reading.record(format, item).map_err(|why| fault(&why))?,
@@ -73,4 +76,8 @@ fn relation(words: &[&str]) -> Option<Item> {
     })
 }
 
+/// What a terminal takes for a change of colour, which tools write to a file or a pipe too.
+static COLOURS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*[mK]"));
+/// Of one line: a name, and its addresses.
+const MAX_WORDS: usize = 1000;
 const MAX_TITLE_LINES: usize = 10;

@@ -189,3 +189,15 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn colours_and_bbots_siem_form_change_nothing() {
+    let plain = "www.acme.test (FQDN) --> a_record --> 192.0.2.7 (IPAddress)";
+    let coloured: String = plain.split(' ').map(|word| format!("\u{1b}[92m{word}\u{1b}[0m ")).collect();
+    assert_eq!(told(coloured).unwrap().0, ["amass www.acme.test@192.0.2.7"]);
+    let event =
+        |data: &str| format!(r#"{{"type":"OPEN_TCP_PORT","data":{data},"scope_distance":0,"module":"portscan"}}"#);
+    for data in [r#""www.acme.test:443""#, r#"{"OPEN_TCP_PORT":"www.acme.test:443"}"#] {
+        assert_eq!(told(event(data)).unwrap().0, ["bbot www.acme.test:443"]);
+    }
+}

@@ -8,7 +8,7 @@ use crate::scope::Entry;
 use crate::sources::Pick;
 
 /// A rule in plain words. What is empty stands for any.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Rule {
     protocol: String,
     /// `*.acme.com`, `acme.com` or both.
@@ -17,6 +17,9 @@ struct Rule {
     path: String,
     /// Whether it names one path, and not all that begin so.
     is_one_path: bool,
+    /// Whether an expression lacks its `^`, so that it also fits in the middle of a host or a path.
+    is_host_loose: bool,
+    is_path_loose: bool,
 }
 
 pub(super) fn read(scope: &Value, file: &mut ScopeFile) -> Result<(), String> {
@@ -56,6 +59,8 @@ impl Rule {
             port: Some(bare(&field("port")).replace(".*", ""))
                 .filter(|it| it.is_empty() || it.parse::<u16>().is_ok())
                 .ok_or_else(|| unknown("port"))?,
+            is_host_loose: field("host").starts_with(char::is_alphabetic),
+            is_path_loose: !field("file").starts_with('^'),
             is_one_path: field("file").ends_with('$') && !path.ends_with(".*"),
             path: literal(path.trim_end_matches(".*"))
                 .filter(|it| it.is_empty() || it.starts_with('/'))
@@ -72,7 +77,7 @@ impl Rule {
             hosts: with_subdomains.then(|| format!("*.{host}")).into_iter().chain([host]).collect(),
             port: url.port().map(|port| port.to_string()).unwrap_or_default(),
             path: url.path().to_owned(),
-            is_one_path: false,
+            ..Self::default()
         })
     }
 
@@ -109,7 +114,16 @@ impl Rule {
     }
 
     /// Where no entry is exact, a wider one stands in.
-    fn excluded(self) -> Result<Vec<String>, String> {
+    fn excluded(mut self) -> Result<Vec<String>, String> {
+        if self.is_host_loose {
+            self.hosts.extend(self.hosts.first().map(|host| format!("*{host}")));
+        }
+        let inner_path = self.path.strip_prefix('/').filter(|rest| self.is_path_loose && !rest.is_empty());
+        let inner = inner_path.map(|rest| Self { path: format!("/*/{rest}"), ..self.clone() });
+        Ok([self.excluded_at_start()?, inner.map_or(Ok(Vec::new()), Self::excluded_at_start)?].concat())
+    }
+
+    fn excluded_at_start(self) -> Result<Vec<String>, String> {
         let is_one_host = matches!(self.hosts.as_slice(), [host] if matches!(host.parse(), Ok(Entry::Host(_))));
         match (self.hosts.first(), self.is_whole_site()) {
             (Some(host), _) if is_one_host && !(self.is_whole_site() && self.port.is_empty()) => {

@@ -5,6 +5,8 @@ use crate::model::text::quoted;
 
 struct Columns {
     target: usize,
+    /// Every column that may name the target, the likeliest first. An exclusion covers them all.
+    spellings: Vec<usize>,
     kind: Option<usize>,
     /// With whether a yes in it means "in scope".
     verdict: Option<(usize, bool)>,
@@ -30,8 +32,15 @@ pub(super) fn read(text: &str, file: &mut ScopeFile) -> Result<bool, String> {
             } else {
                 "csv"
             };
-        for row in title.iter().filter(|_| columns.verdict.is_none()) {
-            check_unsaid(row, &place(text, row))?;
+        for row in &title {
+            let (place, cells) = (place(text, row), row.iter().filter(|cell| !cell.is_empty()).collect::<Vec<_>>());
+            if columns.verdict.is_none() {
+                check_unsaid(row, &place)?;
+            }
+            if cells.len() > 1 && cells.iter().any(|cell| super::entries(cell).is_ok()) {
+                return Err(format!("{place} names a target above the header; move it below"));
+            }
+            file.notes.push(format!("{place}, {}, was taken for a title", quoted(&cells.join(" "))));
         }
         let mut counted = (0, 1);
         return rows
@@ -49,7 +58,14 @@ impl Columns {
         let verdict = find(&VERDICTS).filter(|column| *column != target).map(|column| (column, true));
         let verdict = verdict.or_else(|| Some((find(&["outofscope", "excluded", "exclude"])?, false)));
         let is_table = names.iter().filter(|name| !name.is_empty()).count() > 1;
-        is_table.then(|| Self { target, kind: find(&["assettype", "type", "category"]), verdict, count: names.len() })
+        let spellings = TARGETS.iter().filter_map(|name| find(&[name])).collect();
+        is_table.then(|| Self {
+            target,
+            spellings,
+            kind: find(&["assettype", "type", "category"]),
+            verdict,
+            count: names.len(),
+        })
     }
 
     fn row(&self, row: &csv::StringRecord, place: &str, file: &mut ScopeFile) -> Result<(), String> {
@@ -88,7 +104,13 @@ impl Columns {
             .enumerate()
             .filter(|(column, _)| *column != self.target && Some(*column) != self.verdict.map(|it| it.0));
         others.for_each(|(_, text)| file.remark(place, text));
-        file.target(place, cell(self.target), self.kind.map_or("", cell), is_in);
+        let kind = self.kind.map_or("", cell);
+        if is_in {
+            file.include_target(place, cell(self.target), kind);
+        } else {
+            let spellings = self.spellings.iter().map(|column| cell(*column)).filter(|text| !text.is_empty());
+            file.exclude_target(place, &spellings.map(str::to_owned).collect::<Vec<_>>(), kind);
+        }
         Ok(())
     }
 }

@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::{is_scope, read};
+use crate::scope::{Grant, Rules};
 
 /// What it adds, what it excludes, and how many things are skipped and unread.
 fn summary(text: &str) -> String {
@@ -45,7 +46,7 @@ fn hackerones_file_is_read_by_what_may_be_submitted_however_it_was_saved() {
             "hackerone: *.acme.test a.acme.test api-*.acme.test | pay.acme.test | 2 0",
             "{text}"
         );
-        assert!(is_scope(&text) && read(&text).unwrap().notes[0].to_lowercase().contains("5 requests"));
+        assert!(is_scope(&text) && read(&text).unwrap().notes.concat().to_lowercase().contains("5 requests"));
     }
     let unread =
         read(&format!("{HACKERONE}\nAll but shop.acme.test,OTHER,,false,false")).unwrap().check_whole().unwrap_err();
@@ -119,8 +120,99 @@ fn burps_usual_shapes_are_converted_and_no_other_exclusion_is_lost() {
     assert_eq!(summary(&scope.to_string()), expected);
 }
 
+#[test]
+fn every_field_of_an_excluded_target_counts() {
+    let row = |name: &str, uri: &str| json!({ "type": "website", "target": uri, "uri": uri, "name": name });
+    let dump = |inside: &[_], outside: &[_]| {
+        let lists: [&[serde_json::Value]; 2] = [inside, outside];
+        summary(&json!({ "targets": { "in_scope": lists[0], "out_of_scope": lists[1] } }).to_string())
+    };
+    let wide = [row("*.acme.test", "https://www.acme.test/")];
+    let outside =
+        [row("*.labs.acme.test", "https://labs.acme.test"), row("Payments (pay.acme.test)", "https://pay.acme.test/")];
+    assert_eq!(dump(&wide, &outside), "bugcrowd: *.acme.test | labs.acme.test *.labs.acme.test pay.acme.test | 0 0");
+    assert_eq!(
+        dump(&wide, &[row("The shop, and *.cdn.acme.test", "shop.acme.test")]),
+        "bugcrowd: *.acme.test | shop.acme.test | 0 1"
+    );
+    assert_eq!(
+        dump(&wide, &[row("The front page", "https://acme.test")]),
+        "bugcrowd: *.acme.test | https://acme.test | 0 0"
+    );
+    assert_eq!(
+        summary("name,url,in scope\n*.b.acme.test,a.acme.test|c.acme.test,no"),
+        "csv:  | a.acme.test c.acme.test *.b.acme.test | 0 0"
+    );
+}
+
+#[test]
+fn intigritis_two_forms_are_read() {
+    let dump = json!({ "targets": {
+        "in_scope": [{ "type": "wildcard", "endpoint": "*.acme.test", "impact": "Tier 2" }],
+        "out_of_scope": [{ "type": "url", "endpoint": "pay.acme.test", "impact": "Out of scope" }],
+    } });
+    let domain =
+        |endpoint, tier| json!({ "type": { "value": "Url" }, "endpoint": endpoint, "tier": { "value": tier } });
+    let api =
+        json!({ "domains": { "content": [domain("*.acme.test", "Tier 2"), domain("pay.acme.test", "Out Of Scope")] } });
+    for text in [dump.to_string(), api.to_string()] {
+        assert!(is_scope(&text));
+        assert_eq!(summary(&text), "intigriti: *.acme.test | pay.acme.test | 0 0");
+    }
+}
+
+#[test]
+fn a_burp_exclusion_without_an_anchor_fits_anywhere() {
+    let scope = json!({ "scope": { "exclude": [{ "host": r"pay\.acme\.test" }, { "file": "/logout" }] } });
+    assert_eq!(summary(&scope.to_string()), "burp:  | pay.acme.test *pay.acme.test /logout /*/logout | 0 0");
+}
+
+/// A file of each format that puts `*.acme.test` in scope, and `host` out of it. `text` is how it spells the host.
+fn files_excluding(host: &str, text: &str, label: &str) -> Vec<String> {
+    let wildcard = "*.acme.test";
+    let bugcrowd = |name: &str, uri: &str| {
+        let groups = [(true, wildcard, "https://www.acme.test"), (false, name, uri)];
+        let groups =
+            groups.map(|(is_in, name, uri)| json!({ "inScope": is_in, "targets": [{ "name": name, "uri": uri }] }));
+        json!({ "scope": groups }).to_string()
+    };
+    let dump = |field: &str| {
+        let outside = json!({ "target": label, field: text });
+        json!({ "targets": { "in_scope": [{ field: wildcard }], "out_of_scope": [outside] } }).to_string()
+    };
+    let rule = |host: &str| json!({ "protocol": "https", "port": "^443$", "host": format!("^{}$", host.replace('.', r"\.").replace('*', ".*")) });
+    vec![
+        format!("identifier,asset_type,eligible_for_submission\n{wildcard},WILDCARD,true\n{text},URL,false"),
+        format!("name;url;in scope\n;{wildcard};yes\n{text};{label};no"),
+        bugcrowd(text, label),
+        bugcrowd(label, text),
+        dump("name"),
+        dump("endpoint"),
+        dump("asset_identifier"),
+        json!({ "scope": { "include": [rule(wildcard)], "exclude": [rule(host)] } }).to_string(),
+    ]
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn no_format_leaves_a_port_of_an_excluded_host_in_scope(
+        host in r"(\*\.)?[a-z]{1,6}(\.[a-z]{1,6})?\.acme\.test",
+        scheme in "(https?://)?",
+        ending in r"(/|/\*)?",
+        label in r"|Our shop|https://other\.acme\.test",
+        port in 1..=u16::MAX,
+    ) {
+        for text in files_excluding(&host, &format!("{scheme}{host}{ending}"), &label) {
+            let (file, mut rules) = (read(&text).unwrap(), Rules::default());
+            prop_assert!(file.unread.is_empty() && file.add.len() == 1, "{text}: {file:?}");
+            rules.exclusions = file.exclude;
+            file.add.into_iter().for_each(|entry| rules.approve(Grant { entry, by_operator: true }));
+            let check = |name: &str| rules.check_host_port(&name.parse().unwrap(), port).is_ok();
+            prop_assert!(check("wide-open.acme.test") && !check(&host.replace('*', "any")), "{text}");
+        }
+    }
 
     #[test]
     fn whatever_is_out_of_scope_is_excluded_or_unread_and_never_added(text in r"[a-z.*/:^$\\(|) 0-9-]{1,24}") {

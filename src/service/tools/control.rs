@@ -49,7 +49,7 @@ struct Input {
 }
 
 async fn ask(call: Call, input: Input, wanted: Wanted) -> Result<Status> {
-    let (mut tx, project) = call.lock().await?;
+    let (mut tx, project) = if wanted == Wanted::Run { call.lock().await? } else { call.lock_to_narrow().await? };
     let mut runs = match &input.run {
         Some(id) => vec![view::run(&mut tx, &project, id).await?],
         None => tx.active_runs(&project.id).await?,

@@ -1,5 +1,5 @@
 use super::prelude::*;
-use super::update_scope::{apply, entries};
+use super::update_scope::{apply, entries, titles};
 use crate::service::scope::{ScopeAnswer, ScopeChange};
 use crate::settings::Overrides;
 
@@ -38,5 +38,8 @@ async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
     }
     let mut tx = call.service.store().write().await?;
     let project = call.service.new_project(&mut tx, &call.caller.org_id, &input.name, Overrides::new()).await?;
-    apply(&call, tx, project, ScopeChange { add, exclude, max_rate: input.max_rate, ..ScopeChange::default() }).await
+    let change = ScopeChange { add, exclude, max_rate: input.max_rate, ..ScopeChange::default() };
+    let mut answer = apply(&call, tx, project, change).await?;
+    answer.warnings.splice(..0, titles(&[&input.exclude, &input.scope]));
+    Ok(answer)
 }

@@ -6,7 +6,7 @@ use super::prelude::*;
 use crate::graph::versions;
 use crate::model::{RunState, Severity, vocabulary};
 use crate::orchestrator::Activation;
-use crate::service::import::Importing;
+use crate::service::retention::Importing;
 use crate::store::{FindingFilter, Project, Tx, Version, View};
 
 pub(super) fn tool() -> Tool {

@@ -4,7 +4,7 @@ use super::prelude::*;
 use super::settings::{self, Changed};
 use crate::advice::{Fault, drafts};
 use crate::model::text::{clean, quoted};
-use crate::orchestrator::{SavedPreset, preset};
+use crate::orchestrator::{SavedPreset, preset, providers};
 use crate::settings::{Overrides, Settings, presets};
 use crate::stages::Context;
 use crate::store::Owner;
@@ -111,6 +111,7 @@ async fn run_apply(call: Call, input: ApplyInput) -> Result<Changed> {
     changed.settings = Settings::split(&project.settings).0;
     changed.settings.extend(preset(&mut tx, &project.org_id, &input.preset).await?);
     changed.preset = input.preset.trim().to_lowercase();
+    providers::keep_off(&mut tx, call.service.config(), &project, &mut changed.settings).await?;
     settings::save(&call, tx, &project, changed, input.dry_run).await
 }
 

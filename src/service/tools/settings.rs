@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::prelude::*;
 use crate::model::text::{clean, quoted};
-use crate::orchestrator::policy;
+use crate::orchestrator::{policy, providers};
 use crate::settings::{Overrides, Settings, word_lists};
 use crate::store::{Project, Tx};
 
@@ -91,9 +91,10 @@ async fn run_get(call: Call, input: GetInput) -> Result<Shown> {
 
 async fn run_update(call: Call, input: UpdateInput) -> Result<Changed> {
     check_tuning(&input.settings)?;
-    let (tx, project) = call.lock().await?;
+    let (mut tx, project) = call.lock().await?;
     let mut changed = project.clone();
     changed.settings.extend(input.settings);
+    providers::keep_off(&mut tx, call.service.config(), &project, &mut changed.settings).await?;
     save(&call, tx, &project, changed, input.dry_run).await
 }
 

@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::update_scope::entries;
 use crate::model::{Host, Stage};
 use crate::orchestrator::policy;
+use crate::orchestrator::providers::{self, SwitchedOff};
 use crate::scope::{Entry, Refusal, Rules};
 use crate::store::{Partial, Run};
 
@@ -50,6 +51,10 @@ async fn run(call: Call, input: Input) -> Result<Status> {
         )));
     }
     let (mut tx, project) = call.read().await?;
+    if SwitchedOff::new(call.service.config(), &providers::switches(&mut tx, &project).await?)?.forbids(stage) {
+        let message = format!("the operator has switched `{stage}` off, so that no provider hears of these targets");
+        return Err(Error::new(Code::Forbidden, message));
+    }
     let rules = policy(&mut tx, call.service.config(), &project, None).await?.rules;
     for target in &targets {
         let is_wide = matches!(target, Entry::Ports { ports, .. } if ports.ports().len() > MAX_PORTS);

@@ -45,8 +45,18 @@ async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
         lift: entries("lift", &input.lift)?,
         max_rate: input.max_rate,
     };
-    let (tx, project) = call.lock().await?;
-    apply(&call, tx, project, change).await
+    let (tx, project) = if change.narrows() { call.lock_to_narrow().await? } else { call.lock().await? };
+    let mut answer = apply(&call, tx, project, change).await?;
+    answer.warnings.splice(..0, titles(&[&input.exclude, &input.add, &input.remove, &input.lift]));
+    Ok(answer)
+}
+
+/// The first few lines of these lists that were passed over as titles.
+pub(super) fn titles(lists: &[&[String]]) -> Vec<String> {
+    let mut titles = lists.iter().copied().flatten().flat_map(|text| list::titles(text));
+    let mut shown: Vec<String> = titles.by_ref().take(5).collect();
+    shown.extend(Some(titles.count()).filter(|more| *more > 0).map(|more| format!("and so were {more} more lines")));
+    shown
 }
 
 pub(super) fn entries(field: &str, texts: &[String]) -> Result<Vec<Entry>> {

@@ -69,6 +69,9 @@ impl Crawl<'_> {
                 }
             },
         };
+        if let Some(reason) = client.withheld_session(entry) {
+            out.gap(Stage::Crawl, GapKind::CouldNotTell, site, reason);
+        }
         Box::pin(advised::order_links(cx, site, &mut front)).await;
         let control = Control::new(client);
         let (Some(landing), Some(before)) = (front.last(), recognition::appearance(&control, &front).await) else {

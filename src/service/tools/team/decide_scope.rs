@@ -1,6 +1,6 @@
 use super::super::prelude::*;
-use crate::service::Rank;
 use crate::service::scope::{self, ScopeAnswer};
+use crate::service::{Rank, audit};
 use crate::store::{EntryState, Request};
 
 pub(super) fn tool() -> Tool {
@@ -31,16 +31,13 @@ async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
         requests.extend(Some(request).filter(|request| !requests.contains(request)));
     }
     let (service, caller) = (&call.service, &call.caller);
-    let (mut tx, mut project) = call.lock().await?;
+    let (mut tx, mut project) = call.lock_to_narrow().await?;
     scope::decide(&mut tx, service.config(), &mut project, &requests, input.state, &caller.name).await?;
     let answer = scope::answer(&mut tx, service.config(), caller, &project).await?;
+    let action = format!("scope {}", input.state);
+    let row = |request: &Request| audit::row(caller, &project.id, &action, None, &request.to_string());
+    tx.audit(&requests.iter().map(row).collect::<Vec<_>>()).await?;
     tx.commit().await?;
     service.orchestrator.sync(&project.id).await;
-    for request in requests {
-        service
-            .auditor
-            .record(caller, &project.id, &format!("scope {}", input.state), None, &request.to_string())
-            .await;
-    }
     Ok(answer)
 }

@@ -2,8 +2,9 @@
 
 use super::super::prelude::*;
 use super::super::settings::{self, Changed};
-use super::super::update_scope::entries;
+use super::super::update_scope::{entries, titles};
 use super::{Nothing, about};
+use crate::orchestrator::providers;
 use crate::service::scope::EntryItem;
 use crate::service::{Rank, operator};
 use crate::settings::{Overrides, Settings};
@@ -49,6 +50,9 @@ struct LimitsInput {
 struct Limits {
     max_rate: Option<u32>,
     exclusions: Vec<EntryItem>,
+    /// The lines that were taken for titles.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -61,23 +65,24 @@ struct RulesInput {
 
 async fn limits(call: Call) -> Result<Limits> {
     let (max_rate, exclusions) = call.service.org_limits(&call.caller.org_id).await?;
-    Ok(Limits { max_rate, exclusions })
+    Ok(Limits { max_rate, exclusions, warnings: Vec::new() })
 }
 
 async fn run_update(call: Call, input: LimitsInput) -> Result<Limits> {
     let (exclude, lift) = (entries("exclude", &input.exclude)?, entries("lift", &input.lift)?);
-    let mut tx = call.service.store().write().await?;
+    let mut tx = call.service.store().write_to_narrow(&call.caller.org_id).await?;
     operator::org_exclusions(&mut tx, &call.caller, &exclude, &lift).await?;
     if let Some(rate) = input.max_rate {
         tx.set_org_ceiling(&call.caller.org_id, (rate > 0).then_some(rate)).await?;
     }
     tx.commit().await?;
-    limits(call).await
+    Ok(Limits { warnings: titles(&[&input.exclude, &input.lift]), ..limits(call).await? })
 }
 
 async fn run_rules(call: Call, input: RulesInput) -> Result<Changed> {
     input.settings.keys().try_for_each(|name| Settings::schema_of(name).map(drop))?;
-    let (tx, project) = call.lock().await?;
+    let (mut tx, project) = call.lock_to_narrow().await?;
+    providers::remember(&mut tx, &project, &input.settings).await?;
     let mut changed = project.clone();
     changed.settings.extend(input.settings);
     let changed = settings::save(&call, tx, &project, changed, input.dry_run).await?;

@@ -93,12 +93,14 @@ async fn run_create(call: Call, input: CreateInput) -> Result<Created> {
     let life = SignedDuration::from_hours(24 * i64::from(expires_in_days.unwrap_or(90)));
     let expires_at = Some(crate::model::now() + life);
     let new = NewToken { label, scopes: scopes.into_iter().collect(), projects, admin, expires_at };
-    let (secret, token) = call.service.mint(&call.caller, Some(call.caller.signed_in()?), new).await?;
+    let (tx, secret, token) = call.service.mint(&call.caller, Some(call.caller.signed_in()?), new).await?;
+    tx.commit().await?;
     Ok(Created { secret, item: Item::of(&mut call.service.store().read().await?, token).await? })
 }
 
 async fn run_revoke(call: Call, input: RevokeInput) -> Result<Item> {
-    let token = call.service.revoke(&call.caller, &input.token).await?;
+    let (tx, token) = call.service.revoke(&call.caller, &input.token).await?;
+    tx.commit().await?;
     Item::of(&mut call.service.store().read().await?, token).await
 }
 

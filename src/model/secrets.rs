@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 use regex::bytes::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use crate::model::text::data_lines;
-use crate::model::{Severity, sha256};
+use super::text::data_lines;
+use super::{Severity, sha256};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Secret {
