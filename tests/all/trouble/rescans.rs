@@ -100,6 +100,10 @@ async fn faults_in_rescans(seeds: Vec<u64>) -> Vec<String> {
             lasts: chance.random_bool(0.4).then(|| Duration::from_millis(chance.random_range(20..2500))),
         };
         let fix = Fix::VARIANTS.get(seed as usize % Fix::VARIANTS.len()).copied();
+        // A site that is first seen while something stands in its place cannot be told from that.
+        if before == Some(Fix::NameDeleted) {
+            scanned.rescan(None, None).await;
+        }
         let (troubled, status) = scanned.rescan(fix, Some(spell)).await;
         let mut wrong = scanned.unexplained(&troubled, &[before, fix]);
         let (sound, _) = scanned.rescan(fix, None).await;
