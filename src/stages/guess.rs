@@ -10,6 +10,7 @@ use super::{Context, Output, Task};
 use crate::model::{AssetKey, DomainName, GapKind, Origin, Relation, Stage};
 use crate::net::dns::{Outcome, RecordType};
 use crate::scope::Entry;
+use crate::settings::word_lists;
 
 enum Guess {
     /// With the first address or alias of its answer, which many false hits would share.
@@ -85,7 +86,10 @@ pub(super) async fn try_names(
     if let Some(branch) = unanswered {
         out.gap(stage, GapKind::LookupFailed, branch, "some guesses below it got no answer");
     }
-    if let Some(branch) = branch.filter(|_| tried >= FEWEST_TO_JUDGE && hits.len() * 100 > tried * ABSURD_HIT_RATE) {
+    // What a scanner has found, or the operator has listed, may well all be real.
+    let is_blind = stage == Stage::Permute || (stage == Stage::Guess && cx.settings.word_list == word_lists::BUILT_IN);
+    let is_absurd = is_blind && tried >= FEWEST_TO_JUDGE && hits.len() * 100 > tried * ABSURD_HIT_RATE;
+    if let Some(branch) = branch.filter(|_| is_absurd) {
         hits = exceptions(hits);
         out.gap(
             stage,

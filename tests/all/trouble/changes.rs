@@ -73,3 +73,15 @@ async fn a_site_with_a_new_front_page_is_recognised_by_its_other_files() {
     world.scan().await;
     assert_eq!(listed().await, ["dev.acme.test"]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_word_list_of_the_operators_may_be_right_throughout() {
+    let labels: Vec<String> = (0..45).map(|number| format!("{}-office", "x".repeat(number + 1))).collect();
+    let world = World::new(&labels.iter().map(String::as_str).collect::<Vec<_>>()).await;
+    let file = world.home.path().join("offices.txt");
+    std::fs::write(&file, labels.join("\n")).unwrap();
+    world.home.cli(&["wordlist", "add", "offices", file.to_str().unwrap()]).await;
+    world.set(json!({ "word_list": "offices", "stages_off": ["ports", "sites"] })).await;
+    world.scan().await;
+    assert_eq!(world.values("subdomain").await.len(), labels.len());
+}
