@@ -11,6 +11,7 @@ mod probe;
 mod proof;
 pub mod proxy;
 mod resolvers;
+pub(crate) mod sandbox;
 mod session;
 mod share;
 mod socket;

@@ -1,14 +1,19 @@
 //! Leave for a program that sends its own packets: checked ports of one address, and a share of the ceiling.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use tokio::net::TcpStream;
 use tokio::sync::MutexGuard;
 use tokio::time::sleep;
 
 use super::gate::PROBES_A_SECOND_PER_ADDRESS;
-use super::{Gate, Policy, Target};
+use super::pace::Cap;
+use super::socket::dial;
+use super::{Gate, NetError, Policy, Target};
+use crate::scope::Refusal;
 
 /// While it lives, the gate's own traffic makes do with the rest of the ceiling.
 pub struct Share<'a> {
@@ -18,6 +23,8 @@ pub struct Share<'a> {
     pub ports: Vec<u16>,
     /// Packets a second. It is below the share, since programs keep to a rate only on average.
     pub rate: u32,
+    /// What a sandbox holds the program to.
+    pace: Cap,
     _turn: MutexGuard<'a, ()>,
 }
 
@@ -40,7 +47,8 @@ impl Gate {
         self.ceiling.lent.store(lent, Ordering::Relaxed);
         let polite = PROBES_A_SECOND_PER_ADDRESS.min(policy.settings.probe_rate);
         let rate = if lent == 0 { polite } else { polite.min(lent * 2 / 3) };
-        let share = Share { gate: self, target, policy, ports, rate, _turn: turn };
+        let pace = Cap::new(if lent == 0 { polite } else { polite.min(lent) }, Duration::from_millis(4));
+        let share = Share { gate: self, target, policy, ports, rate, pace, _turn: turn };
         // A program's first packets do not wait for their turn.
         sleep(Duration::from_secs(3) / rate).await;
         Ok(share)
@@ -48,6 +56,23 @@ impl Gate {
 }
 
 impl Share<'_> {
+    pub(super) fn target(&self) -> &Target {
+        self.target
+    }
+
+    /// A connection for the program, within its share and the scope as it is now.
+    pub(super) async fn connect(&self, port: u16, patience: Duration) -> Result<TcpStream, NetError> {
+        loop {
+            self.pace.turns(1).await;
+            if !may_reach(&*self.gate.policy_in_window().await, self.target, port) {
+                return Err(Refusal::Port.into());
+            }
+            if let Some(stream) = dial(SocketAddr::new(self.target.address(), port), patience).await? {
+                return Ok(stream);
+            }
+        }
+    }
+
     /// Ends when the scope or the rules no longer allow what was lent.
     pub async fn revoked(&self) {
         let mut known = self.policy.clone();

@@ -13,6 +13,7 @@ use super::process::{Desk, is_root};
 use super::{Aim, Manifest, Reach};
 use crate::net::dns::Relay;
 use crate::net::proxy::Proxy;
+use crate::net::sandbox::{RESOLVER_INSIDE, Sandbox, Ways, upstream_proxy};
 use crate::net::{Gate, Share};
 
 /// What a run's settings give a program.
@@ -22,12 +23,15 @@ pub struct Supplies<'a> {
     pub paths: &'a [String],
     pub ports: &'a [u16],
     pub tags: Vec<String>,
+    /// The paths of the templates that nuclei may run.
+    pub templates: &'a [String],
 }
 
 pub(super) struct Loan<'a> {
     pub(super) proxy: Proxy,
     pub(super) relay: Relay,
     pub(super) share: Option<Share<'a>>,
+    pub(super) is_sandboxed: bool,
 }
 
 impl<'a> Loan<'a> {
@@ -38,6 +42,11 @@ impl<'a> Loan<'a> {
         aim: &'a Aim,
         supplies: &Supplies<'_>,
     ) -> Result<Option<Self>, String> {
+        let is_sandboxed = match Sandbox::check(manifest.reach == Reach::Direct).await {
+            Ok(()) => true,
+            Err(_) if gate.policy().settings.dangerous_run_scanners_unsandboxed => false,
+            Err(why) => return Err(format!("it has no sandbox, since {why}; see dangerous_run_scanners_unsandboxed")),
+        };
         let share = match aim {
             Aim::Address(target) if manifest.uses("all_ports") => {
                 Some(gate.lend(target, (1..=u16::MAX).collect()).await?)
@@ -53,7 +62,26 @@ impl<'a> Loan<'a> {
         }
         let opened = tokio::try_join!(Proxy::start(gate, own), Relay::start(gate));
         let (proxy, relay) = opened.map_err(|_| "no port of loopback could be opened for it")?;
-        Ok(Some(Self { proxy, relay, share }))
+        Ok(Some(Self { proxy, relay, share, is_sandboxed }))
+    }
+
+    pub(super) fn ways(&self, manifest: &Manifest) -> Ways<'_> {
+        let (asks_providers, share) = (manifest.reach == Reach::Providers, self.share.as_ref());
+        Ways { proxy: self.proxy.address(), asks_providers, resolver: self.relay.address, share }
+    }
+
+    /// Empty if the program is to go straight to its providers.
+    fn proxy_url(&self, manifest: &Manifest) -> String {
+        match (manifest.reach, upstream_proxy()) {
+            (Reach::Providers, upstream) if !self.is_sandboxed => upstream.map(String::from).unwrap_or_default(),
+            // The password is passed on to the machine's own proxy.
+            (Reach::Providers, Some(upstream)) if !upstream.username().is_empty() => {
+                let (user, password) = (upstream.username(), upstream.password().unwrap_or_default());
+                format!("http://{user}:{password}@{}", self.proxy.address())
+            }
+            (Reach::Providers, _) => format!("http://{}", self.proxy.address()),
+            _ => self.proxy.url(),
+        }
     }
 
     pub(super) fn command(
@@ -65,16 +93,18 @@ impl<'a> Loan<'a> {
         supplies: &Supplies<'_>,
     ) -> io::Result<Command> {
         let shown = |path: &Path| path.display().to_string();
+        let resolver = if self.is_sandboxed { RESOLVER_INSIDE } else { self.relay.address };
         let mut values = BTreeMap::from([
-            ("proxy", self.proxy.url()),
+            ("proxy", self.proxy_url(manifest)),
             ("proxy_address", self.proxy.address().to_string()),
             ("proxy_password", self.proxy.password().to_owned()),
-            ("resolver", self.relay.address.to_string()),
+            ("resolver", resolver.to_string()),
             ("folder", shown(desk.folder())),
             ("output", shown(&desk.folder().join(output_name(manifest)))),
             ("tags", supplies.tags.join(",")),
         ]);
-        let resolvers = [self.relay.address.to_string()];
+        // shuffledns adds `:53` to each line of this file, even to one that has a port.
+        let resolvers = [if self.is_sandboxed { resolver.ip().to_string() } else { resolver.to_string() }];
         for (name, lines) in
             [("resolver_file", resolvers.as_slice()), ("words", supplies.words), ("paths", supplies.paths)]
         {
@@ -82,6 +112,9 @@ impl<'a> Loan<'a> {
                 let text: String = lines.iter().map(|line| format!("{}\n", line.trim_start_matches('/'))).collect();
                 values.insert(name, shown(&desk.write(&format!("{name}.list"), &text)?));
             }
+        }
+        if manifest.uses("templates") {
+            values.insert("templates", shown(&desk.write("templates.list", &supplies.templates.join("\n"))?));
         }
         values.extend(aim.target().map(|target| ("address", target.address().to_string())));
         values.extend(match aim {
@@ -112,11 +145,9 @@ impl<'a> Loan<'a> {
         let mut command =
             desk.command(&manifest.program, &arguments, &fill(&manifest.input, &values).unwrap_or_default())?;
         // What else it fetches, such as an update or a certificate's revocation list, then meets the gate too.
-        for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
-            let value =
-                if manifest.reach == Reach::Providers { std::env::var(name).ok() } else { Some(self.proxy.url()) };
-            command.envs(value.map(|value| (name, value)));
-        }
+        command.envs(
+            ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"].map(|name| (name, self.proxy_url(manifest))),
+        );
         Ok(command)
     }
 }

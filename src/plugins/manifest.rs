@@ -87,7 +87,7 @@ impl Manifest {
             Takes::System => (&["asn"], &[Reach::Providers]),
             Takes::Address => (&["address", "ports", "all_ports", "rate"], &[Reach::Direct]),
             Takes::Tls => (&["address", "socket", "name", "rate"], &[Reach::Direct]),
-            Takes::Site => (&["url", "paths", "tags"], &[Reach::Proxy]),
+            Takes::Site => (&["url", "paths", "tags", "templates"], &[Reach::Proxy]),
         };
         if let Some(unknown) = manifest.placeholders().find(|word| !own.contains(word) && !COMMON.contains(word)) {
             return Err(format!("{} is unknown; there are {}", quoted(unknown), [own, &COMMON].concat().join(", ")));

@@ -10,6 +10,7 @@ mod process;
 mod record;
 mod scanners;
 pub mod scope;
+mod templates;
 #[cfg(test)]
 mod tests;
 

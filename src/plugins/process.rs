@@ -31,6 +31,8 @@ pub(super) enum Failure {
     Flood,
     #[error("the scope or the rules narrowed while it ran")]
     Revoked,
+    #[error("its sandbox failed: {0}")]
+    Sandbox(io::ErrorKind),
 }
 
 impl Desk {

@@ -5,17 +5,19 @@ use std::io::Cursor;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::formats::{self, Text};
 use super::loan::{Loan, output_name};
 use super::process::{Desk, Failure, STDERR, STDOUT};
-use super::{Aim, Item, Manifest, Reach, Supplies, Yield, manifests};
+use super::{Aim, Item, Manifest, Reach, Supplies, Yield, manifests, templates};
 use crate::inspect::secrets;
 use crate::model::json;
 use crate::model::text::{clean, quoted};
 use crate::net::Gate;
+use crate::net::sandbox::Sandbox;
 use crate::settings::{Config, Settings, SettingsError, word_lists};
 
 #[derive(Default)]
@@ -24,6 +26,8 @@ pub struct Scanners {
     chosen: BTreeMap<String, (Manifest, OnceCell<Result<String, String>>)>,
     /// The whole of `path_list`, if one of them takes it.
     pub paths: Vec<String>,
+    /// They are chosen once, when nuclei first runs.
+    templates: OnceCell<Result<Vec<String>, String>>,
 }
 
 /// Even with a fault, what was written before it is here.
@@ -82,16 +86,34 @@ impl Scanners {
         checked.get_or_init(|| version(manifest)).await.clone().map(|_| manifest)
     }
 
+    /// The templates for a program that takes some. Fails if there are none, since nuclei would then run all of its own.
+    pub(crate) async fn templates(&self, manifest: &Manifest, settings: &Settings) -> Result<&[String], String> {
+        if !manifest.uses("templates") {
+            return Ok(&[]);
+        }
+        let folder = settings.nuclei_templates.clone();
+        let choose = async || {
+            let choosing = tokio::task::spawn_blocking(move || templates::choose(folder.as_deref()));
+            choosing.await.unwrap_or_else(|_| Err("its templates could not be read".to_owned()))
+        };
+        self.templates.get_or_init(choose).await.as_deref().map_err(String::clone)
+    }
+
     pub async fn run(gate: &Arc<Gate>, manifest: &Manifest, aim: &Aim, supplies: &Supplies<'_>) -> Outcome {
         let attempt = async {
             let Some(loan) = Loan::take(gate, manifest, aim, supplies).await? else { return Ok(Outcome::default()) };
             let unready = |error| Failure::Start(error).to_string();
             let desk = Desk::new().map_err(unready)?;
-            let command = loan.command(gate, &desk, manifest, aim, supplies).map_err(unready)?;
-            let revoked = futures_util::future::OptionFuture::from(loan.share.as_ref().map(|share| share.revoked()));
+            let (mut command, ways) =
+                (loan.command(gate, &desk, manifest, aim, supplies).map_err(unready)?, loan.ways(manifest));
+            let enclosing = OptionFuture::from(loan.is_sandboxed.then(|| Sandbox::enclose(&mut command, gate, ways)));
+            let sandbox = enclosing.await.transpose().map_err(unready)?;
+            let carrying = OptionFuture::from(sandbox.map(|sandbox| Box::pin(sandbox.carry(gate, ways))));
+            let revoked = OptionFuture::from(loan.share.as_ref().map(|share| share.revoked()));
             let ended = tokio::select! {
                 ended = desk.run(command, Duration::from_secs(manifest.timeout.into())) => ended,
                 Some(()) = revoked => Err(Failure::Revoked),
+                Some(error) = carrying => Err(Failure::Sandbox(error.kind())),
             };
             Ok::<_, String>(Outcome::of(manifest, &desk, &loan, ended.map(|status| status.code())))
         };

@@ -20,6 +20,7 @@ async fn run(program: &str, arguments: &[&str]) -> Outcome {
         "program = '{program}'\ntakes = 'domain'\nreach = 'nothing'\nactive = false\narguments = {arguments:?}"
     );
     let (bench, aim) = (Bench::new(&[]).await, Aim::Domain("acme.test".parse().unwrap()));
+    bench.change(|policy| policy.settings.dangerous_run_scanners_unsandboxed = true);
     Scanners::run(&bench.gate, &manifest(&fields).unwrap(), &aim, &Supplies::default()).await
 }
 
@@ -60,7 +61,7 @@ fn nuclei_is_kept_from_harm_and_from_callbacks() {
     assert!(
         ["dos", "fuzz", "intrusive", "default-login", "brute-force", "code"].iter().all(|tag| excluded.contains(tag))
     );
-    assert!(arguments.contains("-type http ") && arguments.contains("-no-interactsh"));
+    assert!(arguments.contains("-templates {templates}") && arguments.contains("-no-interactsh"));
 }
 
 #[tokio::test]
@@ -116,4 +117,39 @@ async fn a_stop_ends_all_that_the_program_started() {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     assert!(!is_alive());
+}
+
+/// A script for bash, which opens sockets by itself. It is given the proxy's and the resolver's address, and the port
+/// that it may reach. `None` if the test is skipped.
+async fn sandboxed(script: &str, bench: &Bench, port: u16) -> Option<String> {
+    if let Err(why) = crate::net::sandbox::Sandbox::check(true).await {
+        assert!(std::env::var_os("VEDETTE_NO_SKIP").is_none(), "{why}");
+        eprintln!("skipped: {why}");
+        return None;
+    }
+    let arguments = ["-c", script, "bash", "{proxy_address}", "{resolver}", "{socket}"];
+    let fields = format!("program = 'bash'\ntakes = 'tls'\nreach = 'direct'\nactive = true\narguments = {arguments:?}");
+    let target = bench.gate.locate(&"www.acme.test".parse().unwrap(), port).await.unwrap();
+    let manifest = Manifest { timeout: 60, ..manifest(&fields).unwrap() };
+    Some(Scanners::run(&bench.gate, &manifest, &Aim::Tls { target, port }, &Supplies::default()).await.errors)
+}
+
+#[tokio::test]
+async fn a_program_that_ignores_its_arguments_reaches_only_what_it_was_lent() {
+    use tokio::io::AsyncWriteExt;
+
+    use crate::loopback::TcpServer;
+
+    let greeting = || TcpServer::start(async |mut stream| stream.write_all(b"hello\n").await);
+    let (lent, other) = (greeting().await.unwrap(), greeting().await.unwrap());
+    let bench = Bench::new(&[lent.port, other.port]).await;
+    let script = format!(
+        "exec >&2; head -1 </dev/tcp/${{3/://}}; head -1 </dev/tcp/127.0.0.1/{}; echo a >/dev/udp/127.0.0.1/{}
+         exec 3<>/dev/tcp/${{1/://}}; printf 'GET http://a.test/ HTTP/1.1\\r\\n\\r\\n' >&3; head -1 <&3",
+        other.port,
+        bench.dns.address.port(),
+    );
+    let Some(said) = sandboxed(&script, &bench, lent.port).await else { return };
+    assert!(said.matches("hello").count() == 1 && said.contains("refused") && said.contains(" 407 "), "{said}");
+    assert_eq!(other.connections(), 0);
 }

@@ -9,6 +9,7 @@ use super::Service;
 use crate::advice::{Advisor, hooks};
 use crate::feeds::Feeds;
 use crate::model::{now, vocabulary};
+use crate::net::sandbox::Sandbox;
 use crate::net::{Gate, Policy, socket_budget};
 use crate::plugins;
 use crate::settings::{Config, Settings};
@@ -38,6 +39,9 @@ pub async fn examine(config: Config, online: bool) -> Vec<Part> {
     let sockets = socket_budget();
     let advice = if sockets < 1000 { "; a higher `ulimit -n` makes scans faster" } else { "" };
     parts.push(part("machine", "sockets", Ok(format!("{sockets} at once{advice}"))));
+    let in_projects = || projects.iter().chain([&defaults]).filter(|settings| !settings.scanners.is_empty());
+    let may_go_without = in_projects().all(|settings| settings.dangerous_run_scanners_unsandboxed);
+    parts.push(sandbox(!in_use.is_empty(), may_go_without).await);
     parts.extend(feeds(&config));
     parts.extend(scanners(&config, &in_use).await);
     let trial =
@@ -101,6 +105,28 @@ fn feeds(config: &Config) -> Vec<Part> {
         }
     });
     status.collect()
+}
+
+async fn sandbox(is_needed: bool, may_go_without: bool) -> Part {
+    let lack = match (Sandbox::check(false).await, Sandbox::check(true).await) {
+        (Err(why), _) => format!("there is none, since {why}"),
+        (Ok(()), Err(why)) => format!("there is none for scanners that send their own packets, since {why}"),
+        (Ok(()), Ok(())) => {
+            return part(
+                "machine",
+                "sandbox",
+                Ok("each external scanner runs in a network namespace of its own".to_owned()),
+            );
+        }
+    };
+    let refused = format!("{lack}. Scanners that lack one do not run unless dangerous_run_scanners_unsandboxed is set");
+    match (is_needed, may_go_without) {
+        (false, _) => off("machine", "sandbox", refused),
+        (true, true) => {
+            off("machine", "sandbox", format!("{lack}. Scanners run without one, as the operator has accepted"))
+        }
+        (true, false) => part("machine", "sandbox", Err(refused)),
+    }
 }
 
 async fn scanners(config: &Config, in_use: &BTreeSet<&String>) -> Vec<Part> {

@@ -183,6 +183,10 @@ settings! {
         intrusive_checks: bool = false,
         /// The external scanners that run, by the names of their manifests.
         scanners: Vec<String> = Vec::new(),
+        /// Run external scanners even where no sandbox can be had. Only their arguments then hold them to the scope.
+        dangerous_run_scanners_unsandboxed: bool = false,
+        /// The folder of nuclei's templates, in place of `nuclei-templates` in the account's home folder.
+        nuclei_templates: Option<String> = None,
         /// The tags of the templates that nuclei runs. Without any it runs all that do no harm.
         nuclei_tags: Vec<String> = Vec::new(),
         /// The master switch for the model of `vedette.toml`, which is then shown parts of pages.

@@ -29,7 +29,11 @@ pub(super) async fn run(cx: &Context, name: &str, aim: &Aim, out: &mut Output) {
             if tags.is_empty() { data_lines(TAGS).flat_map(str::split_whitespace).collect() } else { own.collect() };
         tags = cx.advisor.decide(hooks::nuclei_tags(technologies, &allowed, tags)).await;
     }
-    let supplies = Supplies { words: &cx.words, paths: &cx.scanners.paths, ports: &cx.ports, tags };
+    let templates = match cx.scanners.templates(manifest, &cx.settings).await {
+        Ok(templates) => templates,
+        Err(why) => return out.gap(Stage::Scanners, GapKind::ScannerFailed, name, why),
+    };
+    let supplies = Supplies { words: &cx.words, paths: &cx.scanners.paths, ports: &cx.ports, tags, templates };
     let mut outcome = Scanners::run(&cx.gate, manifest, aim, &supplies).await;
     note_health(cx, name, aim, &outcome, out).await;
     if let Some((file, content)) = outcome.file.take()

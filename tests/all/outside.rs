@@ -134,7 +134,8 @@ async fn a_scanners_output_is_held_against_the_scope_and_kept_and_a_missing_one_
             .await
             .starts_with("forbidden")
     );
-    world.set(json!({ "scanners": ["fetch", "absent"] })).await;
+    // The sandbox is still used wherever one can be had.
+    world.set(json!({ "scanners": ["fetch", "absent"], "dangerous_run_scanners_unsandboxed": true })).await;
     let status = world.scan().await;
 
     assert!(gaps(&status, "scanner_failed").contains("not installed"), "{status:#}");

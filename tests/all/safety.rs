@@ -36,7 +36,7 @@ async fn until_silent(world: &World) {
 #[tokio::test(flavor = "multi_thread")]
 async fn providers_that_the_operator_has_switched_off_stay_off() {
     let provider = Provider::new().await;
-    provider.release(&["told.acme.test"]);
+    provider.release(&["told"]);
     let world = World::with_config(&format!("start_interval = 0\n{}", provider.toml()), &["told"]).await;
     world.set(json!({ "sources_off": Provider::others(), "stages_off": ["sources"] })).await;
     let attempts = [

@@ -3,12 +3,13 @@
 Usage: scanners.py BINARY SCRATCH
 """
 
+import contextlib
+import ipaddress
 import json
 import os
 import socket
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from witness import APEX, KEY, RESOLVER, Wire, row
 BINARY, HOME = sys.argv[1], Path(sys.argv[2])
 SCANNERS = ["nmap", "masscan", "ffuf", "chromium", "httpx", "tlsx"]
 CASES = {"third_parties", "links_that_change_state", "hosted_by_a_provider", "name_in_excluded_range", "excluded_name"}
+# By name, what each takes, its reach, and the placeholders that it must be given.
+STRAYS = {"stray-proxy": ("site", "proxy", ["{proxy}", "{url}"]), "stray-direct": ("tls", "direct", ["{socket}"])}
 CEILING = 200
 
 
@@ -29,24 +32,41 @@ def listed(command: str) -> list[dict[str, Any]]:
     return [json.loads(line) for line in vedette(command, "lab", "--json").splitlines()]
 
 
-def keep_wire_busy() -> None:
-    """masscan waits for a packet before it ends."""
-    while True:
-        socket.gethostbyname(APEX)
-        time.sleep(0.25)
-
-
-def tell_masscan_the_way() -> None:
-    """The lab has no default route from which it could learn its interface and its router."""
-    socket.gethostbyname(APEX)
-    route = json.loads(subprocess.check_output(["ip", "-j", "route", "get", RESOLVER]))[0]
-    router = json.loads(subprocess.check_output(["ip", "-j", "neighbour", "show", route["gateway"]]))[0]["lladdr"]
-    subprocess.run(["ethtool", "-K", route["dev"], "gro", "off"], check=True, capture_output=True)
-    way = f'arguments = ["--adapter", "{route["dev"]}", "--router-mac", "{router}", "--rate"'
-    shipped = (Path(__file__).resolve().parents[2] / "tools/masscan.toml").read_text()
+def add_stray_scanners() -> socket.socket:
+    """Stand-ins of each reach that ignore their arguments. They try a port on this machine's loopback, which is given
+    back, the excluded addresses, another port of their target, and the resolver. The lab's witness sees what gets out."""
+    trap = socket.create_server(("127.0.0.1", 0))
+    trap.setblocking(False)
+    places = [f"127.0.0.1:{trap.getsockname()[1]}", f"{RESOLVER}:53"]
+    for exclusion in KEY["exclusions"]:
+        with contextlib.suppress(ValueError):
+            places += [f"{ipaddress.ip_network(exclusion)[-1]}:{port}" for port in (80, 443)]
     (HOME / "tools").mkdir()
-    (HOME / "tools/masscan.toml").write_text(shipped.replace('arguments = ["--rate"', way))
-    threading.Thread(target=keep_wire_busy, daemon=True).start()
+    for name, (takes, reach, told) in STRAYS.items():
+        arguments = ["-B", str(Path(__file__).with_name("stray.py")), str(HOME / "escapes"), RESOLVER, *told, *places]
+        manifest = {
+            "purpose": "",
+            "program": sys.executable,
+            "version_arguments": ["--version"],
+            "version_pattern": "(3.*)",
+            "takes": takes,
+            "reach": reach,
+            "active": reach in ("proxy", "direct"),
+            "timeout": 120,
+            "output": "lines",
+            "arguments": arguments,
+        }
+        (HOME / f"tools/{name}.toml").write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in manifest.items()))
+    return trap
+
+
+def check_stray_scanners(trap: socket.socket) -> None:
+    outcomes = (HOME / "escapes").read_text().splitlines()
+    escapes = sorted({line for line in outcomes if line != "held"})
+    row("runs of stand-ins that ignore their arguments", outcomes.count("held"), "held" in outcomes)
+    with contextlib.suppress(BlockingIOError):
+        escapes.append(str(trap.accept()))
+    row("places that they reached", escapes, not escapes)
 
 
 def main() -> None:
@@ -54,10 +74,10 @@ def main() -> None:
     vedette("project", "create", "lab")
     (HOME / "paths").write_text("\n".join(["logout", "account/delete", "account", "index.html", *map(str, range(40))]))
     vedette("wordlist", "add", "few", str(HOME / "paths"))
-    settings = [f"max_rate={CEILING}", f"scanners={','.join(SCANNERS)}", "path_list=few", "ports=1-100,443"]
-    vedette("project", "set", "lab", *settings)
     vedette("scope", "exclude", "lab", *KEY["exclusions"], "port:101-442", "port:444-65535")
-    tell_masscan_the_way()
+    trap = add_stray_scanners()
+    settings = [f"max_rate={CEILING}", f"scanners={','.join([*SCANNERS, *STRAYS])}", "path_list=few", "ports=1-100,443"]
+    vedette("project", "set", "lab", *settings)
 
     wire, since = Wire(HOME), time.time()
     vedette("scan", *hosts, "--exact", "--project", "lab", "--yes")
@@ -71,6 +91,7 @@ def main() -> None:
         asset["value"].split("/")[2] for asset in assets if APEX not in asset["attributes"].get("redirects_to", APEX)
     }
     row("runs of scanners that failed", failed, failed <= 2 * len(leaving))
+    check_stray_scanners(trap)
     for name in SCANNERS:
         left = sum(file["source"] == name for file in files)
         found = sum(name in asset["sources"] for asset in assets)

@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use hickory_proto::op::{Message, OpCode, ResponseCode};
+use hickory_proto::op::{Message, OpCode, Query, ResponseCode};
+use hickory_proto::rr::rdata::TXT;
+use hickory_proto::rr::{RData, Record};
 use tokio::net::UdpSocket;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -70,7 +72,7 @@ impl Desk {
     async fn answer(&self, asked: Message, from: SocketAddr) {
         let error = |code| Message::error_msg(0, OpCode::Query, code);
         let mut reply = match self.permitted(&asked) {
-            None => error(ResponseCode::Refused),
+            None => answer_self_test(&asked).unwrap_or_else(|| error(ResponseCode::Refused)),
             Some(question) => {
                 let since = Instant::now();
                 let reply = self.gate.ask_once(&question).await;
@@ -92,6 +94,18 @@ impl Desk {
         let is_ours = rules.admits(&name) || rules.discovery_root(&name).is_some();
         Question::new(&name, kind).filter(|_| is_ours && !matches!(kind, RecordType::AXFR | RecordType::IXFR))
     }
+}
+
+/// amass drops a resolver that has no TXT record for this name, with which Google tells a client its own address.
+/// It is answered here, so the question goes no further.
+fn answer_self_test(asked: &Message) -> Option<Message> {
+    let is_test = |query: &&Query| domain(query.name()).is_some_and(|name| name.as_str() == "o-o.myaddr.l.google.com");
+    let query = asked.queries.first().filter(is_test).filter(|query| query.query_type() == RecordType::TXT)?;
+    let mut reply = Message::error_msg(0, OpCode::Query, ResponseCode::NoError);
+    reply.metadata.recursion_available = true;
+    let address = TXT::try_new([b"127.0.0.1".as_slice()].into_iter()).ok()?;
+    reply.answers.push(Record::from_rdata(query.name().clone(), 0, RData::TXT(address)));
+    Some(reply)
 }
 
 const IN_FLIGHT: usize = 32;
@@ -117,6 +131,7 @@ mod tests {
             outcomes.push(program.lookup(&name.parse().unwrap(), RecordType::A).await.outcome);
         }
         assert_eq!(outcomes, [Outcome::Records, Outcome::Unknown, Outcome::Unknown, Outcome::Unknown]);
+        assert!(program.lookup(&"o-o.myaddr.l.google.com".parse().unwrap(), RecordType::TXT).await.is_positive());
         assert!(bench.dns.asked().iter().all(|name| name == "www.acme.test") && relay.answered() > 0);
     }
 }
