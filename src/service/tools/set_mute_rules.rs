@@ -88,6 +88,8 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         )
         .await?;
     }
-    tx.commit().await?;
+    if !input.dry_run {
+        tx.commit().await?;
+    }
     Ok(output)
 }
