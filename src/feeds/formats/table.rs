@@ -1,6 +1,6 @@
 //! The feeds that come as CSV: EPSS, and the other editions of KEV, CWE and CAPEC. Columns are found by name.
 
-use std::io::Read;
+use std::io::{self, Read};
 
 use csv::StringRecord;
 use jiff::civil::Date;
@@ -75,14 +75,17 @@ impl Layout {
     }
 }
 
+/// A row that is too long is an error, and the last item.
 fn rows(text: impl Read, delimiter: u8) -> impl Iterator<Item = csv::Result<StringRecord>> {
-    csv::ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .trim(csv::Trim::All)
-        .from_reader(text)
-        .into_records()
+    let mut builder = csv::ReaderBuilder::new();
+    builder.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
+    let mut records = builder.from_reader(text.take(0)).into_records();
+    std::iter::from_fn(move || {
+        records.reader_mut().get_mut().set_limit(MAX_ROW_BYTES);
+        let row = records.next()?;
+        let is_cut = records.reader().get_ref().limit() == 0;
+        Some(if is_cut { Err(io::Error::other("a row is longer than 1 MB").into()) } else { row })
+    })
 }
 
 /// A header's cells, as lower-case letters alone.
@@ -104,3 +107,16 @@ const TABLES: &[(Feed, &[&str])] = &[
     (Feed::Capec, &["id", "name", "status", "relatedweaknesses"]),
 ];
 const MAX_ABOVE: usize = 30;
+const MAX_ROW_BYTES: u64 = 1 << 20;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_row_is_limited_and_not_the_file() {
+        assert_eq!(rows("a,b\n".repeat(300_000).as_bytes(), b',').flatten().count(), 300_000);
+        let endless = rows(io::repeat(b','), b',').next().unwrap();
+        assert!(endless.unwrap_err().to_string().contains("longer than 1 MB"));
+    }
+}

@@ -15,7 +15,13 @@ struct Columns {
 
 /// False if the text has no header of several columns.
 pub(super) fn read(text: &str, file: &mut ScopeFile) -> Result<bool, String> {
-    for delimiter in *b",;\t|" {
+    // Even an empty cell takes some twenty bytes while its row is read.
+    if text.bytes().filter(|byte| DELIMITERS.contains(byte)).count() > MAX_CELLS {
+        return Err(format!(
+            "the file has more than {MAX_CELLS} cells; save only the rows and columns that are in use"
+        ));
+    }
+    for delimiter in DELIMITERS {
         let mut reader = csv::ReaderBuilder::new();
         let reader = reader.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
         let mut rows = reader
@@ -164,4 +170,17 @@ const TARGETS: [&str; 13] = [
 ];
 const VERDICTS: [&str; 7] = ["eligibleforsubmission", "inscope", "scope", "included", "include", "allowed", "status"];
 const DENIALS: [&str; 5] = ["outofscope", "notinscope", "exclu", "ineligible", "donot"];
+const DELIMITERS: [u8; 4] = *b",;\t|";
+const MAX_CELLS: usize = 4_000_000;
 const MAX_TITLE_ROWS: usize = 10;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn millions_of_empty_cells_are_refused_before_they_are_read() {
+        let text = format!("host,in_scope\n{}", ",".repeat(MAX_CELLS));
+        assert!(read(&text, &mut ScopeFile::default()).unwrap_err().contains("cells"));
+    }
+}
