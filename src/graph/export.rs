@@ -37,12 +37,10 @@ pub(super) async fn each_node(
     mut visit: impl FnMut(Node) -> io::Result<()> + Send,
 ) -> Result<(), ArtefactError> {
     let mut after = None;
-    loop {
-        let nodes = tx.nodes(lens, &NodeFilter { kind, host: None }, after.as_ref(), CHUNK).await?;
-        let Some(last) = nodes.last() else { return Ok(()) };
-        after = Some(last.asset.key.clone());
+    while let Some(nodes) = next_page(tx, lens, kind, &mut after).await? {
         nodes.into_iter().try_for_each(&mut visit)?;
     }
+    Ok(())
 }
 
 pub(super) async fn each_asset(
@@ -52,10 +50,7 @@ pub(super) async fn each_asset(
     mut visit: impl FnMut(Node, Vec<(Relation, AssetKey)>) -> io::Result<()> + Send,
 ) -> Result<(), ArtefactError> {
     let mut after = None;
-    loop {
-        let nodes = tx.nodes(lens, &NodeFilter { kind, host: None }, after.as_ref(), CHUNK).await?;
-        let Some(last) = nodes.last() else { return Ok(()) };
-        after = Some(last.asset.key.clone());
+    while let Some(nodes) = next_page(tx, lens, kind, &mut after).await? {
         let ids: Vec<i64> = nodes.iter().map(|node| node.id).collect();
         let mut leaving = HashMap::<i64, Vec<(Relation, AssetKey)>>::new();
         for (near, relation, far) in tx.neighbours(lens, &ids, Direction::Out, i32::MAX as usize).await? {
@@ -67,6 +62,20 @@ pub(super) async fn each_asset(
             visit(node, links)?;
         }
     }
+    Ok(())
+}
+
+/// Reads the nodes that follow `after`, and moves it to the last of them. Gives `None` at the end.
+async fn next_page(
+    tx: &mut Tx,
+    lens: &Lens,
+    kind: Option<AssetType>,
+    after: &mut Option<AssetKey>,
+) -> Result<Option<Vec<Node>>, ArtefactError> {
+    let nodes = tx.nodes(lens, &NodeFilter { kind, host: None }, after.as_ref(), CHUNK).await?;
+    let Some(last) = nodes.last() else { return Ok(None) };
+    *after = Some(last.asset.key.clone());
+    Ok(Some(nodes))
 }
 
 pub(super) async fn each_finding(
