@@ -18,6 +18,8 @@ pub mod inspect;
 
 pub mod sources;
 
+mod fetch;
+
 pub mod feeds;
 
 pub mod checks;
@@ -32,7 +34,21 @@ pub mod store;
 
 pub mod graph;
 
+pub mod system;
+
+pub mod credentials;
+
+pub mod alerts;
+
+pub mod archive;
+
 pub mod orchestrator;
+
+pub mod auth;
+
+mod metrics;
+
+pub mod report;
 
 pub mod service;
 

@@ -178,7 +178,7 @@ pub(super) async fn rescan(bench: &Bench, names: &[&str], failed: &[&'static str
             let output = task.run(&cx, &input).await;
             found.merge(output.found);
             waiting.extend(output.tasks);
-            results.insert(key, output.result);
+            results.insert(key, output.result.to_string());
         }
     }
     found

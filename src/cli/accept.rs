@@ -1,6 +1,5 @@
 //! `vedette accept`
 
-use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 
 use clap::Args;
@@ -8,8 +7,6 @@ use clap::Args;
 use super::output::say;
 use super::terminal::is_confirmed;
 use super::{Failure, Outcome, Terminal};
-use crate::model::text::clean;
-use crate::store::{CHUNK, Project};
 
 #[derive(Args)]
 pub(super) struct Accept {
@@ -26,7 +23,7 @@ pub(super) struct Accept {
 impl Accept {
     pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
         let project = terminal.project(&self.project).await?;
-        let held = held_by_cause(terminal, &project).await?;
+        let held = terminal.0.held_removals_by_cause(&project).await?;
         if held.is_empty() {
             return say("Nothing is held back.");
         }
@@ -45,23 +42,10 @@ impl Accept {
         }
         let reason = self.reason.as_deref().unwrap_or("the operator accepted the loss");
         let (service, operator) = (&terminal.0, terminal.0.operator());
-        let accepting = service.accept_removals(&operator, &project.id, None, reason);
-        let accepted = service.audited(&project.id, "accept", reason, accepting).await?;
+        let accepting = service.accept_removals(&operator, project.id(), None, reason);
+        let accepted = service.audited(Some(project.id()), "accept", reason, accepting).await?;
         say(format!("Accepted: {accepted}."))
     }
-}
-
-async fn held_by_cause(terminal: &Terminal, project: &Project) -> Outcome<BTreeMap<String, Vec<String>>> {
-    let (mut tx, mut by_cause) = (terminal.0.store().read().await?, BTreeMap::<_, Vec<_>>::new());
-    for holds in tx.held_removals(&project.id, None).await?.chunks(CHUNK) {
-        for asset in tx.held(&holds.iter().map(|hold| hold.asset_id).collect::<Vec<_>>()).await? {
-            let Some(hold) = holds.iter().find(|hold| hold.asset_id == asset.identity.id) else { continue };
-            let key = &asset.identity.key;
-            by_cause.entry(hold.cause.clone()).or_default().push(clean(&format!("{} {}", key.kind, key.value), 200));
-        }
-    }
-    by_cause.values_mut().for_each(|assets| assets.sort());
-    Ok(by_cause)
 }
 
 const LISTED: usize = 20;

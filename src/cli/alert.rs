@@ -9,8 +9,8 @@ use serde_json::json;
 use super::output::{self, Layout, say};
 use super::terminal::{read_text, word};
 use super::{Failure, Outcome, Terminal};
+use crate::alerts::{Attempt, Format, Subscription};
 use crate::model::Severity;
-use crate::orchestrator::alerts::{Attempt, Format, Subscription};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -71,7 +71,7 @@ impl Command {
                 say("The receiver took the test message.")
             }
             Self::Send => {
-                let attempts = service.orchestrator.send_alerts(Some(service.org())).await?;
+                let attempts = service.retry_alerts().await?;
                 say(format!("Sent: {}.", attempts.iter().filter(|attempt| attempt.fault.is_none()).count()))?;
                 let faults = faults(&attempts);
                 if faults.is_empty() { Ok(()) } else { Err(Failure::failed(faults.join("\nvedette: "))) }
@@ -83,8 +83,8 @@ impl Command {
 
 /// For a command that has published a run, and may be the only process. An alert that fails does not fail it.
 pub(super) async fn send_due(Terminal(service): &Terminal) {
-    let sent = service.orchestrator.send_alerts(None).await;
-    for fault in sent.map_or_else(|error| vec![error.to_string()], |attempts| faults(&attempts)) {
+    let sent = service.send_due_alerts().await;
+    for fault in sent.map_or_else(|error| vec![error.message], |attempts| faults(&attempts)) {
         eprintln!("vedette: {fault}. It is kept; `vedette alert send` tries it again");
     }
 }

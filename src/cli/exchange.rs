@@ -14,7 +14,7 @@ use crate::graph::formats::Format;
 use crate::model::AssetType;
 use crate::service::export::Wanted;
 use crate::service::import::Imported;
-use crate::store::foreign;
+use crate::service::import::{SQLITE_MAGIC, amass_names};
 
 #[derive(Args)]
 pub(super) struct Import {
@@ -96,13 +96,13 @@ async fn open(path: &Path) -> Outcome<Box<dyn Read + Send>> {
     }
     let unreadable = |error| Failure::unreadable(path, &error);
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
-    if !file.fill_buf().map_err(unreadable)?.starts_with(foreign::MAGIC) {
+    if !file.fill_buf().map_err(unreadable)?.starts_with(SQLITE_MAGIC) {
         return Ok(Box::new(file));
     }
     let mut names = tempfile::tempfile()?;
     let why = "it is not the database of amass 4; for a later one, import the output of `amass subs -names`";
     let unread = |_| Failure::usage(format!("{}: {why}", path.display()));
-    foreign::amass_names(path, &mut names).await.map_err(unread)?;
+    amass_names(path, &mut names).await.map_err(unread)?;
     names.rewind()?;
     Ok(Box::new(names))
 }

@@ -5,9 +5,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use crate::scope::EntryError;
-use crate::service::{self, Code};
+use crate::service::{self, Audience, Code};
 use crate::settings::SettingsError;
-use crate::store::StoreError;
 
 pub(super) type Outcome<T = ()> = Result<T, Failure>;
 
@@ -51,7 +50,7 @@ impl Failure {
 
 impl From<service::Error> for Failure {
     fn from(error: service::Error) -> Self {
-        let message = COMMANDS.iter().fold(error.message, |message, (tool, command)| message.replace(tool, command));
+        let message = error.message_for(Audience::Terminal);
         match error.code {
             Code::InvalidArguments => Self::usage(message),
             Code::OutOfScope | Code::Guardrail | Code::OutsideWindow | Code::RateLimited | Code::Forbidden => {
@@ -84,23 +83,3 @@ impl From<SettingsError> for Failure {
         Self::usage(error)
     }
 }
-
-impl From<StoreError> for Failure {
-    fn from(error: StoreError) -> Self {
-        Self::failed(error)
-    }
-}
-
-/// The service's advice names tools. At a terminal, these commands do the same.
-const COMMANDS: [(&str, &str); 10] = [
-    ("list_tokens", "`vedette token list`"),
-    ("list_users", "`vedette user list`"),
-    ("list_projects", "`vedette project list`"),
-    ("get_project", "`vedette scope list`"),
-    ("list_runs", "`vedette runs`"),
-    ("list_presets", "`vedette call list_presets`"),
-    ("list_versions", "`vedette call list_versions`"),
-    ("with update_scope, and have the operator approve it", "with `vedette scope add`"),
-    (" with get_recon_status", ""),
-    (", or start with queue: true", ""),
-];

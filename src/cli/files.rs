@@ -31,7 +31,7 @@ impl Files {
             return self.format.list(terminal, "list_files", arguments, FILES).await;
         };
         let project = terminal.project(&self.project).await?;
-        let file = terminal.0.store().read().await?.file(id.trim()).await?.filter(|file| file.project_id == project.id);
+        let file = terminal.0.file_of(&project, id.trim()).await?;
         let unknown = || Failure::failed(format!("there is no file {}; `vedette files` gives the ids", quoted(&id)));
         let file = file.ok_or_else(unknown)?;
         if io::stdout().is_terminal() {

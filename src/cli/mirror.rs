@@ -1,11 +1,9 @@
 //! `vedette mirror`
 
-use std::time::Duration;
-
 use clap::Subcommand;
 
 use super::output::say;
-use super::{Failure, Outcome, Terminal};
+use super::{Outcome, Terminal};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -17,15 +15,7 @@ pub(super) enum Command {
 
 impl Command {
     pub(super) async fn run(self, Terminal(service): &Terminal) -> Outcome {
-        let mirror = service.orchestrator.mirror.as_ref();
-        let mirror = mirror.ok_or_else(|| Failure::usage("there is no mirror; set VEDETTE_NEO4J_URL"))?;
-        if matches!(self, Self::Rebuild) {
-            mirror.clear().await.map_err(Failure::failed)?;
-        }
-        // Another process that is copying a project ends, or loses its claim.
-        while !mirror.catch_up().await.map_err(Failure::failed)? {
-            tokio::time::sleep(Duration::from_millis(500)).await;
-        }
+        service.sync_mirror(matches!(self, Self::Rebuild)).await?;
         say("The mirror is up to date.")
     }
 }

@@ -61,26 +61,26 @@ impl Command {
         let service = &terminal.0;
         match self {
             Self::Create { name } => {
-                service.audited("", "org create", &name, service.create_org(&name)).await?;
+                service.audited(None, "org create", &name, service.create_org(&name)).await?;
                 say(format!("Created {name}. Next: vedette --org {name} project create NAME"))
             }
             Self::List(format) => {
-                let names = service.store().read().await?.orgs().await?;
+                let names = service.organisations().await?;
                 format.print(names.iter().map(|name| json!({ "name": name })), ORGS)
             }
             Self::Members(format) => {
-                let members = service.store().read().await?.members(service.org()).await?;
+                let members = service.members().await?;
                 format.print(members.iter().map(|(user, role)| json!({ "user": user, "role": role })), MEMBERS)
             }
             Self::AddMember { user, role } => {
-                let adding = service.set_member(service.org(), &user, Some(role));
-                Ok(service.audited("", "org add-member", &format!("{user} {role}"), adding).await?)
+                let adding = service.set_role(service.org_id(), &user, Some(role));
+                Ok(service.audited(None, "org add-member", &format!("{user} {role}"), adding).await?)
             }
             Self::RemoveMember { user } => Ok(service
-                .audited("", "org remove-member", &user, service.set_member(service.org(), &user, None))
+                .audited(None, "org remove-member", &user, service.set_role(service.org_id(), &user, None))
                 .await?),
             Self::Show(format) => {
-                let (ceiling, exclusions) = service.org_limits(service.org()).await?;
+                let (ceiling, exclusions) = service.limits_of(service.org_id()).await?;
                 let ceiling = ceiling.map(
                     |rate| json!({ "entry": rate.to_string(), "type": "max_rate", "state": EntryState::Approved }),
                 );

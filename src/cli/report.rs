@@ -9,7 +9,7 @@ use super::destination::deliver;
 use super::terminal::word;
 use super::{Failure, Outcome, Terminal};
 use crate::model::Severity;
-use crate::service::report::{Format, Wanted};
+use crate::report::{Format, Wanted};
 
 #[derive(Args)]
 pub(super) struct Report {

@@ -11,13 +11,13 @@ use super::output::{say, text};
 use super::serve::interrupted;
 use super::terminal::{entries, warn_of_overridden, word};
 use super::{Failure, Outcome, Terminal, alert, summary};
+use crate::model::RunId;
 use crate::model::{GapKind, Host, RunState, Severity, sha256};
-use crate::orchestrator::preset;
 use crate::scope::Entry;
 use crate::service::scope::ScopeChange;
 use crate::service::{self, Code};
 use crate::settings::{Overrides, Settings};
-use crate::store::{self, EntryState, Project, Request};
+use crate::store::{EntryState, Project, Request};
 
 #[derive(Args)]
 pub(super) struct Scan {
@@ -53,8 +53,7 @@ pub(super) struct Scan {
 impl Scan {
     pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
         let project = self.prepare(terminal).await?;
-        let active = terminal.0.store().read().await?.active_runs(&project.id).await?;
-        let status = match active.into_iter().find(|run| run.is_full()) {
+        let status = match terminal.0.active_full_run(&project).await? {
             Some(run) => {
                 eprintln!(
                     "Going on with {}, which was under way. It keeps the targets and settings that it began with.",
@@ -94,16 +93,12 @@ impl Scan {
         let ceiling = Overrides::from_iter(self.max_rate.map(|rate| ("max_rate".into(), rate.into())));
         Settings::layered(&[&ceiling])?;
         if let Some(name) = &self.preset {
-            preset(&mut terminal.0.store().read().await?, terminal.0.org(), name)
-                .await
-                .map_err(service::Error::from)?;
+            terminal.0.check_preset_exists(name).await?;
         }
 
         let name = self.project.clone().unwrap_or_else(|| project_name(&change.add));
         let (known, rows) = match terminal.0.find_project(&terminal.0.operator(), &name).await {
-            Ok(project) => {
-                (Some(project.clone()), terminal.0.store().read().await?.scope_rows(&(&project).into()).await?)
-            }
+            Ok(project) => (Some(project.clone()), terminal.0.scope_rows(&project).await?),
             Err(error) if error.code == Code::NotFound => (None, Vec::new()),
             Err(error) => return Err(error.into()),
         };
@@ -156,7 +151,9 @@ pub(super) async fn follow(terminal: &Terminal, project: &Project, mut status: V
         match progress(terminal, project, &text(&status["run"])).await {
             Ok(None) => break,
             Ok(Some(line)) => bar.set_message(line),
-            Err(error) if error.is_outage() && !is_stopping => bar.set_message("Waiting for the database."),
+            Err(error) if error.code == Code::Unavailable && !is_stopping => {
+                bar.set_message("Waiting for the database.")
+            }
             Err(error) => return Err(error.into()),
         }
         tokio::select! {
@@ -171,15 +168,13 @@ pub(super) async fn follow(terminal: &Terminal, project: &Project, mut status: V
     }
     bar.finish_and_clear();
     status = terminal.call("get_recon_status", which).await?;
-    terminal.0.clear_expired().await?;
+    terminal.0.clear_expired().await.map_err(service::Error::from)?;
     Ok(status)
 }
 
 /// A line about a run, which this process takes up if no other sees to it. `None` once it has ended.
-async fn progress(terminal: &Terminal, project: &Project, run: &str) -> store::Result<Option<String>> {
-    let run = terminal.0.store().read().await?.find_run(&project.id, run).await?;
-    let Some(run) = run.filter(|run| !run.state.has_ended()) else { return Ok(None) };
-    terminal.0.orchestrator.take_up(Some(&project.id)).await?;
+async fn progress(terminal: &Terminal, project: &Project, run: &str) -> service::Result<Option<String>> {
+    let Some(run) = terminal.0.follow_run(project, &RunId::new(run)).await? else { return Ok(None) };
     let jobs = run.jobs.iter().map(|(stage, job)| format!("{stage} {}/{}", job.done + job.failed, job.tasks));
     Ok(Some(run.message.clone().unwrap_or_else(|| jobs.collect::<Vec<_>>().join("  "))))
 }

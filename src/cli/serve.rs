@@ -105,7 +105,7 @@ impl Serve {
             interrupted().await;
             tracing::info!("shutting down");
             closing.cancel();
-            service.orchestrator.close().await;
+            service.release_runs().await;
             tokio::time::sleep(GRACE).await;
         };
         tokio::select! {

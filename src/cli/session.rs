@@ -9,7 +9,6 @@ use serde_json::json;
 use super::output::{Format, Layout};
 use super::terminal::{entries, read_text};
 use super::{Outcome, Terminal};
-use crate::orchestrator::sessions::SealedSession;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -58,8 +57,7 @@ impl Command {
                     .await?)
             }
             Self::List { project, format } => {
-                let owner = (&terminal.project(&project).await?).into();
-                let sessions = terminal.0.store().read().await?.documents::<SealedSession>(&owner).await?;
+                let sessions = terminal.0.sessions(&terminal.project(&project).await?).await?;
                 format.print(
                     sessions.iter().map(
                         |(name, session)| json!({ "name": name, "header": session.header, "hosts": session.hosts }),

@@ -61,10 +61,7 @@ impl Command {
                     NewToken { label, scopes: scopes.into_iter().collect(), projects, admin, expires_at: expires.0 };
                 say(terminal.0.create_token_for(user.as_deref(), new).await?)
             }
-            Self::List(format) => format.print(
-                terminal.0.store().read().await?.tokens(terminal.0.org()).await?.iter().map(|token| json!(token)),
-                TOKENS,
-            ),
+            Self::List(format) => format.print(terminal.0.tokens().await?.iter().map(|token| json!(token)), TOKENS),
             Self::Revoke { token } => Ok(terminal.0.revoke_token(&token).await?),
         }
     }
@@ -72,8 +69,7 @@ impl Command {
 
 impl Audit {
     pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
-        terminal.0.flush_audit().await;
-        let rows = terminal.0.store().read().await?.audit_trail(terminal.0.org(), self.limit).await?;
+        let rows = terminal.0.audit_trail(self.limit).await?;
         self.format.print(rows.iter().map(|row| json!(row)), AUDIT)
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::output::{Format, Layout, say};
 use super::{Outcome, Terminal};
-use crate::service::team::{UserChange, UserItem};
+use crate::service::team::UserChange;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -61,30 +61,32 @@ impl Command {
         };
         let shown = match self {
             Self::List(format) => {
-                let users = service.store().read().await?.users().await?;
-                return format.print(users.into_iter().map(|user| json!(UserItem::from(user))), USERS);
+                let users = service.users().await?;
+                return format.print(users.into_iter().map(|user| json!(user)), USERS);
             }
             Self::Create { name, admin, subject, password_stdin } => {
                 let password = (password_stdin || subject.is_none()).then(|| password(password_stdin)).transpose()?;
                 let change = UserChange { password: password.clone(), admin: Some(admin), subject };
                 service
-                    .audited("", "user create", &described(&name, &change), service.create_user(&name, change))
+                    .audited(None, "user create", &described(&name, &change), service.create_user(&name, change))
                     .await?;
                 password.filter(|_| !password_stdin)
             }
             Self::Password { name, password_stdin } => {
                 let password = Some(password(password_stdin)?);
                 let change = UserChange { password: password.clone(), ..UserChange::default() };
-                service.audited("", "user password", &name, service.change_user(&name, change)).await?;
+                service.audited(None, "user password", &name, service.change_user(&name, change)).await?;
                 password.filter(|_| !password_stdin)
             }
             Self::Set { name, admin, subject } => {
                 let change = UserChange { password: None, admin, subject };
-                service.audited("", "user set", &described(&name, &change), service.change_user(&name, change)).await?;
+                service
+                    .audited(None, "user set", &described(&name, &change), service.change_user(&name, change))
+                    .await?;
                 None
             }
             Self::Remove { name } => {
-                service.audited("", "user remove", &name, service.remove_user(&name)).await?;
+                service.audited(None, "user remove", &name, service.remove_user(&name)).await?;
                 None
             }
         };

@@ -3,8 +3,7 @@
 use clap::Args;
 
 use super::serve::interrupted;
-use super::{Failure, Outcome, Terminal};
-use crate::orchestrator;
+use super::{Outcome, Terminal};
 
 #[derive(Args)]
 pub(super) struct Worker {
@@ -15,8 +14,7 @@ pub(super) struct Worker {
 
 impl Worker {
     pub(super) async fn run(self, Terminal(service): &Terminal) -> Outcome {
-        let worker = orchestrator::Worker::new(service.orchestrator.clone(), self.jobs.into())
-            .ok_or_else(|| Failure::usage("a worker takes its jobs from Redis; set VEDETTE_REDIS_URL"))?;
+        let worker = service.worker(self.jobs.into())?;
         eprintln!("Worker {} takes up to {} jobs at once.", worker.name(), self.jobs);
         tokio::select! {
             () = worker.run() => {}

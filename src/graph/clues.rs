@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::filter::{members, text};
 use super::{Condition, Operator, fields};
 use crate::model::AssetType;
+use crate::model::RunId;
 use crate::store::{Alternatives, Clue};
 use crate::triage::Criticality;
 
@@ -82,20 +83,20 @@ mod tests {
 
     use super::*;
     use crate::graph::ledger::Reason;
-    use crate::graph::{Edit, Selection, amend, field};
+    use crate::graph::{Edit, Selection, amend_version, field};
     use crate::model::{AssetKey, Observations};
     use crate::settings::Config;
-    use crate::store::{DEFAULT_ORG, Lens, Node, NodeFilter, Project, Search, Store, Tx};
+    use crate::store::{DEFAULT_ORG, Lens, Node, NodeFilter, Project, Search, Store};
 
     #[tokio::test]
     async fn a_search_finds_just_what_a_reading_of_every_asset_does() {
         let home = tempfile::tempdir().unwrap();
         let store = Store::open(&Config { home: home.path().to_owned(), ..Config::default() }).await.unwrap();
-        let (mut tx, mut project) = (store.write().await.unwrap(), Project::new(DEFAULT_ORG, "acme"));
+        let (mut tx, mut project) = (store.begin_write().await.unwrap(), Project::new(DEFAULT_ORG, "acme"));
         tx.create_project(&project).await.unwrap();
         add(&mut tx, &mut project, (0..300).step_by(2), "first").await;
         check(&mut tx, &project).await;
-        tx.keep_sieve(&project).await.unwrap();
+        tx.ensure_bloom_index(&project).await.unwrap();
         check(&mut tx, &project).await;
         // Some change, some fall between those that the sieve was made of, and some behind them.
         add(&mut tx, &mut project, (0..400).step_by(3), "second").await;
@@ -111,27 +112,40 @@ mod tests {
         check(&mut tx, &project).await;
     }
 
-    async fn add(tx: &mut Tx, project: &mut Project, numbers: impl Iterator<Item = usize>, word: &str) {
+    async fn add(tx: &mut WriteTx, project: &mut Project, numbers: impl Iterator<Item = usize>, word: &str) {
         let titles = ["Ünïcode ΟΔΟΣ 商店", "say \"hi\" \\ 100%_", "TRUE", "[1]", "", "ab"];
         let mut batch = Observations::default();
         for n in numbers {
             let (host, address) = (format!("h{n}.acme.test"), format!("10.0.{}.{}", n / 250, n % 250));
-            batch.seen(&AssetKey::new(AssetType::Subdomain, &host)).set("a", [&address]).set("resolves", n % 50 > 0);
+            batch
+                .seen(&AssetKey::new(AssetType::Subdomain, &host))
+                .set_named("a", [&address])
+                .set_named("resolves", n % 50 > 0);
             batch
                 .hearsay(&AssetKey::new(AssetType::Path, format!("https://{host}/Über_{word}")))
-                .set("status", 200 + n);
+                .set_named("status", 200 + n);
             let service = batch.seen(&AssetKey::new(AssetType::Service, format!("{address}:22/tcp")));
-            service.set("product", format!("Daemon.{}", n % 40)).set("version", format!("1.{n}")).set("port", 22);
+            service
+                .set_named("product", format!("Daemon.{}", n % 40))
+                .set_named("version", format!("1.{n}"))
+                .set_named("port", 22);
             let site = batch.seen(&AssetKey::new(AssetType::Url, format!("https://{host}")));
-            site.set("title", titles.get(n % 60).map_or(format!("{word} shop {n}"), |title| (*title).to_owned()));
-            site.set("headers", json!({ "Server": format!("nginx/{n}"), "x-on": n == 8 })).set("status_code", 200 + n);
+            site.set_named("title", titles.get(n % 60).map_or(format!("{word} shop {n}"), |title| (*title).to_owned()));
+            site.set_named("headers", json!({ "Server": format!("nginx/{n}"), "x-on": n == 8 }))
+                .set_named("status_code", 200 + n);
         }
-        tx.add_to_draft(project, word, batch).await.unwrap();
-        amend(&mut Edit { tx, project, run: None, routable: &[] }, word, Reason { by: "test", why: "" }).await.unwrap();
+        tx.add_to_draft(project, &RunId::new(word), batch).await.unwrap();
+        amend_version(
+            &mut Edit { tx, project, run: None, routable: &[] },
+            &RunId::new(word),
+            Reason { by: "test", why: "" },
+        )
+        .await
+        .unwrap();
     }
 
     /// Asks, with each operator, for what some of the assets have in each of their fields.
-    async fn check(tx: &mut Tx, project: &Project) {
+    async fn check(tx: &mut ReadTx, project: &Project) {
         let lens = Lens::current(project);
         let all = tx.nodes(&lens, &NodeFilter::default(), None, 10_000).await.unwrap();
         let samples = all.iter().filter(|node| {

@@ -7,9 +7,15 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+#[allow(deprecated)]
+pub use super::deprecated::each;
 use super::steady;
+use crate::model::Attribute;
+use crate::model::AttributeMap;
+use crate::model::ProjectId;
+use crate::model::VersionId;
 use crate::model::{AssetKey, AssetType, Attributes, Flags};
-use crate::store::{Change, ChangeCounts, Result, State, Transition, Tx};
+use crate::store::{Change, ChangeCounts, ReadTx, Result, State, Transition};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Difference {
@@ -49,8 +55,10 @@ impl Difference {
                 }
             },
         };
-        let check =
-            after.or(before).filter(|_| key.kind == AssetType::Finding).and_then(|it| it.get("check")?.as_str());
+        let check = after
+            .or(before)
+            .filter(|_| key.kind == AssetType::Finding)
+            .and_then(|it| it.value(Attribute::Check)?.as_str());
         Some(Self {
             change,
             kind: key.kind,
@@ -64,10 +72,10 @@ impl Difference {
 }
 
 /// Visits the differences between two versions by type and value, from behind a key.
-pub async fn each(
-    tx: &mut Tx,
-    project_id: &str,
-    versions: (i64, i64),
+pub async fn each_difference(
+    tx: &mut ReadTx,
+    project_id: &ProjectId,
+    versions: (VersionId, VersionId),
     with_muted: bool,
     after: Option<&AssetKey>,
     mut visit: impl FnMut(Difference) -> ControlFlow<()> + Send,
@@ -76,13 +84,18 @@ pub async fn each(
     tx.each_transition(project_id, versions, with_muted, after, visit).await
 }
 
-pub(super) async fn count(tx: &mut Tx, project_id: &str, from: i64, to: i64) -> Result<ChangeCounts> {
-    let mut change = ChangeCounts { since_version: from, ..ChangeCounts::default() };
+pub(super) async fn count(
+    tx: &mut ReadTx,
+    project_id: &ProjectId,
+    from: VersionId,
+    to: VersionId,
+) -> Result<ChangeCounts> {
+    let mut change = ChangeCounts { since_version: from.0, ..ChangeCounts::default() };
     let tally = |difference: Difference| {
         *change.counts.entry(difference.kind).or_default().entry(difference.change).or_default() += 1;
         ControlFlow::Continue(())
     };
-    each(tx, project_id, (from, to), false, None, tally).await?;
+    each_difference(tx, project_id, (from, to), false, None, tally).await?;
     Ok(change)
 }
 
@@ -92,11 +105,13 @@ fn live(state: Option<&State>) -> Option<&Attributes> {
 }
 
 fn changed_fields(before: &Attributes, after: &Attributes, rotates: bool) -> Map<String, Value> {
+    let is_one_of =
+        |name: &str, attributes: &[Attribute]| attributes.iter().any(|attribute| attribute.as_str() == name);
     let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
-    let counted = names.into_iter().filter(|name| !BOOKKEEPING.contains(&name.as_str()));
-    let counted = counted.filter(|name| !(rotates && matches!(name.as_str(), "a" | "aaaa")));
+    let counted = names.into_iter().filter(|name| !is_one_of(name, &BOOKKEEPING));
+    let counted = counted.filter(|name| !(rotates && is_one_of(name, &[Attribute::A, Attribute::Aaaa])));
     // Versions of format 1 do not name a site's certificate, and its first mention is no switch.
-    let counted = counted.filter(|name| name.as_str() != "certificate" || before.contains_key(*name));
+    let counted = counted.filter(|name| name.as_str() != Attribute::Certificate.as_str() || before.contains_key(*name));
     let changed = counted.filter_map(|name| {
         let (from, to) = (before.get(name).unwrap_or(&Value::Null), after.get(name).unwrap_or(&Value::Null));
         (!steady::is_same(name, from, to)).then(|| (name.clone(), json!({ "from": from, "to": to })))
@@ -105,4 +120,11 @@ fn changed_fields(before: &Attributes, after: &Attributes, rotates: bool) -> Map
 }
 
 /// Attributes that speak of the scan, not of the estate.
-const BOOKKEEPING: [&str; 6] = ["seed", "unanswered", "unchecked", "rotating", "evidence", "advisory"];
+const BOOKKEEPING: [Attribute; 6] = [
+    Attribute::Seed,
+    Attribute::Unanswered,
+    Attribute::Unchecked,
+    Attribute::Rotating,
+    Attribute::Evidence,
+    Attribute::Advisory,
+];

@@ -6,12 +6,13 @@ use ipnet::IpNet;
 
 use super::diff::Difference;
 use super::versions;
+use crate::model::RunId;
 use crate::model::{AssetType, Attributes};
-use crate::store::{Event, Project, Result, Transition, Tx};
+use crate::store::{Event, Project, Result, Transition, WriteTx};
 
 /// The transaction holds the project's lock.
 pub struct Edit<'a> {
-    pub tx: &'a mut Tx,
+    pub tx: &'a mut WriteTx,
     pub project: &'a mut Project,
     /// The run whose work this is.
     pub run: Option<&'a str>,
@@ -52,6 +53,6 @@ impl Edit<'_> {
     }
 
     pub(super) async fn log(&mut self, events: &[Event]) -> Result<()> {
-        self.tx.add_events(self.project, self.run, events).await
+        self.tx.add_events(self.project, self.run.map(RunId::new).as_ref(), events).await
     }
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::AssetKey;
-use crate::store::{Lens, Node, Result, Tx};
+use crate::store::{Lens, Node, ReadTx, Result};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Link {
@@ -15,7 +15,7 @@ pub struct Link {
 }
 
 /// The chain of discoveries that leads from the scope to an asset.
-pub async fn evidence(tx: &mut Tx, lens: &Lens, node: &Node) -> Result<Vec<Link>> {
+pub async fn evidence(tx: &mut ReadTx, lens: &Lens, node: &Node) -> Result<Vec<Link>> {
     let mut chain: Vec<Link> = Vec::new();
     let (mut asset, mut origin) = (node.asset.key.clone(), node.origin.clone());
     while chain.len() < MAX_LINKS && chain.iter().all(|link| link.asset != asset) {

@@ -9,21 +9,26 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+#[allow(deprecated)]
+pub use super::deprecated::{changes, findings, has_changes};
+use crate::model::ProjectId;
+use crate::model::RunId;
+use crate::model::VersionId;
 use crate::model::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Direction, Relation};
 use crate::store::{
-    ArtefactError, CHUNK, EventFilter, FindingFilter, FindingRecord, Lens, Logged, Node, NodeFilter, Tx,
+    ArtefactError, CHUNK, EventFilter, FindingFilter, FindingRecord, Lens, Logged, Node, NodeFilter, ReadTx,
 };
 
 /// Each asset, with its relations to other assets. Nothing in it tells of a finding.
-pub async fn assets(tx: &mut Tx, lens: &Lens, out: &mut (impl Write + Send)) -> Result<(), ArtefactError> {
+pub async fn assets(tx: &mut ReadTx, lens: &Lens, out: &mut (impl Write + Send)) -> Result<(), ArtefactError> {
     each_asset(tx, lens, None, |node, links| line(out, &asset_line(&node, &links, Value::Null))).await
 }
 
 /// The findings that are not muted, the highest risk first.
-pub async fn findings(
-    tx: &mut Tx,
-    project_id: &str,
-    version: i64,
+pub async fn write_findings(
+    tx: &mut ReadTx,
+    project_id: &ProjectId,
+    version: VersionId,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
     each_finding(tx, project_id, version, |record| line(out, &finding_json(record))).await
@@ -31,7 +36,7 @@ pub async fn findings(
 
 /// Without their links, of which one domain can have as many as the graph has names.
 pub(super) async fn each_node(
-    tx: &mut Tx,
+    tx: &mut ReadTx,
     lens: &Lens,
     kind: Option<AssetType>,
     mut visit: impl FnMut(Node) -> io::Result<()> + Send,
@@ -44,7 +49,7 @@ pub(super) async fn each_node(
 }
 
 pub(super) async fn each_asset(
-    tx: &mut Tx,
+    tx: &mut ReadTx,
     lens: &Lens,
     kind: Option<AssetType>,
     mut visit: impl FnMut(Node, Vec<(Relation, AssetKey)>) -> io::Result<()> + Send,
@@ -67,7 +72,7 @@ pub(super) async fn each_asset(
 
 /// Reads the nodes that follow `after`, and moves it to the last of them. Gives `None` at the end.
 async fn next_page(
-    tx: &mut Tx,
+    tx: &mut ReadTx,
     lens: &Lens,
     kind: Option<AssetType>,
     after: &mut Option<AssetKey>,
@@ -79,12 +84,12 @@ async fn next_page(
 }
 
 pub(super) async fn each_finding(
-    tx: &mut Tx,
-    project_id: &str,
-    version: i64,
+    tx: &mut ReadTx,
+    project_id: &ProjectId,
+    version: VersionId,
     mut visit: impl FnMut(FindingRecord) -> io::Result<()> + Send,
 ) -> Result<(), ArtefactError> {
-    let (filter, mut after) = (FindingFilter { version, held_only: true, ..FindingFilter::default() }, None);
+    let (filter, mut after) = (FindingFilter { version: version.0, held_only: true, ..FindingFilter::default() }, None);
     loop {
         let standings = tx.findings(project_id, &filter, after, CHUNK).await?;
         let Some(last) = standings.last() else { return Ok(()) };
@@ -126,19 +131,23 @@ pub(super) fn finding_json(record: FindingRecord) -> Value {
     })
 }
 
-pub async fn has_changes(tx: &mut Tx, project_id: &str, run_id: &str) -> Result<bool, ArtefactError> {
-    let filter = EventFilter { run: Some(run_id.to_owned()), ..EventFilter::default() };
+pub async fn run_changed_anything(
+    tx: &mut ReadTx,
+    project_id: &ProjectId,
+    run_id: &RunId,
+) -> Result<bool, ArtefactError> {
+    let filter = EventFilter { run: Some(run_id.to_string()), ..EventFilter::default() };
     Ok(!tx.events(project_id, &filter, i64::MAX, 1).await?.is_empty())
 }
 
 /// A run's part of the timeline, the newest first.
-pub async fn changes(
-    tx: &mut Tx,
-    project_id: &str,
-    run_id: &str,
+pub async fn write_changes(
+    tx: &mut ReadTx,
+    project_id: &ProjectId,
+    run_id: &RunId,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
-    let (filter, mut below) = (EventFilter { run: Some(run_id.to_owned()), ..EventFilter::default() }, i64::MAX);
+    let (filter, mut below) = (EventFilter { run: Some(run_id.to_string()), ..EventFilter::default() }, i64::MAX);
     loop {
         let events = tx.events(project_id, &filter, below, CHUNK).await?;
         let Some(last) = events.last() else { return Ok(()) };

@@ -8,10 +8,12 @@ use serde_json::{Map, Value, json};
 
 use super::{Edit, versions};
 use crate::checks;
+use crate::model::Attribute;
+use crate::model::AttributeMap;
 use crate::model::{AssetKey, Attributes, Finding, FindingStatus, Host, Site};
 use crate::scope::AddressClass;
 use crate::store::{
-    CHUNK, Change, Document, Event, FindingFilter, FindingRecord, Lens, Node, Owner, Project, Result, Tx,
+    CHUNK, Change, Document, Event, FindingFilter, FindingRecord, Lens, Node, Owner, Project, ReadTx, Result,
 };
 use crate::triage::mute::{Decision, Facts, MuteRules, MuteState, Occasion, Sweep};
 use crate::triage::{Criticality, Risk, RiskFactors, lifecycle};
@@ -27,13 +29,13 @@ pub struct Reason<'a> {
     pub why: &'a str,
 }
 
-pub async fn mute_rules(tx: &mut Tx, project: &Project) -> Result<MuteRules> {
+pub async fn mute_rules(tx: &mut ReadTx, project: &Project) -> Result<MuteRules> {
     Ok(tx.document(&Owner::from(project), "").await?.unwrap_or_default())
 }
 
 /// The findings among these nodes, as the ledger would hold them if they were reported now, each with its entry so far.
 pub async fn assess(
-    tx: &mut Tx,
+    tx: &mut ReadTx,
     lens: &Lens,
     routable: &[IpNet],
     nodes: Vec<Node>,
@@ -41,8 +43,9 @@ pub async fn assess(
     let known = tx.findings_by_id(&lens.project, &nodes.iter().map(|node| node.id).collect::<Vec<_>>()).await?;
     let mut known: HashMap<i64, FindingRecord> = known.into_iter().map(|it| (it.record.asset_id, it.record)).collect();
     let (mut before, mut after) = (Vec::new(), Vec::new());
-    for Node { id, asset, .. } in nodes {
-        let finding: Finding = serde_json::from_value(asset.attributes.into())?;
+    for node in nodes {
+        let finding = node.finding()?;
+        let Node { id, asset, .. } = node;
         let earlier = known.remove(&id);
         let record = match earlier.clone() {
             Some(record) => FindingRecord {
@@ -76,7 +79,7 @@ pub async fn assess(
 }
 
 /// Works out again the risk of findings, from their assets as they now are.
-pub async fn weigh(tx: &mut Tx, lens: &Lens, routable: &[IpNet], records: &mut [FindingRecord]) -> Result<()> {
+pub async fn weigh(tx: &mut ReadTx, lens: &Lens, routable: &[IpNet], records: &mut [FindingRecord]) -> Result<()> {
     let ids =
         |finding: &Finding| [&finding.asset, &AssetKey::host(&finding.host)].map(|key| lens.project.asset_id(key));
     let nodes =
@@ -152,7 +155,7 @@ async fn save_noting(
 
 /// What rules would change among all the findings of the current version.
 pub async fn sweep(
-    tx: &mut Tx,
+    tx: &mut ReadTx,
     project: &Project,
     rules: &MuteRules,
 ) -> Result<Vec<(Option<FindingRecord>, FindingRecord)>> {
@@ -161,7 +164,7 @@ pub async fn sweep(
         FindingFilter { version: project.version, held_only: true, with_muted: true, ..FindingFilter::default() };
     let (mut changes, mut after) = (Vec::new(), None);
     loop {
-        let standings = tx.findings(&project.id, &filter, after, CHUNK).await?;
+        let standings = tx.findings(project.id(), &filter, after, CHUNK).await?;
         let Some(last) = standings.last() else { return Ok(changes) };
         after = Some(last.record.ranking());
         for before in standings.into_iter().map(|standing| standing.record) {
@@ -251,6 +254,7 @@ fn risk(finding: &Finding, internet_facing: bool, criticality: Criticality, adju
 }
 
 fn addresses(name: &Node) -> Vec<IpAddr> {
-    let records = ["a", "aaaa"].into_iter().filter_map(|kind| name.asset.attributes.get(kind)?.as_array());
+    let records =
+        [Attribute::A, Attribute::Aaaa].into_iter().filter_map(|kind| name.asset.attributes.value(kind)?.as_array());
     records.flatten().filter_map(|address| address.as_str()?.parse().ok()).collect()
 }

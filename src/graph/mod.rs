@@ -1,6 +1,7 @@
 //! Versions of the graph: how a draft becomes one, how two differ, and how one is searched.
 
 mod clues;
+mod deprecated;
 pub mod diff;
 mod edit;
 mod evidence;
@@ -21,11 +22,13 @@ mod tests;
 pub mod versions;
 mod walk;
 
+#[allow(deprecated)]
+pub use deprecated::amend;
 pub use edit::Edit;
 pub use evidence::{Link, evidence};
 pub use filter::{Condition, Operator, field};
 pub(crate) use publish::accept_removals;
-pub use publish::{Ending, Published, amend, publish};
+pub use publish::{Ending, Published, amend_version, publish};
 pub use reinstate::reinstate;
 pub use restore::restore;
 pub use seeds::reseed;

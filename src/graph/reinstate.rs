@@ -1,7 +1,8 @@
 //! Brings findings that had left the graph back into the current version, when someone reopens them.
 
 use super::ledger::Reason;
-use super::{Edit, amend};
+use super::{Edit, amend_version};
+use crate::model::RunId;
 use crate::model::{Finding, Observations, Presence, random_word};
 use crate::store::Result;
 
@@ -13,7 +14,7 @@ pub async fn reinstate(edit: &mut Edit<'_>, findings: &[Finding], reason: Reason
     let mut reports = Observations::default();
     findings.iter().for_each(|finding| reports.finding(finding));
     reports.assets.values_mut().for_each(|report| report.keep().presence = Presence::Lead);
-    let draft = format!("reopened_{}", random_word());
+    let draft = RunId::new(format!("reopened_{}", random_word()));
     edit.tx.add_to_draft(edit.project, &draft, reports).await?;
-    amend(edit, &draft, reason).await
+    amend_version(edit, &draft, reason).await
 }

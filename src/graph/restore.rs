@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use super::Edit;
 use super::ledger::{self, Reason};
 use super::versions::{conclude, current, note_publication, trim};
+use crate::model::VersionId;
 use crate::model::{AssetType, FindingStatus};
 use crate::store::{CHUNK, Result, Version};
 
@@ -25,7 +26,9 @@ pub async fn restore(edit: &mut Edit<'_>, older: &Version, by: &str) -> Result<(
             transitions.push(transition);
             if transitions.len() < 20 * CHUNK { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        edit.tx.each_transition(&edit.project.id, (before, older.number), true, after.as_ref(), gather).await?;
+        edit.tx
+            .each_transition(edit.project.id(), (VersionId(before), older.id()), true, after.as_ref(), gather)
+            .await?;
         let Some(last) = transitions.last() else { break };
         after = Some(last.key.clone());
         let back = transitions.iter().filter(|it| it.key.kind == AssetType::Finding && it.before.is_none());
@@ -36,8 +39,8 @@ pub async fn restore(edit: &mut Edit<'_>, older: &Version, by: &str) -> Result<(
         let reason = Reason { by, why: "a version that holds it was restored" };
         ledger::move_status(edit, &back, unsettle, reason, &HashMap::new()).await?;
     }
-    edit.tx.restore_edges(edit.project, older.number).await?;
-    edit.tx.clear_held_removals(&edit.project.id, None).await?;
+    edit.tx.restore_edges(edit.project, older.id()).await?;
+    edit.tx.clear_held_removals(edit.project.id(), None).await?;
     note_publication(edit.tx, edit.project).await?;
     conclude(edit.tx, edit.project).await?;
     trim(edit.tx, edit.project).await

@@ -2,7 +2,8 @@
 
 use super::{Condition, clues};
 use crate::model::AssetKey;
-use crate::store::{Lens, Node, NodeFilter, Result, Search, Tx};
+use crate::store::ReadTx;
+use crate::store::{Lens, Node, NodeFilter, Result, Search};
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -14,7 +15,7 @@ impl Selection {
     /// Visits the matching assets by type and value, from behind a key, until `visit` says that it has enough.
     pub async fn each(
         &self,
-        tx: &mut Tx,
+        tx: &mut ReadTx,
         lens: &Lens,
         after: Option<AssetKey>,
         mut visit: impl FnMut(Node) -> bool + Send,

@@ -5,12 +5,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use crate::model::Attribute;
 use crate::model::text::pattern;
 
 /// Whether two values of an attribute say the same.
 pub(super) fn is_same(name: &str, one: &Value, other: &Value) -> bool {
     let has_same_software = || SOFTWARE_HEADERS.iter().all(|header| one.get(header) == other.get(header));
-    one == other || (FREE_TEXT.contains(&name) && has_same_software() && steady(one) == steady(other))
+    one == other
+        || (FREE_TEXT.iter().any(|free| free.as_str() == name) && has_same_software() && steady(one) == steady(other))
 }
 
 fn steady(value: &Value) -> String {
@@ -40,7 +42,8 @@ fn steady(value: &Value) -> String {
 
 /// A date or a digest in one of these is a version.
 const SOFTWARE_HEADERS: [&str; 2] = ["server", "x-powered-by"];
-const FREE_TEXT: [&str; 5] = ["title", "banner", "headers", "redirects_to", "evidence"];
+const FREE_TEXT: [Attribute; 5] =
+    [Attribute::Title, Attribute::Banner, Attribute::Headers, Attribute::RedirectsTo, Attribute::Evidence];
 
 #[cfg(test)]
 mod tests {

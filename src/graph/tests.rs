@@ -9,11 +9,12 @@ use proptest::sample::Index;
 use serde_json::{Value, json};
 
 use super::{Edit, Ending, diff, publish};
+use crate::model::VersionId;
 use crate::model::{
     AssetKey, AssetStatus, AssetType, Direction, Evidence, Observations, Proof, Relation, RunMode, Stage,
 };
 use crate::settings::Config;
-use crate::store::{CHUNK, Change, DEFAULT_ORG, Lens, NodeFilter, Partial, Project, Run, Store, Tx, View};
+use crate::store::{CHUNK, Change, DEFAULT_ORG, Lens, NodeFilter, Partial, Project, ReadTx, Run, Store, View};
 
 /// What a run says of one name.
 #[derive(Clone, Copy, Debug)]
@@ -74,7 +75,7 @@ fn action() -> impl Strategy<Value = Action> {
 async fn check(history: Vec<Action>, triples: Vec<[Index; 3]>) {
     let home = tempfile::tempdir().unwrap();
     let store = Store::open(&Config { home: home.path().to_owned(), ..Config::default() }).await.unwrap();
-    let (mut tx, mut project) = (store.write().await.unwrap(), Project::new(DEFAULT_ORG, "acme"));
+    let (mut tx, mut project) = (store.begin_write().await.unwrap(), Project::new(DEFAULT_ORG, "acme"));
     tx.create_project(&project).await.unwrap();
     let mut model = Model::default();
     let reports = vec![Report::Seen { text: 0, address: 0 }];
@@ -86,8 +87,8 @@ async fn check(history: Vec<Action>, triples: Vec<[Index; 3]>) {
     }
     tx.commit().await.unwrap();
 
-    let mut tx = store.read().await.unwrap();
-    let kept = tx.versions(&project.id).await.unwrap();
+    let mut tx = store.begin_read().await.unwrap();
+    let kept = tx.versions(project.id()).await.unwrap();
     assert!(kept.iter().rev().map(|version| &version.number).eq(model.versions.keys()));
     for version in kept {
         let graph = &model.versions[&version.number];
@@ -121,19 +122,19 @@ async fn perform(edit: &mut Edit<'_>, model: &Model, action: &Action) {
                 let (mut batch, key) = (Observations::default(), AssetKey::new(AssetType::Subdomain, name(place)));
                 match *report {
                     Report::Seen { text, address } => {
-                        batch.seen(&key).set("txt", text);
+                        batch.seen(&key).set_named("txt", text);
                         batch.child(&key, Relation::ResolvesTo, &AssetKey::new(AssetType::Ip, ip(address)), "dns");
                         batch.replace_edges(&key, Relation::ResolvesTo, &Proof::asserted());
                     }
                     Report::Gone => drop(batch.record(&key, Evidence::Absent(Proof::asserted()))),
                     Report::Silent => {}
                 }
-                edit.tx.add_to_draft(edit.project, &run.id, batch).await.unwrap();
+                edit.tx.add_to_draft(edit.project, run.id(), batch).await.unwrap();
             }
             publish(edit, &run, *ending).await.unwrap();
         }
         Action::Restore(index) | Action::Pin(index) => {
-            let mut version = edit.tx.version(&edit.project.id, model.pick(*index)).await.unwrap().unwrap();
+            let mut version = edit.tx.version(edit.project.id(), VersionId(model.pick(*index))).await.unwrap().unwrap();
             if matches!(action, Action::Restore(_)) {
                 return super::restore(edit, &version, "test").await.unwrap();
             }
@@ -188,7 +189,7 @@ fn after_run(mut graph: Graph, ending: Ending, reports: &[Report]) -> Graph {
     graph
 }
 
-async fn read(tx: &mut Tx, project: &Project, number: i64) -> Graph {
+async fn read(tx: &mut ReadTx, project: &Project, number: i64) -> Graph {
     let lens = Lens { view: View::Version(number), ..Lens::current(project) };
     let nodes = tx.nodes(&lens, &NodeFilter::default(), None, CHUNK).await.unwrap();
     let values: BTreeMap<i64, &String> = nodes.iter().map(|node| (node.id, &node.asset.key.value)).collect();
@@ -206,7 +207,13 @@ async fn read(tx: &mut Tx, project: &Project, number: i64) -> Graph {
 }
 
 /// Applies the differences between two versions. Each must fit what it is applied to, and must change it.
-async fn patch(tx: &mut Tx, project: &Project, model: &Model, texts: &mut BTreeMap<String, Value>, pair: (i64, i64)) {
+async fn patch(
+    tx: &mut ReadTx,
+    project: &Project,
+    model: &Model,
+    texts: &mut BTreeMap<String, Value>,
+    pair: (i64, i64),
+) {
     let apply = |difference: diff::Difference| {
         let name = difference.value;
         match difference.change {
@@ -221,7 +228,7 @@ async fn patch(tx: &mut Tx, project: &Project, model: &Model, texts: &mut BTreeM
         }
         ControlFlow::Continue(())
     };
-    diff::each(tx, &project.id, pair, false, None, apply).await.unwrap();
+    diff::each_difference(tx, project.id(), (VersionId(pair.0), VersionId(pair.1)), false, None, apply).await.unwrap();
 }
 
 fn texts(graph: &Graph) -> BTreeMap<String, Value> {

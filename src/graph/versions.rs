@@ -2,13 +2,16 @@
 
 use super::diff;
 use crate::model::AssetType;
-use crate::store::{AsPublished, Change, ChangeCounts, FindingFilter, LARGE_GRAPH, Lens, Project, Result, Tx, Version};
+use crate::model::VersionId;
+use crate::store::{
+    AsPublished, Change, ChangeCounts, FindingFilter, LARGE_GRAPH, Lens, Project, ReadTx, Result, Version, WriteTx,
+};
 
 /// Past versions that are kept, beside the pinned ones.
 pub const KEPT: usize = 20;
 
 /// As [`conclude`], for a version whose rows were written without an [`Edit`](super::Edit), and so are not counted yet.
-pub async fn recount(tx: &mut Tx, project: &Project) -> Result<()> {
+pub async fn recount(tx: &mut WriteTx, project: &Project) -> Result<()> {
     let mut version = current(tx, project).await?;
     count(tx, &Lens::current(project), &mut version).await?;
     tx.save_version(project, &version).await?;
@@ -16,30 +19,30 @@ pub async fn recount(tx: &mut Tx, project: &Project) -> Result<()> {
 }
 
 /// Works out what has changed in the current version, so that a summary need not. The sieve and the mirror follow.
-pub(super) async fn conclude(tx: &mut Tx, project: &Project) -> Result<()> {
-    tx.announce_project(project).await?;
+pub(super) async fn conclude(tx: &mut WriteTx, project: &Project) -> Result<()> {
+    tx.queue_project_for_mirror(project).await?;
     let version = Version { change: change(tx, project, project.version).await?, ..current(tx, project).await? };
     if version.total(None) >= LARGE_GRAPH {
-        tx.keep_sieve(project).await?;
+        tx.ensure_bloom_index(project).await?;
     }
     tx.save_version(project, &version).await
 }
 
 /// Records what the current version holds now, so that later triage cannot redraw the past.
-pub(super) async fn note_publication(tx: &mut Tx, project: &Project) -> Result<()> {
+pub(super) async fn note_publication(tx: &mut WriteTx, project: &Project) -> Result<()> {
     let version = current(tx, project).await?;
-    let findings = tx.count_findings(&project.id, &FindingFilter::open(version.number)).await?.into_iter().collect();
+    let findings = tx.count_findings(project.id(), &FindingFilter::open(version.number)).await?.into_iter().collect();
     let as_published = Some(AsPublished { assets: version.total(None), findings });
     tx.save_version(project, &Version { as_published, ..version }).await
 }
 
-pub(super) async fn current(tx: &mut Tx, project: &Project) -> Result<Version> {
-    Ok(tx.version(&project.id, project.version).await?.unwrap_or_else(|| Version::new(project.version)))
+pub(super) async fn current(tx: &mut ReadTx, project: &Project) -> Result<Version> {
+    Ok(tx.version(project.id(), project.version()).await?.unwrap_or_else(|| Version::new(project.version)))
 }
 
 /// Works out again what changed in each kept version, since none counts a muted finding or a false positive.
-pub(super) async fn recount_changes(tx: &mut Tx, project: &Project) -> Result<()> {
-    for mut version in tx.versions(&project.id).await? {
+pub(super) async fn recount_changes(tx: &mut WriteTx, project: &Project) -> Result<()> {
+    for mut version in tx.versions(project.id()).await? {
         if version.change.is_some() {
             version.change = change(tx, project, version.number).await?;
             tx.save_version(project, &version).await?;
@@ -48,11 +51,13 @@ pub(super) async fn recount_changes(tx: &mut Tx, project: &Project) -> Result<()
     Ok(())
 }
 
-async fn change(tx: &mut Tx, project: &Project, number: i64) -> Result<Option<ChangeCounts>> {
-    let before = tx.version_before(&project.id, number).await?;
-    let Some(since) = tx.version(&project.id, before).await?.filter(|_| before > 0) else { return Ok(None) };
-    let mut change = diff::count(tx, &project.id, before, number).await?;
-    let findings = tx.finding_changes_since(&project.id, &since, number).await?;
+async fn change(tx: &mut ReadTx, project: &Project, number: i64) -> Result<Option<ChangeCounts>> {
+    let before = tx.version_before(project.id(), VersionId(number)).await?;
+    let Some(since) = tx.version(project.id(), before).await?.filter(|_| before > VersionId(0)) else {
+        return Ok(None);
+    };
+    let mut change = diff::count(tx, project.id(), before, VersionId(number)).await?;
+    let findings = tx.finding_changes_since(project.id(), &since, VersionId(number)).await?;
     let counts = change.counts.entry(AssetType::Finding).or_default();
     counts.extend([(Change::Added, findings.new.len() as i64), (Change::Removed, findings.fixed.len() as i64)]);
     counts.retain(|_, count| *count > 0);
@@ -61,7 +66,7 @@ async fn change(tx: &mut Tx, project: &Project, number: i64) -> Result<Option<Ch
 }
 
 /// Fills in how many assets a view holds.
-pub async fn count(tx: &mut Tx, lens: &Lens, version: &mut Version) -> Result<()> {
+pub async fn count(tx: &mut ReadTx, lens: &Lens, version: &mut Version) -> Result<()> {
     (version.counts, version.unconfirmed, version.stale) = Default::default();
     for (kind, status, count) in tx.count_nodes(lens).await? {
         version.count(kind, status, count);
@@ -70,19 +75,19 @@ pub async fn count(tx: &mut Tx, lens: &Lens, version: &mut Version) -> Result<()
 }
 
 /// Forgets the versions beyond those kept, and what old runs have left.
-pub async fn trim(tx: &mut Tx, project: &Project) -> Result<()> {
-    let versions = tx.versions(&project.id).await?;
+pub async fn trim(tx: &mut WriteTx, project: &Project) -> Result<()> {
+    let versions = tx.versions(project.id()).await?;
     let past = versions.iter().filter(|version| !version.pinned && version.number != project.version);
-    let surplus: Vec<i64> = past.skip(KEPT).map(|version| version.number).collect();
-    tx.forget_versions(&project.id, &surplus).await?;
-    let mut kept = Vec::from_iter(versions.into_iter().filter(|version| !surplus.contains(&version.number)));
+    let surplus: Vec<VersionId> = past.skip(KEPT).map(Version::id).collect();
+    tx.delete_versions(project.id(), &surplus).await?;
+    let mut kept = Vec::from_iter(versions.into_iter().filter(|version| !surplus.contains(&version.id())));
     for version in &mut kept {
-        if version.change.as_ref().is_some_and(|change| surplus.contains(&change.since_version)) {
+        if version.change.as_ref().is_some_and(|change| surplus.contains(&VersionId(change.since_version))) {
             version.change = change(tx, project, version.number).await?;
             tx.save_version(project, version).await?;
         }
     }
     let spared: Vec<String> = kept.into_iter().filter_map(|version| version.run).collect();
     let month_ago = crate::model::now() - jiff::SignedDuration::from_hours(30 * 24);
-    tx.clear_old_runs(&project.id, month_ago, &spared).await
+    tx.clear_old_runs(project.id(), month_ago, &spared).await
 }

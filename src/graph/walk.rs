@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::filter::{self, Condition};
 use crate::model::text::clean;
 use crate::model::{AssetKey, AssetType, Direction, Host, Relation};
-use crate::store::{CHUNK, Lens, Node, NodeFilter, StoreError, Tx};
+use crate::store::{CHUNK, Lens, Node, NodeFilter, ReadTx, StoreError};
 
 /// The most assets that a walk holds at any step.
 pub const MAX_FRONTIER: usize = 50_000;
@@ -59,7 +59,7 @@ impl Step {
     }
 }
 
-pub async fn walk(tx: &mut Tx, lens: &Lens, start: Vec<Node>, steps: &[Step]) -> Result<Walked, WalkError> {
+pub async fn walk(tx: &mut ReadTx, lens: &Lens, start: Vec<Node>, steps: &[Step]) -> Result<Walked, WalkError> {
     let mut frontier = start;
     for (number, step) in (1..).zip(steps) {
         let ids: Vec<i64> = std::mem::take(&mut frontier).into_iter().map(|node| node.id).collect();
@@ -87,7 +87,12 @@ pub async fn walk(tx: &mut Tx, lens: &Lens, start: Vec<Node>, steps: &[Step]) ->
 }
 
 /// The addresses, services or certificates of a host. `None` for what lies on the host itself, and needs no walk.
-pub async fn behind(tx: &mut Tx, lens: &Lens, host: &Host, kind: AssetType) -> Result<Option<Vec<Node>>, WalkError> {
+pub async fn behind(
+    tx: &mut ReadTx,
+    lens: &Lens,
+    host: &Host,
+    kind: AssetType,
+) -> Result<Option<Vec<Node>>, WalkError> {
     let (from, relations): (_, &[Relation]) = match (host, kind) {
         (Host::Name(_), AssetType::Ip) => (None, &[Relation::ResolvesTo]),
         (Host::Name(_), AssetType::Service) => (None, &[Relation::ResolvesTo, Relation::Exposes]),
@@ -140,7 +145,7 @@ pub fn group(groups: &mut BTreeMap<Option<String>, i64>, node: &Node, field: &st
     }
 }
 
-async fn ways(tx: &mut Tx, lens: &Lens, ids: &[i64]) -> Result<BTreeSet<(Relation, Direction)>, StoreError> {
+async fn ways(tx: &mut ReadTx, lens: &Lens, ids: &[i64]) -> Result<BTreeSet<(Relation, Direction)>, StoreError> {
     let relations: Vec<Relation> =
         Relation::ALL.iter().copied().filter(|it| *it != Relation::HasVulnerability).collect();
     let mut ways = BTreeSet::new();

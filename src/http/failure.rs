@@ -1,5 +1,7 @@
 //! A refusal over HTTP: a status, and JSON with a code and what to do next.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::body::HttpBody;
 use axum::extract::Request;
@@ -9,17 +11,21 @@ use http::StatusCode;
 use http::header::RETRY_AFTER;
 use serde_json::json;
 
-use crate::service::{Code, Error};
+use crate::service::{Audience, Code, Error};
 
 pub(super) struct Failure {
     status: StatusCode,
     code: &'static str,
     message: String,
+    /// The same for a person, without the names of tools.
+    display_message: String,
+    retry_after: Option<Duration>,
 }
 
 impl Failure {
     pub(super) fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
-        Self { status, code, message: message.to_string() }
+        let message = message.to_string();
+        Self { status, code, display_message: message.clone(), message, retry_after: None }
     }
 }
 
@@ -35,7 +41,13 @@ impl From<Error> for Failure {
             Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        Self::new(status, error.code.as_str(), error.message)
+        Self {
+            status,
+            code: error.code.as_str(),
+            display_message: error.message_for(Audience::Dashboard),
+            retry_after: error.retry_after(),
+            message: error.message,
+        }
     }
 }
 
@@ -52,11 +64,10 @@ pub(super) async fn close_after_refusal(request: Request, next: Next) -> Respons
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Json(json!({ "code": self.code, "message": self.message }))).into_response();
-        // Every such message says "wait N seconds".
-        let wait = self.message.split_once("wait ").and_then(|(_, rest)| rest.split(' ').next()?.parse::<u64>().ok());
-        if let Some(seconds) = wait.filter(|_| self.status == StatusCode::TOO_MANY_REQUESTS) {
-            response.headers_mut().insert(RETRY_AFTER, seconds.into());
+        let body = json!({ "code": self.code, "message": self.message, "display_message": self.display_message });
+        let mut response = (self.status, Json(body)).into_response();
+        if let Some(wait) = self.retry_after {
+            response.headers_mut().insert(RETRY_AFTER, wait.as_secs().into());
         }
         response
     }

@@ -14,7 +14,6 @@ use tokio_util::sync::CancellationToken;
 use super::Failure;
 use crate::model::Permission;
 use crate::service::{Caller, Code, Error, Rank, Service};
-use crate::store::DEFAULT_ORG;
 
 pub(super) async fn health() -> Json<Value> {
     Json(json!({ "status": "ok" }))
@@ -27,9 +26,8 @@ pub(super) async fn readiness(
     if closing.is_cancelled() {
         return Err(Error::new(Code::Unavailable, "the server is shutting down").into());
     }
-    let probe = async { service.store().read().await?.has_org(DEFAULT_ORG).await };
-    match tokio::time::timeout(PATIENCE, probe).await {
-        Ok(Ok(true)) => Ok(Json(json!({ "status": "ready" }))),
+    match tokio::time::timeout(PATIENCE, service.is_store_ready()).await {
+        Ok(true) => Ok(Json(json!({ "status": "ready" }))),
         _ => Err(Error::new(Code::Unavailable, "the database does not answer").into()),
     }
 }

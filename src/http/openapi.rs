@@ -17,7 +17,7 @@ pub fn document() -> &'static Value {
         let codes: Vec<&str> = Code::ALL.iter().map(|code| code.as_str()).chain(["unauthorized"]).collect();
         let error = json!({
             "type": "object",
-            "properties": { "code": { "type": "string", "enum": codes }, "message": { "type": "string" } },
+            "properties": { "code": { "type": "string", "enum": codes }, "message": { "type": "string" }, "display_message": { "type": "string", "description": "The message for a person, without the names of tools." } },
             "required": ["code", "message"],
         });
         json!({

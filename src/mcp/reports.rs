@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::McpServer;
-use crate::service::report::{Format, Report, Wanted};
+use crate::report::{Format, Report, Wanted};
 use crate::service::{self, Caller};
 
 pub(super) fn templates() -> impl Iterator<Item = Value> {

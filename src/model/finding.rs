@@ -49,6 +49,19 @@ impl Finding {
     /// The field of the evidence that marks one which a model doubts.
     pub const DOUBTED: &str = "doubted_by_model";
 
+    /// Returns the finding as the attributes of its node in the graph.
+    pub(crate) fn to_attributes(&self) -> Attributes {
+        match serde_json::to_value(self) {
+            Ok(serde_json::Value::Object(attributes)) => attributes,
+            _ => Attributes::new(),
+        }
+    }
+
+    /// Reads a finding back from the attributes of its node.
+    pub(crate) fn from_attributes(attributes: &Attributes) -> serde_json::Result<Self> {
+        Self::deserialize(attributes)
+    }
+
     /// The same in every run that sees the same fault on the same asset.
     pub fn key(&self) -> AssetKey {
         let identity = format!("{}\n{}\n{}\n{}", self.check, self.asset.kind, self.asset.value, self.instance);

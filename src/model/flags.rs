@@ -1,8 +1,10 @@
 //! The attributes that steer publishing.
 
+use crate::model::Attribute;
+use crate::model::AttributeMap;
 use serde_json::Value;
 
-use super::{Attributes, Observation};
+use super::Attributes;
 
 /// Readers see these as attributes. The store keeps each in a column of its own too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,14 +21,14 @@ pub(crate) struct Flags {
 
 impl Flags {
     pub(crate) fn of(attributes: &Attributes) -> Self {
-        let flag = |name: &str| attributes.get(name).and_then(Value::as_bool);
-        let is_set = |name: &str| flag(name) == Some(true);
+        let flag = |name: Attribute| attributes.value(name).and_then(Value::as_bool);
+        let is_set = |name: Attribute| flag(name) == Some(true);
         Self {
-            gone: is_set("gone"),
-            seed: is_set("seed"),
-            resolves: flag("resolves"),
-            rotating: is_set("rotating"),
-            second_hand: is_set(Observation::SECOND_HAND),
+            gone: is_set(Attribute::Gone),
+            seed: is_set(Attribute::Seed),
+            resolves: flag(Attribute::Resolves),
+            rotating: is_set(Attribute::Rotating),
+            second_hand: is_set(Attribute::SecondHand),
         }
     }
 }

@@ -1,11 +1,14 @@
 //! Names, assets, relations, findings and runs. No I/O.
 
 mod asset;
+mod attribute;
 mod coverage;
+mod deprecated;
 mod evidence;
 mod file;
 mod finding;
 mod flags;
+mod id;
 pub(crate) mod json;
 mod name;
 mod observation;
@@ -19,12 +22,15 @@ mod site;
 pub mod text;
 
 pub use asset::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Edge, Relation};
+pub use attribute::Attribute;
+pub(crate) use attribute::AttributeMap;
 pub use coverage::{Gap, GapKind};
 pub use evidence::{Answers, Places, Proof};
 pub(crate) use evidence::{Evidence, is_mass_loss};
 pub use file::NewFile;
 pub use finding::{Advisory, Finding, FindingStatus, Severity};
 pub(crate) use flags::Flags;
+pub use id::{OrgId, ProjectId, RunId, VersionId};
 pub use name::{DomainName, Host, NameError};
 pub use observation::{Direction, Observation, Observations, Origin, Presence, Settled};
 pub use permission::Permission;

@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Answers, AssetKey, Attributes, Edge, Evidence, Finding, Proof, Relation, Severity, secrets, text};
+use super::{Answers, AssetKey, Attribute, Attributes, Edge, Evidence, Finding, Proof, Relation, secrets, text};
 
 super::vocabulary! {
     /// What a run knows of an asset. Of several reports the strongest, which is the last here, stands.
@@ -48,6 +48,9 @@ pub struct Observation {
     pub origin: Option<Origin>,
     #[serde(default)]
     pub answers: Answers,
+    /// Set if the asset is a finding that a check or another tool has reported.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finding: Option<Box<Finding>>,
 }
 
 /// Says that the run has reported every edge of this kind, so that any other is gone.
@@ -94,15 +97,21 @@ impl Observation {
         self
     }
 
-    /// Sets an attribute; `None` or an empty list clears it. All text in it is masked, cleaned and capped here,
-    /// in that order, since a secret that has been cut can no longer be recognised.
-    pub fn set(&mut self, name: &str, value: impl Serialize) -> &mut Self {
-        let mut value = serde_json::to_value(value).unwrap_or_default();
-        secrets::mask_value(&mut value);
-        self.set_masked(name, value)
+    /// Sets an attribute. `None` or an empty list clears it.
+    pub fn set_attribute(&mut self, name: Attribute, value: impl Serialize) -> &mut Self {
+        self.set_named(name.as_str(), value)
     }
 
-    fn set_masked(&mut self, name: &str, value: Value) -> &mut Self {
+    /// Records what a provider or an external scanner says of the asset, apart from what Vedette saw.
+    pub(crate) fn set_reported_by(&mut self, source: &str, value: impl Serialize) -> &mut Self {
+        self.set_named(&format!("reported_by_{source}"), value)
+    }
+
+    /// Sets an attribute whose name is known only at run time. Its text is masked, cleaned and capped in
+    /// that order, because a secret that has been cut can no longer be recognised.
+    pub fn set_named(&mut self, name: &str, value: impl Serialize) -> &mut Self {
+        let mut value = serde_json::to_value(value).unwrap_or_default();
+        secrets::mask_value(&mut value);
         let value = match value {
             Value::Array(items) if items.is_empty() => Value::Null,
             value => bounded(value),
@@ -124,10 +133,12 @@ impl Observation {
     pub fn merge(&mut self, mut later: Self) {
         if self.outranks(&later) {
             later.attributes.retain(|name, _| !self.attributes.contains_key(name));
+            later.finding = self.finding.take().or(later.finding);
         }
         self.presence = self.presence.max(later.presence);
         self.kept |= later.kept;
         self.attributes.extend(later.attributes);
+        self.finding = later.finding.or(self.finding.take());
         self.answers.merge(later.answers);
         self.sources.extend(later.sources);
         self.origin = self.origin.take().or(later.origin);
@@ -136,6 +147,9 @@ impl Observation {
     /// The attributes that hold once this observation is laid over the `known` ones.
     pub fn applied_to(&self, mut known: Attributes) -> Attributes {
         known.extend(self.attributes.clone());
+        if let Some(finding) = &self.finding {
+            known.extend(finding.to_attributes());
+        }
         known.retain(|_, value| !value.is_null());
         known.sort_keys();
         known
@@ -145,7 +159,7 @@ impl Observation {
     /// describes the asset before a lead does, then the worse severity, then the lower address.
     fn outranks(&self, other: &Self) -> bool {
         let rank = |it: &Self| {
-            let severity = it.attributes.get("severity").and_then(|severity| Severity::deserialize(severity).ok());
+            let severity = it.finding.as_ref().map(|finding| finding.severity);
             Some((it.presence, severity, Reverse(*it.answers.places.keys().next()?)))
         };
         let (Some(own), Some(other)) = (rank(self), rank(other)) else { return false };
@@ -160,7 +174,7 @@ impl Observations {
 
     /// Something that others have seen. It stays marked as second-hand until a run sees it, and changes nothing that one has.
     pub fn hearsay(&mut self, key: &AssetKey) -> &mut Observation {
-        self.lead(key).keep().set(Observation::SECOND_HAND, true)
+        self.lead(key).keep().set_attribute(Attribute::SecondHand, true)
     }
 
     pub fn seen(&mut self, key: &AssetKey) -> &mut Observation {
@@ -214,13 +228,7 @@ impl Observations {
     /// Its secrets must be masked already, since its instance is a part of its key.
     pub fn finding(&mut self, finding: &Finding) {
         let observation = self.child(&finding.asset, Relation::HasVulnerability, &finding.key(), &finding.check);
-        if let Ok(Value::Object(fields)) = serde_json::to_value(finding) {
-            for (name, value) in fields {
-                observation.set_masked(&name, value);
-            }
-        }
-        // The asset's value is an identity that was capped when it was made, and must not be cut here.
-        observation.attributes.insert("asset".to_owned(), serde_json::json!(finding.asset));
+        observation.finding = Some(Box::new(bounded_finding(finding.clone())));
     }
 
     /// The assets and findings that are denied without a doubt.
@@ -270,6 +278,25 @@ impl Observations {
     }
 }
 
+/// Cleans and caps all in a finding that may quote a target. Its asset's value is an identity that was
+/// capped when it was made, and must not be cut here.
+fn bounded_finding(mut finding: Finding) -> Finding {
+    for field in [&mut finding.check, &mut finding.instance, &mut finding.title] {
+        *field = text::clean(field, MAX_TEXT);
+    }
+    if let Value::Object(evidence) = bounded(std::mem::take(&mut finding.evidence).into()) {
+        finding.evidence = evidence;
+    }
+    if let Some(advisory) = &mut finding.advisory {
+        advisory.cwes.truncate(MAX_CATALOGUE_IDS);
+        advisory.cves.truncate(MAX_CATALOGUE_IDS);
+        for cve in &mut advisory.cves {
+            *cve = text::clean(cve, MAX_CATALOGUE_ID_CHARS);
+        }
+    }
+    finding
+}
+
 /// Cleans every text in a value, and cuts it where it has used up its share of an answer.
 fn bounded(value: Value) -> Value {
     fn fit(value: Value, budget: &mut usize) -> Value {
@@ -296,6 +323,8 @@ fn bounded(value: Value) -> Value {
     fit(value, &mut { MAX_ATTRIBUTE_BYTES })
 }
 
+const MAX_CATALOGUE_IDS: usize = 80;
+const MAX_CATALOGUE_ID_CHARS: usize = 40;
 const MAX_TEXT: usize = 300;
 const MAX_ATTRIBUTE_BYTES: usize = 1500;
 
@@ -318,7 +347,17 @@ mod tests {
     fn addresses_that_disagree_give_the_same_result_in_either_order() {
         let report = |address: &str, severity: &str| {
             let mut observation = Observation { presence: Presence::Seen, ..Observation::default() };
-            observation.set("severity", severity).set("title", address).at(address.parse().unwrap());
+            observation.finding = Some(Box::new(Finding {
+                check: "exposed_git".to_owned(),
+                host: "acme.test".parse().unwrap(),
+                asset: AssetKey::new(AssetType::Url, "https://acme.test"),
+                instance: String::new(),
+                title: address.to_owned(),
+                severity: severity.parse().unwrap(),
+                evidence: Attributes::new(),
+                advisory: None,
+            }));
+            observation.at(address.parse().unwrap());
             observation
         };
         for (severities, describes) in [(["low", "low"], "192.0.2.1:80"), (["low", "high"], "192.0.2.2:80")] {
@@ -326,7 +365,7 @@ mod tests {
             for [first, second] in [[0, 1], [1, 0]] {
                 let mut merged = reports[first].clone();
                 merged.merge(reports[second].clone());
-                assert_eq!((&merged.attributes["title"], merged.answers.places.len()), (&json!(describes), 2));
+                assert_eq!((merged.finding.unwrap().title.as_str(), merged.answers.places.len()), (describes, 2));
             }
         }
     }
@@ -335,7 +374,7 @@ mod tests {
     fn what_was_not_looked_at_is_carried_forward() {
         let known = json!({ "mx": ["old"], "txt": ["kept"] }).as_object().unwrap().clone();
         let mut observation = Observation::default();
-        observation.set("mx", Vec::<String>::new()).set("a", ["192.0.2.1"]);
+        observation.set_named("mx", Vec::<String>::new()).set_named("a", ["192.0.2.1"]);
         assert_eq!(Value::Object(observation.applied_to(known)), json!({ "a": ["192.0.2.1"], "txt": ["kept"] }));
     }
 
@@ -343,14 +382,16 @@ mod tests {
     fn a_secret_across_the_cut_is_masked() {
         let key = secrets::made_up("ghp_", "abcdefghijklmnopqrstuvwxyz0123456789", 36);
         let mut observation = Observation::default();
-        observation.set("txt", [format!("{} {key}", "x".repeat(MAX_TEXT - 30))]);
+        observation.set_named("txt", [format!("{} {key}", "x".repeat(MAX_TEXT - 30))]);
         assert!(!observation.attributes["txt"].to_string().contains(&key[..12]));
     }
 
     #[test]
     fn attributes_are_cleaned_and_capped_at_any_depth() {
         let mut observation = Observation::default();
-        observation.set("headers", json!({ "x\u{200b}": ["a\u{7}b"] })).set("many", vec!["x".repeat(999); 999]);
+        observation
+            .set_named("headers", json!({ "x\u{200b}": ["a\u{7}b"] }))
+            .set_named("many", vec!["x".repeat(999); 999]);
         assert_eq!(observation.attributes["headers"], json!({ "x": ["ab"] }));
         assert!(observation.attributes["many"].to_string().len() < 2000);
     }

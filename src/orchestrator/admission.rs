@@ -4,29 +4,28 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::memory::{self, Memory};
-use super::{Activation, Orchestrator, Refused, Tuned, chosen_tuning, plan, policy, proof, sessions};
+use super::{Activation, Orchestrator, Refused, Tuned, plan, policy, project_policy, proof, requested_tuning};
+use crate::model::ProjectId;
 use crate::model::{RunMode, RunState, Stage};
 use crate::net::Policy;
 use crate::scope::Entry;
 use crate::stages::Context;
-use crate::store::{Cause, Project, Run, StoreError, Turn, Tx};
+use crate::store::{Cause, Project, ReadTx, Run, StoreError, Turn, WriteTx};
+use crate::system::Memory;
 
 impl Orchestrator {
     /// Starts a new run. With `may_queue`, one that must wait is queued instead of refused.
     pub async fn start(self: &Arc<Self>, mut run: Run, may_queue: bool) -> Result<Run, Refused> {
-        self.check_proofs(&run.project_id).await?;
-        let (mut tx, mut project) = self.store.lock(&run.project_id).await?;
-        tx.take_turn(Turn::Admit).await?;
-        run.tuning = chosen_tuning(&mut tx, &project, run.preset.as_deref()).await?;
+        self.check_proofs(run.project_id()).await?;
+        let (mut tx, mut project) = self.store.lock_project(run.project_id()).await?;
+        tx.take_global_lock(Turn::Admit).await?;
+        run.set_tuning(requested_tuning(&mut tx, &project, run.preset.as_deref()).await?);
         match self.obstacles(&mut tx, &project, &run).await?.into_iter().next() {
             None => self.begin(&mut tx, &mut project, &mut run).await?,
             Some(wait) if may_queue && wait.is_temporary() => {
                 let queued = tx.runs_in(RunState::Queued).await?;
                 if queued.iter().filter(|queued| queued.project_id == project.id).count() >= MAX_QUEUED {
-                    return Err(Refused::Busy(format!(
-                        "{MAX_QUEUED} runs are queued already; wait, or end one with stop_recon"
-                    )));
+                    return Err(Refused::Busy(format!("{MAX_QUEUED} runs are queued already")));
                 }
                 run.explain(Cause::Capacity, WAITING);
             }
@@ -35,15 +34,15 @@ impl Orchestrator {
         tx.create_run(&project, &run).await?;
         tx.commit().await?;
         if run.state == RunState::Running {
-            self.attend(&project.id);
-            self.sync(&project.id).await;
+            self.attend(project.id());
+            self.sync_project(project.id()).await;
         }
         Ok(run)
     }
 
     /// All that stands in a run's way now, the lasting first. It sends nothing, so proofs are not among it.
-    pub async fn obstacles(&self, tx: &mut Tx, project: &Project, run: &Run) -> Result<Vec<Refused>, Refused> {
-        let policy = policy(tx, &self.config, project, Some(&run.tuning)).await?;
+    pub async fn obstacles(&self, tx: &mut ReadTx, project: &Project, run: &Run) -> Result<Vec<Refused>, Refused> {
+        let policy = project_policy(tx, &self.config, project, Some(&run.tuning())).await?;
         let mut obstacles = Vec::from_iter((!has_scope(&policy)).then_some(Refused::NoScope));
         let now = Timestamp::now();
         if let Some(window) = policy.settings.window.as_ref().filter(|window| !window.is_open(now)) {
@@ -52,10 +51,10 @@ impl Orchestrator {
                 opens: window.next_opening(now).unwrap_or(now),
             });
         }
-        obstacles.extend(sessions::open(tx, &self.config, project).await.err().map(Refused::from));
+        obstacles.extend(policy::sessions(tx, &self.config, project).await.err().map(Refused::from));
         obstacles.extend(Context::check(&policy.settings, &self.config).err().map(Refused::from));
         if run.mode == RunMode::Overwrite
-            && tx.version(&project.id, project.version).await?.is_some_and(|version| version.pinned)
+            && tx.version(project.id(), project.version()).await?.is_some_and(|version| version.pinned)
         {
             obstacles.push(Refused::Pinned);
         }
@@ -64,7 +63,12 @@ impl Orchestrator {
     }
 
     /// What a run would have to wait for.
-    pub(super) async fn waits(&self, tx: &mut Tx, project: &Project, run: &Run) -> Result<Vec<Refused>, StoreError> {
+    pub(super) async fn waits(
+        &self,
+        tx: &mut ReadTx,
+        project: &Project,
+        run: &Run,
+    ) -> Result<Vec<Refused>, StoreError> {
         let mut waits = Vec::new();
         let elapsed = project
             .last_start
@@ -73,13 +77,8 @@ impl Orchestrator {
         let left = elapsed.map(|elapsed| i64::from(self.config.start_interval) - elapsed);
         waits.extend(left.filter(|left| *left > 0).map(Refused::TooSoon));
 
-        let active = tx.active_runs(&project.id).await?;
-        let advice = if run.is_full() {
-            "wait with get_recon_status, or start with queue: true"
-        } else {
-            "wait with get_recon_status"
-        };
-        let mut busy = |why: String| waits.push(Refused::Busy(format!("{why}; {advice}")));
+        let active = tx.active_runs(project.id()).await?;
+        let mut busy = |why: String| waits.push(Refused::Busy(why));
         if let Some(other) = active.iter().find(|other| other.is_full() || run.is_full()) {
             busy(format!("{} is {}, and a full run has the project to itself", other.id, other.state));
         } else if active.len() >= MAX_PARTIAL_RUNS {
@@ -95,15 +94,15 @@ impl Orchestrator {
         Ok(waits)
     }
 
-    pub(super) async fn check_proofs(&self, project_id: &str) -> Result<(), Refused> {
-        let mut tx = self.store.read().await?;
+    pub(super) async fn check_proofs(&self, project_id: &ProjectId) -> Result<(), Refused> {
+        let mut tx = self.store.begin_read().await?;
         let project = tx.project(project_id).await?;
-        let policy = policy(&mut tx, &self.config, &project, None).await?;
+        let policy = project_policy(&mut tx, &self.config, &project, None).await?;
         drop(tx);
         proof::fault(&policy, &project).await.map_or(Ok(()), |fault| Err(Refused::Proof(fault)))
     }
 
-    pub(super) async fn begin(&self, tx: &mut Tx, project: &mut Project, run: &mut Run) -> Result<(), Refused> {
+    pub(super) async fn begin(&self, tx: &mut WriteTx, project: &mut Project, run: &mut Run) -> Result<(), Refused> {
         let Tuned { tuning, cuts } = Tuned::new(&self.config, std::mem::take(&mut run.tuning), Memory::now())?;
         (run.tuning, run.cuts, run.started_at) = (tuning, cuts, Some(crate::model::now()));
         run.enter(RunState::Running);
@@ -114,7 +113,7 @@ impl Orchestrator {
         // The mark of a restore that was killed, which only a server would clear.
         tx.remove_document::<Activation>(&(&*project).into(), "").await?;
         tx.save_project(project).await?;
-        tx.revise(&project.org_id, Some(&project.id)).await?;
+        tx.bump_policy_revision(project.org_id(), Some(project.id())).await?;
         // If another process holds the lease, that one does the run.
         tx.take_lease(project, &self.holder).await?;
         Ok(())
@@ -136,7 +135,7 @@ pub(super) fn has_scope(policy: &Policy) -> bool {
 /// Why the free memory does not do for one more run, if it does not.
 fn shortage(memory: Memory, run: &Run, running: &[Run]) -> Option<String> {
     // A run that has only just begun has yet to take its memory.
-    let needs = |run: &Run| if run.is_full() { memory::FULL_RUN } else { memory::PARTIAL_RUN };
+    let needs = |run: &Run| if run.is_full() { FULL_RUN_MEMORY } else { PARTIAL_RUN_MEMORY };
     let needed = needs(run) + running.iter().filter(|other| other.spent_ms < 5000).map(needs).sum::<u64>();
     (memory.available < needed)
         .then(|| format!("{} MB of memory are free, and {} MB are needed", memory.available >> 20, needed >> 20))
@@ -144,6 +143,9 @@ fn shortage(memory: Memory, run: &Run, running: &[Run]) -> Option<String> {
 
 pub(super) const WAITING: &str =
     "it waits for the start interval, another run or memory, and starts by itself while a server is up";
+/// The bytes of memory that must be free before a run starts.
+pub(super) const FULL_RUN_MEMORY: u64 = 192 << 20;
+pub(super) const PARTIAL_RUN_MEMORY: u64 = 48 << 20;
 const MAX_PARTIAL_RUNS: usize = 12;
 const MAX_QUEUED: usize = 10;
 

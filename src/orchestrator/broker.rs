@@ -13,6 +13,7 @@ use redis::{Client, RedisResult, Script};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
+use crate::model::ProjectId;
 use crate::net::{Gate, SharedBudget};
 use crate::settings::Config;
 
@@ -52,7 +53,7 @@ impl Broker {
         Some(Arc::new(Self { client, connection: OnceCell::new(), queue }))
     }
 
-    pub(super) fn share_ceiling(self: &Arc<Self>, gate: &Gate, project_id: &str) {
+    pub(super) fn share_ceiling(self: &Arc<Self>, gate: &Gate, project_id: &ProjectId) {
         let budget = |name| Box::new(Budget { broker: self.clone(), key: format!("vedette:{name}:{project_id}") });
         gate.share_ceiling(budget("traffic"), budget("lookups"));
     }

@@ -7,15 +7,13 @@ use crate::store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refused {
-    #[error(
-        "no approved entry admits a name or an address; add one with update_scope, and have the operator approve it"
-    )]
+    #[error("no approved entry admits a name or an address")]
     NoScope,
     #[error("{0}")]
     Proof(String),
-    #[error("the project may be scanned only in `{window}`; start again at {opens}, or use schedule_recon")]
+    #[error("the project may be scanned only in `{window}`; start again at {opens}")]
     OutsideWindow { window: String, opens: Timestamp },
-    #[error("the project was started too recently; wait {0} seconds, or start with queue: true")]
+    #[error("the project was started too recently; wait {0} seconds")]
     TooSoon(i64),
     #[error("{0}")]
     Busy(String),

@@ -1,57 +1,57 @@
-//! Plans, admits, runs and resumes scans. All that must outlive a process is in the store.
+//! Admits, runs and resumes scans. Everything that must outlive a process is in the store.
+//!
+//! A run begins in `admission`, or waits in the `queue`, where `schedule` also puts runs. The process
+//! that holds a project's lease has a `supervisor` for it, which owns the project's gate and starts a
+//! `run_driver` for each run. The driver takes its first tasks from `plan`, executes tasks until none
+//! is left, and publishes the draft as a version. With Redis (`broker`), the tasks are executed by
+//! other processes instead: see `worker` and `worker_job`.
 
 mod admission;
-pub mod alerts;
-mod archive;
-mod backlog;
+mod artifact_sink;
 mod broker;
-mod conduct;
-mod conductor;
-mod crew;
+mod deprecated;
 mod error;
 mod estimate;
-mod executor;
-mod keeper;
-pub mod memory;
 mod plan;
 mod policy;
+mod previous_version;
 pub mod proof;
-mod proposals;
 pub(crate) mod providers;
 mod queue;
-mod recall;
 mod references;
 mod restore;
+mod run_driver;
 mod schedule;
-mod seal;
-pub mod sessions;
-mod shelf;
-mod shift;
+mod supervisor;
 mod tuning;
 mod worker;
+mod worker_job;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use archive::Owed;
 use broker::Broker;
+#[allow(deprecated)]
+pub use deprecated::*;
 pub use error::{PolicyError, Refused};
 pub use estimate::Estimate;
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
-pub use policy::policy;
+pub use policy::project_policy;
 pub use restore::Activation;
 pub(crate) use schedule::pause_orphaned_schedules;
 pub use schedule::{Recurrence, Schedule};
-pub use seal::secret_key;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-pub use tuning::{SavedPreset, Tuned, chosen_tuning, preset};
+pub use tuning::{SavedPreset, Tuned, preset_tuning, requested_tuning};
 pub use worker::Worker;
 
+use crate::alerts::AlertSender;
+use crate::archive::Archive;
 use crate::graph::mirror::Mirror;
+use crate::model::ProjectId;
 use crate::model::random_word;
 use crate::settings::Config;
 use crate::store::{self, Artefacts, Store};
@@ -66,7 +66,7 @@ pub struct Orchestrator {
     /// This process's name on leases.
     holder: String,
     /// For each project that this process sees to, a way to make its keeper look at once.
-    keepers: Mutex<HashMap<String, mpsc::UnboundedSender<oneshot::Sender<()>>>>,
+    keepers: Mutex<HashMap<ProjectId, mpsc::UnboundedSender<oneshot::Sender<()>>>>,
     closing: CancellationToken,
     tracker: TaskTracker,
 }
@@ -82,16 +82,17 @@ impl Orchestrator {
     /// alerts, and keeps the files and the mirror up to date.
     pub fn supervise(self: &Arc<Self>) {
         let this = self.clone();
-        self.tracker.spawn(async move { this.keep_alerts().await });
+        self.tracker.spawn(async move { this.alert_sender().run().await });
         let this = self.clone();
         self.tracker.spawn(self.closing.clone().run_until_cancelled_owned(async move {
-            tokio::join!(this.keep_files(), OptionFuture::from(this.mirror.as_ref().map(Mirror::follow)));
+            let archive = this.archive();
+            tokio::join!(archive.run(), OptionFuture::from(this.mirror.as_ref().map(Mirror::follow)));
         }));
         let this = self.clone();
         self.tracker.spawn(self.closing.clone().run_until_cancelled_owned(async move {
             loop {
                 let rounds = [
-                    this.take_up(None).await,
+                    this.adopt_runs(None).await,
                     this.fire_schedules().await,
                     this.dispatch().await,
                     this.clear_activations().await,
@@ -105,14 +106,14 @@ impl Orchestrator {
     }
 
     /// Sees to the runs under way, of one project or of all, that no other process is seeing to.
-    pub async fn take_up(self: &Arc<Self>, only: Option<&str>) -> store::Result<()> {
-        let unattended = self.store.read().await?.unattended_projects(&self.holder).await?;
+    pub async fn adopt_runs(self: &Arc<Self>, only: Option<&ProjectId>) -> store::Result<()> {
+        let unattended = self.store.begin_read().await?.unsupervised_projects(&self.holder).await?;
         unattended.iter().filter(|id| only.is_none_or(|only| only == *id)).for_each(|id| self.attend(id));
         Ok(())
     }
 
     /// Returns once this process, if it runs the project's scans, has acted on what the store now says.
-    pub async fn sync(&self, project_id: &str) {
+    pub async fn sync_project(&self, project_id: &ProjectId) {
         let (done, acted) = oneshot::channel();
         if self.keepers.lock().get(project_id).is_some_and(|keeper| keeper.send(done).is_ok()) {
             // A keeper that has ended or is held up sends nothing either.
@@ -132,12 +133,20 @@ impl Orchestrator {
         self.tracker.wait().await;
     }
 
-    fn attend(self: &Arc<Self>, project_id: &str) {
+    pub(crate) fn alert_sender(&self) -> AlertSender<'_> {
+        AlertSender { store: &self.store, config: &self.config, closing: &self.closing }
+    }
+
+    pub fn archive(&self) -> Archive<'_> {
+        Archive { store: &self.store, artefacts: &self.artefacts, home: &self.config.home }
+    }
+
+    fn attend(self: &Arc<Self>, project_id: &ProjectId) {
         let mut keepers = self.keepers.lock();
         if keepers.get(project_id).is_none_or(mpsc::UnboundedSender::is_closed) && !self.closing.is_cancelled() {
             let (nudge, nudges) = mpsc::unbounded_channel();
             keepers.insert(project_id.to_owned(), nudge);
-            self.tracker.spawn(keeper::keep(self.clone(), project_id.to_owned(), nudges));
+            self.tracker.spawn(supervisor::supervise(self.clone(), project_id.to_owned(), nudges));
         }
     }
 }

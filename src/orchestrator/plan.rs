@@ -9,11 +9,12 @@ use serde_json::json;
 use super::PolicyError;
 use crate::checks;
 use crate::graph::{Selection, diff};
+use crate::model::VersionId;
 use crate::model::{AssetKey, AssetType, Direction, DomainName, Finding, GapKind, Host, Origin, Relation, Site, Stage};
 use crate::scope::{AddressRange, Entry, WEB_PORTS};
 use crate::settings::{Config, Overrides, Settings};
 use crate::stages::{self, Context, Output, Task};
-use crate::store::{CHUNK, Change, Lens, NodeFilter, Partial, Project, Result, Run, Tx};
+use crate::store::{CHUNK, Change, Lens, NodeFilter, Partial, Project, ReadTx, Result, Run};
 
 /// The hosts to which a partial run keeps. Names that they lead to are looked up, and no more.
 #[derive(Debug, Default)]
@@ -56,7 +57,7 @@ impl Focus {
 
 /// Switches off all but a partial run's stage, and what it takes to get there.
 pub(super) async fn narrow(
-    tx: &mut Tx,
+    tx: &mut ReadTx,
     config: &Config,
     project: &Project,
     partial: &Partial,
@@ -115,7 +116,12 @@ pub(super) async fn narrow(
     Ok(())
 }
 
-pub(super) async fn first_tasks(tx: &mut Tx, cx: &Context, project: &Project, run: &Run) -> Result<(Output, Focus)> {
+pub(super) async fn first_tasks(
+    tx: &mut ReadTx,
+    cx: &Context,
+    project: &Project,
+    run: &Run,
+) -> Result<(Output, Focus)> {
     let lens = Lens::current(project);
     let mut out = Output::default();
     let (mut focus, mut findings) = (Focus::default(), Vec::new());
@@ -164,7 +170,7 @@ pub(super) async fn first_tasks(tx: &mut Tx, cx: &Context, project: &Project, ru
 
 /// The hosts that a partial run was given, or `None` for the whole graph.
 async fn targets(
-    tx: &mut Tx,
+    tx: &mut ReadTx,
     cx: &Context,
     lens: &Lens,
     partial: &Partial,
@@ -212,7 +218,8 @@ async fn targets(
             hosts.extend(difference.key.on_host().filter(|_| difference.change == Change::Added));
             ControlFlow::Continue(())
         };
-        diff::each(tx, &lens.project.id, (since, lens.project.version), false, None, gather).await?;
+        diff::each_difference(tx, lens.project.id(), (VersionId(since), lens.project.version()), false, None, gather)
+            .await?;
     }
     // A stored edge vouches for nothing, so an address outside the approved ranges is reached through its names.
     let policy = cx.gate.policy();
@@ -230,7 +237,7 @@ async fn targets(
     Ok(Some(hosts))
 }
 
-pub(super) async fn retested(tx: &mut Tx, project: &Project, partial: &Partial) -> Result<Vec<Finding>> {
+pub(super) async fn retested(tx: &mut ReadTx, project: &Project, partial: &Partial) -> Result<Vec<Finding>> {
     let ids: Vec<i64> =
         partial.findings.iter().map(|id| project.asset_id(&AssetKey::new(AssetType::Finding, id))).collect();
     Ok(tx.findings_by_id(project, &ids).await?.into_iter().map(|standing| standing.record.finding).collect())

@@ -1,32 +1,34 @@
 //! Puts together what a project's gate enforces.
 
+use super::PolicyError;
 use super::providers::{self, SwitchedOff};
-use super::{PolicyError, sessions};
+use crate::credentials::decrypt_sessions;
 use crate::feeds::Feeds;
-use crate::net::Policy;
+use crate::net::{Policy, Session};
 use crate::scope::{Grant, Rules};
-use crate::settings::{Config, Overrides, Settings};
-use crate::store::{EntryState, Owner, Project, Request, ScopeRow, Tx};
+use crate::settings::Tuning;
+use crate::settings::{Config, Settings};
+use crate::store::{EntryState, Owner, Project, ReadTx, Request, ScopeRow};
 
-/// `tuning` stands in for the project's own. Whatever it holds, it cannot touch what only the operator may set.
-pub async fn policy(
-    tx: &mut Tx,
+/// Reads a project's scope and settings. `tuning`, if given, stands in for the project's own.
+pub async fn project_policy(
+    tx: &mut ReadTx,
     config: &Config,
     project: &Project,
-    tuning: Option<&Overrides>,
+    tuning: Option<&Tuning>,
 ) -> Result<Policy, PolicyError> {
-    let (operators, own_tuning) = Settings::split(&project.settings);
-    let tuning = tuning.map_or(own_tuning, |tuning| Settings::split(tuning).1);
-    let mut settings = Settings::layered(&[&config.defaults, &operators, &tuning])?;
+    let own_tuning = project.tuning();
+    let mut settings =
+        Settings::resolve(&config.defaults, &project.operator_settings(), tuning.unwrap_or(&own_tuning))?;
     SwitchedOff::new(config, &providers::switches(tx, project).await?)?.add_to(&mut settings);
-    let ceilings = [settings.max_rate, tx.org_ceiling(&project.org_id).await?, settings.pace];
+    let ceilings = [settings.max_rate, tx.org_ceiling(project.org_id()).await?, settings.pace];
     settings.max_rate = ceilings.into_iter().flatten().min();
 
     let mut rules = Rules::default();
     rules.reachable_nets.clone_from(&settings.reachable_nets);
     rules.routable_nets.clone_from(&config.routable_nets);
     rules.self_hosted.clone_from(&settings.self_hosted);
-    let mut rows = tx.scope_rows(&Owner::org(&project.org_id)).await?;
+    let mut rows = tx.scope_rows(&Owner::of_org(project.org_id())).await?;
     rows.extend(tx.scope_rows(&project.into()).await?);
     for row in rows.into_iter().filter(|row| row.state == EntryState::Approved) {
         match row.request {
@@ -42,13 +44,19 @@ pub async fn policy(
 
 /// With what only the sending of packets needs: the sessions, and the refreshed CDN ranges.
 pub(super) async fn for_gate(
-    tx: &mut Tx,
+    tx: &mut ReadTx,
     config: &Config,
     project: &Project,
-    tuning: &Overrides,
+    tuning: &Tuning,
 ) -> Result<Policy, PolicyError> {
-    let mut policy = policy(tx, config, project, Some(tuning)).await?;
+    let mut policy = project_policy(tx, config, project, Some(tuning)).await?;
     policy.rules.cdn.extend(&Feeds::open(&config.home).cdn_table());
-    policy.sessions = sessions::open(tx, config, project).await?;
+    policy.sessions = sessions(tx, config, project).await?;
     Ok(policy)
+}
+
+/// Reads and decrypts the sessions of a project's authenticated scans.
+pub(super) async fn sessions(tx: &mut ReadTx, config: &Config, project: &Project) -> Result<Vec<Session>, PolicyError> {
+    let stored = tx.documents(&project.into()).await?;
+    Ok(decrypt_sessions(config, project, &stored)?)
 }

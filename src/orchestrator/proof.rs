@@ -57,10 +57,7 @@ pub(super) async fn fault(policy: &Policy, project: &Project) -> Option<String> 
     let roots = roots(policy.rules.entries().into_iter());
     look(&policy.settings, project, roots).await.into_iter().find_map(|(root, proof)| match proof {
         Proof::Found => None,
-        Proof::Missing => Some(format!(
-            "the TXT proof at {} is missing; verify_scope gives the record to publish",
-            record_name(&root)
-        )),
+        Proof::Missing => Some(format!("the TXT proof at {} is missing", record_name(&root))),
         Proof::Unknown => Some(format!(
             "the lookup of the TXT proof at {} failed; mend the resolver and try again",
             record_name(&root)

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::Stage;
 use crate::settings::{Config, Overrides, Settings, SettingsError, presets};
-use crate::store::{self, Document, Project, Tx};
+use crate::store::{self, Document, Project, ReadTx, WriteTx};
 
 /// The values of [`SWITCHES`] that the operator has set on a project.
 #[derive(Debug, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ impl SwitchedOff {
 
 /// The operator's values. If none are on record, no agent has changed the project's own since the upgrade from format
 /// 1 or since an import, so those count as the operator's unless they are the preset's.
-pub(crate) async fn switches(tx: &mut Tx, project: &Project) -> store::Result<Overrides> {
+pub(crate) async fn switches(tx: &mut ReadTx, project: &Project) -> store::Result<Overrides> {
     if let Some(OperatorsSwitches(switches)) = tx.document(&project.into(), "").await? {
         return Ok(switches);
     }
@@ -54,7 +54,7 @@ pub(crate) async fn switches(tx: &mut Tx, project: &Project) -> store::Result<Ov
 }
 
 /// Records what the operator is about to change. `null` puts a setting back to its default.
-pub(crate) async fn remember(tx: &mut Tx, project: &Project, changes: &Overrides) -> store::Result<()> {
+pub(crate) async fn remember(tx: &mut WriteTx, project: &Project, changes: &Overrides) -> store::Result<()> {
     let mut switches = switches(tx, project).await?;
     switches.extend(changes.clone());
     switches.retain(|name, value| SWITCHES.contains(&name.as_str()) && !value.is_null());
@@ -64,7 +64,7 @@ pub(crate) async fn remember(tx: &mut Tx, project: &Project, changes: &Overrides
 /// Adds what the operator has switched off to the `tuning` that someone else gives a project, so that the project's
 /// settings and its exports say so too.
 pub(crate) async fn keep_off(
-    tx: &mut Tx,
+    tx: &mut WriteTx,
     config: &Config,
     project: &Project,
     tuning: &mut Overrides,

@@ -4,18 +4,21 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use crate::model::Attribute;
+use crate::model::AttributeMap;
 use crate::model::{AssetKey, AssetStatus, AssetType, Direction, DomainName, Flags, Host, Relation};
 use crate::net::dns::ReferenceNames;
 use crate::stages::References;
-use crate::store::{CHUNK, Lens, Node, NodeFilter, Project, Result, Run, Tx};
+use crate::store::{CHUNK, Lens, Node, NodeFilter, Project, ReadTx, Result, Run};
 
-pub(super) async fn of(tx: &mut Tx, project: &Project, run: &Run) -> Result<References> {
+pub(super) async fn of(tx: &mut ReadTx, project: &Project, run: &Run) -> Result<References> {
     let lens = Lens::current(project);
     let mut names = answering(tx, &lens, AssetType::Domain).await?;
     names.extend(answering(tx, &lens, AssetType::Subdomain).await?);
     names.retain(|name| Flags::of(&name.asset.attributes).resolves == Some(true));
     let inside: Vec<DomainName> = names.iter().filter_map(|name| name.host.parse().ok()).collect();
-    let alias_target = |name: &Node| Vec::<DomainName>::deserialize(name.asset.attributes.get("cname")?).ok()?.pop();
+    let alias_target =
+        |name: &Node| Vec::<DomainName>::deserialize(name.asset.attributes.value(Attribute::Cname)?).ok()?.pop();
     let is_outside = |target: &DomainName| inside.iter().all(|name| name.registrable() != target.registrable());
     // One for each provider, since the loss of all that one provider hosts may be real.
     let outside: BTreeMap<_, _> =
@@ -38,13 +41,13 @@ pub(super) async fn of(tx: &mut Tx, project: &Project, run: &Run) -> Result<Refe
 }
 
 /// Whether an earlier run from this vantage has found that its resolvers reach the internet.
-pub(super) async fn resolved_top_level(tx: &mut Tx, project: &Project, vantage: &str) -> Result<bool> {
-    let runs = tx.runs(&project.id, 0, RECENT_RUNS).await?;
+pub(super) async fn resolved_top_level(tx: &mut ReadTx, project: &Project, vantage: &str) -> Result<bool> {
+    let runs = tx.runs(project.id(), 0, RECENT_RUNS).await?;
     Ok(runs.iter().any(|run| run.resolves_top_level && run.vantage.as_deref() == Some(vantage)))
 }
 
 /// The first assets of a type that have not long been out of sight.
-async fn answering(tx: &mut Tx, lens: &Lens, kind: AssetType) -> Result<Vec<Node>> {
+async fn answering(tx: &mut ReadTx, lens: &Lens, kind: AssetType) -> Result<Vec<Node>> {
     let mut nodes = tx.nodes(lens, &NodeFilter { kind: Some(kind), host: None }, None, CHUNK).await?;
     nodes.retain(|node| node.asset.status != AssetStatus::Stale && !Flags::of(&node.asset.attributes).second_hand);
     Ok(nodes)

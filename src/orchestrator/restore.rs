@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Orchestrator, Refused, policy};
+use super::{Orchestrator, Refused, project_policy};
 use crate::graph::{self, Edit};
 use crate::store::{Document, Owner, Project, Result, Version};
 
@@ -20,27 +20,23 @@ impl Orchestrator {
     /// Gives the number of the new current version.
     pub async fn restore(&self, project: &Project, older: &Version, by: &str) -> std::result::Result<i64, Refused> {
         let owner = Owner::from(project);
-        let (mut tx, _) = self.store.lock(&project.id).await?;
+        let (mut tx, _) = self.store.lock_project(project.id()).await?;
         tx.put_document(&owner, "", &Activation { since: crate::model::now() }).await?;
-        tx.commit_preparation().await?;
+        tx.commit_without_audit().await?;
 
-        let (mut tx, mut project) = self.store.lock(&project.id).await?;
+        let (mut tx, mut project) = self.store.lock_project(project.id()).await?;
         tx.remove_document::<Activation>(&owner, "").await?;
-        let active = tx
-            .active_runs(&project.id)
-            .await?
-            .pop()
-            .map(|run| format!("{} is {}; wait for it, or stop it", run.id, run.state));
+        let active = tx.active_runs(project.id()).await?.pop().map(|run| format!("{} is {}", run.id, run.state));
         let trimmed = tx
-            .version(&project.id, older.number)
+            .version(project.id(), older.id())
             .await?
             .is_none()
             .then(|| "that version has just been cleared".to_owned());
         if let Some(why) = active.or(trimmed) {
-            tx.commit_preparation().await?;
+            tx.commit_without_audit().await?;
             return Err(Refused::Busy(why));
         }
-        let rules = policy(&mut tx, &self.config, &project, None).await?.rules;
+        let rules = project_policy(&mut tx, &self.config, &project, None).await?.rules;
         let mut edit = Edit { tx: &mut tx, project: &mut project, run: None, routable: &self.config.routable_nets };
         graph::restore(&mut edit, older, by).await?;
         // The scope is not part of a version.
@@ -51,11 +47,11 @@ impl Orchestrator {
 
     /// Clears the marks of restores whose process was killed. One that lives holds the lock until it has cleared its own.
     pub(super) async fn clear_activations(&self) -> Result<()> {
-        let marks = self.store.read().await?.all_documents::<Activation>().await?;
+        let marks = self.store.begin_read().await?.all_documents::<Activation>().await?;
         for (project_id, _) in
             marks.iter().filter(|(_, mark)| jiff::Timestamp::now().duration_since(mark.since).as_secs() >= 2)
         {
-            let (mut tx, project) = self.store.lock(project_id).await?;
+            let (mut tx, project) = self.store.lock_project(project_id).await?;
             tx.remove_document::<Activation>(&Owner::from(&project), "").await?;
             tx.commit().await?;
         }

@@ -6,10 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Orchestrator, PolicyError, admission, chosen_tuning, policy};
+use super::{Orchestrator, PolicyError, admission, project_policy, requested_tuning};
+use crate::model::OrgId;
+use crate::model::ProjectId;
 use crate::model::text::{clean, quoted};
 use crate::model::{Permission, RunState};
-use crate::store::{Cause, Document, Owner, Result, Run, Tx};
+use crate::store::{Cause, Document, Owner, ReadTx, Result, Run, WriteTx};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Schedule {
@@ -66,7 +68,7 @@ impl Recurrence {
 
 impl Orchestrator {
     pub(super) async fn fire_schedules(&self) -> Result<()> {
-        let schedules = self.store.read().await?.all_documents::<Schedule>().await?;
+        let schedules = self.store.begin_read().await?.all_documents::<Schedule>().await?;
         for (project_id, schedule) in schedules.iter().filter(|(_, schedule)| schedule.next_at <= Timestamp::now()) {
             self.fire(project_id, &schedule.id).await?;
         }
@@ -74,21 +76,21 @@ impl Orchestrator {
     }
 
     /// The run is queued and the schedule moved on in one transaction, so it fires once however many servers there are.
-    async fn fire(&self, project_id: &str, id: &str) -> Result<()> {
-        let (mut tx, project) = self.store.lock(project_id).await?;
+    async fn fire(&self, project_id: &ProjectId, id: &str) -> Result<()> {
+        let (mut tx, project) = self.store.lock_project(project_id).await?;
         let (owner, now) = (Owner::from(&project), crate::model::now());
         let Some(mut schedule) = tx.document::<Schedule>(&owner, id).await?.filter(|schedule| schedule.next_at <= now)
         else {
             return Ok(());
         };
-        let has_scope = match policy(&mut tx, &self.config, &project, None).await {
+        let has_scope = match project_policy(&mut tx, &self.config, &project, None).await {
             Err(PolicyError::Store(error)) => return Err(error),
             policy => policy.map_or(true, |policy| admission::has_scope(&policy)),
         };
         if schedule.paused.as_deref() != Some(ORPHANED) {
             schedule.paused = (!has_scope).then(|| "no approved entry is left to scan".to_owned());
         }
-        if is_orphaned(&mut tx, &project.org_id, &schedule).await? {
+        if is_orphaned(&mut tx, project.org_id(), &schedule).await? {
             schedule.paused = Some(ORPHANED.to_owned());
         }
         let may_fire = schedule.paused.is_none();
@@ -100,7 +102,7 @@ impl Orchestrator {
             let new = || Run { preset: schedule.preset.clone(), priority: 0, ..Run::new(&project, &schedule.id) };
             let mut run = waiting.unwrap_or_else(new);
             // If its preset is gone, the queue fails it with that reason.
-            run.tuning = chosen_tuning(&mut tx, &project, run.preset.as_deref()).await.unwrap_or_default();
+            run.set_tuning(requested_tuning(&mut tx, &project, run.preset.as_deref()).await.unwrap_or_default());
             run.explain(Cause::Capacity, admission::WAITING);
             if is_new { tx.create_run(&project, &run).await? } else { tx.save_run(&run).await? }
         }
@@ -113,10 +115,10 @@ impl Orchestrator {
 }
 
 /// Pauses for good the schedules whose token is revoked, or whose user may no longer scan, and ends their queued runs.
-pub(crate) async fn pause_orphaned_schedules(tx: &mut Tx) -> Result<()> {
+pub(crate) async fn pause_orphaned_schedules(tx: &mut WriteTx) -> Result<()> {
     for (project_id, mut schedule) in tx.all_documents::<Schedule>().await? {
         let project = tx.project(&project_id).await?;
-        if !is_orphaned(tx, &project.org_id, &schedule).await? {
+        if !is_orphaned(tx, project.org_id(), &schedule).await? {
             continue;
         }
         schedule.paused = Some(ORPHANED.to_owned());
@@ -130,7 +132,7 @@ pub(crate) async fn pause_orphaned_schedules(tx: &mut Tx) -> Result<()> {
 }
 
 /// `created_by` is a caller's name: a token's id, `user:NAME`, or `user:NAME via` a token's id or `oauth`.
-async fn is_orphaned(tx: &mut Tx, org_id: &str, schedule: &Schedule) -> Result<bool> {
+async fn is_orphaned(tx: &mut ReadTx, org_id: &OrgId, schedule: &Schedule) -> Result<bool> {
     let words: Vec<&str> = schedule.created_by.split(' ').collect();
     if let Some(name) = words.first().and_then(|first| first.strip_prefix("user:")) {
         let Some(user) = tx.user_named(name).await? else { return Ok(true) };

@@ -4,10 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::PolicyError;
-use super::memory::Memory;
+use crate::model::OrgId;
 use crate::model::text::{clean, quoted};
+use crate::settings::Tuning;
 use crate::settings::{Config, Overrides, Settings, SettingsError, presets};
-use crate::store::{Cut, Document, Owner, Project, Tx};
+use crate::store::{Cut, Document, Owner, Project, ReadTx};
+use crate::system::Memory;
 
 /// A preset that a user saved for the organisation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,21 +29,28 @@ pub struct Tuned {
 }
 
 /// The settings of a built-in or saved preset.
-pub async fn preset(tx: &mut Tx, org_id: &str, name: &str) -> Result<Overrides, PolicyError> {
+pub async fn preset_tuning(tx: &mut ReadTx, org_id: &OrgId, name: &str) -> Result<Tuning, PolicyError> {
     let name = name.trim().to_lowercase();
     if let Some(preset) = presets::built_in().get(&name) {
-        return Ok(preset.settings.clone());
+        return Ok(Tuning::from_overrides(&preset.settings));
     }
-    let saved = tx.document::<SavedPreset>(&Owner::org(org_id), &name).await?;
-    let unknown = || SettingsError(format!("preset: {} is unknown; list_presets gives the names", quoted(&name)));
-    Ok(Settings::split(&saved.ok_or_else(unknown)?.settings).1)
+    let saved = tx.document::<SavedPreset>(&Owner::of_org(org_id), &name).await?;
+    let built_in: Vec<&str> = presets::built_in().keys().map(String::as_str).collect();
+    let unknown = || {
+        SettingsError(format!(
+            "preset: {} is unknown; use a saved preset, or one of {}",
+            quoted(&name),
+            built_in.join(", ")
+        ))
+    };
+    Ok(Tuning::from_overrides(&saved.ok_or_else(unknown)?.settings))
 }
 
 /// What was asked for: a preset replaces all of the project's tuning.
-pub async fn chosen_tuning(tx: &mut Tx, project: &Project, name: Option<&str>) -> Result<Overrides, PolicyError> {
+pub async fn requested_tuning(tx: &mut ReadTx, project: &Project, name: Option<&str>) -> Result<Tuning, PolicyError> {
     match name {
-        Some(name) => preset(tx, &project.org_id, name).await,
-        None => Ok(Settings::split(&project.settings).1),
+        Some(name) => preset_tuning(tx, project.org_id(), name).await,
+        None => Ok(project.tuning()),
     }
 }
 

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Orchestrator;
 use super::broker::{Broker, Offer};
-use super::shift::{self, Posts};
+use super::worker_job::{self, Posts};
 
 pub struct Worker {
     orchestrator: Arc<Orchestrator>,
@@ -93,7 +93,7 @@ async fn take(offer: Offer, worker: Data<Arc<Worker>>, halt: Data<CancellationTo
     let (slot, tracker) = (worker.slots.clone().acquire_owned().await, worker.orchestrator.tracker.clone());
     let shift = tracker.spawn(async move {
         let _slot = slot;
-        if let Err(error) = shift::work(&worker.orchestrator, &worker.posts, &offer.job, &halt).await {
+        if let Err(error) = worker_job::work(&worker.orchestrator, &worker.posts, &offer.job, &halt).await {
             tracing::warn!(job = offer.job, %error, "the job was left to be offered again");
         }
     });

@@ -3,9 +3,10 @@
 use serde::Serialize;
 
 use super::{Code, Error, Result, Service};
+use crate::alerts::{Attempt, Channel, Format, Subscription};
+use crate::model::ProjectId;
 use crate::model::Severity;
 use crate::model::text::quoted;
-use crate::orchestrator::alerts::{Channel, Format, Subscription};
 use crate::store::{AlertTally, Owner};
 
 #[derive(Debug, Serialize)]
@@ -29,46 +30,56 @@ impl Service {
                 "a channel's name is up to 64 letters, digits, `.`, `_` and `-`; its address goes on standard input",
             ));
         }
-        let (owner, project_id) = (Owner::org(self.org()), subscription.project_id.clone().unwrap_or_default());
-        let (channel, secret) = Channel::new(self.config(), self.org(), subscription, address)?;
-        let mut tx = self.store().write().await?;
+        let (owner, project_id) = (Owner::of_org(self.org_id()), subscription.project_id.clone().map(ProjectId::new));
+        let (channel, secret) = Channel::create(self.config(), self.org_id(), subscription, address)?;
+        let mut tx = self.store().begin_write().await?;
         if tx.document::<Channel>(&owner, name).await?.is_some() {
             let message = format!("a channel {} exists already; remove it first, or choose another name", quoted(name));
             return Err(Error::new(Code::Conflict, message));
         }
         tx.put_document(&owner, name, &channel).await?;
-        self.commit_audited(tx, &project_id, "alert add", name).await?;
+        self.commit_audited(tx, project_id.as_ref(), "alert add", name).await?;
         Ok(secret)
     }
 
     /// With the alerts that still wait for it.
     pub async fn remove_channel(&self, name: &str) -> Result<()> {
-        let mut tx = self.store().write().await?;
-        if !tx.remove_document::<Channel>(&Owner::org(self.org()), name).await? {
+        let mut tx = self.store().begin_write().await?;
+        if !tx.remove_document::<Channel>(&Owner::of_org(self.org_id()), name).await? {
             return Err(unknown(name));
         }
-        tx.forget_alerts_of(self.org(), name).await?;
-        self.commit_audited(tx, "", "alert remove", name).await?;
+        tx.delete_alerts_of(self.org_id(), name).await?;
+        self.commit_audited(tx, None, "alert remove", name).await?;
         Ok(())
     }
 
     pub async fn channels(&self) -> Result<Vec<ChannelItem>> {
-        let (mut tx, mut items) = (self.store().read().await?, Vec::new());
-        for (name, channel) in tx.documents::<Channel>(&Owner::org(self.org())).await? {
+        let (mut tx, mut items) = (self.store().begin_read().await?, Vec::new());
+        for (name, channel) in tx.documents::<Channel>(&Owner::of_org(self.org_id())).await? {
             let Subscription { format, project_id, severity, assets } = channel.subscription;
             let project = match project_id {
-                Some(id) => Some(tx.project(&id).await?.name),
+                Some(id) => Some(tx.project(&ProjectId::new(id)).await?.name),
                 None => None,
             };
-            let tally = tx.alert_tally(self.org(), &name).await?;
+            let tally = tx.alert_counts(self.org_id(), &name).await?;
             items.push(ChannelItem { name, format, project, severity, assets, tally });
         }
         Ok(items)
     }
 
+    /// Sends the alerts of every organisation that are due now.
+    pub async fn send_due_alerts(&self) -> Result<Vec<Attempt>> {
+        Ok(self.orchestrator.alert_sender().send(None).await?)
+    }
+
+    /// Sends all of this organisation's undelivered alerts, whether or not they are due.
+    pub async fn retry_alerts(&self) -> Result<Vec<Attempt>> {
+        Ok(self.orchestrator.alert_sender().send(Some(self.org_id())).await?)
+    }
+
     pub async fn test_channel(&self, name: &str) -> Result<()> {
-        let channel = self.store().read().await?.document::<Channel>(&Owner::org(self.org()), name).await?;
-        let outcome = channel.ok_or_else(|| unknown(name))?.try_out(self.config(), self.org()).await;
+        let channel = self.store().begin_read().await?.document::<Channel>(&Owner::of_org(self.org_id()), name).await?;
+        let outcome = channel.ok_or_else(|| unknown(name))?.send_test(self.config(), self.org_id()).await;
         outcome.map_err(|fault| {
             Error::new(Code::Unavailable, format!("{fault}; mend the receiver, or add the channel anew"))
         })

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Caller, Error};
+use crate::model::ProjectId;
 use crate::model::text::clean;
 use crate::store::{self, AuditRow, Store};
 
@@ -25,11 +26,17 @@ struct Waiting {
     _locked: File,
 }
 
-pub(super) fn row(caller: &Caller, project_id: &str, action: &str, error: Option<&Error>, detail: &str) -> AuditRow {
+pub(super) fn row(
+    caller: &Caller,
+    project_id: Option<&ProjectId>,
+    action: &str,
+    error: Option<&Error>,
+    detail: &str,
+) -> AuditRow {
     AuditRow {
         at: crate::model::now(),
         org_id: caller.org_id.clone(),
-        project_id: project_id.to_owned(),
+        project_id: project_id.map(ProjectId::to_string).unwrap_or_default(),
         actor: caller.name.clone(),
         action: clean(action, 64),
         outcome: error.map_or("ok", |error| error.code.as_str()).to_owned(),

@@ -13,7 +13,7 @@ pub(super) async fn run(call: &Call, text: &str) -> Result<(Rows, bool)> {
     let query: ReadQuery = text.parse()?;
     require_every_project(call, mirror).await?;
     let is_behind = mirror.is_behind().await?;
-    let rows = mirror.query(&query, &call.project_id).await;
+    let rows = mirror.query(&query, call.project_id()?.as_str()).await;
     // Another tenant's first project may have been copied meanwhile, and an error can quote a value too.
     require_every_project(call, mirror).await?;
     Ok((rows?, is_behind))
@@ -28,7 +28,7 @@ async fn require_every_project(call: &Call, mirror: &Mirror) -> Result<()> {
         ))
     };
     let held = mirror.project_ids().await?;
-    let projects = call.service.store().read().await?.mirrored_projects().await?;
+    let projects = call.service.store().begin_read().await?.mirrored_projects().await?;
     // An API token stays in its organisation, even an admin's.
     let Caller { role, person, token, .. } = &call.caller;
     let enters_any = *role == Role::Admin && (person.is_some() || token.is_none());

@@ -62,7 +62,7 @@ async fn services(config: &Config) -> (Vec<Part>, Vec<Settings>) {
             return (vec![part("service", "database", Err(format!("{}; {database}", error.message)))], Vec::new());
         }
     };
-    let projects = async |store: &Store| store.read().await?.projects(service.org()).await;
+    let projects = async |store: &Store| store.begin_read().await?.projects(service.org_id()).await;
     let projects = projects(service.store()).await.map_err(|error| format!("{error}; {database}"));
     let mut parts = vec![part("service", "database", projects.clone().map(|all| format!("{} projects", all.len())))];
     let orchestrator = &service.orchestrator;

@@ -1,8 +1,13 @@
 //! What a caller is told when a call fails: a code, what happened, and what to do next.
 
+use std::time::Duration;
+
+use super::{Audience, NextStep};
+use crate::auth::AuthError;
 use crate::graph::WalkError;
 use crate::model::vocabulary;
 use crate::orchestrator::{PolicyError, Refused};
+use crate::report::ReportError;
 use crate::scope::{EntryError, Refusal};
 use crate::settings::SettingsError;
 use crate::store::StoreError;
@@ -17,7 +22,11 @@ vocabulary! {
 #[error("{code}: {message}")]
 pub struct Error {
     pub code: Code,
+    /// What happened and what to do next, worded for an agent.
     pub message: String,
+    /// The message without its advice, and that advice, where people need other words than agents.
+    advice: Option<Box<(String, NextStep)>>,
+    retry_after_seconds: Option<u64>,
     pub(super) is_flood: bool,
 }
 
@@ -25,22 +34,55 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     pub fn new(code: Code, message: impl ToString) -> Self {
-        Self { code, message: message.to_string(), is_flood: false }
+        Self { code, message: message.to_string(), advice: None, retry_after_seconds: None, is_flood: false }
     }
 
     pub fn invalid(message: impl ToString) -> Self {
         Self::new(Code::InvalidArguments, message)
     }
 
-    /// A refusal for too many calls, which is not audited.
-    pub(super) fn flood(limit: &str, wait: std::time::Duration) -> Self {
-        Self { is_flood: true, ..Self::new(Code::RateLimited, format!("{limit}; wait {} seconds", wait.as_secs() + 1)) }
+    /// Returns how long to wait before trying again, if the error is a rate limit.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after_seconds.map(Duration::from_secs)
     }
 
-    /// Names the argument that is at fault.
+    /// Returns the message for a person. It names no MCP tool.
+    pub(crate) fn message_for(&self, audience: Audience) -> String {
+        let Some((cause, next_step)) = self.advice.as_deref() else { return self.message.clone() };
+        match next_step.wording_for(audience) {
+            "" => cause.clone(),
+            advice => format!("{cause}; {advice}"),
+        }
+    }
+
+    /// Adds advice on what to do next.
     #[must_use]
-    pub fn in_field(self, field: &str) -> Self {
-        Self { message: format!("{field}: {}", self.message), ..self }
+    pub(super) fn then(self, next_step: NextStep) -> Self {
+        Self {
+            message: format!("{}; {}", self.message, next_step.for_agent),
+            advice: Some(Box::new((self.message, next_step))),
+            ..self
+        }
+    }
+
+    /// A refusal for too many calls. It is not audited, or a flood of calls would become a flood of rows.
+    pub(super) fn flood(limit: &str, wait: Duration) -> Self {
+        let seconds = wait.as_secs() + 1;
+        Self {
+            is_flood: true,
+            retry_after_seconds: Some(seconds),
+            ..Self::new(Code::RateLimited, format!("{limit}; wait {seconds} seconds"))
+        }
+    }
+
+    /// Names the argument that is wrong.
+    #[must_use]
+    pub fn in_field(mut self, field: &str) -> Self {
+        self.message = format!("{field}: {}", self.message);
+        if let Some((cause, _)) = self.advice.as_deref_mut() {
+            *cause = format!("{field}: {cause}");
+        }
+        self
     }
 
     /// The cause goes to the log: it may hold what a caller should not see.
@@ -79,16 +121,42 @@ impl From<PolicyError> for Error {
 
 impl From<Refused> for Error {
     fn from(refusal: Refused) -> Self {
-        let code = match refusal {
-            Refused::Store(error) => return error.into(),
-            Refused::NoScope | Refused::Proof(_) => Code::OutOfScope,
-            Refused::OutsideWindow { .. } => Code::OutsideWindow,
-            Refused::TooSoon(_) => Code::RateLimited,
-            Refused::Busy(_) => Code::Busy,
-            Refused::Pinned => Code::Conflict,
-            Refused::Settings(_) => Code::InvalidArguments,
-        };
-        Self::new(code, refusal)
+        let refused = |code| Self::new(code, &refusal);
+        match refusal {
+            Refused::Store(error) => error.into(),
+            Refused::NoScope => refused(Code::OutOfScope).then(NextStep::ADD_SCOPE),
+            Refused::Proof(_) => refused(Code::OutOfScope).then(NextStep::PUBLISH_PROOF),
+            Refused::OutsideWindow { .. } => refused(Code::OutsideWindow).then(NextStep::SCHEDULE),
+            Refused::TooSoon(seconds) => Self {
+                retry_after_seconds: u64::try_from(seconds).ok(),
+                ..refused(Code::RateLimited).then(NextStep::QUEUE)
+            },
+            Refused::Busy(_) => refused(Code::Busy).then(NextStep::WAIT_FOR_RUN),
+            Refused::Pinned => refused(Code::Conflict),
+            Refused::Settings(_) => refused(Code::InvalidArguments),
+        }
+    }
+}
+
+impl From<AuthError> for Error {
+    fn from(error: AuthError) -> Self {
+        match error {
+            AuthError::TooManyAttempts { retry_after } => Self::flood(&error.to_string(), retry_after),
+            AuthError::IssuerUnavailable => Self::new(Code::Unavailable, error),
+            AuthError::Store(error) => error.into(),
+            AuthError::Internal(cause) => Self::internal(cause),
+        }
+    }
+}
+
+impl From<ReportError> for Error {
+    fn from(error: ReportError) -> Self {
+        match error {
+            ReportError::SinceIsNotOlder { .. } => Self::invalid(error),
+            ReportError::UnknownVersion(_) => Self::new(Code::NotFound, error).then(NextStep::LIST_VERSIONS),
+            ReportError::Policy(error) => error.into(),
+            ReportError::Store(error) => error.into(),
+        }
     }
 }
 

@@ -3,10 +3,11 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use super::{Call, Error, Result, Service, view, whole};
+use super::{Call, Error, Result, Service, view};
 use crate::graph::formats::{self, Format};
 use crate::model::AssetType;
-use crate::orchestrator::policy;
+use crate::model::VersionId;
+use crate::orchestrator::project_policy;
 use crate::store::{Lens, Project, View};
 
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +25,7 @@ impl Service {
         wanted: Wanted,
         out: &mut (impl Write + Send),
     ) -> Result<()> {
-        let call = Call { project_id: project.id.clone(), ..Call::new(self.clone(), self.operator(), None) };
+        let call = Call { project_id: Some(project.id().clone()), ..Call::new(self.clone(), self.operator(), None) };
         export(&call, wanted, out).await?;
         self.note(&project.id, "export", wanted.format.as_str()).await;
         Ok(())
@@ -41,13 +42,13 @@ pub(super) async fn export(
     }
     let (mut tx, project) = call.read().await?;
     match (format, version) {
-        (Format::Project, None) => whole::write(call, tx, &project, out).await,
+        (Format::Project, None) => super::import::project::write(call, tx, &project, out).await,
         (Format::Project, Some(_)) => {
             Err(Error::invalid("version: a whole project holds all its versions; leave it out"))
         }
         _ => {
-            let number = view::version(&mut tx, &project, version.unwrap_or(project.version)).await?.number;
-            let rules = policy(&mut tx, call.service.config(), &project, None).await?.rules;
+            let number = view::version(&mut tx, &project, VersionId(version.unwrap_or(project.version))).await?.number;
+            let rules = project_policy(&mut tx, call.service.config(), &project, None).await?.rules;
             let lens = Lens { view: View::Version(number), ..Lens::current(&project) };
             Ok(formats::write(&mut tx, &lens, &rules, format, kind, out).await?)
         }

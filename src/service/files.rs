@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::{Code, Error, Result, Service};
 use crate::model::{hmac, now};
+use crate::service::NextStep;
 use crate::store::{ArtefactError, FileRecord};
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -32,8 +33,8 @@ impl Service {
 
     /// The file of a link. One that is forged or has expired is as unknown as one whose file does not exist.
     pub async fn linked_file(&self, id: &str, expires: i64, signature: &str) -> Result<FileRecord> {
-        let unknown = || Error::new(Code::NotFound, "this link is wrong or has expired; list_files gives a new one");
-        let file = self.store().read().await?.file(id).await?.ok_or_else(unknown)?;
+        let unknown = || Error::new(Code::NotFound, "this link is wrong or has expired").then(NextStep::RENEW_LINK);
+        let file = self.store().begin_read().await?.file(id).await?.ok_or_else(unknown)?;
         let wanted = sign(&file, expires)?;
         let is_signed = wanted.len() == signature.len() && openssl::memcmp::eq(wanted.as_bytes(), signature.as_bytes());
         if is_signed && now().as_second() < expires { Ok(file) } else { Err(unknown()) }

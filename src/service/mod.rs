@@ -3,23 +3,21 @@
 
 pub mod alerts;
 mod audit;
-mod caller;
 mod cypher;
+mod deprecated;
 pub mod doctor;
 mod error;
 pub mod export;
-mod fetch;
 pub mod files;
-mod identity;
 pub mod import;
-mod imported;
-mod jwt;
 mod listed;
-mod metrics;
-mod oauth;
+mod monitoring;
+mod next_step;
 pub mod operator;
+mod operator_reads;
 mod page;
-mod password;
+mod permissions;
+mod process;
 pub mod release;
 mod removals;
 pub mod report;
@@ -28,41 +26,43 @@ mod schema;
 pub mod scope;
 pub mod sign_in;
 pub mod team;
+mod tenancy;
 mod timeline;
 pub mod tokens;
 mod tool;
 pub mod tools;
 mod view;
-mod whole;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Instant;
 
+use crate::auth::Authenticator;
+pub use crate::auth::{Caller, Person, Rank};
+use crate::metrics::Metrics;
+use crate::model::OrgId;
 use audit::Auditor;
-pub use caller::{Caller, Person, Rank};
 pub use error::{Code, Error, Result};
 use governor::clock::Clock;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
-use metrics::Metrics;
-use oauth::Issuer;
+pub(crate) use next_step::Audience;
+use next_step::NextStep;
 use serde_json::{Map, Value};
-use sign_in::Doorway;
 pub use tool::{Answer, Call, Effect, Progress, Tool};
 
 use crate::feeds::{FeedError, Feeds};
 use crate::model::text::quoted;
 use crate::orchestrator::Orchestrator;
 use crate::settings::Config;
-use crate::store::{ChangeAudit, DEFAULT_ORG, Project, Store, Tx};
+use crate::store::{ChangeAudit, DEFAULT_ORG, Project, ReadTx, Store};
 
 pub struct Service {
     pub orchestrator: Arc<Orchestrator>,
+    org_id: OrgId,
     auditor: Auditor,
     calls: DefaultKeyedRateLimiter<String>,
-    doorway: Doorway,
-    issuer: Option<Issuer>,
+    authenticator: Authenticator,
     metrics: Metrics,
 }
 
@@ -70,7 +70,7 @@ impl Service {
     pub async fn open(config: Config) -> Result<Arc<Self>> {
         let store = Store::open(&config).await?;
         if let Some(org) = &config.org
-            && !store.read().await?.has_org(org).await?
+            && !store.begin_read().await?.has_org(&OrgId::new(org)).await?
         {
             let message = format!("there is no organisation {}; `vedette org list` gives the names", quoted(org));
             return Err(Error::new(Code::NotFound, message));
@@ -83,10 +83,10 @@ impl Service {
         let rate = config.server.calls_per_minute;
         let burst = NonZeroU32::new(rate.get() / 2).unwrap_or(rate);
         Ok(Arc::new(Self {
+            org_id: OrgId::new(config.org.as_deref().unwrap_or(DEFAULT_ORG)),
             auditor: Auditor::start(store.clone()),
             calls: RateLimiter::keyed(Quota::per_minute(rate).allow_burst(burst)),
-            doorway: Doorway::new(),
-            issuer: config.server.oauth.clone().map(Issuer::new),
+            authenticator: Authenticator::new(store.clone(), config.clone()),
             metrics: Metrics::default(),
             orchestrator: Orchestrator::new(store, config),
         }))
@@ -102,7 +102,12 @@ impl Service {
 
     /// The organisation in which the operator acts.
     pub fn org(&self) -> &str {
-        self.config().org.as_deref().unwrap_or(DEFAULT_ORG)
+        self.org_id.as_str()
+    }
+
+    /// The same as [`Self::org`], as a typed id.
+    pub fn org_id(&self) -> &OrgId {
+        &self.org_id
     }
 
     /// The person at the terminal, in that organisation.
@@ -117,8 +122,8 @@ impl Service {
     }
 
     /// A snapshot that holds only the findings that this caller may see.
-    pub async fn read_as(&self, caller: &Caller) -> Result<Tx> {
-        let tx = self.store().read().await?;
+    pub async fn begin_read_as(&self, caller: &Caller) -> Result<ReadTx> {
+        let tx = self.store().begin_read().await?;
         Ok(if caller.sees_unvetted() { tx } else { tx.vetted() })
     }
 
@@ -137,9 +142,9 @@ impl Service {
 
     /// A project of the caller's own, by name or id. Another's is as unknown as one that does not exist.
     pub async fn find_project(&self, caller: &Caller, text: &str) -> Result<Project> {
-        let found = self.store().read().await?.find_project(&caller.org_id, text.trim()).await?;
+        let found = self.store().begin_read().await?.find_project(caller.org_id(), text.trim()).await?;
         let unknown = || {
-            Error::new(Code::NotFound, format!("there is no project {}; list_projects gives the names", quoted(text)))
+            Error::new(Code::NotFound, format!("there is no project {}", quoted(text))).then(NextStep::LIST_PROJECTS)
         };
         found.filter(|project| caller.may_see(project)).ok_or_else(unknown)
     }
@@ -149,11 +154,6 @@ impl Service {
         let Some(Err(refusal)) = caller.token.as_ref().map(|token| self.calls.check_key(token)) else { return Ok(()) };
         let limit = format!("this token may make {} calls a minute", self.config().server.calls_per_minute);
         Err(Error::flood(&limit, refusal.wait_time_from(self.calls.clock().now())))
-    }
-
-    /// Returns once the audit rows so far are stored, unless a long write keeps the store.
-    pub(crate) async fn flush_audit(&self) {
-        self.auditor.flush().await;
     }
 
     /// Leaves runs under way to the next process, and writes what is still to be written.
@@ -176,13 +176,14 @@ impl Service {
         let is_read = tool.is_none_or(|tool| tool.effect == Effect::Reads);
         let detail = if is_read { String::new() } else { described(&arguments) };
         let admitted = self.admit(&mut call, &name, tool, arguments).await;
-        let row = |error| audit::row(&call.caller, &call.project_id, &name, error, &detail);
+        let row = |error| audit::row(&call.caller, call.project_id.as_ref(), &name, error, &detail);
         let change = ChangeAudit::new((!is_read).then(|| row(None)));
         let outcome = match admitted {
             Ok((tool, arguments)) => tool.run(call.clone(), arguments, change.clone()).await,
             Err(refusal) => Err(refusal),
         };
-        self.metrics.count(tool.map_or("unknown", |tool| tool.name), outcome.as_ref().err(), began.elapsed());
+        let label = outcome.as_ref().err().map_or("ok", |error| error.code.as_str());
+        self.metrics.count_call(tool.map_or("unknown", |tool| tool.name), label, began.elapsed());
         let needs_row = match &outcome {
             Ok(_) => is_read || change.unstored().is_some(),
             // A flood that is refused must not become a flood of rows.
@@ -207,14 +208,14 @@ impl Service {
     ) -> Result<(&'static Tool, Value)> {
         self.count_call(&call.caller)?;
         let tool = tool.ok_or_else(|| {
-            Error::new(Code::NotFound, format!("there is no tool {}; tools/list gives the names", quoted(name)))
+            Error::new(Code::NotFound, format!("there is no tool {}", quoted(name))).then(NextStep::LIST_TOOLS)
         })?;
         // Looked up first, so that the audit row of a refusal names the project too.
         let project = match arguments.get("project") {
             Some(Value::String(text)) => Some(self.find_project(&call.caller, text).await),
             _ => None,
         };
-        call.project_id = project.iter().flatten().map(|project| project.id.as_str()).collect();
+        call.project_id = project.iter().flatten().map(|project| project.id().clone()).next();
         call.caller.require(tool.permission)?;
         call.caller.require_rank(tool.rank)?;
         // Models often send null for what they mean to leave out.
@@ -224,7 +225,7 @@ impl Service {
         project.transpose()?;
         arguments.as_object_mut().and_then(|arguments| arguments.remove("project"));
         if let Some(job) = arguments["job"].as_str().filter(|_| tool.name == tools::team::RETRY_JOB) {
-            call.project_id = self.project_of_job(&call.caller, job).await?.id;
+            call.project_id = Some(self.project_of_job(&call.caller, job).await?.id().clone());
         }
         Ok((tool, arguments))
     }

@@ -4,38 +4,40 @@ use serde_json::Value;
 
 use super::scope::{self, EntryItem, ScopeChange};
 use super::{Caller, Code, Error, Result, Service, audit};
+use crate::credentials::SealedSession;
+use crate::model::OrgId;
+use crate::model::ProjectId;
 use crate::model::text::quoted;
 use crate::orchestrator::providers;
-use crate::orchestrator::sessions::SealedSession;
 use crate::scope::Entry;
 use crate::settings::{Overrides, Settings};
 use crate::stages::Context;
-use crate::store::{ChangeAudit, EntryState, Owner, Project, Request, ScopeRow, Tx};
+use crate::store::{ChangeAudit, EntryState, Owner, Project, Request, ScopeRow, WriteTx};
 
 impl Service {
     pub async fn create_project(&self, name: &str, settings: Overrides) -> Result<Project> {
-        let mut tx = self.store().write().await?;
-        let project = self.new_project(&mut tx, self.org(), name, settings).await?;
-        self.commit_audited(tx, &project.id, "project create", name).await?;
+        let mut tx = self.store().begin_write().await?;
+        let project = self.new_project(&mut tx, self.org_id(), name, settings).await?;
+        self.commit_audited(tx, Some(project.id()), "project create", name).await?;
         Ok(project)
     }
 
     /// Sets any setting. `null` puts one back to its default.
     pub async fn set_settings(&self, project: &Project, changes: Overrides) -> Result<()> {
-        let (mut tx, mut project) = self.store().lock_to_narrow(&project.id).await?;
+        let (mut tx, mut project) = self.store().lock_to_narrow(project.id()).await?;
         providers::remember(&mut tx, &project, &changes).await?;
         let names = changes.keys().cloned().collect::<Vec<_>>().join(" ");
         project.settings.extend(changes);
         self.save_settings(&mut tx, &mut project).await?;
-        self.commit_audited(tx, &project.id, "project set", &names).await?;
+        self.commit_audited(tx, Some(project.id()), "project set", &names).await?;
         Ok(())
     }
 
     /// Makes a change, and approves all of it.
     pub async fn change_scope(&self, project: &Project, change: &ScopeChange) -> Result<()> {
-        let (store, id) = (self.store(), &project.id);
+        let (store, id) = (self.store(), project.id());
         let (mut tx, mut project) =
-            if change.narrows() { store.lock_to_narrow(id).await? } else { store.lock(id).await? };
+            if change.narrows() { store.lock_to_narrow(id).await? } else { store.lock_project(id).await? };
         let mut waiting: Vec<Request> = change
             .request(&mut tx, self.config(), &mut project, OPERATOR)
             .await?
@@ -50,10 +52,10 @@ impl Service {
             [("add", &change.add), ("remove", &change.remove), ("exclude", &change.exclude), ("lift", &change.lift)];
         for (action, entries) in parts.into_iter().filter(|(_, entries)| !entries.is_empty()) {
             let action = format!("scope {action}");
-            tx.audit(&[audit::row(&self.operator(), &project.id, &action, None, &joined(entries))]).await?;
+            tx.audit(&[audit::row(&self.operator(), Some(project.id()), &action, None, &joined(entries))]).await?;
         }
         tx.commit().await?;
-        self.orchestrator.sync(&project.id).await;
+        self.orchestrator.sync_project(project.id()).await;
         Ok(())
     }
 
@@ -64,22 +66,22 @@ impl Service {
         requests: Option<Vec<Request>>,
         state: EntryState,
     ) -> Result<Vec<Request>> {
-        let (mut tx, mut project) = self.store().lock_to_narrow(&project.id).await?;
+        let (mut tx, mut project) = self.store().lock_to_narrow(project.id()).await?;
         let pending =
             tx.scope_rows(&Owner::from(&project)).await?.into_iter().filter(|row| row.state == EntryState::Pending);
         let requests = requests.unwrap_or_else(|| pending.map(|row| row.request).collect());
         scope::decide(&mut tx, self.config(), &mut project, &requests, state, OPERATOR).await?;
-        self.commit_audited(tx, &project.id, &format!("scope {state}"), &joined(&requests)).await?;
+        self.commit_audited(tx, Some(project.id()), &format!("scope {state}"), &joined(&requests)).await?;
         Ok(requests)
     }
 
     /// Adds and lifts exclusions that bind every project.
     pub async fn change_org_exclusions(&self, exclude: &[Entry], lift: &[Entry]) -> Result<()> {
-        let mut tx = self.store().write_to_narrow(self.org()).await?;
+        let mut tx = self.store().write_to_narrow(self.org_id()).await?;
         org_exclusions(&mut tx, &self.operator(), exclude, lift).await?;
         self.commit_audited(
             tx,
-            "",
+            None,
             if lift.is_empty() { "org exclude" } else { "org lift" },
             &joined(&[exclude, lift].concat()),
         )
@@ -88,9 +90,9 @@ impl Service {
     }
 
     pub async fn set_org_ceiling(&self, rate: Option<u32>) -> Result<()> {
-        let mut tx = self.store().write_to_narrow(self.org()).await?;
-        tx.set_org_ceiling(self.org(), rate).await?;
-        self.commit_audited(tx, "", "org max-rate", &Value::from(rate).to_string()).await?;
+        let mut tx = self.store().write_to_narrow(self.org_id()).await?;
+        tx.set_org_ceiling(self.org_id(), rate).await?;
+        self.commit_audited(tx, None, "org max-rate", &Value::from(rate).to_string()).await?;
         Ok(())
     }
 
@@ -104,37 +106,37 @@ impl Service {
         hosts: Vec<Entry>,
     ) -> Result<()> {
         let sealed = SealedSession::seal(self.config(), project, header, value, hosts)?;
-        let (mut tx, project) = self.store().lock(&project.id).await?;
+        let (mut tx, project) = self.store().lock_project(project.id()).await?;
         tx.put_document(&Owner::from(&project), name, &sealed).await?;
-        tx.revise(&project.org_id, Some(&project.id)).await?;
-        self.commit_audited(tx, &project.id, "session add", name).await?;
+        tx.bump_policy_revision(project.org_id(), Some(project.id())).await?;
+        self.commit_audited(tx, Some(project.id()), "session add", name).await?;
         Ok(())
     }
 
     pub async fn remove_session(&self, project: &Project, name: &str) -> Result<()> {
-        let (mut tx, project) = self.store().lock_to_narrow(&project.id).await?;
+        let (mut tx, project) = self.store().lock_to_narrow(project.id()).await?;
         if !tx.remove_document::<SealedSession>(&Owner::from(&project), name).await? {
             return Err(Error::new(
                 Code::NotFound,
                 format!("there is no session {}; `vedette session list` gives the names", quoted(name)),
             ));
         }
-        tx.revise(&project.org_id, Some(&project.id)).await?;
-        self.commit_audited(tx, &project.id, "session remove", name).await?;
+        tx.bump_policy_revision(project.org_id(), Some(project.id())).await?;
+        self.commit_audited(tx, Some(project.id()), "session remove", name).await?;
         Ok(())
     }
 
     /// The organisation's ceiling and exclusions.
-    pub async fn org_limits(&self, org_id: &str) -> Result<(Option<u32>, Vec<EntryItem>)> {
-        let mut tx = self.store().read().await?;
-        let exclusions = tx.scope_rows(&Owner::org(org_id)).await?;
+    pub async fn limits_of(&self, org_id: &OrgId) -> Result<(Option<u32>, Vec<EntryItem>)> {
+        let mut tx = self.store().begin_read().await?;
+        let exclusions = tx.scope_rows(&Owner::of_org(org_id)).await?;
         Ok((tx.org_ceiling(org_id).await?, exclusions.iter().map(EntryItem::from).collect()))
     }
 
     pub(super) async fn new_project(
         &self,
-        tx: &mut Tx,
-        org_id: &str,
+        tx: &mut WriteTx,
+        org_id: &OrgId,
         name: &str,
         settings: Overrides,
     ) -> Result<Project> {
@@ -146,7 +148,7 @@ impl Service {
                 "a project's name is up to 64 letters, digits, spaces, `.`, `_` and `-`, and begins with a letter or digit",
             ));
         }
-        let mut project = Project { settings, ..Project::new(org_id, name) };
+        let mut project = Project { settings, ..Project::new(org_id.as_str(), name) };
         if !tx.create_project(&project).await? {
             return Err(Error::new(
                 Code::Conflict,
@@ -158,31 +160,33 @@ impl Service {
     }
 
     /// Checks a project's settings and saves them, for its gate to read again.
-    pub(super) async fn save_settings(&self, tx: &mut Tx, project: &mut Project) -> Result<()> {
+    pub(super) async fn save_settings(&self, tx: &mut WriteTx, project: &mut Project) -> Result<()> {
         project.settings.retain(|_, value| !value.is_null());
         Context::check(&Settings::layered(&[&self.config().defaults, &project.settings])?, self.config())?;
         tx.save_project(project).await?;
-        Ok(tx.revise(&project.org_id, Some(&project.id)).await?)
-    }
-
-    /// Audits what the operator did, and has a run of this process act on it.
-    pub async fn note(&self, project_id: &str, action: &str, detail: &str) {
-        self.orchestrator.sync(project_id).await;
-        self.auditor.record(audit::row(&self.operator(), project_id, action, None, detail)).await.wait().await;
+        Ok(tx.bump_policy_revision(project.org_id(), Some(project.id())).await?)
     }
 
     /// Commits a change of the operator's with its audit row, and has a run of this process act on it.
-    pub(super) async fn commit_audited(&self, mut tx: Tx, project_id: &str, action: &str, detail: &str) -> Result<()> {
+    pub(super) async fn commit_audited(
+        &self,
+        mut tx: WriteTx,
+        project_id: Option<&ProjectId>,
+        action: &str,
+        detail: &str,
+    ) -> Result<()> {
         tx.audit(&[audit::row(&self.operator(), project_id, action, None, detail)]).await?;
         tx.commit().await?;
-        self.orchestrator.sync(project_id).await;
+        if let Some(project_id) = project_id {
+            self.orchestrator.sync_project(project_id).await;
+        }
         Ok(())
     }
 
     /// Makes a change as the operator, through code that opens its own transaction. That one gets the audit row.
     pub(crate) async fn audited<T>(
         &self,
-        project_id: &str,
+        project_id: Option<&ProjectId>,
         action: &str,
         detail: &str,
         change: impl Future<Output = Result<T>>,
@@ -197,8 +201,8 @@ impl Service {
 }
 
 /// Adds and lifts exclusions of the caller's organisation.
-pub(super) async fn org_exclusions(tx: &mut Tx, caller: &Caller, exclude: &[Entry], lift: &[Entry]) -> Result<()> {
-    let owner = Owner::org(&caller.org_id);
+pub(super) async fn org_exclusions(tx: &mut WriteTx, caller: &Caller, exclude: &[Entry], lift: &[Entry]) -> Result<()> {
+    let owner = Owner::of_org(caller.org_id());
     let known = tx.scope_rows(&owner).await?;
     let lifted: Vec<Request> = lift.iter().cloned().map(Request::Exclude).collect();
     if let Some(entry) =

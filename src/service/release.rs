@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Error, Result, Service, fetch};
+use super::{Code, Error, Result, Service};
+use crate::fetch;
 use crate::model::text::clean;
 
 #[derive(Debug, Serialize, JsonSchema)]

@@ -1,16 +1,37 @@
 //! Accepting the removals that a run has held back. Only a person may, so no MCP tool leads here.
 
+use std::collections::BTreeMap;
+
 use super::{Caller, Code, Error, Result, Service, view};
 use crate::graph::ledger::Reason;
 use crate::graph::{self, Edit};
+use crate::model::ProjectId;
 use crate::model::text::clean;
+use crate::store::{CHUNK, Project};
 
 impl Service {
+    /// Lists the assets whose removal is held back, by the reason for holding it.
+    pub(crate) async fn held_removals_by_cause(&self, project: &Project) -> Result<BTreeMap<String, Vec<String>>> {
+        let (mut tx, mut by_cause) = (self.store().begin_read().await?, BTreeMap::<_, Vec<_>>::new());
+        for holds in tx.held_removals(project.id(), None).await?.chunks(CHUNK) {
+            for asset in tx.stored_assets(&holds.iter().map(|hold| hold.asset_id).collect::<Vec<_>>()).await? {
+                let Some(hold) = holds.iter().find(|hold| hold.asset_id == asset.identity.id) else { continue };
+                let key = &asset.identity.key;
+                by_cause
+                    .entry(hold.cause.clone())
+                    .or_default()
+                    .push(clean(&format!("{} {}", key.kind, key.value), 200));
+            }
+        }
+        by_cause.values_mut().for_each(|assets| assets.sort());
+        Ok(by_cause)
+    }
+
     /// Accepts what one run has held back, or what any has. Gives how many assets and findings that was.
     pub(crate) async fn accept_removals(
         &self,
         caller: &Caller,
-        project_id: &str,
+        project_id: &ProjectId,
         run: Option<&str>,
         reason: &str,
     ) -> Result<usize> {
@@ -18,14 +39,13 @@ impl Service {
         if why.trim().is_empty() {
             return Err(Error::invalid("say why the change is real; the history keeps it").in_field("reason"));
         }
-        let (mut tx, mut project) = self.store().lock(project_id).await?;
+        let (mut tx, mut project) = self.store().lock_project(project_id).await?;
         let run = match run {
-            Some(id) => Some(view::run(&mut tx, &project, id).await?.id),
+            Some(id) => Some(view::run(&mut tx, &project, id).await?.id().clone()),
             None => None,
         };
         let mut edit = Edit { tx: &mut tx, project: &mut project, run: None, routable: &self.config().routable_nets };
-        let accepted =
-            graph::accept_removals(&mut edit, run.as_deref(), Reason { by: &caller.name, why: &why }).await?;
+        let accepted = graph::accept_removals(&mut edit, run.as_ref(), Reason { by: &caller.name, why: &why }).await?;
         if accepted == 0 {
             return Err(Error::new(Code::Conflict, NOTHING_HELD));
         }

@@ -9,10 +9,11 @@ use super::page::{ROOM, fit, size};
 use super::{Caller, Code, Error, Result, Service};
 use crate::graph::{self, Edit};
 use crate::model::text::shell_word;
-use crate::orchestrator::policy;
+use crate::orchestrator::project_policy;
 use crate::scope::{Entry, Rules, list, overlap};
+use crate::service::NextStep;
 use crate::settings::{Config, Settings};
-use crate::store::{DEFAULT_ORG, EntryState, Owner, Project, Request, ScopeRow, Tx};
+use crate::store::{DEFAULT_ORG, EntryState, Owner, Project, ReadTx, Request, ScopeRow, WriteTx};
 
 #[derive(Clone, Debug, Default)]
 pub struct ScopeChange {
@@ -82,7 +83,7 @@ impl ScopeChange {
     /// Carries out what narrows, and enters the rest as pending. Gives the requests of this change that are not approved.
     pub(super) async fn request(
         &self,
-        tx: &mut Tx,
+        tx: &mut WriteTx,
         config: &Config,
         project: &mut Project,
         by: &str,
@@ -123,10 +124,8 @@ impl ScopeChange {
                     continue;
                 }
                 Request::Lift(entry) if !rows.contains_key(&Request::Exclude(entry.clone())) => {
-                    return Err(Error::new(
-                        Code::NotFound,
-                        format!("`{entry}` is not an exclusion of this project; get_project lists them"),
-                    ));
+                    return Err(Error::new(Code::NotFound, format!("`{entry}` is not an exclusion of this project"))
+                        .then(NextStep::SHOW_PROJECT));
                 }
                 _ => {}
             }
@@ -153,7 +152,7 @@ impl ScopeChange {
 
 /// Approves or rejects requests that the project holds. Only the operator's word, or a proof, may lead here.
 pub(super) async fn decide(
-    tx: &mut Tx,
+    tx: &mut WriteTx,
     config: &Config,
     project: &mut Project,
     requests: &[Request],
@@ -191,7 +190,12 @@ pub(super) async fn decide(
     reseed(tx, config, project).await
 }
 
-pub(super) async fn answer(tx: &mut Tx, config: &Config, caller: &Caller, project: &Project) -> Result<ScopeAnswer> {
+pub(super) async fn answer(
+    tx: &mut ReadTx,
+    config: &Config,
+    caller: &Caller,
+    project: &Project,
+) -> Result<ScopeAnswer> {
     let rows = rows(tx, project).await?;
     let pending: Vec<&ScopeRow> = rows.iter().filter(|row| row.state == EntryState::Pending).collect();
     let count = |wanted: fn(&Request) -> bool| {
@@ -205,7 +209,7 @@ pub(super) async fn answer(tx: &mut Tx, config: &Config, caller: &Caller, projec
     let home = std::env::var("VEDETTE_HOME").ok().filter(|_| caller.token.is_none());
     let home = home.map(|home| format!("VEDETTE_HOME={} ", shell_word(&home))).unwrap_or_default();
     let org = if project.org_id == DEFAULT_ORG { String::new() } else { format!(" --org {}", project.org_id) };
-    let policy = policy(tx, config, project, None).await?;
+    let policy = project_policy(tx, config, project, None).await?;
     let items = items(&rows, &policy.rules);
     let warnings = fit(items.iter().filter_map(EntryItem::warning), MAX_WARNINGS);
     Ok(ScopeAnswer {
@@ -230,9 +234,9 @@ pub(super) async fn answer(tx: &mut Tx, config: &Config, caller: &Caller, projec
 }
 
 /// The project's rows and its organisation's, those that wait first.
-pub(super) async fn rows(tx: &mut Tx, project: &Project) -> Result<Vec<ScopeRow>> {
+pub(super) async fn rows(tx: &mut ReadTx, project: &Project) -> Result<Vec<ScopeRow>> {
     let mut rows = tx.scope_rows(&project.into()).await?;
-    let binding = tx.scope_rows(&Owner::org(&project.org_id)).await?;
+    let binding = tx.scope_rows(&Owner::of_org(project.org_id())).await?;
     rows.extend(binding.into_iter().map(|row| ScopeRow { decided_by: "organisation".to_owned(), ..row }));
     rows.sort_by_key(|row| (row.state, matches!(row.request, Request::Exclude(_))));
     Ok(rows)
@@ -267,9 +271,9 @@ impl EntryItem {
 impl Service {
     /// The entries that another would override, if this change were made and approved.
     pub(crate) async fn overridden_entries(&self, project: &Project, change: &ScopeChange) -> Result<Vec<EntryItem>> {
-        let mut tx = self.store().read().await?;
+        let mut tx = self.store().begin_read().await?;
         let (mut rows, mut rules) =
-            (rows(&mut tx, project).await?, policy(&mut tx, self.config(), project, None).await?.rules);
+            (rows(&mut tx, project).await?, project_policy(&mut tx, self.config(), project, None).await?.rules);
         rules.exclusions.extend(change.exclude.iter().cloned());
         let added: HashSet<Request> = change.add.iter().cloned().map(Request::Include).collect();
         rows.retain(|row| !added.contains(&row.request));
@@ -289,7 +293,7 @@ impl Service {
         approval: &Approval,
         state: EntryState,
     ) -> Result<ScopeAnswer> {
-        let (mut tx, mut project) = self.store().lock(&approval.project.id).await?;
+        let (mut tx, mut project) = self.store().lock_project(approval.project.id()).await?;
         // The operator may have decided meanwhile, and that stands.
         let pending =
             tx.scope_rows(&Owner::from(&project)).await?.into_iter().filter(|row| row.state == EntryState::Pending);
@@ -298,9 +302,10 @@ impl Service {
         decide(&mut tx, self.config(), &mut project, &requests, state, &format!("user of {}", caller.name)).await?;
         let answer = answer(&mut tx, self.config(), caller, &project).await?;
         let detail = requests.iter().map(Request::to_string).collect::<Vec<_>>().join(" ");
-        tx.audit(&[super::audit::row(caller, &project.id, &format!("elicitation {state}"), None, &detail)]).await?;
+        tx.audit(&[super::audit::row(caller, Some(project.id()), &format!("elicitation {state}"), None, &detail)])
+            .await?;
         tx.commit().await?;
-        self.orchestrator.sync(&project.id).await;
+        self.orchestrator.sync_project(project.id()).await;
         Ok(answer)
     }
 }
@@ -317,8 +322,8 @@ impl From<&ScopeRow> for EntryItem {
     }
 }
 
-pub(super) async fn reseed(tx: &mut Tx, config: &Config, project: &mut Project) -> Result<()> {
-    let rules = policy(tx, config, project, None).await?.rules;
+pub(super) async fn reseed(tx: &mut WriteTx, config: &Config, project: &mut Project) -> Result<()> {
+    let rules = project_policy(tx, config, project, None).await?.rules;
     Ok(graph::reseed(&mut Edit { tx, project, run: None, routable: &config.routable_nets }, &rules).await?)
 }
 

@@ -3,11 +3,13 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Code, Error, Result, Service, password};
+use super::{Code, Error, Result, Service};
+use crate::model::OrgId;
 use crate::model::text::quoted;
 use crate::model::{Role, random_word};
 use crate::orchestrator::pause_orphaned_schedules;
-use crate::store::{Tx, User};
+use crate::service::NextStep;
+use crate::store::{ReadTx, User};
 
 /// What is `None` stays as it is.
 #[derive(Default)]
@@ -35,7 +37,7 @@ impl Service {
                 "an organisation's name is up to 64 small letters, digits, `-` and `_`, and begins with a letter or digit",
             ));
         }
-        let mut tx = self.store().write().await?;
+        let mut tx = self.store().begin_write().await?;
         if !tx.create_org(name).await? {
             return Err(Error::new(Code::Conflict, format!("an organisation {} exists already", quoted(name))));
         }
@@ -50,7 +52,7 @@ impl Service {
             ));
         }
         let hash = self.hash_of(&change).await?;
-        let mut tx = self.store().write().await?;
+        let mut tx = self.store().begin_write().await?;
         change.apply(&mut tx, &mut user, hash).await?;
         if !tx.create_user(&user).await? {
             return Err(Error::new(Code::Conflict, format!("a user {} exists already", quoted(&user.name))));
@@ -62,8 +64,8 @@ impl Service {
     /// A new password ends the user's sign-ins.
     pub async fn change_user(&self, name: &str, change: UserChange) -> Result<UserItem> {
         let hash = self.hash_of(&change).await?;
-        let mut tx = self.store().write().await?;
-        tx.hold_user(&name.trim().to_lowercase()).await?;
+        let mut tx = self.store().begin_write().await?;
+        tx.lock_user(&name.trim().to_lowercase()).await?;
         let mut user = user(&mut tx, name).await?;
         change.apply(&mut tx, &mut user, hash).await?;
         tx.save_user(&user).await?;
@@ -74,7 +76,7 @@ impl Service {
 
     /// Their sign-ins and their tokens end with them.
     pub async fn remove_user(&self, name: &str) -> Result<UserItem> {
-        let mut tx = self.store().write().await?;
+        let mut tx = self.store().begin_write().await?;
         let user = user(&mut tx, name).await?;
         tx.remove_user(&user.id).await?;
         pause_orphaned_schedules(&mut tx).await?;
@@ -83,8 +85,8 @@ impl Service {
     }
 
     /// Gives a user a role in an organisation, or with `None` takes it away.
-    pub async fn set_member(&self, org_id: &str, name: &str, role: Option<Role>) -> Result<()> {
-        let mut tx = self.store().write().await?;
+    pub async fn set_role(&self, org_id: &OrgId, name: &str, role: Option<Role>) -> Result<()> {
+        let mut tx = self.store().begin_write().await?;
         let user = user(&mut tx, name).await?;
         match role {
             Some(Role::Admin) => {
@@ -102,14 +104,17 @@ impl Service {
 
     async fn hash_of(&self, change: &UserChange) -> Result<Option<String>> {
         let Some(password) = change.password.clone() else { return Ok(None) };
-        password::check_length(&password)?;
-        let hash = self.doorway.work(move || password::hash(&password)).await?;
-        hash.map(Some).ok_or_else(|| Error::internal("OpenSSL gave no Argon2id hash"))
+        if !(MIN_PASSWORD_CHARS..=MAX_PASSWORD_CHARS).contains(&password.chars().count()) {
+            return Err(Error::invalid(format!(
+                "a password has from {MIN_PASSWORD_CHARS} to {MAX_PASSWORD_CHARS} characters"
+            )));
+        }
+        Ok(Some(self.authenticator.hash_password(password).await?))
     }
 }
 
 impl UserChange {
-    async fn apply(self, tx: &mut Tx, user: &mut User, hash: Option<String>) -> Result<()> {
+    async fn apply(self, tx: &mut ReadTx, user: &mut User, hash: Option<String>) -> Result<()> {
         if let Some(subject) = self.subject {
             if subject.len() > 255 || subject.contains(char::is_control) {
                 return Err(Error::invalid("a subject is up to 255 bytes of plain text"));
@@ -133,9 +138,9 @@ impl From<User> for UserItem {
     }
 }
 
-pub(super) async fn user(tx: &mut Tx, name: &str) -> Result<User> {
+pub(super) async fn user(tx: &mut ReadTx, name: &str) -> Result<User> {
     let unknown =
-        || Error::new(Code::NotFound, format!("there is no user {}; list_users gives the names", quoted(name)));
+        || Error::new(Code::NotFound, format!("there is no user {}", quoted(name))).then(NextStep::LIST_USERS);
     tx.user_named(&name.trim().to_lowercase()).await?.ok_or_else(unknown)
 }
 
@@ -143,3 +148,6 @@ fn is_name(name: &str, marks: &str) -> bool {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     name.len() <= 64 && name.starts_with(plain) && name.chars().all(|c| plain(c) || marks.contains(c))
 }
+
+const MIN_PASSWORD_CHARS: usize = 12;
+const MAX_PASSWORD_CHARS: usize = 256;

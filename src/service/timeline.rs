@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::model::AssetType;
-use crate::store::{Change, EventFilter, FileFilter, FileRecord, Logged, Result, Tx};
+use crate::model::ProjectId;
+use crate::store::{Change, EventFilter, FileFilter, FileRecord, Logged, ReadTx, Result};
 
 /// What an entry is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -47,18 +48,18 @@ pub(super) struct ChangeItem {
 
 /// The entries of one project that a caller asks for.
 pub(super) struct Timeline<'a> {
-    project_id: &'a str,
+    project_id: &'a ProjectId,
     events: Option<EventFilter>,
     files: Option<FileFilter>,
 }
 
 impl<'a> Timeline<'a> {
-    pub(super) fn new(project_id: &'a str, subject: Option<Subject>, filter: EventFilter) -> Self {
+    pub(super) fn new(project_id: &'a ProjectId, subject: Option<Subject>, filter: EventFilter) -> Self {
         let admits_files = subject.is_none_or(|subject| subject == Subject::File)
             && filter.change.is_none_or(|change| change == Change::Added)
             && filter.host.is_none();
         let files = admits_files.then(|| FileFilter {
-            project_ids: vec![project_id.to_owned()],
+            project_ids: vec![project_id.to_string()],
             run: filter.run.clone(),
             since: filter.since,
             until: filter.until,
@@ -73,12 +74,12 @@ impl<'a> Timeline<'a> {
         Self { project_id, events, files }
     }
 
-    pub(super) async fn count(&self, tx: &mut Tx) -> Result<i64> {
+    pub(super) async fn count(&self, tx: &mut ReadTx) -> Result<i64> {
         Ok(self.counts(tx).await?.values().flat_map(BTreeMap::values).sum())
     }
 
     /// By type, then by change.
-    pub(super) async fn counts(&self, tx: &mut Tx) -> Result<BTreeMap<Subject, BTreeMap<Change, i64>>> {
+    pub(super) async fn counts(&self, tx: &mut ReadTx) -> Result<BTreeMap<Subject, BTreeMap<Change, i64>>> {
         let mut counts = BTreeMap::<_, BTreeMap<_, _>>::new();
         if let Some(filter) = &self.events {
             for (kind, change, count) in tx.count_events(self.project_id, filter).await? {
@@ -93,7 +94,7 @@ impl<'a> Timeline<'a> {
     }
 
     /// The newest first, from below a serial number.
-    pub(super) async fn entries(&self, tx: &mut Tx, below: i64, limit: usize) -> Result<Vec<ChangeItem>> {
+    pub(super) async fn entries(&self, tx: &mut ReadTx, below: i64, limit: usize) -> Result<Vec<ChangeItem>> {
         let mut items = Vec::new();
         if let Some(filter) = &self.events {
             items.extend(tx.events(self.project_id, filter, below, limit).await?.into_iter().map(ChangeItem::from));

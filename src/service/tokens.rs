@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::{Caller, Code, Error, Result, Service};
+use crate::auth::API_TOKEN_PREFIX;
 use crate::model::text::{clean, quoted};
 use crate::model::{Permission, Role, sha256};
 use crate::orchestrator::pause_orphaned_schedules;
-use crate::store::{Token, Tx, User};
+use crate::service::NextStep;
+use crate::store::{ReadTx, Token, User, WriteTx};
 
 #[derive(Debug)]
 pub struct NewToken {
@@ -24,18 +26,18 @@ impl Service {
     /// Gives the token itself, which is not kept. With an owner, it can never do more than that user may at the time.
     pub async fn create_token_for(&self, owner: Option<&str>, new: NewToken) -> Result<String> {
         let owner = match owner {
-            Some(name) => Some(super::team::user(&mut self.store().read().await?, name).await?),
+            Some(name) => Some(super::team::user(&mut self.store().begin_read().await?, name).await?),
             None => None,
         };
         let (tx, secret, token) = self.mint(&self.operator(), owner.as_ref(), new).await?;
-        self.commit_audited(tx, "", "token create", &token.id).await?;
+        self.commit_audited(tx, None, "token create", &token.id).await?;
         Ok(secret)
     }
 
     /// Takes a token's id, or the whole token.
     pub async fn revoke_token(&self, text: &str) -> Result<()> {
         let (tx, token) = self.revoke(&self.operator(), text).await?;
-        self.commit_audited(tx, "", "token revoke", &token.id).await
+        self.commit_audited(tx, None, "token revoke", &token.id).await
     }
 
     /// A token of the caller's organisation and its secret, with the transaction that is still to be committed.
@@ -44,12 +46,12 @@ impl Service {
         caller: &Caller,
         owner: Option<&User>,
         new: NewToken,
-    ) -> Result<(Tx, String, Token)> {
+    ) -> Result<(WriteTx, String, Token)> {
         let mut projects = Vec::new();
         for name in &new.projects {
             projects.push(self.find_project(caller, name).await?.id);
         }
-        let secret = format!("{PREFIX}{}", hex::encode(rand::random::<[u8; 32]>()));
+        let secret = format!("{API_TOKEN_PREFIX}{}", hex::encode(rand::random::<[u8; 32]>()));
         let token = Token {
             id: secret.chars().take(SHOWN).collect(),
             org_id: caller.org_id.clone(),
@@ -62,7 +64,7 @@ impl Service {
             expires_at: new.expires_at,
             revoked_at: None,
         };
-        let mut tx = self.store().write().await?;
+        let mut tx = self.store().begin_write().await?;
         if let Some(user) = owner {
             check_owner(&mut tx, user, &token).await?;
         }
@@ -71,12 +73,12 @@ impl Service {
     }
 
     /// The transaction is still to be committed.
-    pub(super) async fn revoke(&self, caller: &Caller, text: &str) -> Result<(Tx, Token)> {
+    pub(super) async fn revoke(&self, caller: &Caller, text: &str) -> Result<(WriteTx, Token)> {
         let id: String = text.trim().chars().take(SHOWN).collect();
-        let mut tx = self.store().write().await?;
+        let mut tx = self.store().begin_write().await?;
         let token = managed_by(&mut tx, caller).await?.into_iter().find(|token| token.id == id);
         let mut token = token.ok_or_else(|| {
-            Error::new(Code::NotFound, format!("there is no token {}; list_tokens gives the ids", quoted(&id)))
+            Error::new(Code::NotFound, format!("there is no token {}", quoted(&id))).then(NextStep::LIST_TOKENS)
         })?;
         token.revoked_at.get_or_insert(crate::model::now());
         tx.save_token(&token).await?;
@@ -86,8 +88,8 @@ impl Service {
 }
 
 /// All of an organisation's tokens for an admin, and their own for anyone else.
-pub(super) async fn managed_by(tx: &mut Tx, caller: &Caller) -> Result<Vec<Token>> {
-    let mut tokens = tx.tokens(&caller.org_id).await?;
+pub(super) async fn managed_by(tx: &mut ReadTx, caller: &Caller) -> Result<Vec<Token>> {
+    let mut tokens = tx.tokens(caller.org_id()).await?;
     if caller.role != Role::Admin {
         let user = caller.signed_in()?;
         tokens.retain(|token| token.owner.as_ref() == Some(&user.id));
@@ -96,13 +98,13 @@ pub(super) async fn managed_by(tx: &mut Tx, caller: &Caller) -> Result<Vec<Token
 }
 
 /// The user's role must cover all that the token asks for.
-async fn check_owner(tx: &mut Tx, user: &User, token: &Token) -> Result<()> {
+async fn check_owner(tx: &mut ReadTx, user: &User, token: &Token) -> Result<()> {
     let refused = |why: String| Err(Error::new(Code::Forbidden, format!("{} {why}", user.name)));
-    let Some(role) = tx.role(user, &token.org_id).await? else {
+    let Some(role) = tx.role(user, token.org_id()).await? else {
         return refused("is no member of this organisation; see `vedette org add-member`".to_owned());
     };
     // Each token has an allowance of calls of its own.
-    let held = tx.tokens(&token.org_id).await?.iter().filter(|it| it.owner == token.owner && it.is_live()).count();
+    let held = tx.tokens(token.org_id()).await?.iter().filter(|it| it.owner == token.owner && it.is_live()).count();
     match token.scopes.iter().find(|scope| !role.allows(**scope)) {
         Some(scope) => refused(format!("is a {role}, and so cannot have the scope `{scope}`")),
         None if token.admin && role != Role::Admin => {
@@ -114,5 +116,4 @@ async fn check_owner(tx: &mut Tx, user: &User, token: &Token) -> Result<()> {
 }
 
 const MAX_PER_USER: usize = 50;
-pub(super) const PREFIX: &str = "vdt_";
 const SHOWN: usize = 12;

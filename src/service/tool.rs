@@ -11,12 +11,14 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
 
+use super::NextStep;
 use super::scope::Approval;
 use super::{Caller, Error, Rank, Result, Service, schema};
 use crate::graph::Edit;
 use crate::model::Permission;
+use crate::model::ProjectId;
 use crate::model::text::clean;
-use crate::store::{ChangeAudit, Project, Tx};
+use crate::store::{ChangeAudit, Project, ReadTx, WriteTx};
 
 pub struct Tool {
     pub name: &'static str,
@@ -63,8 +65,8 @@ pub type Progress = mpsc::UnboundedSender<(u64, u64, String)>;
 pub struct Call {
     pub(super) service: Arc<Service>,
     pub(super) caller: Caller,
-    /// The project that the arguments named, which the caller may see. Empty for a tool that takes none.
-    pub(super) project_id: String,
+    /// The project that the arguments named, which the caller may see. `None` for a tool that takes none.
+    pub(super) project_id: Option<ProjectId>,
     pub(super) progress: Option<Progress>,
     pub(super) approval: Arc<Mutex<Option<Approval>>>,
     pub(super) image: Arc<Mutex<Option<Vec<u8>>>>,
@@ -159,7 +161,7 @@ impl Tool {
         if faults.is_empty() {
             Ok(())
         } else {
-            Err(Error::invalid(format!("{}. Mend that, and call {} again", faults.join(". "), self.name)))
+            Err(Error::invalid(faults.join(". ")).then(NextStep::call_again(self.name)))
         }
     }
 
@@ -181,26 +183,31 @@ impl Tool {
 
 impl Call {
     pub(super) fn new(service: Arc<Service>, caller: Caller, progress: Option<Progress>) -> Self {
-        Self { service, caller, project_id: String::new(), progress, approval: Arc::default(), image: Arc::default() }
+        Self { service, caller, project_id: None, progress, approval: Arc::default(), image: Arc::default() }
+    }
+
+    /// Returns the id of the call's project. It fails only if a tool that takes no project asks for it.
+    pub(super) fn project_id(&self) -> Result<&ProjectId> {
+        self.project_id.as_ref().ok_or_else(|| Error::internal("the call names no project"))
     }
 
     /// A snapshot, with the call's project as it stands in it.
-    pub(super) async fn read(&self) -> Result<(Tx, Project)> {
-        let mut tx = self.service.read_as(&self.caller).await?;
-        let project = tx.project(&self.project_id).await?;
+    pub(super) async fn read(&self) -> Result<(ReadTx, Project)> {
+        let mut tx = self.service.begin_read_as(&self.caller).await?;
+        let project = tx.project(self.project_id()?).await?;
         Ok((tx, project))
     }
 
-    pub(super) async fn lock(&self) -> Result<(Tx, Project)> {
-        Ok(self.service.store().lock(&self.project_id).await?)
+    pub(super) async fn lock(&self) -> Result<(WriteTx, Project)> {
+        Ok(self.service.store().lock_project(self.project_id()?).await?)
     }
 
     /// For a change that may stop a run or narrow its rules, and so must act even while it waits for the lock.
-    pub(super) async fn lock_to_narrow(&self) -> Result<(Tx, Project)> {
-        Ok(self.service.store().lock_to_narrow(&self.project_id).await?)
+    pub(super) async fn lock_to_narrow(&self) -> Result<(WriteTx, Project)> {
+        Ok(self.service.store().lock_to_narrow(self.project_id()?).await?)
     }
 
-    pub(super) fn edit<'a>(&'a self, tx: &'a mut Tx, project: &'a mut Project) -> Edit<'a> {
+    pub(super) fn edit<'a>(&'a self, tx: &'a mut WriteTx, project: &'a mut Project) -> Edit<'a> {
         Edit { tx, project, run: None, routable: &self.service.config().routable_nets }
     }
 }

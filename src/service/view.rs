@@ -8,9 +8,12 @@ use serde::Deserialize;
 
 use super::{Code, Error, Result};
 use crate::graph::Condition;
+use crate::model::RunId;
+use crate::model::VersionId;
 use crate::model::text::quoted;
 use crate::model::{AssetKey, Host};
-use crate::store::{Lens, Node, Project, Run, Tx, Version, View};
+use crate::service::NextStep;
+use crate::store::{Lens, Node, Project, ReadTx, Run, Version, View};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub(super) struct At {
@@ -27,7 +30,7 @@ impl At {
     }
 
     /// `kept` is the view of a cursor, which wins.
-    pub(super) async fn lens(&self, tx: &mut Tx, project: &Project, kept: Option<View>) -> Result<Lens> {
+    pub(super) async fn lens(&self, tx: &mut ReadTx, project: &Project, kept: Option<View>) -> Result<Lens> {
         let view = match (kept, self.version, &self.run) {
             (Some(view), ..) => view,
             (None, Some(_), Some(_)) => return Err(Error::invalid("give `version` or `run`, not both")),
@@ -37,7 +40,9 @@ impl At {
         let view = match view {
             View::Draft(id) => match run(tx, project, &id).await? {
                 run if !run.state.has_ended() => View::Draft(run.id),
-                Run { version: Some(number), .. } => View::Version(version(tx, project, number).await?.number),
+                Run { version: Some(number), .. } => {
+                    View::Version(version(tx, project, VersionId(number)).await?.number)
+                }
                 run => {
                     return Err(Error::new(
                         Code::Conflict,
@@ -45,35 +50,31 @@ impl At {
                     ));
                 }
             },
-            View::Version(number) => View::Version(version(tx, project, number).await?.number),
+            View::Version(number) => View::Version(version(tx, project, VersionId(number)).await?.number),
         };
         Ok(Lens { project: project.clone(), view, with_muted: false })
     }
 }
 
-pub(super) async fn version(tx: &mut Tx, project: &Project, number: i64) -> Result<Version> {
-    let unknown =
-        || Error::new(Code::NotFound, format!("version {number} is not kept; list_versions gives those that are"));
-    tx.version(&project.id, number).await?.ok_or_else(unknown)
+pub(super) async fn version(tx: &mut ReadTx, project: &Project, number: VersionId) -> Result<Version> {
+    let unknown = || Error::new(Code::NotFound, format!("version {number} is not kept")).then(NextStep::LIST_VERSIONS);
+    tx.version(project.id(), number).await?.ok_or_else(unknown)
 }
 
-pub(super) async fn run(tx: &mut Tx, project: &Project, id: &str) -> Result<Run> {
+pub(super) async fn run(tx: &mut ReadTx, project: &Project, id: &str) -> Result<Run> {
     let unknown =
-        || Error::new(Code::NotFound, format!("this project has no run {}; list_runs gives the ids", quoted(id)));
-    tx.find_run(&project.id, id.trim()).await?.ok_or_else(unknown)
+        || Error::new(Code::NotFound, format!("this project has no run {}", quoted(id))).then(NextStep::LIST_RUNS);
+    tx.find_run(project.id(), &RunId::new(id.trim())).await?.ok_or_else(unknown)
 }
 
 /// The asset that a text means, in any spelling.
-pub(super) async fn asset(tx: &mut Tx, lens: &Lens, text: &str) -> Result<Node> {
+pub(super) async fn asset(tx: &mut ReadTx, lens: &Lens, text: &str) -> Result<Node> {
     for key in AssetKey::meant_by(text) {
         if let Some(node) = tx.node(lens, &key).await? {
             return Ok(node);
         }
     }
-    Err(Error::new(
-        Code::NotFound,
-        format!("the graph has no asset {}; look for it with list_assets and `search`", quoted(text)),
-    ))
+    Err(Error::new(Code::NotFound, format!("the graph has no asset {}", quoted(text))).then(NextStep::SEARCH_ASSETS))
 }
 
 /// A name or address in its one spelling.
@@ -85,7 +86,7 @@ pub(super) fn host(text: Option<&String>) -> Result<Option<String>> {
 
 /// Why a list may be shorter than the truth: its host is not known, or it asks for what some assets do not tell.
 pub(super) async fn caveat(
-    tx: &mut Tx,
+    tx: &mut ReadTx,
     lens: &Lens,
     host: Option<&str>,
     conditions: &[Condition],

@@ -4,6 +4,7 @@ mod certificates;
 mod config;
 mod header;
 mod keys;
+mod layers;
 mod model;
 pub mod presets;
 #[cfg(test)]
@@ -17,6 +18,7 @@ pub use certificates::PemCertificates;
 pub use config::{Config, OauthConfig, ServerConfig};
 pub use header::{Header, HeaderText};
 pub use keys::{KeySet, Keys};
+pub use layers::{OperatorSettings, Tuning};
 pub use model::{Hook, HookMode, ModelApi, ModelConfig};
 pub use registry::{Overrides, ResolverAddress, Settings};
 pub use urls::{BucketUrl, Neo4jUrl, ServiceUrl};

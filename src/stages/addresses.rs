@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use super::{Context, Known, Output, Task, offer, rotation};
+use super::{Known, Output, StageContext, Task, offer, rotation};
+use crate::model::Attribute;
 use crate::model::{AssetKey, DomainName, GapKind, Host, Proof, Relation, Stage};
 use crate::net::Target;
 use crate::net::dns::Resolution;
@@ -11,7 +12,7 @@ use crate::scope::{AddressClass, Refusal};
 
 /// `complete` is the proof that the resolution holds every address, if it does.
 pub(super) async fn follow(
-    cx: &Context,
+    cx: &StageContext,
     name: &DomainName,
     resolution: &Resolution,
     (known, complete): (Option<&Known>, Option<&Proof>),
@@ -28,7 +29,7 @@ pub(super) async fn follow(
         (known.map(|known| known.attributes.clone()).unwrap_or_default(), resolution.a().resolver);
     let ask = || cx.gate.resolve_at(name, resolver.as_slice());
     let rotation = rotation::of(rules, resolution, &attributes, &remembered, ask).await;
-    out.found.seen(&key).set("rotating", rotation.rotates.then_some(true));
+    out.found.seen(&key).set_attribute(Attribute::Rotating, rotation.rotates.then_some(true));
     let targets = [resolution.targets(), rotation.also].concat();
     match complete {
         _ if targets.len() > MAX_ADDRESSES => {
@@ -49,9 +50,9 @@ pub(super) async fn follow(
         // What opens or closes on an approved address is news, whichever name led there.
         let is_approved = rules.owns(address) || rules.is_listed(&address.into());
         observation
-            .set("rotating", (rotation.rotates && !is_approved).then_some(true))
-            .set("provider", rules.cdn.provider(address))
-            .set("internal", (rules.class(address) != AddressClass::Public).then_some(true));
+            .set_attribute(Attribute::Rotating, (rotation.rotates && !is_approved).then_some(true))
+            .set_attribute(Attribute::Provider, rules.cdn.provider(address))
+            .set_attribute(Attribute::Internal, (rules.class(address) != AddressClass::Public).then_some(true));
         match offer::address(cx, target, out) {
             Ok(()) | Err(Refusal::Excluded(_)) => {}
             Err(refusal) => out.gap(Stage::Ports, GapKind::NotContacted, format!("{name} at {address}"), refusal),
@@ -62,7 +63,7 @@ pub(super) async fn follow(
 
 /// The addresses of a provider's pool at which the name's sites are not visited, since they all serve the same.
 /// The sample is the first few of each family, and every address at which a site was seen before.
-async fn unsampled(cx: &Context, name: &DomainName, targets: &[Target]) -> Vec<IpAddr> {
+async fn unsampled(cx: &StageContext, name: &DomainName, targets: &[Target]) -> Vec<IpAddr> {
     let rules = &cx.gate.policy().rules;
     let is_pooled = |target: &&Target| rules.is_providers(target.route()) && !rules.owns(target.address());
     let (ipv4, ipv6): (Vec<IpAddr>, Vec<IpAddr>) =

@@ -2,16 +2,17 @@
 
 use serde_json::Value;
 
-use super::{Context, Output};
+use super::{Output, WebContext};
 use crate::advice::hooks;
 use crate::checks::{SiteSubject, Visit};
 use crate::inspect::page_type;
 use crate::inspect::technologies::Technology;
+use crate::model::Attribute;
 use crate::model::{AssetKey, Finding, Site, Stage};
 use crate::settings::{Hook, HookMode};
 
 pub(super) async fn describe_site(
-    cx: &Context,
+    cx: &WebContext,
     site: &AssetKey,
     front: &Visit,
     technologies: &[Technology],
@@ -19,7 +20,7 @@ pub(super) async fn describe_site(
 ) {
     let (advisor, Visit { response, page }) = (&cx.advisor, front);
     if response.location().is_some() {
-        out.found.seen(site).set("page_type", Value::Null);
+        out.found.seen(site).set_attribute(Attribute::PageType, Value::Null);
         return;
     }
     let kind = match advisor.is_asked(Hook::PageType) {
@@ -28,11 +29,14 @@ pub(super) async fn describe_site(
     };
     let may_hide_one = advisor.is_asked(Hook::WafPresence) && !technologies.iter().any(Technology::is_edge);
     let is_suspected = may_hide_one && advisor.decide(hooks::waf_presence(response)).await >= hooks::WAF_PRESENT;
-    out.found.seen(site).set("page_type", kind).set("waf_suspected", is_suspected.then_some(true));
+    out.found
+        .seen(site)
+        .set_attribute(Attribute::PageType, kind)
+        .set_attribute(Attribute::WafSuspected, is_suspected.then_some(true));
 }
 
 /// Where a front page has more links than the crawl can follow, puts the likeliest first.
-pub(super) async fn order_links(cx: &Context, site: &Site, front: &mut [Visit]) {
+pub(super) async fn order_links(cx: &WebContext, site: &Site, front: &mut [Visit]) {
     let is_asked = cx.advisor.is_asked(Hook::CrawlOrder) && cx.settings.runs(Stage::Crawl);
     let Some(Visit { page, .. }) = front.last_mut().filter(|_| is_asked) else { return };
     let own: Vec<_> = page.links.iter().filter(|link| site.holds(link)).take(hooks::MAX_CHOICES).cloned().collect();
@@ -46,7 +50,7 @@ pub(super) async fn order_links(cx: &Context, site: &Site, front: &mut [Visit]) 
 }
 
 /// More paths to guess: the likeliest words with other extensions, and inside a few folders.
-pub(super) async fn further_paths(cx: &Context, front: &Visit, folders: Vec<String>) -> Vec<String> {
+pub(super) async fn further_paths(cx: &WebContext, front: &Visit, folders: Vec<String>) -> Vec<String> {
     let words = cx.path_words.iter().map(|word| word.trim_matches('/')).filter(|word| !word.contains(['.', '/']));
     let words: Vec<&str> = words.take(if cx.settings.runs(Stage::Content) { MAX_WORDS } else { 0 }).collect();
     let (advisor, mut paths) = (&cx.advisor, Vec::new());
@@ -70,13 +74,12 @@ pub(super) async fn further_paths(cx: &Context, front: &Visit, folders: Vec<Stri
 }
 
 /// Marks the findings of a site that the model doubts. It drops none.
-pub(super) async fn review_findings(cx: &Context, subject: &SiteSubject<'_>, out: &mut Output) {
+pub(super) async fn review_findings(cx: &WebContext, subject: &SiteSubject<'_>, out: &mut Output) {
     if !cx.settings.use_model {
         return;
     }
-    let reported = out.found.assets.values().filter(|found| found.attributes.contains_key("check"));
     let findings: Vec<Finding> =
-        reported.filter_map(|found| serde_json::from_value(found.attributes.clone().into()).ok()).collect();
+        out.found.assets.values().filter_map(|found| found.finding.as_deref().cloned()).collect();
     let technologies: Vec<&str> = subject.technologies.iter().map(|technology| technology.name.as_str()).collect();
     for mut finding in findings {
         let mut objects = subject.survey.serialized.items.iter();

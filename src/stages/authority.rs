@@ -3,7 +3,9 @@
 
 use std::net::SocketAddr;
 
-use super::{Context, Known};
+use super::{Known, StageContext};
+use crate::model::Attribute;
+use crate::model::AttributeMap;
 use crate::model::{AssetKey, DomainName, Flags};
 use crate::net::dns::{Outcome, RecordType, Resolution};
 
@@ -14,7 +16,7 @@ pub(super) struct Lookup {
     pub(super) doubt: Option<&'static str>,
 }
 
-pub(super) async fn resolve(cx: &Context, name: &DomainName, known: Option<&Known>) -> Lookup {
+pub(super) async fn resolve(cx: &StageContext, name: &DomainName, known: Option<&Known>) -> Lookup {
     let configured = cx.gate.resolver_addresses();
     let knew: Vec<SocketAddr> =
         known.iter().flat_map(|known| known.places.keys().copied()).filter(|it| configured.contains(it)).collect();
@@ -47,13 +49,13 @@ pub(super) async fn resolve(cx: &Context, name: &DomainName, known: Option<&Know
 
 /// A filter denies a domain with all that is in it, where the deletion of a host leaves the domain standing.
 pub(super) async fn doubt_about_domain(
-    cx: &Context,
+    cx: &StageContext,
     name: &DomainName,
     resolver: Option<SocketAddr>,
 ) -> Option<&'static str> {
     let domain = name.registrable()?;
     let known = cx.memory.known(&AssetKey::name(&domain)).await?;
-    let has_existed = Flags::of(&known.attributes).resolves == Some(true) || known.attributes.contains_key("ns");
+    let has_existed = Flags::of(&known.attributes).resolves == Some(true) || known.attributes.has(Attribute::Ns);
     let outcome = cx.gate.lookup_at(&domain, RecordType::NS, resolver.as_slice()).await.outcome;
     (has_existed && matches!(outcome, Outcome::NoName | Outcome::Unknown))
         .then_some("its whole domain stopped resolving with it")

@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 
 use super::note::{Named, Note};
 use super::task::Edge;
-use super::{Memory, Output, Task};
+use super::{Memory, Output, Task, TaskResult};
 use crate::inspect::survey::OriginServer;
 use crate::model::{GapKind, Host, Site, Stage};
 use crate::net::Target;
@@ -58,7 +58,7 @@ impl Notes {
         let mut notes = Self::default();
         for kind in POSTERS {
             for result in memory.results(kind).await {
-                for note in serde_json::from_str::<Vec<Note>>(&result).unwrap_or_default() {
+                for note in result.parse::<TaskResult>().unwrap_or_default().into_notes() {
                     // The tasks of these pairs were committed with the notes.
                     notes.add(settings, note, &mut Output::default());
                 }

@@ -3,8 +3,9 @@
 use std::net::SocketAddr;
 
 use super::leads::Leads;
-use super::{Context, Output, Task, offer};
+use super::{Output, StageContext, Task, offer};
 use crate::inspect::names;
+use crate::model::Attribute;
 use crate::model::{AssetKey, AssetType, Relation, Stage};
 use crate::net::Target;
 use crate::net::tls::Handshake;
@@ -12,7 +13,7 @@ use crate::plugins::Aim;
 
 /// `holder` is the site that was asked for, or the service itself where it is not a web server.
 pub(super) fn report(
-    cx: &Context,
+    cx: &StageContext,
     target: &Target,
     port: u16,
     holder: &AssetKey,
@@ -20,24 +21,27 @@ pub(super) fn report(
     out: &mut Output,
 ) {
     let proof = handshake.proof(SocketAddr::new(target.address(), port));
-    let observation =
-        out.found.lead(holder).set("tls_version", &handshake.version).set("tls_distrust", &handshake.distrust);
+    let observation = out
+        .found
+        .lead(holder)
+        .set_attribute(Attribute::TlsVersion, &handshake.version)
+        .set_attribute(Attribute::TlsDistrust, &handshake.distrust);
     let Some(certificate) = &mut handshake.certificate else { return };
     // A web port shows each name another certificate, so there only the site says which is its own.
     if holder.kind == AssetType::Url || handshake.incidental {
-        observation.set("certificate", &certificate.sha256);
+        observation.set_attribute(Attribute::Certificate, &certificate.sha256);
     }
     let key = AssetKey::new(AssetType::Certificate, &certificate.sha256);
     out.found
         .child(holder, Relation::HasCertificate, &key, "tls")
-        .set("subject", &certificate.subject)
-        .set("issuer", &certificate.issuer)
-        .set("names", &certificate.names)
-        .set("not_before", certificate.not_before)
-        .set("not_after", certificate.not_after)
-        .set("self_signed", certificate.self_signed)
-        .set("key_bits", certificate.key_bits)
-        .set("signature", &certificate.signature);
+        .set_attribute(Attribute::Subject, &certificate.subject)
+        .set_attribute(Attribute::Issuer, &certificate.issuer)
+        .set_attribute(Attribute::Names, &certificate.names)
+        .set_attribute(Attribute::NotBefore, certificate.not_before)
+        .set_attribute(Attribute::NotAfter, certificate.not_after)
+        .set_attribute(Attribute::SelfSigned, certificate.self_signed)
+        .set_attribute(Attribute::KeyBits, certificate.key_bits)
+        .set_attribute(Attribute::Signature, &certificate.signature);
     let service = AssetKey::service(target.address(), port);
     out.found.link(&service, Relation::HasCertificate, &key);
     out.found.replace_edges(&service, Relation::HasCertificate, &proof);

@@ -6,9 +6,10 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::service::Service;
-use super::{Context, Output};
+use super::{Output, StageContext};
 use crate::checks::{self, Check, NameSubject, Run, ServiceSubject, SiteSubject, TlsSubject, Verdict, ZoneSubject};
 use crate::inspect::secrets;
+use crate::model::Attribute;
 use crate::model::{AssetKey, Evidence, Finding, GapKind, Host, Proof, Stage};
 use crate::net::http::SIDE_BY_SIDE;
 use crate::net::tls::Handshake;
@@ -47,14 +48,14 @@ impl Passed {
     }
 }
 
-pub(super) async fn name(cx: &Context, subject: &NameSubject<'_>, out: &mut Output) -> Passed {
+pub(super) async fn name(cx: &StageContext, subject: &NameSubject<'_>, out: &mut Output) -> Passed {
     let start = |check: &Check, _| if let Run::Name(run) = check.run { Some(run(subject)) } else { None };
     let examined =
         Examined { asset: AssetKey::name(subject.name), host: subject.name.clone().into(), server: None, at_once: 1 };
     judge(cx, examined, start, out).await
 }
 
-pub(super) async fn zone(cx: &Context, subject: &ZoneSubject<'_>, out: &mut Output) -> Passed {
+pub(super) async fn zone(cx: &StageContext, subject: &ZoneSubject<'_>, out: &mut Output) -> Passed {
     let start = |check: &Check, earlier: Vec<Finding>| {
         let Run::Zone(run) = check.run else { return None };
         Some(async move { run(&ZoneSubject { earlier: &earlier, ..*subject }).await }.boxed())
@@ -64,7 +65,7 @@ pub(super) async fn zone(cx: &Context, subject: &ZoneSubject<'_>, out: &mut Outp
     judge(cx, examined, start, out).await
 }
 
-pub(super) async fn service(cx: &Context, target: &Target, service: &Service, out: &mut Output) {
+pub(super) async fn service(cx: &StageContext, target: &Target, service: &Service, out: &mut Output) {
     let (gate, feeds, Service { port, identity, tls, .. }) = (&cx.gate, &cx.feeds, service);
     let start = |check: &Check, earlier: Vec<Finding>| {
         let Run::Service(run) = check.run else { return None };
@@ -100,7 +101,7 @@ pub(super) async fn service(cx: &Context, target: &Target, service: &Service, ou
 }
 
 pub(super) async fn tls(
-    cx: &Context,
+    cx: &StageContext,
     target: &Target,
     port: u16,
     asset: &AssetKey,
@@ -119,7 +120,7 @@ pub(super) async fn tls(
 
 /// Runs the site checks whose ids are chosen.
 pub(super) async fn site(
-    cx: &Context,
+    cx: &StageContext,
     subject: &SiteSubject<'_>,
     chosen: &(dyn Fn(&str) -> bool + Sync),
     out: &mut Output,
@@ -146,7 +147,7 @@ fn note_if_unchecked(asset: &AssetKey, service: &Service, passed: &Passed, out: 
     // A version is matched against the feeds whatever the protocol, and that looks at nothing else.
     let is_checked = passed.applied.iter().any(|id| checks::needing_feeds().iter().all(|check| check.id != *id));
     let is_unchecked = !is_checked && service.identity.protocol.as_deref() != Some("http");
-    out.found.lead(asset).set("unchecked", is_unchecked.then_some(true));
+    out.found.lead(asset).set_attribute(Attribute::Unchecked, is_unchecked.then_some(true));
     if is_unchecked && service.identity.protocol.as_deref().is_some_and(|protocol| protocol != "tls") {
         out.gap(
             Stage::Checks,
@@ -159,7 +160,7 @@ fn note_if_unchecked(asset: &AssetKey, service: &Service, passed: &Passed, out: 
 
 /// `start` is given each check with that check's earlier findings on the asset.
 async fn judge<'a>(
-    cx: &Context,
+    cx: &StageContext,
     Examined { asset, host, server, at_once }: Examined,
     start: impl Fn(&Check, Vec<Finding>) -> Option<BoxFuture<'a, Verdict>> + Sync,
     out: &mut Output,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::Context;
+use super::StageContext;
 use crate::model::Evidence;
 use crate::net::{PortState, Prober, Target};
 
@@ -21,7 +21,7 @@ struct Control {
 /// Probes `suspects` several more times, each time beside a control. `known` are all the ports that were open on the
 /// address, and `states` is brought up to date.
 pub(super) async fn confirm(
-    cx: &Context,
+    cx: &StageContext,
     (target, prober): (&Target, &Prober<'_>),
     suspects: &[u16],
     known: &[u16],
@@ -61,7 +61,7 @@ pub(super) async fn confirm(
 
 /// The best control that there is, and the doubt that remains with it.
 async fn choose_control(
-    cx: &Context,
+    cx: &StageContext,
     prober: &Prober<'_>,
     suspects: &[u16],
     known: &[u16],
@@ -88,7 +88,7 @@ async fn choose_control(
     }
 }
 
-async fn answers(cx: &Context, prober: &Prober<'_>, control: Option<&Control>) -> bool {
+async fn answers(cx: &StageContext, prober: &Prober<'_>, control: Option<&Control>) -> bool {
     let Some(Control { elsewhere, port, state }) = control else { return true };
     let other = elsewhere.as_ref().map(|target| Prober::new(&cx.gate, target));
     other.as_ref().unwrap_or(prober).sweep(&[*port], 1).await == [(*port, *state)]

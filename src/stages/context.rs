@@ -1,6 +1,11 @@
-//! What the stages of one run share.
+//! What the tasks of one run share.
+//!
+//! A [`Context`] holds all of it, and only the dispatcher sees the whole. A stage is handed the part for
+//! its kind of work: [`DnsContext`], [`WebContext`] or [`ScannerContext`]. Each of those
+//! dereferences to the [`StageContext`] that every stage may use.
 
 use std::fmt::Display;
+use std::ops::Deref;
 use std::slice;
 use std::sync::Arc;
 
@@ -12,12 +17,14 @@ use super::shared_scripts::SharedScripts;
 use super::view::{self, Monitor};
 use super::warm::WarmSites;
 use super::wildcard::Wildcards;
-use super::{Memory, Output};
+use super::{Memory, Output, TaskResult};
 use crate::advice::Advisor;
 use crate::checks;
 use crate::feeds::Feeds;
 use crate::inspect::technologies::Fingerprints;
 use crate::model::NewFile;
+use crate::model::OrgId;
+use crate::model::RunId;
 use crate::model::text::quoted;
 use crate::net::{Gate, socket_budget};
 use crate::plugins::Scanners;
@@ -25,36 +32,82 @@ use crate::settings::{Config, Settings, SettingsError, word_lists};
 use crate::sources::{self, Driver};
 
 pub struct Context {
-    pub gate: Arc<Gate>,
-    /// As they were when the run began. Scope and ceiling are the gate's, and can change under a run.
-    pub settings: Settings,
-    /// In a worker, which sees only a part of the run: notes go back with the result, for the one board.
+    /// Set in a worker, which sees only a part of the run. A task's notes then go back with its result, to
+    /// the process that drives the run.
     pub relays_notes: bool,
+    common: Arc<StageContext>,
+    pub(super) dns: Arc<DnsContext>,
+    pub(super) web: WebContext,
+    pub(super) external: ScannerContext,
+    board: Board,
+    /// Each scan of the whole port list holds a permit.
+    pub(super) sweeps: Semaphore,
+    /// Each scan of a few ports holds a permit.
+    pub(super) glances: Semaphore,
+}
+
+/// What every stage may use: the gate, the settings, the previous version, and what it takes to decide
+/// which tasks follow from a discovery.
+pub struct StageContext {
+    pub gate: Arc<Gate>,
+    /// The settings as they were when the run began. The scope and the ceiling are the gate's, and can
+    /// change during a run.
+    pub settings: Settings,
     pub(super) memory: Box<dyn Memory>,
-    pub(super) resolvers: Arc<Monitor<view::Resolvers>>,
     pub(super) path: Monitor<view::Path>,
+    /// The `ports` setting as a list.
+    pub(super) ports: Vec<u16>,
     pub(super) sources: Driver,
-    pub(super) advisor: Advisor,
     pub(super) scanners: Scanners,
-    /// `None` outside a stored run.
-    pub(super) shelf: Option<Box<dyn Shelf>>,
+    pub(super) feeds: Feeds,
+}
+
+/// For the stages that look up and guess names.
+pub(super) struct DnsContext {
+    common: Arc<StageContext>,
+    pub(super) resolvers: Arc<Monitor<view::Resolvers>>,
     pub(super) wildcards: Wildcards,
     pub(super) words: Vec<String>,
-    pub(super) ports: Vec<u16>,
+}
+
+/// For the stages that speak HTTP.
+pub(super) struct WebContext {
+    common: Arc<StageContext>,
+    pub(super) advisor: Arc<Advisor>,
+    pub(super) fingerprints: Fingerprints,
     pub(super) path_words: Vec<String>,
     pub(super) parameter_words: Vec<String>,
     pub(super) host_words: Vec<String>,
-    pub(super) fingerprints: Fingerprints,
-    pub(super) feeds: Feeds,
-    board: Board,
     pub(super) shared_scripts: SharedScripts,
     pub(super) warm: WarmSites,
-    /// Held by each crawl that has a large body in memory.
+    /// False in a worker, where another process may be the one that crawls a site.
+    pub(super) keeps_connections: bool,
+    /// Each crawl that has a large body in memory holds a permit.
     pub(super) large_bodies: Semaphore,
-    /// Held by each sweep of the whole port list, and by each look at a few ports.
-    pub(super) sweeps: Semaphore,
-    pub(super) glances: Semaphore,
 }
+
+/// For running external scanners.
+pub(super) struct ScannerContext {
+    common: Arc<StageContext>,
+    pub(super) advisor: Arc<Advisor>,
+    /// The names that a scanner guesses are checked as the built-in guesses are.
+    pub(super) dns: Arc<DnsContext>,
+    /// `None` outside a stored run.
+    pub(super) shelf: Option<Box<dyn Shelf>>,
+}
+
+macro_rules! deref_to_common {
+    ($($context:ty),*) => {$(
+        impl Deref for $context {
+            type Target = StageContext;
+
+            fn deref(&self) -> &StageContext {
+                &self.common
+            }
+        }
+    )*};
+}
+deref_to_common!(Context, DnsContext, WebContext, ScannerContext);
 
 /// Where a run's files go.
 pub trait Shelf: Send + Sync {
@@ -70,44 +123,74 @@ impl Context {
         memory: Box<dyn Memory>,
     ) -> Result<Self, SettingsError> {
         let references = memory.references();
-        let resolvers = Arc::new(Monitor::new(&gate, &settings, view::Resolvers::new(references.names)));
-        Ok(Self {
-            relays_notes: false,
+        let common = Arc::new(StageContext {
+            memory,
+            path: Monitor::new(&gate, &settings, view::Path::new(references.services)),
+            ports: settings.ports.ports(),
+            sources: Driver::new(gate.clone(), config, &settings),
+            scanners: Scanners::new(config, &settings)?,
+            feeds: Feeds::open(&config.home),
+            gate,
+            settings,
+        });
+        let StageContext { gate, settings, .. } = &*common;
+        let advisor = Arc::new(Advisor::new(config, settings, "", ""));
+        let resolvers = Arc::new(Monitor::new(gate, settings, view::Resolvers::new(references.names)));
+        let dns = Arc::new(DnsContext {
+            common: common.clone(),
             wildcards: Wildcards::new(gate.clone(), resolvers.clone()),
             resolvers,
-            path: Monitor::new(&gate, &settings, view::Path::new(references.services)),
-            memory,
-            sources: Driver::new(gate.clone(), config, &settings),
-            advisor: Advisor::new(config, &settings, "", ""),
-            scanners: Scanners::new(config, &settings)?,
-            shelf: None,
-            gate,
-            words: Self::words(&settings, config)?,
-            ports: settings.ports.ports(),
-            path_words: first_words(config, &settings.path_list, word_lists::PATHS, settings.max_path_words)?,
-            parameter_words: first_words(config, &settings.parameter_list, PARAMETERS, settings.max_parameter_words)?,
-            host_words: first_words(config, &settings.word_list, LABELS, settings.max_virtual_hosts)?,
-            fingerprints: fingerprints(config)?,
-            feeds: Feeds::open(&config.home),
+            words: Self::words(settings, config)?,
+        });
+        let addresses_at_once = settings.at_once(ADDRESSES_AT_ONCE, socket_budget());
+        Ok(Self {
+            relays_notes: false,
+            dns: dns.clone(),
+            sweeps: Semaphore::new(addresses_at_once),
+            glances: Semaphore::new(addresses_at_once),
+            web: WebContext {
+                common: common.clone(),
+                advisor: advisor.clone(),
+                path_words: first_words(config, &settings.path_list, word_lists::PATHS, settings.max_path_words)?,
+                parameter_words: first_words(
+                    config,
+                    &settings.parameter_list,
+                    PARAMETERS,
+                    settings.max_parameter_words,
+                )?,
+                host_words: first_words(config, &settings.word_list, LABELS, settings.max_virtual_hosts)?,
+                fingerprints: fingerprints(config)?,
+                shared_scripts: SharedScripts::default(),
+                warm: WarmSites::new(settings.at_once(WARM_SITES, socket_budget())),
+                keeps_connections: true,
+                large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
+            },
+            external: ScannerContext { common: common.clone(), advisor, dns, shelf: None },
             board: Board::default(),
-            shared_scripts: SharedScripts::default(),
-            warm: WarmSites::new(settings.at_once(WARM_SITES, socket_budget())),
-            large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
-            sweeps: Semaphore::new(settings.at_once(ADDRESSES_AT_ONCE, socket_budget())),
-            glances: Semaphore::new(settings.at_once(ADDRESSES_AT_ONCE, socket_budget())),
-            settings,
+            common,
         })
     }
 
-    /// Makes it the context of a stored run.
-    pub fn for_run(self, config: &Config, org_id: &str, run_id: &str, shelf: Box<dyn Shelf>) -> Self {
-        Self { advisor: Advisor::new(config, &self.settings, org_id, run_id), shelf: Some(shelf), ..self }
+    /// Ties the context to a stored run, which has a model budget and a place for its files.
+    pub fn for_stored_run(mut self, config: &Config, org_id: &OrgId, run_id: &RunId, shelf: Box<dyn Shelf>) -> Self {
+        let advisor = Arc::new(Advisor::new(config, &self.settings, org_id.as_str(), run_id.as_str()));
+        self.web.advisor = advisor.clone();
+        self.external.advisor = advisor;
+        self.external.shelf = Some(shelf);
+        self
+    }
+
+    /// Makes it the context of a worker, which does only some of a run's tasks.
+    pub(crate) fn in_worker(mut self) -> Self {
+        self.relays_notes = true;
+        self.web.keeps_connections = false;
+        self
     }
 
     /// Posts the notes that a task of this kind has left in its result, and leaves there those that are new.
     pub async fn post_relayed(&self, kind: &str, out: &mut Output) {
-        if POSTERS.contains(&kind) && !out.result.is_empty() {
-            let notes = serde_json::from_str(&std::mem::take(&mut out.result)).unwrap_or_default();
+        if POSTERS.contains(&kind) && !matches!(out.result, TaskResult::None) {
+            let notes = std::mem::take(&mut out.result).into_notes();
             let new = self.board.post(&self.settings, &*self.memory, notes, out).await;
             out.leave_notes(&new);
         }

@@ -2,7 +2,7 @@
 
 use tokio::sync::SemaphorePermit;
 
-use super::{Context, Output, PortSet, Task};
+use super::{Context, Output, PortSet, Task, TaskResult};
 use super::{
     checks, crawl, guess, intel, origins, permute, ports, registry, resolve, reverse, scanners, seed, sites, sources,
     virtual_hosts, zone_transfer,
@@ -42,7 +42,7 @@ impl Task {
     }
 
     /// Does the work. `input` is the result of the task that it waited for.
-    pub async fn run(self, cx: &Context, input: &str) -> Output {
+    pub async fn execute(self, cx: &Context, input: &TaskResult) -> Output {
         let _turn = self.turn(cx).await;
         let mut out = Box::pin(self.clone().attempt(cx, input)).await;
         self.post_notes(cx, &mut out).await;
@@ -62,7 +62,7 @@ impl Task {
     }
 
     /// Does the work once, and leaves nothing behind that keeps it from being done again.
-    pub(super) async fn attempt(mut self, cx: &Context, input: &str) -> Output {
+    pub(super) async fn attempt(mut self, cx: &Context, input: &TaskResult) -> Output {
         while let Self::Retry { task } = self {
             self = *task;
         }
@@ -87,32 +87,38 @@ impl Task {
             Self::Retry { .. } => {}
             Self::Block { first, last } => seed::block(cx, first, last, &mut out),
             Self::Source { source, root } => Box::pin(sources::run(cx, &source, &root, &mut out)).await,
-            Self::Resolve { name } => Box::pin(resolve::run(cx, &name, &mut out)).await,
-            Self::Branch { branch } => Box::pin(guess::branch(cx, &branch, &mut out)).await,
-            Self::Words { branch, from } => Box::pin(guess::words(cx, &branch, from, &mut out)).await,
-            Self::Permute { name } => Box::pin(permute::run(cx, &name, &mut out)).await,
+            Self::Resolve { name } => Box::pin(resolve::run(&cx.dns, &name, &mut out)).await,
+            Self::Branch { branch } => Box::pin(guess::branch(&cx.dns, &branch, &mut out)).await,
+            Self::Words { branch, from } => Box::pin(guess::words(&cx.dns, &branch, from, &mut out)).await,
+            Self::Permute { name } => Box::pin(permute::run(&cx.dns, &name, &mut out)).await,
             Self::Transfer { zone, servers } => Box::pin(zone_transfer::run(cx, &zone, &servers, &mut out)).await,
             Self::Reverse { address } => Box::pin(reverse::run(cx, address, &mut out)).await,
             Self::Intel { target } => Box::pin(intel::run(cx, &target, &mut out)).await,
             Self::Registration { root } => Box::pin(registry::domain(cx, &root, &mut out)).await,
             Self::Network { address } => Box::pin(registry::network(cx, address, &mut out)).await,
             Self::Holdings { entry } => Box::pin(registry::holdings(cx, &entry, &mut out)).await,
-            Self::Scan { scanner, aim } => Box::pin(scanners::run(cx, &scanner, &aim, &mut out)).await,
+            Self::Scan { scanner, aim } => Box::pin(scanners::run(&cx.external, &scanner, &aim, &mut out)).await,
             Self::Link { host, port } => Box::pin(ports::linked(cx, &host, port, &mut out)).await,
             Self::Ports { target, set } => Box::pin(ports::run(cx, &target, &set, &mut out)).await,
-            Self::Sites { target, set } => Box::pin(sites::run(cx, &target, &set, input, &mut out)).await,
-            Self::Crawl { target, site, server } => Box::pin(crawl::run(cx, &target, &site, server, &mut out)).await,
-            Self::Paths { target, site, via, paths } => {
-                Box::pin(crawl::paths(cx, &target, &site, via, &paths, &mut out)).await
+            Self::Sites { target, set } => {
+                Box::pin(sites::run(&cx.web, &target, &set, input.services(), &mut out)).await
             }
-            Self::VirtualHosts { server, root } => Box::pin(virtual_hosts::run(cx, &server, &root, &mut out)).await,
-            Self::Origin { edge, server } => Box::pin(origins::run(cx, &edge, &server, &mut out)).await,
+            Self::Crawl { target, site, server } => {
+                Box::pin(crawl::run(&cx.web, &target, &site, server, &mut out)).await
+            }
+            Self::Paths { target, site, via, paths } => {
+                Box::pin(crawl::paths(&cx.web, &target, &site, via, &paths, &mut out)).await
+            }
+            Self::VirtualHosts { server, root } => {
+                Box::pin(virtual_hosts::run(&cx.web, &server, &root, &mut out)).await
+            }
+            Self::Origin { edge, server } => Box::pin(origins::run(&cx.web, &edge, &server, &mut out)).await,
             Self::CheckService { target, service } => Box::pin(checks::service(cx, &target, &service, &mut out)).await,
             Self::CheckTls { target, port, asset, handshake } => {
                 Box::pin(checks::tls(cx, &target, port, &asset, &handshake, &mut out)).await
             }
         }
-        if let Some(fault) = cx.advisor.take_fault() {
+        if let Some(fault) = cx.web.advisor.take_fault() {
             out.gap(Stage::Scope, GapKind::ModelFailed, "model", format!("{fault}, so fixed rules decided"));
         }
         out

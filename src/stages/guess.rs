@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 
 use super::leads::{self, Leads};
 use super::wildcard::Shape;
-use super::{Context, Output, Task};
+use super::{DnsContext, Output, StageContext, Task};
 use crate::model::{AssetKey, DomainName, GapKind, Origin, Relation, Stage};
 use crate::net::dns::{Outcome, RecordType};
 use crate::scope::Entry;
@@ -19,7 +19,7 @@ enum Guess {
     Unanswered,
 }
 
-pub(super) async fn branch(cx: &Context, branch: &DomainName, out: &mut Output) {
+pub(super) async fn branch(cx: &DnsContext, branch: &DomainName, out: &mut Output) {
     let profile = cx.wildcards.profile(Shape::under(branch)).await;
     if profile.baseline == Outcome::Unknown {
         return out.gap(
@@ -50,7 +50,7 @@ pub(super) async fn branch(cx: &Context, branch: &DomainName, out: &mut Output) 
     leads.offer(cx, Stage::Guess, "srv", &parent_key(cx, branch), Relation::RelatedTo, out);
 }
 
-pub(super) async fn words(cx: &Context, branch: &DomainName, from: usize, out: &mut Output) {
+pub(super) async fn words(cx: &DnsContext, branch: &DomainName, from: usize, out: &mut Output) {
     let policy = cx.gate.policy();
     let words = cx.words.iter().skip(from).take(if from == 0 { LIKELIEST } else { CHUNK });
     let mut names: Vec<DomainName> = words.clone().filter_map(|word| branch.child(word)).collect();
@@ -64,7 +64,7 @@ pub(super) async fn words(cx: &Context, branch: &DomainName, from: usize, out: &
 
 /// Looks up guesses, and offers those that are real. Gives them too.
 pub(super) async fn try_names(
-    cx: &Context,
+    cx: &DnsContext,
     mut names: Vec<DomainName>,
     stage: Stage,
     origin: &Origin,
@@ -109,7 +109,7 @@ fn exceptions(mut hits: Vec<(DomainName, String)>) -> Vec<(DomainName, String)> 
     if hits.len() * 10 > all { Vec::new() } else { hits }
 }
 
-async fn judge(cx: &Context, name: &DomainName) -> Guess {
+async fn judge(cx: &DnsContext, name: &DomainName) -> Guess {
     let mut answer = cx.gate.guess(name, RecordType::A).await;
     if !answer.is_positive() && answer.outcome != Outcome::NoData {
         return if answer.is_known() { Guess::Absent } else { Guess::Unanswered };
@@ -134,7 +134,7 @@ async fn judge(cx: &Context, name: &DomainName) -> Guess {
 }
 
 /// What a find in a branch is traced to: its root, since the branch itself may be no asset.
-fn parent_key(cx: &Context, branch: &DomainName) -> AssetKey {
+fn parent_key(cx: &StageContext, branch: &DomainName) -> AssetKey {
     AssetKey::name(cx.gate.policy().rules.discovery_root(branch).unwrap_or(branch))
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::Context;
+use super::StageContext;
 use super::service::{PLAIN_WEB, Service, is_web};
 use crate::inspect::banner::Identity;
 use crate::inspect::probes::{self, Probe};
@@ -15,14 +15,14 @@ use crate::net::{NetError, Stream, Target};
 use crate::scope::WEB_PORTS;
 
 struct Inquiry<'a> {
-    cx: &'a Context,
+    cx: &'a StageContext,
     target: &'a Target,
     service: Service,
     /// Questions that were met with silence.
     silences: u32,
 }
 
-pub(super) async fn identify(cx: &Context, target: &Target, port: u16) -> Service {
+pub(super) async fn identify(cx: &StageContext, target: &Target, port: u16) -> Service {
     let mut inquiry = Inquiry { cx, target, service: Service { port, ..Service::default() }, silences: 0 };
     inquiry.service.identity = Box::pin(inquiry.pursue()).await.unwrap_or_default();
     if let Some(handshake) = &mut inquiry.service.handshake {
@@ -33,7 +33,7 @@ pub(super) async fn identify(cx: &Context, target: &Target, port: u16) -> Servic
 
 /// As [`identify`], where every port accepts and most say nothing. The first questions are put side by side, and a port
 /// that meets them all with silence is asked no more.
-pub(super) async fn identify_among_mutes(cx: &Context, target: &Target, port: u16) -> Service {
+pub(super) async fn identify_among_mutes(cx: &StageContext, target: &Target, port: u16) -> Service {
     let inquiry = || Inquiry { cx, target, service: Service { port, ..Service::default() }, silences: 0 };
     let greets = async { inquiry().listen().await.is_some() };
     let answers = async |scheme| {

@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use futures_util::future::join_all;
 use serde_json::json;
 
-use super::{Context, Output, leads, offer, registry, sources};
+use super::{Output, StageContext, leads, offer, registry, sources};
 use crate::inspect::names;
+use crate::model::Attribute;
 use crate::model::{AssetKey, Origin, Relation, Stage};
 use crate::net::Target;
 use crate::sources::{Subject, Topic};
 
-pub(super) async fn run(cx: &Context, target: &Target, out: &mut Output) {
+pub(super) async fn run(cx: &StageContext, target: &Target, out: &mut Output) {
     let (address, subject, key) =
         (target.address(), Subject::Address(target.address()), AssetKey::ip(target.address()));
     let providers: Vec<_> = cx.sources.offering(Topic::Host, &subject).collect();
@@ -29,7 +30,7 @@ pub(super) async fn run(cx: &Context, target: &Target, out: &mut Output) {
         let mut told = registry::fields(&listing).unwrap_or_default();
         told.shift_remove("ports");
         told.extend((!open.is_empty()).then(|| ("ports".to_owned(), json!(open))));
-        out.found.lead(&key).set(&format!("reported_by_{}", source.id), Some(told).filter(|told| !told.is_empty()));
+        out.found.lead(&key).set_reported_by(source.id, Some(told).filter(|told| !told.is_empty()));
         for (name, _) in
             listing.names.iter().filter_map(|text| names::listed(text)).take(cx.settings.max_names_per_lead as usize)
         {
@@ -45,7 +46,7 @@ pub(super) async fn run(cx: &Context, target: &Target, out: &mut Output) {
             if target.route().name.is_none() {
                 out.found.hearsay(&key).from(Origin { source: source.id.to_owned(), parent: None });
             }
-            out.found.hearsay(&service).from(origin.clone()).set("port", port);
+            out.found.hearsay(&service).from(origin.clone()).set_attribute(Attribute::Port, port);
             out.found.link(&key, Relation::Exposes, &service);
         }
     }

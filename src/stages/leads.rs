@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use url::Url;
 
-use super::{Context, Output, Task, offer};
+use super::{Output, StageContext, Task, offer};
 use crate::inspect::names;
 use crate::model::{AssetKey, AssetType, DomainName, GapKind, Host, Origin, Relation, Site, Stage};
 use crate::scope::Refusal;
@@ -20,7 +20,7 @@ pub(super) struct Leads {
 
 /// Offers one name to be looked up, if a wildcard of the scope admits it and it can name a host.
 /// An exact group adds nothing, since its hosts are all seeds.
-pub(super) fn name(cx: &Context, name: &DomainName, origin: &Origin, out: &mut Output) -> bool {
+pub(super) fn name(cx: &StageContext, name: &DomainName, origin: &Origin, out: &mut Output) -> bool {
     let taken = name.is_hostname() && cx.gate.policy().rules.admits(name);
     if taken {
         out.found.lead(&AssetKey::name(name)).from(origin.clone());
@@ -31,7 +31,7 @@ pub(super) fn name(cx: &Context, name: &DomainName, origin: &Origin, out: &mut O
 
 impl Leads {
     /// A name that the target states outright. Outside the scope it is recorded as an external domain.
-    pub(super) fn named(&mut self, cx: &Context, name: DomainName) {
+    pub(super) fn named(&mut self, cx: &StageContext, name: DomainName) {
         let rules = &cx.gate.policy().rules;
         let (set, cap, inside) = match rules.check_host(&name.clone().into()) {
             Ok(_) if name.is_hostname() => (&mut self.inside, cx.settings.max_names_per_lead as usize, true),
@@ -50,7 +50,7 @@ impl Leads {
         }
     }
 
-    pub(super) fn url(&mut self, cx: &Context, url: &Url) {
+    pub(super) fn url(&mut self, cx: &StageContext, url: &Url) {
         let Some(site) = Site::of(url) else { return };
         if let Host::Name(name) = &site.host {
             self.named(cx, name.clone());
@@ -61,7 +61,7 @@ impl Leads {
     }
 
     /// The in-scope names in free text. The rest is mostly code that looks like a name.
-    pub(super) fn text(&mut self, cx: &Context, text: &str) {
+    pub(super) fn text(&mut self, cx: &StageContext, text: &str) {
         let policy = cx.gate.policy();
         for name in names::in_text(text).filter(|name| policy.rules.discovery_root(name).is_some()) {
             self.named(cx, name);
@@ -71,7 +71,7 @@ impl Leads {
     /// Hands the names on, each linked to the asset that named it. Gives the keys of those in scope.
     pub(super) fn offer(
         self,
-        cx: &Context,
+        cx: &StageContext,
         stage: Stage,
         source: &str,
         from: &AssetKey,

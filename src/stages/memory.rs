@@ -5,6 +5,8 @@ use std::net::IpAddr;
 
 use futures_util::future::BoxFuture;
 
+use crate::model::Attribute;
+use crate::model::AttributeMap;
 use crate::model::{AssetKey, Attributes, Finding, Host, Places, Relation, Site};
 use crate::net::dns::ReferenceNames;
 
@@ -18,7 +20,10 @@ pub struct Known {
 impl Known {
     /// The addresses of a name.
     pub(super) fn addresses(&self) -> BTreeSet<IpAddr> {
-        let records = ["a", "aaaa"].into_iter().filter_map(|kind| self.attributes.get(kind)?.as_array()).flatten();
+        let records = [Attribute::A, Attribute::Aaaa]
+            .into_iter()
+            .filter_map(|kind| self.attributes.value(kind)?.as_array())
+            .flatten();
         records.filter_map(|address| address.as_str()?.parse().ok()).collect()
     }
 }

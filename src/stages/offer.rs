@@ -1,6 +1,6 @@
 //! The tasks that follow from an address, a link or a site, whichever stage has found it.
 
-use super::{Context, Output, PortSet, Task};
+use super::{Output, PortSet, StageContext, Task};
 use crate::model::{Site, Stage};
 use crate::net::Target;
 use crate::plugins::{self, Aim, Manifest};
@@ -8,7 +8,7 @@ use crate::scope::{Reach, Refusal, WEB_PORTS};
 use crate::sources::{Subject, Topic};
 
 /// Offers the work that follows from a way to an address, as far as the scope lets that way reach.
-pub(super) fn address(cx: &Context, target: &Target, out: &mut Output) -> Result<(), Refusal> {
+pub(super) fn address(cx: &StageContext, target: &Target, out: &mut Output) -> Result<(), Refusal> {
     let rules = &cx.gate.policy().rules;
     let listed = rules.listed_ports(&target.host());
     let wanted = |port: &u16| cx.ports.contains(port) || listed.contains(port);
@@ -33,14 +33,14 @@ pub(super) fn address(cx: &Context, target: &Target, out: &mut Output) -> Result
 }
 
 /// The task that looks at a linked site's port, if it is in scope and would not be scanned anyway.
-pub(super) fn link_to(cx: &Context, site: &Site) -> Option<Task> {
+pub(super) fn link_to(cx: &StageContext, site: &Site) -> Option<Task> {
     let unlisted = !cx.ports.contains(&site.port) && !WEB_PORTS.contains(&site.port);
     let wanted = unlisted && cx.gate.policy().rules.check_host_port(&site.host, site.port).is_ok();
     wanted.then(|| Task::Link { host: site.host.clone(), port: site.port })
 }
 
 /// Probes the ports that someone else says are open, as far as they are in scope and would not be probed anyway.
-pub(super) fn reported(cx: &Context, target: &Target, open: impl Iterator<Item = u16>, out: &mut Output) {
+pub(super) fn reported(cx: &StageContext, target: &Target, open: impl Iterator<Item = u16>, out: &mut Output) {
     let rules = &cx.gate.policy().rules;
     let is_new = |port: &u16| !cx.ports.contains(port) && rules.check_port(target.route(), *port).is_ok();
     open.filter(is_new).take(MOST_REPORTED).for_each(|port| ports(target, PortSet::These(vec![port]), out));
@@ -54,7 +54,7 @@ pub(super) fn ports(target: &Target, set: PortSet, out: &mut Output) {
 }
 
 /// Offers all that providers may be asked of an address, unless it is a CDN's or a hosting company's.
-pub(super) fn intel(cx: &Context, target: &Target, out: &mut Output) {
+pub(super) fn intel(cx: &StageContext, target: &Target, out: &mut Output) {
     let (address, subject) = (target.address(), Subject::Address(target.address()));
     if !cx.settings.runs(Stage::Sources) || cx.gate.policy().rules.is_providers(target.route()) {
         return;
@@ -65,7 +65,7 @@ pub(super) fn intel(cx: &Context, target: &Target, out: &mut Output) {
 }
 
 /// A scanner runs only where the stage that does its kind of work would.
-pub(super) fn scanners(cx: &Context, aim: impl FnOnce() -> Aim, out: &mut Output) {
+pub(super) fn scanners(cx: &StageContext, aim: impl FnOnce() -> Aim, out: &mut Output) {
     if cx.scanners.is_empty() {
         return;
     }

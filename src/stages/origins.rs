@@ -2,7 +2,7 @@
 
 use super::note::Note;
 use super::task::Edge;
-use super::{Context, Output, checks};
+use super::{Output, StageContext, WebContext, checks};
 use crate::checks::{Control, SiteSubject, Visit};
 use crate::inspect::survey::{Extent, OriginServer, Sightings, Survey};
 use crate::inspect::technologies::Technology;
@@ -11,7 +11,7 @@ use crate::model::{AssetKey, GapKind, Host, Presence, Relation, Site, Stage, sha
 use crate::net::Target;
 use crate::net::http::{Client, Request};
 
-pub(super) fn candidate(cx: &Context, server: OriginServer) -> Option<Note> {
+pub(super) fn candidate(cx: &StageContext, server: OriginServer) -> Option<Note> {
     let hints = |label: &str| ORIGIN_WORDS.iter().any(|word| label.contains(word));
     let likely = server.target.route().name.as_ref().is_none_or(|name| hints(name.first_label()));
     cx.settings.runs(Stage::Origins).then_some(Note::Origin { server, likely })
@@ -19,7 +19,12 @@ pub(super) fn candidate(cx: &Context, server: OriginServer) -> Option<Note> {
 
 /// A site whose origin is worth looking for. A firewall need not show itself, so any site with a name may have one.
 /// The strings that provoke a firewall are sent only by the check, once another machine has served the same page.
-pub(super) async fn edge(cx: &Context, client: &Client, front: &Visit, technologies: &[Technology]) -> Option<Note> {
+pub(super) async fn edge(
+    cx: &StageContext,
+    client: &Client,
+    front: &Visit,
+    technologies: &[Technology],
+) -> Option<Note> {
     let (site, path) = (client.site(), front.response.url.path());
     if !cx.settings.runs(Stage::Origins)
         || site.host.name().is_none()
@@ -48,7 +53,7 @@ pub(super) async fn edge(cx: &Context, client: &Client, front: &Visit, technolog
 }
 
 /// It can only add a finding. Whether one is fixed is decided by the site's crawl, which asks [`remembered`] origins.
-pub(super) async fn run(cx: &Context, edge: &Edge, server: &OriginServer, out: &mut Output) {
+pub(super) async fn run(cx: &WebContext, edge: &Edge, server: &OriginServer, out: &mut Output) {
     let direct = Client::new(&cx.gate, &server.target, &server.site(edge.site.host.clone()));
     let Some(served) = page(&direct, &edge.path).await.filter(|served| title_of(served) == edge.title) else { return };
     let Ok(target) = cx.gate.renew(edge.target.clone()).await else { return };
@@ -89,12 +94,12 @@ pub(super) async fn run(cx: &Context, edge: &Edge, server: &OriginServer, out: &
     out.gaps.extend(proof.gaps);
 }
 
-fn is_checked(cx: &Context) -> bool {
+fn is_checked(cx: &StageContext) -> bool {
     cx.settings.runs(Stage::Checks) && !cx.settings.checks_off.iter().any(|off| off == BYPASS)
 }
 
 /// The origins that the version before knew of a site, as far as a lookup made now still leads to them.
-pub(super) async fn remembered(cx: &Context, site: &Site) -> Sightings<OriginServer> {
+pub(super) async fn remembered(cx: &StageContext, site: &Site) -> Sightings<OriginServer> {
     if !cx.settings.runs(Stage::Origins) {
         return Sightings::default();
     }
@@ -110,7 +115,7 @@ pub(super) async fn remembered(cx: &Context, site: &Site) -> Sightings<OriginSer
 }
 
 /// A target for a service of the version before, through a lookup made now of a site that it served.
-pub(super) async fn way_to(cx: &Context, service: &AssetKey) -> Option<OriginServer> {
+pub(super) async fn way_to(cx: &StageContext, service: &AssetKey) -> Option<OriginServer> {
     let socket = service.socket()?;
     for served in cx.memory.linked(service, Relation::Serves).await.into_iter().take(MAX_LOOKUPS) {
         let Ok(site) = served.value.parse::<Site>() else { continue };

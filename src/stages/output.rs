@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Task;
 use super::note::Note;
+use super::task_result::Notes;
+use super::{Task, TaskResult};
 use crate::model::{Gap, GapKind, Observations, Stage};
 
 /// It is committed in one transaction with the task's done-mark.
@@ -16,7 +17,7 @@ pub struct Output {
     #[serde(default)]
     pub proposed: Vec<crate::scope::Entry>,
     /// Handed to the tasks that wait for this one.
-    pub result: String,
+    pub result: TaskResult,
 }
 
 impl Output {
@@ -27,7 +28,7 @@ impl Output {
     /// Makes a task's notes its result. They reach the board only once it is certain that the task is not done again.
     pub(super) fn leave_notes(&mut self, notes: &[Note]) {
         if !notes.is_empty() {
-            self.result = serde_json::to_string(notes).unwrap_or_default();
+            self.result = TaskResult::Notes(Notes(notes.to_vec()));
         }
     }
 

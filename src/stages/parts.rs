@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Context, Output};
+use super::{Context, Output, StageContext};
 use crate::model::{AssetType, GapKind, Presence, Stage};
 
 /// Gives a count to each part that runs.
@@ -31,11 +31,11 @@ pub fn note_if_idle(cx: &Context, stage: Stage, out: &mut Output) {
         out.gap(stage, GapKind::StageOff, "scanners", "none is switched on; the operator names them in this setting");
     }
     if let Some(setting) = lacking_words(cx, stage) {
-        out.gap(stage, GapKind::CapHit, setting, "it is 0, so no word is tried; raise it with update_settings");
+        out.gap(stage, GapKind::CapHit, setting, "it is 0, so no word is tried; raise that setting to try some");
     }
 }
 
-fn lacking_words(cx: &Context, stage: Stage) -> Option<&'static str> {
+fn lacking_words(cx: &StageContext, stage: Stage) -> Option<&'static str> {
     let (setting, most) = match stage {
         Stage::Content => ("max_path_words", cx.settings.max_path_words),
         Stage::Parameters => ("max_parameter_words", cx.settings.max_parameter_words),

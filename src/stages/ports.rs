@@ -7,20 +7,22 @@ use futures_util::{StreamExt, stream};
 use super::closed_ports::{self, States};
 use super::identify::{identify, identify_among_mutes};
 use super::service::Service;
-use super::{Context, Output, PortSet, Task, certificate, offer, service_identity};
+use super::task_result::{Services, TaskResult};
+use super::{Output, PortSet, StageContext, Task, certificate, offer, service_identity};
 use crate::inspect::banner::Identity;
+use crate::model::Attribute;
 use crate::model::{AssetKey, AssetType, Evidence, GapKind, Host, Origin, Relation, Stage};
 use crate::net::{PortState, Prober, Target, socket_budget};
 use crate::plugins::Aim;
 use crate::scope::{Entry, WEB_PORTS};
 
-pub(super) async fn linked(cx: &Context, host: &Host, port: u16, out: &mut Output) {
+pub(super) async fn linked(cx: &StageContext, host: &Host, port: u16, out: &mut Output) {
     if let Ok(target) = cx.gate.locate(host, port).await {
         offer::ports(&target, PortSet::These(vec![port]), out);
     }
 }
 
-pub(super) async fn run(cx: &Context, target: &Target, set: &PortSet, out: &mut Output) {
+pub(super) async fn run(cx: &StageContext, target: &Target, set: &PortSet, out: &mut Output) {
     let (address, key) = (target.address(), AssetKey::ip(target.address()));
     let prober = Prober::new(&cx.gate, target);
     let linked = cx.memory.linked(&key, Relation::Exposes).await;
@@ -101,18 +103,18 @@ pub(super) async fn run(cx: &Context, target: &Target, set: &PortSet, out: &mut 
         });
     }
     if *set == PortSet::Rest {
-        out.found.seen(&key).set("accepts_all_ports", accepts_all.filter(|all| *all));
+        out.found.seen(&key).set_attribute(Attribute::AcceptsAllPorts, accepts_all.filter(|all| *all));
     }
     for service in &mut services {
         if let Some(reported) = report(cx, target, service, out).await {
             service.identity = reported;
         }
     }
-    out.result = serde_json::to_string(&services).unwrap_or_default();
+    out.result = TaskResult::Services(Services(services));
 }
 
 /// Reports an address as seen, and traces it to the approved range that holds it, if one does.
-pub(super) fn note_address(cx: &Context, address: IpAddr, source: &str, out: &mut Output) {
+pub(super) fn note_address(cx: &StageContext, address: IpAddr, source: &str, out: &mut Output) {
     let key = AssetKey::ip(address);
     out.found.seen(&key);
     for entry in cx
@@ -131,7 +133,7 @@ pub(super) fn note_address(cx: &Context, address: IpAddr, source: &str, out: &mu
 }
 
 /// Sweeps the port list, spending little on a host that is silent or accepts everything. Says whether it does the latter.
-async fn sweep_rest(cx: &Context, target: &Target, prober: &Prober<'_>, states: &mut States) -> bool {
+async fn sweep_rest(cx: &StageContext, target: &Target, prober: &Prober<'_>, states: &mut States) -> bool {
     let waiting: Vec<u16> = cx.ports.iter().copied().filter(|port| !states.contains_key(port)).collect();
     let (likely, others) = waiting.split_at(waiting.len().min(LIKELY));
     states.extend(prober.sweep(likely, 2).await);
@@ -158,7 +160,7 @@ async fn sweep_rest(cx: &Context, target: &Target, prober: &Prober<'_>, states: 
 }
 
 /// Whether the least likely ports of the list are open too.
-async fn control_accepts(cx: &Context, prober: &Prober<'_>) -> bool {
+async fn control_accepts(cx: &StageContext, prober: &Prober<'_>) -> bool {
     let Some(control) = cx.ports.last_chunk::<4>().filter(|_| cx.ports.len() > MOST_OPEN) else { return false };
     prober.sweep(control, 2).await.iter().filter(|(_, state)| *state == PortState::Open).count() >= 3
 }
@@ -168,14 +170,14 @@ fn in_state(states: &States, wanted: PortState) -> impl Iterator<Item = u16> {
 }
 
 /// Gives the identity that it has reported, if any.
-async fn report(cx: &Context, target: &Target, fresh: &Service, out: &mut Output) -> Option<Identity> {
+async fn report(cx: &StageContext, target: &Target, fresh: &Service, out: &mut Output) -> Option<Identity> {
     let key = AssetKey::service(target.address(), fresh.port);
     if fresh.identity.protocol.as_deref() == Some("http") {
         cx.path.aspect.learn(target, fresh.port);
     }
     let reconciled = Box::pin(service_identity::reconcile(cx, target, fresh)).await;
     let observation = out.found.child(&AssetKey::ip(target.address()), Relation::Exposes, &key, "ports");
-    observation.set("port", fresh.port);
+    observation.set_attribute(Attribute::Port, fresh.port);
     let Some((mut service, asked_as)) = reconciled else {
         observation.answers.unknown = Some("something else than its site answered on the port".to_owned());
         return None;
@@ -187,8 +189,13 @@ async fn report(cx: &Context, target: &Target, fresh: &Service, out: &mut Output
             .protocol
             .as_deref()
             .map(|protocol| if protocol == "http" && service.tls { "https" } else { protocol });
-        observation.set("protocol", protocol).set("tls", service.tls.then_some(true));
-        observation.set("product", &identity.product).set("version", &identity.version).set("banner", &identity.banner);
+        observation
+            .set_attribute(Attribute::Protocol, protocol)
+            .set_attribute(Attribute::Tls, service.tls.then_some(true));
+        observation
+            .set_attribute(Attribute::Product, &identity.product)
+            .set_attribute(Attribute::Version, &identity.version)
+            .set_attribute(Attribute::Banner, &identity.banner);
     }
     if let Some(host) = asked_as.filter(|_| !service.schemes().is_empty()) {
         let notes = observation.at(SocketAddr::new(target.address(), service.port));

@@ -6,11 +6,13 @@ use std::net::SocketAddr;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Context, Known, Output};
+use super::{Known, Output, StageContext};
 use crate::checks::{self, Control, Look, Visit};
 use crate::inspect::appearance::{Appearance, PageDigest};
 use crate::inspect::html::Page;
 use crate::inspect::{blocks, shape};
+use crate::model::Attribute;
+use crate::model::AttributeMap;
 use crate::model::{AssetKey, Attributes, Host, Proof, Relation, Scheme, Site};
 use crate::net::Target;
 use crate::net::http::{Client, Request};
@@ -63,7 +65,7 @@ impl Recognition {
 
 impl Remembered {
     /// `None` for a new site, and for one whose new appearance a person has accepted.
-    pub(super) async fn of(cx: &Context, client: &Client) -> Option<Self> {
+    pub(super) async fn of(cx: &StageContext, client: &Client) -> Option<Self> {
         let known = cx.memory.known(&AssetKey::site(client.site())).await?;
         let read = |notes: &Attributes| Appearance::deserialize(notes.get(APPEARANCE)?).ok();
         if let Some(appearance) = known.places.get(&client.socket()).and_then(read) {
@@ -92,7 +94,7 @@ impl Remembered {
 
     pub(super) async fn recognise(
         &self,
-        cx: &Context,
+        cx: &StageContext,
         control: &Control<'_>,
         client: &Client,
         front: &[Visit],
@@ -112,7 +114,7 @@ impl Remembered {
 }
 
 /// Whether a known site cannot be seen for something that stands in its place.
-pub(super) async fn is_obscured(cx: &Context, target: &Target, site: &Site) -> bool {
+pub(super) async fn is_obscured(cx: &StageContext, target: &Target, site: &Site) -> bool {
     let client = Client::new(&cx.gate, target, site);
     let Some(remembered) = Remembered::of(cx, &client).await else { return false };
     let Some(front) = fetch_front(cx, &client).await else { return true };
@@ -134,7 +136,7 @@ pub(super) async fn appearance(control: &Control<'_>, front: &[Visit]) -> Option
 /// Looks at a site again after its checks, and gives the proof that it was itself throughout. A ban may spare the
 /// front page, so where something is `at_stake` a made-up path is asked for too.
 pub(super) async fn confirm(
-    cx: &Context,
+    cx: &StageContext,
     client: &Client,
     before: &Appearance,
     at_stake: bool,
@@ -199,7 +201,7 @@ fn moves_to_https(landing: &Visit) -> bool {
 }
 
 /// Whether one of the site's other pages still has an answer of its own, as it does when only the front page is new.
-async fn serves_known_page(cx: &Context, control: &Control<'_>, client: &Client) -> bool {
+async fn serves_known_page(cx: &StageContext, control: &Control<'_>, client: &Client) -> bool {
     let site = AssetKey::site(client.site());
     let mut asked = 0;
     for page in cx.memory.linked(&site, Relation::HasPath).await {
@@ -208,8 +210,8 @@ async fn serves_known_page(cx: &Context, control: &Control<'_>, client: &Client)
             continue;
         };
         let before = cx.memory.attributes(&page).await;
-        let media = before.get("content_type").and_then(Value::as_str).unwrap_or_default();
-        if before.get("status") != Some(&json!(200)) || is_served_beside_any_page(path, media) {
+        let media = before.value(Attribute::ContentType).and_then(Value::as_str).unwrap_or_default();
+        if before.value(Attribute::Status) != Some(&json!(200)) || is_served_beside_any_page(path, media) {
             continue;
         }
         if let Ok(answer) = client.fetch(Request::get(path).up_to(COMPARED_BYTES)).await
@@ -236,7 +238,7 @@ fn is_served_beside_any_page(path: &str, media: &str) -> bool {
         || ["/robots.txt", "/sitemap", "/.well-known/"].iter().any(|start| path.starts_with(start))
 }
 
-pub(super) async fn fetch_front(cx: &Context, client: &Client) -> Option<Vec<Visit>> {
+pub(super) async fn fetch_front(cx: &StageContext, client: &Client) -> Option<Vec<Visit>> {
     let entry = cx.gate.policy().rules.entry_paths(client.site()).into_iter().next()?;
     Some(client.follow_up_to(&entry, FRONT_BYTES).await.ok()?.into_iter().map(Visit::from).collect())
 }
@@ -250,11 +252,11 @@ fn of_front(front: &[Visit]) -> Option<Appearance> {
 
 /// For a site of which no appearance is on record, as after an upgrade from format 1.
 fn from_attributes(site: &Site, known: &Known) -> Option<Appearance> {
-    let text = |name: &str| known.attributes.get(name).and_then(Value::as_str);
-    let status = u16::deserialize(known.attributes.get("status_code")?).ok()?;
-    let redirect = text("redirects_to").and_then(|url| url.parse().ok());
+    let text = |name: Attribute| known.attributes.value(name).and_then(Value::as_str);
+    let status = u16::deserialize(known.attributes.value(Attribute::StatusCode)?).ok()?;
+    let redirect = text(Attribute::RedirectsTo).and_then(|url| url.parse().ok());
     let landing = redirect.clone().filter(|url| site.holds(url)).or_else(|| site.url("/"))?;
-    let landing = PageDigest::of_title(&landing, text("title"), redirect.as_ref());
+    let landing = PageDigest::of_title(&landing, text(Attribute::Title), redirect.as_ref());
     Some(Appearance { status, landing, missing: None, is_uniform: None })
 }
 

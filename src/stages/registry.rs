@@ -6,38 +6,39 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use serde_json::{Map, Value, json};
 
-use super::{Context, Output, Task};
+use super::{Output, StageContext, Task};
+use crate::model::Attribute;
 use crate::model::{AssetKey, AssetType, DomainName, GapKind, Origin, Relation, Stage};
 use crate::scope::Entry;
 use crate::sources::{Fault, Listing, Source, Subject, Topic};
 
-pub(super) fn offer_domain(cx: &Context, root: &DomainName, out: &mut Output) {
+pub(super) fn offer_domain(cx: &StageContext, root: &DomainName, out: &mut Output) {
     let is_allowed = cx.gate.policy().rules.check_not_excluded(&root.clone().into()).is_ok();
     if is_allowed && cx.sources.offering(Topic::Registration, &Subject::Name(root.clone())).next().is_some() {
         out.tasks.push(Task::Registration { root: root.clone() });
     }
 }
 
-pub(super) async fn domain(cx: &Context, root: &DomainName, out: &mut Output) {
+pub(super) async fn domain(cx: &StageContext, root: &DomainName, out: &mut Output) {
     let Some(registered) = root.registrable() else { return };
     if let Some((_, record)) = heard(cx.sources.record(&Subject::Name(registered)).await, out) {
-        out.found.lead(&AssetKey::name(root)).set("registration", fields(&record));
+        out.found.lead(&AssetKey::name(root)).set_attribute(Attribute::Registration, fields(&record));
     }
 }
 
-pub(super) async fn network(cx: &Context, address: IpAddr, out: &mut Output) {
+pub(super) async fn network(cx: &StageContext, address: IpAddr, out: &mut Output) {
     let (subject, key) = (Subject::Address(address), AssetKey::ip(address));
     let (record, routing) =
         tokio::join!(cx.sources.record(&subject), cx.sources.first_answer(Topic::Routing, &subject));
     if let Some((_, record)) = heard(record, out) {
-        out.found.lead(&key).set("network", fields(&record));
+        out.found.lead(&key).set_attribute(Attribute::Network, fields(&record));
     }
     if let Some((_, routing)) = heard(routing, out) {
-        out.found.lead(&key).set("asn", routing.facts.get("asn"));
+        out.found.lead(&key).set_attribute(Attribute::Asn, routing.facts.get("asn"));
     }
 }
 
-pub(super) async fn holdings(cx: &Context, entry: &Entry, out: &mut Output) {
+pub(super) async fn holdings(cx: &StageContext, entry: &Entry, out: &mut Output) {
     let systems = match entry {
         Entry::Asn(number) => vec![*number],
         Entry::Org(name) => {
@@ -54,7 +55,9 @@ pub(super) async fn holdings(cx: &Context, entry: &Entry, out: &mut Output) {
         };
         announce(number, listing.items("prefixes").filter_map(|prefix| prefix.parse().ok()), source.id, out);
         if let Some((_, holder)) = heard(cx.sources.first_answer(Topic::Holder, &subject).await, out) {
-            out.found.lead(&AssetKey::new(AssetType::Asn, &subject)).set("holder", holder.facts.get("holder"));
+            out.found
+                .lead(&AssetKey::new(AssetType::Asn, &subject))
+                .set_attribute(Attribute::Holder, holder.facts.get("holder"));
         }
     }
 }

@@ -5,10 +5,11 @@ use serde_json::json;
 use super::authority::{self, Lookup};
 use super::leads::{self, Leads};
 use super::wildcard::{Profile, Shape};
-use super::{Context, Known, Output, Task, addresses, checks, wildcard_sites};
+use super::{DnsContext, Known, Output, StageContext, Task, addresses, checks, wildcard_sites};
 use crate::checks::NameSubject;
 use crate::inspect::appearance::PageDigest;
 use crate::inspect::names;
+use crate::model::Attribute;
 use crate::model::{AssetKey, DomainName, Evidence, Flags, GapKind, Origin, Proof, Relation, Stage};
 use crate::net::dns::{Answer, Outcome, RecordType, Resolution};
 
@@ -19,7 +20,7 @@ struct Records {
     txt: Answer,
 }
 
-pub(super) async fn run(cx: &Context, name: &DomainName, out: &mut Output) {
+pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut Output) {
     let policy = cx.gate.policy();
     let root = policy.rules.discovery_root(name);
     let key = AssetKey::name(name);
@@ -47,7 +48,7 @@ pub(super) async fn run(cx: &Context, name: &DomainName, out: &mut Output) {
         match Box::pin(is_its_own(cx, name, &resolution, (below.as_ref(), profile), known.as_ref())).await {
             (Evidence::Present, default) => default_site = default,
             (absent @ Evidence::Absent(_), _) => {
-                out.found.record(&key, absent.doubted(doubt)).set("resolves", false);
+                out.found.record(&key, absent.doubted(doubt)).set_attribute(Attribute::Resolves, false);
                 return;
             }
             (Evidence::Unknown(reason), _) => {
@@ -99,25 +100,27 @@ pub(super) async fn run(cx: &Context, name: &DomainName, out: &mut Output) {
         observation.answers.deny(proof);
     }
     if resolves || resolution.is_known() {
-        observation.set("resolves", resolves).set("cname", resolution.aliases());
+        observation.set_attribute(Attribute::Resolves, resolves).set_attribute(Attribute::Cname, resolution.aliases());
     }
     if below.as_ref().is_none_or(|below| below.a().is_known()) {
-        observation.set("wildcard", own_wildcard.filter(|own| *own));
+        observation.set_attribute(Attribute::Wildcard, own_wildcard.filter(|own| *own));
     }
     let mut unknown = Vec::new();
-    for (kind, answer) in [("a", resolution.a()), ("aaaa", resolution.aaaa())].into_iter().chain(records.all()) {
+    for (kind, answer) in
+        [(Attribute::A, resolution.a()), (Attribute::Aaaa, resolution.aaaa())].into_iter().chain(records.all())
+    {
         let hosts =
             answer.hosts().map(DomainName::to_string).chain(answer.addresses().map(|address| address.to_string()));
         let mut values: Vec<String> = hosts.chain(answer.texts().map(str::to_owned)).collect();
         // Of more texts than are kept, policies matter most.
         values.sort_by_key(|value| !value.starts_with("v="));
         if answer.is_known() {
-            observation.set(kind, values);
+            observation.set_attribute(kind, values);
         } else {
             unknown.push(kind);
         }
     }
-    observation.set("unanswered", unknown);
+    observation.set_attribute(Attribute::Unanswered, unknown);
 
     let subject = NameSubject {
         gate: &cx.gate,
@@ -149,7 +152,7 @@ pub(super) async fn run(cx: &Context, name: &DomainName, out: &mut Output) {
 }
 
 impl Records {
-    async fn of(cx: &Context, name: &DomainName, resolution: &Resolution) -> Self {
+    async fn of(cx: &StageContext, name: &DomainName, resolution: &Resolution) -> Self {
         // An alias has no records of its own, and neither has a name that does not exist.
         let none = resolution.a().outcome == Outcome::NoName || !resolution.aliases().is_empty();
         let resolver = resolution.a().resolver;
@@ -164,15 +167,15 @@ impl Records {
         Self { mx, ns, txt }
     }
 
-    fn all(&self) -> [(&'static str, &Answer); 3] {
-        [("mx", &self.mx), ("ns", &self.ns), ("txt", &self.txt)]
+    fn all(&self) -> [(Attribute, &Answer); 3] {
+        [(Attribute::Mx, &self.mx), (Attribute::Ns, &self.ns), (Attribute::Txt, &self.txt)]
     }
 }
 
 /// Whether a name is more than a wildcard of its branch, or one that answers all labels of its length and shape.
 /// If only its site shows that, the wildcard's default site comes with it.
 async fn is_its_own(
-    cx: &Context,
+    cx: &DnsContext,
     name: &DomainName,
     resolution: &Resolution,
     (below, of_branch): (Option<&Resolution>, &Profile),
@@ -197,7 +200,7 @@ async fn is_its_own(
 
 /// A zone whose servers are gone fails every lookup, so only its parent's referral can bring it before the checks.
 async fn follow_delegation(
-    cx: &Context,
+    cx: &StageContext,
     name: &DomainName,
     resolution: &Resolution,
     records: &Records,
@@ -211,14 +214,14 @@ async fn follow_delegation(
         leads::name(cx, &delegation.zone, &Origin::new("delegation", &AssetKey::name(name)), out);
         return;
     }
-    out.found.seen(&AssetKey::name(name)).set("ns", delegation.servers.hosts().collect::<Vec<_>>());
+    out.found.seen(&AssetKey::name(name)).set_attribute(Attribute::Ns, delegation.servers.hosts().collect::<Vec<_>>());
     let (mx, ns, txt) = (&records.mx, &delegation.servers, &records.txt);
     let passed = checks::name(cx, &NameSubject { gate: &cx.gate, name, resolution, mx, ns, txt }, out).await;
     passed.conclude(Err(LOOKUPS_FAILED), out);
 }
 
 /// `complete` is the proof that the subject holds every record, if it does.
-fn follow_records(cx: &Context, subject: &NameSubject<'_>, complete: Option<&Proof>, out: &mut Output) {
+fn follow_records(cx: &StageContext, subject: &NameSubject<'_>, complete: Option<&Proof>, out: &mut Output) {
     let key = AssetKey::name(subject.name);
     let senders = subject.txt.texts().flat_map(names::in_spf).collect();
     let sets: [(&str, Vec<DomainName>); 4] = [
@@ -244,7 +247,7 @@ fn follow_records(cx: &Context, subject: &NameSubject<'_>, complete: Option<&Pro
 }
 
 /// Offers the names between a name and its root, and where the name is real, searches them as branches.
-fn climb(cx: &Context, name: &DomainName, root: &DomainName, real: bool, out: &mut Output) {
+fn climb(cx: &StageContext, name: &DomainName, root: &DomainName, real: bool, out: &mut Output) {
     let root_key = AssetKey::name(root);
     if real {
         out.found.link(&root_key, Relation::Contains, &AssetKey::name(name));

@@ -1,12 +1,12 @@
 //! Where a retest begins for one finding, beyond the lookup of its host.
 
-use super::{Context, Output, Task, origins};
+use super::{Output, StageContext, Task, origins};
 use crate::checks;
 use crate::inspect::banner::Identity;
 use crate::model::{AssetKey, Evidence, Finding, Site};
 
 /// `servers` are the services that the finding's site was served from, if it is on a site.
-pub(crate) async fn retest(cx: &Context, finding: &Finding, servers: &[AssetKey], out: &mut Output) {
+pub(crate) async fn retest(cx: &StageContext, finding: &Finding, servers: &[AssetKey], out: &mut Output) {
     if let Some(reason) = obstacle(cx, finding) {
         out.found.record(&finding.key(), Evidence::unknown(reason)).answers.untestable = Some(reason.to_owned());
     }
@@ -22,7 +22,7 @@ pub(crate) async fn retest(cx: &Context, finding: &Finding, servers: &[AssetKey]
 }
 
 /// Why no run under these rules can repeat the finding's check.
-fn obstacle(cx: &Context, finding: &Finding) -> Option<&'static str> {
+fn obstacle(cx: &StageContext, finding: &Finding) -> Option<&'static str> {
     let policy = cx.gate.policy();
     let Some(check) = checks::named(&finding.check) else {
         return Some("another tool reported it, and Vedette has no check of its own for it");

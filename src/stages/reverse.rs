@@ -3,18 +3,19 @@
 use std::net::IpAddr;
 
 use super::leads::Leads;
-use super::{Context, Output, ports};
+use super::{Output, StageContext, ports};
+use crate::model::Attribute;
 use crate::model::{AssetKey, DomainName, Relation, Stage};
 use crate::net::dns::RecordType;
 
-pub(super) async fn run(cx: &Context, address: IpAddr, out: &mut Output) {
+pub(super) async fn run(cx: &StageContext, address: IpAddr, out: &mut Output) {
     let Some(name) = DomainName::from_ascii(hickory_proto::rr::Name::from(address).to_ascii()) else { return };
     let answer = cx.gate.guess(&name, RecordType::PTR).await;
     // A resolver that has been dropped may be the one that knows the address.
     let Some(proof) = answer.proof().filter(|_| answer.is_positive() || cx.gate.has_every_resolver()) else { return };
     let key = AssetKey::ip(address);
     let rules = &cx.gate.policy().rules;
-    out.found.lead(&key).set("ptr", answer.hosts().collect::<Vec<_>>());
+    out.found.lead(&key).set_attribute(Attribute::Ptr, answer.hosts().collect::<Vec<_>>());
     out.found.replace_edges(&key, Relation::PointsTo, &proof);
     if answer.is_positive() && rules.owns(address) {
         ports::note_address(cx, address, "ptr", out);

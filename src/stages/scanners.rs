@@ -6,14 +6,14 @@ use url::Url;
 
 use super::note::Note;
 use super::via::Via;
-use super::{Context, Output, guess, leads, offer, registry};
+use super::{Output, ScannerContext, StageContext, guess, leads, offer, registry};
 use crate::advice::hooks;
 use crate::inspect::shape;
 use crate::model::text::data_lines;
 use crate::model::{AssetKey, AssetType, DomainName, Finding, GapKind, NewFile, Origin, Site, Stage};
 use crate::plugins::{Aim, Fact, Hit, Item, Outcome, Place, Reach, Scanners, Supplies, Yield};
 
-pub(super) async fn run(cx: &Context, name: &str, aim: &Aim, out: &mut Output) {
+pub(super) async fn run(cx: &ScannerContext, name: &str, aim: &Aim, out: &mut Output) {
     let manifest = match cx.scanners.usable(name).await {
         Ok(manifest) => manifest,
         Err(why) => return out.gap(Stage::Scanners, GapKind::ScannerFailed, name, why),
@@ -33,7 +33,7 @@ pub(super) async fn run(cx: &Context, name: &str, aim: &Aim, out: &mut Output) {
         Ok(templates) => templates,
         Err(why) => return out.gap(Stage::Scanners, GapKind::ScannerFailed, name, why),
     };
-    let supplies = Supplies { words: &cx.words, paths: &cx.scanners.paths, ports: &cx.ports, tags, templates };
+    let supplies = Supplies { words: &cx.dns.words, paths: &cx.scanners.paths, ports: &cx.ports, tags, templates };
     let mut outcome = Scanners::run(&cx.gate, manifest, aim, &supplies).await;
     note_health(cx, name, aim, &outcome, out).await;
     if let Some((file, content)) = outcome.file.take()
@@ -59,7 +59,7 @@ pub(super) async fn run(cx: &Context, name: &str, aim: &Aim, out: &mut Output) {
     follow(cx, name, manifest.reach, aim, outcome.items, out).await;
 }
 
-async fn note_health(cx: &Context, name: &str, aim: &Aim, outcome: &Outcome, out: &mut Output) {
+async fn note_health(cx: &ScannerContext, name: &str, aim: &Aim, outcome: &Outcome, out: &mut Output) {
     let subject = format!("{name} on {aim}");
     let is_empty = outcome.items.is_empty() && outcome.exit_code.is_some() && !outcome.errors.trim().is_empty();
     let question = || hooks::tool_health(name, outcome.exit_code, &outcome.last_words(), outcome.fault.is_some());
@@ -86,7 +86,7 @@ async fn note_health(cx: &Context, name: &str, aim: &Aim, outcome: &Outcome, out
     }
 }
 
-async fn follow(cx: &Context, tool: &str, reach: Reach, aim: &Aim, items: Vec<Item>, out: &mut Output) {
+async fn follow(cx: &ScannerContext, tool: &str, reach: Reach, aim: &Aim, items: Vec<Item>, out: &mut Output) {
     let (rules, origin) = (&cx.gate.policy().rules, Origin::new(tool, &aim.asset()));
     let (mut names, mut open, mut urls) = (BTreeSet::<DomainName>::new(), BTreeSet::new(), Vec::<Url>::new());
     for item in items {
@@ -111,7 +111,7 @@ async fn follow(cx: &Context, tool: &str, reach: Reach, aim: &Aim, items: Vec<It
                 let report = out.found.lead(&asset);
                 report.sources.insert(tool.to_owned());
                 if !told.is_empty() {
-                    report.set(&format!("reported_by_{tool}"), told);
+                    report.set_reported_by(tool, told);
                 }
                 open.extend(asset.socket().map(|socket| socket.port()));
                 urls.extend(place.url);
@@ -127,7 +127,7 @@ async fn follow(cx: &Context, tool: &str, reach: Reach, aim: &Aim, items: Vec<It
     names.retain(|name| rules.admits(name) && aim.host() != Some(name.clone().into()));
     // A guess must stand the test for wildcards, and most are no names at all.
     if matches!(reach, Reach::Nothing | Reach::Resolver) {
-        guess::try_names(cx, Vec::from_iter(names), Stage::Scanners, &origin, out).await;
+        guess::try_names(&cx.dns, Vec::from_iter(names), Stage::Scanners, &origin, out).await;
     } else {
         for name in &names {
             leads::name(cx, name, &origin, out);
@@ -140,7 +140,7 @@ async fn follow(cx: &Context, tool: &str, reach: Reach, aim: &Aim, items: Vec<It
 }
 
 /// The path, site or port that an item is about, if that is in scope. A port must be on the address that was scanned.
-fn asset_at(cx: &Context, aim: &Aim, place: &Place) -> Option<AssetKey> {
+fn asset_at(cx: &StageContext, aim: &Aim, place: &Place) -> Option<AssetKey> {
     let rules = &cx.gate.policy().rules;
     if let Some(url) = &place.url {
         let site = Site::of(url).filter(|site| rules.check_url(site, url.path()).is_ok())?;
@@ -153,7 +153,7 @@ fn asset_at(cx: &Context, aim: &Aim, place: &Place) -> Option<AssetKey> {
 }
 
 /// A hit counts only on what the scanner was pointed at. That it does not come again fixes nothing.
-async fn report_hit(cx: &Context, aim: &Aim, place: &Place, hit: &Hit, out: &mut Output) {
+async fn report_hit(cx: &ScannerContext, aim: &Aim, place: &Place, hit: &Hit, out: &mut Output) {
     if aim.host().as_ref() != Some(&place.host) {
         return;
     }

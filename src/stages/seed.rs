@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::{Context, Output, Task, offer, registry};
+use super::{Context, Output, StageContext, Task, offer, registry};
 use crate::checks;
 use crate::model::{Asset, AssetType, DomainName, GapKind, Host, Site, Stage};
 use crate::net::Target;
@@ -51,7 +51,7 @@ pub fn seed(cx: &Context) -> Output {
     out
 }
 
-fn note_missing_feeds(cx: &Context, out: &mut Output) {
+fn note_missing_feeds(cx: &StageContext, out: &mut Output) {
     let is_on = |check: &checks::Check| cx.settings.checks_off.iter().all(|off| off != check.id);
     let sees_versions = cx.settings.runs(Stage::Ports) || cx.settings.runs(Stage::Sites);
     if !sees_versions || !cx.settings.runs(Stage::Checks) || !checks::needing_feeds().iter().any(is_on) {
@@ -94,14 +94,14 @@ pub fn recheck(cx: &Context, asset: &Asset, out: &mut Output) {
     }
 }
 
-fn discover(cx: &Context, root: &DomainName, out: &mut Output) {
+fn discover(cx: &StageContext, root: &DomainName, out: &mut Output) {
     out.tasks.push(Task::Branch { branch: root.clone() });
     let asked = cx.sources.offering(Topic::Names, &Subject::Name(root.clone()));
     out.tasks.extend(asked.map(|source| Task::Source { source: source.id.to_owned(), root: root.clone() }));
     offer::scanners(cx, || Aim::Domain(root.clone()), out);
 }
 
-pub(super) fn block(cx: &Context, first: IpAddr, last: IpAddr, out: &mut Output) {
+pub(super) fn block(cx: &StageContext, first: IpAddr, last: IpAddr, out: &mut Output) {
     for address in AddressRange::new(first, last).into_iter().flat_map(AddressRange::addresses) {
         // An excluded address inside an approved range is as the operator meant it, and no gap.
         let _ = offer::address(cx, &Target::direct(address), out);

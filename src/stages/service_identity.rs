@@ -7,7 +7,9 @@ use serde_json::Value;
 use super::identify::identify;
 use super::recognition;
 use super::service::Service;
-use super::{Context, Known};
+use super::{Known, StageContext};
+use crate::model::Attribute;
+use crate::model::AttributeMap;
 use crate::model::{AssetKey, Host, Relation, Site};
 use crate::net::Target;
 
@@ -16,20 +18,22 @@ pub(super) const ASKED_AS: &str = "asked_as";
 
 /// Holds a fresh identification against the version before. Gives the one to report, with the name that it was made
 /// under, or `None` if nothing can be said of the port this time.
-pub(super) async fn reconcile(cx: &Context, target: &Target, fresh: &Service) -> Option<(Service, Option<Host>)> {
+pub(super) async fn reconcile(cx: &StageContext, target: &Target, fresh: &Service) -> Option<(Service, Option<Host>)> {
     let key = AssetKey::service(target.address(), fresh.port);
-    let is_web =
-        |known: &Known| matches!(known.attributes.get("protocol").and_then(Value::as_str), Some("http" | "https"));
+    let is_web = |known: &Known| {
+        matches!(known.attributes.value(Attribute::Protocol).and_then(Value::as_str), Some("http" | "https"))
+    };
     let Some(known) = cx.memory.known(&key).await.filter(is_web).filter(|_| !fresh.is_mute()) else {
         return Some((fresh.clone(), Some(target.host())));
     };
     let notes = known.places.get(&SocketAddr::new(target.address(), fresh.port));
     let asked_as: Option<Host> = notes.and_then(|notes| notes.get(ASKED_AS)?.as_str()?.parse().ok());
     let is_unchanged = |service: &Service| {
-        let text = |name: &str| known.attributes.get(name).and_then(Value::as_str);
+        let text = |name: Attribute| known.attributes.value(name).and_then(Value::as_str);
         let identity = &service.identity;
         identity.protocol.as_deref() == Some("http")
-            && (text("product"), text("version")) == (identity.product.as_deref(), identity.version.as_deref())
+            && (text(Attribute::Product), text(Attribute::Version))
+                == (identity.product.as_deref(), identity.version.as_deref())
     };
     if is_unchanged(fresh) {
         return Some((fresh.clone(), asked_as.is_none().then(|| target.host())));

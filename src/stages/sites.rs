@@ -7,11 +7,12 @@ use super::leads::Leads;
 use super::recognition::{FRONT_BYTES, Remembered, fetch_front};
 use super::service::Service;
 use super::warm::Front;
-use super::{Context, Output, PortSet, Task, advised, certificate, offer, origins, virtual_hosts};
+use super::{Output, PortSet, StageContext, Task, WebContext, advised, certificate, offer, origins, virtual_hosts};
 use crate::checks::{Control, Visit};
 use crate::inspect::survey::OriginServer;
 use crate::inspect::technologies::Technology;
 use crate::inspect::{headers, shape};
+use crate::model::Attribute;
 use crate::model::{AssetKey, AssetType, Evidence, GapKind, Observation, Origin, Relation, Scheme, Site, Stage};
 use crate::net::http::{Client, Request};
 use crate::net::tls::Handshake;
@@ -20,10 +21,9 @@ use crate::plugins::Aim;
 use crate::scope::Reach;
 
 /// `services` is the result of the address's port scan.
-pub(super) async fn run(cx: &Context, target: &Target, set: &PortSet, services: &str, out: &mut Output) {
-    let services: Vec<Service> = serde_json::from_str(services).unwrap_or_default();
-    Box::pin(note_refusals(cx, target, set, &services, out)).await;
-    let visits = stream::iter(services).map(|service| async move {
+pub(super) async fn run(cx: &WebContext, target: &Target, set: &PortSet, services: &[Service], out: &mut Output) {
+    Box::pin(note_refusals(cx, target, set, services, out)).await;
+    let visits = stream::iter(services.to_vec()).map(|service| async move {
         let mut out = Output::default();
         for scheme in service.schemes() {
             if Box::pin(visit(cx, target, &service, *scheme, &mut out)).await {
@@ -47,7 +47,7 @@ pub(super) async fn run(cx: &Context, target: &Target, set: &PortSet, services: 
 }
 
 /// Denies the known sites of a name that has moved to this address, if their port is closed here.
-async fn note_refusals(cx: &Context, target: &Target, set: &PortSet, services: &[Service], out: &mut Output) {
+async fn note_refusals(cx: &StageContext, target: &Target, set: &PortSet, services: &[Service], out: &mut Output) {
     for (site, known) in cx.memory.sites(&target.host()).await {
         let is_open = services.iter().any(|service| service.port == site.port);
         let was_here = known.places.keys().any(|place| place.ip() == target.address());
@@ -66,7 +66,7 @@ async fn note_refusals(cx: &Context, target: &Target, set: &PortSet, services: &
     }
 }
 
-async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme, out: &mut Output) -> bool {
+async fn visit(cx: &WebContext, target: &Target, service: &Service, scheme: Scheme, out: &mut Output) -> bool {
     let site = Site { scheme, host: target.host(), port: service.port };
     let (key, service_key) = (AssetKey::site(&site), AssetKey::service(target.address(), service.port));
     let Some(path) = cx.gate.policy().rules.entry_paths(&site).into_iter().next() else { return false };
@@ -123,12 +123,15 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
     out.found.link(&service_key, Relation::Serves, &key);
     describe_front(out.found.seen(&key), &visits)
         .from(Origin::new("http", &parent))
-        .set("technologies", names(|_| true))
-        .set("behind", names(Technology::is_edge))
-        .set("ai_products", names(|technology| technology.category.as_deref() == Some("ai")))
-        .set("versions", Some(versions.collect::<serde_json::Map<_, _>>()).filter(|versions| !versions.is_empty()))
-        .set("headers", headers::describing(&last.response))
-        .set("http2", client.handshake().is_some_and(|handshake| handshake.http2).then_some(true))
+        .set_attribute(Attribute::Technologies, names(|_| true))
+        .set_attribute(Attribute::Behind, names(Technology::is_edge))
+        .set_attribute(Attribute::AiProducts, names(|technology| technology.category.as_deref() == Some("ai")))
+        .set_attribute(
+            Attribute::Versions,
+            Some(versions.collect::<serde_json::Map<_, _>>()).filter(|versions| !versions.is_empty()),
+        )
+        .set_attribute(Attribute::Headers, headers::describing(&last.response))
+        .set_attribute(Attribute::Http2, client.handshake().is_some_and(|handshake| handshake.http2).then_some(true))
         .at(client.socket());
     Box::pin(advised::describe_site(cx, &key, last, &technologies, out)).await;
     let shown = || names(|_| true).into_iter().cloned().collect();
@@ -148,7 +151,7 @@ async fn visit(cx: &Context, target: &Target, service: &Service, scheme: Scheme,
         out.found.replace_edges(&key, Relation::PointsTo, &client.proof(&first.response));
     }
     // A worker's crawl may fall to another worker, and an unsure port's redirects have not been followed.
-    if crawl.is_wanted(&cx.settings) && !cx.relays_notes && sure {
+    if crawl.is_wanted(&cx.settings) && cx.keeps_connections && sure {
         cx.warm.keep(client, Front { hops: visits, technologies });
     }
     out.tasks.push(crawl);
@@ -159,13 +162,19 @@ fn describe_front<'a>(site: &'a mut Observation, visits: &[Visit]) -> &'a mut Ob
     let (Some(first), Some(last)) = (visits.first(), visits.last()) else { return site };
     let landing = last.response.location().or_else(|| (visits.len() > 1).then(|| last.response.url.clone()));
     let stored = |url: url::Url| Some(format!("{}{}", Site::of(&url)?, shape::stored(url.path())));
-    site.set("status_code", first.response.status)
-        .set("title", last.page.title.as_ref().filter(|_| last.response.location().is_none()))
-        .set("redirects_to", landing.and_then(stored))
+    site.set_attribute(Attribute::StatusCode, first.response.status)
+        .set_attribute(Attribute::Title, last.page.title.as_ref().filter(|_| last.response.location().is_none()))
+        .set_attribute(Attribute::RedirectsTo, landing.and_then(stored))
 }
 
 /// Where no site was known, a handshake that no HTTP followed still shows the port's certificate.
-fn note_failure(cx: &Context, client: &Client, remembered: Option<&Remembered>, error: &NetError, out: &mut Output) {
+fn note_failure(
+    cx: &StageContext,
+    client: &Client,
+    remembered: Option<&Remembered>,
+    error: &NetError,
+    out: &mut Output,
+) {
     let (target, site) = (client.target(), client.site());
     match (remembered, client.refusal(error)) {
         (None, _) => {
@@ -190,7 +199,7 @@ fn note_failure(cx: &Context, client: &Client, remembered: Option<&Remembered>, 
 }
 
 /// The handshake with a site that cannot be seen, unless it may be that of whatever stands in the way.
-async fn own_handshake(cx: &Context, client: &Client) -> Option<Handshake> {
+async fn own_handshake(cx: &StageContext, client: &Client) -> Option<Handshake> {
     let handshake = client.handshake()?;
     let certificate = AssetKey::new(AssetType::Certificate, &handshake.certificate.as_ref()?.sha256);
     let known = cx.memory.linked(&AssetKey::site(client.site()), Relation::HasCertificate).await;

@@ -2,12 +2,12 @@
 
 use super::note::Note;
 use super::via::Via;
-use super::{Context, Output, leads};
+use super::{Output, StageContext, leads};
 use crate::inspect::names;
 use crate::model::{AssetKey, DomainName, GapKind, Origin, Stage};
 use crate::sources::{self, Harvest, Subject, Topic};
 
-pub(super) async fn run(cx: &Context, id: &str, root: &DomainName, out: &mut Output) {
+pub(super) async fn run(cx: &StageContext, id: &str, root: &DomainName, out: &mut Output) {
     let Some(source) = sources::named(id) else { return };
     let harvest = cx.sources.ask(source, Topic::Names, &Subject::Name(root.clone())).await;
     note_shortfall(Stage::Sources, &format!("{id} for {root}"), &harvest, out);

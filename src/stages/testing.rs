@@ -7,7 +7,8 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::service::Service;
-use super::{Context, Memory, Output, PortSet, Task};
+use super::task_result::Services;
+use super::{Context, Memory, Output, PortSet, Task, TaskResult};
 use crate::inspect::banner::Identity;
 use crate::model::{AssetKey, AssetType, Attributes, Edge, Finding, Presence, Relation};
 use crate::net::testing::Bench;
@@ -81,10 +82,10 @@ impl Estate {
             let service = Service { port: *port, identity: Identity::from_server_header(""), ..Service::default() };
             waiting.push((
                 Task::Sites { target, set: PortSet::These(vec![*port]) },
-                serde_json::to_string(&[service]).unwrap(),
+                TaskResult::Services(Services(vec![service])),
             ));
         }
-        waiting.extend(self.first.drain(..).map(|task| (task, String::new())));
+        waiting.extend(self.first.drain(..).map(|task| (task, TaskResult::None)));
         let context = || {
             let memory = Box::new(stored.clone());
             Arc::new(Context::new(self.bench.gate.clone(), self.settings.clone(), &self.config, memory).unwrap())
@@ -97,10 +98,9 @@ impl Estate {
             }
             let task: Task = serde_json::from_str(&serde_json::to_string(&task).unwrap()).unwrap();
             let shared = cx.clone();
-            let out = tokio::spawn(async move { task.run(&shared, &input).await }).await.unwrap();
-            all.result.push_str(&out.result);
-            stored.results.lock().push((kind, out.result));
-            waiting.extend(out.tasks.iter().map(|task| (task.clone(), String::new())));
+            let out = tokio::spawn(async move { task.execute(&shared, &input).await }).await.unwrap();
+            stored.results.lock().push((kind, out.result.to_string()));
+            waiting.extend(out.tasks.iter().map(|task| (task.clone(), TaskResult::None)));
             all.tasks.extend(out.tasks);
             all.found.merge(out.found);
             all.gaps.extend(out.gaps);
@@ -110,9 +110,8 @@ impl Estate {
         }
         self.edges.extend(all.found.edges.iter().cloned());
         self.edges.retain(|edge| all.found.assets.get(&edge.to).is_none_or(|to| to.presence != Presence::Gone));
-        let read = |attributes: &Attributes| serde_json::from_value(attributes.clone().into()).ok();
         self.findings
-            .extend(all.found.assets.iter().filter_map(|(key, seen)| Some((key.clone(), read(&seen.attributes)?))));
+            .extend(all.found.assets.iter().filter_map(|(key, seen)| Some((key.clone(), *seen.finding.clone()?))));
         Run(all, stored.findings)
     }
 }
@@ -131,9 +130,10 @@ impl Run {
         &self.0.found.assets.iter().find(|(key, _)| key.value.ends_with(ending)).unwrap().1.attributes
     }
 
-    pub(super) fn findings(&self, check: &str) -> Vec<&Attributes> {
-        let all = self.with(AssetType::Finding, Presence::Seen).map(|(_, attributes)| attributes);
-        all.filter(|finding| finding["check"] == check).collect()
+    pub(super) fn findings(&self, check: &str) -> Vec<Attributes> {
+        let seen = self.0.found.assets.values().filter(|seen| seen.presence == Presence::Seen);
+        let findings = seen.filter_map(|seen| seen.finding.as_deref());
+        findings.filter(|finding| finding.check == check).map(Finding::to_attributes).collect()
     }
 
     /// Whether it holds the proof that an earlier finding of this check is fixed.

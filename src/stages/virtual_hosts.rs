@@ -7,12 +7,13 @@ use serde_json::json;
 
 use super::wildcard::Shape;
 use super::wildcard_sites::DEFAULT_SITE;
-use super::{Context, Output, Task, leads};
+use super::{Output, StageContext, Task, WebContext, leads};
 use crate::inspect::appearance::PageDigest;
 use crate::inspect::banner::Identity;
 use crate::inspect::blocks;
 use crate::inspect::default_site::{FrontPage, are_steady};
 use crate::inspect::survey::OriginServer;
+use crate::model::Attribute;
 use crate::model::{AssetKey, DomainName, Evidence, GapKind, Origin, Proof, Relation, Stage, random_word};
 use crate::net::NetError;
 use crate::net::http::{Client, Request};
@@ -25,7 +26,7 @@ struct Answer {
     proof: Option<Proof>,
 }
 
-pub(super) fn offer(cx: &Context, server: &OriginServer, out: &mut Output) {
+pub(super) fn offer(cx: &WebContext, server: &OriginServer, out: &mut Output) {
     if cx.host_words.is_empty() {
         return;
     }
@@ -37,7 +38,7 @@ pub(super) fn offer(cx: &Context, server: &OriginServer, out: &mut Output) {
     out.tasks.extend(roots.into_iter().map(|root| Task::VirtualHosts { server: server.clone(), root: root.clone() }));
 }
 
-pub(super) async fn run(cx: &Context, server: &OriginServer, root: &DomainName, out: &mut Output) {
+pub(super) async fn run(cx: &WebContext, server: &OriginServer, root: &DomainName, out: &mut Output) {
     let service = AssetKey::service(server.target.address(), server.port);
     let mut found = Output::default();
     match search(cx, server, root, &service, &mut found).await {
@@ -60,7 +61,7 @@ pub(super) async fn run(cx: &Context, server: &OriginServer, root: &DomainName, 
 
 /// False if the hits are too many to believe. `None` if the search broke off.
 async fn search(
-    cx: &Context,
+    cx: &WebContext,
     server: &OriginServer,
     root: &DomainName,
     service: &AssetKey,
@@ -107,9 +108,9 @@ async fn search(
             hits += 1;
             let observation = out.found.child(service, Relation::Serves, &key, "virtual_host");
             observation
-                .set("status_code", page.response.status)
-                .set("title", &page.title)
-                .set("virtual_host", true)
+                .set_attribute(Attribute::StatusCode, page.response.status)
+                .set_attribute(Attribute::Title, &page.title)
+                .set_attribute(Attribute::VirtualHost, true)
                 .at(socket);
             out.tasks.push(Task::Crawl { target: server.target.clone(), site, server: Identity::default() });
         }
@@ -125,7 +126,12 @@ async fn search(
 }
 
 /// A maintenance page makes every name look like a made-up one, so a denial needs the default site to be what it was.
-async fn doubt_about(cx: &Context, service: &AssetKey, socket: SocketAddr, default: &Answer) -> Option<&'static str> {
+async fn doubt_about(
+    cx: &StageContext,
+    service: &AssetKey,
+    socket: SocketAddr,
+    default: &Answer,
+) -> Option<&'static str> {
     let known = cx.memory.known(service).await;
     let before = known.and_then(|known| PageDigest::deserialize(known.places.get(&socket)?.get(DEFAULT_SITE)?).ok());
     let is_unchanged = default.page.as_ref().is_none_or(|page| match before {
@@ -136,7 +142,7 @@ async fn doubt_about(cx: &Context, service: &AssetKey, socket: SocketAddr, defau
 }
 
 /// Holds a page against fresh answers for made-up names of the same length and shape.
-async fn stands_out(cx: &Context, server: &OriginServer, name: &DomainName, page: &FrontPage) -> Option<bool> {
+async fn stands_out(cx: &StageContext, server: &OriginServer, name: &DomainName, page: &FrontPage) -> Option<bool> {
     let shape = Shape::like(name)?;
     let (mut controls, mut asked) = (Vec::new(), 0);
     while asked < if are_steady(&controls) { CONTROLS } else { CONTROLS_IF_UNSTEADY } {
@@ -149,7 +155,7 @@ async fn stands_out(cx: &Context, server: &OriginServer, name: &DomainName, page
 }
 
 /// `None` if nothing can be told from the answer.
-async fn ask(cx: &Context, server: &OriginServer, name: &DomainName) -> Option<Answer> {
+async fn ask(cx: &StageContext, server: &OriginServer, name: &DomainName) -> Option<Answer> {
     let client = Client::new(&cx.gate, &server.target, &server.site(name.clone().into()));
     match client.fetch(Request::get("/").up_to(COMPARED_BYTES)).await {
         Ok(response) if blocks::reason(&response).is_some() => None,

@@ -6,42 +6,44 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
-use super::{Context, Output, PortSet, Task};
+use super::{Context, Output, PortSet, Task, TaskResult};
+use crate::model::Attribute;
+use crate::model::AttributeMap;
 use crate::model::{GapKind, Observation, Stage};
 
 impl Context {
     /// The first test of the resolvers. If the run `needs_them`, it waits for them to mend.
     pub(crate) async fn test_resolvers(&self, needs_them: bool, out: &mut Output) {
-        self.resolvers.test().await;
+        self.dns.resolvers.test().await;
         if needs_them {
-            self.resolvers.wait_while_bad().await;
+            self.dns.resolvers.wait_while_bad().await;
         }
-        self.resolvers.aspect.report_faults(out);
+        self.dns.resolvers.aspect.report_faults(out);
     }
 
     /// Whether no resolver is usable, and the run has given up waiting for one.
     pub(crate) fn has_lost_resolvers(&self) -> bool {
-        self.resolvers.has_given_up() && !self.gate.has_resolver()
+        self.dns.resolvers.has_given_up() && !self.gate.has_resolver()
     }
 
     pub(crate) fn resolves_top_level(&self) -> bool {
-        self.resolvers.aspect.knows_top_level()
+        self.dns.resolvers.aspect.knows_top_level()
     }
 }
 
 impl Task {
     /// One of the `slots` is held while it works, and not while it waits for a test.
-    pub(crate) async fn run_watched(self, cx: &Context, input: &str, slots: &Semaphore) -> Output {
+    pub(crate) async fn run_watched(self, cx: &Context, input: &TaskResult, slots: &Semaphore) -> Output {
         let (task, is_retry) = match self {
             Self::Retry { task } => (*task, true),
             task => (task, false),
         };
-        if is_retry && cx.resolvers.aspect.recall_dropped() {
-            cx.resolvers.test_after(Instant::now()).await;
+        if is_retry && cx.dns.resolvers.aspect.recall_dropped() {
+            cx.dns.resolvers.test_after(Instant::now()).await;
         }
         let mut out = task.until_undisturbed(cx, input, slots).await;
         if task.asks_resolvers(cx) {
-            cx.resolvers.aspect.report_faults(&mut out);
+            cx.dns.resolvers.aspect.report_faults(&mut out);
             if !is_retry && has_failed_lookups(&out) {
                 out.gaps.retain(|gap| gap.kind != GapKind::LookupFailed);
                 out.tasks.push(Self::Retry { task: Box::new(task.clone()) });
@@ -51,14 +53,14 @@ impl Task {
         out
     }
 
-    async fn until_undisturbed(&self, cx: &Context, input: &str, slots: &Semaphore) -> Output {
+    async fn until_undisturbed(&self, cx: &Context, input: &TaskResult, slots: &Semaphore) -> Output {
         let (asks, connects) = (self.asks_resolvers(cx), self.connects());
-        let epochs = || [asks.then(|| cx.resolvers.epoch()), connects.then(|| cx.path.epoch())];
+        let epochs = || [asks.then(|| cx.dns.resolvers.epoch()), connects.then(|| cx.path.epoch())];
         let mut attempts = 0;
         loop {
             let turn = (slots.acquire().await, self.turn(cx).await);
             if asks {
-                Box::pin(cx.resolvers.wait_while_bad()).await;
+                Box::pin(cx.dns.resolvers.wait_while_bad()).await;
             }
             if connects {
                 Box::pin(cx.path.wait_while_bad()).await;
@@ -97,7 +99,7 @@ impl Task {
     async fn await_tests(&self, cx: &Context, out: &Output) {
         let ended = Instant::now();
         if self.asks_resolvers(cx) {
-            cx.resolvers.test_after(ended).await;
+            cx.dns.resolvers.test_after(ended).await;
         }
         if self.connects() {
             let is_lacking =
@@ -116,7 +118,7 @@ impl Task {
     fn asks_resolvers(&self, cx: &Context) -> bool {
         match self.stage() {
             Stage::Resolve | Stage::Guess | Stage::Permute | Stage::ZoneTransfer => true,
-            Stage::Reverse | Stage::VirtualHosts => cx.resolvers.has_been_sound(),
+            Stage::Reverse | Stage::VirtualHosts => cx.dns.resolvers.has_been_sound(),
             _ => false,
         }
     }
@@ -143,7 +145,8 @@ async fn keep_testing_path(cx: &Context) -> Infallible {
 }
 
 fn has_failed_lookups(out: &Output) -> bool {
-    let is_partly_answered = |it: &Observation| it.attributes.get("unanswered").is_some_and(|kinds| !kinds.is_null());
+    let is_partly_answered =
+        |it: &Observation| it.attributes.value(Attribute::Unanswered).is_some_and(|kinds| !kinds.is_null());
     out.gaps.iter().any(|gap| gap.kind == GapKind::LookupFailed) || out.found.assets.values().any(is_partly_answered)
 }
 

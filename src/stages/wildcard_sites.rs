@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::wildcard::Shape;
-use super::{Context, Known};
+use super::{DnsContext, Known};
 use crate::inspect::appearance::PageDigest;
 use crate::inspect::blocks;
 use crate::inspect::default_site::{FrontPage, are_steady};
@@ -28,7 +28,7 @@ enum Comparison {
 
 /// Gives the default site too, if the name stands out from one.
 pub(super) async fn look(
-    cx: &Context,
+    cx: &DnsContext,
     name: &DomainName,
     resolution: &Resolution,
     known: Option<&Known>,
@@ -77,7 +77,7 @@ fn is_default_unchanged(known: &Known, resolution: &Resolution, defaults: &[Fron
 }
 
 async fn compare(
-    cx: &Context,
+    cx: &DnsContext,
     name: &DomainName,
     own: &Target,
     (scheme, port): (Scheme, u16),

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::sql::args;
-use super::{Project, Result, Tx};
+use super::{Project, ReadTx, Result, WriteTx};
+use crate::model::OrgId;
+use crate::model::ProjectId;
 use crate::model::{random_word, vocabulary};
 
 vocabulary! {
@@ -33,19 +35,15 @@ pub struct AlertTally {
     pub fault: Option<String>,
 }
 
-impl Tx {
-    pub async fn add_alert(&mut self, project: &Project, channel: &str, body: &str) -> Result<()> {
-        let sql = format!(
-            "INSERT INTO alerts (org_id, project_id, id, channel, body, created_at, state, attempts, due_at, held_until, fault)
-             VALUES ($1, $2, $3, $4, $5, {}, 'waiting', 0, 0, 0, '')",
-            self.clock()
-        );
-        let own = args![format!("msg_{}", random_word()), channel, body];
-        self.run(sql, [project.tenant(), own].concat()).await.map(drop)
+impl DueAlert {
+    pub fn org_id(&self) -> &OrgId {
+        OrgId::from_field(&self.org_id)
     }
+}
 
+impl ReadTx {
     /// Those that no process is sending, the oldest first. With an organisation, all of its own that are not sent, due or not.
-    pub async fn due_alerts(&mut self, all_of: Option<&str>, limit: usize) -> Result<Vec<DueAlert>> {
+    pub async fn due_alerts(&mut self, all_of: Option<&OrgId>, limit: usize) -> Result<Vec<DueAlert>> {
         let clock = self.clock();
         let (which, args) = match all_of {
             Some(org_id) => ("state <> 'sent' AND org_id = $1".to_owned(), args![org_id]),
@@ -60,6 +58,27 @@ impl Tx {
             Ok(DueAlert { id, org_id, channel, attempts: row.int("attempts")? })
         });
         due.await
+    }
+
+    pub async fn alert_counts(&mut self, org_id: &OrgId, channel: &str) -> Result<AlertTally> {
+        let sql = "SELECT state, fault FROM alerts WHERE org_id = $1 AND channel = $2 ORDER BY created_at DESC";
+        let rows = self.all(sql, args![org_id, channel], |row| Ok((row.parsed("state")?, row.maybe_text("fault")?)));
+        let rows: Vec<(AlertState, Option<String>)> = rows.await?;
+        let count = |wanted| rows.iter().filter(|(state, _)| *state == wanted).count() as i64;
+        let [sent, waiting, failed] = [AlertState::Sent, AlertState::Waiting, AlertState::Failed].map(count);
+        Ok(AlertTally { sent, waiting, failed, fault: rows.into_iter().find_map(|(_, fault)| fault) })
+    }
+}
+
+impl WriteTx {
+    pub async fn add_alert(&mut self, project: &Project, channel: &str, body: &str) -> Result<()> {
+        let sql = format!(
+            "INSERT INTO alerts (org_id, project_id, id, channel, body, created_at, state, attempts, due_at, held_until, fault)
+             VALUES ($1, $2, $3, $4, $5, {}, 'waiting', 0, 0, 0, '')",
+            self.clock()
+        );
+        let own = args![format!("msg_{}", random_word()), channel, body];
+        self.run(sql, [project.tenant(), own].concat()).await.map(drop)
     }
 
     /// Takes the next attempt, and gives the body. `None` if another process has taken it.
@@ -90,21 +109,12 @@ impl Tx {
         self.run(sql, args![&alert.id, alert.attempts + 1, state.as_str(), fault, pause]).await.map(drop)
     }
 
-    pub async fn alert_tally(&mut self, org_id: &str, channel: &str) -> Result<AlertTally> {
-        let sql = "SELECT state, fault FROM alerts WHERE org_id = $1 AND channel = $2 ORDER BY created_at DESC";
-        let rows = self.all(sql, args![org_id, channel], |row| Ok((row.parsed("state")?, row.maybe_text("fault")?)));
-        let rows: Vec<(AlertState, Option<String>)> = rows.await?;
-        let count = |wanted| rows.iter().filter(|(state, _)| *state == wanted).count() as i64;
-        let [sent, waiting, failed] = [AlertState::Sent, AlertState::Waiting, AlertState::Failed].map(count);
-        Ok(AlertTally { sent, waiting, failed, fault: rows.into_iter().find_map(|(_, fault)| fault) })
-    }
-
-    pub async fn forget_alerts_of(&mut self, org_id: &str, channel: &str) -> Result<()> {
+    pub async fn delete_alerts_of(&mut self, org_id: &OrgId, channel: &str) -> Result<()> {
         self.run("DELETE FROM alerts WHERE org_id = $1 AND channel = $2", args![org_id, channel]).await.map(drop)
     }
 
     /// Those that still wait are kept.
-    pub async fn forget_alerts_before(&mut self, project_id: &str, time: Timestamp) -> Result<()> {
+    pub async fn delete_alerts_before(&mut self, project_id: &ProjectId, time: Timestamp) -> Result<()> {
         let sql = "DELETE FROM alerts WHERE project_id = $1 AND state <> 'waiting' AND created_at < $2";
         self.run(sql, args![project_id, time]).await.map(drop)
     }

@@ -17,6 +17,8 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::StoreError;
+use crate::model::OrgId;
+use crate::model::RunId;
 use crate::settings::{BucketUrl, Config};
 
 pub struct Artefacts {
@@ -49,7 +51,7 @@ impl Artefacts {
     }
 
     /// A key that nothing has yet, for a safe name.
-    pub fn key(org_id: &str, run_id: &str, file_type: &str, name: &str) -> String {
+    pub fn new_key(org_id: &OrgId, run_id: &RunId, file_type: &str, name: &str) -> String {
         // A UUID of version 4.
         let bits = rand::random::<u128>() & !(0xf << 76 | 0x3 << 62) | (0x4 << 76 | 0x2 << 62);
         let mut uuid = format!("{bits:032x}");

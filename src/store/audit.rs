@@ -1,10 +1,11 @@
 //! Who did what, and how it ended.
 
+use crate::model::OrgId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Arg, args, bind};
-use super::{Result, Tx};
+use super::{ReadTx, Result, WriteTx};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AuditRow {
@@ -28,7 +29,7 @@ pub struct AuditFilter {
 }
 
 impl AuditFilter {
-    fn selection(&self, org_id: &str) -> (String, Vec<Arg>) {
+    fn selection(&self, org_id: &OrgId) -> (String, Vec<Arg>) {
         let (mut sql, mut args) = ("FROM audit WHERE org_id = $1".to_owned(), args![org_id]);
         let conditions = [
             ("project_id =", self.project_id.as_ref().map(Arg::from)),
@@ -43,33 +44,21 @@ impl AuditFilter {
     }
 }
 
-impl Tx {
-    pub async fn audit(&mut self, rows: &[AuditRow]) -> Result<()> {
-        let rows = rows
-            .iter()
-            .map(|row| args![row.at, &row.org_id, &row.project_id, &row.actor, &row.action, &row.outcome, &row.detail]);
-        self.insert("audit (at, org_id, project_id, actor, action, outcome, detail)", Vec::new(), rows.collect(), "")
-            .await
-    }
-
-    pub(crate) async fn has_audit_before(&mut self, org_id: &str, moment: Timestamp) -> Result<bool> {
+impl ReadTx {
+    pub(crate) async fn has_audit_before(&mut self, org_id: &OrgId, moment: Timestamp) -> Result<bool> {
         let sql = "SELECT 1 AS n FROM audit WHERE org_id = $1 AND at < $2 LIMIT 1";
         Ok(self.number(sql, args![org_id, moment]).await? > 0)
     }
 
-    pub(crate) async fn remove_audit_before(&mut self, org_id: &str, moment: Timestamp) -> Result<()> {
-        self.run("DELETE FROM audit WHERE org_id = $1 AND at < $2", args![org_id, moment]).await.map(drop)
-    }
-
     /// The newest first.
-    pub async fn audit_trail(&mut self, org_id: &str, limit: u32) -> Result<Vec<AuditRow>> {
+    pub async fn audit_trail(&mut self, org_id: &OrgId, limit: u32) -> Result<Vec<AuditRow>> {
         self.audit_page(org_id, &AuditFilter::default(), 0, limit.into()).await
     }
 
     /// The newest first, and those of one moment always in the same order.
     pub async fn audit_page(
         &mut self,
-        org_id: &str,
+        org_id: &OrgId,
         filter: &AuditFilter,
         skip: i64,
         limit: i64,
@@ -92,8 +81,22 @@ impl Tx {
         rows.await
     }
 
-    pub async fn count_audit(&mut self, org_id: &str, filter: &AuditFilter) -> Result<i64> {
+    pub async fn count_audit(&mut self, org_id: &OrgId, filter: &AuditFilter) -> Result<i64> {
         let (selection, args) = filter.selection(org_id);
         self.number(format!("SELECT count(*) AS n {selection}"), args).await
+    }
+}
+
+impl WriteTx {
+    pub async fn audit(&mut self, rows: &[AuditRow]) -> Result<()> {
+        let rows = rows
+            .iter()
+            .map(|row| args![row.at, &row.org_id, &row.project_id, &row.actor, &row.action, &row.outcome, &row.detail]);
+        self.insert("audit (at, org_id, project_id, actor, action, outcome, detail)", Vec::new(), rows.collect(), "")
+            .await
+    }
+
+    pub(crate) async fn remove_audit_before(&mut self, org_id: &OrgId, moment: Timestamp) -> Result<()> {
+        self.run("DELETE FROM audit WHERE org_id = $1 AND at < $2", args![org_id, moment]).await.map(drop)
     }
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{AuditRow, Result, Tx};
+use super::{AuditRow, Result, WriteTx};
 
-/// The audit row of a change that is being made. The first [`Tx::commit`] inside [`Self::around`] stores it.
+/// The audit row of a change that is being made. The first [`WriteTx::commit`] inside [`Self::around`] stores it.
 #[derive(Clone)]
 pub(crate) struct ChangeAudit(Arc<Mutex<Option<AuditRow>>>);
 
@@ -29,14 +29,14 @@ impl ChangeAudit {
     }
 }
 
-impl Tx {
+impl WriteTx {
     /// Makes the changes last, together with the audit row of the call that made them.
     pub async fn commit(mut self) -> Result<()> {
         let audit = UNDER_WAY.try_with(ChangeAudit::clone).ok();
         if let Some(row) = audit.as_ref().and_then(ChangeAudit::unstored) {
             self.audit(&[AuditRow { at: crate::model::now(), ..row }]).await?;
         }
-        self.commit_preparation().await?;
+        self.commit_without_audit().await?;
         if let Some(audit) = audit {
             *audit.0.lock() = None;
         }

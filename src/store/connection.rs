@@ -10,7 +10,8 @@ use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, SqlSafeStr};
 
 use super::sql::args;
-use super::{Project, Result, StoreError, Tx};
+use super::{Project, ReadTx, Result, StoreError, WriteTx};
+use crate::model::ProjectId;
 use crate::settings::Config;
 
 #[derive(Clone, Debug)]
@@ -74,19 +75,19 @@ impl Store {
     }
 
     /// A snapshot, which no write disturbs.
-    pub async fn read(&self) -> Result<Tx> {
+    pub async fn begin_read(&self) -> Result<ReadTx> {
         self.read_from(&self.readers).await
     }
 
     /// A snapshot that does not queue behind long reads, such as exports.
-    pub(super) async fn read_briefly(&self) -> Result<Tx> {
+    pub(super) async fn begin_gate_read(&self) -> Result<ReadTx> {
         self.read_from(&self.gate_readers).await
     }
 
     /// A write for what can also be done later. `None` if another write keeps SQLite for more than a moment.
-    pub(crate) async fn write_unless_busy(&self) -> Result<Option<Tx>> {
+    pub(crate) async fn write_unless_busy(&self) -> Result<Option<WriteTx>> {
         if !self.sqlite {
-            return self.write_briefly().await.map(Some);
+            return self.begin_short_write().await.map(Some);
         }
         match tokio::time::timeout(MOMENT * 2, self.begin_on_sqlite(MOMENT)).await {
             Ok(Err(StoreError::Database(error))) if is_busy(&error) => Ok(None),
@@ -104,19 +105,19 @@ impl Store {
     }
 
     /// A write that concerns no one project. Such writes take turns. Never begin a second write while holding one.
-    pub async fn write(&self) -> Result<Tx> {
+    pub async fn begin_write(&self) -> Result<WriteTx> {
         let mut tx = self.begin(&self.writers, "BEGIN").await?;
-        tx.take_turn(Turn::Write).await?;
+        tx.take_global_lock(Turn::Write).await?;
         Ok(tx)
     }
 
     /// A short write that waits for no turn. If its process freezes or is cut off, PostgreSQL ends it and frees its locks.
-    pub async fn write_briefly(&self) -> Result<Tx> {
+    pub async fn begin_short_write(&self) -> Result<WriteTx> {
         self.begin(&self.brief, "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 8000").await
     }
 
     /// A write that has the project to itself, with the project as it now stands.
-    pub async fn lock(&self, project_id: &str) -> Result<(Tx, Project)> {
+    pub async fn lock_project(&self, project_id: &ProjectId) -> Result<(WriteTx, Project)> {
         let mut tx = self.begin(&self.writers, "BEGIN").await?;
         if !self.sqlite {
             tx.run("SELECT 1 FROM projects WHERE id = $1 FOR UPDATE", args![project_id]).await?;
@@ -144,39 +145,31 @@ impl Store {
         self.brief.close().await;
     }
 
-    async fn read_from(&self, pool: &AnyPool) -> Result<Tx> {
+    async fn read_from(&self, pool: &AnyPool) -> Result<ReadTx> {
         let begin = if self.sqlite { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" };
-        Ok(Tx::new(pool.begin_with(begin).await?))
+        Ok(ReadTx::new(pool.begin_with(begin).await?))
     }
 
-    async fn begin(&self, pool: &AnyPool, on_postgres: &'static str) -> Result<Tx> {
+    async fn begin(&self, pool: &AnyPool, on_postgres: &'static str) -> Result<WriteTx> {
         if self.sqlite {
             self.begin_on_sqlite(PATIENCE).await
         } else {
-            Ok(Tx::new(pool.begin_with(on_postgres).await?))
+            Ok(WriteTx::new(ReadTx::new(pool.begin_with(on_postgres).await?)))
         }
     }
 
-    async fn begin_on_sqlite(&self, patience: Duration) -> Result<Tx> {
+    async fn begin_on_sqlite(&self, patience: Duration) -> Result<WriteTx> {
         let limit = self.max_bytes.map(|most| {
             let reserved = if self.reserve.exists() { RESERVE_BYTES as u64 } else { 0 };
             format!("PRAGMA max_page_count = {};", (most - reserved) / PAGE_BYTES)
         });
         let begin =
             format!("PRAGMA busy_timeout = {}; {} BEGIN IMMEDIATE", patience.as_millis(), limit.unwrap_or_default());
-        Ok(Tx::new(self.writers.begin_with(AssertSqlSafe(begin)).await?))
+        Ok(WriteTx::new(ReadTx::new(self.writers.begin_with(AssertSqlSafe(begin)).await?)))
     }
 }
 
-impl Tx {
-    /// Waits until no other transaction has this turn, and keeps it to the end. On SQLite every write has them all.
-    pub async fn take_turn(&mut self, turn: Turn) -> Result<()> {
-        if !self.is_sqlite() {
-            self.run("SELECT 1 FROM pg_advisory_xact_lock($1)", args![turn as i64]).await?;
-        }
-        Ok(())
-    }
-
+impl ReadTx {
     /// SQL for the time in milliseconds by the database's clock, on which all machines agree.
     pub(super) fn clock(&self) -> &'static str {
         if self.is_sqlite() {
@@ -184,6 +177,16 @@ impl Tx {
         } else {
             "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)"
         }
+    }
+}
+
+impl WriteTx {
+    /// Waits until no other transaction has this turn, and keeps it to the end. On SQLite every write has them all.
+    pub async fn take_global_lock(&mut self, turn: Turn) -> Result<()> {
+        if !self.is_sqlite() {
+            self.run("SELECT 1 FROM pg_advisory_xact_lock($1)", args![turn as i64]).await?;
+        }
+        Ok(())
     }
 }
 

@@ -1,10 +1,12 @@
 //! Small named documents that belong to a project or to its organisation.
 
+use crate::model::OrgId;
+use crate::model::ProjectId;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::sql::{Arg, args, json};
-use super::{Project, Result, Tx};
+use super::{Project, ReadTx, Result, WriteTx};
 
 pub trait Document: Serialize + DeserializeOwned + Send + Sync {
     const KIND: &'static str;
@@ -18,8 +20,17 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub fn org(org_id: &str) -> Self {
-        Self { org_id: org_id.to_owned(), project_id: None }
+    /// Names the organisation itself as the owner.
+    pub fn of_org(org_id: &OrgId) -> Self {
+        Self { org_id: org_id.to_string(), project_id: None }
+    }
+
+    pub fn org_id(&self) -> &OrgId {
+        OrgId::from_field(&self.org_id)
+    }
+
+    pub fn project_id(&self) -> Option<&ProjectId> {
+        self.project_id.as_ref().map(ProjectId::from_field)
     }
 
     pub(super) fn args(&self) -> Vec<Arg> {
@@ -33,7 +44,7 @@ impl From<&Project> for Owner {
     }
 }
 
-impl Tx {
+impl ReadTx {
     /// An owner's documents of one kind, with their names.
     pub async fn documents<D: Document>(&mut self, owner: &Owner) -> Result<Vec<(String, D)>> {
         let sql =
@@ -47,11 +58,13 @@ impl Tx {
     }
 
     /// Every project's documents of one kind, with the project's id.
-    pub async fn all_documents<D: Document>(&mut self) -> Result<Vec<(String, D)>> {
+    pub async fn all_documents<D: Document>(&mut self) -> Result<Vec<(ProjectId, D)>> {
         let sql = "SELECT project_id, detail FROM documents WHERE kind = $1";
-        self.all(sql, args![D::KIND], |row| Ok((row.text("project_id")?, row.json("detail")?))).await
+        self.all(sql, args![D::KIND], |row| Ok((ProjectId::new(row.text("project_id")?), row.json("detail")?))).await
     }
+}
 
+impl WriteTx {
     pub async fn put_document<D: Document>(&mut self, owner: &Owner, name: &str, document: &D) -> Result<()> {
         let replace = "ON CONFLICT (kind, org_id, project_id, name) DO UPDATE SET detail = excluded.detail";
         let row = args![D::KIND, name, json(document)];

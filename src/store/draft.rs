@@ -6,8 +6,12 @@ use jiff::Timestamp;
 
 use super::sql::{Arg, Row, args, json, json_unless_default, list, words};
 use super::states::OPEN;
-use super::{CHUNK, Project, Result, Tx};
-use crate::model::{AssetKey, AssetType, Evidence, Flags, Observation, Observations, Proof};
+use super::{CHUNK, Project, ReadTx, Result, WriteTx};
+use crate::model::Attribute;
+use crate::model::AttributeMap;
+use crate::model::ProjectId;
+use crate::model::RunId;
+use crate::model::{AssetKey, AssetType, Attributes, Evidence, Finding, Flags, Observation, Observations, Proof};
 
 #[derive(Clone, Debug)]
 pub struct Drafted {
@@ -26,15 +30,100 @@ impl Drafted {
     }
 }
 
-impl Tx {
+impl ReadTx {
+    /// The next assets of a draft, by type and value.
+    pub async fn draft_assets(&mut self, run_id: &RunId, after: Option<&AssetKey>) -> Result<Vec<Drafted>> {
+        let (kind, value) = after.map_or(("", ""), |key| (key.kind.as_str(), &key.value));
+        let sql = format!(
+            "SELECT id, kind, value, host, seen_at, {OBSERVATION} FROM draft_assets
+             WHERE run_id = $1 AND kind <> '' AND (kind, value) > ($2, $3) ORDER BY kind, value LIMIT {CHUNK}"
+        );
+        self.all(sql, args![run_id, kind, value], Drafted::read).await
+    }
+
+    /// Those of these assets that a draft holds to be gone.
+    pub async fn gone_in_draft(&mut self, run_id: &RunId, ids: &[i64]) -> Result<Vec<i64>> {
+        let sql =
+            format!("SELECT id FROM draft_assets WHERE run_id = $1 AND presence = 'gone' AND id IN {}", list(ids));
+        self.all(sql, args![run_id], |row| row.int("id")).await
+    }
+
+    /// The addresses that a draft holds to be one of a pool that names rotate through.
+    pub async fn rotating_in_draft(&mut self, run_id: &RunId) -> Result<Vec<String>> {
+        let sql = "SELECT value FROM draft_assets WHERE run_id = $1 AND kind <> '' AND kind = 'ip' AND rotating = 1";
+        self.all(sql, args![run_id], |row| row.text("value")).await
+    }
+
+    pub async fn draft_has_seen(&mut self, run_id: &RunId) -> Result<bool> {
+        let sql = "SELECT id FROM draft_assets WHERE run_id = $1 AND presence = 'seen' LIMIT 1";
+        Ok(self.first(sql, args![run_id], |row| row.int("id")).await?.is_some())
+    }
+
+    /// How many names and services the current version holds, and how many of those the draft holds to be gone.
+    /// With `with_stale`, a stale one counts if it seems gone.
+    pub async fn count_gone_hosts(
+        &mut self,
+        project_id: &ProjectId,
+        run_id: &RunId,
+        with_stale: bool,
+    ) -> Result<(i64, i64)> {
+        let sql = format!(
+            "SELECT count(*) AS known, count(d.id) AS gone FROM assets a
+             JOIN states s ON s.asset_id = a.id AND s.until = {OPEN}
+             LEFT JOIN draft_assets d ON d.run_id = $2 AND d.id = a.id AND d.presence = 'gone'
+             WHERE a.project_id = $1 AND a.kind IN ('domain', 'subdomain', 'service')
+             AND (s.status <> 'stale' OR (d.id IS NOT NULL AND $3 > 0))
+             AND a.vantages <> '' AND s.gone = 0"
+        );
+        let counts = self
+            .first(sql, args![project_id, run_id, with_stale], |row| Ok((row.int("known")?, row.int("gone")?)))
+            .await?;
+        Ok(counts.unwrap_or_default())
+    }
+
+    /// The findings whose check reached a verdict in a run that did not report them.
+    pub async fn passed_findings(&mut self, run_id: &RunId) -> Result<Vec<i64>> {
+        let sql =
+            "SELECT id FROM draft_assets WHERE run_id = $1 AND kind <> '' AND kind = 'finding' AND presence = 'gone'";
+        self.all(sql, args![run_id], |row| row.int("id")).await
+    }
+
+    /// What a draft says of those of these assets that it names.
+    pub(crate) async fn draft_observations(
+        &mut self,
+        run_id: &RunId,
+        ids: &[i64],
+    ) -> Result<HashMap<i64, Observation>> {
+        let sql = format!("SELECT id, {OBSERVATION} FROM draft_assets WHERE run_id = $1 AND id IN {}", list(ids));
+        Ok(self.all(sql, args![run_id], |row| Ok((row.int("id")?, observation(row)?))).await?.into_iter().collect())
+    }
+
+    /// Carries out what the deprecated `check_concluded` asks for.
+    async fn deny_concluded(&mut self, project: &Project, batch: &mut Observations) -> Result<()> {
+        for (subject, checks) in std::mem::take(&mut batch.checked) {
+            let sql =
+                "SELECT a.value, f.check_id FROM findings f JOIN assets a ON a.id = f.asset_id WHERE f.subject_id = $1";
+            let read = |row: &Row| Ok((row.text("value")?, row.text("check_id")?));
+            for (id, check) in self.all(sql, args![project.asset_id(&subject)], read).await? {
+                let key = AssetKey::new(AssetType::Finding, id);
+                if checks.contains(&check) && !batch.assets.contains_key(&key) {
+                    batch.record(&key, Evidence::Absent(Proof::asserted()));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl WriteTx {
     /// Merges a batch of reports into a run's draft.
-    pub async fn add_to_draft(&mut self, project: &Project, run_id: &str, mut batch: Observations) -> Result<()> {
+    pub async fn add_to_draft(&mut self, project: &Project, run_id: &RunId, mut batch: Observations) -> Result<()> {
         self.deny_concluded(project, &mut batch).await?;
         let shared = [project.tenant(), args![run_id]].concat();
         let assets = batch.assets.into_iter().filter(|(key, _)| key.value.len() <= MAX_VALUE_BYTES);
         let mut reports = assets.map(|(key, observation)| (project.asset_id(&key), key, observation)).peekable();
         while reports.peek().is_some() {
-            self.draft_assets(&shared, run_id, reports.by_ref().take(CHUNK).collect()).await?;
+            self.merge_into_draft(&shared, run_id, reports.by_ref().take(CHUNK).collect()).await?;
         }
 
         let id = |key| project.asset_id(key);
@@ -57,60 +146,8 @@ impl Tx {
         self.insert(into, shared, settled, "ON CONFLICT DO NOTHING").await
     }
 
-    /// The next assets of a draft, by type and value.
-    pub async fn drafted(&mut self, run_id: &str, after: Option<&AssetKey>) -> Result<Vec<Drafted>> {
-        let (kind, value) = after.map_or(("", ""), |key| (key.kind.as_str(), &key.value));
-        let sql = format!(
-            "SELECT id, kind, value, host, seen_at, {OBSERVATION} FROM draft_assets
-             WHERE run_id = $1 AND kind <> '' AND (kind, value) > ($2, $3) ORDER BY kind, value LIMIT {CHUNK}"
-        );
-        self.all(sql, args![run_id, kind, value], Drafted::read).await
-    }
-
-    /// Those of these assets that a draft holds to be gone.
-    pub async fn gone_in_draft(&mut self, run_id: &str, ids: &[i64]) -> Result<Vec<i64>> {
-        let sql =
-            format!("SELECT id FROM draft_assets WHERE run_id = $1 AND presence = 'gone' AND id IN {}", list(ids));
-        self.all(sql, args![run_id], |row| row.int("id")).await
-    }
-
-    /// The addresses that a draft holds to be one of a pool that names rotate through.
-    pub async fn rotating_in_draft(&mut self, run_id: &str) -> Result<Vec<String>> {
-        let sql = "SELECT value FROM draft_assets WHERE run_id = $1 AND kind <> '' AND kind = 'ip' AND rotating = 1";
-        self.all(sql, args![run_id], |row| row.text("value")).await
-    }
-
-    pub async fn draft_has_seen(&mut self, run_id: &str) -> Result<bool> {
-        let sql = "SELECT id FROM draft_assets WHERE run_id = $1 AND presence = 'seen' LIMIT 1";
-        Ok(self.first(sql, args![run_id], |row| row.int("id")).await?.is_some())
-    }
-
-    /// How many names and services the current version holds, and how many of those the draft holds to be gone.
-    /// With `with_stale`, a stale one counts if it seems gone.
-    pub async fn vanished(&mut self, project_id: &str, run_id: &str, with_stale: bool) -> Result<(i64, i64)> {
-        let sql = format!(
-            "SELECT count(*) AS known, count(d.id) AS gone FROM assets a
-             JOIN states s ON s.asset_id = a.id AND s.until = {OPEN}
-             LEFT JOIN draft_assets d ON d.run_id = $2 AND d.id = a.id AND d.presence = 'gone'
-             WHERE a.project_id = $1 AND a.kind IN ('domain', 'subdomain', 'service')
-             AND (s.status <> 'stale' OR (d.id IS NOT NULL AND $3 > 0))
-             AND a.vantages <> '' AND s.gone = 0"
-        );
-        let counts = self
-            .first(sql, args![project_id, run_id, with_stale], |row| Ok((row.int("known")?, row.int("gone")?)))
-            .await?;
-        Ok(counts.unwrap_or_default())
-    }
-
-    /// The findings whose check reached a verdict in a run that did not report them.
-    pub async fn passed_findings(&mut self, run_id: &str) -> Result<Vec<i64>> {
-        let sql =
-            "SELECT id FROM draft_assets WHERE run_id = $1 AND kind <> '' AND kind = 'finding' AND presence = 'gone'";
-        self.all(sql, args![run_id], |row| row.int("id")).await
-    }
-
     /// Removes a run's draft and its tasks.
-    pub async fn clear_draft(&mut self, run_id: &str) -> Result<()> {
+    pub async fn clear_draft(&mut self, run_id: &RunId) -> Result<()> {
         for table in ["worker_jobs", "handouts", "draft_assets", "draft_edges", "draft_settled", "tasks"] {
             let others = format!(
                 "SELECT count(*) AS n FROM (SELECT 1 FROM {table} WHERE run_id < $1
@@ -126,35 +163,14 @@ impl Tx {
         Ok(())
     }
 
-    /// What a draft says of those of these assets that it names.
-    pub(crate) async fn drafted_by_id(&mut self, run_id: &str, ids: &[i64]) -> Result<HashMap<i64, Observation>> {
-        let sql = format!("SELECT id, {OBSERVATION} FROM draft_assets WHERE run_id = $1 AND id IN {}", list(ids));
-        Ok(self.all(sql, args![run_id], |row| Ok((row.int("id")?, observation(row)?))).await?.into_iter().collect())
-    }
-
-    /// Carries out what the deprecated `check_concluded` asks for.
-    async fn deny_concluded(&mut self, project: &Project, batch: &mut Observations) -> Result<()> {
-        for (subject, checks) in std::mem::take(&mut batch.checked) {
-            let sql =
-                "SELECT a.value, f.check_id FROM findings f JOIN assets a ON a.id = f.asset_id WHERE f.subject_id = $1";
-            let read = |row: &Row| Ok((row.text("value")?, row.text("check_id")?));
-            for (id, check) in self.all(sql, args![project.asset_id(&subject)], read).await? {
-                let key = AssetKey::new(AssetType::Finding, id);
-                if checks.contains(&check) && !batch.assets.contains_key(&key) {
-                    batch.record(&key, Evidence::Absent(Proof::asserted()));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    async fn draft_assets(
+    async fn merge_into_draft(
         &mut self,
         shared: &[Arg],
-        run_id: &str,
+        run_id: &RunId,
         reports: Vec<(i64, AssetKey, Observation)>,
     ) -> Result<()> {
-        let mut earlier = self.drafted_by_id(run_id, &reports.iter().map(|(id, ..)| *id).collect::<Vec<_>>()).await?;
+        let mut earlier =
+            self.draft_observations(run_id, &reports.iter().map(|(id, ..)| *id).collect::<Vec<_>>()).await?;
         let (mut new, mut changed) = (Vec::new(), Vec::new());
         for (id, key, mut found) in reports {
             let known = earlier.remove(&id);
@@ -165,9 +181,9 @@ impl Tx {
                     continue;
                 }
             }
-            let of_finding = || found.attributes.get("host")?.as_str().map(str::to_owned);
+            let of_finding = || found.finding.as_ref().map(|finding| finding.host.to_string());
             let host = key.on_host().map(|host| host.to_string()).or_else(of_finding).unwrap_or_default();
-            let (attributes, sources, origin) = (json(&found.attributes), words(&found.sources), json(&found.origin));
+            let (attributes, sources, origin) = (attributes_column(&found), words(&found.sources), json(&found.origin));
             let row = args![
                 id,
                 key.kind.as_str(),
@@ -195,11 +211,28 @@ impl Tx {
     }
 }
 
+/// A finding has no columns of its own in a draft. Its fields are stored among the attributes.
+fn attributes_column(observation: &Observation) -> Arg {
+    let Some(finding) = &observation.finding else { return json(&observation.attributes) };
+    let mut attributes = observation.attributes.clone();
+    attributes.extend(finding.to_attributes());
+    json(&attributes)
+}
+
 fn observation(row: &Row) -> Result<Observation> {
+    let mut attributes: Attributes = row.json("attributes")?;
+    let mut finding = None;
+    if attributes.has(Attribute::Check) {
+        let stored = Finding::from_attributes(&attributes)?;
+        let fields = stored.to_attributes();
+        attributes.retain(|name, _| !fields.contains_key(name));
+        finding = Some(Box::new(stored));
+    }
     Ok(Observation {
         presence: row.parsed("presence")?,
         kept: row.int("kept")? != 0,
-        attributes: row.json("attributes")?,
+        attributes,
+        finding,
         sources: row.words("sources")?,
         origin: row.json("origin")?,
         answers: row.maybe_json("answers")?.unwrap_or_default(),

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::{Arg, Row, args, json, json_unless_default, words};
 use super::{
-    ArtefactError, CHUNK, Change, FindingRecord, Identity, Notes, Project, Result, Run, State, StoreError, Tx, Version,
+    ArtefactError, CHUNK, Change, FindingRecord, Identity, Notes, Project, ReadTx, Result, Run, State, StoreError,
+    Version, WriteTx,
 };
 use crate::model::{AssetKey, AssetStatus, Attributes, Gap, Origin, Places, Relation, sha256};
 
@@ -56,7 +57,7 @@ pub struct Loader {
 
 type Read = fn(&Row) -> Result<Stored>;
 
-impl Tx {
+impl ReadTx {
     pub async fn dump(
         &mut self,
         project: &Project,
@@ -161,7 +162,9 @@ impl Tx {
         }
         Ok(())
     }
+}
 
+impl WriteTx {
     /// Clears a project's seeds. False, and nothing is cleared, if it holds more than those or has had a run.
     pub async fn clear_if_new(&mut self, project: &Project) -> Result<bool> {
         let sql = "SELECT (SELECT count(*) FROM runs WHERE project_id = $1)
@@ -171,7 +174,7 @@ impl Tx {
         }
         let seeds =
             self.all("SELECT id FROM assets WHERE project_id = $1", args![&project.id], |row| row.int("id")).await?;
-        self.announce(&seeds).await?;
+        self.queue_assets_for_mirror(&seeds).await?;
         for table in ["edges", "states", "events", "versions", "assets"] {
             self.run(format!("DELETE FROM {table} WHERE project_id = $1"), args![&project.id]).await?;
         }
@@ -190,7 +193,7 @@ impl Loader {
     }
 
     /// Fails with [`StoreError::Unreadable`] if the row does not fit those before it.
-    pub async fn add(&mut self, tx: &mut Tx, project: &Project, row: Stored) -> Result<()> {
+    pub async fn add(&mut self, tx: &mut WriteTx, project: &Project, row: Stored) -> Result<()> {
         let wrong = |why: &str| StoreError::Unreadable(why.to_owned());
         let id = |old: i64| {
             self.ids.get(&old).copied().ok_or_else(|| wrong("it names an asset that no line before it holds"))
@@ -204,7 +207,7 @@ impl Loader {
                 let run = Run { id: run_id(&run.id), project_id: project.id.clone(), ..*run };
                 if !run.state.has_ended()
                     || run.ended_at.is_none()
-                    || tx.find_run(&project.id, &run.id).await?.is_some()
+                    || tx.find_run(project.id(), run.id()).await?.is_some()
                 {
                     return Err(wrong("the run has not ended, or is there twice"));
                 }
@@ -261,20 +264,20 @@ impl Loader {
         self.count_one(tx, project).await
     }
 
-    pub async fn finish(mut self, tx: &mut Tx, project: &Project) -> Result<()> {
+    pub async fn finish(mut self, tx: &mut WriteTx, project: &Project) -> Result<()> {
         self.flush(tx, project).await?;
-        tx.drop_sieve(project).await?;
+        tx.drop_bloom_index(project).await?;
         tx.restore_vetting(project).await?;
-        tx.tally_findings_anew(project).await?;
-        tx.announce_project(project).await
+        tx.rebuild_finding_counts(project).await?;
+        tx.queue_project_for_mirror(project).await
     }
 
-    async fn count_one(&mut self, tx: &mut Tx, project: &Project) -> Result<()> {
+    async fn count_one(&mut self, tx: &mut WriteTx, project: &Project) -> Result<()> {
         self.count += 1;
         if self.count.is_multiple_of(CHUNK) { self.flush(tx, project).await } else { Ok(()) }
     }
 
-    async fn flush(&mut self, tx: &mut Tx, project: &Project) -> Result<()> {
+    async fn flush(&mut self, tx: &mut WriteTx, project: &Project) -> Result<()> {
         for (into, rows) in std::mem::take(&mut self.waiting) {
             tx.insert(into, project.tenant(), rows, "ON CONFLICT DO NOTHING").await?;
         }

@@ -2,41 +2,16 @@
 
 use super::sql::{args, list};
 use super::states::OPEN;
-use super::{CHUNK, Project, Result, Tx};
+use super::{CHUNK, Project, ReadTx, Result, WriteTx};
+use crate::model::RunId;
+use crate::model::VersionId;
 use crate::model::{Direction, Relation};
 
-impl Tx {
-    /// Adds a draft's edges to the current version, where it holds both ends.
-    pub async fn publish_edges(&mut self, project: &Project, run_id: &str) -> Result<()> {
-        let sql = format!(
-            "INSERT INTO edges (org_id, project_id, from_id, relation, to_id, since, until)
-             SELECT $3, $4, d.from_id, d.relation, d.to_id, $2, {OPEN} FROM draft_edges d
-             WHERE d.run_id = $1 AND d.from_id <> d.to_id AND {} AND {} AND {}",
-            absent("d"),
-            is_current("d.from_id"),
-            is_current("d.to_id"),
-        );
-        self.run(sql, [args![run_id, project.version], project.tenant()].concat()).await.map(drop)
-    }
-
-    /// Ends the edges of each kind that a draft has reported in full, but which it lacks.
-    /// An edge to something that was never seen from this vantage stays.
-    pub async fn settle_edges(&mut self, project: &Project, run_id: &str, vantage: &str) -> Result<()> {
-        for &aspect in Direction::ALL {
-            let (near, far) = ends(aspect);
-            let condition = format!(
-                "({near}, relation) IN (SELECT asset_id, name FROM draft_settled WHERE run_id = $1 AND aspect = '{aspect}')
-                 AND {UNREPORTED} AND EXISTS (SELECT 1 FROM assets a WHERE a.id = edges.{far} AND a.vantages LIKE $2)"
-            );
-            self.end_rows("edges", &condition, args![run_id, format!("%{vantage}%")], project.version).await?;
-        }
-        Ok(())
-    }
-
-    /// The edges of one relation that [`Self::settle_edges`] would end, each as its two ends.
+impl ReadTx {
+    /// The edges of one relation that [`Self::end_replaced_edges`] would end, each as its two ends.
     pub(crate) async fn replaced_edges(
         &mut self,
-        run_id: &str,
+        run_id: &RunId,
         relation: Relation,
         vantage: &str,
     ) -> Result<Vec<(i64, i64)>> {
@@ -49,20 +24,8 @@ impl Tx {
         self.all(sql, args, |row| Ok((row.int("from_id")?, row.int("to_id")?))).await
     }
 
-    /// Keeps a draft from replacing the edges of these assets.
-    pub(crate) async fn keep_edges(&mut self, run_id: &str, ids: &[i64]) -> Result<()> {
-        for chunk in ids.chunks(CHUNK) {
-            let sql = format!(
-                "DELETE FROM draft_settled WHERE run_id = $1 AND aspect = 'out' AND asset_id IN {}",
-                list(chunk)
-            );
-            self.run(sql, args![run_id]).await?;
-        }
-        Ok(())
-    }
-
     /// The sites that a draft has seen, but not on every service that the current version links to them.
-    pub(crate) async fn sites_with_unreported_servers(&mut self, run_id: &str) -> Result<Vec<i64>> {
+    pub(crate) async fn sites_with_unreported_servers(&mut self, run_id: &RunId) -> Result<Vec<i64>> {
         let sql = format!(
             "SELECT s.id FROM draft_assets s WHERE s.run_id = $1 AND s.kind <> '' AND s.kind = 'url' AND s.presence = 'seen'
              AND EXISTS (SELECT 1 FROM edges WHERE to_id = s.id AND relation = 'serves' AND until = {OPEN} AND {UNREPORTED})"
@@ -70,23 +33,10 @@ impl Tx {
         self.all(sql, args![run_id], |row| row.int("id")).await
     }
 
-    /// Ends the edges of one relation from any of these assets, to one asset or to all.
-    pub(crate) async fn end_edges(
-        &mut self,
-        project: &Project,
-        from: &[i64],
-        relation: Relation,
-        to: Option<i64>,
-    ) -> Result<()> {
-        let to = to.map(|id| format!(" AND to_id IN {}", list(&[id]))).unwrap_or_default();
-        let condition = format!("from_id IN {} AND relation = '{relation}'{to}", list(from));
-        self.end_rows("edges", &condition, Vec::new(), project.version).await
-    }
-
     /// Those of these assets that have a current edge of one sort which a draft lacks so far.
     pub(super) async fn with_unreported_edges(
         &mut self,
-        run_id: &str,
+        run_id: &RunId,
         ids: &[i64],
         direction: Direction,
         relation: Relation,
@@ -101,20 +51,74 @@ impl Tx {
         }
         Ok(lacking)
     }
+}
+
+impl WriteTx {
+    /// Adds a draft's edges to the current version, where it holds both ends.
+    pub async fn publish_edges(&mut self, project: &Project, run_id: &RunId) -> Result<()> {
+        let sql = format!(
+            "INSERT INTO edges (org_id, project_id, from_id, relation, to_id, since, until)
+             SELECT $3, $4, d.from_id, d.relation, d.to_id, $2, {OPEN} FROM draft_edges d
+             WHERE d.run_id = $1 AND d.from_id <> d.to_id AND {} AND {} AND {}",
+            absent("d"),
+            is_current("d.from_id"),
+            is_current("d.to_id"),
+        );
+        self.run(sql, [args![run_id, project.version], project.tenant()].concat()).await.map(drop)
+    }
+
+    /// Ends the edges of each kind that a draft has reported in full, but which it lacks.
+    /// An edge to something that was never seen from this vantage stays.
+    pub async fn end_replaced_edges(&mut self, project: &Project, run_id: &RunId, vantage: &str) -> Result<()> {
+        for &aspect in Direction::ALL {
+            let (near, far) = ends(aspect);
+            let condition = format!(
+                "({near}, relation) IN (SELECT asset_id, name FROM draft_settled WHERE run_id = $1 AND aspect = '{aspect}')
+                 AND {UNREPORTED} AND EXISTS (SELECT 1 FROM assets a WHERE a.id = edges.{far} AND a.vantages LIKE $2)"
+            );
+            self.end_rows("edges", &condition, args![run_id, format!("%{vantage}%")], project.version()).await?;
+        }
+        Ok(())
+    }
+
+    /// Keeps a draft from replacing the edges of these assets.
+    pub(crate) async fn keep_edges(&mut self, run_id: &RunId, ids: &[i64]) -> Result<()> {
+        for chunk in ids.chunks(CHUNK) {
+            let sql = format!(
+                "DELETE FROM draft_settled WHERE run_id = $1 AND aspect = 'out' AND asset_id IN {}",
+                list(chunk)
+            );
+            self.run(sql, args![run_id]).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the edges of one relation from any of these assets, to one asset or to all.
+    pub(crate) async fn end_edges(
+        &mut self,
+        project: &Project,
+        from: &[i64],
+        relation: Relation,
+        to: Option<i64>,
+    ) -> Result<()> {
+        let to = to.map(|id| format!(" AND to_id IN {}", list(&[id]))).unwrap_or_default();
+        let condition = format!("from_id IN {} AND relation = '{relation}'{to}", list(from));
+        self.end_rows("edges", &condition, Vec::new(), project.version()).await
+    }
 
     /// Ends all that these assets link to, but for the names that they contain.
     pub async fn unlink(&mut self, project: &Project, ids: &[i64]) -> Result<()> {
         for chunk in ids.chunks(CHUNK) {
             let condition = format!("from_id IN {} AND relation <> 'contains'", list(chunk));
-            self.end_rows("edges", &condition, Vec::new(), project.version).await?;
+            self.end_rows("edges", &condition, Vec::new(), project.version()).await?;
         }
         Ok(())
     }
 
     /// Makes the current version's edges those of an older one.
-    pub async fn restore_edges(&mut self, project: &Project, older: i64) -> Result<()> {
+    pub async fn restore_edges(&mut self, project: &Project, older: VersionId) -> Result<()> {
         let condition = "from_id IN (SELECT id FROM assets WHERE project_id = $1) AND since > $2";
-        self.end_rows("edges", condition, args![&project.id, older], project.version).await?;
+        self.end_rows("edges", condition, args![&project.id, older], project.version()).await?;
         let sql = format!(
             "INSERT INTO edges (org_id, project_id, from_id, relation, to_id, since, until)
              SELECT o.org_id, o.project_id, o.from_id, o.relation, o.to_id, $3, {OPEN} FROM edges o

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use super::sql::{Arg, args, bind, json};
-use super::{Project, Result, Tx};
+use super::{Project, ReadTx, Result, WriteTx};
+use crate::model::ProjectId;
+use crate::model::RunId;
 use crate::model::{AssetKey, AssetType, vocabulary};
 
 vocabulary! {
@@ -47,7 +49,7 @@ pub struct EventFilter {
 }
 
 impl EventFilter {
-    pub(super) fn selection(&self, project_id: &str) -> (String, Vec<Arg>) {
+    pub(super) fn selection(&self, project_id: &ProjectId) -> (String, Vec<Arg>) {
         let mut args = args![project_id, self.with_muted];
         // With an asset, its index is the narrower one.
         let project = if self.asset_id.is_some() { "e.project_id || ''" } else { "e.project_id" };
@@ -70,30 +72,11 @@ impl EventFilter {
     }
 }
 
-impl Tx {
-    pub async fn add_events(&mut self, project: &Project, run_id: Option<&str>, events: &[Event]) -> Result<()> {
-        if events.is_empty() {
-            return Ok(());
-        }
-        let last = self.number("SELECT max(serial) AS n FROM events WHERE project_id = $1", args![&project.id]).await?;
-        let rows = (last + 1..)
-            .zip(events)
-            .map(|(serial, event)| args![serial, event.asset_id, event.change.as_str(), json(&event.detail)]);
-        let shared =
-            [project.tenant(), args![crate::model::now(), project.version, run_id.unwrap_or_default()]].concat();
-        self.insert(
-            "events (org_id, project_id, at, version, run_id, serial, asset_id, change, detail)",
-            shared,
-            rows.collect(),
-            "",
-        )
-        .await
-    }
-
+impl ReadTx {
     /// The newest first, from below a serial number.
     pub async fn events(
         &mut self,
-        project_id: &str,
+        project_id: &ProjectId,
         filter: &EventFilter,
         below: i64,
         limit: usize,
@@ -123,12 +106,32 @@ impl Tx {
     /// How many events there are of each type of asset and each change.
     pub async fn count_events(
         &mut self,
-        project_id: &str,
+        project_id: &ProjectId,
         filter: &EventFilter,
     ) -> Result<Vec<(AssetType, Change, i64)>> {
         let (selection, args) = filter.selection(project_id);
         let selection = selection + &self.only_vetted_assets("a");
         let sql = format!("SELECT a.kind, e.change, count(*) AS n {selection} GROUP BY a.kind, e.change");
         self.all(sql, args, |row| Ok((row.parsed("kind")?, row.parsed("change")?, row.int("n")?))).await
+    }
+}
+
+impl WriteTx {
+    pub async fn add_events(&mut self, project: &Project, run_id: Option<&RunId>, events: &[Event]) -> Result<()> {
+        if events.is_empty() {
+            return Ok(());
+        }
+        let last = self.number("SELECT max(serial) AS n FROM events WHERE project_id = $1", args![&project.id]).await?;
+        let rows = (last + 1..)
+            .zip(events)
+            .map(|(serial, event)| args![serial, event.asset_id, event.change.as_str(), json(&event.detail)]);
+        let shared = [project.tenant(), args![crate::model::now(), project.version, run_id]].concat();
+        self.insert(
+            "events (org_id, project_id, at, version, run_id, serial, asset_id, change, detail)",
+            shared,
+            rows.collect(),
+            "",
+        )
+        .await
     }
 }

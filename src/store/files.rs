@@ -1,11 +1,12 @@
 //! What is known of each file that a run has left. Its content is an object in [`super::Artefacts`].
 
+use crate::model::RunId;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::sql::{Arg, Row, args, bind};
-use super::{CHUNK, Change, Event, Project, Result, Tx};
+use super::{CHUNK, Change, Event, Project, ReadTx, Result, WriteTx};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct FileRecord {
@@ -51,6 +52,10 @@ pub struct FileFilter {
 }
 
 impl FileRecord {
+    pub fn run_id(&self) -> &RunId {
+        RunId::from_field(&self.run)
+    }
+
     fn read(row: &Row) -> Result<Self> {
         Ok(Self {
             id: row.text("id")?,
@@ -73,7 +78,7 @@ impl FileRecord {
 }
 
 impl FileFilter {
-    fn selection(&self, tx: &Tx) -> (String, Vec<Arg>) {
+    fn selection(&self, tx: &ReadTx) -> (String, Vec<Arg>) {
         let mut args = args![self.new_only];
         let projects: String = self.project_ids.iter().map(|id| format!(",{}", bind(&mut args, id))).collect();
         let mut sql = format!("FROM files WHERE event >= $1 AND project_id IN (NULL{projects})");
@@ -93,7 +98,7 @@ impl FileFilter {
     }
 }
 
-impl Tx {
+impl ReadTx {
     /// The newest first, from behind a time in milliseconds and an id.
     pub async fn files(
         &mut self,
@@ -132,18 +137,25 @@ impl Tx {
     }
 
     /// The key of the newest object that holds this content for a file of the same name.
-    pub async fn twin_object(&mut self, file: &FileRecord) -> Result<Option<String>> {
+    pub async fn identical_object(&mut self, file: &FileRecord) -> Result<Option<String>> {
         let sql = "SELECT object_key FROM files WHERE project_id = $1 AND name = $2 AND sha256 = $3 ORDER BY created_at DESC LIMIT 1";
         self.first(sql, args![&file.project_id, &file.name, &file.sha256], |row| row.text("object_key")).await
     }
 
+    pub async fn expired_orphan_objects(&mut self) -> Result<Vec<String>> {
+        let sql = format!("SELECT object_key FROM loose_objects WHERE due_at <= $1 LIMIT {CHUNK}");
+        self.all(sql, args![Timestamp::now()], |row| row.text("object_key")).await
+    }
+}
+
+impl WriteTx {
     /// Adds a file whose object is loose or is another file's. False if it is neither, since it has been given up.
     pub async fn add_file(&mut self, project: &Project, file: &mut FileRecord) -> Result<bool> {
         let sql = "DELETE FROM loose_objects WHERE object_key = $1 AND due_at > $2";
         if self.run(sql, args![&file.object_key, Timestamp::now()]).await? > 0 {
             // An event of no asset, which only keeps the file's place.
             let place = Event { asset_id: 0, change: Change::Added, detail: serde_json::Map::new() };
-            self.add_events(project, Some(&file.run), &[place]).await?;
+            self.add_events(project, Some(file.run_id()), &[place]).await?;
             let sql = "SELECT serial, at FROM events WHERE project_id = $1 ORDER BY serial DESC LIMIT 1";
             let place = self.first(sql, args![&project.id], |row| Ok((row.int("serial")?, row.time("at")?))).await?;
             (file.event, file.created_at) = place.unwrap_or((0, file.created_at));
@@ -167,18 +179,18 @@ impl Tx {
             "project_id = $1 AND version = $2 AND name = $3 AND id NOT IN (SELECT id FROM files
              WHERE project_id = $1 AND version = $2 AND name = $3 ORDER BY created_at DESC LIMIT {KEPT_OF_A_NAME})"
         );
-        self.forget_files(&surplus, args![&project.id, file.version, &file.name]).await?;
+        self.delete_files(&surplus, args![&project.id, file.version, &file.name]).await?;
         Ok(true)
     }
 
     /// Binds what a run has stored so far to the current version, which it has just published.
-    pub async fn move_files(&mut self, project: &Project, run_id: &str) -> Result<()> {
+    pub async fn move_files(&mut self, project: &Project, run_id: &RunId) -> Result<()> {
         let sql = "UPDATE files SET version = $3 WHERE project_id = $1 AND run_id = $2";
         self.run(sql, args![&project.id, run_id, project.version]).await.map(drop)
     }
 
     /// Notes an object before it is uploaded, so that it is deleted if no file stands for it in time.
-    pub async fn add_loose_object(&mut self, project: &Project, key: &str, due: Timestamp) -> Result<()> {
+    pub async fn add_orphan_object(&mut self, project: &Project, key: &str, due: Timestamp) -> Result<()> {
         self.insert(
             "loose_objects (org_id, project_id, object_key, due_at)",
             project.tenant(),
@@ -188,17 +200,12 @@ impl Tx {
         .await
     }
 
-    pub async fn due_objects(&mut self) -> Result<Vec<String>> {
-        let sql = format!("SELECT object_key FROM loose_objects WHERE due_at <= $1 LIMIT {CHUNK}");
-        self.all(sql, args![Timestamp::now()], |row| row.text("object_key")).await
-    }
-
-    pub async fn remove_loose_object(&mut self, key: &str) -> Result<()> {
+    pub async fn remove_orphan_object(&mut self, key: &str) -> Result<()> {
         self.run("DELETE FROM loose_objects WHERE object_key = $1", args![key]).await.map(drop)
     }
 
     /// Forgets the files that meet a condition, and gives up the objects that no other shares.
-    pub(super) async fn forget_files(&mut self, condition: &str, args: Vec<Arg>) -> Result<()> {
+    pub(super) async fn delete_files(&mut self, condition: &str, args: Vec<Arg>) -> Result<()> {
         let sql = format!("DELETE FROM files WHERE {condition} RETURNING org_id, project_id, object_key");
         let read = |row: &Row| Ok(args![row.text("org_id")?, row.text("project_id")?, row.text("object_key")?]);
         for object in self.all(sql, args, read).await? {

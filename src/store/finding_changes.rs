@@ -6,8 +6,10 @@ use std::ops::ControlFlow;
 use serde::Deserialize;
 
 use super::sql::{args, bind};
-use super::{Change, EventFilter, Result, Tx, Version};
+use super::{Change, EventFilter, ReadTx, Result, Version};
 use crate::model::FindingStatus;
+use crate::model::ProjectId;
+use crate::model::VersionId;
 
 /// By their ids in the store. False positives are in neither. A finding that was found and fixed in the period is in both.
 #[derive(Debug, Default)]
@@ -23,14 +25,14 @@ struct StatusChange {
     to: FindingStatus,
 }
 
-impl Tx {
+impl ReadTx {
     /// From the moment that a version was published, to the end of a later one. A retest amends the version that is
     /// current, so the difference between two versions would miss what it fixed.
     pub(crate) async fn finding_changes_since(
         &mut self,
-        project_id: &str,
+        project_id: &ProjectId,
         since: &Version,
-        through: i64,
+        through: VersionId,
     ) -> Result<FindingChanges> {
         // A restore is no run's work.
         let publisher = since.run.as_deref().filter(|_| since.restored_from.is_none()).unwrap_or_default();
@@ -41,16 +43,20 @@ impl Tx {
     }
 
     /// Among the events that a filter admits.
-    pub(crate) async fn finding_changes(&mut self, project_id: &str, filter: &EventFilter) -> Result<FindingChanges> {
-        self.fold_finding_events(project_id, filter, 0, i64::MAX).await
+    pub(crate) async fn finding_changes(
+        &mut self,
+        project_id: &ProjectId,
+        filter: &EventFilter,
+    ) -> Result<FindingChanges> {
+        self.fold_finding_events(project_id, filter, 0, VersionId(i64::MAX)).await
     }
 
     async fn fold_finding_events(
         &mut self,
-        project_id: &str,
+        project_id: &ProjectId,
         filter: &EventFilter,
         after_serial: i64,
-        through_version: i64,
+        through_version: VersionId,
     ) -> Result<FindingChanges> {
         let (selection, mut args) = filter.selection(project_id);
         let sql = format!(

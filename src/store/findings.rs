@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::{Arg, Row, args, bind, choices, json, list};
 use super::states::OPEN;
-use super::{CHUNK, Project, Result, Tx};
+use super::{CHUNK, Project, ReadTx, Result, WriteTx};
+use crate::model::ProjectId;
 use crate::model::{AssetStatus, Finding, FindingStatus, Severity};
 use crate::triage::mute::MuteState;
 use crate::triage::{Criticality, Priority, Risk};
@@ -87,7 +88,7 @@ impl FindingFilter {
     }
 
     /// Rows of `findings`, as `f`, with their states, as `s`.
-    fn selection(&self, project_id: &str) -> (String, Vec<Arg>) {
+    fn selection(&self, project_id: &ProjectId) -> (String, Vec<Arg>) {
         let mut args = args![project_id, self.version];
         let project = if self.is_narrow() { "f.project_id || ''" } else { "f.project_id" };
         let held = if self.held_only { " AND s.status IS NOT NULL" } else { "" };
@@ -122,11 +123,11 @@ impl Standing {
     }
 }
 
-impl Tx {
+impl ReadTx {
     /// The highest risk first, from behind a ranking.
     pub async fn findings(
         &mut self,
-        project_id: &str,
+        project_id: &ProjectId,
         filter: &FindingFilter,
         after: Option<(i64, i64)>,
         limit: usize,
@@ -145,7 +146,7 @@ impl Tx {
             vec![part("", limit)]
         } else {
             // Each status is read from its own stretch of an index, and no further than to its last match.
-            let counts = self.tallied::<FindingStatus>(project_id, filter, "status").await?;
+            let counts = self.stored_finding_counts::<FindingStatus>(project_id, filter, "status").await?;
             let of_status = |(status, count)| part(&format!(" AND f.status = '{status}'"), limit.min(count as usize));
             counts.into_iter().map(of_status).collect()
         };
@@ -157,9 +158,13 @@ impl Tx {
     }
 
     /// How many there are of each severity.
-    pub async fn count_findings(&mut self, project_id: &str, filter: &FindingFilter) -> Result<Vec<(Severity, i64)>> {
+    pub async fn count_findings(
+        &mut self,
+        project_id: &ProjectId,
+        filter: &FindingFilter,
+    ) -> Result<Vec<(Severity, i64)>> {
         if !filter.is_narrow() && (!filter.held_only || self.is_current(project_id, filter.version).await?) {
-            return self.tallied(project_id, filter, "severity").await;
+            return self.stored_finding_counts(project_id, filter, "severity").await;
         }
         let (selection, args) = filter.selection(project_id);
         let selection = selection + &self.only_vetted_findings("f");
@@ -181,9 +186,32 @@ impl Tx {
         Ok(found)
     }
 
+    /// How many findings a filter that is not narrow admits, by a column. For an older version, how many it may admit.
+    async fn stored_finding_counts<T: FromStr>(
+        &mut self,
+        project_id: &ProjectId,
+        filter: &FindingFilter,
+        column: &str,
+    ) -> Result<Vec<(T, i64)>> {
+        let mut args = args![project_id, filter.version, filter.held_only];
+        let conditions = filter.conditions(&mut args) + &self.only_vetted_findings("f");
+        let sql = format!(
+            "SELECT f.{column} AS sort, CAST(sum(f.total) AS BIGINT) AS n FROM finding_counts f
+             WHERE f.project_id = $1 AND f.total > 0{conditions}
+             AND (f.held >= $3 OR $2 <> (SELECT version FROM projects WHERE id = $1)) GROUP BY f.{column}"
+        );
+        self.all(sql, args, |row| Ok((row.parsed("sort")?, row.int("n")?))).await
+    }
+
+    async fn is_current(&mut self, project_id: &ProjectId, version: i64) -> Result<bool> {
+        Ok(self.number("SELECT version AS n FROM projects WHERE id = $1", args![project_id]).await? == version)
+    }
+}
+
+impl WriteTx {
     pub async fn put_findings(&mut self, project: &Project, records: &[FindingRecord]) -> Result<()> {
         let all: Vec<i64> = records.iter().map(|record| record.asset_id).collect();
-        self.tally_findings(&all, -1).await?;
+        self.adjust_finding_counts(&all, -1).await?;
         let rows = records.iter().map(|record| {
             let finding = &record.finding;
             let fixed =
@@ -221,42 +249,21 @@ impl Tx {
                 .await?;
             }
         }
-        self.tally_findings(&all, 1).await?;
-        self.announce(&all).await
+        self.adjust_finding_counts(&all, 1).await?;
+        self.queue_assets_for_mirror(&all).await
     }
 
     /// Takes findings out of `finding_counts` with -1 before they or their states change, and puts them back with 1.
-    pub(super) async fn tally_findings(&mut self, ids: &[i64], sign: i64) -> Result<()> {
+    pub(super) async fn adjust_finding_counts(&mut self, ids: &[i64], sign: i64) -> Result<()> {
         for chunk in ids.chunks(CHUNK) {
             self.run(tally(&format!("f.asset_id IN {}", list(chunk)), sign), Vec::new()).await?;
         }
         Ok(())
     }
 
-    pub(super) async fn tally_findings_anew(&mut self, project: &Project) -> Result<()> {
+    pub(super) async fn rebuild_finding_counts(&mut self, project: &Project) -> Result<()> {
         self.run("DELETE FROM finding_counts WHERE project_id = $1", args![&project.id]).await?;
         self.run(tally("f.project_id = $1", 1), args![&project.id]).await.map(drop)
-    }
-
-    /// How many findings a filter that is not narrow admits, by a column. For an older version, how many it may admit.
-    async fn tallied<T: FromStr>(
-        &mut self,
-        project_id: &str,
-        filter: &FindingFilter,
-        column: &str,
-    ) -> Result<Vec<(T, i64)>> {
-        let mut args = args![project_id, filter.version, filter.held_only];
-        let conditions = filter.conditions(&mut args) + &self.only_vetted_findings("f");
-        let sql = format!(
-            "SELECT f.{column} AS sort, CAST(sum(f.total) AS BIGINT) AS n FROM finding_counts f
-             WHERE f.project_id = $1 AND f.total > 0{conditions}
-             AND (f.held >= $3 OR $2 <> (SELECT version FROM projects WHERE id = $1)) GROUP BY f.{column}"
-        );
-        self.all(sql, args, |row| Ok((row.parsed("sort")?, row.int("n")?))).await
-    }
-
-    async fn is_current(&mut self, project_id: &str, version: i64) -> Result<bool> {
-        Ok(self.number("SELECT version AS n FROM projects WHERE id = $1", args![project_id]).await? == version)
     }
 }
 

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::sql::args;
-use super::{Project, Result, Tx};
+use super::{Project, ReadTx, Result, WriteTx};
+use crate::model::RunId;
 use crate::model::text::clean;
 use crate::model::{Gap, GapKind, Stage};
 
@@ -24,18 +25,9 @@ pub struct Example {
     pub reason: String,
 }
 
-impl Tx {
-    pub async fn add_gaps(&mut self, project: &Project, run_id: &str, gaps: &[Gap]) -> Result<()> {
-        let rows = gaps
-            .iter()
-            .map(|gap| args![gap.stage.as_str(), gap.kind.as_str(), clean(&gap.subject, 300), clean(&gap.reason, 300)]);
-        let shared = [project.tenant(), args![run_id]].concat();
-        let into = "gaps (org_id, project_id, run_id, stage, kind, subject, reason)";
-        self.insert(into, shared, rows.collect(), "ON CONFLICT DO NOTHING").await
-    }
-
+impl ReadTx {
     /// A run's gaps, of one kind or of all, with at most `examples` examples in all but at least one of each.
-    pub async fn gaps(&mut self, run_id: &str, kind: Option<GapKind>, examples: usize) -> Result<Vec<GapGroup>> {
+    pub async fn gaps(&mut self, run_id: &RunId, kind: Option<GapKind>, examples: usize) -> Result<Vec<GapGroup>> {
         let sql =
             "SELECT stage, kind, count(*) AS n FROM gaps WHERE run_id = $1 AND $2 IN (kind, '') GROUP BY stage, kind";
         let groups = self.all(sql, args![run_id, kind.map_or("", GapKind::as_str)], |row| {
@@ -57,5 +49,16 @@ impl Tx {
                 .await?;
         }
         Ok(groups)
+    }
+}
+
+impl WriteTx {
+    pub async fn add_gaps(&mut self, project: &Project, run_id: &RunId, gaps: &[Gap]) -> Result<()> {
+        let rows = gaps
+            .iter()
+            .map(|gap| args![gap.stage.as_str(), gap.kind.as_str(), clean(&gap.subject, 300), clean(&gap.reason, 300)]);
+        let shared = [project.tenant(), args![run_id]].concat();
+        let into = "gaps (org_id, project_id, run_id, stage, kind, subject, reason)";
+        self.insert(into, shared, rows.collect(), "ON CONFLICT DO NOTHING").await
     }
 }

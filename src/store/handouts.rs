@@ -1,7 +1,8 @@
 //! The tasks that are out with workers, and the reports that come back.
 
 use super::sql::{args, list};
-use super::{CHUNK, Place, Project, ReadyTask, Result, Tx, WorkerJob};
+use super::{CHUNK, Place, Project, ReadTx, ReadyTask, Result, WorkerJob, WriteTx};
+use crate::model::RunId;
 use crate::model::Stage;
 
 #[derive(Debug)]
@@ -10,16 +11,24 @@ pub struct Handout {
     pub group: String,
 }
 
-impl Tx {
+impl ReadTx {
+    /// Each with its task's key.
+    pub async fn reports(&mut self, run_id: &RunId) -> Result<Vec<(i64, String)>> {
+        let sql = "SELECT task_key, report FROM handouts WHERE run_id = $1 AND report <> ''";
+        self.all(sql, args![run_id], |row| Ok((row.int("task_key")?, row.text("report")?))).await
+    }
+}
+
+impl WriteTx {
     /// One that is out already stays as it is, with its report if it has one.
-    pub async fn add_handouts(&mut self, project: &Project, run_id: &str, handouts: Vec<Handout>) -> Result<()> {
+    pub async fn add_assignments(&mut self, project: &Project, run_id: &RunId, handouts: Vec<Handout>) -> Result<()> {
         let rows = handouts.into_iter().map(|handout| args![handout.key, handout.group]).collect();
         let into = "handouts (org_id, project_id, run_id, task_key, scope_group)";
         self.insert(into, [project.tenant(), args![run_id]].concat(), rows, "ON CONFLICT DO NOTHING").await
     }
 
     /// The tasks of a job's group that have no report and that it has not taken before, the oldest first.
-    pub async fn take_handouts(&mut self, job: &WorkerJob) -> Result<Vec<(Stage, ReadyTask)>> {
+    pub async fn claim_assignments(&mut self, job: &WorkerJob) -> Result<Vec<(Stage, ReadyTask)>> {
         let sql = "UPDATE handouts SET job_id = $3
             WHERE run_id = $1 AND scope_group = $2 AND job_id <> $3 AND report = '' RETURNING task_key";
         let keys = self.all(sql, args![&job.run_id, &job.group, &job.id], |row| row.int("task_key")).await?;
@@ -48,13 +57,7 @@ impl Tx {
         self.run(sql, args![&job.run_id, key, &job.id, report]).await.map(drop)
     }
 
-    /// Each with its task's key.
-    pub async fn reports(&mut self, run_id: &str) -> Result<Vec<(i64, String)>> {
-        let sql = "SELECT task_key, report FROM handouts WHERE run_id = $1 AND report <> ''";
-        self.all(sql, args![run_id], |row| Ok((row.int("task_key")?, row.text("report")?))).await
-    }
-
-    pub async fn remove_handouts(&mut self, run_id: &str, keys: &[i64]) -> Result<()> {
+    pub async fn remove_assignments(&mut self, run_id: &RunId, keys: &[i64]) -> Result<()> {
         for chunk in keys.chunks(CHUNK) {
             let sql = format!("DELETE FROM handouts WHERE run_id = $1 AND task_key IN {}", list(chunk));
             self.run(sql, args![run_id]).await?;

@@ -1,9 +1,33 @@
 //! Which process runs a project's scans. There is one, so that one gate sees all the project's traffic.
 
 use super::sql::args;
-use super::{Project, Result, StoreError, Tx};
+use super::{Project, ReadTx, Result, StoreError, WriteTx};
+use crate::model::ProjectId;
 
-impl Tx {
+impl ReadTx {
+    pub async fn holds_lease(&mut self, project_id: &ProjectId, holder: &str) -> Result<bool> {
+        let sql = "SELECT count(*) AS n FROM leases WHERE project_id = $1 AND holder = $2";
+        Ok(self.number(sql, args![project_id, holder]).await? > 0)
+    }
+
+    /// Whether some live process holds the lease.
+    pub async fn is_leased(&mut self, project_id: &ProjectId) -> Result<bool> {
+        let sql = format!("SELECT count(*) AS n FROM leases WHERE project_id = $1 AND expires_at >= {}", self.clock());
+        Ok(self.number(sql, args![project_id]).await? > 0)
+    }
+
+    /// The projects with a run under way that no other process is seeing to.
+    pub async fn unsupervised_projects(&mut self, holder: &str) -> Result<Vec<ProjectId>> {
+        let sql = format!(
+            "SELECT DISTINCT project_id FROM runs r WHERE state IN ('running', 'paused') AND NOT EXISTS
+            (SELECT 1 FROM leases l WHERE l.project_id = r.project_id AND l.holder <> $1 AND l.expires_at >= {})",
+            self.clock()
+        );
+        self.all(sql, args![holder], |row| row.text("project_id").map(ProjectId::new)).await
+    }
+}
+
+impl WriteTx {
     /// Takes or renews the lease. False if another process holds it.
     pub async fn take_lease(&mut self, project: &Project, holder: &str) -> Result<bool> {
         let now = self.clock();
@@ -16,7 +40,7 @@ impl Tx {
     }
 
     /// Renews the lease, and fails if it has passed to another. A run's every write does this before it commits.
-    pub async fn keep_lease(&mut self, project_id: &str, holder: &str) -> Result<()> {
+    pub async fn renew_lease(&mut self, project_id: &ProjectId, holder: &str) -> Result<()> {
         let sql = format!("UPDATE leases SET expires_at = {} + $3 WHERE project_id = $1 AND holder = $2", self.clock());
         match self.run(sql, args![project_id, holder, LEASE_MS]).await? {
             0 => Err(StoreError::LeaseLost),
@@ -24,29 +48,8 @@ impl Tx {
         }
     }
 
-    pub async fn holds_lease(&mut self, project_id: &str, holder: &str) -> Result<bool> {
-        let sql = "SELECT count(*) AS n FROM leases WHERE project_id = $1 AND holder = $2";
-        Ok(self.number(sql, args![project_id, holder]).await? > 0)
-    }
-
-    /// Whether some live process holds the lease.
-    pub async fn is_attended(&mut self, project_id: &str) -> Result<bool> {
-        let sql = format!("SELECT count(*) AS n FROM leases WHERE project_id = $1 AND expires_at >= {}", self.clock());
-        Ok(self.number(sql, args![project_id]).await? > 0)
-    }
-
-    pub async fn release_lease(&mut self, project_id: &str, holder: &str) -> Result<()> {
+    pub async fn release_lease(&mut self, project_id: &ProjectId, holder: &str) -> Result<()> {
         self.run("DELETE FROM leases WHERE project_id = $1 AND holder = $2", args![project_id, holder]).await.map(drop)
-    }
-
-    /// The projects with a run under way that no other process is seeing to.
-    pub async fn unattended_projects(&mut self, holder: &str) -> Result<Vec<String>> {
-        let sql = format!(
-            "SELECT DISTINCT project_id FROM runs r WHERE state IN ('running', 'paused') AND NOT EXISTS
-            (SELECT 1 FROM leases l WHERE l.project_id = r.project_id AND l.holder <> $1 AND l.expires_at >= {})",
-            self.clock()
-        );
-        self.all(sql, args![holder], |row| row.text("project_id")).await
     }
 }
 

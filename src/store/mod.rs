@@ -1,12 +1,14 @@
 //! All the SQL. One set of queries serves SQLite and PostgreSQL.
 //!
-//! Every query runs in a [`Tx`]: a snapshot from [`Store::read`], or a write from [`Store::write`] or [`Store::lock`].
+//! Every query runs in a transaction: a [`ReadTx`] from [`Store::begin_read`], or a [`WriteTx`] from
+//! [`Store::begin_write`] or [`Store::lock_project`].
 
 mod alerts;
 mod artefacts;
 mod audit;
 mod change_audit;
 mod connection;
+mod deprecated;
 mod documents;
 mod draft;
 mod dump;
@@ -43,6 +45,8 @@ pub use artefacts::{ArtefactError, Artefacts};
 pub use audit::{AuditFilter, AuditRow};
 pub(crate) use change_audit::ChangeAudit;
 pub use connection::{Store, Turn};
+#[allow(deprecated)]
+pub use deprecated::*;
 pub use documents::{Document, Owner};
 pub use draft::Drafted;
 pub use dump::{Loader, Stored};
@@ -57,7 +61,7 @@ pub(crate) use removals::{Expected, HeldRemoval, Loss};
 pub use runs::{Cause, Cut, Job, JobState, Partial, Retest, RetestVerdict, Run, Wanted};
 pub use scope::{EntryState, Request, ScopeRow};
 pub use search::{Alternatives, Clue, LARGE_GRAPH, Search};
-pub use sql::Tx;
+pub use sql::{ReadTx, WriteTx};
 pub use states::{Held, Identity, State, Transition};
 pub use tasks::{Place, ReadyTask, TaskRow};
 pub use tokens::Token;

@@ -5,8 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::edges::ends;
 use super::sql::{Arg, Row, args, bind, choices, json, list};
-use super::{CHUNK, Project, Result, Tx};
-use crate::model::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Direction, Origin, Relation};
+use super::{CHUNK, Project, ReadTx, Result, WriteTx};
+use crate::model::Attribute;
+use crate::model::AttributeMap;
+use crate::model::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Direction, Finding, Origin, Relation};
 use crate::triage::Criticality;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,7 +66,7 @@ impl Lens {
     }
 
     /// A table of the nodes, which takes `$1`. It names no project: ids are a project's own, and so are its runs.
-    fn nodes(&self, tx: &Tx) -> String {
+    fn nodes(&self, tx: &ReadTx) -> String {
         let muted = i64::from(self.with_muted);
         let holds = "s.asset_id = a.id AND s.since <= $1 AND s.until > $1";
         // Both forms make the database go from an asset to its state, and never through the states of all projects.
@@ -94,7 +96,7 @@ impl Lens {
     }
 
     /// What follows `FROM`: the nodes behind a key, as `n`. The project is `$2`.
-    pub(super) fn selection(&self, tx: &Tx, filter: &NodeFilter, after: Option<&AssetKey>) -> (String, Vec<Arg>) {
+    pub(super) fn selection(&self, tx: &ReadTx, filter: &NodeFilter, after: Option<&AssetKey>) -> (String, Vec<Arg>) {
         let mut args = self.args();
         let mut sql = format!("{} WHERE n.project_id = {}", self.nodes(tx), bind(&mut args, &self.project.id));
         if matches!(self.view, View::Draft(_)) {
@@ -123,13 +125,18 @@ impl Lens {
 }
 
 impl Node {
+    /// Returns the finding that this node stands for. It fails for a node of any other type.
+    pub(crate) fn finding(&self) -> Result<Finding> {
+        Ok(Finding::from_attributes(&self.asset.attributes)?)
+    }
+
     pub(super) fn read(row: &Row) -> Result<Self> {
         let mut attributes: Attributes = row.json("attributes")?;
         attributes.retain(|_, value| !value.is_null());
         let (status, sources): (_, Vec<String>) = (row.parsed("status")?, row.words("sources")?);
         let confidence = match status {
-            _ if attributes.contains_key("seed") => 1.0,
-            AssetStatus::Confirmed if attributes.contains_key("gone") => 0.5,
+            _ if attributes.has(Attribute::Seed) => 1.0,
+            AssetStatus::Confirmed if attributes.has(Attribute::Gone) => 0.5,
             AssetStatus::Confirmed if sources.len() > 1 => 0.99,
             AssetStatus::Confirmed => 0.95,
             AssetStatus::Unconfirmed => 0.5,
@@ -147,7 +154,7 @@ impl Node {
     }
 }
 
-impl Tx {
+impl ReadTx {
     /// The next nodes by type and value, behind a key.
     pub async fn nodes(
         &mut self,
@@ -229,7 +236,7 @@ impl Tx {
         Ok(links)
     }
 
-    /// As [`Tx::links`] with every relation, but with the key of each far end, and without findings.
+    /// As [`ReadTx::links`] with every relation, but with the key of each far end, and without findings.
     pub async fn neighbours(
         &mut self,
         lens: &Lens,
@@ -257,10 +264,12 @@ impl Tx {
     pub async fn origin(&mut self, id: i64) -> Result<Option<Origin>> {
         Ok(self.first("SELECT origin FROM assets WHERE id = $1", args![id], |row| row.json("origin")).await?.flatten())
     }
+}
 
+impl WriteTx {
     pub async fn set_notes(&mut self, id: i64, notes: &Notes) -> Result<()> {
         let notes = if *notes == Notes::default() { "".into() } else { json(notes) };
         self.run("UPDATE assets SET notes = $2 WHERE id = $1", args![id, notes]).await?;
-        self.announce(&[id]).await
+        self.queue_assets_for_mirror(&[id]).await
     }
 }

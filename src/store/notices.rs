@@ -7,37 +7,39 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use super::sql::{Notice, args};
-use super::{Project, Result, Store, StoreError, Tx};
+use super::{Project, ReadTx, Result, Store, StoreError, WriteTx};
+use crate::model::OrgId;
+use crate::model::ProjectId;
 use crate::model::sha256;
 
 impl Store {
-    /// As [`Self::lock`], and the project's runs are silent until the write has ended.
-    pub(crate) async fn lock_to_narrow(&self, project_id: &str) -> Result<(Tx, Project)> {
-        let notice = self.post_notice(project_id).await?;
-        let (tx, project) = self.lock(project_id).await?;
+    /// As [`Self::lock_project`], and the project's runs are silent until the write has ended.
+    pub(crate) async fn lock_to_narrow(&self, project_id: &ProjectId) -> Result<(WriteTx, Project)> {
+        let notice = self.post_notice(project_id.as_str()).await?;
+        let (tx, project) = self.lock_project(project_id).await?;
         Ok((tx.keeping(notice), project))
     }
 
-    /// As [`Self::write`], and all the organisation's runs are silent until the write has ended.
-    pub(crate) async fn write_to_narrow(&self, org_id: &str) -> Result<Tx> {
-        let notice = self.post_notice(org_id).await?;
-        Ok(self.write().await?.keeping(notice))
+    /// As [`Self::begin_write`], and all the organisation's runs are silent until the write has ended.
+    pub(crate) async fn write_to_narrow(&self, org_id: &OrgId) -> Result<WriteTx> {
+        let notice = self.post_notice(org_id.as_str()).await?;
+        Ok(self.begin_write().await?.keeping(notice))
     }
 
     /// A snapshot for a gate, with whether a notice concerns the project. A change whose notice has ended is in it.
-    pub(crate) async fn read_for_gate(&self, org_id: &str, project_id: &str) -> Result<(Tx, bool)> {
-        let mut tx = self.read_briefly().await?;
+    pub(crate) async fn read_for_gate(&self, org_id: &OrgId, project_id: &ProjectId) -> Result<(ReadTx, bool)> {
+        let mut tx = self.begin_gate_read().await?;
         let has_notice = if tx.is_sqlite() {
-            [org_id, project_id].iter().any(|subject| is_locked(&self.notice_file(subject)))
+            [org_id.as_str(), project_id.as_str()].iter().any(|subject| is_locked(&self.notice_file(subject)))
         } else {
             let sql = format!(
                 "SELECT count(*) AS n FROM pg_locks WHERE locktype = 'advisory' AND classid = {ADVISORY_CLASS}
                  AND CAST(objid AS BIGINT) IN ($1, $2)
                  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
             );
-            let has_notice = tx.number(sql, args![key(org_id), key(project_id)]).await? > 0;
+            let has_notice = tx.number(sql, args![key(org_id.as_str()), key(project_id.as_str())]).await? > 0;
             drop(tx);
-            tx = self.read_briefly().await?;
+            tx = self.begin_gate_read().await?;
             has_notice
         };
         Ok((tx, has_notice))
@@ -45,9 +47,9 @@ impl Store {
 
     async fn post_notice(&self, subject: &str) -> Result<Option<Notice>> {
         if !self.is_sqlite() {
-            let mut tx = self.read().await?;
+            let mut tx = self.begin_read().await?;
             let sql = format!("SELECT 1 FROM pg_advisory_xact_lock_shared({ADVISORY_CLASS}, CAST($1 AS INTEGER))");
-            tx.run(sql, args![key(subject)]).await?;
+            tx.all(sql, args![key(subject)], |_| Ok(())).await?;
             return Ok(Some(Notice::Advisory { _holding: Box::new(tx) }));
         }
         let path = self.notice_file(subject);

@@ -6,8 +6,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Arg, Row, args, json};
-use super::{Result, StoreError, Tx};
+use super::{ReadTx, Result, StoreError, WriteTx};
+use crate::model::OrgId;
+use crate::model::ProjectId;
+use crate::model::VersionId;
 use crate::model::{AssetKey, DomainName, random_word};
+use crate::settings::OperatorSettings;
+use crate::settings::Tuning;
 use crate::settings::{Overrides, presets};
 
 pub const DEFAULT_ORG: &str = "default";
@@ -50,6 +55,27 @@ impl Project {
         }
     }
 
+    pub fn id(&self) -> &ProjectId {
+        ProjectId::from_field(&self.id)
+    }
+
+    pub fn org_id(&self) -> &OrgId {
+        OrgId::from_field(&self.org_id)
+    }
+
+    pub fn tuning(&self) -> Tuning {
+        Tuning::from_overrides(&self.settings)
+    }
+
+    pub fn operator_settings(&self) -> OperatorSettings {
+        OperatorSettings::from_overrides(&self.settings)
+    }
+
+    /// Returns the current version.
+    pub fn version(&self) -> VersionId {
+        VersionId(self.version)
+    }
+
     /// An asset's id: a digest, so that an edge can be written without looking its ends up.
     /// The project's id is part of it, so no two projects share one, and no target can aim at one.
     pub fn asset_id(&self, key: &AssetKey) -> i64 {
@@ -66,26 +92,33 @@ impl Project {
     }
 }
 
-impl Tx {
-    /// False if the name is taken.
-    pub async fn create_project(&mut self, project: &Project) -> Result<bool> {
-        let sql = "INSERT INTO projects (id, org_id, name, revision, version, detail) VALUES ($1, $2, $3, 0, 0, $4) ON CONFLICT DO NOTHING";
-        Ok(self.run(sql, args![&project.id, &project.org_id, &project.name, json(project)]).await? == 1)
-    }
-
-    pub async fn project(&mut self, id: &str) -> Result<Project> {
+impl ReadTx {
+    pub async fn project(&mut self, id: &ProjectId) -> Result<Project> {
         let found = self.first("SELECT * FROM projects WHERE id = $1", args![id], Project::read).await?;
         found.ok_or_else(|| StoreError::Unreadable(format!("project {id} is missing")))
     }
 
     /// By its id, or by its name in any case.
-    pub async fn find_project(&mut self, org_id: &str, text: &str) -> Result<Option<Project>> {
+    pub async fn find_project(&mut self, org_id: &OrgId, text: &str) -> Result<Option<Project>> {
         let sql = "SELECT * FROM projects WHERE org_id = $1 AND (id = $2 OR lower(name) = $3)";
         self.first(sql, args![org_id, text, text.to_ascii_lowercase()], Project::read).await
     }
 
-    pub async fn projects(&mut self, org_id: &str) -> Result<Vec<Project>> {
+    pub async fn projects(&mut self, org_id: &OrgId) -> Result<Vec<Project>> {
         self.all("SELECT * FROM projects WHERE org_id = $1 ORDER BY lower(name)", args![org_id], Project::read).await
+    }
+
+    pub async fn org_ceiling(&mut self, org_id: &OrgId) -> Result<Option<u32>> {
+        let rate = self.number("SELECT max_rate AS n FROM orgs WHERE id = $1", args![org_id]).await?;
+        Ok(u32::try_from(rate).ok().filter(|rate| *rate > 0))
+    }
+}
+
+impl WriteTx {
+    /// False if the name is taken.
+    pub async fn create_project(&mut self, project: &Project) -> Result<bool> {
+        let sql = "INSERT INTO projects (id, org_id, name, revision, version, detail) VALUES ($1, $2, $3, 0, 0, $4) ON CONFLICT DO NOTHING";
+        Ok(self.run(sql, args![&project.id, &project.org_id, &project.name, json(project)]).await? == 1)
     }
 
     pub async fn save_project(&mut self, project: &Project) -> Result<()> {
@@ -94,19 +127,14 @@ impl Tx {
     }
 
     /// Tells the gates of a project, or with `None` of all the organisation's, to read their policy again.
-    pub async fn revise(&mut self, org_id: &str, project_id: Option<&str>) -> Result<()> {
+    pub async fn bump_policy_revision(&mut self, org_id: &OrgId, project_id: Option<&ProjectId>) -> Result<()> {
         let sql = "UPDATE projects SET revision = revision + 1 WHERE org_id = $1 AND $2 IN (id, '')";
-        self.run(sql, args![org_id, project_id.unwrap_or_default()]).await.map(drop)
+        self.run(sql, args![org_id, project_id]).await.map(drop)
     }
 
-    pub async fn org_ceiling(&mut self, org_id: &str) -> Result<Option<u32>> {
-        let rate = self.number("SELECT max_rate AS n FROM orgs WHERE id = $1", args![org_id]).await?;
-        Ok(u32::try_from(rate).ok().filter(|rate| *rate > 0))
-    }
-
-    pub async fn set_org_ceiling(&mut self, org_id: &str, rate: Option<u32>) -> Result<()> {
+    pub async fn set_org_ceiling(&mut self, org_id: &OrgId, rate: Option<u32>) -> Result<()> {
         self.run("UPDATE orgs SET max_rate = $2 WHERE id = $1", args![org_id, rate.map(i64::from)]).await?;
-        self.revise(org_id, None).await
+        self.bump_policy_revision(org_id, None).await
     }
 }
 

@@ -4,7 +4,9 @@ use std::ops::ControlFlow;
 
 use super::sql::{args, choices};
 use super::states::OPEN;
-use super::{Project, Result, Tx};
+use super::{Project, ReadTx, Result, WriteTx};
+use crate::model::ProjectId;
+use crate::model::RunId;
 use crate::model::{AssetStatus, AssetType, GapKind, vocabulary};
 
 vocabulary! {
@@ -27,51 +29,31 @@ pub(crate) struct Expected {
     pub(crate) is_seen: bool,
 }
 
-impl Tx {
-    /// A later hold on an asset replaces an earlier one.
-    pub(crate) async fn hold_removals(&mut self, project: &Project, run_id: &str, held: &[HeldRemoval]) -> Result<()> {
-        let rows = held.iter().map(|it| args![it.asset_id, it.loss.as_str(), &it.cause]).collect();
-        let shared = [project.tenant(), args![run_id, crate::model::now()]].concat();
-        let replace = "ON CONFLICT (project_id, asset_id) DO UPDATE SET run_id = excluded.run_id,
-            held_at = excluded.held_at, loss = excluded.loss, cause = excluded.cause";
-        let into = "held_removals (org_id, project_id, run_id, held_at, asset_id, loss, cause)";
-        self.insert(into, shared, rows, replace).await
-    }
-
+impl ReadTx {
     /// Those that no run has seen since, of one run or of all.
-    pub(crate) async fn held_removals(&mut self, project_id: &str, run_id: Option<&str>) -> Result<Vec<HeldRemoval>> {
+    pub(crate) async fn held_removals(
+        &mut self,
+        project_id: &ProjectId,
+        run_id: Option<&RunId>,
+    ) -> Result<Vec<HeldRemoval>> {
         let sql = format!(
             "SELECT h.asset_id, h.loss, h.cause FROM held_removals h JOIN assets a ON a.id = h.asset_id
              JOIN states s ON s.asset_id = a.id AND s.until = {OPEN}
              WHERE h.project_id = $1 AND $2 IN (h.run_id, '') AND a.last_seen <= h.held_at{}",
             self.only_vetted_assets("a")
         );
-        let rows = self.all(sql, args![project_id, run_id.unwrap_or_default()], |row| {
+        let rows = self.all(sql, args![project_id, run_id], |row| {
             Ok(HeldRemoval { asset_id: row.int("asset_id")?, loss: row.parsed("loss")?, cause: row.text("cause")? })
         });
         rows.await
-    }
-
-    /// Forgets the holds of one run, or of all, and the gaps that told of them.
-    pub(crate) async fn close_held_removals(&mut self, project_id: &str, run_id: Option<&str>) -> Result<()> {
-        let sql = "DELETE FROM gaps WHERE kind = $3
-            AND run_id IN (SELECT run_id FROM held_removals WHERE project_id = $1 AND $2 IN (run_id, ''))";
-        self.run(sql, args![project_id, run_id.unwrap_or_default(), GapKind::RemovalsHeld.as_str()]).await?;
-        self.clear_held_removals(project_id, run_id).await
-    }
-
-    /// Forgets the holds of one run, or of all.
-    pub(crate) async fn clear_held_removals(&mut self, project_id: &str, run_id: Option<&str>) -> Result<()> {
-        let sql = "DELETE FROM held_removals WHERE project_id = $1 AND $2 IN (run_id, '')";
-        self.run(sql, args![project_id, run_id.unwrap_or_default()]).await.map(drop)
     }
 
     /// Visits the current assets of these types that were known before a run, once its sightings are merged.
     /// Imported assets and the services of a rotating pool are left out, since no run is expected to meet them.
     pub(crate) async fn each_expected(
         &mut self,
-        project_id: &str,
-        run_id: &str,
+        project_id: &ProjectId,
+        run_id: &RunId,
         kinds: &[AssetType],
         mut visit: impl FnMut(Expected) + Send,
     ) -> Result<()> {
@@ -88,10 +70,41 @@ impl Tx {
                 id: row.int("id")?,
                 host: row.text("host")?,
                 is_stale: row.parsed::<AssetStatus>("status")? == AssetStatus::Stale,
-                is_seen: row.text("last_run")? == run_id && row.int("missed")? == 0,
+                is_seen: row.text("last_run")? == run_id.as_str() && row.int("missed")? == 0,
             });
             Ok(ControlFlow::Continue(()))
         });
         visits.await
+    }
+}
+
+impl WriteTx {
+    /// A later hold on an asset replaces an earlier one.
+    pub(crate) async fn hold_removals(
+        &mut self,
+        project: &Project,
+        run_id: &RunId,
+        held: &[HeldRemoval],
+    ) -> Result<()> {
+        let rows = held.iter().map(|it| args![it.asset_id, it.loss.as_str(), &it.cause]).collect();
+        let shared = [project.tenant(), args![run_id, crate::model::now()]].concat();
+        let replace = "ON CONFLICT (project_id, asset_id) DO UPDATE SET run_id = excluded.run_id,
+            held_at = excluded.held_at, loss = excluded.loss, cause = excluded.cause";
+        let into = "held_removals (org_id, project_id, run_id, held_at, asset_id, loss, cause)";
+        self.insert(into, shared, rows, replace).await
+    }
+
+    /// Forgets the holds of one run, or of all, and the gaps that told of them.
+    pub(crate) async fn close_held_removals(&mut self, project_id: &ProjectId, run_id: Option<&RunId>) -> Result<()> {
+        let sql = "DELETE FROM gaps WHERE kind = $3
+            AND run_id IN (SELECT run_id FROM held_removals WHERE project_id = $1 AND $2 IN (run_id, ''))";
+        self.run(sql, args![project_id, run_id, GapKind::RemovalsHeld.as_str()]).await?;
+        self.clear_held_removals(project_id, run_id).await
+    }
+
+    /// Forgets the holds of one run, or of all.
+    pub(crate) async fn clear_held_removals(&mut self, project_id: &ProjectId, run_id: Option<&RunId>) -> Result<()> {
+        let sql = "DELETE FROM held_removals WHERE project_id = $1 AND $2 IN (run_id, '')";
+        self.run(sql, args![project_id, run_id]).await.map(drop)
     }
 }

@@ -7,10 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{args, json};
-use super::{Project, Result, Tx};
+use super::{Project, ReadTx, Result, WriteTx};
+use crate::model::ProjectId;
+use crate::model::RunId;
 use crate::model::{RunMode, RunState, Stage, random_word, vocabulary};
 use crate::scope::Entry;
 use crate::settings::Overrides;
+use crate::settings::Tuning;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
@@ -139,6 +142,22 @@ impl Run {
         }
     }
 
+    pub fn id(&self) -> &RunId {
+        RunId::from_field(&self.id)
+    }
+
+    pub fn project_id(&self) -> &ProjectId {
+        ProjectId::from_field(&self.project_id)
+    }
+
+    pub fn tuning(&self) -> Tuning {
+        Tuning::from_overrides(&self.tuning)
+    }
+
+    pub fn set_tuning(&mut self, tuning: Tuning) {
+        self.tuning = tuning.into_overrides();
+    }
+
     pub fn is_full(&self) -> bool {
         self.partial.is_none()
     }
@@ -176,7 +195,43 @@ impl Job {
     }
 }
 
-impl Tx {
+impl ReadTx {
+    pub async fn find_run(&mut self, project_id: &ProjectId, id: &RunId) -> Result<Option<Run>> {
+        let sql = "SELECT detail FROM runs WHERE id = $2 AND project_id = $1";
+        self.first(sql, args![project_id, id], |row| row.json("detail")).await
+    }
+
+    pub async fn project_of_run(&mut self, id: &RunId) -> Result<Option<Project>> {
+        match self.first("SELECT project_id FROM runs WHERE id = $1", args![id], |row| row.text("project_id")).await? {
+            Some(project_id) => self.project(&ProjectId::new(project_id)).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The newest first.
+    pub async fn runs(&mut self, project_id: &ProjectId, skip: i64, limit: i64) -> Result<Vec<Run>> {
+        let sql = "SELECT detail FROM runs WHERE project_id = $1 ORDER BY serial DESC LIMIT $3 OFFSET $2";
+        self.all(sql, args![project_id, skip, limit], |row| row.json("detail")).await
+    }
+
+    pub async fn run_count(&mut self, project_id: &ProjectId) -> Result<i64> {
+        self.number("SELECT count(*) AS n FROM runs WHERE project_id = $1", args![project_id]).await
+    }
+
+    /// A project's runs that are running or paused, the oldest first.
+    pub async fn active_runs(&mut self, project_id: &ProjectId) -> Result<Vec<Run>> {
+        let sql =
+            "SELECT detail FROM runs WHERE state IN ('running', 'paused') AND project_id = $1 ORDER BY serial + 0";
+        self.all(sql, args![project_id], |row| row.json("detail")).await
+    }
+
+    /// Every project's runs in one state.
+    pub async fn runs_in(&mut self, state: RunState) -> Result<Vec<Run>> {
+        self.all("SELECT detail FROM runs WHERE state = $1", args![state.as_str()], |row| row.json("detail")).await
+    }
+}
+
+impl WriteTx {
     pub async fn create_run(&mut self, project: &Project, run: &Run) -> Result<()> {
         let sql = "INSERT INTO runs (org_id, project_id, id, state, ended_at, detail, serial)
             VALUES ($1, $2, $3, $4, $5, $6, (SELECT coalesce(max(serial), 0) + 1 FROM runs WHERE project_id = $2))";
@@ -191,51 +246,17 @@ impl Tx {
             .map(drop)
     }
 
-    pub async fn find_run(&mut self, project_id: &str, id: &str) -> Result<Option<Run>> {
-        let sql = "SELECT detail FROM runs WHERE id = $2 AND project_id = $1";
-        self.first(sql, args![project_id, id], |row| row.json("detail")).await
-    }
-
-    pub async fn project_of_run(&mut self, id: &str) -> Result<Option<Project>> {
-        match self.first("SELECT project_id FROM runs WHERE id = $1", args![id], |row| row.text("project_id")).await? {
-            Some(project_id) => self.project(&project_id).await.map(Some),
-            None => Ok(None),
-        }
-    }
-
-    /// The newest first.
-    pub async fn runs(&mut self, project_id: &str, skip: i64, limit: i64) -> Result<Vec<Run>> {
-        let sql = "SELECT detail FROM runs WHERE project_id = $1 ORDER BY serial DESC LIMIT $3 OFFSET $2";
-        self.all(sql, args![project_id, skip, limit], |row| row.json("detail")).await
-    }
-
-    pub async fn run_count(&mut self, project_id: &str) -> Result<i64> {
-        self.number("SELECT count(*) AS n FROM runs WHERE project_id = $1", args![project_id]).await
-    }
-
-    /// A project's runs that are running or paused, the oldest first.
-    pub async fn active_runs(&mut self, project_id: &str) -> Result<Vec<Run>> {
-        let sql =
-            "SELECT detail FROM runs WHERE state IN ('running', 'paused') AND project_id = $1 ORDER BY serial + 0";
-        self.all(sql, args![project_id], |row| row.json("detail")).await
-    }
-
-    /// Every project's runs in one state.
-    pub async fn runs_in(&mut self, state: RunState) -> Result<Vec<Run>> {
-        self.all("SELECT detail FROM runs WHERE state = $1", args![state.as_str()], |row| row.json("detail")).await
-    }
-
     /// Forgets the runs that failed before a time, and the coverage of all that ended before it and are not `spared`.
-    pub async fn clear_old_runs(&mut self, project_id: &str, before: Timestamp, spared: &[String]) -> Result<()> {
+    pub async fn clear_old_runs(&mut self, project_id: &ProjectId, before: Timestamp, spared: &[String]) -> Result<()> {
         let sql = "SELECT id FROM runs r WHERE project_id = $1 AND ended_at < $2
             AND (state = 'failed' OR EXISTS (SELECT 1 FROM gaps g WHERE g.run_id = r.id))";
         for id in self.all(sql, args![project_id, before], |row| row.text("id")).await? {
             if !spared.contains(&id) {
                 self.run("DELETE FROM gaps WHERE run_id = $1", args![&id]).await?;
                 if self.run("DELETE FROM runs WHERE id = $1 AND state = 'failed'", args![&id]).await? > 0 {
-                    self.forget_files("project_id = $1 AND run_id = $2", args![project_id, &id]).await?;
+                    self.delete_files("project_id = $1 AND run_id = $2", args![project_id, &id]).await?;
                 }
-                self.clear_draft(&id).await?;
+                self.clear_draft(&RunId::new(id)).await?;
             }
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::sql::{Row, args};
-use super::{Owner, Result, Tx};
+use super::{Owner, ReadTx, Result, WriteTx};
 use crate::model::vocabulary;
 use crate::scope::{Entry, EntryError};
 
@@ -46,12 +46,14 @@ impl ScopeRow {
     }
 }
 
-impl Tx {
+impl ReadTx {
     pub async fn scope_rows(&mut self, owner: &Owner) -> Result<Vec<ScopeRow>> {
         let sql = "SELECT * FROM scope_entries WHERE org_id = $1 AND project_id = $2 ORDER BY request";
         self.all(sql, owner.args(), ScopeRow::read).await
     }
+}
 
+impl WriteTx {
     /// Adds and replaces rows, and removes others. Each request may be named once.
     pub async fn change_scope(&mut self, owner: &Owner, put: &[ScopeRow], remove: &[Request]) -> Result<()> {
         for request in remove {
@@ -69,7 +71,7 @@ impl Tx {
              SET state = excluded.state, decided_by = excluded.decided_by, changed_at = excluded.changed_at",
         )
         .await?;
-        self.revise(&owner.org_id, owner.project_id.as_deref()).await
+        self.bump_policy_revision(owner.org_id(), owner.project_id()).await
     }
 }
 

@@ -1,9 +1,9 @@
-//! A transaction, and the few ways in which the other files here talk to it.
+//! The two kinds of transaction, and the helpers with which the other files of the store run SQL.
 
 use std::borrow::Cow;
 use std::fmt::Write;
 use std::fs::File;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Deref, DerefMut};
 use std::str::FromStr;
 
 use futures_util::TryStreamExt;
@@ -15,21 +15,28 @@ use sqlx::query::Query;
 use sqlx::{Any, AssertSqlSafe, Row as _, Transaction};
 
 use super::{Result, StoreError};
-use crate::model::AssetKey;
+use crate::model::{AssetKey, OrgId, ProjectId, RunId, VersionId};
 
-/// Dropped without [`Tx::commit`], it changes nothing.
-pub struct Tx(
-    Transaction<'static, Any>,
-    pub(super) Sight,
-    #[expect(dead_code, reason = "it only has to last")] Option<Notice>,
-);
+/// A consistent snapshot of the store. It has only the methods that read.
+pub struct ReadTx {
+    transaction: Transaction<'static, Any>,
+    pub(super) visibility: Sight,
+}
+
+/// A transaction that writes. It dereferences to a [`ReadTx`] that sees its own changes, and it
+/// changes nothing if it is dropped without [`WriteTx::commit`].
+pub struct WriteTx {
+    reader: ReadTx,
+    /// Held only so that it lasts as long as the transaction.
+    _notice: Option<Notice>,
+}
 
 /// Tells the gates that a write which narrows their rules is waiting or under way. It stands until it is dropped.
 pub(super) enum Notice {
     /// With SQLite, a shared lock on a file in the home.
     File { _locked: File },
     /// With PostgreSQL, a transaction that holds a shared advisory lock.
-    Advisory { _holding: Box<Tx> },
+    Advisory { _holding: Box<ReadTx> },
 }
 
 /// Which findings exist for it.
@@ -56,27 +63,13 @@ macro_rules! args {
 }
 pub(super) use args;
 
-impl Tx {
+impl ReadTx {
     pub(super) fn new(transaction: Transaction<'static, Any>) -> Self {
-        Self(transaction, Sight::All, None)
-    }
-
-    pub(super) fn keeping(self, notice: Option<Notice>) -> Self {
-        Self(self.0, self.1, notice)
-    }
-
-    /// Commits without the audit row of the change under way, which is left to a later transaction.
-    pub(crate) async fn commit_preparation(self) -> Result<()> {
-        Ok(self.0.commit().await?)
+        Self { transaction, visibility: Sight::All }
     }
 
     pub(super) fn is_sqlite(&self) -> bool {
-        self.0.backend_name() == <sqlx::Sqlite as sqlx::Database>::NAME
-    }
-
-    /// Gives how many rows it touched.
-    pub(super) async fn run(&mut self, sql: impl Sql, args: Vec<Arg>) -> Result<u64> {
-        Ok(query(sql.into(), args).execute(&mut *self.0).await?.rows_affected())
+        self.transaction.backend_name() == <sqlx::Sqlite as sqlx::Database>::NAME
     }
 
     pub(super) async fn all<T>(
@@ -85,7 +78,7 @@ impl Tx {
         args: Vec<Arg>,
         read: fn(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let rows = query(sql.into(), args).fetch_all(&mut *self.0).await?;
+        let rows = query(sql.into(), args).fetch_all(&mut *self.transaction).await?;
         rows.into_iter().map(|row| read(&Row(row))).collect()
     }
 
@@ -110,13 +103,37 @@ impl Tx {
         args: Vec<Arg>,
         mut visit: impl FnMut(&Row) -> Result<ControlFlow<()>> + Send,
     ) -> Result<()> {
-        let mut rows = query(sql.into(), args).fetch(&mut *self.0);
+        let mut rows = query(sql.into(), args).fetch(&mut *self.transaction);
         while let Some(row) = rows.try_next().await? {
             if visit(&Row(row))?.is_break() {
                 break;
             }
         }
         Ok(())
+    }
+}
+
+impl WriteTx {
+    pub(super) fn new(reader: ReadTx) -> Self {
+        Self { reader, _notice: None }
+    }
+
+    pub(super) fn keeping(self, notice: Option<Notice>) -> Self {
+        Self { reader: self.reader, _notice: notice }
+    }
+
+    pub(super) fn into_reader(self) -> ReadTx {
+        self.reader
+    }
+
+    /// Commits without the audit row of the change under way, which is left to a later transaction.
+    pub(crate) async fn commit_without_audit(self) -> Result<()> {
+        Ok(self.reader.transaction.commit().await?)
+    }
+
+    /// Gives how many rows it touched.
+    pub(super) async fn run(&mut self, sql: impl Sql, args: Vec<Arg>) -> Result<u64> {
+        Ok(query(sql.into(), args).execute(&mut *self.transaction).await?.rows_affected())
     }
 
     /// `INSERT INTO {into} VALUES … {tail}`. Each row begins with the `shared` values.
@@ -152,6 +169,20 @@ impl Tx {
             format!("({})", (1..=shared).chain(own).map(|place| format!("${place}")).collect::<Vec<_>>().join(","))
         });
         format!("INSERT INTO {into} VALUES {} ", values.collect::<Vec<_>>().join(","))
+    }
+}
+
+impl Deref for WriteTx {
+    type Target = ReadTx;
+
+    fn deref(&self) -> &ReadTx {
+        &self.reader
+    }
+}
+
+impl DerefMut for WriteTx {
+    fn deref_mut(&mut self) -> &mut ReadTx {
+        &mut self.reader
     }
 }
 
@@ -285,3 +316,27 @@ impl From<&str> for Arg {
         text.to_owned().into()
     }
 }
+
+impl From<VersionId> for Arg {
+    fn from(version: VersionId) -> Self {
+        version.0.into()
+    }
+}
+
+macro_rules! bind_as_text {
+    ($($id:ty),*) => {$(
+        impl From<&$id> for Arg {
+            fn from(id: &$id) -> Self {
+                id.as_str().into()
+            }
+        }
+
+        /// The schema stores a missing id as empty text, not as NULL.
+        impl From<Option<&$id>> for Arg {
+            fn from(id: Option<&$id>) -> Self {
+                id.map_or("", <$id>::as_str).into()
+            }
+        }
+    )*};
+}
+bind_as_text!(OrgId, ProjectId, RunId);

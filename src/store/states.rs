@@ -6,7 +6,10 @@ use std::ops::ControlFlow;
 use jiff::Timestamp;
 
 use super::sql::{Arg, Row, args, bind, json, json_unless_default, list, words};
-use super::{CHUNK, Project, Result, Tx};
+use super::{CHUNK, Project, ReadTx, Result, WriteTx};
+use crate::model::ProjectId;
+use crate::model::RunId;
+use crate::model::VersionId;
 use crate::model::{AssetKey, AssetStatus, AssetType, Attributes, Flags, Origin, Places};
 
 /// The `until` of a row that still holds.
@@ -106,15 +109,20 @@ impl Identity {
     }
 }
 
-impl Tx {
+impl ReadTx {
     /// Those of these assets that any version has held.
-    pub async fn held(&mut self, ids: &[i64]) -> Result<Vec<Held>> {
+    pub async fn stored_assets(&mut self, ids: &[i64]) -> Result<Vec<Held>> {
         let sql = format!("{} WHERE a.id IN {}", held("LEFT JOIN"), list(ids));
         self.all(sql, Vec::new(), Held::read).await
     }
 
     /// The next current assets, by type and value, that a run has not accounted for.
-    pub async fn overlooked(&mut self, project_id: &str, run_id: &str, after: Option<&AssetKey>) -> Result<Vec<Held>> {
+    pub async fn unobserved_assets(
+        &mut self,
+        project_id: &ProjectId,
+        run_id: &RunId,
+        after: Option<&AssetKey>,
+    ) -> Result<Vec<Held>> {
         let (kind, value) = after.map_or(("", ""), |key| (key.kind.as_str(), &key.value));
         let sql = format!(
             "{} WHERE a.project_id = $1 AND (a.kind, a.value) > ($3, $4) AND a.last_run <> $2 ORDER BY a.kind, a.value LIMIT {CHUNK}",
@@ -124,59 +132,23 @@ impl Tx {
     }
 
     /// The ids of the sites, paths and parameters that have ever been on a host.
-    pub async fn web_assets_on(&mut self, project_id: &str, host: &str) -> Result<Vec<i64>> {
+    pub async fn web_assets_on(&mut self, project_id: &ProjectId, host: &str) -> Result<Vec<i64>> {
         let sql =
             "SELECT id FROM assets WHERE host = $2 AND project_id = $1 AND kind || '' IN ('url', 'path', 'parameter')";
         self.all(sql, args![project_id, host], |row| row.int("id")).await
     }
 
     /// The ids of the current assets that stand for an entry of the scope.
-    pub async fn seeded(&mut self, project_id: &str) -> Result<Vec<i64>> {
+    pub async fn seed_assets(&mut self, project_id: &ProjectId) -> Result<Vec<i64>> {
         let sql = format!("SELECT asset_id FROM states WHERE project_id = $1 AND seed = 1 AND until = {OPEN}");
         self.all(sql, args![project_id], |row| row.int("asset_id")).await
-    }
-
-    /// For assets that no version has held.
-    pub async fn add_identities(&mut self, project: &Project, identities: &[Identity]) -> Result<()> {
-        self.insert_identities(project, identities, "").await
-    }
-
-    pub async fn put_identities(&mut self, project: &Project, identities: &[Identity]) -> Result<()> {
-        let replace = "ON CONFLICT (id) DO UPDATE SET sources = excluded.sources, origin = excluded.origin,
-            last_seen = excluded.last_seen, last_run = excluded.last_run, vantages = excluded.vantages, missed = excluded.missed,
-            places = excluded.places";
-        self.insert_identities(project, identities, replace).await
-    }
-
-    /// Carries out transitions in the project's current version. An asset that leaves it takes its edges along.
-    pub async fn put_states(&mut self, project: &Project, transitions: &[Transition]) -> Result<()> {
-        let ids = |wanted: fn(&Transition) -> bool| {
-            transitions.iter().filter(|it| wanted(it)).map(|it| it.id).collect::<Vec<_>>()
-        };
-        let findings = ids(|it| it.key.kind == AssetType::Finding && it.before.is_some() != it.after.is_some());
-        self.tally_findings(&findings, -1).await?;
-        for ended in ids(|it| it.before.is_some()).chunks(CHUNK) {
-            self.end_rows("states", &format!("asset_id IN {}", list(ended)), Vec::new(), project.version).await?;
-        }
-        for left in ids(|it| it.after.is_none()).chunks(CHUNK) {
-            for end in ["from_id", "to_id"] {
-                self.end_rows("edges", &format!("{end} IN {}", list(left)), Vec::new(), project.version).await?;
-            }
-        }
-        let begun = transitions.iter().filter_map(|it| Some((it.id, it.after.as_ref()?)));
-        let rows = begun.map(|(id, state)| [args![id], state.columns()].concat());
-        let shared = [project.tenant(), args![project.version, OPEN]].concat();
-        let into = format!("states (org_id, project_id, since, until, asset_id, {STATE_COLUMNS})");
-        self.insert(&into, shared, rows.collect(), "").await?;
-        self.tally_findings(&findings, 1).await?;
-        self.sift_in(project, transitions).await
     }
 
     /// Visits, by type and value, each asset whose rows differ between two versions.
     pub async fn each_transition(
         &mut self,
-        project_id: &str,
-        (from, to): (i64, i64),
+        project_id: &ProjectId,
+        (from, to): (VersionId, VersionId),
         with_muted: bool,
         after: Option<&AssetKey>,
         mut visit: impl FnMut(Transition) -> ControlFlow<()> + Send,
@@ -202,6 +174,44 @@ impl Tx {
             });
         visits.await
     }
+}
+
+impl WriteTx {
+    /// For assets that no version has held.
+    pub async fn add_identities(&mut self, project: &Project, identities: &[Identity]) -> Result<()> {
+        self.insert_identities(project, identities, "").await
+    }
+
+    pub async fn put_identities(&mut self, project: &Project, identities: &[Identity]) -> Result<()> {
+        let replace = "ON CONFLICT (id) DO UPDATE SET sources = excluded.sources, origin = excluded.origin,
+            last_seen = excluded.last_seen, last_run = excluded.last_run, vantages = excluded.vantages, missed = excluded.missed,
+            places = excluded.places";
+        self.insert_identities(project, identities, replace).await
+    }
+
+    /// Carries out transitions in the project's current version. An asset that leaves it takes its edges along.
+    pub async fn put_states(&mut self, project: &Project, transitions: &[Transition]) -> Result<()> {
+        let ids = |wanted: fn(&Transition) -> bool| {
+            transitions.iter().filter(|it| wanted(it)).map(|it| it.id).collect::<Vec<_>>()
+        };
+        let findings = ids(|it| it.key.kind == AssetType::Finding && it.before.is_some() != it.after.is_some());
+        self.adjust_finding_counts(&findings, -1).await?;
+        for ended in ids(|it| it.before.is_some()).chunks(CHUNK) {
+            self.end_rows("states", &format!("asset_id IN {}", list(ended)), Vec::new(), project.version()).await?;
+        }
+        for left in ids(|it| it.after.is_none()).chunks(CHUNK) {
+            for end in ["from_id", "to_id"] {
+                self.end_rows("edges", &format!("{end} IN {}", list(left)), Vec::new(), project.version()).await?;
+            }
+        }
+        let begun = transitions.iter().filter_map(|it| Some((it.id, it.after.as_ref()?)));
+        let rows = begun.map(|(id, state)| [args![id], state.columns()].concat());
+        let shared = [project.tenant(), args![project.version, OPEN]].concat();
+        let into = format!("states (org_id, project_id, since, until, asset_id, {STATE_COLUMNS})");
+        self.insert(&into, shared, rows.collect(), "").await?;
+        self.adjust_finding_counts(&findings, 1).await?;
+        self.add_to_bloom_index(project, transitions).await
+    }
 
     /// Ends, as of a version, the open rows of `states` or `edges` that meet a condition. Those that began in it never held.
     pub(super) async fn end_rows(
@@ -209,7 +219,7 @@ impl Tx {
         table: &str,
         condition: &str,
         mut args: Vec<Arg>,
-        version: i64,
+        version: VersionId,
     ) -> Result<()> {
         let version = bind(&mut args, version);
         self.run(

@@ -4,7 +4,8 @@ use std::ops::ControlFlow;
 
 use super::projects::digest;
 use super::sql::{args, list};
-use super::{CHUNK, Project, Result, Tx};
+use super::{CHUNK, Project, ReadTx, Result, WriteTx};
+use crate::model::RunId;
 use crate::model::Stage;
 
 #[derive(Clone, Debug)]
@@ -49,54 +50,16 @@ impl Place {
 }
 
 impl TaskRow {
-    pub fn key_of(run_id: &str, key: &str) -> i64 {
-        digest(&[run_id, key])
+    pub fn key_in_run(run_id: &RunId, key: &str) -> i64 {
+        digest(&[run_id.as_str(), key])
     }
 }
 
-impl Tx {
-    pub async fn add_tasks(&mut self, project: &Project, run_id: &str, tasks: Vec<TaskRow>) -> Result<()> {
-        let rows = tasks.into_iter().map(|task| {
-            let (state, place) = (if task.blocked { "blocked" } else { "ready" }, task.place);
-            args![
-                task.key,
-                task.kind,
-                task.stage.as_str(),
-                state,
-                place.wave,
-                place.serial,
-                task.after,
-                task.budget,
-                task.lot,
-                task.body
-            ]
-        });
-        let into = "tasks (org_id, project_id, run_id, task_key, kind, stage, state, wave, serial, after_key, budget, lot, body)";
-        self.insert(into, [project.tenant(), args![run_id]].concat(), rows.collect(), "").await
-    }
-
-    /// Marks tasks as done, each with its result, and readies in `wave` those that waited for them.
-    pub async fn finish_tasks(&mut self, run_id: &str, finished: &[(i64, String)], wave: i64) -> Result<()> {
-        for chunk in finished.chunks(CHUNK) {
-            let keys = list(&chunk.iter().map(|(key, _)| *key).collect::<Vec<_>>());
-            let sql = format!("UPDATE tasks SET state = 'done', body = '' WHERE run_id = $1 AND task_key IN {keys}");
-            self.run(sql, args![run_id]).await?;
-            let sql = format!(
-                "UPDATE tasks SET state = 'ready', wave = $2 + wave / $3 * $3 WHERE state = 'blocked' AND run_id = $1 AND after_key IN {keys}"
-            );
-            self.run(sql, args![run_id, wave, Place::SECOND_QUEUE.wave]).await?;
-        }
-        for (key, result) in finished.iter().filter(|(_, result)| !result.is_empty()) {
-            self.run("UPDATE tasks SET body = $3 WHERE run_id = $1 AND task_key = $2", args![run_id, *key, result])
-                .await?;
-        }
-        Ok(())
-    }
-
+impl ReadTx {
     /// The next ready tasks of a stage, behind a place and in its queue.
     pub async fn ready_tasks(
         &mut self,
-        run_id: &str,
+        run_id: &RunId,
         stage: Stage,
         behind: Place,
         limit: usize,
@@ -113,14 +76,14 @@ impl Tx {
     }
 
     /// The results of a run's finished tasks of one kind.
-    pub async fn task_results(&mut self, run_id: &str, kind: &str) -> Result<Vec<String>> {
+    pub async fn task_results(&mut self, run_id: &RunId, kind: &str) -> Result<Vec<String>> {
         let sql =
             "SELECT body FROM tasks WHERE run_id = $1 AND kind = $2 AND state = 'done' AND body <> '' ORDER BY serial";
         self.all(sql, args![run_id, kind], |row| row.text("body")).await
     }
 
     /// Visits every task of a run, without its body.
-    pub async fn each_task(&mut self, run_id: &str, mut visit: impl FnMut(TaskRow) + Send) -> Result<()> {
+    pub async fn each_task(&mut self, run_id: &RunId, mut visit: impl FnMut(TaskRow) + Send) -> Result<()> {
         let sql =
             "SELECT task_key, kind, stage, state, wave, serial, after_key, budget, lot FROM tasks WHERE run_id = $1";
         let visits = self.each(sql, args![run_id], |row| {
@@ -143,6 +106,46 @@ impl Tx {
     }
 }
 
+impl WriteTx {
+    pub async fn add_tasks(&mut self, project: &Project, run_id: &RunId, tasks: Vec<TaskRow>) -> Result<()> {
+        let rows = tasks.into_iter().map(|task| {
+            let (state, place) = (if task.blocked { "blocked" } else { "ready" }, task.place);
+            args![
+                task.key,
+                task.kind,
+                task.stage.as_str(),
+                state,
+                place.wave,
+                place.serial,
+                task.after,
+                task.budget,
+                task.lot,
+                task.body
+            ]
+        });
+        let into = "tasks (org_id, project_id, run_id, task_key, kind, stage, state, wave, serial, after_key, budget, lot, body)";
+        self.insert(into, [project.tenant(), args![run_id]].concat(), rows.collect(), "").await
+    }
+
+    /// Marks tasks as done, each with its result, and readies in `wave` those that waited for them.
+    pub async fn finish_tasks(&mut self, run_id: &RunId, finished: &[(i64, String)], wave: i64) -> Result<()> {
+        for chunk in finished.chunks(CHUNK) {
+            let keys = list(&chunk.iter().map(|(key, _)| *key).collect::<Vec<_>>());
+            let sql = format!("UPDATE tasks SET state = 'done', body = '' WHERE run_id = $1 AND task_key IN {keys}");
+            self.run(sql, args![run_id]).await?;
+            let sql = format!(
+                "UPDATE tasks SET state = 'ready', wave = $2 + wave / $3 * $3 WHERE state = 'blocked' AND run_id = $1 AND after_key IN {keys}"
+            );
+            self.run(sql, args![run_id, wave, Place::SECOND_QUEUE.wave]).await?;
+        }
+        for (key, result) in finished.iter().filter(|(_, result)| !result.is_empty()) {
+            self.run("UPDATE tasks SET body = $3 WHERE run_id = $1 AND task_key = $2", args![run_id, *key, result])
+                .await?;
+        }
+        Ok(())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -153,7 +156,7 @@ mod tests {
     async fn a_task_that_is_unblocked_stays_in_its_queue() {
         let home = tempfile::tempdir().unwrap();
         let store = Store::open(&Config { home: home.path().to_owned(), ..Config::default() }).await.unwrap();
-        let (mut tx, project) = (store.write().await.unwrap(), Project::new(DEFAULT_ORG, "acme"));
+        let (mut tx, project) = (store.begin_write().await.unwrap(), Project::new(DEFAULT_ORG, "acme"));
         let run = Run::new(&project, "test");
         tx.create_project(&project).await.unwrap();
         tx.create_run(&project, &run).await.unwrap();
@@ -169,10 +172,10 @@ mod tests {
             lot: String::new(),
             body: String::new(),
         });
-        tx.add_tasks(&project, &run.id, rows.into()).await.unwrap();
-        tx.finish_tasks(&run.id, &[(9, String::new())], 7).await.unwrap();
+        tx.add_tasks(&project, run.id(), rows.into()).await.unwrap();
+        tx.finish_tasks(run.id(), &[(9, String::new())], 7).await.unwrap();
         for (behind, key) in [(Place::default(), 2), (Place::SECOND_QUEUE, 1)] {
-            let ready = tx.ready_tasks(&run.id, Stage::Sites, behind, 10).await.unwrap();
+            let ready = tx.ready_tasks(run.id(), Stage::Sites, behind, 10).await.unwrap();
             assert_eq!(Vec::from_iter(ready.iter().map(|task| (task.key, task.place.wave - behind.wave))), [(key, 7)]);
         }
     }

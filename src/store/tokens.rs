@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{args, json};
-use super::{Result, Tx};
+use super::{ReadTx, Result, WriteTx};
+use crate::model::OrgId;
 use crate::model::Permission;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,24 +30,30 @@ pub struct Token {
 }
 
 impl Token {
+    pub fn org_id(&self) -> &OrgId {
+        OrgId::from_field(&self.org_id)
+    }
+
     pub fn is_live(&self) -> bool {
         self.revoked_at.is_none() && self.expires_at.is_none_or(|end| end > Timestamp::now())
     }
 }
 
-impl Tx {
-    pub async fn create_token(&mut self, digest: &str, token: &Token) -> Result<()> {
-        let sql = "INSERT INTO tokens (digest, org_id, id, detail) VALUES ($1, $2, $3, $4)";
-        self.run(sql, args![digest, &token.org_id, &token.id, json(token)]).await.map(drop)
-    }
-
+impl ReadTx {
     pub async fn token(&mut self, digest: &str) -> Result<Option<Token>> {
         self.first("SELECT detail FROM tokens WHERE digest = $1", args![digest], |row| row.json("detail")).await
     }
 
-    pub async fn tokens(&mut self, org_id: &str) -> Result<Vec<Token>> {
+    pub async fn tokens(&mut self, org_id: &OrgId) -> Result<Vec<Token>> {
         self.all("SELECT detail FROM tokens WHERE org_id = $1 ORDER BY id", args![org_id], |row| row.json("detail"))
             .await
+    }
+}
+
+impl WriteTx {
+    pub async fn create_token(&mut self, digest: &str, token: &Token) -> Result<()> {
+        let sql = "INSERT INTO tokens (digest, org_id, id, detail) VALUES ($1, $2, $3, $4)";
+        self.run(sql, args![digest, &token.org_id, &token.id, json(token)]).await.map(drop)
     }
 
     pub async fn save_token(&mut self, token: &Token) -> Result<()> {

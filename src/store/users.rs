@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{args, json};
-use super::{Result, Tx};
+use super::{ReadTx, Result, WriteTx};
 use crate::model::random_word;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -42,29 +42,7 @@ impl std::fmt::Debug for User {
     }
 }
 
-impl Tx {
-    /// False if the name or the subject is taken.
-    pub async fn create_user(&mut self, user: &User) -> Result<bool> {
-        let sql = "INSERT INTO users (id, name, subject, detail) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
-        Ok(self.run(sql, args![&user.id, &user.name, user.subject.as_deref().unwrap_or_default(), json(user)]).await?
-            == 1)
-    }
-
-    /// Keeps other writers from a user's row, so that two changes do not undo each other.
-    pub async fn hold_user(&mut self, name: &str) -> Result<()> {
-        self.run("UPDATE users SET detail = detail WHERE name = $1", args![name]).await.map(drop)
-    }
-
-    pub async fn save_user(&mut self, user: &User) -> Result<()> {
-        let sql = "UPDATE users SET subject = $2, detail = $3 WHERE id = $1";
-        self.run(sql, args![&user.id, user.subject.as_deref().unwrap_or_default(), json(user)]).await.map(drop)
-    }
-
-    pub async fn remove_user(&mut self, id: &str) -> Result<()> {
-        self.run("DELETE FROM members WHERE user_id = $1", args![id]).await?;
-        self.run("DELETE FROM users WHERE id = $1", args![id]).await.map(drop)
-    }
-
+impl ReadTx {
     pub async fn user(&mut self, id: &str) -> Result<Option<User>> {
         self.first("SELECT detail FROM users WHERE id = $1", args![id], |row| row.json("detail")).await
     }
@@ -80,5 +58,29 @@ impl Tx {
 
     pub async fn users(&mut self) -> Result<Vec<User>> {
         self.all("SELECT detail FROM users ORDER BY name", Vec::new(), |row| row.json("detail")).await
+    }
+}
+
+impl WriteTx {
+    /// False if the name or the subject is taken.
+    pub async fn create_user(&mut self, user: &User) -> Result<bool> {
+        let sql = "INSERT INTO users (id, name, subject, detail) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+        Ok(self.run(sql, args![&user.id, &user.name, user.subject.as_deref().unwrap_or_default(), json(user)]).await?
+            == 1)
+    }
+
+    /// Keeps other writers from a user's row, so that two changes do not undo each other.
+    pub async fn lock_user(&mut self, name: &str) -> Result<()> {
+        self.run("UPDATE users SET detail = detail WHERE name = $1", args![name]).await.map(drop)
+    }
+
+    pub async fn save_user(&mut self, user: &User) -> Result<()> {
+        let sql = "UPDATE users SET subject = $2, detail = $3 WHERE id = $1";
+        self.run(sql, args![&user.id, user.subject.as_deref().unwrap_or_default(), json(user)]).await.map(drop)
+    }
+
+    pub async fn remove_user(&mut self, id: &str) -> Result<()> {
+        self.run("DELETE FROM members WHERE user_id = $1", args![id]).await?;
+        self.run("DELETE FROM users WHERE id = $1", args![id]).await.map(drop)
     }
 }

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::{args, json};
 use super::states::OPEN;
-use super::{Change, Project, Result, Tx};
+use super::{Change, Project, ReadTx, Result, WriteTx};
+use crate::model::ProjectId;
+use crate::model::VersionId;
 use crate::model::{AssetStatus, AssetType, Severity};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -67,6 +69,10 @@ impl Version {
         }
     }
 
+    pub fn id(&self) -> VersionId {
+        VersionId(self.number)
+    }
+
     /// The next version, which begins with what this one holds.
     pub fn successor(self) -> Self {
         Self { counts: self.counts, unconfirmed: self.unconfirmed, stale: self.stale, ..Self::new(self.number + 1) }
@@ -96,30 +102,33 @@ impl Version {
     }
 }
 
-impl Tx {
+impl ReadTx {
     /// Version 0, which holds only seeds, always exists.
-    pub async fn version(&mut self, project_id: &str, number: i64) -> Result<Option<Version>> {
+    pub async fn version(&mut self, project_id: &ProjectId, number: VersionId) -> Result<Option<Version>> {
         let sql = "SELECT detail FROM versions WHERE project_id = $1 AND number = $2";
         let found = self.first(sql, args![project_id, number], |row| row.json("detail")).await?;
-        Ok(found.map(|version| self.vetted_figures(version)).or_else(|| (number == 0).then(|| Version::new(0))))
+        Ok(found.map(|version| self.vetted_figures(version)).or_else(|| (number.0 == 0).then(|| Version::new(0))))
     }
 
     /// The newest first, without version 0.
-    pub async fn versions(&mut self, project_id: &str) -> Result<Vec<Version>> {
+    pub async fn versions(&mut self, project_id: &ProjectId) -> Result<Vec<Version>> {
         let sql = "SELECT detail FROM versions WHERE project_id = $1 AND number > 0 ORDER BY number DESC";
         let versions = self.all(sql, args![project_id], |row| row.json("detail")).await?;
         Ok(versions.into_iter().map(|version| self.vetted_figures(version)).collect())
     }
 
     /// The newest version before this one that is still kept.
-    pub async fn version_before(&mut self, project_id: &str, number: i64) -> Result<i64> {
+    pub async fn version_before(&mut self, project_id: &ProjectId, number: VersionId) -> Result<VersionId> {
         self.number(
             "SELECT max(number) AS n FROM versions WHERE project_id = $1 AND number < $2",
             args![project_id, number],
         )
         .await
+        .map(VersionId)
     }
+}
 
+impl WriteTx {
     pub async fn save_version(&mut self, project: &Project, version: &Version) -> Result<()> {
         let replace = "ON CONFLICT (project_id, number) DO UPDATE SET detail = excluded.detail";
         self.insert(
@@ -132,10 +141,10 @@ impl Tx {
     }
 
     /// Forgets versions, and the rows that no other holds.
-    pub async fn forget_versions(&mut self, project_id: &str, numbers: &[i64]) -> Result<()> {
+    pub async fn delete_versions(&mut self, project_id: &ProjectId, numbers: &[VersionId]) -> Result<()> {
         for number in numbers {
             self.run("DELETE FROM versions WHERE project_id = $1 AND number = $2", args![project_id, *number]).await?;
-            self.forget_files("project_id = $1 AND version = $2", args![project_id, *number]).await?;
+            self.delete_files("project_id = $1 AND version = $2", args![project_id, *number]).await?;
         }
         for table in ["states", "edges"].into_iter().filter(|_| !numbers.is_empty()) {
             let sql = format!(

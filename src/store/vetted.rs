@@ -6,20 +6,20 @@
 use std::collections::BTreeSet;
 
 use super::sql::{Sight, args, list};
-use super::{CHUNK, Project, Result, Tx, Version};
+use super::{CHUNK, Project, ReadTx, Result, Version, WriteTx};
 use crate::model::{AssetType, Attributes};
 
-impl Tx {
+impl ReadTx {
     /// For reading only.
     #[must_use]
     pub fn vetted(mut self) -> Self {
-        self.1 = Sight::Vetted;
+        self.visibility = Sight::Vetted;
         self
     }
 
     /// A further condition on rows of `findings`.
     pub(super) fn only_vetted_findings(&self, table: &str) -> String {
-        if self.1 == Sight::All {
+        if self.visibility == Sight::All {
             return String::new();
         }
         format!(" AND {table}.muted = 0 AND {table}.vetted = 1")
@@ -27,7 +27,7 @@ impl Tx {
 
     /// A further condition on rows that have an asset's `id` and `kind`.
     pub(super) fn only_vetted_assets(&self, table: &str) -> String {
-        if self.1 == Sight::All {
+        if self.visibility == Sight::All {
             return String::new();
         }
         let vetted = self.only_vetted_findings("v");
@@ -38,18 +38,20 @@ impl Tx {
 
     /// A further condition on rows of `files`.
     pub(super) fn only_vetted_files(&self) -> &'static str {
-        if self.1 == Sight::All { "" } else { " AND has_findings = 0" }
+        if self.visibility == Sight::All { "" } else { " AND has_findings = 0" }
     }
 
     /// A version's stored figures count every finding, so those on findings are left out.
     pub(super) fn vetted_figures(&self, mut version: Version) -> Version {
-        if let Some(change) = version.change.as_mut().filter(|_| self.1 == Sight::Vetted) {
+        if let Some(change) = version.change.as_mut().filter(|_| self.visibility == Sight::Vetted) {
             change.counts.remove(&AssetType::Finding);
         }
-        version.as_published = version.as_published.filter(|_| self.1 == Sight::All);
+        version.as_published = version.as_published.filter(|_| self.visibility == Sight::All);
         version
     }
+}
 
+impl WriteTx {
     /// An export does not say which findings are vetted, so that is read from their history.
     pub(super) async fn restore_vetting(&mut self, project: &Project) -> Result<()> {
         let sql = "SELECT e.asset_id, e.detail FROM findings f JOIN events e ON e.asset_id = f.asset_id

@@ -4,7 +4,9 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Row, args, json};
-use super::{Project, Result, StoreError, Tx};
+use super::{Project, ReadTx, Result, StoreError, WriteTx};
+use crate::model::ProjectId;
+use crate::model::RunId;
 use crate::settings::Overrides;
 
 #[derive(Clone, Debug)]
@@ -30,6 +32,14 @@ pub struct Terms {
 }
 
 impl WorkerJob {
+    pub fn project_id(&self) -> &ProjectId {
+        ProjectId::from_field(&self.project_id)
+    }
+
+    pub fn run_id(&self) -> &RunId {
+        RunId::from_field(&self.run_id)
+    }
+
     fn read(row: &Row) -> Result<Self> {
         Ok(Self {
             id: row.text("id")?,
@@ -44,16 +54,28 @@ impl WorkerJob {
     }
 }
 
-impl Tx {
+impl ReadTx {
+    pub async fn worker_jobs(&mut self, run_id: &RunId) -> Result<Vec<WorkerJob>> {
+        self.all("SELECT * FROM worker_jobs WHERE run_id = $1", args![run_id], WorkerJob::read).await
+    }
+
+    /// Whether the job still stands, and the process that offered it still holds the project.
+    pub async fn is_job_live(&mut self, id: &str) -> Result<bool> {
+        let sql = format!(
+            "SELECT count(*) AS n FROM worker_jobs j JOIN leases l ON l.project_id = j.project_id
+            WHERE j.id = $1 AND l.holder = j.conductor AND l.expires_at >= {}",
+            self.clock()
+        );
+        Ok(self.number(sql, args![id]).await? > 0)
+    }
+}
+
+impl WriteTx {
     pub async fn offer_job(&mut self, project: &Project, job: &WorkerJob) -> Result<()> {
         let sql = "INSERT INTO worker_jobs (org_id, project_id, id, run_id, scope_group, conductor, terms, worker, expires_at, fault)
             VALUES ($1, $2, $3, $4, $5, $6, $7, '', 0, '')";
         let own = args![&job.id, &job.run_id, &job.group, &job.conductor, json(&job.terms)];
         self.run(sql, [project.tenant(), own].concat()).await.map(drop)
-    }
-
-    pub async fn worker_jobs(&mut self, run_id: &str) -> Result<Vec<WorkerJob>> {
-        self.all("SELECT * FROM worker_jobs WHERE run_id = $1", args![run_id], WorkerJob::read).await
     }
 
     /// `None` if it is no longer on offer.
@@ -66,22 +88,12 @@ impl Tx {
     }
 
     /// Renews a job, and fails if its worker was taken for dead. A worker's every write begins with this.
-    pub async fn keep_job(&mut self, id: &str) -> Result<()> {
+    pub async fn renew_job(&mut self, id: &str) -> Result<()> {
         let sql = format!("UPDATE worker_jobs SET expires_at = {} + $2 WHERE id = $1 AND fault = ''", self.clock());
         match self.run(sql, args![id, JOB_LEASE_MS]).await? {
             0 => Err(StoreError::LeaseLost),
             _ => Ok(()),
         }
-    }
-
-    /// Whether the job still stands, and the process that offered it still holds the project.
-    pub async fn is_job_live(&mut self, id: &str) -> Result<bool> {
-        let sql = format!(
-            "SELECT count(*) AS n FROM worker_jobs j JOIN leases l ON l.project_id = j.project_id
-            WHERE j.id = $1 AND l.holder = j.conductor AND l.expires_at >= {}",
-            self.clock()
-        );
-        Ok(self.number(sql, args![id]).await? > 0)
     }
 
     pub async fn end_job(&mut self, id: &str) -> Result<()> {
@@ -94,7 +106,7 @@ impl Tx {
     }
 
     /// Ends the jobs of a run whose workers have failed or fallen silent, and gives them.
-    pub async fn reap_jobs(&mut self, run_id: &str) -> Result<Vec<WorkerJob>> {
+    pub async fn reap_jobs(&mut self, run_id: &RunId) -> Result<Vec<WorkerJob>> {
         let sql = format!(
             "DELETE FROM worker_jobs WHERE run_id = $1 AND worker <> '' AND expires_at < {} RETURNING *",
             self.clock()

@@ -113,7 +113,7 @@ async fn a_channel_hears_only_of_what_it_asked_for() {
     world.estate.expose_git("www.acme.test", true);
     world.estate.expose_git("dev.acme.test", true);
     world.scan().await;
-    world.service.orchestrator.send_alerts(None).await.unwrap();
+    world.service.send_due_alerts().await.unwrap();
 
     assert_eq!(receiver.server.asked().len(), 2, "{:?}", receiver.server.asked());
     let findings = &receiver.bodies("high")[0]["data"]["findings"];
@@ -166,7 +166,7 @@ async fn processes_that_race_make_each_attempt_once_and_give_up_in_the_end() {
         services.push(Service::open(world.home.config()).await.unwrap());
     }
     for round in 1..=13 {
-        let sends = services.iter().map(|service| service.orchestrator.send_alerts(None));
+        let sends = services.iter().map(|service| service.send_due_alerts());
         futures_util::future::try_join_all(sends).await.unwrap();
         assert_eq!(receiver.server.asked().len(), round.min(12));
         world.home.sql("UPDATE alerts SET due_at = 0").await;

@@ -60,8 +60,8 @@ impl Killer<'_> {
     /// Opens the store anew. It holds the versions from before, and `next` whole or not at all. True if it holds it.
     async fn holds(&mut self, next: usize) -> bool {
         let store = Store::open(&self.world.home.config()).await.unwrap();
-        let found = contents(&store, &self.world.project.id).await;
-        let runs = store.read().await.unwrap().runs(&self.world.project.id, 0, 1).await.unwrap();
+        let found = contents(&store, self.world.project.id()).await;
+        let runs = store.begin_read().await.unwrap().runs(self.world.project.id(), 0, 1).await.unwrap();
         store.close().await;
         let has_next = found.len() > self.expected.len();
         if has_next {
@@ -93,7 +93,7 @@ async fn thirty_kills_leave_whole_versions_and_the_result_of_an_unbroken_run() {
         world.call("manage_version", json!({ "version": version, "action": "pin" })).await;
         packets = world.estate.traffic() - before;
     }
-    let expected = contents(world.service.store(), &world.project.id).await;
+    let expected = contents(world.service.store(), world.project.id()).await;
     assert_ne!(expected[0], expected[1]);
     world.service.close().await;
 
@@ -163,7 +163,7 @@ async fn a_full_disk_fails_the_run_and_leaves_the_last_version_whole() {
     }
     set_day(&world, 0);
     world.scan().await;
-    let before = contents(world.service.store(), &world.project.id).await;
+    let before = contents(world.service.store(), world.project.id()).await;
     set_day(&world, 1);
 
     // The disk fills up later in each run, until one has room enough.
@@ -189,9 +189,9 @@ async fn a_full_disk_fails_the_run_and_leaves_the_last_version_whole() {
             }
         };
         assert!(message.starts_with("the disk is full"), "{message}");
-        assert_same(&contents(world.service.store(), &world.project.id).await, &before);
+        assert_same(&contents(world.service.store(), world.project.id()).await, &before);
     }
     assert!(failures >= 2);
     assert_eq!(world.values("subdomain").await, ["api.acme.test", "www.acme.test"]);
-    assert_same(&contents(world.service.store(), &world.project.id).await[..1], &before);
+    assert_same(&contents(world.service.store(), world.project.id()).await[..1], &before);
 }

@@ -108,7 +108,7 @@ async fn a_whole_project_imports_again_with_its_history_and_over_mcp_grants_noth
 
     let copy = world.service.find_project(&Caller::operator(), "copy").await.unwrap();
     let store = world.service.store();
-    assert_same(&contents(store, &copy.id).await, &contents(store, &world.project.id).await);
+    assert_same(&contents(store, copy.id()).await, &contents(store, world.project.id()).await);
     let reads = [
         ("list_assets", json!({ "limit": 200 })),
         ("list_findings", json!({ "include_muted": true, "status": ["fixed", "false_positive"] })),

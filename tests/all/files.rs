@@ -16,6 +16,7 @@ use vedette::settings::{BucketUrl, Config};
 use vedette::store::{FileRecord, Run};
 
 use crate::support::{Engine, World, column};
+use vedette::model::VersionId;
 
 /// The address of the world's HTTP server.
 async fn serve(world: &World) -> String {
@@ -36,7 +37,7 @@ async fn fetch(server: &str, link: &str) -> (u16, Vec<u8>) {
 async fn newest(world: &World, name: &str) -> FileRecord {
     let page = world.call("list_files", json!({})).await;
     let item = page["items"].as_array().unwrap().iter().find(|item| item["name"] == name).unwrap();
-    world.service.store().read().await.unwrap().file(item["id"].as_str().unwrap()).await.unwrap().unwrap()
+    world.service.store().begin_read().await.unwrap().file(item["id"].as_str().unwrap()).await.unwrap().unwrap()
 }
 
 async fn link(world: &World, file: &FileRecord) -> String {
@@ -60,7 +61,7 @@ async fn store(world: &World, run: &Run, name: &str, bytes: &[u8]) -> FileRecord
     let asset = Some(AssetKey::new(AssetType::Domain, "acme.test"));
     let about =
         NewFile { file_type: "output".into(), name: name.into(), source: "test".into(), asset, has_findings: false };
-    world.service.orchestrator.store_file(run, about, content).await.unwrap()
+    world.service.orchestrator.archive().store_file(run, about, content).await.unwrap()
 }
 
 async fn use_bucket(world: &mut World, url: &str) {
@@ -164,19 +165,19 @@ async fn files_go_with_their_version_or_their_failed_run_and_an_object_with_its_
     assert_eq!(odd.name, "_.._a__b_____.txt");
     assert_eq!(objects(&folder), 3);
 
-    let (mut tx, project) = world.service.store().lock(&world.project.id).await.unwrap();
+    let (mut tx, project) = world.service.store().lock_project(world.project.id()).await.unwrap();
     tx.create_run(&project, &failed).await.unwrap();
-    tx.clear_old_runs(&project.id, now() + SignedDuration::from_secs(1), &[]).await.unwrap();
-    tx.forget_versions(&project.id, &[1]).await.unwrap();
+    tx.clear_old_runs(project.id(), now() + SignedDuration::from_secs(1), &[]).await.unwrap();
+    tx.delete_versions(project.id(), &[VersionId(1)]).await.unwrap();
     tx.commit().await.unwrap();
-    world.service.orchestrator.settle_files(now()).await.unwrap();
+    world.service.orchestrator.archive().catch_up(now()).await.unwrap();
     assert_eq!(column(&world.call("list_files", json!({})).await, "version"), ["2", "2"]);
     assert_eq!(objects(&folder), 2);
 
-    let (mut tx, _) = world.service.store().lock(&project.id).await.unwrap();
-    tx.forget_versions(&project.id, &[2]).await.unwrap();
+    let (mut tx, _) = world.service.store().lock_project(project.id()).await.unwrap();
+    tx.delete_versions(project.id(), &[VersionId(2)]).await.unwrap();
     tx.commit().await.unwrap();
-    world.service.orchestrator.settle_files(now()).await.unwrap();
+    world.service.orchestrator.archive().catch_up(now()).await.unwrap();
     assert_eq!(objects(&folder), 0);
 }
 
@@ -189,7 +190,7 @@ async fn s3_signs_its_own_links_and_its_outage_loses_neither_a_run_nor_a_file() 
     world.scan().await;
     assert_eq!(world.call("list_files", json!({})).await["total"], 0);
     s3.start().await;
-    world.service.orchestrator.settle_files(now()).await.unwrap();
+    world.service.orchestrator.archive().catch_up(now()).await.unwrap();
 
     let assets = newest(&world, "assets.jsonl.gz").await;
     let direct = link(&world, &assets).await;
@@ -208,9 +209,9 @@ async fn s3_signs_its_own_links_and_its_outage_loses_neither_a_run_nor_a_file() 
     let large = link(&world, &store(&world, &Run::new(&world.project, "test"), "large", &bytes).await).await;
     assert!(large.starts_with("/api/v1/files/") && fetch(&server, &large).await == (200, bytes));
 
-    let (mut tx, project) = world.service.store().lock(&world.project.id).await.unwrap();
-    tx.forget_versions(&project.id, &[1]).await.unwrap();
+    let (mut tx, project) = world.service.store().lock_project(world.project.id()).await.unwrap();
+    tx.delete_versions(project.id(), &[VersionId(1)]).await.unwrap();
     tx.commit().await.unwrap();
-    world.service.orchestrator.settle_files(now()).await.unwrap();
+    world.service.orchestrator.archive().catch_up(now()).await.unwrap();
     assert_eq!(fetch(&direct, "").await.0, 404);
 }

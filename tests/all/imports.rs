@@ -71,14 +71,14 @@ async fn an_imported_finding_keeps_no_secret_and_is_not_fixed_by_silence() {
 async fn a_fault_or_a_dry_run_leaves_nothing() {
     let world = World::new(&[]).await;
     world.scan().await;
-    let before = contents(world.service.store(), &world.project.id).await;
+    let before = contents(world.service.store(), world.project.id()).await;
     let many: String = (0..2500).map(|n| format!("{{\"host\": \"h{n}.acme.test\"}}\n")).collect();
     let refusal = world.refusal("import_results", json!({ "content": format!("{many}{{\"host\": ") })).await;
     begins(refusal, "invalid_arguments: line 2501: ");
     let trial = world.call("import_results", json!({ "content": many, "dry_run": true })).await;
     assert_eq!(json!([trial["added"], trial["saved"]]), json!([{ "subdomain": 2500 }, false]));
     begins(world.refusal("import_results", json!({ "content": "/etc/hosts" })).await, "invalid_arguments: line 1: ");
-    assert_same(&contents(world.service.store(), &world.project.id).await, &before);
+    assert_same(&contents(world.service.store(), world.project.id()).await, &before);
     assert_eq!(world.home.sql("SELECT count(*) FROM draft_assets").await, Some(0));
     assert_eq!(world.call("graph_summary", json!({})).await["state"], "stable");
 }

@@ -5,6 +5,7 @@ use vedette::graph::{self, Edit};
 use vedette::store::LARGE_GRAPH;
 
 use crate::support::{Mcp, World, column};
+use vedette::model::VersionId;
 
 /// What a process has asked the system to read so far. SQLite reads each page that it has not seen yet.
 fn bytes_read(mcp: &Mcp) -> Option<u64> {
@@ -29,8 +30,8 @@ async fn no_common_question_reads_much_of_a_large_graph() {
     import(&world, (0..2000).map(hit)).await;
     import(&world, (0..LARGE_GRAPH).map(|number| format!("h{number}.acme.test"))).await;
     // A second version that holds the same, without a scan of it all.
-    let (mut tx, mut project) = world.service.store().lock(&world.project.id).await.unwrap();
-    let first = tx.version(&project.id, 0).await.unwrap().unwrap();
+    let (mut tx, mut project) = world.service.store().lock_project(world.project.id()).await.unwrap();
+    let first = tx.version(project.id(), VersionId(0)).await.unwrap().unwrap();
     let mut edit = Edit { tx: &mut tx, project: &mut project, run: None, routable: &[] };
     graph::restore(&mut edit, &first, "test").await.unwrap();
     tx.commit().await.unwrap();

@@ -36,7 +36,7 @@ impl Scene {
     async fn assert_equal(&self) {
         let mirror = self.world.service.orchestrator.mirror.as_ref().unwrap();
         eventually("the mirror has caught up", async || !mirror.is_behind().await.unwrap()).await;
-        let mut tx = self.world.service.store().read().await.unwrap();
+        let mut tx = self.world.service.store().begin_read().await.unwrap();
         let (mut nodes, mut relations) = (Vec::new(), Vec::new());
         for project in tx.mirrored_projects().await.unwrap() {
             let (lens, mut all) = (Lens::current(&project), Vec::new());
@@ -168,13 +168,13 @@ impl Scene {
             Err(Code::Forbidden)
         );
 
-        let (mut tx, _) = world.service.store().lock(&world.project.id).await.unwrap();
-        let mut projects = [tx.project(&world.project.id).await.unwrap(), Project::new("globex", "acme")];
+        let (mut tx, _) = world.service.store().lock_project(world.project.id()).await.unwrap();
+        let mut projects = [tx.project(world.project.id()).await.unwrap(), Project::new("globex", "acme")];
         tx.create_project(&projects[1]).await.unwrap();
         for project in &mut projects {
             let (run, mut seen) = (vedette::store::Run::new(project, "test"), vedette::model::Observations::default());
             seen.finding(&serde_json::from_value(known_fault()).unwrap());
-            tx.add_to_draft(project, &run.id, seen).await.unwrap();
+            tx.add_to_draft(project, run.id(), seen).await.unwrap();
             let mut edit = vedette::graph::Edit { tx: &mut tx, project, run: Some(&run.id), routable: &[] };
             vedette::graph::publish(&mut edit, &run, vedette::graph::Ending::Partial).await.unwrap();
         }

@@ -8,7 +8,7 @@ use crate::support::{Provider, World, begins, column, eventually};
 
 /// Stands in for the passing of time: the schedule was due three days ago.
 async fn make_overdue(world: &World, made: &Value) {
-    let (mut tx, project) = world.service.store().lock(&world.project.id).await.unwrap();
+    let (mut tx, project) = world.service.store().lock_project(world.project.id()).await.unwrap();
     let (owner, id) = ((&project).into(), made["schedule"].as_str().unwrap());
     let schedule: Schedule = tx.document(&owner, id).await.unwrap().unwrap();
     let next_at = Timestamp::now() - SignedDuration::from_hours(72);

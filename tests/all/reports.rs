@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use vedette::loopback::Reply;
-use vedette::service::report::{Format, Wanted};
+use vedette::report::{Format, Wanted};
 
 use crate::support::{Mcp, World};
 

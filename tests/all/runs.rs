@@ -217,7 +217,7 @@ async fn the_summary_tells_each_of_its_five_states() {
     assert_eq!(state().await, "stable");
 
     // What a restore leaves for readers, and still leaves if it is killed.
-    let (mut tx, project) = world.service.store().lock(&world.project.id).await.unwrap();
+    let (mut tx, project) = world.service.store().lock_project(world.project.id()).await.unwrap();
     tx.put_document(&(&project).into(), "", &Activation { since: Timestamp::now() }).await.unwrap();
     tx.commit().await.unwrap();
     assert_eq!(state().await, "activating");

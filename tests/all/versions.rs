@@ -109,7 +109,7 @@ async fn an_unchanged_rescan_drafts_no_more_than_the_first_scan() {
 #[tokio::test(flavor = "multi_thread")]
 async fn overwrite_replaces_the_current_version_alone_unless_it_is_pinned() {
     let (world, _) = two_days().await;
-    let before = contents(world.service.store(), &world.project.id).await;
+    let before = contents(world.service.store(), world.project.id()).await;
     world.estate.set_names(&["www", "dev"], "");
     let overwrite = json!({ "mode": "overwrite" });
     manage(&world, "pin", 2).await;
@@ -119,7 +119,7 @@ async fn overwrite_replaces_the_current_version_alone_unless_it_is_pinned() {
     assert_eq!(world.wait(&world.call("start_recon", overwrite).await).await["version"], 2);
     assert_eq!(world.values("subdomain").await, ["dev.acme.test", "www.acme.test"]);
     assert_eq!(world.call("compare_versions", json!({ "type": "subdomain" })).await["total"], 0);
-    assert_same(&contents(world.service.store(), &world.project.id).await[..1], &before[..1]);
+    assert_same(&contents(world.service.store(), world.project.id()).await[..1], &before[..1]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -137,17 +137,17 @@ async fn an_empty_graph_makes_no_version() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_restore_brings_back_a_version_and_loses_none() {
     let (world, finding) = two_days().await;
-    let before = contents(world.service.store(), &world.project.id).await;
+    let before = contents(world.service.store(), world.project.id()).await;
     begins(world.refusal("manage_version", json!({ "action": "restore", "version": 2 })).await, "conflict");
     let restored =
         world.call("manage_version", json!({ "action": "restore", "version": 1, "label": "Before the move" })).await;
     assert_eq!((&restored["version"], &restored["restored_from"]), (&json!(3), &json!(1)));
     assert_eq!(world.call("graph_summary", json!({})).await["label"], "Before the move");
-    assert_same(&contents(world.service.store(), &world.project.id).await, &[&before[..], &before[..1]].concat());
+    assert_same(&contents(world.service.store(), world.project.id()).await, &[&before[..], &before[..1]].concat());
     assert_eq!(world.finding(&finding).await["status"], "retest_required");
 
     world.scan().await;
-    assert_same(&contents(world.service.store(), &world.project.id).await[3..], &before[1..]);
+    assert_same(&contents(world.service.store(), world.project.id()).await[3..], &before[1..]);
     assert_eq!(world.finding(&finding).await["status"], "fixed");
 }
 
@@ -169,13 +169,13 @@ async fn nothing_is_restored_beside_a_run() {
 #[tokio::test(flavor = "multi_thread")]
 async fn twenty_past_versions_are_kept_beside_the_pinned_ones() {
     let (world, _) = two_days().await;
-    let first = contents(world.service.store(), &world.project.id).await.remove(0);
+    let first = contents(world.service.store(), world.project.id()).await.remove(0);
     manage(&world, "pin", 1).await;
     for newest in 2..24 {
         manage(&world, "restore", newest - 1).await;
     }
     assert_eq!(numbers(&world).await, (4..=24).rev().chain([1]).collect::<Vec<_>>());
-    assert_same(&contents(world.service.store(), &world.project.id).await[..1], &[first]);
+    assert_same(&contents(world.service.store(), world.project.id()).await[..1], &[first]);
     begins(world.refusal("list_assets", json!({ "version": 3 })).await, "not_found");
     assert_eq!(world.call("compare_versions", json!({ "to": 4 })).await["from"], 1);
     let oldest = world.call("graph_summary", json!({ "version": 4 })).await;

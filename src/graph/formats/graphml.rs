@@ -7,13 +7,14 @@ use quick_xml::escape::escape;
 use serde_json::json;
 
 use crate::graph::export::{each_asset, each_finding};
+use crate::model::VersionId;
 use crate::model::{AssetKey, AssetType, Relation, sha256};
-use crate::store::{ArtefactError, Lens, Tx};
+use crate::store::{ArtefactError, Lens, ReadTx};
 
 pub(super) async fn write(
-    tx: &mut Tx,
+    tx: &mut ReadTx,
     lens: &Lens,
-    version: i64,
+    version: VersionId,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
     writeln!(
@@ -35,7 +36,7 @@ pub(super) async fn write(
         links.iter().try_for_each(|(relation, to)| edge(out, &it.asset.key, *relation, to))
     })
     .await?;
-    each_finding(tx, &lens.project.id, version, |record| {
+    each_finding(tx, lens.project.id(), version, |record| {
         let (key, finding) = (AssetKey::new(AssetType::Finding, &record.id), &record.finding);
         let attributes = json!({ "title": finding.title, "severity": finding.severity, "risk": record.risk.score });
         node(out, &key, [&finding.check, record.status.as_str(), &attributes.to_string()])?;

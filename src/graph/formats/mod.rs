@@ -9,8 +9,11 @@ use std::io::Write;
 use serde_json::json;
 
 use super::export::{asset_line, each_asset, each_finding, each_node, finding_json, line};
+use crate::model::Attribute;
+use crate::model::AttributeMap;
+use crate::model::VersionId;
 use crate::model::{AssetType, vocabulary};
-use crate::store::{ArtefactError, Lens, Tx, View};
+use crate::store::{ArtefactError, Lens, ReadTx, View};
 
 vocabulary! {
     pub enum Format { List, Jsonl, Csv, Sarif, Graphml, Project }
@@ -18,15 +21,15 @@ vocabulary! {
 
 /// Writes any format but `project`. `kind` narrows a list, JSON Lines or a table to one type.
 pub async fn write(
-    tx: &mut Tx,
+    tx: &mut ReadTx,
     lens: &Lens,
     rules: &crate::scope::Rules,
     format: Format,
     kind: Option<AssetType>,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
-    let version = if let View::Version(number) = lens.view { number } else { lens.project.version };
-    let (project_id, only_findings) = (&lens.project.id, kind == Some(AssetType::Finding));
+    let version = if let View::Version(number) = lens.view { VersionId(number) } else { lens.project.version() };
+    let (project_id, only_findings) = (lens.project.id(), kind == Some(AssetType::Finding));
     match format {
         Format::List if only_findings => {
             each_finding(tx, project_id, version, |it| {
@@ -37,7 +40,7 @@ pub async fn write(
         Format::List => {
             // Without a type it is a list of targets for another scanner, so it holds only the hosts that are in scope.
             each_node(tx, lens, kind, |node| {
-                let (key, is_gone) = (&node.asset.key, node.asset.attributes.contains_key("gone"));
+                let (key, is_gone) = (&node.asset.key, node.asset.attributes.has(Attribute::Gone));
                 let is_host = key.kind.is_name() || key.kind == AssetType::Ip;
                 let is_listed = kind.is_some()
                     || is_host && !is_gone && key.on_host().is_some_and(|host| rules.check_host(&host).is_ok());

@@ -9,14 +9,16 @@ use serde_json::{Value, json};
 use crate::checks;
 use crate::graph::export::each_finding;
 use crate::graph::ledger;
+use crate::model::ProjectId;
+use crate::model::VersionId;
 use crate::model::{Finding, FindingStatus, Severity};
-use crate::store::{ArtefactError, Tx};
+use crate::store::{ArtefactError, ReadTx};
 
 /// The rules are written last, when it is known which were met.
 pub(super) async fn write(
-    tx: &mut Tx,
-    project_id: &str,
-    version: i64,
+    tx: &mut ReadTx,
+    project_id: &ProjectId,
+    version: VersionId,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
     write!(

@@ -6,10 +6,12 @@ use serde_json::Value;
 
 use crate::graph::export::{each_finding, each_node};
 use crate::model::AssetType;
-use crate::store::{ArtefactError, Lens, Tx};
+use crate::model::ProjectId;
+use crate::model::VersionId;
+use crate::store::{ArtefactError, Lens, ReadTx};
 
 pub(super) async fn assets(
-    tx: &mut Tx,
+    tx: &mut ReadTx,
     lens: &Lens,
     kind: Option<AssetType>,
     out: &mut (impl Write + Send),
@@ -27,9 +29,9 @@ pub(super) async fn assets(
 }
 
 pub(super) async fn findings(
-    tx: &mut Tx,
-    project_id: &str,
-    version: i64,
+    tx: &mut ReadTx,
+    project_id: &ProjectId,
+    version: VersionId,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
     let columns = [

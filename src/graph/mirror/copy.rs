@@ -13,10 +13,10 @@ use super::properties::{self, bolt};
 use crate::feeds::Feeds;
 use crate::graph::ledger;
 use crate::model::{AssetType, Direction, Relation};
-use crate::store::{CHUNK, FindingRecord, Lens, Node, NodeFilter, Project, Tx};
+use crate::store::{CHUNK, FindingRecord, Lens, Node, NodeFilter, Project, ReadTx};
 
 pub(super) struct Copier<'a> {
-    tx: Tx,
+    tx: ReadTx,
     claim: &'a Claim<'a>,
     /// It shows no muted finding.
     lens: Lens,
@@ -27,7 +27,7 @@ pub(super) struct Copier<'a> {
 }
 
 impl<'a> Copier<'a> {
-    pub(super) fn new(tx: Tx, claim: &'a Claim<'a>, project: &Project, feeds: Feeds) -> Self {
+    pub(super) fn new(tx: ReadTx, claim: &'a Claim<'a>, project: &Project, feeds: Feeds) -> Self {
         Self { tx, claim, lens: Lens::current(project), feeds, left: HashMap::new(), cwes: BTreeSet::new() }
     }
 

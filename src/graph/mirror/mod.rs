@@ -23,6 +23,7 @@ use session::Session;
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::feeds::Feeds;
+use crate::model::ProjectId;
 use crate::model::random_word;
 use crate::settings::{Config, Neo4jUrl};
 use crate::store::{Document, Owner, Project, Store, StoreError};
@@ -111,7 +112,7 @@ impl Mirror {
     }
 
     pub async fn is_behind(&self) -> Result<bool> {
-        Ok(!self.store.read().await?.announced_projects().await?.is_empty())
+        Ok(!self.store.begin_read().await?.projects_in_outbox().await?.is_empty())
     }
 
     /// Copies what has changed. False if some of that was left to another process, which is at it.
@@ -119,12 +120,12 @@ impl Mirror {
         let _turn = self.turn.lock().await;
         let session = Session::open(&self.url)?;
         let theirs = stamps(&session).await?;
-        let mut tx = self.store.read().await?;
-        let (projects, announced) = (tx.mirrored_projects().await?, tx.announced_projects().await?);
-        let ours: HashMap<String, Stamp> = tx.all_documents().await?.into_iter().collect();
+        let mut tx = self.store.begin_read().await?;
+        let (projects, announced) = (tx.mirrored_projects().await?, tx.projects_in_outbox().await?);
+        let ours: HashMap<ProjectId, Stamp> = tx.all_documents().await?.into_iter().collect();
         drop(tx);
         let differs =
-            |project: &Project| ours.get(&project.id).is_none_or(|ours| theirs.get(&project.id) != Some(&ours.0));
+            |project: &Project| ours.get(project.id()).is_none_or(|ours| theirs.get(&project.id) != Some(&ours.0));
         if projects.iter().any(differs) {
             match session.constrain().await {
                 Err(error) if error.is_deadlock() => return Ok(false),
@@ -133,7 +134,7 @@ impl Mirror {
         }
         // One project that cannot be copied does not hold up the others.
         let mut outcome = Ok(true);
-        for project in projects.iter().filter(|project| differs(project) || announced.contains(&project.id)) {
+        for project in projects.iter().filter(|project| differs(project) || announced.contains(project.id())) {
             match self.copy(&session, project).await {
                 Ok(()) => {}
                 Err(MirrorError::Claimed) => outcome = outcome.and(Ok(false)),
@@ -171,7 +172,7 @@ impl Mirror {
 
     async fn copy(&self, session: &Session, project: &Project) -> Result<()> {
         let (claim, theirs) = Claim::take(session, project, &self.writer).await?;
-        let copied = self.copy_claimed(&claim, &project.id, &theirs).await;
+        let copied = self.copy_claimed(&claim, project.id(), &theirs).await;
         match copied {
             Err(MirrorError::Silent) => copied,
             _ => copied.and(claim.release().await),
@@ -179,9 +180,9 @@ impl Mirror {
     }
 
     /// The snapshot is taken under the claim, so an older one is never written over a newer.
-    async fn copy_claimed(&self, claim: &Claim<'_>, project_id: &str, theirs: &str) -> Result<()> {
-        let mut tx = self.store.read().await?;
-        let (project, announced) = (tx.project(project_id).await?, tx.announced(project_id).await?);
+    async fn copy_claimed(&self, claim: &Claim<'_>, project_id: &ProjectId, theirs: &str) -> Result<()> {
+        let mut tx = self.store.begin_read().await?;
+        let (project, announced) = (tx.project(project_id).await?, tx.outbox_changes(project_id).await?);
         let owner = Owner::from(&project);
         let agree = tx.document::<Stamp>(&owner, "").await?.is_some_and(|ours| ours.0 == theirs);
         let copier = Copier::new(tx, claim, &project, Feeds::open(&self.home));
@@ -191,8 +192,8 @@ impl Mirror {
         }
         let stamp = Stamp(random_word());
         claim.stamp(&project, &stamp.0).await?;
-        let (mut tx, _) = self.store.lock(project_id).await?;
-        tx.clear_announced(project_id, &announced).await?;
+        let (mut tx, _) = self.store.lock_project(project_id).await?;
+        tx.clear_outbox(project_id, &announced).await?;
         tx.put_document(&owner, "", &stamp).await?;
         Ok(tx.commit().await?)
     }

@@ -4,18 +4,22 @@ use super::losses::Losses;
 use super::{Ending, Publisher};
 use crate::graph::ledger::Reason;
 use crate::graph::{Edit, versions};
+use crate::model::Attribute;
+use crate::model::RunId;
 use crate::model::{Relation, random_word};
 use crate::store::{CHUNK, Held, Loss, Result, State};
 
 /// Accepts what one run has held back, or what any has. Gives how many assets and findings that was.
-pub(crate) async fn accept_removals(edit: &mut Edit<'_>, run_id: Option<&str>, reason: Reason<'_>) -> Result<usize> {
-    let holds = edit.tx.held_removals(&edit.project.id, run_id).await?;
+pub(crate) async fn accept_removals(edit: &mut Edit<'_>, run_id: Option<&RunId>, reason: Reason<'_>) -> Result<usize> {
+    let holds = edit.tx.held_removals(edit.project.id(), run_id).await?;
     // No run has this id, so nothing counts as seen by it.
-    let draft = format!("accepted_{}", random_word());
+    let draft = RunId::new(format!("accepted_{}", random_word()));
     let mut publisher = Publisher { is_accepting: true, ..Publisher::new(edit, &draft, None, Ending::Partial) };
     for holds in holds.chunks(CHUNK) {
         let mut gone = Vec::new();
-        for asset in publisher.edit.tx.held(&holds.iter().map(|hold| hold.asset_id).collect::<Vec<_>>()).await? {
+        for asset in
+            publisher.edit.tx.stored_assets(&holds.iter().map(|hold| hold.asset_id).collect::<Vec<_>>()).await?
+        {
             if asset.identity.key.kind.is_name() {
                 gone.extend(publisher.sites_of(&asset).await?);
             }
@@ -28,7 +32,7 @@ pub(crate) async fn accept_removals(edit: &mut Edit<'_>, run_id: Option<&str>, r
         publisher.remove(gone, reason, &Losses::default()).await?;
     }
     publisher.remove_orphans(reason).await?;
-    edit.tx.close_held_removals(&edit.project.id, run_id).await?;
+    edit.tx.close_held_removals(edit.project.id(), run_id).await?;
     versions::conclude(edit.tx, edit.project).await?;
     Ok(holds.len())
 }
@@ -46,7 +50,7 @@ impl Publisher<'_, '_> {
     async fn take_addresses(&mut self, name: &Held, reason: Reason<'_>) -> Result<()> {
         let Some(State { status, mut attributes }) = name.state.clone() else { return Ok(()) };
         attributes.retain(|attribute, _| !matches!(attribute.as_str(), "a" | "aaaa"));
-        attributes.insert("resolves".to_owned(), false.into());
+        attributes.insert(Attribute::Resolves.to_string(), false.into());
         let notes = [(name.identity.id, self.note(reason, None))].into();
         self.edit.apply_noting(vec![name.becoming(Some(State { status, attributes }))], &notes).await?;
         self.edit.tx.end_edges(self.edit.project, &[name.identity.id], Relation::ResolvesTo, None).await

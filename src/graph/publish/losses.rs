@@ -118,7 +118,7 @@ impl Publisher<'_, '_> {
         let (tx, project) = (&mut *self.edit.tx, &*self.edit.project);
         let lens = Lens::current(project);
         let links = tx.links(&lens, &[project.asset_id(site)], Direction::In, &[Relation::Serves], CHUNK).await?;
-        let services = tx.held(&links.into_iter().map(|(_, _, service)| service).collect::<Vec<_>>()).await?;
+        let services = tx.stored_assets(&links.into_iter().map(|(_, _, service)| service).collect::<Vec<_>>()).await?;
         let mut addresses = Vec::new();
         if let Some(Host::Name(name)) = site.on_host() {
             let name = project.asset_id(&AssetKey::name(&name));
@@ -149,7 +149,7 @@ impl Publisher<'_, '_> {
     pub(super) async fn sites_of(&mut self, asset: &Held) -> Result<Vec<Held>> {
         let (tx, project, identity) = (&mut *self.edit.tx, &*self.edit.project, &asset.identity);
         let ids = if identity.key.kind.is_name() {
-            tx.web_assets_on(&project.id, &identity.key.value).await?
+            tx.web_assets_on(project.id(), &identity.key.value).await?
         } else {
             let links = tx
                 .links(&Lens::current(project), &[identity.id], Direction::Out, &[Relation::Serves], super::ALL_LINKS)
@@ -158,7 +158,7 @@ impl Publisher<'_, '_> {
         };
         let mut sites = Vec::new();
         for chunk in ids.chunks(CHUNK) {
-            let held = tx.held(chunk).await?.into_iter();
+            let held = tx.stored_assets(chunk).await?.into_iter();
             sites.extend(held.filter(|it| it.identity.key.kind == AssetType::Url && it.state.is_some()));
         }
         Ok(sites)
@@ -179,7 +179,7 @@ impl Publisher<'_, '_> {
         if !is_needed {
             return Ok(None);
         }
-        Tally::of(self.edit.tx, &self.edit.project.id, self.draft, layer, asked).await.map(Some)
+        Tally::of(self.edit.tx, self.edit.project.id(), self.draft, layer, asked).await.map(Some)
     }
 }
 

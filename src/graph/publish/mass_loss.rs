@@ -7,8 +7,10 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use crate::model::ProjectId;
+use crate::model::RunId;
 use crate::model::{AssetStatus, AssetType, DomainName, is_mass_loss};
-use crate::store::{Expected, Held, Result, Tx};
+use crate::store::{Expected, Held, ReadTx, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Layer {
@@ -41,9 +43,9 @@ struct Count {
 impl Tally {
     /// `asked` holds the only assets that the run looked for, if it did not look for all.
     pub(super) async fn of(
-        tx: &mut Tx,
-        project_id: &str,
-        run_id: &str,
+        tx: &mut ReadTx,
+        project_id: &ProjectId,
+        run_id: &RunId,
         layer: Layer,
         asked: Option<&HashSet<i64>>,
     ) -> Result<Self> {

@@ -5,6 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::losses::Denied;
 use super::{Ending, Publisher};
 use crate::graph::ledger::{self, Reason};
+use crate::model::Attribute;
+use crate::model::AttributeMap;
 use crate::model::{Answers, AssetStatus, AssetType, Attributes, Flags, Observation, Places, Presence};
 use crate::store::{CHUNK, Drafted, Held, HeldRemoval, Identity, Loss, Result, State};
 
@@ -15,10 +17,10 @@ impl Publisher<'_, '_> {
         let rotating: HashSet<String> = self.edit.tx.rotating_in_draft(self.draft).await?.into_iter().collect();
         let (mut after, mut denied) = (None, Vec::new());
         loop {
-            let reports = self.edit.tx.drafted(self.draft, after.as_ref()).await?;
+            let reports = self.edit.tx.draft_assets(self.draft, after.as_ref()).await?;
             let Some(last) = reports.last() else { break };
             after = Some(last.key.clone());
-            let known = self.edit.tx.held(&reports.iter().map(|report| report.id).collect::<Vec<_>>()).await?;
+            let known = self.edit.tx.stored_assets(&reports.iter().map(|report| report.id).collect::<Vec<_>>()).await?;
             let mut known: HashMap<i64, Held> = known.into_iter().map(|held| (held.identity.id, held)).collect();
             let (mut newcomers, mut returners, mut transitions) = (Vec::new(), Vec::new(), Vec::new());
             for mut report in reports {
@@ -29,7 +31,9 @@ impl Publisher<'_, '_> {
                     continue;
                 }
                 if report.key.kind == AssetType::Service && report.observation.presence == Presence::Seen {
-                    report.observation.set("rotating", rotating.contains(&held.identity.host).then_some(true));
+                    report
+                        .observation
+                        .set_attribute(Attribute::Rotating, rotating.contains(&held.identity.host).then_some(true));
                 }
                 let state = self.next_state(&mut held, &report);
                 if held.state.is_some() || state.is_some() {
@@ -66,7 +70,7 @@ impl Publisher<'_, '_> {
     pub(super) async fn carry_forward(&mut self) -> Result<()> {
         let mut after = None;
         loop {
-            let overlooked = self.edit.tx.overlooked(&self.edit.project.id, self.draft, after.as_ref()).await?;
+            let overlooked = self.edit.tx.unobserved_assets(self.edit.project.id(), self.draft, after.as_ref()).await?;
             let Some(last) = overlooked.last() else { return Ok(()) };
             after = Some(last.identity.key.clone());
             let (mut identities, mut transitions) = (Vec::new(), Vec::new());
@@ -103,8 +107,8 @@ impl Publisher<'_, '_> {
         };
         match found.presence {
             Presence::Seen => {
-                attributes.shift_remove("gone");
-                attributes.shift_remove(Observation::SECOND_HAND);
+                attributes.unset(Attribute::Gone);
+                attributes.unset(Attribute::SecondHand);
                 identity.last_seen = report.seen_at;
                 self.account_for(identity);
                 self.findings.extend((report.key.kind == AssetType::Finding).then_some(report.id));
@@ -129,7 +133,7 @@ impl Publisher<'_, '_> {
     }
 
     fn account_for(&self, identity: &mut Identity) {
-        (identity.last_run, identity.missed) = (self.draft.to_owned(), 0);
+        (identity.last_run, identity.missed) = (self.draft.to_string(), 0);
         let vantage = self.vantage.unwrap_or("unknown");
         identity.vantages.retain(|known| known != vantage);
         identity.vantages.insert(0, vantage.to_owned());
@@ -138,7 +142,7 @@ impl Publisher<'_, '_> {
 
     /// The status of an asset that this run did not see. Only whole runs count towards staleness.
     fn miss(&self, held: &mut Held) -> AssetStatus {
-        held.identity.last_run = self.draft.to_owned();
+        held.identity.last_run = self.draft.to_string();
         held.identity.missed += i64::from(self.ending == Ending::Whole);
         match held.state.as_ref().map(|state| state.status) {
             Some(status) if self.ending == Ending::Partial || status == AssetStatus::Stale => status,
@@ -175,9 +179,9 @@ fn update_places(places: &mut Places, answers: &Answers) {
 
 /// The attributes of an asset that is gone, but stays in the graph.
 pub(super) fn tombstone(attributes: &Attributes, kind: AssetType) -> Attributes {
-    let mut left = Attributes::from_iter([("gone".to_owned(), true.into())]);
-    left.extend(kind.is_name().then(|| ("resolves".to_owned(), false.into())));
-    left.extend(attributes.get("seed").map(|seed| ("seed".to_owned(), seed.clone())));
+    let mut left = Attributes::from_iter([(Attribute::Gone.to_string(), true.into())]);
+    left.extend(kind.is_name().then(|| (Attribute::Resolves.to_string(), false.into())));
+    left.extend(attributes.value(Attribute::Seed).map(|seed| (Attribute::Seed.to_string(), seed.clone())));
     left
 }
 

@@ -18,6 +18,9 @@ pub(crate) use accept::accept_removals;
 
 use super::ledger::Reason;
 use super::{Edit, versions};
+use crate::model::Attribute;
+use crate::model::AttributeMap;
+use crate::model::RunId;
 use crate::model::{Gap, GapKind, RunMode, Stage};
 use crate::store::{Held, HeldRemoval, Lens, NodeFilter, Result, Retest, Run, Version};
 
@@ -42,7 +45,7 @@ pub struct Published {
 
 pub(super) struct Publisher<'a, 'e> {
     edit: &'a mut Edit<'e>,
-    draft: &'a str,
+    draft: &'a RunId,
     /// `None` if it is not known where the run looked from.
     vantage: Option<&'a str>,
     ending: Ending,
@@ -56,18 +59,18 @@ pub(super) struct Publisher<'a, 'e> {
 
 /// Publishes a run, and clears its draft.
 pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: Ending) -> Result<Published> {
-    let has_seen = edit.tx.draft_has_seen(&run.id).await?;
+    let has_seen = edit.tx.draft_has_seen(run.id()).await?;
     let makes_version = run.is_full() && (has_seen || ending == Ending::Whole);
     if makes_version {
         open_version(edit, run, has_seen).await?;
     }
     let ending = if ending == Ending::Broken && !has_seen { Ending::Partial } else { ending };
-    let mut publisher = Publisher::new(edit, &run.id, run.vantage.as_deref().filter(|_| !run.vantage_moved), ending);
+    let mut publisher = Publisher::new(edit, run.id(), run.vantage.as_deref().filter(|_| !run.vantage_moved), ending);
     tracing::debug!(run = run.id, version = publisher.edit.project.version, "publishing");
     let denied = publisher.merge_draft(Reason { by: "scan", why: "its check failed" }).await?;
     let mut retests = Vec::new();
     if ending == Ending::Whole {
-        publisher.edit.tx.clear_held_removals(&run.project_id, None).await?;
+        publisher.edit.tx.clear_held_removals(run.project_id(), None).await?;
         publisher.prune(denied).await?;
     } else if let Some(partial) = run.partial.as_ref().filter(|partial| !partial.findings.is_empty()) {
         retests = publisher.conclude_retest(&partial.findings, &denied).await?;
@@ -78,7 +81,7 @@ pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: Ending) -> Result<P
         publisher.carry_forward().await?;
     }
     let held = publisher.record_holds().await?.then_some("what seemed gone lacks proof");
-    edit.tx.clear_draft(&run.id).await?;
+    edit.tx.clear_draft(run.id()).await?;
     if makes_version {
         versions::note_publication(edit.tx, edit.project).await?;
     }
@@ -89,21 +92,21 @@ pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: Ending) -> Result<P
 
 /// Lays a draft that is no run's over the current version, and clears it. Nothing is removed.
 /// `reason` goes into the timeline of the findings that it reports.
-pub async fn amend(edit: &mut Edit<'_>, draft: &str, reason: Reason<'_>) -> Result<()> {
+pub async fn amend_version(edit: &mut Edit<'_>, draft: &RunId, reason: Reason<'_>) -> Result<()> {
     Publisher::new(edit, draft, None, Ending::Partial).merge_draft(reason).await?;
     edit.tx.clear_draft(draft).await?;
     versions::conclude(edit.tx, edit.project).await
 }
 
 impl<'a, 'e> Publisher<'a, 'e> {
-    pub(super) fn new(edit: &'a mut Edit<'e>, draft: &'a str, vantage: Option<&'a str>, ending: Ending) -> Self {
+    pub(super) fn new(edit: &'a mut Edit<'e>, draft: &'a RunId, vantage: Option<&'a str>, ending: Ending) -> Self {
         let (holds, unlinked, findings) = Default::default();
         Self { edit, draft, vantage, ending, is_accepting: false, holds, unlinked, findings }
     }
 
     /// Whether the run has accounted for an asset, once its draft is merged.
     fn has_seen(&self, asset: &Held) -> bool {
-        asset.identity.last_run == self.draft && asset.identity.missed == 0
+        asset.identity.last_run == self.draft.as_str() && asset.identity.missed == 0
     }
 
     /// An asset that no run has seen, such as an imported one, belongs to every vantage.
@@ -121,7 +124,9 @@ impl<'a, 'e> Publisher<'a, 'e> {
         holds.iter().for_each(|hold| by_cause.entry(&hold.cause).or_default().push(hold.asset_id));
         let mut gaps = Vec::new();
         for (cause, ids) in by_cause {
-            let Some(first) = self.edit.tx.held(ids.get(..1).unwrap_or_default()).await?.pop() else { continue };
+            let Some(first) = self.edit.tx.stored_assets(ids.get(..1).unwrap_or_default()).await?.pop() else {
+                continue;
+            };
             // A finding's id is not shown to a client, who can read the gaps.
             let example = self.site_of(&first).await?.map_or(first.identity.host, |site| site.value);
             let others = if ids.len() > 1 { format!(" and {} more", ids.len() - 1) } else { String::new() };
@@ -156,7 +161,9 @@ async fn holds_only_seeds(edit: &mut Edit<'_>, current: &Version) -> Result<bool
         return Ok(false);
     }
     let nodes = edit.tx.nodes(&Lens::current(edit.project), &NodeFilter::default(), None, FEW).await?;
-    Ok(nodes.iter().all(|node| node.asset.attributes.contains_key("gone") || node.asset.attributes.keys().eq(["seed"])))
+    Ok(nodes.iter().all(|node| {
+        node.asset.attributes.has(Attribute::Gone) || node.asset.attributes.keys().eq([Attribute::Seed.as_str()])
+    }))
 }
 
 /// A limit on edges that is never reached.

@@ -30,7 +30,7 @@ impl Publisher<'_, '_> {
         self.edit.tx.keep_edges(self.draft, &spared).await?;
         self.unlink_moved_sites(&losses).await?;
         if let Some(vantage) = self.vantage {
-            self.edit.tx.settle_edges(self.edit.project, self.draft, vantage).await?;
+            self.edit.tx.end_replaced_edges(self.edit.project, self.draft, vantage).await?;
         }
         let (mut passed, mut gone, mut staying) = (Vec::new(), Vec::new(), Vec::new());
         for (known, report, loss) in proven {
@@ -54,7 +54,7 @@ impl Publisher<'_, '_> {
         let lens = Lens::current(self.edit.project);
         let (mut after, mut removed) = (None, 0);
         loop {
-            let mut overlooked = self.edit.tx.overlooked(&lens.project.id, self.draft, after.as_ref()).await?;
+            let mut overlooked = self.edit.tx.unobserved_assets(lens.project.id(), self.draft, after.as_ref()).await?;
             after = overlooked.last().map(|last| last.identity.key.clone());
             if after.is_none() && std::mem::take(&mut removed) == 0 {
                 return Ok(());
@@ -124,7 +124,7 @@ impl Publisher<'_, '_> {
     /// A site that has answered at its name's new address is no longer served from the old one.
     async fn unlink_moved_sites(&mut self, losses: &Losses) -> Result<()> {
         for ids in self.edit.tx.sites_with_unreported_servers(self.draft).await?.chunks(CHUNK) {
-            for site in self.edit.tx.held(ids).await? {
+            for site in self.edit.tx.stored_assets(ids).await? {
                 let servers = self.servers(&site.identity.key, losses).await?;
                 let left: Vec<i64> =
                     servers.iter().filter(|server| !server.is_led_to).map(|server| server.id).collect();

@@ -27,7 +27,7 @@ impl Publisher<'_, '_> {
         };
         let asked: HashSet<i64> = records.iter().flat_map(chain).collect();
         let losses = self.judge(denied, Some(&asked)).await?;
-        let reports = self.edit.tx.drafted_by_id(self.draft, &Vec::from_iter(asked)).await?;
+        let reports = self.edit.tx.draft_observations(self.draft, &Vec::from_iter(asked)).await?;
         let (mut retests, mut events) = (Vec::new(), Vec::new());
         for record in records {
             let [id, asset, _] = chain(&record);
@@ -40,7 +40,7 @@ impl Publisher<'_, '_> {
                 (Some(proof), _) | (None, Some(proof)) => {
                     let reason = Reason { by: "scan", why: if losses.proof(id).is_some() { PASSED } else { VANISHED } };
                     let notes = HashMap::from([(id, self.note(reason, Some(proof)))]);
-                    let held = self.edit.tx.held(&[id]).await?;
+                    let held = self.edit.tx.stored_assets(&[id]).await?;
                     self.edit.apply(held.iter().map(|held| held.becoming(None)).collect()).await?;
                     ledger::close(self.edit, &[id], reason, &notes).await?;
                     (RetestVerdict::Fixed, format!("{}: {proof}", reason.why))

@@ -14,7 +14,7 @@ use crate::model::{
     AssetKey, AssetType, Attributes, DomainName, Evidence, Finding, Observations, Proof, Relation, Severity, Site,
 };
 use crate::settings::Config;
-use crate::store::{CHUNK, DEFAULT_ORG, Lens, NodeFilter, Project, Run, Store, Tx};
+use crate::store::{CHUNK, DEFAULT_ORG, Lens, NodeFilter, Project, Run, Store, WriteTx};
 
 /// A seeded choice, which picks about `percent` of all things.
 #[derive(Clone, Copy, Debug)]
@@ -73,7 +73,7 @@ fn choice(percent: std::ops::Range<u64>) -> impl Strategy<Value = Choice> {
 async fn losses<const N: usize>(scans: [Scan; N]) -> [BTreeSet<AssetKey>; N] {
     let home = tempfile::tempdir().unwrap();
     let store = Store::open(&Config { home: home.path().to_owned(), ..Config::default() }).await.unwrap();
-    let (mut tx, mut losses) = (store.write().await.unwrap(), Vec::new());
+    let (mut tx, mut losses) = (store.begin_write().await.unwrap(), Vec::new());
     for (number, scan) in scans.into_iter().enumerate() {
         let mut project = Project::new(DEFAULT_ORG, &format!("project-{number}"));
         tx.create_project(&project).await.unwrap();
@@ -83,9 +83,9 @@ async fn losses<const N: usize>(scans: [Scan; N]) -> [BTreeSet<AssetKey>; N] {
     losses.try_into().unwrap()
 }
 
-async fn assets_after(tx: &mut Tx, project: &mut Project, scan: Scan) -> BTreeSet<AssetKey> {
+async fn assets_after(tx: &mut WriteTx, project: &mut Project, scan: Scan) -> BTreeSet<AssetKey> {
     let run = Run { vantage: Some("here".to_owned()), ..Run::new(project, "test") };
-    tx.add_to_draft(project, &run.id, scan.observations()).await.unwrap();
+    tx.add_to_draft(project, run.id(), scan.observations()).await.unwrap();
     publish(&mut Edit { tx, project, run: None, routable: &[] }, &run, Ending::Whole).await.unwrap();
     let mut nodes = Vec::new();
     for kind in [None, Some(AssetType::Finding)] {

@@ -2,6 +2,7 @@ use std::ops::ControlFlow;
 
 use super::prelude::*;
 use crate::graph::diff::{self, Difference};
+use crate::model::VersionId;
 use crate::model::{AssetKey, AssetType};
 use crate::store::Change;
 
@@ -46,9 +47,9 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let cursor = input.paging.cursor::<(i64, i64, AssetKey)>()?;
     let (from, to) =
         cursor.as_ref().map_or((input.from, input.to), |cursor| (Some(cursor.after.0), Some(cursor.after.1)));
-    let to = view::version(&mut tx, &project, to.unwrap_or(project.version)).await?.number;
-    let before = tx.version_before(&project.id, to).await?;
-    let from = view::version(&mut tx, &project, from.unwrap_or(before)).await?.number;
+    let to = view::version(&mut tx, &project, VersionId(to.unwrap_or(project.version))).await?.number;
+    let before = tx.version_before(project.id(), VersionId(to)).await?;
+    let from = view::version(&mut tx, &project, from.map_or(before, VersionId)).await?.number;
     let (mut items, mut matches, limit) = (Vec::new(), 0, input.paging.limit());
     let gather = |difference: Difference| {
         if input.kind.is_none_or(|kind| kind == difference.kind)
@@ -59,10 +60,10 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         }
         if cursor.is_some() && items.len() > limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
-    diff::each(
+    diff::each_difference(
         &mut tx,
-        &project.id,
-        (from, to),
+        project.id(),
+        (VersionId(from), VersionId(to)),
         input.include_muted,
         cursor.as_ref().map(|cursor| &cursor.after.2),
         gather,

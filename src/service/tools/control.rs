@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::get_recon_status::Status;
 use super::prelude::*;
 use crate::model::RunState;
-use crate::orchestrator::chosen_tuning;
+use crate::orchestrator::requested_tuning;
+use crate::service::NextStep;
 use crate::store::{Cause, Wanted};
 
 pub(super) fn stop() -> Tool {
@@ -52,7 +53,7 @@ async fn ask(call: Call, input: Input, wanted: Wanted) -> Result<Status> {
     let (mut tx, project) = if wanted == Wanted::Run { call.lock().await? } else { call.lock_to_narrow().await? };
     let mut runs = match &input.run {
         Some(id) => vec![view::run(&mut tx, &project, id).await?],
-        None => tx.active_runs(&project.id).await?,
+        None => tx.active_runs(project.id()).await?,
     };
     if runs.is_empty() {
         runs.extend(
@@ -65,19 +66,21 @@ async fn ask(call: Call, input: Input, wanted: Wanted) -> Result<Status> {
     }
     let conflict = |message: String| Err(Error::new(Code::Conflict, message));
     let Some(first) = runs.first().map(|run| run.id.clone()) else {
-        return conflict("no run is under way; list_runs shows the past ones".into());
+        return conflict("no run is under way".into()).map_err(|error: Error| error.then(NextStep::LIST_PAST_RUNS));
     };
     for run in &mut runs {
         match (run.state, wanted) {
             (state, _) if state.has_ended() => {
-                return conflict(format!("{} is {state} already; start_recon begins another", run.id));
+                return conflict(format!("{} is {state} already", run.id))
+                    .map_err(|error: Error| error.then(NextStep::START_ANOTHER_RUN));
             }
             (RunState::Queued, Wanted::Pause) => {
-                return conflict(format!("{} is still queued; stop_recon takes it out of the queue", run.id));
+                return conflict(format!("{} is still queued", run.id))
+                    .map_err(|error: Error| error.then(NextStep::LEAVE_QUEUE));
             }
             (RunState::Queued, Wanted::Stop) => run.enter(RunState::Stopped),
             (RunState::Queued, Wanted::Run) => {
-                run.tuning = chosen_tuning(&mut tx, &project, run.preset.as_deref()).await?;
+                run.set_tuning(requested_tuning(&mut tx, &project, run.preset.as_deref()).await?);
                 run.explain(Cause::Capacity, "it is confirmed with the settings as they now are");
             }
             _ if run.wanted == Wanted::Stop => {}
@@ -87,11 +90,11 @@ async fn ask(call: Call, input: Input, wanted: Wanted) -> Result<Status> {
     }
     tx.commit().await?;
     let orchestrator = &call.service.orchestrator;
-    orchestrator.take_up(Some(&project.id)).await?;
+    orchestrator.adopt_runs(Some(project.id())).await?;
     // It is silent long before this ends. The wait is only so that the answer can show the new state.
     let mut waits = 0;
     loop {
-        orchestrator.sync(&project.id).await;
+        orchestrator.sync_project(project.id()).await;
         let run = view::run(&mut call.read().await?.0, &project, &first).await?;
         let is_there = match run.state {
             RunState::Running => wanted == Wanted::Run,

@@ -4,7 +4,7 @@ use super::list_findings::{FindingItem, on_addresses, select, unchecked, uncheck
 use super::prelude::*;
 use crate::graph::{self, Link};
 use crate::model::{AssetType, Direction, Relation};
-use crate::store::{FindingFilter, Lens, Node, Tx};
+use crate::store::{FindingFilter, Lens, Node, ReadTx};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -83,7 +83,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     Ok(Output { node, evidence, findings, finding_count: counts.values().sum(), on_addresses, neighbours, next })
 }
 
-async fn neighbours(tx: &mut Tx, lens: &Lens, id: i64) -> Result<Vec<Neighbours>> {
+async fn neighbours(tx: &mut ReadTx, lens: &Lens, id: i64) -> Result<Vec<Neighbours>> {
     let mut groups: BTreeMap<(Direction, Relation, AssetType), Vec<String>> = BTreeMap::new();
     for direction in [Direction::Out, Direction::In] {
         let mut links = tx.neighbours(lens, &[id], direction, MAX_LINKS).await?;

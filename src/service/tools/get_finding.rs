@@ -7,8 +7,9 @@ use crate::feeds::Feeds;
 use crate::graph::ledger;
 use crate::model::text::quoted;
 use crate::model::{Advisory, AssetKey, AssetStatus, AssetType, Attributes, FindingStatus};
+use crate::service::NextStep;
 use crate::service::timeline::ChangeItem;
-use crate::store::{EventFilter, Lens, Project, Standing, Tx, View};
+use crate::store::{EventFilter, Lens, Project, ReadTx, Standing, View};
 use crate::triage::{Risk, lifecycle};
 
 pub(super) fn tool() -> Tool {
@@ -68,7 +69,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     };
     let (item, record) = (FindingItem::from(&standing), standing.record);
     let filter = EventFilter { asset_id: Some(record.asset_id), with_muted: true, ..EventFilter::default() };
-    let history = tx.events(&project.id, &filter, i64::MAX, 20).await?;
+    let history = tx.events(project.id(), &filter, i64::MAX, 20).await?;
     let (feeds, check) = (Feeds::open(&call.service.config().home), checks::named(&record.finding.check));
     let (mut cwe, mut capec) = (Vec::new(), Vec::new());
     for id in ledger::cwes(&record.finding).into_iter().take(4) {
@@ -99,19 +100,17 @@ async fn run(call: Call, input: Input) -> Result<Output> {
 }
 
 /// A finding of the ledger, by its id.
-pub(super) async fn find(tx: &mut Tx, project: &Project, id: &str) -> Result<Standing> {
+pub(super) async fn find(tx: &mut ReadTx, project: &Project, id: &str) -> Result<Standing> {
     let unknown = || {
-        Error::new(
-            Code::NotFound,
-            format!("this project has published no finding {}; list_findings gives the ids", quoted(id)),
-        )
+        Error::new(Code::NotFound, format!("this project has published no finding {}", quoted(id)))
+            .then(NextStep::LIST_FINDINGS)
     };
     tx.findings_by_id(project, &[project.asset_id(&key(id))]).await?.pop().ok_or_else(unknown)
 }
 
 /// A finding that a run under way has reported for the first time.
-async fn drafted(call: &Call, tx: &mut Tx, project: &Project, id: &str) -> Result<Option<Standing>> {
-    for run in tx.active_runs(&project.id).await? {
+async fn drafted(call: &Call, tx: &mut ReadTx, project: &Project, id: &str) -> Result<Option<Standing>> {
+    for run in tx.active_runs(project.id()).await? {
         let lens = Lens { project: project.clone(), view: View::Draft(run.id), with_muted: true };
         let nodes = tx.node(&lens, &key(id)).await?.into_iter().collect();
         if let Some((_, record)) = ledger::assess(tx, &lens, &call.service.config().routable_nets, nodes).await?.pop() {

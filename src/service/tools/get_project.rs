@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::prelude::*;
-use crate::orchestrator::{Schedule, policy};
+use crate::orchestrator::{Schedule, project_policy};
 use crate::service::scope::{self, EntryItem};
 use crate::settings::{Overrides, Settings};
 
@@ -36,7 +36,7 @@ struct Output {
 async fn run(call: Call, paging: Paging) -> Result<Output> {
     let (mut tx, project) = call.read().await?;
     let config = call.service.config();
-    let policy = policy(&mut tx, config, &project, None).await?;
+    let policy = project_policy(&mut tx, config, &project, None).await?;
     let settings = json!(policy.settings);
     let rules = super::settings::brief(Settings::split(settings.as_object().unwrap_or(&Overrides::new())).0);
     let schedules: Vec<Schedule> =

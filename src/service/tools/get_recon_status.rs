@@ -4,10 +4,11 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::prelude::*;
+use crate::archive::Owed;
 use crate::model::{GapKind, RunMode, RunState, Stage};
-use crate::orchestrator::Owed;
 use crate::service::Caller;
-use crate::store::{Cause, GapGroup, JobState, Retest, Run, Tx};
+use crate::service::NextStep;
+use crate::store::{Cause, GapGroup, JobState, ReadTx, Retest, Run};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -108,10 +109,10 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let (mut id, mut told) = (input.run, 0);
     loop {
         let (mut tx, project) = call.read().await?;
-        let none = || Error::new(Code::NotFound, "this project has had no run; call start_recon");
+        let none = || Error::new(Code::NotFound, "this project has had no run").then(NextStep::START_FIRST_RUN);
         let run = match &id {
             Some(id) => view::run(&mut tx, &project, id).await?,
-            None => tx.runs(&project.id, 0, 1).await?.pop().ok_or_else(none)?,
+            None => tx.runs(project.id(), 0, 1).await?.pop().ok_or_else(none)?,
         };
         let is_over = run.state.has_ended() && !Owed::is_imminent(&mut tx, &project, &run).await?;
         if is_over || Instant::now() >= until {
@@ -214,9 +215,9 @@ impl Coverage {
     }
 
     /// Every kind of gap is counted, with as many examples as fit into `room` bytes.
-    pub(super) async fn of(tx: &mut Tx, run: &Run, kind: Option<GapKind>, room: usize) -> Result<Self> {
-        let complete = run.state == RunState::Completed && tx.gaps(&run.id, None, 0).await?.is_empty();
-        let mut gaps = tx.gaps(&run.id, kind, if kind.is_some() { 200 } else { 24 }).await?;
+    pub(super) async fn of(tx: &mut ReadTx, run: &Run, kind: Option<GapKind>, room: usize) -> Result<Self> {
+        let complete = run.state == RunState::Completed && tx.gaps(run.id(), None, 0).await?.is_empty();
+        let mut gaps = tx.gaps(run.id(), kind, if kind.is_some() { 200 } else { 24 }).await?;
         while size(&gaps) > room
             && let Some(longest) = gaps.iter_mut().max_by_key(|group| group.examples.len())
             && longest.examples.pop().is_some()

@@ -4,10 +4,12 @@ use super::get_recon_status::Coverage;
 use super::list_findings::{FindingItem, select};
 use super::prelude::*;
 use crate::graph::versions;
+use crate::model::RunId;
+use crate::model::VersionId;
 use crate::model::{RunState, Severity, vocabulary};
 use crate::orchestrator::Activation;
 use crate::service::retention::Importing;
-use crate::store::{FindingFilter, Project, Tx, Version, View};
+use crate::store::{FindingFilter, Project, ReadTx, Version, View};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -49,7 +51,7 @@ async fn run(call: Call, at: At) -> Result<Output> {
     let lens = at.lens(&mut tx, &project, None).await?;
     let (state, active_run) = state(&mut tx, &project).await?;
     let version = match &lens.view {
-        View::Version(number) => view::version(&mut tx, &project, *number).await?,
+        View::Version(number) => view::version(&mut tx, &project, VersionId(*number)).await?,
         View::Draft(run) => {
             let mut so_far = Version { run: Some(run.clone()), ..Version::new(project.version) };
             versions::count(&mut tx, &lens, &mut so_far).await?;
@@ -61,7 +63,7 @@ async fn run(call: Call, at: At) -> Result<Output> {
     let as_published = version.as_published.as_ref().filter(|_| version.number != project.version);
     let findings = as_published.map_or(findings, |then| then.findings.clone());
     let top_risks = fit(top.iter().map(FindingItem::from), 3500);
-    let coverage = match tx.find_run(&project.id, version.run.as_deref().unwrap_or_default()).await? {
+    let coverage = match tx.find_run(project.id(), &RunId::new(version.run.clone().unwrap_or_default())).await? {
         Some(run) => Some(Coverage::of(&mut tx, &run, None, 3000).await?),
         None => None,
     };
@@ -83,15 +85,15 @@ async fn run(call: Call, at: At) -> Result<Output> {
     Ok(Output { project: project.name, state, active_run, provisional, version, findings, top_risks, coverage, next })
 }
 
-async fn state(tx: &mut Tx, project: &Project) -> Result<(GraphState, Option<String>)> {
-    let Some(run) = tx.active_runs(&project.id).await?.pop() else {
+async fn state(tx: &mut ReadTx, project: &Project) -> Result<(GraphState, Option<String>)> {
+    let Some(run) = tx.active_runs(project.id()).await?.pop() else {
         let is_activating = tx.document::<Activation>(&project.into(), "").await?.is_some();
         let is_importing = tx.documents::<Importing>(&project.into()).await?.iter().any(|(_, it)| it.is_alive());
         let quiet = if is_importing { GraphState::AgentWriting } else { GraphState::Stable };
         return Ok((if is_activating { GraphState::Activating } else { quiet }, None));
     };
     let state = match run.is_full() {
-        _ if run.state == RunState::Running && !tx.is_attended(&project.id).await? => GraphState::Unknown,
+        _ if run.state == RunState::Running && !tx.is_leased(project.id()).await? => GraphState::Unknown,
         true => GraphState::ScanRunning,
         false => GraphState::AgentWriting,
     };

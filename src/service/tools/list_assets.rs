@@ -1,6 +1,8 @@
 use super::prelude::*;
 use crate::graph::{self, Condition, Operator, Selection};
+use crate::model::VersionId;
 use crate::model::{AssetKey, AssetStatus, AssetType};
+use crate::service::NextStep;
 use crate::service::listed::{Listed, Shown};
 use crate::store::{LARGE_GRAPH, Node, NodeFilter, View};
 
@@ -61,7 +63,7 @@ struct Place {
 
 async fn run(call: Call, input: Input) -> Result<Output> {
     if input.kind == Some(AssetType::Finding) {
-        return Err(Error::invalid("type: findings have a tool of their own; call list_findings"));
+        return Err(Error::invalid("type: findings have a tool of their own").then(NextStep::USE_LIST_FINDINGS));
     }
     let mut conditions = input.conditions;
     conditions.iter_mut().try_for_each(|condition| condition.prepare(input.kind)).map_err(Error::invalid)?;
@@ -93,7 +95,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let (known_total, counted) = match (&cursor, &lens.view) {
         (Some(cursor), _) => (cursor.after.counted.is_none().then_some(cursor.total), cursor.after.counted),
         (None, View::Version(number)) if !on_host => {
-            match view::version(&mut tx, &project, *number).await?.total(input.kind) {
+            match view::version(&mut tx, &project, VersionId(*number)).await?.total(input.kind) {
                 all if selection.conditions.is_empty() => (Some(all), None),
                 all => (None, (all >= LARGE_GRAPH).then_some(0)),
             }

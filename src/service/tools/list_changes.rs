@@ -72,11 +72,11 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let mut findings = None;
     let is_of_findings = input.kind.is_none_or(|kind| kind == Subject::Asset(AssetType::Finding));
     if is_of_findings && (filter.since.is_some() || filter.run.is_some()) && input.paging.cursor::<i64>()?.is_none() {
-        let changes = tx.finding_changes(&project.id, &EventFilter { change: None, ..filter.clone() }).await?;
+        let changes = tx.finding_changes(project.id(), &EventFilter { change: None, ..filter.clone() }).await?;
         let fixed = call.caller.sees_unvetted().then_some(changes.fixed.len());
         findings = Some(FindingCounts { new: changes.new.len(), fixed });
     }
-    let timeline = Timeline::new(&project.id, input.kind, filter);
+    let timeline = Timeline::new(project.id(), input.kind, filter);
     let (below, total, counts) = match input.paging.cursor()? {
         Some(cursor) => (cursor.after, cursor.total, BTreeMap::new()),
         None => {

@@ -1,7 +1,8 @@
 use super::prelude::*;
 use crate::model::text::quoted;
+use crate::service::NextStep;
 use crate::service::files::{LINK_LIFE, Link};
-use crate::store::{FileFilter, FileRecord, Tx};
+use crate::store::{FileFilter, FileRecord, ReadTx};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -45,7 +46,7 @@ async fn run(call: Call, input: Input) -> Result<Page<FileItem>> {
     }
 }
 
-pub(super) async fn page(tx: &mut Tx, filter: &FileFilter, paging: &Paging) -> Result<Page<FileItem>> {
+pub(super) async fn page(tx: &mut ReadTx, filter: &FileFilter, paging: &Paging) -> Result<Page<FileItem>> {
     let files = tx.files(filter, paging.cursor()?.map(|cursor| cursor.after), paging.limit() + 1).await?;
     let items = files.into_iter().map(|file| {
         let place = (file.created_at.as_millisecond(), file.id.clone());
@@ -55,8 +56,8 @@ pub(super) async fn page(tx: &mut Tx, filter: &FileFilter, paging: &Paging) -> R
 }
 
 /// One of the files that a filter admits, with a link.
-pub(super) async fn linked(call: &Call, tx: &mut Tx, filter: FileFilter, id: &str) -> Result<FileItem> {
-    let unknown = || Error::new(Code::NotFound, format!("there is no file {}; list_files gives the ids", quoted(id)));
+pub(super) async fn linked(call: &Call, tx: &mut ReadTx, filter: FileFilter, id: &str) -> Result<FileItem> {
+    let unknown = || Error::new(Code::NotFound, format!("there is no file {}", quoted(id))).then(NextStep::LIST_FILES);
     let filter = FileFilter { id: Some(id.trim().to_owned()), ..filter };
     let file = tx.files(&filter, None, 1).await?.pop().ok_or_else(unknown)?;
     Ok(FileItem { link: Some(call.service.link(&file, LINK_LIFE).await?), file })

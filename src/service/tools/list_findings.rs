@@ -3,9 +3,11 @@ use std::collections::BTreeMap;
 use super::prelude::*;
 use crate::checks;
 use crate::graph::{self, Selection, ledger};
+use crate::model::Attribute;
+use crate::model::AttributeMap;
 use crate::model::text::quoted;
 use crate::model::{AssetStatus, AssetType, FindingStatus, Host, Severity};
-use crate::store::{CHUNK, FindingFilter, Lens, Node, NodeFilter, Standing, Tx, View};
+use crate::store::{CHUNK, FindingFilter, Lens, Node, NodeFilter, ReadTx, Standing, View};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -111,7 +113,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
 /// A finding on a port is filed under its address, and would be missed by whoever asks about the name.
 pub(super) async fn on_addresses(
     call: &Call,
-    tx: &mut Tx,
+    tx: &mut ReadTx,
     lens: &Lens,
     filter: &FindingFilter,
 ) -> Result<Vec<FindingItem>> {
@@ -126,7 +128,7 @@ pub(super) async fn on_addresses(
 }
 
 /// Names the services of a host, or of the addresses behind it, that no check examines.
-pub(super) async fn unchecked_on(tx: &mut Tx, lens: &Lens, host: &Host) -> Result<Option<String>> {
+pub(super) async fn unchecked_on(tx: &mut ReadTx, lens: &Lens, host: &Host) -> Result<Option<String>> {
     let services = match graph::behind(tx, lens, host, AssetType::Service).await? {
         Some(services) => services,
         None => {
@@ -139,7 +141,7 @@ pub(super) async fn unchecked_on(tx: &mut Tx, lens: &Lens, host: &Host) -> Resul
 
 /// An empty list of findings would read as "all clear". A service's value is a socket, and holds no text from a target.
 pub(super) fn unchecked<'a>(services: impl IntoIterator<Item = &'a Node>) -> Option<String> {
-    let services = services.into_iter().filter(|node| node.asset.attributes.contains_key("unchecked"));
+    let services = services.into_iter().filter(|node| node.asset.attributes.has(Attribute::Unchecked));
     let sockets: Vec<String> = services.filter_map(|node| node.asset.key.socket()).map(|it| it.to_string()).collect();
     let more = if sockets.len() > NAMED { format!(" and {} more", sockets.len() - NAMED) } else { String::new() };
     let named = sockets.chunks(NAMED).next()?.join(", ");
@@ -149,7 +151,7 @@ pub(super) fn unchecked<'a>(services: impl IntoIterator<Item = &'a Node>) -> Opt
 /// The findings of a view from behind a ranking, and how many there are of each severity in all.
 pub(super) async fn select(
     call: &Call,
-    tx: &mut Tx,
+    tx: &mut ReadTx,
     lens: &Lens,
     mut filter: FindingFilter,
     after: Option<(i64, i64)>,
@@ -163,8 +165,8 @@ pub(super) async fn select(
         if number != project.version && filter.held_only {
             filter.statuses.push(FindingStatus::Fixed);
         }
-        let counts = tx.count_findings(&project.id, &filter).await?.into_iter().collect();
-        return Ok((tx.findings(&project.id, &filter, after, limit).await?, counts));
+        let counts = tx.count_findings(project.id(), &filter).await?.into_iter().collect();
+        return Ok((tx.findings(project.id(), &filter, after, limit).await?, counts));
     }
     let mut nodes = Vec::new();
     let all = Selection {

@@ -22,7 +22,7 @@ struct Item {
 }
 
 async fn run(call: Call, paging: Paging) -> Result<Page<Item>> {
-    let projects = call.service.store().read().await?.projects(&call.caller.org_id).await?;
+    let projects = call.service.store().begin_read().await?.projects(call.caller.org_id()).await?;
     let own = projects.into_iter().filter(|project| call.caller.may_see(project));
     let items = own.map(|project| Item {
         name: project.name,

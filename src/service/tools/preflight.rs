@@ -4,11 +4,12 @@ use super::prelude::*;
 use super::start_partial_recon::admitting_rule;
 use crate::model::{AssetType, RunMode};
 use crate::net::Policy;
-use crate::orchestrator::memory::Memory;
-use crate::orchestrator::{Estimate, Tuned, chosen_tuning, policy};
+use crate::orchestrator::{Estimate, Tuned, project_policy, requested_tuning};
 use crate::scope::{self, Entry};
 use crate::settings::Overrides;
+use crate::settings::Tuning;
 use crate::store::{Cut, EntryState, Run};
+use crate::system::Memory;
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -72,17 +73,18 @@ struct Verdict {
 async fn run(call: Call, input: Input) -> Result<Output> {
     let (mut tx, project) = call.read().await?;
     let config = call.service.config();
-    let tuning = chosen_tuning(&mut tx, &project, input.preset.as_deref()).await?;
-    let run = Run { mode: input.mode, tuning: tuning.clone(), ..Run::new(&project, &call.caller.name) };
+    let tuning = requested_tuning(&mut tx, &project, input.preset.as_deref()).await?;
+    let run =
+        Run { mode: input.mode, tuning: tuning.clone().into_overrides(), ..Run::new(&project, &call.caller.name) };
     let permissions = [Some(Permission::Scan), (input.mode == RunMode::Overwrite).then_some(Permission::Overwrite)];
     let forbidden = permissions.into_iter().flatten().filter_map(|permission| call.caller.require(permission).err());
     let obstacles = call.service.orchestrator.obstacles(&mut tx, &project, &run).await?;
     let refusals: Vec<String> =
         forbidden.chain(obstacles.into_iter().map(Error::from)).map(|error| error.to_string()).collect();
 
-    let Tuned { tuning, cuts } = Tuned::new(config, tuning, Memory::now())?;
-    let policy = policy(&mut tx, config, &project, Some(&tuning)).await?;
-    let known = view::version(&mut tx, &project, project.version).await?.counts;
+    let Tuned { tuning, cuts } = Tuned::new(config, tuning.into_overrides(), Memory::now())?;
+    let policy = project_policy(&mut tx, config, &project, Some(&Tuning::from_overrides(&tuning))).await?;
+    let known = view::version(&mut tx, &project, project.version()).await?.counts;
     let count = |kind| known.get(&kind).map_or(0, |count: &i64| count.unsigned_abs());
     let groups = scope::groups(policy.rules.entries().into_iter());
     let items = groups.iter().map(|group| GroupItem {

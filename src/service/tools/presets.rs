@@ -4,7 +4,8 @@ use super::prelude::*;
 use super::settings::{self, Changed};
 use crate::advice::{Fault, drafts};
 use crate::model::text::{clean, quoted};
-use crate::orchestrator::{SavedPreset, preset, providers};
+use crate::orchestrator::{SavedPreset, preset_tuning, providers};
+use crate::service::NextStep;
 use crate::settings::{Overrides, Settings, presets};
 use crate::stages::Context;
 use crate::store::Owner;
@@ -95,7 +96,8 @@ async fn run_list(call: Call, paging: Paging) -> Result<Page<Item>> {
         leaves_out: preset.leaves_out.clone(),
         built_in: true,
     });
-    let saved = call.service.store().read().await?.documents::<SavedPreset>(&Owner::org(&call.caller.org_id)).await?;
+    let saved =
+        call.service.store().begin_read().await?.documents::<SavedPreset>(&Owner::of_org(call.caller.org_id())).await?;
     let saved = saved.into_iter().map(|(name, preset)| Item {
         name,
         purpose: preset.purpose,
@@ -108,8 +110,8 @@ async fn run_list(call: Call, paging: Paging) -> Result<Page<Item>> {
 async fn run_apply(call: Call, input: ApplyInput) -> Result<Changed> {
     let (mut tx, project) = call.lock().await?;
     let mut changed = project.clone();
-    changed.settings = Settings::split(&project.settings).0;
-    changed.settings.extend(preset(&mut tx, &project.org_id, &input.preset).await?);
+    changed.settings = project.operator_settings().into_overrides();
+    changed.settings.extend(preset_tuning(&mut tx, project.org_id(), &input.preset).await?.into_overrides());
     changed.preset = input.preset.trim().to_lowercase();
     providers::keep_off(&mut tx, call.service.config(), &project, &mut changed.settings).await?;
     settings::save(&call, tx, &project, changed, input.dry_run).await
@@ -132,18 +134,16 @@ async fn run_save(call: Call, mut input: SaveInput) -> Result<Saved> {
         })?);
     }
     let (mut tx, project) = call.lock().await?;
-    let (owner, config) = (Owner::org(&project.org_id), call.service.config());
+    let (owner, config) = (Owner::of_org(project.org_id()), call.service.config());
     let replaces = tx.remove_document::<SavedPreset>(&owner, &input.name).await?;
-    let mut tuning = input.settings.unwrap_or_else(|| Settings::split(&project.settings).1);
+    let mut tuning = input.settings.unwrap_or_else(|| project.tuning().into_overrides());
     settings::check_tuning(&tuning)?;
     tuning.retain(|_, value| !value.is_null() && !input.delete);
     Context::check(&Settings::layered(&[&config.defaults, &tuning])?, config)?;
     match input.delete {
         true if !replaces => {
-            return Err(Error::new(
-                Code::NotFound,
-                format!("no preset is saved as {}; list_presets gives the names", quoted(&input.name)),
-            ));
+            return Err(Error::new(Code::NotFound, format!("no preset is saved as {}", quoted(&input.name)))
+                .then(NextStep::LIST_PRESETS));
         }
         true => {}
         false if tx.documents::<SavedPreset>(&owner).await?.len() >= MAX_SAVED => {

@@ -1,7 +1,8 @@
 use super::prelude::*;
 use crate::model::random_word;
 use crate::model::text::quoted;
-use crate::orchestrator::{Recurrence, Schedule, chosen_tuning};
+use crate::orchestrator::{Recurrence, Schedule, requested_tuning};
+use crate::service::NextStep;
 use crate::store::Owner;
 
 pub(super) fn tool() -> Tool {
@@ -43,10 +44,8 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     if let Some(id) = &remove
         && !tx.remove_document::<Schedule>(&owner, id).await?
     {
-        return Err(Error::new(
-            Code::NotFound,
-            format!("this project has no schedule {}; get_project lists them", quoted(id)),
-        ));
+        return Err(Error::new(Code::NotFound, format!("this project has no schedule {}", quoted(id)))
+            .then(NextStep::SHOW_PROJECT));
     }
     if recurrence.cron.is_some() && (at.is_some() || recurrence.every_minutes.is_some()) {
         return Err(Error::invalid("`cron` stands alone; leave out `at` and `every_minutes`"));
@@ -63,7 +62,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
             return Err(Error::invalid(format!("at: {next_at} is past; it is now {now}")));
         }
         Some(next_at) => {
-            chosen_tuning(&mut tx, &project, preset.as_deref()).await?;
+            requested_tuning(&mut tx, &project, preset.as_deref()).await?;
             let id = format!("sch_{}", random_word());
             let schedule = Schedule {
                 id: id.clone(),

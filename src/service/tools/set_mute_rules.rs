@@ -1,7 +1,9 @@
 use super::list_findings::FindingItem;
 use super::prelude::*;
 use crate::graph::ledger::{self, Reason};
+use crate::store::ReadTx;
 use crate::store::Standing;
+use crate::store::{FindingRecord, Project};
 use crate::triage::mute::MuteRules;
 
 pub(super) fn tool() -> Tool {
@@ -41,8 +43,32 @@ struct Output {
 }
 
 async fn run(call: Call, input: Input) -> Result<Output> {
-    let (mut tx, mut project) = if input.dry_run { call.read().await? } else { call.lock().await? };
-    let stored = ledger::mute_rules(&mut tx, &project).await?;
+    if input.dry_run {
+        let (mut tx, project) = call.read().await?;
+        return Ok(plan(&mut tx, &project, input).await?.output);
+    }
+    let (mut tx, mut project) = call.lock().await?;
+    let Plan { output, rules, changes } = plan(&mut tx, &project, input).await?;
+    if output.saved {
+        tx.put_document(&(&project).into(), "", &rules).await?;
+    }
+    if output.applied {
+        let reason = Reason { by: &call.caller.name, why: "the mute rules were applied" };
+        ledger::save(&mut call.edit(&mut tx, &mut project), changes, reason).await?;
+    }
+    tx.commit().await?;
+    Ok(output)
+}
+
+/// What a call would change.
+struct Plan {
+    output: Output,
+    rules: MuteRules,
+    changes: Vec<(Option<FindingRecord>, FindingRecord)>,
+}
+
+async fn plan(tx: &mut ReadTx, project: &Project, input: Input) -> Result<Plan> {
+    let stored = ledger::mute_rules(tx, project).await?;
     let (saved, applied) = (input.rules.is_some() && !input.dry_run, input.apply_now && !input.dry_run);
     let shown = input.rules.is_none().then(|| stored.clone());
     let rules = match input.rules {
@@ -58,7 +84,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         }
         None => stored.clone(),
     };
-    let changes = ledger::sweep(&mut tx, &project, &rules).await?;
+    let changes = ledger::sweep(tx, project, &rules).await?;
     let flipped = changes
         .iter()
         .filter(|(before, after)| before.as_ref().is_some_and(|before| before.is_muted() != after.is_muted()));
@@ -77,19 +103,5 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         released: released.len(),
         examples: fit(examples, 3000),
     };
-    if saved {
-        tx.put_document(&(&project).into(), "", &rules).await?;
-    }
-    if applied {
-        ledger::save(
-            &mut call.edit(&mut tx, &mut project),
-            changes,
-            Reason { by: &call.caller.name, why: "the mute rules were applied" },
-        )
-        .await?;
-    }
-    if !input.dry_run {
-        tx.commit().await?;
-    }
-    Ok(output)
+    Ok(Plan { output, rules, changes })
 }

@@ -4,9 +4,9 @@ use serde_json::{Map, Value, json};
 
 use super::prelude::*;
 use crate::model::text::{clean, quoted};
-use crate::orchestrator::{policy, providers};
+use crate::orchestrator::{project_policy, providers};
 use crate::settings::{Overrides, Settings, word_lists};
-use crate::store::{Project, Tx};
+use crate::store::{Project, ReadTx, WriteTx};
 
 pub(super) fn get() -> Tool {
     let about = About {
@@ -114,7 +114,7 @@ pub(super) fn check_tuning(settings: &Overrides) -> Result<()> {
 /// Saves a project with other settings, and says how they differ.
 pub(super) async fn save(
     call: &Call,
-    mut tx: Tx,
+    mut tx: WriteTx,
     before: &Project,
     mut after: Project,
     dry_run: bool,
@@ -141,6 +141,9 @@ pub(super) fn brief(mut settings: Overrides) -> Overrides {
     settings
 }
 
-async fn in_force(call: &Call, tx: &mut Tx, project: &Project) -> Result<Overrides> {
-    Ok(json!(policy(tx, call.service.config(), project, None).await?.settings).as_object().cloned().unwrap_or_default())
+async fn in_force(call: &Call, tx: &mut ReadTx, project: &Project) -> Result<Overrides> {
+    Ok(json!(project_policy(tx, call.service.config(), project, None).await?.settings)
+        .as_object()
+        .cloned()
+        .unwrap_or_default())
 }

@@ -2,10 +2,12 @@ use super::get_finding::find;
 use super::get_recon_status::Status;
 use super::prelude::*;
 use super::update_scope::entries;
+use crate::model::VersionId;
 use crate::model::{Host, Stage};
-use crate::orchestrator::policy;
+use crate::orchestrator::project_policy;
 use crate::orchestrator::providers::{self, SwitchedOff};
 use crate::scope::{Entry, Refusal, Rules};
+use crate::service::NextStep;
 use crate::store::{Partial, Run};
 
 pub(super) fn tool() -> Tool {
@@ -55,13 +57,14 @@ async fn run(call: Call, input: Input) -> Result<Status> {
         let message = format!("the operator has switched `{stage}` off, so that no provider hears of these targets");
         return Err(Error::new(Code::Forbidden, message));
     }
-    let rules = policy(&mut tx, call.service.config(), &project, None).await?.rules;
+    let rules = project_policy(&mut tx, call.service.config(), &project, None).await?.rules;
     for target in &targets {
         let is_wide = matches!(target, Entry::Ports { ports, .. } if ports.ports().len() > MAX_PORTS);
         if is_wide || target.sweep().is_some_and(|range| range.size() > 256) {
             return Err(Error::invalid(format!(
-                "targets: `{target}` is larger than a /24 (IPv6: a /120) or {MAX_PORTS} ports; split it, or use start_recon"
-            )));
+                "targets: `{target}` is larger than a /24 (IPv6: a /120) or {MAX_PORTS} ports"
+            ))
+            .then(NextStep::SPLIT_TARGET));
         }
         admitting_rule(&rules, target).map_err(|error| {
             Error::new(error.code, format!("`{target}` is refused: {}. preflight judges targets", error.message))
@@ -72,7 +75,7 @@ async fn run(call: Call, input: Input) -> Result<Status> {
         findings.push(find(&mut tx, &project, id).await?.record.id);
     }
     if let Some(number) = input.since_version {
-        view::version(&mut tx, &project, number).await?;
+        view::version(&mut tx, &project, VersionId(number)).await?;
     }
     drop(tx);
     let partial = Partial { stage, targets, findings, since_version: input.since_version };

@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::graph::ledger::{self, Reason};
 use crate::model::text::clean;
 use crate::model::{AssetKey, AssetType};
+use crate::service::NextStep;
 use crate::store::{FindingFilter, FindingRecord, Lens, Notes};
 use crate::triage::Criticality;
 
@@ -64,7 +65,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     for text in &input.assets {
         let node = view::asset(&mut tx, &lens, text).await?;
         if node.asset.key.kind == AssetType::Finding {
-            return Err(Error::invalid("assets: findings have a tool of their own; call update_findings"));
+            return Err(Error::invalid("assets: findings have a tool of their own").then(NextStep::USE_UPDATE_FINDINGS));
         }
         let mut notes = node.notes;
         notes.criticality = input.criticality.or(notes.criticality);
@@ -85,7 +86,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
             ..FindingFilter::default()
         };
         concerned.extend(
-            tx.findings(&project.id, &filter, None, MAX_FINDINGS)
+            tx.findings(project.id(), &filter, None, MAX_FINDINGS)
                 .await?
                 .into_iter()
                 .map(|it| (it.record.asset_id, it.record)),

@@ -1,7 +1,7 @@
 use super::prelude::*;
 use crate::scope::{Entry, list};
 use crate::service::scope::{self, Approval, ScopeAnswer, ScopeChange};
-use crate::store::{EntryState, Project, Tx};
+use crate::store::{EntryState, Project, WriteTx};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -63,12 +63,17 @@ pub(super) fn entries(field: &str, texts: &[String]) -> Result<Vec<Entry>> {
     list::parse_all(texts).map_err(|error| Error::from(error).in_field(field))
 }
 
-pub(super) async fn apply(call: &Call, mut tx: Tx, mut project: Project, change: ScopeChange) -> Result<ScopeAnswer> {
+pub(super) async fn apply(
+    call: &Call,
+    mut tx: WriteTx,
+    mut project: Project,
+    change: ScopeChange,
+) -> Result<ScopeAnswer> {
     let config = call.service.config();
     let waiting = change.request(&mut tx, config, &mut project, &call.caller.name).await?;
     let answer = scope::answer(&mut tx, config, &call.caller, &project).await?;
     tx.commit().await?;
-    call.service.orchestrator.sync(&project.id).await;
+    call.service.orchestrator.sync_project(project.id()).await;
     let requests: Vec<_> =
         waiting.into_iter().filter(|row| row.state == EntryState::Pending).map(|row| row.request).collect();
     *call.approval.lock() = (!requests.is_empty()).then_some(Approval { project, requests });

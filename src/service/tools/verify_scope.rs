@@ -1,7 +1,8 @@
 use super::prelude::*;
 use crate::model::DomainName;
-use crate::orchestrator::policy;
+use crate::orchestrator::project_policy;
 use crate::orchestrator::proof::{self, Proof};
+use crate::service::NextStep;
 use crate::service::scope;
 use crate::store::{EntryState, Owner, Request, ScopeRow};
 
@@ -47,7 +48,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let only = only.map_err(|error| Error::invalid(error).in_field("domain"))?;
     let (mut tx, project) = call.read().await?;
     let config = call.service.config();
-    let settings = policy(&mut tx, config, &project, None).await?.settings;
+    let settings = project_policy(&mut tx, config, &project, None).await?.settings;
     let rows = tx.scope_rows(&Owner::from(&project)).await?;
     drop(tx);
     let entries = rows.iter().filter(|row| row.state != EntryState::Rejected).filter_map(|row| match &row.request {
@@ -57,10 +58,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let mut roots = proof::roots(entries);
     roots.retain(|root| only.as_ref().is_none_or(|only| root.is_within(only) || only.is_within(root)));
     if roots.is_empty() {
-        return Err(Error::new(
-            Code::NotFound,
-            "the scope has no such domain to prove; add it with update_scope first",
-        ));
+        return Err(Error::new(Code::NotFound, "the scope has no such domain to prove").then(NextStep::ADD_DOMAIN));
     }
     let left_out = roots.len().saturating_sub(MAX_DOMAINS);
     let proofs = proof::look(&settings, &project, roots.into_iter().take(MAX_DOMAINS).collect()).await;

@@ -1,8 +1,10 @@
 //! Lists versions, and pins, labels and restores them.
 
 use super::prelude::*;
+use crate::model::VersionId;
 use crate::model::text::clean;
 use crate::model::vocabulary;
+use crate::service::NextStep;
 use crate::store::Version;
 
 pub(super) fn list() -> Tool {
@@ -42,15 +44,17 @@ struct Input {
 
 async fn run_list(call: Call, paging: Paging) -> Result<Page<Version>> {
     let (mut tx, project) = call.read().await?;
-    paging.slice(tx.versions(&project.id).await?, None, ROOM)
+    paging.slice(tx.versions(project.id()).await?, None, ROOM)
 }
 
 async fn run_manage(call: Call, input: Input) -> Result<Version> {
     let (mut tx, project) = call.lock().await?;
-    let mut version = view::version(&mut tx, &project, input.version).await?;
+    let mut version = view::version(&mut tx, &project, VersionId(input.version)).await?;
     match input.action {
         _ if version.number == 0 => {
-            return Err(Error::invalid("version 0 holds only the seeds of the scope; list_versions gives the others"));
+            return Err(
+                Error::invalid("version 0 holds only the seeds of the scope").then(NextStep::LIST_OTHER_VERSIONS)
+            );
         }
         Action::Pin | Action::Unpin => version.pinned = input.action == Action::Pin,
         Action::Label if input.label.is_none() => return Err(Error::invalid("the action `label` needs `label`")),
@@ -62,7 +66,7 @@ async fn run_manage(call: Call, input: Input) -> Result<Version> {
             drop(tx);
             let number = call.service.orchestrator.restore(&project, &version, &call.caller.name).await?;
             (tx, _) = call.lock().await?;
-            version = view::version(&mut tx, &project, number).await?;
+            version = view::version(&mut tx, &project, VersionId(number)).await?;
         }
     }
     version.label = input.label.map(|label| clean(&label, 80)).or(version.label).filter(|label| !label.is_empty());

@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use super::pass::{Crawl, Depth, Wanted, forget};
 use crate::checks;
+use crate::model::Attribute;
+use crate::model::AttributeMap;
 use crate::model::{AssetKey, AssetType, Finding, GapKind, Observation, Presence, Relation, Stage};
 use crate::stages::Output;
 
@@ -52,13 +54,15 @@ async fn additions(crawl: &Crawl<'_>, out: &Output) -> BTreeSet<AssetKey> {
 }
 
 fn may_be_false(key: &AssetKey, report: &Observation) -> bool {
-    let text = |name: &str| report.attributes.get(name).and_then(Value::as_str);
+    let text = |name: Attribute| report.attributes.value(name).and_then(Value::as_str);
     report.presence == Presence::Seen
         && match key.kind {
             AssetType::Path | AssetType::ExternalDomain => true,
             // A hidden one has had its own control.
-            AssetType::Parameter => text("in") != Some("hidden"),
-            AssetType::Finding => text("check").is_some_and(checks::judges_any_page),
+            AssetType::Parameter => text(Attribute::In) != Some("hidden"),
+            AssetType::Finding => {
+                report.finding.as_ref().is_some_and(|finding| checks::judges_any_page(&finding.check))
+            }
             _ => false,
         }
 }

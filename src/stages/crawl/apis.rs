@@ -4,6 +4,7 @@ use super::walk::Walk;
 use crate::checks::Look;
 use crate::inspect::survey::{AiSurface, Extent};
 use crate::inspect::{ai, graphql, openapi, shape};
+use crate::model::Attribute;
 use crate::model::Stage;
 use crate::net::http::{Request, Response};
 use crate::stages::via::Via;
@@ -15,7 +16,7 @@ impl Walk<'_> {
         else {
             return false;
         };
-        self.record.describe(response).set("api", "openapi");
+        self.record.describe(response).set_attribute(Attribute::Api, "openapi");
         self.leads.entry(Via::Description.source()).or_default().text(self.cx, text);
         let policy = self.cx.gate.policy();
         for operation in operations {
@@ -87,8 +88,11 @@ impl Walk<'_> {
                 let method = if response.url.query().is_some() { "GET" } else { "POST" };
                 response.url.set_query(None);
                 let observation = self.record.answer(&response, "graphql");
-                observation.set("api", "graphql").set("method", method).set("status", response.status);
-                observation.set("content_type", response.media_type());
+                observation
+                    .set_attribute(Attribute::Api, "graphql")
+                    .set_attribute(Attribute::Method, method)
+                    .set_attribute(Attribute::Status, response.status);
+                observation.set_attribute(Attribute::ContentType, response.media_type());
                 self.survey.graphql.items.push(path.to_owned());
                 break;
             }
@@ -113,7 +117,10 @@ impl Walk<'_> {
         };
         let head = response.head(0);
         if is_its_own(self.control.judge_anonymous(response).await)? {
-            self.record.answer(&head, "ai_surface").set("api", probe.kind).set("product", probe.product);
+            self.record
+                .answer(&head, "ai_surface")
+                .set_attribute(Attribute::Api, probe.kind)
+                .set_attribute(Attribute::Product, probe.product);
             self.survey.ai.items.push(AiSurface { path: probe.path, kind: probe.kind, product: probe.product, access });
         }
         Ok(())

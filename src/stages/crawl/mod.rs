@@ -16,7 +16,7 @@ mod walk;
 use self::pass::{Crawl, Depth, Wanted};
 use self::walk::Walk;
 use super::via::Via;
-use super::{Context, Output, checks};
+use super::{Output, WebContext, checks};
 use crate::checks::{Control, SiteSubject};
 use crate::inspect::banner::Identity;
 use crate::inspect::survey::Extent;
@@ -25,7 +25,7 @@ use crate::net::Target;
 use crate::net::http::Client;
 
 /// A ban may come and go between two looks at the front page, so whatever seems gone is looked for a second time.
-pub(super) async fn run(cx: &Context, target: &Target, site: &Site, server: Identity, out: &mut Output) {
+pub(super) async fn run(cx: &WebContext, target: &Target, site: &Site, server: Identity, out: &mut Output) {
     let (crawl, key) = (Crawl { cx, target, site, server }, AssetKey::site(site));
     let retested: Vec<Finding> = cx.memory.retested().iter().filter(|finding| finding.asset == key).cloned().collect();
     *out = match cx.memory.retested() {
@@ -80,7 +80,7 @@ async fn look_for(crawl: &Crawl<'_>, wanted: &Wanted) -> Output {
 }
 
 /// Asks a site for paths that were named elsewhere. It adds to what the site's own crawl found, and removes nothing.
-pub(super) async fn paths(cx: &Context, target: &Target, site: &Site, via: Via, paths: &[String], out: &mut Output) {
+pub(super) async fn paths(cx: &WebContext, target: &Target, site: &Site, via: Via, paths: &[String], out: &mut Output) {
     let client = Client::new(&cx.gate, target, site);
     let control = Control::new(&client);
     let mut walk = Walk::new(cx, &client, &control);

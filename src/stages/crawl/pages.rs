@@ -8,6 +8,7 @@ use crate::checks::Visit;
 use crate::inspect::html::Form;
 use crate::inspect::survey::Serialized;
 use crate::inspect::{headers, robots, scripts, serialized, shape};
+use crate::model::Attribute;
 use crate::model::Site;
 use crate::net::http::Response;
 use crate::stages::via::Via;
@@ -113,7 +114,7 @@ impl Walk<'_> {
         if self.record.has_answered(&shape::stored(response.url.path()))
             && (response.url.query().is_none() || !described.is_empty())
         {
-            self.record.describe(response).set("forms", described);
+            self.record.describe(response).set_attribute(Attribute::Forms, described);
         }
     }
 

@@ -8,6 +8,8 @@ use crate::checks::{self as catalogue, Control, SiteSubject, Visit};
 use crate::inspect::appearance::PageDigest;
 use crate::inspect::banner::Identity;
 use crate::inspect::{blocks, shape};
+use crate::model::Attribute;
+use crate::model::AttributeMap;
 use crate::model::{AssetKey, AssetType, Evidence, Finding, GapKind, Observation, Presence, Relation, Site, Stage};
 use crate::net::Target;
 use crate::net::http::Client;
@@ -15,10 +17,10 @@ use crate::stages::note::Note;
 use crate::stages::recognition::{self, FRONT_BYTES, Interruption, Recognition, Remembered};
 use crate::stages::via::Via;
 use crate::stages::warm::{Front, WarmSite};
-use crate::stages::{Context, Output, advised, checks, origins};
+use crate::stages::{Output, WebContext, advised, checks, origins};
 
 pub(super) struct Crawl<'a> {
-    pub(super) cx: &'a Context,
+    pub(super) cx: &'a WebContext,
     pub(super) target: &'a Target,
     pub(super) site: &'a Site,
     /// What the port said of itself.
@@ -234,7 +236,8 @@ fn keep_only_own_findings(out: &mut Output) {
     out.tasks.clear();
     forget(out, |key, report| match key.kind {
         AssetType::Finding => {
-            report.presence == Presence::Seen && check_of(report).is_some_and(catalogue::judges_any_page)
+            report.presence == Presence::Seen
+                && report.finding.as_ref().is_some_and(|finding| catalogue::judges_any_page(&finding.check))
         }
         _ => report.answers.denials.is_empty(),
     });
@@ -255,13 +258,12 @@ fn forget_what_resembles(page: &PageDigest, seen: &Seen, out: &mut Output) {
         AssetType::ExternalDomain | AssetType::Parameter => !false_paths.is_empty(),
         AssetType::Path => {
             is_on_false_path(key)
-                || (!false_paths.is_empty() && report.attributes.get("requested") == Some(&false.into()))
+                || (!false_paths.is_empty() && report.attributes.value(Attribute::Requested) == Some(&false.into()))
         }
-        AssetType::Finding => {
-            let places = report.attributes.get("evidence").and_then(|it| it.as_object()).map(catalogue::places);
-            check_of(report).is_some_and(catalogue::judges_any_page)
-                && places.is_some_and(|paths| paths.iter().any(|path| path != "/"))
-        }
+        AssetType::Finding => report.finding.as_ref().is_some_and(|finding| {
+            catalogue::judges_any_page(&finding.check)
+                && catalogue::places(&finding.evidence).iter().any(|path| path != "/")
+        }),
         _ => false,
     });
 }
@@ -271,8 +273,4 @@ pub(super) fn forget(out: &mut Output, is_false: impl Fn(&AssetKey, &Observation
     let forgotten: BTreeSet<AssetKey> =
         found.assets.extract_if(.., |key, report| is_false(key, report)).map(|(key, _)| key).collect();
     found.edges.retain(|edge| !forgotten.contains(&edge.to) && !forgotten.contains(&edge.from));
-}
-
-fn check_of(finding: &Observation) -> Option<&str> {
-    finding.attributes.get("check")?.as_str()
 }

@@ -6,6 +6,8 @@ use std::net::SocketAddr;
 use serde_json::Value;
 
 use crate::inspect::shape;
+use crate::model::Attribute;
+use crate::model::AttributeMap;
 use crate::model::{AssetKey, AssetType, Observation, Observations, Relation, Site};
 use crate::net::http::Response;
 
@@ -51,8 +53,11 @@ impl<'a> Record<'a> {
         let observation = self.found.child(&AssetKey::site(self.site), Relation::HasPath, &key, source);
         if self.answered.insert(path) {
             let media = Some(response.media_type()).filter(|media| !media.is_empty());
-            observation.set("method", "GET").set("status", response.status).set("content_type", media);
-            observation.set("requested", None::<bool>);
+            observation
+                .set_attribute(Attribute::Method, "GET")
+                .set_attribute(Attribute::Status, response.status)
+                .set_attribute(Attribute::ContentType, media);
+            observation.set_attribute(Attribute::Requested, None::<bool>);
         }
         observation
     }
@@ -78,12 +83,15 @@ impl<'a> Record<'a> {
         let key = AssetKey::new(AssetType::Parameter, format!("{}?{name}", path.value));
         let rank = |place: &str| ["form", "query", "hidden"].iter().position(|known| *known == place);
         if let Some(known) = self.found.assets.get_mut(&key) {
-            if rank(place) < known.attributes.get("in").and_then(Value::as_str).and_then(rank) {
-                known.set("in", place);
+            if rank(place) < known.attributes.value(Attribute::In).and_then(Value::as_str).and_then(rank) {
+                known.set_attribute(Attribute::In, place);
             }
         } else if shape::is_name(name) && self.parameters < MAX_PARAMETERS {
             self.parameters += 1;
-            self.found.child(&path, Relation::HasParameter, &key, source).set("name", name).set("in", place);
+            self.found
+                .child(&path, Relation::HasParameter, &key, source)
+                .set_attribute(Attribute::Name, name)
+                .set_attribute(Attribute::In, place);
         }
     }
 
@@ -97,9 +105,11 @@ impl<'a> Record<'a> {
             let key = self.key(&path);
             if !self.answered.contains(&path) {
                 let observation = self.found.child(&AssetKey::site(self.site), Relation::DiscoveredUrl, &key, source);
-                observation.set("method", methods.first()).set("requested", false);
+                observation
+                    .set_attribute(Attribute::Method, methods.first())
+                    .set_attribute(Attribute::Requested, false);
             }
-            self.found.seen(&key).set("declared_methods", methods);
+            self.found.seen(&key).set_attribute(Attribute::DeclaredMethods, methods);
         }
         for observation in self.found.assets.values_mut() {
             observation.at(server);

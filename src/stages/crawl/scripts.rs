@@ -9,7 +9,7 @@ use crate::inspect::survey::ExposedMap;
 use crate::inspect::{names, secrets, shape};
 use crate::model::{Site, Stage};
 use crate::net::http::{Client, Request, Response};
-use crate::stages::Context;
+use crate::stages::WebContext;
 use crate::stages::shared_scripts::Reading;
 use crate::stages::via::Via;
 
@@ -113,7 +113,7 @@ impl Walk<'_> {
 }
 
 impl Reading {
-    fn of(cx: &Context, url: &Url, code: &str) -> Self {
+    fn of(cx: &WebContext, url: &Url, code: &str) -> Self {
         let policy = cx.gate.policy();
         let names = names::in_text(code).filter(|name| policy.rules.discovery_root(name).is_some());
         let names: Vec<String> = names.take(MAX_NAMES).map(|name| name.to_string()).collect();
@@ -124,7 +124,7 @@ impl Reading {
         }
     }
 
-    async fn fetched(cx: &Context, url: &Url) -> Option<Self> {
+    async fn fetched(cx: &WebContext, url: &Url) -> Option<Self> {
         let client = Client::locate(&cx.gate, &Site::of(url)?).await.ok()?;
         let _permit = cx.large_bodies.acquire().await.ok()?;
         let response = client.fetch(Request::at(url).anonymous()).await.ok().filter(Response::is_success)?;

@@ -15,16 +15,17 @@ use crate::inspect::source_map::SourceMap;
 use crate::inspect::survey::{Extent, Survey};
 use crate::inspect::technologies::{SeenIn, Technology};
 use crate::inspect::{graphql, openapi, scripts, shape};
+use crate::model::Attribute;
 use crate::model::{AssetKey, GapKind, Relation, Site, Stage, is_mass_loss, random_word};
 use crate::net::NetError;
 use crate::net::http::{Client, Request, Response, SIDE_BY_SIDE};
 use crate::scope::changes_state;
 use crate::stages::leads::Leads;
 use crate::stages::via::Via;
-use crate::stages::{Context, Output};
+use crate::stages::{Output, WebContext};
 
 pub(super) struct Walk<'a> {
-    pub(super) cx: &'a Context,
+    pub(super) cx: &'a WebContext,
     pub(super) client: &'a Client,
     pub(super) control: &'a Control<'a>,
     pub(super) frontier: Frontier<'a>,
@@ -73,7 +74,7 @@ pub(super) struct Seen {
 }
 
 impl<'a> Walk<'a> {
-    pub(super) fn new(cx: &'a Context, client: &'a Client, control: &'a Control<'a>) -> Self {
+    pub(super) fn new(cx: &'a WebContext, client: &'a Client, control: &'a Control<'a>) -> Self {
         // Under a ceiling most of a crawl's time is spent waiting for its turn.
         let is_unpaced = cx.gate.policy().settings.max_rate.is_none();
         Self {
@@ -244,7 +245,7 @@ impl<'a> Walk<'a> {
                 let libraries: BTreeSet<String> = served
                     .map(|found| format!("{} {}", found.name, found.version.as_deref().unwrap_or_default()))
                     .collect();
-                out.found.lead(&site).set("libraries", libraries).at(self.client.socket());
+                out.found.lead(&site).set_attribute(Attribute::Libraries, libraries).at(self.client.socket());
             }
             has_all_declared = extent == Extent::Whole && self.frontier.cut_by.is_none() && self.runs(Stage::Openapi);
         }

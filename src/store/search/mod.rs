@@ -7,7 +7,7 @@ pub use clue::{Alternatives, Clue};
 pub use sieve::LARGE_GRAPH;
 
 use super::sql::{Arg, bind, list};
-use super::{CHUNK, Lens, Node, NodeFilter, Result, Tx, View};
+use super::{CHUNK, Lens, Node, NodeFilter, ReadTx, Result, View};
 use crate::model::AssetKey;
 
 pub struct Search<'a> {
@@ -24,21 +24,23 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     /// From behind a key.
     pub async fn begin(
-        tx: &mut Tx,
+        tx: &mut ReadTx,
         lens: &'a Lens,
         filter: &'a NodeFilter,
         wanted: Vec<Alternatives>,
         after: Option<AssetKey>,
     ) -> Result<Self> {
         let blocks = match (&lens.view, &filter.host) {
-            (View::Version(_), None) => tx.sifted(&lens.project.id, filter.kind, after.as_ref(), &wanted).await?,
+            (View::Version(_), None) => {
+                tx.candidate_blocks(lens.project.id(), filter.kind, after.as_ref(), &wanted).await?
+            }
             _ => None,
         };
         Ok(Self { lens, filter, wanted, after, blocks, size: 64 })
     }
 
     /// Some more nodes, or `None` at the end.
-    pub async fn next(&mut self, tx: &mut Tx) -> Result<Option<Vec<Node>>> {
+    pub async fn next(&mut self, tx: &mut ReadTx) -> Result<Option<Vec<Node>>> {
         if self.blocks.as_ref().is_some_and(Vec::is_empty) {
             return Ok(None);
         }

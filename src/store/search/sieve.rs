@@ -9,9 +9,10 @@ use std::collections::{BTreeMap, HashMap};
 use openssl::base64::{decode_block, encode_block};
 
 use super::clue::{Alternatives, BITS, sign};
+use crate::model::ProjectId;
 use crate::model::{AssetKey, AssetType};
 use crate::store::sql::{Arg, Row, args, list};
-use crate::store::{CHUNK, Project, Result, StoreError, Transition, Tx};
+use crate::store::{CHUNK, Project, ReadTx, Result, StoreError, Transition, WriteTx};
 
 /// A graph with fewer assets is read through quickly enough.
 pub const LARGE_GRAPH: i64 = 20_000;
@@ -28,68 +29,11 @@ struct Making {
     number: usize,
 }
 
-impl Tx {
-    /// Makes the project's sieve, unless it has one.
-    pub async fn keep_sieve(&mut self, project: &Project) -> Result<()> {
-        if self.number("SELECT count(*) AS n FROM sieves WHERE project_id = $1", args![&project.id]).await? > 0 {
-            return Ok(());
-        }
-        self.drop_sieve(project).await?;
-        let mut making = Making { slices: vec![Vec::new(); BITS], blocks: Vec::new(), number: 0 };
-        for kind in kinds() {
-            making.add_blocks(self, project, kind).await?;
-        }
-        making.flush(self, project).await?;
-        let room = (making.number * BLOCK / 16).max(CHUNK) as i64;
-        self.insert("sieves (org_id, project_id, room)", project.tenant(), vec![args![room]], "").await
-    }
-
-    pub(in crate::store) async fn drop_sieve(&mut self, project: &Project) -> Result<()> {
-        for table in ["sieves", "sieve_blocks", "sieve_slices"] {
-            self.run(format!("DELETE FROM {table} WHERE project_id = $1"), args![&project.id]).await?;
-        }
-        Ok(())
-    }
-
-    /// Adds new states to the project's sieve, if it has one.
-    pub(in crate::store) async fn sift_in(&mut self, project: &Project, transitions: &[Transition]) -> Result<()> {
-        let begun = transitions.iter().filter(|it| it.key.kind != AssetType::Finding);
-        let begun = Vec::from_iter(begun.filter_map(|it| Some((it.id, (&it.key.value, it.after.as_ref()?)))));
-        for chunk in begun.chunks(CHUNK) {
-            let sql = "UPDATE sieves SET room = room - $2 WHERE project_id = $1 RETURNING room";
-            match self.first(sql, args![&project.id, chunk.len() as i64], |row| row.int("room")).await? {
-                None => return Ok(()),
-                Some(..0) => return self.drop_sieve(project).await,
-                Some(_) => {}
-            }
-            let ids = list(&Vec::from_iter(chunk.iter().map(|(id, _)| *id)));
-            let sql =
-                format!("SELECT a.id, {} AS block FROM assets a WHERE a.id IN {ids}", block_of("a.kind", "a.value"));
-            let blocks = self.all(sql, args![&project.id], |row| Ok((row.int("id")?, row.int("block")? as usize)));
-            let blocks: HashMap<i64, usize> = blocks.await?.into_iter().collect();
-            let mut by_segment = BTreeMap::<usize, BTreeMap<usize, Vec<u8>>>::new();
-            for (id, (value, state)) in chunk {
-                let Some(block) = blocks.get(id) else { continue };
-                let slices = by_segment.entry(block / SEGMENT).or_default();
-                sign(value, state.status, &state.attributes, &mut |bit| set(slices.entry(bit).or_default(), *block));
-            }
-            for (segment, mut new) in by_segment {
-                let known = self.slices(&project.id, new.keys().copied(), (segment, segment)).await?;
-                new.retain(|bit, slice| {
-                    let known = known.of(segment, *bit);
-                    unite(slice, known);
-                    slice != known
-                });
-                self.put_slices(project, segment, new).await?;
-            }
-        }
-        Ok(())
-    }
-
+impl ReadTx {
     /// The blocks, from that of a key on, that may hold what is wanted. `None` if the sieve cannot tell.
-    pub(super) async fn sifted(
+    pub(super) async fn candidate_blocks(
         &mut self,
-        project_id: &str,
+        project_id: &ProjectId,
         kind: Option<AssetType>,
         after: Option<&AssetKey>,
         wanted: &[Alternatives],
@@ -113,7 +57,7 @@ impl Tx {
 
     async fn slices(
         &mut self,
-        project_id: &str,
+        project_id: &ProjectId,
         bits: impl Iterator<Item = usize>,
         (first, last): (usize, usize),
     ) -> Result<Slices> {
@@ -126,6 +70,69 @@ impl Tx {
             Ok(((row.int("segment")? as usize, row.int("bit")? as usize), slice))
         };
         Ok(Slices(self.all(sql, args![project_id, first as i64, last as i64], read).await?.into_iter().collect()))
+    }
+}
+
+impl WriteTx {
+    /// Makes the project's sieve, unless it has one.
+    pub async fn ensure_bloom_index(&mut self, project: &Project) -> Result<()> {
+        if self.number("SELECT count(*) AS n FROM sieves WHERE project_id = $1", args![&project.id]).await? > 0 {
+            return Ok(());
+        }
+        self.drop_bloom_index(project).await?;
+        let mut making = Making { slices: vec![Vec::new(); BITS], blocks: Vec::new(), number: 0 };
+        for kind in kinds() {
+            making.add_blocks(self, project, kind).await?;
+        }
+        making.flush(self, project).await?;
+        let room = (making.number * BLOCK / 16).max(CHUNK) as i64;
+        self.insert("sieves (org_id, project_id, room)", project.tenant(), vec![args![room]], "").await
+    }
+
+    pub(in crate::store) async fn drop_bloom_index(&mut self, project: &Project) -> Result<()> {
+        for table in ["sieves", "sieve_blocks", "sieve_slices"] {
+            self.run(format!("DELETE FROM {table} WHERE project_id = $1"), args![&project.id]).await?;
+        }
+        Ok(())
+    }
+
+    /// Adds new states to the project's sieve, if it has one.
+    pub(in crate::store) async fn add_to_bloom_index(
+        &mut self,
+        project: &Project,
+        transitions: &[Transition],
+    ) -> Result<()> {
+        let begun = transitions.iter().filter(|it| it.key.kind != AssetType::Finding);
+        let begun = Vec::from_iter(begun.filter_map(|it| Some((it.id, (&it.key.value, it.after.as_ref()?)))));
+        for chunk in begun.chunks(CHUNK) {
+            let sql = "UPDATE sieves SET room = room - $2 WHERE project_id = $1 RETURNING room";
+            match self.first(sql, args![&project.id, chunk.len() as i64], |row| row.int("room")).await? {
+                None => return Ok(()),
+                Some(..0) => return self.drop_bloom_index(project).await,
+                Some(_) => {}
+            }
+            let ids = list(&Vec::from_iter(chunk.iter().map(|(id, _)| *id)));
+            let sql =
+                format!("SELECT a.id, {} AS block FROM assets a WHERE a.id IN {ids}", block_of("a.kind", "a.value"));
+            let blocks = self.all(sql, args![&project.id], |row| Ok((row.int("id")?, row.int("block")? as usize)));
+            let blocks: HashMap<i64, usize> = blocks.await?.into_iter().collect();
+            let mut by_segment = BTreeMap::<usize, BTreeMap<usize, Vec<u8>>>::new();
+            for (id, (value, state)) in chunk {
+                let Some(block) = blocks.get(id) else { continue };
+                let slices = by_segment.entry(block / SEGMENT).or_default();
+                sign(value, state.status, &state.attributes, &mut |bit| set(slices.entry(bit).or_default(), *block));
+            }
+            for (segment, mut new) in by_segment {
+                let known = self.slices(project.id(), new.keys().copied(), (segment, segment)).await?;
+                new.retain(|bit, slice| {
+                    let known = known.of(segment, *bit);
+                    unite(slice, known);
+                    slice != known
+                });
+                self.put_slices(project, segment, new).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn put_slices(
@@ -143,7 +150,7 @@ impl Tx {
 
 impl Making {
     /// Every value falls into one of a type's blocks, even if the type has no asset yet.
-    async fn add_blocks(&mut self, tx: &mut Tx, project: &Project, kind: AssetType) -> Result<()> {
+    async fn add_blocks(&mut self, tx: &mut WriteTx, project: &Project, kind: AssetType) -> Result<()> {
         let sql = format!(
             "SELECT a.value, s.status, s.attributes
              FROM (SELECT id, value FROM assets WHERE project_id = $1 AND kind = $2 AND value > $3 ORDER BY value LIMIT {CHUNK}) a
@@ -172,13 +179,13 @@ impl Making {
         }
     }
 
-    async fn end_block(&mut self, tx: &mut Tx, project: &Project, range: Vec<Arg>) -> Result<()> {
+    async fn end_block(&mut self, tx: &mut WriteTx, project: &Project, range: Vec<Arg>) -> Result<()> {
         self.blocks.push([args![self.number as i64], range].concat());
         self.number += 1;
         if self.number.is_multiple_of(SEGMENT) { self.flush(tx, project).await } else { Ok(()) }
     }
 
-    async fn flush(&mut self, tx: &mut Tx, project: &Project) -> Result<()> {
+    async fn flush(&mut self, tx: &mut WriteTx, project: &Project) -> Result<()> {
         let into = "sieve_blocks (org_id, project_id, number, kind, low, high)";
         tx.insert(into, project.tenant(), std::mem::take(&mut self.blocks), "").await?;
         for (first, slices) in (0..).step_by(CHUNK).zip(self.slices.chunks_mut(CHUNK)) {

@@ -1,14 +1,15 @@
 //! All that a version holds, in a form that can be compared.
 
 use std::collections::{BTreeSet, HashMap};
+use vedette::model::ProjectId;
 
 use serde_json::json;
 use vedette::model::{AssetType, Direction, Relation};
 use vedette::store::{FindingFilter, Lens, NodeFilter, Store, View};
 
 /// A line for each asset, finding and edge of each kept version, the oldest version first.
-pub async fn contents(store: &Store, project_id: &str) -> Vec<BTreeSet<String>> {
-    let mut tx = store.read().await.unwrap();
+pub async fn contents(store: &Store, project_id: &ProjectId) -> Vec<BTreeSet<String>> {
+    let mut tx = store.begin_read().await.unwrap();
     let project = tx.project(project_id).await.unwrap();
     let versions = tx.versions(project_id).await.unwrap();
     assert_eq!(versions.first().map_or(0, |newest| newest.number), project.version);

@@ -49,7 +49,7 @@ async fn a_team_goes_from_a_first_admin_to_a_triaged_finding_over_rest() {
     has(["user:hana", "sign_in", "", "ok"]);
     has(["user:hana", "start_recon", "shop", "out_of_scope"]);
     has(["user:hana", "list_findings", "shop", "ok"]);
-    let stored = server.world.service.store().read().await.unwrap().user_named("hana").await.unwrap().unwrap();
+    let stored = server.world.service.store().begin_read().await.unwrap().user_named("hana").await.unwrap().unwrap();
     assert!(stored.password_hash.unwrap().starts_with("$argon2id$v=19$m=19456,t=2,p=1$"));
     assert!(!log.to_string().contains(PASSWORD));
 }

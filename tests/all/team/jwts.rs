@@ -2,8 +2,8 @@
 
 use openssl::pkey::PKey;
 use serde_json::{Value, json};
+use vedette::credentials::secret_key;
 use vedette::model::Role;
-use vedette::orchestrator::secret_key;
 
 use super::issuer::{self, Issuer, claims, ec_key, encode, jwt, now};
 use super::server::Server;
@@ -84,7 +84,7 @@ async fn a_forged_sign_in_is_refused() {
     let server = Server::new("", &[]).await;
     let real = server.user("ada", "default", Role::Admin).await.secret;
     let service = &server.world.service;
-    let user = service.store().read().await.unwrap().user_named("ada").await.unwrap().unwrap();
+    let user = service.store().begin_read().await.unwrap().user_named("ada").await.unwrap().unwrap();
     let secret = [b"sign-in\n".as_slice(), &secret_key(service.config()).unwrap()].concat();
     let key = PKey::hmac(&openssl::sha::sha256(&secret)).unwrap();
     let own = json!({ "iss": "vedette", "aud": "vedette", "sub": user.id, "exp": now() + 3600, "stamp": user.stamp });

@@ -13,6 +13,7 @@ use vedette::service::team::UserChange;
 use vedette::service::tokens::NewToken;
 
 use crate::support::World;
+use vedette::model::OrgId;
 
 pub const PASSWORD: &str = "a lantern on the quay";
 
@@ -67,7 +68,7 @@ impl Server {
         let (service, admin) = (&self.world.service, role == Role::Admin);
         service.change_user(name, UserChange { admin: Some(admin), ..UserChange::default() }).await.unwrap();
         if !admin {
-            service.set_member(org, name, Some(role)).await.unwrap();
+            service.set_role(&OrgId::new(org), name, Some(role)).await.unwrap();
         }
     }
 

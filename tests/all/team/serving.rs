@@ -12,6 +12,7 @@ use vedette::store::Job;
 
 use super::server::{self, SESSION, Server, message, send};
 use crate::support::{Home, Mcp, column, eventually};
+use vedette::model::RunId;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn fifty_clients_read_during_a_scan_and_each_sees_a_whole_version() {
@@ -152,8 +153,8 @@ async fn a_failed_job_is_retried_alone_and_the_timeline_pages_over_all_projects(
     let id = world.scan().await["run"].as_str().unwrap().to_owned();
     let job = json!({ "job": format!("{id}.ports") });
     assert_eq!(token.rest("retry_job", job.clone()).await.status, 409);
-    let mut tx = world.service.store().write().await.unwrap();
-    let mut run = tx.find_run(&world.project.id, &id).await.unwrap().unwrap();
+    let mut tx = world.service.store().begin_write().await.unwrap();
+    let mut run = tx.find_run(world.project.id(), &RunId::new(&id)).await.unwrap().unwrap();
     run.jobs.insert(Stage::Ports, Job { tasks: 1, failed: 1, ..Job::default() });
     tx.save_run(&run).await.unwrap();
     tx.commit().await.unwrap();

@@ -67,15 +67,15 @@ struct Passwords {
 async fn run_me(call: Call, _: Nothing) -> Result<Me> {
     let caller = call.caller;
     let roles = match &caller.person {
-        Some(person) => call.service.store().read().await?.roles(&person.user).await?,
-        None => vec![(caller.org_id.clone(), caller.role)],
+        Some(person) => call.service.store().begin_read().await?.roles(&person.user).await?,
+        None => vec![(caller.org_id().clone(), caller.role)],
     };
     Ok(Me {
         name: caller.name,
         organization: caller.org_id,
         role: caller.role,
         scopes: caller.scopes.into_iter().collect(),
-        organizations: roles.into_iter().map(|(name, role)| Membership { name, role }).collect(),
+        organizations: roles.into_iter().map(|(name, role)| Membership { name: name.to_string(), role }).collect(),
     })
 }
 

@@ -51,7 +51,7 @@ async fn run(call: Call, input: Input) -> Result<Page<Item>> {
     tokio::time::sleep(std::time::Duration::from_millis(2)).await;
     call.service.auditor.flush().await;
     let filter = AuditFilter { project_id, actor: input.actor, action: input.action, until: Some(until) };
-    let (mut tx, org_id, skip) = (call.service.store().read().await?, &call.caller.org_id, i64::from(skip));
+    let (mut tx, org_id, skip) = (call.service.store().begin_read().await?, call.caller.org_id(), i64::from(skip));
     let projects = tx.projects(org_id).await?;
     let rows = tx.audit_page(org_id, &filter, skip, input.paging.limit() as i64 + 1).await?;
     let items = rows.into_iter().zip(skip + 1..).map(|(row, place)| {

@@ -35,9 +35,9 @@ async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
     scope::decide(&mut tx, service.config(), &mut project, &requests, input.state, &caller.name).await?;
     let answer = scope::answer(&mut tx, service.config(), caller, &project).await?;
     let action = format!("scope {}", input.state);
-    let row = |request: &Request| audit::row(caller, &project.id, &action, None, &request.to_string());
+    let row = |request: &Request| audit::row(caller, Some(project.id()), &action, None, &request.to_string());
     tx.audit(&requests.iter().map(row).collect::<Vec<_>>()).await?;
     tx.commit().await?;
-    service.orchestrator.sync(&project.id).await;
+    service.orchestrator.sync_project(project.id()).await;
     Ok(answer)
 }

@@ -64,16 +64,16 @@ struct RulesInput {
 }
 
 async fn limits(call: Call) -> Result<Limits> {
-    let (max_rate, exclusions) = call.service.org_limits(&call.caller.org_id).await?;
+    let (max_rate, exclusions) = call.service.limits_of(call.caller.org_id()).await?;
     Ok(Limits { max_rate, exclusions, warnings: Vec::new() })
 }
 
 async fn run_update(call: Call, input: LimitsInput) -> Result<Limits> {
     let (exclude, lift) = (entries("exclude", &input.exclude)?, entries("lift", &input.lift)?);
-    let mut tx = call.service.store().write_to_narrow(&call.caller.org_id).await?;
+    let mut tx = call.service.store().write_to_narrow(call.caller.org_id()).await?;
     operator::org_exclusions(&mut tx, &call.caller, &exclude, &lift).await?;
     if let Some(rate) = input.max_rate {
-        tx.set_org_ceiling(&call.caller.org_id, (rate > 0).then_some(rate)).await?;
+        tx.set_org_ceiling(call.caller.org_id(), (rate > 0).then_some(rate)).await?;
     }
     tx.commit().await?;
     Ok(Limits { warnings: titles(&[&input.exclude, &input.lift]), ..limits(call).await? })
@@ -86,6 +86,6 @@ async fn run_rules(call: Call, input: RulesInput) -> Result<Changed> {
     let mut changed = project.clone();
     changed.settings.extend(input.settings);
     let changed = settings::save(&call, tx, &project, changed, input.dry_run).await?;
-    call.service.orchestrator.sync(&project.id).await;
+    call.service.orchestrator.sync_project(project.id()).await;
     Ok(changed)
 }

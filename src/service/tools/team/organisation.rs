@@ -10,7 +10,7 @@ use super::super::list_files::{self, FileItem};
 use super::super::prelude::*;
 use super::about;
 use crate::service::timeline::{ChangeItem, Subject, Timeline};
-use crate::store::{Change, EventFilter, FileFilter, Project, Tx};
+use crate::store::{Change, EventFilter, FileFilter, Project, ReadTx};
 
 pub(super) fn scans() -> Tool {
     let description = "The runs of every project, with their jobs, the newest first.";
@@ -68,8 +68,8 @@ async fn run_scans(call: Call, paging: Paging) -> Result<Page<InProject<Status>>
     let skip = paging.cursor::<u32>()?.map_or(0, |cursor| cursor.after) as usize;
     let (mut runs, mut total) = (Vec::new(), 0);
     for project in &projects {
-        total += tx.run_count(&project.id).await?;
-        let newest = tx.runs(&project.id, 0, (skip + paging.limit() + 1) as i64).await?;
+        total += tx.run_count(project.id()).await?;
+        let newest = tx.runs(project.id(), 0, (skip + paging.limit() + 1) as i64).await?;
         runs.extend(newest.into_iter().map(|run| (project, run)));
     }
     runs.sort_by_key(|(_, run)| Reverse(run.created_at));
@@ -88,14 +88,14 @@ async fn run_changes(call: Call, input: ChangesInput) -> Result<Page<InProject<C
     let (mut tx, projects) = projects(&call).await?;
     let (mut items, mut total, limit) = (Vec::new(), 0, input.paging.limit() + 1);
     for project in projects {
-        total += Timeline::new(&project.id, input.kind, filter.clone()).count(&mut tx).await?;
+        total += Timeline::new(project.id(), input.kind, filter.clone()).count(&mut tx).await?;
         let (until, below) = match &after {
             None => (None, i64::MAX),
             Some((_, id, serial)) if *id == project.id => (None, *serial),
             Some((at, id, _)) if project.id < *id => (Some(*at), i64::MAX),
             Some((at, ..)) => (Some(at.checked_sub(SignedDuration::from_millis(1)).unwrap_or(*at)), i64::MAX),
         };
-        let timeline = Timeline::new(&project.id, input.kind, EventFilter { until, ..filter.clone() });
+        let timeline = Timeline::new(project.id(), input.kind, EventFilter { until, ..filter.clone() });
         for item in timeline.entries(&mut tx, below, limit).await? {
             let place = (item.at, project.id.clone(), item.serial);
             items.push((InProject { project: project.name.clone(), item }, place));
@@ -116,7 +116,7 @@ async fn run_file(call: Call, input: FileInput) -> Result<FileItem> {
     list_files::linked(&call, &mut tx, filter, &input.file).await
 }
 
-async fn own_files(call: &Call) -> Result<(Tx, FileFilter)> {
+async fn own_files(call: &Call) -> Result<(ReadTx, FileFilter)> {
     let (tx, projects) = projects(call).await?;
     Ok((
         tx,
@@ -124,9 +124,9 @@ async fn own_files(call: &Call) -> Result<(Tx, FileFilter)> {
     ))
 }
 
-async fn projects(call: &Call) -> Result<(Tx, Vec<Project>)> {
-    let mut tx = call.service.read_as(&call.caller).await?;
-    let mut projects = tx.projects(&call.caller.org_id).await?;
+async fn projects(call: &Call) -> Result<(ReadTx, Vec<Project>)> {
+    let mut tx = call.service.begin_read_as(&call.caller).await?;
+    let mut projects = tx.projects(call.caller.org_id()).await?;
     projects.retain(|project| call.caller.may_see(project));
     Ok((tx, projects))
 }

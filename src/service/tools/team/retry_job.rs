@@ -1,7 +1,7 @@
 use super::super::get_recon_status::Status;
 use super::super::prelude::*;
 use crate::model::Stage;
-use crate::service::identity::unknown_job;
+use crate::service::tenancy::unknown_job;
 use crate::store::{JobState, Partial, Run};
 
 pub(super) fn tool() -> Tool {

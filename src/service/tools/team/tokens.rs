@@ -6,7 +6,7 @@ use super::super::prelude::*;
 use super::about;
 use crate::service::Rank;
 use crate::service::tokens::{self, NewToken};
-use crate::store::{Token, Tx};
+use crate::store::{ReadTx, Token};
 
 pub(super) fn list() -> Tool {
     let description = "Your own, or for an admin all of the organisation's. The newest first.";
@@ -80,7 +80,7 @@ fn personal(tool: Tool) -> Tool {
 }
 
 async fn run_list(call: Call, paging: Paging) -> Result<Page<Item>> {
-    let (mut tx, mut items) = (call.service.store().read().await?, Vec::new());
+    let (mut tx, mut items) = (call.service.store().begin_read().await?, Vec::new());
     for token in tokens::managed_by(&mut tx, &call.caller).await? {
         items.push(Item::of(&mut tx, token).await?);
     }
@@ -95,17 +95,17 @@ async fn run_create(call: Call, input: CreateInput) -> Result<Created> {
     let new = NewToken { label, scopes: scopes.into_iter().collect(), projects, admin, expires_at };
     let (tx, secret, token) = call.service.mint(&call.caller, Some(call.caller.signed_in()?), new).await?;
     tx.commit().await?;
-    Ok(Created { secret, item: Item::of(&mut call.service.store().read().await?, token).await? })
+    Ok(Created { secret, item: Item::of(&mut call.service.store().begin_read().await?, token).await? })
 }
 
 async fn run_revoke(call: Call, input: RevokeInput) -> Result<Item> {
     let (tx, token) = call.service.revoke(&call.caller, &input.token).await?;
     tx.commit().await?;
-    Item::of(&mut call.service.store().read().await?, token).await
+    Item::of(&mut call.service.store().begin_read().await?, token).await
 }
 
 impl Item {
-    async fn of(tx: &mut Tx, token: Token) -> Result<Self> {
+    async fn of(tx: &mut ReadTx, token: Token) -> Result<Self> {
         let Token { id, owner, label, scopes, projects, admin, created_at, expires_at, revoked_at, .. } = token;
         let user = tx.user(&owner.unwrap_or_default()).await?.map(|user| user.name);
         let scopes = scopes.into_iter().collect();

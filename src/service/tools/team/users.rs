@@ -92,7 +92,7 @@ fn managing(tool: Tool) -> Tool {
 }
 
 async fn run_list(call: Call, paging: Paging) -> Result<Page<UserItem>> {
-    let users = call.service.store().read().await?.users().await?;
+    let users = call.service.store().begin_read().await?.users().await?;
     paging.slice(users.into_iter().map(UserItem::from).collect(), None, ROOM)
 }
 
@@ -105,16 +105,16 @@ async fn run_update(call: Call, UserInput { user, password, admin, subject }: Us
 }
 
 async fn run_members(call: Call, paging: Paging) -> Result<Page<Member>> {
-    let members = call.service.store().read().await?.members(&call.caller.org_id).await?;
+    let members = call.service.store().begin_read().await?.members(call.caller.org_id()).await?;
     paging.slice(members.into_iter().map(|(user, role)| Member { user, role }).collect(), None, ROOM)
 }
 
 async fn run_set_member(call: Call, member: Member) -> Result<Member> {
-    call.service.set_member(&call.caller.org_id, &member.user, Some(member.role)).await?;
+    call.service.set_role(call.caller.org_id(), &member.user, Some(member.role)).await?;
     Ok(member)
 }
 
 async fn run_remove_member(call: Call, named: Named) -> Result<Named> {
-    call.service.set_member(&call.caller.org_id, &named.user, None).await?;
+    call.service.set_role(call.caller.org_id(), &named.user, None).await?;
     Ok(named)
 }

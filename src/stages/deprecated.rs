@@ -1,0 +1,19 @@
+//! Names and signatures of earlier releases, kept so that programs written against them compile.
+
+use super::{Context, Output, Shelf, Task};
+use crate::model::{OrgId, RunId};
+use crate::settings::Config;
+
+impl Task {
+    #[deprecated(note = "use `execute`")]
+    pub async fn run(self, cx: &Context, input: &str) -> Output {
+        self.execute(cx, &input.parse().unwrap_or_default()).await
+    }
+}
+
+impl Context {
+    #[deprecated(note = "use `for_stored_run`")]
+    pub fn for_run(self, config: &Config, org_id: &str, run_id: &str, shelf: Box<dyn Shelf>) -> Self {
+        self.for_stored_run(config, &OrgId::new(org_id), &RunId::new(run_id), shelf)
+    }
+}
