@@ -1,4 +1,4 @@
-//! Generates docs/settings.md from the registry, the presets and the stealth profile.
+//! Generates docs/reference/settings.md from the registry, the presets and the stealth profile.
 
 use serde_json::{Value, json};
 
@@ -7,14 +7,14 @@ use crate::model::Stage;
 
 #[test]
 fn the_reference_page_is_current() {
-    crate::assert_current("docs/settings.md", &page());
+    crate::assert_current("docs/reference/settings.md", &page());
 }
 
 fn page() -> String {
     let (mut page, defaults) = (INTRODUCTION.to_owned(), json!(Settings::default()));
     for (name, schema) in Settings::schemas() {
         let default = match name.as_str() {
-            "ports" => format!("[{} ports](../data/ports.txt)", Settings::default().ports.ports().len()),
+            "ports" => format!("[{} ports](../../data/ports.txt)", Settings::default().ports.ports().len()),
             _ => shown(&defaults[name]).replace(env!("CARGO_PKG_VERSION"), "VERSION"),
         };
         let bounds = schema.get("minimum").zip(schema.get("maximum")).map(|(least, most)| format!("{least} to {most}"));
@@ -65,19 +65,23 @@ fn work(stage: Stage) -> &'static str {
         Stage::Ports => "Connects to `ports`, and identifies what is open. Without it, `sites` still tries 80 and 443",
         Stage::Sites => "Gets the certificate and the front page of each name on each web port",
         Stage::Crawl => {
-            "Linked pages, the folders above linked files, `robots.txt`, up to 10 sitemaps, and the paths of the version before"
+            "Requests linked pages, the folders above linked files, `robots.txt`, up to 10 sitemaps, and the paths of the previous version"
         }
-        Stage::Scripts => "Scripts, their source maps, and the paths that they GET",
-        Stage::Openapi => "10 usual places of a description, and its GET operations that have no path parameter",
-        Stage::Graphql => "`{ __typename }` to 4 usual paths, and to up to 5 that the site names",
-        Stage::AiSurfaces => "7 paths of model APIs, MCP servers and vector stores, and 2 more after a hit",
-        Stage::Archives => "In-scope URLs from web archives, without their parameters' values",
-        Stage::Content => "The words of `path_list` as paths",
-        Stage::Parameters => "The words of `parameter_list` as query parameters of up to 10 pages, 32 in a request",
-        Stage::VirtualHosts => "The words of `word_list` as names, on each web port of your own machines",
+        Stage::Scripts => "Requests scripts, their source maps, and the paths that they GET",
+        Stage::Openapi => {
+            "Looks for an API description in 10 usual places, and requests its GET operations that have no path parameter"
+        }
+        Stage::Graphql => "Sends `{ __typename }` to 4 usual paths, and to up to 5 that the site names",
+        Stage::AiSurfaces => "Requests 7 paths of model APIs, MCP servers and vector stores, and 2 more after a hit",
+        Stage::Archives => "Requests in-scope URLs from web archives, without their parameters' values",
+        Stage::Content => "Tries the words of `path_list` as paths",
+        Stage::Parameters => {
+            "Tries the words of `parameter_list` as query parameters of up to 10 pages, 32 in a request"
+        }
+        Stage::VirtualHosts => "Tries the words of `word_list` as names, on each web port of your own machines",
         Stage::Origins => {
-            "One firewall probe to each named site, unless `waf_bypass` is off. If it is blocked, or a CDN answers, that \
-             site's page from each of your own web ports"
+            "Sends one firewall probe to each named site, unless `waf_bypass` is off. If it is blocked, or a CDN answers, that \
+             site's page is requested from each of your own web ports"
         }
         Stage::Checks => "Runs the [checks](checks.md)",
     }
@@ -88,9 +92,10 @@ const INTRODUCTION: &str = "\
 
 <!-- Generated from src/settings and data/ by `VEDETTE_BLESS=1 cargo test is_current`. -->
 
-A project's settings lie over `[defaults]` in `vedette.toml`, which lie over the defaults below. The operator changes
-any with `vedette project set PROJECT NAME=VALUE`. An agent with the `recon:settings` scope changes those marked
-\"anyone\", with `update_settings`. `preflight` shows what a run would get, and what was lowered.
+A project's own settings override `[defaults]` in `vedette.toml`, which overrides the defaults below. The operator can
+change any setting with `vedette project set PROJECT NAME=VALUE`. The settings marked \"anyone\" are called the project's
+*tuning*, and an agent with the token scope `recon:settings` can change them with `update_settings`. `preflight` shows
+which values a run would get, and which were lowered.
 
 | Setting | Default | Bounds | Set by | Meaning |
 |---|---|---|---|---|
@@ -99,9 +104,9 @@ any with `vedette project set PROJECT NAME=VALUE`. An agent with the `recon:sett
 const STAGES: &str = "
 ## Stages
 
-Put a stage in `stages_off` to switch it off. Switching off `crawl` also switches off the seven that follow it. With
-`ports`, `sites` and `zone_transfer` off, no connection is made to a target. What a stage that is off found before is
-kept, as unconfirmed.
+To switch a stage off, add it to `stages_off`. Switching off `crawl` also switches off the seven stages that follow it.
+With `ports`, `sites` and `zone_transfer` off, Vedette makes no connection to a target. Whatever a stage found before it
+was switched off is kept as unconfirmed.
 
 | Stage | Does |
 |---|---|
@@ -110,9 +115,9 @@ kept, as unconfirmed.
 const PRESETS: &str = "
 ## Presets
 
-A preset replaces all of a project's tuning, and does not merge with it. It never touches the scope, a session or an
-operator's setting. `apply_preset` keeps it for the project, `start_recon` and `vedette scan --preset` take one too,
-and `save_preset` adds your own.
+A preset replaces all of a project's tuning, and is not merged with it. It never changes the scope, a session or an
+operator's setting. `apply_preset` keeps a preset for the project, while `start_recon` and `vedette scan --preset` use
+one for a single run. `save_preset` adds your own.
 
 | Preset | Purpose | Leaves out | Settings |
 |---|---|---|---|
@@ -121,7 +126,8 @@ and `save_preset` adds your own.
 const STEALTH: &str = "
 ## Stealth
 
-`stealth` is applied when a run starts, over the preset and under the ceiling. It only ever lowers.
+`stealth` is applied when a run starts. It overrides the preset, and the rate ceiling still applies. It can make a run
+quieter, but never louder.
 
 | Setting | Becomes |
 |---|---|

@@ -338,7 +338,7 @@ fn the_page_on_providers_is_current() {
             source.calls_a_minute
         );
     }
-    crate::assert_current("docs/providers.md", &page);
+    crate::assert_current("docs/reference/providers.md", &page);
 }
 
 const SECRET: &str = "walnut0tree0secret";

@@ -52,7 +52,7 @@ fn the_page_on_tools_is_current() {
             page += &format!("| `{name}`{required} | {takes} | {meaning} |\n");
         }
     }
-    assert_current("docs/tools.md", &page);
+    assert_current("docs/reference/tools.md", &page);
 }
 
 #[test]
