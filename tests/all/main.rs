@@ -15,6 +15,7 @@ mod hostile;
 mod imports;
 mod large;
 mod layers;
+mod manual;
 mod mapping;
 mod mirror;
 mod models;
