@@ -1,4 +1,4 @@
-//! What checks read from the answers of a site that was crawled.
+//! Helpers that read the responses collected by a site's crawl.
 
 use std::borrow::Cow;
 
@@ -9,47 +9,54 @@ use crate::inspect::blocks;
 use crate::model::text::clean;
 use crate::net::http::Response;
 
-/// The answer at the end of the front page's redirects, unless it is not the site's own.
-pub fn landing<'a>(subject: &SiteSubject<'a>) -> Option<&'a Visit> {
+/// Returns the page at the end of the front page's redirects, or `None` if it is a block page.
+pub(crate) fn landing_page<'a>(subject: &SiteSubject<'a>) -> Option<&'a Visit> {
     subject.front.last().filter(|visit| blocks::reason(&visit.response).is_none())
 }
 
-/// Every answer that is the site's own, redirects too.
-pub fn visits<'a>(subject: &SiteSubject<'a>) -> Vec<&'a Visit> {
+/// Returns every crawled response, including redirects, except block pages.
+pub(crate) fn unblocked_visits<'a>(subject: &SiteSubject<'a>) -> Vec<&'a Visit> {
     subject.front.iter().chain(subject.pages).filter(|visit| blocks::reason(&visit.response).is_none()).collect()
 }
 
-/// The folder at which the scope lets the site begin, with its final slash.
-pub fn root(subject: &SiteSubject<'_>) -> String {
+/// Returns the path at which the scope lets the site begin, with a trailing slash.
+pub(crate) fn root_path(subject: &SiteSubject<'_>) -> String {
     let entry = subject.front.first().map_or("/", |visit| visit.response.url.path());
     format!("{}/", entry.trim_end_matches('/'))
 }
 
-/// A path with a query that no cache has seen.
-pub fn busted(path: &str) -> String {
+/// Appends a unique query string to a path, so that no cache has a response for it.
+pub(crate) fn with_cache_buster(path: &str) -> String {
     format!("{path}?vedette={}", rand::random::<u64>())
 }
 
-/// A URL as evidence, without the parts that may hold a secret: credentials, path parameters and the query.
-pub fn shown(url: &Url) -> String {
+/// Formats a URL for evidence, without the parts that may contain a secret: credentials, path
+/// parameters and the query.
+pub(crate) fn evidence_url(url: &Url) -> String {
     let path = url.path().split(';').next().unwrap_or_default();
     clean(&format!("{}{path}", url.origin().ascii_serialization()), 300)
 }
 
-/// The start of a body, as text.
-pub fn head(response: &Response) -> Cow<'_, str> {
-    String::from_utf8_lossy(response.body.get(..HEAD_BYTES).unwrap_or(&response.body))
+/// Returns the first 64 KiB of the body as text.
+pub(crate) fn body_prefix(response: &Response) -> Cow<'_, str> {
+    String::from_utf8_lossy(response.body.get(..PREFIX_BYTES).unwrap_or(&response.body))
 }
 
-/// Whether a body stalled or broke before it could show what it is. Devices often end a whole page by hanging up.
-pub fn broke_off(response: &Response) -> bool {
-    !response.complete && response.body.len() < ENOUGH_BYTES && !head(response).to_lowercase().contains("</html>")
+/// Returns whether the body stalled or was cut off before enough arrived to recognise it. A body
+/// with `</html>` counts as complete, because devices often end a page by disconnecting.
+pub(crate) fn is_truncated(response: &Response) -> bool {
+    !response.complete
+        && response.body.len() < ENOUGH_BYTES
+        && !body_prefix(response).to_lowercase().contains("</html>")
 }
 
-pub async fn only_forwards(subject: &SiteSubject<'_>) -> bool {
+/// Returns whether both the front page and a random path redirect to another site.
+pub(crate) async fn only_redirects_off_site(subject: &SiteSubject<'_>) -> bool {
     let onward = subject.front.last().and_then(|visit| visit.response.location());
-    onward.is_some_and(|to| !subject.client.site().holds(&to)) && subject.control.forwards(&root(subject)).await
+    onward.is_some_and(|to| !subject.client.site().holds(&to))
+        && subject.control.redirects_off_site(&root_path(subject)).await
 }
 
+/// A body of this length is enough to recognise, even if the rest never arrived.
 const ENOUGH_BYTES: usize = 1024;
-const HEAD_BYTES: usize = 64 * 1024;
+const PREFIX_BYTES: usize = 64 * 1024;

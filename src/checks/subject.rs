@@ -1,12 +1,12 @@
-//! What checks are given to look at.
+//! The inputs of checks: one subject type for each kind of asset.
 
 use std::sync::Arc;
 
-use super::Control;
+use super::CatchAllBaseline;
 use crate::feeds::Feeds;
 use crate::inspect::banner::Identity;
+use crate::inspect::crawl_summary::CrawlSummary;
 use crate::inspect::html::Page;
-use crate::inspect::survey::Survey;
 use crate::inspect::technologies::Technology;
 use crate::model::{DomainName, Finding, Host};
 use crate::net::dns::{Answer, Resolution, Transfer};
@@ -14,7 +14,8 @@ use crate::net::http::{Client, Response};
 use crate::net::tls::Handshake;
 use crate::net::{Gate, NetError, Target};
 
-/// A name that was looked up. For an alias, or a name that does not exist, the three answers are empty.
+/// A domain name with its DNS records. If the name is a CNAME or does not exist, `mx`, `ns` and
+/// `txt` are empty.
 pub struct NameSubject<'a> {
     pub gate: &'a Arc<Gate>,
     pub name: &'a DomainName,
@@ -24,61 +25,63 @@ pub struct NameSubject<'a> {
     pub txt: &'a Answer,
 }
 
-/// A zone, with what each of its in-scope name servers said when asked for a transfer.
+/// A DNS zone, with the result of a transfer request to each of its in-scope name servers.
 pub struct ZoneSubject<'a> {
     pub zone: &'a DomainName,
     pub attempts: &'a [(DomainName, Result<Option<Transfer>, NetError>)],
-    /// All that its NS records name, asked or not.
+    /// Every server that the zone's NS records name, whether or not it was queried.
     pub servers: &'a [DomainName],
-    /// What the check that runs found here in the version before.
+    /// The running check's findings on this asset in the previous version.
     pub earlier: &'a [Finding],
 }
 
-/// An open port.
+/// An open port, with the service that was identified on it.
 pub struct ServiceSubject<'a> {
     pub gate: &'a Arc<Gate>,
     pub target: &'a Target,
     pub port: u16,
     pub identity: &'a Identity,
-    /// Whether the protocol is spoken inside TLS.
+    /// Whether the service runs over TLS.
     pub tls: bool,
     pub feeds: &'a Feeds,
-    /// What the check that runs found here in the version before.
+    /// The running check's findings on this asset in the previous version.
     pub earlier: &'a [Finding],
 }
 
-/// A handshake for one name, or for a bare address, on any port.
+/// A TLS handshake with one host name or IP address, on any port.
 pub struct TlsSubject<'a> {
     pub gate: &'a Arc<Gate>,
     pub target: &'a Target,
     pub port: u16,
     pub host: &'a Host,
     pub handshake: &'a Handshake,
-    /// What the check that runs found here in the version before.
+    /// The running check's findings on this asset in the previous version.
     pub earlier: &'a [Finding],
 }
 
-/// A site that was crawled.
+/// A crawled site, with a client for further requests.
 pub struct SiteSubject<'a> {
     pub gate: &'a Arc<Gate>,
     pub client: &'a Client,
-    /// The front page, after each redirect on the way to it that stayed on the site.
+    /// The response for the front page, followed by those of its redirects within the site.
     pub front: &'a [Visit],
-    /// The other answers that the crawl got from this site, each with at most the head of its body.
+    /// The crawl's other responses from this site. Each has at most the start of its body.
     pub pages: &'a [Visit],
-    /// False if the crawl lost pages to errors or blocks, so that what is not among them may still be there.
+    /// False if the crawl lost pages to errors or blocks, so that a page missing from `pages` may
+    /// still exist.
     pub crawled_whole: bool,
-    pub control: &'a Control<'a>,
-    /// What the front page and the site's scripts are made with, by name.
+    /// The site's catch-all detection, which all of its checks share.
+    pub control: &'a CatchAllBaseline<'a>,
+    /// The technologies of the front page and the site's scripts, sorted by name.
     pub technologies: &'a [Technology],
-    /// What the crawl saw in scripts, APIs and cookies.
-    pub survey: &'a Survey,
+    /// What the crawl found in scripts, APIs and cookies.
+    pub survey: &'a CrawlSummary,
     pub feeds: &'a Feeds,
-    /// What the check that runs found here in the version before.
+    /// The running check's findings on this asset in the previous version.
     pub earlier: &'a [Finding],
 }
 
-/// An answer, and the page in it.
+/// An HTTP response, with its body parsed as HTML.
 #[derive(Clone, Debug)]
 pub struct Visit {
     pub response: Response,

@@ -1,28 +1,32 @@
-//! Model APIs, MCP servers and vector stores, and the harmless GET that shows each.
+//! Recognises model APIs, MCP servers and vector stores by their response to a harmless GET.
 
 use serde_json::Value;
 
+pub use super::deprecated::ai::*;
 use crate::net::http::Response;
 
-pub struct Probe {
+/// One path to request, and how to recognise the product from the response.
+pub struct AiProbe {
     pub path: &'static str,
-    /// `llm_api`, `mcp_server` or `vector_store`.
+    /// The kind of service: `llm_api`, `mcp_server` or `vector_store`.
     pub kind: &'static str,
     pub product: &'static str,
-    /// Asked only where an earlier probe has shown this product.
+    /// Whether the probe is sent only after an earlier one has identified the same product.
     pub follows: bool,
     read: fn(&Response, &Value) -> Option<Access>,
 }
 
+/// How much an anonymous client can do with an AI service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
-    /// It gave a stranger its models, its collections or a session.
+    /// The service returned its models, its collections or a session without credentials.
     Open,
-    /// It is there. Nothing shows that a stranger can use it.
+    /// The service exists, but nothing shows that it can be used without credentials.
     Present,
 }
 
-impl Probe {
+impl AiProbe {
+    /// Returns the access that the response shows, or `None` if it is not from this product.
     pub fn read(&self, response: &Response) -> Option<Access> {
         let access = (self.read)(response, &crate::model::json::from_target(&response.body).unwrap_or_default())?;
         Some(if response.is_success() { access } else { Access::Present })
@@ -38,41 +42,45 @@ impl Probe {
     }
 }
 
-pub const PROBES: &[Probe] = &[
-    Probe::new("/v1/models", "llm_api", "OpenAI-compatible API", |_, json| {
-        let refused = json["error"]["code"] == "invalid_api_key";
-        (json["data"][0]["object"] == "model").then_some(Access::Open).or(refused.then_some(Access::Present))
+/// Every probe, in the order in which they are sent.
+pub const PROBES: &[AiProbe] = &[
+    AiProbe::new("/v1/models", "llm_api", "OpenAI-compatible API", |_, json| {
+        if json["data"][0]["object"] == "model" {
+            return Some(Access::Open);
+        }
+        (json["error"]["code"] == "invalid_api_key").then_some(Access::Present)
     }),
-    Probe::new("/api/tags", "llm_api", "Ollama", |_, json| {
+    AiProbe::new("/api/tags", "llm_api", "Ollama", |_, json| {
         let models = json["models"].as_array().filter(|_| json.as_object().is_some_and(|fields| fields.len() == 1))?;
         let is_model = |model: &Value| ["digest", "modified_at", "details"].iter().any(|key| model.get(key).is_some());
         models.iter().all(is_model).then_some(Access::Open)
     }),
-    Probe::new("/mcp", "mcp_server", "MCP", mcp),
-    Probe::new("/sse", "mcp_server", "MCP", mcp),
-    Probe::new("/collections", "vector_store", "Qdrant", |_, json| {
+    AiProbe::new("/mcp", "mcp_server", "MCP", mcp),
+    AiProbe::new("/sse", "mcp_server", "MCP", mcp),
+    AiProbe::new("/collections", "vector_store", "Qdrant", |_, json| {
         (json["result"]["collections"].is_array() && json["status"] == "ok").then_some(Access::Open)
     }),
-    Probe::new("/v1/meta", "vector_store", "Weaviate", |_, json| {
+    AiProbe::new("/v1/meta", "vector_store", "Weaviate", |_, json| {
         (json["hostname"].is_string() && json["modules"].is_object() && json["version"].is_string())
             .then_some(Access::Present)
     }),
-    Probe {
+    AiProbe {
         follows: true,
-        ..Probe::new("/v1/schema", "vector_store", "Weaviate", |_, json| {
+        ..AiProbe::new("/v1/schema", "vector_store", "Weaviate", |_, json| {
             json["classes"].is_array().then_some(Access::Open)
         })
     },
-    Probe::new("/api/v2/heartbeat", "vector_store", "Chroma", |_, json| {
+    AiProbe::new("/api/v2/heartbeat", "vector_store", "Chroma", |_, json| {
         json["nanosecond heartbeat"].is_number().then_some(Access::Present)
     }),
-    Probe {
+    AiProbe {
         follows: true,
-        ..Probe::new(CHROMA_COLLECTIONS, "vector_store", "Chroma", |_, json| json.is_array().then_some(Access::Open))
+        ..AiProbe::new(CHROMA_COLLECTIONS, "vector_store", "Chroma", |_, json| json.is_array().then_some(Access::Open))
     },
 ];
 
-/// The older transport hands a stranger a session at once. The newer one only complains of a GET.
+/// Recognises an MCP server. The older SSE transport opens a session in response to a GET, while
+/// the newer Streamable HTTP transport only returns an error.
 fn mcp(response: &Response, json: &Value) -> Option<Access> {
     if response.media_type() == "text/event-stream" {
         let first = response.text();
@@ -80,8 +88,8 @@ fn mcp(response: &Response, json: &Value) -> Option<Access> {
         return (names.next().map(str::trim) == Some("endpoint")).then_some(Access::Open);
     }
     let wants_token = response.header("www-authenticate").is_some_and(|value| value.contains("resource_metadata"));
-    let complains = json["jsonrpc"] == "2.0" && json["error"].is_object();
-    (wants_token || complains || response.header("mcp-session-id").is_some()).then_some(Access::Present)
+    let is_jsonrpc_error = json["jsonrpc"] == "2.0" && json["error"].is_object();
+    (wants_token || is_jsonrpc_error || response.header("mcp-session-id").is_some()).then_some(Access::Present)
 }
 
 const CHROMA_COLLECTIONS: &str = "/api/v2/tenants/default_tenant/databases/default_database/collections";
@@ -96,7 +104,7 @@ mod tests {
     }
 
     #[test]
-    fn only_an_answer_with_content_is_open() {
+    fn only_a_response_with_content_is_open() {
         let json = |path, status, body| read(path, status, "application/json", body);
         assert_eq!(json("/v1/models", 200, r#"{"data":[{"id":"m","object":"model"}]}"#), Some(Access::Open));
         assert_eq!(json("/v1/models", 401, r#"{"error":{"code":"invalid_api_key"}}"#), Some(Access::Present));
@@ -105,7 +113,7 @@ mod tests {
     }
 
     #[test]
-    fn other_apis_at_these_paths_are_none() {
+    fn other_apis_at_these_paths_are_not_recognised() {
         for body in [r#"{"data":[{"id":"coupe"}]}"#, r#"{"models":[{"name":"coupe"}]}"#, "event: price", "{}"] {
             for probe in PROBES {
                 assert_eq!(read(probe.path, 200, "text/event-stream", body), None, "{} {body}", probe.path);

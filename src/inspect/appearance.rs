@@ -1,4 +1,5 @@
-//! What a site looks like, in a form small enough to keep from one run to the next. It holds no text of the site's.
+//! Summarises what a site looks like, so that a later run can tell whether it is still the same
+//! site. The summary is small enough to store, and contains none of the site's text.
 
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -6,41 +7,45 @@ use url::Url;
 use super::similarity;
 use crate::net::http::Response;
 
-/// How a site answers for its front page and for a path that it cannot have.
+/// How a site responds for its front page and for a path that cannot exist.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Appearance {
     /// The status of the front page before any redirect.
     pub(crate) status: u16,
     /// The page at the end of the redirects that stay on the site.
     pub(crate) landing: PageDigest,
-    /// The status of a made-up path.
+    /// The status for a random path.
     pub(crate) missing: Option<u16>,
-    /// Whether the made-up path gets the same answer as the front page.
+    /// Whether the random path gets the same response as the front page.
     pub(crate) is_uniform: Option<bool>,
 }
 
-/// Enough of a page to tell whether another is much the same. Dates, ids and echoes of the URL make no difference.
+/// A fuzzy fingerprint of a page. Dates, ids and echoes of the URL do not change it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct PageDigest {
-    /// `None` if only the title is known.
+    /// The HTTP status, or `None` if only the title is known.
     status: Option<u16>,
-    /// The host that it redirects to, if that is another.
+    /// The hash of the host that the page redirects to, or 0 if it stays on its own host.
     leaves_to: u32,
+    /// The sum of the hashes of the title's words.
     title: u32,
-    /// The smallest hashes of its words, which are a fair sample of them (a bottom-k sketch).
+    /// The smallest hashes of the page's words, which are a fair sample of them (a bottom-k
+    /// sketch).
     words: Vec<u32>,
 }
 
 impl Appearance {
-    pub(crate) fn has_front_of(&self, other: &Self) -> bool {
+    /// Returns whether both have the same status and a similar front page.
+    pub(crate) fn has_same_front_page(&self, other: &Self) -> bool {
         self.status == other.status && self.landing.resembles(&other.landing)
     }
 
-    /// Whether the site still answers as it did a moment ago. Its front page may differ at every visit, as long as
-    /// it tells that page from a made-up path as it did before.
+    /// Returns whether the site still responds as it did a moment ago. The front page may differ at
+    /// every visit, provided that the site still distinguishes it from a random path.
     pub(crate) fn is_steady_since(&self, before: &Self) -> bool {
-        let statuses = |it: &Self| (it.status, it.landing.status, it.landing.leaves_to, it.missing, it.is_uniform);
-        statuses(self) == statuses(before) && (self.is_uniform == Some(false) || self.has_front_of(before))
+        let statuses =
+            |site: &Self| (site.status, site.landing.status, site.landing.leaves_to, site.missing, site.is_uniform);
+        statuses(self) == statuses(before) && (self.is_uniform == Some(false) || self.has_same_front_page(before))
     }
 }
 
@@ -59,7 +64,7 @@ impl PageDigest {
         }
     }
 
-    /// For a page of which no more is known.
+    /// Builds the digest of a page of which only the title and the redirect are known.
     pub(crate) fn of_title(url: &Url, title: Option<&str>, redirect: Option<&Url>) -> Self {
         let other_host = redirect.and_then(Url::host_str).filter(|host| Some(*host) != url.host_str());
         let title = hashes(title.unwrap_or_default(), url).into_iter().fold(0, u32::wrapping_add);
@@ -70,6 +75,9 @@ impl PageDigest {
         self.status
     }
 
+    /// Returns whether two pages have the same status and redirect host, and either the same title
+    /// or 60% of their sampled words in common. If either has no status, only the titles and
+    /// redirect hosts are compared.
     pub(crate) fn resembles(&self, other: &Self) -> bool {
         let (Some(own), Some(others)) = (self.status, other.status) else {
             return (self.leaves_to, self.title) == (other.leaves_to, other.title);
@@ -84,17 +92,18 @@ impl PageDigest {
     }
 }
 
-/// In ascending order, without the words that the URL itself holds.
+/// Returns the hashes of the text's words in ascending order, leaving out words of the URL.
 fn hashes(text: &str, url: &Url) -> Vec<u32> {
     let echoed: Vec<u32> = similarity::words(url.as_str()).into_iter().map(hash).collect();
     let mut hashes: Vec<u32> =
-        similarity::words(text).into_iter().map(hash).filter(|it| !echoed.contains(it)).collect();
+        similarity::words(text).into_iter().map(hash).filter(|word| !echoed.contains(word)).collect();
     hashes.sort_unstable();
     hashes.dedup();
     hashes
 }
 
-/// FNV-1a. The hashes are stored, so the function must never change, as that of the standard library may.
+/// Hashes a word with FNV-1a. The hashes are stored, so the function must never change, which rules
+/// out the standard library's hasher.
 fn hash(word: &str) -> u32 {
     word.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte.to_ascii_lowercase())).wrapping_mul(0x0100_0193))
 }
@@ -125,7 +134,7 @@ mod tests {
     }
 
     #[test]
-    fn echoing_the_name_makes_no_two_pages_alike() {
+    fn an_echoed_host_name_does_not_make_pages_similar() {
         assert!(!digest(200, "shop.acme.test", "Kettles").resembles(&digest(200, "shop.acme.test", "Access denied")));
     }
 }

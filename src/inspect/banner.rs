@@ -1,4 +1,4 @@
-//! What a service says of itself.
+//! Identifies a service's protocol, product and version from its banner or `Server` header.
 
 use std::sync::LazyLock;
 
@@ -9,10 +9,10 @@ use crate::model::secrets::mask;
 use crate::model::text::{clean, pattern};
 use crate::net::http::Response;
 
-/// What is known of the program behind a port.
+/// What is known about the program that listens on a port.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
-    /// As in `ssh` or `http`. Learnt from the wire, never from the port's number.
+    /// The protocol, such as `ssh` or `http`. It comes from the traffic, not from the port number.
     pub protocol: Option<String>,
     pub product: Option<String>,
     pub version: Option<String>,
@@ -20,6 +20,8 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// Builds an identity. The product and version may come from the target, so they are shortened
+    /// and any secret in them is masked.
     pub fn new(protocol: &str, product: Option<&str>, version: Option<&str>) -> Self {
         let short = |text: &str| clean(&mask(text), 60);
         Self {
@@ -30,7 +32,7 @@ impl Identity {
         }
     }
 
-    /// Reads what a server said before it was spoken to.
+    /// Identifies a service from the bytes that it sent before receiving any.
     pub fn from_greeting(bytes: &[u8], port: u16) -> Self {
         static PRODUCTS: LazyLock<Vec<(&str, &str, Regex)>> = LazyLock::new(|| {
             GREETINGS.iter().map(|(protocol, product, literal)| (*protocol, *product, pattern(literal))).collect()
@@ -51,16 +53,17 @@ impl Identity {
                 group("version"),
             ))
         });
-        // A bare `220` is the greeting of both protocols.
-        let bare = || {
+        // SMTP and FTP both greet with `220`, so the port decides if nothing else does.
+        let by_port = || {
             text.starts_with("220")
                 .then(|| Self::new(if [25, 465, 587, 2525].contains(&port) { "smtp" } else { "ftp" }, None, None))
         };
         let line = clean(&mask(text.lines().next().unwrap_or_default()), 200);
-        Self { banner: Some(line).filter(|line| !line.is_empty()), ..recognised.or_else(bare).unwrap_or_default() }
+        Self { banner: Some(line).filter(|line| !line.is_empty()), ..recognised.or_else(by_port).unwrap_or_default() }
     }
 
-    /// Reads the front page of a site: its `Server` header, or what a search engine without one says of itself.
+    /// Identifies a web server from its front page. It uses the `Server` header or, for
+    /// Elasticsearch and OpenSearch, which send none, the body.
     pub fn from_front_page(response: &Response) -> Self {
         if let Some(server) = response.header("server") {
             return Self::from_server_header(&server);
@@ -76,7 +79,7 @@ impl Identity {
         Self::new("http", product, version)
     }
 
-    /// Reads the `Server` header of a site.
+    /// Identifies a web server from its `Server` header.
     pub fn from_server_header(server: &str) -> Self {
         let first = server.split(" (").next().unwrap_or_default().trim();
         let (product, rest) = first.split_once('/').or_else(|| first.split_once('(')).unwrap_or((first, ""));
@@ -95,6 +98,7 @@ impl Identity {
     }
 }
 
+/// Recognises the first packet of MySQL or MariaDB: a handshake (10) or an error (0xff).
 fn mysql(bytes: &[u8]) -> Option<Identity> {
     let [low, high, 0, 0, kind, rest @ ..] = bytes else { return None };
     if usize::from(u16::from_le_bytes([*low, *high])) != rest.len() + 1 {
@@ -109,7 +113,7 @@ fn mysql(bytes: &[u8]) -> Option<Identity> {
     }
 }
 
-/// Protocol, product and pattern. The first that fits wins.
+/// The protocol, product and pattern of each known greeting. The first match wins.
 const GREETINGS: &[(&str, &str, &str)] = &[
     ("ssh", "OpenSSH", r"(?m)^SSH-[\d.]+-OpenSSH_(?:for_Windows_)?(?<version>[\w.]+)"),
     ("ssh", "Dropbear", r"(?m)^SSH-[\d.]+-dropbear(?:_(?<version>[\d.]+))?"),
@@ -148,7 +152,7 @@ mod tests {
 
     use super::*;
 
-    fn said(identity: Identity) -> String {
+    fn summary(identity: Identity) -> String {
         [identity.protocol, identity.product, identity.version].map(Option::unwrap_or_default).join("|")
     }
 
@@ -168,21 +172,22 @@ mod tests {
             (b"hello\r\n", "||"),
         ];
         for (greeting, expected) in cases {
-            assert_eq!(said(Identity::from_greeting(greeting, 9)), expected);
+            assert_eq!(summary(Identity::from_greeting(greeting, 9)), expected);
         }
     }
 
     #[test]
-    fn server_headers_do_too() {
-        assert_eq!(said(Identity::from_server_header("Apache/2.4.62 (Debian)")), "http|Apache HTTP Server|2.4.62");
-        assert_eq!(said(Identity::from_server_header("Jetty(9.4.5)")), "http|Jetty|9.4.5");
-        assert_eq!(said(Identity::from_server_header("nginx")), "http|nginx|");
-        assert_eq!(said(Identity::from_server_header("")), "http||");
+    fn server_headers_give_product_and_version() {
+        assert_eq!(summary(Identity::from_server_header("Apache/2.4.62 (Debian)")), "http|Apache HTTP Server|2.4.62");
+        assert_eq!(summary(Identity::from_server_header("Jetty(9.4.5)")), "http|Jetty|9.4.5");
+        assert_eq!(summary(Identity::from_server_header("nginx")), "http|nginx|");
+        assert_eq!(summary(Identity::from_server_header("")), "http||");
     }
 
     #[test]
     fn a_search_engine_is_known_by_its_body() {
-        let front = |body: &str| said(Identity::from_front_page(&Response::made_up("http://a.test", 200, &[], body)));
+        let front =
+            |body: &str| summary(Identity::from_front_page(&Response::made_up("http://a.test", 200, &[], body)));
         assert_eq!(front(r#"{"cluster_name":"a","version":{"number":"8.1.0"}}"#), "http|Elasticsearch|8.1.0");
         assert_eq!(
             front(r#"{"cluster_name":"a","version":{"distribution":"opensearch","number":"2.9.0"}}"#),

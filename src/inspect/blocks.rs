@@ -1,4 +1,5 @@
-//! Answers that are not the site's own: challenges, firewall blocks and rate limits.
+//! Recognises responses that do not come from the site itself: bot challenges, WAF block pages,
+//! rate limits and gateway errors.
 
 use std::sync::LazyLock;
 
@@ -6,7 +7,8 @@ use regex::bytes::Regex;
 
 use crate::net::http::Response;
 
-/// Why this answer says nothing of the path that was asked for, if that is so.
+/// Returns the reason why a response says nothing about the requested path, or `None` if it is the
+/// site's own response.
 pub fn reason(response: &Response) -> Option<&'static str> {
     if response.status == 429 || (response.status >= 400 && response.header("retry-after").is_some()) {
         return Some("the site's rate limit answered");
@@ -33,7 +35,7 @@ fn any_of(phrases: &[&str]) -> Regex {
 
 const CHALLENGE_HEADERS: [&str; 4] = ["cf-mitigated", "x-amzn-waf-action", "x-vercel-mitigated", "sg-captcha"];
 
-/// These count under any status.
+/// Lower-case phrases of challenge pages. They count under any status.
 const CHALLENGES: &[&str] = &[
     "window._cf_chl_opt",
     "<title>ddos-guard</title>",
@@ -50,6 +52,8 @@ const CHALLENGES: &[&str] = &[
     "the requested url was rejected. please consult with your administrator",
 ];
 
+/// Lower-case phrases of block pages. They count only under an error status, because an ordinary
+/// page may mention them.
 const REFUSALS: &[&str] = &[
     "you have been blocked",
     "has been blocked",
@@ -85,7 +89,7 @@ mod tests {
     }
 
     #[test]
-    fn a_plain_refusal_and_an_article_are_the_sites_own() {
+    fn a_plain_403_and_an_article_are_not_blocks() {
         assert!(!blocked(403, &[], "<title>403 Forbidden</title>"));
         assert!(!blocked(200, &[], "Our web application firewall has a rate limit"));
     }

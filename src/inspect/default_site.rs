@@ -1,17 +1,19 @@
-//! Tells a name's own site from the one that a server gives to every name.
+//! Distinguishes a host name's own site from the default virtual host, which a server returns for
+//! every name.
 
 use std::collections::HashSet;
 
 use super::appearance::PageDigest;
+pub(crate) use super::deprecated::default_site::*;
 use super::html::Page;
 use super::similarity;
 use crate::net::http::Response;
 
-/// A server's answer for one name.
+/// A server's front page for one host name.
 pub(crate) struct FrontPage {
     pub(crate) response: Response,
     pub(crate) title: Option<String>,
-    /// In lower case, with the target of any redirect.
+    /// The redirect target, if any, and the body, in lower case.
     text: String,
 }
 
@@ -25,8 +27,9 @@ impl FrontPage {
         PageDigest::of(&self.response, self.title.as_deref())
     }
 
-    /// A default site may echo the name that it was asked for, so the words of both names are left out of both pages.
-    pub(crate) fn is_like(&self, other: &Self) -> bool {
+    /// Returns whether two pages have the same status and 90% of their words in common. A default
+    /// site may echo the requested name, so the words of both names are ignored.
+    pub(crate) fn is_similar_to(&self, other: &Self) -> bool {
         let echoed = &self.name_words() | &other.name_words();
         let are_alike = |one: &str, other: &str| {
             let [one, other] = [one, other].map(|text| &similarity::words(text) - &echoed);
@@ -37,16 +40,18 @@ impl FrontPage {
             && are_alike(&similarity::visible(&self.text), &similarity::visible(&other.text))
     }
 
-    /// Whether it differs from the answers for made-up names by more than those differ from each other.
+    /// Returns whether this page differs from `controls`, the pages for random host names, by more
+    /// than those differ from each other.
     pub(crate) fn stands_out_from(&self, controls: &[Self]) -> bool {
-        let peers: Vec<&Self> = controls.iter().filter(|it| it.response.status == self.response.status).collect();
-        if peers.iter().any(|control| self.is_like(control)) {
+        let peers: Vec<&Self> =
+            controls.iter().filter(|control| control.response.status == self.response.status).collect();
+        if peers.iter().any(|control| self.is_similar_to(control)) {
             return false;
         }
-        if peers.is_empty() || are_steady(controls) {
+        if peers.is_empty() || are_all_similar(controls) {
             return true;
         }
-        // A page with random content still has words that it shows to every name.
+        // A default page with random content still has some words that it shows for every name.
         let visible = |page: &Self| -> HashSet<String> {
             let text = similarity::visible(&page.text);
             (&similarity::words(&text) - &page.name_words()).into_iter().map(str::to_owned).collect()
@@ -60,9 +65,9 @@ impl FrontPage {
     }
 }
 
-/// Whether made-up names all get one and the same page.
-pub(crate) fn are_steady(controls: &[FrontPage]) -> bool {
-    controls.array_windows().all(|[one, next]| one.is_like(next))
+/// Returns whether all the random host names got the same page.
+pub(crate) fn are_all_similar(controls: &[FrontPage]) -> bool {
+    controls.array_windows().all(|[one, next]| one.is_similar_to(next))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The parts of a page that matter to a scan.
+//! Parses the parts of an HTML page that a scan needs: its title, links, scripts and forms.
 
 use std::cell::RefCell;
 
@@ -11,82 +11,88 @@ use super::secrets::mask;
 use crate::model::text::clean;
 use crate::net::http::Response;
 
+/// The parsed parts of an HTML page. Each list has a size limit.
 #[derive(Clone, Debug, Default)]
 pub struct Page {
     pub title: Option<String>,
-    /// What a visitor can go to: anchors, frames and refreshes.
+    /// The targets that a visitor can navigate to: anchors, frames and meta refreshes.
     pub links: Vec<Url>,
     pub scripts: Vec<Url>,
-    /// Style sheets, images and the like.
+    /// The URLs of style sheets, images and other resources.
     pub resources: Vec<Url>,
-    /// Each `meta` name in lower case, with its content.
+    /// The lower-case name and the content of each `meta` element.
     pub meta: Vec<(String, String)>,
     pub forms: Vec<Form>,
     /// The name of each hidden field, with the start of its value. The value is never stored.
     pub hidden: Vec<(String, String)>,
 }
 
+/// An HTML form, with its action resolved to an absolute URL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Form {
     pub action: Url,
-    /// `GET` or `POST`.
+    /// The method, which is `GET` or `POST`.
     pub method: &'static str,
-    /// Each field's name, and its type in lower case.
+    /// The name and lower-case type of each field.
     pub fields: Vec<(String, String)>,
 }
 
+/// The state that the HTML parser's callbacks build up.
 #[derive(Default)]
-struct Reader {
+struct PageBuilder {
     page: Page,
     base: Option<Url>,
     title: String,
     title_ended: bool,
+    /// False once the limit on forms is reached, so that later fields are not added to the wrong
+    /// form.
     form_is_kept: bool,
 }
 
 impl Page {
-    /// Reads a body as HTML, in the charset that its header or its `meta` declares. Other media give an empty page.
+    /// Parses a body as HTML, in the charset that its header or `meta` element declares. Other
+    /// media types give an empty page.
     pub fn read(response: &Response) -> Self {
         let media = response.media_type();
         if !media.is_empty() && !media.contains("html") {
             return Self::default();
         }
-        let reader = RefCell::new(Reader::default());
+        let builder = RefCell::new(PageBuilder::default());
         let declared = response.charset().and_then(AsciiCompatibleEncoding::new);
         let settings = Settings::new()
             .with_encoding(declared.unwrap_or_else(AsciiCompatibleEncoding::utf_8))
             .with_adjust_charset_on_meta_tag(declared.is_none())
             .with_strict(false)
             .append_element_content_handler(element!("[href], [src], meta", |element| {
-                reader.borrow_mut().element(element, &response.url);
+                builder.borrow_mut().element(element, &response.url);
                 Ok(())
             }))
             .append_element_content_handler(element!("form, form input, form select, form textarea", |element| {
-                reader.borrow_mut().form_part(element, &response.url);
+                builder.borrow_mut().form_part(element, &response.url);
                 Ok(())
             }))
             .append_element_content_handler(text!("title", |chunk| {
-                let reader = &mut *reader.borrow_mut();
-                if !reader.title_ended && reader.title.len() < MAX_TITLE_BYTES {
-                    reader.title.push_str(chunk.as_str());
+                let builder = &mut *builder.borrow_mut();
+                if !builder.title_ended && builder.title.len() < MAX_TITLE_BYTES {
+                    builder.title.push_str(chunk.as_str());
                 }
-                reader.title_ended |= chunk.last_in_text_node();
+                builder.title_ended |= chunk.last_in_text_node();
                 Ok(())
             }));
         let mut parser = HtmlRewriter::new(settings, |_: &[u8]| {});
-        // What was read before a fault in the markup stands.
+        // If the markup has an error, whatever was parsed before it is kept.
         let _ = parser.write(&response.body).and_then(|()| parser.end());
-        let Reader { page, title, .. } = reader.into_inner();
+        let PageBuilder { page, title, .. } = builder.into_inner();
         Self { title: Some(clean(&mask(&decode_html_entities(&title)), 200)).filter(|title| !title.is_empty()), ..page }
     }
 
-    /// Every URL that the page refers to.
+    /// Returns every URL that the page refers to.
     pub fn urls(&self) -> impl Iterator<Item = &Url> {
         self.scripts.iter().chain(&self.links).chain(&self.resources)
     }
 }
 
-impl Reader {
+impl PageBuilder {
     fn element(&mut self, element: &Element<'_, '_>, page_url: &Url) {
         let attribute = |name: &str| element.get_attribute(name).map(|value| decode_html_entities(&value).into_owned());
         let base = self.base.as_ref().unwrap_or(page_url);
@@ -94,7 +100,11 @@ impl Reader {
             |text: &str| base.join(text).ok().filter(|url| url.has_host() && url.as_str().len() <= MAX_URL_BYTES);
         let mut url = attribute("src").or_else(|| attribute("href")).and_then(|text| resolve(&text));
         let list = match element.tag_name().as_str() {
-            "base" => return self.base = self.base.take().or(url),
+            "base" => {
+                // Only the first `base` element counts.
+                self.base = self.base.take().or(url);
+                return;
+            }
             "script" => &mut self.page.scripts,
             "a" | "area" | "iframe" | "frame" => &mut self.page.links,
             "meta" => {
@@ -103,15 +113,16 @@ impl Reader {
                     url =
                         content.split_once('=').and_then(|(_, target)| resolve(target.trim_matches(['\'', '"', ' '])));
                 }
-                let name = attribute("name")
-                    .or_else(|| attribute("property"))
-                    .filter(|_| self.page.meta.len() < MAX_OF_A_KIND);
-                self.page.meta.extend(name.map(|name| (name.to_lowercase(), content)));
+                if let Some(name) = attribute("name").or_else(|| attribute("property"))
+                    && self.page.meta.len() < MAX_LIST_ITEMS
+                {
+                    self.page.meta.push((name.to_lowercase(), content));
+                }
                 &mut self.page.links
             }
             _ => &mut self.page.resources,
         };
-        if list.len() < MAX_OF_A_KIND {
+        if list.len() < MAX_LIST_ITEMS {
             list.extend(url);
         }
     }
@@ -143,7 +154,7 @@ impl Reader {
 
 const MAX_TITLE_BYTES: usize = 4096;
 const MAX_URL_BYTES: usize = 1024;
-const MAX_OF_A_KIND: usize = 2000;
+const MAX_LIST_ITEMS: usize = 2000;
 const MAX_FORM_PARTS: usize = 100;
 
 #[cfg(test)]

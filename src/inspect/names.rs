@@ -1,14 +1,16 @@
-//! Host names inside text.
+//! Extracts host names from text, certificates and SPF records.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+pub use super::deprecated::names::*;
 use crate::model::DomainName;
 use crate::model::text::pattern;
 
-/// Everything in a script, header or page that is shaped like a host name, each taken whole:
-/// `acme.com.evil.test` never gives `acme.com`. The caller holds them against the scope.
+/// Returns everything in a script, header or page that looks like a host name. Each name is taken
+/// whole, so `acme.com.evil.test` never yields `acme.com`. The caller must check the names against
+/// the scope.
 pub fn in_text(text: &str) -> impl Iterator<Item = DomainName> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"(?i-u)%(?:25)*[0-9a-f]{2}|\\(?:u[0-9a-f]{4}|x[0-9a-f]{2}|[nrt])|[a-z0-9_-]+(?:\.[a-z0-9_-]+)+")
@@ -17,15 +19,16 @@ pub fn in_text(text: &str) -> impl Iterator<Item = DomainName> {
     tokens.filter(|token| !token.starts_with(['%', '\\'])).filter_map(|token| DomainName::from_ascii(token.to_owned()))
 }
 
-/// A name as a certificate or a log lists it. True if it was a wildcard, which stands for its parent.
-pub fn listed(text: &str) -> Option<(DomainName, bool)> {
+/// Parses a name from a certificate or a certificate transparency log. For a wildcard, it returns
+/// the parent domain and `true`.
+pub fn from_certificate(text: &str) -> Option<(DomainName, bool)> {
     let (name, wildcard) = text.strip_prefix("*.").map_or((text, false), |parent| (parent, true));
     // The URL parser drops tabs and line breaks, which would join two names into one.
     let name: DomainName = name.parse().ok().filter(|_| !name.contains(|c: char| c.is_control() || c == '%'))?;
     Some((name, wildcard))
 }
 
-/// The domains that an SPF record refers to.
+/// Returns the domains that an SPF record refers to.
 pub fn in_spf(record: &str) -> Vec<DomainName> {
     let mut terms = record.split_whitespace();
     if !terms.next().is_some_and(|version| version.eq_ignore_ascii_case("v=spf1")) {
@@ -53,8 +56,8 @@ mod tests {
 
     #[test]
     fn a_line_break_in_a_certificate_name_makes_no_name() {
-        assert_eq!(listed("a.acme.test\nb.acme.test"), None);
-        assert_eq!(listed("*.Dev.acme.test"), Some(("dev.acme.test".parse().unwrap(), true)));
+        assert_eq!(from_certificate("a.acme.test\nb.acme.test"), None);
+        assert_eq!(from_certificate("*.Dev.acme.test"), Some(("dev.acme.test".parse().unwrap(), true)));
     }
 
     #[test]

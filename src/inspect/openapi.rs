@@ -1,4 +1,4 @@
-//! API descriptions in OpenAPI 2 and 3, as JSON or YAML.
+//! Parses OpenAPI 2 and 3 documents, in JSON or YAML.
 
 use std::sync::LazyLock;
 
@@ -9,32 +9,36 @@ use url::Url;
 use crate::model::Site;
 use crate::model::text::pattern;
 
+/// One method on one path of an API.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Operation {
-    /// Where the description says that it is served. That may be out of scope, or a developer's own machine.
+    /// The site that the document names as the server. It may be out of scope, or a developer's own
+    /// machine.
     pub site: Site,
-    /// With the base path before it, and with any `{name}` as it is written.
+    /// The path, including the base path. Templates such as `{name}` are left as they are.
     pub path: String,
     pub method: &'static str,
     /// The names of its query and form parameters.
     pub parameters: Vec<String>,
 }
 
-/// Whether a text, or the head of one, declares itself a description.
+/// Returns whether a text, or the start of one, declares itself an OpenAPI document.
 pub fn is_declared(text: &str) -> bool {
     static VERSION: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"(?m)(?:^|["'])(?:openapi|swagger)["']?\s*:\s*["']?[23]\.[0-9]"#));
     VERSION.is_match(text)
 }
 
-/// The operations of a description that was served at `url`. `None` if the text is no description.
+/// Returns the operations of a document that was served at `url`, or `None` if the text is not an
+/// OpenAPI document.
 pub fn operations(text: &str, url: &Url) -> Option<Vec<Operation>> {
     if !is_declared(text) {
         return None;
     }
-    let document: Value = match text.trim_start().starts_with('{') {
-        true => crate::model::json::from_target(text.as_bytes())?,
-        false => serde_saphyr::from_str(text).ok()?,
+    let document: Value = if text.trim_start().starts_with('{') {
+        crate::model::json::from_target(text.as_bytes())?
+    } else {
+        serde_saphyr::from_str(text).ok()?
     };
     let mut operations = Vec::new();
     for (path, item) in document.get("paths")?.as_object()?.iter().filter(|(path, _)| path.starts_with('/')) {
@@ -65,7 +69,8 @@ pub fn operations(text: &str, url: &Url) -> Option<Vec<Operation>> {
     Some(operations)
 }
 
-/// The server that is the document's own site if one is, or else the first.
+/// Returns the base URL for a path item. It prefers a server on the document's own host, and
+/// otherwise takes the first.
 fn base(document: &Value, item: &Value, url: &Url) -> Option<Url> {
     if document.get("swagger").is_some() {
         let host = document["host"].as_str().map(|host| format!("//{host}")).unwrap_or_default();
@@ -84,7 +89,7 @@ fn base(document: &Value, item: &Value, url: &Url) -> Option<Url> {
     bases.min_by_key(|base| base.host() != url.host()).or_else(|| url.join("/").ok())
 }
 
-/// Follows a reference inside the document. One to another file is never fetched.
+/// Follows a `$ref` within the document. A reference to another file is never fetched.
 fn resolved<'a>(document: &'a Value, value: &'a Value) -> &'a Value {
     let pointer = value["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'));
     pointer.and_then(|pointer| document.pointer(pointer)).unwrap_or(value)

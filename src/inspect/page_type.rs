@@ -1,5 +1,6 @@
-//! What kind of page a site shows first, by fixed rules.
+//! Classifies a site's front page by fixed rules, for example as a login page or a parked domain.
 
+pub use super::deprecated::page_type::*;
 use super::html::Page;
 use crate::net::http::Response;
 
@@ -7,12 +8,12 @@ crate::model::vocabulary! {
     pub enum PageType { App, LoginWall, Parked, DefaultInstall, Placeholder, Error }
 }
 
-/// A page that no rule fits is an application's.
+/// Classifies a page. A page that matches no rule is taken to be an application.
 pub fn of(response: &Response, page: &Page) -> PageType {
     let title = page.title.as_deref().unwrap_or_default().to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| title.contains(phrase));
     match response.status {
-        _ if is_stock(response, page) => PageType::DefaultInstall,
+        _ if is_default_page(response, page) => PageType::DefaultInstall,
         401 | 407 => PageType::LoginWall,
         400.. => PageType::Error,
         _ if says(&["for sale", "parked"]) => PageType::Parked,
@@ -22,13 +23,13 @@ pub fn of(response: &Response, page: &Page) -> PageType {
     }
 }
 
-/// Whether it is the page that a web server comes with.
-pub fn is_stock(response: &Response, page: &Page) -> bool {
+/// Returns whether the page is the default page that ships with a web server.
+pub fn is_default_page(response: &Response, page: &Page) -> bool {
     let title = page.title.as_deref().unwrap_or_default().to_lowercase();
-    STOCK_TITLES.iter().any(|stock| title.contains(stock)) || response.text().contains("<h1>It works!</h1>")
+    DEFAULT_PAGE_TITLES.iter().any(|stock| title.contains(stock)) || response.text().contains("<h1>It works!</h1>")
 }
 
-const STOCK_TITLES: [&str; 7] = [
+const DEFAULT_PAGE_TITLES: [&str; 7] = [
     "welcome to nginx",
     "welcome to openresty",
     "default page",

@@ -1,4 +1,4 @@
-//! robots.txt and sitemaps.
+//! Parses robots.txt files and sitemaps.
 
 use std::sync::LazyLock;
 
@@ -7,14 +7,14 @@ use url::Url;
 
 use crate::model::text::pattern;
 
-/// The values of one field of a robots.txt, such as `sitemap`, as URLs.
+/// Returns the values of one robots.txt field, such as `sitemap`, as URLs.
 pub fn field(text: &str, name: &str, base: &Url) -> Vec<Url> {
     let fields = text.lines().filter_map(|line| line.split('#').next()?.split_once(':'));
     let values = fields.filter(|(field, _)| field.trim().eq_ignore_ascii_case(name)).map(|(_, value)| value.trim());
     values.filter(|value| !value.is_empty()).filter_map(|value| base.join(value).ok()).take(MAX_URLS).collect()
 }
 
-/// The URLs that a sitemap or a sitemap index lists.
+/// Returns the URLs in a sitemap or a sitemap index.
 pub fn locations(sitemap: &str) -> Vec<Url> {
     static LOCATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"<(?:\w+:)?loc>\s*(?:<!\[CDATA\[)?\s*([^<\]\s]+)"));
     let texts = LOCATION.captures_iter(sitemap).filter_map(|found| found.get(1));

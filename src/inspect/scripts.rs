@@ -1,4 +1,4 @@
-//! What a script refers to: endpoints, further scripts, and its source map.
+//! Extracts what JavaScript refers to: endpoints, further scripts and its source map.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -10,14 +10,15 @@ use super::shape;
 use crate::model::text::pattern;
 use crate::net::http::Response;
 
-/// A URL or a path, as a script spells it.
+/// A URL or a path, as it is written in a script.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reference {
     pub target: String,
-    /// `GET`, unless the call around it says otherwise.
+    /// The HTTP method. It is `GET` unless the surrounding call names another.
     pub method: &'static str,
 }
 
+/// Returns whether the response is JavaScript, by its media type or its extension.
 pub fn is_script(response: &Response) -> bool {
     let media = response.media_type();
     media.contains("javascript")
@@ -25,7 +26,8 @@ pub fn is_script(response: &Response) -> bool {
         || shape::is_script(response.url.path()) && !media.contains("html")
 }
 
-/// The string literals that are shaped like a URL or a path, each once. A call under a declared base URL gives both readings.
+/// Returns the distinct string literals that look like a URL or a path. If the script declares a
+/// base URL, a path in an HTTP call is returned both with and without it.
 pub fn references(script: &str) -> Vec<Reference> {
     static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
@@ -46,7 +48,7 @@ pub fn references(script: &str) -> Vec<Reference> {
         if path.contains('\\')
             || path.contains("/:")
             || !path.contains(char::is_alphabetic)
-            || shape::is_decoration(&path)
+            || shape::is_static_asset(&path)
         {
             continue;
         }
@@ -67,7 +69,7 @@ pub fn references(script: &str) -> Vec<Reference> {
     found
 }
 
-/// The code inside a page's `script` elements.
+/// Returns the code inside a page's `script` elements.
 pub fn inline(html: &str) -> String {
     static ELEMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?is)<script(?:\s[^>]*)?>.*?(?:</script|\z)"));
     let bodies = ELEMENT
@@ -76,7 +78,7 @@ pub fn inline(html: &str) -> String {
     bodies.filter(|body| !body.trim().is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-/// Where a script says that its source map is.
+/// Returns the URL of the source map that a script names in a header or a comment.
 pub fn source_map(response: &Response, script: &str) -> Option<Url> {
     let comment = || script.rsplit_once("# sourceMappingURL=")?.1.split_whitespace().next();
     let header = response.header("sourcemap").or_else(|| response.header("x-sourcemap"));
@@ -84,7 +86,8 @@ pub fn source_map(response: &Response, script: &str) -> Option<Url> {
     response.url.join(named).ok().filter(Url::has_host)
 }
 
-/// The method of the call that a literal is given to, if it plainly is given to one.
+/// Returns the method of the HTTP call that a literal is passed to, judging by the text before and
+/// after it. Returns `None` if it is not clearly part of a call.
 fn method(before: &str, after: &str) -> Option<&'static str> {
     let tail = |text: &str| String::from_utf8_lossy(&text.as_bytes()[text.len().saturating_sub(16)..]).to_uppercase();
     let before = tail(before).replace([' ', '"', '\''], "");

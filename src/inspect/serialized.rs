@@ -1,4 +1,5 @@
-//! Recognises serialized objects in a cookie's or a parameter's value. Nothing is ever deserialized.
+//! Recognises serialized objects in a cookie's or a parameter's value. Nothing is ever
+//! deserialized.
 
 use std::io::Read;
 use std::sync::LazyLock;
@@ -6,7 +7,8 @@ use std::sync::LazyLock;
 use percent_encoding::percent_decode_str;
 use regex::bytes::Regex;
 
-/// The format of the object in a value, which may be percent-encoded, in Base64 or hexadecimal, and gzipped.
+/// Returns the format of the serialized object in a value, if it has one. The value may be
+/// percent-encoded, in Base64 or hexadecimal, and gzipped.
 pub fn format(value: &str) -> Option<&'static str> {
     let plain: Vec<u8> = percent_decode_str(value.trim_matches('"')).take(MAX_BYTES).collect();
     let decoded = [base64(&plain), hex::decode(&plain[..plain.len() & !1]).ok()];
@@ -16,12 +18,13 @@ pub fn format(value: &str) -> Option<&'static str> {
     })
 }
 
-/// Every format that has a signature.
+/// Returns the name of every format that can be recognised.
 pub fn formats() -> impl Iterator<Item = &'static str> {
     SIGNATURES.iter().map(|(format, _)| *format)
 }
 
-/// Decodes the Base64 that a value begins with, in either alphabet. A signature may follow it.
+/// Decodes the Base64 at the start of a value, in the standard or the URL-safe alphabet. The rest
+/// is ignored, because a signature may follow.
 fn base64(value: &[u8]) -> Option<Vec<u8>> {
     let standard = value.iter().map(|byte| match byte {
         b'-' | b' ' => '+',
@@ -35,12 +38,12 @@ fn base64(value: &[u8]) -> Option<Vec<u8>> {
 
 fn gunzipped(bytes: &[u8]) -> Option<Vec<u8>> {
     let mut head = Vec::new();
-    // A value that was cut short ends in an error, and its head stands.
+    // A truncated value ends in an error, but the bytes decoded before it are still usable.
     let _ = flate2::read::GzDecoder::new(bytes).take(256).read_to_end(&mut head);
     (!head.is_empty()).then_some(head)
 }
 
-/// Each is long enough that a random token does not match it by chance.
+/// The signature of each format. Each is long enough that a random token does not match by chance.
 static SIGNATURES: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
     let table = [
         ("Java", r"\A\xac\xed\x00\x05[\x70-\x7e]"),

@@ -1,4 +1,4 @@
-//! How alike two pages are.
+//! Measures how similar two texts or pages are.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -8,8 +8,8 @@ use regex::Regex;
 
 use crate::model::text::pattern;
 
-/// The share of words, from 0 to 1, that two texts have in common. Words with digits are left out,
-/// since ids and dates differ between two fetches of one page.
+/// Returns the fraction of their words that two texts share, from 0 to 1 (the Jaccard index). Words
+/// with digits are ignored, because ids and dates differ between two fetches of one page.
 pub fn of(one: &str, other: &str) -> f64 {
     let (one, other) = (words(one), words(other));
     let shared = one.intersection(&other).count();
@@ -19,19 +19,21 @@ pub fn of(one: &str, other: &str) -> f64 {
     }
 }
 
-/// As [`of`], for two HTML pages: the lower of the shares in their markup and in what a visitor reads.
-/// Short pages have most of their markup in common whatever they say.
+/// Compares two HTML pages, and returns the lower of the similarities of their markup and of their
+/// visible text. Markup alone would mislead, because short pages share most of it whatever they
+/// say.
 pub fn of_pages(one: &str, other: &str) -> f64 {
     of(one, other).min(of(&visible(one), &visible(other)))
 }
 
-/// What a visitor reads of a page.
+/// Returns a page's visible text, without tags, scripts and styles.
 pub(super) fn visible(html: &str) -> Cow<'_, str> {
     static UNSEEN: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?is)<script[\s>].*?</script>|<style[\s>].*?</style>|<[^>]*>"));
     UNSEEN.replace_all(html, " ")
 }
 
+/// Returns the distinct words of a text that contain no digit.
 pub(super) fn words(text: &str) -> HashSet<&str> {
     let tokens = text.split(|c: char| !c.is_alphanumeric());
     tokens.filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit())).take(20_000).collect()

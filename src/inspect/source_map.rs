@@ -1,15 +1,16 @@
-//! Source maps, which turn a bundle back into the code that was written.
+//! Parses source maps, which map a JavaScript bundle back to its original source files.
 
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 use serde::Deserialize;
 
+/// The parts of a source map that a scan uses.
 #[derive(Debug, Default)]
 pub struct SourceMap {
-    /// The files that are the site's own, and not a package's.
+    /// The names of the site's own source files, without those of third-party packages.
     pub own_files: Vec<String>,
-    /// All the code that it carries.
+    /// All the source code that is embedded in the map.
     pub code: String,
 }
 
@@ -21,17 +22,18 @@ struct Document {
 }
 
 impl SourceMap {
-    /// Whether a body begins as a source map does.
-    pub fn begins(body: &[u8]) -> bool {
+    /// Returns whether the body starts like a source map.
+    pub fn has_signature(body: &[u8]) -> bool {
         static START: LazyLock<Option<Regex>> = LazyLock::new(|| {
             Regex::new(r#"(?s-u)\A(?:\)\]\}'?)?\s*\{(?:.{0,400}"version"\s*:\s*3\b.{0,400}"(?:sources|mappings|names)"|\s*"(?:mappings|sources)"\s*:)"#).ok()
         });
         START.as_ref().is_some_and(|start| start.is_match(body.get(..1024).unwrap_or(body)))
     }
 
-    /// A map that was cut short is read as far as it goes.
+    /// Parses a source map, or returns `None` if the text is not one. A truncated map is parsed as
+    /// far as it goes.
     pub fn read(text: &str) -> Option<Self> {
-        if !Self::begins(text.as_bytes()) {
+        if !Self::has_signature(text.as_bytes()) {
             return None;
         }
         let json = text.get(text.find('{')?..)?;

@@ -1,42 +1,53 @@
-use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
+//! Reports serialized objects that a site gives to the client and expects back.
+
+use crate::checks::{Check, CheckFn, SiteSubject, Verdict, Violation};
 use crate::model::Severity;
 
 pub(super) const CHECK: Check = Check {
     id: "serialized_object",
-    title: "The site hands visitors a serialized object to send back",
+    title: "A serialized object is sent to the client",
     severity: Severity::Medium,
     cwe: 502,
-    tests: "A cookie, a link's parameter or a hidden field holds an object in a native format, such as Java's, PHP's \
-        or Python's, by its signature. Whether the server would accept an altered one is not tried.",
+    tests: "A cookie, a link's parameter or a hidden field has the signature of a native \
+        serialization format, such as Java's, PHP's or Python's. The check does not test whether \
+        the server accepts a modified object.",
+    impact: "If the server deserializes the value without verifying it, an attacker can forge \
+        application state, and often run code.",
     traffic: "None.",
-    remedy: "Keep the state on the server, or send plain JSON. Until then, verify a signature before deserializing, \
-        and allow only the classes that are expected.",
+    remedy: "Keep the state on the server, or send plain JSON. Until then, verify a signature \
+        before deserializing, and allow only the classes that are expected.",
+    reference: "https://cheatsheetseries.owasp.org/cheatsheets/Deserialization_Cheat_Sheet.html",
     intrusive: false,
-    run: Run::Site(|subject| Box::pin(async { run(subject) })),
+    run: CheckFn::Site(|subject| Box::pin(async { run(subject) })),
 };
 
 fn run(subject: &SiteSubject<'_>) -> Verdict {
     let objects = &subject.survey.serialized;
-    let failures = objects.items.iter().map(|object| {
-        Failure::shown_by("format", object.format)
+    let violations = objects.items.iter().map(|object| {
+        Violation::from_evidence("format", object.format)
             .and(object.carrier, &object.name)
             .and("path", &object.path)
             .instance(format!("{} {}", object.carrier, object.name))
+            .with_title(format!("A {} contains a serialized object ({})", object.carrier, object.format))
     });
-    super::verdict_by_place(subject, failures, objects.extent)
+    super::verdict_by_location(subject, violations, objects.extent)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::testing::{judged, whole};
+    use super::super::testing::{run_check, whole};
     use super::*;
-    use crate::inspect::survey::{Serialized, Survey};
+    use crate::inspect::crawl_summary::{CrawlSummary, SerializedObject};
 
     #[tokio::test]
     async fn each_carrier_is_a_finding_and_none_is_a_pass() {
-        let object = Serialized { carrier: "cookie", name: "cart".into(), format: "PHP", path: "/".into() };
-        let found = judged(&CHECK, Survey { serialized: whole(vec![object]), ..Survey::default() }).await;
-        assert_eq!(found.failures()[0].instance, "cookie cart");
-        assert_eq!(judged(&CHECK, Survey { serialized: whole(Vec::new()), ..Survey::default() }).await, Verdict::Pass);
+        let object = SerializedObject { carrier: "cookie", name: "cart".into(), format: "PHP", path: "/".into() };
+        let found =
+            run_check(&CHECK, CrawlSummary { serialized: whole(vec![object]), ..CrawlSummary::default() }).await;
+        assert_eq!(found.violations()[0].instance, "cookie cart");
+        assert_eq!(
+            run_check(&CHECK, CrawlSummary { serialized: whole(Vec::new()), ..CrawlSummary::default() }).await,
+            Verdict::Pass
+        );
     }
 }

@@ -1,37 +1,43 @@
-//! Runs one check on a survey of a test's own site.
+//! Test helpers that run one check on a hand-built crawl summary, against the test's own server.
 
-use crate::checks::testing_site::{finding_of, no_feeds};
-use crate::checks::{Check, Control, Failure, Run, SiteSubject, Verdict, Visit};
-use crate::inspect::survey::{Extent, Sightings, Survey};
+use crate::checks::test_site::{finding_of, no_feeds};
+use crate::checks::{CatchAllBaseline, Check, CheckFn, SiteSubject, Verdict, Violation, Visit};
+use crate::inspect::crawl_summary::{Collected, Completeness, CrawlSummary};
 use crate::loopback::{Asked, Reply, WebServer};
 use crate::net::testing::Bench;
 
-pub(super) fn whole<T>(items: Vec<T>) -> Sightings<T> {
-    Sightings { items, extent: Extent::Whole }
+pub(super) fn whole<T>(items: Vec<T>) -> Collected<T> {
+    Collected { items, extent: Completeness::Whole }
 }
 
-/// For a check that judges the survey alone.
-pub(super) async fn judged(check: &Check, survey: Survey) -> Verdict {
-    judged_on(check, survey, |_| Reply::html("<title>Shop</title>")).await
+/// Runs a check that reads only the crawl summary.
+pub(super) async fn run_check(check: &Check, survey: CrawlSummary) -> Verdict {
+    run_with_handler(check, survey, |_| Reply::html("<title>Shop</title>")).await
 }
 
-pub(super) async fn judged_on(check: &Check, survey: Survey, answer: fn(&Asked) -> Reply) -> Verdict {
-    let server = WebServer::start(None, answer).await.unwrap();
-    judged_at(check, survey, &Bench::new(&[server.port]).await, server.port).await
+pub(super) async fn run_with_handler(check: &Check, survey: CrawlSummary, handler: fn(&Asked) -> Reply) -> Verdict {
+    let server = WebServer::start(None, handler).await.unwrap();
+    run_on_port(check, survey, &Bench::new(&[server.port]).await, server.port).await
 }
 
-pub(super) async fn judged_at(check: &Check, survey: Survey, bench: &Bench, port: u16) -> Verdict {
-    judge(check, survey, bench, port, None).await
+pub(super) async fn run_on_port(check: &Check, survey: CrawlSummary, bench: &Bench, port: u16) -> Verdict {
+    run_with(check, survey, bench, port, None).await
 }
 
-/// On a site that has only its front page, where the check failed in this way before.
-pub(super) async fn judged_after(check: &Check, survey: Survey, earlier: Failure) -> Verdict {
+/// Runs a check on a site that has only a front page, with `earlier` as its previous finding.
+pub(super) async fn run_after_finding(check: &Check, survey: CrawlSummary, earlier: Violation) -> Verdict {
     let server = WebServer::start(None, |_| Reply::html("<title>Shop</title>")).await.unwrap();
-    judge(check, survey, &Bench::new(&[server.port]).await, server.port, Some(earlier)).await
+    run_with(check, survey, &Bench::new(&[server.port]).await, server.port, Some(earlier)).await
 }
 
-async fn judge(check: &Check, survey: Survey, bench: &Bench, port: u16, earlier: Option<Failure>) -> Verdict {
-    let earlier = earlier.map(|failure| finding_of(check, failure));
+async fn run_with(
+    check: &Check,
+    survey: CrawlSummary,
+    bench: &Bench,
+    port: u16,
+    earlier: Option<Violation>,
+) -> Verdict {
+    let earlier = earlier.map(|violation| finding_of(check, violation));
     let client = bench.client(&format!("http://shop.acme.test:{port}")).await;
     let front: Vec<Visit> = client.follow("/").await.unwrap().into_iter().map(Visit::from).collect();
     let subject = SiteSubject {
@@ -40,12 +46,12 @@ async fn judge(check: &Check, survey: Survey, bench: &Bench, port: u16, earlier:
         front: &front,
         pages: &[],
         crawled_whole: true,
-        control: &Control::new(&client),
+        control: &CatchAllBaseline::new(&client),
         technologies: &[],
         survey: &survey,
         feeds: &no_feeds(),
         earlier: earlier.as_slice(),
     };
-    let Run::Site(run) = check.run else { panic!("{} is no site check", check.id) };
+    let CheckFn::Site(run) = check.run else { panic!("{} is no site check", check.id) };
     run(&subject).await
 }

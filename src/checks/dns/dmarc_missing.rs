@@ -1,5 +1,7 @@
+//! Reports registered domains that publish no DMARC policy.
+
 use super::domain;
-use crate::checks::{Check, Failure, NameSubject, Run, Verdict};
+use crate::checks::{Check, CheckFn, NameSubject, Verdict, Violation};
 use crate::model::Severity;
 
 pub(super) const CHECK: Check = Check {
@@ -8,31 +10,37 @@ pub(super) const CHECK: Check = Check {
     severity: Severity::Medium,
     cwe: 290,
     tests: "A registered domain has no TXT record at `_dmarc` that begins with `v=DMARC1`.",
-    traffic: "One TXT lookup for each registered domain.",
-    remedy: "Publish a DMARC record with a report address, and move it to `p=reject` once the reports show only your own senders.",
+    impact: "Receivers get no instruction to reject mail that forges the domain in its From \
+        header, which makes phishing in your name easier.",
+    traffic: "Each registered domain takes one TXT lookup.",
+    remedy: "Publish a DMARC record with a report address, and move it to `p=reject` once the \
+        reports show only your own senders.",
+    reference: "https://www.rfc-editor.org/rfc/rfc7489",
     intrusive: false,
-    run: Run::Name(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|early| early) })),
+    run: CheckFn::Name(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
 };
 
 async fn run(subject: &NameSubject<'_>) -> Result<Verdict, Verdict> {
-    let missing = domain::dmarc(subject).await?.is_empty();
-    Ok(Verdict::of(missing.then(|| Failure::shown_by("asked", format!("_dmarc.{} TXT", subject.name)))))
+    if !domain::dmarc(subject).await?.is_empty() {
+        return Ok(Verdict::Pass);
+    }
+    Ok(Verdict::Fail(vec![Violation::from_evidence("asked", format!("_dmarc.{} TXT", subject.name))]))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::net_testing::{on_name, ratings};
+    use crate::checks::test_network::{on_name, severities};
 
     #[tokio::test]
-    async fn a_domain_without_one_fails_even_under_a_wildcard() {
+    async fn a_domain_without_a_record_fails_even_under_a_wildcard() {
         for records in ["acme.test A 127.0.0.1", "*.acme.test TXT v=spf1 -all"] {
-            assert_eq!(ratings(&CHECK, &on_name(&CHECK, "acme.test", records).await), [Severity::Medium]);
+            assert_eq!(severities(&CHECK, &on_name(&CHECK, "acme.test", records).await), [Severity::Medium]);
         }
     }
 
     #[tokio::test]
-    async fn nothing_else_does() {
+    async fn a_record_a_subdomain_and_a_failed_lookup_are_not_reported() {
         let hosted = "_dmarc.acme.test CNAME acme.mail.test\nacme.mail.test TXT v = DMARC1 ; p=none";
         assert_eq!(on_name(&CHECK, "acme.test", hosted).await, Verdict::Pass);
         assert_eq!(on_name(&CHECK, "www.acme.test", "www.acme.test A 127.0.0.1").await, Verdict::DoesNotApply);

@@ -1,26 +1,31 @@
-//! The registered domain, where mail policies and signatures belong, and the policies that it publishes.
+//! Helpers for checks on a registered domain, which is where SPF, DMARC and DNSSEC are set up.
 
 use std::borrow::Cow;
 
 use crate::checks::{NameSubject, Verdict};
 use crate::net::dns::{Answer, RecordType};
 
-/// Whether the name is a registered domain. If not, or if that is unclear, the verdict of a check that needs one.
+/// Returns `Ok` if the name is a registered domain. Otherwise returns the verdict for a check that
+/// needs one: `DoesNotApply`, or `CouldNotTell` if a lookup failed.
 pub(super) fn require_registered(subject: &NameSubject<'_>) -> Result<(), Verdict> {
     if subject.name.registrable().as_ref() != Some(subject.name) {
         return Err(Verdict::DoesNotApply);
     }
-    // A tenant's name at a hosting provider counts as registered too, but its records are the provider's.
+    // The Public Suffix List also makes a name such as `acme.github.io` registrable, but its
+    // records belong to the hosting provider unless it has its own name servers.
     let tenant =
         psl::suffix(subject.name.as_str().as_bytes()).is_some_and(|suffix| suffix.typ() == Some(psl::Type::Private));
-    match tenant && !subject.ns.is_positive() {
-        true if subject.ns.is_known() => Err(Verdict::DoesNotApply),
-        true => Err(lookup_failed()),
-        false => Ok(()),
+    if !tenant || subject.ns.is_positive() {
+        Ok(())
+    } else if subject.ns.is_known() {
+        Err(Verdict::DoesNotApply)
+    } else {
+        Err(lookup_failed())
     }
 }
 
-/// The name's SPF records. Receivers follow an alias, and so does this for a registered domain.
+/// Returns the name's SPF records. For a registered domain it follows a CNAME, as mail receivers
+/// do.
 pub(super) async fn spf(subject: &NameSubject<'_>) -> Result<Vec<String>, Verdict> {
     let mut txt = Cow::Borrowed(subject.txt);
     if !subject.resolution.aliases().is_empty() && require_registered(subject).is_ok() {
@@ -29,13 +34,13 @@ pub(super) async fn spf(subject: &NameSubject<'_>) -> Result<Vec<String>, Verdic
     spf_in(&txt).ok_or_else(lookup_failed)
 }
 
-/// `None` if the lookup failed.
+/// Returns the SPF records among TXT records, or `None` if the lookup failed.
 pub(super) fn spf_in(txt: &Answer) -> Option<Vec<String>> {
     let is_spf = |text: &&str| text.split(' ').next().is_some_and(|version| version.eq_ignore_ascii_case("v=spf1"));
     txt.is_known().then(|| txt.texts().filter(is_spf).map(str::to_owned).collect())
 }
 
-/// The DMARC records of a registered domain.
+/// Returns the DMARC records of a registered domain.
 pub(super) async fn dmarc(subject: &NameSubject<'_>) -> Result<Vec<String>, Verdict> {
     require_registered(subject)?;
     let owner = subject.name.child("_dmarc").ok_or(Verdict::DoesNotApply)?;
@@ -43,9 +48,12 @@ pub(super) async fn dmarc(subject: &NameSubject<'_>) -> Result<Vec<String>, Verd
     let is_dmarc = |text: &&str| {
         text.split(';').next().is_some_and(|version| version.replace([' ', '\t'], "").eq_ignore_ascii_case("v=DMARC1"))
     };
-    txt.is_known().then(|| txt.texts().filter(is_dmarc).map(str::to_owned).collect()).ok_or_else(lookup_failed)
+    if !txt.is_known() {
+        return Err(lookup_failed());
+    }
+    Ok(txt.texts().filter(is_dmarc).map(str::to_owned).collect())
 }
 
 pub(super) fn lookup_failed() -> Verdict {
-    Verdict::unsure("a lookup failed")
+    Verdict::could_not_tell("a DNS lookup failed")
 }

@@ -1,53 +1,60 @@
-//! Whether the hosts that NS and MX records name still exist, and whether a stranger could make them exist.
+//! The logic that `dangling_mx` and `dangling_ns` share: whether the hosts in a record set still
+//! exist, and whether an attacker could register their domains.
 
 use super::domain::lookup_failed;
-use crate::checks::{Failure, Verdict};
+use crate::checks::{Verdict, Violation};
 use crate::model::{DomainName, Severity};
 use crate::net::Gate;
 use crate::net::dns::{Answer, Outcome, RecordType};
 
-/// One failure for each host that is gone. Where nobody can register its domain, it is low, and titled `stale`.
-pub(super) async fn judge(gate: &Gate, records: &Answer, stale: &'static str) -> Verdict {
+/// Reports each host in `records` that does not exist. If nobody can register the host's domain,
+/// the violation is low and has `stale_title` as its title.
+pub(super) async fn check_dangling(gate: &Gate, records: &Answer, stale_title: &'static str) -> Verdict {
     match records.outcome {
         Outcome::Records => {}
         Outcome::NoData | Outcome::NoName => return Verdict::DoesNotApply,
         Outcome::Unknown => return lookup_failed(),
     }
-    // Providers have customers prove a domain with a record that is meant to lead nowhere.
+    // Some providers verify domain ownership with a record that deliberately points to `.invalid`.
     let mut hosts: Vec<&DomainName> = records.hosts().filter(|host| !host.as_str().ends_with(".invalid")).collect();
     hosts.dedup();
-    let (mut failures, mut whole) = (Vec::new(), hosts.len() <= MAX_HOSTS);
+    let (mut violations, mut complete) = (Vec::new(), hosts.len() <= MAX_HOSTS);
     for host in hosts.into_iter().take(MAX_HOSTS) {
         let address = gate.lookup(host, RecordType::A).await;
-        whole &= address.is_known();
+        complete &= address.is_known();
         if address.outcome != Outcome::NoName {
             continue;
         }
-        let failure = Failure::shown_by("host", host).instance(host);
-        let Some(domain) = address.aliases.last().unwrap_or(host).registrable().filter(is_for_sale) else {
-            failures.push(failure.rated(Severity::Low).titled(stale));
+        let violation = Violation::from_evidence("host", host).instance(host);
+        let Some(domain) = address.aliases.last().unwrap_or(host).registrable().filter(is_registrable) else {
+            violations.push(violation.with_severity(Severity::Low).with_title(stale_title));
             continue;
         };
         match gate.lookup(&domain, RecordType::NS).await.outcome {
-            Outcome::NoName => failures.push(failure.and("missing_domain", domain)),
-            Outcome::Records | Outcome::NoData => failures.push(failure.rated(Severity::Low).titled(stale)),
-            Outcome::Unknown => whole = false,
+            Outcome::NoName => violations.push(violation.and("missing_domain", domain)),
+            Outcome::Records | Outcome::NoData => {
+                violations.push(violation.with_severity(Severity::Low).with_title(stale_title))
+            }
+            Outcome::Unknown => complete = false,
         }
     }
-    verdict(failures, whole)
+    verdict(violations, complete)
 }
 
-/// The verdict of a check that made several lookups. `whole` says that all were answered.
-pub(super) fn verdict(failures: Vec<Failure>, whole: bool) -> Verdict {
-    match whole {
-        true => Verdict::of(failures),
-        false if failures.is_empty() => lookup_failed(),
-        false => Verdict::FailAtLeast(failures),
+/// Builds the verdict of a check that made several lookups. `complete` says that all of them
+/// succeeded.
+pub(super) fn verdict(violations: Vec<Violation>, complete: bool) -> Verdict {
+    if complete {
+        Verdict::of(violations)
+    } else if violations.is_empty() {
+        lookup_failed()
+    } else {
+        Verdict::FailAtLeast(violations)
     }
 }
 
-/// Whether it lies under a public suffix, unlike `corp.local`.
-fn is_for_sale(domain: &DomainName) -> bool {
+/// Returns whether the domain is under a known public suffix, unlike `corp.local`.
+fn is_registrable(domain: &DomainName) -> bool {
     psl::suffix(domain.as_str().as_bytes()).is_some_and(|suffix| suffix.is_known())
 }
 

@@ -1,4 +1,7 @@
-//! Checks on names and zones.
+//! Checks on DNS records: dangling records, mail authentication, DNSSEC and zone transfers.
+//!
+//! `domain` reads a registered domain's SPF and DMARC records, and `hosts` has the logic that the
+//! dangling MX and NS checks share. Every other module is one check.
 
 mod dangling_cname;
 mod dangling_mx;

@@ -1,5 +1,7 @@
+//! Reports registered domains that publish no SPF policy.
+
 use super::domain;
-use crate::checks::{Check, Failure, NameSubject, Run, Verdict};
+use crate::checks::{Check, CheckFn, NameSubject, Verdict, Violation};
 use crate::model::Severity;
 
 pub(super) const CHECK: Check = Check {
@@ -8,31 +10,37 @@ pub(super) const CHECK: Check = Check {
     severity: Severity::Medium,
     cwe: 290,
     tests: "A registered domain has no TXT record that begins with `v=spf1`.",
+    impact: "Receivers cannot tell your mail servers from an attacker's, so forged mail from the \
+        domain is more likely to be delivered.",
     traffic: "None.",
-    remedy: "Publish one SPF record that lists your senders and ends in `-all`. For a domain that sends no mail, publish `v=spf1 -all`.",
+    remedy: "Publish one SPF record that lists your senders and ends in `-all`. For a domain that \
+        sends no mail, publish `v=spf1 -all`.",
+    reference: "https://www.rfc-editor.org/rfc/rfc7208",
     intrusive: false,
-    run: Run::Name(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|early| early) })),
+    run: CheckFn::Name(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
 };
 
 async fn run(subject: &NameSubject<'_>) -> Result<Verdict, Verdict> {
     domain::require_registered(subject)?;
-    let missing = domain::spf(subject).await?.is_empty();
-    Ok(Verdict::of(missing.then(|| Failure::shown_by("asked", format!("{} TXT", subject.name)))))
+    if !domain::spf(subject).await?.is_empty() {
+        return Ok(Verdict::Pass);
+    }
+    Ok(Verdict::Fail(vec![Violation::from_evidence("asked", format!("{} TXT", subject.name))]))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::net_testing::{on_name, ratings};
+    use crate::checks::test_network::{on_name, severities};
 
     #[tokio::test]
-    async fn a_domain_without_one_fails() {
+    async fn a_domain_without_a_record_fails() {
         let verdict = on_name(&CHECK, "acme.test", "acme.test TXT v=spf10 -all\nacme.test TXT token=1").await;
-        assert_eq!(ratings(&CHECK, &verdict), [Severity::Medium]);
+        assert_eq!(severities(&CHECK, &verdict), [Severity::Medium]);
     }
 
     #[tokio::test]
-    async fn nothing_else_does() {
+    async fn a_record_a_subdomain_and_a_failed_lookup_are_not_reported() {
         assert_eq!(on_name(&CHECK, "acme.test", "acme.test TXT V=SPF1 -all").await, Verdict::Pass);
         assert_eq!(on_name(&CHECK, "www.acme.test", "www.acme.test A 127.0.0.1").await, Verdict::DoesNotApply);
         assert_eq!(on_name(&CHECK, "acme.github.io", "acme.github.io A 127.0.0.1").await, Verdict::DoesNotApply);

@@ -1,94 +1,112 @@
+//! Reports SPF policies that allow any sender, reject none, or cannot be evaluated.
+
 use super::{domain, hosts};
-use crate::checks::{Check, Failure, NameSubject, Run, Verdict};
+use crate::checks::{Check, CheckFn, NameSubject, Verdict, Violation};
 use crate::model::{DomainName, Severity};
 use crate::net::dns::RecordType;
 
 pub(super) const CHECK: Check = Check {
     id: "spf_weak",
-    title: "The SPF record does not stop forged mail",
+    title: "The SPF policy does not prevent spoofing",
     severity: Severity::Medium,
     cwe: 290,
-    tests: "A name's SPF policy lets everyone send (high: `+all` or a `/0` network, in an included record too), or is an error to receivers (several records, over ten lookups, an include without a record). Low if it ends in `?all` or in nothing. `~all` passes.",
-    traffic: "One TXT lookup for each `include` and `redirect`, 30 at most.",
-    remedy: "Keep one SPF record that lists only your senders, needs at most ten lookups, and ends in `-all` or `~all`.",
+    tests: "A name's SPF policy allows every sender, is invalid, or says nothing against unlisted \
+        senders. The severity is high for `+all` or a `/0` network, even in an included record. A \
+        policy is invalid if there are several records, if it needs more than ten lookups, or if \
+        it includes a name without a record. The severity is low if it ends in `?all` or has no \
+        `all`. `~all` passes.",
+    impact: "An attacker can send mail from the domain that does not fail SPF. If every sender is \
+        allowed, the forged mail passes DMARC too.",
+    traffic: "Each `include` and `redirect` takes one TXT lookup, up to 30 in all.",
+    remedy: "Keep one SPF record that lists only your senders, needs at most ten lookups, and ends \
+        in `-all` or `~all`.",
+    reference: "https://www.rfc-editor.org/rfc/rfc7208",
     intrusive: false,
-    run: Run::Name(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|early| early) })),
+    run: CheckFn::Name(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
 };
 
-/// A record on the way through a policy, and the say that it has in the result.
-struct Step {
+/// An SPF record that is waiting to be evaluated, with its effect on the policy as a whole.
+struct PendingRecord {
     record: String,
-    /// A sender that it passes is passed by the whole policy.
+    /// Whether a sender that passes this record passes the whole policy.
     grants: bool,
-    /// Its ending is the policy's.
-    ends: bool,
+    /// Whether this record's default result is the default of the whole policy.
+    sets_default: bool,
 }
 
-/// A mechanism or a redirect, in lower case.
+/// An SPF mechanism or a `redirect` modifier, in lower case.
 #[derive(Debug, PartialEq)]
 struct Term {
     qualifier: char,
     name: String,
-    /// Without its leading `:` or `=`.
+    /// The argument, without its leading `:` or `=`.
     value: String,
 }
 
 async fn run(subject: &NameSubject<'_>) -> Result<Verdict, Verdict> {
     let records = domain::spf(subject).await?;
-    let failure = |instance, title| Failure::shown_by("records", &records).instance(instance).titled(title);
-    let mut steps = match records.as_slice() {
+    let violation =
+        |instance, title| Violation::from_evidence("records", &records).instance(instance).with_title(title);
+    let mut pending = match records.as_slice() {
         [] => return Ok(Verdict::DoesNotApply),
-        [record] => vec![Step { record: record.clone(), grants: true, ends: true }],
+        [record] => vec![PendingRecord { record: record.clone(), grants: true, sets_default: true }],
         _ => {
-            return Ok(Verdict::FailAtLeast(vec![failure(
-                "several_records",
-                "SPF fails, as there are several records",
-            )]));
+            let several = violation("several_records", "SPF is invalid because the name has several records");
+            return Ok(Verdict::FailAtLeast(vec![several]));
         }
     };
-    let (mut failures, mut broken, mut lookups, mut whole) = (Vec::new(), Vec::new(), 0, true);
-    while let Some(step) = steps.pop() {
-        let terms = terms(&step.record);
-        if step.grants && terms.iter().any(Term::passes_everyone) {
-            let open = failure("allows_all", "The SPF record lets anyone send");
-            failures.push(open.and("allowed_by", &step.record).rated(Severity::High));
-        } else if step.ends && !terms.last().is_some_and(Term::is_an_ending) {
-            failures.push(failure("neutral", "The SPF record says nothing against other senders").rated(Severity::Low));
+    let mut violations = Vec::new();
+    let mut broken = Vec::new();
+    let mut lookups = 0;
+    let mut complete = true;
+    while let Some(current) = pending.pop() {
+        let terms = terms(&current.record);
+        if current.grants && terms.iter().any(Term::passes_everyone) {
+            let open = violation("allows_all", "The SPF record allows any sender");
+            violations.push(open.and("allowed_by", &current.record).with_severity(Severity::High));
+        } else if current.sets_default && !terms.last().is_some_and(Term::sets_default_result) {
+            violations.push(
+                violation("neutral", "The SPF record does not reject unlisted senders").with_severity(Severity::Low),
+            );
         }
         for term in terms {
             lookups += usize::from(["include", "redirect", "a", "mx", "ptr", "exists"].contains(&term.name.as_str()));
-            // A name with a macro in it depends on the mail, and cannot be followed.
+            // A name with a macro in it depends on the message, so it cannot be followed.
             let Some(name) = term.refers_to() else { continue };
             if lookups > MAX_FOLLOWED {
-                whole = false;
+                complete = false;
                 break;
             }
             match domain::spf_in(&subject.gate.lookup(&name, RecordType::TXT).await).as_deref() {
-                Some([record]) => steps.push(Step {
+                Some([record]) => pending.push(PendingRecord {
                     record: record.clone(),
-                    grants: step.grants && term.qualifier == '+',
-                    ends: step.ends && term.name == "redirect",
+                    grants: current.grants && term.qualifier == '+',
+                    sets_default: current.sets_default && term.name == "redirect",
                 }),
                 Some(_) => broken.push(name),
-                None => whole = false,
+                None => complete = false,
             }
         }
     }
     if !broken.is_empty() {
-        failures.push(
-            failure("broken_include", "SPF fails, as it refers to a name without one SPF record").and("names", broken),
+        violations.push(
+            violation("broken_include", "SPF is invalid because it refers to a name without exactly one SPF record")
+                .and("names", broken),
         );
     }
     if lookups > MAX_LOOKUPS {
-        failures.push(failure("too_many_lookups", "SPF fails, as it needs over ten lookups").and("lookups", lookups));
+        violations.push(
+            violation("too_many_lookups", "SPF is invalid because it needs more than ten DNS lookups")
+                .and("lookups", lookups),
+        );
     }
-    failures.sort_by(|one, other| one.instance.cmp(&other.instance));
-    failures.dedup_by(|one, other| one.instance == other.instance);
-    Ok(hosts::verdict(failures, whole))
+    violations.sort_by(|one, other| one.instance.cmp(&other.instance));
+    violations.dedup_by(|one, other| one.instance == other.instance);
+    Ok(hosts::verdict(violations, complete))
 }
 
 impl Term {
-    fn read(text: &str) -> Self {
+    fn parse(text: &str) -> Self {
         let qualifier = text.chars().next().filter(|first| "+-~?".contains(*first));
         let text = text.trim_start_matches(['+', '-', '~', '?']).to_lowercase();
         let (name, value) = text.split_once([':', '=', '/']).unwrap_or((&text, ""));
@@ -99,20 +117,22 @@ impl Term {
         self.qualifier == '+' && (self.name == "all" || (self.name.starts_with("ip") && self.value.ends_with("/0")))
     }
 
-    /// Whether it turns other senders away, or leaves them to another record.
-    fn is_an_ending(&self) -> bool {
+    /// Returns whether the term rejects unlisted senders, or defers to another record.
+    fn sets_default_result(&self) -> bool {
         self.name == "redirect" || (self.name == "all" && self.qualifier != '?')
     }
 
+    /// Returns the name whose record an `include` or a `redirect` refers to.
     fn refers_to(&self) -> Option<DomainName> {
         DomainName::from_ascii(self.value.clone()).filter(|_| self.name == "include" || self.name == "redirect")
     }
 }
 
-/// The terms that a receiver can reach, in its order: nothing after `all`, and a redirect last, if there is no `all`.
+/// Returns the terms that a receiver evaluates, in order. Everything after `all` is dropped, and a
+/// redirect comes last if there is no `all`.
 fn terms(record: &str) -> Vec<Term> {
     let (redirects, mut terms): (Vec<Term>, Vec<Term>) =
-        record.split_whitespace().skip(1).map(Term::read).partition(|term| term.name == "redirect");
+        record.split_whitespace().skip(1).map(Term::parse).partition(|term| term.name == "redirect");
     match terms.iter().position(|term| term.name == "all") {
         Some(last) => terms.truncate(last + 1),
         None => terms.extend(redirects.into_iter().take(1)),
@@ -120,17 +140,18 @@ fn terms(record: &str) -> Vec<Term> {
     terms
 }
 
-/// The limit of RFC 7208.
+/// The most DNS lookups that RFC 7208 allows a policy.
 const MAX_LOOKUPS: usize = 10;
+/// The number of lookups after which the check stops following references, since they may loop.
 const MAX_FOLLOWED: usize = 30;
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::net_testing::{instances, on_name};
+    use crate::checks::test_network::{instances, on_name};
     use proptest::prelude::*;
 
-    async fn graded(terms: &str) -> Verdict {
+    async fn verdict_for(terms: &str) -> Verdict {
         let others = "open.test TXT v=spf1 +all\nfive.test TXT v=spf1 a mx a/24 ptr exists:%{i}.five.test ?all
             strict.test TXT v=spf1 -all\ndown.test SERVFAIL";
         on_name(&CHECK, "acme.test", &format!("acme.test TXT v=spf1 {terms}\n{others}")).await
@@ -151,12 +172,12 @@ mod tests {
             ("-all\nacme.test TXT v=spf1 mx -all", "several_records"),
         ];
         for (terms, expected) in cases {
-            assert_eq!(instances(&graded(terms).await), [expected], "{terms}");
+            assert_eq!(instances(&verdict_for(terms).await), [expected], "{terms}");
         }
     }
 
     #[tokio::test]
-    async fn sound_records_pass() {
+    async fn valid_records_pass() {
         let sound = [
             "mx ~all",
             "include:five.test a a a a -all",
@@ -165,14 +186,14 @@ mod tests {
             "-include:open.test include:%{d}.mail.test -all",
         ];
         for terms in sound {
-            assert_eq!(graded(terms).await, Verdict::Pass, "{terms}");
+            assert_eq!(verdict_for(terms).await, Verdict::Pass, "{terms}");
         }
     }
 
     #[tokio::test]
     async fn a_failed_lookup_fixes_nothing() {
-        assert_eq!(graded("include:down.test -all").await, domain::lookup_failed());
-        assert!(matches!(graded("include:down.test ?all").await, Verdict::FailAtLeast(_)));
+        assert_eq!(verdict_for("include:down.test -all").await, domain::lookup_failed());
+        assert!(matches!(verdict_for("include:down.test ?all").await, Verdict::FailAtLeast(_)));
     }
 
     proptest! {
@@ -181,7 +202,7 @@ mod tests {
         #[test]
         fn nothing_after_all_counts(rest in ".*") {
             let record = format!("v=spf1 -all {rest}");
-            prop_assert_eq!(terms(&record), [Term::read("-all")]);
+            prop_assert_eq!(terms(&record), [Term::parse("-all")]);
         }
     }
 }

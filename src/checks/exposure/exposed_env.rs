@@ -1,42 +1,52 @@
+//! Reports `.env` files in the web root.
+
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::signs::is_markup;
-use crate::checks::pages::{head, root, shown};
-use crate::checks::review::Review;
-use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
+use super::signatures::is_markup;
+use crate::checks::audit::SiteAudit;
+use crate::checks::pages::{body_prefix, evidence_url, root_path};
+use crate::checks::{Check, CheckFn, SiteSubject, Verdict, Violation};
 use crate::model::Severity;
 use crate::model::text::pattern;
 use crate::net::http::Response;
 
 pub(super) const CHECK: Check = Check {
     id: "exposed_env",
-    title: "An environment file can be downloaded",
+    title: "A .env file can be downloaded",
     severity: Severity::High,
     cwe: 538,
-    tests: "`/.env`, `/.env.local` or `/.env.production` is a list of variables. Medium if none is named like a secret. The evidence has their names, never a value.",
-    traffic: "GET of those three paths.",
-    remedy: "Move the file out of the web root or deny it, and replace every secret in it.",
+    tests: "`/.env`, `/.env.local` or `/.env.production` returns a list of environment variables. \
+        The severity is medium if no variable is named like a secret. The evidence has their \
+        names, never their values.",
+    impact: "The file usually holds database passwords, API keys and signing keys, which an \
+        attacker can use directly.",
+    traffic: "One GET request goes to each of the three paths.",
+    remedy: "Move the file out of the web root or deny access to it, and rotate every secret in \
+        it.",
+    reference: "https://cwe.mitre.org/data/definitions/538.html",
     intrusive: false,
-    run: Run::Site(|subject| Box::pin(run(subject))),
+    run: CheckFn::Site(|subject| Box::pin(run(subject))),
 };
 
 async fn run(subject: &SiteSubject<'_>) -> Verdict {
-    let mut review = Review::of_paths(subject);
-    let is_env = |answer: &Response| !variables(&head(answer)).is_empty();
+    let mut audit = SiteAudit::for_paths(subject);
+    let is_env = |response: &Response| !variables(&body_prefix(response)).is_empty();
     for file in FILES {
-        let Some(answer) = review.probe(&format!("{}{file}", root(subject)), &is_env).await else { continue };
-        let mut names = variables(&head(&answer));
+        let Some(response) = audit.probe(&format!("{}{file}", root_path(subject)), &is_env).await else { continue };
+        let mut names = variables(&body_prefix(&response));
         let secret = names.iter().any(|name| SECRET_WORDS.iter().any(|word| name.to_uppercase().contains(word)));
         names.truncate(MAX_NAMES);
-        let failure = Failure::shown_by("url", shown(&answer.url)).and("variables", names).instance(file);
-        review.fail(if secret { failure } else { failure.rated(Severity::Medium) });
+        let violation =
+            Violation::from_evidence("url", evidence_url(&response.url)).and("variables", names).instance(file);
+        audit.report(if secret { violation } else { violation.with_severity(Severity::Medium) });
     }
-    review.verdict().await
+    audit.verdict().await
 }
 
-/// The names that are given a value. None unless the text is an environment file.
+/// Returns the names of the variables that have a value, or nothing if the text is not an
+/// environment file.
 fn variables(text: &str) -> Vec<String> {
     static ASSIGNMENT: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^(?:export\s+)?([A-Za-z_][A-Za-z0-9_]{0,63})\s*=\s*(.*)$"));
@@ -49,7 +59,8 @@ fn variables(text: &str) -> Vec<String> {
             open_quote = ['"', '\'']
                 .into_iter()
                 .find(|quote| value.strip_prefix(*quote).is_some_and(|rest| !rest.contains(*quote)));
-            // The last line of a Base64 value looks like a name with nothing after it.
+            // The last line of a Base64 value looks like a variable with an empty value, and must
+            // not be stored as a name.
             if !value.trim_start_matches('=').is_empty() {
                 names.push(name.to_owned());
             }
@@ -68,14 +79,14 @@ const MAX_NAMES: usize = 30;
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::testing_site::*;
+    use crate::checks::test_site::*;
 
     #[tokio::test]
     async fn the_evidence_has_names_and_no_part_of_a_value() {
         let file = "# Shop\nexport DB_PASSWORD=hunter2\nTLS_KEY=\"first\nHUNTER3=more\nlast\"\nCERT=abc\nHUNTER4==\n";
-        let failure = only_failure(over_http(&CHECK, serving([("/.env", plain(file))])).await);
-        assert_eq!(failure.evidence["variables"], serde_json::json!(["DB_PASSWORD", "TLS_KEY", "CERT"]));
-        assert!(!format!("{failure:?}").to_lowercase().contains("hunter"));
+        let violation = only_violation(over_http(&CHECK, serving([("/.env", plain(file))])).await);
+        assert_eq!(violation.evidence["variables"], serde_json::json!(["DB_PASSWORD", "TLS_KEY", "CERT"]));
+        assert!(!format!("{violation:?}").to_lowercase().contains("hunter"));
     }
 
     #[tokio::test]

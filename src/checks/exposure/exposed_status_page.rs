@@ -1,51 +1,97 @@
-use super::signs::{PHP, Proof, Sign, is_markup, look_for};
-use crate::checks::{Check, Run};
+//! Reports status, metrics and diagnostics pages that anyone can read.
+
+use super::signatures::{Matcher, PHP, Signature, is_markup, match_signatures};
+use crate::checks::{Check, CheckFn};
 use crate::model::Severity;
 
 pub(super) const CHECK: Check = Check {
     id: "exposed_status_page",
-    title: "A status or diagnostics page is public",
+    title: "A status or diagnostics page is exposed",
     severity: Severity::Medium,
     cwe: 200,
-    tests: "A usual path gives Apache's or nginx's status, Prometheus metrics, `phpinfo()`, Spring's environment, Go's profiler index, or ASP.NET's trace or error log.",
-    traffic: "GET of seven paths, and of up to two more for each of Apache, PHP and ASP.NET when the front page shows it.",
+    tests: "A common path returns Apache's or nginx's status, Prometheus metrics, `phpinfo()`, \
+        Spring's environment, Go's profiler index, or ASP.NET's trace or error log.",
+    impact: "These pages disclose internal addresses, versions and settings, and some show secrets \
+        or other users' requests.",
+    traffic: "GET requests go to seven paths, and to up to two more for each of Apache, PHP and \
+        ASP.NET when the front page reveals it.",
     remedy: "Turn the page off, or allow it only from your own monitoring.",
+    reference: "https://cwe.mitre.org/data/definitions/200.html",
     intrusive: false,
-    run: Run::Site(|subject| Box::pin(look_for(subject, SIGNS))),
+    run: CheckFn::Site(|subject| Box::pin(match_signatures(subject, SIGNATURES))),
 };
 
-const SIGNS: &[Sign] = &[
-    Sign::new("Apache server-status", Proof::Says(&["<h1>Apache Server Status for"])).at(&["server-status"]),
-    Sign::new("Apache server-info", Proof::Says(&["<title>Server Information</title>", "Apache Server Information"]))
-        .at(&["server-info"])
-        .if_hinted(&["server: apache"]),
-    Sign::new("nginx status", Proof::Begins(b"Active connections: ")).at(&["nginx_status"]).rated(Severity::Low),
-    Sign::new(
+const SIGNATURES: &[Signature] = &[
+    Signature::new(
+        "Apache server-status",
+        "Apache server-status is exposed",
+        Matcher::BodyContains(&["<h1>Apache Server Status for"]),
+    )
+    .at(&["server-status"]),
+    Signature::new(
+        "Apache server-info",
+        "Apache server-info is exposed",
+        Matcher::BodyContains(&["<title>Server Information</title>", "Apache Server Information"]),
+    )
+    .at(&["server-info"])
+    .if_hinted(&["server: apache"]),
+    Signature::new(
+        "nginx status",
+        "The nginx status page is exposed",
+        Matcher::BodyStartsWith(b"Active connections: "),
+    )
+    .at(&["nginx_status"])
+    .with_severity(Severity::Low),
+    Signature::new(
         "Prometheus metrics",
-        Proof::Test(|_, text| !is_markup(text) && text.lines().any(|line| line.starts_with("# TYPE "))),
+        "Prometheus metrics are exposed",
+        Matcher::Custom(|_, text| !is_markup(text) && text.lines().any(|line| line.starts_with("# TYPE "))),
     )
     .at(&["metrics"])
-    .rated(Severity::Low),
-    Sign::new("phpinfo", Proof::Says(&["phpinfo()</title>", "PHP Version"])).at(&["phpinfo.php", "info.php"]),
-    Sign::new("PHP-FPM status", Proof::Test(|_, text| text.starts_with("pool:") && text.contains("process manager:")))
-        .at(&["status", "fpm-status"])
-        .if_hinted(PHP)
-        .rated(Severity::Low),
-    Sign::new(
+    .with_severity(Severity::Low),
+    Signature::new(
+        "phpinfo",
+        "A phpinfo() page is exposed",
+        Matcher::BodyContains(&["phpinfo()</title>", "PHP Version"]),
+    )
+    .at(&["phpinfo.php", "info.php"]),
+    Signature::new(
+        "PHP-FPM status",
+        "The PHP-FPM status page is exposed",
+        Matcher::Custom(|_, text| text.starts_with("pool:") && text.contains("process manager:")),
+    )
+    .at(&["status", "fpm-status"])
+    .if_hinted(PHP)
+    .with_severity(Severity::Low),
+    Signature::new(
         "Spring Actuator environment",
-        Proof::Test(|_, text| text.starts_with('{') && text.contains("\"propertySources\"")),
+        "Spring Boot Actuator exposes its environment",
+        Matcher::Custom(|_, text| text.starts_with('{') && text.contains("\"propertySources\"")),
     )
     .at(&["actuator/env"])
-    .rated(Severity::High),
-    Sign::new("Go profiler", Proof::Says(&["<title>/debug/pprof/</title>", "goroutine"])).at(&["debug/pprof/"]),
-    Sign::new("ASP.NET trace", Proof::Says(&["<h1>Application Trace</h1>"]))
-        .at(&["trace.axd"])
-        .if_hinted(ASP_NET)
-        .rated(Severity::High),
-    Sign::new("ELMAH error log", Proof::Says(&["<title>Error log for", "ELMAH"]))
-        .at(&["elmah.axd"])
-        .if_hinted(ASP_NET)
-        .rated(Severity::High),
+    .with_severity(Severity::High),
+    Signature::new(
+        "Go profiler",
+        "Go's pprof profiler is exposed",
+        Matcher::BodyContains(&["<title>/debug/pprof/</title>", "goroutine"]),
+    )
+    .at(&["debug/pprof/"]),
+    Signature::new(
+        "ASP.NET trace",
+        "The ASP.NET trace viewer is exposed",
+        Matcher::BodyContains(&["<h1>Application Trace</h1>"]),
+    )
+    .at(&["trace.axd"])
+    .if_hinted(ASP_NET)
+    .with_severity(Severity::High),
+    Signature::new(
+        "ELMAH error log",
+        "The ELMAH error log is exposed",
+        Matcher::BodyContains(&["<title>Error log for", "ELMAH"]),
+    )
+    .at(&["elmah.axd"])
+    .if_hinted(ASP_NET)
+    .with_severity(Severity::High),
 ];
 
 const ASP_NET: &[&str] = &["asp.net", "x-aspnet", "__viewstate", "microsoft-iis"];
@@ -54,7 +100,7 @@ const ASP_NET: &[&str] = &["asp.net", "x-aspnet", "__viewstate", "microsoft-iis"
 mod tests {
     use super::*;
     use crate::checks::Verdict;
-    use crate::checks::testing_site::*;
+    use crate::checks::test_site::*;
 
     #[tokio::test]
     async fn each_page_is_a_finding_of_its_own() {
@@ -64,8 +110,9 @@ mod tests {
             ("/actuator/env", plain(r#"{"activeProfiles":[],"propertySources":[]}"#)),
         ];
         let verdict = over_http(&CHECK, serving(pages)).await;
-        let found: Vec<&str> = verdict.failures().iter().map(|failure| failure.instance.as_str()).collect();
+        let found: Vec<&str> = verdict.violations().iter().map(|violation| violation.instance.as_str()).collect();
         assert_eq!(found, ["Apache server-status", "Prometheus metrics", "Spring Actuator environment"]);
+        assert_eq!(verdict.violations()[0].title.as_deref(), Some("Apache server-status is exposed"));
     }
 
     #[tokio::test]

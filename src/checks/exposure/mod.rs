@@ -1,4 +1,7 @@
 //! Checks for files, pages and consoles that should not be public.
+//!
+//! Most of them are a table of signatures, which `signatures` requests and matches. The others have
+//! their own logic.
 
 mod debug_page;
 mod dev_server;
@@ -10,7 +13,7 @@ mod exposed_status_page;
 mod exposed_working_copy;
 mod kubernetes_api_exposed;
 mod open_console;
-mod signs;
+mod signatures;
 mod unfinished_installer;
 
 use super::Check;

@@ -1,15 +1,15 @@
-//! What the checks on caches share.
+//! Helpers that the web cache checks share.
 
 use http::Method;
 
 use crate::net::http::{Request, Response};
 
-/// A GET that may leave an entry in a cache.
+/// Builds a GET request that is marked intrusive, because it may leave an entry in a cache.
 pub(super) fn get(path: &str) -> Request {
     Request::intrusive(Method::GET, path, "")
 }
 
-/// Whether a cache says that it gave this answer from its store.
+/// Returns whether the response's headers say that it was served from a cache.
 pub(super) fn is_hit(response: &Response) -> bool {
     let aged = response.header("age").is_some_and(|age| age.trim().parse::<u64>().is_ok_and(|seconds| seconds > 0));
     let mut statuses = STATUS_HEADERS.iter().flat_map(|name| response.headers_named(name));

@@ -1,62 +1,77 @@
+//! Reports caches that store a private page when its URL ends like a static file.
+
 use super::cache::{get, is_hit};
-use crate::checks::pages::{shown, visits};
-use crate::checks::review::{PROBE_BYTES, Review};
-use crate::checks::web::bare::is_alike;
-use crate::checks::{Check, Failure, Run, SiteSubject, Verdict, earlier};
+use crate::checks::audit::{PROBE_BYTES, SiteAudit};
+use crate::checks::pages::{evidence_url, unblocked_visits};
+use crate::checks::web::direct_ip::is_similar;
+use crate::checks::{Check, CheckFn, SiteSubject, Verdict, Violation, previous};
 use crate::model::{Severity, random_word};
 use crate::net::http::Response;
 
 pub(super) const CHECK: Check = Check {
     id: "cache_deception",
-    title: "A cache stores private pages that are asked for as style sheets",
+    title: "Web cache deception exposes private pages",
     severity: Severity::High,
     cwe: 524,
-    tests: "A page that is marked private or sets a cookie is also served with a made-up `.css` name after its path, and a cache then gives that answer from its store.",
-    traffic: "For up to three such pages, up to four GETs of a made-up name below the page.",
-    remedy: "Have the cache obey the application's `Cache-Control`, and answer 404 for paths that the application does not know.",
+    tests: "A page that is marked private or sets a cookie is also served with a random `.css` \
+        name after its path, and a cache then stores that response.",
+    impact: "An attacker who gets a logged-in user to open a crafted link can then read that \
+        user's page from the cache.",
+    traffic: "Each of up to three such pages gets up to four GET requests for a random name below \
+        it.",
+    remedy: "Make the cache obey the application's `Cache-Control`, and respond with 404 to paths \
+        that the application does not know.",
+    reference: "https://portswigger.net/web-security/web-cache-deception",
     intrusive: true,
-    run: Run::Site(|subject| Box::pin(run(subject))),
+    run: CheckFn::Site(|subject| Box::pin(run(subject))),
 };
 
 async fn run(subject: &SiteSubject<'_>) -> Verdict {
-    let mut review = Review::of_crawl(subject);
+    let mut audit = SiteAudit::for_crawled_pages(subject);
     for page in private_pages(subject) {
-        for joint in ['/', ';'] {
-            let path = format!("{}{joint}{}.css", page.url.path().trim_end_matches('/'), random_word());
-            // The catch-all control keeps out an application shell, which is the same for everyone under any path.
-            if review.ask(get(&path)).await.is_some_and(|first| is_alike(&first, &page))
-                && review.ask(get(&path)).await.is_some_and(|second| is_hit(&second) && is_alike(&second, &page))
-                && review.made_up("page.css").await.is_some_and(|control| !is_alike(&start_of(&control), &page))
+        for separator in ['/', ';'] {
+            let path = format!("{}{separator}{}.css", page.url.path().trim_end_matches('/'), random_word());
+            // The comparison with a random path rules out a single-page application's shell, which
+            // is the same for every user and every path.
+            if audit.fetch(get(&path)).await.is_some_and(|first| is_similar(&first, &page))
+                && audit.fetch(get(&path)).await.is_some_and(|second| is_hit(&second) && is_similar(&second, &page))
+                && audit
+                    .fetch_random_path("page.css")
+                    .await
+                    .is_some_and(|control| !is_similar(&truncated(&control), &page))
             {
                 return Verdict::Fail(vec![
-                    Failure::shown_by("url", shown(&page.url)).and("suffix", format!("{joint}….css")),
+                    Violation::from_evidence("url", evidence_url(&page.url)).and("suffix", format!("{separator}….css")),
                 ]);
             }
         }
     }
-    review.verdict().await
+    audit.verdict().await
 }
 
+/// Returns the private pages to test: those with a previous finding first, then the shortest paths.
 fn private_pages(subject: &SiteSubject<'_>) -> Vec<Response> {
-    let answers = visits(subject).into_iter().map(|visit| &visit.response);
-    let mut pages: Vec<&Response> = answers.filter(|answer| answer.url.path() != "/" && is_private(answer)).collect();
-    let known = earlier::paths(subject);
+    let responses = unblocked_visits(subject).into_iter().map(|visit| &visit.response);
+    let mut pages: Vec<&Response> =
+        responses.filter(|response| response.url.path() != "/" && is_private(response)).collect();
+    let known = previous::finding_paths(subject);
     pages
         .sort_by_key(|page| (known.iter().all(|path| path != page.url.path()), page.url.path().len(), page.url.path()));
     pages.dedup_by_key(|page| page.url.path().to_owned());
-    pages.into_iter().take(MAX_PAGES).map(start_of).collect()
+    pages.into_iter().take(MAX_PAGES).map(truncated).collect()
 }
 
-fn is_private(answer: &Response) -> bool {
-    let control = answer.header("cache-control").unwrap_or_default().to_lowercase();
-    let marked = control.contains("private") || control.contains("no-store") || answer.header("set-cookie").is_some();
-    let media = answer.media_type();
-    marked && answer.is_success() && !is_hit(answer) && (media.contains("html") || media.contains("json"))
+fn is_private(response: &Response) -> bool {
+    let control = response.header("cache-control").unwrap_or_default().to_lowercase();
+    let marked = control.contains("private") || control.contains("no-store") || response.header("set-cookie").is_some();
+    let media = response.media_type();
+    marked && response.is_success() && !is_hit(response) && (media.contains("html") || media.contains("json"))
 }
 
-/// As much of an answer as a probe reads, so that the two can be compared.
-fn start_of(answer: &Response) -> Response {
-    let mut start = answer.clone();
+/// Cuts a crawled response to the length that a check's request reads, so that the two can be
+/// compared.
+fn truncated(response: &Response) -> Response {
+    let mut start = response.clone();
     start.body.truncate(PROBE_BYTES);
     start
 }
@@ -66,14 +81,15 @@ const MAX_PAGES: usize = 3;
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::testing_site::*;
+    use crate::checks::test_site::*;
 
-    /// An account page under every path that begins with `below`, behind a cache that may keep style sheets.
+    /// Runs the check on a site that serves an account page for every path that begins with
+    /// `below`. If `caches` is set, its cache stores style sheets.
     async fn site(below: &'static str, caches: bool) -> Verdict {
         let seen = parking_lot::Mutex::new(std::collections::HashSet::new());
-        over_http(&CHECK, move |asked| {
-            let hit = caches && asked.path.ends_with(".css") && !seen.lock().insert(asked.path.clone());
-            match asked.path.as_str() {
+        over_http(&CHECK, move |request| {
+            let hit = caches && request.path.ends_with(".css") && !seen.lock().insert(request.path.clone());
+            match request.path.as_str() {
                 "/" => Reply::html("<a href=/account>Account</a>"),
                 path if !path.starts_with(below) => Reply::not_found(),
                 _ => Reply::html("Your orders")
@@ -86,7 +102,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_private_page_from_the_cache_fails() {
-        assert_eq!(only_failure(site("/account", true).await).evidence["suffix"], "/….css");
+        assert_eq!(only_violation(site("/account", true).await).evidence["suffix"], "/….css");
     }
 
     #[tokio::test]

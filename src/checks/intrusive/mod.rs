@@ -1,4 +1,7 @@
-//! Checks that wait for the operator's switch.
+//! Checks that could change state on the target, and so run only if the operator has set
+//! `intrusive_checks`.
+//!
+//! `cache` has the helpers that the cache checks share. Every other module is one check.
 
 mod cache;
 mod cache_deception;

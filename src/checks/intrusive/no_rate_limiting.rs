@@ -1,13 +1,15 @@
+//! Reports login forms that allow repeated failed attempts.
+
 use std::sync::LazyLock;
 
 use http::Method;
 use regex::Regex;
 use url::{Position, form_urlencoded};
 
-use crate::checks::pages::{head, shown};
-use crate::checks::review::{PROBE_BYTES, Review, on_page};
+use crate::checks::audit::{PROBE_BYTES, SiteAudit, violation_on_page};
+use crate::checks::pages::{body_prefix, evidence_url};
 use crate::checks::web::forms::on_pages;
-use crate::checks::{Check, Run, SiteSubject, Verdict, earlier};
+use crate::checks::{Check, CheckFn, SiteSubject, Verdict, previous};
 use crate::inspect::blocks;
 use crate::inspect::html::Form;
 use crate::model::text::pattern;
@@ -16,55 +18,65 @@ use crate::net::http::Request;
 
 pub(super) const CHECK: Check = Check {
     id: "no_rate_limiting",
-    title: "Sign-in attempts are not limited",
+    title: "The login form has no rate limit",
     severity: Severity::Medium,
     cwe: 307,
-    tests: "Ten sign-ins in a row are each rejected as wrong, with no limit, lock or challenge. A form that needs a forgery token is not tried.",
-    traffic: "Up to ten POSTs to one sign-in form, with a made-up user name and password.",
+    tests: "Ten logins in a row are each rejected as wrong, with no rate limit, lockout or \
+        challenge. A form that needs a CSRF token is not tested.",
+    impact: "An attacker can guess passwords, or try leaked ones, at speed.",
+    traffic: "One login form gets up to ten POST requests, with a random user name and password.",
     remedy: "Slow down or refuse repeated failures, by account and by address.",
+    reference: "https://cheatsheetseries.owasp.org/cheatsheets/Authentication_Cheat_Sheet.html",
     intrusive: true,
-    run: Run::Site(|subject| Box::pin(run(subject))),
+    run: CheckFn::Site(|subject| Box::pin(run(subject))),
 };
 
 async fn run(subject: &SiteSubject<'_>) -> Verdict {
     let site = subject.client.site();
-    let is_other =
-        |form: &Form| subject.earlier.iter().any(|known| earlier::text(known, "action") != shown(&form.action));
-    let logins = on_pages(subject).into_iter().filter(|(_, form)| site.holds(&form.action) && is_sign_in(form));
+    let is_other = |form: &Form| {
+        subject.earlier.iter().any(|known| previous::evidence_text(known, "action") != evidence_url(&form.action))
+    };
+    let logins = on_pages(subject).into_iter().filter(|(_, form)| site.holds(&form.action) && is_login(form));
+    // The form of a previous finding is preferred, because only that one can show it is fixed.
     let login = logins.min_by_key(|(_, form)| is_other(form));
-    let Some((visit, form)) = login else { return Review::of_crawl(subject).verdict().await };
+    let Some((visit, form)) = login else { return SiteAudit::for_crawled_pages(subject).verdict().await };
     if form.fields.iter().any(|(name, kind)| kind == "hidden" && TOKEN.is_match(name)) {
-        return Verdict::unsure("the sign-in form needs a token");
+        return Verdict::could_not_tell("the login form needs a CSRF token");
     }
-    // What the page says before any attempt proves nothing after one.
-    let page = head(&visit.response);
+    // Phrases that the page contains before any attempt prove nothing, so only additional ones
+    // count.
+    let page = body_prefix(&visit.response);
     let (rejections, limits) = (REJECTED.find_iter(&page).count(), LIMITED.find_iter(&page).count());
-    let request = attempt(form);
-    for made in 0..ATTEMPTS {
-        let answer = match subject.client.fetch(request.clone()).await {
-            Ok(answer) => answer,
+    let request = login_request(form);
+    for attempts_made in 0..ATTEMPTS {
+        let response = match subject.client.fetch(request.clone()).await {
+            Ok(response) => response,
             Err(error) => return error.into(),
         };
-        let text = head(&answer);
-        let limited = matches!(answer.status, 423 | 429) || LIMITED.find_iter(&text).count() > limits;
-        // A limit that sets in after an attempt was judged is the very thing looked for.
-        if limited && made > 0 {
-            return if is_other(form) { Review::of_crawl(subject).verdict().await } else { Verdict::Pass };
+        let text = body_prefix(&response);
+        let limited = matches!(response.status, 423 | 429) || LIMITED.find_iter(&text).count() > limits;
+        // A limit that starts after at least one rejected attempt is the protection that the check
+        // looks for.
+        if limited && attempts_made > 0 {
+            return if is_other(form) { SiteAudit::for_crawled_pages(subject).verdict().await } else { Verdict::Pass };
         }
-        if let Some(reason) = blocks::reason(&answer) {
-            return Verdict::unsure(reason);
+        if let Some(reason) = blocks::reason(&response) {
+            return Verdict::could_not_tell(reason);
         }
         let says_wrong =
-            matches!(answer.status, 200 | 400 | 403 | 422) && REJECTED.find_iter(&text).count() > rejections;
-        if limited || !(answer.status == 401 || says_wrong) {
-            return Verdict::unsure("the answer does not show that the sign-in was judged");
+            matches!(response.status, 200 | 400 | 403 | 422) && REJECTED.find_iter(&text).count() > rejections;
+        if limited || !(response.status == 401 || says_wrong) {
+            return Verdict::could_not_tell("the response does not show whether the password was checked");
         }
     }
-    Verdict::Fail(vec![on_page(&visit.response.url).and("action", shown(&form.action)).and("attempts", ATTEMPTS)])
+    Verdict::Fail(vec![
+        violation_on_page(&visit.response.url).and("action", evidence_url(&form.action)).and("attempts", ATTEMPTS),
+    ])
 }
 
-/// One name and one password, and no sign that it would make an account.
-fn is_sign_in(form: &Form) -> bool {
+/// Returns whether the form posts one user name and one password, and does not look as if it would
+/// create an account.
+fn is_login(form: &Form) -> bool {
     static SIGN_UP: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?i)regist|sign.?up|join|create|new|subscri|install|setup|/users/?$"));
     let count = |kinds: &[&str]| form.fields.iter().filter(|(_, kind)| kinds.contains(&kind.as_str())).count();
@@ -74,7 +86,8 @@ fn is_sign_in(form: &Form) -> bool {
         && !SIGN_UP.is_match(form.action.path())
 }
 
-fn attempt(form: &Form) -> Request {
+/// Builds a login request with a random user name and password.
+fn login_request(form: &Form) -> Request {
     let user = format!("vedette-{}", random_word());
     let mut body = form_urlencoded::Serializer::new(String::new());
     for (name, kind) in &form.fields {
@@ -102,12 +115,12 @@ static REJECTED: LazyLock<Regex> = LazyLock::new(|| {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::testing_site::*;
+    use crate::checks::test_site::*;
 
-    async fn site(action: &'static str, answer: fn(usize) -> Reply) -> TestSite {
+    async fn site(action: &'static str, handler: fn(usize) -> Reply) -> TestSite {
         let attempts = std::sync::atomic::AtomicUsize::new(0);
-        TestSite::start(false, move |asked| match asked.method.as_str() {
-            "POST" => answer(attempts.fetch_add(1, std::sync::atomic::Ordering::Relaxed)),
+        TestSite::start(false, move |request| match request.method.as_str() {
+            "POST" => handler(attempts.fetch_add(1, std::sync::atomic::Ordering::Relaxed)),
             _ => Reply::html(format!(
                 "<form method=post action={action}><input name=u><input type=password name=p></form>"
             )),
@@ -116,22 +129,27 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn ten_rejections_of_a_made_up_user_fail() {
+    async fn ten_rejections_of_a_random_user_fail() {
         let site = site("/session", |_| Reply::html("Wrong password")).await;
-        only_failure(site.verdict(&CHECK).await);
-        assert_eq!(site.server.asked().iter().filter(|asked| asked.body.starts_with(b"u=vedette-")).count(), ATTEMPTS);
+        only_violation(site.verdict(&CHECK).await);
+        assert_eq!(
+            site.server.asked().iter().filter(|request| request.body.starts_with(b"u=vedette-")).count(),
+            ATTEMPTS
+        );
     }
 
     #[tokio::test]
     async fn a_limit_passes_and_ends_the_burst() {
-        let site = site("/session", |made| Reply::new(if made < 3 { 401 } else { 429 }, "text/plain", "")).await;
+        let site =
+            site("/session", |attempts_made| Reply::new(if attempts_made < 3 { 401 } else { 429 }, "text/plain", ""))
+                .await;
         assert_eq!(site.verdict(&CHECK).await, Verdict::Pass);
         assert_eq!(site.server.asked().len(), 5);
     }
 
     #[tokio::test]
     async fn a_page_that_ignores_the_post_proves_nothing() {
-        assert!(could_not_tell(&site("/session", |_| Reply::html("Shop")).await.verdict(&CHECK).await));
+        assert!(is_inconclusive(&site("/session", |_| Reply::html("Shop")).await.verdict(&CHECK).await));
     }
 
     #[tokio::test]

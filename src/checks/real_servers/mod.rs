@@ -1,12 +1,14 @@
-//! Scans of real programs, well configured: each must be named rightly, and none may get a false finding.
+//! Scans real server programs. Each must be identified correctly, and must get exactly the findings
+//! that its configuration deserves. `program` starts and stops them.
 //!
-//! A test is skipped where its program is missing or cannot run as this user, unless `VEDETTE_NO_SKIP` is set.
+//! A test is skipped if its program is missing or cannot run as this user, unless `VEDETTE_NO_SKIP`
+//! is set.
 
 mod program;
 
 use program::Program;
 
-use super::net_testing::{findings, has_verdict, rescan};
+use super::test_network::{findings, has_verdict, rescan};
 use crate::model::{AssetKey, AssetType, Finding, Severity};
 use crate::net::testing::Bench;
 
@@ -16,11 +18,12 @@ async fn openssh() {
     let Some(keygen) = Program::find("ssh-keygen") else { return };
     sshd.run(&keygen, &["-q", "-t", "ed25519", "-N", "", "-f", "$DIR/key"]);
     if sshd.is_root() {
-        // The empty folder into which it confines itself. Its place is fixed at build time.
+        // sshd needs this empty directory for privilege separation. Its path is fixed at build
+        // time.
         std::fs::create_dir_all("/run/sshd").unwrap();
     }
     sshd.write("config", "ListenAddress 127.0.0.1:$PORT\nHostKey $DIR/key\nPidFile none\nPasswordAuthentication no\n");
-    // Only its usage text has the version in full.
+    // Only the usage text has the full version.
     let version = sshd.version(&["-?"], r"OpenSSH_([\w.]+)");
     sshd.start(&["-D", "-e", "-f", "$DIR/config"], "").await;
     assert_scan(&sshd, ["ssh", "OpenSSH", &version], &["admin_port_exposed"], &[]).await;
@@ -49,7 +52,7 @@ async fn redis() {
         redis
             .start(&["--bind", "127.0.0.1", "--port", "$PORT", "--save", "", "--requirepass", password], "Ready")
             .await;
-        // Behind a password it does not tell its version.
+        // Redis does not disclose its version when it requires a password.
         let (version, expected) = match password {
             "" => (version.as_str(), &["database_exposed", "redis_no_auth"][..]),
             _ => ("", &["database_exposed"][..]),
@@ -69,7 +72,7 @@ async fn postgresql() {
         let tls = ["-l", "--ssl_cert_file=$DIR/cert.pem", "--ssl_key_file=$DIR/key.pem", "--hba_file=$DIR/hba.conf"];
         let place = ["-D", "$DIR/data", "-h", "127.0.0.1", "-p", "$PORT", "-k", "$DIR"];
         postgres.start(&[&place[..], &tls].concat(), "ready to accept connections").await;
-        // It tells its version only after a login.
+        // PostgreSQL discloses its version only after a login.
         assert_scan(&postgres, ["postgresql", "PostgreSQL", ""], expected, &["postgresql_no_auth"]).await;
         postgres.stop();
     }
@@ -109,17 +112,18 @@ async fn memcached() {
         memcached.give_up_root();
         memcached.write("users", "app:a-long-password\n");
         let version = memcached.version(&["-V"], r"memcached (\S+)");
-        let (lock, version, expected) = match locked {
-            true => (&["-Y", "$DIR/users"][..], "", &["database_exposed"][..]),
-            false => (&[][..], version.as_str(), &["database_exposed", "memcached_no_auth"][..]),
+        let (lock, version, expected) = if locked {
+            (&["-Y", "$DIR/users"][..], "", &["database_exposed"][..])
+        } else {
+            (&[][..], version.as_str(), &["database_exposed", "memcached_no_auth"][..])
         };
         memcached.start(&[&["-l", "127.0.0.1", "-p", "$PORT", "-U", "0"], lock].concat(), "").await;
         assert_scan(&memcached, ["memcached", "Memcached", version], expected, &["memcached_no_auth"]).await;
     }
 }
 
-/// Scans a program. Its protocol, product and version must be `identity`, its findings above `info` exactly
-/// `expected`, and each check in `concluded` must have reached a verdict.
+/// Scans a program. Its protocol, product and version must equal `identity`, its findings above
+/// `info` must be exactly `expected`, and each check in `concluded` must reach a verdict.
 async fn assert_scan(program: &Program, identity: [&str; 3], expected: &[&str], concluded: &[&'static str]) {
     let bench = Bench::with_records(RECORDS, &[program.port]).await;
     bench.change(|policy| policy.rules.routable_nets = vec!["127.0.0.1/32".parse().unwrap()]);
@@ -140,7 +144,9 @@ async fn assert_scan(program: &Program, identity: [&str; 3], expected: &[&str], 
         "https" => AssetKey::new(AssetType::Url, format!("https://acme.test:{}", program.port)),
         _ => AssetKey::service([127, 0, 0, 1].into(), program.port),
     };
-    concluded.iter().for_each(|check| assert!(has_verdict(&found, &asset, check), "{check}\n{log}"));
+    for check in concluded {
+        assert!(has_verdict(&found, &asset, check), "{check}\n{log}");
+    }
 }
 
 const TLS_CHECKS: [&str; 2] = ["tls_legacy_protocol", "tls_weak_cipher"];

@@ -1,4 +1,5 @@
-//! A private instance of an installed program, in a temporary folder and on a free port of loopback.
+//! Runs a private instance of an installed program, in a temporary directory and on a free loopback
+//! port.
 
 use std::fs::{self, File, Permissions};
 use std::net::{Ipv4Addr, TcpListener};
@@ -14,18 +15,19 @@ use crate::loopback::CertificateSpec;
 use crate::model::text::pattern;
 use crate::net::testing::Bench;
 
-/// Its folder starts with `cert.pem` and `key.pem` for `acme.test`. It is stopped when dropped.
+/// An installed program, which is stopped when dropped. Its directory starts with a `cert.pem` and
+/// a `key.pem` for `acme.test`.
 pub(super) struct Program {
     pub(super) port: u16,
     path: PathBuf,
     folder: TempDir,
-    /// Who runs it, if not this user.
+    /// The id of the user that runs it, if that is not the current user.
     user: Option<u32>,
     running: Option<Child>,
 }
 
 impl Program {
-    /// `None` if the test is to be skipped.
+    /// Finds the program. Returns `None` if it is not installed, in which case the test is skipped.
     pub(super) fn find(name: &str) -> Option<Self> {
         let postgres = fs::read_dir("/usr/lib/postgresql")
             .into_iter()
@@ -44,7 +46,7 @@ impl Program {
         fs::write(program.fill("$DIR/key.pem"), tls.private_key().unwrap().private_key_to_pem_pkcs8().unwrap())
             .unwrap();
         fs::set_permissions(program.fill("$DIR/key.pem"), Permissions::from_mode(0o600)).unwrap();
-        // Workers that give up root must still get in.
+        // Worker processes that drop root must still be able to enter the directory.
         fs::set_permissions(program.folder.path(), Permissions::from_mode(0o755)).unwrap();
         Some(program)
     }
@@ -57,7 +59,7 @@ impl Program {
         fs::metadata(self.fill("$DIR/cert.pem")).unwrap().uid() == 0
     }
 
-    /// For a program that refuses to run as root.
+    /// Runs the program as `nobody` if the test is root, since some programs refuse to run as root.
     pub(super) fn give_up_root(&mut self) {
         self.user = self.is_root().then_some(NOBODY);
         for path in ["$DIR", "$DIR/key.pem"] {
@@ -65,7 +67,7 @@ impl Program {
         }
     }
 
-    /// Puts its folder for `$DIR`, and its port for `$PORT`.
+    /// Replaces `$DIR` with the program's directory and `$PORT` with its port.
     fn fill(&self, text: &str) -> String {
         text.replace("$DIR", self.folder.path().to_str().unwrap()).replace("$PORT", &self.port.to_string())
     }
@@ -74,29 +76,30 @@ impl Program {
         let path = self.folder.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, self.fill(text)).unwrap();
-        // Postfix waits for a file that was changed a moment ago to settle.
+        // Postfix pauses if a configuration file was modified a moment ago, so the file is
+        // backdated.
         File::open(path).unwrap().set_modified(std::time::SystemTime::now() - Duration::from_secs(60)).unwrap();
     }
 
-    /// Runs another program to its end, in this one's folder and as its user.
+    /// Runs another program to completion, in this one's directory and as its user.
     pub(super) fn run(&self, tool: &Self, arguments: &[&str]) {
         let output = self.command(tool, arguments).output().unwrap();
         assert!(output.status.success(), "{}: {output:?}", tool.path.display());
     }
 
-    /// The first group of `literal` in what it prints.
+    /// Runs the program, and returns the first capture group of the regex `literal` in its output.
     pub(super) fn version(&self, arguments: &[&str], literal: &'static str) -> String {
         let output = self.command(self, arguments).output().unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         pattern(literal).captures(&text).unwrap_or_else(|| panic!("no version in {text}"))[1].to_owned()
     }
 
-    /// Starts it, and waits until it has logged `ready` and takes connections.
+    /// Starts the program, and waits until it has logged `ready` and accepts connections.
     pub(super) async fn start(&mut self, arguments: &[&str], ready: &str) {
         let log = File::create(self.fill("$DIR/log")).unwrap();
         chown(self.fill("$DIR/log"), self.user, self.user).unwrap();
         let mut command = self.command(self, arguments);
-        // Some signal their whole process group as they stop.
+        // Some programs signal their whole process group when they stop, so each gets its own.
         self.running = Some(command.process_group(0).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
         let bench = Bench::new(&[self.port]).await;
         let target = bench.gate.locate(&"acme.test".parse().unwrap(), self.port).await.unwrap();
@@ -110,7 +113,7 @@ impl Program {
         panic!("{} did not start: {}", self.path.display(), self.log());
     }
 
-    /// Asks it to end, so that it takes its workers with it.
+    /// Stops the program with SIGTERM, so that it stops its worker processes too.
     pub(super) fn stop(&mut self) {
         if let Some(mut child) = self.running.take()
             && child.try_wait().unwrap().is_none()

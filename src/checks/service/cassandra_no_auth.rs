@@ -1,44 +1,49 @@
-use super::talk;
-use crate::checks::{Check, Run, ServiceSubject, Verdict};
+//! Reports Cassandra and other CQL servers that require no authentication.
+
+use super::port;
+use crate::checks::{Check, CheckFn, ServiceSubject, Verdict};
 use crate::model::Severity;
 
 pub(super) const CHECK: Check = Check {
     id: "cassandra_no_auth",
-    title: "Cassandra answers without a password",
+    title: "Cassandra accepts connections without authentication",
     severity: Severity::Critical,
     cwe: 306,
-    tests: "A CQL server answers STARTUP with READY, and not with a call to authenticate.",
-    traffic: "One connection, with a STARTUP message. No query is sent.",
-    remedy: "Set `authenticator` to `PasswordAuthenticator`, and bind the server to a private network.",
+    tests: "A CQL server responds to STARTUP with READY instead of AUTHENTICATE.",
+    impact: "Anyone who reaches the port can usually read, change or drop every table.",
+    traffic: "One connection sends a STARTUP message. No query is sent.",
+    remedy: "Set `authenticator` to `PasswordAuthenticator`, and bind the server to a private \
+        network.",
+    reference: "https://cwe.mitre.org/data/definitions/306.html",
     intrusive: false,
-    run: Run::Service(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|early| early) })),
+    run: CheckFn::Service(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
 };
 
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
-    let operation = |reply: &[u8]| reply.first_chunk::<9>().map(|header| (header[0], header[4]));
-    Ok(match talk::open(subject, "cql").await?.ask(STARTUP, operation).await? {
-        (REPLY, READY) => talk::answered("STARTUP", "READY"),
-        (REPLY, AUTHENTICATE) => Verdict::Pass,
-        _ => talk::unclear(),
+    let operation = |response: &[u8]| response.first_chunk::<9>().map(|header| (header[0], header[4]));
+    Ok(match port::connect(subject, "cql").await?.ask(STARTUP, operation).await? {
+        (RESPONSE, READY) => port::no_auth("STARTUP", "READY"),
+        (RESPONSE, AUTHENTICATE) => Verdict::Pass,
+        _ => port::unexpected_response(),
     })
 }
 
 const STARTUP: &[u8] = b"\x04\0\0\0\x01\0\0\0\x16\0\x01\0\x0bCQL_VERSION\0\x053.0.0";
-/// The first byte of a reply in version 4 of the protocol.
-const REPLY: u8 = 0x84;
+/// The first byte of a response in version 4 of the CQL protocol.
+const RESPONSE: u8 = 0x84;
 const READY: u8 = 2;
 const AUTHENTICATE: u8 = 3;
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::net_testing::{on_reply, ratings};
+    use crate::checks::test_network::{on_reply, severities};
 
     #[tokio::test]
     async fn only_ready_fails() {
-        let answering = async |operation| on_reply(&CHECK, "cql", &[REPLY, 0, 0, 0, operation, 0, 0, 0, 0]).await;
-        assert_eq!(ratings(&CHECK, &answering(READY).await), [Severity::Critical]);
+        let answering = async |operation| on_reply(&CHECK, "cql", &[RESPONSE, 0, 0, 0, operation, 0, 0, 0, 0]).await;
+        assert_eq!(severities(&CHECK, &answering(READY).await), [Severity::Critical]);
         assert_eq!(answering(AUTHENTICATE).await, Verdict::Pass);
-        assert_eq!(answering(0).await, talk::unclear());
+        assert_eq!(answering(0).await, port::unexpected_response());
     }
 }

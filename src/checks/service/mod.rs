@@ -1,7 +1,9 @@
-//! Checks on open ports that are not web servers, and on data stores that speak HTTP.
+//! Checks on network services: exposed ports, missing authentication and open mail relays.
+//!
+//! `port` has the helpers for checks that speak a service's own protocol, and `http_api` those for
+//! data stores with an HTTP API. Every other module is one check.
 
 mod admin_port_exposed;
-mod api;
 mod cassandra_no_auth;
 mod clickhouse_no_auth;
 mod couchdb_no_auth;
@@ -9,12 +11,13 @@ mod database_exposed;
 mod docker_api_no_auth;
 mod elasticsearch_no_auth;
 mod etcd_no_auth;
+mod http_api;
 mod memcached_no_auth;
 mod mongodb_no_auth;
+mod port;
 mod postgresql_no_auth;
 mod redis_no_auth;
 mod smtp_open_relay;
-mod talk;
 mod zookeeper_no_auth;
 
 use super::Check;

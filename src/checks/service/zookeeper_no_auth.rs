@@ -1,35 +1,43 @@
-use super::talk;
-use crate::checks::{Check, Run, ServiceSubject, Verdict};
+//! Reports ZooKeeper servers whose root node anyone can list.
+
+use super::port;
+use crate::checks::{Check, CheckFn, ServiceSubject, Verdict};
 use crate::model::Severity;
 
 pub(super) const CHECK: Check = Check {
     id: "zookeeper_no_auth",
-    title: "ZooKeeper answers without a password",
+    title: "ZooKeeper lists its nodes without authentication",
     severity: Severity::High,
     cwe: 306,
-    tests: "Without a login, ZooKeeper lists the children of its root.",
-    traffic: "One session, which asks for the names under `/` and is closed. The names are not kept.",
-    remedy: "Require SASL or client certificates, set ACLs on the tree, and bind ZooKeeper to a private network.",
+    tests: "ZooKeeper lists the children of its root node without credentials.",
+    impact: "Anyone can browse the configuration of the systems that rely on it, and can change \
+        every node that no ACL protects.",
+    traffic: "One session requests the names under `/` and is then closed. The names are not \
+        stored.",
+    remedy: "Require SASL or client certificates, set ACLs on the tree, and bind ZooKeeper to a \
+        private network.",
+    reference: "https://cwe.mitre.org/data/definitions/306.html",
     intrusive: false,
-    run: Run::Service(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|early| early) })),
+    run: CheckFn::Service(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
 };
 
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
-    let mut stream = talk::open(subject, "zookeeper").await?;
-    stream.ask(&connect(), |reply| (reply.len() >= 4 + usize::from(*reply.get(3)?)).then_some(())).await?;
-    // After its length, a reply has the request's number, a transaction's number, and an error code.
-    let outcome = |reply: &[u8]| Some((*reply.get(7)?, i32::from_be_bytes(*reply.get(16..)?.first_chunk()?)));
+    let mut stream = port::connect(subject, "zookeeper").await?;
+    stream.ask(&connect(), |response| (response.len() >= 4 + usize::from(*response.get(3)?)).then_some(())).await?;
+    // After its length, a response has the request id, a transaction id and an error code.
+    let outcome = |response: &[u8]| Some((*response.get(7)?, i32::from_be_bytes(*response.get(16..)?.first_chunk()?)));
     let outcome = stream.ask(LIST_ROOT, outcome).await?;
-    // A session that is not closed ends by itself within seconds.
+    // A session that is not closed expires within seconds, so an error is ignored.
     let _ = stream.send(CLOSE).await;
     Ok(match outcome {
-        (1, 0) => talk::answered("getChildren /", "a list of nodes"),
+        (1, 0) => port::no_auth("getChildren /", "a list of nodes"),
         (1, NO_AUTH | AUTH_FAILED | LOGIN_REQUIRED) => Verdict::Pass,
-        _ => talk::unclear(),
+        _ => port::unexpected_response(),
     })
 }
 
-/// Asks for a new session of five seconds, with the empty password that every new session has.
+/// Builds the request for a new five-second session, with the all-zero password that every new
+/// session has.
 fn connect() -> Vec<u8> {
     [&45u32.to_be_bytes()[..], &[0; 12], &5000u32.to_be_bytes(), &[0; 8], &16u32.to_be_bytes(), &[0; 17]].concat()
 }
@@ -43,10 +51,10 @@ const LOGIN_REQUIRED: i32 = -124;
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::net_testing::{Script, on_service, ratings};
+    use crate::checks::test_network::{ScriptedServer, on_service, severities};
 
     async fn answering(code: i32) -> Verdict {
-        let server = Script::start("", move |heard| match heard {
+        let server = ScriptedServer::start("", move |received| match received {
             LIST_ROOT => [&[0, 0, 0, 16, 0, 0, 0, 1][..], &[0; 8], &code.to_be_bytes()].concat(),
             _ => [&[0, 0, 0, 37][..], &[0; 37]].concat(),
         });
@@ -56,8 +64,8 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_listing_fails() {
-        assert_eq!(ratings(&CHECK, &answering(0).await), [Severity::High]);
+        assert_eq!(severities(&CHECK, &answering(0).await), [Severity::High]);
         assert_eq!(answering(NO_AUTH).await, Verdict::Pass);
-        assert_eq!(answering(-4).await, talk::unclear());
+        assert_eq!(answering(-4).await, port::unexpected_response());
     }
 }

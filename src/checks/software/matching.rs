@@ -1,100 +1,114 @@
-//! From versions to findings, and back: a finding is fixed only by a version that the feed places outside its range.
+//! Matches software versions against the vulnerability feeds.
+//!
+//! A previous finding is fixed only when the scan sees a version that the feed places outside the
+//! affected range. A version that is merely hidden fixes nothing.
 
 use std::collections::HashSet;
 
-use crate::checks::{Failure, Verdict, earlier};
+use crate::checks::{Verdict, Violation, previous};
 use crate::feeds::{self, Feed, FeedError, Feeds};
 use crate::inspect::technologies::SeenIn;
 use crate::model::{Advisory, Finding};
 
 /// One version of one product on an asset.
 pub(super) struct Software<'a> {
-    /// From our own tables, since it goes into titles.
+    /// The product's name. It goes into titles, so it must come from our own tables.
     pub(super) name: &'a str,
     pub(super) version: &'a str,
     pub(super) cpe: Option<&'a str>,
     pub(super) npm: Option<&'a str>,
-    /// `None` for a service's banner.
+    /// Where the version was read, or `None` for a service's banner.
     pub(super) seen_in: Option<SeenIn>,
 }
 
-/// Fails for what is known of these versions. It leaves open each earlier finding that they do not rule out.
-pub(super) fn judge(feeds: &Feeds, software: &[Software<'_>], earlier: &[&Finding]) -> Verdict {
-    let (mut failures, mut fault) = (Vec::new(), None);
+/// Reports the known vulnerabilities of these versions. Each previous finding that the versions do
+/// not rule out stays open.
+pub(super) fn match_versions(feeds: &Feeds, software: &[Software<'_>], earlier: &[&Finding]) -> Verdict {
+    let (mut violations, mut feed_error) = (Vec::new(), None);
     for (feed, outcome) in software.iter().flat_map(|software| software.look_up(feeds)) {
         match outcome {
-            Ok(found) => failures.extend(found),
-            // A feed that is missing is one gap of the whole run.
+            Ok(found) => violations.extend(found),
+            // A missing feed is reported once, as a coverage gap of the whole run.
             Err(error @ (FeedError::Damaged(_) | FeedError::Io(_))) if !feeds.missing().contains(&feed) => {
-                fault = Some(error);
+                feed_error = Some(error);
             }
             Err(_) => {}
         }
     }
-    let failures = worst(failures, earlier);
-    if let Some(fault) = fault.filter(|_| failures.is_empty()) {
-        return Verdict::CouldNotTell(fault.to_string());
+    let violations = keep_worst(violations, earlier);
+    if let Some(feed_error) = feed_error.filter(|_| violations.is_empty()) {
+        return Verdict::CouldNotTell(feed_error.to_string());
     }
     let is_ruled_out = |finding: &Finding| {
         let mut versions = software.iter().filter(|software| software.is_subject_of(finding)).peekable();
-        versions.peek().is_some() && versions.all(|software| software.is_clear_of(feeds, finding))
+        versions.peek().is_some() && versions.all(|software| software.is_unaffected_by(feeds, finding))
     };
-    Verdict::of(failures).leaving_open(earlier.iter().copied().filter(|finding| !is_ruled_out(finding)))
+    Verdict::of(violations).leaving_open(earlier.iter().copied().filter(|finding| !is_ruled_out(finding)))
 }
 
-/// Each instance once, the exploited and the severe first. What was reported before is kept beyond the cap.
-fn worst(mut failures: Vec<Failure>, earlier: &[&Finding]) -> Vec<Failure> {
+/// Removes duplicates and keeps the worst `MAX_LISTED` violations, with known exploited and severe
+/// ones first. Those that were reported before are kept beyond that limit.
+fn keep_worst(mut violations: Vec<Violation>, earlier: &[&Finding]) -> Vec<Violation> {
     let mut instances = HashSet::new();
-    failures.retain(|failure| instances.insert(failure.instance.clone()));
-    let rank = |failure: &Failure| {
-        let advisory = failure.advisory.clone().unwrap_or_default();
-        (advisory.kev == Some(true), failure.severity, advisory.cvss, advisory.epss)
+    violations.retain(|violation| instances.insert(violation.instance.clone()));
+    let priority = |violation: &Violation| {
+        let is_exploited = violation.advisory.as_ref().is_some_and(|advisory| advisory.kev == Some(true));
+        (is_exploited, violation.severity)
     };
-    failures.sort_by(|one, other| {
-        let (one, other) = (rank(one), rank(other));
-        let score = |one: Option<f64>, other: Option<f64>| other.unwrap_or(0.0).total_cmp(&one.unwrap_or(0.0));
-        (other.0, other.1).cmp(&(one.0, one.1)).then(score(one.2, other.2)).then(score(one.3, other.3))
+    let cvss = |violation: &Violation| violation.advisory.as_ref().and_then(|advisory| advisory.cvss).unwrap_or(0.0);
+    let epss = |violation: &Violation| violation.advisory.as_ref().and_then(|advisory| advisory.epss).unwrap_or(0.0);
+    violations.sort_by(|one, other| {
+        priority(other)
+            .cmp(&priority(one))
+            .then(cvss(other).total_cmp(&cvss(one)))
+            .then(epss(other).total_cmp(&epss(one)))
     });
-    let mut rest = failures.split_off(failures.len().min(MAX_LISTED));
-    failures.extend(rest.extract_if(.., |failure| earlier.iter().any(|known| known.instance == failure.instance)));
+    let mut rest = violations.split_off(violations.len().min(MAX_LISTED));
+    violations
+        .extend(rest.extract_if(.., |violation| earlier.iter().any(|known| known.instance == violation.instance)));
     match rest.len() {
-        0 => failures,
-        unlisted => failures.into_iter().map(|failure| failure.and("lesser_matches_not_listed", unlisted)).collect(),
+        0 => violations,
+        unlisted => {
+            violations.into_iter().map(|violation| violation.and("lesser_matches_not_listed", unlisted)).collect()
+        }
     }
 }
 
 impl Software<'_> {
+    /// Returns whether the finding is about this product.
     pub(super) fn is_subject_of(&self, finding: &Finding) -> bool {
-        earlier::text(finding, "product").eq_ignore_ascii_case(self.name)
+        previous::evidence_text(finding, "product").eq_ignore_ascii_case(self.name)
     }
 
-    /// OSV goes first: where both know a CVE, its ranges are the package's own.
-    fn look_up(&self, feeds: &Feeds) -> Vec<(Feed, Result<Vec<Failure>, FeedError>)> {
+    /// Looks the version up in each feed. OSV comes first, because its ranges are the package's own
+    /// and so are preferred where both feeds know a CVE.
+    fn look_up(&self, feeds: &Feeds) -> Vec<(Feed, Result<Vec<Violation>, FeedError>)> {
         let osv = self.npm.map(|package| {
             let found = feeds.advisories(package, self.version);
-            (Feed::Osv, found.map(|all| all.into_iter().map(|it| self.failure(Feed::Osv, it)).collect()))
+            (Feed::Osv, found.map(|all| all.into_iter().map(|advisory| self.violation(Feed::Osv, advisory)).collect()))
         });
         let nvd = self.cpe.map(|cpe| {
             let found = feeds.vulnerabilities(cpe, self.version);
             let undisputed = found.map(|all| all.into_iter().filter(|cve| !cve.disputed));
-            (Feed::Nvd, undisputed.map(|all| all.map(|cve| self.failure(Feed::Nvd, cve.into())).collect()))
+            (Feed::Nvd, undisputed.map(|all| all.map(|cve| self.violation(Feed::Nvd, cve.into())).collect()))
         });
         osv.into_iter().chain(nvd).collect()
     }
 
-    fn is_clear_of(&self, feeds: &Feeds, finding: &Finding) -> bool {
-        let record = earlier::text(finding, "record");
-        match earlier::text(finding, "feed").parse() {
+    /// Returns whether the finding's feed places this version outside the affected range.
+    fn is_unaffected_by(&self, feeds: &Feeds, finding: &Finding) -> bool {
+        let record = previous::evidence_text(finding, "record");
+        match previous::evidence_text(finding, "feed").parse() {
             Ok(Feed::Osv) => self.npm.is_some_and(|package| feeds.rules_out_advisory(package, self.version, record)),
             Ok(Feed::Nvd) => self.cpe.is_some_and(|cpe| feeds.rules_out_cve(cpe, self.version, record)),
             _ => false,
         }
     }
 
-    fn failure(&self, feed: Feed, known: feeds::Advisory) -> Failure {
-        // Under its CVE a fault is the same finding, whichever feed knows of it.
+    fn violation(&self, feed: Feed, known: feeds::Advisory) -> Violation {
+        // Using the CVE id keeps the finding the same, whichever feed reports it.
         let id = known.cves.iter().min().unwrap_or(&known.id);
-        let failure = Failure::shown_by("product", self.name)
+        let violation = Violation::from_evidence("product", self.name)
             .and("version", self.version)
             .and("seen_in", self.seen_in.map_or("banner", SeenIn::as_str))
             .and("feed", feed)
@@ -102,8 +116,8 @@ impl Software<'_> {
             .and("summary", &known.summary)
             .and("fixed_in", &known.fixed_in)
             .instance(format!("{} {id}", self.name.to_lowercase()))
-            .titled(format!("{} has a version that {id} affects", self.name))
-            .rated(known.severity);
+            .with_title(format!("{} version is affected by {id}", self.name))
+            .with_severity(known.severity);
         let advisory = Advisory {
             cves: known.cves,
             cwes: known.cwes,
@@ -112,7 +126,7 @@ impl Software<'_> {
             epss: known.exploitation.epss,
             unproven: self.seen_in != Some(SeenIn::Script),
         };
-        Failure { advisory: Some(advisory), ..failure }
+        Violation { advisory: Some(advisory), ..violation }
     }
 }
 
@@ -122,19 +136,19 @@ const MAX_LISTED: usize = 50;
 mod tests {
     use super::*;
     use crate::checks::software::CHECKS;
-    use crate::checks::testing_site::finding_of;
+    use crate::checks::test_site::finding_of;
     use crate::model::Severity;
 
-    fn failure(number: usize, severity: Severity, kev: bool) -> Failure {
+    fn violation(number: usize, severity: Severity, kev: bool) -> Violation {
         let advisory = Some(Advisory { kev: Some(kev), ..Advisory::default() });
-        Failure { advisory, ..Failure::default().instance(number).rated(severity) }
+        Violation { advisory, ..Violation::default().instance(number).with_severity(severity) }
     }
 
     #[test]
     fn the_cap_keeps_the_exploited_and_what_was_reported_before() {
-        let mut all: Vec<Failure> = (0..60).map(|number| failure(number, Severity::High, false)).collect();
-        all.extend([failure(60, Severity::Low, true), failure(61, Severity::Low, false), all[0].clone()]);
-        let listed = worst(all, &[&finding_of(&CHECKS[0], failure(61, Severity::Low, false))]);
+        let mut all: Vec<Violation> = (0..60).map(|number| violation(number, Severity::High, false)).collect();
+        all.extend([violation(60, Severity::Low, true), violation(61, Severity::Low, false), all[0].clone()]);
+        let listed = keep_worst(all, &[&finding_of(&CHECKS[0], violation(61, Severity::Low, false))]);
         assert_eq!((listed.len(), listed[0].instance.as_str(), listed[50].instance.as_str()), (51, "60", "61"));
         assert_eq!(listed[0].evidence["lesser_matches_not_listed"], 11);
     }

@@ -1,4 +1,7 @@
-//! Checks that hold the versions which were seen against the local feeds. They send nothing.
+//! Checks that compare software versions with the local vulnerability feeds. They send nothing.
+//!
+//! `vulnerable_service` takes versions from ports, `vulnerable_component` takes them from sites,
+//! and `matching` turns both into findings.
 
 mod matching;
 mod vulnerable_component;

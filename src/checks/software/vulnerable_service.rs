@@ -1,5 +1,7 @@
-use super::matching::{Software, judge};
-use crate::checks::{Check, Run, ServiceSubject, Verdict, earlier};
+//! Reports known vulnerabilities in the product and version that a port announces.
+
+use super::matching::{Software, match_versions};
+use crate::checks::{Check, CheckFn, ServiceSubject, Verdict, previous};
 use crate::feeds::cpe_of;
 use crate::model::{Finding, Severity};
 
@@ -8,14 +10,19 @@ pub(super) const CHECK: Check = Check {
     title: "A service announces a version with a known vulnerability",
     severity: Severity::Medium,
     cwe: 1395,
-    tests: "The NVD lists the product and version of the port's banner or `Server` header as affected. One finding a \
-        CVE, with that CVE's severity, and unproven, since vendors patch without changing the number. Disputed CVEs \
-        do not count.",
+    tests: "The NVD lists the product and version in the port's banner or `Server` header as \
+        affected. Each CVE is one finding, with its own severity. Findings are marked unproven, \
+        because vendors backport patches without changing the version. Disputed CVEs are \
+        ignored.",
+    impact: "The flaw is public, and attackers scan the internet for affected versions. The CVE \
+        says what it allows.",
     traffic: "None.",
-    remedy: "Upgrade to the version that the evidence gives, or a later one. If your vendor has patched this version, \
-        mark the finding as a false positive. Hiding the version fixes nothing.",
+    remedy: "Upgrade to the fixed version in the evidence, or a later one. If your vendor has \
+        patched this version, mark the finding as a false positive. Hiding the version fixes \
+        nothing.",
+    reference: "https://cwe.mitre.org/data/definitions/1395.html",
     intrusive: false,
-    run: Run::Service(|subject| Box::pin(async { run(subject) })),
+    run: CheckFn::Service(|subject| Box::pin(async { run(subject) })),
 };
 
 fn run(subject: &ServiceSubject<'_>) -> Verdict {
@@ -24,12 +31,13 @@ fn run(subject: &ServiceSubject<'_>) -> Verdict {
     let cpe = cpe_of(name);
     let version = identity.version.as_deref().filter(|_| cpe.is_some());
     let software = version.map(|version| Software { name, version, cpe: cpe.as_deref(), npm: None, seen_in: None });
-    // Another program has taken the port. A web server may only have been put in front of the one before.
+    // A finding no longer applies if another product has taken the port. That does not hold for
+    // HTTP, where the new server may only be a proxy in front of the old one.
     let is_replaced = |finding: &Finding| {
         cpe.is_some()
             && identity.protocol.as_deref() != Some("http")
-            && !earlier::text(finding, "product").eq_ignore_ascii_case(name)
+            && !previous::evidence_text(finding, "product").eq_ignore_ascii_case(name)
     };
     let earlier: Vec<&Finding> = subject.earlier.iter().filter(|finding| !is_replaced(finding)).collect();
-    judge(subject.feeds, software.as_slice(), &earlier)
+    match_versions(subject.feeds, software.as_slice(), &earlier)
 }

@@ -1,4 +1,7 @@
-//! Checks on certificates and on TLS itself.
+//! Checks on TLS certificates, protocol versions and cipher suites.
+//!
+//! Most read the handshake that the scan has already made. Those on versions and suites send their
+//! own ClientHello through `support`.
 
 mod support;
 mod test_certificate;

@@ -1,17 +1,19 @@
-//! What the checks on TLS share.
+//! Helpers that the TLS checks share.
 
 use crate::checks::{TlsSubject, Verdict};
 use crate::net::NetError;
 use crate::net::tls::{Choice, Hello, Offer};
 
-/// What the server takes from an offer, if anything. It is asked under each name, since each can have its own settings.
+/// Sends a ClientHello, and returns the version and suite that the server chose, or `None` if it
+/// refused. Each host name is tested separately, because each can have its own settings.
 pub(super) async fn accepted(subject: &TlsSubject<'_>, hello: Hello<'_>) -> Result<Option<Choice>, NetError> {
     let connect = || subject.gate.connect(subject.target, subject.port);
     match connect().await?.offer(subject.host, hello).await {
         Err(NetError::Broken) => {}
         outcome => return outcome,
     }
-    // Some servers refuse by hanging up. That counts only if it happens again, just after a good offer was taken.
+    // Some servers refuse by disconnecting. That counts as a refusal only if it happens again,
+    // right after a normal handshake has succeeded.
     connect().await?.secure(subject.host, Offer::default()).await?;
     match connect().await?.offer(subject.host, hello).await {
         Err(NetError::Broken) => Ok(None),
@@ -19,7 +21,8 @@ pub(super) async fn accepted(subject: &TlsSubject<'_>, hello: Hello<'_>) -> Resu
     }
 }
 
-/// An earlier finding on the certificate may still hold.
+/// Returns the verdict for a handshake without a certificate. It is inconclusive, because a
+/// previous finding on the certificate may still hold.
 pub(super) fn no_certificate() -> Verdict {
-    Verdict::unsure("no certificate was read")
+    Verdict::could_not_tell("no certificate was read")
 }

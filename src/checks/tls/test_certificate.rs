@@ -1,30 +1,40 @@
+//! Reports default, development and staging certificates.
+
 use super::support;
-use crate::checks::{Check, Failure, Run, TlsSubject, Verdict};
+use crate::checks::{Check, CheckFn, TlsSubject, Verdict, Violation};
 use crate::model::Severity;
 
 pub(super) const CHECK: Check = Check {
     id: "test_certificate",
-    title: "A placeholder or test certificate is served",
+    title: "A default or test TLS certificate is in use",
     severity: Severity::Medium,
     cwe: 295,
-    tests: "The certificate is not trusted, and its subject or issuer is that of an installer's default, a development tool or a staging authority.",
+    tests: "The certificate is not trusted, and its subject or issuer is that of an installer's \
+        default, a development tool or a staging CA.",
+    impact: "Clients cannot verify the server, so an attacker on the network path can impersonate \
+        it. Such a certificate also often marks a service that nobody finished configuring.",
     traffic: "None.",
-    remedy: "Install a certificate that was issued for this service. If the service was never meant to be public, close it.",
+    remedy: "Install a certificate that was issued for this service. If the service was never \
+        meant to be public, close it.",
+    reference: "https://cwe.mitre.org/data/definitions/295.html",
     intrusive: false,
-    run: Run::Tls(|subject| Box::pin(async { run(subject) })),
+    run: CheckFn::Tls(|subject| Box::pin(async { run(subject) })),
 };
 
 fn run(subject: &TlsSubject<'_>) -> Verdict {
     let Some(certificate) = &subject.handshake.certificate else { return support::no_certificate() };
-    // With a comma after each part, a mark that ends in one fits only a whole value.
-    let parties = format!("{}, {},", certificate.subject, certificate.issuer).to_lowercase();
-    let placeholder = subject.handshake.distrust.is_some() && MARKS.iter().any(|mark| parties.contains(mark));
-    Verdict::of(
-        placeholder.then(|| Failure::shown_by("subject", &certificate.subject).and("issuer", &certificate.issuer)),
-    )
+    // Every attribute is followed by a comma, so a marker that ends in one matches only a whole
+    // value.
+    let names = format!("{}, {},", certificate.subject, certificate.issuer).to_lowercase();
+    let placeholder = subject.handshake.distrust.is_some() && MARKERS.iter().any(|marker| names.contains(marker));
+    if !placeholder {
+        return Verdict::Pass;
+    }
+    Verdict::Fail(vec![Violation::from_evidence("subject", &certificate.subject).and("issuer", &certificate.issuer)])
 }
 
-const MARKS: &[&str] = &[
+/// Lower-case parts of the subjects and issuers of well-known placeholder certificates.
+const MARKERS: &[&str] = &[
     "cn=localhost,",
     "cn=localhost.localdomain,",
     "cn=example.com,",
@@ -44,7 +54,7 @@ const MARKS: &[&str] = &[
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::net_testing::{certificate, on_certificate, ratings};
+    use crate::checks::test_network::{certificate, on_certificate, severities};
     use crate::loopback::CertificateSpec;
 
     async fn issued_by(issuer: &str) -> Verdict {
@@ -54,12 +64,12 @@ mod tests {
     #[tokio::test]
     async fn defaults_and_staging_authorities_fail() {
         for issuer in ["localhost", "TRAEFIK DEFAULT CERT", "(STAGING) Some Intermediate"] {
-            assert_eq!(ratings(&CHECK, &issued_by(issuer).await), [Severity::Medium], "{issuer}");
+            assert_eq!(severities(&CHECK, &issued_by(issuer).await), [Severity::Medium], "{issuer}");
         }
     }
 
     #[tokio::test]
-    async fn names_that_only_look_so_pass() {
+    async fn similar_names_pass() {
         for issuer in ["Acme Staging CA", "localhost.acme.test"] {
             assert_eq!(issued_by(issuer).await, Verdict::Pass, "{issuer}");
         }

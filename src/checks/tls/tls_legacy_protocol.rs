@@ -1,5 +1,7 @@
+//! Reports servers that accept SSL 3, TLS 1.0 or TLS 1.1.
+
 use super::support;
-use crate::checks::{Check, Failure, Run, TlsSubject, Verdict};
+use crate::checks::{Check, CheckFn, TlsSubject, Verdict, Violation};
 use crate::model::Severity;
 use crate::net::tls::{Hello, suites};
 
@@ -8,22 +10,27 @@ pub(super) const CHECK: Check = Check {
     title: "TLS 1.1 or older is accepted",
     severity: Severity::Medium,
     cwe: 327,
-    tests: "The server chose TLS 1.0 or 1.1, or takes SSL 3, TLS 1.0 or TLS 1.1 when nothing newer is offered.",
-    traffic: "One hello, with no key exchange, unless the server already chose an old version. Two more connections if it hangs up.",
+    tests: "The server chose TLS 1.0 or 1.1, or accepts SSL 3, TLS 1.0 or TLS 1.1 when nothing \
+        newer is offered.",
+    impact: "These versions rely on broken hashes and cipher modes, which help an attacker on the \
+        network path to downgrade or decrypt a connection.",
+    traffic: "One ClientHello is sent, with no key exchange, unless the server already chose an \
+        old version. Two more connections are made if the server disconnects.",
     remedy: "Allow only TLS 1.2 and 1.3.",
+    reference: "https://www.rfc-editor.org/rfc/rfc8996",
     intrusive: false,
-    run: Run::Tls(|subject| Box::pin(run(subject))),
+    run: CheckFn::Tls(|subject| Box::pin(run(subject))),
 };
 
 async fn run(subject: &TlsSubject<'_>) -> Verdict {
     let newest = subject.handshake.version.as_str();
-    let failure = |accepted| Failure::shown_by("accepted", accepted).and("newest", newest);
+    let violation = |accepted| Violation::from_evidence("accepted", accepted).and("newest", newest);
     if ["SSLv3", "TLSv1", "TLSv1.1"].contains(&newest) {
-        return Verdict::Fail(vec![failure(newest)]);
+        return Verdict::Fail(vec![violation(newest)]);
     }
     let suites: Vec<u16> = suites::old().collect();
     match support::accepted(subject, Hello { newest: 0x0302, suites: &suites }).await {
-        Ok(choice) => Verdict::of(choice.map(|choice| failure(choice.version_name()))),
+        Ok(choice) => Verdict::of(choice.map(|choice| violation(choice.version_name()))),
         Err(error) => error.into(),
     }
 }
@@ -31,7 +38,7 @@ async fn run(subject: &TlsSubject<'_>) -> Verdict {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::net_testing::{Script, certificate, on_tls, on_tls_then};
+    use crate::checks::test_network::{ScriptedServer, certificate, on_tls, on_tls_then};
     use crate::net::tls::SslVersion;
 
     async fn speaking(oldest: SslVersion, newest: SslVersion) -> Verdict {
@@ -44,7 +51,7 @@ mod tests {
 
     #[tokio::test]
     async fn an_old_version_fails_whether_chosen_or_only_accepted() {
-        let failed = |old, newest| Verdict::Fail(vec![Failure::shown_by("accepted", old).and("newest", newest)]);
+        let failed = |old, newest| Verdict::Fail(vec![Violation::from_evidence("accepted", old).and("newest", newest)]);
         assert_eq!(speaking(SslVersion::TLS1, SslVersion::TLS1).await, failed("TLSv1", "TLSv1"));
         assert_eq!(speaking(SslVersion::TLS1, SslVersion::TLS1_3).await, failed("TLSv1.1", "TLSv1.3"));
     }
@@ -56,15 +63,15 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn so_does_one_that_lists_old_versions_but_cannot_complete_them() {
+    async fn a_server_that_enables_old_versions_but_cannot_complete_them_passes() {
         let mut tls = certificate().tls().unwrap();
         tls.set_min_proto_version(Some(SslVersion::TLS1)).unwrap();
         assert_eq!(on_tls(&CHECK, tls).await, Verdict::Pass);
     }
 
     #[tokio::test]
-    async fn a_server_that_hangs_up_on_everything_tells_nothing() {
-        let server = Script::start("", |_| Vec::new()).await;
+    async fn a_server_that_always_disconnects_is_inconclusive() {
+        let server = ScriptedServer::start("", |_| Vec::new()).await;
         let verdict = on_tls_then(&CHECK, certificate().tls().unwrap(), Some(server.port)).await;
         assert!(matches!(verdict, Verdict::CouldNotTell(_)));
     }

@@ -1,17 +1,24 @@
+//! Reports wildcard certificates that are shared by many names.
+
 use super::support;
-use crate::checks::{Check, Failure, Run, TlsSubject, Verdict};
+use crate::checks::{Check, CheckFn, TlsSubject, Verdict, Violation};
 use crate::model::Severity;
 
 pub(super) const CHECK: Check = Check {
     id: "tls_wildcard_overbroad",
-    title: "One wildcard certificate covers very many names",
+    title: "A wildcard TLS certificate covers too many names",
     severity: Severity::Low,
     cwe: 653,
-    tests: "The certificate has a wildcard and more than 20 names. A provider's shared certificate is not judged.",
+    tests: "The certificate has a wildcard and more than 20 names. A hosting provider's shared \
+        certificate is not checked.",
+    impact: "An attacker who steals the key from any one server can impersonate every name that \
+        the certificate covers.",
     traffic: "None.",
-    remedy: "Issue a certificate for each service, so that one stolen key cannot stand in for them all.",
+    remedy: "Issue a certificate for each service, so that one stolen key does not compromise them \
+        all.",
+    reference: "https://cheatsheetseries.owasp.org/cheatsheets/Transport_Layer_Security_Cheat_Sheet.html",
     intrusive: false,
-    run: Run::Tls(|subject| Box::pin(async { run(subject) })),
+    run: CheckFn::Tls(|subject| Box::pin(async { run(subject) })),
 };
 
 fn run(subject: &TlsSubject<'_>) -> Verdict {
@@ -20,16 +27,18 @@ fn run(subject: &TlsSubject<'_>) -> Verdict {
         return Verdict::DoesNotApply;
     }
     let wildcards: Vec<&String> = certificate.names.iter().filter(|name| name.starts_with("*.")).collect();
-    let broad = !wildcards.is_empty() && certificate.names.len() > MOST_NAMES;
-    Verdict::of(broad.then(|| Failure::shown_by("wildcards", wildcards).and("names", certificate.names.len())))
+    if wildcards.is_empty() || certificate.names.len() <= MAX_NAMES {
+        return Verdict::Pass;
+    }
+    Verdict::Fail(vec![Violation::from_evidence("wildcards", wildcards).and("names", certificate.names.len())])
 }
 
-const MOST_NAMES: usize = 20;
+const MAX_NAMES: usize = 20;
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::net_testing::{certificate, on_certificate, ratings};
+    use crate::checks::test_network::{certificate, on_certificate, severities};
     use crate::loopback::CertificateSpec;
 
     async fn with(first: &str, count: usize) -> Verdict {
@@ -39,7 +48,7 @@ mod tests {
 
     #[tokio::test]
     async fn it_takes_both_a_wildcard_and_many_names() {
-        assert_eq!(ratings(&CHECK, &with("*.acme.test", 21).await), [Severity::Low]);
+        assert_eq!(severities(&CHECK, &with("*.acme.test", 21).await), [Severity::Low]);
         assert_eq!(with("*.acme.test", 20).await, Verdict::Pass);
         assert_eq!(with("acme.test", 40).await, Verdict::Pass);
     }

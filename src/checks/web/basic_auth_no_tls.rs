@@ -1,30 +1,36 @@
-use crate::checks::pages::visits;
-use crate::checks::review::{Review, on_page};
-use crate::checks::{Check, Run, SiteSubject, Verdict};
+//! Reports HTTP Basic authentication on sites without TLS.
+
+use crate::checks::audit::{SiteAudit, violation_on_page};
+use crate::checks::pages::unblocked_visits;
+use crate::checks::{Check, CheckFn, SiteSubject, Verdict};
 use crate::model::{Scheme, Severity};
 use crate::net::http::Response;
 
 pub(super) const CHECK: Check = Check {
     id: "basic_auth_no_tls",
-    title: "A password is asked for by Basic authentication without TLS",
+    title: "HTTP Basic authentication is used without TLS",
     severity: Severity::High,
     cwe: 319,
-    tests: "A page served over plain HTTP answers 401 with a `Basic` challenge.",
+    tests: "A page served over plain HTTP responds with 401 and a `Basic` challenge.",
+    impact: "The password is sent in cleartext with every request, so anyone on the network path \
+        can read it.",
     traffic: "None.",
-    remedy: "Redirect to HTTPS before asking for credentials, and change the passwords that were used here.",
+    remedy: "Redirect to HTTPS before asking for credentials, and change the passwords that were \
+        used here.",
+    reference: "https://www.rfc-editor.org/rfc/rfc7617#section-4",
     intrusive: false,
-    run: Run::Site(|subject| Box::pin(run(subject))),
+    run: CheckFn::Site(|subject| Box::pin(run(subject))),
 };
 
 async fn run(subject: &SiteSubject<'_>) -> Verdict {
     if subject.client.site().scheme == Scheme::Https {
         return Verdict::DoesNotApply;
     }
-    let mut review = Review::of_crawl(subject);
-    if let Some(visit) = visits(subject).into_iter().find(|visit| asks_for_basic(&visit.response)) {
-        review.fail(on_page(&visit.response.url));
+    let mut audit = SiteAudit::for_crawled_pages(subject);
+    if let Some(visit) = unblocked_visits(subject).into_iter().find(|visit| asks_for_basic(&visit.response)) {
+        audit.report(violation_on_page(&visit.response.url));
     }
-    review.verdict().await
+    audit.verdict().await
 }
 
 fn asks_for_basic(response: &Response) -> bool {
@@ -36,7 +42,7 @@ fn asks_for_basic(response: &Response) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::testing_site::*;
+    use crate::checks::test_site::*;
 
     fn asking(challenge: &'static str) -> impl Fn(&Asked) -> Reply {
         move |_| Reply::new(401, "text/html", "").header("www-authenticate", challenge)
@@ -44,7 +50,7 @@ mod tests {
 
     #[tokio::test]
     async fn only_basic_over_plain_http_fails() {
-        assert_eq!(over_http(&CHECK, asking("Negotiate, basic realm=\"Staff\"")).await.failures().len(), 1);
+        assert_eq!(over_http(&CHECK, asking("Negotiate, basic realm=\"Staff\"")).await.violations().len(), 1);
         assert_eq!(over_http(&CHECK, asking("Bearer realm=\"basic\"")).await, Verdict::Pass);
         assert_eq!(over_https(&CHECK, asking("Basic realm=\"Staff\"")).await, Verdict::DoesNotApply);
     }

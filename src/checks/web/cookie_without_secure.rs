@@ -1,5 +1,7 @@
+//! Reports session cookies that are set without `Secure`.
+
 use super::cookies;
-use crate::checks::{Check, Run};
+use crate::checks::{Check, CheckFn};
 use crate::model::Severity;
 
 pub(super) const CHECK: Check = Check {
@@ -7,25 +9,29 @@ pub(super) const CHECK: Check = Check {
     title: "A session cookie lacks the Secure flag",
     severity: Severity::Medium,
     cwe: 614,
-    tests: "A page or a redirect sets a cookie that is named like a session's without `Secure`. Its value is never kept.",
+    tests: "A page or a redirect sets a cookie without `Secure`, and the cookie's name suggests a \
+        session. Its value is never stored.",
+    impact: "The browser also sends the cookie over plain HTTP, where an attacker on the network \
+        path can steal the session.",
     traffic: "None.",
     remedy: "Set `Secure` on the cookie, and serve the site over HTTPS only.",
+    reference: "https://www.rfc-editor.org/rfc/rfc6265#section-4.1.2.5",
     intrusive: false,
-    run: Run::Site(|subject| Box::pin(cookies::lacking(subject, "secure"))),
+    run: CheckFn::Site(|subject| Box::pin(cookies::check_attribute(subject, "secure"))),
 };
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::checks::Verdict;
-    use crate::checks::testing_site::*;
+    use crate::checks::test_site::*;
 
     #[tokio::test]
     async fn a_cookie_set_on_a_redirect_counts_and_its_value_is_not_kept() {
         let hop = Reply::redirect("/home").header("set-cookie", "PHPSESSID=secure; Path=/secure; HttpOnly");
-        let failure = only_failure(over_https(&CHECK, serving([("/", hop), ("/home", Reply::html("Home"))])).await);
-        assert_eq!(failure.instance, "PHPSESSID");
-        assert!(!format!("{failure:?}").contains("secure"));
+        let violation = only_violation(over_https(&CHECK, serving([("/", hop), ("/home", Reply::html("Home"))])).await);
+        assert_eq!(violation.instance, "PHPSESSID");
+        assert!(!format!("{violation:?}").contains("secure"));
     }
 
     #[tokio::test]

@@ -1,72 +1,90 @@
-use crate::checks::pages::{busted, landing, shown, visits};
-use crate::checks::review::Review;
-use crate::checks::{Check, Failure, Run, SiteSubject, Verdict, earlier};
+//! Reports CORS policies that trust an arbitrary origin or the `null` origin.
+
+use crate::checks::audit::SiteAudit;
+use crate::checks::pages::{evidence_url, landing_page, unblocked_visits, with_cache_buster};
+use crate::checks::{Check, CheckFn, SiteSubject, Verdict, Violation, previous};
 use crate::model::{Severity, random_word};
 use crate::net::http::{Request, Response};
 
 pub(super) const CHECK: Check = Check {
     id: "cors_reflects_origin",
-    title: "Any other site may read the answers",
+    title: "CORS allows any origin, with credentials",
     severity: Severity::High,
     cwe: 942,
-    tests: "The site repeats a made-up `Origin` in `Access-Control-Allow-Origin`, or allows the origin `null` with credentials. Low if credentials are not allowed. A plain `*` does not count.",
-    traffic: "Two GETs with an `Origin` header, for the front page, for each of up to three API answers of the crawl, and for the path of an earlier finding.",
-    remedy: "Compare the whole origin with a list of your own, and never allow `null`.",
+    tests: "The site reflects a random `Origin` in `Access-Control-Allow-Origin`, or allows the \
+        origin `null` with credentials. The severity is low if credentials are not allowed. A \
+        plain `*` is not reported.",
+    impact: "A malicious site can make a logged-in visitor's browser fetch their private data, and \
+        read the response.",
+    traffic: "Two GET requests with an `Origin` header go to the front page, to each of up to \
+        three API paths from the crawl, and to the path of a previous finding.",
+    remedy: "Compare the whole origin with an allowlist, and never allow `null`.",
+    reference: "https://portswigger.net/web-security/cors",
     intrusive: false,
-    run: Run::Site(|subject| Box::pin(run(subject))),
+    run: CheckFn::Site(|subject| Box::pin(run(subject))),
 };
 
 async fn run(subject: &SiteSubject<'_>) -> Verdict {
-    let mut review = Review::of_crawl(subject);
-    // It begins with the site's own name, so a server that compares only the start is caught by the same request.
+    let mut audit = SiteAudit::for_crawled_pages(subject);
+    // The origin begins with the site's own name, so the same request also catches a server that
+    // compares only a prefix.
     let own = subject.client.site().host.name().map_or("www", |name| name.as_str());
     let foreign = format!("https://{own}.{}.example", random_word());
     let mut without_credentials = None;
-    let known = earlier::paths(subject);
+    let known = previous::finding_paths(subject);
     let sampled = paths(subject).into_iter().filter(|path| known.iter().all(|known| known != path));
     for path in known.iter().map(String::as_str).chain(sampled).collect::<Vec<_>>() {
         for (origin, kind) in [(foreign.as_str(), "made-up"), ("null", "null")] {
-            let Some(answer) = review.ask(Request::get(busted(path)).header("origin", origin)).await else { continue };
-            if !answer.headers_named("access-control-allow-origin").eq([origin]) {
-                if answer.status >= 500 && known.iter().any(|known| known == path) {
-                    review.doubt("the server failed on the path of an earlier finding");
+            let Some(response) = audit.fetch(Request::get(with_cache_buster(path)).header("origin", origin)).await
+            else {
+                continue;
+            };
+            if !response.headers_named("access-control-allow-origin").eq([origin]) {
+                if response.status >= 500 && known.iter().any(|known| known == path) {
+                    audit.mark_incomplete("the server returned an error for the path of a previous finding");
                 }
                 continue;
             }
-            let credentials = answer.header("access-control-allow-credentials").is_some_and(|value| value == "true");
-            let failure =
-                Failure::shown_by("url", shown(&answer.url)).and("origin", kind).and("credentials", credentials);
+            let credentials = response.header("access-control-allow-credentials").is_some_and(|value| value == "true");
+            let violation = Violation::from_evidence("url", evidence_url(&response.url))
+                .and("origin", kind)
+                .and("credentials", credentials);
+            if credentials && origin == "null" {
+                return Verdict::Fail(vec![violation.with_title("CORS allows the null origin, with credentials")]);
+            }
             if credentials {
-                return Verdict::Fail(vec![failure]);
+                return Verdict::Fail(vec![violation]);
             }
             if origin == foreign {
-                without_credentials.get_or_insert(failure.rated(Severity::Low));
+                let violation = violation.with_title("CORS allows any origin, without credentials");
+                without_credentials.get_or_insert(violation.with_severity(Severity::Low));
             }
         }
     }
-    if let Some(failure) = without_credentials {
-        review.fail(failure);
+    if let Some(violation) = without_credentials {
+        audit.report(violation);
     }
-    review.verdict().await
+    audit.verdict().await
 }
 
-/// The front page, and the answers that are likeliest to have a policy of their own.
+/// Returns the paths to test: the front page, and those most likely to have their own CORS policy.
 fn paths<'a>(subject: &SiteSubject<'a>) -> Vec<&'a str> {
-    let front = landing(subject).map(|visit| visit.response.url.path());
-    let answers = visits(subject).into_iter().map(|visit| &visit.response);
-    let mut paths: Vec<&str> = answers.filter(|answer| is_api(answer)).map(|answer| answer.url.path()).collect();
+    let front = landing_page(subject).map(|visit| visit.response.url.path());
+    let responses = unblocked_visits(subject).into_iter().map(|visit| &visit.response);
+    let mut paths: Vec<&str> =
+        responses.filter(|response| is_api(response)).map(|response| response.url.path()).collect();
     paths.retain(|path| Some(*path) != front);
     paths.sort_unstable_by_key(|path| (path.len(), *path));
     paths.dedup();
     front.into_iter().chain(paths.into_iter().take(MAX_API_PATHS)).collect()
 }
 
-fn is_api(answer: &Response) -> bool {
-    let varies = answer.headers_named("vary").any(|value| value.to_lowercase().contains("origin"));
-    answer.status != 404
+fn is_api(response: &Response) -> bool {
+    let varies = response.headers_named("vary").any(|value| value.to_lowercase().contains("origin"));
+    response.status != 404
         && (varies
-            || answer.media_type().contains("json")
-            || answer.header("access-control-allow-credentials").is_some())
+            || response.media_type().contains("json")
+            || response.header("access-control-allow-credentials").is_some())
 }
 
 const MAX_API_PATHS: usize = 3;
@@ -74,7 +92,7 @@ const MAX_API_PATHS: usize = 3;
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::testing_site::*;
+    use crate::checks::test_site::*;
 
     fn allowing(origin: &str, credentials: &str) -> Reply {
         Reply::new(200, "application/json", "{}")
@@ -84,18 +102,18 @@ mod tests {
 
     #[tokio::test]
     async fn an_api_that_reflects_with_credentials_fails() {
-        let answer = |asked: &Asked| match asked.path.as_str() {
-            "/me" => allowing(asked.header("origin").unwrap_or_default(), "true"),
+        let handler = |request: &Asked| match request.path.as_str() {
+            "/me" => allowing(request.header("origin").unwrap_or_default(), "true"),
             _ => Reply::html("<a href=/me>Me</a>"),
         };
-        assert_eq!(only_failure(over_http(&CHECK, answer).await).severity, None);
-        assert_eq!(only_failure(over_http(&CHECK, |_| allowing("null", "true")).await).evidence["origin"], "null");
+        assert_eq!(only_violation(over_http(&CHECK, handler).await).severity, None);
+        assert_eq!(only_violation(over_http(&CHECK, |_| allowing("null", "true")).await).evidence["origin"], "null");
     }
 
     #[tokio::test]
     async fn without_credentials_it_is_low() {
-        let answer = |asked: &Asked| allowing(asked.header("origin").unwrap_or_default(), "false");
-        assert_eq!(only_failure(over_http(&CHECK, answer).await).severity, Some(Severity::Low));
+        let handler = |request: &Asked| allowing(request.header("origin").unwrap_or_default(), "false");
+        assert_eq!(only_violation(over_http(&CHECK, handler).await).severity, Some(Severity::Low));
     }
 
     #[tokio::test]

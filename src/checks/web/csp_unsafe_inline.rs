@@ -1,7 +1,9 @@
-use super::policy::Policy;
-use crate::checks::pages::{landing, shown};
-use crate::checks::review::Review;
-use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
+//! Reports Content Security Policies that allow `'unsafe-inline'` scripts.
+
+use super::csp::ContentSecurityPolicy;
+use crate::checks::audit::SiteAudit;
+use crate::checks::pages::{evidence_url, landing_page};
+use crate::checks::{Check, CheckFn, SiteSubject, Verdict, Violation};
 use crate::model::Severity;
 
 pub(super) const CHECK: Check = Check {
@@ -9,42 +11,49 @@ pub(super) const CHECK: Check = Check {
     title: "The Content Security Policy allows inline scripts",
     severity: Severity::Medium,
     cwe: 693,
-    tests: "Every enforced policy of the front page that governs scripts allows `'unsafe-inline'`, with no nonce, hash or `'strict-dynamic'` to cancel it. Inline styles do not count.",
+    tests: "Every enforced policy of the front page that governs scripts allows `'unsafe-inline'`, \
+        with no nonce, hash or `'strict-dynamic'` to override it. Inline styles are not \
+        reported.",
+    impact: "The policy does not stop cross-site scripting: a script that an attacker injects into \
+        the page will run.",
     traffic: "None.",
-    remedy: "Give inline scripts a nonce or a hash, or move them into files, and remove `'unsafe-inline'`.",
+    remedy: "Give inline scripts a nonce or a hash, or move them into files, and remove \
+        `'unsafe-inline'`.",
+    reference: "https://cheatsheetseries.owasp.org/cheatsheets/Content_Security_Policy_Cheat_Sheet.html",
     intrusive: false,
-    run: Run::Site(|subject| Box::pin(run(subject))),
+    run: CheckFn::Site(|subject| Box::pin(run(subject))),
 };
 
 async fn run(subject: &SiteSubject<'_>) -> Verdict {
-    let mut review = Review::of_front(subject);
-    if let Some(page) = landing(subject).map(|visit| &visit.response)
+    let mut audit = SiteAudit::for_front_page(subject);
+    if let Some(page) = landing_page(subject).map(|visit| &visit.response)
         && page.is_success()
         && page.media_type().contains("html")
     {
-        let allowed: Vec<bool> = Policy::all(page).iter().filter_map(allows_inline).collect();
+        let allowed: Vec<bool> = ContentSecurityPolicy::all(page).iter().filter_map(allows_inline).collect();
         if !allowed.is_empty() && !allowed.contains(&false) {
-            review.fail(Failure::shown_by("url", shown(&page.url)));
+            audit.report(Violation::from_evidence("url", evidence_url(&page.url)));
         }
     }
-    // Behind a password the page is as it was.
-    let is_hidden = landing(subject).is_some_and(|visit| visit.response.status == 401);
-    review.verdict().await.leaving_open(subject.earlier.iter().filter(|_| is_hidden))
+    // A page that now requires a password may be unchanged, so its finding stays open.
+    let is_hidden = landing_page(subject).is_some_and(|visit| visit.response.status == 401);
+    audit.verdict().await.leaving_open(subject.earlier.iter().filter(|_| is_hidden))
 }
 
-/// `None` if the policy says nothing of scripts.
-fn allows_inline(policy: &Policy) -> Option<bool> {
+/// Returns whether the policy allows inline scripts, or `None` if it does not govern scripts.
+fn allows_inline(policy: &ContentSecurityPolicy) -> Option<bool> {
     let sources = ["script-src-elem", "script-src", "default-src"].iter().find_map(|name| policy.sources(name))?;
     let cancelled = sources.iter().any(|source| CANCELLING.iter().any(|start| source.starts_with(start)));
     Some(sources.contains(&"'unsafe-inline'") && !cancelled)
 }
 
+/// The sources that make a browser ignore `'unsafe-inline'`.
 const CANCELLING: [&str; 5] = ["'nonce-", "'sha256-", "'sha384-", "'sha512-", "'strict-dynamic'"];
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::testing_site::*;
+    use crate::checks::test_site::*;
 
     async fn under(policy: &'static str) -> Verdict {
         over_http(&CHECK, move |_| Reply::html("Shop").header("content-security-policy", policy)).await
@@ -52,9 +61,9 @@ mod tests {
 
     #[tokio::test]
     async fn a_header_or_a_meta_element_that_allows_inline_scripts_fails() {
-        only_failure(under("default-src 'self' 'UNSAFE-INLINE', frame-ancestors 'none'").await);
+        only_violation(under("default-src 'self' 'UNSAFE-INLINE', frame-ancestors 'none'").await);
         let meta = r#"<meta content="script-src 'unsafe-inline'" http-equiv="Content-Security-Policy">"#;
-        only_failure(over_http(&CHECK, move |_| Reply::html(meta)).await);
+        only_violation(over_http(&CHECK, move |_| Reply::html(meta)).await);
     }
 
     #[tokio::test]

@@ -1,18 +1,26 @@
-use super::bare;
-use crate::checks::{Check, Run};
+//! Reports sites whose HTTPS redirect or access control can be bypassed through the IP address.
+
+use super::direct_ip;
+use crate::checks::{Check, CheckFn};
 use crate::model::{Scheme, Severity};
 
 pub(super) const CHECK: Check = Check {
     id: "direct_ip_http",
-    title: "The bare address serves a site over plain HTTP that its name does not",
+    title: "Direct IP access over HTTP bypasses the host name's restrictions",
     severity: Severity::Medium,
     cwe: 424,
-    tests: "Asked for by its address, the port serves a page of its own, while for the name it redirects to HTTPS or answers 401 or 403. A stock page, a redirect and a provider's machine do not count.",
-    traffic: "One GET of `/` for the address on each plain HTTP port, and at most one for the name.",
-    remedy: "Give the server a default host that refuses requests for names it does not know.",
+    tests: "The port serves a real page for its IP address, while for the host name it redirects \
+        to HTTPS or responds with 401 or 403. A default page, a redirect and a hosting provider's \
+        server are not reported.",
+    impact: "An attacker who uses the IP address avoids the access control or the HTTPS redirect \
+        that is configured for the host name.",
+    traffic: "Each plain HTTP port gets one GET request for `/` by IP address, and at most one by \
+        host name.",
+    remedy: "Give the server a default virtual host that refuses requests for unknown names.",
+    reference: "https://cwe.mitre.org/data/definitions/424.html",
     intrusive: false,
-    run: Run::Service(|subject| {
-        Box::pin(async { bare::bypass(subject, Scheme::Http).await.unwrap_or_else(|verdict| verdict) })
+    run: CheckFn::Service(|subject| {
+        Box::pin(async { direct_ip::check_bypass(subject, Scheme::Http).await.unwrap_or_else(|verdict| verdict) })
     }),
 };
 
@@ -20,25 +28,25 @@ pub(super) const CHECK: Check = Check {
 mod tests {
     use super::*;
     use crate::checks::Verdict;
-    use crate::checks::testing_site::*;
+    use crate::checks::test_site::*;
 
-    fn server(bare: &'static str) -> impl Fn(&Asked) -> Reply {
-        move |asked| match asked.host.as_str() {
-            "127.0.0.1" => Reply::html(format!("<title>{bare}</title>{}", "<p>Text</p>".repeat(9))),
+    fn server(title: &'static str) -> impl Fn(&Asked) -> Reply {
+        move |request| match request.host.as_str() {
+            "127.0.0.1" => Reply::html(format!("<title>{title}</title>{}", "<p>Text</p>".repeat(9))),
             _ => Reply::redirect("https://www.acme.test/"),
         }
     }
 
     #[tokio::test]
-    async fn a_site_behind_the_address_fails_but_a_stock_page_does_not() {
-        assert_eq!(only_failure(over_http(&CHECK, server("Orders")).await).evidence["page_title"], "Orders");
+    async fn a_site_on_the_address_fails_but_a_default_page_does_not() {
+        assert_eq!(only_violation(over_http(&CHECK, server("Orders")).await).evidence["page_title"], "Orders");
         assert_eq!(over_http(&CHECK, server("Welcome to nginx!")).await, Verdict::Pass);
     }
 
     #[tokio::test]
     async fn a_server_that_redirects_every_host_passes() {
         assert_eq!(
-            over_http(&CHECK, |asked| Reply::redirect(&format!("https://{}/", asked.host))).await,
+            over_http(&CHECK, |request| Reply::redirect(&format!("https://{}/", request.host))).await,
             Verdict::Pass
         );
     }

@@ -1,20 +1,21 @@
-//! The forms that a visitor is shown.
+//! Helpers for checks on the HTML forms of crawled pages.
 
-use crate::checks::pages::visits;
+use crate::checks::pages::unblocked_visits;
 use crate::checks::{SiteSubject, Visit};
 use crate::inspect::html::Form;
 
-/// Each form with its page. A browser never shows the body of a redirect.
-pub fn on_pages<'a>(subject: &SiteSubject<'a>) -> Vec<(&'a Visit, &'a Form)> {
-    let shown = visits(subject).into_iter().filter(|visit| visit.response.location().is_none());
-    shown.flat_map(|visit| visit.page.forms.iter().map(move |form| (visit, form))).collect()
+/// Returns each form with its page. Forms in redirects are skipped, because a browser never shows
+/// their body.
+pub(crate) fn on_pages<'a>(subject: &SiteSubject<'a>) -> Vec<(&'a Visit, &'a Form)> {
+    let evidence_url = unblocked_visits(subject).into_iter().filter(|visit| visit.response.location().is_none());
+    evidence_url.flat_map(|visit| visit.page.forms.iter().map(move |form| (visit, form))).collect()
 }
 
-pub fn takes_password(form: &Form) -> bool {
+pub(crate) fn takes_password(form: &Form) -> bool {
     form.fields.iter().any(|(_, kind)| kind == "password")
 }
 
-/// Whether the form's content would cross a network without TLS.
-pub fn is_sent_in_clear(form: &Form) -> bool {
+/// Returns whether submitting the form would send its data over a network without TLS.
+pub(crate) fn is_sent_in_clear(form: &Form) -> bool {
     form.action.scheme() == "http" && !matches!(form.action.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
 }

@@ -1,85 +1,95 @@
+//! Reports JSON APIs that return data for the IP address but not for the host name.
+
 use serde_json::Value;
 
-use super::bare::{self, UNDECIDED, answer, client_for};
-use crate::checks::pages::{broke_off, head, shown};
-use crate::checks::review::BROKE_OFF;
-use crate::checks::{Check, Control, Failure, Look, Run, ServiceSubject, Verdict};
+use super::direct_ip::{self, UNDECIDED, client_for, fetch};
+use crate::checks::audit::TRUNCATED;
+use crate::checks::pages::{body_prefix, evidence_url, is_truncated};
+use crate::checks::{CatchAllBaseline, Check, CheckFn, PathPresence, ServiceSubject, Verdict, Violation};
 use crate::model::{Scheme, Severity};
 use crate::net::http::Response;
 
 pub(super) const CHECK: Check = Check {
     id: "ip_api_exposed",
-    title: "An API answers on the bare address without TLS or credentials",
+    title: "An API is accessible by IP address without TLS or authentication",
     severity: Severity::High,
     cwe: 306,
-    tests: "Asked for by its address over plain HTTP, a usual API path gives JSON data that the name does not give. Medium unless the name answers that path with 401 or 403.",
-    traffic: "On each plain HTTP port: GET of `/` and of up to seven API paths for the address, and of a hit for the name.",
-    remedy: "Refuse requests for names that the server does not know, and have the API itself ask for credentials.",
+    tests: "A common API path, requested by IP address over plain HTTP, returns JSON data that it \
+        does not return for the host name. The severity is medium unless the host name responds to \
+        that path with 401 or 403.",
+    impact: "An attacker can read the API's data directly, around the gateway or virtual host that \
+        is meant to protect it.",
+    traffic: "Each plain HTTP port gets GET requests by IP address for `/` and up to seven API \
+        paths. A path that returns data is also requested by host name.",
+    remedy: "Refuse requests for unknown host names, and make the API itself require credentials.",
+    reference: "https://cheatsheetseries.owasp.org/cheatsheets/REST_Security_Cheat_Sheet.html",
     intrusive: false,
-    run: Run::Service(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Service(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
 };
 
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
-    let (client, front) = bare::front(subject, Scheme::Http).await?;
-    if broke_off(&front) {
-        return Ok(Verdict::unsure(BROKE_OFF));
+    let (client, front) = direct_ip::fetch_front_page(subject, Scheme::Http).await?;
+    if is_truncated(&front) {
+        return Ok(Verdict::could_not_tell(TRUNCATED));
     }
-    let control = Control::new(&client);
-    if front.location().is_some() && control.forwards("/").await {
+    let control = CatchAllBaseline::new(&client);
+    if front.location().is_some() && control.redirects_off_site("/").await {
         return Ok(Verdict::Pass);
     }
     let mut verdict = Verdict::Pass;
     for path in PATHS {
-        let response = answer(&client, path).await?;
-        if response.is_success() && broke_off(&response) {
-            return Ok(Verdict::unsure(BROKE_OFF));
+        let response = fetch(&client, path).await?;
+        if response.is_success() && is_truncated(&response) {
+            return Ok(Verdict::could_not_tell(TRUNCATED));
         }
         if response.status >= 500 && !subject.earlier.is_empty() {
-            verdict = Verdict::unsure("the server failed on a path");
+            verdict = Verdict::could_not_tell("the server returned an error for a path");
         }
         if !is_data(&response) {
             continue;
         }
-        let data = match control.judge_anonymous(response).await {
-            Look::Found(data) => data,
-            Look::Absent => continue,
-            Look::CouldNotTell(reason) => return Ok(Verdict::CouldNotTell(reason)),
+        let data = match control.classify_anonymous(response).await {
+            PathPresence::Found(data) => data,
+            PathPresence::Absent => continue,
+            PathPresence::CouldNotTell(reason) => return Ok(Verdict::CouldNotTell(reason)),
         };
-        let failure = Failure::shown_by("url", shown(&data.url));
+        let violation = Violation::from_evidence("url", evidence_url(&data.url));
         if subject.target.route().name.is_none() {
-            return Ok(Verdict::Fail(vec![failure.rated(Severity::Medium)]));
+            return Ok(Verdict::Fail(vec![violation.with_severity(Severity::Medium)]));
         }
-        let named = answer(&client_for(subject, subject.target.host())?, path).await?;
+        let named = fetch(&client_for(subject, subject.target.host())?, path).await?;
         if is_data(&named) {
             verdict = UNDECIDED;
             continue;
         }
         let severity = if matches!(named.status, 401 | 403) { Severity::High } else { Severity::Medium };
-        return Ok(Verdict::Fail(vec![failure.and("status_for_name", named.status).rated(severity)]));
+        return Ok(Verdict::Fail(vec![violation.and("status_for_name", named.status).with_severity(severity)]));
     }
     Ok(verdict)
 }
 
-/// JSON that holds more than an error or a sign of life.
+/// Returns whether the response is JSON with more than an error or a health status in it.
 fn is_data(response: &Response) -> bool {
     if !response.is_success() || !response.media_type().contains("json") {
         return false;
     }
     match serde_json::from_slice(&response.body) {
         Ok(Value::Array(items)) => !items.is_empty(),
-        Ok(Value::Object(fields)) => fields.keys().any(|key| !REMARKS.contains(&key.to_lowercase().as_str())),
+        Ok(Value::Object(fields)) => fields.keys().any(|key| !STATUS_KEYS.contains(&key.to_lowercase().as_str())),
         Ok(_) => false,
-        Err(_) => !response.complete && head(response).trim_start().starts_with(['{', '[']),
+        Err(_) => !response.complete && body_prefix(response).trim_start().starts_with(['{', '[']),
     }
 }
 
 const PATHS: [&str; 7] = ["/api", "/api/v1", "/api/v2", "/api/users", "/api/config", "/rest", "/v1"];
-const REMARKS: [&str; 10] = ["error", "errors", "code", "message", "msg", "detail", "status", "success", "ok", "path"];
+/// The JSON keys that error messages and health checks use.
+const STATUS_KEYS: [&str; 10] =
+    ["error", "errors", "code", "message", "msg", "detail", "status", "success", "ok", "path"];
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::testing_site::*;
+    use crate::checks::test_site::*;
 
     fn users() -> Reply {
         Reply::new(200, "application/json", r#"[{"name":"Ada"}]"#)
@@ -87,14 +97,14 @@ mod tests {
 
     #[tokio::test]
     async fn data_that_the_name_guards_fails() {
-        let answer = |asked: &Asked| match (asked.host.as_str(), asked.path.as_str()) {
+        let handler = |request: &Asked| match (request.host.as_str(), request.path.as_str()) {
             ("127.0.0.1", "/api/users") => users(),
             ("127.0.0.1", _) => Reply::not_found(),
             _ => Reply::new(401, "text/plain", ""),
         };
-        let failure = only_failure(over_http(&CHECK, answer).await);
-        assert_eq!(failure.severity, Some(Severity::High));
-        assert!(!format!("{failure:?}").contains("Ada"));
+        let violation = only_violation(over_http(&CHECK, handler).await);
+        assert_eq!(violation.severity, Some(Severity::High));
+        assert!(!format!("{violation:?}").contains("Ada"));
     }
 
     #[tokio::test]

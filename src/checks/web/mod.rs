@@ -1,12 +1,15 @@
-//! Checks on what a site's own pages and headers show.
+//! Checks on a site's pages, headers, cookies and forms, and on access to it by IP address.
+//!
+//! `cookies`, `csp`, `direct_ip` and `forms` are shared helpers. Every other module is one check.
 
-pub(super) mod bare;
 mod basic_auth_no_tls;
 mod cookie_without_secure;
 mod cookies;
 mod cors_reflects_origin;
+mod csp;
 mod csp_unsafe_inline;
 mod defaced_page;
+pub(super) mod direct_ip;
 mod direct_ip_http;
 mod direct_ip_https;
 pub(super) mod forms;
@@ -14,7 +17,6 @@ mod insecure_form_action;
 mod ip_api_exposed;
 mod login_without_tls;
 mod missing_security_headers;
-mod policy;
 mod session_no_httponly;
 mod takeover_error_page;
 

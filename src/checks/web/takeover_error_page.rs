@@ -1,24 +1,34 @@
+//! Reports names that point to a hosting provider where nobody has claimed them. The providers are
+//! listed in `data/takeover.toml`.
+
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::checks::pages::{head, landing, shown};
-use crate::checks::review::Review;
-use crate::checks::{Check, Failure, Run, SiteSubject, Verdict};
+use crate::checks::audit::SiteAudit;
+use crate::checks::pages::{body_prefix, evidence_url, landing_page};
+use crate::checks::{Check, CheckFn, SiteSubject, Verdict, Violation};
 use crate::model::text::glob_matches;
 use crate::model::{DomainName, Severity};
 use crate::net::http::Response;
 
 pub(super) const CHECK: Check = Check {
     id: "takeover_error_page",
-    title: "A hosting provider says that nobody has claimed this name",
+    title: "Possible subdomain takeover at a hosting provider",
     severity: Severity::High,
     cwe: 672,
-    tests: "The name's CNAME leads to a known provider, and the front page is that provider's error for an unclaimed name. Medium if only a response header shows the provider. Whether the provider would let a stranger claim the name is not tried.",
+    tests: "The name's CNAME record points to a known provider, and the front page is that \
+        provider's error for an unclaimed name. The severity is medium if only a response header \
+        identifies the provider. The check does not test whether the provider would let someone \
+        else claim the name.",
+    impact: "Whoever claims the name at the provider can serve their own content on it, for \
+        phishing or to steal cookies of the parent domain.",
     traffic: "None.",
-    remedy: "Delete the DNS record, or claim the name at the provider again before someone else does.",
+    remedy: "Delete the DNS record, or claim the name at the provider again before someone else \
+        does.",
+    reference: "https://cheatsheetseries.owasp.org/cheatsheets/Subdomain_Takeover_Prevention_Cheat_Sheet.html",
     intrusive: false,
-    run: Run::Site(|subject| Box::pin(run(subject))),
+    run: CheckFn::Site(|subject| Box::pin(run(subject))),
 };
 
 #[derive(Default, Deserialize)]
@@ -26,6 +36,7 @@ struct Providers {
     provider: Vec<Provider>,
 }
 
+/// One entry of `data/takeover.toml`, which explains the fields.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Provider {
@@ -40,26 +51,33 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
         return Verdict::DoesNotApply;
     }
     let aliases = &subject.client.target().route().aliases;
-    let error = landing(subject).map(|visit| &visit.response).filter(|page| page.status >= 400);
-    match error.and_then(|page| PROVIDERS.provider.iter().find_map(|provider| provider.disowns(page, aliases))) {
-        Some(failure) => Verdict::Fail(vec![failure]),
-        None => Review::of_front(subject).verdict().await,
+    let error = landing_page(subject).map(|visit| &visit.response).filter(|page| page.status >= 400);
+    match error
+        .and_then(|page| PROVIDERS.provider.iter().find_map(|provider| provider.match_unclaimed_page(page, aliases)))
+    {
+        Some(violation) => Verdict::Fail(vec![violation]),
+        None => SiteAudit::for_front_page(subject).verdict().await,
     }
 }
 
 impl Provider {
-    fn disowns(&self, page: &Response, aliases: &[DomainName]) -> Option<Failure> {
+    /// Returns a violation if the page is this provider's error for an unclaimed name.
+    fn match_unclaimed_page(&self, page: &Response, aliases: &[DomainName]) -> Option<Violation> {
         let alias = aliases.iter().find(|alias| self.aliases.iter().any(|glob| glob_matches(glob, alias.as_str())));
-        let signed = self.header.iter().any(|(name, part)| page.header(name).is_some_and(|value| value.contains(part)));
-        if alias.is_none() && !signed {
+        let has_header =
+            self.header.iter().any(|(name, part)| page.header(name).is_some_and(|value| value.contains(part)));
+        if alias.is_none() && !has_header {
             return None;
         }
-        let text = html_escape::decode_html_entities(&head(page)).to_lowercase();
+        let text = html_escape::decode_html_entities(&body_prefix(page)).to_lowercase();
         let phrase = self.says.iter().find(|phrase| text.contains(&phrase.to_lowercase()))?;
-        let failure = Failure::shown_by("provider", &self.name).and("url", shown(&page.url)).and("says", phrase);
+        let violation = Violation::from_evidence("provider", &self.name)
+            .and("url", evidence_url(&page.url))
+            .and("says", phrase)
+            .with_title(format!("Possible subdomain takeover at {}", self.name));
         Some(match alias {
-            Some(alias) => failure.and("cname", alias),
-            None => failure.rated(Severity::Medium),
+            Some(alias) => violation.and("cname", alias),
+            None => violation.with_severity(Severity::Medium),
         })
     }
 }
@@ -70,7 +88,7 @@ static PROVIDERS: LazyLock<Providers> =
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::testing_site::*;
+    use crate::checks::test_site::*;
 
     fn unclaimed(status: u16) -> Reply {
         Reply::new(status, "text/html", "<p>There isn&#39;t a GitHub Pages site here.</p>")
@@ -83,9 +101,9 @@ mod tests {
 
     #[tokio::test]
     async fn the_providers_error_behind_its_cname_fails() {
-        assert_eq!(only_failure(behind_a_cname(unclaimed(404)).await).evidence["cname"], "acme.github.io");
+        assert_eq!(only_violation(behind_a_cname(unclaimed(404)).await).evidence["cname"], "acme.github.io");
         let flattened = over_http(&CHECK, |_| unclaimed(404).header("server", "GitHub.com")).await;
-        assert_eq!(only_failure(flattened).severity, Some(Severity::Medium));
+        assert_eq!(only_violation(flattened).severity, Some(Severity::Medium));
     }
 
     #[tokio::test]

@@ -1,4 +1,7 @@
-//! Recognises the technologies behind a site. Fingerprints are data, in Wappalyzer's file format.
+//! Recognises the technologies behind a site.
+//!
+//! Fingerprints are data, in Wappalyzer's file format. `rule` parses one fingerprint, and
+//! [`Fingerprints`] matches all of them against pages and scripts.
 
 mod rule;
 
@@ -14,28 +17,31 @@ use super::html::Page;
 use crate::model::text::{clean, glob_matches};
 use crate::net::http::Response;
 
-/// Rules by the name of their technology.
+/// A set of fingerprint rules, keyed by the name of their technology.
 #[derive(Clone, Debug, Default)]
 pub struct Fingerprints(BTreeMap<String, Arc<Rule>>);
 
+/// A technology that was recognised on a site.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Technology {
     pub name: String,
     pub version: Option<String>,
     pub cpe: Option<String>,
-    /// Its package in the npm registry.
+    /// The name of its package in the npm registry.
     pub npm: Option<String>,
     pub category: Option<String>,
-    /// Where the version was read or, without one, where the technology showed.
+    /// Where the version was read or, if there is none, where the technology was recognised.
     pub seen_in: SeenIn,
 }
 
 crate::model::vocabulary! {
-    /// From the weakest evidence to the strongest. Only `script` is the served code itself.
+    /// Where a technology was seen, ordered from the weakest evidence to the strongest. Only
+    /// `script` is the served code itself.
     pub enum SeenIn { Implied, Header, Page, ScriptUrl, Script }
 }
 
 impl Fingerprints {
+    /// Returns the rules in `data/technologies.json`.
     pub fn built_in() -> &'static Self {
         static BUILT_IN: LazyLock<Fingerprints> = LazyLock::new(|| {
             let mut rules = Fingerprints::default();
@@ -44,7 +50,7 @@ impl Fingerprints {
         &BUILT_IN
     }
 
-    /// Adds the rules of a file, each in place of any of the same name.
+    /// Adds the rules of a JSON file. Each replaces any existing rule with the same name.
     pub fn add(&mut self, json: &str) -> Result<(), serde_json::Error> {
         let file: serde_json::Map<String, Value> = serde_json::from_str(json.trim_start_matches('\u{feff}'))?;
         let rules = ["technologies", "apps"].iter().find_map(|key| file.get(*key)?.as_object()).unwrap_or(&file);
@@ -53,57 +59,66 @@ impl Fingerprints {
         Ok(())
     }
 
-    /// The technologies that an answer shows, and those that they imply, by name.
+    /// Returns the technologies that a response reveals and those that they imply, sorted by name.
     pub fn recognise(&self, response: &Response, page: &Page) -> Vec<Technology> {
         let cookies: Vec<(String, String)> = cookies(response).collect();
-        let markup = response.body.get(..MAX_MARKUP).unwrap_or(&response.body);
-        let shown = self.0.iter().filter_map(|(name, rule)| {
-            let mut hits = Hits::default();
-            rule.html.iter().for_each(|pattern| hits.test(pattern, [markup], SeenIn::Page));
-            rule.url.iter().for_each(|pattern| hits.test(pattern, [response.url.as_str()], SeenIn::Page));
-            for (header, pattern) in &rule.headers {
-                hits.test(pattern, response.headers.get_all(header), SeenIn::Header);
+        let markup = response.body.get(..MAX_MARKUP_BYTES).unwrap_or(&response.body);
+        let recognised = self.0.iter().filter_map(|(name, rule)| {
+            let mut matches = Matches::default();
+            for pattern in &rule.html {
+                matches.test(pattern, [markup], SeenIn::Page);
             }
-            for (patterns, pairs, place) in
+            for pattern in &rule.url {
+                matches.test(pattern, [response.url.as_str()], SeenIn::Page);
+            }
+            for (header, pattern) in &rule.headers {
+                matches.test(pattern, response.headers.get_all(header), SeenIn::Header);
+            }
+            for (patterns, pairs, seen_in) in
                 [(&rule.cookies, &cookies, SeenIn::Header), (&rule.meta, &page.meta, SeenIn::Page)]
             {
                 for (wanted, pattern) in patterns {
                     let named = pairs
                         .iter()
                         .filter(|(name, _)| name.eq_ignore_ascii_case(wanted) || glob_matches(wanted, name));
-                    hits.test(pattern, named.map(|(_, value)| value), place);
+                    matches.test(pattern, named.map(|(_, value)| value), seen_in);
                 }
             }
             for pattern in &rule.script_src {
-                hits.test(pattern, page.scripts.iter().take(100).map(url::Url::as_str), SeenIn::ScriptUrl);
+                matches.test(pattern, page.scripts.iter().take(100).map(url::Url::as_str), SeenIn::ScriptUrl);
             }
-            hits.into_technology(name, rule)
+            matches.into_technology(name, rule)
         });
-        self.combine(shown.collect())
+        self.combine(recognised.collect())
     }
 
-    /// The technologies that a script's URL and code show, without what they imply.
+    /// Returns the technologies that a script's URL and code reveal, without those that they imply.
     pub fn recognise_script(&self, url: &str, code: &str) -> Vec<Technology> {
-        let shown = self.0.iter().filter_map(|(name, rule)| {
-            let mut hits = Hits::default();
-            rule.script_src.iter().for_each(|pattern| hits.test(pattern, [url], SeenIn::ScriptUrl));
-            rule.scripts.iter().for_each(|pattern| hits.test(pattern, [code], SeenIn::Script));
-            hits.into_technology(name, rule)
+        let recognised = self.0.iter().filter_map(|(name, rule)| {
+            let mut matches = Matches::default();
+            for pattern in &rule.script_src {
+                matches.test(pattern, [url], SeenIn::ScriptUrl);
+            }
+            for pattern in &rule.scripts {
+                matches.test(pattern, [code], SeenIn::Script);
+            }
+            matches.into_technology(name, rule)
         });
-        shown.collect()
+        recognised.collect()
     }
 
-    /// Keeps the best sighting of each technology, adds what they imply, and drops what the rules then forbid.
-    pub fn combine(&self, mut shown: Vec<Technology>) -> Vec<Technology> {
-        shown.sort_by_key(|technology| (technology.version.is_some(), technology.seen_in, technology.version.clone()));
+    /// Keeps the best evidence for each technology, adds the implied ones, and drops those that a
+    /// rule's `requires` or `excludes` rules out.
+    pub fn combine(&self, mut recognised: Vec<Technology>) -> Vec<Technology> {
+        recognised
+            .sort_by_key(|technology| (technology.version.is_some(), technology.seen_in, technology.version.clone()));
         let mut all: BTreeMap<String, Technology> =
-            shown.into_iter().map(|found| (found.name.clone(), found)).collect();
+            recognised.into_iter().map(|found| (found.name.clone(), found)).collect();
         let mut unexplored: Vec<String> = all.keys().cloned().collect();
         while let Some(name) = unexplored.pop() {
             let implied = self.0.get(&name).into_iter().flat_map(|rule| &rule.implies);
-            for (name, rule) in
-                implied.filter(|it| it.confidence >= SURE).filter_map(|it| self.0.get_key_value(&it.source))
-            {
+            let confident = implied.filter(|pattern| pattern.confidence >= MIN_CONFIDENCE);
+            for (name, rule) in confident.filter_map(|pattern| self.0.get_key_value(&pattern.source)) {
                 all.entry(name.clone()).or_insert_with(|| {
                     unexplored.push(name.clone());
                     Technology::new(name, rule, None, SeenIn::Implied)
@@ -120,7 +135,7 @@ impl Fingerprints {
 }
 
 impl Technology {
-    /// Whether it stands between visitors and the site's own server.
+    /// Returns whether the technology is a CDN or WAF in front of the site's own server.
     pub fn is_edge(&self) -> bool {
         matches!(self.category.as_deref(), Some("cdn" | "waf")) && self.seen_in == SeenIn::Header
     }
@@ -131,29 +146,30 @@ impl Technology {
     }
 }
 
-/// What the patterns of one rule have matched.
+/// The matches of one rule's patterns so far.
 #[derive(Default)]
-struct Hits {
+struct Matches {
     confidence: u32,
+    /// The strongest match: whether it has a version, where it was seen, and the version.
     best: Option<(bool, SeenIn, Option<String>)>,
 }
 
-impl Hits {
-    fn test(&mut self, pattern: &Pattern, texts: impl IntoIterator<Item = impl AsRef<[u8]>>, place: SeenIn) {
+impl Matches {
+    fn test(&mut self, pattern: &Pattern, texts: impl IntoIterator<Item = impl AsRef<[u8]>>, seen_in: SeenIn) {
         let Some(version) = texts.into_iter().filter_map(|text| pattern.find(text.as_ref())).max() else { return };
         self.confidence += pattern.confidence;
-        self.best = self.best.take().max(Some((version.is_some(), place, version)));
+        self.best = self.best.take().max(Some((version.is_some(), seen_in, version)));
     }
 
     fn into_technology(self, name: &str, rule: &Rule) -> Option<Technology> {
-        let (_, place, version) = self.best.filter(|_| self.confidence >= SURE)?;
-        Some(Technology::new(name, rule, version, place))
+        let (_, seen_in, version) = self.best.filter(|_| self.confidence >= MIN_CONFIDENCE)?;
+        Some(Technology::new(name, rule, version, seen_in))
     }
 }
 
-const MAX_MARKUP: usize = 256 * 1024;
+const MAX_MARKUP_BYTES: usize = 256 * 1024;
 /// The confidence that the matching patterns of a rule must add up to.
-const SURE: u32 = 50;
+const MIN_CONFIDENCE: u32 = 50;
 
 #[cfg(test)]
 mod tests {

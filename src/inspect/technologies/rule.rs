@@ -1,4 +1,4 @@
-//! One fingerprint, read from Wappalyzer's file format.
+//! Parses one technology fingerprint from Wappalyzer's file format.
 
 use std::sync::OnceLock;
 
@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::model::text::clean;
 
-/// Fields that need a browser, such as `js` and `dom`, are passed over, and so is any field of the wrong type.
+/// The patterns and metadata of one technology. Fields that need a browser, such as `js` and `dom`,
+/// are ignored, and so is any field of the wrong type.
 #[derive(Debug)]
 pub(super) struct Rule {
     pub(super) headers: Vec<(String, Pattern)>,
@@ -25,7 +26,8 @@ pub(super) struct Rule {
     pub(super) npm: Option<String>,
 }
 
-/// `regex\;version:\1\;confidence:50`, compiled when it is first needed. One that cannot be compiled never matches.
+/// A pattern of the form `regex\;version:\1\;confidence:50`. The regex is compiled on first use,
+/// and one that does not compile never matches.
 #[derive(Debug)]
 pub(super) struct Pattern {
     pub(super) source: String,
@@ -51,7 +53,7 @@ impl Rule {
             meta: keyed("meta"),
             html: patterns(&fields["html"]),
             url: patterns(&fields["url"]),
-            // Older files call it `script`.
+            // Older files call this field `script`.
             script_src: ["scriptSrc", "script"].iter().flat_map(|name| patterns(&fields[name])).collect(),
             scripts: patterns(&fields["scripts"]),
             implies: patterns(&fields["implies"]),
@@ -65,16 +67,17 @@ impl Rule {
 }
 
 impl Pattern {
-    /// On a match, the version that it shows, if any.
+    /// Returns `None` if the pattern does not match, and otherwise the version that it captured, if
+    /// any.
     pub(super) fn find(&self, text: &[u8]) -> Option<Option<String>> {
         let found = self.regex().filter(|regex| regex.is_match(text))?.captures(text)?;
         // `\1?a:b` is `a` where the group matched, and `b` where it did not.
         let template = match self.version.split_once('?').and_then(|(test, rest)| Some((test, rest.split_once(':')?))) {
-            Some((test, (_, otherwise))) if filled(test, &found).is_empty() => otherwise,
+            Some((test, (_, otherwise))) if fill_template(test, &found).is_empty() => otherwise,
             Some((_, (then, _))) => then,
             None => &self.version,
         };
-        Some(Some(clean(&filled(template, &found), 40)).filter(|version| !version.is_empty()))
+        Some(Some(clean(&fill_template(template, &found), 40)).filter(|version| !version.is_empty()))
     }
 
     pub(super) fn regex(&self) -> Option<&Regex> {
@@ -93,20 +96,21 @@ impl Pattern {
     }
 }
 
-/// A field holds one pattern, or a list of them.
+/// Parses a field that holds either one pattern or a list of them.
 fn patterns(field: &Value) -> Vec<Pattern> {
     let listed = field.as_array().map_or(std::slice::from_ref(field), Vec::as_slice);
     listed.iter().filter_map(Value::as_str).map(Pattern::read).collect()
 }
 
-fn filled(template: &str, found: &Captures<'_>) -> String {
+/// Replaces `\1` to `\9` in a version template with the captured groups.
+fn fill_template(template: &str, found: &Captures<'_>) -> String {
     (1..found.len().min(10)).fold(template.to_owned(), |text, group| {
         let matched = found.get(group).map_or(&[][..], |matched| matched.as_bytes());
         text.replace(&format!(r"\{group}"), &String::from_utf8_lossy(matched.get(..80).unwrap_or(matched)))
     })
 }
 
-/// The numbered categories that have a name in the built-in rules.
+/// Wappalyzer's category numbers, for the categories that the built-in rules name.
 const CATEGORIES: [(u64, &str); 9] = [
     (1, "cms"),
     (6, "ecommerce"),

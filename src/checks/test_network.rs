@@ -1,4 +1,4 @@
-//! Runs the checks on names, TLS and services against servers that a test started.
+//! Test helpers that run DNS, TLS and service checks against servers that the test started.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use openssl::ssl::SslContextBuilder;
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Check, NameSubject, Run, ServiceSubject, TlsSubject, Verdict};
+use super::{Check, CheckFn, NameSubject, ServiceSubject, TlsSubject, Verdict};
 use crate::inspect::banner::Identity;
 use crate::loopback::{CertificateSpec, Reply, TcpServer, WebServer};
 use crate::model::{AssetKey, AssetType, Attributes, Finding, Host, Observations, Presence, Relation, Severity, Stage};
@@ -18,47 +18,52 @@ use crate::net::tls::{Handshake, Offer};
 use crate::settings::Config;
 use crate::stages::{self, Context, Memory};
 
-/// A server that greets, and answers each piece that it hears with what `answer` makes of it.
-pub(super) struct Script {
+/// A TCP server that sends a greeting, then responds to each read with its handler's result.
+pub(super) struct ScriptedServer {
     pub(super) port: u16,
-    heard: Arc<Mutex<Vec<u8>>>,
+    received: Arc<Mutex<Vec<u8>>>,
     _server: TcpServer,
 }
 
-impl Script {
-    /// An empty answer hangs up.
+impl ScriptedServer {
+    /// Starts the server. If the handler returns no bytes, the server closes the connection.
     pub(super) async fn start(
         greeting: &'static str,
-        answer: impl Fn(&[u8]) -> Vec<u8> + Send + Sync + 'static,
+        handler: impl Fn(&[u8]) -> Vec<u8> + Send + Sync + 'static,
     ) -> Self {
-        let heard = Arc::<Mutex<Vec<u8>>>::default();
-        let (kept, answer) = (heard.clone(), Arc::new(answer));
+        let received = Arc::<Mutex<Vec<u8>>>::default();
+        let (kept, handler) = (received.clone(), Arc::new(handler));
         let server = TcpServer::start(move |mut stream| {
-            let (heard, answer) = (kept.clone(), answer.clone());
+            let (received, handler) = (kept.clone(), handler.clone());
             async move {
                 stream.write_all(greeting.as_bytes()).await?;
                 loop {
-                    let mut piece = Vec::with_capacity(4096);
-                    stream.read_buf(&mut piece).await?;
-                    heard.lock().extend(&piece);
-                    match if piece.is_empty() { piece } else { answer(&piece) } {
-                        reply if reply.is_empty() => return Ok(()),
-                        reply => stream.write_all(&reply).await?,
+                    let mut chunk = Vec::with_capacity(4096);
+                    stream.read_buf(&mut chunk).await?;
+                    received.lock().extend(&chunk);
+                    if chunk.is_empty() {
+                        return Ok(());
                     }
+                    let response = handler(&chunk);
+                    if response.is_empty() {
+                        return Ok(());
+                    }
+                    stream.write_all(&response).await?;
                 }
             }
         });
         let server = server.await.unwrap();
-        Self { port: server.port, heard, _server: server }
+        Self { port: server.port, received, _server: server }
     }
 
-    pub(super) fn heard(&self) -> String {
-        String::from_utf8_lossy(&self.heard.lock()).into_owned()
+    pub(super) fn received(&self) -> String {
+        String::from_utf8_lossy(&self.received.lock()).into_owned()
     }
 }
 
+/// Runs a DNS check on `name`, against a resolver that serves `records`.
 pub(super) async fn on_name(check: &Check, name: &str, records: &str) -> Verdict {
-    let Run::Name(run) = check.run else { panic!("{} is not a check on names", check.id) };
+    let CheckFn::Name(run) = check.run else { panic!("{} is not a check on names", check.id) };
     let bench = Bench::with_records(records, &[]).await;
     let (gate, name) = (&bench.gate, &name.parse().unwrap());
     let lookup = |kind| gate.lookup(name, kind);
@@ -67,7 +72,7 @@ pub(super) async fn on_name(check: &Check, name: &str, records: &str) -> Verdict
     run(&NameSubject { gate, name, resolution, mx, ns, txt }).await
 }
 
-/// A sound certificate for the name under which servers are asked.
+/// Returns a valid certificate for the host name that these helpers connect to.
 pub(super) fn certificate() -> CertificateSpec {
     CertificateSpec::new(&[HOST])
 }
@@ -80,19 +85,21 @@ pub(super) async fn on_tls(check: &Check, tls: SslContextBuilder) -> Verdict {
     on_tls_then(check, tls, None).await
 }
 
-/// With `later`, all after the first handshake goes to that port, as if the server had changed its ways.
+/// Runs a TLS check. If `later` is set, every connection after the first handshake goes to that
+/// port, as if the server had changed its behaviour.
 pub(super) async fn on_tls_then(check: &Check, tls: SslContextBuilder, later: Option<u16>) -> Verdict {
     on_tls_after(check, tls, later, |_| Vec::new()).await
 }
 
-/// `earlier` makes the findings of the version before.
+/// Does the same as [`on_tls_then`], with previous findings that `earlier` builds from the
+/// handshake.
 pub(super) async fn on_tls_after(
     check: &Check,
     tls: SslContextBuilder,
     later: Option<u16>,
     earlier: impl FnOnce(&Handshake) -> Vec<Finding>,
 ) -> Verdict {
-    let Run::Tls(run) = check.run else { panic!("{} is not a check on TLS", check.id) };
+    let CheckFn::Tls(run) = check.run else { panic!("{} is not a check on TLS", check.id) };
     let server = WebServer::start(Some(tls.build()), |_| Reply::not_found()).await.unwrap();
     let port = later.unwrap_or(server.port);
     let bench = Bench::new(&[server.port, port]).await;
@@ -103,35 +110,39 @@ pub(super) async fn on_tls_after(
     run(&TlsSubject { gate, target, port, host, handshake, earlier: &earlier(handshake) }).await
 }
 
-/// Judges a port that was identified as `protocol`, with loopback taken for a public network.
+/// Runs a service check on a port identified as `protocol`, treating loopback as a public network.
 pub(super) async fn on_service(check: &Check, protocol: &str, port: u16) -> Verdict {
     on_identity(check, &Identity::new(protocol, None, None), port, true).await
 }
 
 pub(super) async fn on_identity(check: &Check, identity: &Identity, port: u16, public: bool) -> Verdict {
-    let Run::Service(run) = check.run else { panic!("{} is not a check on services", check.id) };
+    let CheckFn::Service(run) = check.run else { panic!("{} is not a check on services", check.id) };
     let bench = Bench::new(&[port]).await;
     bench.change(|policy| {
-        policy.rules.routable_nets.extend(public.then(|| "127.0.0.1/32".parse::<ipnet::IpNet>().unwrap()))
+        if public {
+            policy.rules.routable_nets.push("127.0.0.1/32".parse().unwrap());
+        }
     });
     let target = &bench.gate.locate(&HOST.parse().unwrap(), port).await.unwrap();
-    let feeds = &super::testing_site::no_feeds();
+    let feeds = &super::test_site::no_feeds();
     run(&ServiceSubject { gate: &bench.gate, target, port, identity, tls: false, feeds, earlier: &[] }).await
 }
 
-/// Judges a service that gives one reply to everything.
+/// Runs a service check against a server that sends `reply` in response to everything.
 pub(super) async fn on_reply(check: &Check, protocol: &str, reply: &[u8]) -> Verdict {
     let reply = reply.to_vec();
-    let server = Script::start("", move |_| reply.clone()).await;
+    let server = ScriptedServer::start("", move |_| reply.clone()).await;
     on_service(check, protocol, server.port).await
 }
 
-/// Scans a site that gives these statuses and bodies for these paths, and 404 for any other. Gives the ratings of
-/// the check's findings, or `None` if it reached no verdict.
+/// Scans a site that serves these paths, statuses and bodies, and 404 for any other path. Returns
+/// the severities of the check's findings, or `None` if it reached no verdict.
 pub(super) async fn on_pages(check: &Check, pages: &[(&'static str, u16, &'static str)]) -> Option<Vec<Severity>> {
     let pages = pages.to_vec();
-    let server = WebServer::start(None, move |asked| {
-        match pages.iter().find(|(path, ..)| *path == asked.path || *path == format!("{}?{}", asked.path, asked.query))
+    let server = WebServer::start(None, move |request| {
+        match pages
+            .iter()
+            .find(|(path, ..)| *path == request.path || *path == format!("{}?{}", request.path, request.query))
         {
             Some((_, status, body)) => {
                 Reply::new(*status, if body.starts_with(['{', '[']) { "application/json" } else { "text/plain" }, *body)
@@ -148,29 +159,33 @@ pub(super) async fn on_pages(check: &Check, pages: &[(&'static str, u16, &'stati
     has_verdict(&found, &site, check.id).then(|| findings(&found).iter().map(|finding| finding.severity).collect())
 }
 
-pub(super) fn ratings(check: &Check, verdict: &Verdict) -> Vec<Severity> {
-    verdict.failures().iter().map(|failure| failure.severity.unwrap_or(check.severity)).collect()
+pub(super) fn severities(check: &Check, verdict: &Verdict) -> Vec<Severity> {
+    verdict.violations().iter().map(|violation| violation.severity.unwrap_or(check.severity)).collect()
 }
 
 pub(super) fn instances(verdict: &Verdict) -> Vec<&str> {
-    verdict.failures().iter().map(|failure| failure.instance.as_str()).collect()
+    verdict.violations().iter().map(|violation| violation.instance.as_str()).collect()
 }
 
-/// Runs the stages to their fixed point, guessing no names. `names` are offered as a source would offer them.
+/// Runs the scan stages until no task is left, without guessing names. `names` are fed in as if a
+/// passive source had found them.
 pub(super) async fn scan(bench: &Bench, names: &[&str]) -> Observations {
     rescan(bench, names, &[]).await
 }
 
-/// Scans as if each of `failed` had failed on every asset before, so that [`has_verdict`] can tell.
+/// Scans as if each check in `failed` had a previous finding on every asset, so that
+/// [`has_verdict`] can tell whether the check concluded.
 pub(super) async fn rescan(bench: &Bench, names: &[&str], failed: &[&'static str]) -> Observations {
     let mut settings = bench.gate.policy().settings.clone();
     settings.stages_off = vec![Stage::Guess, Stage::Permute];
-    let cx = Context::new(bench.gate.clone(), settings, &Config::default(), Box::new(Failed(failed.to_vec()))).unwrap();
+    let cx =
+        Context::new(bench.gate.clone(), settings, &Config::default(), Box::new(PreviousFindings(failed.to_vec())))
+            .unwrap();
     let seeds = stages::seed(&cx);
     let (mut found, mut waiting) = (seeds.found, VecDeque::from(seeds.tasks));
     waiting.extend(names.iter().map(|name| stages::Task::Resolve { name: name.parse().unwrap() }));
     let (mut taken, mut results) = (HashSet::new(), HashMap::<String, String>::new());
-    // A task is offered after the one that it waits for, so the order of the queue is enough.
+    // A task is always queued after the one that it depends on, so queue order is enough.
     while let Some(task) = waiting.pop_front() {
         let key = task.key();
         if task.is_wanted(&cx.settings) && taken.insert(key.clone()) {
@@ -186,24 +201,25 @@ pub(super) async fn rescan(bench: &Bench, names: &[&str], failed: &[&'static str
 
 pub(super) fn findings(found: &Observations) -> Vec<Finding> {
     let reported =
-        found.assets.iter().filter(|(key, it)| key.kind == AssetType::Finding && it.presence == Presence::Seen);
+        found.assets.iter().filter(|(key, asset)| key.kind == AssetType::Finding && asset.presence == Presence::Seen);
     reported.map(|(_, finding)| serde_json::from_value(finding.attributes.clone().into()).unwrap()).collect()
 }
 
-/// Whether a rescan has repeated or cleared a check's earlier finding.
+/// Returns whether a rescan either repeated or cleared the check's previous finding.
 pub(super) fn has_verdict(found: &Observations, asset: &AssetKey, check: &str) -> bool {
-    found.denied().any(|key| *key == earlier(asset, check).key())
+    found.denied().any(|key| *key == previous_finding(asset, check).key())
         || findings(found).iter().any(|finding| finding.check == check && finding.asset == *asset)
 }
 
-fn earlier(asset: &AssetKey, check: &str) -> Finding {
-    super::named(check).unwrap().finding(asset, &asset.on_host().unwrap(), super::Failure::default())
+fn previous_finding(asset: &AssetKey, check: &str) -> Finding {
+    super::named(check).unwrap().finding(asset, &asset.on_host().unwrap(), super::Violation::default())
 }
 
-/// Remembers nothing but a finding of each of these checks, on whatever asset it is asked about.
-struct Failed(Vec<&'static str>);
+/// A previous version that has one finding of each of these checks on every asset, and no other
+/// data.
+struct PreviousFindings(Vec<&'static str>);
 
-impl Memory for Failed {
+impl Memory for PreviousFindings {
     fn linked<'a>(&'a self, _: &'a AssetKey, _: Relation) -> BoxFuture<'a, Vec<AssetKey>> {
         Box::pin(async { Vec::new() })
     }
@@ -213,7 +229,7 @@ impl Memory for Failed {
     }
 
     fn findings<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>> {
-        let findings = self.0.iter().map(|check| earlier(asset, check));
+        let findings = self.0.iter().map(|check| previous_finding(asset, check));
         Box::pin(std::future::ready(Some(findings.map(|finding| (finding.key(), finding)).collect())))
     }
 }

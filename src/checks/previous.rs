@@ -1,64 +1,72 @@
-//! What a check found before. Such a finding is looked at again or left open: not meeting it is no proof of a fix.
+//! Helpers for a check's findings from the previous version.
+//!
+//! Such a finding must be retested or left open. Not coming across it again is no proof that it is
+//! fixed.
 
 use serde_json::Value;
 use url::Url;
 
-use super::pages::visits;
-use super::{SiteSubject, Verdict, control};
+use super::pages::unblocked_visits;
+use super::{SiteSubject, Verdict, catch_all};
 use crate::inspect::shape;
 use crate::model::{Attributes, Finding};
 use crate::net::http::Response;
 
-/// The paths at which a piece of evidence was seen.
-pub(crate) fn places(evidence: &Attributes) -> Vec<String> {
+/// Returns the URL paths that a finding's evidence names.
+pub(crate) fn evidence_paths(evidence: &Attributes) -> Vec<String> {
     let single = ["url", "path"].into_iter().filter_map(|name| evidence.get(name));
     let folders = evidence.get("folders").and_then(Value::as_array).into_iter().flatten();
     let path = |text: &str| Url::parse(text).map_or_else(|_| text.to_owned(), |url| url.path().to_owned());
     single.chain(folders).filter_map(Value::as_str).map(path).map(|path| path.replace("%7Bid%7D", "{id}")).collect()
 }
 
-/// The paths of the check's earlier findings on a site.
-pub(super) fn paths(subject: &SiteSubject<'_>) -> Vec<String> {
-    subject.earlier.iter().flat_map(|finding| places(&finding.evidence)).collect()
+/// Returns the paths of the check's previous findings on a site.
+pub(super) fn finding_paths(subject: &SiteSubject<'_>) -> Vec<String> {
+    subject.earlier.iter().flat_map(|finding| evidence_paths(&finding.evidence)).collect()
 }
 
-pub(super) fn text<'a>(finding: &'a Finding, name: &str) -> &'a str {
+/// Returns one string from a finding's evidence, or an empty string if it is missing.
+pub(super) fn evidence_text<'a>(finding: &'a Finding, name: &str) -> &'a str {
     finding.evidence.get(name).and_then(Value::as_str).unwrap_or_default()
 }
 
-/// Marks what a signed-in crawl showed, and keeps a crawl whose session is gone or refused from fixing it.
-pub fn mind_session(subject: &SiteSubject<'_>, mut verdict: Verdict) -> Verdict {
+/// Adjusts a site check's verdict for authenticated scans.
+///
+/// A violation that was seen with a session is marked as such in its evidence. A previous finding
+/// with that mark stays open if the session is now missing or rejected, because the scan can no
+/// longer see the page.
+pub fn account_for_session(subject: &SiteSubject<'_>, mut verdict: Verdict) -> Verdict {
     let is_signed_in = |path: &String| subject.client.is_signed_in(path);
-    let was_crawled = |path: &String| visits(subject).iter().any(|visit| is_at(&visit.response, path));
-    for failure in verdict.failures_mut() {
-        if places(&failure.evidence).iter().any(|path| is_signed_in(path) && was_crawled(path)) {
-            failure.evidence.insert(SIGNED_IN.to_owned(), true.into());
+    let was_crawled = |path: &String| unblocked_visits(subject).iter().any(|visit| is_at(&visit.response, path));
+    for violation in verdict.violations_mut() {
+        if evidence_paths(&violation.evidence).iter().any(|path| is_signed_in(path) && was_crawled(path)) {
+            violation.evidence.insert(SIGNED_IN.to_owned(), true.into());
         }
     }
-    let is_let_in = |path: &String| {
-        let mut answers = visits(subject).into_iter().map(|visit| &visit.response);
-        is_signed_in(path) && !answers.any(|answer| is_at(answer, path) && turns_away(answer))
+    let session_works = |path: &String| {
+        let mut responses = unblocked_visits(subject).into_iter().map(|visit| &visit.response);
+        is_signed_in(path) && !responses.any(|response| is_at(response, path) && denies_access(response))
     };
-    verdict.leaving_open(
-        subject.earlier.iter().filter(|finding| {
-            finding.evidence.contains_key(SIGNED_IN) && !places(&finding.evidence).iter().any(is_let_in)
-        }),
-    )
+    verdict.leaving_open(subject.earlier.iter().filter(|finding| {
+        finding.evidence.contains_key(SIGNED_IN) && !evidence_paths(&finding.evidence).iter().any(session_works)
+    }))
 }
 
-fn is_at(answer: &Response, path: &str) -> bool {
-    answer.url.path() == path || shape::stored(answer.url.path()) == path
+fn is_at(response: &Response, path: &str) -> bool {
+    response.url.path() == path || shape::stored(response.url.path()) == path
 }
 
-fn turns_away(answer: &Response) -> bool {
-    matches!(answer.status, 401 | 403) || answer.location().is_some_and(|to| control::is_sign_in(&to))
+/// Returns whether the response denies access or redirects to a login page.
+fn denies_access(response: &Response) -> bool {
+    matches!(response.status, 401 | 403) || response.location().is_some_and(|to| catch_all::is_login(&to))
 }
 
+/// The evidence key that marks a finding as seen with a session.
 const SIGNED_IN: &str = "signed_in";
 
 #[cfg(test)]
 mod tests {
-    use crate::checks::testing_site::*;
+    use crate::checks::test_site::*;
     use crate::checks::{Verdict, named};
     use crate::net::Session;
 
@@ -71,7 +79,8 @@ mod tests {
 
     type Pages<const N: usize> = [(&'static str, Reply); N];
 
-    /// The verdict on a site that has changed since the check failed there.
+    /// Runs the check on the pages `before`, and returns its verdict on a rescan of the pages
+    /// `now`.
     async fn after<const N: usize, const M: usize>(check: &str, before: Pages<N>, now: Pages<M>) -> Verdict {
         let check = named(check).unwrap();
         let mut site = TestSite::start(false, serving(now)).await;
@@ -84,10 +93,10 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_products_path_is_asked_for_again_without_its_hint() {
+    async fn a_product_path_is_retested_without_its_hint() {
         let copy = || ("/wp-config.php~", plain("<?php define('DB_PASSWORD', 'x');"));
         let before = || [("/", Reply::html("<img src=/wp-content/a.png>")), copy()];
-        assert_eq!(after("exposed_backup", before(), [copy()]).await.failures().len(), 1);
+        assert_eq!(after("exposed_backup", before(), [copy()]).await.violations().len(), 1);
         assert_eq!(after("exposed_backup", before(), []).await, Verdict::Pass);
     }
 
@@ -95,15 +104,15 @@ mod tests {
     async fn an_installer_is_not_finished_by_a_new_front_page() {
         let installer = || ("/setup", Reply::html("<form id=\"install-select-language-form\">"));
         let before = || [("/", Reply::redirect("/setup")), installer()];
-        assert_eq!(after("unfinished_installer", before(), [installer()]).await.failures().len(), 1);
+        assert_eq!(after("unfinished_installer", before(), [installer()]).await.violations().len(), 1);
         assert_eq!(after("unfinished_installer", before(), []).await, Verdict::Pass);
     }
 
     #[tokio::test]
-    async fn a_store_is_asked_again_behind_another_front_page() {
+    async fn a_database_is_retested_behind_another_front_page() {
         let list = || ("/_all_dbs", plain("[]"));
         let before = || [("/", plain(r#"{"couchdb":"Welcome"}"#)), list()];
-        assert_eq!(after("couchdb_no_auth", before(), [list()]).await.failures().len(), 1);
+        assert_eq!(after("couchdb_no_auth", before(), [list()]).await.violations().len(), 1);
         assert_eq!(after("couchdb_no_auth", before(), []).await, Verdict::Pass);
     }
 
@@ -114,14 +123,14 @@ mod tests {
             ("/api/me", open.header("access-control-allow-credentials", "true"))
         };
         let cors = "cors_reflects_origin";
-        assert_eq!(after(cors, [linking("/api/me"), api()], [api()]).await.failures().len(), 1);
+        assert_eq!(after(cors, [linking("/api/me"), api()], [api()]).await.violations().len(), 1);
         assert_eq!(after(cors, [linking("/api/me"), api()], [("/api/me", plain("{}"))]).await, Verdict::Pass);
         let files = || ("/files/", Reply::html("<title>Index of /files/</title>"));
-        assert_eq!(after("directory_listing", [linking("/files/"), files()], [files()]).await.failures().len(), 1);
+        assert_eq!(after("directory_listing", [linking("/files/"), files()], [files()]).await.violations().len(), 1);
     }
 
     #[tokio::test]
-    async fn a_page_that_was_not_read_keeps_its_finding_until_it_is_mended_or_gone() {
+    async fn a_page_that_was_not_read_keeps_its_finding_until_it_is_fixed_or_gone() {
         let cart = |flags: &str| ("/cart", Reply::html("Cart").header("set-cookie", &format!("sid=1{flags}")));
         let (check, before) = ("cookie_without_secure", || [linking("/cart"), cart("")]);
         assert_eq!(left_open(&after(check, before(), [cart("")]).await), ["sid"]);
@@ -134,7 +143,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_header_rule_that_is_switched_off_is_not_thereby_met() {
+    async fn switching_off_a_header_rule_does_not_fix_it() {
         let check = named("missing_security_headers").unwrap();
         let mut site = TestSite::start(false, serving([("/", plain("Shop"))])).await;
         let before = site.verdict(check).await;
@@ -145,8 +154,8 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn what_a_session_opens_is_no_exposure_and_what_it_showed_outlasts_it() {
-        let mut site = TestSite::start(true, |asked| match (asked.header("cookie"), asked.path.as_str()) {
+    async fn a_page_behind_a_session_is_no_exposure_and_its_findings_outlast_the_session() {
+        let mut site = TestSite::start(true, |request| match (request.header("cookie"), request.path.as_str()) {
             (None, _) => Reply::new(401, "text/html", "Sign in"),
             (_, "/") => Reply::html("<div id=\"pma_navigation\">phpMyAdmin<a href=/files/>Files</a>")
                 .header("set-cookie", "sid=1"),
@@ -168,7 +177,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_session_that_has_run_out_fixes_nothing() {
+    async fn an_expired_session_fixes_nothing() {
         let signed_in = async |front: Reply| {
             let site = TestSite::start(true, serving([("/", front), ("/login", Reply::html("Sign in"))])).await;
             let session = Session::cookie("key=walnut-tree", &["www.acme.test".parse().unwrap()]).unwrap();
@@ -177,17 +186,17 @@ mod tests {
         };
         let check = named("cookie_without_secure").unwrap();
         let before = signed_in(Reply::html("Shop").header("set-cookie", "sid=1")).await.verdict(check).await;
-        let (mut refused, mut mended) =
+        let (mut refused, mut fixed) =
             (signed_in(Reply::redirect("/login")).await, signed_in(Reply::html("Shop")).await);
         refused.remember(check, before.clone());
         assert_eq!(left_open(&refused.verdict(check).await), ["sid"]);
-        mended.remember(check, before);
-        assert_eq!(mended.verdict(check).await, Verdict::Pass);
+        fixed.remember(check, before);
+        assert_eq!(fixed.verdict(check).await, Verdict::Pass);
     }
 
     #[tokio::test]
-    async fn a_strangers_answer_is_held_against_a_strangers_catch_all() {
-        let site = TestSite::start(true, |asked| match (asked.header("cookie"), asked.path.as_str()) {
+    async fn an_anonymous_response_is_compared_with_the_anonymous_catch_all() {
+        let site = TestSite::start(true, |request| match (request.header("cookie"), request.path.as_str()) {
             (None, _) => plain("DB_PASSWORD=x"),
             (_, "/") => Reply::html("Shop"),
             _ => Reply::not_found(),
@@ -199,9 +208,9 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn an_api_server_that_fails_is_not_thereby_closed() {
+    async fn a_server_error_does_not_fix_an_exposed_api_server() {
         let (check, api) = ("kubernetes_api_exposed", || [("/api", plain(r#"{"kind":"APIVersions"}"#))]);
-        assert!(could_not_tell(&after(check, api(), [("/api", Reply::new(500, "text/plain", "Sorry"))]).await));
+        assert!(is_inconclusive(&after(check, api(), [("/api", Reply::new(500, "text/plain", "Sorry"))]).await));
         assert_eq!(after(check, api(), []).await, Verdict::Pass);
     }
 }

@@ -1,8 +1,8 @@
-//! A real site on loopback, to try checks on.
+//! Test helpers that run checks against a real web server on loopback.
 
 use url::Position;
 
-use super::{Check, Control, Failure, Run, ServiceSubject, SiteSubject, Verdict, Visit};
+use super::{CatchAllBaseline, Check, CheckFn, ServiceSubject, SiteSubject, Verdict, Violation, Visit};
 use crate::feeds::Feeds;
 use crate::inspect::banner::Identity;
 pub(super) use crate::loopback::{Asked, Reply};
@@ -11,7 +11,7 @@ use crate::model::{AssetKey, Finding, Host};
 use crate::net::http::{Client, Request};
 use crate::net::testing::Bench;
 
-/// `www.acme.test`, with intrusive checks allowed.
+/// A web server for `www.acme.test`, with intrusive checks allowed.
 pub(super) struct TestSite {
     pub(super) server: WebServer,
     pub(super) bench: Bench,
@@ -21,26 +21,26 @@ pub(super) struct TestSite {
 }
 
 impl TestSite {
-    pub(super) async fn start(tls: bool, answer: impl Fn(&Asked) -> Reply + Send + Sync + 'static) -> Self {
-        Self::with_records("www.acme.test A 127.0.0.1", tls, answer).await
+    pub(super) async fn start(tls: bool, handler: impl Fn(&Asked) -> Reply + Send + Sync + 'static) -> Self {
+        Self::with_records("www.acme.test A 127.0.0.1", tls, handler).await
     }
 
     pub(super) async fn with_records(
         records: &str,
         tls: bool,
-        answer: impl Fn(&Asked) -> Reply + Send + Sync + 'static,
+        handler: impl Fn(&Asked) -> Reply + Send + Sync + 'static,
     ) -> Self {
         let context = tls.then(|| CertificateSpec::new(&["www.acme.test", "shop.acme.test"]).tls().unwrap().build());
-        let server = WebServer::start(context, answer).await.unwrap();
+        let server = WebServer::start(context, handler).await.unwrap();
         let bench = Bench::with_records(records, &[server.port]).await;
         bench.change(|policy| policy.settings.intrusive_checks = true);
         Self { server, bench, crawled_whole: true, earlier: Vec::new(), tls }
     }
 
-    /// Takes a verdict's failures for the findings of the version before.
+    /// Uses the verdict's violations as the previous version's findings in later runs.
     pub(super) fn remember(&mut self, check: &Check, verdict: Verdict) {
-        assert!(!verdict.failures().is_empty(), "{verdict:?}");
-        self.earlier = verdict.failures().iter().map(|failure| finding_of(check, failure.clone())).collect();
+        assert!(!verdict.violations().is_empty(), "{verdict:?}");
+        self.earlier = verdict.violations().iter().map(|violation| finding_of(check, violation.clone())).collect();
     }
 
     pub(super) async fn verdict(&self, check: &Check) -> Verdict {
@@ -53,7 +53,7 @@ impl TestSite {
     }
 }
 
-/// Reads a site's front page and what it links to, then runs the checks as a scan does.
+/// Fetches a site's front page and the pages that it links to, then runs the checks as a scan does.
 pub(super) async fn run_checks(
     bench: &Bench,
     site: &str,
@@ -64,7 +64,7 @@ pub(super) async fn run_checks(
     let (gate, client) = (&bench.gate, &bench.client(site).await);
     let front: Vec<Visit> = client.follow("/").await.unwrap().into_iter().map(Visit::from).collect();
     let pages = linked_pages(client, &front).await;
-    let control = &Control::new(client);
+    let control = &CatchAllBaseline::new(client);
     let (port, tls) = (client.site().port, site.starts_with("https"));
     let feeds = &no_feeds();
     let site = SiteSubject {
@@ -84,27 +84,28 @@ pub(super) async fn run_checks(
     let mut verdicts = Vec::new();
     for check in checks {
         verdicts.push(match check.run {
-            Run::Site(run) => super::mind_session(&site, run(&site).await),
-            Run::Service(run) => run(&service).await,
+            CheckFn::Site(run) => super::account_for_session(&site, run(&site).await),
+            CheckFn::Service(run) => run(&service).await,
             _ => panic!("{} does not look at a web server", check.id),
         });
     }
     verdicts
 }
 
-pub(super) async fn over_http(check: &Check, answer: impl Fn(&Asked) -> Reply + Send + Sync + 'static) -> Verdict {
-    TestSite::start(false, answer).await.verdict(check).await
+pub(super) async fn over_http(check: &Check, handler: impl Fn(&Asked) -> Reply + Send + Sync + 'static) -> Verdict {
+    TestSite::start(false, handler).await.verdict(check).await
 }
 
-pub(super) async fn over_https(check: &Check, answer: impl Fn(&Asked) -> Reply + Send + Sync + 'static) -> Verdict {
-    TestSite::start(true, answer).await.verdict(check).await
+pub(super) async fn over_https(check: &Check, handler: impl Fn(&Asked) -> Reply + Send + Sync + 'static) -> Verdict {
+    TestSite::start(true, handler).await.verdict(check).await
 }
 
-/// A server with these pages, a plain front page unless they hold one, and a 404 for the rest.
+/// Returns a handler that serves these pages, a default front page if they have none, and 404 for
+/// every other path.
 pub(super) fn serving<const N: usize>(pages: [(&'static str, Reply); N]) -> impl Fn(&Asked) -> Reply + Send + Sync {
-    move |asked| match pages.iter().find(|(path, _)| *path == asked.path) {
+    move |request| match pages.iter().find(|(path, _)| *path == request.path) {
         Some((_, reply)) => reply.clone(),
-        None if asked.path == "/" => Reply::html("<title>Shop</title>"),
+        None if request.path == "/" => Reply::html("<title>Shop</title>"),
         None => Reply::not_found(),
     }
 }
@@ -114,22 +115,23 @@ pub(super) fn plain(body: impl Into<Vec<u8>>) -> Reply {
 }
 
 #[track_caller]
-pub(super) fn only_failure(verdict: Verdict) -> Failure {
+pub(super) fn only_violation(verdict: Verdict) -> Violation {
     match verdict {
-        Verdict::Fail(mut failures) if failures.len() == 1 => failures.remove(0),
-        other => panic!("expected one failure, got {other:?}"),
+        Verdict::Fail(mut violations) if violations.len() == 1 => violations.remove(0),
+        other => panic!("expected one violation, got {other:?}"),
     }
 }
 
-pub(super) fn finding_of(check: &Check, failure: Failure) -> Finding {
+pub(super) fn finding_of(check: &Check, violation: Violation) -> Finding {
     let host: Host = "www.acme.test".parse().unwrap();
-    check.finding(&AssetKey::host(&host), &host, failure)
+    check.finding(&AssetKey::host(&host), &host, violation)
 }
 
 pub(super) fn no_feeds() -> Feeds {
     Feeds::open(tempfile::tempdir().unwrap().path())
 }
 
+/// Returns the instances of the previous findings that the verdict leaves open.
 #[track_caller]
 pub(super) fn left_open(verdict: &Verdict) -> &[String] {
     match verdict {
@@ -138,7 +140,7 @@ pub(super) fn left_open(verdict: &Verdict) -> &[String] {
     }
 }
 
-pub(super) fn could_not_tell(verdict: &Verdict) -> bool {
+pub(super) fn is_inconclusive(verdict: &Verdict) -> bool {
     matches!(verdict, Verdict::CouldNotTell(_))
 }
 
