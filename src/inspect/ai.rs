@@ -1,8 +1,10 @@
 //! Recognises model APIs, MCP servers and vector stores by their response to a harmless GET.
 
+mod deprecated;
+
 use serde_json::Value;
 
-pub use super::deprecated::ai::*;
+pub use self::deprecated::*;
 use crate::net::http::Response;
 
 /// One path to request, and how to recognise the product from the response.

@@ -1,10 +1,12 @@
 //! Distinguishes a host name's own site from the default virtual host, which a server returns for
 //! every name.
 
+mod deprecated;
+
 use std::collections::HashSet;
 
+pub(crate) use self::deprecated::*;
 use super::appearance::PageDigest;
-pub(crate) use super::deprecated::default_site::*;
 use super::html::Page;
 use super::similarity;
 use crate::net::http::Response;

@@ -1,8 +1,10 @@
 //! Recognises GraphQL endpoints by their paths and responses, and builds queries for them.
 
+mod deprecated;
+
 use serde_json::Value;
 
-pub use super::deprecated::graphql::*;
+pub use self::deprecated::*;
 use crate::net::http::{Request, Response};
 
 /// Returns the requests that can carry a query to `path`, in the order to try them. A POST is

@@ -1,11 +1,13 @@
 //! Extracts cookies and the headers worth storing from an HTTP response.
 
+mod deprecated;
+
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-pub use super::deprecated::headers::*;
+pub use self::deprecated::*;
 use super::secrets::mask;
 use crate::model::text::pattern;
 use crate::net::http::Response;

@@ -1,10 +1,12 @@
 //! Extracts host names from text, certificates and SPF records.
 
+mod deprecated;
+
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-pub use super::deprecated::names::*;
+pub use self::deprecated::*;
 use crate::model::DomainName;
 use crate::model::text::pattern;
 

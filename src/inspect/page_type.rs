@@ -1,6 +1,8 @@
 //! Classifies a site's front page by fixed rules, for example as a login page or a parked domain.
 
-pub use super::deprecated::page_type::*;
+mod deprecated;
+
+pub use self::deprecated::*;
 use super::html::Page;
 use crate::net::http::Response;
 

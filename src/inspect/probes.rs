@@ -1,8 +1,10 @@
 //! Harmless requests that identify services which send no greeting, with parsers for their
 //! responses.
 
+mod deprecated;
+
+pub use self::deprecated::*;
 use super::banner::Identity;
-pub use super::deprecated::probes::*;
 
 /// A request in one protocol, and the parser for its response.
 pub struct ServiceProbe {

@@ -3,13 +3,15 @@
 //! The shape of a URL is what remains without its numbers and ids. URLs with the same shape are
 //! usually the same page template, so a crawl needs only a few of them.
 
+mod deprecated;
+
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 use url::Url;
 
-pub use super::deprecated::shape::*;
+pub use self::deprecated::*;
 use super::secrets::mask;
 use crate::model::text::{clean, pattern};
 
