@@ -14,6 +14,10 @@ pub mod settings;
 
 pub mod net;
 
+pub mod outbound;
+
+mod json_path;
+
 pub mod inspect;
 
 pub mod sources;
@@ -21,6 +25,10 @@ pub mod sources;
 pub mod feeds;
 
 pub mod checks;
+
+pub mod formats;
+
+pub mod scanners;
 
 pub mod plugins;
 

@@ -1,9 +1,10 @@
-//! The ten questions that a scan may put to a model, each with its closed list of answers and its fallback.
+//! The ten decisions that a scan may hand to a model. Each has a fixed set of possible answers, and
+//! a fallback that applies without a model.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Question;
+use super::AdviceRequest;
 use crate::inspect::html::Page;
 use crate::inspect::page_type::{self, PageType};
 use crate::inspect::survey::Serialized;
@@ -12,66 +13,80 @@ use crate::model::text::clean;
 use crate::net::http::Response;
 use crate::settings::Hook;
 
-/// What a model makes of a value that a signature took for a serialized object.
+/// A model's assessment of a value that matched the signature of a serialized object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assessment {
     /// A format's name, or `none`.
     pub format: String,
-    /// Whether a visitor without an account seems able to send it. `None` if nobody has judged that.
+    /// Whether an unauthenticated visitor seems able to send the value. It is `None` if the model
+    /// has not judged that.
     pub reachable: Option<bool>,
 }
 
-/// The file extensions worth guessing on a site.
-pub fn file_extensions(front: &Response) -> Question<Vec<String>> {
+/// Asks which file extensions are worth guessing on a site.
+pub fn file_extensions(front_page: &Response) -> AdviceRequest<Vec<String>> {
     let schema = json!({ "type": "array", "items": { "enum": EXTENSIONS }, "maxItems": 8, "uniqueItems": true });
-    let facts = json!({ "status": front.status, "headers": headers::describing(front) });
-    Question::new(Hook::FileExtensions, facts, schema, [".bak", ".old", ".config", ".zip"].map(String::from).into())
+    let facts = json!({ "status": front_page.status, "headers": headers::describing(front_page) });
+    AdviceRequest::new(
+        Hook::FileExtensions,
+        facts,
+        schema,
+        [".bak", ".old", ".config", ".zip"].map(String::from).into(),
+    )
 }
 
-/// The nuclei tags that fit some technologies.
-pub fn nuclei_tags(technologies: &[String], allowed: &[&str], own: Vec<String>) -> Question<Vec<String>> {
+/// Asks which of the `allowed` nuclei tags suit a site's technologies.
+pub fn nuclei_tags(technologies: &[String], allowed: &[&str], fallback: Vec<String>) -> AdviceRequest<Vec<String>> {
     let schema =
         json!({ "type": "array", "items": { "enum": allowed }, "minItems": 1, "maxItems": 15, "uniqueItems": true });
-    Question::new(Hook::NucleiTags, json!({ "technologies": technologies }), schema, own)
+    AdviceRequest::new(Hook::NucleiTags, json!({ "technologies": technologies }), schema, fallback)
 }
 
-/// From 0 to 100, how sure it is that a firewall stands before a site whose headers name none.
-pub fn waf_presence(front: &Response) -> Question<u8> {
-    let names: Vec<&str> = front.headers.keys().map(http::HeaderName::as_str).take(60).collect();
-    let cookies: Vec<String> = headers::cookies(front).map(|(name, _)| shape::stored(&name)).take(20).collect();
-    let facts = json!({ "headers": headers::describing(front), "header_names": names, "cookie_names": cookies });
+/// Asks for the confidence, from 0 to 100, that a WAF protects a site whose headers name none.
+pub fn waf_presence(front_page: &Response) -> AdviceRequest<u8> {
+    let names: Vec<&str> = front_page.headers.keys().map(http::HeaderName::as_str).take(60).collect();
+    let cookies: Vec<String> = headers::cookies(front_page).map(|(name, _)| shape::stored(&name)).take(20).collect();
+    let facts = json!({ "headers": headers::describing(front_page), "header_names": names, "cookie_names": cookies });
     let schema = json!({ "type": "integer", "minimum": 0, "maximum": 100 });
-    Question::new(Hook::WafPresence, facts, schema, 0).agreeing_by(|score, _| *score < WAF_PRESENT)
+    AdviceRequest::new(Hook::WafPresence, facts, schema, 0).with_agreement(|score, _| *score < WAF_PRESENT)
 }
 
-/// Whether the answer behind an external scanner's hit is only a firewall's block page.
-pub fn block_page(title: &str, status: u16, answer: &str) -> Question<bool> {
-    let facts = json!({ "finding": title, "status": status, "answer": excerpt(answer) });
-    Question::new(Hook::BlockPage, facts, json!({ "type": "boolean" }), false)
+/// Asks whether the response behind an external scanner's finding is only a WAF's block page.
+pub fn block_page(title: &str, status: u16, response: &str) -> AdviceRequest<bool> {
+    let facts = json!({ "finding": title, "status": status, "answer": excerpt(response) });
+    AdviceRequest::new(Hook::BlockPage, facts, json!({ "type": "boolean" }), false)
 }
 
-/// Whether what looks like a provider's page for an unclaimed name is a firewall's instead.
-pub fn takeover_page(provider: &Value, front: &Response) -> Question<bool> {
-    let facts = json!({ "provider": provider, "page": described(front) });
-    Question::new(Hook::TakeoverPage, facts, json!({ "type": "boolean" }), false)
+/// Asks whether a page that looks like a hosting provider's "unclaimed name" page is really a WAF's
+/// block page.
+pub fn takeover_page(provider: &Value, front_page: &Response) -> AdviceRequest<bool> {
+    let facts = json!({ "provider": provider, "page": describe(front_page) });
+    AdviceRequest::new(Hook::TakeoverPage, facts, json!({ "type": "boolean" }), false)
 }
 
-pub fn page_type(front: &Response, page: &Page) -> Question<PageType> {
-    Question::new(Hook::PageType, described(front), json!({ "enum": PageType::ALL }), page_type::of(front, page))
+/// Asks what kind of page a site's front page is.
+pub fn page_type(front_page: &Response, page: &Page) -> AdviceRequest<PageType> {
+    AdviceRequest::new(
+        Hook::PageType,
+        describe(front_page),
+        json!({ "enum": PageType::ALL }),
+        page_type::of(front_page, page),
+    )
 }
 
-/// The places, in a list of folders, of the `most` that are to be searched. Without a model they are the first.
-pub fn base_paths(folders: &[String], most: usize) -> Question<Vec<usize>> {
-    choice(Hook::BasePaths, folders, most)
+/// Asks for the indexes of the `limit` folders to search. The fallback is the first ones.
+pub fn base_paths(folders: &[String], limit: usize) -> AdviceRequest<Vec<usize>> {
+    choice(Hook::BasePaths, folders, limit)
 }
 
-/// The places, in a list of links, of the `most` that are to be crawled. Without a model they are the first.
-pub fn crawl_order(links: &[String], most: usize) -> Question<Vec<usize>> {
-    choice(Hook::CrawlOrder, links, most)
+/// Asks for the indexes of the `limit` links to crawl. The fallback is the first ones.
+pub fn crawl_order(links: &[String], limit: usize) -> AdviceRequest<Vec<usize>> {
+    choice(Hook::CrawlOrder, links, limit)
 }
 
-/// The value itself is not shown to the model, since it may be a session.
-pub fn serialized_object(object: &Serialized, technologies: &[&str]) -> Question<Assessment> {
+/// Asks for an assessment of a serialized object. The value itself is not sent, because it may be a
+/// session token.
+pub fn serialized_object(object: &Serialized, technologies: &[&str]) -> AdviceRequest<Assessment> {
     let Serialized { carrier, name, format, path } = object;
     let facts =
         json!({ "carrier": carrier, "name": name, "signature": format, "page": path, "technologies": technologies });
@@ -80,41 +95,48 @@ pub fn serialized_object(object: &Serialized, technologies: &[&str]) -> Question
         "type": "object", "required": ["format", "reachable"], "additionalProperties": false,
         "properties": { "format": { "enum": formats }, "reachable": { "type": "boolean" } },
     });
-    Question::new(Hook::SerializedObject, facts, schema, Assessment { format: (*format).to_owned(), reachable: None })
-        .agreeing_by(|answer, baseline| answer.format == baseline.format)
+    AdviceRequest::new(
+        Hook::SerializedObject,
+        facts,
+        schema,
+        Assessment { format: (*format).to_owned(), reachable: None },
+    )
+    .with_agreement(|answer, baseline| answer.format == baseline.format)
 }
 
-/// Whether an external tool that gave nothing had failed. `failed` is what its exit code says.
-pub fn tool_health(tool: &str, exit_code: Option<i32>, errors: &str, failed: bool) -> Question<bool> {
+/// Asks whether an external scanner that reported nothing has failed. `failed`, which follows from
+/// its exit code, is the fallback.
+pub fn tool_health(tool: &str, exit_code: Option<i32>, errors: &str, failed: bool) -> AdviceRequest<bool> {
     let facts = json!({ "tool": tool, "exit_code": exit_code, "standard_error": excerpt(errors) });
-    Question::new(Hook::ToolHealth, facts, json!({ "type": "boolean" }), failed)
+    AdviceRequest::new(Hook::ToolHealth, facts, json!({ "type": "boolean" }), failed)
 }
 
-/// The model answers with numbers, so it can name nothing that is not on the list.
-fn choice(hook: Hook, items: &[String], most: usize) -> Question<Vec<usize>> {
+/// Asks the model to choose by index, so that it cannot name anything outside the list.
+fn choice(hook: Hook, items: &[String], limit: usize) -> AdviceRequest<Vec<usize>> {
     let shown: Vec<Value> = items.iter().take(MAX_CHOICES).enumerate().map(|(n, item)| json!([n, item])).collect();
-    let count = most.min(shown.len());
+    let count = limit.min(shown.len());
     let schema = json!({
         "type": "array", "minItems": count, "maxItems": count, "uniqueItems": true,
         "items": { "type": "integer", "minimum": 0, "maximum": shown.len().saturating_sub(1) },
     });
-    Question::new(hook, json!({ "choose": count, "among": shown }), schema, (0..count).collect())
+    AdviceRequest::new(hook, json!({ "choose": count, "among": shown }), schema, (0..count).collect())
 }
 
-fn described(response: &Response) -> Value {
+fn describe(response: &Response) -> Value {
     json!({ "status": response.status, "headers": headers::describing(response), "body": excerpt(&response.text()) })
 }
 
-/// Secrets are masked first, since one that is cut in two would not be recognised.
+/// Shortens a text. Secrets are masked before the final cut, because a secret that is cut in two
+/// would not be recognised.
 fn excerpt(text: &str) -> String {
-    clean(&secrets::mask(&clean(text, 2 * EXCERPT)), EXCERPT)
+    clean(&secrets::mask(&clean(text, 2 * MAX_EXCERPT_CHARS)), MAX_EXCERPT_CHARS)
 }
 
-/// The score from which a firewall counts as present.
+/// The score at or above which a WAF counts as present.
 pub const WAF_PRESENT: u8 = 70;
 /// The longest list that a model chooses from.
 pub const MAX_CHOICES: usize = 300;
-const EXCERPT: usize = 3000;
+const MAX_EXCERPT_CHARS: usize = 3000;
 const EXTENSIONS: [&str; 32] = [
     ".bak",
     ".old",

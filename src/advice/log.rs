@@ -1,4 +1,5 @@
-//! The record of each decision against its baseline, by which a hook can be watched before it is trusted.
+//! Logs each of the model's decisions beside its baseline, so that an operator can watch a hook
+//! before trusting it.
 
 use std::fs::{self, OpenOptions};
 use std::io::Write;
@@ -7,23 +8,24 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Fault, Question};
+use super::{AdviceError, AdviceRequest};
 use crate::settings::HookMode;
 
-/// The facts are left out, since they hold what targets sent.
+/// Appends a line to `decisions.jsonl`. The request's facts are left out, because they hold what
+/// targets sent.
 pub(super) fn decision<T: Serialize>(
     home: &Path,
     subject: &str,
     mode: HookMode,
-    question: &Question<T>,
-    outcome: &Result<T, Fault>,
+    request: &AdviceRequest<T>,
+    outcome: &Result<T, AdviceError>,
 ) {
-    let agrees = outcome.as_ref().ok().map(|answer| (question.agrees)(answer, &question.fallback));
-    let (hook, fault) = (question.hook, outcome.as_ref().err().map(Fault::to_string));
-    tracing::info!(subject, %hook, %mode, agrees, fault, "the model was asked");
+    let agrees = outcome.as_ref().ok().map(|answer| (request.agrees)(answer, &request.fallback));
+    let (hook, error) = (request.hook, outcome.as_ref().err().map(AdviceError::to_string));
+    tracing::info!(subject, %hook, %mode, agrees, fault = error, "the model was asked");
     let line = json!({
-        "at": crate::model::now(), "subject": subject, "hook": hook, "mode": mode, "baseline": question.fallback,
-        "answer": outcome.as_ref().ok(), "agrees": agrees, "fault": fault,
+        "at": crate::model::now(), "subject": subject, "hook": hook, "mode": mode, "baseline": request.fallback,
+        "answer": outcome.as_ref().ok(), "agrees": agrees, "fault": error,
     });
     let path = home.join("decisions.jsonl");
     let append = || {

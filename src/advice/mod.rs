@@ -1,11 +1,16 @@
-//! A language model's advice on small decisions. An answer is held to a schema and a closed list, and never adds a target.
+//! Optional advice from a language model on small decisions. Every answer is validated against a
+//! schema with a fixed set of choices, and can never add a target.
+//!
+//! [`hooks`] and [`drafts`] build an [`AdviceRequest`], and the [`Advisor`] runs it: `limiter`
+//! decides whether the call is allowed, `endpoint` sends it, and `log` records the decision.
 
-mod allowance;
+mod deprecated;
 pub mod drafts;
 mod endpoint;
 pub mod hooks;
+mod limiter;
 mod log;
-mod question;
+mod request;
 #[cfg(test)]
 mod tests;
 
@@ -13,9 +18,10 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use allowance::Allowance;
+pub use deprecated::*;
+use limiter::CallLimiter;
 use parking_lot::Mutex;
-pub use question::Question;
+pub use request::AdviceRequest;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -24,22 +30,22 @@ use tokio::time::Instant;
 use crate::inspect::secrets;
 use crate::settings::{Config, Hook, HookMode, ModelConfig, Settings};
 
-/// Serves one run, or one request.
+/// Calls the model on behalf of one run or one API request.
 pub struct Advisor {
     config: ModelConfig,
     home: PathBuf,
     settings: Settings,
-    /// The run or project, for the log.
+    /// The id of the run or project, which is written to the log.
     subject: String,
-    allowance: Mutex<Allowance>,
+    limiter: Mutex<CallLimiter>,
     client: OnceLock<Option<reqwest::Client>>,
-    /// The last fault that no coverage gap has told of.
-    untold: Mutex<Option<Fault>>,
+    /// The last error that no coverage gap has reported yet.
+    unreported_error: Mutex<Option<AdviceError>>,
 }
 
-/// Why the fallback stood in. None of these repeats the model's words, or the key.
+/// Why the model gave no usable answer. No message quotes the model's output or the key.
 #[derive(Clone, Copy, Debug, thiserror::Error, PartialEq, Eq)]
-pub enum Fault {
+pub enum AdviceError {
     #[error("the model is switched off; the operator can set use_model=true")]
     Off,
     #[error("the model has no key; the operator can set VEDETTE_MODEL_KEY")]
@@ -52,9 +58,9 @@ pub enum Fault {
     RateLimited { seconds: u64 },
     #[error("the model answered with HTTP status {0}")]
     Status(u16),
-    #[error("the model's answer did not fit its schema")]
+    #[error("the model's answer did not match its schema")]
     Unusable,
-    #[error("the budget of questions to the model was used up")]
+    #[error("the budget of calls to the model was used up")]
     Budget,
 }
 
@@ -65,9 +71,9 @@ impl Advisor {
             home: config.home.clone(),
             settings: settings.clone(),
             subject: subject.to_owned(),
-            allowance: Mutex::new(Allowance::new(org_id, config.model.calls_per_day)),
+            limiter: Mutex::new(CallLimiter::new(org_id, config.model.calls_per_day)),
             client: OnceLock::new(),
-            untold: Mutex::default(),
+            unreported_error: Mutex::default(),
         }
     }
 
@@ -75,67 +81,80 @@ impl Advisor {
         self.settings.mode_of(hook)
     }
 
-    /// Whether a question of this hook is worth putting together.
-    pub fn is_asked(&self, hook: Hook) -> bool {
+    /// Whether the hook is on, so that a caller can skip building a request that would not be sent.
+    pub fn is_enabled(&self, hook: Hook) -> bool {
         self.mode(hook) != HookMode::Off
     }
 
-    /// The model's answer if its hook acts, and otherwise the fallback. It never fails.
-    pub async fn decide<T: Serialize + DeserializeOwned + Sync>(&self, question: Question<T>) -> T {
-        let outcome = self.answer(&question, Duration::from_secs(self.config.timeout.into())).await;
+    /// Returns the model's answer if the hook's mode is `act`, and the fallback otherwise or after
+    /// any error.
+    pub async fn decide<T: Serialize + DeserializeOwned + Sync>(&self, request: AdviceRequest<T>) -> T {
+        let outcome = self.answer(&request, Duration::from_secs(self.config.timeout.into())).await;
         match outcome {
-            Ok(answer) if self.mode(question.hook) == HookMode::Act => answer,
-            Ok(_) | Err(Fault::Off) => question.fallback,
-            Err(fault) => {
-                *self.untold.lock() = Some(fault);
-                question.fallback
+            Ok(answer) if self.mode(request.hook) == HookMode::Act => answer,
+            Ok(_) | Err(AdviceError::Off) => request.fallback,
+            Err(error) => {
+                *self.unreported_error.lock() = Some(error);
+                request.fallback
             }
         }
     }
 
-    /// For a person who waits for the answer, and so is told why there is none.
-    pub async fn consult<T: Serialize + DeserializeOwned + Sync>(&self, question: Question<T>) -> Result<T, Fault> {
-        self.answer(&question, PERSONS_PATIENCE).await
+    /// Returns the model's answer or the error, for a person who is waiting and needs to know why
+    /// there is no answer.
+    pub async fn consult<T: Serialize + DeserializeOwned + Sync>(
+        &self,
+        request: AdviceRequest<T>,
+    ) -> Result<T, AdviceError> {
+        self.answer(&request, INTERACTIVE_TIMEOUT).await
     }
 
-    /// The last fault since this was called before.
-    pub fn take_fault(&self) -> Option<Fault> {
-        self.untold.lock().take()
+    /// Returns the last error of [`Self::decide`] since the previous call, and clears it.
+    pub fn take_error(&self) -> Option<AdviceError> {
+        self.unreported_error.lock().take()
     }
 
-    async fn answer<T>(&self, question: &Question<T>, patience: Duration) -> Result<T, Fault>
+    async fn answer<T>(&self, request: &AdviceRequest<T>, timeout: Duration) -> Result<T, AdviceError>
     where
         T: Serialize + DeserializeOwned + Sync,
     {
-        let mode = self.mode(question.hook);
+        let mode = self.mode(request.hook);
         if mode == HookMode::Off {
-            return Err(Fault::Off);
+            return Err(AdviceError::Off);
         }
-        let began = Instant::now();
-        self.allowance.lock().admit(question.hook, began)?;
-        let outcome = self.ask(question, patience).await;
-        self.allowance.lock().record(question.hook, outcome.as_ref().err().copied(), began.elapsed(), Instant::now());
-        log::decision(&self.home, &self.subject, mode, question, &outcome);
+        let started = Instant::now();
+        self.limiter.lock().admit(request.hook, started)?;
+        let outcome = self.call_model(request, timeout).await;
+        self.limiter.lock().record(request.hook, outcome.as_ref().err().copied(), started.elapsed(), Instant::now());
+        log::decision(&self.home, &self.subject, mode, request, &outcome);
         outcome
     }
 
-    async fn ask<T: DeserializeOwned + Sync>(&self, question: &Question<T>, patience: Duration) -> Result<T, Fault> {
+    async fn call_model<T: DeserializeOwned + Sync>(
+        &self,
+        request: &AdviceRequest<T>,
+        timeout: Duration,
+    ) -> Result<T, AdviceError> {
         let schema = json!({
             "type": "object", "required": ["answer"], "additionalProperties": false,
-            "properties": { "answer": question.schema },
+            "properties": { "answer": request.schema },
         });
-        let mut facts = question.facts.clone();
+        let mut facts = request.facts.clone();
         secrets::mask_value(&mut facts);
-        let request =
-            endpoint::Request { instructions: &question.instructions(), facts: &facts, schema: &schema, patience };
-        let client = self.client.get_or_init(crate::sources::client).as_ref().ok_or(Fault::Unreachable)?;
-        let mut reply: Value = endpoint::ask(client, &self.config, &request).await?;
-        if !jsonschema::validator_for(&schema).is_ok_and(|validator| validator.is_valid(&reply)) {
-            return Err(Fault::Unusable);
+        let completion = endpoint::CompletionRequest {
+            instructions: &request.instructions(),
+            facts: &facts,
+            schema: &schema,
+            timeout,
+        };
+        let client = self.client.get_or_init(crate::outbound::client).as_ref().ok_or(AdviceError::Unreachable)?;
+        let mut response: Value = endpoint::complete(client, &self.config, &completion).await?;
+        if !jsonschema::validator_for(&schema).is_ok_and(|validator| validator.is_valid(&response)) {
+            return Err(AdviceError::Unusable);
         }
-        serde_json::from_value(reply["answer"].take()).map_err(|_| Fault::Unusable)
+        serde_json::from_value(response["answer"].take()).map_err(|_| AdviceError::Unusable)
     }
 }
 
-/// Under the minute that an MCP client waits.
-const PERSONS_PATIENCE: Duration = Duration::from_secs(50);
+/// This is shorter than the minute for which an MCP client waits.
+const INTERACTIVE_TIMEOUT: Duration = Duration::from_secs(50);

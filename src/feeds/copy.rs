@@ -1,7 +1,9 @@
-//! A feed's local copy: one file, so that a rename replaces it and an open handle sees one whole version.
+//! The on-disk format of a feed's local copy. It is a single file, so a rename replaces it
+//! atomically and an open handle always sees one complete version.
 //!
-//! The file is a line that names the format, a line of JSON for the [`Header`], a table of the offsets at which the
-//! shards begin, and the rows. A row is the line `key TAB id TAB stamp TAB JSON`, in the shard of its key.
+//! The file holds a line that names the format, a line of JSON for the [`Header`], a table with the
+//! offset of each shard, and the rows. A row is the line `key TAB id TAB stamp TAB JSON`, and a
+//! hash of its key selects its shard.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
@@ -17,34 +19,34 @@ use super::{Feed, FeedError};
 
 #[derive(Debug)]
 pub(super) struct LocalCopy {
-    pub header: Header,
+    pub(super) header: Header,
     feed: Feed,
     file: Mutex<File>,
-    /// Where the table of shards begins.
-    table: u64,
+    /// The offset at which the table of shards begins.
+    table_offset: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Header {
-    pub count: usize,
-    pub published: Option<Date>,
-    pub updated: Timestamp,
+    pub(super) count: usize,
+    pub(super) published: Option<Date>,
+    pub(super) updated: Timestamp,
     /// Every change up to this time has been fetched.
-    pub synced: Option<Timestamp>,
-    /// The length of all rows.
-    pub bytes: u64,
+    pub(super) synced: Option<Timestamp>,
+    /// The total size of the rows.
+    pub(super) bytes: u64,
 }
 
 pub(super) struct Row<'a> {
-    pub key: &'a str,
-    /// Of the record to which the row belongs.
-    pub id: &'a str,
-    pub stamp: i64,
-    pub json: &'a str,
+    pub(super) key: &'a str,
+    /// The id of the record that the row belongs to.
+    pub(super) id: &'a str,
+    pub(super) stamp: i64,
+    pub(super) json: &'a str,
 }
 
 impl LocalCopy {
-    /// Reads the header and no more.
+    /// Opens the copy, and reads only its header.
     pub(super) fn open(home: &Path, feed: Feed) -> Result<Self, FeedError> {
         let file = match File::open(path(home, feed)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Err(FeedError::Missing(feed)),
@@ -55,34 +57,34 @@ impl LocalCopy {
         let mut lines = start.split_inclusive(|byte| *byte == b'\n');
         let (format, json) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
         if format != FORMAT.as_bytes() {
-            let ours = format.starts_with(b"vedette-feed ");
-            return Err(if ours { FeedError::OtherFormat(feed) } else { FeedError::Damaged(feed) });
+            let is_feed_file = format.starts_with(b"vedette-feed ");
+            return Err(if is_feed_file { FeedError::OtherFormat(feed) } else { FeedError::Damaged(feed) });
         }
         let header: Header = serde_json::from_slice(json).map_err(|_| FeedError::Damaged(feed))?;
-        let table = (format.len() + json.len()) as u64;
-        if header.bytes.checked_add(table + TABLE_BYTES) != Some(file.metadata()?.len()) {
+        let table_offset = (format.len() + json.len()) as u64;
+        if header.bytes.checked_add(table_offset + TABLE_BYTES) != Some(file.metadata()?.len()) {
             return Err(FeedError::Damaged(feed));
         }
-        Ok(Self { header, feed, file: Mutex::new(file), table })
+        Ok(Self { header, feed, file: Mutex::new(file), table_offset })
     }
 
-    /// The rows under a key, each as its record's id and its value. Reads one shard.
+    /// Returns the record id and the value of each row with this key. It reads a single shard.
     pub(super) fn find<T: DeserializeOwned>(&self, key: &str) -> Result<Vec<(String, T)>, FeedError> {
         let (mut from, mut to) = ([0; 8], [0; 8]);
         let mut file = self.file.lock();
-        file.seek(SeekFrom::Start(self.table + 8 * u64::from(shard(key))))?;
+        file.seek(SeekFrom::Start(self.table_offset + 8 * u64::from(shard(key))))?;
         file.read_exact(&mut from)?;
         file.read_exact(&mut to)?;
         drop(file);
         self.values(u64::from_le_bytes(from), u64::from_le_bytes(to), |found| found == key)
     }
 
-    /// A record's own value, unless it is unknown or was withdrawn.
+    /// Returns a record's own value, or `None` if the record is unknown or was withdrawn.
     pub(super) fn record<T: DeserializeOwned>(&self, id: &str) -> Result<Option<T>, FeedError> {
         Ok(self.find::<Option<T>>(id)?.pop().and_then(|(_, value)| value))
     }
 
-    /// Every row of a small feed.
+    /// Returns every row, which suits only a small feed.
     pub(super) fn all<T: DeserializeOwned>(&self) -> Result<Vec<(String, T)>, FeedError> {
         self.values(0, self.header.bytes, |_| true)
     }
@@ -92,14 +94,14 @@ impl LocalCopy {
         &self,
         from: u64,
         to: u64,
-        mut each: impl FnMut(Row) -> Result<(), FeedError>,
+        mut visitor: impl FnMut(Row) -> Result<(), FeedError>,
     ) -> Result<(), FeedError> {
         let damaged = || FeedError::Damaged(self.feed);
         let length = to.checked_sub(from).filter(|_| to <= self.header.bytes).ok_or_else(damaged)?;
         let mut file = self.file.lock();
-        file.seek(SeekFrom::Start(self.table + TABLE_BYTES + from))?;
+        file.seek(SeekFrom::Start(self.table_offset + TABLE_BYTES + from))?;
         for line in BufReader::new((&*file).take(length)).split(b'\n') {
-            each(std::str::from_utf8(&line?).ok().and_then(Row::parse).ok_or_else(damaged)?)?;
+            visitor(std::str::from_utf8(&line?).ok().and_then(Row::parse).ok_or_else(damaged)?)?;
         }
         Ok(())
     }

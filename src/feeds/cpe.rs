@@ -1,4 +1,5 @@
-//! CPE names, and whether one of the NVD's match criteria takes in a version that was seen.
+//! CPE names, and the test of whether an observed version falls under one of the NVD's match
+//! criteria.
 
 use std::cmp::Ordering;
 
@@ -6,18 +7,19 @@ use serde::{Deserialize, Serialize};
 
 use super::version::Version;
 
-/// The eleven attributes of a name, unescaped and in lower case. `*` is any, and `-` none.
+/// The eleven attributes of a CPE name, unescaped and in lower case. `*` means any value, and `-`
+/// means not applicable.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Cpe([String; 11]);
 
-/// Some versions of one product. What may be anything is left out.
+/// A set of affected versions of one product. Attributes that allow any value are left out.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Affected {
     #[serde(skip_serializing_if = "Option::is_none")]
     version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     update: Option<String>,
-    /// The attributes after the update, by their place.
+    /// The required values of the attributes after `update`, each with its index in the CPE.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     needs: Vec<(usize, String)>,
     #[serde(flatten)]
@@ -36,43 +38,49 @@ pub(super) struct Bounds {
     before: Option<String>,
 }
 
-/// How a version must lie to a bound.
-type Fits = fn(Ordering) -> bool;
+/// Tests the result of comparing a version with a bound.
+type BoundTest = fn(Ordering) -> bool;
 
 impl Cpe {
-    /// Reads `cpe:2.3:a:vendor:product:…` or `cpe:/a:vendor:product:…`. Attributes after the product may be left off.
+    /// Parses `cpe:2.3:a:vendor:product:…` or `cpe:/a:vendor:product:…`. Attributes after the
+    /// product are optional.
     pub(super) fn parse(text: &str) -> Option<Self> {
         if text.len() > 1024 || text.contains(char::is_control) {
             return None;
         }
         let text = text.trim().to_lowercase();
         let mut characters = text.strip_prefix("cpe:2.3:").or_else(|| text.strip_prefix("cpe:/"))?.chars();
-        let (mut attributes, mut place) = (<[String; 11]>::default(), 0);
+        let (mut attributes, mut index) = (<[String; 11]>::default(), 0);
         while let Some(character) = characters.next() {
             match character {
-                ':' => place += 1,
-                '\\' => attributes.get_mut(place)?.push(characters.next()?),
-                other => attributes.get_mut(place)?.push(other),
+                ':' => index += 1,
+                '\\' => attributes.get_mut(index)?.push(characters.next()?),
+                other => attributes.get_mut(index)?.push(other),
             }
         }
-        attributes.iter_mut().filter(|attribute| attribute.is_empty()).for_each(|attribute| attribute.push('*'));
+        for attribute in &mut attributes {
+            if attribute.is_empty() {
+                attribute.push('*');
+            }
+        }
         (attributes[VENDOR] != "*" && attributes[PRODUCT] != "*").then_some(Self(attributes))
     }
 
-    /// `vendor:product`.
+    /// Returns `vendor:product`, the key under which the local copy files the product.
     pub(super) fn key(&self) -> String {
         format!("{}:{}", self.0[VENDOR], self.0[PRODUCT])
     }
 
-    fn specific(&self, place: usize) -> Option<&str> {
-        self.0.get(place).map(String::as_str).filter(|value| *value != "*")
+    fn specific_value(&self, index: usize) -> Option<&str> {
+        self.0.get(index).map(String::as_str).filter(|value| *value != "*")
     }
 
-    /// Whether the product that was seen can be taken to have this value for an attribute.
-    fn satisfies(&self, place: usize, needed: &str, version: &Version) -> bool {
-        match (self.specific(place), place) {
+    /// Whether the observed product can be assumed to have the value `needed` for an attribute.
+    fn satisfies(&self, index: usize, needed: &str, version: &Version) -> bool {
+        match (self.specific_value(index), index) {
             (Some(known), _) => known == needed,
-            // Its two release lines are numbered alike, and only the long-term one has a third number.
+            // Jenkins numbers its two release lines alike, and only LTS releases have a third
+            // number.
             (None, SOFTWARE_EDITION) if self.key() == "jenkins:jenkins" => (needed == "lts") == (version.depth() > 2),
             (None, SOFTWARE_EDITION) => COMMON_EDITIONS.contains(&needed),
             (None, TARGET_SOFTWARE) => ECOSYSTEMS.contains(&needed),
@@ -82,16 +90,18 @@ impl Cpe {
 }
 
 impl Affected {
-    /// `None` for criteria that name neither a version nor a bound, and so would match for ever.
+    /// Returns `None` for criteria that name neither a version nor a bound, because they would
+    /// match every future version.
     pub(super) fn new(cpe: &Cpe, bounds: &Bounds) -> Option<Self> {
-        let version = cpe.specific(VERSION).filter(|version| *version != "-").map(str::to_owned);
+        let version = cpe.specific_value(VERSION).filter(|version| *version != "-").map(str::to_owned);
         let unbounded =
             *bounds == Bounds::default() || *bounds == Bounds { from: Some("0".into()), ..Bounds::default() };
-        let needs = (UPDATE + 1..11).filter_map(|place| Some((place, cpe.specific(place)?.to_owned()))).collect();
-        let update = cpe.specific(UPDATE).map(str::to_owned);
+        let needs = (UPDATE + 1..11).filter_map(|index| Some((index, cpe.specific_value(index)?.to_owned()))).collect();
+        let update = cpe.specific_value(UPDATE).map(str::to_owned);
         (version.is_some() || !unbounded).then(|| Self { version, update, needs, bounds: bounds.clone() })
     }
 
+    /// Whether the observed version is certainly affected.
     pub(super) fn covers(&self, product: &Cpe, seen: &Version) -> bool {
         let version = match self.update.as_deref() {
             None => Some(seen.clone()),
@@ -99,45 +109,44 @@ impl Affected {
             Some(update) => seen.without_update(update),
         };
         let Some(version) = version else { return false };
-        self.limits().all(|(bound, fits)| bound.and_then(|bound| version.against(&bound)).is_some_and(fits))
-            && self.needs.iter().all(|(place, needed)| product.satisfies(*place, needed, seen))
+        self.bound_tests()
+            .all(|(bound, accepts)| bound.and_then(|bound| version.compare_to(&bound)).is_some_and(accepts))
+            && self.needs.iter().all(|(index, needed)| product.satisfies(*index, needed, seen))
     }
 
-    /// Whether a version surely lies outside. One that is too short to place is neither inside nor outside.
+    /// Whether the observed version is certainly not affected. A version that is too short to
+    /// compare is neither covered nor ruled out.
     pub(super) fn rules_out(&self, product: &Cpe, seen: &Version) -> bool {
-        let (mut is_outside, mut is_unplaced) = (false, false);
-        for (bound, fits) in self.limits() {
-            match bound.map(|bound| seen.against(&bound)) {
-                Some(None) => is_unplaced = true,
-                Some(Some(order)) => is_outside |= !fits(order),
+        let (mut is_outside, mut is_ambiguous) = (false, false);
+        for (bound, accepts) in self.bound_tests() {
+            match bound.map(|bound| seen.compare_to(&bound)) {
+                Some(None) => is_ambiguous = true,
+                Some(Some(order)) => is_outside |= !accepts(order),
                 None => is_outside = true,
             }
         }
-        let lacks_patch_level = self
-            .update
-            .as_deref()
-            .and_then(|update| Version::parse(&format!("0{update}")))
-            .is_some_and(|update| update.has_patch_level())
-            && !seen.has_patch_level();
-        !self.covers(product, seen) && (is_outside || !(is_unplaced || lacks_patch_level))
+        let update = self.update.as_deref().and_then(|update| Version::parse(&format!("0{update}")));
+        let lacks_patch_level = update.is_some_and(|update| update.has_patch_level()) && !seen.has_patch_level();
+        !self.covers(product, seen) && (is_outside || !(is_ambiguous || lacks_patch_level))
     }
 
-    /// The first version past the range, if the NVD gives it.
+    /// Returns the first version after the range, if the NVD gives it.
     pub(super) fn fixed_in(&self) -> Option<&str> {
         self.bounds.before.as_deref()
     }
 
-    /// Each bound that is given, or `None` for one that is no version.
-    fn limits(&self) -> impl Iterator<Item = (Option<Version>, Fits)> {
+    /// Returns each bound that is set, with its test. A bound that does not parse as a version is
+    /// `None`.
+    fn bound_tests(&self) -> impl Iterator<Item = (Option<Version>, BoundTest)> {
         let bounds = &self.bounds;
-        let limits: [(_, Fits); 5] = [
+        let bound_tests: [(_, BoundTest); 5] = [
             (&self.version, Ordering::is_eq),
             (&bounds.from, Ordering::is_ge),
             (&bounds.after, Ordering::is_gt),
             (&bounds.through, Ordering::is_le),
             (&bounds.before, Ordering::is_lt),
         ];
-        limits.into_iter().filter_map(|(bound, fits)| Some((Version::parse(bound.as_ref()?), fits)))
+        bound_tests.into_iter().filter_map(|(bound, accepts)| Some((Version::parse(bound.as_ref()?), accepts)))
     }
 }
 
@@ -150,7 +159,7 @@ const TARGET_SOFTWARE: usize = 8;
 
 /// The editions whose code every other edition contains.
 const COMMON_EDITIONS: &[&str] = &["-", "open_source", "community", "free"];
-/// Targets that say what a product is written for, and not where one installation happens to run.
+/// Values of `target_sw` that name a product's ecosystem, not the platform of one installation.
 const ECOSYSTEMS: &[&str] = &["-", "node.js", "python", "ruby", "go", "rust", "wordpress"];
 
 #[cfg(test)]
@@ -164,7 +173,7 @@ mod tests {
         let key = |text: &str| Cpe::parse(text).map(|cpe| cpe.key());
         assert_eq!(key(r"cpe:2.3:a:Joomla:joomla\!:*:*:*:*:*:*:*:*").unwrap(), "joomla:joomla!");
         assert_eq!(key("cpe:/a:f5:nginx").unwrap(), "f5:nginx");
-        assert_eq!(Cpe::parse(r"cpe:2.3:a:acme:a\:b:1.0").unwrap().specific(VERSION), Some("1.0"));
+        assert_eq!(Cpe::parse(r"cpe:2.3:a:acme:a\:b:1.0").unwrap().specific_value(VERSION), Some("1.0"));
         assert_eq!([key("nginx"), key("cpe:2.3:a:f5"), key("cpe:2.3:a:b:c:1:2:3:4:5:6:7:8:9")], [const { None }; 3]);
     }
 

@@ -1,4 +1,4 @@
-//! Why a feed could not be fetched, read or asked.
+//! The error type for downloading, loading and querying feeds.
 
 use super::Feed;
 use crate::model::text::{clean, quoted};
@@ -11,7 +11,7 @@ pub enum FeedError {
     Damaged(Feed),
     #[error("the local copy of {0} is in another version's format; run `vedette feeds update --only {0}`")]
     OtherFormat(Feed),
-    /// A CPE or a version from which nothing can be concluded.
+    /// A CPE or a version does not parse, so nothing can be matched against it.
     #[error("{} is not a {expected}", quoted(.text))]
     Unmatchable { text: String, expected: &'static str },
     #[error("{0}")]
@@ -23,17 +23,17 @@ pub enum FeedError {
 }
 
 impl FeedError {
-    /// For a parser's complaint, which may quote the file.
+    /// Wraps a parser's error. The message is sanitised, because it may quote the file.
     pub(super) fn content(cause: impl std::fmt::Display) -> Self {
         Self::Content(clean(&cause.to_string(), 300))
     }
 
-    /// Says where the fault lies.
-    pub(super) fn within(self, place: &str) -> Self {
+    /// Prefixes the message with where the error occurred, such as a file or a line.
+    pub(super) fn context(self, location: &str) -> Self {
         match self {
-            Self::Content(cause) => Self::Content(format!("{place}: {cause}")),
-            Self::Download(cause) => Self::Download(format!("{place}: {cause}")),
-            Self::Io(cause) => Self::Io(format!("{place}: {cause}")),
+            Self::Content(cause) => Self::Content(format!("{location}: {cause}")),
+            Self::Download(cause) => Self::Download(format!("{location}: {cause}")),
+            Self::Io(cause) => Self::Io(format!("{location}: {cause}")),
             other => other,
         }
     }

@@ -1,4 +1,4 @@
-//! Questions to the local copies.
+//! Queries the local copies of the feeds.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,13 +12,14 @@ use serde::{Deserialize, Serialize};
 
 use super::copy::LocalCopy;
 use super::cpe::{Affected, Cpe};
-use super::formats::{nvd, osv, suffixes};
+use super::parsers::{nvd, osv, suffixes};
 use super::version::Version;
 use super::{Feed, FeedError, products};
 use crate::model::text::clean;
 use crate::model::{DomainName, Severity};
 
-/// Each copy is opened at its first use, and stays as it was then. Open anew to see an update.
+/// A read handle on all feeds. Each copy is opened on first use and then stays at that version, so
+/// open a new handle to see an update.
 #[derive(Debug)]
 pub struct Feeds {
     home: PathBuf,
@@ -40,25 +41,25 @@ pub struct FeedStatus {
     pub problem: Option<String>,
 }
 
-/// A CVE whose affected versions take in the one asked about.
+/// A CVE that affects the queried version.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Vulnerability {
     pub id: String,
     pub summary: String,
     pub cvss: Option<f64>,
-    /// Medium for one that has no score yet.
+    /// A CVE that has no score yet counts as medium.
     pub severity: Severity,
     pub cwes: Vec<u32>,
-    /// The vendor or another party contests it.
+    /// Whether the vendor or another party disputes the CVE.
     pub disputed: bool,
     pub fixed_in: Option<String>,
     #[serde(flatten)]
     pub exploitation: Exploitation,
 }
 
-/// An OSV advisory whose affected versions take in the one asked about.
+/// An advisory, from OSV or converted from a CVE, that affects the queried version.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Advisory {
+pub struct FeedAdvisory {
     pub id: String,
     pub summary: String,
     pub cves: Vec<String>,
@@ -66,7 +67,7 @@ pub struct Advisory {
     pub severity: Severity,
     pub cwes: Vec<u32>,
     pub fixed_in: Option<String>,
-    /// The worst among its CVEs.
+    /// The worst values among its CVEs.
     #[serde(flatten)]
     pub exploitation: Exploitation,
 }
@@ -94,7 +95,7 @@ pub struct AttackPattern {
 }
 
 impl Feeds {
-    /// Touches no file.
+    /// Creates the handle without opening any file.
     pub fn open(home: &Path) -> Self {
         Self { home: home.to_owned(), copies: Default::default() }
     }
@@ -115,12 +116,14 @@ impl Feeds {
         Feed::ALL.iter().map(status).collect()
     }
 
-    /// The feeds that a scan must do without: no usable copy, and none built in.
+    /// Returns the feeds that a scan must do without, because there is neither a usable copy nor a
+    /// built-in one.
     pub fn missing(&self) -> Vec<Feed> {
         Feed::ALL.iter().copied().filter(|feed| !feed.is_built_in() && self.copy(*feed).is_err()).collect()
     }
 
-    /// The CVEs of one version of a product, by id. An error means "could not tell", and never "none".
+    /// Returns the CVEs of one version of a product, sorted by id. An error means "could not tell",
+    /// never "none".
     pub fn vulnerabilities(&self, cpe: &str, version: &str) -> Result<Vec<Vulnerability>, FeedError> {
         let copy = self.copy(Feed::Nvd)?;
         let product = Cpe::parse(cpe).ok_or_else(|| unmatchable(cpe, "CPE"))?;
@@ -150,18 +153,19 @@ impl Feeds {
         fixes.into_iter().map(vulnerability).collect()
     }
 
-    /// The advisories for one version of an npm package, by id. An error means "could not tell", and never "none".
-    pub fn advisories(&self, npm_package: &str, version: &str) -> Result<Vec<Advisory>, FeedError> {
+    /// Returns the advisories for one version of an npm package, sorted by id. An error means
+    /// "could not tell", never "none".
+    pub fn advisories(&self, npm_package: &str, version: &str) -> Result<Vec<FeedAdvisory>, FeedError> {
         let copy = self.copy(Feed::Osv)?;
         let seen = npm_version(version)?;
         let mut advisories = Vec::new();
-        for (id, spans) in copy.find::<Vec<osv::Span>>(&osv::key(npm_package))? {
+        for (id, spans) in copy.find::<Vec<osv::VersionSpan>>(&osv::key(npm_package))? {
             let Some(span) = spans.iter().find(|span| span.contains(&seen)) else { continue };
             let osv::Details { summary, cves, cvss, severity, cwes } =
                 copy.record(&id)?.ok_or(FeedError::Damaged(Feed::Osv))?;
             let exploitation =
                 cves.iter().map(|cve| self.exploitation(cve)).fold(Exploitation::default(), Exploitation::worst);
-            advisories.push(Advisory {
+            advisories.push(FeedAdvisory {
                 id,
                 summary,
                 cves,
@@ -176,7 +180,8 @@ impl Feeds {
         Ok(advisories)
     }
 
-    /// Whether the feed gives a CVE's versions of this product, and this one is surely not among them.
+    /// Whether the feed lists the CVE's affected versions of this product, and `version` is
+    /// certainly not among them.
     pub fn rules_out_cve(&self, cpe: &str, version: &str, cve: &str) -> bool {
         let (Ok(copy), Some(product), Some(seen)) = (self.copy(Feed::Nvd), Cpe::parse(cpe), Version::parse(version))
         else {
@@ -190,9 +195,10 @@ impl Feeds {
         !ranges.is_empty() && ranges.iter().all(|range| range.rules_out(&product, &seen))
     }
 
-    /// Whether the feed gives an advisory's versions of this package, and this one is not among them.
+    /// Whether the feed lists the advisory's affected versions of this package, and `version` is
+    /// not among them.
     pub fn rules_out_advisory(&self, npm_package: &str, version: &str, advisory: &str) -> bool {
-        let rows = self.copy(Feed::Osv).and_then(|copy| copy.find::<Vec<osv::Span>>(&osv::key(npm_package)));
+        let rows = self.copy(Feed::Osv).and_then(|copy| copy.find::<Vec<osv::VersionSpan>>(&osv::key(npm_package)));
         let (Ok(rows), Ok(seen)) = (rows, npm_version(version)) else { return false };
         rows.iter()
             .any(|(id, spans)| id == advisory && !spans.is_empty() && !spans.iter().any(|span| span.contains(&seen)))
@@ -205,7 +211,8 @@ impl Feeds {
         Exploitation { known_exploited: listed.ok().map(|entry| entry.is_some()), epss: epss.ok().flatten() }
     }
 
-    /// `None` if the CWE feed is missing, or does not know the number.
+    /// Returns a weakness with its attack patterns, or `None` if the CWE feed is missing or lacks
+    /// the number.
     pub fn weakness(&self, cwe: u32) -> Option<Weakness> {
         let key = format!("CWE-{cwe}");
         let name = self.copy(Feed::Cwe).ok()?.record(&key).ok()??;
@@ -217,7 +224,8 @@ impl Feeds {
         Some(Weakness { id: cwe, name, attack_patterns })
     }
 
-    /// Lines of `CIDR provider`, for `CdnRanges::extend`. Empty without a copy.
+    /// Returns lines of `CIDR provider` for `CdnRanges::extend`, or an empty string if there is no
+    /// copy.
     pub fn cdn_table(&self) -> String {
         let providers = self.copy(Feed::Cdn).and_then(LocalCopy::all::<Vec<IpNet>>).unwrap_or_default();
         providers
@@ -226,8 +234,8 @@ impl Feeds {
             .collect()
     }
 
-    /// Makes the local suffix list the one that [`DomainName::registrable`] uses, in the whole process.
-    /// After an error the list in use stays.
+    /// Makes [`DomainName::registrable`] use the local Public Suffix List in the whole process.
+    /// After an error, the current list stays in use.
     pub fn install_suffix_list(&self) -> Result<(), FeedError> {
         let rules = self.copy(Feed::Suffixes)?.all::<bool>()?;
         DomainName::use_suffix_list(suffixes::compile(rules.iter().map(|(rule, _)| rule.as_str()))?);
@@ -240,7 +248,7 @@ impl Feeds {
 }
 
 impl Exploitation {
-    /// The worse of two, field by field.
+    /// Returns the worse of the two values for each field.
     #[must_use]
     pub fn worst(self, other: Self) -> Self {
         let epss = self.epss.into_iter().chain(other.epss).reduce(f64::max);
@@ -248,7 +256,7 @@ impl Exploitation {
     }
 }
 
-impl From<Vulnerability> for Advisory {
+impl From<Vulnerability> for FeedAdvisory {
     fn from(cve: Vulnerability) -> Self {
         let Vulnerability { id, summary, cvss, severity, cwes, fixed_in, exploitation, .. } = cve;
         Self { cves: vec![id.clone()], id, summary, cvss, severity, cwes, fixed_in, exploitation }

@@ -1,14 +1,21 @@
-//! Local copies of public vulnerability data, so that a scan tells nobody what it found. See docs/feeds.md.
+//! Local copies of public vulnerability data, so that a scan tells nobody what it found. See
+//! docs/feeds.md.
+//!
+//! [`Updater`] and [`import`] write the copies: `download` or `nvd_api` fetches the data, `input`
+//! unpacks it, `parsers` turns it into records, and `writer` stores them in the format of `copy`.
+//! [`Feeds`] reads the copies, and matches software against them with `cpe`, `version` and
+//! `products`.
 
-mod capped;
 mod copy;
 mod cpe;
+mod deprecated;
 mod download;
 mod error;
-mod formats;
 mod input;
+mod limited_reader;
 mod lookup;
 mod nvd_api;
+mod parsers;
 mod products;
 #[cfg(test)]
 mod tests;
@@ -16,17 +23,18 @@ mod update;
 mod version;
 mod writer;
 
+pub use deprecated::*;
 pub use error::FeedError;
-pub use lookup::{Advisory, AttackPattern, Exploitation, FeedStatus, Feeds, Vulnerability, Weakness};
+pub use lookup::{AttackPattern, Exploitation, FeedAdvisory, FeedStatus, Feeds, Vulnerability, Weakness};
 pub use products::cpe_of;
-pub use update::{Loaded, Progress, Report, Updater, import};
+pub use update::{Loaded, Progress, UpdateReport, Updater, import};
 
 crate::model::vocabulary! {
     pub enum Feed { Kev, Epss, Cwe, Capec, Suffixes, Cdn, Osv, Nvd }
 }
 
 impl Feed {
-    /// What its count is a count of.
+    /// Returns the plural noun for the feed's records, to print after a count.
     pub fn unit(self) -> &'static str {
         match self {
             Self::Nvd | Self::Kev | Self::Epss => "CVEs",
@@ -38,7 +46,7 @@ impl Feed {
         }
     }
 
-    /// Whether Vedette ships with a copy, so that a scan lacks nothing without this one.
+    /// Whether Vedette ships with a copy, so that a scan works without a downloaded one.
     pub fn is_built_in(self) -> bool {
         matches!(self, Self::Suffixes | Self::Cdn)
     }

@@ -1,6 +1,7 @@
-//! Follows the NVD's API: all CVEs the first time, and after that those that changed.
+//! Synchronises with the NVD API: all CVEs the first time, and afterwards only those that changed.
 //!
-//! Pages gather in a journal, so an interrupted update goes on where it stopped. The copy changes only at the end.
+//! Pages are collected in a journal, so an interrupted update resumes where it stopped. The local
+//! copy changes only at the end.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, Write};
@@ -10,33 +11,35 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::copy::{self, FORMAT, Header, LocalCopy};
-use super::formats::nvd;
-use super::writer::{Commit, Record, Writer};
+use super::parsers::nvd;
+use super::writer::{CommitMode, Record, Writer};
 use super::{Feed, FeedError};
 
-/// Lines of JSON: each page's records, and then the [`Cursor`] that follows the page.
+/// A file of JSON lines, which holds each page's records and then the [`Cursor`] after that page.
 pub(super) struct Journal {
     home: PathBuf,
     file: File,
-    pub cursor: Cursor,
+    pub(super) cursor: Cursor,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Cursor {
     format: String,
-    /// How far the copy had come when this update began. `None` for a first download.
+    /// The time up to which the copy was synchronised when this update began. It is `None` for a
+    /// first download.
     base: Option<Timestamp>,
     /// The start of the window of changes that is being read.
     from: Option<Timestamp>,
     /// When this update began.
     until: Timestamp,
-    pub index: u64,
-    pub total: u64,
-    pub done: bool,
+    pub(super) index: u64,
+    pub(super) total: u64,
+    pub(super) done: bool,
 }
 
 impl Journal {
-    /// Takes up the journal of an interrupted update, if the copy is still the one that it was meant for.
+    /// Opens the journal. It resumes an interrupted update if the copy has not changed since that
+    /// update began.
     pub(super) fn open(home: &Path) -> Result<Self, FeedError> {
         std::fs::create_dir_all(copy::folder(home))?;
         let mut file = File::options()
@@ -50,32 +53,33 @@ impl Journal {
         let until = Timestamp::now();
         let from = base.and_then(|synced| synced.min(until).checked_sub(OVERLAP).ok());
         let mut cursor = Cursor { format: FORMAT.into(), base, from, until, index: 0, total: 0, done: false };
-        let (mut read, mut kept) = (0, 0);
+        let (mut read_bytes, mut valid_bytes) = (0, 0);
         for line in BufReader::new(&file).split(b'\n') {
             let line = line?;
-            read += line.len() as u64 + 1;
+            read_bytes += line.len() as u64 + 1;
             match serde_json::from_slice::<Cursor>(&line) {
-                Ok(saved) if saved.format == FORMAT && saved.base == base && read <= file.metadata()?.len() => {
-                    (cursor, kept) = (saved, read)
+                Ok(saved) if saved.format == FORMAT && saved.base == base && read_bytes <= file.metadata()?.len() => {
+                    cursor = saved;
+                    valid_bytes = read_bytes;
                 }
                 Err(_) if serde_json::from_slice::<Record>(&line).is_ok() => {}
                 _ => break,
             }
         }
-        file.set_len(kept)?;
+        file.set_len(valid_bytes)?;
         file.seek(std::io::SeekFrom::End(0))?;
         Ok(Self { home: home.to_owned(), file, cursor })
     }
 
-    /// The path and query of the next page.
+    /// Returns the path and query of the next page.
     pub(super) fn request(&self) -> String {
-        let spelt = |time: Timestamp| time.strftime("%Y-%m-%dT%H:%M:%S.000%%2B00:00");
+        let format_time = |time: Timestamp| time.strftime("%Y-%m-%dT%H:%M:%S.000%%2B00:00");
         let window = self
             .cursor
             .window()
-            .map(|(from, to)| format!("&lastModStartDate={}&lastModEndDate={}", spelt(from), spelt(to)));
+            .map(|(from, to)| format!("&lastModStartDate={}&lastModEndDate={}", format_time(from), format_time(to)));
         format!(
-            "/rest/json/cves/2.0?resultsPerPage={PAGE}&startIndex={}{}",
+            "/rest/json/cves/2.0?resultsPerPage={PAGE_SIZE}&startIndex={}{}",
             self.cursor.index,
             window.unwrap_or_default()
         )
@@ -91,6 +95,7 @@ impl Journal {
         Ok(self)
     }
 
+    /// Merges the journal into the local copy, and empties the journal.
     pub(super) fn commit(mut self) -> Result<Header, FeedError> {
         let mut writer = Writer::new(&self.home)?;
         self.file.rewind()?;
@@ -101,7 +106,8 @@ impl Journal {
             }
         }
         let until = self.cursor.until;
-        let header = writer.commit(Feed::Nvd, until.in_tz("UTC").ok().map(|time| time.date()), Commit::Sync(until))?;
+        let header =
+            writer.commit(Feed::Nvd, until.in_tz("UTC").ok().map(|time| time.date()), CommitMode::Sync(until))?;
         self.file.set_len(0)?;
         Ok(header)
     }
@@ -112,18 +118,19 @@ impl Cursor {
         self.from.map(|from| (from, from.checked_add(MAX_WINDOW).map_or(self.until, |end| end.min(self.until))))
     }
 
-    fn advance(&mut self, page: &nvd::Page) -> Result<(), FeedError> {
-        let asked_for = page.start == Some(self.index);
-        // Only a window of changes can be empty, and only a page past its end.
+    fn advance(&mut self, page: &nvd::PageInfo) -> Result<(), FeedError> {
+        let is_requested_page = page.start == Some(self.index);
+        // A page may be empty only within a window of changes, and only past that window's end.
         let plausible =
-            |total: &u64| *total <= MAX_TOTAL && (page.held > 0 || self.from.is_some() && *total <= self.index);
-        let Some(total) = page.total.filter(|total| asked_for && plausible(total)) else {
-            return Err(FeedError::Content("the answer is not the page of CVEs that was asked for".into()));
+            |total: &u64| *total <= MAX_TOTAL && (page.count > 0 || self.from.is_some() && *total <= self.index);
+        let Some(total) = page.total.filter(|total| is_requested_page && plausible(total)) else {
+            return Err(FeedError::Content("the response is not the page of CVEs that was requested".into()));
         };
-        // A CVE that changes again leaves the window, and those after it move up past the cursor.
+        // A CVE that changes again leaves the window, which shifts later CVEs back past the cursor.
+        // The cursor steps back by as many, so that none is missed.
         self.index = match self.total.saturating_sub(total) {
-            0 => self.index + page.held,
-            left => self.index.saturating_sub(left),
+            0 => self.index + page.count,
+            removed => self.index.saturating_sub(removed),
         };
         self.total = total;
         if self.index >= total {
@@ -136,9 +143,10 @@ impl Cursor {
     }
 }
 
-const PAGE: u64 = 2000;
+const PAGE_SIZE: u64 = 2000;
 const MAX_TOTAL: u64 = 4_000_000;
 /// The API refuses a window of more than 120 days.
 const MAX_WINDOW: SignedDuration = SignedDuration::from_hours(119 * 24);
-/// Allows for a clock that is ahead of the NVD's, and for changes that reach the API late.
+/// Each update starts this much before the last one ended. That allows for a clock that is ahead of
+/// the NVD's, and for changes that reach the API late.
 const OVERLAP: SignedDuration = SignedDuration::from_hours(6);

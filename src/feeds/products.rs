@@ -1,12 +1,12 @@
-//! The NVD's names for the products that announce themselves in banners.
+//! Maps the product names in service banners to the NVD's CPE names.
 
-/// The CPE of a product as `inspect::banner` names it, in any case.
+/// Returns the CPE of a product as `inspect::banner` names it. Case is ignored.
 pub fn cpe_of(product: &str) -> Option<String> {
     let (_, key) = PRODUCTS.iter().find(|(name, _)| name.eq_ignore_ascii_case(product.trim()))?;
     Some(format!("cpe:2.3:a:{key}:*:*:*:*:*:*:*:*"))
 }
 
-/// Every `vendor:product` under which the NVD files this one, itself too.
+/// Returns every `vendor:product` under which the NVD files this product, including `key` itself.
 pub(super) fn aliases(key: &str) -> Vec<&str> {
     ALIASES.iter().find(|group| group.contains(&key)).map_or_else(|| vec![key], |group| group.to_vec())
 }
@@ -66,7 +66,7 @@ const PRODUCTS: &[(&str, &str)] = &[
     ("ZooKeeper", "apache:zookeeper"),
 ];
 
-/// Products that changed hands or names.
+/// Groups of keys for products that changed their vendor or their name.
 const ALIASES: &[&[&str]] = &[
     &["f5:nginx", "f5:nginx_open_source", "nginx:nginx", "igor_sysoev:nginx"],
     &["dropbear_ssh_project:dropbear_ssh", "matt_johnston:dropbear_ssh_server"],

@@ -12,30 +12,33 @@ use serde::Serialize;
 use super::copy::{self, Header};
 use super::download::Downloader;
 use super::nvd_api::Journal;
-use super::writer::{Commit, Writer};
+use super::writer::{CommitMode, Writer};
 use super::{Feed, FeedError, input};
 use crate::settings::Config;
 
+/// Downloads feeds from their publishers.
 pub struct Updater {
     pub(super) home: PathBuf,
     pub(super) base_urls: BTreeMap<String, String>,
     pub(super) nvd_key: Option<String>,
-    /// Between requests to the NVD without a key, and before any second try.
-    pub(super) pace: Duration,
+    /// The wait between requests to the NVD without a key, and before the first retry of any
+    /// download.
+    pub(super) request_interval: Duration,
 }
 
-/// What happened to one feed. After an error its copy is as it was, except that each CDN is refreshed by itself.
+/// The result of updating one feed. After an error the local copy is unchanged, except that each
+/// CDN's ranges are updated separately.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Report {
+pub struct UpdateReport {
     pub feed: Feed,
     pub outcome: Result<Loaded, FeedError>,
 }
 
-/// A copy that was just written.
+/// A summary of a local copy that was just written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Loaded {
     pub feed: Feed,
-    /// Of the whole copy, in the feed's [`Feed::unit`].
+    /// The number of records in the whole copy. [`Feed::unit`] says what they are.
     pub count: usize,
     pub published: Option<Date>,
 }
@@ -43,16 +46,17 @@ pub struct Loaded {
 #[derive(Clone, Copy, Debug)]
 pub enum Progress {
     Started(Feed),
-    /// After each page of the NVD.
+    /// This is reported after each page of the NVD API.
     Fetched {
         done: u64,
         total: u64,
     },
 }
 
-/// Loads whichever feed a file holds. It blocks, for as long as the file takes to read.
+/// Loads the feed in a file, whichever it is. This blocks until the whole file has been read.
 ///
-/// NVD files, OSV advisories and CDN lists come in parts, so they add to their copy. Any other replaces it.
+/// NVD files, OSV advisories and CDN lists come in parts, so they are merged into the local copy.
+/// Any other feed replaces it.
 pub fn import(home: &Path, path: &Path) -> Result<Loaded, FeedError> {
     let load = || {
         if !std::fs::metadata(path)?.is_file() {
@@ -60,41 +64,47 @@ pub fn import(home: &Path, path: &Path) -> Result<Loaded, FeedError> {
         }
         let mut writer = Writer::new(home)?;
         let input::Contents { feed, published } = input::read(File::open(path)?, &mut |record| writer.put(&record))?;
-        let how = if matches!(feed, Feed::Nvd | Feed::Osv | Feed::Cdn) { Commit::Merge } else { Commit::Replace };
-        Ok(Loaded::new(feed, &writer.commit(feed, published, how)?))
+        let mode =
+            if matches!(feed, Feed::Nvd | Feed::Osv | Feed::Cdn) { CommitMode::Merge } else { CommitMode::Replace };
+        Ok(Loaded::new(feed, &writer.commit(feed, published, mode)?))
     };
-    load().map_err(|error| error.within(&path.to_string_lossy()))
+    load().map_err(|error| error.context(&path.to_string_lossy()))
 }
 
 impl Updater {
-    /// Takes the NVD's key, if there is one, from `NVD_API_KEY`.
+    /// Creates an updater, which takes the optional NVD API key from `NVD_API_KEY`.
     pub fn new(config: &Config) -> Self {
         let nvd_key = std::env::var("NVD_API_KEY").ok().filter(|key| !key.trim().is_empty());
-        Self { home: config.home.clone(), base_urls: config.source_urls.clone(), nvd_key, pace: PACE }
+        Self {
+            home: config.home.clone(),
+            base_urls: config.source_urls.clone(),
+            nvd_key,
+            request_interval: REQUEST_INTERVAL,
+        }
     }
 
-    /// Downloads each feed in turn. One that fails does not stop the others.
-    pub async fn update(&self, feeds: &[Feed], mut progress: impl FnMut(Progress) + Send) -> Vec<Report> {
+    /// Downloads each feed in turn. A feed that fails does not stop the others.
+    pub async fn update(&self, feeds: &[Feed], mut progress: impl FnMut(Progress) + Send) -> Vec<UpdateReport> {
         let mut reports = Vec::new();
         for &feed in feeds {
             progress(Progress::Started(feed));
-            let outcome = match Downloader::new(self.pace) {
-                Ok(downloader) if feed == Feed::Nvd => self.follow_nvd(&downloader, &mut progress).await,
+            let outcome = match Downloader::new(self.request_interval) {
+                Ok(downloader) if feed == Feed::Nvd => self.sync_nvd(&downloader, &mut progress).await,
                 Ok(downloader) => self.fetch_files(&downloader, feed).await,
                 Err(error) => Err(error),
             };
-            reports.push(Report { feed, outcome: outcome.map(|header| Loaded::new(feed, &header)) });
+            reports.push(UpdateReport { feed, outcome: outcome.map(|header| Loaded::new(feed, &header)) });
         }
         reports
     }
 
-    /// Tries every file of a feed, and gives the first error if there was one.
+    /// Downloads every file of a feed, even after an error, and returns the first error.
     async fn fetch_files(&self, downloader: &Downloader, feed: Feed) -> Result<Header, FeedError> {
         let mut outcome = None;
-        for (_, base, path) in FILES.iter().filter(|(of, ..)| *of == feed) {
+        for (_, base, path) in FILES.iter().filter(|(file_feed, ..)| *file_feed == feed) {
             let fetched = self.fetch_file(downloader, feed, &self.url(feed, base, path)).await;
             if !matches!(outcome, Some(Err(_))) {
-                outcome = Some(fetched.map_err(|error| error.within(path.trim_start_matches('/'))));
+                outcome = Some(fetched.map_err(|error| error.context(path.trim_start_matches('/'))));
             }
         }
         outcome.unwrap_or(Err(FeedError::Missing(feed)))
@@ -112,35 +122,37 @@ impl Updater {
             writer.commit(
                 feed,
                 contents.published,
-                if feed == Feed::Cdn { Commit::Merge } else { Commit::ReplaceIfPlausible },
+                if feed == Feed::Cdn { CommitMode::Merge } else { CommitMode::ReplaceIfPlausible },
             )
         })
         .await
     }
 
-    async fn follow_nvd(
+    async fn sync_nvd(
         &self,
         downloader: &Downloader,
         progress: &mut (impl FnMut(Progress) + Send),
     ) -> Result<Header, FeedError> {
         let key = self.nvd_key.as_deref().map(|key| HeaderValue::from_str(key.trim())).transpose();
-        let mut key = key.map_err(|_| FeedError::Download("NVD_API_KEY holds a character that no key has".into()))?;
-        key.iter_mut().for_each(|key| key.set_sensitive(true));
+        let mut key = key.map_err(|_| FeedError::Download("NVD_API_KEY holds an invalid character".into()))?;
+        if let Some(key) = &mut key {
+            key.set_sensitive(true);
+        }
         // The NVD allows 5 requests in 30 seconds, and 50 with a key.
-        let pace = if key.is_some() { self.pace / 6 } else { self.pace };
+        let request_interval = if key.is_some() { self.request_interval / 6 } else { self.request_interval };
         let home = self.home.clone();
         let mut journal = blocking(move || Journal::open(&home)).await?;
         while !journal.cursor.done {
             let url = self.url(Feed::Nvd, NVD, &journal.request());
-            let place = format!("at CVE {}, where the next update will go on", journal.cursor.index);
+            let position = format!("at CVE {}, where the next update will go on", journal.cursor.index);
             let page = downloader
                 .fetch(&url, key.as_ref(), &copy::folder(&self.home))
                 .await
-                .map_err(|error| error.within(&place))?;
-            journal = blocking(move || journal.add(page)).await.map_err(|error| error.within(&place))?;
+                .map_err(|error| error.context(&position))?;
+            journal = blocking(move || journal.add(page)).await.map_err(|error| error.context(&position))?;
             progress(Progress::Fetched { done: journal.cursor.index, total: journal.cursor.total });
             if !journal.cursor.done {
-                tokio::time::sleep(pace).await;
+                tokio::time::sleep(request_interval).await;
             }
         }
         blocking(move || journal.commit()).await
@@ -163,10 +175,10 @@ async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(|_| FeedError::Io("the update was interrupted".into()))?
 }
 
-const PACE: Duration = Duration::from_millis(6500);
+const REQUEST_INTERVAL: Duration = Duration::from_millis(6500);
 const NVD: &str = "https://services.nvd.nist.gov";
 
-/// A feed, the base URL that `source_urls` can replace, and the path.
+/// Each entry is a feed, its base URL, which `source_urls` can replace, and its path.
 const FILES: &[(Feed, &str, &str)] = &[
     (Feed::Kev, "https://www.cisa.gov", "/sites/default/files/feeds/known_exploited_vulnerabilities.json"),
     (Feed::Epss, "https://epss.empiricalsecurity.com", "/epss_scores-current.csv.gz"),

@@ -1,11 +1,11 @@
-//! The order of version numbers that follow no one scheme, as in the NVD and in banners.
+//! Compares version numbers that follow no single scheme, as found in the NVD and in banners.
 
 use std::cmp::Ordering;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Version(Vec<Part>);
 
-/// In ascending order: `2.0-rc1`, `2.0`, `2.0k`, `2.0.1`.
+/// One component of a version. The variants sort so that `2.0-rc1` < `2.0` < `2.0k` < `2.0.1`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Part {
     PreRelease(usize),
@@ -15,17 +15,20 @@ enum Part {
 }
 
 impl Version {
-    /// `None` unless it begins with a number, and names one version: `1.x` does not.
+    /// Returns `None` unless the text starts with a number and names a single version, which `1.x`
+    /// does not.
     pub(super) fn parse(text: &str) -> Option<Self> {
         let parts = parts(text.trim().trim_start_matches(['v', 'V']))?;
-        let wild = text.contains('*') || text.to_ascii_lowercase().split('.').any(|part| part == "x");
-        (matches!(parts.first(), Some(Part::Number(_))) && !wild).then_some(Self(parts))
+        let is_wildcard = text.contains('*') || text.to_ascii_lowercase().split('.').any(|part| part == "x");
+        (matches!(parts.first(), Some(Part::Number(_))) && !is_wildcard).then_some(Self(parts))
     }
 
-    /// How a version that was seen lies to a bound. `None` if it was cut too short to tell: `2.4` against `2.4.50`.
+    /// Compares an observed version with a bound. Returns `None` if the version is too short to
+    /// tell, as with `2.4` and `2.4.50`.
     ///
-    /// A patch level counts only if the bound has one, so `9.3p1` is `9.3`, and is below `9.3p2`.
-    pub(super) fn against(&self, bound: &Self) -> Option<Ordering> {
+    /// A patch level counts only if the bound has one, so `9.3p1` equals `9.3` and is below
+    /// `9.3p2`.
+    pub(super) fn compare_to(&self, bound: &Self) -> Option<Ordering> {
         let seen = if bound.release() == bound.0 { self.release() } else { &self.0 };
         let (mut seen, mut bound) = (seen.iter().peekable(), bound.0.iter().peekable());
         loop {
@@ -42,7 +45,8 @@ impl Version {
         }
     }
 
-    /// What is left when a CPE's update, such as `p1` or `rc2`, is taken off the end. `None` if it is not there.
+    /// Removes a CPE's update, such as `p1` or `rc2`, from the end. Returns `None` if the version
+    /// does not end with it.
     pub(super) fn without_update(&self, update: &str) -> Option<Self> {
         self.0.strip_suffix(parts(update)?.as_slice()).map(|rest| Self(rest.to_vec()))
     }
@@ -51,11 +55,12 @@ impl Version {
         self.release() != self.0
     }
 
-    /// How many numbers it begins with.
+    /// Returns the number of leading numeric components.
     pub(super) fn depth(&self) -> usize {
         self.0.iter().take_while(|part| matches!(part, Part::Number(_))).count()
     }
 
+    /// Returns the components without a trailing patch level such as `p1`.
     fn release(&self) -> &[Part] {
         match self.0.as_slice() {
             [release @ .., Part::Letters(letters), Part::Number(_)] if letters == "p" => release,
@@ -74,12 +79,13 @@ fn parts(text: &str) -> Option<Vec<Part>> {
     let runs = text.as_bytes().chunk_by(same_kind).filter(|run| run.iter().all(u8::is_ascii_alphanumeric));
     let runs: Vec<&str> = runs.filter_map(|run| std::str::from_utf8(run).ok()).collect();
     let is_number = |run: &&str| run.starts_with(|c: char| c.is_ascii_digit());
-    let part = |(place, run): (usize, &&str)| {
+    let part = |(index, run): (usize, &&str)| {
         if is_number(run) {
             return run.parse().ok().map(Part::Number);
         }
-        // A lone letter is a pre-release only before a number: 3.0b1 comes before 3.0, and 1.0.2b after 1.0.2.
-        let may_precede = run.len() > 1 || runs.get(place + 1).is_some_and(is_number);
+        // A lone letter is a pre-release only before a number: 3.0b1 comes before 3.0, and 1.0.2b
+        // after 1.0.2.
+        let may_precede = run.len() > 1 || runs.get(index + 1).is_some_and(is_number);
         let stage = PRE_RELEASES.iter().position(|words| may_precede && words.contains(run));
         Some(stage.map_or_else(|| Part::Letters((*run).to_owned()), Part::PreRelease))
     };
@@ -96,7 +102,7 @@ mod tests {
     use super::*;
 
     fn order(seen: &str, bound: &str) -> Option<Ordering> {
-        Version::parse(seen).unwrap().against(&Version::parse(bound).unwrap())
+        Version::parse(seen).unwrap().compare_to(&Version::parse(bound).unwrap())
     }
 
     #[test]
@@ -141,8 +147,8 @@ mod tests {
         #[test]
         fn the_order_never_contradicts_itself(a in "[0-2]([.p-][0-2]|rc|k){0,3}|\\PC{0,9}", b in "[0-2]([.p-][0-2]|rc|k){0,3}") {
             if let (Some(a), Some(b)) = (Version::parse(&a), Version::parse(&b)) {
-                prop_assert_eq!(a.against(&a), Some(Ordering::Equal));
-                if let (Some(forth), Some(back)) = (a.against(&b), b.against(&a)) {
+                prop_assert_eq!(a.compare_to(&a), Some(Ordering::Equal));
+                if let (Some(forth), Some(back)) = (a.compare_to(&b), b.compare_to(&a)) {
                     prop_assert!(forth != back || forth.is_eq());
                 }
             }

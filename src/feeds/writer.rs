@@ -1,4 +1,5 @@
-//! Builds a new local copy beside the old one. Rows wait on disk, and only their places are held in memory.
+//! Builds a new local copy beside the old one. Rows are spilled to a temporary file, and only their
+//! locations are kept in memory.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -13,46 +14,52 @@ use serde_json::Value;
 use super::copy::{self, FORMAT, Header, LocalCopy, Row, SHARDS};
 use super::{Feed, FeedError};
 
-/// One entry of a feed. It is replaced as a whole, by one with the same id and no older stamp.
+/// One entry of a feed. A record with the same id and the same or a newer stamp replaces it
+/// completely.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Record {
-    pub id: String,
-    /// When its publisher last changed it, in milliseconds. Zero if the feed does not say.
-    pub stamp: i64,
-    /// Null for one that was withdrawn, which is kept so that an older file cannot bring it back.
-    pub value: Value,
-    /// Other keys under which it is found, such as the products that it affects.
-    pub links: Vec<(String, Value)>,
+    pub(super) id: String,
+    /// When the publisher last changed the record, in Unix milliseconds, or zero if the feed does
+    /// not say.
+    pub(super) stamp: i64,
+    /// The value is null for a withdrawn record, which is kept so that an older file cannot bring
+    /// it back.
+    pub(super) value: Value,
+    /// Other keys under which the record is found, such as the products that it affects.
+    pub(super) links: Vec<(String, Value)>,
 }
 
 pub(super) struct Writer {
     home: PathBuf,
     spill: BufWriter<File>,
-    spilt: u64,
-    places: Vec<Place>,
+    spill_bytes: u64,
+    locations: Vec<RowLocation>,
     /// The stamp and the serial number of the newest record with each id.
     newest: HashMap<Box<str>, (i64, u32)>,
-    /// By serial number. Rows carried over from the old copy have number zero.
+    /// Whether each record has been replaced, indexed by serial number. Rows carried over from the
+    /// old copy have serial number zero.
     superseded: Vec<bool>,
 }
 
 /// How the new records relate to the old copy.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Commit {
+pub(super) enum CommitMode {
     Replace,
-    /// Replace, unless less than half would be left.
+    /// Replaces the copy, unless the new one has fewer than half as many records.
     ReplaceIfPlausible,
     Merge,
-    /// Merge, and note that every change up to this time is now held.
+    /// Merges, and records that the copy holds every change up to this time.
     Sync(Timestamp),
 }
 
-struct Place {
+/// Where a row is in the spill file.
+struct RowLocation {
     offset: u64,
     length: u32,
     shard: u32,
     serial: u32,
-    counts: bool,
+    /// Whether this is the main row of a record that was not withdrawn.
+    is_counted: bool,
 }
 
 impl Record {
@@ -65,9 +72,15 @@ impl Writer {
     pub(super) fn new(home: &Path) -> Result<Self, FeedError> {
         let folder = copy::folder(home);
         let spill = std::fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
-        let spill = BufWriter::new(spill.map_err(|error| FeedError::from(error).within(&folder.to_string_lossy()))?);
-        let (places, newest) = Default::default();
-        Ok(Self { home: home.to_owned(), spill, spilt: 0, places, newest, superseded: vec![false] })
+        let spill = BufWriter::new(spill.map_err(|error| FeedError::from(error).context(&folder.to_string_lossy()))?);
+        Ok(Self {
+            home: home.to_owned(),
+            spill,
+            spill_bytes: 0,
+            locations: Vec::new(),
+            newest: HashMap::new(),
+            superseded: vec![false],
+        })
     }
 
     pub(super) fn put(&mut self, record: &Record) -> Result<(), FeedError> {
@@ -86,39 +99,46 @@ impl Writer {
         Ok(())
     }
 
-    /// Puts the new copy in place in one step. On any error the old one is as it was.
-    pub(super) fn commit(mut self, feed: Feed, mut published: Option<Date>, how: Commit) -> Result<Header, FeedError> {
-        // Two merges at once would each lose the other's records.
+    /// Replaces the local copy atomically. After an error the old copy is unchanged, unless it was
+    /// damaged.
+    pub(super) fn commit(
+        mut self,
+        feed: Feed,
+        mut published: Option<Date>,
+        mode: CommitMode,
+    ) -> Result<Header, FeedError> {
+        // Without the lock, two concurrent merges would each lose the other's records.
         let lock = File::create(copy::folder(&self.home).join(format!("{feed}.lock")))?;
         lock.lock()?;
         let old = match LocalCopy::open(&self.home, feed) {
             Err(error @ FeedError::Io(_)) => return Err(error),
             opened => opened.ok(),
         };
-        let mut synced = if let Commit::Sync(time) = how { Some(time) } else { None };
-        if let (Some(old), Commit::Merge | Commit::Sync(_)) = (&old, how) {
+        let mut synced = if let CommitMode::Sync(time) = mode { Some(time) } else { None };
+        if let (Some(old), CommitMode::Merge | CommitMode::Sync(_)) = (&old, mode) {
             if let Err(error) = self.carry_over(old) {
                 return Err(self.discard_if_damaged(error));
             }
             published = published.max(old.header.published);
             synced = synced.or(old.header.synced);
         }
-        self.places.retain(|place| !self.superseded[place.serial as usize]);
-        let count = self.places.iter().filter(|place| place.counts).count();
+        self.locations.retain(|location| !self.superseded[location.serial as usize]);
+        let count = self.locations.iter().filter(|location| location.is_counted).count();
         let before = old.map_or(0, |old| old.header.count);
-        if how == Commit::ReplaceIfPlausible && count * 2 < before {
+        if mode == CommitMode::ReplaceIfPlausible && count * 2 < before {
             return Err(FeedError::Content(format!(
                 "the download has {count} {} and the local copy {before}; if that is right, load the file with --from",
                 feed.unit()
             )));
         }
-        let bytes = self.places.iter().map(|place| u64::from(place.length)).sum();
+        let bytes = self.locations.iter().map(|location| u64::from(location.length)).sum();
         let header = Header { count, published, updated: Timestamp::now(), synced, bytes };
-        // The lock makes this name ours, and a fixed name leaves no litter after a kill.
+        // The lock makes a fixed name safe, and with a fixed name, killed updates do not pile up
+        // temporary files.
         let path = copy::path(&self.home, feed);
-        let draft = path.with_extension("new");
-        self.write(&header, File::create(&draft)?)?;
-        std::fs::rename(draft, path)?;
+        let temporary = path.with_extension("new");
+        self.write(&header, File::create(&temporary)?)?;
+        std::fs::rename(temporary, path)?;
         Ok(header)
     }
 
@@ -133,7 +153,8 @@ impl Writer {
         })
     }
 
-    /// A copy with unreadable rows can never be merged into, so the next update must start afresh.
+    /// Deletes a copy with unreadable rows. Nothing can be merged into it, so the next update must
+    /// start afresh.
     fn discard_if_damaged(&self, error: FeedError) -> FeedError {
         match error {
             FeedError::Damaged(feed) => {
@@ -145,38 +166,38 @@ impl Writer {
 
     fn spill(&mut self, row: &Row, serial: u32) -> Result<(), FeedError> {
         let line = format!("{}\t{}\t{}\t{}\n", row.key, row.id, row.stamp, row.json);
-        if self.places.len() >= MAX_ROWS || line.len() > MAX_ROW_BYTES {
+        if self.locations.len() >= MAX_ROWS || line.len() > MAX_ROW_BYTES {
             return Err(FeedError::Content(format!("it needs more than {MAX_ROWS} rows, or a row of over 8 MiB")));
         }
         self.spill.write_all(line.as_bytes())?;
-        let counts = row.key == row.id && row.json != "null";
-        self.places.push(Place {
-            offset: self.spilt,
+        let is_counted = row.key == row.id && row.json != "null";
+        self.locations.push(RowLocation {
+            offset: self.spill_bytes,
             length: line.len() as u32,
             shard: copy::shard(row.key),
             serial,
-            counts,
+            is_counted,
         });
-        self.spilt += line.len() as u64;
+        self.spill_bytes += line.len() as u64;
         Ok(())
     }
 
     fn write(&mut self, header: &Header, file: File) -> Result<(), FeedError> {
-        self.places.sort_unstable_by_key(|place| (place.shard, place.offset));
+        self.locations.sort_unstable_by_key(|location| (location.shard, location.offset));
         let mut out = BufWriter::new(file);
         writeln!(out, "{FORMAT}{}", serde_json::to_string(header)?)?;
-        let (mut places, mut offset) = (self.places.iter().peekable(), 0u64);
+        let (mut locations, mut offset) = (self.locations.iter().peekable(), 0u64);
         for shard in 0..=SHARDS {
             out.write_all(&offset.to_le_bytes())?;
-            while let Some(place) = places.next_if(|place| place.shard == shard) {
-                offset += u64::from(place.length);
+            while let Some(location) = locations.next_if(|location| location.shard == shard) {
+                offset += u64::from(location.length);
             }
         }
         self.spill.flush()?;
         let (spill, mut line) = (self.spill.get_mut(), Vec::new());
-        for place in &self.places {
-            line.resize(place.length as usize, 0);
-            spill.seek(SeekFrom::Start(place.offset))?;
+        for location in &self.locations {
+            line.resize(location.length as usize, 0);
+            spill.seek(SeekFrom::Start(location.offset))?;
             spill.read_exact(&mut line)?;
             out.write_all(&line)?;
         }

@@ -1,50 +1,64 @@
-//! A circuit breaker. It is told the time, and so holds no clock.
+//! A circuit breaker, which stops calls to a provider that keeps failing. The caller passes in the
+//! time, so tests need no clock.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Fault;
+use super::ProviderError;
 
 #[derive(Debug, Default)]
-pub(super) struct Breaker {
+pub(super) struct CircuitBreaker {
     failures: u32,
-    open: Option<Open>,
+    open: Option<OpenState>,
 }
 
 #[derive(Debug)]
-struct Open {
+struct OpenState {
     until: Instant,
-    rest: Duration,
-    cause: Fault,
+    cooldown: Duration,
+    cause: ProviderError,
 }
 
-impl Breaker {
-    /// Fails, with what opened it, while no call may pass.
-    pub(super) fn check(&self, now: Instant) -> Result<(), Fault> {
-        self.open.as_ref().filter(|open| now < open.until).map_or(Ok(()), |open| Err(open.cause))
+impl CircuitBreaker {
+    /// Returns the error that opened the breaker, until its cooldown has passed.
+    pub(super) fn check(&self, now: Instant) -> Result<(), ProviderError> {
+        match &self.open {
+            Some(open) if now < open.until => Err(open.cause),
+            _ => Ok(()),
+        }
     }
 
-    /// Lets a call through after a `check`. True if it is the one probe, behind which the breaker shuts again.
-    pub(super) fn pass(&mut self, now: Instant) -> bool {
-        self.open.as_mut().map(|open| open.until = now + open.rest).is_some()
+    /// Admits a call after a successful `check`. Returns true if the call is the single trial of an
+    /// open breaker, which then blocks other calls for another cooldown.
+    pub(super) fn admit(&mut self, now: Instant) -> bool {
+        let Some(open) = &mut self.open else { return false };
+        open.until = now + open.cooldown;
+        true
     }
 
-    pub(super) fn succeed(&mut self) {
+    pub(super) fn record_success(&mut self) {
         *self = Self::default();
     }
 
-    /// A call that was under way when the breaker opened changes nothing.
-    pub(super) fn fail(&mut self, now: Instant, cause: Fault, tolerance: u32, was_probe: bool) {
+    /// Opens the breaker at the threshold, or doubles the cooldown if the trial call failed. A call
+    /// that was already in flight when the breaker opened does not extend the cooldown.
+    pub(super) fn record_failure(
+        &mut self,
+        now: Instant,
+        cause: ProviderError,
+        failure_threshold: u32,
+        was_probe: bool,
+    ) {
         self.failures += 1;
-        let rest = match &self.open {
-            Some(open) if was_probe => (open.rest * 2).min(LONGEST_REST),
-            None if self.failures >= tolerance => FIRST_REST,
+        let cooldown = match &self.open {
+            Some(open) if was_probe => (open.cooldown * 2).min(MAX_COOLDOWN),
+            None if self.failures >= failure_threshold => FIRST_COOLDOWN,
             _ => return,
         };
-        self.open = Some(Open { until: now + rest, rest, cause });
+        self.open = Some(OpenState { until: now + cooldown, cooldown, cause });
     }
 }
 
-const FIRST_REST: Duration = Duration::from_secs(120);
-const LONGEST_REST: Duration = Duration::from_secs(30 * 60);
+const FIRST_COOLDOWN: Duration = Duration::from_secs(120);
+const MAX_COOLDOWN: Duration = Duration::from_secs(30 * 60);

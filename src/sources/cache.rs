@@ -1,4 +1,5 @@
-//! Whole answers, kept as files in the home. One that cannot be read or written only costs a call.
+//! A file cache of complete provider results, kept in the home. Cache errors are not fatal, because
+//! a miss only costs another call.
 
 use std::fs;
 use std::io::{self, Write};
@@ -20,32 +21,44 @@ impl Cache {
         Self { folder: home.join("cache"), lifetime: Duration::from_hours(hours.into()), swept: Once::new() }
     }
 
-    pub(super) fn read(&self, question: &str) -> Option<Listing> {
-        let file = self.file(question);
-        serde_json::from_slice(&fs::read(age(&file).filter(|age| *age < self.lifetime).map(|_| file)?).ok()?).ok()
+    /// Returns `None` if the entry is missing, expired or unreadable.
+    pub(super) fn read(&self, key: &str) -> Option<Listing> {
+        let file = self.file(key);
+        if age(&file)? >= self.lifetime {
+            return None;
+        }
+        serde_json::from_slice(&fs::read(file).ok()?).ok()
     }
 
-    pub(super) fn write(&self, question: &str, listing: &Listing) {
+    /// Stores an entry atomically. The first write also deletes entries that no setting could still
+    /// use.
+    pub(super) fn write(&self, key: &str, listing: &Listing) {
         if self.lifetime.is_zero() {
             return;
         }
         self.swept.call_once(|| {
             let files = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|file| file.path());
-            files.filter(|file| age(file) > Some(LONGEST_LIFE)).for_each(|file| drop(fs::remove_file(file)));
+            for file in files {
+                if age(&file) > Some(MAX_LIFETIME) {
+                    // A file that cannot be deleted now is tried again in the next run.
+                    let _ = fs::remove_file(file);
+                }
+            }
         });
         let write = || -> io::Result<()> {
             fs::create_dir_all(&self.folder)?;
             let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
             file.write_all(&serde_json::to_vec(listing)?)?;
-            Ok(file.persist(self.file(question)).map(drop)?)
+            file.persist(self.file(key))?;
+            Ok(())
         };
         if let Err(error) = write() {
-            tracing::warn!(%error, "a provider's answer could not be cached");
+            tracing::warn!(%error, "a provider's response could not be cached");
         }
     }
 
-    fn file(&self, question: &str) -> PathBuf {
-        self.folder.join(format!("{}.json", sha256(question.as_bytes())))
+    fn file(&self, key: &str) -> PathBuf {
+        self.folder.join(format!("{}.json", sha256(key.as_bytes())))
     }
 }
 
@@ -53,8 +66,8 @@ fn age(file: &Path) -> Option<Duration> {
     fs::metadata(file).ok()?.modified().ok()?.elapsed().ok()
 }
 
-/// The most that `cache_hours` can be.
-const LONGEST_LIFE: Duration = Duration::from_hours(720);
+/// The largest value that `cache_hours` accepts.
+const MAX_LIFETIME: Duration = Duration::from_hours(720);
 
 #[cfg(test)]
 mod tests {
@@ -63,7 +76,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_answer_lasts_its_lifetime_and_is_swept_after_a_month() {
+    fn an_entry_expires_after_its_lifetime_and_is_deleted_after_a_month() {
         let home = tempfile::tempdir().unwrap();
         let (cache, listing) = (Cache::new(home.path(), 24), Listing::of(["a.acme.test".to_owned()]));
         cache.write("one", &listing);

@@ -1,22 +1,23 @@
-//! What a provider says, and why it may say less than it knows.
+//! The results that a provider returns, and the errors that can cut them short.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-/// One page of an answer, or all its pages together. All text is as the provider spells it.
+/// One page of a provider's results, or all its pages merged. Text is spelt as the provider sent
+/// it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Listing {
     pub names: BTreeSet<String>,
-    /// Such as `ports`, `software` and `cves`.
+    /// Named lists, such as `ports`, `software` and `cves`.
     pub lists: BTreeMap<String, BTreeSet<String>>,
-    /// Such as `registrar` and `holder`.
+    /// Named single values, such as `registrar` and `holder`.
     pub facts: BTreeMap<String, String>,
-    /// The provider has more than the plan, or `max_source_pages`, lets through.
+    /// Whether the provider has more results than the plan or `max_source_pages` allows.
     pub truncated: bool,
-    /// Pages that an archive has seen. They can hold secrets, so they are never cached.
+    /// URLs that an archive has seen. They can hold secrets, so they are never cached.
     #[serde(skip)]
     pub urls: Vec<Url>,
     /// The cursor of the next page.
@@ -24,16 +25,16 @@ pub struct Listing {
     pub(super) next: Option<String>,
 }
 
-/// Why a provider was cut short. None of these repeats its words, a URL or a key.
+/// Why a query to a provider failed. No message quotes the response, a URL or a key.
 #[derive(Clone, Copy, Debug, thiserror::Error, PartialEq, Eq)]
-pub enum Fault {
+pub enum ProviderError {
     #[error("it could not be reached")]
     Unreachable,
     #[error("it answered with HTTP status {0}")]
     Status(u16),
     #[error("it answered with an error")]
     Reported,
-    #[error("its answer could not be read")]
+    #[error("its response could not be parsed")]
     Unreadable,
     #[error("its rate limit or quota was reached")]
     RateLimited,
@@ -43,7 +44,7 @@ pub enum Fault {
     NotInPlan,
     #[error("it took longer than source_timeout")]
     TimedOut,
-    #[error("its answer is larger than is read of one")]
+    #[error("its response exceeds the size limit")]
     TooLarge,
     #[error("it referred to a server that is not public")]
     Misdirected,
@@ -56,15 +57,18 @@ impl Listing {
         Self { names: names.into_iter().collect(), ..Self::default() }
     }
 
-    /// For a provider that gives what stands before the domain.
+    /// Builds names from subdomain labels, for a provider that omits the domain.
     pub(super) fn of_labels(labels: Vec<String>, domain: &str) -> Self {
         Self::of(labels.iter().map(|label| format!("{}.{domain}", label.trim_end_matches('.'))))
     }
 
-    /// For a provider whose names may come with a scheme, a port and a path.
-    pub(super) fn of_places(places: Vec<String>) -> Self {
-        let url = |place: &str| Url::parse(&format!("http://{}", place.split_once("://").map_or(place, |it| it.1)));
-        Self::of(places.iter().filter_map(|place| Some(url(place).ok()?.domain()?.to_owned())))
+    /// Takes the host names from texts that may also have a scheme, a port and a path.
+    pub(super) fn of_locations(locations: Vec<String>) -> Self {
+        let url = |location: &str| {
+            let without_scheme = location.split_once("://").map_or(location, |(_, rest)| rest);
+            Url::parse(&format!("http://{without_scheme}"))
+        };
+        Self::of(locations.iter().filter_map(|location| Some(url(location).ok()?.domain()?.to_owned())))
     }
 
     pub(super) fn of_urls(urls: Vec<Url>) -> Self {
@@ -72,6 +76,7 @@ impl Listing {
         Self { urls, ..named }
     }
 
+    /// Sets the cursor of the next page. `None` or an empty cursor marks the last page.
     pub(super) fn next(self, cursor: Option<impl ToString>) -> Self {
         Self { next: cursor.map(|cursor| cursor.to_string()).filter(|cursor| !cursor.is_empty()), ..self }
     }
@@ -88,8 +93,10 @@ impl Listing {
     }
 
     pub(super) fn fact(mut self, name: &str, value: Option<impl AsRef<str>>) -> Self {
-        let value = value.as_ref().map(|value| value.as_ref().trim()).filter(|value| !value.is_empty());
-        self.facts.extend(value.map(|value| (name.to_owned(), value.to_owned())));
+        let value = value.as_ref().map_or("", |value| value.as_ref().trim());
+        if !value.is_empty() {
+            self.facts.insert(name.to_owned(), value.to_owned());
+        }
         self
     }
 
@@ -97,24 +104,36 @@ impl Listing {
         self.lists.get(list).into_iter().flatten()
     }
 
-    /// Adds all of a later page but its URLs.
-    pub(super) fn absorb(&mut self, page: Self) {
+    /// Adds a later page, except for its URLs, which the caller samples.
+    pub(super) fn merge(&mut self, page: Self) {
         self.names.extend(page.names);
-        page.lists.into_iter().for_each(|(name, items)| self.lists.entry(name).or_default().extend(items));
+        for (name, items) in page.lists {
+            self.lists.entry(name).or_default().extend(items);
+        }
         self.facts.extend(page.facts);
         self.truncated |= page.truncated;
     }
 }
 
-impl Fault {
-    /// For an error that a provider puts in words, inside an answer with status 200.
-    pub(super) fn from_words(words: &str) -> Self {
-        let words = words.to_lowercase();
-        let says = |any: &[&str]| any.iter().any(|word| words.contains(word));
-        if says(&["rate limit", "too many", "too fast", "count exceeded", "过快", "频繁"]) {
+impl ProviderError {
+    /// Classifies an error message that a provider sent in a response with status 200.
+    pub(super) fn from_message(message: &str) -> Self {
+        let message = message.to_lowercase();
+        let contains_any = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+        if contains_any(&["rate limit", "too many", "too fast", "count exceeded", "过快", "频繁"]) {
             Self::RateLimited
-        } else if says(&["key", "token", "account", "credit", "login", "permission", "账号", "余额", "权限", "上限"])
-        {
+        } else if contains_any(&[
+            "key",
+            "token",
+            "account",
+            "credit",
+            "login",
+            "permission",
+            "账号",
+            "余额",
+            "权限",
+            "上限",
+        ]) {
             Self::Refused
         } else {
             Self::Reported
@@ -122,7 +141,7 @@ impl Fault {
     }
 }
 
-impl From<serde_json::Error> for Fault {
+impl From<serde_json::Error> for ProviderError {
     fn from(_: serde_json::Error) -> Self {
         Self::Unreadable
     }

@@ -1,28 +1,34 @@
-//! Outside services that know names, addresses and their holders. A provider is one file, and one line in [`ALL`].
+//! Passive sources: outside providers that know about names, addresses and who holds them.
+//!
+//! Each provider is one file in `providers/` and one line in [`ALL`]. The file declares a
+//! [`Source`], which only builds requests and parses responses into a [`Listing`].
+//! [`ProviderClient`] does the rest: `privacy` decides what may be sent at all, `cache` saves
+//! repeated calls, `state` and `breaker` decide when a call may go and with which key, and
+//! `transport` sends it. `registry` chooses among RDAP, WHOIS and the routing providers.
 
 mod breaker;
 mod cache;
 mod client;
-mod driver;
+mod deprecated;
 mod json;
 mod listing;
 mod privacy;
 mod providers;
 mod registry;
 mod source;
-mod standing;
+mod state;
 #[cfg(test)]
 mod tests;
-mod wire;
+mod transport;
 
-pub use client::{body_up_to, client, client_builder, client_for, retry_after};
-pub use driver::{Driver, Harvest};
-pub use json::Pick;
-pub use listing::{Fault, Listing};
-pub use privacy::Subject;
+pub use client::{FetchResult, ProviderClient};
+pub use deprecated::*;
+pub use listing::{Listing, ProviderError};
+pub use privacy::QuerySubject;
 pub use providers::ALL;
 pub use source::{Source, Topic};
 
+/// Returns the provider with this id.
 pub fn named(id: &str) -> Option<&'static Source> {
     ALL.iter().find(|source| source.id == id)
 }

@@ -1,4 +1,4 @@
-//! What may be said to an outside service.
+//! Decides which names and addresses may be sent to a provider.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -9,23 +9,26 @@ use crate::model::DomainName;
 use crate::scope::AddressClass;
 use crate::settings::Config;
 
-/// What a question is about.
+/// What a provider is queried about.
 #[derive(Clone, Debug)]
-pub enum Subject {
+pub enum QuerySubject {
     Name(DomainName),
     Address(IpAddr),
+    /// An autonomous system, by its number.
     System(u32),
-    /// The name of an organisation or of a directory.
+    /// Free text: the name of an organisation, or of an RDAP bootstrap file.
     Words(String),
 }
 
-impl Subject {
+impl QuerySubject {
+    /// Returns false for a private name, address or AS number, which must not leave the machine.
     pub fn may_be_disclosed(&self, config: &Config) -> bool {
         match self {
             Self::Name(name) => !name
                 .lineage()
-                .any(|it| PRIVATE_SUFFIXES.contains(&it.as_str()) || config.private_suffixes.contains(&it)),
-            // A private network stays private here, even if the operator has it scanned like a public one.
+                .any(|suffix| PRIVATE_SUFFIXES.contains(&suffix.as_str()) || config.private_suffixes.contains(&suffix)),
+            // A private address is never disclosed, even if the operator lists it in
+            // `routable_nets`.
             Self::Address(address) => {
                 let private = match address.to_canonical() {
                     IpAddr::V4(v4) => v4.is_private() || v4.is_loopback() || v4.to_bits() >> 22 == SHARED_NET >> 22,
@@ -38,7 +41,8 @@ impl Subject {
         }
     }
 
-    /// The /24 or /48 of an address, for which one answer of a registry stands. Otherwise the subject itself.
+    /// Returns the /24 or /48 of an address, since one registry result covers the whole block. Any
+    /// other subject is returned as it is.
     pub(super) fn block(&self) -> String {
         let Self::Address(address) = self else { return self.to_string() };
         let net = IpNet::new(*address, if address.is_ipv4() { 24 } else { 48 });
@@ -46,7 +50,7 @@ impl Subject {
     }
 }
 
-impl fmt::Display for Subject {
+impl fmt::Display for QuerySubject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Name(name) => name.fmt(f),
@@ -58,7 +62,7 @@ impl fmt::Display for Subject {
 }
 
 const PRIVATE_SUFFIXES: [&str; 7] = ["internal", "local", "localhost", "lan", "corp", "home", "home.arpa"];
-/// 100.64.0.0/10, behind carrier-grade NAT.
+/// 100.64.0.0/10, the shared address space of carrier-grade NAT.
 const SHARED_NET: u32 = 0x6440_0000;
 
 #[cfg(test)]
@@ -68,20 +72,21 @@ mod tests {
     #[test]
     fn private_names_stay_private() {
         let config = Config { private_suffixes: vec!["intra.acme.test".parse().unwrap()], ..Config::default() };
-        let told = |name: &str| Subject::Name(name.parse().unwrap()).may_be_disclosed(&config);
+        let is_disclosed = |name: &str| QuerySubject::Name(name.parse().unwrap()).may_be_disclosed(&config);
         for name in
             ["a.internal", "A.Local.", "b.a.lan", "a.corp", "a.home.arpa", "intra.acme.test", "a.intra.acme.test"]
         {
-            assert!(!told(name), "{name}");
+            assert!(!is_disclosed(name), "{name}");
         }
-        assert!(["acme.test", "corp.acme.test", "xintra.acme.test"].into_iter().all(told));
+        assert!(["acme.test", "corp.acme.test", "xintra.acme.test"].into_iter().all(is_disclosed));
     }
 
     #[test]
     fn private_addresses_stay_private_whatever_is_routable() {
         let config =
             Config { routable_nets: vec!["0.0.0.0/0".parse().unwrap(), "::/0".parse().unwrap()], ..Config::default() };
-        let told = |address: &str, config| Subject::Address(address.parse().unwrap()).may_be_disclosed(config);
+        let is_disclosed =
+            |address: &str, config| QuerySubject::Address(address.parse().unwrap()).may_be_disclosed(config);
         for address in [
             "10.1.2.3",
             "172.16.0.1",
@@ -93,10 +98,13 @@ mod tests {
             "fd00::1",
             "::1",
         ] {
-            assert!(!told(address, &config), "{address}");
+            assert!(!is_disclosed(address, &config), "{address}");
         }
         let plain = Config::default();
-        assert!(told("192.0.2.1", &config) && !told("192.0.2.1", &plain));
-        assert!(!Subject::System(64_512).may_be_disclosed(&plain) && Subject::System(64_500).may_be_disclosed(&plain));
+        assert!(is_disclosed("192.0.2.1", &config) && !is_disclosed("192.0.2.1", &plain));
+        assert!(
+            !QuerySubject::System(64_512).may_be_disclosed(&plain)
+                && QuerySubject::System(64_500).may_be_disclosed(&plain)
+        );
     }
 }

@@ -1,38 +1,41 @@
-//! How a provider is declared: what it is asked, how a call is signed, and how its answer is read.
+//! The declaration of a provider: its endpoints, how a request is authenticated, and how a response
+//! is parsed.
 
 use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use super::{Fault, Listing};
+use super::{Listing, ProviderError};
 use crate::model::DomainName;
 use crate::settings::{Config, KeySet};
 
-/// One provider. The [`Driver`](super::Driver) does all that is not said here.
+/// One provider. [`ProviderClient`](super::ProviderClient) adds paging, rate limits, retries and
+/// caching.
 pub struct Source {
     pub id: &'static str,
     pub title: &'static str,
-    /// Its scheme says how it is spoken to: `https`, `whois` or `dns`.
+    /// The scheme of this URL selects the protocol: `https`, `whois` or `dns`.
     pub base_url: &'static str,
-    /// Its name in subfinder's configuration.
+    /// The provider's name in subfinder's configuration file.
     pub alias: &'static str,
     pub needs_key: bool,
     pub(super) auth: Option<Auth>,
-    pub(super) calls_a_minute: u32,
-    /// The passing failures in a row that open an endpoint's breaker, where that is not its topic's number.
-    pub(super) tolerance: Option<u32>,
+    pub(super) calls_per_minute: u32,
+    /// How many transient failures in a row open an endpoint's circuit breaker. `None` means the
+    /// topic's default.
+    pub(super) failure_threshold: Option<u32>,
     endpoints: [Option<Endpoint>; Topic::ALL.len()],
 }
 
 crate::model::vocabulary! {
-    /// What a provider can be asked.
+    /// The kinds of query that a provider can support.
     pub enum Topic {
         /// The names below a domain.
         Names,
-        /// What others have seen on an address.
+        /// The ports and software that others have seen on an address.
         Host,
-        /// Which server answers for each top-level domain, or for each block of addresses.
+        /// The RDAP server for each top-level domain or address block.
         Directory,
         /// Who registered a domain.
         Registration,
@@ -42,49 +45,51 @@ crate::model::vocabulary! {
         Routing,
         /// Who holds an autonomous system.
         Holder,
-        /// What an autonomous system announces.
+        /// The prefixes that an autonomous system announces.
         Prefixes,
         /// The autonomous systems whose holder has this name.
         Systems,
     }
 }
 
+/// Builds the request for one page of a topic, and parses its response.
 #[derive(Clone, Copy)]
 pub(super) struct Endpoint {
-    pub(super) request: fn(Query<'_>) -> Request,
-    pub(super) read: fn(Query<'_>, &str) -> Result<Listing, Fault>,
+    pub(super) request: fn(PageQuery<'_>) -> ProviderRequest,
+    pub(super) read: fn(PageQuery<'_>, &str) -> Result<Listing, ProviderError>,
 }
 
-/// Where a key goes.
+/// Where a request carries the API key.
 #[derive(Clone, Copy)]
 pub(super) enum Auth {
     Header(&'static str),
     Bearer,
     Parameter(&'static str),
-    /// For a key of several parts.
-    Own(fn(Request, &str) -> Request),
+    /// A function adds the key, which may have several parts.
+    Custom(fn(ProviderRequest, &str) -> ProviderRequest),
 }
 
-/// One page of one question.
+/// The input from which the request for one page is built.
 #[derive(Clone, Copy)]
-pub(super) struct Query<'a> {
+pub(super) struct PageQuery<'a> {
     pub(super) subject: &'a str,
-    /// What the page before gave as `next`.
+    /// The `next` of the previous page, or `None` for the first.
     pub(super) cursor: Option<&'a str>,
 }
 
-/// It has no `Debug`, since it can hold a key.
+/// One request to a provider. It does not derive `Debug`, because it can hold an API key.
 #[derive(Default)]
-pub(super) struct Request {
-    /// A path and query, or a whole URL that a directory gave. In WHOIS and DNS, the question.
+pub(super) struct ProviderRequest {
+    /// A path and query, or a whole URL from the RDAP directory. For WHOIS and DNS, it is the name
+    /// or address to look up.
     pub(super) target: String,
-    /// In place of the provider's base URL.
+    /// A server to use instead of the provider's base URL.
     pub(super) server: Option<String>,
     pub(super) headers: Vec<(&'static str, String)>,
-    /// With one, it is a POST.
+    /// A request with a body is sent as a POST.
     pub(super) body: Option<Value>,
     pub(super) follows_redirects: bool,
-    /// A 403 says only that the key's plan lacks this call.
+    /// If true, a 403 means that the key's plan lacks this endpoint, not that the key is invalid.
     pub(super) depends_on_plan: bool,
 }
 
@@ -98,8 +103,8 @@ impl Source {
             alias: id,
             needs_key: false,
             auth: None,
-            calls_a_minute: 60,
-            tolerance: None,
+            calls_per_minute: 60,
+            failure_threshold: None,
             endpoints,
         }
     }
@@ -116,19 +121,20 @@ impl Source {
         Self { alias, ..self }
     }
 
-    pub(super) const fn pace(self, calls_a_minute: u32) -> Self {
-        Self { calls_a_minute, ..self }
+    pub(super) const fn rate_limit(self, calls_per_minute: u32) -> Self {
+        Self { calls_per_minute, ..self }
     }
 
-    pub(super) const fn tolerance(self, failures: u32) -> Self {
-        Self { tolerance: Some(failures), ..self }
+    pub(super) const fn failure_threshold(self, failures: u32) -> Self {
+        Self { failure_threshold: Some(failures), ..self }
     }
 
+    /// Declares the endpoint for a topic: `request` builds the request, and `read` parses the body.
     pub(super) const fn on(
         mut self,
         topic: Topic,
-        request: fn(Query<'_>) -> Request,
-        read: fn(Query<'_>, &str) -> Result<Listing, Fault>,
+        request: fn(PageQuery<'_>) -> ProviderRequest,
+        read: fn(PageQuery<'_>, &str) -> Result<Listing, ProviderError>,
     ) -> Self {
         self.endpoints[topic as usize] = Some(Endpoint { request, read });
         self
@@ -146,8 +152,8 @@ impl Source {
         config.keys.of(&[self.id, self.alias]).filter(|_| self.takes_key())
     }
 
-    /// The variable of the environment that can hold its keys.
-    pub fn variable(&self) -> String {
+    /// Returns the name of the environment variable that can hold the provider's keys.
+    pub fn key_variable(&self) -> String {
         format!("{}_API_KEY", self.id.to_uppercase())
     }
 
@@ -155,37 +161,37 @@ impl Source {
         self.endpoints[topic as usize]
     }
 
-    /// The time from one call to the next.
+    /// Returns the minimum time between two calls.
     pub(super) fn interval(&self, config: &Config) -> Duration {
-        Duration::from_secs(60) / config.source_rates.get(self.id).map_or(self.calls_a_minute, |rate| rate.get())
+        Duration::from_secs(60) / config.source_rates.get(self.id).map_or(self.calls_per_minute, |rate| rate.get())
     }
 }
 
 impl Auth {
-    pub(super) fn sign(self, request: Request, key: &str) -> Request {
+    pub(super) fn sign(self, request: ProviderRequest, key: &str) -> ProviderRequest {
         match self {
             Self::Header(name) => request.header(name, key),
             Self::Bearer => request.header("authorization", &format!("Bearer {key}")),
             Self::Parameter(name) => request.with(name, Some(key)),
-            Self::Own(sign) => sign(request, key),
+            Self::Custom(sign) => sign(request, key),
         }
     }
 }
 
-impl Query<'_> {
-    /// The cursor of a provider that counts its pages or rows, from `first`.
-    pub(super) fn place(self, first: u64) -> u64 {
+impl PageQuery<'_> {
+    /// Returns the cursor as a page number or row offset, or `first` on the first page.
+    pub(super) fn position(self, first: u64) -> u64 {
         self.cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(first)
     }
 
-    /// The registered domain, for a provider that knows no other.
+    /// Returns the subject's registrable domain, for a provider that does not accept subdomains.
     pub(super) fn apex(self) -> String {
         let registered = self.subject.parse::<DomainName>().ok().and_then(|name| name.registrable());
         registered.map_or_else(|| self.subject.to_owned(), |name| name.to_string())
     }
 }
 
-impl Request {
+impl ProviderRequest {
     pub(super) fn get(target: impl Into<String>) -> Self {
         Self { target: target.into(), ..Self::default() }
     }
@@ -194,11 +200,11 @@ impl Request {
         Self { body: Some(body), ..Self::get(target) }
     }
 
-    /// Adds a parameter to the query, if it has a value.
+    /// Adds a query parameter, unless `value` is `None`.
     pub(super) fn with(mut self, name: &str, value: Option<&str>) -> Self {
         if let Some(value) = value {
-            let joint = if self.target.contains('?') { '&' } else { '?' };
-            self.target += &format!("{joint}{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC));
+            let separator = if self.target.contains('?') { '&' } else { '?' };
+            self.target += &format!("{separator}{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC));
         }
         self
     }

@@ -1,4 +1,5 @@
-//! Every provider against a stand-in, which plays the answers of its file in `fixtures/`.
+//! Tests every provider against a mock server, which replays the responses in the provider's file
+//! in `fixtures/`.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU32;
@@ -9,31 +10,31 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use super::driver::Question;
-use super::{ALL, Driver, Fault, Harvest, Listing, Source, Subject, Topic, named};
+use super::client::ProviderQuery;
+use super::{ALL, FetchResult, Listing, ProviderClient, ProviderError, QuerySubject, Source, Topic, named};
 use crate::loopback::{Reply, TcpServer, WebServer};
 use crate::net::testing::Bench;
 use crate::settings::{Config, Settings};
 
 #[derive(Deserialize)]
 struct Fixture {
-    /// With `KEY` for its secret part.
+    /// The format of the API key, with `KEY` for its secret part.
     key: Option<String>,
-    /// What each request must hold.
+    /// Texts that every request must contain.
     #[serde(default)]
     signed: Vec<String>,
-    /// Errors that come with status 200.
+    /// The bodies of errors that the provider sends with status 200.
     limited: Option<String>,
     refused: Option<String>,
     failed: Option<String>,
     #[serde(flatten)]
-    topics: BTreeMap<Topic, Answers>,
+    topics: BTreeMap<Topic, TopicFixture>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Answers {
-    /// Each a part of the request, and its answer.
+struct TopicFixture {
+    /// Each pair is a text that the request must contain, and the response body.
     normal: Vec<(String, String)>,
     paged: Option<Vec<(String, String)>>,
     empty: Vec<String>,
@@ -42,169 +43,169 @@ struct Answers {
     urls: Option<Vec<String>>,
 }
 
-/// A provider on loopback. It repeats its last answer.
-struct StandIn {
+/// A provider on loopback. It sends its responses in order, and then repeats the last.
+struct MockProvider {
     source: &'static Source,
     bench: Bench,
     config: Config,
     settings: Settings,
-    asked: Arc<Mutex<Vec<String>>>,
+    requests: Arc<Mutex<Vec<String>>>,
     _servers: (WebServer, TcpServer, tempfile::TempDir),
 }
 
-impl StandIn {
-    async fn new(source: &'static Source, answers: Vec<(u16, String)>, keys: &str) -> Self {
-        let (asked, waiting) = (Arc::<Mutex<Vec<String>>>::default(), Arc::new(Mutex::new(VecDeque::from(answers))));
-        let log = asked.clone();
-        let answer = move |request: String| {
+impl MockProvider {
+    async fn new(source: &'static Source, responses: Vec<(u16, String)>, keys: &str) -> Self {
+        let requests = Arc::<Mutex<Vec<String>>>::default();
+        let queued = Arc::new(Mutex::new(VecDeque::from(responses)));
+        let log = requests.clone();
+        let respond = move |request: String| {
             log.lock().push(request);
-            let mut waiting = waiting.lock();
-            let (status, body) =
-                if waiting.len() > 1 { waiting.pop_front() } else { waiting.front().cloned() }.unwrap();
+            let mut queued = queued.lock();
+            let (status, body) = if queued.len() > 1 { queued.pop_front() } else { queued.front().cloned() }.unwrap();
             // `<3>x</>` stands for `x,x,x`.
             let rows = regex::Regex::new(r"<(\d+)>(.*?)</>").unwrap();
             let repeat = |found: &regex::Captures<'_>| vec![&found[2]; found[1].parse().unwrap()].join(",");
             (status, rows.replace_all(&body, repeat).into_owned())
         };
-        let over_whois = answer.clone();
-        let web = WebServer::start(None, move |asked| {
-            let query = if asked.query.is_empty() { String::new() } else { format!("?{}", asked.query) };
-            let headers = asked.headers.iter().map(|(name, value)| format!("\n{name}: {}", value.to_str().unwrap()));
-            let (body, headers) = (String::from_utf8_lossy(&asked.body), headers.collect::<String>());
-            let (status, body) = answer(format!("{} {}{query} {body}{headers}", asked.method, asked.path));
+        let over_whois = respond.clone();
+        let web = WebServer::start(None, move |request| {
+            let query = if request.query.is_empty() { String::new() } else { format!("?{}", request.query) };
+            let headers = request.headers.iter().map(|(name, value)| format!("\n{name}: {}", value.to_str().unwrap()));
+            let (body, headers) = (String::from_utf8_lossy(&request.body), headers.collect::<String>());
+            let (status, body) = respond(format!("{} {}{query} {body}{headers}", request.method, request.path));
             Reply::new(status, "text/plain", body).header("retry-after", "0")
         });
         let whois = TcpServer::start(move |stream| {
-            let answer = over_whois.clone();
+            let respond = over_whois.clone();
             async move {
                 let (mut stream, mut line) = (BufReader::new(stream), String::new());
                 stream.read_line(&mut line).await?;
-                stream.write_all(answer(line).1.as_bytes()).await
+                stream.write_all(respond(line).1.as_bytes()).await
             }
         });
         let (web, whois, home) = (web.await.unwrap(), whois.await.unwrap(), tempfile::tempdir().unwrap());
         let mut config = Config { home: home.path().to_owned(), ..Config::default() };
         config.routable_nets.push("192.0.2.0/24".parse().unwrap());
-        for any in ALL {
-            let is_whois = any.base_url.starts_with("whois:");
+        for other in ALL {
+            let is_whois = other.base_url.starts_with("whois:");
             let url = if is_whois {
                 format!("whois://127.0.0.1:{}", whois.port)
             } else {
                 format!("http://127.0.0.1:{}", web.port)
             };
-            config.source_urls.insert(any.id.into(), url);
-            config.source_rates.insert(any.id.into(), NonZeroU32::MAX);
+            config.source_urls.insert(other.id.into(), url);
+            config.source_rates.insert(other.id.into(), NonZeroU32::MAX);
         }
-        config.keys.add_variables([(source.variable(), keys.to_owned())].into_iter());
+        config.keys.add_variables([(source.key_variable(), keys.to_owned())].into_iter());
         let bench = Bench::with_records("", &[]).await;
-        Self { source, bench, config, settings: Settings::default(), asked, _servers: (web, whois, home) }
+        Self { source, bench, config, settings: Settings::default(), requests, _servers: (web, whois, home) }
     }
 
-    async fn of(id: &str, answers: &[(u16, &str)], keys: &str) -> Self {
+    async fn of(id: &str, responses: &[(u16, &str)], keys: &str) -> Self {
         Self::new(
             named(id).unwrap(),
-            answers.iter().map(|(status, body)| (*status, (*body).to_owned())).collect(),
+            responses.iter().map(|(status, body)| (*status, (*body).to_owned())).collect(),
             keys,
         )
         .await
     }
 
-    fn driver(&self) -> Driver {
-        Driver::new(self.bench.gate.clone(), &self.config, &self.settings)
+    fn client(&self) -> ProviderClient {
+        ProviderClient::new(self.bench.gate.clone(), &self.config, &self.settings)
     }
 
-    async fn ask(&self, topic: Topic) -> Harvest {
+    async fn fetch(&self, topic: Topic) -> FetchResult {
         let subject = match topic {
             Topic::Names | Topic::Registration => name("acme.test"),
             Topic::Host | Topic::Network | Topic::Routing => address("192.0.2.7"),
-            Topic::Holder | Topic::Prefixes => Subject::System(64_500),
-            Topic::Directory => Subject::Words("dns".into()),
-            Topic::Systems => Subject::Words("Acme Ltd".into()),
+            Topic::Holder | Topic::Prefixes => QuerySubject::System(64_500),
+            Topic::Directory => QuerySubject::Words("dns".into()),
+            Topic::Systems => QuerySubject::Words("Acme Ltd".into()),
         };
-        // A directory would have named the server.
+        // In a real run, the RDAP directory would have named this server.
         let has_directory = self.source.topics().any(|topic| topic == Topic::Directory) && topic != Topic::Directory;
         let start = has_directory.then(|| self.config.source_urls[self.source.id].as_str());
-        self.driver().harvest(Question { source: self.source, topic, subject: &subject, start }).await
+        self.client().fetch_pages(ProviderQuery { source: self.source, topic, subject: &subject, start }).await
     }
 
-    fn asked(&self) -> Vec<String> {
-        self.asked.lock().clone()
+    fn requests(&self) -> Vec<String> {
+        self.requests.lock().clone()
     }
 }
 
-fn name(text: &str) -> Subject {
-    Subject::Name(text.parse().unwrap())
+fn name(text: &str) -> QuerySubject {
+    QuerySubject::Name(text.parse().unwrap())
 }
 
-fn address(text: &str) -> Subject {
-    Subject::Address(text.parse().unwrap())
+fn address(text: &str) -> QuerySubject {
+    QuerySubject::Address(text.parse().unwrap())
 }
 
-/// Each topic of each provider, side by side.
-async fn for_each(test: impl AsyncFn(&'static Source, Topic, &Fixture, &Answers)) {
+/// Runs a test for each topic of each provider, eight providers at a time.
+async fn for_each(test: impl AsyncFn(&'static Source, Topic, &Fixture, &TopicFixture)) {
     let run = async |source: &'static Source| {
         let path = format!("{}/src/sources/fixtures/{}.toml", env!("CARGO_MANIFEST_DIR"), source.id);
         let fixture: Fixture = toml::from_str(&std::fs::read_to_string(path).unwrap()).expect(source.id);
         assert!(source.topics().eq(fixture.topics.keys().copied()), "{}", source.id);
-        for (topic, answers) in &fixture.topics {
-            test(source, *topic, &fixture, answers).await;
+        for (topic, responses) in &fixture.topics {
+            test(source, *topic, &fixture, responses).await;
         }
     };
-    for some in ALL.chunks(8) {
-        join_all(some.iter().map(&run)).await;
+    for batch in ALL.chunks(8) {
+        join_all(batch.iter().map(&run)).await;
     }
 }
 
-/// What a provider makes of some answers, and what it was asked.
+/// Replays `responses` to a provider's parser. Returns the result and the requests that were sent.
 async fn play(
     source: &'static Source,
     topic: Topic,
     fixture: &Fixture,
-    answers: Vec<(u16, String)>,
-) -> (Harvest, Vec<String>) {
+    responses: Vec<(u16, String)>,
+) -> (FetchResult, Vec<String>) {
     let key = fixture.key.as_deref().unwrap_or("KEY");
     let key = if key.ends_with(":KEY") || key.starts_with("KEY") { key.replace("KEY", SECRET) } else { key.to_owned() };
-    let stand_in = StandIn::new(source, answers.clone(), &key).await;
+    let mock = MockProvider::new(source, responses.clone(), &key).await;
     if source.base_url.starts_with("dns:") {
         let owner = &fixture.topics[&topic].normal[0].0;
-        let records = answers.iter().flat_map(|(status, body)| match status {
+        let records = responses.iter().flat_map(|(status, body)| match status {
             200 => body.lines().map(|line| format!("{owner} TXT {line}\n")).collect(),
             404 => Vec::new(),
             _ => vec![format!("{owner} SERVFAIL\n")],
         });
-        stand_in.bench.dns.serve(&records.collect::<String>()).unwrap();
+        mock.bench.dns.serve(&records.collect::<String>()).unwrap();
     }
-    let harvest = stand_in.ask(topic).await;
-    let asked = [stand_in.asked(), stand_in.bench.dns.asked()].concat();
-    (harvest, asked.iter().map(|request| request.replace(SECRET, "KEY")).collect())
+    let result = mock.fetch(topic).await;
+    let requests = [mock.requests(), mock.bench.dns.asked()].concat();
+    (result, requests.iter().map(|request| request.replace(SECRET, "KEY")).collect())
 }
 
-fn fine(bodies: &[String]) -> Vec<(u16, String)> {
+fn with_status_200(bodies: &[String]) -> Vec<(u16, String)> {
     bodies.iter().map(|body| (200, body.clone())).collect()
 }
 
 #[tokio::test]
-async fn a_normal_and_a_paged_answer_are_read_whole() {
-    for_each(async |source, topic, fixture, answers| {
+async fn single_and_paged_responses_are_read_completely() {
+    for_each(async |source, topic, fixture, responses| {
         let expected =
-            answers.gives.clone().unwrap_or_else(|| Listing::of(["a.acme.test".into(), "b.acme.test".into()]));
-        for script in [&answers.normal].into_iter().chain(&answers.paged) {
-            let (harvest, asked) =
+            responses.gives.clone().unwrap_or_else(|| Listing::of(["a.acme.test".into(), "b.acme.test".into()]));
+        for script in [&responses.normal].into_iter().chain(&responses.paged) {
+            let (result, requests) =
                 play(source, topic, fixture, script.iter().map(|(_, body)| (200, body.clone())).collect()).await;
-            let place = format!("{} {topic}: {asked:?}", source.id);
-            assert_eq!((harvest.fault, asked.len()), (None, script.len()), "{place}");
-            for (request, (part, _)) in asked.iter().zip(script) {
-                assert!(fixture.signed.iter().chain([part]).all(|part| request.contains(part)), "{place}");
+            let context = format!("{} {topic}: {requests:?}", source.id);
+            assert_eq!((result.fault, requests.len()), (None, script.len()), "{context}");
+            for (request, (required, _)) in requests.iter().zip(script) {
+                assert!(fixture.signed.iter().chain([required]).all(|text| request.contains(text)), "{context}");
             }
-            assert_eq!(Listing { urls: Vec::new(), ..harvest.listing.clone() }, expected, "{place}");
-            let urls: Vec<String> = harvest.listing.urls.iter().map(ToString::to_string).collect();
+            assert_eq!(Listing { urls: Vec::new(), ..result.listing.clone() }, expected, "{context}");
+            let urls: Vec<String> = result.listing.urls.iter().map(ToString::to_string).collect();
             assert!(
-                *script != answers.normal || answers.urls.as_ref().is_none_or(|own| *own == urls),
-                "{place}: {urls:?}"
+                *script != responses.normal || responses.urls.as_ref().is_none_or(|expected| *expected == urls),
+                "{context}: {urls:?}"
             );
         }
-        if let Some(bodies) = &answers.truncated {
-            assert!(play(source, topic, fixture, fine(bodies)).await.0.listing.truncated, "{}", source.id);
+        if let Some(bodies) = &responses.truncated {
+            assert!(play(source, topic, fixture, with_status_200(bodies)).await.0.listing.truncated, "{}", source.id);
         }
     })
     .await;
@@ -212,16 +213,17 @@ async fn a_normal_and_a_paged_answer_are_read_whole() {
 }
 
 #[tokio::test]
-async fn an_empty_answer_is_no_fault_and_a_malformed_one_is() {
-    for_each(async |source, topic, fixture, answers| {
-        let empty = if answers.empty.is_empty() { vec![(404, String::new())] } else { fine(&answers.empty) };
-        let (harvest, _) = play(source, topic, fixture, empty).await;
-        assert_eq!((harvest.fault, harvest.listing), (None, Listing::default()), "{} {topic}", source.id);
+async fn an_empty_response_is_no_error_and_a_malformed_one_is() {
+    for_each(async |source, topic, fixture, responses| {
+        let empty =
+            if responses.empty.is_empty() { vec![(404, String::new())] } else { with_status_200(&responses.empty) };
+        let (result, _) = play(source, topic, fixture, empty).await;
+        assert_eq!((result.fault, result.listing), (None, Listing::default()), "{} {topic}", source.id);
         for body in ["<html><title>Back soon</title></html>", "{\"a\": [1, 2", "{\"surprise\": 1}"] {
-            let (harvest, _) = play(source, topic, fixture, fine(&[body.to_owned()])).await;
+            let (result, _) = play(source, topic, fixture, with_status_200(&[body.to_owned()])).await;
             assert!(
-                matches!(harvest.fault, Some(Fault::Unreadable | Fault::Reported)),
-                "{} {topic} {body}: {harvest:?}",
+                matches!(result.fault, Some(ProviderError::Unreadable | ProviderError::Reported)),
+                "{} {topic} {body}: {result:?}",
                 source.id
             );
         }
@@ -232,23 +234,22 @@ async fn an_empty_answer_is_no_fault_and_a_malformed_one_is() {
 #[tokio::test]
 async fn a_rate_limit_and_a_refusal_are_told_apart_inside_a_200_too() {
     for_each(async |source, topic, fixture, _| {
-        let refusal = if source.takes_key() { Fault::Refused } else { Fault::Status(401) };
+        let refusal = if source.takes_key() { ProviderError::Refused } else { ProviderError::Status(401) };
         let by_status = match source.base_url.split(':').next() {
-            Some("https") => vec![(429, Fault::RateLimited), (401, refusal), (503, Fault::Status(503))],
-            Some("dns") => vec![(503, Fault::Unreachable)],
+            Some("https") => vec![(429, ProviderError::RateLimited), (401, refusal), (503, ProviderError::Status(503))],
+            Some("dns") => vec![(503, ProviderError::Unreachable)],
             _ => Vec::new(),
         };
-        let worded = [
-            (&fixture.limited, Fault::RateLimited),
-            (&fixture.refused, Fault::Refused),
-            (&fixture.failed, Fault::Reported),
+        let in_body = [
+            (&fixture.limited, ProviderError::RateLimited),
+            (&fixture.refused, ProviderError::Refused),
+            (&fixture.failed, ProviderError::Reported),
         ];
-        let worded = worded.into_iter().filter_map(|(body, fault)| Some(((200, body.clone()?), fault)));
-        for (answer, fault) in
-            by_status.into_iter().map(|(status, fault)| ((status, String::new()), fault)).chain(worded)
-        {
-            let (harvest, _) = play(source, topic, fixture, vec![answer.clone()]).await;
-            assert_eq!(harvest.fault, Some(fault), "{} {topic} {answer:?}", source.id);
+        let mut cases: Vec<_> = by_status.into_iter().map(|(status, error)| ((status, String::new()), error)).collect();
+        cases.extend(in_body.into_iter().filter_map(|(body, error)| Some(((200, body.clone()?), error))));
+        for (response, error) in cases {
+            let (result, _) = play(source, topic, fixture, vec![response.clone()]).await;
+            assert_eq!(result.fault, Some(error), "{} {topic} {response:?}", source.id);
         }
     })
     .await;
@@ -256,68 +257,72 @@ async fn a_rate_limit_and_a_refusal_are_told_apart_inside_a_200_too() {
 
 #[tokio::test]
 async fn a_refused_key_leaves_the_pool_and_a_rate_limit_is_waited_out() {
-    let answers = [(401, ""), (429, ""), (200, r#"{"domain": "acme.test", "subdomains": ["a"]}"#)];
-    let stand_in = StandIn::of("shodan", &answers, "first,second").await;
-    assert_eq!(stand_in.ask(Topic::Names).await.listing, Listing::of(["a.acme.test".into()]));
+    let responses = [(401, ""), (429, ""), (200, r#"{"domain": "acme.test", "subdomains": ["a"]}"#)];
+    let mock = MockProvider::of("shodan", &responses, "first,second").await;
+    assert_eq!(mock.fetch(Topic::Names).await.listing, Listing::of(["a.acme.test".into()]));
     assert_eq!(
-        stand_in.asked().iter().map(|request| request.contains("key=second")).collect::<Vec<_>>(),
+        mock.requests().iter().map(|request| request.contains("key=second")).collect::<Vec<_>>(),
         [false, true, true]
     );
 }
 
 #[tokio::test]
 async fn an_open_breaker_stops_the_calls() {
-    let stand_in = StandIn::of("internetdb", &[(500, "")], "").await;
-    let driver = stand_in.driver();
+    let mock = MockProvider::of("internetdb", &[(500, "")], "").await;
+    let client = mock.client();
     for last in 1..20 {
-        let harvest = driver.ask(stand_in.source, Topic::Host, &address(&format!("192.0.2.{last}"))).await;
-        assert_eq!(harvest.fault, Some(Fault::Status(500)));
+        let result = client.fetch(mock.source, Topic::Host, &address(&format!("192.0.2.{last}"))).await;
+        assert_eq!(result.fault, Some(ProviderError::Status(500)));
     }
-    assert_eq!(stand_in.asked().len(), 5);
+    assert_eq!(mock.requests().len(), 5);
 }
 
 #[tokio::test]
-async fn only_a_whole_answer_is_cached_and_never_with_its_key() {
+async fn only_a_complete_result_is_cached_and_never_with_its_key() {
     let echo = format!(r#"{{"hostnames": [], "tags": ["{SECRET}", "cloud"], "data": []}}"#);
-    let mut stand_in = StandIn::of("shodan", &[(402, ""), (200, &echo)], SECRET).await;
+    let mut mock = MockProvider::of("shodan", &[(402, ""), (200, &echo)], SECRET).await;
     let mut calls = Vec::new();
     for hours in [24, 24, 24, 0] {
-        stand_in.settings.cache_hours = hours;
-        assert!(!format!("{:?}", stand_in.ask(Topic::Host).await).contains(SECRET));
-        calls.push(stand_in.asked().len());
+        mock.settings.cache_hours = hours;
+        assert!(!format!("{:?}", mock.fetch(Topic::Host).await).contains(SECRET));
+        calls.push(mock.requests().len());
     }
     assert_eq!(calls, [1, 2, 2, 3]);
 }
 
 #[tokio::test]
 async fn nothing_private_is_sent() {
-    let mut stand_in = StandIn::of("shodan", &[(200, "{}")], "key").await;
-    stand_in.config.private_suffixes.push("inner.acme.test".parse().unwrap());
-    stand_in.config.routable_nets.push("10.0.0.0/8".parse().unwrap());
+    let mut mock = MockProvider::of("shodan", &[(200, "{}")], "key").await;
+    mock.config.private_suffixes.push("inner.acme.test".parse().unwrap());
+    mock.config.routable_nets.push("10.0.0.0/8".parse().unwrap());
     let names =
         ["a.internal", "a.local", "a.lan", "a.corp", "a.home.arpa", "inner.acme.test", "x.inner.acme.test"].map(name);
     let addresses =
         ["10.1.2.3", "127.0.0.1", "100.64.0.1", "::ffff:192.168.0.1", "fd00::1", "169.254.0.1"].map(address);
-    let driver = stand_in.driver();
-    for (topic, subject) in
-        names.iter().map(|it| (Topic::Names, it)).chain(addresses.iter().map(|it| (Topic::Host, it)))
+    let client = mock.client();
+    for (topic, subject) in names
+        .iter()
+        .map(|subject| (Topic::Names, subject))
+        .chain(addresses.iter().map(|subject| (Topic::Host, subject)))
     {
-        assert_eq!(driver.ask(stand_in.source, topic, subject).await.fault, Some(Fault::Private), "{subject}");
-        assert!(driver.offering(topic, subject).next().is_none() && driver.record(subject).await.is_none());
+        assert_eq!(client.fetch(mock.source, topic, subject).await.fault, Some(ProviderError::Private), "{subject}");
+        assert!(
+            client.providers_for(topic, subject).next().is_none() && client.registry_record(subject).await.is_none()
+        );
     }
-    assert!(stand_in.asked().is_empty());
+    assert!(mock.requests().is_empty());
 }
 
 #[tokio::test]
-async fn a_registry_is_asked_once_a_block_and_whois_where_rdap_has_no_server() {
-    let answers = [(200, r#"{"services": []}"#), (200, "refer: 127.0.0.1"), (200, "netname: ACME-NET")];
-    let stand_in = StandIn::of("rdap", &answers, "").await;
-    let driver = stand_in.driver();
+async fn a_registry_is_queried_once_per_block_and_whois_where_rdap_has_no_server() {
+    let responses = [(200, r#"{"services": []}"#), (200, "refer: 127.0.0.1"), (200, "netname: ACME-NET")];
+    let mock = MockProvider::of("rdap", &responses, "").await;
+    let client = mock.client();
     for text in ["192.0.2.7", "192.0.2.200"] {
-        let (source, listing) = driver.record(&address(text)).await.unwrap();
+        let (source, listing) = client.registry_record(&address(text)).await.unwrap();
         assert_eq!((source.id, listing.unwrap().facts["name"].as_str()), ("whois", "ACME-NET"));
     }
-    assert_eq!(stand_in.asked().len(), 3);
+    assert_eq!(mock.requests().len(), 3);
 }
 
 #[test]
@@ -325,8 +330,8 @@ fn the_page_on_providers_is_current() {
     let mut page = include_str!("reference.md").to_owned();
     for source in ALL {
         let key = match (source.needs_key, source.takes_key()) {
-            (true, _) => format!("`{}`", source.variable()),
-            (_, true) => format!("`{}`, optional", source.variable()),
+            (true, _) => format!("`{}`", source.key_variable()),
+            (_, true) => format!("`{}`, optional", source.key_variable()),
             _ => "none".to_owned(),
         };
         let topics: Vec<&str> = source.topics().map(Topic::as_str).collect();
@@ -335,7 +340,7 @@ fn the_page_on_providers_is_current() {
             source.id,
             source.title,
             topics.join(", "),
-            source.calls_a_minute
+            source.calls_per_minute
         );
     }
     crate::assert_current("docs/providers.md", &page);

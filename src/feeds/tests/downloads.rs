@@ -1,3 +1,5 @@
+//! Tests downloading each feed from a mock server, and paging through the NVD API.
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -8,10 +10,15 @@ use super::*;
 use crate::loopback::{Asked, Reply, WebServer};
 use crate::scope::CdnRanges;
 
-/// Every feed points at the stand-in.
+/// Returns an updater that downloads every feed from `server`.
 fn updater(home: &Home, server: &WebServer) -> Updater {
     let base_urls = Feed::ALL.iter().map(|feed| (feed.to_string(), format!("http://127.0.0.1:{}/", server.port)));
-    Updater { home: home.0.path().to_owned(), base_urls: base_urls.collect(), nvd_key: None, pace: Duration::ZERO }
+    Updater {
+        home: home.0.path().to_owned(),
+        base_urls: base_urls.collect(),
+        nvd_key: None,
+        request_interval: Duration::ZERO,
+    }
 }
 
 async fn update(updater: &Updater, feed: Feed) -> Result<usize, String> {
@@ -19,18 +26,20 @@ async fn update(updater: &Updater, feed: Feed) -> Result<usize, String> {
     outcome.map(|loaded| loaded.count).map_err(|error| error.to_string())
 }
 
-/// Gives these replies in turn, and the last one from then on.
-async fn scripted(replies: Vec<Reply>) -> WebServer {
+/// Starts a server that sends these responses in order, and then repeats the last.
+async fn scripted(responses: Vec<Reply>) -> WebServer {
     let turn = Arc::new(AtomicUsize::new(0));
-    WebServer::start(None, move |_| replies[turn.fetch_add(1, SeqCst).min(replies.len() - 1)].clone()).await.unwrap()
+    WebServer::start(None, move |_| responses[turn.fetch_add(1, SeqCst).min(responses.len() - 1)].clone())
+        .await
+        .unwrap()
 }
 
 fn ok(body: impl Into<Vec<u8>>) -> Reply {
     Reply::new(200, "application/octet-stream", body)
 }
 
-fn parameter(asked: &Asked, name: &str) -> Option<String> {
-    url::form_urlencoded::parse(asked.query.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into())
+fn parameter(request: &Asked, name: &str) -> Option<String> {
+    url::form_urlencoded::parse(request.query.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into())
 }
 
 fn nginx(number: u32) -> Value {
@@ -39,7 +48,7 @@ fn nginx(number: u32) -> Value {
 
 #[tokio::test]
 async fn every_feed_is_fetched_and_only_the_nvd_sees_its_key() {
-    let server = WebServer::start(None, |asked| match asked.path.as_str() {
+    let server = WebServer::start(None, |request| match request.path.as_str() {
         "/sites/default/files/feeds/known_exploited_vulnerabilities.json" => ok(KEV),
         "/epss_scores-current.csv.gz" => Reply::redirect("epss_scores-2031-02-03.csv.gz"),
         "/epss_scores-2031-02-03.csv.gz" => ok(gzip(EPSS)),
@@ -59,8 +68,8 @@ async fn every_feed_is_fetched_and_only_the_nvd_sees_its_key() {
     let counts: Vec<usize> = reports.into_iter().map(|report| report.outcome.unwrap().count).collect();
     assert_eq!(counts, [1, 3, 2, 1, 4, 3, 1, 1]);
     assert_eq!(home.feeds().missing(), []);
-    for asked in server.asked() {
-        assert_eq!(asked.header("apikey"), asked.path.starts_with("/rest/").then_some("k3y"));
+    for request in server.asked() {
+        assert_eq!(request.header("apikey"), request.path.starts_with("/rest/").then_some("k3y"));
     }
     let mut ranges = CdnRanges::default();
     ranges.extend(&home.feeds().cdn_table());
@@ -82,8 +91,8 @@ async fn a_bad_download_leaves_the_last_good_copy() {
         (ok("cve,epss\nCVE-2031-0001,0.5"), "the download has 1 CVEs and the local copy 3"),
         (Reply::redirect(&format!("http://127.0.0.1:{}/", elsewhere.port)), "redirects to another site"),
     ];
-    for (reply, cause) in bad {
-        let error = update(&updater(&home, &scripted(vec![reply]).await), Feed::Epss).await.unwrap_err();
+    for (response, cause) in bad {
+        let error = update(&updater(&home, &scripted(vec![response]).await), Feed::Epss).await.unwrap_err();
         assert!(error.contains(cause), "{error}");
         assert_eq!(home.feeds().status(), before);
     }
@@ -112,7 +121,7 @@ async fn the_nvd_is_paged_resumed_and_then_followed() {
     assert_eq!((update(&updater, Feed::Nvd).await, update(&updater, Feed::Nvd).await), (Ok(3), Ok(3)));
     assert_eq!(home.matches("nginx", "1.0.0"), [2, 3, 4]);
     let shape =
-        |asked: &Asked| (parameter(asked, "startIndex").unwrap(), parameter(asked, "lastModStartDate").is_some());
+        |request: &Asked| (parameter(request, "startIndex").unwrap(), parameter(request, "lastModStartDate").is_some());
     let expected = [("0", false), ("0", false), ("2", false), ("2", false), ("0", true), ("0", true)];
     assert_eq!(
         server.asked().iter().map(shape).collect::<Vec<_>>(),
@@ -124,13 +133,14 @@ async fn the_nvd_is_paged_resumed_and_then_followed() {
 async fn a_long_gap_is_read_in_windows_and_a_shrinking_one_loses_nothing() {
     let home = Home::new();
     let long_ago = Timestamp::now().checked_sub(SignedDuration::from_hours(200 * 24)).unwrap();
-    writer::Writer::new(home.0.path()).unwrap().commit(Feed::Nvd, None, writer::Commit::Sync(long_ago)).unwrap();
+    writer::Writer::new(home.0.path()).unwrap().commit(Feed::Nvd, None, writer::CommitMode::Sync(long_ago)).unwrap();
     // CVE 1 changes again after the first page, and so moves to the second window.
     let pages = [page(0, 3, &[nginx(1), nginx(2)]), page(2, 2, &[]), page(1, 2, &[nginx(3)]), page(0, 1, &[nginx(1)])];
     let server = scripted(pages.map(ok).into()).await;
     assert_eq!(update(&updater(&home, &server), Feed::Nvd).await, Ok(3));
-    let window = |asked: &Asked| {
-        ["lastModStartDate", "lastModEndDate"].map(|name| parameter(asked, name).unwrap().parse::<Timestamp>().unwrap())
+    let window = |request: &Asked| {
+        ["lastModStartDate", "lastModEndDate"]
+            .map(|name| parameter(request, name).unwrap().parse::<Timestamp>().unwrap())
     };
     let ([start, end], [next, _]) = (window(&server.asked()[0]), window(&server.asked()[3]));
     assert!(start <= long_ago && end.duration_since(start) <= SignedDuration::from_hours(120 * 24));
@@ -138,7 +148,7 @@ async fn a_long_gap_is_read_in_windows_and_a_shrinking_one_loses_nothing() {
 }
 
 #[tokio::test]
-async fn an_empty_nvd_is_not_believed() {
+async fn an_empty_first_download_of_the_nvd_is_rejected() {
     let (home, server) = (Home::new(), scripted(vec![ok(page(0, 0, &[]))]).await);
     assert!(update(&updater(&home, &server), Feed::Nvd).await.unwrap_err().contains("not the page"));
     assert!(home.feeds().missing().contains(&Feed::Nvd));

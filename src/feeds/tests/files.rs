@@ -1,3 +1,5 @@
+//! Tests loading feeds from files, including compressed, re-saved and corrupt ones.
+
 use proptest::prelude::*;
 
 use super::*;
@@ -97,14 +99,14 @@ fn a_reader_keeps_the_version_that_it_opened() {
     assert_eq!([&reader, &home.feeds()].map(|feeds| feeds.exploitation("CVE-2031-0003").epss), [Some(0.5), None]);
 }
 
-/// The list belongs to the whole process, so this test runs itself again in a process of its own.
+/// The suffix list is global to the process, so this test runs itself again in a child process.
 #[test]
 fn a_refreshed_suffix_list_replaces_the_built_in_one() {
     if std::env::var_os("VEDETTE_TEST_ALONE").is_none() {
         let mut again = std::process::Command::new(std::env::current_exe().unwrap());
         let output = again.arg("a_refreshed_suffix_list_replaces").env("VEDETTE_TEST_ALONE", "1").output().unwrap();
-        let said = String::from_utf8_lossy(&output.stdout);
-        return assert!(said.contains("ok. 1 passed"), "{said}");
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        return assert!(stdout.contains("ok. 1 passed"), "{stdout}");
     }
     let registrable = |name: &str| name.parse::<DomainName>().unwrap().registrable().unwrap().to_string();
     assert_eq!(registrable("a.b.c.pages.test"), "pages.test");
@@ -119,13 +121,13 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn a_spoilt_file_is_refused_or_gives_records_that_fit_a_row(
+    fn a_corrupt_file_is_refused_or_gives_records_that_fit_a_row(
         sample in 0..8usize, packing in 0..5u8, edits in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..3),
     ) {
         let text = &samples()[sample].1;
         let mut bytes = match packing { 0 => gzip(text), 1 => zip(&[text]), _ => text.clone().into_bytes() };
-        for (place, byte) in edits {
-            *place.get_mut(&mut bytes) = byte;
+        for (index, byte) in edits {
+            *index.get_mut(&mut bytes) = byte;
         }
         let (mut file, mut keys) = (tempfile::tempfile().unwrap(), Vec::new());
         file.write_all(&bytes).unwrap();

@@ -1,3 +1,5 @@
+//! Tests matching observed versions against the ranges in the NVD and OSV feeds.
+
 use super::*;
 use crate::inspect::banner::Identity;
 use crate::model::Severity;
@@ -46,7 +48,7 @@ fn each_bound_includes_or_excludes_its_version() {
 }
 
 #[test]
-fn only_a_version_that_can_be_placed_is_ruled_out() {
+fn only_a_version_that_can_be_compared_is_ruled_out() {
     let apache = cve(1, &["apache:http_server StartIncluding=2.4.0 EndExcluding=2.4.50"]);
     let feeds = home_with(&[apache, cve(2, &["openbsd:openssh:9.2:p1"])]);
     let rules_out = |product, version, cve| feeds.feeds().rules_out_cve(&cpe_of(product).unwrap(), version, cve);
@@ -95,7 +97,7 @@ fn what_needs_a_platform_or_has_no_bound_does_not_match() {
 }
 
 #[test]
-fn a_fixed_long_term_release_is_not_held_to_the_weekly_range() {
+fn a_fixed_lts_release_does_not_match_the_weekly_range() {
     let lines = ["jenkins:jenkins:*:*:*:*:- EndExcluding=2.442", "jenkins:jenkins:*:*:*:*:lts EndExcluding=2.426.3"];
     let home = home_with(&[cve(1, &lines)]);
     assert_eq!(

@@ -1,4 +1,5 @@
-//! Every feed here is invented, in its publisher's format.
+//! Helpers and sample feeds for the tests in `downloads`, `files` and `matching`. Every sample is
+//! invented, in its publisher's format.
 
 mod downloads;
 mod files;
@@ -28,7 +29,7 @@ impl Home {
         Feeds::open(self.0.path())
     }
 
-    /// The numbers of the CVEs that match.
+    /// Returns the numbers of the CVEs that match.
     fn matches(&self, product: &str, version: &str) -> Vec<u32> {
         let cpe = cpe_of(product).unwrap_or_else(|| format!("cpe:2.3:a:{product}"));
         let found = self.feeds().vulnerabilities(&cpe, version).unwrap();
@@ -36,7 +37,8 @@ impl Home {
     }
 }
 
-/// A vulnerable match criterion: a CPE from its vendor on, and bounds like `EndExcluding=1.2`.
+/// Builds a vulnerable match criterion from a CPE that starts at its vendor, and bounds like
+/// `EndExcluding=1.2`.
 fn criterion(text: &str) -> Value {
     let mut words = text.split(' ');
     let mut attributes: Vec<&str> = words.next().unwrap().split(':').collect();

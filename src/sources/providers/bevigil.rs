@@ -5,6 +5,6 @@ use super::*;
 pub(super) const SOURCE: Source =
     Source::new("bevigil", "BeVigil", "https://osint.bevigil.com").key(Auth::Header("x-access-token")).on(
         Topic::Names,
-        |q| Request::get(format!("/api/{}/subdomains/", q.subject)),
+        |query| ProviderRequest::get(format!("/api/{}/subdomains/", query.subject)),
         |_, body| Ok(Listing::of(parse(body)?.column("subdomains/*")?)),
     );

@@ -6,14 +6,17 @@ pub(super) const SOURCE: Source = Source::new("builtwith", "BuiltWith", "https:/
     .key(Auth::Parameter("KEY"))
     .on(Topic::Names, request, read);
 
-fn request(q: Query<'_>) -> Request {
-    // NOLIVE keeps it from visiting the target.
-    Request::get(format!("/v21/api.json?LOOKUP={}&NOLIVE=yes&NOPII=yes&NOMETA=yes&NOATTR=yes&HIDETEXT=yes", q.apex()))
+fn request(query: PageQuery<'_>) -> ProviderRequest {
+    // NOLIVE stops BuiltWith from visiting the target.
+    ProviderRequest::get(format!(
+        "/v21/api.json?LOOKUP={}&NOLIVE=yes&NOPII=yes&NOMETA=yes&NOATTR=yes&HIDETEXT=yes",
+        query.apex()
+    ))
 }
 
-fn read(_: Query<'_>, body: &str) -> Result<Listing, Fault> {
-    let answer = parse(body)?;
-    no_error(answer.text("Errors/*/Message"))?;
-    let paths = answer.rows("Results")?.iter().flat_map(|row| row.all("Result/Paths/*"));
+fn read(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
+    let response = parse(body)?;
+    check_no_error(response.text("Errors/*/Message"))?;
+    let paths = response.rows("Results")?.iter().flat_map(|row| row.all("Result/Paths/*"));
     Ok(Listing::of(paths.filter_map(|path| Some(format!("{}.{}", path.text("SubDomain")?, path.text("Domain")?)))))
 }

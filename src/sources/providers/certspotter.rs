@@ -1,4 +1,5 @@
-//! Cert Spotter: unexpired certificates, in pages that follow the last id until one is empty.
+//! Cert Spotter: unexpired certificates. Each page starts after the last id of the one before, and
+//! an empty page is the last.
 
 use super::*;
 
@@ -6,12 +7,12 @@ pub(super) const SOURCE: Source = Source::new("certspotter", "Cert Spotter", "ht
     .optional_key(Auth::Bearer)
     .on(Topic::Names, request, read);
 
-fn request(q: Query<'_>) -> Request {
-    Request::get(format!("/v1/issuances?domain={}&include_subdomains=true&expand=dns_names", q.subject))
-        .with("after", q.cursor)
+fn request(query: PageQuery<'_>) -> ProviderRequest {
+    ProviderRequest::get(format!("/v1/issuances?domain={}&include_subdomains=true&expand=dns_names", query.subject))
+        .with("after", query.cursor)
 }
 
-fn read(_: Query<'_>, body: &str) -> Result<Listing, Fault> {
+fn read(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let rows = parse(body)?;
     Ok(Listing::of(rows.texts("*/dns_names/*")).next(rows.column("*/id")?.pop()))
 }

@@ -1,9 +1,9 @@
-//! crt.name: an index of certificate logs, one name a line.
+//! crt.name: an index of certificate transparency logs, with one name per line.
 
 use super::*;
 
 pub(super) const SOURCE: Source = Source::new("crtname", "crt.name", "https://crt.name").optional_key(Auth::Bearer).on(
     Topic::Names,
-    |q| Request::get(format!("/v1/search?apex={}", q.apex())),
+    |query| ProviderRequest::get(format!("/v1/search?apex={}", query.apex())),
     name_lines,
 );

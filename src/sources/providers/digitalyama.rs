@@ -5,6 +5,6 @@ use super::*;
 pub(super) const SOURCE: Source =
     Source::new("digitalyama", "DigitalYama", "https://api.digitalyama.com").key(Auth::Header("x-api-key")).on(
         Topic::Names,
-        |q| Request::get(format!("/subdomain_finder?domain={}", q.subject)),
+        |query| ProviderRequest::get(format!("/subdomain_finder?domain={}", query.subject)),
         |_, body| Ok(Listing::of(parse(body)?.column("subdomains/*")?)),
     );

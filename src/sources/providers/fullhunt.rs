@@ -5,6 +5,6 @@ use super::*;
 pub(super) const SOURCE: Source =
     Source::new("fullhunt", "FullHunt", "https://fullhunt.io").key(Auth::Header("x-api-key")).on(
         Topic::Names,
-        |q| Request::get(format!("/api/v1/domain/{}/subdomains", q.subject)),
+        |query| ProviderRequest::get(format!("/api/v1/domain/{}/subdomains", query.subject)),
         |_, body| Ok(Listing::of(parse(body)?.column("hosts/*")?)),
     );

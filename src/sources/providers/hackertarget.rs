@@ -1,19 +1,22 @@
-//! HackerTarget: lines of `host,address`. Its errors come as text under status 200.
+//! HackerTarget: lines of `host,address`. It reports errors as plain text with status 200.
 
 use super::*;
 
 pub(super) const SOURCE: Source = Source::new("hackertarget", "HackerTarget", "https://api.hackertarget.com")
     .optional_key(Auth::Parameter("apikey"))
-    .on(Topic::Names, |q| Request::get(format!("/hostsearch/?q={}", q.subject)), read);
+    .on(Topic::Names, |query| ProviderRequest::get(format!("/hostsearch/?q={}", query.subject)), read);
 
-fn read(_: Query<'_>, body: &str) -> Result<Listing, Fault> {
+fn read(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let rows = body.lines().filter_map(|line| line.split_once(',')).filter(|(host, _)| !host.contains([' ', '"', '<']));
     let listing = Listing::of(rows.map(|(host, _)| host.to_owned()));
-    let said = body.trim().to_lowercase();
-    match said.as_str() {
-        _ if said.contains("api count exceeded") => Err(Fault::RateLimited),
-        _ if !listing.names.is_empty() || said.is_empty() || said.starts_with("no ") => Ok(listing),
-        _ if said.starts_with("error") => Err(Fault::from_words(&said)),
-        _ => Err(Fault::Unreadable),
+    let text = body.trim().to_lowercase();
+    if text.contains("api count exceeded") {
+        Err(ProviderError::RateLimited)
+    } else if !listing.names.is_empty() || text.is_empty() || text.starts_with("no ") {
+        Ok(listing)
+    } else if text.starts_with("error") {
+        Err(ProviderError::from_message(&text))
+    } else {
+        Err(ProviderError::Unreadable)
     }
 }

@@ -1,12 +1,13 @@
-//! Shodan's InternetDB: open ports and what runs on them, renewed weekly. It is free for non-commercial use.
+//! Shodan's InternetDB: open ports and their software, updated weekly. It is free for
+//! non-commercial use.
 
 use super::*;
 
 pub(super) const SOURCE: Source = Source::new("internetdb", "Shodan InternetDB", "https://internetdb.shodan.io")
-    .pace(600)
-    .on(Topic::Host, |q| Request::get(format!("/{}", q.subject)), read);
+    .rate_limit(600)
+    .on(Topic::Host, |query| ProviderRequest::get(format!("/{}", query.subject)), read);
 
-fn read(_: Query<'_>, body: &str) -> Result<Listing, Fault> {
+fn read(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let host = parse(body)?;
     Ok(Listing::of(host.texts("hostnames/*"))
         .list("ports", host.column("ports/*")?)

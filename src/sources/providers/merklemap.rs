@@ -1,4 +1,5 @@
-//! Merklemap: certificate logs. Its pages count from 0, and it gives the number of rows in all.
+//! Merklemap: certificate transparency logs. Pages are numbered from 0, and each gives the total
+//! number of rows.
 
 use super::*;
 
@@ -6,20 +7,20 @@ pub(super) const SOURCE: Source = Source::new("merklemap", "Merklemap", "https:/
     .key(Auth::Bearer)
     .on(Topic::Names, request, read);
 
-/// The cursor is the page, and how many rows came before it.
-fn place(q: Query<'_>) -> (u64, u64) {
+/// Parses the cursor into the page number and the number of rows before that page.
+fn position(query: PageQuery<'_>) -> (u64, u64) {
     let read = |(page, rows): (&str, &str)| page.parse().ok().zip(rows.parse().ok());
-    q.cursor.and_then(|cursor| cursor.split_once(' ')).and_then(read).unwrap_or_default()
+    query.cursor.and_then(|cursor| cursor.split_once(' ')).and_then(read).unwrap_or_default()
 }
 
-fn request(q: Query<'_>) -> Request {
-    Request::get(format!("/v1/search?query=%2A.{}&page={}", q.subject, place(q).0))
+fn request(query: PageQuery<'_>) -> ProviderRequest {
+    ProviderRequest::get(format!("/v1/search?query=%2A.{}&page={}", query.subject, position(query).0))
 }
 
-fn read(q: Query<'_>, body: &str) -> Result<Listing, Fault> {
-    let (answer, (page, before)) = (parse(body)?, place(q));
-    let names = answer.column("results/*/hostname")?;
+fn read(query: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
+    let (response, (page, before)) = (parse(body)?, position(query));
+    let names = response.column("results/*/hostname")?;
     let rows = before + names.len() as u64;
     Ok(Listing::of(names)
-        .next((before < rows && rows < answer.number("count")).then(|| format!("{} {rows}", page + 1))))
+        .next((before < rows && rows < response.number("count")).then(|| format!("{} {rows}", page + 1))))
 }

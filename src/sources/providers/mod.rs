@@ -1,4 +1,5 @@
-//! The providers, and the words in which their files are written.
+//! The providers, one per file, and the helpers that they share. Each file imports everything here
+//! with `use super::*`, and declares one `SOURCE`, which [`ALL`] lists.
 
 mod alienvault;
 mod anubis;
@@ -46,11 +47,13 @@ mod zoomeye;
 
 use serde_json::{Value, json};
 
-use super::json::{Pick, parse, services};
-use super::source::{Auth, Query, Request};
-use super::{Fault, Listing, Source, Topic};
+use super::json::{RequiredFields, parse, services};
+use super::source::{Auth, PageQuery, ProviderRequest};
+use super::{Listing, ProviderError, Source, Topic};
+use crate::json_path::JsonPath;
 
-/// Of those that can answer one question about a holder, the first is asked first.
+/// Every provider. Where several can answer a registry or routing query, they are tried in this
+/// order.
 pub const ALL: &[Source] = &[
     alienvault::SOURCE,
     anubis::SOURCE,
@@ -97,25 +100,28 @@ pub const ALL: &[Source] = &[
     zoomeye::SOURCE,
 ];
 
-/// Reads an answer that has one name on each line.
-fn name_lines(_: Query<'_>, body: &str) -> Result<Listing, Fault> {
+/// Parses a response that has one name per line.
+fn name_lines(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     if body.trim_start().starts_with(['<', '{']) {
-        return Err(Fault::Unreadable);
+        return Err(ProviderError::Unreadable);
     }
     Ok(Listing::of(body.lines().map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned)))
 }
 
-/// Fails if an answer with status 200 holds the words of an error.
-fn no_error(words: Option<String>) -> Result<(), Fault> {
-    words.map_or(Ok(()), |words| Err(Fault::from_words(&words)))
+/// Fails if `message`, the error field of a response with status 200, is present.
+fn check_no_error(message: Option<String>) -> Result<(), ProviderError> {
+    match message {
+        Some(message) => Err(ProviderError::from_message(&message)),
+        None => Ok(()),
+    }
 }
 
-/// The next of pages that count from 1, unless this one was empty or reached the total.
+/// Returns the next page number, counting from 1, unless this page was empty or reached the total.
 fn page_after(page: u64, size: u64, rows: &[Value], total: u64) -> Option<u64> {
     (!rows.is_empty() && page * size < total).then_some(page + 1)
 }
 
-/// `field="value"` in Base64, as FOFA and ZoomEye take a search.
+/// Encodes `field="value"` in Base64, which is how FOFA and ZoomEye take a search.
 fn encoded_search(field: &str, value: &str) -> String {
     openssl::base64::encode_block(format!("{field}=\"{value}\"").as_bytes())
 }

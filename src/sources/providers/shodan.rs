@@ -1,4 +1,4 @@
-//! Shodan. A 403 says only that the key's plan lacks that call.
+//! Shodan. A 403 means only that the key's plan does not include that endpoint.
 
 use super::*;
 
@@ -6,22 +6,27 @@ pub(super) const SOURCE: Source = Source::new("shodan", "Shodan", "https://api.s
     .key(Auth::Parameter("key"))
     .on(
         Topic::Names,
-        |q| Request::get(format!("/dns/domain/{}?page={}", q.subject, q.place(1))).depending_on_plan(),
+        |query| {
+            ProviderRequest::get(format!("/dns/domain/{}?page={}", query.subject, query.position(1)))
+                .depending_on_plan()
+        },
         names,
     )
-    .on(Topic::Host, |q| Request::get(format!("/shodan/host/{}", q.subject)).depending_on_plan(), host);
+    .on(Topic::Host, |query| ProviderRequest::get(format!("/shodan/host/{}", query.subject)).depending_on_plan(), host);
 
-fn names(q: Query<'_>, body: &str) -> Result<Listing, Fault> {
-    let answer = parse(body)?;
-    no_error(answer.text("error"))?;
-    // The labels stand before the domain of the answer, which may lie above the one that was asked for.
-    let domain = answer.text("domain").ok_or(Fault::Unreadable)?;
-    Ok(Listing::of_labels(answer.column("subdomains/*")?, &domain).next(answer.is_true("more").then(|| q.place(1) + 1)))
+fn names(query: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
+    let response = parse(body)?;
+    check_no_error(response.text("error"))?;
+    // The labels are relative to the domain in the response, which may be a parent of the one that
+    // was requested.
+    let domain = response.text("domain").ok_or(ProviderError::Unreadable)?;
+    Ok(Listing::of_labels(response.column("subdomains/*")?, &domain)
+        .next(response.is_true("more").then(|| query.position(1) + 1)))
 }
 
-fn host(_: Query<'_>, body: &str) -> Result<Listing, Fault> {
+fn host(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let host = parse(body)?;
-    no_error(host.text("error"))?;
+    check_no_error(host.text("error"))?;
     let listing =
         Listing::of(host.texts("hostnames/*")).list("cves", host.texts("vulns/*")).list("tags", host.texts("tags/*"));
     let banners: Vec<&Value> = host.rows("data")?.iter().collect();

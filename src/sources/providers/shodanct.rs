@@ -4,6 +4,6 @@ use super::*;
 
 pub(super) const SOURCE: Source = Source::new("shodanct", "Shodan CT", "https://ctl.shodan.io").on(
     Topic::Names,
-    |q| Request::get(format!("/api/v1/domain/{}/hostnames", q.subject)),
+    |query| ProviderRequest::get(format!("/api/v1/domain/{}/hostnames", query.subject)),
     |_, body| Ok(Listing::of(parse(body)?.column("*")?)),
 );

@@ -1,23 +1,24 @@
-//! Subdomain Center. Without a key it gives one sample, whatever the offset.
+//! Subdomain Center. Without a key it returns the same sample for every offset.
 
 use super::*;
 
 pub(super) const SOURCE: Source = Source::new("subdomaincenter", "Subdomain Center", "https://api.subdomain.center")
-    .optional_key(Auth::Own(sign))
+    .optional_key(Auth::Custom(sign))
     .on(Topic::Names, request, read);
 
-/// subfinder writes `KEY:crawl` to have the target crawled, which is not asked for here.
-fn sign(request: Request, key: &str) -> Request {
+/// subfinder's `KEY:crawl` has the provider crawl the target. The suffix is removed, so that the
+/// query stays passive.
+fn sign(request: ProviderRequest, key: &str) -> ProviderRequest {
     request.header("x-api-key", key.trim_end_matches(":crawl")).with("limit", Some(&PAGE.to_string()))
 }
 
-fn request(q: Query<'_>) -> Request {
-    Request::get(format!("/?domain={}&engine=cuttlefish", q.subject)).with("offset", q.cursor)
+fn request(query: PageQuery<'_>) -> ProviderRequest {
+    ProviderRequest::get(format!("/?domain={}&engine=cuttlefish", query.subject)).with("offset", query.cursor)
 }
 
-fn read(q: Query<'_>, body: &str) -> Result<Listing, Fault> {
+fn read(query: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let names = parse(body)?.column("*")?;
-    let next = (names.len() as u64 >= PAGE).then(|| q.place(0) + PAGE);
+    let next = (names.len() as u64 >= PAGE).then(|| query.position(0) + PAGE);
     Ok(Listing::of(names).next(next))
 }
 

@@ -1,9 +1,9 @@
-//! sub.md: an index of names, one a line.
+//! sub.md: an index of names, with one per line.
 
 use super::*;
 
 pub(super) const SOURCE: Source = Source::new("submd", "sub.md", "https://api.sub.md").optional_key(Auth::Bearer).on(
     Topic::Names,
-    |q| Request::get(format!("/v1/search?apex={}", q.apex())),
+    |query| ProviderRequest::get(format!("/v1/search?apex={}", query.apex())),
     name_lines,
 );

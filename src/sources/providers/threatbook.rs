@@ -1,17 +1,17 @@
-//! ThreatBook. Success is `response_code` 0.
+//! ThreatBook. `response_code` is 0 on success.
 
 use super::*;
 
 pub(super) const SOURCE: Source = Source::new("threatbook", "ThreatBook", "https://api.threatbook.cn")
     .key(Auth::Parameter("apikey"))
-    .on(Topic::Names, |q| Request::get(format!("/v3/domain/sub_domains?resource={}", q.subject)), read);
+    .on(Topic::Names, |query| ProviderRequest::get(format!("/v3/domain/sub_domains?resource={}", query.subject)), read);
 
-fn read(_: Query<'_>, body: &str) -> Result<Listing, Fault> {
-    let answer = parse(body)?;
-    if answer.part("response_code")? != 0 {
-        return Err(Fault::from_words(&answer.text("verbose_msg").unwrap_or_default()));
+fn read(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
+    let response = parse(body)?;
+    if response.required("response_code")? != 0 {
+        return Err(ProviderError::from_message(&response.text("verbose_msg").unwrap_or_default()));
     }
-    let names = answer.texts("data/sub_domains/data/*");
-    let truncated = answer.number("data/sub_domains/total") > names.len() as u64;
+    let names = response.texts("data/sub_domains/data/*");
+    let truncated = response.number("data/sub_domains/total") > names.len() as u64;
     Ok(Listing::of(names).truncated(truncated))
 }

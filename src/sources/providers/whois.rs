@@ -1,18 +1,18 @@
-//! WHOIS (RFC 3912), where there is no RDAP. IANA names the registry's server, which is the cursor.
-//! Each registry has its own words for a field, so only the common ones are read.
+//! WHOIS (RFC 3912), for registries without RDAP. IANA refers to the registry's server, which
+//! becomes the cursor. Registries name their fields differently, so only the common names are read.
 
 use super::*;
 
 pub(super) const SOURCE: Source = Source::new("whois", "WHOIS", "whois://whois.iana.org")
-    .tolerance(3)
+    .failure_threshold(3)
     .on(Topic::Registration, request, domain)
     .on(Topic::Network, request, network);
 
-fn request(q: Query<'_>) -> Request {
-    Request { server: q.cursor.map(str::to_owned), ..Request::get(q.subject) }
+fn request(query: PageQuery<'_>) -> ProviderRequest {
+    ProviderRequest { server: query.cursor.map(str::to_owned), ..ProviderRequest::get(query.subject) }
 }
 
-fn domain(q: Query<'_>, body: &str) -> Result<Listing, Fault> {
+fn domain(query: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let first_words =
         |names| values(body, names).filter_map(|value| value.split_whitespace().next()).map(str::to_lowercase);
     let day = |names| values(body, names).next().and_then(|value| value.split(['T', ' ']).next());
@@ -23,33 +23,37 @@ fn domain(q: Query<'_>, body: &str) -> Result<Listing, Fault> {
         .fact("expires", day(&["registry expiry date", "expiry date", "expiration date", "expires", "paid-till"]))
         .list("status", first_words(&["domain status", "status"]))
         .list("name_servers", first_words(&["name server", "nserver"]));
-    judge(q, body, listing)
+    classify(query, body, listing)
 }
 
-fn network(q: Query<'_>, body: &str) -> Result<Listing, Fault> {
+fn network(query: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let listing = Listing::default()
         .fact("range", values(body, &["inetnum", "inet6num", "netrange"]).next().map(|range| range.replace(' ', "")))
         .fact("name", values(body, &["netname"]).next())
         .fact("holder", values(body, &["orgname", "org-name", "owner"]).next())
         .fact("country", values(body, &["country"]).next());
-    judge(q, body, listing)
+    classify(query, body, listing)
 }
 
-/// An answer has no status, so one without fields is told by its words.
-fn judge(q: Query<'_>, body: &str, listing: Listing) -> Result<Listing, Fault> {
-    let words = body.to_lowercase();
-    let says = |any: &[&str]| any.iter().any(|word| words.contains(word));
+/// WHOIS has no status codes, so a response without known fields is classified by its text.
+fn classify(query: PageQuery<'_>, body: &str, listing: Listing) -> Result<Listing, ProviderError> {
+    let text = body.to_lowercase();
+    let contains_any = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let referral = values(body, &["refer", "whois"]).next();
-    if q.cursor.is_none() && (referral.is_some() || says(&["iana"])) {
+    if query.cursor.is_none() && (referral.is_some() || contains_any(&["iana"])) {
         Ok(Listing::default().next(referral))
-    } else if q.cursor.is_some() && listing != Listing::default() {
+    } else if query.cursor.is_some() && listing != Listing::default() {
         Ok(listing)
-    } else if says(&["limit exceeded", "rate limit", "too many", "quota"]) {
-        Err(Fault::RateLimited)
-    } else if says(&["no match", "not found", "no entries", "no data"]) {
+    } else if contains_any(&["limit exceeded", "rate limit", "too many", "quota"]) {
+        Err(ProviderError::RateLimited)
+    } else if contains_any(&["no match", "not found", "no entries", "no data"]) {
         Ok(Listing::default())
     } else {
-        Err(if says(&["denied", "not permitted"]) { Fault::Reported } else { Fault::Unreadable })
+        Err(if contains_any(&["denied", "not permitted"]) {
+            ProviderError::Reported
+        } else {
+            ProviderError::Unreadable
+        })
     }
 }
 
