@@ -14,6 +14,10 @@ pub mod settings;
 
 pub mod net;
 
+pub mod outbound;
+
+mod json_path;
+
 pub mod inspect;
 
 pub mod sources;
@@ -23,6 +27,10 @@ mod fetch;
 pub mod feeds;
 
 pub mod checks;
+
+pub mod formats;
+
+pub mod scanners;
 
 pub mod plugins;
 
