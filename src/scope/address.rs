@@ -1,4 +1,4 @@
-//! Kinds of address, and ranges of them.
+//! Classifies IP addresses as forbidden, internal or public, and represents address ranges.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -9,6 +9,7 @@ use ipnet::{IpAddrRange, IpNet, Ipv4AddrRange, Ipv6AddrRange};
 
 use crate::model::text::data_lines;
 
+/// The class of an address, which decides whether it may be contacted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AddressClass {
     /// Link-local, multicast, unspecified, broadcast, or a cloud's metadata service.
@@ -18,7 +19,7 @@ pub enum AddressClass {
     Public,
 }
 
-/// Two addresses of one family, and all between them.
+/// An inclusive range of addresses of one family.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct AddressRange {
     first: IpAddr,
@@ -29,12 +30,14 @@ pub struct AddressRange {
 #[derive(Clone, Debug)]
 pub struct CdnRanges {
     providers: BTreeMap<IpNet, String>,
-    /// The prefix lengths in use, and whether of IPv4. The gate asks at every packet, so it looks up only these.
+    /// The prefix lengths in use, each with whether it is IPv4. The gate checks every packet, so
+    /// only these lengths are looked up.
     lengths: BTreeSet<(bool, u8)>,
 }
 
 impl AddressClass {
-    /// `routable` are networks that the operator has declared public. They lift `Internal`, never `Forbidden`.
+    /// Classifies `address`. `routable` lists networks that the operator has declared public, which
+    /// overrides `Internal` but never `Forbidden`.
     pub fn of(address: IpAddr, routable: &[IpNet]) -> Self {
         static FORBIDDEN: LazyLock<Vec<IpNet>> = LazyLock::new(|| nets(FORBIDDEN_NETS));
         static INTERNAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| nets(INTERNAL_NETS));
@@ -48,15 +51,15 @@ impl AddressClass {
     }
 }
 
-/// An address, and the IPv4 address that a packet sent to it may be delivered to.
+/// Yields `address` and any IPv4 address embedded in it, to which its packets may be delivered.
 pub(super) fn aliases(address: IpAddr) -> impl Iterator<Item = IpAddr> {
     let address = address.to_canonical();
     let join = |high: u16, low: u16| Ipv4Addr::from(u32::from(high) << 16 | u32::from(low));
     let embedded = match address {
         IpAddr::V6(v6) if !v6.is_loopback() => match v6.segments() {
-            // IPv4-compatible, translated and NAT64.
+            // These are the IPv4-compatible, IPv4-translated and NAT64 forms.
             [0, 0, 0, 0, 0 | 0xffff, 0, high, low] | [0x64, 0xff9b, .., high, low] => Some(join(high, low)),
-            // 6to4, then Teredo.
+            // These are 6to4 and Teredo.
             [0x2002, high, low, ..] => Some(join(high, low)),
             [0x2001, 0, .., high, low] => Some(join(!high, !low)),
             _ => None,
@@ -67,12 +70,14 @@ pub(super) fn aliases(address: IpAddr) -> impl Iterator<Item = IpAddr> {
 }
 
 impl AddressRange {
+    /// Returns `None` if the addresses differ in family, or if `first` is greater than `last`.
     pub fn new(first: IpAddr, last: IpAddr) -> Option<Self> {
         let (first, last) = (first.to_canonical(), last.to_canonical());
         (first.is_ipv4() == last.is_ipv4() && first <= last).then_some(Self { first, last })
     }
 
-    /// The addresses of a network that can be hosts: for IPv4 wider than /31, not the first or the last.
+    /// Returns the host addresses of `net`. For IPv4 networks larger than a /31, that omits the
+    /// network and broadcast addresses.
     pub fn hosts_of(net: IpNet) -> Self {
         let mut hosts = net.hosts();
         let first = hosts.next().unwrap_or(net.network());
@@ -83,7 +88,7 @@ impl AddressRange {
         (self.first..=self.last).contains(&address)
     }
 
-    /// How many addresses it holds, up to `u128::MAX`.
+    /// Returns the number of addresses, saturating at `u128::MAX`.
     pub fn size(self) -> u128 {
         let number = |address: IpAddr| match address {
             IpAddr::V4(v4) => u128::from(v4.to_bits()),
@@ -119,7 +124,7 @@ impl fmt::Display for AddressRange {
 }
 
 impl CdnRanges {
-    /// Adds lines of `CIDR provider`.
+    /// Adds the ranges in `table`, whose lines have the form `CIDR provider`.
     pub fn extend(&mut self, table: &str) {
         let rows = data_lines(table).filter_map(|line| line.split_once(' '));
         for (net, provider) in rows.filter_map(|(net, provider)| Some((net.parse::<IpNet>().ok()?.trunc(), provider))) {
@@ -128,6 +133,7 @@ impl CdnRanges {
         }
     }
 
+    /// Returns the name of the CDN that `address` belongs to.
     pub fn provider(&self, address: IpAddr) -> Option<&str> {
         aliases(address).find_map(|alias| {
             let mut lengths = self.lengths.iter().filter(|(is_ipv4, _)| *is_ipv4 == alias.is_ipv4());
@@ -139,7 +145,7 @@ impl CdnRanges {
 }
 
 impl Default for CdnRanges {
-    /// The built-in ranges.
+    /// Returns the built-in ranges.
     fn default() -> Self {
         let mut ranges = Self { providers: BTreeMap::new(), lengths: BTreeSet::new() };
         ranges.extend(include_str!("../../data/cdn.txt"));
@@ -151,13 +157,14 @@ fn nets(list: &str) -> Vec<IpNet> {
     list.split_whitespace().filter_map(|net| net.parse().ok()).collect()
 }
 
-/// After the general ranges come the metadata services outside link-local space: Alibaba, Azure, Oracle,
-/// and the IPv6 ones of AWS, Google, Oracle, Akamai and Scaleway.
+/// The networks that are never contacted. After the general ranges come the metadata services
+/// outside link-local space: those of Alibaba, Azure and Oracle, and the IPv6 ones of AWS, Google,
+/// Oracle, Akamai and Scaleway.
 const FORBIDDEN_NETS: &str = "0.0.0.0/8 169.254.0.0/16 224.0.0.0/4 255.255.255.255/32 ::/128 fe80::/10 ff00::/8
     100.100.100.200/32 168.63.129.16/32 192.0.0.192/32
     fd00:ec2::/64 fd20:ce::254/128 fd00:c1::a9fe:a9fe/128 fd00:a9fe:a9fe::1/128 fd00:42::42/128";
 
-/// IPv6 outside 2000::/3 is internal too.
+/// The private and reserved networks. Any IPv6 address outside 2000::/3 is internal too.
 const INTERNAL_NETS: &str = "10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 172.16.0.0/12 192.0.0.0/24 192.0.2.0/24
     192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 240.0.0.0/4
     2001::/23 2001:db8::/32 3fff::/20";

@@ -1,4 +1,4 @@
-//! One line of a scope or of its exclusions.
+//! Parses and validates one entry of a scope or of its exclusions.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -12,13 +12,14 @@ use super::{AddressClass, AddressRange, NamePattern, guardrail};
 use crate::model::text::{clean, quoted};
 use crate::model::{DomainName, Host, PortRange, Site};
 
+/// One entry of a scope, or one exclusion.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Entry {
-    /// `acme.com` or `192.0.2.1`
+    /// A name or an address: `acme.com` or `192.0.2.1`.
     Host(Host),
-    /// `*.acme.com`, `api-*.acme.com`
+    /// A name pattern: `*.acme.com` or `api-*.acme.com`.
     Wildcard(NamePattern),
-    /// `https://acme.com/shop`. The prefix begins with a slash.
+    /// A site and a path prefix, which begins with a slash: `https://acme.com/shop`.
     Url {
         site: Site,
         prefix: String,
@@ -27,15 +28,17 @@ pub enum Entry {
     Range(AddressRange),
     Asn(u32),
     Org(String),
-    /// `acme.com:8443`, or without a host (exclusions only) `port:8000-8100`
+    /// Ports of one host (`acme.com:8443`) or, as an exclusion only, of every host
+    /// (`port:8000-8100`).
     Ports {
         host: Option<Host>,
         ports: PortRange,
     },
-    /// `/admin` on every host (exclusions only)
+    /// A path prefix on every host, as an exclusion only: `/admin`.
     Path(String),
 }
 
+/// Why an entry cannot be parsed, or may not be part of a scope.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub enum EntryError {
     #[error("{0}")]
@@ -62,7 +65,7 @@ impl Entry {
         }
     }
 
-    /// The one host that it names.
+    /// Returns the host, if the entry names exactly one.
     pub fn host(&self) -> Option<&Host> {
         match self {
             Self::Host(host) | Self::Ports { host: Some(host), .. } => Some(host),
@@ -71,7 +74,7 @@ impl Entry {
         }
     }
 
-    /// The name that it stands on: its host, or the base of its wildcard.
+    /// Returns the entry's domain name: its host, or the base of its wildcard.
     pub fn root(&self) -> Option<&DomainName> {
         match self {
             Self::Wildcard(pattern) => Some(pattern.base()),
@@ -79,13 +82,13 @@ impl Entry {
         }
     }
 
-    /// Its one host, or the base of its wildcard.
+    /// Works like [`Self::root`], but also returns a host that is an address.
     pub fn anchor(&self) -> Option<Host> {
         self.host().cloned().or_else(|| Some(self.root()?.clone().into()))
     }
 
-    /// The addresses that a run visits for it.
-    pub fn sweep(&self) -> Option<AddressRange> {
+    /// Returns the addresses that a run scans for this entry.
+    pub fn scanned_addresses(&self) -> Option<AddressRange> {
         match (self, self.host()) {
             (Self::Cidr(net), _) => Some(AddressRange::hosts_of(*net)),
             (Self::Range(range), _) => Some(*range),
@@ -94,16 +97,16 @@ impl Entry {
         }
     }
 
-    /// Checks that it may be part of a scope. Anything that parses may be an exclusion.
+    /// Checks that the entry may be part of a scope. Any entry that parses may be an exclusion.
     pub fn check_includable(&self) -> Result<(), EntryError> {
         if let Some(root) = self.root() {
             if guardrail::protects(root) {
                 return Err(EntryError::Guardrail(root.clone()));
             }
             if matches!(self, Self::Wildcard(_)) && root.registrable().is_none() {
-                let why = "is a wildcard on a public suffix, which would cover everyone registered there";
                 return Err(EntryError::Forbidden(format!(
-                    "`{self}` {why}; name your own domain, as in `*.acme.{root}`"
+                    "`{self}` is a wildcard on a public suffix, which would cover everyone registered there; \
+                                     name your own domain, as in `*.acme.{root}`"
                 )));
             }
         }
@@ -113,19 +116,20 @@ impl Entry {
         if matches!(self, Self::Url { prefix, .. } if prefix.contains('*')) {
             return Err(EntryError::Invalid(format!("`{self}` has a `*` inside its path; give the prefix before it")));
         }
-        let Some(sweep) = self.sweep() else { return Ok(()) };
-        if sweep.size() > MAX_ADDRESSES {
+        let Some(addresses) = self.scanned_addresses() else { return Ok(()) };
+        if addresses.size() > MAX_ADDRESSES {
             return Err(EntryError::Invalid(format!("`{self}` is larger than a /16 (IPv6: a /112); split it")));
         }
-        if sweep.ends().iter().all(|end| AddressClass::of(*end, &[]) == AddressClass::Forbidden) {
-            let why =
-                "is link-local, multicast, unspecified or a cloud's metadata service, which Vedette never contacts";
-            return Err(EntryError::Forbidden(format!("`{self}` {why}")));
+        if addresses.ends().iter().all(|end| AddressClass::of(*end, &[]) == AddressClass::Forbidden) {
+            return Err(EntryError::Forbidden(format!(
+                "`{self}` is link-local, multicast, unspecified or a cloud's metadata service, \
+                             which Vedette never contacts"
+            )));
         }
         Ok(())
     }
 
-    /// Whether, as part of a scope, it admits every port of this host.
+    /// Returns whether the entry, as part of a scope, covers every port of `host`.
     pub(super) fn includes(&self, host: &Host) -> bool {
         match (self, host) {
             (Self::Host(own), _) => own == host,
@@ -136,7 +140,7 @@ impl Entry {
         }
     }
 
-    /// Whether, as an exclusion, it covers the whole of this host.
+    /// Returns whether the entry, as an exclusion, covers all of `host`.
     pub(super) fn excludes(&self, host: &Host) -> bool {
         match (self, host) {
             (Self::Host(own), _) => covers(own, host),
@@ -146,7 +150,7 @@ impl Entry {
         }
     }
 
-    fn url(text: &str) -> Result<Self, String> {
+    fn parse_url(text: &str) -> Result<Self, String> {
         let (_, rest) = text.split_once("://").unwrap_or_default();
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
         if authority.contains('*') {
@@ -163,14 +167,16 @@ impl Entry {
         Ok(Self::Url { site, prefix: url.path().trim_end_matches('*').to_owned() })
     }
 
-    fn cidr(address: IpAddr, length: &str, written_as_v6: bool) -> Result<Self, String> {
+    fn parse_cidr(address: IpAddr, length: &str, written_as_v6: bool) -> Result<Self, String> {
+        // The prefix length of an IPv4-mapped IPv6 network includes 96 leading bits.
         let mapped = if written_as_v6 && address.is_ipv4() { 96 } else { 0 };
         let length = length.parse::<u8>().ok().and_then(|length| length.checked_sub(mapped));
         let net = length.and_then(|length| IpNet::new(address, length).ok());
         Ok(Self::Cidr(net.ok_or("has an impossible prefix length")?.trunc()))
     }
 
-    fn read(text: &str) -> Result<Self, String> {
+    /// Parses an entry. An error is the rest of a sentence that starts with the quoted entry.
+    fn parse(text: &str) -> Result<Self, String> {
         let lower = text.to_ascii_lowercase();
         if lower.starts_with("org:") {
             let name = clean(text.get(4..).unwrap_or_default(), 120);
@@ -188,21 +194,21 @@ impl Entry {
             return Ok(Self::Ports { host: None, ports: ports.parse().map_err(|_| BAD_PORT)? });
         }
         if text.contains("://") {
-            return Self::url(text);
+            return Self::parse_url(text);
         }
         if text.starts_with('/') {
             let url = Url::parse(&format!("http://host.invalid{text}")).map_err(|_| "is not a valid path")?;
             return Ok(Self::Path(url.path().trim_end_matches('*').to_owned()));
         }
         match text.split_once('/') {
-            Some((host, "" | "*")) => return Self::read(host),
+            Some((host, "" | "*")) => return Self::parse(host),
             Some((host, rest)) if rest.starts_with(|c: char| c.is_ascii_digit()) => {
-                if let Some(address) = typed_address(host)? {
-                    return Self::cidr(address, rest, host.contains(':'));
+                if let Some(address) = parse_address(host)? {
+                    return Self::parse_cidr(address, rest, host.contains(':'));
                 }
-                return Self::url(&format!("https://{text}"));
+                return Self::parse_url(&format!("https://{text}"));
             }
-            Some(_) => return Self::url(&format!("https://{text}")),
+            Some(_) => return Self::parse_url(&format!("https://{text}")),
             None => {}
         }
         if text.contains('*') {
@@ -214,14 +220,15 @@ impl Entry {
             && let Ok(first) = first.parse::<IpAddr>()
             && (last.parse::<IpAddr>().is_ok() || last.bytes().all(|byte| byte.is_ascii_digit()))
         {
+            // In the short form, `192.0.2.5-9`, the end gives only the last octet.
             let short = || format!("{}.{last}", first.to_string().rsplit_once('.')?.0).parse().ok();
             let range = last.parse().ok().or_else(short).and_then(|last| AddressRange::new(first, last));
-            return range.map(Self::Range).ok_or_else(|| "is not a rising range of addresses of one family".into());
+            return range.map(Self::Range).ok_or_else(|| "is not an ascending range of addresses of one family".into());
         }
-        if let Some(host) = typed_host(text)? {
+        if let Some(host) = parse_host(text)? {
             return Ok(Self::Host(host));
         }
-        match text.rsplit_once(':').map(|(host, ports)| (typed_host(host), ports)) {
+        match text.rsplit_once(':').map(|(host, ports)| (parse_host(host), ports)) {
             Some((Ok(Some(host)), ports)) => {
                 Ok(Self::Ports { host: Some(host), ports: ports.parse().map_err(|_| BAD_PORT)? })
             }
@@ -230,7 +237,7 @@ impl Entry {
     }
 }
 
-/// Whether an exclusion that names `own` reaches `host`: a name covers all below it.
+/// Returns whether an exclusion that names `own` covers `host`. A name covers all its subdomains.
 pub(super) fn covers(own: &Host, host: &Host) -> bool {
     match (own, host) {
         (Host::Name(own), Host::Name(name)) => name.is_within(own),
@@ -239,8 +246,9 @@ pub(super) fn covers(own: &Host, host: &Host) -> bool {
     }
 }
 
-/// Reads a host, but refuses to guess at `010.0.0.1` or `10.1`: programs disagree on what they mean.
-fn typed_host(text: &str) -> Result<Option<Host>, String> {
+/// Parses a host. Forms such as `010.0.0.1` and `10.1` are errors, because programs disagree on
+/// what they mean.
+fn parse_host(text: &str) -> Result<Option<Host>, String> {
     match text.parse() {
         Ok(Host::Address(address)) if !text.contains(':') && text.trim_end_matches('.') != address.to_string() => {
             Err("is an ambiguous address; write four decimal numbers without leading zeros".into())
@@ -249,8 +257,8 @@ fn typed_host(text: &str) -> Result<Option<Host>, String> {
     }
 }
 
-fn typed_address(text: &str) -> Result<Option<IpAddr>, String> {
-    Ok(match typed_host(text)? {
+fn parse_address(text: &str) -> Result<Option<IpAddr>, String> {
+    Ok(match parse_host(text)? {
         Some(Host::Address(address)) => Some(address),
         _ => None,
     })
@@ -263,8 +271,9 @@ impl FromStr for Entry {
         if text.len() > MAX_BYTES {
             return Err(EntryError::Invalid(format!("{} is longer than {MAX_BYTES} bytes", quoted(text))));
         }
+        // An entry with `@` may contain a password, so the error does not repeat it.
         let shown = if text.contains('@') { "an entry with `@`".to_owned() } else { quoted(text) };
-        Self::read(text.trim()).map_err(|why| EntryError::Invalid(format!("{shown} {why}")))
+        Self::parse(text.trim()).map_err(|reason| EntryError::Invalid(format!("{shown} {reason}")))
     }
 }
 
@@ -288,6 +297,6 @@ impl fmt::Display for Entry {
 
 crate::model::stored_as_text!(Entry);
 
-const BAD_PORT: &str = "has a port that is not from 1 to 65535, or a falling range";
+const BAD_PORT: &str = "has a port that is not from 1 to 65535, or a descending range";
 const MAX_ADDRESSES: u128 = 65_536;
 const MAX_BYTES: usize = 2048;

@@ -1,4 +1,4 @@
-//! How approved entries fall into groups, and the assets that they seed.
+//! Groups approved entries by domain, and derives the seed assets that a run starts from.
 
 use std::collections::BTreeMap;
 
@@ -19,8 +19,8 @@ pub struct Group {
     pub hosts: Vec<DomainName>,
 }
 
-/// Each wildcard is a group, which exact hosts at or below its base join.
-/// Every other host joins the group of its registrable domain.
+/// Groups entries for scanning. Each wildcard forms a group, which exact hosts at or below its base
+/// join. Every other host joins the group of its registrable domain.
 pub fn groups<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<Group> {
     let (wildcards, exact): (Vec<_>, Vec<_>) = entries.partition(|entry| matches!(entry, Entry::Wildcard(_)));
     let mut groups: BTreeMap<(DomainName, bool), Vec<DomainName>> =
@@ -38,13 +38,13 @@ pub fn groups<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<Group> {
     groups.into_iter().map(group).collect()
 }
 
-/// The assets that stand for the approved scope, before any run.
+/// Returns the assets that represent the approved scope before any run.
 pub fn seeds(rules: &Rules) -> Observations {
     let mut batch = Observations::default();
-    let mut seed = |key: &AssetKey, holder: Option<&AssetKey>| {
+    let mut seed = |key: &AssetKey, container: Option<&AssetKey>| {
         batch.lead(key).from(Origin::scope()).keep().set("seed", true);
-        if let Some(holder) = holder {
-            batch.link(holder, Relation::Contains, key);
+        if let Some(container) = container {
+            batch.link(container, Relation::Contains, key);
         }
     };
     for entry in rules.entries() {
@@ -52,27 +52,27 @@ pub fn seeds(rules: &Rules) -> Observations {
         if host.as_ref().is_some_and(|host| rules.check_not_excluded(host).is_err()) {
             continue;
         }
-        let own = match entry {
+        let entry_asset = match entry {
             Entry::Url { site, .. } => Some(AssetKey::site(site)),
             Entry::Cidr(net) => Some(AssetKey::new(AssetType::Cidr, net)),
             Entry::Range(range) => Some(AssetKey::new(AssetType::IpRange, range)),
             Entry::Asn(_) => Some(AssetKey::new(AssetType::Asn, entry)),
             _ => None,
         };
-        for key in own.iter().chain(&host.as_ref().map(AssetKey::host)) {
+        for key in entry_asset.iter().chain(&host.as_ref().map(AssetKey::host)) {
             seed(key, None);
         }
-        let most = if matches!(entry, Entry::Cidr(_)) { SEEDED_NETWORK } else { SEEDED_RANGE };
-        let small = entry.sweep().filter(|sweep| host.is_none() && sweep.size() <= most);
+        let max_seeded = if matches!(entry, Entry::Cidr(_)) { MAX_SEEDED_NETWORK } else { MAX_SEEDED_RANGE };
+        let small = entry.scanned_addresses().filter(|range| host.is_none() && range.size() <= max_seeded);
         for address in small.into_iter().flat_map(super::AddressRange::addresses) {
             if rules.check_not_excluded(&address.into()).is_ok() {
-                seed(&AssetKey::ip(address), own.as_ref());
+                seed(&AssetKey::ip(address), entry_asset.as_ref());
             }
         }
     }
     batch
 }
 
-/// The most addresses that are seeded one by one: a /28, or a range of 256.
-const SEEDED_NETWORK: u128 = 16;
-const SEEDED_RANGE: u128 = 256;
+/// Addresses are seeded individually only for a network up to a /28, or a range of up to 256.
+const MAX_SEEDED_NETWORK: u128 = 16;
+const MAX_SEEDED_RANGE: u128 = 256;

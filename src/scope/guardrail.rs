@@ -1,4 +1,5 @@
-//! Government, military, education and intergovernmental names. No setting switches this off.
+//! Recognises government, military, education and intergovernmental names, which are never scanned.
+//! No setting turns this off.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -6,6 +7,7 @@ use std::sync::LazyLock;
 use crate::model::DomainName;
 use crate::model::text::data_lines;
 
+/// Returns whether `name` is at or below a protected domain.
 pub fn protects(name: &DomainName) -> bool {
     static LISTED: LazyLock<HashSet<&str>> =
         LazyLock::new(|| data_lines(include_str!("../../data/guardrail.txt")).collect());
@@ -14,16 +16,19 @@ pub fn protects(name: &DomainName) -> bool {
     suffixes.any(|suffix| LISTED.contains(suffix) || is_sector(suffix))
 }
 
+/// Returns whether `suffix` is reserved for a protected sector, as `gov` and `ac.uk` are.
 fn is_sector(suffix: &str) -> bool {
     let Some((label, rest)) = suffix.split_once('.') else {
         return ["gov", "mil", "edu", "int"].contains(&suffix);
     };
     let country = rest.rsplit('.').next().is_some_and(|top| top.len() == 2);
     let unmistakable = rest.len() == 2 && ["gov", "gob", "gouv", "govt", "mil", "edu"].contains(&label);
-    // `go.jp` is a government's, and `go.to` is anyone's: the suffix list tells them apart.
+    // `go.jp` belongs to a government, but anyone could own `go.to`. The Public Suffix List tells
+    // them apart.
     let sector = ["go", "gv", "gub", "ac", "sch", "k12", "gov", "edu"].contains(&label);
-    let public = || psl::suffix_str(&format!("a.b.{suffix}")).is_some_and(|public| public.ends_with(suffix));
-    unmistakable || (country && sector && public())
+    let is_public_suffix =
+        || psl::suffix_str(&format!("a.b.{suffix}")).is_some_and(|is_public_suffix| is_public_suffix.ends_with(suffix));
+    unmistakable || (country && sector && is_public_suffix())
 }
 
 #[cfg(test)]

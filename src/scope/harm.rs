@@ -1,4 +1,4 @@
-//! Links that change something when they are merely followed.
+//! Recognises URLs that change state when they are merely requested, such as logout links.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -6,20 +6,23 @@ use std::sync::LazyLock;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-/// Whether a URL's path or query says that it signs out, deletes or otherwise acts. Such a URL is never requested.
+/// Returns whether the path or query of `url` names an action such as signing out or deleting. Such
+/// a URL is never requested.
 pub fn changes_state(url: &Url) -> bool {
-    static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| ACTIONS.split_whitespace().collect());
+    static ACTION_WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| ACTIONS.split_whitespace().collect());
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let path = decode(url.path());
     let (folders, file) = path.rsplit_once('/').unwrap_or_default();
-    let judged = if is_static_file(folders, file) { folders } else { &path };
-    let words = words(&format!("{judged} {}", decode(url.query().unwrap_or_default())));
+    let checked_path = if is_static_file(folders, file) { folders } else { &path };
+    let words = words(&format!("{checked_path} {}", decode(url.query().unwrap_or_default())));
     let pairs = words.windows(2).map(<[String]>::concat);
-    words.iter().cloned().chain(pairs).any(|word| KNOWN.contains(word.as_str()))
+    words.iter().cloned().chain(pairs).any(|word| ACTION_WORDS.contains(word.as_str()))
 }
 
-/// Whether a file is handed out whatever it is called. Its extension alone does not show that, since frameworks route
-/// `/posts/1/delete.js` like `/posts/1/delete`. It must also lie among static files, or be named as a build names them.
+/// Returns whether `file` is a static file, whose name therefore cannot trigger an action.
+///
+/// The extension alone does not show that, because frameworks route `/posts/1/delete.js` like
+/// `/posts/1/delete`. The file must also be in a static folder, or be named like build output.
 fn is_static_file(folders: &str, file: &str) -> bool {
     let Some((stem, extension)) = file.rsplit_once('.').filter(|_| !file.contains(';')) else { return false };
     let is_built = stem.rsplit_once('.').is_some_and(|(_, mark)| mark == "min" || mark.contains(char::is_numeric));
@@ -27,7 +30,7 @@ fn is_static_file(folders: &str, file: &str) -> bool {
     STATIC_EXTENSIONS.contains(&extension) && (is_built || is_among_static)
 }
 
-/// Splits at punctuation and at the humps of camelCase.
+/// Splits `text` into lower-case words, at non-letters and at camelCase boundaries.
 fn words(text: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut after_lower = false;
@@ -54,7 +57,7 @@ const STATIC_EXTENSIONS: [&str; 8] = ["js", "mjs", "css", "map", "png", "svg", "
 mod tests {
     use super::*;
 
-    fn acts(path: &str) -> bool {
+    fn is_action(path: &str) -> bool {
         changes_state(&Url::parse(&format!("https://acme.test{path}")).unwrap())
     }
 
@@ -63,7 +66,7 @@ mod tests {
         for path in
             ["/logout", "/users/sign_out", "/LogOff.aspx", "/a?action=delete&id=1", "/api/deleteUser", "/%6cogout"]
         {
-            assert!(acts(path), "{path}");
+            assert!(is_action(path), "{path}");
         }
     }
 
@@ -71,15 +74,15 @@ mod tests {
     fn an_extension_makes_no_action_harmless() {
         let paths =
             "/files/delete/app.js /static/remove/a.png /posts/1/delete.js /js/logout;.js /js/a.js?action=delete";
-        assert_eq!(paths.split(' ').find(|path| !acts(path)), None);
+        assert_eq!(paths.split(' ').find(|path| !is_action(path)), None);
     }
 
     #[test]
-    fn pages_and_files_are_not() {
+    fn ordinary_pages_and_static_files_are_not_actions() {
         for path in
             ["/", "/login", "/blog/outline", "/models", "/static/logout-button.js", "/logout.8f3a1c.js", "/dropdown"]
         {
-            assert!(!acts(path), "{path}");
+            assert!(!is_action(path), "{path}");
         }
     }
 }

@@ -1,22 +1,25 @@
-//! Lists of entries as people paste or save them.
+//! Parses lists of scope entries, in the forms in which people paste or save them.
 
 use super::{Entry, EntryError};
 use crate::model::Host;
 use crate::model::text::quoted;
 
-/// The most entries in one list, and in one project.
+/// The maximum number of entries in one list, and in one project.
 pub const MAX_ENTRIES: usize = 10_000;
 
-/// Reads entries separated by lines, commas, semicolons or spaces. Blank lines, `#` and `//` comments,
-/// bullets and quotes are passed over, and so are the [`titles`] above the first entry.
-/// Anything else that is not an entry fails the whole list, because a guess could widen a scope or lose an exclusion.
+/// Parses entries that are separated by newlines, commas, semicolons or spaces.
+///
+/// Blank lines, `#` and `//` comments, bullets, quotes and title lines above the first entry are
+/// skipped. Anything else that is not an entry fails the whole list, because a guess could widen a
+/// scope or lose an exclusion.
 pub fn parse(text: &str) -> Result<Vec<Entry>, EntryError> {
     let has_several_lines = lines(text).nth(1).is_some();
     let start = count_titles(text);
     let mut entries = Vec::new();
     for (index, (number, cells)) in lines(text).enumerate() {
-        let at_line =
-            |why: String| EntryError::Invalid(if has_several_lines { format!("line {number}: {why}") } else { why });
+        let at_line = |reason: String| {
+            EntryError::Invalid(if has_several_lines { format!("line {number}: {reason}") } else { reason })
+        };
         if index < start {
             if cells.iter().any(|cell| NEGATIONS.iter().any(|word| cell.to_lowercase().starts_with(word))) {
                 return Err(at_line(
@@ -30,7 +33,9 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, EntryError> {
             match cell.parse() {
                 Ok(entry) if is_word(&entry) => {
                     return Err(at_line(format!(
-                        "`{entry}` in {} is not a full name. Write a port as `port:22` and a path as `/admin`, put `#` before a note, and leave out other columns, since they may say that an entry is out of scope",
+                        "`{entry}` in {} is not a full name. Write a port as `port:22` and a \
+                         path as `/admin`, put `#` before a note, and leave out other columns, \
+                         since they may say that an entry is out of scope",
                         quoted(&cells.join(" "))
                     )));
                 }
@@ -47,7 +52,7 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, EntryError> {
     Ok(entries)
 }
 
-/// Reads several arguments, each of which may be a pasted list, and drops repeats.
+/// Parses several arguments, each of which may be a list, and removes duplicates.
 pub fn parse_all(texts: &[String]) -> Result<Vec<Entry>, EntryError> {
     let mut seen = std::collections::HashSet::new();
     let mut entries = Vec::new();
@@ -57,8 +62,8 @@ pub fn parse_all(texts: &[String]) -> Result<Vec<Entry>, EntryError> {
     Ok(entries)
 }
 
-/// Says which lines [`parse`] passes over as a title or a header. One of them may have been meant as an entry, so
-/// whoever reads a list shows these to its author.
+/// Returns a warning for each line that [`parse`] skips as a title or header. Such a line may have
+/// been meant as an entry, so callers show these warnings to the list's author.
 pub(crate) fn titles(text: &str) -> Vec<String> {
     let warning = |(number, cells): (usize, Vec<&str>)| {
         format!("line {number}, {}, was taken for a title and not for an entry", quoted(&cells.join(" ")))
@@ -66,17 +71,19 @@ pub(crate) fn titles(text: &str) -> Vec<String> {
     lines(text).take(count_titles(text).min(MAX_TITLES)).map(warning).collect()
 }
 
-/// Prose is a title only if an entry follows it, and not after more lines than a title takes.
+/// Counts the title lines. Prose counts as a title only if an entry follows it within `MAX_TITLES`
+/// lines.
 fn count_titles(text: &str) -> usize {
     lines(text).take(MAX_TITLES + 1).position(|(_, cells)| !is_prose(&cells)).unwrap_or(0)
 }
 
-/// Each line that holds anything, with its number.
+/// Yields the line number and the cells of each line that has any.
 fn lines(text: &str) -> impl Iterator<Item = (usize, Vec<&str>)> {
     let lines = text.split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r'));
     (1..).zip(lines.map(cells)).filter(|(_, cells)| !cells.is_empty())
 }
 
+/// Splits a line into cells, without its comment, bullet and quotes.
 fn cells(line: &str) -> Vec<&str> {
     let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     let comment = line.char_indices().find(|(at, c)| {
@@ -90,15 +97,16 @@ fn cells(line: &str) -> Vec<&str> {
     if is_org(unquoted(line)) {
         return vec![unquoted(line.trim_end_matches([',', ';']))];
     }
+    // Spreadsheets may start a CSV file with a line that names the separator.
     if line.to_ascii_lowercase().starts_with("sep=") {
         return Vec::new();
     }
     line.split(|c: char| c.is_whitespace() || ",;|".contains(c)).map(unquoted).filter(|cell| !cell.is_empty()).collect()
 }
 
-/// Whether a line is words, with nothing in it that is or tries to be an entry.
+/// Returns whether a line is only words, none of which is an entry or looks like a mistyped one.
 fn is_prose(cells: &[&str]) -> bool {
-    let wordy = |cell: &&str| match cell.parse::<Entry>() {
+    let is_plain_word = |cell: &&str| match cell.parse::<Entry>() {
         Ok(entry) => is_word(&entry),
         Err(_) => {
             !cell.trim_end_matches('.').contains(['.', '*'])
@@ -110,9 +118,10 @@ fn is_prose(cells: &[&str]) -> bool {
         [word, number] => word.to_lowercase().starts_with("port") && number.starts_with(char::is_numeric),
         _ => false,
     };
-    cells.iter().all(|cell| wordy(cell) && !cell.ends_with('/')) && !cells.windows(2).any(names_port)
+    cells.iter().all(|cell| is_plain_word(cell) && !cell.ends_with('/')) && !cells.windows(2).any(names_port)
 }
 
+/// Returns whether `entry` is a single label, which is more likely a word than a host.
 fn is_word(entry: &Entry) -> bool {
     matches!(entry, Entry::Host(Host::Name(name)) if name.parent().is_none() && name.as_str() != "localhost")
 }

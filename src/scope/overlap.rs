@@ -1,16 +1,19 @@
-//! Entries that do not mean what they seem to, because another entry covers them.
+//! Finds entries that have no effect of their own, because an exclusion or a wider entry covers
+//! them.
 
 use super::{Entry, Rules};
 use crate::model::Host;
 
-/// The exclusion that leaves nothing of an entry to scan.
+/// Returns the exclusion that leaves nothing of `entry` to scan, if there is one.
 pub(crate) fn cancelled_by<'a>(entry: &Entry, exclusions: &'a Rules) -> Option<&'a Entry> {
     let hosts = samples(entry);
     let (host, _) = hosts.split_first()?;
     let refusal = match entry {
-        Entry::Url { site, prefix } => exclusions.check_place_not_excluded(host, Some(site.port), Some((site, prefix))),
+        Entry::Url { site, prefix } => {
+            exclusions.check_location_not_excluded(host, Some(site.port), Some((site, prefix)))
+        }
         Entry::Ports { ports, .. } => {
-            let mut refusals = ports.ports().map(|port| exclusions.check_place_not_excluded(host, Some(port), None));
+            let mut refusals = ports.ports().map(|port| exclusions.check_location_not_excluded(host, Some(port), None));
             let first = refusals.next()?;
             if refusals.any(|refusal| refusal.is_ok()) { Ok(()) } else { first }
         }
@@ -20,7 +23,7 @@ pub(crate) fn cancelled_by<'a>(entry: &Entry, exclusions: &'a Rules) -> Option<&
     exclusions.exclusions.iter().find(|exclusion| **exclusion == found)
 }
 
-/// The approved entry through which an entry that is not approved is scanned all the same.
+/// Returns the approved entry under which `entry` is scanned even though it is not approved itself.
 pub(crate) fn covered_by<'a>(entry: &Entry, rules: &'a Rules) -> Option<&'a Entry> {
     let hosts = samples(entry);
     let covering = match (entry, hosts.first()?) {
@@ -31,9 +34,10 @@ pub(crate) fn covered_by<'a>(entry: &Entry, rules: &'a Rules) -> Option<&'a Entr
     Some(covering)
 }
 
-/// Hosts that stand for all of an entry: its one host, the ends of its range, or two unlike names that fit it.
+/// Returns hosts that represent all of `entry`: its one host, the ends of its range, or two
+/// dissimilar names that match its wildcard.
 fn samples(entry: &Entry) -> Vec<Host> {
-    match (entry, entry.host(), entry.sweep()) {
+    match (entry, entry.host(), entry.scanned_addresses()) {
         (Entry::Wildcard(pattern), ..) => {
             ["a0q", "z9x"].iter().filter_map(|word| pattern.to_string().replace('*', word).parse().ok()).collect()
         }

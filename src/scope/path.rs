@@ -1,46 +1,52 @@
-//! Path prefixes. Servers disagree on what a path means, so a path is judged by every reading of it.
+//! Matches URL paths against prefixes. Servers decode and normalise paths differently, so every
+//! plausible interpretation of a path is checked.
 
 use crate::model::text::{glob_matches, percent_decoded};
 
-/// Whether every reading of `path` is `prefix` or lies below it.
+/// Returns whether every interpretation of `path` is at or below `prefix`. Approvals use this.
 pub(super) fn is_inside(path: &str, prefix: &str) -> bool {
     let below = |path: &str, prefix: &str| {
         let rest = path.strip_prefix(prefix.trim_end_matches('/'));
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     };
-    let loose = loosest(prefix);
-    below(path, prefix) && readings(path).iter().all(|reading| below(reading, &loose))
+    let normalised_prefix = fully_normalised(prefix);
+    below(path, prefix) && interpretations(path).iter().all(|interpretation| below(interpretation, &normalised_prefix))
 }
 
-/// Whether any reading of `path` begins with `prefix`, in which `*` stands for any text.
+/// Returns whether any interpretation of `path` starts with `prefix`, in which `*` matches any
+/// text. Exclusions use this.
 pub(super) fn may_be_inside(path: &str, prefix: &str) -> bool {
-    let glob = format!("{}*", loosest(prefix));
-    readings(path).iter().any(|reading| glob_matches(&glob, &format!("{reading}/")))
+    let glob = format!("{}*", fully_normalised(prefix));
+    interpretations(path).iter().any(|interpretation| glob_matches(&glob, &format!("{interpretation}/")))
 }
 
-/// The path as servers read it that decode never, once, twice or three times.
-fn readings(path: &str) -> Vec<String> {
+/// Returns `path` as seen by servers that percent-decode it zero, one, two or three times.
+fn interpretations(path: &str) -> Vec<String> {
     let decodings = std::iter::successors(Some(path.to_owned()), |text| Some(percent_decoded(text))).take(4);
-    // A reading that is still encoded has its dots resolved first, and is then compared in decoded form.
-    let resolved = decodings.map(|text| flattened(&text));
-    resolved.flat_map(|text| [fully_decoded(&text).to_lowercase(), loosest(&text)]).collect()
+    // Dot segments are resolved at each level of decoding, and the result is then compared in
+    // decoded form.
+    let resolved = decodings.map(|text| normalised(&text));
+    resolved.flat_map(|text| [fully_decoded(&text).to_lowercase(), fully_normalised(&text)]).collect()
 }
 
-fn loosest(path: &str) -> String {
-    flattened(&fully_decoded(path))
+fn fully_normalised(path: &str) -> String {
+    normalised(&fully_decoded(path))
 }
 
 fn fully_decoded(path: &str) -> String {
     percent_decoded(&percent_decoded(&percent_decoded(path)))
 }
 
-/// In lower case, with backslashes as slashes, and without `;parameters`, empty segments and dot segments.
-fn flattened(path: &str) -> String {
+/// Lower-cases `path`, treats backslashes as slashes, and removes `;parameters`, empty segments and
+/// dot segments.
+fn normalised(path: &str) -> String {
     let mut segments: Vec<&str> = Vec::new();
     for segment in path.split(['/', '\\']) {
         match segment.split(';').next().unwrap_or_default() {
             "" | "." => {}
-            ".." => drop(segments.pop()),
+            ".." => {
+                segments.pop();
+            }
             name => segments.push(name),
         }
     }

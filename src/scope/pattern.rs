@@ -1,16 +1,17 @@
-//! Names with a `*` in them.
+//! Wildcard patterns for domain names.
 
 use std::fmt;
 
 use crate::model::DomainName;
 use crate::model::text::glob_matches;
 
-/// `*.acme.com` fits every name below acme.com. Any other `*` stays within its label: `api-*.acme.com`.
+/// A domain name with wildcards. A leading `*.` matches one or more labels, so `*.acme.com` matches
+/// every subdomain. Any other `*` matches within its label, as in `api-*.acme.com`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NamePattern {
-    /// Begins with `*.`, which stands for one label or more.
-    open: bool,
-    /// The labels between that and the base.
+    /// Whether the pattern starts with `*.`.
+    any_depth: bool,
+    /// The labels between any leading `*.` and the base.
     globs: Vec<String>,
     base: DomainName,
 }
@@ -21,14 +22,17 @@ impl NamePattern {
         let (end_of_label, base) = tail.split_once('.')?;
         let wild = format!("{head}*{end_of_label}").to_ascii_lowercase();
         let mut globs: Vec<String> = wild.split('.').map(str::to_owned).collect();
-        let open = globs.first().is_some_and(|label| label == "*");
-        globs.drain(..usize::from(open));
+        let any_depth = globs.first().is_some_and(|label| label == "*");
+        if any_depth {
+            globs.remove(0);
+        }
         let base: DomainName = base.parse().ok()?;
+        // The pattern is valid only if filling in its wildcards gives a valid name.
         base.child(&wild.replace('*', "a"))?;
-        Some(Self { open, globs, base })
+        Some(Self { any_depth, globs, base })
     }
 
-    /// The part to the right of the last `*`: where discovery starts.
+    /// Returns the labels to the right of the last `*`, which is where discovery starts.
     pub fn base(&self) -> &DomainName {
         &self.base
     }
@@ -39,20 +43,24 @@ impl NamePattern {
         };
         let mut labels = front.rsplit('.');
         let fits = self.globs.iter().rev().all(|glob| labels.next().is_some_and(|label| glob_matches(glob, label)));
-        fits && labels.next().is_some() == self.open
+        fits && labels.next().is_some() == self.any_depth
     }
 
-    /// The names made by putting `word` in place of the pattern's one inner `*`.
+    /// Returns the name made by replacing the pattern's `*` with `word`. Returns `None` if the
+    /// pattern starts with `*.` or has several wildcards.
     pub fn filled_with(&self, word: &str) -> Option<DomainName> {
         let front = self.globs.join(".");
-        (!self.open && front.matches('*').count() == 1).then(|| self.base.child(&front.replace('*', word)))?
+        if self.any_depth || front.matches('*').count() != 1 {
+            return None;
+        }
+        self.base.child(&front.replace('*', word))
     }
 }
 
 impl fmt::Display for NamePattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let open = self.open.then_some("*");
-        for label in open.into_iter().chain(self.globs.iter().map(String::as_str)) {
+        let any_depth = self.any_depth.then_some("*");
+        for label in any_depth.into_iter().chain(self.globs.iter().map(String::as_str)) {
             write!(f, "{label}.")?;
         }
         self.base.fmt(f)

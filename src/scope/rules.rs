@@ -1,4 +1,4 @@
-//! The decision: may this name, at this address, be touched on this port and path?
+//! The scope decision: whether a name, at an address, may be contacted on a port and a path.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -11,18 +11,21 @@ use super::entry::covers;
 use super::{AddressClass, CdnRanges, Entry, guardrail, path};
 use crate::model::{DomainName, Host, Site};
 
-/// A project's approved scope, with all that narrows it.
+/// A project's approved entries, with the exclusions and settings that qualify them.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
-    /// Entries that name one host, by that host. Scopes of many thousands are mostly these.
+    /// The entries that name one host, indexed by it, because very large scopes consist mostly of
+    /// these.
     by_host: HashMap<Host, Vec<Grant>>,
+    /// The entries that name no single host, such as wildcards and networks.
     broad: Vec<Grant>,
     pub exclusions: Vec<Entry>,
     /// Internal networks in which in-scope names may be contacted.
     pub reachable_nets: Vec<IpNet>,
     /// Reserved networks to treat as public.
     pub routable_nets: Vec<IpNet>,
-    /// Names whose machines are the estate's own, whatever CNAME or CDN range says otherwise.
+    /// Names that run on the owner's own machines, even if a CNAME or a CDN range suggests
+    /// otherwise.
     pub self_hosted: Vec<Entry>,
     pub cdn: CdnRanges,
 }
@@ -31,27 +34,29 @@ pub struct Rules {
 #[derive(Clone, Debug)]
 pub struct Grant {
     pub entry: Entry,
-    /// False if a TXT proof approved it: that shows control of a domain, not of an internal machine.
+    /// False if a DNS TXT record approved it. That proves control of a domain, but not of an
+    /// internal machine.
     pub by_operator: bool,
 }
 
-/// How an address was arrived at.
+/// An address, and how it was resolved.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Route {
     pub address: IpAddr,
-    /// The name that resolved to it. `None` for an address entry.
+    /// The name that resolved to the address, or `None` if it comes from an address entry.
     pub name: Option<DomainName>,
-    /// The CNAME targets on the way.
+    /// The CNAME targets between the name and the address.
     pub aliases: Vec<DomainName>,
 }
 
-/// The ports that a route opens, before port exclusions.
+/// The ports that the scope allows on a route, before port exclusions are applied.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum AllowedPorts {
     AllPorts,
     Only(Vec<u16>),
 }
 
+/// Why the scope does not allow something.
 #[derive(Clone, Debug, thiserror::Error, PartialEq, Eq)]
 pub enum Refusal {
     #[error("the guardrail protects it")]
@@ -72,6 +77,7 @@ pub enum Refusal {
     ChangesState,
 }
 
+/// The only ports that are contacted on a third party's machine.
 pub const WEB_PORTS: [u16; 2] = [80, 443];
 
 impl Route {
@@ -79,11 +85,12 @@ impl Route {
         Self { address: address.to_canonical(), name: None, aliases: Vec::new() }
     }
 
-    /// What the route is known by: its name, or else its address.
+    /// Returns the route's name or, if it has none, its address.
     pub fn host(&self) -> Host {
         self.name.clone().map_or_else(|| self.address.into(), Host::Name)
     }
 
+    /// Returns the name, every CNAME target and the address. An exclusion of any of them applies.
     fn hosts(&self) -> Vec<Host> {
         let names = self.name.iter().chain(&self.aliases).cloned().map(Host::Name);
         names.chain([self.address.into()]).collect()
@@ -98,7 +105,7 @@ impl Rules {
         }
     }
 
-    /// The approved entries, in a stable order.
+    /// Returns the approved entries, in a stable order.
     pub fn entries(&self) -> Vec<&Entry> {
         let grants = self.broad.iter().chain(self.by_host.values().flatten());
         let mut entries: Vec<&Entry> = grants.map(|grant| &grant.entry).collect();
@@ -106,7 +113,7 @@ impl Rules {
         entries
     }
 
-    /// The refusals that no approval overrides.
+    /// Checks what no approval overrides: exclusions, the guardrail and forbidden addresses.
     pub fn check_not_excluded(&self, host: &Host) -> Result<(), Refusal> {
         if let Some(exclusion) = self.exclusions.iter().find(|exclusion| exclusion.excludes(host)) {
             return Err(Refusal::Excluded(exclusion.clone()));
@@ -118,23 +125,24 @@ impl Rules {
         }
     }
 
-    /// The entry that puts a name or address in scope, the widest first.
+    /// Returns the entry that puts `host` in scope, preferring one that covers all its ports.
     pub fn check_host(&self, host: &Host) -> Result<&Entry, Refusal> {
         self.check_not_excluded(host)?;
         let widest = self.grants(host).min_by_key(|grant| !grant.entry.includes(host));
         widest.map(|grant| &grant.entry).ok_or(Refusal::NotApproved)
     }
 
+    /// Returns whether `name` is in scope.
     pub fn admits(&self, name: &DomainName) -> bool {
         self.check_host(&name.clone().into()).is_ok()
     }
 
-    /// Whether an entry names this very host.
+    /// Returns whether an entry names exactly this host.
     pub fn is_listed(&self, host: &Host) -> bool {
         self.by_host.contains_key(host)
     }
 
-    /// The ports that URL and `host:port` entries give for a host.
+    /// Returns the ports that URL and `host:port` entries name for `host`.
     pub fn listed_ports(&self, host: &Host) -> Vec<u16> {
         let mut listed = Vec::new();
         for grant in self.grants(host) {
@@ -149,19 +157,27 @@ impl Rules {
         listed
     }
 
-    /// The approved wildcards, networks and ranges.
+    /// Yields the approved entries that name no single host, such as wildcards, networks and
+    /// ranges.
     pub fn broad_entries(&self) -> impl Iterator<Item = &Entry> {
         self.broad.iter().map(|grant| &grant.entry)
     }
 
-    /// The base of the nearest wildcard at or above a name: below it, names may be looked for.
+    /// Returns the base of the nearest wildcard at or above `name`. Subdomains may be discovered
+    /// below that base.
     pub fn discovery_root(&self, name: &DomainName) -> Option<&DomainName> {
         let bases = self.broad_entries().filter_map(Entry::root);
         bases.filter(|base| name.is_within(base)).max_by_key(|base| base.as_str().len())
     }
 
-    /// The address table. The first row that fits decides.
-    pub fn reach(&self, route: &Route) -> Result<Reach, Refusal> {
+    /// Returns the ports that may be contacted on `route`. The first rule that applies decides:
+    ///
+    /// 1. An excluded or unapproved route is refused.
+    /// 2. An address that is approved itself gets the granted ports.
+    /// 3. An internal address needs the operator to have named the host, or `reachable_nets`.
+    /// 4. A third party's machine gets only the web ports among those granted.
+    /// 5. Any other address gets the granted ports.
+    pub fn allowed_ports(&self, route: &Route) -> Result<AllowedPorts, Refusal> {
         route.hosts().iter().try_for_each(|host| self.check_not_excluded(host))?;
         let host = route.host();
         let granted = self.granted_ports(&host)?;
@@ -169,37 +185,45 @@ impl Rules {
             return Ok(granted);
         }
         if self.class(route.address) == AddressClass::Internal {
-            let typed = self.by_host.get(&host).is_some_and(|grants| grants.iter().any(|grant| grant.by_operator));
+            let named_by_operator =
+                self.by_host.get(&host).is_some_and(|grants| grants.iter().any(|grant| grant.by_operator));
             let reachable = self.reachable_nets.iter().any(|net| net.contains(&route.address.to_canonical()));
-            return if typed || reachable { Ok(granted) } else { Err(Refusal::InternalAddress) };
+            return if named_by_operator || reachable { Ok(granted) } else { Err(Refusal::InternalAddress) };
+        }
+        if !self.is_third_party_hosted(route) {
+            return Ok(granted);
         }
         Ok(match granted {
-            _ if !self.is_providers(route) => granted,
-            Reach::AllPorts => Reach::Only(WEB_PORTS.to_vec()),
-            Reach::Only(ports) => Reach::Only(ports.into_iter().filter(|port| WEB_PORTS.contains(port)).collect()),
+            AllowedPorts::AllPorts => AllowedPorts::Only(WEB_PORTS.to_vec()),
+            AllowedPorts::Only(ports) => {
+                AllowedPorts::Only(ports.into_iter().filter(|port| WEB_PORTS.contains(port)).collect())
+            }
         })
     }
 
-    /// Whether a connection may be opened.
+    /// Checks that a connection to `port` may be opened.
     pub fn check_port(&self, route: &Route, port: u16) -> Result<(), Refusal> {
         self.port_check(route)?(port)
     }
 
-    /// [`Self::check_port`] for many ports of one route, which is judged once.
+    /// Returns a function that works like [`Self::check_port`], so that a route is checked once for
+    /// many ports.
     pub fn port_check(&self, route: &Route) -> Result<impl Fn(u16) -> Result<(), Refusal> + use<'_>, Refusal> {
-        let (reach, hosts) = (self.reach(route)?, route.hosts());
-        Ok(move |port| match &reach {
-            Reach::Only(ports) if !ports.contains(&port) => Err(Refusal::Port),
+        let (allowed_ports, hosts) = (self.allowed_ports(route)?, route.hosts());
+        Ok(move |port| match &allowed_ports {
+            AllowedPorts::Only(ports) if !ports.contains(&port) => Err(Refusal::Port),
             _ => self.check_port_not_excluded(&hosts, port),
         })
     }
 
-    /// Whether a request may be sent. `site` may carry another name than the route's, as when an origin is
-    /// asked for a site behind a CDN: then both must be in scope, and the machine must be the estate's own.
+    /// Checks that an HTTP request may be sent.
+    ///
+    /// `site` may have a different host from the route, as when an origin server is tested for a
+    /// site behind a CDN. Then both must be in scope, and the machine must not be a third party's.
     pub fn check_request(&self, route: &Route, site: &Site, path: &str) -> Result<(), Refusal> {
         self.check_port(route, site.port)?;
         if site.host != route.host() {
-            if self.reach(route)? != Reach::AllPorts {
+            if self.allowed_ports(route)? != AllowedPorts::AllPorts {
                 return Err(Refusal::Port);
             }
             if site.host == Host::from(route.address) {
@@ -210,7 +234,7 @@ impl Rules {
         self.check_path_not_excluded(&route.hosts(), site, path)
     }
 
-    /// The entry that puts a URL in scope, as far as that can be told without a lookup.
+    /// Returns the entry that puts a URL in scope, as far as that can be told without a DNS lookup.
     pub fn check_url(&self, site: &Site, path: &str) -> Result<&Entry, Refusal> {
         let hosts = std::slice::from_ref(&site.host);
         self.check_host(&site.host)?;
@@ -224,18 +248,20 @@ impl Rules {
         self.grants(&site.host).map(|grant| &grant.entry).find(admits).ok_or(Refusal::Path)
     }
 
-    /// The entry that puts a port of a host in scope, as far as that can be told without a lookup.
+    /// Returns the entry that puts a port of `host` in scope, as far as that can be told without a
+    /// DNS lookup.
     pub fn check_host_port(&self, host: &Host, port: u16) -> Result<&Entry, Refusal> {
         let entry = self.check_host(host)?;
         self.check_port_not_excluded(std::slice::from_ref(host), port)?;
         match self.granted_ports(host)? {
-            Reach::Only(ports) if !ports.contains(&port) => Err(Refusal::Port),
+            AllowedPorts::Only(ports) if !ports.contains(&port) => Err(Refusal::Port),
             _ => Ok(entry),
         }
     }
 
-    /// Whether no exclusion covers a host, with a port and a site's path if they are given. That grants nothing.
-    pub fn check_place_not_excluded(
+    /// Checks that no exclusion covers `host`, nor the `port` and the `page` if they are given.
+    /// Passing does not mean that they are in scope.
+    pub fn check_location_not_excluded(
         &self,
         host: &Host,
         port: Option<u16>,
@@ -243,11 +269,17 @@ impl Rules {
     ) -> Result<(), Refusal> {
         let hosts = std::slice::from_ref(host);
         self.check_not_excluded(host)?;
-        port.map_or(Ok(()), |port| self.check_port_not_excluded(hosts, port))?;
-        page.map_or(Ok(()), |(site, path)| self.check_path_not_excluded(hosts, site, path))
+        if let Some(port) = port {
+            self.check_port_not_excluded(hosts, port)?;
+        }
+        if let Some((site, path)) = page {
+            self.check_path_not_excluded(hosts, site, path)?;
+        }
+        Ok(())
     }
 
-    /// Where a visit to a site may begin: `/`, or the prefixes of its URL entries.
+    /// Returns the paths at which a crawl of `site` may start: `/`, or the prefixes of its URL
+    /// entries.
     pub fn entry_paths(&self, site: &Site) -> Vec<String> {
         if self.check_url(site, "/").is_ok() {
             return vec!["/".to_owned()];
@@ -259,7 +291,8 @@ impl Rules {
         prefixes.collect()
     }
 
-    /// Whether a port is in scope only as a URL, so that nothing but HTTP may be spoken on it.
+    /// Returns whether only URL entries put `port` in scope, so that nothing but HTTP may be sent
+    /// to it.
     pub fn is_url_only(&self, host: &Host, port: u16) -> bool {
         self.grants(host).all(|grant| match &grant.entry {
             Entry::Url { .. } => true,
@@ -268,17 +301,18 @@ impl Rules {
         })
     }
 
-    /// Whether an approved address entry holds the whole of this address.
+    /// Returns whether an approved address entry covers every port of `address`.
     pub fn owns(&self, address: IpAddr) -> bool {
         let host = address.into();
         self.grants(&host).any(|grant| grant.entry.includes(&host))
     }
 
-    /// Whether the machine is a CDN's, or lies behind a CNAME that leaves the scope.
-    pub fn is_providers(&self, route: &Route) -> bool {
+    /// Returns whether the machine belongs to a CDN, or is reached by a CNAME that leaves the
+    /// scope.
+    pub fn is_third_party_hosted(&self, route: &Route) -> bool {
         let host = route.host();
-        let leaves = route.aliases.iter().any(|alias| self.granted_ports(&alias.clone().into()).is_err());
-        (leaves || self.cdn.provider(route.address).is_some())
+        let leaves_scope = route.aliases.iter().any(|alias| self.granted_ports(&alias.clone().into()).is_err());
+        (leaves_scope || self.cdn.provider(route.address).is_some())
             && !self.self_hosted.iter().any(|entry| entry.includes(&host))
     }
 
@@ -291,11 +325,11 @@ impl Rules {
         self.by_host.get(host).into_iter().flatten().chain(broad)
     }
 
-    fn granted_ports(&self, host: &Host) -> Result<Reach, Refusal> {
+    fn granted_ports(&self, host: &Host) -> Result<AllowedPorts, Refusal> {
         if self.grants(host).any(|grant| grant.entry.includes(host)) {
-            return Ok(Reach::AllPorts);
+            return Ok(AllowedPorts::AllPorts);
         }
-        if self.is_listed(host) { Ok(Reach::Only(self.listed_ports(host))) } else { Err(Refusal::NotApproved) }
+        if self.is_listed(host) { Ok(AllowedPorts::Only(self.listed_ports(host))) } else { Err(Refusal::NotApproved) }
     }
 
     fn check_port_not_excluded(&self, hosts: &[Host], port: u16) -> Result<(), Refusal> {
@@ -308,7 +342,8 @@ impl Rules {
         })
     }
 
-    /// An excluded URL covers its prefix under both schemes and, unless it gives a port of its own, on every port.
+    /// Checks the path exclusions. An excluded URL covers its prefix under both schemes and, unless
+    /// it names a port, on every port.
     fn check_path_not_excluded(&self, hosts: &[Host], site: &Site, path: &str) -> Result<(), Refusal> {
         self.refuse_if(|exclusion| match exclusion {
             Entry::Path(prefix) => path::may_be_inside(path, prefix),

@@ -1,4 +1,4 @@
-//! Entries and decisions, by example and by property.
+//! Example and property tests of entry parsing and of scope decisions.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -16,7 +16,7 @@ fn rules(scope: &str, exclusions: &str) -> Rules {
     rules
 }
 
-/// `name [alias…] address`, or an address alone.
+/// Parses a route that is written as `name [alias…] address`, or as an address alone.
 fn route(text: &str) -> Route {
     let mut words: Vec<&str> = text.split(' ').collect();
     let address = words.pop().unwrap().parse().unwrap();
@@ -31,7 +31,7 @@ fn request(rules: &Rules, url: &str) -> Result<(), Refusal> {
 }
 
 const PUBLIC: &str = "93.184.215.14";
-const WEB: fn() -> Result<Reach, Refusal> = || Ok(Reach::Only(vec![80, 443]));
+const WEB_ONLY: fn() -> Result<AllowedPorts, Refusal> = || Ok(AllowedPorts::Only(vec![80, 443]));
 
 #[test]
 fn what_people_paste_is_understood() {
@@ -113,30 +113,30 @@ fn the_address_table_is_followed_row_by_row() {
     let mut rules = rules("*.acme.com typed.acme.com 10.9.0.0/24", "pay.acme.com 10.9.0.7");
     rules.reachable_nets = vec!["10.8.0.0/16".parse().unwrap(), "169.254.0.0/16".parse().unwrap()];
     rules.self_hosted = list::parse("own.acme.com").unwrap();
-    let reach = |text: &str| rules.reach(&route(text));
+    let allowed_ports = |text: &str| rules.allowed_ports(&route(text));
 
-    assert!(matches!(reach("a.acme.com 10.9.0.7"), Err(Refusal::Excluded(_))));
-    assert!(matches!(reach("a.acme.com x.pay.acme.com 10.9.0.8"), Err(Refusal::Excluded(_))));
-    assert_eq!(reach(&format!("a.acme.com portal.agency.gov {PUBLIC}")), Err(Refusal::Guardrail));
-    assert_eq!(reach("typed.acme.com 169.254.169.254"), Err(Refusal::ForbiddenAddress));
-    assert_eq!(reach("10.9.0.8"), Ok(Reach::AllPorts));
-    assert_eq!(reach("a.acme.com lb.provider.test 10.9.0.8"), Ok(Reach::AllPorts));
-    assert_eq!(reach("a.acme.com 127.0.0.1"), Err(Refusal::InternalAddress));
-    assert_eq!(reach("typed.acme.com 127.0.0.1"), Ok(Reach::AllPorts));
-    assert_eq!(reach("a.acme.com 10.8.1.1"), Ok(Reach::AllPorts));
-    assert_eq!(reach("10.8.1.1"), Err(Refusal::NotApproved));
-    assert_eq!(reach("a.acme.com 104.16.0.1"), WEB());
-    assert_eq!(reach(&format!("a.acme.com lb.provider.test {PUBLIC}")), WEB());
-    assert_eq!(reach(&format!("own.acme.com lb.provider.test {PUBLIC}")), Ok(Reach::AllPorts));
-    assert_eq!(reach(&format!("a.acme.com b.acme.com {PUBLIC}")), Ok(Reach::AllPorts));
-    assert_eq!(reach("other.test 10.9.0.8"), Err(Refusal::NotApproved));
+    assert!(matches!(allowed_ports("a.acme.com 10.9.0.7"), Err(Refusal::Excluded(_))));
+    assert!(matches!(allowed_ports("a.acme.com x.pay.acme.com 10.9.0.8"), Err(Refusal::Excluded(_))));
+    assert_eq!(allowed_ports(&format!("a.acme.com portal.agency.gov {PUBLIC}")), Err(Refusal::Guardrail));
+    assert_eq!(allowed_ports("typed.acme.com 169.254.169.254"), Err(Refusal::ForbiddenAddress));
+    assert_eq!(allowed_ports("10.9.0.8"), Ok(AllowedPorts::AllPorts));
+    assert_eq!(allowed_ports("a.acme.com lb.provider.test 10.9.0.8"), Ok(AllowedPorts::AllPorts));
+    assert_eq!(allowed_ports("a.acme.com 127.0.0.1"), Err(Refusal::InternalAddress));
+    assert_eq!(allowed_ports("typed.acme.com 127.0.0.1"), Ok(AllowedPorts::AllPorts));
+    assert_eq!(allowed_ports("a.acme.com 10.8.1.1"), Ok(AllowedPorts::AllPorts));
+    assert_eq!(allowed_ports("10.8.1.1"), Err(Refusal::NotApproved));
+    assert_eq!(allowed_ports("a.acme.com 104.16.0.1"), WEB_ONLY());
+    assert_eq!(allowed_ports(&format!("a.acme.com lb.provider.test {PUBLIC}")), WEB_ONLY());
+    assert_eq!(allowed_ports(&format!("own.acme.com lb.provider.test {PUBLIC}")), Ok(AllowedPorts::AllPorts));
+    assert_eq!(allowed_ports(&format!("a.acme.com b.acme.com {PUBLIC}")), Ok(AllowedPorts::AllPorts));
+    assert_eq!(allowed_ports("other.test 10.9.0.8"), Err(Refusal::NotApproved));
 }
 
 #[test]
 fn a_proof_does_not_open_an_internal_address() {
     let mut rules = Rules::default();
     rules.approve(Grant { entry: "db.acme.com".parse().unwrap(), by_operator: false });
-    assert_eq!(rules.reach(&route("db.acme.com 10.0.0.1")), Err(Refusal::InternalAddress));
+    assert_eq!(rules.allowed_ports(&route("db.acme.com 10.0.0.1")), Err(Refusal::InternalAddress));
 }
 
 #[test]
@@ -165,13 +165,13 @@ fn ports_and_paths_can_be_excluded() {
 }
 
 #[test]
-fn a_providers_machine_is_asked_only_for_the_name_that_led_there() {
+fn a_third_party_machine_gets_requests_only_for_the_name_that_resolved_to_it() {
     let rules = rules("*.acme.com", "");
-    let ask = |via: &str, site: &str| rules.check_request(&route(via), &site.parse().unwrap(), "/");
-    assert!(ask("a.acme.com 104.16.0.1", "https://b.acme.com").is_err());
-    assert!(ask("a.acme.com 104.16.0.1", "https://104.16.0.1").is_err());
-    assert!(ask(&format!("a.acme.com {PUBLIC}"), "https://other.test").is_err());
-    assert_eq!(ask(&format!("a.acme.com {PUBLIC}"), "https://b.acme.com"), Ok(()));
+    let check = |via: &str, site: &str| rules.check_request(&route(via), &site.parse().unwrap(), "/");
+    assert!(check("a.acme.com 104.16.0.1", "https://b.acme.com").is_err());
+    assert!(check("a.acme.com 104.16.0.1", "https://104.16.0.1").is_err());
+    assert!(check(&format!("a.acme.com {PUBLIC}"), "https://other.test").is_err());
+    assert_eq!(check(&format!("a.acme.com {PUBLIC}"), "https://b.acme.com"), Ok(()));
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn small_networks_are_seeded_without_their_exclusions() {
     assert_eq!(seeded.assets.len(), 1 + (1 + 13) + 1 + 1);
 }
 
-/// Spells each character in one of the ways that still mean it in a host name.
+/// Rewrites each character in one of the encodings that are equivalent in a host name.
 fn respelt_name(name: &str, ways: &[u8]) -> String {
     let spell = |(c, way): (char, &u8)| match (c, way % 5) {
         ('.', 1) => "。".to_owned(),
@@ -258,7 +258,8 @@ proptest! {
         word in "(admin|ADMIN|%61dmin|%2561dmin|aDm%49n)",
         rest in "(|/|/users|;x=1|/a%2f\\.\\.%2f\\.\\.%2fb)",
     ) {
-        // A server that decodes the one slash decodes the other, and then the path has left again.
+        // A server that decodes one slash also decodes the other, which takes the path back out of
+        // the excluded prefix.
         prop_assume!(!(detour.contains("%2f") && rest.contains("%2f")));
         for exclusion in ["/admin", "https://a.acme.com/Admin/"] {
             let url = format!("https://a.acme.com{detour}{word}{rest}");

@@ -1,4 +1,4 @@
-//! The hours in which a project may be scanned.
+//! The scan window: the days and hours in which a project may be scanned.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,10 +9,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::model::text::quoted;
 
-/// `Mon-Fri 22:00-06:00 Europe/Berlin`. The days are optional, and name the day on which the window opens.
+/// A weekly scan window, such as `Mon-Fri 22:00-06:00 Europe/Berlin`. The days are optional. A
+/// window that spans midnight belongs to the day on which it opens.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Window {
-    /// From Monday.
+    /// Whether the window opens on each weekday, starting with Monday.
     days: [bool; 7],
     opens: Time,
     closes: Time,
@@ -32,7 +33,7 @@ impl Window {
         (opens_on(today) && time >= self.opens) || (opens_on(today.previous()) && time < self.closes)
     }
 
-    /// The first whole minute after `at` in which it is open.
+    /// Returns the first whole minute after `at` in which the window is open.
     pub fn next_opening(&self, at: Timestamp) -> Option<Timestamp> {
         let minute = Timestamp::from_second(at.as_second() / 60 * 60).ok()?;
         (1..=15 * 24 * 60)
@@ -45,29 +46,30 @@ impl FromStr for Window {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let wrong =
+        let error =
             |what: &str| format!("{} {what}; write a window as `Mon-Fri 09:00-17:00 Europe/Berlin`", quoted(text));
         let joined = text.replace('–', "-").replace(" - ", "-");
         let mut words: Vec<&str> = joined.split_whitespace().collect();
         let zone = words
             .pop()
             .and_then(|name| TimeZone::get(name).ok())
-            .ok_or_else(|| wrong("does not end in a known time zone"))?;
+            .ok_or_else(|| error("does not end in a known time zone"))?;
         let hours = words
             .pop()
             .and_then(|hours| hours.split_once('-'))
-            .and_then(|(opens, closes)| Some((time(opens)?, time(closes)?)));
-        let (opens, closes) = hours.ok_or_else(|| wrong("has no valid hours"))?;
+            .and_then(|(opens, closes)| Some((parse_time(opens)?, parse_time(closes)?)));
+        let (opens, closes) = hours.ok_or_else(|| error("has no valid hours"))?;
         let mut days = [words.is_empty(); 7];
         for span in words.iter().flat_map(|word| word.split(',')).filter(|span| !span.is_empty()) {
             let (first, last) = span.split_once('-').unwrap_or((span, span));
-            let (first, last) = day(first).zip(day(last)).ok_or_else(|| wrong("has an unknown day"))?;
+            let (first, last) = parse_day(first).zip(parse_day(last)).ok_or_else(|| error("has an unknown day"))?;
             for (index, open) in days.iter_mut().enumerate() {
+                // The arithmetic is modulo 7 so that a span such as `Fri-Mon` wraps around.
                 *open |= (index + 7 - first) % 7 <= (last + 7 - first) % 7;
             }
         }
         if !days.contains(&true) {
-            return Err(wrong("names no day"));
+            return Err(error("names no day"));
         }
         Ok(Self { days, opens, closes, zone })
     }
@@ -86,14 +88,14 @@ impl fmt::Display for Window {
 
 crate::model::stored_as_text!(Window);
 
-fn time(text: &str) -> Option<Time> {
+fn parse_time(text: &str) -> Option<Time> {
     match text.split_once(':').unwrap_or((text, "0")) {
         ("24", "00" | "0") => Some(Time::midnight()),
         (hour, minute) => Time::new(hour.parse().ok()?, minute.parse().ok()?, 0, 0).ok(),
     }
 }
 
-fn day(text: &str) -> Option<usize> {
+fn parse_day(text: &str) -> Option<usize> {
     DAYS.iter().position(|day| text.len() >= 2 && day.to_lowercase().starts_with(&text.to_lowercase()))
 }
 

@@ -1,7 +1,9 @@
-//! The moves between a finding's statuses. People and agents judge; only a check that passes makes `fixed`.
+//! The transitions between a finding's statuses. People and agents give verdicts, but only a
+//! passing check makes a finding `fixed`.
 
 use crate::model::FindingStatus::{self, AcceptedRisk, Confirmed, FalsePositive, Fixed, New, Reopened, RetestRequired};
 
+/// A status change that is not allowed.
 #[derive(Clone, Copy, Debug, thiserror::Error, PartialEq, Eq)]
 #[error("a finding that is `{from}` cannot become `{to}`; it can become {}", listed(legal_moves(*.from)))]
 pub struct IllegalMove {
@@ -9,19 +11,20 @@ pub struct IllegalMove {
     pub to: FindingStatus,
 }
 
-/// The status in which a finding lands when a person or an agent asks for `to`.
+/// Returns the status that a finding gets when a person or an agent requests `to`.
 ///
-/// A fix that is only asserted lands as `retest_required`. Asking for the present status changes nothing.
+/// A claimed fix gives `retest_required`. Requesting the current status changes nothing.
 pub fn check_move(from: FindingStatus, to: FindingStatus) -> Result<FindingStatus, IllegalMove> {
-    match to {
-        _ if to == from => Ok(from),
-        _ if !legal_moves(from).contains(&to) => Err(IllegalMove { from, to }),
-        Fixed => Ok(RetestRequired),
-        _ => Ok(to),
+    if to == from {
+        return Ok(from);
     }
+    if !legal_moves(from).contains(&to) {
+        return Err(IllegalMove { from, to });
+    }
+    Ok(if to == Fixed { RetestRequired } else { to })
 }
 
-/// What a person or an agent may ask for.
+/// Returns the statuses that a person or an agent may request.
 pub fn legal_moves(from: FindingStatus) -> &'static [FindingStatus] {
     match from {
         New | Reopened => &[Confirmed, FalsePositive],
@@ -32,7 +35,8 @@ pub fn legal_moves(from: FindingStatus) -> &'static [FindingStatus] {
     }
 }
 
-/// The status after a scan reports the finding again. A verdict stands; a fix, real or asserted, does not.
+/// Returns the status after a scan reports the finding again. A verdict is kept, but a fix, whether
+/// verified or claimed, is reopened.
 pub fn when_seen_again(status: FindingStatus) -> FindingStatus {
     match status {
         Fixed | RetestRequired => Reopened,
@@ -40,7 +44,8 @@ pub fn when_seen_again(status: FindingStatus) -> FindingStatus {
     }
 }
 
-/// The status after the finding's check ran and passed. What was never a fault cannot have been fixed.
+/// Returns the status after the finding's check ran and passed. A false positive stays one, because
+/// there was nothing to fix.
 pub fn when_check_passes(status: FindingStatus) -> FindingStatus {
     match status {
         FalsePositive => FalsePositive,
@@ -70,8 +75,8 @@ mod tests {
     fn no_move_makes_a_finding_fixed_or_new() {
         for &from in FindingStatus::ALL {
             for &to in FindingStatus::ALL {
-                let landed = check_move(from, to).unwrap_or(from);
-                assert!(landed == from || ![Fixed, New].contains(&landed), "{from} to {to}");
+                let result = check_move(from, to).unwrap_or(from);
+                assert!(result == from || ![Fixed, New].contains(&result), "{from} to {to}");
             }
         }
     }

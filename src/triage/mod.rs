@@ -1,4 +1,7 @@
-//! What becomes of a finding once it is found: its status, its risk, and whether it is muted. No I/O.
+//! Decides what happens to a finding after it is found. Nothing here does I/O.
+//!
+//! [`lifecycle`] governs its status, [`Risk`] and [`Priority`] rank it, and [`mute`] decides
+//! whether a project's rules hide it.
 
 pub mod lifecycle;
 pub mod mute;

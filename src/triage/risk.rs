@@ -16,14 +16,14 @@ vocabulary! {
     pub enum Basis { Cvss, Severity }
 }
 
-/// What a risk is worked out from.
+/// The inputs of a risk score.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RiskFactors {
     pub severity: Severity,
     pub cvss: Option<f64>,
     pub internet_facing: bool,
     pub criticality: Criticality,
-    /// Set by a person or an agent. It counts for at most 10 either way.
+    /// A correction by a person or an agent, which is clamped to between -10 and 10.
     pub adjustment: f64,
 }
 
@@ -43,11 +43,13 @@ pub struct Risk {
     pub adjustment: f64,
 }
 
-/// The greater comes first: by score, then known exploitation, then EPSS. The number can be sorted in SQL.
+/// A sort key for findings, where greater is more urgent. It orders by risk score, then by known
+/// exploitation, then by EPSS. It is one integer so that SQL can sort by it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Priority(pub i64);
 
 impl Criticality {
+    /// Returns what this criticality adds to a risk score.
     pub fn bonus(self) -> f64 {
         match self {
             Self::Low => -1.0,
@@ -73,7 +75,7 @@ impl Risk {
 }
 
 impl Priority {
-    /// A finding without an EPSS score ranks as one with a score of zero.
+    /// Builds the key. A finding without an EPSS score ranks as if its score were zero.
     pub fn new(score: f64, known_exploited: bool, epss: Option<f64>) -> Self {
         let tenths = (score.clamp(0.0, 10.0) * 10.0).round() as i64;
         let millionths = (epss.unwrap_or_default().clamp(0.0, 1.0) * 1e6).round() as i64;
@@ -81,7 +83,7 @@ impl Priority {
     }
 }
 
-/// Going through an integer turns a negative zero, and what is not a number, into zero.
+/// Rounds to one decimal. Going through an integer turns negative zero and NaN into zero.
 fn to_tenth(value: f64) -> f64 {
     f64::from((value * 10.0).round() as i32) / 10.0
 }
@@ -117,7 +119,7 @@ mod tests {
 
     #[test]
     fn kev_then_epss_break_ties_and_no_more() {
-        let falling = [
+        let descending = [
             (7.6, false, None),
             (7.5, true, Some(1.0)),
             (7.5, true, None),
@@ -125,7 +127,7 @@ mod tests {
             (7.5, false, Some(0.00001)),
             (7.5, false, None),
         ];
-        let priorities = falling.map(|(score, kev, epss)| Priority::new(score, kev, epss));
+        let priorities = descending.map(|(score, kev, epss)| Priority::new(score, kev, epss));
         assert!(priorities.is_sorted_by(|a, b| a > b));
     }
 

@@ -1,4 +1,4 @@
-//! One comparison of a rule: as it is written, and once it is understood.
+//! One condition of a mute rule: its stored form, its validation, and its evaluation.
 
 use std::net::IpAddr;
 
@@ -8,11 +8,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::field::{Fact, FieldType, words};
+use super::field::{FieldType, FieldValue, words};
 use super::{Facts, Field, Operator};
 use crate::model::text::{glob_matches, quoted};
 
-// The field and the operator are text, so that a wrong one breaks its rule and not the whole document.
+// The field and the operator are strings, so that an invalid one breaks only its own rule and not
+// the whole document.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Condition {
@@ -26,9 +27,9 @@ pub struct Condition {
     pub value: Value,
 }
 
-/// A condition whose operator fits its field, and whose value fits its operator.
+/// A validated condition, whose operator suits its field and whose value suits its operator.
 #[derive(Debug)]
-pub(super) struct Test {
+pub(super) struct CompiledCondition {
     field: Field,
     op: Operator,
     operand: Operand,
@@ -44,8 +45,8 @@ enum Operand {
 }
 
 impl Condition {
-    /// The error names the field, and says what is allowed.
-    pub(super) fn compile(&self) -> Result<Test, String> {
+    /// Validates the condition. An error names the field, and says what is allowed.
+    pub(super) fn compile(&self) -> Result<CompiledCondition, String> {
         let field: Field = self.field.parse().map_err(|_| {
             format!("{} is not a field; the fields are {}", quoted(&self.field), words(Field::ALL).join(", "))
         })?;
@@ -58,19 +59,21 @@ impl Condition {
         })?;
         let operand =
             operand(field, op, &self.value).map_err(|wanted| format!("field `{field}` with `{op}` needs {wanted}"))?;
-        Ok(Test { field, op, operand })
+        Ok(CompiledCondition { field, op, operand })
     }
 }
 
-impl Test {
-    pub(super) fn holds(&self, facts: &Facts, now: Timestamp) -> bool {
+impl CompiledCondition {
+    /// Evaluates the condition. If the finding has no value for the field, only `missing` and
+    /// `is_empty` match; even a negated operator does not.
+    pub(super) fn matches(&self, facts: &Facts, now: Timestamp) -> bool {
         use Operator::*;
-        let Some(fact) = self.field.of(facts) else { return matches!(self.op, Missing | IsEmpty) };
+        let Some(value) = self.field.of(facts) else { return matches!(self.op, Missing | IsEmpty) };
         let negated = matches!(self.op, NotEq | NotIn | NotContains | NotGlob | NotInCidr | NotContainsAny);
-        let found = match (&fact, &self.operand) {
-            (Fact::List(items), Operand::Nothing) => items.is_empty(),
-            (Fact::Bool(truth), Operand::Nothing) => self.op == if *truth { IsTrue } else { IsFalse },
-            (Fact::Number(number), Operand::Numbers(given)) => match (self.op, given.as_slice()) {
+        let found = match (&value, &self.operand) {
+            (FieldValue::List(items), Operand::Nothing) => items.is_empty(),
+            (FieldValue::Bool(truth), Operand::Nothing) => self.op == if *truth { IsTrue } else { IsFalse },
+            (FieldValue::Number(number), Operand::Numbers(given)) => match (self.op, given.as_slice()) {
                 (Lt, [bound]) => number < bound,
                 (Lte, [bound]) => number <= bound,
                 (Gt, [bound]) => number > bound,
@@ -78,28 +81,28 @@ impl Test {
                 (Between, [low, high]) => (low..=high).contains(&number),
                 _ => given.contains(number),
             },
-            (Fact::Text(text), Operand::Texts(given)) => given.iter().any(|given| match self.op {
+            (FieldValue::Text(text), Operand::Texts(given)) => given.iter().any(|given| match self.op {
                 Contains | NotContains => text.contains(given),
                 StartsWith => text.starts_with(given),
                 EndsWith => text.ends_with(given),
                 Glob | NotGlob => glob_matches(given, text),
                 _ => text == given,
             }),
-            (Fact::List(items), Operand::Texts(given)) if self.op == ContainsAll => {
+            (FieldValue::List(items), Operand::Texts(given)) if self.op == ContainsAll => {
                 given.iter().all(|given| items.contains(given))
             }
-            (Fact::List(items), Operand::Texts(given)) => given.iter().any(|given| items.contains(given)),
-            (Fact::Addresses(addresses), Operand::Nets(nets)) => {
+            (FieldValue::List(items), Operand::Texts(given)) => given.iter().any(|given| items.contains(given)),
+            (FieldValue::Addresses(addresses), Operand::Nets(nets)) => {
                 addresses.iter().any(|address| nets.iter().any(|net| net.contains(&address.to_canonical())))
             }
-            (Fact::Date(date), Operand::Date(given)) => {
+            (FieldValue::Date(date), Operand::Date(given)) => {
                 if self.op == Before {
                     date < given
                 } else {
                     date > given
                 }
             }
-            (Fact::Date(date), Operand::Numbers(days)) => {
+            (FieldValue::Date(date), Operand::Numbers(days)) => {
                 let age = now.duration_since(*date).as_secs_f64() / 86_400.0;
                 days.iter().any(|days| if self.op == OlderThanDays { age > *days } else { age < *days })
             }
@@ -109,7 +112,7 @@ impl Test {
     }
 }
 
-/// The error completes "needs …".
+/// Parses a condition's value. An error is the rest of a sentence that ends in "needs …".
 fn operand(field: Field, op: Operator, value: &Value) -> Result<Operand, String> {
     use Operator::*;
     if matches!(op, Missing | IsEmpty | IsTrue | IsFalse) {
@@ -127,27 +130,27 @@ fn operand(field: Field, op: Operator, value: &Value) -> Result<Operand, String>
     let number = |text: &str| text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
     match field.field_type() {
         FieldType::Date if matches!(op, Before | After) => {
-            let dates = each(&values, "a date, as in 2030-01-31 or 2030-01-31T09:00:00Z", date)?;
+            let dates = parse_each(&values, "a date, as in 2030-01-31 or 2030-01-31T09:00:00Z", date)?;
             Ok(dates.first().copied().map_or(Operand::Nothing, Operand::Date))
         }
         FieldType::Number | FieldType::Date => {
-            let numbers = each(&values, "a number from 0 up", number)?;
+            let numbers = parse_each(&values, "a number from 0 up", number)?;
             if op == Between && !numbers.is_sorted() {
                 return Err("the lower number first".into());
             }
             Ok(Operand::Numbers(numbers))
         }
         FieldType::Ordinal(words) | FieldType::Enum(words) => {
-            let place = |text: &str| words.iter().position(|word| *word == text).map(|place| place as f64);
-            each(&values, &format!("one of {}", words.join(", ")), place).map(Operand::Numbers)
+            let index = |text: &str| words.iter().position(|word| *word == text).map(|index| index as f64);
+            parse_each(&values, &format!("one of {}", words.join(", ")), index).map(Operand::Numbers)
         }
         FieldType::Ip => {
             let net = |text: &str| text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
-            each(&values, "a CIDR or an address, as in 192.0.2.0/24", net).map(Operand::Nets)
+            parse_each(&values, "a CIDR or an address, as in 192.0.2.0/24", net).map(Operand::Nets)
         }
         FieldType::List if field == Field::Cwe => {
             let id = |text: &str| text.trim_start_matches("cwe-").parse::<u32>().ok().map(|id| id.to_string());
-            each(&values, "a CWE id, as in CWE-79", id).map(Operand::Texts)
+            parse_each(&values, "a CWE id, as in CWE-79", id).map(Operand::Texts)
         }
         _ if matches!(op, Glob | NotGlob) && values.iter().any(|glob| glob.matches('*').count() > MAX_STARS) => {
             Err(format!("a glob with at most {MAX_STARS} stars"))
@@ -156,7 +159,7 @@ fn operand(field: Field, op: Operator, value: &Value) -> Result<Operand, String>
     }
 }
 
-/// One value or several, as lower-case text.
+/// Converts a value or a list of values to lower-case strings.
 fn texts(value: &Value) -> Result<Vec<String>, String> {
     let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     if !(1..=MAX_VALUES).contains(&values.len()) {
@@ -170,11 +173,11 @@ fn texts(value: &Value) -> Result<Vec<String>, String> {
     values.iter().map(text).collect()
 }
 
-fn each<T>(values: &[String], wanted: &str, read: impl Fn(&str) -> Option<T>) -> Result<Vec<T>, String> {
+fn parse_each<T>(values: &[String], wanted: &str, read: impl Fn(&str) -> Option<T>) -> Result<Vec<T>, String> {
     values.iter().map(|text| read(text.trim()).ok_or_else(|| format!("{wanted}, not {}", quoted(text)))).collect()
 }
 
-/// A date alone is its first instant in UTC.
+/// Parses a timestamp. A date without a time means midnight UTC.
 fn date(text: &str) -> Option<Timestamp> {
     text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).ok()
 }

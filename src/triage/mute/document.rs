@@ -1,4 +1,4 @@
-//! A project's mute rules as they are written and stored, and their limits.
+//! The document that holds a project's mute rules, and its validation.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Condition;
-use super::condition::Test;
+use super::condition::CompiledCondition;
 use crate::model::text::quoted;
 use crate::model::vocabulary;
 
@@ -53,7 +53,7 @@ pub struct Rule {
     pub id: String,
     #[serde(default)]
     pub name: String,
-    #[serde(default = "on")]
+    #[serde(default = "enabled_by_default")]
     pub enabled: bool,
     /// All must hold.
     #[serde(default)]
@@ -73,24 +73,29 @@ pub struct Exemption {
     pub label: String,
 }
 
-/// What is wrong with a document: the first few faults, each with its place.
+/// The first few errors in a document, each with its location.
 #[derive(Clone, Debug, thiserror::Error, PartialEq, Eq)]
 #[error("{}", .0.join(". "))]
 pub struct InvalidRules(pub Vec<String>);
 
 impl MuteRules {
+    /// Checks the document, every rule and every exemption.
     pub fn validate(&self) -> Result<(), InvalidRules> {
-        self.check_whole().map_err(|fault| InvalidRules(vec![fault]))?;
-        let mut faults = Vec::new();
+        self.check_document().map_err(|error| InvalidRules(vec![error]))?;
+        let mut errors = Vec::new();
         let mut ids = BTreeSet::new();
         for (name, kind) in &self.kinds {
-            faults.extend(kind.check(name).err().map(|fault| format!("kind {}: {fault}", quoted(name))));
+            if let Err(error) = kind.check(name) {
+                errors.push(format!("kind {}: {error}", quoted(name)));
+            }
             for rule in &kind.rules {
-                let repeated =
-                    (!ids.insert(&rule.id)).then(|| "another rule has this id; each needs its own".to_owned());
-                let fault = rule.compile(self.mode).err().or(repeated);
-                faults
-                    .extend(fault.map(|fault| format!("rule {} of kind {}: {fault}", quoted(&rule.id), quoted(name))));
+                let is_duplicate = !ids.insert(&rule.id);
+                let error = match rule.compile(self.mode) {
+                    Err(error) => error,
+                    Ok(_) if is_duplicate => "another rule has this id; each needs its own".to_owned(),
+                    Ok(_) => continue,
+                };
+                errors.push(format!("rule {} of kind {}: {error}", quoted(&rule.id), quoted(name)));
             }
         }
         for exemption in &self.exemptions {
@@ -99,24 +104,25 @@ impl MuteRules {
                 || exemption.label.chars().count() > MAX_NAME
             {
                 let key = quoted(&exemption.key);
-                faults.push(format!(
+                errors.push(format!(
                     "exemption {key}: `key` is a finding's id, and `label` at most {MAX_NAME} characters"
                 ));
             }
         }
-        faults.truncate(MAX_FAULTS);
-        if faults.is_empty() { Ok(()) } else { Err(InvalidRules(faults)) }
+        errors.truncate(MAX_ERRORS);
+        if errors.is_empty() { Ok(()) } else { Err(InvalidRules(errors)) }
     }
 
-    /// This document as the one to store after `stored`, or `None` if it was edited from an older revision.
+    /// Returns this document as the next revision after `stored`, or `None` if it was edited from
+    /// an older revision.
     pub fn following(self, stored: &Self) -> Option<Self> {
         let current = stored.revision.unwrap_or_default();
-        let fresh = self.revision.is_none_or(|edited| edited == current);
-        fresh.then(|| Self { revision: Some(current.saturating_add(1)), ..self })
+        let is_current = self.revision.is_none_or(|edited| edited == current);
+        is_current.then(|| Self { revision: Some(current.saturating_add(1)), ..self })
     }
 
-    /// The faults that make the whole document unreadable.
-    pub(super) fn check_whole(&self) -> Result<(), String> {
+    /// Checks the version and the size, either of which can make the whole document unusable.
+    pub(super) fn check_document(&self) -> Result<(), String> {
         if self.version != VERSION {
             return Err(format!("`version` is {}; only {VERSION} is known", self.version));
         }
@@ -142,8 +148,8 @@ impl Kind {
 }
 
 impl Rule {
-    /// The tests that must all hold: none for `match_all`.
-    pub(super) fn compile(&self, mode: Mode) -> Result<Vec<Test>, String> {
+    /// Validates the rule, and returns the conditions that must all match. `match_all` has none.
+    pub(super) fn compile(&self, mode: Mode) -> Result<Vec<CompiledCondition>, String> {
         if !(6..=12).contains(&self.id.len()) || !self.id.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
         {
             return Err("`id` must be 6 to 12 lower-case letters and digits".into());
@@ -179,7 +185,7 @@ impl Default for Kind {
     }
 }
 
-fn on() -> bool {
+fn enabled_by_default() -> bool {
     true
 }
 
@@ -188,4 +194,4 @@ const MAX_BYTES: usize = 64 * 1024;
 const MAX_RULES: usize = 40;
 const MAX_CONDITIONS: usize = 8;
 const MAX_NAME: usize = 80;
-const MAX_FAULTS: usize = 10;
+const MAX_ERRORS: usize = 10;

@@ -1,4 +1,4 @@
-//! What a rule can ask about a finding, and with which operators.
+//! The fields of a finding that a mute rule can test, and the operators that each allows.
 
 use std::net::IpAddr;
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{AssetKey, AssetType, FindingStatus, Host, Severity, vocabulary};
 use crate::triage::Criticality;
 
-/// All that the rules know of one finding.
+/// Everything that mute rules can know about one finding.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Facts {
     pub id: String,
@@ -18,25 +18,26 @@ pub struct Facts {
     pub host: Host,
     pub asset: AssetKey,
     pub port: Option<u16>,
-    /// Those of the host. Empty if none is known.
+    /// The host's addresses, which is empty if none is known.
     pub addresses: Vec<IpAddr>,
     pub criticality: Criticality,
     pub tags: Vec<String>,
     pub risk: f64,
     pub cvss: Option<f64>,
     pub epss: Option<f64>,
-    /// `None` without a CVE, or without the catalogue.
+    /// Whether a CVE of the finding is in the KEV catalogue. It is `None` without a CVE or without
+    /// the catalogue.
     pub kev: Option<bool>,
     pub cwes: Vec<u32>,
     pub cves: Vec<String>,
-    /// It rests on a version number alone.
+    /// Whether the finding rests on a version number alone.
     pub unproven: bool,
-    /// Someone has shown that it can be exploited. This is more than not being `unproven`.
+    /// Whether someone has shown that it can be exploited, which is more than not being `unproven`.
     pub proven: bool,
     pub first_seen: Timestamp,
     pub last_seen: Timestamp,
     pub status: FindingStatus,
-    /// A person or an agent has set its status.
+    /// Whether a person or an agent has set its status.
     pub judged: bool,
     pub mute: MuteState,
 }
@@ -47,11 +48,11 @@ pub struct Facts {
 pub enum MuteState {
     #[default]
     NotMuted,
-    /// Holds the `rule` of the decision that muted it.
+    /// A rule muted it. This holds the `rule` of that decision.
     ByRule(String),
-    /// By a person or an agent.
+    /// A person or an agent muted it.
     ByHand,
-    /// By a person or an agent.
+    /// A person or an agent unmuted it.
     UnmutedByHand,
 }
 
@@ -70,7 +71,7 @@ vocabulary! {
     }
 }
 
-/// A field's type. Words are listed in ascending order.
+/// A field's type. The words of an ordinal or an enum are listed in ascending order.
 pub(super) enum FieldType {
     Number,
     Ordinal(Vec<&'static str>),
@@ -84,8 +85,9 @@ pub(super) enum FieldType {
     Date,
 }
 
-/// A field's value for one finding, in lower case. A word of an ordinal or an enum is its place among the words.
-pub(super) enum Fact {
+/// A field's value for one finding. Text is in lower case, and a word of an ordinal or an enum is
+/// represented by its index.
+pub(super) enum FieldValue {
     Number(f64),
     Text(String),
     Addresses(Vec<IpAddr>),
@@ -126,38 +128,38 @@ impl Field {
         }
     }
 
-    /// `None` if the finding has no value for this field.
-    pub(super) fn of(self, facts: &Facts) -> Option<Fact> {
-        let text = |text: &str| (!text.is_empty()).then(|| Fact::Text(text.to_lowercase()));
-        let list = |items: &[String]| Some(Fact::List(items.iter().map(|item| item.to_lowercase()).collect()));
-        let place = |place: u8| Some(Fact::Number(place.into()));
+    /// Returns this field's value for a finding, or `None` if it has none.
+    pub(super) fn of(self, facts: &Facts) -> Option<FieldValue> {
+        let text = |text: &str| (!text.is_empty()).then(|| FieldValue::Text(text.to_lowercase()));
+        let list = |items: &[String]| Some(FieldValue::List(items.iter().map(|item| item.to_lowercase()).collect()));
+        let index = |index: u8| Some(FieldValue::Number(index.into()));
         match self {
             Self::Check => text(&facts.check),
             Self::Title => text(&facts.title),
-            Self::Severity => place(facts.severity as u8),
-            Self::Status => place(facts.status as u8),
+            Self::Severity => index(facts.severity as u8),
+            Self::Status => index(facts.status as u8),
             Self::Host => text(&facts.host.to_string()),
             Self::Url => {
                 text(&facts.asset.value).filter(|_| matches!(facts.asset.kind, AssetType::Url | AssetType::Path))
             }
             Self::Ip => match facts.host {
-                Host::Address(address) => Some(Fact::Addresses(vec![address])),
-                Host::Name(_) => (!facts.addresses.is_empty()).then(|| Fact::Addresses(facts.addresses.clone())),
+                Host::Address(address) => Some(FieldValue::Addresses(vec![address])),
+                Host::Name(_) => (!facts.addresses.is_empty()).then(|| FieldValue::Addresses(facts.addresses.clone())),
             },
-            Self::Port => facts.port.map(|port| Fact::Number(port.into())),
-            Self::AssetType => place(facts.asset.kind as u8),
+            Self::Port => facts.port.map(|port| FieldValue::Number(port.into())),
+            Self::AssetType => index(facts.asset.kind as u8),
             Self::Asset => text(&facts.asset.value),
-            Self::Criticality => place(facts.criticality as u8),
+            Self::Criticality => index(facts.criticality as u8),
             Self::Tags => list(&facts.tags),
-            Self::Risk => Some(Fact::Number(facts.risk)),
-            Self::Cvss => facts.cvss.map(Fact::Number),
-            Self::Epss => facts.epss.map(Fact::Number),
-            Self::Kev => facts.kev.map(Fact::Bool),
-            Self::Cwe => Some(Fact::List(facts.cwes.iter().map(u32::to_string).collect())),
+            Self::Risk => Some(FieldValue::Number(facts.risk)),
+            Self::Cvss => facts.cvss.map(FieldValue::Number),
+            Self::Epss => facts.epss.map(FieldValue::Number),
+            Self::Kev => facts.kev.map(FieldValue::Bool),
+            Self::Cwe => Some(FieldValue::List(facts.cwes.iter().map(u32::to_string).collect())),
             Self::Cves => list(&facts.cves),
-            Self::Unproven => Some(Fact::Bool(facts.unproven)),
-            Self::FirstSeen => Some(Fact::Date(facts.first_seen)),
-            Self::LastSeen => Some(Fact::Date(facts.last_seen)),
+            Self::Unproven => Some(FieldValue::Bool(facts.unproven)),
+            Self::FirstSeen => Some(FieldValue::Date(facts.first_seen)),
+            Self::LastSeen => Some(FieldValue::Date(facts.last_seen)),
         }
     }
 }

@@ -1,3 +1,5 @@
+//! Example and property tests of the validation and evaluation of mute rules.
+
 use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -39,7 +41,7 @@ fn facts() -> Facts {
     }
 }
 
-/// A rule from conditions written as `field op JSON`.
+/// Builds a rule from conditions that are written as `field op JSON`.
 fn rule(id: &str, conditions: &[&str]) -> Value {
     let condition = |text: &&str| {
         let words: Vec<&str> = text.splitn(3, ' ').collect();
@@ -55,14 +57,14 @@ fn document(mode: &str, own: &[Value], any: &[Value]) -> MuteRules {
 }
 
 fn decide(document: &MuteRules, facts: &Facts) -> Decision {
-    Sweep::new(document, Occasion::Request, now()).decide(facts)
+    MuteEvaluator::new(document, MuteTrigger::Request, now()).decide(facts)
 }
 
 fn mute(rule: &str) -> Decision {
     Decision::Mute { rule: rule.into() }
 }
 
-fn holds(condition: &str) -> bool {
+fn matches(condition: &str) -> bool {
     let document = document("denylist", &[rule("rule01", &[condition])], &[]);
     document.validate().unwrap();
     decide(&document, &facts()) == mute("rule01")
@@ -104,8 +106,8 @@ fn each_operator_holds_and_fails() {
         ("cvss missing", "unproven missing"),
     ];
     for (yes, no) in pairs {
-        assert!(holds(yes), "{yes}");
-        assert!(!holds(no), "{no}");
+        assert!(matches(yes), "{yes}");
+        assert!(!matches(no), "{no}");
     }
 }
 
@@ -145,7 +147,7 @@ fn an_allowlist_mutes_the_unmatched_unless_it_is_broken_or_empty() {
 #[test]
 fn scans_apply_the_rules_only_when_told_to() {
     let rules = MuteRules { apply_to_scans: false, ..document("denylist", &[rule("rule01", &[HIT])], &[]) };
-    assert_eq!(Sweep::new(&rules, Occasion::Scan, now()).decide(&facts()), Decision::Leave);
+    assert_eq!(MuteEvaluator::new(&rules, MuteTrigger::Scan, now()).decide(&facts()), Decision::Leave);
     assert_eq!(decide(&rules, &facts()), mute("rule01"));
 }
 
@@ -157,10 +159,10 @@ fn a_document_of_an_unknown_version_mutes_nothing() {
 }
 
 #[test]
-fn a_fault_names_the_rule_the_field_and_what_is_allowed() {
-    let fault = |mode: &str, rules: &[Value]| document(mode, &[], rules).validate().unwrap_err().to_string();
+fn an_error_names_the_rule_the_field_and_what_is_allowed() {
+    let error = |mode: &str, rules: &[Value]| document(mode, &[], rules).validate().unwrap_err().to_string();
     assert_eq!(
-        fault("denylist", &[rule("rule01", &[r#"host eq "a""#])]),
+        error("denylist", &[rule("rule01", &[r#"host eq "a""#])]),
         "rule `rule01` of kind `*`: field `host` does not take `eq`; it takes glob, not_glob, missing"
     );
     let conditions = [
@@ -175,7 +177,7 @@ fn a_fault_names_the_rule_the_field_and_what_is_allowed() {
         (format!("cwe contains_any {:?}", [1; 201]), "1 to 200 values"),
     ];
     for (condition, expected) in conditions {
-        assert!(fault("denylist", &[rule("rule01", &[&condition])]).contains(expected), "{expected}");
+        assert!(error("denylist", &[rule("rule01", &[&condition])]).contains(expected), "{expected}");
     }
     let many = |count: usize, condition: &str| (0..count).map(|n| rule(&format!("rule{n:02}"), &[condition])).collect();
     let documents = [
@@ -188,7 +190,7 @@ fn a_fault_names_the_rule_the_field_and_what_is_allowed() {
         (many(40, &format!("tags contains_any {:?}", ["0123456789"; 200])), "larger than 64 KiB"),
     ];
     for (rules, expected) in documents {
-        assert!(fault("allowlist", &rules).contains(expected), "{expected}");
+        assert!(error("allowlist", &rules).contains(expected), "{expected}");
     }
 }
 
@@ -249,7 +251,7 @@ proptest! {
     }
 
     #[test]
-    fn a_second_sweep_changes_nothing(rules in any_document(), mut facts in any_facts()) {
+    fn a_second_evaluation_changes_nothing(rules in any_document(), mut facts in any_facts()) {
         match decide(&rules, &facts) {
             Decision::Mute { rule } => facts.mute = MuteState::ByRule(rule),
             Decision::Release => facts.mute = MuteState::NotMuted,
