@@ -4,8 +4,6 @@
 
 pub mod model;
 
-pub mod loopback;
-
 pub mod scope;
 
 pub mod triage;
@@ -13,6 +11,8 @@ pub mod triage;
 pub mod settings;
 
 pub mod net;
+
+pub mod loopback;
 
 pub mod inspect;
 

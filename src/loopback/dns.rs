@@ -1,4 +1,4 @@
-//! A resolver that answers from a list of records, over UDP and TCP.
+//! A DNS resolver for tests and the demo, which answers from a list of records over UDP and TCP.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::TcpServer;
 
+/// A resolver on 127.0.0.1 that records the names it is queried for. It stops when dropped.
 pub struct DnsServer {
     pub address: SocketAddr,
     zone: Arc<Mutex<Zone>>,
@@ -23,33 +24,43 @@ pub struct DnsServer {
 
 #[derive(Default)]
 struct Zone {
-    /// `None` stands for SERVFAIL.
+    /// Each record with its owner name. `None` makes queries for that name fail with SERVFAIL.
     records: Vec<(Name, Option<RData>)>,
-    asked: Vec<String>,
+    queried_names: Vec<String>,
 }
 
 impl DnsServer {
-    /// `records` has one a line: `www.acme.test A 127.0.0.1`, `acme.test MX mail.acme.test`, `*.dev.acme.test CNAME acme.test`,
-    /// `acme.test TXT any text`, or `broken.acme.test SERVFAIL`. AAAA, NS, PTR, SRV, DNSKEY and DS go the same way.
-    /// A name with both SERVFAIL and NS lines is a broken delegation: a question without recursion gets the referral.
+    /// Starts a server for `records`, which holds one record on each line:
+    ///
+    /// ```text
+    /// www.acme.test A 127.0.0.1
+    /// acme.test MX mail.acme.test
+    /// *.dev.acme.test CNAME acme.test
+    /// acme.test TXT any text
+    /// broken.acme.test SERVFAIL
+    /// ```
+    ///
+    /// AAAA, NS, PTR, SRV, DNSKEY and DS records are written the same way. A name with both
+    /// SERVFAIL and NS lines is a broken delegation: a non-recursive query gets the referral.
     pub async fn start(records: &str) -> io::Result<Self> {
         let zone = Arc::<Mutex<Zone>>::default();
+        // UDP and TCP need the same port number, so try again if the UDP port is taken.
         let (tcp, socket) = loop {
-            let tcp = Self::over_tcp(zone.clone()).await?;
+            let tcp = Self::start_tcp(zone.clone()).await?;
             #[expect(clippy::disallowed_methods, reason = "a server's socket, which only answers")]
             match UdpSocket::bind((Ipv4Addr::LOCALHOST, tcp.port)).await {
                 Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
                 socket => break (tcp, socket?),
             }
         };
-        let (address, served) = (socket.local_addr()?, zone.clone());
+        let (address, server_zone) = (socket.local_addr()?, zone.clone());
         let udp = tokio::spawn(async move {
             let mut datagram = [0; 1500];
             loop {
                 let Ok((size, client)) = socket.recv_from(&mut datagram).await else { continue };
-                let reply = served.lock().reply(&datagram[..size], 1232);
-                // The client asks again.
-                let _ = socket.send_to(&reply.unwrap_or_default(), client).await;
+                let response = server_zone.lock().respond(&datagram[..size], 1232);
+                // A failed send is ignored, because the client retries.
+                let _ = socket.send_to(&response.unwrap_or_default(), client).await;
             }
         });
         let server = Self { address, zone, _tcp: tcp, _udp: AbortOnDropHandle::new(udp) };
@@ -60,25 +71,26 @@ impl DnsServer {
     /// Replaces all the records.
     pub fn serve(&self, records: &str) -> io::Result<()> {
         let lines = records.lines().map(str::trim).filter(|line| !line.is_empty());
-        let read = lines.map(|line| record(line).ok_or_else(|| io::Error::other(format!("not a record: {line}"))));
+        let read =
+            lines.map(|line| parse_record(line).ok_or_else(|| io::Error::other(format!("not a record: {line}"))));
         self.zone.lock().records = read.collect::<io::Result<_>>()?;
         Ok(())
     }
 
-    /// Every name that it was asked about, in order.
-    pub fn asked(&self) -> Vec<String> {
-        self.zone.lock().asked.clone()
+    /// Returns every name that was queried, in order.
+    pub fn queried_names(&self) -> Vec<String> {
+        self.zone.lock().queried_names.clone()
     }
 
-    async fn over_tcp(zone: Arc<Mutex<Zone>>) -> io::Result<TcpServer> {
+    async fn start_tcp(zone: Arc<Mutex<Zone>>) -> io::Result<TcpServer> {
         let server = TcpServer::start(move |mut stream| {
             let zone = zone.clone();
             async move {
-                let mut question = vec![0; stream.read_u16().await?.into()];
-                stream.read_exact(&mut question).await?;
-                let reply = zone.lock().reply(&question, u16::MAX.into()).unwrap_or_default();
-                stream.write_u16(u16::try_from(reply.len()).unwrap_or_default()).await?;
-                stream.write_all(&reply).await
+                let mut request = vec![0; stream.read_u16().await?.into()];
+                stream.read_exact(&mut request).await?;
+                let response = zone.lock().respond(&request, u16::MAX.into()).unwrap_or_default();
+                stream.write_u16(u16::try_from(response.len()).unwrap_or_default()).await?;
+                stream.write_all(&response).await
             }
         });
         server.await
@@ -86,26 +98,28 @@ impl DnsServer {
 }
 
 impl Zone {
-    fn reply(&mut self, question: &[u8], room: usize) -> Option<Vec<u8>> {
-        let question = Message::from_vec(question).ok()?;
-        let query = question.queries.first()?;
-        self.asked.push(query.name().to_ascii().trim_end_matches('.').to_owned());
-        let mut reply = Message::error_msg(question.metadata.id, OpCode::Query, ResponseCode::NoError);
-        reply.metadata.recursion_available = true;
-        reply.add_query(query.clone());
-        match self.broken_delegation(query.name()) {
-            referral if referral.is_empty() => {
-                reply.metadata.response_code =
-                    self.answer(query.name().clone(), query.query_type(), &mut reply.answers);
-            }
-            _ if question.metadata.recursion_desired => reply.metadata.response_code = ResponseCode::ServFail,
-            referral => reply.authorities = referral,
+    /// Builds the response to a DNS message, truncated if it exceeds `max_size` bytes.
+    fn respond(&mut self, request: &[u8], max_size: usize) -> Option<Vec<u8>> {
+        let request = Message::from_vec(request).ok()?;
+        let query = request.queries.first()?;
+        self.queried_names.push(query.name().to_ascii().trim_end_matches('.').to_owned());
+        let mut response = Message::error_msg(request.metadata.id, OpCode::Query, ResponseCode::NoError);
+        response.metadata.recursion_available = true;
+        response.add_query(query.clone());
+        let referral = self.broken_delegation(query.name());
+        if referral.is_empty() {
+            response.metadata.response_code =
+                self.answer(query.name().clone(), query.query_type(), &mut response.answers);
+        } else if request.metadata.recursion_desired {
+            response.metadata.response_code = ResponseCode::ServFail;
+        } else {
+            response.authorities = referral;
         }
-        let bytes = reply.to_vec().ok()?;
-        if bytes.len() <= room { Some(bytes) } else { reply.truncate().to_vec().ok() }
+        let bytes = response.to_vec().ok()?;
+        if bytes.len() <= max_size { Some(bytes) } else { response.truncate().to_vec().ok() }
     }
 
-    /// The NS records of a failing zone that holds the name.
+    /// Returns the NS records of a failing zone that contains `name`, if there is such a zone.
     fn broken_delegation(&self, name: &Name) -> Vec<Record> {
         let failing = self.records.iter().find(|(owner, data)| data.is_none() && owner.zone_of(name));
         let owned = self.records.iter().filter(|(owner, _)| failing.is_some_and(|(zone, _)| zone == owner));
@@ -113,6 +127,7 @@ impl Zone {
         records.filter(|record| record.record_type() == RecordType::NS).collect()
     }
 
+    /// Appends the records for `name` to `answers`, following up to eight CNAMEs.
     fn answer(&self, mut name: Name, kind: RecordType, answers: &mut Vec<Record>) -> ResponseCode {
         for _ in 0..8 {
             let Some(owner) = self.owner_for(&name) else { return ResponseCode::NXDomain };
@@ -133,7 +148,8 @@ impl Zone {
         ResponseCode::ServFail
     }
 
-    /// The name itself if it exists, else the wildcard below its closest ancestor that does (RFC 4592).
+    /// Returns the owner whose records answer for `name`: the name itself if it exists, or else the
+    /// wildcard below its closest existing ancestor (RFC 4592).
     fn owner_for(&self, name: &Name) -> Option<Name> {
         let exists = |name: &Name| self.records.iter().any(|(owner, _)| name.zone_of(owner));
         let mut ancestors =
@@ -145,7 +161,7 @@ impl Zone {
     }
 }
 
-fn record(line: &str) -> Option<(Name, Option<RData>)> {
+fn parse_record(line: &str) -> Option<(Name, Option<RData>)> {
     let name = |text: &str| Name::from_ascii(format!("{}.", text.trim_end_matches('.'))).ok();
     let (owner, rest) = line.split_once(' ')?;
     let (kind, value) = rest.trim_start().split_once(' ').unwrap_or((rest, ""));

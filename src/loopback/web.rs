@@ -1,4 +1,4 @@
-//! A web server, with or without TLS, that remembers what it was asked. It speaks HTTP/2 if its TLS settings choose that.
+//! An HTTP server for tests and the demo, with or without TLS.
 
 use std::convert::Infallible;
 use std::io;
@@ -17,16 +17,18 @@ use tokio_openssl::SslStream;
 
 use super::TcpServer;
 
+/// A server on 127.0.0.1 that records every request. It stops when dropped.
 pub struct WebServer {
     pub port: u16,
-    log: Arc<Mutex<Vec<Asked>>>,
+    log: Arc<Mutex<Vec<RecordedRequest>>>,
     tcp: TcpServer,
 }
 
+/// A request that a [`WebServer`] received.
 #[derive(Clone, Debug)]
-pub struct Asked {
+pub struct RecordedRequest {
     pub method: String,
-    /// Without the port.
+    /// The requested host, without the port.
     pub host: String,
     pub path: String,
     pub query: String,
@@ -34,22 +36,25 @@ pub struct Asked {
     pub body: Bytes,
 }
 
+/// The response that a [`WebServer`]'s handler returns.
 #[derive(Clone, Debug)]
-pub struct Reply(http::Response<Bytes>);
+pub struct StubResponse(http::Response<Bytes>);
 
 impl WebServer {
+    /// Starts a server that responds with `handler`. It speaks HTTP/2 if `tls` selects that by
+    /// ALPN.
     pub async fn start(
         tls: Option<SslContext>,
-        answer: impl Fn(&Asked) -> Reply + Send + Sync + 'static,
+        handler: impl Fn(&RecordedRequest) -> StubResponse + Send + Sync + 'static,
     ) -> io::Result<Self> {
-        let log = Arc::<Mutex<Vec<Asked>>>::default();
-        let (kept, answer) = (log.clone(), Arc::new(answer));
+        let log = Arc::<Mutex<Vec<RecordedRequest>>>::default();
+        let (server_log, handler) = (log.clone(), Arc::new(handler));
         let service = hyper::service::service_fn(move |request| {
-            let (log, answer) = (kept.clone(), answer.clone());
+            let (log, handler) = (server_log.clone(), handler.clone());
             async move {
-                let asked = Asked::read(request).await;
-                let Reply(response) = answer(&asked);
-                log.lock().push(asked);
+                let request = RecordedRequest::read(request).await;
+                let StubResponse(response) = handler(&request);
+                log.lock().push(request);
                 Ok::<_, Infallible>(response.map(Full::new))
             }
         });
@@ -60,21 +65,21 @@ impl WebServer {
                 let Some(tls) = tls else {
                     return server.serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other);
                 };
-                let mut secured = SslStream::new(Ssl::new(&tls)?, stream)?;
-                Pin::new(&mut secured).accept().await.map_err(io::Error::other)?;
-                if secured.ssl().selected_alpn_protocol() == Some(b"h2") {
+                let mut tls_stream = SslStream::new(Ssl::new(&tls)?, stream)?;
+                Pin::new(&mut tls_stream).accept().await.map_err(io::Error::other)?;
+                if tls_stream.ssl().selected_alpn_protocol() == Some(b"h2") {
                     let server = http2::Builder::new(TokioExecutor::new());
-                    return server.serve_connection(TokioIo::new(secured), service).await.map_err(io::Error::other);
+                    return server.serve_connection(TokioIo::new(tls_stream), service).await.map_err(io::Error::other);
                 }
-                server.serve_connection(TokioIo::new(secured), service).await.map_err(io::Error::other)
+                server.serve_connection(TokioIo::new(tls_stream), service).await.map_err(io::Error::other)
             }
         });
         let tcp = tcp.await?;
         Ok(Self { port: tcp.port, log, tcp })
     }
 
-    /// Every request so far, in order.
-    pub fn asked(&self) -> Vec<Asked> {
+    /// Returns every request received so far, in order.
+    pub fn requests(&self) -> Vec<RecordedRequest> {
         self.log.lock().clone()
     }
 
@@ -83,7 +88,7 @@ impl WebServer {
     }
 }
 
-impl Asked {
+impl RecordedRequest {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }
@@ -103,7 +108,7 @@ impl Asked {
     }
 }
 
-impl Reply {
+impl StubResponse {
     pub fn new(status: u16, media_type: &str, body: impl Into<Vec<u8>>) -> Self {
         let mut response = http::Response::new(Bytes::from(body.into()));
         *response.status_mut() = StatusCode::from_u16(status).unwrap_or_default();
@@ -122,7 +127,7 @@ impl Reply {
         Self::new(302, "text/html", "").header("location", location)
     }
 
-    /// Adds a header, unless it cannot be one.
+    /// Adds a header. An invalid name or value is ignored.
     #[must_use]
     pub fn header(mut self, name: &str, value: &str) -> Self {
         if let (Ok(name), Ok(value)) = (name.parse::<HeaderName>(), HeaderValue::from_str(value)) {

@@ -1,33 +1,36 @@
-//! Why nothing useful came back.
+//! The error type of every network operation.
 
 use std::io::{Error, ErrorKind};
 
 use crate::scope::Refusal;
 
-/// None of these carries text from a target.
+/// Why a lookup, connection or request failed. No variant carries text from a target, so all are
+/// safe to show.
 #[derive(Clone, Debug, thiserror::Error, PartialEq, Eq)]
 pub enum NetError {
-    /// The gate sent nothing.
+    /// The scope refused it, and the gate sent nothing.
     #[error("not contacted: {0}")]
     OutOfScope(#[from] Refusal),
     #[error("not sent: only the operator can allow intrusive checks")]
     Intrusive,
-    #[error("the name gave no address")]
+    #[error("the name did not resolve to an address")]
     Unresolved,
     #[error("the port is closed")]
     Closed,
+    /// The operation timed out.
     #[error("no answer in time")]
     Silent,
     #[error("no route to the address")]
     Unreachable,
+    /// The connection was reset, or closed early.
     #[error("the connection broke off")]
     Broken,
-    /// The other side speaks TLS, and said no.
+    /// The server speaks TLS, but rejected the handshake.
     #[error("the TLS handshake was refused")]
     TlsRefused,
-    #[error("the answer was not in the expected protocol")]
+    #[error("the response was not in the expected protocol")]
     Protocol,
-    #[error("the site failed three times and is taken to be down")]
+    #[error("the site failed three times and is considered down")]
     Down,
 }
 

@@ -1,4 +1,7 @@
-//! How fast packets leave: a fixed rate, and a window that adapts to loss and delay.
+//! Rate limits and congestion control.
+//!
+//! [`Pacer`] enforces the operator's rate ceiling, [`RateLimiter`] enforces the much higher limits
+//! on probes and on each address, and [`AdaptiveWindow`] bounds what is in flight.
 
 use std::fmt::Debug;
 use std::sync::OnceLock;
@@ -9,77 +12,89 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
-/// Hands out tokens at a rate that can change while callers wait. A burst is at most a tenth of a second's worth.
+/// A token bucket whose rate can change while callers wait. A burst is at most a tenth of a
+/// second's tokens.
 #[derive(Debug)]
 pub(super) struct Pacer {
-    /// Tokens a second. Zero is no limit.
+    /// Tokens per second. Zero means no limit.
     rate: AtomicU32,
-    /// The part of the rate that is lent out.
-    pub(super) lent: AtomicU32,
-    due: Mutex<Instant>,
-    bulk: Mutex<()>,
-    lots: Mutex<()>,
-    shared: OnceLock<Shared>,
+    /// The part of the rate that is reserved for an external scanner.
+    pub(super) reserved: AtomicU32,
+    /// When the next token is available. Callers queue on this lock.
+    next_due: Mutex<Instant>,
+    /// Callers of [`Self::bulk_token`] queue here first.
+    bulk_queue: Mutex<()>,
+    /// Callers of [`Self::tokens`] queue here first.
+    batch_queue: Mutex<()>,
+    shared: OnceLock<SharedTokens>,
 }
 
-/// A rate that several processes keep to together.
+/// A rate limit that several processes share.
 pub trait SharedBudget: Debug + Send + Sync {
-    /// Books the next tokens, and says how long to wait for them. `None` if the budget cannot be reached.
+    /// Reserves the next `tokens`, and returns how long to wait before using them. Returns `None`
+    /// if the budget is unreachable.
     fn book(&self, rate: u32, tokens: u32) -> BoxFuture<'_, Option<Duration>>;
 }
 
-/// Tokens are booked in lots of 5 ms' worth, so that the way to the budget does not cap a high rate.
+/// Tokens from a [`SharedBudget`]. They are reserved 5 ms' worth at a time, so that the round trip
+/// to the budget does not limit a high rate.
 #[derive(Debug)]
-struct Shared {
+struct SharedTokens {
     budget: Box<dyn SharedBudget>,
-    /// What is left of the last lot, and when that was granted.
-    lot: Mutex<(u32, Instant)>,
+    /// The tokens left from the last batch, and when that batch was granted.
+    batch: Mutex<(u32, Instant)>,
 }
 
-/// A rate whose turns are booked ahead. Nobody waits behind a lock, as with a [`Pacer`], which on a busy runtime passes
-/// on only a few thousand turns a second. A burst is at most a tenth of a second's worth.
+/// A rate limiter that assigns each caller a time in advance. A burst is at most a tenth of a
+/// second's tokens.
+///
+/// Callers of a [`Pacer`] sleep while holding a lock, which on a busy runtime yields only a few
+/// thousand tokens a second. Here nobody waits behind a lock.
 #[derive(Debug)]
-pub(super) struct Cap {
+pub(super) struct RateLimiter {
     rate: AtomicU32,
-    /// Those who must wait leave together at its multiples, which costs both ends less than leaving one by one.
-    beat: Duration,
-    began: Instant,
-    /// When the next turn is due, counted from a burst before `began`.
-    due: parking_lot::Mutex<Duration>,
+    /// Waiting callers wake together at multiples of this interval, which is cheaper for both ends
+    /// than sending packets one by one.
+    wake_interval: Duration,
+    started: Instant,
+    /// When the next token is due, measured from one `BURST` before `started`.
+    next_due: parking_lot::Mutex<Duration>,
 }
 
-/// Bounds what is in flight. It widens while answers come, and narrows when they are lost or late.
+/// A limit on the operations in flight. It grows while responses arrive, and shrinks when they are
+/// lost or late.
 #[derive(Debug)]
-pub(super) struct Window {
+pub(super) struct AdaptiveWindow {
     slots: Semaphore,
-    tally: parking_lot::Mutex<Tally>,
-    most: usize,
+    stats: parking_lot::Mutex<WindowStats>,
+    max_size: usize,
 }
 
+/// The window's size, and the outcomes recorded since it was last adjusted.
 #[derive(Debug)]
-struct Tally {
+struct WindowStats {
     size: usize,
-    /// Slots that are to be given up as they come free.
-    debt: usize,
+    /// The slots still to be retired, as they are released, after the window shrank.
+    excess: usize,
     outcomes: usize,
-    troubled: usize,
+    congested: usize,
 }
 
 impl Pacer {
     pub(super) fn new(rate: Option<u32>) -> Self {
         Self {
             rate: rate.unwrap_or(0).into(),
-            lent: 0.into(),
-            due: Mutex::new(Instant::now()),
-            bulk: Mutex::new(()),
-            lots: Mutex::new(()),
+            reserved: 0.into(),
+            next_due: Mutex::new(Instant::now()),
+            bulk_queue: Mutex::new(()),
+            batch_queue: Mutex::new(()),
             shared: OnceLock::new(),
         }
     }
 
-    /// From now on each token is also taken from this budget. Only the first that is given counts.
+    /// Makes every later token also come from `budget`. Only the first call has an effect.
     pub(super) fn share(&self, budget: Box<dyn SharedBudget>) {
-        self.shared.get_or_init(|| Shared { budget, lot: Mutex::new((0, Instant::now())) });
+        self.shared.get_or_init(|| SharedTokens { budget, batch: Mutex::new((0, Instant::now())) });
     }
 
     pub(super) fn is_shared(&self) -> bool {
@@ -90,132 +105,146 @@ impl Pacer {
         self.rate.store(rate.unwrap_or(0), Ordering::Relaxed);
     }
 
+    /// Waits for one token.
     pub(super) async fn token(&self) {
         if self.rate.load(Ordering::Relaxed) == 0 {
             return;
         }
-        let mut due = self.due.lock().await;
-        if *due > Instant::now() {
-            tokio::time::sleep_until(*due).await;
+        let mut next_due = self.next_due.lock().await;
+        if *next_due > Instant::now() {
+            tokio::time::sleep_until(*next_due).await;
         }
         if let Some(shared) = self.shared.get() {
             self.shared_token(shared).await;
         }
         let rate = self.rate.load(Ordering::Relaxed);
-        let rate = rate.saturating_sub(self.lent.load(Ordering::Relaxed)).max(rate.min(1));
+        let rate = rate.saturating_sub(self.reserved.load(Ordering::Relaxed)).max(rate.min(1));
         let interval = Duration::from_secs(1).checked_div(rate).unwrap_or_default();
         let now = Instant::now();
         let saved_since = now.checked_sub(interval * (rate / 10).saturating_sub(1)).unwrap_or(now);
-        *due = (*due).max(saved_since) + interval;
+        *next_due = (*next_due).max(saved_since) + interval;
     }
 
-    /// Tokens that are spent at once. Callers go one by one, or all would get their last token in a row, and burst.
+    /// Waits for `count` tokens that are spent together. Callers are served one at a time;
+    /// otherwise they would all get their last token at about the same moment, and send in a burst.
     pub(super) async fn tokens(&self, count: u32) {
-        let _turn = self.lots.lock().await;
+        let _guard = self.batch_queue.lock().await;
         for _ in 0..count {
             self.token().await;
         }
     }
 
-    /// A token for a sweep. Sweeps queue among themselves, so that a conversation never waits behind thousands of probes.
+    /// Waits for a token for bulk work, such as a port scan. Bulk callers queue among themselves
+    /// first, so that an ordinary request never waits behind thousands of probes.
     pub(super) async fn bulk_token(&self) {
         if self.rate.load(Ordering::Relaxed) != 0 {
-            let _turn = self.bulk.lock().await;
+            let _guard = self.bulk_queue.lock().await;
             self.token().await;
         }
     }
 
-    /// It fails closed: while there is a rate and the budget cannot be reached, there is no token.
-    async fn shared_token(&self, shared: &Shared) {
-        let mut lot = shared.lot.lock().await;
-        while lot.0 == 0 || lot.1.elapsed() > LOT_KEEPS {
+    /// Takes a token from the shared budget. This fails closed: while a rate is set and the budget
+    /// is unreachable, no token is granted.
+    async fn shared_token(&self, shared: &SharedTokens) {
+        let mut batch = shared.batch.lock().await;
+        while batch.0 == 0 || batch.1.elapsed() > BATCH_LIFETIME {
             let rate @ 1.. = self.rate.load(Ordering::Relaxed) else { return };
             let tokens = (rate / 200).max(1);
             let Some(wait) = shared.budget.book(rate, tokens).await else {
-                tokio::time::sleep(ASK_AGAIN).await;
+                tokio::time::sleep(RETRY_DELAY).await;
                 continue;
             };
             if !wait.is_zero() {
                 tokio::time::sleep(wait).await;
             }
-            *lot = (tokens, Instant::now());
+            *batch = (tokens, Instant::now());
         }
-        lot.0 -= 1;
+        batch.0 -= 1;
     }
 }
 
-impl Cap {
-    pub(super) fn new(rate: u32, beat: Duration) -> Self {
-        Self { rate: rate.into(), beat, began: Instant::now(), due: Duration::ZERO.into() }
+impl RateLimiter {
+    pub(super) fn new(rate: u32, wake_interval: Duration) -> Self {
+        Self { rate: rate.into(), wake_interval, started: Instant::now(), next_due: Duration::ZERO.into() }
     }
 
-    /// Turns that are booked already keep their times.
+    /// Changes the rate. Callers that are already waiting keep their times.
     pub(super) fn set_rate(&self, rate: u32) {
         self.rate.store(rate, Ordering::Relaxed);
     }
 
-    pub(super) async fn turns(&self, count: u32) {
-        let now = self.began.elapsed();
+    /// Waits for `count` tokens.
+    pub(super) async fn acquire(&self, count: u32) {
+        let now = self.started.elapsed();
         let last = {
-            let mut due = self.due.lock();
-            *due = now.max(*due) + Duration::from_secs(count.into()) / self.rate.load(Ordering::Relaxed).max(1);
-            due.saturating_sub(BURST)
+            let mut next_due = self.next_due.lock();
+            *next_due =
+                now.max(*next_due) + Duration::from_secs(count.into()) / self.rate.load(Ordering::Relaxed).max(1);
+            next_due.saturating_sub(BURST)
         };
         if last > now {
-            let beats = last.div_duration_f64(self.beat).ceil();
-            tokio::time::sleep_until(self.began + self.beat.mul_f64(beats)).await;
+            let intervals = last.div_duration_f64(self.wake_interval).ceil();
+            tokio::time::sleep_until(self.started + self.wake_interval.mul_f64(intervals)).await;
         }
     }
 }
 
-impl Window {
-    pub(super) fn new(most: usize) -> Self {
-        let size = most.min(64);
-        Self { slots: Semaphore::new(size), tally: Tally { size, debt: 0, outcomes: 0, troubled: 0 }.into(), most }
+impl AdaptiveWindow {
+    pub(super) fn new(max_size: usize) -> Self {
+        let size = max_size.min(64);
+        Self {
+            slots: Semaphore::new(size),
+            stats: WindowStats { size, excess: 0, outcomes: 0, congested: 0 }.into(),
+            max_size,
+        }
     }
 
-    /// From one to `wanted` slots.
+    /// Waits for at least one and at most `wanted` slots.
     pub(super) async fn slots(&self, wanted: usize) -> Option<SemaphorePermit<'_>> {
-        let wanted = wanted.min(self.most).clamp(1, NARROWEST);
+        let wanted = wanted.min(self.max_size).clamp(1, MIN_WINDOW);
         loop {
             let mut slots = self.slots.acquire_many(wanted as u32).await.ok()?;
-            let mut tally = self.tally.lock();
-            let owed = tally.debt.min(wanted);
-            tally.debt -= owed;
-            slots.split(owed)?.forget();
-            if owed < wanted {
+            let mut stats = self.stats.lock();
+            let retired = stats.excess.min(wanted);
+            stats.excess -= retired;
+            slots.split(retired)?.forget();
+            if retired < wanted {
                 return Some(slots);
             }
         }
     }
 
-    /// Records one outcome. Where over a twelfth of a window's worth are troubled, it narrows by a third.
-    pub(super) fn record(&self, troubled: bool) {
-        let mut tally = self.tally.lock();
-        tally.outcomes += 1;
-        tally.troubled += usize::from(troubled);
-        if tally.outcomes < tally.size.max(64) {
+    /// Records one outcome, and adjusts the size after each full window of them. If more than a
+    /// twelfth were lost or late, the window shrinks by a third; otherwise it grows.
+    pub(super) fn record(&self, congested: bool) {
+        let mut stats = self.stats.lock();
+        stats.outcomes += 1;
+        stats.congested += usize::from(congested);
+        if stats.outcomes < stats.size.max(64) {
             return;
         }
-        let narrower = (tally.size * 2 / 3).max(self.most.min(NARROWEST));
-        let size = if tally.troubled * 12 > tally.outcomes { narrower } else { (tally.size + 32).min(self.most) };
-        self.slots.add_permits(size.saturating_sub(tally.size));
-        *tally = Tally { size, debt: tally.debt + tally.size.saturating_sub(size), outcomes: 0, troubled: 0 };
+        let narrower = (stats.size * 2 / 3).max(self.max_size.min(MIN_WINDOW));
+        let size = if stats.congested * 12 > stats.outcomes { narrower } else { (stats.size + 32).min(self.max_size) };
+        self.slots.add_permits(size.saturating_sub(stats.size));
+        *stats =
+            WindowStats { size, excess: stats.excess + stats.size.saturating_sub(size), outcomes: 0, congested: 0 };
     }
 }
 
 const BURST: Duration = Duration::from_millis(100);
 
-pub(super) const NARROWEST: usize = 16;
-const LOT_KEEPS: Duration = Duration::from_millis(50);
-const ASK_AGAIN: Duration = Duration::from_millis(250);
+/// The size below which an [`AdaptiveWindow`] does not shrink.
+pub(super) const MIN_WINDOW: usize = 16;
+/// Shared tokens expire, so that an idle process cannot save them up for a burst.
+const BATCH_LIFETIME: Duration = Duration::from_millis(50);
+const RETRY_DELAY: Duration = Duration::from_millis(250);
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn a_rested_pacer_gives_a_tenth_of_a_second_at_once_and_then_its_rate() {
+    async fn an_idle_pacer_allows_a_short_burst_and_then_its_rate() {
         let pacer = Pacer::new(Some(40));
         tokio::time::sleep(Duration::from_secs(60)).await;
         let start = Instant::now();
@@ -229,14 +258,14 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_rested_cap_gives_a_tenth_of_a_second_at_once_and_then_its_latest_rate() {
-        let cap = Cap::new(1000, Duration::from_millis(40));
+    async fn an_idle_limiter_allows_a_short_burst_and_then_its_latest_rate() {
+        let limiter = RateLimiter::new(1000, Duration::from_millis(40));
         for rate in [1000, 100] {
-            cap.set_rate(rate);
+            limiter.set_rate(rate);
             tokio::time::sleep(Duration::from_secs(60)).await;
             let (start, mut times) = (Instant::now(), Vec::new());
             while start.elapsed() <= Duration::from_secs(1) {
-                cap.turns(rate / 100).await;
+                limiter.acquire(rate / 100).await;
                 times.push(start.elapsed());
             }
             assert_eq!((times.iter().filter(|time| time.is_zero()).count(), times.len() - 1), (10, 110));
@@ -246,14 +275,14 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_shared_budget_that_cannot_be_reached_gives_no_token_while_there_is_a_rate() {
         #[derive(Debug)]
-        struct Lost;
-        impl SharedBudget for Lost {
+        struct Unreachable;
+        impl SharedBudget for Unreachable {
             fn book(&self, _: u32, _: u32) -> BoxFuture<'_, Option<Duration>> {
                 Box::pin(async { None })
             }
         }
         let pacer = Pacer::new(Some(40));
-        pacer.share(Box::new(Lost));
+        pacer.share(Box::new(Unreachable));
         let mut token = Box::pin(pacer.token());
         assert!(tokio::time::timeout(Duration::from_secs(600), &mut token).await.is_err());
         pacer.set_rate(None);
@@ -261,7 +290,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_distant_budget_is_booked_in_lots_which_do_not_keep() {
+    async fn shared_tokens_are_reserved_in_batches_that_expire() {
         #[derive(Debug)]
         struct Distant(std::sync::Arc<AtomicU32>);
         impl SharedBudget for Distant {
@@ -284,20 +313,20 @@ mod tests {
 
     #[test]
     fn the_window_widens_under_light_loss_and_narrows_under_heavy() {
-        let window = Window::new(512);
+        let window = AdaptiveWindow::new(512);
         (0..20_000).for_each(|n| window.record(n % 50 == 0));
-        assert_eq!(window.tally.lock().size, 512);
+        assert_eq!(window.stats.lock().size, 512);
         (0..20_000).for_each(|n| window.record(n % 4 == 0));
-        assert_eq!(window.tally.lock().size, 16);
+        assert_eq!(window.stats.lock().size, 16);
     }
 
     #[tokio::test(start_paused = true)]
-    async fn lots_of_tokens_are_spread_as_evenly_as_single_ones() {
-        let (pacer, began) = (Pacer::new(Some(10)), Instant::now());
-        let lots = (0..5).map(async |_| {
+    async fn batches_of_tokens_are_spread_as_evenly_as_single_ones() {
+        let (pacer, started) = (Pacer::new(Some(10)), Instant::now());
+        let batches = (0..5).map(async |_| {
             pacer.tokens(2).await;
-            began.elapsed().as_millis() / 100
+            started.elapsed().as_millis() / 100
         });
-        assert_eq!(futures_util::future::join_all(lots).await, [1, 3, 5, 7, 9]);
+        assert_eq!(futures_util::future::join_all(batches).await, [1, 3, 5, 7, 9]);
     }
 }

@@ -1,10 +1,11 @@
-//! Turns real answers into proofs. An error gives none.
+//! Turns responses into a [`Proof`], which is needed to record that an asset is gone or a finding
+//! is fixed. A timeout or other error gives none. No other file may construct one.
 
-#![expect(clippy::disallowed_methods, reason = "this is where answers become proofs")]
+#![expect(clippy::disallowed_methods, reason = "this is where responses become proofs")]
 
 use std::net::SocketAddr;
 
-use super::dns::{Answer, Outcome, Transfer};
+use super::dns::{DnsAnswer, DnsOutcome, Transfer};
 use super::http::{Client, Response};
 use super::tls::Handshake;
 use super::{NetError, PortState, Target};
@@ -16,16 +17,16 @@ impl From<NetError> for Evidence {
     }
 }
 
-impl Answer {
-    /// `None` if no resolver gave an answer that is evidence.
+impl DnsAnswer {
+    /// Returns the proof of this answer, or `None` if no resolver gave a definite one.
     pub(crate) fn proof(&self) -> Option<Proof> {
-        let answer = match self.outcome {
-            Outcome::Records => "answered with the name's records",
-            Outcome::NoData => "answered that the name has no such record",
-            Outcome::NoName => "answered NXDOMAIN",
-            Outcome::Unknown => return None,
+        let description = match self.outcome {
+            DnsOutcome::Records => "answered with the name's records",
+            DnsOutcome::NoData => "answered that the name has no such record",
+            DnsOutcome::NoName => "answered NXDOMAIN",
+            DnsOutcome::Unknown => return None,
         };
-        Some(Proof::from_answer(self.resolver?, answer))
+        Some(Proof::from_answer(self.resolver?, description))
     }
 }
 
@@ -38,7 +39,8 @@ impl Client {
         Proof::from_answer(self.socket(), format!("answered with status {}", response.status))
     }
 
-    /// A TLS alert is the server's own refusal of a name. No other error is an answer.
+    /// Returns a proof if `error` is a TLS alert, which is the server's own rejection of the name.
+    /// No other error is a response from the server.
     pub(crate) fn refusal(&self, error: &NetError) -> Option<Proof> {
         (*error == NetError::TlsRefused).then(|| Proof::from_answer(self.socket(), "refused the TLS handshake"))
     }
@@ -51,9 +53,10 @@ impl Handshake {
 }
 
 impl PortState {
-    /// What a probe of a socket proves. Silence proves something only if a control port answered in the same moment.
+    /// Returns what a probe of `socket` proves. A silent port proves something only if a `control`
+    /// port of the same address responded at the same time.
     pub(crate) fn proof(self, socket: SocketAddr, control: Option<Self>) -> Option<Proof> {
-        let answer = match (self, control) {
+        let description = match (self, control) {
             (Self::Open, _) => "accepted a connection",
             (Self::Closed, _) => "refused the connection",
             (Self::Silent, Some(Self::Open | Self::Closed)) => {
@@ -61,12 +64,12 @@ impl PortState {
             }
             _ => return None,
         };
-        Some(Proof::from_answer(socket, answer))
+        Some(Proof::from_answer(socket, description))
     }
 }
 
 impl Transfer {
-    /// The proof that a name server refused a zone transfer, if it did.
+    /// Returns the proof that a name server refused a zone transfer, if it did.
     pub(crate) fn refusal(server: &Target, outcome: &Result<Option<Self>, NetError>) -> Option<Proof> {
         let socket = SocketAddr::new(server.address(), 53);
         matches!(outcome, Ok(None)).then(|| Proof::from_answer(socket, "refused the zone transfer"))

@@ -1,4 +1,5 @@
-//! The system's or the operator's resolvers: whose turn it is, and the sockets that lead there.
+//! The DNS resolvers, from the system or from the settings: the order in which they are tried, and
+//! the UDP sockets for each.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -7,30 +8,35 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::net::UdpSocket;
 
-use super::pace::Window;
-use super::socket::is_shortage;
+use super::pace::AdaptiveWindow;
+use super::socket::is_out_of_descriptors;
 use super::{NetError, socket_budget};
 use crate::settings::ResolverAddress;
 
 #[derive(Debug)]
 pub(super) struct Resolvers {
-    pub(super) servers: Vec<Server>,
-    /// The system's resolvers are a first choice and its stand-ins, and may see different names.
-    /// The operator's share the load.
-    take_turns: bool,
+    pub(super) servers: Vec<Resolver>,
+    /// Whether the resolvers share the load, as those from the settings do. The system's are a
+    /// primary and its fallbacks, which may see different names.
+    round_robin: bool,
     turn: AtomicUsize,
-    pub(super) window: Window,
+    /// Limits the queries in flight.
+    pub(super) window: AdaptiveWindow,
 }
 
+/// One resolver, and what its health tests have shown.
 #[derive(Debug)]
-pub(super) struct Server {
+pub(super) struct Resolver {
     pub(super) address: SocketAddr,
     pub(super) usable: AtomicBool,
-    /// Whether it has answered for a name on the internet, and so is expected to go on doing that.
+    /// Whether it has answered for a name on the internet, and is therefore expected to keep doing
+    /// so.
     pub(super) reaches_outside: AtomicBool,
-    /// It denies names outside the scope that are known to exist, so no such denial of its is evidence.
+    /// Whether it denies out-of-scope names that are known to exist. If so, its NXDOMAIN for such a
+    /// name proves nothing.
     pub(super) denies_outside: AtomicBool,
-    /// One question at a time goes over a socket, so each in flight has a source port of its own.
+    /// Unused sockets. A socket carries one query at a time, so each query in flight has its own
+    /// source port.
     idle: Mutex<Vec<UdpSocket>>,
 }
 
@@ -42,7 +48,7 @@ impl Resolvers {
         {
             addresses.extend(system.name_servers.iter().map(|server| SocketAddr::new(server.ip, 53)));
         }
-        let servers = addresses.into_iter().map(|address| Server {
+        let servers = addresses.into_iter().map(|address| Resolver {
             address,
             usable: true.into(),
             reaches_outside: false.into(),
@@ -51,9 +57,9 @@ impl Resolvers {
         });
         Self {
             servers: servers.collect(),
-            take_turns: !chosen.is_empty(),
+            round_robin: !chosen.is_empty(),
             turn: 0.into(),
-            window: Window::new((socket_budget() / 8).min(256)),
+            window: AdaptiveWindow::new((socket_budget() / 8).min(256)),
         }
     }
 
@@ -61,23 +67,26 @@ impl Resolvers {
         self.servers.iter().map(|server| server.address)
     }
 
-    pub(super) fn in_order(&self) -> impl Iterator<Item = &Server> {
+    /// Yields the usable resolvers in the order in which to try them, repeating endlessly.
+    pub(super) fn in_order(&self) -> impl Iterator<Item = &Resolver> {
         let usable = self.servers.iter().filter(|server| server.usable.load(Ordering::Relaxed));
         let turn =
-            if self.take_turns { self.turn.fetch_add(1, Ordering::Relaxed) % self.servers.len().max(1) } else { 0 };
+            if self.round_robin { self.turn.fetch_add(1, Ordering::Relaxed) % self.servers.len().max(1) } else { 0 };
         usable.cycle().skip(turn)
     }
 
-    /// As [`Self::in_order`], but the first two tries go to one of these resolvers, if any of them is usable.
-    pub(super) fn preferring<'a>(&'a self, preferred: &[SocketAddr]) -> impl Iterator<Item = &'a Server> + use<'a> {
+    /// Works like [`Self::in_order`], but the first two attempts go to one of the `preferred`
+    /// resolvers, if any of them is usable.
+    pub(super) fn preferring<'a>(&'a self, preferred: &[SocketAddr]) -> impl Iterator<Item = &'a Resolver> + use<'a> {
         let is_preferred =
-            |server: &&Server| preferred.contains(&server.address) && server.usable.load(Ordering::Relaxed);
+            |server: &&Resolver| preferred.contains(&server.address) && server.usable.load(Ordering::Relaxed);
         let first = self.servers.iter().find(is_preferred);
         first.into_iter().chain(first).chain(self.in_order())
     }
 
-    /// Keeps a socket for the next question, but for one in a hundred, so that the source ports change.
-    pub(super) fn keep(&self, server: &Server, socket: UdpSocket) {
+    /// Keeps a socket for a later query. One in a hundred is closed instead, so that the source
+    /// ports keep changing.
+    pub(super) fn recycle(&self, server: &Resolver, socket: UdpSocket) {
         let mut idle = server.idle.lock();
         if idle.len() * self.servers.len() < socket_budget() / 8 && rand::random_ratio(99, 100) {
             idle.push(socket);
@@ -85,9 +94,10 @@ impl Resolvers {
     }
 }
 
-impl Server {
+impl Resolver {
+    /// Returns an unused socket that is connected to this resolver, opening one if necessary.
     pub(super) async fn socket(&self) -> Result<UdpSocket, NetError> {
-        let any = if self.address.is_ipv4() {
+        let local_address = if self.address.is_ipv4() {
             SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0))
         } else {
             (Ipv6Addr::UNSPECIFIED, 0).into()
@@ -97,9 +107,9 @@ impl Server {
                 return Ok(socket);
             }
             #[expect(clippy::disallowed_methods, reason = "this is the gate")]
-            match UdpSocket::bind(any).await {
+            match UdpSocket::bind(local_address).await {
                 Ok(socket) => return Ok(socket.connect(self.address).await.map(|()| socket)?),
-                Err(error) if is_shortage(&error) => tokio::time::sleep(Duration::from_millis(100)).await,
+                Err(error) if is_out_of_descriptors(&error) => tokio::time::sleep(Duration::from_millis(100)).await,
                 Err(error) => return Err(error.into()),
             }
         }

@@ -1,4 +1,4 @@
-//! A connection that the gate opened, with or without TLS.
+//! A TCP connection through the gate, with or without TLS.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::gate::Lane;
+use super::gate::AddressLimits;
 use super::socket::dial;
 use super::{Gate, NetError, Target};
 use crate::scope::{Refusal, Rules};
@@ -14,36 +14,37 @@ use crate::scope::{Refusal, Rules};
 pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Transport for T {}
 
+/// An open connection to a target. Each write is checked against the current scope.
 pub struct Stream {
     pub(super) transport: Box<dyn Transport>,
     pub(super) gate: Arc<Gate>,
     pub(super) target: Target,
     pub(super) port: u16,
-    /// Whether it is TLS with a trusted certificate for the host that was asked for.
-    pub(super) has_proved_name: bool,
-    /// Keeps the address's polite caps in force while the connection is open.
-    pub(super) _lane: Arc<Lane>,
+    /// Whether the connection uses TLS with a trusted certificate for the requested host.
+    pub(super) is_name_verified: bool,
+    /// Keeps the address's rate limits alive while the connection is open.
+    pub(super) _limits: Arc<AddressLimits>,
 }
 
 impl Gate {
-    /// Opens a connection. Its time-out starts once the token is granted.
+    /// Opens a connection. The timeout starts only once the rate limits have let it through.
     pub async fn connect(self: &Arc<Self>, target: &Target, port: u16) -> Result<Stream, NetError> {
-        let lane = self.lane(target.address());
-        let patience = self.connect_timeout();
+        let limits = self.limits(target.address());
+        let timeout = self.connect_timeout();
         loop {
-            let (judge, policy) = (|rules: &Rules| rules.check_port(target.route(), port), self.policy());
-            judge(&policy.rules)?;
-            self.admit(&lane, &policy, judge).await?;
-            if let Some(socket) = dial(SocketAddr::new(target.address(), port), patience).await? {
-                // Without it a request is only slower.
+            let (check, policy) = (|rules: &Rules| rules.check_port(target.route(), port), self.policy());
+            check(&policy.rules)?;
+            self.admit(&limits, &policy, check).await?;
+            if let Some(socket) = dial(SocketAddr::new(target.address(), port), timeout).await? {
+                // A failure here only makes requests slower.
                 let _ = socket.set_nodelay(true);
                 return Ok(Stream {
                     transport: Box::new(socket),
                     gate: self.clone(),
                     target: target.clone(),
                     port,
-                    has_proved_name: false,
-                    _lane: lane,
+                    is_name_verified: false,
+                    _limits: limits,
                 });
             }
         }
@@ -51,9 +52,10 @@ impl Gate {
 }
 
 impl Stream {
-    /// Sends bytes of any protocol but HTTP, whose paths the gate must see: that goes through `http::Client`.
+    /// Sends bytes of any protocol except HTTP. HTTP must go through `http::Client`, so that the
+    /// gate can check each path.
     pub async fn send(&mut self, bytes: &[u8]) -> Result<(), NetError> {
-        let policy = self.gate.policy_in_window().await;
+        let policy = self.gate.wait_for_policy().await;
         policy.rules.check_port(self.target.route(), self.port)?;
         if policy.rules.is_url_only(&self.target.host(), self.port) {
             return Err(Refusal::Path.into());
@@ -61,41 +63,46 @@ impl Stream {
         Ok(tokio::time::timeout(self.gate.connect_timeout(), self.transport.write_all(bytes)).await??)
     }
 
-    /// The next bytes to arrive, 16 KB at most.
-    pub async fn receive(&mut self, patience: Duration) -> Result<Vec<u8>, NetError> {
+    /// Returns the next bytes that arrive, at most 16 KB.
+    pub async fn receive(&mut self, timeout: Duration) -> Result<Vec<u8>, NetError> {
         let mut bytes = Vec::with_capacity(16 * 1024);
-        match tokio::time::timeout(patience, self.transport.read_buf(&mut bytes)).await?? {
+        match tokio::time::timeout(timeout, self.transport.read_buf(&mut bytes)).await?? {
             0 => Err(NetError::Broken),
             _ => Ok(bytes),
         }
     }
 
-    /// Sends, and gives the first bytes of the reply.
+    /// Sends `bytes`, and returns the first bytes of the response.
     pub async fn exchange(&mut self, bytes: &[u8]) -> Result<Vec<u8>, NetError> {
         self.send(bytes).await?;
         self.receive(self.gate.connect_timeout()).await
     }
 
-    /// Gathers bytes until `read` can make something of them. `patience` is for them all, and 64 KB is the most.
-    pub async fn gather<T>(&mut self, patience: Duration, read: impl Fn(&[u8]) -> Option<T>) -> Result<T, NetError> {
-        let gathering = async {
+    /// Reads until `parse` accepts the bytes so far. Fails after 64 KB, or once `timeout` has
+    /// passed in total.
+    pub async fn read_until<T>(
+        &mut self,
+        timeout: Duration,
+        parse: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<T, NetError> {
+        let reading = async {
             let mut bytes = Vec::new();
-            while bytes.len() < MAX_GATHERED {
-                bytes.extend(self.receive(patience).await?);
-                if let Some(whole) = read(&bytes) {
-                    return Ok(whole);
+            while bytes.len() < MAX_BUFFERED_BYTES {
+                bytes.extend(self.receive(timeout).await?);
+                if let Some(parsed) = parse(&bytes) {
+                    return Ok(parsed);
                 }
             }
             Err(NetError::Protocol)
         };
-        tokio::time::timeout(patience, gathering).await?
+        tokio::time::timeout(timeout, reading).await?
     }
 
-    /// Sends, and gathers the reply until `read` can make something of it.
-    pub async fn ask<T>(&mut self, question: &[u8], read: impl Fn(&[u8]) -> Option<T>) -> Result<T, NetError> {
-        self.send(question).await?;
-        self.gather(self.gate.connect_timeout(), read).await
+    /// Sends `bytes`, and reads the response until `parse` accepts it.
+    pub async fn request<T>(&mut self, bytes: &[u8], parse: impl Fn(&[u8]) -> Option<T>) -> Result<T, NetError> {
+        self.send(bytes).await?;
+        self.read_until(self.gate.connect_timeout(), parse).await
     }
 }
 
-const MAX_GATHERED: usize = 64 * 1024;
+const MAX_BUFFERED_BYTES: usize = 64 * 1024;

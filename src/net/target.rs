@@ -1,4 +1,4 @@
-//! Where a packet is to go.
+//! The destination of a connection or a probe.
 
 use std::net::IpAddr;
 
@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::model::Host;
 use crate::scope::Route;
 
-/// An address with the way that led to it. A name gets into one only through a lookup that the gate made.
+/// An address, with the name and the CNAMEs that resolved to it. Only a lookup by the gate can
+/// create a target that has a name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
     route: Route,
@@ -16,7 +17,8 @@ pub struct Target {
 }
 
 impl Target {
-    /// An address by itself. The gate lets it through only inside an approved address entry.
+    /// Builds a target without a name. The gate allows it only if an approved address entry covers
+    /// it.
     pub fn direct(address: IpAddr) -> Self {
         Self::through(Route::direct(address))
     }

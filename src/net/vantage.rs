@@ -1,10 +1,11 @@
-//! Where a run looks from.
+//! Identifies the vantage: the network position from which a run sees its targets.
 
 use super::Gate;
 use crate::model::sha256;
 
 impl Gate {
-    /// A digest of the resolvers and of the tunnels that are up. What vanishes when it changes is not gone.
+    /// Returns a digest of the resolvers and of the VPN interfaces that are up. An asset that
+    /// disappears when this changes may only be out of sight, so it is not treated as gone.
     pub fn vantage(&self) -> String {
         let is_tunnel = |name: &str| {
             ["tun", "tap", "wg", "utun", "ppp", "ipsec", "tailscale", "zt"].iter().any(|kind| name.starts_with(kind))

@@ -1,4 +1,4 @@
-//! What a lookup showed.
+//! The results of DNS lookups, read from a resolver's response.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -9,29 +9,33 @@ use crate::model::DomainName;
 use crate::net::Target;
 use crate::scope::Route;
 
-/// The answer to one name and one record type.
+/// The result of looking up one record type for one name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Answer {
-    /// Of the name at the end of the CNAME chain.
-    pub outcome: Outcome,
+pub struct DnsAnswer {
+    /// The outcome for the name at the end of the CNAME chain.
+    pub outcome: DnsOutcome,
     /// The CNAME targets, in order.
     pub aliases: Vec<DomainName>,
     pub records: Vec<Record>,
-    /// The resolver that gave it.
+    /// The resolver that gave the answer.
     pub resolver: Option<SocketAddr>,
 }
 
+/// Whether a lookup found records and, if not, why.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Outcome {
+pub enum DnsOutcome {
+    /// The name has records of this type.
     Records,
-    /// The name exists, without records of this type.
+    /// The name exists, but has no records of this type (NODATA).
     NoData,
+    /// The name does not exist (NXDOMAIN).
     NoName,
-    /// SERVFAIL, a refusal or silence. It is evidence of nothing.
+    /// The lookup failed with SERVFAIL, a refusal or a timeout. This proves nothing about the name.
     #[default]
     Unknown,
 }
 
+/// The data of one DNS record.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Record {
     Address(IpAddr),
@@ -42,16 +46,17 @@ pub enum Record {
     Other,
 }
 
-/// A name's IPv4 and IPv6 answers.
+/// The A and AAAA answers for one name.
 #[derive(Clone, Debug)]
 pub struct Resolution {
     pub(super) name: DomainName,
-    pub(super) a: Answer,
-    pub(super) aaaa: Answer,
+    pub(super) a: DnsAnswer,
+    pub(super) aaaa: DnsAnswer,
 }
 
-impl Answer {
-    /// Reads only the records that the chain from `name` leads to.
+impl DnsAnswer {
+    /// Reads the answer from `message`, ignoring records that are not on the CNAME chain from
+    /// `name`.
     pub(super) fn read(name: &DomainName, kind: RecordType, message: &Message) -> Self {
         let owned_by = |owner: &DomainName, kind: RecordType| {
             let owner = owner.clone();
@@ -66,7 +71,7 @@ impl Answer {
         {
             match Record::read(&alias.data) {
                 Record::Host(target) if aliases.len() < MAX_CHAIN => aliases.push(target),
-                // A chain that cannot be followed cannot be held against the scope.
+                // A chain that cannot be followed cannot be checked against the scope.
                 _ => return Self::default(),
             }
         }
@@ -75,22 +80,25 @@ impl Answer {
         records.sort();
         let referral = !message.metadata.recursion_available && !message.metadata.authoritative;
         let outcome = match message.metadata.response_code {
-            ResponseCode::NoError if !records.is_empty() => Outcome::Records,
-            ResponseCode::NoError if !referral => Outcome::NoData,
-            ResponseCode::NXDomain => Outcome::NoName,
-            _ => Outcome::Unknown,
+            ResponseCode::NoError if !records.is_empty() => DnsOutcome::Records,
+            ResponseCode::NoError if !referral => DnsOutcome::NoData,
+            ResponseCode::NXDomain => DnsOutcome::NoName,
+            _ => DnsOutcome::Unknown,
         };
-        records.retain(|_| outcome == Outcome::Records);
+        if outcome != DnsOutcome::Records {
+            records.clear();
+        }
         Self { outcome, aliases, records, resolver: None }
     }
 
+    /// Returns whether the lookup gave a definite result, positive or negative.
     pub fn is_known(&self) -> bool {
-        self.outcome != Outcome::Unknown
+        self.outcome != DnsOutcome::Unknown
     }
 
-    /// Whether the name has a record or a CNAME to show.
+    /// Returns whether the name has a record or a CNAME.
     pub fn is_positive(&self) -> bool {
-        self.outcome == Outcome::Records || !self.aliases.is_empty()
+        self.outcome == DnsOutcome::Records || !self.aliases.is_empty()
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
@@ -128,14 +136,15 @@ impl Record {
 }
 
 impl Resolution {
-    pub fn a(&self) -> &Answer {
+    pub fn a(&self) -> &DnsAnswer {
         &self.a
     }
 
-    pub fn aaaa(&self) -> &Answer {
+    pub fn aaaa(&self) -> &DnsAnswer {
         &self.aaaa
     }
 
+    /// Returns the CNAME targets, in order.
     pub fn aliases(&self) -> &[DomainName] {
         if self.a.aliases.is_empty() { &self.aaaa.aliases } else { &self.a.aliases }
     }
@@ -148,17 +157,17 @@ impl Resolution {
         self.a.is_positive() || self.aaaa.is_positive()
     }
 
-    /// Whether both lookups gave an answer that is evidence.
+    /// Returns whether both lookups gave a definite result.
     pub fn is_known(&self) -> bool {
         self.a.is_known() && self.aaaa.is_known()
     }
 
-    /// Whether it is a CNAME to a name that does not exist.
+    /// Returns whether the name is a dangling CNAME: an alias of a name that does not exist.
     pub fn dangles(&self) -> bool {
-        self.a.outcome == Outcome::NoName && !self.a.aliases.is_empty()
+        self.a.outcome == DnsOutcome::NoName && !self.a.aliases.is_empty()
     }
 
-    /// Each address, with the chain that led to it, IPv4 first.
+    /// Returns a target for each address, with the CNAME chain that led to it. IPv4 comes first.
     pub fn targets(&self) -> Vec<Target> {
         let routes = [&self.a, &self.aaaa].into_iter().flat_map(|answer| {
             answer.addresses().map(|address| Route {
@@ -185,14 +194,14 @@ mod tests {
 
     use super::*;
 
-    fn read(code: ResponseCode, records: &[(&str, &str)]) -> Answer {
+    fn read(code: ResponseCode, records: &[(&str, &str)]) -> DnsAnswer {
         let mut message = Message::error_msg(1, OpCode::Query, code);
         message.metadata.recursion_available = true;
         for (owner, value) in records {
             let data = value.parse().map_or_else(|_| RData::CNAME(CNAME(value.parse().unwrap())), |v4| RData::A(A(v4)));
             message.add_answer(hickory_proto::rr::Record::from_rdata(owner.parse().unwrap(), 0, data));
         }
-        Answer::read(&"a.test".parse().unwrap(), RecordType::A, &message)
+        DnsAnswer::read(&"a.test".parse().unwrap(), RecordType::A, &message)
     }
 
     #[test]
@@ -205,24 +214,24 @@ mod tests {
 
     #[test]
     fn a_failure_and_a_loop_are_unknown() {
-        assert_eq!(read(ResponseCode::ServFail, &[]).outcome, Outcome::Unknown);
+        assert_eq!(read(ResponseCode::ServFail, &[]).outcome, DnsOutcome::Unknown);
         assert_eq!(
             read(ResponseCode::NoError, &[("a.test.", "b.test."), ("b.test.", "a.test.")]).outcome,
-            Outcome::Unknown
+            DnsOutcome::Unknown
         );
-        assert_eq!(read(ResponseCode::NoError, &[]).outcome, Outcome::NoData);
+        assert_eq!(read(ResponseCode::NoError, &[]).outcome, DnsOutcome::NoData);
     }
 
     proptest! {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn a_damaged_reply_gives_records_only_with_that_outcome(at in 0usize..40, byte: u8) {
+        fn a_corrupt_response_has_records_only_if_its_outcome_says_so(at in 0usize..40, byte: u8) {
             let mut bytes = b"\0\x01\x81\x80\0\x01\0\x01\0\0\0\0\x01a\x04test\0\0\x01\0\x01\xc0\x0c\0\x01\0\x01\0\0\0\0\0\x04\xc0\0\x02\x01".to_vec();
             bytes[at] = byte;
             if let Ok(message) = Message::from_vec(&bytes) {
-                let answer = Answer::read(&"a.test".parse().unwrap(), RecordType::A, &message);
-                prop_assert_eq!(answer.records.is_empty(), answer.outcome != Outcome::Records);
+                let answer = DnsAnswer::read(&"a.test".parse().unwrap(), RecordType::A, &message);
+                prop_assert_eq!(answer.records.is_empty(), answer.outcome != DnsOutcome::Records);
             }
         }
     }

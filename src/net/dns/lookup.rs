@@ -1,4 +1,4 @@
-//! Lookups through the resolvers.
+//! Looks names up through the resolvers, with retries, rate limits and a fallback to TCP.
 
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
@@ -10,80 +10,84 @@ use tokio::net::UdpSocket;
 use tokio::time::timeout;
 
 use super::wire::{Question, UDP_PAYLOAD, read_framed};
-use super::{Answer, Outcome, RecordType, Resolution};
+use super::{DnsAnswer, DnsOutcome, RecordType, Resolution};
 use crate::model::DomainName;
-use crate::net::resolvers::Server;
+use crate::net::resolvers::Resolver;
 use crate::net::socket::dial;
 use crate::net::{Gate, NetError};
 
 impl Gate {
-    /// Looks up one record type. An excluded name is not asked about.
-    pub async fn lookup(&self, name: &DomainName, kind: RecordType) -> Answer {
-        self.ask(name, kind, false, self.resolvers.in_order()).await
+    /// Looks up one record type. No query is sent for an excluded name.
+    pub async fn lookup(&self, name: &DomainName, kind: RecordType) -> DnsAnswer {
+        self.query_resolvers(name, kind, false, self.resolvers.in_order()).await
     }
 
-    /// A lookup that is one of thousands, and gives way to the others.
-    pub async fn guess(&self, name: &DomainName, kind: RecordType) -> Answer {
-        self.ask(name, kind, true, self.resolvers.in_order()).await
+    /// Looks up a name that is one of thousands of guesses. Under a rate ceiling it yields to
+    /// ordinary lookups.
+    pub async fn bulk_lookup(&self, name: &DomainName, kind: RecordType) -> DnsAnswer {
+        self.query_resolvers(name, kind, true, self.resolvers.in_order()).await
     }
 
-    /// As [`Self::lookup`], asking one of these resolvers before any other.
-    pub(crate) async fn lookup_at(&self, name: &DomainName, kind: RecordType, preferred: &[SocketAddr]) -> Answer {
-        self.ask(name, kind, false, self.resolvers.preferring(preferred)).await
+    /// Works like [`Self::lookup`], but tries one of the `preferred` resolvers first.
+    pub(crate) async fn lookup_at(&self, name: &DomainName, kind: RecordType, preferred: &[SocketAddr]) -> DnsAnswer {
+        self.query_resolvers(name, kind, false, self.resolvers.preferring(preferred)).await
     }
 
-    /// Looks up a name's addresses.
+    /// Looks up a name's IPv4 and IPv6 addresses.
     pub async fn resolve(&self, name: &DomainName) -> Resolution {
         self.resolve_at(name, &[]).await
     }
 
-    /// As [`Self::resolve`], asking one of these resolvers before any other.
+    /// Works like [`Self::resolve`], but tries one of the `preferred` resolvers first.
     pub(crate) async fn resolve_at(&self, name: &DomainName, preferred: &[SocketAddr]) -> Resolution {
         let mut a = self.lookup_at(name, RecordType::A, preferred).await;
         let aaaa = match a.outcome {
-            Outcome::NoName => a.clone(),
+            DnsOutcome::NoName => a.clone(),
             _ => self.lookup_at(name, RecordType::AAAA, a.resolver.as_slice()).await,
         };
         if !a.is_known() && !aaaa.is_known() && a.aliases.is_empty() {
-            // The name may be a sound alias of one whose servers fail.
+            // The name may be a valid CNAME whose target has failing name servers.
             a.aliases = self.lookup_at(name, RecordType::CNAME, preferred).await.hosts().cloned().collect();
         }
         Resolution { name: name.clone(), a, aaaa }
     }
 
-    /// Every resolver that is configured, usable or not.
+    /// Returns every configured resolver, including the dropped ones.
     pub(crate) fn resolver_addresses(&self) -> Vec<SocketAddr> {
         self.resolvers.configured().collect()
     }
 
+    /// Returns whether any resolver is usable.
     pub fn has_resolver(&self) -> bool {
         self.resolvers.in_order().next().is_some()
     }
 
-    /// The first resolver's reply to a question, at one try.
-    pub(super) async fn ask_once(&self, question: &Question) -> Option<Message> {
-        self.exchange(self.resolvers.in_order().next()?, question, PATIENCE[1], false).await.ok()
+    /// Sends `question` to the first resolver, without a retry.
+    pub(super) async fn query_once(&self, question: &Question) -> Option<Message> {
+        self.exchange(self.resolvers.in_order().next()?, question, ATTEMPT_TIMEOUTS[1], false).await.ok()
     }
 
-    async fn ask(
+    /// Tries `servers` in order, until one gives a definite answer, two have responded without one,
+    /// or the attempts run out.
+    async fn query_resolvers(
         &self,
         name: &DomainName,
         kind: RecordType,
         bulk: bool,
-        servers: impl Iterator<Item = &Server>,
-    ) -> Answer {
-        let mut answer = Answer::default();
+        servers: impl Iterator<Item = &Resolver>,
+    ) -> DnsAnswer {
+        let mut answer = DnsAnswer::default();
         let mut failures = 0;
-        for (server, patience) in servers.zip(PATIENCE) {
+        for (server, time_limit) in servers.zip(ATTEMPT_TIMEOUTS) {
             let allowed = self.policy().rules.check_not_excluded(&name.clone().into()).is_ok();
             let Some(question) = Question::new(name, kind).filter(|_| allowed) else { break };
-            if let Ok(reply) = self.exchange(server, &question, patience, bulk).await {
-                answer = Answer { resolver: Some(server.address), ..Answer::read(name, kind, &reply) };
-                if answer.outcome == Outcome::NoName
+            if let Ok(response) = self.exchange(server, &question, time_limit, bulk).await {
+                answer = DnsAnswer { resolver: Some(server.address), ..DnsAnswer::read(name, kind, &response) };
+                if answer.outcome == DnsOutcome::NoName
                     && server.denies_outside.load(Ordering::Relaxed)
                     && self.is_outside(answer.aliases.last().unwrap_or(name))
                 {
-                    answer.outcome = Outcome::Unknown;
+                    answer.outcome = DnsOutcome::Unknown;
                 }
                 failures += 1;
                 if answer.is_known() || failures == 2 {
@@ -94,19 +98,21 @@ impl Gate {
         answer
     }
 
+    /// Returns whether `name` is neither in scope nor at or below the base of an approved wildcard.
     pub(crate) fn is_outside(&self, name: &DomainName) -> bool {
         let rules = &self.policy().rules;
         !rules.admits(name) && rules.discovery_root(name).is_none()
     }
 
+    /// Sends one query over UDP, and repeats it over TCP if the response is truncated.
     pub(super) async fn exchange(
         &self,
-        server: &Server,
+        server: &Resolver,
         question: &Question,
-        patience: Duration,
+        time_limit: Duration,
         bulk: bool,
     ) -> Result<Message, NetError> {
-        // Under a ceiling, guesses take their token first: waiting for it must not fill the window.
+        // A bulk lookup takes its rate token first, so that waiting guesses do not fill the window.
         if bulk {
             self.lookups.bulk_token().await;
         }
@@ -115,19 +121,19 @@ impl Gate {
         if !bulk {
             self.lookups.token().await;
         }
-        self.policy_in_window().await;
-        let reply = timeout(patience, over_udp(&socket, question, bulk)).await;
-        self.resolvers.window.record(reply.is_err());
-        let reply = reply??;
-        self.resolvers.keep(server, socket);
-        if let Some(message) = reply {
+        self.wait_for_policy().await;
+        let response = timeout(time_limit, over_udp(&socket, question, bulk)).await;
+        self.resolvers.window.record(response.is_err());
+        let response = response??;
+        self.resolvers.recycle(server, socket);
+        if let Some(message) = response {
             return Ok(message);
         }
         self.lookups.token().await;
         Box::pin(self.over_tcp(server, question)).await
     }
 
-    async fn over_tcp(&self, server: &Server, question: &Question) -> Result<Message, NetError> {
+    async fn over_tcp(&self, server: &Resolver, question: &Question) -> Result<Message, NetError> {
         let mut stream = loop {
             if let Some(stream) = dial(server.address, self.connect_timeout()).await? {
                 break stream;
@@ -139,14 +145,14 @@ impl Gate {
     }
 }
 
-/// The reply, or `None` if it was truncated.
+/// Sends `question` and waits for the matching response. Returns `None` if that is truncated.
 async fn over_udp(socket: &UdpSocket, question: &Question, bulk: bool) -> Result<Option<Message>, NetError> {
     socket.send(&question.bytes).await?;
     let mut datagram = Vec::with_capacity(usize::from(UDP_PAYLOAD) * 4);
     loop {
         datagram.clear();
         socket.recv_buf(&mut datagram).await?;
-        if bulk && let Some(denial) = question.denial_in(&datagram) {
+        if bulk && let Some(denial) = question.nxdomain_in(&datagram) {
             return Ok(Some(denial));
         }
         if question.is_truncated_in(&datagram) {
@@ -158,6 +164,6 @@ async fn over_udp(socket: &UdpSocket, question: &Question, bulk: bool) -> Result
     }
 }
 
-/// The wait for each try.
-pub(super) const PATIENCE: [Duration; 4] =
+/// The timeout of each successive attempt.
+pub(super) const ATTEMPT_TIMEOUTS: [Duration; 4] =
     [Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(3), Duration::from_secs(4)];

@@ -1,4 +1,5 @@
-//! A resolver on loopback, lent to one external program. It asks the gate's resolvers, about names in scope only.
+//! A DNS resolver on loopback for one external scanner. It forwards queries for in-scope names to
+//! the gate's resolvers, and refuses the rest.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -19,13 +20,15 @@ use super::answer::domain;
 use super::wire::Question;
 use crate::net::Gate;
 
+/// A running relay. It stops when dropped.
 pub struct Relay {
     pub address: SocketAddr,
-    desk: Arc<Desk>,
-    _serving: AbortOnDropHandle<()>,
+    state: Arc<RelayState>,
+    _task: AbortOnDropHandle<()>,
 }
 
-struct Desk {
+/// What the relay shares with its server task.
+struct RelayState {
     gate: Arc<Gate>,
     socket: UdpSocket,
     answered: AtomicU64,
@@ -37,27 +40,27 @@ impl Relay {
         #[expect(clippy::disallowed_methods, reason = "a server's socket, which only answers")]
         let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let address = socket.local_addr()?;
-        let desk = Arc::new(Desk { gate: gate.clone(), socket, answered: 0.into(), lost: 0.into() });
-        let served = desk.clone();
-        let serving = tokio::spawn(async move {
-            let questions = stream::repeat(()).then(|()| served.receive());
-            questions.for_each_concurrent(IN_FLIGHT, |(question, from)| served.answer(question, from)).await;
+        let state = Arc::new(RelayState { gate: gate.clone(), socket, answered: 0.into(), lost: 0.into() });
+        let task_state = state.clone();
+        let task = tokio::spawn(async move {
+            let questions = stream::repeat(()).then(|()| task_state.receive());
+            questions.for_each_concurrent(MAX_IN_FLIGHT, |(question, from)| task_state.answer(question, from)).await;
         });
-        Ok(Self { address, desk, _serving: AbortOnDropHandle::new(serving) })
+        Ok(Self { address, state, _task: AbortOnDropHandle::new(task) })
     }
 
-    /// How many questions the resolvers answered.
+    /// Returns how many queries the resolvers answered.
     pub fn answered(&self) -> u64 {
-        self.desk.answered.load(Ordering::Relaxed)
+        self.state.answered.load(Ordering::Relaxed)
     }
 
-    /// How many got no answer, or one so late that the program may have given up.
+    /// Returns how many queries got no response, or one so late that the scanner may have given up.
     pub fn lost(&self) -> u64 {
-        self.desk.lost.load(Ordering::Relaxed)
+        self.state.lost.load(Ordering::Relaxed)
     }
 }
 
-impl Desk {
+impl RelayState {
     async fn receive(&self) -> (Message, SocketAddr) {
         let mut datagram = [0; 1500];
         loop {
@@ -69,53 +72,64 @@ impl Desk {
         }
     }
 
-    async fn answer(&self, asked: Message, from: SocketAddr) {
+    async fn answer(&self, request: Message, from: SocketAddr) {
         let error = |code| Message::error_msg(0, OpCode::Query, code);
-        let mut reply = match self.permitted(&asked) {
-            None => answer_self_test(&asked).unwrap_or_else(|| error(ResponseCode::Refused)),
+        let mut response = match self.permitted_question(&request) {
+            None => answer_self_test(&request).unwrap_or_else(|| error(ResponseCode::Refused)),
             Some(question) => {
-                let since = Instant::now();
-                let reply = self.gate.ask_once(&question).await;
-                self.answered.fetch_add(reply.is_some().into(), Ordering::Relaxed);
-                self.lost.fetch_add((reply.is_none() || since.elapsed() > LATE).into(), Ordering::Relaxed);
-                reply.unwrap_or_else(|| error(ResponseCode::ServFail))
+                let started = Instant::now();
+                let response = self.gate.query_once(&question).await;
+                if response.is_some() {
+                    self.answered.fetch_add(1, Ordering::Relaxed);
+                }
+                if response.is_none() || started.elapsed() > LATE_AFTER {
+                    self.lost.fetch_add(1, Ordering::Relaxed);
+                }
+                response.unwrap_or_else(|| error(ResponseCode::ServFail))
             }
         };
-        (reply.metadata.id, reply.queries) = (asked.metadata.id, asked.queries);
-        // A program that misses it asks again.
-        let _ = self.socket.send_to(&reply.to_vec().unwrap_or_default(), from).await;
+        (response.metadata.id, response.queries) = (request.metadata.id, request.queries);
+        // A failed send is ignored, because the scanner retries.
+        let _ = self.socket.send_to(&response.to_vec().unwrap_or_default(), from).await;
     }
 
-    fn permitted(&self, asked: &Message) -> Option<Question> {
-        let [query] = asked.queries.as_slice() else { return None };
+    /// Returns the question to forward, or `None` for a zone transfer or a name that is out of
+    /// scope.
+    fn permitted_question(&self, request: &Message) -> Option<Question> {
+        let [query] = request.queries.as_slice() else { return None };
         let (name, kind) = (domain(query.name())?, query.query_type());
         let rules = &self.gate.policy().rules;
         rules.check_not_excluded(&name.clone().into()).ok()?;
-        let is_ours = rules.admits(&name) || rules.discovery_root(&name).is_some();
-        Question::new(&name, kind).filter(|_| is_ours && !matches!(kind, RecordType::AXFR | RecordType::IXFR))
+        let is_in_scope = rules.admits(&name) || rules.discovery_root(&name).is_some();
+        if !is_in_scope || matches!(kind, RecordType::AXFR | RecordType::IXFR) {
+            return None;
+        }
+        Question::new(&name, kind)
     }
 }
 
-/// amass drops a resolver that has no TXT record for this name, with which Google tells a client its own address.
-/// It is answered here, so the question goes no further.
-fn answer_self_test(asked: &Message) -> Option<Message> {
+/// Answers amass's resolver test locally, so that the query goes no further.
+///
+/// amass drops a resolver that has no TXT record for the name with which Google tells a client its
+/// own address.
+fn answer_self_test(request: &Message) -> Option<Message> {
     let is_test = |query: &&Query| domain(query.name()).is_some_and(|name| name.as_str() == "o-o.myaddr.l.google.com");
-    let query = asked.queries.first().filter(is_test).filter(|query| query.query_type() == RecordType::TXT)?;
-    let mut reply = Message::error_msg(0, OpCode::Query, ResponseCode::NoError);
-    reply.metadata.recursion_available = true;
+    let query = request.queries.first().filter(is_test).filter(|query| query.query_type() == RecordType::TXT)?;
+    let mut response = Message::error_msg(0, OpCode::Query, ResponseCode::NoError);
+    response.metadata.recursion_available = true;
     let address = TXT::try_new([b"127.0.0.1".as_slice()].into_iter()).ok()?;
-    reply.answers.push(Record::from_rdata(query.name().clone(), 0, RData::TXT(address)));
-    Some(reply)
+    response.answers.push(Record::from_rdata(query.name().clone(), 0, RData::TXT(address)));
+    Some(response)
 }
 
-const IN_FLIGHT: usize = 32;
-const LATE: Duration = Duration::from_secs(3);
+const MAX_IN_FLIGHT: usize = 32;
+const LATE_AFTER: Duration = Duration::from_secs(3);
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::net::Policy;
-    use crate::net::dns::Outcome;
+    use crate::net::dns::DnsOutcome;
     use crate::net::testing::Bench;
     use crate::settings::{ResolverAddress, Settings};
 
@@ -130,8 +144,8 @@ mod tests {
         for name in ["www.acme.test", "pay.acme.test", "x.pay.acme.test", "other.test"] {
             outcomes.push(program.lookup(&name.parse().unwrap(), RecordType::A).await.outcome);
         }
-        assert_eq!(outcomes, [Outcome::Records, Outcome::Unknown, Outcome::Unknown, Outcome::Unknown]);
+        assert_eq!(outcomes, [DnsOutcome::Records, DnsOutcome::Unknown, DnsOutcome::Unknown, DnsOutcome::Unknown]);
         assert!(program.lookup(&"o-o.myaddr.l.google.com".parse().unwrap(), RecordType::TXT).await.is_positive());
-        assert!(bench.dns.asked().iter().all(|name| name == "www.acme.test") && relay.answered() > 0);
+        assert!(bench.dns.queried_names().iter().all(|name| name == "www.acme.test") && relay.answered() > 0);
     }
 }

@@ -1,4 +1,4 @@
-//! Asks a name server for a whole zone.
+//! Requests a zone transfer (AXFR) from a name server.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,25 +13,25 @@ use super::wire::{Question, read_framed};
 use crate::model::DomainName;
 use crate::net::{Gate, NetError, Stream, Target};
 
-/// A zone as a server gave it.
+/// The result of a zone transfer.
 #[derive(Debug, Default)]
 pub struct Transfer {
-    /// The owners of its records. A wildcard stands as its parent.
+    /// The owner names of the records. A wildcard is listed as its parent.
     pub names: BTreeSet<DomainName>,
     pub records: usize,
-    /// False if it broke off, or passed 200,000 records or a minute.
+    /// False if the transfer was interrupted, or exceeded 200,000 records or one minute.
     pub complete: bool,
 }
 
 impl Gate {
-    /// The zone, or `None` if the server refuses.
+    /// Requests `zone` from port 53 of `server`. Returns `None` if the server refuses.
     pub async fn transfer(self: &Arc<Self>, server: &Target, zone: &DomainName) -> Result<Option<Transfer>, NetError> {
         self.connect(server, 53).await?.transfer(zone).await
     }
 }
 
 impl Stream {
-    /// Asks for the zone over this connection.
+    /// Requests `zone` over this connection. Returns `None` if the server refuses.
     pub async fn transfer(mut self, zone: &DomainName) -> Result<Option<Transfer>, NetError> {
         let question = Question::new(zone, RecordType::AXFR).ok_or(NetError::Protocol)?;
         self.send(&question.framed()).await?;
@@ -53,6 +53,7 @@ impl Stream {
                 Err(error) => return Err(error),
             };
             for record in &message.answers {
+                // A transfer starts with the zone's SOA record, and ends by repeating it.
                 let is_soa = record.record_type() == RecordType::SOA;
                 if transfer.records == 0 && !is_soa {
                     return Ok(None);

@@ -1,4 +1,4 @@
-//! DNS messages on the wire.
+//! Encodes DNS queries, and matches responses to them.
 
 use hickory_proto::op::{Message, MessageType, OpCode, Query, ResponseCode};
 use hickory_proto::rr::RecordType;
@@ -8,15 +8,17 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use crate::model::DomainName;
 use crate::net::NetError;
 
-/// The most bytes of a reply over UDP: the size that passes without fragments nearly everywhere.
+/// The largest UDP response that we accept, in bytes. This size avoids fragmentation on nearly
+/// every network.
 pub(super) const UDP_PAYLOAD: u16 = 1232;
 
-const HEADER: usize = 12;
+const HEADER_LEN: usize = 12;
 
+/// An encoded DNS query with one question.
 pub(super) struct Question {
     pub(super) bytes: Vec<u8>,
-    /// Where the name, the type and the class end.
-    end: usize,
+    /// The offset at which the question section (name, type and class) ends.
+    question_end: usize,
 }
 
 impl Question {
@@ -24,58 +26,68 @@ impl Question {
         Self::build(name, kind, kind != RecordType::AXFR)
     }
 
-    /// A question that the server is to answer from what it holds, asking nobody else.
+    /// Builds a query that the server must answer from its own data or cache.
     pub(super) fn without_recursion(name: &DomainName, kind: RecordType) -> Option<Self> {
         Self::build(name, kind, false)
     }
 
-    /// RFC 1035, 4.1, and RFC 6891, 6.1.2. It is written directly, since a run asks hundreds of thousands.
+    /// Encodes the query (RFC 1035, 4.1, and RFC 6891, 6.1.2). The bytes are written by hand for
+    /// speed, because a run sends hundreds of thousands.
     fn build(name: &DomainName, kind: RecordType, recursive: bool) -> Option<Self> {
-        let (extended, [high, low]) = (kind != RecordType::AXFR, rand::random());
+        let (uses_edns, [high, low]) = (kind != RecordType::AXFR, rand::random());
         let mut bytes = Vec::with_capacity(name.as_str().len() + 32);
-        bytes.extend([high, low, recursive.into(), 0, 0, 1, 0, 0, 0, 0, 0, extended.into()]);
+        // The header holds a random id, the flags, and the record count of each section.
+        bytes.extend([high, low, recursive.into(), 0, 0, 1, 0, 0, 0, 0, 0, uses_edns.into()]);
         for label in name.as_str().split('.') {
             bytes.push(label.len().try_into().ok()?);
             bytes.extend(label.as_bytes());
         }
         let ([high, low], [payload_high, payload_low]) = (u16::from(kind).to_be_bytes(), UDP_PAYLOAD.to_be_bytes());
         bytes.extend([0, high, low, 0, 1]);
-        let end = bytes.len();
-        if extended {
+        let question_end = bytes.len();
+        if uses_edns {
+            // This is the OPT record, which advertises the UDP payload size.
             bytes.extend([0, 0, 41, payload_high, payload_low, 0, 0, 0, 0, 0, 0]);
         }
-        Some(Self { bytes, end })
+        Some(Self { bytes, question_end })
     }
 
-    /// As it is sent over TCP.
+    /// Returns the query with the length prefix that TCP requires.
     pub(super) fn framed(&self) -> Vec<u8> {
         [&u16::try_from(self.bytes.len()).unwrap_or_default().to_be_bytes()[..], &self.bytes].concat()
     }
 
-    /// Whether `reply` is for this question. An error may come without the question repeated.
-    pub(super) fn is_answered_by(&self, reply: &Message) -> bool {
-        let same = match &reply.queries[..] {
-            [] => reply.answers.is_empty(),
-            [query] => Query::from_bytes(self.asked()).is_ok_and(|asked| asked == *query),
+    /// Returns whether `response` belongs to this query. An error response may omit the question.
+    pub(super) fn is_answered_by(&self, response: &Message) -> bool {
+        let same = match &response.queries[..] {
+            [] => response.answers.is_empty(),
+            [query] => Query::from_bytes(self.question_section()).is_ok_and(|sent| sent == *query),
             _ => false,
         };
-        same && self.bytes.starts_with(&reply.metadata.id.to_be_bytes())
-            && reply.metadata.message_type == MessageType::Response
+        same && self.bytes.starts_with(&response.metadata.id.to_be_bytes())
+            && response.metadata.message_type == MessageType::Response
     }
 
-    /// The bare verdict, if a datagram says that the name does not exist and holds no alias. Most guesses end here.
-    pub(super) fn denial_in(&self, datagram: &[u8]) -> Option<Message> {
+    /// Returns a bare NXDOMAIN message if `datagram` is an NXDOMAIN for this query with no CNAME.
+    /// Most guessed names end this way, so it saves parsing the whole response.
+    pub(super) fn nxdomain_in(&self, datagram: &[u8]) -> Option<Message> {
         let &[high, low, flags, code, 0, 1, 0, 0, ..] = datagram else { return None };
-        let is_ours = self.bytes.starts_with(&[high, low]) && datagram.get(HEADER..self.end)? == self.asked();
-        (is_ours && flags & 0xfa == 0x80 && code & 15 == 3)
-            .then(|| Message::error_msg(u16::from_be_bytes([high, low]), OpCode::Query, ResponseCode::NXDomain))
+        let is_match = self.bytes.starts_with(&[high, low])
+            && datagram.get(HEADER_LEN..self.question_end)? == self.question_section();
+        let is_whole_response = flags & 0xfa == 0x80;
+        let is_nxdomain = code & 15 == 3;
+        if !(is_match && is_whole_response && is_nxdomain) {
+            return None;
+        }
+        Some(Message::error_msg(u16::from_be_bytes([high, low]), OpCode::Query, ResponseCode::NXDomain))
     }
 
-    fn asked(&self) -> &[u8] {
-        self.bytes.get(HEADER..self.end).unwrap_or_default()
+    fn question_section(&self) -> &[u8] {
+        self.bytes.get(HEADER_LEN..self.question_end).unwrap_or_default()
     }
 
-    /// Whether a datagram is a truncated reply to this question. It may be cut too short to parse.
+    /// Returns whether `datagram` is a truncated response to this query. Only the header is read,
+    /// because the rest may be too short to parse.
     pub(super) fn is_truncated_in(&self, datagram: &[u8]) -> bool {
         datagram.get(..2) == self.bytes.get(..2) && datagram.get(2).is_some_and(|flags| flags & 0x82 == 0x82)
     }
@@ -108,15 +120,16 @@ mod tests {
         }
 
         #[test]
-        fn a_quick_denial_is_one_that_the_full_reading_accepts(at in 0..40_usize, byte: u8) {
+        fn the_nxdomain_shortcut_agrees_with_the_full_parser(at in 0..40_usize, byte: u8) {
             let question = Question::new(&"www.acme.test".parse().unwrap(), RecordType::A).unwrap();
             let mut datagram = question.bytes.clone();
             (datagram[2], datagram[3]) = (0x81, 0x83);
-            prop_assert!(question.denial_in(&datagram).is_some());
+            prop_assert!(question.nxdomain_in(&datagram).is_some());
             datagram[at] = byte;
-            if let (Some(_), Ok(reply)) = (question.denial_in(&datagram), Message::from_vec(&datagram)) {
-                prop_assert!(question.is_answered_by(&reply) && reply.answers.is_empty() && !reply.metadata.truncation);
-                prop_assert_eq!(reply.metadata.response_code.low(), 3);
+            if let (Some(_), Ok(response)) = (question.nxdomain_in(&datagram), Message::from_vec(&datagram)) {
+                prop_assert!(question.is_answered_by(&response));
+                prop_assert!(response.answers.is_empty() && !response.metadata.truncation);
+                prop_assert_eq!(response.metadata.response_code.low(), 3);
             }
         }
     }

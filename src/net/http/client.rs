@@ -1,4 +1,5 @@
-//! Requests to one site at one address, over a connection that is kept. Each passes the gate.
+//! An HTTP client for one site at one address. It reuses its connection, and passes every request
+//! through the gate.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,48 +14,52 @@ use url::Url;
 use super::connection::Connection;
 use super::{Request, Response, body};
 use crate::model::{Scheme, Site};
-use crate::net::gate::Lane;
+use crate::net::gate::AddressLimits;
 use crate::net::tls::{Handshake, Offer};
 use crate::net::{Gate, NetError, Policy, Session, Target};
 use crate::scope::{Refusal, Rules, changes_state};
 
+/// Sends requests to one site at one address.
 pub struct Client {
     gate: Arc<Gate>,
     target: Target,
     site: Site,
-    lane: Arc<Lane>,
-    /// Over HTTP/1 it is held for a whole request, so the site sees one at a time.
+    limits: Arc<AddressLimits>,
+    /// The reusable connection. Over HTTP/1 the lock is held for a whole request, so the site sees
+    /// one request at a time.
     connection: tokio::sync::Mutex<Option<Connection>>,
     in_flight: Semaphore,
-    state: Mutex<State>,
+    state: Mutex<ClientState>,
 }
 
 #[derive(Default)]
-struct State {
+struct ClientState {
     handshake: Option<Handshake>,
-    has_proved_name: bool,
+    /// Whether the last TLS handshake showed a trusted certificate for the site's host.
+    is_name_verified: bool,
+    /// Set once HTTP/2 has failed, so that it is not offered again.
     http1_only: bool,
-    /// Failed connections in a row.
+    /// The number of consecutive failed connections.
     failures: u32,
-    /// Bodies that trickled or ran into the time limit.
+    /// The number of bodies that were too slow or timed out.
     stalls: u32,
 }
 
 impl Client {
     pub fn new(gate: &Arc<Gate>, target: &Target, site: &Site) -> Self {
-        let lane = gate.lane(target.address());
+        let limits = gate.limits(target.address());
         Self {
             gate: gate.clone(),
             target: target.clone(),
             site: site.clone(),
-            lane,
+            limits,
             connection: None.into(),
-            in_flight: Semaphore::new(SIDE_BY_SIDE),
+            in_flight: Semaphore::new(MAX_CONCURRENT_REQUESTS),
             state: Mutex::default(),
         }
     }
 
-    /// A client for a site whose address is looked up now.
+    /// Resolves the site's host now, and returns a client for it.
     pub async fn locate(gate: &Arc<Gate>, site: &Site) -> Result<Self, NetError> {
         Ok(Self::new(gate, &gate.locate(&site.host, site.port).await?, site))
     }
@@ -67,39 +72,42 @@ impl Client {
         &self.target
     }
 
-    /// The last TLS handshake that succeeded, even if no HTTP followed.
+    /// Returns the last successful TLS handshake, even if no HTTP followed it.
     pub fn handshake(&self) -> Option<Handshake> {
         self.state.lock().handshake.clone()
     }
 
-    /// Whether the site has chosen HTTP/2, so that requests which are made together travel together.
+    /// Returns whether the site chose HTTP/2, so that concurrent requests are sent concurrently.
     pub fn multiplexes(&self) -> bool {
         self.state.lock().handshake.as_ref().is_some_and(|handshake| handshake.http2)
     }
 
-    /// Sends a request, and again if its connection fails. Three failed connections in a row mark the site down.
+    /// Sends a request, and retries if the connection fails. Three consecutive failures mark the
+    /// site as down.
     pub async fn fetch(&self, request: Request) -> Result<Response, NetError> {
-        // A request that may have been acted on is not repeated.
-        for _ in (1..STRIKES).filter(|_| !request.intrusive) {
+        // An intrusive request is never repeated, because the server may have acted on it.
+        let retries = if request.intrusive { 0 } else { MAX_FAILURES - 1 };
+        for _ in 0..retries {
             match self.attempt(&request).await {
                 Err(error) if !matches!(error, NetError::OutOfScope(_)) && !self.state.lock().is_down() => {}
-                outcome => return outcome,
+                result => return result,
             }
         }
         self.attempt(&request).await
     }
 
-    /// Sends a request once, to learn whether the port speaks HTTP at all.
+    /// Sends a request without retries, to learn whether the port speaks HTTP at all.
     pub async fn try_once(&self, request: Request) -> Result<Response, NetError> {
         self.attempt(&request).await
     }
 
-    /// Gets a path, and follows up to five redirects that stay on this site. Gives every answer, the last one last.
+    /// Gets `path`, following up to five redirects that stay on this site. Returns every response,
+    /// in order.
     pub async fn follow(&self, path: &str) -> Result<Vec<Response>, NetError> {
         self.follow_up_to(path, usize::MAX).await
     }
 
-    /// As [`Self::follow`], reading at most `max_body` bytes of each answer.
+    /// Works like [`Self::follow`], but reads at most `max_body` bytes of each response.
     pub async fn follow_up_to(&self, path: &str, max_body: usize) -> Result<Vec<Response>, NetError> {
         let mut hops = vec![self.fetch(Request::get(path).up_to(max_body)).await?];
         while hops.len() <= MAX_REDIRECTS
@@ -113,41 +121,41 @@ impl Client {
         Ok(hops)
     }
 
-    /// Whether a session goes with a request for this path, over a connection like the last.
+    /// Returns whether a request for `path` would carry a session, judging by the last connection.
     pub fn is_signed_in(&self, path: &str) -> bool {
-        let (policy, has_proved_name) = (self.gate.policy(), self.state.lock().has_proved_name);
-        self.sessions(&policy, path, has_proved_name).any(|session| session.is_ok())
+        let (policy, is_name_verified) = (self.gate.policy(), self.state.lock().is_name_verified);
+        self.sessions(&policy, path, is_name_verified).any(|session| session.is_ok())
     }
 
-    /// Why a session that is meant for this path does not go there.
+    /// Returns the reason why a session that is meant for `path` is not sent, if there is one.
     pub(crate) fn withheld_session(&self, path: &str) -> Option<&'static str> {
-        let (policy, has_proved_name) = (self.gate.policy(), self.state.lock().has_proved_name);
-        self.sessions(&policy, path, has_proved_name).find_map(Result::err)
+        let (policy, is_name_verified) = (self.gate.policy(), self.state.lock().is_name_verified);
+        self.sessions(&policy, path, is_name_verified).find_map(Result::err)
     }
 
-    /// Each session that is meant for a path, or why it may not be sent.
+    /// Yields each session that is meant for `path`, or the reason why it must not be sent.
     fn sessions<'a>(
         &'a self,
         policy: &'a Policy,
         path: &'a str,
-        has_proved_name: bool,
+        is_name_verified: bool,
     ) -> impl Iterator<Item = Result<&'a Session, &'static str>> {
         let route = self.target.route();
-        policy.sessions.iter().filter(move |session| session.is_meant_for(route, &self.site, path)).map(
-            move |session| {
-                let objection = session.objection(route, &policy.rules, has_proved_name);
-                objection.filter(|_| !policy.settings.dangerous_send_sessions_unverified).map_or(Ok(session), Err)
-            },
-        )
+        let matching = policy.sessions.iter().filter(move |session| session.is_meant_for(route, &self.site, path));
+        matching.map(move |session| match session.reason_to_withhold(route, &policy.rules, is_name_verified) {
+            Some(reason) if !policy.settings.dangerous_send_sessions_unverified => Err(reason),
+            _ => Ok(session),
+        })
     }
 
+    /// Checks a request against the scope, and sends it once.
     async fn attempt(&self, request: &Request) -> Result<Response, NetError> {
         let url = self.site.url(&request.path).ok_or(NetError::Protocol)?;
-        let judge = |rules: &Rules| rules.check_request(self.target.route(), &self.site, url.path());
-        let _turn = self.in_flight.acquire().await;
-        let mut kept = self.connection.lock().await;
+        let check = |rules: &Rules| rules.check_request(self.target.route(), &self.site, url.path());
+        let _permit = self.in_flight.acquire().await;
+        let mut cached = self.connection.lock().await;
         let policy = self.gate.policy();
-        judge(&policy.rules)?;
+        check(&policy.rules)?;
         if changes_state(&url) {
             return Err(Refusal::ChangesState.into());
         }
@@ -157,31 +165,36 @@ impl Client {
         if self.state.lock().is_down() {
             return Err(NetError::Down);
         }
-        let mut connection = match kept.take().filter(|connection| !connection.is_closed()) {
+        let mut connection = match cached.take().filter(|connection| !connection.is_closed()) {
             Some(connection) => connection,
             None => Box::pin(self.open()).await.inspect_err(|error| self.state.lock().count_failure(error))?,
         };
-        *kept = connection.twin();
-        let alone = kept.is_none().then_some(kept);
-        self.gate.admit(&self.lane, &policy, judge).await?;
-        let outcome = self.exchange(&mut connection, request, url).await;
-        match (&outcome, alone) {
-            (Ok(response), Some(mut kept)) if response.complete => *kept = Some(connection),
+        // An HTTP/2 connection is shared: a handle goes back and the lock is released here. An
+        // HTTP/1 connection cannot be shared, so the lock stays held until the response is read.
+        *cached = connection.clone_http2();
+        let http1_lock = cached.is_none().then_some(cached);
+        self.gate.admit(&self.limits, &policy, check).await?;
+        let result = self.exchange(&mut connection, request, url).await;
+        match (&result, http1_lock) {
+            (Ok(response), Some(mut cached)) if response.complete => *cached = Some(connection),
             (Ok(_), _) => {}
-            (Err(error), Some(_kept)) => self.state.lock().count_failure(error),
-            (Err(error), None) => self.give_up(&connection, error).await,
+            (Err(error), Some(_lock)) => self.state.lock().count_failure(error),
+            (Err(error), None) => self.discard_http2(&connection, error).await,
         }
-        let mut response = outcome?;
+        let mut response = result?;
         self.state.lock().failures = 0;
         let policy = self.gate.policy();
         response.decode(request.max_body.min(policy.settings.max_body_kb as usize * 1024));
-        policy.sessions.iter().for_each(|session| session.mask(&mut response.headers, &mut response.body));
+        for session in &policy.sessions {
+            session.mask(&mut response.headers, &mut response.body);
+        }
         Ok(response)
     }
 
-    /// Drops an HTTP/2 connection that failed. It counts once, however many requests it carried.
-    async fn give_up(&self, failed: &Connection, error: &NetError) {
-        if self.connection.lock().await.take_if(|kept| kept.is_twin_of(failed)).is_some() {
+    /// Discards a failed HTTP/2 connection. It counts as one failure, however many requests it
+    /// carried.
+    async fn discard_http2(&self, failed: &Connection, error: &NetError) {
+        if self.connection.lock().await.take_if(|cached| cached.is_same_connection(failed)).is_some() {
             let mut state = self.state.lock();
             state.count_failure(error);
             state.http1_only |= matches!(error, NetError::Broken | NetError::Protocol);
@@ -194,12 +207,13 @@ impl Client {
             return Connection::open(stream, false).await;
         }
         let protocols: &[u8] = if self.state.lock().http1_only { b"\x08http/1.1" } else { b"\x02h2\x08http/1.1" };
-        let (stream, handshake) = stream.secure(&self.site.host, Offer { protocols, ..Offer::default() }).await?;
-        self.state.lock().has_proved_name = stream.has_proved_name;
+        let (stream, handshake) = stream.start_tls(&self.site.host, Offer { protocols, ..Offer::default() }).await?;
+        self.state.lock().is_name_verified = stream.is_name_verified;
         let http2 = self.state.lock().handshake.insert(handshake).http2;
         tokio::time::timeout(self.gate.connect_timeout(), Connection::open(stream, http2)).await?
     }
 
+    /// Adds the standard headers and the sessions, sends the request, and reads the response.
     async fn exchange(&self, connection: &mut Connection, request: &Request, url: Url) -> Result<Response, NetError> {
         let policy = self.gate.policy();
         let settings = &policy.settings;
@@ -209,7 +223,9 @@ impl Client {
         headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         if !request.anonymous {
-            self.sessions(&policy, url.path(), connection.has_proved_name).flatten().for_each(|it| it.attach(headers));
+            for session in self.sessions(&policy, url.path(), connection.is_name_verified).flatten() {
+                session.attach(headers);
+            }
         }
         headers.extend(request.headers.clone());
         headers.remove(HOST);
@@ -219,29 +235,31 @@ impl Client {
         let mut deadline = Instant::now() + Duration::from_secs(settings.request_timeout.into());
         let (head, body) = timeout_at(deadline, connection.send(&url, outgoing)).await??.into_parts();
         if self.state.lock().stalls > 0 {
-            deadline = deadline.min(Instant::now() + body::BRIEF);
+            deadline = deadline.min(Instant::now() + body::SHORT_TIMEOUT);
         }
         let (status, headers) = (head.status.as_u16(), head.headers);
         let mut response = Response { url, status, headers, body: Vec::new(), complete: false };
-        let cap = request.max_body.min(settings.max_body_kb as usize * 1024);
-        if body::read(&mut response, body, cap, deadline).await {
+        let limit = request.max_body.min(settings.max_body_kb as usize * 1024);
+        if body::read(&mut response, body, limit, deadline).await {
             self.state.lock().stalls += 1;
         }
         Ok(response)
     }
 }
 
-impl State {
+impl ClientState {
     fn count_failure(&mut self, error: &NetError) {
-        self.failures += u32::from(!matches!(error, NetError::OutOfScope(_)));
+        if !matches!(error, NetError::OutOfScope(_)) {
+            self.failures += 1;
+        }
     }
 
     fn is_down(&self) -> bool {
-        self.failures >= STRIKES || self.stalls >= STRIKES
+        self.failures >= MAX_FAILURES || self.stalls >= MAX_FAILURES
     }
 }
 
-/// The most requests that one site has in flight, as with a browser.
-pub const SIDE_BY_SIDE: usize = 6;
-const STRIKES: u32 = 3;
+/// The maximum number of requests in flight to one site. Browsers use the same number.
+pub const MAX_CONCURRENT_REQUESTS: usize = 6;
+const MAX_FAILURES: u32 = 3;
 const MAX_REDIRECTS: usize = 5;

@@ -1,4 +1,4 @@
-//! One open HTTP connection, of either version.
+//! One open HTTP/1.1 or HTTP/2 connection.
 
 use std::sync::Arc;
 
@@ -15,8 +15,10 @@ use crate::net::{NetError, Stream};
 
 pub(super) struct Connection {
     sender: Sender,
-    pub(super) has_proved_name: bool,
-    /// Dropping the last closes the socket, so a stopped run is silent at once.
+    /// Whether the server showed a trusted certificate for the requested host.
+    pub(super) is_name_verified: bool,
+    /// The task that drives the socket. Dropping the last handle closes it, so a stopped run sends
+    /// nothing more.
     driver: Arc<AbortOnDropHandle<hyper::Result<()>>>,
 }
 
@@ -27,11 +29,14 @@ enum Sender {
 
 impl Connection {
     pub(super) async fn open(stream: Stream, http2: bool) -> Result<Self, NetError> {
-        let (io, has_proved_name) = (TokioIo::new(stream.transport), stream.has_proved_name);
+        let (io, is_name_verified) = (TokioIo::new(stream.transport), stream.is_name_verified);
         let (sender, driver) = if http2 {
             let mut builder = http2::Builder::new(TokioExecutor::new());
-            let (sender, driver) =
-                builder.max_header_list_size(MAX_HEAD).initial_stream_window_size(512 * 1024).handshake(io).await?;
+            let (sender, driver) = builder
+                .max_header_list_size(MAX_HEADER_BYTES)
+                .initial_stream_window_size(512 * 1024)
+                .handshake(io)
+                .await?;
             (Sender::Http2(sender), tokio::spawn(driver))
         } else {
             let mut builder = http1::Builder::new();
@@ -41,20 +46,21 @@ impl Connection {
                 .allow_spaces_after_header_name_in_responses(true)
                 .allow_obsolete_multiline_headers_in_responses(true)
                 .max_headers(256)
-                .max_buf_size(MAX_HEAD as usize);
+                .max_buf_size(MAX_HEADER_BYTES as usize);
             let (sender, driver) = builder.handshake(io).await?;
             (Sender::Http1(sender), tokio::spawn(driver))
         };
-        Ok(Self { sender, has_proved_name, driver: Arc::new(AbortOnDropHandle::new(driver)) })
+        Ok(Self { sender, is_name_verified, driver: Arc::new(AbortOnDropHandle::new(driver)) })
     }
 
-    /// Another way into this connection, if it carries requests side by side.
-    pub(super) fn twin(&self) -> Option<Self> {
+    /// Returns another handle to an HTTP/2 connection, or `None` for HTTP/1, which cannot be
+    /// shared.
+    pub(super) fn clone_http2(&self) -> Option<Self> {
         let Sender::Http2(sender) = &self.sender else { return None };
         Some(Self { sender: Sender::Http2(sender.clone()), driver: self.driver.clone(), ..*self })
     }
 
-    pub(super) fn is_twin_of(&self, other: &Self) -> bool {
+    pub(super) fn is_same_connection(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.driver, &other.driver)
     }
 
@@ -79,6 +85,7 @@ impl Connection {
         match &mut self.sender {
             Sender::Http1(sender) => {
                 let host = url[Position::BeforeHost..Position::AfterPort].parse().map_err(|_| NetError::Protocol)?;
+                // The headers are rebuilt so that `Host` comes first.
                 let others = std::mem::take(request.headers_mut());
                 request.headers_mut().insert(HOST, host);
                 request.headers_mut().extend(others);
@@ -99,4 +106,4 @@ impl From<hyper::Error> for NetError {
     }
 }
 
-const MAX_HEAD: u32 = 128 * 1024;
+const MAX_HEADER_BYTES: u32 = 128 * 1024;

@@ -1,18 +1,21 @@
-//! What may be asked of a site. The constructors are the only kinds of request there are.
+//! The HTTP requests that may be sent to a target.
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method};
 use url::{Position, Url};
 
+/// An HTTP request. Its fields are private, so the constructors are the only kinds of request that
+/// can be sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
     pub(super) method: Method,
-    /// With any query.
+    /// The path, including any query string.
     pub(super) path: String,
     pub(super) headers: HeaderMap,
     pub(super) body: Bytes,
     pub(super) max_body: usize,
     pub(super) intrusive: bool,
+    /// Whether sessions are left off the request.
     pub(super) anonymous: bool,
 }
 
@@ -29,32 +32,36 @@ impl Request {
         }
     }
 
-    /// A POST of a GraphQL query. The text is put inside `query { … }`, so it cannot be a mutation.
+    /// Builds a POST of a GraphQL query. `selection` is wrapped in `query { … }`, so it cannot be a
+    /// mutation.
     pub fn graphql(path: impl Into<String>, selection: &'static str) -> Self {
         let body = serde_json::json!({ "query": format!("query {{ {selection} }}") }).to_string();
         Self { method: Method::POST, body: body.into(), ..Self::get(path) }.header("content-type", "application/json")
     }
 
-    /// A GET of a URL's path and query. The client that sends it decides the site.
+    /// Builds a GET of the path and query of `url`. The client that sends it determines the site.
     pub fn at(url: &Url) -> Self {
         Self::get(&url[Position::BeforePath..Position::AfterQuery])
     }
 
-    /// A request that is sent only where the operator has allowed intrusive checks. Only a GET is ever signed in.
+    /// Builds a request that is sent only if the operator has allowed intrusive checks. It carries
+    /// a session only if it is a GET.
     pub fn intrusive(method: Method, path: impl Into<String>, body: impl Into<Bytes>) -> Self {
         Self { anonymous: method != Method::GET, method, body: body.into(), intrusive: true, ..Self::get(path) }
     }
 
-    /// An external program's request, which is never signed in. `None` unless its method changes nothing.
+    /// Builds an external scanner's request, which never carries a session. Returns `None` unless
+    /// the method is a safe one.
     pub(in crate::net) fn relayed(method: &Method, path: &str, headers: HeaderMap) -> Option<Self> {
         Self::is_relayed(method).then(|| Self { method: method.clone(), headers, ..Self::get(path).anonymous() })
     }
 
+    /// Returns whether an external scanner may use `method`.
     pub(in crate::net) fn is_relayed(method: &Method) -> bool {
         matches!(*method, Method::GET | Method::HEAD | Method::OPTIONS)
     }
 
-    /// Adds a header, unless the value cannot stand in one. `name` is in lower case.
+    /// Adds a header, whose `name` must be in lower case. An invalid value is ignored.
     #[must_use]
     pub fn header(mut self, name: &'static str, value: &str) -> Self {
         if let Ok(value) = HeaderValue::from_str(value) {
@@ -63,13 +70,14 @@ impl Request {
         self
     }
 
-    /// Sends no session, so that the answer is the one that a stranger gets.
+    /// Leaves sessions off the request, so that the response is what an unauthenticated visitor
+    /// gets.
     #[must_use]
     pub fn anonymous(self) -> Self {
         Self { anonymous: true, ..self }
     }
 
-    /// Reads at most this many bytes of the body, if that is less than the setting allows.
+    /// Limits the body to `max_body` bytes. The `max_body_kb` setting applies if it is lower.
     #[must_use]
     pub fn up_to(self, max_body: usize) -> Self {
         Self { max_body, ..self }

@@ -1,5 +1,9 @@
-//! An HTTP proxy on loopback, lent to one external program. It ends TLS, so that the gate sees each request.
+//! An HTTP proxy on loopback for one external scanner.
+//!
+//! This file authenticates the scanner and terminates its TLS, so that every request is visible.
+//! `forward` then checks each request and sends it again through the gate.
 
+mod deprecated;
 mod forward;
 #[cfg(test)]
 mod tests;
@@ -10,8 +14,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
+pub use deprecated::*;
 use forward::Forwarder;
-pub use forward::Tally;
+pub use forward::ProxyStats;
 use http::header::{PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use http_body_util::Full;
@@ -26,96 +31,107 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 use tokio::net::TcpStream;
 use tokio_openssl::SslStream;
 
+use super::generated_certificate::CertificateSpec;
+use super::listener::TcpServer;
 use super::{Gate, Target};
-use crate::loopback::{CertificateSpec, TcpServer};
 use crate::model::{Scheme, Site};
 
-/// Dropping it closes every connection, to the program and to the targets.
+/// A running proxy. Dropping it closes every connection, to the scanner and to the targets.
 pub struct Proxy {
-    door: Arc<Door>,
+    handler: Arc<ProxyHandler>,
     server: TcpServer,
 }
 
-struct Door {
+/// Serves the scanner's connections.
+struct ProxyHandler {
     forwarder: Forwarder,
     password: String,
     tls: SslContext,
 }
 
 impl Proxy {
-    /// `own` is the program's site, at the address that the run looked up. Others are looked up when asked for.
+    /// Starts a proxy. `own` is the site to be scanned, with the address that the run resolved for
+    /// it. Other sites are resolved when they are first requested.
     pub async fn start(gate: &Arc<Gate>, own: Option<(Site, Target)>) -> io::Result<Self> {
-        let door = Arc::new(Door {
+        let handler = Arc::new(ProxyHandler {
             forwarder: Forwarder::new(gate, own),
             password: hex::encode(rand::random::<[u8; 16]>()),
             tls: CertificateSpec::new(&["proxy.vedette.invalid"]).tls()?.build(),
         });
-        let served = door.clone();
-        Ok(Self { server: TcpServer::start(move |stream| served.clone().serve(stream)).await?, door })
+        let server_handler = handler.clone();
+        Ok(Self { server: TcpServer::start(move |stream| server_handler.clone().serve(stream)).await?, handler })
     }
 
     pub fn address(&self) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.server.port).into()
     }
 
-    /// With the user and password in it.
+    /// Returns the proxy's URL, including its user name and password.
     pub fn url(&self) -> String {
-        format!("http://{USER}:{}@{}", self.door.password, self.address())
+        format!("http://{USER}:{}@{}", self.handler.password, self.address())
     }
 
-    /// A browser takes no proxy password from its command line, so it may end its `User-Agent` with this instead.
+    /// Returns the proxy's password. A browser cannot take one on its command line, so the proxy
+    /// also accepts it as the last word of the `User-Agent`.
     pub fn password(&self) -> &str {
-        &self.door.password
+        &self.handler.password
     }
 
-    pub fn tally(&self) -> Tally {
-        self.door.forwarder.tally()
+    /// Returns what has happened so far to the requests for the scanner's own site.
+    pub fn stats(&self) -> ProxyStats {
+        self.handler.forwarder.stats()
     }
 }
 
-impl Door {
+impl ProxyHandler {
     async fn serve(self: Arc<Self>, stream: TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
         let tunnel = Mutex::new(None);
-        let service = service_fn(|request| self.answer(request, &tunnel));
+        let service = service_fn(|request| self.respond(request, &tunnel));
         let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
         connection.with_upgrades().await.map_err(io::Error::other)?;
         let opened = tunnel.lock().take();
         let Some((upgrade, site)) = opened else { return Ok(()) };
 
-        // Some programs send plain HTTP through a tunnel too.
+        // Some scanners send plain HTTP through a CONNECT tunnel too.
         let mut inside = BufReader::new(TokioIo::new(upgrade.await.map_err(io::Error::other)?));
         if inside.fill_buf().await?.first() != Some(&TLS_HANDSHAKE) {
             return self.serve_tunnel(inside, &Site { scheme: Scheme::Http, ..site }).await;
         }
-        let mut secured = SslStream::new(Ssl::new(&self.tls)?, inside)?;
-        Pin::new(&mut secured).accept().await.map_err(io::Error::other)?;
-        self.serve_tunnel(secured, &site).await
+        let mut tls_stream = SslStream::new(Ssl::new(&self.tls)?, inside)?;
+        Pin::new(&mut tls_stream).accept().await.map_err(io::Error::other)?;
+        self.serve_tunnel(tls_stream, &site).await
     }
 
-    /// Whatever is not HTTP ends here: no byte is passed on as it came.
+    /// Serves the requests inside a CONNECT tunnel. No bytes are passed on unparsed, so any
+    /// protocol other than HTTP ends here.
     async fn serve_tunnel(&self, stream: impl AsyncRead + AsyncWrite + Unpin, site: &Site) -> io::Result<()> {
-        let service = service_fn(|request: http::Request<Incoming>| self.forwarder.pass(site, request.into_parts().0));
+        let service =
+            service_fn(|request: http::Request<Incoming>| self.forwarder.forward(site, request.into_parts().0));
         http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)
     }
 
-    async fn answer(
+    /// Responds to a request to the proxy itself. An accepted CONNECT is left in `tunnel`.
+    async fn respond(
         &self,
         mut request: http::Request<Incoming>,
         tunnel: &Mutex<Option<(OnUpgrade, Site)>>,
     ) -> io::Result<http::Response<Full<Bytes>>> {
         let mut response = http::Response::default();
-        if !self.knows(request.headers()) {
+        if !self.is_authenticated(request.headers()) {
             *response.status_mut() = StatusCode::PROXY_AUTHENTICATION_REQUIRED;
             response.headers_mut().insert(PROXY_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"vedette\""));
             return Ok(response);
         }
         let uri = request.uri();
-        let origin =
-            format!("{}://{}", uri.scheme_str().unwrap_or("https"), uri.authority().map_or("", |it| it.as_str()));
+        let origin = format!(
+            "{}://{}",
+            uri.scheme_str().unwrap_or("https"),
+            uri.authority().map_or("", |authority| authority.as_str())
+        );
         let site: Site = origin.parse().map_err(io::Error::other)?;
         if request.method() != Method::CONNECT {
-            return self.forwarder.pass(&site, request.into_parts().0).await;
+            return self.forwarder.forward(&site, request.into_parts().0).await;
         }
         if self.forwarder.may_reach(&site) {
             *tunnel.lock() = Some((hyper::upgrade::on(&mut request), site));
@@ -125,7 +141,7 @@ impl Door {
         Ok(response)
     }
 
-    fn knows(&self, headers: &HeaderMap) -> bool {
+    fn is_authenticated(&self, headers: &HeaderMap) -> bool {
         let ends_with = |name, secret: &[u8]| {
             let value = headers.get(name).map(HeaderValue::as_bytes).unwrap_or_default();
             let last = value.rsplit(|byte| *byte == b' ').next().unwrap_or_default();
@@ -137,4 +153,5 @@ impl Door {
 }
 
 const USER: &str = "vedette";
+/// The first byte of a TLS handshake record.
 const TLS_HANDSHAKE: u8 = 0x16;

@@ -1,9 +1,16 @@
-//! Runs an external program in a network namespace of its own, whose only ways out are those that the gate lends it.
+//! Runs an external scanner in its own network namespace, from which it can reach only what its
+//! [`SandboxEgress`] allows.
 //!
-//! Between fork and exec the child makes the namespace, opens the sockets that lie inside it, and sends them here
-//! (`namespace`). This process then carries what arrives on them: to the gate's proxy and resolver (`forward`), to
-//! providers on the internet (`providers`), or to the checked ports of one address (`tunnel`).
+//! Between fork and exec the child creates the namespace, opens sockets inside it, and sends them
+//! to this process (`namespace`). This process (`linux`) then forwards what arrives on them:
+//!
+//! - to the gate's proxy and resolver (`forward`);
+//! - to data providers on the internet (`providers`), through the machine's own proxy if it has one
+//!   (`upstream`);
+//! - or to the allowed ports of one address (`tunnel` and `packet`).
 
+mod deprecated;
+mod egress;
 #[cfg(target_os = "linux")]
 mod forward;
 #[cfg(target_os = "linux")]
@@ -16,10 +23,10 @@ mod packet;
 mod providers;
 #[cfg(target_os = "linux")]
 mod tunnel;
-mod ways;
 
+pub(crate) use deprecated::*;
+#[cfg(not(target_os = "linux"))]
+pub(crate) use egress::unsupported::Sandbox;
+pub(crate) use egress::{RESOLVER_INSIDE, SandboxEgress, upstream_proxy};
 #[cfg(target_os = "linux")]
 pub(crate) use linux::Sandbox;
-#[cfg(not(target_os = "linux"))]
-pub(crate) use ways::unsupported::Sandbox;
-pub(crate) use ways::{RESOLVER_INSIDE, Ways, upstream_proxy};

@@ -1,5 +1,7 @@
-//! What the child does between fork and exec. Other threads may have held locks at the fork, so nothing here
-//! allocates: the plan is made beforehand, and the rest is system calls.
+//! Sets up the sandbox in the child process, between fork and exec.
+//!
+//! Other threads may have held locks at the fork, so the child must not allocate. The plan is
+//! prepared beforehand, and the rest is system calls.
 
 #![expect(unsafe_code, reason = "namespaces and network devices are set up only by raw system calls")]
 
@@ -15,18 +17,20 @@ use rustix::net::{AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, Send
 use rustix::process::{Signal, getegid, geteuid, set_parent_process_death_signal};
 use tokio::process::Command;
 
-pub(super) struct Plan {
-    /// Takes the resolver's socket, the listeners, and for a target a further listener and the tunnel's device.
+/// Everything that the child needs to set up its namespace.
+pub(super) struct NamespacePlan {
+    /// The channel to the parent. The child sends the resolver's socket, then the listeners, and,
+    /// if there is a target, one more listener and the TUN device.
     parent: OwnedFd,
     resolver: SocketAddr,
     listeners: Vec<SocketAddr>,
-    /// The address whose packets go into a tunnel.
+    /// The address whose packets go into the tunnel, for a scanner that sends its own packets.
     target: Option<IpAddr>,
     user_map: String,
     group_map: String,
 }
 
-/// `struct in6_rtmsg`
+/// The kernel's `struct in6_rtmsg`.
 #[repr(C)]
 #[derive(Default)]
 struct Ipv6Route {
@@ -39,14 +43,15 @@ struct Ipv6Route {
     device: libc::c_int,
 }
 
-impl Plan {
+impl NamespacePlan {
     pub(super) fn new(
         parent: OwnedFd,
         resolver: SocketAddr,
         listeners: Vec<SocketAddr>,
         target: Option<IpAddr>,
     ) -> Self {
-        // A program that sends its own packets is root inside, which gives it raw sockets there and no power outside.
+        // A scanner that sends its own packets is root inside the namespace, which gives it raw
+        // sockets there and no privileges outside.
         let map = |id: u32| format!("{} {id} 1", if target.is_some() { 0 } else { id });
         Self {
             parent,
@@ -58,14 +63,15 @@ impl Plan {
         }
     }
 
-    pub(super) fn carry_out_in(self, command: &mut Command) {
+    /// Makes `command` enter the namespace before it runs its program.
+    pub(super) fn apply_to(self, command: &mut Command) {
         // SAFETY: `enter` only makes system calls, and neither allocates nor locks.
         unsafe { command.pre_exec(move || self.enter()) };
     }
 
-    /// The command then makes the namespace and ends, without running its program.
-    pub(super) fn rehearse_in(self, command: &mut Command) {
-        // SAFETY: as above, and `_exit` runs no handler of this process's.
+    /// Makes `command` create the namespace and exit without running its program.
+    pub(super) fn dry_run_in(self, command: &mut Command) {
+        // SAFETY: `enter` neither allocates nor locks, and `_exit` runs no exit handlers.
         unsafe { command.pre_exec(move || self.enter().map(|()| libc::_exit(0))) };
     }
 
@@ -78,27 +84,31 @@ impl Plan {
         let tunnel = self.target.map(|target| open_tunnel(&control, target)).transpose()?;
         let listeners = self.listeners.iter().copied().chain(self.target.map(|target| (own_address(target), 0).into()));
         let opened = std::iter::once(bound(self.resolver, SocketType::DGRAM)).chain(listeners.map(listening));
-        for (place, socket) in sockets.iter_mut().zip(opened.chain(tunnel.map(Ok))) {
-            *place = Some(socket?);
+        for (slot, socket) in sockets.iter_mut().zip(opened.chain(tunnel.map(Ok))) {
+            *slot = Some(socket?);
         }
         let mut borrowed = [control.as_fd(); MAX_SOCKETS];
-        let count = borrowed.iter_mut().zip(sockets.iter().flatten()).map(|(place, it)| *place = it.as_fd()).count();
+        let mut count = 0;
+        for (slot, socket) in borrowed.iter_mut().zip(sockets.iter().flatten()) {
+            *slot = socket.as_fd();
+            count += 1;
+        }
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_SOCKETS))];
         let mut message = SendAncillaryBuffer::new(&mut space);
         message.push(SendAncillaryMessage::ScmRights(borrowed.get(..count).unwrap_or_default()));
         rustix::net::sendmsg(&self.parent, &[IoSlice::new(&[0])], &mut message, SendFlags::empty())?;
-        // Entering a user namespace clears this.
+        // Entering a user namespace clears the parent-death signal, so it is set last.
         Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
     }
 
-    /// Root gets a user namespace too, or it could step back into the machine's network. Only where the kernel has
-    /// none does root go without.
+    /// Creates the namespaces. Root gets a user namespace too, because otherwise it could re-enter
+    /// the machine's network. Root goes without one only if the kernel offers none.
     fn unshare(&self) -> io::Result<()> {
-        let spaces = libc::CLONE_NEWNET | libc::CLONE_NEWNS;
+        let namespaces = libc::CLONE_NEWNET | libc::CLONE_NEWNS;
         // SAFETY: it takes no pointer, and the child has one thread.
         let unshare = |flags| checked(unsafe { libc::unshare(flags) });
-        if let Err(refusal) = unshare(spaces | libc::CLONE_NEWUSER) {
-            return unshare(spaces).map_err(|_| refusal);
+        if let Err(error) = unshare(namespaces | libc::CLONE_NEWUSER) {
+            return unshare(namespaces).map_err(|_| error);
         }
         write(c"/proc/self/setgroups", "deny")?;
         write(c"/proc/self/uid_map", &self.user_map)?;
@@ -106,28 +116,29 @@ impl Plan {
     }
 }
 
-/// The address that the program has on its end of the tunnel.
+/// Returns the scanner's address on its end of the tunnel.
 fn own_address(target: IpAddr) -> IpAddr {
     if target.is_ipv4() { OWN_IPV4.into() } else { OWN_IPV6.into() }
 }
 
-/// These daemons look names up for whoever asks over a socket in the file system, which no network namespace hides.
+/// Hides the system's name service daemons. They resolve names for any process over Unix sockets in
+/// the file system, which a network namespace does not isolate.
 fn hide_resolvers() {
-    // SAFETY: the texts end in NUL, and `mount` takes null for what it does not need.
+    // SAFETY: the strings end in NUL, and `mount` accepts null for arguments that it does not need.
     unsafe {
         if libc::mount(null(), c"/".as_ptr(), null(), libc::MS_REC | libc::MS_SLAVE, null()) == 0 {
             for folder in [c"/run/systemd/resolve", c"/run/nscd", c"/run/dbus", c"/run/avahi-daemon"] {
-                // Most machines lack most of them.
+                // Errors are ignored, because most machines lack most of these folders.
                 libc::mount(c"none".as_ptr(), folder.as_ptr(), c"tmpfs".as_ptr(), libc::MS_RDONLY, null());
             }
         }
     }
 }
 
-/// A device that takes every packet, as the default route.
+/// Creates a TUN device and makes it the default route, so that it receives every packet.
 fn open_tunnel(control: &OwnedFd, target: IpAddr) -> io::Result<OwnedFd> {
     let device = rustix::fs::open(c"/dev/net/tun", OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty())?;
-    let mut request = about(TUNNEL);
+    let mut request = interface_request(TUNNEL);
     request.ifr_ifru.ifru_flags = (libc::IFF_TUN | libc::IFF_NO_PI) as libc::c_short;
     // SAFETY: each request below is given the type that the kernel defines for it.
     unsafe {
@@ -137,7 +148,7 @@ fn open_tunnel(control: &OwnedFd, target: IpAddr) -> io::Result<OwnedFd> {
             request.ifr_ifru.ifru_addr = ipv4(address);
             ioctl(control, setting as _, &mut request)?;
         }
-        // masscan finds its device by the router of the IPv4 default route, whichever family it scans.
+        // masscan finds its interface from the IPv4 default gateway, even when it scans IPv6.
         let mut route: libc::rtentry = zeroed();
         (route.rt_dst, route.rt_genmask) = (ipv4(Ipv4Addr::UNSPECIFIED), ipv4(Ipv4Addr::UNSPECIFIED));
         (route.rt_flags, route.rt_gateway) = (libc::RTF_UP | libc::RTF_GATEWAY, ipv4(ROUTER));
@@ -156,23 +167,27 @@ fn open_tunnel(control: &OwnedFd, target: IpAddr) -> io::Result<OwnedFd> {
 }
 
 fn bring_up(control: &OwnedFd, device: &CStr) -> io::Result<()> {
-    let mut request = about(device);
+    let mut request = interface_request(device);
     request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_RUNNING | libc::IFF_NOARP) as libc::c_short;
     // SAFETY: this request takes an `ifreq`.
     unsafe { ioctl(control, libc::SIOCSIFFLAGS as _, &mut request) }
 }
 
-fn about(device: &CStr) -> libc::ifreq {
+fn interface_request(device: &CStr) -> libc::ifreq {
     // SAFETY: all zeroes is a valid `ifreq`.
     let mut request: libc::ifreq = unsafe { zeroed() };
-    request.ifr_name.iter_mut().zip(device.to_bytes()).for_each(|(place, byte)| *place = *byte as libc::c_char);
+    for (slot, byte) in request.ifr_name.iter_mut().zip(device.to_bytes()) {
+        *slot = *byte as libc::c_char;
+    }
     request
 }
 
 fn ipv4(address: Ipv4Addr) -> libc::sockaddr {
-    // The port comes first.
+    // The first two bytes are the port, which stays zero.
     let mut sa_data = [0; 14];
-    sa_data.iter_mut().skip(2).zip(address.octets()).for_each(|(place, byte)| *place = byte as libc::c_char);
+    for (slot, byte) in sa_data.iter_mut().skip(2).zip(address.octets()) {
+        *slot = byte as libc::c_char;
+    }
     libc::sockaddr { sa_family: libc::AF_INET as libc::sa_family_t, sa_data }
 }
 
@@ -191,7 +206,7 @@ fn socket(address: IpAddr, kind: SocketType) -> io::Result<OwnedFd> {
 
 fn bound(address: SocketAddr, kind: SocketType) -> io::Result<OwnedFd> {
     let socket = socket(address.ip(), kind)?;
-    // An IPv6 address cannot be bound in its first moments otherwise.
+    // Without this option, a newly added IPv6 address cannot be bound straight away.
     rustix::net::sockopt::set_ip_freebind(&socket, true)?;
     rustix::net::bind(&socket, &address)?;
     Ok(socket)
@@ -213,7 +228,8 @@ fn checked(result: libc::c_int) -> io::Result<()> {
 }
 
 pub(super) const MAX_SOCKETS: usize = 64;
-/// These are set aside for protocols and for discarding (RFC 6890 and RFC 6666), so no estate has them.
+/// These three addresses are reserved for protocol use and for discarding (RFC 6890 and RFC 6666),
+/// so they cannot collide with a target.
 const OWN_IPV4: Ipv4Addr = Ipv4Addr::new(192, 0, 0, 8);
 const ROUTER: Ipv4Addr = Ipv4Addr::new(192, 0, 0, 1);
 const OWN_IPV6: Ipv6Addr = Ipv6Addr::new(0x100, 0, 0, 0, 0, 0, 0, 8);

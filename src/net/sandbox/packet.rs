@@ -1,26 +1,27 @@
-//! A TCP packet from a sandbox's tunnel, and the ways in which it is sent back in.
+//! Parses a TCP packet from a sandbox's tunnel, and rewrites it to be sent back in.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::Range;
 
-/// Its bytes hold a whole IP header and a whole TCP header.
+/// An IPv4 or IPv6 packet that holds a complete IP header and a complete TCP header.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Packet {
     bytes: Vec<u8>,
-    /// Where the source and the destination address lie, one after the other.
+    /// The position of the source address and the destination address, which are adjacent.
     addresses: Range<usize>,
-    tcp: usize,
+    tcp_offset: usize,
 }
 
 impl Packet {
-    /// `None` for another protocol, a fragment, or IPv6 with extension headers.
+    /// Parses a packet. Returns `None` for a protocol other than TCP, a fragment, or IPv6 with
+    /// extension headers.
     pub(super) fn read(bytes: &[u8]) -> Option<Self> {
-        let (addresses, tcp) = match bytes {
+        let (addresses, tcp_offset) = match bytes {
             [first @ 0x45..=0x4f, _, _, _, _, _, 0 | 0x40, 0, _, TCP, ..] => (12..20, usize::from(first & 0xf) * 4),
             [0x60..=0x6f, _, _, _, _, _, TCP, ..] => (8..40, 40),
             _ => return None,
         };
-        (bytes.len() >= tcp + 20).then(|| Self { bytes: bytes.to_vec(), addresses, tcp })
+        (bytes.len() >= tcp_offset + 20).then(|| Self { bytes: bytes.to_vec(), addresses, tcp_offset })
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
@@ -33,41 +34,52 @@ impl Packet {
         ipv4.or_else(|_| <[u8; 16]>::try_from(octets).map(|octets| Ipv6Addr::from(octets).into())).ok()
     }
 
-    /// The source's, and the destination's.
+    /// Returns the source port and the destination port.
     pub(super) fn ports(&self) -> (u16, u16) {
-        let port = |at: usize| u16::from_be_bytes([self.bytes[self.tcp + at], self.bytes[self.tcp + at + 1]]);
+        let port =
+            |at: usize| u16::from_be_bytes([self.bytes[self.tcp_offset + at], self.bytes[self.tcp_offset + at + 1]]);
         (port(0), port(2))
     }
 
+    /// Returns whether this is the SYN that starts a connection.
     pub(super) fn opens_connection(&self) -> bool {
-        self.bytes[self.tcp + FLAGS] & (SYN | ACK | RST) == SYN
+        self.bytes[self.tcp_offset + FLAGS] & (SYN | ACK | RST) == SYN
     }
 
-    /// The same packet as if its destination had sent it to its source, between these ports.
-    pub(super) fn turned(mut self, (from, to): (u16, u16)) -> Self {
+    /// Swaps the source and destination addresses, and sets the ports to `from` and `to`.
+    pub(super) fn reflected(mut self, (from, to): (u16, u16)) -> Self {
         let half = self.addresses.len() / 2;
-        // The sum of the IP header stays as it is.
+        // Swapping the addresses does not change the IP header's checksum.
         self.bytes[self.addresses.clone()].rotate_left(half);
-        let segment = &mut self.bytes[self.tcp..];
+        let segment = &mut self.bytes[self.tcp_offset..];
         segment[..4].copy_from_slice(&[from.to_be_bytes(), to.to_be_bytes()].concat());
         segment[CHECKSUM].fill(0);
         let checksum = self.checksum();
-        self.bytes[self.tcp..][CHECKSUM].copy_from_slice(&checksum.to_be_bytes());
+        self.bytes[self.tcp_offset..][CHECKSUM].copy_from_slice(&checksum.to_be_bytes());
         self
     }
 
-    /// What a closed port answers to this SYN.
-    pub(super) fn refusal(mut self) -> Self {
-        let ((from, to), segment) = (self.ports(), &mut self.bytes[self.tcp..]);
+    /// Returns the RST with which a closed port responds to this SYN.
+    pub(super) fn reset(mut self) -> Self {
+        let ((from, to), segment) = (self.ports(), &mut self.bytes[self.tcp_offset..]);
         let sequence = u32::from_be_bytes([segment[4], segment[5], segment[6], segment[7]]);
         segment[4..12].copy_from_slice(&[[0; 4], sequence.wrapping_add(1).to_be_bytes()].concat());
         segment[FLAGS] = RST | ACK;
-        self.turned((to, from))
+        self.reflected((to, from))
     }
 
-    /// 0 for a packet whose checksum is right.
+    /// Returns a packet that only wakes a scanner's packet capture. It is an RST from this SYN's
+    /// destination with both ports zero, so it matches no probe and gets no response.
+    pub(super) fn heartbeat(self) -> Self {
+        // `reset` has already swapped the addresses, and each reflection swaps them again, so it
+        // takes two to change only the ports.
+        let outbound = self.reset().reflected((0, 0));
+        outbound.reflected((0, 0))
+    }
+
+    /// Computes the TCP checksum, which is 0 if the packet already holds the correct one.
     fn checksum(&self) -> u16 {
-        let segment = &self.bytes[self.tcp..];
+        let segment = &self.bytes[self.tcp_offset..];
         let words = |bytes: &[u8]| -> u64 {
             bytes.chunks(2).map(|pair| u64::from(pair[0]) << 8 | u64::from(pair.get(1).copied().unwrap_or(0))).sum()
         };
@@ -103,10 +115,13 @@ mod tests {
             bytes[0] = first;
             bytes[6..10].copy_from_slice(&protocol);
             if let Some(packet) = Packet::read(&bytes) {
-                let (turned, refusal) = (packet.clone().turned((1, 2)), packet.clone().refusal());
-                prop_assert_eq!((turned.ports(), turned.checksum(), refusal.checksum()), ((1, 2), 0, 0));
-                prop_assert_eq!(turned.turned((3, 4)).destination(), packet.destination());
-                prop_assert!(!refusal.opens_connection());
+                let (reflected, reset) = (packet.clone().reflected((1, 2)), packet.clone().reset());
+                prop_assert_eq!((reflected.ports(), reflected.checksum(), reset.checksum()), ((1, 2), 0, 0));
+                prop_assert_eq!(reflected.reflected((3, 4)).destination(), packet.destination());
+                let heartbeat = packet.clone().heartbeat();
+                prop_assert_eq!((heartbeat.ports(), heartbeat.checksum()), ((0, 0), 0));
+                prop_assert_eq!(heartbeat.destination(), reset.destination());
+                prop_assert!(!reset.opens_connection());
             }
         }
     }

@@ -7,7 +7,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use url::Url;
 
-use super::forward::{PATIENCE, join};
+use super::forward::{TIMEOUT, join};
 use super::upstream_proxy;
 use crate::model::{Host, Site};
 use crate::net::Gate;
@@ -20,7 +20,7 @@ pub(super) async fn connect(gate: &Gate, mut inner: TcpStream) -> Option<()> {
         head.push(inner.read_u8().await.ok()?);
     }
     let (is_tunnel, site) = destination(&String::from_utf8_lossy(&head))?;
-    let (policy, upstream) = (gate.policy_in_window().await, upstream_proxy());
+    let (policy, upstream) = (gate.wait_for_policy().await, upstream_proxy());
     let outer = async {
         (WEB_PORTS.contains(&site.port) && is_providers(&policy.rules, &site.host)).then_some(())?;
         let addresses = match &upstream {
@@ -30,7 +30,7 @@ pub(super) async fn connect(gate: &Gate, mut inner: TcpStream) -> Option<()> {
         for address in
             addresses.into_iter().filter(|it| upstream.is_some() || is_providers(&policy.rules, &it.ip().into()))
         {
-            if let Ok(Some(outer)) = dial(address, PATIENCE).await {
+            if let Ok(Some(outer)) = dial(address, TIMEOUT).await {
                 return Some(outer);
             }
         }

@@ -1,15 +1,16 @@
-//! Cipher suites by their number on the wire.
+//! Weak and old TLS cipher suites, by their protocol numbers.
 
-/// Those with RC4, DES, 3DES, export keys, no encryption or no authentication.
+/// Yields the suites with RC4, DES, 3DES, export-grade keys, no encryption or no authentication.
 pub fn weak() -> impl Iterator<Item = u16> {
     WEAK.iter().flat_map(|(_, suites)| suites.iter().copied())
 }
 
-/// Those that TLS 1.1 and older can use, the weak ones last.
+/// Yields the suites that TLS 1.1 and older can use, with the weak ones last.
 pub fn old() -> impl Iterator<Item = u16> {
     CBC.into_iter().chain(weak())
 }
 
+/// Returns what makes `suite` weak, or `None` if it is not a weak one.
 pub fn weakness(suite: u16) -> Option<&'static str> {
     WEAK.iter().find(|(_, suites)| suites.contains(&suite)).map(|(weakness, _)| *weakness)
 }
@@ -26,7 +27,7 @@ const WEAK: &[(&str, &[u16])] = &[
     ("3DES", &[0x0a, 0x0d, 0x10, 0x13, 0x16, 0xc003, 0xc008, 0xc00d, 0xc012]),
 ];
 
-/// AES, Camellia and SEED, with SHA-1.
+/// The CBC suites with AES, Camellia or SEED, and SHA-1.
 const CBC: [u16; 20] = [
     0xc009, 0xc00a, 0xc013, 0xc014, 0xc004, 0xc005, 0xc00e, 0xc00f, 0x2f, 0x35, 0x33, 0x39, 0x32, 0x38, 0x41, 0x84,
     0x45, 0x88, 0x96, 0x9a,
