@@ -17,7 +17,7 @@ use tokio::sync::OnceCell;
 
 use super::namespace::{MAX_SOCKETS, NamespacePlan};
 use super::tunnel::Tunnel;
-use super::{RESOLVER_INSIDE, SandboxEgress, forward, providers};
+use super::{RESOLVER_INSIDE, SandboxEgress, forward, providers, upstream_proxy};
 use crate::net::{Gate, PortState, Prober};
 
 /// The parent's handle to a namespace, which is created when its command is spawned.
@@ -73,7 +73,7 @@ impl Sandbox {
             let (resolver, proxy) = (UdpSocket::from_std(next()?.into())?, listener(next()?)?);
             let mut forwarders = vec![forward::datagrams(resolver, egress.resolver).boxed()];
             if egress.asks_providers {
-                let serve = |inner, _| providers::connect(gate, inner);
+                let serve = |inner, _| providers::serve(gate, inner, upstream_proxy());
                 forwarders.push(forward::each_connection(proxy, serve).boxed());
             } else {
                 let serve = |inner, _| forward::connection(inner, egress.proxy);

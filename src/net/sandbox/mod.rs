@@ -23,6 +23,8 @@ mod packet;
 mod providers;
 #[cfg(target_os = "linux")]
 mod tunnel;
+#[cfg(target_os = "linux")]
+mod upstream;
 
 pub(crate) use deprecated::*;
 #[cfg(not(target_os = "linux"))]
