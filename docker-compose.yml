@@ -1,4 +1,4 @@
-# A team's server. The passwords come from .env: see docs/deployment.md.
+# A team's server. The passwords come from .env: see docs/reference/deployment.md.
 name: vedette
 
 x-service: &service

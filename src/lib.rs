@@ -4,8 +4,6 @@
 
 pub mod model;
 
-pub mod loopback;
-
 pub mod scope;
 
 pub mod triage;
@@ -17,6 +15,8 @@ pub mod net;
 pub mod outbound;
 
 mod json_path;
+
+pub mod loopback;
 
 pub mod inspect;
 

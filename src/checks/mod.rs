@@ -134,7 +134,7 @@ mod tests {
 
     #[test]
     fn the_reference_page_is_current() {
-        crate::assert_current("docs/checks.md", &reference_page());
+        crate::assert_current("docs/reference/checks.md", &reference_page());
     }
 
     fn reference_page() -> String {

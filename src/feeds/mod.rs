@@ -1,5 +1,5 @@
 //! Local copies of public vulnerability data, so that a scan tells nobody what it found. See
-//! docs/feeds.md.
+//! docs/reference/feeds.md.
 //!
 //! [`Updater`] and [`import`] write the copies: `download` or `nvd_api` fetches the data, `input`
 //! unpacks it, `parsers` turns it into records, and `writer` stores them in the format of `copy`.

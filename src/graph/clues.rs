@@ -79,6 +79,7 @@ const RENAMED: [&str; 3] = ["status_code", "technologies", "versions"];
 
 #[cfg(test)]
 mod tests {
+    use crate::store::{ReadTx, WriteTx};
     use serde_json::json;
 
     use super::*;

@@ -54,7 +54,7 @@ mod tests {
         for set in Toolset::ALL {
             assert!(set.tools().split(' ').all(|name| tools::named(name).is_some()), "{set}");
             let row = format!("| `{set}` | {} |", set.tools().replace(' ', ", "));
-            assert!(include_str!("../../docs/agents.md").contains(&row), "docs/agents.md lacks {row}");
+            assert!(include_str!("../../docs/reference/mcp.md").contains(&row), "docs/reference/mcp.md lacks {row}");
         }
     }
 }

@@ -321,12 +321,12 @@ def main() -> None:
         scan(ask)
     ASSETS.extend(listed("assets"))
     FINDINGS.extend(listed("findings"))
-    manual = (Path(__file__).resolve().parents[2] / "docs/agents.md").read_text()
+    manual = (Path(__file__).resolve().parents[2] / "docs/reference/mcp.md").read_text()
     for text, answer in QUESTIONS:
         ask.calls = ask.bytes = 0
         try:
             answer(ask)
-            assert f"| {text} |" in manual, "docs/agents.md lacks it"
+            assert f"| {text} |" in manual, "docs/reference/mcp.md lacks it"
             row(text, f"{ask.calls} calls, {ask.bytes} bytes", ask.calls <= MAX_CALLS and ask.bytes <= MAX_BYTES)
         except (AssertionError, LookupError, StopIteration) as fault:
             row(text, repr(fault), False)

@@ -1,6 +1,6 @@
 //! A copy of every project's current version in Neo4j. SQL is the truth, and the mirror follows its outbox.
 //!
-//! Any number of processes may follow. See docs/neo4j.md.
+//! Any number of processes may follow. See docs/reference/deployment.md#the-neo4j-mirror.
 
 mod claim;
 mod copy;
