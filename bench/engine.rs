@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use vedette::model::{Host, PortList, Site};
-use vedette::net::dns::{Outcome, RecordType};
+use vedette::net::dns::{DnsOutcome, RecordType};
 use vedette::net::http::{Client, Request};
 use vedette::net::{Gate, Policy, PortState, Prober, Target};
 use vedette::scope::{Entry, Grant};
@@ -47,14 +47,14 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
 async fn one(gate: Arc<Gate>, engine: Arc<str>, ports: Arc<[u16]>, line: String) -> Option<usize> {
     Some(match &*engine {
-        "dns" => usize::from(gate.guess(&line.parse().ok()?, RecordType::A).await.outcome == Outcome::NoName),
+        "dns" => usize::from(gate.bulk_lookup(&line.parse().ok()?, RecordType::A).await.outcome == DnsOutcome::NoName),
         "https" => {
             let client = Client::locate(&gate, &line.parse::<Site>().ok()?).await.ok()?;
             usize::from(client.fetch(Request::get("/")).await.ok()?.status == 200)
         }
         _ => {
             let Host::Address(address) = line.parse().ok()? else { return None };
-            let states = Prober::new(&gate, &Target::direct(address)).sweep(&ports, 3).await;
+            let states = Prober::new(&gate, &Target::direct(address)).scan(&ports, 3).await;
             states.iter().filter(|(_, state)| *state == PortState::Open).count()
         }
     })

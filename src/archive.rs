@@ -18,12 +18,12 @@ use crate::model::RunId;
 use crate::model::VersionId;
 use crate::model::{NewFile, now, random_word};
 use crate::store::{
-    self, ArtefactError, Artefacts, Document, FileRecord, Lens, Owner, Project, ReadTx, Run, Store, View, WriteTx,
+    self, ArtefactError, Artefacts, Document, FileRecord, VersionView, Owner, Project, ReadTx, Run, Store, ViewSource, WriteTx,
 };
 
 /// The files of a run that are not stored yet. It is named after the run.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Owed {
+pub struct PendingFiles {
     run: RunId,
     version: VersionId,
     is_full: bool,
@@ -32,7 +32,7 @@ pub struct Owed {
     is_late: bool,
 }
 
-impl Document for Owed {
+impl Document for PendingFiles {
     const KIND: &'static str = "owed_files";
 }
 
@@ -44,7 +44,7 @@ enum Content {
     Changes,
 }
 
-impl Owed {
+impl PendingFiles {
     /// For the transaction that publishes the run.
     pub(crate) async fn note(tx: &mut WriteTx, project: &Project, run: &Run) -> store::Result<Self> {
         let (version, is_full) = (project.version(), run.is_full());
@@ -83,7 +83,7 @@ impl Archive<'_> {
 
     /// Stores the files of the runs that ended by a time and still owe them, and deletes the objects that are due.
     pub async fn catch_up(&self, ended_by: Timestamp) -> Result<(), ArtefactError> {
-        let all = self.store.begin_read().await?.all_documents::<Owed>().await?;
+        let all = self.store.begin_read().await?.all_documents::<PendingFiles>().await?;
         let mut outcome = Ok(());
         for (project_id, owed) in all.iter().filter(|(_, owed)| owed.since <= ended_by) {
             outcome = outcome.and(self.store_results(project_id, owed).await);
@@ -93,11 +93,11 @@ impl Archive<'_> {
 
     /// Stores the files of a run that has just been published. After a failure they stay pending, for
     /// [`Self::catch_up`].
-    pub(crate) async fn store_published(&self, project_id: &ProjectId, owed: Owed) {
+    pub(crate) async fn store_published(&self, project_id: &ProjectId, owed: PendingFiles) {
         if let Err(error) = self.store_results(project_id, &owed).await {
             tracing::warn!(run = %owed.run, %error, "the run's files will be stored later");
             // Without this mark, a caller merely waits a moment longer for the files.
-            let _ = self.mark_late(project_id, Owed { is_late: true, ..owed }).await;
+            let _ = self.mark_late(project_id, PendingFiles { is_late: true, ..owed }).await;
         }
     }
 
@@ -114,15 +114,15 @@ impl Archive<'_> {
         }
     }
 
-    async fn mark_late(&self, project_id: &ProjectId, owed: Owed) -> store::Result<()> {
+    async fn mark_late(&self, project_id: &ProjectId, owed: PendingFiles) -> store::Result<()> {
         let (mut tx, project) = self.store.lock_project(project_id).await?;
-        if tx.remove_document::<Owed>(&Owner::from(&project), owed.run.as_str()).await? {
+        if tx.remove_document::<PendingFiles>(&Owner::from(&project), owed.run.as_str()).await? {
             tx.put_document(&Owner::from(&project), owed.run.as_str(), &owed).await?;
         }
         tx.commit().await
     }
 
-    async fn store_results(&self, project_id: &ProjectId, owed: &Owed) -> Result<(), ArtefactError> {
+    async fn store_results(&self, project_id: &ProjectId, owed: &PendingFiles) -> Result<(), ArtefactError> {
         let mut tx = self.store.begin_read().await?;
         let project = tx.project(project_id).await?;
         let contents: &[Content] = match tx.version(project_id, owed.version).await? {
@@ -146,7 +146,7 @@ impl Archive<'_> {
 
         let (mut tx, project) = self.store.lock_project(project_id).await?;
         // Another process may have been quicker, or have trimmed the version. What was uploaded then stays loose.
-        if tx.remove_document::<Owed>(&Owner::from(&project), owed.run.as_str()).await?
+        if tx.remove_document::<PendingFiles>(&Owner::from(&project), owed.run.as_str()).await?
             && tx.version(project_id, owed.version).await?.is_some()
         {
             for file in &mut files {
@@ -162,11 +162,11 @@ impl Archive<'_> {
         &self,
         tx: &mut ReadTx,
         project: &Project,
-        owed: &Owed,
+        owed: &PendingFiles,
         content: Content,
     ) -> Result<(NewFile, File), ArtefactError> {
         let mut out = GzEncoder::new(tempfile::tempfile_in(self.home)?, Compression::fast());
-        let lens = Lens { view: View::Version(owed.version.0), ..Lens::current(project) };
+        let lens = VersionView { view: ViewSource::Version(owed.version.0), ..VersionView::current(project) };
         match content {
             Content::Assets => export::assets(tx, &lens, &mut out).await?,
             Content::Findings => export::write_findings(tx, project.id(), owed.version, &mut out).await?,

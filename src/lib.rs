@@ -22,8 +22,6 @@ pub mod inspect;
 
 pub mod sources;
 
-mod fetch;
-
 pub mod feeds;
 
 pub mod checks;

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, Response};
+use serde::de::DeserializeOwned;
 
 use crate::settings::ServiceUrl;
 
@@ -34,6 +35,19 @@ pub fn client_for_service(ServiceUrl(url): &ServiceUrl, timeout: Duration) -> Op
     builder.build().ok()
 }
 
+/// Fetches a small JSON document from a URL that the operator configured. The error is for the log.
+pub(crate) async fn get_json<T: DeserializeOwned>(url: &ServiceUrl) -> Result<T, String> {
+    let describe = |error: reqwest::Error| error.without_url().to_string();
+    let client = client_for_service(url, JSON_TIMEOUT).ok_or("TLS could not be set up")?;
+    let response = client.get(url.0.clone()).send().await.map_err(describe)?;
+    if !response.status().is_success() {
+        return Err(format!("it answered {}", response.status()));
+    }
+    let body = read_body(response, MAX_JSON_BYTES).await.map_err(describe)?;
+    let body = body.ok_or("its answer is too long")?;
+    serde_json::from_slice(&body).map_err(|error| error.to_string())
+}
+
 /// Reads the response body. Returns `None` if it exceeds `limit` bytes.
 pub async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<Option<Vec<u8>>> {
     let mut body = Vec::new();
@@ -59,6 +73,8 @@ fn parse_retry_after(text: &str) -> Option<Duration> {
     Some(jiff::Timestamp::now().duration_until(until).try_into().unwrap_or_default())
 }
 
+const JSON_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_JSON_BYTES: usize = 1 << 20;
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
 
 #[cfg(test)]

@@ -5,12 +5,12 @@ use std::path::Path;
 
 /// In bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Memory {
+pub struct MemoryStatus {
     pub total: u64,
     pub available: u64,
 }
 
-impl Memory {
+impl MemoryStatus {
     /// `None` where the system does not say, as outside Linux.
     pub fn now() -> Option<Self> {
         Self::read(Path::new("/"))
@@ -66,18 +66,18 @@ fn field(text: &str, name: &str) -> Option<u64> {
 mod tests {
     use super::*;
 
-    fn read(files: &[(&str, &str)]) -> Memory {
+    fn read(files: &[(&str, &str)]) -> MemoryStatus {
         let root = tempfile::tempdir().unwrap();
         for (path, text) in [("proc/meminfo", "MemTotal: 8000 kB\nMemAvailable: 6000 kB\n")].iter().chain(files) {
             std::fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
             std::fs::write(root.path().join(path), text).unwrap();
         }
-        Memory::read(root.path()).unwrap()
+        MemoryStatus::read(root.path()).unwrap()
     }
 
     #[test]
     fn the_tightest_control_group_above_the_process_counts() {
-        assert_eq!(read(&[]), Memory { total: 8_192_000, available: 6_144_000 });
+        assert_eq!(read(&[]), MemoryStatus { total: 8_192_000, available: 6_144_000 });
         let second = read(&[
             ("proc/self/cgroup", "0::/pod/app\n"),
             ("sys/fs/cgroup/pod/app/memory.max", "max\n"),
@@ -85,7 +85,7 @@ mod tests {
             ("sys/fs/cgroup/pod/memory.current", "900\n"),
             ("sys/fs/cgroup/pod/memory.stat", "active_file 7\ninactive_file 100\n"),
         ]);
-        assert_eq!((second, second.share()), (Memory { total: 1000, available: 200 }, 0.4));
+        assert_eq!((second, second.share()), (MemoryStatus { total: 1000, available: 200 }, 0.4));
         let first = read(&[
             ("proc/self/cgroup", "5:cpu:/\n4:memory:/docker/abc\n"),
             ("sys/fs/cgroup/memory/memory.limit_in_bytes", "1000\n"),

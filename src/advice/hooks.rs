@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::AdviceRequest;
 use crate::inspect::html::Page;
 use crate::inspect::page_type::{self, PageType};
-use crate::inspect::survey::Serialized;
+use crate::inspect::crawl_summary::SerializedObject;
 use crate::inspect::{headers, secrets, serialized, shape};
 use crate::model::text::clean;
 use crate::net::http::Response;
@@ -26,7 +26,7 @@ pub struct Assessment {
 /// Asks which file extensions are worth guessing on a site.
 pub fn file_extensions(front_page: &Response) -> AdviceRequest<Vec<String>> {
     let schema = json!({ "type": "array", "items": { "enum": EXTENSIONS }, "maxItems": 8, "uniqueItems": true });
-    let facts = json!({ "status": front_page.status, "headers": headers::describing(front_page) });
+    let facts = json!({ "status": front_page.status, "headers": headers::for_storage(front_page) });
     AdviceRequest::new(
         Hook::FileExtensions,
         facts,
@@ -46,7 +46,7 @@ pub fn nuclei_tags(technologies: &[String], allowed: &[&str], fallback: Vec<Stri
 pub fn waf_presence(front_page: &Response) -> AdviceRequest<u8> {
     let names: Vec<&str> = front_page.headers.keys().map(http::HeaderName::as_str).take(60).collect();
     let cookies: Vec<String> = headers::cookies(front_page).map(|(name, _)| shape::stored(&name)).take(20).collect();
-    let facts = json!({ "headers": headers::describing(front_page), "header_names": names, "cookie_names": cookies });
+    let facts = json!({ "headers": headers::for_storage(front_page), "header_names": names, "cookie_names": cookies });
     let schema = json!({ "type": "integer", "minimum": 0, "maximum": 100 });
     AdviceRequest::new(Hook::WafPresence, facts, schema, 0).with_agreement(|score, _| *score < WAF_PRESENT)
 }
@@ -86,8 +86,8 @@ pub fn crawl_order(links: &[String], limit: usize) -> AdviceRequest<Vec<usize>> 
 
 /// Asks for an assessment of a serialized object. The value itself is not sent, because it may be a
 /// session token.
-pub fn serialized_object(object: &Serialized, technologies: &[&str]) -> AdviceRequest<Assessment> {
-    let Serialized { carrier, name, format, path } = object;
+pub fn serialized_object(object: &SerializedObject, technologies: &[&str]) -> AdviceRequest<Assessment> {
+    let SerializedObject { carrier, name, format, path } = object;
     let facts =
         json!({ "carrier": carrier, "name": name, "signature": format, "page": path, "technologies": technologies });
     let formats: Vec<&str> = serialized::formats().chain([".NET ViewState", "Hessian", "Kryo", "none"]).collect();
@@ -123,7 +123,7 @@ fn choice(hook: Hook, items: &[String], limit: usize) -> AdviceRequest<Vec<usize
 }
 
 fn describe(response: &Response) -> Value {
-    json!({ "status": response.status, "headers": headers::describing(response), "body": excerpt(&response.text()) })
+    json!({ "status": response.status, "headers": headers::for_storage(response), "body": excerpt(&response.text()) })
 }
 
 /// Shortens a text. Secrets are masked before the final cut, because a secret that is cut in two

@@ -5,7 +5,7 @@ use tempfile::TempDir;
 
 use super::{AdviceError, Advisor, drafts, hooks};
 use crate::inspect::secrets;
-use crate::loopback::{Reply, WebServer};
+use crate::loopback::{StubResponse, WebServer};
 use crate::settings::{Config, Hook, ModelApi, Settings};
 
 struct MockModel {
@@ -21,7 +21,7 @@ impl MockModel {
                 "/v1/messages" => json!({ "content": [{ "type": "text" }, { "type": "tool_use", "input": answer }] }),
                 _ => json!({ "choices": [{ "message": { "content": answer.to_string() } }] }),
             };
-            Reply::new(status, "application/json", body.to_string())
+            StubResponse::new(status, "application/json", body.to_string())
         });
         Self { server: server.await.unwrap(), home: tempfile::tempdir().unwrap() }
     }
@@ -54,7 +54,7 @@ async fn both_apis_get_their_key_and_no_secret_from_the_page() {
                 .decide(hooks::block_page("sqli", 403, &format!("key = {secret}")))
                 .await
         );
-        let request = &model.server.asked()[0];
+        let request = &model.server.requests()[0];
         assert!(request.header(header).unwrap().ends_with("walnut-key"));
         assert!(!String::from_utf8_lossy(&request.body).contains(&secret));
         assert_eq!((&model.log()[0]["mode"], &model.log()[0]["agrees"]), (&json!("act"), &json!(false)));
@@ -70,7 +70,7 @@ async fn no_call_is_made_by_default_and_shadow_mode_only_logs() {
     {
         let advisor = model.advisor(ModelApi::Openai, &settings);
         assert!(!advisor.decide(hooks::block_page("sqli", 403, "")).await);
-        assert_eq!((model.server.asked().len(), model.log().len(), advisor.take_error()), (calls, calls, None));
+        assert_eq!((model.server.requests().len(), model.log().len(), advisor.take_error()), (calls, calls, None));
     }
     assert_eq!((&model.log()[0]["answer"], &model.log()[0]["baseline"]), (&json!(true), &json!(false)));
 }
@@ -94,7 +94,7 @@ async fn calls_stop_soon_when_the_model_is_down_or_refuses_the_key() {
         for _ in 0..10 {
             assert!(!advisor.decide(hooks::block_page("sqli", 403, "")).await);
         }
-        assert_eq!(model.server.asked().len(), calls);
+        assert_eq!(model.server.requests().len(), calls);
     }
 }
 

@@ -22,7 +22,7 @@ pub struct Channel {
 /// Why a message did not arrive.
 #[derive(Debug, thiserror::Error)]
 #[error("{reason}")]
-pub struct Fault {
+pub struct DeliveryError {
     /// In our own words.
     reason: String,
     /// The pause that the receiver asked for.
@@ -52,16 +52,16 @@ impl Channel {
     }
 
     /// Sends a message that tells of nothing, past the queue.
-    pub async fn send_test(&self, config: &Config, org_id: &OrgId) -> Result<(), Fault> {
+    pub async fn send_test(&self, config: &Config, org_id: &OrgId) -> Result<(), DeliveryError> {
         self.post(config, org_id, &format!("msg_{}", random_word()), message::trial(self.subscription.format)).await
     }
 
     /// Signed as Standard Webhooks has it. Each attempt has its own time, and the same id.
-    pub(super) async fn post(&self, config: &Config, org_id: &OrgId, id: &str, body: String) -> Result<(), Fault> {
+    pub(super) async fn post(&self, config: &Config, org_id: &OrgId, id: &str, body: String) -> Result<(), DeliveryError> {
         let (key, address) = self.open(config, org_id).ok_or("its address cannot be decrypted with this home's key")?;
         let time = now().as_second();
         let signature = sign(&key, &format!("{id}.{time}.{body}")).ok_or("it could not be signed")?;
-        let client = crate::sources::client_for(&address, PATIENCE).ok_or("TLS could not be set up")?;
+        let client = crate::outbound::client_for_service(&address, PATIENCE).ok_or("TLS could not be set up")?;
         let request = client.post(address.0).header("content-type", "application/json").header("webhook-id", id);
         let request = request.header("webhook-timestamp", time).header("webhook-signature", signature);
         let reply = request.body(body).send().await.map_err(|error| match error.is_timeout() {
@@ -71,10 +71,10 @@ impl Channel {
         if reply.status().is_success() {
             return Ok(());
         }
-        let asked = crate::sources::retry_after(&reply);
+        let asked = crate::outbound::retry_after(&reply);
         let redirects = if reply.status().is_redirection() { ", and no redirect is followed" } else { "" };
         let reason = format!("the receiver answered with HTTP status {}{redirects}", reply.status().as_u16());
-        Err(Fault { reason, retry_after: asked.unwrap_or_default() })
+        Err(DeliveryError { reason, retry_after: asked.unwrap_or_default() })
     }
 
     fn open(&self, config: &Config, org_id: &OrgId) -> Option<(Vec<u8>, ServiceUrl)> {
@@ -84,7 +84,7 @@ impl Channel {
     }
 }
 
-impl From<&str> for Fault {
+impl From<&str> for DeliveryError {
     fn from(reason: &str) -> Self {
         Self { reason: reason.to_owned(), retry_after: Duration::ZERO }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::Channel;
-use super::channel::{Fault, PATIENCE};
+use super::channel::{DeliveryError, PATIENCE};
 use crate::model::OrgId;
 use crate::settings::Config;
 use crate::store::{CHUNK, DueAlert, Owner, Result, Store};
@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 /// What came of one try.
 #[derive(Debug)]
-pub struct Attempt {
+pub struct DeliveryAttempt {
     pub org_id: String,
     pub channel: String,
     /// `None` if the alert arrived.
@@ -31,7 +31,7 @@ pub(crate) struct AlertSender<'a> {
 
 impl AlertSender<'_> {
     /// Sends the alerts that are due. With an organisation, it sends all of that one's that are not yet sent.
-    pub(crate) async fn send(&self, all_of: Option<&OrgId>) -> Result<Vec<Attempt>> {
+    pub(crate) async fn send(&self, all_of: Option<&OrgId>) -> Result<Vec<DeliveryAttempt>> {
         let due = self.store.begin_read().await?.due_alerts(all_of, CHUNK).await?;
         let mut queues = BTreeMap::<_, Vec<DueAlert>>::new();
         for alert in due {
@@ -46,7 +46,7 @@ impl AlertSender<'_> {
         loop {
             match self.send(None).await {
                 Ok(attempts) => {
-                    for Attempt { org_id, channel, fault } in attempts.into_iter().filter(|it| it.fault.is_some()) {
+                    for DeliveryAttempt { org_id, channel, fault } in attempts.into_iter().filter(|it| it.fault.is_some()) {
                         tracing::warn!(org = org_id, channel, fault, "an alert was not delivered");
                     }
                 }
@@ -59,13 +59,13 @@ impl AlertSender<'_> {
     }
 
     /// One channel's alerts, up to the first that fails, so that a dead receiver costs a round one wait.
-    async fn send_in_order(&self, queue: Vec<DueAlert>) -> Result<Vec<Attempt>> {
+    async fn send_in_order(&self, queue: Vec<DueAlert>) -> Result<Vec<DeliveryAttempt>> {
         let mut attempts = Vec::new();
         for alert in queue {
             let Some(outcome) = self.attempt_alert(&alert).await? else { break };
             let fault = outcome.err().map(|fault| fault.to_string());
             let is_last = fault.is_some() || self.closing.is_cancelled();
-            attempts.push(Attempt { org_id: alert.org_id, channel: alert.channel, fault });
+            attempts.push(DeliveryAttempt { org_id: alert.org_id, channel: alert.channel, fault });
             if is_last {
                 break;
             }
@@ -74,7 +74,7 @@ impl AlertSender<'_> {
     }
 
     /// `None` if another process is at it.
-    async fn attempt_alert(&self, alert: &DueAlert) -> Result<Option<std::result::Result<(), Fault>>> {
+    async fn attempt_alert(&self, alert: &DueAlert) -> Result<Option<std::result::Result<(), DeliveryError>>> {
         let mut tx = self.store.begin_short_write().await?;
         let Some(body) = tx.claim_alert(alert, HOLD).await? else { return Ok(None) };
         let channel = tx.document::<Channel>(&Owner::of_org(alert.org_id()), &alert.channel).await?;

@@ -6,9 +6,9 @@ mod exposure;
 mod message;
 mod subscription;
 
-pub use channel::{Channel, Fault};
+pub use channel::{Channel, DeliveryError};
 pub(crate) use delivery::AlertSender;
-pub use delivery::Attempt;
+pub use delivery::DeliveryAttempt;
 use exposure::Exposure;
 use jiff::SignedDuration;
 pub use subscription::{Format, Subscription};

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::AuthError;
 use super::jwt::{self, Expected};
-use crate::fetch;
+use crate::outbound;
 use crate::model::Permission;
 use crate::settings::OauthConfig;
 
@@ -87,7 +87,7 @@ impl Issuer {
         let mut asked = self.asked.lock().await;
         if asked.is_none_or(|asked| asked.elapsed() >= PAUSE) {
             *asked = Some(Instant::now());
-            match fetch::json::<KeySet>(&self.config.jwks_url).await {
+            match outbound::get_json::<KeySet>(&self.config.jwks_url).await {
                 Ok(set) => *self.keys.lock() = Some((Instant::now(), set.keys.iter().filter_map(Key::read).collect())),
                 Err(error) => tracing::warn!(error, "the issuer's keys could not be fetched"),
             }

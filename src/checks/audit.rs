@@ -292,36 +292,36 @@ mod tests {
             ("set-cookie", "sid=1; Secure; HttpOnly"),
         ]
         .iter()
-        .fold(Reply::html("<title>Shop</title>"), |reply, (name, value)| reply.header(name, value));
+        .fold(StubResponse::html("<title>Shop</title>"), |reply, (name, value)| reply.header(name, value));
         let site = TestSite::start(true, serving([("/", page)])).await;
         for verdict in site.verdicts(&site_checks()).await {
             assert!(matches!(verdict, Verdict::Pass | Verdict::DoesNotApply), "{verdict:?}");
         }
-        assert!(site.server.asked().len() <= 30, "{}", site.server.asked().len());
-        assert!(site.server.asked().iter().all(|request| request.method == "GET"));
+        assert!(site.server.requests().len() <= 30, "{}", site.server.requests().len());
+        assert!(site.server.requests().iter().all(|request| request.method == "GET"));
     }
 
     #[tokio::test]
     async fn a_site_that_only_redirects_gets_one_request_for_a_random_path() {
         let site =
-            TestSite::start(false, |request| Reply::redirect(&format!("https://www.acme.test{}", request.path))).await;
+            TestSite::start(false, |request| StubResponse::redirect(&format!("https://www.acme.test{}", request.path))).await;
         let checks: Vec<&Check> = site_checks().into_iter().chain(intrusive::CHECKS).collect();
         assert!(site.verdicts(&checks).await.iter().all(|verdict| verdict.violations().is_empty()));
-        assert_eq!(site.server.asked().len(), 2);
+        assert_eq!(site.server.requests().len(), 2);
     }
 
     #[tokio::test]
     async fn files_are_found_beside_an_application_that_sends_visitors_to_sign_in() {
-        let handler = |request: &Asked| match request.path.as_str() {
+        let handler = |request: &RecordedRequest| match request.path.as_str() {
             "/.env" => plain("DB_PASSWORD=x"),
-            _ => Reply::redirect("https://id.acme.test/authorize?client_id=shop"),
+            _ => StubResponse::redirect("https://id.acme.test/authorize?client_id=shop"),
         };
         assert_eq!(over_http(named("exposed_env").unwrap(), handler).await.violations().len(), 1);
     }
 
     #[tokio::test]
     async fn a_challenge_is_neither_a_pass_nor_a_hit() {
-        let challenge = |_: &Asked| Reply::html("<title>Just a moment...</title>").header("set-cookie", "session=1");
+        let challenge = |_: &RecordedRequest| StubResponse::html("<title>Just a moment...</title>").header("set-cookie", "session=1");
         let site = TestSite::start(false, challenge).await;
         let mut checks: Vec<&Check> = site_checks().into_iter().chain(intrusive::CHECKS).collect();
         checks.retain(|check| check.id != "insecure_form_action");
@@ -333,10 +333,10 @@ mod tests {
     #[tokio::test]
     async fn a_ban_fixes_nothing_but_a_protected_path_does() {
         let git = named("exposed_git").unwrap();
-        let forbidden = || Reply::new(403, "text/html", "Forbidden");
+        let forbidden = || StubResponse::new(403, "text/html", "Forbidden");
         let banned = AtomicBool::new(false);
         let bans =
-            move |_: &Asked| if banned.swap(true, Ordering::Relaxed) { forbidden() } else { Reply::html("Shop") };
+            move |_: &RecordedRequest| if banned.swap(true, Ordering::Relaxed) { forbidden() } else { StubResponse::html("Shop") };
         assert!(is_inconclusive(&over_http(git, bans).await));
         assert_eq!(over_http(git, serving([("/.git/HEAD", forbidden())])).await, Verdict::Pass);
     }
@@ -369,6 +369,6 @@ mod tests {
         let excluded = format!("http://www.acme.test:{}/.git", site.server.port);
         site.bench.change(|policy| policy.rules.exclusions.push(excluded.parse().unwrap()));
         assert!(is_inconclusive(&site.verdict(named("exposed_git").unwrap()).await));
-        assert_eq!(site.server.asked().len(), 1);
+        assert_eq!(site.server.requests().len(), 1);
     }
 }

@@ -152,10 +152,10 @@ const LOGIN_WORDS: [&str; 7] = ["login", "signin", "sign-in", "sign_in", "auth",
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::loopback::{Asked, Reply, WebServer};
+    use crate::loopback::{RecordedRequest, StubResponse, WebServer};
     use crate::net::testing::Bench;
 
-    async fn presence(path: &str, handler: fn(&Asked) -> Reply) -> PathPresence {
+    async fn presence(path: &str, handler: fn(&RecordedRequest) -> StubResponse) -> PathPresence {
         let server = WebServer::start(None, handler).await.unwrap();
         let client = Bench::new(&[server.port]).await.client(&format!("http://acme.test:{}", server.port)).await;
         CatchAllBaseline::new(&client).classify(client.fetch(Request::get(path)).await.unwrap()).await
@@ -163,21 +163,21 @@ mod tests {
 
     #[tokio::test]
     async fn a_catch_all_response_means_the_path_is_absent() {
-        let echo = |request: &Asked| {
-            Reply::new(200, "application/json", format!(r#"{{"code":"NOT_FOUND","path":"{}"}}"#, request.path))
+        let echo = |request: &RecordedRequest| {
+            StubResponse::new(200, "application/json", format!(r#"{{"code":"NOT_FOUND","path":"{}"}}"#, request.path))
         };
         assert!(matches!(presence("/.git/config", echo).await, PathPresence::Absent));
         assert!(matches!(
-            presence("/admin", |request| Reply::redirect(&format!("/login?next={}", request.path))).await,
+            presence("/admin", |request| StubResponse::redirect(&format!("/login?next={}", request.path))).await,
             PathPresence::Absent
         ));
-        assert!(matches!(presence("/backup.zip", |_| Reply::html("<title>Shop</title>")).await, PathPresence::Absent));
+        assert!(matches!(presence("/backup.zip", |_| StubResponse::html("<title>Shop</title>")).await, PathPresence::Absent));
     }
 
     #[tokio::test]
     async fn a_real_page_is_found_behind_a_catch_all() {
-        let shell = |request: &Asked| {
-            Reply::html(if request.path == "/status" { "Active connections" } else { "<title>Shop</title>" })
+        let shell = |request: &RecordedRequest| {
+            StubResponse::html(if request.path == "/status" { "Active connections" } else { "<title>Shop</title>" })
         };
         assert!(matches!(presence("/status", shell).await, PathPresence::Found(_)));
     }
@@ -185,7 +185,7 @@ mod tests {
     #[tokio::test]
     async fn a_rate_limit_is_inconclusive() {
         assert!(matches!(
-            presence("/.env", |_| Reply::new(429, "text/plain", "slow down")).await,
+            presence("/.env", |_| StubResponse::new(429, "text/plain", "slow down")).await,
             PathPresence::CouldNotTell(_)
         ));
     }

@@ -24,11 +24,6 @@ pub fn mind_session(subject: &SiteSubject<'_>, verdict: Verdict) -> Verdict {
     super::account_for_session(subject, verdict)
 }
 
-// TEMPORARY
-#[deprecated(note = "renamed to `evidence_paths`")]
-pub(crate) fn places(evidence: &Attributes) -> Vec<String> {
-    super::evidence_paths(evidence)
-}
 
 impl Verdict {
     #[deprecated(note = "renamed to `could_not_tell`")]
@@ -87,9 +82,4 @@ impl CatchAllBaseline<'_> {
         self.random_sibling(path).await
     }
 
-    // TEMPORARY
-    #[deprecated(note = "renamed to `is_directory_catch_all`")]
-    pub(crate) async fn covers_folder(&self, response: &Response) -> bool {
-        self.is_directory_catch_all(response).await
-    }
 }

@@ -77,7 +77,7 @@ mod tests {
         });
     }
 
-    type Pages<const N: usize> = [(&'static str, Reply); N];
+    type Pages<const N: usize> = [(&'static str, StubResponse); N];
 
     /// Runs the check on the pages `before`, and returns its verdict on a rescan of the pages
     /// `now`.
@@ -88,22 +88,22 @@ mod tests {
         site.verdict(check).await
     }
 
-    fn linking(path: &str) -> (&'static str, Reply) {
-        ("/", Reply::html(format!("<a href='{path}'>More</a>")))
+    fn linking(path: &str) -> (&'static str, StubResponse) {
+        ("/", StubResponse::html(format!("<a href='{path}'>More</a>")))
     }
 
     #[tokio::test]
     async fn a_product_path_is_retested_without_its_hint() {
         let copy = || ("/wp-config.php~", plain("<?php define('DB_PASSWORD', 'x');"));
-        let before = || [("/", Reply::html("<img src=/wp-content/a.png>")), copy()];
+        let before = || [("/", StubResponse::html("<img src=/wp-content/a.png>")), copy()];
         assert_eq!(after("exposed_backup", before(), [copy()]).await.violations().len(), 1);
         assert_eq!(after("exposed_backup", before(), []).await, Verdict::Pass);
     }
 
     #[tokio::test]
     async fn an_installer_is_not_finished_by_a_new_front_page() {
-        let installer = || ("/setup", Reply::html("<form id=\"install-select-language-form\">"));
-        let before = || [("/", Reply::redirect("/setup")), installer()];
+        let installer = || ("/setup", StubResponse::html("<form id=\"install-select-language-form\">"));
+        let before = || [("/", StubResponse::redirect("/setup")), installer()];
         assert_eq!(after("unfinished_installer", before(), [installer()]).await.violations().len(), 1);
         assert_eq!(after("unfinished_installer", before(), []).await, Verdict::Pass);
     }
@@ -119,22 +119,22 @@ mod tests {
     #[tokio::test]
     async fn a_path_that_nothing_links_to_now_is_tried_again() {
         let api = || {
-            let open = Reply::new(200, "application/json", "{}").header("access-control-allow-origin", "null");
+            let open = StubResponse::new(200, "application/json", "{}").header("access-control-allow-origin", "null");
             ("/api/me", open.header("access-control-allow-credentials", "true"))
         };
         let cors = "cors_reflects_origin";
         assert_eq!(after(cors, [linking("/api/me"), api()], [api()]).await.violations().len(), 1);
         assert_eq!(after(cors, [linking("/api/me"), api()], [("/api/me", plain("{}"))]).await, Verdict::Pass);
-        let files = || ("/files/", Reply::html("<title>Index of /files/</title>"));
+        let files = || ("/files/", StubResponse::html("<title>Index of /files/</title>"));
         assert_eq!(after("directory_listing", [linking("/files/"), files()], [files()]).await.violations().len(), 1);
     }
 
     #[tokio::test]
     async fn a_page_that_was_not_read_keeps_its_finding_until_it_is_fixed_or_gone() {
-        let cart = |flags: &str| ("/cart", Reply::html("Cart").header("set-cookie", &format!("sid=1{flags}")));
+        let cart = |flags: &str| ("/cart", StubResponse::html("Cart").header("set-cookie", &format!("sid=1{flags}")));
         let (check, before) = ("cookie_without_secure", || [linking("/cart"), cart("")]);
         assert_eq!(left_open(&after(check, before(), [cart("")]).await), ["sid"]);
-        let failing = ("/cart", Reply::new(500, "text/html", "Sorry"));
+        let failing = ("/cart", StubResponse::new(500, "text/html", "Sorry"));
         assert_eq!(left_open(&after(check, before(), [linking("/cart"), failing]).await), ["sid"]);
         let other_query = after(check, [linking("/cart?step=pay"), cart("")], [linking("/cart"), cart("; Secure")]);
         assert_eq!(left_open(&other_query.await), ["sid"]);
@@ -156,12 +156,12 @@ mod tests {
     #[tokio::test]
     async fn a_page_behind_a_session_is_no_exposure_and_its_findings_outlast_the_session() {
         let mut site = TestSite::start(true, |request| match (request.header("cookie"), request.path.as_str()) {
-            (None, _) => Reply::new(401, "text/html", "Sign in"),
-            (_, "/") => Reply::html("<div id=\"pma_navigation\">phpMyAdmin<a href=/files/>Files</a>")
+            (None, _) => StubResponse::new(401, "text/html", "Sign in"),
+            (_, "/") => StubResponse::html("<div id=\"pma_navigation\">phpMyAdmin<a href=/files/>Files</a>")
                 .header("set-cookie", "sid=1"),
-            (_, "/files/") => Reply::html("<title>Index of /files/</title>"),
+            (_, "/files/") => StubResponse::html("<title>Index of /files/</title>"),
             (_, "/.env") => plain("DB_PASSWORD=x"),
-            _ => Reply::not_found(),
+            _ => StubResponse::not_found(),
         })
         .await;
         let session = Session::cookie("key=walnut-tree", &["www.acme.test".parse().unwrap()]).unwrap();
@@ -178,16 +178,16 @@ mod tests {
 
     #[tokio::test]
     async fn an_expired_session_fixes_nothing() {
-        let signed_in = async |front: Reply| {
-            let site = TestSite::start(true, serving([("/", front), ("/login", Reply::html("Sign in"))])).await;
+        let signed_in = async |front: StubResponse| {
+            let site = TestSite::start(true, serving([("/", front), ("/login", StubResponse::html("Sign in"))])).await;
             let session = Session::cookie("key=walnut-tree", &["www.acme.test".parse().unwrap()]).unwrap();
             sign_in(&site, session);
             site
         };
         let check = named("cookie_without_secure").unwrap();
-        let before = signed_in(Reply::html("Shop").header("set-cookie", "sid=1")).await.verdict(check).await;
+        let before = signed_in(StubResponse::html("Shop").header("set-cookie", "sid=1")).await.verdict(check).await;
         let (mut refused, mut fixed) =
-            (signed_in(Reply::redirect("/login")).await, signed_in(Reply::html("Shop")).await);
+            (signed_in(StubResponse::redirect("/login")).await, signed_in(StubResponse::html("Shop")).await);
         refused.remember(check, before.clone());
         assert_eq!(left_open(&refused.verdict(check).await), ["sid"]);
         fixed.remember(check, before);
@@ -198,8 +198,8 @@ mod tests {
     async fn an_anonymous_response_is_compared_with_the_anonymous_catch_all() {
         let site = TestSite::start(true, |request| match (request.header("cookie"), request.path.as_str()) {
             (None, _) => plain("DB_PASSWORD=x"),
-            (_, "/") => Reply::html("Shop"),
-            _ => Reply::not_found(),
+            (_, "/") => StubResponse::html("Shop"),
+            _ => StubResponse::not_found(),
         })
         .await;
         let session = Session::cookie("key=walnut-tree", &["www.acme.test".parse().unwrap()]).unwrap();
@@ -210,7 +210,7 @@ mod tests {
     #[tokio::test]
     async fn a_server_error_does_not_fix_an_exposed_api_server() {
         let (check, api) = ("kubernetes_api_exposed", || [("/api", plain(r#"{"kind":"APIVersions"}"#))]);
-        assert!(is_inconclusive(&after(check, api(), [("/api", Reply::new(500, "text/plain", "Sorry"))]).await));
+        assert!(is_inconclusive(&after(check, api(), [("/api", StubResponse::new(500, "text/plain", "Sorry"))]).await));
         assert_eq!(after(check, api(), []).await, Verdict::Pass);
     }
 }

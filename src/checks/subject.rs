@@ -9,7 +9,7 @@ use crate::inspect::crawl_summary::CrawlSummary;
 use crate::inspect::html::Page;
 use crate::inspect::technologies::Technology;
 use crate::model::{DomainName, Finding, Host};
-use crate::net::dns::{Answer, Resolution, Transfer};
+use crate::net::dns::{DnsAnswer, Resolution, Transfer};
 use crate::net::http::{Client, Response};
 use crate::net::tls::Handshake;
 use crate::net::{Gate, NetError, Target};
@@ -20,9 +20,9 @@ pub struct NameSubject<'a> {
     pub gate: &'a Arc<Gate>,
     pub name: &'a DomainName,
     pub resolution: &'a Resolution,
-    pub mx: &'a Answer,
-    pub ns: &'a Answer,
-    pub txt: &'a Answer,
+    pub mx: &'a DnsAnswer,
+    pub ns: &'a DnsAnswer,
+    pub txt: &'a DnsAnswer,
 }
 
 /// A DNS zone, with the result of a transfer request to each of its in-scope name servers.

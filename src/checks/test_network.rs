@@ -10,13 +10,13 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Check, CheckFn, NameSubject, ServiceSubject, TlsSubject, Verdict};
 use crate::inspect::banner::Identity;
-use crate::loopback::{CertificateSpec, Reply, TcpServer, WebServer};
+use crate::loopback::{CertificateSpec, StubResponse, TcpServer, WebServer};
 use crate::model::{AssetKey, AssetType, Attributes, Finding, Host, Observations, Presence, Relation, Severity, Stage};
 use crate::net::dns::RecordType;
 use crate::net::testing::Bench;
 use crate::net::tls::{Handshake, Offer};
 use crate::settings::Config;
-use crate::stages::{self, Context, Memory};
+use crate::stages::{self, Context, PreviousVersion};
 
 /// A TCP server that sends a greeting, then responds to each read with its handler's result.
 pub(super) struct ScriptedServer {
@@ -100,13 +100,13 @@ pub(super) async fn on_tls_after(
     earlier: impl FnOnce(&Handshake) -> Vec<Finding>,
 ) -> Verdict {
     let CheckFn::Tls(run) = check.run else { panic!("{} is not a check on TLS", check.id) };
-    let server = WebServer::start(Some(tls.build()), |_| Reply::not_found()).await.unwrap();
+    let server = WebServer::start(Some(tls.build()), |_| StubResponse::not_found()).await.unwrap();
     let port = later.unwrap_or(server.port);
     let bench = Bench::new(&[server.port, port]).await;
     let (gate, host) = (&bench.gate, &HOST.parse::<Host>().unwrap());
     let target = &gate.locate(host, port).await.unwrap();
     let (_, handshake) =
-        &gate.connect(target, server.port).await.unwrap().secure(host, Offer::default()).await.unwrap();
+        &gate.connect(target, server.port).await.unwrap().start_tls(host, Offer::default()).await.unwrap();
     run(&TlsSubject { gate, target, port, host, handshake, earlier: &earlier(handshake) }).await
 }
 
@@ -145,9 +145,9 @@ pub(super) async fn on_pages(check: &Check, pages: &[(&'static str, u16, &'stati
             .find(|(path, ..)| *path == request.path || *path == format!("{}?{}", request.path, request.query))
         {
             Some((_, status, body)) => {
-                Reply::new(*status, if body.starts_with(['{', '[']) { "application/json" } else { "text/plain" }, *body)
+                StubResponse::new(*status, if body.starts_with(['{', '[']) { "application/json" } else { "text/plain" }, *body)
             }
-            None => Reply::not_found(),
+            None => StubResponse::not_found(),
         }
     });
     let server = server.await.unwrap();
@@ -190,7 +190,7 @@ pub(super) async fn rescan(bench: &Bench, names: &[&str], failed: &[&'static str
         let key = task.key();
         if task.is_wanted(&cx.settings) && taken.insert(key.clone()) {
             let input = task.after().map(|after| results[&after].clone()).unwrap_or_default();
-            let output = task.run(&cx, &input).await;
+            let output = task.execute(&cx, &input.parse().unwrap()).await;
             found.merge(output.found);
             waiting.extend(output.tasks);
             results.insert(key, output.result.to_string());
@@ -219,7 +219,7 @@ fn previous_finding(asset: &AssetKey, check: &str) -> Finding {
 /// data.
 struct PreviousFindings(Vec<&'static str>);
 
-impl Memory for PreviousFindings {
+impl PreviousVersion for PreviousFindings {
     fn linked<'a>(&'a self, _: &'a AssetKey, _: Relation) -> BoxFuture<'a, Vec<AssetKey>> {
         Box::pin(async { Vec::new() })
     }

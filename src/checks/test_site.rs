@@ -5,7 +5,7 @@ use url::Position;
 use super::{CatchAllBaseline, Check, CheckFn, ServiceSubject, SiteSubject, Verdict, Violation, Visit};
 use crate::feeds::Feeds;
 use crate::inspect::banner::Identity;
-pub(super) use crate::loopback::{Asked, Reply};
+pub(super) use crate::loopback::{RecordedRequest, StubResponse};
 use crate::loopback::{CertificateSpec, WebServer};
 use crate::model::{AssetKey, Finding, Host};
 use crate::net::http::{Client, Request};
@@ -21,14 +21,14 @@ pub(super) struct TestSite {
 }
 
 impl TestSite {
-    pub(super) async fn start(tls: bool, handler: impl Fn(&Asked) -> Reply + Send + Sync + 'static) -> Self {
+    pub(super) async fn start(tls: bool, handler: impl Fn(&RecordedRequest) -> StubResponse + Send + Sync + 'static) -> Self {
         Self::with_records("www.acme.test A 127.0.0.1", tls, handler).await
     }
 
     pub(super) async fn with_records(
         records: &str,
         tls: bool,
-        handler: impl Fn(&Asked) -> Reply + Send + Sync + 'static,
+        handler: impl Fn(&RecordedRequest) -> StubResponse + Send + Sync + 'static,
     ) -> Self {
         let context = tls.then(|| CertificateSpec::new(&["www.acme.test", "shop.acme.test"]).tls().unwrap().build());
         let server = WebServer::start(context, handler).await.unwrap();
@@ -92,26 +92,26 @@ pub(super) async fn run_checks(
     verdicts
 }
 
-pub(super) async fn over_http(check: &Check, handler: impl Fn(&Asked) -> Reply + Send + Sync + 'static) -> Verdict {
+pub(super) async fn over_http(check: &Check, handler: impl Fn(&RecordedRequest) -> StubResponse + Send + Sync + 'static) -> Verdict {
     TestSite::start(false, handler).await.verdict(check).await
 }
 
-pub(super) async fn over_https(check: &Check, handler: impl Fn(&Asked) -> Reply + Send + Sync + 'static) -> Verdict {
+pub(super) async fn over_https(check: &Check, handler: impl Fn(&RecordedRequest) -> StubResponse + Send + Sync + 'static) -> Verdict {
     TestSite::start(true, handler).await.verdict(check).await
 }
 
 /// Returns a handler that serves these pages, a default front page if they have none, and 404 for
 /// every other path.
-pub(super) fn serving<const N: usize>(pages: [(&'static str, Reply); N]) -> impl Fn(&Asked) -> Reply + Send + Sync {
+pub(super) fn serving<const N: usize>(pages: [(&'static str, StubResponse); N]) -> impl Fn(&RecordedRequest) -> StubResponse + Send + Sync {
     move |request| match pages.iter().find(|(path, _)| *path == request.path) {
         Some((_, reply)) => reply.clone(),
-        None if request.path == "/" => Reply::html("<title>Shop</title>"),
-        None => Reply::not_found(),
+        None if request.path == "/" => StubResponse::html("<title>Shop</title>"),
+        None => StubResponse::not_found(),
     }
 }
 
-pub(super) fn plain(body: impl Into<Vec<u8>>) -> Reply {
-    Reply::new(200, "text/plain", body)
+pub(super) fn plain(body: impl Into<Vec<u8>>) -> StubResponse {
+    StubResponse::new(200, "text/plain", body)
 }
 
 #[track_caller]

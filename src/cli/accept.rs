@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::output::say;
 use super::terminal::is_confirmed;
-use super::{Failure, Outcome, Terminal};
+use super::{CommandError, CommandResult, Terminal};
 
 #[derive(Args)]
 pub(super) struct Accept {
@@ -21,7 +21,7 @@ pub(super) struct Accept {
 }
 
 impl Accept {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let project = terminal.project(&self.project).await?;
         let held = terminal.0.held_removals_by_cause(&project).await?;
         if held.is_empty() {
@@ -35,10 +35,10 @@ impl Accept {
             }
         }
         if !self.yes && !io::stdin().is_terminal() {
-            return Err(Failure::refused("say that these are really gone: add --yes"));
+            return Err(CommandError::refused("say that these are really gone: add --yes"));
         }
         if !self.yes && !is_confirmed("Are these really gone? Their findings will count as fixed.")? {
-            return Err(Failure::refused("nothing was changed"));
+            return Err(CommandError::refused("nothing was changed"));
         }
         let reason = self.reason.as_deref().unwrap_or("the operator accepted the loss");
         let (service, operator) = (&terminal.0, terminal.0.operator());

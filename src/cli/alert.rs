@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::output::{self, Layout, say};
 use super::terminal::{read_text, word};
-use super::{Failure, Outcome, Terminal};
-use crate::alerts::{Attempt, Format, Subscription};
+use super::{CommandError, CommandResult, Terminal};
+use crate::alerts::{DeliveryAttempt, Format, Subscription};
 use crate::model::Severity;
 
 #[derive(Subcommand)]
@@ -48,7 +48,7 @@ pub(super) enum Command {
 }
 
 impl Command {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let service = &terminal.0;
         match self {
             Self::Add { name, format, severity, assets, project } => {
@@ -74,7 +74,7 @@ impl Command {
                 let attempts = service.retry_alerts().await?;
                 say(format!("Sent: {}.", attempts.iter().filter(|attempt| attempt.fault.is_none()).count()))?;
                 let faults = faults(&attempts);
-                if faults.is_empty() { Ok(()) } else { Err(Failure::failed(faults.join("\nvedette: "))) }
+                if faults.is_empty() { Ok(()) } else { Err(CommandError::failed(faults.join("\nvedette: "))) }
             }
             Self::Remove { name } => Ok(service.remove_channel(&name).await?),
         }
@@ -89,13 +89,13 @@ pub(super) async fn send_due(Terminal(service): &Terminal) {
     }
 }
 
-fn faults(attempts: &[Attempt]) -> Vec<String> {
-    let told = |it: &Attempt| Some(format!("an alert to {} was not delivered: {}", it.channel, it.fault.as_ref()?));
+fn faults(attempts: &[DeliveryAttempt]) -> Vec<String> {
+    let told = |it: &DeliveryAttempt| Some(format!("an alert to {} was not delivered: {}", it.channel, it.fault.as_ref()?));
     attempts.iter().filter_map(told).collect()
 }
 
 /// It is no argument, since those are kept in the shell's history and shown to other users.
-fn address() -> Outcome<String> {
+fn address() -> CommandResult<String> {
     if !io::stdin().is_terminal() {
         return read_text(Path::new("-"));
     }

@@ -4,7 +4,7 @@ use clap::{Args, CommandFactory, ValueEnum};
 use serde_json::{Value, json};
 
 use super::output::say;
-use super::{Arguments, Outcome};
+use super::{Arguments, CommandResult};
 use crate::model::text::shell_word;
 use crate::settings::Config;
 
@@ -39,7 +39,7 @@ struct Launch {
 type Step = (&'static str, String);
 
 impl Connect {
-    pub(super) fn run(self, config: &Config) -> Outcome {
+    pub(super) fn run(self, config: &Config) -> CommandResult {
         let home = std::path::absolute(&config.home)?.display().to_string().trim_end_matches('/').to_owned();
         let org = config.org.clone().map(|org| ("VEDETTE_ORG", org));
         let variables = [("VEDETTE_HOME", home.clone())].into_iter().chain(org).collect();

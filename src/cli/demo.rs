@@ -9,8 +9,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::listing::{ASSETS, CHANGES};
 use super::output::{Layout, Printer, say};
-use super::{Failure, Outcome, Terminal, scan, summary};
-use crate::loopback::{self, Asked, CertificateSpec, DnsServer, Reply, TcpServer, WebServer};
+use super::{CommandError, CommandResult, Terminal, scan, summary};
+use crate::loopback::{self, RecordedRequest, CertificateSpec, DnsServer, StubResponse, TcpServer, WebServer};
 use crate::scope::list;
 use crate::service::Service;
 use crate::service::scope::ScopeChange;
@@ -26,7 +26,7 @@ struct Estate {
     mended: Arc<AtomicBool>,
 }
 
-pub(super) async fn run() -> Outcome {
+pub(super) async fn run() -> CommandResult {
     let home = tempfile::tempdir()?;
     let terminal =
         Terminal(Service::open(Config { home: home.path().to_owned(), start_interval: 0, ..Config::default() }).await?);
@@ -35,14 +35,14 @@ pub(super) async fn run() -> Outcome {
     outcome
 }
 
-async fn show(terminal: &Terminal, estate: Estate) -> Outcome {
+async fn show(terminal: &Terminal, estate: Estate) -> CommandResult {
     let ports = [estate.web.port, estate.ssh.port];
     let settings = json!({
         "resolvers": [estate.dns.address], "reachable_nets": ["127.0.0.1/32"], "ports": format!("{},{}", ports[0], ports[1]),
         "sources_off": sources::ALL.iter().map(|source| source.id).collect::<Vec<_>>(),
     });
     let project = terminal.0.create_project("demo", settings.as_object().cloned().unwrap_or_default()).await?;
-    let exclude = list::parse_all(&[loopback::fence(&ports), vec!["pay.acme.test".to_owned()]].concat())?;
+    let exclude = list::parse_all(&[loopback::exclude_other_ports(&ports), vec!["pay.acme.test".to_owned()]].concat())?;
     terminal
         .0
         .change_scope(
@@ -72,24 +72,24 @@ async fn show(terminal: &Terminal, estate: Estate) -> Outcome {
     )?;
     scan_once(terminal, &project).await?;
     table(terminal, "compare_versions", json!({ "project": project.id }), CHANGES).await?;
-    let trespasses = estate.web.asked().iter().filter(|asked| asked.host == "pay.acme.test").count();
+    let trespasses = estate.web.requests().iter().filter(|asked| asked.host == "pay.acme.test").count();
     say(format!(
         "The web server took {} requests, {trespasses} of them for the excluded name.",
-        estate.web.asked().len()
+        estate.web.requests().len()
     ))?;
     say("Next: vedette scan YOUR-DOMAIN, or `vedette connect CLIENT` to hand it to an agent.")
 }
 
-async fn scan_once(terminal: &Terminal, project: &Project) -> Outcome<(Value, Value)> {
+async fn scan_once(terminal: &Terminal, project: &Project) -> CommandResult<(Value, Value)> {
     let status =
         scan::follow(terminal, project, terminal.call("start_recon", json!({ "project": project.id })).await?).await?;
     if status["state"] != "completed" {
-        return Err(Failure::failed(format!("the run {}", super::output::text(&status["state"]))));
+        return Err(CommandError::failed(format!("the run {}", super::output::text(&status["state"]))));
     }
     Ok((status, terminal.call("graph_summary", json!({ "project": project.id })).await?))
 }
 
-async fn table(terminal: &Terminal, tool: &str, arguments: Value, layout: Layout) -> Outcome {
+async fn table(terminal: &Terminal, tool: &str, arguments: Value, layout: Layout) -> CommandResult {
     let mut table = Printer::table(layout);
     terminal.each(tool, arguments, |item| table.add(item)).await?;
     table.finish()?;
@@ -114,18 +114,18 @@ impl Estate {
     }
 }
 
-fn answer(asked: &Asked, mended: bool) -> Reply {
+fn answer(asked: &RecordedRequest, mended: bool) -> StubResponse {
     let site = asked.host.trim_end_matches(".acme.test");
     let reply = match (site, asked.path.as_str()) {
         ("www", "/") => {
-            Reply::html("<title>Acme</title><a href=\"https://pay.acme.test/\">Pay</a><a href=\"/logout\">Sign out</a>")
+            StubResponse::html("<title>Acme</title><a href=\"https://pay.acme.test/\">Pay</a><a href=\"/logout\">Sign out</a>")
         }
-        ("dev", "/.git/HEAD") if !mended => Reply::new(200, "text/plain", "ref: refs/heads/main\n"),
-        ("dev", "/.git/config") if !mended => Reply::new(200, "text/plain", "[core]\n\trepositoryformatversion = 0\n"),
-        ("ledger-7f3", "/") => Reply::html("<title>Ledger</title>").header("set-cookie", "sessionid=1; HttpOnly"),
-        ("dev" | "old" | "beta", "/") => Reply::html(format!("<title>Acme {site}</title>")),
-        ("acme.test", "/") => Reply::redirect(&format!("https://www.{}/", asked.header("host").unwrap_or_default())),
-        _ => Reply::not_found(),
+        ("dev", "/.git/HEAD") if !mended => StubResponse::new(200, "text/plain", "ref: refs/heads/main\n"),
+        ("dev", "/.git/config") if !mended => StubResponse::new(200, "text/plain", "[core]\n\trepositoryformatversion = 0\n"),
+        ("ledger-7f3", "/") => StubResponse::html("<title>Ledger</title>").header("set-cookie", "sessionid=1; HttpOnly"),
+        ("dev" | "old" | "beta", "/") => StubResponse::html(format!("<title>Acme {site}</title>")),
+        ("acme.test", "/") => StubResponse::redirect(&format!("https://www.{}/", asked.header("host").unwrap_or_default())),
+        _ => StubResponse::not_found(),
     };
     HARDENING.iter().fold(reply, |reply, (name, value)| reply.header(name, value))
 }

@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use super::{Failure, Outcome};
+use super::{CommandError, CommandResult};
 
 /// Without a file, and for `-`, it goes to standard output.
-pub(super) fn deliver(mut content: impl Read, file: Option<&Path>) -> Outcome {
+pub(super) fn deliver(mut content: impl Read, file: Option<&Path>) -> CommandResult {
     let Some(path) = file.filter(|path| *path != Path::new("-")) else {
         io::copy(&mut content, &mut io::stdout())?;
         return Ok(io::stdout().flush()?);
@@ -16,9 +16,9 @@ pub(super) fn deliver(mut content: impl Read, file: Option<&Path>) -> Outcome {
         let message = format!("cannot write {}: {error}", path.display());
         match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                Failure::failed(format!("{message}; an earlier file of that name is as it was"))
+                CommandError::failed(format!("{message}; an earlier file of that name is as it was"))
             }
-            _ => Failure::usage(format!("{message}; name another file")),
+            _ => CommandError::usage(format!("{message}; name another file")),
         }
     })
 }

@@ -4,7 +4,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::output::{Format, say};
-use super::{Failure, Outcome};
+use super::{CommandError, CommandResult};
 use crate::model::text::clean;
 use crate::service::doctor::{Health, examine};
 use crate::settings::Config;
@@ -19,7 +19,7 @@ pub(super) struct Doctor {
 }
 
 impl Doctor {
-    pub(super) async fn run(self, config: Config) -> Outcome {
+    pub(super) async fn run(self, config: Config) -> CommandResult {
         let parts = examine(config, self.online).await;
         for part in &parts {
             let line = format!(
@@ -33,7 +33,7 @@ impl Doctor {
         }
         match parts.iter().filter(|part| part.health == Health::Broken).count() {
             0 => Ok(()),
-            count => Err(Failure::failed(format!("broken: {count}"))),
+            count => Err(CommandError::failed(format!("broken: {count}"))),
         }
     }
 }

@@ -8,15 +8,15 @@ use crate::scope::EntryError;
 use crate::service::{self, Audience, Code};
 use crate::settings::SettingsError;
 
-pub(super) type Outcome<T = ()> = Result<T, Failure>;
+pub(super) type CommandResult<T = ()> = Result<T, CommandError>;
 
 #[derive(Debug)]
-pub(super) struct Failure {
+pub(super) struct CommandError {
     code: u8,
     message: String,
 }
 
-impl Failure {
+impl CommandError {
     pub(super) fn failed(message: impl ToString) -> Self {
         Self { code: 1, message: message.to_string() }
     }
@@ -48,7 +48,7 @@ impl Failure {
     }
 }
 
-impl From<service::Error> for Failure {
+impl From<service::Error> for CommandError {
     fn from(error: service::Error) -> Self {
         let message = error.message_for(Audience::Terminal);
         match error.code {
@@ -61,7 +61,7 @@ impl From<service::Error> for Failure {
     }
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for CommandError {
     fn from(error: io::Error) -> Self {
         // A reader such as `head` has had enough.
         if error.kind() == io::ErrorKind::BrokenPipe {
@@ -72,13 +72,13 @@ impl From<io::Error> for Failure {
     }
 }
 
-impl From<EntryError> for Failure {
+impl From<EntryError> for CommandError {
     fn from(error: EntryError) -> Self {
         service::Error::from(error).into()
     }
 }
 
-impl From<SettingsError> for Failure {
+impl From<SettingsError> for CommandError {
     fn from(error: SettingsError) -> Self {
         Self::usage(error)
     }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::output::{Format, Layout, say};
 use super::terminal::{read_text, word};
-use super::{Failure, Outcome, Terminal};
+use super::{CommandError, CommandResult, Terminal};
 use crate::feeds::{self, Feed, Feeds, Loaded, Progress, Updater};
 use crate::settings::word_lists;
 
@@ -40,7 +40,7 @@ pub(super) enum WordlistCommand {
 }
 
 impl Command {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let config = terminal.0.config();
         let (only, from) = match self {
             Self::List(format) => {
@@ -70,12 +70,12 @@ impl Command {
             .flatten()
             .try_for_each(|Loaded { feed, count, .. }| say(format!("{feed}: {count} {}", feed.unit())))?;
         let faults: Vec<String> = outcomes.into_iter().filter_map(Result::err).collect();
-        if faults.is_empty() { Ok(()) } else { Err(Failure::failed(faults.join("\nvedette: "))) }
+        if faults.is_empty() { Ok(()) } else { Err(CommandError::failed(faults.join("\nvedette: "))) }
     }
 }
 
 impl WordlistCommand {
-    pub(super) fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) fn run(self, terminal: &Terminal) -> CommandResult {
         let home = &terminal.0.config().home;
         match self {
             Self::Add { name, file } => {

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::output::{Format, Layout, say, text};
 use super::terminal::word;
-use super::{Failure, Outcome, Terminal};
+use super::{CommandError, CommandResult, Terminal};
 use crate::model::text::quoted;
 use crate::model::{AssetType, FindingStatus, Severity};
 use crate::service::tools;
@@ -149,7 +149,7 @@ const RUNS: Layout = Layout {
 };
 
 impl Assets {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let arguments =
             json!({ "project": self.project, "type": self.kind, "search": self.search, "version": self.version });
         self.format.list(terminal, "list_assets", arguments, ASSETS).await
@@ -157,7 +157,7 @@ impl Assets {
 }
 
 impl Findings {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let arguments = json!({
             "project": self.project, "severity": self.severity, "status": self.status,
             "check": self.check, "host": self.host, "include_muted": self.muted,
@@ -167,14 +167,14 @@ impl Findings {
 }
 
 impl Diff {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let arguments = json!({ "project": self.project, "from": self.from, "to": self.to, "type": self.kind });
         self.format.list(terminal, "compare_versions", arguments, CHANGES).await
     }
 }
 
 impl Runs {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let Some(action) = self.action else {
             return self.format.list(terminal, "list_runs", json!({ "project": self.project }), RUNS).await;
         };
@@ -189,17 +189,17 @@ impl Runs {
 }
 
 impl Call {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         if tools::operation(&self.tool).is_none() {
             let names: Vec<&str> = tools::all().iter().map(|tool| tool.name).collect();
-            return Err(Failure::usage(format!(
+            return Err(CommandError::usage(format!(
                 "there is no tool {}; the tools are {}",
                 quoted(&self.tool),
                 names.join(", ")
             )));
         }
         let arguments = serde_json::from_str(&self.arguments).map_err(|error| {
-            Failure::usage(format!(r#"the arguments are not JSON: {error}; write them as '{{"project": "acme"}}'"#))
+            CommandError::usage(format!(r#"the arguments are not JSON: {error}; write them as '{{"project": "acme"}}'"#))
         })?;
         say(format!("{:#}", terminal.call(&self.tool, arguments).await?))
     }

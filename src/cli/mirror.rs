@@ -3,7 +3,7 @@
 use clap::Subcommand;
 
 use super::output::say;
-use super::{Outcome, Terminal};
+use super::{CommandResult, Terminal};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -14,7 +14,7 @@ pub(super) enum Command {
 }
 
 impl Command {
-    pub(super) async fn run(self, Terminal(service): &Terminal) -> Outcome {
+    pub(super) async fn run(self, Terminal(service): &Terminal) -> CommandResult {
         service.sync_mirror(matches!(self, Self::Rebuild)).await?;
         say("The mirror is up to date.")
     }

@@ -32,7 +32,7 @@ mod worker;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use failure::{Failure, Outcome};
+use failure::{CommandError, CommandResult};
 use terminal::Terminal;
 
 use crate::settings::Config;
@@ -130,16 +130,16 @@ enum Command {
 pub fn main() -> ExitCode {
     let Arguments { org, command } = Arguments::parse();
     logs::start();
-    let outcome = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
+    let outcome = tokio::runtime::Runtime::new().map_err(CommandError::from).and_then(|runtime| {
         let outcome = runtime.block_on(run(command, org));
         // A read of standard input cannot be cancelled, and must not hold up the exit.
         runtime.shutdown_background();
         outcome
     });
-    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    outcome.map_or_else(CommandError::report, |()| ExitCode::SUCCESS)
 }
 
-async fn run(command: Command, org: Option<String>) -> Outcome {
+async fn run(command: Command, org: Option<String>) -> CommandResult {
     if matches!(command, Command::Demo) {
         return demo::run().await;
     }

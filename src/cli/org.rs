@@ -6,7 +6,7 @@ use serde_json::json;
 use super::output::{Format, Layout, say};
 use super::scope::SCOPE;
 use super::terminal::{entries, word};
-use super::{Outcome, Terminal};
+use super::{CommandResult, Terminal};
 use crate::model::Role;
 use crate::store::EntryState;
 
@@ -57,7 +57,7 @@ pub(super) enum Command {
 }
 
 impl Command {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let service = &terminal.0;
         match self {
             Self::Create { name } => {

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use clap::Args;
 use serde_json::Value;
 
-use super::{Outcome, Terminal};
+use super::{CommandResult, Terminal};
 use crate::model::text::clean;
 
 #[derive(Args, Clone, Copy, Default)]
@@ -35,13 +35,13 @@ pub(super) struct Printer {
 
 impl Format {
     /// Prints all that a tool lists.
-    pub(super) async fn list(self, terminal: &Terminal, tool: &str, arguments: Value, layout: Layout) -> Outcome {
+    pub(super) async fn list(self, terminal: &Terminal, tool: &str, arguments: Value, layout: Layout) -> CommandResult {
         let mut printer = Printer::new(self, layout);
         terminal.each(tool, arguments, |item| printer.add(item)).await?;
         printer.finish()
     }
 
-    pub(super) fn print(self, items: impl IntoIterator<Item = Value>, layout: Layout) -> Outcome {
+    pub(super) fn print(self, items: impl IntoIterator<Item = Value>, layout: Layout) -> CommandResult {
         let mut printer = Printer::new(self, layout);
         items.into_iter().try_for_each(|item| printer.add(&item))?;
         printer.finish()
@@ -58,7 +58,7 @@ impl Printer {
         Self { format: Format::default(), layout, rows: Some(Vec::new()) }
     }
 
-    pub(super) fn add(&mut self, item: &Value) -> Outcome {
+    pub(super) fn add(&mut self, item: &Value) -> CommandResult {
         let at = |pointer: &&str| item.pointer(pointer).filter(|value| !value.is_null()).map(text);
         match &mut self.rows {
             Some(rows) => {
@@ -78,7 +78,7 @@ impl Printer {
         }
     }
 
-    pub(super) fn finish(self) -> Outcome {
+    pub(super) fn finish(self) -> CommandResult {
         let Some(mut rows) = self.rows else { return Ok(()) };
         if rows.is_empty() {
             return say(self.layout.empty);
@@ -95,7 +95,7 @@ impl Printer {
 }
 
 /// One line on standard output.
-pub(super) fn say(line: impl std::fmt::Display) -> Outcome {
+pub(super) fn say(line: impl std::fmt::Display) -> CommandResult {
     Ok(writeln!(io::stdout(), "{line}")?)
 }
 

@@ -4,7 +4,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::output::{Format, Layout, say};
-use super::{Outcome, Terminal};
+use super::{CommandResult, Terminal};
 use crate::model::text::shell_word;
 use crate::settings::{Overrides, Settings};
 
@@ -38,7 +38,7 @@ pub(super) enum Command {
 }
 
 impl Command {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         match self {
             Self::Create { name, max_rate } => {
                 let project = terminal

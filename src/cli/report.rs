@@ -7,9 +7,9 @@ use clap::Args;
 
 use super::destination::deliver;
 use super::terminal::word;
-use super::{Failure, Outcome, Terminal};
+use super::{CommandError, CommandResult, Terminal};
 use crate::model::Severity;
-use crate::report::{Format, Wanted};
+use crate::report::{Format, ReportOptions};
 
 #[derive(Args)]
 pub(super) struct Report {
@@ -35,22 +35,22 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub(super) async fn run(self, Terminal(service): &Terminal) -> Outcome {
+    pub(super) async fn run(self, Terminal(service): &Terminal) -> CommandResult {
         let Self { project, file, format, since, severity, vetted, max_listed } = self;
         let format = format.map_or_else(|| format_of(file.as_deref()), Ok)?;
-        let wanted = Wanted { format, since, severity, vetted, max_listed };
+        let wanted = ReportOptions { format, since, severity, vetted, max_listed };
         let report = service.report(&service.operator(), &project, wanted).await?;
         deliver(report.content.as_bytes(), file.as_deref())
     }
 }
 
-fn format_of(file: Option<&Path>) -> Outcome<Format> {
+fn format_of(file: Option<&Path>) -> CommandResult<Format> {
     let extension = file.and_then(Path::extension).map(|it| it.to_string_lossy().to_lowercase());
     match extension.as_deref() {
         Some("md" | "markdown") => Ok(Format::Markdown),
         None if file.is_none() && io::stdout().is_terminal() => Ok(Format::Markdown),
         Some("html" | "htm") | None => Ok(Format::Html),
-        Some(_) => Err(Failure::usage(
+        Some(_) => Err(CommandError::usage(
             "name a file that ends in .html or .md, or give --format. For a PDF, print the HTML from a browser",
         )),
     }

@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 use super::output::{say, text};
 use super::serve::interrupted;
 use super::terminal::{entries, warn_of_overridden, word};
-use super::{Failure, Outcome, Terminal, alert, summary};
+use super::{CommandError, CommandResult, Terminal, alert, summary};
 use crate::model::RunId;
 use crate::model::{GapKind, Host, RunState, Severity, sha256};
 use crate::scope::Entry;
 use crate::service::scope::ScopeChange;
 use crate::service::{self, Code};
 use crate::settings::{Overrides, Settings};
-use crate::store::{EntryState, Project, Request};
+use crate::store::{EntryState, Project, ScopeRequest};
 
 #[derive(Args)]
 pub(super) struct Scan {
@@ -51,7 +51,7 @@ pub(super) struct Scan {
 }
 
 impl Scan {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let project = self.prepare(terminal).await?;
         let status = match terminal.0.active_full_run(&project).await? {
             Some(run) => {
@@ -73,7 +73,7 @@ impl Scan {
             summary::print(&status, &report)?;
         }
         if status["state"] != RunState::Completed.as_str() {
-            return Err(Failure::failed(
+            return Err(CommandError::failed(
                 format!("the run {}. {}", text(&status["state"]), text(&status["message"])).trim_end(),
             ));
         }
@@ -81,7 +81,7 @@ impl Scan {
     }
 
     /// Checks all that was typed and asks, before anything is stored.
-    async fn prepare(&self, terminal: &Terminal) -> Outcome<Project> {
+    async fn prepare(&self, terminal: &Terminal) -> CommandResult<Project> {
         let mut add = entries(&self.targets)?;
         let below = add.iter().filter(|entry| !self.exact && matches!(entry, Entry::Host(Host::Name(_))));
         let below: Vec<Entry> = below.map(|name| format!("*.{name}").parse()).collect::<Result<_, _>>()?;
@@ -102,10 +102,10 @@ impl Scan {
             Err(error) if error.code == Code::NotFound => (None, Vec::new()),
             Err(error) => return Err(error.into()),
         };
-        let approved: std::collections::HashSet<Request> =
+        let approved: std::collections::HashSet<ScopeRequest> =
             rows.into_iter().filter(|row| row.state == EntryState::Approved).map(|row| row.request).collect();
         let new: Vec<&Entry> =
-            change.add.iter().filter(|entry| !approved.contains(&Request::Include((*entry).clone()))).collect();
+            change.add.iter().filter(|entry| !approved.contains(&ScopeRequest::Include((*entry).clone()))).collect();
         if !new.is_empty() && !self.yes {
             confirm(&new)?;
         }
@@ -123,26 +123,26 @@ impl Scan {
 }
 
 /// A run that could not see the estate must not pass for one that found nothing wrong.
-fn check_threshold(least: Severity, status: &Value, summary: &Value) -> Outcome {
+fn check_threshold(least: Severity, status: &Value, summary: &Value) -> CommandResult {
     let has_gap = |kind: GapKind| {
         status["coverage"]["gaps"].as_array().into_iter().flatten().any(|gap| gap["kind"] == kind.as_str())
     };
     let is_open = |severity: &Severity| *severity >= least && !summary["findings"][severity.as_str()].is_null();
     if Severity::ALL.iter().any(is_open) {
-        Err(Failure::threshold(format!("there are open findings of severity {least} or worse")))
+        Err(CommandError::threshold(format!("there are open findings of severity {least} or worse")))
     } else if has_gap(GapKind::RemovalsHeld) {
-        Err(Failure::threshold("removals were held back for lack of proof; scan again, or run `vedette accept`"))
+        Err(CommandError::threshold("removals were held back for lack of proof; scan again, or run `vedette accept`"))
     } else if has_gap(GapKind::NetworkTrouble) {
-        Err(Failure::threshold("the run's view of the network was not sound; scan again"))
+        Err(CommandError::threshold("the run's view of the network was not sound; scan again"))
     } else {
         Ok(())
     }
 }
 
 /// Shows a run's progress until it ends, and gives its last status. Ctrl-C stops it.
-pub(super) async fn follow(terminal: &Terminal, project: &Project, mut status: Value) -> Outcome<Value> {
+pub(super) async fn follow(terminal: &Terminal, project: &Project, mut status: Value) -> CommandResult<Value> {
     let bar = ProgressBar::new_spinner();
-    bar.set_style(indicatif::ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}").map_err(Failure::failed)?);
+    bar.set_style(indicatif::ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}").map_err(CommandError::failed)?);
     bar.enable_steady_tick(Duration::from_millis(120));
     let which = json!({ "project": project.id, "run": status["run"] });
     let mut interruption = Box::pin(interrupted());
@@ -179,9 +179,9 @@ async fn progress(terminal: &Terminal, project: &Project, run: &str) -> service:
     Ok(Some(run.message.clone().unwrap_or_else(|| jobs.collect::<Vec<_>>().join("  "))))
 }
 
-fn confirm(entries: &[&Entry]) -> Outcome {
+fn confirm(entries: &[&Entry]) -> CommandResult {
     if !io::stdin().is_terminal() {
-        return Err(Failure::refused("say that you are authorised to assess these targets: add --yes"));
+        return Err(CommandError::refused("say that you are authorised to assess these targets: add --yes"));
     }
     eprintln!("This sends packets to:");
     entries.iter().take(20).for_each(|entry| eprintln!("  {entry}"));
@@ -191,7 +191,7 @@ fn confirm(entries: &[&Entry]) -> Outcome {
     if super::terminal::is_confirmed("Are you authorised to assess them?")? {
         Ok(())
     } else {
-        Err(Failure::refused("nothing was scanned"))
+        Err(CommandError::refused("nothing was scanned"))
     }
 }
 

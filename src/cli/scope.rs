@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::output::{Format, Layout, say};
 use super::terminal::{entries, is_confirmed, warn_of_overridden};
-use super::{Failure, Outcome, Terminal};
+use super::{CommandError, CommandResult, Terminal};
 use crate::model::text::shell_word;
 use crate::scope::Entry;
 use crate::service::scope::ScopeChange;
-use crate::store::{EntryState, Project, Request};
+use crate::store::{EntryState, Project, ScopeRequest};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -60,7 +60,7 @@ pub(super) struct Decision {
 }
 
 impl Command {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let mut change = ScopeChange::default();
         let (project, part, given, done) = match self {
             Self::List { project, format } => {
@@ -75,7 +75,7 @@ impl Command {
             Self::Import(import) => return import.run(terminal).await,
         };
         if given.is_empty() {
-            return Err(Failure::usage("the list holds no entry"));
+            return Err(CommandError::usage("the list holds no entry"));
         }
         part.clone_from(&given);
         let project = terminal.project(&project).await?;
@@ -86,8 +86,8 @@ impl Command {
 }
 
 impl Decision {
-    async fn run(self, terminal: &Terminal, state: EntryState) -> Outcome {
-        let mut requests: Vec<Request> = Vec::new();
+    async fn run(self, terminal: &Terminal, state: EntryState) -> CommandResult {
+        let mut requests: Vec<ScopeRequest> = Vec::new();
         for request in self.requests.iter().map(|text| text.parse()) {
             requests.extend(Some(request?).filter(|request| !requests.contains(request)));
         }
@@ -98,13 +98,13 @@ impl Decision {
         }
         decided.iter().try_for_each(|request| say(format!("{state} {request}")))?;
         let overridden = warn_of_overridden(terminal, &project, &ScopeChange::default()).await?;
-        let is_decided = |entry: &Entry| decided.contains(&Request::Include(entry.clone()));
+        let is_decided = |entry: &Entry| decided.contains(&ScopeRequest::Include(entry.clone()));
         let covered = overridden.iter().filter(|item| item.covered_by.is_some()).flat_map(|item| item.entry.parse());
         offer_exclusion(terminal, &project, covered.filter(is_decided).collect()).await
     }
 }
 
-async fn offer_exclusion(terminal: &Terminal, project: &Project, exclude: Vec<Entry>) -> Outcome {
+async fn offer_exclusion(terminal: &Terminal, project: &Project, exclude: Vec<Entry>) -> CommandResult {
     if exclude.is_empty() {
         return Ok(());
     }

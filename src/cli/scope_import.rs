@@ -7,9 +7,9 @@ use clap::Args;
 
 use super::output::say;
 use super::terminal::{is_confirmed, read_text, warn_of_overridden};
-use super::{Failure, Outcome, Terminal};
+use super::{CommandError, CommandResult, Terminal};
 use crate::advice::drafts;
-use crate::plugins::scope::{self, ScopeFile};
+use crate::formats::scope::{self, ScopeFile};
 use crate::service::scope::ScopeChange;
 use crate::store::Project;
 
@@ -37,7 +37,7 @@ pub(super) struct Import {
 }
 
 impl Import {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let (project, text) = (terminal.project(&self.project).await?, read_text(&self.file)?);
         let (mut file, max_rate) =
             if self.draft { draft(terminal, &project, &text).await? } else { (scope::read(&text)?, None) };
@@ -47,7 +47,7 @@ impl Import {
         }
         if !self.accept_unread {
             let advice = "Write each as an entry, or give --accept-unread and exclude them yourself.";
-            file.check_whole().map_err(|error| Failure::usage(format!("{error}{advice}")))?;
+            file.check_exclusions_parsed().map_err(|error| CommandError::usage(format!("{error}{advice}")))?;
         }
         let ScopeFile { add, exclude, skipped, unread, notes, .. } = file;
         add.iter().try_for_each(crate::scope::Entry::check_includable)?;
@@ -58,7 +58,7 @@ impl Import {
             lines.iter().for_each(|line| eprintln!("{word}: {line}"));
         }
         if add.is_empty() && exclude.is_empty() {
-            return Err(Failure::usage("the file holds no entry"));
+            return Err(CommandError::usage("the file holds no entry"));
         }
         let change = ScopeChange { add, exclude, ..ScopeChange::default() };
         warn_of_overridden(terminal, &project, &change).await?;
@@ -79,13 +79,13 @@ impl Import {
     }
 }
 
-async fn draft(terminal: &Terminal, project: &Project, document: &str) -> Outcome<(ScopeFile, Option<u32>)> {
+async fn draft(terminal: &Terminal, project: &Project, document: &str) -> CommandResult<(ScopeFile, Option<u32>)> {
     if document.len() > drafts::MAX_DOCUMENT_BYTES || document.starts_with("%PDF") {
-        return Err(Failure::usage(format!(
+        return Err(CommandError::usage(format!(
             "save the document as plain text, of up to {} KB",
             drafts::MAX_DOCUMENT_BYTES / 1000
         )));
     }
-    let drafted = terminal.0.advisor(project)?.consult(drafts::scope(document)).await.map_err(Failure::failed)?;
-    Ok((drafted.held_against(document), drafted.max_rate))
+    let drafted = terminal.0.advisor(project)?.consult(drafts::scope(document)).await.map_err(CommandError::failed)?;
+    Ok((drafted.validate_against(document), drafted.max_rate))
 }

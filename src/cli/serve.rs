@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::say;
 use super::terminal::word;
-use super::{Failure, Outcome, Terminal, logs};
+use super::{CommandError, CommandResult, Terminal, logs};
 use crate::mcp::{McpServer, Toolset, Toolsets};
 use crate::model::Permission;
 use crate::service::Caller;
@@ -50,7 +50,7 @@ struct Offered {
 }
 
 impl Mcp {
-    pub(super) async fn run(self, Terminal(service): &Terminal) -> Outcome {
+    pub(super) async fn run(self, Terminal(service): &Terminal) -> CommandResult {
         let granted =
             |scope: &Permission| if self.scopes.is_empty() { scope.is_default() } else { self.scopes.contains(scope) };
         let scopes = Permission::ALL
@@ -72,9 +72,9 @@ impl Mcp {
         let (transport, carrying) = crate::mcp::stdio::transport();
         let session = async {
             match server.serve(transport).await {
-                Ok(session) => session.waiting().await.map(drop).map_err(Failure::failed),
+                Ok(session) => session.waiting().await.map(drop).map_err(CommandError::failed),
                 Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-                Err(error) => Err(Failure::failed(error)),
+                Err(error) => Err(CommandError::failed(error)),
             }
         };
         tokio::select! {
@@ -85,9 +85,9 @@ impl Mcp {
 }
 
 impl Serve {
-    pub(super) async fn run(self, Terminal(service): &Terminal) -> Outcome {
+    pub(super) async fn run(self, Terminal(service): &Terminal) -> CommandResult {
         let listener = TcpListener::bind(self.listen).await.map_err(|error| {
-            Failure::failed(format!("cannot listen on {}: {error}; choose another with --listen", self.listen))
+            CommandError::failed(format!("cannot listen on {}: {error}; choose another with --listen", self.listen))
         })?;
         let (address, closing) = (listener.local_addr()?, CancellationToken::new());
         if logs::are_json() {
@@ -115,7 +115,7 @@ impl Serve {
     }
 }
 
-pub(super) async fn check_update(Terminal(service): &Terminal) -> Outcome {
+pub(super) async fn check_update(Terminal(service): &Terminal) -> CommandResult {
     let check = service.check_release().await?;
     match check.latest {
         None => say("The update check is off. `release_url` under [server] in vedette.toml turns it on."),

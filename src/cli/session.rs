@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::output::{Format, Layout};
 use super::terminal::{entries, read_text};
-use super::{Outcome, Terminal};
+use super::{CommandResult, Terminal};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -42,7 +42,7 @@ pub(super) enum Command {
 }
 
 impl Command {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         match self {
             Self::Add { project, name, hosts, header } => {
                 let (project, hosts) = (terminal.project(&project).await?, entries(&hosts)?);

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::Outcome;
+use super::CommandResult;
 use super::listing::FINDINGS;
 use super::output::{Printer, say, text};
 use crate::model::RunState;
 use crate::model::text::{clean, shell_word};
 
 /// Takes the answers of `get_recon_status` and `graph_summary`.
-pub(super) fn print(status: &Value, summary: &Value) -> Outcome {
+pub(super) fn print(status: &Value, summary: &Value) -> CommandResult {
     overview(status, summary)?;
     let project = shell_word(&text(&summary["project"]));
     say(format!(
@@ -17,7 +17,7 @@ pub(super) fn print(status: &Value, summary: &Value) -> Outcome {
     ))
 }
 
-pub(super) fn overview(status: &Value, summary: &Value) -> Outcome {
+pub(super) fn overview(status: &Value, summary: &Value) -> CommandResult {
     let (project, state) = (text(&summary["project"]), text(&status["state"]));
     say(format!("{project}: {state} in {} s, version {}", status["seconds"], summary["version"]))?;
     if status["state"] != RunState::Completed.as_str() {

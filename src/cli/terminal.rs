@@ -10,7 +10,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use encoding_rs_io::DecodeReaderBytes;
 use serde_json::Value;
 
-use super::{Failure, Outcome};
+use super::{CommandError, CommandResult};
 use crate::scope::{Entry, list};
 use crate::service::scope::{EntryItem, ScopeChange};
 use crate::service::{Code, Service};
@@ -20,17 +20,17 @@ use crate::store::Project;
 pub(super) struct Terminal(pub(super) Arc<Service>);
 
 impl Terminal {
-    pub(super) async fn open(config: Config) -> Outcome<Self> {
+    pub(super) async fn open(config: Config) -> CommandResult<Self> {
         let variable = if config.database_url.is_some() { "VEDETTE_DATABASE_URL" } else { "VEDETTE_HOME" };
         Service::open(config).await.map(Self).map_err(|error| match error.code {
-            Code::Unavailable => Failure::failed(format!("{}; check {variable}", error.message)),
+            Code::Unavailable => CommandError::failed(format!("{}; check {variable}", error.message)),
             _ => error.into(),
         })
     }
 
-    pub(super) async fn call(&self, tool: &str, arguments: Value) -> Outcome<Value> {
+    pub(super) async fn call(&self, tool: &str, arguments: Value) -> CommandResult<Value> {
         let arguments =
-            arguments.as_object().cloned().ok_or_else(|| Failure::usage("a tool's arguments are a JSON object"))?;
+            arguments.as_object().cloned().ok_or_else(|| CommandError::usage("a tool's arguments are a JSON object"))?;
         Ok(self.0.call(&self.0.operator(), tool, arguments, None).await?.value)
     }
 
@@ -39,8 +39,8 @@ impl Terminal {
         &self,
         tool: &str,
         mut arguments: Value,
-        mut visit: impl FnMut(&Value) -> Outcome,
-    ) -> Outcome {
+        mut visit: impl FnMut(&Value) -> CommandResult,
+    ) -> CommandResult {
         arguments["limit"] = 200.into();
         loop {
             let mut page = self.call(tool, arguments.clone()).await?;
@@ -52,20 +52,20 @@ impl Terminal {
         }
     }
 
-    pub(super) async fn project(&self, name: &str) -> Outcome<Project> {
+    pub(super) async fn project(&self, name: &str) -> CommandResult<Project> {
         Ok(self.0.find_project(&self.0.operator(), name).await?)
     }
 }
 
 /// Entries as typed, where `@FILE` stands for the list in that file.
-pub(super) fn entries(typed: &[String]) -> Outcome<Vec<Entry>> {
+pub(super) fn entries(typed: &[String]) -> CommandResult<Vec<Entry>> {
     let text =
         |typed: &String| typed.strip_prefix('@').map_or_else(|| Ok(typed.clone()), |path| read_text(Path::new(path)));
-    let texts = typed.iter().map(text).collect::<Outcome<Vec<_>>>()?;
+    let texts = typed.iter().map(text).collect::<CommandResult<Vec<_>>>()?;
     let entries = list::parse_all(&texts)?;
     texts.iter().flat_map(|text| list::titles(text)).for_each(|title| eprintln!("warning: {title}"));
     if entries.is_empty() && !typed.is_empty() {
-        return Err(Failure::usage("that holds no entry; give a name, a wildcard, a URL, an address or a range"));
+        return Err(CommandError::usage("that holds no entry; give a name, a wildcard, a URL, an address or a range"));
     }
     Ok(entries)
 }
@@ -75,7 +75,7 @@ pub(super) async fn warn_of_overridden(
     terminal: &Terminal,
     project: &Project,
     change: &ScopeChange,
-) -> Outcome<Vec<EntryItem>> {
+) -> CommandResult<Vec<EntryItem>> {
     let overridden = terminal.0.overridden_entries(project, change).await?;
     overridden
         .iter()
@@ -100,7 +100,7 @@ where
         .try_map(|word| word.parse::<T>())
 }
 
-pub(super) fn is_confirmed(question: &str) -> Outcome<bool> {
+pub(super) fn is_confirmed(question: &str) -> CommandResult<bool> {
     eprint!("{question} [y/N] ");
     let mut reply = String::new();
     io::stdin().read_line(&mut reply)?;
@@ -108,14 +108,14 @@ pub(super) fn is_confirmed(question: &str) -> Outcome<bool> {
 }
 
 /// A file, or with `-` standard input.
-pub(super) fn read_text(path: &Path) -> Outcome<String> {
-    let failed = |error: io::Error| Failure::unreadable(path, &error);
+pub(super) fn read_text(path: &Path) -> CommandResult<String> {
+    let failed = |error: io::Error| CommandError::unreadable(path, &error);
     let source: Box<dyn Read> =
         if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(failed)?) };
     let mut text = String::new();
     DecodeReaderBytes::new(source).take(MAX_BYTES + 1).read_to_string(&mut text).map_err(failed)?;
     if text.len() as u64 > MAX_BYTES {
-        return Err(Failure::usage(format!("{} is larger than {} MB", path.display(), MAX_BYTES >> 20)));
+        return Err(CommandError::usage(format!("{} is larger than {} MB", path.display(), MAX_BYTES >> 20)));
     }
     Ok(text)
 }

@@ -5,7 +5,7 @@ use jiff::{Span, Timestamp, ZonedDateTime};
 use serde_json::json;
 
 use super::output::{Format, Layout, say};
-use super::{Outcome, Terminal};
+use super::{CommandResult, Terminal};
 use crate::model::Permission;
 use crate::service::tokens::NewToken;
 
@@ -54,7 +54,7 @@ pub(super) struct Audit {
 pub(super) struct Expiry(Option<Timestamp>);
 
 impl Command {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         match self {
             Self::Create { scopes, projects, expires, label, admin, user } => {
                 let new =
@@ -68,7 +68,7 @@ impl Command {
 }
 
 impl Audit {
-    pub(super) async fn run(self, terminal: &Terminal) -> Outcome {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let rows = terminal.0.audit_trail(self.limit).await?;
         self.format.print(rows.iter().map(|row| json!(row)), AUDIT)
     }

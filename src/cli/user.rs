@@ -6,7 +6,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::output::{Format, Layout, say};
-use super::{Outcome, Terminal};
+use super::{CommandResult, Terminal};
 use crate::service::team::UserChange;
 
 #[derive(Subcommand)]
@@ -55,7 +55,7 @@ pub(super) enum Command {
 }
 
 impl Command {
-    pub(super) async fn run(self, Terminal(service): &Terminal) -> Outcome {
+    pub(super) async fn run(self, Terminal(service): &Terminal) -> CommandResult {
         let described = |name: &str, change: &UserChange| {
             json!({ "name": name, "admin": change.admin, "subject": change.subject }).to_string()
         };
@@ -95,7 +95,7 @@ impl Command {
 }
 
 /// The first line of standard input, or a random one.
-fn password(from_stdin: bool) -> Outcome<String> {
+fn password(from_stdin: bool) -> CommandResult<String> {
     if !from_stdin {
         return Ok(hex::encode(rand::random::<[u8; 16]>()));
     }

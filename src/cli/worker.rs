@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::serve::interrupted;
-use super::{Outcome, Terminal};
+use super::{CommandResult, Terminal};
 
 #[derive(Args)]
 pub(super) struct Worker {
@@ -13,7 +13,7 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub(super) async fn run(self, Terminal(service): &Terminal) -> Outcome {
+    pub(super) async fn run(self, Terminal(service): &Terminal) -> CommandResult {
         let worker = service.worker(self.jobs.into())?;
         eprintln!("Worker {} takes up to {} jobs at once.", worker.name(), self.jobs);
         tokio::select! {

@@ -14,7 +14,7 @@ pub(super) fn first_location(record: &Value, fields: &[&str]) -> Option<Location
 
 pub(super) fn names_in(record: &Value, fields: &[&str]) -> Vec<DomainName> {
     let texts = fields.iter().flat_map(|field| record.texts(field));
-    texts.filter_map(|text| Some(names::listed(&text)?.0)).filter(DomainName::is_hostname).take(MAX_NAMES).collect()
+    texts.filter_map(|text| Some(names::from_certificate(&text)?.0)).filter(DomainName::is_hostname).take(MAX_NAMES).collect()
 }
 
 /// Returns an HTTP status code. Tools write 0 when there is none.

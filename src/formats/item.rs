@@ -52,7 +52,7 @@ impl Location {
         let host = |text: &str| match text.trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(address) => Some(Host::from(address)),
             Err(_) => {
-                Some(names::listed(text).filter(|(name, _)| name.parent().is_some() && name.is_hostname())?.0.into())
+                Some(names::from_certificate(text).filter(|(name, _)| name.parent().is_some() && name.is_hostname())?.0.into())
             }
         };
         if text.contains("://") {

@@ -44,7 +44,7 @@ impl Recorder {
                 if ranges.peek().is_none() && !is_approved {
                     return Err(system.value);
                 }
-                writer.root(&system).set("holder", holder);
+                writer.root(&system).set_attribute(Attribute::Holder, holder);
                 for range in ranges {
                     writer.child(&system, Relation::Announces, &AssetKey::new(AssetType::Cidr, range.trunc()));
                 }
@@ -74,14 +74,14 @@ impl Recorder {
         let path = location.url.as_ref().map_or("/", |url| url.path());
         let is_in_scope = match (&site, location.port) {
             _ if is_reached => rules
-                .check_place_not_excluded(&location.host, location.port, site.as_ref().map(|site| (site, path)))
+                .check_location_not_excluded(&location.host, location.port, site.as_ref().map(|site| (site, path)))
                 .is_ok(),
             (Some(site), _) => rules.check_url(site, path).is_ok(),
             (None, Some(port)) => rules.check_host_port(&location.host, port).is_ok(),
             (None, None) => rules.check_host(&location.host).is_ok(),
         };
         let is_excluded =
-            |address: &IpAddr| rules.check_place_not_excluded(&(*address).into(), location.port, None).is_err();
+            |address: &IpAddr| rules.check_location_not_excluded(&(*address).into(), location.port, None).is_err();
         if !is_in_scope || location.addresses.iter().any(is_excluded) {
             return Err(display_location(&location));
         }
@@ -105,7 +105,7 @@ impl Recorder {
                 let mut reported = Observations::default();
                 let finding = reported_finding.finding(&location, &owner);
                 reported.finding(&finding);
-                reported.hearsay(&finding.key()).presence = Presence::Lead;
+                reported.imported(&finding.key()).presence = Presence::Lead;
                 self.found.merge(reported);
             }
         }
@@ -146,12 +146,12 @@ struct AssetWriter<'a> {
 
 impl AssetWriter<'_> {
     fn root(&mut self, key: &AssetKey) -> &mut Observation {
-        self.found.hearsay(key).from(Origin { source: self.source.to_owned(), parent: None })
+        self.found.imported(key).from(Origin { source: self.source.to_owned(), parent: None })
     }
 
     fn child(&mut self, parent: &AssetKey, relation: Relation, key: &AssetKey) -> &mut Observation {
         self.found.link(parent, relation, key);
-        self.found.hearsay(key).from(Origin::new(self.source, parent))
+        self.found.imported(key).from(Origin::new(self.source, parent))
     }
 
     fn describe(&mut self, key: &AssetKey, mut attributes: Attributes) {
@@ -164,7 +164,7 @@ impl AssetWriter<'_> {
         }
         for (name, mut value) in attributes {
             secrets::mask_value(&mut value);
-            self.found.hearsay(key).set(&name, value);
+            self.found.imported(key).set_named(&name, value);
         }
     }
 
@@ -181,7 +181,7 @@ impl AssetWriter<'_> {
         }
         let service = location.address().zip(location.port).map(|(address, port)| {
             let service = AssetKey::service(address, port);
-            self.child(&AssetKey::ip(address), Relation::Exposes, &service).set("port", port);
+            self.child(&AssetKey::ip(address), Relation::Exposes, &service).set_attribute(Attribute::Port, port);
             service
         });
         let Some((site, url)) = site.zip(location.url.as_ref()) else {
@@ -189,7 +189,7 @@ impl AssetWriter<'_> {
             return (owner.clone(), owner);
         };
         let key = AssetKey::site(site);
-        self.found.hearsay(&key).from(Origin::new(self.source, &host));
+        self.found.imported(&key).from(Origin::new(self.source, &host));
         if let Some(service) = &service {
             self.found.link(service, Relation::Serves, &key);
         }
@@ -198,9 +198,9 @@ impl AssetWriter<'_> {
         }
         let path = AssetKey::new(AssetType::Path, format!("{site}{}", shape::stored(url.path())));
         self.child(&key, Relation::HasPath, &path);
-        for (name, _) in url.query_pairs().filter(|(name, _)| shape::is_name(name)).take(MAX_PARAMETERS) {
+        for (name, _) in url.query_pairs().filter(|(name, _)| shape::is_parameter_name(name)).take(MAX_PARAMETERS) {
             let parameter = AssetKey::new(AssetType::Parameter, format!("{}?{name}", path.value));
-            self.child(&path, Relation::HasParameter, &parameter).set("name", name).set("in", "query");
+            self.child(&path, Relation::HasParameter, &parameter).set_attribute(Attribute::Name, name).set_attribute(Attribute::In, "query");
         }
         (key, path)
     }

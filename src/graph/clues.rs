@@ -5,8 +5,7 @@ use serde_json::Value;
 use super::filter::{members, text};
 use super::{Condition, Operator, fields};
 use crate::model::AssetType;
-use crate::model::RunId;
-use crate::store::{Alternatives, Clue};
+use crate::store::{Alternatives, IndexPredicate};
 use crate::triage::Criticality;
 
 /// Every asset for which the condition holds fits them. `None` if nothing can be said.
@@ -23,17 +22,17 @@ pub(super) fn of(Condition { field, op, value }: &Condition) -> Option<Alternati
         .then_some(Alternatives(alternatives))
 }
 
-fn of_one(field: &str, op: Operator, wanted: String) -> Option<Vec<Clue>> {
+fn of_one(field: &str, op: Operator, wanted: String) -> Option<Vec<IndexPredicate>> {
     let is_text = matches!(op, Operator::Eq | Operator::Contains | Operator::Glob);
     Some(match (field, op) {
-        ("value", _) if is_text => parts(&wanted, Clue::InValue),
-        ("host", _) if is_text => parts(&wanted, Clue::InHost),
-        ("sources", _) if is_text => parts(&wanted, Clue::InSources),
-        ("tags" | "note", _) if is_text => parts(&wanted, Clue::InNotes),
-        ("criticality", Operator::Eq) if wanted != Criticality::default().as_str() => vec![Clue::InNotes(wanted)],
-        ("status", Operator::Eq) => vec![Clue::Status(wanted.parse().ok()?)],
+        ("value", _) if is_text => parts(&wanted, IndexPredicate::InValue),
+        ("host", _) if is_text => parts(&wanted, IndexPredicate::InHost),
+        ("sources", _) if is_text => parts(&wanted, IndexPredicate::InSources),
+        ("tags" | "note", _) if is_text => parts(&wanted, IndexPredicate::InNotes),
+        ("criticality", Operator::Eq) if wanted != Criticality::default().as_str() => vec![IndexPredicate::InNotes(wanted)],
+        ("status", Operator::Eq) => vec![IndexPredicate::Status(wanted.parse().ok()?)],
         ("first_seen", Operator::Gt | Operator::Gte) => {
-            vec![Clue::FirstSeenSince(format!("{}T00:00:00Z", wanted.get(..10)?).parse().ok()?)]
+            vec![IndexPredicate::FirstSeenSince(format!("{}T00:00:00Z", wanted.get(..10)?).parse().ok()?)]
         }
         _ if is_text => in_attribute(attribute(field)?, op, wanted),
         _ => presence(attribute(field)?),
@@ -49,28 +48,28 @@ fn attribute(field: &str) -> Option<(&str, Option<&str>)> {
     (is_attribute || name.starts_with("reported_by_")).then_some((name, inner))
 }
 
-fn in_attribute(path @ (name, inner): (&str, Option<&str>), op: Operator, wanted: String) -> Vec<Clue> {
+fn in_attribute(path @ (name, inner): (&str, Option<&str>), op: Operator, wanted: String) -> Vec<IndexPredicate> {
     let mut clues = match (op, wanted.parse()) {
         (Operator::Eq, Ok(Value::Bool(flag))) if inner.is_none() && !RENAMED.contains(&name) => {
-            return vec![Clue::Flag(name.to_owned(), flag)];
+            return vec![IndexPredicate::Flag(name.to_owned(), flag)];
         }
         (Operator::Eq, Ok(Value::Array(_) | Value::Object(_))) | (Operator::Contains | Operator::Glob, _) => {
-            parts(&wanted, Clue::InAttributes)
+            parts(&wanted, IndexPredicate::InAttributes)
         }
-        _ => vec![Clue::Word(wanted)],
+        _ => vec![IndexPredicate::Word(wanted)],
     };
     clues.extend(presence(path));
     clues
 }
 
 /// That the attribute is there at all.
-fn presence((name, inner): (&str, Option<&str>)) -> Vec<Clue> {
+fn presence((name, inner): (&str, Option<&str>)) -> Vec<IndexPredicate> {
     let names = inner.into_iter().chain((!RENAMED.contains(&name)).then_some(name));
-    names.map(|name| Clue::Word(name.to_owned())).collect()
+    names.map(|name| IndexPredicate::Word(name.to_owned())).collect()
 }
 
 /// What lies between the stars of a glob, and between the marks of JSON, which may be put together for the question.
-fn parts(text: &str, clue: fn(String) -> Clue) -> Vec<Clue> {
+fn parts(text: &str, clue: fn(String) -> IndexPredicate) -> Vec<IndexPredicate> {
     text.split(['*', '"', '{', '}']).filter(|part| !part.is_empty()).map(|part| clue(part.to_owned())).collect()
 }
 
@@ -79,15 +78,16 @@ const RENAMED: [&str; 3] = ["status_code", "technologies", "versions"];
 
 #[cfg(test)]
 mod tests {
+    use crate::model::RunId;
     use crate::store::{ReadTx, WriteTx};
     use serde_json::json;
 
     use super::*;
-    use crate::graph::ledger::Reason;
+    use crate::graph::ledger::ChangeReason;
     use crate::graph::{Edit, Selection, amend_version, field};
     use crate::model::{AssetKey, Observations};
     use crate::settings::Config;
-    use crate::store::{DEFAULT_ORG, Lens, Node, NodeFilter, Project, Search, Store};
+    use crate::store::{DEFAULT_ORG, VersionView, Node, NodeFilter, Project, Search, Store};
 
     #[tokio::test]
     async fn a_search_finds_just_what_a_reading_of_every_asset_does() {
@@ -103,7 +103,7 @@ mod tests {
         add(&mut tx, &mut project, (0..400).step_by(3), "second").await;
         check(&mut tx, &project).await;
 
-        let (lens, filter) = (Lens::current(&project), NodeFilter::default());
+        let (lens, filter) = (VersionView::current(&project), NodeFilter::default());
         let nowhere = Vec::from_iter(of(&Condition::new("title", Operator::Eq, "no such title")));
         let mut search = Search::begin(&mut tx, &lens, &filter, nowhere, None).await.unwrap();
         assert!(search.next(&mut tx).await.unwrap().is_none(), "the sieve leaves no block to read");
@@ -123,7 +123,7 @@ mod tests {
                 .set_named("a", [&address])
                 .set_named("resolves", n % 50 > 0);
             batch
-                .hearsay(&AssetKey::new(AssetType::Path, format!("https://{host}/Über_{word}")))
+                .imported(&AssetKey::new(AssetType::Path, format!("https://{host}/Über_{word}")))
                 .set_named("status", 200 + n);
             let service = batch.seen(&AssetKey::new(AssetType::Service, format!("{address}:22/tcp")));
             service
@@ -139,7 +139,7 @@ mod tests {
         amend_version(
             &mut Edit { tx, project, run: None, routable: &[] },
             &RunId::new(word),
-            Reason { by: "test", why: "" },
+            ChangeReason { by: "test", why: "" },
         )
         .await
         .unwrap();
@@ -147,7 +147,7 @@ mod tests {
 
     /// Asks, with each operator, for what some of the assets have in each of their fields.
     async fn check(tx: &mut ReadTx, project: &Project) {
-        let lens = Lens::current(project);
+        let lens = VersionView::current(project);
         let all = tx.nodes(&lens, &NodeFilter::default(), None, 10_000).await.unwrap();
         let samples = all.iter().filter(|node| {
             ["//h0.", "h3.", "//h2.", "//h4.", "//h8.", "//h61.", ".0.6:"]

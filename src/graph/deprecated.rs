@@ -4,13 +4,13 @@ use std::io::Write;
 use std::ops::ControlFlow;
 
 use super::diff::{self, Difference};
-use super::ledger::Reason;
+use super::ledger::ChangeReason;
 use super::{Edit, export};
 use crate::model::{AssetKey, ProjectId, RunId, VersionId};
 use crate::store::{self, ArtefactError, ReadTx};
 
 #[deprecated(note = "use `amend_version`")]
-pub async fn amend(edit: &mut Edit<'_>, draft: &str, reason: Reason<'_>) -> store::Result<()> {
+pub async fn amend(edit: &mut Edit<'_>, draft: &str, reason: ChangeReason<'_>) -> store::Result<()> {
     super::amend_version(edit, &RunId::new(draft), reason).await
 }
 
@@ -51,3 +51,15 @@ pub async fn changes(
 pub async fn has_changes(tx: &mut ReadTx, project_id: &str, run_id: &str) -> Result<bool, ArtefactError> {
     export::run_changed_anything(tx, &ProjectId::new(project_id), &RunId::new(run_id)).await
 }
+
+#[deprecated(note = "renamed to `EvidenceLink`")]
+pub type Link = super::EvidenceLink;
+
+#[deprecated(note = "renamed to `RunCoverage`")]
+pub use super::RunCoverage as Ending;
+
+#[deprecated(note = "renamed to `WalkStep`")]
+pub type Step = super::WalkStep;
+
+#[deprecated(note = "renamed to `WalkResult`")]
+pub type Walked = super::WalkResult;

@@ -15,7 +15,7 @@ use crate::model::AttributeMap;
 use crate::model::ProjectId;
 use crate::model::VersionId;
 use crate::model::{AssetKey, AssetType, Attributes, Flags};
-use crate::store::{Change, ChangeCounts, ReadTx, Result, State, Transition};
+use crate::store::{Change, ChangeCounts, ReadTx, Result, AssetState, Transition};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Difference {
@@ -100,7 +100,7 @@ pub(super) async fn count(
 }
 
 /// An asset that is shown to be gone, and stays only because it is a seed or was judged, counts as absent.
-fn live(state: Option<&State>) -> Option<&Attributes> {
+fn live(state: Option<&AssetState>) -> Option<&Attributes> {
     state.filter(|state| !state.flags().gone).map(|state| &state.attributes)
 }
 

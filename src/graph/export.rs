@@ -16,11 +16,11 @@ use crate::model::RunId;
 use crate::model::VersionId;
 use crate::model::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Direction, Relation};
 use crate::store::{
-    ArtefactError, CHUNK, EventFilter, FindingFilter, FindingRecord, Lens, Logged, Node, NodeFilter, ReadTx,
+    ArtefactError, CHUNK, EventFilter, FindingFilter, FindingRecord, VersionView, LoggedEvent, Node, NodeFilter, ReadTx,
 };
 
 /// Each asset, with its relations to other assets. Nothing in it tells of a finding.
-pub async fn assets(tx: &mut ReadTx, lens: &Lens, out: &mut (impl Write + Send)) -> Result<(), ArtefactError> {
+pub async fn assets(tx: &mut ReadTx, lens: &VersionView, out: &mut (impl Write + Send)) -> Result<(), ArtefactError> {
     each_asset(tx, lens, None, |node, links| line(out, &asset_line(&node, &links, Value::Null))).await
 }
 
@@ -37,7 +37,7 @@ pub async fn write_findings(
 /// Without their links, of which one domain can have as many as the graph has names.
 pub(super) async fn each_node(
     tx: &mut ReadTx,
-    lens: &Lens,
+    lens: &VersionView,
     kind: Option<AssetType>,
     mut visit: impl FnMut(Node) -> io::Result<()> + Send,
 ) -> Result<(), ArtefactError> {
@@ -50,7 +50,7 @@ pub(super) async fn each_node(
 
 pub(super) async fn each_asset(
     tx: &mut ReadTx,
-    lens: &Lens,
+    lens: &VersionView,
     kind: Option<AssetType>,
     mut visit: impl FnMut(Node, Vec<(Relation, AssetKey)>) -> io::Result<()> + Send,
 ) -> Result<(), ArtefactError> {
@@ -73,7 +73,7 @@ pub(super) async fn each_asset(
 /// Reads the nodes that follow `after`, and moves it to the last of them. Gives `None` at the end.
 async fn next_page(
     tx: &mut ReadTx,
-    lens: &Lens,
+    lens: &VersionView,
     kind: Option<AssetType>,
     after: &mut Option<AssetKey>,
 ) -> Result<Option<Vec<Node>>, ArtefactError> {
@@ -152,7 +152,7 @@ pub async fn write_changes(
         let events = tx.events(project_id, &filter, below, CHUNK).await?;
         let Some(last) = events.last() else { return Ok(()) };
         below = last.serial;
-        for Logged { at, change, key, check, host, detail, .. } in events {
+        for LoggedEvent { at, change, key, check, host, detail, .. } in events {
             let event = json!({
                 "at": at, "change": change, "type": key.kind, "value": key.value, "check": check, "host": host, "detail": detail,
             });

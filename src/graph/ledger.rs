@@ -13,9 +13,9 @@ use crate::model::AttributeMap;
 use crate::model::{AssetKey, Attributes, Finding, FindingStatus, Host, Site};
 use crate::scope::AddressClass;
 use crate::store::{
-    CHUNK, Change, Document, Event, FindingFilter, FindingRecord, Lens, Node, Owner, Project, ReadTx, Result,
+    CHUNK, Change, Document, Event, FindingFilter, FindingRecord, VersionView, Node, Owner, Project, ReadTx, Result,
 };
-use crate::triage::mute::{Decision, Facts, MuteRules, MuteState, Occasion, Sweep};
+use crate::triage::mute::{Decision, Facts, MuteRules, MuteState, MuteTrigger, MuteEvaluator};
 use crate::triage::{Criticality, Risk, RiskFactors, lifecycle};
 
 impl Document for MuteRules {
@@ -24,7 +24,7 @@ impl Document for MuteRules {
 
 /// Who changed a finding, and why.
 #[derive(Clone, Copy, Debug)]
-pub struct Reason<'a> {
+pub struct ChangeReason<'a> {
     pub by: &'a str,
     pub why: &'a str,
 }
@@ -36,7 +36,7 @@ pub async fn mute_rules(tx: &mut ReadTx, project: &Project) -> Result<MuteRules>
 /// The findings among these nodes, as the ledger would hold them if they were reported now, each with its entry so far.
 pub async fn assess(
     tx: &mut ReadTx,
-    lens: &Lens,
+    lens: &VersionView,
     routable: &[IpNet],
     nodes: Vec<Node>,
 ) -> Result<Vec<(Option<FindingRecord>, FindingRecord)>> {
@@ -73,13 +73,13 @@ pub async fn assess(
         after.push(record);
     }
     weigh(tx, lens, routable, &mut after).await?;
-    let sweep = Sweep::new(&mute_rules(tx, &lens.project).await?, Occasion::Scan, crate::model::now());
+    let sweep = MuteEvaluator::new(&mute_rules(tx, &lens.project).await?, MuteTrigger::Scan, crate::model::now());
     after.iter_mut().for_each(|record| apply_rules(&sweep, record));
     Ok(before.into_iter().zip(after).collect())
 }
 
 /// Works out again the risk of findings, from their assets as they now are.
-pub async fn weigh(tx: &mut ReadTx, lens: &Lens, routable: &[IpNet], records: &mut [FindingRecord]) -> Result<()> {
+pub async fn weigh(tx: &mut ReadTx, lens: &VersionView, routable: &[IpNet], records: &mut [FindingRecord]) -> Result<()> {
     let ids =
         |finding: &Finding| [&finding.asset, &AssetKey::host(&finding.host)].map(|key| lens.project.asset_id(key));
     let nodes =
@@ -104,7 +104,7 @@ pub async fn weigh(tx: &mut ReadTx, lens: &Lens, routable: &[IpNet], records: &m
 pub async fn save(
     edit: &mut Edit<'_>,
     changes: Vec<(Option<FindingRecord>, FindingRecord)>,
-    reason: Reason<'_>,
+    reason: ChangeReason<'_>,
 ) -> Result<()> {
     save_noting(edit, changes, reason, &HashMap::new()).await
 }
@@ -113,7 +113,7 @@ pub async fn save(
 async fn save_noting(
     edit: &mut Edit<'_>,
     changes: Vec<(Option<FindingRecord>, FindingRecord)>,
-    reason: Reason<'_>,
+    reason: ChangeReason<'_>,
     notes: &HashMap<i64, Attributes>,
 ) -> Result<()> {
     let mut events = Vec::new();
@@ -159,7 +159,7 @@ pub async fn sweep(
     project: &Project,
     rules: &MuteRules,
 ) -> Result<Vec<(Option<FindingRecord>, FindingRecord)>> {
-    let sweep = Sweep::new(rules, Occasion::Request, crate::model::now());
+    let sweep = MuteEvaluator::new(rules, MuteTrigger::Request, crate::model::now());
     let filter =
         FindingFilter { version: project.version, held_only: true, with_muted: true, ..FindingFilter::default() };
     let (mut changes, mut after) = (Vec::new(), None);
@@ -176,8 +176,8 @@ pub async fn sweep(
 }
 
 /// Enters findings that have just been reported.
-pub(super) async fn report(edit: &mut Edit<'_>, ids: &[i64], reason: Reason<'_>) -> Result<()> {
-    let lens = Lens { with_muted: true, ..Lens::current(edit.project) };
+pub(super) async fn report(edit: &mut Edit<'_>, ids: &[i64], reason: ChangeReason<'_>) -> Result<()> {
+    let lens = VersionView { with_muted: true, ..VersionView::current(edit.project) };
     let nodes = edit.tx.nodes_by_id(&lens, ids).await?;
     let changes = assess(edit.tx, &lens, edit.routable, nodes).await?;
     save(edit, changes, reason).await
@@ -187,7 +187,7 @@ pub(super) async fn report(edit: &mut Edit<'_>, ids: &[i64], reason: Reason<'_>)
 pub(super) async fn close(
     edit: &mut Edit<'_>,
     ids: &[i64],
-    reason: Reason<'_>,
+    reason: ChangeReason<'_>,
     notes: &HashMap<i64, Attributes>,
 ) -> Result<()> {
     move_status(edit, ids, lifecycle::when_check_passes, reason, notes).await
@@ -197,7 +197,7 @@ pub(super) async fn move_status(
     edit: &mut Edit<'_>,
     ids: &[i64],
     next: fn(FindingStatus) -> FindingStatus,
-    reason: Reason<'_>,
+    reason: ChangeReason<'_>,
     notes: &HashMap<i64, Attributes>,
 ) -> Result<()> {
     let records = edit.tx.findings_by_id(edit.project, ids).await?.into_iter().map(|standing| standing.record);
@@ -211,7 +211,7 @@ pub fn cwes(finding: &Finding) -> Vec<u32> {
     listed.unwrap_or_else(|| checks::named(&finding.check).map(|check| check.cwe).into_iter().collect())
 }
 
-fn apply_rules(sweep: &Sweep, record: &mut FindingRecord) {
+fn apply_rules(sweep: &MuteEvaluator, record: &mut FindingRecord) {
     let finding = &record.finding;
     let advisory = finding.advisory.clone().unwrap_or_default();
     let site_port = || finding.asset.value.parse::<Site>().ok().map(|site| site.port);
@@ -258,3 +258,6 @@ fn addresses(name: &Node) -> Vec<IpAddr> {
         [Attribute::A, Attribute::Aaaa].into_iter().filter_map(|kind| name.asset.attributes.value(kind)?.as_array());
     records.flatten().filter_map(|address| address.as_str()?.parse().ok()).collect()
 }
+
+#[deprecated(note = "renamed to `ChangeReason`")]
+pub type Reason<'a> = ChangeReason<'a>;

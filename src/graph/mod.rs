@@ -23,14 +23,14 @@ pub mod versions;
 mod walk;
 
 #[allow(deprecated)]
-pub use deprecated::amend;
+pub use deprecated::{amend, Link, Ending, Step, Walked};
 pub use edit::Edit;
-pub use evidence::{Link, evidence};
+pub use evidence::{EvidenceLink, evidence};
 pub use filter::{Condition, Operator, field};
 pub(crate) use publish::accept_removals;
-pub use publish::{Ending, Published, amend_version, publish};
+pub use publish::{RunCoverage, Published, amend_version, publish};
 pub use reinstate::reinstate;
 pub use restore::restore;
 pub use seeds::reseed;
 pub use selection::Selection;
-pub use walk::{DeadEnd, MAX_FRONTIER, Step, WalkError, Walked, behind, group, sort, walk};
+pub use walk::{DeadEnd, MAX_FRONTIER, WalkStep, WalkError, WalkResult, behind, group, sort, walk};

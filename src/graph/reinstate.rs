@@ -1,13 +1,13 @@
 //! Brings findings that had left the graph back into the current version, when someone reopens them.
 
-use super::ledger::Reason;
+use super::ledger::ChangeReason;
 use super::{Edit, amend_version};
 use crate::model::RunId;
 use crate::model::{Finding, Observations, Presence, random_word};
 use crate::store::Result;
 
 /// They are unconfirmed until a check says more.
-pub async fn reinstate(edit: &mut Edit<'_>, findings: &[Finding], reason: Reason<'_>) -> Result<()> {
+pub async fn reinstate(edit: &mut Edit<'_>, findings: &[Finding], reason: ChangeReason<'_>) -> Result<()> {
     if findings.is_empty() {
         return Ok(());
     }

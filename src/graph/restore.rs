@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use super::Edit;
-use super::ledger::{self, Reason};
+use super::ledger::{self, ChangeReason};
 use super::versions::{conclude, current, note_publication, trim};
 use crate::model::VersionId;
 use crate::model::{AssetType, FindingStatus};
@@ -36,7 +36,7 @@ pub async fn restore(edit: &mut Edit<'_>, older: &Version, by: &str) -> Result<(
         edit.apply(transitions).await?;
         // A restore is no evidence either way: what comes back wants a retest, and what leaves is not fixed.
         let unsettle = |status| if status == FindingStatus::Fixed { FindingStatus::RetestRequired } else { status };
-        let reason = Reason { by, why: "a version that holds it was restored" };
+        let reason = ChangeReason { by, why: "a version that holds it was restored" };
         ledger::move_status(edit, &back, unsettle, reason, &HashMap::new()).await?;
     }
     edit.tx.restore_edges(edit.project, older.id()).await?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::ledger::Reason;
+use super::ledger::ChangeReason;
 use super::{Edit, amend_version};
 use crate::model::Attribute;
 use crate::model::AttributeMap;
@@ -30,5 +30,5 @@ pub async fn reseed(edit: &mut Edit<'_>, rules: &Rules) -> Result<()> {
     seeds.assets.retain(|key, _| !present.contains(&edit.project.asset_id(key)));
     let draft = RunId::new(format!("seeds_{}", random_word()));
     edit.tx.add_to_draft(edit.project, &draft, seeds).await?;
-    amend_version(edit, &draft, Reason { by: "scope", why: "the scope holds it" }).await
+    amend_version(edit, &draft, ChangeReason { by: "scope", why: "the scope holds it" }).await
 }

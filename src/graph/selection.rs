@@ -3,7 +3,7 @@
 use super::{Condition, clues};
 use crate::model::AssetKey;
 use crate::store::ReadTx;
-use crate::store::{Lens, Node, NodeFilter, Result, Search};
+use crate::store::{VersionView, Node, NodeFilter, Result, Search};
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -16,7 +16,7 @@ impl Selection {
     pub async fn each(
         &self,
         tx: &mut ReadTx,
-        lens: &Lens,
+        lens: &VersionView,
         after: Option<AssetKey>,
         mut visit: impl FnMut(Node) -> bool + Send,
     ) -> Result<()> {

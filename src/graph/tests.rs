@@ -8,13 +8,13 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use serde_json::{Value, json};
 
-use super::{Edit, Ending, diff, publish};
+use super::{Edit, RunCoverage, diff, publish};
 use crate::model::VersionId;
 use crate::model::{
     AssetKey, AssetStatus, AssetType, Direction, Evidence, Observations, Proof, Relation, RunMode, Stage,
 };
 use crate::settings::Config;
-use crate::store::{CHUNK, Change, DEFAULT_ORG, Lens, NodeFilter, Partial, Project, ReadTx, Run, Store, View};
+use crate::store::{CHUNK, Change, DEFAULT_ORG, VersionView, NodeFilter, PartialRun, Project, ReadTx, Run, Store, ViewSource};
 
 /// What a run says of one name.
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +26,7 @@ enum Report {
 
 #[derive(Clone, Debug)]
 enum Action {
-    Run { ending: Ending, overwrites: bool, reports: Vec<Report> },
+    Run { ending: RunCoverage, overwrites: bool, reports: Vec<Report> },
     Restore(Index),
     Pin(Index),
 }
@@ -63,7 +63,7 @@ proptest! {
 fn action() -> impl Strategy<Value = Action> {
     let seen = || (0..3u8, 0..3u8).prop_map(|(text, address)| Report::Seen { text, address });
     let report = prop_oneof![3 => seen(), 1 => Just(Report::Gone), 1 => Just(Report::Silent)];
-    let ending = prop_oneof![4 => Just(Ending::Whole), 1 => Just(Ending::Broken), 1 => Just(Ending::Partial)];
+    let ending = prop_oneof![4 => Just(RunCoverage::Whole), 1 => Just(RunCoverage::Broken), 1 => Just(RunCoverage::Partial)];
     // The first name always answers, and the others are too few for their loss to be held back.
     let run =
         (ending, prop::bool::weighted(0.2), seen(), vec(report, 3)).prop_map(|(ending, overwrites, first, rest)| {
@@ -79,7 +79,7 @@ async fn check(history: Vec<Action>, triples: Vec<[Index; 3]>) {
     tx.create_project(&project).await.unwrap();
     let mut model = Model::default();
     let reports = vec![Report::Seen { text: 0, address: 0 }];
-    for action in [Action::Run { ending: Ending::Whole, overwrites: false, reports }].into_iter().chain(history) {
+    for action in [Action::Run { ending: RunCoverage::Whole, overwrites: false, reports }].into_iter().chain(history) {
         perform(&mut Edit { tx: &mut tx, project: &mut project, run: None, routable: &[] }, &model, &action).await;
         model.perform(&action);
         assert_eq!(project.version, model.current);
@@ -111,10 +111,10 @@ async fn perform(edit: &mut Edit<'_>, model: &Model, action: &Action) {
     match action {
         Action::Run { ending, overwrites, reports } => {
             let stage =
-                Partial { stage: Stage::Resolve, targets: Vec::new(), findings: Vec::new(), since_version: None };
+                PartialRun { stage: Stage::Resolve, targets: Vec::new(), findings: Vec::new(), since_version: None };
             let run = Run {
                 mode: if *overwrites { RunMode::Overwrite } else { RunMode::New },
-                partial: (*ending == Ending::Partial).then_some(stage),
+                partial: (*ending == RunCoverage::Partial).then_some(stage),
                 vantage: Some("here".to_owned()),
                 ..Run::new(edit.project, "test")
             };
@@ -154,7 +154,7 @@ impl Model {
             }
             Action::Run { ending, overwrites, reports } => {
                 let graph = after_run(self.versions.get(&self.current).cloned().unwrap_or_default(), *ending, reports);
-                let amends = *ending == Ending::Partial || (*overwrites && !self.pinned.contains(&self.current));
+                let amends = *ending == RunCoverage::Partial || (*overwrites && !self.pinned.contains(&self.current));
                 self.current += i64::from(!amends);
                 graph
             }
@@ -171,18 +171,18 @@ impl Model {
     }
 }
 
-fn after_run(mut graph: Graph, ending: Ending, reports: &[Report]) -> Graph {
+fn after_run(mut graph: Graph, ending: RunCoverage, reports: &[Report]) -> Graph {
     for (place, report) in reports.iter().enumerate() {
         let known = graph.remove(&name(place));
         let next = match *report {
             Report::Seen { text, address } => {
                 let mut addresses =
-                    known.filter(|_| ending != Ending::Whole).map(|it| it.addresses).unwrap_or_default();
+                    known.filter(|_| ending != RunCoverage::Whole).map(|it| it.addresses).unwrap_or_default();
                 addresses.insert(ip(address));
                 Some(Name { text: json!(text), addresses, is_confirmed: true })
             }
-            Report::Gone if ending == Ending::Whole => None,
-            _ => known.map(|known| Name { is_confirmed: known.is_confirmed && ending == Ending::Partial, ..known }),
+            Report::Gone if ending == RunCoverage::Whole => None,
+            _ => known.map(|known| Name { is_confirmed: known.is_confirmed && ending == RunCoverage::Partial, ..known }),
         };
         graph.extend(next.map(|next| (name(place), next)));
     }
@@ -190,7 +190,7 @@ fn after_run(mut graph: Graph, ending: Ending, reports: &[Report]) -> Graph {
 }
 
 async fn read(tx: &mut ReadTx, project: &Project, number: i64) -> Graph {
-    let lens = Lens { view: View::Version(number), ..Lens::current(project) };
+    let lens = VersionView { view: ViewSource::Version(number), ..VersionView::current(project) };
     let nodes = tx.nodes(&lens, &NodeFilter::default(), None, CHUNK).await.unwrap();
     let values: BTreeMap<i64, &String> = nodes.iter().map(|node| (node.id, &node.asset.key.value)).collect();
     let ids: Vec<i64> = values.keys().copied().collect();

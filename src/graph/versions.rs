@@ -4,7 +4,7 @@ use super::diff;
 use crate::model::AssetType;
 use crate::model::VersionId;
 use crate::store::{
-    AsPublished, Change, ChangeCounts, FindingFilter, LARGE_GRAPH, Lens, Project, ReadTx, Result, Version, WriteTx,
+    AsPublished, Change, ChangeCounts, FindingFilter, LARGE_GRAPH, VersionView, Project, ReadTx, Result, Version, WriteTx,
 };
 
 /// Past versions that are kept, beside the pinned ones.
@@ -13,7 +13,7 @@ pub const KEPT: usize = 20;
 /// As [`conclude`], for a version whose rows were written without an [`Edit`](super::Edit), and so are not counted yet.
 pub async fn recount(tx: &mut WriteTx, project: &Project) -> Result<()> {
     let mut version = current(tx, project).await?;
-    count(tx, &Lens::current(project), &mut version).await?;
+    count(tx, &VersionView::current(project), &mut version).await?;
     tx.save_version(project, &version).await?;
     conclude(tx, project).await
 }
@@ -66,7 +66,7 @@ async fn change(tx: &mut ReadTx, project: &Project, number: i64) -> Result<Optio
 }
 
 /// Fills in how many assets a view holds.
-pub async fn count(tx: &mut ReadTx, lens: &Lens, version: &mut Version) -> Result<()> {
+pub async fn count(tx: &mut ReadTx, lens: &VersionView, version: &mut Version) -> Result<()> {
     (version.counts, version.unconfirmed, version.stale) = Default::default();
     for (kind, status, count) in tx.count_nodes(lens).await? {
         version.count(kind, status, count);

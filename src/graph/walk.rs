@@ -9,14 +9,14 @@ use serde_json::Value;
 use super::filter::{self, Condition};
 use crate::model::text::clean;
 use crate::model::{AssetKey, AssetType, Direction, Host, Relation};
-use crate::store::{CHUNK, Lens, Node, NodeFilter, ReadTx, StoreError};
+use crate::store::{CHUNK, VersionView, Node, NodeFilter, ReadTx, StoreError};
 
 /// The most assets that a walk holds at any step.
 pub const MAX_FRONTIER: usize = 50_000;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Step {
+pub struct WalkStep {
     /// Any, if left out.
     pub relation: Option<Relation>,
     #[serde(default)]
@@ -40,7 +40,7 @@ pub enum WalkError {
 }
 
 /// Where a walk ends.
-pub struct Walked {
+pub struct WalkResult {
     /// By type and value.
     pub nodes: Vec<Node>,
     pub dead_end: Option<DeadEnd>,
@@ -53,13 +53,13 @@ pub struct DeadEnd {
     pub ways: BTreeSet<(Relation, Direction)>,
 }
 
-impl Step {
+impl WalkStep {
     fn along(relation: Relation) -> Self {
         Self { relation: Some(relation), direction: Direction::Out, kind: None, conditions: Vec::new() }
     }
 }
 
-pub async fn walk(tx: &mut ReadTx, lens: &Lens, start: Vec<Node>, steps: &[Step]) -> Result<Walked, WalkError> {
+pub async fn walk(tx: &mut ReadTx, lens: &VersionView, start: Vec<Node>, steps: &[WalkStep]) -> Result<WalkResult, WalkError> {
     let mut frontier = start;
     for (number, step) in (1..).zip(steps) {
         let ids: Vec<i64> = std::mem::take(&mut frontier).into_iter().map(|node| node.id).collect();
@@ -70,7 +70,7 @@ pub async fn walk(tx: &mut ReadTx, lens: &Lens, start: Vec<Node>, steps: &[Step]
         }
         if links.is_empty() && !ids.is_empty() && !relations.contains(&Relation::HasVulnerability) {
             let dead_end = DeadEnd { step: number, ways: ways(tx, lens, &ids[..ids.len().min(SAMPLE)]).await? };
-            return Ok(Walked { nodes: Vec::new(), dead_end: Some(dead_end) });
+            return Ok(WalkResult { nodes: Vec::new(), dead_end: Some(dead_end) });
         }
         let reached: Vec<i64> = links.into_iter().map(|(_, _, far)| far).collect::<BTreeSet<_>>().into_iter().collect();
         for chunk in reached.chunks(CHUNK) {
@@ -83,13 +83,13 @@ pub async fn walk(tx: &mut ReadTx, lens: &Lens, start: Vec<Node>, steps: &[Step]
         }
     }
     frontier.sort_by(|one, other| one.asset.key.cmp(&other.asset.key));
-    Ok(Walked { nodes: frontier, dead_end: None })
+    Ok(WalkResult { nodes: frontier, dead_end: None })
 }
 
 /// The addresses, services or certificates of a host. `None` for what lies on the host itself, and needs no walk.
 pub async fn behind(
     tx: &mut ReadTx,
-    lens: &Lens,
+    lens: &VersionView,
     host: &Host,
     kind: AssetType,
 ) -> Result<Option<Vec<Node>>, WalkError> {
@@ -104,7 +104,7 @@ pub async fn behind(
         Some(_) => tx.nodes(lens, &NodeFilter { kind: from, host: Some(host.to_string()) }, None, MAX_FRONTIER).await?,
         None => tx.node(lens, &AssetKey::host(host)).await?.into_iter().collect(),
     };
-    let steps: Vec<Step> = relations.iter().copied().map(Step::along).collect();
+    let steps: Vec<WalkStep> = relations.iter().copied().map(WalkStep::along).collect();
     Ok(Some(walk(tx, lens, start, &steps).await?.nodes))
 }
 
@@ -145,7 +145,7 @@ pub fn group(groups: &mut BTreeMap<Option<String>, i64>, node: &Node, field: &st
     }
 }
 
-async fn ways(tx: &mut ReadTx, lens: &Lens, ids: &[i64]) -> Result<BTreeSet<(Relation, Direction)>, StoreError> {
+async fn ways(tx: &mut ReadTx, lens: &VersionView, ids: &[i64]) -> Result<BTreeSet<(Relation, Direction)>, StoreError> {
     let relations: Vec<Relation> =
         Relation::ALL.iter().copied().filter(|it| *it != Relation::HasVulnerability).collect();
     let mut ways = BTreeSet::new();

@@ -11,7 +11,7 @@ use http::StatusCode;
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use serde_json::{Value, json};
 
-use super::{Failure, rest};
+use super::{HttpError, rest};
 use crate::model::Permission;
 use crate::service::{Code, Error, Service};
 
@@ -22,7 +22,7 @@ pub(super) async fn authenticate(
     State(service): State<Arc<Service>>,
     mut request: Request,
     next: Next,
-) -> Result<Response, Failure> {
+) -> Result<Response, HttpError> {
     let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let secret =
         header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, secret)| secret.trim());
@@ -37,7 +37,7 @@ pub(super) async fn authenticate(
     Ok(next.run(request).await)
 }
 
-pub(super) async fn sign_in(State(service): State<Arc<Service>>, request: Request) -> Result<Response, Failure> {
+pub(super) async fn sign_in(State(service): State<Arc<Service>>, request: Request) -> Result<Response, HttpError> {
     let from = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip());
     let body = rest::object(request.into_body(), MAX_CREDENTIALS).await?;
     let credentials =
@@ -49,7 +49,7 @@ pub(super) async fn sign_in(State(service): State<Arc<Service>>, request: Reques
 }
 
 /// RFC 9728: where a client gets a token for this resource.
-pub(super) async fn metadata(State(service): State<Arc<Service>>) -> Result<Json<Value>, Failure> {
+pub(super) async fn metadata(State(service): State<Arc<Service>>) -> Result<Json<Value>, HttpError> {
     let off = || Error::new(Code::NotFound, "this server has no OAuth issuer; ask its operator for a token");
     let oauth = service.config().server.oauth.as_ref().ok_or_else(off)?;
     Ok(Json(json!({
@@ -72,7 +72,7 @@ fn challenge(service: &Service, had_token: bool, advice: &str) -> Response {
     if had_token {
         challenge += ", error=\"invalid_token\"";
     }
-    ([(WWW_AUTHENTICATE, challenge)], Failure::new(StatusCode::UNAUTHORIZED, "unauthorized", advice)).into_response()
+    ([(WWW_AUTHENTICATE, challenge)], HttpError::new(StatusCode::UNAUTHORIZED, "unauthorized", advice)).into_response()
 }
 
 /// By which a user of several organisations picks one, where the path names none.

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::service::{Audience, Code, Error};
 
-pub(super) struct Failure {
+pub(super) struct HttpError {
     status: StatusCode,
     code: &'static str,
     message: String,
@@ -22,14 +22,14 @@ pub(super) struct Failure {
     retry_after: Option<Duration>,
 }
 
-impl Failure {
+impl HttpError {
     pub(super) fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
         let message = message.to_string();
         Self { status, code, display_message: message.clone(), message, retry_after: None }
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for HttpError {
     fn from(error: Error) -> Self {
         let status = match error.code {
             Code::InvalidArguments => StatusCode::BAD_REQUEST,
@@ -62,7 +62,7 @@ pub(super) async fn close_after_refusal(request: Request, next: Next) -> Respons
     response
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         let body = json!({ "code": self.code, "message": self.message, "display_message": self.display_message });
         let mut response = (self.status, Json(body)).into_response();

@@ -10,7 +10,7 @@ use http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::Failure;
+use super::HttpError;
 use crate::service::Service;
 
 /// What a link holds in its query.
@@ -30,7 +30,7 @@ pub(super) async fn download(
     State(service): State<Arc<Service>>,
     id: Result<Path<String>, PathRejection>,
     signed: Result<Query<Signed>, QueryRejection>,
-) -> Result<Response, Failure> {
+) -> Result<Response, HttpError> {
     // A link that cannot be read is a wrong one.
     let (id, signed) = (id.map(|id| id.0).unwrap_or_default(), signed.map(|signed| signed.0).unwrap_or_default());
     let file = service.linked_file(&id, signed.expires, &signed.signature).await?;

@@ -11,7 +11,7 @@ use http::header::{CACHE_CONTROL, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
 use http::uri::Authority;
 use url::Url;
 
-use super::Failure;
+use super::HttpError;
 use crate::model::Host;
 use crate::service::{Code, Error};
 use crate::settings::ServerConfig;
@@ -53,7 +53,7 @@ impl Guard {
     }
 }
 
-pub(super) async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Result<Response, Failure> {
+pub(super) async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Result<Response, HttpError> {
     let [host, origin] = [HOST, ORIGIN]
         .map(|name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default().to_owned()));
     let host = host.unwrap_or_default();

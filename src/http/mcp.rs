@@ -12,7 +12,7 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio_util::sync::CancellationToken;
 
-use super::{Failure, MAX_BODY};
+use super::{HttpError, MAX_BODY};
 use crate::mcp::McpServer;
 use crate::model::sha256;
 use crate::service::{Caller, Code, Error, Service};
@@ -37,7 +37,7 @@ async fn bind_session(
     Extension(caller): Extension<Caller>,
     mut request: Request,
     next: Next,
-) -> Result<Response, Failure> {
+) -> Result<Response, HttpError> {
     *request.body_mut() = super::rest::json_text(std::mem::take(request.body_mut()), MAX_BODY).await?.into();
     let seal = |id: &str| sha256(format!("{:?}\n{}\n{id}\n{key}", caller.token, caller.org_id).as_bytes());
     if let Some(given) = request.headers_mut().remove(SESSION) {

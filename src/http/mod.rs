@@ -18,7 +18,7 @@ use std::sync::Arc;
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::{Extension, Router};
 pub(crate) use connections::serve;
-use failure::Failure;
+use failure::HttpError;
 use guard::Guard;
 use http::StatusCode;
 use routes::{Access, Description};
@@ -37,10 +37,10 @@ pub fn router(service: Arc<Service>, address: SocketAddr, closing: CancellationT
         }
     }
     let unknown = async || {
-        Failure::new(StatusCode::NOT_FOUND, "not_found", "there is no such route; /api/v1/openapi.json lists them")
+        HttpError::new(StatusCode::NOT_FOUND, "not_found", "there is no such route; /api/v1/openapi.json lists them")
     };
     let wrong_method = async || {
-        Failure::new(
+        HttpError::new(
             StatusCode::METHOD_NOT_ALLOWED,
             "invalid_arguments",
             "this route takes another method; see `Allow`",

@@ -11,7 +11,7 @@ use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::Failure;
+use super::HttpError;
 use crate::model::Permission;
 use crate::service::{Caller, Code, Error, Rank, Service};
 
@@ -22,7 +22,7 @@ pub(super) async fn health() -> Json<Value> {
 pub(super) async fn readiness(
     State(service): State<Arc<Service>>,
     Extension(closing): Extension<CancellationToken>,
-) -> Result<Json<Value>, Failure> {
+) -> Result<Json<Value>, HttpError> {
     if closing.is_cancelled() {
         return Err(Error::new(Code::Unavailable, "the server is shutting down").into());
     }
@@ -35,7 +35,7 @@ pub(super) async fn readiness(
 pub(super) async fn metrics(
     State(service): State<Arc<Service>>,
     Extension(caller): Extension<Caller>,
-) -> Result<Response, Failure> {
+) -> Result<Response, HttpError> {
     service.count_call(&caller)?;
     caller.require(Permission::Read)?;
     caller.require_rank(Rank::Admin)?;

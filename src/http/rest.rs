@@ -13,7 +13,7 @@ use http::{Method, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde_json::{Map, Value};
 
-use super::{Failure, MAX_BODY};
+use super::{HttpError, MAX_BODY};
 use crate::model::json;
 use crate::model::text::{clean, quoted};
 use crate::service::{Caller, Code, Error, Service, Tool};
@@ -23,7 +23,7 @@ pub(super) async fn call(
     State(service): State<Arc<Service>>,
     Extension(caller): Extension<Caller>,
     request: Request,
-) -> Result<Response, Failure> {
+) -> Result<Response, HttpError> {
     let (mut head, body) = request.into_parts();
     let path = Path::<HashMap<String, String>>::from_request_parts(&mut head, &()).await;
     let Path(mut path) = path.map_err(|_| Error::invalid("the path is not UTF-8"))?;
@@ -53,7 +53,7 @@ pub(super) async fn call(
 }
 
 /// A body that is one JSON object, or empty. The parser refuses one that is nested too deeply.
-pub(super) async fn object(body: Body, limit: usize) -> Result<Map<String, Value>, Failure> {
+pub(super) async fn object(body: Body, limit: usize) -> Result<Map<String, Value>, HttpError> {
     let bytes = json_text(body, limit).await?;
     if bytes.is_empty() {
         return Ok(Map::new());
@@ -65,8 +65,8 @@ pub(super) async fn object(body: Body, limit: usize) -> Result<Map<String, Value
 }
 
 /// A whole body, if it comes in time and is small enough to be parsed.
-pub(super) async fn json_text(body: Body, limit: usize) -> Result<Bytes, Failure> {
-    let refused = |status, message: String| Failure::new(status, Code::InvalidArguments.as_str(), message);
+pub(super) async fn json_text(body: Body, limit: usize) -> Result<Bytes, HttpError> {
+    let refused = |status, message: String| HttpError::new(status, Code::InvalidArguments.as_str(), message);
     check_length(&body, limit)?;
     let bytes = match tokio::time::timeout(PATIENCE, Limited::new(body, limit).collect()).await {
         Ok(Ok(collected)) => collected.to_bytes(),
@@ -79,13 +79,13 @@ pub(super) async fn json_text(body: Body, limit: usize) -> Result<Bytes, Failure
 }
 
 /// Refuses a body that says it is too long, before any of it is read.
-fn check_length(body: &Body, limit: usize) -> Result<(), Failure> {
+fn check_length(body: &Body, limit: usize) -> Result<(), HttpError> {
     if body.size_hint().lower() > limit as u64 { Err(too_long(limit)) } else { Ok(()) }
 }
 
-fn too_long(limit: usize) -> Failure {
+fn too_long(limit: usize) -> HttpError {
     let message = format!("the body may have {limit} bytes at most");
-    Failure::new(StatusCode::PAYLOAD_TOO_LARGE, Code::InvalidArguments.as_str(), message)
+    HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, Code::InvalidArguments.as_str(), message)
 }
 
 /// A list is given by repeating its name.

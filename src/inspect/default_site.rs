@@ -1,11 +1,9 @@
 //! Distinguishes a host name's own site from the default virtual host, which a server returns for
 //! every name.
 
-mod deprecated;
 
 use std::collections::HashSet;
 
-pub(crate) use self::deprecated::*;
 use super::appearance::PageDigest;
 use super::html::Page;
 use super::similarity;

@@ -30,18 +30,4 @@ impl super::source_map::SourceMap {
     }
 }
 
-// TEMPORARY
-impl super::appearance::Appearance {
-    #[deprecated(note = "renamed to `has_same_front_page`")]
-    pub(crate) fn has_front_of(&self, other: &Self) -> bool {
-        self.has_same_front_page(other)
-    }
-}
 
-// TEMPORARY
-impl super::default_site::FrontPage {
-    #[deprecated(note = "renamed to `is_similar_to`")]
-    pub(crate) fn is_like(&self, other: &Self) -> bool {
-        self.is_similar_to(other)
-    }
-}

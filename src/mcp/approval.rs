@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::{McpServer, result};
 use crate::service::scope::Approval;
-use crate::service::{self, Answer, Caller, Error};
-use crate::store::{EntryState, Request};
+use crate::service::{self, ToolResult, Caller, Error};
+use crate::store::{EntryState, ScopeRequest};
 
 /// Questions that are out, by a random handle. Each is answered once, by the caller that it was put to.
 #[derive(Default)]
@@ -31,7 +31,7 @@ impl McpServer {
     pub(super) async fn ask_approval(
         &self,
         caller: &Caller,
-        answer: Answer,
+        answer: ToolResult,
         context: &RequestContext<RoleServer>,
     ) -> CallToolResponse {
         let elicitation = context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
@@ -97,10 +97,10 @@ impl McpServer {
 
 fn form(approval: &Approval) -> Value {
     let lines = approval.requests.iter().map(|request| match request {
-        Request::Include(entry) => format!("- scan `{entry}`"),
-        Request::Exclude(entry) => format!("- exclude `{entry}`"),
-        Request::Lift(entry) => format!("- end the exclusion of `{entry}`"),
-        Request::MaxRate(rate) => format!("- raise the ceiling to {rate} requests a second"),
+        ScopeRequest::Include(entry) => format!("- scan `{entry}`"),
+        ScopeRequest::Exclude(entry) => format!("- exclude `{entry}`"),
+        ScopeRequest::Lift(entry) => format!("- end the exclusion of `{entry}`"),
+        ScopeRequest::MaxRate(rate) => format!("- raise the ceiling to {rate} requests a second"),
     });
     let (project, lines) = (&approval.project.name, lines.collect::<Vec<_>>().join("\n"));
     json!({

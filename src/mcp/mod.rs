@@ -31,7 +31,7 @@ pub use toolsets::{Toolset, Toolsets};
 
 use crate::model::Permission;
 use crate::model::text::quoted;
-use crate::service::{self, Answer, Caller, Code, Service, Tool, tools};
+use crate::service::{self, ToolResult, Caller, Code, Service, Tool, tools};
 
 #[derive(Clone)]
 pub struct McpServer {
@@ -81,7 +81,7 @@ impl McpServer {
         caller: &Caller,
         request: CallToolRequestParams,
         context: &RequestContext<RoleServer>,
-    ) -> service::Result<Answer> {
+    ) -> service::Result<ToolResult> {
         let (progress, mut steps) = mpsc::unbounded_channel();
         let call = self.service.call(caller, &request.name, request.arguments.unwrap_or_default(), Some(progress));
         let relay = async {
@@ -238,13 +238,13 @@ impl ServerHandler for McpServer {
             return Ok(result(settled));
         }
         Ok(match self.call(&caller, request, &context).await {
-            Ok(Answer { value, image: Some(png), .. }) => {
+            Ok(ToolResult { value, image: Some(png), .. }) => {
                 let mut result = CallToolResult::structured(value);
                 result.content.push(ContentBlock::image(openssl::base64::encode_block(&png), "image/png"));
                 result.into()
             }
             // The run has begun, so its status is a better answer than an error.
-            Ok(Answer { value, .. }) if gives_task => {
+            Ok(ToolResult { value, .. }) if gives_task => {
                 self.create_task(&caller, &value).await.map_or_else(|_| result(Ok(value)), Into::into)
             }
             Ok(answer) => self.ask_approval(&caller, answer, &context).await,

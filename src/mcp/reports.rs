@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::McpServer;
-use crate::report::{Format, Report, Wanted};
+use crate::report::{Format, Report, ReportOptions};
 use crate::service::{self, Caller};
 
 pub(super) fn templates() -> impl Iterator<Item = Value> {
@@ -20,7 +20,7 @@ impl McpServer {
         let (project, file) = uri.strip_prefix("vedette://projects/")?.split_once('/')?;
         let (_, format, _) = FILES.into_iter().find(|(name, ..)| *name == file)?;
         // A model reads the Markdown, and has list_findings for the rest.
-        let wanted = Wanted { format, max_listed: (format == Format::Markdown).then_some(3), ..Wanted::default() };
+        let wanted = ReportOptions { format, max_listed: (format == Format::Markdown).then_some(3), ..ReportOptions::default() };
         Some(self.service.report(caller, &percent_decode_str(project).decode_utf8_lossy(), wanted).await)
     }
 }

@@ -10,3 +10,13 @@ impl Observation {
         self.set_named(name, value)
     }
 }
+
+#[deprecated(note = "renamed to `CompleteEdgeSet`")]
+pub type Settled = super::CompleteEdgeSet;
+
+impl super::Observations {
+    #[deprecated(note = "renamed to `imported`")]
+    pub fn hearsay(&mut self, key: &super::AssetKey) -> &mut Observation {
+        self.imported(key)
+    }
+}

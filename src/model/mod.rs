@@ -21,6 +21,8 @@ pub mod secrets;
 mod site;
 pub mod text;
 
+#[allow(deprecated)]
+pub use deprecated::*;
 pub use asset::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Edge, Relation};
 pub use attribute::Attribute;
 pub(crate) use attribute::AttributeMap;
@@ -32,7 +34,7 @@ pub use finding::{Advisory, Finding, FindingStatus, Severity};
 pub(crate) use flags::Flags;
 pub use id::{OrgId, ProjectId, RunId, VersionId};
 pub use name::{DomainName, Host, NameError};
-pub use observation::{Direction, Observation, Observations, Origin, Presence, Settled};
+pub use observation::{Direction, Observation, Observations, Origin, Presence, CompleteEdgeSet};
 pub use permission::Permission;
 pub use ports::{PortList, PortRange};
 pub use role::Role;

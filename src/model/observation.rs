@@ -55,7 +55,7 @@ pub struct Observation {
 
 /// Says that the run has reported every edge of this kind, so that any other is gone.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Settled {
+pub struct CompleteEdgeSet {
     pub asset: AssetKey,
     pub relation: Relation,
     pub direction: Direction,
@@ -67,7 +67,7 @@ pub struct Observations {
     #[serde(with = "super::pairs")]
     pub assets: BTreeMap<AssetKey, Observation>,
     pub edges: BTreeSet<Edge>,
-    pub settled: BTreeSet<Settled>,
+    pub settled: BTreeSet<CompleteEdgeSet>,
     /// What the deprecated [`Self::check_concluded`] has recorded. The stages leave it empty.
     #[serde(with = "super::pairs")]
     pub checked: BTreeMap<AssetKey, BTreeSet<String>>,
@@ -173,7 +173,7 @@ impl Observations {
     }
 
     /// Something that others have seen. It stays marked as second-hand until a run sees it, and changes nothing that one has.
-    pub fn hearsay(&mut self, key: &AssetKey) -> &mut Observation {
+    pub fn imported(&mut self, key: &AssetKey) -> &mut Observation {
         self.lead(key).keep().set_attribute(Attribute::SecondHand, true)
     }
 
@@ -216,13 +216,13 @@ impl Observations {
     /// Says that one complete answer has named every edge of this kind that leaves the asset, so any other is gone.
     pub(crate) fn replace_edges(&mut self, asset: &AssetKey, relation: Relation, answer: &Proof) {
         if answer.doubt().is_none() {
-            self.settled.insert(Settled { asset: asset.clone(), relation, direction: Direction::Out });
+            self.settled.insert(CompleteEdgeSet { asset: asset.clone(), relation, direction: Direction::Out });
         }
     }
 
     #[deprecated(note = "it replaces edges without saying who answered; let a run look at the asset")]
     pub fn settle(&mut self, asset: &AssetKey, relation: Relation, direction: Direction) {
-        self.settled.insert(Settled { asset: asset.clone(), relation, direction });
+        self.settled.insert(CompleteEdgeSet { asset: asset.clone(), relation, direction });
     }
 
     /// Its secrets must be masked already, since its instance is a part of its key.

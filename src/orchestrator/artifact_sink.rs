@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 
 use super::Orchestrator;
 use crate::model::NewFile;
-use crate::stages::Shelf;
+use crate::stages::ArtifactSink;
 use crate::store::{ArtefactError, Run};
 
 struct RunShelf {
@@ -16,7 +16,7 @@ struct RunShelf {
 }
 
 impl Orchestrator {
-    pub fn shelf(self: &Arc<Self>, run: &Run) -> Box<dyn Shelf> {
+    pub fn artifact_sink(self: &Arc<Self>, run: &Run) -> Box<dyn ArtifactSink> {
         Box::new(RunShelf { orchestrator: self.clone(), run: run.clone() })
     }
 }
@@ -29,7 +29,7 @@ impl RunShelf {
     }
 }
 
-impl Shelf for RunShelf {
+impl ArtifactSink for RunShelf {
     fn keep(&self, about: NewFile, content: Vec<u8>) -> BoxFuture<'_, bool> {
         Box::pin(async move {
             let stored = self.store(about, &content).await;

@@ -16,12 +16,12 @@ use crate::store::{self, ArtefactError, FileRecord, Project, ReadTx, Run};
 
 #[deprecated(note = "moved to `vedette::alerts`")]
 pub mod alerts {
-    pub use crate::alerts::{Attempt, Channel, Format, Subscription};
+    pub use crate::alerts::{DeliveryAttempt as Attempt, Channel, Format, Subscription};
 }
 
 #[deprecated(note = "moved to `vedette::system`")]
 pub mod memory {
-    pub use crate::system::Memory;
+    pub use crate::system::MemoryStatus as Memory;
 
     pub const FULL_RUN: u64 = crate::orchestrator::admission::FULL_RUN_MEMORY;
     pub const PARTIAL_RUN: u64 = crate::orchestrator::admission::PARTIAL_RUN_MEMORY;
@@ -33,7 +33,7 @@ pub mod sessions {
 }
 
 #[deprecated(note = "moved to `vedette::archive`")]
-pub type Owed = crate::archive::Owed;
+pub type Owed = crate::archive::PendingFiles;
 
 #[deprecated(note = "moved to `vedette::credentials`")]
 pub fn secret_key(config: &Config) -> std::io::Result<[u8; 32]> {
@@ -61,6 +61,11 @@ pub async fn policy(
 }
 
 impl Orchestrator {
+    #[deprecated(note = "renamed to `artifact_sink`")]
+    pub fn shelf(self: &Arc<Self>, run: &Run) -> Box<dyn crate::stages::ArtifactSink> {
+        self.artifact_sink(run)
+    }
+
     #[deprecated(note = "use `adopt_runs`")]
     pub async fn take_up(self: &Arc<Self>, only: Option<&str>) -> store::Result<()> {
         self.adopt_runs(only.map(ProjectId::new).as_ref()).await
@@ -99,7 +104,16 @@ impl alerts::Channel {
     }
 
     #[deprecated(note = "use `send_test`")]
-    pub async fn try_out(&self, config: &Config, org_id: &str) -> Result<(), crate::alerts::Fault> {
+    pub async fn try_out(&self, config: &Config, org_id: &str) -> Result<(), crate::alerts::DeliveryError> {
         self.send_test(config, &OrgId::new(org_id)).await
     }
 }
+
+#[deprecated(note = "renamed to `StartError`")]
+pub use super::StartError as Refused;
+
+#[deprecated(note = "renamed to `RestoreMarker`")]
+pub type Activation = super::RestoreMarker;
+
+#[deprecated(note = "renamed to `AdjustedTuning`")]
+pub type Tuned = super::AdjustedTuning;

@@ -6,7 +6,7 @@ use crate::settings::SettingsError;
 use crate::store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refused {
+pub enum StartError {
     #[error("no approved entry admits a name or an address")]
     NoScope,
     #[error("{0}")]
@@ -33,14 +33,14 @@ pub enum PolicyError {
     Store(#[from] StoreError),
 }
 
-impl Refused {
+impl StartError {
     /// Whether it passes by itself, so that a queued run may wait for that.
     pub fn is_temporary(&self) -> bool {
         matches!(self, Self::TooSoon(_) | Self::Busy(_))
     }
 }
 
-impl From<PolicyError> for Refused {
+impl From<PolicyError> for StartError {
     fn from(error: PolicyError) -> Self {
         match error {
             PolicyError::Settings(error) => error.into(),

@@ -27,7 +27,7 @@ impl Estimate {
         let roots = groups.iter().filter(|group| group.discovers).count() as u64;
         let listed = groups.iter().map(|group| group.hosts.len() as u64).sum::<u64>();
         let names = if sites > 0 { names.max(listed) } else { listed + 50 * roots };
-        let swept = entries.iter().filter_map(|entry| u64::try_from(entry.sweep()?.size()).ok()).sum::<u64>();
+        let swept = entries.iter().filter_map(|entry| u64::try_from(entry.scanned_addresses()?.size()).ok()).sum::<u64>();
         let (addresses, sites) =
             if sites > 0 { (addresses, sites) } else { (names + swept / 10, 2 * names + swept / 10) };
 

@@ -34,18 +34,18 @@ use std::time::Duration;
 use broker::Broker;
 #[allow(deprecated)]
 pub use deprecated::*;
-pub use error::{PolicyError, Refused};
+pub use error::{PolicyError, StartError};
 pub use estimate::Estimate;
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 pub use policy::project_policy;
-pub use restore::Activation;
+pub use restore::RestoreMarker;
 pub(crate) use schedule::pause_orphaned_schedules;
 pub use schedule::{Recurrence, Schedule};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-pub use tuning::{SavedPreset, Tuned, preset_tuning, requested_tuning};
+pub use tuning::{SavedPreset, AdjustedTuning, preset_tuning, requested_tuning};
 pub use worker::Worker;
 
 use crate::alerts::AlertSender;

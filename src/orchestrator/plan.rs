@@ -13,8 +13,8 @@ use crate::model::VersionId;
 use crate::model::{AssetKey, AssetType, Direction, DomainName, Finding, GapKind, Host, Origin, Relation, Site, Stage};
 use crate::scope::{AddressRange, Entry, WEB_PORTS};
 use crate::settings::{Config, Overrides, Settings};
-use crate::stages::{self, Context, Output, Task};
-use crate::store::{CHUNK, Change, Lens, NodeFilter, Partial, Project, ReadTx, Result, Run};
+use crate::stages::{self, Context, TaskOutput, Task};
+use crate::store::{CHUNK, Change, VersionView, NodeFilter, PartialRun, Project, ReadTx, Result, Run};
 
 /// The hosts to which a partial run keeps. Names that they lead to are looked up, and no more.
 #[derive(Debug, Default)]
@@ -60,7 +60,7 @@ pub(super) async fn narrow(
     tx: &mut ReadTx,
     config: &Config,
     project: &Project,
-    partial: &Partial,
+    partial: &PartialRun,
     tuning: &mut Overrides,
 ) -> std::result::Result<(), PolicyError> {
     let settings = Settings::layered(&[&config.defaults, tuning])?;
@@ -86,7 +86,7 @@ pub(super) async fn narrow(
     // A name behind a wildcard is gone only if all of its sites are.
     for finding in retested.iter().filter(|finding| finding.host.name().is_some()) {
         let on_host = NodeFilter { kind: Some(AssetType::Url), host: Some(finding.host.to_string()) };
-        let sites = tx.nodes(&Lens::current(project), &on_host, None, CHUNK).await?;
+        let sites = tx.nodes(&VersionView::current(project), &on_host, None, CHUNK).await?;
         retested_ports
             .extend(sites.iter().filter_map(|site| site.asset.key.value.parse::<Site>().ok()).map(|site| site.port));
     }
@@ -102,7 +102,7 @@ pub(super) async fn narrow(
             ports.extend(node.asset.key.socket().map(|socket| socket.port()));
             false
         };
-        services.each(tx, &Lens::current(project), None, gather).await?;
+        services.each(tx, &VersionView::current(project), None, gather).await?;
         if !ports.is_empty() {
             tuning.insert("ports".into(), ports.iter().map(u16::to_string).collect::<Vec<_>>().join(",").into());
         }
@@ -121,9 +121,9 @@ pub(super) async fn first_tasks(
     cx: &Context,
     project: &Project,
     run: &Run,
-) -> Result<(Output, Focus)> {
-    let lens = Lens::current(project);
-    let mut out = Output::default();
+) -> Result<(TaskOutput, Focus)> {
+    let lens = VersionView::current(project);
+    let mut out = TaskOutput::default();
     let (mut focus, mut findings) = (Focus::default(), Vec::new());
     if let Some(partial) = &run.partial {
         focus.hosts = targets(tx, cx, &lens, partial, &mut out).await?;
@@ -133,7 +133,7 @@ pub(super) async fn first_tasks(
         }
     }
     if run.vantage.is_some() {
-        return Ok((Output::default(), focus));
+        return Ok((TaskOutput::default(), focus));
     }
     match &focus.hosts {
         Some(hosts) => hosts.iter().for_each(|host| stages::aim(cx, host, &mut out)),
@@ -172,16 +172,16 @@ pub(super) async fn first_tasks(
 async fn targets(
     tx: &mut ReadTx,
     cx: &Context,
-    lens: &Lens,
-    partial: &Partial,
-    out: &mut Output,
+    lens: &VersionView,
+    partial: &PartialRun,
+    out: &mut TaskOutput,
 ) -> Result<Option<BTreeSet<Host>>> {
     if partial.targets.is_empty() && partial.findings.is_empty() && partial.since_version.is_none() {
         return Ok(None);
     }
     let mut hosts = BTreeSet::new();
     for entry in &partial.targets {
-        let swept = entry.sweep().into_iter().flat_map(AddressRange::addresses).map(Host::from);
+        let swept = entry.scanned_addresses().into_iter().flat_map(AddressRange::addresses).map(Host::from);
         for host in entry.root().cloned().map(Host::Name).into_iter().chain(swept) {
             out.found.lead(&AssetKey::host(&host)).from(Origin { source: "user_input".to_owned(), parent: None });
             hosts.insert(host);
@@ -237,7 +237,7 @@ async fn targets(
     Ok(Some(hosts))
 }
 
-pub(super) async fn retested(tx: &mut ReadTx, project: &Project, partial: &Partial) -> Result<Vec<Finding>> {
+pub(super) async fn retested(tx: &mut ReadTx, project: &Project, partial: &PartialRun) -> Result<Vec<Finding>> {
     let ids: Vec<i64> =
         partial.findings.iter().map(|id| project.asset_id(&AssetKey::new(AssetType::Finding, id))).collect();
     Ok(tx.findings_by_id(project, &ids).await?.into_iter().map(|standing| standing.record.finding).collect())

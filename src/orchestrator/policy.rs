@@ -8,7 +8,7 @@ use crate::net::{Policy, Session};
 use crate::scope::{Grant, Rules};
 use crate::settings::Tuning;
 use crate::settings::{Config, Settings};
-use crate::store::{EntryState, Owner, Project, ReadTx, Request, ScopeRow};
+use crate::store::{EntryState, Owner, Project, ReadTx, ScopeRequest, ScopeRow};
 
 /// Reads a project's scope and settings. `tuning`, if given, stands in for the project's own.
 pub async fn project_policy(
@@ -32,18 +32,18 @@ pub async fn project_policy(
     rows.extend(tx.scope_rows(&project.into()).await?);
     for row in rows.into_iter().filter(|row| row.state == EntryState::Approved) {
         match row.request {
-            Request::Include(entry) => {
+            ScopeRequest::Include(entry) => {
                 rules.approve(Grant { entry, by_operator: row.decided_by != ScopeRow::BY_PROOF })
             }
-            Request::Exclude(entry) => rules.exclusions.push(entry),
-            Request::Lift(_) | Request::MaxRate(_) => {}
+            ScopeRequest::Exclude(entry) => rules.exclusions.push(entry),
+            ScopeRequest::Lift(_) | ScopeRequest::MaxRate(_) => {}
         }
     }
     Ok(Policy { rules, settings, sessions: Vec::new() })
 }
 
 /// With what only the sending of packets needs: the sessions, and the refreshed CDN ranges.
-pub(super) async fn for_gate(
+pub(super) async fn gate_policy(
     tx: &mut ReadTx,
     config: &Config,
     project: &Project,

@@ -7,18 +7,18 @@ use futures_util::future::BoxFuture;
 use super::{plan, references};
 use crate::model::RunId;
 use crate::model::{AssetKey, AssetType, Attributes, Direction, Finding, FindingStatus, Host, Relation, Site};
-use crate::stages::{Known, Memory, References};
+use crate::stages::{PreviousAsset, PreviousVersion, ReferenceTargets};
 use crate::store::ReadTx;
-use crate::store::{self, FindingFilter, Held, Lens, NodeFilter, Project, Run, Standing, Store};
+use crate::store::{self, FindingFilter, StoredAsset, VersionView, NodeFilter, Project, Run, TrackedFinding, Store};
 
 pub(super) struct Recall {
     store: Store,
     run_id: RunId,
     /// `None` if the graph holds nothing but seeds.
-    lens: Option<Lens>,
+    lens: Option<VersionView>,
     /// Nothing is looked up of a type that it does not hold.
     types: Vec<AssetType>,
-    references: References,
+    references: ReferenceTargets,
     retested: Vec<Finding>,
     failures: AtomicU64,
 }
@@ -34,7 +34,7 @@ impl Recall {
         Ok(Box::new(Self {
             store: store.clone(),
             run_id: run.id().clone(),
-            lens: has_seen.then(|| Lens { with_muted: true, ..Lens::current(project) }),
+            lens: has_seen.then(|| VersionView { with_muted: true, ..VersionView::current(project) }),
             types: counts.into_keys().collect(),
             references: references::of(tx, project, run).await?,
             retested: match &run.partial {
@@ -45,7 +45,7 @@ impl Recall {
         }))
     }
 
-    fn lens_on(&self, kind: AssetType) -> Option<&Lens> {
+    fn lens_on(&self, kind: AssetType) -> Option<&VersionView> {
         self.lens.as_ref().filter(|_| self.types.contains(&kind))
     }
 
@@ -61,7 +61,7 @@ impl Recall {
     }
 }
 
-impl Memory for Recall {
+impl PreviousVersion for Recall {
     fn linked<'a>(&'a self, asset: &'a AssetKey, relation: Relation) -> BoxFuture<'a, Vec<AssetKey>> {
         self.read(async move {
             let Some(lens) = self.lens_on(asset.kind) else { return Ok(Vec::new()) };
@@ -89,12 +89,12 @@ impl Memory for Recall {
 
     fn findings<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>> {
         self.read(async move {
-            let Some(Lens { project, .. }) = &self.lens else { return Ok(Some(Vec::new())) };
+            let Some(VersionView { project, .. }) = &self.lens else { return Ok(Some(Vec::new())) };
             let subject_id = Some(project.asset_id(asset));
             let filter =
                 FindingFilter { version: project.version, subject_id, with_muted: true, ..FindingFilter::default() };
             let all = self.store.begin_read().await?.findings(project.id(), &filter, None, MAX_RECALLED).await?;
-            let is_in_question = |Standing { record, seen }: &Standing| match record.status {
+            let is_in_question = |TrackedFinding { record, seen }: &TrackedFinding| match record.status {
                 _ if self.retested.contains(&record.finding) => true,
                 FindingStatus::Fixed => false,
                 FindingStatus::FalsePositive => seen.is_some(),
@@ -110,7 +110,7 @@ impl Memory for Recall {
         self.read(async move { self.store.begin_read().await?.task_results(&self.run_id, kind).await })
     }
 
-    fn known<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Option<Known>> {
+    fn known<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Option<PreviousAsset>> {
         self.read(async move {
             let Some(lens) = self.lens_on(asset.kind) else { return Ok(None) };
             Ok(self
@@ -124,18 +124,18 @@ impl Memory for Recall {
         })
     }
 
-    fn sites<'a>(&'a self, host: &'a Host) -> BoxFuture<'a, Vec<(Site, Known)>> {
+    fn sites<'a>(&'a self, host: &'a Host) -> BoxFuture<'a, Vec<(Site, PreviousAsset)>> {
         self.read(async move {
             let Some(lens) = self.lens_on(AssetType::Url) else { return Ok(Vec::new()) };
             let mut tx = self.store.begin_read().await?;
             let filter = NodeFilter { kind: Some(AssetType::Url), host: Some(host.to_string()) };
             let ids: Vec<i64> = tx.nodes(lens, &filter, None, store::CHUNK).await?.iter().map(|node| node.id).collect();
-            let read = |site: Held| Some((site.identity.key.value.parse().ok()?, first_hand(site)?));
+            let read = |site: StoredAsset| Some((site.identity.key.value.parse().ok()?, first_hand(site)?));
             Ok(tx.stored_assets(&ids).await?.into_iter().filter_map(read).collect())
         })
     }
 
-    fn references(&self) -> References {
+    fn references(&self) -> ReferenceTargets {
         self.references.clone()
     }
 
@@ -148,10 +148,10 @@ impl Memory for Recall {
     }
 }
 
-fn first_hand(Held { identity, state }: Held) -> Option<Known> {
+fn first_hand(StoredAsset { identity, state }: StoredAsset) -> Option<PreviousAsset> {
     let state =
         state.filter(|state| !state.flags().gone && !state.flags().second_hand && !identity.vantages.is_empty())?;
-    Some(Known { attributes: state.attributes, places: identity.places })
+    Some(PreviousAsset { attributes: state.attributes, places: identity.places })
 }
 
 const MAX_RECALLED: usize = 65_536;

@@ -13,7 +13,7 @@ use crate::store::Project;
 
 vocabulary! {
     /// `unknown`: the lookup failed, which counts as no proof.
-    pub enum Proof { Found, Missing, Unknown }
+    pub enum DomainProof { Found, Missing, Unknown }
 }
 
 pub fn record_name(root: &DomainName) -> String {
@@ -30,19 +30,19 @@ pub fn roots<'a>(entries: impl Iterator<Item = &'a Entry>) -> BTreeSet<DomainNam
 }
 
 /// Looks for each root's record, there and then at its registrable domain. No answer is kept for later.
-pub async fn look(settings: &Settings, project: &Project, roots: BTreeSet<DomainName>) -> Vec<(DomainName, Proof)> {
+pub async fn look(settings: &Settings, project: &Project, roots: BTreeSet<DomainName>) -> Vec<(DomainName, DomainProof)> {
     // These lookups are no scan, so they need not wait for the window.
     let gate = Gate::new(Policy { settings: Settings { window: None, ..settings.clone() }, ..Policy::default() });
     let (gate, wanted) = (&gate, &record_value(project));
     let looks = stream::iter(roots).map(|root| async move {
         let places: BTreeSet<DomainName> = [Some(root.clone()), root.registrable()].into_iter().flatten().collect();
-        let mut proof = Proof::Missing;
+        let mut proof = DomainProof::Missing;
         for name in places.into_iter().filter_map(|place| place.child(LABEL)) {
             let answer = gate.lookup(&name, RecordType::TXT).await;
             if answer.texts().any(|text| text.trim() == wanted) {
-                return (root, Proof::Found);
+                return (root, DomainProof::Found);
             }
-            proof = if answer.is_known() { proof } else { Proof::Unknown };
+            proof = if answer.is_known() { proof } else { DomainProof::Unknown };
         }
         (root, proof)
     });
@@ -56,9 +56,9 @@ pub(super) async fn fault(policy: &Policy, project: &Project) -> Option<String> 
     }
     let roots = roots(policy.rules.entries().into_iter());
     look(&policy.settings, project, roots).await.into_iter().find_map(|(root, proof)| match proof {
-        Proof::Found => None,
-        Proof::Missing => Some(format!("the TXT proof at {} is missing", record_name(&root))),
-        Proof::Unknown => Some(format!(
+        DomainProof::Found => None,
+        DomainProof::Missing => Some(format!("the TXT proof at {} is missing", record_name(&root))),
+        DomainProof::Unknown => Some(format!(
             "the lookup of the TXT proof at {} failed; mend the resolver and try again",
             record_name(&root)
         )),
@@ -66,3 +66,6 @@ pub(super) async fn fault(policy: &Policy, project: &Project) -> Option<String> 
 }
 
 const LABEL: &str = "_vedette-verify";
+
+#[deprecated(note = "renamed to `DomainProof`")]
+pub type Proof = DomainProof;

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{Orchestrator, Refused, requested_tuning};
+use super::{Orchestrator, StartError, requested_tuning};
 use crate::model::RunState;
-use crate::store::{Cause, Result, Run, Turn};
+use crate::store::{Cause, Result, Run, GlobalLock};
 
 impl Orchestrator {
     pub(super) async fn dispatch(self: &Arc<Self>) -> Result<()> {
@@ -32,7 +32,7 @@ impl Orchestrator {
     async fn try_queued(self: &Arc<Self>, queued: &Run) -> Result<()> {
         let proofs = self.check_proofs(queued.project_id()).await;
         let (mut tx, mut project) = self.store.lock_project(queued.project_id()).await?;
-        tx.take_global_lock(Turn::Admit).await?;
+        tx.take_global_lock(GlobalLock::Admit).await?;
         let Some(mut run) = tx.find_run(project.id(), queued.id()).await?.filter(|run| run.state == RunState::Queued)
         else {
             return Ok(());
@@ -53,12 +53,12 @@ impl Orchestrator {
         };
         match outcome.await {
             Ok(()) => {}
-            Err(Refused::Store(error)) => return Err(error),
+            Err(StartError::Store(error)) => return Err(error),
             Err(refusal) if refusal.is_temporary() => return Ok(()),
             Err(refusal) => {
                 run.enter(RunState::Failed);
                 run.explain(
-                    if matches!(refusal, Refused::OutsideWindow { .. }) {
+                    if matches!(refusal, StartError::OutsideWindow { .. }) {
                         Cause::OutsideWindow
                     } else {
                         Cause::Refused

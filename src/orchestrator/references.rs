@@ -8,11 +8,11 @@ use crate::model::Attribute;
 use crate::model::AttributeMap;
 use crate::model::{AssetKey, AssetStatus, AssetType, Direction, DomainName, Flags, Host, Relation};
 use crate::net::dns::ReferenceNames;
-use crate::stages::References;
-use crate::store::{CHUNK, Lens, Node, NodeFilter, Project, ReadTx, Result, Run};
+use crate::stages::ReferenceTargets;
+use crate::store::{CHUNK, VersionView, Node, NodeFilter, Project, ReadTx, Result, Run};
 
-pub(super) async fn of(tx: &mut ReadTx, project: &Project, run: &Run) -> Result<References> {
-    let lens = Lens::current(project);
+pub(super) async fn of(tx: &mut ReadTx, project: &Project, run: &Run) -> Result<ReferenceTargets> {
+    let lens = VersionView::current(project);
     let mut names = answering(tx, &lens, AssetType::Domain).await?;
     names.extend(answering(tx, &lens, AssetType::Subdomain).await?);
     names.retain(|name| Flags::of(&name.asset.attributes).resolves == Some(true));
@@ -37,7 +37,7 @@ pub(super) async fn of(tx: &mut ReadTx, project: &Project, run: &Run) -> Result<
         ));
     }
     let names = ReferenceNames { inside: spread(inside), outside, top_level: run.resolves_top_level };
-    Ok(References { names, services })
+    Ok(ReferenceTargets { names, services })
 }
 
 /// Whether an earlier run from this vantage has found that its resolvers reach the internet.
@@ -47,7 +47,7 @@ pub(super) async fn resolved_top_level(tx: &mut ReadTx, project: &Project, vanta
 }
 
 /// The first assets of a type that have not long been out of sight.
-async fn answering(tx: &mut ReadTx, lens: &Lens, kind: AssetType) -> Result<Vec<Node>> {
+async fn answering(tx: &mut ReadTx, lens: &VersionView, kind: AssetType) -> Result<Vec<Node>> {
     let mut nodes = tx.nodes(lens, &NodeFilter { kind: Some(kind), host: None }, None, CHUNK).await?;
     nodes.retain(|node| node.asset.status != AssetStatus::Stale && !Flags::of(&node.asset.attributes).second_hand);
     Ok(nodes)

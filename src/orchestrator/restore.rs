@@ -2,30 +2,30 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Orchestrator, Refused, project_policy};
+use super::{Orchestrator, StartError, project_policy};
 use crate::graph::{self, Edit};
 use crate::store::{Document, Owner, Project, Result, Version};
 
 /// Tells readers that a restore is under way. It is committed before the restore begins, and goes with its end.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Activation {
+pub struct RestoreMarker {
     pub since: jiff::Timestamp,
 }
 
-impl Document for Activation {
+impl Document for RestoreMarker {
     const KIND: &'static str = "activation";
 }
 
 impl Orchestrator {
     /// Gives the number of the new current version.
-    pub async fn restore(&self, project: &Project, older: &Version, by: &str) -> std::result::Result<i64, Refused> {
+    pub async fn restore(&self, project: &Project, older: &Version, by: &str) -> std::result::Result<i64, StartError> {
         let owner = Owner::from(project);
         let (mut tx, _) = self.store.lock_project(project.id()).await?;
-        tx.put_document(&owner, "", &Activation { since: crate::model::now() }).await?;
+        tx.put_document(&owner, "", &RestoreMarker { since: crate::model::now() }).await?;
         tx.commit_without_audit().await?;
 
         let (mut tx, mut project) = self.store.lock_project(project.id()).await?;
-        tx.remove_document::<Activation>(&owner, "").await?;
+        tx.remove_document::<RestoreMarker>(&owner, "").await?;
         let active = tx.active_runs(project.id()).await?.pop().map(|run| format!("{} is {}", run.id, run.state));
         let trimmed = tx
             .version(project.id(), older.id())
@@ -34,7 +34,7 @@ impl Orchestrator {
             .then(|| "that version has just been cleared".to_owned());
         if let Some(why) = active.or(trimmed) {
             tx.commit_without_audit().await?;
-            return Err(Refused::Busy(why));
+            return Err(StartError::Busy(why));
         }
         let rules = project_policy(&mut tx, &self.config, &project, None).await?.rules;
         let mut edit = Edit { tx: &mut tx, project: &mut project, run: None, routable: &self.config.routable_nets };
@@ -47,12 +47,12 @@ impl Orchestrator {
 
     /// Clears the marks of restores whose process was killed. One that lives holds the lock until it has cleared its own.
     pub(super) async fn clear_activations(&self) -> Result<()> {
-        let marks = self.store.begin_read().await?.all_documents::<Activation>().await?;
+        let marks = self.store.begin_read().await?.all_documents::<RestoreMarker>().await?;
         for (project_id, _) in
             marks.iter().filter(|(_, mark)| jiff::Timestamp::now().duration_since(mark.since).as_secs() >= 2)
         {
             let (mut tx, project) = self.store.lock_project(project_id).await?;
-            tx.remove_document::<Activation>(&Owner::from(&project), "").await?;
+            tx.remove_document::<RestoreMarker>(&Owner::from(&project), "").await?;
             tx.commit().await?;
         }
         Ok(())

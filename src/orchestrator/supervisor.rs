@@ -11,13 +11,14 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::run_driver::Conductor;
-use super::{Orchestrator, PolicyError, policy};
+use super::{Orchestrator, PolicyError};
+use super::policy::gate_policy;
 use crate::model::OrgId;
 use crate::model::ProjectId;
 use crate::model::RunId;
 use crate::model::RunState;
 use crate::net::{Gate, Policy};
-use crate::store::{Cause, Project, ReadTx, Run, StoreError, Wanted};
+use crate::store::{Cause, Project, ReadTx, Run, StoreError, DesiredState};
 
 struct Keeper {
     orchestrator: Arc<Orchestrator>,
@@ -148,11 +149,11 @@ impl Keeper {
         }
         let is_open = gate.policy().settings.window.as_ref().is_none_or(|window| window.is_open(Timestamp::now()));
         for run in runs {
-            let may_work = run.wanted == Wanted::Run && is_open;
+            let may_work = run.wanted == DesiredState::Run && is_open;
             match self.conductors.get(run.id()) {
                 Some((halt, _)) if !may_work => halt.cancel(),
                 Some(_) => {}
-                None if may_work || run.wanted == Wanted::Stop || !is_paused_as_wanted(&run) => {
+                None if may_work || run.wanted == DesiredState::Stop || !is_paused_as_wanted(&run) => {
                     let halt = orchestrator.closing.child_token();
                     let conductor =
                         Conductor { orchestrator: orchestrator.clone(), gate: gate.clone(), halt: halt.clone() };
@@ -167,7 +168,7 @@ impl Keeper {
     /// Gives the gate the project's present policy. A gate's resolvers are fixed, so other resolvers get another gate.
     /// The runs are then halted, as they are if the settings are wrong, and the next look takes them up again.
     async fn enforce(&mut self, tx: &mut ReadTx, project: &Project, slowest: &Run) -> Result<Enforced, PolicyError> {
-        let (policy, is_valid) = match policy::for_gate(tx, &self.orchestrator.config, project, &slowest.tuning()).await
+        let (policy, is_valid) = match gate_policy(tx, &self.orchestrator.config, project, &slowest.tuning()).await
         {
             // This admits nothing, and each run then fails with the reason.
             Err(PolicyError::Settings(_)) => (Policy::default(), false),
@@ -197,7 +198,7 @@ pub(super) fn slowest(runs: &[Run]) -> Option<&Run> {
 }
 
 fn is_paused_as_wanted(run: &Run) -> bool {
-    run.state == RunState::Paused && (run.cause == Some(Cause::OutsideWindow)) == (run.wanted == Wanted::Run)
+    run.state == RunState::Paused && (run.cause == Some(Cause::OutsideWindow)) == (run.wanted == DesiredState::Run)
 }
 
 /// Apart from the keeper, which must not wait for a write to see that a stop is wanted.

@@ -8,8 +8,8 @@ use crate::model::OrgId;
 use crate::model::text::{clean, quoted};
 use crate::settings::Tuning;
 use crate::settings::{Config, Overrides, Settings, SettingsError, presets};
-use crate::store::{Cut, Document, Owner, Project, ReadTx};
-use crate::system::Memory;
+use crate::store::{LoweredSetting, Document, Owner, Project, ReadTx};
+use crate::system::MemoryStatus;
 
 /// A preset that a user saved for the organisation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,9 +23,9 @@ impl Document for SavedPreset {
 }
 
 #[derive(Clone, Debug)]
-pub struct Tuned {
+pub struct AdjustedTuning {
     pub tuning: Overrides,
-    pub cuts: Vec<Cut>,
+    pub cuts: Vec<LoweredSetting>,
 }
 
 /// The settings of a built-in or saved preset.
@@ -54,8 +54,8 @@ pub async fn requested_tuning(tx: &mut ReadTx, project: &Project, name: Option<&
     }
 }
 
-impl Tuned {
-    pub fn new(config: &Config, tuning: Overrides, memory: Option<Memory>) -> Result<Self, SettingsError> {
+impl AdjustedTuning {
+    pub fn new(config: &Config, tuning: Overrides, memory: Option<MemoryStatus>) -> Result<Self, SettingsError> {
         let settings = Settings::layered(&[&config.defaults, &tuning])?;
         let current = json!(settings);
         let mut tuned = Self { tuning, cuts: Vec::new() };
@@ -89,7 +89,7 @@ impl Tuned {
         };
         if lowered != *value {
             let text = |value: &Value| clean(&value.to_string().replace('"', ""), 300);
-            self.cuts.push(Cut {
+            self.cuts.push(LoweredSetting {
                 setting: name.to_owned(),
                 from: text(value),
                 to: text(&lowered),
@@ -107,9 +107,9 @@ const BODIES_AT_ONCE: u64 = 32;
 mod tests {
     use super::*;
 
-    fn tuned(tuning: Value, available_mb: u64) -> Tuned {
-        let memory = Memory { total: 1000 << 20, available: available_mb << 20 };
-        Tuned::new(&Config::default(), tuning.as_object().unwrap().clone(), Some(memory)).unwrap()
+    fn tuned(tuning: Value, available_mb: u64) -> AdjustedTuning {
+        let memory = MemoryStatus { total: 1000 << 20, available: available_mb << 20 };
+        AdjustedTuning::new(&Config::default(), tuning.as_object().unwrap().clone(), Some(memory)).unwrap()
     }
 
     #[test]

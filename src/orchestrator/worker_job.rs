@@ -12,14 +12,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::previous_version::Recall;
 use super::run_driver::{self, Report};
-use super::{Orchestrator, PolicyError, policy, project_policy, supervisor};
+use super::{Orchestrator, PolicyError, project_policy, supervisor};
+use super::policy::gate_policy;
 use crate::model::OrgId;
 use crate::model::ProjectId;
 use crate::model::{RunState, Stage};
 use crate::net::{Gate, Policy};
 use crate::settings::{Config, SettingsError};
-use crate::stages::{Context, Output};
-use crate::store::{self, Project, Run, Store, StoreError, Wanted, WorkerJob};
+use crate::stages::{Context, TaskOutput};
+use crate::store::{self, Project, Run, Store, StoreError, DesiredState, WorkerJob};
 
 /// A worker's gates, by project and conductor.
 #[derive(Default)]
@@ -116,8 +117,8 @@ impl Shift<'_> {
         let Some(cx) = self.context().await? else { return Ok(()) };
         let lane = |stage: &Stage| (*stage, Arc::new(Semaphore::new(run_driver::slots(&cx.settings, *stage))));
         let lanes: BTreeMap<_, _> = Stage::ALL.iter().map(lane).collect();
-        let mut tasks = JoinSet::<Option<(i64, Output)>>::new();
-        cx.test_resolvers(false, &mut Output::default()).await;
+        let mut tasks = JoinSet::<Option<(i64, TaskOutput)>>::new();
+        cx.test_resolvers(false, &mut TaskOutput::default()).await;
         let mut busy = Instant::now();
         while busy.elapsed() < LINGER || !tasks.is_empty() {
             let done: Vec<_> = std::iter::from_fn(|| tasks.try_join_next()).flatten().flatten().collect();
@@ -155,7 +156,7 @@ impl Shift<'_> {
         let Policy { settings, .. } = project_policy(&mut tx, &self.config, &project, Some(&run.tuning())).await?;
         let recall = Recall::new(self.store, &mut tx, &project, &run).await?;
         let cx = Context::new(gate, settings, &self.config, recall)?;
-        let cx = cx.for_stored_run(&self.config, project.org_id(), run.id(), self.orchestrator.shelf(&run));
+        let cx = cx.for_stored_run(&self.config, project.org_id(), run.id(), self.orchestrator.artifact_sink(&run));
         Ok(Some(Arc::new(cx.in_worker())))
     }
 
@@ -168,7 +169,7 @@ impl Shift<'_> {
             return Ok(None);
         }
         let (project, runs) = (tx.project(project_id).await?, tx.active_runs(project_id).await?);
-        let may_work = |run: &&Run| run.id() == run_id && run.state == RunState::Running && run.wanted == Wanted::Run;
+        let may_work = |run: &&Run| run.id() == run_id && run.state == RunState::Running && run.wanted == DesiredState::Run;
         let (Some(run), Some(slowest)) = (runs.iter().find(may_work), supervisor::slowest(&runs)) else {
             return Ok(None);
         };
@@ -176,7 +177,7 @@ impl Shift<'_> {
         let gate = match known {
             Some((gate, _)) => gate,
             None => self
-                .enforce(policy::for_gate(&mut tx, &self.config, &project, &slowest.tuning()).await?, project.revision),
+                .enforce(gate_policy(&mut tx, &self.config, &project, &slowest.tuning()).await?, project.revision),
         };
         if has_notice {
             gate.suspend();

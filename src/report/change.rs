@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
-use super::Wanted;
+use super::ReportOptions;
 use super::document::{Block, Item, KINDS, Line, Section, day, label, number, sample};
 use super::phrases::{brief, values};
 use super::{ReportError, kept_version};
@@ -30,7 +30,7 @@ pub(super) struct Sample<T> {
 
 impl Comparison {
     /// `None` if no earlier version is kept.
-    pub(super) async fn read(tx: &mut ReadTx, project: &Project, wanted: &Wanted) -> Result<Option<Self>, ReportError> {
+    pub(super) async fn read(tx: &mut ReadTx, project: &Project, wanted: &ReportOptions) -> Result<Option<Self>, ReportError> {
         let since = match wanted.since {
             Some(number) if number >= project.version => {
                 return Err(ReportError::SinceIsNotOlder { current: project.version() });
@@ -128,7 +128,7 @@ async fn worst(
     tx: &mut ReadTx,
     project: &Project,
     ids: &BTreeSet<i64>,
-    wanted: &Wanted,
+    wanted: &ReportOptions,
 ) -> Result<Sample<FindingRecord>, ReportError> {
     let counts = |record: &FindingRecord| wanted.severity.is_none_or(|least| record.finding.severity >= least);
     let mut sample = Sample::default();

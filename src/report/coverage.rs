@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::ReportError;
-use super::Wanted;
+use super::ReportOptions;
 use super::document::{Block, Item, Line, Section, counted, number, sample};
 use crate::model::text::clean;
 use crate::model::{GapKind, RunState};
 use crate::orchestrator::project_policy;
 use crate::settings::Config;
-use crate::store::{EntryState, GapGroup, Owner, Project, ReadTx, Request, Run, Version};
+use crate::store::{EntryState, GapGroup, Owner, Project, ReadTx, ScopeRequest, Run, Version};
 
 pub(super) struct Coverage {
     gaps: BTreeMap<GapKind, Vec<GapGroup>>,
@@ -29,7 +29,7 @@ impl Coverage {
         config: &Config,
         project: &Project,
         run: Option<&Run>,
-        wanted: &Wanted,
+        wanted: &ReportOptions,
     ) -> Result<Self, ReportError> {
         let (mut gaps, mut ports) = (BTreeMap::new(), None);
         if let Some(run) = run {
@@ -42,9 +42,9 @@ impl Coverage {
         let (mut included, mut excluded) = (Vec::new(), Vec::new());
         for row in tx.scope_rows(&project.into()).await?.into_iter().filter(|row| row.state == EntryState::Approved) {
             match row.request {
-                Request::Include(entry) => included.push(entry.to_string()),
-                Request::Exclude(entry) => excluded.push(entry.to_string()),
-                Request::Lift(_) | Request::MaxRate(_) => {}
+                ScopeRequest::Include(entry) => included.push(entry.to_string()),
+                ScopeRequest::Exclude(entry) => excluded.push(entry.to_string()),
+                ScopeRequest::Lift(_) | ScopeRequest::MaxRate(_) => {}
             }
         }
         let excluded_for_all = tx.scope_rows(&Owner::of_org(project.org_id())).await?.len();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::Wanted;
+use super::ReportOptions;
 use super::change::Comparison;
 use super::document::{Block, Headline, Item, Line, Section, Span, counted, day, label, sample, title};
 use super::phrases::{brief, values};
@@ -10,27 +10,27 @@ use crate::checks;
 use crate::feeds::Feeds;
 use crate::graph::ledger;
 use crate::model::{AssetStatus, Finding, FindingStatus, Severity};
-use crate::store::{CHUNK, FindingFilter, FindingRecord, Project, ReadTx, Result, Standing};
+use crate::store::{CHUNK, FindingFilter, FindingRecord, Project, ReadTx, Result, TrackedFinding};
 
 #[derive(Default)]
 pub(super) struct Findings {
     /// The highest risk first.
     problems: Vec<Problem>,
     pub(super) counts: BTreeMap<Severity, usize>,
-    accepted: Vec<Standing>,
+    accepted: Vec<TrackedFinding>,
     accepted_count: usize,
     muted_count: usize,
-    pub(super) wanted: Wanted,
+    pub(super) wanted: ReportOptions,
 }
 
 struct Problem {
     headline: Headline,
     /// The first of its findings.
-    listed: Vec<Standing>,
+    listed: Vec<TrackedFinding>,
 }
 
 impl Findings {
-    pub(super) async fn read(tx: &mut ReadTx, project: &Project, wanted: &Wanted) -> Result<Self> {
+    pub(super) async fn read(tx: &mut ReadTx, project: &Project, wanted: &ReportOptions) -> Result<Self> {
         let open = FindingFilter { least_severity: wanted.severity, ..FindingFilter::open(project.version) };
         let (mut all, mut places, mut after) = (Self { wanted: *wanted, ..Self::default() }, HashMap::new(), None);
         loop {
@@ -57,7 +57,7 @@ impl Findings {
 
     /// What the report was told to leave out, or was not allowed to see.
     pub(super) fn omissions(&self) -> Vec<String> {
-        let Wanted { vetted, severity, .. } = self.wanted;
+        let ReportOptions { vetted, severity, .. } = self.wanted;
         let omissions = [
             vetted.then(|| "This report holds only findings that have been confirmed or accepted.".to_owned()),
             severity.map(|least| format!("Findings below {least} severity are left out.")),
@@ -84,7 +84,7 @@ impl Findings {
         Section { title: "Findings", blocks }
     }
 
-    fn add(&mut self, standing: Standing, places: &mut HashMap<(String, String, Severity), usize>) {
+    fn add(&mut self, standing: TrackedFinding, places: &mut HashMap<(String, String, Severity), usize>) {
         let FindingRecord { finding, risk, .. } = &standing.record;
         *self.counts.entry(finding.severity).or_default() += 1;
         let key = (finding.check.clone(), finding.title.clone(), finding.severity);
@@ -127,7 +127,7 @@ async fn count(tx: &mut ReadTx, project: &Project, filter: &FindingFilter) -> Re
     Ok(tx.count_findings(project.id(), filter).await?.iter().map(|(_, count)| *count as usize).sum())
 }
 
-fn instance(Standing { record, seen }: &Standing, change: Option<&Comparison>) -> Item {
+fn instance(TrackedFinding { record, seen }: &TrackedFinding, change: Option<&Comparison>) -> Item {
     let finding = &record.finding;
     let is_unconfirmed = *seen != Some(AssetStatus::Confirmed);
     let tags = [

@@ -33,7 +33,7 @@ vocabulary! {
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Wanted {
+pub struct ReportOptions {
     #[serde(default)]
     pub format: Format,
     /// The version to compare with. By default the one before.
@@ -78,7 +78,7 @@ impl Format {
     }
 }
 
-impl Wanted {
+impl ReportOptions {
     fn listed(&self) -> usize {
         self.max_listed.unwrap_or(25).into()
     }
@@ -89,7 +89,7 @@ pub(crate) async fn write(
     tx: ReadTx,
     config: &Config,
     project: Project,
-    wanted: Wanted,
+    wanted: ReportOptions,
 ) -> Result<Report, ReportError> {
     let mut tx = if wanted.vetted { tx.vetted() } else { tx };
     let version = kept_version(&mut tx, &project, project.version()).await?;

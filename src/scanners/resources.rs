@@ -14,8 +14,8 @@ use super::process::{TempFolder, is_root};
 use super::{Manifest, NetworkAccess, ScanTarget};
 use crate::net::dns::Relay;
 use crate::net::proxy::Proxy;
-use crate::net::sandbox::{RESOLVER_INSIDE, Sandbox, Ways, upstream_proxy};
-use crate::net::{Gate, Share};
+use crate::net::sandbox::{RESOLVER_INSIDE, Sandbox, SandboxEgress, upstream_proxy};
+use crate::net::{Gate, RateShare};
 
 /// The values from a run's settings that fill a manifest's placeholders.
 #[derive(Default)]
@@ -36,7 +36,7 @@ pub struct ScanInputs<'a> {
 pub(super) struct ScannerResources<'a> {
     pub(super) proxy: Proxy,
     pub(super) relay: Relay,
-    pub(super) rate_share: Option<Share<'a>>,
+    pub(super) rate_share: Option<RateShare<'a>>,
     pub(super) is_sandboxed: bool,
 }
 
@@ -56,10 +56,10 @@ impl<'a> ScannerResources<'a> {
         };
         let share = match scan_target {
             ScanTarget::Address(target) if manifest.uses("all_ports") => {
-                Some(gate.lend(target, (1..=u16::MAX).collect()).await?)
+                Some(gate.reserve_share(target, (1..=u16::MAX).collect()).await?)
             }
-            ScanTarget::Address(target) => Some(gate.lend(target, inputs.ports.to_vec()).await?),
-            ScanTarget::Tls { target, port } => Some(gate.lend(target, vec![*port]).await?),
+            ScanTarget::Address(target) => Some(gate.reserve_share(target, inputs.ports.to_vec()).await?),
+            ScanTarget::Tls { target, port } => Some(gate.reserve_share(target, vec![*port]).await?),
             _ => None,
         };
         let allowed_site = if let ScanTarget::Site { site, target, .. } = scan_target {
@@ -78,9 +78,9 @@ impl<'a> ScannerResources<'a> {
     }
 
     /// Returns the routes out of the sandbox that this scanner may use.
-    pub(super) fn ways(&self, manifest: &Manifest) -> Ways<'_> {
+    pub(super) fn ways(&self, manifest: &Manifest) -> SandboxEgress<'_> {
         let (asks_providers, share) = (manifest.reach == NetworkAccess::Providers, self.rate_share.as_ref());
-        Ways { proxy: self.proxy.address(), asks_providers, resolver: self.relay.address, share }
+        SandboxEgress { proxy: self.proxy.address(), asks_providers, resolver: self.relay.address, share }
     }
 
     /// Returns the proxy URL for the program, or an empty string if it should contact its providers

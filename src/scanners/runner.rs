@@ -121,9 +121,9 @@ impl Scanners {
             let mut command = resources.command(gate, &folder, manifest, scan_target, inputs).map_err(start_error)?;
             let ways = resources.ways(manifest);
             let enclosing =
-                OptionFuture::from(resources.is_sandboxed.then(|| Sandbox::enclose(&mut command, gate, ways)));
+                OptionFuture::from(resources.is_sandboxed.then(|| Sandbox::attach(&mut command, gate, ways)));
             let sandbox = enclosing.await.transpose().map_err(start_error)?;
-            let forwarding = OptionFuture::from(sandbox.map(|sandbox| Box::pin(sandbox.carry(gate, ways))));
+            let forwarding = OptionFuture::from(sandbox.map(|sandbox| Box::pin(sandbox.forward_traffic(gate, ways))));
             let revoked = OptionFuture::from(resources.rate_share.as_ref().map(|share| share.revoked()));
             let ended = tokio::select! {
                 ended = folder.run(command, Duration::from_secs(manifest.timeout.into())) => ended,
@@ -143,7 +143,7 @@ impl ScannerOutput {
         resources: &ScannerResources<'_>,
         ended: Result<Option<i32>, ProcessError>,
     ) -> Self {
-        let (name, tally) = (output_name(manifest), resources.proxy.tally());
+        let (name, tally) = (output_name(manifest), resources.proxy.stats());
         let written = folder.read(if manifest.uses("output") { &name } else { STDOUT });
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace(resources.proxy.password(), "");
         let mut output = Self { withheld: Vec::from_iter(tally.withheld), ..Self::default() };

@@ -42,7 +42,7 @@ pub fn groups<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<Group> {
 pub fn seeds(rules: &Rules) -> Observations {
     let mut batch = Observations::default();
     let mut seed = |key: &AssetKey, container: Option<&AssetKey>| {
-        batch.lead(key).from(Origin::scope()).keep().set("seed", true);
+        batch.lead(key).from(Origin::scope()).keep().set_attribute(Attribute::Seed, true);
         if let Some(container) = container {
             batch.link(container, Relation::Contains, key);
         }

@@ -3,11 +3,11 @@
 use serde::Serialize;
 
 use super::{Code, Error, Result, Service};
-use crate::alerts::{Attempt, Channel, Format, Subscription};
+use crate::alerts::{DeliveryAttempt, Channel, Format, Subscription};
 use crate::model::ProjectId;
 use crate::model::Severity;
 use crate::model::text::quoted;
-use crate::store::{AlertTally, Owner};
+use crate::store::{AlertCounts, Owner};
 
 #[derive(Debug, Serialize)]
 pub struct ChannelItem {
@@ -18,7 +18,7 @@ pub struct ChannelItem {
     pub severity: Severity,
     pub assets: bool,
     #[serde(flatten)]
-    pub tally: AlertTally,
+    pub tally: AlertCounts,
 }
 
 impl Service {
@@ -68,12 +68,12 @@ impl Service {
     }
 
     /// Sends the alerts of every organisation that are due now.
-    pub async fn send_due_alerts(&self) -> Result<Vec<Attempt>> {
+    pub async fn send_due_alerts(&self) -> Result<Vec<DeliveryAttempt>> {
         Ok(self.orchestrator.alert_sender().send(None).await?)
     }
 
     /// Sends all of this organisation's undelivered alerts, whether or not they are due.
-    pub async fn retry_alerts(&self) -> Result<Vec<Attempt>> {
+    pub async fn retry_alerts(&self) -> Result<Vec<DeliveryAttempt>> {
         Ok(self.orchestrator.alert_sender().send(Some(self.org_id())).await?)
     }
 

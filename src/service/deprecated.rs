@@ -31,3 +31,6 @@ impl Service {
         self.auditor.record(row).await.wait().await;
     }
 }
+
+#[deprecated(note = "renamed to `ToolResult`")]
+pub type Answer = super::ToolResult;

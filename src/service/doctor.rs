@@ -11,9 +11,9 @@ use crate::feeds::Feeds;
 use crate::model::{now, vocabulary};
 use crate::net::sandbox::Sandbox;
 use crate::net::{Gate, Policy, socket_budget};
-use crate::plugins;
+use crate::scanners;
 use crate::settings::{Config, Settings};
-use crate::sources::{self, Driver, Source, Subject, Topic};
+use crate::sources::{self, ProviderClient, Source, QuerySubject, Topic};
 use crate::store::Store;
 
 vocabulary! {
@@ -22,7 +22,7 @@ vocabulary! {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Part {
+pub struct ComponentHealth {
     pub kind: &'static str,
     pub name: String,
     pub health: Health,
@@ -31,7 +31,7 @@ pub struct Part {
 }
 
 /// Only with `online` is a provider or the model called.
-pub async fn examine(config: Config, online: bool) -> Vec<Part> {
+pub async fn examine(config: Config, online: bool) -> Vec<ComponentHealth> {
     let defaults = Settings::layered(&[&config.defaults]).unwrap_or_default();
     let (mut parts, projects) = services(&config).await;
     let in_use: BTreeSet<&String> =
@@ -46,7 +46,7 @@ pub async fn examine(config: Config, online: bool) -> Vec<Part> {
     parts.extend(scanners(&config, &in_use).await);
     let trial =
         Settings { cache_hours: 0, max_source_pages: 1, source_timeout: 30, sources_off: Vec::new(), ..defaults };
-    let driver = Driver::new(Gate::new(Policy { settings: trial.clone(), ..Policy::default() }), &config, &trial);
+    let driver = ProviderClient::new(Gate::new(Policy { settings: trial.clone(), ..Policy::default() }), &config, &trial);
     let keyed = sources::ALL.iter().filter(|source| source.takes_key());
     parts.extend(join_all(keyed.map(|source| key(&config, source, online.then_some(&driver)))).await);
     parts.push(model(&config, trial.use_model || projects.iter().any(|settings| settings.use_model), online).await);
@@ -54,7 +54,7 @@ pub async fn examine(config: Config, online: bool) -> Vec<Part> {
 }
 
 /// With the settings of each project.
-async fn services(config: &Config) -> (Vec<Part>, Vec<Settings>) {
+async fn services(config: &Config) -> (Vec<ComponentHealth>, Vec<Settings>) {
     let database = if config.database_url.is_some() { "check VEDETTE_DATABASE_URL" } else { "check VEDETTE_HOME" };
     let service = match Service::open(config.clone()).await {
         Ok(service) => service,
@@ -93,7 +93,7 @@ async fn services(config: &Config) -> (Vec<Part>, Vec<Settings>) {
     (parts, settings.collect())
 }
 
-fn feeds(config: &Config) -> Vec<Part> {
+fn feeds(config: &Config) -> Vec<ComponentHealth> {
     let status = Feeds::open(&config.home).status().into_iter().map(|feed| {
         let (name, mend) = (feed.feed.as_str(), format!("run `vedette feeds update --only {}`", feed.feed));
         let days = feed.updated.map_or(0, |updated| now().duration_since(updated).as_hours() / 24);
@@ -107,7 +107,7 @@ fn feeds(config: &Config) -> Vec<Part> {
     status.collect()
 }
 
-async fn sandbox(is_needed: bool, may_go_without: bool) -> Part {
+async fn sandbox(is_needed: bool, may_go_without: bool) -> ComponentHealth {
     let lack = match (Sandbox::check(false).await, Sandbox::check(true).await) {
         (Err(why), _) => format!("there is none, since {why}"),
         (Ok(()), Err(why)) => format!("there is none for scanners that send their own packets, since {why}"),
@@ -129,15 +129,15 @@ async fn sandbox(is_needed: bool, may_go_without: bool) -> Part {
     }
 }
 
-async fn scanners(config: &Config, in_use: &BTreeSet<&String>) -> Vec<Part> {
-    let manifests = match plugins::manifests(&config.home) {
+async fn scanners(config: &Config, in_use: &BTreeSet<&String>) -> Vec<ComponentHealth> {
+    let manifests = match scanners::manifests(&config.home) {
         Ok(manifests) => manifests,
         Err(error) => return vec![part("scanner", "manifests", Err(error.to_string()))],
     };
     let checks = manifests.iter().map(async |(name, manifest)| {
         let mend =
             |why: String| format!("{}; to get it: {}", why.split(';').next().unwrap_or_default(), manifest.install);
-        match plugins::version(manifest).await {
+        match scanners::version(manifest).await {
             Ok(version) if in_use.contains(name) => part("scanner", name, Ok(format!("version {version}"))),
             Ok(version) => part(
                 "scanner",
@@ -151,17 +151,17 @@ async fn scanners(config: &Config, in_use: &BTreeSet<&String>) -> Vec<Part> {
     join_all(checks).await
 }
 
-async fn key(config: &Config, source: &Source, driver: Option<&Driver>) -> Part {
-    let Some(set) = source.keys(config) else { return off("key", source.id, format!("set {}", source.variable())) };
+async fn key(config: &Config, source: &Source, driver: Option<&ProviderClient>) -> ComponentHealth {
+    let Some(set) = source.keys(config) else { return off("key", source.id, format!("set {}", source.key_variable())) };
     let (count, place) = (set.usable().len(), &set.place);
     let question = match source.topics().any(|topic| topic == Topic::Host) {
-        true => (Topic::Host, Subject::Address([1, 1, 1, 1].into())),
-        false => (Topic::Names, "example.com".parse().map_or_else(|_| Subject::Words(String::new()), Subject::Name)),
+        true => (Topic::Host, QuerySubject::Address([1, 1, 1, 1].into())),
+        false => (Topic::Names, "example.com".parse().map_or_else(|_| QuerySubject::Words(String::new()), QuerySubject::Name)),
     };
     let outcome = match driver {
         _ if count == 0 => Err(format!("the key in {place} holds a space or another character that no key has")),
         None => Ok(format!("{count} in {place}; --online tries it")),
-        Some(driver) => match driver.ask(source, question.0, &question.1).await.fault {
+        Some(driver) => match driver.fetch(source, question.0, &question.1).await.fault {
             None => Ok(format!("{count} in {place}, and it answers")),
             Some(fault) => Err(format!("{}; check {place}", fault.to_string().split(';').next().unwrap_or_default())),
         },
@@ -169,7 +169,7 @@ async fn key(config: &Config, source: &Source, driver: Option<&Driver>) -> Part 
     part("key", source.id, outcome)
 }
 
-async fn model(config: &Config, is_used: bool, online: bool) -> Part {
+async fn model(config: &Config, is_used: bool, online: bool) -> ComponentHealth {
     let (name, is_set_up) = (&config.model.name, config.model.key.is_some() || config.model.url.is_some());
     match (is_set_up, is_used) {
         (false, false) => off("model", name, "set VEDETTE_MODEL_KEY, and use_model=true on a project".to_owned()),
@@ -191,11 +191,14 @@ async fn model(config: &Config, is_used: bool, online: bool) -> Part {
     }
 }
 
-fn part(kind: &'static str, name: &str, outcome: Result<String, String>) -> Part {
+fn part(kind: &'static str, name: &str, outcome: Result<String, String>) -> ComponentHealth {
     let health = if outcome.is_ok() { Health::Ok } else { Health::Broken };
-    Part { kind, name: name.to_owned(), health, detail: outcome.unwrap_or_else(|mend| mend) }
+    ComponentHealth { kind, name: name.to_owned(), health, detail: outcome.unwrap_or_else(|mend| mend) }
 }
 
-fn off(kind: &'static str, name: &str, detail: String) -> Part {
-    Part { kind, name: name.to_owned(), health: Health::Off, detail }
+fn off(kind: &'static str, name: &str, detail: String) -> ComponentHealth {
+    ComponentHealth { kind, name: name.to_owned(), health: Health::Off, detail }
 }
+
+#[deprecated(note = "renamed to `ComponentHealth`")]
+pub type Part = ComponentHealth;

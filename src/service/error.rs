@@ -6,7 +6,7 @@ use super::{Audience, NextStep};
 use crate::auth::AuthError;
 use crate::graph::WalkError;
 use crate::model::vocabulary;
-use crate::orchestrator::{PolicyError, Refused};
+use crate::orchestrator::{PolicyError, StartError};
 use crate::report::ReportError;
 use crate::scope::{EntryError, Refusal};
 use crate::settings::SettingsError;
@@ -115,25 +115,25 @@ impl From<SettingsError> for Error {
 
 impl From<PolicyError> for Error {
     fn from(error: PolicyError) -> Self {
-        Refused::from(error).into()
+        StartError::from(error).into()
     }
 }
 
-impl From<Refused> for Error {
-    fn from(refusal: Refused) -> Self {
+impl From<StartError> for Error {
+    fn from(refusal: StartError) -> Self {
         let refused = |code| Self::new(code, &refusal);
         match refusal {
-            Refused::Store(error) => error.into(),
-            Refused::NoScope => refused(Code::OutOfScope).then(NextStep::ADD_SCOPE),
-            Refused::Proof(_) => refused(Code::OutOfScope).then(NextStep::PUBLISH_PROOF),
-            Refused::OutsideWindow { .. } => refused(Code::OutsideWindow).then(NextStep::SCHEDULE),
-            Refused::TooSoon(seconds) => Self {
+            StartError::Store(error) => error.into(),
+            StartError::NoScope => refused(Code::OutOfScope).then(NextStep::ADD_SCOPE),
+            StartError::Proof(_) => refused(Code::OutOfScope).then(NextStep::PUBLISH_PROOF),
+            StartError::OutsideWindow { .. } => refused(Code::OutsideWindow).then(NextStep::SCHEDULE),
+            StartError::TooSoon(seconds) => Self {
                 retry_after_seconds: u64::try_from(seconds).ok(),
                 ..refused(Code::RateLimited).then(NextStep::QUEUE)
             },
-            Refused::Busy(_) => refused(Code::Busy).then(NextStep::WAIT_FOR_RUN),
-            Refused::Pinned => refused(Code::Conflict),
-            Refused::Settings(_) => refused(Code::InvalidArguments),
+            StartError::Busy(_) => refused(Code::Busy).then(NextStep::WAIT_FOR_RUN),
+            StartError::Pinned => refused(Code::Conflict),
+            StartError::Settings(_) => refused(Code::InvalidArguments),
         }
     }
 }

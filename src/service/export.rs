@@ -4,14 +4,15 @@ use std::io::Write;
 use std::sync::Arc;
 
 use super::{Call, Error, Result, Service, view};
+use super::audit;
 use crate::graph::formats::{self, Format};
 use crate::model::AssetType;
 use crate::model::VersionId;
 use crate::orchestrator::project_policy;
-use crate::store::{Lens, Project, View};
+use crate::store::{VersionView, Project, ViewSource};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Wanted {
+pub struct ExportOptions {
     pub format: Format,
     pub kind: Option<AssetType>,
     /// By default the current one.
@@ -22,19 +23,20 @@ impl Service {
     pub async fn export(
         self: &Arc<Self>,
         project: &Project,
-        wanted: Wanted,
+        wanted: ExportOptions,
         out: &mut (impl Write + Send),
     ) -> Result<()> {
         let call = Call { project_id: Some(project.id().clone()), ..Call::new(self.clone(), self.operator(), None) };
         export(&call, wanted, out).await?;
-        self.note(&project.id, "export", wanted.format.as_str()).await;
+        let row = audit::row(&self.operator(), Some(project.id()), "export", None, wanted.format.as_str());
+ self.auditor.record(row).await.wait().await;
         Ok(())
     }
 }
 
 pub(super) async fn export(
     call: &Call,
-    Wanted { format, kind, version }: Wanted,
+    ExportOptions { format, kind, version }: ExportOptions,
     out: &mut (impl Write + Send),
 ) -> Result<()> {
     if kind.is_some() && !matches!(format, Format::List | Format::Jsonl | Format::Csv) {
@@ -49,8 +51,11 @@ pub(super) async fn export(
         _ => {
             let number = view::version(&mut tx, &project, VersionId(version.unwrap_or(project.version))).await?.number;
             let rules = project_policy(&mut tx, call.service.config(), &project, None).await?.rules;
-            let lens = Lens { view: View::Version(number), ..Lens::current(&project) };
+            let lens = VersionView { view: ViewSource::Version(number), ..VersionView::current(&project) };
             Ok(formats::write(&mut tx, &lens, &rules, format, kind, out).await?)
         }
     }
 }
+
+#[deprecated(note = "renamed to `ExportOptions`")]
+pub type Wanted = ExportOptions;

@@ -13,7 +13,7 @@ use crate::service::NextStep;
 use crate::store::{ArtefactError, FileRecord};
 
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct Link {
+pub struct FileLink {
     /// A path is one on `vedette serve`. It needs no token.
     pub url: String,
     #[schemars(with = "String")]
@@ -22,13 +22,13 @@ pub struct Link {
 
 impl Service {
     /// For a caller who may read the file.
-    pub async fn link(&self, file: &FileRecord, life: SignedDuration) -> Result<Link> {
+    pub async fn link(&self, file: &FileRecord, life: SignedDuration) -> Result<FileLink> {
         let expires = (now() + life).as_second();
         let url = match self.orchestrator.artefacts.presigned(&file.object_key, life.unsigned_abs()).await? {
             Some(url) => url.into(),
             None => format!("/api/v1/files/{}/content?expires={expires}&signature={}", file.id, sign(file, expires)?),
         };
-        Ok(Link { url, expires_at: Timestamp::from_second(expires).map_err(Error::internal)? })
+        Ok(FileLink { url, expires_at: Timestamp::from_second(expires).map_err(Error::internal)? })
     }
 
     /// The file of a link. One that is forged or has expired is as unknown as one whose file does not exist.
@@ -73,3 +73,6 @@ fn sign(file: &FileRecord, expires: i64) -> Result<String> {
 }
 
 pub const LINK_LIFE: SignedDuration = SignedDuration::from_mins(5);
+
+#[deprecated(note = "renamed to `FileLink`")]
+pub type Link = FileLink;

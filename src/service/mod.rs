@@ -39,6 +39,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::auth::Authenticator;
+#[allow(deprecated)]
+pub use deprecated::*;
 pub use crate::auth::{Caller, Person, Rank};
 use crate::metrics::Metrics;
 use crate::model::OrgId;
@@ -49,7 +51,7 @@ use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 pub(crate) use next_step::Audience;
 use next_step::NextStep;
 use serde_json::{Map, Value};
-pub use tool::{Answer, Call, Effect, Progress, Tool};
+pub use tool::{ToolResult, Call, Effect, Progress, Tool};
 
 use crate::feeds::{FeedError, Feeds};
 use crate::model::text::quoted;
@@ -134,7 +136,7 @@ impl Service {
         name: &str,
         arguments: Map<String, Value>,
         progress: Option<Progress>,
-    ) -> Result<Answer> {
+    ) -> Result<ToolResult> {
         // In a task of its own, so that a client which hangs up still leaves its row.
         let call = Call::new(self.clone(), caller.clone(), progress);
         tokio::spawn(self.clone().call_and_audit(call, name.to_owned(), arguments)).await.map_err(Error::internal)?
@@ -171,7 +173,7 @@ impl Service {
         mut call: Call,
         name: String,
         arguments: Map<String, Value>,
-    ) -> Result<Answer> {
+    ) -> Result<ToolResult> {
         let (tool, began) = (tools::operation(&name), Instant::now());
         let is_read = tool.is_none_or(|tool| tool.effect == Effect::Reads);
         let detail = if is_read { String::new() } else { described(&arguments) };

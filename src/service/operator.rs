@@ -12,7 +12,7 @@ use crate::orchestrator::providers;
 use crate::scope::Entry;
 use crate::settings::{Overrides, Settings};
 use crate::stages::Context;
-use crate::store::{ChangeAudit, EntryState, Owner, Project, Request, ScopeRow, WriteTx};
+use crate::store::{ChangeAudit, EntryState, Owner, Project, ScopeRequest, ScopeRow, WriteTx};
 
 impl Service {
     pub async fn create_project(&self, name: &str, settings: Overrides) -> Result<Project> {
@@ -38,15 +38,15 @@ impl Service {
         let (store, id) = (self.store(), project.id());
         let (mut tx, mut project) =
             if change.narrows() { store.lock_to_narrow(id).await? } else { store.lock_project(id).await? };
-        let mut waiting: Vec<Request> = change
+        let mut waiting: Vec<ScopeRequest> = change
             .request(&mut tx, self.config(), &mut project, OPERATOR)
             .await?
             .into_iter()
             .map(|row| row.request)
             .collect();
         // The operator's word lifts an entry that a proof approved to one that was typed.
-        waiting.retain(|request| !matches!(request, Request::Include(_)));
-        waiting.extend(change.add.iter().cloned().map(Request::Include));
+        waiting.retain(|request| !matches!(request, ScopeRequest::Include(_)));
+        waiting.extend(change.add.iter().cloned().map(ScopeRequest::Include));
         scope::decide(&mut tx, self.config(), &mut project, &waiting, EntryState::Approved, OPERATOR).await?;
         let parts =
             [("add", &change.add), ("remove", &change.remove), ("exclude", &change.exclude), ("lift", &change.lift)];
@@ -63,9 +63,9 @@ impl Service {
     pub async fn decide_scope(
         &self,
         project: &Project,
-        requests: Option<Vec<Request>>,
+        requests: Option<Vec<ScopeRequest>>,
         state: EntryState,
-    ) -> Result<Vec<Request>> {
+    ) -> Result<Vec<ScopeRequest>> {
         let (mut tx, mut project) = self.store().lock_to_narrow(project.id()).await?;
         let pending =
             tx.scope_rows(&Owner::from(&project)).await?.into_iter().filter(|row| row.state == EntryState::Pending);
@@ -204,9 +204,9 @@ impl Service {
 pub(super) async fn org_exclusions(tx: &mut WriteTx, caller: &Caller, exclude: &[Entry], lift: &[Entry]) -> Result<()> {
     let owner = Owner::of_org(caller.org_id());
     let known = tx.scope_rows(&owner).await?;
-    let lifted: Vec<Request> = lift.iter().cloned().map(Request::Exclude).collect();
+    let lifted: Vec<ScopeRequest> = lift.iter().cloned().map(ScopeRequest::Exclude).collect();
     if let Some(entry) =
-        lift.iter().find(|entry| known.iter().all(|row| row.request != Request::Exclude((*entry).clone())))
+        lift.iter().find(|entry| known.iter().all(|row| row.request != ScopeRequest::Exclude((*entry).clone())))
     {
         return Err(Error::new(
             Code::NotFound,
@@ -214,7 +214,7 @@ pub(super) async fn org_exclusions(tx: &mut WriteTx, caller: &Caller, exclude: &
         ));
     }
     let row = |entry: &Entry| ScopeRow {
-        request: Request::Exclude(entry.clone()),
+        request: ScopeRequest::Exclude(entry.clone()),
         state: EntryState::Approved,
         requested_by: caller.name.clone(),
         decided_by: caller.name.clone(),

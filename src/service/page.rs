@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Result};
-use crate::store::View;
+use crate::store::ViewSource;
 
 /// What a default answer's JSON stays under, less room for what surrounds its list.
 pub(super) const ROOM: usize = 9000;
@@ -40,7 +40,7 @@ pub(super) struct Advised<T> {
 pub(super) struct Cursor<K> {
     pub after: K,
     pub total: i64,
-    pub view: Option<View>,
+    pub view: Option<ViewSource>,
 }
 
 impl Paging {
@@ -62,7 +62,7 @@ impl Paging {
         &self,
         mut items: Vec<(T, K)>,
         total: i64,
-        view: Option<View>,
+        view: Option<ViewSource>,
         room: usize,
     ) -> Page<T> {
         let (mut used, mut kept) = (0, 0);
@@ -84,7 +84,7 @@ impl Paging {
     }
 
     /// A page of a list that is held whole.
-    pub(super) fn slice<T: Serialize>(&self, all: Vec<T>, view: Option<View>, room: usize) -> Result<Page<T>> {
+    pub(super) fn slice<T: Serialize>(&self, all: Vec<T>, view: Option<ViewSource>, room: usize) -> Result<Page<T>> {
         let (skip, total) = (self.cursor::<usize>()?.map_or(0, |cursor| cursor.after), all.len() as i64);
         Ok(self.page(all.into_iter().zip(1_usize..).skip(skip).take(self.limit() + 1).collect(), total, view, room))
     }

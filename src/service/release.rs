@@ -5,7 +5,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::{Code, Error, Result, Service};
-use crate::fetch;
+use crate::outbound;
 use crate::model::text::clean;
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -35,7 +35,7 @@ impl Service {
             let why = clean(&why, 200);
             Error::new(Code::Unavailable, format!("the release address gave no version ({why}); try again later"))
         };
-        let release: Release = fetch::json(address).await.map_err(failed)?;
+        let release: Release = outbound::get_json(address).await.map_err(failed)?;
         let latest =
             Version::parse(release.tag_name.trim_start_matches('v')).map_err(|error| failed(error.to_string()))?;
         Ok(ReleaseCheck {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Caller, Code, Error, Result, Service, view};
-use crate::graph::ledger::Reason;
+use crate::graph::ledger::ChangeReason;
 use crate::graph::{self, Edit};
 use crate::model::ProjectId;
 use crate::model::text::clean;
@@ -45,7 +45,7 @@ impl Service {
             None => None,
         };
         let mut edit = Edit { tx: &mut tx, project: &mut project, run: None, routable: &self.config().routable_nets };
-        let accepted = graph::accept_removals(&mut edit, run.as_ref(), Reason { by: &caller.name, why: &why }).await?;
+        let accepted = graph::accept_removals(&mut edit, run.as_ref(), ChangeReason { by: &caller.name, why: &why }).await?;
         if accepted == 0 {
             return Err(Error::new(Code::Conflict, NOTHING_HELD));
         }

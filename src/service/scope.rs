@@ -13,7 +13,7 @@ use crate::orchestrator::project_policy;
 use crate::scope::{Entry, Rules, list, overlap};
 use crate::service::NextStep;
 use crate::settings::{Config, Settings};
-use crate::store::{DEFAULT_ORG, EntryState, Owner, Project, ReadTx, Request, ScopeRow, WriteTx};
+use crate::store::{DEFAULT_ORG, EntryState, Owner, Project, ReadTx, ScopeRequest, ScopeRow, WriteTx};
 
 #[derive(Clone, Debug, Default)]
 pub struct ScopeChange {
@@ -28,7 +28,7 @@ pub struct ScopeChange {
 #[derive(Clone, Debug)]
 pub struct Approval {
     pub project: Project,
-    pub requests: Vec<Request>,
+    pub requests: Vec<ScopeRequest>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -73,11 +73,11 @@ impl ScopeChange {
     }
 
     /// Checks the entries to add, and gives all that would widen the scope.
-    pub(super) fn widening(&self) -> Result<Vec<Request>> {
+    pub(super) fn widening(&self) -> Result<Vec<ScopeRequest>> {
         self.add.iter().try_for_each(Entry::check_includable)?;
         let requests =
-            self.add.iter().cloned().map(Request::Include).chain(self.lift.iter().cloned().map(Request::Lift));
-        Ok(requests.chain(self.max_rate.map(Request::MaxRate)).collect())
+            self.add.iter().cloned().map(ScopeRequest::Include).chain(self.lift.iter().cloned().map(ScopeRequest::Lift));
+        Ok(requests.chain(self.max_rate.map(ScopeRequest::MaxRate)).collect())
     }
 
     /// Carries out what narrows, and enters the rest as pending. Gives the requests of this change that are not approved.
@@ -89,7 +89,7 @@ impl ScopeChange {
         by: &str,
     ) -> Result<Vec<ScopeRow>> {
         let owner = Owner::from(&*project);
-        let mut rows: HashMap<Request, ScopeRow> =
+        let mut rows: HashMap<ScopeRequest, ScopeRow> =
             tx.scope_rows(&owner).await?.into_iter().map(|row| (row.request.clone(), row)).collect();
         let row = |request, state, decided_by: &str| ScopeRow {
             request,
@@ -99,7 +99,7 @@ impl ScopeChange {
         };
         let (mut put, mut remove, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
         for entry in &self.remove {
-            let request = Request::Include(entry.clone());
+            let request = ScopeRequest::Include(entry.clone());
             match rows.get(&request).map(|row| row.state) {
                 None => {
                     return Err(Error::new(
@@ -113,17 +113,17 @@ impl ScopeChange {
             }
         }
         for entry in &self.exclude {
-            remove.extend(rows.remove(&Request::Lift(entry.clone())).map(|row| row.request));
-            put.push(row(Request::Exclude(entry.clone()), EntryState::Approved, by));
+            remove.extend(rows.remove(&ScopeRequest::Lift(entry.clone())).map(|row| row.request));
+            put.push(row(ScopeRequest::Exclude(entry.clone()), EntryState::Approved, by));
         }
         let ceiling = Settings::layered(&[&config.defaults, &project.settings])?.max_rate;
         for request in self.widening()? {
             match &request {
-                Request::MaxRate(rate) if ceiling.is_none_or(|ceiling| *rate <= ceiling) => {
+                ScopeRequest::MaxRate(rate) if ceiling.is_none_or(|ceiling| *rate <= ceiling) => {
                     project.settings.insert("max_rate".into(), (*rate).into());
                     continue;
                 }
-                Request::Lift(entry) if !rows.contains_key(&Request::Exclude(entry.clone())) => {
+                ScopeRequest::Lift(entry) if !rows.contains_key(&ScopeRequest::Exclude(entry.clone())) => {
                     return Err(Error::new(Code::NotFound, format!("`{entry}` is not an exclusion of this project"))
                         .then(NextStep::SHOW_PROJECT));
                 }
@@ -136,7 +136,7 @@ impl ScopeChange {
         }
         // Exclusions are counted apart, so that a full scope can still be narrowed.
         rows.extend(put.iter().map(|row| (row.request.clone(), row.clone())));
-        let exclusions = rows.keys().filter(|request| matches!(request, Request::Exclude(_))).count();
+        let exclusions = rows.keys().filter(|request| matches!(request, ScopeRequest::Exclude(_))).count();
         if exclusions.max(rows.len() - exclusions) > list::MAX_ENTRIES {
             return Err(Error::invalid(format!(
                 "a project has at most {} entries, and as many exclusions; use wildcards and ranges",
@@ -155,12 +155,12 @@ pub(super) async fn decide(
     tx: &mut WriteTx,
     config: &Config,
     project: &mut Project,
-    requests: &[Request],
+    requests: &[ScopeRequest],
     state: EntryState,
     by: &str,
 ) -> Result<()> {
     let owner = Owner::from(&*project);
-    let mut rows: HashMap<Request, ScopeRow> =
+    let mut rows: HashMap<ScopeRequest, ScopeRow> =
         tx.scope_rows(&owner).await?.into_iter().map(|row| (row.request.clone(), row)).collect();
     let (mut put, mut remove) = (Vec::new(), Vec::new());
     for request in requests {
@@ -172,13 +172,13 @@ pub(super) async fn decide(
         };
         let row = rows.remove(request).ok_or_else(unknown)?;
         match (request, state) {
-            (Request::Exclude(_), _) => {
+            (ScopeRequest::Exclude(_), _) => {
                 return Err(Error::invalid("an exclusion needs no decision; end one with `vedette scope lift`"));
             }
-            (Request::Lift(entry), EntryState::Approved) => {
-                remove.extend([request.clone(), Request::Exclude(entry.clone())])
+            (ScopeRequest::Lift(entry), EntryState::Approved) => {
+                remove.extend([request.clone(), ScopeRequest::Exclude(entry.clone())])
             }
-            (Request::MaxRate(rate), EntryState::Approved) => {
+            (ScopeRequest::MaxRate(rate), EntryState::Approved) => {
                 project.settings.insert("max_rate".into(), (*rate).into());
                 remove.push(request.clone());
             }
@@ -198,10 +198,10 @@ pub(super) async fn answer(
 ) -> Result<ScopeAnswer> {
     let rows = rows(tx, project).await?;
     let pending: Vec<&ScopeRow> = rows.iter().filter(|row| row.state == EntryState::Pending).collect();
-    let count = |wanted: fn(&Request) -> bool| {
+    let count = |wanted: fn(&ScopeRequest) -> bool| {
         rows.iter().filter(|row| row.state == EntryState::Approved && wanted(&row.request)).count()
     };
-    let approved = count(|request| matches!(request, Request::Include(_)));
+    let approved = count(|request| matches!(request, ScopeRequest::Include(_)));
     let mut words = pending.iter().map(|row| shell_word(&row.request.to_string())).collect::<Vec<_>>().join(" ");
     if words.len() > MAX_COMMAND {
         "--all".clone_into(&mut words);
@@ -219,7 +219,7 @@ pub(super) async fn answer(
         warnings,
         approved,
         pending: pending.len(),
-        exclusions: count(|request| matches!(request, Request::Exclude(_))),
+        exclusions: count(|request| matches!(request, ScopeRequest::Exclude(_))),
         max_rate: policy.settings.max_rate,
         approve_command: (!pending.is_empty())
             .then(|| format!("{home}vedette{org} scope approve {} {words}", shell_word(&project.name))),
@@ -238,17 +238,17 @@ pub(super) async fn rows(tx: &mut ReadTx, project: &Project) -> Result<Vec<Scope
     let mut rows = tx.scope_rows(&project.into()).await?;
     let binding = tx.scope_rows(&Owner::of_org(project.org_id())).await?;
     rows.extend(binding.into_iter().map(|row| ScopeRow { decided_by: "organisation".to_owned(), ..row }));
-    rows.sort_by_key(|row| (row.state, matches!(row.request, Request::Exclude(_))));
+    rows.sort_by_key(|row| (row.state, matches!(row.request, ScopeRequest::Exclude(_))));
     Ok(rows)
 }
 
 /// The rows as they are shown, each with the entry that overrides it.
 pub(super) fn items(rows: &[ScopeRow], rules: &Rules) -> Vec<EntryItem> {
     let item = |row: &ScopeRow| match (&row.request, row.state) {
-        (Request::Include(entry), EntryState::Rejected) => {
+        (ScopeRequest::Include(entry), EntryState::Rejected) => {
             EntryItem { covered_by: overlap::covered_by(entry, rules).map(Entry::to_string), ..row.into() }
         }
-        (Request::Include(entry), _) => {
+        (ScopeRequest::Include(entry), _) => {
             EntryItem { cancelled_by: overlap::cancelled_by(entry, rules).map(Entry::to_string), ..row.into() }
         }
         _ => row.into(),
@@ -275,10 +275,10 @@ impl Service {
         let (mut rows, mut rules) =
             (rows(&mut tx, project).await?, project_policy(&mut tx, self.config(), project, None).await?.rules);
         rules.exclusions.extend(change.exclude.iter().cloned());
-        let added: HashSet<Request> = change.add.iter().cloned().map(Request::Include).collect();
+        let added: HashSet<ScopeRequest> = change.add.iter().cloned().map(ScopeRequest::Include).collect();
         rows.retain(|row| !added.contains(&row.request));
         rows.extend(change.add.iter().map(|entry| ScopeRow {
-            request: Request::Include(entry.clone()),
+            request: ScopeRequest::Include(entry.clone()),
             state: EntryState::Approved,
             requested_by: String::new(),
             decided_by: String::new(),
@@ -297,11 +297,11 @@ impl Service {
         // The operator may have decided meanwhile, and that stands.
         let pending =
             tx.scope_rows(&Owner::from(&project)).await?.into_iter().filter(|row| row.state == EntryState::Pending);
-        let requests: Vec<Request> =
+        let requests: Vec<ScopeRequest> =
             pending.map(|row| row.request).filter(|request| approval.requests.contains(request)).collect();
         decide(&mut tx, self.config(), &mut project, &requests, state, &format!("user of {}", caller.name)).await?;
         let answer = answer(&mut tx, self.config(), caller, &project).await?;
-        let detail = requests.iter().map(Request::to_string).collect::<Vec<_>>().join(" ");
+        let detail = requests.iter().map(ScopeRequest::to_string).collect::<Vec<_>>().join(" ");
         tx.audit(&[super::audit::row(caller, Some(project.id()), &format!("elicitation {state}"), None, &detail)])
             .await?;
         tx.commit().await?;
@@ -313,10 +313,10 @@ impl Service {
 impl From<&ScopeRow> for EntryItem {
     fn from(row: &ScopeRow) -> Self {
         let (entry, kind) = match &row.request {
-            Request::Include(entry) => (entry.to_string(), entry.kind()),
-            Request::Exclude(entry) => (entry.to_string(), "exclusion"),
-            Request::Lift(_) => (row.request.to_string(), "lift"),
-            Request::MaxRate(_) => (row.request.to_string(), "max_rate"),
+            ScopeRequest::Include(entry) => (entry.to_string(), entry.kind()),
+            ScopeRequest::Exclude(entry) => (entry.to_string(), "exclusion"),
+            ScopeRequest::Lift(_) => (row.request.to_string(), "lift"),
+            ScopeRequest::MaxRate(_) => (row.request.to_string(), "max_rate"),
         };
         Self { entry, kind, state: row.state, decided_by: row.decided_by.clone(), cancelled_by: None, covered_by: None }
     }

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::model::AssetType;
 use crate::model::ProjectId;
-use crate::store::{Change, EventFilter, FileFilter, FileRecord, Logged, ReadTx, Result};
+use crate::store::{Change, EventFilter, FileFilter, FileRecord, LoggedEvent, ReadTx, Result};
 
 /// What an entry is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -108,9 +108,9 @@ impl<'a> Timeline<'a> {
     }
 }
 
-impl From<Logged> for ChangeItem {
-    fn from(event: Logged) -> Self {
-        let Logged { serial, at, version, run, key, host, check, change, detail } = event;
+impl From<LoggedEvent> for ChangeItem {
+    fn from(event: LoggedEvent) -> Self {
+        let LoggedEvent { serial, at, version, run, key, host, check, change, detail } = event;
         let (kind, finding) = (Subject::Asset(key.kind), check.is_some().then(|| key.value.clone()));
         let value = check.unwrap_or(key.value);
         Self { at, change, kind, value, host, finding, file: None, version, run, detail, serial }

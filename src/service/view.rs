@@ -13,7 +13,7 @@ use crate::model::VersionId;
 use crate::model::text::quoted;
 use crate::model::{AssetKey, Host};
 use crate::service::NextStep;
-use crate::store::{Lens, Node, Project, ReadTx, Run, Version, View};
+use crate::store::{VersionView, Node, Project, ReadTx, Run, Version, ViewSource};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub(super) struct At {
@@ -30,18 +30,18 @@ impl At {
     }
 
     /// `kept` is the view of a cursor, which wins.
-    pub(super) async fn lens(&self, tx: &mut ReadTx, project: &Project, kept: Option<View>) -> Result<Lens> {
+    pub(super) async fn lens(&self, tx: &mut ReadTx, project: &Project, kept: Option<ViewSource>) -> Result<VersionView> {
         let view = match (kept, self.version, &self.run) {
             (Some(view), ..) => view,
             (None, Some(_), Some(_)) => return Err(Error::invalid("give `version` or `run`, not both")),
-            (None, _, Some(run)) => View::Draft(run.clone()),
-            (None, version, None) => View::Version(version.unwrap_or(project.version)),
+            (None, _, Some(run)) => ViewSource::Draft(run.clone()),
+            (None, version, None) => ViewSource::Version(version.unwrap_or(project.version)),
         };
         let view = match view {
-            View::Draft(id) => match run(tx, project, &id).await? {
-                run if !run.state.has_ended() => View::Draft(run.id),
+            ViewSource::Draft(id) => match run(tx, project, &id).await? {
+                run if !run.state.has_ended() => ViewSource::Draft(run.id),
                 Run { version: Some(number), .. } => {
-                    View::Version(version(tx, project, VersionId(number)).await?.number)
+                    ViewSource::Version(version(tx, project, VersionId(number)).await?.number)
                 }
                 run => {
                     return Err(Error::new(
@@ -50,9 +50,9 @@ impl At {
                     ));
                 }
             },
-            View::Version(number) => View::Version(version(tx, project, VersionId(number)).await?.number),
+            ViewSource::Version(number) => ViewSource::Version(version(tx, project, VersionId(number)).await?.number),
         };
-        Ok(Lens { project: project.clone(), view, with_muted: false })
+        Ok(VersionView { project: project.clone(), view, with_muted: false })
     }
 }
 
@@ -68,7 +68,7 @@ pub(super) async fn run(tx: &mut ReadTx, project: &Project, id: &str) -> Result<
 }
 
 /// The asset that a text means, in any spelling.
-pub(super) async fn asset(tx: &mut ReadTx, lens: &Lens, text: &str) -> Result<Node> {
+pub(super) async fn asset(tx: &mut ReadTx, lens: &VersionView, text: &str) -> Result<Node> {
     for key in AssetKey::meant_by(text) {
         if let Some(node) = tx.node(lens, &key).await? {
             return Ok(node);
@@ -87,7 +87,7 @@ pub(super) fn host(text: Option<&String>) -> Result<Option<String>> {
 /// Why a list may be shorter than the truth: its host is not known, or it asks for what some assets do not tell.
 pub(super) async fn caveat(
     tx: &mut ReadTx,
-    lens: &Lens,
+    lens: &VersionView,
     host: Option<&str>,
     conditions: &[Condition],
 ) -> Result<Option<String>> {

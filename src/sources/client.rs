@@ -268,7 +268,7 @@ fn classify(
 
 /// Keeps one URL for each path shape on each host, and skips images, fonts and style sheets.
 fn sample_urls(urls: Vec<Url>, shapes: &mut HashMap<String, HashSet<String>>, kept: &mut Vec<Url>) {
-    for url in urls.into_iter().filter(|url| !shape::is_decoration(url.path())) {
+    for url in urls.into_iter().filter(|url| !shape::is_static_asset(url.path())) {
         let of_host = shapes.entry(url.host_str().unwrap_or_default().to_owned()).or_default();
         let has_room = kept.len() < MAX_URLS && of_host.len() < MAX_URLS_PER_HOST;
         if has_room && url.as_str().len() <= MAX_URL_BYTES && of_host.insert(shape::of_path(url.path())) {

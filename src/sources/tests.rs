@@ -12,7 +12,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::client::ProviderQuery;
 use super::{ALL, FetchResult, Listing, ProviderClient, ProviderError, QuerySubject, Source, Topic, named};
-use crate::loopback::{Reply, TcpServer, WebServer};
+use crate::loopback::{StubResponse, TcpServer, WebServer};
 use crate::net::testing::Bench;
 use crate::settings::{Config, Settings};
 
@@ -73,7 +73,7 @@ impl MockProvider {
             let headers = request.headers.iter().map(|(name, value)| format!("\n{name}: {}", value.to_str().unwrap()));
             let (body, headers) = (String::from_utf8_lossy(&request.body), headers.collect::<String>());
             let (status, body) = respond(format!("{} {}{query} {body}{headers}", request.method, request.path));
-            Reply::new(status, "text/plain", body).header("retry-after", "0")
+            StubResponse::new(status, "text/plain", body).header("retry-after", "0")
         });
         let whois = TcpServer::start(move |stream| {
             let respond = over_whois.clone();
@@ -176,7 +176,7 @@ async fn play(
         mock.bench.dns.serve(&records.collect::<String>()).unwrap();
     }
     let result = mock.fetch(topic).await;
-    let requests = [mock.requests(), mock.bench.dns.asked()].concat();
+    let requests = [mock.requests(), mock.bench.dns.queried_names()].concat();
     (result, requests.iter().map(|request| request.replace(SECRET, "KEY")).collect())
 }
 

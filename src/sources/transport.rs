@@ -114,7 +114,7 @@ impl Transport {
 
     async fn txt_records(&self, name: &str) -> Result<(u16, String), ProviderError> {
         let name = DomainName::from_ascii(name.to_owned()).ok_or(ProviderError::Unreachable)?;
-        let answer = self.gate.guess(&name, RecordType::TXT).await;
+        let answer = self.gate.bulk_lookup(&name, RecordType::TXT).await;
         if !answer.is_known() {
             return Err(ProviderError::Unreachable);
         }

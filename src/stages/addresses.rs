@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use super::{Known, Output, StageContext, Task, offer, rotation};
+use super::{PreviousAsset, TaskOutput, StageContext, Task, offer, rotation};
 use crate::model::Attribute;
 use crate::model::{AssetKey, DomainName, GapKind, Host, Proof, Relation, Stage};
 use crate::net::Target;
@@ -15,8 +15,8 @@ pub(super) async fn follow(
     cx: &StageContext,
     name: &DomainName,
     resolution: &Resolution,
-    (known, complete): (Option<&Known>, Option<&Proof>),
-    out: &mut Output,
+    (known, complete): (Option<&PreviousAsset>, Option<&Proof>),
+    out: &mut TaskOutput,
 ) {
     let rules = &cx.gate.policy().rules;
     let key = AssetKey::name(name);
@@ -65,7 +65,7 @@ pub(super) async fn follow(
 /// The sample is the first few of each family, and every address at which a site was seen before.
 async fn unsampled(cx: &StageContext, name: &DomainName, targets: &[Target]) -> Vec<IpAddr> {
     let rules = &cx.gate.policy().rules;
-    let is_pooled = |target: &&Target| rules.is_providers(target.route()) && !rules.owns(target.address());
+    let is_pooled = |target: &&Target| rules.is_third_party_hosted(target.route()) && !rules.owns(target.address());
     let (ipv4, ipv6): (Vec<IpAddr>, Vec<IpAddr>) =
         targets.iter().filter(is_pooled).map(Target::address).partition(IpAddr::is_ipv4);
     let mut rest: Vec<IpAddr> = ipv4.into_iter().skip(IPV4_SAMPLE).chain(ipv6.into_iter().skip(IPV6_SAMPLE)).collect();

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Output, WebContext};
+use super::{TaskOutput, WebContext};
 use crate::advice::hooks;
 use crate::checks::{SiteSubject, Visit};
 use crate::inspect::page_type;
@@ -16,18 +16,18 @@ pub(super) async fn describe_site(
     site: &AssetKey,
     front: &Visit,
     technologies: &[Technology],
-    out: &mut Output,
+    out: &mut TaskOutput,
 ) {
     let (advisor, Visit { response, page }) = (&cx.advisor, front);
     if response.location().is_some() {
         out.found.seen(site).set_attribute(Attribute::PageType, Value::Null);
         return;
     }
-    let kind = match advisor.is_asked(Hook::PageType) {
+    let kind = match advisor.is_enabled(Hook::PageType) {
         true => advisor.decide(hooks::page_type(response, page)).await,
         false => page_type::of(response, page),
     };
-    let may_hide_one = advisor.is_asked(Hook::WafPresence) && !technologies.iter().any(Technology::is_edge);
+    let may_hide_one = advisor.is_enabled(Hook::WafPresence) && !technologies.iter().any(Technology::is_edge);
     let is_suspected = may_hide_one && advisor.decide(hooks::waf_presence(response)).await >= hooks::WAF_PRESENT;
     out.found
         .seen(site)
@@ -37,7 +37,7 @@ pub(super) async fn describe_site(
 
 /// Where a front page has more links than the crawl can follow, puts the likeliest first.
 pub(super) async fn order_links(cx: &WebContext, site: &Site, front: &mut [Visit]) {
-    let is_asked = cx.advisor.is_asked(Hook::CrawlOrder) && cx.settings.runs(Stage::Crawl);
+    let is_asked = cx.advisor.is_enabled(Hook::CrawlOrder) && cx.settings.runs(Stage::Crawl);
     let Some(Visit { page, .. }) = front.last_mut().filter(|_| is_asked) else { return };
     let own: Vec<_> = page.links.iter().filter(|link| site.holds(link)).take(hooks::MAX_CHOICES).cloned().collect();
     let most = cx.settings.max_pages as usize;
@@ -54,13 +54,13 @@ pub(super) async fn further_paths(cx: &WebContext, front: &Visit, folders: Vec<S
     let words = cx.path_words.iter().map(|word| word.trim_matches('/')).filter(|word| !word.contains(['.', '/']));
     let words: Vec<&str> = words.take(if cx.settings.runs(Stage::Content) { MAX_WORDS } else { 0 }).collect();
     let (advisor, mut paths) = (&cx.advisor, Vec::new());
-    if !words.is_empty() && advisor.is_asked(Hook::FileExtensions) {
+    if !words.is_empty() && advisor.is_enabled(Hook::FileExtensions) {
         let extensions = advisor.decide(hooks::file_extensions(&front.response)).await;
         for extension in extensions.iter().filter(|_| advisor.mode(Hook::FileExtensions) == HookMode::Act) {
             paths.extend(words.iter().map(|word| format!("/{word}{extension}")));
         }
     }
-    if !words.is_empty() && !folders.is_empty() && advisor.is_asked(Hook::BasePaths) {
+    if !words.is_empty() && !folders.is_empty() && advisor.is_enabled(Hook::BasePaths) {
         let chosen = advisor.decide(hooks::base_paths(&folders, MAX_FOLDERS)).await;
         for folder in chosen
             .iter()
@@ -74,7 +74,7 @@ pub(super) async fn further_paths(cx: &WebContext, front: &Visit, folders: Vec<S
 }
 
 /// Marks the findings of a site that the model doubts. It drops none.
-pub(super) async fn review_findings(cx: &WebContext, subject: &SiteSubject<'_>, out: &mut Output) {
+pub(super) async fn review_findings(cx: &WebContext, subject: &SiteSubject<'_>, out: &mut TaskOutput) {
     if !cx.settings.use_model {
         return;
     }

@@ -3,11 +3,11 @@
 
 use std::net::SocketAddr;
 
-use super::{Known, StageContext};
+use super::{PreviousAsset, StageContext};
 use crate::model::Attribute;
 use crate::model::AttributeMap;
 use crate::model::{AssetKey, DomainName, Flags};
-use crate::net::dns::{Outcome, RecordType, Resolution};
+use crate::net::dns::{DnsOutcome, RecordType, Resolution};
 
 /// A name's addresses, from the resolver that is best placed to give them.
 pub(super) struct Lookup {
@@ -16,7 +16,7 @@ pub(super) struct Lookup {
     pub(super) doubt: Option<&'static str>,
 }
 
-pub(super) async fn resolve(cx: &StageContext, name: &DomainName, known: Option<&Known>) -> Lookup {
+pub(super) async fn resolve(cx: &StageContext, name: &DomainName, known: Option<&PreviousAsset>) -> Lookup {
     let configured = cx.gate.resolver_addresses();
     let knew: Vec<SocketAddr> =
         known.iter().flat_map(|known| known.places.keys().copied()).filter(|it| configured.contains(it)).collect();
@@ -57,7 +57,7 @@ pub(super) async fn doubt_about_domain(
     let known = cx.memory.known(&AssetKey::name(&domain)).await?;
     let has_existed = Flags::of(&known.attributes).resolves == Some(true) || known.attributes.has(Attribute::Ns);
     let outcome = cx.gate.lookup_at(&domain, RecordType::NS, resolver.as_slice()).await.outcome;
-    (has_existed && matches!(outcome, Outcome::NoName | Outcome::Unknown))
+    (has_existed && matches!(outcome, DnsOutcome::NoName | DnsOutcome::Unknown))
         .then_some("its whole domain stopped resolving with it")
 }
 

@@ -8,8 +8,8 @@ use tokio::sync::Mutex;
 
 use super::note::{Named, Note};
 use super::task::Edge;
-use super::{Memory, Output, Task, TaskResult};
-use crate::inspect::survey::OriginServer;
+use super::{PreviousVersion, TaskOutput, Task, TaskResult};
+use crate::inspect::crawl_summary::OriginServer;
 use crate::model::{GapKind, Host, Site, Stage};
 use crate::net::Target;
 use crate::scope::WEB_PORTS;
@@ -40,9 +40,9 @@ impl Board {
     pub(super) async fn post(
         &self,
         settings: &Settings,
-        memory: &dyn Memory,
+        memory: &dyn PreviousVersion,
         notes: Vec<Note>,
-        out: &mut Output,
+        out: &mut TaskOutput,
     ) -> Vec<Note> {
         let mut held = self.0.lock().await;
         let board = match held.take() {
@@ -54,13 +54,13 @@ impl Board {
 }
 
 impl Notes {
-    async fn recalled(settings: &Settings, memory: &dyn Memory) -> Self {
+    async fn recalled(settings: &Settings, memory: &dyn PreviousVersion) -> Self {
         let mut notes = Self::default();
         for kind in POSTERS {
             for result in memory.results(kind).await {
                 for note in result.parse::<TaskResult>().unwrap_or_default().into_notes() {
                     // The tasks of these pairs were committed with the notes.
-                    notes.add(settings, note, &mut Output::default());
+                    notes.add(settings, note, &mut TaskOutput::default());
                 }
             }
         }
@@ -68,7 +68,7 @@ impl Notes {
     }
 
     /// Gives back as much of the note as is new.
-    fn add(&mut self, settings: &Settings, note: Note, out: &mut Output) -> Option<Note> {
+    fn add(&mut self, settings: &Settings, note: Note, out: &mut TaskOutput) -> Option<Note> {
         match note {
             Note::Crawled { ref target, ref site } => {
                 let host = self.hosts.entry(site.host.clone()).or_default();
@@ -112,7 +112,7 @@ impl Notes {
     }
 
     /// Weak pairs may use only a part of the budget, so that a strong one that turns up late still gets its turn.
-    fn pair(&mut self, settings: &Settings, edge: &Edge, server: &OriginServer, likely: bool, out: &mut Output) {
+    fn pair(&mut self, settings: &Settings, edge: &Edge, server: &OriginServer, likely: bool, out: &mut TaskOutput) {
         let is_edge_itself = server.target.address() == edge.target.address()
             && (server.port == edge.site.port || WEB_PORTS.contains(&server.port));
         if is_edge_itself {

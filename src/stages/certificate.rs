@@ -3,13 +3,13 @@
 use std::net::SocketAddr;
 
 use super::leads::Leads;
-use super::{Output, StageContext, Task, offer};
+use super::{TaskOutput, StageContext, Task, offer};
 use crate::inspect::names;
 use crate::model::Attribute;
 use crate::model::{AssetKey, AssetType, Relation, Stage};
 use crate::net::Target;
 use crate::net::tls::Handshake;
-use crate::plugins::Aim;
+use crate::scanners::ScanTarget;
 
 /// `holder` is the site that was asked for, or the service itself where it is not a web server.
 pub(super) fn report(
@@ -18,7 +18,7 @@ pub(super) fn report(
     port: u16,
     holder: &AssetKey,
     mut handshake: Handshake,
-    out: &mut Output,
+    out: &mut TaskOutput,
 ) {
     let proof = handshake.proof(SocketAddr::new(target.address(), port));
     let observation = out
@@ -49,9 +49,9 @@ pub(super) fn report(
 
     // A provider's certificate lists its other customers, who are nothing to the estate.
     let policy = cx.gate.policy();
-    let shared = policy.rules.is_providers(target.route());
+    let shared = policy.rules.is_third_party_hosted(target.route());
     let mut leads = Leads::default();
-    for (name, _) in certificate.names.iter().filter_map(|text| names::listed(text)) {
+    for (name, _) in certificate.names.iter().filter_map(|text| names::from_certificate(text)) {
         if name.parent().is_some()
             && (!shared || policy.rules.admits(&name))
             && target.route().name.as_ref() != Some(&name)
@@ -63,7 +63,7 @@ pub(super) fn report(
     for named in leads.offer(cx, Stage::Sites, "certificate", &key, Relation::RelatedTo, out) {
         out.found.lead(&named).keep();
     }
-    offer::scanners(cx, || Aim::Tls { target: target.clone(), port }, out);
+    offer::scanners(cx, || ScanTarget::Tls { target: target.clone(), port }, out);
     out.tasks.push(Task::CheckTls {
         target: target.clone(),
         port,

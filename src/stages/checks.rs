@@ -6,12 +6,12 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::service::Service;
-use super::{Output, StageContext};
-use crate::checks::{self, Check, NameSubject, Run, ServiceSubject, SiteSubject, TlsSubject, Verdict, ZoneSubject};
+use super::{TaskOutput, StageContext};
+use crate::checks::{self, Check, NameSubject, CheckFn, ServiceSubject, SiteSubject, TlsSubject, Verdict, ZoneSubject};
 use crate::inspect::secrets;
 use crate::model::Attribute;
 use crate::model::{AssetKey, Evidence, Finding, GapKind, Host, Proof, Stage};
-use crate::net::http::SIDE_BY_SIDE;
+use crate::net::http::MAX_CONCURRENT_REQUESTS;
 use crate::net::tls::Handshake;
 use crate::net::{PortState, Prober, Target};
 
@@ -41,23 +41,23 @@ impl Passed {
     }
 
     /// Takes the proof that the place was itself while it was checked, or the reason that there is none.
-    pub(super) fn conclude(self, proof: Result<Proof, &str>, out: &mut Output) {
+    pub(super) fn conclude(self, proof: Result<Proof, &str>, out: &mut TaskOutput) {
         for finding in &self.findings {
             out.found.record(finding, proof.clone().map_or_else(Evidence::unknown, Evidence::Absent));
         }
     }
 }
 
-pub(super) async fn name(cx: &StageContext, subject: &NameSubject<'_>, out: &mut Output) -> Passed {
-    let start = |check: &Check, _| if let Run::Name(run) = check.run { Some(run(subject)) } else { None };
+pub(super) async fn name(cx: &StageContext, subject: &NameSubject<'_>, out: &mut TaskOutput) -> Passed {
+    let start = |check: &Check, _| if let CheckFn::Name(run) = check.run { Some(run(subject)) } else { None };
     let examined =
         Examined { asset: AssetKey::name(subject.name), host: subject.name.clone().into(), server: None, at_once: 1 };
     judge(cx, examined, start, out).await
 }
 
-pub(super) async fn zone(cx: &StageContext, subject: &ZoneSubject<'_>, out: &mut Output) -> Passed {
+pub(super) async fn zone(cx: &StageContext, subject: &ZoneSubject<'_>, out: &mut TaskOutput) -> Passed {
     let start = |check: &Check, earlier: Vec<Finding>| {
-        let Run::Zone(run) = check.run else { return None };
+        let CheckFn::Zone(run) = check.run else { return None };
         Some(async move { run(&ZoneSubject { earlier: &earlier, ..*subject }).await }.boxed())
     };
     let examined =
@@ -65,10 +65,10 @@ pub(super) async fn zone(cx: &StageContext, subject: &ZoneSubject<'_>, out: &mut
     judge(cx, examined, start, out).await
 }
 
-pub(super) async fn service(cx: &StageContext, target: &Target, service: &Service, out: &mut Output) {
+pub(super) async fn service(cx: &StageContext, target: &Target, service: &Service, out: &mut TaskOutput) {
     let (gate, feeds, Service { port, identity, tls, .. }) = (&cx.gate, &cx.feeds, service);
     let start = |check: &Check, earlier: Vec<Finding>| {
-        let Run::Service(run) = check.run else { return None };
+        let CheckFn::Service(run) = check.run else { return None };
         let running = async move {
             run(&ServiceSubject { gate, target, port: *port, identity, tls: *tls, feeds, earlier: &earlier }).await
         };
@@ -81,14 +81,14 @@ pub(super) async fn service(cx: &StageContext, target: &Target, service: &Servic
         .settings
         .checks_off
         .iter()
-        .all(|off| checks::named(off).is_none_or(|check| !matches!(check.run, Run::Service(_))))
+        .all(|off| checks::named(off).is_none_or(|check| !matches!(check.run, CheckFn::Service(_))))
     {
         note_if_unchecked(&asset, service, &passed, out);
     }
     if passed.is_empty() {
         return;
     }
-    let state = Prober::new(gate, target).sweep(&[*port], 2).await.pop().map(|(_, state)| state);
+    let state = Prober::new(gate, target).scan(&[*port], 2).await.pop().map(|(_, state)| state);
     let proof = state.filter(|state| *state == PortState::Open).and_then(|state| state.proof(socket, None));
     // A proxy or a portal that has taken the port over says nothing of the program behind it.
     let findings = std::mem::take(&mut passed.inapplicable);
@@ -106,11 +106,11 @@ pub(super) async fn tls(
     port: u16,
     asset: &AssetKey,
     handshake: &Handshake,
-    out: &mut Output,
+    out: &mut TaskOutput,
 ) {
     let (gate, host, socket) = (&cx.gate, &target.host(), SocketAddr::new(target.address(), port));
     let start = |check: &Check, earlier: Vec<Finding>| {
-        let Run::Tls(run) = check.run else { return None };
+        let CheckFn::Tls(run) = check.run else { return None };
         Some(async move { run(&TlsSubject { gate, target, port, host, handshake, earlier: &earlier }).await }.boxed())
     };
     let host = asset.on_host().unwrap_or_else(|| target.host());
@@ -123,27 +123,27 @@ pub(super) async fn site(
     cx: &StageContext,
     subject: &SiteSubject<'_>,
     chosen: &(dyn Fn(&str) -> bool + Sync),
-    out: &mut Output,
+    out: &mut TaskOutput,
 ) -> Passed {
     let (client, site) = (subject.client, subject.client.site());
     let start = |check: &Check, earlier: Vec<Finding>| match check.run {
-        Run::Site(run) if chosen(check.id) => {
+        CheckFn::Site(run) if chosen(check.id) => {
             let running = async move {
                 let subject = SiteSubject { earlier: &earlier, ..*subject };
-                checks::mind_session(&subject, run(&subject).await)
+                checks::account_for_session(&subject, run(&subject).await)
             };
             Some(running.boxed())
         }
         _ => None,
     };
-    let at_once = if client.multiplexes() { SIDE_BY_SIDE } else { 1 };
+    let at_once = if client.multiplexes() { MAX_CONCURRENT_REQUESTS } else { 1 };
     let examined =
         Examined { asset: AssetKey::site(site), host: site.host.clone(), server: Some(client.socket()), at_once };
     judge(cx, examined, start, out).await
 }
 
 /// An empty list of findings reads as "all clear", so a service that no check knows is marked.
-fn note_if_unchecked(asset: &AssetKey, service: &Service, passed: &Passed, out: &mut Output) {
+fn note_if_unchecked(asset: &AssetKey, service: &Service, passed: &Passed, out: &mut TaskOutput) {
     // A version is matched against the feeds whatever the protocol, and that looks at nothing else.
     let is_checked = passed.applied.iter().any(|id| checks::needing_feeds().iter().all(|check| check.id != *id));
     let is_unchecked = !is_checked && service.identity.protocol.as_deref() != Some("http");
@@ -163,7 +163,7 @@ async fn judge<'a>(
     cx: &StageContext,
     Examined { asset, host, server, at_once }: Examined,
     start: impl Fn(&Check, Vec<Finding>) -> Option<BoxFuture<'a, Verdict>> + Sync,
-    out: &mut Output,
+    out: &mut TaskOutput,
 ) -> Passed {
     let (settings, mut passed) = (&cx.settings, Passed::default());
     if !settings.runs(Stage::Checks) {
@@ -189,7 +189,7 @@ async fn judge<'a>(
     let mut unsure = Vec::new();
     for (check, verdict) in verdicts {
         let mut failed = Vec::new();
-        for failure in verdict.failures() {
+        for failure in verdict.violations() {
             let mut finding = check.finding(&asset, &host, failure.clone());
             finding.instance = secrets::mask(&finding.instance).into_owned();
             finding.evidence.values_mut().for_each(secrets::mask_value);

@@ -43,7 +43,7 @@ pub(super) async fn confirm(
         }
         tokio::time::sleep(PAUSE).await;
         let (answers, is_sound) =
-            tokio::join!(biased; prober.sweep(&waiting, 1), answers(cx, prober, control.as_ref()));
+            tokio::join!(biased; prober.scan(&waiting, 1), answers(cx, prober, control.as_ref()));
         waiting.clear();
         for (port, state) in answers {
             let is_steady = states.insert(port, state) == Some(state) && is_sound;
@@ -74,7 +74,7 @@ async fn choose_control(
     }
     let unasked: Vec<u16> =
         known.iter().copied().filter(|port| !states.contains_key(port)).take(MAX_CONTROLS).collect();
-    if let Some((port, _)) = prober.sweep(&unasked, 2).await.into_iter().find(|(_, state)| *state == PortState::Open) {
+    if let Some((port, _)) = prober.scan(&unasked, 2).await.into_iter().find(|(_, state)| *state == PortState::Open) {
         return (here(port, PortState::Open), None);
     }
     let doubt = (known.len() > 1).then_some("every port of its address stopped answering at once");
@@ -91,7 +91,7 @@ async fn choose_control(
 async fn answers(cx: &StageContext, prober: &Prober<'_>, control: Option<&Control>) -> bool {
     let Some(Control { elsewhere, port, state }) = control else { return true };
     let other = elsewhere.as_ref().map(|target| Prober::new(&cx.gate, target));
-    other.as_ref().unwrap_or(prober).sweep(&[*port], 1).await == [(*port, *state)]
+    other.as_ref().unwrap_or(prober).scan(&[*port], 1).await == [(*port, *state)]
 }
 
 const CLOSED_ROUNDS: u32 = 4;

@@ -17,7 +17,7 @@ use super::shared_scripts::SharedScripts;
 use super::view::{self, Monitor};
 use super::warm::WarmSites;
 use super::wildcard::Wildcards;
-use super::{Memory, Output, TaskResult};
+use super::{PreviousVersion, TaskOutput, TaskResult};
 use crate::advice::Advisor;
 use crate::checks;
 use crate::feeds::Feeds;
@@ -27,9 +27,9 @@ use crate::model::OrgId;
 use crate::model::RunId;
 use crate::model::text::quoted;
 use crate::net::{Gate, socket_budget};
-use crate::plugins::Scanners;
+use crate::scanners::Scanners;
 use crate::settings::{Config, Settings, SettingsError, word_lists};
-use crate::sources::{self, Driver};
+use crate::sources::{self, ProviderClient};
 
 pub struct Context {
     /// Set in a worker, which sees only a part of the run. A task's notes then go back with its result, to
@@ -53,11 +53,11 @@ pub struct StageContext {
     /// The settings as they were when the run began. The scope and the ceiling are the gate's, and can
     /// change during a run.
     pub settings: Settings,
-    pub(super) memory: Box<dyn Memory>,
+    pub(super) memory: Box<dyn PreviousVersion>,
     pub(super) path: Monitor<view::Path>,
     /// The `ports` setting as a list.
     pub(super) ports: Vec<u16>,
-    pub(super) sources: Driver,
+    pub(super) sources: ProviderClient,
     pub(super) scanners: Scanners,
     pub(super) feeds: Feeds,
 }
@@ -93,7 +93,7 @@ pub(super) struct ScannerContext {
     /// The names that a scanner guesses are checked as the built-in guesses are.
     pub(super) dns: Arc<DnsContext>,
     /// `None` outside a stored run.
-    pub(super) shelf: Option<Box<dyn Shelf>>,
+    pub(super) shelf: Option<Box<dyn ArtifactSink>>,
 }
 
 macro_rules! deref_to_common {
@@ -110,7 +110,7 @@ macro_rules! deref_to_common {
 deref_to_common!(Context, DnsContext, WebContext, ScannerContext);
 
 /// Where a run's files go.
-pub trait Shelf: Send + Sync {
+pub trait ArtifactSink: Send + Sync {
     /// False if the file could not be stored.
     fn keep(&self, about: NewFile, content: Vec<u8>) -> BoxFuture<'_, bool>;
 }
@@ -120,14 +120,14 @@ impl Context {
         gate: Arc<Gate>,
         settings: Settings,
         config: &Config,
-        memory: Box<dyn Memory>,
+        memory: Box<dyn PreviousVersion>,
     ) -> Result<Self, SettingsError> {
         let references = memory.references();
         let common = Arc::new(StageContext {
             memory,
             path: Monitor::new(&gate, &settings, view::Path::new(references.services)),
             ports: settings.ports.ports(),
-            sources: Driver::new(gate.clone(), config, &settings),
+            sources: ProviderClient::new(gate.clone(), config, &settings),
             scanners: Scanners::new(config, &settings)?,
             feeds: Feeds::open(&config.home),
             gate,
@@ -172,7 +172,7 @@ impl Context {
     }
 
     /// Ties the context to a stored run, which has a model budget and a place for its files.
-    pub fn for_stored_run(mut self, config: &Config, org_id: &OrgId, run_id: &RunId, shelf: Box<dyn Shelf>) -> Self {
+    pub fn for_stored_run(mut self, config: &Config, org_id: &OrgId, run_id: &RunId, shelf: Box<dyn ArtifactSink>) -> Self {
         let advisor = Arc::new(Advisor::new(config, &self.settings, org_id.as_str(), run_id.as_str()));
         self.web.advisor = advisor.clone();
         self.external.advisor = advisor;
@@ -188,7 +188,7 @@ impl Context {
     }
 
     /// Posts the notes that a task of this kind has left in its result, and leaves there those that are new.
-    pub async fn post_relayed(&self, kind: &str, out: &mut Output) {
+    pub async fn post_relayed(&self, kind: &str, out: &mut TaskOutput) {
         if POSTERS.contains(&kind) && !matches!(out.result, TaskResult::None) {
             let notes = std::mem::take(&mut out.result).into_notes();
             let new = self.board.post(&self.settings, &*self.memory, notes, out).await;

@@ -2,17 +2,17 @@
 
 use tokio::sync::SemaphorePermit;
 
-use super::{Context, Output, PortSet, Task, TaskResult};
+use super::{Context, TaskOutput, PortSet, Task, TaskResult};
 use super::{
     checks, crawl, guess, intel, origins, permute, ports, registry, resolve, reverse, scanners, seed, sites, sources,
     virtual_hosts, zone_transfer,
 };
-use crate::inspect::survey::OriginServer;
+use crate::inspect::crawl_summary::OriginServer;
 use crate::model::{GapKind, Stage};
 use crate::net::Target;
 
 /// A cap on how many tasks of one kind a run takes.
-pub struct Budget {
+pub struct TaskBudget {
     /// The setting that raises it.
     pub setting: &'static str,
     pub most: u32,
@@ -21,7 +21,7 @@ pub struct Budget {
 }
 
 impl Task {
-    pub fn budget(&self, cx: &Context) -> Option<Budget> {
+    pub fn budget(&self, cx: &Context) -> Option<TaskBudget> {
         let settings = &cx.settings;
         let (setting, most, lot) = match self {
             Self::Resolve { .. } => ("max_names", settings.max_names, None),
@@ -38,11 +38,11 @@ impl Task {
             ),
             _ => return None,
         };
-        Some(Budget { setting, most, lot })
+        Some(TaskBudget { setting, most, lot })
     }
 
     /// Does the work. `input` is the result of the task that it waited for.
-    pub async fn execute(self, cx: &Context, input: &TaskResult) -> Output {
+    pub async fn execute(self, cx: &Context, input: &TaskResult) -> TaskOutput {
         let _turn = self.turn(cx).await;
         let mut out = Box::pin(self.clone().attempt(cx, input)).await;
         self.post_notes(cx, &mut out).await;
@@ -55,18 +55,18 @@ impl Task {
         if *set == PortSet::Rest { &cx.sweeps } else { &cx.glances }.acquire().await.ok()
     }
 
-    pub(super) async fn post_notes(&self, cx: &Context, out: &mut Output) {
+    pub(super) async fn post_notes(&self, cx: &Context, out: &mut TaskOutput) {
         if !cx.relays_notes {
             cx.post_relayed(self.kind(), out).await;
         }
     }
 
     /// Does the work once, and leaves nothing behind that keeps it from being done again.
-    pub(super) async fn attempt(mut self, cx: &Context, input: &TaskResult) -> Output {
+    pub(super) async fn attempt(mut self, cx: &Context, input: &TaskResult) -> TaskOutput {
         while let Self::Retry { task } = self {
             self = *task;
         }
-        let mut out = Output::default();
+        let mut out = TaskOutput::default();
         let stage = self.stage();
         if let Some(target) = self.target() {
             match cx.gate.renew(target.clone()).await {
@@ -118,7 +118,7 @@ impl Task {
                 Box::pin(checks::tls(cx, &target, port, &asset, &handshake, &mut out)).await
             }
         }
-        if let Some(fault) = cx.web.advisor.take_fault() {
+        if let Some(fault) = cx.web.advisor.take_error() {
             out.gap(Stage::Scope, GapKind::ModelFailed, "model", format!("{fault}, so fixed rules decided"));
         }
         out

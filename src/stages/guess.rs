@@ -6,9 +6,9 @@ use futures_util::{StreamExt, stream};
 
 use super::leads::{self, Leads};
 use super::wildcard::Shape;
-use super::{DnsContext, Output, StageContext, Task};
+use super::{DnsContext, TaskOutput, StageContext, Task};
 use crate::model::{AssetKey, DomainName, GapKind, Origin, Relation, Stage};
-use crate::net::dns::{Outcome, RecordType};
+use crate::net::dns::{DnsOutcome, RecordType};
 use crate::scope::Entry;
 use crate::settings::word_lists;
 
@@ -19,9 +19,9 @@ enum Guess {
     Unanswered,
 }
 
-pub(super) async fn branch(cx: &DnsContext, branch: &DomainName, out: &mut Output) {
+pub(super) async fn branch(cx: &DnsContext, branch: &DomainName, out: &mut TaskOutput) {
     let profile = cx.wildcards.profile(Shape::under(branch)).await;
-    if profile.baseline == Outcome::Unknown {
+    if profile.baseline == DnsOutcome::Unknown {
         return out.gap(
             Stage::Guess,
             GapKind::LookupFailed,
@@ -42,7 +42,7 @@ pub(super) async fn branch(cx: &DnsContext, branch: &DomainName, out: &mut Outpu
     words(cx, branch, 0, out).await;
 
     let names: Vec<DomainName> = SERVICES.split_whitespace().filter_map(|service| branch.child(service)).collect();
-    let answers = stream::iter(names).map(|name| async move { cx.gate.guess(&name, RecordType::SRV).await });
+    let answers = stream::iter(names).map(|name| async move { cx.gate.bulk_lookup(&name, RecordType::SRV).await });
     let mut leads = Leads::default();
     for answer in answers.buffer_unordered(IN_FLIGHT).collect::<Vec<_>>().await {
         answer.hosts().for_each(|host| leads.named(cx, host.clone()));
@@ -50,7 +50,7 @@ pub(super) async fn branch(cx: &DnsContext, branch: &DomainName, out: &mut Outpu
     leads.offer(cx, Stage::Guess, "srv", &parent_key(cx, branch), Relation::RelatedTo, out);
 }
 
-pub(super) async fn words(cx: &DnsContext, branch: &DomainName, from: usize, out: &mut Output) {
+pub(super) async fn words(cx: &DnsContext, branch: &DomainName, from: usize, out: &mut TaskOutput) {
     let policy = cx.gate.policy();
     let words = cx.words.iter().skip(from).take(if from == 0 { LIKELIEST } else { CHUNK });
     let mut names: Vec<DomainName> = words.clone().filter_map(|word| branch.child(word)).collect();
@@ -68,7 +68,7 @@ pub(super) async fn try_names(
     mut names: Vec<DomainName>,
     stage: Stage,
     origin: &Origin,
-    out: &mut Output,
+    out: &mut TaskOutput,
 ) -> Vec<DomainName> {
     let policy = cx.gate.policy();
     names.retain(|name| name.is_hostname() && policy.rules.admits(name));
@@ -110,22 +110,22 @@ fn exceptions(mut hits: Vec<(DomainName, String)>) -> Vec<(DomainName, String)> 
 }
 
 async fn judge(cx: &DnsContext, name: &DomainName) -> Guess {
-    let mut answer = cx.gate.guess(name, RecordType::A).await;
-    if !answer.is_positive() && answer.outcome != Outcome::NoData {
+    let mut answer = cx.gate.bulk_lookup(name, RecordType::A).await;
+    if !answer.is_positive() && answer.outcome != DnsOutcome::NoData {
         return if answer.is_known() { Guess::Absent } else { Guess::Unanswered };
     }
     let Some(branch) = name.parent() else { return Guess::Absent };
     let profile = cx.wildcards.profile(Shape::under(&branch)).await;
-    if profile.baseline == Outcome::Unknown {
+    if profile.baseline == DnsOutcome::Unknown {
         return Guess::Unanswered;
     }
     if !answer.is_positive() {
         // Where made-up names fare otherwise, "no data" shows a branch or an IPv6 host.
         let wildcard_has_ipv4 = !profile.aliases.is_empty() || profile.addresses.iter().any(std::net::IpAddr::is_ipv4);
-        if profile.baseline == Outcome::NoName || wildcard_has_ipv4 {
+        if profile.baseline == DnsOutcome::NoName || wildcard_has_ipv4 {
             return Guess::Real(String::new());
         }
-        answer = cx.gate.guess(name, RecordType::AAAA).await;
+        answer = cx.gate.bulk_lookup(name, RecordType::AAAA).await;
     }
     let real = answer.is_positive() && !profile.explains(&answer) && !cx.wildcards.by_pattern(name, &answer).await;
     let address = answer.addresses().next().map(|address| address.to_string());

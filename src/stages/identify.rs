@@ -7,7 +7,7 @@ use tokio::time::timeout;
 use super::StageContext;
 use super::service::{PLAIN_WEB, Service, is_web};
 use crate::inspect::banner::Identity;
-use crate::inspect::probes::{self, Probe};
+use crate::inspect::probes::{self, ServiceProbe};
 use crate::model::{Scheme, Site};
 use crate::net::http::{Client, Request};
 use crate::net::tls::Offer;
@@ -76,7 +76,7 @@ impl Inquiry<'_> {
         if let Some((identity, _)) = plain.as_ref().filter(|(_, status)| *status != 400) {
             return Some(identity.clone());
         }
-        if probes::greets(port) && IMPLICIT_TLS.contains(&port) {
+        if probes::speaks_first(port) && IMPLICIT_TLS.contains(&port) {
             self.service.tls = true;
             if let Some(identity) = self.listen().await {
                 return Some(identity);
@@ -118,12 +118,12 @@ impl Inquiry<'_> {
     }
 
     async fn listen(&mut self) -> Option<Identity> {
-        let patience = Duration::from_secs(if probes::greets(self.service.port) { 7 } else { 2 });
+        let patience = Duration::from_secs(if probes::speaks_first(self.service.port) { 7 } else { 2 });
         let greeting = self.open().await?.receive(patience).await.ok()?;
         Some(Identity::from_greeting(&greeting, self.service.port)).filter(|identity| *identity != Identity::default())
     }
 
-    async fn ask(&mut self, probe: &Probe) -> Option<Identity> {
+    async fn ask(&mut self, probe: &ServiceProbe) -> Option<Identity> {
         let mut stream = self.open().await?;
         stream.send(probe.question).await.ok()?;
         let reply = stream.receive(QUESTION_PATIENCE).await;
@@ -153,7 +153,7 @@ impl Inquiry<'_> {
     /// A server with which the handshake failed may speak only what OpenSSL no longer does. What lies inside stays unknown.
     async fn obsolete_tls(&mut self) -> Option<Identity> {
         let stream = self.cx.gate.connect(self.target, self.service.port).await.ok()?;
-        self.service.handshake = Some(Box::new(stream.glimpse_obsolete(&self.target.host()).await.ok()??));
+        self.service.handshake = Some(Box::new(stream.probe_obsolete_tls(&self.target.host()).await.ok()??));
         self.service.tls = true;
         Some(Identity::new("tls", None, None))
     }
@@ -164,7 +164,7 @@ impl Inquiry<'_> {
         if !self.service.tls {
             return Some(stream);
         }
-        let (stream, handshake) = stream.secure(&self.target.host(), Offer::default()).await.ok()?;
+        let (stream, handshake) = stream.start_tls(&self.target.host(), Offer::default()).await.ok()?;
         self.service.handshake = Some(Box::new(handshake));
         Some(stream)
     }
@@ -179,13 +179,13 @@ mod tests {
     use tokio::io::AsyncReadExt;
 
     use super::*;
-    use crate::loopback::{Reply, TcpServer, WebServer};
+    use crate::loopback::{StubResponse, TcpServer, WebServer};
     use crate::stages::testing::Estate;
 
     #[tokio::test]
     async fn among_mute_ports_a_web_server_is_recognised_and_a_mute_one_is_asked_three_times() {
         let mute = TcpServer::start(|mut stream| async move { stream.read_to_end(&mut Vec::new()).await.map(drop) });
-        let (mute, web) = (mute.await.unwrap(), WebServer::start(None, |_| Reply::html("hello")).await.unwrap());
+        let (mute, web) = (mute.await.unwrap(), WebServer::start(None, |_| StubResponse::html("hello")).await.unwrap());
         let estate = Estate::new(&[mute.port, web.port]).await;
         let cx = estate.context();
         let target = cx.gate.locate(&"www.acme.test".parse().unwrap(), web.port).await.unwrap();

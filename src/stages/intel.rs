@@ -5,18 +5,18 @@ use std::collections::BTreeSet;
 use futures_util::future::join_all;
 use serde_json::json;
 
-use super::{Output, StageContext, leads, offer, registry, sources};
+use super::{TaskOutput, StageContext, leads, offer, registry, sources};
 use crate::inspect::names;
 use crate::model::Attribute;
 use crate::model::{AssetKey, Origin, Relation, Stage};
 use crate::net::Target;
-use crate::sources::{Subject, Topic};
+use crate::sources::{QuerySubject, Topic};
 
-pub(super) async fn run(cx: &StageContext, target: &Target, out: &mut Output) {
+pub(super) async fn run(cx: &StageContext, target: &Target, out: &mut TaskOutput) {
     let (address, subject, key) =
-        (target.address(), Subject::Address(target.address()), AssetKey::ip(target.address()));
-    let providers: Vec<_> = cx.sources.offering(Topic::Host, &subject).collect();
-    let harvests = join_all(providers.iter().map(|source| cx.sources.ask(source, Topic::Host, &subject))).await;
+        (target.address(), QuerySubject::Address(target.address()), AssetKey::ip(target.address()));
+    let providers: Vec<_> = cx.sources.providers_for(Topic::Host, &subject).collect();
+    let harvests = join_all(providers.iter().map(|source| cx.sources.fetch(source, Topic::Host, &subject))).await;
     let rules = &cx.gate.policy().rules;
     for (source, harvest) in providers.into_iter().zip(harvests) {
         sources::note_shortfall(Stage::Intel, source.id, &harvest, out);
@@ -32,7 +32,7 @@ pub(super) async fn run(cx: &StageContext, target: &Target, out: &mut Output) {
         told.extend((!open.is_empty()).then(|| ("ports".to_owned(), json!(open))));
         out.found.lead(&key).set_reported_by(source.id, Some(told).filter(|told| !told.is_empty()));
         for (name, _) in
-            listing.names.iter().filter_map(|text| names::listed(text)).take(cx.settings.max_names_per_lead as usize)
+            listing.names.iter().filter_map(|text| names::from_certificate(text)).take(cx.settings.max_names_per_lead as usize)
         {
             leads::name(cx, &name, &origin, out);
         }
@@ -44,9 +44,9 @@ pub(super) async fn run(cx: &StageContext, target: &Target, out: &mut Output) {
             let service = AssetKey::service(address, port);
             // An address that a name led to is in the graph already.
             if target.route().name.is_none() {
-                out.found.hearsay(&key).from(Origin { source: source.id.to_owned(), parent: None });
+                out.found.imported(&key).from(Origin { source: source.id.to_owned(), parent: None });
             }
-            out.found.hearsay(&service).from(origin.clone()).set_attribute(Attribute::Port, port);
+            out.found.imported(&service).from(origin.clone()).set_attribute(Attribute::Port, port);
             out.found.link(&key, Relation::Exposes, &service);
         }
     }

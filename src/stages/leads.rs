@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use url::Url;
 
-use super::{Output, StageContext, Task, offer};
+use super::{TaskOutput, StageContext, Task, offer};
 use crate::inspect::names;
 use crate::model::{AssetKey, AssetType, DomainName, GapKind, Host, Origin, Relation, Site, Stage};
 use crate::scope::Refusal;
@@ -20,7 +20,7 @@ pub(super) struct Leads {
 
 /// Offers one name to be looked up, if a wildcard of the scope admits it and it can name a host.
 /// An exact group adds nothing, since its hosts are all seeds.
-pub(super) fn name(cx: &StageContext, name: &DomainName, origin: &Origin, out: &mut Output) -> bool {
+pub(super) fn name(cx: &StageContext, name: &DomainName, origin: &Origin, out: &mut TaskOutput) -> bool {
     let taken = name.is_hostname() && cx.gate.policy().rules.admits(name);
     if taken {
         out.found.lead(&AssetKey::name(name)).from(origin.clone());
@@ -76,7 +76,7 @@ impl Leads {
         source: &str,
         from: &AssetKey,
         relation: Relation,
-        out: &mut Output,
+        out: &mut TaskOutput,
     ) -> Vec<AssetKey> {
         if self.cut {
             out.gap(stage, GapKind::CapHit, &from.value, "it names more hosts than max_names_per_lead");

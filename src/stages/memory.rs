@@ -12,12 +12,12 @@ use crate::net::dns::ReferenceNames;
 
 /// What the version before holds of one asset.
 #[derive(Clone, Debug, Default)]
-pub struct Known {
+pub struct PreviousAsset {
     pub attributes: Attributes,
     pub places: Places,
 }
 
-impl Known {
+impl PreviousAsset {
     /// The addresses of a name.
     pub(super) fn addresses(&self) -> BTreeSet<IpAddr> {
         let records = [Attribute::A, Attribute::Aaaa]
@@ -30,7 +30,7 @@ impl Known {
 
 /// What answered in the version before, by which a run can test its own view of the network.
 #[derive(Clone, Debug, Default)]
-pub struct References {
+pub struct ReferenceTargets {
     pub names: ReferenceNames,
     /// Open ports on several addresses, each with a name or address by which it can be reached.
     pub services: Vec<(Host, u16)>,
@@ -39,7 +39,7 @@ pub struct References {
 /// What the version before this run held. It says where to look again, and vouches for nothing.
 ///
 /// A read that fails gives nothing and adds to [`Memory::failures`], by which the run knows to do the task again.
-pub trait Memory: Send + Sync {
+pub trait PreviousVersion: Send + Sync {
     /// The assets that `asset` links to.
     fn linked<'a>(&'a self, asset: &'a AssetKey, relation: Relation) -> BoxFuture<'a, Vec<AssetKey>>;
 
@@ -56,17 +56,17 @@ pub trait Memory: Send + Sync {
     }
 
     /// `None` unless a run has seen the asset, and none has shown it to be gone.
-    fn known<'a>(&'a self, _asset: &'a AssetKey) -> BoxFuture<'a, Option<Known>> {
+    fn known<'a>(&'a self, _asset: &'a AssetKey) -> BoxFuture<'a, Option<PreviousAsset>> {
         Box::pin(async { None })
     }
 
     /// The sites that a run has seen on a host.
-    fn sites<'a>(&'a self, _host: &'a Host) -> BoxFuture<'a, Vec<(Site, Known)>> {
+    fn sites<'a>(&'a self, _host: &'a Host) -> BoxFuture<'a, Vec<(Site, PreviousAsset)>> {
         Box::pin(async { Vec::new() })
     }
 
-    fn references(&self) -> References {
-        References::default()
+    fn references(&self) -> ReferenceTargets {
+        ReferenceTargets::default()
     }
 
     /// The findings that this run retests. Empty for any other run.

@@ -51,11 +51,13 @@ mod wildcard;
 mod wildcard_sites;
 mod zone_transfer;
 
-pub use context::{Context, Shelf, StageContext};
+#[allow(deprecated)]
+pub use deprecated::*;
+pub use context::{Context, ArtifactSink, StageContext};
 use context::{DnsContext, ScannerContext, WebContext};
-pub use dispatch::Budget;
-pub use memory::{Known, Memory, References};
-pub use output::Output;
+pub use dispatch::TaskBudget;
+pub use memory::{PreviousAsset, PreviousVersion, ReferenceTargets};
+pub use output::TaskOutput;
 pub use parts::{count_parts, list_parts, note_if_idle};
 pub(crate) use retest::retest;
 pub use seed::{aim, recheck, seed};

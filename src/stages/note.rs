@@ -9,7 +9,7 @@ use super::Task;
 use super::task::Edge;
 use super::via::Via;
 use crate::inspect::shape;
-use crate::inspect::survey::OriginServer;
+use crate::inspect::crawl_summary::OriginServer;
 use crate::model::Site;
 use crate::net::{Gate, Target};
 use crate::scope::WEB_PORTS;
@@ -37,7 +37,7 @@ impl Note {
         let mut by_site: BTreeMap<Site, BTreeSet<String>> = BTreeMap::new();
         for url in urls.iter().filter(|url| url.path() != "/" && shape::stored(url.path()) == url.path()) {
             let Some(site) = Site::of(url).filter(|site| policy.rules.check_host(&site.host).is_ok()) else { continue };
-            let names = url.query_pairs().filter(|(name, _)| shape::is_name(name)).map(|(name, _)| format!("{name}="));
+            let names = url.query_pairs().filter(|(name, _)| shape::is_parameter_name(name)).map(|(name, _)| format!("{name}="));
             let query = names.collect::<Vec<_>>().join("&");
             by_site.entry(site).or_default().insert(format!("{}?{query}", url.path()).trim_end_matches('?').to_owned());
         }

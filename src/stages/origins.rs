@@ -2,9 +2,9 @@
 
 use super::note::Note;
 use super::task::Edge;
-use super::{Output, StageContext, WebContext, checks};
-use crate::checks::{Control, SiteSubject, Visit};
-use crate::inspect::survey::{Extent, OriginServer, Sightings, Survey};
+use super::{TaskOutput, StageContext, WebContext, checks};
+use crate::checks::{CatchAllBaseline, SiteSubject, Visit};
+use crate::inspect::crawl_summary::{Completeness, OriginServer, Collected, CrawlSummary};
 use crate::inspect::technologies::Technology;
 use crate::inspect::{shape, waf};
 use crate::model::{AssetKey, GapKind, Host, Presence, Relation, Site, Stage, sha256};
@@ -53,7 +53,7 @@ pub(super) async fn edge(
 }
 
 /// It can only add a finding. Whether one is fixed is decided by the site's crawl, which asks [`remembered`] origins.
-pub(super) async fn run(cx: &WebContext, edge: &Edge, server: &OriginServer, out: &mut Output) {
+pub(super) async fn run(cx: &WebContext, edge: &Edge, server: &OriginServer, out: &mut TaskOutput) {
     let direct = Client::new(&cx.gate, &server.target, &server.site(edge.site.host.clone()));
     let Some(served) = page(&direct, &edge.path).await.filter(|served| title_of(served) == edge.title) else { return };
     let Ok(target) = cx.gate.renew(edge.target.clone()).await else { return };
@@ -64,20 +64,20 @@ pub(super) async fn run(cx: &WebContext, edge: &Edge, server: &OriginServer, out
     if waf::same_site(&front.response, &served.response).is_none() {
         return;
     }
-    let mut proof = Output::default();
+    let mut proof = TaskOutput::default();
     let is_own_address = server.target.host() == edge.site.host;
     // A name that leads straight to the machine has nothing in front of it to be passed by.
     if is_checked(cx) && (edge.is_fronted || !is_own_address) {
-        let origins = Sightings { items: vec![server.clone()], extent: Extent::Part };
+        let origins = Collected { items: vec![server.clone()], extent: Completeness::Part };
         let subject = SiteSubject {
             gate: &cx.gate,
             client: &client,
             front: &[front],
             pages: &[],
             crawled_whole: false,
-            control: &Control::new(&client),
+            control: &CatchAllBaseline::new(&client),
             technologies: &[],
-            survey: &Survey { origins, ..Survey::default() },
+            survey: &CrawlSummary { origins, ..CrawlSummary::default() },
             feeds: &cx.feeds,
             earlier: &[],
         };
@@ -99,9 +99,9 @@ fn is_checked(cx: &StageContext) -> bool {
 }
 
 /// The origins that the version before knew of a site, as far as a lookup made now still leads to them.
-pub(super) async fn remembered(cx: &StageContext, site: &Site) -> Sightings<OriginServer> {
+pub(super) async fn remembered(cx: &StageContext, site: &Site) -> Collected<OriginServer> {
     if !cx.settings.runs(Stage::Origins) {
-        return Sightings::default();
+        return Collected::default();
     }
     let (mut items, mut lost) = (Vec::new(), false);
     for service in cx.memory.linked(&AssetKey::site(site), Relation::RelatedTo).await {
@@ -111,7 +111,7 @@ pub(super) async fn remembered(cx: &StageContext, site: &Site) -> Sightings<Orig
             items.extend(server);
         }
     }
-    Sightings { items, extent: Extent::unless_lost(lost) }
+    Collected { items, extent: Completeness::unless_lost(lost) }
 }
 
 /// A target for a service of the version before, through a lookup made now of a site that it served.
@@ -149,7 +149,7 @@ mod tests {
     use std::sync::Arc;
     use std::sync::atomic::{AtomicU16, Ordering};
 
-    use crate::loopback::{Reply, WebServer};
+    use crate::loopback::{StubResponse, WebServer};
     use crate::stages::testing::Estate;
 
     const SHOP: &str = "<title>Shop</title><p>Teapots, kettles and cups, sent to your door within the week.";
@@ -157,14 +157,14 @@ mod tests {
     /// The origin answers with the status that the cell holds.
     async fn estate() -> (Estate, [WebServer; 2], Arc<AtomicU16>) {
         let edge = WebServer::start(None, |asked| match asked.query.contains("script") {
-            true => Reply::new(403, "text/html", "Forbidden"),
-            false => Reply::html(SHOP),
+            true => StubResponse::new(403, "text/html", "Forbidden"),
+            false => StubResponse::html(SHOP),
         });
         let status = Arc::new(AtomicU16::new(200));
         let kept = status.clone();
         let origin = WebServer::start(None, move |asked| match asked.host.as_str() {
-            "shop.acme.test" => Reply::new(kept.load(Ordering::SeqCst), "text/html", SHOP),
-            _ => Reply::html("<title>Other</title>"),
+            "shop.acme.test" => StubResponse::new(kept.load(Ordering::SeqCst), "text/html", SHOP),
+            _ => StubResponse::html("<title>Other</title>"),
         });
         let servers = [edge.await.unwrap(), origin.await.unwrap()];
         (Estate::new(&[servers[0].port, servers[1].port]).await, servers, status)

@@ -9,7 +9,7 @@ use crate::model::{Gap, GapKind, Observations, Stage};
 
 /// It is committed in one transaction with the task's done-mark.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Output {
+pub struct TaskOutput {
     pub found: Observations,
     pub tasks: Vec<Task>,
     pub gaps: Vec<Gap>,
@@ -20,7 +20,7 @@ pub struct Output {
     pub result: TaskResult,
 }
 
-impl Output {
+impl TaskOutput {
     pub fn gap(&mut self, stage: Stage, kind: GapKind, subject: impl ToString, reason: impl ToString) {
         self.gaps.push(Gap { stage, kind, subject: subject.to_string(), reason: reason.to_string() });
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Context, Output, StageContext};
+use super::{Context, TaskOutput, StageContext};
 use crate::model::{AssetType, GapKind, Presence, Stage};
 
 /// Gives a count to each part that runs.
@@ -14,7 +14,7 @@ pub fn list_parts(cx: &Context, counts: &mut BTreeMap<Stage, u64>) {
 }
 
 /// Adds what a task of the crawl found to the counts of its parts.
-pub fn count_parts(output: &Output, counts: &mut BTreeMap<Stage, u64>) {
+pub fn count_parts(output: &TaskOutput, counts: &mut BTreeMap<Stage, u64>) {
     for (stage, source, only) in PARTS {
         let found = output.found.assets.iter().filter(|(key, found)| {
             found.presence != Presence::Gone
@@ -26,7 +26,7 @@ pub fn count_parts(output: &Output, counts: &mut BTreeMap<Stage, u64>) {
 }
 
 /// Says so if a stage that was asked for by name has nothing to try.
-pub fn note_if_idle(cx: &Context, stage: Stage, out: &mut Output) {
+pub fn note_if_idle(cx: &Context, stage: Stage, out: &mut TaskOutput) {
     if stage == Stage::Scanners && cx.scanners.is_empty() {
         out.gap(stage, GapKind::StageOff, "scanners", "none is switched on; the operator names them in this setting");
     }

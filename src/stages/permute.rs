@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::wildcard::last_number;
-use super::{DnsContext, Output, guess};
+use super::{DnsContext, TaskOutput, guess};
 use crate::model::{AssetKey, DomainName, Origin, Relation, Stage};
 
-pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut Output) {
+pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput) {
     let Some(branch) = name.parent() else { return };
     let names = variations(name.first_label()).iter().filter_map(|label| branch.child(label)).collect();
     let key = AssetKey::name(name);

@@ -8,21 +8,21 @@ use super::closed_ports::{self, States};
 use super::identify::{identify, identify_among_mutes};
 use super::service::Service;
 use super::task_result::{Services, TaskResult};
-use super::{Output, PortSet, StageContext, Task, certificate, offer, service_identity};
+use super::{TaskOutput, PortSet, StageContext, Task, certificate, offer, service_identity};
 use crate::inspect::banner::Identity;
 use crate::model::Attribute;
 use crate::model::{AssetKey, AssetType, Evidence, GapKind, Host, Origin, Relation, Stage};
 use crate::net::{PortState, Prober, Target, socket_budget};
-use crate::plugins::Aim;
+use crate::scanners::ScanTarget;
 use crate::scope::{Entry, WEB_PORTS};
 
-pub(super) async fn linked(cx: &StageContext, host: &Host, port: u16, out: &mut Output) {
+pub(super) async fn linked(cx: &StageContext, host: &Host, port: u16, out: &mut TaskOutput) {
     if let Ok(target) = cx.gate.locate(host, port).await {
         offer::ports(&target, PortSet::These(vec![port]), out);
     }
 }
 
-pub(super) async fn run(cx: &StageContext, target: &Target, set: &PortSet, out: &mut Output) {
+pub(super) async fn run(cx: &StageContext, target: &Target, set: &PortSet, out: &mut TaskOutput) {
     let (address, key) = (target.address(), AssetKey::ip(target.address()));
     let prober = Prober::new(&cx.gate, target);
     let linked = cx.memory.linked(&key, Relation::Exposes).await;
@@ -32,11 +32,11 @@ pub(super) async fn run(cx: &StageContext, target: &Target, set: &PortSet, out: 
     match set {
         PortSet::These(ports) => {
             known.retain(|port| ports.contains(port));
-            states.extend(prober.sweep(ports, if target.route().name.is_some() { 3 } else { 2 }).await);
+            states.extend(prober.scan(ports, if target.route().name.is_some() { 3 } else { 2 }).await);
         }
         PortSet::Rest => {
             known.retain(|port| cx.memory.retested().is_empty() || cx.ports.contains(port));
-            states.extend(prober.sweep(&known, 3).await);
+            states.extend(prober.scan(&known, 3).await);
             accepts_all = Some(sweep_rest(cx, target, &prober, &mut states).await);
         }
     }
@@ -67,7 +67,7 @@ pub(super) async fn run(cx: &StageContext, target: &Target, set: &PortSet, out: 
     note_address(cx, address, "ports", out);
     offer::intel(cx, target, out);
     if *set == PortSet::Rest {
-        offer::scanners(cx, || Aim::Address(target.clone()), out);
+        offer::scanners(cx, || ScanTarget::Address(target.clone()), out);
     }
 
     let mut open: Vec<u16> =
@@ -114,7 +114,7 @@ pub(super) async fn run(cx: &StageContext, target: &Target, set: &PortSet, out: 
 }
 
 /// Reports an address as seen, and traces it to the approved range that holds it, if one does.
-pub(super) fn note_address(cx: &StageContext, address: IpAddr, source: &str, out: &mut Output) {
+pub(super) fn note_address(cx: &StageContext, address: IpAddr, source: &str, out: &mut TaskOutput) {
     let key = AssetKey::ip(address);
     out.found.seen(&key);
     for entry in cx
@@ -122,7 +122,7 @@ pub(super) fn note_address(cx: &StageContext, address: IpAddr, source: &str, out
         .policy()
         .rules
         .broad_entries()
-        .filter(|entry| entry.sweep().is_some_and(|range| range.contains(address)))
+        .filter(|entry| entry.scanned_addresses().is_some_and(|range| range.contains(address)))
     {
         let holder =
             AssetKey::new(if matches!(entry, Entry::Cidr(_)) { AssetType::Cidr } else { AssetType::IpRange }, entry);
@@ -136,7 +136,7 @@ pub(super) fn note_address(cx: &StageContext, address: IpAddr, source: &str, out
 async fn sweep_rest(cx: &StageContext, target: &Target, prober: &Prober<'_>, states: &mut States) -> bool {
     let waiting: Vec<u16> = cx.ports.iter().copied().filter(|port| !states.contains_key(port)).collect();
     let (likely, others) = waiting.split_at(waiting.len().min(LIKELY));
-    states.extend(prober.sweep(likely, 2).await);
+    states.extend(prober.scan(likely, 2).await);
     let crowded = |states: &States| in_state(states, PortState::Open).count() > MOST_OPEN;
     if crowded(states) && control_accepts(cx, prober).await {
         return true;
@@ -146,14 +146,14 @@ async fn sweep_rest(cx: &StageContext, target: &Target, prober: &Prober<'_>, sta
     if !prober.is_alive() && !singled_out {
         return false;
     }
-    let tries = if prober.is_talkative() { 3 } else { 1 + u32::from(prober.is_alive()) };
+    let tries = if prober.is_responsive() { 3 } else { 1 + u32::from(prober.is_alive()) };
     for chunk in others.chunks(4096) {
-        states.extend(prober.sweep(chunk, tries).await);
+        states.extend(prober.scan(chunk, tries).await);
     }
     if prober.is_alive() {
         let silent: Vec<u16> =
             likely.iter().copied().filter(|port| states.get(port) == Some(&PortState::Silent)).collect();
-        states.extend(prober.sweep(&silent, 1).await);
+        states.extend(prober.scan(&silent, 1).await);
     }
     // No honest host has hundreds of the listed ports open, though its control ports may be closed.
     in_state(states, PortState::Open).count() > 4 * MOST_OPEN || (crowded(states) && control_accepts(cx, prober).await)
@@ -162,7 +162,7 @@ async fn sweep_rest(cx: &StageContext, target: &Target, prober: &Prober<'_>, sta
 /// Whether the least likely ports of the list are open too.
 async fn control_accepts(cx: &StageContext, prober: &Prober<'_>) -> bool {
     let Some(control) = cx.ports.last_chunk::<4>().filter(|_| cx.ports.len() > MOST_OPEN) else { return false };
-    prober.sweep(control, 2).await.iter().filter(|(_, state)| *state == PortState::Open).count() >= 3
+    prober.scan(control, 2).await.iter().filter(|(_, state)| *state == PortState::Open).count() >= 3
 }
 
 fn in_state(states: &States, wanted: PortState) -> impl Iterator<Item = u16> {
@@ -170,7 +170,7 @@ fn in_state(states: &States, wanted: PortState) -> impl Iterator<Item = u16> {
 }
 
 /// Gives the identity that it has reported, if any.
-async fn report(cx: &StageContext, target: &Target, fresh: &Service, out: &mut Output) -> Option<Identity> {
+async fn report(cx: &StageContext, target: &Target, fresh: &Service, out: &mut TaskOutput) -> Option<Identity> {
     let key = AssetKey::service(target.address(), fresh.port);
     if fresh.identity.protocol.as_deref() == Some("http") {
         cx.path.aspect.learn(target, fresh.port);

@@ -6,8 +6,8 @@ use std::net::SocketAddr;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Known, Output, StageContext};
-use crate::checks::{self, Control, Look, Visit};
+use super::{PreviousAsset, TaskOutput, StageContext};
+use crate::checks::{self, CatchAllBaseline, PathPresence, Visit};
 use crate::inspect::appearance::{Appearance, PageDigest};
 use crate::inspect::html::Page;
 use crate::inspect::{blocks, shape};
@@ -82,11 +82,11 @@ impl Remembered {
 
     /// A first look that costs no request.
     pub(super) fn has_front(&self, front: &[Visit]) -> bool {
-        of_front(front).is_some_and(|now| self.appearances.iter().any(|before| now.has_front_of(before)))
+        of_front(front).is_some_and(|now| self.appearances.iter().any(|before| now.has_same_front_page(before)))
     }
 
     /// Keeps the old appearance on record, since the site's attributes are about to show the new one.
-    pub(super) fn preserve(&self, client: &Client, out: &mut Output) {
+    pub(super) fn preserve(&self, client: &Client, out: &mut TaskOutput) {
         if let Some(appearance) = self.appearances.first().filter(|_| !self.is_new_address) {
             remember(client.site(), client.socket(), appearance, out);
         }
@@ -95,7 +95,7 @@ impl Remembered {
     pub(super) async fn recognise(
         &self,
         cx: &StageContext,
-        control: &Control<'_>,
+        control: &CatchAllBaseline<'_>,
         client: &Client,
         front: &[Visit],
     ) -> Recognition {
@@ -118,14 +118,14 @@ pub(super) async fn is_obscured(cx: &StageContext, target: &Target, site: &Site)
     let client = Client::new(&cx.gate, target, site);
     let Some(remembered) = Remembered::of(cx, &client).await else { return false };
     let Some(front) = fetch_front(cx, &client).await else { return true };
-    remembered.recognise(cx, &Control::new(&client), &client, &front).await.is_obscured()
+    remembered.recognise(cx, &CatchAllBaseline::new(&client), &client, &front).await.is_obscured()
 }
 
 /// How a site looks now. It asks for a made-up path, unless the control has already.
-pub(super) async fn appearance(control: &Control<'_>, front: &[Visit]) -> Option<Appearance> {
+pub(super) async fn appearance(control: &CatchAllBaseline<'_>, front: &[Visit]) -> Option<Appearance> {
     let (first, seen) = (front.first()?, of_front(front)?);
     let folder = first.response.url.path().trim_end_matches('/');
-    let Ok(missing) = control.beside(&format!("{folder}/page")).await else { return Some(seen) };
+    let Ok(missing) = control.random_sibling(&format!("{folder}/page")).await else { return Some(seen) };
     let title = Page::read(&missing).title;
     let is_uniform = missing.status == first.response.status
         && title == first.page.title
@@ -144,24 +144,24 @@ pub(super) async fn confirm(
     let silent = || Interruption { reason: "the site stopped answering while it was checked", page: None };
     let front = fetch_front(cx, client).await.ok_or_else(silent)?;
     let (first, now) = front.first().zip(of_front(&front)).ok_or_else(silent)?;
-    if !at_stake && now.has_front_of(before) {
+    if !at_stake && now.has_same_front_page(before) {
         return Ok(client.proof(&first.response));
     }
-    let now = appearance(&Control::new(client), &front).await.ok_or_else(silent)?;
+    let now = appearance(&CatchAllBaseline::new(client), &front).await.ok_or_else(silent)?;
     if now.is_steady_since(before) {
         return Ok(client.proof(&first.response));
     }
-    let is_disguised = !now.has_front_of(before) && blocks::reason(&first.response).is_none();
+    let is_disguised = !now.has_same_front_page(before) && blocks::reason(&first.response).is_none();
     let page = is_disguised.then(|| PageDigest::of(&first.response, first.page.title.as_deref()));
     Err(Interruption { reason: "the site began to answer differently while it was checked", page })
 }
 
-pub(super) fn remember(site: &Site, server: SocketAddr, appearance: &Appearance, out: &mut Output) {
+pub(super) fn remember(site: &Site, server: SocketAddr, appearance: &Appearance, out: &mut TaskOutput) {
     out.found.lead(&AssetKey::site(site)).at(server).insert(APPEARANCE.to_owned(), json!(appearance));
 }
 
 fn compare(before: &Appearance, now: &Appearance, landing: &Visit, was_redirected: bool) -> Recognition {
-    let (response, has_same_front) = (&landing.response, now.has_front_of(before));
+    let (response, has_same_front) = (&landing.response, now.has_same_front_page(before));
     if response.status >= 500 || blocks::reason(response).is_some() {
         return if has_same_front { Recognition::Same } else { Recognition::Failing };
     }
@@ -201,7 +201,7 @@ fn moves_to_https(landing: &Visit) -> bool {
 }
 
 /// Whether one of the site's other pages still has an answer of its own, as it does when only the front page is new.
-async fn serves_known_page(cx: &StageContext, control: &Control<'_>, client: &Client) -> bool {
+async fn serves_known_page(cx: &StageContext, control: &CatchAllBaseline<'_>, client: &Client) -> bool {
     let site = AssetKey::site(client.site());
     let mut asked = 0;
     for page in cx.memory.linked(&site, Relation::HasPath).await {
@@ -217,7 +217,7 @@ async fn serves_known_page(cx: &StageContext, control: &Control<'_>, client: &Cl
         if let Ok(answer) = client.fetch(Request::get(path).up_to(COMPARED_BYTES)).await
             && answer.status == 200
             && answer.media_type() == media
-            && matches!(control.judge(answer).await, Look::Found(_))
+            && matches!(control.classify(answer).await, PathPresence::Found(_))
         {
             return true;
         }
@@ -251,7 +251,7 @@ fn of_front(front: &[Visit]) -> Option<Appearance> {
 }
 
 /// For a site of which no appearance is on record, as after an upgrade from format 1.
-fn from_attributes(site: &Site, known: &Known) -> Option<Appearance> {
+fn from_attributes(site: &Site, known: &PreviousAsset) -> Option<Appearance> {
     let text = |name: Attribute| known.attributes.value(name).and_then(Value::as_str);
     let status = u16::deserialize(known.attributes.value(Attribute::StatusCode)?).ok()?;
     let redirect = text(Attribute::RedirectsTo).and_then(|url| url.parse().ok());

@@ -6,30 +6,30 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use serde_json::{Map, Value, json};
 
-use super::{Output, StageContext, Task};
+use super::{TaskOutput, StageContext, Task};
 use crate::model::Attribute;
 use crate::model::{AssetKey, AssetType, DomainName, GapKind, Origin, Relation, Stage};
 use crate::scope::Entry;
-use crate::sources::{Fault, Listing, Source, Subject, Topic};
+use crate::sources::{ProviderError, Listing, Source, QuerySubject, Topic};
 
-pub(super) fn offer_domain(cx: &StageContext, root: &DomainName, out: &mut Output) {
+pub(super) fn offer_domain(cx: &StageContext, root: &DomainName, out: &mut TaskOutput) {
     let is_allowed = cx.gate.policy().rules.check_not_excluded(&root.clone().into()).is_ok();
-    if is_allowed && cx.sources.offering(Topic::Registration, &Subject::Name(root.clone())).next().is_some() {
+    if is_allowed && cx.sources.providers_for(Topic::Registration, &QuerySubject::Name(root.clone())).next().is_some() {
         out.tasks.push(Task::Registration { root: root.clone() });
     }
 }
 
-pub(super) async fn domain(cx: &StageContext, root: &DomainName, out: &mut Output) {
+pub(super) async fn domain(cx: &StageContext, root: &DomainName, out: &mut TaskOutput) {
     let Some(registered) = root.registrable() else { return };
-    if let Some((_, record)) = heard(cx.sources.record(&Subject::Name(registered)).await, out) {
+    if let Some((_, record)) = heard(cx.sources.registry_record(&QuerySubject::Name(registered)).await, out) {
         out.found.lead(&AssetKey::name(root)).set_attribute(Attribute::Registration, fields(&record));
     }
 }
 
-pub(super) async fn network(cx: &StageContext, address: IpAddr, out: &mut Output) {
-    let (subject, key) = (Subject::Address(address), AssetKey::ip(address));
+pub(super) async fn network(cx: &StageContext, address: IpAddr, out: &mut TaskOutput) {
+    let (subject, key) = (QuerySubject::Address(address), AssetKey::ip(address));
     let (record, routing) =
-        tokio::join!(cx.sources.record(&subject), cx.sources.first_answer(Topic::Routing, &subject));
+        tokio::join!(cx.sources.registry_record(&subject), cx.sources.first_success(Topic::Routing, &subject));
     if let Some((_, record)) = heard(record, out) {
         out.found.lead(&key).set_attribute(Attribute::Network, fields(&record));
     }
@@ -38,23 +38,23 @@ pub(super) async fn network(cx: &StageContext, address: IpAddr, out: &mut Output
     }
 }
 
-pub(super) async fn holdings(cx: &StageContext, entry: &Entry, out: &mut Output) {
+pub(super) async fn holdings(cx: &StageContext, entry: &Entry, out: &mut TaskOutput) {
     let systems = match entry {
         Entry::Asn(number) => vec![*number],
         Entry::Org(name) => {
-            let found = heard(cx.sources.first_answer(Topic::Systems, &Subject::Words(name.clone())).await, out);
+            let found = heard(cx.sources.first_success(Topic::Systems, &QuerySubject::Words(name.clone())).await, out);
             let listed = found.iter().flat_map(|(_, listing)| listing.items("systems"));
             listed.filter_map(|system| system.trim_start_matches("AS").parse().ok()).take(MAX_SYSTEMS).collect()
         }
         _ => return,
     };
     for number in systems {
-        let subject = Subject::System(number);
-        let Some((source, listing)) = heard(cx.sources.first_answer(Topic::Prefixes, &subject).await, out) else {
+        let subject = QuerySubject::System(number);
+        let Some((source, listing)) = heard(cx.sources.first_success(Topic::Prefixes, &subject).await, out) else {
             continue;
         };
         announce(number, listing.items("prefixes").filter_map(|prefix| prefix.parse().ok()), source.id, out);
-        if let Some((_, holder)) = heard(cx.sources.first_answer(Topic::Holder, &subject).await, out) {
+        if let Some((_, holder)) = heard(cx.sources.first_success(Topic::Holder, &subject).await, out) {
             out.found
                 .lead(&AssetKey::new(AssetType::Asn, &subject))
                 .set_attribute(Attribute::Holder, holder.facts.get("holder"));
@@ -63,7 +63,7 @@ pub(super) async fn holdings(cx: &StageContext, entry: &Entry, out: &mut Output)
 }
 
 /// Records what a system announces, and proposes it in pieces that a scope can hold.
-pub(super) fn announce(number: u32, ranges: impl Iterator<Item = IpNet>, source: &str, out: &mut Output) {
+pub(super) fn announce(number: u32, ranges: impl Iterator<Item = IpNet>, source: &str, out: &mut TaskOutput) {
     let system = AssetKey::new(AssetType::Asn, Entry::Asn(number));
     out.found.seen(&system).from(Origin { source: source.to_owned(), parent: None });
     for range in ranges.map(|range| range.trunc()).take(MAX_RANGES) {
@@ -74,8 +74,8 @@ pub(super) fn announce(number: u32, ranges: impl Iterator<Item = IpNet>, source:
 }
 
 fn heard(
-    told: Option<(&'static Source, Result<Arc<Listing>, Fault>)>,
-    out: &mut Output,
+    told: Option<(&'static Source, Result<Arc<Listing>, ProviderError>)>,
+    out: &mut TaskOutput,
 ) -> Option<(&'static Source, Arc<Listing>)> {
     let (source, outcome) = told?;
     Some((

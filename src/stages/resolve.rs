@@ -5,22 +5,22 @@ use serde_json::json;
 use super::authority::{self, Lookup};
 use super::leads::{self, Leads};
 use super::wildcard::{Profile, Shape};
-use super::{DnsContext, Known, Output, StageContext, Task, addresses, checks, wildcard_sites};
+use super::{DnsContext, PreviousAsset, TaskOutput, StageContext, Task, addresses, checks, wildcard_sites};
 use crate::checks::NameSubject;
 use crate::inspect::appearance::PageDigest;
 use crate::inspect::names;
 use crate::model::Attribute;
 use crate::model::{AssetKey, DomainName, Evidence, Flags, GapKind, Origin, Proof, Relation, Stage};
-use crate::net::dns::{Answer, Outcome, RecordType, Resolution};
+use crate::net::dns::{DnsAnswer, DnsOutcome, RecordType, Resolution};
 
 /// A name's other records.
 struct Records {
-    mx: Answer,
-    ns: Answer,
-    txt: Answer,
+    mx: DnsAnswer,
+    ns: DnsAnswer,
+    txt: DnsAnswer,
 }
 
-pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut Output) {
+pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput) {
     let policy = cx.gate.policy();
     let root = policy.rules.discovery_root(name);
     let key = AssetKey::name(name);
@@ -31,7 +31,7 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut Output) {
     if known.is_some() && !resolves && resolution.is_known() {
         doubt = doubt.or(authority::doubt_about_domain(cx, name, resolver).await);
     }
-    let exists = resolution.is_positive() || resolution.a().outcome == Outcome::NoData;
+    let exists = resolution.is_positive() || resolution.a().outcome == DnsOutcome::NoData;
     let inherited = match name.parent().filter(|_| exists && root.is_some_and(|root| name.is_below(root))) {
         Some(branch) => Some(cx.wildcards.profile(Shape::under(&branch)).await),
         None => None,
@@ -65,13 +65,13 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut Output) {
         .map(|below| below.is_positive() && !inherited.as_ref().is_some_and(|profile| profile.explains_all(below)));
     let has_records = [&records.mx, &records.ns].iter().any(|answer| answer.is_positive())
         || (records.txt.is_positive()
-            && !inherited.as_ref().is_some_and(|profile| profile.baseline == Outcome::NoData));
+            && !inherited.as_ref().is_some_and(|profile| profile.baseline == DnsOutcome::NoData));
     let all_known = resolution.is_known()
         && records.all().iter().all(|(_, answer)| answer.is_known())
         && below.as_ref().is_none_or(|below| below.a().is_known());
     let real = resolution.is_positive() || has_records || own_wildcard == Some(true);
     // An answer is complete only if one resolver gave all of its parts.
-    let proof_from = |answers: &[&Answer]| -> Option<Proof> {
+    let proof_from = |answers: &[&DnsAnswer]| -> Option<Proof> {
         let is_complete = answers.iter().all(|answer| answer.is_known() && answer.resolver == resolver);
         Some(resolution.a().proof().filter(|_| is_complete)?.doubted(doubt))
     };
@@ -143,7 +143,7 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut Output) {
         // "No data" where made-up names get NXDOMAIN shows that something lies below.
         let empty_branch = !resolution.is_positive()
             && exists
-            && inherited.is_some_and(|profile| profile.baseline == Outcome::NoName || profile.is_wildcard());
+            && inherited.is_some_and(|profile| profile.baseline == DnsOutcome::NoName || profile.is_wildcard());
         let is_branch = empty_branch || records.ns.is_positive() || own_wildcard == Some(true);
         out.tasks.extend(is_branch.then(|| Task::Branch { branch: name.clone() }));
         climb(cx, name, root, real, out);
@@ -154,11 +154,11 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut Output) {
 impl Records {
     async fn of(cx: &StageContext, name: &DomainName, resolution: &Resolution) -> Self {
         // An alias has no records of its own, and neither has a name that does not exist.
-        let none = resolution.a().outcome == Outcome::NoName || !resolution.aliases().is_empty();
+        let none = resolution.a().outcome == DnsOutcome::NoName || !resolution.aliases().is_empty();
         let resolver = resolution.a().resolver;
         let lookup = async |kind| {
             if none {
-                Answer { outcome: Outcome::NoData, resolver, ..Answer::default() }
+                DnsAnswer { outcome: DnsOutcome::NoData, resolver, ..DnsAnswer::default() }
             } else {
                 cx.gate.lookup_at(name, kind, resolver.as_slice()).await
             }
@@ -167,7 +167,7 @@ impl Records {
         Self { mx, ns, txt }
     }
 
-    fn all(&self) -> [(Attribute, &Answer); 3] {
+    fn all(&self) -> [(Attribute, &DnsAnswer); 3] {
         [(Attribute::Mx, &self.mx), (Attribute::Ns, &self.ns), (Attribute::Txt, &self.txt)]
     }
 }
@@ -179,14 +179,14 @@ async fn is_its_own(
     name: &DomainName,
     resolution: &Resolution,
     (below, of_branch): (Option<&Resolution>, &Profile),
-    known: Option<&Known>,
+    known: Option<&PreviousAsset>,
 ) -> (Evidence, Option<PageDigest>) {
     let of_shape = match Shape::like(name).filter(|_| !of_branch.explains_all(resolution)) {
         Some(shape) => Some(cx.wildcards.profile(shape).await),
         None => None,
     };
     let profile = of_shape.as_deref().unwrap_or(of_branch);
-    if of_branch.baseline == Outcome::Unknown || profile.baseline == Outcome::Unknown {
+    if of_branch.baseline == DnsOutcome::Unknown || profile.baseline == DnsOutcome::Unknown {
         return (Evidence::unknown("it could not be told from its branch's wildcard"), None);
     }
     // A name that is in the zone stops the wildcard from answering for what lies below it (RFC 4592).
@@ -204,7 +204,7 @@ async fn follow_delegation(
     name: &DomainName,
     resolution: &Resolution,
     records: &Records,
-    out: &mut Output,
+    out: &mut TaskOutput,
 ) {
     if resolution.a().is_known() || records.ns.is_known() || !cx.settings.runs(Stage::Checks) {
         return;
@@ -221,7 +221,7 @@ async fn follow_delegation(
 }
 
 /// `complete` is the proof that the subject holds every record, if it does.
-fn follow_records(cx: &StageContext, subject: &NameSubject<'_>, complete: Option<&Proof>, out: &mut Output) {
+fn follow_records(cx: &StageContext, subject: &NameSubject<'_>, complete: Option<&Proof>, out: &mut TaskOutput) {
     let key = AssetKey::name(subject.name);
     let senders = subject.txt.texts().flat_map(names::in_spf).collect();
     let sets: [(&str, Vec<DomainName>); 4] = [
@@ -247,7 +247,7 @@ fn follow_records(cx: &StageContext, subject: &NameSubject<'_>, complete: Option
 }
 
 /// Offers the names between a name and its root, and where the name is real, searches them as branches.
-fn climb(cx: &StageContext, name: &DomainName, root: &DomainName, real: bool, out: &mut Output) {
+fn climb(cx: &StageContext, name: &DomainName, root: &DomainName, real: bool, out: &mut TaskOutput) {
     let root_key = AssetKey::name(root);
     if real {
         out.found.link(&root_key, Relation::Contains, &AssetKey::name(name));

@@ -1,12 +1,12 @@
 //! Where a retest begins for one finding, beyond the lookup of its host.
 
-use super::{Output, StageContext, Task, origins};
+use super::{TaskOutput, StageContext, Task, origins};
 use crate::checks;
 use crate::inspect::banner::Identity;
 use crate::model::{AssetKey, Evidence, Finding, Site};
 
 /// `servers` are the services that the finding's site was served from, if it is on a site.
-pub(crate) async fn retest(cx: &StageContext, finding: &Finding, servers: &[AssetKey], out: &mut Output) {
+pub(crate) async fn retest(cx: &StageContext, finding: &Finding, servers: &[AssetKey], out: &mut TaskOutput) {
     if let Some(reason) = obstacle(cx, finding) {
         out.found.record(&finding.key(), Evidence::unknown(reason)).answers.untestable = Some(reason.to_owned());
     }
@@ -33,10 +33,10 @@ fn obstacle(cx: &StageContext, finding: &Finding) -> Option<&'static str> {
         let place = site.as_ref().map(|site| (site, path));
         policy
             .rules
-            .check_place_not_excluded(&finding.host, port.or(site.as_ref().map(|site| site.port)), place)
+            .check_location_not_excluded(&finding.host, port.or(site.as_ref().map(|site| site.port)), place)
             .is_err()
     };
-    let paths = checks::places(&finding.evidence);
+    let paths = checks::evidence_paths(&finding.evidence);
     if check.intrusive && !policy.settings.intrusive_checks {
         Some("its check is intrusive, and the operator has not allowed those")
     } else if paths.iter().map(String::as_str).chain(paths.is_empty().then_some("/")).any(is_excluded)

@@ -3,14 +3,14 @@
 use std::net::IpAddr;
 
 use super::leads::Leads;
-use super::{Output, StageContext, ports};
+use super::{TaskOutput, StageContext, ports};
 use crate::model::Attribute;
 use crate::model::{AssetKey, DomainName, Relation, Stage};
 use crate::net::dns::RecordType;
 
-pub(super) async fn run(cx: &StageContext, address: IpAddr, out: &mut Output) {
+pub(super) async fn run(cx: &StageContext, address: IpAddr, out: &mut TaskOutput) {
     let Some(name) = DomainName::from_ascii(hickory_proto::rr::Name::from(address).to_ascii()) else { return };
-    let answer = cx.gate.guess(&name, RecordType::PTR).await;
+    let answer = cx.gate.bulk_lookup(&name, RecordType::PTR).await;
     // A resolver that has been dropped may be the one that knows the address.
     let Some(proof) = answer.proof().filter(|_| answer.is_positive() || cx.gate.has_every_resolver()) else { return };
     let key = AssetKey::ip(address);

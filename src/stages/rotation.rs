@@ -23,7 +23,7 @@ pub(super) async fn of<F: Future<Output = Resolution>>(
     remembered: &BTreeSet<IpAddr>,
     mut ask: impl FnMut() -> F,
 ) -> Rotation {
-    if first.targets().iter().any(|target| rules.is_providers(target.route())) {
+    if first.targets().iter().any(|target| rules.is_third_party_hosted(target.route())) {
         return Rotation { rotates: true, also: Vec::new() };
     }
     let rotated = Flags::of(known).rotating;
@@ -58,7 +58,7 @@ mod tests {
 
     use super::*;
     use crate::net::testing::Bench;
-    use crate::stages::Known;
+    use crate::stages::PreviousAsset;
 
     /// The resolver gives these records in turn. Their addresses are looked up, and never contacted.
     async fn rotation(known: Value, records: &[&str]) -> (bool, Vec<String>) {
@@ -69,7 +69,7 @@ mod tests {
             bench.gate.resolve(&name)
         };
         let first = ask().await;
-        let known = Known { attributes: known.as_object().unwrap().clone(), ..Known::default() };
+        let known = PreviousAsset { attributes: known.as_object().unwrap().clone(), ..PreviousAsset::default() };
         let rotation = of(&bench.gate.policy().rules, &first, &known.attributes, &known.addresses(), ask).await;
         (rotation.rotates, rotation.also.iter().map(|target| target.address().to_string()).collect())
     }

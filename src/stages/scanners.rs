@@ -6,20 +6,21 @@ use url::Url;
 
 use super::note::Note;
 use super::via::Via;
-use super::{Output, ScannerContext, StageContext, guess, leads, offer, registry};
+use super::{TaskOutput, ScannerContext, StageContext, guess, leads, offer, registry};
 use crate::advice::hooks;
 use crate::inspect::shape;
 use crate::model::text::data_lines;
 use crate::model::{AssetKey, AssetType, DomainName, Finding, GapKind, NewFile, Origin, Site, Stage};
-use crate::plugins::{Aim, Fact, Hit, Item, Outcome, Place, Reach, Scanners, Supplies, Yield};
+use crate::formats::{Claim, Location, ReportedFinding, ReportedItem};
+use crate::scanners::{NetworkAccess, OutputFormat, ScanInputs, ScanTarget, ScannerOutput, Scanners};
 
-pub(super) async fn run(cx: &ScannerContext, name: &str, aim: &Aim, out: &mut Output) {
+pub(super) async fn run(cx: &ScannerContext, name: &str, aim: &ScanTarget, out: &mut TaskOutput) {
     let manifest = match cx.scanners.usable(name).await {
         Ok(manifest) => manifest,
         Err(why) => return out.gap(Stage::Scanners, GapKind::ScannerFailed, name, why),
     };
     let mut tags = cx.settings.nuclei_tags.clone();
-    if let Aim::Site { technologies, .. } = aim
+    if let ScanTarget::Site { technologies, .. } = aim
         && manifest.uses("tags")
         && !technologies.is_empty()
     {
@@ -33,13 +34,13 @@ pub(super) async fn run(cx: &ScannerContext, name: &str, aim: &Aim, out: &mut Ou
         Ok(templates) => templates,
         Err(why) => return out.gap(Stage::Scanners, GapKind::ScannerFailed, name, why),
     };
-    let supplies = Supplies { words: &cx.dns.words, paths: &cx.scanners.paths, ports: &cx.ports, tags, templates };
+    let supplies = ScanInputs { words: &cx.dns.words, paths: &cx.scanners.paths, ports: &cx.ports, tags, templates };
     let mut outcome = Scanners::run(&cx.gate, manifest, aim, &supplies).await;
     note_health(cx, name, aim, &outcome, out).await;
     if let Some((file, content)) = outcome.file.take()
         && let Some(shelf) = &cx.shelf
     {
-        let is_picture = manifest.output == Yield::Png;
+        let is_picture = manifest.output == OutputFormat::Png;
         let about = NewFile {
             file_type: if is_picture { NewFile::SCREENSHOT } else { "raw" }.to_owned(),
             name: format!("{name}-{aim}-{file}").replace("://", "-"),
@@ -59,14 +60,14 @@ pub(super) async fn run(cx: &ScannerContext, name: &str, aim: &Aim, out: &mut Ou
     follow(cx, name, manifest.reach, aim, outcome.items, out).await;
 }
 
-async fn note_health(cx: &ScannerContext, name: &str, aim: &Aim, outcome: &Outcome, out: &mut Output) {
+async fn note_health(cx: &ScannerContext, name: &str, aim: &ScanTarget, outcome: &ScannerOutput, out: &mut TaskOutput) {
     let subject = format!("{name} on {aim}");
     let is_empty = outcome.items.is_empty() && outcome.exit_code.is_some() && !outcome.errors.trim().is_empty();
-    let question = || hooks::tool_health(name, outcome.exit_code, &outcome.last_words(), outcome.fault.is_some());
+    let question = || hooks::tool_health(name, outcome.exit_code, &outcome.stderr_tail(), outcome.fault.is_some());
     // The model can add a doubt, and cannot take a fault away.
     let is_doubted = is_empty && cx.advisor.decide(question()).await;
     if let Some(fault) = &outcome.fault {
-        tracing::warn!(scanner = name, %aim, fault, said = outcome.last_words(), "a scanner failed");
+        tracing::warn!(scanner = name, %aim, fault, said = outcome.stderr_tail(), "a scanner failed");
         out.gap(Stage::Scanners, GapKind::ScannerFailed, &subject, fault);
     } else if is_doubted {
         out.gap(
@@ -86,27 +87,27 @@ async fn note_health(cx: &ScannerContext, name: &str, aim: &Aim, outcome: &Outco
     }
 }
 
-async fn follow(cx: &ScannerContext, tool: &str, reach: Reach, aim: &Aim, items: Vec<Item>, out: &mut Output) {
+async fn follow(cx: &ScannerContext, tool: &str, reach: NetworkAccess, aim: &ScanTarget, items: Vec<ReportedItem>, out: &mut TaskOutput) {
     let (rules, origin) = (&cx.gate.policy().rules, Origin::new(tool, &aim.asset()));
     let (mut names, mut open, mut urls) = (BTreeSet::<DomainName>::new(), BTreeSet::new(), Vec::<Url>::new());
     for item in items {
         let (place, fact) = match item {
-            Item::At(place, fact) => (place, fact),
-            Item::System { number, ranges, .. } if matches!(aim, Aim::System(own) if *own == number) => {
+            ReportedItem::At(place, fact) => (place, fact),
+            ReportedItem::System { number, ranges, .. } if matches!(aim, ScanTarget::System(own) if *own == number) => {
                 registry::announce(number, ranges.into_iter(), tool, out);
                 continue;
             }
-            Item::System { .. } => continue,
+            ReportedItem::System { .. } => continue,
         };
         names.extend(place.host.name().cloned());
         let Some(asset) = asset_at(cx, aim, &place) else {
-            if let Fact::PointsTo(more) = fact {
+            if let Claim::PointsTo(more) = fact {
                 names.extend(more);
             }
             continue;
         };
         match fact {
-            Fact::Exists(mut told) => {
+            Claim::Exists(mut told) => {
                 told.retain(|name, _| STEADY.contains(&name.as_str()));
                 let report = out.found.lead(&asset);
                 report.sources.insert(tool.to_owned());
@@ -116,17 +117,17 @@ async fn follow(cx: &ScannerContext, tool: &str, reach: Reach, aim: &Aim, items:
                 open.extend(asset.socket().map(|socket| socket.port()));
                 urls.extend(place.url);
             }
-            Fact::PointsTo(more) => names.extend(more),
-            Fact::Certificate { sha256, names: more, .. } => {
+            Claim::PointsTo(more) => names.extend(more),
+            Claim::Certificate { sha256, names: more, .. } => {
                 out.found.lead(&AssetKey::new(AssetType::Certificate, sha256)).sources.insert(tool.to_owned());
                 names.extend(more);
             }
-            Fact::Hit(hit) => report_hit(cx, aim, &place, &hit, out).await,
+            Claim::Hit(hit) => report_hit(cx, aim, &place, &hit, out).await,
         }
     }
     names.retain(|name| rules.admits(name) && aim.host() != Some(name.clone().into()));
     // A guess must stand the test for wildcards, and most are no names at all.
-    if matches!(reach, Reach::Nothing | Reach::Resolver) {
+    if matches!(reach, NetworkAccess::Nothing | NetworkAccess::Resolver) {
         guess::try_names(&cx.dns, Vec::from_iter(names), Stage::Scanners, &origin, out).await;
     } else {
         for name in &names {
@@ -140,7 +141,7 @@ async fn follow(cx: &ScannerContext, tool: &str, reach: Reach, aim: &Aim, items:
 }
 
 /// The path, site or port that an item is about, if that is in scope. A port must be on the address that was scanned.
-fn asset_at(cx: &StageContext, aim: &Aim, place: &Place) -> Option<AssetKey> {
+fn asset_at(cx: &StageContext, aim: &ScanTarget, place: &Location) -> Option<AssetKey> {
     let rules = &cx.gate.policy().rules;
     if let Some(url) = &place.url {
         let site = Site::of(url).filter(|site| rules.check_url(site, url.path()).is_ok())?;
@@ -153,15 +154,15 @@ fn asset_at(cx: &StageContext, aim: &Aim, place: &Place) -> Option<AssetKey> {
 }
 
 /// A hit counts only on what the scanner was pointed at. That it does not come again fixes nothing.
-async fn report_hit(cx: &ScannerContext, aim: &Aim, place: &Place, hit: &Hit, out: &mut Output) {
+async fn report_hit(cx: &ScannerContext, aim: &ScanTarget, place: &Location, hit: &ReportedFinding, out: &mut TaskOutput) {
     if aim.host().as_ref() != Some(&place.host) {
         return;
     }
-    if let Some(reason) = hit.objection() {
+    if let Some(reason) = hit.block_reason() {
         return out.gap(Stage::Scanners, GapKind::CouldNotTell, format!("{} on {aim}", hit.tool), reason);
     }
     let mut finding = hit.finding(place, &aim.asset());
-    if let Some(status) = hit.refused_injection()
+    if let Some(status) = hit.rejected_injection_status()
         && cx.advisor.decide(hooks::block_page(&finding.title, status, &hit.response)).await
     {
         finding.evidence.insert(Finding::DOUBTED.to_owned(), true.into());

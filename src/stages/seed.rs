@@ -2,18 +2,18 @@
 
 use std::net::IpAddr;
 
-use super::{Context, Output, StageContext, Task, offer, registry};
+use super::{Context, TaskOutput, StageContext, Task, offer, registry};
 use crate::checks;
 use crate::model::{Asset, AssetType, DomainName, GapKind, Host, Site, Stage};
 use crate::net::Target;
-use crate::plugins::Aim;
+use crate::scanners::ScanTarget;
 use crate::scope::{self, AddressRange, Entry};
-use crate::sources::{Subject, Topic};
+use crate::sources::{QuerySubject, Topic};
 
-pub fn seed(cx: &Context) -> Output {
+pub fn seed(cx: &Context) -> TaskOutput {
     let policy = cx.gate.policy();
     let entries = policy.rules.entries();
-    let mut out = Output { found: scope::seeds(&policy.rules), ..Output::default() };
+    let mut out = TaskOutput { found: scope::seeds(&policy.rules), ..TaskOutput::default() };
     for group in scope::groups(entries.iter().copied()) {
         registry::offer_domain(cx, &group.root, &mut out);
         let root = group.discovers.then_some(group.root);
@@ -35,9 +35,9 @@ pub fn seed(cx: &Context) -> Output {
             out.tasks.push(Task::Holdings { entry: entry.clone() });
         }
         if let Entry::Asn(number) = entry {
-            offer::scanners(cx, || Aim::System(*number), &mut out);
+            offer::scanners(cx, || ScanTarget::System(*number), &mut out);
         }
-        let addresses: Vec<IpAddr> = entry.sweep().into_iter().flat_map(AddressRange::addresses).collect();
+        let addresses: Vec<IpAddr> = entry.scanned_addresses().into_iter().flat_map(AddressRange::addresses).collect();
         out.tasks.extend(
             addresses
                 .chunks(256)
@@ -51,7 +51,7 @@ pub fn seed(cx: &Context) -> Output {
     out
 }
 
-fn note_missing_feeds(cx: &StageContext, out: &mut Output) {
+fn note_missing_feeds(cx: &StageContext, out: &mut TaskOutput) {
     let is_on = |check: &checks::Check| cx.settings.checks_off.iter().all(|off| off != check.id);
     let sees_versions = cx.settings.runs(Stage::Ports) || cx.settings.runs(Stage::Sites);
     if !sees_versions || !cx.settings.runs(Stage::Checks) || !checks::needing_feeds().iter().any(is_on) {
@@ -66,7 +66,7 @@ fn note_missing_feeds(cx: &StageContext, out: &mut Output) {
 }
 
 /// Where a partial run begins on one host.
-pub fn aim(cx: &Context, host: &Host, out: &mut Output) {
+pub fn aim(cx: &Context, host: &Host, out: &mut TaskOutput) {
     let rules = &cx.gate.policy().rules;
     match host {
         Host::Address(address) => block(cx, *address, *address, out),
@@ -83,7 +83,7 @@ pub fn aim(cx: &Context, host: &Host, out: &mut Output) {
 
 /// Offers an asset of the version before to be looked at again, if it is still in scope.
 /// Its addresses, ports and pages follow from that.
-pub fn recheck(cx: &Context, asset: &Asset, out: &mut Output) {
+pub fn recheck(cx: &Context, asset: &Asset, out: &mut TaskOutput) {
     let Some(host) = asset.key.on_host().filter(|host| cx.gate.policy().rules.check_host(host).is_ok()) else { return };
     match (asset.key.kind, host) {
         (AssetType::Domain | AssetType::Subdomain, Host::Name(name)) => out.tasks.push(Task::Resolve { name }),
@@ -94,14 +94,14 @@ pub fn recheck(cx: &Context, asset: &Asset, out: &mut Output) {
     }
 }
 
-fn discover(cx: &StageContext, root: &DomainName, out: &mut Output) {
+fn discover(cx: &StageContext, root: &DomainName, out: &mut TaskOutput) {
     out.tasks.push(Task::Branch { branch: root.clone() });
-    let asked = cx.sources.offering(Topic::Names, &Subject::Name(root.clone()));
+    let asked = cx.sources.providers_for(Topic::Names, &QuerySubject::Name(root.clone()));
     out.tasks.extend(asked.map(|source| Task::Source { source: source.id.to_owned(), root: root.clone() }));
-    offer::scanners(cx, || Aim::Domain(root.clone()), out);
+    offer::scanners(cx, || ScanTarget::Domain(root.clone()), out);
 }
 
-pub(super) fn block(cx: &StageContext, first: IpAddr, last: IpAddr, out: &mut Output) {
+pub(super) fn block(cx: &StageContext, first: IpAddr, last: IpAddr, out: &mut TaskOutput) {
     for address in AddressRange::new(first, last).into_iter().flat_map(AddressRange::addresses) {
         // An excluded address inside an approved range is as the operator meant it, and no gap.
         let _ = offer::address(cx, &Target::direct(address), out);

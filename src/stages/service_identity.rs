@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::identify::identify;
 use super::recognition;
 use super::service::Service;
-use super::{Known, StageContext};
+use super::{PreviousAsset, StageContext};
 use crate::model::Attribute;
 use crate::model::AttributeMap;
 use crate::model::{AssetKey, Host, Relation, Site};
@@ -20,7 +20,7 @@ pub(super) const ASKED_AS: &str = "asked_as";
 /// under, or `None` if nothing can be said of the port this time.
 pub(super) async fn reconcile(cx: &StageContext, target: &Target, fresh: &Service) -> Option<(Service, Option<Host>)> {
     let key = AssetKey::service(target.address(), fresh.port);
-    let is_web = |known: &Known| {
+    let is_web = |known: &PreviousAsset| {
         matches!(known.attributes.value(Attribute::Protocol).and_then(Value::as_str), Some("http" | "https"))
     };
     let Some(known) = cx.memory.known(&key).await.filter(is_web).filter(|_| !fresh.is_mute()) else {

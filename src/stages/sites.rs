@@ -7,9 +7,9 @@ use super::leads::Leads;
 use super::recognition::{FRONT_BYTES, Remembered, fetch_front};
 use super::service::Service;
 use super::warm::Front;
-use super::{Output, PortSet, StageContext, Task, WebContext, advised, certificate, offer, origins, virtual_hosts};
-use crate::checks::{Control, Visit};
-use crate::inspect::survey::OriginServer;
+use super::{TaskOutput, PortSet, StageContext, Task, WebContext, advised, certificate, offer, origins, virtual_hosts};
+use crate::checks::{CatchAllBaseline, Visit};
+use crate::inspect::crawl_summary::OriginServer;
 use crate::inspect::technologies::Technology;
 use crate::inspect::{headers, shape};
 use crate::model::Attribute;
@@ -17,14 +17,14 @@ use crate::model::{AssetKey, AssetType, Evidence, GapKind, Observation, Origin, 
 use crate::net::http::{Client, Request};
 use crate::net::tls::Handshake;
 use crate::net::{NetError, PortState, Prober, Target};
-use crate::plugins::Aim;
-use crate::scope::Reach;
+use crate::scanners::ScanTarget;
+use crate::scope::AllowedPorts;
 
 /// `services` is the result of the address's port scan.
-pub(super) async fn run(cx: &WebContext, target: &Target, set: &PortSet, services: &[Service], out: &mut Output) {
+pub(super) async fn run(cx: &WebContext, target: &Target, set: &PortSet, services: &[Service], out: &mut TaskOutput) {
     Box::pin(note_refusals(cx, target, set, services, out)).await;
     let visits = stream::iter(services.to_vec()).map(|service| async move {
-        let mut out = Output::default();
+        let mut out = TaskOutput::default();
         for scheme in service.schemes() {
             if Box::pin(visit(cx, target, &service, *scheme, &mut out)).await {
                 return (out, Some(OriginServer { target: target.clone(), scheme: *scheme, port: service.port }));
@@ -39,15 +39,15 @@ pub(super) async fn run(cx: &WebContext, target: &Target, set: &PortSet, service
     }
     // Only the estate's own machines are asked for other names than the one that led to them.
     let policy = cx.gate.policy();
-    let is_own = policy.rules.owns(target.address()) || !policy.rules.is_providers(target.route());
-    if is_own && policy.rules.reach(target.route()) == Ok(Reach::AllPorts) {
+    let is_own = policy.rules.owns(target.address()) || !policy.rules.is_third_party_hosted(target.route());
+    if is_own && policy.rules.allowed_ports(target.route()) == Ok(AllowedPorts::AllPorts) {
         servers.iter().for_each(|server| virtual_hosts::offer(cx, server, out));
         out.leave_notes(&servers.into_iter().filter_map(|server| origins::candidate(cx, server)).collect::<Vec<_>>());
     }
 }
 
 /// Denies the known sites of a name that has moved to this address, if their port is closed here.
-async fn note_refusals(cx: &StageContext, target: &Target, set: &PortSet, services: &[Service], out: &mut Output) {
+async fn note_refusals(cx: &StageContext, target: &Target, set: &PortSet, services: &[Service], out: &mut TaskOutput) {
     for (site, known) in cx.memory.sites(&target.host()).await {
         let is_open = services.iter().any(|service| service.port == site.port);
         let was_here = known.places.keys().any(|place| place.ip() == target.address());
@@ -55,7 +55,7 @@ async fn note_refusals(cx: &StageContext, target: &Target, set: &PortSet, servic
             continue;
         }
         let prober = Prober::new(&cx.gate, target);
-        let mut states = States::from_iter(prober.sweep(&[site.port], 1).await);
+        let mut states = States::from_iter(prober.scan(&[site.port], 1).await);
         if states.get(&site.port) == Some(&PortState::Closed) {
             states.extend(services.first().map(|service| (service.port, PortState::Open)));
             let confirmed = closed_ports::confirm(cx, (target, &prober), &[site.port], &[], &mut states).await;
@@ -66,7 +66,7 @@ async fn note_refusals(cx: &StageContext, target: &Target, set: &PortSet, servic
     }
 }
 
-async fn visit(cx: &WebContext, target: &Target, service: &Service, scheme: Scheme, out: &mut Output) -> bool {
+async fn visit(cx: &WebContext, target: &Target, service: &Service, scheme: Scheme, out: &mut TaskOutput) -> bool {
     let site = Site { scheme, host: target.host(), port: service.port };
     let (key, service_key) = (AssetKey::site(&site), AssetKey::service(target.address(), service.port));
     let Some(path) = cx.gate.policy().rules.entry_paths(&site).into_iter().next() else { return false };
@@ -95,7 +95,7 @@ async fn visit(cx: &WebContext, target: &Target, service: &Service, scheme: Sche
         visits = fetch_front(cx, &client).await.filter(|again| remembered.has_front(again)).unwrap_or(visits);
     }
     if let Some(remembered) = remembered.filter(|remembered| !remembered.has_front(&visits)) {
-        let recognition = Box::pin(remembered.recognise(cx, &Control::new(&client), &client, &visits)).await;
+        let recognition = Box::pin(remembered.recognise(cx, &CatchAllBaseline::new(&client), &client, &visits)).await;
         remembered.preserve(&client, out);
         if let Some(doubt) = recognition.doubt().filter(|_| recognition.is_obscured()) {
             describe_front(out.found.record(&key, Evidence::unknown(doubt)), &visits).at(client.socket());
@@ -130,12 +130,12 @@ async fn visit(cx: &WebContext, target: &Target, service: &Service, scheme: Sche
             Attribute::Versions,
             Some(versions.collect::<serde_json::Map<_, _>>()).filter(|versions| !versions.is_empty()),
         )
-        .set_attribute(Attribute::Headers, headers::describing(&last.response))
+        .set_attribute(Attribute::Headers, headers::for_storage(&last.response))
         .set_attribute(Attribute::Http2, client.handshake().is_some_and(|handshake| handshake.http2).then_some(true))
         .at(client.socket());
     Box::pin(advised::describe_site(cx, &key, last, &technologies, out)).await;
     let shown = || names(|_| true).into_iter().cloned().collect();
-    offer::scanners(cx, || Aim::Site { target: target.clone(), site: site.clone(), technologies: shown() }, out);
+    offer::scanners(cx, || ScanTarget::Site { target: target.clone(), site: site.clone(), technologies: shown() }, out);
 
     let (mut redirects, mut named) = (Leads::default(), Leads::default());
     for Visit { response, page } in &visits {
@@ -173,7 +173,7 @@ fn note_failure(
     client: &Client,
     remembered: Option<&Remembered>,
     error: &NetError,
-    out: &mut Output,
+    out: &mut TaskOutput,
 ) {
     let (target, site) = (client.target(), client.site());
     match (remembered, client.refusal(error)) {

@@ -2,19 +2,19 @@
 
 use super::note::Note;
 use super::via::Via;
-use super::{Output, StageContext, leads};
+use super::{TaskOutput, StageContext, leads};
 use crate::inspect::names;
 use crate::model::{AssetKey, DomainName, GapKind, Origin, Stage};
-use crate::sources::{self, Harvest, Subject, Topic};
+use crate::sources::{self, FetchResult, QuerySubject, Topic};
 
-pub(super) async fn run(cx: &StageContext, id: &str, root: &DomainName, out: &mut Output) {
+pub(super) async fn run(cx: &StageContext, id: &str, root: &DomainName, out: &mut TaskOutput) {
     let Some(source) = sources::named(id) else { return };
-    let harvest = cx.sources.ask(source, Topic::Names, &Subject::Name(root.clone())).await;
+    let harvest = cx.sources.fetch(source, Topic::Names, &QuerySubject::Name(root.clone())).await;
     note_shortfall(Stage::Sources, &format!("{id} for {root}"), &harvest, out);
     let harvest = harvest.listing;
     let origin = Origin::new(id, &AssetKey::name(root));
     // A log lists whoever shares a certificate, so what lies outside the root is not even recorded.
-    for (name, _) in harvest.names.iter().filter_map(|text| names::listed(text)).filter(|(name, _)| name.is_below(root))
+    for (name, _) in harvest.names.iter().filter_map(|text| names::from_certificate(text)).filter(|(name, _)| name.is_below(root))
     {
         leads::name(cx, &name, &origin, out);
     }
@@ -23,7 +23,7 @@ pub(super) async fn run(cx: &StageContext, id: &str, root: &DomainName, out: &mu
     }
 }
 
-pub(super) fn note_shortfall(stage: Stage, subject: &str, harvest: &Harvest, out: &mut Output) {
+pub(super) fn note_shortfall(stage: Stage, subject: &str, harvest: &FetchResult, out: &mut TaskOutput) {
     if let Some(fault) = harvest.fault {
         out.gap(stage, GapKind::SourceCutShort, subject, fault);
     } else if harvest.listing.truncated {

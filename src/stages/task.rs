@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::service::Service;
 use super::via::Via;
 use crate::inspect::banner::Identity;
-use crate::inspect::survey::OriginServer;
+use crate::inspect::crawl_summary::OriginServer;
 use crate::model::{AssetKey, DomainName, Host, Site, Stage, sha256};
 use crate::net::Target;
 use crate::net::tls::Handshake;
-use crate::plugins::Aim;
+use crate::scanners::ScanTarget;
 use crate::scope::{Entry, WEB_PORTS};
 use crate::settings::Settings;
 
@@ -68,7 +68,7 @@ pub enum Task {
     /// One run of an external scanner.
     Scan {
         scanner: String,
-        aim: Aim,
+        aim: ScanTarget,
     },
     /// A port outside the list, which a link named.
     Link {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::service::Service;
 use super::task_result::Services;
-use super::{Context, Memory, Output, PortSet, Task, TaskResult};
+use super::{Context, PreviousVersion, TaskOutput, PortSet, Task, TaskResult};
 use crate::inspect::banner::Identity;
 use crate::model::{AssetKey, AssetType, Attributes, Edge, Finding, Presence, Relation};
 use crate::net::testing::Bench;
@@ -28,7 +28,7 @@ pub(super) struct Estate {
 }
 
 /// What a scan gave, and the findings that were known before it.
-pub(super) struct Run(pub(super) Output, BTreeMap<AssetKey, Finding>);
+pub(super) struct Run(pub(super) TaskOutput, BTreeMap<AssetKey, Finding>);
 
 #[derive(Clone)]
 struct Stored {
@@ -90,7 +90,7 @@ impl Estate {
             let memory = Box::new(stored.clone());
             Arc::new(Context::new(self.bench.gate.clone(), self.settings.clone(), &self.config, memory).unwrap())
         };
-        let (mut cx, mut done, mut all) = (context(), HashSet::new(), Output::default());
+        let (mut cx, mut done, mut all) = (context(), HashSet::new(), TaskOutput::default());
         while let Some((task, input)) = waiting.pop() {
             let kind = task.kind();
             if kind == "resolve" || !task.is_wanted(&self.settings) || !done.insert(task.key()) {
@@ -148,7 +148,7 @@ impl Run {
     }
 }
 
-impl Memory for Stored {
+impl PreviousVersion for Stored {
     fn linked<'a>(&'a self, asset: &'a AssetKey, relation: Relation) -> BoxFuture<'a, Vec<AssetKey>> {
         let edges = self.edges.iter().filter(|edge| edge.from == *asset && edge.relation == relation);
         Box::pin(std::future::ready(edges.map(|edge| edge.to.clone()).collect()))

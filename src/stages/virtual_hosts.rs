@@ -7,12 +7,12 @@ use serde_json::json;
 
 use super::wildcard::Shape;
 use super::wildcard_sites::DEFAULT_SITE;
-use super::{Output, StageContext, Task, WebContext, leads};
+use super::{TaskOutput, StageContext, Task, WebContext, leads};
 use crate::inspect::appearance::PageDigest;
 use crate::inspect::banner::Identity;
 use crate::inspect::blocks;
-use crate::inspect::default_site::{FrontPage, are_steady};
-use crate::inspect::survey::OriginServer;
+use crate::inspect::default_site::{FrontPage, are_all_similar};
+use crate::inspect::crawl_summary::OriginServer;
 use crate::model::Attribute;
 use crate::model::{AssetKey, DomainName, Evidence, GapKind, Origin, Proof, Relation, Stage, random_word};
 use crate::net::NetError;
@@ -26,7 +26,7 @@ struct Answer {
     proof: Option<Proof>,
 }
 
-pub(super) fn offer(cx: &WebContext, server: &OriginServer, out: &mut Output) {
+pub(super) fn offer(cx: &WebContext, server: &OriginServer, out: &mut TaskOutput) {
     if cx.host_words.is_empty() {
         return;
     }
@@ -38,9 +38,9 @@ pub(super) fn offer(cx: &WebContext, server: &OriginServer, out: &mut Output) {
     out.tasks.extend(roots.into_iter().map(|root| Task::VirtualHosts { server: server.clone(), root: root.clone() }));
 }
 
-pub(super) async fn run(cx: &WebContext, server: &OriginServer, root: &DomainName, out: &mut Output) {
+pub(super) async fn run(cx: &WebContext, server: &OriginServer, root: &DomainName, out: &mut TaskOutput) {
     let service = AssetKey::service(server.target.address(), server.port);
-    let mut found = Output::default();
+    let mut found = TaskOutput::default();
     match search(cx, server, root, &service, &mut found).await {
         Some(true) => {}
         Some(false) => {
@@ -65,7 +65,7 @@ async fn search(
     server: &OriginServer,
     root: &DomainName,
     service: &AssetKey,
-    out: &mut Output,
+    out: &mut TaskOutput,
 ) -> Option<bool> {
     let socket = SocketAddr::new(server.target.address(), server.port);
     let default = ask(cx, server, &root.child(&random_word())?).await?;
@@ -145,7 +145,7 @@ async fn doubt_about(
 async fn stands_out(cx: &StageContext, server: &OriginServer, name: &DomainName, page: &FrontPage) -> Option<bool> {
     let shape = Shape::like(name)?;
     let (mut controls, mut asked) = (Vec::new(), 0);
-    while asked < if are_steady(&controls) { CONTROLS } else { CONTROLS_IF_UNSTEADY } {
+    while asked < if are_all_similar(&controls) { CONTROLS } else { CONTROLS_IF_UNSTEADY } {
         let made_up = (0..8).filter_map(|_| shape.instance()).find(|made_up| made_up != name)?;
         controls.extend(ask(cx, server, &made_up).await?.page);
         asked += 1;
@@ -173,7 +173,7 @@ async fn ask(cx: &StageContext, server: &OriginServer, name: &DomainName) -> Opt
 impl Answer {
     fn is_like(&self, other: &Self) -> bool {
         match (&self.page, &other.page) {
-            (Some(one), Some(other)) => one.is_like(other),
+            (Some(one), Some(other)) => one.is_similar_to(other),
             (one, other) => one.is_none() && other.is_none(),
         }
     }
@@ -187,15 +187,15 @@ const FEWEST_TO_JUDGE: usize = 20;
 
 #[cfg(test)]
 mod tests {
-    use crate::loopback::{Reply, WebServer};
+    use crate::loopback::{StubResponse, WebServer};
     use crate::model::AssetType;
     use crate::stages::testing::Estate;
 
     #[tokio::test]
     async fn a_site_that_is_not_in_dns_is_found_and_an_excluded_name_is_not_asked_for() {
         let server = WebServer::start(None, |asked| match asked.host.as_str() {
-            "wiki.acme.test" => Reply::html("<title>Staff wiki</title>"),
-            other => Reply::html(format!("Nothing is set up for {other}")),
+            "wiki.acme.test" => StubResponse::html("<title>Staff wiki</title>"),
+            other => StubResponse::html(format!("Nothing is set up for {other}")),
         });
         let server = server.await.unwrap();
         let mut estate = Estate::new(&[server.port]).await;
@@ -206,6 +206,6 @@ mod tests {
         let run = estate.scan(&[("www", server.port)]).await;
         let sites = ["wiki", "www"].map(|label| format!("http://{label}.acme.test:{}", server.port));
         assert_eq!(run.seen(AssetType::Url), sites);
-        assert!(server.asked().iter().all(|asked| asked.host != "pay.acme.test"));
+        assert!(server.requests().iter().all(|asked| asked.host != "pay.acme.test"));
     }
 }

@@ -6,14 +6,14 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
-use super::{Context, Output, PortSet, Task, TaskResult};
+use super::{Context, TaskOutput, PortSet, Task, TaskResult};
 use crate::model::Attribute;
 use crate::model::AttributeMap;
 use crate::model::{GapKind, Observation, Stage};
 
 impl Context {
     /// The first test of the resolvers. If the run `needs_them`, it waits for them to mend.
-    pub(crate) async fn test_resolvers(&self, needs_them: bool, out: &mut Output) {
+    pub(crate) async fn test_resolvers(&self, needs_them: bool, out: &mut TaskOutput) {
         self.dns.resolvers.test().await;
         if needs_them {
             self.dns.resolvers.wait_while_bad().await;
@@ -33,7 +33,7 @@ impl Context {
 
 impl Task {
     /// One of the `slots` is held while it works, and not while it waits for a test.
-    pub(crate) async fn run_watched(self, cx: &Context, input: &TaskResult, slots: &Semaphore) -> Output {
+    pub(crate) async fn run_watched(self, cx: &Context, input: &TaskResult, slots: &Semaphore) -> TaskOutput {
         let (task, is_retry) = match self {
             Self::Retry { task } => (*task, true),
             task => (task, false),
@@ -53,7 +53,7 @@ impl Task {
         out
     }
 
-    async fn until_undisturbed(&self, cx: &Context, input: &TaskResult, slots: &Semaphore) -> Output {
+    async fn until_undisturbed(&self, cx: &Context, input: &TaskResult, slots: &Semaphore) -> TaskOutput {
         let (asks, connects) = (self.asks_resolvers(cx), self.connects());
         let epochs = || [asks.then(|| cx.dns.resolvers.epoch()), connects.then(|| cx.path.epoch())];
         let mut attempts = 0;
@@ -96,7 +96,7 @@ impl Task {
 
     /// Any lookup may have been lied to. A connection that worked speaks for itself, so only a result that lacks
     /// something waits for a new test of the path.
-    async fn await_tests(&self, cx: &Context, out: &Output) {
+    async fn await_tests(&self, cx: &Context, out: &TaskOutput) {
         let ended = Instant::now();
         if self.asks_resolvers(cx) {
             cx.dns.resolvers.test_after(ended).await;
@@ -128,8 +128,8 @@ impl Task {
         matches!(self.stage(), Ports | Sites | Crawl | Archives | VirtualHosts | Origins | Checks | ZoneTransfer)
     }
 
-    fn failure(&self, kind: GapKind, reason: &str) -> Output {
-        let mut out = Output::default();
+    fn failure(&self, kind: GapKind, reason: &str) -> TaskOutput {
+        let mut out = TaskOutput::default();
         out.gap(self.stage(), kind, self.host().map_or_else(|| self.key(), |host| host.to_string()), reason);
         out
     }
@@ -144,7 +144,7 @@ async fn keep_testing_path(cx: &Context) -> Infallible {
     }
 }
 
-fn has_failed_lookups(out: &Output) -> bool {
+fn has_failed_lookups(out: &TaskOutput) -> bool {
     let is_partly_answered =
         |it: &Observation| it.attributes.value(Attribute::Unanswered).is_some_and(|kinds| !kinds.is_null());
     out.gaps.iter().any(|gap| gap.kind == GapKind::LookupFailed) || out.found.assets.values().any(is_partly_answered)

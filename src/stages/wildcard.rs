@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use super::view::{Monitor, Resolvers};
 use crate::model::{DomainName, random_word};
 use crate::net::Gate;
-use crate::net::dns::{Answer, Outcome, RecordType, Resolution};
+use crate::net::dns::{DnsAnswer, DnsOutcome, RecordType, Resolution};
 
 /// What made-up names answer, learnt once for each shape.
 pub(super) struct Wildcards {
@@ -45,7 +45,7 @@ enum Filling {
 #[derive(Debug, Default)]
 pub(super) struct Profile {
     /// What a made-up name gives when it gives no record. `Unknown` if no lookup was answered.
-    pub(super) baseline: Outcome,
+    pub(super) baseline: DnsOutcome,
     pub(super) addresses: BTreeSet<IpAddr>,
     /// The first CNAME targets.
     pub(super) aliases: BTreeSet<DomainName>,
@@ -64,14 +64,14 @@ impl Wildcards {
         let key = (shape, self.resolvers.epoch());
         let cell = self.profiles.lock().entry(key.clone()).or_default().clone();
         let profile = cell.get_or_init(|| async { Arc::new(Profile::sample(&self.gate, &key.0).await) }).await.clone();
-        if profile.baseline == Outcome::Unknown {
+        if profile.baseline == DnsOutcome::Unknown {
             self.profiles.lock().remove(&key);
         }
         profile
     }
 
     /// Whether a guess was answered only because its server answers every name of that shape, such as `pr-*`.
-    pub(super) async fn by_pattern(&self, name: &DomainName, answer: &Answer) -> bool {
+    pub(super) async fn by_pattern(&self, name: &DomainName, answer: &DnsAnswer) -> bool {
         if let Some(shape) = Shape::like(name)
             && self.profile(shape).await.explains(answer)
         {
@@ -149,7 +149,7 @@ impl Profile {
     }
 
     /// Whether a made-up name could have given this answer.
-    pub(super) fn explains(&self, answer: &Answer) -> bool {
+    pub(super) fn explains(&self, answer: &DnsAnswer) -> bool {
         if let Some(alias) = answer.aliases.first() {
             let sibling = |known: &DomainName| known.parent() == alias.parent();
             return self.aliases.contains(alias) || (self.endless && self.aliases.iter().any(sibling));
@@ -215,7 +215,7 @@ impl Profile {
             None => self.addresses.extend(resolution.addresses()),
         }
         if resolution.a().is_known() || resolution.is_positive() {
-            self.baseline = if resolution.is_positive() { Outcome::NoData } else { resolution.a().outcome };
+            self.baseline = if resolution.is_positive() { DnsOutcome::NoData } else { resolution.a().outcome };
         }
     }
 
@@ -239,9 +239,9 @@ mod tests {
     use super::*;
     use crate::net::dns::Record;
 
-    fn answer(addresses: &[&str]) -> Answer {
+    fn answer(addresses: &[&str]) -> DnsAnswer {
         let records = addresses.iter().map(|address| Record::Address(address.parse().unwrap())).collect();
-        Answer { outcome: Outcome::Records, records, ..Answer::default() }
+        DnsAnswer { outcome: DnsOutcome::Records, records, ..DnsAnswer::default() }
     }
 
     #[test]

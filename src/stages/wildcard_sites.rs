@@ -4,10 +4,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::wildcard::Shape;
-use super::{DnsContext, Known};
+use super::{DnsContext, PreviousAsset};
 use crate::inspect::appearance::PageDigest;
 use crate::inspect::blocks;
-use crate::inspect::default_site::{FrontPage, are_steady};
+use crate::inspect::default_site::{FrontPage, are_all_similar};
 use crate::model::{DomainName, Evidence, Scheme, Site, Stage};
 use crate::net::dns::Resolution;
 use crate::net::http::{Client, Request};
@@ -31,7 +31,7 @@ pub(super) async fn look(
     cx: &DnsContext,
     name: &DomainName,
     resolution: &Resolution,
-    known: Option<&Known>,
+    known: Option<&PreviousAsset>,
 ) -> (Evidence, Option<PageDigest>) {
     let unclear = || (Evidence::unknown("it could not be told from its branch's wildcard"), None);
     let Some(proof) = resolution.a().proof().or_else(|| resolution.aaaa().proof()) else { return unclear() };
@@ -65,7 +65,7 @@ pub(super) async fn look(
 
 /// A maintenance page makes every name look like a made-up one. So the default site must be what it was, unless the
 /// name had a record of its own, whose deletion is the proof.
-fn is_default_unchanged(known: &Known, resolution: &Resolution, defaults: &[FrontPage]) -> bool {
+fn is_default_unchanged(known: &PreviousAsset, resolution: &Resolution, defaults: &[FrontPage]) -> bool {
     let before = known.places.values().find_map(|notes| PageDigest::deserialize(notes.get(DEFAULT_SITE)?).ok());
     let has_moved = resolution.addresses().all(|address| !known.addresses().contains(&address));
     let had_record = !known.places.is_empty()
@@ -96,7 +96,7 @@ async fn compare(
     let is_failing = |page: &FrontPage| page.response.status >= 500 || blocks::reason(&page.response).is_some();
     let (page, mut controls) = match tokio::join!(front(own), control()) {
         (Ok(page), _) if is_failing(&page) => return Comparison::Unclear,
-        (Ok(page), Ok(control)) if page.is_like(&control) => return Comparison::Default(Box::new(control)),
+        (Ok(page), Ok(control)) if page.is_similar_to(&control) => return Comparison::Default(Box::new(control)),
         (Ok(page), Ok(control)) => (page, vec![control]),
         (Ok(_), Err(NetError::TlsRefused | NetError::Broken)) => {
             let is_refused_again = matches!(control().await, Err(NetError::TlsRefused | NetError::Broken));
@@ -113,7 +113,7 @@ async fn compare(
     };
     let Some(branch) = name.parent() else { return Comparison::Unclear };
     let is_unsteady =
-        |controls: &[FrontPage]| !are_steady(controls) || cx.wildcards.unsteady_branches.lock().contains_key(&branch);
+        |controls: &[FrontPage]| !are_all_similar(controls) || cx.wildcards.unsteady_branches.lock().contains_key(&branch);
     while controls.len() < if is_unsteady(&controls) { CONTROLS_IF_UNSTEADY } else { CONTROLS } {
         let Ok(control) = control().await else { return Comparison::Unclear };
         controls.push(control);

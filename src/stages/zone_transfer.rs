@@ -1,12 +1,12 @@
 //! Asks a zone's own name servers for the whole of it. A provider's servers are out of scope, and are not asked.
 
-use super::{Output, StageContext, checks, leads};
+use super::{TaskOutput, StageContext, checks, leads};
 use crate::checks::ZoneSubject;
 use crate::model::{AssetKey, DomainName, GapKind, Origin, Stage};
 use crate::net::dns::{RecordType, Transfer};
 use crate::net::{NetError, Target};
 
-pub(super) async fn run(cx: &StageContext, zone: &DomainName, servers: &[DomainName], out: &mut Output) {
+pub(super) async fn run(cx: &StageContext, zone: &DomainName, servers: &[DomainName], out: &mut TaskOutput) {
     let (mut attempts, mut refusal) = (Vec::new(), None);
     for server in servers {
         let resolution = cx.gate.resolve(server).await;

@@ -27,7 +27,7 @@ pub struct DueAlert {
 
 /// What became of one channel's alerts.
 #[derive(Clone, Debug, Serialize)]
-pub struct AlertTally {
+pub struct AlertCounts {
     pub sent: i64,
     pub waiting: i64,
     pub failed: i64,
@@ -60,13 +60,13 @@ impl ReadTx {
         due.await
     }
 
-    pub async fn alert_counts(&mut self, org_id: &OrgId, channel: &str) -> Result<AlertTally> {
+    pub async fn alert_counts(&mut self, org_id: &OrgId, channel: &str) -> Result<AlertCounts> {
         let sql = "SELECT state, fault FROM alerts WHERE org_id = $1 AND channel = $2 ORDER BY created_at DESC";
         let rows = self.all(sql, args![org_id, channel], |row| Ok((row.parsed("state")?, row.maybe_text("fault")?)));
         let rows: Vec<(AlertState, Option<String>)> = rows.await?;
         let count = |wanted| rows.iter().filter(|(state, _)| *state == wanted).count() as i64;
         let [sent, waiting, failed] = [AlertState::Sent, AlertState::Waiting, AlertState::Failed].map(count);
-        Ok(AlertTally { sent, waiting, failed, fault: rows.into_iter().find_map(|(_, fault)| fault) })
+        Ok(AlertCounts { sent, waiting, failed, fault: rows.into_iter().find_map(|(_, fault)| fault) })
     }
 }
 

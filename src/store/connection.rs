@@ -31,7 +31,7 @@ pub struct Store {
 
 /// What only one transaction may do at a time, over all projects.
 #[derive(Clone, Copy, Debug)]
-pub enum Turn {
+pub enum GlobalLock {
     Write = 1,
     /// To count the runs under way, and add one. It is taken after the project's lock.
     Admit,
@@ -107,7 +107,7 @@ impl Store {
     /// A write that concerns no one project. Such writes take turns. Never begin a second write while holding one.
     pub async fn begin_write(&self) -> Result<WriteTx> {
         let mut tx = self.begin(&self.writers, "BEGIN").await?;
-        tx.take_global_lock(Turn::Write).await?;
+        tx.take_global_lock(GlobalLock::Write).await?;
         Ok(tx)
     }
 
@@ -182,7 +182,7 @@ impl ReadTx {
 
 impl WriteTx {
     /// Waits until no other transaction has this turn, and keeps it to the end. On SQLite every write has them all.
-    pub async fn take_global_lock(&mut self, turn: Turn) -> Result<()> {
+    pub async fn take_global_lock(&mut self, turn: GlobalLock) -> Result<()> {
         if !self.is_sqlite() {
             self.run("SELECT 1 FROM pg_advisory_xact_lock($1)", args![turn as i64]).await?;
         }

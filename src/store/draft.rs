@@ -14,7 +14,7 @@ use crate::model::RunId;
 use crate::model::{AssetKey, AssetType, Attributes, Evidence, Finding, Flags, Observation, Observations, Proof};
 
 #[derive(Clone, Debug)]
-pub struct Drafted {
+pub struct DraftAsset {
     pub id: i64,
     pub key: AssetKey,
     /// The name or address that the asset is, lives on, or as a finding concerns. Empty if there is none.
@@ -23,7 +23,7 @@ pub struct Drafted {
     pub seen_at: Timestamp,
 }
 
-impl Drafted {
+impl DraftAsset {
     fn read(row: &Row) -> Result<Self> {
         let (id, key, host, seen_at) = (row.int("id")?, row.key()?, row.text("host")?, row.time("seen_at")?);
         Ok(Self { id, key, host, observation: observation(row)?, seen_at })
@@ -32,13 +32,13 @@ impl Drafted {
 
 impl ReadTx {
     /// The next assets of a draft, by type and value.
-    pub async fn draft_assets(&mut self, run_id: &RunId, after: Option<&AssetKey>) -> Result<Vec<Drafted>> {
+    pub async fn draft_assets(&mut self, run_id: &RunId, after: Option<&AssetKey>) -> Result<Vec<DraftAsset>> {
         let (kind, value) = after.map_or(("", ""), |key| (key.kind.as_str(), &key.value));
         let sql = format!(
             "SELECT id, kind, value, host, seen_at, {OBSERVATION} FROM draft_assets
              WHERE run_id = $1 AND kind <> '' AND (kind, value) > ($2, $3) ORDER BY kind, value LIMIT {CHUNK}"
         );
-        self.all(sql, args![run_id, kind, value], Drafted::read).await
+        self.all(sql, args![run_id, kind, value], DraftAsset::read).await
     }
 
     /// Those of these assets that a draft holds to be gone.

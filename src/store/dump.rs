@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::{Arg, Row, args, json, json_unless_default, words};
 use super::{
-    ArtefactError, CHUNK, Change, FindingRecord, Identity, Notes, Project, ReadTx, Result, Run, State, StoreError,
+    ArtefactError, CHUNK, Change, FindingRecord, AssetIdentity, Notes, Project, ReadTx, Result, Run, AssetState, StoreError,
     Version, WriteTx,
 };
 use crate::model::{AssetKey, AssetStatus, Attributes, Gap, Origin, Places, Relation, sha256};
@@ -17,11 +17,11 @@ use crate::model::{AssetKey, AssetStatus, Attributes, Gap, Origin, Places, Relat
 /// An asset comes before every row that names its id.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stored {
+pub enum DumpRow {
     Version(Version),
     Run(Box<Run>),
     Gap { run: String, gap: Gap },
-    Asset(Box<StoredAsset>),
+    Asset(Box<DumpedAsset>),
     State { asset: i64, since: i32, until: i32, status: AssetStatus, attributes: Attributes },
     Edge { from: i64, relation: Relation, to: i64, since: i32, until: i32 },
     Finding(Box<FindingRecord>),
@@ -29,7 +29,7 @@ pub enum Stored {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct StoredAsset {
+pub struct DumpedAsset {
     id: i64,
     key: AssetKey,
     host: String,
@@ -47,7 +47,7 @@ pub struct StoredAsset {
 
 /// Writes rows into a project that held nothing but seeds.
 #[derive(Default)]
-pub struct Loader {
+pub struct DumpLoader {
     ids: HashMap<i64, i64>,
     /// By table.
     waiting: BTreeMap<&'static str, Vec<Vec<Arg>>>,
@@ -55,21 +55,21 @@ pub struct Loader {
     count: usize,
 }
 
-type Read = fn(&Row) -> Result<Stored>;
+type Read = fn(&Row) -> Result<DumpRow>;
 
 impl ReadTx {
     pub async fn dump(
         &mut self,
         project: &Project,
-        mut visit: impl FnMut(Stored) -> io::Result<()> + Send,
+        mut visit: impl FnMut(DumpRow) -> io::Result<()> + Send,
     ) -> std::result::Result<(), ArtefactError> {
         fn small<T: TryFrom<i64> + Default>(row: &Row, column: &str) -> Result<T> {
             Ok(row.int(column)?.try_into().unwrap_or_default())
         }
         let tables: [(&str, Read); 8] = [
-            ("versions WHERE project_id = $1 ORDER BY number", |row| Ok(Stored::Version(row.json("detail")?))),
+            ("versions WHERE project_id = $1 ORDER BY number", |row| Ok(DumpRow::Version(row.json("detail")?))),
             ("runs WHERE project_id = $1 AND ended_at IS NOT NULL ORDER BY serial", |row| {
-                Ok(Stored::Run(row.json("detail")?))
+                Ok(DumpRow::Run(row.json("detail")?))
             }),
             ("gaps WHERE project_id = $1 ORDER BY run_id, stage, kind, subject", |row| {
                 let gap = Gap {
@@ -78,10 +78,10 @@ impl ReadTx {
                     subject: row.text("subject")?,
                     reason: row.text("reason")?,
                 };
-                Ok(Stored::Gap { run: row.text("run_id")?, gap })
+                Ok(DumpRow::Gap { run: row.text("run_id")?, gap })
             }),
             ("assets WHERE project_id = $1 ORDER BY kind, value", |row| {
-                let Identity {
+                let AssetIdentity {
                     id,
                     key,
                     host,
@@ -94,9 +94,9 @@ impl ReadTx {
                     missed,
                     places,
                     ..
-                } = Identity::read(row)?;
+                } = AssetIdentity::read(row)?;
                 let (missed, notes) = (missed.try_into().unwrap_or_default(), row.maybe_json("notes")?);
-                let asset = StoredAsset {
+                let asset = DumpedAsset {
                     id,
                     key,
                     host,
@@ -110,11 +110,11 @@ impl ReadTx {
                     notes,
                     places,
                 };
-                Ok(Stored::Asset(Box::new(asset)))
+                Ok(DumpRow::Asset(Box::new(asset)))
             }),
             ("states WHERE project_id = $1 ORDER BY asset_id, since", |row| {
                 let (since, until) = (small(row, "since")?, small(row, "until")?);
-                Ok(Stored::State {
+                Ok(DumpRow::State {
                     asset: row.int("asset_id")?,
                     since,
                     until,
@@ -126,7 +126,7 @@ impl ReadTx {
                 "edges WHERE from_id IN (SELECT id FROM assets WHERE project_id = $1) ORDER BY from_id, relation, to_id, since",
                 |row| {
                     let (since, until) = (small(row, "since")?, small(row, "until")?);
-                    Ok(Stored::Edge {
+                    Ok(DumpRow::Edge {
                         from: row.int("from_id")?,
                         relation: row.parsed("relation")?,
                         to: row.int("to_id")?,
@@ -135,12 +135,12 @@ impl ReadTx {
                     })
                 },
             ),
-            ("findings WHERE project_id = $1 ORDER BY asset_id", |row| Ok(Stored::Finding(row.json("detail")?))),
+            ("findings WHERE project_id = $1 ORDER BY asset_id", |row| Ok(DumpRow::Finding(row.json("detail")?))),
             // The others only keep the place of a file.
             ("events WHERE project_id = $1 AND asset_id <> 0 ORDER BY serial", |row| {
                 let (serial, version, at, run) =
                     (small(row, "serial")?, small(row, "version")?, row.time("at")?, row.text("run_id")?);
-                Ok(Stored::Event {
+                Ok(DumpRow::Event {
                     serial,
                     at,
                     version,
@@ -182,7 +182,7 @@ impl WriteTx {
     }
 }
 
-impl Loader {
+impl DumpLoader {
     /// The id that a run of the file has in a project.
     pub fn run_id(project: &Project, old: &str) -> String {
         if old.is_empty() {
@@ -193,17 +193,17 @@ impl Loader {
     }
 
     /// Fails with [`StoreError::Unreadable`] if the row does not fit those before it.
-    pub async fn add(&mut self, tx: &mut WriteTx, project: &Project, row: Stored) -> Result<()> {
+    pub async fn add(&mut self, tx: &mut WriteTx, project: &Project, row: DumpRow) -> Result<()> {
         let wrong = |why: &str| StoreError::Unreadable(why.to_owned());
         let id = |old: i64| {
             self.ids.get(&old).copied().ok_or_else(|| wrong("it names an asset that no line before it holds"))
         };
         let run_id = |old: &str| Self::run_id(project, old);
         let (table, values) = match row {
-            Stored::Version(version) => {
+            DumpRow::Version(version) => {
                 return tx.save_version(project, &Version { run: version.run.as_deref().map(run_id), ..version }).await;
             }
-            Stored::Run(run) => {
+            DumpRow::Run(run) => {
                 let run = Run { id: run_id(&run.id), project_id: project.id.clone(), ..*run };
                 if !run.state.has_ended()
                     || run.ended_at.is_none()
@@ -213,17 +213,17 @@ impl Loader {
                 }
                 return tx.create_run(project, &run).await;
             }
-            Stored::Finding(record) => {
+            DumpRow::Finding(record) => {
                 self.findings.push(FindingRecord { asset_id: id(record.asset_id)?, ..*record });
                 return self.count_one(tx, project).await;
             }
-            Stored::Gap { run, gap } => {
+            DumpRow::Gap { run, gap } => {
                 (GAPS, args![run_id(&run), gap.stage.as_str(), gap.kind.as_str(), gap.subject, gap.reason])
             }
-            Stored::Asset(it) if it.key.value.len().max(it.host.len()) > 2500 => {
+            DumpRow::Asset(it) if it.key.value.len().max(it.host.len()) > 2500 => {
                 return Err(wrong("the asset's value is too long"));
             }
-            Stored::Asset(it) => {
+            DumpRow::Asset(it) => {
                 let new = project.asset_id(&it.key);
                 self.ids.insert(it.id, new);
                 let identity =
@@ -240,14 +240,14 @@ impl Loader {
                 ];
                 (ASSETS, [identity, history].concat())
             }
-            Stored::State { asset, since, until, status, attributes } => {
+            DumpRow::State { asset, since, until, status, attributes } => {
                 let span = args![id(asset)?, i64::from(since), i64::from(until)];
-                (STATES, [span, State { status, attributes }.columns()].concat())
+                (STATES, [span, AssetState { status, attributes }.columns()].concat())
             }
-            Stored::Edge { from, relation, to, since, until } => {
+            DumpRow::Edge { from, relation, to, since, until } => {
                 (EDGES, args![id(from)?, relation.as_str(), id(to)?, i64::from(since), i64::from(until)])
             }
-            Stored::Event { serial, at, version, run, asset, change, detail } => (
+            DumpRow::Event { serial, at, version, run, asset, change, detail } => (
                 EVENTS,
                 args![
                     i64::from(serial),

@@ -23,7 +23,7 @@ pub struct Event {
 
 /// An event as it is read back.
 #[derive(Clone, Debug)]
-pub struct Logged {
+pub struct LoggedEvent {
     pub serial: i64,
     pub at: Timestamp,
     pub version: i64,
@@ -80,7 +80,7 @@ impl ReadTx {
         filter: &EventFilter,
         below: i64,
         limit: usize,
-    ) -> Result<Vec<Logged>> {
+    ) -> Result<Vec<LoggedEvent>> {
         let (selection, mut args) = filter.selection(project_id);
         let selection = selection + &self.only_vetted_assets("a");
         let below = bind(&mut args, below);
@@ -88,7 +88,7 @@ impl ReadTx {
             "SELECT e.*, a.kind, a.value, a.host, f.check_id {selection} AND e.serial < {below} ORDER BY e.serial DESC LIMIT {limit}"
         );
         let rows = self.all(sql, args, |row| {
-            Ok(Logged {
+            Ok(LoggedEvent {
                 serial: row.int("serial")?,
                 at: row.time("at")?,
                 version: row.int("version")?,

@@ -34,7 +34,7 @@ pub struct FindingRecord {
 
 /// A finding, and its status as an asset of the version that is read. `None` if that version does not hold it.
 #[derive(Clone, Debug)]
-pub struct Standing {
+pub struct TrackedFinding {
     pub record: FindingRecord,
     pub seen: Option<AssetStatus>,
 }
@@ -117,7 +117,7 @@ impl FindingFilter {
     }
 }
 
-impl Standing {
+impl TrackedFinding {
     fn read(row: &Row) -> Result<Self> {
         Ok(Self { record: row.json("detail")?, seen: row.maybe_text("seen")?.and_then(|status| status.parse().ok()) })
     }
@@ -131,7 +131,7 @@ impl ReadTx {
         filter: &FindingFilter,
         after: Option<(i64, i64)>,
         limit: usize,
-    ) -> Result<Vec<Standing>> {
+    ) -> Result<Vec<TrackedFinding>> {
         let (selection, mut args) = filter.selection(project_id);
         let selection = selection + &self.only_vetted_findings("f");
         let (ranking, id) = after.unwrap_or((i64::MIN, 0));
@@ -154,7 +154,7 @@ impl ReadTx {
             return Ok(Vec::new());
         }
         let sql = format!("{} ORDER BY ranking, asset_id LIMIT {limit}", parts.join(" UNION ALL "));
-        self.all(sql, args, Standing::read).await
+        self.all(sql, args, TrackedFinding::read).await
     }
 
     /// How many there are of each severity.
@@ -173,7 +173,7 @@ impl ReadTx {
     }
 
     /// Those of these findings that the ledger holds, as they stand in the current version.
-    pub async fn findings_by_id(&mut self, project: &Project, ids: &[i64]) -> Result<Vec<Standing>> {
+    pub async fn findings_by_id(&mut self, project: &Project, ids: &[i64]) -> Result<Vec<TrackedFinding>> {
         let mut found = Vec::new();
         for chunk in ids.chunks(CHUNK) {
             let sql = format!(
@@ -181,7 +181,7 @@ impl ReadTx {
                 list(chunk),
                 self.only_vetted_findings("f")
             );
-            found.extend(self.all(sql, args![&project.id, project.version], Standing::read).await?);
+            found.extend(self.all(sql, args![&project.id, project.version], TrackedFinding::read).await?);
         }
         Ok(found)
     }

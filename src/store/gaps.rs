@@ -15,11 +15,11 @@ pub struct GapGroup {
     pub stage: Stage,
     pub kind: GapKind,
     pub count: i64,
-    pub examples: Vec<Example>,
+    pub examples: Vec<GapExample>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Example {
+pub struct GapExample {
     /// The source, host or setting concerned. A name here may come from a target.
     pub subject: String,
     pub reason: String,
@@ -45,7 +45,7 @@ impl ReadTx {
             let sql = "SELECT subject, reason FROM gaps WHERE run_id = $1 AND stage = $2 AND kind = $3 ORDER BY subject LIMIT $4";
             let args = args![run_id, group.stage.as_str(), group.kind.as_str(), each];
             group.examples = self
-                .all(sql, args, |row| Ok(Example { subject: row.text("subject")?, reason: row.text("reason")? }))
+                .all(sql, args, |row| Ok(GapExample { subject: row.text("subject")?, reason: row.text("reason")? }))
                 .await?;
         }
         Ok(groups)

@@ -1,12 +1,12 @@
 //! The tasks that are out with workers, and the reports that come back.
 
 use super::sql::{args, list};
-use super::{CHUNK, Place, Project, ReadTx, ReadyTask, Result, WorkerJob, WriteTx};
+use super::{CHUNK, QueuePosition, Project, ReadTx, ReadyTask, Result, WorkerJob, WriteTx};
 use crate::model::RunId;
 use crate::model::Stage;
 
 #[derive(Debug)]
-pub struct Handout {
+pub struct Assignment {
     pub key: i64,
     pub group: String,
 }
@@ -21,7 +21,7 @@ impl ReadTx {
 
 impl WriteTx {
     /// One that is out already stays as it is, with its report if it has one.
-    pub async fn add_assignments(&mut self, project: &Project, run_id: &RunId, handouts: Vec<Handout>) -> Result<()> {
+    pub async fn add_assignments(&mut self, project: &Project, run_id: &RunId, handouts: Vec<Assignment>) -> Result<()> {
         let rows = handouts.into_iter().map(|handout| args![handout.key, handout.group]).collect();
         let into = "handouts (org_id, project_id, run_id, task_key, scope_group)";
         self.insert(into, [project.tenant(), args![run_id]].concat(), rows, "ON CONFLICT DO NOTHING").await
@@ -41,7 +41,7 @@ impl WriteTx {
                 list(chunk)
             );
             let rows = self.all(sql, args![&job.run_id], |row| {
-                let place = Place { wave: row.int("wave")?, serial: row.int("serial")? };
+                let place = QueuePosition { wave: row.int("wave")?, serial: row.int("serial")? };
                 let (key, body, input) = (row.int("task_key")?, row.text("body")?, row.text("input")?);
                 Ok((row.parsed("stage")?, ReadyTask { key, place, body, input }))
             });

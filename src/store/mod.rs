@@ -40,35 +40,35 @@ mod versions;
 mod vetted;
 mod worker_jobs;
 
-pub use alerts::{AlertTally, DueAlert};
+pub use alerts::{AlertCounts, DueAlert};
 pub use artefacts::{ArtefactError, Artefacts};
 pub use audit::{AuditFilter, AuditRow};
 pub(crate) use change_audit::ChangeAudit;
-pub use connection::{Store, Turn};
+pub use connection::{Store, GlobalLock};
 #[allow(deprecated)]
 pub use deprecated::*;
 pub use documents::{Document, Owner};
-pub use draft::Drafted;
-pub use dump::{Loader, Stored};
-pub use events::{Change, Event, EventFilter, Logged};
+pub use draft::DraftAsset;
+pub use dump::{DumpLoader, DumpRow};
+pub use events::{Change, Event, EventFilter, LoggedEvent};
 pub use files::{FileFilter, FileRecord};
-pub use findings::{FindingFilter, FindingRecord, Standing};
+pub use findings::{FindingFilter, FindingRecord, TrackedFinding};
 pub use gaps::GapGroup;
-pub use handouts::Handout;
-pub use nodes::{Lens, Node, NodeFilter, Notes, View};
+pub use handouts::Assignment;
+pub use nodes::{VersionView, Node, NodeFilter, Notes, ViewSource};
 pub use projects::{DEFAULT_ORG, Project};
 pub(crate) use removals::{Expected, HeldRemoval, Loss};
-pub use runs::{Cause, Cut, Job, JobState, Partial, Retest, RetestVerdict, Run, Wanted};
-pub use scope::{EntryState, Request, ScopeRow};
-pub use search::{Alternatives, Clue, LARGE_GRAPH, Search};
+pub use runs::{Cause, LoweredSetting, Job, JobState, PartialRun, Retest, RetestVerdict, Run, DesiredState};
+pub use scope::{EntryState, ScopeRequest, ScopeRow};
+pub use search::{Alternatives, IndexPredicate, LARGE_GRAPH, Search};
 pub use sql::{ReadTx, WriteTx};
-pub use states::{Held, Identity, State, Transition};
-pub use tasks::{Place, ReadyTask, TaskRow};
+pub use states::{StoredAsset, AssetIdentity, AssetState, Transition};
+pub use tasks::{QueuePosition, ReadyTask, TaskRow};
 pub use tokens::Token;
 pub use transfer::{TransferError, move_to_postgres};
 pub use users::User;
 pub use versions::{AsPublished, ChangeCounts, Version};
-pub use worker_jobs::{Terms, WorkerJob};
+pub use worker_jobs::{JobConfig, WorkerJob};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {

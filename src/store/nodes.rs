@@ -12,7 +12,7 @@ use crate::model::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Directio
 use crate::triage::Criticality;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum View {
+pub enum ViewSource {
     Version(i64),
     /// What this run has seen so far.
     Draft(String),
@@ -20,9 +20,9 @@ pub enum View {
 
 /// What a reader is looking at.
 #[derive(Clone, Debug)]
-pub struct Lens {
+pub struct VersionView {
     pub project: Project,
-    pub view: View,
+    pub view: ViewSource,
     pub with_muted: bool,
 }
 
@@ -60,9 +60,9 @@ pub struct NodeFilter {
     pub host: Option<String>,
 }
 
-impl Lens {
+impl VersionView {
     pub fn current(project: &Project) -> Self {
-        Self { project: project.clone(), view: View::Version(project.version), with_muted: false }
+        Self { project: project.clone(), view: ViewSource::Version(project.version), with_muted: false }
     }
 
     /// A table of the nodes, which takes `$1`. It names no project: ids are a project's own, and so are its runs.
@@ -75,11 +75,11 @@ impl Lens {
             false => format!("LATERAL (SELECT * FROM states s WHERE {holds} OFFSET 0) s"),
         };
         match self.view {
-            View::Version(_) => format!(
+            ViewSource::Version(_) => format!(
                 "(SELECT a.id, a.project_id, a.kind, a.value, a.host, a.sources, a.origin, a.first_seen, a.last_seen, a.notes, s.status, s.attributes
                   FROM assets a CROSS JOIN {state} WHERE a.muted <= {muted}) n"
             ),
-            View::Draft(_) => format!(
+            ViewSource::Draft(_) => format!(
                 "(SELECT d.id, d.project_id, d.kind, d.value, d.host, d.sources, d.origin, coalesce(a.first_seen, d.seen_at) AS first_seen,
                   d.seen_at AS last_seen, a.notes, 'confirmed' AS status, d.attributes
                   FROM draft_assets d LEFT JOIN assets a ON a.id = d.id
@@ -90,8 +90,8 @@ impl Lens {
 
     fn args(&self) -> Vec<Arg> {
         match &self.view {
-            View::Version(number) => args![*number],
-            View::Draft(run_id) => args![run_id],
+            ViewSource::Version(number) => args![*number],
+            ViewSource::Draft(run_id) => args![run_id],
         }
     }
 
@@ -99,7 +99,7 @@ impl Lens {
     pub(super) fn selection(&self, tx: &ReadTx, filter: &NodeFilter, after: Option<&AssetKey>) -> (String, Vec<Arg>) {
         let mut args = self.args();
         let mut sql = format!("{} WHERE n.project_id = {}", self.nodes(tx), bind(&mut args, &self.project.id));
-        if matches!(self.view, View::Draft(_)) {
+        if matches!(self.view, ViewSource::Draft(_)) {
             // The condition of `draft_assets_in_order`.
             sql += " AND n.kind <> ''";
         }
@@ -158,7 +158,7 @@ impl ReadTx {
     /// The next nodes by type and value, behind a key.
     pub async fn nodes(
         &mut self,
-        lens: &Lens,
+        lens: &VersionView,
         filter: &NodeFilter,
         after: Option<&AssetKey>,
         limit: usize,
@@ -180,7 +180,7 @@ impl ReadTx {
     }
 
     /// Those of these nodes that the view holds, by type and value.
-    pub async fn nodes_by_id(&mut self, lens: &Lens, ids: &[i64]) -> Result<Vec<Node>> {
+    pub async fn nodes_by_id(&mut self, lens: &VersionView, ids: &[i64]) -> Result<Vec<Node>> {
         let mut nodes = Vec::new();
         for chunk in ids.chunks(CHUNK) {
             let sql = format!(
@@ -195,13 +195,13 @@ impl ReadTx {
         Ok(nodes)
     }
 
-    pub async fn node(&mut self, lens: &Lens, key: &AssetKey) -> Result<Option<Node>> {
+    pub async fn node(&mut self, lens: &VersionView, key: &AssetKey) -> Result<Option<Node>> {
         let sql = format!("SELECT * FROM {} WHERE id = $2{}", lens.nodes(self), self.only_vetted_assets("n"));
         self.first(sql, [lens.args(), args![lens.project.asset_id(key)]].concat(), Node::read).await
     }
 
     /// How many nodes there are of each type and status, findings aside.
-    pub async fn count_nodes(&mut self, lens: &Lens) -> Result<Vec<(AssetType, AssetStatus, i64)>> {
+    pub async fn count_nodes(&mut self, lens: &VersionView) -> Result<Vec<(AssetType, AssetStatus, i64)>> {
         let (sql, args) = lens.selection(self, &NodeFilter::default(), None);
         let sql = format!("SELECT kind, status, count(*) AS total FROM {sql} GROUP BY kind, status");
         self.all(sql, args, |row| Ok((row.parsed("kind")?, row.parsed("status")?, row.int("total")?))).await
@@ -210,7 +210,7 @@ impl ReadTx {
     /// Up to `limit` edges that leave or enter these nodes, each as its near end, its relation and its far end.
     pub async fn links(
         &mut self,
-        lens: &Lens,
+        lens: &VersionView,
         ids: &[i64],
         direction: Direction,
         relations: &[Relation],
@@ -218,8 +218,8 @@ impl ReadTx {
     ) -> Result<Vec<(i64, Relation, i64)>> {
         let (near, far) = ends(direction);
         let edges = match lens.view {
-            View::Version(_) => "edges WHERE since <= $1 AND until > $1",
-            View::Draft(_) => "draft_edges WHERE run_id = $1",
+            ViewSource::Version(_) => "edges WHERE since <= $1 AND until > $1",
+            ViewSource::Draft(_) => "draft_edges WHERE run_id = $1",
         };
         let relations = choices(relations.iter().map(|relation| relation.as_str()));
         let mut links = Vec::new();
@@ -239,7 +239,7 @@ impl ReadTx {
     /// As [`ReadTx::links`] with every relation, but with the key of each far end, and without findings.
     pub async fn neighbours(
         &mut self,
-        lens: &Lens,
+        lens: &VersionView,
         ids: &[i64],
         direction: Direction,
         limit: usize,
@@ -247,8 +247,8 @@ impl ReadTx {
         let (near, far) = ends(direction);
         // An edge of a version holds only while both its ends do.
         let tables = match lens.view {
-            View::Version(_) => "edges e CROSS JOIN assets a WHERE e.since <= $1 AND e.until > $1",
-            View::Draft(_) => {
+            ViewSource::Version(_) => "edges e CROSS JOIN assets a WHERE e.since <= $1 AND e.until > $1",
+            ViewSource::Draft(_) => {
                 "draft_edges e CROSS JOIN draft_assets a WHERE e.run_id = $1 AND a.run_id = $1 AND a.presence = 'seen'"
             }
         };

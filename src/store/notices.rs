@@ -6,7 +6,7 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use super::sql::{Notice, args};
+use super::sql::{PendingChangeLock, args};
 use super::{Project, ReadTx, Result, Store, StoreError, WriteTx};
 use crate::model::OrgId;
 use crate::model::ProjectId;
@@ -45,18 +45,18 @@ impl Store {
         Ok((tx, has_notice))
     }
 
-    async fn post_notice(&self, subject: &str) -> Result<Option<Notice>> {
+    async fn post_notice(&self, subject: &str) -> Result<Option<PendingChangeLock>> {
         if !self.is_sqlite() {
             let mut tx = self.begin_read().await?;
             let sql = format!("SELECT 1 FROM pg_advisory_xact_lock_shared({ADVISORY_CLASS}, CAST($1 AS INTEGER))");
             tx.all(sql, args![key(subject)], |_| Ok(())).await?;
-            return Ok(Some(Notice::Advisory { _holding: Box::new(tx) }));
+            return Ok(Some(PendingChangeLock::Advisory { _holding: Box::new(tx) }));
         }
         let path = self.notice_file(subject);
         let post = move || {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
             let file = File::create(path)?;
-            file.lock_shared().map(|()| Notice::File { _locked: file })
+            file.lock_shared().map(|()| PendingChangeLock::File { _locked: file })
         };
         let posted = tokio::task::spawn_blocking(post).await.map_err(|error| StoreError::Open(error.to_string()))?;
         // A full disk must not keep a run from being stopped.

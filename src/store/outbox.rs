@@ -10,7 +10,7 @@ use super::{CHUNK, Project, ReadTx, Result, WriteTx};
 
 /// A project's part of the outbox.
 #[derive(Debug)]
-pub struct Announced {
+pub struct OutboxChanges {
     /// `None` for the whole project.
     pub asset_ids: Option<Vec<i64>>,
     stamps: Vec<i64>,
@@ -23,11 +23,11 @@ impl ReadTx {
             .await
     }
 
-    pub async fn outbox_changes(&mut self, project_id: &ProjectId) -> Result<Announced> {
+    pub async fn outbox_changes(&mut self, project_id: &ProjectId) -> Result<OutboxChanges> {
         let sql = "SELECT asset_id, stamp FROM outbox WHERE project_id = $1";
         let rows = self.all(sql, args![project_id], |row| Ok((row.int("asset_id")?, row.int("stamp")?))).await?;
         let (ids, stamps): (Vec<i64>, BTreeSet<i64>) = rows.into_iter().unzip();
-        Ok(Announced { asset_ids: (!ids.contains(&WHOLE)).then_some(ids), stamps: Vec::from_iter(stamps) })
+        Ok(OutboxChanges { asset_ids: (!ids.contains(&WHOLE)).then_some(ids), stamps: Vec::from_iter(stamps) })
     }
 
     /// The projects of every organisation, all of which the mirror holds.
@@ -63,7 +63,7 @@ impl WriteTx {
     }
 
     /// Clears what the mirror has followed, and leaves what has changed again since.
-    pub async fn clear_outbox(&mut self, project_id: &ProjectId, announced: &Announced) -> Result<()> {
+    pub async fn clear_outbox(&mut self, project_id: &ProjectId, announced: &OutboxChanges) -> Result<()> {
         for chunk in announced.stamps.chunks(CHUNK) {
             let sql = format!("DELETE FROM outbox WHERE project_id = $1 AND stamp IN {}", list(chunk));
             self.run(sql, args![project_id]).await?;

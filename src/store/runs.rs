@@ -20,17 +20,17 @@ pub struct Run {
     pub id: String,
     pub project_id: String,
     pub state: RunState,
-    pub wanted: Wanted,
+    pub wanted: DesiredState,
     pub mode: RunMode,
     /// The preset that stands in for the project's tuning, if the start named one.
     pub preset: Option<String>,
     /// `None` for a full run.
-    pub partial: Option<Partial>,
+    pub partial: Option<PartialRun>,
     pub priority: i32,
     pub started_by: String,
     /// The tuning that it runs with. While it is queued, the tuning that was agreed to.
     pub tuning: Overrides,
-    pub cuts: Vec<Cut>,
+    pub cuts: Vec<LoweredSetting>,
     pub created_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
@@ -66,7 +66,7 @@ vocabulary! {
 
 /// What a partial run is to look at. With no target, finding or version, the whole graph.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Partial {
+pub struct PartialRun {
     pub stage: Stage,
     pub targets: Vec<Entry>,
     pub findings: Vec<String>,
@@ -90,7 +90,7 @@ pub struct Job {
 
 /// A setting that was lowered for a run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Cut {
+pub struct LoweredSetting {
     pub setting: String,
     pub from: String,
     pub to: String,
@@ -99,7 +99,7 @@ pub struct Cut {
 
 vocabulary! {
     /// What was last asked of a run. The process that holds the lease carries it out.
-    pub enum Wanted { Run, Pause, Stop }
+    pub enum DesiredState { Run, Pause, Stop }
 }
 
 vocabulary! {
@@ -119,7 +119,7 @@ impl Run {
             id: format!("run_{}", random_word()),
             project_id: project.id.clone(),
             state: RunState::Queued,
-            wanted: Wanted::Run,
+            wanted: DesiredState::Run,
             mode: RunMode::New,
             preset: None,
             partial: None,

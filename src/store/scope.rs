@@ -10,7 +10,7 @@ use crate::scope::{Entry, EntryError};
 
 /// Written `*.acme.com`, `exclude:pay.acme.com`, `lift:pay.acme.com` or `max_rate:200`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Request {
+pub enum ScopeRequest {
     Include(Entry),
     Exclude(Entry),
     /// To end an exclusion.
@@ -25,7 +25,7 @@ vocabulary! {
 
 #[derive(Clone, Debug)]
 pub struct ScopeRow {
-    pub request: Request,
+    pub request: ScopeRequest,
     pub state: EntryState,
     pub requested_by: String,
     /// Empty while it is pending.
@@ -55,7 +55,7 @@ impl ReadTx {
 
 impl WriteTx {
     /// Adds and replaces rows, and removes others. Each request may be named once.
-    pub async fn change_scope(&mut self, owner: &Owner, put: &[ScopeRow], remove: &[Request]) -> Result<()> {
+    pub async fn change_scope(&mut self, owner: &Owner, put: &[ScopeRow], remove: &[ScopeRequest]) -> Result<()> {
         for request in remove {
             let sql = "DELETE FROM scope_entries WHERE org_id = $1 AND project_id = $2 AND request = $3";
             self.run(sql, [owner.args(), args![request.to_string()]].concat()).await?;
@@ -75,7 +75,7 @@ impl WriteTx {
     }
 }
 
-impl FromStr for Request {
+impl FromStr for ScopeRequest {
     type Err = EntryError;
 
     fn from_str(text: &str) -> std::result::Result<Self, EntryError> {
@@ -91,7 +91,7 @@ impl FromStr for Request {
     }
 }
 
-impl fmt::Display for Request {
+impl fmt::Display for ScopeRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Include(entry) => entry.fmt(f),

@@ -20,7 +20,7 @@ use crate::model::{AssetKey, OrgId, ProjectId, RunId, VersionId};
 /// A consistent snapshot of the store. It has only the methods that read.
 pub struct ReadTx {
     transaction: Transaction<'static, Any>,
-    pub(super) visibility: Sight,
+    pub(super) visibility: Visibility,
 }
 
 /// A transaction that writes. It dereferences to a [`ReadTx`] that sees its own changes, and it
@@ -28,11 +28,11 @@ pub struct ReadTx {
 pub struct WriteTx {
     reader: ReadTx,
     /// Held only so that it lasts as long as the transaction.
-    _notice: Option<Notice>,
+    _notice: Option<PendingChangeLock>,
 }
 
 /// Tells the gates that a write which narrows their rules is waiting or under way. It stands until it is dropped.
-pub(super) enum Notice {
+pub(super) enum PendingChangeLock {
     /// With SQLite, a shared lock on a file in the home.
     File { _locked: File },
     /// With PostgreSQL, a transaction that holds a shared advisory lock.
@@ -41,7 +41,7 @@ pub(super) enum Notice {
 
 /// Which findings exist for it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Sight {
+pub(super) enum Visibility {
     All,
     Vetted,
 }
@@ -65,7 +65,7 @@ pub(super) use args;
 
 impl ReadTx {
     pub(super) fn new(transaction: Transaction<'static, Any>) -> Self {
-        Self { transaction, visibility: Sight::All }
+        Self { transaction, visibility: Visibility::All }
     }
 
     pub(super) fn is_sqlite(&self) -> bool {
@@ -118,7 +118,7 @@ impl WriteTx {
         Self { reader, _notice: None }
     }
 
-    pub(super) fn keeping(self, notice: Option<Notice>) -> Self {
+    pub(super) fn keeping(self, notice: Option<PendingChangeLock>) -> Self {
         Self { reader: self.reader, _notice: notice }
     }
 

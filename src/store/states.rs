@@ -18,14 +18,14 @@ const STATE_COLUMNS: &str = "status, attributes, gone, seed, resolves, rotating,
 
 /// What one version says of an asset.
 #[derive(Clone, Debug, PartialEq)]
-pub struct State {
+pub struct AssetState {
     pub status: AssetStatus,
     pub attributes: Attributes,
 }
 
 /// What is true of an asset in every version.
 #[derive(Clone, Debug)]
-pub struct Identity {
+pub struct AssetIdentity {
     pub id: i64,
     pub key: AssetKey,
     pub host: String,
@@ -47,9 +47,9 @@ pub struct Identity {
 
 /// A known asset, with its state if the current version holds it.
 #[derive(Clone, Debug)]
-pub struct Held {
-    pub identity: Identity,
-    pub state: Option<State>,
+pub struct StoredAsset {
+    pub identity: AssetIdentity,
+    pub state: Option<AssetState>,
 }
 
 /// An asset's state in one version and in another.
@@ -58,11 +58,11 @@ pub struct Transition {
     pub id: i64,
     pub key: AssetKey,
     pub host: String,
-    pub before: Option<State>,
-    pub after: Option<State>,
+    pub before: Option<AssetState>,
+    pub after: Option<AssetState>,
 }
 
-impl State {
+impl AssetState {
     pub(crate) fn flags(&self) -> Flags {
         Flags::of(&self.attributes)
     }
@@ -74,23 +74,23 @@ impl State {
     }
 }
 
-impl Held {
+impl StoredAsset {
     /// None is set for an asset that the current version does not hold.
     pub(crate) fn flags(&self) -> Flags {
-        self.state.as_ref().map(State::flags).unwrap_or_default()
+        self.state.as_ref().map(AssetState::flags).unwrap_or_default()
     }
 
-    pub fn becoming(&self, after: Option<State>) -> Transition {
-        let Identity { id, key, host, .. } = &self.identity;
+    pub fn becoming(&self, after: Option<AssetState>) -> Transition {
+        let AssetIdentity { id, key, host, .. } = &self.identity;
         Transition { id: *id, key: key.clone(), host: host.clone(), before: self.state.clone(), after }
     }
 
     fn read(row: &Row) -> Result<Self> {
-        Ok(Self { identity: Identity::read(row)?, state: state(row, "status", "attributes")? })
+        Ok(Self { identity: AssetIdentity::read(row)?, state: state(row, "status", "attributes")? })
     }
 }
 
-impl Identity {
+impl AssetIdentity {
     pub(super) fn read(row: &Row) -> Result<Self> {
         Ok(Self {
             id: row.int("id")?,
@@ -111,9 +111,9 @@ impl Identity {
 
 impl ReadTx {
     /// Those of these assets that any version has held.
-    pub async fn stored_assets(&mut self, ids: &[i64]) -> Result<Vec<Held>> {
+    pub async fn stored_assets(&mut self, ids: &[i64]) -> Result<Vec<StoredAsset>> {
         let sql = format!("{} WHERE a.id IN {}", held("LEFT JOIN"), list(ids));
-        self.all(sql, Vec::new(), Held::read).await
+        self.all(sql, Vec::new(), StoredAsset::read).await
     }
 
     /// The next current assets, by type and value, that a run has not accounted for.
@@ -122,13 +122,13 @@ impl ReadTx {
         project_id: &ProjectId,
         run_id: &RunId,
         after: Option<&AssetKey>,
-    ) -> Result<Vec<Held>> {
+    ) -> Result<Vec<StoredAsset>> {
         let (kind, value) = after.map_or(("", ""), |key| (key.kind.as_str(), &key.value));
         let sql = format!(
             "{} WHERE a.project_id = $1 AND (a.kind, a.value) > ($3, $4) AND a.last_run <> $2 ORDER BY a.kind, a.value LIMIT {CHUNK}",
             held("JOIN")
         );
-        self.all(sql, args![project_id, run_id, kind, value], Held::read).await
+        self.all(sql, args![project_id, run_id, kind, value], StoredAsset::read).await
     }
 
     /// The ids of the sites, paths and parameters that have ever been on a host.
@@ -178,11 +178,11 @@ impl ReadTx {
 
 impl WriteTx {
     /// For assets that no version has held.
-    pub async fn add_identities(&mut self, project: &Project, identities: &[Identity]) -> Result<()> {
+    pub async fn add_identities(&mut self, project: &Project, identities: &[AssetIdentity]) -> Result<()> {
         self.insert_identities(project, identities, "").await
     }
 
-    pub async fn put_identities(&mut self, project: &Project, identities: &[Identity]) -> Result<()> {
+    pub async fn put_identities(&mut self, project: &Project, identities: &[AssetIdentity]) -> Result<()> {
         let replace = "ON CONFLICT (id) DO UPDATE SET sources = excluded.sources, origin = excluded.origin,
             last_seen = excluded.last_seen, last_run = excluded.last_run, vantages = excluded.vantages, missed = excluded.missed,
             places = excluded.places";
@@ -232,7 +232,7 @@ impl WriteTx {
             .map(drop)
     }
 
-    async fn insert_identities(&mut self, project: &Project, identities: &[Identity], tail: &str) -> Result<()> {
+    async fn insert_identities(&mut self, project: &Project, identities: &[AssetIdentity], tail: &str) -> Result<()> {
         let rows = identities.iter().map(|it| {
             let (kind, sources, origin, vantages) =
                 (it.key.kind.as_str(), words(&it.sources), json(&it.origin), words(&it.vantages));
@@ -263,7 +263,7 @@ fn held(join: &str) -> String {
     )
 }
 
-pub(super) fn state(row: &Row, status: &str, attributes: &str) -> Result<Option<State>> {
+pub(super) fn state(row: &Row, status: &str, attributes: &str) -> Result<Option<AssetState>> {
     let Some(attributes) = row.maybe_json(attributes)? else { return Ok(None) };
-    Ok(Some(State { status: row.parsed(status)?, attributes }))
+    Ok(Some(AssetState { status: row.parsed(status)?, attributes }))
 }

@@ -13,7 +13,7 @@ pub struct TaskRow {
     pub key: i64,
     pub kind: String,
     pub stage: Stage,
-    pub place: Place,
+    pub place: QueuePosition,
     /// The task whose result it takes.
     pub after: Option<i64>,
     pub blocked: bool,
@@ -26,7 +26,7 @@ pub struct TaskRow {
 
 /// A task's place in its stage's queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct QueuePosition {
     pub wave: i64,
     pub serial: i64,
 }
@@ -34,13 +34,13 @@ pub struct Place {
 #[derive(Debug)]
 pub struct ReadyTask {
     pub key: i64,
-    pub place: Place,
+    pub place: QueuePosition,
     pub body: String,
     /// The result of the task that it waited for.
     pub input: String,
 }
 
-impl Place {
+impl QueuePosition {
     /// The waves from this one on are a second queue, which is served when the first is empty.
     pub const SECOND_QUEUE: Self = Self { wave: 1 << 40, serial: 0 };
 
@@ -61,15 +61,15 @@ impl ReadTx {
         &mut self,
         run_id: &RunId,
         stage: Stage,
-        behind: Place,
+        behind: QueuePosition,
         limit: usize,
     ) -> Result<Vec<ReadyTask>> {
         let sql = "SELECT t.task_key, t.wave, t.serial, t.body, p.body AS input
             FROM tasks t LEFT JOIN tasks p ON p.run_id = t.run_id AND p.task_key = t.after_key
             WHERE t.state = 'ready' AND t.run_id = $1 AND t.stage = $2 AND (t.wave, t.serial) > ($3, $4) AND t.wave < $6 ORDER BY t.wave, t.serial LIMIT $5";
-        let end = [Place::SECOND_QUEUE.wave, i64::MAX][behind.queue()];
+        let end = [QueuePosition::SECOND_QUEUE.wave, i64::MAX][behind.queue()];
         let rows = self.all(sql, args![run_id, stage.as_str(), behind.wave, behind.serial, limit as i64, end], |row| {
-            let place = Place { wave: row.int("wave")?, serial: row.int("serial")? };
+            let place = QueuePosition { wave: row.int("wave")?, serial: row.int("serial")? };
             Ok(ReadyTask { key: row.int("task_key")?, place, body: row.text("body")?, input: row.text("input")? })
         });
         rows.await
@@ -92,7 +92,7 @@ impl ReadTx {
                 key: row.int("task_key")?,
                 kind: row.text("kind")?,
                 stage: row.parsed("stage")?,
-                place: Place { wave: row.int("wave")?, serial: row.int("serial")? },
+                place: QueuePosition { wave: row.int("wave")?, serial: row.int("serial")? },
                 after: row.maybe_int("after_key")?,
                 blocked: state == "blocked",
                 done: state == "done",
@@ -136,7 +136,7 @@ impl WriteTx {
             let sql = format!(
                 "UPDATE tasks SET state = 'ready', wave = $2 + wave / $3 * $3 WHERE state = 'blocked' AND run_id = $1 AND after_key IN {keys}"
             );
-            self.run(sql, args![run_id, wave, Place::SECOND_QUEUE.wave]).await?;
+            self.run(sql, args![run_id, wave, QueuePosition::SECOND_QUEUE.wave]).await?;
         }
         for (key, result) in finished.iter().filter(|(_, result)| !result.is_empty()) {
             self.run("UPDATE tasks SET body = $3 WHERE run_id = $1 AND task_key = $2", args![run_id, *key, result])
@@ -160,11 +160,11 @@ mod tests {
         let run = Run::new(&project, "test");
         tx.create_project(&project).await.unwrap();
         tx.create_run(&project, &run).await.unwrap();
-        let rows = [(1, Place::SECOND_QUEUE.wave + 3), (2, 3)].map(|(key, wave)| TaskRow {
+        let rows = [(1, QueuePosition::SECOND_QUEUE.wave + 3), (2, 3)].map(|(key, wave)| TaskRow {
             key,
             kind: "sites".into(),
             stage: Stage::Sites,
-            place: Place { wave, serial: key },
+            place: QueuePosition { wave, serial: key },
             after: Some(9),
             blocked: true,
             done: false,
@@ -174,7 +174,7 @@ mod tests {
         });
         tx.add_tasks(&project, run.id(), rows.into()).await.unwrap();
         tx.finish_tasks(run.id(), &[(9, String::new())], 7).await.unwrap();
-        for (behind, key) in [(Place::default(), 2), (Place::SECOND_QUEUE, 1)] {
+        for (behind, key) in [(QueuePosition::default(), 2), (QueuePosition::SECOND_QUEUE, 1)] {
             let ready = tx.ready_tasks(run.id(), Stage::Sites, behind, 10).await.unwrap();
             assert_eq!(Vec::from_iter(ready.iter().map(|task| (task.key, task.place.wave - behind.wave))), [(key, 7)]);
         }

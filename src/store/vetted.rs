@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::sql::{Sight, args, list};
+use super::sql::{Visibility, args, list};
 use super::{CHUNK, Project, ReadTx, Result, Version, WriteTx};
 use crate::model::{AssetType, Attributes};
 
@@ -13,13 +13,13 @@ impl ReadTx {
     /// For reading only.
     #[must_use]
     pub fn vetted(mut self) -> Self {
-        self.visibility = Sight::Vetted;
+        self.visibility = Visibility::Vetted;
         self
     }
 
     /// A further condition on rows of `findings`.
     pub(super) fn only_vetted_findings(&self, table: &str) -> String {
-        if self.visibility == Sight::All {
+        if self.visibility == Visibility::All {
             return String::new();
         }
         format!(" AND {table}.muted = 0 AND {table}.vetted = 1")
@@ -27,7 +27,7 @@ impl ReadTx {
 
     /// A further condition on rows that have an asset's `id` and `kind`.
     pub(super) fn only_vetted_assets(&self, table: &str) -> String {
-        if self.visibility == Sight::All {
+        if self.visibility == Visibility::All {
             return String::new();
         }
         let vetted = self.only_vetted_findings("v");
@@ -38,15 +38,15 @@ impl ReadTx {
 
     /// A further condition on rows of `files`.
     pub(super) fn only_vetted_files(&self) -> &'static str {
-        if self.visibility == Sight::All { "" } else { " AND has_findings = 0" }
+        if self.visibility == Visibility::All { "" } else { " AND has_findings = 0" }
     }
 
     /// A version's stored figures count every finding, so those on findings are left out.
     pub(super) fn vetted_figures(&self, mut version: Version) -> Version {
-        if let Some(change) = version.change.as_mut().filter(|_| self.visibility == Sight::Vetted) {
+        if let Some(change) = version.change.as_mut().filter(|_| self.visibility == Visibility::Vetted) {
             change.counts.remove(&AssetType::Finding);
         }
-        version.as_published = version.as_published.filter(|_| self.visibility == Sight::All);
+        version.as_published = version.as_published.filter(|_| self.visibility == Visibility::All);
         version
     }
 }

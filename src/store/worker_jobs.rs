@@ -17,7 +17,7 @@ pub struct WorkerJob {
     pub group: String,
     /// The holder of the project's lease who offered it.
     pub conductor: String,
-    pub terms: Terms,
+    pub terms: JobConfig,
     /// `None` while it is on offer.
     pub worker: Option<String>,
     /// Why its worker gave it up, if that one could still say.
@@ -26,7 +26,7 @@ pub struct WorkerJob {
 
 /// The conductor's configuration, as far as it decides where packets go. It stands in for a worker's own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Terms {
+pub struct JobConfig {
     pub defaults: Overrides,
     pub routable_nets: Vec<IpNet>,
 }

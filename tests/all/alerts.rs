@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use openssl::base64::{decode_block, encode_block};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
-use vedette::loopback::{Asked, Reply, WebServer};
+use vedette::loopback::{RecordedRequest, StubResponse, WebServer};
 use vedette::service::Service;
 
 use crate::support::{Home, Mcp, World, eventually};
@@ -21,8 +21,8 @@ impl Receiver {
     async fn new(status: u16) -> Self {
         let status = Arc::new(AtomicU16::new(status));
         let given = status.clone();
-        let answer = move |asked: &Asked| {
-            Reply::new(given.load(Ordering::Relaxed), "text/plain", asked.path.clone()).header("location", "/elsewhere")
+        let answer = move |asked: &RecordedRequest| {
+            StubResponse::new(given.load(Ordering::Relaxed), "text/plain", asked.path.clone()).header("location", "/elsewhere")
         };
         Self { server: WebServer::start(None, answer).await.unwrap(), status }
     }
@@ -35,8 +35,8 @@ impl Receiver {
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
     }
 
-    fn requests(&self, name: &str) -> Vec<Asked> {
-        self.server.asked().into_iter().filter(|asked| asked.path.ends_with(name)).collect()
+    fn requests(&self, name: &str) -> Vec<RecordedRequest> {
+        self.server.requests().into_iter().filter(|asked| asked.path.ends_with(name)).collect()
     }
 
     fn bodies(&self, name: &str) -> Vec<Value> {
@@ -73,7 +73,7 @@ async fn a_plain_scan_sends_one_signed_alert_on_what_is_new() {
     assert_eq!(receiver.subscribe(&world.home, "chat", &["--format", "slack", "--project", "acme"]).await, "");
     world.home.cli(&SCAN).await;
 
-    let [request] = &receiver.requests("hook")[..] else { panic!("{:?}", receiver.server.asked()) };
+    let [request] = &receiver.requests("hook")[..] else { panic!("{:?}", receiver.server.requests()) };
     let [id, time] = ["webhook-id", "webhook-timestamp"].map(|name| request.header(name).unwrap());
     let key = openssl::pkey::PKey::hmac(&decode_block(secret.strip_prefix("whsec_").unwrap()).unwrap()).unwrap();
     let mut signer = openssl::sign::Signer::new(openssl::hash::MessageDigest::sha256(), &key).unwrap();
@@ -86,7 +86,7 @@ async fn a_plain_scan_sends_one_signed_alert_on_what_is_new() {
     assert_eq!(receiver.bodies("chat")[0]["text"], "New in acme: 1 finding (1 high)");
 
     world.home.cli(&SCAN).await;
-    assert_eq!(receiver.server.asked().len(), 2, "nothing was new");
+    assert_eq!(receiver.server.requests().len(), 2, "nothing was new");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -115,7 +115,7 @@ async fn a_channel_hears_only_of_what_it_asked_for() {
     world.scan().await;
     world.service.send_due_alerts().await.unwrap();
 
-    assert_eq!(receiver.server.asked().len(), 2, "{:?}", receiver.server.asked());
+    assert_eq!(receiver.server.requests().len(), 2, "{:?}", receiver.server.requests());
     let findings = &receiver.bodies("high")[0]["data"]["findings"];
     let told: Vec<_> = findings.as_array().unwrap().iter().map(|it| (&it["host"], &it["status"])).collect();
     assert_eq!(told, [(&json!("www.acme.test"), &json!("reopened"))]);
@@ -131,7 +131,7 @@ async fn an_alert_outlives_an_outage_and_its_process_and_nothing_tells_its_addre
     let scan = world.home.command(&SCAN).env("VEDETTE_LOG", "trace").output().await.unwrap();
     let log = String::from_utf8_lossy(&scan.stderr);
     assert!(scan.status.success() && log.contains("HTTP status 307") && log.contains("vedette alert send"));
-    assert_eq!((receiver.server.asked().len(), &channel(&world.home).await["waiting"]), (1, &json!(1)));
+    assert_eq!((receiver.server.requests().len(), &channel(&world.home).await["waiting"]), (1, &json!(1)));
 
     let mut told = vec![log.to_string()];
     for command in [&["alert", "list", "--json"][..], &["audit", "--json"], &["export", "acme"]] {
@@ -152,7 +152,7 @@ async fn an_alert_outlives_an_outage_and_its_process_and_nothing_tells_its_addre
     world.home.sql("UPDATE alerts SET attempts = 2, due_at = 0, held_until = 1").await;
     let _server = Mcp::start(&world.home, &[]).await;
     eventually("the alert is sent", async || world.service.channels().await.unwrap()[0].tally.sent == 1).await;
-    let [first, second] = &receiver.requests("hook")[..] else { panic!("{:?}", receiver.server.asked()) };
+    let [first, second] = &receiver.requests("hook")[..] else { panic!("{:?}", receiver.server.requests()) };
     assert_eq!((first.header("webhook-id"), &first.body), (second.header("webhook-id"), &second.body));
 }
 
@@ -168,7 +168,7 @@ async fn processes_that_race_make_each_attempt_once_and_give_up_in_the_end() {
     for round in 1..=13 {
         let sends = services.iter().map(|service| service.send_due_alerts());
         futures_util::future::try_join_all(sends).await.unwrap();
-        assert_eq!(receiver.server.asked().len(), round.min(12));
+        assert_eq!(receiver.server.requests().len(), round.min(12));
         world.home.sql("UPDATE alerts SET due_at = 0").await;
     }
     let given_up = channel(&world.home).await;
@@ -201,5 +201,5 @@ async fn a_channel_is_tried_out_and_removed_and_a_wrong_address_is_not_repeated(
     let other_key = home.command(&["alert", "test", "hook"]).env("VEDETTE_SECRET_KEY", "0".repeat(64)).output().await;
     assert!(String::from_utf8_lossy(&other_key.unwrap().stderr).contains("cannot be decrypted"));
     home.cli(&["alert", "remove", "hook"]).await;
-    assert_eq!((home.cli(&["alert", "list"]).await.as_str(), receiver.server.asked().len()), ("", 1));
+    assert_eq!((home.cli(&["alert", "list"]).await.as_str(), receiver.server.requests().len()), ("", 1));
 }

@@ -8,7 +8,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader};
-use vedette::loopback::Reply;
+use vedette::loopback::StubResponse;
 use vedette::model::RunState;
 use vedette::service::{Caller, Code};
 use vedette::store::Store;
@@ -21,8 +21,8 @@ fn set_day(world: &World, day: usize) {
     for (host, pages) in [("www.acme.test", 0..12), ("dev.acme.test", 0..12), ("api.acme.test", 6..18)] {
         let pages: Vec<String> = ('a'..='z').map(|letter| format!("/about-{letter}")).collect::<Vec<_>>()[pages].into();
         let links: String = pages.iter().map(|page| format!("<a href='{page}?lang=en'>more</a>")).collect();
-        world.estate.set_page(&format!("{host}/"), Some(Reply::html(format!("<title>Day {day}</title>{links}"))));
-        pages.iter().for_each(|page| world.estate.set_page(&format!("{host}{page}"), Some(Reply::html("<p>Text"))));
+        world.estate.set_page(&format!("{host}/"), Some(StubResponse::html(format!("<title>Day {day}</title>{links}"))));
+        pages.iter().for_each(|page| world.estate.set_page(&format!("{host}{page}"), Some(StubResponse::html("<p>Text"))));
     }
     world.estate.expose_git("www.acme.test", day == 0);
     world.estate.expose_git("api.acme.test", true);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use vedette::loopback::Reply;
+use vedette::loopback::StubResponse;
 use vedette::model::NewFile;
 use vedette::service::Caller;
 use vedette::store::Run;
@@ -13,7 +13,7 @@ use crate::support::{World, assert_same, begins, column, contents};
 /// Two versions, with findings that are fixed, judged and muted.
 async fn world() -> World {
     let world = World::new(&["www", "api", "dev"]).await;
-    world.estate.set_page("www.acme.test/", Some(Reply::html("<title>=HYPERLINK(\"x\"),&lt;b&gt;é</title>")));
+    world.estate.set_page("www.acme.test/", Some(StubResponse::html("<title>=HYPERLINK(\"x\"),&lt;b&gt;é</title>")));
     ["www", "api", "dev"].iter().for_each(|label| world.estate.expose_git(&format!("{label}.acme.test"), true));
     world.set(json!({ "max_rate": 5000, "max_depth": 3 })).await;
     world.scan().await;
@@ -99,7 +99,7 @@ async fn a_whole_project_imports_again_with_its_history_and_over_mcp_grants_noth
         has_findings: true,
     };
     assert!(
-        world.service.orchestrator.shelf(&Run::new(&world.project, "test")).keep(raw, b"<nmaprun/>".to_vec()).await
+        world.service.orchestrator.artifact_sink(&Run::new(&world.project, "test")).keep(raw, b"<nmaprun/>".to_vec()).await
     );
     let path = world.home.path().join("acme.vedette");
     world.home.cli(&["export", "acme", path.to_str().unwrap()]).await;

@@ -1,7 +1,7 @@
 //! What a scan reports of a site, what it keeps to itself, and what it does not take for change.
 
 use serde_json::{Value, json};
-use vedette::loopback::Reply;
+use vedette::loopback::StubResponse;
 
 use crate::sessions::assert_no_file_holds;
 use crate::support::{World, column};
@@ -14,7 +14,7 @@ fn job<'a>(status: &'a Value, stage: &str) -> &'a Value {
 async fn each_part_of_the_crawl_is_a_job_and_can_run_alone() {
     let world = World::new(&[]).await;
     let page = |path: &str, media, body: &str| {
-        world.estate.set_page(&format!("acme.test{path}"), Some(Reply::new(200, media, body.to_owned())));
+        world.estate.set_page(&format!("acme.test{path}"), Some(StubResponse::new(200, media, body.to_owned())));
     };
     page("/", "text/html", "<script src=/app.js></script>");
     page("/app.js", "text/javascript", "run()");
@@ -70,13 +70,13 @@ async fn a_secret_is_stored_masked_and_stays_open_until_its_script_is_read_witho
     let world = World::new(&[]).await;
     let key = ["AKIA", "Q7ZP3XW5", "LM2NB6RT"].concat();
     let script = |code: &str| {
-        world.estate.set_page("acme.test/app.js", Some(Reply::new(200, "text/javascript", code.to_owned())))
+        world.estate.set_page("acme.test/app.js", Some(StubResponse::new(200, "text/javascript", code.to_owned())))
     };
     let open = async || {
         let listed = world.call("list_findings", json!({ "limit": 200 })).await;
         listed["items"].as_array().unwrap().iter().find(|item| item["check"] == "secret_in_script").cloned()
     };
-    world.estate.set_page("acme.test/", Some(Reply::html("<script src=/app.js></script>")));
+    world.estate.set_page("acme.test/", Some(StubResponse::html("<script src=/app.js></script>")));
     script(&format!("const key = '{key}';"));
     let mut scan = world.home.command(&["scan", "acme.test", "--project", "acme", "--yes", "--fail-on", "high"]);
     let scanned = scan.env("VEDETTE_LOG", "trace").output().await.unwrap();

@@ -24,6 +24,7 @@ mod partial;
 mod postgres;
 mod prompts;
 mod queue;
+mod released_api;
 mod removal;
 mod reports;
 mod runs;

@@ -1,7 +1,7 @@
 //! An agent maps an estate.
 
 use serde_json::json;
-use vedette::loopback::Reply;
+use vedette::loopback::StubResponse;
 
 use crate::support::{Mcp, World, column, eventually};
 
@@ -12,13 +12,13 @@ async fn a_scan_finds_names_by_words_and_leads_and_says_why_each_is_yours() {
         "<a href='{}/'>Ledger</a><a href='https://partner.test/'>Partner</a>",
         world.estate.site("ledger-7f3.acme.test")
     );
-    world.estate.set_page("www.acme.test/", Some(Reply::html(link)));
+    world.estate.set_page("www.acme.test/", Some(StubResponse::html(link)));
     world.estate.expose_git("ledger-7f3.acme.test", true);
     world.scan().await;
 
     assert_eq!(world.values("subdomain").await, ["ledger-7f3.acme.test", "www.acme.test"]);
     assert_eq!(world.values("external_domain").await, ["partner.test"]);
-    assert!(!world.estate.dns.asked().contains(&"partner.test".to_owned()));
+    assert!(!world.estate.dns.queried_names().contains(&"partner.test".to_owned()));
     let asset = world.call("get_asset", json!({ "asset": " LEDGER-7f3.acme.test. " })).await;
     let chain = asset["evidence"].as_array().unwrap();
     assert_eq!((&chain[0]["found_by"], &chain.last().unwrap()["found_by"]), (&json!("scope"), &json!("page")));
@@ -46,7 +46,7 @@ async fn the_run_of_a_client_that_closed_is_taken_up_by_the_next_server() {
     world.set(json!({ "max_rate": 40 })).await;
     let mut first = Mcp::start(&world.home, &[]).await;
     let started = first.call("start_recon", json!({})).await;
-    eventually("a site was asked", async || !world.estate.web.asked().is_empty()).await;
+    eventually("a site was asked", async || !world.estate.web.requests().is_empty()).await;
     drop(first.child.stdin.take());
     assert!(first.child.wait().await.unwrap().success());
     assert_eq!(world.call("graph_summary", json!({})).await["state"], "unknown");

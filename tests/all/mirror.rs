@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use vedette::model::{AssetType, Direction, Permission, Relation};
 use vedette::service::{Caller, Code, Service};
 use vedette::settings::{Config, Neo4jUrl, Overrides};
-use vedette::store::{Lens, NodeFilter, Project};
+use vedette::store::{VersionView, NodeFilter, Project};
 
 use crate::support::{Engine, Home, World, eventually};
 
@@ -39,7 +39,7 @@ impl Scene {
         let mut tx = self.world.service.store().begin_read().await.unwrap();
         let (mut nodes, mut relations) = (Vec::new(), Vec::new());
         for project in tx.mirrored_projects().await.unwrap() {
-            let (lens, mut all) = (Lens::current(&project), Vec::new());
+            let (lens, mut all) = (VersionView::current(&project), Vec::new());
             for kind in [None, Some(AssetType::Finding)] {
                 all.extend(tx.nodes(&lens, &NodeFilter { kind, host: None }, None, 10_000).await.unwrap());
             }

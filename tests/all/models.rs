@@ -1,7 +1,7 @@
 //! The hooks in a run, with a stand-in for the model.
 
 use serde_json::{Value, json};
-use vedette::loopback::{Reply, WebServer};
+use vedette::loopback::{StubResponse, WebServer};
 
 use crate::support::{World, begins};
 
@@ -22,7 +22,7 @@ async fn world() -> (World, WebServer) {
             () if has("body") => json!("parked"),
             () => json!([".sql"]),
         };
-        Reply::html(json!({ "content": [{ "type": "tool_use", "input": { "answer": answer } }] }).to_string())
+        StubResponse::html(json!({ "content": [{ "type": "tool_use", "input": { "answer": answer } }] }).to_string())
     });
     let model = model.await.unwrap();
     (
@@ -34,17 +34,17 @@ async fn world() -> (World, WebServer) {
 #[tokio::test(flavor = "multi_thread")]
 async fn hooks_act_only_behind_the_switch_and_a_doubted_finding_stays() {
     let (world, model) = world().await;
-    let front = Reply::html("<a href=/first>1</a><a href=/docs/last>2</a>")
+    let front = StubResponse::html("<a href=/first>1</a><a href=/docs/last>2</a>")
         .header("set-cookie", "cart=rO0ABXNyABFqYXZhLnV0aWwuSGFzaE1hcA");
     world.estate.set_page("acme.test/", Some(front));
     for page in ["first", "docs/last", "admin.sql", "docs/admin"] {
-        world.estate.set_page(&format!("acme.test/{page}"), Some(Reply::html(format!("<title>{page}</title>"))));
+        world.estate.set_page(&format!("acme.test/{page}"), Some(StubResponse::html(format!("<title>{page}</title>"))));
     }
     let site = world.estate.site("acme.test");
     begins(world.refusal("update_settings", json!({ "settings": { "use_model": true } })).await, "forbidden");
     world.set(json!({ "max_pages": 1, "max_path_words": 1, "stages_off": ["crawl"] })).await;
     world.scan().await;
-    assert!(model.asked().is_empty());
+    assert!(model.requests().is_empty());
     assert_eq!(world.asset(&site).await["attributes"]["page_type"], "app");
 
     world.set(json!({ "use_model": true, "stages_off": [] })).await;
@@ -58,7 +58,7 @@ async fn hooks_act_only_behind_the_switch_and_a_doubted_finding_stays() {
     let finding = world.call("list_findings", json!({ "check": "serialized_object" })).await["items"][0].take();
     assert_eq!(json!([finding["doubted"], finding["status"]]), json!([true, "new"]));
     let log = std::fs::read_to_string(world.home.path().join("decisions.jsonl")).unwrap();
-    assert_eq!(log.lines().count(), model.asked().len());
+    assert_eq!(log.lines().count(), model.requests().len());
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,7 +1,7 @@
 //! Providers and external scanners in a run. The scanners here are `echo` and `curl`.
 
 use serde_json::{Value, json};
-use vedette::loopback::{Reply, WebServer};
+use vedette::loopback::{StubResponse, WebServer};
 use vedette::sources;
 
 use crate::support::{Mcp, Provider, World, column};
@@ -42,13 +42,13 @@ async fn an_organisations_ranges_wait_for_approval_and_host_data_is_second_hand(
                 json!({ "prefixes": [{ "prefix": "198.18.0.0/15" }, { "prefix": "2001:db8::/32" }] })
             }
             "/192.0.2.7" => {
-                return Reply::html(
+                return StubResponse::html(
                     json!({ "ports": [22, 23], "vulns": ["CVE-2031-0001"], "hostnames": ["other.test"] }).to_string(),
                 );
             }
-            _ => return Reply::not_found(),
+            _ => return StubResponse::not_found(),
         };
-        Reply::html(json!({ "data": data }).to_string())
+        StubResponse::html(json!({ "data": data }).to_string())
     });
     let provider = provider.await.unwrap();
     let toml = format!("start_interval = 0\nroutable_nets = ['192.0.2.0/24']\n{}", Provider::urls(provider.port));
@@ -80,13 +80,13 @@ async fn an_organisations_ranges_wait_for_approval_and_host_data_is_second_hand(
         json!(["CVE-2031-0001"])
     );
     assert!(
-        provider.asked().iter().all(|asked| !format!("{asked:?}").contains("127%2E0") && asked.path != "/127.0.0.1")
+        provider.requests().iter().all(|asked| !format!("{asked:?}").contains("127%2E0") && asked.path != "/127.0.0.1")
     );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn with_every_provider_and_the_model_down_a_scan_completes_and_says_what_it_lacked() {
-    let down = WebServer::start(None, |_| Reply::new(503, "text/plain", "")).await.unwrap();
+    let down = WebServer::start(None, |_| StubResponse::new(503, "text/plain", "")).await.unwrap();
     let keys: String = sources::ALL.iter().map(|source| format!("{} = 'walnut-tree-key'\n", source.id)).collect();
     let model = format!("[model]\nurl = 'http://127.0.0.1:{}'\nkey = 'walnut-tree-key'", down.port);
     let world = World::with_config(&format!("{model}\n[keys]\n{keys}{}", Provider::urls(down.port)), &["www"]).await;
@@ -110,7 +110,7 @@ async fn with_every_provider_and_the_model_down_a_scan_completes_and_says_what_i
 #[tokio::test(flavor = "multi_thread")]
 async fn a_scanners_output_is_held_against_the_scope_and_kept_and_a_missing_one_is_a_gap() {
     let world = World::new(&["ledger-7f3", "pay"]).await;
-    world.estate.set_page("acme.test/unlinked", Some(Reply::html("<title>Found</title>")));
+    world.estate.set_page("acme.test/unlinked", Some(StubResponse::html("<title>Found</title>")));
     let site = world.estate.site("acme.test");
     let hit = |id: &str, url: &str, response: &str| json!({ "template-id": id, "info": { "severity": "high" }, "matched-at": url, "response": response });
     let said = [
@@ -123,7 +123,7 @@ async fn a_scanners_output_is_held_against_the_scope_and_kept_and_a_missing_one_
         hit("limited", &site, "Rate limit"),
         hit("foreign", "http://other.test/", ""),
     ];
-    world.estate.set_page("acme.test/said", Some(Reply::html(said.map(|line| format!("{line}\n")).concat())));
+    world.estate.set_page("acme.test/said", Some(StubResponse::html(said.map(|line| format!("{line}\n")).concat())));
     let terms = "takes = 'site'\nreach = 'proxy'\nactive = true\noutput = 'json'";
     add_manifest(&world, "fetch", "curl", terms, &["-sf", "-x", "{proxy}", &format!("{site}/said"), "-e", "{url}"]);
     add_manifest(&world, "absent", "no-such-scanner", terms, &["{proxy}"]);
@@ -158,7 +158,7 @@ async fn a_scanners_output_is_held_against_the_scope_and_kept_and_a_missing_one_
 #[tokio::test(flavor = "multi_thread")]
 async fn a_screenshot_reaches_an_agent_as_an_image() {
     let world = World::new(&[]).await;
-    world.estate.set_page("acme.test/front.png", Some(Reply::new(200, "image/png", b"\x89PNG\r\n".to_vec())));
+    world.estate.set_page("acme.test/front.png", Some(StubResponse::new(200, "image/png", b"\x89PNG\r\n".to_vec())));
     let terms = "takes = 'site'\nreach = 'proxy'\nactive = true\noutput = 'png'";
     add_manifest(&world, "camera", "curl", terms, &["-sf", "-x", "{proxy}", "-o", "{output}", "{url}front.png"]);
     let arguments = json!({ "project": "acme", "site": world.estate.site("acme.test") });

@@ -1,7 +1,7 @@
 //! One stage is run again: on the graph, on typed targets, on what is new, or to retest a finding.
 
 use serde_json::json;
-use vedette::loopback::{Reply, WebServer};
+use vedette::loopback::{StubResponse, WebServer};
 use vedette::model::Stage;
 
 use crate::support::{Provider, World, begins, column};
@@ -9,8 +9,8 @@ use crate::support::{Provider, World, begins, column};
 #[tokio::test(flavor = "multi_thread")]
 async fn every_stage_runs_again_without_a_new_version_or_a_duplicate() {
     let world = World::new(&["www"]).await;
-    world.estate.set_page("www.acme.test/", Some(Reply::html("<a href='/about?lang=en'>About</a>")));
-    world.estate.set_page("www.acme.test/about", Some(Reply::html("<title>About</title>")));
+    world.estate.set_page("www.acme.test/", Some(StubResponse::html("<a href='/about?lang=en'>About</a>")));
+    world.estate.set_page("www.acme.test/about", Some(StubResponse::html("<title>About</title>")));
     world.estate.expose_git("www.acme.test", true);
     world.scan().await;
     let rows = async || {
@@ -31,8 +31,8 @@ async fn every_stage_runs_again_without_a_new_version_or_a_duplicate() {
 #[tokio::test(flavor = "multi_thread")]
 async fn each_stage_adds_what_is_its_own_and_removes_nothing() {
     let world = World::new(&["www", "dev"]).await;
-    world.estate.set_page("www.acme.test/", Some(Reply::html("<a href='/about'>About</a>")));
-    world.estate.set_page("www.acme.test/about", Some(Reply::html("<title>About</title>")));
+    world.estate.set_page("www.acme.test/", Some(StubResponse::html("<a href='/about'>About</a>")));
+    world.estate.set_page("www.acme.test/about", Some(StubResponse::html("<title>About</title>")));
     world.estate.expose_git("www.acme.test", true);
     for (stage, kind) in
         [("guess", "subdomain"), ("ports", "service"), ("sites", "url"), ("crawl", "path"), ("checks", "finding")]
@@ -54,11 +54,11 @@ async fn each_stage_adds_what_is_its_own_and_removes_nothing() {
 async fn the_stage_archives_asks_the_archive() {
     let listed = std::sync::Arc::<parking_lot::Mutex<String>>::default();
     let served = listed.clone();
-    let archive = WebServer::start(None, move |_| Reply::new(200, "text/plain", served.lock().clone())).await.unwrap();
+    let archive = WebServer::start(None, move |_| StubResponse::new(200, "text/plain", served.lock().clone())).await.unwrap();
     let world = World::with_config(&Provider::urls(archive.port), &[]).await;
     let page = format!("{}/forgotten", world.estate.site("acme.test"));
     *listed.lock() = format!("{page}\n");
-    world.estate.set_page("acme.test/forgotten", Some(Reply::html("<title>Old</title>")));
+    world.estate.set_page("acme.test/forgotten", Some(StubResponse::html("<title>Old</title>")));
     let others: Vec<_> = vedette::sources::ALL.iter().map(|source| source.id).filter(|id| *id != "wayback").collect();
     world.set(json!({ "sources_off": others })).await;
     world.partial(json!({ "stage": "archives" })).await;
@@ -93,11 +93,11 @@ async fn a_typed_target_is_kept_as_the_users_and_no_other_host_is_touched() {
     let world = World::new(&["www", "ledger-7f3", "linked-9c1"]).await;
     world.scan().await;
     let link = format!("<a href='{}/'>Next</a>", world.estate.site("linked-9c1.acme.test"));
-    world.estate.set_page("ledger-7f3.acme.test/", Some(Reply::html(link)));
-    let before = world.estate.web.asked().len();
+    world.estate.set_page("ledger-7f3.acme.test/", Some(StubResponse::html(link)));
+    let before = world.estate.web.requests().len();
     world.partial(json!({ "stage": "checks", "targets": [" Ledger-7f3.acme.test "] })).await;
 
-    let mut hosts: Vec<String> = world.estate.web.asked().drain(before..).map(|asked| asked.host).collect();
+    let mut hosts: Vec<String> = world.estate.web.requests().drain(before..).map(|asked| asked.host).collect();
     // A check asks the target's own machine for its bare address.
     hosts.retain(|host| host != "127.0.0.1");
     hosts.dedup();
@@ -146,8 +146,8 @@ async fn a_retest_fixes_a_finding_only_when_its_check_passes() {
     world.estate.set_names(&["dev"], "www.acme.test SERVFAIL");
     assert_eq!(retest().await, "new", "the lookup fails");
     world.estate.set_names(&["www", "dev"], "");
-    world.estate.set_page("www.acme.test/.git/HEAD", Some(Reply::new(503, "text/html", "Busy")));
-    world.estate.set_page("www.acme.test/.git/config", Some(Reply::new(503, "text/html", "Busy")));
+    world.estate.set_page("www.acme.test/.git/HEAD", Some(StubResponse::new(503, "text/html", "Busy")));
+    world.estate.set_page("www.acme.test/.git/config", Some(StubResponse::new(503, "text/html", "Busy")));
     assert_eq!(retest().await, "new", "the server is overloaded");
     world.estate.expose_git("www.acme.test", false);
     world.call("update_scope", json!({ "exclude": ["/.git"] })).await;

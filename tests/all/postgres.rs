@@ -5,7 +5,7 @@ use std::process::Output;
 
 use serde_json::{Value, json};
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
-use vedette::loopback::Reply;
+use vedette::loopback::StubResponse;
 use vedette::service::{Caller, Service};
 use vedette::settings::{Config, Overrides};
 
@@ -157,9 +157,9 @@ async fn either_database_sorts_by_bytes_and_outlasts_a_path_too_long_to_index() 
     let long = format!("/{}", words.map(letters).collect::<Vec<_>>().join("_"));
     let paths = ["/Zoo", "/_own", "/a-z", "/ab", long.as_str()];
     let links: String = paths.iter().map(|path| format!("<a href='{path}'>link</a>")).collect();
-    world.estate.set_page("www.acme.test/", Some(Reply::html(links)));
+    world.estate.set_page("www.acme.test/", Some(StubResponse::html(links)));
     for path in paths {
-        world.estate.set_page(&format!("www.acme.test{path}"), Some(Reply::html(format!("<title>{path}</title>"))));
+        world.estate.set_page(&format!("www.acme.test{path}"), Some(StubResponse::html(format!("<title>{path}</title>"))));
     }
     world.scan().await;
 
@@ -186,5 +186,5 @@ async fn starts_at_once_in_several_projects_keep_to_max_runs() {
     let outcomes = futures_util::future::join_all(starts).await;
     let refusals: Vec<String> = outcomes.into_iter().filter_map(Result::err).map(|error| error.to_string()).collect();
     assert!(refusals.len() == 3 && refusals.iter().all(|text| text.starts_with("busy: ")), "{refusals:?}");
-    eventually("the one run works", async || !world.estate.dns.asked().is_empty()).await;
+    eventually("the one run works", async || !world.estate.dns.queried_names().is_empty()).await;
 }

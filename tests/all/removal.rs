@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
-use vedette::loopback::{self, DnsServer, Reply, WebServer};
+use vedette::loopback::{self, DnsServer, StubResponse, WebServer};
 use vedette::scope::list;
 
 use crate::support::{World, column};
@@ -12,8 +12,8 @@ use crate::support::{World, column};
 /// `www` and `dev` scanned once, and the finding on `dev`.
 async fn scanned() -> (World, Value) {
     let world = World::new(&["www", "dev"]).await;
-    world.estate.set_page("dev.acme.test/", Some(Reply::html("<a href='/about?lang=en'>About</a>")));
-    world.estate.set_page("dev.acme.test/about", Some(Reply::html("<title>About</title>")));
+    world.estate.set_page("dev.acme.test/", Some(StubResponse::html("<a href='/about?lang=en'>About</a>")));
+    world.estate.set_page("dev.acme.test/about", Some(StubResponse::html("<title>About</title>")));
     world.estate.expose_git("dev.acme.test", true);
     world.scan().await;
     let finding = world.git_finding("dev.acme.test").await;
@@ -68,16 +68,16 @@ async fn a_failing_server_fixes_nothing_and_a_closed_port_does() {
     let failing = Arc::new(AtomicBool::new(false));
     let is_failing = failing.clone();
     let second = WebServer::start(None, move |asked| match asked.path.as_str() {
-        _ if is_failing.load(Ordering::Relaxed) => Reply::new(502, "text/html", "<title>Bad Gateway</title>"),
-        "/" => Reply::html("<title>Tools</title>"),
-        "/.git/HEAD" => Reply::new(200, "text/plain", "ref: refs/heads/main\n"),
-        "/.git/config" => Reply::new(200, "text/plain", "[core]\n\trepositoryformatversion = 0\n"),
-        _ => Reply::not_found(),
+        _ if is_failing.load(Ordering::Relaxed) => StubResponse::new(502, "text/html", "<title>Bad Gateway</title>"),
+        "/" => StubResponse::html("<title>Tools</title>"),
+        "/.git/HEAD" => StubResponse::new(200, "text/plain", "ref: refs/heads/main\n"),
+        "/.git/config" => StubResponse::new(200, "text/plain", "[core]\n\trepositoryformatversion = 0\n"),
+        _ => StubResponse::not_found(),
     });
     let second = second.await.unwrap();
     let ports = [world.estate.web.port, second.port];
     let (old, new) =
-        (list::parse_all(&world.estate.fence()).unwrap(), list::parse_all(&loopback::fence(&ports)).unwrap());
+        (list::parse_all(&world.estate.fence()).unwrap(), list::parse_all(&loopback::exclude_other_ports(&ports)).unwrap());
     world.service.change_org_exclusions(&new, &old).await.unwrap();
     world.set(json!({ "ports": format!("{},{}", ports[0], ports[1]) })).await;
     world.scan().await;

@@ -1,8 +1,8 @@
 //! The report, from the command line, over REST and as a resource.
 
 use serde_json::json;
-use vedette::loopback::Reply;
-use vedette::report::{Format, Wanted};
+use vedette::loopback::StubResponse;
+use vedette::report::{Format, ReportOptions};
 
 use crate::support::{Mcp, World};
 
@@ -98,7 +98,7 @@ async fn hostile_text_stays_text_in_both_formats() {
     let world = World::new(&["www"]).await;
     world.scan().await;
     let title = "&lt;/code&gt;&lt;script&gt;alert(1)&lt;/script&gt; ` ![x](https://evil.test/a.png) \u{202e}";
-    world.estate.set_page("www.acme.test/", Some(Reply::html(format!("<title>{title}</title>"))));
+    world.estate.set_page("www.acme.test/", Some(StubResponse::html(format!("<title>{title}</title>"))));
     world.scan().await;
     let hit = json!({
         "template-id": "odd", "type": "http", "matched-at": world.estate.site("www.acme.test"),
@@ -131,7 +131,7 @@ async fn an_agent_reads_the_report_as_far_as_its_scopes_go() {
         assert!(templates.contains(&format!("\"vedette://projects/{{project}}/{name}\"")), "{templates}");
         let read = mcp.ask("resources/read", json!({ "uri": format!("vedette://projects/acme/{name}") })).await;
         let operator = world.service.operator();
-        let report = world.service.report(&operator, "acme", Wanted { format, ..Wanted::default() }).await.unwrap();
+        let report = world.service.report(&operator, "acme", ReportOptions { format, ..ReportOptions::default() }).await.unwrap();
         let content = &read["result"]["contents"][0];
         assert_eq!((&content["mimeType"], &content["text"]), (&json!(report.media_type), &json!(report.content)));
     }

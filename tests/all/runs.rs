@@ -5,9 +5,9 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use vedette::loopback::{Reply, WebServer};
+use vedette::loopback::{StubResponse, WebServer};
 use vedette::model::Permission;
-use vedette::orchestrator::Activation;
+use vedette::orchestrator::RestoreMarker;
 use vedette::service::{Caller, Code};
 
 use crate::support::{Mcp, Provider, World, begins, column, eventually};
@@ -22,7 +22,7 @@ fn closed_window() -> String {
 async fn slow_run(world: &World) -> Value {
     world.set(json!({ "max_rate": 10, "stages_off": ["guess"] })).await;
     let run = world.call("start_recon", json!({})).await;
-    eventually("a site was asked", async || world.estate.web.asked().len() > 1).await;
+    eventually("a site was asked", async || world.estate.web.requests().len() > 1).await;
     run
 }
 
@@ -194,7 +194,7 @@ async fn the_job_of_the_sources_is_partial_while_some_answer() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_run_says_so_when_every_source_is_dead() {
-    let broken = WebServer::start(None, |_| Reply::new(429, "text/plain", "").header("retry-after", "0"));
+    let broken = WebServer::start(None, |_| StubResponse::new(429, "text/plain", "").header("retry-after", "0"));
     let broken = broken.await.unwrap();
     let world = World::with_config(&Provider::urls(broken.port), &["www"]).await;
     world.set(json!({ "sources_off": [] })).await;
@@ -218,7 +218,7 @@ async fn the_summary_tells_each_of_its_five_states() {
 
     // What a restore leaves for readers, and still leaves if it is killed.
     let (mut tx, project) = world.service.store().lock_project(world.project.id()).await.unwrap();
-    tx.put_document(&(&project).into(), "", &Activation { since: Timestamp::now() }).await.unwrap();
+    tx.put_document(&(&project).into(), "", &RestoreMarker { since: Timestamp::now() }).await.unwrap();
     tx.commit().await.unwrap();
     assert_eq!(state().await, "activating");
 

@@ -98,10 +98,10 @@ async fn new_resolvers_reach_a_run_under_way() {
     let (world, _) = scanning_slowly().await;
     let other = DnsServer::start("acme.test A 127.0.0.1").await.unwrap();
     world.set(json!({ "resolvers": [other.address] })).await;
-    eventually("the new resolver is asked", async || other.asked().len() > 5).await;
-    let asked = world.estate.dns.asked().len();
-    eventually("it is asked more", async || other.asked().len() > 20).await;
-    assert_eq!(world.estate.dns.asked().len(), asked);
+    eventually("the new resolver is asked", async || other.queried_names().len() > 5).await;
+    let asked = world.estate.dns.queried_names().len();
+    eventually("it is asked more", async || other.queried_names().len() > 20).await;
+    assert_eq!(world.estate.dns.queried_names().len(), asked);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tokio::process::Command;
-use vedette::loopback::Reply;
+use vedette::loopback::StubResponse;
 
 use crate::support::{Mcp, World, begins, column, eventually};
 
@@ -26,7 +26,7 @@ async fn an_entry_has_a_seed_and_is_scanned_only_while_it_is_approved() {
     assert_eq!(world.call("update_scope", json!({ "add": ["shop.test", "rival.test"] })).await["pending"], 2);
     assert_eq!(world.values("domain").await, ["acme.test"]);
     world.scan().await;
-    assert!(!world.estate.dns.asked().contains(&"shop.test".to_owned()));
+    assert!(!world.estate.dns.queried_names().contains(&"shop.test".to_owned()));
 
     world.home.cli(&["scope", "approve", "acme", "shop.test", "rival.test"]).await;
     assert_eq!(world.values("domain").await, ["acme.test", "rival.test", "shop.test"]);
@@ -35,7 +35,7 @@ async fn an_entry_has_a_seed_and_is_scanned_only_while_it_is_approved() {
     assert_eq!(world.values("domain").await, ["acme.test", "shop.test"]);
     world.scan().await;
     assert!(world.estate.requests("shop.test") > 0);
-    assert!(!world.estate.dns.asked().contains(&"rival.test".to_owned()));
+    assert!(!world.estate.dns.queried_names().contains(&"rival.test".to_owned()));
 
     world.call("update_scope", json!({ "remove": ["rival.test"] })).await;
     assert_eq!(world.call("update_scope", json!({ "add": ["rival.test"] })).await["pending"], 0);
@@ -183,7 +183,7 @@ async fn a_required_proof_is_looked_up_before_every_run_and_fails_closed() {
 async fn a_new_exclusion_cuts_short_a_crawl_that_is_under_way() {
     let world = World::new(&["www"]).await;
     let links: String = ('a'..='z').map(|page| format!("<a href='/page-{page}'>more</a>")).collect();
-    world.estate.set_page("www.acme.test/", Some(Reply::html(links)));
+    world.estate.set_page("www.acme.test/", Some(StubResponse::html(links)));
     world.set(json!({ "max_rate": 10, "stages_off": ["guess"] })).await;
     world.home.cli(&["scope", "add", "acme", "www.acme.test"]).await;
     let run = world.call("start_recon", json!({})).await;
@@ -202,10 +202,10 @@ async fn a_new_exclusion_cuts_short_a_crawl_that_is_under_way() {
 async fn a_lower_ceiling_acts_on_a_live_run() {
     let (world, provider) = World::held(&["late-1"]).await;
     world.start_held().await;
-    let (lowered, before) = (Instant::now(), world.estate.web.asked().len());
+    let (lowered, before) = (Instant::now(), world.estate.web.requests().len());
     world.call("update_scope", json!({ "max_rate": 5 })).await;
     provider.release(&["late-1"]);
-    eventually("the late site was asked", async || world.estate.web.asked().len() >= before + 10).await;
+    eventually("the late site was asked", async || world.estate.web.requests().len() >= before + 10).await;
     // A slow machine only makes this truer.
     assert!(lowered.elapsed() >= Duration::from_millis(9 * 200));
 }

@@ -5,7 +5,7 @@ use std::process::{Output, Stdio};
 
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
-use vedette::loopback::Reply;
+use vedette::loopback::StubResponse;
 
 use crate::support::World;
 
@@ -54,12 +54,12 @@ async fn a_session_goes_only_to_its_host_and_is_never_shown() {
     let world = World::new(&["app", "www"]).await;
     let (estate, cookie) = (&world.estate, format!("sid={SECRET}"));
     let front = format!("<title>Hello {SECRET}</title><a href='/away'>Blog</a><a href='/u/{SECRET}'>Me</a>");
-    estate.set_page("app.acme.test/", Some(Reply::html(front).header("set-cookie", &cookie)));
-    estate.set_page("app.acme.test/away", Some(Reply::redirect(&format!("{}/", estate.site("www.acme.test")))));
+    estate.set_page("app.acme.test/", Some(StubResponse::html(front).header("set-cookie", &cookie)));
+    estate.set_page("app.acme.test/away", Some(StubResponse::redirect(&format!("{}/", estate.site("www.acme.test")))));
 
     let added = add(&world, &format!("{cookie}\n")).await;
     let withheld = world.scan().await["coverage"].to_string();
-    assert!(withheld.contains("the session was not sent") && !format!("{:?}", estate.web.asked()).contains("sid="));
+    assert!(withheld.contains("the session was not sent") && !format!("{:?}", estate.web.requests()).contains("sid="));
     world.set(json!({ "dangerous_send_sessions_unverified": true })).await;
     let mut scan = world.home.command(&["scan", "acme.test", "--project", "acme", "--yes", "--json"]);
     let scanned = scan.env("VEDETTE_LOG", "trace").output().await.unwrap();
@@ -68,7 +68,7 @@ async fn a_session_goes_only_to_its_host_and_is_never_shown() {
         assert!(!holds_secret(&output.stdout) && !holds_secret(&output.stderr));
     }
 
-    let asked = estate.web.asked();
+    let asked = estate.web.requests();
     let signed = |host: &str, path: &str| {
         let mut requests = asked.iter().filter(|asked| asked.host == host && asked.path == path).peekable();
         requests.peek().is_some().then(|| requests.any(|asked| asked.header("cookie") == Some(&cookie)))

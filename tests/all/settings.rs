@@ -112,7 +112,7 @@ async fn preflight_shows_stealth_under_the_ceiling_and_sends_nothing() {
     for arguments in [json!({}), json!({ "preset": "stealth-recon" }), json!({ "preset": "internal-network" })] {
         assert_eq!(world.call("preflight", arguments).await["settings"]["max_rate"], 2);
     }
-    assert_eq!((world.estate.web.connections(), world.estate.dns.asked().len()), (0, 0));
+    assert_eq!((world.estate.web.connections(), world.estate.dns.queried_names().len()), (0, 0));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -121,14 +121,14 @@ async fn the_passive_preset_opens_no_connection_and_removes_nothing() {
     world.estate.set_names(&["www"], "acme.test NS www.acme.test");
     world.estate.expose_git("www.acme.test", true);
     world.scan().await;
-    let (connections, lookups) = (world.estate.web.connections(), world.estate.dns.asked().len());
+    let (connections, lookups) = (world.estate.web.connections(), world.estate.dns.queried_names().len());
     let findings = column(&world.call("list_findings", json!({})).await, "check");
     assert!(findings.contains(&"exposed_git".to_owned()));
 
     let status = world.wait(&world.call("start_recon", json!({ "preset": "full-passive-scan" })).await).await;
     assert_eq!(status["state"], "completed");
     assert_eq!(world.estate.web.connections(), connections);
-    assert!(world.estate.dns.asked().len() > lookups);
+    assert!(world.estate.dns.queried_names().len() > lookups);
     assert_eq!(column(&world.call("list_findings", json!({})).await, "check"), findings);
     assert_eq!(world.call("compare_versions", json!({})).await["total"], 0);
 }

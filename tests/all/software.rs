@@ -1,7 +1,7 @@
 //! Known vulnerabilities, from feed files that the operator has loaded. Every record here is invented.
 
 use serde_json::{Value, json};
-use vedette::loopback::Reply;
+use vedette::loopback::StubResponse;
 
 use crate::support::{World, column};
 
@@ -53,8 +53,8 @@ async fn load_feeds_with(world: &World, cves: [Value; 4]) {
 
 /// Both sites have this server. `www` also has PHP and jQuery.
 fn serve(world: &World, server: &str, php: &str, jquery: &str) {
-    let front = |body| Reply::html(body).header("server", server);
-    let script = Reply::new(200, "text/javascript", format!("/*! jQuery v{jquery} */"));
+    let front = |body| StubResponse::html(body).header("server", server);
+    let script = StubResponse::new(200, "text/javascript", format!("/*! jQuery v{jquery} */"));
     world.estate.set_page("acme.test/", Some(front("<title>Acme</title>")));
     world.estate.set_page("www.acme.test/", Some(front("<script src=/app.js></script>").header("x-powered-by", php)));
     world.estate.set_page("www.acme.test/app.js", Some(script));

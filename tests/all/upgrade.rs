@@ -1,7 +1,7 @@
 //! A home of format 1 opens whole, and its findings stay as safe from false fixes as new ones.
 
 use serde_json::json;
-use vedette::loopback::Reply;
+use vedette::loopback::StubResponse;
 
 use crate::support::World;
 
@@ -39,7 +39,7 @@ async fn a_home_of_format_1_gives_the_same_answers_and_scans_on() {
     assert_eq!(answers().await, before);
 
     world.estate.expose_git("dev.acme.test", false);
-    for (front, is_open) in [(Some(Reply::html("<title>Guest network</title>")), true), (None, false)] {
+    for (front, is_open) in [(Some(StubResponse::html("<title>Guest network</title>")), true), (None, false)] {
         world.estate.set_page("dev.acme.test/", front);
         home.cli(&["scan", "acme.test", "--project", "acme", "--yes"]).await;
         assert_eq!(home.cli(&["findings", "acme", "--json"]).await.contains("exposed_git"), is_open);

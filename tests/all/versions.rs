@@ -1,7 +1,7 @@
 //! What changed, which versions are kept, and going back to one.
 
 use serde_json::{Value, json};
-use vedette::loopback::Reply;
+use vedette::loopback::StubResponse;
 
 use crate::support::{World, assert_same, begins, column, contents};
 
@@ -17,7 +17,7 @@ async fn manage(world: &World, action: &str, version: i64) -> Value {
 /// Version 2 has lost `dev` and a finding, gained `api`, and changed a title.
 async fn two_days() -> (World, Value) {
     let world = World::new(&["www", "dev"]).await;
-    let front = |title: &str| Some(Reply::html(format!("<title>{title}</title>Kettles, cups and saucers for sale")));
+    let front = |title: &str| Some(StubResponse::html(format!("<title>{title}</title>Kettles, cups and saucers for sale")));
     world.estate.set_page("www.acme.test/", front("Teapots"));
     world.estate.expose_git("www.acme.test", true);
     world.scan().await;
@@ -80,7 +80,7 @@ async fn an_unchanged_rescan_adds_no_row_to_the_graph_whatever_the_date() {
     let rows = format!("SELECT {}", tables.map(|table| format!("(SELECT count(*) FROM {table})")).join(" + "));
     let mut counts = Vec::new();
     for (date, id) in [("2027-01-04 09:15", "9f86d081884c7d65"), ("2027-01-05 23:01", "2c26b46b68ffc68f")] {
-        let page = Reply::html(format!("<title>Status</title>It is {date}, request {id}"));
+        let page = StubResponse::html(format!("<title>Status</title>It is {date}, request {id}"));
         world.estate.set_page("www.acme.test/", Some(page.header("x-request-id", id).header("etag", id)));
         world.scan().await;
         counts.push(world.home.sql(&rows).await);

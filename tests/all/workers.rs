@@ -7,7 +7,7 @@ use redis::Commands;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::process::{Child, Command};
-use vedette::loopback::Reply;
+use vedette::loopback::StubResponse;
 use vedette::service::Service;
 use vedette::settings::Config;
 
@@ -31,8 +31,8 @@ impl Fleet {
         let mut world = World::new(&["www", "api", "ledger-7f3", "shop", "www.shop"]).await;
         world.home.cli(&["scope", "add", "acme", "*.shop.acme.test"]).await;
         let link = format!("<script src='{}/books'></script>", world.estate.site("ledger-7f3.acme.test"));
-        world.estate.set_page("www.shop.acme.test/", Some(Reply::html(link)));
-        world.estate.set_page("ledger-7f3.acme.test/books", Some(Reply::new(200, "text/javascript", "let books;")));
+        world.estate.set_page("www.shop.acme.test/", Some(StubResponse::html(link)));
+        world.estate.set_page("ledger-7f3.acme.test/books", Some(StubResponse::new(200, "text/javascript", "let books;")));
         world.estate.expose_git("api.acme.test", true);
         let config = Config { redis: Some(redis::Client::open(redis.url.as_str()).unwrap()), ..world.home.config() };
         world.service = Service::open(config).await.unwrap();
@@ -81,16 +81,16 @@ impl Fleet {
 
     /// Connections and requests so far.
     fn traffic(&self) -> usize {
-        self.world.estate.web.connections() + self.world.estate.web.asked().len()
+        self.world.estate.web.connections() + self.world.estate.web.requests().len()
     }
 
     async fn falls_silent(&self, hands: &[Hand]) {
         eventually("the workers have left their jobs", async || !hands.iter().any(Hand::is_busy)).await;
         // For what is already on its way.
         tokio::time::sleep(Duration::from_secs(1)).await;
-        let before = (self.traffic(), self.world.estate.dns.asked().len());
+        let before = (self.traffic(), self.world.estate.dns.queried_names().len());
         tokio::time::sleep(Duration::from_secs(1)).await;
-        assert_eq!((self.traffic(), self.world.estate.dns.asked().len()), before);
+        assert_eq!((self.traffic(), self.world.estate.dns.queried_names().len()), before);
     }
 
     fn connection(&self) -> redis::Connection {
@@ -160,7 +160,7 @@ async fn an_exclusion_reaches_a_worker_in_the_middle_of_its_job() {
     let Some(fleet) = Fleet::new().await else { return };
     let (started, _hands) = fleet.start_slowly().await;
     let world = &fleet.world;
-    let requests = || world.estate.web.asked().iter().filter(|asked| asked.host == "www.acme.test").count();
+    let requests = || world.estate.web.requests().iter().filter(|asked| asked.host == "www.acme.test").count();
     eventually("its site was asked", async || requests() > 0).await;
     world.call("update_scope", json!({ "exclude": ["www.acme.test"] })).await;
     let sent = fleet.traffic();
@@ -169,7 +169,7 @@ async fn an_exclusion_reaches_a_worker_in_the_middle_of_its_job() {
     world.set(json!({ "max_rate": null })).await;
     assert_eq!(world.wait(&started).await["state"], "completed");
     assert_eq!(requests(), before);
-    assert!(world.estate.web.asked().iter().filter(|asked| asked.host == "api.acme.test").count() > before);
+    assert!(world.estate.web.requests().iter().filter(|asked| asked.host == "api.acme.test").count() > before);
 }
 
 #[tokio::test(flavor = "multi_thread")]

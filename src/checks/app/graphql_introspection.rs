@@ -71,9 +71,9 @@ mod tests {
     use super::super::testing::{run_with_handler, whole};
     use super::*;
     use crate::inspect::crawl_summary::CrawlSummary;
-    use crate::loopback::{Asked, Reply};
+    use crate::loopback::{RecordedRequest, StubResponse};
 
-    async fn verdict(handler: fn(&Asked) -> Reply) -> Verdict {
+    async fn verdict(handler: fn(&RecordedRequest) -> StubResponse) -> Verdict {
         run_with_handler(
             &CHECK,
             CrawlSummary { graphql: whole(vec!["/graphql".to_owned()]), ..CrawlSummary::default() },
@@ -85,9 +85,9 @@ mod tests {
     #[tokio::test]
     async fn a_schema_fires_by_post_or_by_get() {
         const SCHEMA: &str = r#"{"data":{"__schema":{"queryType":{"name":"Query"},"types":[{"name":"Query"}]}}}"#;
-        assert_eq!(verdict(|_| Reply::new(200, "application/json", SCHEMA)).await.violations()[0].evidence["types"], 1);
-        let by_get = |request: &Asked| {
-            if request.method == "GET" { Reply::html(SCHEMA) } else { Reply::new(405, "text/plain", "") }
+        assert_eq!(verdict(|_| StubResponse::new(200, "application/json", SCHEMA)).await.violations()[0].evidence["types"], 1);
+        let by_get = |request: &RecordedRequest| {
+            if request.method == "GET" { StubResponse::html(SCHEMA) } else { StubResponse::new(405, "text/plain", "") }
         };
         assert_eq!(verdict(by_get).await.violations().len(), 1);
     }
@@ -95,7 +95,7 @@ mod tests {
     #[tokio::test]
     async fn a_refusal_passes_and_a_rate_limit_is_inconclusive() {
         const REFUSAL: &str = r#"{"data":{"__schema":null},"errors":[{"message":"__schema is not allowed"}]}"#;
-        assert_eq!(verdict(|_| Reply::new(400, "application/json", REFUSAL)).await, Verdict::Pass);
-        assert!(matches!(verdict(|_| Reply::new(429, "text/plain", "")).await, Verdict::CouldNotTell(_)));
+        assert_eq!(verdict(|_| StubResponse::new(400, "application/json", REFUSAL)).await, Verdict::Pass);
+        assert!(matches!(verdict(|_| StubResponse::new(429, "text/plain", "")).await, Verdict::CouldNotTell(_)));
     }
 }

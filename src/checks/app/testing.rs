@@ -3,7 +3,7 @@
 use crate::checks::test_site::{finding_of, no_feeds};
 use crate::checks::{CatchAllBaseline, Check, CheckFn, SiteSubject, Verdict, Violation, Visit};
 use crate::inspect::crawl_summary::{Collected, Completeness, CrawlSummary};
-use crate::loopback::{Asked, Reply, WebServer};
+use crate::loopback::{RecordedRequest, StubResponse, WebServer};
 use crate::net::testing::Bench;
 
 pub(super) fn whole<T>(items: Vec<T>) -> Collected<T> {
@@ -12,10 +12,10 @@ pub(super) fn whole<T>(items: Vec<T>) -> Collected<T> {
 
 /// Runs a check that reads only the crawl summary.
 pub(super) async fn run_check(check: &Check, survey: CrawlSummary) -> Verdict {
-    run_with_handler(check, survey, |_| Reply::html("<title>Shop</title>")).await
+    run_with_handler(check, survey, |_| StubResponse::html("<title>Shop</title>")).await
 }
 
-pub(super) async fn run_with_handler(check: &Check, survey: CrawlSummary, handler: fn(&Asked) -> Reply) -> Verdict {
+pub(super) async fn run_with_handler(check: &Check, survey: CrawlSummary, handler: fn(&RecordedRequest) -> StubResponse) -> Verdict {
     let server = WebServer::start(None, handler).await.unwrap();
     run_on_port(check, survey, &Bench::new(&[server.port]).await, server.port).await
 }
@@ -26,7 +26,7 @@ pub(super) async fn run_on_port(check: &Check, survey: CrawlSummary, bench: &Ben
 
 /// Runs a check on a site that has only a front page, with `earlier` as its previous finding.
 pub(super) async fn run_after_finding(check: &Check, survey: CrawlSummary, earlier: Violation) -> Verdict {
-    let server = WebServer::start(None, |_| Reply::html("<title>Shop</title>")).await.unwrap();
+    let server = WebServer::start(None, |_| StubResponse::html("<title>Shop</title>")).await.unwrap();
     run_with(check, survey, &Bench::new(&[server.port]).await, server.port, Some(earlier)).await
 }
 

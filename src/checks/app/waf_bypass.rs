@@ -81,19 +81,19 @@ mod tests {
     use super::super::testing::{run_after_finding, run_on_port, whole};
     use super::*;
     use crate::inspect::crawl_summary::{CrawlSummary, OriginServer};
-    use crate::loopback::{Asked, Reply, WebServer};
+    use crate::loopback::{RecordedRequest, StubResponse, WebServer};
     use crate::model::Scheme;
     use crate::net::testing::Bench;
 
-    fn shop(_: &Asked) -> Reply {
-        Reply::html("<title>Shop</title><p>Teapots, kettles and cups, sent to your door.")
+    fn shop(_: &RecordedRequest) -> StubResponse {
+        StubResponse::html("<title>Shop</title><p>Teapots, kettles and cups, sent to your door.")
     }
 
-    fn firewall(request: &Asked) -> Reply {
-        if request.query.contains("UNION") { Reply::new(403, "text/html", "No") } else { shop(request) }
+    fn firewall(request: &RecordedRequest) -> StubResponse {
+        if request.query.contains("UNION") { StubResponse::new(403, "text/html", "No") } else { shop(request) }
     }
 
-    async fn verdict(edge: fn(&Asked) -> Reply, origin: fn(&Asked) -> Reply) -> Verdict {
+    async fn verdict(edge: fn(&RecordedRequest) -> StubResponse, origin: fn(&RecordedRequest) -> StubResponse) -> Verdict {
         let (edge, origin) =
             (WebServer::start(None, edge).await.unwrap(), WebServer::start(None, origin).await.unwrap());
         let bench = Bench::new(&[edge.port, origin.port]).await;
@@ -118,20 +118,20 @@ mod tests {
     async fn it_passes_unless_all_three_conditions_hold() {
         assert_eq!(verdict(shop, shop).await, Verdict::Pass);
         assert_eq!(verdict(firewall, firewall).await, Verdict::Pass);
-        assert_eq!(verdict(firewall, |_| Reply::redirect("/login")).await, Verdict::Pass);
+        assert_eq!(verdict(firewall, |_| StubResponse::redirect("/login")).await, Verdict::Pass);
         assert_eq!(
-            verdict(firewall, |_| Reply::html("<title>Shop</title><p>Sign in to the back office to go on.")).await,
+            verdict(firewall, |_| StubResponse::html("<title>Shop</title><p>Sign in to the back office to go on.")).await,
             Verdict::Pass
         );
     }
 
     #[tokio::test]
     async fn a_rate_limit_or_a_refusal_of_any_query_is_inconclusive() {
-        let limits = |request: &Asked| {
-            if request.query.contains("UNION") { Reply::new(429, "text/html", "") } else { shop(request) }
+        let limits = |request: &RecordedRequest| {
+            if request.query.contains("UNION") { StubResponse::new(429, "text/html", "") } else { shop(request) }
         };
         let refuses =
-            |request: &Asked| if request.query.is_empty() { shop(request) } else { Reply::new(403, "text/html", "") };
+            |request: &RecordedRequest| if request.query.is_empty() { shop(request) } else { StubResponse::new(403, "text/html", "") };
         assert!(matches!(verdict(limits, shop).await, Verdict::CouldNotTell(_)));
         assert!(matches!(verdict(refuses, shop).await, Verdict::CouldNotTell(_)));
     }

@@ -3,7 +3,7 @@
 use super::domain;
 use crate::checks::{Check, CheckFn, NameSubject, Verdict, Violation};
 use crate::model::Severity;
-use crate::net::dns::{Outcome, RecordType};
+use crate::net::dns::{DnsOutcome, RecordType};
 
 pub(super) const CHECK: Check = Check {
     id: "dnssec_missing",
@@ -25,10 +25,10 @@ async fn run(subject: &NameSubject<'_>) -> Result<Verdict, Verdict> {
     domain::require_registered(subject)?;
     for kind in [RecordType::DNSKEY, RecordType::DS] {
         match subject.gate.lookup(subject.name, kind).await.outcome {
-            Outcome::Records => {}
-            Outcome::NoData => return Ok(Verdict::Fail(vec![Violation::from_evidence("missing", kind.to_string())])),
+            DnsOutcome::Records => {}
+            DnsOutcome::NoData => return Ok(Verdict::Fail(vec![Violation::from_evidence("missing", kind.to_string())])),
             // The name is known to exist, so NXDOMAIN can only be a server's mistake.
-            Outcome::NoName | Outcome::Unknown => return Err(domain::lookup_failed()),
+            DnsOutcome::NoName | DnsOutcome::Unknown => return Err(domain::lookup_failed()),
         }
     }
     Ok(Verdict::Pass)

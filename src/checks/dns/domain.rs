@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::checks::{NameSubject, Verdict};
-use crate::net::dns::{Answer, RecordType};
+use crate::net::dns::{DnsAnswer, RecordType};
 
 /// Returns `Ok` if the name is a registered domain. Otherwise returns the verdict for a check that
 /// needs one: `DoesNotApply`, or `CouldNotTell` if a lookup failed.
@@ -35,7 +35,7 @@ pub(super) async fn spf(subject: &NameSubject<'_>) -> Result<Vec<String>, Verdic
 }
 
 /// Returns the SPF records among TXT records, or `None` if the lookup failed.
-pub(super) fn spf_in(txt: &Answer) -> Option<Vec<String>> {
+pub(super) fn spf_in(txt: &DnsAnswer) -> Option<Vec<String>> {
     let is_spf = |text: &&str| text.split(' ').next().is_some_and(|version| version.eq_ignore_ascii_case("v=spf1"));
     txt.is_known().then(|| txt.texts().filter(is_spf).map(str::to_owned).collect())
 }

@@ -5,15 +5,15 @@ use super::domain::lookup_failed;
 use crate::checks::{Verdict, Violation};
 use crate::model::{DomainName, Severity};
 use crate::net::Gate;
-use crate::net::dns::{Answer, Outcome, RecordType};
+use crate::net::dns::{DnsAnswer, DnsOutcome, RecordType};
 
 /// Reports each host in `records` that does not exist. If nobody can register the host's domain,
 /// the violation is low and has `stale_title` as its title.
-pub(super) async fn check_dangling(gate: &Gate, records: &Answer, stale_title: &'static str) -> Verdict {
+pub(super) async fn check_dangling(gate: &Gate, records: &DnsAnswer, stale_title: &'static str) -> Verdict {
     match records.outcome {
-        Outcome::Records => {}
-        Outcome::NoData | Outcome::NoName => return Verdict::DoesNotApply,
-        Outcome::Unknown => return lookup_failed(),
+        DnsOutcome::Records => {}
+        DnsOutcome::NoData | DnsOutcome::NoName => return Verdict::DoesNotApply,
+        DnsOutcome::Unknown => return lookup_failed(),
     }
     // Some providers verify domain ownership with a record that deliberately points to `.invalid`.
     let mut hosts: Vec<&DomainName> = records.hosts().filter(|host| !host.as_str().ends_with(".invalid")).collect();
@@ -22,7 +22,7 @@ pub(super) async fn check_dangling(gate: &Gate, records: &Answer, stale_title: &
     for host in hosts.into_iter().take(MAX_HOSTS) {
         let address = gate.lookup(host, RecordType::A).await;
         complete &= address.is_known();
-        if address.outcome != Outcome::NoName {
+        if address.outcome != DnsOutcome::NoName {
             continue;
         }
         let violation = Violation::from_evidence("host", host).instance(host);
@@ -31,11 +31,11 @@ pub(super) async fn check_dangling(gate: &Gate, records: &Answer, stale_title: &
             continue;
         };
         match gate.lookup(&domain, RecordType::NS).await.outcome {
-            Outcome::NoName => violations.push(violation.and("missing_domain", domain)),
-            Outcome::Records | Outcome::NoData => {
+            DnsOutcome::NoName => violations.push(violation.and("missing_domain", domain)),
+            DnsOutcome::Records | DnsOutcome::NoData => {
                 violations.push(violation.with_severity(Severity::Low).with_title(stale_title))
             }
-            Outcome::Unknown => complete = false,
+            DnsOutcome::Unknown => complete = false,
         }
     }
     verdict(violations, complete)

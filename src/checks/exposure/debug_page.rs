@@ -90,14 +90,14 @@ mod tests {
 
     #[tokio::test]
     async fn the_error_for_a_random_path_shows_debug_mode() {
-        let handler = |request: &Asked| {
-            if request.path == "/" { Reply::html("Shop") } else { Reply::new(404, "text/html", DJANGO) }
+        let handler = |request: &RecordedRequest| {
+            if request.path == "/" { StubResponse::html("Shop") } else { StubResponse::new(404, "text/html", DJANGO) }
         };
         assert_eq!(only_violation(over_http(&CHECK, handler).await).instance, "Django");
     }
 
     #[tokio::test]
     async fn an_article_about_debug_mode_passes() {
-        assert_eq!(over_http(&CHECK, serving([("/", Reply::html(DJANGO))])).await, Verdict::Pass);
+        assert_eq!(over_http(&CHECK, serving([("/", StubResponse::html(DJANGO))])).await, Verdict::Pass);
     }
 }

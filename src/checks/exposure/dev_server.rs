@@ -72,15 +72,15 @@ mod tests {
 
     #[tokio::test]
     async fn the_server_header_reveals_a_development_server() {
-        let handler = |_: &Asked| Reply::html("Shop").header("server", "Werkzeug/3.0.1 Python/3.12.1");
+        let handler = |_: &RecordedRequest| StubResponse::html("Shop").header("server", "Werkzeug/3.0.1 Python/3.12.1");
         assert_eq!(only_violation(over_http(&CHECK, handler).await).instance, "Werkzeug");
     }
 
     #[tokio::test]
     async fn a_reload_client_counts_only_if_it_is_served() {
-        let front = || ("/", Reply::html("<script type=module src=/@vite/client></script>"));
+        let front = || ("/", StubResponse::html("<script type=module src=/@vite/client></script>"));
         let client =
-            ("/@vite/client", Reply::new(200, "text/javascript", "import '/node_modules/vite/dist/client/env.mjs'"));
+            ("/@vite/client", StubResponse::new(200, "text/javascript", "import '/node_modules/vite/dist/client/env.mjs'"));
         assert_eq!(only_violation(over_http(&CHECK, serving([front(), client])).await).instance, "Vite");
         assert_eq!(over_http(&CHECK, serving([front()])).await, Verdict::Pass);
     }

@@ -132,9 +132,9 @@ mod tests {
     #[tokio::test]
     async fn linked_folders_and_those_above_a_file_make_one_finding() {
         let pages = [
-            ("/", Reply::html("<a href=/files/>Files</a><img src=/static/img/a.png>")),
-            ("/files/", Reply::html("<title>Index of /files/</title><a href=../>../</a>")),
-            ("/static/", Reply::html("<title>Directory listing for /static/</title>")),
+            ("/", StubResponse::html("<a href=/files/>Files</a><img src=/static/img/a.png>")),
+            ("/files/", StubResponse::html("<title>Index of /files/</title><a href=../>../</a>")),
+            ("/static/", StubResponse::html("<title>Directory listing for /static/</title>")),
         ];
         assert_eq!(
             only_violation(over_http(&CHECK, serving(pages)).await).evidence["folders"].as_array().unwrap().len(),
@@ -145,15 +145,15 @@ mod tests {
     #[tokio::test]
     async fn a_page_that_only_sounds_like_one_passes() {
         for title in ["Index of authors", "Index of /etc explained"] {
-            assert_eq!(over_http(&CHECK, move |_| Reply::html(format!("<title>{title}</title>"))).await, Verdict::Pass);
+            assert_eq!(over_http(&CHECK, move |_| StubResponse::html(format!("<title>{title}</title>"))).await, Verdict::Pass);
         }
     }
 
     #[tokio::test]
     async fn directories_beyond_the_limit_make_it_inconclusive() {
         let images: String = (0..500).map(|folder| format!("<img src=/{folder}/a.png>")).collect();
-        let site = TestSite::start(false, serving([("/", Reply::html(images))])).await;
+        let site = TestSite::start(false, serving([("/", StubResponse::html(images))])).await;
         assert!(is_inconclusive(&site.verdict(&CHECK).await));
-        assert_eq!(site.server.asked().len(), 1 + MAX_FOLDERS);
+        assert_eq!(site.server.requests().len(), 1 + MAX_FOLDERS);
     }
 }

@@ -80,17 +80,17 @@ mod tests {
         assert_eq!(verdict.violations().len(), 2);
         assert!(!format!("{verdict:?}").contains("Ada"));
         let pages =
-            [("/www.zip", Reply::html("Soon")), ("/db.sql", Reply::html("<p>CREATE TABLE is explained here</p>"))];
+            [("/www.zip", StubResponse::html("Soon")), ("/db.sql", StubResponse::html("<p>CREATE TABLE is explained here</p>"))];
         assert_eq!(over_http(&CHECK, serving(pages)).await, Verdict::Pass);
     }
 
     #[tokio::test]
     async fn product_files_are_requested_only_after_a_hint() {
         let copy = || ("/wp-config.php~", plain("<?php define('DB_PASSWORD', 'x');"));
-        let hinted = serving([("/", Reply::html("<img src=/wp-content/a.png>")), copy()]);
+        let hinted = serving([("/", StubResponse::html("<img src=/wp-content/a.png>")), copy()]);
         assert_eq!(only_violation(over_http(&CHECK, hinted).await).severity, Some(Severity::Critical));
         let site = TestSite::start(false, serving([copy()])).await;
         site.verdict(&CHECK).await;
-        assert!(site.server.asked().iter().all(|request| !request.path.contains("php")));
+        assert!(site.server.requests().iter().all(|request| !request.path.contains("php")));
     }
 }

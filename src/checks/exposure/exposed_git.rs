@@ -56,14 +56,14 @@ mod tests {
 
     #[tokio::test]
     async fn a_catch_all_passes_whatever_it_says() {
-        assert_eq!(over_http(&CHECK, |_| Reply::html("<title>Shop</title>")).await, Verdict::Pass);
+        assert_eq!(over_http(&CHECK, |_| StubResponse::html("<title>Shop</title>")).await, Verdict::Pass);
         assert_eq!(over_http(&CHECK, |_| plain("ref: refs/heads/main\n")).await, Verdict::Pass);
     }
 
     #[tokio::test]
     async fn a_failure_on_the_path_fixes_nothing() {
         assert!(is_inconclusive(
-            &over_http(&CHECK, serving([("/.git/HEAD", Reply::new(500, "text/plain", ""))])).await
+            &over_http(&CHECK, serving([("/.git/HEAD", StubResponse::new(500, "text/plain", ""))])).await
         ));
     }
 }

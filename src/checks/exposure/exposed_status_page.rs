@@ -105,7 +105,7 @@ mod tests {
     #[tokio::test]
     async fn each_page_is_a_finding_of_its_own() {
         let pages = [
-            ("/server-status", Reply::html("<h1>Apache Server Status for acme.test</h1>")),
+            ("/server-status", StubResponse::html("<h1>Apache Server Status for acme.test</h1>")),
             ("/metrics", plain("# HELP up Up\n# TYPE up gauge\nup 1\n")),
             ("/actuator/env", plain(r#"{"activeProfiles":[],"propertySources":[]}"#)),
         ];
@@ -118,7 +118,7 @@ mod tests {
     #[tokio::test]
     async fn other_pages_at_those_paths_pass() {
         let pages =
-            [("/metrics", Reply::html("<pre>\n# TYPE up gauge</pre>")), ("/info.php", Reply::html("PHP Version 8"))];
+            [("/metrics", StubResponse::html("<pre>\n# TYPE up gauge</pre>")), ("/info.php", StubResponse::html("PHP Version 8"))];
         assert_eq!(over_http(&CHECK, serving(pages)).await, Verdict::Pass);
     }
 }

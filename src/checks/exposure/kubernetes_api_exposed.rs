@@ -52,7 +52,7 @@ mod tests {
     use crate::checks::test_site::*;
 
     async fn answering(status: u16, document: &str) -> Verdict {
-        over_https(&CHECK, serving([("/api", Reply::new(status, "application/json", document))])).await
+        over_https(&CHECK, serving([("/api", StubResponse::new(status, "application/json", document))])).await
     }
 
     #[tokio::test]

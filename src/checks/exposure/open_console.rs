@@ -108,16 +108,16 @@ mod tests {
     use crate::checks::Verdict;
     use crate::checks::test_site::*;
 
-    async fn jenkins(script: Reply) -> Verdict {
-        let front = Reply::html("<title>Dashboard</title>").header("x-jenkins", "2.440");
+    async fn jenkins(script: StubResponse) -> Verdict {
+        let front = StubResponse::html("<title>Dashboard</title>").header("x-jenkins", "2.440");
         over_http(&CHECK, serving([("/", front), ("/script", script)])).await
     }
 
     #[tokio::test]
     async fn an_open_console_fails_and_one_that_asks_to_sign_in_passes() {
-        let open = Reply::html(r#"<h1>Script Console</h1><textarea name="script"></textarea>"#);
+        let open = StubResponse::html(r#"<h1>Script Console</h1><textarea name="script"></textarea>"#);
         assert_eq!(only_violation(jenkins(open).await).instance, "Jenkins script console");
-        assert_eq!(jenkins(Reply::redirect("/login?from=%2Fscript")).await, Verdict::Pass);
-        assert_eq!(jenkins(Reply::new(403, "text/html", "Authentication required")).await, Verdict::Pass);
+        assert_eq!(jenkins(StubResponse::redirect("/login?from=%2Fscript")).await, Verdict::Pass);
+        assert_eq!(jenkins(StubResponse::new(403, "text/html", "Authentication required")).await, Verdict::Pass);
     }
 }

@@ -72,10 +72,10 @@ mod tests {
     use crate::checks::test_site::*;
 
     async fn wordpress(step: &str) -> Verdict {
-        let installer = Reply::html(format!("<body class=\"wp-core-ui\">{step}"));
+        let installer = StubResponse::html(format!("<body class=\"wp-core-ui\">{step}"));
         over_http(
             &CHECK,
-            serving([("/", Reply::redirect("/wp-admin/install.php")), ("/wp-admin/install.php", installer)]),
+            serving([("/", StubResponse::redirect("/wp-admin/install.php")), ("/wp-admin/install.php", installer)]),
         )
         .await
     }

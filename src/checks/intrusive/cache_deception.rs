@@ -90,9 +90,9 @@ mod tests {
         over_http(&CHECK, move |request| {
             let hit = caches && request.path.ends_with(".css") && !seen.lock().insert(request.path.clone());
             match request.path.as_str() {
-                "/" => Reply::html("<a href=/account>Account</a>"),
-                path if !path.starts_with(below) => Reply::not_found(),
-                _ => Reply::html("Your orders")
+                "/" => StubResponse::html("<a href=/account>Account</a>"),
+                path if !path.starts_with(below) => StubResponse::not_found(),
+                _ => StubResponse::html("Your orders")
                     .header("cache-control", "private")
                     .header("x-cache", if hit { "HIT" } else { "MISS" }),
             }

@@ -51,8 +51,8 @@ mod tests {
     use super::*;
     use crate::checks::test_site::*;
 
-    fn cache(request: &Asked) -> Reply {
-        if request.method == "PURGE" { plain("Purged") } else { Reply::not_found() }
+    fn cache(request: &RecordedRequest) -> StubResponse {
+        if request.method == "PURGE" { plain("Purged") } else { StubResponse::not_found() }
     }
 
     #[tokio::test]
@@ -62,8 +62,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_server_that_treats_it_as_a_get_passes() {
-        let known = |request: &Asked| {
-            if request.method == "VEDETTE" { Reply::new(400, "text/plain", "") } else { Reply::html("Shop") }
+        let known = |request: &RecordedRequest| {
+            if request.method == "VEDETTE" { StubResponse::new(400, "text/plain", "") } else { StubResponse::html("Shop") }
         };
         assert_eq!(over_http(&CHECK, known).await, Verdict::Pass);
     }
@@ -73,6 +73,6 @@ mod tests {
         let site = TestSite::start(false, cache).await;
         site.bench.change(|policy| policy.settings.intrusive_checks = false);
         assert!(is_inconclusive(&site.verdict(&CHECK).await));
-        assert_eq!(site.server.asked().len(), 1);
+        assert_eq!(site.server.requests().len(), 1);
     }
 }

@@ -74,7 +74,7 @@ mod tests {
 
     /// Starts a site whose front page builds a link from `X-Forwarded-Host`, behind a cache that
     /// uses `key` as its cache key.
-    async fn site(key: fn(&Asked) -> String) -> TestSite {
+    async fn site(key: fn(&RecordedRequest) -> String) -> TestSite {
         let store = parking_lot::Mutex::new(std::collections::HashMap::new());
         TestSite::start(false, move |request| {
             let host = request.header("x-forwarded-host").filter(|_| request.path == "/").unwrap_or("www.acme.test");
@@ -82,7 +82,7 @@ mod tests {
             let status = if store.contains_key(&key(request)) { "HIT" } else { "MISS" };
             let page: &String =
                 store.entry(key(request)).or_insert_with(|| format!("<script src=//{host}/a.js></script>"));
-            Reply::html(page.clone()).header("x-cache", status)
+            StubResponse::html(page.clone()).header("x-cache", status)
         })
         .await
     }
@@ -105,7 +105,7 @@ mod tests {
         assert!(site.verdict(&CHECK).await.violations().is_empty());
         assert!(
             site.server
-                .asked()
+                .requests()
                 .iter()
                 .all(|request| request.path != "/" || request.header("x-forwarded-host").is_none())
         );

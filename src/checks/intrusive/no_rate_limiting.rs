@@ -117,11 +117,11 @@ mod tests {
     use super::*;
     use crate::checks::test_site::*;
 
-    async fn site(action: &'static str, handler: fn(usize) -> Reply) -> TestSite {
+    async fn site(action: &'static str, handler: fn(usize) -> StubResponse) -> TestSite {
         let attempts = std::sync::atomic::AtomicUsize::new(0);
         TestSite::start(false, move |request| match request.method.as_str() {
             "POST" => handler(attempts.fetch_add(1, std::sync::atomic::Ordering::Relaxed)),
-            _ => Reply::html(format!(
+            _ => StubResponse::html(format!(
                 "<form method=post action={action}><input name=u><input type=password name=p></form>"
             )),
         })
@@ -130,10 +130,10 @@ mod tests {
 
     #[tokio::test]
     async fn ten_rejections_of_a_random_user_fail() {
-        let site = site("/session", |_| Reply::html("Wrong password")).await;
+        let site = site("/session", |_| StubResponse::html("Wrong password")).await;
         only_violation(site.verdict(&CHECK).await);
         assert_eq!(
-            site.server.asked().iter().filter(|request| request.body.starts_with(b"u=vedette-")).count(),
+            site.server.requests().iter().filter(|request| request.body.starts_with(b"u=vedette-")).count(),
             ATTEMPTS
         );
     }
@@ -141,20 +141,20 @@ mod tests {
     #[tokio::test]
     async fn a_limit_passes_and_ends_the_burst() {
         let site =
-            site("/session", |attempts_made| Reply::new(if attempts_made < 3 { 401 } else { 429 }, "text/plain", ""))
+            site("/session", |attempts_made| StubResponse::new(if attempts_made < 3 { 401 } else { 429 }, "text/plain", ""))
                 .await;
         assert_eq!(site.verdict(&CHECK).await, Verdict::Pass);
-        assert_eq!(site.server.asked().len(), 5);
+        assert_eq!(site.server.requests().len(), 5);
     }
 
     #[tokio::test]
     async fn a_page_that_ignores_the_post_proves_nothing() {
-        assert!(is_inconclusive(&site("/session", |_| Reply::html("Shop")).await.verdict(&CHECK).await));
+        assert!(is_inconclusive(&site("/session", |_| StubResponse::html("Shop")).await.verdict(&CHECK).await));
     }
 
     #[tokio::test]
     async fn a_form_that_makes_an_account_is_never_sent() {
-        let site = site("/register", |_| Reply::html("Welcome")).await;
-        assert_eq!((site.verdict(&CHECK).await, site.server.asked().len()), (Verdict::Pass, 1));
+        let site = site("/register", |_| StubResponse::html("Welcome")).await;
+        assert_eq!((site.verdict(&CHECK).await, site.server.requests().len()), (Verdict::Pass, 1));
     }
 }

@@ -21,7 +21,7 @@ pub(super) const CHECK: Check = Check {
 
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
     let operation = |response: &[u8]| response.first_chunk::<9>().map(|header| (header[0], header[4]));
-    Ok(match port::connect(subject, "cql").await?.ask(STARTUP, operation).await? {
+    Ok(match port::connect(subject, "cql").await?.request(STARTUP, operation).await? {
         (RESPONSE, READY) => port::no_auth("STARTUP", "READY"),
         (RESPONSE, AUTHENTICATE) => Verdict::Pass,
         _ => port::unexpected_response(),

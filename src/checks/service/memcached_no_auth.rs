@@ -20,7 +20,7 @@ pub(super) const CHECK: Check = Check {
 
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
     let mut stream = port::connect(subject, "memcached").await?;
-    Ok(match stream.ask(format!("get {}\r\n", random_word()).as_bytes(), port::first_line).await?.as_str() {
+    Ok(match stream.request(format!("get {}\r\n", random_word()).as_bytes(), port::first_line).await?.as_str() {
         "END" => port::no_auth("get, for a made-up key", "END"),
         response if response.starts_with("CLIENT_ERROR unauthenticated") => Verdict::Pass,
         _ => port::unexpected_response(),

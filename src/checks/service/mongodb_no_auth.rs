@@ -26,12 +26,12 @@ pub(super) const CHECK: Check = Check {
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
     let command = document(&[COMMAND, b"\x02$db\0\x06\0\0\0admin\0"].concat());
     let response =
-        match port::connect(subject, "mongodb").await?.ask(&message(OP_MSG, &[0; 5], &command), complete_message).await
+        match port::connect(subject, "mongodb").await?.request(&message(OP_MSG, &[0; 5], &command), complete_message).await
         {
             // Servers older than version 3.6 disconnect when they get an `OP_MSG`.
             Err(NetError::Broken) => {
                 let query = message(OP_QUERY, b"\0\0\0\0admin.$cmd\0\0\0\0\0\x01\0\0\0", &document(COMMAND));
-                port::connect(subject, "mongodb").await?.ask(&query, complete_message).await?
+                port::connect(subject, "mongodb").await?.request(&query, complete_message).await?
             }
             response => response?,
         };

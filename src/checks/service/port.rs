@@ -25,7 +25,7 @@ pub(super) async fn connect(subject: &ServiceSubject<'_>, wanted: &str) -> Resul
 
 /// Starts TLS on an open connection.
 pub(super) async fn start_tls(subject: &ServiceSubject<'_>, stream: Stream) -> Result<Stream, NetError> {
-    Ok(stream.secure(&subject.target.host(), Offer::default()).await?.0)
+    Ok(stream.start_tls(&subject.target.host(), Offer::default()).await?.0)
 }
 
 /// Reports that the scanner can reach a service. `name` goes into the title, so it must not come

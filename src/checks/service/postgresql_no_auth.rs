@@ -41,7 +41,7 @@ async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
 
 /// Sends a startup message for the user `postgres`, and reads whether the server lets it in.
 async fn try_login(mut stream: Stream) -> Verdict {
-    let response = match stream.ask(STARTUP, first_message).await {
+    let response = match stream.request(STARTUP, first_message).await {
         Ok(response) => response,
         Err(error) => return error.into(),
     };

@@ -23,14 +23,14 @@ pub(super) const CHECK: Check = Check {
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
     let mut stream = port::connect(subject, "redis").await?;
     let is_refusal = |response: &str| ["-NOAUTH", "-NOPERM", "-DENIED"].iter().any(|start| response.starts_with(start));
-    let pong = stream.ask(b"*1\r\n$4\r\nPING\r\n", port::first_line).await?;
+    let pong = stream.request(b"*1\r\n$4\r\nPING\r\n", port::first_line).await?;
     if pong != "+PONG" {
         return Ok(if is_refusal(&pong) { Verdict::Pass } else { port::unexpected_response() });
     }
     // An ACL may allow PING for health checks and nothing else, so a key command is tried too.
     let key = random_word();
     let exists =
-        stream.ask(format!("*2\r\n$6\r\nEXISTS\r\n${}\r\n{key}\r\n", key.len()).as_bytes(), port::first_line).await?;
+        stream.request(format!("*2\r\n$6\r\nEXISTS\r\n${}\r\n{key}\r\n", key.len()).as_bytes(), port::first_line).await?;
     Ok(if is_refusal(&exists) { Verdict::Pass } else { port::no_auth("PING", &pong) })
 }
 

@@ -36,7 +36,7 @@ struct SmtpReply {
 
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
     let mut stream = port::connect(subject, "smtp").await?;
-    if stream.gather(REPLY_TIMEOUT, SmtpReply::parse).await?.code != 220 {
+    if stream.read_until(REPLY_TIMEOUT, SmtpReply::parse).await?.code != 220 {
         return Err(Verdict::could_not_tell("the server rejected the connection"));
     }
     let mut sender = start_mail(&mut stream).await?;
@@ -81,7 +81,7 @@ async fn start_mail(stream: &mut Stream) -> Result<SmtpReply, NetError> {
 
 async fn send_command(stream: &mut Stream, command: &str) -> Result<SmtpReply, NetError> {
     stream.send(format!("{command}\r\n").as_bytes()).await?;
-    stream.gather(REPLY_TIMEOUT, SmtpReply::parse).await
+    stream.read_until(REPLY_TIMEOUT, SmtpReply::parse).await
 }
 
 impl SmtpReply {

@@ -23,10 +23,10 @@ pub(super) const CHECK: Check = Check {
 
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
     let mut stream = port::connect(subject, "zookeeper").await?;
-    stream.ask(&connect(), |response| (response.len() >= 4 + usize::from(*response.get(3)?)).then_some(())).await?;
+    stream.request(&connect(), |response| (response.len() >= 4 + usize::from(*response.get(3)?)).then_some(())).await?;
     // After its length, a response has the request id, a transaction id and an error code.
     let outcome = |response: &[u8]| Some((*response.get(7)?, i32::from_be_bytes(*response.get(16..)?.first_chunk()?)));
-    let outcome = stream.ask(LIST_ROOT, outcome).await?;
+    let outcome = stream.request(LIST_ROOT, outcome).await?;
     // A session that is not closed expires within seconds, so an error is ignored.
     let _ = stream.send(CLOSE).await;
     Ok(match outcome {

@@ -105,7 +105,7 @@ impl Software<'_> {
         }
     }
 
-    fn violation(&self, feed: Feed, known: feeds::Advisory) -> Violation {
+    fn violation(&self, feed: Feed, known: feeds::FeedAdvisory) -> Violation {
         // Using the CVE id keeps the finding the same, whichever feed reports it.
         let id = known.cves.iter().min().unwrap_or(&known.id);
         let violation = Violation::from_evidence("product", self.name)

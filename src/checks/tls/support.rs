@@ -14,7 +14,7 @@ pub(super) async fn accepted(subject: &TlsSubject<'_>, hello: Hello<'_>) -> Resu
     }
     // Some servers refuse by disconnecting. That counts as a refusal only if it happens again,
     // right after a normal handshake has succeeded.
-    connect().await?.secure(subject.host, Offer::default()).await?;
+    connect().await?.start_tls(subject.host, Offer::default()).await?;
     match connect().await?.offer(subject.host, hello).await {
         Err(NetError::Broken) => Ok(None),
         outcome => outcome,

@@ -23,7 +23,7 @@ pub(super) const CHECK: Check = Check {
 
 fn run(subject: &TlsSubject<'_>) -> Verdict {
     let Some(certificate) = &subject.handshake.certificate else { return support::no_certificate() };
-    if subject.gate.policy().rules.is_providers(subject.target.route()) {
+    if subject.gate.policy().rules.is_third_party_hosted(subject.target.route()) {
         return Verdict::DoesNotApply;
     }
     let wildcards: Vec<&String> = certificate.names.iter().filter(|name| name.starts_with("*.")).collect();

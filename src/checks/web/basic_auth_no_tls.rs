@@ -44,8 +44,8 @@ mod tests {
     use super::*;
     use crate::checks::test_site::*;
 
-    fn asking(challenge: &'static str) -> impl Fn(&Asked) -> Reply {
-        move |_| Reply::new(401, "text/html", "").header("www-authenticate", challenge)
+    fn asking(challenge: &'static str) -> impl Fn(&RecordedRequest) -> StubResponse {
+        move |_| StubResponse::new(401, "text/html", "").header("www-authenticate", challenge)
     }
 
     #[tokio::test]

@@ -28,15 +28,15 @@ mod tests {
 
     #[tokio::test]
     async fn a_cookie_set_on_a_redirect_counts_and_its_value_is_not_kept() {
-        let hop = Reply::redirect("/home").header("set-cookie", "PHPSESSID=secure; Path=/secure; HttpOnly");
-        let violation = only_violation(over_https(&CHECK, serving([("/", hop), ("/home", Reply::html("Home"))])).await);
+        let hop = StubResponse::redirect("/home").header("set-cookie", "PHPSESSID=secure; Path=/secure; HttpOnly");
+        let violation = only_violation(over_https(&CHECK, serving([("/", hop), ("/home", StubResponse::html("Home"))])).await);
         assert_eq!(violation.instance, "PHPSESSID");
         assert!(!format!("{violation:?}").contains("secure"));
     }
 
     #[tokio::test]
     async fn secure_cleared_and_harmless_cookies_pass() {
-        let page = Reply::html("Shop")
+        let page = StubResponse::html("Shop")
             .header("set-cookie", "sid=1;SECURE")
             .header("set-cookie", "old_session=1; Max-Age=0")
             .header("set-cookie", "lang=en");

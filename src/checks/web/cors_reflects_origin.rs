@@ -94,17 +94,17 @@ mod tests {
     use super::*;
     use crate::checks::test_site::*;
 
-    fn allowing(origin: &str, credentials: &str) -> Reply {
-        Reply::new(200, "application/json", "{}")
+    fn allowing(origin: &str, credentials: &str) -> StubResponse {
+        StubResponse::new(200, "application/json", "{}")
             .header("access-control-allow-origin", origin)
             .header("access-control-allow-credentials", credentials)
     }
 
     #[tokio::test]
     async fn an_api_that_reflects_with_credentials_fails() {
-        let handler = |request: &Asked| match request.path.as_str() {
+        let handler = |request: &RecordedRequest| match request.path.as_str() {
             "/me" => allowing(request.header("origin").unwrap_or_default(), "true"),
-            _ => Reply::html("<a href=/me>Me</a>"),
+            _ => StubResponse::html("<a href=/me>Me</a>"),
         };
         assert_eq!(only_violation(over_http(&CHECK, handler).await).severity, None);
         assert_eq!(only_violation(over_http(&CHECK, |_| allowing("null", "true")).await).evidence["origin"], "null");
@@ -112,7 +112,7 @@ mod tests {
 
     #[tokio::test]
     async fn without_credentials_it_is_low() {
-        let handler = |request: &Asked| allowing(request.header("origin").unwrap_or_default(), "false");
+        let handler = |request: &RecordedRequest| allowing(request.header("origin").unwrap_or_default(), "false");
         assert_eq!(only_violation(over_http(&CHECK, handler).await).severity, Some(Severity::Low));
     }
 

@@ -56,14 +56,14 @@ mod tests {
     use crate::checks::test_site::*;
 
     async fn under(policy: &'static str) -> Verdict {
-        over_http(&CHECK, move |_| Reply::html("Shop").header("content-security-policy", policy)).await
+        over_http(&CHECK, move |_| StubResponse::html("Shop").header("content-security-policy", policy)).await
     }
 
     #[tokio::test]
     async fn a_header_or_a_meta_element_that_allows_inline_scripts_fails() {
         only_violation(under("default-src 'self' 'UNSAFE-INLINE', frame-ancestors 'none'").await);
         let meta = r#"<meta content="script-src 'unsafe-inline'" http-equiv="Content-Security-Policy">"#;
-        only_violation(over_http(&CHECK, move |_| Reply::html(meta)).await);
+        only_violation(over_http(&CHECK, move |_| StubResponse::html(meta)).await);
     }
 
     #[tokio::test]

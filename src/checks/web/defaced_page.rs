@@ -63,9 +63,9 @@ mod tests {
 
     #[tokio::test]
     async fn a_signature_fails_and_a_headline_does_not() {
-        let signed = over_http(&CHECK, |_| Reply::html("<h1><b>.:: HaCk3d By Someone ::.</b></h1>")).await;
+        let signed = over_http(&CHECK, |_| StubResponse::html("<h1><b>.:: HaCk3d By Someone ::.</b></h1>")).await;
         assert_eq!(only_violation(signed).evidence["signature"], ".:: HaCk3d By Someone ::.");
-        let news = |_: &Asked| Reply::html("<title>Bank hacked by its own staff</title><h1>Owned by farmers</h1>");
+        let news = |_: &RecordedRequest| StubResponse::html("<title>Bank hacked by its own staff</title><h1>Owned by farmers</h1>");
         assert_eq!(over_http(&CHECK, news).await, Verdict::Pass);
     }
 }

@@ -30,10 +30,10 @@ mod tests {
     use crate::checks::Verdict;
     use crate::checks::test_site::*;
 
-    fn server(title: &'static str) -> impl Fn(&Asked) -> Reply {
+    fn server(title: &'static str) -> impl Fn(&RecordedRequest) -> StubResponse {
         move |request| match request.host.as_str() {
-            "127.0.0.1" => Reply::html(format!("<title>{title}</title>{}", "<p>Text</p>".repeat(9))),
-            _ => Reply::redirect("https://www.acme.test/"),
+            "127.0.0.1" => StubResponse::html(format!("<title>{title}</title>{}", "<p>Text</p>".repeat(9))),
+            _ => StubResponse::redirect("https://www.acme.test/"),
         }
     }
 
@@ -46,7 +46,7 @@ mod tests {
     #[tokio::test]
     async fn a_server_that_redirects_every_host_passes() {
         assert_eq!(
-            over_http(&CHECK, |request| Reply::redirect(&format!("https://{}/", request.host))).await,
+            over_http(&CHECK, |request| StubResponse::redirect(&format!("https://{}/", request.host))).await,
             Verdict::Pass
         );
     }

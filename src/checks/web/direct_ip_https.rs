@@ -28,14 +28,14 @@ mod tests {
     use super::*;
     use crate::checks::test_site::*;
 
-    fn orders() -> Reply {
-        Reply::html("<p>Orders</p>".repeat(9))
+    fn orders() -> StubResponse {
+        StubResponse::html("<p>Orders</p>".repeat(9))
     }
 
     #[tokio::test]
     async fn an_address_that_skips_the_sign_in_fails() {
         let handler =
-            |request: &Asked| if request.host == "127.0.0.1" { orders() } else { Reply::new(401, "text/html", "") };
+            |request: &RecordedRequest| if request.host == "127.0.0.1" { orders() } else { StubResponse::new(401, "text/html", "") };
         assert_eq!(only_violation(over_https(&CHECK, handler).await).evidence["status_for_name"], 401);
     }
 
@@ -43,7 +43,7 @@ mod tests {
     async fn a_public_site_that_is_the_default_host_is_not_reported() {
         assert_eq!(over_https(&CHECK, |_| orders()).await, direct_ip::UNDECIDED);
         let beside =
-            |request: &Asked| if request.host == "www.acme.test" { Reply::new(401, "text/html", "") } else { orders() };
+            |request: &RecordedRequest| if request.host == "www.acme.test" { StubResponse::new(401, "text/html", "") } else { orders() };
         assert_eq!(over_https(&CHECK, beside).await, direct_ip::UNDECIDED);
     }
 }

@@ -43,7 +43,7 @@ mod tests {
     use crate::checks::test_site::*;
 
     async fn with(markup: &str) -> Verdict {
-        over_https(&CHECK, serving([("/", Reply::html(markup))])).await
+        over_https(&CHECK, serving([("/", StubResponse::html(markup))])).await
     }
 
     #[tokio::test]

@@ -91,16 +91,16 @@ mod tests {
     use super::*;
     use crate::checks::test_site::*;
 
-    fn users() -> Reply {
-        Reply::new(200, "application/json", r#"[{"name":"Ada"}]"#)
+    fn users() -> StubResponse {
+        StubResponse::new(200, "application/json", r#"[{"name":"Ada"}]"#)
     }
 
     #[tokio::test]
     async fn data_that_the_name_guards_fails() {
-        let handler = |request: &Asked| match (request.host.as_str(), request.path.as_str()) {
+        let handler = |request: &RecordedRequest| match (request.host.as_str(), request.path.as_str()) {
             ("127.0.0.1", "/api/users") => users(),
-            ("127.0.0.1", _) => Reply::not_found(),
-            _ => Reply::new(401, "text/plain", ""),
+            ("127.0.0.1", _) => StubResponse::not_found(),
+            _ => StubResponse::new(401, "text/plain", ""),
         };
         let violation = only_violation(over_http(&CHECK, handler).await);
         assert_eq!(violation.severity, Some(Severity::High));

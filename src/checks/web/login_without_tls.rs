@@ -52,13 +52,13 @@ mod tests {
     use super::*;
     use crate::checks::test_site::*;
 
-    fn form(action: &str) -> Reply {
-        Reply::html(format!("<form method=post action='{action}'><input type=PASSWORD name=pw></form>"))
+    fn form(action: &str) -> StubResponse {
+        StubResponse::html(format!("<form method=post action='{action}'><input type=PASSWORD name=pw></form>"))
     }
 
     #[tokio::test]
     async fn a_linked_or_unlinked_form_over_http_fails() {
-        let linked = serving([("/", Reply::html("<a href=/in.html>In</a>")), ("/in.html", form("https://acme.test/"))]);
+        let linked = serving([("/", StubResponse::html("<a href=/in.html>In</a>")), ("/in.html", form("https://acme.test/"))]);
         assert_eq!(only_violation(over_http(&CHECK, linked).await).evidence["action"], "https://acme.test/");
         only_violation(over_http(&CHECK, serving([("/login", form(""))])).await);
     }
@@ -72,7 +72,7 @@ mod tests {
     #[tokio::test]
     async fn a_form_in_the_body_of_a_redirect_is_not_served() {
         let moved =
-            Reply::new(301, "text/html", "<form><input type=password></form>").header("location", "https://acme.test/");
+            StubResponse::new(301, "text/html", "<form><input type=password></form>").header("location", "https://acme.test/");
         assert_eq!(over_http(&CHECK, serving([("/", moved)])).await, Verdict::Pass);
     }
 }

@@ -200,14 +200,14 @@ mod tests {
 
     #[tokio::test]
     async fn all_that_is_missing_makes_one_finding() {
-        let lapsed = |_: &Asked| Reply::html("Shop").header("strict-transport-security", "max-age=0");
+        let lapsed = |_: &RecordedRequest| StubResponse::html("Shop").header("strict-transport-security", "max-age=0");
         assert_eq!(missing(over_https(&CHECK, lapsed).await).len(), RULES.len());
     }
 
     #[tokio::test]
     async fn a_header_is_wanted_only_where_it_has_an_effect() {
         assert_eq!(
-            missing(over_http(&CHECK, |_| Reply::new(200, "application/json", "{}")).await),
+            missing(over_http(&CHECK, |_| StubResponse::new(200, "application/json", "{}")).await),
             ["missing_nosniff"]
         );
     }

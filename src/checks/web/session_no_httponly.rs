@@ -27,7 +27,7 @@ mod tests {
     use crate::checks::test_site::*;
 
     async fn setting(cookie: &'static str) -> Verdict {
-        over_https(&CHECK, move |_| Reply::html("Shop").header("set-cookie", cookie)).await
+        over_https(&CHECK, move |_| StubResponse::html("Shop").header("set-cookie", cookie)).await
     }
 
     #[tokio::test]

@@ -90,11 +90,11 @@ mod tests {
     use super::*;
     use crate::checks::test_site::*;
 
-    fn unclaimed(status: u16) -> Reply {
-        Reply::new(status, "text/html", "<p>There isn&#39;t a GitHub Pages site here.</p>")
+    fn unclaimed(status: u16) -> StubResponse {
+        StubResponse::new(status, "text/html", "<p>There isn&#39;t a GitHub Pages site here.</p>")
     }
 
-    async fn behind_a_cname(reply: Reply) -> Verdict {
+    async fn behind_a_cname(reply: StubResponse) -> Verdict {
         let records = "www.acme.test CNAME acme.github.io\nacme.github.io A 127.0.0.1";
         TestSite::with_records(records, false, move |_| reply.clone()).await.verdict(&CHECK).await
     }
@@ -110,6 +110,6 @@ mod tests {
     async fn the_phrase_or_the_cname_alone_passes() {
         assert_eq!(over_http(&CHECK, |_| unclaimed(404)).await, Verdict::Pass);
         assert_eq!(behind_a_cname(unclaimed(200)).await, Verdict::Pass);
-        assert_eq!(behind_a_cname(Reply::not_found()).await, Verdict::Pass);
+        assert_eq!(behind_a_cname(StubResponse::not_found()).await, Verdict::Pass);
     }
 }

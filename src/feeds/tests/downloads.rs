@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use super::*;
-use crate::loopback::{Asked, Reply, WebServer};
+use crate::loopback::{RecordedRequest, StubResponse, WebServer};
 use crate::scope::CdnRanges;
 
 /// Returns an updater that downloads every feed from `server`.
@@ -27,18 +27,18 @@ async fn update(updater: &Updater, feed: Feed) -> Result<usize, String> {
 }
 
 /// Starts a server that sends these responses in order, and then repeats the last.
-async fn scripted(responses: Vec<Reply>) -> WebServer {
+async fn scripted(responses: Vec<StubResponse>) -> WebServer {
     let turn = Arc::new(AtomicUsize::new(0));
     WebServer::start(None, move |_| responses[turn.fetch_add(1, SeqCst).min(responses.len() - 1)].clone())
         .await
         .unwrap()
 }
 
-fn ok(body: impl Into<Vec<u8>>) -> Reply {
-    Reply::new(200, "application/octet-stream", body)
+fn ok(body: impl Into<Vec<u8>>) -> StubResponse {
+    StubResponse::new(200, "application/octet-stream", body)
 }
 
-fn parameter(request: &Asked, name: &str) -> Option<String> {
+fn parameter(request: &RecordedRequest, name: &str) -> Option<String> {
     url::form_urlencoded::parse(request.query.as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into())
 }
 
@@ -50,7 +50,7 @@ fn nginx(number: u32) -> Value {
 async fn every_feed_is_fetched_and_only_the_nvd_sees_its_key() {
     let server = WebServer::start(None, |request| match request.path.as_str() {
         "/sites/default/files/feeds/known_exploited_vulnerabilities.json" => ok(KEV),
-        "/epss_scores-current.csv.gz" => Reply::redirect("epss_scores-2031-02-03.csv.gz"),
+        "/epss_scores-current.csv.gz" => StubResponse::redirect("epss_scores-2031-02-03.csv.gz"),
         "/epss_scores-2031-02-03.csv.gz" => ok(gzip(EPSS)),
         "/data/xml/cwec_latest.xml.zip" => ok(zip(&[CWE])),
         "/data/xml/capec_latest.xml" => ok(CAPEC),
@@ -60,7 +60,7 @@ async fn every_feed_is_fetched_and_only_the_nvd_sees_its_key() {
         "/ip-ranges.json" => ok(AWS),
         "/npm/all.zip" => ok(zip(&[advisory("GHSA-a", json!([{ "introduced": "0" }]))])),
         "/rest/json/cves/2.0" => ok(nvd(&[nginx(1)])),
-        _ => Reply::not_found(),
+        _ => StubResponse::not_found(),
     });
     let (home, server) = (Home::new(), server.await.unwrap());
     let updater = Updater { nvd_key: Some("k3y".into()), ..updater(&home, &server) };
@@ -68,7 +68,7 @@ async fn every_feed_is_fetched_and_only_the_nvd_sees_its_key() {
     let counts: Vec<usize> = reports.into_iter().map(|report| report.outcome.unwrap().count).collect();
     assert_eq!(counts, [1, 3, 2, 1, 4, 3, 1, 1]);
     assert_eq!(home.feeds().missing(), []);
-    for request in server.asked() {
+    for request in server.requests() {
         assert_eq!(request.header("apikey"), request.path.starts_with("/rest/").then_some("k3y"));
     }
     let mut ranges = CdnRanges::default();
@@ -84,12 +84,12 @@ async fn a_bad_download_leaves_the_last_good_copy() {
     home.import(EPSS).unwrap();
     let before = home.feeds().status();
     let bad = [
-        (Reply::new(503, "text/html", ""), "HTTP status 503"),
-        (Reply::new(429, "text/html", "").header("retry-after", "86400"), "HTTP status 429"),
-        (Reply::html("<html>Sign in to the guest network</html>"), "not a known feed"),
+        (StubResponse::new(503, "text/html", ""), "HTTP status 503"),
+        (StubResponse::new(429, "text/html", "").header("retry-after", "86400"), "HTTP status 429"),
+        (StubResponse::html("<html>Sign in to the guest network</html>"), "not a known feed"),
         (ok(KEV), "it is kev, not epss"),
         (ok("cve,epss\nCVE-2031-0001,0.5"), "the download has 1 CVEs and the local copy 3"),
-        (Reply::redirect(&format!("http://127.0.0.1:{}/", elsewhere.port)), "redirects to another site"),
+        (StubResponse::redirect(&format!("http://127.0.0.1:{}/", elsewhere.port)), "redirects to another site"),
     ];
     for (response, cause) in bad {
         let error = update(&updater(&home, &scripted(vec![response]).await), Feed::Epss).await.unwrap_err();
@@ -105,7 +105,7 @@ async fn the_nvd_is_paged_resumed_and_then_followed() {
     rejected["vulnStatus"] = "Rejected".into();
     let last = page(2, 3, &[nginx(3)]);
     let server = scripted(vec![
-        Reply::new(403, "text/html", ""),
+        StubResponse::new(403, "text/html", ""),
         ok(page(0, 3, &[nginx(1), nginx(2)])),
         ok(page(2, 3, &[nginx(9)]).trim_end_matches('}')),
         ok(last),
@@ -121,10 +121,10 @@ async fn the_nvd_is_paged_resumed_and_then_followed() {
     assert_eq!((update(&updater, Feed::Nvd).await, update(&updater, Feed::Nvd).await), (Ok(3), Ok(3)));
     assert_eq!(home.matches("nginx", "1.0.0"), [2, 3, 4]);
     let shape =
-        |request: &Asked| (parameter(request, "startIndex").unwrap(), parameter(request, "lastModStartDate").is_some());
+        |request: &RecordedRequest| (parameter(request, "startIndex").unwrap(), parameter(request, "lastModStartDate").is_some());
     let expected = [("0", false), ("0", false), ("2", false), ("2", false), ("0", true), ("0", true)];
     assert_eq!(
-        server.asked().iter().map(shape).collect::<Vec<_>>(),
+        server.requests().iter().map(shape).collect::<Vec<_>>(),
         expected.map(|(index, window)| (index.to_owned(), window))
     );
 }
@@ -138,11 +138,11 @@ async fn a_long_gap_is_read_in_windows_and_a_shrinking_one_loses_nothing() {
     let pages = [page(0, 3, &[nginx(1), nginx(2)]), page(2, 2, &[]), page(1, 2, &[nginx(3)]), page(0, 1, &[nginx(1)])];
     let server = scripted(pages.map(ok).into()).await;
     assert_eq!(update(&updater(&home, &server), Feed::Nvd).await, Ok(3));
-    let window = |request: &Asked| {
+    let window = |request: &RecordedRequest| {
         ["lastModStartDate", "lastModEndDate"]
             .map(|name| parameter(request, name).unwrap().parse::<Timestamp>().unwrap())
     };
-    let ([start, end], [next, _]) = (window(&server.asked()[0]), window(&server.asked()[3]));
+    let ([start, end], [next, _]) = (window(&server.requests()[0]), window(&server.requests()[3]));
     assert!(start <= long_ago && end.duration_since(start) <= SignedDuration::from_hours(120 * 24));
     assert_eq!(next, end);
 }

@@ -9,11 +9,11 @@ use serde_json::json;
 use crate::graph::export::{each_asset, each_finding};
 use crate::model::VersionId;
 use crate::model::{AssetKey, AssetType, Relation, sha256};
-use crate::store::{ArtefactError, Lens, ReadTx};
+use crate::store::{ArtefactError, VersionView, ReadTx};
 
 pub(super) async fn write(
     tx: &mut ReadTx,
-    lens: &Lens,
+    lens: &VersionView,
     version: VersionId,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {

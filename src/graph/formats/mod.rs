@@ -13,7 +13,7 @@ use crate::model::Attribute;
 use crate::model::AttributeMap;
 use crate::model::VersionId;
 use crate::model::{AssetType, vocabulary};
-use crate::store::{ArtefactError, Lens, ReadTx, View};
+use crate::store::{ArtefactError, VersionView, ReadTx, ViewSource};
 
 vocabulary! {
     pub enum Format { List, Jsonl, Csv, Sarif, Graphml, Project }
@@ -22,13 +22,13 @@ vocabulary! {
 /// Writes any format but `project`. `kind` narrows a list, JSON Lines or a table to one type.
 pub async fn write(
     tx: &mut ReadTx,
-    lens: &Lens,
+    lens: &VersionView,
     rules: &crate::scope::Rules,
     format: Format,
     kind: Option<AssetType>,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
-    let version = if let View::Version(number) = lens.view { VersionId(number) } else { lens.project.version() };
+    let version = if let ViewSource::Version(number) = lens.view { VersionId(number) } else { lens.project.version() };
     let (project_id, only_findings) = (lens.project.id(), kind == Some(AssetType::Finding));
     match format {
         Format::List if only_findings => {

@@ -8,11 +8,11 @@ use crate::graph::export::{each_finding, each_node};
 use crate::model::AssetType;
 use crate::model::ProjectId;
 use crate::model::VersionId;
-use crate::store::{ArtefactError, Lens, ReadTx};
+use crate::store::{ArtefactError, VersionView, ReadTx};
 
 pub(super) async fn assets(
     tx: &mut ReadTx,
-    lens: &Lens,
+    lens: &VersionView,
     kind: Option<AssetType>,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {

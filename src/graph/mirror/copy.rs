@@ -13,13 +13,13 @@ use super::properties::{self, bolt};
 use crate::feeds::Feeds;
 use crate::graph::ledger;
 use crate::model::{AssetType, Direction, Relation};
-use crate::store::{CHUNK, FindingRecord, Lens, Node, NodeFilter, Project, ReadTx};
+use crate::store::{CHUNK, FindingRecord, VersionView, Node, NodeFilter, Project, ReadTx};
 
 pub(super) struct Copier<'a> {
     tx: ReadTx,
     claim: &'a Claim<'a>,
     /// It shows no muted finding.
-    lens: Lens,
+    lens: VersionView,
     feeds: Feeds,
     /// The digests of the nodes in Neo4j that the snapshot has not accounted for so far.
     left: HashMap<i64, String>,
@@ -28,7 +28,7 @@ pub(super) struct Copier<'a> {
 
 impl<'a> Copier<'a> {
     pub(super) fn new(tx: ReadTx, claim: &'a Claim<'a>, project: &Project, feeds: Feeds) -> Self {
-        Self { tx, claim, lens: Lens::current(project), feeds, left: HashMap::new(), cwes: BTreeSet::new() }
+        Self { tx, claim, lens: VersionView::current(project), feeds, left: HashMap::new(), cwes: BTreeSet::new() }
     }
 
     pub(super) async fn all(mut self) -> Result<()> {

@@ -7,12 +7,12 @@ use super::Publisher;
 use super::decision::{Case, Decision, decide};
 use super::mass_loss::{Layer, Tally};
 use crate::model::{AssetKey, AssetType, Direction, Host, Proof, Relation};
-use crate::store::{CHUNK, Drafted, Held, Lens, Loss, Result};
+use crate::store::{CHUNK, DraftAsset, StoredAsset, VersionView, Loss, Result};
 
 /// An asset of the current version, and the report that denies it.
 pub(super) struct Denied {
-    pub(super) known: Held,
-    pub(super) report: Drafted,
+    pub(super) known: StoredAsset,
+    pub(super) report: DraftAsset,
     pub(super) loss: Loss,
 }
 
@@ -60,7 +60,7 @@ impl Publisher<'_, '_> {
         let has_sites_at_stake = is_whole && names.len() + services.len() + sites.len() > 0;
         let site_tally = self.tally(Layer::Sites, has_sites_at_stake, None).await?;
 
-        let mut exposed: Vec<(Held, Proof)> = Vec::new();
+        let mut exposed: Vec<(StoredAsset, Proof)> = Vec::new();
         for (layer, members) in [(Layer::Names, names), (Layer::Services, services)] {
             let tally = self.tally(layer, !members.is_empty() && (is_whole || layer == Layer::Names), asked).await?;
             for member in members {
@@ -116,7 +116,7 @@ impl Publisher<'_, '_> {
 
     pub(super) async fn servers(&mut self, site: &AssetKey, losses: &Losses) -> Result<Vec<Server>> {
         let (tx, project) = (&mut *self.edit.tx, &*self.edit.project);
-        let lens = Lens::current(project);
+        let lens = VersionView::current(project);
         let links = tx.links(&lens, &[project.asset_id(site)], Direction::In, &[Relation::Serves], CHUNK).await?;
         let services = tx.stored_assets(&links.into_iter().map(|(_, _, service)| service).collect::<Vec<_>>()).await?;
         let mut addresses = Vec::new();
@@ -125,7 +125,7 @@ impl Publisher<'_, '_> {
             let links = tx.links(&lens, &[name], Direction::Out, &[Relation::ResolvesTo], CHUNK).await?;
             addresses.extend(links.into_iter().map(|(_, _, ip)| ip).filter(|ip| !losses.moved.contains(&(name, *ip))));
         }
-        let server = |service: Held| {
+        let server = |service: StoredAsset| {
             let socket = service.identity.key.socket()?;
             // A virtual host, and a site on a bare address, have no addresses in DNS to move between.
             let is_led_to = addresses.is_empty() || addresses.contains(&project.asset_id(&AssetKey::ip(socket.ip())));
@@ -135,7 +135,7 @@ impl Publisher<'_, '_> {
     }
 
     /// The site that an asset or a finding is, or lies on.
-    pub(super) async fn site_of(&mut self, asset: &Held) -> Result<Option<AssetKey>> {
+    pub(super) async fn site_of(&mut self, asset: &StoredAsset) -> Result<Option<AssetKey>> {
         let mut key = asset.identity.key.clone();
         if key.kind == AssetType::Finding {
             let finding = self.edit.tx.findings_by_id(self.edit.project, &[asset.identity.id]).await?.pop();
@@ -146,13 +146,13 @@ impl Publisher<'_, '_> {
     }
 
     /// The current sites on a name, or on a service.
-    pub(super) async fn sites_of(&mut self, asset: &Held) -> Result<Vec<Held>> {
+    pub(super) async fn sites_of(&mut self, asset: &StoredAsset) -> Result<Vec<StoredAsset>> {
         let (tx, project, identity) = (&mut *self.edit.tx, &*self.edit.project, &asset.identity);
         let ids = if identity.key.kind.is_name() {
             tx.web_assets_on(project.id(), &identity.key.value).await?
         } else {
             let links = tx
-                .links(&Lens::current(project), &[identity.id], Direction::Out, &[Relation::Serves], super::ALL_LINKS)
+                .links(&VersionView::current(project), &[identity.id], Direction::Out, &[Relation::Serves], super::ALL_LINKS)
                 .await?;
             links.into_iter().map(|(_, _, site)| site).collect()
         };
@@ -185,7 +185,7 @@ impl Publisher<'_, '_> {
 
 /// The servers that showed an asset and could show it still. If it is not known which showed it, that is all of its
 /// site's, except the members of a pool, of which a run checks only a sample.
-fn places_to_clear<'a>(asset: &Held, servers: impl Iterator<Item = &'a Server>, losses: &Losses) -> Vec<SocketAddr> {
+fn places_to_clear<'a>(asset: &StoredAsset, servers: impl Iterator<Item = &'a Server>, losses: &Losses) -> Vec<SocketAddr> {
     let places = &asset.identity.places;
     let showed_it =
         |server: &Server| if places.is_empty() { !server.is_rotating } else { places.contains_key(&server.socket) };

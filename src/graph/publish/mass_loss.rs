@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use crate::model::ProjectId;
 use crate::model::RunId;
 use crate::model::{AssetStatus, AssetType, DomainName, is_mass_loss};
-use crate::store::{Expected, Held, ReadTx, Result};
+use crate::store::{Expected, StoredAsset, ReadTx, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Layer {
@@ -64,7 +64,7 @@ impl Tally {
     }
 
     /// Says what was lost, if this asset belongs to a group of which most went unseen.
-    pub(super) fn loss_around(&self, asset: &Held) -> Option<String> {
+    pub(super) fn loss_around(&self, asset: &StoredAsset) -> Option<String> {
         let is_stale = asset.state.as_ref().is_some_and(|state| state.status == AssetStatus::Stale);
         self.layer.groups(&asset.identity.host).find_map(|key| {
             let group = self.groups.get(&key)?;

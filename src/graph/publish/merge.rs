@@ -3,17 +3,17 @@
 use std::collections::{HashMap, HashSet};
 
 use super::losses::Denied;
-use super::{Ending, Publisher};
-use crate::graph::ledger::{self, Reason};
+use super::{RunCoverage, Publisher};
+use crate::graph::ledger::{self, ChangeReason};
 use crate::model::Attribute;
 use crate::model::AttributeMap;
 use crate::model::{Answers, AssetStatus, AssetType, Attributes, Flags, Observation, Places, Presence};
-use crate::store::{CHUNK, Drafted, Held, HeldRemoval, Identity, Loss, Result, State};
+use crate::store::{CHUNK, DraftAsset, StoredAsset, HeldRemoval, AssetIdentity, Loss, Result, AssetState};
 
 impl Publisher<'_, '_> {
     /// Gives back, unmerged, the reports that would take something away. `reason` goes into the timeline of the
     /// findings that it reports.
-    pub(super) async fn merge_draft(&mut self, reason: Reason<'_>) -> Result<Vec<Denied>> {
+    pub(super) async fn merge_draft(&mut self, reason: ChangeReason<'_>) -> Result<Vec<Denied>> {
         let rotating: HashSet<String> = self.edit.tx.rotating_in_draft(self.draft).await?.into_iter().collect();
         let (mut after, mut denied) = (None, Vec::new());
         loop {
@@ -21,7 +21,7 @@ impl Publisher<'_, '_> {
             let Some(last) = reports.last() else { break };
             after = Some(last.key.clone());
             let known = self.edit.tx.stored_assets(&reports.iter().map(|report| report.id).collect::<Vec<_>>()).await?;
-            let mut known: HashMap<i64, Held> = known.into_iter().map(|held| (held.identity.id, held)).collect();
+            let mut known: HashMap<i64, StoredAsset> = known.into_iter().map(|held| (held.identity.id, held)).collect();
             let (mut newcomers, mut returners, mut transitions) = (Vec::new(), Vec::new(), Vec::new());
             for mut report in reports {
                 let is_known = known.contains_key(&report.id);
@@ -54,7 +54,7 @@ impl Publisher<'_, '_> {
     }
 
     /// Merges the reports of assets whose loss is proved, and which stay in the graph all the same.
-    pub(super) async fn merge_proven(&mut self, assets: Vec<(Held, Drafted)>) -> Result<()> {
+    pub(super) async fn merge_proven(&mut self, assets: Vec<(StoredAsset, DraftAsset)>) -> Result<()> {
         let (mut identities, mut transitions) = (Vec::new(), Vec::new());
         for (mut held, report) in assets {
             let state = self.next_state(&mut held, &report);
@@ -76,7 +76,7 @@ impl Publisher<'_, '_> {
             let (mut identities, mut transitions) = (Vec::new(), Vec::new());
             for mut held in overlooked {
                 let status = self.miss(&mut held);
-                transitions.push(held.becoming(held.state.clone().map(|state| State { status, ..state })));
+                transitions.push(held.becoming(held.state.clone().map(|state| AssetState { status, ..state })));
                 identities.push(held.identity);
             }
             self.edit.tx.put_identities(self.edit.project, &identities).await?;
@@ -84,7 +84,7 @@ impl Publisher<'_, '_> {
         }
     }
 
-    fn next_state(&mut self, held: &mut Held, report: &Drafted) -> Option<State> {
+    fn next_state(&mut self, held: &mut StoredAsset, report: &DraftAsset) -> Option<AssetState> {
         let found = &report.observation;
         let known = held.state.as_ref().map(|state| state.attributes.clone()).unwrap_or_default();
         let (is_new, before, reported) = (held.state.is_none(), held.flags(), Flags::of(&found.attributes));
@@ -112,27 +112,27 @@ impl Publisher<'_, '_> {
                 identity.last_seen = report.seen_at;
                 self.account_for(identity);
                 self.findings.extend((report.key.kind == AssetType::Finding).then_some(report.id));
-                Some(State { status: AssetStatus::Confirmed, attributes })
+                Some(AssetState { status: AssetStatus::Confirmed, attributes })
             }
             Presence::Gone
                 if (found.kept && !reported.second_hand) || (!is_new && (identity.judged || before.seed)) =>
             {
                 self.account_for(identity);
                 self.unlinked.push(report.id);
-                Some(State { status: AssetStatus::Stale, attributes: tombstone(&attributes, report.key.kind) })
+                Some(AssetState { status: AssetStatus::Stale, attributes: tombstone(&attributes, report.key.kind) })
             }
             // It was gone already, and stayed for a certificate that no longer names it.
-            Presence::Gone => held.state.clone().filter(|_| self.ending != Ending::Whole),
+            Presence::Gone => held.state.clone().filter(|_| self.ending != RunCoverage::Whole),
             Presence::Lead if found.kept => {
                 let is_imported_finding = is_new && reported.second_hand && report.key.kind == AssetType::Finding;
                 self.findings.extend(is_imported_finding.then_some(report.id));
-                Some(State { status: self.miss(held), attributes })
+                Some(AssetState { status: self.miss(held), attributes })
             }
-            Presence::Lead => held.state.as_ref().map(|state| State { status: state.status, attributes }),
+            Presence::Lead => held.state.as_ref().map(|state| AssetState { status: state.status, attributes }),
         }
     }
 
-    fn account_for(&self, identity: &mut Identity) {
+    fn account_for(&self, identity: &mut AssetIdentity) {
         (identity.last_run, identity.missed) = (self.draft.to_string(), 0);
         let vantage = self.vantage.unwrap_or("unknown");
         identity.vantages.retain(|known| known != vantage);
@@ -141,11 +141,11 @@ impl Publisher<'_, '_> {
     }
 
     /// The status of an asset that this run did not see. Only whole runs count towards staleness.
-    fn miss(&self, held: &mut Held) -> AssetStatus {
+    fn miss(&self, held: &mut StoredAsset) -> AssetStatus {
         held.identity.last_run = self.draft.to_string();
-        held.identity.missed += i64::from(self.ending == Ending::Whole);
+        held.identity.missed += i64::from(self.ending == RunCoverage::Whole);
         match held.state.as_ref().map(|state| state.status) {
-            Some(status) if self.ending == Ending::Partial || status == AssetStatus::Stale => status,
+            Some(status) if self.ending == RunCoverage::Partial || status == AssetStatus::Stale => status,
             _ if held.identity.missed >= MISSES_TO_STALE => AssetStatus::Stale,
             _ => AssetStatus::Unconfirmed,
         }
@@ -153,7 +153,7 @@ impl Publisher<'_, '_> {
 }
 
 /// What a report would take from an asset that the store knows.
-fn loss(known: &Held, found: &Observation) -> Option<Loss> {
+fn loss(known: &StoredAsset, found: &Observation) -> Option<Loss> {
     let before = known.flags();
     // The ledger may hold a finding as open that the current version lacks, after a restore.
     let is_current = known.state.is_some() || known.identity.key.kind == AssetType::Finding;
@@ -185,8 +185,8 @@ pub(super) fn tombstone(attributes: &Attributes, kind: AssetType) -> Attributes 
     left
 }
 
-fn newcomer(report: &Drafted) -> Held {
-    let identity = Identity {
+fn newcomer(report: &DraftAsset) -> StoredAsset {
+    let identity = AssetIdentity {
         id: report.id,
         key: report.key.clone(),
         host: report.host.clone(),
@@ -200,7 +200,7 @@ fn newcomer(report: &Drafted) -> Held {
         judged: false,
         places: Places::new(),
     };
-    Held { identity, state: None }
+    StoredAsset { identity, state: None }
 }
 
 const MISSES_TO_STALE: i64 = 3;

@@ -16,17 +16,17 @@ use std::collections::BTreeMap;
 
 pub(crate) use accept::accept_removals;
 
-use super::ledger::Reason;
+use super::ledger::ChangeReason;
 use super::{Edit, versions};
 use crate::model::Attribute;
 use crate::model::AttributeMap;
 use crate::model::RunId;
 use crate::model::{Gap, GapKind, RunMode, Stage};
-use crate::store::{Held, HeldRemoval, Lens, NodeFilter, Result, Retest, Run, Version};
+use crate::store::{StoredAsset, HeldRemoval, VersionView, NodeFilter, Result, Retest, Run, Version};
 
 /// How much of the estate a run can speak for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum RunCoverage {
     /// A full run that ran to its end. It alone removes.
     Whole,
     /// A full run that was stopped or failed.
@@ -48,7 +48,7 @@ pub(super) struct Publisher<'a, 'e> {
     draft: &'a RunId,
     /// `None` if it is not known where the run looked from.
     vantage: Option<&'a str>,
-    ending: Ending,
+    ending: RunCoverage,
     /// A person vouches for the removals, in place of a run.
     is_accepting: bool,
     holds: Vec<HeldRemoval>,
@@ -58,18 +58,18 @@ pub(super) struct Publisher<'a, 'e> {
 }
 
 /// Publishes a run, and clears its draft.
-pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: Ending) -> Result<Published> {
+pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: RunCoverage) -> Result<Published> {
     let has_seen = edit.tx.draft_has_seen(run.id()).await?;
-    let makes_version = run.is_full() && (has_seen || ending == Ending::Whole);
+    let makes_version = run.is_full() && (has_seen || ending == RunCoverage::Whole);
     if makes_version {
         open_version(edit, run, has_seen).await?;
     }
-    let ending = if ending == Ending::Broken && !has_seen { Ending::Partial } else { ending };
+    let ending = if ending == RunCoverage::Broken && !has_seen { RunCoverage::Partial } else { ending };
     let mut publisher = Publisher::new(edit, run.id(), run.vantage.as_deref().filter(|_| !run.vantage_moved), ending);
     tracing::debug!(run = run.id, version = publisher.edit.project.version, "publishing");
-    let denied = publisher.merge_draft(Reason { by: "scan", why: "its check failed" }).await?;
+    let denied = publisher.merge_draft(ChangeReason { by: "scan", why: "its check failed" }).await?;
     let mut retests = Vec::new();
-    if ending == Ending::Whole {
+    if ending == RunCoverage::Whole {
         publisher.edit.tx.clear_held_removals(run.project_id(), None).await?;
         publisher.prune(denied).await?;
     } else if let Some(partial) = run.partial.as_ref().filter(|partial| !partial.findings.is_empty()) {
@@ -77,7 +77,7 @@ pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: Ending) -> Result<P
     } else {
         publisher.holds.clear();
     }
-    if ending != Ending::Partial {
+    if ending != RunCoverage::Partial {
         publisher.carry_forward().await?;
     }
     let held = publisher.record_holds().await?.then_some("what seemed gone lacks proof");
@@ -92,25 +92,25 @@ pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: Ending) -> Result<P
 
 /// Lays a draft that is no run's over the current version, and clears it. Nothing is removed.
 /// `reason` goes into the timeline of the findings that it reports.
-pub async fn amend_version(edit: &mut Edit<'_>, draft: &RunId, reason: Reason<'_>) -> Result<()> {
-    Publisher::new(edit, draft, None, Ending::Partial).merge_draft(reason).await?;
+pub async fn amend_version(edit: &mut Edit<'_>, draft: &RunId, reason: ChangeReason<'_>) -> Result<()> {
+    Publisher::new(edit, draft, None, RunCoverage::Partial).merge_draft(reason).await?;
     edit.tx.clear_draft(draft).await?;
     versions::conclude(edit.tx, edit.project).await
 }
 
 impl<'a, 'e> Publisher<'a, 'e> {
-    pub(super) fn new(edit: &'a mut Edit<'e>, draft: &'a RunId, vantage: Option<&'a str>, ending: Ending) -> Self {
+    pub(super) fn new(edit: &'a mut Edit<'e>, draft: &'a RunId, vantage: Option<&'a str>, ending: RunCoverage) -> Self {
         let (holds, unlinked, findings) = Default::default();
         Self { edit, draft, vantage, ending, is_accepting: false, holds, unlinked, findings }
     }
 
     /// Whether the run has accounted for an asset, once its draft is merged.
-    fn has_seen(&self, asset: &Held) -> bool {
+    fn has_seen(&self, asset: &StoredAsset) -> bool {
         asset.identity.last_run == self.draft.as_str() && asset.identity.missed == 0
     }
 
     /// An asset that no run has seen, such as an imported one, belongs to every vantage.
-    fn is_same_vantage(&self, asset: &Held) -> bool {
+    fn is_same_vantage(&self, asset: &StoredAsset) -> bool {
         let vantages = &asset.identity.vantages;
         self.is_accepting || vantages.is_empty() || vantages.iter().any(|known| Some(known.as_str()) == self.vantage)
     }
@@ -160,7 +160,7 @@ async fn holds_only_seeds(edit: &mut Edit<'_>, current: &Version) -> Result<bool
     if current.counts.values().sum::<i64>() > FEW as i64 {
         return Ok(false);
     }
-    let nodes = edit.tx.nodes(&Lens::current(edit.project), &NodeFilter::default(), None, FEW).await?;
+    let nodes = edit.tx.nodes(&VersionView::current(edit.project), &NodeFilter::default(), None, FEW).await?;
     Ok(nodes.iter().all(|node| {
         node.asset.attributes.has(Attribute::Gone) || node.asset.attributes.keys().eq([Attribute::Seed.as_str()])
     }))

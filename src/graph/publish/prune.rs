@@ -8,9 +8,9 @@ use super::decision::{Decision, OTHER_VANTAGE};
 use super::losses::{Denied, Losses};
 use super::merge::tombstone;
 use super::{ALL_LINKS, Publisher};
-use crate::graph::ledger::{self, Reason};
+use crate::graph::ledger::{self, ChangeReason};
 use crate::model::{AssetStatus, AssetType, Attributes, Direction, Proof, Relation};
-use crate::store::{CHUNK, Held, HeldRemoval, Lens, Loss, Result, State};
+use crate::store::{CHUNK, StoredAsset, HeldRemoval, VersionView, Loss, Result, AssetState};
 
 impl Publisher<'_, '_> {
     pub(super) async fn prune(&mut self, denied: Vec<Denied>) -> Result<()> {
@@ -44,14 +44,14 @@ impl Publisher<'_, '_> {
             }
         }
         self.merge_proven(staying).await?;
-        self.remove(passed, Reason { by: "scan", why: PASSED }, &losses).await?;
-        self.remove(gone, Reason { by: "scan", why: VANISHED }, &losses).await?;
-        self.remove_orphans(Reason { by: "scan", why: VANISHED }).await
+        self.remove(passed, ChangeReason { by: "scan", why: PASSED }, &losses).await?;
+        self.remove(gone, ChangeReason { by: "scan", why: VANISHED }, &losses).await?;
+        self.remove_orphans(ChangeReason { by: "scan", why: VANISHED }).await
     }
 
     /// Removes whatever nothing links to any more, and then what hung on that.
-    pub(super) async fn remove_orphans(&mut self, reason: Reason<'_>) -> Result<()> {
-        let lens = Lens::current(self.edit.project);
+    pub(super) async fn remove_orphans(&mut self, reason: ChangeReason<'_>) -> Result<()> {
+        let lens = VersionView::current(self.edit.project);
         let (mut after, mut removed) = (None, 0);
         loop {
             let mut overlooked = self.edit.tx.unobserved_assets(lens.project.id(), self.draft, after.as_ref()).await?;
@@ -77,7 +77,7 @@ impl Publisher<'_, '_> {
     }
 
     /// Removes those that the run has not seen, and gives how many went. One that someone has judged goes stale instead.
-    pub(super) async fn remove(&mut self, mut assets: Vec<Held>, reason: Reason<'_>, losses: &Losses) -> Result<usize> {
+    pub(super) async fn remove(&mut self, mut assets: Vec<StoredAsset>, reason: ChangeReason<'_>, losses: &Losses) -> Result<usize> {
         let mut ids = HashSet::new();
         assets.retain(|held| !self.has_seen(held) && ids.insert(held.identity.id));
         for held in assets.extract_if(.., |held| !self.is_same_vantage(held)).collect::<Vec<_>>() {
@@ -91,10 +91,10 @@ impl Publisher<'_, '_> {
         }
         let mut removed = 0;
         for assets in assets.chunks(CHUNK) {
-            let becoming = |held: &Held| {
+            let becoming = |held: &StoredAsset| {
                 let kept = held.state.as_ref().filter(|state| held.identity.judged || state.flags().seed);
                 let attributes = kept.map(|state| tombstone(&state.attributes, held.identity.key.kind));
-                held.becoming(attributes.map(|attributes| State { status: AssetStatus::Stale, attributes }))
+                held.becoming(attributes.map(|attributes| AssetState { status: AssetStatus::Stale, attributes }))
             };
             let transitions: Vec<_> = assets.iter().map(becoming).filter(|it| it.before != it.after).collect();
             let stale: Vec<i64> = transitions.iter().filter(|it| it.after.is_some()).map(|it| it.id).collect();
@@ -113,7 +113,7 @@ impl Publisher<'_, '_> {
     }
 
     /// What the timeline says of a removal: who answered, or which person accepted it and why.
-    pub(super) fn note(&self, reason: Reason<'_>, proof: Option<&Proof>) -> Attributes {
+    pub(super) fn note(&self, reason: ChangeReason<'_>, proof: Option<&Proof>) -> Attributes {
         let mut note = Attributes::from_iter(proof.map(|proof| ("proof".to_owned(), json!(proof.to_string()))));
         if self.is_accepting {
             note.extend([("by".to_owned(), json!(reason.by)), ("reason".to_owned(), json!(reason.why))]);

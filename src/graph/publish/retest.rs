@@ -8,7 +8,7 @@ use super::Publisher;
 use super::decision::Decision;
 use super::losses::{Denied, Losses};
 use super::prune::{PASSED, VANISHED};
-use crate::graph::ledger::{self, Reason};
+use crate::graph::ledger::{self, ChangeReason};
 use crate::model::{AssetKey, AssetType, Attributes, Observation, Presence};
 use crate::store::{Change, Event, FindingRecord, HeldRemoval, Loss, Result, Retest, RetestVerdict};
 
@@ -38,7 +38,7 @@ impl Publisher<'_, '_> {
                     (RetestVerdict::StillThere, "its check failed".to_owned())
                 }
                 (Some(proof), _) | (None, Some(proof)) => {
-                    let reason = Reason { by: "scan", why: if losses.proof(id).is_some() { PASSED } else { VANISHED } };
+                    let reason = ChangeReason { by: "scan", why: if losses.proof(id).is_some() { PASSED } else { VANISHED } };
                     let notes = HashMap::from([(id, self.note(reason, Some(proof)))]);
                     let held = self.edit.tx.stored_assets(&[id]).await?;
                     self.edit.apply(held.iter().map(|held| held.becoming(None)).collect()).await?;

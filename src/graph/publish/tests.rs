@@ -8,13 +8,13 @@ use std::net::{IpAddr, SocketAddr};
 
 use proptest::prelude::*;
 
-use super::{Ending, publish};
+use super::{RunCoverage, publish};
 use crate::graph::Edit;
 use crate::model::{
     AssetKey, AssetType, Attributes, DomainName, Evidence, Finding, Observations, Proof, Relation, Severity, Site,
 };
 use crate::settings::Config;
-use crate::store::{CHUNK, DEFAULT_ORG, Lens, NodeFilter, Project, Run, Store, WriteTx};
+use crate::store::{CHUNK, DEFAULT_ORG, VersionView, NodeFilter, Project, Run, Store, WriteTx};
 
 /// A seeded choice, which picks about `percent` of all things.
 #[derive(Clone, Copy, Debug)]
@@ -86,11 +86,11 @@ async fn losses<const N: usize>(scans: [Scan; N]) -> [BTreeSet<AssetKey>; N] {
 async fn assets_after(tx: &mut WriteTx, project: &mut Project, scan: Scan) -> BTreeSet<AssetKey> {
     let run = Run { vantage: Some("here".to_owned()), ..Run::new(project, "test") };
     tx.add_to_draft(project, run.id(), scan.observations()).await.unwrap();
-    publish(&mut Edit { tx, project, run: None, routable: &[] }, &run, Ending::Whole).await.unwrap();
+    publish(&mut Edit { tx, project, run: None, routable: &[] }, &run, RunCoverage::Whole).await.unwrap();
     let mut nodes = Vec::new();
     for kind in [None, Some(AssetType::Finding)] {
         let filter = NodeFilter { kind, host: None };
-        nodes.extend(tx.nodes(&Lens::current(project), &filter, None, CHUNK).await.unwrap());
+        nodes.extend(tx.nodes(&VersionView::current(project), &filter, None, CHUNK).await.unwrap());
     }
     nodes.into_iter().map(|node| node.asset.key).collect()
 }

@@ -10,9 +10,6 @@ pub type Answer = DnsAnswer;
 #[deprecated(note = "renamed to `DnsOutcome`")]
 pub type Outcome = DnsOutcome;
 
-// TEMPORARY
-#[deprecated(note = "renamed to `ResolverProblem`")]
-pub(crate) type ResolverFault = ResolverProblem;
 
 impl Gate {
     #[deprecated(note = "renamed to `bulk_lookup`")]

@@ -9,7 +9,6 @@
 //!   (`upstream`);
 //! - or to the allowed ports of one address (`tunnel` and `packet`).
 
-mod deprecated;
 mod egress;
 #[cfg(target_os = "linux")]
 mod forward;
@@ -26,7 +25,6 @@ mod tunnel;
 #[cfg(target_os = "linux")]
 mod upstream;
 
-pub(crate) use deprecated::*;
 #[cfg(not(target_os = "linux"))]
 pub(crate) use egress::unsupported::Sandbox;
 pub(crate) use egress::{RESOLVER_INSIDE, SandboxEgress, upstream_proxy};

@@ -6,7 +6,7 @@ use crate::model::RunId;
 use crate::model::{Gap, GapKind};
 use crate::orchestrator::plan::Focus;
 use crate::stages::{Context, Task};
-use crate::store::{Place, ReadTx, Result, TaskRow};
+use crate::store::{QueuePosition, ReadTx, Result, TaskRow};
 
 /// An index of the run's tasks. The tasks themselves wait in the store.
 pub(super) struct Backlog {
@@ -16,7 +16,7 @@ pub(super) struct Backlog {
     known: HashMap<i64, bool>,
     /// How many have been taken, by budget and by lot.
     spent: HashMap<String, u32>,
-    last: Place,
+    last: QueuePosition,
     /// The tasks that another waits for, or has.
     followed: HashSet<i64>,
     /// The key that retries wait for, and whether any does.
@@ -31,7 +31,7 @@ impl Backlog {
             focus,
             known: HashMap::new(),
             spent: HashMap::new(),
-            last: Place::default(),
+            last: QueuePosition::default(),
             followed: HashSet::new(),
             idle: TaskRow::key_in_run(run_id, Task::IDLE),
             has_retries: false,
@@ -96,8 +96,8 @@ impl Backlog {
         // The first name on an address follows the scan of its ports. It is likelier than the others to show something
         // new, or something slow that is best waited for beside the rest, so it goes ahead of them.
         let is_further_name = after.is_some_and(|after| self.followed.contains(&after));
-        let wave = self.last.wave + if is_further_name { Place::SECOND_QUEUE.wave } else { 0 };
-        let place = Place { wave, serial: self.last.serial + 1 };
+        let wave = self.last.wave + if is_further_name { QueuePosition::SECOND_QUEUE.wave } else { 0 };
+        let place = QueuePosition { wave, serial: self.last.serial + 1 };
         let body = serde_json::to_string(task).ok()?;
         let row = TaskRow {
             key,
@@ -119,8 +119,8 @@ impl Backlog {
         self.known.insert(row.key, row.done);
         self.followed.extend(row.after);
         self.has_retries |= row.blocked && row.after == Some(self.idle);
-        let wave = self.last.wave.max(row.place.wave % Place::SECOND_QUEUE.wave);
-        self.last = Place { wave, serial: self.last.serial.max(row.place.serial) };
+        let wave = self.last.wave.max(row.place.wave % QueuePosition::SECOND_QUEUE.wave);
+        self.last = QueuePosition { wave, serial: self.last.serial.max(row.place.serial) };
         for name in [&row.budget, &row.lot].into_iter().filter(|name| !name.is_empty()) {
             *self.spent.entry(name.clone()).or_default() += 1;
         }

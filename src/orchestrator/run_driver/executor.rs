@@ -18,9 +18,9 @@ use crate::model::{GapKind, Presence, Stage};
 use crate::net::socket_budget;
 use crate::orchestrator::plan::Focus;
 use crate::settings::Settings;
-use crate::stages::{Context, Output, Task, TaskResult};
+use crate::stages::{Context, TaskOutput, Task, TaskResult};
 use crate::store::ReadTx;
-use crate::store::{self, Cause, Place, ReadyTask, Run};
+use crate::store::{self, Cause, QueuePosition, ReadyTask, Run};
 
 pub(super) struct Executor<'a> {
     conductor: &'a Conductor,
@@ -47,7 +47,7 @@ struct Lane {
     held: usize,
     room: usize,
     /// The last task taken from each of its two queues.
-    behind: [Place; 2],
+    behind: [QueuePosition; 2],
     halt: CancellationToken,
 }
 
@@ -69,7 +69,7 @@ impl<'a> Executor<'a> {
                     slots: Arc::new(Semaphore::new(slots)),
                     held: 0,
                     room: (slots + ahead) * hands,
-                    behind: [Place::default(), Place::SECOND_QUEUE],
+                    behind: [QueuePosition::default(), QueuePosition::SECOND_QUEUE],
                     halt: conductor.halt.child_token(),
                 },
             )
@@ -90,11 +90,11 @@ impl<'a> Executor<'a> {
     }
 
     /// `first` holds the first tasks. Offering them again to a resumed run changes nothing.
-    pub(super) async fn run(mut self, mut first: Output) -> Result<(), Halt> {
+    pub(super) async fn run(mut self, mut first: TaskOutput) -> Result<(), Halt> {
         let needs_resolvers = first.tasks.iter().any(|task| task.stage() == Stage::Resolve);
         self.cx.test_resolvers(needs_resolvers, &mut first).await;
         let is_dead = needs_resolvers && self.cx.has_lost_resolvers();
-        self.commit(if is_dead { Output { gaps: first.gaps, ..Output::default() } } else { first }, Vec::new()).await?;
+        self.commit(if is_dead { TaskOutput { gaps: first.gaps, ..TaskOutput::default() } } else { first }, Vec::new()).await?;
         if is_dead {
             return Err(resolver_dead());
         }
@@ -103,7 +103,7 @@ impl<'a> Executor<'a> {
                 Some(crew) => crew.gather(&self.run).await?,
                 None => self.gather().await,
             };
-            let mut batch = Output::default();
+            let mut batch = TaskOutput::default();
             self.keep_time(&mut batch);
             self.commit(batch, finished).await?;
             if !self.workers.is_empty() && self.run.spent_ms / 1000 >= self.cx.settings.run_timeout.into() {
@@ -127,7 +127,7 @@ impl<'a> Executor<'a> {
         }
         tokio::time::sleep(BEFORE_RETRIES).await;
         self.is_retrying = true;
-        self.commit(Output::default(), Vec::new()).await?;
+        self.commit(TaskOutput::default(), Vec::new()).await?;
         Ok(true)
     }
 
@@ -146,7 +146,7 @@ impl<'a> Executor<'a> {
     }
 
     /// Results, done-marks and the tasks that follow from them are written together, or not at all.
-    async fn commit(&mut self, mut batch: Output, finished: Vec<Finished>) -> store::Result<()> {
+    async fn commit(&mut self, mut batch: TaskOutput, finished: Vec<Finished>) -> store::Result<()> {
         let idle = std::mem::take(&mut self.is_retrying).then(|| self.backlog.release_retries());
         let mut marks = Vec::from_iter(idle.map(|key| (key, String::new())));
         for Finished { key, stage, output } in finished {
@@ -237,7 +237,7 @@ impl<'a> Executor<'a> {
     }
 
     /// Counts the time that has passed, and ends the stages that have had theirs.
-    fn keep_time(&mut self, batch: &mut Output) {
+    fn keep_time(&mut self, batch: &mut TaskOutput) {
         let passed = self.clock.elapsed().as_millis() as u64;
         self.clock += Duration::from_millis(passed);
         if self.crew.as_ref().is_some_and(Crew::is_waiting) {
@@ -262,7 +262,7 @@ impl<'a> Executor<'a> {
 }
 
 /// Does one task, when one of the `slots` is free. A panic in it becomes a gap.
-pub(crate) async fn perform(cx: &Context, stage: Stage, ready: &ReadyTask, slots: &Semaphore) -> Output {
+pub(crate) async fn perform(cx: &Context, stage: Stage, ready: &ReadyTask, slots: &Semaphore) -> TaskOutput {
     let task = serde_json::from_str::<Task>(&ready.body).ok();
     let subject = task.as_ref().map_or_else(|| "a stored task".to_owned(), Task::key);
     let input: TaskResult = ready.input.parse().unwrap_or_default();
@@ -271,7 +271,7 @@ pub(crate) async fn perform(cx: &Context, stage: Stage, ready: &ReadyTask, slots
         None => None,
     };
     done.unwrap_or_else(|| {
-        let mut output = Output::default();
+        let mut output = TaskOutput::default();
         output.gap(stage, GapKind::TaskFailed, subject, "it failed through a fault in Vedette");
         output
     })

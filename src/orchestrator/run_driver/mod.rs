@@ -18,14 +18,15 @@ use tokio_util::sync::CancellationToken;
 pub(super) use worker_pool::Report;
 
 use super::previous_version::Recall;
-use super::{Orchestrator, PolicyError, Refused, admission, plan, policy, project_policy, proof, references};
+use super::{Orchestrator, PolicyError, StartError, admission, plan, project_policy, proof, references};
+use super::policy::gate_policy;
 use crate::alerts;
-use crate::archive::Owed;
-use crate::graph::{self, Edit, Ending};
+use crate::archive::PendingFiles;
+use crate::graph::{self, Edit, RunCoverage};
 use crate::model::{GapKind, RunState, Stage};
 use crate::net::Gate;
-use crate::stages::{Context, Output};
-use crate::store::{self, Cause, Project, Run, StoreError, Wanted, WriteTx};
+use crate::stages::{Context, TaskOutput};
+use crate::store::{self, Cause, Project, Run, StoreError, DesiredState, WriteTx};
 
 pub(super) struct Conductor {
     pub(super) orchestrator: Arc<Orchestrator>,
@@ -44,7 +45,7 @@ struct Finished {
     key: i64,
     stage: Stage,
     /// `None` if it was halted.
-    output: Option<Output>,
+    output: Option<TaskOutput>,
 }
 
 impl Conductor {
@@ -73,12 +74,12 @@ impl Conductor {
 
     async fn attempt(&self, run: &Run, window_is_open: bool) -> store::Result<()> {
         let (tx, project, mut run) = self.lock(run).await?;
-        run.enter(if run.wanted == Wanted::Run && window_is_open { RunState::Running } else { RunState::Paused });
-        if run.wanted == Wanted::Stop {
+        run.enter(if run.wanted == DesiredState::Run && window_is_open { RunState::Running } else { RunState::Paused });
+        if run.wanted == DesiredState::Stop {
             drop(tx);
             return self.finish(&run, RunState::Stopped, None).await;
         }
-        if run.wanted == Wanted::Run && !window_is_open {
+        if run.wanted == DesiredState::Run && !window_is_open {
             run.explain(Cause::OutsideWindow, "the time window has closed; the run goes on by itself when it opens");
         }
         self.commit(tx, &run).await?;
@@ -101,20 +102,20 @@ impl Conductor {
         let Orchestrator { store, config, .. } = &*self.orchestrator;
         worker_pool::await_redis(self, run).await?;
         let mut tx = store.begin_read().await?;
-        let policy = policy::for_gate(&mut tx, config, project, &run.tuning()).await?;
+        let policy = gate_policy(&mut tx, config, project, &run.tuning()).await?;
         let resolves_top_level = references::resolved_top_level(&mut tx, project, &self.gate.vantage()).await?;
         let recall = Recall::new(store, &mut tx, project, &Run { resolves_top_level, ..run.clone() }).await?;
         drop(tx);
         // Much may have changed since the start, if the run was paused or its process killed.
         if !admission::has_scope(&policy) {
-            return Err(Halt::Failed(Cause::Refused, Refused::NoScope.to_string()));
+            return Err(Halt::Failed(Cause::Refused, StartError::NoScope.to_string()));
         }
         if let Some(fault) = proof::fault(&policy, project).await {
             return Err(Halt::Failed(Cause::Refused, fault));
         }
         let cx = Context::new(self.gate.clone(), policy.settings, config, recall).map_err(PolicyError::from)?;
 
-        let cx = cx.for_stored_run(config, project.org_id(), run.id(), self.orchestrator.shelf(run));
+        let cx = cx.for_stored_run(config, project.org_id(), run.id(), self.orchestrator.artifact_sink(run));
         let mut tx = store.begin_read().await?;
         let (mut first, focus) = plan::first_tasks(&mut tx, &cx, project, run).await?;
         let executor = Executor::resume(&mut tx, self, Arc::new(cx), run, focus).await?;
@@ -140,9 +141,9 @@ impl Conductor {
             ));
         }
         let ending = match state {
-            _ if !run.is_full() => Ending::Partial,
-            RunState::Completed => Ending::Whole,
-            _ => Ending::Broken,
+            _ if !run.is_full() => RunCoverage::Partial,
+            RunState::Completed => RunCoverage::Whole,
+            _ => RunCoverage::Broken,
         };
         run.vantage_moved |= run.vantage.as_ref() != Some(&self.gate.vantage());
         let routable = &self.orchestrator.config.routable_nets;
@@ -167,7 +168,7 @@ impl Conductor {
             run.explain(cause, message);
         }
         alerts::enqueue(&mut tx, &project, &run).await?;
-        let owed = Owed::note(&mut tx, &project, &run).await?;
+        let owed = PendingFiles::note(&mut tx, &project, &run).await?;
         self.commit(tx, &run).await?;
         // The upload runs beside whatever the project does next.
         let orchestrator = self.orchestrator.clone();

@@ -4,19 +4,19 @@ use std::collections::HashSet;
 
 use crate::model::{GapKind, Stage};
 use crate::scope::list::MAX_ENTRIES;
-use crate::stages::Output;
-use crate::store::{EntryState, Owner, Project, Request, Result, ScopeRow, WriteTx};
+use crate::stages::TaskOutput;
+use crate::store::{EntryState, Owner, Project, ScopeRequest, Result, ScopeRow, WriteTx};
 
 /// One that the scope already has stays as it is, so a rejected one is not asked for again.
-pub(super) async fn enter(tx: &mut WriteTx, project: &Project, batch: &mut Output) -> Result<()> {
+pub(super) async fn enter(tx: &mut WriteTx, project: &Project, batch: &mut TaskOutput) -> Result<()> {
     if batch.proposed.is_empty() {
         return Ok(());
     }
     let owner = Owner::from(project);
-    let mut known: HashSet<Request> = tx.scope_rows(&owner).await?.into_iter().map(|row| row.request).collect();
+    let mut known: HashSet<ScopeRequest> = tx.scope_rows(&owner).await?.into_iter().map(|row| row.request).collect();
     // Half of a scope stays free for what people add.
     let room = (MAX_ENTRIES / 2).saturating_sub(known.len());
-    let new = batch.proposed.drain(..).map(Request::Include).filter(|request| known.insert(request.clone()));
+    let new = batch.proposed.drain(..).map(ScopeRequest::Include).filter(|request| known.insert(request.clone()));
     let row = |request| ScopeRow {
         request,
         state: EntryState::Pending,

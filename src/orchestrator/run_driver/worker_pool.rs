@@ -15,8 +15,8 @@ use crate::model::{DomainName, GapKind, Host, Stage, random_word};
 use crate::orchestrator::Orchestrator;
 use crate::orchestrator::broker::Broker;
 use crate::scope;
-use crate::stages::{Context, Output, Task};
-use crate::store::{self, Cause, Handout, Project, ReadyTask, Run, Terms, WorkerJob, WriteTx};
+use crate::stages::{Context, TaskOutput, Task};
+use crate::store::{self, Cause, Assignment, Project, ReadyTask, Run, JobConfig, WorkerJob, WriteTx};
 
 pub(super) struct Crew<'a> {
     orchestrator: &'a Orchestrator,
@@ -42,7 +42,7 @@ pub(super) struct Crew<'a> {
 /// What a worker writes for one task.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Report {
-    pub(crate) output: Output,
+    pub(crate) output: TaskOutput,
     /// Where the worker looked from.
     pub(crate) vantage: String,
 }
@@ -113,7 +113,7 @@ impl<'a> Crew<'a> {
         for (stage, ready) in taken.iter().flat_map(|(stage, tasks)| tasks.iter().map(|ready| (*stage, ready))) {
             let task = serde_json::from_str::<Task>(&ready.body).ok();
             let group = self.group_of(task.as_ref().and_then(Task::host));
-            handouts.push(Handout { key: ready.key, group: group.clone() });
+            handouts.push(Assignment { key: ready.key, group: group.clone() });
             self.out.insert(ready.key, Errand { stage, kind: task.as_ref().map_or("", Task::kind), group });
         }
         tx.add_assignments(project, run.id(), handouts).await?;
@@ -168,7 +168,7 @@ impl<'a> Crew<'a> {
         root.map_or_else(|| ADDRESSES.to_owned(), |root| root.to_string())
     }
 
-    async fn read(&mut self, errand: &Errand, report: &str) -> Output {
+    async fn read(&mut self, errand: &Errand, report: &str) -> TaskOutput {
         self.losses.remove(&errand.group);
         let Ok(Report { mut output, vantage }) = serde_json::from_str(report) else {
             return errand.failure("a worker's report could not be read");
@@ -201,7 +201,7 @@ impl<'a> Crew<'a> {
                 run_id: run.id.clone(),
                 group: group.clone(),
                 conductor: holder.clone(),
-                terms: Terms { defaults: config.defaults.clone(), routable_nets: config.routable_nets.clone() },
+                terms: JobConfig { defaults: config.defaults.clone(), routable_nets: config.routable_nets.clone() },
                 worker: None,
                 fault: None,
             };
@@ -248,8 +248,8 @@ impl<'a> Crew<'a> {
 }
 
 impl Errand {
-    fn failure(&self, reason: &str) -> Output {
-        let mut output = Output::default();
+    fn failure(&self, reason: &str) -> TaskOutput {
+        let mut output = TaskOutput::default();
         output.gap(self.stage, GapKind::TaskFailed, &self.group, reason);
         output
     }

@@ -10,21 +10,21 @@ use tokio::sync::mpsc;
 use super::retention::Importing;
 use super::scope::{Approval, ScopeChange};
 use super::{Call, Error, Result, Service};
-use crate::graph::ledger::Reason;
+use crate::graph::ledger::ChangeReason;
 use crate::graph::{self, Selection};
 use crate::model::RunId;
 use crate::model::text::clean;
 use crate::model::{AssetType, Observations, Permission, now, random_word};
 use crate::orchestrator::project_policy;
-use crate::plugins::formats::{self, Text};
-use crate::plugins::{self, Fact, Item, Recorder};
+use crate::formats::{self, TextInput};
+use crate::formats::{Claim, ReportedItem, Recorder};
 pub(crate) use crate::store::foreign::{MAGIC as SQLITE_MAGIC, amass_names};
-use crate::store::{CHUNK, EntryState, FindingFilter, Lens, NodeFilter, Project, ReadTx, WriteTx};
+use crate::store::{CHUNK, EntryState, FindingFilter, VersionView, NodeFilter, Project, ReadTx, WriteTx};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 #[derive(Debug, Default, Serialize, JsonSchema)]
-pub struct Imported {
+pub struct ImportSummary {
     pub formats: Vec<&'static str>,
     pub records: u64,
     /// What is new to the project, by type.
@@ -48,7 +48,7 @@ impl Service {
         project: &Project,
         bytes: impl Read + Send + 'static,
         dry_run: bool,
-    ) -> Result<Imported> {
+    ) -> Result<ImportSummary> {
         let call = Call { project_id: Some(project.id().clone()), ..Call::new(self.clone(), self.operator(), None) };
         let action = if dry_run { "import --dry-run" } else { "import" };
         self.audited(Some(project.id()), action, "", import(&call, bytes, true, dry_run)).await
@@ -60,32 +60,32 @@ pub(super) async fn import(
     bytes: impl Read + Send + 'static,
     is_operator: bool,
     dry_run: bool,
-) -> Result<Imported> {
-    let text = Text::open(bytes).map_err(Error::invalid)?;
+) -> Result<ImportSummary> {
+    let text = TextInput::open(bytes).map_err(Error::invalid)?;
     let before = counts(call).await?;
-    let mut imported = Imported { saved: !dry_run, ..Imported::default() };
+    let mut imported = ImportSummary { saved: !dry_run, ..ImportSummary::default() };
     let tx = if project::is_project(&text.head) {
         project::load(call, text, is_operator, &mut imported).await?
-    } else if plugins::scope::is_scope(&text.head) {
+    } else if formats::scope::is_scope(&text.head) {
         Some(scope(call, text, &mut imported).await?)
     } else {
         return results(call, text, &before, imported).await;
     };
     match tx {
         Some(tx) => conclude(call, tx, &before, imported).await,
-        None => Ok(Imported { added: growth(&before, counts(call).await?), ..imported }),
+        None => Ok(ImportSummary { added: growth(&before, counts(call).await?), ..imported }),
     }
 }
 
-async fn scope(call: &Call, text: Text, imported: &mut Imported) -> Result<WriteTx> {
+async fn scope(call: &Call, text: TextInput, imported: &mut ImportSummary) -> Result<WriteTx> {
     call.caller.require(Permission::Rescope)?;
     let mut whole = String::new();
     text.whole.take(formats::MAX_RECORD_BYTES + 1).read_to_string(&mut whole).map_err(Error::invalid)?;
     if whole.len() as u64 > formats::MAX_RECORD_BYTES {
         return Err(Error::invalid(format!("a scope may have {} MB at most", formats::MAX_RECORD_BYTES >> 20)));
     }
-    let file = plugins::scope::read(&whole)?;
-    file.check_whole()?;
+    let file = formats::scope::read(&whole)?;
+    file.check_exclusions_parsed()?;
     (imported.formats, imported.records) =
         (vec![file.format], (file.add.len() + file.exclude.len() + file.skipped.len()) as u64);
     imported.passed_over = file.skipped.len() as u64;
@@ -99,7 +99,7 @@ async fn scope(call: &Call, text: Text, imported: &mut Imported) -> Result<Write
 }
 
 /// The file gathers in a draft, in short transactions, and is laid over the current version in one.
-async fn results(call: &Call, text: Text, before: &BTreeMap<String, i64>, mut imported: Imported) -> Result<Imported> {
+async fn results(call: &Call, text: TextInput, before: &BTreeMap<String, i64>, mut imported: ImportSummary) -> Result<ImportSummary> {
     let draft = RunId::new(format!("import_{}", random_word()));
     let outcome = async {
         gather(call, text, &draft, &mut imported).await?;
@@ -107,7 +107,7 @@ async fn results(call: &Call, text: Text, before: &BTreeMap<String, i64>, mut im
         if !tx.remove_document::<Importing>(&(&project).into(), draft.as_str()).await? {
             return Err(Error::invalid("the file stalled for ten minutes, and nothing was imported"));
         }
-        let reason = Reason { by: "import", why: "a file reported it" };
+        let reason = ChangeReason { by: "import", why: "a file reported it" };
         graph::amend_version(&mut call.edit(&mut tx, &mut project), &draft, reason).await?;
         imported.next = "What is new is second-hand and unconfirmed until a run sees it. Call start_recon.";
         conclude(call, tx, before, imported).await
@@ -122,7 +122,7 @@ async fn results(call: &Call, text: Text, before: &BTreeMap<String, i64>, mut im
     outcome
 }
 
-async fn gather(call: &Call, text: Text, draft: &RunId, imported: &mut Imported) -> Result<()> {
+async fn gather(call: &Call, text: TextInput, draft: &RunId, imported: &mut ImportSummary) -> Result<()> {
     let (mut tx, project) = call.read().await?;
     let mut addresses = HashSet::new();
     let known = Selection { filter: NodeFilter { kind: Some(AssetType::Ip), host: None }, ..Selection::default() };
@@ -130,7 +130,7 @@ async fn gather(call: &Call, text: Text, draft: &RunId, imported: &mut Imported)
         addresses.extend(node.asset.key.value.parse::<std::net::IpAddr>());
         false
     };
-    known.each(&mut tx, &Lens::current(&project), None, note).await?;
+    known.each(&mut tx, &VersionView::current(&project), None, note).await?;
     let mut recorder =
         Recorder::new(project_policy(&mut tx, call.service.config(), &project, None).await?.rules, addresses);
     drop(tx);
@@ -150,7 +150,7 @@ async fn gather(call: &Call, text: Text, draft: &RunId, imported: &mut Imported)
     let mut usable = 0_u64;
     while let Some((format, item)) = items.recv().await {
         usable += 1;
-        if matches!(&item, Item::At(_, Fact::Hit(hit)) if hit.objection().is_some()) {
+        if matches!(&item, ReportedItem::At(_, Claim::Hit(hit)) if hit.block_reason().is_some()) {
             imported.passed_over += 1;
         } else if let Err(outsider) = recorder.record(format, item).map_err(|outsider| clean(&outsider, 200)) {
             imported.out_of_scope += 1;
@@ -185,8 +185,8 @@ async fn conclude(
     call: &Call,
     mut tx: WriteTx,
     before: &BTreeMap<String, i64>,
-    imported: Imported,
-) -> Result<Imported> {
+    imported: ImportSummary,
+) -> Result<ImportSummary> {
     let project = tx.project(call.project_id()?).await?;
     let added = growth(before, counts_in(&mut tx, &project).await?);
     if imported.saved {
@@ -194,7 +194,7 @@ async fn conclude(
         call.service.orchestrator.sync_project(project.id()).await;
     }
     let next = if imported.saved { imported.next } else { "Nothing was saved. Call again without dry_run." };
-    Ok(Imported { added, next, ..imported })
+    Ok(ImportSummary { added, next, ..imported })
 }
 
 async fn counts(call: &Call) -> Result<BTreeMap<String, i64>> {
@@ -229,7 +229,7 @@ async fn request(
     tx: &mut WriteTx,
     project: &mut Project,
     change: &ScopeChange,
-    imported: &mut Imported,
+    imported: &mut ImportSummary,
 ) -> Result<()> {
     let waiting = change.request(tx, call.service.config(), project, &call.caller.name).await?;
     let requests: Vec<_> =
@@ -247,3 +247,6 @@ async fn request(
 const SCOPE_WAITS: &str =
     "Pending entries are not scanned. get_project gives the command with which the operator approves them.";
 const MAX_EXAMPLES: usize = 15;
+
+#[deprecated(note = "renamed to `ImportSummary`")]
+pub type Imported = ImportSummary;

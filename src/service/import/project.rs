@@ -8,21 +8,21 @@ use std::io::{self, BufRead, Read, Write};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Imported, SCOPE_WAITS, request};
+use super::{ImportSummary, SCOPE_WAITS, request};
 use crate::graph::{ledger, versions};
 use crate::model::json;
 use crate::model::text::clean;
 use crate::model::{AssetKey, NewFile, Permission};
 use crate::orchestrator::Schedule;
 use crate::orchestrator::providers;
-use crate::plugins::formats::{MAX_RECORD_BYTES, Text};
+use crate::formats::{MAX_RECORD_BYTES, TextInput};
 use crate::service::scope::{ScopeChange, reseed};
 use crate::service::{Call, Code, Error, Result};
 use crate::settings::OperatorSettings;
 use crate::settings::Overrides;
 use crate::settings::Tuning;
 use crate::store::{
-    ArtefactError, EntryState, FileFilter, Loader, Owner, Project, ReadTx, Request, Run, ScopeRow, StoreError, Stored,
+    ArtefactError, EntryState, FileFilter, DumpLoader, Owner, Project, ReadTx, ScopeRequest, Run, ScopeRow, StoreError, DumpRow,
     WriteTx,
 };
 use crate::triage::mute::MuteRules;
@@ -123,9 +123,9 @@ pub(in crate::service) async fn write(
 /// Gives the transaction if it is a dry run. Otherwise it commits, and then stores the files.
 pub(in crate::service) async fn load(
     call: &Call,
-    text: Text,
+    text: TextInput,
     is_operator: bool,
-    imported: &mut Imported,
+    imported: &mut ImportSummary,
 ) -> Result<Option<WriteTx>> {
     [Permission::Rescope, Permission::Settings, Permission::Triage, Permission::Mute]
         .into_iter()
@@ -145,7 +145,7 @@ pub(in crate::service) async fn load(
     }
     project.version = head.version.min(MAX_VERSION).into();
     let (mut loader, mut files) =
-        (Loader::default(), tempfile::tempfile_in(&call.service.config().home).map_err(ArtefactError::from)?);
+        (DumpLoader::default(), tempfile::tempfile_in(&call.service.config().home).map_err(ArtefactError::from)?);
     loop {
         let mut line = lines.next()?;
         imported.records += 1;
@@ -156,7 +156,7 @@ pub(in crate::service) async fn load(
             continue;
         }
         sanitise(&mut line);
-        let row: Stored = lines.typed(line)?;
+        let row: DumpRow = lines.typed(line)?;
         loader.add(&mut tx, &project, row).await.map_err(|error| match error {
             StoreError::Unreadable(why) => lines.fault(&why),
             other => other.into(),
@@ -182,7 +182,7 @@ async fn set_up(
     project: &mut Project,
     head: Head,
     is_operator: bool,
-    imported: &mut Imported,
+    imported: &mut ImportSummary,
 ) -> Result<()> {
     let owner = Owner::from(&*project);
     let operators = OperatorSettings::from_overrides(&head.settings).into_overrides();
@@ -201,12 +201,12 @@ async fn set_up(
     tx.put_document(&owner, "", &head.mute_rules).await?;
     let mut rows = BTreeMap::new();
     for line in head.scope {
-        let request: Request = line.entry.parse()?;
-        if let Request::Include(entry) = &request {
+        let request: ScopeRequest = line.entry.parse()?;
+        if let ScopeRequest::Include(entry) = &request {
             entry.check_includable()?;
         }
         let (requested_by, decided_by) = (clean(&line.requested_by, 100), clean(&line.decided_by, 100));
-        let state = if matches!(request, Request::Exclude(_)) { EntryState::Approved } else { line.state };
+        let state = if matches!(request, ScopeRequest::Exclude(_)) { EntryState::Approved } else { line.state };
         rows.insert(request.to_string(), ScopeRow { request, state, requested_by, decided_by });
     }
     if is_operator {
@@ -220,9 +220,9 @@ async fn set_up(
     let mut change = ScopeChange::default();
     for row in rows.into_values().filter(|row| row.state != EntryState::Rejected) {
         match row.request {
-            Request::Include(entry) => change.add.push(entry),
-            Request::Exclude(entry) => change.exclude.push(entry),
-            Request::Lift(_) | Request::MaxRate(_) => {}
+            ScopeRequest::Include(entry) => change.add.push(entry),
+            ScopeRequest::Exclude(entry) => change.exclude.push(entry),
+            ScopeRequest::Lift(_) | ScopeRequest::MaxRate(_) => {}
         }
     }
     let left: Vec<&str> =
@@ -251,7 +251,7 @@ async fn store_files(call: &Call, project: &Project, mut files: std::fs::File) -
             has_findings: !is_picture,
         };
         let shelf =
-            call.service.orchestrator.shelf(&Run { id: Loader::run_id(project, &run), ..Run::new(project, "") });
+            call.service.orchestrator.artifact_sink(&Run { id: DumpLoader::run_id(project, &run), ..Run::new(project, "") });
         let is_kept = match openssl::base64::decode_block(&content) {
             Ok(content) => shelf.keep(about, content).await,
             Err(_) => false,

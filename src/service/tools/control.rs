@@ -7,7 +7,7 @@ use super::prelude::*;
 use crate::model::RunState;
 use crate::orchestrator::requested_tuning;
 use crate::service::NextStep;
-use crate::store::{Cause, Wanted};
+use crate::store::{Cause, DesiredState};
 
 pub(super) fn stop() -> Tool {
     let about = About {
@@ -17,7 +17,7 @@ pub(super) fn stop() -> Tool {
         permission: Permission::Scan,
         effect: Effect::Adds,
     };
-    Tool::new(about, |call, input| ask(call, input, Wanted::Stop))
+    Tool::new(about, |call, input| ask(call, input, DesiredState::Stop))
 }
 
 pub(super) fn pause() -> Tool {
@@ -28,7 +28,7 @@ pub(super) fn pause() -> Tool {
         permission: Permission::Scan,
         effect: Effect::Adds,
     };
-    Tool::new(about, |call, input| ask(call, input, Wanted::Pause))
+    Tool::new(about, |call, input| ask(call, input, DesiredState::Pause))
 }
 
 pub(super) fn resume() -> Tool {
@@ -39,7 +39,7 @@ pub(super) fn resume() -> Tool {
         permission: Permission::Scan,
         effect: Effect::Scans,
     };
-    Tool::new(about, |call, input| ask(call, input, Wanted::Run))
+    Tool::new(about, |call, input| ask(call, input, DesiredState::Run))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -49,8 +49,8 @@ struct Input {
     run: Option<String>,
 }
 
-async fn ask(call: Call, input: Input, wanted: Wanted) -> Result<Status> {
-    let (mut tx, project) = if wanted == Wanted::Run { call.lock().await? } else { call.lock_to_narrow().await? };
+async fn ask(call: Call, input: Input, wanted: DesiredState) -> Result<Status> {
+    let (mut tx, project) = if wanted == DesiredState::Run { call.lock().await? } else { call.lock_to_narrow().await? };
     let mut runs = match &input.run {
         Some(id) => vec![view::run(&mut tx, &project, id).await?],
         None => tx.active_runs(project.id()).await?,
@@ -74,16 +74,16 @@ async fn ask(call: Call, input: Input, wanted: Wanted) -> Result<Status> {
                 return conflict(format!("{} is {state} already", run.id))
                     .map_err(|error: Error| error.then(NextStep::START_ANOTHER_RUN));
             }
-            (RunState::Queued, Wanted::Pause) => {
+            (RunState::Queued, DesiredState::Pause) => {
                 return conflict(format!("{} is still queued", run.id))
                     .map_err(|error: Error| error.then(NextStep::LEAVE_QUEUE));
             }
-            (RunState::Queued, Wanted::Stop) => run.enter(RunState::Stopped),
-            (RunState::Queued, Wanted::Run) => {
+            (RunState::Queued, DesiredState::Stop) => run.enter(RunState::Stopped),
+            (RunState::Queued, DesiredState::Run) => {
                 run.set_tuning(requested_tuning(&mut tx, &project, run.preset.as_deref()).await?);
                 run.explain(Cause::Capacity, "it is confirmed with the settings as they now are");
             }
-            _ if run.wanted == Wanted::Stop => {}
+            _ if run.wanted == DesiredState::Stop => {}
             _ => run.wanted = wanted,
         }
         tx.save_run(run).await?;
@@ -97,8 +97,8 @@ async fn ask(call: Call, input: Input, wanted: Wanted) -> Result<Status> {
         orchestrator.sync_project(project.id()).await;
         let run = view::run(&mut call.read().await?.0, &project, &first).await?;
         let is_there = match run.state {
-            RunState::Running => wanted == Wanted::Run,
-            RunState::Paused => wanted == Wanted::Pause || (wanted == Wanted::Run && run.cause.is_some()),
+            RunState::Running => wanted == DesiredState::Run,
+            RunState::Paused => wanted == DesiredState::Pause || (wanted == DesiredState::Run && run.cause.is_some()),
             _ => true,
         };
         if is_there || waits == MAX_WAITS {

@@ -3,7 +3,7 @@ use std::io::{self, Write};
 use super::prelude::*;
 use crate::graph::formats::Format;
 use crate::model::{AssetType, sha256};
-use crate::service::export::{Wanted, export};
+use crate::service::export::{ExportOptions, export};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -46,7 +46,7 @@ struct Capped(Vec<u8>);
 async fn run(call: Call, input: Input) -> Result<Output> {
     let mut file = Capped(Vec::new());
     let written =
-        export(&call, Wanted { format: input.format, kind: input.kind, version: input.version }, &mut file).await;
+        export(&call, ExportOptions { format: input.format, kind: input.kind, version: input.version }, &mut file).await;
     if file.0.len() > MAX_BYTES {
         return Err(Error::invalid(format!(
             "the file is larger than {} MB; give `type`, or have the operator run `vedette export`",

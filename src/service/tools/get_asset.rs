@@ -2,9 +2,9 @@ use std::collections::BTreeMap;
 
 use super::list_findings::{FindingItem, on_addresses, select, unchecked, unchecked_on};
 use super::prelude::*;
-use crate::graph::{self, Link};
+use crate::graph::{self, EvidenceLink};
 use crate::model::{AssetType, Direction, Relation};
-use crate::store::{FindingFilter, Lens, Node, ReadTx};
+use crate::store::{FindingFilter, VersionView, Node, ReadTx};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -31,7 +31,7 @@ struct Output {
     #[serde(flatten)]
     node: Node,
     /// From the scope to this asset.
-    evidence: Vec<Link>,
+    evidence: Vec<EvidenceLink>,
     /// On it or, for a name or address, on anything there. The highest risks, of `finding_count`.
     findings: Vec<FindingItem>,
     finding_count: i64,
@@ -83,7 +83,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     Ok(Output { node, evidence, findings, finding_count: counts.values().sum(), on_addresses, neighbours, next })
 }
 
-async fn neighbours(tx: &mut ReadTx, lens: &Lens, id: i64) -> Result<Vec<Neighbours>> {
+async fn neighbours(tx: &mut ReadTx, lens: &VersionView, id: i64) -> Result<Vec<Neighbours>> {
     let mut groups: BTreeMap<(Direction, Relation, AssetType), Vec<String>> = BTreeMap::new();
     for direction in [Direction::Out, Direction::In] {
         let mut links = tx.neighbours(lens, &[id], direction, MAX_LINKS).await?;

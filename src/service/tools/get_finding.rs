@@ -9,7 +9,7 @@ use crate::model::text::quoted;
 use crate::model::{Advisory, AssetKey, AssetStatus, AssetType, Attributes, FindingStatus};
 use crate::service::NextStep;
 use crate::service::timeline::ChangeItem;
-use crate::store::{EventFilter, Lens, Project, ReadTx, Standing, View};
+use crate::store::{EventFilter, VersionView, Project, ReadTx, TrackedFinding, ViewSource};
 use crate::triage::{Risk, lifecycle};
 
 pub(super) fn tool() -> Tool {
@@ -100,7 +100,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
 }
 
 /// A finding of the ledger, by its id.
-pub(super) async fn find(tx: &mut ReadTx, project: &Project, id: &str) -> Result<Standing> {
+pub(super) async fn find(tx: &mut ReadTx, project: &Project, id: &str) -> Result<TrackedFinding> {
     let unknown = || {
         Error::new(Code::NotFound, format!("this project has published no finding {}", quoted(id)))
             .then(NextStep::LIST_FINDINGS)
@@ -109,12 +109,12 @@ pub(super) async fn find(tx: &mut ReadTx, project: &Project, id: &str) -> Result
 }
 
 /// A finding that a run under way has reported for the first time.
-async fn drafted(call: &Call, tx: &mut ReadTx, project: &Project, id: &str) -> Result<Option<Standing>> {
+async fn drafted(call: &Call, tx: &mut ReadTx, project: &Project, id: &str) -> Result<Option<TrackedFinding>> {
     for run in tx.active_runs(project.id()).await? {
-        let lens = Lens { project: project.clone(), view: View::Draft(run.id), with_muted: true };
+        let lens = VersionView { project: project.clone(), view: ViewSource::Draft(run.id), with_muted: true };
         let nodes = tx.node(&lens, &key(id)).await?.into_iter().collect();
         if let Some((_, record)) = ledger::assess(tx, &lens, &call.service.config().routable_nets, nodes).await?.pop() {
-            return Ok(Some(Standing { record, seen: Some(AssetStatus::Confirmed) }));
+            return Ok(Some(TrackedFinding { record, seen: Some(AssetStatus::Confirmed) }));
         }
     }
     Ok(None)

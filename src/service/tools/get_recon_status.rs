@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::prelude::*;
-use crate::archive::Owed;
+use crate::archive::PendingFiles;
 use crate::model::{GapKind, RunMode, RunState, Stage};
 use crate::service::Caller;
 use crate::service::NextStep;
@@ -114,7 +114,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
             Some(id) => view::run(&mut tx, &project, id).await?,
             None => tx.runs(project.id(), 0, 1).await?.pop().ok_or_else(none)?,
         };
-        let is_over = run.state.has_ended() && !Owed::is_imminent(&mut tx, &project, &run).await?;
+        let is_over = run.state.has_ended() && !PendingFiles::is_imminent(&mut tx, &project, &run).await?;
         if is_over || Instant::now() >= until {
             let status = Status::seen_by(&call.caller, &run);
             let coverage = Coverage::of(&mut tx, &run, input.gaps, ROOM.saturating_sub(size(&status))).await?;

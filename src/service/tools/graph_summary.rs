@@ -7,9 +7,9 @@ use crate::graph::versions;
 use crate::model::RunId;
 use crate::model::VersionId;
 use crate::model::{RunState, Severity, vocabulary};
-use crate::orchestrator::Activation;
+use crate::orchestrator::RestoreMarker;
 use crate::service::retention::Importing;
-use crate::store::{FindingFilter, Project, ReadTx, Version, View};
+use crate::store::{FindingFilter, Project, ReadTx, Version, ViewSource};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -51,8 +51,8 @@ async fn run(call: Call, at: At) -> Result<Output> {
     let lens = at.lens(&mut tx, &project, None).await?;
     let (state, active_run) = state(&mut tx, &project).await?;
     let version = match &lens.view {
-        View::Version(number) => view::version(&mut tx, &project, VersionId(*number)).await?,
-        View::Draft(run) => {
+        ViewSource::Version(number) => view::version(&mut tx, &project, VersionId(*number)).await?,
+        ViewSource::Draft(run) => {
             let mut so_far = Version { run: Some(run.clone()), ..Version::new(project.version) };
             versions::count(&mut tx, &lens, &mut so_far).await?;
             so_far
@@ -67,7 +67,7 @@ async fn run(call: Call, at: At) -> Result<Output> {
         Some(run) => Some(Coverage::of(&mut tx, &run, None, 3000).await?),
         None => None,
     };
-    let provisional = matches!(lens.view, View::Draft(_));
+    let provisional = matches!(lens.view, ViewSource::Draft(_));
     let next = match state {
         _ if provisional => "This is what the run has found so far. Wait for its end with get_recon_status.",
         GraphState::ScanRunning | GraphState::AgentWriting => {
@@ -87,7 +87,7 @@ async fn run(call: Call, at: At) -> Result<Output> {
 
 async fn state(tx: &mut ReadTx, project: &Project) -> Result<(GraphState, Option<String>)> {
     let Some(run) = tx.active_runs(project.id()).await?.pop() else {
-        let is_activating = tx.document::<Activation>(&project.into(), "").await?.is_some();
+        let is_activating = tx.document::<RestoreMarker>(&project.into(), "").await?.is_some();
         let is_importing = tx.documents::<Importing>(&project.into()).await?.iter().any(|(_, it)| it.is_alive());
         let quiet = if is_importing { GraphState::AgentWriting } else { GraphState::Stable };
         return Ok((if is_activating { GraphState::Activating } else { quiet }, None));

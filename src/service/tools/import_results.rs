@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::service::import::{Imported, import};
+use crate::service::import::{ImportSummary, import};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -21,6 +21,6 @@ struct Input {
     dry_run: bool,
 }
 
-async fn run(call: Call, input: Input) -> Result<Imported> {
+async fn run(call: Call, input: Input) -> Result<ImportSummary> {
     import(&call, std::io::Cursor::new(input.content), false, input.dry_run).await
 }

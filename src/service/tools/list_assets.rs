@@ -4,7 +4,7 @@ use crate::model::VersionId;
 use crate::model::{AssetKey, AssetStatus, AssetType};
 use crate::service::NextStep;
 use crate::service::listed::{Listed, Shown};
-use crate::store::{LARGE_GRAPH, Node, NodeFilter, View};
+use crate::store::{LARGE_GRAPH, Node, NodeFilter, ViewSource};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -94,7 +94,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let on_host = selection.filter.host.is_some();
     let (known_total, counted) = match (&cursor, &lens.view) {
         (Some(cursor), _) => (cursor.after.counted.is_none().then_some(cursor.total), cursor.after.counted),
-        (None, View::Version(number)) if !on_host => {
+        (None, ViewSource::Version(number)) if !on_host => {
             match view::version(&mut tx, &project, VersionId(*number)).await?.total(input.kind) {
                 all if selection.conditions.is_empty() => (Some(all), None),
                 all => (None, (all >= LARGE_GRAPH).then_some(0)),

@@ -1,7 +1,7 @@
 use super::prelude::*;
 use crate::model::text::quoted;
 use crate::service::NextStep;
-use crate::service::files::{LINK_LIFE, Link};
+use crate::service::files::{LINK_LIFE, FileLink};
 use crate::store::{FileFilter, FileRecord, ReadTx};
 
 pub(super) fn tool() -> Tool {
@@ -31,7 +31,7 @@ pub(super) struct FileItem {
     #[serde(flatten)]
     file: FileRecord,
     #[serde(skip_serializing_if = "Option::is_none")]
-    link: Option<Link>,
+    link: Option<FileLink>,
 }
 
 async fn run(call: Call, input: Input) -> Result<Page<FileItem>> {

@@ -7,7 +7,7 @@ use crate::model::Attribute;
 use crate::model::AttributeMap;
 use crate::model::text::quoted;
 use crate::model::{AssetStatus, AssetType, FindingStatus, Host, Severity};
-use crate::store::{CHUNK, FindingFilter, Lens, Node, NodeFilter, ReadTx, Standing, View};
+use crate::store::{CHUNK, FindingFilter, VersionView, Node, NodeFilter, ReadTx, TrackedFinding, ViewSource};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -96,7 +96,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
             .await?;
     // An empty list for a mistyped check would read as "none found".
     if let Some(check) = filter.check.filter(|check| {
-        counts.is_empty() && checks::named(check).is_none() && !crate::plugins::Hit::TOOLS.contains(&check.as_str())
+        counts.is_empty() && checks::named(check).is_none() && !crate::formats::ReportedFinding::TOOLS.contains(&check.as_str())
     }) {
         let known: Vec<&str> = checks::all().iter().map(|check| check.id).collect();
         return Err(Error::invalid(format!(
@@ -114,7 +114,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
 pub(super) async fn on_addresses(
     call: &Call,
     tx: &mut ReadTx,
-    lens: &Lens,
+    lens: &VersionView,
     filter: &FindingFilter,
 ) -> Result<Vec<FindingItem>> {
     let Some(host) = filter.host.as_ref().and_then(|host| host.parse().ok()) else { return Ok(Vec::new()) };
@@ -128,7 +128,7 @@ pub(super) async fn on_addresses(
 }
 
 /// Names the services of a host, or of the addresses behind it, that no check examines.
-pub(super) async fn unchecked_on(tx: &mut ReadTx, lens: &Lens, host: &Host) -> Result<Option<String>> {
+pub(super) async fn unchecked_on(tx: &mut ReadTx, lens: &VersionView, host: &Host) -> Result<Option<String>> {
     let services = match graph::behind(tx, lens, host, AssetType::Service).await? {
         Some(services) => services,
         None => {
@@ -152,14 +152,14 @@ pub(super) fn unchecked<'a>(services: impl IntoIterator<Item = &'a Node>) -> Opt
 pub(super) async fn select(
     call: &Call,
     tx: &mut ReadTx,
-    lens: &Lens,
+    lens: &VersionView,
     mut filter: FindingFilter,
     after: Option<(i64, i64)>,
     limit: usize,
-) -> Result<(Vec<Standing>, BTreeMap<Severity, i64>)> {
+) -> Result<(Vec<TrackedFinding>, BTreeMap<Severity, i64>)> {
     let project = &lens.project;
     filter.with_muted = lens.with_muted;
-    if let View::Version(number) = lens.view {
+    if let ViewSource::Version(number) = lens.view {
         filter.version = number;
         // What an older version holds was open then, whatever has been fixed since.
         if number != project.version && filter.held_only {
@@ -185,11 +185,11 @@ pub(super) async fn select(
     let mut counts = BTreeMap::new();
     records.iter().for_each(|record| *counts.entry(record.finding.severity).or_default() += 1);
     let behind = records.into_iter().filter(|record| after.is_none_or(|after| record.ranking() > after));
-    Ok((behind.take(limit).map(|record| Standing { record, seen: Some(AssetStatus::Confirmed) }).collect(), counts))
+    Ok((behind.take(limit).map(|record| TrackedFinding { record, seen: Some(AssetStatus::Confirmed) }).collect(), counts))
 }
 
-impl From<&Standing> for FindingItem {
-    fn from(Standing { record, seen }: &Standing) -> Self {
+impl From<&TrackedFinding> for FindingItem {
+    fn from(TrackedFinding { record, seen }: &TrackedFinding) -> Self {
         let finding = &record.finding;
         Self {
             id: record.id.clone(),

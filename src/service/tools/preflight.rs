@@ -4,12 +4,12 @@ use super::prelude::*;
 use super::start_partial_recon::admitting_rule;
 use crate::model::{AssetType, RunMode};
 use crate::net::Policy;
-use crate::orchestrator::{Estimate, Tuned, project_policy, requested_tuning};
+use crate::orchestrator::{Estimate, AdjustedTuning, project_policy, requested_tuning};
 use crate::scope::{self, Entry};
 use crate::settings::Overrides;
 use crate::settings::Tuning;
-use crate::store::{Cut, EntryState, Run};
-use crate::system::Memory;
+use crate::store::{LoweredSetting, EntryState, Run};
+use crate::system::MemoryStatus;
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -48,7 +48,7 @@ struct Output {
     group_count: usize,
     /// As the run would have them.
     settings: Overrides,
-    lowered: Vec<Cut>,
+    lowered: Vec<LoweredSetting>,
     estimate: Estimate,
     targets: Vec<Verdict>,
 }
@@ -82,7 +82,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let refusals: Vec<String> =
         forbidden.chain(obstacles.into_iter().map(Error::from)).map(|error| error.to_string()).collect();
 
-    let Tuned { tuning, cuts } = Tuned::new(config, tuning.into_overrides(), Memory::now())?;
+    let AdjustedTuning { tuning, cuts } = AdjustedTuning::new(config, tuning.into_overrides(), MemoryStatus::now())?;
     let policy = project_policy(&mut tx, config, &project, Some(&Tuning::from_overrides(&tuning))).await?;
     let known = view::version(&mut tx, &project, project.version()).await?.counts;
     let count = |kind| known.get(&kind).map_or(0, |count: &i64| count.unsigned_abs());

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use super::settings::{self, Changed};
-use crate::advice::{Fault, drafts};
+use crate::advice::{AdviceError, drafts};
 use crate::model::text::{clean, quoted};
 use crate::orchestrator::{SavedPreset, preset_tuning, providers};
 use crate::service::NextStep;
@@ -129,7 +129,7 @@ async fn run_save(call: Call, mut input: SaveInput) -> Result<Saved> {
         let project = call.read().await?.1;
         let drafted = call.service.advisor(&project)?.consult(drafts::preset(description)).await;
         input.settings = Some(drafted.map_err(|fault| {
-            let code = if fault == Fault::Off { Code::Conflict } else { Code::Unavailable };
+            let code = if fault == AdviceError::Off { Code::Conflict } else { Code::Unavailable };
             Error::new(code, format!("{fault}. Give `settings` instead"))
         })?);
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::prelude::*;
-use crate::graph::{self, Condition, DeadEnd, MAX_FRONTIER, Selection, Step, WalkError, Walked, fields};
+use crate::graph::{self, Condition, DeadEnd, MAX_FRONTIER, Selection, WalkStep, WalkError, WalkResult, fields};
 use crate::model::AssetType;
 use crate::service::cypher;
 use crate::service::listed::{Listed, Shown};
@@ -29,7 +29,7 @@ struct Input {
     cypher: Option<String>,
     #[serde(default)]
     #[schemars(length(max = 8))]
-    steps: Vec<Step>,
+    steps: Vec<WalkStep>,
     /// Counts the results by this field, in place of listing them.
     #[schemars(length(max = 100))]
     group_by: Option<String>,
@@ -154,7 +154,7 @@ async fn walk(call: Call, mut start: Start, mut input: Input) -> Result<Advised<
     if nodes.len() > MAX_FRONTIER {
         return Err(WalkError::TooWide(0).into());
     }
-    let Walked { mut nodes, dead_end } = graph::walk(&mut tx, &lens, nodes, &steps).await?;
+    let WalkResult { mut nodes, dead_end } = graph::walk(&mut tx, &lens, nodes, &steps).await?;
     let next = dead_end.as_ref().map(way_on).or(caveat);
     if let Some(order) = &input.sort_by {
         nodes = graph::sort(nodes, order);

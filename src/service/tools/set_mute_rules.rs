@@ -1,8 +1,8 @@
 use super::list_findings::FindingItem;
 use super::prelude::*;
-use crate::graph::ledger::{self, Reason};
+use crate::graph::ledger::{self, ChangeReason};
 use crate::store::ReadTx;
-use crate::store::Standing;
+use crate::store::TrackedFinding;
 use crate::store::{FindingRecord, Project};
 use crate::triage::mute::MuteRules;
 
@@ -53,7 +53,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         tx.put_document(&(&project).into(), "", &rules).await?;
     }
     if output.applied {
-        let reason = Reason { by: &call.caller.name, why: "the mute rules were applied" };
+        let reason = ChangeReason { by: &call.caller.name, why: "the mute rules were applied" };
         ledger::save(&mut call.edit(&mut tx, &mut project), changes, reason).await?;
     }
     tx.commit().await?;
@@ -92,7 +92,7 @@ async fn plan(tx: &mut ReadTx, project: &Project, input: Input) -> Result<Plan> 
     let examples = muted
         .iter()
         .chain(&released)
-        .map(|record| FindingItem::from(&Standing { record: (*record).clone(), seen: None }));
+        .map(|record| FindingItem::from(&TrackedFinding { record: (*record).clone(), seen: None }));
     let revision = if saved { rules.revision } else { stored.revision }.unwrap_or_default();
     let output = Output {
         rules: shown,

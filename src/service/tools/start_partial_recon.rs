@@ -8,7 +8,7 @@ use crate::orchestrator::project_policy;
 use crate::orchestrator::providers::{self, SwitchedOff};
 use crate::scope::{Entry, Refusal, Rules};
 use crate::service::NextStep;
-use crate::store::{Partial, Run};
+use crate::store::{PartialRun, Run};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -60,7 +60,7 @@ async fn run(call: Call, input: Input) -> Result<Status> {
     let rules = project_policy(&mut tx, call.service.config(), &project, None).await?.rules;
     for target in &targets {
         let is_wide = matches!(target, Entry::Ports { ports, .. } if ports.ports().len() > MAX_PORTS);
-        if is_wide || target.sweep().is_some_and(|range| range.size() > 256) {
+        if is_wide || target.scanned_addresses().is_some_and(|range| range.size() > 256) {
             return Err(Error::invalid(format!(
                 "targets: `{target}` is larger than a /24 (IPv6: a /120) or {MAX_PORTS} ports"
             ))
@@ -78,7 +78,7 @@ async fn run(call: Call, input: Input) -> Result<Status> {
         view::version(&mut tx, &project, VersionId(number)).await?;
     }
     drop(tx);
-    let partial = Partial { stage, targets, findings, since_version: input.since_version };
+    let partial = PartialRun { stage, targets, findings, since_version: input.since_version };
     let run = Run { partial: Some(partial), ..Run::new(&project, &call.caller.name) };
     Ok(Status::of(&call.service.orchestrator.start(run, false).await?))
 }
@@ -99,7 +99,7 @@ pub(super) fn admitting_rule(rules: &Rules, target: &Entry) -> Result<String> {
             target.check_includable()?;
             // An exclusion inside a range takes only itself out.
             let verdicts = target
-                .sweep()
+                .scanned_addresses()
                 .into_iter()
                 .flat_map(|range| range.addresses())
                 .map(|address| rules.check_host(&Host::from(address)));

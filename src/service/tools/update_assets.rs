@@ -1,11 +1,11 @@
 use std::collections::BTreeMap;
 
 use super::prelude::*;
-use crate::graph::ledger::{self, Reason};
+use crate::graph::ledger::{self, ChangeReason};
 use crate::model::text::clean;
 use crate::model::{AssetKey, AssetType};
 use crate::service::NextStep;
-use crate::store::{FindingFilter, FindingRecord, Lens, Notes};
+use crate::store::{FindingFilter, FindingRecord, VersionView, Notes};
 use crate::triage::Criticality;
 
 pub(super) fn tool() -> Tool {
@@ -60,7 +60,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         tags.iter().map(|tag| clean(tag, 40).to_lowercase()).filter(|tag| !tag.is_empty()).collect::<Vec<_>>()
     };
     let (mut tx, mut project) = call.lock().await?;
-    let lens = Lens::current(&project);
+    let lens = VersionView::current(&project);
     let (mut items, mut concerned) = (Vec::new(), BTreeMap::new());
     for text in &input.assets {
         let node = view::asset(&mut tx, &lens, text).await?;
@@ -99,7 +99,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     ledger::save(
         &mut call.edit(&mut tx, &mut project),
         changes,
-        Reason { by: &call.caller.name, why: "its asset was annotated" },
+        ChangeReason { by: &call.caller.name, why: "its asset was annotated" },
     )
     .await?;
     tx.commit().await?;

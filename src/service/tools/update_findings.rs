@@ -4,10 +4,10 @@ use super::get_finding::find;
 use super::list_findings::FindingItem;
 use super::prelude::*;
 use crate::graph;
-use crate::graph::ledger::{self, Reason};
+use crate::graph::ledger::{self, ChangeReason};
 use crate::model::text::clean;
 use crate::model::{AssetStatus, FindingStatus};
-use crate::store::{Lens, Standing};
+use crate::store::{VersionView, TrackedFinding};
 use crate::triage::lifecycle;
 use crate::triage::mute::MuteState;
 
@@ -71,17 +71,17 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         };
         record.risk.adjustment = input.risk_adjustment.unwrap_or(record.risk.adjustment);
     }
-    ledger::weigh(&mut tx, &Lens::current(&project), &call.service.config().routable_nets, &mut after).await?;
-    let mut standings: Vec<Standing> = before
+    ledger::weigh(&mut tx, &VersionView::current(&project), &call.service.config().routable_nets, &mut after).await?;
+    let mut standings: Vec<TrackedFinding> = before
         .values()
         .zip(&after)
-        .map(|(before, record)| Standing { record: record.clone(), seen: before.seen })
+        .map(|(before, record)| TrackedFinding { record: record.clone(), seen: before.seen })
         .collect();
     let changes = before.into_values().map(|standing| Some(standing.record)).zip(after).collect();
     let why = clean(&input.reason, 500);
-    let reason = Reason { by: &call.caller.name, why: &why };
+    let reason = ChangeReason { by: &call.caller.name, why: &why };
     ledger::save(&mut call.edit(&mut tx, &mut project), changes, reason).await?;
-    let is_open_again = |standing: &&mut Standing| {
+    let is_open_again = |standing: &&mut TrackedFinding| {
         input.status.is_some() && standing.seen.is_none() && FindingStatus::OPEN.contains(&standing.record.status)
     };
     let mut reopened = Vec::new();

@@ -1,10 +1,10 @@
 use super::prelude::*;
 use crate::model::DomainName;
 use crate::orchestrator::project_policy;
-use crate::orchestrator::proof::{self, Proof};
+use crate::orchestrator::proof::{self, DomainProof};
 use crate::service::NextStep;
 use crate::service::scope;
-use crate::store::{EntryState, Owner, Request, ScopeRow};
+use crate::store::{EntryState, Owner, ScopeRequest, ScopeRow};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -40,7 +40,7 @@ struct Output {
 struct Item {
     domain: DomainName,
     record_name: String,
-    proof: Proof,
+    proof: DomainProof,
 }
 
 async fn run(call: Call, input: Input) -> Result<Output> {
@@ -52,7 +52,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let rows = tx.scope_rows(&Owner::from(&project)).await?;
     drop(tx);
     let entries = rows.iter().filter(|row| row.state != EntryState::Rejected).filter_map(|row| match &row.request {
-        Request::Include(entry) => Some(entry),
+        ScopeRequest::Include(entry) => Some(entry),
         _ => None,
     });
     let mut roots = proof::roots(entries);
@@ -63,16 +63,16 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let left_out = roots.len().saturating_sub(MAX_DOMAINS);
     let proofs = proof::look(&settings, &project, roots.into_iter().take(MAX_DOMAINS).collect()).await;
     let proven: Vec<&DomainName> =
-        proofs.iter().filter(|(_, proof)| *proof == Proof::Found).map(|(root, _)| root).collect();
+        proofs.iter().filter(|(_, proof)| *proof == DomainProof::Found).map(|(root, _)| root).collect();
 
     let (mut tx, mut project) = call.lock().await?;
     project.proofs.extend(proven.iter().map(|root| ((*root).clone(), crate::model::now())));
     let is_proven = |row: &ScopeRow| match &row.request {
-        Request::Include(entry) => entry.root().is_some_and(|name| proven.iter().any(|root| name.is_within(root))),
+        ScopeRequest::Include(entry) => entry.root().is_some_and(|name| proven.iter().any(|root| name.is_within(root))),
         _ => false,
     };
     let rows = tx.scope_rows(&Owner::from(&project)).await?.into_iter();
-    let approved: Vec<Request> = rows
+    let approved: Vec<ScopeRequest> = rows
         .filter(|row| settings.proof_approves && row.state == EntryState::Pending && is_proven(row))
         .map(|row| row.request)
         .collect();

@@ -11,9 +11,9 @@ use crate::checks;
 use crate::model::Attribute;
 use crate::model::AttributeMap;
 use crate::model::{AssetKey, AssetType, Finding, GapKind, Observation, Presence, Relation, Stage};
-use crate::stages::Output;
+use crate::stages::TaskOutput;
 
-pub(super) async fn confirm(crawl: &Crawl<'_>, out: &mut Output) {
+pub(super) async fn confirm(crawl: &Crawl<'_>, out: &mut TaskOutput) {
     let new = additions(crawl, out).await;
     if new.is_empty() {
         return;
@@ -36,7 +36,7 @@ pub(super) async fn confirm(crawl: &Crawl<'_>, out: &mut Output) {
 }
 
 /// What the version before did not hold of this site, as far as another page in the site's place could have shown it.
-async fn additions(crawl: &Crawl<'_>, out: &Output) -> BTreeSet<AssetKey> {
+async fn additions(crawl: &Crawl<'_>, out: &TaskOutput) -> BTreeSet<AssetKey> {
     let (memory, site) = (&crawl.cx.memory, AssetKey::site(crawl.site));
     if memory.known(&site).await.is_none() {
         return BTreeSet::new();

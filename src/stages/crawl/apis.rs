@@ -1,8 +1,8 @@
 //! Finds APIs: by their descriptions, by GraphQL's answers, and by the answers of AI services.
 
 use super::walk::Walk;
-use crate::checks::Look;
-use crate::inspect::survey::{AiSurface, Extent};
+use crate::checks::PathPresence;
+use crate::inspect::crawl_summary::{AiEndpoint, Completeness};
 use crate::inspect::{ai, graphql, openapi, shape};
 use crate::model::Attribute;
 use crate::model::Stage;
@@ -47,14 +47,14 @@ impl Walk<'_> {
         let mut lost = false;
         for path in hinted.iter().chain(&guessed) {
             // Some servers answer under every path.
-            let is_needed = hinted.contains(path) && graphql::is_named(path) || self.survey.graphql.items.is_empty();
+            let is_needed = hinted.contains(path) && graphql::is_graphql_path(path) || self.survey.graphql.items.is_empty();
             if !is_needed || !self.client.site().url(path).is_some_and(|url| self.may_request(&url)) {
                 lost |= is_needed && self.known.contains(path);
                 continue;
             }
             lost |= self.query(path).await.is_err();
         }
-        self.survey.graphql.extent = Extent::unless_lost(lost);
+        self.survey.graphql.extent = Completeness::unless_lost(lost);
     }
 
     /// Asks as a stranger, by GET alone. A site that only redirects has none.
@@ -76,14 +76,14 @@ impl Walk<'_> {
                 None => lost |= was_known,
             }
         }
-        self.survey.ai.extent = Extent::unless_lost(lost);
+        self.survey.ai.extent = Completeness::unless_lost(lost);
     }
 
     async fn query(&mut self, path: &str) -> Result<(), String> {
         for request in graphql::requests(path, "__typename") {
             let mut response = self.ask(request.up_to(API_BYTES)).await?;
-            let is_endpoint = graphql::answers(&response)
-                || graphql::refuses(&response) && is_its_own(self.control.judge(response.clone()).await)?;
+            let is_endpoint = graphql::is_graphql_response(&response)
+                || graphql::has_errors(&response) && is_its_own(self.control.classify(response.clone()).await)?;
             if is_endpoint {
                 let method = if response.url.query().is_some() { "GET" } else { "POST" };
                 response.url.set_query(None);
@@ -105,7 +105,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    async fn probe(&mut self, probe: &ai::Probe) -> Result<(), String> {
+    async fn probe(&mut self, probe: &ai::AiProbe) -> Result<(), String> {
         let response = self.ask(request_for(probe)).await?;
         let Some(access) = probe.read(&response) else {
             let is_unread = response.status >= 500 || response.is_success() && !response.complete;
@@ -116,28 +116,28 @@ impl Walk<'_> {
             };
         };
         let head = response.head(0);
-        if is_its_own(self.control.judge_anonymous(response).await)? {
+        if is_its_own(self.control.classify_anonymous(response).await)? {
             self.record
                 .answer(&head, "ai_surface")
                 .set_attribute(Attribute::Api, probe.kind)
                 .set_attribute(Attribute::Product, probe.product);
-            self.survey.ai.items.push(AiSurface { path: probe.path, kind: probe.kind, product: probe.product, access });
+            self.survey.ai.items.push(AiEndpoint { path: probe.path, kind: probe.kind, product: probe.product, access });
         }
         Ok(())
     }
 }
 
-fn request_for(probe: &ai::Probe) -> Request {
+fn request_for(probe: &ai::AiProbe) -> Request {
     // A newer MCP server would open a silent stream, where a GET for JSON draws a telling complaint.
     let wanted = if probe.path == "/sse" { "text/event-stream" } else { "application/json" };
     Request::get(probe.path).header("accept", wanted).anonymous().up_to(API_BYTES)
 }
 
-fn is_its_own(look: Look) -> Result<bool, String> {
+fn is_its_own(look: PathPresence) -> Result<bool, String> {
     match look {
-        Look::Found(_) => Ok(true),
-        Look::Absent => Ok(false),
-        Look::CouldNotTell(reason) => Err(reason),
+        PathPresence::Found(_) => Ok(true),
+        PathPresence::Absent => Ok(false),
+        PathPresence::CouldNotTell(reason) => Err(reason),
     }
 }
 

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use super::walk::Walk;
 use crate::inspect::blocks;
 use crate::net::NetError;
-use crate::net::http::{Request, Response, SIDE_BY_SIDE};
+use crate::net::http::{Request, Response, MAX_CONCURRENT_REQUESTS};
 
 impl Walk<'_> {
     /// Sends a request, unless the site's time is up or it keeps turning the scan away. The error is in our own words.
@@ -36,7 +36,7 @@ impl Walk<'_> {
         if self.client.multiplexes() && self.unsure_in_a_row == 0 && !self.is_late() {
             let client = self.client;
             let send = |request: Request| async move { (request.clone(), client.fetch(request).await) };
-            self.ahead = join_all(requests.into_iter().take(SIDE_BY_SIDE).map(send)).await;
+            self.ahead = join_all(requests.into_iter().take(MAX_CONCURRENT_REQUESTS).map(send)).await;
         }
     }
 

@@ -16,16 +16,16 @@ mod walk;
 use self::pass::{Crawl, Depth, Wanted};
 use self::walk::Walk;
 use super::via::Via;
-use super::{Output, WebContext, checks};
-use crate::checks::{Control, SiteSubject};
+use super::{TaskOutput, WebContext, checks};
+use crate::checks::{CatchAllBaseline, SiteSubject};
 use crate::inspect::banner::Identity;
-use crate::inspect::survey::Extent;
+use crate::inspect::crawl_summary::Completeness;
 use crate::model::{AssetKey, AssetType, Finding, Presence, Relation, Site};
 use crate::net::Target;
 use crate::net::http::Client;
 
 /// A ban may come and go between two looks at the front page, so whatever seems gone is looked for a second time.
-pub(super) async fn run(cx: &WebContext, target: &Target, site: &Site, server: Identity, out: &mut Output) {
+pub(super) async fn run(cx: &WebContext, target: &Target, site: &Site, server: Identity, out: &mut TaskOutput) {
     let (crawl, key) = (Crawl { cx, target, site, server }, AssetKey::site(site));
     let retested: Vec<Finding> = cx.memory.retested().iter().filter(|finding| finding.asset == key).cloned().collect();
     *out = match cx.memory.retested() {
@@ -64,7 +64,7 @@ pub(super) async fn run(cx: &WebContext, target: &Target, site: &Site, server: I
 }
 
 /// Asks for no more than it takes to decide: first the pages that are concerned, and then all that the site links to.
-async fn look_for(crawl: &Crawl<'_>, wanted: &Wanted) -> Output {
+async fn look_for(crawl: &Crawl<'_>, wanted: &Wanted) -> TaskOutput {
     if !wanted.needs_links {
         let out = Box::pin(crawl.pass(Depth::Pages(wanted))).await;
         let is_decided = |key: &AssetKey| out.found.assets.get(key).is_some_and(|it| it.presence != Presence::Lead);
@@ -80,9 +80,9 @@ async fn look_for(crawl: &Crawl<'_>, wanted: &Wanted) -> Output {
 }
 
 /// Asks a site for paths that were named elsewhere. It adds to what the site's own crawl found, and removes nothing.
-pub(super) async fn paths(cx: &WebContext, target: &Target, site: &Site, via: Via, paths: &[String], out: &mut Output) {
+pub(super) async fn paths(cx: &WebContext, target: &Target, site: &Site, via: Via, paths: &[String], out: &mut TaskOutput) {
     let client = Client::new(&cx.gate, target, site);
-    let control = Control::new(&client);
+    let control = CatchAllBaseline::new(&client);
     let mut walk = Walk::new(cx, &client, &control);
     // Their links are left to the crawl, which has mostly followed them already.
     walk.follows_links = false;
@@ -90,7 +90,7 @@ pub(super) async fn paths(cx: &WebContext, target: &Target, site: &Site, via: Vi
     walk.drain().await;
     walk.graphql(&[]).await;
     let mut seen = walk.finish(out).await;
-    seen.survey.graphql.extent = Extent::Part;
+    seen.survey.graphql.extent = Completeness::Part;
     let subject = SiteSubject {
         gate: &cx.gate,
         client: &client,

@@ -6,7 +6,7 @@ use url::Url;
 use super::walk::{MAX_SERIALIZED, Walk};
 use crate::checks::Visit;
 use crate::inspect::html::Form;
-use crate::inspect::survey::Serialized;
+use crate::inspect::crawl_summary::SerializedObject;
 use crate::inspect::{headers, robots, scripts, serialized, shape};
 use crate::model::Attribute;
 use crate::model::Site;
@@ -105,7 +105,7 @@ impl Walk<'_> {
             let Some(site) = Site::of(&form.action) else { continue };
             let action = shape::stored(form.action.path());
             let fields: Vec<&str> =
-                form.fields.iter().map(|(name, _)| name.as_str()).filter(|name| shape::is_name(name)).collect();
+                form.fields.iter().map(|(name, _)| name.as_str()).filter(|name| shape::is_parameter_name(name)).collect();
             if self.client.site().holds(&form.action) {
                 self.declare(&action, form.method, "form", &fields);
             }
@@ -142,7 +142,7 @@ impl Walk<'_> {
             && value.len() >= SHORTEST_OBJECT
             && let Some(format) = serialized::format(value)
         {
-            found.push(Serialized { carrier, name: shape::stored(name), format, path: shape::stored(page.path()) });
+            found.push(SerializedObject { carrier, name: shape::stored(name), format, path: shape::stored(page.path()) });
         }
     }
 }

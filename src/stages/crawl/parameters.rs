@@ -32,7 +32,7 @@ impl Walk<'_> {
             }
         }
         let names: Vec<&str> =
-            cx.parameter_words.iter().map(String::as_str).filter(|name| shape::is_name(name)).collect();
+            cx.parameter_words.iter().map(String::as_str).filter(|name| shape::is_parameter_name(name)).collect();
         for path in &paths {
             // A switch wants `1`, and only a value that is nowhere else shows when it is repeated.
             for value in ["1".to_owned(), rand::random_range(10_000_000..100_000_000u32).to_string()] {

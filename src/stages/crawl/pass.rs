@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::walk::{Seen, Walk};
 use super::{apis, pages};
-use crate::checks::{self as catalogue, Control, SiteSubject, Visit};
+use crate::checks::{self as catalogue, CatchAllBaseline, SiteSubject, Visit};
 use crate::inspect::appearance::PageDigest;
 use crate::inspect::banner::Identity;
 use crate::inspect::{blocks, shape};
@@ -17,7 +17,7 @@ use crate::stages::note::Note;
 use crate::stages::recognition::{self, FRONT_BYTES, Interruption, Recognition, Remembered};
 use crate::stages::via::Via;
 use crate::stages::warm::{Front, WarmSite};
-use crate::stages::{Output, WebContext, advised, checks, origins};
+use crate::stages::{TaskOutput, WebContext, advised, checks, origins};
 
 pub(super) struct Crawl<'a> {
     pub(super) cx: &'a WebContext,
@@ -53,8 +53,8 @@ impl Wanted {
 }
 
 impl Crawl<'_> {
-    pub(super) async fn pass(&self, depth: Depth<'_>) -> Output {
-        let (cx, target, site, mut out) = (self.cx, self.target, self.site, Output::default());
+    pub(super) async fn pass(&self, depth: Depth<'_>) -> TaskOutput {
+        let (cx, target, site, mut out) = (self.cx, self.target, self.site, TaskOutput::default());
         let fresh = || WarmSite { client: Client::new(&cx.gate, target, site), front: None };
         let WarmSite { client, front } = cx.warm.take(target, site).unwrap_or_else(fresh);
         let (client, key) = (&client, AssetKey::site(site));
@@ -75,7 +75,7 @@ impl Crawl<'_> {
             out.gap(Stage::Crawl, GapKind::CouldNotTell, site, reason);
         }
         Box::pin(advised::order_links(cx, site, &mut front)).await;
-        let control = Control::new(client);
+        let control = CatchAllBaseline::new(client);
         let (Some(landing), Some(before)) = (front.last(), recognition::appearance(&control, &front).await) else {
             return out;
         };
@@ -164,7 +164,7 @@ impl Crawl<'_> {
         front: &[Visit],
         entries: &[String],
         depth: Depth<'_>,
-        out: &mut Output,
+        out: &mut TaskOutput,
     ) -> Vec<Note> {
         let (cx, site) = (self.cx, self.site);
         match (front.last().and_then(|landing| blocks::reason(&landing.response)), depth) {
@@ -172,7 +172,7 @@ impl Crawl<'_> {
             (Some(reason), _) => out.gap(Stage::Crawl, GapKind::CouldNotTell, site, reason),
             (None, Depth::Pages(wanted)) => {
                 let mut paths: BTreeSet<String> =
-                    wanted.findings.iter().flat_map(|it| catalogue::places(&it.evidence)).collect();
+                    wanted.findings.iter().flat_map(|it| catalogue::evidence_paths(&it.evidence)).collect();
                 paths.extend(wanted.paths_on(site));
                 walk.revisit(front, &paths).await;
             }
@@ -191,7 +191,7 @@ impl Crawl<'_> {
         Vec::new()
     }
 
-    async fn shows_every_finding(&self, out: &Output) -> bool {
+    async fn shows_every_finding(&self, out: &TaskOutput) -> bool {
         let is_seen = |key: &AssetKey| out.found.assets.get(key).is_some_and(|it| it.presence == Presence::Seen);
         let earlier = self.cx.memory.findings(&AssetKey::site(self.site)).await;
         // No check of ours decides an imported finding.
@@ -232,7 +232,7 @@ async fn explore(walk: &mut Walk<'_>, front: &[Visit], entries: &[String], guess
 }
 
 /// Of a site that something stands in front of, only a fault that could not be that page's is believed.
-fn keep_only_own_findings(out: &mut Output) {
+fn keep_only_own_findings(out: &mut TaskOutput) {
     out.tasks.clear();
     forget(out, |key, report| match key.kind {
         AssetType::Finding => {
@@ -244,7 +244,7 @@ fn keep_only_own_findings(out: &mut Output) {
 }
 
 /// Takes back what was read from the page that came to stand in the site's place during the pass.
-fn forget_what_resembles(page: &PageDigest, seen: &Seen, out: &mut Output) {
+fn forget_what_resembles(page: &PageDigest, seen: &Seen, out: &mut TaskOutput) {
     let is_like = |visit: &&Visit| PageDigest::of(&visit.response, visit.page.title.as_deref()).resembles(page);
     let false_paths: BTreeSet<AssetKey> =
         seen.pages.iter().filter(is_like).filter_map(|visit| AssetKey::path(&visit.response.url)).collect();
@@ -262,13 +262,13 @@ fn forget_what_resembles(page: &PageDigest, seen: &Seen, out: &mut Output) {
         }
         AssetType::Finding => report.finding.as_ref().is_some_and(|finding| {
             catalogue::judges_any_page(&finding.check)
-                && catalogue::places(&finding.evidence).iter().any(|path| path != "/")
+                && catalogue::evidence_paths(&finding.evidence).iter().any(|path| path != "/")
         }),
         _ => false,
     });
 }
 
-pub(super) fn forget(out: &mut Output, is_false: impl Fn(&AssetKey, &Observation) -> bool) {
+pub(super) fn forget(out: &mut TaskOutput, is_false: impl Fn(&AssetKey, &Observation) -> bool) {
     let found = &mut out.found;
     let forgotten: BTreeSet<AssetKey> =
         found.assets.extract_if(.., |key, report| is_false(key, report)).map(|(key, _)| key).collect();

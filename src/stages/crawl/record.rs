@@ -86,7 +86,7 @@ impl<'a> Record<'a> {
             if rank(place) < known.attributes.value(Attribute::In).and_then(Value::as_str).and_then(rank) {
                 known.set_attribute(Attribute::In, place);
             }
-        } else if shape::is_name(name) && self.parameters < MAX_PARAMETERS {
+        } else if shape::is_parameter_name(name) && self.parameters < MAX_PARAMETERS {
             self.parameters += 1;
             self.found
                 .child(&path, Relation::HasParameter, &key, source)

@@ -5,7 +5,7 @@ use url::Url;
 use super::walk::Walk;
 use crate::inspect::scripts::{self, Reference};
 use crate::inspect::source_map::SourceMap;
-use crate::inspect::survey::ExposedMap;
+use crate::inspect::crawl_summary::ExposedSourceMap;
 use crate::inspect::{names, secrets, shape};
 use crate::model::{Site, Stage};
 use crate::net::http::{Client, Request, Response};
@@ -38,7 +38,7 @@ impl Walk<'_> {
             let first_files =
                 map.own_files.iter().take(5).map(|file| secrets::mask(file).chars().take(120).collect()).collect();
             let path = shape::stored(response.url.path());
-            self.survey.source_maps.items.push(ExposedMap { path, own_files: map.own_files.len(), first_files });
+            self.survey.source_maps.items.push(ExposedSourceMap { path, own_files: map.own_files.len(), first_files });
         }
         self.read_code(&response.url, &map.code, depth);
         true

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::json;
 
 use crate::inspect::secrets::made_up_key;
-use crate::loopback::{Asked, Reply, WebServer};
+use crate::loopback::{RecordedRequest, StubResponse, WebServer};
 use crate::model::AssetType::{Parameter, Path};
 use crate::model::Presence::{Gone, Seen};
 use crate::model::{Stage, random_word};
@@ -21,10 +21,10 @@ struct Fixture {
 }
 
 impl Fixture {
-    async fn new(answer: impl Fn(&Asked, usize) -> Option<Reply> + Send + Sync + 'static) -> Self {
+    async fn new(answer: impl Fn(&RecordedRequest, usize) -> Option<StubResponse> + Send + Sync + 'static) -> Self {
         let day = Arc::<AtomicUsize>::default();
         let today = day.clone();
-        let answer = move |asked: &Asked| answer(asked, today.load(Ordering::SeqCst)).unwrap_or_else(Reply::not_found);
+        let answer = move |asked: &RecordedRequest| answer(asked, today.load(Ordering::SeqCst)).unwrap_or_else(StubResponse::not_found);
         let server = WebServer::start(None, answer).await.unwrap();
         Self { estate: Estate::new(&[server.port]).await, server, day }
     }
@@ -35,27 +35,27 @@ impl Fixture {
     }
 
     fn was_asked(&self, start: &str) -> bool {
-        self.server.asked().iter().any(|asked| asked.path.starts_with(start))
+        self.server.requests().iter().any(|asked| asked.path.starts_with(start))
     }
 }
 
-fn script(code: impl Into<Vec<u8>>) -> Reply {
-    Reply::new(200, "text/javascript", code)
+fn script(code: impl Into<Vec<u8>>) -> StubResponse {
+    StubResponse::new(200, "text/javascript", code)
 }
 
-fn api(body: serde_json::Value) -> Reply {
-    Reply::new(200, "application/json", body.to_string())
+fn api(body: serde_json::Value) -> StubResponse {
+    StubResponse::new(200, "application/json", body.to_string())
 }
 
 #[tokio::test]
 async fn paths_parameters_and_forms_are_recorded_and_nothing_is_set_off() {
     let mut site = Fixture::new(|asked, _| match asked.path.as_str() {
-        "/" => Some(Reply::html(
+        "/" => Some(StubResponse::html(
             "<a href='/find?term=walnut'></a><a href=/logout></a><a href=/broken></a><img src=/files/a.png>\
             <form method=post action=/orders/create><input name=item value=walnut></form>",
         )),
-        "/find" | "/files/" | "/private" => Some(Reply::html("Here")),
-        "/robots.txt" => Some(Reply::new(200, "text/plain", "Disallow: /private\nDisallow: /account/delete")),
+        "/find" | "/files/" | "/private" => Some(StubResponse::html("Here")),
+        "/robots.txt" => Some(StubResponse::new(200, "text/plain", "Disallow: /private\nDisallow: /account/delete")),
         _ => None,
     })
     .await;
@@ -67,20 +67,20 @@ async fn paths_parameters_and_forms_are_recorded_and_nothing_is_set_off() {
         assert!(!format!("{:?}", run.0).contains("walnut"));
     }
     assert!(!["/logout", "/orders", "/account"].iter().any(|path| site.was_asked(path)));
-    assert!(site.server.asked().iter().all(|asked| asked.method == "GET" || asked.path.contains("ql")));
+    assert!(site.server.requests().iter().all(|asked| asked.method == "GET" || asked.path.contains("ql")));
 }
 
 #[tokio::test]
 async fn a_one_page_site_is_cheap_and_a_redirecting_twin_is_nearly_free() {
-    let mut site = Fixture::new(|asked, _| (asked.path == "/").then(|| Reply::html("Hello"))).await;
+    let mut site = Fixture::new(|asked, _| (asked.path == "/").then(|| StubResponse::html("Hello"))).await;
     let run = site.scan().await;
-    assert!(site.server.asked().len() <= 55, "{}", site.server.asked().len());
+    assert!(site.server.requests().len() <= 55, "{}", site.server.requests().len());
     assert_eq!((site.server.connections(), run.0.gaps), (1, Vec::new()));
 
     let mut twin =
-        Fixture::new(|asked, _| Some(Reply::redirect(&format!("https://www.acme.test{}", asked.path)))).await;
+        Fixture::new(|asked, _| Some(StubResponse::redirect(&format!("https://www.acme.test{}", asked.path)))).await;
     twin.scan().await;
-    assert_eq!(twin.server.asked().len(), 4);
+    assert_eq!(twin.server.requests().len(), 4);
 }
 
 #[tokio::test]
@@ -95,16 +95,16 @@ async fn a_catch_all_has_no_paths_and_no_findings() {
 #[tokio::test]
 async fn endless_links_starve_nothing_and_make_no_change() {
     let mut site = Fixture::new(|asked, day| match asked.path.split('/').collect::<Vec<_>>()[1..] {
-        [""] => Some(Reply::html(format!(
+        [""] => Some(StubResponse::html(format!(
             "<a href=/day/{}></a><a href=/share/{:032x}></a><a href=/about></a>",
             day * 100,
             rand::random::<u128>()
         ))),
         ["day", number] => {
-            number.parse::<u32>().ok().map(|number| Reply::html(format!("<a href={}>Next</a>", number + 1)))
+            number.parse::<u32>().ok().map(|number| StubResponse::html(format!("<a href={}>Next</a>", number + 1)))
         }
-        ["share", id] if id.len() == 32 => Some(Reply::html(random_word())),
-        ["about"] => Some(Reply::html("About")),
+        ["share", id] if id.len() == 32 => Some(StubResponse::html(random_word())),
+        ["about"] => Some(StubResponse::html("About")),
         _ => None,
     })
     .await;
@@ -117,9 +117,9 @@ async fn endless_links_starve_nothing_and_make_no_change() {
 #[tokio::test]
 async fn a_path_is_gone_only_on_evidence() {
     let mut site = Fixture::new(|asked, day| match (asked.path.as_str(), day) {
-        ("/", 1) => Some(Reply::html("<a href=/kept></a><a href=/dead></a><a href=/busy></a>")),
-        ("/" | "/kept", _) | ("/dead" | "/busy", 1) => Some(Reply::html("Here")),
-        ("/busy", _) => Some(Reply::new(429, "text/plain", "")),
+        ("/", 1) => Some(StubResponse::html("<a href=/kept></a><a href=/dead></a><a href=/busy></a>")),
+        ("/" | "/kept", _) | ("/dead" | "/busy", 1) => Some(StubResponse::html("Here")),
+        ("/busy", _) => Some(StubResponse::new(429, "text/plain", "")),
         _ => None,
     })
     .await;
@@ -135,11 +135,11 @@ async fn scripts_give_endpoints_libraries_and_masked_secrets() {
     let planted = key.clone();
     let mut site = Fixture::new(move |asked, day| match asked.path.as_str() {
         "/" => Some(
-            Reply::html(format!("<title>{planted}</title><script src=/app.js></script><a href=/k/{planted}></a>"))
+            StubResponse::html(format!("<title>{planted}</title><script src=/app.js></script><a href=/k/{planted}></a>"))
                 .header("x-powered-by", &planted)
                 .header("set-cookie", "cart=O%3A4%3A%22Cart%22%3A0%3A%7B%7D"),
         ),
-        "/app.js" if day == 2 => Some(Reply::new(503, "text/plain", "")),
+        "/app.js" if day == 2 => Some(StubResponse::new(503, "text/plain", "")),
         // The calls lie beyond the part of a body that is read at first.
         "/app.js" => Some(script(format!(
             "/*! jQuery v1.12.4 */{}get('/api/items?page=1');get('/api/none');a.post('/api/buy');h='cdn.acme.test'",
@@ -149,7 +149,7 @@ async fn scripts_give_endpoints_libraries_and_masked_secrets() {
             "version": 3, "sources": ["src/a.ts"], "mappings": "", "sourcesContent": [format!("id = \"{planted}\"")]
         }))),
         "/api/items" => Some(api(json!([]))),
-        path => path.starts_with("/k/A").then(|| Reply::html("Key")),
+        path => path.starts_with("/k/A").then(|| StubResponse::html("Key")),
     })
     .await;
     let run = site.scan().await;
@@ -171,7 +171,7 @@ async fn scripts_give_endpoints_libraries_and_masked_secrets() {
 async fn a_script_on_another_host_is_read_for_both() {
     let mut site = Fixture::new(|asked, _| match (asked.host.as_str(), asked.path.as_str()) {
         ("www.acme.test", "/") => {
-            Some(Reply::html(format!("<script src=//{}/a.js></script>", asked.header("host")?.replace("www", "cdn"))))
+            Some(StubResponse::html(format!("<script src=//{}/a.js></script>", asked.header("host")?.replace("www", "cdn"))))
         }
         ("www.acme.test", "/me") => Some(api(json!({}))),
         ("cdn.acme.test", "/a.js") => Some(script(format!("fetch('/me',{{key:'{}'}})", made_up_key()))),
@@ -190,7 +190,7 @@ async fn a_script_on_another_host_is_read_for_both() {
 #[tokio::test]
 async fn apis_are_found_and_only_read() {
     let mut site = Fixture::new(|asked, _| match asked.path.as_str() {
-        "/openapi.yaml" => Some(Reply::new(
+        "/openapi.yaml" => Some(StubResponse::new(
             200,
             "application/yaml",
             "openapi: 3.0.3\nservers: [{url: 'http://localhost/v1'}]\npaths:\n  /pets: {get: {}}\n  /pets/{id}: {get: {}}\n  /feed: {post: {}}",
@@ -217,10 +217,10 @@ async fn apis_are_found_and_only_read() {
 
 #[tokio::test]
 async fn archived_urls_count_only_if_they_still_answer() {
-    let mut site = Fixture::new(|asked, _| (asked.path == "/report.php").then(|| Reply::html("Report"))).await;
+    let mut site = Fixture::new(|asked, _| (asked.path == "/report.php").then(|| StubResponse::html("Report"))).await;
     let base = format!("http://www.acme.test:{}", site.server.port);
     let rows = format!("{base}/report.php?token=walnut\n{base}/dead\nhttp://other.test/x\n");
-    let archive = WebServer::start(None, move |_| Reply::new(200, "text/plain", rows.clone())).await.unwrap();
+    let archive = WebServer::start(None, move |_| StubResponse::new(200, "text/plain", rows.clone())).await.unwrap();
     site.estate.config.source_urls.insert("wayback".into(), format!("http://127.0.0.1:{}", archive.port));
     site.estate.settings.sources_off.retain(|id| id != "wayback");
     site.estate.first = vec![Task::Source { source: "wayback".into(), root: "acme.test".parse().unwrap() }];
@@ -233,9 +233,9 @@ async fn archived_urls_count_only_if_they_still_answer() {
 #[tokio::test]
 async fn the_users_words_and_fingerprints_are_used() {
     let mut site = Fixture::new(|asked, _| match asked.path.as_str() {
-        "/" if asked.query.split('&').any(|pair| pair == "verbose=1") => Some(Reply::html("Kiln, with a trace")),
-        "/" => Some(Reply::html(format!("Kiln <link href='/?{}'>", asked.query))),
-        "/cellar" => Some(Reply::new(401, "text/plain", "Who goes there?")),
+        "/" if asked.query.split('&').any(|pair| pair == "verbose=1") => Some(StubResponse::html("Kiln, with a trace")),
+        "/" => Some(StubResponse::html(format!("Kiln <link href='/?{}'>", asked.query))),
+        "/cellar" => Some(StubResponse::new(401, "text/plain", "Who goes there?")),
         _ => None,
     })
     .await;
@@ -249,23 +249,23 @@ async fn the_users_words_and_fingerprints_are_used() {
     assert_eq!(run.tails(Path, Seen), ["/", "/cellar"]);
     assert_eq!(run.tails(Parameter, Seen), ["/?verbose"]);
     assert_eq!(run.attributes(&site.server.port.to_string())["technologies"], json!(["Kiln"]));
-    assert!(site.server.asked().iter().all(|asked| !asked.query.contains("delete")));
+    assert!(site.server.requests().iter().all(|asked| !asked.query.contains("delete")));
 }
 
 #[tokio::test]
 async fn a_site_is_found_and_crawled_over_one_connection() {
-    let mut site = Fixture::new(|asked, _| (asked.path == "/").then(|| Reply::html("<title>Home</title>"))).await;
+    let mut site = Fixture::new(|asked, _| (asked.path == "/").then(|| StubResponse::html("<title>Home</title>"))).await;
     site.scan().await;
-    let fronts = site.server.asked().into_iter().filter(|asked| asked.path == "/" && asked.query.is_empty());
+    let fronts = site.server.requests().into_iter().filter(|asked| asked.path == "/" && asked.query.is_empty());
     // Once to find it, and once after its checks.
     assert_eq!((fronts.count(), site.server.connections()), (2, 1));
 }
 
 #[tokio::test]
 async fn guesses_that_travel_together_are_each_sent_once_and_keep_their_own_answers() {
-    let answer = |asked: &Asked| match asked.path.as_str() {
-        "/" | "/admin" | "/health" => Reply::html(format!("<title>{}</title>", random_word())),
-        _ => Reply::not_found(),
+    let answer = |asked: &RecordedRequest| match asked.path.as_str() {
+        "/" | "/admin" | "/health" => StubResponse::html(format!("<title>{}</title>", random_word())),
+        _ => StubResponse::not_found(),
     };
     let server = WebServer::start(Some(crate::net::testing::http2()), answer).await.unwrap();
     let mut estate = Estate::new(&[server.port]).await;
@@ -277,6 +277,6 @@ async fn guesses_that_travel_together_are_each_sent_once_and_keep_their_own_answ
     });
     assert_eq!(estate.scan(&[]).await.tails(Path, Seen), ["/", "/admin", "/health"]);
     let asked: Vec<_> =
-        server.asked().into_iter().map(|asked| (asked.path, asked.query)).filter(|it| it.0 != "/").collect();
+        server.requests().into_iter().map(|asked| (asked.path, asked.query)).filter(|it| it.0 != "/").collect();
     assert_eq!((std::collections::BTreeSet::from_iter(&asked).len(), server.connections()), (asked.len(), 1));
 }

@@ -9,28 +9,28 @@ use url::Url;
 
 use super::frontier::{Frontier, Step};
 use super::record::Record;
-use crate::checks::{Control, Look, Visit};
+use crate::checks::{CatchAllBaseline, PathPresence, Visit};
 use crate::inspect::html::Page;
 use crate::inspect::source_map::SourceMap;
-use crate::inspect::survey::{Extent, Survey};
+use crate::inspect::crawl_summary::{Completeness, CrawlSummary};
 use crate::inspect::technologies::{SeenIn, Technology};
 use crate::inspect::{graphql, openapi, scripts, shape};
 use crate::model::Attribute;
 use crate::model::{AssetKey, GapKind, Relation, Site, Stage, is_mass_loss, random_word};
 use crate::net::NetError;
-use crate::net::http::{Client, Request, Response, SIDE_BY_SIDE};
+use crate::net::http::{Client, Request, Response, MAX_CONCURRENT_REQUESTS};
 use crate::scope::changes_state;
 use crate::stages::leads::Leads;
 use crate::stages::via::Via;
-use crate::stages::{Output, WebContext};
+use crate::stages::{TaskOutput, WebContext};
 
 pub(super) struct Walk<'a> {
     pub(super) cx: &'a WebContext,
     pub(super) client: &'a Client,
-    pub(super) control: &'a Control<'a>,
+    pub(super) control: &'a CatchAllBaseline<'a>,
     pub(super) frontier: Frontier<'a>,
     pub(super) record: Record<'a>,
-    pub(super) survey: Survey,
+    pub(super) survey: CrawlSummary,
     pub(super) technologies: Vec<Technology>,
     pub(super) pages: Vec<Visit>,
     /// By source.
@@ -63,7 +63,7 @@ pub(super) struct Seen {
     pub(super) pages: Vec<Visit>,
     pub(super) whole: bool,
     pub(super) technologies: Vec<Technology>,
-    pub(super) survey: Survey,
+    pub(super) survey: CrawlSummary,
     /// The known paths that gave no answer of their own.
     pub(super) missing: Vec<AssetKey>,
     /// Whether every form, script and API description was read, so that a path which none declares is gone.
@@ -74,7 +74,7 @@ pub(super) struct Seen {
 }
 
 impl<'a> Walk<'a> {
-    pub(super) fn new(cx: &'a WebContext, client: &'a Client, control: &'a Control<'a>) -> Self {
+    pub(super) fn new(cx: &'a WebContext, client: &'a Client, control: &'a CatchAllBaseline<'a>) -> Self {
         // Under a ceiling most of a crawl's time is spent waiting for its turn.
         let is_unpaced = cx.gate.policy().settings.max_rate.is_none();
         Self {
@@ -83,7 +83,7 @@ impl<'a> Walk<'a> {
             control,
             frontier: Frontier::new(&cx.settings),
             record: Record::new(client.site()),
-            survey: Survey::default(),
+            survey: CrawlSummary::default(),
             technologies: Vec::new(),
             pages: Vec::new(),
             leads: BTreeMap::new(),
@@ -161,7 +161,7 @@ impl<'a> Walk<'a> {
             return;
         }
         url = self.client.site().url(&url[url::Position::BeforePath..]).unwrap_or(url);
-        if self.runs(via.stage()) && !shape::is_decoration(url.path()) && self.may_request(&url) {
+        if self.runs(via.stage()) && !shape::is_static_asset(url.path()) && self.may_request(&url) {
             self.note_queryable(url.path());
             self.frontier.offer(url, via, depth);
         }
@@ -176,7 +176,7 @@ impl<'a> Walk<'a> {
     /// Requests paths that nothing has named, outside the budgets, and crawls on from those that are there.
     pub(super) async fn guess(&mut self, via: Via, paths: &[impl AsRef<str> + Sync]) {
         let paths = if self.runs(via.stage()) { paths } else { &[] };
-        for paths in paths.chunks(SIDE_BY_SIDE) {
+        for paths in paths.chunks(MAX_CONCURRENT_REQUESTS) {
             let mut urls: Vec<Url> = paths.iter().filter_map(|path| self.client.site().url(path.as_ref())).collect();
             urls.retain(|url| self.may_request(url) && self.frontier.claim(url));
             self.ask_ahead(urls.iter().map(request_for).collect()).await;
@@ -213,13 +213,13 @@ impl<'a> Walk<'a> {
         }
     }
 
-    pub(super) async fn finish(mut self, out: &mut Output) -> Seen {
+    pub(super) async fn finish(mut self, out: &mut TaskOutput) -> Seen {
         let (cx, site) = (self.cx, AssetKey::site(self.client.site()));
         let whole = self.from_front && self.lost_page.is_none();
         let (mut missing, mut has_all_declared) = (Vec::new(), false);
         for path in std::mem::take(&mut self.missing) {
             // A GET without its parameters, or of an endpoint that takes only POST, says little.
-            let may_need_more = graphql::is_named(&path) && self.survey.graphql.extent != Extent::Whole
+            let may_need_more = graphql::is_graphql_path(&path) && self.survey.graphql.extent != Completeness::Whole
                 || !whole && !cx.memory.linked(&self.record.key(&path), Relation::HasParameter).await.is_empty();
             if !may_need_more && !self.record.has_answered(&path) {
                 missing.push(self.record.key(&path));
@@ -228,7 +228,7 @@ impl<'a> Walk<'a> {
         let mass_loss = self.mass_loss();
         if self.from_front {
             let is_full = self.survey.serialized.items.len() >= MAX_SERIALIZED;
-            self.survey.serialized.extent = Extent::unless_lost(!whole || is_full);
+            self.survey.serialized.extent = Completeness::unless_lost(!whole || is_full);
         }
         let technologies = cx.fingerprints.combine(self.technologies.clone());
         let is_best = |found: &Technology| {
@@ -238,16 +238,16 @@ impl<'a> Walk<'a> {
         self.survey.versions = std::mem::take(&mut self.technologies);
         self.survey.capped = self.frontier.cut_by.is_some();
         if self.from_front && self.runs(Stage::Scripts) {
-            let extent = Extent::unless_lost(!whole || self.lost_script.is_some());
+            let extent = Completeness::unless_lost(!whole || self.lost_script.is_some());
             (self.survey.secrets.extent, self.survey.source_maps.extent) = (extent, extent);
-            if extent == Extent::Whole {
+            if extent == Completeness::Whole {
                 let served = technologies.iter().filter(|found| found.npm.is_some() || found.seen_in == SeenIn::Script);
                 let libraries: BTreeSet<String> = served
                     .map(|found| format!("{} {}", found.name, found.version.as_deref().unwrap_or_default()))
                     .collect();
                 out.found.lead(&site).set_attribute(Attribute::Libraries, libraries).at(self.client.socket());
             }
-            has_all_declared = extent == Extent::Whole && self.frontier.cut_by.is_none() && self.runs(Stage::Openapi);
+            has_all_declared = extent == Completeness::Whole && self.frontier.cut_by.is_none() && self.runs(Stage::Openapi);
         }
         if let Some(reason) = self.lost_page.or(self.lost_script) {
             out.gap(Stage::Crawl, GapKind::CouldNotTell, &site.value, reason);
@@ -287,7 +287,7 @@ impl<'a> Walk<'a> {
     }
 
     pub(super) fn note_queryable(&mut self, path: &str) {
-        if graphql::is_named(path) && self.queryable.len() < MAX_QUERYABLE && shape::stored(path) == path {
+        if graphql::is_graphql_path(path) && self.queryable.len() < MAX_QUERYABLE && shape::stored(path) == path {
             self.queryable.insert(path.to_owned());
         }
     }
@@ -331,12 +331,12 @@ impl<'a> Walk<'a> {
         let is_linked = matches!(step.via, Via::Link | Via::Script | Via::Sitemap) && !matches!(status, 404 | 410);
         if !is_linked || !self.stands_out(&response).await {
             let was_known = self.known.contains(&shape::stored(step.url.path()));
-            response = match self.control.judge(response.clone()).await {
-                Look::Found(response) if is_linked || was_known || self.is_still_special(&response).await => *response,
-                Look::Found(_) => return Err("the site began to answer made-up paths differently".to_owned()),
-                Look::Absent if was_known && self.control.covers_folder(&response).await => response,
-                Look::Absent => return Ok((Err(status), None)),
-                Look::CouldNotTell(reason) => return Err(reason),
+            response = match self.control.classify(response.clone()).await {
+                PathPresence::Found(response) if is_linked || was_known || self.is_still_special(&response).await => *response,
+                PathPresence::Found(_) => return Err("the site began to answer made-up paths differently".to_owned()),
+                PathPresence::Absent if was_known && self.control.is_directory_catch_all(&response).await => response,
+                PathPresence::Absent => return Ok((Err(status), None)),
+                PathPresence::CouldNotTell(reason) => return Err(reason),
             };
         }
         let mut permit = None;
@@ -350,7 +350,7 @@ impl<'a> Walk<'a> {
 
     /// Holds a guess against a fresh control, since a ban may have begun after the one that is kept was asked for.
     async fn is_still_special(&self, response: &Response) -> bool {
-        matches!(Control::new(self.client).judge(response.clone()).await, Look::Found(_))
+        matches!(CatchAllBaseline::new(self.client).classify(response.clone()).await, PathPresence::Found(_))
     }
 
     /// Whether a linked page needs no control of its own: the site admits what it lacks, or the page has a form that
@@ -379,7 +379,7 @@ impl<'a> Walk<'a> {
         if shape::is_download(response.url.path()) {
             return;
         }
-        if response.media_type().contains("json") && response.body.len() < 4096 && graphql::answers(response) {
+        if response.media_type().contains("json") && response.body.len() < 4096 && graphql::is_graphql_response(response) {
             let path = shape::stored(response.url.path());
             self.queryable.extend((self.queryable.len() < MAX_QUERYABLE && !shape::is_template(&path)).then_some(path));
         }
@@ -411,7 +411,7 @@ fn is_code(path: &str) -> bool {
 fn is_read_whole(response: &Response) -> bool {
     let head = String::from_utf8_lossy(response.body.get(..4096).unwrap_or_default());
     scripts::is_script(response)
-        || SourceMap::begins(&response.body)
+        || SourceMap::has_signature(&response.body)
         || openapi::is_declared(&head)
         || head.contains("<urlset")
 }

@@ -92,7 +92,7 @@ async fn first_open(gate: &Arc<Gate>, candidates: &[(Target, u16)], tries: u32) 
     let mut probes = FuturesUnordered::new();
     for (target, port) in candidates {
         probes.push(async move {
-            let states = Prober::new(gate, target).sweep(&[*port], tries).await;
+            let states = Prober::new(gate, target).scan(&[*port], tries).await;
             states.contains(&(*port, PortState::Open)).then(|| (target.clone(), *port))
         });
     }

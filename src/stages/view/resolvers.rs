@@ -12,14 +12,14 @@ use tokio::time::Instant;
 use super::{Aspect, Outcome};
 use crate::model::{DomainName, GapKind, Stage};
 use crate::net::Gate;
-use crate::net::dns::{ReferenceNames, ResolverFault};
-use crate::stages::Output;
+use crate::net::dns::{ReferenceNames, ResolverProblem};
+use crate::stages::TaskOutput;
 
 pub(in crate::stages) struct Resolvers(Mutex<State>);
 
 struct State {
     references: ReferenceNames,
-    faults: BTreeMap<SocketAddr, ResolverFault>,
+    faults: BTreeMap<SocketAddr, ResolverProblem>,
     /// When the dropped resolvers were last given another chance. `None` if that is due.
     all_tested: Option<Instant>,
 }
@@ -49,10 +49,10 @@ impl Resolvers {
         is_due
     }
 
-    pub(in crate::stages) fn report_faults(&self, out: &mut Output) {
+    pub(in crate::stages) fn report_faults(&self, out: &mut TaskOutput) {
         for (resolver, fault) in &self.0.lock().faults {
             let kind =
-                if *fault == ResolverFault::DeniesOutside { GapKind::NetworkTrouble } else { GapKind::ResolverDropped };
+                if *fault == ResolverProblem::DeniesOutside { GapKind::NetworkTrouble } else { GapKind::ResolverDropped };
             out.gap(Stage::Resolve, kind, resolver, fault.reason());
         }
     }

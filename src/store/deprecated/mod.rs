@@ -29,3 +29,63 @@ impl Artefacts {
         Self::new_key(&OrgId::new(org_id), &RunId::new(run_id), file_type, name)
     }
 }
+
+#[deprecated(note = "renamed to `AlertCounts`")]
+pub type AlertTally = super::AlertCounts;
+
+#[deprecated(note = "renamed to `GlobalLock`")]
+pub use super::GlobalLock as Turn;
+
+#[deprecated(note = "renamed to `DraftAsset`")]
+pub type Drafted = super::DraftAsset;
+
+#[deprecated(note = "renamed to `DumpLoader`")]
+pub type Loader = super::DumpLoader;
+
+#[deprecated(note = "renamed to `DumpRow`")]
+pub use super::DumpRow as Stored;
+
+#[deprecated(note = "renamed to `LoggedEvent`")]
+pub type Logged = super::LoggedEvent;
+
+#[deprecated(note = "renamed to `TrackedFinding`")]
+pub type Standing = super::TrackedFinding;
+
+#[deprecated(note = "renamed to `Assignment`")]
+pub type Handout = super::Assignment;
+
+#[deprecated(note = "renamed to `VersionView`")]
+pub type Lens = super::VersionView;
+
+#[deprecated(note = "renamed to `ViewSource`")]
+pub use super::ViewSource as View;
+
+#[deprecated(note = "renamed to `LoweredSetting`")]
+pub type Cut = super::LoweredSetting;
+
+#[deprecated(note = "renamed to `PartialRun`")]
+pub type Partial = super::PartialRun;
+
+#[deprecated(note = "renamed to `DesiredState`")]
+pub use super::DesiredState as Wanted;
+
+#[deprecated(note = "renamed to `ScopeRequest`")]
+pub use super::ScopeRequest as Request;
+
+#[deprecated(note = "renamed to `IndexPredicate`")]
+pub use super::IndexPredicate as Clue;
+
+#[deprecated(note = "renamed to `StoredAsset`")]
+pub type Held = super::StoredAsset;
+
+#[deprecated(note = "renamed to `AssetIdentity`")]
+pub type Identity = super::AssetIdentity;
+
+#[deprecated(note = "renamed to `AssetState`")]
+pub type State = super::AssetState;
+
+#[deprecated(note = "renamed to `QueuePosition`")]
+pub type Place = super::QueuePosition;
+
+#[deprecated(note = "renamed to `JobConfig`")]
+pub type Terms = super::JobConfig;

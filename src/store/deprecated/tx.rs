@@ -6,7 +6,7 @@ use std::ops::{ControlFlow, Deref, DerefMut};
 use jiff::Timestamp;
 
 use crate::model::*;
-use crate::store::outbox::Announced;
+use crate::store::outbox::OutboxChanges;
 use crate::store::*;
 
 #[deprecated(note = "use `ReadTx` or `WriteTx`")]
@@ -105,7 +105,7 @@ impl Tx {
         self.0.queue_project_for_mirror(project).await
     }
 
-    pub async fn announced(&mut self, project_id: &str) -> Result<Announced> {
+    pub async fn announced(&mut self, project_id: &str) -> Result<OutboxChanges> {
         self.0.outbox_changes(&ProjectId::new(project_id)).await
     }
 
@@ -127,7 +127,7 @@ impl Tx {
         self.0.audit_trail(&OrgId::new(org_id), limit).await
     }
 
-    pub async fn clear_announced(&mut self, project_id: &str, announced: &Announced) -> Result<()> {
+    pub async fn clear_announced(&mut self, project_id: &str, announced: &OutboxChanges) -> Result<()> {
         self.0.clear_outbox(&ProjectId::new(project_id), announced).await
     }
 

@@ -9,7 +9,7 @@ use crate::model::{AssetStatus, Attributes};
 use crate::store::sql::{Arg, bind};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Clue {
+pub enum IndexPredicate {
     /// The asset's value contains this text.
     InValue(String),
     /// The text of some attribute contains it.
@@ -28,9 +28,9 @@ pub enum Clue {
 
 /// A row that is wanted fits every clue of at least one of these.
 #[derive(Clone, Debug)]
-pub struct Alternatives(pub Vec<Vec<Clue>>);
+pub struct Alternatives(pub Vec<Vec<IndexPredicate>>);
 
-impl Clue {
+impl IndexPredicate {
     /// Bits that are set for every row that fits, the most telling first.
     pub(super) fn bits(&self) -> Vec<usize> {
         let mut bits = Vec::new();

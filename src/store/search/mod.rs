@@ -3,15 +3,15 @@
 mod clue;
 mod sieve;
 
-pub use clue::{Alternatives, Clue};
+pub use clue::{Alternatives, IndexPredicate};
 pub use sieve::LARGE_GRAPH;
 
 use super::sql::{Arg, bind, list};
-use super::{CHUNK, Lens, Node, NodeFilter, ReadTx, Result, View};
+use super::{CHUNK, VersionView, Node, NodeFilter, ReadTx, Result, ViewSource};
 use crate::model::AssetKey;
 
 pub struct Search<'a> {
-    lens: &'a Lens,
+    lens: &'a VersionView,
     filter: &'a NodeFilter,
     wanted: Vec<Alternatives>,
     after: Option<AssetKey>,
@@ -25,13 +25,13 @@ impl<'a> Search<'a> {
     /// From behind a key.
     pub async fn begin(
         tx: &mut ReadTx,
-        lens: &'a Lens,
+        lens: &'a VersionView,
         filter: &'a NodeFilter,
         wanted: Vec<Alternatives>,
         after: Option<AssetKey>,
     ) -> Result<Self> {
         let blocks = match (&lens.view, &filter.host) {
-            (View::Version(_), None) => {
+            (ViewSource::Version(_), None) => {
                 tx.candidate_blocks(lens.project.id(), filter.kind, after.as_ref(), &wanted).await?
             }
             _ => None,

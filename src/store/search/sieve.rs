@@ -226,8 +226,8 @@ impl Slices {
 /// A few bits for each alternative, from all along its clues. `None` if one has none, and so fits every block.
 fn bits_of(Alternatives(alternatives): &Alternatives) -> Option<Vec<Vec<usize>>> {
     let most = (4 * MOST_BITS / alternatives.len().max(1)).clamp(4, MOST_BITS);
-    let few = |clues: &Vec<super::Clue>| {
-        let bits = Vec::from_iter(clues.iter().flat_map(super::Clue::bits));
+    let few = |clues: &Vec<super::IndexPredicate>| {
+        let bits = Vec::from_iter(clues.iter().flat_map(super::IndexPredicate::bits));
         let (head, rest) = bits.split_at(bits.len().min(4));
         let rest = rest.iter().step_by(rest.len() / most + 1).take(most - 4);
         Some(Vec::from_iter(head.iter().chain(rest).copied())).filter(|bits| !bits.is_empty())

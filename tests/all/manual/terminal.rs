@@ -15,7 +15,7 @@ use std::process::Stdio;
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::process::Command;
-use vedette::loopback::{self, Asked, CertificateSpec, DnsServer, Reply, WebServer};
+use vedette::loopback::{self, RecordedRequest, CertificateSpec, DnsServer, StubResponse, WebServer};
 
 use crate::support::Mcp;
 
@@ -57,7 +57,7 @@ impl Terminal {
         let mut terminal = Self { folder, web, shown_port, last_exit_code: 0, _dns: dns, _server: None };
         if is_readme {
             // A name admits every port of its address, and other programs may listen on this machine.
-            let other_ports = loopback::fence(&[terminal.web.port]).join(" ");
+            let other_ports = loopback::exclude_other_ports(&[terminal.web.port]).join(" ");
             let excluded = terminal.shell(&format!("vedette org exclude {other_ports}")).output().await.unwrap();
             assert!(excluded.status.success(), "{excluded:?}");
         } else if !page.ends_with("guides/first-scan.md") {
@@ -107,26 +107,26 @@ impl Terminal {
 }
 
 /// Serves a folder as the tutorial's `python3 -m http.server` does, so that the test needs no Python.
-fn practice_site(folder: &Path, request: &Asked) -> Reply {
+fn practice_site(folder: &Path, request: &RecordedRequest) -> StubResponse {
     let is_front_page = request.path == "/";
     let file: PathBuf = folder.join(if is_front_page { "index.html" } else { request.path.trim_start_matches('/') });
     let reply = match fs::read(file) {
-        _ if request.path.contains("..") => Reply::not_found(),
-        _ if !matches!(request.method.as_str(), "GET" | "HEAD") => Reply::new(501, "text/html", "Unsupported method"),
-        Ok(content) if is_front_page => Reply::html(content),
-        Ok(content) => Reply::new(200, "application/octet-stream", content),
-        Err(_) => Reply::not_found(),
+        _ if request.path.contains("..") => StubResponse::not_found(),
+        _ if !matches!(request.method.as_str(), "GET" | "HEAD") => StubResponse::new(501, "text/html", "Unsupported method"),
+        Ok(content) if is_front_page => StubResponse::html(content),
+        Ok(content) => StubResponse::new(200, "application/octet-stream", content),
+        Err(_) => StubResponse::not_found(),
     };
     reply.header("server", "SimpleHTTP/0.6 Python/3.11.7")
 }
 
 /// Serves the README's made-up company. Its sites send every security header, which keeps the output short.
-fn acme_sites(request: &Asked) -> Reply {
+fn acme_sites(request: &RecordedRequest) -> StubResponse {
     let reply = match (request.host.as_str(), request.path.as_str()) {
-        ("acme.test" | "www.acme.test", "/") => Reply::html("<title>Acme</title>"),
-        ("dev.acme.test", "/") => Reply::html("<title>Acme staging</title>"),
-        ("dev.acme.test", "/.git/HEAD") => Reply::new(200, "text/plain", "ref: refs/heads/main\n"),
-        _ => Reply::not_found(),
+        ("acme.test" | "www.acme.test", "/") => StubResponse::html("<title>Acme</title>"),
+        ("dev.acme.test", "/") => StubResponse::html("<title>Acme staging</title>"),
+        ("dev.acme.test", "/.git/HEAD") => StubResponse::new(200, "text/plain", "ref: refs/heads/main\n"),
+        _ => StubResponse::not_found(),
     };
     SECURITY_HEADERS.iter().fold(reply, |reply, (name, value)| reply.header(name, value))
 }

@@ -5,7 +5,7 @@ use vedette::model::ProjectId;
 
 use serde_json::json;
 use vedette::model::{AssetType, Direction, Relation};
-use vedette::store::{FindingFilter, Lens, NodeFilter, Store, View};
+use vedette::store::{FindingFilter, VersionView, NodeFilter, Store, ViewSource};
 
 /// A line for each asset, finding and edge of each kept version, the oldest version first.
 pub async fn contents(store: &Store, project_id: &ProjectId) -> Vec<BTreeSet<String>> {
@@ -15,7 +15,7 @@ pub async fn contents(store: &Store, project_id: &ProjectId) -> Vec<BTreeSet<Str
     assert_eq!(versions.first().map_or(0, |newest| newest.number), project.version);
     let mut all = Vec::new();
     for version in versions.iter().rev() {
-        let lens = Lens { project: project.clone(), view: View::Version(version.number), with_muted: true };
+        let lens = VersionView { project: project.clone(), view: ViewSource::Version(version.number), with_muted: true };
         let mut nodes = tx.nodes(&lens, &NodeFilter::default(), None, ALL).await.unwrap();
         assert_eq!(version.counts.values().sum::<i64>(), nodes.len() as i64, "the counts of {}", version.number);
         for held_only in [false, true] {

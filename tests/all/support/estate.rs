@@ -4,25 +4,25 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use vedette::loopback::{self, DnsServer, Reply, WebServer};
+use vedette::loopback::{self, DnsServer, StubResponse, WebServer};
 
 pub struct Estate {
     pub dns: DnsServer,
     pub web: WebServer,
     /// By host and path.
-    pages: Arc<Mutex<HashMap<String, Reply>>>,
+    pages: Arc<Mutex<HashMap<String, StubResponse>>>,
 }
 
 impl Estate {
     /// `acme.test`, and these labels below it, each with a site.
     pub async fn new(labels: &[&str]) -> Self {
-        let pages = Arc::<Mutex<HashMap<String, Reply>>>::default();
+        let pages = Arc::<Mutex<HashMap<String, StubResponse>>>::default();
         let served = pages.clone();
         let web =
             WebServer::start(None, move |asked| match served.lock().get(&format!("{}{}", asked.host, asked.path)) {
                 Some(reply) => reply.clone(),
-                None if asked.path == "/" => Reply::html(format!("<title>{}</title>", asked.host)),
-                None => Reply::not_found(),
+                None if asked.path == "/" => StubResponse::html(format!("<title>{}</title>", asked.host)),
+                None => StubResponse::not_found(),
             });
         let estate = Self { dns: DnsServer::start("").await.unwrap(), web: web.await.unwrap(), pages };
         estate.set_names(labels, "");
@@ -36,7 +36,7 @@ impl Estate {
     }
 
     /// Sets, or takes down, a page such as `www.acme.test/about`.
-    pub fn set_page(&self, page: &str, reply: Option<Reply>) {
+    pub fn set_page(&self, page: &str, reply: Option<StubResponse>) {
         let mut pages = self.pages.lock();
         pages.remove(page);
         pages.extend(reply.map(|reply| (page.to_owned(), reply)));
@@ -46,7 +46,7 @@ impl Estate {
     pub fn expose_git(&self, host: &str, exposed: bool) {
         for (file, text) in [("HEAD", "ref: refs/heads/main\n"), ("config", "[core]\n\trepositoryformatversion = 0\n")]
         {
-            self.set_page(&format!("{host}/.git/{file}"), exposed.then(|| Reply::new(200, "text/plain", text)));
+            self.set_page(&format!("{host}/.git/{file}"), exposed.then(|| StubResponse::new(200, "text/plain", text)));
         }
     }
 
@@ -56,12 +56,12 @@ impl Estate {
 
     /// How many requests the site of a host has had.
     pub fn requests(&self, host: &str) -> usize {
-        self.web.asked().iter().filter(|asked| asked.host == host).count()
+        self.web.requests().iter().filter(|asked| asked.host == host).count()
     }
 
     /// Lookups, connections and requests so far.
     pub fn traffic(&self) -> usize {
-        self.dns.asked().len() + self.web.connections() + self.web.asked().len()
+        self.dns.queried_names().len() + self.web.connections() + self.web.requests().len()
     }
 
     /// A `vedette.toml` under which every project asks this resolver and no source, scans this port, and guesses little.
@@ -76,6 +76,6 @@ impl Estate {
 
     /// Exclusions for every port but the web server's.
     pub fn fence(&self) -> Vec<String> {
-        loopback::fence(&[self.web.port])
+        loopback::exclude_other_ports(&[self.web.port])
     }
 }

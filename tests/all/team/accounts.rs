@@ -1,7 +1,7 @@
 //! Users, sign-ins, tokens and the audit log.
 
 use serde_json::{Value, json};
-use vedette::loopback::{Reply, WebServer};
+use vedette::loopback::{StubResponse, WebServer};
 use vedette::model::Role;
 
 use super::server::{PASSWORD, Server};
@@ -108,10 +108,10 @@ async fn a_user_makes_tokens_within_their_role_and_sees_only_their_own() {
 async fn the_update_check_is_off_until_an_address_is_set_and_only_reports() {
     assert!(Server::new("", &[]).await.world.home.cli(&["check-update"]).await.contains("is off"));
     let release = json!({ "tag_name": "v99.1.0", "html_url": "https://releases.test/99.1.0" }).to_string();
-    let web = WebServer::start(None, move |_| Reply::new(200, "application/json", release.clone())).await.unwrap();
+    let web = WebServer::start(None, move |_| StubResponse::new(200, "application/json", release.clone())).await.unwrap();
     let server = Server::new(&format!("release_url = 'http://127.0.0.1:{}/latest'", web.port), &[]).await;
-    assert!(web.asked().is_empty());
+    assert!(web.requests().is_empty());
     let check = server.token(None, |_| ()).await.get("/api/v1/updates").await.ok();
     assert_eq!((&check["latest"], &check["update_available"]), (&json!("99.1.0"), &json!(true)));
-    assert_eq!(web.asked().len(), 1);
+    assert_eq!(web.requests().len(), 1);
 }

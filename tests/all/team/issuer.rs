@@ -9,7 +9,7 @@ use openssl::pkey::{PKey, Private};
 use openssl::rsa::{Padding, Rsa};
 use openssl::sign::{RsaPssSaltlen, Signer};
 use serde_json::{Value, json};
-use vedette::loopback::{Reply, WebServer};
+use vedette::loopback::{StubResponse, WebServer};
 use vedette::model::Permission;
 
 pub const NAME: &str = "https://id.acme.test";
@@ -40,7 +40,7 @@ impl Issuer {
             { "kid": "shared", "kty": "oct", "k": encode(b"published") },
             { "kid": "future", "kty": "unheard-of" },
         ] });
-        let web = WebServer::start(None, move |_| Reply::new(200, "application/json", keys.to_string())).await.unwrap();
+        let web = WebServer::start(None, move |_| StubResponse::new(200, "application/json", keys.to_string())).await.unwrap();
         Self { web, rsa: PKey::from_rsa(rsa).unwrap(), short: PKey::from_rsa(short).unwrap(), ec, ed }
     }
 

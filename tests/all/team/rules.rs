@@ -165,7 +165,7 @@ impl Fixture {
         let asset = Some(AssetKey::new(AssetType::Url, "https://www.acme.test"));
         let (file_type, name) = (NewFile::SCREENSHOT.into(), "front.png".into());
         let picture = NewFile { file_type, name, source: "test".into(), asset, has_findings: false };
-        assert!(world.service.orchestrator.shelf(&Run::new(&world.project, "test")).keep(picture, vec![1]).await);
+        assert!(world.service.orchestrator.artifact_sink(&Run::new(&world.project, "test")).keep(picture, vec![1]).await);
         // The one that a client may have too.
         let files = world.call("list_files", json!({})).await["items"].take();
         let file = files.as_array().unwrap().iter().find(|file| file["has_findings"] == false).unwrap()["id"].clone();

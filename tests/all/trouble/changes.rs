@@ -1,7 +1,7 @@
 //! Nothing is invented, an unchanged estate shows no change, and a real change shows.
 
 use serde_json::json;
-use vedette::loopback::Reply;
+use vedette::loopback::StubResponse;
 
 use crate::support::{World, column};
 
@@ -13,7 +13,7 @@ async fn a_zone_that_answers_every_short_name_gives_only_its_real_hosts() {
     world.estate.set_names(&["www", "admin"], &records);
     world.set(json!({ "max_words": 300 })).await;
     world.scan().await;
-    assert!(world.estate.dns.asked().iter().any(|asked| asked.contains("db.acme.test")));
+    assert!(world.estate.dns.queried_names().iter().any(|asked| asked.contains("db.acme.test")));
     assert_eq!(world.values("subdomain").await, ["admin.acme.test", "www.acme.test"]);
 }
 
@@ -22,7 +22,7 @@ async fn names_with_different_servers_on_one_port_show_no_change() {
     let labels = ["www", "api", "dev", "mail", "admin", "test"];
     let world = World::new(&labels).await;
     for (label, server) in labels.into_iter().zip(["nginx/1.24.0", "MinIO", "Caddy"].into_iter().cycle()) {
-        let page = Reply::html(format!("<title>{label}</title>")).header("server", server);
+        let page = StubResponse::html(format!("<title>{label}</title>")).header("server", server);
         world.estate.set_page(&format!("{label}.acme.test/"), Some(page));
     }
     world.scan().await;
@@ -42,7 +42,7 @@ async fn a_new_model_number_is_a_change_and_a_request_id_is_only_shown() {
     ];
     for day in 0..2 {
         for (label, title) in titles {
-            let page = Reply::html(format!("<title>{}</title>", title[day]));
+            let page = StubResponse::html(format!("<title>{}</title>", title[day]));
             world.estate.set_page(&format!("{label}.acme.test/"), Some(page));
         }
         world.scan().await;
@@ -59,16 +59,16 @@ async fn a_site_with_a_new_front_page_is_recognised_by_its_other_files() {
     let world = World::new(&["www", "dev"]).await;
     let listing = "<title>Index of /</title><h1>Index of /</h1><a href='../'>../</a><a href='notes.txt'>notes.txt</a>";
     for host in ["www.acme.test", "dev.acme.test"] {
-        world.estate.set_page(&format!("{host}/"), Some(Reply::html(listing)));
-        world.estate.set_page(&format!("{host}/notes.txt"), Some(Reply::new(200, "text/plain", "Buy milk.")));
+        world.estate.set_page(&format!("{host}/"), Some(StubResponse::html(listing)));
+        world.estate.set_page(&format!("{host}/notes.txt"), Some(StubResponse::new(200, "text/plain", "Buy milk.")));
     }
     world.scan().await;
     let listed = async || column(&world.call("list_findings", json!({ "check": "directory_listing" })).await, "host");
     assert_eq!(listed().await, ["dev.acme.test", "www.acme.test"]);
 
     // `www` gets an index page. In the place of `dev` stands something that knows none of its files.
-    world.estate.set_page("www.acme.test/", Some(Reply::html("<title>Welcome</title>")));
-    world.estate.set_page("dev.acme.test/", Some(Reply::html("<title>Back soon</title>")));
+    world.estate.set_page("www.acme.test/", Some(StubResponse::html("<title>Welcome</title>")));
+    world.estate.set_page("dev.acme.test/", Some(StubResponse::html("<title>Back soon</title>")));
     world.estate.set_page("dev.acme.test/notes.txt", None);
     world.scan().await;
     assert_eq!(listed().await, ["dev.acme.test"]);

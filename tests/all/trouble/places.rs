@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
-use vedette::loopback::{DnsServer, Reply, WebServer};
+use vedette::loopback::{DnsServer, StubResponse, WebServer};
 
 use crate::support::{World, column};
 
@@ -32,11 +32,11 @@ async fn a_leak_on_one_of_two_backends_is_fixed_only_by_that_backend() {
     let backend = WebServer::start(None, move |asked| {
         let [is_down, is_mended] = switches.each_ref().map(|switch| switch.load(Ordering::Relaxed));
         match asked.path.as_str() {
-            _ if is_down => Reply::new(503, "text/html", "<title>Draining</title>"),
-            "/" => Reply::html(format!("<title>{}</title>", asked.host)),
-            "/.git/HEAD" if !is_mended => Reply::new(200, "text/plain", "ref: refs/heads/main\n"),
-            "/.git/config" if !is_mended => Reply::new(200, "text/plain", "[core]\n\trepositoryformatversion = 0\n"),
-            _ => Reply::not_found(),
+            _ if is_down => StubResponse::new(503, "text/html", "<title>Draining</title>"),
+            "/" => StubResponse::html(format!("<title>{}</title>", asked.host)),
+            "/.git/HEAD" if !is_mended => StubResponse::new(200, "text/plain", "ref: refs/heads/main\n"),
+            "/.git/config" if !is_mended => StubResponse::new(200, "text/plain", "[core]\n\trepositoryformatversion = 0\n"),
+            _ => StubResponse::not_found(),
         }
     });
     let backend = backend.await.unwrap();
@@ -61,8 +61,8 @@ async fn a_leak_on_one_of_two_backends_is_fixed_only_by_that_backend() {
 async fn a_finding_goes_with_the_address_that_its_name_has_left() {
     let world = World::new(&["www"]).await;
     let clean = WebServer::start(None, |asked| match asked.path.as_str() {
-        "/" => Reply::html("<title>The new site</title>"),
-        _ => Reply::not_found(),
+        "/" => StubResponse::html("<title>The new site</title>"),
+        _ => StubResponse::not_found(),
     });
     let clean = clean.await.unwrap();
     let _forwarding = second_address(&world, &clean).await;
@@ -98,7 +98,7 @@ async fn a_fallback_resolver_cannot_deny_what_only_the_first_one_knew() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_name_behind_a_wildcard_outlives_an_outage_and_a_narrower_scan() {
     let world = World::new(&["www", "dev"]).await;
-    world.estate.set_page("dev.acme.test/", Some(Reply::html("<title>Builds</title>Nightly builds of all products")));
+    world.estate.set_page("dev.acme.test/", Some(StubResponse::html("<title>Builds</title>Nightly builds of all products")));
     world.estate.expose_git("dev.acme.test", true);
     world.scan().await;
     let finding = world.git_finding("dev.acme.test").await;
@@ -106,7 +106,7 @@ async fn a_name_behind_a_wildcard_outlives_an_outage_and_a_narrower_scan() {
     world.scan().await;
     assert_eq!(world.asset("dev.acme.test").await["status"], "confirmed");
 
-    world.estate.set_page("dev.acme.test/", Some(Reply::new(503, "text/html", "<title>No endpoints</title>")));
+    world.estate.set_page("dev.acme.test/", Some(StubResponse::new(503, "text/html", "<title>No endpoints</title>")));
     world.estate.expose_git("dev.acme.test", false);
     for settings in [json!({}), json!({ "stages_off": ["sites"] })] {
         world.set(settings).await;

@@ -75,7 +75,7 @@ async fn a_service_that_no_check_knows_says_so() {
     let world = World::new(&[]).await;
     let unknown = TcpServer::start(async |mut stream| stream.write_all(b"\x07\x01ledger\n").await).await.unwrap();
     let ports = [world.estate.web.port, unknown.port];
-    let [old, new] = [world.estate.fence(), loopback::fence(&ports)].map(|fence| list::parse_all(&fence).unwrap());
+    let [old, new] = [world.estate.fence(), loopback::exclude_other_ports(&ports)].map(|fence| list::parse_all(&fence).unwrap());
     let old: Vec<_> = old.into_iter().filter(|entry| !new.contains(entry)).collect();
     world.service.change_org_exclusions(&new, &old).await.unwrap();
     world.set(json!({ "ports": ports.map(|port| port.to_string()).join(",") })).await;

@@ -27,7 +27,7 @@ impl Scanned {
     async fn new() -> Self {
         let (world, network) = (World::new(&[]).await, Network::start().await);
         let ports = [network.web_port, network.store_port];
-        let fences = [world.estate.fence(), loopback::fence(&ports)].map(|fence| list::parse_all(&fence).unwrap());
+        let fences = [world.estate.fence(), loopback::exclude_other_ports(&ports)].map(|fence| list::parse_all(&fence).unwrap());
         world.service.change_org_exclusions(&fences[1], &fences[0]).await.unwrap();
         let settings = json!({
             "resolvers": [network.resolver], "ports": format!("{},{}", ports[0], ports[1]), "max_words": 20,

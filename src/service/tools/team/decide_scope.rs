@@ -1,7 +1,7 @@
 use super::super::prelude::*;
 use crate::service::scope::{self, ScopeAnswer};
 use crate::service::{Rank, audit};
-use crate::store::{EntryState, Request};
+use crate::store::{EntryState, ScopeRequest};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -25,7 +25,7 @@ struct Input {
 }
 
 async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
-    let mut requests: Vec<Request> = Vec::new();
+    let mut requests: Vec<ScopeRequest> = Vec::new();
     for text in &input.entries {
         let request = text.parse().map_err(|error: crate::scope::EntryError| Error::from(error).in_field("entries"))?;
         requests.extend(Some(request).filter(|request| !requests.contains(request)));
@@ -35,7 +35,7 @@ async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
     scope::decide(&mut tx, service.config(), &mut project, &requests, input.state, &caller.name).await?;
     let answer = scope::answer(&mut tx, service.config(), caller, &project).await?;
     let action = format!("scope {}", input.state);
-    let row = |request: &Request| audit::row(caller, Some(project.id()), &action, None, &request.to_string());
+    let row = |request: &ScopeRequest| audit::row(caller, Some(project.id()), &action, None, &request.to_string());
     tx.audit(&requests.iter().map(row).collect::<Vec<_>>()).await?;
     tx.commit().await?;
     service.orchestrator.sync_project(project.id()).await;

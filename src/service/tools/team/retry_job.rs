@@ -2,7 +2,7 @@ use super::super::get_recon_status::Status;
 use super::super::prelude::*;
 use crate::model::Stage;
 use crate::service::tenancy::unknown_job;
-use crate::store::{JobState, Partial, Run};
+use crate::store::{JobState, PartialRun, Run};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -36,7 +36,7 @@ async fn run(call: Call, Input { job }: Input) -> Result<Status> {
         );
         return Err(Error::new(Code::Conflict, message));
     }
-    let whole = Partial { stage, targets: Vec::new(), findings: Vec::new(), since_version: None };
+    let whole = PartialRun { stage, targets: Vec::new(), findings: Vec::new(), since_version: None };
     let partial = Some(earlier.partial.unwrap_or(whole));
     let run = Run { partial, preset: earlier.preset, ..Run::new(&project, &call.caller.name) };
     Ok(Status::of(&call.service.orchestrator.start(run, false).await?))
