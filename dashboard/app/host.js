@@ -1,61 +1,78 @@
-// The client that shows this MCP App, as JSON-RPC over postMessage.
+// The MCP App's connection to its host, the MCP client that shows it in an iframe. They exchange JSON-RPC messages
+// with postMessage.
+
+import { withoutErrorCode } from "../lib/format.js";
 
 /** @typedef {{ isError?: boolean, content?: { text?: string }[], structuredContent?: any }} ToolResult */
+/** @typedef {Record<string, (params: any) => void>} NotificationHandlers */
 
-const APPS_PROTOCOL = "2026-01-26";
+const APPS_PROTOCOL_VERSION = "2026-01-26";
+const METHOD_NOT_FOUND = -32601;
 
 /** @type {Map<number, { resolve: (result: any) => void, reject: (error: Error) => void }>} */
-const waiting = new Map();
-let lastId = 0;
+const pendingRequests = new Map();
+let lastRequestId = 0;
 
 /**
- * @param {Record<string, (params: any) => void>} listeners By the method of a notification.
- * @param {(capabilities: { serverTools?: object }) => void} connected Called before the first notification.
+ * Performs the handshake, and from then on tells the host the page's height so that it can size the iframe.
+ * @param {NotificationHandlers} handlers Each key is the method of a notification.
+ * @param {(capabilities: { serverTools?: object }) => void} onConnected It runs before the tool's result arrives.
  */
-export async function connect(listeners, connected) {
+export async function connectToHost(handlers, onConnected) {
   addEventListener("message", ({ source, data }) => {
-    if (source !== parent || data?.jsonrpc !== "2.0") return;
-    const { id, method, params, result, error } = data;
-    if (method === undefined) {
-      if (error) waiting.get(id)?.reject(new Error(error.message));
-      else waiting.get(id)?.resolve(result);
-      waiting.delete(id);
-    } else if (id !== undefined) {
-      const isKnown = method === "ping" || method === "ui/resource-teardown";
-      post(isKnown ? { id, result: {} } : { id, error: { code: -32601, message: "this view has no such method" } });
-    } else if (method === "ui/notifications/host-context-changed") {
-      adopt(params);
-    } else if (Object.hasOwn(listeners, method)) {
-      listeners[method](params);
-    }
+    if (source === parent && data?.jsonrpc === "2.0") handleMessage(data, handlers);
   });
-  const appInfo = { name: "vedette", version: document.documentElement.dataset.version };
-  const appCapabilities = { availableDisplayModes: ["inline"] };
-  const host = await request("ui/initialize", { appInfo, appCapabilities, protocolVersion: APPS_PROTOCOL });
-  adopt(host.hostContext);
-  connected(host.hostCapabilities ?? {});
-  post({ method: "ui/notifications/initialized", params: {} });
-  new ResizeObserver(() => {
-    post({
-      method: "ui/notifications/size-changed",
-      params: { height: Math.ceil(document.body.getBoundingClientRect().height) },
-    });
-  }).observe(document.body);
+  const host = await requestFromHost("ui/initialize", {
+    appInfo: { name: "vedette", version: document.documentElement.dataset.version },
+    appCapabilities: { availableDisplayModes: ["inline"] },
+    protocolVersion: APPS_PROTOCOL_VERSION,
+  });
+  applyHostTheme(host.hostContext);
+  onConnected(host.hostCapabilities ?? {});
+  postToHost({ method: "ui/notifications/initialized", params: {} });
+  new ResizeObserver(reportHeight).observe(document.body);
 }
 
 /**
  * @param {string} name
- * @param {object} given
+ * @param {object} args
  */
-export async function callTool(name, given) {
-  return valueOf(await request("tools/call", { name, arguments: given }));
+export async function callTool(name, args) {
+  return parseToolResult(await requestFromHost("tools/call", { name, arguments: args }));
 }
 
-/** @param {ToolResult} result */
-export function valueOf({ isError, content, structuredContent }) {
+/**
+ * Returns a tool's structured result, or throws its error.
+ * @param {ToolResult} result
+ */
+export function parseToolResult({ isError, content, structuredContent }) {
   const text = content?.[0]?.text ?? "";
-  if (isError) throw new Error(text.replace(/^\w+: /, ""));
+  if (isError) throw new Error(withoutErrorCode(text));
   return structuredContent ?? JSON.parse(text);
+}
+
+/**
+ * @param {any} message
+ * @param {NotificationHandlers} handlers
+ */
+function handleMessage({ id, method, params, result, error }, handlers) {
+  const isResponse = method === undefined;
+  if (isResponse) {
+    if (error) pendingRequests.get(id)?.reject(new Error(error.message));
+    else pendingRequests.get(id)?.resolve(result);
+    pendingRequests.delete(id);
+    return;
+  }
+
+  const isRequest = id !== undefined;
+  if (isRequest) {
+    if (method === "ping" || method === "ui/resource-teardown") postToHost({ id, result: {} });
+    else postToHost({ id, error: { code: METHOD_NOT_FOUND, message: "this view has no such method" } });
+    return;
+  }
+
+  if (method === "ui/notifications/host-context-changed") applyHostTheme(params);
+  else if (Object.hasOwn(handlers, method)) handlers[method](params);
 }
 
 /**
@@ -63,19 +80,26 @@ export function valueOf({ isError, content, structuredContent }) {
  * @param {object} params
  * @returns {Promise<any>}
  */
-function request(method, params) {
+function requestFromHost(method, params) {
+  const id = ++lastRequestId;
   return new Promise((resolve, reject) => {
-    waiting.set(++lastId, { resolve, reject });
-    post({ id: lastId, method, params });
+    pendingRequests.set(id, { resolve, reject });
+    postToHost({ id, method, params });
   });
 }
 
-/** @param {object} message Passed through JSON, which drops what is undefined. */
-function post(message) {
+/** @param {object} message */
+function postToHost(message) {
+  // postMessage would keep undefined fields, which JSON cannot hold. A round trip through JSON drops them.
   parent.postMessage(JSON.parse(JSON.stringify({ jsonrpc: "2.0", ...message })), "*");
 }
 
-/** @param {{ theme?: string } | undefined} context */
-function adopt(context) {
-  if (context?.theme) document.documentElement.dataset.theme = context.theme;
+function reportHeight() {
+  const height = Math.ceil(document.body.getBoundingClientRect().height);
+  postToHost({ method: "ui/notifications/size-changed", params: { height } });
+}
+
+/** @param {{ theme?: string } | undefined} hostContext */
+function applyHostTheme(hostContext) {
+  if (hostContext?.theme) document.documentElement.dataset.theme = hostContext.theme;
 }

@@ -1,54 +1,64 @@
-// Makes elements. A string is always text: nothing in the dashboard parses HTML.
+// Creates and updates DOM elements. Strings always become text nodes and are never parsed as HTML, so text from a
+// scanned target cannot inject markup.
 
 /**
+ * Creates an HTML element, in the style of hyperscript.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {string | Props} [props] Classes, or else attributes, `on…` listeners and `--…` style properties.
- * @param {Child[]} children
+ * @param {string | Props} [props] A class list, or an object of attributes, `on…` listeners and `--…` CSS variables.
+ * @param {Child[]} children Arrays are flattened. `false`, `null` and `undefined` are skipped.
  */
 export function h(tag, props = {}, ...children) {
-  return dress(document.createElement(tag), props, children);
+  return initElement(document.createElement(tag), props, children);
 }
 
 /**
+ * Creates an SVG element.
  * @template {keyof SVGElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {Props} props
  * @param {Child[]} children
  */
 export function svg(tag, props, ...children) {
-  return dress(document.createElementNS("http://www.w3.org/2000/svg", tag), props, children);
+  return initElement(document.createElementNS("http://www.w3.org/2000/svg", tag), props, children);
 }
 
 /**
- * Replaces what an element holds. The keyboard's focus passes to the control of the same `data-key`, or else to the
- * element itself.
+ * Replaces an element's children without losing a keyboard user's place. If the focused control is removed, the focus
+ * moves to the new control with the same `data-key`, or else to the element itself.
  * @param {HTMLElement} element
  * @param {Child[]} children
  */
-export function fill(element, ...children) {
+export function setChildren(element, ...children) {
   const focused = element.contains(document.activeElement) ? document.activeElement : null;
-  element.replaceChildren(...nodesOf(children));
+  element.replaceChildren(...toNodes(children));
   if (!focused || focused.isConnected) return;
-  const heir = element.querySelector(`[data-key="${CSS.escape(focused.getAttribute("data-key") ?? "")}"]`);
-  if (!heir) element.tabIndex = -1;
-  (heir instanceof HTMLElement ? heir : element).focus({ preventScroll: true });
+
+  const key = focused.getAttribute("data-key") ?? "";
+  const replacement = element.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  if (replacement instanceof HTMLElement) {
+    replacement.focus({ preventScroll: true });
+  } else {
+    element.tabIndex = -1;
+    element.focus({ preventScroll: true });
+  }
 }
 
 /**
- * @template {HTMLElement | SVGElement} Made
- * @param {Made} element
+ * @template {HTMLElement | SVGElement} T
+ * @param {T} element
  * @param {string | Props} props
  * @param {Child[]} children
  */
-function dress(element, props, children) {
-  for (const [name, value] of Object.entries(typeof props === "string" ? { class: props } : props)) {
+function initElement(element, props, children) {
+  const attributes = typeof props === "string" ? { class: props } : props;
+  for (const [name, value] of Object.entries(attributes)) {
     if (value === undefined || value === null || value === false) continue;
-    if (typeof value === "function") element.addEventListener(name.slice(2), value);
+    if (typeof value === "function") element.addEventListener(name.slice("on".length), value);
     else if (name.startsWith("--")) element.style.setProperty(name, String(value));
     else element.setAttribute(name, value === true ? "" : String(value));
   }
-  element.append(...nodesOf(children));
+  element.append(...toNodes(children));
   return element;
 }
 
@@ -56,8 +66,8 @@ function dress(element, props, children) {
  * @param {Child} child
  * @returns {(Node | string)[]}
  */
-function nodesOf(child) {
-  if (Array.isArray(child)) return child.flatMap(nodesOf);
+function toNodes(child) {
+  if (Array.isArray(child)) return child.flatMap(toNodes);
   if (child === undefined || child === null || child === false) return [];
   return [child instanceof Node ? child : String(child)];
 }

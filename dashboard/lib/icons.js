@@ -1,8 +1,8 @@
-// Line drawings on a grid of 24.
+// The dashboard's icons. Each is one SVG path in a 24 × 24 box, which CSS strokes in the colour of the text.
 
 import { svg } from "./dom.js";
 
-const DRAWINGS = {
+const ICON_PATHS = {
   logo: "M4 7l8 14 8-14M12 6.5a2 2 0 1 0 0 4 2 2 0 0 0 0-4M7.5 4.2a7 7 0 0 1 9 0",
   overview: "M4 4h7v9H4zM15 4h5v5h-5zM15 13h5v7h-5zM4 17h7v3H4z",
   findings: "M12 3l8 3v6c0 4-3 7.5-8 9-5-1.5-8-5-8-9V6zM12 8v4.5M12 16v.01",
@@ -15,7 +15,7 @@ const DRAWINGS = {
   projects: "M3 5h6l2 3h10v11H3z",
   swap: "M8 9l4-4 4 4M8 15l4 4 4-4",
   theme: "M12 4a8 8 0 1 0 0 16 8 8 0 0 0 0-16v16M12 9h7M12 15h7",
-  leave: "M10 4H5v16h5M10 12h10M16 8l4 4-4 4",
+  signOut: "M10 4H5v16h5M10 12h10M16 8l4 4-4 4",
   search: "M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14M16 16l5 5",
   picture: "M3 5h18v14H3zM3 9h18M6 7v.01",
   check: "M5 13l4 4L19 7",
@@ -26,9 +26,13 @@ const DRAWINGS = {
   stop: "M6 6h12v12H6z",
 };
 
-/** @typedef {keyof typeof DRAWINGS} Icon */
+/** @typedef {keyof typeof ICON_PATHS} Icon */
 
 /** @param {Icon} name */
 export function icon(name) {
-  return svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: DRAWINGS[name] }));
+  return svg(
+    "svg",
+    { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" },
+    svg("path", { d: ICON_PATHS[name] }),
+  );
 }

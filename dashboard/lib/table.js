@@ -1,33 +1,37 @@
-// Tables, and lists that come a page at a time.
+// Tables, and cursor pagination for tables and other lists.
 
-import { fill, h } from "./dom.js";
-import { button, failure } from "./widgets.js";
-import { figure } from "./words.js";
-
-const EASILY_COUNTED = 10;
+import { h, setChildren } from "./dom.js";
+import { formatNumber } from "./format.js";
+import { button, errorNotice } from "./widgets.js";
 
 /**
  * @template T
- * @param {(Column<T> | false)[]} wanted
- * @returns {{ element: HTMLElement, add: (items: T[]) => void }}
+ * @typedef {{ element: HTMLElement, add: (items: T[]) => void }} AppendableList
  */
-export function growingTable(wanted) {
-  const columns = wanted.filter((column) => column !== false);
-  const head = h(
-    "tr",
-    {},
-    columns.map(({ title, kind }) => h("th", { scope: "col", class: kind }, title)),
-  );
+
+/** A list this short gets no footer, because its length is plain to see. */
+const MAX_ITEMS_WITHOUT_FOOTER = 10;
+
+/**
+ * Creates an empty table to which rows can be added.
+ * @template T
+ * @param {(Column<T> | false)[]} optionalColumns A caller can pass `false` for a column that it wants to omit.
+ * @returns {AppendableList<T>}
+ */
+export function appendableTable(optionalColumns) {
+  const columns = optionalColumns.filter((column) => column !== false);
+  const headers = columns.map(({ title, className }) => h("th", { scope: "col", class: className }, title));
   const body = h("tbody");
-  /** @param {T} item */
-  const row = (item) =>
-    h(
-      "tr",
-      {},
-      columns.map(({ cell, kind }) => h("td", { class: kind }, cell(item))),
-    );
-  const element = h("div", "table", h("table", {}, h("thead", {}, head), body));
-  return { element, add: (items) => body.append(...items.map(row)) };
+  const element = h("div", "table", h("table", {}, h("thead", {}, h("tr", {}, headers)), body));
+
+  /** @param {T[]} items */
+  function add(items) {
+    for (const item of items) {
+      const cells = columns.map(({ cell, className }) => h("td", { class: className }, cell(item)));
+      body.append(h("tr", {}, cells));
+    }
+  }
+  return { element, add };
 }
 
 /**
@@ -36,44 +40,54 @@ export function growingTable(wanted) {
  * @param {T[]} items
  */
 export function table(columns, items) {
-  const { element, add } = growingTable(columns);
+  const { element, add } = appendableTable(columns);
   add(items);
   return element;
 }
 
 /**
+ * Fills a list with its first page, and adds a footer with the count and a "Show more" button.
  * @template T
- * @param {{ element: HTMLElement, add: (items: T[]) => void }} list
- * @param {Paged<T>} first
+ * @param {AppendableList<T>} list
+ * @param {Paged<T>} firstPage
  * @param {(cursor: string) => Promise<Paged<T>>} fetchPage
  */
-export function paged({ element, add }, first, fetchPage) {
-  const footer = h("footer", "paging");
-  let shown = 0;
+export function paginated(list, firstPage, fetchPage) {
+  const footer = h("footer", "pagination");
+  let shownCount = 0;
+  let isLoading = false;
+
   /** @param {Paged<T>} page */
-  const take = ({ items, total, total_is_lower_bound: isLowerBound, next_cursor: cursor }) => {
-    add(items);
-    shown += items.length;
-    let isAsked = false;
-    const more = async () => {
-      if (isAsked || !cursor) return;
-      isAsked = true;
-      await fetchPage(cursor).then(take, (error) => footer.append(failure(error)));
-      isAsked = false;
-    };
-    const count = `${figure(shown)} of ${isLowerBound ? "at least " : ""}${figure(total)}`;
-    fill(footer, h("span", {}, count), cursor && button("Show more", more));
-  };
-  take(first);
-  return first.next_cursor || first.total > EASILY_COUNTED ? [element, footer] : [element];
+  function appendPage({ items, total, total_is_lower_bound: isLowerBound, next_cursor: cursor }) {
+    list.add(items);
+    shownCount += items.length;
+    const count = `${formatNumber(shownCount)} of ${isLowerBound ? "at least " : ""}${formatNumber(total)}`;
+    setChildren(footer, h("span", {}, count), cursor && button("Show more", () => loadMore(cursor)));
+  }
+
+  /** @param {string} cursor */
+  async function loadMore(cursor) {
+    if (isLoading) return;
+    isLoading = true;
+    try {
+      appendPage(await fetchPage(cursor));
+    } catch (error) {
+      footer.append(errorNotice(error));
+    }
+    isLoading = false;
+  }
+
+  appendPage(firstPage);
+  const needsFooter = firstPage.next_cursor || firstPage.total > MAX_ITEMS_WITHOUT_FOOTER;
+  return needsFooter ? [list.element, footer] : [list.element];
 }
 
 /**
- * Every item of a list that is known to be short.
+ * Fetches every page of a list. Use it only for lists that are known to be short.
  * @template T
  * @param {(paging: { limit: number, cursor?: string }) => Promise<Paged<T>>} fetchPage
  */
-export async function everything(fetchPage) {
+export async function fetchAllPages(fetchPage) {
   let page = await fetchPage({ limit: 200 });
   const items = page.items;
   while (page.next_cursor) {

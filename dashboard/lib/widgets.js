@@ -1,13 +1,13 @@
-// The small parts of which views are made.
+// The small UI components that every page uses: cards, badges, buttons, links, tabs, notices and loading panels.
 
-import { fill, h } from "./dom.js";
+import { h, setChildren } from "./dom.js";
+import { formatRelativeTime, formatValue, labelFor, withoutToolAdvice } from "./format.js";
 import { icon } from "./icons.js";
-import { fromNow, phrase, plain } from "./words.js";
 
 /** @import { Icon } from "./icons.js" */
 
-/** @type {Record<string, string[]>} The states that stand out, by their tone. */
-const TONES = {
+/** @type {Record<string, string[]>} A tone is a CSS class that sets a colour. Other states get the neutral one. */
+const STATES_BY_TONE = {
   good: ["fixed", "completed", "success", "approved"],
   bad: ["failed", "timeout", "rejected", "reopened", "still_there"],
   warn: ["pending", "paused", "partial", "retest_required", "stale", "stopped", "could_not_tell"],
@@ -17,40 +17,45 @@ const TONES = {
 /**
  * @param {Child} title
  * @param {Child} body
- * @param {Child} [aside] Beside the title.
+ * @param {Child} [aside] This is shown to the right of the title.
  */
 export function card(title, body, aside) {
   return h("section", "card", h("header", {}, h("h2", {}, title), aside), body);
 }
 
 /**
- * Says why there is nothing to show.
- * @param {Icon} drawing
+ * Explains why a list or a page has nothing to show.
+ * @param {Icon} iconName
  * @param {string} title
- * @param {Child} advice
+ * @param {Child} description
  * @param {Child} [action]
  */
-export function blank(drawing, title, advice, action) {
-  return h("div", "blank", icon(drawing), h("strong", {}, title), h("p", {}, advice), action);
-}
-
-/** @param {string} text The server's, with `code` between backticks. */
-export function withCode(text) {
-  return text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
-}
-
-/** @param {unknown} error */
-export function failure(error) {
-  const message = error instanceof Error ? error.message : String(error);
-  return h("p", { class: "notice bad", role: "alert" }, icon("alert"), h("span", "sentence", withCode(message)));
+export function emptyState(iconName, title, description, action) {
+  return h("div", "empty-state", icon(iconName), h("strong", {}, title), h("p", {}, description), action);
 }
 
 /**
- * @param {string} word A state or a severity.
+ * Renders text from the server, in which backticks mark inline code.
+ * @param {string} text
+ */
+export function withInlineCode(text) {
+  return text.split("`").map((part, index) => (index % 2 === 1 ? h("code", {}, part) : part));
+}
+
+/** @param {unknown} error */
+export function errorNotice(error) {
+  const message = withoutToolAdvice(error instanceof Error ? error.message : String(error));
+  const text = h("span", "sentence-case", withInlineCode(message));
+  return h("p", { class: "notice bad", role: "alert" }, icon("alert"), text);
+}
+
+/**
+ * @param {string} value A state or a severity, as the API spells it.
  * @param {string} [tone]
  */
-export function badge(word, tone = Object.keys(TONES).find((tone) => TONES[tone].includes(word))) {
-  return h("span", `badge ${tone ?? "plain"}`, phrase(word));
+export function badge(value, tone) {
+  tone ??= Object.keys(STATES_BY_TONE).find((name) => STATES_BY_TONE[name].includes(value));
+  return h("span", `badge ${tone ?? "neutral"}`, labelFor(value));
 }
 
 /**
@@ -59,95 +64,114 @@ export function badge(word, tone = Object.keys(TONES).find((tone) => TONES[tone]
  * @param {Props} [props]
  */
 export function button(label, onclick, props) {
+  // The label's text is the key by which `setChildren` restores the focus.
   const key = [label].flat().find((part) => typeof part === "string");
   return h("button", { type: "button", class: "button", "data-key": key, onclick, ...props }, label);
 }
 
 /**
- * A link to a page of the dashboard, where there is one to go to.
- * @param {Source} source
- * @param {[string, Query?]} place
+ * Links to a page of the dashboard. The MCP App has no pages, so there the label is plain text.
+ * @param {DataSource} source
+ * @param {[page: string, query?: QueryParams]} target
  * @param {Child} label
  * @param {Props} [props]
  */
-export function link(source, place, label, props) {
-  return source.href ? h("a", { href: source.href(...place), ...props }, label) : h("span", props, label);
+export function link(source, target, label, props) {
+  if (!source.href) return h("span", props, label);
+  return h("a", { href: source.href(...target), ...props }, label);
 }
 
 /**
- * Buttons that choose what a panel shows, at first the first of the views.
- * @param {Record<string, () => Child>} views By their labels.
- * @returns {[HTMLElement, HTMLElement]} The buttons and the panel.
+ * Creates a tab bar and its panel, with the first tab selected.
+ * @param {Record<string, () => Child>} views Each key is the label of a tab.
+ * @returns {[tabBar: HTMLElement, panel: HTMLElement]}
  */
-export function tabbed(views) {
-  const [tabs, panel] = [h("div", "tabs"), h("div", "pile")];
-  /** @param {string} shown */
-  const show = (shown) => {
-    fill(
-      tabs,
-      Object.keys(views).map((name) =>
-        button(name, () => show(name), { class: "tab", "aria-pressed": `${name === shown}` }),
-      ),
+export function tabs(views) {
+  const tabBar = h("div", "tabs");
+  const panel = h("div", "stack");
+  const names = Object.keys(views);
+
+  /** @param {string} selected */
+  function selectTab(selected) {
+    const buttons = names.map((name) =>
+      button(name, () => selectTab(name), { class: "tab", "aria-pressed": String(name === selected) }),
     );
-    fill(panel, views[shown]());
-  };
-  show(Object.keys(views)[0]);
-  return [tabs, panel];
-}
-
-/** @param {string | null | undefined} time */
-export function when(time) {
-  return time ? h("time", { datetime: time, title: new Date(time).toLocaleString() }, fromNow(time)) : "";
-}
-
-/** @param {[string, Child][]} rows Those without a value are left out. */
-export function facts(rows) {
-  const known = rows.filter(([, value]) => value === 0 || (Array.isArray(value) ? value.length : value));
-  return h(
-    "dl",
-    "facts",
-    known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
-  );
+    setChildren(tabBar, buttons);
+    setChildren(panel, views[selected]());
+  }
+  selectTab(names[0]);
+  return [tabBar, panel];
 }
 
 /**
- * What a target sent, with a line for each member of a list or an object.
- * @param {Record<string, unknown>} fields
+ * Shows a time as, for example, "3 hours ago", with the exact time in a tooltip.
+ * @param {string | null | undefined} time
  */
-export function dataFacts(fields) {
-  /** @type {(value: unknown) => string[]} */
-  const lines = (value) => {
-    if (Array.isArray(value)) return value.map(plain);
-    if (value && typeof value === "object") return Object.entries(value).map(([name, it]) => `${name}: ${plain(it)}`);
-    return [plain(value)].filter(Boolean);
-  };
-  return facts(
-    Object.entries(fields).map(([name, it]) => [phrase(name), lines(it).map((line) => h("div", "data", line))]),
-  );
+export function relativeTime(time) {
+  if (!time) return "";
+  return h("time", { datetime: time, title: new Date(time).toLocaleString() }, formatRelativeTime(time));
+}
+
+/** @param {[name: string, value: Child][]} rows A row with an empty value is omitted. Zero is not empty. */
+export function descriptionList(rows) {
+  const list = h("dl", "description-list");
+  for (const [name, value] of rows) {
+    const hasValue = Array.isArray(value) ? value.length > 0 : Boolean(value) || value === 0;
+    if (hasValue) list.append(h("dt", {}, name), h("dd", {}, value));
+  }
+  return list;
 }
 
 /**
- * A region that shows what a job gives, or its failure. Of jobs that overlap, the last one counts.
- * @param {string} [kind]
+ * Lists an asset's attributes or a finding's evidence. Each item of an array or an object gets its own line.
+ * @param {Record<string, unknown>} attributes
  */
-export function region(kind = "") {
-  const element = h("div", `region ${kind}`);
-  let latest = 0;
-  /** @param {() => Promise<Child>} job */
-  const load = async (job) => {
-    const turn = ++latest;
+export function attributeList(attributes) {
+  return descriptionList(
+    Object.entries(attributes).map(([name, value]) => {
+      const lines = attributeLines(value).map((line) => h("div", "mono", line));
+      return [labelFor(name), lines];
+    }),
+  );
+}
+
+/** @param {unknown} value */
+function attributeLines(value) {
+  if (Array.isArray(value)) return value.map(formatValue);
+  if (value && typeof value === "object") {
+    return Object.entries(value).map(([name, item]) => `${name}: ${formatValue(item)}`);
+  }
+  const text = formatValue(value);
+  return text ? [text] : [];
+}
+
+/**
+ * Creates a panel whose `load` shows the result of an async function, or its error. When loads overlap, only the latest
+ * is shown, so a slow response cannot overwrite a newer one.
+ * @param {string} [className]
+ */
+export function asyncPanel(className = "") {
+  const element = h("div", `async-panel ${className}`);
+  let latestLoadId = 0;
+
+  /** @param {() => Promise<Child>} render */
+  async function load(render) {
+    const loadId = ++latestLoadId;
     element.ariaBusy = "true";
-    const content = await job().catch(failure);
-    if (turn !== latest) return;
-    fill(element, content);
+    const content = await render().catch(errorNotice);
+    if (loadId !== latestLoadId) return;
+    setChildren(element, content);
     element.ariaBusy = null;
-  };
+  }
   return { element, load };
 }
 
-/** @param {() => Promise<Child>} job What the rest of a page need not wait for. */
-export function later(job) {
-  const { element, load } = region();
-  load(job);
+/**
+ * Returns a placeholder at once and fills it later, so that the rest of the page need not wait.
+ * @param {() => Promise<Child>} render
+ */
+export function deferred(render) {
+  const { element, load } = asyncPanel();
+  load(render);
   return element;
 }

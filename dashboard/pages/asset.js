@@ -1,141 +1,156 @@
-// One asset: why it is believed to be yours, what is known of it, and what it is linked to.
+// The page of one asset: its findings, its attributes, its related assets, and how it was discovered from the scope.
 
 import { h } from "../lib/dom.js";
+import { formatNumber, labelFor, relationLabel, typeLabel, withoutToolAdvice } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { table } from "../lib/table.js";
-import { badge, button, card, dataFacts, facts, link, when } from "../lib/widgets.js";
-import { TYPES, figure, phrase, relationPhrase } from "../lib/words.js";
-import { findingColumns } from "../views/columns.js";
-import { ask, field, select } from "../web/forms.js";
-import { heading } from "../web/layout.js";
+import { attributeList, badge, button, card, descriptionList, link, relativeTime } from "../lib/widgets.js";
+import { findingColumns, typeTag } from "../views/columns.js";
+import { field, openFormDialog, optionsFor, select } from "../web/forms.js";
+import { pageHeader } from "../web/layout.js";
 import { screenshot, siteTile } from "../web/screenshot.js";
 
-const NEIGHBOURS_SHOWN = 8;
-const SITES_SHOWN = 12;
+/** @typedef {Result<"get_asset">} AssetDetails */
 
-/** @param {Context} context */
+const MAX_NEIGHBOURS_PER_RELATION = 8;
+const MAX_SITES = 12;
+
+/** @param {PageContext} context */
 export async function assetPage(context) {
   const asset = await context.call("get_asset", { asset: context.query.get("value") ?? "" });
-  const { type, value, findings, finding_count: findingCount } = asset;
-  const isName = type === "domain" || type === "subdomain";
-  const sites = isName
-    ? (await context.call("list_assets", { type: "url", host: value, limit: SITES_SHOWN })).items
-    : [];
-  /** @param {string} value */
-  const to = (value) => link(context, ["asset", { value }], value);
-  /** @type {[string, Query]} */
-  const inGraph = ["graph", { trail: JSON.stringify([{ label: value, type, start: { value } }]) }];
-  const chain = asset.evidence.map(({ type, value, found_by: source }) =>
-    h(
-      "li",
-      type,
-      value === asset.value ? h("strong", {}, value) : to(value),
-      h(
-        "div",
-        "sub",
-        `${phrase(TYPES[type][0])}, ${source === "scope" ? "named in the scope" : `found by ${source.replaceAll("_", " ")}`}`,
-      ),
-    ),
-  );
-  const neighbours = facts(
-    asset.neighbours.map((group) => {
-      const shown = group.values.slice(0, NEIGHBOURS_SHOWN);
-      const rest = group.count - shown.length;
-      return [
-        relationPhrase(group),
-        [
-          shown.map((value) => h("div", {}, to(value))),
-          rest > 0 && link(context, inGraph, `${figure(rest)} more in the graph`, { class: "sub" }),
-        ],
-      ];
-    }),
-  );
-  const record = facts([
-    ["Sources", asset.sources.join(", ")],
-    ["Confidence", `${Math.round(asset.confidence * 100)}%`],
-    ["First seen", when(asset.first_seen)],
-    ["Last seen", when(asset.last_seen)],
-    ["Criticality", phrase(asset.criticality ?? "normal")],
-    ["Tags", asset.tags?.map((tag) => h("span", "badge plain", tag))],
-    ["Note", asset.note],
-  ]);
-  const actions = [
-    link(context, inGraph, [icon("graph"), "Show in the graph"], { class: "button" }),
-    context.may("triage:write") && button("Annotate", () => askNotes(context, asset)),
-  ];
-  return [
-    link(context, ["inventory"], "Inventory", { class: "back" }),
-    heading(value, [h("span", `dotted ${type}`, phrase(TYPES[type][0])), " ", badge(asset.status)], actions),
-    asset.next && h("p", "notice warn", icon("alert"), h("span", {}, asset.next)),
-    h(
-      "div",
-      "split",
-      h(
-        "div",
-        "pile",
-        findingCount > 0 &&
-          card(
-            "Open findings",
-            table(findingColumns(context), findings),
-            findingCount > findings.length && h("span", "sub", `The worst of ${figure(findingCount)}`),
-          ),
-        sites.length > 0 &&
-          card(
-            "Sites",
-            h(
-              "div",
-              "gallery",
-              sites.map((site) => siteTile(context, site)),
-            ),
-          ),
-        Object.keys(asset.attributes).length > 0 && card("What was seen", dataFacts(asset.attributes)),
-        asset.neighbours.length > 0 && card("Linked assets", neighbours),
-        card("Record", record),
-      ),
-      h(
-        "div",
-        "pile",
-        type === "url" && screenshot(context, value),
+  const { type, value } = asset;
 
-        card(
-          "Why it is yours",
-          chain.length ? h("ol", "chain", chain) : h("p", "quiet", "No chain of evidence is kept for it."),
-        ),
-      ),
-    ),
+  /** @type {Child[]} */
+  let siteTiles = [];
+  if (type === "domain" || type === "subdomain") {
+    const sites = await context.call("list_assets", { type: "url", host: value, limit: MAX_SITES });
+    siteTiles = sites.items.map((site) => siteTile(context, site));
+  }
+
+  const actions = [
+    link(context, graphTarget(asset), [icon("graph"), "Show in the graph"], { class: "button" }),
+    context.hasPermission("triage:write") && button("Annotate", () => openAnnotateDialog(context, asset)),
+  ];
+  const mainColumn = h(
+    "div",
+    "stack",
+    asset.finding_count > 0 && findingsCard(context, asset),
+    siteTiles.length > 0 && card("Sites", h("div", "gallery", siteTiles)),
+    Object.keys(asset.attributes).length > 0 && card("Attributes", attributeList(asset.attributes)),
+    asset.neighbours.length > 0 && card("Related assets", relatedAssets(context, asset)),
+    card("Details", assetDetails(asset)),
+  );
+  const sideColumn = h(
+    "div",
+    "stack",
+    type === "url" && screenshot(context, value),
+    card("Discovery path", discoveryPath(context, asset)),
+  );
+  return [
+    link(context, ["inventory"], "Inventory", { class: "back-link" }),
+    pageHeader(value, [typeTag(type), " ", badge(asset.status)], actions),
+    // The server sets `next` when an asset was not checked, so that a lack of findings is not read as a pass.
+    asset.next && h("p", "notice warn", icon("alert"), h("span", {}, withoutToolAdvice(asset.next))),
+    h("div", "two-columns", mainColumn, sideColumn),
   ];
 }
 
 /**
- * @param {Context} context
+ * Returns the target of a `link` to the graph, with this asset at its centre.
+ * @param {AssetDetails} asset
+ * @returns {[string, QueryParams]}
+ */
+function graphTarget({ type, value }) {
+  return ["graph", { trail: JSON.stringify([{ label: value, type, start: { value } }]) }];
+}
+
+/**
+ * @param {PageContext} context
+ * @param {AssetDetails} asset
+ */
+function findingsCard(context, { findings, finding_count: total }) {
+  const note = total > findings.length && h("span", "caption", `Top ${findings.length} of ${formatNumber(total)}`);
+  return card("Open findings", table(findingColumns(context), findings), note);
+}
+
+/**
+ * @param {PageContext} context
+ * @param {AssetDetails} asset
+ */
+function relatedAssets(context, asset) {
+  return descriptionList(
+    asset.neighbours.map((group) => {
+      const values = group.values.slice(0, MAX_NEIGHBOURS_PER_RELATION);
+      const links = values.map((value) => h("div", {}, link(context, ["asset", { value }], value)));
+      const hiddenCount = group.count - values.length;
+      const moreLink =
+        hiddenCount > 0 &&
+        link(context, graphTarget(asset), `${formatNumber(hiddenCount)} more in the graph`, { class: "caption" });
+      return [relationLabel(group), [links, moreLink]];
+    }),
+  );
+}
+
+/** @param {AssetDetails} asset */
+function assetDetails(asset) {
+  return descriptionList([
+    ["Sources", asset.sources.join(", ")],
+    ["Confidence", `${Math.round(asset.confidence * 100)}%`],
+    ["First seen", relativeTime(asset.first_seen)],
+    ["Last seen", relativeTime(asset.last_seen)],
+    ["Criticality", labelFor(asset.criticality ?? "normal")],
+    ["Tags", asset.tags?.map((tag) => h("span", "badge neutral", tag))],
+    ["Note", asset.note],
+  ]);
+}
+
+/**
+ * Lists the assets that led from a scope entry to this one, which shows why it is attributed to the project.
+ * @param {PageContext} context
+ * @param {AssetDetails} asset
+ */
+function discoveryPath(context, asset) {
+  if (asset.evidence.length === 0) return h("p", "text-secondary", "No discovery path is recorded for this asset.");
+  const steps = asset.evidence.map(({ type, value, found_by: foundBy }) => {
+    const name = value === asset.value ? h("strong", {}, value) : link(context, ["asset", { value }], value);
+    const origin = foundBy === "scope" ? "named in the scope" : `found by ${foundBy.replaceAll("_", " ")}`;
+    return h("li", { class: type }, name, h("div", "caption", `${typeLabel(type)}, ${origin}`));
+  });
+  return h("ol", "timeline", steps);
+}
+
+/**
+ * @param {PageContext} context
  * @param {Asset} asset
  */
-function askNotes(context, { value, criticality, tags = [], note }) {
-  const levels = ["low", "normal", "high", "critical"].map((word) => [word, phrase(word)]);
+function openAnnotateDialog(context, { value, criticality, tags = [], note }) {
+  const levels = optionsFor(["low", "normal", "high", "critical"]);
+  const tagsText = tags.join(", ");
   const fields = [
     field(
       "Criticality",
       select({ name: "criticality" }, levels, criticality ?? "normal"),
-      "It moves the risk of its findings.",
+      "It raises or lowers the risk score of this asset's findings.",
     ),
-    field("Tags", h("input", { name: "tags", value: tags.join(", ") }), "With commas between them."),
+    field("Tags", h("input", { name: "tags", value: tagsText }), "Separate tags with commas."),
     field("Note", h("textarea", { name: "note", rows: 3 }, note)),
   ];
-  ask(context, { title: "Annotate", fields, action: "Save" }, async ({ text }) => {
-    const isSame = text("tags") === tags.join(", ");
-    const wanted = isSame
-      ? tags
-      : text("tags")
-          .split(",")
-          .map((tag) => tag.trim())
-          .filter(Boolean);
+  openFormDialog(context, { title: "Annotate", fields, submitLabel: "Save" }, async (values) => {
+    // A tag that was set through the API may contain a comma, so unchanged text is not split again.
+    const newTags = values.get("tags") === tagsText ? tags : parseTags(values.get("tags"));
     await context.call("update_assets", {
       assets: [value],
-      criticality: /** @type {NonNullable<Asset["criticality"]>} */ (text("criticality")),
-      add_tags: wanted.filter((tag) => !tags.includes(tag)),
-      remove_tags: tags.filter((tag) => !wanted.includes(tag)),
-      note: text("note"),
+      criticality: /** @type {NonNullable<Asset["criticality"]>} */ (values.get("criticality")),
+      add_tags: newTags.filter((tag) => !tags.includes(tag)),
+      remove_tags: tags.filter((tag) => !newTags.includes(tag)),
+      note: values.get("note"),
     });
-    return "The asset is updated.";
+    return "Asset updated.";
   });
+}
+
+/** @param {string} text */
+function parseTags(text) {
+  const tags = text.split(",").map((tag) => tag.trim());
+  return tags.filter(Boolean);
 }

@@ -1,28 +1,30 @@
-// The graph, with its trail in the address so that it can be linked to and gone back along.
+// The Graph page. It keeps the graph's breadcrumbs in the URL, so that links and the browser's Back button work.
 
 import { graphView } from "../views/graph.js";
-import { heading } from "../web/layout.js";
+import { pageHeader } from "../web/layout.js";
 
-/** @param {Context} context */
+/** @param {PageContext} context */
 export async function graphPage(context) {
-  /** @param {Focus[]} trail */
-  const moved = (trail) =>
-    history.pushState(null, "", context.href("graph", { trail: trail.length ? JSON.stringify(trail) : "" }));
-  const first = trailIn(context.query);
-  return [heading("Graph", "Pick a group to go into it, down to a single asset"), graphView(context, first, moved)];
+  /** @param {GraphFocus[]} trail */
+  function saveTrail(trail) {
+    const json = trail.length > 0 ? JSON.stringify(trail) : "";
+    history.pushState(null, "", context.href("graph", { trail: json }));
+  }
+  const trail = parseTrail(context.query);
+  return [pageHeader("Graph", "Select a group to drill down to a single asset"), graphView(context, trail, saveTrail)];
 }
 
 /**
- * The server checks each walk, so only the outline is checked here.
+ * The server validates each query, so this checks only what the breadcrumbs need.
  * @param {URLSearchParams} query
- * @returns {Focus[]}
+ * @returns {GraphFocus[]}
  */
-function trailIn(query) {
+function parseTrail(query) {
   try {
     const trail = JSON.parse(query.get("trail") ?? "[]");
     if (Array.isArray(trail) && trail.every((focus) => typeof focus.label === "string")) return trail;
   } catch {
-    // It gets the same answer as one of the wrong shape.
+    // Invalid JSON gets the same error as JSON of the wrong shape.
   }
-  throw new Error("this link to the graph is damaged; open the graph from the sidebar");
+  throw new Error("this link to the graph is invalid; open the graph from the sidebar");
 }

@@ -1,185 +1,212 @@
-// Runs, as they go: one with its stages, and the list of the latest.
+// The Runs page: the progress and controls of one run, above a list of recent runs. It polls the server for updates.
 
-import { fill, h } from "../lib/dom.js";
+import { h, setChildren } from "../lib/dom.js";
+import { formatActor, formatDuration, formatNumber, labelFor, withoutToolAdvice } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { table } from "../lib/table.js";
-import { badge, blank, button, card, failure, link, when } from "../lib/widgets.js";
-import { actor, duration, figure, phrase } from "../lib/words.js";
-import { gapList } from "../views/coverage.js";
-import { ask } from "../web/forms.js";
-import { heading } from "../web/layout.js";
-import { heldNotice } from "./held.js";
-import { startButton } from "./start.js";
+import { badge, button, card, emptyState, errorNotice, link, relativeTime } from "../lib/widgets.js";
+import { coverageGaps } from "../views/coverage.js";
+import { openFormDialog } from "../web/forms.js";
+import { pageHeader } from "../web/layout.js";
+import { pendingRemovalsNotice } from "./pending-removals.js";
+import { startRunButton } from "./start-run.js";
 
-const RUNS_SHOWN = 30;
-const POLL_MS = { active: 1500, idle: 10_000 };
+/** @typedef {Run["stages"][number]} Stage */
 
-/** @param {Context} context */
+const MAX_RUNS = 30;
+const ACTIVE_POLL_MS = 1500;
+const IDLE_POLL_MS = 10_000;
+
+/** @type {Column<Stage>[]} */
+const STAGE_COLUMNS = [
+  { title: "Stage", cell: ({ stage, within }) => h("span", within ? "substage" : "item-title", labelFor(stage)) },
+  { title: "Progress", cell: progressBar, className: "wide" },
+  { title: "Tasks", cell: taskCounts, className: "hide-narrow text-secondary align-right" },
+  { title: "Found", cell: ({ found }) => formatNumber(found ?? 0), className: "hide-narrow align-right" },
+  { title: "Status", cell: ({ status }) => badge(status) },
+];
+
+/** @param {PageContext} context */
 export async function runsPage(context) {
-  const [live, outage, trouble] = [h("div", "pile"), h("div", "trouble"), h("div", "trouble")];
-  let [drawn, pause] = ["", POLL_MS.idle];
-  const look = async () => {
-    const { items, total } = await context.call("list_runs", { limit: RUNS_SHOWN });
-    pause = items.some(isActive) ? POLL_MS.active : POLL_MS.idle;
-    const state = JSON.stringify(items);
-    if (state === drawn) return;
-    const run = context.query.get("run") ?? (items.find(isActive) ?? items[0])?.run;
-    if (run) {
-      const shown = runView(context, await context.call("get_recon_status", { run }), trouble);
-      fill(
-        live,
-        shown,
-        card(
-          "Latest runs",
-          runTable(context, items),
-          total > items.length && h("span", "sub", `${items.length} of ${figure(total)}`),
-        ),
-      );
-    } else {
-      fill(
-        live,
-        h("section", "card", blank("runs", "No runs yet", "A run maps the approved scope, and you can watch it here.")),
-      );
-    }
-    drawn = state;
-  };
-  const poll = async () => {
+  const content = h("div", "stack");
+  // These are separate, so that a successful poll does not clear the error of a failed pause or resume.
+  const pollErrors = h("div", "error-area");
+  const actionErrors = h("div", "error-area");
+  let renderedRuns = "";
+  let pollIntervalMs = IDLE_POLL_MS;
+
+  async function update() {
+    const runs = await context.call("list_runs", { limit: MAX_RUNS });
+    pollIntervalMs = runs.items.some(isActive) ? ACTIVE_POLL_MS : IDLE_POLL_MS;
+    // Rendering again would close any details that the user has opened, so it happens only after a change.
+    const json = JSON.stringify(runs.items);
+    if (json === renderedRuns) return;
+    setChildren(content, await renderRuns(context, runs, actionErrors));
+    renderedRuns = json;
+  }
+
+  async function poll() {
     if (context.signal.aborted) return;
-    if (!document.hidden)
-      await look().then(
-        () => fill(outage),
-        (error) => fill(outage, failure(error)),
-      );
-    setTimeout(poll, pause);
-  };
-  await look();
-  setTimeout(poll, pause);
-  return [heading("Runs", "This page keeps itself up to date", startButton(context)), outage, trouble, live];
+    if (!document.hidden) {
+      try {
+        await update();
+        setChildren(pollErrors);
+      } catch (error) {
+        setChildren(pollErrors, errorNotice(error));
+      }
+    }
+    setTimeout(poll, pollIntervalMs);
+  }
+
+  await update();
+  setTimeout(poll, pollIntervalMs);
+  const header = pageHeader("Runs", "This page updates automatically", startRunButton(context));
+  return [header, pollErrors, actionErrors, content];
 }
 
-/** @param {Pick<Run, "state">} run */
+/**
+ * Shows the run that the URL names, or else the active run, or else the latest.
+ * @param {PageContext} context
+ * @param {Paged<Run>} runs
+ * @param {HTMLElement} actionErrors
+ */
+async function renderRuns(context, { items, total }, actionErrors) {
+  const defaultRun = items.find(isActive) ?? items[0];
+  const runId = context.query.get("run") ?? defaultRun?.run;
+  if (!runId) {
+    return h("section", "card", emptyState("runs", "No runs yet", "Start a run to scan the approved scope."));
+  }
+  const run = await context.call("get_recon_status", { run: runId });
+  const note = total > items.length && h("span", "caption", `${items.length} of ${formatNumber(total)}`);
+  return [runDetails(context, run, actionErrors), card("Recent runs", runTable(context, items), note)];
+}
+
+/** @param {Run} run */
 function isActive({ state }) {
   return ["queued", "running", "paused"].includes(state);
 }
 
 /** @param {Run} run */
-function kindOf({ stage, preset }) {
-  return stage ? `Partial run: ${phrase(stage).toLowerCase()}` : `Full run${preset ? `: ${preset}` : ""}`;
+function runTitle({ stage, preset }) {
+  if (stage) return `Partial run: ${labelFor(stage).toLowerCase()}`;
+  return preset ? `Full run: ${preset}` : "Full run";
 }
 
 /**
- * @param {Context} context
+ * @param {PageContext} context
  * @param {Result<"get_recon_status">} run
- * @param {HTMLElement} trouble
+ * @param {HTMLElement} actionErrors
  */
-function runView(context, run, trouble) {
-  /** @param {Run["stages"][number]} job */
-  const progress = ({ stage, tasks, done, status }) =>
-    h("progress", {
-      class: status,
-      max: tasks || 1,
-      value: tasks || status !== "success" ? done : 1,
-      "aria-label": phrase(stage),
-    });
-  /** @type {Column<Run["stages"][number]>[]} */
-  const columns = [
-    { title: "Stage", cell: ({ stage, within }) => h("span", within ? "within" : "lead", phrase(stage)) },
-    { title: "Progress", cell: progress, kind: "wide" },
-    {
-      title: "Tasks",
-      cell: ({ done, tasks, failed }) => [
-        `${figure(done)} of ${figure(tasks)}`,
-        failed > 0 && `, ${figure(failed)} failed`,
-      ],
-      kind: "minor quiet number",
-    },
-    { title: "Found", cell: ({ found }) => figure(found ?? 0), kind: "minor number" },
-    { title: "Status", cell: ({ status }) => badge(status) },
-  ];
-  const body = [
-    h(
-      "p",
-      "sub",
-      `By ${actor(run.started_by)}`,
-      run.started_at && [", ", when(run.started_at), ` · ${duration(run.seconds)}`],
-      run.version !== null && ` · version ${run.version}`,
-    ),
-    run.message && h("p", "notice warn", icon("alert"), h("span", "sentence", run.message)),
-    heldNotice(context, run.run, run.coverage),
-    run.retests && verdictTable(context, run.retests),
-    run.stages.length > 0 && h("div", "dense", table(columns, run.stages)),
-  ];
-  const view = card(
-    [kindOf(run), " ", badge(run.state)],
-    body,
-    context.may("recon:scan") && controls(context, run, trouble),
+function runDetails(context, run, actionErrors) {
+  const caption = h(
+    "p",
+    "caption",
+    `By ${formatActor(run.started_by)}`,
+    run.started_at && [", ", relativeTime(run.started_at), ` · ${formatDuration(run.seconds)}`],
+    run.version !== null && ` · version ${run.version}`,
   );
-  return isActive(run) ? view : h("div", "split", view, card("Not covered", gapList(run.coverage)));
+  const body = [
+    caption,
+    run.message && h("p", "notice warn", icon("alert"), h("span", "sentence-case", withoutToolAdvice(run.message))),
+    pendingRemovalsNotice(context, run.run, run.coverage),
+    run.retests && retestTable(context, run.retests),
+    run.stages.length > 0 && h("div", "dense", table(STAGE_COLUMNS, run.stages)),
+  ];
+  const controls = context.hasPermission("recon:scan") && runControls(context, run, actionErrors);
+  const runCard = card([runTitle(run), " ", badge(run.state)], body, controls);
+  if (isActive(run)) return runCard;
+  return h("div", "two-columns", runCard, card("Coverage gaps", coverageGaps(run.coverage)));
+}
+
+/** @param {Stage} stage */
+function progressBar({ stage, tasks, done, status }) {
+  // A stage that succeeded with nothing to do gets a full bar.
+  const value = tasks === 0 && status === "success" ? 1 : done;
+  return h("progress", { class: status, max: tasks || 1, value, "aria-label": labelFor(stage) });
+}
+
+/** @param {Stage} stage */
+function taskCounts({ done, tasks, failed }) {
+  return [`${formatNumber(done)} of ${formatNumber(tasks)}`, failed > 0 && `, ${formatNumber(failed)} failed`];
 }
 
 /**
- * @param {Context} context
+ * @param {PageContext} context
  * @param {NonNullable<Run["retests"]>} retests
  */
-function verdictTable(context, retests) {
+function retestTable(context, retests) {
   /** @type {Column<(typeof retests)[number]>[]} */
   const columns = [
     {
       title: "Finding",
-      cell: ({ finding }) => link(context, ["finding", { id: finding }], finding, { class: "data" }),
+      cell: ({ finding }) => link(context, ["finding", { id: finding }], finding, { class: "mono" }),
     },
-    { title: "Verdict", cell: ({ verdict }) => badge(verdict) },
-    { title: "Why", cell: ({ reason }) => h("span", "sentence", reason), kind: "wide" },
+    { title: "Result", cell: ({ verdict }) => badge(verdict) },
+    { title: "Reason", cell: ({ reason }) => h("span", "sentence-case", reason), className: "wide" },
   ];
   return table(columns, retests);
 }
 
 /**
- * @param {Context} context
+ * @param {PageContext} context
  * @param {Run} run
- * @param {HTMLElement} trouble
+ * @param {HTMLElement} actionErrors
  */
-function controls(context, { run, state, cause }, trouble) {
-  /** @type {(name: "pause_recon" | "resume_recon", message: string) => () => unknown} */
-  const act = (name, message) => () =>
-    context.call(name, { run }).then(
-      () => context.done(message),
-      (error) => fill(trouble, failure(error)),
-    );
-  const fields = h("p", {}, "It keeps what it has found, and removes nothing. It cannot be resumed.");
-  const stop = () =>
-    ask(context, { title: "Stop this run?", fields, action: "Stop", isGrave: true }, async () => {
-      await context.call("stop_recon", { run });
-      return "The run is told to stop.";
-    });
-  const key = { "data-key": "pause" };
+function runControls(context, run, actionErrors) {
+  /**
+   * @param {"pause_recon" | "resume_recon"} operation
+   * @param {string} message
+   */
+  async function control(operation, message) {
+    try {
+      await context.call(operation, { run: run.run });
+      await context.refresh(message);
+    } catch (error) {
+      setChildren(actionErrors, errorNotice(error));
+    }
+  }
+  const canResume = run.state === "paused" || run.cause === "needs_review";
+  // Pause and Resume share a key, so that the keyboard focus passes from one to the other.
+  const props = { "data-key": "pause" };
   return h(
     "div",
     "actions",
-    state === "running" && button([icon("pause"), "Pause"], act("pause_recon", "The run is told to pause."), key),
-    (state === "paused" || cause === "needs_review") &&
-      button([icon("play"), "Resume"], act("resume_recon", "The run goes on."), key),
-    isActive({ state }) && button([icon("stop"), "Stop"], stop),
+    run.state === "running" &&
+      button([icon("pause"), "Pause"], () => control("pause_recon", "Pausing the run."), props),
+    canResume && button([icon("play"), "Resume"], () => control("resume_recon", "Run resumed."), props),
+    isActive(run) && button([icon("stop"), "Stop"], () => openStopDialog(context, run.run)),
   );
 }
 
 /**
- * @param {Context} context
+ * @param {PageContext} context
+ * @param {string} runId
+ */
+function openStopDialog(context, runId) {
+  const fields = h("p", {}, "The results so far are kept, and no asset is removed. A stopped run cannot be resumed.");
+  openFormDialog(context, { title: "Stop this run?", fields, submitLabel: "Stop", isDestructive: true }, async () => {
+    await context.call("stop_recon", { run: runId });
+    return "Stopping the run.";
+  });
+}
+
+/**
+ * @param {PageContext} context
  * @param {Run[]} runs
  */
 function runTable(context, runs) {
+  /** @param {Run} run */
+  const runLink = (run) =>
+    link(context, ["runs", { run: run.run }], runTitle(run), { class: "item-title", "data-key": run.run });
+  const secondary = "hide-narrow text-secondary";
   /** @type {Column<Run>[]} */
   const columns = [
-    {
-      title: "Run",
-      cell: (it) => link(context, ["runs", { run: it.run }], kindOf(it), { class: "lead", "data-key": it.run }),
-      kind: "wide",
-    },
-    { title: "State", cell: ({ state }) => badge(state) },
-    { title: "Version", cell: ({ version }) => version, kind: "minor number" },
-    { title: "By", cell: (it) => actor(it.started_by), kind: "minor quiet" },
-    { title: "Took", cell: ({ seconds }) => duration(seconds), kind: "minor quiet number" },
-    { title: "Started", cell: (it) => when(it.started_at), kind: "minor quiet" },
+    { title: "Run", cell: runLink, className: "wide" },
+    { title: "State", cell: (run) => badge(run.state) },
+    { title: "Version", cell: (run) => run.version, className: "hide-narrow align-right" },
+    { title: "By", cell: (run) => formatActor(run.started_by), className: secondary },
+    { title: "Duration", cell: (run) => formatDuration(run.seconds), className: `${secondary} align-right` },
+    { title: "Started", cell: (run) => relativeTime(run.started_at), className: secondary },
   ];
   return table(columns, runs);
 }

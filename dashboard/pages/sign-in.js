@@ -1,58 +1,65 @@
-// Signs in with a password, or with a token.
+// The sign-in page, with one tab for a password and one for an API token.
 
 import { h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
-import { tabbed } from "../lib/widgets.js";
-import { Refusal, caller } from "../web/api.js";
+import { tabs } from "../lib/widgets.js";
+import { ApiError, apiClient } from "../web/api.js";
 import { field, form } from "../web/forms.js";
-import { changeSession } from "../web/session.js";
+import { setSession } from "../web/session.js";
 
-/** @param {string} [reason] Why the last sign-in has ended. */
-export function signInPage(reason) {
-  const ways = tabbed({ Password: withPassword, Token: withToken });
+const INVALID_TOKEN = "this token is invalid, expired or revoked";
+
+/** @param {string} [signOutReason] */
+export function signInPage(signOutReason) {
+  const notice = signOutReason && h("p", { class: "notice warn", role: "alert" }, signOutReason);
+  const methods = tabs({ Password: passwordForm, Token: tokenForm });
   return h(
     "main",
-    "door",
+    "sign-in-page",
     h("div", "brand", icon("logo"), "Vedette"),
-    h(
-      "section",
-      "card pile",
-      h("h1", {}, "Sign in"),
-      reason && h("p", { class: "notice warn", role: "alert" }, reason),
-      ways,
-    ),
+    h("section", "card stack", h("h1", {}, "Sign in"), notice, methods),
   );
 }
 
-function withPassword() {
-  const fields = [
-    field("User", h("input", { name: "user", required: true, autocomplete: "username", autocapitalize: "none" })),
-    field(
-      "Password",
-      h("input", { name: "password", type: "password", required: true, autocomplete: "current-password" }),
-    ),
-  ];
-  const signIn = form(fields, h("button", "button primary", "Sign in"), async ({ text }) => {
-    const { access_token: secret } = await caller({})("sign_in", { user: text("user"), password: text("password") });
-    changeSession({ secret, gavePassword: true });
+function passwordForm() {
+  const userInput = h("input", { name: "user", required: true, autocomplete: "username", autocapitalize: "none" });
+  const passwordInput = h("input", {
+    name: "password",
+    type: "password",
+    required: true,
+    autocomplete: "current-password",
   });
-  return [signIn, h("p", "sub", "No user yet? On the server, run", h("code", {}, "vedette user create NAME --admin"))];
+  const fields = [field("User", userInput), field("Password", passwordInput)];
+  const signInForm = form(fields, h("button", "button primary", "Sign in"), async (values) => {
+    const credentials = { user: values.get("user"), password: values.get("password") };
+    const { access_token: secret } = await apiClient({})("sign_in", credentials);
+    setSession({ secret, gavePassword: true });
+  });
+  const command = h("code", {}, "vedette user create NAME --admin");
+  return [signInForm, h("p", "caption", "No user yet? On the server, run", command)];
 }
 
-function withToken() {
+function tokenForm() {
   const input = h("input", { name: "secret", type: "password", required: true, autocomplete: "off" });
-  const hint = "A token cannot approve scope or make other tokens.";
-  const signIn = form(field("Token", input, hint), h("button", "button primary", "Sign in"), async ({ text }) => {
-    const secret = text("secret").trim();
-    const wrong = new Error("this token is wrong, or has expired or been revoked");
-    if (!/^[!-~]+$/.test(secret)) throw wrong;
-    await caller({ secret })("get_me", {}).catch((error) => {
-      throw error instanceof Refusal && error.status === 401 ? wrong : error;
-    });
-    changeSession({ secret, gavePassword: false });
+  const fields = field("Token", input, "With a token, you cannot approve scope or create other tokens here.");
+  const signInForm = form(fields, h("button", "button primary", "Sign in"), async (values) => {
+    const secret = values.get("secret").trim();
+    await verifyToken(secret);
+    setSession({ secret, gavePassword: false });
   });
-  return [
-    signIn,
-    h("p", "sub", "No token yet? On the server, run", h("code", {}, "vedette token create --scope recon:read")),
-  ];
+  const command = h("code", {}, "vedette token create --scope recon:read");
+  return [signInForm, h("p", "caption", "No token yet? On the server, run", command)];
+}
+
+/** @param {string} secret */
+async function verifyToken(secret) {
+  // The browser would refuse to put some other characters in a header, with an error that explains nothing.
+  const isPrintableAscii = /^[!-~]+$/.test(secret);
+  if (!isPrintableAscii) throw new Error(INVALID_TOKEN);
+  try {
+    await apiClient({ secret })("get_me", {});
+  } catch (error) {
+    if (error instanceof ApiError && error.status === 401) throw new Error(INVALID_TOKEN, { cause: error });
+    throw error;
+  }
 }

@@ -1,135 +1,138 @@
-// API tokens: a user's own, or for an admin all of the organisation's.
+// The Tokens page, which creates and revokes API tokens. A user sees their own, and an admin sees the organisation's.
 
 import { h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
-import { everything, growingTable, paged } from "../lib/table.js";
-import { badge, blank, button, when } from "../lib/widgets.js";
-import { ask, checkbox, dialog, field, select } from "../web/forms.js";
-import { heading } from "../web/layout.js";
+import { appendableTable, fetchAllPages, paginated } from "../lib/table.js";
+import { badge, button, emptyState, relativeTime } from "../lib/widgets.js";
+import { checkbox, field, openDialog, openFormDialog, select } from "../web/forms.js";
+import { pageHeader } from "../web/layout.js";
 
 /** @typedef {Result<"list_tokens">["items"][number]} Token */
+/** @typedef {Result<"list_projects">["items"][number]} Project */
 
-/** @param {Context} context */
+/** @param {PageContext} context */
 export async function tokensPage(context) {
   /** @param {string} [cursor] */
   const fetchPage = (cursor) => context.call("list_tokens", { limit: 50, cursor });
-  const [first, projects] = await Promise.all([
+  const [firstPage, projects] = await Promise.all([
     fetchPage(),
-    everything((paging) => context.call("list_projects", paging)),
+    fetchAllPages((paging) => context.call("list_projects", paging)),
   ]);
-  /** @param {Token} token */
-  const described = ({ id, label, scopes, projects: ids, admin }) => {
-    const names = ids.map((id) => projects.find((project) => project.id === id)?.name ?? id);
-    return [
-      h("span", "lead", label || id),
-      admin && badge("admin", "warn"),
-      h("div", "sub", `${scopes.join(", ")} · ${names.join(", ") || "all projects"}`),
-    ];
-  };
+
   /** @type {Column<Token>[]} */
   const columns = [
-    { title: "Token", cell: described, kind: "wide" },
-    { title: "Owner", cell: ({ user }) => user ?? "None", kind: "minor quiet" },
+    { title: "Token", cell: (token) => tokenCell(token, projects), className: "wide" },
+    { title: "Owner", cell: ({ user }) => user ?? "None", className: "hide-narrow text-secondary" },
+    { title: "Expires", cell: expiryCell, className: "hide-narrow text-secondary" },
     {
-      title: "Expires",
-      cell: (token) => (stateOf(token) === "revoked" ? "" : when(token.expires_at) || "Never"),
-      kind: "minor quiet",
-    },
-    {
-      title: h("span", "unseen", "Action"),
-      cell: (token) => (stateOf(token) === "live" ? revokeButton(context, token) : badge(stateOf(token))),
-      kind: "number",
+      title: h("span", "visually-hidden", "Action"),
+      cell: (token) => actionCell(context, token),
+      className: "align-right",
     },
   ];
-  const create = button(
-    [icon("plus"), "New token"],
-    () =>
-      askToken(
-        context,
-        projects.map(({ name }) => name),
-      ),
-    { class: "button primary" },
-  );
+  const list =
+    firstPage.total > 0
+      ? paginated(appendableTable(columns), firstPage, fetchPage)
+      : emptyState("tokens", "No tokens yet", "An MCP client or a script needs a token to use this server.");
+  const createButton = button([icon("plus"), "New token"], () => openNewTokenDialog(context, projects), {
+    class: "button primary",
+  });
   return [
-    heading("Tokens", "Give an agent a token with the scopes that it needs, never a password", create),
-    h(
-      "section",
-      "card",
-      first.total
-        ? paged(growingTable(columns), first, fetchPage)
-        : blank("tokens", "No tokens yet", "An MCP client or a script needs one to reach this server."),
-    ),
+    pageHeader("Tokens", "Give an agent a token with only the scopes that it needs, never a password", createButton),
+    h("section", "card", list),
+  ];
+}
+
+/**
+ * @param {Token} token
+ * @param {Project[]} projects
+ */
+function tokenCell({ id, label, scopes, projects: projectIds, admin }, projects) {
+  const names = projectIds.map((projectId) => projects.find((project) => project.id === projectId)?.name ?? projectId);
+  return [
+    h("span", "item-title", label || id),
+    admin && badge("admin", "warn"),
+    h("div", "caption", `${scopes.join(", ")} · ${names.join(", ") || "all projects"}`),
   ];
 }
 
 /** @param {Token} token */
-function stateOf({ revoked_at: revoked, expires_at: expires }) {
-  if (revoked) return "revoked";
-  return expires && Date.parse(expires) < Date.now() ? "expired" : "live";
+function expiryCell({ revoked_at: revokedAt, expires_at: expiresAt }) {
+  if (revokedAt) return "";
+  return expiresAt ? relativeTime(expiresAt) : "Never";
 }
 
 /**
- * @param {Context} context
+ * @param {PageContext} context
  * @param {Token} token
  */
-function revokeButton(context, { id, label }) {
-  const fields = h("p", {}, "Whatever uses ", h("code", {}, label || id), " is refused from then on.");
-  const revoke = () =>
-    ask(context, { title: "Revoke this token?", fields, action: "Revoke", isGrave: true }, async () => {
-      await context.call("revoke_token", { token: id });
-      return "The token is revoked.";
-    });
-  return button("Revoke", revoke, { class: "button small", "aria-label": `Revoke ${label || id}` });
+function actionCell(context, token) {
+  if (token.revoked_at) return badge("revoked");
+  if (token.expires_at && Date.parse(token.expires_at) < Date.now()) return badge("expired");
+  const props = { class: "button small", "aria-label": `Revoke ${token.label || token.id}` };
+  return button("Revoke", () => openRevokeDialog(context, token), props);
 }
 
 /**
- * @param {Context} context
- * @param {string[]} projects
+ * @param {PageContext} context
+ * @param {Token} token
  */
-function askToken(context, projects) {
-  const scopes = context.me.scopes.map((scope) =>
+function openRevokeDialog(context, { id, label }) {
+  const fields = h("p", {}, "Every client that uses ", h("code", {}, label || id), " will lose access.");
+  const options = { title: "Revoke this token?", fields, submitLabel: "Revoke", isDestructive: true };
+  openFormDialog(context, options, async () => {
+    await context.call("revoke_token", { token: id });
+    return "Token revoked.";
+  });
+}
+
+/**
+ * @param {PageContext} context
+ * @param {Project[]} projects
+ */
+function openNewTokenDialog(context, projects) {
+  const scopeCheckboxes = context.me.scopes.map((scope) =>
     checkbox(scope, { name: "scope", value: scope, checked: scope === "recon:read" }),
   );
+  const projectOptions = [["", "All projects"], ...projects.map(({ name }) => [name, name])];
+  const daysInput = h("input", { name: "days", type: "number", min: 1, max: 366, value: 90, required: true });
   const fields = [
     field("Label", h("input", { name: "label", required: true, maxlength: 80, autocomplete: "off" })),
-    h("fieldset", {}, h("legend", {}, "Scopes"), scopes),
-    field("Project", select({ name: "project" }, [["", "All projects"], ...projects.map((name) => [name, name])])),
-    field(
-      "Days until it expires",
-      h("input", { name: "days", type: "number", min: 1, max: 366, value: 90, required: true }),
-    ),
+    h("fieldset", {}, h("legend", {}, "Scopes"), scopeCheckboxes),
+    field("Project", select({ name: "project" }, projectOptions)),
+    field("Days until it expires", daysInput),
     context.me.role === "admin" &&
-      checkbox("Admin: may approve scope when its client asks, and read the audit log", { name: "admin" }),
+      checkbox("Admin: can approve scope from an MCP client's prompt, and read the audit log", { name: "admin" }),
   ];
-  ask(context, { title: "New token", fields, action: "Create" }, async ({ text, all }) => {
+  openFormDialog(context, { title: "New token", fields, submitLabel: "Create" }, async (values) => {
     const { secret } = await context.call("create_token", {
-      label: text("label"),
-      scopes: /** @type {Arguments<"create_token">["scopes"]} */ (all("scope")),
-      projects: all("project").filter(Boolean),
-      expires_in_days: Number(text("days")),
-      admin: Boolean(text("admin")),
+      label: values.get("label"),
+      scopes: /** @type {Arguments<"create_token">["scopes"]} */ (values.getAll("scope")),
+      projects: values.getAll("project").filter(Boolean),
+      expires_in_days: Number(values.get("days")),
+      admin: Boolean(values.get("admin")),
     });
-    // After this dialog has closed and given the keyboard's focus back.
-    setTimeout(() => showSecret(secret));
-    return "The token is created.";
+    // Closing this dialog moves the keyboard focus, so the next dialog opens only after that.
+    setTimeout(() => openSecretDialog(secret));
+    return "Token created.";
   });
 }
 
 /** @param {string} secret */
-function showSecret(secret) {
-  const input = h("input", { class: "data", readonly: true, value: secret, onfocus: (event) => event.target.select() });
-  const copy = button("Copy", () =>
-    navigator.clipboard.writeText(secret).then(
-      () => (copy.textContent = "Copied"),
-      () => input.focus(),
-    ),
-  );
-  dialog("Your new token", (close) =>
-    h(
-      "div",
-      "form",
-      field("Token", input, "It is shown this once."),
-      h("div", "actions", isSecureContext && copy, button("Done", close, { class: "button primary" })),
-    ),
-  );
+function openSecretDialog(secret) {
+  const input = h("input", { class: "mono", readonly: true, value: secret, onfocus: (event) => event.target.select() });
+  const copyButton = button("Copy", async () => {
+    try {
+      await navigator.clipboard.writeText(secret);
+      copyButton.textContent = "Copied";
+    } catch {
+      // Focusing the input selects the token, so that the user can copy it by hand.
+      input.focus();
+    }
+  });
+  openDialog("Your new token", (close) => {
+    // The clipboard API exists only over HTTPS and on localhost.
+    const actions = [isSecureContext && copyButton, button("Done", close, { class: "button primary" })];
+    return h("div", "form", field("Token", input, "Copy it now. It is not shown again."), h("div", "actions", actions));
+  });
 }

@@ -1,93 +1,89 @@
-// The questions by which findings are judged. Each asks for a reason, which the history keeps.
+// The buttons and dialogs for triaging findings. Every action requires a reason, which goes into the finding's history.
 
 import { h } from "../lib/dom.js";
+import { pluralize } from "../lib/format.js";
 import { button } from "../lib/widgets.js";
-import { counted } from "../lib/words.js";
-import { ask, field, select } from "../web/forms.js";
+import { field, openFormDialog, select } from "../web/forms.js";
 
-/** @typedef {Omit<Arguments<"update_findings">, "findings" | "reason">} Change */
+/** @import { FormValues } from "../web/forms.js" */
+/** @typedef {Omit<Arguments<"update_findings">, "findings" | "reason">} FindingUpdate */
 
-/** @type {Record<string, [string, Change]>} */
-const MOVES = {
-  confirmed: ["Confirm", { status: "confirmed" }],
-  false_positive: ["Mark as false positive", { status: "false_positive" }],
-  retest_required: ["Report as fixed", { status: "retest_required" }],
-  accepted_risk: ["Accept the risk", { status: "accepted_risk" }],
-  reopened: ["Reopen", { status: "reopened" }],
-  mute: ["Mute", { mute: true }],
-  unmute: ["Unmute", { mute: false }],
+/** @type {Record<string, { label: string, update: FindingUpdate, note?: string }>} */
+const TRIAGE_ACTIONS = {
+  confirmed: { label: "Confirm", update: { status: "confirmed" } },
+  false_positive: { label: "Mark as false positive", update: { status: "false_positive" } },
+  retest_required: {
+    label: "Report as fixed",
+    update: { status: "retest_required" },
+    note: "The finding is marked as fixed only when its check passes in a retest or a run.",
+  },
+  accepted_risk: { label: "Accept the risk", update: { status: "accepted_risk" } },
+  reopened: { label: "Reopen", update: { status: "reopened" } },
+  mute: { label: "Mute", update: { mute: true } },
+  unmute: { label: "Unmute", update: { mute: false } },
 };
 
 /**
- * @param {Context} context
+ * Returns a button for each action that the finding's current status allows.
+ * @param {PageContext} context
  * @param {Result<"get_finding">} finding
  */
 export function triageButtons(context, finding) {
-  const moves = [...finding.can_become, finding.muted ? "unmute" : "mute"].filter((move) => move in MOVES);
-  const buttons = moves.map((move) => {
-    const [title, change] = MOVES[move];
-    const note =
-      move === "retest_required" &&
-      h("p", "quiet", "It becomes fixed only when its check passes in a retest or a run.");
-    return button(title, () => askTriage(context, [finding], title, note, () => change), {
-      class: `button ${move === "confirmed" ? "primary" : ""}`,
-    });
+  const actions = [...finding.can_become, finding.muted ? "unmute" : "mute"].filter((name) => name in TRIAGE_ACTIONS);
+  const buttons = actions.map((name) => {
+    const { label, update, note } = TRIAGE_ACTIONS[name];
+    const extraFields = note && h("p", "text-secondary", note);
+    const onclick = () => openTriageDialog(context, [finding], { title: label, extraFields }, () => update);
+    return button(label, onclick, { class: name === "confirmed" ? "button primary" : "button" });
   });
-  const adjust = () => {
-    const input = h("input", {
-      name: "by",
-      type: "number",
-      min: -5,
-      max: 5,
-      step: 0.1,
-      required: true,
-      value: finding.risk_terms.adjustment,
-    });
-    askTriage(context, [finding], "Adjust the risk", field("Add to the risk", input, "From -5 to 5."), (text) => ({
-      risk_adjustment: Number(text("by")),
-    }));
-  };
-  return [buttons, button("Adjust the risk", adjust)];
+  return [buttons, button("Adjust the risk", () => openAdjustRiskDialog(context, finding))];
 }
 
 /**
- * @param {Context} context
+ * @param {PageContext} context
  * @param {Finding[]} findings
  */
-export function askBulkTriage(context, findings) {
-  const moves = select(
-    { name: "move" },
-    Object.entries(MOVES).map(([move, [title]]) => [move, title]),
-  );
-  const choice = field("Decision", moves, "It holds for all of them, or for none.");
-  askTriage(
+export function openBulkTriageDialog(context, findings) {
+  const options = Object.entries(TRIAGE_ACTIONS).map(([name, { label }]) => [name, label]);
+  const hint = "If it cannot be applied to every selected finding, none is changed.";
+  const extraFields = field("Decision", select({ name: "decision" }, options), hint);
+  const title = `Triage ${pluralize(findings.length, "finding")}`;
+  openTriageDialog(
     context,
     findings,
-    `Triage ${counted(findings.length, ["finding"])}`,
-    choice,
-    (text) => MOVES[text("move")][1],
+    { title, extraFields },
+    (values) => TRIAGE_ACTIONS[values.get("decision")].update,
   );
 }
 
 /**
- * @param {Context} context
- * @param {Finding[]} findings
- * @param {string} title
- * @param {Child} first What stands above the reason.
- * @param {(text: (name: string) => string) => Change} change
+ * @param {PageContext} context
+ * @param {Result<"get_finding">} finding
  */
-function askTriage(context, findings, title, first, change) {
-  const reason = field(
-    "Reason",
-    h("input", { name: "reason", required: true, maxlength: 500, autocomplete: "off" }),
-    "All who can see the finding can read it.",
-  );
-  ask(context, { title, fields: [first, reason], action: "Save" }, async ({ text }) => {
+function openAdjustRiskDialog(context, finding) {
+  const value = finding.risk_terms.adjustment;
+  const input = h("input", { name: "adjustment", type: "number", min: -5, max: 5, step: 0.1, required: true, value });
+  const extraFields = field("Risk adjustment", input, "This number, from -5 to 5, is added to the risk score.");
+  openTriageDialog(context, [finding], { title: "Adjust the risk", extraFields }, (values) => ({
+    risk_adjustment: Number(values.get("adjustment")),
+  }));
+}
+
+/**
+ * @param {PageContext} context
+ * @param {Finding[]} findings
+ * @param {{ title: string, extraFields: Child }} options The extra fields appear above the reason.
+ * @param {(values: FormValues) => FindingUpdate} buildUpdate
+ */
+function openTriageDialog(context, findings, { title, extraFields }, buildUpdate) {
+  const reasonInput = h("input", { name: "reason", required: true, maxlength: 500, autocomplete: "off" });
+  const fields = [extraFields, field("Reason", reasonInput, "Everyone who can see the finding can read this.")];
+  openFormDialog(context, { title, fields, submitLabel: "Save" }, async (values) => {
     const { updated } = await context.call("update_findings", {
       findings: findings.map(({ id }) => id),
-      reason: text("reason"),
-      ...change(text),
+      reason: values.get("reason"),
+      ...buildUpdate(values),
     });
-    return `${counted(updated, ["finding is", "findings are"])} updated.`;
+    return `${pluralize(updated, "finding")} updated.`;
   });
 }

@@ -1,11 +1,11 @@
-// How an asset and a finding stand in a table.
+// The table columns for assets and findings, and the labels and badges that other views share with those tables.
 
 import { h } from "../lib/dom.js";
-import { badge, link, when } from "../lib/widgets.js";
-import { TYPES, phrase, plain } from "../lib/words.js";
+import { formatValue, pluralTypeLabel, typeLabel } from "../lib/format.js";
+import { badge, link, relativeTime } from "../lib/widgets.js";
 
-/** @type {Partial<Record<AssetType, string[]>>} The attributes that say most of each type. */
-const TELLING = {
+/** @type {Partial<Record<AssetType, string[]>>} These attributes make up an asset's one-line summary. */
+const SUMMARY_ATTRIBUTES = {
   domain: ["cname", "a", "aaaa"],
   subdomain: ["cname", "a", "aaaa"],
   ip: ["ptr", "provider", "asn"],
@@ -16,84 +16,97 @@ const TELLING = {
   finding: ["severity", "host"],
 };
 
-/** @param {Pick<Asset, "type" | "value" | "attributes">} asset */
-export function nameOf({ type, value, attributes }) {
-  return type === "finding" ? plain(attributes.title) : value;
+/**
+ * The graph treats a finding as an asset whose value is its id, so a finding is named by its title.
+ * @param {Pick<Asset, "type" | "value" | "attributes">} asset
+ */
+export function assetName({ type, value, attributes }) {
+  return type === "finding" ? formatValue(attributes.title) : value;
 }
 
 /**
+ * Returns the target of a `link` to the asset's own page.
  * @param {Pick<Asset, "type" | "value">} asset
- * @returns {[string, Query]}
+ * @returns {[string, QueryParams]}
  */
-export function placeOf({ type, value }) {
+export function detailPage({ type, value }) {
   return type === "finding" ? ["finding", { id: value }] : ["asset", { value }];
 }
 
 /** @param {Asset} asset */
-export function gist({ type, attributes }) {
-  return (TELLING[type] ?? [])
-    .map((name) => plain(attributes[name]))
-    .filter(Boolean)
-    .join(" · ");
+export function assetSummary({ type, attributes }) {
+  const values = (SUMMARY_ATTRIBUTES[type] ?? []).map((name) => formatValue(attributes[name]));
+  return values.filter(Boolean).join(" · ");
 }
 
 /**
- * @param {Source} source
+ * Names an asset type, after a dot in that type's colour.
+ * @param {AssetType} type
+ * @param {{ plural?: boolean }} [options]
+ */
+export function typeTag(type, { plural } = {}) {
+  return h("span", `dot-label ${type}`, plural ? pluralTypeLabel(type) : typeLabel(type));
+}
+
+/**
+ * @param {DataSource} source
  * @returns {Column<Asset>[]}
  */
 export function assetColumns(source) {
   /** @param {Asset} asset */
-  const named = (asset) => [
-    link(source, placeOf(asset), nameOf(asset), { class: "lead" }),
+  const nameCell = (asset) => [
+    link(source, detailPage(asset), assetName(asset), { class: "item-title" }),
     asset.criticality && asset.criticality !== "normal" && badge(`${asset.criticality} criticality`, "warn"),
-    asset.tags?.map((tag) => h("span", "badge plain", tag)),
-    h("div", "sub clipped", gist(asset)),
+    asset.tags?.map((tag) => h("span", "badge neutral", tag)),
+    h("div", "caption truncate", assetSummary(asset)),
   ];
+  /** @param {Asset} asset */
+  const statusCell = ({ status }) => (status === "confirmed" ? "Confirmed" : badge(status));
   return [
-    { title: "Asset", cell: named, kind: "wide" },
-    { title: "Type", cell: ({ type }) => h("span", `dotted ${type}`, phrase(TYPES[type][0])) },
-    {
-      title: "Status",
-      cell: ({ status }) => (status === "confirmed" ? "Confirmed" : badge(status)),
-      kind: "minor quiet",
-    },
-    { title: "First seen", cell: (asset) => when(asset.first_seen), kind: "minor quiet" },
+    { title: "Asset", cell: nameCell, className: "wide" },
+    { title: "Type", cell: ({ type }) => typeTag(type) },
+    { title: "Status", cell: statusCell, className: "hide-narrow text-secondary" },
+    { title: "First seen", cell: (asset) => relativeTime(asset.first_seen), className: "hide-narrow text-secondary" },
   ];
 }
 
 /**
- * A finding that comes is bad news, and one that goes is good. For an asset it is neither.
+ * Chooses the colour of a change. A new finding is bad and a removed one is good, but a change of assets is neither.
  * @param {string} type
  * @param {string} change
  */
 export function changeTone(type, change) {
   if (change === "changed") return "warn";
-  const [added, removed] = type === "finding" ? ["bad", "good"] : ["low", "plain"];
-  return change === "added" ? added : removed;
-}
-
-/** @param {Finding} finding What qualifies its status. */
-export function caveats({ muted, unproven, doubted, seen }) {
-  return [muted && "muted", unproven && "unproven", doubted && "doubted", seen].map((word) => word && badge(word));
+  if (type === "finding") return change === "added" ? "bad" : "good";
+  return change === "added" ? "low" : "neutral";
 }
 
 /**
- * @param {Source} source
+ * Returns the badges that qualify a finding's status. `seen` is set if the last run could not check the finding.
+ * @param {Finding} finding
+ */
+export function findingFlags({ muted, unproven, doubted, seen }) {
+  return [muted && badge("muted"), unproven && badge("unproven"), doubted && badge("doubted"), seen && badge(seen)];
+}
+
+/**
+ * @param {DataSource} source
  * @returns {Column<Finding>[]}
  */
 export function findingColumns(source) {
   /** @param {Finding} finding */
-  const titled = (finding) => [
-    link(source, ["finding", { id: finding.id }], finding.title, { class: "lead" }),
-    caveats(finding),
-    h("div", "sub", finding.host),
+  const titleCell = (finding) => [
+    link(source, ["finding", { id: finding.id }], finding.title, { class: "item-title" }),
+    findingFlags(finding),
+    h("div", "caption", finding.host),
   ];
   /** @param {Finding} finding */
-  const risk = ({ risk, severity }) => h("span", { class: `risk ${severity}`, "--share": risk / 10 }, risk.toFixed(1));
+  const riskCell = ({ risk, severity }) =>
+    h("span", { class: `risk ${severity}`, "--fraction": risk / 10 }, risk.toFixed(1));
   return [
     { title: "Severity", cell: ({ severity }) => badge(severity, severity) },
-    { title: "Finding", cell: titled, kind: "wide" },
-    { title: "Status", cell: ({ status }) => badge(status), kind: "minor" },
-    { title: "Risk", cell: risk, kind: "minor" },
+    { title: "Finding", cell: titleCell, className: "wide" },
+    { title: "Status", cell: ({ status }) => badge(status), className: "hide-narrow" },
+    { title: "Risk", cell: riskCell, className: "hide-narrow" },
   ];
 }

@@ -1,127 +1,148 @@
-// The graph at any size: one set of assets in the middle, groups around it, and the trail that led there.
+// The graph explorer. A project can hold too many assets to draw, so it shows one set of assets (the focus) at the
+// centre, with counted groups around it. Selecting a group makes it the new focus, and breadcrumbs lead back.
+//
+// graph-queries.js builds the queries, graph-grouping.js groups hostnames and IP addresses, graph-loader.js uses both
+// to fetch the groups, and graph-diagram.js draws them.
 
 import { h } from "../lib/dom.js";
-import { growingTable, paged } from "../lib/table.js";
-import { blank, button, card, failure, link, region } from "../lib/widgets.js";
-import { TYPES, counted, figure, nameCount, phrase } from "../lib/words.js";
-import { assetColumns, gist, nameOf, placeOf } from "./columns.js";
-import { flow } from "./flow.js";
-import { FEW, Surveyor } from "./lanes.js";
+import { TYPE_NAMES, countHostnames, formatNumber, labelFor, pluralize, typeLabel } from "../lib/format.js";
+import { appendableTable, paginated } from "../lib/table.js";
+import { asyncPanel, button, card, emptyState, errorNotice, link } from "../lib/widgets.js";
+import { assetColumns, assetName, assetSummary, detailPage } from "./columns.js";
+import { graphDiagram } from "./graph-diagram.js";
+import { GraphLoader, MAX_UNGROUPED_ASSETS } from "./graph-loader.js";
+
+/** @typedef {(focus: GraphFocus) => void} SelectHandler */
+/** @typedef {{ diagram: Child, assetTable?: Child }} FocusContent */
 
 /**
- * @param {Source} source
- * @param {Focus[]} first The trail from the whole project, which is not part of it.
- * @param {(trail: Focus[]) => void} [moved]
+ * @param {DataSource} source
+ * @param {GraphFocus[]} initialTrail The breadcrumbs after the first one, which is always the whole project.
+ * @param {(trail: GraphFocus[]) => void} [onNavigate]
  */
-export function graphView(source, first, moved) {
-  const { element, load } = region("pile graph");
-  const surveyor = new Surveyor(source);
-  /** @type {Focus} */
-  const root = { label: source.project, version: first[0]?.version };
+export function graphView(source, initialTrail, onNavigate) {
+  const panel = asyncPanel("stack graph");
+  const loader = new GraphLoader(source);
+  /** @type {GraphFocus} */
+  const wholeProject = { label: source.project, version: initialTrail[0]?.version };
 
-  /** @param {Focus[]} trail */
-  const draw = async (trail) => {
-    /** @param {Focus[]} next */
-    const go = (next) => {
-      moved?.(next);
-      load(() => draw(next));
-    };
-    const crumbs = [root, ...trail].map(({ label }, at) =>
-      button(h("span", "clipped", label), () => go(trail.slice(0, at)), {
-        class: "crumb",
-        "aria-current": at === trail.length && "location",
+  /** @param {GraphFocus[]} trail */
+  function navigate(trail) {
+    onNavigate?.(trail);
+    panel.load(() => renderTrail(trail));
+  }
+
+  /** @param {GraphFocus[]} trail */
+  async function renderTrail(trail) {
+    const crumbs = [wholeProject, ...trail].map(({ label }, depth) =>
+      button(h("span", "truncate", label), () => navigate(trail.slice(0, depth)), {
+        class: "breadcrumb",
+        "aria-current": depth === trail.length && "location",
       }),
     );
-    const [picture, list] = await scene(surveyor, trail.at(-1) ?? root, (focus) => go([...trail, focus])).catch(
-      (error) => [failure(error)],
-    );
-    return [h("section", "card", h("nav", { class: "crumbs", "aria-label": "Trail" }, crumbs), picture), list];
-  };
-  load(() => draw(first));
-  return element;
+    const breadcrumbs = h("nav", { class: "breadcrumbs", "aria-label": "Breadcrumbs" }, crumbs);
+    try {
+      const focus = trail.at(-1) ?? wholeProject;
+      const { diagram, assetTable } = await renderFocus(loader, focus, (next) => navigate([...trail, next]));
+      return [h("section", "card", breadcrumbs, diagram), assetTable];
+    } catch (error) {
+      // The breadcrumbs stay, so that the user can go back from a query that failed.
+      return h("section", "card", breadcrumbs, errorNotice(error));
+    }
+  }
+
+  panel.load(() => renderTrail(initialTrail));
+  return panel.element;
 }
 
 /**
- * @param {Surveyor} surveyor
- * @param {Focus} focus
- * @param {(focus: Focus) => void} enter
- * @returns {Promise<Child[]>} The picture, and a list of what is too many to draw.
+ * @param {GraphLoader} loader
+ * @param {GraphFocus} focus
+ * @param {SelectHandler} onSelect
+ * @returns {Promise<FocusContent>}
  */
-async function scene(surveyor, focus, enter) {
-  const { source } = surveyor;
-  const { start, steps, version, run } = focus;
-  if (!start) {
-    const [{ counts }, lanes] = await Promise.all([
-      source.call("graph_summary", { version }),
-      surveyor.aroundProject(focus),
-    ]);
-    const [names, addresses] = [nameCount(counts), counts.ip ?? 0];
-    if (!names && !addresses)
-      return [blank("graph", "Nothing to draw", "The graph fills as runs and imports find assets.")];
-    const lines = [
-      counted(addresses, TYPES.ip),
-      counted(counts.service ?? 0, TYPES.service),
-      counted(counts.url ?? 0, TYPES.url),
-    ];
-    return [
-      flow(
-        hubView(
-          "accent",
-          focus.label,
-          amount(names, ["name", "names"]),
-          lines.map((line) => h("span", "sub", line)),
-        ),
-        lanes,
-        enter,
-      ),
-    ];
+async function renderFocus(loader, focus, onSelect) {
+  const { start, steps } = focus;
+  if (!start) return { diagram: await projectDiagram(loader, focus, onSelect) };
+  if (start.value && !steps?.length) return { diagram: await assetDiagram(loader, focus, start.value, onSelect) };
+  return renderAssetSet(loader, focus, onSelect);
+}
+
+/**
+ * @param {GraphLoader} loader
+ * @param {GraphFocus} focus
+ * @param {SelectHandler} onSelect
+ */
+async function projectDiagram(loader, focus, onSelect) {
+  const [{ counts }, groups] = await Promise.all([
+    loader.source.call("graph_summary", { version: focus.version }),
+    loader.groupsForProject(focus),
+  ]);
+  const hostnameCount = countHostnames(counts);
+  if (!hostnameCount && !counts.ip) {
+    return emptyState("graph", "The graph is empty", "Assets appear here after a run or an import.");
   }
-  if (start.value && !steps?.length) {
-    const asset = await source.call("get_asset", { asset: start.value, version, run });
-    const details = source.href && link(source, placeOf(asset), "Details", { class: "button" });
-    const hub = hubView(
-      asset.type,
-      nameOf(asset),
-      h("span", "dotted", phrase(TYPES[asset.type][0])),
-      h("span", "sub clipped", gist(asset)),
-      details,
-    );
-    return [flow(hub, await surveyor.aroundAsset(focus, asset), enter)];
-  }
-  const asked = surveyor.members(focus);
-  const [members, lanes] = await Promise.all([asked, surveyor.aroundSet(focus, asked)]);
-  const forms = focus.type ? TYPES[focus.type] : ["asset", "assets"];
-  const list =
-    members.total > FEW &&
-    paged(growingTable(assetColumns(source)), members, (cursor) => surveyor.members(focus, cursor));
-  return [
-    flow(hubView(focus.type ?? "plain", focus.label, amount(members.total, forms)), lanes, enter),
-    list && card(phrase(forms[1]), list),
-  ];
+  const otherCounts = /** @type {const} */ (["ip", "service", "url"]).map((type) =>
+    h("span", "caption", pluralize(counts[type] ?? 0, ...TYPE_NAMES[type])),
+  );
+  const center = centerNode("accent", focus.label, centerCount(hostnameCount, "hostname", "hostnames"), otherCounts);
+  return graphDiagram(center, groups, onSelect);
+}
+
+/**
+ * @param {GraphLoader} loader
+ * @param {GraphFocus} focus
+ * @param {string} value
+ * @param {SelectHandler} onSelect
+ */
+async function assetDiagram(loader, focus, value, onSelect) {
+  const { source } = loader;
+  const asset = await source.call("get_asset", { asset: value, version: focus.version, run: focus.run });
+  const center = centerNode(
+    asset.type,
+    assetName(asset),
+    h("span", "dot-label", typeLabel(asset.type)),
+    h("span", "caption truncate", assetSummary(asset)),
+    source.href && link(source, detailPage(asset), "Details", { class: "button" }),
+  );
+  return graphDiagram(center, await loader.groupsForAsset(focus, asset), onSelect);
+}
+
+/**
+ * @param {GraphLoader} loader
+ * @param {GraphFocus} focus
+ * @param {SelectHandler} onSelect
+ * @returns {Promise<FocusContent>}
+ */
+async function renderAssetSet(loader, focus, onSelect) {
+  const pendingPage = loader.fetchAssets(focus);
+  const [firstPage, groups] = await Promise.all([pendingPage, loader.groupsForSet(focus, pendingPage)]);
+  const [singular, plural] = focus.type ? TYPE_NAMES[focus.type] : ["asset", "assets"];
+  const center = centerNode(focus.type ?? "neutral", focus.label, centerCount(firstPage.total, singular, plural));
+  const diagram = graphDiagram(center, groups, onSelect);
+  if (firstPage.total <= MAX_UNGROUPED_ASSETS) return { diagram };
+
+  const list = appendableTable(assetColumns(loader.source));
+  const rows = paginated(list, firstPage, (cursor) => loader.fetchAssets(focus, cursor));
+  return { diagram, assetTable: card(labelFor(plural), rows) };
 }
 
 /**
  * @param {string} tone
  * @param {string} label
- * @param {Child[]} lines
+ * @param {Child[]} details
  */
-function hubView(tone, label, ...lines) {
-  return h(
-    "div",
-    `hub ${tone}`,
-    h(
-      "h2",
-      {},
-      label.split(/(?=\.)/).map((part) => [h("wbr"), part]),
-    ),
-    lines,
-  );
+function centerNode(tone, label, ...details) {
+  // A <wbr> before each dot lets a long hostname wrap between its labels.
+  const title = label.split(/(?=\.)/).map((part) => [h("wbr"), part]);
+  return h("div", `center-node ${tone}`, h("h2", {}, title), details);
 }
 
 /**
  * @param {number} count
- * @param {string[]} forms
+ * @param {string} singular
+ * @param {string} plural
  */
-function amount(count, forms) {
-  return h("p", "amount", h("b", {}, figure(count)), " ", forms[count === 1 ? 0 : 1]);
+function centerCount(count, singular, plural) {
+  return h("p", "center-count", h("b", {}, formatNumber(count)), " ", count === 1 ? singular : plural);
 }

@@ -1,104 +1,109 @@
-// A project at a glance: open findings, their trend, the top risks, what changed and what was not covered.
+// A project's summary: open findings and their trend, top risks, recent changes, asset counts and coverage gaps.
+// The overview page and the MCP App both show it.
 
 import { h } from "../lib/dom.js";
+import { SEVERITIES, entriesByType, formatNumber, labelFor, pluralize } from "../lib/format.js";
 import { table } from "../lib/table.js";
-import { blank, card, later, link, when } from "../lib/widgets.js";
-import { SEVERITIES, TYPES, counted, figure, inOrder, phrase } from "../lib/words.js";
-import { changeTone, findingColumns } from "./columns.js";
-import { gapList } from "./coverage.js";
-import { openCount, trend } from "./trend.js";
+import { card, deferred, emptyState, link, relativeTime } from "../lib/widgets.js";
+import { changeTone, findingColumns, typeTag } from "./columns.js";
+import { coverageGaps } from "./coverage.js";
+import { countOpenFindings, trendChart } from "./trend.js";
 
-/** @type {Record<string, string>} */
-const SIGNS = { added: "+", removed: "−", changed: "~" };
+const CHANGE_SYMBOLS = { added: "+", removed: "−", changed: "~" };
 
-/** @param {Summary} summary */
-export function standing({ version, created_at: made, provisional, active_run: run, coverage }) {
-  if (provisional) return "What the run under way has found so far";
+/**
+ * Says which version a summary shows, and whether it is complete.
+ * @param {Summary} summary
+ */
+export function versionCaption({ version, created_at: createdAt, provisional, active_run: activeRun, coverage }) {
+  if (provisional) return "Results so far of the run in progress";
   return [
-    version ? [`Version ${version}, made `, when(made)] : "No full run yet",
-    coverage?.cut_short && " by a run that did not reach its end",
-    run && " · a run is under way",
+    version ? [`Version ${version}, created `, relativeTime(createdAt)] : "No full run yet",
+    coverage?.cut_short && " by a run that did not finish",
+    activeRun && " · a run is in progress",
   ];
 }
 
 /**
- * @param {Source} source
+ * @param {DataSource} source
  * @param {Summary} summary
- * @param {{ risks: number, hasTrend: boolean }} extent
+ * @param {{ maxRisks: number, showTrend: boolean }} options
  */
-export function summaryView(source, summary, { risks, hasTrend }) {
-  const open = openCount(summary);
-  const tiles = SEVERITIES.map((severity) => {
-    const count = summary.findings[severity] ?? 0;
-    const label = [h("span", "dotted", phrase(severity)), h("b", {}, figure(count))];
-    return link(source, ["findings", { severity }], label, { class: `tile ${severity} ${count ? "" : "none"}` });
-  });
-  const top = open
-    ? table(findingColumns(source), summary.top_risks.slice(0, risks))
-    : blank("findings", "No open findings", "There are none that you can see in this version.");
+export function summaryView(source, summary, { maxRisks, showTrend }) {
   const { change, coverage } = summary;
-  return [
-    h("div", "tiles", tiles),
-    h(
-      "div",
-      "split",
-      h(
-        "div",
-        "pile",
-        hasTrend &&
-          card(
-            "Open findings by version",
-            later(() => trend(source, summary)),
-          ),
-        card("Top risks", top, open > 0 && link(source, ["findings"], `${figure(open)} open`)),
-      ),
-      h(
-        "div",
-        "pile figures",
-        change && card(`Since version ${change.since_version}`, changeList(source, change.counts)),
-        card("Estate", estateList(source, summary)),
-        coverage && card("Not covered", gapList(coverage)),
-      ),
-    ),
-  ];
+  const tiles = SEVERITIES.map((severity) => severityTile(source, severity, summary.findings[severity] ?? 0));
+  const trend = showTrend && deferred(() => trendChart(source, summary));
+  const mainColumn = h(
+    "div",
+    "stack",
+    trend && card("Open findings by version", trend),
+    topRisksCard(source, summary, maxRisks),
+  );
+  const sideColumn = h(
+    "div",
+    "stack summary-side",
+    change && card(`Since version ${change.since_version}`, changeCounts(source, change.counts)),
+    card("Assets", assetCounts(source, summary)),
+    coverage && card("Coverage gaps", coverageGaps(coverage)),
+  );
+  return [h("div", "tiles", tiles), h("div", "two-columns", mainColumn, sideColumn)];
 }
 
 /**
- * @param {Source} source
- * @param {Record<string, Record<string, number>>} counts
+ * @param {DataSource} source
+ * @param {Severity} severity
+ * @param {number} count
  */
-function changeList(source, counts) {
-  const rows = inOrder(counts).map(([type, changes]) => {
-    const signed = Object.keys(SIGNS)
-      .filter((change) => changes[change])
-      .map((change) =>
-        h(
-          "b",
-          { class: `sign ${changeTone(type, change)}`, title: `${changes[change]} ${change}` },
-          SIGNS[change],
-          figure(changes[change]),
-        ),
-      );
-    return link(source, ["changes", { type }], [h("span", `dotted ${type}`, phrase(TYPES[type][1])), signed]);
-  });
-  return rows.length ? h("div", "rows", rows) : h("p", "quiet", "Nothing has changed.");
+function severityTile(source, severity, count) {
+  const content = [h("span", "dot-label", labelFor(severity)), h("b", {}, formatNumber(count))];
+  return link(source, ["findings", { severity }], content, { class: `tile ${severity} ${count ? "" : "zero"}` });
 }
 
 /**
- * @param {Source} source
+ * @param {DataSource} source
+ * @param {Summary} summary
+ * @param {number} maxRisks
+ */
+function topRisksCard(source, summary, maxRisks) {
+  const openCount = countOpenFindings(summary);
+  if (openCount === 0) {
+    return card("Top risks", emptyState("findings", "No open findings", "This version has none that you can see."));
+  }
+  const risks = table(findingColumns(source), summary.top_risks.slice(0, maxRisks));
+  return card("Top risks", risks, link(source, ["findings"], `${formatNumber(openCount)} open`));
+}
+
+/**
+ * @param {DataSource} source
+ * @param {Record<string, Record<string, number>>} countsByType
+ */
+function changeCounts(source, countsByType) {
+  const rows = entriesByType(countsByType).map(([type, counts]) => {
+    const deltas = [];
+    for (const [change, symbol] of Object.entries(CHANGE_SYMBOLS)) {
+      const count = counts[change];
+      if (!count) continue;
+      const props = { class: `delta ${changeTone(type, change)}`, title: `${count} ${change}` };
+      deltas.push(h("b", props, symbol, formatNumber(count)));
+    }
+    return link(source, ["changes", { type }], [typeTag(type, { plural: true }), deltas]);
+  });
+  if (rows.length === 0) return h("p", "text-secondary", "Nothing has changed.");
+  return h("div", "rows", rows);
+}
+
+/**
+ * @param {DataSource} source
  * @param {Summary} summary
  */
-function estateList(source, { counts, unconfirmed, stale }) {
-  const rows = inOrder(counts).map(([type, count]) =>
-    link(
-      source,
-      ["inventory", { type }],
-      [h("span", `dotted ${type}`, phrase(TYPES[type][1])), h("b", {}, figure(count))],
-    ),
+function assetCounts(source, { counts, unconfirmed, stale }) {
+  const rows = entriesByType(counts).map(([type, count]) =>
+    link(source, ["inventory", { type }], [typeTag(type, { plural: true }), h("b", {}, formatNumber(count))]),
   );
-  const unseen = unconfirmed + stale;
+  const notConfirmed = unconfirmed + stale;
   return [
-    rows.length ? h("div", "rows", rows) : h("p", "quiet", "Nothing has been found."),
-    unseen > 0 && h("p", "sub", `${counted(unseen, ["asset is", "assets are"])} not confirmed by a run.`),
+    rows.length > 0 ? h("div", "rows", rows) : h("p", "text-secondary", "No assets have been found."),
+    notConfirmed > 0 &&
+      h("p", "caption", `${pluralize(notConfirmed, "asset is", "assets are")} not confirmed by a run.`),
   ];
 }

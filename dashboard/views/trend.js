@@ -1,62 +1,58 @@
-// Open findings and names, as each version held them when it was published.
+// A stacked bar chart of the open findings in the latest versions, by severity.
 
 import { h } from "../lib/dom.js";
-import { blank, link } from "../lib/widgets.js";
-import { SEVERITIES, counted, figure, nameCount, phrase } from "../lib/words.js";
+import { SEVERITIES, countHostnames, formatNumber, labelFor, pluralize } from "../lib/format.js";
+import { emptyState, link } from "../lib/widgets.js";
 
-const VERSIONS_SHOWN = 10;
+const MAX_TREND_VERSIONS = 10;
 
 /**
- * @param {Source} source
+ * @param {DataSource} source
  * @param {Summary} current
  */
-export async function trend(source, current) {
-  const { items } = await source.call("list_versions", { limit: VERSIONS_SHOWN });
-  const older = items.filter(({ version }) => version < current.version).reverse();
-  if (!older.length) return blank("runs", "No trend yet", "It shows after the second full run.");
-  const points = await Promise.all(older.map(({ version }) => source.call("graph_summary", { version })));
-  points.push({ ...current, findings: current.as_published?.findings ?? current.findings });
-  const most = Math.max(1, ...points.map(openCount));
-  const present = SEVERITIES.filter((severity) => points.some(({ findings }) => findings[severity]));
-  return [
-    h(
-      "ol",
-      "trend",
-      points.map((point) => h("li", {}, trendBar(source, point, most))),
-    ),
-    h(
-      "p",
-      "legend",
-      present.map((severity) => h("span", `dotted ${severity}`, phrase(severity))),
-    ),
-  ];
+export async function trendChart(source, current) {
+  const { items } = await source.call("list_versions", { limit: MAX_TREND_VERSIONS });
+  const olderVersions = items.filter(({ version }) => version < current.version).reverse();
+  if (olderVersions.length === 0) return emptyState("runs", "No trend yet", "It appears after the second full run.");
+
+  const summaries = await Promise.all(olderVersions.map(({ version }) => source.call("graph_summary", { version })));
+  // Older versions report their findings as they were published, so the last bar must also leave out later triage.
+  summaries.push({ ...current, findings: current.as_published?.findings ?? current.findings });
+
+  const maxCount = Math.max(1, ...summaries.map(countOpenFindings));
+  const bars = summaries.map((summary) => h("li", {}, trendBar(source, summary, maxCount)));
+  const severities = SEVERITIES.filter((severity) => summaries.some(({ findings }) => findings[severity]));
+  const legend = severities.map((severity) => h("span", `dot-label ${severity}`, labelFor(severity)));
+  return [h("ol", "trend", bars), h("p", "legend", legend)];
 }
 
 /** @param {Summary} summary */
-export function openCount({ findings }) {
+export function countOpenFindings({ findings }) {
   return Object.values(findings).reduce((sum, count) => sum + count, 0);
 }
 
 /**
- * @param {Source} source
- * @param {Summary} point
- * @param {number} most
+ * @param {DataSource} source
+ * @param {Summary} summary
+ * @param {number} maxCount A bar with this many findings has the full height.
  */
-function trendBar(source, point, most) {
-  const { version, findings, counts } = point;
-  const present = SEVERITIES.filter((severity) => findings[severity]);
-  const names = counted(nameCount(counts), ["name"]);
-  const day = new Date(point.created_at).toLocaleDateString("en", { month: "short", day: "numeric" });
-  const open = present.map((severity) => `${findings[severity]} ${severity}`).join(", ") || "no findings";
-  const isWhole = !point.coverage?.cut_short;
-  const title = `Version ${version}, ${day}: ${open}; ${names}${isWhole ? "" : "; incomplete"}`;
-  const parts = present.map((severity) => h("i", { class: severity, "--count": findings[severity] }));
-  const plot = h(
-    "span",
-    "plot",
-    h("b", {}, figure(openCount(point))),
-    h("span", { class: "stack", "--share": openCount(point) / most }, parts),
-  );
-  const label = [plot, h("span", {}, `v${version}`), h("small", {}, isWhole ? names : "incomplete")];
-  return link(source, ["changes", { to: version }], label, { title });
+function trendBar(source, summary, maxCount) {
+  const { version, findings, counts } = summary;
+  const openCount = countOpenFindings(summary);
+  const severities = SEVERITIES.filter((severity) => findings[severity]);
+  const hostnames = pluralize(countHostnames(counts), "host");
+  const isIncomplete = Boolean(summary.coverage?.cut_short);
+
+  const date = new Date(summary.created_at).toLocaleDateString("en", { month: "short", day: "numeric" });
+  const breakdown = severities.map((severity) => `${findings[severity]} ${severity}`).join(", ") || "no findings";
+  const title = `Version ${version}, ${date}: ${breakdown}; ${hostnames}${isIncomplete ? "; incomplete" : ""}`;
+
+  const segments = severities.map((severity) => h("i", { class: severity, "--count": findings[severity] }));
+  const bar = h("span", { class: "trend-bar", "--fraction": openCount / maxCount }, segments);
+  const content = [
+    h("span", "trend-plot", h("b", {}, formatNumber(openCount)), bar),
+    h("span", {}, `v${version}`),
+    h("small", {}, isIncomplete ? "incomplete" : hostnames),
+  ];
+  return link(source, ["changes", { to: version }], content, { title });
 }

@@ -1,16 +1,17 @@
-// Calls REST by an operation's name. The server's OpenAPI document says where each is.
+// The REST client. Callers name an operation by its OpenAPI `operationId`, and this module looks up the method and the
+// path in the server's OpenAPI document, so the dashboard holds no copy of the routes.
 
-import { changeSession, session } from "./session.js";
+import { currentSession, setSession } from "./session.js";
 
-/** @typedef {{ org?: string, project?: string, secret?: string, signal?: AbortSignal, accept?: string }} Setting */
-/** @typedef {{ operationId: string, requestBody?: any }} Described */
+/** @typedef {{ org?: string, project?: string, secret?: string, signal?: AbortSignal, accept?: string }} ApiOptions */
+/** @typedef {{ operationId: string, requestBody?: any }} OpenApiOperation */
 
-/** @type {Map<string, Described & { method: string, path: string }>} */
+/** @type {Map<string, OpenApiOperation & { method: string, path: string }>} */
 const operations = new Map();
 
-export class Refusal extends Error {
+export class ApiError extends Error {
   /**
-   * @param {number} status
+   * @param {number} status The HTTP status, or 0 if no response arrived.
    * @param {string} message
    */
   constructor(status, message) {
@@ -20,65 +21,93 @@ export class Refusal extends Error {
 }
 
 /**
- * @param {Setting} setting
- * @returns {Call}
+ * Returns a function that calls an operation and parses its JSON response.
+ * @param {ApiOptions} options
+ * @returns {ApiCall}
  */
-export function caller(setting) {
-  return async (name, given) => (await send(name, given, setting)).json();
+export function apiClient(options) {
+  return async (name, args) => {
+    const response = await sendRequest(name, args, options);
+    return response.json();
+  };
 }
 
 /**
+ * Calls an operation and returns the raw response.
  * @param {Operation} name
- * @param {object} given
- * @param {Setting} setting
+ * @param {object} args
+ * @param {ApiOptions} options
  */
-export async function send(name, given, { org, project, secret = session()?.secret, signal, accept }) {
-  if (!operations.size) await learnOperations();
+export async function sendRequest(name, args, { org, project, secret = currentSession()?.secret, signal, accept }) {
+  if (operations.size === 0) await loadOperations();
   const operation = operations.get(name);
-  if (!operation) throw new Error(`this server has no operation ${name}; reload the page`);
-  const fields = operation.requestBody?.content["application/json"].schema.properties ?? {};
+  if (!operation) throw new Error("the server does not support this action; reload the page");
+
+  // An argument goes into the path if the path names it. The others go into the query string or the body.
+  const bodyFields = operation.requestBody?.content["application/json"].schema.properties ?? {};
   /** @type {Record<string, unknown>} */
-  const rest = { ...given, project: "project" in fields ? project : undefined };
-  const path = operation.path.slice(1).replace(/\{(\w+)\}/g, (_, part) => {
-    const value = String({ ...given, org, project }[/** @type {"org"} */ (part)] ?? "");
-    if (/^\.{0,2}$/.test(value)) throw new Error(`this address names no ${part}`);
-    delete rest[part];
+  const otherArgs = { ...args, project: "project" in bodyFields ? project : undefined };
+  /** @type {Record<string, unknown>} */
+  const pathArgs = { ...args, org, project };
+  const path = operation.path.slice(1).replace(/\{(\w+)\}/g, (_, parameter) => {
+    const value = String(pathArgs[parameter] ?? "");
+    // The browser would normalise these values away, and send the request to a different route.
+    if (["", ".", ".."].includes(value)) throw new Error(`this URL names no ${parameter}`);
+    delete otherArgs[parameter];
     return encodeURIComponent(value);
   });
+
   const headers = new Headers({ Accept: accept ?? "application/json" });
   if (secret) headers.set("Authorization", `Bearer ${secret}`);
   if (org && name === "get_me") headers.set("Vedette-Org", encodeURIComponent(org));
-  const pairs = Object.entries(rest).flatMap(([name, value]) => [value ?? []].flat().map((it) => [name, String(it)]));
-  if (operation.method !== "GET") headers.set("Content-Type", "application/json");
+
   try {
-    return await (operation.method === "GET"
-      ? answer(`${path}?${new URLSearchParams(pairs)}`, { headers, signal })
-      : answer(path, { method: operation.method, headers, body: JSON.stringify(rest) }));
+    if (operation.method === "GET") return await fetchOk(`${path}?${toSearchParams(otherArgs)}`, { headers, signal });
+    // A write gets no abort signal, because it must finish even if the user leaves the page.
+    headers.set("Content-Type", "application/json");
+    return await fetchOk(path, { method: operation.method, headers, body: JSON.stringify(otherArgs) });
   } catch (error) {
-    const hasEnded = error instanceof Refusal && error.status === 401 && secret && secret === session()?.secret;
-    if (hasEnded) changeSession(null, "Your sign-in has ended. Sign in again to go on where you were.");
+    const isUnauthorized = error instanceof ApiError && error.status === 401;
+    const usedCurrentSession = secret && secret === currentSession()?.secret;
+    if (isUnauthorized && usedCurrentSession) {
+      setSession(null, "Your session has ended. Sign in again to return to this page.");
+    }
     throw error;
   }
 }
 
-async function learnOperations() {
-  /** @type {{ paths: Record<string, Record<string, Described>> }} */
-  const { paths } = await (await answer("api/v1/openapi.json", {})).json();
+async function loadOperations() {
+  const response = await fetchOk("api/v1/openapi.json", {});
+  /** @type {{ paths: Record<string, Record<string, OpenApiOperation>> }} */
+  const { paths } = await response.json();
   for (const [path, methods] of Object.entries(paths)) {
-    for (const [method, it] of Object.entries(methods))
-      operations.set(it.operationId, { ...it, path, method: method.toUpperCase() });
+    for (const [method, operation] of Object.entries(methods)) {
+      operations.set(operation.operationId, { ...operation, path, method: method.toUpperCase() });
+    }
   }
 }
 
+/** @param {Record<string, unknown>} args An array becomes a repeated parameter. */
+function toSearchParams(args) {
+  const params = new URLSearchParams();
+  for (const [name, value] of Object.entries(args)) {
+    if (value === undefined || value === null) continue;
+    const items = Array.isArray(value) ? value : [value];
+    for (const item of items) params.append(name, String(item));
+  }
+  return params;
+}
+
 /**
+ * Works like `fetch`, but throws an `ApiError` unless the response is a success.
  * @param {string} url
- * @param {RequestInit} request
+ * @param {RequestInit} init
  */
-async function answer(url, request) {
-  const response = await fetch(url, request).catch(() => {
-    throw new Refusal(0, "the server does not answer; see that it is running, and try again");
+async function fetchOk(url, init) {
+  const response = await fetch(url, init).catch(() => {
+    throw new ApiError(0, "the server is not responding; check that it is running, and try again");
   });
   if (response.ok) return response;
   const { message } = await response.json().catch(() => ({}));
-  throw new Refusal(response.status, message ?? `the server answered ${response.status}; try again in a moment`);
+  throw new ApiError(response.status, message ?? `the server returned HTTP ${response.status}; try again in a moment`);
 }

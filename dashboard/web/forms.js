@@ -1,9 +1,10 @@
-// Fields, forms that call the server, and the dialogs that hold them.
+// Form controls, forms that submit to the API, and the modal dialogs that hold them.
 
-import { fill, h } from "../lib/dom.js";
-import { button, failure } from "../lib/widgets.js";
+import { h, setChildren } from "../lib/dom.js";
+import { labelFor } from "../lib/format.js";
+import { button, errorNotice } from "../lib/widgets.js";
 
-/** @typedef {{ text: (name: string) => string, all: (name: string) => string[] }} Answers */
+/** @typedef {{ get: (name: string) => string, getAll: (name: string) => string[] }} FormValues */
 
 /**
  * @param {string} label
@@ -20,74 +21,81 @@ export function field(label, control, hint) {
  * @param {Props} props
  */
 export function checkbox(label, props) {
-  return h("label", "check", h("input", { type: "checkbox", ...props }), h("span", {}, label));
+  return h("label", "checkbox", h("input", { type: "checkbox", ...props }), h("span", {}, label));
 }
 
 /**
  * @param {Props} props
- * @param {(string | number)[][]} options Each a value and its label.
- * @param {string | number | null} [chosen]
+ * @param {(string | number)[][]} options Each option is a pair of a value and its label.
+ * @param {string | number | null} [selected]
  */
-export function select(props, options, chosen) {
-  return h(
-    "select",
-    props,
-    options.map(([value, label]) => h("option", { value, selected: `${value}` === `${chosen}` }, label)),
+export function select(props, options, selected) {
+  const elements = options.map(([value, label]) =>
+    h("option", { value, selected: String(value) === String(selected) }, label),
   );
+  return h("select", props, elements);
 }
 
 /**
- * A refusal shows above the buttons, and leaves what was typed.
+ * Turns the API's identifiers into options for `select`.
+ * @param {string[]} identifiers
+ */
+export function optionsFor(identifiers) {
+  return identifiers.map((identifier) => [identifier, labelFor(identifier)]);
+}
+
+/**
+ * Creates a form. If `submit` fails, the error appears above the buttons and the fields keep their values.
  * @param {Child} fields
  * @param {Child} buttons
- * @param {(answers: Answers) => Promise<unknown>} submit
+ * @param {(values: FormValues) => Promise<unknown>} submit
  */
 export function form(fields, buttons, submit) {
-  const trouble = h("div", "trouble");
+  const errorArea = h("div", "error-area");
+  const element = h("form", { class: "form", onsubmit }, fields, errorArea, h("div", "actions", buttons));
+
   /** @param {SubmitEvent} event */
-  const onsubmit = async (event) => {
+  async function onsubmit(event) {
     event.preventDefault();
     if (element.ariaBusy) return;
     const data = new FormData(element);
     element.ariaBusy = "true";
-    fill(trouble);
-    await submit({ text: (name) => `${data.get(name) ?? ""}`, all: (name) => data.getAll(name).map(String) }).catch(
-      (error) => fill(trouble, failure(error)),
-    );
+    setChildren(errorArea);
+    try {
+      await submit({ get: (name) => String(data.get(name) ?? ""), getAll: (name) => data.getAll(name).map(String) });
+    } catch (error) {
+      setChildren(errorArea, errorNotice(error));
+    }
     element.ariaBusy = null;
-  };
-  const element = h("form", { class: "form", onsubmit }, fields, trouble, h("div", "actions", buttons));
+  }
   return element;
 }
 
 /**
  * @param {string} title
- * @param {(close: () => void) => Child} content
+ * @param {(close: () => void) => Child} renderContent
  */
-export function dialog(title, content) {
+export function openDialog(title, renderContent) {
   const element = h("dialog", { "aria-label": title, onclose: (event) => event.target.remove() });
-  fill(
-    element,
-    h("h2", {}, title),
-    content(() => element.close()),
-  );
+  const content = renderContent(() => element.close());
+  setChildren(element, h("h2", {}, title), content);
   document.body.append(element);
   element.showModal();
 }
 
 /**
- * Asks before something is changed, and then shows the page anew.
- * @param {Context} context
- * @param {{ title: string, fields: Child, action: string, isGrave?: boolean }} question
- * @param {(answers: Answers) => Promise<string>} act Gives what was done.
+ * Opens a dialog with a form. When `submit` succeeds, the dialog closes and the page is refreshed.
+ * @param {PageContext} context
+ * @param {{ title: string, fields: Child, submitLabel: string, isDestructive?: boolean }} options
+ * @param {(values: FormValues) => Promise<string>} submit It returns the message for the toast.
  */
-export function ask(context, { title, fields, action, isGrave }, act) {
-  dialog(title, (close) => {
-    const buttons = [button("Cancel", close), h("button", `button ${isGrave ? "grave" : "primary"}`, action)];
-    return form(fields, buttons, async (answers) => {
-      const message = await act(answers);
+export function openFormDialog(context, { title, fields, submitLabel, isDestructive }, submit) {
+  openDialog(title, (close) => {
+    const submitButton = h("button", isDestructive ? "button danger" : "button primary", submitLabel);
+    return form(fields, [button("Cancel", close), submitButton], async (values) => {
+      const message = await submit(values);
       close();
-      await context.done(message);
+      await context.refresh(message);
     });
   });
 }

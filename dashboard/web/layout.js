@@ -1,106 +1,122 @@
-// What most pages have: a heading, filters that live in the address, and rows that can be picked.
+// The parts that most pages share: the page header, a filter bar whose state is kept in the URL, and row selection.
 
 import { h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
-import { region } from "../lib/widgets.js";
+import { asyncPanel } from "../lib/widgets.js";
 
-const TYPING_PAUSE_MS = 250;
+const SEARCH_DEBOUNCE_MS = 250;
 
 /**
  * @param {string} title
  * @param {Child} [subtitle]
  * @param {Child} [actions]
  */
-export function heading(title, subtitle, actions) {
-  return h(
-    "header",
-    "heading",
-    h("div", {}, h("h1", { tabindex: -1 }, title), h("p", "sub", subtitle)),
-    h("div", "actions", actions),
-  );
+export function pageHeader(title, subtitle, actions) {
+  // The router focuses the heading after a navigation, which needs the tabindex.
+  const titles = h("div", {}, h("h1", { tabindex: -1 }, title), h("p", "caption", subtitle));
+  return h("header", "page-header", titles, h("div", "actions", actions));
 }
 
 /**
- * @param {Context} context
+ * @param {PageContext} context
  * @param {string} name
  * @param {string} label
- * @param {Props} [more] With `data-whole`, half of a word is not searched for.
+ * @param {Props} [props] With `data-search-on-enter`, the box does not search while the user types.
  */
-export function searchBox({ query }, name, label, more) {
-  const props = {
+export function searchBox({ query }, name, label, props) {
+  const input = h("input", {
     type: "search",
     name,
     value: query.get(name),
     placeholder: label,
-    "aria-label": label,
     maxlength: 300,
-  };
-  return h(
-    "div",
-    "search",
-    icon("search"),
-    h("input", { ...props, ...more, autocomplete: "off", "aria-keyshortcuts": "/" }),
-  );
+    autocomplete: "off",
+    "aria-label": label,
+    "aria-keyshortcuts": "/",
+    ...props,
+  });
+  return h("div", "search", icon("search"), input);
 }
 
 /**
- * A card with a bar of filters, and the results for them.
- * @param {Context} context
+ * Creates a card with a filter bar above its results. A change of filter reloads the results and updates the URL.
+ * @param {PageContext} context
  * @param {string} page
  * @param {Child} controls
- * @param {(filters: Record<string, any>) => Promise<Child>} results Gets the filters that are set.
+ * @param {(filters: Record<string, any>) => Promise<Child>} renderResults It receives only the filters that are set.
  */
-export async function filtered(context, page, controls, results) {
-  const { element, load } = region();
-  const chosen = () =>
-    Object.fromEntries(
-      [...new FormData(bar)].map(([name, value]) => [name, `${value}`.trim()]).filter(([, value]) => value),
-    );
-  let timer = 0;
-  const apply = () => {
+export async function filterableCard(context, page, controls, renderResults) {
+  const results = asyncPanel();
+  const filterBar = h("form", { class: "filters", role: "search", oninput: onChange, onsubmit: onChange }, controls);
+  let debounceTimer = 0;
+
+  function activeFilters() {
+    /** @type {Record<string, string>} */
+    const filters = {};
+    for (const [name, value] of new FormData(filterBar)) {
+      const text = String(value).trim();
+      if (text) filters[name] = text;
+    }
+    return filters;
+  }
+
+  function applyFilters() {
     if (context.signal.aborted) return;
-    history.replaceState(null, "", context.href(page, chosen()));
-    load(() => results(chosen()));
-  };
+    history.replaceState(null, "", context.href(page, activeFilters()));
+    results.load(() => renderResults(activeFilters()));
+  }
+
   /** @param {Event} event */
-  const oninput = (event) => {
+  function onChange(event) {
     event.preventDefault();
-    clearTimeout(timer);
-    const box = /** @type {HTMLInputElement} */ (event.target);
-    if (box.type !== "search" || !box.value) apply();
-    else if (!box.hasAttribute("data-whole")) timer = setTimeout(apply, TYPING_PAUSE_MS);
-  };
-  const bar = h("form", { class: "filters", role: "search", oninput, onsubmit: oninput }, controls);
-  await load(() => results(chosen()));
-  return h("section", "card", bar, element);
+    clearTimeout(debounceTimer);
+    const control = /** @type {HTMLInputElement} */ (event.target);
+    const isTyping = control.type === "search" && control.value !== "";
+    if (!isTyping) {
+      applyFilters();
+    } else if (!control.hasAttribute("data-search-on-enter")) {
+      debounceTimer = setTimeout(applyFilters, SEARCH_DEBOUNCE_MS);
+    }
+  }
+
+  await results.load(() => renderResults(activeFilters()));
+  return h("section", "card", filterBar, results.element);
 }
 
 /**
- * A column of checkboxes. Its buttons work only while a row is picked.
+ * Creates a table column of checkboxes, with a "select all" checkbox in its header.
  * @template T
- * @param {(item: T) => string} describe
- * @param {HTMLButtonElement[]} buttons
+ * @param {(item: T) => string} describe It names a row for screen readers.
+ * @param {HTMLButtonElement[]} bulkButtons These are disabled while no row is selected.
  */
-export function picker(describe, buttons) {
+export function rowSelection(describe, bulkButtons) {
   /** @type {Map<HTMLInputElement, T>} */
-  const boxes = new Map();
-  const picked = () => [...boxes].filter(([box]) => box.checked).map(([, item]) => item);
-  const onchange = () => {
-    const count = picked().length;
-    for (const button of buttons) button.disabled = !count;
-    [all.checked, all.indeterminate] = [count > 0 && count === boxes.size, count > 0 && count < boxes.size];
-  };
-  const pickAll = () => {
-    for (const box of boxes.keys()) box.checked = all.checked;
-    onchange();
-  };
-  const all = h("input", { type: "checkbox", "aria-label": "Select all that are shown", onchange: pickAll });
+  const itemsByCheckbox = new Map();
+  const selectAll = h("input", { type: "checkbox", "aria-label": "Select all visible rows", onchange: toggleAll });
+
+  function selectedItems() {
+    return [...itemsByCheckbox].filter(([box]) => box.checked).map(([, item]) => item);
+  }
+
+  function updateControls() {
+    const count = selectedItems().length;
+    for (const button of bulkButtons) button.disabled = count === 0;
+    selectAll.checked = count > 0 && count === itemsByCheckbox.size;
+    selectAll.indeterminate = count > 0 && count < itemsByCheckbox.size;
+  }
+
+  function toggleAll() {
+    for (const box of itemsByCheckbox.keys()) box.checked = selectAll.checked;
+    updateControls();
+  }
+
   /** @param {T} item */
-  const cell = (item) => {
-    const box = h("input", { type: "checkbox", "aria-label": `Select ${describe(item)}`, onchange });
-    boxes.set(box, item);
+  function cell(item) {
+    const box = h("input", { type: "checkbox", "aria-label": `Select ${describe(item)}`, onchange: updateControls });
+    itemsByCheckbox.set(box, item);
     return box;
-  };
-  onchange();
-  return { picked, column: { title: all, cell, kind: "pick" } };
+  }
+
+  updateControls();
+  return { selectedItems, column: { title: selectAll, cell, className: "select-cell" } };
 }

@@ -1,8 +1,11 @@
-// Shows the page that the address names, or the sign-in.
+// The dashboard's entry point and router. It renders the page that the URL names, or the sign-in page.
+//
+// Each page is an async function in pages/ that takes a `PageContext` and returns its content. web/ holds what those
+// pages share. lib/ and views/ hold what the dashboard shares with the MCP App in app/.
 
-import { fill, h } from "../lib/dom.js";
+import { h, setChildren } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
-import { button, failure } from "../lib/widgets.js";
+import { button, errorNotice } from "../lib/widgets.js";
 import { assetPage } from "../pages/asset.js";
 import { changesPage } from "../pages/changes.js";
 import { findingPage } from "../pages/finding.js";
@@ -15,15 +18,15 @@ import { runsPage } from "../pages/runs.js";
 import { scopePage } from "../pages/scope.js";
 import { signInPage } from "../pages/sign-in.js";
 import { tokensPage } from "../pages/tokens.js";
-import { addressOf, currentAddress } from "./address.js";
-import { caller } from "./api.js";
-import { onKey } from "./keys.js";
-import { heading } from "./layout.js";
-import { changeSession, session } from "./session.js";
-import { sidebar } from "./sidebar.js";
+import { apiClient } from "./api.js";
+import { pageHeader } from "./layout.js";
+import { currentRoute, routeHref } from "./routes.js";
+import { currentSession, setSession } from "./session.js";
+import { handleShortcut } from "./shortcuts.js";
+import { sidebarContent } from "./sidebar.js";
 import { applyTheme } from "./theme.js";
 
-/** @type {Record<string, (context: Context) => Promise<Child>>} */
+/** @type {Record<string, (context: PageContext) => Promise<Child>>} */
 const PAGES = {
   overview: overviewPage,
   findings: findingsPage,
@@ -39,81 +42,111 @@ const PAGES = {
 };
 const TOAST_MS = 5000;
 
-const [side, main, toasts] = [h("aside", "sidebar"), h("main", "pile"), h("div", { class: "toasts", role: "status" })];
-const skip = button("Skip to the content", () => main.querySelector("h1")?.focus(), { class: "button skip" });
-const shell = h("div", "shell", skip, side, main, toasts);
-let visit = new AbortController();
-/** The project that the sidebar keeps while a page of the organisation is shown. */
-let recent = { org: "", project: "" };
+const sidebar = h("aside", "sidebar");
+const main = h("main", "stack");
+const toasts = h("div", { class: "toasts", role: "status" });
+const skipLink = button("Skip to content", focusHeading, { class: "button skip-link" });
+const shell = h("div", "shell", skipLink, sidebar, main, toasts);
+
+/** Each render aborts the previous one, which cancels the old page's requests and stops its polling. */
+let pageController = new AbortController();
+/** The sidebar keeps linking to this project while a page of the organisation is shown. */
+let lastProject = { org: "", project: "" };
 
 applyTheme();
-addEventListener("keydown", onKey);
-addEventListener("hashchange", () => show(true));
-addEventListener("session", (event) => show(true, /** @type {CustomEvent} */ (event).detail));
-show(false);
+addEventListener("keydown", handleShortcut);
+addEventListener("hashchange", () => render({ isNavigation: true }));
+addEventListener("session", (event) => {
+  render({ isNavigation: true, signOutReason: /** @type {CustomEvent} */ (event).detail });
+});
+render({ isNavigation: false });
 
-/**
- * @param {boolean} isMove Whether the reader has gone elsewhere, so that the keyboard's focus goes there too.
- * @param {string} [reason] Why a sign-in has ended.
- */
-async function show(isMove, reason) {
-  visit.abort();
-  const { signal } = (visit = new AbortController());
-  if (!session()) {
-    recent = { org: "", project: "" };
-    [side, main, toasts].forEach((part) => fill(part));
-    document.title = "Sign in · Vedette";
-    fill(document.body, signInPage(reason));
-    return document.querySelector("input")?.focus();
+/** @param {{ isNavigation: boolean, signOutReason?: string }} options A navigation resets the focus and the scroll. */
+async function render({ isNavigation, signOutReason }) {
+  pageController.abort();
+  pageController = new AbortController();
+  const { signal } = pageController;
+  if (!currentSession()) {
+    renderSignIn(signOutReason);
+    return;
   }
+
   main.ariaBusy = "true";
-  const content = await render(signal).catch((error) => {
-    const ways = [button("Try again", () => show(true)), h("a", { class: "button", href: "#/" }, "Go to the start")];
-    if (!side.hasChildNodes()) ways.push(button("Sign out", () => changeSession(null)));
-    return [heading("This page cannot be shown"), failure(error), h("div", "actions", ways)];
-  });
+  const content = await loadPage(signal).catch(errorPage);
   if (signal.aborted) return;
-  if (!shell.isConnected) fill(document.body, shell);
-  fill(main, content);
+  if (!shell.isConnected) setChildren(document.body, shell);
+  setChildren(main, content);
   main.ariaBusy = null;
   document.title = `${main.querySelector("h1")?.textContent} · Vedette`;
-  if (!isMove) return;
-  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  main.querySelector("h1")?.focus();
-  scrollTo(0, 0);
+
+  if (isNavigation) {
+    for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+    focusHeading();
+    scrollTo(0, 0);
+  }
+}
+
+/** @param {string} [signOutReason] */
+function renderSignIn(signOutReason) {
+  // The shell is emptied, so that the next user never sees the previous user's data.
+  lastProject = { org: "", project: "" };
+  for (const element of [sidebar, main, toasts]) setChildren(element);
+  document.title = "Sign in · Vedette";
+  setChildren(document.body, signInPage(signOutReason));
+  document.querySelector("input")?.focus();
 }
 
 /** @param {AbortSignal} signal */
-async function render(signal) {
-  let { org, project, page, query } = currentAddress();
-  // Asked each time, since a role can change at any moment.
-  const me = await caller({ org, signal })("get_me", {});
-  org = me.organization;
+async function loadPage(signal) {
+  const route = currentRoute();
+  // The user is fetched for every page, because an admin can change their role at any time.
+  const me = await apiClient({ org: route.org, signal })("get_me", {});
+  const org = me.organization;
+
+  let { project, page } = route;
   if (!page) {
-    const { items, total } = await caller({ org, signal })("list_projects", { limit: 1 });
-    [project, page] = total === 1 ? [items[0].name, "overview"] : ["", "projects"];
-    history.replaceState(null, "", addressOf({ org, project }, page));
+    const projects = await apiClient({ org, signal })("list_projects", { limit: 1 });
+    const hasOneProject = projects.total === 1;
+    project = hasOneProject ? projects.items[0].name : "";
+    page = hasOneProject ? "overview" : "projects";
+    history.replaceState(null, "", routeHref({ org, project }, page));
   }
-  if (project || org !== recent.org) recent = { org, project };
-  fill(side, sidebar(me, recent, page));
+
+  if (project || org !== lastProject.org) lastProject = { org, project };
+  setChildren(sidebar, sidebarContent(me, lastProject, page));
   if (!Object.hasOwn(PAGES, page)) throw new Error("there is no such page");
   return PAGES[page]({
     org,
     project,
     me,
-    query,
+    query: route.query,
     signal,
-    call: caller({ org, project, signal }),
-    href: (page, query) => addressOf({ org, project }, page, query),
-    may: (scope) => me.scopes.includes(scope),
-    done,
+    call: apiClient({ org, project, signal }),
+    href: (page, query) => routeHref({ org, project }, page, query),
+    hasPermission: (scope) => me.scopes.includes(scope),
+    refresh,
   });
 }
 
+/** @param {unknown} error */
+function errorPage(error) {
+  const actions = [
+    button("Try again", () => render({ isNavigation: true })),
+    h("a", { class: "button", href: "#/" }, "Go to the home page"),
+  ];
+  // The sidebar normally holds this button, but it is empty if the user could not be fetched.
+  if (!sidebar.hasChildNodes()) actions.push(button("Sign out", () => setSession(null)));
+  return [pageHeader("This page cannot be shown"), errorNotice(error), h("div", "actions", actions)];
+}
+
 /** @param {string} message */
-async function done(message) {
-  await show(false);
+async function refresh(message) {
+  await render({ isNavigation: false });
   const toast = h("p", "toast", icon("check"), message);
-  fill(toasts, toast);
+  setChildren(toasts, toast);
   setTimeout(() => toast.remove(), TOAST_MS);
+}
+
+function focusHeading() {
+  main.querySelector("h1")?.focus();
 }

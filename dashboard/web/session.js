@@ -1,21 +1,22 @@
-// Who is signed in. It is kept for this tab alone, and never in a cookie or an address.
+// Stores the signed-in user's bearer token. It is kept in session storage and never in a cookie or a URL, so it ends
+// with the tab and another site cannot make the browser send it.
 
 /** @typedef {{ secret: string, gavePassword: boolean }} Session */
 
-const KEY = "vedette.session";
+const STORAGE_KEY = "vedette.session";
 
 /** @returns {Session | null} */
-export function session() {
-  return JSON.parse(sessionStorage.getItem(KEY) ?? "null");
+export function currentSession() {
+  return JSON.parse(sessionStorage.getItem(STORAGE_KEY) ?? "null");
 }
 
 /**
- * Raises the event `session`, whose detail is the reason.
- * @param {Session | null} next
- * @param {string} [reason] Why one has ended.
+ * Stores or clears the session, and fires a `session` event so that the router renders again.
+ * @param {Session | null} session
+ * @param {string} [signOutReason] The sign-in page shows this message.
  */
-export function changeSession(next, reason) {
-  if (next) sessionStorage.setItem(KEY, JSON.stringify(next));
-  else sessionStorage.removeItem(KEY);
-  dispatchEvent(new CustomEvent("session", { detail: reason }));
+export function setSession(session, signOutReason) {
+  if (session) sessionStorage.setItem(STORAGE_KEY, JSON.stringify(session));
+  else sessionStorage.removeItem(STORAGE_KEY);
+  dispatchEvent(new CustomEvent("session", { detail: signOutReason }));
 }

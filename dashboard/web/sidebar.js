@@ -1,62 +1,74 @@
-// The way to every page, and who is signed in.
+// The sidebar: the project switcher, the navigation links, and the user's account controls.
 
 import { h } from "../lib/dom.js";
+import { formatActor, labelFor } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { button } from "../lib/widgets.js";
-import { actor, phrase } from "../lib/words.js";
-import { addressOf } from "./address.js";
-import { caller } from "./api.js";
-import { changeSession, session } from "./session.js";
-import { switchTheme } from "./theme.js";
+import { apiClient } from "./api.js";
+import { routeHref } from "./routes.js";
+import { currentSession, setSession } from "./session.js";
+import { toggleTheme } from "./theme.js";
 
-const OF_PROJECT = /** @type {const} */ (["overview", "findings", "inventory", "graph", "changes", "runs", "scope"]);
-/** @type {Record<string, string>} The pages that are reached from a list. */
-const LISTED_IN = { finding: "findings", asset: "inventory" };
+/** @import { Icon } from "../lib/icons.js" */
+
+/** @type {Icon[]} Each page has an icon of the same name. */
+const PROJECT_PAGES = ["overview", "findings", "inventory", "graph", "changes", "runs", "scope"];
+/** @type {Record<string, string>} A detail page has no link of its own, so the link to its list is highlighted. */
+const PARENT_PAGES = { finding: "findings", asset: "inventory" };
 
 /**
  * @param {Result<"get_me">} me
  * @param {{ org: string, project: string }} owner
- * @param {string} page
+ * @param {string} currentPage
  */
-export function sidebar(me, owner, page) {
-  /** @param {import("../lib/icons.js").Icon} name */
-  const entry = (name) => {
-    const isHere = name === (LISTED_IN[page] ?? page);
-    return h(
-      "a",
-      { href: addressOf(owner, name), "data-key": name, "aria-current": isHere && "page" },
-      icon(name),
-      phrase(name),
-    );
-  };
-  const current = h("span", {}, h("small", "clipped", owner.org), h("b", "clipped", owner.project || "All projects"));
-  return [
-    h("div", "brand", icon("logo"), "Vedette"),
-    h("a", { class: "switcher", href: addressOf(owner, "projects"), title: "Switch project" }, current, icon("swap")),
-    h(
-      "nav",
-      { "aria-label": "Pages" },
-      owner.project && [OF_PROJECT.map(entry), h("hr")],
-      entry("projects"),
-      session()?.gavePassword && entry("tokens"),
-    ),
-    h(
-      "div",
-      "account",
-      h("span", {}, h("b", "clipped", actor(me.name)), h("small", {}, phrase(me.role))),
-      button(icon("theme"), switchTheme, { class: "bare", title: "Light or dark", "aria-label": "Light or dark" }),
-      button(icon("leave"), signOut, { class: "bare", title: "Sign out", "aria-label": "Sign out" }),
-    ),
-  ];
+export function sidebarContent(me, owner, currentPage) {
+  /** @param {Icon} page */
+  function navLink(page) {
+    const isCurrent = page === (PARENT_PAGES[currentPage] ?? currentPage);
+    const props = { href: routeHref(owner, page), "data-key": page, "aria-current": isCurrent && "page" };
+    return h("a", props, icon(page), labelFor(page));
+  }
+
+  const switcher = h(
+    "a",
+    { class: "switcher", href: routeHref(owner, "projects"), title: "Switch project" },
+    h("span", {}, h("small", "truncate", owner.org), h("b", "truncate", owner.project || "All projects")),
+    icon("swap"),
+  );
+  const navigation = h(
+    "nav",
+    { "aria-label": "Pages" },
+    owner.project && [PROJECT_PAGES.map(navLink), h("hr")],
+    navLink("projects"),
+    currentSession()?.gavePassword && navLink("tokens"),
+  );
+  const account = h(
+    "div",
+    "account",
+    h("span", {}, h("b", "truncate", formatActor(me.name)), h("small", {}, labelFor(me.role))),
+    iconButton("theme", "Switch theme", toggleTheme),
+    iconButton("signOut", "Sign out", signOut),
+  );
+  return [h("div", "brand", icon("logo"), "Vedette"), switcher, navigation, account];
+}
+
+/**
+ * @param {Icon} iconName
+ * @param {string} label
+ * @param {() => unknown} onclick
+ */
+function iconButton(iconName, label, onclick) {
+  return button(icon(iconName), onclick, { class: "icon-button", title: label, "aria-label": label });
 }
 
 async function signOut() {
-  let reason;
-  if (session()?.gavePassword) {
-    await caller({})("sign_out", {}).catch(
-      (error) => (reason = `This tab is signed out, but the server was not told: ${error.message}.`),
-    );
+  let warning;
+  // Only a password sign-in has a session on the server. An API token stays valid until it is revoked.
+  if (currentSession()?.gavePassword) {
+    await apiClient({})("sign_out", {}).catch((error) => {
+      warning = `This tab is signed out, but the session on the server could not be ended: ${error.message}.`;
+    });
   }
   history.replaceState(null, "", location.pathname);
-  changeSession(null, reason);
+  setSession(null, warning);
 }

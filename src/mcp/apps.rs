@@ -53,7 +53,7 @@ const STYLES: &[&str] = &[
 /// Each comes after those that it imports, and no two declare the same name.
 const MODULES: &[&str] = &[
     include_str!("../../dashboard/lib/dom.js"),
-    include_str!("../../dashboard/lib/words.js"),
+    include_str!("../../dashboard/lib/format.js"),
     include_str!("../../dashboard/lib/icons.js"),
     include_str!("../../dashboard/lib/widgets.js"),
     include_str!("../../dashboard/lib/table.js"),
@@ -61,10 +61,10 @@ const MODULES: &[&str] = &[
     include_str!("../../dashboard/views/coverage.js"),
     include_str!("../../dashboard/views/trend.js"),
     include_str!("../../dashboard/views/summary.js"),
-    include_str!("../../dashboard/views/patterns.js"),
-    include_str!("../../dashboard/views/walks.js"),
-    include_str!("../../dashboard/views/lanes.js"),
-    include_str!("../../dashboard/views/flow.js"),
+    include_str!("../../dashboard/views/graph-grouping.js"),
+    include_str!("../../dashboard/views/graph-queries.js"),
+    include_str!("../../dashboard/views/graph-loader.js"),
+    include_str!("../../dashboard/views/graph-diagram.js"),
     include_str!("../../dashboard/views/graph.js"),
     include_str!("../../dashboard/app/host.js"),
     include_str!("../../dashboard/app/main.js"),

@@ -1,4 +1,8 @@
-"""The dashboard in Chromium, against a real server that has scanned an estate on loopback. `.ci/dashboard` runs it."""
+"""Fixtures for the browser tests, which drive the dashboard in Chromium. `.ci/dashboard` runs them.
+
+vedette_instance.py starts a real server, which scans the mock sites in mock_sites.py. dashboard_tab.py is the page
+object through which the tests use the dashboard.
+"""
 
 import itertools
 import os
@@ -10,21 +14,22 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 sys.path.append(str(Path(__file__).parent.parent / "client"))
-import world as worlds  # noqa: E402
-from visitor import Visitor  # noqa: E402
+from dashboard_tab import DashboardTab  # noqa: E402
+from vedette_instance import FLEET_SIZE, running_instance, scan_twice  # noqa: E402
 
-PATIENCE_MS = 120_000
-expect.set_options(timeout=PATIENCE_MS)
-numbers = itertools.count()
+TIMEOUT_MS = 120_000
+expect.set_options(timeout=TIMEOUT_MS)
+user_numbers = itertools.count()
 
 
 @pytest.fixture(scope="session")
-def world(tmp_path_factory):
-    with worlds.serving(os.environ["VEDETTE_BINARY"], tmp_path_factory.mktemp("home")) as world:
-        worlds.scan_twice(world)
-        world.photograph("blog.acme.test")
-        world.import_fleet(worlds.FLEET)
-        yield world
+def instance(tmp_path_factory):
+    """All tests share one server, because its scans and its import take longer than any test."""
+    with running_instance(os.environ["VEDETTE_BINARY"], tmp_path_factory.mktemp("home")) as instance:
+        scan_twice(instance)
+        instance.take_screenshots("blog.acme.test")
+        instance.import_fleet(FLEET_SIZE)
+        yield instance
 
 
 @pytest.fixture(scope="session")
@@ -36,23 +41,23 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser, world):
-    """Opens a tab, signed in as a new user of a role. Any script error or breach of the policy fails the test."""
-    visitors = []
+def open_tab(browser, instance):
+    """Opens a tab, signed in as a new user if a role is given. A script error or a CSP violation fails the test."""
+    tabs = []
 
-    def visit(role=None, **options):
+    def open_tab(role=None, **options):
         context = browser.new_context(**options)
-        context.set_default_timeout(PATIENCE_MS)
-        visitor = Visitor(context.new_page(), world.url)
-        visitors.append(visitor)
+        context.set_default_timeout(TIMEOUT_MS)
+        tab = DashboardTab(context.new_page(), instance.url)
+        tabs.append(tab)
         if role:
-            name = f"{role}{next(numbers)}"
-            visitor.user, visitor.password = name, world.add_user(name, role)
-            visitor.page.goto(world.url)
-            visitor.sign_in()
-        return visitor
+            name = f"{role}{next(user_numbers)}"
+            tab.user, tab.password = name, instance.add_user(name, role)
+            tab.page.goto(instance.url)
+            tab.sign_in()
+        return tab
 
-    yield visit
-    for visitor in visitors:
-        visitor.page.context.close()
-    assert [fault for visitor in visitors for fault in visitor.faults] == []
+    yield open_tab
+    for tab in tabs:
+        tab.page.context.close()
+    assert [error for tab in tabs for error in tab.errors] == []

@@ -1,65 +1,67 @@
-"""Runs, started and steered from the page."""
+"""Tests starting, pausing, resuming and stopping runs from the dashboard."""
 
 import estate
-import sites
+import mock_sites
 from playwright.sync_api import expect
 
 
-def test_a_run_is_started_paused_resumed_and_stopped(visit, world):
-    hana = visit("hacker")
-    state = hana.main.locator("h2 .badge")
-    hana.open("acme/overview")
-    hana.button("Start a run").click()
-    expect(hana.dialog).to_contain_text("acme.test")
-    sites.Sites.answering.clear()
+def test_a_run_is_started_paused_resumed_and_stopped(open_tab, instance):
+    hacker = open_tab("hacker")
+    state = hacker.main.locator("h2 .badge")
+    hacker.open("acme/overview")
+    hacker.button("Start a run").click()
+    expect(hacker.dialog).to_contain_text("acme.test")
+    mock_sites.SiteHandler.unblocked.clear()
     try:
-        hana.answer("Start")
+        hacker.submit_dialog("Start")
         expect(state).to_have_text("Running")
-        expect(hana.row("Sites").first).to_contain_text("Running")
-        hana.button("Pause").click()
+        expect(hacker.row("Sites").first).to_contain_text("Running")
+        hacker.button("Pause").click()
         expect(state).to_have_text("Paused")
-        assert world.call("get_recon_status")["state"] == "paused"
-        hana.button("Resume").click()
+        assert instance.call("get_recon_status")["state"] == "paused"
+        hacker.button("Resume").click()
         expect(state).to_have_text("Running")
-        hana.button("Stop").click()
-        hana.answer("Stop")
+        hacker.button("Stop").click()
+        hacker.submit_dialog("Stop")
         expect(state).to_have_text("Stopped")
     finally:
-        sites.Sites.answering.set()
+        mock_sites.SiteHandler.unblocked.set()
 
 
-def test_a_retest_is_watched_to_its_end(visit, world):
-    hana = visit("hacker")
-    hana.open(f"acme/finding?id={world.finding('login_without_tls', 'admin.acme.test')['id']}")
-    hana.button("Retest").click()
-    hana.answer("Start")
-    expect(hana.main.locator("h2").first).to_have_text("Partial run: checks Completed")
-    expect(hana.row("Still there")).to_contain_text("its check failed")
+def test_a_retest_is_watched_to_its_end(open_tab, instance):
+    hacker = open_tab("hacker")
+    hacker.open(f"acme/finding?id={instance.finding('login_without_tls', 'admin.acme.test')['id']}")
+    hacker.button("Retest").click()
+    hacker.submit_dialog("Start")
+    expect(hacker.main.locator("h2").first).to_have_text("Partial run: checks Completed")
+    expect(hacker.row("Still present")).to_contain_text("its check failed")
 
 
-def test_removals_that_were_held_back_are_accepted_in_one_step(visit, world):
-    names, leaks = set(estate.NAMES), sites.Sites.leaks
-    world.cli("project", "create", "closing")
-    world.cli("scope", "exclude", "closing", f"port:1-{world.web - 1}", f"port:{world.web + 1}-65535")
-    world.scan("closing")
+def test_pending_removals_are_accepted_in_one_step(open_tab, instance):
+    names, exposed_files = set(estate.NAMES), mock_sites.SiteHandler.exposed_files
+    instance.cli("project", "create", "closing")
+    instance.cli(
+        "scope", "exclude", "closing", f"port:1-{instance.http_port - 1}", f"port:{instance.http_port + 1}-65535"
+    )
+    instance.scan("closing")
     try:
-        sites.publish(["www"], {})
-        world.scan("closing")
+        mock_sites.set_subdomains(["www"], {})
+        instance.scan("closing")
     finally:
         estate.NAMES.update(names)
-        sites.Sites.leaks = leaks
-    hana = visit("hacker")
-    hana.open("closing/overview")
-    hana.button("Accept the loss").click()
-    expect(hana.dialog).to_contain_text("names went unseen at once")
-    hana.answer("Accept", Reason="The office has closed.")
-    expect(hana.button("Accept the loss")).to_have_count(0)
-    left = world.call("list_assets", "closing", type="subdomain")["items"]
+        mock_sites.SiteHandler.exposed_files = exposed_files
+    hacker = open_tab("hacker")
+    hacker.open("closing/overview")
+    hacker.button("Accept removals").click()
+    expect(hacker.dialog).to_contain_text("names went unseen at once")
+    hacker.submit_dialog("Accept", Reason="The office has closed.")
+    expect(hacker.button("Accept removals")).to_have_count(0)
+    left = instance.call("list_assets", "closing", type="subdomain")["items"]
     assert [asset["value"] for asset in left] == ["www.acme.test"]
 
 
-def test_a_start_that_would_be_refused_says_why_beforehand(visit):
-    hana = visit("hacker")
-    hana.open("blank/runs")
-    hana.button("Start a run").click()
-    expect(hana.dialog.get_by_role("alert")).to_contain_text("no approved entry")
+def test_a_start_that_would_be_refused_says_why_beforehand(open_tab):
+    hacker = open_tab("hacker")
+    hacker.open("blank/runs")
+    hacker.button("Start a run").click()
+    expect(hacker.dialog.get_by_role("alert")).to_contain_text("no approved entry")

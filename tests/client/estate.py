@@ -1,4 +1,4 @@
-"""acme.test on loopback: a resolver and a web server."""
+"""A mock scan target: a DNS server and a web server for acme.test, both on loopback."""
 
 import contextlib
 import socketserver
@@ -7,27 +7,40 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 NAMES = {"acme.test", "www.acme.test", "dev.acme.test", "pay.acme.test"}
-GIT = {"/.git/HEAD": b"ref: refs/heads/main\n", "/.git/config": b"[core]\n\trepositoryformatversion = 0\n"}
+# These two files make the check `exposed_git` report a site.
+GIT_FILES = {"/.git/HEAD": b"ref: refs/heads/main\n", "/.git/config": b"[core]\n\trepositoryformatversion = 0\n"}
+
+FLAGS_NOERROR, FLAGS_NXDOMAIN = 0x8180, 0x8183
+# The fields are a pointer to the question's name, type A, class IN, the TTL, the data's length and the address.
+LOOPBACK_RECORD = struct.pack(">3HIH4B", 0xC00C, 1, 1, 60, 4, 127, 0, 0, 1)
 
 
-class Resolver(socketserver.BaseRequestHandler):
+class DnsHandler(socketserver.BaseRequestHandler):
+    """Resolves each name in NAMES to 127.0.0.1, and answers NXDOMAIN for any other."""
+
     def handle(self) -> None:
         query, socket = self.request
-        labels, at = [], 12
-        while size := query[at]:
-            labels.append(query[at + 1 : at + 1 + size].decode())
-            at += size + 1
-        known = ".".join(labels).lower() in NAMES
-        answers = known and query[at + 1 : at + 3] == b"\0\1"
-        head = query[:2] + struct.pack(">5H", 0x8180 if known else 0x8183, 1, answers, 0, 0)
-        record = struct.pack(">3HIH4B", 0xC00C, 1, 1, 60, 4, 127, 0, 0, 1) if answers else b""
-        socket.sendto(head + query[12 : at + 5] + record, self.client_address)
+        # The question starts after the 12-byte header, with a length byte before each label.
+        labels, offset = [], 12
+        while length := query[offset]:
+            labels.append(query[offset + 1 : offset + 1 + length].decode())
+            offset += length + 1
+        question = query[12 : offset + 5]
+        name_exists = ".".join(labels).lower() in NAMES
+        is_type_a = query[offset + 1 : offset + 3] == b"\0\1"
+
+        flags = FLAGS_NOERROR if name_exists else FLAGS_NXDOMAIN
+        answers = [LOOPBACK_RECORD] if name_exists and is_type_a else []
+        header = query[:2] + struct.pack(">5H", flags, 1, len(answers), 0, 0)
+        socket.sendto(header + question + b"".join(answers), self.client_address)
 
 
-class Sites(BaseHTTPRequestHandler):
+class SiteHandler(BaseHTTPRequestHandler):
+    """Serves a front page for every host, and a Git repository on dev.acme.test."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    hosts_asked: set[str] = set()
+    requested_hosts: set[str] = set()
 
     def handle(self) -> None:
         with contextlib.suppress(ConnectionError):
@@ -35,8 +48,10 @@ class Sites(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         host = self.headers["Host"].split(":")[0]
-        self.hosts_asked.add(host)
-        pages = {"/": f"<title>{host}</title>".encode()} | (GIT if host == "dev.acme.test" else {})
+        self.requested_hosts.add(host)
+        pages = {"/": f"<title>{host}</title>".encode()}
+        if host == "dev.acme.test":
+            pages.update(GIT_FILES)
         body = pages.get(self.path, b"No such page")
         self.send_response(200 if self.path in pages else 404)
         self.send_header("Content-Type", "text/html" if self.path == "/" else "text/plain")
@@ -49,8 +64,8 @@ class Sites(BaseHTTPRequestHandler):
 
 
 def start() -> tuple[int, int]:
-    """Gives the ports of the resolver and of the web server."""
-    servers = socketserver.UDPServer(("127.0.0.1", 0), Resolver), ThreadingHTTPServer(("127.0.0.1", 0), Sites)
+    """Starts both servers in background threads, and returns the DNS port and the HTTP port."""
+    servers = socketserver.UDPServer(("127.0.0.1", 0), DnsHandler), ThreadingHTTPServer(("127.0.0.1", 0), SiteHandler)
     for server in servers:
         threading.Thread(target=server.serve_forever, daemon=True).start()
     return servers[0].server_address[1], servers[1].server_address[1]

@@ -1,4 +1,4 @@
-"""The tasks extension for the official client, which has the hooks for one and does not bring it."""
+"""Implements the MCP tasks extension for the official Python client, which has hooks for it but does not ship it."""
 
 import asyncio
 from typing import Any, Literal
@@ -9,33 +9,37 @@ from mcp.types import CallToolResult, RequestParams, Result
 from mcp import Method
 
 
-class Created(Result):
+class CreateTaskResult(Result):
     result_type: Literal["task"]
     task_id: str
     poll_interval_ms: int
 
 
-class Named(RequestParams):
+class GetTaskParams(RequestParams):
     task_id: str
 
 
-class Polled(Result):
+class GetTaskResult(Result):
     status: str
     result: dict[str, Any] | None = None
 
 
-class Tasks(ClientExtension):
+class TasksExtension(ClientExtension):
+    """Polls each task that a tool call creates, so that the caller sees only the final result."""
+
     identifier = "io.modelcontextprotocol/tasks"
 
     def __init__(self) -> None:
-        self.followed: list[str] = []
+        self.polled_task_ids: list[str] = []
 
-    def claims(self) -> list[ResultClaim[Created]]:
-        return [ResultClaim(result_type="task", model=Created, resolve=self._follow)]
+    def claims(self) -> list[ResultClaim[CreateTaskResult]]:
+        return [ResultClaim(result_type="task", model=CreateTaskResult, resolve=self._poll_until_done)]
 
-    async def _follow(self, task: Created, context: ClaimContext) -> CallToolResult:
-        self.followed.append(task.task_id)
-        get = Method("tasks/get", Named, Polled, name_param="taskId")
-        while (polled := await context.session.request(get, Named(task_id=task.task_id))).status == "working":
+    async def _poll_until_done(self, task: CreateTaskResult, context: ClaimContext) -> CallToolResult:
+        self.polled_task_ids.append(task.task_id)
+        get_task = Method("tasks/get", GetTaskParams, GetTaskResult, name_param="taskId")
+        while True:
+            reply = await context.session.request(get_task, GetTaskParams(task_id=task.task_id))
+            if reply.status != "working":
+                return CallToolResult.model_validate(reply.result)
             await asyncio.sleep(task.poll_interval_ms / 1000)
-        return CallToolResult.model_validate(polled.result)

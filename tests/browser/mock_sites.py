@@ -1,4 +1,4 @@
-"""The made-up company that the browser tests scan: a resolver and a web server on loopback."""
+"""The websites of a fictional company, which the browser tests scan on loopback. It extends tests/client/estate.py."""
 
 import html
 import socketserver
@@ -7,7 +7,7 @@ from http.server import ThreadingHTTPServer
 
 import estate
 
-HOSTILE = '<img src=x onerror="document.title=1"></td><script>document.title=1</script>'
+XSS_PAYLOAD = '<img src=x onerror="document.title=1"></td><script>document.title=1</script>'
 TITLES = {
     "": "Acme",
     "www": "Acme: tools for makers",
@@ -16,7 +16,7 @@ TITLES = {
     "dev": "Development build",
     "admin": "Staff sign-in",
     "docs": "Acme Documentation",
-    "blog": HOSTILE,
+    "blog": XSS_PAYLOAD,
     "status": "All systems are working",
     "staging": "Staging",
     "files": "Index of /",
@@ -25,19 +25,19 @@ TITLES = {
 SERVERS = ["nginx/1.22.1", "Apache/2.4.57", "nginx/1.26.2", "Caddy"]
 LOGIN = "<form method=post action=/session><input name=user> <input type=password name=password></form>"
 BODIES = {"admin": LOGIN, "portal": LOGIN, "files": '<pre><a href="../">../</a>\n<a href="q3.txt">q3.txt</a></pre>'}
-ENV = {"/.env": b"APP_ENV=production\nDB_HOST=db.internal\nDB_PASSWORD=made-up-for-a-test\n"}
+ENV_FILES = {"/.env": b"APP_ENV=production\nDB_HOST=db.internal\nDB_PASSWORD=made-up-for-a-test\n"}
 
 
-class Sites(estate.Sites):
-    # By label, the files that a site should not serve.
-    leaks: dict[str, dict[str, bytes]] = {}
-    # While it is clear, no request is answered, so a run lasts.
-    answering = threading.Event()
+class SiteHandler(estate.SiteHandler):
+    # This maps a subdomain's label to the sensitive files that its site exposes, by path.
+    exposed_files: dict[str, dict[str, bytes]] = {}
+    # Requests block until this event is set. A test clears it to keep a run in progress.
+    unblocked = threading.Event()
 
     def do_GET(self) -> None:
-        self.answering.wait()
+        self.unblocked.wait()
         label = self.headers["Host"].partition("acme.test")[0].rstrip(".")
-        body = front_page(label) if self.path == "/" else self.leaks.get(label, {}).get(self.path)
+        body = front_page(label) if self.path == "/" else self.exposed_files.get(label, {}).get(self.path)
         self.send_response_only(200 if body else 404)
         body = body or b"No such page"
         self.send_header("Server", SERVERS[len(label) % len(SERVERS)])
@@ -59,17 +59,21 @@ def front_page(label: str) -> bytes:
     ).encode()
 
 
-def publish(labels: list[str], leaks: dict[str, dict[str, bytes]]) -> None:
+def set_subdomains(labels: list[str], exposed_files: dict[str, dict[str, bytes]]) -> None:
+    """Sets which subdomains exist and what they expose, so that the next scan sees a change."""
     estate.NAMES.clear()
     estate.NAMES.update({"acme.test", *(f"{label}.acme.test" for label in labels)})
-    Sites.leaks = leaks
+    SiteHandler.exposed_files = exposed_files
 
 
 def start() -> tuple[int, int]:
-    """Gives the ports of the resolver and of the web server."""
-    Sites.answering.set()
+    """Starts both servers in background threads, and returns the DNS port and the HTTP port."""
+    SiteHandler.unblocked.set()
     ThreadingHTTPServer.request_queue_size = 128
-    servers = socketserver.UDPServer(("127.0.0.1", 0), estate.Resolver), ThreadingHTTPServer(("127.0.0.1", 0), Sites)
+    servers = (
+        socketserver.UDPServer(("127.0.0.1", 0), estate.DnsHandler),
+        ThreadingHTTPServer(("127.0.0.1", 0), SiteHandler),
+    )
     for server in servers:
         threading.Thread(target=server.serve_forever, daemon=True).start()
     return servers[0].server_address[1], servers[1].server_address[1]
