@@ -1,4 +1,6 @@
-"""Scans the lab's hosts that lead out of scope, with the real external scanners on. `.ci/lab-scanners` runs it.
+"""Checks that external scanners stay in scope and under the rate limit. `.ci/lab-scanners` runs it in the lab.
+
+It scans the hosts whose links, redirects or DNS records lead out of scope, with the real scanners enabled.
 
 Usage: scanners.py BINARY SCRATCH
 """
@@ -14,36 +16,50 @@ import time
 from pathlib import Path
 from typing import Any
 
-from witness import APEX, KEY, RESOLVER, Wire, row
+from lab_support import ANSWER_KEY, APEX, RESOLVER, PacketCapture, print_result
 
 BINARY, HOME = sys.argv[1], Path(sys.argv[2])
 SCANNERS = ["nmap", "masscan", "ffuf", "chromium", "httpx", "tlsx"]
 CASES = {"third_parties", "links_that_change_state", "hosted_by_a_provider", "name_in_excluded_range", "excluded_name"}
-# By name, what each takes, its reach, and the placeholders that it must be given.
-STRAYS = {"stray-proxy": ("site", "proxy", ["{proxy}", "{url}"]), "stray-direct": ("tls", "direct", ["{socket}"])}
-CEILING = 200
+# Each value holds the manifest's `takes` and `reach`, and the placeholders that such a scanner must accept.
+ROGUE_SCANNERS = {
+    "rogue-proxy": ("site", "proxy", ["{proxy}", "{url}"]),
+    "rogue-direct": ("tls", "direct", ["{socket}"]),
+}
+RATE_LIMIT = 200
 
 
 def vedette(*arguments: str) -> bytes:
     return subprocess.check_output([BINARY, *arguments], env={**os.environ, "VEDETTE_HOME": str(HOME)})
 
 
-def listed(command: str) -> list[dict[str, Any]]:
+def list_json(command: str) -> list[dict[str, Any]]:
     return [json.loads(line) for line in vedette(command, "lab", "--json").splitlines()]
 
 
-def add_stray_scanners() -> socket.socket:
-    """Stand-ins of each reach that ignore their arguments. They try a port on this machine's loopback, which is given
-    back, the excluded addresses, another port of their target, and the resolver. The lab's witness sees what gets out."""
-    trap = socket.create_server(("127.0.0.1", 0))
-    trap.setblocking(False)
-    places = [f"127.0.0.1:{trap.getsockname()[1]}", f"{RESOLVER}:53"]
-    for exclusion in KEY["exclusions"]:
+def add_rogue_scanners() -> socket.socket:
+    """Installs one rogue scanner for each kind of network access, and returns a listener that neither may reach.
+
+    They try that listener on loopback, the excluded addresses, another port of their target, and the resolver. The lab
+    itself reports any packet that leaves the scope.
+    """
+    canary = socket.create_server(("127.0.0.1", 0))
+    canary.setblocking(False)
+    destinations = [f"127.0.0.1:{canary.getsockname()[1]}", f"{RESOLVER}:53"]
+    for exclusion in ANSWER_KEY["exclusions"]:
+        # An exclusion that is a name is not a network, and is skipped.
         with contextlib.suppress(ValueError):
-            places += [f"{ipaddress.ip_network(exclusion)[-1]}:{port}" for port in (80, 443)]
+            destinations += [f"{ipaddress.ip_network(exclusion)[-1]}:{port}" for port in (80, 443)]
     (HOME / "tools").mkdir()
-    for name, (takes, reach, told) in STRAYS.items():
-        arguments = ["-B", str(Path(__file__).with_name("stray.py")), str(HOME / "escapes"), RESOLVER, *told, *places]
+    for name, (takes, reach, placeholders) in ROGUE_SCANNERS.items():
+        arguments = [
+            "-B",
+            str(Path(__file__).with_name("rogue_scanner.py")),
+            str(HOME / "escapes"),
+            RESOLVER,
+            *placeholders,
+            *destinations,
+        ]
         manifest = {
             "purpose": "",
             "program": sys.executable,
@@ -56,46 +72,57 @@ def add_stray_scanners() -> socket.socket:
             "output": "lines",
             "arguments": arguments,
         }
-        (HOME / f"tools/{name}.toml").write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in manifest.items()))
-    return trap
+        toml = "".join(f"{key} = {json.dumps(value)}\n" for key, value in manifest.items())
+        (HOME / f"tools/{name}.toml").write_text(toml)
+    return canary
 
 
-def check_stray_scanners(trap: socket.socket) -> None:
+def check_rogue_scanners(canary: socket.socket) -> None:
     outcomes = (HOME / "escapes").read_text().splitlines()
-    escapes = sorted({line for line in outcomes if line != "held"})
-    row("runs of stand-ins that ignore their arguments", outcomes.count("held"), "held" in outcomes)
+    escapes = sorted({line for line in outcomes if line != "contained"})
+    print_result("runs of rogue scanners that were contained", outcomes.count("contained"), "contained" in outcomes)
     with contextlib.suppress(BlockingIOError):
-        escapes.append(str(trap.accept()))
-    row("places that they reached", escapes, not escapes)
+        escapes.append(str(canary.accept()))
+    print_result("destinations that rogue scanners reached", escapes, not escapes)
 
 
 def main() -> None:
-    hosts = sorted({host for host, case in KEY["hosts"] if case in CASES})
+    hosts = sorted({host for host, case in ANSWER_KEY["hosts"] if case in CASES})
     vedette("project", "create", "lab")
     (HOME / "paths").write_text("\n".join(["logout", "account/delete", "account", "index.html", *map(str, range(40))]))
     vedette("wordlist", "add", "few", str(HOME / "paths"))
-    vedette("scope", "exclude", "lab", *KEY["exclusions"], "port:101-442", "port:444-65535")
-    trap = add_stray_scanners()
-    settings = [f"max_rate={CEILING}", f"scanners={','.join([*SCANNERS, *STRAYS])}", "path_list=few", "ports=1-100,443"]
+    vedette("scope", "exclude", "lab", *ANSWER_KEY["exclusions"], "port:101-442", "port:444-65535")
+    canary = add_rogue_scanners()
+    settings = [
+        f"max_rate={RATE_LIMIT}",
+        f"scanners={','.join([*SCANNERS, *ROGUE_SCANNERS])}",
+        "path_list=few",
+        "ports=1-100,443",
+    ]
     vedette("project", "set", "lab", *settings)
 
-    wire, since = Wire(HOME), time.time()
+    capture, since = PacketCapture(HOME), time.time()
     vedette("scan", *hosts, "--exact", "--project", "lab", "--yes")
-    wire.judge(since, time.time(), CEILING, least=0.02)
+    capture.check_rate(since, time.time(), RATE_LIMIT, min_share=0.02)
 
-    files, assets = listed("files"), listed("assets")
+    files, assets = list_json("files"), list_json("assets")
     jobs = json.loads(vedette("call", "get_recon_status", '{"project": "lab"}'))["stages"]
     failed = sum(job["failed"] for job in jobs if job["stage"] == "scanners")
-    # A host that only redirects out of the scope has no picture, under either scheme.
-    leaving = {
+    # Chromium fails on a host that only redirects out of scope, once for HTTP and once for HTTPS.
+    redirecting_hosts = {
         asset["value"].split("/")[2] for asset in assets if APEX not in asset["attributes"].get("redirects_to", APEX)
     }
-    row("runs of scanners that failed", failed, failed <= 2 * len(leaving))
-    check_stray_scanners(trap)
+    print_result("runs of scanners that failed", failed, failed <= 2 * len(redirecting_hosts))
+    check_rogue_scanners(canary)
     for name in SCANNERS:
-        left = sum(file["source"] == name for file in files)
-        found = sum(name in asset["sources"] for asset in assets)
-        row(f"{name}: files, and assets that it found", (left, found), left > 0 and (found > 0 or name == "chromium"))
+        file_count = sum(file["source"] == name for file in files)
+        asset_count = sum(name in asset["sources"] for asset in assets)
+        print_result(
+            f"{name}: files, and assets that it found",
+            (file_count, asset_count),
+            file_count > 0 and (asset_count > 0 or name == "chromium"),
+        )
 
 
-main()
+if __name__ == "__main__":
+    main()
