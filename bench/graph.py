@@ -1,7 +1,8 @@
-"""A made-up project of any size, as `vedette export` writes one. A larger one holds all that a smaller one does.
+"""Generates a synthetic project of any size, in the format of `vedette export`, for the read benchmark.
 
-A host brings about ten assets: its name, two sites, paths, and its share of addresses, services and certificates.
-Every second host has a finding. Version 2 differs from version 1 on ten hosts.
+The output is deterministic, and a larger project contains every asset of a smaller one. Each host adds about ten
+assets: its name, two sites, paths, and its share of addresses, services and certificates. Every second host has a
+finding. Version 2 differs from version 1 on ten hosts.
 """
 
 import hashlib
@@ -13,9 +14,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 APEX = "acme.test"
-OPEN = 2_147_483_647
-THEN = "2026-01-05T09:00:00Z"
-CHANGED = range(10, 20)
+# The store uses this as the last version of a row that is still current.
+NO_END_VERSION = 2_147_483_647
+TIMESTAMP = "2026-01-05T09:00:00Z"
+CHANGED_HOSTS = range(10, 20)
 SYLLABLES = [first + second for first in "bdfgklmnprstvz" for second in "aeiou"]
 PATHS = ["/login", "/about", "/api/v1/users", "/static/app.js", "/robots.txt", "/search", "/docs/", "/health", "/admin"]
 SERVERS = [("nginx", "1.26.2")] * 60 + [("Apache", "2.4.62")] * 25 + [("Caddy", "2.8.4")] * 14 + [("Tomcat", "9.0.31")]
@@ -38,8 +40,8 @@ class Asset(NamedTuple):
     parent: Key
     relation: str
     attributes: dict[str, Any]
-    # What version 2 says, if it differs.
-    later: dict[str, Any] | None = None
+    # These are the attributes in version 2, for an asset that changed.
+    changed_attributes: dict[str, Any] | None = None
 
 
 @cache
@@ -57,11 +59,14 @@ def title(number: int) -> str:
 
 
 def assets_of(number: int) -> Iterator[Asset]:
-    pick, host, ip = random.Random(f"site {number}"), name(number), address(number)
-    (server, version), own = pick.choice(SERVERS), Key("subdomain", host)
-    yield Asset(own, host, Key("domain", APEX), "contains", {"a": [ip], "resolves": True})
+    """Yields the assets of one host. Four hosts share an address, so only the first of them yields it."""
+    rng = random.Random(f"site {number}")
+    host, ip = name(number), address(number)
+    server, version = rng.choice(SERVERS)
+    subdomain = Key("subdomain", host)
+    yield Asset(subdomain, host, Key("domain", APEX), "contains", {"a": [ip], "resolves": True})
     if number % 4 == 0:
-        yield Asset(Key("ip", ip), ip, own, "resolves_to", {"ptr": [host]})
+        yield Asset(Key("ip", ip), ip, subdomain, "resolves_to", {"ptr": [host]})
     for scheme, port in (("http", 80), ("https", 443)):
         service, site = Key("service", f"{ip}:{port}/tcp"), Key("url", f"{scheme}://{host}")
         if number % 4 == 0:
@@ -71,13 +76,13 @@ def assets_of(number: int) -> Iterator[Asset]:
             "technologies": [server],
             "versions": {server: version},
         }
-        page |= (
-            {"status_code": 200, "title": title(number)}
-            if port == 443
-            else {"status_code": 301, "redirects_to": f"https://{host}/"}
-        )
-        yield Asset(site, host, service, "serves", page, page | {"status_code": 503} if number in CHANGED else None)
-    for path in ["/", *pick.sample(PATHS, 4)]:
+        if scheme == "https":
+            page |= {"status_code": 200, "title": title(number)}
+        else:
+            page |= {"status_code": 301, "redirects_to": f"https://{host}/"}
+        changed_page = page | {"status_code": 503} if number in CHANGED_HOSTS else None
+        yield Asset(site, host, service, "serves", page, changed_page)
+    for path in ["/", *rng.sample(PATHS, 4)]:
         yield Asset(
             Key("path", site.value + path),
             host,
@@ -92,28 +97,34 @@ def assets_of(number: int) -> Iterator[Asset]:
         )
     digest = hashlib.sha256(host.encode()).hexdigest()
     if number % 2 == 0:
-        facts = {
+        details = {
             "issuer": "CN=Acme Root",
             "key_bits": 256,
             "names": [host],
             "not_after": "2031-01-01T00:00:00Z",
             "self_signed": False,
         }
-        yield Asset(Key("certificate", digest), "", site, "has_certificate", facts | {"subject": f"CN={host}"})
+        yield Asset(Key("certificate", digest), "", site, "has_certificate", details | {"subject": f"CN={host}"})
     else:
-        check, severity, _ = pick.choice(CHECKS)
-        facts = {"asset": site._asdict(), "check": check, "evidence": {"url": site.value}, "host": host, "instance": ""}
+        check, severity, _ = rng.choice(CHECKS)
+        details = {
+            "asset": site._asdict(),
+            "check": check,
+            "evidence": {"url": site.value},
+            "host": host,
+            "instance": "",
+        }
         yield Asset(
             Key("finding", f"fnd_{digest[:16]}"),
             host,
             site,
             "has_vulnerability",
-            facts | {"severity": severity, "title": check},
+            details | {"severity": severity, "title": check},
         )
 
 
-def estate(size: int) -> list[Asset]:
-    """At least `size` assets beside the findings, in the order in which a scan publishes them."""
+def all_assets(size: int) -> list[Asset]:
+    """Returns at least `size` assets, not counting findings, in the order in which a scan publishes them."""
     apex = Key("domain", APEX)
     assets = {apex: Asset(apex, APEX, apex, "", {"resolves": True, "seed": True})}
     number = 0
@@ -124,7 +135,8 @@ def estate(size: int) -> list[Asset]:
 
 
 def rows(size: int) -> Iterator[dict[str, Any]]:
-    assets = estate(size)
+    """Yields the records of the export: the project, its run and versions, and then assets, edges and findings."""
+    assets = all_assets(size)
     scope = [
         {"entry": entry, "state": "approved", "requested_by": "bench", "decided_by": "bench"}
         for entry in (APEX, f"*.{APEX}")
@@ -154,8 +166,8 @@ def rows(size: int) -> Iterator[dict[str, Any]]:
         | {
             "tuning": {},
             "cuts": [],
-            "created_at": THEN,
-            "ended_at": THEN,
+            "created_at": TIMESTAMP,
+            "ended_at": TIMESTAMP,
             "version": 2,
             "jobs": {},
             "spent_ms": 0,
@@ -167,7 +179,7 @@ def rows(size: int) -> Iterator[dict[str, Any]]:
         yield {
             "version": {
                 "version": number,
-                "created_at": THEN,
+                "created_at": TIMESTAMP,
                 "run": "run",
                 "pinned": False,
                 "counts": counts,
@@ -187,8 +199,8 @@ def rows(size: int) -> Iterator[dict[str, Any]]:
                 },
             }
         }
-    seen = {"first_seen": THEN, "last_seen": THEN}
-    for key, host, parent, _, attributes, later in assets:
+    timestamps = {"first_seen": TIMESTAMP, "last_seen": TIMESTAMP}
+    for key, host, parent, _, attributes, changed_attributes in assets:
         origin = {"source": "scope"} if parent == key else {"source": "crawl", "parent": parent._asdict()}
         history = {
             "sources": [origin["source"]],
@@ -197,19 +209,30 @@ def rows(size: int) -> Iterator[dict[str, Any]]:
             "vantages": ["bench"],
             "missed": 0,
         }
-        yield {"asset": {"id": key.id, "key": key._asdict(), "host": host, **history, **seen}}
-        for since, until, held in [(1, 2, attributes), (2, OPEN, later)] if later else [(1, OPEN, attributes)]:
+        yield {"asset": {"id": key.id, "key": key._asdict(), "host": host, **history, **timestamps}}
+        states = (
+            [(1, 2, attributes), (2, NO_END_VERSION, changed_attributes)]
+            if changed_attributes
+            else [(1, NO_END_VERSION, attributes)]
+        )
+        for since, until, state_attributes in states:
             yield {
-                "state": {"asset": key.id, "since": since, "until": until, "status": "confirmed", "attributes": held}
+                "state": {
+                    "asset": key.id,
+                    "since": since,
+                    "until": until,
+                    "status": "confirmed",
+                    "attributes": state_attributes,
+                }
             }
-    bases = {check: base for check, _, base in CHECKS}
+    base_scores = {check: base for check, _, base in CHECKS}
     for key, _, parent, relation, attributes, _ in assets:
         edges = {(parent, relation, key)} if relation else set()
         edges |= {(key, "resolves_to", Key("ip", ip)) for ip in attributes.get("a", [])}
         for start, relation, end in edges:
-            yield {"edge": {"from": start.id, "relation": relation, "to": end.id, "since": 1, "until": OPEN}}
+            yield {"edge": {"from": start.id, "relation": relation, "to": end.id, "since": 1, "until": NO_END_VERSION}}
         if key.type == "finding":
-            base = bases[attributes["check"]]
+            base = base_scores[attributes["check"]]
             risk = {
                 "score": base + 1,
                 "base": base,
@@ -219,7 +242,7 @@ def rows(size: int) -> Iterator[dict[str, Any]]:
                 "adjustment": 0,
             }
             status = ("new", "new", "new", "confirmed", "false_positive")[int(key.value[-4:], 16) % 5]
-            judgement = {
+            triage = {
                 "status": status,
                 "judged": status != "new",
                 "mute": "not_muted",
@@ -233,8 +256,8 @@ def rows(size: int) -> Iterator[dict[str, Any]]:
                     "finding": attributes,
                     "risk": risk,
                     "addresses": [],
-                    **judgement,
-                    **seen,
+                    **triage,
+                    **timestamps,
                 }
             }
     yield {"end": {}}

@@ -1,7 +1,8 @@
 #!/usr/bin/env -S python3 -B
-"""Times reads on a graph of 1,000,000 assets beside one of 1,000, on SQLite and PostgreSQL, at rest and during a scan.
+"""Compares read latency on a graph of 1,000,000 assets with that on a graph of 1,000.
 
-The scans are of a resolver and a web server that it starts on loopback. PostgreSQL is a private one: see .ci/services.
+It measures SQLite and PostgreSQL, both idle and during a scan. The scans target mock servers that it starts on
+loopback, and .ci/services/postgres provides a private PostgreSQL.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from measure import HEAD, Mcp, milliseconds, row
+from measure import TABLE_HEADER, McpClient, median_milliseconds, print_row
 
 import graph
 
@@ -55,8 +56,8 @@ def environment(home: Path, database: str = "") -> dict[str, str]:
     return os.environ | {"VEDETTE_HOME": str(home), "VEDETTE_DATABASE_URL": database, "VEDETTE_START_INTERVAL": "0"}
 
 
-def make(binary: str, home: Path, assets: int) -> None:
-    """Nothing is done if the home was made before."""
+def create_graphs(binary: str, home: Path, assets: int) -> None:
+    """Imports the small and the large project into a home, unless an earlier run has done so."""
     if (home / f"made-{assets}").exists():
         return
     for project, size in (("small", SMALL), ("large", assets)):
@@ -71,7 +72,7 @@ def make(binary: str, home: Path, assets: int) -> None:
     (home / f"made-{assets}").touch()
 
 
-def serve(ports: Connection, hosts: int) -> None:
+def serve_mock_target(ports: Connection, hosts: int) -> None:
     sys.path.append(str(ROOT / "tests/client"))
     import estate
 
@@ -81,19 +82,19 @@ def serve(ports: Connection, hosts: int) -> None:
 
 
 @contextlib.contextmanager
-def servers(hosts: int) -> Iterator[tuple[int, int]]:
-    """In a process of their own, so that they do not hold up the clock's."""
-    ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.Process(target=serve, args=(theirs, hosts), daemon=True)
+def mock_target(hosts: int) -> Iterator[tuple[int, int]]:
+    """Runs the mock servers in another process, so that they do not delay the process that takes the timings."""
+    parent_end, child_end = multiprocessing.Pipe()
+    process = multiprocessing.Process(target=serve_mock_target, args=(child_end, hosts), daemon=True)
     process.start()
     try:
-        yield ours.recv()
+        yield parent_end.recv()
     finally:
         process.kill()
 
 
 @contextlib.contextmanager
-def postgres(binary: str, home: Path) -> Iterator[str]:
+def postgres_copy(binary: str, home: Path) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         url = subprocess.check_output([POSTGRES, "start", folder], text=True).strip()
         try:
@@ -105,23 +106,23 @@ def postgres(binary: str, home: Path) -> Iterator[str]:
             subprocess.run([POSTGRES, "stop", folder], check=True)
 
 
-def compare(mcp: Mcp, assets: int, circumstance: str) -> None:
-    """The two graphs take turns, so that both meet the same load."""
+def compare(mcp: McpClient, assets: int, conditions: str) -> None:
+    """Times each call on both graphs. The graphs alternate, so that both see the same background load."""
     for work, (tool, arguments) in CALLS.items():
 
         def once(project: str, tool: str = tool, arguments: dict[str, Any] = arguments) -> float:
-            return milliseconds(lambda: mcp.call(tool, project=project, **arguments), 1)
+            return median_milliseconds(lambda: mcp.call(tool, project=project, **arguments), 1)
 
         assert mcp.call(tool, project="large", **arguments).get("total") != 0, work
-        small, large = map(
-            statistics.median, zip(*((once("small"), once("large")) for _ in range(ROUNDS)), strict=False)
-        )
+        timings = [(once("small"), once("large")) for _ in range(ROUNDS)]
+        small = statistics.median(timing[0] for timing in timings)
+        large = statistics.median(timing[1] for timing in timings)
         figures = f"{assets:,}: {large:,.1f} ms", f"{SMALL:,}: {small:,.1f} ms", f"{large / small:,.1f} ×"
-        row(f"{work}, {circumstance}", *figures, "3 ×", large <= 3 * small)
+        print_row(f"{work}, {conditions}", *figures, "3 ×", large <= 3 * small)
 
 
-def tasks_done(mcp: Mcp) -> int:
-    """In the scan of the large graph."""
+def tasks_done(mcp: McpClient) -> int:
+    """Returns how many tasks the scan of the large graph has finished. Both scans must still be running."""
     statuses = [mcp.call("get_recon_status", project=project) for project in ("small", "large")]
     if any(status["state"] != "running" for status in statuses):
         sys.exit(f"a scan ended too soon, so these figures do not count: {[status['state'] for status in statuses]}")
@@ -130,16 +131,19 @@ def tasks_done(mcp: Mcp) -> int:
 
 def measure(binary: str, home: Path, database: str, assets: int) -> None:
     name = "PostgreSQL" if database else "SQLite"
-    with servers(assets // 9) as (resolver, web):
-        defaults = f"resolvers = ['127.0.0.1:{resolver}']\nreachable_nets = ['127.0.0.1/32']\nports = '{web}'\nstages_off = ['sources']\n"
-        (home / "vedette.toml").write_text(f"[defaults]\n{defaults}")
-        # No other port of this machine is touched. The small graph's scan is slowed, to last as long as it is needed.
+    with mock_target(assets // 9) as (dns_port, http_port):
+        (home / "vedette.toml").write_text(
+            f"[defaults]\nresolvers = ['127.0.0.1:{dns_port}']\nreachable_nets = ['127.0.0.1/32']\n"
+            f"ports = '{http_port}'\nstages_off = ['sources']\n"
+        )
+        # The exclusions keep the scans off every other local port. The rate limit makes the small graph's scan last
+        # until the timings are done.
         for command in (
-            ["org", "exclude", f"port:1-{web - 1}", f"port:{web + 1}-65535"],
+            ["org", "exclude", f"port:1-{http_port - 1}", f"port:{http_port + 1}-65535"],
             ["project", "set", "small", "max_rate=10"],
         ):
             subprocess.run([binary, *command], env=environment(home, database), check=True, stdout=subprocess.DEVNULL)
-        mcp = Mcp(binary, environment(home, database))
+        mcp = McpClient(binary, environment(home, database))
         try:
             compare(mcp, assets, name)
             for project in ("small", "large"):
@@ -155,11 +159,11 @@ def measure(binary: str, home: Path, database: str, assets: int) -> None:
 
 def run(binary: str, keep: Path | None = None, assets: int = LARGE) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        made, home = keep or Path(scratch, "made"), Path(scratch, "home")
-        make(binary, made, assets)
-        shutil.copytree(made, home)
+        template, home = keep or Path(scratch, "made"), Path(scratch, "home")
+        create_graphs(binary, template, assets)
+        shutil.copytree(template, home)
         if subprocess.run([POSTGRES, "installed"]).returncode == 0:
-            with postgres(binary, home) as url:
+            with postgres_copy(binary, home) as url:
                 measure(binary, home, url, assets)
         else:
             print(f"PostgreSQL is left out: run `{POSTGRES} install`", file=sys.stderr)
@@ -174,5 +178,5 @@ if __name__ == "__main__":
     )
     parser.add_argument("--assets", type=int, default=LARGE, help="the size of the large graph")
     options = parser.parse_args()
-    print(HEAD, flush=True)
+    print(TABLE_HEADER, flush=True)
     run(options.binary, options.keep, options.assets)
