@@ -14,10 +14,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 sys.path.append(str(Path(__file__).parent.parent / "client"))
-from dashboard_tab import DashboardTab  # noqa: E402
+from dashboard_tab import TIMEOUT_MS, DashboardTab  # noqa: E402
 from vedette_instance import FLEET_SIZE, running_instance, scan_twice  # noqa: E402
 
-TIMEOUT_MS = 120_000
 expect.set_options(timeout=TIMEOUT_MS)
 user_numbers = itertools.count()
 
@@ -46,7 +45,8 @@ def open_tab(browser, instance):
     tabs = []
 
     def open_tab(role=None, **options):
-        context = browser.new_context(**options)
+        # Without a GPU, the loading animations take CPU time from the server that the page is waiting for.
+        context = browser.new_context(reduced_motion="reduce", **options)
         context.set_default_timeout(TIMEOUT_MS)
         tab = DashboardTab(context.new_page(), instance.url)
         tabs.append(tab)

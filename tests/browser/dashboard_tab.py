@@ -2,6 +2,17 @@
 
 from playwright.sync_api import Locator, Page, expect
 
+TIMEOUT_MS = 120_000
+# Playwright's `expect` retries at intervals that grow to a second, and nearly every step waits for a page.
+# This script returns as soon as the page is ready.
+WAIT_UNTIL_IDLE = """async (timeoutMs) => {
+    const deadline = Date.now() + timeoutMs;
+    while (document.querySelector("[aria-busy]")) {
+        if (Date.now() > deadline) throw new Error("the page is still loading");
+        await new Promise((resolve) => setTimeout(resolve, 10));
+    }
+}"""
+
 
 class DashboardTab:
     def __init__(self, page: Page, url: str) -> None:
@@ -43,7 +54,7 @@ class DashboardTab:
         self.wait_until_idle()
 
     def wait_until_idle(self) -> None:
-        expect(self.page.locator("[aria-busy]")).to_have_count(0)
+        self.page.evaluate(WAIT_UNTIL_IDLE, TIMEOUT_MS)
 
     def button(self, name: str) -> Locator:
         return self.page.get_by_role("button", name=name, exact=True)
