@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{CatchAllBaseline, CheckFn, PathPresence, SiteSubject, Verdict, Violation};
-use crate::model::{Attributes, Severity};
+use crate::model::Severity;
 use crate::net::NetError;
 use crate::net::http::Response;
 

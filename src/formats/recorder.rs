@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::item::attributes;
 use super::{Claim, Location, ReportedFinding, ReportedItem};
+use crate::model::Attribute;
 use crate::inspect::{secrets, shape};
 use crate::model::text::clean;
 use crate::model::{

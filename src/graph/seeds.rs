@@ -22,7 +22,7 @@ pub async fn reseed(edit: &mut Edit<'_>, rules: &Rules) -> Result<()> {
         let transitions = edit.tx.stored_assets(withdrawn).await?.into_iter().map(|held| {
             // What no run has seen was nothing but a seed.
             let mut state = held.state.clone().filter(|_| !held.identity.vantages.is_empty() || held.identity.judged);
-            state.iter_mut().for_each(|state| drop(state.attributes.unset(Attribute::Seed)));
+            if let Some(state) = &mut state { state.attributes.unset(Attribute::Seed); }
             held.becoming(state)
         });
         edit.apply(transitions.collect()).await?;

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Entry, Rules};
+use crate::model::Attribute;
 use crate::model::{AssetKey, AssetType, DomainName, Observations, Origin, Relation};
 
 /// Names that are scanned together.

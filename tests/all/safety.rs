@@ -82,7 +82,7 @@ async fn a_stop_or_an_exclusion_silences_a_run_while_it_waits_behind_another_wri
         let (world, _) = scanning_slowly().await;
         // Not the server's own connections, which would keep the run from storing its results too.
         let other = vedette::store::Store::open(&world.home.config()).await.unwrap();
-        let long_write = other.lock(&world.project.id).await.unwrap();
+        let long_write = other.lock_project(world.project.id()).await.unwrap();
         let mut waiting = world.home.command(command).stdout(std::process::Stdio::null()).spawn().unwrap();
         until_silent(&world).await;
         assert!(waiting.try_wait().unwrap().is_none());

@@ -1,6 +1,6 @@
 //! The former names of renamed items, kept so that programs that use them still compile.
 
-use super::{DnsAnswer, DnsOutcome, RecordType, ResolverProblem};
+use super::{DnsAnswer, DnsOutcome, RecordType};
 use crate::model::DomainName;
 use crate::net::Gate;
 
