@@ -19,15 +19,25 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = std::env::args().skip(1);
-    let engine =
-        arguments.next().filter(|_| std::env::var_os("LAB_SEALED").is_some()).ok_or("only `bench/run` runs this")?;
-    let ports: Arc<[u16]> =
-        arguments.next().map(|ports| ports.parse::<PortList>()).transpose()?.unwrap_or_default().ports().into();
+    let engine = arguments
+        .next()
+        .filter(|_| std::env::var_os("LAB_SEALED").is_some())
+        .ok_or("only `bench/run` runs this")?;
+    let ports: Arc<[u16]> = arguments
+        .next()
+        .map(|ports| ports.parse::<PortList>())
+        .transpose()?
+        .unwrap_or_default()
+        .ports()
+        .into();
     let lines: Vec<String> = io::stdin().lines().collect::<Result<_, _>>()?;
     let mut policy = Policy::default();
     (policy.settings.probe_rate, policy.settings.syn_probes) = (1_000_000, engine == "syn");
     for line in lines.iter().filter(|_| engine != "dns") {
-        policy.rules.approve(Grant { entry: line.parse::<Entry>()?, by_operator: true });
+        policy.rules.approve(Grant {
+            entry: line.parse::<Entry>()?,
+            by_operator: true,
+        });
     }
     let (gate, engine) = (Gate::new(policy), Arc::<str>::from(engine));
     // As in a run, a task holds many guesses, and one address or site.
@@ -38,24 +48,45 @@ async fn main() -> Result<(), Box<dyn Error>> {
     };
     let work = stream::iter(lines).chunks(share).map(move |lines| {
         let (gate, engine, ports) = (gate.clone(), engine.clone(), ports.clone());
-        let each = stream::iter(lines).map(move |line| one(gate.clone(), engine.clone(), ports.clone(), line));
-        tokio::spawn(each.buffer_unordered(48).fold(0, async |sum, right| sum + right.unwrap_or(0)))
+        let each = stream::iter(lines)
+            .map(move |line| one(gate.clone(), engine.clone(), ports.clone(), line));
+        tokio::spawn(
+            each.buffer_unordered(48)
+                .fold(0, async |sum, right| sum + right.unwrap_or(0)),
+        )
     });
-    let right = tokio::spawn(work.buffer_unordered(at_once).fold(0, async |sum, right| sum + right.unwrap_or(0)));
+    let right = tokio::spawn(
+        work.buffer_unordered(at_once)
+            .fold(0, async |sum, right| sum + right.unwrap_or(0)),
+    );
     Ok(writeln!(io::stdout(), "{}", right.await?)?)
 }
 
 async fn one(gate: Arc<Gate>, engine: Arc<str>, ports: Arc<[u16]>, line: String) -> Option<usize> {
     Some(match &*engine {
-        "dns" => usize::from(gate.bulk_lookup(&line.parse().ok()?, RecordType::A).await.outcome == DnsOutcome::NoName),
+        "dns" => usize::from(
+            gate.bulk_lookup(&line.parse().ok()?, RecordType::A)
+                .await
+                .outcome
+                == DnsOutcome::NoName,
+        ),
         "https" => {
-            let client = Client::locate(&gate, &line.parse::<Site>().ok()?).await.ok()?;
+            let client = Client::locate(&gate, &line.parse::<Site>().ok()?)
+                .await
+                .ok()?;
             usize::from(client.fetch(Request::get("/")).await.ok()?.status == 200)
         }
         _ => {
-            let Host::Address(address) = line.parse().ok()? else { return None };
-            let states = Prober::new(&gate, &Target::direct(address)).scan(&ports, 3).await;
-            states.iter().filter(|(_, state)| *state == PortState::Open).count()
+            let Host::Address(address) = line.parse().ok()? else {
+                return None;
+            };
+            let states = Prober::new(&gate, &Target::direct(address))
+                .scan(&ports, 3)
+                .await;
+            states
+                .iter()
+                .filter(|(_, state)| *state == PortState::Open)
+                .count()
         }
     })
 }

@@ -18,7 +18,8 @@ use crate::model::RunId;
 use crate::model::VersionId;
 use crate::model::{NewFile, now, random_word};
 use crate::store::{
-    self, ArtefactError, Artefacts, Document, FileRecord, VersionView, Owner, Project, ReadTx, Run, Store, ViewSource, WriteTx,
+    self, ArtefactError, Artefacts, Document, FileRecord, Owner, Project, ReadTx, Run, Store,
+    VersionView, ViewSource, WriteTx,
 };
 
 /// The files of a run that are not stored yet. It is named after the run.
@@ -46,10 +47,21 @@ enum Content {
 
 impl PendingFiles {
     /// For the transaction that publishes the run.
-    pub(crate) async fn note(tx: &mut WriteTx, project: &Project, run: &Run) -> store::Result<Self> {
+    pub(crate) async fn note(
+        tx: &mut WriteTx,
+        project: &Project,
+        run: &Run,
+    ) -> store::Result<Self> {
         let (version, is_full) = (project.version(), run.is_full());
-        let owed = Self { run: run.id().clone(), version, is_full, since: now(), is_late: false };
-        tx.put_document(&Owner::from(project), &run.id, &owed).await?;
+        let owed = Self {
+            run: run.id().clone(),
+            version,
+            is_full,
+            since: now(),
+            is_late: false,
+        };
+        tx.put_document(&Owner::from(project), &run.id, &owed)
+            .await?;
         tx.move_files(project, run.id()).await?;
         Ok(owed)
     }
@@ -71,8 +83,18 @@ pub struct Archive<'a> {
 
 impl Archive<'_> {
     /// Keeps a file of a run that is under way. It goes with the version that the run makes or amends.
-    pub async fn store_file(&self, run: &Run, about: NewFile, content: File) -> Result<FileRecord, ArtefactError> {
-        let project = self.store.begin_read().await?.project(run.project_id()).await?;
+    pub async fn store_file(
+        &self,
+        run: &Run,
+        about: NewFile,
+        content: File,
+    ) -> Result<FileRecord, ArtefactError> {
+        let project = self
+            .store
+            .begin_read()
+            .await?
+            .project(run.project_id())
+            .await?;
         let mut file = self.upload(&project, run.id(), about, content).await?;
         let (mut tx, project) = self.store.lock_project(project.id()).await?;
         file.version = project.version;
@@ -83,7 +105,12 @@ impl Archive<'_> {
 
     /// Stores the files of the runs that ended by a time and still owe them, and deletes the objects that are due.
     pub async fn catch_up(&self, ended_by: Timestamp) -> Result<(), ArtefactError> {
-        let all = self.store.begin_read().await?.all_documents::<PendingFiles>().await?;
+        let all = self
+            .store
+            .begin_read()
+            .await?
+            .all_documents::<PendingFiles>()
+            .await?;
         let mut outcome = Ok(());
         for (project_id, owed) in all.iter().filter(|(_, owed)| owed.since <= ended_by) {
             outcome = outcome.and(self.store_results(project_id, owed).await);
@@ -97,7 +124,15 @@ impl Archive<'_> {
         if let Err(error) = self.store_results(project_id, &owed).await {
             tracing::warn!(run = %owed.run, %error, "the run's files will be stored later");
             // Without this mark, a caller merely waits a moment longer for the files.
-            let _ = self.mark_late(project_id, PendingFiles { is_late: true, ..owed }).await;
+            let _ = self
+                .mark_late(
+                    project_id,
+                    PendingFiles {
+                        is_late: true,
+                        ..owed
+                    },
+                )
+                .await;
         }
     }
 
@@ -116,19 +151,29 @@ impl Archive<'_> {
 
     async fn mark_late(&self, project_id: &ProjectId, owed: PendingFiles) -> store::Result<()> {
         let (mut tx, project) = self.store.lock_project(project_id).await?;
-        if tx.remove_document::<PendingFiles>(&Owner::from(&project), owed.run.as_str()).await? {
-            tx.put_document(&Owner::from(&project), owed.run.as_str(), &owed).await?;
+        if tx
+            .remove_document::<PendingFiles>(&Owner::from(&project), owed.run.as_str())
+            .await?
+        {
+            tx.put_document(&Owner::from(&project), owed.run.as_str(), &owed)
+                .await?;
         }
         tx.commit().await
     }
 
-    async fn store_results(&self, project_id: &ProjectId, owed: &PendingFiles) -> Result<(), ArtefactError> {
+    async fn store_results(
+        &self,
+        project_id: &ProjectId,
+        owed: &PendingFiles,
+    ) -> Result<(), ArtefactError> {
         let mut tx = self.store.begin_read().await?;
         let project = tx.project(project_id).await?;
         let contents: &[Content] = match tx.version(project_id, owed.version).await? {
             None => &[],
             Some(_) if owed.is_full => &[Content::Assets, Content::Findings],
-            Some(_) if export::run_changed_anything(&mut tx, project_id, &owed.run).await? => &[Content::Changes],
+            Some(_) if export::run_changed_anything(&mut tx, project_id, &owed.run).await? => {
+                &[Content::Changes]
+            }
             Some(_) => &[],
         };
         let mut written = Vec::new();
@@ -146,7 +191,9 @@ impl Archive<'_> {
 
         let (mut tx, project) = self.store.lock_project(project_id).await?;
         // Another process may have been quicker, or have trimmed the version. What was uploaded then stays loose.
-        if tx.remove_document::<PendingFiles>(&Owner::from(&project), owed.run.as_str()).await?
+        if tx
+            .remove_document::<PendingFiles>(&Owner::from(&project), owed.run.as_str())
+            .await?
             && tx.version(project_id, owed.version).await?.is_some()
         {
             for file in &mut files {
@@ -166,11 +213,18 @@ impl Archive<'_> {
         content: Content,
     ) -> Result<(NewFile, File), ArtefactError> {
         let mut out = GzEncoder::new(tempfile::tempfile_in(self.home)?, Compression::fast());
-        let lens = VersionView { view: ViewSource::Version(owed.version.0), ..VersionView::current(project) };
+        let lens = VersionView {
+            view: ViewSource::Version(owed.version.0),
+            ..VersionView::current(project)
+        };
         match content {
             Content::Assets => export::assets(tx, &lens, &mut out).await?,
-            Content::Findings => export::write_findings(tx, project.id(), owed.version, &mut out).await?,
-            Content::Changes => export::write_changes(tx, project.id(), &owed.run, &mut out).await?,
+            Content::Findings => {
+                export::write_findings(tx, project.id(), owed.version, &mut out).await?
+            }
+            Content::Changes => {
+                export::write_changes(tx, project.id(), &owed.run, &mut out).await?
+            }
         }
         let about = NewFile {
             file_type: "result".to_owned(),
@@ -208,21 +262,32 @@ impl Archive<'_> {
             event: 0,
             link_key: hex::encode(rand::random::<[u8; 32]>()),
         };
-        let twin = self.store.begin_read().await?.identical_object(&file).await?;
+        let twin = self
+            .store
+            .begin_read()
+            .await?
+            .identical_object(&file)
+            .await?;
         // Asked even without a twin, so that an outage piles up no loose objects.
         let object_key = twin.unwrap_or_else(|| file.object_key.clone());
         if self.artefacts.holds(&object_key).await? {
             return Ok(FileRecord { object_key, ..file });
         }
         let mut tx = self.store.begin_write().await?;
-        tx.add_orphan_object(project, &file.object_key, now() + UPLOAD).await?;
+        tx.add_orphan_object(project, &file.object_key, now() + UPLOAD)
+            .await?;
         tx.commit().await?;
         self.artefacts.put(&file.object_key, content.into()).await?;
         Ok(file)
     }
 
     async fn delete_objects(&self) -> Result<(), ArtefactError> {
-        let due = self.store.begin_read().await?.expired_orphan_objects().await?;
+        let due = self
+            .store
+            .begin_read()
+            .await?
+            .expired_orphan_objects()
+            .await?;
         for key in due {
             self.artefacts.delete(&key).await?;
             let mut tx = self.store.begin_write().await?;
@@ -233,9 +298,17 @@ impl Archive<'_> {
     }
 }
 
-async fn add(tx: &mut WriteTx, project: &Project, file: &mut FileRecord) -> Result<(), ArtefactError> {
+async fn add(
+    tx: &mut WriteTx,
+    project: &Project,
+    file: &mut FileRecord,
+) -> Result<(), ArtefactError> {
     let is_added = tx.add_file(project, file).await?;
-    if is_added { Ok(()) } else { Err(io::Error::other("its object was given up meanwhile").into()) }
+    if is_added {
+        Ok(())
+    } else {
+        Err(io::Error::other("its object was given up meanwhile").into())
+    }
 }
 
 /// A file's length and SHA-256. It is left at its beginning.

@@ -26,7 +26,9 @@ pub(crate) trait JsonPath {
 
     /// Returns the number at `path`, which may be written as a string, or zero if there is none.
     fn number(&self, path: &str) -> u64 {
-        self.text(path).and_then(|text| text.parse().ok()).unwrap_or_default()
+        self.text(path)
+            .and_then(|text| text.parse().ok())
+            .unwrap_or_default()
     }
 
     /// Whether any value at `path` is `true`.
@@ -40,8 +42,15 @@ impl JsonPath for Value {
         let mut values = vec![self];
         for segment in path.split('/').filter(|segment| !segment.is_empty()) {
             values = match segment {
-                "*" => values.into_iter().filter_map(Value::as_array).flatten().collect(),
-                field => values.into_iter().filter_map(|value| value.get(field)).collect(),
+                "*" => values
+                    .into_iter()
+                    .filter_map(Value::as_array)
+                    .flatten()
+                    .collect(),
+                field => values
+                    .into_iter()
+                    .filter_map(|value| value.get(field))
+                    .collect(),
             };
         }
         values

@@ -68,7 +68,11 @@ pub mod cli;
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(0x5eed);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+    proptest::test_runner::Config {
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }
 
 /// Holds a generated file against the committed one, or with `VEDETTE_BLESS` rewrites it.
@@ -81,13 +85,24 @@ fn assert_current(path: &str, text: &str) {
         fs::write(&path, text).unwrap();
     }
     let is_current = fs::read_to_string(&path).is_ok_and(|committed| committed == text);
-    assert!(is_current, "{} is stale: run `VEDETTE_BLESS=1 cargo test is_current`", path.display());
+    assert!(
+        is_current,
+        "{} is stale: run `VEDETTE_BLESS=1 cargo test is_current`",
+        path.display()
+    );
 }
 
 /// Says that a test is skipped, or fails it where none may be.
 #[cfg(test)]
 fn skip(reason: &str) {
-    assert!(std::env::var_os("VEDETTE_NO_SKIP").is_none(), "{reason}, and VEDETTE_NO_SKIP is set");
+    assert!(
+        std::env::var_os("VEDETTE_NO_SKIP").is_none(),
+        "{reason}, and VEDETTE_NO_SKIP is set"
+    );
     // Written past the harness, which hides what a passing test prints.
-    std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {reason}\n").as_bytes()).unwrap();
+    std::io::Write::write_all(
+        &mut std::io::stderr(),
+        format!("skipped: {reason}\n").as_bytes(),
+    )
+    .unwrap();
 }

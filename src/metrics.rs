@@ -36,13 +36,20 @@ impl Metrics {
 
     /// Writes the metrics in Prometheus's text format. `runs` holds the number of runs in each state.
     pub(crate) fn render(&self, runs: &[(RunState, usize)]) -> String {
-        let runs = runs.iter().map(|(state, count)| format!("{{state=\"{state}\"}} {count}"));
+        let runs = runs
+            .iter()
+            .map(|(state, count)| format!("{{state=\"{state}\"}} {count}"));
         let calls = self.calls.lock().clone().into_iter();
-        let calls = calls.map(|((tool, outcome), count)| format!("{{tool=\"{tool}\",outcome=\"{outcome}\"}} {count}"));
+        let calls = calls.map(|((tool, outcome), count)| {
+            format!("{{tool=\"{tool}\",outcome=\"{outcome}\"}} {count}")
+        });
         let responses = self.responses.lock().clone().into_iter();
         let responses = responses.map(|(status, count)| format!("{{status=\"{status}\"}} {count}"));
         let (buckets, count, sum) = *self.times.lock();
-        let times = BOUNDS.iter().zip(buckets).map(|(bound, count)| format!("_bucket{{le=\"{bound}\"}} {count}"));
+        let times = BOUNDS
+            .iter()
+            .zip(buckets)
+            .map(|(bound, count)| format!("_bucket{{le=\"{bound}\"}} {count}"));
         let totals = [
             format!("_bucket{{le=\"+Inf\"}} {count}"),
             format!("_sum {}", sum.as_secs_f64()),
@@ -55,10 +62,30 @@ impl Metrics {
                 "The version that runs.",
                 [format!("{{version=\"{}\"}} 1", env!("CARGO_PKG_VERSION"))],
             ),
-            family("runs", "gauge", "Runs that have not ended, over all processes.", runs),
-            family("calls_total", "counter", "Calls to this process, over MCP and REST.", calls),
-            family("call_seconds", "histogram", "How long those calls took.", times.chain(totals)),
-            family("http_responses_total", "counter", "HTTP responses of this process.", responses),
+            family(
+                "runs",
+                "gauge",
+                "Runs that have not ended, over all processes.",
+                runs,
+            ),
+            family(
+                "calls_total",
+                "counter",
+                "Calls to this process, over MCP and REST.",
+                calls,
+            ),
+            family(
+                "call_seconds",
+                "histogram",
+                "How long those calls took.",
+                times.chain(totals),
+            ),
+            family(
+                "http_responses_total",
+                "counter",
+                "HTTP responses of this process.",
+                responses,
+            ),
         ];
         families.concat()
     }
@@ -67,7 +94,9 @@ impl Metrics {
 /// Each sample is what follows the name on its line.
 fn family(name: &str, kind: &str, help: &str, samples: impl IntoIterator<Item = String>) -> String {
     let head = format!("# HELP vedette_{name} {help}\n# TYPE vedette_{name} {kind}\n");
-    samples.into_iter().fold(head, |text, sample| text + &format!("vedette_{name}{sample}\n"))
+    samples.into_iter().fold(head, |text, sample| {
+        text + &format!("vedette_{name}{sample}\n")
+    })
 }
 
 /// Seconds.

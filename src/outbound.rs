@@ -13,10 +13,19 @@ use crate::settings::ServiceUrl;
 /// Returns a builder with Vedette's root certificates and user agent. Redirects are off, because
 /// the gate does not check where they lead.
 pub fn builder() -> ClientBuilder {
-    let roots = crate::net::tls::roots().iter().filter_map(|root| reqwest::Certificate::from_der(root).ok());
-    #[expect(clippy::disallowed_methods, reason = "outside services are not targets")]
-    let builder = Client::builder().tls_certs_only(roots).connect_timeout(CONNECT_TIMEOUT);
-    builder.redirect(reqwest::redirect::Policy::none()).user_agent(concat!("Vedette/", env!("CARGO_PKG_VERSION")))
+    let roots = crate::net::tls::roots()
+        .iter()
+        .filter_map(|root| reqwest::Certificate::from_der(root).ok());
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "outside services are not targets"
+    )]
+    let builder = Client::builder()
+        .tls_certs_only(roots)
+        .connect_timeout(CONNECT_TIMEOUT);
+    builder
+        .redirect(reqwest::redirect::Policy::none())
+        .user_agent(concat!("Vedette/", env!("CARGO_PKG_VERSION")))
 }
 
 /// Returns a client with the default settings, or `None` if TLS cannot be set up.
@@ -43,7 +52,9 @@ pub(crate) async fn get_json<T: DeserializeOwned>(url: &ServiceUrl) -> Result<T,
     if !response.status().is_success() {
         return Err(format!("it answered {}", response.status()));
     }
-    let body = read_body(response, MAX_JSON_BYTES).await.map_err(describe)?;
+    let body = read_body(response, MAX_JSON_BYTES)
+        .await
+        .map_err(describe)?;
     let body = body.ok_or("its answer is too long")?;
     serde_json::from_slice(&body).map_err(|error| error.to_string())
 }
@@ -70,7 +81,12 @@ fn parse_retry_after(text: &str) -> Option<Duration> {
         return Some(Duration::from_secs(seconds));
     }
     let until = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
-    Some(jiff::Timestamp::now().duration_until(until).try_into().unwrap_or_default())
+    Some(
+        jiff::Timestamp::now()
+            .duration_until(until)
+            .try_into()
+            .unwrap_or_default(),
+    )
 }
 
 const JSON_TIMEOUT: Duration = Duration::from_secs(10);
@@ -84,7 +100,10 @@ mod tests {
     #[test]
     fn retry_after_is_seconds_or_a_date() {
         assert_eq!(parse_retry_after(" 7"), Some(Duration::from_secs(7)));
-        assert_eq!(parse_retry_after("Sun, 06 Nov 1994 08:49:37 GMT"), Some(Duration::ZERO));
+        assert_eq!(
+            parse_retry_after("Sun, 06 Nov 1994 08:49:37 GMT"),
+            Some(Duration::ZERO)
+        );
         assert!(parse_retry_after("Fri, 01 Jan 2100 00:00:00 GMT") > Some(Duration::from_secs(60)));
         assert_eq!(parse_retry_after("soon"), None);
     }

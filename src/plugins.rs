@@ -56,7 +56,10 @@ pub async fn version(manifest: &scanners::Manifest) -> Result<String, String> {
 
 impl scanners::Scanners {
     #[deprecated(note = "renamed to `accepting`")]
-    pub fn taking<'a>(&'a self, target: &'a ScanTarget) -> impl Iterator<Item = (&'a String, &'a scanners::Manifest)> {
+    pub fn taking<'a>(
+        &'a self,
+        target: &'a ScanTarget,
+    ) -> impl Iterator<Item = (&'a String, &'a scanners::Manifest)> {
         self.accepting(target)
     }
 }

@@ -86,8 +86,8 @@ export function relationLabel({ relation, direction }) {
 }
 
 /**
- * The server writes its messages for agents too, so some end with advice on which MCP tool to call next. A person
- * cannot follow that advice here, so this drops it. The first clause states the problem and is always kept.
+ * Notes that are written for agents, and messages that earlier releases stored, may end with advice on which MCP tool
+ * to call. A person cannot follow that here, so this drops it. The first clause states the problem and is always kept.
  * @param {string} message
  */
 export function withoutToolAdvice(message) {

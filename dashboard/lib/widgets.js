@@ -1,7 +1,7 @@
 // The small UI components that every page uses: cards, badges, buttons, links, tabs, notices and loading panels.
 
 import { h, setChildren } from "./dom.js";
-import { formatRelativeTime, formatValue, labelFor, withoutToolAdvice } from "./format.js";
+import { formatRelativeTime, formatValue, labelFor } from "./format.js";
 import { icon } from "./icons.js";
 
 /** @import { Icon } from "./icons.js" */
@@ -44,7 +44,7 @@ export function withInlineCode(text) {
 
 /** @param {unknown} error */
 export function errorNotice(error) {
-  const message = withoutToolAdvice(error instanceof Error ? error.message : String(error));
+  const message = error instanceof Error ? error.message : String(error);
   const text = h("span", "sentence-case", withInlineCode(message));
   return h("p", { class: "notice bad", role: "alert" }, icon("alert"), text);
 }

@@ -34,6 +34,7 @@ export async function findingPage(context) {
     "div",
     "stack",
     card("Evidence", [finding.test && h("p", {}, withInlineCode(finding.test)), attributeList(finding.evidence)]),
+    finding.impact && card("Why it matters", h("p", {}, withInlineCode(finding.impact))),
     finding.remedy && card("Remediation", h("p", {}, withInlineCode(finding.remedy))),
     card("History", h("ol", "timeline", finding.history.map(historyItem))),
   );

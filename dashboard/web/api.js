@@ -108,6 +108,6 @@ async function fetchOk(url, init) {
     throw new ApiError(0, "the server is not responding; check that it is running, and try again");
   });
   if (response.ok) return response;
-  const { message } = await response.json().catch(() => ({}));
+  const { display_message: message } = await response.json().catch(() => ({}));
   throw new ApiError(response.status, message ?? `the server returned HTTP ${response.status}; try again in a moment`);
 }

@@ -24,7 +24,12 @@ pub struct ScopeDraft {
 pub fn preset(description: &str) -> AdviceRequest<Overrides> {
     let tuning: Map<String, Value> = Settings::split(Settings::schemas()).1;
     let schema = json!({ "type": "object", "properties": tuning, "additionalProperties": false });
-    AdviceRequest::new(Hook::Preset, json!({ "description": description }), schema, Overrides::new())
+    AdviceRequest::new(
+        Hook::Preset,
+        json!({ "description": description }),
+        schema,
+        Overrides::new(),
+    )
 }
 
 /// Asks for the scope that `document` describes.
@@ -37,7 +42,12 @@ pub fn scope(document: &str) -> AdviceRequest<ScopeDraft> {
             "max_rate": { "type": "integer", "minimum": 1, "maximum": 1_000_000 },
         },
     });
-    AdviceRequest::new(Hook::ScopeDraft, json!({ "document": document }), schema, ScopeDraft::default())
+    AdviceRequest::new(
+        Hook::ScopeDraft,
+        json!({ "document": document }),
+        schema,
+        ScopeDraft::default(),
+    )
 }
 
 impl ScopeDraft {
@@ -46,22 +56,37 @@ impl ScopeDraft {
     pub fn validate_against(&self, document: &str) -> ScopeFile {
         let lower = document.to_lowercase();
         let words = lower.split(|c: char| !c.is_alphanumeric() && !"*.-_:/".contains(c));
-        let named: Vec<Entry> = words.filter_map(|word| word.trim_end_matches(['.', ':']).parse().ok()).collect();
+        let named: Vec<Entry> = words
+            .filter_map(|word| word.trim_end_matches(['.', ':']).parse().ok())
+            .collect();
         let is_named = |entry: &Entry| {
             let is_wildcard_base = |word: &Entry| matches!((entry, word), (Entry::Wildcard(_), Entry::Host(_)) if word.root() == entry.root());
-            named.iter().any(|word| word == entry || is_wildcard_base(word))
+            named
+                .iter()
+                .any(|word| word == entry || is_wildcard_base(word))
         };
         let mut file = ScopeFile::default();
         for text in &self.include {
             match text.parse() {
-                Ok(entry) if !is_named(&entry) => file.skipped.push(format!("{} is not in the document", quoted(text))),
-                parsed => file.add_inclusion("the draft", parsed.map_err(|error| error.to_string())),
+                Ok(entry) if !is_named(&entry) => file
+                    .skipped
+                    .push(format!("{} is not in the document", quoted(text))),
+                parsed => {
+                    file.add_inclusion("the draft", parsed.map_err(|error| error.to_string()))
+                }
             }
         }
         for text in &self.exclude {
-            file.add_exclusion("the draft", text.parse::<Entry>().map_err(|error| error.to_string()));
+            file.add_exclusion(
+                "the draft",
+                text.parse::<Entry>().map_err(|error| error.to_string()),
+            );
         }
-        file.notes.extend(self.other_rules.iter().map(|rule| format!("the draft: {}", clean(rule, 500))));
+        file.notes.extend(
+            self.other_rules
+                .iter()
+                .map(|rule| format!("the draft: {}", clean(rule, 500))),
+        );
         file
     }
 }

@@ -22,7 +22,12 @@ pub(super) async fn complete(
     config: &ModelConfig,
     request: &CompletionRequest<'_>,
 ) -> Result<Value, AdviceError> {
-    let CompletionRequest { instructions, facts, schema, timeout } = *request;
+    let CompletionRequest {
+        instructions,
+        facts,
+        schema,
+        timeout,
+    } = *request;
     let message = json!({ "role": "user", "content": facts.to_string() });
     let (default_base, path, body) = match config.api {
         ModelApi::Anthropic => (
@@ -47,23 +52,35 @@ pub(super) async fn complete(
     if config.url.is_none() && config.key.is_none() {
         return Err(AdviceError::NoKey);
     }
-    let base = config.url.as_ref().map_or(default_base, |url| url.0.as_str().trim_end_matches('/'));
-    let mut post = client.post(format!("{base}/{path}")).timeout(timeout).header("content-type", "application/json");
+    let base = config
+        .url
+        .as_ref()
+        .map_or(default_base, |url| url.0.as_str().trim_end_matches('/'));
+    let mut post = client
+        .post(format!("{base}/{path}"))
+        .timeout(timeout)
+        .header("content-type", "application/json");
     post = match (config.api, &config.key) {
-        (ModelApi::Anthropic, Some(key)) => {
-            post.header("anthropic-version", ANTHROPIC_VERSION).header("x-api-key", key)
-        }
+        (ModelApi::Anthropic, Some(key)) => post
+            .header("anthropic-version", ANTHROPIC_VERSION)
+            .header("x-api-key", key),
         (ModelApi::Anthropic, None) => post.header("anthropic-version", ANTHROPIC_VERSION),
         (ModelApi::Openai, Some(key)) => post.bearer_auth(key),
         (ModelApi::Openai, None) => post,
     };
-    let response = post.body(body.to_string()).send().await.map_err(|_| AdviceError::Unreachable)?;
+    let response = post
+        .body(body.to_string())
+        .send()
+        .await
+        .map_err(|_| AdviceError::Unreachable)?;
     match response.status().as_u16() {
         200 => {}
         401..=403 => return Err(AdviceError::KeyRefused),
         429 => {
             return Err(AdviceError::RateLimited {
-                seconds: retry_after(&response).map_or(2, |delay| delay.as_secs()).min(60),
+                seconds: retry_after(&response)
+                    .map_or(2, |delay| delay.as_secs())
+                    .min(60),
             });
         }
         status => return Err(AdviceError::Status(status)),
@@ -78,10 +95,16 @@ pub(super) async fn complete(
 fn extract_answer(api: ModelApi, body: &[u8]) -> Option<Value> {
     let response: Value = serde_json::from_slice(body).ok()?;
     match api {
-        ModelApi::Anthropic => {
-            response.get("content")?.as_array()?.iter().find(|block| block["type"] == "tool_use")?.get("input").cloned()
+        ModelApi::Anthropic => response
+            .get("content")?
+            .as_array()?
+            .iter()
+            .find(|block| block["type"] == "tool_use")?
+            .get("input")
+            .cloned(),
+        ModelApi::Openai => {
+            serde_json::from_str(response.pointer("/choices/0/message/content")?.as_str()?).ok()
         }
-        ModelApi::Openai => serde_json::from_str(response.pointer("/choices/0/message/content")?.as_str()?).ok(),
     }
 }
 

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::AdviceRequest;
+use crate::inspect::crawl_summary::SerializedObject;
 use crate::inspect::html::Page;
 use crate::inspect::page_type::{self, PageType};
-use crate::inspect::crawl_summary::SerializedObject;
 use crate::inspect::{headers, secrets, serialized, shape};
 use crate::model::text::clean;
 use crate::net::http::Response;
@@ -36,19 +36,36 @@ pub fn file_extensions(front_page: &Response) -> AdviceRequest<Vec<String>> {
 }
 
 /// Asks which of the `allowed` nuclei tags suit a site's technologies.
-pub fn nuclei_tags(technologies: &[String], allowed: &[&str], fallback: Vec<String>) -> AdviceRequest<Vec<String>> {
-    let schema =
-        json!({ "type": "array", "items": { "enum": allowed }, "minItems": 1, "maxItems": 15, "uniqueItems": true });
-    AdviceRequest::new(Hook::NucleiTags, json!({ "technologies": technologies }), schema, fallback)
+pub fn nuclei_tags(
+    technologies: &[String],
+    allowed: &[&str],
+    fallback: Vec<String>,
+) -> AdviceRequest<Vec<String>> {
+    let schema = json!({ "type": "array", "items": { "enum": allowed }, "minItems": 1, "maxItems": 15, "uniqueItems": true });
+    AdviceRequest::new(
+        Hook::NucleiTags,
+        json!({ "technologies": technologies }),
+        schema,
+        fallback,
+    )
 }
 
 /// Asks for the confidence, from 0 to 100, that a WAF protects a site whose headers name none.
 pub fn waf_presence(front_page: &Response) -> AdviceRequest<u8> {
-    let names: Vec<&str> = front_page.headers.keys().map(http::HeaderName::as_str).take(60).collect();
-    let cookies: Vec<String> = headers::cookies(front_page).map(|(name, _)| shape::stored(&name)).take(20).collect();
+    let names: Vec<&str> = front_page
+        .headers
+        .keys()
+        .map(http::HeaderName::as_str)
+        .take(60)
+        .collect();
+    let cookies: Vec<String> = headers::cookies(front_page)
+        .map(|(name, _)| shape::stored(&name))
+        .take(20)
+        .collect();
     let facts = json!({ "headers": headers::for_storage(front_page), "header_names": names, "cookie_names": cookies });
     let schema = json!({ "type": "integer", "minimum": 0, "maximum": 100 });
-    AdviceRequest::new(Hook::WafPresence, facts, schema, 0).with_agreement(|score, _| *score < WAF_PRESENT)
+    AdviceRequest::new(Hook::WafPresence, facts, schema, 0)
+        .with_agreement(|score, _| *score < WAF_PRESENT)
 }
 
 /// Asks whether the response behind an external scanner's finding is only a WAF's block page.
@@ -61,7 +78,12 @@ pub fn block_page(title: &str, status: u16, response: &str) -> AdviceRequest<boo
 /// block page.
 pub fn takeover_page(provider: &Value, front_page: &Response) -> AdviceRequest<bool> {
     let facts = json!({ "provider": provider, "page": describe(front_page) });
-    AdviceRequest::new(Hook::TakeoverPage, facts, json!({ "type": "boolean" }), false)
+    AdviceRequest::new(
+        Hook::TakeoverPage,
+        facts,
+        json!({ "type": "boolean" }),
+        false,
+    )
 }
 
 /// Asks what kind of page a site's front page is.
@@ -86,11 +108,20 @@ pub fn crawl_order(links: &[String], limit: usize) -> AdviceRequest<Vec<usize>> 
 
 /// Asks for an assessment of a serialized object. The value itself is not sent, because it may be a
 /// session token.
-pub fn serialized_object(object: &SerializedObject, technologies: &[&str]) -> AdviceRequest<Assessment> {
-    let SerializedObject { carrier, name, format, path } = object;
-    let facts =
-        json!({ "carrier": carrier, "name": name, "signature": format, "page": path, "technologies": technologies });
-    let formats: Vec<&str> = serialized::formats().chain([".NET ViewState", "Hessian", "Kryo", "none"]).collect();
+pub fn serialized_object(
+    object: &SerializedObject,
+    technologies: &[&str],
+) -> AdviceRequest<Assessment> {
+    let SerializedObject {
+        carrier,
+        name,
+        format,
+        path,
+    } = object;
+    let facts = json!({ "carrier": carrier, "name": name, "signature": format, "page": path, "technologies": technologies });
+    let formats: Vec<&str> = serialized::formats()
+        .chain([".NET ViewState", "Hessian", "Kryo", "none"])
+        .collect();
     let schema = json!({
         "type": "object", "required": ["format", "reachable"], "additionalProperties": false,
         "properties": { "format": { "enum": formats }, "reachable": { "type": "boolean" } },
@@ -99,27 +130,50 @@ pub fn serialized_object(object: &SerializedObject, technologies: &[&str]) -> Ad
         Hook::SerializedObject,
         facts,
         schema,
-        Assessment { format: (*format).to_owned(), reachable: None },
+        Assessment {
+            format: (*format).to_owned(),
+            reachable: None,
+        },
     )
     .with_agreement(|answer, baseline| answer.format == baseline.format)
 }
 
 /// Asks whether an external scanner that reported nothing has failed. `failed`, which follows from
 /// its exit code, is the fallback.
-pub fn tool_health(tool: &str, exit_code: Option<i32>, errors: &str, failed: bool) -> AdviceRequest<bool> {
+pub fn tool_health(
+    tool: &str,
+    exit_code: Option<i32>,
+    errors: &str,
+    failed: bool,
+) -> AdviceRequest<bool> {
     let facts = json!({ "tool": tool, "exit_code": exit_code, "standard_error": excerpt(errors) });
-    AdviceRequest::new(Hook::ToolHealth, facts, json!({ "type": "boolean" }), failed)
+    AdviceRequest::new(
+        Hook::ToolHealth,
+        facts,
+        json!({ "type": "boolean" }),
+        failed,
+    )
 }
 
 /// Asks the model to choose by index, so that it cannot name anything outside the list.
 fn choice(hook: Hook, items: &[String], limit: usize) -> AdviceRequest<Vec<usize>> {
-    let shown: Vec<Value> = items.iter().take(MAX_CHOICES).enumerate().map(|(n, item)| json!([n, item])).collect();
+    let shown: Vec<Value> = items
+        .iter()
+        .take(MAX_CHOICES)
+        .enumerate()
+        .map(|(n, item)| json!([n, item]))
+        .collect();
     let count = limit.min(shown.len());
     let schema = json!({
         "type": "array", "minItems": count, "maxItems": count, "uniqueItems": true,
         "items": { "type": "integer", "minimum": 0, "maximum": shown.len().saturating_sub(1) },
     });
-    AdviceRequest::new(hook, json!({ "choose": count, "among": shown }), schema, (0..count).collect())
+    AdviceRequest::new(
+        hook,
+        json!({ "choose": count, "among": shown }),
+        schema,
+        (0..count).collect(),
+    )
 }
 
 fn describe(response: &Response) -> Value {
@@ -129,7 +183,10 @@ fn describe(response: &Response) -> Value {
 /// Shortens a text. Secrets are masked before the final cut, because a secret that is cut in two
 /// would not be recognised.
 fn excerpt(text: &str) -> String {
-    clean(&secrets::mask(&clean(text, 2 * MAX_EXCERPT_CHARS)), MAX_EXCERPT_CHARS)
+    clean(
+        &secrets::mask(&clean(text, 2 * MAX_EXCERPT_CHARS)),
+        MAX_EXCERPT_CHARS,
+    )
 }
 
 /// The score at or above which a WAF counts as present.

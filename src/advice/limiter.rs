@@ -59,7 +59,11 @@ impl CallLimiter {
             _ => false,
         };
         let mut budgets = BUDGETS.lock();
-        let budget = budgets.entry(self.org_id.clone()).or_insert(OrgBudget { full_at: now, day_began: now, calls: 0 });
+        let budget = budgets.entry(self.org_id.clone()).or_insert(OrgBudget {
+            full_at: now,
+            day_began: now,
+            calls: 0,
+        });
         if now >= budget.day_began + DAY {
             budget.day_began = now;
             budget.calls = 0;
@@ -75,7 +79,13 @@ impl CallLimiter {
     }
 
     /// Records how a call ended, and blocks further calls if the model keeps failing.
-    pub(super) fn record(&mut self, hook: Hook, error: Option<AdviceError>, elapsed: Duration, now: Instant) {
+    pub(super) fn record(
+        &mut self,
+        hook: Hook,
+        error: Option<AdviceError>,
+        elapsed: Duration,
+        now: Instant,
+    ) {
         self.usage.entry(hook).or_default().1 += elapsed;
         let Some(error) = error.filter(|error| *error != AdviceError::Unusable) else {
             self.failures = 0;
@@ -86,11 +96,19 @@ impl CallLimiter {
             AdviceError::NoKey | AdviceError::KeyRefused => None,
             AdviceError::RateLimited { seconds } => {
                 self.rate_limit_errors += 1;
-                Some(if self.rate_limit_errors >= 2 { COOLDOWN } else { Duration::from_secs(seconds) })
+                Some(if self.rate_limit_errors >= 2 {
+                    COOLDOWN
+                } else {
+                    Duration::from_secs(seconds)
+                })
             }
             _ => {
                 self.failures += 1;
-                Some(if self.failures >= 3 { COOLDOWN } else { Duration::ZERO })
+                Some(if self.failures >= 3 {
+                    COOLDOWN
+                } else {
+                    Duration::ZERO
+                })
             }
         };
         if self.blocked.is_none_or(|(_, until)| until.is_some()) {
@@ -124,8 +142,18 @@ mod tests {
         let (mut limiter, now) = (limiter(100), Instant::now());
         assert_eq!(admitted(&mut limiter, Hook::ToolHealth, now), 20);
         assert_eq!(admitted(&mut limiter, Hook::WafPresence, now), 40);
-        assert_eq!(admitted(&mut limiter, Hook::WafPresence, now + Duration::from_secs(5)), 5);
-        assert_eq!(admitted(&mut limiter, Hook::WafPresence, now + COOLDOWN), 35);
+        assert_eq!(
+            admitted(
+                &mut limiter,
+                Hook::WafPresence,
+                now + Duration::from_secs(5)
+            ),
+            5
+        );
+        assert_eq!(
+            admitted(&mut limiter, Hook::WafPresence, now + COOLDOWN),
+            35
+        );
         limiter.record(Hook::PageType, None, MINUTE, now);
         assert_eq!(admitted(&mut limiter, Hook::PageType, now + DAY), 0);
         assert_eq!(admitted(&mut limiter, Hook::WafPresence, now + DAY), 60);
@@ -145,8 +173,14 @@ mod tests {
                 assert_eq!(limiter.admit(Hook::BlockPage, now), Ok(()));
                 limiter.record(Hook::BlockPage, Some(error), Duration::ZERO, now);
             }
-            assert_eq!(limiter.admit(Hook::PageType, now + COOLDOWN / 2), Err(error));
-            assert_eq!(limiter.admit(Hook::PageType, now + COOLDOWN).is_ok(), comes_back);
+            assert_eq!(
+                limiter.admit(Hook::PageType, now + COOLDOWN / 2),
+                Err(error)
+            );
+            assert_eq!(
+                limiter.admit(Hook::PageType, now + COOLDOWN).is_ok(),
+                comes_back
+            );
         }
     }
 }

@@ -20,8 +20,14 @@ pub(super) fn decision<T: Serialize>(
     request: &AdviceRequest<T>,
     outcome: &Result<T, AdviceError>,
 ) {
-    let agrees = outcome.as_ref().ok().map(|answer| (request.agrees)(answer, &request.fallback));
-    let (hook, error) = (request.hook, outcome.as_ref().err().map(AdviceError::to_string));
+    let agrees = outcome
+        .as_ref()
+        .ok()
+        .map(|answer| (request.agrees)(answer, &request.fallback));
+    let (hook, error) = (
+        request.hook,
+        outcome.as_ref().err().map(AdviceError::to_string),
+    );
     tracing::info!(subject, %hook, %mode, agrees, fault = error, "the model was asked");
     let line = json!({
         "at": crate::model::now(), "subject": subject, "hook": hook, "mode": mode, "baseline": request.fallback,
@@ -32,7 +38,11 @@ pub(super) fn decision<T: Serialize>(
         if fs::metadata(&path).is_ok_and(|file| file.len() > MAX_BYTES) {
             fs::rename(&path, home.join("decisions.old.jsonl"))?;
         }
-        OpenOptions::new().create(true).append(true).open(&path)?.write_all(format!("{line}\n").as_bytes())
+        OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(&path)?
+            .write_all(format!("{line}\n").as_bytes())
     };
     if let Err(error) = append() {
         tracing::warn!(%error, "a decision of the model could not be logged");

@@ -88,8 +88,13 @@ impl Advisor {
 
     /// Returns the model's answer if the hook's mode is `act`, and the fallback otherwise or after
     /// any error.
-    pub async fn decide<T: Serialize + DeserializeOwned + Sync>(&self, request: AdviceRequest<T>) -> T {
-        let outcome = self.answer(&request, Duration::from_secs(self.config.timeout.into())).await;
+    pub async fn decide<T: Serialize + DeserializeOwned + Sync>(
+        &self,
+        request: AdviceRequest<T>,
+    ) -> T {
+        let outcome = self
+            .answer(&request, Duration::from_secs(self.config.timeout.into()))
+            .await;
         match outcome {
             Ok(answer) if self.mode(request.hook) == HookMode::Act => answer,
             Ok(_) | Err(AdviceError::Off) => request.fallback,
@@ -114,7 +119,11 @@ impl Advisor {
         self.unreported_error.lock().take()
     }
 
-    async fn answer<T>(&self, request: &AdviceRequest<T>, timeout: Duration) -> Result<T, AdviceError>
+    async fn answer<T>(
+        &self,
+        request: &AdviceRequest<T>,
+        timeout: Duration,
+    ) -> Result<T, AdviceError>
     where
         T: Serialize + DeserializeOwned + Sync,
     {
@@ -125,7 +134,12 @@ impl Advisor {
         let started = Instant::now();
         self.limiter.lock().admit(request.hook, started)?;
         let outcome = self.call_model(request, timeout).await;
-        self.limiter.lock().record(request.hook, outcome.as_ref().err().copied(), started.elapsed(), Instant::now());
+        self.limiter.lock().record(
+            request.hook,
+            outcome.as_ref().err().copied(),
+            started.elapsed(),
+            Instant::now(),
+        );
         log::decision(&self.home, &self.subject, mode, request, &outcome);
         outcome
     }
@@ -147,9 +161,14 @@ impl Advisor {
             schema: &schema,
             timeout,
         };
-        let client = self.client.get_or_init(crate::outbound::client).as_ref().ok_or(AdviceError::Unreachable)?;
+        let client = self
+            .client
+            .get_or_init(crate::outbound::client)
+            .as_ref()
+            .ok_or(AdviceError::Unreachable)?;
         let mut response: Value = endpoint::complete(client, &self.config, &completion).await?;
-        if !jsonschema::validator_for(&schema).is_ok_and(|validator| validator.is_valid(&response)) {
+        if !jsonschema::validator_for(&schema).is_ok_and(|validator| validator.is_valid(&response))
+        {
             return Err(AdviceError::Unusable);
         }
         serde_json::from_value(response["answer"].take()).map_err(|_| AdviceError::Unusable)

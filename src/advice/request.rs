@@ -20,7 +20,13 @@ pub struct AdviceRequest<T> {
 
 impl<T: Serialize> AdviceRequest<T> {
     pub(super) fn new(hook: Hook, facts: Value, schema: Value, fallback: T) -> Self {
-        Self { hook, facts, schema, fallback, agrees: |answer, baseline| json!(answer) == json!(baseline) }
+        Self {
+            hook,
+            facts,
+            schema,
+            fallback,
+            agrees: |answer, baseline| json!(answer) == json!(baseline),
+        }
     }
 }
 
@@ -44,6 +50,9 @@ impl<T> AdviceRequest<T> {
             Hook::Preset => include_str!("../../prompts/hooks/preset.md"),
             Hook::ScopeDraft => include_str!("../../prompts/hooks/scope_draft.md"),
         };
-        format!("{}\n{hook_prompt}", include_str!("../../prompts/hooks/common.md"))
+        format!(
+            "{}\n{hook_prompt}",
+            include_str!("../../prompts/hooks/common.md")
+        )
     }
 }

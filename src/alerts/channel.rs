@@ -41,40 +41,86 @@ impl Channel {
         subscription: Subscription,
         address: &str,
     ) -> Result<(Self, String), SettingsError> {
-        let address = Some(address.trim()).filter(|it| it.len() <= MAX_ADDRESS && !it.contains(char::is_whitespace));
+        let address = Some(address.trim())
+            .filter(|it| it.len() <= MAX_ADDRESS && !it.contains(char::is_whitespace));
         let ServiceUrl(url) = address.and_then(|it| it.to_owned().try_into().ok()).ok_or_else(|| {
             SettingsError("give one https:// address on standard input; http:// is taken only for this machine".into())
         })?;
         let key = encode_block(&rand::random::<[u8; 32]>());
-        let sealed = encrypt(config, &binding(org_id, &subscription), &format!("{key} {url}"))
-            .map_err(|error| SettingsError(format!("the address cannot be sealed: {error}")))?;
-        Ok((Self { subscription, sealed }, format!("whsec_{key}")))
+        let sealed = encrypt(
+            config,
+            &binding(org_id, &subscription),
+            &format!("{key} {url}"),
+        )
+        .map_err(|error| SettingsError(format!("the address cannot be sealed: {error}")))?;
+        Ok((
+            Self {
+                subscription,
+                sealed,
+            },
+            format!("whsec_{key}"),
+        ))
     }
 
     /// Sends a message that tells of nothing, past the queue.
     pub async fn send_test(&self, config: &Config, org_id: &OrgId) -> Result<(), DeliveryError> {
-        self.post(config, org_id, &format!("msg_{}", random_word()), message::trial(self.subscription.format)).await
+        self.post(
+            config,
+            org_id,
+            &format!("msg_{}", random_word()),
+            message::trial(self.subscription.format),
+        )
+        .await
     }
 
     /// Signed as Standard Webhooks has it. Each attempt has its own time, and the same id.
-    pub(super) async fn post(&self, config: &Config, org_id: &OrgId, id: &str, body: String) -> Result<(), DeliveryError> {
-        let (key, address) = self.open(config, org_id).ok_or("its address cannot be decrypted with this home's key")?;
+    pub(super) async fn post(
+        &self,
+        config: &Config,
+        org_id: &OrgId,
+        id: &str,
+        body: String,
+    ) -> Result<(), DeliveryError> {
+        let (key, address) = self
+            .open(config, org_id)
+            .ok_or("its address cannot be decrypted with this home's key")?;
         let time = now().as_second();
-        let signature = sign(&key, &format!("{id}.{time}.{body}")).ok_or("it could not be signed")?;
-        let client = crate::outbound::client_for_service(&address, PATIENCE).ok_or("TLS could not be set up")?;
-        let request = client.post(address.0).header("content-type", "application/json").header("webhook-id", id);
-        let request = request.header("webhook-timestamp", time).header("webhook-signature", signature);
-        let reply = request.body(body).send().await.map_err(|error| match error.is_timeout() {
-            true => "the receiver did not answer in time",
-            false => "the receiver could not be reached, or its certificate is not trusted",
-        })?;
+        let signature =
+            sign(&key, &format!("{id}.{time}.{body}")).ok_or("it could not be signed")?;
+        let client = crate::outbound::client_for_service(&address, PATIENCE)
+            .ok_or("TLS could not be set up")?;
+        let request = client
+            .post(address.0)
+            .header("content-type", "application/json")
+            .header("webhook-id", id);
+        let request = request
+            .header("webhook-timestamp", time)
+            .header("webhook-signature", signature);
+        let reply = request
+            .body(body)
+            .send()
+            .await
+            .map_err(|error| match error.is_timeout() {
+                true => "the receiver did not answer in time",
+                false => "the receiver could not be reached, or its certificate is not trusted",
+            })?;
         if reply.status().is_success() {
             return Ok(());
         }
         let asked = crate::outbound::retry_after(&reply);
-        let redirects = if reply.status().is_redirection() { ", and no redirect is followed" } else { "" };
-        let reason = format!("the receiver answered with HTTP status {}{redirects}", reply.status().as_u16());
-        Err(DeliveryError { reason, retry_after: asked.unwrap_or_default() })
+        let redirects = if reply.status().is_redirection() {
+            ", and no redirect is followed"
+        } else {
+            ""
+        };
+        let reason = format!(
+            "the receiver answered with HTTP status {}{redirects}",
+            reply.status().as_u16()
+        );
+        Err(DeliveryError {
+            reason,
+            retry_after: asked.unwrap_or_default(),
+        })
     }
 
     fn open(&self, config: &Config, org_id: &OrgId) -> Option<(Vec<u8>, ServiceUrl)> {
@@ -86,7 +132,10 @@ impl Channel {
 
 impl From<&str> for DeliveryError {
     fn from(reason: &str) -> Self {
-        Self { reason: reason.to_owned(), retry_after: Duration::ZERO }
+        Self {
+            reason: reason.to_owned(),
+            retry_after: Duration::ZERO,
+        }
     }
 }
 

@@ -34,26 +34,60 @@ pub(super) struct NewFinding {
 
 impl Exposure {
     pub(super) async fn of(tx: &mut ReadTx, project: &Project, run: &Run) -> Result<Self> {
-        let of_kind = |kind| EventFilter { run: Some(run.id.clone()), kind: Some(kind), ..EventFilter::default() };
+        let of_kind = |kind| EventFilter {
+            run: Some(run.id.clone()),
+            kind: Some(kind),
+            ..EventFilter::default()
+        };
         let (mut exposure, mut below) = (Self::default(), i64::MAX);
         loop {
             // The filter leaves out what is muted.
-            let mut events = tx.events(project.id(), &of_kind(AssetType::Finding), below, CHUNK).await?;
+            let mut events = tx
+                .events(project.id(), &of_kind(AssetType::Finding), below, CHUNK)
+                .await?;
             let Some(last) = events.last() else { break };
             below = last.serial;
             events.retain(|event| match event.change {
-                Change::Status => event.detail.get("to").is_some_and(|to| to == FindingStatus::Reopened.as_str()),
+                Change::Status => event
+                    .detail
+                    .get("to")
+                    .is_some_and(|to| to == FindingStatus::Reopened.as_str()),
                 change => change == Change::Added,
             });
-            let ids: Vec<i64> = events.iter().map(|event| project.asset_id(&event.key)).collect();
-            exposure.add(tx.findings_by_id(project, &ids).await?.into_iter().map(|standing| standing.record));
+            let ids: Vec<i64> = events
+                .iter()
+                .map(|event| project.asset_id(&event.key))
+                .collect();
+            exposure.add(
+                tx.findings_by_id(project, &ids)
+                    .await?
+                    .into_iter()
+                    .map(|standing| standing.record),
+            );
         }
-        for kind in [AssetType::Domain, AssetType::Subdomain, AssetType::Service, AssetType::Url] {
-            let added = EventFilter { change: Some(Change::Added), ..of_kind(kind) };
+        for kind in [
+            AssetType::Domain,
+            AssetType::Subdomain,
+            AssetType::Service,
+            AssetType::Url,
+        ] {
+            let added = EventFilter {
+                change: Some(Change::Added),
+                ..of_kind(kind)
+            };
             if let Some((.., count)) = tx.count_events(project.id(), &added).await?.pop() {
                 exposure.asset_counts.insert(kind, count);
-                let events = tx.events(project.id(), &added, i64::MAX, MAX_LISTED - exposure.assets.len()).await?;
-                exposure.assets.extend(events.into_iter().map(|event| event.key));
+                let events = tx
+                    .events(
+                        project.id(),
+                        &added,
+                        i64::MAX,
+                        MAX_LISTED - exposure.assets.len(),
+                    )
+                    .await?;
+                exposure
+                    .assets
+                    .extend(events.into_iter().map(|event| event.key));
             }
         }
         exposure.assets.sort();
@@ -64,16 +98,34 @@ impl Exposure {
     pub(super) fn for_channel(&self, wanted: &Subscription) -> Option<Self> {
         let part = Self {
             finding_counts: self.finding_counts.clone().split_off(&wanted.severity),
-            findings: self.findings.iter().filter(|finding| finding.severity >= wanted.severity).cloned().collect(),
-            asset_counts: if wanted.assets { self.asset_counts.clone() } else { BTreeMap::new() },
-            assets: if wanted.assets { self.assets.clone() } else { Vec::new() },
+            findings: self
+                .findings
+                .iter()
+                .filter(|finding| finding.severity >= wanted.severity)
+                .cloned()
+                .collect(),
+            asset_counts: if wanted.assets {
+                self.asset_counts.clone()
+            } else {
+                BTreeMap::new()
+            },
+            assets: if wanted.assets {
+                self.assets.clone()
+            } else {
+                Vec::new()
+            },
         };
         (!part.findings.is_empty() || !part.assets.is_empty()).then_some(part)
     }
 
     fn add(&mut self, records: impl Iterator<Item = FindingRecord>) {
-        for FindingRecord { id, finding, risk, status, .. } in
-            records.filter(|it| FindingStatus::OPEN.contains(&it.status))
+        for FindingRecord {
+            id,
+            finding,
+            risk,
+            status,
+            ..
+        } in records.filter(|it| FindingStatus::OPEN.contains(&it.status))
         {
             *self.finding_counts.entry(finding.severity).or_default() += 1;
             self.findings.push(NewFinding {
@@ -88,8 +140,12 @@ impl Exposure {
             });
         }
         // By severity first, so that the list is right for any threshold.
-        self.findings
-            .sort_by(|a, b| b.severity.cmp(&a.severity).then(b.risk.total_cmp(&a.risk)).then(a.asset.cmp(&b.asset)));
+        self.findings.sort_by(|a, b| {
+            b.severity
+                .cmp(&a.severity)
+                .then(b.risk.total_cmp(&a.risk))
+                .then(a.asset.cmp(&b.asset))
+        });
         self.findings.truncate(MAX_LISTED);
     }
 }

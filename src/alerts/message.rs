@@ -7,7 +7,12 @@ use crate::model::text::clean;
 use crate::model::{FindingStatus, now};
 use crate::store::{Project, Run};
 
-pub(super) fn exposure(format: Format, project: &Project, run: &Run, exposure: &Exposure) -> String {
+pub(super) fn exposure(
+    format: Format,
+    project: &Project,
+    run: &Run,
+    exposure: &Exposure,
+) -> String {
     if format == Format::Slack {
         return for_people(&project.name, exposure);
     }
@@ -29,30 +34,62 @@ fn webhook(event: &str, data: &Value) -> String {
     json!({ "type": event, "timestamp": now(), "data": data }).to_string()
 }
 
-fn for_people(project: &str, Exposure { finding_counts, findings, asset_counts, assets }: &Exposure) -> String {
-    let severities: Vec<String> = finding_counts.iter().rev().map(|(it, count)| format!("{count} {it}")).collect();
-    let (all_findings, all_assets): (i64, i64) = (finding_counts.values().sum(), asset_counts.values().sum());
+fn for_people(
+    project: &str,
+    Exposure {
+        finding_counts,
+        findings,
+        asset_counts,
+        assets,
+    }: &Exposure,
+) -> String {
+    let severities: Vec<String> = finding_counts
+        .iter()
+        .rev()
+        .map(|(it, count)| format!("{count} {it}"))
+        .collect();
+    let (all_findings, all_assets): (i64, i64) =
+        (finding_counts.values().sum(), asset_counts.values().sum());
     let plural = |count: i64| if count == 1 { "" } else { "s" };
     let news = [
-        (all_findings > 0)
-            .then(|| format!("{all_findings} finding{} ({})", plural(all_findings), severities.join(", "))),
+        (all_findings > 0).then(|| {
+            format!(
+                "{all_findings} finding{} ({})",
+                plural(all_findings),
+                severities.join(", ")
+            )
+        }),
         (all_assets > 0).then(|| format!("{all_assets} asset{}", plural(all_assets))),
     ];
-    let headline =
-        format!("New in {}: {}", clean(project, 64), Vec::from_iter(news.into_iter().flatten()).join(" and "));
+    let headline = format!(
+        "New in {}: {}",
+        clean(project, 64),
+        Vec::from_iter(news.into_iter().flatten()).join(" and ")
+    );
 
     let mut paragraphs = Vec::new();
     for finding in findings.iter().take(SHOWN) {
-        let again = if finding.status == FindingStatus::Reopened { " (reopened)" } else { "" };
-        let (severity, title) = (finding.severity.as_str().to_uppercase(), clean(&finding.title, 200));
+        let again = if finding.status == FindingStatus::Reopened {
+            " (reopened)"
+        } else {
+            ""
+        };
+        let (severity, title) = (
+            finding.severity.as_str().to_uppercase(),
+            clean(&finding.title, 200),
+        );
         paragraphs.push(format!(
             "{severity}: {title}{again}\n{}\n{}",
             clean(&finding.asset, 200),
             clean(&finding.id, 40)
         ));
     }
-    paragraphs
-        .extend(assets.iter().take(SHOWN).map(|asset| format!("New {}: {}", asset.kind, clean(&asset.value, 200))));
+    paragraphs.extend(
+        assets
+            .iter()
+            .take(SHOWN)
+            .map(|asset| format!("New {}: {}", asset.kind, clean(&asset.value, 200))),
+    );
     let rest = all_findings + all_assets - paragraphs.len() as i64;
     paragraphs.extend((rest > 0).then(|| format!("And {rest} more.")));
     slack(&headline, &paragraphs)
@@ -61,7 +98,11 @@ fn for_people(project: &str, Exposure { finding_counts, findings, asset_counts, 
 /// All is plain text with Slack's three special characters escaped, so that nothing mentions anyone or hides a link.
 fn slack(headline: &str, paragraphs: &[String]) -> String {
     let section = |text: &str| json!({ "type": "section", "text": { "type": "plain_text", "text": html_escape::encode_text(text), "emoji": false } });
-    let blocks: Value = [headline].into_iter().chain(paragraphs.iter().map(String::as_str)).map(section).collect();
+    let blocks: Value = [headline]
+        .into_iter()
+        .chain(paragraphs.iter().map(String::as_str))
+        .map(section)
+        .collect();
     let text = html_escape::encode_text(headline);
     json!({ "text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false, "blocks": blocks }).to_string()
 }
@@ -77,7 +118,10 @@ mod tests {
 
     #[test]
     fn a_slack_message_is_plain_text_within_slacks_limits() {
-        let hostile = format!("<!channel> <https://evil.test|here>\n\u{202e}{}", "&".repeat(5000));
+        let hostile = format!(
+            "<!channel> <https://evil.test|here>\n\u{202e}{}",
+            "&".repeat(5000)
+        );
         let finding = NewFinding {
             id: hostile.clone(),
             check: hostile.clone(),
@@ -95,14 +139,23 @@ mod tests {
             assets: vec![AssetKey::new(AssetType::Url, &hostile); 100],
         };
         let body = for_people("<@U1>", &exposure);
-        assert!(!body.contains(['<', '>', '\u{202e}']) && body.contains("&lt;!channel&gt;"), "{body}");
+        assert!(
+            !body.contains(['<', '>', '\u{202e}']) && body.contains("&lt;!channel&gt;"),
+            "{body}"
+        );
         let message: Value = body.parse().unwrap();
-        assert_eq!(message["text"], "New in &lt;@U1&gt;: 500 findings (500 high) and 100 assets");
+        assert_eq!(
+            message["text"],
+            "New in &lt;@U1&gt;: 500 findings (500 high) and 100 assets"
+        );
         let blocks = message["blocks"].as_array().unwrap();
         assert!(blocks.len() <= 50);
         assert_eq!(blocks.last().unwrap()["text"]["text"], "And 580 more.");
         for text in blocks.iter().map(|block| &block["text"]) {
-            assert!(text["type"] == "plain_text" && text["text"].as_str().unwrap().len() <= 3000, "{text}");
+            assert!(
+                text["type"] == "plain_text" && text["text"].as_str().unwrap().len() <= 3000,
+                "{text}"
+            );
         }
     }
 }

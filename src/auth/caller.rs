@@ -65,7 +65,8 @@ impl Caller {
     }
 
     pub fn may_see(&self, project: &Project) -> bool {
-        project.org_id == self.org_id && (self.projects.is_empty() || self.projects.contains(&project.id))
+        project.org_id == self.org_id
+            && (self.projects.is_empty() || self.projects.contains(&project.id))
     }
 
     pub fn org_id(&self) -> &OrgId {

@@ -16,7 +16,11 @@ pub(super) struct Expected<'a> {
 
 /// Signs the claims with HS256.
 pub(super) fn sign(claims: &impl Serialize, secret: &[u8]) -> jsonwebtoken::errors::Result<String> {
-    jsonwebtoken::encode(&Header::new(Algorithm::HS256), claims, &EncodingKey::from_secret(secret)?)
+    jsonwebtoken::encode(
+        &Header::new(Algorithm::HS256),
+        claims,
+        &EncodingKey::from_secret(secret)?,
+    )
 }
 
 /// Returns the claims of a valid token. The library refuses an algorithm of another family than the

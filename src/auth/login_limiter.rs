@@ -16,19 +16,33 @@ pub(super) struct LoginLimiter {
 
 impl LoginLimiter {
     pub(super) fn new() -> Self {
-        let limiter = |rate| RateLimiter::keyed(Quota::per_minute(NonZeroU32::new(rate).unwrap_or(NonZeroU32::MIN)));
-        Self { by_name: limiter(TRIES_PER_NAME), by_address: limiter(TRIES_PER_ADDRESS) }
+        let limiter = |rate| {
+            RateLimiter::keyed(Quota::per_minute(
+                NonZeroU32::new(rate).unwrap_or(NonZeroU32::MIN),
+            ))
+        };
+        Self {
+            by_name: limiter(TRIES_PER_NAME),
+            by_address: limiter(TRIES_PER_ADDRESS),
+        }
     }
 
     /// Counts one attempt. Unknown names are counted too, or a refusal would reveal who exists.
-    pub(super) fn count_attempt(&self, name: &str, client: Option<IpAddr>) -> Result<(), AuthError> {
+    pub(super) fn count_attempt(
+        &self,
+        name: &str,
+        client: Option<IpAddr>,
+    ) -> Result<(), AuthError> {
         let network = match client.map(|address| address.to_canonical()) {
             // One subscriber has a whole IPv6 /64.
             Some(IpAddr::V6(address)) => format!("{:x}", address.to_bits() >> 64),
             Some(address) => address.to_string(),
             None => String::new(),
         };
-        for (limiter, key) in [(&self.by_address, network), (&self.by_name, clean(name, 80))] {
+        for (limiter, key) in [
+            (&self.by_address, network),
+            (&self.by_name, clean(name, 80)),
+        ] {
             if limiter.len() > MAX_KEYS {
                 limiter.retain_recent();
             }

@@ -12,8 +12,8 @@ use serde_json::Value;
 
 use super::AuthError;
 use super::jwt::{self, Expected};
-use crate::outbound;
 use crate::model::Permission;
+use crate::outbound;
 use crate::settings::OauthConfig;
 
 pub(super) struct Issuer {
@@ -48,7 +48,11 @@ struct Claims {
 
 impl Issuer {
     pub(super) fn new(config: OauthConfig) -> Self {
-        Self { config, keys: Mutex::default(), asked: tokio::sync::Mutex::default() }
+        Self {
+            config,
+            keys: Mutex::default(),
+            asked: tokio::sync::Mutex::default(),
+        }
     }
 
     /// The subject and the scopes of a token that is good.
@@ -59,27 +63,55 @@ impl Issuer {
     ) -> Result<Option<(String, BTreeSet<Permission>)>, AuthError> {
         let fits = |key: &Key| {
             (header.kid.is_none() || key.id == header.kid)
-                && key.algorithm.as_ref().is_none_or(|only| *only == serde_json::json!(header.alg))
+                && key
+                    .algorithm
+                    .as_ref()
+                    .is_none_or(|only| *only == serde_json::json!(header.alg))
         };
         let keys = match self.known(FRESH).filter(|keys| keys.iter().any(fits)) {
             Some(keys) => keys,
             None => self.refresh().await?,
         };
-        let OauthConfig { issuer, audience, resource, .. } = &self.config;
+        let OauthConfig {
+            issuer,
+            audience,
+            resource,
+            ..
+        } = &self.config;
         let audience = audience.as_deref().unwrap_or(resource.0.as_str());
-        let claims = keys.iter().filter(|key| fits(key)).find_map(|Key { key, .. }| {
-            jwt::verify::<Claims>(token, &Expected { algorithm: header.alg, key, issuer, audience, leeway: LEEWAY })
-        });
+        let claims = keys
+            .iter()
+            .filter(|key| fits(key))
+            .find_map(|Key { key, .. }| {
+                jwt::verify::<Claims>(
+                    token,
+                    &Expected {
+                        algorithm: header.alg,
+                        key,
+                        issuer,
+                        audience,
+                        leeway: LEEWAY,
+                    },
+                )
+            });
         Ok(claims.map(|Claims { sub, scope, scp }| {
-            let texts =
-                [&scope, &scp].into_iter().flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
-            let words = texts.filter_map(Value::as_str).flat_map(str::split_whitespace);
+            let texts = [&scope, &scp].into_iter().flat_map(|it| {
+                it.as_array()
+                    .map_or(std::slice::from_ref(it), Vec::as_slice)
+            });
+            let words = texts
+                .filter_map(Value::as_str)
+                .flat_map(str::split_whitespace);
             (sub, words.filter_map(|word| word.parse().ok()).collect())
         }))
     }
 
     fn known(&self, younger_than: Duration) -> Option<Arc<[Key]>> {
-        self.keys.lock().clone().filter(|(fetched, _)| fetched.elapsed() < younger_than).map(|(_, keys)| keys)
+        self.keys
+            .lock()
+            .clone()
+            .filter(|(fetched, _)| fetched.elapsed() < younger_than)
+            .map(|(_, keys)| keys)
     }
 
     /// Anyone can name an unknown key, so the issuer is asked only so often.
@@ -88,7 +120,12 @@ impl Issuer {
         if asked.is_none_or(|asked| asked.elapsed() >= PAUSE) {
             *asked = Some(Instant::now());
             match outbound::get_json::<KeySet>(&self.config.jwks_url).await {
-                Ok(set) => *self.keys.lock() = Some((Instant::now(), set.keys.iter().filter_map(Key::read).collect())),
+                Ok(set) => {
+                    *self.keys.lock() = Some((
+                        Instant::now(),
+                        set.keys.iter().filter_map(Key::read).collect(),
+                    ))
+                }
                 Err(error) => tracing::warn!(error, "the issuer's keys could not be fetched"),
             }
         }
@@ -105,8 +142,13 @@ impl Key {
         {
             return None;
         }
-        let signs = key.family() != AlgorithmFamily::Hmac && jwk.get("use").is_none_or(|purpose| purpose == "sig");
-        signs.then(|| Self { id: jwk["kid"].as_str().map(str::to_owned), algorithm: jwk.get("alg").cloned(), key })
+        let signs = key.family() != AlgorithmFamily::Hmac
+            && jwk.get("use").is_none_or(|purpose| purpose == "sig");
+        signs.then(|| Self {
+            id: jwk["kid"].as_str().map(str::to_owned),
+            algorithm: jwk.get("alg").cloned(),
+            key,
+        })
     }
 }
 

@@ -16,7 +16,9 @@ pub(super) fn matches(password: &str, stored: Option<&str>) -> bool {
         std::hint::black_box(hash(password).is_ok());
         return false;
     };
-    Argon2::default().verify_password(password.as_bytes(), stored).is_ok()
+    Argon2::default()
+        .verify_password(password.as_bytes(), stored)
+        .is_ok()
 }
 
 #[cfg(test)]
@@ -25,8 +27,7 @@ mod tests {
 
     #[test]
     fn a_hash_stored_by_an_earlier_release_still_verifies() {
-        let stored =
-            "$argon2id$v=19$m=19456,t=2,p=1$DAZPOWvazK1pIXlvomaSjw$6kHxm7MqFKrCm7gs7mNCdyqIATfMjXd5KjKlkZVnVqo";
+        let stored = "$argon2id$v=19$m=19456,t=2,p=1$DAZPOWvazK1pIXlvomaSjw$6kHxm7MqFKrCm7gs7mNCdyqIATfMjXd5KjKlkZVnVqo";
         assert!(matches("correct horse battery", Some(stored)));
         assert!(!matches("correct horse batterY", Some(stored)));
     }

@@ -24,22 +24,37 @@ struct SignInClaims {
 
 impl Authenticator {
     /// Counts one try of a password against the limits on guessing.
-    pub(crate) fn count_attempt(&self, name: &str, client: Option<IpAddr>) -> Result<(), AuthError> {
+    pub(crate) fn count_attempt(
+        &self,
+        name: &str,
+        client: Option<IpAddr>,
+    ) -> Result<(), AuthError> {
         self.login_limiter.count_attempt(name, client)
     }
 
     /// Takes as long for an unknown user as for a wrong password.
-    pub(crate) async fn is_password_of(&self, user: Option<&User>, given: String) -> Result<bool, AuthError> {
+    pub(crate) async fn is_password_of(
+        &self,
+        user: Option<&User>,
+        given: String,
+    ) -> Result<bool, AuthError> {
         let stored = user.and_then(|user| user.password_hash.clone());
-        self.run_hash(move || password::matches(&given, stored.as_deref())).await
+        self.run_hash(move || password::matches(&given, stored.as_deref()))
+            .await
     }
 
     pub(crate) async fn hash_password(&self, password: String) -> Result<String, AuthError> {
-        self.run_hash(move || password::hash(&password)).await?.map_err(AuthError::internal)
+        self.run_hash(move || password::hash(&password))
+            .await?
+            .map_err(AuthError::internal)
     }
 
     /// Returns a token for the user that is valid for `lifetime_seconds`.
-    pub(crate) async fn issue_sign_in_token(&self, user: User, lifetime_seconds: i64) -> Result<String, AuthError> {
+    pub(crate) async fn issue_sign_in_token(
+        &self,
+        user: User,
+        lifetime_seconds: i64,
+    ) -> Result<String, AuthError> {
         let claims = SignInClaims {
             iss: ISSUER.to_owned(),
             aud: ISSUER.to_owned(),
@@ -51,10 +66,22 @@ impl Authenticator {
     }
 
     /// Returns the user of a sign-in token that is still valid.
-    pub(super) async fn verify_sign_in_token(&self, token: &str) -> Result<Option<User>, AuthError> {
-        let key = DecodingKey::from_secret(self.signing_key().await?).map_err(AuthError::internal)?;
-        let expected = Expected { algorithm: Algorithm::HS256, key: &key, issuer: ISSUER, audience: ISSUER, leeway: 0 };
-        let Some(claims) = jwt::verify::<SignInClaims>(token, &expected) else { return Ok(None) };
+    pub(super) async fn verify_sign_in_token(
+        &self,
+        token: &str,
+    ) -> Result<Option<User>, AuthError> {
+        let key =
+            DecodingKey::from_secret(self.signing_key().await?).map_err(AuthError::internal)?;
+        let expected = Expected {
+            algorithm: Algorithm::HS256,
+            key: &key,
+            issuer: ISSUER,
+            audience: ISSUER,
+            leeway: 0,
+        };
+        let Some(claims) = jwt::verify::<SignInClaims>(token, &expected) else {
+            return Ok(None);
+        };
         let user = self.store.begin_read().await?.user(&claims.sub).await?;
         Ok(user.filter(|user| user.stamp == claims.stamp))
     }
@@ -63,15 +90,25 @@ impl Authenticator {
     async fn signing_key(&self) -> Result<&[u8; 32], AuthError> {
         let derive = async || {
             let secret = secret_key(&self.config).map_err(AuthError::internal)?;
-            Ok(openssl::sha::sha256(&[b"sign-in\n".as_slice(), &secret].concat()))
+            Ok(openssl::sha::sha256(
+                &[b"sign-in\n".as_slice(), &secret].concat(),
+            ))
         };
         self.signing_key.get_or_try_init(derive).await
     }
 
     /// Runs a hash on a blocking thread. The permit moves to that thread, so a client that hangs up does
     /// not free it early.
-    async fn run_hash<T: Send + 'static>(&self, hash: impl FnOnce() -> T + Send + 'static) -> Result<T, AuthError> {
-        let permit = self.hashing_permits.clone().acquire_owned().await.map_err(AuthError::internal)?;
+    async fn run_hash<T: Send + 'static>(
+        &self,
+        hash: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, AuthError> {
+        let permit = self
+            .hashing_permits
+            .clone()
+            .acquire_owned()
+            .await
+            .map_err(AuthError::internal)?;
         let hashing = tokio::task::spawn_blocking(move || {
             let _permit = permit;
             hash()

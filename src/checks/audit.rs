@@ -6,7 +6,9 @@
 
 use url::Url;
 
-use super::pages::{evidence_url, is_truncated, landing_page, only_redirects_off_site, root_path, unblocked_visits};
+use super::pages::{
+    evidence_url, is_truncated, landing_page, only_redirects_off_site, root_path, unblocked_visits,
+};
 use super::{PathPresence, SiteSubject, Verdict, Violation, previous};
 use crate::inspect::{blocks, shape};
 use crate::model::{Finding, sha256};
@@ -37,7 +39,9 @@ impl<'a> SiteAudit<'a> {
     /// Starts an audit for a check that requests its own paths.
     pub(crate) fn for_paths(subject: &'a SiteSubject<'a>) -> Self {
         let front = subject.front.last().map(|visit| &visit.response);
-        let mut incomplete = front.map_or(Some(NO_FRONT_PAGE), blocks::reason).map(str::to_owned);
+        let mut incomplete = front
+            .map_or(Some(NO_FRONT_PAGE), blocks::reason)
+            .map(str::to_owned);
         // A site that sends its bodies very slowly would cost a timeout for each request.
         let halted = front.is_some_and(is_truncated);
         if halted && incomplete.is_none() {
@@ -58,7 +62,11 @@ impl<'a> SiteAudit<'a> {
     /// Starts an audit for a check that reads the front page.
     pub(crate) fn for_front_page(subject: &'a SiteSubject<'a>) -> Self {
         let mut audit = Self::for_paths(subject);
-        if subject.front.last().is_some_and(|last| matches!(last.response.status, 403 | 500..)) {
+        if subject
+            .front
+            .last()
+            .is_some_and(|last| matches!(last.response.status, 403 | 500..))
+        {
             audit.mark_incomplete(NO_FRONT_PAGE);
         }
         audit
@@ -66,8 +74,15 @@ impl<'a> SiteAudit<'a> {
 
     /// Starts an audit for a check that reads every crawled page.
     pub(crate) fn for_crawled_pages(subject: &'a SiteSubject<'a>) -> Self {
-        let mut audit = Self { uses_crawled_pages: true, ..Self::for_front_page(subject) };
-        if let Some(reason) = subject.pages.iter().find_map(|visit| blocks::reason(&visit.response)) {
+        let mut audit = Self {
+            uses_crawled_pages: true,
+            ..Self::for_front_page(subject)
+        };
+        if let Some(reason) = subject
+            .pages
+            .iter()
+            .find_map(|visit| blocks::reason(&visit.response))
+        {
             audit.mark_incomplete(reason);
         }
         if !subject.crawled_whole {
@@ -78,7 +93,10 @@ impl<'a> SiteAudit<'a> {
 
     /// Starts an audit for a check that reads every error page.
     pub(crate) fn for_error_pages(subject: &'a SiteSubject<'a>) -> Self {
-        Self { reads_errors: true, ..Self::for_crawled_pages(subject) }
+        Self {
+            reads_errors: true,
+            ..Self::for_crawled_pages(subject)
+        }
     }
 
     /// Records a violation. Only the first one of each instance is kept.
@@ -91,7 +109,9 @@ impl<'a> SiteAudit<'a> {
     }
 
     pub(crate) fn has_reported(&self, instance: &str) -> bool {
-        self.violations.iter().any(|violation| violation.instance == instance)
+        self.violations
+            .iter()
+            .any(|violation| violation.instance == instance)
     }
 
     /// Records that the check could not examine everything, so that its verdict fixes nothing. The
@@ -137,16 +157,24 @@ impl<'a> SiteAudit<'a> {
         is_match: &(dyn Fn(&Response) -> bool + Sync),
     ) -> Option<Response> {
         let response = self.fetch(Request::get(path).anonymous()).await?;
-        let was_found_here = previous::finding_paths(self.subject).iter().any(|known| known == response.url.path());
+        let was_found_here = previous::finding_paths(self.subject)
+            .iter()
+            .any(|known| known == response.url.path());
         if response.is_success() && is_match(&response) {
             // A path that had the finding before still has it, even if its siblings now get the
             // same response.
-            return if was_found_here { Some(response) } else { self.unless_catch_all(response).await };
+            return if was_found_here {
+                Some(response)
+            } else {
+                self.unless_catch_all(response).await
+            };
         }
         if response.is_success() && is_truncated(&response) {
             self.halted = true;
             self.mark_incomplete(TRUNCATED);
-        } else if response.status >= 500 && (was_found_here || self.unless_catch_all(response).await.is_some()) {
+        } else if response.status >= 500
+            && (was_found_here || self.unless_catch_all(response).await.is_some())
+        {
             self.mark_incomplete("the server returned an error for a path");
         }
         None
@@ -169,7 +197,12 @@ impl<'a> SiteAudit<'a> {
         if self.halted {
             return None;
         }
-        match self.subject.control.random_sibling(&format!("{}{like}", root_path(self.subject))).await {
+        match self
+            .subject
+            .control
+            .random_sibling(&format!("{}{like}", root_path(self.subject)))
+            .await
+        {
             Ok(response) => match blocks::reason(&response) {
                 Some(reason) => self.mark_incomplete(reason),
                 None => return Some(response),
@@ -195,7 +228,10 @@ impl<'a> SiteAudit<'a> {
         if self.forbidden
             && self.incomplete.is_none()
             && let Some(front) = landing_page(self.subject)
-            && self.fetch(Request::get(front.response.url.path())).await.is_some_and(|again| again.status == 403)
+            && self
+                .fetch(Request::get(front.response.url.path()))
+                .await
+                .is_some_and(|again| again.status == 403)
         {
             self.mark_incomplete("the site is blocking the scanner");
         }
@@ -213,10 +249,12 @@ impl<'a> SiteAudit<'a> {
         }
         let query = previous::evidence_text(finding, QUERY_KEY);
         for path in previous::evidence_paths(&finding.evidence) {
-            let crawled =
-                unblocked_visits(self.subject).into_iter().map(|visit| (&visit.response.url, visit.response.status));
-            let was_read =
-                crawled.chain(self.responses.iter().map(|(url, status)| (url, *status))).any(|(url, status)| {
+            let crawled = unblocked_visits(self.subject)
+                .into_iter()
+                .map(|visit| (&visit.response.url, visit.response.status));
+            let was_read = crawled
+                .chain(self.responses.iter().map(|(url, status)| (url, *status)))
+                .any(|(url, status)| {
                     url.path().split(';').next() == Some(&path)
                         && (query.is_empty() || query == query_shape(url))
                         && (status < 500 || self.reads_errors)
@@ -234,7 +272,9 @@ impl<'a> SiteAudit<'a> {
         if shape::is_template(&shape::stored(path)) && !self.reads_errors {
             return false;
         }
-        let Some(response) = self.fetch(Request::get(path)).await else { return false };
+        let Some(response) = self.fetch(Request::get(path)).await else {
+            return false;
+        };
         let baseline = self.subject.control;
         (response.status < 500 || self.reads_errors)
             && !baseline.is_directory_catch_all(&response).await
@@ -246,7 +286,11 @@ impl<'a> SiteAudit<'a> {
 /// stored, which is enough to recognise the page again.
 pub(crate) fn violation_on_page(url: &Url) -> Violation {
     let violation = Violation::from_evidence("url", evidence_url(url));
-    if url.query().is_some() { violation.and(QUERY_KEY, query_shape(url)) } else { violation }
+    if url.query().is_some() {
+        violation.and(QUERY_KEY, query_shape(url))
+    } else {
+        violation
+    }
 }
 
 fn query_shape(url: &Url) -> String {
@@ -274,14 +318,21 @@ mod tests {
     use crate::net::testing::Bench;
 
     fn site_checks() -> Vec<&'static Check> {
-        web::CHECKS.iter().chain(exposure::CHECKS).filter(|check| matches!(check.run, CheckFn::Site(_))).collect()
+        web::CHECKS
+            .iter()
+            .chain(exposure::CHECKS)
+            .filter(|check| matches!(check.run, CheckFn::Site(_)))
+            .collect()
     }
 
     #[tokio::test]
     async fn a_hardened_site_gets_no_finding_and_few_requests() {
         let page = [
             ("strict-transport-security", "max-age=31536000"),
-            ("content-security-policy", "default-src 'self'; frame-ancestors 'none'"),
+            (
+                "content-security-policy",
+                "default-src 'self'; frame-ancestors 'none'",
+            ),
             ("x-content-type-options", "nosniff"),
             ("referrer-policy", "no-referrer"),
             ("permissions-policy", "camera=()"),
@@ -292,21 +343,43 @@ mod tests {
             ("set-cookie", "sid=1; Secure; HttpOnly"),
         ]
         .iter()
-        .fold(StubResponse::html("<title>Shop</title>"), |reply, (name, value)| reply.header(name, value));
+        .fold(
+            StubResponse::html("<title>Shop</title>"),
+            |reply, (name, value)| reply.header(name, value),
+        );
         let site = TestSite::start(true, serving([("/", page)])).await;
         for verdict in site.verdicts(&site_checks()).await {
-            assert!(matches!(verdict, Verdict::Pass | Verdict::DoesNotApply), "{verdict:?}");
+            assert!(
+                matches!(verdict, Verdict::Pass | Verdict::DoesNotApply),
+                "{verdict:?}"
+            );
         }
-        assert!(site.server.requests().len() <= 30, "{}", site.server.requests().len());
-        assert!(site.server.requests().iter().all(|request| request.method == "GET"));
+        assert!(
+            site.server.requests().len() <= 30,
+            "{}",
+            site.server.requests().len()
+        );
+        assert!(
+            site.server
+                .requests()
+                .iter()
+                .all(|request| request.method == "GET")
+        );
     }
 
     #[tokio::test]
     async fn a_site_that_only_redirects_gets_one_request_for_a_random_path() {
-        let site =
-            TestSite::start(false, |request| StubResponse::redirect(&format!("https://www.acme.test{}", request.path))).await;
+        let site = TestSite::start(false, |request| {
+            StubResponse::redirect(&format!("https://www.acme.test{}", request.path))
+        })
+        .await;
         let checks: Vec<&Check> = site_checks().into_iter().chain(intrusive::CHECKS).collect();
-        assert!(site.verdicts(&checks).await.iter().all(|verdict| verdict.violations().is_empty()));
+        assert!(
+            site.verdicts(&checks)
+                .await
+                .iter()
+                .all(|verdict| verdict.violations().is_empty())
+        );
         assert_eq!(site.server.requests().len(), 2);
     }
 
@@ -316,12 +389,20 @@ mod tests {
             "/.env" => plain("DB_PASSWORD=x"),
             _ => StubResponse::redirect("https://id.acme.test/authorize?client_id=shop"),
         };
-        assert_eq!(over_http(named("exposed_env").unwrap(), handler).await.violations().len(), 1);
+        assert_eq!(
+            over_http(named("exposed_env").unwrap(), handler)
+                .await
+                .violations()
+                .len(),
+            1
+        );
     }
 
     #[tokio::test]
     async fn a_challenge_is_neither_a_pass_nor_a_hit() {
-        let challenge = |_: &RecordedRequest| StubResponse::html("<title>Just a moment...</title>").header("set-cookie", "session=1");
+        let challenge = |_: &RecordedRequest| {
+            StubResponse::html("<title>Just a moment...</title>").header("set-cookie", "session=1")
+        };
         let site = TestSite::start(false, challenge).await;
         let mut checks: Vec<&Check> = site_checks().into_iter().chain(intrusive::CHECKS).collect();
         checks.retain(|check| check.id != "insecure_form_action");
@@ -335,22 +416,38 @@ mod tests {
         let git = named("exposed_git").unwrap();
         let forbidden = || StubResponse::new(403, "text/html", "Forbidden");
         let banned = AtomicBool::new(false);
-        let bans =
-            move |_: &RecordedRequest| if banned.swap(true, Ordering::Relaxed) { forbidden() } else { StubResponse::html("Shop") };
+        let bans = move |_: &RecordedRequest| {
+            if banned.swap(true, Ordering::Relaxed) {
+                forbidden()
+            } else {
+                StubResponse::html("Shop")
+            }
+        };
         assert!(is_inconclusive(&over_http(git, bans).await));
-        assert_eq!(over_http(git, serving([("/.git/HEAD", forbidden())])).await, Verdict::Pass);
+        assert_eq!(
+            over_http(git, serving([("/.git/HEAD", forbidden())])).await,
+            Verdict::Pass
+        );
     }
 
     #[tokio::test]
     async fn a_site_with_truncated_responses_is_left_alone_and_nothing_is_fixed() {
         let server = TcpServer::start(|mut stream| async move {
             let _ = stream.read(&mut [0; 4096]).await?;
-            stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n<title>Feed</title>").await
+            stream
+                .write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n<title>Feed</title>")
+                .await
         });
         let server = server.await.unwrap();
         let bench = Bench::new(&[server.port]).await;
-        let verdicts =
-            run_checks(&bench, &format!("http://www.acme.test:{}", server.port), true, &[], &site_checks()).await;
+        let verdicts = run_checks(
+            &bench,
+            &format!("http://www.acme.test:{}", server.port),
+            true,
+            &[],
+            &site_checks(),
+        )
+        .await;
         assert!(!verdicts.contains(&Verdict::Pass));
         assert_eq!(server.connections(), 1);
     }
@@ -359,16 +456,24 @@ mod tests {
     async fn a_partial_crawl_fixes_nothing() {
         let mut site = TestSite::start(false, serving([])).await;
         site.crawled_whole = false;
-        assert!(is_inconclusive(&site.verdict(named("cookie_without_secure").unwrap()).await));
-        assert_eq!(site.verdict(named("exposed_git").unwrap()).await, Verdict::Pass);
+        assert!(is_inconclusive(
+            &site.verdict(named("cookie_without_secure").unwrap()).await
+        ));
+        assert_eq!(
+            site.verdict(named("exposed_git").unwrap()).await,
+            Verdict::Pass
+        );
     }
 
     #[tokio::test]
     async fn an_excluded_path_is_not_requested_and_fixes_nothing() {
         let site = TestSite::start(false, serving([])).await;
         let excluded = format!("http://www.acme.test:{}/.git", site.server.port);
-        site.bench.change(|policy| policy.rules.exclusions.push(excluded.parse().unwrap()));
-        assert!(is_inconclusive(&site.verdict(named("exposed_git").unwrap()).await));
+        site.bench
+            .change(|policy| policy.rules.exclusions.push(excluded.parse().unwrap()));
+        assert!(is_inconclusive(
+            &site.verdict(named("exposed_git").unwrap()).await
+        ));
         assert_eq!(site.server.requests().len(), 1);
     }
 }

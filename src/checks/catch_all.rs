@@ -36,7 +36,10 @@ pub enum PathPresence {
 
 impl<'a> CatchAllBaseline<'a> {
     pub fn new(client: &'a Client) -> Self {
-        Self { client, cache: Mutex::default() }
+        Self {
+            client,
+            cache: Mutex::default(),
+        }
     }
 
     /// Decides whether a path exists, by comparing its response with that of a random sibling.
@@ -76,7 +79,9 @@ impl<'a> CatchAllBaseline<'a> {
         if !is_nested || !response.is_success() {
             return false;
         }
-        self.random_sibling("/page").await.is_ok_and(|at_root| !is_same_page(response, &at_root))
+        self.random_sibling("/page")
+            .await
+            .is_ok_and(|at_root| !is_same_page(response, &at_root))
     }
 
     /// Returns whether a random path in this directory redirects to another site, as it does on an
@@ -85,7 +90,9 @@ impl<'a> CatchAllBaseline<'a> {
     /// A redirect to a login service does not count, because the web server in front of such an
     /// application still serves files.
     pub async fn redirects_off_site(&self, folder: &str) -> bool {
-        let Ok(response) = self.random_sibling(&format!("{folder}page")).await else { return false };
+        let Ok(response) = self.random_sibling(&format!("{folder}page")).await else {
+            return false;
+        };
         response.location().is_some_and(|to| {
             let signs_in = to.query().is_some() || is_login(&to);
             !self.client.site().holds(&to) && (to.path() == response.url.path() || !signs_in)
@@ -99,7 +106,10 @@ impl<'a> CatchAllBaseline<'a> {
     }
 
     async fn random_sibling_as(&self, path: &str, anonymous: bool) -> Result<Response, NetError> {
-        let (folder, name) = path.trim_end_matches('/').rsplit_once('/').unwrap_or_default();
+        let (folder, name) = path
+            .trim_end_matches('/')
+            .rsplit_once('/')
+            .unwrap_or_default();
         let dot = if name.starts_with('.') { "." } else { "" };
         let ending = match name.trim_start_matches('.').rsplit_once('.') {
             _ if path.ends_with('/') => "/".to_owned(),
@@ -112,7 +122,11 @@ impl<'a> CatchAllBaseline<'a> {
             return Ok(known.clone());
         }
         let request = Request::get(format!("{folder}/{dot}{}{ending}", random_word()));
-        let request = if anonymous { request.anonymous() } else { request };
+        let request = if anonymous {
+            request.anonymous()
+        } else {
+            request
+        };
         let response = self.client.fetch(request.up_to(COMPARED_BYTES)).await?;
         if cache.len() < MAX_SHAPES && blocks::reason(&response).is_none() {
             cache.insert(shape, response.clone());
@@ -123,23 +137,36 @@ impl<'a> CatchAllBaseline<'a> {
 
 /// Returns whether the URL's path suggests a login page or a single sign-on service.
 pub(super) fn is_login(url: &Url) -> bool {
-    LOGIN_WORDS.iter().any(|word| url.path().to_lowercase().contains(word))
+    LOGIN_WORDS
+        .iter()
+        .any(|word| url.path().to_lowercase().contains(word))
 }
 
 /// Returns whether two responses are the same page, ignoring any echo of the requested paths.
 pub(crate) fn is_same_page(one: &Response, other: &Response) -> bool {
-    let size = if one.complete && other.complete { COMPARED_BYTES } else { one.body.len().min(other.body.len()) };
+    let size = if one.complete && other.complete {
+        COMPARED_BYTES
+    } else {
+        one.body.len().min(other.body.len())
+    };
     let normalised_text = |response: &Response| {
         let body = String::from_utf8_lossy(response.body.get(..size).unwrap_or(&response.body));
         let text = format!("{} {body}", response.header("location").unwrap_or_default());
-        let words = [one, other].map(|response| response.url.path().split(|c: char| !c.is_alphanumeric()));
+        let words =
+            [one, other].map(|response| response.url.path().split(|c: char| !c.is_alphanumeric()));
         let echoed: Vec<&str> = words.into_iter().flatten().collect();
-        text.split(|c: char| !c.is_alphanumeric()).filter(|word| !echoed.contains(word)).collect::<Vec<_>>().join(" ")
+        text.split(|c: char| !c.is_alphanumeric())
+            .filter(|word| !echoed.contains(word))
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     // A redirect from `/admin` to `/admin/` reveals a directory, unless the random path is
     // redirected in the same way.
-    let adds_slash =
-        |response: &Response| response.location().is_some_and(|to| to.path() == format!("{}/", response.url.path()));
+    let adds_slash = |response: &Response| {
+        response
+            .location()
+            .is_some_and(|to| to.path() == format!("{}/", response.url.path()))
+    };
     one.status == other.status
         && adds_slash(one) == adds_slash(other)
         && similarity::of(&normalised_text(one), &normalised_text(other)) >= 0.9
@@ -147,7 +174,9 @@ pub(crate) fn is_same_page(one: &Response, other: &Response) -> bool {
 
 const COMPARED_BYTES: usize = 32 * 1024;
 const MAX_SHAPES: usize = 64;
-const LOGIN_WORDS: [&str; 7] = ["login", "signin", "sign-in", "sign_in", "auth", "sso", "saml"];
+const LOGIN_WORDS: [&str; 7] = [
+    "login", "signin", "sign-in", "sign_in", "auth", "sso", "saml",
+];
 
 #[cfg(test)]
 mod tests {
@@ -157,35 +186,66 @@ mod tests {
 
     async fn presence(path: &str, handler: fn(&RecordedRequest) -> StubResponse) -> PathPresence {
         let server = WebServer::start(None, handler).await.unwrap();
-        let client = Bench::new(&[server.port]).await.client(&format!("http://acme.test:{}", server.port)).await;
-        CatchAllBaseline::new(&client).classify(client.fetch(Request::get(path)).await.unwrap()).await
+        let client = Bench::new(&[server.port])
+            .await
+            .client(&format!("http://acme.test:{}", server.port))
+            .await;
+        CatchAllBaseline::new(&client)
+            .classify(client.fetch(Request::get(path)).await.unwrap())
+            .await
     }
 
     #[tokio::test]
     async fn a_catch_all_response_means_the_path_is_absent() {
         let echo = |request: &RecordedRequest| {
-            StubResponse::new(200, "application/json", format!(r#"{{"code":"NOT_FOUND","path":"{}"}}"#, request.path))
+            StubResponse::new(
+                200,
+                "application/json",
+                format!(r#"{{"code":"NOT_FOUND","path":"{}"}}"#, request.path),
+            )
         };
-        assert!(matches!(presence("/.git/config", echo).await, PathPresence::Absent));
         assert!(matches!(
-            presence("/admin", |request| StubResponse::redirect(&format!("/login?next={}", request.path))).await,
+            presence("/.git/config", echo).await,
             PathPresence::Absent
         ));
-        assert!(matches!(presence("/backup.zip", |_| StubResponse::html("<title>Shop</title>")).await, PathPresence::Absent));
+        assert!(matches!(
+            presence("/admin", |request| StubResponse::redirect(&format!(
+                "/login?next={}",
+                request.path
+            )))
+            .await,
+            PathPresence::Absent
+        ));
+        assert!(matches!(
+            presence("/backup.zip", |_| StubResponse::html("<title>Shop</title>")).await,
+            PathPresence::Absent
+        ));
     }
 
     #[tokio::test]
     async fn a_real_page_is_found_behind_a_catch_all() {
         let shell = |request: &RecordedRequest| {
-            StubResponse::html(if request.path == "/status" { "Active connections" } else { "<title>Shop</title>" })
+            StubResponse::html(if request.path == "/status" {
+                "Active connections"
+            } else {
+                "<title>Shop</title>"
+            })
         };
-        assert!(matches!(presence("/status", shell).await, PathPresence::Found(_)));
+        assert!(matches!(
+            presence("/status", shell).await,
+            PathPresence::Found(_)
+        ));
     }
 
     #[tokio::test]
     async fn a_rate_limit_is_inconclusive() {
         assert!(matches!(
-            presence("/.env", |_| StubResponse::new(429, "text/plain", "slow down")).await,
+            presence("/.env", |_| StubResponse::new(
+                429,
+                "text/plain",
+                "slow down"
+            ))
+            .await,
             PathPresence::CouldNotTell(_)
         ));
     }

@@ -58,7 +58,10 @@ pub enum Verdict {
     FailAtLeast(Vec<Violation>),
     /// The check found `failures`, and could not retest the previous findings whose instances are
     /// in `open`. Those stay open.
-    Partly { failures: Vec<Violation>, open: Vec<String> },
+    Partly {
+        failures: Vec<Violation>,
+        open: Vec<String>,
+    },
     /// The asset is not of the kind that the check examines.
     DoesNotApply,
     /// The check reached no conclusion, so no previous finding is fixed. The reason is shown to
@@ -101,7 +104,11 @@ impl Verdict {
     /// Returns `Fail` with these violations, or `Pass` if there are none.
     pub fn of(violations: impl IntoIterator<Item = Violation>) -> Self {
         let violations: Vec<Violation> = violations.into_iter().collect();
-        if violations.is_empty() { Self::Pass } else { Self::Fail(violations) }
+        if violations.is_empty() {
+            Self::Pass
+        } else {
+            Self::Fail(violations)
+        }
     }
 
     pub fn could_not_tell(reason: &'static str) -> Self {
@@ -111,18 +118,24 @@ impl Verdict {
     /// Returns the violations that were found, whatever the variant.
     pub fn violations(&self) -> &[Violation] {
         match self {
-            Self::Fail(violations) | Self::FailAtLeast(violations) | Self::Partly { failures: violations, .. } => {
-                violations
-            }
+            Self::Fail(violations)
+            | Self::FailAtLeast(violations)
+            | Self::Partly {
+                failures: violations,
+                ..
+            } => violations,
             _ => &[],
         }
     }
 
     pub fn violations_mut(&mut self) -> &mut [Violation] {
         match self {
-            Self::Fail(violations) | Self::FailAtLeast(violations) | Self::Partly { failures: violations, .. } => {
-                violations
-            }
+            Self::Fail(violations)
+            | Self::FailAtLeast(violations)
+            | Self::Partly {
+                failures: violations,
+                ..
+            } => violations,
             _ => &mut [],
         }
     }
@@ -130,15 +143,32 @@ impl Verdict {
     /// Returns the same verdict, except that the previous findings in `unseen` are not fixed.
     #[must_use]
     pub fn leaving_open<'a>(self, unseen: impl IntoIterator<Item = &'a Finding>) -> Self {
-        let mut open: Vec<String> = unseen.into_iter().map(|finding| finding.instance.clone()).collect();
-        open.retain(|instance| self.violations().iter().all(|violation| violation.instance != *instance));
+        let mut open: Vec<String> = unseen
+            .into_iter()
+            .map(|finding| finding.instance.clone())
+            .collect();
+        open.retain(|instance| {
+            self.violations()
+                .iter()
+                .all(|violation| violation.instance != *instance)
+        });
         match self {
             _ if open.is_empty() => self,
-            Self::Pass | Self::DoesNotApply => Self::Partly { failures: Vec::new(), open },
-            Self::Fail(violations) => Self::Partly { failures: violations, open },
-            Self::Partly { failures: violations, open: before } => {
-                Self::Partly { failures: violations, open: [before, open].concat() }
-            }
+            Self::Pass | Self::DoesNotApply => Self::Partly {
+                failures: Vec::new(),
+                open,
+            },
+            Self::Fail(violations) => Self::Partly {
+                failures: violations,
+                open,
+            },
+            Self::Partly {
+                failures: violations,
+                open: before,
+            } => Self::Partly {
+                failures: violations,
+                open: [before, open].concat(),
+            },
             Self::FailAtLeast(_) | Self::CouldNotTell(_) => self,
         }
     }
@@ -159,22 +189,34 @@ impl Violation {
     /// Adds another piece of evidence.
     #[must_use]
     pub fn and(mut self, name: &str, value: impl Serialize) -> Self {
-        self.evidence.insert(name.to_owned(), serde_json::to_value(value).unwrap_or_default());
+        self.evidence.insert(
+            name.to_owned(),
+            serde_json::to_value(value).unwrap_or_default(),
+        );
         self
     }
 
     #[must_use]
     pub fn instance(self, instance: impl ToString) -> Self {
-        Self { instance: instance.to_string(), ..self }
+        Self {
+            instance: instance.to_string(),
+            ..self
+        }
     }
 
     #[must_use]
     pub fn with_severity(self, severity: Severity) -> Self {
-        Self { severity: Some(severity), ..self }
+        Self {
+            severity: Some(severity),
+            ..self
+        }
     }
 
     #[must_use]
     pub fn with_title(self, title: impl Into<String>) -> Self {
-        Self { title: Some(title.into()), ..self }
+        Self {
+            title: Some(title.into()),
+            ..self
+        }
     }
 }

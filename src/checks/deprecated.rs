@@ -24,7 +24,6 @@ pub fn mind_session(subject: &SiteSubject<'_>, verdict: Verdict) -> Verdict {
     super::account_for_session(subject, verdict)
 }
 
-
 impl Verdict {
     #[deprecated(note = "renamed to `could_not_tell`")]
     pub fn unsure(reason: &'static str) -> Self {
@@ -81,5 +80,4 @@ impl CatchAllBaseline<'_> {
     pub async fn beside(&self, path: &str) -> Result<Response, NetError> {
         self.random_sibling(path).await
     }
-
 }

@@ -83,7 +83,11 @@ pub fn needing_feeds() -> &'static [Check] {
 /// Returns whether the check would report on a block page or a captive portal as if that were the
 /// real site.
 pub(crate) fn judges_any_page(id: &str) -> bool {
-    let of_family = web::CHECKS.iter().chain(software::CHECKS).chain(intrusive::CHECKS).any(|check| check.id == id);
+    let of_family = web::CHECKS
+        .iter()
+        .chain(software::CHECKS)
+        .chain(intrusive::CHECKS)
+        .any(|check| check.id == id);
     // These two look specifically for a page that has replaced the site.
     of_family && !matches!(id, "defaced_page" | "takeover_error_page")
 }
@@ -96,7 +100,10 @@ pub fn parts() -> &'static [HeaderRule] {
 
 /// Returns every id that the `checks_off` setting accepts.
 pub fn switches() -> impl Iterator<Item = &'static str> {
-    all().iter().map(|check| check.id).chain(parts().iter().map(|part| part.id))
+    all()
+        .iter()
+        .map(|check| check.id)
+        .chain(parts().iter().map(|part| part.id))
 }
 
 #[cfg(test)]
@@ -110,7 +117,9 @@ mod tests {
         assert!(all().windows(2).all(|pair| pair[0].id != pair[1].id));
         for check in all() {
             assert!(
-                [check.title, check.tests, check.traffic, check.remedy].iter().all(|text| !text.is_empty()),
+                [check.title, check.tests, check.traffic, check.remedy]
+                    .iter()
+                    .all(|text| !text.is_empty()),
                 "{}",
                 check.id
             );
@@ -121,15 +130,27 @@ mod tests {
     #[test]
     fn every_check_says_why_it_matters_and_gives_a_reference() {
         for check in all() {
-            assert!(check.impact.ends_with('.'), "{} needs an `impact` sentence", check.id);
-            let is_https = url::Url::parse(check.reference).is_ok_and(|url| url.scheme() == "https");
-            assert!(is_https, "{} needs an https URL as its `reference`", check.id);
+            assert!(
+                check.impact.ends_with('.'),
+                "{} needs an `impact` sentence",
+                check.id
+            );
+            let is_https =
+                url::Url::parse(check.reference).is_ok_and(|url| url.scheme() == "https");
+            assert!(
+                is_https,
+                "{} needs an https URL as its `reference`",
+                check.id
+            );
         }
     }
 
     #[test]
     fn no_two_switches_share_an_id() {
-        assert_eq!(switches().collect::<HashSet<_>>().len(), all().len() + parts().len());
+        assert_eq!(
+            switches().collect::<HashSet<_>>().len(),
+            all().len() + parts().len()
+        );
     }
 
     #[test]
@@ -139,15 +160,41 @@ mod tests {
 
     fn reference_page() -> String {
         let mut page = INTRODUCTION.to_owned();
-        for Check { id, title, severity, intrusive, .. } in all() {
+        for Check {
+            id,
+            title,
+            severity,
+            intrusive,
+            ..
+        } in all()
+        {
             let intrusive = if *intrusive { "yes" } else { "no" };
             page += &format!("| [`{id}`](#{id}) | {title} | {severity} | {intrusive} |\n");
         }
         page += PARTS_INTRODUCTION;
-        for HeaderRule { id, wants, severity, .. } in parts() {
+        for HeaderRule {
+            id,
+            wants,
+            severity,
+            ..
+        } in parts()
+        {
             page += &format!("| `{id}` | {wants} | {severity} |\n");
         }
-        for Check { id, title, severity, cwe, tests, impact, traffic, remedy, reference, intrusive, .. } in all() {
+        for Check {
+            id,
+            title,
+            severity,
+            cwe,
+            tests,
+            impact,
+            traffic,
+            remedy,
+            reference,
+            intrusive,
+            ..
+        } in all()
+        {
             let intrusive = if *intrusive { " Intrusive." } else { "" };
             page += &format!(
                 "\n## {id}\n\n{title}. Severity: {severity}. \

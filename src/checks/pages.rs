@@ -11,17 +11,28 @@ use crate::net::http::Response;
 
 /// Returns the page at the end of the front page's redirects, or `None` if it is a block page.
 pub(crate) fn landing_page<'a>(subject: &SiteSubject<'a>) -> Option<&'a Visit> {
-    subject.front.last().filter(|visit| blocks::reason(&visit.response).is_none())
+    subject
+        .front
+        .last()
+        .filter(|visit| blocks::reason(&visit.response).is_none())
 }
 
 /// Returns every crawled response, including redirects, except block pages.
 pub(crate) fn unblocked_visits<'a>(subject: &SiteSubject<'a>) -> Vec<&'a Visit> {
-    subject.front.iter().chain(subject.pages).filter(|visit| blocks::reason(&visit.response).is_none()).collect()
+    subject
+        .front
+        .iter()
+        .chain(subject.pages)
+        .filter(|visit| blocks::reason(&visit.response).is_none())
+        .collect()
 }
 
 /// Returns the path at which the scope lets the site begin, with a trailing slash.
 pub(crate) fn root_path(subject: &SiteSubject<'_>) -> String {
-    let entry = subject.front.first().map_or("/", |visit| visit.response.url.path());
+    let entry = subject
+        .front
+        .first()
+        .map_or("/", |visit| visit.response.url.path());
     format!("{}/", entry.trim_end_matches('/'))
 }
 
@@ -34,7 +45,10 @@ pub(crate) fn with_cache_buster(path: &str) -> String {
 /// parameters and the query.
 pub(crate) fn evidence_url(url: &Url) -> String {
     let path = url.path().split(';').next().unwrap_or_default();
-    clean(&format!("{}{path}", url.origin().ascii_serialization()), 300)
+    clean(
+        &format!("{}{path}", url.origin().ascii_serialization()),
+        300,
+    )
 }
 
 /// Returns the first 64 KiB of the body as text.
@@ -52,9 +66,15 @@ pub(crate) fn is_truncated(response: &Response) -> bool {
 
 /// Returns whether both the front page and a random path redirect to another site.
 pub(crate) async fn only_redirects_off_site(subject: &SiteSubject<'_>) -> bool {
-    let onward = subject.front.last().and_then(|visit| visit.response.location());
+    let onward = subject
+        .front
+        .last()
+        .and_then(|visit| visit.response.location());
     onward.is_some_and(|to| !subject.client.site().holds(&to))
-        && subject.control.redirects_off_site(&root_path(subject)).await
+        && subject
+            .control
+            .redirects_off_site(&root_path(subject))
+            .await
 }
 
 /// A body of this length is enough to recognise, even if the rest never arrived.

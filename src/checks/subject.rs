@@ -90,6 +90,9 @@ pub struct Visit {
 
 impl From<Response> for Visit {
     fn from(response: Response) -> Self {
-        Self { page: Page::read(&response), response }
+        Self {
+            page: Page::read(&response),
+            response,
+        }
     }
 }

@@ -11,7 +11,10 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::{Check, CheckFn, NameSubject, ServiceSubject, TlsSubject, Verdict};
 use crate::inspect::banner::Identity;
 use crate::loopback::{CertificateSpec, StubResponse, TcpServer, WebServer};
-use crate::model::{AssetKey, AssetType, Attributes, Finding, Host, Observations, Presence, Relation, Severity, Stage};
+use crate::model::{
+    AssetKey, AssetType, Attributes, Finding, Host, Observations, Presence, Relation, Severity,
+    Stage,
+};
 use crate::net::dns::RecordType;
 use crate::net::testing::Bench;
 use crate::net::tls::{Handshake, Offer};
@@ -53,7 +56,11 @@ impl ScriptedServer {
             }
         });
         let server = server.await.unwrap();
-        Self { port: server.port, received, _server: server }
+        Self {
+            port: server.port,
+            received,
+            _server: server,
+        }
     }
 
     pub(super) fn received(&self) -> String {
@@ -63,13 +70,27 @@ impl ScriptedServer {
 
 /// Runs a DNS check on `name`, against a resolver that serves `records`.
 pub(super) async fn on_name(check: &Check, name: &str, records: &str) -> Verdict {
-    let CheckFn::Name(run) = check.run else { panic!("{} is not a check on names", check.id) };
+    let CheckFn::Name(run) = check.run else {
+        panic!("{} is not a check on names", check.id)
+    };
     let bench = Bench::with_records(records, &[]).await;
     let (gate, name) = (&bench.gate, &name.parse().unwrap());
     let lookup = |kind| gate.lookup(name, kind);
-    let (mx, ns, txt) = &tokio::join!(lookup(RecordType::MX), lookup(RecordType::NS), lookup(RecordType::TXT));
+    let (mx, ns, txt) = &tokio::join!(
+        lookup(RecordType::MX),
+        lookup(RecordType::NS),
+        lookup(RecordType::TXT)
+    );
     let resolution = &gate.resolve(name).await;
-    run(&NameSubject { gate, name, resolution, mx, ns, txt }).await
+    run(&NameSubject {
+        gate,
+        name,
+        resolution,
+        mx,
+        ns,
+        txt,
+    })
+    .await
 }
 
 /// Returns a valid certificate for the host name that these helpers connect to.
@@ -87,7 +108,11 @@ pub(super) async fn on_tls(check: &Check, tls: SslContextBuilder) -> Verdict {
 
 /// Runs a TLS check. If `later` is set, every connection after the first handshake goes to that
 /// port, as if the server had changed its behaviour.
-pub(super) async fn on_tls_then(check: &Check, tls: SslContextBuilder, later: Option<u16>) -> Verdict {
+pub(super) async fn on_tls_then(
+    check: &Check,
+    tls: SslContextBuilder,
+    later: Option<u16>,
+) -> Verdict {
     on_tls_after(check, tls, later, |_| Vec::new()).await
 }
 
@@ -99,15 +124,32 @@ pub(super) async fn on_tls_after(
     later: Option<u16>,
     earlier: impl FnOnce(&Handshake) -> Vec<Finding>,
 ) -> Verdict {
-    let CheckFn::Tls(run) = check.run else { panic!("{} is not a check on TLS", check.id) };
-    let server = WebServer::start(Some(tls.build()), |_| StubResponse::not_found()).await.unwrap();
+    let CheckFn::Tls(run) = check.run else {
+        panic!("{} is not a check on TLS", check.id)
+    };
+    let server = WebServer::start(Some(tls.build()), |_| StubResponse::not_found())
+        .await
+        .unwrap();
     let port = later.unwrap_or(server.port);
     let bench = Bench::new(&[server.port, port]).await;
     let (gate, host) = (&bench.gate, &HOST.parse::<Host>().unwrap());
     let target = &gate.locate(host, port).await.unwrap();
-    let (_, handshake) =
-        &gate.connect(target, server.port).await.unwrap().start_tls(host, Offer::default()).await.unwrap();
-    run(&TlsSubject { gate, target, port, host, handshake, earlier: &earlier(handshake) }).await
+    let (_, handshake) = &gate
+        .connect(target, server.port)
+        .await
+        .unwrap()
+        .start_tls(host, Offer::default())
+        .await
+        .unwrap();
+    run(&TlsSubject {
+        gate,
+        target,
+        port,
+        host,
+        handshake,
+        earlier: &earlier(handshake),
+    })
+    .await
 }
 
 /// Runs a service check on a port identified as `protocol`, treating loopback as a public network.
@@ -115,17 +157,40 @@ pub(super) async fn on_service(check: &Check, protocol: &str, port: u16) -> Verd
     on_identity(check, &Identity::new(protocol, None, None), port, true).await
 }
 
-pub(super) async fn on_identity(check: &Check, identity: &Identity, port: u16, public: bool) -> Verdict {
-    let CheckFn::Service(run) = check.run else { panic!("{} is not a check on services", check.id) };
+pub(super) async fn on_identity(
+    check: &Check,
+    identity: &Identity,
+    port: u16,
+    public: bool,
+) -> Verdict {
+    let CheckFn::Service(run) = check.run else {
+        panic!("{} is not a check on services", check.id)
+    };
     let bench = Bench::new(&[port]).await;
     bench.change(|policy| {
         if public {
-            policy.rules.routable_nets.push("127.0.0.1/32".parse().unwrap());
+            policy
+                .rules
+                .routable_nets
+                .push("127.0.0.1/32".parse().unwrap());
         }
     });
-    let target = &bench.gate.locate(&HOST.parse().unwrap(), port).await.unwrap();
+    let target = &bench
+        .gate
+        .locate(&HOST.parse().unwrap(), port)
+        .await
+        .unwrap();
     let feeds = &super::test_site::no_feeds();
-    run(&ServiceSubject { gate: &bench.gate, target, port, identity, tls: false, feeds, earlier: &[] }).await
+    run(&ServiceSubject {
+        gate: &bench.gate,
+        target,
+        port,
+        identity,
+        tls: false,
+        feeds,
+        earlier: &[],
+    })
+    .await
 }
 
 /// Runs a service check against a server that sends `reply` in response to everything.
@@ -137,34 +202,57 @@ pub(super) async fn on_reply(check: &Check, protocol: &str, reply: &[u8]) -> Ver
 
 /// Scans a site that serves these paths, statuses and bodies, and 404 for any other path. Returns
 /// the severities of the check's findings, or `None` if it reached no verdict.
-pub(super) async fn on_pages(check: &Check, pages: &[(&'static str, u16, &'static str)]) -> Option<Vec<Severity>> {
+pub(super) async fn on_pages(
+    check: &Check,
+    pages: &[(&'static str, u16, &'static str)],
+) -> Option<Vec<Severity>> {
     let pages = pages.to_vec();
     let server = WebServer::start(None, move |request| {
-        match pages
-            .iter()
-            .find(|(path, ..)| *path == request.path || *path == format!("{}?{}", request.path, request.query))
-        {
-            Some((_, status, body)) => {
-                StubResponse::new(*status, if body.starts_with(['{', '[']) { "application/json" } else { "text/plain" }, *body)
-            }
+        match pages.iter().find(|(path, ..)| {
+            *path == request.path || *path == format!("{}?{}", request.path, request.query)
+        }) {
+            Some((_, status, body)) => StubResponse::new(
+                *status,
+                if body.starts_with(['{', '[']) {
+                    "application/json"
+                } else {
+                    "text/plain"
+                },
+                *body,
+            ),
             None => StubResponse::not_found(),
         }
     });
     let server = server.await.unwrap();
     let bench = Bench::with_records("acme.test A 127.0.0.1", &[server.port]).await;
     let others = super::all().iter().filter(|other| other.id != check.id);
-    bench.change(|policy| policy.settings.checks_off = others.map(|other| other.id.to_owned()).collect());
+    bench.change(|policy| {
+        policy.settings.checks_off = others.map(|other| other.id.to_owned()).collect()
+    });
     let found = rescan(&bench, &[], &[check.id]).await;
     let site = AssetKey::new(AssetType::Url, format!("http://acme.test:{}", server.port));
-    has_verdict(&found, &site, check.id).then(|| findings(&found).iter().map(|finding| finding.severity).collect())
+    has_verdict(&found, &site, check.id).then(|| {
+        findings(&found)
+            .iter()
+            .map(|finding| finding.severity)
+            .collect()
+    })
 }
 
 pub(super) fn severities(check: &Check, verdict: &Verdict) -> Vec<Severity> {
-    verdict.violations().iter().map(|violation| violation.severity.unwrap_or(check.severity)).collect()
+    verdict
+        .violations()
+        .iter()
+        .map(|violation| violation.severity.unwrap_or(check.severity))
+        .collect()
 }
 
 pub(super) fn instances(verdict: &Verdict) -> Vec<&str> {
-    verdict.violations().iter().map(|violation| violation.instance.as_str()).collect()
+    verdict
+        .violations()
+        .iter()
+        .map(|violation| violation.instance.as_str())
+        .collect()
 }
 
 /// Runs the scan stages until no task is left, without guessing names. `names` are fed in as if a
@@ -178,18 +266,27 @@ pub(super) async fn scan(bench: &Bench, names: &[&str]) -> Observations {
 pub(super) async fn rescan(bench: &Bench, names: &[&str], failed: &[&'static str]) -> Observations {
     let mut settings = bench.gate.policy().settings.clone();
     settings.stages_off = vec![Stage::Guess, Stage::Permute];
-    let cx =
-        Context::new(bench.gate.clone(), settings, &Config::default(), Box::new(PreviousFindings(failed.to_vec())))
-            .unwrap();
+    let cx = Context::new(
+        bench.gate.clone(),
+        settings,
+        &Config::default(),
+        Box::new(PreviousFindings(failed.to_vec())),
+    )
+    .unwrap();
     let seeds = stages::seed(&cx);
     let (mut found, mut waiting) = (seeds.found, VecDeque::from(seeds.tasks));
-    waiting.extend(names.iter().map(|name| stages::Task::Resolve { name: name.parse().unwrap() }));
+    waiting.extend(names.iter().map(|name| stages::Task::Resolve {
+        name: name.parse().unwrap(),
+    }));
     let (mut taken, mut results) = (HashSet::new(), HashMap::<String, String>::new());
     // A task is always queued after the one that it depends on, so queue order is enough.
     while let Some(task) = waiting.pop_front() {
         let key = task.key();
         if task.is_wanted(&cx.settings) && taken.insert(key.clone()) {
-            let input = task.after().map(|after| results[&after].clone()).unwrap_or_default();
+            let input = task
+                .after()
+                .map(|after| results[&after].clone())
+                .unwrap_or_default();
             let output = task.execute(&cx, &input.parse().unwrap()).await;
             found.merge(output.found);
             waiting.extend(output.tasks);
@@ -200,19 +297,31 @@ pub(super) async fn rescan(bench: &Bench, names: &[&str], failed: &[&'static str
 }
 
 pub(super) fn findings(found: &Observations) -> Vec<Finding> {
-    let reported =
-        found.assets.iter().filter(|(key, asset)| key.kind == AssetType::Finding && asset.presence == Presence::Seen);
-    reported.map(|(_, finding)| serde_json::from_value(finding.attributes.clone().into()).unwrap()).collect()
+    let reported = found
+        .assets
+        .iter()
+        .filter(|(key, asset)| key.kind == AssetType::Finding && asset.presence == Presence::Seen);
+    reported
+        .map(|(_, finding)| serde_json::from_value(finding.attributes.clone().into()).unwrap())
+        .collect()
 }
 
 /// Returns whether a rescan either repeated or cleared the check's previous finding.
 pub(super) fn has_verdict(found: &Observations, asset: &AssetKey, check: &str) -> bool {
-    found.denied().any(|key| *key == previous_finding(asset, check).key())
-        || findings(found).iter().any(|finding| finding.check == check && finding.asset == *asset)
+    found
+        .denied()
+        .any(|key| *key == previous_finding(asset, check).key())
+        || findings(found)
+            .iter()
+            .any(|finding| finding.check == check && finding.asset == *asset)
 }
 
 fn previous_finding(asset: &AssetKey, check: &str) -> Finding {
-    super::named(check).unwrap().finding(asset, &asset.on_host().unwrap(), super::Violation::default())
+    super::named(check).unwrap().finding(
+        asset,
+        &asset.on_host().unwrap(),
+        super::Violation::default(),
+    )
 }
 
 /// A previous version that has one finding of each of these checks on every asset, and no other
@@ -228,9 +337,14 @@ impl PreviousVersion for PreviousFindings {
         Box::pin(async { Attributes::new() })
     }
 
-    fn findings<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>> {
+    fn findings<'a>(
+        &'a self,
+        asset: &'a AssetKey,
+    ) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>> {
         let findings = self.0.iter().map(|check| previous_finding(asset, check));
-        Box::pin(std::future::ready(Some(findings.map(|finding| (finding.key(), finding)).collect())))
+        Box::pin(std::future::ready(Some(
+            findings.map(|finding| (finding.key(), finding)).collect(),
+        )))
     }
 }
 

@@ -2,11 +2,13 @@
 
 use url::Position;
 
-use super::{CatchAllBaseline, Check, CheckFn, ServiceSubject, SiteSubject, Verdict, Violation, Visit};
+use super::{
+    CatchAllBaseline, Check, CheckFn, ServiceSubject, SiteSubject, Verdict, Violation, Visit,
+};
 use crate::feeds::Feeds;
 use crate::inspect::banner::Identity;
-pub(super) use crate::loopback::{RecordedRequest, StubResponse};
 use crate::loopback::{CertificateSpec, WebServer};
+pub(super) use crate::loopback::{RecordedRequest, StubResponse};
 use crate::model::{AssetKey, Finding, Host};
 use crate::net::http::{Client, Request};
 use crate::net::testing::Bench;
@@ -21,7 +23,10 @@ pub(super) struct TestSite {
 }
 
 impl TestSite {
-    pub(super) async fn start(tls: bool, handler: impl Fn(&RecordedRequest) -> StubResponse + Send + Sync + 'static) -> Self {
+    pub(super) async fn start(
+        tls: bool,
+        handler: impl Fn(&RecordedRequest) -> StubResponse + Send + Sync + 'static,
+    ) -> Self {
         Self::with_records("www.acme.test A 127.0.0.1", tls, handler).await
     }
 
@@ -30,17 +35,32 @@ impl TestSite {
         tls: bool,
         handler: impl Fn(&RecordedRequest) -> StubResponse + Send + Sync + 'static,
     ) -> Self {
-        let context = tls.then(|| CertificateSpec::new(&["www.acme.test", "shop.acme.test"]).tls().unwrap().build());
+        let context = tls.then(|| {
+            CertificateSpec::new(&["www.acme.test", "shop.acme.test"])
+                .tls()
+                .unwrap()
+                .build()
+        });
         let server = WebServer::start(context, handler).await.unwrap();
         let bench = Bench::with_records(records, &[server.port]).await;
         bench.change(|policy| policy.settings.intrusive_checks = true);
-        Self { server, bench, crawled_whole: true, earlier: Vec::new(), tls }
+        Self {
+            server,
+            bench,
+            crawled_whole: true,
+            earlier: Vec::new(),
+            tls,
+        }
     }
 
     /// Uses the verdict's violations as the previous version's findings in later runs.
     pub(super) fn remember(&mut self, check: &Check, verdict: Verdict) {
         assert!(!verdict.violations().is_empty(), "{verdict:?}");
-        self.earlier = verdict.violations().iter().map(|violation| finding_of(check, violation.clone())).collect();
+        self.earlier = verdict
+            .violations()
+            .iter()
+            .map(|violation| finding_of(check, violation.clone()))
+            .collect();
     }
 
     pub(super) async fn verdict(&self, check: &Check) -> Verdict {
@@ -48,8 +68,19 @@ impl TestSite {
     }
 
     pub(super) async fn verdicts(&self, checks: &[&Check]) -> Vec<Verdict> {
-        let site = format!("{}://www.acme.test:{}", if self.tls { "https" } else { "http" }, self.server.port);
-        run_checks(&self.bench, &site, self.crawled_whole, &self.earlier, checks).await
+        let site = format!(
+            "{}://www.acme.test:{}",
+            if self.tls { "https" } else { "http" },
+            self.server.port
+        );
+        run_checks(
+            &self.bench,
+            &site,
+            self.crawled_whole,
+            &self.earlier,
+            checks,
+        )
+        .await
     }
 }
 
@@ -62,7 +93,13 @@ pub(super) async fn run_checks(
     checks: &[&Check],
 ) -> Vec<Verdict> {
     let (gate, client) = (&bench.gate, &bench.client(site).await);
-    let front: Vec<Visit> = client.follow("/").await.unwrap().into_iter().map(Visit::from).collect();
+    let front: Vec<Visit> = client
+        .follow("/")
+        .await
+        .unwrap()
+        .into_iter()
+        .map(Visit::from)
+        .collect();
     let pages = linked_pages(client, &front).await;
     let control = &CatchAllBaseline::new(client);
     let (port, tls) = (client.site().port, site.starts_with("https"));
@@ -80,7 +117,15 @@ pub(super) async fn run_checks(
         earlier,
     };
     let identity = &Identity::new("http", None, None);
-    let service = ServiceSubject { gate, target: client.target(), port, identity, tls, feeds, earlier };
+    let service = ServiceSubject {
+        gate,
+        target: client.target(),
+        port,
+        identity,
+        tls,
+        feeds,
+        earlier,
+    };
     let mut verdicts = Vec::new();
     for check in checks {
         verdicts.push(match check.run {
@@ -92,17 +137,25 @@ pub(super) async fn run_checks(
     verdicts
 }
 
-pub(super) async fn over_http(check: &Check, handler: impl Fn(&RecordedRequest) -> StubResponse + Send + Sync + 'static) -> Verdict {
+pub(super) async fn over_http(
+    check: &Check,
+    handler: impl Fn(&RecordedRequest) -> StubResponse + Send + Sync + 'static,
+) -> Verdict {
     TestSite::start(false, handler).await.verdict(check).await
 }
 
-pub(super) async fn over_https(check: &Check, handler: impl Fn(&RecordedRequest) -> StubResponse + Send + Sync + 'static) -> Verdict {
+pub(super) async fn over_https(
+    check: &Check,
+    handler: impl Fn(&RecordedRequest) -> StubResponse + Send + Sync + 'static,
+) -> Verdict {
     TestSite::start(true, handler).await.verdict(check).await
 }
 
 /// Returns a handler that serves these pages, a default front page if they have none, and 404 for
 /// every other path.
-pub(super) fn serving<const N: usize>(pages: [(&'static str, StubResponse); N]) -> impl Fn(&RecordedRequest) -> StubResponse + Send + Sync {
+pub(super) fn serving<const N: usize>(
+    pages: [(&'static str, StubResponse); N],
+) -> impl Fn(&RecordedRequest) -> StubResponse + Send + Sync {
     move |request| match pages.iter().find(|(path, _)| *path == request.path) {
         Some((_, reply)) => reply.clone(),
         None if request.path == "/" => StubResponse::html("<title>Shop</title>"),
@@ -146,8 +199,17 @@ pub(super) fn is_inconclusive(verdict: &Verdict) -> bool {
 
 async fn linked_pages(client: &Client, front: &[Visit]) -> Vec<Visit> {
     let mut pages = Vec::new();
-    for link in front.iter().flat_map(|visit| &visit.page.links).filter(|link| client.site().holds(link)) {
-        pages.extend(client.fetch(Request::get(&link[Position::BeforePath..])).await.map(Visit::from));
+    for link in front
+        .iter()
+        .flat_map(|visit| &visit.page.links)
+        .filter(|link| client.site().holds(link))
+    {
+        pages.extend(
+            client
+                .fetch(Request::get(&link[Position::BeforePath..]))
+                .await
+                .map(Visit::from),
+        );
     }
     pages
 }

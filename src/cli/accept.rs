@@ -29,21 +29,32 @@ impl Accept {
         }
         for (cause, assets) in &held {
             eprintln!("Held back, since {cause}:");
-            assets.iter().take(LISTED).for_each(|asset| eprintln!("  {asset}"));
+            assets
+                .iter()
+                .take(LISTED)
+                .for_each(|asset| eprintln!("  {asset}"));
             if assets.len() > LISTED {
                 eprintln!("  and {} more", assets.len() - LISTED);
             }
         }
         if !self.yes && !io::stdin().is_terminal() {
-            return Err(CommandError::refused("say that these are really gone: add --yes"));
+            return Err(CommandError::refused(
+                "say that these are really gone: add --yes",
+            ));
         }
-        if !self.yes && !is_confirmed("Are these really gone? Their findings will count as fixed.")? {
+        if !self.yes && !is_confirmed("Are these really gone? Their findings will count as fixed.")?
+        {
             return Err(CommandError::refused("nothing was changed"));
         }
-        let reason = self.reason.as_deref().unwrap_or("the operator accepted the loss");
+        let reason = self
+            .reason
+            .as_deref()
+            .unwrap_or("the operator accepted the loss");
         let (service, operator) = (&terminal.0, terminal.0.operator());
         let accepting = service.accept_removals(&operator, project.id(), None, reason);
-        let accepted = service.audited(Some(project.id()), "accept", reason, accepting).await?;
+        let accepted = service
+            .audited(Some(project.id()), "accept", reason, accepting)
+            .await?;
         say(format!("Accepted: {accepted}."))
     }
 }

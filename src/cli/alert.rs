@@ -51,30 +51,58 @@ impl Command {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let service = &terminal.0;
         match self {
-            Self::Add { name, format, severity, assets, project } => {
+            Self::Add {
+                name,
+                format,
+                severity,
+                assets,
+                project,
+            } => {
                 let project_id = match project {
                     Some(project) => Some(terminal.project(&project).await?.id),
                     None => None,
                 };
-                let subscription = Subscription { format, project_id, severity, assets };
-                let secret = service.add_channel(&name, subscription, &address()?).await?;
+                let subscription = Subscription {
+                    format,
+                    project_id,
+                    severity,
+                    assets,
+                };
+                let secret = service
+                    .add_channel(&name, subscription, &address()?)
+                    .await?;
                 eprintln!("Added {name}. Next: vedette alert test {name}");
                 if format == Format::Slack {
                     return Ok(());
                 }
-                eprintln!("The receiver checks signatures with this secret, which is not shown again:");
+                eprintln!(
+                    "The receiver checks signatures with this secret, which is not shown again:"
+                );
                 say(secret)
             }
-            Self::List(format) => format.print(service.channels().await?.iter().map(|it| json!(it)), CHANNELS),
+            Self::List(format) => format.print(
+                service.channels().await?.iter().map(|it| json!(it)),
+                CHANNELS,
+            ),
             Self::Test { name } => {
                 service.test_channel(&name).await?;
                 say("The receiver took the test message.")
             }
             Self::Send => {
                 let attempts = service.retry_alerts().await?;
-                say(format!("Sent: {}.", attempts.iter().filter(|attempt| attempt.fault.is_none()).count()))?;
+                say(format!(
+                    "Sent: {}.",
+                    attempts
+                        .iter()
+                        .filter(|attempt| attempt.fault.is_none())
+                        .count()
+                ))?;
                 let faults = faults(&attempts);
-                if faults.is_empty() { Ok(()) } else { Err(CommandError::failed(faults.join("\nvedette: "))) }
+                if faults.is_empty() {
+                    Ok(())
+                } else {
+                    Err(CommandError::failed(faults.join("\nvedette: ")))
+                }
             }
             Self::Remove { name } => Ok(service.remove_channel(&name).await?),
         }
@@ -90,7 +118,13 @@ pub(super) async fn send_due(Terminal(service): &Terminal) {
 }
 
 fn faults(attempts: &[DeliveryAttempt]) -> Vec<String> {
-    let told = |it: &DeliveryAttempt| Some(format!("an alert to {} was not delivered: {}", it.channel, it.fault.as_ref()?));
+    let told = |it: &DeliveryAttempt| {
+        Some(format!(
+            "an alert to {} was not delivered: {}",
+            it.channel,
+            it.fault.as_ref()?
+        ))
+    };
     attempts.iter().filter_map(told).collect()
 }
 

@@ -40,21 +40,37 @@ type Step = (&'static str, String);
 
 impl Connect {
     pub(super) fn run(self, config: &Config) -> CommandResult {
-        let home = std::path::absolute(&config.home)?.display().to_string().trim_end_matches('/').to_owned();
+        let home = std::path::absolute(&config.home)?
+            .display()
+            .to_string()
+            .trim_end_matches('/')
+            .to_owned();
         let org = config.org.clone().map(|org| ("VEDETTE_ORG", org));
-        let variables = [("VEDETTE_HOME", home.clone())].into_iter().chain(org).collect();
-        let launch = Launch { program: std::env::current_exe()?.display().to_string(), home, variables };
+        let variables = [("VEDETTE_HOME", home.clone())]
+            .into_iter()
+            .chain(org)
+            .collect();
+        let launch = Launch {
+            program: std::env::current_exe()?.display().to_string(),
+            home,
+            variables,
+        };
         for (number, (what, text)) in (1..).zip(launch.steps(self.client)) {
             say(format!("{number}. {what}\n\n{}\n", text.trim_end()))?;
         }
         // These can hold passwords, so only their names are printed.
         let others = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
         let mut others: Vec<String> = others
-            .filter(|name| name.starts_with("VEDETTE_") && launch.variables.iter().all(|it| it.0 != name))
+            .filter(|name| {
+                name.starts_with("VEDETTE_") && launch.variables.iter().all(|it| it.0 != name)
+            })
             .collect();
         others.sort();
         if !others.is_empty() {
-            say(format!("This shell also sets {}. Give the server the same.\n", others.join(", ")))?;
+            say(format!(
+                "This shell also sets {}. Give the server the same.\n",
+                others.join(", ")
+            ))?;
         }
         say(match self.client {
             Client::ClaudeDesktop => NO_RULES,
@@ -70,14 +86,30 @@ impl Launch {
         let pattern = format!(r"vedette\s+({})", commands.join("|"));
         match client {
             Client::ClaudeCode => {
-                let variables = self.variables.iter().map(|(name, it)| format!("--env {name}={}", shell_word(it)));
-                let (variables, program) = (variables.collect::<Vec<_>>().join(" "), shell_word(program));
-                let add = format!("claude mcp add {variables} --transport stdio --scope user vedette -- {program} mcp");
+                let variables = self
+                    .variables
+                    .iter()
+                    .map(|(name, it)| format!("--env {name}={}", shell_word(it)));
+                let (variables, program) =
+                    (variables.collect::<Vec<_>>().join(" "), shell_word(program));
+                let add = format!(
+                    "claude mcp add {variables} --transport stdio --scope user vedette -- {program} mcp"
+                );
                 // With a second slash, a path begins at the root.
                 let files = ["Read", "Edit"].map(|tool| format!("{tool}(/{home}/**)"));
-                let deny: Value = commands.iter().map(|it| format!("Bash(*vedette {it}*)")).chain(files).collect();
+                let deny: Value = commands
+                    .iter()
+                    .map(|it| format!("Bash(*vedette {it}*)"))
+                    .chain(files)
+                    .collect();
                 let deny = pretty(&json!({ "permissions": { "deny": deny } }));
-                vec![("Add the server:", add), ("Deny the operator's commands, in ~/.claude/settings.json:", deny)]
+                vec![
+                    ("Add the server:", add),
+                    (
+                        "Deny the operator's commands, in ~/.claude/settings.json:",
+                        deny,
+                    ),
+                ]
             }
             Client::ClaudeDesktop => {
                 vec![(
@@ -87,8 +119,11 @@ impl Launch {
             }
             Client::Cursor => {
                 let files = ["Read", "Write"].map(|tool| format!("{tool}({home}/**)"));
-                let deny: Value =
-                    ["vedette", program].map(|it| format!("Shell({it})")).into_iter().chain(files).collect();
+                let deny: Value = ["vedette", program]
+                    .map(|it| format!("Shell({it})"))
+                    .into_iter()
+                    .chain(files)
+                    .collect();
                 vec![
                     ("Add this to ~/.cursor/mcp.json:", servers()),
                     (
@@ -107,13 +142,19 @@ impl Launch {
                     ),
                     (
                         "VS Code cannot forbid a command. With this in settings.json it asks first, unless approvals are bypassed:",
-                        pretty(&json!({ "chat.tools.terminal.autoApprove": { format!("/{pattern}/"): false } })),
+                        pretty(
+                            &json!({ "chat.tools.terminal.autoApprove": { format!("/{pattern}/"): false } }),
+                        ),
                     ),
                 ]
             }
             Client::Codex => {
-                let variables = self.variables.iter().map(|(name, it)| format!("{name} = {}", toml_text(it)));
-                let (command, variables) = (toml_text(program), variables.collect::<Vec<_>>().join(", "));
+                let variables = self
+                    .variables
+                    .iter()
+                    .map(|(name, it)| format!("{name} = {}", toml_text(it)));
+                let (command, variables) =
+                    (toml_text(program), variables.collect::<Vec<_>>().join(", "));
                 // A rule sees whole words from the start, so `--org=NAME` would get past one on subcommands.
                 let rule = format!(
                     "prefix_rule(\n    pattern = [{}],\n    decision = \"forbidden\",\n    \
@@ -127,7 +168,10 @@ impl Launch {
                             "[mcp_servers.vedette]\ncommand = {command}\nargs = [\"mcp\"]\nenv = {{ {variables} }}"
                         ),
                     ),
-                    ("Forbid the whole program in the agent's shell, in ~/.codex/rules/vedette.rules:", rule),
+                    (
+                        "Forbid the whole program in the agent's shell, in ~/.codex/rules/vedette.rules:",
+                        rule,
+                    ),
                 ]
             }
             Client::Gemini => {
@@ -136,7 +180,10 @@ impl Launch {
                 );
                 vec![
                     ("Add this to ~/.gemini/settings.json:", servers()),
-                    ("Deny the operator's commands, in ~/.gemini/policies/vedette.toml:", rule),
+                    (
+                        "Deny the operator's commands, in ~/.gemini/policies/vedette.toml:",
+                        rule,
+                    ),
                 ]
             }
         }
@@ -150,7 +197,10 @@ impl Launch {
 /// Every command that is not known to be harmless, so a new one is denied too. `--org` can stand before any of them.
 fn operators_commands() -> Vec<String> {
     let program = Arguments::command();
-    let names = program.get_subcommands().map(clap::Command::get_name).filter(|name| !HARMLESS.contains(name));
+    let names = program
+        .get_subcommands()
+        .map(clap::Command::get_name)
+        .filter(|name| !HARMLESS.contains(name));
     names.chain(["--org"]).map(str::to_owned).collect()
 }
 
@@ -178,8 +228,8 @@ const HARMLESS: [&str; 12] = [
     "check-update",
 ];
 
-const LIMITS: &str = "Such rules match a command's text, and a script or a copy of the program gets past them.
+const LIMITS: &str =
+    "Such rules match a command's text, and a script or a copy of the program gets past them.
 For a firm boundary, run `vedette serve` under another account, and give the client a token.";
 
-const NO_RULES: &str =
-    "Claude Desktop has no deny rules. If you give it a shell through another server, its agent can approve scope.";
+const NO_RULES: &str = "Claude Desktop has no deny rules. If you give it a shell through another server, its agent can approve scope.";

@@ -15,9 +15,9 @@ pub(super) fn deliver(mut content: impl Read, file: Option<&Path>) -> CommandRes
     replace(path, &mut content).map_err(|error| {
         let message = format!("cannot write {}: {error}", path.display());
         match error.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                CommandError::failed(format!("{message}; an earlier file of that name is as it was"))
-            }
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => CommandError::failed(
+                format!("{message}; an earlier file of that name is as it was"),
+            ),
             _ => CommandError::usage(format!("{message}; name another file")),
         }
     })
@@ -33,7 +33,9 @@ fn replace(path: &Path, content: &mut impl Read) -> io::Result<()> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let create = |draft: &Path| File::create_new(draft);
     let mut draft = tempfile::Builder::new().make_in(path.parent().unwrap_or(&path), create)?;
-    earlier.map_or(Ok(()), |earlier| draft.as_file().set_permissions(earlier.permissions()))?;
+    earlier.map_or(Ok(()), |earlier| {
+        draft.as_file().set_permissions(earlier.permissions())
+    })?;
     io::copy(content, draft.as_file_mut())?;
     draft.as_file().sync_all()?;
     draft.persist(path)?;
@@ -58,7 +60,13 @@ mod tests {
         let path = folder.path().join("backup");
         replace(&path, &mut &b"yesterday"[..]).unwrap();
         replace(&path, &mut (&b"tod"[..]).chain(Failing)).unwrap_err();
-        assert_eq!((fs::read(&path).unwrap(), fs::read_dir(&folder).unwrap().count()), (b"yesterday".to_vec(), 1));
+        assert_eq!(
+            (
+                fs::read(&path).unwrap(),
+                fs::read_dir(&folder).unwrap().count()
+            ),
+            (b"yesterday".to_vec(), 1)
+        );
         replace(&path, &mut &b"today"[..]).unwrap();
         assert_eq!(fs::read(&path).unwrap(), b"today");
     }

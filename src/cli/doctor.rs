@@ -29,9 +29,17 @@ impl Doctor {
                 clean(&part.name, 40),
                 clean(&part.detail, 400)
             );
-            say(if self.format.json { json!(part).to_string() } else { line })?;
+            say(if self.format.json {
+                json!(part).to_string()
+            } else {
+                line
+            })?;
         }
-        match parts.iter().filter(|part| part.health == Health::Broken).count() {
+        match parts
+            .iter()
+            .filter(|part| part.health == Health::Broken)
+            .count()
+        {
             0 => Ok(()),
             count => Err(CommandError::failed(format!("broken: {count}"))),
         }

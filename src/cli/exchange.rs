@@ -49,19 +49,46 @@ pub(super) struct Export {
 impl Import {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let project = terminal.project(&self.project).await?;
-        let imported = terminal.0.import(&project, open(&self.file).await?, self.dry_run).await?;
+        let imported = terminal
+            .0
+            .import(&project, open(&self.file).await?, self.dry_run)
+            .await?;
         if self.format.json {
             return say(json!(imported));
         }
         let ImportSummary {
-            formats, records, added, out_of_scope, out_of_scope_examples, passed_over, notes, saved, ..
+            formats,
+            records,
+            added,
+            out_of_scope,
+            out_of_scope_examples,
+            passed_over,
+            notes,
+            saved,
+            ..
         } = imported;
-        say(format!("Records read: {records} ({}). Of no use: {passed_over}.", formats.join(", ")))?;
-        let added: Vec<String> = added.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+        say(format!(
+            "Records read: {records} ({}). Of no use: {passed_over}.",
+            formats.join(", ")
+        ))?;
+        let added: Vec<String> = added
+            .iter()
+            .map(|(kind, count)| format!("{count} {kind}"))
+            .collect();
         let verb = if saved { "Added" } else { "Would add" };
-        say(format!("{verb}: {}.", if added.is_empty() { "nothing new".to_owned() } else { added.join(", ") }))?;
+        say(format!(
+            "{verb}: {}.",
+            if added.is_empty() {
+                "nothing new".to_owned()
+            } else {
+                added.join(", ")
+            }
+        ))?;
         if out_of_scope > 0 {
-            say(format!("Out of scope, and left out: {out_of_scope}, such as {}", out_of_scope_examples.join(", ")))?;
+            say(format!(
+                "Out of scope, and left out: {out_of_scope}, such as {}",
+                out_of_scope_examples.join(", ")
+            ))?;
         }
         notes.iter().try_for_each(say)
     }
@@ -70,10 +97,22 @@ impl Import {
 impl Export {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let project = terminal.project(&self.project).await?;
-        let extension = self.file.as_deref().and_then(Path::extension).and_then(|it| it.to_str());
-        let by_extension = extension.and_then(|it| if it == "txt" { Some(Format::List) } else { it.parse().ok() });
+        let extension = self
+            .file
+            .as_deref()
+            .and_then(Path::extension)
+            .and_then(|it| it.to_str());
+        let by_extension = extension.and_then(|it| {
+            if it == "txt" {
+                Some(Format::List)
+            } else {
+                it.parse().ok()
+            }
+        });
         if extension.is_some() && self.format.or(by_extension).is_none() {
-            eprintln!("The extension names no format, so this writes the whole project. --format gives another.");
+            eprintln!(
+                "The extension names no format, so this writes the whole project. --format gives another."
+            );
         }
         let wanted = ExportOptions {
             format: self.format.or(by_extension).unwrap_or(Format::Project),
@@ -96,7 +135,11 @@ async fn open(path: &Path) -> CommandResult<Box<dyn Read + Send>> {
     }
     let unreadable = |error| CommandError::unreadable(path, &error);
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
-    if !file.fill_buf().map_err(unreadable)?.starts_with(SQLITE_MAGIC) {
+    if !file
+        .fill_buf()
+        .map_err(unreadable)?
+        .starts_with(SQLITE_MAGIC)
+    {
         return Ok(Box::new(file));
     }
     let mut names = tempfile::tempfile()?;

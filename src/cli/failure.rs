@@ -18,26 +18,42 @@ pub(super) struct CommandError {
 
 impl CommandError {
     pub(super) fn failed(message: impl ToString) -> Self {
-        Self { code: 1, message: message.to_string() }
+        Self {
+            code: 1,
+            message: message.to_string(),
+        }
     }
 
     pub(super) fn usage(message: impl ToString) -> Self {
-        Self { code: 2, message: message.to_string() }
+        Self {
+            code: 2,
+            message: message.to_string(),
+        }
     }
 
     pub(super) fn unreadable(path: &Path, error: &io::Error) -> Self {
-        let advice = if error.kind() == io::ErrorKind::InvalidData { "save it as UTF-8" } else { "check the path" };
+        let advice = if error.kind() == io::ErrorKind::InvalidData {
+            "save it as UTF-8"
+        } else {
+            "check the path"
+        };
         Self::usage(format!("cannot read {}: {error}; {advice}", path.display()))
     }
 
     /// By the scope or the rules.
     pub(super) fn refused(message: impl ToString) -> Self {
-        Self { code: 3, message: message.to_string() }
+        Self {
+            code: 3,
+            message: message.to_string(),
+        }
     }
 
     /// `--fail-on` was met.
     pub(super) fn threshold(message: impl ToString) -> Self {
-        Self { code: 4, message: message.to_string() }
+        Self {
+            code: 4,
+            message: message.to_string(),
+        }
     }
 
     pub(super) fn report(self) -> ExitCode {
@@ -53,10 +69,14 @@ impl From<service::Error> for CommandError {
         let message = error.message_for(Audience::Terminal);
         match error.code {
             Code::InvalidArguments => Self::usage(message),
-            Code::OutOfScope | Code::Guardrail | Code::OutsideWindow | Code::RateLimited | Code::Forbidden => {
-                Self::refused(message)
+            Code::OutOfScope
+            | Code::Guardrail
+            | Code::OutsideWindow
+            | Code::RateLimited
+            | Code::Forbidden => Self::refused(message),
+            Code::NotFound | Code::Busy | Code::Conflict | Code::Unavailable | Code::Internal => {
+                Self::failed(message)
             }
-            Code::NotFound | Code::Busy | Code::Conflict | Code::Unavailable | Code::Internal => Self::failed(message),
         }
     }
 }
@@ -65,7 +85,10 @@ impl From<io::Error> for CommandError {
     fn from(error: io::Error) -> Self {
         // A reader such as `head` has had enough.
         if error.kind() == io::ErrorKind::BrokenPipe {
-            Self { code: 0, message: String::new() }
+            Self {
+                code: 0,
+                message: String::new(),
+            }
         } else {
             Self::failed(error)
         }

@@ -44,14 +44,21 @@ impl Command {
         let config = terminal.0.config();
         let (only, from) = match self {
             Self::List(format) => {
-                return format.print(Feeds::open(&config.home).status().iter().map(|status| json!(status)), FEEDS);
+                return format.print(
+                    Feeds::open(&config.home)
+                        .status()
+                        .iter()
+                        .map(|status| json!(status)),
+                    FEEDS,
+                );
             }
             Self::Update { only, from } => (only, from),
         };
         let mut outcomes = Vec::new();
         for path in &from {
             outcomes.push(
-                tokio::task::block_in_place(|| feeds::import(&config.home, path)).map_err(|error| error.to_string()),
+                tokio::task::block_in_place(|| feeds::import(&config.home, path))
+                    .map_err(|error| error.to_string()),
             );
         }
         if from.is_empty() {
@@ -60,17 +67,27 @@ impl Command {
                 Progress::Started(feed) => eprintln!("Fetching {feed}."),
                 Progress::Fetched { done, total } => eprintln!("  {done} of {total}"),
             };
-            let reports = Updater::new(config).update(if only.is_empty() { Feed::ALL } else { &only }, show).await;
-            outcomes.extend(
-                reports.into_iter().map(|report| report.outcome.map_err(|error| format!("{}: {error}", report.feed))),
-            );
+            let reports = Updater::new(config)
+                .update(if only.is_empty() { Feed::ALL } else { &only }, show)
+                .await;
+            outcomes.extend(reports.into_iter().map(|report| {
+                report
+                    .outcome
+                    .map_err(|error| format!("{}: {error}", report.feed))
+            }));
         }
         outcomes
             .iter()
             .flatten()
-            .try_for_each(|Loaded { feed, count, .. }| say(format!("{feed}: {count} {}", feed.unit())))?;
+            .try_for_each(|Loaded { feed, count, .. }| {
+                say(format!("{feed}: {count} {}", feed.unit()))
+            })?;
         let faults: Vec<String> = outcomes.into_iter().filter_map(Result::err).collect();
-        if faults.is_empty() { Ok(()) } else { Err(CommandError::failed(faults.join("\nvedette: "))) }
+        if faults.is_empty() {
+            Ok(())
+        } else {
+            Err(CommandError::failed(faults.join("\nvedette: ")))
+        }
     }
 }
 
@@ -78,9 +95,10 @@ impl WordlistCommand {
     pub(super) fn run(self, terminal: &Terminal) -> CommandResult {
         let home = &terminal.0.config().home;
         match self {
-            Self::Add { name, file } => {
-                say(format!("{name}: {} words", word_lists::register(home, &name, &read_text(&file)?)?))
-            }
+            Self::Add { name, file } => say(format!(
+                "{name}: {} words",
+                word_lists::register(home, &name, &read_text(&file)?)?
+            )),
             Self::List => word_lists::registered(home).into_iter().try_for_each(say),
         }
     }

@@ -28,14 +28,25 @@ impl Files {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let Some(id) = self.file else {
             let arguments = json!({ "project": self.project, "run": self.run });
-            return self.format.list(terminal, "list_files", arguments, FILES).await;
+            return self
+                .format
+                .list(terminal, "list_files", arguments, FILES)
+                .await;
         };
         let project = terminal.project(&self.project).await?;
         let file = terminal.0.file_of(&project, id.trim()).await?;
-        let unknown = || CommandError::failed(format!("there is no file {}; `vedette files` gives the ids", quoted(&id)));
+        let unknown = || {
+            CommandError::failed(format!(
+                "there is no file {}; `vedette files` gives the ids",
+                quoted(&id)
+            ))
+        };
         let file = file.ok_or_else(unknown)?;
         if io::stdout().is_terminal() {
-            return Err(CommandError::usage(format!("it is not for a terminal; add `> {}`", file.name)));
+            return Err(CommandError::usage(format!(
+                "it is not for a terminal; add `> {}`",
+                file.name
+            )));
         }
         let mut content = terminal.0.file_content(&file).await?;
         while let Some(piece) = content.try_next().await.map_err(CommandError::failed)? {

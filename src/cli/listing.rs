@@ -150,9 +150,10 @@ const RUNS: Layout = Layout {
 
 impl Assets {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
-        let arguments =
-            json!({ "project": self.project, "type": self.kind, "search": self.search, "version": self.version });
-        self.format.list(terminal, "list_assets", arguments, ASSETS).await
+        let arguments = json!({ "project": self.project, "type": self.kind, "search": self.search, "version": self.version });
+        self.format
+            .list(terminal, "list_assets", arguments, ASSETS)
+            .await
     }
 }
 
@@ -162,28 +163,49 @@ impl Findings {
             "project": self.project, "severity": self.severity, "status": self.status,
             "check": self.check, "host": self.host, "include_muted": self.muted,
         });
-        self.format.list(terminal, "list_findings", arguments, FINDINGS).await
+        self.format
+            .list(terminal, "list_findings", arguments, FINDINGS)
+            .await
     }
 }
 
 impl Diff {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
-        let arguments = json!({ "project": self.project, "from": self.from, "to": self.to, "type": self.kind });
-        self.format.list(terminal, "compare_versions", arguments, CHANGES).await
+        let arguments =
+            json!({ "project": self.project, "from": self.from, "to": self.to, "type": self.kind });
+        self.format
+            .list(terminal, "compare_versions", arguments, CHANGES)
+            .await
     }
 }
 
 impl Runs {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let Some(action) = self.action else {
-            return self.format.list(terminal, "list_runs", json!({ "project": self.project }), RUNS).await;
+            return self
+                .format
+                .list(
+                    terminal,
+                    "list_runs",
+                    json!({ "project": self.project }),
+                    RUNS,
+                )
+                .await;
         };
-        let status =
-            terminal.call(&format!("{action}_recon"), json!({ "project": self.project, "run": self.run })).await?;
+        let status = terminal
+            .call(
+                &format!("{action}_recon"),
+                json!({ "project": self.project, "run": self.run }),
+            )
+            .await?;
         if self.format.json {
             say(status)
         } else {
-            say(format!("{} is {}.", text(&status["run"]), text(&status["state"])))
+            say(format!(
+                "{} is {}.",
+                text(&status["run"]),
+                text(&status["state"])
+            ))
         }
     }
 }
@@ -199,7 +221,9 @@ impl Call {
             )));
         }
         let arguments = serde_json::from_str(&self.arguments).map_err(|error| {
-            CommandError::usage(format!(r#"the arguments are not JSON: {error}; write them as '{{"project": "acme"}}'"#))
+            CommandError::usage(format!(
+                r#"the arguments are not JSON: {error}; write them as '{{"project": "acme"}}'"#
+            ))
         })?;
         say(format!("{:#}", terminal.call(&self.tool, arguments).await?))
     }

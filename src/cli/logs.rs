@@ -4,15 +4,29 @@ use tracing_subscriber::EnvFilter;
 
 pub(super) fn start() {
     // A collector wants each request too.
-    let default = if are_json() { "error,vedette=info" } else { "error,vedette=warn" };
+    let default = if are_json() {
+        "error,vedette=info"
+    } else {
+        "error,vedette=warn"
+    };
     let filter = EnvFilter::try_from_env("VEDETTE_LOG").unwrap_or_else(|_| EnvFilter::new(default));
     // The HTTP client's own lines name the hosts that it calls, and a channel's address is a secret.
-    let quiet = ["reqwest=warn", "hyper_util=warn"].into_iter().filter_map(|directive| directive.parse().ok());
+    let quiet = ["reqwest=warn", "hyper_util=warn"]
+        .into_iter()
+        .filter_map(|directive| directive.parse().ok());
     let filter = quiet.fold(filter, EnvFilter::add_directive);
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(false);
-    if are_json() { log.json().flatten_event(true).init() } else { log.init() }
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(false);
+    if are_json() {
+        log.json().flatten_event(true).init()
+    } else {
+        log.init()
+    }
 }
 
 pub(super) fn are_json() -> bool {
-    std::env::var("VEDETTE_LOG_FORMAT").is_ok_and(|format| format.trim().eq_ignore_ascii_case("json"))
+    std::env::var("VEDETTE_LOG_FORMAT")
+        .is_ok_and(|format| format.trim().eq_ignore_ascii_case("json"))
 }

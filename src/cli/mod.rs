@@ -130,12 +130,14 @@ enum Command {
 pub fn main() -> ExitCode {
     let Arguments { org, command } = Arguments::parse();
     logs::start();
-    let outcome = tokio::runtime::Runtime::new().map_err(CommandError::from).and_then(|runtime| {
-        let outcome = runtime.block_on(run(command, org));
-        // A read of standard input cannot be cancelled, and must not hold up the exit.
-        runtime.shutdown_background();
-        outcome
-    });
+    let outcome = tokio::runtime::Runtime::new()
+        .map_err(CommandError::from)
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(run(command, org));
+            // A read of standard input cannot be cancelled, and must not hold up the exit.
+            runtime.shutdown_background();
+            outcome
+        });
     outcome.map_or_else(CommandError::report, |()| ExitCode::SUCCESS)
 }
 
@@ -152,8 +154,13 @@ async fn run(command: Command, org: Option<String>) -> CommandResult {
         clap_complete::generate(shell, &mut Arguments::command(), "vedette", &mut script);
         return output::say(String::from_utf8_lossy(&script).trim_end());
     }
-    let org = org.map(|org| org.trim().to_lowercase()).filter(|org| !org.is_empty());
-    let config = Config { org, ..Config::from_environment()? };
+    let org = org
+        .map(|org| org.trim().to_lowercase())
+        .filter(|org| !org.is_empty());
+    let config = Config {
+        org,
+        ..Config::from_environment()?
+    };
     if let Command::Doctor(doctor) = command {
         return doctor.run(config).await;
     }
@@ -208,10 +215,14 @@ mod tests {
     use super::*;
 
     fn unexplained(command: &clap::Command) -> Vec<String> {
-        let arguments = command.get_arguments().filter(|it| it.get_help().is_none()).map(|it| it.get_id().to_string());
+        let arguments = command
+            .get_arguments()
+            .filter(|it| it.get_help().is_none())
+            .map(|it| it.get_id().to_string());
         let own = arguments.chain(command.get_about().is_none().then(String::new));
         let all = own.chain(command.get_subcommands().flat_map(unexplained));
-        all.map(|name| format!("{} {name}", command.get_name())).collect()
+        all.map(|name| format!("{} {name}", command.get_name()))
+            .collect()
     }
 
     #[test]

@@ -61,8 +61,12 @@ impl Command {
         let service = &terminal.0;
         match self {
             Self::Create { name } => {
-                service.audited(None, "org create", &name, service.create_org(&name)).await?;
-                say(format!("Created {name}. Next: vedette --org {name} project create NAME"))
+                service
+                    .audited(None, "org create", &name, service.create_org(&name))
+                    .await?;
+                say(format!(
+                    "Created {name}. Next: vedette --org {name} project create NAME"
+                ))
             }
             Self::List(format) => {
                 let names = service.organisations().await?;
@@ -70,30 +74,60 @@ impl Command {
             }
             Self::Members(format) => {
                 let members = service.members().await?;
-                format.print(members.iter().map(|(user, role)| json!({ "user": user, "role": role })), MEMBERS)
+                format.print(
+                    members
+                        .iter()
+                        .map(|(user, role)| json!({ "user": user, "role": role })),
+                    MEMBERS,
+                )
             }
             Self::AddMember { user, role } => {
                 let adding = service.set_role(service.org_id(), &user, Some(role));
-                Ok(service.audited(None, "org add-member", &format!("{user} {role}"), adding).await?)
+                Ok(service
+                    .audited(None, "org add-member", &format!("{user} {role}"), adding)
+                    .await?)
             }
             Self::RemoveMember { user } => Ok(service
-                .audited(None, "org remove-member", &user, service.set_role(service.org_id(), &user, None))
+                .audited(
+                    None,
+                    "org remove-member",
+                    &user,
+                    service.set_role(service.org_id(), &user, None),
+                )
                 .await?),
             Self::Show(format) => {
                 let (ceiling, exclusions) = service.limits_of(service.org_id()).await?;
                 let ceiling = ceiling.map(
                     |rate| json!({ "entry": rate.to_string(), "type": "max_rate", "state": EntryState::Approved }),
                 );
-                format.print(ceiling.into_iter().chain(exclusions.iter().map(|item| json!(item))), SCOPE)
+                format.print(
+                    ceiling
+                        .into_iter()
+                        .chain(exclusions.iter().map(|item| json!(item))),
+                    SCOPE,
+                )
             }
-            Self::Exclude { entries: typed } => Ok(service.change_org_exclusions(&entries(&typed)?, &[]).await?),
-            Self::Lift { entries: typed } => Ok(service.change_org_exclusions(&[], &entries(&typed)?).await?),
-            Self::MaxRate { rate } => Ok(service.set_org_ceiling((rate > 0).then_some(rate)).await?),
+            Self::Exclude { entries: typed } => Ok(service
+                .change_org_exclusions(&entries(&typed)?, &[])
+                .await?),
+            Self::Lift { entries: typed } => Ok(service
+                .change_org_exclusions(&[], &entries(&typed)?)
+                .await?),
+            Self::MaxRate { rate } => {
+                Ok(service.set_org_ceiling((rate > 0).then_some(rate)).await?)
+            }
         }
     }
 }
 
-const ORGS: Layout = Layout { columns: &[("name", &["/name"])], piped: &["/name"], empty: "" };
+const ORGS: Layout = Layout {
+    columns: &[("name", &["/name"])],
+    piped: &["/name"],
+    empty: "",
+};
 
-const MEMBERS: Layout =
-    Layout { columns: &[("user", &["/user"]), ("role", &["/role"])], piped: &["/user", "/role"], empty: "No members." };
+const MEMBERS: Layout = Layout {
+    columns: &[("user", &["/user"]), ("role", &["/role"])],
+    piped: &["/user", "/role"],
+    empty: "No members.",
+};

@@ -35,13 +35,25 @@ pub(super) struct Printer {
 
 impl Format {
     /// Prints all that a tool lists.
-    pub(super) async fn list(self, terminal: &Terminal, tool: &str, arguments: Value, layout: Layout) -> CommandResult {
+    pub(super) async fn list(
+        self,
+        terminal: &Terminal,
+        tool: &str,
+        arguments: Value,
+        layout: Layout,
+    ) -> CommandResult {
         let mut printer = Printer::new(self, layout);
-        terminal.each(tool, arguments, |item| printer.add(item)).await?;
+        terminal
+            .each(tool, arguments, |item| printer.add(item))
+            .await?;
         printer.finish()
     }
 
-    pub(super) fn print(self, items: impl IntoIterator<Item = Value>, layout: Layout) -> CommandResult {
+    pub(super) fn print(
+        self,
+        items: impl IntoIterator<Item = Value>,
+        layout: Layout,
+    ) -> CommandResult {
         let mut printer = Printer::new(self, layout);
         items.into_iter().try_for_each(|item| printer.add(&item))?;
         printer.finish()
@@ -50,20 +62,40 @@ impl Format {
 
 impl Printer {
     fn new(format: Format, layout: Layout) -> Self {
-        Self { format, layout, rows: (!format.json && io::stdout().is_terminal()).then(Vec::new) }
+        Self {
+            format,
+            layout,
+            rows: (!format.json && io::stdout().is_terminal()).then(Vec::new),
+        }
     }
 
     /// A table, wherever it goes.
     pub(super) fn table(layout: Layout) -> Self {
-        Self { format: Format::default(), layout, rows: Some(Vec::new()) }
+        Self {
+            format: Format::default(),
+            layout,
+            rows: Some(Vec::new()),
+        }
     }
 
     pub(super) fn add(&mut self, item: &Value) -> CommandResult {
-        let at = |pointer: &&str| item.pointer(pointer).filter(|value| !value.is_null()).map(text);
+        let at = |pointer: &&str| {
+            item.pointer(pointer)
+                .filter(|value| !value.is_null())
+                .map(text)
+        };
         match &mut self.rows {
             Some(rows) => {
-                let cell = |pointers: &[&str]| clean(&pointers.iter().find_map(at).unwrap_or_default(), MAX_CELL);
-                rows.push(self.layout.columns.iter().map(|(_, pointers)| cell(pointers)).collect());
+                let cell = |pointers: &[&str]| {
+                    clean(&pointers.iter().find_map(at).unwrap_or_default(), MAX_CELL)
+                };
+                rows.push(
+                    self.layout
+                        .columns
+                        .iter()
+                        .map(|(_, pointers)| cell(pointers))
+                        .collect(),
+                );
                 Ok(())
             }
             None if self.format.json => say(item),
@@ -79,15 +111,33 @@ impl Printer {
     }
 
     pub(super) fn finish(self) -> CommandResult {
-        let Some(mut rows) = self.rows else { return Ok(()) };
+        let Some(mut rows) = self.rows else {
+            return Ok(());
+        };
         if rows.is_empty() {
             return say(self.layout.empty);
         }
-        rows.insert(0, self.layout.columns.iter().map(|(heading, _)| heading.to_uppercase()).collect());
-        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        rows.insert(
+            0,
+            self.layout
+                .columns
+                .iter()
+                .map(|(heading, _)| heading.to_uppercase())
+                .collect(),
+        );
+        let width = |column: usize| {
+            rows.iter()
+                .map(|row| row[column].chars().count())
+                .max()
+                .unwrap_or(0)
+        };
         let widths: Vec<usize> = (0..self.layout.columns.len()).map(width).collect();
         for row in &rows {
-            let cells: Vec<String> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+            let cells: Vec<String> = row
+                .iter()
+                .zip(&widths)
+                .map(|(cell, width)| format!("{cell:width$}"))
+                .collect();
             say(cells.join("  ").trim_end())?;
         }
         Ok(())

@@ -43,26 +43,53 @@ impl Command {
             Self::Create { name, max_rate } => {
                 let project = terminal
                     .0
-                    .create_project(&name, Overrides::from_iter([("max_rate".into(), max_rate.into())]))
+                    .create_project(
+                        &name,
+                        Overrides::from_iter([("max_rate".into(), max_rate.into())]),
+                    )
                     .await?;
-                say(format!("Created {}. Next: vedette scope add {} ENTRY…", project.name, shell_word(&project.name)))
+                say(format!(
+                    "Created {}. Next: vedette scope add {} ENTRY…",
+                    project.name,
+                    shell_word(&project.name)
+                ))
             }
-            Self::List(format) => format.list(terminal, "list_projects", json!({}), PROJECTS).await,
+            Self::List(format) => {
+                format
+                    .list(terminal, "list_projects", json!({}), PROJECTS)
+                    .await
+            }
             Self::Show { project, format } => {
-                let shown = terminal.call("get_settings", json!({ "project": project })).await?;
+                let shown = terminal
+                    .call("get_settings", json!({ "project": project }))
+                    .await?;
                 let settings = shown["settings"].as_object().into_iter().flatten();
-                format.print(settings.map(|(name, value)| json!({ "setting": name, "value": value })), SETTINGS)
+                format.print(
+                    settings.map(|(name, value)| json!({ "setting": name, "value": value })),
+                    SETTINGS,
+                )
             }
             Self::Set { project, settings } => {
-                let changes = settings.iter().map(|text| Settings::assignment(text)).collect::<Result<_, _>>()?;
-                Ok(terminal.0.set_settings(&terminal.project(&project).await?, changes).await?)
+                let changes = settings
+                    .iter()
+                    .map(|text| Settings::assignment(text))
+                    .collect::<Result<_, _>>()?;
+                Ok(terminal
+                    .0
+                    .set_settings(&terminal.project(&project).await?, changes)
+                    .await?)
             }
         }
     }
 }
 
 const PROJECTS: Layout = Layout {
-    columns: &[("name", &["/name"]), ("id", &["/id"]), ("version", &["/version"]), ("last start", &["/last_start"])],
+    columns: &[
+        ("name", &["/name"]),
+        ("id", &["/id"]),
+        ("version", &["/version"]),
+        ("last start", &["/last_start"]),
+    ],
     piped: &["/name"],
     empty: "No projects. Make one with `vedette project create NAME`.",
 };

@@ -36,16 +36,34 @@ pub(super) struct Report {
 
 impl Report {
     pub(super) async fn run(self, Terminal(service): &Terminal) -> CommandResult {
-        let Self { project, file, format, since, severity, vetted, max_listed } = self;
+        let Self {
+            project,
+            file,
+            format,
+            since,
+            severity,
+            vetted,
+            max_listed,
+        } = self;
         let format = format.map_or_else(|| format_of(file.as_deref()), Ok)?;
-        let wanted = ReportOptions { format, since, severity, vetted, max_listed };
-        let report = service.report(&service.operator(), &project, wanted).await?;
+        let wanted = ReportOptions {
+            format,
+            since,
+            severity,
+            vetted,
+            max_listed,
+        };
+        let report = service
+            .report(&service.operator(), &project, wanted)
+            .await?;
         deliver(report.content.as_bytes(), file.as_deref())
     }
 }
 
 fn format_of(file: Option<&Path>) -> CommandResult<Format> {
-    let extension = file.and_then(Path::extension).map(|it| it.to_string_lossy().to_lowercase());
+    let extension = file
+        .and_then(Path::extension)
+        .map(|it| it.to_string_lossy().to_lowercase());
     match extension.as_deref() {
         Some("md" | "markdown") => Ok(Format::Markdown),
         None if file.is_none() && io::stdout().is_terminal() => Ok(Format::Markdown),

@@ -59,13 +59,27 @@ impl Scan {
                     "Going on with {}, which was under way. It keeps the targets and settings that it began with.",
                     run.id
                 );
-                terminal.call("resume_recon", json!({ "project": project.id, "run": run.id })).await?
+                terminal
+                    .call(
+                        "resume_recon",
+                        json!({ "project": project.id, "run": run.id }),
+                    )
+                    .await?
             }
-            None => terminal.call("start_recon", json!({ "project": project.id, "preset": self.preset })).await?,
+            None => {
+                terminal
+                    .call(
+                        "start_recon",
+                        json!({ "project": project.id, "preset": self.preset }),
+                    )
+                    .await?
+            }
         };
         let status = follow(terminal, &project, status).await?;
         alert::send_due(terminal).await;
-        let mut report = terminal.call("graph_summary", json!({ "project": project.id })).await?;
+        let mut report = terminal
+            .call("graph_summary", json!({ "project": project.id }))
+            .await?;
         if self.json {
             report["run_status"] = status.clone();
             say(&report)?;
@@ -74,38 +88,65 @@ impl Scan {
         }
         if status["state"] != RunState::Completed.as_str() {
             return Err(CommandError::failed(
-                format!("the run {}. {}", text(&status["state"]), text(&status["message"])).trim_end(),
+                format!(
+                    "the run {}. {}",
+                    text(&status["state"]),
+                    text(&status["message"])
+                )
+                .trim_end(),
             ));
         }
-        self.fail_on.map_or(Ok(()), |least| check_threshold(least, &status, &report))
+        self.fail_on
+            .map_or(Ok(()), |least| check_threshold(least, &status, &report))
     }
 
     /// Checks all that was typed and asks, before anything is stored.
     async fn prepare(&self, terminal: &Terminal) -> CommandResult<Project> {
         let mut add = entries(&self.targets)?;
-        let below = add.iter().filter(|entry| !self.exact && matches!(entry, Entry::Host(Host::Name(_))));
-        let below: Vec<Entry> = below.map(|name| format!("*.{name}").parse()).collect::<Result<_, _>>()?;
+        let below = add
+            .iter()
+            .filter(|entry| !self.exact && matches!(entry, Entry::Host(Host::Name(_))));
+        let below: Vec<Entry> = below
+            .map(|name| format!("*.{name}").parse())
+            .collect::<Result<_, _>>()?;
         add.extend(below);
         add.sort();
         add.dedup();
         add.iter().try_for_each(Entry::check_includable)?;
-        let change = ScopeChange { add, exclude: entries(&self.exclude)?, ..ScopeChange::default() };
-        let ceiling = Overrides::from_iter(self.max_rate.map(|rate| ("max_rate".into(), rate.into())));
+        let change = ScopeChange {
+            add,
+            exclude: entries(&self.exclude)?,
+            ..ScopeChange::default()
+        };
+        let ceiling =
+            Overrides::from_iter(self.max_rate.map(|rate| ("max_rate".into(), rate.into())));
         Settings::layered(&[&ceiling])?;
         if let Some(name) = &self.preset {
             terminal.0.check_preset_exists(name).await?;
         }
 
-        let name = self.project.clone().unwrap_or_else(|| project_name(&change.add));
+        let name = self
+            .project
+            .clone()
+            .unwrap_or_else(|| project_name(&change.add));
         let (known, rows) = match terminal.0.find_project(&terminal.0.operator(), &name).await {
-            Ok(project) => (Some(project.clone()), terminal.0.scope_rows(&project).await?),
+            Ok(project) => (
+                Some(project.clone()),
+                terminal.0.scope_rows(&project).await?,
+            ),
             Err(error) if error.code == Code::NotFound => (None, Vec::new()),
             Err(error) => return Err(error.into()),
         };
-        let approved: std::collections::HashSet<ScopeRequest> =
-            rows.into_iter().filter(|row| row.state == EntryState::Approved).map(|row| row.request).collect();
-        let new: Vec<&Entry> =
-            change.add.iter().filter(|entry| !approved.contains(&ScopeRequest::Include((*entry).clone()))).collect();
+        let approved: std::collections::HashSet<ScopeRequest> = rows
+            .into_iter()
+            .filter(|row| row.state == EntryState::Approved)
+            .map(|row| row.request)
+            .collect();
+        let new: Vec<&Entry> = change
+            .add
+            .iter()
+            .filter(|entry| !approved.contains(&ScopeRequest::Include((*entry).clone())))
+            .collect();
         if !new.is_empty() && !self.yes {
             confirm(&new)?;
         }
@@ -125,24 +166,43 @@ impl Scan {
 /// A run that could not see the estate must not pass for one that found nothing wrong.
 fn check_threshold(least: Severity, status: &Value, summary: &Value) -> CommandResult {
     let has_gap = |kind: GapKind| {
-        status["coverage"]["gaps"].as_array().into_iter().flatten().any(|gap| gap["kind"] == kind.as_str())
+        status["coverage"]["gaps"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|gap| gap["kind"] == kind.as_str())
     };
-    let is_open = |severity: &Severity| *severity >= least && !summary["findings"][severity.as_str()].is_null();
+    let is_open = |severity: &Severity| {
+        *severity >= least && !summary["findings"][severity.as_str()].is_null()
+    };
     if Severity::ALL.iter().any(is_open) {
-        Err(CommandError::threshold(format!("there are open findings of severity {least} or worse")))
+        Err(CommandError::threshold(format!(
+            "there are open findings of severity {least} or worse"
+        )))
     } else if has_gap(GapKind::RemovalsHeld) {
-        Err(CommandError::threshold("removals were held back for lack of proof; scan again, or run `vedette accept`"))
+        Err(CommandError::threshold(
+            "removals were held back for lack of proof; scan again, or run `vedette accept`",
+        ))
     } else if has_gap(GapKind::NetworkTrouble) {
-        Err(CommandError::threshold("the run's view of the network was not sound; scan again"))
+        Err(CommandError::threshold(
+            "the run's view of the network was not sound; scan again",
+        ))
     } else {
         Ok(())
     }
 }
 
 /// Shows a run's progress until it ends, and gives its last status. Ctrl-C stops it.
-pub(super) async fn follow(terminal: &Terminal, project: &Project, mut status: Value) -> CommandResult<Value> {
+pub(super) async fn follow(
+    terminal: &Terminal,
+    project: &Project,
+    mut status: Value,
+) -> CommandResult<Value> {
     let bar = ProgressBar::new_spinner();
-    bar.set_style(indicatif::ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}").map_err(CommandError::failed)?);
+    bar.set_style(
+        indicatif::ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}")
+            .map_err(CommandError::failed)?,
+    );
     bar.enable_steady_tick(Duration::from_millis(120));
     let which = json!({ "project": project.id, "run": status["run"] });
     let mut interruption = Box::pin(interrupted());
@@ -168,23 +228,45 @@ pub(super) async fn follow(terminal: &Terminal, project: &Project, mut status: V
     }
     bar.finish_and_clear();
     status = terminal.call("get_recon_status", which).await?;
-    terminal.0.clear_expired().await.map_err(service::Error::from)?;
+    terminal
+        .0
+        .clear_expired()
+        .await
+        .map_err(service::Error::from)?;
     Ok(status)
 }
 
 /// A line about a run, which this process takes up if no other sees to it. `None` once it has ended.
-async fn progress(terminal: &Terminal, project: &Project, run: &str) -> service::Result<Option<String>> {
-    let Some(run) = terminal.0.follow_run(project, &RunId::new(run)).await? else { return Ok(None) };
-    let jobs = run.jobs.iter().map(|(stage, job)| format!("{stage} {}/{}", job.done + job.failed, job.tasks));
-    Ok(Some(run.message.clone().unwrap_or_else(|| jobs.collect::<Vec<_>>().join("  "))))
+async fn progress(
+    terminal: &Terminal,
+    project: &Project,
+    run: &str,
+) -> service::Result<Option<String>> {
+    let Some(run) = terminal.0.follow_run(project, &RunId::new(run)).await? else {
+        return Ok(None);
+    };
+    let jobs = run
+        .jobs
+        .iter()
+        .map(|(stage, job)| format!("{stage} {}/{}", job.done + job.failed, job.tasks));
+    Ok(Some(
+        run.message
+            .clone()
+            .unwrap_or_else(|| jobs.collect::<Vec<_>>().join("  ")),
+    ))
 }
 
 fn confirm(entries: &[&Entry]) -> CommandResult {
     if !io::stdin().is_terminal() {
-        return Err(CommandError::refused("say that you are authorised to assess these targets: add --yes"));
+        return Err(CommandError::refused(
+            "say that you are authorised to assess these targets: add --yes",
+        ));
     }
     eprintln!("This sends packets to:");
-    entries.iter().take(20).for_each(|entry| eprintln!("  {entry}"));
+    entries
+        .iter()
+        .take(20)
+        .for_each(|entry| eprintln!("  {entry}"));
     if entries.len() > 20 {
         eprintln!("  and {} more", entries.len() - 20);
     }
@@ -199,7 +281,11 @@ fn confirm(entries: &[&Entry]) -> CommandResult {
 fn project_name(entries: &[Entry]) -> String {
     let first = entries
         .first()
-        .map(|entry| entry.host().map_or_else(|| entry.to_string(), Host::to_string))
+        .map(|entry| {
+            entry
+                .host()
+                .map_or_else(|| entry.to_string(), Host::to_string)
+        })
         .unwrap_or_default();
     let plain: String = first
         .replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-")
@@ -211,5 +297,11 @@ fn project_name(entries: &[Entry]) -> String {
     if listed == [plain.clone(), format!("*.{plain}")] {
         return plain;
     }
-    format!("{plain}-{}", sha256(listed.join(" ").as_bytes()).chars().take(8).collect::<String>())
+    format!(
+        "{plain}-{}",
+        sha256(listed.join(" ").as_bytes())
+            .chars()
+            .take(8)
+            .collect::<String>()
+    )
 }

@@ -64,14 +64,41 @@ impl Command {
         let mut change = ScopeChange::default();
         let (project, part, given, done) = match self {
             Self::List { project, format } => {
-                return format.list(terminal, "get_project", json!({ "project": project }), SCOPE).await;
+                return format
+                    .list(
+                        terminal,
+                        "get_project",
+                        json!({ "project": project }),
+                        SCOPE,
+                    )
+                    .await;
             }
             Self::Approve(decision) => return decision.run(terminal, EntryState::Approved).await,
             Self::Reject(decision) => return decision.run(terminal, EntryState::Rejected).await,
-            Self::Add(it) => (it.project, &mut change.add, entries(&it.entries)?, "approved"),
-            Self::Exclude(it) => (it.project, &mut change.exclude, entries(&it.entries)?, "excluded"),
-            Self::Remove(it) => (it.project, &mut change.remove, entries(&it.entries)?, "removed"),
-            Self::Lift(it) => (it.project, &mut change.lift, entries(&it.entries)?, "lifted"),
+            Self::Add(it) => (
+                it.project,
+                &mut change.add,
+                entries(&it.entries)?,
+                "approved",
+            ),
+            Self::Exclude(it) => (
+                it.project,
+                &mut change.exclude,
+                entries(&it.entries)?,
+                "excluded",
+            ),
+            Self::Remove(it) => (
+                it.project,
+                &mut change.remove,
+                entries(&it.entries)?,
+                "removed",
+            ),
+            Self::Lift(it) => (
+                it.project,
+                &mut change.lift,
+                entries(&it.entries)?,
+                "lifted",
+            ),
             Self::Import(import) => return import.run(terminal).await,
         };
         if given.is_empty() {
@@ -80,8 +107,12 @@ impl Command {
         part.clone_from(&given);
         let project = terminal.project(&project).await?;
         terminal.0.change_scope(&project, &change).await?;
-        given.iter().try_for_each(|entry| say(format!("{done} {entry}")))?;
-        warn_of_overridden(terminal, &project, &ScopeChange::default()).await.map(drop)
+        given
+            .iter()
+            .try_for_each(|entry| say(format!("{done} {entry}")))?;
+        warn_of_overridden(terminal, &project, &ScopeChange::default())
+            .await
+            .map(drop)
     }
 }
 
@@ -92,30 +123,55 @@ impl Decision {
             requests.extend(Some(request?).filter(|request| !requests.contains(request)));
         }
         let project = terminal.project(&self.project).await?;
-        let decided = terminal.0.decide_scope(&project, (!self.all).then_some(requests), state).await?;
+        let decided = terminal
+            .0
+            .decide_scope(&project, (!self.all).then_some(requests), state)
+            .await?;
         if decided.is_empty() {
             return say("Nothing is pending.");
         }
-        decided.iter().try_for_each(|request| say(format!("{state} {request}")))?;
+        decided
+            .iter()
+            .try_for_each(|request| say(format!("{state} {request}")))?;
         let overridden = warn_of_overridden(terminal, &project, &ScopeChange::default()).await?;
         let is_decided = |entry: &Entry| decided.contains(&ScopeRequest::Include(entry.clone()));
-        let covered = overridden.iter().filter(|item| item.covered_by.is_some()).flat_map(|item| item.entry.parse());
+        let covered = overridden
+            .iter()
+            .filter(|item| item.covered_by.is_some())
+            .flat_map(|item| item.entry.parse());
         offer_exclusion(terminal, &project, covered.filter(is_decided).collect()).await
     }
 }
 
-async fn offer_exclusion(terminal: &Terminal, project: &Project, exclude: Vec<Entry>) -> CommandResult {
+async fn offer_exclusion(
+    terminal: &Terminal,
+    project: &Project,
+    exclude: Vec<Entry>,
+) -> CommandResult {
     if exclude.is_empty() {
         return Ok(());
     }
     if !io::stdin().is_terminal() || !is_confirmed("Exclude what you have rejected?")? {
-        let words: Vec<String> = exclude.iter().map(|entry| shell_word(&entry.to_string())).collect();
-        eprintln!("To keep it out, run:\n  vedette scope exclude {} {}", shell_word(&project.name), words.join(" "));
+        let words: Vec<String> = exclude
+            .iter()
+            .map(|entry| shell_word(&entry.to_string()))
+            .collect();
+        eprintln!(
+            "To keep it out, run:\n  vedette scope exclude {} {}",
+            shell_word(&project.name),
+            words.join(" ")
+        );
         return Ok(());
     }
-    let change = ScopeChange { exclude, ..ScopeChange::default() };
+    let change = ScopeChange {
+        exclude,
+        ..ScopeChange::default()
+    };
     terminal.0.change_scope(project, &change).await?;
-    change.exclude.iter().try_for_each(|entry| say(format!("excluded {entry}")))
+    change
+        .exclude
+        .iter()
+        .try_for_each(|entry| say(format!("excluded {entry}")))
 }
 
 pub(super) const SCOPE: Layout = Layout {

@@ -51,19 +51,31 @@ struct Offered {
 
 impl Mcp {
     pub(super) async fn run(self, Terminal(service): &Terminal) -> CommandResult {
-        let granted =
-            |scope: &Permission| if self.scopes.is_empty() { scope.is_default() } else { self.scopes.contains(scope) };
+        let granted = |scope: &Permission| {
+            if self.scopes.is_empty() {
+                scope.is_default()
+            } else {
+                self.scopes.contains(scope)
+            }
+        };
         let scopes = Permission::ALL
             .iter()
             .copied()
             .filter(granted)
             .filter(|scope| !self.read_only || *scope == Permission::Read);
-        let caller = Caller::stdio(scopes.collect(), service.config().server.elicitation && !self.no_elicitation);
-        let caller = Caller { org_id: service.org().to_owned(), ..caller };
+        let caller = Caller::stdio(
+            scopes.collect(),
+            service.config().server.elicitation && !self.no_elicitation,
+        );
+        let caller = Caller {
+            org_id: service.org().to_owned(),
+            ..caller
+        };
         if !self.read_only {
             service.supervise();
         }
-        let server = McpServer::new(service.clone(), Some(caller)).offering(Toolsets(self.offered.toolsets));
+        let server =
+            McpServer::new(service.clone(), Some(caller)).offering(Toolsets(self.offered.toolsets));
         if std::io::stdin().is_terminal() {
             eprintln!(
                 "This waits for an MCP client on standard input. `vedette connect` sets one up, and Ctrl-C ends this."
@@ -72,7 +84,11 @@ impl Mcp {
         let (transport, carrying) = crate::mcp::stdio::transport();
         let session = async {
             match server.serve(transport).await {
-                Ok(session) => session.waiting().await.map(drop).map_err(CommandError::failed),
+                Ok(session) => session
+                    .waiting()
+                    .await
+                    .map(drop)
+                    .map_err(CommandError::failed),
                 Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
                 Err(error) => Err(CommandError::failed(error)),
             }
@@ -87,7 +103,10 @@ impl Mcp {
 impl Serve {
     pub(super) async fn run(self, Terminal(service): &Terminal) -> CommandResult {
         let listener = TcpListener::bind(self.listen).await.map_err(|error| {
-            CommandError::failed(format!("cannot listen on {}: {error}; choose another with --listen", self.listen))
+            CommandError::failed(format!(
+                "cannot listen on {}: {error}; choose another with --listen",
+                self.listen
+            ))
         })?;
         let (address, closing) = (listener.local_addr()?, CancellationToken::new());
         if logs::are_json() {
@@ -118,10 +137,15 @@ impl Serve {
 pub(super) async fn check_update(Terminal(service): &Terminal) -> CommandResult {
     let check = service.check_release().await?;
     match check.latest {
-        None => say("The update check is off. `release_url` under [server] in vedette.toml turns it on."),
-        Some(latest) if check.update_available == Some(true) => {
-            say(format!("{latest} is out, and this is {}. {}", check.current, check.url.unwrap_or_default()).trim_end())
-        }
+        None => say(
+            "The update check is off. `release_url` under [server] in vedette.toml turns it on.",
+        ),
+        Some(latest) if check.update_available == Some(true) => say(format!(
+            "{latest} is out, and this is {}. {}",
+            check.current,
+            check.url.unwrap_or_default()
+        )
+        .trim_end()),
         Some(_) => say(format!("{} is up to date.", check.current)),
     }
 }
@@ -129,7 +153,9 @@ pub(super) async fn check_update(Terminal(service): &Terminal) -> CommandResult 
 /// Ctrl-C, or the signal to terminate.
 pub(super) async fn interrupted() {
     #[cfg(unix)]
-    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
+    if let Ok(mut terminate) =
+        tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())
+    {
         return tokio::select! {
             _ = terminate.recv() => {}
             _ = tokio::signal::ctrl_c() => {}
@@ -141,7 +167,8 @@ pub(super) async fn interrupted() {
 }
 
 fn socket(text: &str) -> Result<SocketAddr, &'static str> {
-    text.parse().map_err(|_| "write an address in digits and a port, such as 127.0.0.1:8474 or [::1]:8474")
+    text.parse()
+        .map_err(|_| "write an address in digits and a port, such as 127.0.0.1:8474 or [::1]:8474")
 }
 
 /// For requests that are under way.

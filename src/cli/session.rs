@@ -44,7 +44,12 @@ pub(super) enum Command {
 impl Command {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         match self {
-            Self::Add { project, name, hosts, header } => {
+            Self::Add {
+                project,
+                name,
+                hosts,
+                header,
+            } => {
                 let (project, hosts) = (terminal.project(&project).await?, entries(&hosts)?);
                 if io::stdin().is_terminal() {
                     eprintln!("Paste the value, then press Enter and Ctrl-D.");
@@ -53,11 +58,20 @@ impl Command {
                 let value = read_text(Path::new("-"))?;
                 Ok(terminal
                     .0
-                    .put_session(&project, &name, &header, value.trim_end_matches(['\r', '\n']), hosts)
+                    .put_session(
+                        &project,
+                        &name,
+                        &header,
+                        value.trim_end_matches(['\r', '\n']),
+                        hosts,
+                    )
                     .await?)
             }
             Self::List { project, format } => {
-                let sessions = terminal.0.sessions(&terminal.project(&project).await?).await?;
+                let sessions = terminal
+                    .0
+                    .sessions(&terminal.project(&project).await?)
+                    .await?;
                 format.print(
                     sessions.iter().map(
                         |(name, session)| json!({ "name": name, "header": session.header, "hosts": session.hosts }),
@@ -65,15 +79,20 @@ impl Command {
                     SESSIONS,
                 )
             }
-            Self::Remove { project, name } => {
-                Ok(terminal.0.remove_session(&terminal.project(&project).await?, &name).await?)
-            }
+            Self::Remove { project, name } => Ok(terminal
+                .0
+                .remove_session(&terminal.project(&project).await?, &name)
+                .await?),
         }
     }
 }
 
 const SESSIONS: Layout = Layout {
-    columns: &[("name", &["/name"]), ("header", &["/header"]), ("hosts", &["/hosts"])],
+    columns: &[
+        ("name", &["/name"]),
+        ("header", &["/header"]),
+        ("hosts", &["/hosts"]),
+    ],
     piped: &["/name"],
     empty: "No sessions.",
 };

@@ -19,34 +19,62 @@ pub(super) fn print(status: &Value, summary: &Value) -> CommandResult {
 
 pub(super) fn overview(status: &Value, summary: &Value) -> CommandResult {
     let (project, state) = (text(&summary["project"]), text(&status["state"]));
-    say(format!("{project}: {state} in {} s, version {}", status["seconds"], summary["version"]))?;
+    say(format!(
+        "{project}: {state} in {} s, version {}",
+        status["seconds"], summary["version"]
+    ))?;
     if status["state"] != RunState::Completed.as_str() {
         say("The run did not reach its end, so what follows is incomplete.")?;
     }
     say(format!("Assets    {}", counts(&summary["counts"])))?;
     say(format!("Findings  {}", counts(&summary["findings"])))?;
-    for (kind, changes) in summary["change"]["counts"].as_object().into_iter().flatten() {
+    for (kind, changes) in summary["change"]["counts"]
+        .as_object()
+        .into_iter()
+        .flatten()
+    {
         say(format!("Change    {kind}: {}", counts(changes)))?;
     }
     for gap in status["coverage"]["gaps"].as_array().into_iter().flatten() {
         let (example, more) = (&gap["examples"][0], gap["count"].as_u64().unwrap_or(1) - 1);
-        let more = if more > 0 { format!(" (and {more} more)") } else { String::new() };
+        let more = if more > 0 {
+            format!(" (and {more} more)")
+        } else {
+            String::new()
+        };
         say(format!(
             "Gap       {}",
             clean(
-                &format!("{}: {}: {}{more}", text(&gap["stage"]), text(&example["subject"]), text(&example["reason"])),
+                &format!(
+                    "{}: {}: {}{more}",
+                    text(&gap["stage"]),
+                    text(&example["subject"]),
+                    text(&example["reason"])
+                ),
                 200
             )
         ))?;
     }
     say("")?;
     let mut table = Printer::table(FINDINGS);
-    summary["top_risks"].as_array().into_iter().flatten().try_for_each(|finding| table.add(finding))?;
+    summary["top_risks"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .try_for_each(|finding| table.add(finding))?;
     table.finish()
 }
 
 fn counts(counts: &Value) -> String {
-    let parts: Vec<String> =
-        counts.as_object().into_iter().flatten().map(|(name, count)| format!("{count} {name}")).collect();
-    if parts.is_empty() { "none".to_owned() } else { parts.join(", ") }
+    let parts: Vec<String> = counts
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, count)| format!("{count} {name}"))
+        .collect();
+    if parts.is_empty() {
+        "none".to_owned()
+    } else {
+        parts.join(", ")
+    }
 }

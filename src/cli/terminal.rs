@@ -21,17 +21,32 @@ pub(super) struct Terminal(pub(super) Arc<Service>);
 
 impl Terminal {
     pub(super) async fn open(config: Config) -> CommandResult<Self> {
-        let variable = if config.database_url.is_some() { "VEDETTE_DATABASE_URL" } else { "VEDETTE_HOME" };
-        Service::open(config).await.map(Self).map_err(|error| match error.code {
-            Code::Unavailable => CommandError::failed(format!("{}; check {variable}", error.message)),
-            _ => error.into(),
-        })
+        let variable = if config.database_url.is_some() {
+            "VEDETTE_DATABASE_URL"
+        } else {
+            "VEDETTE_HOME"
+        };
+        Service::open(config)
+            .await
+            .map(Self)
+            .map_err(|error| match error.code {
+                Code::Unavailable => {
+                    CommandError::failed(format!("{}; check {variable}", error.message))
+                }
+                _ => error.into(),
+            })
     }
 
     pub(super) async fn call(&self, tool: &str, arguments: Value) -> CommandResult<Value> {
-        let arguments =
-            arguments.as_object().cloned().ok_or_else(|| CommandError::usage("a tool's arguments are a JSON object"))?;
-        Ok(self.0.call(&self.0.operator(), tool, arguments, None).await?.value)
+        let arguments = arguments
+            .as_object()
+            .cloned()
+            .ok_or_else(|| CommandError::usage("a tool's arguments are a JSON object"))?;
+        Ok(self
+            .0
+            .call(&self.0.operator(), tool, arguments, None)
+            .await?
+            .value)
     }
 
     /// Visits every item of every page.
@@ -44,7 +59,11 @@ impl Terminal {
         arguments["limit"] = 200.into();
         loop {
             let mut page = self.call(tool, arguments.clone()).await?;
-            page["items"].as_array().into_iter().flatten().try_for_each(&mut visit)?;
+            page["items"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .try_for_each(&mut visit)?;
             arguments["cursor"] = page["next_cursor"].take();
             if arguments["cursor"].is_null() {
                 return Ok(());
@@ -59,13 +78,21 @@ impl Terminal {
 
 /// Entries as typed, where `@FILE` stands for the list in that file.
 pub(super) fn entries(typed: &[String]) -> CommandResult<Vec<Entry>> {
-    let text =
-        |typed: &String| typed.strip_prefix('@').map_or_else(|| Ok(typed.clone()), |path| read_text(Path::new(path)));
+    let text = |typed: &String| {
+        typed
+            .strip_prefix('@')
+            .map_or_else(|| Ok(typed.clone()), |path| read_text(Path::new(path)))
+    };
     let texts = typed.iter().map(text).collect::<CommandResult<Vec<_>>>()?;
     let entries = list::parse_all(&texts)?;
-    texts.iter().flat_map(|text| list::titles(text)).for_each(|title| eprintln!("warning: {title}"));
+    texts
+        .iter()
+        .flat_map(|text| list::titles(text))
+        .for_each(|title| eprintln!("warning: {title}"));
     if entries.is_empty() && !typed.is_empty() {
-        return Err(CommandError::usage("that holds no entry; give a name, a wildcard, a URL, an address or a range"));
+        return Err(CommandError::usage(
+            "that holds no entry; give a name, a wildcard, a URL, an address or a range",
+        ));
     }
     Ok(entries)
 }
@@ -94,7 +121,12 @@ pub(super) async fn warn_of_overridden(
 /// One word of a vocabulary. The help, the error and the shell's completion then list them all.
 pub(super) fn word<T>() -> impl TypedValueParser<Value = T>
 where
-    T: strum::VariantArray + FromStr<Err = strum::ParseError> + Into<&'static str> + Copy + Send + Sync,
+    T: strum::VariantArray
+        + FromStr<Err = strum::ParseError>
+        + Into<&'static str>
+        + Copy
+        + Send
+        + Sync,
 {
     PossibleValuesParser::new(T::VARIANTS.iter().map(|word| Into::<&str>::into(*word)))
         .try_map(|word| word.parse::<T>())
@@ -110,12 +142,22 @@ pub(super) fn is_confirmed(question: &str) -> CommandResult<bool> {
 /// A file, or with `-` standard input.
 pub(super) fn read_text(path: &Path) -> CommandResult<String> {
     let failed = |error: io::Error| CommandError::unreadable(path, &error);
-    let source: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(failed)?) };
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path).map_err(failed)?)
+    };
     let mut text = String::new();
-    DecodeReaderBytes::new(source).take(MAX_BYTES + 1).read_to_string(&mut text).map_err(failed)?;
+    DecodeReaderBytes::new(source)
+        .take(MAX_BYTES + 1)
+        .read_to_string(&mut text)
+        .map_err(failed)?;
     if text.len() as u64 > MAX_BYTES {
-        return Err(CommandError::usage(format!("{} is larger than {} MB", path.display(), MAX_BYTES >> 20)));
+        return Err(CommandError::usage(format!(
+            "{} is larger than {} MB",
+            path.display(),
+            MAX_BYTES >> 20
+        )));
     }
     Ok(text)
 }

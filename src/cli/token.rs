@@ -56,12 +56,27 @@ pub(super) struct Expiry(Option<Timestamp>);
 impl Command {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         match self {
-            Self::Create { scopes, projects, expires, label, admin, user } => {
-                let new =
-                    NewToken { label, scopes: scopes.into_iter().collect(), projects, admin, expires_at: expires.0 };
+            Self::Create {
+                scopes,
+                projects,
+                expires,
+                label,
+                admin,
+                user,
+            } => {
+                let new = NewToken {
+                    label,
+                    scopes: scopes.into_iter().collect(),
+                    projects,
+                    admin,
+                    expires_at: expires.0,
+                };
                 say(terminal.0.create_token_for(user.as_deref(), new).await?)
             }
-            Self::List(format) => format.print(terminal.0.tokens().await?.iter().map(|token| json!(token)), TOKENS),
+            Self::List(format) => format.print(
+                terminal.0.tokens().await?.iter().map(|token| json!(token)),
+                TOKENS,
+            ),
             Self::Revoke { token } => Ok(terminal.0.revoke_token(&token).await?),
         }
     }
@@ -78,7 +93,11 @@ fn expiry(text: &str) -> Result<Expiry, &'static str> {
     if text.eq_ignore_ascii_case("never") {
         return Ok(Expiry(None));
     }
-    let span = text.to_lowercase().parse::<Span>().ok().filter(Span::is_positive);
+    let span = text
+        .to_lowercase()
+        .parse::<Span>()
+        .ok()
+        .filter(Span::is_positive);
     let end = span
         .and_then(|span| ZonedDateTime::now().checked_add(span).ok())
         .ok_or("write a time from now, such as 12h or 90d, or never")?;
@@ -106,6 +125,13 @@ const AUDIT: Layout = Layout {
         ("outcome", &["/outcome"]),
         ("detail", &["/detail"]),
     ],
-    piped: &["/at", "/actor", "/action", "/project_id", "/outcome", "/detail"],
+    piped: &[
+        "/at",
+        "/actor",
+        "/action",
+        "/project_id",
+        "/outcome",
+        "/detail",
+    ],
     empty: "Nothing has been done.",
 };

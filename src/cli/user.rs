@@ -64,29 +64,73 @@ impl Command {
                 let users = service.users().await?;
                 return format.print(users.into_iter().map(|user| json!(user)), USERS);
             }
-            Self::Create { name, admin, subject, password_stdin } => {
-                let password = (password_stdin || subject.is_none()).then(|| password(password_stdin)).transpose()?;
-                let change = UserChange { password: password.clone(), admin: Some(admin), subject };
+            Self::Create {
+                name,
+                admin,
+                subject,
+                password_stdin,
+            } => {
+                let password = (password_stdin || subject.is_none())
+                    .then(|| password(password_stdin))
+                    .transpose()?;
+                let change = UserChange {
+                    password: password.clone(),
+                    admin: Some(admin),
+                    subject,
+                };
                 service
-                    .audited(None, "user create", &described(&name, &change), service.create_user(&name, change))
+                    .audited(
+                        None,
+                        "user create",
+                        &described(&name, &change),
+                        service.create_user(&name, change),
+                    )
                     .await?;
                 password.filter(|_| !password_stdin)
             }
-            Self::Password { name, password_stdin } => {
+            Self::Password {
+                name,
+                password_stdin,
+            } => {
                 let password = Some(password(password_stdin)?);
-                let change = UserChange { password: password.clone(), ..UserChange::default() };
-                service.audited(None, "user password", &name, service.change_user(&name, change)).await?;
+                let change = UserChange {
+                    password: password.clone(),
+                    ..UserChange::default()
+                };
+                service
+                    .audited(
+                        None,
+                        "user password",
+                        &name,
+                        service.change_user(&name, change),
+                    )
+                    .await?;
                 password.filter(|_| !password_stdin)
             }
-            Self::Set { name, admin, subject } => {
-                let change = UserChange { password: None, admin, subject };
+            Self::Set {
+                name,
+                admin,
+                subject,
+            } => {
+                let change = UserChange {
+                    password: None,
+                    admin,
+                    subject,
+                };
                 service
-                    .audited(None, "user set", &described(&name, &change), service.change_user(&name, change))
+                    .audited(
+                        None,
+                        "user set",
+                        &described(&name, &change),
+                        service.change_user(&name, change),
+                    )
                     .await?;
                 None
             }
             Self::Remove { name } => {
-                service.audited(None, "user remove", &name, service.remove_user(&name)).await?;
+                service
+                    .audited(None, "user remove", &name, service.remove_user(&name))
+                    .await?;
                 None
             }
         };

@@ -15,7 +15,11 @@ pub(super) struct Worker {
 impl Worker {
     pub(super) async fn run(self, Terminal(service): &Terminal) -> CommandResult {
         let worker = service.worker(self.jobs.into())?;
-        eprintln!("Worker {} takes up to {} jobs at once.", worker.name(), self.jobs);
+        eprintln!(
+            "Worker {} takes up to {} jobs at once.",
+            worker.name(),
+            self.jobs
+        );
         tokio::select! {
             () = worker.run() => {}
             () = interrupted() => {}

@@ -29,14 +29,23 @@ impl SealedSession {
         hosts: Vec<Entry>,
     ) -> Result<Self, SettingsError> {
         Session::header(header, value, &hosts).map_err(|error| SettingsError(error.to_string()))?;
-        let mut session = Self { header: header.to_owned(), hosts, sealed: String::new() };
+        let mut session = Self {
+            header: header.to_owned(),
+            hosts,
+            sealed: String::new(),
+        };
         session.sealed = encrypt(config, &session.binding(project), value)
             .map_err(|error| SettingsError(format!("the session cannot be sealed: {error}")))?;
         Ok(session)
     }
 
     fn unseal(&self, config: &Config, project: &Project) -> Option<Session> {
-        Session::header(&self.header, &decrypt(config, &self.binding(project), &self.sealed)?, &self.hosts).ok()
+        Session::header(
+            &self.header,
+            &decrypt(config, &self.binding(project), &self.sealed)?,
+            &self.hosts,
+        )
+        .ok()
     }
 
     /// What the seal covers beside the value, so that a write to the database cannot send it elsewhere.
@@ -53,7 +62,9 @@ pub(crate) fn decrypt_sessions(
 ) -> Result<Vec<Session>, SettingsError> {
     let unseal = |(name, session): &(String, SealedSession)| {
         let why = "cannot be decrypted with this home's key; have the operator add it again, or remove it";
-        session.unseal(config, project).ok_or_else(|| SettingsError(format!("the session {} {why}", quoted(name))))
+        session
+            .unseal(config, project)
+            .ok_or_else(|| SettingsError(format!("the session {} {why}", quoted(name))))
     };
     sealed.iter().map(unseal).collect()
 }

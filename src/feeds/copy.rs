@@ -49,39 +49,63 @@ impl LocalCopy {
     /// Opens the copy, and reads only its header.
     pub(super) fn open(home: &Path, feed: Feed) -> Result<Self, FeedError> {
         let file = match File::open(path(home, feed)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Err(FeedError::Missing(feed)),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Err(FeedError::Missing(feed));
+            }
             opened => opened?,
         };
         let mut start = Vec::new();
         (&file).take(1024).read_to_end(&mut start)?;
         let mut lines = start.split_inclusive(|byte| *byte == b'\n');
-        let (format, json) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
+        let (format, json) = (
+            lines.next().unwrap_or_default(),
+            lines.next().unwrap_or_default(),
+        );
         if format != FORMAT.as_bytes() {
             let is_feed_file = format.starts_with(b"vedette-feed ");
-            return Err(if is_feed_file { FeedError::OtherFormat(feed) } else { FeedError::Damaged(feed) });
+            return Err(if is_feed_file {
+                FeedError::OtherFormat(feed)
+            } else {
+                FeedError::Damaged(feed)
+            });
         }
         let header: Header = serde_json::from_slice(json).map_err(|_| FeedError::Damaged(feed))?;
         let table_offset = (format.len() + json.len()) as u64;
         if header.bytes.checked_add(table_offset + TABLE_BYTES) != Some(file.metadata()?.len()) {
             return Err(FeedError::Damaged(feed));
         }
-        Ok(Self { header, feed, file: Mutex::new(file), table_offset })
+        Ok(Self {
+            header,
+            feed,
+            file: Mutex::new(file),
+            table_offset,
+        })
     }
 
     /// Returns the record id and the value of each row with this key. It reads a single shard.
-    pub(super) fn find<T: DeserializeOwned>(&self, key: &str) -> Result<Vec<(String, T)>, FeedError> {
+    pub(super) fn find<T: DeserializeOwned>(
+        &self,
+        key: &str,
+    ) -> Result<Vec<(String, T)>, FeedError> {
         let (mut from, mut to) = ([0; 8], [0; 8]);
         let mut file = self.file.lock();
-        file.seek(SeekFrom::Start(self.table_offset + 8 * u64::from(shard(key))))?;
+        file.seek(SeekFrom::Start(
+            self.table_offset + 8 * u64::from(shard(key)),
+        ))?;
         file.read_exact(&mut from)?;
         file.read_exact(&mut to)?;
         drop(file);
-        self.values(u64::from_le_bytes(from), u64::from_le_bytes(to), |found| found == key)
+        self.values(u64::from_le_bytes(from), u64::from_le_bytes(to), |found| {
+            found == key
+        })
     }
 
     /// Returns a record's own value, or `None` if the record is unknown or was withdrawn.
     pub(super) fn record<T: DeserializeOwned>(&self, id: &str) -> Result<Option<T>, FeedError> {
-        Ok(self.find::<Option<T>>(id)?.pop().and_then(|(_, value)| value))
+        Ok(self
+            .find::<Option<T>>(id)?
+            .pop()
+            .and_then(|(_, value)| value))
     }
 
     /// Returns every row, which suits only a small feed.
@@ -97,11 +121,19 @@ impl LocalCopy {
         mut visitor: impl FnMut(Row) -> Result<(), FeedError>,
     ) -> Result<(), FeedError> {
         let damaged = || FeedError::Damaged(self.feed);
-        let length = to.checked_sub(from).filter(|_| to <= self.header.bytes).ok_or_else(damaged)?;
+        let length = to
+            .checked_sub(from)
+            .filter(|_| to <= self.header.bytes)
+            .ok_or_else(damaged)?;
         let mut file = self.file.lock();
         file.seek(SeekFrom::Start(self.table_offset + TABLE_BYTES + from))?;
         for line in BufReader::new((&*file).take(length)).split(b'\n') {
-            visitor(std::str::from_utf8(&line?).ok().and_then(Row::parse).ok_or_else(damaged)?)?;
+            visitor(
+                std::str::from_utf8(&line?)
+                    .ok()
+                    .and_then(Row::parse)
+                    .ok_or_else(damaged)?,
+            )?;
         }
         Ok(())
     }
@@ -115,7 +147,8 @@ impl LocalCopy {
         let mut values = Vec::new();
         self.visit(from, to, |row| {
             if wanted(row.key) {
-                let value = serde_json::from_str(row.json).map_err(|_| FeedError::Damaged(self.feed))?;
+                let value =
+                    serde_json::from_str(row.json).map_err(|_| FeedError::Damaged(self.feed))?;
                 values.push((row.id.to_owned(), value));
             }
             Ok(())
@@ -127,7 +160,12 @@ impl LocalCopy {
 impl<'a> Row<'a> {
     fn parse(line: &'a str) -> Option<Self> {
         let mut cells = line.splitn(4, '\t');
-        Some(Self { key: cells.next()?, id: cells.next()?, stamp: cells.next()?.parse().ok()?, json: cells.next()? })
+        Some(Self {
+            key: cells.next()?,
+            id: cells.next()?,
+            stamp: cells.next()?.parse().ok()?,
+            json: cells.next()?,
+        })
     }
 }
 

@@ -28,13 +28,29 @@ pub(super) struct Affected {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Bounds {
-    #[serde(rename = "from", alias = "versionStartIncluding", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "from",
+        alias = "versionStartIncluding",
+        skip_serializing_if = "Option::is_none"
+    )]
     from: Option<String>,
-    #[serde(rename = "after", alias = "versionStartExcluding", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "after",
+        alias = "versionStartExcluding",
+        skip_serializing_if = "Option::is_none"
+    )]
     after: Option<String>,
-    #[serde(rename = "through", alias = "versionEndIncluding", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "through",
+        alias = "versionEndIncluding",
+        skip_serializing_if = "Option::is_none"
+    )]
     through: Option<String>,
-    #[serde(rename = "before", alias = "versionEndExcluding", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename = "before",
+        alias = "versionEndExcluding",
+        skip_serializing_if = "Option::is_none"
+    )]
     before: Option<String>,
 }
 
@@ -49,7 +65,10 @@ impl Cpe {
             return None;
         }
         let text = text.trim().to_lowercase();
-        let mut characters = text.strip_prefix("cpe:2.3:").or_else(|| text.strip_prefix("cpe:/"))?.chars();
+        let mut characters = text
+            .strip_prefix("cpe:2.3:")
+            .or_else(|| text.strip_prefix("cpe:/"))?
+            .chars();
         let (mut attributes, mut index) = (<[String; 11]>::default(), 0);
         while let Some(character) = characters.next() {
             match character {
@@ -72,7 +91,10 @@ impl Cpe {
     }
 
     fn specific_value(&self, index: usize) -> Option<&str> {
-        self.0.get(index).map(String::as_str).filter(|value| *value != "*")
+        self.0
+            .get(index)
+            .map(String::as_str)
+            .filter(|value| *value != "*")
     }
 
     /// Whether the observed product can be assumed to have the value `needed` for an attribute.
@@ -81,7 +103,9 @@ impl Cpe {
             (Some(known), _) => known == needed,
             // Jenkins numbers its two release lines alike, and only LTS releases have a third
             // number.
-            (None, SOFTWARE_EDITION) if self.key() == "jenkins:jenkins" => (needed == "lts") == (version.depth() > 2),
+            (None, SOFTWARE_EDITION) if self.key() == "jenkins:jenkins" => {
+                (needed == "lts") == (version.depth() > 2)
+            }
             (None, SOFTWARE_EDITION) => COMMON_EDITIONS.contains(&needed),
             (None, TARGET_SOFTWARE) => ECOSYSTEMS.contains(&needed),
             (None, _) => needed == "-",
@@ -93,12 +117,26 @@ impl Affected {
     /// Returns `None` for criteria that name neither a version nor a bound, because they would
     /// match every future version.
     pub(super) fn new(cpe: &Cpe, bounds: &Bounds) -> Option<Self> {
-        let version = cpe.specific_value(VERSION).filter(|version| *version != "-").map(str::to_owned);
-        let unbounded =
-            *bounds == Bounds::default() || *bounds == Bounds { from: Some("0".into()), ..Bounds::default() };
-        let needs = (UPDATE + 1..11).filter_map(|index| Some((index, cpe.specific_value(index)?.to_owned()))).collect();
+        let version = cpe
+            .specific_value(VERSION)
+            .filter(|version| *version != "-")
+            .map(str::to_owned);
+        let unbounded = *bounds == Bounds::default()
+            || *bounds
+                == Bounds {
+                    from: Some("0".into()),
+                    ..Bounds::default()
+                };
+        let needs = (UPDATE + 1..11)
+            .filter_map(|index| Some((index, cpe.specific_value(index)?.to_owned())))
+            .collect();
         let update = cpe.specific_value(UPDATE).map(str::to_owned);
-        (version.is_some() || !unbounded).then(|| Self { version, update, needs, bounds: bounds.clone() })
+        (version.is_some() || !unbounded).then(|| Self {
+            version,
+            update,
+            needs,
+            bounds: bounds.clone(),
+        })
     }
 
     /// Whether the observed version is certainly affected.
@@ -109,9 +147,14 @@ impl Affected {
             Some(update) => seen.without_update(update),
         };
         let Some(version) = version else { return false };
-        self.bound_tests()
-            .all(|(bound, accepts)| bound.and_then(|bound| version.compare_to(&bound)).is_some_and(accepts))
-            && self.needs.iter().all(|(index, needed)| product.satisfies(*index, needed, seen))
+        self.bound_tests().all(|(bound, accepts)| {
+            bound
+                .and_then(|bound| version.compare_to(&bound))
+                .is_some_and(accepts)
+        }) && self
+            .needs
+            .iter()
+            .all(|(index, needed)| product.satisfies(*index, needed, seen))
     }
 
     /// Whether the observed version is certainly not affected. A version that is too short to
@@ -125,8 +168,12 @@ impl Affected {
                 None => is_outside = true,
             }
         }
-        let update = self.update.as_deref().and_then(|update| Version::parse(&format!("0{update}")));
-        let lacks_patch_level = update.is_some_and(|update| update.has_patch_level()) && !seen.has_patch_level();
+        let update = self
+            .update
+            .as_deref()
+            .and_then(|update| Version::parse(&format!("0{update}")));
+        let lacks_patch_level =
+            update.is_some_and(|update| update.has_patch_level()) && !seen.has_patch_level();
         !self.covers(product, seen) && (is_outside || !(is_ambiguous || lacks_patch_level))
     }
 
@@ -146,7 +193,9 @@ impl Affected {
             (&bounds.through, Ordering::is_le),
             (&bounds.before, Ordering::is_lt),
         ];
-        bound_tests.into_iter().filter_map(|(bound, accepts)| Some((Version::parse(bound.as_ref()?), accepts)))
+        bound_tests
+            .into_iter()
+            .filter_map(|(bound, accepts)| Some((Version::parse(bound.as_ref()?), accepts)))
     }
 }
 
@@ -171,10 +220,25 @@ mod tests {
     #[test]
     fn both_spellings_and_escapes_are_read() {
         let key = |text: &str| Cpe::parse(text).map(|cpe| cpe.key());
-        assert_eq!(key(r"cpe:2.3:a:Joomla:joomla\!:*:*:*:*:*:*:*:*").unwrap(), "joomla:joomla!");
+        assert_eq!(
+            key(r"cpe:2.3:a:Joomla:joomla\!:*:*:*:*:*:*:*:*").unwrap(),
+            "joomla:joomla!"
+        );
         assert_eq!(key("cpe:/a:f5:nginx").unwrap(), "f5:nginx");
-        assert_eq!(Cpe::parse(r"cpe:2.3:a:acme:a\:b:1.0").unwrap().specific_value(VERSION), Some("1.0"));
-        assert_eq!([key("nginx"), key("cpe:2.3:a:f5"), key("cpe:2.3:a:b:c:1:2:3:4:5:6:7:8:9")], [const { None }; 3]);
+        assert_eq!(
+            Cpe::parse(r"cpe:2.3:a:acme:a\:b:1.0")
+                .unwrap()
+                .specific_value(VERSION),
+            Some("1.0")
+        );
+        assert_eq!(
+            [
+                key("nginx"),
+                key("cpe:2.3:a:f5"),
+                key("cpe:2.3:a:b:c:1:2:3:4:5:6:7:8:9")
+            ],
+            [const { None }; 3]
+        );
     }
 
     proptest! {

@@ -29,17 +29,37 @@ impl Downloader {
         // This client does not pass the gate and may send an API key, so it follows redirects only
         // within the first origin.
         let same_origin = Policy::custom(|hop| {
-            let stays = hop.previous().first().is_some_and(|first| first.origin() == hop.url().origin());
-            if stays && hop.previous().len() <= MAX_REDIRECTS { hop.follow() } else { hop.stop() }
+            let stays = hop
+                .previous()
+                .first()
+                .is_some_and(|first| first.origin() == hop.url().origin());
+            if stays && hop.previous().len() <= MAX_REDIRECTS {
+                hop.follow()
+            } else {
+                hop.stop()
+            }
         });
-        let builder = outbound::builder().redirect(same_origin).connect_timeout(Duration::from_secs(15));
-        let client = builder.read_timeout(Duration::from_secs(120)).timeout(Duration::from_secs(3600)).build();
-        Ok(Self { client: client.map_err(|_| FeedError::Download("TLS could not be set up".into()))?, backoff })
+        let builder = outbound::builder()
+            .redirect(same_origin)
+            .connect_timeout(Duration::from_secs(15));
+        let client = builder
+            .read_timeout(Duration::from_secs(120))
+            .timeout(Duration::from_secs(3600))
+            .build();
+        Ok(Self {
+            client: client.map_err(|_| FeedError::Download("TLS could not be set up".into()))?,
+            backoff,
+        })
     }
 
     /// Downloads `url` into `folder`. `key` is the NVD API key. No error quotes the key, the URL or
     /// the response body.
-    pub(super) async fn fetch(&self, url: &str, key: Option<&HeaderValue>, folder: &Path) -> Result<File, FeedError> {
+    pub(super) async fn fetch(
+        &self,
+        url: &str,
+        key: Option<&HeaderValue>,
+        folder: &Path,
+    ) -> Result<File, FeedError> {
         tokio::fs::create_dir_all(folder)
             .await
             .map_err(|error| FeedError::from(error).context(&folder.to_string_lossy()))?;
@@ -58,9 +78,15 @@ impl Downloader {
         }
     }
 
-    async fn attempt(&self, url: &str, key: Option<&HeaderValue>, folder: &Path) -> Result<File, AttemptError> {
+    async fn attempt(
+        &self,
+        url: &str,
+        key: Option<&HeaderValue>,
+        folder: &Path,
+    ) -> Result<File, AttemptError> {
         let transient = |cause: &str| AttemptError::Transient(cause.to_owned(), Duration::ZERO);
-        let permanent = |cause: &str| AttemptError::Permanent(FeedError::Download(cause.to_owned()));
+        let permanent =
+            |cause: &str| AttemptError::Permanent(FeedError::Download(cause.to_owned()));
         let mut request = self.client.get(url);
         if let Some(key) = key {
             request = request.header("apiKey", key);
@@ -80,7 +106,10 @@ impl Downloader {
             200 => {}
             // The NVD throttles with 403.
             403 | 429 | 500.. => {
-                return Err(AttemptError::Transient(status_message, retry_after(&response).unwrap_or_default()));
+                return Err(AttemptError::Transient(
+                    status_message,
+                    retry_after(&response).unwrap_or_default(),
+                ));
             }
             300..400 => {
                 return Err(permanent(
@@ -88,13 +117,19 @@ impl Downloader {
                 ));
             }
             404 if key.is_some() => {
-                return Err(permanent(&format!("{status_message}, as it does for a wrong NVD_API_KEY")));
+                return Err(permanent(&format!(
+                    "{status_message}, as it does for a wrong NVD_API_KEY"
+                )));
             }
             _ => return Err(permanent(&status_message)),
         }
         let declared_length = response.content_length().unwrap_or(0);
         let (mut file, mut length) = (tokio::fs::File::from_std(tempfile::tempfile_in(folder)?), 0);
-        while let Some(chunk) = response.chunk().await.map_err(|_| transient("the download was interrupted"))? {
+        while let Some(chunk) = response
+            .chunk()
+            .await
+            .map_err(|_| transient("the download was interrupted"))?
+        {
             length += chunk.len() as u64;
             if length.max(declared_length) > MAX_BYTES {
                 return Err(permanent("the download is larger than 2 GiB"));

@@ -9,11 +9,16 @@ pub enum FeedError {
     Missing(Feed),
     #[error("the local copy of {0} is damaged; run `vedette feeds update --only {0}`")]
     Damaged(Feed),
-    #[error("the local copy of {0} is in another version's format; run `vedette feeds update --only {0}`")]
+    #[error(
+        "the local copy of {0} is in another version's format; run `vedette feeds update --only {0}`"
+    )]
     OtherFormat(Feed),
     /// A CPE or a version does not parse, so nothing can be matched against it.
     #[error("{} is not a {expected}", quoted(.text))]
-    Unmatchable { text: String, expected: &'static str },
+    Unmatchable {
+        text: String,
+        expected: &'static str,
+    },
     #[error("{0}")]
     Content(String),
     #[error("{0}")]

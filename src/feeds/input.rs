@@ -39,9 +39,10 @@ pub(super) fn read(mut file: File, sink: &mut RecordSink) -> Result<Contents, Fe
     };
     match contents {
         None => Err(FeedError::Content(UNKNOWN.into())),
-        Some(Contents { feed, .. }) if records == 0 => {
-            Err(FeedError::Content(format!("it looks like {feed}, but holds no {}", feed.unit())))
-        }
+        Some(Contents { feed, .. }) if records == 0 => Err(FeedError::Content(format!(
+            "it looks like {feed}, but holds no {}",
+            feed.unit()
+        ))),
         Some(contents) => Ok(contents),
     }
 }
@@ -79,20 +80,37 @@ fn read_document(
     sink: &mut RecordSink,
 ) -> Result<Option<Contents>, FeedError> {
     let is_gzip = bytes.fill_buf()?.starts_with(&[0x1f, 0x8b]);
-    let inner: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
-    let unpacked = LimitedReader { inner, remaining, message: TOO_LARGE };
+    let inner: Box<dyn Read> = if is_gzip {
+        Box::new(MultiGzDecoder::new(bytes))
+    } else {
+        Box::new(bytes)
+    };
+    let unpacked = LimitedReader {
+        inner,
+        remaining,
+        message: TOO_LARGE,
+    };
     let mut text = text::in_utf8(unpacked);
     let mut head = Vec::new();
     text.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
-    let Some(format) = parsers::recognise(&String::from_utf8_lossy(&head))? else { return Ok(None) };
+    let Some(format) = parsers::recognise(&String::from_utf8_lossy(&head))? else {
+        return Ok(None);
+    };
     let feed = format.feed();
-    let remaining = Cell::new(if feed == Feed::Nvd { MAX_BYTES } else { MAX_DOCUMENT_BYTES });
+    let remaining = Cell::new(if feed == Feed::Nvd {
+        MAX_BYTES
+    } else {
+        MAX_DOCUMENT_BYTES
+    });
     let mut whole = LimitedReader {
         inner: head.as_slice().chain(text),
         remaining: &remaining,
         message: "it is larger than 64 MiB",
     };
-    Ok(Some(Contents { feed, published: format.read(&mut whole, sink)? }))
+    Ok(Some(Contents {
+        feed,
+        published: format.read(&mut whole, sink)?,
+    }))
 }
 
 /// The size limit of a file, both before and after decompression.

@@ -15,8 +15,12 @@ pub(super) struct LimitedReader<'a, R> {
 impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.inner.read(buffer)?;
-        self.remaining
-            .set(self.remaining.get().checked_sub(length as u64).ok_or_else(|| io::Error::other(self.message))?);
+        self.remaining.set(
+            self.remaining
+                .get()
+                .checked_sub(length as u64)
+                .ok_or_else(|| io::Error::other(self.message))?,
+        );
         Ok(length)
     }
 }

@@ -97,7 +97,10 @@ pub struct AttackPattern {
 impl Feeds {
     /// Creates the handle without opening any file.
     pub fn open(home: &Path) -> Self {
-        Self { home: home.to_owned(), copies: Default::default() }
+        Self {
+            home: home.to_owned(),
+            copies: Default::default(),
+        }
     }
 
     pub fn status(&self) -> Vec<FeedStatus> {
@@ -110,7 +113,10 @@ impl Feeds {
                 count: header.map_or(0, |header| header.count),
                 published: header.and_then(|header| header.published),
                 updated: header.map(|header| header.updated),
-                problem: copy.err().filter(|error| *error != FeedError::Missing(feed)).map(|error| error.to_string()),
+                problem: copy
+                    .err()
+                    .filter(|error| *error != FeedError::Missing(feed))
+                    .map(|error| error.to_string()),
             }
         };
         Feed::ALL.iter().map(status).collect()
@@ -119,12 +125,20 @@ impl Feeds {
     /// Returns the feeds that a scan must do without, because there is neither a usable copy nor a
     /// built-in one.
     pub fn missing(&self) -> Vec<Feed> {
-        Feed::ALL.iter().copied().filter(|feed| !feed.is_built_in() && self.copy(*feed).is_err()).collect()
+        Feed::ALL
+            .iter()
+            .copied()
+            .filter(|feed| !feed.is_built_in() && self.copy(*feed).is_err())
+            .collect()
     }
 
     /// Returns the CVEs of one version of a product, sorted by id. An error means "could not tell",
     /// never "none".
-    pub fn vulnerabilities(&self, cpe: &str, version: &str) -> Result<Vec<Vulnerability>, FeedError> {
+    pub fn vulnerabilities(
+        &self,
+        cpe: &str,
+        version: &str,
+    ) -> Result<Vec<Vulnerability>, FeedError> {
         let copy = self.copy(Feed::Nvd)?;
         let product = Cpe::parse(cpe).ok_or_else(|| unmatchable(cpe, "CPE"))?;
         let seen = Version::parse(version).ok_or_else(|| unmatchable(version, "version number"))?;
@@ -132,13 +146,20 @@ impl Feeds {
         for key in products::aliases(&product.key()) {
             for (id, ranges) in copy.find::<Vec<Affected>>(key)? {
                 if let Some(range) = ranges.iter().find(|range| range.covers(&product, &seen)) {
-                    fixes.entry(id).or_insert_with(|| range.fixed_in().map(|version| clean(version, 60)));
+                    fixes
+                        .entry(id)
+                        .or_insert_with(|| range.fixed_in().map(|version| clean(version, 60)));
                 }
             }
         }
         let vulnerability = |(id, fixed_in): (String, _)| {
-            let nvd::Details { summary, cvss, severity, cwes, disputed } =
-                copy.record(&id)?.ok_or(FeedError::Damaged(Feed::Nvd))?;
+            let nvd::Details {
+                summary,
+                cvss,
+                severity,
+                cwes,
+                disputed,
+            } = copy.record(&id)?.ok_or(FeedError::Damaged(Feed::Nvd))?;
             Ok(Vulnerability {
                 exploitation: self.exploitation(&id),
                 id,
@@ -155,16 +176,29 @@ impl Feeds {
 
     /// Returns the advisories for one version of an npm package, sorted by id. An error means
     /// "could not tell", never "none".
-    pub fn advisories(&self, npm_package: &str, version: &str) -> Result<Vec<FeedAdvisory>, FeedError> {
+    pub fn advisories(
+        &self,
+        npm_package: &str,
+        version: &str,
+    ) -> Result<Vec<FeedAdvisory>, FeedError> {
         let copy = self.copy(Feed::Osv)?;
         let seen = npm_version(version)?;
         let mut advisories = Vec::new();
         for (id, spans) in copy.find::<Vec<osv::VersionSpan>>(&osv::key(npm_package))? {
-            let Some(span) = spans.iter().find(|span| span.contains(&seen)) else { continue };
-            let osv::Details { summary, cves, cvss, severity, cwes } =
-                copy.record(&id)?.ok_or(FeedError::Damaged(Feed::Osv))?;
-            let exploitation =
-                cves.iter().map(|cve| self.exploitation(cve)).fold(Exploitation::default(), Exploitation::worst);
+            let Some(span) = spans.iter().find(|span| span.contains(&seen)) else {
+                continue;
+            };
+            let osv::Details {
+                summary,
+                cves,
+                cvss,
+                severity,
+                cwes,
+            } = copy.record(&id)?.ok_or(FeedError::Damaged(Feed::Osv))?;
+            let exploitation = cves
+                .iter()
+                .map(|cve| self.exploitation(cve))
+                .fold(Exploitation::default(), Exploitation::worst);
             advisories.push(FeedAdvisory {
                 id,
                 summary,
@@ -183,14 +217,23 @@ impl Feeds {
     /// Whether the feed lists the CVE's affected versions of this product, and `version` is
     /// certainly not among them.
     pub fn rules_out_cve(&self, cpe: &str, version: &str, cve: &str) -> bool {
-        let (Ok(copy), Some(product), Some(seen)) = (self.copy(Feed::Nvd), Cpe::parse(cpe), Version::parse(version))
-        else {
+        let (Ok(copy), Some(product), Some(seen)) = (
+            self.copy(Feed::Nvd),
+            Cpe::parse(cpe),
+            Version::parse(version),
+        ) else {
             return false;
         };
         let mut ranges = Vec::new();
         for key in products::aliases(&product.key()) {
-            let Ok(rows) = copy.find::<Vec<Affected>>(key) else { return false };
-            ranges.extend(rows.into_iter().filter(|(id, _)| id == cve).flat_map(|(_, ranges)| ranges));
+            let Ok(rows) = copy.find::<Vec<Affected>>(key) else {
+                return false;
+            };
+            ranges.extend(
+                rows.into_iter()
+                    .filter(|(id, _)| id == cve)
+                    .flat_map(|(_, ranges)| ranges),
+            );
         }
         !ranges.is_empty() && ranges.iter().all(|range| range.rules_out(&product, &seen))
     }
@@ -198,17 +241,27 @@ impl Feeds {
     /// Whether the feed lists the advisory's affected versions of this package, and `version` is
     /// not among them.
     pub fn rules_out_advisory(&self, npm_package: &str, version: &str, advisory: &str) -> bool {
-        let rows = self.copy(Feed::Osv).and_then(|copy| copy.find::<Vec<osv::VersionSpan>>(&osv::key(npm_package)));
-        let (Ok(rows), Ok(seen)) = (rows, npm_version(version)) else { return false };
-        rows.iter()
-            .any(|(id, spans)| id == advisory && !spans.is_empty() && !spans.iter().any(|span| span.contains(&seen)))
+        let rows = self
+            .copy(Feed::Osv)
+            .and_then(|copy| copy.find::<Vec<osv::VersionSpan>>(&osv::key(npm_package)));
+        let (Ok(rows), Ok(seen)) = (rows, npm_version(version)) else {
+            return false;
+        };
+        rows.iter().any(|(id, spans)| {
+            id == advisory && !spans.is_empty() && !spans.iter().any(|span| span.contains(&seen))
+        })
     }
 
     pub fn exploitation(&self, cve: &str) -> Exploitation {
         let id = cve.trim().to_ascii_uppercase();
-        let listed = self.copy(Feed::Kev).and_then(|copy| copy.record::<bool>(&id));
+        let listed = self
+            .copy(Feed::Kev)
+            .and_then(|copy| copy.record::<bool>(&id));
         let epss = self.copy(Feed::Epss).and_then(|copy| copy.record(&id));
-        Exploitation { known_exploited: listed.ok().map(|entry| entry.is_some()), epss: epss.ok().flatten() }
+        Exploitation {
+            known_exploited: listed.ok().map(|entry| entry.is_some()),
+            epss: epss.ok().flatten(),
+        }
     }
 
     /// Returns a weakness with its attack patterns, or `None` if the CWE feed is missing or lacks
@@ -216,18 +269,32 @@ impl Feeds {
     pub fn weakness(&self, cwe: u32) -> Option<Weakness> {
         let key = format!("CWE-{cwe}");
         let name = self.copy(Feed::Cwe).ok()?.record(&key).ok()??;
-        let related = self.copy(Feed::Capec).and_then(|copy| copy.find(&key)).unwrap_or_default();
-        let pattern =
-            |(id, name): (String, String)| Some(AttackPattern { id: id.strip_prefix("CAPEC-")?.parse().ok()?, name });
+        let related = self
+            .copy(Feed::Capec)
+            .and_then(|copy| copy.find(&key))
+            .unwrap_or_default();
+        let pattern = |(id, name): (String, String)| {
+            Some(AttackPattern {
+                id: id.strip_prefix("CAPEC-")?.parse().ok()?,
+                name,
+            })
+        };
         let mut attack_patterns: Vec<_> = related.into_iter().filter_map(pattern).collect();
         attack_patterns.sort();
-        Some(Weakness { id: cwe, name, attack_patterns })
+        Some(Weakness {
+            id: cwe,
+            name,
+            attack_patterns,
+        })
     }
 
     /// Returns lines of `CIDR provider` for `CdnRanges::extend`, or an empty string if there is no
     /// copy.
     pub fn cdn_table(&self) -> String {
-        let providers = self.copy(Feed::Cdn).and_then(LocalCopy::all::<Vec<IpNet>>).unwrap_or_default();
+        let providers = self
+            .copy(Feed::Cdn)
+            .and_then(LocalCopy::all::<Vec<IpNet>>)
+            .unwrap_or_default();
         providers
             .iter()
             .flat_map(|(provider, nets)| nets.iter().map(move |net| format!("{net} {provider}\n")))
@@ -238,12 +305,17 @@ impl Feeds {
     /// After an error, the current list stays in use.
     pub fn install_suffix_list(&self) -> Result<(), FeedError> {
         let rules = self.copy(Feed::Suffixes)?.all::<bool>()?;
-        DomainName::use_suffix_list(suffixes::compile(rules.iter().map(|(rule, _)| rule.as_str()))?);
+        DomainName::use_suffix_list(suffixes::compile(
+            rules.iter().map(|(rule, _)| rule.as_str()),
+        )?);
         Ok(())
     }
 
     fn copy(&self, feed: Feed) -> Result<&LocalCopy, FeedError> {
-        self.copies[feed as usize].get_or_init(|| LocalCopy::open(&self.home, feed)).as_ref().map_err(FeedError::clone)
+        self.copies[feed as usize]
+            .get_or_init(|| LocalCopy::open(&self.home, feed))
+            .as_ref()
+            .map_err(FeedError::clone)
     }
 }
 
@@ -252,14 +324,35 @@ impl Exploitation {
     #[must_use]
     pub fn worst(self, other: Self) -> Self {
         let epss = self.epss.into_iter().chain(other.epss).reduce(f64::max);
-        Self { known_exploited: self.known_exploited.max(other.known_exploited), epss }
+        Self {
+            known_exploited: self.known_exploited.max(other.known_exploited),
+            epss,
+        }
     }
 }
 
 impl From<Vulnerability> for FeedAdvisory {
     fn from(cve: Vulnerability) -> Self {
-        let Vulnerability { id, summary, cvss, severity, cwes, fixed_in, exploitation, .. } = cve;
-        Self { cves: vec![id.clone()], id, summary, cvss, severity, cwes, fixed_in, exploitation }
+        let Vulnerability {
+            id,
+            summary,
+            cvss,
+            severity,
+            cwes,
+            fixed_in,
+            exploitation,
+            ..
+        } = cve;
+        Self {
+            cves: vec![id.clone()],
+            id,
+            summary,
+            cvss,
+            severity,
+            cwes,
+            fixed_in,
+            exploitation,
+        }
     }
 }
 
@@ -269,5 +362,8 @@ fn npm_version(text: &str) -> Result<semver::Version, FeedError> {
 }
 
 fn unmatchable(text: &str, expected: &'static str) -> FeedError {
-    FeedError::Unmatchable { text: text.to_owned(), expected }
+    FeedError::Unmatchable {
+        text: text.to_owned(),
+        expected,
+    }
 }

@@ -25,7 +25,9 @@ mod writer;
 
 pub use deprecated::*;
 pub use error::FeedError;
-pub use lookup::{AttackPattern, Exploitation, FeedAdvisory, FeedStatus, Feeds, Vulnerability, Weakness};
+pub use lookup::{
+    AttackPattern, Exploitation, FeedAdvisory, FeedStatus, Feeds, Vulnerability, Weakness,
+};
 pub use products::cpe_of;
 pub use update::{Loaded, Progress, UpdateReport, Updater, import};
 
@@ -53,4 +55,5 @@ impl Feed {
 }
 
 /// The notice that the NVD asks applications to show.
-pub const NVD_NOTICE: &str = "This product uses the NVD API but is not endorsed or certified by the NVD.";
+pub const NVD_NOTICE: &str =
+    "This product uses the NVD API but is not endorsed or certified by the NVD.";

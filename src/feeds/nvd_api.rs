@@ -48,17 +48,32 @@ impl Journal {
             .create(true)
             .truncate(false)
             .open(copy::folder(home).join("nvd.journal"))?;
-        file.try_lock().map_err(|_| FeedError::Io("another update of nvd is running".into()))?;
-        let base = LocalCopy::open(home, Feed::Nvd).ok().and_then(|copy| copy.header.synced);
+        file.try_lock()
+            .map_err(|_| FeedError::Io("another update of nvd is running".into()))?;
+        let base = LocalCopy::open(home, Feed::Nvd)
+            .ok()
+            .and_then(|copy| copy.header.synced);
         let until = Timestamp::now();
         let from = base.and_then(|synced| synced.min(until).checked_sub(OVERLAP).ok());
-        let mut cursor = Cursor { format: FORMAT.into(), base, from, until, index: 0, total: 0, done: false };
+        let mut cursor = Cursor {
+            format: FORMAT.into(),
+            base,
+            from,
+            until,
+            index: 0,
+            total: 0,
+            done: false,
+        };
         let (mut read_bytes, mut valid_bytes) = (0, 0);
         for line in BufReader::new(&file).split(b'\n') {
             let line = line?;
             read_bytes += line.len() as u64 + 1;
             match serde_json::from_slice::<Cursor>(&line) {
-                Ok(saved) if saved.format == FORMAT && saved.base == base && read_bytes <= file.metadata()?.len() => {
+                Ok(saved)
+                    if saved.format == FORMAT
+                        && saved.base == base
+                        && read_bytes <= file.metadata()?.len() =>
+                {
                     cursor = saved;
                     valid_bytes = read_bytes;
                 }
@@ -68,16 +83,23 @@ impl Journal {
         }
         file.set_len(valid_bytes)?;
         file.seek(std::io::SeekFrom::End(0))?;
-        Ok(Self { home: home.to_owned(), file, cursor })
+        Ok(Self {
+            home: home.to_owned(),
+            file,
+            cursor,
+        })
     }
 
     /// Returns the path and query of the next page.
     pub(super) fn request(&self) -> String {
         let format_time = |time: Timestamp| time.strftime("%Y-%m-%dT%H:%M:%S.000%%2B00:00");
-        let window = self
-            .cursor
-            .window()
-            .map(|(from, to)| format!("&lastModStartDate={}&lastModEndDate={}", format_time(from), format_time(to)));
+        let window = self.cursor.window().map(|(from, to)| {
+            format!(
+                "&lastModStartDate={}&lastModEndDate={}",
+                format_time(from),
+                format_time(to)
+            )
+        });
         format!(
             "/rest/json/cves/2.0?resultsPerPage={PAGE_SIZE}&startIndex={}{}",
             self.cursor.index,
@@ -87,7 +109,9 @@ impl Journal {
 
     pub(super) fn add(mut self, mut page: File) -> Result<Self, FeedError> {
         let mut lines = std::io::BufWriter::new(&self.file);
-        let page = nvd::read(&mut page, &mut |record| Ok(writeln!(lines, "{}", serde_json::to_string(&record)?)?))?;
+        let page = nvd::read(&mut page, &mut |record| {
+            Ok(writeln!(lines, "{}", serde_json::to_string(&record)?)?)
+        })?;
         self.cursor.advance(&page)?;
         writeln!(lines, "{}", serde_json::to_string(&self.cursor)?)?;
         lines.flush()?;
@@ -106,8 +130,11 @@ impl Journal {
             }
         }
         let until = self.cursor.until;
-        let header =
-            writer.commit(Feed::Nvd, until.in_tz("UTC").ok().map(|time| time.date()), CommitMode::Sync(until))?;
+        let header = writer.commit(
+            Feed::Nvd,
+            until.in_tz("UTC").ok().map(|time| time.date()),
+            CommitMode::Sync(until),
+        )?;
         self.file.set_len(0)?;
         Ok(header)
     }
@@ -115,16 +142,28 @@ impl Journal {
 
 impl Cursor {
     fn window(&self) -> Option<(Timestamp, Timestamp)> {
-        self.from.map(|from| (from, from.checked_add(MAX_WINDOW).map_or(self.until, |end| end.min(self.until))))
+        self.from.map(|from| {
+            (
+                from,
+                from.checked_add(MAX_WINDOW)
+                    .map_or(self.until, |end| end.min(self.until)),
+            )
+        })
     }
 
     fn advance(&mut self, page: &nvd::PageInfo) -> Result<(), FeedError> {
         let is_requested_page = page.start == Some(self.index);
         // A page may be empty only within a window of changes, and only past that window's end.
-        let plausible =
-            |total: &u64| *total <= MAX_TOTAL && (page.count > 0 || self.from.is_some() && *total <= self.index);
-        let Some(total) = page.total.filter(|total| is_requested_page && plausible(total)) else {
-            return Err(FeedError::Content("the response is not the page of CVEs that was requested".into()));
+        let plausible = |total: &u64| {
+            *total <= MAX_TOTAL && (page.count > 0 || self.from.is_some() && *total <= self.index)
+        };
+        let Some(total) = page
+            .total
+            .filter(|total| is_requested_page && plausible(total))
+        else {
+            return Err(FeedError::Content(
+                "the response is not the page of CVEs that was requested".into(),
+            ));
         };
         // A CVE that changes again leaves the window, which shifts later CVEs back past the cursor.
         // The cursor steps back by as many, so that none is missed.

@@ -2,13 +2,18 @@
 
 /// Returns the CPE of a product as `inspect::banner` names it. Case is ignored.
 pub fn cpe_of(product: &str) -> Option<String> {
-    let (_, key) = PRODUCTS.iter().find(|(name, _)| name.eq_ignore_ascii_case(product.trim()))?;
+    let (_, key) = PRODUCTS
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(product.trim()))?;
     Some(format!("cpe:2.3:a:{key}:*:*:*:*:*:*:*:*"))
 }
 
 /// Returns every `vendor:product` under which the NVD files this product, including `key` itself.
 pub(super) fn aliases(key: &str) -> Vec<&str> {
-    ALIASES.iter().find(|group| group.contains(&key)).map_or_else(|| vec![key], |group| group.to_vec())
+    ALIASES
+        .iter()
+        .find(|group| group.contains(&key))
+        .map_or_else(|| vec![key], |group| group.to_vec())
 }
 
 const PRODUCTS: &[(&str, &str)] = &[
@@ -68,18 +73,33 @@ const PRODUCTS: &[(&str, &str)] = &[
 
 /// Groups of keys for products that changed their vendor or their name.
 const ALIASES: &[&[&str]] = &[
-    &["f5:nginx", "f5:nginx_open_source", "nginx:nginx", "igor_sysoev:nginx"],
-    &["dropbear_ssh_project:dropbear_ssh", "matt_johnston:dropbear_ssh_server"],
+    &[
+        "f5:nginx",
+        "f5:nginx_open_source",
+        "nginx:nginx",
+        "igor_sysoev:nginx",
+    ],
+    &[
+        "dropbear_ssh_project:dropbear_ssh",
+        "matt_johnston:dropbear_ssh_server",
+    ],
     &["eclipse:jetty", "mortbay:jetty"],
     &["exim:exim", "university_of_cambridge:exim"],
     &["linuxfoundation:nats-server", "nats:nats_server"],
-    &["microsoft:internet_information_services", "microsoft:internet_information_server"],
+    &[
+        "microsoft:internet_information_services",
+        "microsoft:internet_information_server",
+    ],
     &["openbsd:opensmtpd", "opensmtpd:opensmtpd"],
     &["oracle:mysql", "oracle:mysql_server", "mysql:mysql"],
     &["proftpd:proftpd", "proftpd_project:proftpd"],
     &["redis:redis", "redislabs:redis"],
     &["sendmail:sendmail", "proofpoint:sendmail"],
     &["twisted:twisted", "twistedmatrix:twisted"],
-    &["vmware:rabbitmq", "pivotal_software:rabbitmq", "broadcom:rabbitmq_server"],
+    &[
+        "vmware:rabbitmq",
+        "pivotal_software:rabbitmq",
+        "broadcom:rabbitmq_server",
+    ],
     &["vsftpd_project:vsftpd", "beasts:vsftpd"],
 ];

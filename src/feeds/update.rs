@@ -60,12 +60,18 @@ pub enum Progress {
 pub fn import(home: &Path, path: &Path) -> Result<Loaded, FeedError> {
     let load = || {
         if !std::fs::metadata(path)?.is_file() {
-            return Err(FeedError::Io("it is not a regular file; name each file to load".into()));
+            return Err(FeedError::Io(
+                "it is not a regular file; name each file to load".into(),
+            ));
         }
         let mut writer = Writer::new(home)?;
-        let input::Contents { feed, published } = input::read(File::open(path)?, &mut |record| writer.put(&record))?;
-        let mode =
-            if matches!(feed, Feed::Nvd | Feed::Osv | Feed::Cdn) { CommitMode::Merge } else { CommitMode::Replace };
+        let input::Contents { feed, published } =
+            input::read(File::open(path)?, &mut |record| writer.put(&record))?;
+        let mode = if matches!(feed, Feed::Nvd | Feed::Osv | Feed::Cdn) {
+            CommitMode::Merge
+        } else {
+            CommitMode::Replace
+        };
         Ok(Loaded::new(feed, &writer.commit(feed, published, mode)?))
     };
     load().map_err(|error| error.context(&path.to_string_lossy()))
@@ -74,7 +80,9 @@ pub fn import(home: &Path, path: &Path) -> Result<Loaded, FeedError> {
 impl Updater {
     /// Creates an updater, which takes the optional NVD API key from `NVD_API_KEY`.
     pub fn new(config: &Config) -> Self {
-        let nvd_key = std::env::var("NVD_API_KEY").ok().filter(|key| !key.trim().is_empty());
+        let nvd_key = std::env::var("NVD_API_KEY")
+            .ok()
+            .filter(|key| !key.trim().is_empty());
         Self {
             home: config.home.clone(),
             base_urls: config.source_urls.clone(),
@@ -84,16 +92,25 @@ impl Updater {
     }
 
     /// Downloads each feed in turn. A feed that fails does not stop the others.
-    pub async fn update(&self, feeds: &[Feed], mut progress: impl FnMut(Progress) + Send) -> Vec<UpdateReport> {
+    pub async fn update(
+        &self,
+        feeds: &[Feed],
+        mut progress: impl FnMut(Progress) + Send,
+    ) -> Vec<UpdateReport> {
         let mut reports = Vec::new();
         for &feed in feeds {
             progress(Progress::Started(feed));
             let outcome = match Downloader::new(self.request_interval) {
-                Ok(downloader) if feed == Feed::Nvd => self.sync_nvd(&downloader, &mut progress).await,
+                Ok(downloader) if feed == Feed::Nvd => {
+                    self.sync_nvd(&downloader, &mut progress).await
+                }
                 Ok(downloader) => self.fetch_files(&downloader, feed).await,
                 Err(error) => Err(error),
             };
-            reports.push(UpdateReport { feed, outcome: outcome.map(|header| Loaded::new(feed, &header)) });
+            reports.push(UpdateReport {
+                feed,
+                outcome: outcome.map(|header| Loaded::new(feed, &header)),
+            });
         }
         reports
     }
@@ -102,27 +119,44 @@ impl Updater {
     async fn fetch_files(&self, downloader: &Downloader, feed: Feed) -> Result<Header, FeedError> {
         let mut outcome = None;
         for (_, base, path) in FILES.iter().filter(|(file_feed, ..)| *file_feed == feed) {
-            let fetched = self.fetch_file(downloader, feed, &self.url(feed, base, path)).await;
+            let fetched = self
+                .fetch_file(downloader, feed, &self.url(feed, base, path))
+                .await;
             if !matches!(outcome, Some(Err(_))) {
-                outcome = Some(fetched.map_err(|error| error.context(path.trim_start_matches('/'))));
+                outcome =
+                    Some(fetched.map_err(|error| error.context(path.trim_start_matches('/'))));
             }
         }
         outcome.unwrap_or(Err(FeedError::Missing(feed)))
     }
 
-    async fn fetch_file(&self, downloader: &Downloader, feed: Feed, url: &str) -> Result<Header, FeedError> {
-        let file = downloader.fetch(url, None, &copy::folder(&self.home)).await?;
+    async fn fetch_file(
+        &self,
+        downloader: &Downloader,
+        feed: Feed,
+        url: &str,
+    ) -> Result<Header, FeedError> {
+        let file = downloader
+            .fetch(url, None, &copy::folder(&self.home))
+            .await?;
         let home = self.home.clone();
         blocking(move || {
             let mut writer = Writer::new(&home)?;
             let contents = input::read(file, &mut |record| writer.put(&record))?;
             if contents.feed != feed {
-                return Err(FeedError::Content(format!("it is {}, not {feed}", contents.feed)));
+                return Err(FeedError::Content(format!(
+                    "it is {}, not {feed}",
+                    contents.feed
+                )));
             }
             writer.commit(
                 feed,
                 contents.published,
-                if feed == Feed::Cdn { CommitMode::Merge } else { CommitMode::ReplaceIfPlausible },
+                if feed == Feed::Cdn {
+                    CommitMode::Merge
+                } else {
+                    CommitMode::ReplaceIfPlausible
+                },
             )
         })
         .await
@@ -133,24 +167,41 @@ impl Updater {
         downloader: &Downloader,
         progress: &mut (impl FnMut(Progress) + Send),
     ) -> Result<Header, FeedError> {
-        let key = self.nvd_key.as_deref().map(|key| HeaderValue::from_str(key.trim())).transpose();
-        let mut key = key.map_err(|_| FeedError::Download("NVD_API_KEY holds an invalid character".into()))?;
+        let key = self
+            .nvd_key
+            .as_deref()
+            .map(|key| HeaderValue::from_str(key.trim()))
+            .transpose();
+        let mut key =
+            key.map_err(|_| FeedError::Download("NVD_API_KEY holds an invalid character".into()))?;
         if let Some(key) = &mut key {
             key.set_sensitive(true);
         }
         // The NVD allows 5 requests in 30 seconds, and 50 with a key.
-        let request_interval = if key.is_some() { self.request_interval / 6 } else { self.request_interval };
+        let request_interval = if key.is_some() {
+            self.request_interval / 6
+        } else {
+            self.request_interval
+        };
         let home = self.home.clone();
         let mut journal = blocking(move || Journal::open(&home)).await?;
         while !journal.cursor.done {
             let url = self.url(Feed::Nvd, NVD, &journal.request());
-            let position = format!("at CVE {}, where the next update will go on", journal.cursor.index);
+            let position = format!(
+                "at CVE {}, where the next update will go on",
+                journal.cursor.index
+            );
             let page = downloader
                 .fetch(&url, key.as_ref(), &copy::folder(&self.home))
                 .await
                 .map_err(|error| error.context(&position))?;
-            journal = blocking(move || journal.add(page)).await.map_err(|error| error.context(&position))?;
-            progress(Progress::Fetched { done: journal.cursor.index, total: journal.cursor.total });
+            journal = blocking(move || journal.add(page))
+                .await
+                .map_err(|error| error.context(&position))?;
+            progress(Progress::Fetched {
+                done: journal.cursor.index,
+                total: journal.cursor.total,
+            });
             if !journal.cursor.done {
                 tokio::time::sleep(request_interval).await;
             }
@@ -159,20 +210,31 @@ impl Updater {
     }
 
     fn url(&self, feed: Feed, base: &str, path: &str) -> String {
-        format!("{}{path}", self.base_urls.get(feed.as_str()).map_or(base, |mirror| mirror.trim_end_matches('/')))
+        format!(
+            "{}{path}",
+            self.base_urls
+                .get(feed.as_str())
+                .map_or(base, |mirror| mirror.trim_end_matches('/'))
+        )
     }
 }
 
 impl Loaded {
     fn new(feed: Feed, header: &Header) -> Self {
-        Self { feed, count: header.count, published: header.published }
+        Self {
+            feed,
+            count: header.count,
+            published: header.published,
+        }
     }
 }
 
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, FeedError> + Send + 'static,
 ) -> Result<T, FeedError> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| FeedError::Io("the update was interrupted".into()))?
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|_| FeedError::Io("the update was interrupted".into()))?
 }
 
 const REQUEST_INTERVAL: Duration = Duration::from_millis(6500);
@@ -180,13 +242,41 @@ const NVD: &str = "https://services.nvd.nist.gov";
 
 /// Each entry is a feed, its base URL, which `source_urls` can replace, and its path.
 const FILES: &[(Feed, &str, &str)] = &[
-    (Feed::Kev, "https://www.cisa.gov", "/sites/default/files/feeds/known_exploited_vulnerabilities.json"),
-    (Feed::Epss, "https://epss.empiricalsecurity.com", "/epss_scores-current.csv.gz"),
-    (Feed::Cwe, "https://cwe.mitre.org", "/data/xml/cwec_latest.xml.zip"),
-    (Feed::Capec, "https://capec.mitre.org", "/data/xml/capec_latest.xml"),
-    (Feed::Suffixes, "https://publicsuffix.org", "/list/public_suffix_list.dat"),
+    (
+        Feed::Kev,
+        "https://www.cisa.gov",
+        "/sites/default/files/feeds/known_exploited_vulnerabilities.json",
+    ),
+    (
+        Feed::Epss,
+        "https://epss.empiricalsecurity.com",
+        "/epss_scores-current.csv.gz",
+    ),
+    (
+        Feed::Cwe,
+        "https://cwe.mitre.org",
+        "/data/xml/cwec_latest.xml.zip",
+    ),
+    (
+        Feed::Capec,
+        "https://capec.mitre.org",
+        "/data/xml/capec_latest.xml",
+    ),
+    (
+        Feed::Suffixes,
+        "https://publicsuffix.org",
+        "/list/public_suffix_list.dat",
+    ),
     (Feed::Cdn, "https://api.cloudflare.com", "/client/v4/ips"),
     (Feed::Cdn, "https://api.fastly.com", "/public-ip-list"),
-    (Feed::Cdn, "https://ip-ranges.amazonaws.com", "/ip-ranges.json"),
-    (Feed::Osv, "https://osv-vulnerabilities.storage.googleapis.com", "/npm/all.zip"),
+    (
+        Feed::Cdn,
+        "https://ip-ranges.amazonaws.com",
+        "/ip-ranges.json",
+    ),
+    (
+        Feed::Osv,
+        "https://osv-vulnerabilities.storage.googleapis.com",
+        "/npm/all.zip",
+    ),
 ];

@@ -19,7 +19,8 @@ impl Version {
     /// does not.
     pub(super) fn parse(text: &str) -> Option<Self> {
         let parts = parts(text.trim().trim_start_matches(['v', 'V']))?;
-        let is_wildcard = text.contains('*') || text.to_ascii_lowercase().split('.').any(|part| part == "x");
+        let is_wildcard =
+            text.contains('*') || text.to_ascii_lowercase().split('.').any(|part| part == "x");
         (matches!(parts.first(), Some(Part::Number(_))) && !is_wildcard).then_some(Self(parts))
     }
 
@@ -29,7 +30,11 @@ impl Version {
     /// A patch level counts only if the bound has one, so `9.3p1` equals `9.3` and is below
     /// `9.3p2`.
     pub(super) fn compare_to(&self, bound: &Self) -> Option<Ordering> {
-        let seen = if bound.release() == bound.0 { self.release() } else { &self.0 };
+        let seen = if bound.release() == bound.0 {
+            self.release()
+        } else {
+            &self.0
+        };
         let (mut seen, mut bound) = (seen.iter().peekable(), bound.0.iter().peekable());
         loop {
             match (seen.peek().copied(), bound.peek().copied()) {
@@ -37,10 +42,14 @@ impl Version {
                 (None, Some(Part::Number(_))) => return None,
                 (None, Some(Part::Letters(letters))) if letters == "p" => return None,
                 (left, right) if left == right => _ = (seen.next(), bound.next()),
-                (Some(Part::Number(left)), Some(Part::Number(right))) => return Some(left.cmp(right)),
+                (Some(Part::Number(left)), Some(Part::Number(right))) => {
+                    return Some(left.cmp(right));
+                }
                 (Some(Part::Number(0)), _) => _ = seen.next(),
                 (_, Some(Part::Number(0))) => _ = bound.next(),
-                (left, right) => return Some(left.unwrap_or(&Part::End).cmp(right.unwrap_or(&Part::End))),
+                (left, right) => {
+                    return Some(left.unwrap_or(&Part::End).cmp(right.unwrap_or(&Part::End)));
+                }
             }
         }
     }
@@ -48,7 +57,9 @@ impl Version {
     /// Removes a CPE's update, such as `p1` or `rc2`, from the end. Returns `None` if the version
     /// does not end with it.
     pub(super) fn without_update(&self, update: &str) -> Option<Self> {
-        self.0.strip_suffix(parts(update)?.as_slice()).map(|rest| Self(rest.to_vec()))
+        self.0
+            .strip_suffix(parts(update)?.as_slice())
+            .map(|rest| Self(rest.to_vec()))
     }
 
     pub(super) fn has_patch_level(&self) -> bool {
@@ -57,7 +68,10 @@ impl Version {
 
     /// Returns the number of leading numeric components.
     pub(super) fn depth(&self) -> usize {
-        self.0.iter().take_while(|part| matches!(part, Part::Number(_))).count()
+        self.0
+            .iter()
+            .take_while(|part| matches!(part, Part::Number(_)))
+            .count()
     }
 
     /// Returns the components without a trailing patch level such as `p1`.
@@ -74,10 +88,17 @@ fn parts(text: &str) -> Option<Vec<Part>> {
         return None;
     }
     let text = text.split('+').next()?.to_ascii_lowercase();
-    let same_kind =
-        |a: &u8, b: &u8| a.is_ascii_digit() && b.is_ascii_digit() || a.is_ascii_alphabetic() && b.is_ascii_alphabetic();
-    let runs = text.as_bytes().chunk_by(same_kind).filter(|run| run.iter().all(u8::is_ascii_alphanumeric));
-    let runs: Vec<&str> = runs.filter_map(|run| std::str::from_utf8(run).ok()).collect();
+    let same_kind = |a: &u8, b: &u8| {
+        a.is_ascii_digit() && b.is_ascii_digit()
+            || a.is_ascii_alphabetic() && b.is_ascii_alphabetic()
+    };
+    let runs = text
+        .as_bytes()
+        .chunk_by(same_kind)
+        .filter(|run| run.iter().all(u8::is_ascii_alphanumeric));
+    let runs: Vec<&str> = runs
+        .filter_map(|run| std::str::from_utf8(run).ok())
+        .collect();
     let is_number = |run: &&str| run.starts_with(|c: char| c.is_ascii_digit());
     let part = |(index, run): (usize, &&str)| {
         if is_number(run) {
@@ -86,14 +107,26 @@ fn parts(text: &str) -> Option<Vec<Part>> {
         // A lone letter is a pre-release only before a number: 3.0b1 comes before 3.0, and 1.0.2b
         // after 1.0.2.
         let may_precede = run.len() > 1 || runs.get(index + 1).is_some_and(is_number);
-        let stage = PRE_RELEASES.iter().position(|words| may_precede && words.contains(run));
+        let stage = PRE_RELEASES
+            .iter()
+            .position(|words| may_precede && words.contains(run));
         Some(stage.map_or_else(|| Part::Letters((*run).to_owned()), Part::PreRelease))
     };
-    runs.iter().enumerate().filter(|(_, run)| !["final", "ga", "release"].contains(run)).map(part).collect()
+    runs.iter()
+        .enumerate()
+        .filter(|(_, run)| !["final", "ga", "release"].contains(run))
+        .map(part)
+        .collect()
 }
 
-const PRE_RELEASES: &[&[&str]] =
-    &[&["dev", "snapshot"], &["alpha", "a"], &["beta", "b"], &["milestone", "m"], &["pre", "preview"], &["rc", "cr"]];
+const PRE_RELEASES: &[&[&str]] = &[
+    &["dev", "snapshot"],
+    &["alpha", "a"],
+    &["beta", "b"],
+    &["milestone", "m"],
+    &["pre", "preview"],
+    &["rc", "cr"],
+];
 
 #[cfg(test)]
 mod tests {
@@ -102,7 +135,9 @@ mod tests {
     use super::*;
 
     fn order(seen: &str, bound: &str) -> Option<Ordering> {
-        Version::parse(seen).unwrap().compare_to(&Version::parse(bound).unwrap())
+        Version::parse(seen)
+            .unwrap()
+            .compare_to(&Version::parse(bound).unwrap())
     }
 
     #[test]
@@ -128,17 +163,31 @@ mod tests {
                 "{lower}"
             );
         }
-        for (seen, bound) in [("v1.2.0", "1.2"), ("9.3p1", "9.3"), ("5.1.2.RELEASE", "5.1.2"), ("1.2.3+deb1", "1.2.3")]
-        {
+        for (seen, bound) in [
+            ("v1.2.0", "1.2"),
+            ("9.3p1", "9.3"),
+            ("5.1.2.RELEASE", "5.1.2"),
+            ("1.2.3+deb1", "1.2.3"),
+        ] {
             assert_eq!(order(seen, bound), Some(Ordering::Equal), "{seen}");
         }
     }
 
     #[test]
     fn a_shortened_version_is_not_guessed_at() {
-        assert_eq!([order("2.4", "2.4.50"), order("2", "2.0"), order("9.8", "9.8p1")], [None; 3]);
+        assert_eq!(
+            [
+                order("2.4", "2.4.50"),
+                order("2", "2.0"),
+                order("9.8", "9.8p1")
+            ],
+            [None; 3]
+        );
         assert_eq!(order("2.2", "2.4.50"), Some(Ordering::Less));
-        assert_eq!(["", "r22", "1.x", "1.*", "99999999999999999999"].map(Version::parse), [const { None }; 5]);
+        assert_eq!(
+            ["", "r22", "1.x", "1.*", "99999999999999999999"].map(Version::parse),
+            [const { None }; 5]
+        );
     }
 
     proptest! {

@@ -64,7 +64,12 @@ struct RowLocation {
 
 impl Record {
     pub(super) fn new(id: String, value: impl Serialize) -> Result<Self, FeedError> {
-        Ok(Self { id, stamp: 0, value: serde_json::to_value(value)?, links: Vec::new() })
+        Ok(Self {
+            id,
+            stamp: 0,
+            value: serde_json::to_value(value)?,
+            links: Vec::new(),
+        })
     }
 }
 
@@ -72,7 +77,9 @@ impl Writer {
     pub(super) fn new(home: &Path) -> Result<Self, FeedError> {
         let folder = copy::folder(home);
         let spill = std::fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
-        let spill = BufWriter::new(spill.map_err(|error| FeedError::from(error).context(&folder.to_string_lossy()))?);
+        let spill = BufWriter::new(
+            spill.map_err(|error| FeedError::from(error).context(&folder.to_string_lossy()))?,
+        );
         Ok(Self {
             home: home.to_owned(),
             spill,
@@ -84,8 +91,17 @@ impl Writer {
     }
 
     pub(super) fn put(&mut self, record: &Record) -> Result<(), FeedError> {
-        let Record { id, stamp, value, links } = record;
-        if self.newest.get(id.as_str()).is_some_and(|(newest, _)| newest > stamp) {
+        let Record {
+            id,
+            stamp,
+            value,
+            links,
+        } = record;
+        if self
+            .newest
+            .get(id.as_str())
+            .is_some_and(|(newest, _)| newest > stamp)
+        {
             return Ok(());
         }
         let serial = self.superseded.len() as u32;
@@ -93,8 +109,20 @@ impl Writer {
         if let Some((_, older)) = self.newest.insert(id.as_str().into(), (*stamp, serial)) {
             self.superseded[older as usize] = true;
         }
-        for (key, value) in links.iter().map(|(key, value)| (key, value)).chain([(id, value)]) {
-            self.spill(&Row { key, id, stamp: *stamp, json: &value.to_string() }, serial)?;
+        for (key, value) in links
+            .iter()
+            .map(|(key, value)| (key, value))
+            .chain([(id, value)])
+        {
+            self.spill(
+                &Row {
+                    key,
+                    id,
+                    stamp: *stamp,
+                    json: &value.to_string(),
+                },
+                serial,
+            )?;
         }
         Ok(())
     }
@@ -114,7 +142,11 @@ impl Writer {
             Err(error @ FeedError::Io(_)) => return Err(error),
             opened => opened.ok(),
         };
-        let mut synced = if let CommitMode::Sync(time) = mode { Some(time) } else { None };
+        let mut synced = if let CommitMode::Sync(time) = mode {
+            Some(time)
+        } else {
+            None
+        };
         if let (Some(old), CommitMode::Merge | CommitMode::Sync(_)) = (&old, mode) {
             if let Err(error) = self.carry_over(old) {
                 return Err(self.discard_if_damaged(error));
@@ -122,8 +154,13 @@ impl Writer {
             published = published.max(old.header.published);
             synced = synced.or(old.header.synced);
         }
-        self.locations.retain(|location| !self.superseded[location.serial as usize]);
-        let count = self.locations.iter().filter(|location| location.is_counted).count();
+        self.locations
+            .retain(|location| !self.superseded[location.serial as usize]);
+        let count = self
+            .locations
+            .iter()
+            .filter(|location| location.is_counted)
+            .count();
         let before = old.map_or(0, |old| old.header.count);
         if mode == CommitMode::ReplaceIfPlausible && count * 2 < before {
             return Err(FeedError::Content(format!(
@@ -131,8 +168,18 @@ impl Writer {
                 feed.unit()
             )));
         }
-        let bytes = self.locations.iter().map(|location| u64::from(location.length)).sum();
-        let header = Header { count, published, updated: Timestamp::now(), synced, bytes };
+        let bytes = self
+            .locations
+            .iter()
+            .map(|location| u64::from(location.length))
+            .sum();
+        let header = Header {
+            count,
+            published,
+            updated: Timestamp::now(),
+            synced,
+            bytes,
+        };
         // The lock makes a fixed name safe, and with a fixed name, killed updates do not pile up
         // temporary files.
         let path = copy::path(&self.home, feed);
@@ -157,9 +204,8 @@ impl Writer {
     /// start afresh.
     fn discard_if_damaged(&self, error: FeedError) -> FeedError {
         match error {
-            FeedError::Damaged(feed) => {
-                std::fs::remove_file(copy::path(&self.home, feed)).map_or_else(FeedError::from, |()| error)
-            }
+            FeedError::Damaged(feed) => std::fs::remove_file(copy::path(&self.home, feed))
+                .map_or_else(FeedError::from, |()| error),
             other => other,
         }
     }
@@ -167,7 +213,9 @@ impl Writer {
     fn spill(&mut self, row: &Row, serial: u32) -> Result<(), FeedError> {
         let line = format!("{}\t{}\t{}\t{}\n", row.key, row.id, row.stamp, row.json);
         if self.locations.len() >= MAX_ROWS || line.len() > MAX_ROW_BYTES {
-            return Err(FeedError::Content(format!("it needs more than {MAX_ROWS} rows, or a row of over 8 MiB")));
+            return Err(FeedError::Content(format!(
+                "it needs more than {MAX_ROWS} rows, or a row of over 8 MiB"
+            )));
         }
         self.spill.write_all(line.as_bytes())?;
         let is_counted = row.key == row.id && row.json != "null";
@@ -183,7 +231,8 @@ impl Writer {
     }
 
     fn write(&mut self, header: &Header, file: File) -> Result<(), FeedError> {
-        self.locations.sort_unstable_by_key(|location| (location.shard, location.offset));
+        self.locations
+            .sort_unstable_by_key(|location| (location.shard, location.offset));
         let mut out = BufWriter::new(file);
         writeln!(out, "{FORMAT}{}", serde_json::to_string(header)?)?;
         let (mut locations, mut offset) = (self.locations.iter().peekable(), 0u64);

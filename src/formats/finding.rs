@@ -30,12 +30,27 @@ impl ReportedFinding {
     pub fn block_reason(&self) -> Option<&'static str> {
         let text = self.response.to_lowercase();
         let contains_any = |words: &[&str]| words.iter().any(|word| text.contains(word));
-        let (url, body) = ("http://hit.invalid/".parse().ok()?, text.clone().into_bytes());
-        let as_page = Response { url, status: 200, headers: http::HeaderMap::new(), body, complete: true };
+        let (url, body) = (
+            "http://hit.invalid/".parse().ok()?,
+            text.clone().into_bytes(),
+        );
+        let as_page = Response {
+            url,
+            status: 200,
+            headers: http::HeaderMap::new(),
+            body,
+            complete: true,
+        };
         if contains_any(&["rate limit", "too many requests"]) {
             Some("the site's rate limit answered")
         } else if self.rejected_injection_status() == Some(403)
-            && contains_any(&["blocked", "firewall", "access denied", "mod_security", "modsecurity"])
+            && contains_any(&[
+                "blocked",
+                "firewall",
+                "access denied",
+                "mod_security",
+                "modsecurity",
+            ])
         {
             Some("a firewall's block page answered")
         } else {
@@ -46,10 +61,29 @@ impl ReportedFinding {
     /// Returns the HTTP status if the finding claims an injection although the request was
     /// rejected.
     pub fn rejected_injection_status(&self) -> Option<u16> {
-        let status = self.response.strip_prefix("HTTP/")?.split_whitespace().nth(1)?.parse().ok()?;
-        let is_injection = self.tags.iter().any(|tag| INJECTION_TAGS.contains(&tag.as_str()));
+        let status = self
+            .response
+            .strip_prefix("HTTP/")?
+            .split_whitespace()
+            .nth(1)?
+            .parse()
+            .ok()?;
+        let is_injection = self
+            .tags
+            .iter()
+            .any(|tag| INJECTION_TAGS.contains(&tag.as_str()));
         (is_injection && matches!(status, 403 | 406 | 418 | 429 | 451 | 503)).then_some(status)
     }
 }
 
-const INJECTION_TAGS: [&str; 9] = ["sqli", "xss", "rce", "lfi", "rfi", "ssti", "ssrf", "xxe", "injection"];
+const INJECTION_TAGS: [&str; 9] = [
+    "sqli",
+    "xss",
+    "rce",
+    "lfi",
+    "rfi",
+    "ssti",
+    "ssrf",
+    "xxe",
+    "injection",
+];

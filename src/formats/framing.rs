@@ -18,19 +18,32 @@ pub(super) fn each_object(
     let (mut buffer, mut state) = (Vec::new(), FramingState::Between);
     // The extra newline ends a last line that has none.
     for byte in text.bytes().chain([Ok(b'\n')]) {
-        let error_at = |why: &dyn ToString| ParseError { line: start_line, why: why.to_string() };
+        let error_at = |why: &dyn ToString| ParseError {
+            line: start_line,
+            why: why.to_string(),
+        };
         let byte = byte.map_err(|error| error_at(&error))?;
         if buffer.len() as u64 > MAX_RECORD_BYTES {
-            return Err(error_at(&format!("the record is larger than {} MB", MAX_RECORD_BYTES >> 20)));
+            return Err(error_at(&format!(
+                "the record is larger than {} MB",
+                MAX_RECORD_BYTES >> 20
+            )));
         }
         buffer.push(byte);
         state = match (state, byte) {
-            (FramingState::Between, b' ' | b'\t' | b'\r' | b'\n' | b',' | b'[' | b']') => FramingState::Between,
+            (FramingState::Between, b' ' | b'\t' | b'\r' | b'\n' | b',' | b'[' | b']') => {
+                FramingState::Between
+            }
             (FramingState::Between, b'{') => FramingState::Object(1),
             (FramingState::Prose, b'\r' | b'\n')
-                if has_records && !IGNORED_PREFIXES.iter().any(|start| buffer.starts_with(start.as_bytes())) =>
+                if has_records
+                    && !IGNORED_PREFIXES
+                        .iter()
+                        .any(|start| buffer.starts_with(start.as_bytes())) =>
             {
-                return Err(error_at(&"this is not a JSON object; fix or remove the line"));
+                return Err(error_at(
+                    &"this is not a JSON object; fix or remove the line",
+                ));
             }
             (FramingState::Prose, b'\r' | b'\n') => FramingState::Between,
             (FramingState::Between | FramingState::Prose, _) => FramingState::Prose,
@@ -41,7 +54,9 @@ pub(super) fn each_object(
             }
             (FramingState::Object(depth), b'}') => FramingState::Object(depth - 1),
             (FramingState::Object(depth), b'{') => FramingState::Object(depth + 1),
-            (FramingState::Object(depth), b'"') | (FramingState::Escape(depth), _) => FramingState::InString(depth),
+            (FramingState::Object(depth), b'"') | (FramingState::Escape(depth), _) => {
+                FramingState::InString(depth)
+            }
             (FramingState::InString(depth), b'\\') => FramingState::Escape(depth),
             (FramingState::InString(depth), b'"') => FramingState::Object(depth),
             (FramingState::InString(_), b'\n') => return Err(error_at(&TRUNCATED)),
@@ -53,7 +68,14 @@ pub(super) fn each_object(
             start_line = line;
         }
     }
-    if buffer.is_empty() { Ok(()) } else { Err(ParseError { line: start_line, why: TRUNCATED.to_owned() }) }
+    if buffer.is_empty() {
+        Ok(())
+    } else {
+        Err(ParseError {
+            line: start_line,
+            why: TRUNCATED.to_owned(),
+        })
+    }
 }
 
 /// Where the splitter is in the stream. The numbers are the nesting depth of the current object.
@@ -69,13 +91,22 @@ enum FramingState {
 
 fn parse(buffer: &[u8], start_line: u64) -> Result<Value, ParseError> {
     // The oldest versions of masscan do not quote keys.
-    static BARE_KEY: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"([{,]\s*)([a-z_]+)\s*:").ok());
-    json::check_size(buffer, json::RECORD).map_err(|error| ParseError { line: start_line, why: error.to_string() })?;
+    static BARE_KEY: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"([{,]\s*)([a-z_]+)\s*:").ok());
+    json::check_size(buffer, json::RECORD).map_err(|error| ParseError {
+        line: start_line,
+        why: error.to_string(),
+    })?;
     serde_json::from_slice(buffer).or_else(|error| {
-        let quoted = BARE_KEY.as_ref().map(|key| key.replace_all(buffer, &br#"$1"$2":"#[..])).unwrap_or_default();
+        let quoted = BARE_KEY
+            .as_ref()
+            .map(|key| key.replace_all(buffer, &br#"$1"$2":"#[..]))
+            .unwrap_or_default();
         let line = start_line + (error.line() as u64).saturating_sub(1);
-        serde_json::from_slice(&quoted)
-            .map_err(|_| ParseError { line, why: "the JSON is broken, or nested too deeply".to_owned() })
+        serde_json::from_slice(&quoted).map_err(|_| ParseError {
+            line,
+            why: "the JSON is broken, or nested too deeply".to_owned(),
+        })
     })
 }
 

@@ -77,12 +77,22 @@ impl TextInput {
 }
 
 /// Detects the format of a file of results, and passes each item to `sink`.
-pub fn read(TextInput { head, mut whole }: TextInput, sink: &mut ItemSink<'_>) -> Result<ReadSummary, ParseError> {
-    let mut reader = ItemReader { summary: ReadSummary::default(), sink };
-    let mut starts = head.split(['\n', '\r']).map(|line| line.trim_start_matches([' ', '\t', '[']));
+pub fn read(
+    TextInput { head, mut whole }: TextInput,
+    sink: &mut ItemSink<'_>,
+) -> Result<ReadSummary, ParseError> {
+    let mut reader = ItemReader {
+        summary: ReadSummary::default(),
+        sink,
+    };
+    let mut starts = head
+        .split(['\n', '\r'])
+        .map(|line| line.trim_start_matches([' ', '\t', '[']));
     match starts.find_map(|line| line.chars().next().filter(|first| "{<]".contains(*first))) {
         Some('<') if head.contains("<nmaprun") => nmap::read(&mut whole, &mut reader)?,
-        Some('{' | ']') => framing::each_object(&mut whole, |record| records::read(record, &mut reader))?,
+        Some('{' | ']') => {
+            framing::each_object(&mut whole, |record| records::read(record, &mut reader))?
+        }
         _ => lines::read(&mut whole, &mut reader)?,
     }
     Ok(reader.summary)
@@ -90,7 +100,11 @@ pub fn read(TextInput { head, mut whole }: TextInput, sink: &mut ItemSink<'_>) -
 
 impl ItemReader<'_, '_> {
     /// Counts one record, and passes on its items. Fails if the sink stops the reading.
-    fn record(&mut self, format: &'static str, items: impl IntoIterator<Item = ReportedItem>) -> Result<(), String> {
+    fn record(
+        &mut self,
+        format: &'static str,
+        items: impl IntoIterator<Item = ReportedItem>,
+    ) -> Result<(), String> {
         self.summary.formats.insert(format);
         self.summary.records += 1;
         let mut items = items.into_iter().peekable();

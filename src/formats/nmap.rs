@@ -27,7 +27,10 @@ struct Port {
 /// Wraps a reader, and tracks the current line number for error messages.
 struct LineCounter<'a>(&'a mut dyn BufRead, u64);
 
-pub(super) fn read(text: &mut dyn BufRead, reader: &mut ItemReader<'_, '_>) -> Result<(), ParseError> {
+pub(super) fn read(
+    text: &mut dyn BufRead,
+    reader: &mut ItemReader<'_, '_>,
+) -> Result<(), ParseError> {
     let mut xml = quick_xml::Reader::from_reader(LineCounter(text, 1).take(MAX_RECORD_BYTES));
     xml.config_mut().expand_empty_elements = true;
     let (mut buffer, mut host, mut depth) = (Vec::new(), None::<ScannedHost>, 0_usize);
@@ -35,9 +38,14 @@ pub(super) fn read(text: &mut dyn BufRead, reader: &mut ItemReader<'_, '_>) -> R
         buffer.clear();
         xml.get_mut().set_limit(MAX_RECORD_BYTES);
         let event = xml.read_event_into(&mut buffer);
-        let error_at = |why: &dyn ToString| ParseError { line: xml.get_ref().get_ref().1, why: why.to_string() };
+        let error_at = |why: &dyn ToString| ParseError {
+            line: xml.get_ref().get_ref().1,
+            why: why.to_string(),
+        };
         if xml.get_ref().limit() == 0 || depth > MAX_DEPTH {
-            return Err(error_at(&"the XML has too large a tag, or is nested too deeply"));
+            return Err(error_at(
+                &"the XML has too large a tag, or is nested too deeply",
+            ));
         }
         match event.map_err(|_| error_at(&"the XML is broken, or cut short inside a tag"))? {
             Event::Start(tag) => {
@@ -52,7 +60,9 @@ pub(super) fn read(text: &mut dyn BufRead, reader: &mut ItemReader<'_, '_>) -> R
             Event::End(tag) => {
                 depth = depth.saturating_sub(1);
                 if let Some(host) = host.take_if(|_| tag.local_name().as_ref() == "host") {
-                    reader.record("nmap", host.items()).map_err(|why| error_at(&why))?;
+                    reader
+                        .record("nmap", host.items())
+                        .map_err(|why| error_at(&why))?;
                 }
             }
             Event::Eof => {
@@ -106,17 +116,36 @@ impl ScannedHost {
     /// Returns an item for each open TCP port. With `-Pn` every address counts as up, so a host
     /// without open ports yields nothing.
     fn items(self) -> Vec<ReportedItem> {
-        let Some(address) = Location::parse(&self.address) else { return Vec::new() };
+        let Some(address) = Location::parse(&self.address) else {
+            return Vec::new();
+        };
         let location = self
             .requested_name
             .as_deref()
             .and_then(Location::parse)
-            .map_or_else(|| address.clone(), |name| name.with_addresses([self.address]));
-        let open = self.ports.into_iter().filter(|port| port.is_tcp && port.is_open);
+            .map_or_else(
+                || address.clone(),
+                |name| name.with_addresses([self.address]),
+            );
+        let open = self
+            .ports
+            .into_iter()
+            .filter(|port| port.is_tcp && port.is_open);
         let mut items: Vec<ReportedItem> = open
-            .filter_map(|port| Some(location.clone().with_port(&port.number)?.into_item_with(port.service)))
+            .filter_map(|port| {
+                Some(
+                    location
+                        .clone()
+                        .with_port(&port.number)?
+                        .into_item_with(port.service),
+                )
+            })
             .collect();
-        let names: Vec<_> = self.ptr_names.iter().filter_map(|name| name.parse().ok()).collect();
+        let names: Vec<_> = self
+            .ptr_names
+            .iter()
+            .filter_map(|name| name.parse().ok())
+            .collect();
         if !items.is_empty() && !names.is_empty() {
             items.push(ReportedItem::At(address, Claim::PointsTo(names)));
         }

@@ -9,10 +9,14 @@ use super::{Claim, ItemReader, KNOWN_FORMATS, Location, ReportedItem, bbot, nucl
 use crate::json_path::JsonPath;
 
 pub(super) fn read(record: Value, reader: &mut ItemReader<'_, '_>) -> Result<(), String> {
-    let Value::Object(fields) = record else { return Ok(()) };
+    let Value::Object(fields) = record else {
+        return Ok(());
+    };
     // Older versions spell their keys with hyphens.
-    let record: Value =
-        fields.into_iter().map(|(name, value)| (name.to_lowercase().replace('-', "_"), value)).collect();
+    let record: Value = fields
+        .into_iter()
+        .map(|(name, value)| (name.to_lowercase().replace('-', "_"), value))
+        .collect();
     let has = |names: &[&str]| names.iter().any(|name| !record.all(name).is_empty());
     // Tools share field names, so the more distinctive fields are tested first.
     let (format, items) = if has(&["template_id", "templateid"]) {
@@ -26,7 +30,14 @@ pub(super) fn read(record: Value, reader: &mut ItemReader<'_, '_>) -> Result<(),
     } else if has(&["ports", "rec_type"]) {
         ("masscan", masscan(&record))
     } else if has(&["results"]) {
-        ("ffuf", record.all("results/*").into_iter().filter_map(ffuf).collect())
+        (
+            "ffuf",
+            record
+                .all("results/*")
+                .into_iter()
+                .filter_map(ffuf)
+                .collect(),
+        )
     } else if has(&["input/FUZZ"]) {
         ("ffuf", Vec::from_iter(ffuf(&record)))
     } else if has(&["url", "failed"]) {
@@ -46,22 +57,31 @@ pub(super) fn read(record: Value, reader: &mut ItemReader<'_, '_>) -> Result<(),
     } else if has(&["finished"]) {
         return Ok(());
     } else {
-        return Err(format!("this record is of no known tool. The known formats are {KNOWN_FORMATS}"));
+        return Err(format!(
+            "this record is of no known tool. The known formats are {KNOWN_FORMATS}"
+        ));
     };
     reader.record(format, items)
 }
 
 fn resolved(record: &Value, name: &str, addresses: &[&str]) -> Vec<ReportedItem> {
     let addresses = addresses.iter().flat_map(|field| record.texts(field));
-    first_location(record, &[name]).map(|location| location.with_addresses(addresses).into_item()).into_iter().collect()
+    first_location(record, &[name])
+        .map(|location| location.with_addresses(addresses).into_item())
+        .into_iter()
+        .collect()
 }
 
 fn dnsx(record: &Value) -> Vec<ReportedItem> {
-    let Some(location) = first_location(record, &["host"]) else { return Vec::new() };
+    let Some(location) = first_location(record, &["host"]) else {
+        return Vec::new();
+    };
     let location = location.with_addresses([record.texts("a/*"), record.texts("aaaa/*")].concat());
     let targets = names_in(record, &["cname/*", "mx/*", "ns/*", "ptr/*"]);
     // A dangling CNAME also gets NXDOMAIN, and is worth keeping.
-    let has_failed = record.text("status_code").is_some_and(|code| !code.eq_ignore_ascii_case("noerror"));
+    let has_failed = record
+        .text("status_code")
+        .is_some_and(|code| !code.eq_ignore_ascii_case("noerror"));
     if has_failed && record.texts("cname/*").is_empty() {
         Vec::new()
     } else {
@@ -70,18 +90,29 @@ fn dnsx(record: &Value) -> Vec<ReportedItem> {
 }
 
 fn is_tcp(record: &Value, field: &str) -> bool {
-    record.text(field).is_none_or(|protocol| protocol.eq_ignore_ascii_case("tcp"))
+    record
+        .text(field)
+        .is_none_or(|protocol| protocol.eq_ignore_ascii_case("tcp"))
 }
 
 fn masscan(record: &Value) -> Vec<ReportedItem> {
-    let rows = if record.get("ports").is_some() { record.all("ports/*") } else { vec![record] };
+    let rows = if record.get("ports").is_some() {
+        record.all("ports/*")
+    } else {
+        vec![record]
+    };
     let item = |row: &Value| {
         let either = |one: &str, other: &str| row.text(one).or_else(|| row.text(other));
-        let is_open = either("status", "data/status").is_none_or(|status| status.eq_ignore_ascii_case("open"));
+        let is_open = either("status", "data/status")
+            .is_none_or(|status| status.eq_ignore_ascii_case("open"));
         let location = first_location(record, &["ip"])
             .filter(|_| is_open && is_tcp(row, "proto"))?
             .with_port(&row.text("port")?)?;
-        Some(banner(location, either("service/name", "data/service_name"), either("service/banner", "data/banner")))
+        Some(banner(
+            location,
+            either("service/name", "data/service_name"),
+            either("service/banner", "data/banner"),
+        ))
     };
     rows.into_iter().filter_map(item).collect()
 }
@@ -93,35 +124,53 @@ fn naabu(record: &Value) -> Option<ReportedItem> {
         .filter(|_| is_tcp)?
         .with_addresses(record.text("ip"))
         .with_port(&port)?;
-    Some(location.into_item_with(json!({ "product": record.text("product"), "version": record.text("version") })))
+    Some(location.into_item_with(
+        json!({ "product": record.text("product"), "version": record.text("version") }),
+    ))
 }
 
 fn httpx(record: &Value) -> Option<Vec<ReportedItem>> {
     // `host` held the address in older versions.
     let address = record.text("host_ip").or_else(|| record.text("host"));
-    let location = first_location(record, &["url"]).filter(|_| !record.is_true("failed"))?.with_addresses(address);
+    let location = first_location(record, &["url"])
+        .filter(|_| !record.is_true("failed"))?
+        .with_addresses(address);
     let technologies = [record.texts("tech/*"), record.texts("technologies/*")].concat();
     let versions: serde_json::Map<_, _> = technologies
         .iter()
         .filter_map(|technology| technology.split_once(':'))
         .map(|(name, version)| (name.to_owned(), version.into()))
         .collect();
-    let names: Vec<&str> = technologies.iter().filter_map(|technology| technology.split(':').next()).collect();
+    let names: Vec<&str> = technologies
+        .iter()
+        .filter_map(|technology| technology.split(':').next())
+        .collect();
     let fields = json!({
         "status_code": status(record, "status_code"), "title": record.text("title"), "technologies": names,
         "versions": Some(versions).filter(|versions| !versions.is_empty()),
         "method": record.text("method"), "content_type": record.text("content_type"),
     });
     let certificate = certificate(location.clone(), &record["tls"]);
-    Some([location.into_item_with(fields)].into_iter().chain(certificate).collect())
+    Some(
+        [location.into_item_with(fields)]
+            .into_iter()
+            .chain(certificate)
+            .collect(),
+    )
 }
 
 fn tlsx(record: &Value) -> Option<ReportedItem> {
-    let server = first_location(record, &["sni", "host", "ip"]).filter(|_| record["probe_status"] != false)?;
-    let location =
-        server.with_addresses(record.text("ip")).with_port(&record.text("port").unwrap_or_else(|| "443".to_owned()))?;
-    certificate(location.clone(), record)
-        .or_else(|| Some(ReportedItem::At(location, Claim::PointsTo(names_in(record, &CERTIFICATE_NAME_FIELDS)))))
+    let server = first_location(record, &["sni", "host", "ip"])
+        .filter(|_| record["probe_status"] != false)?;
+    let location = server
+        .with_addresses(record.text("ip"))
+        .with_port(&record.text("port").unwrap_or_else(|| "443".to_owned()))?;
+    certificate(location.clone(), record).or_else(|| {
+        Some(ReportedItem::At(
+            location,
+            Claim::PointsTo(names_in(record, &CERTIFICATE_NAME_FIELDS)),
+        ))
+    })
 }
 
 fn certificate(location: Location, tls: &Value) -> Option<ReportedItem> {
@@ -134,28 +183,44 @@ fn certificate(location: Location, tls: &Value) -> Option<ReportedItem> {
     is_digest.then(|| {
         ReportedItem::At(
             location,
-            Claim::Certificate { sha256, names: names_in(tls, &CERTIFICATE_NAME_FIELDS), attributes },
+            Claim::Certificate {
+                sha256,
+                names: names_in(tls, &CERTIFICATE_NAME_FIELDS),
+                attributes,
+            },
         )
     })
 }
 
 fn katana(record: &Value) -> Option<ReportedItem> {
     let status = status(record, "response/status_code");
-    let location =
-        first_location(record, &["request/endpoint", "endpoint"]).filter(|_| record.text("error").is_none())?;
+    let location = first_location(record, &["request/endpoint", "endpoint"])
+        .filter(|_| record.text("error").is_none())?;
     let fields = json!({ "method": record.text("request/method"), "status_code": status });
     (!matches!(status, Some(404 | 410))).then(|| location.into_item_with(fields))
 }
 
 fn ffuf(result: &Value) -> Option<ReportedItem> {
-    Some(first_location(result, &["url"])?.into_item_with(json!({ "status_code": status(result, "status") })))
+    Some(
+        first_location(result, &["url"])?
+            .into_item_with(json!({ "status_code": status(result, "status") })),
+    )
 }
 
 fn asnmap(record: &Value) -> Option<ReportedItem> {
     Some(ReportedItem::System {
-        number: record.text("as_number")?.to_uppercase().trim_start_matches("AS").parse().ok()?,
+        number: record
+            .text("as_number")?
+            .to_uppercase()
+            .trim_start_matches("AS")
+            .parse()
+            .ok()?,
         holder: record.text("as_name"),
-        ranges: record.texts("as_range/*").iter().filter_map(|range| range.parse().ok()).collect(),
+        ranges: record
+            .texts("as_range/*")
+            .iter()
+            .filter_map(|range| range.parse().ok())
+            .collect(),
     })
 }
 

@@ -9,26 +9,48 @@ use super::{Claim, ParseError, ReadSummary, ReportedItem, TextInput, read};
 /// Reads a file, and returns a line for each item with its format, location and claim.
 fn read_all(bytes: impl Into<Vec<u8>>) -> Result<(Vec<String>, ReadSummary), ParseError> {
     let mut lines = Vec::new();
-    let summary = read(TextInput::open(Cursor::new(bytes.into())).unwrap(), &mut |format, item| {
-        let line = match item {
-            ReportedItem::System { number, ranges, .. } => format!("AS{number} {ranges:?}"),
-            ReportedItem::At(location, claim) => {
-                let claim = match claim {
-                    Claim::Exists(fields) => fields.values().map(|value| format!(" {value}")).collect(),
-                    Claim::PointsTo(names) => names.iter().map(|name| format!(" >{name}")).collect(),
-                    Claim::Certificate { names, .. } => format!(" certificate {}", names[0]),
-                    Claim::Hit(finding) => {
-                        format!(" {} {} {:?}", finding.rule, finding.severity, finding.block_reason())
-                    }
-                };
-                let port = location.port.map(|port| format!(":{port}")).unwrap_or_default();
-                let head = location.url.map_or_else(|| format!("{}{port}", location.host), String::from);
-                head + &location.addresses.iter().map(|address| format!("@{address}")).collect::<String>() + &claim
-            }
-        };
-        lines.push(format!("{format} {line}").replace('"', ""));
-        true
-    })?;
+    let summary = read(
+        TextInput::open(Cursor::new(bytes.into())).unwrap(),
+        &mut |format, item| {
+            let line = match item {
+                ReportedItem::System { number, ranges, .. } => format!("AS{number} {ranges:?}"),
+                ReportedItem::At(location, claim) => {
+                    let claim = match claim {
+                        Claim::Exists(fields) => {
+                            fields.values().map(|value| format!(" {value}")).collect()
+                        }
+                        Claim::PointsTo(names) => {
+                            names.iter().map(|name| format!(" >{name}")).collect()
+                        }
+                        Claim::Certificate { names, .. } => format!(" certificate {}", names[0]),
+                        Claim::Hit(finding) => {
+                            format!(
+                                " {} {} {:?}",
+                                finding.rule,
+                                finding.severity,
+                                finding.block_reason()
+                            )
+                        }
+                    };
+                    let port = location
+                        .port
+                        .map(|port| format!(":{port}"))
+                        .unwrap_or_default();
+                    let head = location
+                        .url
+                        .map_or_else(|| format!("{}{port}", location.host), String::from);
+                    head + &location
+                        .addresses
+                        .iter()
+                        .map(|address| format!("@{address}"))
+                        .collect::<String>()
+                        + &claim
+                }
+            };
+            lines.push(format!("{format} {line}").replace('"', ""));
+            true
+        },
+    )?;
     Ok((lines, summary))
 }
 
@@ -64,7 +86,10 @@ const SAMPLES: &[(&str, &[&str])] = &[
     ),
     (
         "#masscan\nopen tcp 21 192.0.2.7 1700000000\nopen udp 53 192.0.2.7 1\nbanner tcp 21 192.0.2.7 1 ftp 220 Ready, go\n# end\n",
-        &["masscan 192.0.2.7:21", "masscan 192.0.2.7:21 ftp 220 Ready, go"],
+        &[
+            "masscan 192.0.2.7:21",
+            "masscan 192.0.2.7:21 ftp 220 Ready, go",
+        ],
     ),
     (
         "{\"host\":\"*.A.acme.test.\",\"sources\":[\"x\"]}\n[INF] Found 2\n{\"host\":\"me@acme.test\"}\n{\"host\":\"b.acme.test\",\"ip\":\"192.0.2.7\"}",
@@ -108,7 +133,10 @@ const SAMPLES: &[(&str, &[&str])] = &[
             "nuclei a.acme.test r info Some(the site's rate limit answered)",
         ],
     ),
-    (r#"{"as_number":"AS64500","as_name":"acme","as_range":["192.0.2.0/24"]}"#, &["asnmap AS64500 [192.0.2.0/24]"]),
+    (
+        r#"{"as_number":"AS64500","as_name":"acme","as_range":["192.0.2.0/24"]}"#,
+        &["asnmap AS64500 [192.0.2.0/24]"],
+    ),
     (
         r#"{"name":"a.acme.test","domain":"acme.test","addresses":[{"ip":"192.0.2.7","asn":64500}]}"#,
         &["amass a.acme.test@192.0.2.7"],
@@ -116,7 +144,11 @@ const SAMPLES: &[(&str, &[&str])] = &[
     (
         "a.acme.test (FQDN) --> a_record --> 192.0.2.7 (IPAddress)\nb.acme.test (FQDN) --> cname_record --> a.acme.test (FQDN)\n\
          64500 (ASN) --> managed_by --> ACME, NL (RIROrganization)\nacme.test (FQDN) --> node --> c.acme.test (FQDN)",
-        &["amass a.acme.test@192.0.2.7", "amass b.acme.test >a.acme.test", "amass c.acme.test"],
+        &[
+            "amass a.acme.test@192.0.2.7",
+            "amass b.acme.test >a.acme.test",
+            "amass c.acme.test",
+        ],
     ),
     (
         r#"{"type":"SCAN","data_json":{"name":"x"}}
@@ -137,7 +169,11 @@ const SAMPLES: &[(&str, &[&str])] = &[
     ),
     (
         "Hosts of Acme\n\nhost,ip\nA.acme.test,192.0.2.7\n,\n_sip._tcp.acme.test\nhttps://b.acme.test/a,b [200]\n192.0.2.8:22\n",
-        &["list a.acme.test@192.0.2.7", "list https://b.acme.test/a,b", "list 192.0.2.8:22"],
+        &[
+            "list a.acme.test@192.0.2.7",
+            "list https://b.acme.test/a,b",
+            "list 192.0.2.8:22",
+        ],
     ),
     ("[]", &[]),
 ];
@@ -145,32 +181,64 @@ const SAMPLES: &[(&str, &[&str])] = &[
 #[test]
 fn each_format_is_read_however_it_was_saved() {
     for (text, expected) in SAMPLES {
-        let wide = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in
-            [text.as_bytes().to_vec(), format!("\u{feff}\r\n{}", text.replace('\n', "\r\n")).into_bytes(), wide]
-        {
+        let wide = format!("\u{feff}{text}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+        for bytes in [
+            text.as_bytes().to_vec(),
+            format!("\u{feff}\r\n{}", text.replace('\n', "\r\n")).into_bytes(),
+            wide,
+        ] {
             assert_eq!(read_all(bytes).unwrap().0, *expected, "{text}");
         }
     }
-    assert!(read_all(NMAP).unwrap().1.cut_short && !read_all(format!("{NMAP}</nmaprun>")).unwrap().1.cut_short);
+    assert!(
+        read_all(NMAP).unwrap().1.cut_short
+            && !read_all(format!("{NMAP}</nmaprun>")).unwrap().1.cut_short
+    );
 }
 
 #[test]
 fn an_error_names_its_line() {
     let cases = [
-        ("{\"host\":\"a.acme.test\"}\n\n{\"host\":\"b.ac".to_owned(), "line 3: the record is cut short"),
+        (
+            "{\"host\":\"a.acme.test\"}\n\n{\"host\":\"b.ac".to_owned(),
+            "line 3: the record is cut short",
+        ),
         (
             "{\"host\":\"a.acme.test\"}\n{\"host\":\"b.acme.test\"\n{\"host\":1}".to_owned(),
             "line 2: the record is cut short",
         ),
-        ("{\n\"host\":\"a.acme.test\",,\n}".to_owned(), "line 2: the JSON is broken"),
-        ("{\"host\":\"a.acme.test\"}\nKilled".to_owned(), "line 2: this is not a JSON object"),
-        ("\n{\"colour\":1}".to_owned(), "line 2: this record is of no known tool"),
-        (format!("{{\"a\":{}1{}}}", "[".repeat(9999), "]".repeat(9999)), "line 1: the JSON is broken, or nested"),
-        ("a.acme.test\nnot a name\n".to_owned(), "line 2: `not` is not a name"),
-        ("Dear all\nthanks\n".to_owned(), "line 1: this is no known format"),
+        (
+            "{\n\"host\":\"a.acme.test\",,\n}".to_owned(),
+            "line 2: the JSON is broken",
+        ),
+        (
+            "{\"host\":\"a.acme.test\"}\nKilled".to_owned(),
+            "line 2: this is not a JSON object",
+        ),
+        (
+            "\n{\"colour\":1}".to_owned(),
+            "line 2: this record is of no known tool",
+        ),
+        (
+            format!("{{\"a\":{}1{}}}", "[".repeat(9999), "]".repeat(9999)),
+            "line 1: the JSON is broken, or nested",
+        ),
+        (
+            "a.acme.test\nnot a name\n".to_owned(),
+            "line 2: `not` is not a name",
+        ),
+        (
+            "Dear all\nthanks\n".to_owned(),
+            "line 1: this is no known format",
+        ),
         (format!("{NMAP}</host>"), "line 10: the XML is broken"),
-        (format!("<nmaprun>{}", "<a>".repeat(999)), "line 1: the XML has too large"),
+        (
+            format!("<nmaprun>{}", "<a>".repeat(999)),
+            "line 1: the XML has too large",
+        ),
     ];
     for (text, expected) in cases {
         let error = read_all(text).unwrap_err().to_string();
@@ -194,11 +262,23 @@ proptest! {
 #[test]
 fn colours_and_bbots_siem_form_change_nothing() {
     let plain = "www.acme.test (FQDN) --> a_record --> 192.0.2.7 (IPAddress)";
-    let coloured: String = plain.split(' ').map(|word| format!("\u{1b}[92m{word}\u{1b}[0m ")).collect();
-    assert_eq!(read_all(coloured).unwrap().0, ["amass www.acme.test@192.0.2.7"]);
-    let event =
-        |data: &str| format!(r#"{{"type":"OPEN_TCP_PORT","data":{data},"scope_distance":0,"module":"portscan"}}"#);
-    for data in [r#""www.acme.test:443""#, r#"{"OPEN_TCP_PORT":"www.acme.test:443"}"#] {
+    let coloured: String = plain
+        .split(' ')
+        .map(|word| format!("\u{1b}[92m{word}\u{1b}[0m "))
+        .collect();
+    assert_eq!(
+        read_all(coloured).unwrap().0,
+        ["amass www.acme.test@192.0.2.7"]
+    );
+    let event = |data: &str| {
+        format!(
+            r#"{{"type":"OPEN_TCP_PORT","data":{data},"scope_distance":0,"module":"portscan"}}"#
+        )
+    };
+    for data in [
+        r#""www.acme.test:443""#,
+        r#"{"OPEN_TCP_PORT":"www.acme.test:443"}"#,
+    ] {
         assert_eq!(read_all(event(data)).unwrap().0, ["bbot www.acme.test:443"]);
     }
 }

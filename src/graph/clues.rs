@@ -29,10 +29,14 @@ fn of_one(field: &str, op: Operator, wanted: String) -> Option<Vec<IndexPredicat
         ("host", _) if is_text => parts(&wanted, IndexPredicate::InHost),
         ("sources", _) if is_text => parts(&wanted, IndexPredicate::InSources),
         ("tags" | "note", _) if is_text => parts(&wanted, IndexPredicate::InNotes),
-        ("criticality", Operator::Eq) if wanted != Criticality::default().as_str() => vec![IndexPredicate::InNotes(wanted)],
+        ("criticality", Operator::Eq) if wanted != Criticality::default().as_str() => {
+            vec![IndexPredicate::InNotes(wanted)]
+        }
         ("status", Operator::Eq) => vec![IndexPredicate::Status(wanted.parse().ok()?)],
         ("first_seen", Operator::Gt | Operator::Gte) => {
-            vec![IndexPredicate::FirstSeenSince(format!("{}T00:00:00Z", wanted.get(..10)?).parse().ok()?)]
+            vec![IndexPredicate::FirstSeenSince(
+                format!("{}T00:00:00Z", wanted.get(..10)?).parse().ok()?,
+            )]
         }
         _ if is_text => in_attribute(attribute(field)?, op, wanted),
         _ => presence(attribute(field)?),
@@ -42,20 +46,27 @@ fn of_one(field: &str, op: Operator, wanted: String) -> Option<Vec<IndexPredicat
 /// The name of the attribute that a field means, and of what lies inside it.
 fn attribute(field: &str) -> Option<(&str, Option<&str>)> {
     let path = field.trim_start_matches("attributes.");
-    let (name, inner) = path.split_once('.').map_or((path, None), |(name, inner)| (name, Some(inner)));
-    let is_known = AssetType::ALL.iter().any(|kind| fields::own(*kind).split_whitespace().any(|own| own == name));
+    let (name, inner) = path
+        .split_once('.')
+        .map_or((path, None), |(name, inner)| (name, Some(inner)));
+    let is_known = AssetType::ALL
+        .iter()
+        .any(|kind| fields::own(*kind).split_whitespace().any(|own| own == name));
     let is_attribute = is_known || path != field || matches!(name, "seed" | "gone" | "second_hand");
     (is_attribute || name.starts_with("reported_by_")).then_some((name, inner))
 }
 
-fn in_attribute(path @ (name, inner): (&str, Option<&str>), op: Operator, wanted: String) -> Vec<IndexPredicate> {
+fn in_attribute(
+    path @ (name, inner): (&str, Option<&str>),
+    op: Operator,
+    wanted: String,
+) -> Vec<IndexPredicate> {
     let mut clues = match (op, wanted.parse()) {
         (Operator::Eq, Ok(Value::Bool(flag))) if inner.is_none() && !RENAMED.contains(&name) => {
             return vec![IndexPredicate::Flag(name.to_owned(), flag)];
         }
-        (Operator::Eq, Ok(Value::Array(_) | Value::Object(_))) | (Operator::Contains | Operator::Glob, _) => {
-            parts(&wanted, IndexPredicate::InAttributes)
-        }
+        (Operator::Eq, Ok(Value::Array(_) | Value::Object(_)))
+        | (Operator::Contains | Operator::Glob, _) => parts(&wanted, IndexPredicate::InAttributes),
         _ => vec![IndexPredicate::Word(wanted)],
     };
     clues.extend(presence(path));
@@ -64,13 +75,20 @@ fn in_attribute(path @ (name, inner): (&str, Option<&str>), op: Operator, wanted
 
 /// That the attribute is there at all.
 fn presence((name, inner): (&str, Option<&str>)) -> Vec<IndexPredicate> {
-    let names = inner.into_iter().chain((!RENAMED.contains(&name)).then_some(name));
-    names.map(|name| IndexPredicate::Word(name.to_owned())).collect()
+    let names = inner
+        .into_iter()
+        .chain((!RENAMED.contains(&name)).then_some(name));
+    names
+        .map(|name| IndexPredicate::Word(name.to_owned()))
+        .collect()
 }
 
 /// What lies between the stars of a glob, and between the marks of JSON, which may be put together for the question.
 fn parts(text: &str, clue: fn(String) -> IndexPredicate) -> Vec<IndexPredicate> {
-    text.split(['*', '"', '{', '}']).filter(|part| !part.is_empty()).map(|part| clue(part.to_owned())).collect()
+    text.split(['*', '"', '{', '}'])
+        .filter(|part| !part.is_empty())
+        .map(|part| clue(part.to_owned()))
+        .collect()
 }
 
 /// Fields that some types of asset store under another name.
@@ -87,13 +105,21 @@ mod tests {
     use crate::graph::{Edit, Selection, amend_version, field};
     use crate::model::{AssetKey, Observations};
     use crate::settings::Config;
-    use crate::store::{DEFAULT_ORG, VersionView, Node, NodeFilter, Project, Search, Store};
+    use crate::store::{DEFAULT_ORG, Node, NodeFilter, Project, Search, Store, VersionView};
 
     #[tokio::test]
     async fn a_search_finds_just_what_a_reading_of_every_asset_does() {
         let home = tempfile::tempdir().unwrap();
-        let store = Store::open(&Config { home: home.path().to_owned(), ..Config::default() }).await.unwrap();
-        let (mut tx, mut project) = (store.begin_write().await.unwrap(), Project::new(DEFAULT_ORG, "acme"));
+        let store = Store::open(&Config {
+            home: home.path().to_owned(),
+            ..Config::default()
+        })
+        .await
+        .unwrap();
+        let (mut tx, mut project) = (
+            store.begin_write().await.unwrap(),
+            Project::new(DEFAULT_ORG, "acme"),
+        );
         tx.create_project(&project).await.unwrap();
         add(&mut tx, &mut project, (0..300).step_by(2), "first").await;
         check(&mut tx, &project).await;
@@ -105,41 +131,85 @@ mod tests {
 
         let (lens, filter) = (VersionView::current(&project), NodeFilter::default());
         let nowhere = Vec::from_iter(of(&Condition::new("title", Operator::Eq, "no such title")));
-        let mut search = Search::begin(&mut tx, &lens, &filter, nowhere, None).await.unwrap();
-        assert!(search.next(&mut tx).await.unwrap().is_none(), "the sieve leaves no block to read");
+        let mut search = Search::begin(&mut tx, &lens, &filter, nowhere, None)
+            .await
+            .unwrap();
+        assert!(
+            search.next(&mut tx).await.unwrap().is_none(),
+            "the sieve leaves no block to read"
+        );
 
         // More than the sieve has room for.
         add(&mut tx, &mut project, 400..600, "third").await;
         check(&mut tx, &project).await;
     }
 
-    async fn add(tx: &mut WriteTx, project: &mut Project, numbers: impl Iterator<Item = usize>, word: &str) {
-        let titles = ["Ünïcode ΟΔΟΣ 商店", "say \"hi\" \\ 100%_", "TRUE", "[1]", "", "ab"];
+    async fn add(
+        tx: &mut WriteTx,
+        project: &mut Project,
+        numbers: impl Iterator<Item = usize>,
+        word: &str,
+    ) {
+        let titles = [
+            "Ünïcode ΟΔΟΣ 商店",
+            "say \"hi\" \\ 100%_",
+            "TRUE",
+            "[1]",
+            "",
+            "ab",
+        ];
         let mut batch = Observations::default();
         for n in numbers {
-            let (host, address) = (format!("h{n}.acme.test"), format!("10.0.{}.{}", n / 250, n % 250));
+            let (host, address) = (
+                format!("h{n}.acme.test"),
+                format!("10.0.{}.{}", n / 250, n % 250),
+            );
             batch
                 .seen(&AssetKey::new(AssetType::Subdomain, &host))
                 .set_named("a", [&address])
                 .set_named("resolves", n % 50 > 0);
             batch
-                .imported(&AssetKey::new(AssetType::Path, format!("https://{host}/Über_{word}")))
+                .imported(&AssetKey::new(
+                    AssetType::Path,
+                    format!("https://{host}/Über_{word}"),
+                ))
                 .set_named("status", 200 + n);
-            let service = batch.seen(&AssetKey::new(AssetType::Service, format!("{address}:22/tcp")));
+            let service = batch.seen(&AssetKey::new(
+                AssetType::Service,
+                format!("{address}:22/tcp"),
+            ));
             service
                 .set_named("product", format!("Daemon.{}", n % 40))
                 .set_named("version", format!("1.{n}"))
                 .set_named("port", 22);
             let site = batch.seen(&AssetKey::new(AssetType::Url, format!("https://{host}")));
-            site.set_named("title", titles.get(n % 60).map_or(format!("{word} shop {n}"), |title| (*title).to_owned()));
-            site.set_named("headers", json!({ "Server": format!("nginx/{n}"), "x-on": n == 8 }))
-                .set_named("status_code", 200 + n);
+            site.set_named(
+                "title",
+                titles
+                    .get(n % 60)
+                    .map_or(format!("{word} shop {n}"), |title| (*title).to_owned()),
+            );
+            site.set_named(
+                "headers",
+                json!({ "Server": format!("nginx/{n}"), "x-on": n == 8 }),
+            )
+            .set_named("status_code", 200 + n);
         }
-        tx.add_to_draft(project, &RunId::new(word), batch).await.unwrap();
+        tx.add_to_draft(project, &RunId::new(word), batch)
+            .await
+            .unwrap();
         amend_version(
-            &mut Edit { tx, project, run: None, routable: &[] },
+            &mut Edit {
+                tx,
+                project,
+                run: None,
+                routable: &[],
+            },
             &RunId::new(word),
-            ChangeReason { by: "test", why: "" },
+            ChangeReason {
+                by: "test",
+                why: "",
+            },
         )
         .await
         .unwrap();
@@ -148,7 +218,10 @@ mod tests {
     /// Asks, with each operator, for what some of the assets have in each of their fields.
     async fn check(tx: &mut ReadTx, project: &Project) {
         let lens = VersionView::current(project);
-        let all = tx.nodes(&lens, &NodeFilter::default(), None, 10_000).await.unwrap();
+        let all = tx
+            .nodes(&lens, &NodeFilter::default(), None, 10_000)
+            .await
+            .unwrap();
         let samples = all.iter().filter(|node| {
             ["//h0.", "h3.", "//h2.", "//h4.", "//h8.", "//h61.", ".0.6:"]
                 .iter()
@@ -169,7 +242,9 @@ mod tests {
             ];
             for name in fields::own(kind).split_whitespace().chain(inner) {
                 let found = field(sample, name);
-                let Some(whole) = members(&found).first().map(text) else { continue };
+                let Some(whole) = members(&found).first().map(text) else {
+                    continue;
+                };
                 let part: String = whole.chars().skip(1).take(9).collect();
                 for (op, value) in [
                     (Operator::Eq, json!([whole.to_uppercase(), "absent"])),
@@ -178,14 +253,22 @@ mod tests {
                     (Operator::Gte, json!(whole)),
                 ] {
                     turn += 1;
-                    let condition = Condition { field: name.to_owned(), op, value };
+                    let condition = Condition {
+                        field: name.to_owned(),
+                        op,
+                        value,
+                    };
                     let is_narrowed = of(&condition).is_some();
-                    let (kind, after) =
-                        ((turn % 3 > 0).then_some(kind), (turn % 5 == 0).then(|| sample.asset.key.clone()));
+                    let (kind, after) = (
+                        (turn % 3 > 0).then_some(kind),
+                        (turn % 5 == 0).then(|| sample.asset.key.clone()),
+                    );
                     let place = |key: &AssetKey| (key.kind.as_str(), key.value.clone());
                     let wanted = all.iter().filter(|node| {
                         kind.is_none_or(|kind| kind == node.asset.key.kind)
-                            && after.as_ref().is_none_or(|after| place(&node.asset.key) > place(after))
+                            && after
+                                .as_ref()
+                                .is_none_or(|after| place(&node.asset.key) > place(after))
                             && condition.holds(node)
                     });
                     let wanted = Vec::from_iter(wanted.map(|node| node.id));
@@ -193,7 +276,10 @@ mod tests {
                     if !is_narrowed || (wanted.len() > 40 && turn % 7 > 0) {
                         continue;
                     }
-                    let selection = Selection { filter: NodeFilter { kind, host: None }, conditions: vec![condition] };
+                    let selection = Selection {
+                        filter: NodeFilter { kind, host: None },
+                        conditions: vec![condition],
+                    };
                     let mut found = Vec::new();
                     let gather = |node: Node| {
                         found.push(node.id);

@@ -10,7 +10,11 @@ use crate::model::{AssetKey, ProjectId, RunId, VersionId};
 use crate::store::{self, ArtefactError, ReadTx};
 
 #[deprecated(note = "use `amend_version`")]
-pub async fn amend(edit: &mut Edit<'_>, draft: &str, reason: ChangeReason<'_>) -> store::Result<()> {
+pub async fn amend(
+    edit: &mut Edit<'_>,
+    draft: &str,
+    reason: ChangeReason<'_>,
+) -> store::Result<()> {
     super::amend_version(edit, &RunId::new(draft), reason).await
 }
 
@@ -24,7 +28,15 @@ pub async fn each(
     visit: impl FnMut(Difference) -> ControlFlow<()> + Send,
 ) -> store::Result<()> {
     let versions = (VersionId(from), VersionId(to));
-    diff::each_difference(tx, &ProjectId::new(project_id), versions, with_muted, after, visit).await
+    diff::each_difference(
+        tx,
+        &ProjectId::new(project_id),
+        versions,
+        with_muted,
+        after,
+        visit,
+    )
+    .await
 }
 
 #[deprecated(note = "use `write_findings`")]
@@ -48,7 +60,11 @@ pub async fn changes(
 }
 
 #[deprecated(note = "use `run_changed_anything`")]
-pub async fn has_changes(tx: &mut ReadTx, project_id: &str, run_id: &str) -> Result<bool, ArtefactError> {
+pub async fn has_changes(
+    tx: &mut ReadTx,
+    project_id: &str,
+    run_id: &str,
+) -> Result<bool, ArtefactError> {
     export::run_changed_anything(tx, &ProjectId::new(project_id), &RunId::new(run_id)).await
 }
 

@@ -15,7 +15,7 @@ use crate::model::AttributeMap;
 use crate::model::ProjectId;
 use crate::model::VersionId;
 use crate::model::{AssetKey, AssetType, Attributes, Flags};
-use crate::store::{Change, ChangeCounts, ReadTx, Result, AssetState, Transition};
+use crate::store::{AssetState, Change, ChangeCounts, ReadTx, Result, Transition};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Difference {
@@ -38,9 +38,18 @@ pub struct Difference {
 impl Difference {
     /// `None` where nothing changed but the status, an address of a rotating pool, a date or an id.
     pub fn of(transition: &Transition) -> Option<Self> {
-        let Transition { key, host, before, after, .. } = transition;
+        let Transition {
+            key,
+            host,
+            before,
+            after,
+            ..
+        } = transition;
         let (before, after) = (live(before.as_ref()), live(after.as_ref()));
-        let rotates = before.iter().chain(&after).any(|attributes| Flags::of(attributes).rotating);
+        let rotates = before
+            .iter()
+            .chain(&after)
+            .any(|attributes| Flags::of(attributes).rotating);
         let resolves = |attributes: &Attributes| Flags::of(attributes).resolves;
         let (change, fields) = match (before, after) {
             (None, None) => return None,
@@ -50,9 +59,11 @@ impl Difference {
             (Some(before), Some(after)) => match (resolves(before), resolves(after)) {
                 (Some(true), Some(false)) => (Change::Removed, Map::new()),
                 (Some(false), Some(true)) => (Change::Added, Map::new()),
-                _ => {
-                    (Change::Changed, Some(changed_fields(before, after, rotates)).filter(|fields| !fields.is_empty())?)
-                }
+                _ => (
+                    Change::Changed,
+                    Some(changed_fields(before, after, rotates))
+                        .filter(|fields| !fields.is_empty())?,
+                ),
             },
         };
         let check = after
@@ -80,8 +91,10 @@ pub async fn each_difference(
     after: Option<&AssetKey>,
     mut visit: impl FnMut(Difference) -> ControlFlow<()> + Send,
 ) -> Result<()> {
-    let visit = |transition| Difference::of(&transition).map_or(ControlFlow::Continue(()), &mut visit);
-    tx.each_transition(project_id, versions, with_muted, after, visit).await
+    let visit =
+        |transition| Difference::of(&transition).map_or(ControlFlow::Continue(()), &mut visit);
+    tx.each_transition(project_id, versions, with_muted, after, visit)
+        .await
 }
 
 pub(super) async fn count(
@@ -90,9 +103,17 @@ pub(super) async fn count(
     from: VersionId,
     to: VersionId,
 ) -> Result<ChangeCounts> {
-    let mut change = ChangeCounts { since_version: from.0, ..ChangeCounts::default() };
+    let mut change = ChangeCounts {
+        since_version: from.0,
+        ..ChangeCounts::default()
+    };
     let tally = |difference: Difference| {
-        *change.counts.entry(difference.kind).or_default().entry(difference.change).or_default() += 1;
+        *change
+            .counts
+            .entry(difference.kind)
+            .or_default()
+            .entry(difference.change)
+            .or_default() += 1;
         ControlFlow::Continue(())
     };
     each_difference(tx, project_id, (from, to), false, None, tally).await?;
@@ -101,20 +122,34 @@ pub(super) async fn count(
 
 /// An asset that is shown to be gone, and stays only because it is a seed or was judged, counts as absent.
 fn live(state: Option<&AssetState>) -> Option<&Attributes> {
-    state.filter(|state| !state.flags().gone).map(|state| &state.attributes)
+    state
+        .filter(|state| !state.flags().gone)
+        .map(|state| &state.attributes)
 }
 
 fn changed_fields(before: &Attributes, after: &Attributes, rotates: bool) -> Map<String, Value> {
-    let is_one_of =
-        |name: &str, attributes: &[Attribute]| attributes.iter().any(|attribute| attribute.as_str() == name);
+    let is_one_of = |name: &str, attributes: &[Attribute]| {
+        attributes
+            .iter()
+            .any(|attribute| attribute.as_str() == name)
+    };
     let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
-    let counted = names.into_iter().filter(|name| !is_one_of(name, &BOOKKEEPING));
-    let counted = counted.filter(|name| !(rotates && is_one_of(name, &[Attribute::A, Attribute::Aaaa])));
+    let counted = names
+        .into_iter()
+        .filter(|name| !is_one_of(name, &BOOKKEEPING));
+    let counted =
+        counted.filter(|name| !(rotates && is_one_of(name, &[Attribute::A, Attribute::Aaaa])));
     // Versions of format 1 do not name a site's certificate, and its first mention is no switch.
-    let counted = counted.filter(|name| name.as_str() != Attribute::Certificate.as_str() || before.contains_key(*name));
+    let counted = counted.filter(|name| {
+        name.as_str() != Attribute::Certificate.as_str() || before.contains_key(*name)
+    });
     let changed = counted.filter_map(|name| {
-        let (from, to) = (before.get(name).unwrap_or(&Value::Null), after.get(name).unwrap_or(&Value::Null));
-        (!steady::is_same(name, from, to)).then(|| (name.clone(), json!({ "from": from, "to": to })))
+        let (from, to) = (
+            before.get(name).unwrap_or(&Value::Null),
+            after.get(name).unwrap_or(&Value::Null),
+        );
+        (!steady::is_same(name, from, to))
+            .then(|| (name.clone(), json!({ "from": from, "to": to })))
     });
     changed.collect()
 }

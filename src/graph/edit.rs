@@ -38,21 +38,40 @@ impl Edit<'_> {
         }
         self.tx.put_states(self.project, &transitions).await?;
         let mut version = versions::current(self.tx, self.project).await?;
-        for Transition { key, before, after, .. } in &transitions {
-            before.iter().for_each(|state| version.count(key.kind, state.status, -1));
-            after.iter().for_each(|state| version.count(key.kind, state.status, 1));
+        for Transition {
+            key, before, after, ..
+        } in &transitions
+        {
+            before
+                .iter()
+                .for_each(|state| version.count(key.kind, state.status, -1));
+            after
+                .iter()
+                .for_each(|state| version.count(key.kind, state.status, 1));
         }
         self.tx.save_version(self.project, &version).await?;
-        let of_assets = transitions.iter().filter(|transition| transition.key.kind != AssetType::Finding);
+        let of_assets = transitions
+            .iter()
+            .filter(|transition| transition.key.kind != AssetType::Finding);
         let events = of_assets.filter_map(|transition| {
-            let Difference { change, fields: mut detail, .. } = Difference::of(transition)?;
+            let Difference {
+                change,
+                fields: mut detail,
+                ..
+            } = Difference::of(transition)?;
             detail.extend(notes.get(&transition.id).cloned().unwrap_or_default());
-            Some(Event { asset_id: transition.id, change, detail })
+            Some(Event {
+                asset_id: transition.id,
+                change,
+                detail,
+            })
         });
         self.log(&events.collect::<Vec<_>>()).await
     }
 
     pub(super) async fn log(&mut self, events: &[Event]) -> Result<()> {
-        self.tx.add_events(self.project, self.run.map(RunId::new).as_ref(), events).await
+        self.tx
+            .add_events(self.project, self.run.map(RunId::new).as_ref(), events)
+            .await
     }
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::model::AssetKey;
-use crate::store::{VersionView, Node, ReadTx, Result};
+use crate::store::{Node, ReadTx, Result, VersionView};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct EvidenceLink {
@@ -15,13 +15,22 @@ pub struct EvidenceLink {
 }
 
 /// The chain of discoveries that leads from the scope to an asset.
-pub async fn evidence(tx: &mut ReadTx, lens: &VersionView, node: &Node) -> Result<Vec<EvidenceLink>> {
+pub async fn evidence(
+    tx: &mut ReadTx,
+    lens: &VersionView,
+    node: &Node,
+) -> Result<Vec<EvidenceLink>> {
     let mut chain: Vec<EvidenceLink> = Vec::new();
     let (mut asset, mut origin) = (node.asset.key.clone(), node.origin.clone());
     while chain.len() < MAX_LINKS && chain.iter().all(|link| link.asset != asset) {
         // A run that rechecks an asset does not find it anew, so its first finder is asked for first.
-        let Some(found) = tx.origin(lens.project.asset_id(&asset)).await?.or(origin) else { break };
-        chain.push(EvidenceLink { asset, found_by: found.source });
+        let Some(found) = tx.origin(lens.project.asset_id(&asset)).await?.or(origin) else {
+            break;
+        };
+        chain.push(EvidenceLink {
+            asset,
+            found_by: found.source,
+        });
         let Some(parent) = found.parent else { break };
         origin = tx.node(lens, &parent).await?.and_then(|node| node.origin);
         asset = parent;

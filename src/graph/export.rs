@@ -16,12 +16,20 @@ use crate::model::RunId;
 use crate::model::VersionId;
 use crate::model::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Direction, Relation};
 use crate::store::{
-    ArtefactError, CHUNK, EventFilter, FindingFilter, FindingRecord, VersionView, LoggedEvent, Node, NodeFilter, ReadTx,
+    ArtefactError, CHUNK, EventFilter, FindingFilter, FindingRecord, LoggedEvent, Node, NodeFilter,
+    ReadTx, VersionView,
 };
 
 /// Each asset, with its relations to other assets. Nothing in it tells of a finding.
-pub async fn assets(tx: &mut ReadTx, lens: &VersionView, out: &mut (impl Write + Send)) -> Result<(), ArtefactError> {
-    each_asset(tx, lens, None, |node, links| line(out, &asset_line(&node, &links, Value::Null))).await
+pub async fn assets(
+    tx: &mut ReadTx,
+    lens: &VersionView,
+    out: &mut (impl Write + Send),
+) -> Result<(), ArtefactError> {
+    each_asset(tx, lens, None, |node, links| {
+        line(out, &asset_line(&node, &links, Value::Null))
+    })
+    .await
 }
 
 /// The findings that are not muted, the highest risk first.
@@ -31,7 +39,10 @@ pub async fn write_findings(
     version: VersionId,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
-    each_finding(tx, project_id, version, |record| line(out, &finding_json(record))).await
+    each_finding(tx, project_id, version, |record| {
+        line(out, &finding_json(record))
+    })
+    .await
 }
 
 /// Without their links, of which one domain can have as many as the graph has names.
@@ -58,7 +69,10 @@ pub(super) async fn each_asset(
     while let Some(nodes) = next_page(tx, lens, kind, &mut after).await? {
         let ids: Vec<i64> = nodes.iter().map(|node| node.id).collect();
         let mut leaving = HashMap::<i64, Vec<(Relation, AssetKey)>>::new();
-        for (near, relation, far) in tx.neighbours(lens, &ids, Direction::Out, i32::MAX as usize).await? {
+        for (near, relation, far) in tx
+            .neighbours(lens, &ids, Direction::Out, i32::MAX as usize)
+            .await?
+        {
             leaving.entry(near).or_default().push((relation, far));
         }
         for node in nodes {
@@ -77,8 +91,17 @@ async fn next_page(
     kind: Option<AssetType>,
     after: &mut Option<AssetKey>,
 ) -> Result<Option<Vec<Node>>, ArtefactError> {
-    let nodes = tx.nodes(lens, &NodeFilter { kind, host: None }, after.as_ref(), CHUNK).await?;
-    let Some(last) = nodes.last() else { return Ok(None) };
+    let nodes = tx
+        .nodes(
+            lens,
+            &NodeFilter { kind, host: None },
+            after.as_ref(),
+            CHUNK,
+        )
+        .await?;
+    let Some(last) = nodes.last() else {
+        return Ok(None);
+    };
     *after = Some(last.asset.key.clone());
     Ok(Some(nodes))
 }
@@ -89,17 +112,32 @@ pub(super) async fn each_finding(
     version: VersionId,
     mut visit: impl FnMut(FindingRecord) -> io::Result<()> + Send,
 ) -> Result<(), ArtefactError> {
-    let (filter, mut after) = (FindingFilter { version: version.0, held_only: true, ..FindingFilter::default() }, None);
+    let (filter, mut after) = (
+        FindingFilter {
+            version: version.0,
+            held_only: true,
+            ..FindingFilter::default()
+        },
+        None,
+    );
     loop {
         let standings = tx.findings(project_id, &filter, after, CHUNK).await?;
-        let Some(last) = standings.last() else { return Ok(()) };
+        let Some(last) = standings.last() else {
+            return Ok(());
+        };
         after = Some(last.record.ranking());
-        standings.into_iter().try_for_each(|standing| visit(standing.record))?;
+        standings
+            .into_iter()
+            .try_for_each(|standing| visit(standing.record))?;
     }
 }
 
 /// It borrows, since a domain can contain very many names. The fields of `more` come last.
-pub(super) fn asset_line<'a>(node: &'a Node, links: &'a [(Relation, AssetKey)], more: Value) -> impl Serialize + 'a {
+pub(super) fn asset_line<'a>(
+    node: &'a Node,
+    links: &'a [(Relation, AssetKey)],
+    more: Value,
+) -> impl Serialize + 'a {
     #[derive(Serialize)]
     struct Line<'a> {
         #[serde(flatten)]
@@ -116,9 +154,28 @@ pub(super) fn asset_line<'a>(node: &'a Node, links: &'a [(Relation, AssetKey)], 
         relation: Relation,
         to: &'a AssetKey,
     }
-    let Asset { ref key, ref attributes, status, first_seen, .. } = node.asset;
-    let relations = links.iter().map(|(relation, to)| Link { relation: *relation, to }).collect();
-    Line { key, status, first_seen, attributes, relations, more }
+    let Asset {
+        ref key,
+        ref attributes,
+        status,
+        first_seen,
+        ..
+    } = node.asset;
+    let relations = links
+        .iter()
+        .map(|(relation, to)| Link {
+            relation: *relation,
+            to,
+        })
+        .collect();
+    Line {
+        key,
+        status,
+        first_seen,
+        attributes,
+        relations,
+        more,
+    }
 }
 
 pub(super) fn finding_json(record: FindingRecord) -> Value {
@@ -136,8 +193,14 @@ pub async fn run_changed_anything(
     project_id: &ProjectId,
     run_id: &RunId,
 ) -> Result<bool, ArtefactError> {
-    let filter = EventFilter { run: Some(run_id.to_string()), ..EventFilter::default() };
-    Ok(!tx.events(project_id, &filter, i64::MAX, 1).await?.is_empty())
+    let filter = EventFilter {
+        run: Some(run_id.to_string()),
+        ..EventFilter::default()
+    };
+    Ok(!tx
+        .events(project_id, &filter, i64::MAX, 1)
+        .await?
+        .is_empty())
 }
 
 /// A run's part of the timeline, the newest first.
@@ -147,12 +210,29 @@ pub async fn write_changes(
     run_id: &RunId,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
-    let (filter, mut below) = (EventFilter { run: Some(run_id.to_string()), ..EventFilter::default() }, i64::MAX);
+    let (filter, mut below) = (
+        EventFilter {
+            run: Some(run_id.to_string()),
+            ..EventFilter::default()
+        },
+        i64::MAX,
+    );
     loop {
         let events = tx.events(project_id, &filter, below, CHUNK).await?;
-        let Some(last) = events.last() else { return Ok(()) };
+        let Some(last) = events.last() else {
+            return Ok(());
+        };
         below = last.serial;
-        for LoggedEvent { at, change, key, check, host, detail, .. } in events {
+        for LoggedEvent {
+            at,
+            change,
+            key,
+            check,
+            host,
+            detail,
+            ..
+        } in events
+        {
             let event = json!({
                 "at": at, "change": change, "type": key.kind, "value": key.value, "check": check, "host": host, "detail": detail,
             });

@@ -6,8 +6,7 @@ use crate::model::AssetType;
 use crate::model::text::quoted;
 
 /// Those of every asset. The last three are attributes.
-pub const COMMON: &str =
-    "value type host status sources confidence first_seen last_seen criticality tags note seed gone second_hand";
+pub const COMMON: &str = "value type host status sources confidence first_seen last_seen criticality tags note seed gone second_hand";
 
 /// Those of one type, apart by spaces.
 pub fn own(kind: AssetType) -> &'static str {
@@ -26,9 +25,13 @@ pub fn own(kind: AssetType) -> &'static str {
             "title status_code page_type technologies versions libraries headers redirects_to behind waf_suspected \
              ai_products http2 tls_version tls_distrust certificate virtual_host rotating"
         }
-        AssetType::Path => "method status_code content_type forms api product requested declared_methods",
+        AssetType::Path => {
+            "method status_code content_type forms api product requested declared_methods"
+        }
         AssetType::Parameter => "name in",
-        AssetType::Certificate => "subject issuer names not_before not_after self_signed key_bits signature",
+        AssetType::Certificate => {
+            "subject issuer names not_before not_after self_signed key_bits signature"
+        }
         AssetType::Finding => "check title severity asset instance evidence advisory",
     }
 }
@@ -37,17 +40,35 @@ pub fn own(kind: AssetType) -> &'static str {
 pub fn check(kind: Option<AssetType>, field: &str) -> Result<(), String> {
     let name = field.split('.').next().unwrap_or_default();
     let holds = |fields: &str| fields.split_whitespace().any(|own| own == name);
-    let holders: Vec<AssetType> = AssetType::ALL.iter().copied().filter(|kind| holds(own(*kind))).collect();
+    let holders: Vec<AssetType> = AssetType::ALL
+        .iter()
+        .copied()
+        .filter(|kind| holds(own(*kind)))
+        .collect();
     let is_own = kind.map_or(!holders.is_empty(), |kind| holders.contains(&kind));
-    if is_own || holds(COMMON) || field.starts_with("attributes.") || name.starts_with("reported_by_") {
+    if is_own
+        || holds(COMMON)
+        || field.starts_with("attributes.")
+        || name.starts_with("reported_by_")
+    {
         return Ok(());
     }
     let kinds = kind.as_ref().map_or(AssetType::ALL, std::slice::from_ref);
-    let known: BTreeSet<&str> = kinds.iter().flat_map(|kind| own(*kind).split_whitespace()).collect();
+    let known: BTreeSet<&str> = kinds
+        .iter()
+        .flat_map(|kind| own(*kind).split_whitespace())
+        .collect();
     let known: Vec<&str> = known.into_iter().chain(COMMON.split(' ')).collect();
-    let elsewhere = holders.first().map(|kind| format!(". It is a field of the type {kind}")).unwrap_or_default();
+    let elsewhere = holders
+        .first()
+        .map(|kind| format!(". It is a field of the type {kind}"))
+        .unwrap_or_default();
     let kind = kind.map_or("asset", AssetType::as_str);
-    Err(format!("no {kind} has the field {}; there are {}{elsewhere}", quoted(field), known.join(", ")))
+    Err(format!(
+        "no {kind} has the field {}; there are {}{elsewhere}",
+        quoted(field),
+        known.join(", ")
+    ))
 }
 
 #[cfg(test)]
@@ -57,12 +78,31 @@ mod tests {
     #[test]
     fn a_field_that_the_type_lacks_is_refused_with_those_that_it_has() {
         let guessed = check(Some(AssetType::Certificate), "expires").unwrap_err();
-        assert!(guessed.starts_with("no certificate has the field `expires`; there are issuer,"), "{guessed}");
-        assert!(guessed.contains("not_after") && !guessed.contains("banner"), "{guessed}");
-        assert!(check(Some(AssetType::Subdomain), "port").unwrap_err().ends_with("of the type service"));
+        assert!(
+            guessed.starts_with("no certificate has the field `expires`; there are issuer,"),
+            "{guessed}"
+        );
+        assert!(
+            guessed.contains("not_after") && !guessed.contains("banner"),
+            "{guessed}"
+        );
+        assert!(
+            check(Some(AssetType::Subdomain), "port")
+                .unwrap_err()
+                .ends_with("of the type service")
+        );
         assert!(check(None, "").is_err());
-        for field in ["versions.nginx", "port", "first_seen", "reported_by_shodan.ports", "attributes.anything"] {
-            assert_eq!((check(None, field), check(Some(AssetType::Service), field)), (Ok(()), Ok(())));
+        for field in [
+            "versions.nginx",
+            "port",
+            "first_seen",
+            "reported_by_shodan.ports",
+            "attributes.anything",
+        ] {
+            assert_eq!(
+                (check(None, field), check(Some(AssetType::Service), field)),
+                (Ok(()), Ok(()))
+            );
         }
     }
 }

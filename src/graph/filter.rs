@@ -37,14 +37,21 @@ vocabulary! {
 
 impl Condition {
     pub fn new(field: &str, op: Operator, value: impl ToString) -> Self {
-        Self { field: field.to_owned(), op, value: value.to_string().into() }
+        Self {
+            field: field.to_owned(),
+            op,
+            value: value.to_string().into(),
+        }
     }
 
     /// Makes it ready for assets of one type, or of any. The error says why it could never hold.
     pub fn prepare(&mut self, kind: Option<AssetType>) -> Result<(), String> {
         fields::check(kind, &self.field)?;
         let wanted: Vec<String> = members(&self.value).iter().map(text).collect();
-        let is_time = matches!(self.field.as_str(), "first_seen" | "last_seen" | "not_before" | "not_after");
+        let is_time = matches!(
+            self.field.as_str(),
+            "first_seen" | "last_seen" | "not_before" | "not_after"
+        );
         match self.op {
             Operator::Exists | Operator::Missing => Ok(()),
             op if wanted.is_empty() => {
@@ -71,7 +78,11 @@ impl Condition {
 
     /// Whether it passes over software that does not tell its version.
     pub fn orders_versions(&self) -> bool {
-        self.orders() && self.field.trim_start_matches("attributes.").starts_with("version")
+        self.orders()
+            && self
+                .field
+                .trim_start_matches("attributes.")
+                .starts_with("version")
     }
 
     pub fn holds(&self, node: &Node) -> bool {
@@ -99,13 +110,18 @@ impl Condition {
         let matches = members(&found).iter().any(|found| {
             let value = text(found).to_lowercase();
             matches!(self.op, Operator::Exists | Operator::Missing)
-                || members(&self.value).iter().any(|wanted| test(found, &value, &text(wanted).to_lowercase()))
+                || members(&self.value)
+                    .iter()
+                    .any(|wanted| test(found, &value, &text(wanted).to_lowercase()))
         });
         matches != matches!(self.op, Operator::Ne | Operator::Missing)
     }
 
     fn orders(&self) -> bool {
-        matches!(self.op, Operator::Lt | Operator::Lte | Operator::Gt | Operator::Gte)
+        matches!(
+            self.op,
+            Operator::Lt | Operator::Lte | Operator::Gt | Operator::Gte
+        )
     }
 }
 
@@ -126,7 +142,9 @@ pub fn field(node: &Node, field: &str) -> Value {
         "note" => json!(node.notes.note),
         path => {
             let path = path.trim_start_matches("attributes.");
-            let (name, inner) = path.split_once('.').map_or((path, None), |(name, inner)| (name, Some(inner)));
+            let (name, inner) = path
+                .split_once('.')
+                .map_or((path, None), |(name, inner)| (name, Some(inner)));
             let attribute = |name: &str| asset.attributes.get(name);
             // One question serves sites, paths and services alike, though they store these under other names.
             // `clues` must know of each.
@@ -140,7 +158,11 @@ pub fn field(node: &Node, field: &str) -> Value {
             };
             let outer = outer.as_deref();
             let member = |inner: &str| {
-                outer?.as_object()?.iter().find(|(key, _)| key.eq_ignore_ascii_case(inner)).map(|(_, value)| value)
+                outer?
+                    .as_object()?
+                    .iter()
+                    .find(|(key, _)| key.eq_ignore_ascii_case(inner))
+                    .map(|(_, value)| value)
             };
             inner.map_or(outer, member).cloned().unwrap_or_default()
         }
@@ -157,13 +179,18 @@ pub(super) fn members(value: &Value) -> &[Value] {
 }
 
 pub(super) fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// Orders runs of digits as numbers, so that 1.9 comes before 1.24. Both sides are padded: 1.24 is 1.24.0.
 pub(super) fn compare(one: &str, other: &str) -> Ordering {
     fn parts(text: &str) -> Vec<(usize, &[u8])> {
-        let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).filter(|run| *run != b".");
+        let runs = text
+            .as_bytes()
+            .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
+            .filter(|run| *run != b".");
         let mut parts: Vec<_> = runs
             .map(|run| match run.iter().position(|byte| *byte != b'0') {
                 _ if !run.iter().all(u8::is_ascii_digit) => (0, run),
@@ -183,14 +210,31 @@ fn time(text: String) -> Option<String> {
         return Some(moment.to_string());
     }
     let Some(span) = text.strip_prefix("now") else {
-        return text.get(..4).is_some_and(|year| year.parse::<u16>().is_ok()).then_some(text);
+        return text
+            .get(..4)
+            .is_some_and(|year| year.parse::<u16>().is_ok())
+            .then_some(text);
     };
-    let span = if span.is_empty() { Span::new() } else { span.replace(' ', "").parse().ok()? };
-    Some(Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC).checked_add(span).ok()?.timestamp().to_string())
+    let span = if span.is_empty() {
+        Span::new()
+    } else {
+        span.replace(' ', "").parse().ok()?
+    };
+    Some(
+        Timestamp::now()
+            .to_zoned_datetime(jiff::tz::TimeZone::UTC)
+            .checked_add(span)
+            .ok()?
+            .timestamp()
+            .to_string(),
+    )
 }
 
 fn scalars(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    let (text, number) = (json!({ "type": "string", "maxLength": 300 }), json!({ "type": "number" }));
+    let (text, number) = (
+        json!({ "type": "string", "maxLength": 300 }),
+        json!({ "type": "number" }),
+    );
     let list = json!({ "type": "array", "items": { "anyOf": [text, number] }, "maxItems": 50 });
     schemars::json_schema!({ "anyOf": [text, number, { "type": "boolean" }, list] })
 }
@@ -219,17 +263,27 @@ mod tests {
         let seen = "2030-01-31T08:00:00Z".parse().unwrap();
         let asset = crate::model::Asset {
             key: AssetKey::new(AssetType::Finding, "fnd_1"),
-            attributes: json!({ "advisory": { "epss": 0.123 } }).as_object().unwrap().clone(),
+            attributes: json!({ "advisory": { "epss": 0.123 } })
+                .as_object()
+                .unwrap()
+                .clone(),
             sources: Vec::new(),
             confidence: 1.0,
             status: AssetStatus::Confirmed,
             first_seen: seen,
             last_seen: seen,
         };
-        let node = Node { id: 1, asset, notes: Default::default(), host: String::new(), origin: None };
-        for (field, op, value) in
-            [("advisory.epss", Operator::Lt, "0.5"), ("first_seen", Operator::Gt, "2030-01-31T09:00:00+02:00")]
-        {
+        let node = Node {
+            id: 1,
+            asset,
+            notes: Default::default(),
+            host: String::new(),
+            origin: None,
+        };
+        for (field, op, value) in [
+            ("advisory.epss", Operator::Lt, "0.5"),
+            ("first_seen", Operator::Gt, "2030-01-31T09:00:00+02:00"),
+        ] {
             let mut condition = Condition::new(field, op, value);
             condition.prepare(None).unwrap();
             assert!(condition.holds(&node), "{field}");
@@ -241,12 +295,27 @@ mod tests {
         for (condition, fault) in [
             (json!({ "field": "status", "value": 401 }), "status_code"),
             (json!({ "field": "title", "value": [] }), "needs a `value`"),
-            (json!({ "field": "host", "op": "in_cidr", "value": ["192.0.2.0/24", "x"] }), "192.0.2.0/24"),
-            (json!({ "field": "first_seen", "op": "gt", "value": "now-soon" }), "now+30d"),
-            (json!({ "field": "first_seen", "op": "gt", "value": "Monday" }), "now+30d"),
-            (json!({ "field": "first_seen", "op": "gt", "value": "now+19000y" }), "now+30d"),
+            (
+                json!({ "field": "host", "op": "in_cidr", "value": ["192.0.2.0/24", "x"] }),
+                "192.0.2.0/24",
+            ),
+            (
+                json!({ "field": "first_seen", "op": "gt", "value": "now-soon" }),
+                "now+30d",
+            ),
+            (
+                json!({ "field": "first_seen", "op": "gt", "value": "Monday" }),
+                "now+30d",
+            ),
+            (
+                json!({ "field": "first_seen", "op": "gt", "value": "now+19000y" }),
+                "now+30d",
+            ),
         ] {
-            let error = serde_json::from_value::<Condition>(condition).unwrap().prepare(None).unwrap_err();
+            let error = serde_json::from_value::<Condition>(condition)
+                .unwrap()
+                .prepare(None)
+                .unwrap_err();
             assert!(error.contains(fault), "{error}");
         }
     }

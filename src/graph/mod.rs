@@ -23,14 +23,14 @@ pub mod versions;
 mod walk;
 
 #[allow(deprecated)]
-pub use deprecated::{amend, Link, Ending, Step, Walked};
+pub use deprecated::{Ending, Link, Step, Walked, amend};
 pub use edit::Edit;
 pub use evidence::{EvidenceLink, evidence};
 pub use filter::{Condition, Operator, field};
 pub(crate) use publish::accept_removals;
-pub use publish::{RunCoverage, Published, amend_version, publish};
+pub use publish::{Published, RunCoverage, amend_version, publish};
 pub use reinstate::reinstate;
 pub use restore::restore;
 pub use seeds::reseed;
 pub use selection::Selection;
-pub use walk::{DeadEnd, MAX_FRONTIER, WalkStep, WalkError, WalkResult, behind, group, sort, walk};
+pub use walk::{DeadEnd, MAX_FRONTIER, WalkError, WalkResult, WalkStep, behind, group, sort, walk};

@@ -3,7 +3,7 @@
 use super::{Condition, clues};
 use crate::model::AssetKey;
 use crate::store::ReadTx;
-use crate::store::{VersionView, Node, NodeFilter, Result, Search};
+use crate::store::{Node, NodeFilter, Result, Search, VersionView};
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -23,8 +23,11 @@ impl Selection {
         let wanted = self.conditions.iter().filter_map(clues::of).collect();
         let mut search = Search::begin(tx, lens, &self.filter, wanted, after).await?;
         while let Some(nodes) = search.next(tx).await? {
-            let mut matching =
-                nodes.into_iter().filter(|node| self.conditions.iter().all(|condition| condition.holds(node)));
+            let mut matching = nodes.into_iter().filter(|node| {
+                self.conditions
+                    .iter()
+                    .all(|condition| condition.holds(node))
+            });
             if matching.any(&mut visit) {
                 break;
             }

@@ -10,9 +10,15 @@ use crate::model::text::pattern;
 
 /// Whether two values of an attribute say the same.
 pub(super) fn is_same(name: &str, one: &Value, other: &Value) -> bool {
-    let has_same_software = || SOFTWARE_HEADERS.iter().all(|header| one.get(header) == other.get(header));
+    let has_same_software = || {
+        SOFTWARE_HEADERS
+            .iter()
+            .all(|header| one.get(header) == other.get(header))
+    };
     one == other
-        || (FREE_TEXT.iter().any(|free| free.as_str() == name) && has_same_software() && steady(one) == steady(other))
+        || (FREE_TEXT.iter().any(|free| free.as_str() == name)
+            && has_same_software()
+            && steady(one) == steady(other))
 }
 
 fn steady(value: &Value) -> String {
@@ -24,10 +30,13 @@ fn steady(value: &Value) -> String {
         )
     });
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"nonce-[\w+/=-]+|[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|[[:alnum:]]{8,}")
+        pattern(
+            r"nonce-[\w+/=-]+|[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|[[:alnum:]]{8,}",
+        )
     });
     // A word and then a number, as products are named: `FortiGate100F`, `Windows2012R2`.
-    static MODEL: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z]{2,}\d{1,5}([A-Za-z]{1,3}\d?)?$"));
+    static MODEL: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^[A-Za-z]{2,}\d{1,5}([A-Za-z]{1,3}\d?)?$"));
     let text = value.to_string();
     let timeless = MOMENT.replace_all(&text, "");
     let without_ids = TOKEN.replace_all(&timeless, |token: &regex::Captures<'_>| {
@@ -35,15 +44,24 @@ fn steady(value: &Value) -> String {
         let has_digits = token.bytes().filter(u8::is_ascii_digit).count() >= 3;
         let is_model = MODEL.is_match(token) && !token.bytes().all(|byte| byte.is_ascii_hexdigit());
         let is_id = token.starts_with("nonce-") || (has_digits && !is_model);
-        if is_id { String::new() } else { token.to_owned() }
+        if is_id {
+            String::new()
+        } else {
+            token.to_owned()
+        }
     });
     without_ids.into_owned()
 }
 
 /// A date or a digest in one of these is a version.
 const SOFTWARE_HEADERS: [&str; 2] = ["server", "x-powered-by"];
-const FREE_TEXT: [Attribute; 5] =
-    [Attribute::Title, Attribute::Banner, Attribute::Headers, Attribute::RedirectsTo, Attribute::Evidence];
+const FREE_TEXT: [Attribute; 5] = [
+    Attribute::Title,
+    Attribute::Banner,
+    Attribute::Headers,
+    Attribute::RedirectsTo,
+    Attribute::Evidence,
+];
 
 #[cfg(test)]
 mod tests {
@@ -52,14 +70,31 @@ mod tests {
     #[test]
     fn dates_and_ids_are_not_change_but_versions_are() {
         let same = |one: &str, other: &str| is_same("banner", &one.into(), &other.into());
-        assert!(same("220 mx ready Mon, 7 Dec 2026 09:15:02 +0000", "220 mx ready Tue, 12 Jan 2027 23:01:44 +0000"));
-        assert!(same("Status 2026-12-07T09:15:02Z", "Status 2027-01-12T23:01:44Z"));
-        assert!(same("Error, request 9f86d081884c7d65", "Error, request 2c26b46b68ffc68f"));
-        assert!(same("script-src 'nonce-r4Nd+mA='", "script-src 'nonce-zzzzQQ=='"));
+        assert!(same(
+            "220 mx ready Mon, 7 Dec 2026 09:15:02 +0000",
+            "220 mx ready Tue, 12 Jan 2027 23:01:44 +0000"
+        ));
+        assert!(same(
+            "Status 2026-12-07T09:15:02Z",
+            "Status 2027-01-12T23:01:44Z"
+        ));
+        assert!(same(
+            "Error, request 9f86d081884c7d65",
+            "Error, request 2c26b46b68ffc68f"
+        ));
+        assert!(same(
+            "script-src 'nonce-r4Nd+mA='",
+            "script-src 'nonce-zzzzQQ=='"
+        ));
         assert!(!same("SSH-2.0-OpenSSH_9.2p1", "SSH-2.0-OpenSSH_9.6p1"));
         assert!(!same("Shop", "Maintenance"));
         assert!(!same("FortiGate100F", "FortiGate200F") && !same("Exchange2016", "Exchange2019"));
-        let server = |release: &str| serde_json::json!({ "server": format!("MinIO/RELEASE.{release}") });
-        assert!(!is_same("headers", &server("2021-04-22"), &server("2026-01-20")));
+        let server =
+            |release: &str| serde_json::json!({ "server": format!("MinIO/RELEASE.{release}") });
+        assert!(!is_same(
+            "headers",
+            &server("2021-04-22"),
+            &server("2026-01-20")
+        ));
     }
 }

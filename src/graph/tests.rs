@@ -11,10 +11,14 @@ use serde_json::{Value, json};
 use super::{Edit, RunCoverage, diff, publish};
 use crate::model::VersionId;
 use crate::model::{
-    AssetKey, AssetStatus, AssetType, Direction, Evidence, Observations, Proof, Relation, RunMode, Stage,
+    AssetKey, AssetStatus, AssetType, Direction, Evidence, Observations, Proof, Relation, RunMode,
+    Stage,
 };
 use crate::settings::Config;
-use crate::store::{CHUNK, Change, DEFAULT_ORG, VersionView, NodeFilter, PartialRun, Project, ReadTx, Run, Store, ViewSource};
+use crate::store::{
+    CHUNK, Change, DEFAULT_ORG, NodeFilter, PartialRun, Project, ReadTx, Run, Store, VersionView,
+    ViewSource,
+};
 
 /// What a run says of one name.
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +30,11 @@ enum Report {
 
 #[derive(Clone, Debug)]
 enum Action {
-    Run { ending: RunCoverage, overwrites: bool, reports: Vec<Report> },
+    Run {
+        ending: RunCoverage,
+        overwrites: bool,
+        reports: Vec<Report>,
+    },
     Restore(Index),
     Pin(Index),
 }
@@ -65,34 +73,79 @@ fn action() -> impl Strategy<Value = Action> {
     let report = prop_oneof![3 => seen(), 1 => Just(Report::Gone), 1 => Just(Report::Silent)];
     let ending = prop_oneof![4 => Just(RunCoverage::Whole), 1 => Just(RunCoverage::Broken), 1 => Just(RunCoverage::Partial)];
     // The first name always answers, and the others are too few for their loss to be held back.
-    let run =
-        (ending, prop::bool::weighted(0.2), seen(), vec(report, 3)).prop_map(|(ending, overwrites, first, rest)| {
-            Action::Run { ending, overwrites, reports: [vec![first], rest].concat() }
-        });
+    let run = (ending, prop::bool::weighted(0.2), seen(), vec(report, 3)).prop_map(
+        |(ending, overwrites, first, rest)| Action::Run {
+            ending,
+            overwrites,
+            reports: [vec![first], rest].concat(),
+        },
+    );
     prop_oneof![8 => run, 2 => any::<Index>().prop_map(Action::Restore), 1 => any::<Index>().prop_map(Action::Pin)]
 }
 
 async fn check(history: Vec<Action>, triples: Vec<[Index; 3]>) {
     let home = tempfile::tempdir().unwrap();
-    let store = Store::open(&Config { home: home.path().to_owned(), ..Config::default() }).await.unwrap();
-    let (mut tx, mut project) = (store.begin_write().await.unwrap(), Project::new(DEFAULT_ORG, "acme"));
+    let store = Store::open(&Config {
+        home: home.path().to_owned(),
+        ..Config::default()
+    })
+    .await
+    .unwrap();
+    let (mut tx, mut project) = (
+        store.begin_write().await.unwrap(),
+        Project::new(DEFAULT_ORG, "acme"),
+    );
     tx.create_project(&project).await.unwrap();
     let mut model = Model::default();
-    let reports = vec![Report::Seen { text: 0, address: 0 }];
-    for action in [Action::Run { ending: RunCoverage::Whole, overwrites: false, reports }].into_iter().chain(history) {
-        perform(&mut Edit { tx: &mut tx, project: &mut project, run: None, routable: &[] }, &model, &action).await;
+    let reports = vec![Report::Seen {
+        text: 0,
+        address: 0,
+    }];
+    for action in [Action::Run {
+        ending: RunCoverage::Whole,
+        overwrites: false,
+        reports,
+    }]
+    .into_iter()
+    .chain(history)
+    {
+        perform(
+            &mut Edit {
+                tx: &mut tx,
+                project: &mut project,
+                run: None,
+                routable: &[],
+            },
+            &model,
+            &action,
+        )
+        .await;
         model.perform(&action);
         assert_eq!(project.version, model.current);
-        assert_eq!(read(&mut tx, &project, model.current).await, model.versions[&model.current], "{action:?}");
+        assert_eq!(
+            read(&mut tx, &project, model.current).await,
+            model.versions[&model.current],
+            "{action:?}"
+        );
     }
     tx.commit().await.unwrap();
 
     let mut tx = store.begin_read().await.unwrap();
     let kept = tx.versions(project.id()).await.unwrap();
-    assert!(kept.iter().rev().map(|version| &version.number).eq(model.versions.keys()));
+    assert!(
+        kept.iter()
+            .rev()
+            .map(|version| &version.number)
+            .eq(model.versions.keys())
+    );
     for version in kept {
         let graph = &model.versions[&version.number];
-        assert_eq!(read(&mut tx, &project, version.number).await, *graph, "version {}", version.number);
+        assert_eq!(
+            read(&mut tx, &project, version.number).await,
+            *graph,
+            "version {}",
+            version.number
+        );
         assert_eq!(version.counts[&AssetType::Subdomain], graph.len() as i64);
     }
     for triple in triples {
@@ -103,38 +156,69 @@ async fn check(history: Vec<Action>, triples: Vec<[Index; 3]>) {
         assert_eq!(stepwise, texts(&model.versions[&second]));
         patch(&mut tx, &project, &model, &mut stepwise, (second, third)).await;
         patch(&mut tx, &project, &model, &mut direct, (first, third)).await;
-        assert_eq!((&stepwise, &direct), (&direct, &texts(&model.versions[&third])));
+        assert_eq!(
+            (&stepwise, &direct),
+            (&direct, &texts(&model.versions[&third]))
+        );
     }
 }
 
 async fn perform(edit: &mut Edit<'_>, model: &Model, action: &Action) {
     match action {
-        Action::Run { ending, overwrites, reports } => {
-            let stage =
-                PartialRun { stage: Stage::Resolve, targets: Vec::new(), findings: Vec::new(), since_version: None };
+        Action::Run {
+            ending,
+            overwrites,
+            reports,
+        } => {
+            let stage = PartialRun {
+                stage: Stage::Resolve,
+                targets: Vec::new(),
+                findings: Vec::new(),
+                since_version: None,
+            };
             let run = Run {
-                mode: if *overwrites { RunMode::Overwrite } else { RunMode::New },
+                mode: if *overwrites {
+                    RunMode::Overwrite
+                } else {
+                    RunMode::New
+                },
                 partial: (*ending == RunCoverage::Partial).then_some(stage),
                 vantage: Some("here".to_owned()),
                 ..Run::new(edit.project, "test")
             };
             for (place, report) in reports.iter().enumerate() {
-                let (mut batch, key) = (Observations::default(), AssetKey::new(AssetType::Subdomain, name(place)));
+                let (mut batch, key) = (
+                    Observations::default(),
+                    AssetKey::new(AssetType::Subdomain, name(place)),
+                );
                 match *report {
                     Report::Seen { text, address } => {
                         batch.seen(&key).set_named("txt", text);
-                        batch.child(&key, Relation::ResolvesTo, &AssetKey::new(AssetType::Ip, ip(address)), "dns");
+                        batch.child(
+                            &key,
+                            Relation::ResolvesTo,
+                            &AssetKey::new(AssetType::Ip, ip(address)),
+                            "dns",
+                        );
                         batch.replace_edges(&key, Relation::ResolvesTo, &Proof::asserted());
                     }
                     Report::Gone => drop(batch.record(&key, Evidence::Absent(Proof::asserted()))),
                     Report::Silent => {}
                 }
-                edit.tx.add_to_draft(edit.project, run.id(), batch).await.unwrap();
+                edit.tx
+                    .add_to_draft(edit.project, run.id(), batch)
+                    .await
+                    .unwrap();
             }
             publish(edit, &run, *ending).await.unwrap();
         }
         Action::Restore(index) | Action::Pin(index) => {
-            let mut version = edit.tx.version(edit.project.id(), VersionId(model.pick(*index))).await.unwrap().unwrap();
+            let mut version = edit
+                .tx
+                .version(edit.project.id(), VersionId(model.pick(*index)))
+                .await
+                .unwrap()
+                .unwrap();
             if matches!(action, Action::Restore(_)) {
                 return super::restore(edit, &version, "test").await.unwrap();
             }
@@ -152,15 +236,32 @@ impl Model {
                 self.current += 1;
                 self.versions[&self.pick(*index)].clone()
             }
-            Action::Run { ending, overwrites, reports } => {
-                let graph = after_run(self.versions.get(&self.current).cloned().unwrap_or_default(), *ending, reports);
-                let amends = *ending == RunCoverage::Partial || (*overwrites && !self.pinned.contains(&self.current));
+            Action::Run {
+                ending,
+                overwrites,
+                reports,
+            } => {
+                let graph = after_run(
+                    self.versions
+                        .get(&self.current)
+                        .cloned()
+                        .unwrap_or_default(),
+                    *ending,
+                    reports,
+                );
+                let amends = *ending == RunCoverage::Partial
+                    || (*overwrites && !self.pinned.contains(&self.current));
                 self.current += i64::from(!amends);
                 graph
             }
         };
         self.versions.insert(self.current, graph);
-        let past = self.versions.keys().rev().skip(1).filter(|number| !self.pinned.contains(number));
+        let past = self
+            .versions
+            .keys()
+            .rev()
+            .skip(1)
+            .filter(|number| !self.pinned.contains(number));
         for number in past.skip(20).copied().collect::<Vec<_>>() {
             self.versions.remove(&number);
         }
@@ -176,13 +277,22 @@ fn after_run(mut graph: Graph, ending: RunCoverage, reports: &[Report]) -> Graph
         let known = graph.remove(&name(place));
         let next = match *report {
             Report::Seen { text, address } => {
-                let mut addresses =
-                    known.filter(|_| ending != RunCoverage::Whole).map(|it| it.addresses).unwrap_or_default();
+                let mut addresses = known
+                    .filter(|_| ending != RunCoverage::Whole)
+                    .map(|it| it.addresses)
+                    .unwrap_or_default();
                 addresses.insert(ip(address));
-                Some(Name { text: json!(text), addresses, is_confirmed: true })
+                Some(Name {
+                    text: json!(text),
+                    addresses,
+                    is_confirmed: true,
+                })
             }
             Report::Gone if ending == RunCoverage::Whole => None,
-            _ => known.map(|known| Name { is_confirmed: known.is_confirmed && ending == RunCoverage::Partial, ..known }),
+            _ => known.map(|known| Name {
+                is_confirmed: known.is_confirmed && ending == RunCoverage::Partial,
+                ..known
+            }),
         };
         graph.extend(next.map(|next| (name(place), next)));
     }
@@ -190,18 +300,54 @@ fn after_run(mut graph: Graph, ending: RunCoverage, reports: &[Report]) -> Graph
 }
 
 async fn read(tx: &mut ReadTx, project: &Project, number: i64) -> Graph {
-    let lens = VersionView { view: ViewSource::Version(number), ..VersionView::current(project) };
-    let nodes = tx.nodes(&lens, &NodeFilter::default(), None, CHUNK).await.unwrap();
-    let values: BTreeMap<i64, &String> = nodes.iter().map(|node| (node.id, &node.asset.key.value)).collect();
+    let lens = VersionView {
+        view: ViewSource::Version(number),
+        ..VersionView::current(project)
+    };
+    let nodes = tx
+        .nodes(&lens, &NodeFilter::default(), None, CHUNK)
+        .await
+        .unwrap();
+    let values: BTreeMap<i64, &String> = nodes
+        .iter()
+        .map(|node| (node.id, &node.asset.key.value))
+        .collect();
     let ids: Vec<i64> = values.keys().copied().collect();
-    let links = tx.links(&lens, &ids, Direction::Out, Relation::ALL, CHUNK).await.unwrap();
-    assert_eq!(links.iter().collect::<BTreeSet<_>>().len(), links.len(), "an edge holds twice");
-    let (names, addresses): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| node.asset.key.kind.is_name());
-    assert!(addresses.iter().all(|address| links.iter().any(|link| link.2 == address.id)), "an address is left over");
+    let links = tx
+        .links(&lens, &ids, Direction::Out, Relation::ALL, CHUNK)
+        .await
+        .unwrap();
+    assert_eq!(
+        links.iter().collect::<BTreeSet<_>>().len(),
+        links.len(),
+        "an edge holds twice"
+    );
+    let (names, addresses): (Vec<_>, Vec<_>) =
+        nodes.iter().partition(|node| node.asset.key.kind.is_name());
+    assert!(
+        addresses
+            .iter()
+            .all(|address| links.iter().any(|link| link.2 == address.id)),
+        "an address is left over"
+    );
     let read = names.into_iter().map(|node| {
-        let addresses = links.iter().filter(|link| link.0 == node.id).map(|link| values[&link.2].clone()).collect();
-        let (text, is_confirmed) = (node.asset.attributes["txt"].clone(), node.asset.status == AssetStatus::Confirmed);
-        (node.asset.key.value.clone(), Name { text, addresses, is_confirmed })
+        let addresses = links
+            .iter()
+            .filter(|link| link.0 == node.id)
+            .map(|link| values[&link.2].clone())
+            .collect();
+        let (text, is_confirmed) = (
+            node.asset.attributes["txt"].clone(),
+            node.asset.status == AssetStatus::Confirmed,
+        );
+        (
+            node.asset.key.value.clone(),
+            Name {
+                text,
+                addresses,
+                is_confirmed,
+            },
+        )
     });
     read.collect()
 }
@@ -218,21 +364,39 @@ async fn patch(
         let name = difference.value;
         match difference.change {
             _ if difference.kind != AssetType::Subdomain => {}
-            Change::Added => assert_eq!(texts.insert(name.clone(), model.versions[&pair.1][&name].text.clone()), None),
+            Change::Added => assert_eq!(
+                texts.insert(name.clone(), model.versions[&pair.1][&name].text.clone()),
+                None
+            ),
             Change::Removed => assert!(texts.remove(&name).is_some()),
             _ => {
                 let field = &difference.fields["txt"];
                 assert_ne!(field["from"], field["to"]);
-                assert_eq!(texts.insert(name, field["to"].clone()).as_ref(), Some(&field["from"]));
+                assert_eq!(
+                    texts.insert(name, field["to"].clone()).as_ref(),
+                    Some(&field["from"])
+                );
             }
         }
         ControlFlow::Continue(())
     };
-    diff::each_difference(tx, project.id(), (VersionId(pair.0), VersionId(pair.1)), false, None, apply).await.unwrap();
+    diff::each_difference(
+        tx,
+        project.id(),
+        (VersionId(pair.0), VersionId(pair.1)),
+        false,
+        None,
+        apply,
+    )
+    .await
+    .unwrap();
 }
 
 fn texts(graph: &Graph) -> BTreeMap<String, Value> {
-    graph.iter().map(|(name, it)| (name.clone(), it.text.clone())).collect()
+    graph
+        .iter()
+        .map(|(name, it)| (name.clone(), it.text.clone()))
+        .collect()
 }
 
 fn name(place: usize) -> String {

@@ -4,7 +4,8 @@ use super::diff;
 use crate::model::AssetType;
 use crate::model::VersionId;
 use crate::store::{
-    AsPublished, Change, ChangeCounts, FindingFilter, LARGE_GRAPH, VersionView, Project, ReadTx, Result, Version, WriteTx,
+    AsPublished, Change, ChangeCounts, FindingFilter, LARGE_GRAPH, Project, ReadTx, Result,
+    Version, VersionView, WriteTx,
 };
 
 /// Past versions that are kept, beside the pinned ones.
@@ -21,7 +22,10 @@ pub async fn recount(tx: &mut WriteTx, project: &Project) -> Result<()> {
 /// Works out what has changed in the current version, so that a summary need not. The sieve and the mirror follow.
 pub(super) async fn conclude(tx: &mut WriteTx, project: &Project) -> Result<()> {
     tx.queue_project_for_mirror(project).await?;
-    let version = Version { change: change(tx, project, project.version).await?, ..current(tx, project).await? };
+    let version = Version {
+        change: change(tx, project, project.version).await?,
+        ..current(tx, project).await?
+    };
     if version.total(None) >= LARGE_GRAPH {
         tx.ensure_bloom_index(project).await?;
     }
@@ -31,13 +35,30 @@ pub(super) async fn conclude(tx: &mut WriteTx, project: &Project) -> Result<()> 
 /// Records what the current version holds now, so that later triage cannot redraw the past.
 pub(super) async fn note_publication(tx: &mut WriteTx, project: &Project) -> Result<()> {
     let version = current(tx, project).await?;
-    let findings = tx.count_findings(project.id(), &FindingFilter::open(version.number)).await?.into_iter().collect();
-    let as_published = Some(AsPublished { assets: version.total(None), findings });
-    tx.save_version(project, &Version { as_published, ..version }).await
+    let findings = tx
+        .count_findings(project.id(), &FindingFilter::open(version.number))
+        .await?
+        .into_iter()
+        .collect();
+    let as_published = Some(AsPublished {
+        assets: version.total(None),
+        findings,
+    });
+    tx.save_version(
+        project,
+        &Version {
+            as_published,
+            ..version
+        },
+    )
+    .await
 }
 
 pub(super) async fn current(tx: &mut ReadTx, project: &Project) -> Result<Version> {
-    Ok(tx.version(project.id(), project.version()).await?.unwrap_or_else(|| Version::new(project.version)))
+    Ok(tx
+        .version(project.id(), project.version())
+        .await?
+        .unwrap_or_else(|| Version::new(project.version)))
 }
 
 /// Works out again what changed in each kept version, since none counts a muted finding or a false positive.
@@ -53,13 +74,22 @@ pub(super) async fn recount_changes(tx: &mut WriteTx, project: &Project) -> Resu
 
 async fn change(tx: &mut ReadTx, project: &Project, number: i64) -> Result<Option<ChangeCounts>> {
     let before = tx.version_before(project.id(), VersionId(number)).await?;
-    let Some(since) = tx.version(project.id(), before).await?.filter(|_| before > VersionId(0)) else {
+    let Some(since) = tx
+        .version(project.id(), before)
+        .await?
+        .filter(|_| before > VersionId(0))
+    else {
         return Ok(None);
     };
     let mut change = diff::count(tx, project.id(), before, VersionId(number)).await?;
-    let findings = tx.finding_changes_since(project.id(), &since, VersionId(number)).await?;
+    let findings = tx
+        .finding_changes_since(project.id(), &since, VersionId(number))
+        .await?;
     let counts = change.counts.entry(AssetType::Finding).or_default();
-    counts.extend([(Change::Added, findings.new.len() as i64), (Change::Removed, findings.fixed.len() as i64)]);
+    counts.extend([
+        (Change::Added, findings.new.len() as i64),
+        (Change::Removed, findings.fixed.len() as i64),
+    ]);
     counts.retain(|_, count| *count > 0);
     change.counts.retain(|_, counts| !counts.is_empty());
     Ok(Some(change))
@@ -77,12 +107,22 @@ pub async fn count(tx: &mut ReadTx, lens: &VersionView, version: &mut Version) -
 /// Forgets the versions beyond those kept, and what old runs have left.
 pub async fn trim(tx: &mut WriteTx, project: &Project) -> Result<()> {
     let versions = tx.versions(project.id()).await?;
-    let past = versions.iter().filter(|version| !version.pinned && version.number != project.version);
+    let past = versions
+        .iter()
+        .filter(|version| !version.pinned && version.number != project.version);
     let surplus: Vec<VersionId> = past.skip(KEPT).map(Version::id).collect();
     tx.delete_versions(project.id(), &surplus).await?;
-    let mut kept = Vec::from_iter(versions.into_iter().filter(|version| !surplus.contains(&version.id())));
+    let mut kept = Vec::from_iter(
+        versions
+            .into_iter()
+            .filter(|version| !surplus.contains(&version.id())),
+    );
     for version in &mut kept {
-        if version.change.as_ref().is_some_and(|change| surplus.contains(&VersionId(change.since_version))) {
+        if version
+            .change
+            .as_ref()
+            .is_some_and(|change| surplus.contains(&VersionId(change.since_version)))
+        {
             version.change = change(tx, project, version.number).await?;
             tx.save_version(project, version).await?;
         }

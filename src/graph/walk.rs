@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::filter::{self, Condition};
 use crate::model::text::clean;
 use crate::model::{AssetKey, AssetType, Direction, Host, Relation};
-use crate::store::{CHUNK, VersionView, Node, NodeFilter, ReadTx, StoreError};
+use crate::store::{CHUNK, Node, NodeFilter, ReadTx, StoreError, VersionView};
 
 /// The most assets that a walk holds at any step.
 pub const MAX_FRONTIER: usize = 50_000;
@@ -55,35 +55,72 @@ pub struct DeadEnd {
 
 impl WalkStep {
     fn along(relation: Relation) -> Self {
-        Self { relation: Some(relation), direction: Direction::Out, kind: None, conditions: Vec::new() }
+        Self {
+            relation: Some(relation),
+            direction: Direction::Out,
+            kind: None,
+            conditions: Vec::new(),
+        }
     }
 }
 
-pub async fn walk(tx: &mut ReadTx, lens: &VersionView, start: Vec<Node>, steps: &[WalkStep]) -> Result<WalkResult, WalkError> {
+pub async fn walk(
+    tx: &mut ReadTx,
+    lens: &VersionView,
+    start: Vec<Node>,
+    steps: &[WalkStep],
+) -> Result<WalkResult, WalkError> {
     let mut frontier = start;
     for (number, step) in (1..).zip(steps) {
-        let ids: Vec<i64> = std::mem::take(&mut frontier).into_iter().map(|node| node.id).collect();
-        let relations = step.relation.as_ref().map_or(Relation::ALL, std::slice::from_ref);
-        let links = tx.links(lens, &ids, step.direction, relations, MAX_LINKS).await?;
+        let ids: Vec<i64> = std::mem::take(&mut frontier)
+            .into_iter()
+            .map(|node| node.id)
+            .collect();
+        let relations = step
+            .relation
+            .as_ref()
+            .map_or(Relation::ALL, std::slice::from_ref);
+        let links = tx
+            .links(lens, &ids, step.direction, relations, MAX_LINKS)
+            .await?;
         if links.len() == MAX_LINKS {
             return Err(WalkError::TooWide(number));
         }
         if links.is_empty() && !ids.is_empty() && !relations.contains(&Relation::HasVulnerability) {
-            let dead_end = DeadEnd { step: number, ways: ways(tx, lens, &ids[..ids.len().min(SAMPLE)]).await? };
-            return Ok(WalkResult { nodes: Vec::new(), dead_end: Some(dead_end) });
+            let dead_end = DeadEnd {
+                step: number,
+                ways: ways(tx, lens, &ids[..ids.len().min(SAMPLE)]).await?,
+            };
+            return Ok(WalkResult {
+                nodes: Vec::new(),
+                dead_end: Some(dead_end),
+            });
         }
-        let reached: Vec<i64> = links.into_iter().map(|(_, _, far)| far).collect::<BTreeSet<_>>().into_iter().collect();
+        let reached: Vec<i64> = links
+            .into_iter()
+            .map(|(_, _, far)| far)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect();
         for chunk in reached.chunks(CHUNK) {
             let nodes = tx.nodes_by_id(lens, chunk).await?.into_iter();
-            let of_type = nodes.filter(|node| step.kind.is_none_or(|kind| kind == node.asset.key.kind));
-            frontier.extend(of_type.filter(|node| step.conditions.iter().all(|condition| condition.holds(node))));
+            let of_type =
+                nodes.filter(|node| step.kind.is_none_or(|kind| kind == node.asset.key.kind));
+            frontier.extend(of_type.filter(|node| {
+                step.conditions
+                    .iter()
+                    .all(|condition| condition.holds(node))
+            }));
             if frontier.len() > MAX_FRONTIER {
                 return Err(WalkError::TooWide(number));
             }
         }
     }
     frontier.sort_by(|one, other| one.asset.key.cmp(&other.asset.key));
-    Ok(WalkResult { nodes: frontier, dead_end: None })
+    Ok(WalkResult {
+        nodes: frontier,
+        dead_end: None,
+    })
 }
 
 /// The addresses, services or certificates of a host. `None` for what lies on the host itself, and needs no walk.
@@ -96,13 +133,32 @@ pub async fn behind(
     let (from, relations): (_, &[Relation]) = match (host, kind) {
         (Host::Name(_), AssetType::Ip) => (None, &[Relation::ResolvesTo]),
         (Host::Name(_), AssetType::Service) => (None, &[Relation::ResolvesTo, Relation::Exposes]),
-        (Host::Name(_), AssetType::Certificate) => (Some(AssetType::Url), &[Relation::HasCertificate]),
-        (Host::Address(_), AssetType::Certificate) => (Some(AssetType::Service), &[Relation::HasCertificate]),
+        (Host::Name(_), AssetType::Certificate) => {
+            (Some(AssetType::Url), &[Relation::HasCertificate])
+        }
+        (Host::Address(_), AssetType::Certificate) => {
+            (Some(AssetType::Service), &[Relation::HasCertificate])
+        }
         _ => return Ok(None),
     };
     let start = match from {
-        Some(_) => tx.nodes(lens, &NodeFilter { kind: from, host: Some(host.to_string()) }, None, MAX_FRONTIER).await?,
-        None => tx.node(lens, &AssetKey::host(host)).await?.into_iter().collect(),
+        Some(_) => {
+            tx.nodes(
+                lens,
+                &NodeFilter {
+                    kind: from,
+                    host: Some(host.to_string()),
+                },
+                None,
+                MAX_FRONTIER,
+            )
+            .await?
+        }
+        None => tx
+            .node(lens, &AssetKey::host(host))
+            .await?
+            .into_iter()
+            .collect(),
     };
     let steps: Vec<WalkStep> = relations.iter().copied().map(WalkStep::along).collect();
     Ok(Some(walk(tx, lens, start, &steps).await?.nodes))
@@ -112,11 +168,18 @@ pub async fn behind(
 pub fn sort(nodes: Vec<Node>, order: &str) -> Vec<Node> {
     let field = order.trim_start_matches('-');
     let key = |node: &Node| {
-        filter::members(&filter::field(node, field)).first().map(|it| (it.as_f64(), filter::text(it).to_lowercase()))
+        filter::members(&filter::field(node, field))
+            .first()
+            .map(|it| (it.as_f64(), filter::text(it).to_lowercase()))
     };
-    let rising = |one: &(Option<f64>, String), other: &(Option<f64>, String)| match (one.0, other.0) {
+    let rising = |one: &(Option<f64>, String), other: &(Option<f64>, String)| match (one.0, other.0)
+    {
         (Some(one), Some(other)) => one.total_cmp(&other),
-        _ => one.0.is_none().cmp(&other.0.is_none()).then_with(|| filter::compare(&one.1, &other.1)),
+        _ => one
+            .0
+            .is_none()
+            .cmp(&other.0.is_none())
+            .then_with(|| filter::compare(&one.1, &other.1)),
     };
     let mut keyed: Vec<_> = nodes.into_iter().map(|node| (key(&node), node)).collect();
     keyed.sort_by(|(one, _), (other, _)| match (one, other) {
@@ -131,12 +194,16 @@ pub fn sort(nodes: Vec<Node>, order: &str) -> Vec<Node> {
 /// Of a field such as `versions` or `headers`, each entry is a value.
 pub fn group(groups: &mut BTreeMap<Option<String>, i64>, node: &Node, field: &str) {
     let keys = |value: &Value| match value {
-        Value::Object(entries) => {
-            entries.iter().map(|(name, inner)| clean(&format!("{name}: {}", filter::text(inner)), 300)).collect()
-        }
+        Value::Object(entries) => entries
+            .iter()
+            .map(|(name, inner)| clean(&format!("{name}: {}", filter::text(inner)), 300))
+            .collect(),
         plain => vec![filter::text(plain)],
     };
-    let values: BTreeSet<String> = filter::members(&filter::field(node, field)).iter().flat_map(keys).collect();
+    let values: BTreeSet<String> = filter::members(&filter::field(node, field))
+        .iter()
+        .flat_map(keys)
+        .collect();
     if values.is_empty() {
         *groups.entry(None).or_default() += 1;
     }
@@ -145,13 +212,24 @@ pub fn group(groups: &mut BTreeMap<Option<String>, i64>, node: &Node, field: &st
     }
 }
 
-async fn ways(tx: &mut ReadTx, lens: &VersionView, ids: &[i64]) -> Result<BTreeSet<(Relation, Direction)>, StoreError> {
-    let relations: Vec<Relation> =
-        Relation::ALL.iter().copied().filter(|it| *it != Relation::HasVulnerability).collect();
+async fn ways(
+    tx: &mut ReadTx,
+    lens: &VersionView,
+    ids: &[i64],
+) -> Result<BTreeSet<(Relation, Direction)>, StoreError> {
+    let relations: Vec<Relation> = Relation::ALL
+        .iter()
+        .copied()
+        .filter(|it| *it != Relation::HasVulnerability)
+        .collect();
     let mut ways = BTreeSet::new();
     for direction in [Direction::Out, Direction::In] {
         let links = tx.links(lens, ids, direction, &relations, CHUNK).await?;
-        ways.extend(links.into_iter().map(|(_, relation, _)| (relation, direction)));
+        ways.extend(
+            links
+                .into_iter()
+                .map(|(_, relation, _)| (relation, direction)),
+        );
     }
     Ok(ways)
 }

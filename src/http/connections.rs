@@ -19,9 +19,17 @@ pub(crate) async fn serve(listener: TcpListener, router: Router, closing: Cancel
     serve_with(listener, router, closing, PATIENCE).await;
 }
 
-async fn serve_with(mut listener: TcpListener, router: Router, closing: CancellationToken, patience: Duration) {
+async fn serve_with(
+    mut listener: TcpListener,
+    router: Router,
+    closing: CancellationToken,
+    patience: Duration,
+) {
     let connections = TaskTracker::new();
-    while let Some((stream, client)) = closing.run_until_cancelled(Listener::accept(&mut listener)).await {
+    while let Some((stream, client)) = closing
+        .run_until_cancelled(Listener::accept(&mut listener))
+        .await
+    {
         // This ends a client that stops reading. Without it such a client only lasts longer.
         #[cfg(target_os = "linux")]
         let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(patience));
@@ -32,9 +40,16 @@ async fn serve_with(mut listener: TcpListener, router: Router, closing: Cancella
         });
         connections.spawn(async move {
             let mut builder = http1::Builder::new();
-            builder.timer(TokioTimer::new()).header_read_timeout(patience);
-            let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
-            if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+            builder
+                .timer(TokioTimer::new())
+                .header_read_timeout(patience);
+            let mut connection =
+                std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+            if closing
+                .run_until_cancelled(connection.as_mut())
+                .await
+                .is_none()
+            {
                 connection.as_mut().graceful_shutdown();
                 // How a client's connection ended is no fault of the server's.
                 let _ = connection.await;
@@ -57,16 +72,33 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    #[expect(clippy::disallowed_methods, reason = "it connects to the test's own server")]
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "it connects to the test's own server"
+    )]
     async fn a_client_that_never_finishes_its_request_is_hung_up_on() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        tokio::spawn(serve_with(listener, Router::new(), CancellationToken::new(), Duration::from_millis(100)));
-        for sent in ["", "GET / HTTP/1.1\r\nHost: a", "GET / HTTP/1.1\r\nHost: a\r\n\r\n"] {
-            let (mut client, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
+        tokio::spawn(serve_with(
+            listener,
+            Router::new(),
+            CancellationToken::new(),
+            Duration::from_millis(100),
+        ));
+        for sent in [
+            "",
+            "GET / HTTP/1.1\r\nHost: a",
+            "GET / HTTP/1.1\r\nHost: a\r\n\r\n",
+        ] {
+            let (mut client, mut answer) =
+                (TcpStream::connect(address).await.unwrap(), String::new());
             client.write_all(sent.as_bytes()).await.unwrap();
             client.read_to_string(&mut answer).await.unwrap();
-            assert_eq!(answer.starts_with("HTTP/1.1 404"), sent.ends_with("\r\n\r\n"), "{answer}");
+            assert_eq!(
+                answer.starts_with("HTTP/1.1 404"),
+                sent.ends_with("\r\n\r\n"),
+                "{answer}"
+            );
         }
     }
 }

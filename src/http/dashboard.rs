@@ -7,7 +7,11 @@ use http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY};
 
 pub(super) fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
     FILES.iter().fold(Router::new(), |router, &(name, text)| {
-        let path = if name == INDEX { "/".to_owned() } else { format!("/dashboard/{name}") };
+        let path = if name == INDEX {
+            "/".to_owned()
+        } else {
+            format!("/dashboard/{name}")
+        };
         router.route(&path, get(move || async move { file(name, text) }))
     })
 }
@@ -19,7 +23,14 @@ fn file(name: &str, text: &'static str) -> impl IntoResponse + use<> {
         Some("svg") => "image/svg+xml",
         _ => "text/html; charset=utf-8",
     };
-    ([(CONTENT_TYPE, media), (CONTENT_SECURITY_POLICY, POLICY), (REFERRER_POLICY, "same-origin")], text)
+    (
+        [
+            (CONTENT_TYPE, media),
+            (CONTENT_SECURITY_POLICY, POLICY),
+            (REFERRER_POLICY, "same-origin"),
+        ],
+        text,
+    )
 }
 
 /// With Trusted Types required and none allowed, the browser refuses to parse any string as HTML or script.
@@ -93,7 +104,10 @@ mod tests {
         for folder in ["lib", "pages", "styles", "views", "web"] {
             for entry in root.join(folder).read_dir().unwrap() {
                 let name = format!("{folder}/{}", entry.unwrap().file_name().display());
-                assert!(super::FILES.iter().any(|(served, _)| *served == name), "add {name} to FILES");
+                assert!(
+                    super::FILES.iter().any(|(served, _)| *served == name),
+                    "add {name} to FILES"
+                );
             }
         }
     }

@@ -25,7 +25,13 @@ pub(super) struct HttpError {
 impl HttpError {
     pub(super) fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
         let message = message.to_string();
-        Self { status, code, display_message: message.clone(), message, retry_after: None }
+        Self {
+            status,
+            code,
+            display_message: message.clone(),
+            message,
+            retry_after: None,
+        }
     }
 }
 
@@ -36,7 +42,9 @@ impl From<Error> for HttpError {
             Code::Forbidden => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::Busy | Code::Conflict => StatusCode::CONFLICT,
-            Code::OutOfScope | Code::Guardrail | Code::OutsideWindow => StatusCode::UNPROCESSABLE_ENTITY,
+            Code::OutOfScope | Code::Guardrail | Code::OutsideWindow => {
+                StatusCode::UNPROCESSABLE_ENTITY
+            }
             Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
             Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
@@ -57,7 +65,10 @@ pub(super) async fn close_after_refusal(request: Request, next: Next) -> Respons
     let has_body = !request.body().is_end_stream();
     let mut response = next.run(request).await;
     if has_body && response.status().is_client_error() {
-        response.headers_mut().insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
+        response.headers_mut().insert(
+            http::header::CONNECTION,
+            http::HeaderValue::from_static("close"),
+        );
     }
     response
 }
@@ -67,7 +78,9 @@ impl IntoResponse for HttpError {
         let body = json!({ "code": self.code, "message": self.message, "display_message": self.display_message });
         let mut response = (self.status, Json(body)).into_response();
         if let Some(wait) = self.retry_after {
-            response.headers_mut().insert(RETRY_AFTER, wait.as_secs().into());
+            response
+                .headers_mut()
+                .insert(RETRY_AFTER, wait.as_secs().into());
         }
         response
     }

@@ -22,7 +22,10 @@ pub(super) struct Signed {
 
 pub(super) fn query_schema() -> Map<String, Value> {
     let properties = json!({ "expires": { "type": "integer" }, "signature": { "type": "string" } });
-    Map::from_iter([("properties".to_owned(), properties), ("required".to_owned(), json!(["expires", "signature"]))])
+    Map::from_iter([
+        ("properties".to_owned(), properties),
+        ("required".to_owned(), json!(["expires", "signature"])),
+    ])
 }
 
 /// Always as a download, since a file can hold what a target sent.
@@ -32,14 +35,26 @@ pub(super) async fn download(
     signed: Result<Query<Signed>, QueryRejection>,
 ) -> Result<Response, HttpError> {
     // A link that cannot be read is a wrong one.
-    let (id, signed) = (id.map(|id| id.0).unwrap_or_default(), signed.map(|signed| signed.0).unwrap_or_default());
-    let file = service.linked_file(&id, signed.expires, &signed.signature).await?;
+    let (id, signed) = (
+        id.map(|id| id.0).unwrap_or_default(),
+        signed.map(|signed| signed.0).unwrap_or_default(),
+    );
+    let file = service
+        .linked_file(&id, signed.expires, &signed.signature)
+        .await?;
     let headers = [
         (CONTENT_TYPE, "application/octet-stream".to_owned()),
         (CONTENT_LENGTH, file.bytes.to_string()),
-        (CONTENT_DISPOSITION, format!("attachment; filename=\"{}\"", file.name)),
+        (
+            CONTENT_DISPOSITION,
+            format!("attachment; filename=\"{}\"", file.name),
+        ),
     ];
-    Ok((headers, Body::from_stream(service.file_content(&file).await?)).into_response())
+    Ok((
+        headers,
+        Body::from_stream(service.file_content(&file).await?),
+    )
+        .into_response())
 }
 
 pub(super) const CONTENT: &str = "/api/v1/files/{file}/content";

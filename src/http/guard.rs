@@ -25,37 +25,76 @@ pub(super) struct Guard {
 impl Guard {
     pub(super) fn new(config: &ServerConfig, address: SocketAddr) -> Self {
         // An address in `Host` cannot be the work of DNS rebinding, so each of this machine's is served.
-        let interfaces = if_addrs::get_if_addrs().unwrap_or_default().into_iter().map(|interface| interface.ip());
-        let own = interfaces.filter(|ip| address.ip().is_unspecified() || ip.is_loopback()).chain([address.ip()]);
-        let public = config.oauth.as_ref().and_then(|oauth| oauth.resource.0.host_str());
-        let hosts =
-            own.map(|ip| Host::from(ip).in_url()).chain(public.into_iter().chain(["localhost"]).map(str::to_owned));
-        let hosts = hosts.chain(config.allowed_hosts.clone()).filter_map(|host| host.parse().ok());
-        Self { hosts: hosts.collect(), origins: config.allowed_origins.clone() }
+        let interfaces = if_addrs::get_if_addrs()
+            .unwrap_or_default()
+            .into_iter()
+            .map(|interface| interface.ip());
+        let own = interfaces
+            .filter(|ip| address.ip().is_unspecified() || ip.is_loopback())
+            .chain([address.ip()]);
+        let public = config
+            .oauth
+            .as_ref()
+            .and_then(|oauth| oauth.resource.0.host_str());
+        let hosts = own
+            .map(|ip| Host::from(ip).in_url())
+            .chain(public.into_iter().chain(["localhost"]).map(str::to_owned));
+        let hosts = hosts
+            .chain(config.allowed_hosts.clone())
+            .filter_map(|host| host.parse().ok());
+        Self {
+            hosts: hosts.collect(),
+            origins: config.allowed_origins.clone(),
+        }
     }
 
     fn serves(&self, host: &str) -> bool {
-        let Some(host) = host.parse::<Authority>().ok().filter(|_| !host.contains('@')) else { return false };
-        let fits = |own: &Authority| own.port_u16().is_none_or(|port| host.port_u16() == Some(port));
-        self.hosts.iter().any(|own| own.host().eq_ignore_ascii_case(host.host()) && fits(own))
+        let Some(host) = host
+            .parse::<Authority>()
+            .ok()
+            .filter(|_| !host.contains('@'))
+        else {
+            return false;
+        };
+        let fits = |own: &Authority| {
+            own.port_u16()
+                .is_none_or(|port| host.port_u16() == Some(port))
+        };
+        self.hosts
+            .iter()
+            .any(|own| own.host().eq_ignore_ascii_case(host.host()) && fits(own))
     }
 
     fn trusts(&self, origin: &str, host: &str) -> bool {
-        let Ok(url) = Url::parse(origin) else { return false };
-        let is_own = origin.split_once("://").is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host));
+        let Ok(url) = Url::parse(origin) else {
+            return false;
+        };
+        let is_own = origin
+            .split_once("://")
+            .is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host));
         let is_listed = |listed: &String| match listed.strip_suffix(":*") {
-            Some(site) => Url::parse(site).is_ok_and(|site| (site.scheme(), site.host()) == (url.scheme(), url.host())),
+            Some(site) => Url::parse(site)
+                .is_ok_and(|site| (site.scheme(), site.host()) == (url.scheme(), url.host())),
             None => {
-                listed.eq_ignore_ascii_case(origin) || Url::parse(listed).is_ok_and(|it| it.origin() == url.origin())
+                listed.eq_ignore_ascii_case(origin)
+                    || Url::parse(listed).is_ok_and(|it| it.origin() == url.origin())
             }
         };
         is_own || self.origins.iter().any(is_listed)
     }
 }
 
-pub(super) async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Result<Response, HttpError> {
-    let [host, origin] = [HOST, ORIGIN]
-        .map(|name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default().to_owned()));
+pub(super) async fn check(
+    State(guard): State<Arc<Guard>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, HttpError> {
+    let [host, origin] = [HOST, ORIGIN].map(|name| {
+        request
+            .headers()
+            .get(name)
+            .map(|value| value.to_str().unwrap_or_default().to_owned())
+    });
     let host = host.unwrap_or_default();
     // A load balancer's probe names whatever host it likes, and learns nothing.
     if !guard.serves(&host) && !matches!(request.uri().path(), "/healthz" | "/readyz") {
@@ -70,7 +109,12 @@ pub(super) async fn check(State(guard): State<Arc<Guard>>, request: Request, nex
         return Err(Error::new(Code::Forbidden, message).into());
     }
     let mut response = next.run(request).await;
-    response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
-    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+        .headers_mut()
+        .entry(CACHE_CONTROL)
+        .or_insert(HeaderValue::from_static("no-store"));
+    response
+        .headers_mut()
+        .insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     Ok(response)
 }

@@ -28,7 +28,9 @@ pub(super) fn router(service: Arc<Service>, closing: CancellationToken) -> Route
     let mut sessions = LocalSessionManager::default();
     sessions.session_config.keep_alive = Some(IDLE_SESSION);
     let mcp = StreamableHttpService::new(move || Ok(handler.clone()), Arc::new(sessions), config);
-    Router::new().route_service("/mcp", mcp).route_layer(from_fn_with_state(rand::random::<u128>(), bind_session))
+    Router::new()
+        .route_service("/mcp", mcp)
+        .route_layer(from_fn_with_state(rand::random::<u128>(), bind_session))
 }
 
 /// A session's id goes out with a seal that fits only its caller, and comes in only with that seal.
@@ -38,14 +40,20 @@ async fn bind_session(
     mut request: Request,
     next: Next,
 ) -> Result<Response, HttpError> {
-    *request.body_mut() = super::rest::json_text(std::mem::take(request.body_mut()), MAX_BODY).await?.into();
-    let seal = |id: &str| sha256(format!("{:?}\n{}\n{id}\n{key}", caller.token, caller.org_id).as_bytes());
+    *request.body_mut() = super::rest::json_text(std::mem::take(request.body_mut()), MAX_BODY)
+        .await?
+        .into();
+    let seal =
+        |id: &str| sha256(format!("{:?}\n{}\n{id}\n{key}", caller.token, caller.org_id).as_bytes());
     if let Some(given) = request.headers_mut().remove(SESSION) {
         let parts = given.to_str().ok().and_then(|given| given.rsplit_once('.'));
         // Digests are compared, so that the time taken says nothing of the seal.
-        let own = parts.filter(|(id, given)| sha256(given.as_bytes()) == sha256(seal(id).as_bytes()));
+        let own =
+            parts.filter(|(id, given)| sha256(given.as_bytes()) == sha256(seal(id).as_bytes()));
         let id = own.and_then(|(id, _)| HeaderValue::from_str(id).ok());
-        let id = id.ok_or_else(|| Error::new(Code::NotFound, "there is no such session; initialize again"))?;
+        let id = id.ok_or_else(|| {
+            Error::new(Code::NotFound, "there is no such session; initialize again")
+        })?;
         request.headers_mut().insert(SESSION, id);
     }
     let is_ending = request.method() == Method::DELETE;
@@ -54,8 +62,13 @@ async fn bind_session(
     if is_ending && response.status() == StatusCode::ACCEPTED {
         *response.status_mut() = StatusCode::NO_CONTENT;
     }
-    let opened = response.headers().get(SESSION).and_then(|id| id.to_str().ok());
-    if let Some(sealed) = opened.and_then(|id| HeaderValue::try_from(format!("{id}.{}", seal(id))).ok()) {
+    let opened = response
+        .headers()
+        .get(SESSION)
+        .and_then(|id| id.to_str().ok());
+    if let Some(sealed) =
+        opened.and_then(|id| HeaderValue::try_from(format!("{id}.{}", seal(id))).ok())
+    {
         response.headers_mut().insert(SESSION, sealed);
     }
     Ok(response)

@@ -37,7 +37,11 @@ pub fn router(service: Arc<Service>, address: SocketAddr, closing: CancellationT
         }
     }
     let unknown = async || {
-        HttpError::new(StatusCode::NOT_FOUND, "not_found", "there is no such route; /api/v1/openapi.json lists them")
+        HttpError::new(
+            StatusCode::NOT_FOUND,
+            "not_found",
+            "there is no such route; /api/v1/openapi.json lists them",
+        )
     };
     let wrong_method = async || {
         HttpError::new(
@@ -53,7 +57,10 @@ pub fn router(service: Arc<Service>, address: SocketAddr, closing: CancellationT
         .method_not_allowed_fallback(wrong_method)
         .layer(Extension(closing))
         .layer(Extension(Description(openapi::document)))
-        .layer(from_fn_with_state(Arc::new(Guard::new(&service.config().server, address)), guard::check))
+        .layer(from_fn_with_state(
+            Arc::new(Guard::new(&service.config().server, address)),
+            guard::check,
+        ))
         .layer(from_fn_with_state(service.clone(), monitor::observe))
         .layer(from_fn(failure::close_after_refusal))
         .with_state(service)

@@ -39,15 +39,29 @@ pub(super) async fn metrics(
     service.count_call(&caller)?;
     caller.require(Permission::Read)?;
     caller.require_rank(Rank::Admin)?;
-    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], service.metrics().await?).into_response())
+    Ok((
+        [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
+        service.metrics().await?,
+    )
+        .into_response())
 }
 
 /// The route's pattern is logged, and not the path or query, which can hold a target's name or a signature.
-pub(super) async fn observe(State(service): State<Arc<Service>>, request: Request, next: Next) -> Response {
-    let (method, route) = (request.method().clone(), request.extensions().get::<MatchedPath>().cloned());
+pub(super) async fn observe(
+    State(service): State<Arc<Service>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (method, route) = (
+        request.method().clone(),
+        request.extensions().get::<MatchedPath>().cloned(),
+    );
     let began = Instant::now();
     let response = next.run(request).await;
-    let (status, ms) = (response.status().as_u16(), began.elapsed().as_millis() as u64);
+    let (status, ms) = (
+        response.status().as_u16(),
+        began.elapsed().as_millis() as u64,
+    );
     service.count_response(status);
     tracing::info!(%method, route = route.as_ref().map(MatchedPath::as_str), status, ms, "request");
     response

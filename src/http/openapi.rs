@@ -14,7 +14,11 @@ pub fn document() -> &'static Value {
         for route in routes::all() {
             paths[&route.path][route.method.as_str().to_lowercase()] = operation(route);
         }
-        let codes: Vec<&str> = Code::ALL.iter().map(|code| code.as_str()).chain(["unauthorized"]).collect();
+        let codes: Vec<&str> = Code::ALL
+            .iter()
+            .map(|code| code.as_str())
+            .chain(["unauthorized"])
+            .collect();
         let error = json!({
             "type": "object",
             "properties": { "code": { "type": "string", "enum": codes }, "message": { "type": "string" }, "display_message": { "type": "string", "description": "The message for a person, without the names of tools." } },
@@ -44,8 +48,11 @@ fn operation(route: &Route) -> Value {
                 Rank::SignedInAdmin => " and an admin who has signed in with a password",
             };
             operation["summary"] = tool.title.into();
-            operation["description"] =
-                format!("{} Needs the scope `{}`{rank}.", tool.description, tool.permission).into();
+            operation["description"] = format!(
+                "{} Needs the scope `{}`{rank}.",
+                tool.description, tool.permission
+            )
+            .into();
             let mut output = content(tool.definition()["outputSchema"].take());
             if tool.name == "get_screenshot" {
                 output[super::rest::PNG] = json!({});
@@ -62,24 +69,49 @@ fn operation(route: &Route) -> Value {
             }
         }
     };
-    let mut properties = input.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
-    let mut required = input.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+    let mut properties = input
+        .get("properties")
+        .and_then(Value::as_object)
+        .cloned()
+        .unwrap_or_default();
+    let mut required = input
+        .get("required")
+        .and_then(Value::as_array)
+        .cloned()
+        .unwrap_or_default();
     let mut parameters = Vec::new();
-    for name in route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')) {
-        let schema = properties.shift_remove(name).unwrap_or(json!({ "type": "string" }));
+    for name in route
+        .path
+        .split('/')
+        .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'))
+    {
+        let schema = properties
+            .shift_remove(name)
+            .unwrap_or(json!({ "type": "string" }));
         required.retain(|other| other != name);
         parameters.push(json!({ "name": name, "in": "path", "required": true, "schema": schema }));
     }
     if route.method == Method::GET {
-        parameters
-            .extend(properties.iter().map(|(name, schema)| in_query(name, schema, required.contains(&json!(name)))));
+        parameters.extend(
+            properties
+                .iter()
+                .map(|(name, schema)| in_query(name, schema, required.contains(&json!(name)))),
+        );
     } else if !properties.is_empty() {
         let is_needed = !required.is_empty();
-        input.extend([("properties".to_owned(), properties.into()), ("required".to_owned(), required.into())]);
-        operation["requestBody"] = json!({ "required": is_needed, "content": content(input.into()) });
+        input.extend([
+            ("properties".to_owned(), properties.into()),
+            ("required".to_owned(), required.into()),
+        ]);
+        operation["requestBody"] =
+            json!({ "required": is_needed, "content": content(input.into()) });
     }
     operation["parameters"] = parameters.into();
-    operation["security"] = if route.access == Access::Token { json!([{ "bearer": [] }]) } else { json!([]) };
+    operation["security"] = if route.access == Access::Token {
+        json!([{ "bearer": [] }])
+    } else {
+        json!([])
+    };
     operation["responses"] = json!({
         "200": { "description": "It is done.", "content": output },
         "414": { "description": "The URL is longer than 64 KB." },
@@ -105,6 +137,9 @@ fn content(schema: Value) -> Value {
 mod tests {
     #[test]
     fn the_committed_document_is_current() {
-        crate::assert_current("schemas/openapi.json", &format!("{:#}\n", super::document()));
+        crate::assert_current(
+            "schemas/openapi.json",
+            &format!("{:#}\n", super::document()),
+        );
     }
 }

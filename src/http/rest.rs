@@ -36,20 +36,30 @@ pub(super) async fn call(
     let mut arguments = match head.method {
         Method::GET | Method::HEAD => from_query(tool, query)?,
         // A `dry_run` that was passed over in silence would do harm.
-        _ if !query.is_empty() => return Err(Error::invalid("this route takes a JSON body, and no query").into()),
+        _ if !query.is_empty() => {
+            return Err(Error::invalid("this route takes a JSON body, and no query").into());
+        }
         _ => object(body, MAX_BODY).await?,
     };
     for (name, text) in path {
         let value = typed(&tool.input_schema()["properties"][&name], &text);
         if arguments.insert(name.clone(), value).is_some() {
-            return Err(Error::invalid(format!("`{name}` is in the path; give it only there")).into());
+            return Err(
+                Error::invalid(format!("`{name}` is in the path; give it only there")).into(),
+            );
         }
     }
     let answer = service.call(&caller, tool.name, arguments, None).await?;
-    Ok(match answer.image.filter(|_| head.headers.get(ACCEPT).is_some_and(|accepted| accepted == PNG)) {
-        Some(picture) => ([(CONTENT_TYPE, PNG)], picture).into_response(),
-        None => Json(answer.value).into_response(),
-    })
+    Ok(
+        match answer.image.filter(|_| {
+            head.headers
+                .get(ACCEPT)
+                .is_some_and(|accepted| accepted == PNG)
+        }) {
+            Some(picture) => ([(CONTENT_TYPE, PNG)], picture).into_response(),
+            None => Json(answer.value).into_response(),
+        },
+    )
 }
 
 /// A body that is one JSON object, or empty. The parser refuses one that is nested too deeply.
@@ -59,20 +69,29 @@ pub(super) async fn object(body: Body, limit: usize) -> Result<Map<String, Value
         return Ok(Map::new());
     }
     let wrong = |error: serde_json::Error| {
-        Error::invalid(format!("the body is not a JSON object: {}", clean(&error.to_string(), 200)))
+        Error::invalid(format!(
+            "the body is not a JSON object: {}",
+            clean(&error.to_string(), 200)
+        ))
     };
     Ok(serde_json::from_slice(&bytes).map_err(wrong)?)
 }
 
 /// A whole body, if it comes in time and is small enough to be parsed.
 pub(super) async fn json_text(body: Body, limit: usize) -> Result<Bytes, HttpError> {
-    let refused = |status, message: String| HttpError::new(status, Code::InvalidArguments.as_str(), message);
+    let refused =
+        |status, message: String| HttpError::new(status, Code::InvalidArguments.as_str(), message);
     check_length(&body, limit)?;
     let bytes = match tokio::time::timeout(PATIENCE, Limited::new(body, limit).collect()).await {
         Ok(Ok(collected)) => collected.to_bytes(),
         Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_long(limit)),
         Ok(Err(_)) => return Err(Error::invalid("the body broke off").into()),
-        Err(_) => return Err(refused(StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned())),
+        Err(_) => {
+            return Err(refused(
+                StatusCode::REQUEST_TIMEOUT,
+                "the body came too slowly".to_owned(),
+            ));
+        }
     };
     json::check_size(&bytes, json::REQUEST).map_err(Error::invalid)?;
     Ok(bytes)
@@ -80,12 +99,20 @@ pub(super) async fn json_text(body: Body, limit: usize) -> Result<Bytes, HttpErr
 
 /// Refuses a body that says it is too long, before any of it is read.
 fn check_length(body: &Body, limit: usize) -> Result<(), HttpError> {
-    if body.size_hint().lower() > limit as u64 { Err(too_long(limit)) } else { Ok(()) }
+    if body.size_hint().lower() > limit as u64 {
+        Err(too_long(limit))
+    } else {
+        Ok(())
+    }
 }
 
 fn too_long(limit: usize) -> HttpError {
     let message = format!("the body may have {limit} bytes at most");
-    HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, Code::InvalidArguments.as_str(), message)
+    HttpError::new(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        Code::InvalidArguments.as_str(),
+        message,
+    )
 }
 
 /// A list is given by repeating its name.
@@ -94,12 +121,19 @@ fn from_query(tool: &Tool, query: &str) -> Result<Map<String, Value>, Error> {
     for (name, text) in url::form_urlencoded::parse(query.as_bytes()) {
         let schema = &tool.input_schema()["properties"][name.as_ref()];
         // A cursor is base64, whose `+` reads as a space unless the client has escaped it.
-        let text = if name == "cursor" { text.replace(' ', "+") } else { text.into_owned() };
+        let text = if name == "cursor" {
+            text.replace(' ', "+")
+        } else {
+            text.into_owned()
+        };
         if schema["type"] == "array" {
             if let Value::Array(items) = arguments.entry(name).or_insert(Value::Array(Vec::new())) {
                 items.push(typed(&schema["items"], &text));
             }
-        } else if arguments.insert(name.to_string(), typed(schema, &text)).is_some() {
+        } else if arguments
+            .insert(name.to_string(), typed(schema, &text))
+            .is_some()
+        {
             return Err(Error::invalid(format!("{} is given twice", quoted(&name))));
         }
     }
@@ -108,8 +142,14 @@ fn from_query(tool: &Tool, query: &str) -> Result<Map<String, Value>, Error> {
 
 /// What is not a text is written as JSON. What cannot be read so stays a text, for the schema to refuse.
 fn typed(schema: &Value, text: &str) -> Value {
-    let is_json = matches!(schema["type"].as_str(), Some("integer" | "number" | "boolean" | "object"));
-    is_json.then(|| serde_json::from_str(text).ok()).flatten().unwrap_or_else(|| text.into())
+    let is_json = matches!(
+        schema["type"].as_str(),
+        Some("integer" | "number" | "boolean" | "object")
+    );
+    is_json
+        .then(|| serde_json::from_str(text).ok())
+        .flatten()
+        .unwrap_or_else(|| text.into())
 }
 
 /// A request that accepts this alone gets the picture, from a tool that has one.

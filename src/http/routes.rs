@@ -30,7 +30,10 @@ pub enum Access {
     Token,
 }
 
-#[expect(clippy::large_enum_variant, reason = "there is one list of them, made once")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "there is one list of them, made once"
+)]
 pub(super) enum Target {
     /// Each part of the path but `{org}` is an argument.
     Tool(&'static Tool),
@@ -47,7 +50,8 @@ pub(super) enum Target {
 pub(super) struct Description(pub(super) fn() -> &'static Value);
 
 pub fn all() -> &'static [Route] {
-    static ALL: LazyLock<Vec<Route>> = LazyLock::new(|| own().into_iter().chain(of_tools()).collect());
+    static ALL: LazyLock<Vec<Route>> =
+        LazyLock::new(|| own().into_iter().chain(of_tools()).collect());
     &ALL
 }
 
@@ -55,9 +59,9 @@ impl Route {
     pub(super) fn handler(&self) -> MethodRouter<Arc<Service>> {
         match &self.target {
             Target::Own { handler, .. } => handler.clone(),
-            &Target::Tool(tool) => {
-                on(filter(&self.method), move |service, caller, request| rest::call(tool, service, caller, request))
-            }
+            &Target::Tool(tool) => on(filter(&self.method), move |service, caller, request| {
+                rest::call(tool, service, caller, request)
+            }),
         }
     }
 }
@@ -67,18 +71,84 @@ fn own() -> Vec<Route> {
     use Access::{Open, Token};
     let (issuer, of_mcp) = ("Name the OAuth issuer", format!("{}/mcp", auth::METADATA));
     vec![
-        route(Open, Method::GET, "/healthz", "health", "Say that the process is up", JSON, monitor::health),
-        route(Open, Method::GET, "/readyz", "readiness", "Say whether it can serve", JSON, monitor::readiness),
-        route(Token, Method::GET, "/metrics", "metrics", "Give an admin the metrics", "text/plain", monitor::metrics),
-        route(Open, Method::GET, auth::METADATA, "resource_metadata", issuer, JSON, auth::metadata),
-        route(Open, Method::GET, &of_mcp, "mcp_resource_metadata", issuer, JSON, auth::metadata),
-        route(Open, Method::GET, "/api/v1/openapi.json", "openapi", "Give this document", JSON, describe),
-        route(Open, Method::POST, "/api/v1/auth/login", "sign_in", "Sign in", JSON, auth::sign_in),
-        route(Open, Method::GET, files::CONTENT, "download_file", "Follow a signed link", BYTES, files::download),
+        route(
+            Open,
+            Method::GET,
+            "/healthz",
+            "health",
+            "Say that the process is up",
+            JSON,
+            monitor::health,
+        ),
+        route(
+            Open,
+            Method::GET,
+            "/readyz",
+            "readiness",
+            "Say whether it can serve",
+            JSON,
+            monitor::readiness,
+        ),
+        route(
+            Token,
+            Method::GET,
+            "/metrics",
+            "metrics",
+            "Give an admin the metrics",
+            "text/plain",
+            monitor::metrics,
+        ),
+        route(
+            Open,
+            Method::GET,
+            auth::METADATA,
+            "resource_metadata",
+            issuer,
+            JSON,
+            auth::metadata,
+        ),
+        route(
+            Open,
+            Method::GET,
+            &of_mcp,
+            "mcp_resource_metadata",
+            issuer,
+            JSON,
+            auth::metadata,
+        ),
+        route(
+            Open,
+            Method::GET,
+            "/api/v1/openapi.json",
+            "openapi",
+            "Give this document",
+            JSON,
+            describe,
+        ),
+        route(
+            Open,
+            Method::POST,
+            "/api/v1/auth/login",
+            "sign_in",
+            "Sign in",
+            JSON,
+            auth::sign_in,
+        ),
+        route(
+            Open,
+            Method::GET,
+            files::CONTENT,
+            "download_file",
+            "Follow a signed link",
+            BYTES,
+            files::download,
+        ),
     ]
 }
 
-async fn describe(Extension(Description(document)): Extension<Description>) -> Json<&'static Value> {
+async fn describe(
+    Extension(Description(document)): Extension<Description>,
+) -> Json<&'static Value> {
     Json(document())
 }
 
@@ -91,8 +161,18 @@ fn route<T: 'static>(
     gives: &'static str,
     handler: impl Handler<T, Arc<Service>>,
 ) -> Route {
-    let target = Target::Own { summary, gives, handler: on(filter(&method), handler) };
-    Route { method, path: path.to_owned(), name, access, target }
+    let target = Target::Own {
+        summary,
+        gives,
+        handler: on(filter(&method), handler),
+    };
+    Route {
+        method,
+        path: path.to_owned(),
+        name,
+        access,
+        target,
+    }
 }
 
 fn filter(method: &Method) -> MethodFilter {
@@ -107,7 +187,9 @@ fn of_tools() -> impl Iterator<Item = Route> {
             || (Method::POST, format!("ORG/tools/{}", tool.name)),
             |(_, method, path)| (method.clone(), (*path).to_owned()),
         );
-        let path = path.replace("PROJECT", "ORG/projects/{project}").replace("ORG", "organizations/{org}");
+        let path = path
+            .replace("PROJECT", "ORG/projects/{project}")
+            .replace("ORG", "organizations/{org}");
         Route {
             method,
             path: format!("/api/v1/{path}"),
@@ -160,7 +242,11 @@ static PLACES: &[(&str, Method, &str)] = &[
     ("stop_recon", Method::POST, "PROJECT/scans/{run}/stop"),
     ("pause_recon", Method::POST, "PROJECT/scans/{run}/pause"),
     ("resume_recon", Method::POST, "PROJECT/scans/{run}/resume"),
-    ("accept_removals", Method::POST, "PROJECT/scans/{run}/accepted-removals"),
+    (
+        "accept_removals",
+        Method::POST,
+        "PROJECT/scans/{run}/accepted-removals",
+    ),
     ("schedule_recon", Method::POST, "PROJECT/schedules"),
     ("graph_summary", Method::GET, "PROJECT/summary"),
     ("list_assets", Method::GET, "PROJECT/assets"),

@@ -43,15 +43,28 @@ impl Appearance {
     /// Returns whether the site still responds as it did a moment ago. The front page may differ at
     /// every visit, provided that the site still distinguishes it from a random path.
     pub(crate) fn is_steady_since(&self, before: &Self) -> bool {
-        let statuses =
-            |site: &Self| (site.status, site.landing.status, site.landing.leaves_to, site.missing, site.is_uniform);
-        statuses(self) == statuses(before) && (self.is_uniform == Some(false) || self.has_same_front_page(before))
+        let statuses = |site: &Self| {
+            (
+                site.status,
+                site.landing.status,
+                site.landing.leaves_to,
+                site.missing,
+                site.is_uniform,
+            )
+        };
+        statuses(self) == statuses(before)
+            && (self.is_uniform == Some(false) || self.has_same_front_page(before))
     }
 }
 
 impl PageDigest {
     pub(crate) fn of(response: &Response, title: Option<&str>) -> Self {
-        let text = String::from_utf8_lossy(response.body.get(..DIGESTED_BYTES).unwrap_or(&response.body));
+        let text = String::from_utf8_lossy(
+            response
+                .body
+                .get(..DIGESTED_BYTES)
+                .unwrap_or(&response.body),
+        );
         let mut words = hashes(&similarity::visible(&text), &response.url);
         if words.is_empty() {
             words = hashes(&text, &response.url);
@@ -66,9 +79,18 @@ impl PageDigest {
 
     /// Builds the digest of a page of which only the title and the redirect are known.
     pub(crate) fn of_title(url: &Url, title: Option<&str>, redirect: Option<&Url>) -> Self {
-        let other_host = redirect.and_then(Url::host_str).filter(|host| Some(*host) != url.host_str());
-        let title = hashes(title.unwrap_or_default(), url).into_iter().fold(0, u32::wrapping_add);
-        Self { status: None, leaves_to: other_host.map_or(0, hash), title, words: Vec::new() }
+        let other_host = redirect
+            .and_then(Url::host_str)
+            .filter(|host| Some(*host) != url.host_str());
+        let title = hashes(title.unwrap_or_default(), url)
+            .into_iter()
+            .fold(0, u32::wrapping_add);
+        Self {
+            status: None,
+            leaves_to: other_host.map_or(0, hash),
+            title,
+            words: Vec::new(),
+        }
     }
 
     pub(crate) fn status(&self) -> Option<u16> {
@@ -86,17 +108,28 @@ impl PageDigest {
         sample.sort_unstable();
         sample.dedup();
         sample.truncate(SAMPLE);
-        let shared = sample.iter().filter(|word| self.words.contains(word) && other.words.contains(word)).count();
+        let shared = sample
+            .iter()
+            .filter(|word| self.words.contains(word) && other.words.contains(word))
+            .count();
         let has_same_title = self.title != 0 && self.title == other.title;
-        own == others && self.leaves_to == other.leaves_to && (has_same_title || shared * 5 >= sample.len() * 3)
+        own == others
+            && self.leaves_to == other.leaves_to
+            && (has_same_title || shared * 5 >= sample.len() * 3)
     }
 }
 
 /// Returns the hashes of the text's words in ascending order, leaving out words of the URL.
 fn hashes(text: &str, url: &Url) -> Vec<u32> {
-    let echoed: Vec<u32> = similarity::words(url.as_str()).into_iter().map(hash).collect();
-    let mut hashes: Vec<u32> =
-        similarity::words(text).into_iter().map(hash).filter(|word| !echoed.contains(word)).collect();
+    let echoed: Vec<u32> = similarity::words(url.as_str())
+        .into_iter()
+        .map(hash)
+        .collect();
+    let mut hashes: Vec<u32> = similarity::words(text)
+        .into_iter()
+        .map(hash)
+        .filter(|word| !echoed.contains(word))
+        .collect();
     hashes.sort_unstable();
     hashes.dedup();
     hashes
@@ -105,7 +138,9 @@ fn hashes(text: &str, url: &Url) -> Vec<u32> {
 /// Hashes a word with FNV-1a. The hashes are stored, so the function must never change, which rules
 /// out the standard library's hasher.
 fn hash(word: &str) -> u32 {
-    word.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte.to_ascii_lowercase())).wrapping_mul(0x0100_0193))
+    word.bytes().fold(0x811c_9dc5, |hash, byte| {
+        (hash ^ u32::from(byte.to_ascii_lowercase())).wrapping_mul(0x0100_0193)
+    })
 }
 
 const DIGESTED_BYTES: usize = 64 * 1024;
@@ -117,15 +152,34 @@ mod tests {
 
     fn digest(status: u16, title: &str, text: &str) -> PageDigest {
         let page = format!("<html><title>{title}</title><body>{text}</body></html>");
-        PageDigest::of(&Response::made_up("http://shop.acme.test/", status, &[], page), Some(title))
+        PageDigest::of(
+            &Response::made_up("http://shop.acme.test/", status, &[], page),
+            Some(title),
+        )
     }
 
     #[test]
     fn a_page_is_recognised_by_its_title_or_by_most_of_its_words() {
-        let page = digest(200, "Teapots", "Kettles, cups and saucers, sent to your door within the week. Order 4711");
-        assert!(page.resembles(&digest(200, "Teapots", "Something else entirely is on offer today")));
-        assert!(page.resembles(&digest(200, "Sale", "Kettles, cups and saucers, sent to your door within the week")));
-        assert!(!page.resembles(&digest(200, "Down for maintenance", "We will be back within the week")));
+        let page = digest(
+            200,
+            "Teapots",
+            "Kettles, cups and saucers, sent to your door within the week. Order 4711",
+        );
+        assert!(page.resembles(&digest(
+            200,
+            "Teapots",
+            "Something else entirely is on offer today"
+        )));
+        assert!(page.resembles(&digest(
+            200,
+            "Sale",
+            "Kettles, cups and saucers, sent to your door within the week"
+        )));
+        assert!(!page.resembles(&digest(
+            200,
+            "Down for maintenance",
+            "We will be back within the week"
+        )));
         assert!(!page.resembles(&digest(
             406,
             "Teapots",
@@ -135,6 +189,10 @@ mod tests {
 
     #[test]
     fn an_echoed_host_name_does_not_make_pages_similar() {
-        assert!(!digest(200, "shop.acme.test", "Kettles").resembles(&digest(200, "shop.acme.test", "Access denied")));
+        assert!(!digest(200, "shop.acme.test", "Kettles").resembles(&digest(
+            200,
+            "shop.acme.test",
+            "Access denied"
+        )));
     }
 }

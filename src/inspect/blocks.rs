@@ -10,10 +10,15 @@ use crate::net::http::Response;
 /// Returns the reason why a response says nothing about the requested path, or `None` if it is the
 /// site's own response.
 pub fn reason(response: &Response) -> Option<&'static str> {
-    if response.status == 429 || (response.status >= 400 && response.header("retry-after").is_some()) {
+    if response.status == 429
+        || (response.status >= 400 && response.header("retry-after").is_some())
+    {
         return Some("the site's rate limit answered");
     }
-    if CHALLENGE_HEADERS.iter().any(|name| response.header(name).is_some()) {
+    if CHALLENGE_HEADERS
+        .iter()
+        .any(|name| response.header(name).is_some())
+    {
         return Some("a challenge page answered");
     }
     if matches!(response.status, 408 | 502..=504 | 520..=530) {
@@ -21,19 +26,36 @@ pub fn reason(response: &Response) -> Option<&'static str> {
     }
     static CHALLENGE: LazyLock<Regex> = LazyLock::new(|| any_of(CHALLENGES));
     static REFUSAL: LazyLock<Regex> = LazyLock::new(|| any_of(REFUSALS));
-    let head = response.body.get(..8192).unwrap_or(&response.body).to_ascii_lowercase();
+    let head = response
+        .body
+        .get(..8192)
+        .unwrap_or(&response.body)
+        .to_ascii_lowercase();
     if CHALLENGE.is_match(&head) {
         return Some("a challenge page answered");
     }
-    (response.status >= 400 && REFUSAL.is_match(&head)).then_some("a firewall's block page answered")
+    (response.status >= 400 && REFUSAL.is_match(&head))
+        .then_some("a firewall's block page answered")
 }
 
 #[expect(clippy::expect_used, reason = "escaped text is a valid pattern")]
 fn any_of(phrases: &[&str]) -> Regex {
-    Regex::new(&phrases.iter().map(|phrase| regex::escape(phrase)).collect::<Vec<_>>().join("|")).expect("a pattern")
+    Regex::new(
+        &phrases
+            .iter()
+            .map(|phrase| regex::escape(phrase))
+            .collect::<Vec<_>>()
+            .join("|"),
+    )
+    .expect("a pattern")
 }
 
-const CHALLENGE_HEADERS: [&str; 4] = ["cf-mitigated", "x-amzn-waf-action", "x-vercel-mitigated", "sg-captcha"];
+const CHALLENGE_HEADERS: [&str; 4] = [
+    "cf-mitigated",
+    "x-amzn-waf-action",
+    "x-vercel-mitigated",
+    "sg-captcha",
+];
 
 /// Lower-case phrases of challenge pages. They count under any status.
 const CHALLENGES: &[&str] = &[
@@ -77,7 +99,13 @@ mod tests {
     use super::*;
 
     fn blocked(status: u16, headers: &[(&'static str, &str)], body: &str) -> bool {
-        reason(&Response::made_up("https://acme.test/", status, headers, body)).is_some()
+        reason(&Response::made_up(
+            "https://acme.test/",
+            status,
+            headers,
+            body,
+        ))
+        .is_some()
     }
 
     #[test]
@@ -91,6 +119,10 @@ mod tests {
     #[test]
     fn a_plain_403_and_an_article_are_not_blocks() {
         assert!(!blocked(403, &[], "<title>403 Forbidden</title>"));
-        assert!(!blocked(200, &[], "Our web application firewall has a rate limit"));
+        assert!(!blocked(
+            200,
+            &[],
+            "Our web application firewall has a rate limit"
+        ));
     }
 }

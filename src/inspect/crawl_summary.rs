@@ -89,14 +89,21 @@ pub struct OriginServer {
 
 impl<T> Default for Collected<T> {
     fn default() -> Self {
-        Self { items: Vec::new(), extent: Completeness::default() }
+        Self {
+            items: Vec::new(),
+            extent: Completeness::default(),
+        }
     }
 }
 
 impl OriginServer {
     /// Returns the site to request from this server for `host`.
     pub fn site(&self, host: Host) -> Site {
-        Site { scheme: self.scheme, host, port: self.port }
+        Site {
+            scheme: self.scheme,
+            host,
+            port: self.port,
+        }
     }
 }
 

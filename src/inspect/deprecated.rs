@@ -29,5 +29,3 @@ impl super::source_map::SourceMap {
         Self::has_signature(body)
     }
 }
-
-

@@ -15,10 +15,19 @@ use crate::net::http::Response;
 /// Returns the headers that describe a site, without anything secret or specific to one response.
 /// Cookies are reduced to their names, and nonces are blanked.
 pub fn for_storage(response: &Response) -> BTreeMap<&'static str, String> {
-    static NONCE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?i)(nonce[-=]"?|opaque="|report-uri )[^'";, ]+"#));
-    let value = |name: &str| Some(NONCE.replace_all(&mask(&response.header(name)?), "${1}…").into_owned());
-    let mut kept: BTreeMap<_, _> =
-        STORED_HEADERS.split_whitespace().filter_map(|name| Some((name, value(name)?))).collect();
+    static NONCE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?i)(nonce[-=]"?|opaque="|report-uri )[^'";, ]+"#));
+    let value = |name: &str| {
+        Some(
+            NONCE
+                .replace_all(&mask(&response.header(name)?), "${1}…")
+                .into_owned(),
+        )
+    };
+    let mut kept: BTreeMap<_, _> = STORED_HEADERS
+        .split_whitespace()
+        .filter_map(|name| Some((name, value(name)?)))
+        .collect();
     let mut cookies: Vec<String> = cookies(response).map(|(name, _)| name).collect();
     cookies.sort();
     if !cookies.is_empty() {
@@ -37,7 +46,10 @@ pub fn cookies(response: &Response) -> impl Iterator<Item = (String, String)> {
 
 /// Joins all header values into one text, to be searched for host names.
 pub fn all_values(response: &Response) -> String {
-    let values = response.headers.values().map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let values = response
+        .headers
+        .values()
+        .map(|value| String::from_utf8_lossy(value.as_bytes()));
     values.collect::<Vec<_>>().join("\n")
 }
 
@@ -56,6 +68,9 @@ mod tests {
             ("etag", "1"),
         ];
         let kept = for_storage(&Response::made_up("https://acme.test", 200, &headers, ""));
-        assert_eq!(kept.into_values().collect::<Vec<_>>(), ["script-src 'nonce-…'", "sid"]);
+        assert_eq!(
+            kept.into_values().collect::<Vec<_>>(),
+            ["script-src 'nonce-…'", "sid"]
+        );
     }
 }

@@ -67,10 +67,13 @@ impl Page {
                 builder.borrow_mut().element(element, &response.url);
                 Ok(())
             }))
-            .append_element_content_handler(element!("form, form input, form select, form textarea", |element| {
-                builder.borrow_mut().form_part(element, &response.url);
-                Ok(())
-            }))
+            .append_element_content_handler(element!(
+                "form, form input, form select, form textarea",
+                |element| {
+                    builder.borrow_mut().form_part(element, &response.url);
+                    Ok(())
+                }
+            ))
             .append_element_content_handler(text!("title", |chunk| {
                 let builder = &mut *builder.borrow_mut();
                 if !builder.title_ended && builder.title.len() < MAX_TITLE_BYTES {
@@ -83,22 +86,38 @@ impl Page {
         // If the markup has an error, whatever was parsed before it is kept.
         let _ = parser.write(&response.body).and_then(|()| parser.end());
         let PageBuilder { page, title, .. } = builder.into_inner();
-        Self { title: Some(clean(&mask(&decode_html_entities(&title)), 200)).filter(|title| !title.is_empty()), ..page }
+        Self {
+            title: Some(clean(&mask(&decode_html_entities(&title)), 200))
+                .filter(|title| !title.is_empty()),
+            ..page
+        }
     }
 
     /// Returns every URL that the page refers to.
     pub fn urls(&self) -> impl Iterator<Item = &Url> {
-        self.scripts.iter().chain(&self.links).chain(&self.resources)
+        self.scripts
+            .iter()
+            .chain(&self.links)
+            .chain(&self.resources)
     }
 }
 
 impl PageBuilder {
     fn element(&mut self, element: &Element<'_, '_>, page_url: &Url) {
-        let attribute = |name: &str| element.get_attribute(name).map(|value| decode_html_entities(&value).into_owned());
+        let attribute = |name: &str| {
+            element
+                .get_attribute(name)
+                .map(|value| decode_html_entities(&value).into_owned())
+        };
         let base = self.base.as_ref().unwrap_or(page_url);
-        let resolve =
-            |text: &str| base.join(text).ok().filter(|url| url.has_host() && url.as_str().len() <= MAX_URL_BYTES);
-        let mut url = attribute("src").or_else(|| attribute("href")).and_then(|text| resolve(&text));
+        let resolve = |text: &str| {
+            base.join(text)
+                .ok()
+                .filter(|url| url.has_host() && url.as_str().len() <= MAX_URL_BYTES)
+        };
+        let mut url = attribute("src")
+            .or_else(|| attribute("href"))
+            .and_then(|text| resolve(&text));
         let list = match element.tag_name().as_str() {
             "base" => {
                 // Only the first `base` element counts.
@@ -109,9 +128,11 @@ impl PageBuilder {
             "a" | "area" | "iframe" | "frame" => &mut self.page.links,
             "meta" => {
                 let content = attribute("content").unwrap_or_default();
-                if attribute("http-equiv").is_some_and(|name| name.eq_ignore_ascii_case("refresh")) {
-                    url =
-                        content.split_once('=').and_then(|(_, target)| resolve(target.trim_matches(['\'', '"', ' '])));
+                if attribute("http-equiv").is_some_and(|name| name.eq_ignore_ascii_case("refresh"))
+                {
+                    url = content
+                        .split_once('=')
+                        .and_then(|(_, target)| resolve(target.trim_matches(['\'', '"', ' '])));
                 }
                 if let Some(name) = attribute("name").or_else(|| attribute("property"))
                     && self.page.meta.len() < MAX_LIST_ITEMS
@@ -128,25 +149,49 @@ impl PageBuilder {
     }
 
     fn form_part(&mut self, element: &Element<'_, '_>, page_url: &Url) {
-        let attribute = |name: &str| element.get_attribute(name).map(|value| decode_html_entities(&value).into_owned());
+        let attribute = |name: &str| {
+            element
+                .get_attribute(name)
+                .map(|value| decode_html_entities(&value).into_owned())
+        };
         let forms = &mut self.page.forms;
         if element.tag_name() == "form" {
             let base = self.base.as_ref().unwrap_or(page_url);
-            let action = attribute("action").filter(|action| !action.is_empty() && action.len() <= MAX_URL_BYTES);
-            let action = action.and_then(|action| base.join(&action).ok()).unwrap_or_else(|| page_url.clone());
-            let posts = attribute("method").is_some_and(|method| method.trim().eq_ignore_ascii_case("post"));
+            let action = attribute("action")
+                .filter(|action| !action.is_empty() && action.len() <= MAX_URL_BYTES);
+            let action = action
+                .and_then(|action| base.join(&action).ok())
+                .unwrap_or_else(|| page_url.clone());
+            let posts = attribute("method")
+                .is_some_and(|method| method.trim().eq_ignore_ascii_case("post"));
             self.form_is_kept = forms.len() < MAX_FORM_PARTS;
             if self.form_is_kept {
-                forms.push(Form { action, method: if posts { "POST" } else { "GET" }, fields: Vec::new() });
+                forms.push(Form {
+                    action,
+                    method: if posts { "POST" } else { "GET" },
+                    fields: Vec::new(),
+                });
             }
-        } else if let Some(form) =
-            forms.last_mut().filter(|form| self.form_is_kept && form.fields.len() < MAX_FORM_PARTS)
+        } else if let Some(form) = forms
+            .last_mut()
+            .filter(|form| self.form_is_kept && form.fields.len() < MAX_FORM_PARTS)
         {
-            let kind = attribute("type").unwrap_or_else(|| "text".to_owned()).to_lowercase();
-            form.fields.push((clean(&attribute("name").unwrap_or_default(), 100), clean(&kind, 20)));
+            let kind = attribute("type")
+                .unwrap_or_else(|| "text".to_owned())
+                .to_lowercase();
+            form.fields.push((
+                clean(&attribute("name").unwrap_or_default(), 100),
+                clean(&kind, 20),
+            ));
             if kind == "hidden" && self.page.hidden.len() < MAX_FORM_PARTS {
-                let value = attribute("value").unwrap_or_default().chars().take(MAX_URL_BYTES).collect();
-                self.page.hidden.push((clean(&attribute("name").unwrap_or_default(), 100), value));
+                let value = attribute("value")
+                    .unwrap_or_default()
+                    .chars()
+                    .take(MAX_URL_BYTES)
+                    .collect();
+                self.page
+                    .hidden
+                    .push((clean(&attribute("name").unwrap_or_default(), 100), value));
             }
         }
     }
@@ -164,17 +209,29 @@ mod tests {
     use super::*;
 
     fn page(media: &str, body: &[u8]) -> Page {
-        Page::read(&Response::made_up("https://acme.test/a/", 200, &[("content-type", media)], body))
+        Page::read(&Response::made_up(
+            "https://acme.test/a/",
+            200,
+            &[("content-type", media)],
+            body,
+        ))
     }
 
     #[test]
     fn the_title_is_read_in_its_declared_charset() {
         assert_eq!(
-            page("text/html", b"<meta charset=shift_jis><title>\x93\xfa\x96\x7b</title>").title.unwrap(),
+            page(
+                "text/html",
+                b"<meta charset=shift_jis><title>\x93\xfa\x96\x7b</title>"
+            )
+            .title
+            .unwrap(),
             "日本"
         );
-        let header_wins =
-            page("text/html; charset=windows-1252", b"<meta charset=utf-8><title>\n Caf\xe9 &amp; bar </title>");
+        let header_wins = page(
+            "text/html; charset=windows-1252",
+            b"<meta charset=utf-8><title>\n Caf\xe9 &amp; bar </title>",
+        );
         assert_eq!(header_wins.title.unwrap(), "Café & bar");
     }
 
@@ -189,7 +246,14 @@ mod tests {
         let body = br#"<a href="b?x=1&amp;y=2"></a><base href="//cdn.acme.test/"><script src="s.js"></script>
             <a href="mailto:a@b.test"></a><meta http-equiv="Refresh" content="0; URL='/next'">"#;
         let urls: Vec<String> = page("text/html", body).urls().map(Url::to_string).collect();
-        assert_eq!(urls, ["https://cdn.acme.test/s.js", "https://acme.test/a/b?x=1&y=2", "https://cdn.acme.test/next"]);
+        assert_eq!(
+            urls,
+            [
+                "https://cdn.acme.test/s.js",
+                "https://acme.test/a/b?x=1&y=2",
+                "https://cdn.acme.test/next"
+            ]
+        );
     }
 
     proptest! {

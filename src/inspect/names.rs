@@ -15,29 +15,43 @@ use crate::model::text::pattern;
 /// the scope.
 pub fn in_text(text: &str) -> impl Iterator<Item = DomainName> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(?i-u)%(?:25)*[0-9a-f]{2}|\\(?:u[0-9a-f]{4}|x[0-9a-f]{2}|[nrt])|[a-z0-9_-]+(?:\.[a-z0-9_-]+)+")
+        pattern(
+            r"(?i-u)%(?:25)*[0-9a-f]{2}|\\(?:u[0-9a-f]{4}|x[0-9a-f]{2}|[nrt])|[a-z0-9_-]+(?:\.[a-z0-9_-]+)+",
+        )
     });
     let tokens = TOKEN.find_iter(text).map(|token| token.as_str());
-    tokens.filter(|token| !token.starts_with(['%', '\\'])).filter_map(|token| DomainName::from_ascii(token.to_owned()))
+    tokens
+        .filter(|token| !token.starts_with(['%', '\\']))
+        .filter_map(|token| DomainName::from_ascii(token.to_owned()))
 }
 
 /// Parses a name from a certificate or a certificate transparency log. For a wildcard, it returns
 /// the parent domain and `true`.
 pub fn from_certificate(text: &str) -> Option<(DomainName, bool)> {
-    let (name, wildcard) = text.strip_prefix("*.").map_or((text, false), |parent| (parent, true));
+    let (name, wildcard) = text
+        .strip_prefix("*.")
+        .map_or((text, false), |parent| (parent, true));
     // The URL parser drops tabs and line breaks, which would join two names into one.
-    let name: DomainName = name.parse().ok().filter(|_| !name.contains(|c: char| c.is_control() || c == '%'))?;
+    let name: DomainName = name
+        .parse()
+        .ok()
+        .filter(|_| !name.contains(|c: char| c.is_control() || c == '%'))?;
     Some((name, wildcard))
 }
 
 /// Returns the domains that an SPF record refers to.
 pub fn in_spf(record: &str) -> Vec<DomainName> {
     let mut terms = record.split_whitespace();
-    if !terms.next().is_some_and(|version| version.eq_ignore_ascii_case("v=spf1")) {
+    if !terms
+        .next()
+        .is_some_and(|version| version.eq_ignore_ascii_case("v=spf1"))
+    {
         return Vec::new();
     }
     let values = terms.filter_map(|term| term.split_once([':', '='])?.1.split('/').next());
-    values.filter_map(|value| DomainName::from_ascii(value.to_owned())).collect()
+    values
+        .filter_map(|value| DomainName::from_ascii(value.to_owned()))
+        .collect()
 }
 
 #[cfg(test)]
@@ -59,14 +73,21 @@ mod tests {
     #[test]
     fn a_line_break_in_a_certificate_name_makes_no_name() {
         assert_eq!(from_certificate("a.acme.test\nb.acme.test"), None);
-        assert_eq!(from_certificate("*.Dev.acme.test"), Some(("dev.acme.test".parse().unwrap(), true)));
+        assert_eq!(
+            from_certificate("*.Dev.acme.test"),
+            Some(("dev.acme.test".parse().unwrap(), true))
+        );
     }
 
     #[test]
     fn spf_gives_its_domains_and_not_its_addresses_or_macros() {
-        let names =
-            in_spf("v=spf1 ip4:192.0.2.0/24 a:out.acme.test/28 exists:%{i}.acme.test ~include:_spf.mail.test -all");
-        assert_eq!(names.iter().map(DomainName::as_str).collect::<Vec<_>>(), ["out.acme.test", "_spf.mail.test"]);
+        let names = in_spf(
+            "v=spf1 ip4:192.0.2.0/24 a:out.acme.test/28 exists:%{i}.acme.test ~include:_spf.mail.test -all",
+        );
+        assert_eq!(
+            names.iter().map(DomainName::as_str).collect::<Vec<_>>(),
+            ["out.acme.test", "_spf.mail.test"]
+        );
     }
 
     proptest! {

@@ -24,8 +24,9 @@ pub struct Operation {
 
 /// Returns whether a text, or the start of one, declares itself an OpenAPI document.
 pub fn is_declared(text: &str) -> bool {
-    static VERSION: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"(?m)(?:^|["'])(?:openapi|swagger)["']?\s*:\s*["']?[23]\.[0-9]"#));
+    static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"(?m)(?:^|["'])(?:openapi|swagger)["']?\s*:\s*["']?[23]\.[0-9]"#)
+    });
     VERSION.is_match(text)
 }
 
@@ -41,20 +42,42 @@ pub fn operations(text: &str, url: &Url) -> Option<Vec<Operation>> {
         serde_saphyr::from_str(text).ok()?
     };
     let mut operations = Vec::new();
-    for (path, item) in document.get("paths")?.as_object()?.iter().filter(|(path, _)| path.starts_with('/')) {
+    for (path, item) in document
+        .get("paths")?
+        .as_object()?
+        .iter()
+        .filter(|(path, _)| path.starts_with('/'))
+    {
         let item = resolved(&document, item);
-        let Some(base) = base(&document, item, url).filter(|_| path.len() <= MAX_PATH_BYTES) else { continue };
-        let Some(site) = Site::of(&base) else { continue };
-        let path =
-            format!("{}{}", base.path().trim_end_matches('/'), path.split(['?', '#']).next().unwrap_or_default());
+        let Some(base) = base(&document, item, url).filter(|_| path.len() <= MAX_PATH_BYTES) else {
+            continue;
+        };
+        let Some(site) = Site::of(&base) else {
+            continue;
+        };
+        let path = format!(
+            "{}{}",
+            base.path().trim_end_matches('/'),
+            path.split(['?', '#']).next().unwrap_or_default()
+        );
         for method in METHODS {
-            let Some(operation) = item.get(method.to_lowercase()) else { continue };
-            let listed = [item, operation].into_iter().filter_map(|holder| holder["parameters"].as_array()).flatten();
+            let Some(operation) = item.get(method.to_lowercase()) else {
+                continue;
+            };
+            let listed = [item, operation]
+                .into_iter()
+                .filter_map(|holder| holder["parameters"].as_array())
+                .flatten();
             let parameters = listed
                 .take(MAX_PARAMETERS)
                 .map(|parameter| resolved(&document, parameter))
                 .filter(|parameter| matches!(parameter["in"].as_str(), Some("query" | "formData")))
-                .filter_map(|parameter| parameter["name"].as_str().filter(|name| name.len() <= 64).map(str::to_owned));
+                .filter_map(|parameter| {
+                    parameter["name"]
+                        .as_str()
+                        .filter(|name| name.len() <= 64)
+                        .map(str::to_owned)
+                });
             operations.push(Operation {
                 site: site.clone(),
                 path: path.clone(),
@@ -73,26 +96,56 @@ pub fn operations(text: &str, url: &Url) -> Option<Vec<Operation>> {
 /// otherwise takes the first.
 fn base(document: &Value, item: &Value, url: &Url) -> Option<Url> {
     if document.get("swagger").is_some() {
-        let host = document["host"].as_str().map(|host| format!("//{host}")).unwrap_or_default();
-        let path = document["basePath"].as_str().unwrap_or_default().trim_start_matches('/');
-        return url.join(&format!("{host}/{path}")).ok().filter(|base| base.as_str().len() <= MAX_PATH_BYTES);
+        let host = document["host"]
+            .as_str()
+            .map(|host| format!("//{host}"))
+            .unwrap_or_default();
+        let path = document["basePath"]
+            .as_str()
+            .unwrap_or_default()
+            .trim_start_matches('/');
+        return url
+            .join(&format!("{host}/{path}"))
+            .ok()
+            .filter(|base| base.as_str().len() <= MAX_PATH_BYTES);
     }
-    let servers = item["servers"].as_array().or(document["servers"].as_array()).into_iter().flatten().take(10);
+    let servers = item["servers"]
+        .as_array()
+        .or(document["servers"].as_array())
+        .into_iter()
+        .flatten()
+        .take(10);
     let bases = servers.filter_map(|server| {
-        let mut text = server["url"].as_str().filter(|text| text.len() <= MAX_PATH_BYTES)?.to_owned();
-        for (name, variable) in server["variables"].as_object().into_iter().flatten().take(10) {
-            let default = variable["default"].as_str().filter(|default| default.len() <= 100);
+        let mut text = server["url"]
+            .as_str()
+            .filter(|text| text.len() <= MAX_PATH_BYTES)?
+            .to_owned();
+        for (name, variable) in server["variables"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .take(10)
+        {
+            let default = variable["default"]
+                .as_str()
+                .filter(|default| default.len() <= 100);
             text = text.replacen(&format!("{{{name}}}"), default.unwrap_or_default(), 1);
         }
         url.join(&text).ok()
     });
-    bases.min_by_key(|base| base.host() != url.host()).or_else(|| url.join("/").ok())
+    bases
+        .min_by_key(|base| base.host() != url.host())
+        .or_else(|| url.join("/").ok())
 }
 
 /// Follows a `$ref` within the document. A reference to another file is never fetched.
 fn resolved<'a>(document: &'a Value, value: &'a Value) -> &'a Value {
-    let pointer = value["$ref"].as_str().and_then(|reference| reference.strip_prefix('#'));
-    pointer.and_then(|pointer| document.pointer(pointer)).unwrap_or(value)
+    let pointer = value["$ref"]
+        .as_str()
+        .and_then(|reference| reference.strip_prefix('#'));
+    pointer
+        .and_then(|pointer| document.pointer(pointer))
+        .unwrap_or(value)
 }
 
 const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
@@ -111,7 +164,15 @@ mod tests {
         Some(
             found
                 .iter()
-                .map(|op| format!("{} {}{} {}", op.method, op.site, op.path, op.parameters.join(",")))
+                .map(|op| {
+                    format!(
+                        "{} {}{} {}",
+                        op.method,
+                        op.site,
+                        op.path,
+                        op.parameters.join(",")
+                    )
+                })
                 .collect(),
         )
     }
@@ -123,7 +184,10 @@ mod tests {
             200: {description: ok}\n    delete: {}\ncomponents: {parameters: {Full: {name: full, in: query}}}\n";
         assert_eq!(
             read(text).unwrap(),
-            ["GET https://acme.test/v2/pets/{id} full", "DELETE https://acme.test/v2/pets/{id} full"]
+            [
+                "GET https://acme.test/v2/pets/{id} full",
+                "DELETE https://acme.test/v2/pets/{id} full"
+            ]
         );
     }
 
@@ -137,9 +201,19 @@ mod tests {
 
     #[test]
     fn yaml_that_multiplies_or_nests_without_end_is_refused() {
-        let levels: String = (1..30).map(|n| format!("l{n}: &l{n} [*l{0}, *l{0}, *l{0}]\n", n - 1)).collect();
-        assert_eq!(read(&format!("openapi: 3.0.0\npaths: {{}}\nl0: &l0 [x]\n{levels}")), None);
-        assert_eq!(read(&format!("openapi: 3.0.0\npaths: {}", "[".repeat(50_000))), None);
+        let levels: String = (1..30)
+            .map(|n| format!("l{n}: &l{n} [*l{0}, *l{0}, *l{0}]\n", n - 1))
+            .collect();
+        assert_eq!(
+            read(&format!(
+                "openapi: 3.0.0\npaths: {{}}\nl0: &l0 [x]\n{levels}"
+            )),
+            None
+        );
+        assert_eq!(
+            read(&format!("openapi: 3.0.0\npaths: {}", "[".repeat(50_000))),
+            None
+        );
     }
 
     proptest! {

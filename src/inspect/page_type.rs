@@ -20,7 +20,9 @@ pub fn of(response: &Response, page: &Page) -> PageType {
         400.. => PageType::Error,
         _ if says(&["for sale", "parked"]) => PageType::Parked,
         _ if says(&["coming soon", "under construction"]) => PageType::Placeholder,
-        _ if says(&["sign in", "sign-in", "log in", "login"]) && !page.forms.is_empty() => PageType::LoginWall,
+        _ if says(&["sign in", "sign-in", "log in", "login"]) && !page.forms.is_empty() => {
+            PageType::LoginWall
+        }
         _ => PageType::App,
     }
 }
@@ -28,7 +30,10 @@ pub fn of(response: &Response, page: &Page) -> PageType {
 /// Returns whether the page is the default page that ships with a web server.
 pub fn is_default_page(response: &Response, page: &Page) -> bool {
     let title = page.title.as_deref().unwrap_or_default().to_lowercase();
-    DEFAULT_PAGE_TITLES.iter().any(|stock| title.contains(stock)) || response.text().contains("<h1>It works!</h1>")
+    DEFAULT_PAGE_TITLES
+        .iter()
+        .any(|stock| title.contains(stock))
+        || response.text().contains("<h1>It works!</h1>")
 }
 
 const DEFAULT_PAGE_TITLES: [&str; 7] = [
@@ -48,16 +53,33 @@ mod tests {
     #[test]
     fn each_type_has_its_rule_and_the_rest_is_an_application() {
         let pages = [
-            (200, "<title>Welcome to nginx!</title>", PageType::DefaultInstall),
+            (
+                200,
+                "<title>Welcome to nginx!</title>",
+                PageType::DefaultInstall,
+            ),
             (401, "", PageType::LoginWall),
-            (200, "<title>Sign in</title><form><input name=u></form>", PageType::LoginWall),
+            (
+                200,
+                "<title>Sign in</title><form><input name=u></form>",
+                PageType::LoginWall,
+            ),
             (200, "<title>How to log in</title>", PageType::App),
-            (200, "<title>This domain is for sale</title>", PageType::Parked),
+            (
+                200,
+                "<title>This domain is for sale</title>",
+                PageType::Parked,
+            ),
             (200, "<title>Coming soon</title>", PageType::Placeholder),
             (500, "<title>Shop</title>", PageType::Error),
         ];
         for (status, body, expected) in pages {
-            let response = Response::made_up("https://acme.test/", status, &[("content-type", "text/html")], body);
+            let response = Response::made_up(
+                "https://acme.test/",
+                status,
+                &[("content-type", "text/html")],
+                body,
+            );
             assert_eq!(of(&response, &Page::read(&response)), expected, "{body}");
         }
     }

@@ -21,18 +21,29 @@ pub struct ServiceProbe {
 /// Returns whether the port usually belongs to a printer or an industrial device. Printers print
 /// what they receive and devices may act on it, so the scan connects but sends nothing.
 pub fn is_fragile(port: u16) -> bool {
-    matches!(port, 102 | 502 | 515 | 789 | 1911 | 2404 | 4911 | 9100..=9107 | 18_245 | 44_818)
+    matches!(
+        port,
+        102 | 502 | 515 | 789 | 1911 | 2404 | 4911 | 9100..=9107 | 18_245 | 44_818
+    )
 }
 
 /// Returns whether servers on this port usually send a greeting first. Some delay it on purpose, to
 /// trip up spammers.
 pub fn speaks_first(port: u16) -> bool {
-    matches!(port, 21..=23 | 25 | 110 | 143 | 465 | 587 | 990 | 993 | 995 | 2222 | 2525 | 3306 | 5900)
+    matches!(
+        port,
+        21..=23 | 25 | 110 | 143 | 465 | 587 | 990 | 993 | 995 | 2222 | 2525 | 3306 | 5900
+    )
 }
 
 /// Returns the bytes after the first occurrence of `marker`.
 pub fn bytes_after<'a>(bytes: &'a [u8], marker: &[u8]) -> Option<&'a [u8]> {
-    bytes.get(bytes.windows(marker.len()).position(|window| window == marker)? + marker.len()..)
+    bytes.get(
+        bytes
+            .windows(marker.len())
+            .position(|window| window == marker)?
+            + marker.len()..,
+    )
 }
 
 /// Every probe.
@@ -111,64 +122,111 @@ pub const ALL: &[ServiceProbe] = &[
 ];
 
 fn redis(response: &[u8]) -> Option<Identity> {
-    let open =
-        |product: &str, field: &str| Some(Identity::new("redis", Some(product), Some(word_after(response, field)?)));
-    let locked = [&b"-NOAUTH"[..], b"-DENIED Redis", b"-NOPERM"].iter().any(|start| response.starts_with(start));
+    let open = |product: &str, field: &str| {
+        Some(Identity::new(
+            "redis",
+            Some(product),
+            Some(word_after(response, field)?),
+        ))
+    };
+    let locked = [&b"-NOAUTH"[..], b"-DENIED Redis", b"-NOPERM"]
+        .iter()
+        .any(|start| response.starts_with(start));
     open("Valkey", "valkey_version:")
         .or_else(|| open("Redis", "redis_version:"))
         .or_else(|| locked.then(|| Identity::new("redis", Some("Redis"), None)))
 }
 
 fn memcached(response: &[u8]) -> Option<Identity> {
-    let version = response.strip_prefix(b"VERSION").and_then(|rest| word_after(rest, " "));
+    let version = response
+        .strip_prefix(b"VERSION")
+        .and_then(|rest| word_after(rest, " "));
     let locked = response.starts_with(b"CLIENT_ERROR unauthenticated");
     (version.is_some() || locked).then(|| Identity::new("memcached", Some("Memcached"), version))
 }
 
 fn mongodb(response: &[u8]) -> Option<Identity> {
     let version = || {
-        std::str::from_utf8(bytes_after(response, b"\x02version\0")?.get(4..)?.split(|byte| *byte == 0).next()?).ok()
+        std::str::from_utf8(
+            bytes_after(response, b"\x02version\0")?
+                .get(4..)?
+                .split(|byte| *byte == 0)
+                .next()?,
+        )
+        .ok()
     };
-    (response.get(8..16)? == b"\x01\0\0\0\x01\0\0\0").then(|| Identity::new("mongodb", Some("MongoDB"), version()))
+    (response.get(8..16)? == b"\x01\0\0\0\x01\0\0\0")
+        .then(|| Identity::new("mongodb", Some("MongoDB"), version()))
 }
 
 /// Parses the response to a `version.bind` query, which was sent with the id 0x5644.
 fn dns(response: &[u8]) -> Option<Identity> {
-    let [_, _, 0x56, 0x44, 0x80..=0xff, ..] = response else { return None };
+    let [_, _, 0x56, 0x44, 0x80..=0xff, ..] = response else {
+        return None;
+    };
     let text = || {
-        let [length, rest @ ..] = response.get(32 + 12..)? else { return None };
-        std::str::from_utf8(rest.get(..usize::from(*length))?).ok().filter(|_| response.get(8..10) == Some(&[0, 1]))
+        let [length, rest @ ..] = response.get(32 + 12..)? else {
+            return None;
+        };
+        std::str::from_utf8(rest.get(..usize::from(*length))?)
+            .ok()
+            .filter(|_| response.get(8..10) == Some(&[0, 1]))
     };
     let words: Vec<&str> = text().unwrap_or_default().split([' ', '-']).collect();
-    let at = words.iter().position(|word| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.'));
+    let at = words
+        .iter()
+        .position(|word| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.'));
     let product = at.map(|at| if at == 0 { "BIND" } else { words[0] });
-    Some(Identity::new("dns", product, at.and_then(|at| words.get(at).copied())))
+    Some(Identity::new(
+        "dns",
+        product,
+        at.and_then(|at| words.get(at).copied()),
+    ))
 }
 
 /// Parses the version from a TDS pre-login response.
 fn sql_server(response: &[u8]) -> Option<Identity> {
-    let [4, 1, _, _, _, _, _, _, 0, high, low, ..] = response else { return None };
+    let [4, 1, _, _, _, _, _, _, 0, high, low, ..] = response else {
+        return None;
+    };
     let [major, minor, build_high, build_low, ..] =
         response.get(8 + usize::from(u16::from_be_bytes([*high, *low]))..)?
     else {
         return None;
     };
-    let version = format!("{major}.{minor}.{}", u16::from_be_bytes([*build_high, *build_low]));
-    Some(Identity::new("mssql", Some("Microsoft SQL Server"), Some(&version)))
+    let version = format!(
+        "{major}.{minor}.{}",
+        u16::from_be_bytes([*build_high, *build_low])
+    );
+    Some(Identity::new(
+        "mssql",
+        Some("Microsoft SQL Server"),
+        Some(&version),
+    ))
 }
 
 /// Parses an AMQP `Connection.Start` frame, or the protocol header that rejects our version.
 fn amqp(response: &[u8]) -> Option<Identity> {
     let field = |name: &[u8]| {
-        let [0, 0, 0, length, rest @ ..] = bytes_after(response, name)? else { return None };
+        let [0, 0, 0, length, rest @ ..] = bytes_after(response, name)? else {
+            return None;
+        };
         std::str::from_utf8(rest.get(..usize::from(*length))?).ok()
     };
-    let started = matches!(response, [1, 0, 0, _, _, _, _, 0, 10, 0, 10, ..] | [b'A', b'M', b'Q', b'P', ..]);
+    let started = matches!(
+        response,
+        [1, 0, 0, _, _, _, _, 0, 10, 0, 10, ..] | [b'A', b'M', b'Q', b'P', ..]
+    );
     started.then(|| Identity::new("amqp", field(b"\x07productS"), field(b"\x07versionS")))
 }
 
 fn word_after<'a>(bytes: &'a [u8], marker: &str) -> Option<&'a str> {
-    std::str::from_utf8(bytes_after(bytes, marker.as_bytes())?.split(u8::is_ascii_whitespace).next()?).ok()
+    std::str::from_utf8(
+        bytes_after(bytes, marker.as_bytes())?
+            .split(u8::is_ascii_whitespace)
+            .next()?,
+    )
+    .ok()
 }
 
 #[cfg(test)]
@@ -178,21 +236,48 @@ mod tests {
     use super::*;
 
     fn identify(port: u16, response: &[u8]) -> Option<String> {
-        let identity = (ALL.iter().find(|probe| probe.ports.contains(&port)).unwrap().read)(response)?;
-        Some([identity.protocol, identity.product, identity.version].map(Option::unwrap_or_default).join("|"))
+        let identity = (ALL
+            .iter()
+            .find(|probe| probe.ports.contains(&port))
+            .unwrap()
+            .read)(response)?;
+        Some(
+            [identity.protocol, identity.product, identity.version]
+                .map(Option::unwrap_or_default)
+                .join("|"),
+        )
     }
 
     #[test]
     fn responses_are_recognised() {
-        assert_eq!(identify(6379, b"$99\r\n# Server\r\nredis_version:7.0.15\r\n").unwrap(), "redis|Redis|7.0.15");
-        assert_eq!(identify(6379, b"-NOAUTH Authentication required.\r\n").unwrap(), "redis|Redis|");
-        assert_eq!(identify(11_211, b"VERSION 1.6.18\r\n").unwrap(), "memcached|Memcached|1.6.18");
-        assert_eq!(identify(11_211, b"CLIENT_ERROR unauthenticated\r\n").unwrap(), "memcached|Memcached|");
-        assert_eq!(identify(1521, b"\0\x08\0\0\x0b\0\0\0").unwrap(), "oracle|Oracle Database|");
+        assert_eq!(
+            identify(6379, b"$99\r\n# Server\r\nredis_version:7.0.15\r\n").unwrap(),
+            "redis|Redis|7.0.15"
+        );
+        assert_eq!(
+            identify(6379, b"-NOAUTH Authentication required.\r\n").unwrap(),
+            "redis|Redis|"
+        );
+        assert_eq!(
+            identify(11_211, b"VERSION 1.6.18\r\n").unwrap(),
+            "memcached|Memcached|1.6.18"
+        );
+        assert_eq!(
+            identify(11_211, b"CLIENT_ERROR unauthenticated\r\n").unwrap(),
+            "memcached|Memcached|"
+        );
+        assert_eq!(
+            identify(1521, b"\0\x08\0\0\x0b\0\0\0").unwrap(),
+            "oracle|Oracle Database|"
+        );
         let dns = b"\0\x34VD\x80\0\0\x01\0\x01\0\0\0\0\x07version\x04bind\0\0\x10\0\x03\xc0\x0c\0\x10\0\x03\0\0\0\0\0\x0a\x09NSD 4.6.1";
         assert_eq!(identify(53, dns).unwrap(), "dns|NSD|4.6.1");
         assert_eq!(
-            identify(1433, b"\x04\x01\0\x14\0\0\x01\0\0\0\x06\0\x06\xff\x0f\0\x07\xd0\0\0").unwrap(),
+            identify(
+                1433,
+                b"\x04\x01\0\x14\0\0\x01\0\0\0\x06\0\x06\xff\x0f\0\x07\xd0\0\0"
+            )
+            .unwrap(),
             "mssql|Microsoft SQL Server|15.0.2000"
         );
     }
@@ -200,7 +285,10 @@ mod tests {
     #[test]
     fn a_web_server_or_an_echo_matches_no_probe() {
         for probe in ALL {
-            assert_eq!((probe.read)(b"HTTP/1.1 400 Bad Request\r\nServer: nginx\r\n\r\n"), None);
+            assert_eq!(
+                (probe.read)(b"HTTP/1.1 400 Bad Request\r\nServer: nginx\r\n\r\n"),
+                None
+            );
             assert!(!probe.anywhere || (probe.read)(probe.question).is_none());
         }
     }

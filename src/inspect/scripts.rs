@@ -37,13 +37,20 @@ pub fn references(script: &str) -> Vec<Reference> {
         ))
     });
     static BASE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r#"(?i-u)(?:base_?url|api_?(?:base|root|url))["']?\s*[:=]\s*["'`]([\w:/.-]{2,200})["'`]"#)
+        pattern(
+            r#"(?i-u)(?:base_?url|api_?(?:base|root|url))["']?\s*[:=]\s*["'`]([\w:/.-]{2,200})["'`]"#,
+        )
     });
-    let base = BASE.captures(script).and_then(|found| found.get(1)).map(|base| base.as_str().trim_end_matches('/'));
+    let base = BASE
+        .captures(script)
+        .and_then(|found| found.get(1))
+        .map(|base| base.as_str().trim_end_matches('/'));
     let mut seen = HashSet::new();
     let mut found = Vec::new();
     for literal in LITERAL.captures_iter(script) {
-        let (Some(whole), Some(path)) = (literal.get(0), literal.get(1)) else { continue };
+        let (Some(whole), Some(path)) = (literal.get(0), literal.get(1)) else {
+            continue;
+        };
         let path = path.as_str().replace("\\/", "/");
         if path.contains('\\')
             || path.contains("/:")
@@ -52,12 +59,18 @@ pub fn references(script: &str) -> Vec<Reference> {
         {
             continue;
         }
-        let called =
-            method(script.get(..whole.start()).unwrap_or_default(), script.get(whole.end()..).unwrap_or_default());
+        let called = method(
+            script.get(..whole.start()).unwrap_or_default(),
+            script.get(whole.end()..).unwrap_or_default(),
+        );
         let query = literal.get(2).map_or("", |query| query.as_str());
-        let under = base.filter(|base| called.is_some() && path.starts_with('/') && !path.starts_with(base));
+        let under = base
+            .filter(|base| called.is_some() && path.starts_with('/') && !path.starts_with(base));
         for prefix in std::iter::once("").chain(under) {
-            let reference = Reference { target: format!("{prefix}{path}{query}"), method: called.unwrap_or("GET") };
+            let reference = Reference {
+                target: format!("{prefix}{path}{query}"),
+                method: called.unwrap_or("GET"),
+            };
             if seen.insert(reference.clone()) {
                 found.push(reference);
             }
@@ -71,33 +84,63 @@ pub fn references(script: &str) -> Vec<Reference> {
 
 /// Returns the code inside a page's `script` elements.
 pub fn inline(html: &str) -> String {
-    static ELEMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?is)<script(?:\s[^>]*)?>.*?(?:</script|\z)"));
-    let bodies = ELEMENT
-        .find_iter(html)
-        .filter_map(|found| Some(found.as_str().split_once('>')?.1.trim_end_matches("</script")));
-    bodies.filter(|body| !body.trim().is_empty()).collect::<Vec<_>>().join("\n")
+    static ELEMENT: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?is)<script(?:\s[^>]*)?>.*?(?:</script|\z)"));
+    let bodies = ELEMENT.find_iter(html).filter_map(|found| {
+        Some(
+            found
+                .as_str()
+                .split_once('>')?
+                .1
+                .trim_end_matches("</script"),
+        )
+    });
+    bodies
+        .filter(|body| !body.trim().is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// Returns the URL of the source map that a script names in a header or a comment.
 pub fn source_map(response: &Response, script: &str) -> Option<Url> {
-    let comment = || script.rsplit_once("# sourceMappingURL=")?.1.split_whitespace().next();
-    let header = response.header("sourcemap").or_else(|| response.header("x-sourcemap"));
-    let named = header.as_deref().or_else(comment).filter(|named| named.len() <= 1024)?;
+    let comment = || {
+        script
+            .rsplit_once("# sourceMappingURL=")?
+            .1
+            .split_whitespace()
+            .next()
+    };
+    let header = response
+        .header("sourcemap")
+        .or_else(|| response.header("x-sourcemap"));
+    let named = header
+        .as_deref()
+        .or_else(comment)
+        .filter(|named| named.len() <= 1024)?;
     response.url.join(named).ok().filter(Url::has_host)
 }
 
 /// Returns the method of the HTTP call that a literal is passed to, judging by the text before and
 /// after it. Returns `None` if it is not clearly part of a call.
 fn method(before: &str, after: &str) -> Option<&'static str> {
-    let tail = |text: &str| String::from_utf8_lossy(&text.as_bytes()[text.len().saturating_sub(16)..]).to_uppercase();
+    let tail = |text: &str| {
+        String::from_utf8_lossy(&text.as_bytes()[text.len().saturating_sub(16)..]).to_uppercase()
+    };
     let before = tail(before).replace([' ', '"', '\''], "");
-    let options = String::from_utf8_lossy(after.as_bytes().get(..80).unwrap_or(after.as_bytes())).to_uppercase();
-    let options = options.split([')', ';']).next().unwrap_or_default().replace([' ', '\n', '"', '\'', '`'], "");
-    ["POST", "PUT", "PATCH", "DELETE", "GET"].into_iter().find(|method| {
-        before.ends_with(&format!(".{method}("))
-            || before.ends_with(&format!("({method},"))
-            || options.starts_with(',') && options.contains(&format!("METHOD:{method}"))
-    })
+    let options = String::from_utf8_lossy(after.as_bytes().get(..80).unwrap_or(after.as_bytes()))
+        .to_uppercase();
+    let options = options
+        .split([')', ';'])
+        .next()
+        .unwrap_or_default()
+        .replace([' ', '\n', '"', '\'', '`'], "");
+    ["POST", "PUT", "PATCH", "DELETE", "GET"]
+        .into_iter()
+        .find(|method| {
+            before.ends_with(&format!(".{method}("))
+                || before.ends_with(&format!("({method},"))
+                || options.starts_with(',') && options.contains(&format!("METHOD:{method}"))
+        })
 }
 
 const MAX_REFERENCES: usize = 500;
@@ -109,7 +152,10 @@ mod tests {
     use super::*;
 
     fn read(script: &str) -> Vec<String> {
-        references(script).iter().map(|found| format!("{} {}", found.method, found.target)).collect()
+        references(script)
+            .iter()
+            .map(|found| format!("{} {}", found.method, found.target))
+            .collect()
     }
 
     #[test]
@@ -118,21 +164,44 @@ mod tests {
             x.open("DELETE","https:\/\/b.acme.test\/row");import("./lazy.js");t="text/html";i="/logo.png";r="/u/:id";s="/""#;
         assert_eq!(
             read(script),
-            ["GET /v2/items?page=1", "POST /orders", "PUT /me", "DELETE https://b.acme.test/row", "GET ./lazy.js"]
+            [
+                "GET /v2/items?page=1",
+                "POST /orders",
+                "PUT /me",
+                "DELETE https://b.acme.test/row",
+                "GET ./lazy.js"
+            ]
         );
     }
 
     #[test]
     fn a_base_url_is_put_before_calls() {
-        assert_eq!(read("c=make({baseURL:'/api/'});c.get('/users')"), ["GET /api/", "GET /users", "GET /api/users"]);
+        assert_eq!(
+            read("c=make({baseURL:'/api/'});c.get('/users')"),
+            ["GET /api/", "GET /users", "GET /api/users"]
+        );
     }
 
     #[test]
     fn inline_code_and_the_map_are_found() {
-        assert_eq!(inline("<script src=a.js></script><p>no</p><SCRIPT type=module>yes()</script>"), "yes()");
+        assert_eq!(
+            inline("<script src=a.js></script><p>no</p><SCRIPT type=module>yes()</script>"),
+            "yes()"
+        );
         let response = Response::made_up("https://acme.test/js/a.js", 200, &[], "");
-        assert_eq!(source_map(&response, "f()\n//# sourceMappingURL=m/a.map\n").unwrap().path(), "/js/m/a.map");
-        assert_eq!(source_map(&response, "//# sourceMappingURL=data:application/json;base64,e30="), None);
+        assert_eq!(
+            source_map(&response, "f()\n//# sourceMappingURL=m/a.map\n")
+                .unwrap()
+                .path(),
+            "/js/m/a.map"
+        );
+        assert_eq!(
+            source_map(
+                &response,
+                "//# sourceMappingURL=data:application/json;base64,e30="
+            ),
+            None
+        );
     }
 
     proptest! {

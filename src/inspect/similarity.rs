@@ -36,7 +36,10 @@ pub(super) fn visible(html: &str) -> Cow<'_, str> {
 /// Returns the distinct words of a text that contain no digit.
 pub(super) fn words(text: &str) -> HashSet<&str> {
     let tokens = text.split(|c: char| !c.is_alphanumeric());
-    tokens.filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit())).take(20_000).collect()
+    tokens
+        .filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit()))
+        .take(20_000)
+        .collect()
 }
 
 #[cfg(test)]
@@ -45,13 +48,20 @@ mod tests {
 
     #[test]
     fn ids_do_not_make_pages_differ() {
-        assert_eq!(of("Not found, request 4f9a", "Not found, request 77b1"), 1.0);
+        assert_eq!(
+            of("Not found, request 4f9a", "Not found, request 77b1"),
+            1.0
+        );
         assert_eq!(of("Welcome to the shop", "Welcome to nginx"), 0.4);
     }
 
     #[test]
     fn shared_markup_does_not_make_pages_alike() {
-        let page = |word| format!("<html lang=en><head><meta name=viewport content=wide><body class=main><p>{word}");
+        let page = |word| {
+            format!(
+                "<html lang=en><head><meta name=viewport content=wide><body class=main><p>{word}"
+            )
+        };
         assert!(of(&page("Shop"), &page("Mail")) > 0.8);
         assert_eq!(of_pages(&page("Shop"), &page("Mail")), 0.0);
     }

@@ -27,7 +27,9 @@ impl SourceMap {
         static START: LazyLock<Option<Regex>> = LazyLock::new(|| {
             Regex::new(r#"(?s-u)\A(?:\)\]\}'?)?\s*\{(?:.{0,400}"version"\s*:\s*3\b.{0,400}"(?:sources|mappings|names)"|\s*"(?:mappings|sources)"\s*:)"#).ok()
         });
-        START.as_ref().is_some_and(|start| start.is_match(body.get(..1024).unwrap_or(body)))
+        START
+            .as_ref()
+            .is_some_and(|start| start.is_match(body.get(..1024).unwrap_or(body)))
     }
 
     /// Parses a source map, or returns `None` if the text is not one. A truncated map is parsed as
@@ -38,22 +40,41 @@ impl SourceMap {
         }
         let json = text.get(text.find('{')?..)?;
         let (sources, code) = match serde_json::from_str::<Document>(json) {
-            Ok(map) if json.contains("\"mappings\"") => {
-                (map.sources, map.sources_content.into_iter().flatten().flatten().collect::<Vec<_>>().join("\n"))
-            }
+            Ok(map) if json.contains("\"mappings\"") => (
+                map.sources,
+                map.sources_content
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            ),
             Err(error) if error.is_eof() => {
-                let after = |key: &str| Some(json.split_once(key)?.1.trim_start_matches([' ', ':']));
+                let after =
+                    |key: &str| Some(json.split_once(key)?.1.trim_start_matches([' ', ':']));
                 let listed = after("\"sources\"").and_then(|rest| {
-                    serde_json::Deserializer::from_str(rest).into_iter::<Vec<Option<String>>>().next()?.ok()
+                    serde_json::Deserializer::from_str(rest)
+                        .into_iter::<Vec<Option<String>>>()
+                        .next()?
+                        .ok()
                 });
                 let code = after("\"sourcesContent\"").unwrap_or_default();
-                (listed.unwrap_or_default(), code.replace("\\n", "\n").replace("\\\"", "\""))
+                (
+                    listed.unwrap_or_default(),
+                    code.replace("\\n", "\n").replace("\\\"", "\""),
+                )
             }
             _ => return None,
         };
-        let is_own =
-            |file: &String| !["node_modules/", "webpack/", "bower_components/"].iter().any(|part| file.contains(part));
-        Some(Self { own_files: sources.into_iter().flatten().filter(is_own).collect(), code })
+        let is_own = |file: &String| {
+            !["node_modules/", "webpack/", "bower_components/"]
+                .iter()
+                .any(|part| file.contains(part))
+        };
+        Some(Self {
+            own_files: sources.into_iter().flatten().filter(is_own).collect(),
+            code,
+        })
     }
 }
 
@@ -68,7 +89,10 @@ mod tests {
     #[test]
     fn own_files_and_code_are_read() {
         let map = SourceMap::read(&format!(")]}}'\n{MAP}")).unwrap();
-        assert_eq!((map.own_files, map.code.as_str()), (vec!["src/a.ts".to_owned()], "get(\"/x\")"));
+        assert_eq!(
+            (map.own_files, map.code.as_str()),
+            (vec!["src/a.ts".to_owned()], "get(\"/x\")")
+        );
         assert!(SourceMap::read(r#"{"version":3,"sources":["news"]}"#).is_none());
     }
 

@@ -18,16 +18,27 @@ pub use crate::net::listener::TcpServer;
 /// Returns scope exclusions for every port except those in `open`, so that a scan of loopback
 /// touches no other program.
 pub fn exclude_other_ports(open: &[u16]) -> Vec<String> {
-    let mut edges: Vec<u32> = open.iter().map(|port| u32::from(*port)).chain([0, 65_536]).collect();
+    let mut edges: Vec<u32> = open
+        .iter()
+        .map(|port| u32::from(*port))
+        .chain([0, 65_536])
+        .collect();
     edges.sort_unstable();
-    let between = edges.array_windows().filter(|[below, above]| below + 1 < *above);
-    between.map(|[below, above]| format!("port:{}-{}", below + 1, above - 1)).collect()
+    let between = edges
+        .array_windows()
+        .filter(|[below, above]| below + 1 < *above);
+    between
+        .map(|[below, above]| format!("port:{}-{}", below + 1, above - 1))
+        .collect()
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn every_port_but_the_open_ones_is_excluded() {
-        assert_eq!(super::exclude_other_ports(&[9000, 1, 9001]), ["port:2-8999", "port:9002-65535"]);
+        assert_eq!(
+            super::exclude_other_ports(&[9000, 1, 9001]),
+            ["port:2-8999", "port:9002-65535"]
+        );
     }
 }

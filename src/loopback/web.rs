@@ -63,19 +63,35 @@ impl WebServer {
             async move {
                 let server = http1::Builder::new();
                 let Some(tls) = tls else {
-                    return server.serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other);
+                    return server
+                        .serve_connection(TokioIo::new(stream), service)
+                        .await
+                        .map_err(io::Error::other);
                 };
                 let mut tls_stream = SslStream::new(Ssl::new(&tls)?, stream)?;
-                Pin::new(&mut tls_stream).accept().await.map_err(io::Error::other)?;
+                Pin::new(&mut tls_stream)
+                    .accept()
+                    .await
+                    .map_err(io::Error::other)?;
                 if tls_stream.ssl().selected_alpn_protocol() == Some(b"h2") {
                     let server = http2::Builder::new(TokioExecutor::new());
-                    return server.serve_connection(TokioIo::new(tls_stream), service).await.map_err(io::Error::other);
+                    return server
+                        .serve_connection(TokioIo::new(tls_stream), service)
+                        .await
+                        .map_err(io::Error::other);
                 }
-                server.serve_connection(TokioIo::new(tls_stream), service).await.map_err(io::Error::other)
+                server
+                    .serve_connection(TokioIo::new(tls_stream), service)
+                    .await
+                    .map_err(io::Error::other)
             }
         });
         let tcp = tcp.await?;
-        Ok(Self { port: tcp.port, log, tcp })
+        Ok(Self {
+            port: tcp.port,
+            log,
+            tcp,
+        })
     }
 
     /// Returns every request received so far, in order.
@@ -95,14 +111,22 @@ impl RecordedRequest {
 
     async fn read(request: http::Request<Incoming>) -> Self {
         let (head, body) = request.into_parts();
-        let authority =
-            head.headers.get("host").and_then(|host| host.to_str().ok()).or(head.uri.host()).unwrap_or_default();
+        let authority = head
+            .headers
+            .get("host")
+            .and_then(|host| host.to_str().ok())
+            .or(head.uri.host())
+            .unwrap_or_default();
         Self {
             method: head.method.to_string(),
             host: authority.split(':').next().unwrap_or_default().to_owned(),
             path: head.uri.path().to_owned(),
             query: head.uri.query().unwrap_or_default().to_owned(),
-            body: Limited::new(body, 1 << 20).collect().await.map(|all| all.to_bytes()).unwrap_or_default(),
+            body: Limited::new(body, 1 << 20)
+                .collect()
+                .await
+                .map(|all| all.to_bytes())
+                .unwrap_or_default(),
             headers: head.headers,
         }
     }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{McpServer, result};
 use crate::service::scope::Approval;
-use crate::service::{self, ToolResult, Caller, Error};
+use crate::service::{self, Caller, Error, ToolResult};
 use crate::store::{EntryState, ScopeRequest};
 
 /// Questions that are out, by a random handle. Each is answered once, by the caller that it was put to.
@@ -34,26 +34,40 @@ impl McpServer {
         answer: ToolResult,
         context: &RequestContext<RoleServer>,
     ) -> CallToolResponse {
-        let elicitation = context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
-        let shows_forms = elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none());
+        let elicitation = context
+            .client_capabilities()
+            .and_then(|capabilities| capabilities.elicitation);
+        let shows_forms =
+            elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none());
         // Nobody reads a longer list in a dialog.
-        let Some(approval) = answer
-            .approval
-            .filter(|approval| caller.may_approve && shows_forms && approval.requests.len() <= MAX_LISTED)
-        else {
+        let Some(approval) = answer.approval.filter(|approval| {
+            caller.may_approve && shows_forms && approval.requests.len() <= MAX_LISTED
+        }) else {
             return result(Ok(answer.value));
         };
         let form = form(&approval);
-        let question =
-            Question { caller: caller.name.clone(), asked: Instant::now(), approval, undecided: answer.value };
-        if context.protocol_version().is_some_and(|version| version >= ProtocolVersion::V_2026_07_28) {
+        let question = Question {
+            caller: caller.name.clone(),
+            asked: Instant::now(),
+            approval,
+            undecided: answer.value,
+        };
+        if context
+            .protocol_version()
+            .is_some_and(|version| version >= ProtocolVersion::V_2026_07_28)
+        {
             let handle = hex::encode(rand::random::<[u8; 16]>());
-            let requests =
-                serde_json::from_value(json!({ KEY: { "method": "elicitation/create", "params": form } })).ok();
+            let requests = serde_json::from_value(
+                json!({ KEY: { "method": "elicitation/create", "params": form } }),
+            )
+            .ok();
             let mut questions = self.questions.0.lock();
             questions.retain(|_, question| question.asked.elapsed() < PATIENCE);
             questions.insert(handle.clone(), question);
-            return CallToolResponse::InputRequired(InputRequiredResult::new(requests, Some(handle)));
+            return CallToolResponse::InputRequired(InputRequiredResult::new(
+                requests,
+                Some(handle),
+            ));
         }
         let reply = match serde_json::from_value(form) {
             Ok(form) => context
@@ -73,25 +87,41 @@ impl McpServer {
         caller: &Caller,
         request: &CallToolRequestParams,
     ) -> Option<service::Result<Value>> {
-        let question = self.questions.0.lock().remove(request.request_state.as_ref()?);
-        let Some(question) =
-            question.filter(|question| question.caller == caller.name && question.asked.elapsed() < PATIENCE)
-        else {
+        let question = self
+            .questions
+            .0
+            .lock()
+            .remove(request.request_state.as_ref()?);
+        let Some(question) = question.filter(|question| {
+            question.caller == caller.name && question.asked.elapsed() < PATIENCE
+        }) else {
             return Some(Err(Error::invalid(
                 "that question has expired or was answered; the entries are still pending, and update_scope asks again",
             )));
         };
-        Some(self.settle(caller, question, &json!(request.input_responses)[KEY]).await)
+        Some(
+            self.settle(caller, question, &json!(request.input_responses)[KEY])
+                .await,
+        )
     }
 
     /// Only a clear yes approves, and only a clear no rejects.
-    async fn settle(&self, caller: &Caller, question: Question, reply: &Value) -> service::Result<Value> {
+    async fn settle(
+        &self,
+        caller: &Caller,
+        question: Question,
+        reply: &Value,
+    ) -> service::Result<Value> {
         let state = match (reply["action"].as_str(), reply["content"][KEY].as_bool()) {
             (Some("accept"), Some(true)) if caller.may_approve => EntryState::Approved,
             (Some("accept"), Some(false)) => EntryState::Rejected,
             _ => return Ok(question.undecided),
         };
-        Ok(json!(self.service.settle_approval(caller, &question.approval, state).await?))
+        Ok(json!(
+            self.service
+                .settle_approval(caller, &question.approval, state)
+                .await?
+        ))
     }
 }
 

@@ -22,16 +22,25 @@ pub(super) fn read(uri: &str) -> Option<Value> {
 }
 
 fn renders(context: &RequestContext<RoleServer>) -> bool {
-    let declared = context.client_capabilities().and_then(|capabilities| capabilities.extensions?.remove(EXTENSION));
-    let media = declared.as_ref().and_then(|declared| declared.get("mimeTypes")?.as_array());
+    let declared = context
+        .client_capabilities()
+        .and_then(|capabilities| capabilities.extensions?.remove(EXTENSION));
+    let media = declared
+        .as_ref()
+        .and_then(|declared| declared.get("mimeTypes")?.as_array());
     media.is_some_and(|media| media.contains(&MEDIA.into()))
 }
 
 /// A host takes a single document, so the modules are joined into one, without their imports.
 static PAGE: LazyLock<String> = LazyLock::new(|| {
     let joined = MODULES.concat();
-    let script = Regex::new(r"(?m)^import [^;]+;\n").map(|imports| imports.replace_all(&joined, "").into_owned());
-    let (script, style, version) = (script.unwrap_or_default(), STYLES.concat(), env!("CARGO_PKG_VERSION"));
+    let script = Regex::new(r"(?m)^import [^;]+;\n")
+        .map(|imports| imports.replace_all(&joined, "").into_owned());
+    let (script, style, version) = (
+        script.unwrap_or_default(),
+        STYLES.concat(),
+        env!("CARGO_PKG_VERSION"),
+    );
     format!(
         "<!doctype html><html lang=\"en\" data-version=\"{version}\"><head><meta charset=\"utf-8\">\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\"><title>Vedette</title>\

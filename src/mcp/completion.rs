@@ -21,10 +21,14 @@ impl McpServer {
             ("project", _) => self.names(caller, "list_projects", json!({}), "name").await,
             ("preset", _) => self.names(caller, "list_presets", json!({}), "name").await,
             ("finding", Some(project)) => {
-                self.names(caller, "list_findings", json!({ "project": project }), "id").await
+                self.names(caller, "list_findings", json!({ "project": project }), "id")
+                    .await
             }
             ("stage", _) => Stage::ALL.iter().map(Stage::to_string).collect(),
-            ("check", _) => checks::all().iter().map(|check| check.id.to_owned()).collect(),
+            ("check", _) => checks::all()
+                .iter()
+                .map(|check| check.id.to_owned())
+                .collect(),
             _ => Vec::new(),
         };
         names.retain(|name| name.to_lowercase().starts_with(&typed.to_lowercase()));
@@ -34,11 +38,19 @@ impl McpServer {
     }
 
     /// One field of the items on a list's first pages. None if the caller may not read it.
-    pub(super) async fn names(&self, caller: &Caller, tool: &str, mut arguments: Value, field: &str) -> Vec<String> {
+    pub(super) async fn names(
+        &self,
+        caller: &Caller,
+        tool: &str,
+        mut arguments: Value,
+        field: &str,
+    ) -> Vec<String> {
         let mut names = Vec::new();
         arguments["limit"] = 200.into();
         for _ in 0..MAX_PAGES {
-            let Ok(page) = self.ask(caller, tool, arguments.clone()).await else { break };
+            let Ok(page) = self.ask(caller, tool, arguments.clone()).await else {
+                break;
+            };
             let items = page["items"].as_array().into_iter().flatten();
             names.extend(items.filter_map(|item| item[field].as_str().map(str::to_owned)));
             arguments["cursor"] = page["next_cursor"].clone();

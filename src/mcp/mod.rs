@@ -14,14 +14,15 @@ use std::sync::Arc;
 
 use approval::Questions;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+    ServerConfig,
 };
 use rmcp::model::{CancelTaskParams, GetTaskParams, GetTaskResult, UpdateTaskParams};
 use rmcp::model::{
-    CompleteRequestParams, CompleteResult, GetPromptRequestParams, GetPromptResponse, GetPromptResult,
-    ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ReadResourceRequestParams,
-    ReadResourceResponse, ReadResourceResult,
+    CompleteRequestParams, CompleteResult, GetPromptRequestParams, GetPromptResponse,
+    GetPromptResult, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult,
+    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -31,7 +32,7 @@ pub use toolsets::{Toolset, Toolsets};
 
 use crate::model::Permission;
 use crate::model::text::quoted;
-use crate::service::{self, ToolResult, Caller, Code, Service, Tool, tools};
+use crate::service::{self, Caller, Code, Service, Tool, ToolResult, tools};
 
 #[derive(Clone)]
 pub struct McpServer {
@@ -45,7 +46,12 @@ pub struct McpServer {
 
 impl McpServer {
     pub fn new(service: Arc<Service>, caller: Option<Caller>) -> Self {
-        Self { service, caller, toolsets: Toolsets::default(), questions: Arc::default() }
+        Self {
+            service,
+            caller,
+            toolsets: Toolsets::default(),
+            questions: Arc::default(),
+        }
     }
 
     #[must_use]
@@ -72,7 +78,11 @@ impl McpServer {
     /// Calls a tool on behalf of a resource, a completion or a task.
     async fn ask(&self, caller: &Caller, tool: &str, arguments: Value) -> service::Result<Value> {
         let arguments = arguments.as_object().cloned().unwrap_or_default();
-        Ok(self.service.call(caller, tool, arguments, None).await?.value)
+        Ok(self
+            .service
+            .call(caller, tool, arguments, None)
+            .await?
+            .value)
     }
 
     /// Makes the call, and passes on its progress if the client asked for that.
@@ -83,11 +93,20 @@ impl McpServer {
         context: &RequestContext<RoleServer>,
     ) -> service::Result<ToolResult> {
         let (progress, mut steps) = mpsc::unbounded_channel();
-        let call = self.service.call(caller, &request.name, request.arguments.unwrap_or_default(), Some(progress));
+        let call = self.service.call(
+            caller,
+            &request.name,
+            request.arguments.unwrap_or_default(),
+            Some(progress),
+        );
         let relay = async {
             while let Some((done, all, line)) = steps.recv().await {
-                let Some(token) = context.meta.get_progress_token() else { continue };
-                let step = ProgressNotificationParam::new(token, done as f64).with_total(all as f64).with_message(line);
+                let Some(token) = context.meta.get_progress_token() else {
+                    continue;
+                };
+                let step = ProgressNotificationParam::new(token, done as f64)
+                    .with_total(all as f64)
+                    .with_message(line);
                 if context.peer.notify_progress(step).await.is_err() {
                     break;
                 }
@@ -118,9 +137,15 @@ impl ServerHandler for McpServer {
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let caller = self.caller(&context)?;
-        let allowed = tools::all().iter().filter(|tool| self.offers(&caller, tool, &context));
-        typed(allowed.map(|tool| apps::linked(tool.definition(), &context)).collect())
-            .map(ListToolsResult::with_all_items)
+        let allowed = tools::all()
+            .iter()
+            .filter(|tool| self.offers(&caller, tool, &context));
+        typed(
+            allowed
+                .map(|tool| apps::linked(tool.definition(), &context))
+                .collect(),
+        )
+        .map(ListToolsResult::with_all_items)
     }
 
     async fn list_prompts(
@@ -129,7 +154,8 @@ impl ServerHandler for McpServer {
         context: RequestContext<RoleServer>,
     ) -> Result<ListPromptsResult, ErrorData> {
         let caller = self.caller(&context)?;
-        typed(prompts::list(|tool| self.offers(&caller, tool, &context))).map(ListPromptsResult::with_all_items)
+        typed(prompts::list(|tool| self.offers(&caller, tool, &context)))
+            .map(ListPromptsResult::with_all_items)
     }
 
     async fn get_prompt(
@@ -146,7 +172,8 @@ impl ServerHandler for McpServer {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListResourcesResult, ErrorData> {
-        typed(self.resources(&self.caller(&context)?).await).map(ListResourcesResult::with_all_items)
+        typed(self.resources(&self.caller(&context)?).await)
+            .map(ListResourcesResult::with_all_items)
     }
 
     async fn list_resource_templates(
@@ -165,7 +192,10 @@ impl ServerHandler for McpServer {
         if let Some(page) = apps::read(&request.uri) {
             return Ok(ReadResourceResult::new(typed(page)?).into());
         }
-        Ok(ReadResourceResult::new(typed(self.read(&self.caller(&context)?, &request.uri).await?)?).into())
+        Ok(ReadResourceResult::new(typed(
+            self.read(&self.caller(&context)?, &request.uri).await?,
+        )?)
+        .into())
     }
 
     async fn complete(
@@ -174,8 +204,18 @@ impl ServerHandler for McpServer {
         context: RequestContext<RoleServer>,
     ) -> Result<CompleteResult, ErrorData> {
         let (caller, argument) = (self.caller(&context)?, &request.argument);
-        let project = request.context.as_ref().and_then(|earlier| earlier.get_argument("project"));
-        let names = self.completions(&caller, &argument.name, &argument.value, project.map(String::as_str)).await;
+        let project = request
+            .context
+            .as_ref()
+            .and_then(|earlier| earlier.get_argument("project"));
+        let names = self
+            .completions(
+                &caller,
+                &argument.name,
+                &argument.value,
+                project.map(String::as_str),
+            )
+            .await;
         typed(names).map(CompleteResult::new)
     }
 
@@ -184,7 +224,9 @@ impl ServerHandler for McpServer {
         request: GetTaskParams,
         context: RequestContext<RoleServer>,
     ) -> Result<GetTaskResult, ErrorData> {
-        self.task(&self.caller(&context)?, &request.task_id).await.map(GetTaskResult::new)
+        self.task(&self.caller(&context)?, &request.task_id)
+            .await
+            .map(GetTaskResult::new)
     }
 
     /// No task asks for input, so there is none to take.
@@ -193,7 +235,9 @@ impl ServerHandler for McpServer {
         request: UpdateTaskParams,
         context: RequestContext<RoleServer>,
     ) -> Result<(), ErrorData> {
-        self.task(&self.caller(&context)?, &request.task_id).await.map(drop)
+        self.task(&self.caller(&context)?, &request.task_id)
+            .await
+            .map(drop)
     }
 
     async fn cancel_task(
@@ -222,31 +266,47 @@ impl ServerHandler for McpServer {
         let caller = self.caller(&context)?;
         if tools::named(&request.name).is_none() {
             return Err(ErrorData::invalid_params(
-                format!("there is no tool {}; tools/list gives the names", quoted(&request.name)),
+                format!(
+                    "there is no tool {}; tools/list gives the names",
+                    quoted(&request.name)
+                ),
                 None,
             ));
         }
         if !self.toolsets(&context).offer(&request.name) {
-            let message = format!("this server does not offer {}; ask the operator to widen --toolsets", request.name);
+            let message = format!(
+                "this server does not offer {}; ask the operator to widen --toolsets",
+                request.name
+            );
             return Ok(result(Err(service::Error::new(Code::Forbidden, message))));
         }
         // A caller that may not read could not follow its task.
         let gives_task = tasks::STARTS.contains(&&*request.name)
             && caller.scopes.contains(&Permission::Read)
-            && context.client_capabilities().is_some_and(|client| client.supports_tasks());
+            && context
+                .client_capabilities()
+                .is_some_and(|client| client.supports_tasks());
         if let Some(settled) = self.hear_answer(&caller, &request).await {
             return Ok(result(settled));
         }
         Ok(match self.call(&caller, request, &context).await {
-            Ok(ToolResult { value, image: Some(png), .. }) => {
+            Ok(ToolResult {
+                value,
+                image: Some(png),
+                ..
+            }) => {
                 let mut result = CallToolResult::structured(value);
-                result.content.push(ContentBlock::image(openssl::base64::encode_block(&png), "image/png"));
+                result.content.push(ContentBlock::image(
+                    openssl::base64::encode_block(&png),
+                    "image/png",
+                ));
                 result.into()
             }
             // The run has begun, so its status is a better answer than an error.
-            Ok(ToolResult { value, .. }) if gives_task => {
-                self.create_task(&caller, &value).await.map_or_else(|_| result(Ok(value)), Into::into)
-            }
+            Ok(ToolResult { value, .. }) if gives_task => self
+                .create_task(&caller, &value)
+                .await
+                .map_or_else(|_| result(Ok(value)), Into::into),
             Ok(answer) => self.ask_approval(&caller, answer, &context).await,
             Err(error) => result(Err(error)),
         })
@@ -255,7 +315,11 @@ impl ServerHandler for McpServer {
 
 /// What the HTTP server has put on the request.
 fn attached<T: Send + Sync + 'static>(context: &RequestContext<RoleServer>) -> Option<&T> {
-    context.extensions.get::<http::request::Parts>()?.extensions.get()
+    context
+        .extensions
+        .get::<http::request::Parts>()?
+        .extensions
+        .get()
 }
 
 fn refusal(error: &service::Error) -> ErrorData {
@@ -267,7 +331,8 @@ fn refusal(error: &service::Error) -> ErrorData {
 }
 
 fn typed<T: serde::de::DeserializeOwned>(value: Value) -> Result<T, ErrorData> {
-    serde_json::from_value(value).map_err(|error| ErrorData::internal_error(error.to_string(), None))
+    serde_json::from_value(value)
+        .map_err(|error| ErrorData::internal_error(error.to_string(), None))
 }
 
 fn result(outcome: service::Result<Value>) -> CallToolResponse {

@@ -5,15 +5,21 @@ use std::io;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, Stdout};
+use tokio::io::{
+    AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, Stdout,
+};
 use tokio::sync::Mutex;
 
 use crate::model::json;
 
 /// Gives the library's ends, for reading and for writing, and the work that carries the lines. That work ends once the
 /// library has dropped its ends and all that it wrote is out.
-pub(crate) fn transport() -> ((DuplexStream, DuplexStream), impl Future<Output = io::Result<()>>) {
-    let ((input, to_library), (output, from_library)) = (tokio::io::duplex(BUFFER), tokio::io::duplex(BUFFER));
+pub(crate) fn transport() -> (
+    (DuplexStream, DuplexStream),
+    impl Future<Output = io::Result<()>>,
+) {
+    let ((input, to_library), (output, from_library)) =
+        (tokio::io::duplex(BUFFER), tokio::io::duplex(BUFFER));
     let carrying = async move {
         let stdout = Mutex::new(tokio::io::stdout());
         let mut writing = std::pin::pin!(pass_output(BufReader::new(from_library), &stdout));
@@ -35,7 +41,12 @@ async fn pass_input(
     let mut is_overlong = false;
     loop {
         let mut line = Vec::new();
-        if (&mut stdin).take(MAX_LINE).read_until(b'\n', &mut line).await? == 0 {
+        if (&mut stdin)
+            .take(MAX_LINE)
+            .read_until(b'\n', &mut line)
+            .await?
+            == 0
+        {
             return Ok(());
         }
         // The library discards and answers a line that is too long.
@@ -48,7 +59,10 @@ async fn pass_input(
     }
 }
 
-async fn pass_output(mut library: impl AsyncBufRead + Unpin, stdout: &Mutex<Stdout>) -> io::Result<()> {
+async fn pass_output(
+    mut library: impl AsyncBufRead + Unpin,
+    stdout: &Mutex<Stdout>,
+) -> io::Result<()> {
     loop {
         let mut line = Vec::new();
         if library.read_until(b'\n', &mut line).await? == 0 {
@@ -70,14 +84,23 @@ fn refusal(line: &[u8]) -> Option<Value> {
     struct Identified {
         id: rmcp::model::RequestId,
     }
-    let line =
-        Some(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii()).filter(|it| !it.is_empty())?;
-    let (code, message) = match (serde_json::from_slice::<IgnoredAny>(line), json::check_size(line, json::REQUEST)) {
+    let line = Some(
+        line.strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(line)
+            .trim_ascii(),
+    )
+    .filter(|it| !it.is_empty())?;
+    let (code, message) = match (
+        serde_json::from_slice::<IgnoredAny>(line),
+        json::check_size(line, json::REQUEST),
+    ) {
         (Err(error), _) => (-32700, format!("Parse error: {error}")),
         (_, Err(error)) => (-32600, format!("Invalid request: {error}")),
         _ => return None,
     };
-    let id = serde_json::from_slice::<Identified>(line).ok().map(|request| request.id);
+    let id = serde_json::from_slice::<Identified>(line)
+        .ok()
+        .map(|request| request.id);
     Some(json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } }))
 }
 

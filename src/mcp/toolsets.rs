@@ -49,12 +49,24 @@ mod tests {
     #[test]
     fn the_toolsets_hold_every_tool_and_the_manual_lists_them() {
         for tool in tools::all() {
-            assert!(Toolsets(Toolset::ALL.to_vec()).offer(tool.name), "{} is in no toolset", tool.name);
+            assert!(
+                Toolsets(Toolset::ALL.to_vec()).offer(tool.name),
+                "{} is in no toolset",
+                tool.name
+            );
         }
         for set in Toolset::ALL {
-            assert!(set.tools().split(' ').all(|name| tools::named(name).is_some()), "{set}");
+            assert!(
+                set.tools()
+                    .split(' ')
+                    .all(|name| tools::named(name).is_some()),
+                "{set}"
+            );
             let row = format!("| `{set}` | {} |", set.tools().replace(' ', ", "));
-            assert!(include_str!("../../docs/reference/mcp.md").contains(&row), "docs/reference/mcp.md lacks {row}");
+            assert!(
+                include_str!("../../docs/reference/mcp.md").contains(&row),
+                "docs/reference/mcp.md lacks {row}"
+            );
         }
     }
 }

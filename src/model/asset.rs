@@ -32,7 +32,9 @@ super::vocabulary! {
 pub type Attributes = Map<String, Value>;
 
 /// What makes an asset itself, within a project.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct AssetKey {
     #[serde(rename = "type")]
     pub kind: AssetType,
@@ -66,7 +68,10 @@ impl AssetType {
     /// Whether such an asset exists only through what links to it, and so goes with its last link.
     pub fn is_dependent(self) -> bool {
         use AssetType::{Certificate, ExternalDomain, Finding, Parameter, Path, Url};
-        matches!(self, ExternalDomain | Url | Path | Parameter | Certificate | Finding)
+        matches!(
+            self,
+            ExternalDomain | Url | Path | Parameter | Certificate | Finding
+        )
     }
 
     pub fn is_name(self) -> bool {
@@ -76,13 +81,23 @@ impl AssetType {
 
 impl AssetKey {
     pub fn new(kind: AssetType, value: impl ToString) -> Self {
-        Self { kind, value: value.to_string() }
+        Self {
+            kind,
+            value: value.to_string(),
+        }
     }
 
     /// A `domain` if the name is a registrable domain, else a `subdomain`.
     pub fn name(name: &DomainName) -> Self {
         let below = name.registrable().is_some_and(|domain| domain != *name);
-        Self::new(if below { AssetType::Subdomain } else { AssetType::Domain }, name)
+        Self::new(
+            if below {
+                AssetType::Subdomain
+            } else {
+                AssetType::Domain
+            },
+            name,
+        )
     }
 
     pub fn ip(address: IpAddr) -> Self {
@@ -97,7 +112,10 @@ impl AssetKey {
     }
 
     pub fn service(address: IpAddr, port: u16) -> Self {
-        Self::new(AssetType::Service, format!("{}/tcp", SocketAddr::new(address.to_canonical(), port)))
+        Self::new(
+            AssetType::Service,
+            format!("{}/tcp", SocketAddr::new(address.to_canonical(), port)),
+        )
     }
 
     pub fn site(site: &Site) -> Self {
@@ -106,7 +124,10 @@ impl AssetKey {
 
     /// A `path`: the URL without its query.
     pub fn path(url: &Url) -> Option<Self> {
-        Some(Self::new(AssetType::Path, format!("{}{}", Site::of(url)?, url.path())))
+        Some(Self::new(
+            AssetType::Path,
+            format!("{}{}", Site::of(url)?, url.path()),
+        ))
     }
 
     /// The address and port of a service.
@@ -140,7 +161,12 @@ impl AssetKey {
         if let Ok(url) = Url::parse(text)
             && url.query().is_none()
         {
-            keys.extend(Site::of(&url).filter(|_| url.path() == "/").as_ref().map(Self::site));
+            keys.extend(
+                Site::of(&url)
+                    .filter(|_| url.path() == "/")
+                    .as_ref()
+                    .map(Self::site),
+            );
             keys.extend(Self::path(&url));
         }
         keys.extend(AssetType::ALL.iter().map(|kind| Self::new(*kind, text)));
@@ -154,18 +180,39 @@ mod tests {
 
     #[test]
     fn values_follow_the_contract() {
-        assert_eq!(AssetKey::service("2001:db8::1".parse().unwrap(), 443).value, "[2001:db8::1]:443/tcp");
-        assert_eq!(AssetKey::name(&"acme.co.uk".parse().unwrap()).kind, AssetType::Domain);
-        assert_eq!(AssetKey::name(&"shop.acme.co.uk".parse().unwrap()).kind, AssetType::Subdomain);
+        assert_eq!(
+            AssetKey::service("2001:db8::1".parse().unwrap(), 443).value,
+            "[2001:db8::1]:443/tcp"
+        );
+        assert_eq!(
+            AssetKey::name(&"acme.co.uk".parse().unwrap()).kind,
+            AssetType::Domain
+        );
+        assert_eq!(
+            AssetKey::name(&"shop.acme.co.uk".parse().unwrap()).kind,
+            AssetType::Subdomain
+        );
         let url = Url::parse("HTTPS://Acme.com:443/Docs/A?x=1#top").unwrap();
-        assert_eq!(AssetKey::path(&url).unwrap().value, "https://acme.com/Docs/A");
+        assert_eq!(
+            AssetKey::path(&url).unwrap().value,
+            "https://acme.com/Docs/A"
+        );
     }
 
     #[test]
     fn typed_values_find_their_key() {
         let first = |text| AssetKey::meant_by(text).remove(0);
-        assert_eq!(first(" WWW.acme.com. "), AssetKey::new(AssetType::Subdomain, "www.acme.com"));
-        assert_eq!(first("192.0.2.1:443"), AssetKey::new(AssetType::Service, "192.0.2.1:443/tcp"));
-        assert_eq!(first("https://acme.com/"), AssetKey::new(AssetType::Url, "https://acme.com"));
+        assert_eq!(
+            first(" WWW.acme.com. "),
+            AssetKey::new(AssetType::Subdomain, "www.acme.com")
+        );
+        assert_eq!(
+            first("192.0.2.1:443"),
+            AssetKey::new(AssetType::Service, "192.0.2.1:443/tcp")
+        );
+        assert_eq!(
+            first("https://acme.com/"),
+            AssetKey::new(AssetType::Url, "https://acme.com")
+        );
     }
 }

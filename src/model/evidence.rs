@@ -54,12 +54,20 @@ pub struct Answers {
 impl Proof {
     /// `answer` completes a sentence whose subject is the socket, and holds no text from a target.
     pub(crate) fn from_answer(by: SocketAddr, answer: impl Into<String>) -> Self {
-        Self { by: Some(by), answer: answer.into(), doubt: None }
+        Self {
+            by: Some(by),
+            answer: answer.into(),
+            doubt: None,
+        }
     }
 
     /// Stands in for the proof that the deprecated functions of [`super::Observations`] do not take.
     pub(crate) fn asserted() -> Self {
-        Self { by: None, answer: "the calling program asserted it".to_owned(), doubt: None }
+        Self {
+            by: None,
+            answer: "the calling program asserted it".to_owned(),
+            doubt: None,
+        }
     }
 
     pub(crate) fn by(&self) -> Option<SocketAddr> {
@@ -73,7 +81,10 @@ impl Proof {
     /// The first doubt stands.
     #[must_use]
     pub(crate) fn doubted(self, doubt: Option<&str>) -> Self {
-        Self { doubt: self.doubt.or(doubt.map(str::to_owned)), ..self }
+        Self {
+            doubt: self.doubt.or(doubt.map(str::to_owned)),
+            ..self
+        }
     }
 }
 

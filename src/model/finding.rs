@@ -64,7 +64,10 @@ impl Finding {
 
     /// The same in every run that sees the same fault on the same asset.
     pub fn key(&self) -> AssetKey {
-        let identity = format!("{}\n{}\n{}\n{}", self.check, self.asset.kind, self.asset.value, self.instance);
+        let identity = format!(
+            "{}\n{}\n{}\n{}",
+            self.check, self.asset.kind, self.asset.value, self.instance
+        );
         let digest: String = sha256(identity.as_bytes()).chars().take(16).collect();
         AssetKey::new(AssetType::Finding, format!("fnd_{digest}"))
     }
@@ -85,7 +88,12 @@ impl Severity {
 
 impl FindingStatus {
     /// The statuses that still ask for someone's attention.
-    pub const OPEN: [Self; 4] = [Self::New, Self::Confirmed, Self::Reopened, Self::RetestRequired];
+    pub const OPEN: [Self; 4] = [
+        Self::New,
+        Self::Confirmed,
+        Self::Reopened,
+        Self::RetestRequired,
+    ];
 
     /// The statuses by which someone vouches for a finding. A client sees it from then until it is fixed or dismissed.
     pub const VETTED: [Self; 2] = [Self::Confirmed, Self::AcceptedRisk];

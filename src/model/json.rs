@@ -39,7 +39,9 @@ pub(crate) fn check_size(text: &[u8], most: usize) -> Result<(), TooManyValues> 
 
 /// A target's document. `None` if it is no JSON, or too large a tree.
 pub(crate) fn from_target(text: &[u8]) -> Option<serde_json::Value> {
-    check_size(text, FROM_TARGET).ok().and_then(|()| serde_json::from_slice(text).ok())
+    check_size(text, FROM_TARGET)
+        .ok()
+        .and_then(|()| serde_json::from_slice(text).ok())
 }
 
 const OBJECT: usize = 5;

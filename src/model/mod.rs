@@ -21,12 +21,12 @@ pub mod secrets;
 mod site;
 pub mod text;
 
-#[allow(deprecated)]
-pub use deprecated::*;
 pub use asset::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Edge, Relation};
 pub use attribute::Attribute;
 pub(crate) use attribute::AttributeMap;
 pub use coverage::{Gap, GapKind};
+#[allow(deprecated)]
+pub use deprecated::*;
 pub use evidence::{Answers, Places, Proof};
 pub(crate) use evidence::{Evidence, is_mass_loss};
 pub use file::NewFile;
@@ -34,7 +34,7 @@ pub use finding::{Advisory, Finding, FindingStatus, Severity};
 pub(crate) use flags::Flags;
 pub use id::{OrgId, ProjectId, RunId, VersionId};
 pub use name::{DomainName, Host, NameError};
-pub use observation::{Direction, Observation, Observations, Origin, Presence, CompleteEdgeSet};
+pub use observation::{CompleteEdgeSet, Direction, Observation, Observations, Origin, Presence};
 pub use permission::Permission;
 pub use ports::{PortList, PortRange};
 pub use role::Role;
@@ -106,12 +106,15 @@ pub fn sha256(bytes: &[u8]) -> String {
 /// HMAC-SHA-256.
 pub fn hmac(key: &[u8], message: &[u8]) -> Result<Vec<u8>, openssl::error::ErrorStack> {
     let key = openssl::pkey::PKey::hmac(key)?;
-    openssl::sign::Signer::new(openssl::hash::MessageDigest::sha256(), &key)?.sign_oneshot_to_vec(message)
+    openssl::sign::Signer::new(openssl::hash::MessageDigest::sha256(), &key)?
+        .sign_oneshot_to_vec(message)
 }
 
 /// Twelve random letters and digits, beginning with a letter: a label, path or id that nobody has used.
 pub fn random_word() -> String {
     const ALPHABET: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789";
     let pick = |among: usize| char::from(ALPHABET[rand::random_range(..among)]);
-    (0..12).map(|place| pick(if place == 0 { 26 } else { 36 })).collect()
+    (0..12)
+        .map(|place| pick(if place == 0 { 26 } else { 36 }))
+        .collect()
 }

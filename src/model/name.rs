@@ -38,7 +38,9 @@ impl DomainName {
     }
 
     pub fn parent(&self) -> Option<Self> {
-        self.0.split_once('.').map(|(_, parent)| Self(parent.to_owned()))
+        self.0
+            .split_once('.')
+            .map(|(_, parent)| Self(parent.to_owned()))
     }
 
     /// This name, its parent, and so on up to the top-level domain.
@@ -53,7 +55,9 @@ impl DomainName {
 
     /// Whether this name lies strictly below `other`.
     pub fn is_below(&self, other: &Self) -> bool {
-        self.0.strip_suffix(&other.0).is_some_and(|rest| rest.ends_with('.'))
+        self.0
+            .strip_suffix(&other.0)
+            .is_some_and(|rest| rest.ends_with('.'))
     }
 
     /// Whether this name is `other` or lies below it.
@@ -67,7 +71,9 @@ impl DomainName {
             Some(list) => list.domain(self.0.as_bytes()),
             None => psl::domain(self.0.as_bytes()),
         };
-        Some(Self(std::str::from_utf8(domain?.as_bytes()).ok()?.to_owned()))
+        Some(Self(
+            std::str::from_utf8(domain?.as_bytes()).ok()?.to_owned(),
+        ))
     }
 
     /// Puts a refreshed Public Suffix List in place of the built-in one, for the whole process.
@@ -77,7 +83,9 @@ impl DomainName {
 
     /// Whether it can name a machine: `_dmarc.acme.com` and `-a.acme.com` cannot.
     pub fn is_hostname(&self) -> bool {
-        self.0.split('.').all(|label| !label.starts_with(['_', '-']) && !label.ends_with('-'))
+        self.0
+            .split('.')
+            .all(|label| !label.starts_with(['_', '-']) && !label.ends_with('-'))
     }
 
     /// Takes a name that is already in A-labels, as DNS gives them.
@@ -89,7 +97,10 @@ impl DomainName {
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
         let valid = |label: &str| (1..=63).contains(&label.len()) && label.bytes().all(allowed);
         // A last label that begins with a digit would let a name pass for an address, or the reverse.
-        let numeric = name.rsplit('.').next()?.starts_with(|c: char| c.is_ascii_digit());
+        let numeric = name
+            .rsplit('.')
+            .next()?
+            .starts_with(|c: char| c.is_ascii_digit());
         (name.len() <= 253 && !numeric && name.split('.').all(valid)).then_some(Self(name))
     }
 }
@@ -116,7 +127,10 @@ impl FromStr for Host {
 
     /// Reads every spelling that a browser would: any case, Unicode, a final dot, `0x7f.1`, `[::ffff:7f00:1]`.
     fn from_str(text: &str) -> Result<Self, NameError> {
-        let error = || NameError { text: text.to_owned(), expected: "host name or address" };
+        let error = || NameError {
+            text: text.to_owned(),
+            expected: "host name or address",
+        };
         let text = text.trim();
         if text.len() > 1024 {
             return Err(error());
@@ -125,7 +139,9 @@ impl FromStr for Host {
             return Ok(IpAddr::V6(address).into());
         }
         match url::Host::parse(text).map_err(|_| error())? {
-            url::Host::Domain(name) => DomainName::from_ascii(name).map(Self::Name).ok_or_else(error),
+            url::Host::Domain(name) => DomainName::from_ascii(name)
+                .map(Self::Name)
+                .ok_or_else(error),
             url::Host::Ipv4(address) => Ok(IpAddr::V4(address).into()),
             url::Host::Ipv6(address) => Ok(IpAddr::V6(address).into()),
         }
@@ -138,7 +154,10 @@ impl FromStr for DomainName {
     fn from_str(text: &str) -> Result<Self, NameError> {
         match text.parse() {
             Ok(Host::Name(name)) => Ok(name),
-            _ => Err(NameError { text: text.to_owned(), expected: "domain name" }),
+            _ => Err(NameError {
+                text: text.to_owned(),
+                expected: "domain name",
+            }),
         }
     }
 }
@@ -190,22 +209,45 @@ mod tests {
         assert_eq!(spelt(" Acme.COM. "), "acme.com");
         assert_eq!(spelt("bücher.example"), "xn--bcher-kva.example");
         assert_eq!(spelt("ａｃｍｅ。com"), "acme.com");
-        for loopback in ["0x7f.1", "2130706433", "0177.0.0.1", "::ffff:127.0.0.1", "[::FFFF:7f00:1]"] {
+        for loopback in [
+            "0x7f.1",
+            "2130706433",
+            "0177.0.0.1",
+            "::ffff:127.0.0.1",
+            "[::FFFF:7f00:1]",
+        ] {
             assert_eq!(spelt(loopback), "127.0.0.1");
         }
     }
 
     #[test]
     fn broken_names_are_refused() {
-        for text in ["", "a..b", "a b.com", "a.com\nb.com", "*.a.com", "me@a.com", "1.2.3.4.5", "a.com.."] {
+        for text in [
+            "",
+            "a..b",
+            "a b.com",
+            "a.com\nb.com",
+            "*.a.com",
+            "me@a.com",
+            "1.2.3.4.5",
+            "a.com..",
+        ] {
             assert!(text.parse::<Host>().is_err(), "{text:?}");
         }
     }
 
     #[test]
     fn the_suffix_list_decides_what_was_registered() {
-        let registrable = |text: &str| text.parse::<DomainName>().unwrap().registrable().map(|name| name.0);
-        assert_eq!(registrable("shop.acme.co.uk").as_deref(), Some("acme.co.uk"));
+        let registrable = |text: &str| {
+            text.parse::<DomainName>()
+                .unwrap()
+                .registrable()
+                .map(|name| name.0)
+        };
+        assert_eq!(
+            registrable("shop.acme.co.uk").as_deref(),
+            Some("acme.co.uk")
+        );
         assert_eq!(registrable("co.uk"), None);
     }
 

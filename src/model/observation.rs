@@ -7,7 +7,10 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Answers, AssetKey, Attribute, Attributes, Edge, Evidence, Finding, Proof, Relation, secrets, text};
+use super::{
+    Answers, AssetKey, Attribute, Attributes, Edge, Evidence, Finding, Proof, Relation, secrets,
+    text,
+};
 
 super::vocabulary! {
     /// What a run knows of an asset. Of several reports the strongest, which is the last here, stands.
@@ -75,11 +78,17 @@ pub struct Observations {
 
 impl Origin {
     pub fn new(source: &str, parent: &AssetKey) -> Self {
-        Self { source: source.to_owned(), parent: Some(parent.clone()) }
+        Self {
+            source: source.to_owned(),
+            parent: Some(parent.clone()),
+        }
     }
 
     pub fn scope() -> Self {
-        Self { source: "scope".to_owned(), parent: None }
+        Self {
+            source: "scope".to_owned(),
+            parent: None,
+        }
     }
 }
 
@@ -122,7 +131,8 @@ impl Observation {
 
     /// Whether it tells of the asset, rather than of a look that found nothing.
     pub(crate) fn is_report(&self) -> bool {
-        self.presence == Presence::Seen || (self.presence == Presence::Lead && !self.sources.is_empty())
+        self.presence == Presence::Seen
+            || (self.presence == Presence::Lead && !self.sources.is_empty())
     }
 
     /// Notes the resolver or server that showed it. The caller may add what it takes to recognise it there again.
@@ -132,7 +142,9 @@ impl Observation {
 
     pub fn merge(&mut self, mut later: Self) {
         if self.outranks(&later) {
-            later.attributes.retain(|name, _| !self.attributes.contains_key(name));
+            later
+                .attributes
+                .retain(|name, _| !self.attributes.contains_key(name));
             later.finding = self.finding.take().or(later.finding);
         }
         self.presence = self.presence.max(later.presence);
@@ -160,9 +172,15 @@ impl Observation {
     fn outranks(&self, other: &Self) -> bool {
         let rank = |it: &Self| {
             let severity = it.finding.as_ref().map(|finding| finding.severity);
-            Some((it.presence, severity, Reverse(*it.answers.places.keys().next()?)))
+            Some((
+                it.presence,
+                severity,
+                Reverse(*it.answers.places.keys().next()?),
+            ))
         };
-        let (Some(own), Some(other)) = (rank(self), rank(other)) else { return false };
+        let (Some(own), Some(other)) = (rank(self), rank(other)) else {
+            return false;
+        };
         own > other && (own.2 != other.2 || own.1 != other.1)
     }
 }
@@ -174,7 +192,9 @@ impl Observations {
 
     /// Something that others have seen. It stays marked as second-hand until a run sees it, and changes nothing that one has.
     pub fn imported(&mut self, key: &AssetKey) -> &mut Observation {
-        self.lead(key).keep().set_attribute(Attribute::SecondHand, true)
+        self.lead(key)
+            .keep()
+            .set_attribute(Attribute::SecondHand, true)
     }
 
     pub fn seen(&mut self, key: &AssetKey) -> &mut Observation {
@@ -198,17 +218,29 @@ impl Observations {
         }
     }
 
-    #[deprecated(note = "it asserts an absence without saying who answered; let a run look at the asset")]
+    #[deprecated(
+        note = "it asserts an absence without saying who answered; let a run look at the asset"
+    )]
     pub fn gone(&mut self, key: &AssetKey) -> &mut Observation {
         self.record(key, Evidence::Absent(Proof::asserted()))
     }
 
     pub fn link(&mut self, from: &AssetKey, relation: Relation, to: &AssetKey) {
-        self.edges.insert(Edge { from: from.clone(), relation, to: to.clone() });
+        self.edges.insert(Edge {
+            from: from.clone(),
+            relation,
+            to: to.clone(),
+        });
     }
 
     /// Reports `child` as seen, found by `source` through `parent`, and links the two.
-    pub fn child(&mut self, parent: &AssetKey, relation: Relation, child: &AssetKey, source: &str) -> &mut Observation {
+    pub fn child(
+        &mut self,
+        parent: &AssetKey,
+        relation: Relation,
+        child: &AssetKey,
+        source: &str,
+    ) -> &mut Observation {
         self.link(parent, relation, child);
         self.seen(child).from(Origin::new(source, parent))
     }
@@ -216,38 +248,67 @@ impl Observations {
     /// Says that one complete answer has named every edge of this kind that leaves the asset, so any other is gone.
     pub(crate) fn replace_edges(&mut self, asset: &AssetKey, relation: Relation, answer: &Proof) {
         if answer.doubt().is_none() {
-            self.settled.insert(CompleteEdgeSet { asset: asset.clone(), relation, direction: Direction::Out });
+            self.settled.insert(CompleteEdgeSet {
+                asset: asset.clone(),
+                relation,
+                direction: Direction::Out,
+            });
         }
     }
 
-    #[deprecated(note = "it replaces edges without saying who answered; let a run look at the asset")]
+    #[deprecated(
+        note = "it replaces edges without saying who answered; let a run look at the asset"
+    )]
     pub fn settle(&mut self, asset: &AssetKey, relation: Relation, direction: Direction) {
-        self.settled.insert(CompleteEdgeSet { asset: asset.clone(), relation, direction });
+        self.settled.insert(CompleteEdgeSet {
+            asset: asset.clone(),
+            relation,
+            direction,
+        });
     }
 
     /// Its secrets must be masked already, since its instance is a part of its key.
     pub fn finding(&mut self, finding: &Finding) {
-        let observation = self.child(&finding.asset, Relation::HasVulnerability, &finding.key(), &finding.check);
+        let observation = self.child(
+            &finding.asset,
+            Relation::HasVulnerability,
+            &finding.key(),
+            &finding.check,
+        );
         observation.finding = Some(Box::new(bounded_finding(finding.clone())));
     }
 
     /// The assets and findings that are denied without a doubt.
     pub(crate) fn denied(&self) -> impl Iterator<Item = &AssetKey> {
-        let is_denied = |it: &Observation| it.answers.denials.iter().any(|proof| proof.doubt().is_none());
-        self.assets.iter().filter(move |(_, it)| is_denied(it)).map(|(key, _)| key)
+        let is_denied = |it: &Observation| {
+            it.answers
+                .denials
+                .iter()
+                .any(|proof| proof.doubt().is_none())
+        };
+        self.assets
+            .iter()
+            .filter(move |(_, it)| is_denied(it))
+            .map(|(key, _)| key)
     }
 
     /// Leaves every denial for a person to accept, and replaces no edges.
     pub(crate) fn doubt_denials(&mut self, doubt: &str) {
         self.settled.clear();
         for Observation { answers, .. } in self.assets.values_mut() {
-            answers.denials = answers.denials.drain(..).map(|proof| proof.doubted(Some(doubt))).collect();
+            answers.denials = answers
+                .denials
+                .drain(..)
+                .map(|proof| proof.doubted(Some(doubt)))
+                .collect();
         }
     }
 
     /// Turns the denial of an asset into an unknown.
     pub(crate) fn withdraw_denial(&mut self, key: &AssetKey, reason: &str) {
-        let Some(observation) = self.assets.get_mut(key) else { return };
+        let Some(observation) = self.assets.get_mut(key) else {
+            return;
+        };
         observation.answers.denials.clear();
         observation.answers.unknown = Some(reason.to_owned());
         if observation.presence == Presence::Gone {
@@ -257,7 +318,10 @@ impl Observations {
 
     #[deprecated(note = "it fixes findings without saying who answered; retest them in a run")]
     pub fn check_concluded(&mut self, asset: &AssetKey, check: &str) {
-        self.checked.entry(asset.clone()).or_default().insert(check.to_owned());
+        self.checked
+            .entry(asset.clone())
+            .or_default()
+            .insert(check.to_owned());
     }
 
     pub fn merge(&mut self, later: Self) {
@@ -281,7 +345,11 @@ impl Observations {
 /// Cleans and caps all in a finding that may quote a target. Its asset's value is an identity that was
 /// capped when it was made, and must not be cut here.
 fn bounded_finding(mut finding: Finding) -> Finding {
-    for field in [&mut finding.check, &mut finding.instance, &mut finding.title] {
+    for field in [
+        &mut finding.check,
+        &mut finding.instance,
+        &mut finding.title,
+    ] {
         *field = text::clean(field, MAX_TEXT);
     }
     if let Value::Object(evidence) = bounded(std::mem::take(&mut finding.evidence).into()) {
@@ -308,13 +376,14 @@ fn bounded(value: Value) -> Value {
         };
         match value {
             Value::String(raw) => text(&raw, budget).into(),
-            Value::Array(items) => {
-                items.into_iter().map_while(|item| (*budget > 0).then(|| fit(item, budget))).collect()
-            }
+            Value::Array(items) => items
+                .into_iter()
+                .map_while(|item| (*budget > 0).then(|| fit(item, budget)))
+                .collect(),
             Value::Object(fields) => {
-                let kept = fields
-                    .into_iter()
-                    .map_while(|(name, item)| (*budget > 0).then(|| (text(&name, budget), fit(item, budget))));
+                let kept = fields.into_iter().map_while(|(name, item)| {
+                    (*budget > 0).then(|| (text(&name, budget), fit(item, budget)))
+                });
                 Value::Object(kept.collect())
             }
             other => other,
@@ -340,13 +409,21 @@ mod tests {
         let key = AssetKey::new(AssetType::Subdomain, "a.acme.test");
         let mut batch = Observations::default();
         batch.seen(&key);
-        assert_eq!(batch.record(&key, Evidence::Absent(Proof::asserted())).presence, Presence::Seen);
+        assert_eq!(
+            batch
+                .record(&key, Evidence::Absent(Proof::asserted()))
+                .presence,
+            Presence::Seen
+        );
     }
 
     #[test]
     fn addresses_that_disagree_give_the_same_result_in_either_order() {
         let report = |address: &str, severity: &str| {
-            let mut observation = Observation { presence: Presence::Seen, ..Observation::default() };
+            let mut observation = Observation {
+                presence: Presence::Seen,
+                ..Observation::default()
+            };
             observation.finding = Some(Box::new(Finding {
                 check: "exposed_git".to_owned(),
                 host: "acme.test".parse().unwrap(),
@@ -360,22 +437,42 @@ mod tests {
             observation.at(address.parse().unwrap());
             observation
         };
-        for (severities, describes) in [(["low", "low"], "192.0.2.1:80"), (["low", "high"], "192.0.2.2:80")] {
-            let reports = [report("192.0.2.1:80", severities[0]), report("192.0.2.2:80", severities[1])];
+        for (severities, describes) in [
+            (["low", "low"], "192.0.2.1:80"),
+            (["low", "high"], "192.0.2.2:80"),
+        ] {
+            let reports = [
+                report("192.0.2.1:80", severities[0]),
+                report("192.0.2.2:80", severities[1]),
+            ];
             for [first, second] in [[0, 1], [1, 0]] {
                 let mut merged = reports[first].clone();
                 merged.merge(reports[second].clone());
-                assert_eq!((merged.finding.unwrap().title.as_str(), merged.answers.places.len()), (describes, 2));
+                assert_eq!(
+                    (
+                        merged.finding.unwrap().title.as_str(),
+                        merged.answers.places.len()
+                    ),
+                    (describes, 2)
+                );
             }
         }
     }
 
     #[test]
     fn what_was_not_looked_at_is_carried_forward() {
-        let known = json!({ "mx": ["old"], "txt": ["kept"] }).as_object().unwrap().clone();
+        let known = json!({ "mx": ["old"], "txt": ["kept"] })
+            .as_object()
+            .unwrap()
+            .clone();
         let mut observation = Observation::default();
-        observation.set_named("mx", Vec::<String>::new()).set_named("a", ["192.0.2.1"]);
-        assert_eq!(Value::Object(observation.applied_to(known)), json!({ "a": ["192.0.2.1"], "txt": ["kept"] }));
+        observation
+            .set_named("mx", Vec::<String>::new())
+            .set_named("a", ["192.0.2.1"]);
+        assert_eq!(
+            Value::Object(observation.applied_to(known)),
+            json!({ "a": ["192.0.2.1"], "txt": ["kept"] })
+        );
     }
 
     #[test]
@@ -383,7 +480,11 @@ mod tests {
         let key = secrets::made_up("ghp_", "abcdefghijklmnopqrstuvwxyz0123456789", 36);
         let mut observation = Observation::default();
         observation.set_named("txt", [format!("{} {key}", "x".repeat(MAX_TEXT - 30))]);
-        assert!(!observation.attributes["txt"].to_string().contains(&key[..12]));
+        assert!(
+            !observation.attributes["txt"]
+                .to_string()
+                .contains(&key[..12])
+        );
     }
 
     #[test]

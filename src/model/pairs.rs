@@ -11,7 +11,12 @@ pub(super) fn serialize<K: Serialize, V: Serialize, S: Serializer>(
     serializer.collect_seq(map)
 }
 
-pub(super) fn deserialize<'de, K: Deserialize<'de> + Ord, V: Deserialize<'de>, D: Deserializer<'de>>(
+pub(super) fn deserialize<
+    'de,
+    K: Deserialize<'de> + Ord,
+    V: Deserialize<'de>,
+    D: Deserializer<'de>,
+>(
     deserializer: D,
 ) -> Result<BTreeMap<K, V>, D::Error> {
     Vec::deserialize(deserializer).map(BTreeMap::from_iter)

@@ -6,7 +6,9 @@ use strum::VariantArray;
 
 use super::text::quoted;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, VariantArray)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, VariantArray,
+)]
 pub enum Permission {
     #[strum(to_string = "recon:read")]
     Read,
@@ -47,10 +49,18 @@ impl FromStr for Permission {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Self::ALL.iter().copied().find(|known| known.to_string().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
-            let known: Vec<String> = Self::ALL.iter().map(Self::to_string).collect();
-            format!("{} is not a scope; the scopes are {}", quoted(text), known.join(", "))
-        })
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|known| known.to_string().eq_ignore_ascii_case(text.trim()))
+            .ok_or_else(|| {
+                let known: Vec<String> = Self::ALL.iter().map(Self::to_string).collect();
+                format!(
+                    "{} is not a scope; the scopes are {}",
+                    quoted(text),
+                    known.join(", ")
+                )
+            })
     }
 }
 

@@ -30,13 +30,20 @@ impl PortList {
     /// Each port once, in order.
     pub fn ports(&self) -> Vec<u16> {
         let mut seen = HashSet::new();
-        self.0.iter().flat_map(|range| range.ports()).filter(|port| seen.insert(*port)).collect()
+        self.0
+            .iter()
+            .flat_map(|range| range.ports())
+            .filter(|port| seen.insert(*port))
+            .collect()
     }
 }
 
 impl From<u16> for PortRange {
     fn from(port: u16) -> Self {
-        Self { first: port, last: port }
+        Self {
+            first: port,
+            last: port,
+        }
     }
 }
 
@@ -47,7 +54,10 @@ impl FromStr for PortRange {
         let (first, last) = text.split_once('-').unwrap_or((text, text));
         match (first.trim().parse(), last.trim().parse()) {
             (Ok(first), Ok(last)) if 0 < first && first <= last => Ok(Self { first, last }),
-            _ => Err(format!("{} is not a port from 1 to 65535, or a rising range of them", quoted(text))),
+            _ => Err(format!(
+                "{} is not a port from 1 to 65535, or a rising range of them",
+                quoted(text)
+            )),
         }
     }
 }
@@ -56,9 +66,16 @@ impl FromStr for PortList {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parts = text.split([',', ';', ' ', '\n', '\t']).filter(|part| !part.trim().is_empty());
+        let parts = text
+            .split([',', ';', ' ', '\n', '\t'])
+            .filter(|part| !part.trim().is_empty());
         let ranges: Vec<PortRange> = parts.map(str::parse).collect::<Result<_, _>>()?;
-        if ranges.iter().map(|range| range.ports().len()).sum::<usize>() > 4 * 65_535 {
+        if ranges
+            .iter()
+            .map(|range| range.ports().len())
+            .sum::<usize>()
+            > 4 * 65_535
+        {
             return Err("the list names each port many times over; write each range once".into());
         }
         Ok(Self(ranges))
@@ -67,13 +84,24 @@ impl FromStr for PortList {
 
 impl fmt::Display for PortRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.first == self.last { self.first.fmt(f) } else { write!(f, "{}-{}", self.first, self.last) }
+        if self.first == self.last {
+            self.first.fmt(f)
+        } else {
+            write!(f, "{}-{}", self.first, self.last)
+        }
     }
 }
 
 impl fmt::Display for PortList {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(PortRange::to_string).collect::<Vec<_>>().join(","))
+        f.write_str(
+            &self
+                .0
+                .iter()
+                .map(PortRange::to_string)
+                .collect::<Vec<_>>()
+                .join(","),
+        )
     }
 }
 
@@ -85,7 +113,10 @@ mod tests {
 
     #[test]
     fn a_list_keeps_its_order_and_drops_repeats() {
-        assert_eq!("443, 80-82;81".parse::<PortList>().unwrap().ports(), [443, 80, 81, 82]);
+        assert_eq!(
+            "443, 80-82;81".parse::<PortList>().unwrap().ports(),
+            [443, 80, 81, 82]
+        );
     }
 
     #[test]

@@ -32,15 +32,23 @@ pub fn find(text: &str) -> Vec<Secret> {
     let mut seen = HashSet::new();
     let mut found = Vec::new();
     for kind in KINDS.iter() {
-        let Some(severity) = kind.severity else { continue };
+        let Some(severity) = kind.severity else {
+            continue;
+        };
         let values = kind.places(text).filter_map(|place| text.get(place));
-        let real = values.filter(|value| !is_placeholder(value) && (kind.id != "named_secret" || is_random(value)));
-        found.extend(real.filter(|value| seen.insert(*value)).take(MAX_OF_A_KIND).map(|value| Secret {
-            kind: kind.id,
-            severity,
-            masked: hidden(value),
-            mark: sha256(value.as_bytes()).chars().take(4).collect(),
-        }));
+        let real = values.filter(|value| {
+            !is_placeholder(value) && (kind.id != "named_secret" || is_random(value))
+        });
+        found.extend(
+            real.filter(|value| seen.insert(*value))
+                .take(MAX_OF_A_KIND)
+                .map(|value| Secret {
+                    kind: kind.id,
+                    severity,
+                    masked: hidden(value),
+                    mark: sha256(value.as_bytes()).chars().take(4).collect(),
+                }),
+        );
     }
     found
 }
@@ -83,14 +91,22 @@ pub fn mask_value(value: &mut Value) {
 impl Kind {
     fn places<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
         // Nearly no text holds one, and a bare test allocates nothing.
-        let hits = self.pattern.is_match(text.as_bytes()).then(|| self.pattern.captures_iter(text.as_bytes()));
-        hits.into_iter().flatten().filter_map(|hit| hit.get(1).or(hit.get(0))).map(|secret| secret.range())
+        let hits = self
+            .pattern
+            .is_match(text.as_bytes())
+            .then(|| self.pattern.captures_iter(text.as_bytes()));
+        hits.into_iter()
+            .flatten()
+            .filter_map(|hit| hit.get(1).or(hit.get(0)))
+            .map(|secret| secret.range())
     }
 }
 
 /// Of a long value the first four characters stay, which mostly name its issuer.
 fn hidden(value: &str) -> String {
-    let shown = value.get(..4).filter(|start| value.len() >= 20 && start.bytes().all(|byte| byte.is_ascii_graphic()));
+    let shown = value
+        .get(..4)
+        .filter(|start| value.len() >= 20 && start.bytes().all(|byte| byte.is_ascii_graphic()));
     format!("{}********", shown.unwrap_or_default())
 }
 
@@ -99,7 +115,9 @@ fn is_placeholder(value: &str) -> bool {
     // A long random text holds a short word by chance, so only its start is looked at.
     let start = lower.get(..80).unwrap_or(&lower);
     let variety = value.bytes().collect::<HashSet<u8>>().len();
-    PLACEHOLDERS.split_whitespace().any(|word| start.contains(word))
+    PLACEHOLDERS
+        .split_whitespace()
+        .any(|word| start.contains(word))
         || value.contains(['<', '{', '[', '*'])
         || value.starts_with(['$', '%'])
         || variety < (value.len() / 3).min(10)
@@ -107,7 +125,10 @@ fn is_placeholder(value: &str) -> bool {
 
 /// Names, paths and phrases are assigned to fields called "secret" too.
 fn is_random(value: &str) -> bool {
-    let turns = value.as_bytes().windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit());
+    let turns = value
+        .as_bytes()
+        .windows(2)
+        .filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit());
     turns.count() >= 4
 }
 
@@ -115,14 +136,22 @@ static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
     let kind = |line: &'static str| {
         let (id, rest) = line.split_once(' ')?;
         let (severity, pattern) = rest.trim_start().split_once(' ')?;
-        let pattern = RegexBuilder::new(pattern.trim_start()).unicode(false).build().ok()?;
-        Some(Kind { id, severity: severity.parse().ok(), pattern })
+        let pattern = RegexBuilder::new(pattern.trim_start())
+            .unicode(false)
+            .build()
+            .ok()?;
+        Some(Kind {
+            id,
+            severity: severity.parse().ok(),
+            pattern,
+        })
     };
     data_lines(TABLE).filter_map(kind).collect()
 });
 
 const TABLE: &str = include_str!("../../data/secrets.txt");
-const PLACEHOLDERS: &str = "example sample placeholder changeme change_me change-me your dummy redacted replace insert
+const PLACEHOLDERS: &str =
+    "example sample placeholder changeme change_me change-me your dummy redacted replace insert
     xxxxx 00000000 12345678 abcdefg password passwd notreal fakekey mysecret";
 const SHORTEST: usize = 10;
 const MAX_OF_A_KIND: usize = 10;
@@ -130,8 +159,12 @@ const MAX_OF_A_KIND: usize = 10;
 /// Random-looking text from an alphabet, so that no test holds a literal that looks like a key.
 #[cfg(test)]
 pub(crate) fn made_up(prefix: &str, alphabet: &str, length: usize) -> String {
-    let picks = (0..length).map(|place| usize::from(openssl::sha::sha256(format!("{prefix}{place}").as_bytes())[0]));
-    prefix.chars().chain(picks.map(|pick| char::from(alphabet.as_bytes()[pick % alphabet.len()]))).collect()
+    let picks = (0..length)
+        .map(|place| usize::from(openssl::sha::sha256(format!("{prefix}{place}").as_bytes())[0]));
+    prefix
+        .chars()
+        .chain(picks.map(|pick| char::from(alphabet.as_bytes()[pick % alphabet.len()])))
+        .collect()
 }
 
 #[cfg(test)]
@@ -151,8 +184,13 @@ mod tests {
     fn every_line_of_the_table_is_a_kind() {
         assert_eq!(KINDS.len(), data_lines(TABLE).count());
         assert!(KINDS.iter().filter(|kind| kind.severity.is_some()).count() >= 40);
-        let masked_only = data_lines(TABLE).filter(|line| line.split_whitespace().nth(1) == Some("mask")).count();
-        assert_eq!(KINDS.iter().filter(|kind| kind.severity.is_none()).count(), masked_only);
+        let masked_only = data_lines(TABLE)
+            .filter(|line| line.split_whitespace().nth(1) == Some("mask"))
+            .count();
+        assert_eq!(
+            KINDS.iter().filter(|kind| kind.severity.is_none()).count(),
+            masked_only
+        );
     }
 
     #[test]
@@ -161,15 +199,36 @@ mod tests {
             ("aws_access_key", "id:'", made_up_key(), "'"),
             ("github_token", "t=\"", made_up("ghp_", MIXED, 36), "\""),
             ("stripe_live_key", "(", made_up("sk_live_", MIXED, 24), ")"),
-            ("database_password", "postgres://app:", made_up("", MIXED, 14), "@db.internal/app"),
-            ("named_secret", "clientSecret: '", made_up("", "0123456789abcdef", 32), "'"),
-            ("private_key", concat!("-----BEGIN RSA PRIVATE", " KEY-----\\n"), made_up("", MIXED, 128), "\\n-----END"),
+            (
+                "database_password",
+                "postgres://app:",
+                made_up("", MIXED, 14),
+                "@db.internal/app",
+            ),
+            (
+                "named_secret",
+                "clientSecret: '",
+                made_up("", "0123456789abcdef", 32),
+                "'",
+            ),
+            (
+                "private_key",
+                concat!("-----BEGIN RSA PRIVATE", " KEY-----\\n"),
+                made_up("", MIXED, 128),
+                "\\n-----END",
+            ),
         ];
         for (kind, before, secret, after) in cases {
             let text = format!("{before}{secret}{after}");
             let found = find(&text);
-            assert_eq!(found.iter().map(|secret| secret.kind).collect::<Vec<_>>(), [kind]);
-            assert!(!format!("{found:?} {}", mask(&text)).contains(&secret[4..]), "{kind}");
+            assert_eq!(
+                found.iter().map(|secret| secret.kind).collect::<Vec<_>>(),
+                [kind]
+            );
+            assert!(
+                !format!("{found:?} {}", mask(&text)).contains(&secret[4..]),
+                "{kind}"
+            );
         }
     }
 

@@ -85,13 +85,22 @@ mod tests {
         assert_eq!(spelt("HTTPS://Acme.com.:443/x"), "https://acme.com");
         assert_eq!(spelt("http://acme.com:443"), "http://acme.com:443");
         assert_eq!(spelt("https://acme.com@other.test/"), "https://other.test");
-        assert_eq!(spelt("http://[2001:DB8::1]:8080/"), "http://[2001:db8::1]:8080");
+        assert_eq!(
+            spelt("http://[2001:DB8::1]:8080/"),
+            "http://[2001:db8::1]:8080"
+        );
     }
 
     #[test]
     fn a_path_stays_on_its_site() {
         let site: Site = "https://acme.com".parse().unwrap();
-        for path in ["//other.test/", "@other.test", ".other.test", ":8443/", "\\\\other.test"] {
+        for path in [
+            "//other.test/",
+            "@other.test",
+            ".other.test",
+            ":8443/",
+            "\\\\other.test",
+        ] {
             assert!(site.holds(&site.url(path).unwrap()), "{path}");
         }
     }

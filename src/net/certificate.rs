@@ -32,13 +32,19 @@ pub struct Certificate {
 impl Certificate {
     pub(super) fn read(certificate: &X509Ref) -> Self {
         let alternatives = certificate.subject_alt_names().into_iter().flatten();
-        let mut names: Vec<String> = alternatives.filter_map(|name| name.dnsname().map(str::to_owned)).collect();
+        let mut names: Vec<String> = alternatives
+            .filter_map(|name| name.dnsname().map(str::to_owned))
+            .collect();
         if names.is_empty() {
             let common_names = certificate.subject_name().entries_by_nid(Nid::COMMONNAME);
-            names = common_names.filter_map(|entry| entry.data().to_string().ok()).collect();
+            names = common_names
+                .filter_map(|entry| entry.data().to_string().ok())
+                .collect();
         }
-        let (subject, issuer) =
-            (distinguished_name(certificate.subject_name()), distinguished_name(certificate.issuer_name()));
+        let (subject, issuer) = (
+            distinguished_name(certificate.subject_name()),
+            distinguished_name(certificate.issuer_name()),
+        );
         let key = certificate.public_key().ok();
         let key_kind = key.as_ref().and_then(|key| match key.id() {
             Id::RSA | Id::RSA_PSS => Some("RSA"),
@@ -56,22 +62,40 @@ impl Certificate {
             not_after: timestamp(certificate.not_after()),
             key_kind: key_kind.map(str::to_owned),
             key_bits: key.map_or(0, |key| key.bits()),
-            signature: certificate.signature_algorithm().object().nid().long_name().unwrap_or_default().to_owned(),
+            signature: certificate
+                .signature_algorithm()
+                .object()
+                .nid()
+                .long_name()
+                .unwrap_or_default()
+                .to_owned(),
         }
     }
 
     /// Returns whether the certificate names `name`, exactly or by a wildcard for one label.
     pub fn covers(&self, name: &DomainName) -> bool {
-        let wildcard = name.parent().map(|parent| format!("*.{parent}")).unwrap_or_default();
-        self.names.iter().any(|own| own.eq_ignore_ascii_case(name.as_str()) || own.eq_ignore_ascii_case(&wildcard))
+        let wildcard = name
+            .parent()
+            .map(|parent| format!("*.{parent}"))
+            .unwrap_or_default();
+        self.names.iter().any(|own| {
+            own.eq_ignore_ascii_case(name.as_str()) || own.eq_ignore_ascii_case(&wildcard)
+        })
     }
 }
 
 fn distinguished_name(name: &X509NameRef) -> String {
     let part = |entry: &openssl::x509::X509NameEntryRef| {
-        Some(format!("{}={}", entry.object().nid().short_name().ok()?, entry.data().to_string().ok()?))
+        Some(format!(
+            "{}={}",
+            entry.object().nid().short_name().ok()?,
+            entry.data().to_string().ok()?
+        ))
     };
-    name.entries().filter_map(part).collect::<Vec<_>>().join(", ")
+    name.entries()
+        .filter_map(part)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn timestamp(time: &Asn1TimeRef) -> Option<Timestamp> {

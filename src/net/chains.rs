@@ -30,7 +30,9 @@ pub(super) struct ChainVerdict {
 impl ChainCache {
     /// Verifies `chain`, which starts with the server's own certificate, against [`roots`].
     pub(super) fn verify(&self, chain: &[X509]) -> ChainVerdict {
-        let Ok(key) = cache_key(chain) else { return ChainVerdict::of(chain) };
+        let Ok(key) = cache_key(chain) else {
+            return ChainVerdict::of(chain);
+        };
         if let Some(cached) = self.0.lock().get(&key) {
             return cached.clone();
         }
@@ -46,16 +48,24 @@ impl ChainCache {
 
 impl ChainVerdict {
     fn of(chain: &[X509]) -> Self {
-        let distrust =
-            system_verification_error(chain).unwrap_or_else(|_| Some("the chain could not be checked".to_owned()));
-        Self { certificate: chain.first().map(|leaf| Certificate::read(leaf)), distrust }
+        let distrust = system_verification_error(chain)
+            .unwrap_or_else(|_| Some("the chain could not be checked".to_owned()));
+        Self {
+            certificate: chain.first().map(|leaf| Certificate::read(leaf)),
+            distrust,
+        }
     }
 }
 
 /// Returns the trust roots in DER: those in `SSL_CERT_FILE` if it is set, or else the system's.
 pub fn roots() -> &'static [Vec<u8>] {
-    static ROOTS: LazyLock<Vec<Vec<u8>>> =
-        LazyLock::new(|| rustls_native_certs::load_native_certs().certs.iter().map(|root| root.to_vec()).collect());
+    static ROOTS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
+        rustls_native_certs::load_native_certs()
+            .certs
+            .iter()
+            .map(|root| root.to_vec())
+            .collect()
+    });
     &ROOTS
 }
 
@@ -89,9 +99,13 @@ fn trust_store(mut roots: impl Iterator<Item = X509>) -> Result<X509Store, Error
 
 /// Returns OpenSSL's reason for rejecting `chain`, or `None` if it has none.
 fn verification_error(chain: &[X509], store: &X509Store) -> Result<Option<String>, ErrorStack> {
-    let Some((leaf, others)) = chain.split_first() else { return Ok(None) };
+    let Some((leaf, others)) = chain.split_first() else {
+        return Ok(None);
+    };
     let mut issuers = Stack::new()?;
-    others.iter().try_for_each(|issuer| issuers.push(issuer.clone()))?;
+    others
+        .iter()
+        .try_for_each(|issuer| issuers.push(issuer.clone()))?;
     X509StoreContext::new()?.init(store, leaf, &issuers, |check| {
         Ok((!check.verify_cert()?).then(|| check.error().error_string().to_owned()))
     })

@@ -11,7 +11,11 @@ pub type Share<'a> = RateShare<'a>;
 
 impl Gate {
     #[deprecated(note = "renamed to `reserve_share`")]
-    pub async fn lend<'a>(&'a self, target: &'a Target, ports: Vec<u16>) -> Result<RateShare<'a>, &'static str> {
+    pub async fn lend<'a>(
+        &'a self,
+        target: &'a Target,
+        ports: Vec<u16>,
+    ) -> Result<RateShare<'a>, &'static str> {
         self.reserve_share(target, ports).await
     }
 }
@@ -30,12 +34,20 @@ impl Prober<'_> {
 
 impl Stream {
     #[deprecated(note = "renamed to `read_until`")]
-    pub async fn gather<T>(&mut self, timeout: Duration, parse: impl Fn(&[u8]) -> Option<T>) -> Result<T, NetError> {
+    pub async fn gather<T>(
+        &mut self,
+        timeout: Duration,
+        parse: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<T, NetError> {
         self.read_until(timeout, parse).await
     }
 
     #[deprecated(note = "renamed to `request`")]
-    pub async fn ask<T>(&mut self, bytes: &[u8], parse: impl Fn(&[u8]) -> Option<T>) -> Result<T, NetError> {
+    pub async fn ask<T>(
+        &mut self,
+        bytes: &[u8],
+        parse: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<T, NetError> {
         self.request(bytes, parse).await
     }
 

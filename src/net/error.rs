@@ -39,7 +39,9 @@ impl From<Error> for NetError {
         match error.kind() {
             ErrorKind::ConnectionRefused => Self::Closed,
             ErrorKind::TimedOut => Self::Silent,
-            ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable | ErrorKind::NetworkDown => Self::Unreachable,
+            ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable | ErrorKind::NetworkDown => {
+                Self::Unreachable
+            }
             _ => Self::Broken,
         }
     }

@@ -134,7 +134,10 @@ impl Gate {
         match &target.route().name {
             Some(name) if Timestamp::now().duration_since(target.looked_up).as_hours() >= 1 => {
                 let fresh = self.resolve(name).await.targets();
-                fresh.into_iter().find(|fresh| fresh.address() == target.address()).ok_or(NetError::Unresolved)
+                fresh
+                    .into_iter()
+                    .find(|fresh| fresh.address() == target.address())
+                    .ok_or(NetError::Unresolved)
             }
             _ => Ok(target),
         }
@@ -162,18 +165,31 @@ impl Gate {
         limits.requests.acquire(1).await;
         self.ceiling.token().await;
         let policy = self.wait_for_policy().await;
-        if Arc::ptr_eq(checked_under, &policy) { Ok(()) } else { check(&policy.rules) }
+        if Arc::ptr_eq(checked_under, &policy) {
+            Ok(())
+        } else {
+            check(&policy.rules)
+        }
     }
 
     /// Returns the policy, after waiting until it is confirmed and its scan window is open.
     pub(super) async fn wait_for_policy(&self) -> Arc<Policy> {
         loop {
-            if self.expires.lock().is_some_and(|expires| expires <= Instant::now()) {
+            if self
+                .expires
+                .lock()
+                .is_some_and(|expires| expires <= Instant::now())
+            {
                 tokio::time::sleep(Duration::from_millis(20)).await;
                 continue;
             }
             let policy = self.policy();
-            if policy.settings.window.as_ref().is_none_or(|window| window.is_open(Timestamp::now())) {
+            if policy
+                .settings
+                .window
+                .as_ref()
+                .is_none_or(|window| window.is_open(Timestamp::now()))
+            {
                 return policy;
             }
             tokio::time::sleep(Duration::from_secs(5)).await;

@@ -48,7 +48,9 @@ impl CertificateSpec {
 
     /// Generates the key and the certificate, and returns a TLS server context that presents them.
     pub fn tls(&self) -> Result<SslContextBuilder, ErrorStack> {
-        let key = self.rsa_bits.map_or_else(generate_p256_key, |bits| PKey::from_rsa(Rsa::generate(bits)?))?;
+        let key = self.rsa_bits.map_or_else(generate_p256_key, |bits| {
+            PKey::from_rsa(Rsa::generate(bits)?)
+        })?;
         let subject = self.names.first().map_or("localhost", String::as_str);
         let end = Timestamp::now().as_second() + self.days_left * SECONDS_PER_DAY;
         let mut certificate = X509::builder()?;
@@ -56,7 +58,9 @@ impl CertificateSpec {
         certificate.set_serial_number(&*BigNum::from_u32(rand::random())?.to_asn1_integer()?)?;
         certificate.set_subject_name(&*common_name(subject)?)?;
         certificate.set_issuer_name(&*common_name(self.issuer.as_deref().unwrap_or(subject))?)?;
-        certificate.set_not_before(&*Asn1Time::from_unix(end - self.days_valid * SECONDS_PER_DAY)?)?;
+        certificate.set_not_before(&*Asn1Time::from_unix(
+            end - self.days_valid * SECONDS_PER_DAY,
+        )?)?;
         certificate.set_not_after(&*Asn1Time::from_unix(end)?)?;
         certificate.set_pubkey(&key)?;
         let mut names = SubjectAlternativeName::new();
@@ -64,8 +68,19 @@ impl CertificateSpec {
             names.dns(name);
         }
         certificate.append_extension(names.build(&certificate.x509v3_context(None, None))?)?;
-        let signer = if self.issuer.is_some() { generate_p256_key()? } else { key.clone() };
-        certificate.sign(&signer, if self.sha1 { MessageDigest::sha1() } else { MessageDigest::sha256() })?;
+        let signer = if self.issuer.is_some() {
+            generate_p256_key()?
+        } else {
+            key.clone()
+        };
+        certificate.sign(
+            &signer,
+            if self.sha1 {
+                MessageDigest::sha1()
+            } else {
+                MessageDigest::sha256()
+            },
+        )?;
         let mut context = SslContext::builder(SslMethod::tls_server())?;
         if self.sha1 || self.rsa_bits.is_some() {
             // OpenSSL refuses to serve a weak key or signature at its default security level.
@@ -78,7 +93,9 @@ impl CertificateSpec {
 }
 
 fn generate_p256_key() -> Result<PKey<Private>, ErrorStack> {
-    PKey::from_ec_key(EcKey::generate(&*EcGroup::from_curve_name(Nid::X9_62_PRIME256V1)?)?)
+    PKey::from_ec_key(EcKey::generate(&*EcGroup::from_curve_name(
+        Nid::X9_62_PRIME256V1,
+    )?)?)
 }
 
 fn common_name(text: &str) -> Result<X509Name, ErrorStack> {

@@ -37,7 +37,11 @@ impl TcpServer {
                 while handlers.try_join_next().is_some() {}
             }
         });
-        Ok(Self { port, connections, _accept_task: AbortOnDropHandle::new(accept_task) })
+        Ok(Self {
+            port,
+            connections,
+            _accept_task: AbortOnDropHandle::new(accept_task),
+        })
     }
 
     /// Returns how many connections it has accepted.

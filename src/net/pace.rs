@@ -94,7 +94,10 @@ impl Pacer {
 
     /// Makes every later token also come from `budget`. Only the first call has an effect.
     pub(super) fn share(&self, budget: Box<dyn SharedBudget>) {
-        self.shared.get_or_init(|| SharedTokens { budget, batch: Mutex::new((0, Instant::now())) });
+        self.shared.get_or_init(|| SharedTokens {
+            budget,
+            batch: Mutex::new((0, Instant::now())),
+        });
     }
 
     pub(super) fn is_shared(&self) -> bool {
@@ -118,10 +121,14 @@ impl Pacer {
             self.shared_token(shared).await;
         }
         let rate = self.rate.load(Ordering::Relaxed);
-        let rate = rate.saturating_sub(self.reserved.load(Ordering::Relaxed)).max(rate.min(1));
+        let rate = rate
+            .saturating_sub(self.reserved.load(Ordering::Relaxed))
+            .max(rate.min(1));
         let interval = Duration::from_secs(1).checked_div(rate).unwrap_or_default();
         let now = Instant::now();
-        let saved_since = now.checked_sub(interval * (rate / 10).saturating_sub(1)).unwrap_or(now);
+        let saved_since = now
+            .checked_sub(interval * (rate / 10).saturating_sub(1))
+            .unwrap_or(now);
         *next_due = (*next_due).max(saved_since) + interval;
     }
 
@@ -148,7 +155,9 @@ impl Pacer {
     async fn shared_token(&self, shared: &SharedTokens) {
         let mut batch = shared.batch.lock().await;
         while batch.0 == 0 || batch.1.elapsed() > BATCH_LIFETIME {
-            let rate @ 1.. = self.rate.load(Ordering::Relaxed) else { return };
+            let rate @ 1.. = self.rate.load(Ordering::Relaxed) else {
+                return;
+            };
             let tokens = (rate / 200).max(1);
             let Some(wait) = shared.budget.book(rate, tokens).await else {
                 tokio::time::sleep(RETRY_DELAY).await;
@@ -165,7 +174,12 @@ impl Pacer {
 
 impl RateLimiter {
     pub(super) fn new(rate: u32, wake_interval: Duration) -> Self {
-        Self { rate: rate.into(), wake_interval, started: Instant::now(), next_due: Duration::ZERO.into() }
+        Self {
+            rate: rate.into(),
+            wake_interval,
+            started: Instant::now(),
+            next_due: Duration::ZERO.into(),
+        }
     }
 
     /// Changes the rate. Callers that are already waiting keep their times.
@@ -178,8 +192,8 @@ impl RateLimiter {
         let now = self.started.elapsed();
         let last = {
             let mut next_due = self.next_due.lock();
-            *next_due =
-                now.max(*next_due) + Duration::from_secs(count.into()) / self.rate.load(Ordering::Relaxed).max(1);
+            *next_due = now.max(*next_due)
+                + Duration::from_secs(count.into()) / self.rate.load(Ordering::Relaxed).max(1);
             next_due.saturating_sub(BURST)
         };
         if last > now {
@@ -194,7 +208,13 @@ impl AdaptiveWindow {
         let size = max_size.min(64);
         Self {
             slots: Semaphore::new(size),
-            stats: WindowStats { size, excess: 0, outcomes: 0, congested: 0 }.into(),
+            stats: WindowStats {
+                size,
+                excess: 0,
+                outcomes: 0,
+                congested: 0,
+            }
+            .into(),
             max_size,
         }
     }
@@ -224,10 +244,18 @@ impl AdaptiveWindow {
             return;
         }
         let narrower = (stats.size * 2 / 3).max(self.max_size.min(MIN_WINDOW));
-        let size = if stats.congested * 12 > stats.outcomes { narrower } else { (stats.size + 32).min(self.max_size) };
+        let size = if stats.congested * 12 > stats.outcomes {
+            narrower
+        } else {
+            (stats.size + 32).min(self.max_size)
+        };
         self.slots.add_permits(size.saturating_sub(stats.size));
-        *stats =
-            WindowStats { size, excess: stats.excess + stats.size.saturating_sub(size), outcomes: 0, congested: 0 };
+        *stats = WindowStats {
+            size,
+            excess: stats.excess + stats.size.saturating_sub(size),
+            outcomes: 0,
+            congested: 0,
+        };
     }
 }
 
@@ -254,7 +282,13 @@ mod tests {
             times.push(start.elapsed());
         }
         assert_eq!(times.iter().filter(|time| time.is_zero()).count(), 4);
-        assert_eq!(times.iter().filter(|time| **time <= Duration::from_secs(2)).count(), 84);
+        assert_eq!(
+            times
+                .iter()
+                .filter(|time| **time <= Duration::from_secs(2))
+                .count(),
+            84
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -268,7 +302,13 @@ mod tests {
                 limiter.acquire(rate / 100).await;
                 times.push(start.elapsed());
             }
-            assert_eq!((times.iter().filter(|time| time.is_zero()).count(), times.len() - 1), (10, 110));
+            assert_eq!(
+                (
+                    times.iter().filter(|time| time.is_zero()).count(),
+                    times.len() - 1
+                ),
+                (10, 110)
+            );
         }
     }
 
@@ -284,9 +324,17 @@ mod tests {
         let pacer = Pacer::new(Some(40));
         pacer.share(Box::new(Unreachable));
         let mut token = Box::pin(pacer.token());
-        assert!(tokio::time::timeout(Duration::from_secs(600), &mut token).await.is_err());
+        assert!(
+            tokio::time::timeout(Duration::from_secs(600), &mut token)
+                .await
+                .is_err()
+        );
         pacer.set_rate(None);
-        assert!(tokio::time::timeout(Duration::from_secs(600), token).await.is_ok());
+        assert!(
+            tokio::time::timeout(Duration::from_secs(600), token)
+                .await
+                .is_ok()
+        );
     }
 
     #[tokio::test(start_paused = true)]
@@ -299,7 +347,11 @@ mod tests {
                 Box::pin(async { Some(Duration::from_millis(4)) })
             }
         }
-        let (pacer, booked, start) = (Pacer::new(Some(2000)), std::sync::Arc::<AtomicU32>::default(), Instant::now());
+        let (pacer, booked, start) = (
+            Pacer::new(Some(2000)),
+            std::sync::Arc::<AtomicU32>::default(),
+            Instant::now(),
+        );
         pacer.share(Box::new(Distant(booked.clone())));
         for _ in 0..1995 {
             pacer.token().await;
@@ -327,6 +379,9 @@ mod tests {
             pacer.tokens(2).await;
             started.elapsed().as_millis() / 100
         });
-        assert_eq!(futures_util::future::join_all(batches).await, [1, 3, 5, 7, 9]);
+        assert_eq!(
+            futures_util::future::join_all(batches).await,
+            [1, 3, 5, 7, 9]
+        );
     }
 }

@@ -96,8 +96,9 @@ impl<'a> Prober<'a> {
             } else {
                 self.connect_scan(waiting, attempt).await
             };
-            let (again, done): (Vec<_>, Vec<_>) =
-                round.into_iter().partition(|(_, state)| *state == PortState::Silent && attempt + 1 < tries);
+            let (again, done): (Vec<_>, Vec<_>) = round
+                .into_iter()
+                .partition(|(_, state)| *state == PortState::Silent && attempt + 1 < tries);
             states.extend(done);
             waiting = again.into_iter().map(|(port, _)| port).collect();
         }
@@ -107,7 +108,9 @@ impl<'a> Prober<'a> {
     /// Yields the ports in batches, each as soon as the limits allow it to be sent.
     fn batches(&self, ports: Vec<u16>) -> impl FusedStream<Item = Batch<'_>> {
         let batches = stream::unfold((ports, 0), move |(ports, from)| async move {
-            let batch = self.admit(ports.get(from..).filter(|rest| !rest.is_empty())?).await?;
+            let batch = self
+                .admit(ports.get(from..).filter(|rest| !rest.is_empty())?)
+                .await?;
             let next = from + batch.len();
             Some((batch, (ports, next)))
         });
@@ -119,12 +122,30 @@ impl<'a> Prober<'a> {
     async fn admit(&self, ports: &[u16]) -> Option<Batch<'_>> {
         let (policy, route) = (self.gate.policy(), self.target.route());
         let has_ceiling = policy.settings.max_rate.is_some();
-        let batch_size = if has_ceiling { 1 } else { (policy.settings.probe_rate as usize / 100).clamp(1, MIN_WINDOW) };
-        let mut address_permits =
-            self.limits.probes_in_flight.acquire_many(ports.len().min(batch_size) as u32).await.ok()?;
-        self.limits.probes.acquire(address_permits.num_permits() as u32).await;
-        let mut slots = self.gate.probe_window.slots(address_permits.num_permits()).await?;
-        self.gate.probe_pace.acquire(slots.num_permits() as u32).await;
+        let batch_size = if has_ceiling {
+            1
+        } else {
+            (policy.settings.probe_rate as usize / 100).clamp(1, MIN_WINDOW)
+        };
+        let mut address_permits = self
+            .limits
+            .probes_in_flight
+            .acquire_many(ports.len().min(batch_size) as u32)
+            .await
+            .ok()?;
+        self.limits
+            .probes
+            .acquire(address_permits.num_permits() as u32)
+            .await;
+        let mut slots = self
+            .gate
+            .probe_window
+            .slots(address_permits.num_permits())
+            .await?;
+        self.gate
+            .probe_pace
+            .acquire(slots.num_permits() as u32)
+            .await;
         let ports = ports.get(..slots.num_permits())?;
         let policy = self.gate.policy();
         // The ceiling is read again, because one may have been set during the wait.
@@ -142,14 +163,19 @@ impl<'a> Prober<'a> {
         let check = policy.rules.port_check(route);
         let mut permits = |port| {
             check.as_ref().ok()?(port).ok()?;
-            Some(Permits { _address: address_permits.split(1)?, _window: slots.split(1)? })
+            Some(Permits {
+                _address: address_permits.split(1)?,
+                _window: slots.split(1)?,
+            })
         };
         Some(ports.iter().map(|port| (*port, permits(*port))).collect())
     }
 
     /// Probes each port with a full TCP connection.
     async fn connect_scan(&self, ports: Vec<u16>, attempt: u32) -> Vec<(u16, PortState)> {
-        let probe = move |(port, permits)| async move { (port, self.connect(port, permits, attempt).await) };
+        let probe = move |(port, permits)| async move {
+            (port, self.connect(port, permits, attempt).await)
+        };
         self.batches(ports)
             .flat_map(stream::iter)
             .map(probe)
@@ -159,14 +185,26 @@ impl<'a> Prober<'a> {
             .await
     }
 
-    async fn connect<'s>(&'s self, port: u16, mut permits: Option<Permits<'s>>, attempt: u32) -> PortState {
+    async fn connect<'s>(
+        &'s self,
+        port: u16,
+        mut permits: Option<Permits<'s>>,
+        attempt: u32,
+    ) -> PortState {
         while let Some(held) = permits {
             let sent = Instant::now();
-            let state = match dial(SocketAddr::new(self.target.address(), port), self.timeout(attempt)).await {
+            let state = match dial(
+                SocketAddr::new(self.target.address(), port),
+                self.timeout(attempt),
+            )
+            .await
+            {
                 Ok(None) => {
                     // This machine ran out of file descriptors, so queue for new permits and retry.
                     drop(held);
-                    permits = Box::pin(self.admit(&[port])).await.and_then(|mut batch| batch.pop()?.1);
+                    permits = Box::pin(self.admit(&[port]))
+                        .await
+                        .and_then(|mut batch| batch.pop()?.1);
                     continue;
                 }
                 Ok(Some(_)) => PortState::Open,
@@ -181,7 +219,12 @@ impl<'a> Prober<'a> {
     }
 
     /// Probes each port with one SYN. If the kernel will not send it, a full connection is tried.
-    async fn syn_scan(&self, socket: &RawSocket, ports: Vec<u16>, attempt: u32) -> Vec<(u16, PortState)> {
+    async fn syn_scan(
+        &self,
+        socket: &RawSocket,
+        ports: Vec<u16>,
+        attempt: u32,
+    ) -> Vec<(u16, PortState)> {
         let (mut states, mut unsent) = (Vec::with_capacity(ports.len()), Vec::new());
         let mut batches = pin!(self.batches(ports));
         let mut pending: VecDeque<PendingProbe<'_>> = VecDeque::new();
@@ -242,7 +285,11 @@ impl<'a> Prober<'a> {
 
     fn timeout(&self, attempt: u32) -> Duration {
         let stats = self.stats.lock();
-        let first = if stats.responses == 0 { INITIAL_TIMEOUT } else { stats.smoothed_round_trip * 3 + TIMEOUT_MARGIN };
+        let first = if stats.responses == 0 {
+            INITIAL_TIMEOUT
+        } else {
+            stats.smoothed_round_trip * 3 + TIMEOUT_MARGIN
+        };
         (first + first * attempt / 2).min(self.max_timeout)
     }
 
@@ -254,7 +301,10 @@ impl<'a> Prober<'a> {
             stats.timeouts += 1;
             // A firewall that starts dropping packets is not congestion, so only isolated timeouts
             // count as loss.
-            return self.gate.probe_window.record(is_responsive && stats.timeouts * 4 < stats.responses);
+            return self
+                .gate
+                .probe_window
+                .record(is_responsive && stats.timeouts * 4 < stats.responses);
         };
         if stats.responses == 0 {
             (stats.min_round_trip, stats.smoothed_round_trip) = (round_trip, round_trip);
@@ -262,7 +312,9 @@ impl<'a> Prober<'a> {
         stats.responses += 1;
         stats.min_round_trip = stats.min_round_trip.min(round_trip);
         stats.smoothed_round_trip = (stats.smoothed_round_trip * 7 + round_trip) / 8;
-        self.gate.probe_window.record(round_trip > stats.min_round_trip * 2 + QUEUEING_DELAY);
+        self.gate
+            .probe_window
+            .record(round_trip > stats.min_round_trip * 2 + QUEUEING_DELAY);
     }
 }
 

@@ -1,7 +1,10 @@
 //! Turns responses into a [`Proof`], which is needed to record that an asset is gone or a finding
 //! is fixed. A timeout or other error gives none. No other file may construct one.
 
-#![expect(clippy::disallowed_methods, reason = "this is where responses become proofs")]
+#![expect(
+    clippy::disallowed_methods,
+    reason = "this is where responses become proofs"
+)]
 
 use std::net::SocketAddr;
 
@@ -36,13 +39,17 @@ impl Client {
     }
 
     pub(crate) fn proof(&self, response: &Response) -> Proof {
-        Proof::from_answer(self.socket(), format!("answered with status {}", response.status))
+        Proof::from_answer(
+            self.socket(),
+            format!("answered with status {}", response.status),
+        )
     }
 
     /// Returns a proof if `error` is a TLS alert, which is the server's own rejection of the name.
     /// No other error is a response from the server.
     pub(crate) fn refusal(&self, error: &NetError) -> Option<Proof> {
-        (*error == NetError::TlsRefused).then(|| Proof::from_answer(self.socket(), "refused the TLS handshake"))
+        (*error == NetError::TlsRefused)
+            .then(|| Proof::from_answer(self.socket(), "refused the TLS handshake"))
     }
 }
 
@@ -70,7 +77,10 @@ impl PortState {
 
 impl Transfer {
     /// Returns the proof that a name server refused a zone transfer, if it did.
-    pub(crate) fn refusal(server: &Target, outcome: &Result<Option<Self>, NetError>) -> Option<Proof> {
+    pub(crate) fn refusal(
+        server: &Target,
+        outcome: &Result<Option<Self>, NetError>,
+    ) -> Option<Proof> {
         let socket = SocketAddr::new(server.address(), 53);
         matches!(outcome, Ok(None)).then(|| Proof::from_answer(socket, "refused the zone transfer"))
     }

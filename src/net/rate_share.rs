@@ -55,12 +55,28 @@ impl Gate {
         };
         self.ceiling.reserved.store(reserved, Ordering::Relaxed);
         let max_probe_rate = PROBES_PER_SECOND_PER_ADDRESS.min(policy.settings.probe_rate);
-        let rate = if reserved == 0 { max_probe_rate } else { max_probe_rate.min(reserved * 2 / 3) };
+        let rate = if reserved == 0 {
+            max_probe_rate
+        } else {
+            max_probe_rate.min(reserved * 2 / 3)
+        };
         let pace = RateLimiter::new(
-            if reserved == 0 { max_probe_rate } else { max_probe_rate.min(reserved) },
+            if reserved == 0 {
+                max_probe_rate
+            } else {
+                max_probe_rate.min(reserved)
+            },
             Duration::from_millis(4),
         );
-        let share = RateShare { gate: self, target, policy, ports, rate, pace, _lock: lock };
+        let share = RateShare {
+            gate: self,
+            target,
+            policy,
+            ports,
+            rate,
+            pace,
+            _lock: lock,
+        };
         // A scanner sends its first packets without pacing, so their time is waited out here.
         sleep(Duration::from_secs(3) / rate).await;
         Ok(share)
@@ -73,13 +89,19 @@ impl RateShare<'_> {
     }
 
     /// Opens a connection for the scanner, within its rate and the current scope.
-    pub(super) async fn connect(&self, port: u16, timeout: Duration) -> Result<TcpStream, NetError> {
+    pub(super) async fn connect(
+        &self,
+        port: u16,
+        timeout: Duration,
+    ) -> Result<TcpStream, NetError> {
         loop {
             self.pace.acquire(1).await;
             if !may_reach(&*self.gate.wait_for_policy().await, self.target, port) {
                 return Err(Refusal::Port.into());
             }
-            if let Some(stream) = dial(SocketAddr::new(self.target.address(), port), timeout).await? {
+            if let Some(stream) =
+                dial(SocketAddr::new(self.target.address(), port), timeout).await?
+            {
                 return Ok(stream);
             }
         }
@@ -93,10 +115,16 @@ impl RateShare<'_> {
             let ceiling = |policy: &Policy| policy.settings.max_rate.unwrap_or(u32::MAX);
             let is_narrower = || {
                 ceiling(&policy) < ceiling(&self.policy)
-                    || !self.ports.iter().all(|port| may_reach(&policy, self.target, *port))
+                    || !self
+                        .ports
+                        .iter()
+                        .all(|port| may_reach(&policy, self.target, *port))
             };
-            let is_closed =
-                policy.settings.window.as_ref().is_some_and(|window| !window.is_open(jiff::Timestamp::now()));
+            let is_closed = policy
+                .settings
+                .window
+                .as_ref()
+                .is_some_and(|window| !window.is_open(jiff::Timestamp::now()));
             if is_closed || (!Arc::ptr_eq(&policy, &last_checked) && is_narrower()) {
                 return;
             }
@@ -115,7 +143,8 @@ impl Drop for RateShare<'_> {
 /// Returns whether a scanner may contact `port` directly. It may not if only a URL on that port is
 /// in scope, because then the gate must see each path.
 fn may_reach(policy: &Policy, target: &Target, port: u16) -> bool {
-    policy.rules.check_port(target.route(), port).is_ok() && !policy.rules.is_url_only(&target.host(), port)
+    policy.rules.check_port(target.route(), port).is_ok()
+        && !policy.rules.is_url_only(&target.host(), port)
 }
 
 const MIN_SHARED_CEILING: u32 = 6;
@@ -130,11 +159,22 @@ mod tests {
     #[tokio::test]
     async fn a_share_is_taken_from_the_ceiling_and_ends_with_its_scope() {
         let bench = Bench::new(&[40_001, 40_002]).await;
-        let target = bench.gate.locate(&"www.acme.test".parse().unwrap(), 40_001).await.unwrap();
+        let target = bench
+            .gate
+            .locate(&"www.acme.test".parse().unwrap(), 40_001)
+            .await
+            .unwrap();
         bench.change(|policy| policy.settings.max_rate = Some(60));
         tokio::time::pause();
-        let share = bench.gate.reserve_share(&target, vec![22, 40_001, 40_002]).await.unwrap();
-        assert_eq!((share.ports.as_slice(), share.rate), ([40_001, 40_002].as_slice(), 20));
+        let share = bench
+            .gate
+            .reserve_share(&target, vec![22, 40_001, 40_002])
+            .await
+            .unwrap();
+        assert_eq!(
+            (share.ports.as_slice(), share.rate),
+            ([40_001, 40_002].as_slice(), 20)
+        );
         let started = Instant::now();
         for _ in 0..300 {
             bench.gate.ceiling.token().await;
@@ -145,6 +185,12 @@ mod tests {
         assert!(share.revoked().now_or_never().is_some());
         drop(share);
         bench.change(|policy| policy.settings.max_rate = Some(2));
-        assert!(bench.gate.reserve_share(&target, vec![40_001]).await.is_err());
+        assert!(
+            bench
+                .gate
+                .reserve_share(&target, vec![40_001])
+                .await
+                .is_err()
+        );
     }
 }

@@ -46,7 +46,12 @@ impl Resolvers {
         if chosen.is_empty()
             && let Ok((system, _)) = hickory_resolver::system_conf::read_system_conf()
         {
-            addresses.extend(system.name_servers.iter().map(|server| SocketAddr::new(server.ip, 53)));
+            addresses.extend(
+                system
+                    .name_servers
+                    .iter()
+                    .map(|server| SocketAddr::new(server.ip, 53)),
+            );
         }
         let servers = addresses.into_iter().map(|address| Resolver {
             address,
@@ -69,17 +74,27 @@ impl Resolvers {
 
     /// Yields the usable resolvers in the order in which to try them, repeating endlessly.
     pub(super) fn in_order(&self) -> impl Iterator<Item = &Resolver> {
-        let usable = self.servers.iter().filter(|server| server.usable.load(Ordering::Relaxed));
-        let turn =
-            if self.round_robin { self.turn.fetch_add(1, Ordering::Relaxed) % self.servers.len().max(1) } else { 0 };
+        let usable = self
+            .servers
+            .iter()
+            .filter(|server| server.usable.load(Ordering::Relaxed));
+        let turn = if self.round_robin {
+            self.turn.fetch_add(1, Ordering::Relaxed) % self.servers.len().max(1)
+        } else {
+            0
+        };
         usable.cycle().skip(turn)
     }
 
     /// Works like [`Self::in_order`], but the first two attempts go to one of the `preferred`
     /// resolvers, if any of them is usable.
-    pub(super) fn preferring<'a>(&'a self, preferred: &[SocketAddr]) -> impl Iterator<Item = &'a Resolver> + use<'a> {
-        let is_preferred =
-            |server: &&Resolver| preferred.contains(&server.address) && server.usable.load(Ordering::Relaxed);
+    pub(super) fn preferring<'a>(
+        &'a self,
+        preferred: &[SocketAddr],
+    ) -> impl Iterator<Item = &'a Resolver> + use<'a> {
+        let is_preferred = |server: &&Resolver| {
+            preferred.contains(&server.address) && server.usable.load(Ordering::Relaxed)
+        };
         let first = self.servers.iter().find(is_preferred);
         first.into_iter().chain(first).chain(self.in_order())
     }
@@ -109,7 +124,9 @@ impl Resolver {
             #[expect(clippy::disallowed_methods, reason = "this is the gate")]
             match UdpSocket::bind(local_address).await {
                 Ok(socket) => return Ok(socket.connect(self.address).await.map(|()| socket)?),
-                Err(error) if is_out_of_descriptors(&error) => tokio::time::sleep(Duration::from_millis(100)).await,
+                Err(error) if is_out_of_descriptors(&error) => {
+                    tokio::time::sleep(Duration::from_millis(100)).await
+                }
                 Err(error) => return Err(error.into()),
             }
         }

@@ -25,15 +25,23 @@ pub enum PortState {
 /// allowed.
 pub fn socket_budget() -> usize {
     static BUDGET: LazyLock<usize> = LazyLock::new(|| {
-        let files = rlimit::increase_nofile_limit(16_384).unwrap_or(256).min(16_384);
-        usize::try_from(files).unwrap_or(256).saturating_sub(48).max(32)
+        let files = rlimit::increase_nofile_limit(16_384)
+            .unwrap_or(256)
+            .min(16_384);
+        usize::try_from(files)
+            .unwrap_or(256)
+            .saturating_sub(48)
+            .max(32)
     });
     *BUDGET
 }
 
 /// Makes one attempt to connect. Returns `None` if this machine is out of file descriptors, which
 /// says nothing about the target, so the caller should retry.
-pub(super) async fn dial(socket: SocketAddr, timeout: Duration) -> Result<Option<TcpStream>, NetError> {
+pub(super) async fn dial(
+    socket: SocketAddr,
+    timeout: Duration,
+) -> Result<Option<TcpStream>, NetError> {
     let connecting = async {
         #[expect(clippy::disallowed_methods, reason = "this is the gate")]
         let pending = mio::net::TcpStream::connect(socket)?;
@@ -48,7 +56,9 @@ pub(super) async fn dial(socket: SocketAddr, timeout: Duration) -> Result<Option
     };
     match tokio::time::timeout(timeout, connecting).await? {
         // On loopback a socket can be assigned the very port that it dials, and connect to itself.
-        Ok(stream) if socket.ip().is_loopback() && stream.local_addr().ok() == Some(socket) => Err(NetError::Closed),
+        Ok(stream) if socket.ip().is_loopback() && stream.local_addr().ok() == Some(socket) => {
+            Err(NetError::Closed)
+        }
         Ok(stream) => Ok(Some(stream)),
         Err(error) if is_out_of_descriptors(&error) => {
             tokio::time::sleep(Duration::from_millis(100)).await;
@@ -62,5 +72,7 @@ pub(super) async fn dial(socket: SocketAddr, timeout: Duration) -> Result<Option
 pub(super) fn is_out_of_descriptors(error: &io::Error) -> bool {
     // These are ENFILE, EMFILE and Windows' WSAEMFILE.
     const TOO_MANY_FILES: [i32; 3] = [23, 24, 10_024];
-    error.raw_os_error().is_some_and(|code| TOO_MANY_FILES.contains(&code))
+    error
+        .raw_os_error()
+        .is_some_and(|code| TOO_MANY_FILES.contains(&code))
 }

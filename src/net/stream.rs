@@ -32,7 +32,10 @@ impl Gate {
         let limits = self.limits(target.address());
         let timeout = self.connect_timeout();
         loop {
-            let (check, policy) = (|rules: &Rules| rules.check_port(target.route(), port), self.policy());
+            let (check, policy) = (
+                |rules: &Rules| rules.check_port(target.route(), port),
+                self.policy(),
+            );
             check(&policy.rules)?;
             self.admit(&limits, &policy, check).await?;
             if let Some(socket) = dial(SocketAddr::new(target.address(), port), timeout).await? {
@@ -60,7 +63,10 @@ impl Stream {
         if policy.rules.is_url_only(&self.target.host(), self.port) {
             return Err(Refusal::Path.into());
         }
-        Ok(tokio::time::timeout(self.gate.connect_timeout(), self.transport.write_all(bytes)).await??)
+        Ok(
+            tokio::time::timeout(self.gate.connect_timeout(), self.transport.write_all(bytes))
+                .await??,
+        )
     }
 
     /// Returns the next bytes that arrive, at most 16 KB.
@@ -99,7 +105,11 @@ impl Stream {
     }
 
     /// Sends `bytes`, and reads the response until `parse` accepts it.
-    pub async fn request<T>(&mut self, bytes: &[u8], parse: impl Fn(&[u8]) -> Option<T>) -> Result<T, NetError> {
+    pub async fn request<T>(
+        &mut self,
+        bytes: &[u8],
+        parse: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<T, NetError> {
         self.send(bytes).await?;
         self.read_until(self.gate.connect_timeout(), parse).await
     }

@@ -36,15 +36,27 @@ impl RawSocket {
         #[expect(clippy::disallowed_methods, reason = "this is the gate")]
         let socket = |kind| Socket::new(Domain::for_address(to), kind, Some(Protocol::TCP));
         let (raw, reserved) = (socket(Type::RAW)?, socket(Type::STREAM)?);
-        let local_address =
-            |socket: &Socket| socket.local_addr()?.as_socket().ok_or(io::Error::from(io::ErrorKind::Other));
+        let local_address = |socket: &Socket| {
+            socket
+                .local_addr()?
+                .as_socket()
+                .ok_or(io::Error::from(io::ErrorKind::Other))
+        };
         raw.connect(&to.into())?;
         reserved.bind(&SocketAddr::new(local_address(&raw)?.ip(), 0).into())?;
-        let endpoints = Endpoints { local: local_address(&reserved)?, remote, sequence: rand::random() };
+        let endpoints = Endpoints {
+            local: local_address(&reserved)?,
+            remote,
+            sequence: rand::random(),
+        };
         filter_by_port(&raw, endpoints.local)?;
         raw.set_nonblocking(true)?;
         raw.set_recv_buffer_size(RECEIVE_BUFFER_BYTES)?;
-        Ok(Self { socket: UdpSocket::from_std(raw.into())?, endpoints, _reserved: reserved })
+        Ok(Self {
+            socket: UdpSocket::from_std(raw.into())?,
+            endpoints,
+            _reserved: reserved,
+        })
     }
 
     /// Sends a SYN to `port`.
@@ -64,8 +76,15 @@ impl RawSocket {
     /// notices that the socket is readable.
     pub(super) fn buffered_responses(&self) -> impl Iterator<Item = (u16, PortState)> {
         let (socket, mut packet) = (SockRef::from(&self.socket), [0; 128]);
-        let read = move || (&*socket).read(&mut packet).ok().map(|size| self.endpoints.read(packet.get(..size)?));
-        std::iter::from_fn(read).take(PROBES_IN_FLIGHT_PER_ADDRESS).flatten()
+        let read = move || {
+            (&*socket)
+                .read(&mut packet)
+                .ok()
+                .map(|size| self.endpoints.read(packet.get(..size)?))
+        };
+        std::iter::from_fn(read)
+            .take(PROBES_IN_FLIGHT_PER_ADDRESS)
+            .flatten()
     }
 
     /// Waits for the next port to respond. An error comes from the network, and cannot be
@@ -74,7 +93,10 @@ impl RawSocket {
         let mut packet = [0; 128];
         loop {
             let size = self.socket.recv(&mut packet).await?;
-            if let Some(response) = packet.get(..size).and_then(|packet| self.endpoints.read(packet)) {
+            if let Some(response) = packet
+                .get(..size)
+                .and_then(|packet| self.endpoints.read(packet))
+            {
                 return Ok(response);
             }
         }
@@ -83,7 +105,10 @@ impl RawSocket {
 
 impl Endpoints {
     fn syn(self, port: u16) -> [u8; 24] {
-        let ([from, to], sequence) = ([self.local.port(), port].map(u16::to_be_bytes), self.sequence.to_be_bytes());
+        let ([from, to], sequence) = (
+            [self.local.port(), port].map(u16::to_be_bytes),
+            self.sequence.to_be_bytes(),
+        );
         #[rustfmt::skip]
         let mut segment = [
             from[0], from[1], to[0], to[1], sequence[0], sequence[1], sequence[2], sequence[3], 0, 0, 0, 0,
@@ -97,8 +122,14 @@ impl Endpoints {
     /// Computes the TCP checksum (RFC 9293, 3.1). The IPv4 and IPv6 pseudo-headers sum the same
     /// way.
     fn checksum(self, segment: &[u8; 24]) -> u16 {
-        let sum =
-            |bytes: &[u8]| -> u32 { bytes.as_chunks().0.iter().map(|word| u32::from(u16::from_be_bytes(*word))).sum() };
+        let sum = |bytes: &[u8]| -> u32 {
+            bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|word| u32::from(u16::from_be_bytes(*word)))
+                .sum()
+        };
         let addresses = [self.local.ip(), self.remote].map(|address| match address {
             IpAddr::V4(address) => sum(&address.octets()),
             IpAddr::V6(address) => sum(&address.octets()),
@@ -111,7 +142,11 @@ impl Endpoints {
     /// Parses a response. Returns `None` unless the packet acknowledges a probe from this socket. A
     /// raw socket delivers the IP header only for IPv4.
     fn read(self, packet: &[u8]) -> Option<(u16, PortState)> {
-        let start = if self.remote.is_ipv4() { usize::from(packet.first()? & 15) * 4 } else { 0 };
+        let start = if self.remote.is_ipv4() {
+            usize::from(packet.first()? & 15) * 4
+        } else {
+            0
+        };
         let tcp: &[u8; 14] = packet.get(start..)?.first_chunk()?;
         let is_ours = tcp[2..4] == self.local.port().to_be_bytes()
             && tcp[8..12] == self.sequence.wrapping_add(1).to_be_bytes()
@@ -158,19 +193,39 @@ mod tests {
     use super::*;
 
     fn endpoints(local: &str, remote: &str) -> Endpoints {
-        Endpoints { local: local.parse().unwrap(), remote: remote.parse().unwrap(), sequence: u32::MAX }
+        Endpoints {
+            local: local.parse().unwrap(),
+            remote: remote.parse().unwrap(),
+            sequence: u32::MAX,
+        }
     }
 
     #[test]
     fn only_an_acknowledgement_of_our_probe_is_a_response() {
         let endpoints = endpoints("[2001:db8::1]:40000", "2001:db8::2");
         let response = |to: u16, acknowledged: u32, flags: u8| {
-            let head = [&443_u16.to_be_bytes()[..], &to.to_be_bytes(), &[9; 4], &acknowledged.to_be_bytes()].concat();
+            let head = [
+                &443_u16.to_be_bytes()[..],
+                &to.to_be_bytes(),
+                &[9; 4],
+                &acknowledged.to_be_bytes(),
+            ]
+            .concat();
             endpoints.read(&[head, vec![0x50, flags]].concat())
         };
         assert_eq!(response(40000, 0, SYN | ACK), Some((443, PortState::Open)));
-        assert_eq!(response(40000, 0, RST | ACK), Some((443, PortState::Closed)));
-        assert_eq!([response(40001, 0, SYN | ACK), response(40000, 1, SYN | ACK), response(40000, 0, SYN)], [None; 3]);
+        assert_eq!(
+            response(40000, 0, RST | ACK),
+            Some((443, PortState::Closed))
+        );
+        assert_eq!(
+            [
+                response(40001, 0, SYN | ACK),
+                response(40000, 1, SYN | ACK),
+                response(40000, 0, SYN)
+            ],
+            [None; 3]
+        );
     }
 
     proptest! {

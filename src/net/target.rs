@@ -24,7 +24,10 @@ impl Target {
     }
 
     pub(super) fn through(route: Route) -> Self {
-        Self { route, looked_up: Timestamp::now() }
+        Self {
+            route,
+            looked_up: Timestamp::now(),
+        }
     }
 
     pub fn route(&self) -> &Route {

@@ -20,7 +20,9 @@ pub(crate) struct Bench {
 /// Returns a TLS server context that selects HTTP/2.
 pub(crate) fn http2() -> SslContext {
     let mut tls = CertificateSpec::new(&["www.acme.test"]).tls().unwrap();
-    tls.set_alpn_select_callback(|_, offered| select_next_proto(b"\x02h2", offered).ok_or(AlpnError::NOACK));
+    tls.set_alpn_select_callback(|_, offered| {
+        select_next_proto(b"\x02h2", offered).ok_or(AlpnError::NOACK)
+    });
     tls.build()
 }
 
@@ -37,17 +39,39 @@ impl Bench {
         let dns = DnsServer::start(records).await.unwrap();
         let mut rules = Rules::default();
         for entry in ["acme.test", "*.acme.test"] {
-            rules.approve(Grant { entry: entry.parse().unwrap(), by_operator: true });
+            rules.approve(Grant {
+                entry: entry.parse().unwrap(),
+                by_operator: true,
+            });
         }
-        rules.exclusions = loopback::exclude_other_ports(ports).iter().map(|entry| entry.parse().unwrap()).collect();
+        rules.exclusions = loopback::exclude_other_ports(ports)
+            .iter()
+            .map(|entry| entry.parse().unwrap())
+            .collect();
         rules.reachable_nets = vec!["127.0.0.1/32".parse().unwrap()];
         let settings = Settings {
             resolvers: vec![ResolverAddress(dns.address)],
-            ports: ports.iter().map(u16::to_string).collect::<Vec<_>>().join(",").parse().unwrap_or_default(),
-            sources_off: crate::sources::ALL.iter().map(|source| source.id.to_owned()).collect(),
+            ports: ports
+                .iter()
+                .map(u16::to_string)
+                .collect::<Vec<_>>()
+                .join(",")
+                .parse()
+                .unwrap_or_default(),
+            sources_off: crate::sources::ALL
+                .iter()
+                .map(|source| source.id.to_owned())
+                .collect(),
             ..Settings::default()
         };
-        Self { gate: Gate::new(Policy { rules, settings, sessions: Vec::new() }), dns }
+        Self {
+            gate: Gate::new(Policy {
+                rules,
+                settings,
+                sessions: Vec::new(),
+            }),
+            dns,
+        }
     }
 
     /// Edits the gate's policy.
@@ -59,6 +83,8 @@ impl Bench {
 
     /// Returns a client for a site such as `https://www.acme.test:40123`.
     pub(crate) async fn client(&self, site: &str) -> Client {
-        Client::locate(&self.gate, &site.parse().unwrap()).await.unwrap()
+        Client::locate(&self.gate, &site.parse().unwrap())
+            .await
+            .unwrap()
     }
 }

@@ -17,7 +17,10 @@ struct RunShelf {
 
 impl Orchestrator {
     pub fn artifact_sink(self: &Arc<Self>, run: &Run) -> Box<dyn ArtifactSink> {
-        Box::new(RunShelf { orchestrator: self.clone(), run: run.clone() })
+        Box::new(RunShelf {
+            orchestrator: self.clone(),
+            run: run.clone(),
+        })
     }
 }
 
@@ -25,7 +28,11 @@ impl RunShelf {
     async fn store(&self, about: NewFile, content: &[u8]) -> Result<(), ArtefactError> {
         let mut file = tempfile::tempfile_in(&self.orchestrator.config.home)?;
         file.write_all(content)?;
-        self.orchestrator.archive().store_file(&self.run, about, file).await.map(drop)
+        self.orchestrator
+            .archive()
+            .store_file(&self.run, about, file)
+            .await
+            .map(drop)
     }
 }
 
@@ -33,7 +40,11 @@ impl ArtifactSink for RunShelf {
     fn keep(&self, about: NewFile, content: Vec<u8>) -> BoxFuture<'_, bool> {
         Box::pin(async move {
             let stored = self.store(about, &content).await;
-            stored.inspect_err(|error| tracing::warn!(run = self.run.id, %error, "a file was not stored")).is_ok()
+            stored
+                .inspect_err(
+                    |error| tracing::warn!(run = self.run.id, %error, "a file was not stored"),
+                )
+                .is_ok()
         })
     }
 }

@@ -40,21 +40,38 @@ impl Broker {
     pub(super) fn of(config: &Config) -> Option<Arc<Self>> {
         let client = config.redis.clone()?;
         // A worker gets only the jobs of its own database, and of a server that reads its reports as it means them.
-        let database = config.database_url.as_deref().and_then(|url| url::Url::parse(url).ok());
+        let database = config
+            .database_url
+            .as_deref()
+            .and_then(|url| url::Url::parse(url).ok());
         let database = database.filter(|url| url.scheme().starts_with("postgres"));
-        let database = database.as_ref().map_or("", |url| url.path().trim_start_matches('/'));
+        let database = database
+            .as_ref()
+            .map_or("", |url| url.path().trim_start_matches('/'));
         let queue = apalis_redis::Config::default()
-            .queue(format!("vedette:jobs:{}:{database}", env!("CARGO_PKG_VERSION")))
+            .queue(format!(
+                "vedette:jobs:{}:{database}",
+                env!("CARGO_PKG_VERSION")
+            ))
             .batch_size(1)
             .heartbeat_interval(Duration::from_secs(2))
             .missed_heartbeats(3)
             .lock_tasks(false)
             .emit_events(false);
-        Some(Arc::new(Self { client, connection: OnceCell::new(), queue }))
+        Some(Arc::new(Self {
+            client,
+            connection: OnceCell::new(),
+            queue,
+        }))
     }
 
     pub(super) fn share_ceiling(self: &Arc<Self>, gate: &Gate, project_id: &ProjectId) {
-        let budget = |name| Box::new(Budget { broker: self.clone(), key: format!("vedette:{name}:{project_id}") });
+        let budget = |name| {
+            Box::new(Budget {
+                broker: self.clone(),
+                key: format!("vedette:{name}:{project_id}"),
+            })
+        };
         gate.share_ceiling(budget("traffic"), budget("lookups"));
     }
 
@@ -63,24 +80,41 @@ impl Broker {
     }
 
     pub(super) async fn offer(&self, job: &str) -> Result<(), BoxDynError> {
-        Ok(self.storage().await?.push(Offer { job: job.to_owned() }).await?)
+        Ok(self
+            .storage()
+            .await?
+            .push(Offer {
+                job: job.to_owned(),
+            })
+            .await?)
     }
 
     /// Whether no offer waits for a worker. A job that is still unclaimed has then been lost on its way.
     pub(super) async fn is_drained(&self) -> RedisResult<bool> {
         let mut counts = redis::pipe();
-        counts.atomic().llen(self.queue.active_jobs_list()).zcard(self.queue.scheduled_jobs_set());
-        Ok(counts.query_async::<(u64, u64)>(&mut self.connection().await?).await? == (0, 0))
+        counts
+            .atomic()
+            .llen(self.queue.active_jobs_list())
+            .zcard(self.queue.scheduled_jobs_set());
+        Ok(counts
+            .query_async::<(u64, u64)>(&mut self.connection().await?)
+            .await?
+            == (0, 0))
     }
 
     pub(super) async fn ping(&self) -> RedisResult<()> {
-        redis::cmd("PING").query_async(&mut self.connection().await?).await
+        redis::cmd("PING")
+            .query_async(&mut self.connection().await?)
+            .await
     }
 
     /// Forgets the offers that have been dealt with.
     pub(super) async fn tidy(&self) -> Result<(), BoxDynError> {
         self.storage().await?.vacuum().await?;
-        Ok(redis::cmd("DEL").arg(self.queue.done_jobs_set()).query_async(&mut self.connection().await?).await?)
+        Ok(redis::cmd("DEL")
+            .arg(self.queue.done_jobs_set())
+            .query_async(&mut self.connection().await?)
+            .await?)
     }
 
     async fn connection(&self) -> RedisResult<ConnectionManager> {

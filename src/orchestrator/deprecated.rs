@@ -16,7 +16,7 @@ use crate::store::{self, ArtefactError, FileRecord, Project, ReadTx, Run};
 
 #[deprecated(note = "moved to `vedette::alerts`")]
 pub mod alerts {
-    pub use crate::alerts::{DeliveryAttempt as Attempt, Channel, Format, Subscription};
+    pub use crate::alerts::{Channel, DeliveryAttempt as Attempt, Format, Subscription};
 }
 
 #[deprecated(note = "moved to `vedette::system`")]
@@ -42,12 +42,20 @@ pub fn secret_key(config: &Config) -> std::io::Result<[u8; 32]> {
 
 #[deprecated(note = "use `preset_tuning`")]
 pub async fn preset(tx: &mut ReadTx, org_id: &str, name: &str) -> Result<Overrides, PolicyError> {
-    super::preset_tuning(tx, &OrgId::new(org_id), name).await.map(Tuning::into_overrides)
+    super::preset_tuning(tx, &OrgId::new(org_id), name)
+        .await
+        .map(Tuning::into_overrides)
 }
 
 #[deprecated(note = "use `requested_tuning`")]
-pub async fn chosen_tuning(tx: &mut ReadTx, project: &Project, name: Option<&str>) -> Result<Overrides, PolicyError> {
-    super::requested_tuning(tx, project, name).await.map(Tuning::into_overrides)
+pub async fn chosen_tuning(
+    tx: &mut ReadTx,
+    project: &Project,
+    name: Option<&str>,
+) -> Result<Overrides, PolicyError> {
+    super::requested_tuning(tx, project, name)
+        .await
+        .map(Tuning::into_overrides)
 }
 
 #[deprecated(note = "use `project_policy`")]
@@ -57,7 +65,13 @@ pub async fn policy(
     project: &Project,
     tuning: Option<&Overrides>,
 ) -> Result<Policy, PolicyError> {
-    super::project_policy(tx, config, project, tuning.map(Tuning::from_overrides).as_ref()).await
+    super::project_policy(
+        tx,
+        config,
+        project,
+        tuning.map(Tuning::from_overrides).as_ref(),
+    )
+    .await
 }
 
 impl Orchestrator {
@@ -78,11 +92,18 @@ impl Orchestrator {
 
     #[deprecated(note = "use `Service::send_due_alerts` or `Service::retry_alerts`")]
     pub async fn send_alerts(&self, all_of: Option<&str>) -> store::Result<Vec<alerts::Attempt>> {
-        self.alert_sender().send(all_of.map(OrgId::new).as_ref()).await
+        self.alert_sender()
+            .send(all_of.map(OrgId::new).as_ref())
+            .await
     }
 
     #[deprecated(note = "use `Archive::store_file`")]
-    pub async fn store_file(&self, run: &Run, about: NewFile, content: File) -> Result<FileRecord, ArtefactError> {
+    pub async fn store_file(
+        &self,
+        run: &Run,
+        about: NewFile,
+        content: File,
+    ) -> Result<FileRecord, ArtefactError> {
         self.archive().store_file(run, about, content).await
     }
 
@@ -104,7 +125,11 @@ impl alerts::Channel {
     }
 
     #[deprecated(note = "use `send_test`")]
-    pub async fn try_out(&self, config: &Config, org_id: &str) -> Result<(), crate::alerts::DeliveryError> {
+    pub async fn try_out(
+        &self,
+        config: &Config,
+        org_id: &str,
+    ) -> Result<(), crate::alerts::DeliveryError> {
         self.send_test(config, &OrgId::new(org_id)).await
     }
 }

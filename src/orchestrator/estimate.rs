@@ -25,11 +25,24 @@ impl Estimate {
         let when = |stage: Stage, amount: u64| if settings.runs(stage) { amount } else { 0 };
         let groups = scope::groups(entries.iter().copied());
         let roots = groups.iter().filter(|group| group.discovers).count() as u64;
-        let listed = groups.iter().map(|group| group.hosts.len() as u64).sum::<u64>();
-        let names = if sites > 0 { names.max(listed) } else { listed + 50 * roots };
-        let swept = entries.iter().filter_map(|entry| u64::try_from(entry.scanned_addresses()?.size()).ok()).sum::<u64>();
-        let (addresses, sites) =
-            if sites > 0 { (addresses, sites) } else { (names + swept / 10, 2 * names + swept / 10) };
+        let listed = groups
+            .iter()
+            .map(|group| group.hosts.len() as u64)
+            .sum::<u64>();
+        let names = if sites > 0 {
+            names.max(listed)
+        } else {
+            listed + 50 * roots
+        };
+        let swept = entries
+            .iter()
+            .filter_map(|entry| u64::try_from(entry.scanned_addresses()?.size()).ok())
+            .sum::<u64>();
+        let (addresses, sites) = if sites > 0 {
+            (addresses, sites)
+        } else {
+            (names + swept / 10, 2 * names + swept / 10)
+        };
 
         let words = Context::words(settings, config).map_or(0, |words| words.len() as u64);
         let branches = roots + (roots * names / 20).min(settings.max_branches.into());
@@ -39,13 +52,27 @@ impl Estimate {
             + when(Stage::Guess, words * branches)
             + when(Stage::Permute, 60 * permuted);
         let ports = settings.ports.ports().len() as u64;
-        let probes =
-            when(Stage::Ports, addresses * ports + 2 * swept * ports.min(100)).max(when(Stage::Sites, 2 * addresses));
-        let requests = when(Stage::Sites, sites * (2 + when(Stage::Crawl, 30) + when(Stage::Checks, 20)));
+        let probes = when(Stage::Ports, addresses * ports + 2 * swept * ports.min(100))
+            .max(when(Stage::Sites, 2 * addresses));
+        let requests = when(
+            Stage::Sites,
+            sites * (2 + when(Stage::Crawl, 30) + when(Stage::Checks, 20)),
+        );
 
-        let rate = |usual: u32| u64::from(settings.max_rate.map_or(usual, |ceiling| ceiling.min(usual)));
+        let rate = |usual: u32| {
+            u64::from(
+                settings
+                    .max_rate
+                    .map_or(usual, |ceiling| ceiling.min(usual)),
+            )
+        };
         let talking = probes / rate(settings.probe_rate) + requests / rate(500);
-        Self { lookups, probes, requests, seconds: SLOW_HOSTS + talking.max(lookups / rate(2000)) }
+        Self {
+            lookups,
+            probes,
+            requests,
+            seconds: SLOW_HOSTS + talking.max(lookups / rate(2000)),
+        }
     }
 }
 

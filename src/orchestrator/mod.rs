@@ -45,7 +45,7 @@ pub use schedule::{Recurrence, Schedule};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-pub use tuning::{SavedPreset, AdjustedTuning, preset_tuning, requested_tuning};
+pub use tuning::{AdjustedTuning, SavedPreset, preset_tuning, requested_tuning};
 pub use worker::Worker;
 
 use crate::alerts::AlertSender;
@@ -74,48 +74,81 @@ pub struct Orchestrator {
 impl Orchestrator {
     pub fn new(store: Store, config: Config) -> Arc<Self> {
         let (keepers, closing, tracker) = Default::default();
-        let (artefacts, mirror, broker) = (Artefacts::new(&config), Mirror::new(&store, &config), Broker::of(&config));
-        Arc::new(Self { artefacts, mirror, store, config, broker, holder: random_word(), keepers, closing, tracker })
+        let (artefacts, mirror, broker) = (
+            Artefacts::new(&config),
+            Mirror::new(&store, &config),
+            Broker::of(&config),
+        );
+        Arc::new(Self {
+            artefacts,
+            mirror,
+            store,
+            config,
+            broker,
+            holder: random_word(),
+            keepers,
+            closing,
+            tracker,
+        })
     }
 
     /// From now on takes up the runs of processes that have ended, starts queued runs, fires schedules, sends
     /// alerts, and keeps the files and the mirror up to date.
     pub fn supervise(self: &Arc<Self>) {
         let this = self.clone();
-        self.tracker.spawn(async move { this.alert_sender().run().await });
+        self.tracker
+            .spawn(async move { this.alert_sender().run().await });
         let this = self.clone();
-        self.tracker.spawn(self.closing.clone().run_until_cancelled_owned(async move {
-            let archive = this.archive();
-            tokio::join!(archive.run(), OptionFuture::from(this.mirror.as_ref().map(Mirror::follow)));
-        }));
+        self.tracker
+            .spawn(self.closing.clone().run_until_cancelled_owned(async move {
+                let archive = this.archive();
+                tokio::join!(
+                    archive.run(),
+                    OptionFuture::from(this.mirror.as_ref().map(Mirror::follow))
+                );
+            }));
         let this = self.clone();
-        self.tracker.spawn(self.closing.clone().run_until_cancelled_owned(async move {
-            loop {
-                let rounds = [
-                    this.adopt_runs(None).await,
-                    this.fire_schedules().await,
-                    this.dispatch().await,
-                    this.clear_activations().await,
-                ];
-                for error in rounds.into_iter().filter_map(Result::err) {
-                    tracing::warn!(%error, "could not see to the runs that wait");
+        self.tracker
+            .spawn(self.closing.clone().run_until_cancelled_owned(async move {
+                loop {
+                    let rounds = [
+                        this.adopt_runs(None).await,
+                        this.fire_schedules().await,
+                        this.dispatch().await,
+                        this.clear_activations().await,
+                    ];
+                    for error in rounds.into_iter().filter_map(Result::err) {
+                        tracing::warn!(%error, "could not see to the runs that wait");
+                    }
+                    tokio::time::sleep(ROUND).await;
                 }
-                tokio::time::sleep(ROUND).await;
-            }
-        }));
+            }));
     }
 
     /// Sees to the runs under way, of one project or of all, that no other process is seeing to.
     pub async fn adopt_runs(self: &Arc<Self>, only: Option<&ProjectId>) -> store::Result<()> {
-        let unattended = self.store.begin_read().await?.unsupervised_projects(&self.holder).await?;
-        unattended.iter().filter(|id| only.is_none_or(|only| only == *id)).for_each(|id| self.attend(id));
+        let unattended = self
+            .store
+            .begin_read()
+            .await?
+            .unsupervised_projects(&self.holder)
+            .await?;
+        unattended
+            .iter()
+            .filter(|id| only.is_none_or(|only| only == *id))
+            .for_each(|id| self.attend(id));
         Ok(())
     }
 
     /// Returns once this process, if it runs the project's scans, has acted on what the store now says.
     pub async fn sync_project(&self, project_id: &ProjectId) {
         let (done, acted) = oneshot::channel();
-        if self.keepers.lock().get(project_id).is_some_and(|keeper| keeper.send(done).is_ok()) {
+        if self
+            .keepers
+            .lock()
+            .get(project_id)
+            .is_some_and(|keeper| keeper.send(done).is_ok())
+        {
             // A keeper that has ended or is held up sends nothing either.
             let _ = tokio::time::timeout(Duration::from_secs(2), acted).await;
         }
@@ -134,19 +167,35 @@ impl Orchestrator {
     }
 
     pub(crate) fn alert_sender(&self) -> AlertSender<'_> {
-        AlertSender { store: &self.store, config: &self.config, closing: &self.closing }
+        AlertSender {
+            store: &self.store,
+            config: &self.config,
+            closing: &self.closing,
+        }
     }
 
     pub fn archive(&self) -> Archive<'_> {
-        Archive { store: &self.store, artefacts: &self.artefacts, home: &self.config.home }
+        Archive {
+            store: &self.store,
+            artefacts: &self.artefacts,
+            home: &self.config.home,
+        }
     }
 
     fn attend(self: &Arc<Self>, project_id: &ProjectId) {
         let mut keepers = self.keepers.lock();
-        if keepers.get(project_id).is_none_or(mpsc::UnboundedSender::is_closed) && !self.closing.is_cancelled() {
+        if keepers
+            .get(project_id)
+            .is_none_or(mpsc::UnboundedSender::is_closed)
+            && !self.closing.is_cancelled()
+        {
             let (nudge, nudges) = mpsc::unbounded_channel();
             keepers.insert(project_id.to_owned(), nudge);
-            self.tracker.spawn(supervisor::supervise(self.clone(), project_id.to_owned(), nudges));
+            self.tracker.spawn(supervisor::supervise(
+                self.clone(),
+                project_id.to_owned(),
+                nudges,
+            ));
         }
     }
 }

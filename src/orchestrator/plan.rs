@@ -10,11 +10,16 @@ use super::PolicyError;
 use crate::checks;
 use crate::graph::{Selection, diff};
 use crate::model::VersionId;
-use crate::model::{AssetKey, AssetType, Direction, DomainName, Finding, GapKind, Host, Origin, Relation, Site, Stage};
+use crate::model::{
+    AssetKey, AssetType, Direction, DomainName, Finding, GapKind, Host, Origin, Relation, Site,
+    Stage,
+};
 use crate::scope::{AddressRange, Entry, WEB_PORTS};
 use crate::settings::{Config, Overrides, Settings};
-use crate::stages::{self, Context, TaskOutput, Task};
-use crate::store::{CHUNK, Change, VersionView, NodeFilter, PartialRun, Project, ReadTx, Result, Run};
+use crate::stages::{self, Context, Task, TaskOutput};
+use crate::store::{
+    CHUNK, Change, NodeFilter, PartialRun, Project, ReadTx, Result, Run, VersionView,
+};
 
 /// The hosts to which a partial run keeps. Names that they lead to are looked up, and no more.
 #[derive(Debug, Default)]
@@ -26,7 +31,9 @@ pub(super) struct Focus {
 
 impl Focus {
     pub(super) fn admits(&self, task: &Task) -> bool {
-        let (Some(hosts), Some(host)) = (&self.hosts, task.host()) else { return true };
+        let (Some(hosts), Some(host)) = (&self.hosts, task.host()) else {
+            return true;
+        };
         if !self.retested.is_empty() && task.stage() != Stage::Resolve {
             return self.is_needed_for_retest(task, &host);
         }
@@ -40,14 +47,20 @@ impl Focus {
     }
 
     fn is_needed_for_retest(&self, task: &Task, host: &Host) -> bool {
-        let is_site_here = |key: &AssetKey| key.kind == AssetType::Url && key.on_host().as_ref() == Some(host);
-        let is_at = |key: &AssetKey, address: IpAddr| key.socket().is_some_and(|socket| socket.ip() == address);
+        let is_site_here =
+            |key: &AssetKey| key.kind == AssetType::Url && key.on_host().as_ref() == Some(host);
+        let is_at = |key: &AssetKey, address: IpAddr| {
+            key.socket().is_some_and(|socket| socket.ip() == address)
+        };
         match task {
-            Task::Ports { target, .. } | Task::Sites { target, .. } => {
-                self.retested.iter().any(|key| is_site_here(key) || is_at(key, target.address()))
-            }
+            Task::Ports { target, .. } | Task::Sites { target, .. } => self
+                .retested
+                .iter()
+                .any(|key| is_site_here(key) || is_at(key, target.address())),
             Task::Crawl { site, .. } => self.retested.contains(&AssetKey::site(site)),
-            Task::CheckService { target, .. } => self.retested.iter().any(|key| is_at(key, target.address())),
+            Task::CheckService { target, .. } => {
+                self.retested.iter().any(|key| is_at(key, target.address()))
+            }
             Task::CheckTls { asset, .. } => self.retested.contains(asset),
             Task::Transfer { zone, .. } => self.retested.contains(&AssetKey::name(zone)),
             _ => false,
@@ -73,45 +86,114 @@ pub(super) async fn narrow(
         Stage::Sources => matches!(wanted, Stage::Archives | Stage::Intel | Stage::Registry),
         // A transfer is judged by a check.
         Stage::Checks => wanted == Stage::ZoneTransfer && settings.runs(stage),
-        _ => wanted == Stage::Checks && settings.runs(stage) && (stage > Stage::Crawl || stage == Stage::ZoneTransfer),
+        _ => {
+            wanted == Stage::Checks
+                && settings.runs(stage)
+                && (stage > Stage::Crawl || stage == Stage::ZoneTransfer)
+        }
     };
-    tuning
-        .insert("stages_off".into(), json!(Stage::ALL.iter().filter(|stage| !is_needed(**stage)).collect::<Vec<_>>()));
+    tuning.insert(
+        "stages_off".into(),
+        json!(
+            Stage::ALL
+                .iter()
+                .filter(|stage| !is_needed(**stage))
+                .collect::<Vec<_>>()
+        ),
+    );
     let retested = retested(tx, project, partial).await?;
     let port_of = |finding: &Finding| {
-        let site = || finding.asset.value.parse::<Site>().ok().map(|site| site.port);
-        finding.asset.socket().map(|socket| socket.port()).or_else(site)
+        let site = || {
+            finding
+                .asset
+                .value
+                .parse::<Site>()
+                .ok()
+                .map(|site| site.port)
+        };
+        finding
+            .asset
+            .socket()
+            .map(|socket| socket.port())
+            .or_else(site)
     };
     let mut retested_ports: BTreeSet<u16> = retested.iter().filter_map(port_of).collect();
     // A name behind a wildcard is gone only if all of its sites are.
-    for finding in retested.iter().filter(|finding| finding.host.name().is_some()) {
-        let on_host = NodeFilter { kind: Some(AssetType::Url), host: Some(finding.host.to_string()) };
-        let sites = tx.nodes(&VersionView::current(project), &on_host, None, CHUNK).await?;
-        retested_ports
-            .extend(sites.iter().filter_map(|site| site.asset.key.value.parse::<Site>().ok()).map(|site| site.port));
+    for finding in retested
+        .iter()
+        .filter(|finding| finding.host.name().is_some())
+    {
+        let on_host = NodeFilter {
+            kind: Some(AssetType::Url),
+            host: Some(finding.host.to_string()),
+        };
+        let sites = tx
+            .nodes(&VersionView::current(project), &on_host, None, CHUNK)
+            .await?;
+        retested_ports.extend(
+            sites
+                .iter()
+                .filter_map(|site| site.asset.key.value.parse::<Site>().ok())
+                .map(|site| site.port),
+        );
     }
     if !retested_ports.is_empty() {
-        tuning.insert("ports".into(), retested_ports.iter().map(u16::to_string).collect::<Vec<_>>().join(",").into());
+        tuning.insert(
+            "ports".into(),
+            retested_ports
+                .iter()
+                .map(u16::to_string)
+                .collect::<Vec<_>>()
+                .join(",")
+                .into(),
+        );
     } else if wanted > Stage::Ports {
         // The ports that are known to be open are tried again, and the others are not scanned.
         let listed = settings.ports.ports();
-        let mut ports: BTreeSet<u16> = WEB_PORTS.into_iter().filter(|port| listed.contains(port)).collect();
-        let services =
-            Selection { filter: NodeFilter { kind: Some(AssetType::Service), host: None }, ..Selection::default() };
+        let mut ports: BTreeSet<u16> = WEB_PORTS
+            .into_iter()
+            .filter(|port| listed.contains(port))
+            .collect();
+        let services = Selection {
+            filter: NodeFilter {
+                kind: Some(AssetType::Service),
+                host: None,
+            },
+            ..Selection::default()
+        };
         let gather = |node: crate::store::Node| {
             ports.extend(node.asset.key.socket().map(|socket| socket.port()));
             false
         };
-        services.each(tx, &VersionView::current(project), None, gather).await?;
+        services
+            .each(tx, &VersionView::current(project), None, gather)
+            .await?;
         if !ports.is_empty() {
-            tuning.insert("ports".into(), ports.iter().map(u16::to_string).collect::<Vec<_>>().join(",").into());
+            tuning.insert(
+                "ports".into(),
+                ports
+                    .iter()
+                    .map(u16::to_string)
+                    .collect::<Vec<_>>()
+                    .join(",")
+                    .into(),
+            );
         }
     }
     if !partial.findings.is_empty() {
-        let others =
-            checks::all().iter().map(|check| check.id).filter(|id| retested.iter().all(|finding| finding.check != *id));
-        let parts = settings.checks_off.iter().map(String::as_str).filter(|id| checks::named(id).is_none());
-        tuning.insert("checks_off".into(), json!(others.chain(parts).collect::<Vec<_>>()));
+        let others = checks::all()
+            .iter()
+            .map(|check| check.id)
+            .filter(|id| retested.iter().all(|finding| finding.check != *id));
+        let parts = settings
+            .checks_off
+            .iter()
+            .map(String::as_str)
+            .filter(|id| checks::named(id).is_none());
+        tuning.insert(
+            "checks_off".into(),
+            json!(others.chain(parts).collect::<Vec<_>>()),
+        );
     }
     Ok(())
 }
@@ -129,36 +211,71 @@ pub(super) async fn first_tasks(
         focus.hosts = targets(tx, cx, &lens, partial, &mut out).await?;
         findings = retested(tx, project, partial).await?;
         if partial.targets.is_empty() && partial.since_version.is_none() {
-            focus.retested = findings.iter().map(|finding| finding.asset.clone()).collect();
+            focus.retested = findings
+                .iter()
+                .map(|finding| finding.asset.clone())
+                .collect();
         }
     }
     if run.vantage.is_some() {
         return Ok((TaskOutput::default(), focus));
     }
     match &focus.hosts {
-        Some(hosts) => hosts.iter().for_each(|host| stages::aim(cx, host, &mut out)),
+        Some(hosts) => hosts
+            .iter()
+            .for_each(|host| stages::aim(cx, host, &mut out)),
         None => out = stages::seed(cx),
     }
-    out.gaps.retain(|gap| run.is_full() || gap.kind != GapKind::StageOff);
+    out.gaps
+        .retain(|gap| run.is_full() || gap.kind != GapKind::StageOff);
     if let Some(partial) = &run.partial {
         stages::note_if_idle(cx, partial.stage, &mut out);
     }
     for finding in &findings {
-        let links =
-            tx.links(&lens, &[project.asset_id(&finding.asset)], Direction::In, &[Relation::Serves], CHUNK).await?;
-        let servers =
-            tx.nodes_by_id(&lens, &links.into_iter().map(|(_, _, service)| service).collect::<Vec<_>>()).await?;
-        stages::retest(cx, finding, &servers.into_iter().map(|node| node.asset.key).collect::<Vec<_>>(), &mut out)
-            .await;
+        let links = tx
+            .links(
+                &lens,
+                &[project.asset_id(&finding.asset)],
+                Direction::In,
+                &[Relation::Serves],
+                CHUNK,
+            )
+            .await?;
+        let servers = tx
+            .nodes_by_id(
+                &lens,
+                &links
+                    .into_iter()
+                    .map(|(_, _, service)| service)
+                    .collect::<Vec<_>>(),
+            )
+            .await?;
+        stages::retest(
+            cx,
+            finding,
+            &servers
+                .into_iter()
+                .map(|node| node.asset.key)
+                .collect::<Vec<_>>(),
+            &mut out,
+        )
+        .await;
     }
     for kind in [AssetType::Domain, AssetType::Subdomain, AssetType::Url] {
-        let known = Selection { filter: NodeFilter { kind: Some(kind), host: None }, ..Selection::default() };
+        let known = Selection {
+            filter: NodeFilter {
+                kind: Some(kind),
+                host: None,
+            },
+            ..Selection::default()
+        };
         let recheck = |node: crate::store::Node| {
-            if focus
-                .hosts
-                .as_ref()
-                .is_none_or(|hosts| node.asset.key.on_host().is_some_and(|host| hosts.contains(&host)))
-            {
+            if focus.hosts.as_ref().is_none_or(|hosts| {
+                node.asset
+                    .key
+                    .on_host()
+                    .is_some_and(|host| hosts.contains(&host))
+            }) {
                 stages::recheck(cx, &node.asset, &mut out);
             }
             false
@@ -176,29 +293,57 @@ async fn targets(
     partial: &PartialRun,
     out: &mut TaskOutput,
 ) -> Result<Option<BTreeSet<Host>>> {
-    if partial.targets.is_empty() && partial.findings.is_empty() && partial.since_version.is_none() {
+    if partial.targets.is_empty() && partial.findings.is_empty() && partial.since_version.is_none()
+    {
         return Ok(None);
     }
     let mut hosts = BTreeSet::new();
     for entry in &partial.targets {
-        let swept = entry.scanned_addresses().into_iter().flat_map(AddressRange::addresses).map(Host::from);
-        for host in entry.root().cloned().map(Host::Name).into_iter().chain(swept) {
-            out.found.lead(&AssetKey::host(&host)).from(Origin { source: "user_input".to_owned(), parent: None });
+        let swept = entry
+            .scanned_addresses()
+            .into_iter()
+            .flat_map(AddressRange::addresses)
+            .map(Host::from);
+        for host in entry
+            .root()
+            .cloned()
+            .map(Host::Name)
+            .into_iter()
+            .chain(swept)
+        {
+            out.found.lead(&AssetKey::host(&host)).from(Origin {
+                source: "user_input".to_owned(),
+                parent: None,
+            });
             hosts.insert(host);
         }
         match entry {
-            Entry::Url { site, .. } => out.tasks.push(Task::Link { host: site.host.clone(), port: site.port }),
-            Entry::Ports { host: Some(host), ports } => {
-                out.tasks.extend(ports.ports().map(|port| Task::Link { host: host.clone(), port }))
-            }
+            Entry::Url { site, .. } => out.tasks.push(Task::Link {
+                host: site.host.clone(),
+                port: site.port,
+            }),
+            Entry::Ports {
+                host: Some(host),
+                ports,
+            } => out.tasks.extend(ports.ports().map(|port| Task::Link {
+                host: host.clone(),
+                port,
+            })),
             Entry::Wildcard(pattern) => {
                 let names = Selection {
-                    filter: NodeFilter { kind: Some(AssetType::Subdomain), host: None },
+                    filter: NodeFilter {
+                        kind: Some(AssetType::Subdomain),
+                        host: None,
+                    },
                     ..Selection::default()
                 };
                 let gather = |node: crate::store::Node| {
                     hosts.extend(
-                        node.host.parse::<DomainName>().ok().filter(|name| pattern.matches(name)).map(Host::Name),
+                        node.host
+                            .parse::<DomainName>()
+                            .ok()
+                            .filter(|name| pattern.matches(name))
+                            .map(Host::Name),
                     );
                     false
                 };
@@ -215,32 +360,78 @@ async fn targets(
     );
     if let Some(since) = partial.since_version {
         let gather = |difference: diff::Difference| {
-            hosts.extend(difference.key.on_host().filter(|_| difference.change == Change::Added));
+            hosts.extend(
+                difference
+                    .key
+                    .on_host()
+                    .filter(|_| difference.change == Change::Added),
+            );
             ControlFlow::Continue(())
         };
-        diff::each_difference(tx, lens.project.id(), (VersionId(since), lens.project.version()), false, None, gather)
-            .await?;
+        diff::each_difference(
+            tx,
+            lens.project.id(),
+            (VersionId(since), lens.project.version()),
+            false,
+            None,
+            gather,
+        )
+        .await?;
     }
     // A stored edge vouches for nothing, so an address outside the approved ranges is reached through its names.
     let policy = cx.gate.policy();
-    let address =
-        |host: &Host| -> Option<IpAddr> { if let Host::Address(address) = host { Some(*address) } else { None } };
-    let unowned = hosts
-        .iter()
-        .filter_map(address)
-        .filter(|address| !policy.rules.is_listed(&(*address).into()) && !policy.rules.owns(*address));
-    for id in unowned.map(|address| lens.project.asset_id(&AssetKey::ip(address))).collect::<Vec<_>>() {
-        let links = tx.links(lens, &[id], Direction::In, &[Relation::ResolvesTo], CHUNK).await?;
-        let names = tx.nodes_by_id(lens, &links.into_iter().map(|(_, _, name)| name).collect::<Vec<_>>()).await?;
-        hosts.extend(names.iter().filter_map(|node| node.asset.key.on_host()).take(NAMES_AN_ADDRESS));
+    let address = |host: &Host| -> Option<IpAddr> {
+        if let Host::Address(address) = host {
+            Some(*address)
+        } else {
+            None
+        }
+    };
+    let unowned = hosts.iter().filter_map(address).filter(|address| {
+        !policy.rules.is_listed(&(*address).into()) && !policy.rules.owns(*address)
+    });
+    for id in unowned
+        .map(|address| lens.project.asset_id(&AssetKey::ip(address)))
+        .collect::<Vec<_>>()
+    {
+        let links = tx
+            .links(lens, &[id], Direction::In, &[Relation::ResolvesTo], CHUNK)
+            .await?;
+        let names = tx
+            .nodes_by_id(
+                lens,
+                &links
+                    .into_iter()
+                    .map(|(_, _, name)| name)
+                    .collect::<Vec<_>>(),
+            )
+            .await?;
+        hosts.extend(
+            names
+                .iter()
+                .filter_map(|node| node.asset.key.on_host())
+                .take(NAMES_AN_ADDRESS),
+        );
     }
     Ok(Some(hosts))
 }
 
-pub(super) async fn retested(tx: &mut ReadTx, project: &Project, partial: &PartialRun) -> Result<Vec<Finding>> {
-    let ids: Vec<i64> =
-        partial.findings.iter().map(|id| project.asset_id(&AssetKey::new(AssetType::Finding, id))).collect();
-    Ok(tx.findings_by_id(project, &ids).await?.into_iter().map(|standing| standing.record.finding).collect())
+pub(super) async fn retested(
+    tx: &mut ReadTx,
+    project: &Project,
+    partial: &PartialRun,
+) -> Result<Vec<Finding>> {
+    let ids: Vec<i64> = partial
+        .findings
+        .iter()
+        .map(|id| project.asset_id(&AssetKey::new(AssetType::Finding, id)))
+        .collect();
+    Ok(tx
+        .findings_by_id(project, &ids)
+        .await?
+        .into_iter()
+        .map(|standing| standing.record.finding)
+        .collect())
 }
 
 const NAMES_AN_ADDRESS: usize = 3;

@@ -18,10 +18,17 @@ pub async fn project_policy(
     tuning: Option<&Tuning>,
 ) -> Result<Policy, PolicyError> {
     let own_tuning = project.tuning();
-    let mut settings =
-        Settings::resolve(&config.defaults, &project.operator_settings(), tuning.unwrap_or(&own_tuning))?;
+    let mut settings = Settings::resolve(
+        &config.defaults,
+        &project.operator_settings(),
+        tuning.unwrap_or(&own_tuning),
+    )?;
     SwitchedOff::new(config, &providers::switches(tx, project).await?)?.add_to(&mut settings);
-    let ceilings = [settings.max_rate, tx.org_ceiling(project.org_id()).await?, settings.pace];
+    let ceilings = [
+        settings.max_rate,
+        tx.org_ceiling(project.org_id()).await?,
+        settings.pace,
+    ];
     settings.max_rate = ceilings.into_iter().flatten().min();
 
     let mut rules = Rules::default();
@@ -30,16 +37,24 @@ pub async fn project_policy(
     rules.self_hosted.clone_from(&settings.self_hosted);
     let mut rows = tx.scope_rows(&Owner::of_org(project.org_id())).await?;
     rows.extend(tx.scope_rows(&project.into()).await?);
-    for row in rows.into_iter().filter(|row| row.state == EntryState::Approved) {
+    for row in rows
+        .into_iter()
+        .filter(|row| row.state == EntryState::Approved)
+    {
         match row.request {
-            ScopeRequest::Include(entry) => {
-                rules.approve(Grant { entry, by_operator: row.decided_by != ScopeRow::BY_PROOF })
-            }
+            ScopeRequest::Include(entry) => rules.approve(Grant {
+                entry,
+                by_operator: row.decided_by != ScopeRow::BY_PROOF,
+            }),
             ScopeRequest::Exclude(entry) => rules.exclusions.push(entry),
             ScopeRequest::Lift(_) | ScopeRequest::MaxRate(_) => {}
         }
     }
-    Ok(Policy { rules, settings, sessions: Vec::new() })
+    Ok(Policy {
+        rules,
+        settings,
+        sessions: Vec::new(),
+    })
 }
 
 /// With what only the sending of packets needs: the sessions, and the refreshed CDN ranges.
@@ -50,13 +65,20 @@ pub(super) async fn gate_policy(
     tuning: &Tuning,
 ) -> Result<Policy, PolicyError> {
     let mut policy = project_policy(tx, config, project, Some(tuning)).await?;
-    policy.rules.cdn.extend(&Feeds::open(&config.home).cdn_table());
+    policy
+        .rules
+        .cdn
+        .extend(&Feeds::open(&config.home).cdn_table());
     policy.sessions = sessions(tx, config, project).await?;
     Ok(policy)
 }
 
 /// Reads and decrypts the sessions of a project's authenticated scans.
-pub(super) async fn sessions(tx: &mut ReadTx, config: &Config, project: &Project) -> Result<Vec<Session>, PolicyError> {
+pub(super) async fn sessions(
+    tx: &mut ReadTx,
+    config: &Config,
+    project: &Project,
+) -> Result<Vec<Session>, PolicyError> {
     let stored = tx.documents(&project.into()).await?;
     Ok(decrypt_sessions(config, project, &stored)?)
 }

@@ -6,10 +6,14 @@ use futures_util::future::BoxFuture;
 
 use super::{plan, references};
 use crate::model::RunId;
-use crate::model::{AssetKey, AssetType, Attributes, Direction, Finding, FindingStatus, Host, Relation, Site};
+use crate::model::{
+    AssetKey, AssetType, Attributes, Direction, Finding, FindingStatus, Host, Relation, Site,
+};
 use crate::stages::{PreviousAsset, PreviousVersion, ReferenceTargets};
 use crate::store::ReadTx;
-use crate::store::{self, FindingFilter, StoredAsset, VersionView, NodeFilter, Project, Run, TrackedFinding, Store};
+use crate::store::{
+    self, FindingFilter, NodeFilter, Project, Run, Store, StoredAsset, TrackedFinding, VersionView,
+};
 
 pub(super) struct Recall {
     store: Store,
@@ -24,17 +28,37 @@ pub(super) struct Recall {
 }
 
 impl Recall {
-    pub(super) async fn new(store: &Store, tx: &mut ReadTx, project: &Project, run: &Run) -> store::Result<Box<Self>> {
-        let counts =
-            tx.version(project.id(), project.version()).await?.map(|version| version.counts).unwrap_or_default();
-        let any_finding = FindingFilter { version: project.version, with_muted: true, ..FindingFilter::default() };
+    pub(super) async fn new(
+        store: &Store,
+        tx: &mut ReadTx,
+        project: &Project,
+        run: &Run,
+    ) -> store::Result<Box<Self>> {
+        let counts = tx
+            .version(project.id(), project.version())
+            .await?
+            .map(|version| version.counts)
+            .unwrap_or_default();
+        let any_finding = FindingFilter {
+            version: project.version,
+            with_muted: true,
+            ..FindingFilter::default()
+        };
         let has_seen = project.version > 0
-            || [AssetType::Ip, AssetType::Service].iter().any(|kind| counts.contains_key(kind))
-            || !tx.count_findings(project.id(), &any_finding).await?.is_empty();
+            || [AssetType::Ip, AssetType::Service]
+                .iter()
+                .any(|kind| counts.contains_key(kind))
+            || !tx
+                .count_findings(project.id(), &any_finding)
+                .await?
+                .is_empty();
         Ok(Box::new(Self {
             store: store.clone(),
             run_id: run.id().clone(),
-            lens: has_seen.then(|| VersionView { with_muted: true, ..VersionView::current(project) }),
+            lens: has_seen.then(|| VersionView {
+                with_muted: true,
+                ..VersionView::current(project)
+            }),
             types: counts.into_keys().collect(),
             references: references::of(tx, project, run).await?,
             retested: match &run.partial {
@@ -50,7 +74,10 @@ impl Recall {
     }
 
     /// A failure is counted, so that the task which met it is not taken at its word.
-    fn read<'a, T: Default>(&'a self, reading: impl Future<Output = store::Result<T>> + Send + 'a) -> BoxFuture<'a, T> {
+    fn read<'a, T: Default>(
+        &'a self,
+        reading: impl Future<Output = store::Result<T>> + Send + 'a,
+    ) -> BoxFuture<'a, T> {
         Box::pin(async move {
             reading.await.unwrap_or_else(|error| {
                 tracing::warn!(run = %self.run_id, %error, "a task could not read the store");
@@ -62,20 +89,40 @@ impl Recall {
 }
 
 impl PreviousVersion for Recall {
-    fn linked<'a>(&'a self, asset: &'a AssetKey, relation: Relation) -> BoxFuture<'a, Vec<AssetKey>> {
+    fn linked<'a>(
+        &'a self,
+        asset: &'a AssetKey,
+        relation: Relation,
+    ) -> BoxFuture<'a, Vec<AssetKey>> {
         self.read(async move {
-            let Some(lens) = self.lens_on(asset.kind) else { return Ok(Vec::new()) };
+            let Some(lens) = self.lens_on(asset.kind) else {
+                return Ok(Vec::new());
+            };
             let mut tx = self.store.begin_read().await?;
-            let links =
-                tx.links(lens, &[lens.project.asset_id(asset)], Direction::Out, &[relation], MAX_RECALLED).await?;
-            let nodes = tx.nodes_by_id(lens, &links.into_iter().map(|(_, _, far)| far).collect::<Vec<_>>()).await?;
+            let links = tx
+                .links(
+                    lens,
+                    &[lens.project.asset_id(asset)],
+                    Direction::Out,
+                    &[relation],
+                    MAX_RECALLED,
+                )
+                .await?;
+            let nodes = tx
+                .nodes_by_id(
+                    lens,
+                    &links.into_iter().map(|(_, _, far)| far).collect::<Vec<_>>(),
+                )
+                .await?;
             Ok(nodes.into_iter().map(|node| node.asset.key).collect())
         })
     }
 
     fn attributes<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Attributes> {
         self.read(async move {
-            let Some(lens) = self.lens_on(asset.kind) else { return Ok(Attributes::new()) };
+            let Some(lens) = self.lens_on(asset.kind) else {
+                return Ok(Attributes::new());
+            };
             Ok(self
                 .store
                 .begin_read()
@@ -87,32 +134,58 @@ impl PreviousVersion for Recall {
         })
     }
 
-    fn findings<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>> {
+    fn findings<'a>(
+        &'a self,
+        asset: &'a AssetKey,
+    ) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>> {
         self.read(async move {
-            let Some(VersionView { project, .. }) = &self.lens else { return Ok(Some(Vec::new())) };
-            let subject_id = Some(project.asset_id(asset));
-            let filter =
-                FindingFilter { version: project.version, subject_id, with_muted: true, ..FindingFilter::default() };
-            let all = self.store.begin_read().await?.findings(project.id(), &filter, None, MAX_RECALLED).await?;
-            let is_in_question = |TrackedFinding { record, seen }: &TrackedFinding| match record.status {
-                _ if self.retested.contains(&record.finding) => true,
-                FindingStatus::Fixed => false,
-                FindingStatus::FalsePositive => seen.is_some(),
-                _ => true,
+            let Some(VersionView { project, .. }) = &self.lens else {
+                return Ok(Some(Vec::new()));
             };
+            let subject_id = Some(project.asset_id(asset));
+            let filter = FindingFilter {
+                version: project.version,
+                subject_id,
+                with_muted: true,
+                ..FindingFilter::default()
+            };
+            let all = self
+                .store
+                .begin_read()
+                .await?
+                .findings(project.id(), &filter, None, MAX_RECALLED)
+                .await?;
+            let is_in_question =
+                |TrackedFinding { record, seen }: &TrackedFinding| match record.status {
+                    _ if self.retested.contains(&record.finding) => true,
+                    FindingStatus::Fixed => false,
+                    FindingStatus::FalsePositive => seen.is_some(),
+                    _ => true,
+                };
             Ok(Some(
-                all.into_iter().filter(is_in_question).map(|it| (it.record.finding.key(), it.record.finding)).collect(),
+                all.into_iter()
+                    .filter(is_in_question)
+                    .map(|it| (it.record.finding.key(), it.record.finding))
+                    .collect(),
             ))
         })
     }
 
     fn results<'a>(&'a self, kind: &'a str) -> BoxFuture<'a, Vec<String>> {
-        self.read(async move { self.store.begin_read().await?.task_results(&self.run_id, kind).await })
+        self.read(async move {
+            self.store
+                .begin_read()
+                .await?
+                .task_results(&self.run_id, kind)
+                .await
+        })
     }
 
     fn known<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Option<PreviousAsset>> {
         self.read(async move {
-            let Some(lens) = self.lens_on(asset.kind) else { return Ok(None) };
+            let Some(lens) = self.lens_on(asset.kind) else {
+                return Ok(None);
+            };
             Ok(self
                 .store
                 .begin_read()
@@ -126,12 +199,29 @@ impl PreviousVersion for Recall {
 
     fn sites<'a>(&'a self, host: &'a Host) -> BoxFuture<'a, Vec<(Site, PreviousAsset)>> {
         self.read(async move {
-            let Some(lens) = self.lens_on(AssetType::Url) else { return Ok(Vec::new()) };
+            let Some(lens) = self.lens_on(AssetType::Url) else {
+                return Ok(Vec::new());
+            };
             let mut tx = self.store.begin_read().await?;
-            let filter = NodeFilter { kind: Some(AssetType::Url), host: Some(host.to_string()) };
-            let ids: Vec<i64> = tx.nodes(lens, &filter, None, store::CHUNK).await?.iter().map(|node| node.id).collect();
-            let read = |site: StoredAsset| Some((site.identity.key.value.parse().ok()?, first_hand(site)?));
-            Ok(tx.stored_assets(&ids).await?.into_iter().filter_map(read).collect())
+            let filter = NodeFilter {
+                kind: Some(AssetType::Url),
+                host: Some(host.to_string()),
+            };
+            let ids: Vec<i64> = tx
+                .nodes(lens, &filter, None, store::CHUNK)
+                .await?
+                .iter()
+                .map(|node| node.id)
+                .collect();
+            let read = |site: StoredAsset| {
+                Some((site.identity.key.value.parse().ok()?, first_hand(site)?))
+            };
+            Ok(tx
+                .stored_assets(&ids)
+                .await?
+                .into_iter()
+                .filter_map(read)
+                .collect())
         })
     }
 
@@ -149,9 +239,13 @@ impl PreviousVersion for Recall {
 }
 
 fn first_hand(StoredAsset { identity, state }: StoredAsset) -> Option<PreviousAsset> {
-    let state =
-        state.filter(|state| !state.flags().gone && !state.flags().second_hand && !identity.vantages.is_empty())?;
-    Some(PreviousAsset { attributes: state.attributes, places: identity.places })
+    let state = state.filter(|state| {
+        !state.flags().gone && !state.flags().second_hand && !identity.vantages.is_empty()
+    })?;
+    Some(PreviousAsset {
+        attributes: state.attributes,
+        places: identity.places,
+    })
 }
 
 const MAX_RECALLED: usize = 65_536;

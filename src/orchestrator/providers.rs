@@ -25,14 +25,26 @@ pub(crate) struct SwitchedOff {
 
 impl SwitchedOff {
     pub(crate) fn new(config: &Config, switches: &Overrides) -> Result<Self, SettingsError> {
-        let Settings { stages_off: mut stages, sources_off: sources, .. } =
-            Settings::layered(&[&config.defaults, switches])?;
-        stages.retain(|stage| matches!(stage, Stage::Sources | Stage::Intel | Stage::Registry | Stage::Archives));
+        let Settings {
+            stages_off: mut stages,
+            sources_off: sources,
+            ..
+        } = Settings::layered(&[&config.defaults, switches])?;
+        stages.retain(|stage| {
+            matches!(
+                stage,
+                Stage::Sources | Stage::Intel | Stage::Registry | Stage::Archives
+            )
+        });
         Ok(Self { stages, sources })
     }
 
     pub(crate) fn forbids(&self, stage: Stage) -> bool {
-        !Settings { stages_off: self.stages.clone(), ..Settings::default() }.runs(stage)
+        !Settings {
+            stages_off: self.stages.clone(),
+            ..Settings::default()
+        }
+        .runs(stage)
     }
 
     pub(super) fn add_to(&self, settings: &mut Settings) {
@@ -47,18 +59,27 @@ pub(crate) async fn switches(tx: &mut ReadTx, project: &Project) -> store::Resul
     if let Some(OperatorsSwitches(switches)) = tx.document(&project.into(), "").await? {
         return Ok(switches);
     }
-    let preset = presets::built_in().get(&project.preset).map(|preset| &preset.settings);
+    let preset = presets::built_in()
+        .get(&project.preset)
+        .map(|preset| &preset.settings);
     let mut own = project.settings.clone();
-    own.retain(|name, value| SWITCHES.contains(&name.as_str()) && preset.and_then(|it| it.get(name)) != Some(value));
+    own.retain(|name, value| {
+        SWITCHES.contains(&name.as_str()) && preset.and_then(|it| it.get(name)) != Some(value)
+    });
     Ok(own)
 }
 
 /// Records what the operator is about to change. `null` puts a setting back to its default.
-pub(crate) async fn remember(tx: &mut WriteTx, project: &Project, changes: &Overrides) -> store::Result<()> {
+pub(crate) async fn remember(
+    tx: &mut WriteTx,
+    project: &Project,
+    changes: &Overrides,
+) -> store::Result<()> {
     let mut switches = switches(tx, project).await?;
     switches.extend(changes.clone());
     switches.retain(|name, value| SWITCHES.contains(&name.as_str()) && !value.is_null());
-    tx.put_document(&project.into(), "", &OperatorsSwitches(switches)).await
+    tx.put_document(&project.into(), "", &OperatorsSwitches(switches))
+        .await
 }
 
 /// Adds what the operator has switched off to the `tuning` that someone else gives a project, so that the project's
@@ -84,7 +105,11 @@ pub(crate) async fn keep_off(
 }
 
 fn add_missing<T: Clone + PartialEq>(list: &mut Vec<T>, more: &[T]) {
-    let missing: Vec<T> = more.iter().filter(|item| !list.contains(item)).cloned().collect();
+    let missing: Vec<T> = more
+        .iter()
+        .filter(|item| !list.contains(item))
+        .cloned()
+        .collect();
     list.extend(missing);
 }
 

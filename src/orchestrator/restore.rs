@@ -18,15 +18,31 @@ impl Document for RestoreMarker {
 
 impl Orchestrator {
     /// Gives the number of the new current version.
-    pub async fn restore(&self, project: &Project, older: &Version, by: &str) -> std::result::Result<i64, StartError> {
+    pub async fn restore(
+        &self,
+        project: &Project,
+        older: &Version,
+        by: &str,
+    ) -> std::result::Result<i64, StartError> {
         let owner = Owner::from(project);
         let (mut tx, _) = self.store.lock_project(project.id()).await?;
-        tx.put_document(&owner, "", &RestoreMarker { since: crate::model::now() }).await?;
+        tx.put_document(
+            &owner,
+            "",
+            &RestoreMarker {
+                since: crate::model::now(),
+            },
+        )
+        .await?;
         tx.commit_without_audit().await?;
 
         let (mut tx, mut project) = self.store.lock_project(project.id()).await?;
         tx.remove_document::<RestoreMarker>(&owner, "").await?;
-        let active = tx.active_runs(project.id()).await?.pop().map(|run| format!("{} is {}", run.id, run.state));
+        let active = tx
+            .active_runs(project.id())
+            .await?
+            .pop()
+            .map(|run| format!("{} is {}", run.id, run.state));
         let trimmed = tx
             .version(project.id(), older.id())
             .await?
@@ -36,8 +52,15 @@ impl Orchestrator {
             tx.commit_without_audit().await?;
             return Err(StartError::Busy(why));
         }
-        let rules = project_policy(&mut tx, &self.config, &project, None).await?.rules;
-        let mut edit = Edit { tx: &mut tx, project: &mut project, run: None, routable: &self.config.routable_nets };
+        let rules = project_policy(&mut tx, &self.config, &project, None)
+            .await?
+            .rules;
+        let mut edit = Edit {
+            tx: &mut tx,
+            project: &mut project,
+            run: None,
+            routable: &self.config.routable_nets,
+        };
         graph::restore(&mut edit, older, by).await?;
         // The scope is not part of a version.
         graph::reseed(&mut edit, &rules).await?;
@@ -47,12 +70,19 @@ impl Orchestrator {
 
     /// Clears the marks of restores whose process was killed. One that lives holds the lock until it has cleared its own.
     pub(super) async fn clear_activations(&self) -> Result<()> {
-        let marks = self.store.begin_read().await?.all_documents::<RestoreMarker>().await?;
-        for (project_id, _) in
-            marks.iter().filter(|(_, mark)| jiff::Timestamp::now().duration_since(mark.since).as_secs() >= 2)
+        let marks = self
+            .store
+            .begin_read()
+            .await?
+            .all_documents::<RestoreMarker>()
+            .await?;
+        for (project_id, _) in marks
+            .iter()
+            .filter(|(_, mark)| jiff::Timestamp::now().duration_since(mark.since).as_secs() >= 2)
         {
             let (mut tx, project) = self.store.lock_project(project_id).await?;
-            tx.remove_document::<RestoreMarker>(&Owner::from(&project), "").await?;
+            tx.remove_document::<RestoreMarker>(&Owner::from(&project), "")
+                .await?;
             tx.commit().await?;
         }
         Ok(())

@@ -45,22 +45,37 @@ impl Document for Schedule {
 
 impl Recurrence {
     pub fn zone(&self) -> std::result::Result<TimeZone, String> {
-        let Some(name) = &self.time_zone else { return Ok(TimeZone::UTC) };
-        TimeZone::get(name.trim())
-            .map_err(|_| format!("time_zone: {} is unknown; use a name such as Europe/Berlin", quoted(name)))
+        let Some(name) = &self.time_zone else {
+            return Ok(TimeZone::UTC);
+        };
+        TimeZone::get(name.trim()).map_err(|_| {
+            format!(
+                "time_zone: {} is unknown; use a name such as Europe/Berlin",
+                quoted(name)
+            )
+        })
     }
 
     /// The next time after a moment. Counting from the moment of firing makes missed runs collapse into one.
     pub fn after(&self, moment: Timestamp) -> std::result::Result<Option<Timestamp>, String> {
         let Some(cron) = &self.cron else {
-            return Ok(self.every_minutes.map(|minutes| moment + SignedDuration::from_mins(minutes.into())));
+            return Ok(self
+                .every_minutes
+                .map(|minutes| moment + SignedDuration::from_mins(minutes.into())));
         };
-        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
-        let next = parser
-            .parse(cron)
-            .map(|cron| self.zone().map(|zone| cron.find_next_occurrence(&moment.to_zoned_datetime(zone), false)));
+        let parser = CronParser::builder()
+            .seconds(Seconds::Disallowed)
+            .year(Year::Disallowed)
+            .build();
+        let next = parser.parse(cron).map(|cron| {
+            self.zone()
+                .map(|zone| cron.find_next_occurrence(&moment.to_zoned_datetime(zone), false))
+        });
         let wrong = |error: croner::errors::CronError| {
-            format!("cron: {}; write five fields, as in `30 2 * * MON-FRI`", clean(&error.to_string(), 200))
+            format!(
+                "cron: {}; write five fields, as in `30 2 * * MON-FRI`",
+                clean(&error.to_string(), 200)
+            )
         };
         Ok(Some(next.map_err(wrong)??.map_err(wrong)?.timestamp()))
     }
@@ -68,8 +83,16 @@ impl Recurrence {
 
 impl Orchestrator {
     pub(super) async fn fire_schedules(&self) -> Result<()> {
-        let schedules = self.store.begin_read().await?.all_documents::<Schedule>().await?;
-        for (project_id, schedule) in schedules.iter().filter(|(_, schedule)| schedule.next_at <= Timestamp::now()) {
+        let schedules = self
+            .store
+            .begin_read()
+            .await?
+            .all_documents::<Schedule>()
+            .await?;
+        for (project_id, schedule) in schedules
+            .iter()
+            .filter(|(_, schedule)| schedule.next_at <= Timestamp::now())
+        {
             self.fire(project_id, &schedule.id).await?;
         }
         Ok(())
@@ -79,7 +102,10 @@ impl Orchestrator {
     async fn fire(&self, project_id: &ProjectId, id: &str) -> Result<()> {
         let (mut tx, project) = self.store.lock_project(project_id).await?;
         let (owner, now) = (Owner::from(&project), crate::model::now());
-        let Some(mut schedule) = tx.document::<Schedule>(&owner, id).await?.filter(|schedule| schedule.next_at <= now)
+        let Some(mut schedule) = tx
+            .document::<Schedule>(&owner, id)
+            .await?
+            .filter(|schedule| schedule.next_at <= now)
         else {
             return Ok(());
         };
@@ -97,17 +123,49 @@ impl Orchestrator {
         let is_waiting = |run: &Run| run.project_id == project.id && run.started_by == schedule.id;
         if may_fire {
             // One that still waits stands for this firing too, or a review that nobody gives would end the schedule.
-            let waiting = tx.runs_in(RunState::Queued).await?.into_iter().find(is_waiting);
+            let waiting = tx
+                .runs_in(RunState::Queued)
+                .await?
+                .into_iter()
+                .find(is_waiting);
             let is_new = waiting.is_none();
-            let new = || Run { preset: schedule.preset.clone(), priority: 0, ..Run::new(&project, &schedule.id) };
+            let new = || Run {
+                preset: schedule.preset.clone(),
+                priority: 0,
+                ..Run::new(&project, &schedule.id)
+            };
             let mut run = waiting.unwrap_or_else(new);
             // If its preset is gone, the queue fails it with that reason.
-            run.set_tuning(requested_tuning(&mut tx, &project, run.preset.as_deref()).await.unwrap_or_default());
+            run.set_tuning(
+                requested_tuning(&mut tx, &project, run.preset.as_deref())
+                    .await
+                    .unwrap_or_default(),
+            );
             run.explain(Cause::Capacity, admission::WAITING);
-            if is_new { tx.create_run(&project, &run).await? } else { tx.save_run(&run).await? }
+            if is_new {
+                tx.create_run(&project, &run).await?
+            } else {
+                tx.save_run(&run).await?
+            }
         }
-        match schedule.recurrence.after(now).ok().flatten().or((!may_fire).then(|| now + RETRY)) {
-            Some(next_at) => tx.put_document(&owner, id, &Schedule { next_at, ..schedule }).await?,
+        match schedule
+            .recurrence
+            .after(now)
+            .ok()
+            .flatten()
+            .or((!may_fire).then(|| now + RETRY))
+        {
+            Some(next_at) => {
+                tx.put_document(
+                    &owner,
+                    id,
+                    &Schedule {
+                        next_at,
+                        ..schedule
+                    },
+                )
+                .await?
+            }
             None => drop(tx.remove_document::<Schedule>(&owner, id).await?),
         }
         tx.commit().await
@@ -122,8 +180,14 @@ pub(crate) async fn pause_orphaned_schedules(tx: &mut WriteTx) -> Result<()> {
             continue;
         }
         schedule.paused = Some(ORPHANED.to_owned());
-        tx.put_document(&Owner::from(&project), &schedule.id, &schedule).await?;
-        for mut run in tx.runs_in(RunState::Queued).await?.into_iter().filter(|run| run.started_by == schedule.id) {
+        tx.put_document(&Owner::from(&project), &schedule.id, &schedule)
+            .await?;
+        for mut run in tx
+            .runs_in(RunState::Queued)
+            .await?
+            .into_iter()
+            .filter(|run| run.started_by == schedule.id)
+        {
             run.enter(RunState::Stopped);
             tx.save_run(&run).await?;
         }
@@ -135,12 +199,22 @@ pub(crate) async fn pause_orphaned_schedules(tx: &mut WriteTx) -> Result<()> {
 async fn is_orphaned(tx: &mut ReadTx, org_id: &OrgId, schedule: &Schedule) -> Result<bool> {
     let words: Vec<&str> = schedule.created_by.split(' ').collect();
     if let Some(name) = words.first().and_then(|first| first.strip_prefix("user:")) {
-        let Some(user) = tx.user_named(name).await? else { return Ok(true) };
-        if !tx.role(&user, org_id).await?.is_some_and(|role| role.allows(Permission::Scan)) {
+        let Some(user) = tx.user_named(name).await? else {
+            return Ok(true);
+        };
+        if !tx
+            .role(&user, org_id)
+            .await?
+            .is_some_and(|role| role.allows(Permission::Scan))
+        {
             return Ok(true);
         }
     }
-    Ok(tx.tokens(org_id).await?.iter().any(|token| token.revoked_at.is_some() && words.contains(&token.id.as_str())))
+    Ok(tx
+        .tokens(org_id)
+        .await?
+        .iter()
+        .any(|token| token.revoked_at.is_some() && words.contains(&token.id.as_str())))
 }
 
 const ORPHANED: &str = "whoever made it has lost access; remove it, and make a new one";
@@ -152,21 +226,38 @@ mod tests {
     use super::*;
 
     fn next(cron: &str, after: &str) -> std::result::Result<String, String> {
-        let recurrence =
-            Recurrence { cron: Some(cron.into()), time_zone: Some("Europe/Berlin".into()), every_minutes: None };
-        Ok(recurrence.after(after.parse().unwrap())?.unwrap().to_string())
+        let recurrence = Recurrence {
+            cron: Some(cron.into()),
+            time_zone: Some("Europe/Berlin".into()),
+            every_minutes: None,
+        };
+        Ok(recurrence
+            .after(after.parse().unwrap())?
+            .unwrap()
+            .to_string())
     }
 
     #[test]
     fn cron_follows_its_time_zone_through_the_year() {
-        assert_eq!(next("0 9 * * MON", "2027-01-01T00:00:00Z").unwrap(), "2027-01-04T08:00:00Z");
-        assert_eq!(next("0 9 * * MON", "2027-07-01T00:00:00Z").unwrap(), "2027-07-05T07:00:00Z");
+        assert_eq!(
+            next("0 9 * * MON", "2027-01-01T00:00:00Z").unwrap(),
+            "2027-01-04T08:00:00Z"
+        );
+        assert_eq!(
+            next("0 9 * * MON", "2027-07-01T00:00:00Z").unwrap(),
+            "2027-07-05T07:00:00Z"
+        );
     }
 
     #[test]
     fn a_cron_that_is_wrong_or_never_comes_is_refused() {
         for cron in ["* * * * * *", "61 * * * *", "0 0 30 2 *", ""] {
-            assert!(next(cron, "2027-01-01T00:00:00Z").unwrap_err().starts_with("cron:"), "{cron}");
+            assert!(
+                next(cron, "2027-01-01T00:00:00Z")
+                    .unwrap_err()
+                    .starts_with("cron:"),
+                "{cron}"
+            );
         }
     }
 }

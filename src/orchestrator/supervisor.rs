@@ -10,15 +10,15 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::policy::gate_policy;
 use super::run_driver::Conductor;
 use super::{Orchestrator, PolicyError};
-use super::policy::gate_policy;
 use crate::model::OrgId;
 use crate::model::ProjectId;
 use crate::model::RunId;
 use crate::model::RunState;
 use crate::net::{Gate, Policy};
-use crate::store::{Cause, Project, ReadTx, Run, StoreError, DesiredState};
+use crate::store::{Cause, DesiredState, Project, ReadTx, Run, StoreError};
 
 struct Keeper {
     orchestrator: Arc<Orchestrator>,
@@ -61,19 +61,31 @@ pub(super) async fn supervise(
     }
     let released = async {
         let mut tx = keeper.orchestrator.store.begin_short_write().await?;
-        tx.release_lease(&keeper.project_id, &keeper.orchestrator.holder).await?;
+        tx.release_lease(&keeper.project_id, &keeper.orchestrator.holder)
+            .await?;
         tx.commit().await
     };
     // One that found nothing left to do has released it already.
-    let released = if matches!(outcome, Ok(true)) { Ok(()) } else { released.await };
-    for error in outcome.err().into_iter().chain(released.err().map(PolicyError::from)) {
+    let released = if matches!(outcome, Ok(true)) {
+        Ok(())
+    } else {
+        released.await
+    };
+    for error in outcome
+        .err()
+        .into_iter()
+        .chain(released.err().map(PolicyError::from))
+    {
         tracing::warn!(project = %keeper.project_id, %error, "left the project's runs to be taken up again");
     }
 }
 
 impl Keeper {
     /// True if it ends because the project has no run left.
-    async fn watch(&mut self, nudges: &mut mpsc::UnboundedReceiver<oneshot::Sender<()>>) -> Result<bool, PolicyError> {
+    async fn watch(
+        &mut self,
+        nudges: &mut mpsc::UnboundedReceiver<oneshot::Sender<()>>,
+    ) -> Result<bool, PolicyError> {
         let orchestrator = self.orchestrator.clone();
         let (mut tx, project) = orchestrator.store.lock_project(&self.project_id).await?;
         if !tx.take_lease(&project, &orchestrator.holder).await? {
@@ -82,7 +94,10 @@ impl Keeper {
         tx.commit().await?;
         self.org_id = project.org_id().clone();
         orchestrator.store.keep_reserve();
-        let _heartbeat = AbortOnDropHandle::new(tokio::spawn(beat(orchestrator.clone(), project.id().clone())));
+        let _heartbeat = AbortOnDropHandle::new(tokio::spawn(beat(
+            orchestrator.clone(),
+            project.id().clone(),
+        )));
         let mut waiting = None;
         loop {
             if !self.look().await? {
@@ -95,7 +110,9 @@ impl Keeper {
                     return Ok(true);
                 }
             }
-            waiting.take().map(|done: oneshot::Sender<()>| done.send(()));
+            waiting
+                .take()
+                .map(|done: oneshot::Sender<()>| done.send(()));
             tokio::select! {
                 () = orchestrator.closing.cancelled() => return Ok(false),
                 () = tokio::time::sleep(POLL) => {}
@@ -108,7 +125,11 @@ impl Keeper {
     ///
     /// The gate falls silent by itself if it is not confirmed. Halting the work also ends the external scanners.
     async fn look(&mut self) -> Result<bool, PolicyError> {
-        let halts: Vec<CancellationToken> = self.conductors.values().map(|(halt, _)| halt.clone()).collect();
+        let halts: Vec<CancellationToken> = self
+            .conductors
+            .values()
+            .map(|(halt, _)| halt.clone())
+            .collect();
         let mut looking = std::pin::pin!(self.look_at_store());
         match tokio::time::timeout(BLIND, &mut looking).await {
             Ok(outcome) => outcome,
@@ -122,16 +143,30 @@ impl Keeper {
     async fn look_at_store(&mut self) -> Result<bool, PolicyError> {
         let (orchestrator, read_at) = (self.orchestrator.clone(), Instant::now());
         // Before the snapshot, so that it shows all that an ended conductor wrote.
-        self.conductors.retain(|_, (_, conductor)| !conductor.is_finished());
-        let (mut tx, has_notice) = orchestrator.store.read_for_gate(&self.org_id, &self.project_id).await?;
-        if !tx.holds_lease(&self.project_id, &orchestrator.holder).await? {
+        self.conductors
+            .retain(|_, (_, conductor)| !conductor.is_finished());
+        let (mut tx, has_notice) = orchestrator
+            .store
+            .read_for_gate(&self.org_id, &self.project_id)
+            .await?;
+        if !tx
+            .holds_lease(&self.project_id, &orchestrator.holder)
+            .await?
+        {
             return Err(StoreError::LeaseLost.into());
         }
-        let (project, runs) = (tx.project(&self.project_id).await?, tx.active_runs(&self.project_id).await?);
-        let Some(slowest) = slowest(&runs) else { return Ok(false) };
+        let (project, runs) = (
+            tx.project(&self.project_id).await?,
+            tx.active_runs(&self.project_id).await?,
+        );
+        let Some(slowest) = slowest(&runs) else {
+            return Ok(false);
+        };
         self.notice_since = has_notice.then(|| self.notice_since.unwrap_or(read_at));
         if let Some(since) = self.notice_since {
-            self.gate.iter().for_each(|enforced| enforced.gate.suspend());
+            self.gate
+                .iter()
+                .for_each(|enforced| enforced.gate.suspend());
             // Most changes are stored by then, and the work goes on where it stood.
             if since.elapsed() > POLL * 2 {
                 self.halt_all();
@@ -147,17 +182,31 @@ impl Keeper {
         if enforced.is_valid {
             gate.confirm_policy(read_at);
         }
-        let is_open = gate.policy().settings.window.as_ref().is_none_or(|window| window.is_open(Timestamp::now()));
+        let is_open = gate
+            .policy()
+            .settings
+            .window
+            .as_ref()
+            .is_none_or(|window| window.is_open(Timestamp::now()));
         for run in runs {
             let may_work = run.wanted == DesiredState::Run && is_open;
             match self.conductors.get(run.id()) {
                 Some((halt, _)) if !may_work => halt.cancel(),
                 Some(_) => {}
-                None if may_work || run.wanted == DesiredState::Stop || !is_paused_as_wanted(&run) => {
+                None if may_work
+                    || run.wanted == DesiredState::Stop
+                    || !is_paused_as_wanted(&run) =>
+                {
                     let halt = orchestrator.closing.child_token();
-                    let conductor =
-                        Conductor { orchestrator: orchestrator.clone(), gate: gate.clone(), halt: halt.clone() };
-                    self.conductors.insert(run.id().clone(), (halt, tokio::spawn(conductor.conduct(run, is_open))));
+                    let conductor = Conductor {
+                        orchestrator: orchestrator.clone(),
+                        gate: gate.clone(),
+                        halt: halt.clone(),
+                    };
+                    self.conductors.insert(
+                        run.id().clone(),
+                        (halt, tokio::spawn(conductor.conduct(run, is_open))),
+                    );
                 }
                 None => {}
             }
@@ -167,24 +216,41 @@ impl Keeper {
 
     /// Gives the gate the project's present policy. A gate's resolvers are fixed, so other resolvers get another gate.
     /// The runs are then halted, as they are if the settings are wrong, and the next look takes them up again.
-    async fn enforce(&mut self, tx: &mut ReadTx, project: &Project, slowest: &Run) -> Result<Enforced, PolicyError> {
-        let (policy, is_valid) = match gate_policy(tx, &self.orchestrator.config, project, &slowest.tuning()).await
-        {
-            // This admits nothing, and each run then fails with the reason.
-            Err(PolicyError::Settings(_)) => (Policy::default(), false),
-            other => (other?, true),
-        };
+    async fn enforce(
+        &mut self,
+        tx: &mut ReadTx,
+        project: &Project,
+        slowest: &Run,
+    ) -> Result<Enforced, PolicyError> {
+        let (policy, is_valid) =
+            match gate_policy(tx, &self.orchestrator.config, project, &slowest.tuning()).await {
+                // This admits nothing, and each run then fails with the reason.
+                Err(PolicyError::Settings(_)) => (Policy::default(), false),
+                other => (other?, true),
+            };
         let known = self.gate.take().map(|enforced| enforced.gate);
         known.iter().for_each(|gate| gate.suspend());
-        let kept = known.filter(|gate| is_valid && gate.policy().settings.resolvers == policy.settings.resolvers);
+        let kept = known.filter(|gate| {
+            is_valid && gate.policy().settings.resolvers == policy.settings.resolvers
+        });
         let gate = kept.unwrap_or_else(|| {
             self.halt_all();
             Gate::new(policy.clone())
         });
         gate.suspend();
-        self.orchestrator.broker.iter().for_each(|broker| broker.share_ceiling(&gate, project.id()));
+        self.orchestrator
+            .broker
+            .iter()
+            .for_each(|broker| broker.share_ceiling(&gate, project.id()));
         gate.enforce(policy);
-        Ok(self.gate.insert(Enforced { gate, revision: project.revision, is_valid }).clone())
+        Ok(self
+            .gate
+            .insert(Enforced {
+                gate,
+                revision: project.revision,
+                is_valid,
+            })
+            .clone())
     }
 
     fn halt_all(&self) {
@@ -194,11 +260,17 @@ impl Keeper {
 
 /// The run whose tuning the project's gate keeps to.
 pub(super) fn slowest(runs: &[Run]) -> Option<&Run> {
-    runs.iter().min_by_key(|run| run.tuning.get("pace").and_then(|pace| pace.as_u64()).unwrap_or(u64::MAX))
+    runs.iter().min_by_key(|run| {
+        run.tuning
+            .get("pace")
+            .and_then(|pace| pace.as_u64())
+            .unwrap_or(u64::MAX)
+    })
 }
 
 fn is_paused_as_wanted(run: &Run) -> bool {
-    run.state == RunState::Paused && (run.cause == Some(Cause::OutsideWindow)) == (run.wanted == DesiredState::Run)
+    run.state == RunState::Paused
+        && (run.cause == Some(Cause::OutsideWindow)) == (run.wanted == DesiredState::Run)
 }
 
 /// Apart from the keeper, which must not wait for a write to see that a stop is wanted.

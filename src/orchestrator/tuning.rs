@@ -8,7 +8,7 @@ use crate::model::OrgId;
 use crate::model::text::{clean, quoted};
 use crate::settings::Tuning;
 use crate::settings::{Config, Overrides, Settings, SettingsError, presets};
-use crate::store::{LoweredSetting, Document, Owner, Project, ReadTx};
+use crate::store::{Document, LoweredSetting, Owner, Project, ReadTx};
 use crate::system::MemoryStatus;
 
 /// A preset that a user saved for the organisation.
@@ -29,12 +29,18 @@ pub struct AdjustedTuning {
 }
 
 /// The settings of a built-in or saved preset.
-pub async fn preset_tuning(tx: &mut ReadTx, org_id: &OrgId, name: &str) -> Result<Tuning, PolicyError> {
+pub async fn preset_tuning(
+    tx: &mut ReadTx,
+    org_id: &OrgId,
+    name: &str,
+) -> Result<Tuning, PolicyError> {
     let name = name.trim().to_lowercase();
     if let Some(preset) = presets::built_in().get(&name) {
         return Ok(Tuning::from_overrides(&preset.settings));
     }
-    let saved = tx.document::<SavedPreset>(&Owner::of_org(org_id), &name).await?;
+    let saved = tx
+        .document::<SavedPreset>(&Owner::of_org(org_id), &name)
+        .await?;
     let built_in: Vec<&str> = presets::built_in().keys().map(String::as_str).collect();
     let unknown = || {
         SettingsError(format!(
@@ -47,7 +53,11 @@ pub async fn preset_tuning(tx: &mut ReadTx, org_id: &OrgId, name: &str) -> Resul
 }
 
 /// What was asked for: a preset replaces all of the project's tuning.
-pub async fn requested_tuning(tx: &mut ReadTx, project: &Project, name: Option<&str>) -> Result<Tuning, PolicyError> {
+pub async fn requested_tuning(
+    tx: &mut ReadTx,
+    project: &Project,
+    name: Option<&str>,
+) -> Result<Tuning, PolicyError> {
     match name {
         Some(name) => preset_tuning(tx, project.org_id(), name).await,
         None => Ok(project.tuning()),
@@ -55,20 +65,37 @@ pub async fn requested_tuning(tx: &mut ReadTx, project: &Project, name: Option<&
 }
 
 impl AdjustedTuning {
-    pub fn new(config: &Config, tuning: Overrides, memory: Option<MemoryStatus>) -> Result<Self, SettingsError> {
+    pub fn new(
+        config: &Config,
+        tuning: Overrides,
+        memory: Option<MemoryStatus>,
+    ) -> Result<Self, SettingsError> {
         let settings = Settings::layered(&[&config.defaults, &tuning])?;
         let current = json!(settings);
-        let mut tuned = Self { tuning, cuts: Vec::new() };
+        let mut tuned = Self {
+            tuning,
+            cuts: Vec::new(),
+        };
         for (name, limit) in presets::stealth().iter().filter(|_| settings.stealth) {
             tuned.lower(name, &current[name], limit, "stealth is on");
         }
         if let Some(memory) = memory.filter(|memory| memory.share() < 1.0) {
-            let why = format!("only {} of {} MB of memory are free", memory.available >> 20, memory.total >> 20);
+            let why = format!(
+                "only {} of {} MB of memory are free",
+                memory.available >> 20,
+                memory.total >> 20
+            );
             let concurrency = (f64::from(settings.concurrency) * memory.share()).ceil() as u64;
             let limits = [
                 ("concurrency", concurrency),
-                ("max_names", (memory.available / 10 / BYTES_A_NAME).max(1000)),
-                ("max_body_kb", (memory.available / 10 / BODIES_AT_ONCE / 1024).max(64)),
+                (
+                    "max_names",
+                    (memory.available / 10 / BYTES_A_NAME).max(1000),
+                ),
+                (
+                    "max_body_kb",
+                    (memory.available / 10 / BODIES_AT_ONCE / 1024).max(64),
+                ),
             ];
             for (name, limit) in limits {
                 let value = tuned.tuning.get(name).unwrap_or(&current[name]).clone();
@@ -81,9 +108,11 @@ impl AdjustedTuning {
     /// Caps a number, or adds to a list of what is switched off. It never raises anything.
     fn lower(&mut self, name: &str, value: &Value, limit: &Value, why: &str) {
         let lowered = match (value, limit) {
-            (Value::Array(off), Value::Array(more)) => {
-                off.iter().chain(more.iter().filter(|it| !off.contains(it))).cloned().collect()
-            }
+            (Value::Array(off), Value::Array(more)) => off
+                .iter()
+                .chain(more.iter().filter(|it| !off.contains(it)))
+                .cloned()
+                .collect(),
             (Value::Number(_), _) if value.as_u64() <= limit.as_u64() => value.clone(),
             _ => limit.clone(),
         };
@@ -108,8 +137,16 @@ mod tests {
     use super::*;
 
     fn tuned(tuning: Value, available_mb: u64) -> AdjustedTuning {
-        let memory = MemoryStatus { total: 1000 << 20, available: available_mb << 20 };
-        AdjustedTuning::new(&Config::default(), tuning.as_object().unwrap().clone(), Some(memory)).unwrap()
+        let memory = MemoryStatus {
+            total: 1000 << 20,
+            available: available_mb << 20,
+        };
+        AdjustedTuning::new(
+            &Config::default(),
+            tuning.as_object().unwrap().clone(),
+            Some(memory),
+        )
+        .unwrap()
     }
 
     #[test]
@@ -120,17 +157,28 @@ mod tests {
     #[test]
     fn each_cut_for_memory_is_reported() {
         let tuned = tuned(json!({ "max_names": 5000 }), 250);
-        let cuts: Vec<_> = tuned.cuts.iter().map(|cut| (cut.setting.as_str(), cut.to.as_str())).collect();
+        let cuts: Vec<_> = tuned
+            .cuts
+            .iter()
+            .map(|cut| (cut.setting.as_str(), cut.to.as_str()))
+            .collect();
         assert_eq!(cuts, [("concurrency", "50"), ("max_body_kb", "800")]);
     }
 
     #[test]
     fn stealth_lowers_and_never_raises() {
         assert_eq!(tuned(json!({ "stealth": true }), 900).tuning["pace"], 5);
-        let slow = tuned(json!({ "stealth": true, "pace": 1, "stages_off": ["sources"] }), 900).tuning;
+        let slow = tuned(
+            json!({ "stealth": true, "pace": 1, "stages_off": ["sources"] }),
+            900,
+        )
+        .tuning;
         assert_eq!(slow["pace"], 1);
-        assert!(
-            ["sources", "guess"].iter().all(|stage| slow["stages_off"].as_array().unwrap().contains(&json!(stage)))
-        );
+        assert!(["sources", "guess"].iter().all(|stage| {
+            slow["stages_off"]
+                .as_array()
+                .unwrap()
+                .contains(&json!(stage))
+        }));
     }
 }

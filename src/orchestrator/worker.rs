@@ -24,7 +24,13 @@ impl Worker {
     /// It does up to `jobs` at once. `None` without Redis.
     pub fn new(orchestrator: Arc<Orchestrator>, jobs: usize) -> Option<Arc<Self>> {
         let (broker, slots) = (orchestrator.broker.clone()?, Arc::new(Semaphore::new(jobs)));
-        Some(Arc::new(Self { orchestrator, broker, jobs, slots, posts: Posts::default() }))
+        Some(Arc::new(Self {
+            orchestrator,
+            broker,
+            jobs,
+            slots,
+            posts: Posts::default(),
+        }))
     }
 
     pub fn name(&self) -> &str {
@@ -75,9 +81,18 @@ impl Worker {
                 drop(self.slots.acquire().await);
                 let storage = self.broker.storage().await?.poll_with_interval(POLL);
                 // After each job it lets the others look first, so that a run's groups spread over the workers.
-                let builder =
-                    WorkerBuilder::new(self.name()).backend(storage).concurrency(self.jobs).rate_limit(1, POLL * 2);
-                Ok::<_, BoxDynError>(builder.data(self.clone()).data(halt.clone()).build(take).run().await?)
+                let builder = WorkerBuilder::new(self.name())
+                    .backend(storage)
+                    .concurrency(self.jobs)
+                    .rate_limit(1, POLL * 2);
+                Ok::<_, BoxDynError>(
+                    builder
+                        .data(self.clone())
+                        .data(halt.clone())
+                        .build(take)
+                        .run()
+                        .await?,
+                )
             };
             if let Err(error) = listening.await {
                 tracing::debug!(%error, "the queue's listener is started again");
@@ -88,12 +103,21 @@ impl Worker {
 }
 
 /// It never fails, so that Redis never tries a job again: that is the conductor's to decide.
-async fn take(offer: Offer, worker: Data<Arc<Worker>>, halt: Data<CancellationToken>) -> Result<(), BoxDynError> {
+async fn take(
+    offer: Offer,
+    worker: Data<Arc<Worker>>,
+    halt: Data<CancellationToken>,
+) -> Result<(), BoxDynError> {
     let (worker, halt) = (Arc::clone(&worker), CancellationToken::clone(&halt));
-    let (slot, tracker) = (worker.slots.clone().acquire_owned().await, worker.orchestrator.tracker.clone());
+    let (slot, tracker) = (
+        worker.slots.clone().acquire_owned().await,
+        worker.orchestrator.tracker.clone(),
+    );
     let shift = tracker.spawn(async move {
         let _slot = slot;
-        if let Err(error) = worker_job::work(&worker.orchestrator, &worker.posts, &offer.job, &halt).await {
+        if let Err(error) =
+            worker_job::work(&worker.orchestrator, &worker.posts, &offer.job, &halt).await
+        {
             tracing::warn!(job = offer.job, %error, "the job was left to be offered again");
         }
     });

@@ -10,17 +10,17 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::policy::gate_policy;
 use super::previous_version::Recall;
 use super::run_driver::{self, Report};
 use super::{Orchestrator, PolicyError, project_policy, supervisor};
-use super::policy::gate_policy;
 use crate::model::OrgId;
 use crate::model::ProjectId;
 use crate::model::{RunState, Stage};
 use crate::net::{Gate, Policy};
 use crate::settings::{Config, SettingsError};
 use crate::stages::{Context, TaskOutput};
-use crate::store::{self, Project, Run, Store, StoreError, DesiredState, WorkerJob};
+use crate::store::{self, DesiredState, Project, Run, Store, StoreError, WorkerJob};
 
 /// A worker's gates, by project and conductor.
 #[derive(Default)]
@@ -51,14 +51,31 @@ pub(super) async fn work(
 ) -> store::Result<()> {
     let store = &orchestrator.store;
     let mut tx = store.begin_short_write().await?;
-    let Some(job) = tx.claim_job(id, &orchestrator.holder).await? else { return Ok(()) };
+    let Some(job) = tx.claim_job(id, &orchestrator.holder).await? else {
+        return Ok(());
+    };
     let org_id = tx.project(job.project_id()).await?.org_id().clone();
     tx.commit().await?;
     tracing::info!(run = job.run_id, group = job.group, "took a job");
     let terms = job.terms.clone();
-    let config = Config { defaults: terms.defaults, routable_nets: terms.routable_nets, ..orchestrator.config.clone() };
-    let halts = Stage::ALL.iter().map(|stage| (*stage, CancellationToken::new())).collect();
-    let shift = Shift { orchestrator, store, job: &job, org_id, config, post: posts.of(&job), halts };
+    let config = Config {
+        defaults: terms.defaults,
+        routable_nets: terms.routable_nets,
+        ..orchestrator.config.clone()
+    };
+    let halts = Stage::ALL
+        .iter()
+        .map(|stage| (*stage, CancellationToken::new()))
+        .collect();
+    let shift = Shift {
+        orchestrator,
+        store,
+        job: &job,
+        org_id,
+        config,
+        post: posts.of(&job),
+        halts,
+    };
     // Whichever ends first drops the others, and with them every task.
     let outcome = tokio::select! {
         () = halt.cancelled() => Ok(()),
@@ -83,7 +100,9 @@ impl Posts {
     fn of(&self, job: &WorkerJob) -> Arc<Post> {
         let mut posts = self.0.lock();
         posts.retain(|_, post| post.strong_count() > 0);
-        let known = posts.entry((job.project_id().clone(), job.conductor.clone())).or_default();
+        let known = posts
+            .entry((job.project_id().clone(), job.conductor.clone()))
+            .or_default();
         let post = known.upgrade().unwrap_or_default();
         *known = Arc::downgrade(&post);
         post
@@ -96,8 +115,13 @@ impl Shift<'_> {
         loop {
             sleep(WATCH).await;
             let look = timeout(BLIND, self.look());
-            let Some((.., run, _)) = look.await.unwrap_or(Ok(None))? else { return Ok(()) };
-            let late = self.halts.iter().filter(|(stage, _)| run.jobs.get(stage).is_some_and(|job| job.timed_out));
+            let Some((.., run, _)) = look.await.unwrap_or(Ok(None))? else {
+                return Ok(());
+            };
+            let late = self
+                .halts
+                .iter()
+                .filter(|(stage, _)| run.jobs.get(stage).is_some_and(|job| job.timed_out));
             late.for_each(|(_, halt)| halt.cancel());
         }
     }
@@ -114,32 +138,60 @@ impl Shift<'_> {
 
     /// Ends when the group has had nothing to do for a while. Should more turn up, it is offered again.
     async fn labour(&self) -> Result<(), PolicyError> {
-        let Some(cx) = self.context().await? else { return Ok(()) };
-        let lane = |stage: &Stage| (*stage, Arc::new(Semaphore::new(run_driver::slots(&cx.settings, *stage))));
+        let Some(cx) = self.context().await? else {
+            return Ok(());
+        };
+        let lane = |stage: &Stage| {
+            (
+                *stage,
+                Arc::new(Semaphore::new(run_driver::slots(&cx.settings, *stage))),
+            )
+        };
         let lanes: BTreeMap<_, _> = Stage::ALL.iter().map(lane).collect();
         let mut tasks = JoinSet::<Option<(i64, TaskOutput)>>::new();
         cx.test_resolvers(false, &mut TaskOutput::default()).await;
         let mut busy = Instant::now();
         while busy.elapsed() < LINGER || !tasks.is_empty() {
-            let done: Vec<_> = std::iter::from_fn(|| tasks.try_join_next()).flatten().flatten().collect();
+            let done: Vec<_> = std::iter::from_fn(|| tasks.try_join_next())
+                .flatten()
+                .flatten()
+                .collect();
             let is_busy = !done.is_empty() || !tasks.is_empty();
-            let vantage = if done.is_empty() { String::new() } else { cx.gate.vantage() };
+            let vantage = if done.is_empty() {
+                String::new()
+            } else {
+                cx.gate.vantage()
+            };
             let mut tx = self.store.begin_short_write().await?;
             tx.renew_job(&self.job.id).await?;
             for (key, output) in done {
-                let report = serde_json::to_string(&Report { output, vantage: vantage.clone() });
-                tx.add_report(self.job, key, report.map_err(StoreError::from)?).await?;
+                let report = serde_json::to_string(&Report {
+                    output,
+                    vantage: vantage.clone(),
+                });
+                tx.add_report(self.job, key, report.map_err(StoreError::from)?)
+                    .await?;
             }
             let taken = tx.claim_assignments(self.job).await?;
             tx.commit().await?;
             for (stage, ready) in taken {
                 if stage == Stage::Resolve && cx.has_lost_resolvers() {
-                    return Err(SettingsError("no DNS resolver gives the worker true answers".into()).into());
+                    return Err(SettingsError(
+                        "no DNS resolver gives the worker true answers".into(),
+                    )
+                    .into());
                 }
-                let (Some(slots), Some(halt)) = (lanes.get(&stage).cloned(), self.halts.get(&stage)) else { continue };
+                let (Some(slots), Some(halt)) =
+                    (lanes.get(&stage).cloned(), self.halts.get(&stage))
+                else {
+                    continue;
+                };
                 let cx = cx.clone();
                 tasks.spawn(halt.clone().run_until_cancelled_owned(async move {
-                    (ready.key, run_driver::perform(&cx, stage, &ready, &slots).await)
+                    (
+                        ready.key,
+                        run_driver::perform(&cx, stage, &ready, &slots).await,
+                    )
                 }));
             }
             if is_busy {
@@ -151,12 +203,20 @@ impl Shift<'_> {
     }
 
     async fn context(&self) -> Result<Option<Arc<Context>>, PolicyError> {
-        let Some((project, run, gate)) = self.look().await? else { return Ok(None) };
+        let Some((project, run, gate)) = self.look().await? else {
+            return Ok(None);
+        };
         let mut tx = self.store.begin_read().await?;
-        let Policy { settings, .. } = project_policy(&mut tx, &self.config, &project, Some(&run.tuning())).await?;
+        let Policy { settings, .. } =
+            project_policy(&mut tx, &self.config, &project, Some(&run.tuning())).await?;
         let recall = Recall::new(self.store, &mut tx, &project, &run).await?;
         let cx = Context::new(gate, settings, &self.config, recall)?;
-        let cx = cx.for_stored_run(&self.config, project.org_id(), run.id(), self.orchestrator.artifact_sink(&run));
+        let cx = cx.for_stored_run(
+            &self.config,
+            project.org_id(),
+            run.id(),
+            self.orchestrator.artifact_sink(&run),
+        );
         Ok(Some(Arc::new(cx.in_worker())))
     }
 
@@ -168,16 +228,29 @@ impl Shift<'_> {
         if !tx.is_job_live(id).await? {
             return Ok(None);
         }
-        let (project, runs) = (tx.project(project_id).await?, tx.active_runs(project_id).await?);
-        let may_work = |run: &&Run| run.id() == run_id && run.state == RunState::Running && run.wanted == DesiredState::Run;
-        let (Some(run), Some(slowest)) = (runs.iter().find(may_work), supervisor::slowest(&runs)) else {
+        let (project, runs) = (
+            tx.project(project_id).await?,
+            tx.active_runs(project_id).await?,
+        );
+        let may_work = |run: &&Run| {
+            run.id() == run_id && run.state == RunState::Running && run.wanted == DesiredState::Run
+        };
+        let (Some(run), Some(slowest)) = (runs.iter().find(may_work), supervisor::slowest(&runs))
+        else {
             return Ok(None);
         };
-        let known = self.post.0.lock().clone().filter(|(_, revision)| *revision >= project.revision);
+        let known = self
+            .post
+            .0
+            .lock()
+            .clone()
+            .filter(|(_, revision)| *revision >= project.revision);
         let gate = match known {
             Some((gate, _)) => gate,
-            None => self
-                .enforce(gate_policy(&mut tx, &self.config, &project, &slowest.tuning()).await?, project.revision),
+            None => self.enforce(
+                gate_policy(&mut tx, &self.config, &project, &slowest.tuning()).await?,
+                project.revision,
+            ),
         };
         if has_notice {
             gate.suspend();
@@ -194,10 +267,15 @@ impl Shift<'_> {
         let is_outdated = |(gate, enforced): &mut (Arc<Gate>, i64)| {
             *enforced < revision && gate.policy().settings.resolvers != policy.settings.resolvers
         };
-        post.take_if(is_outdated).iter().for_each(|(gate, _)| gate.suspend());
+        post.take_if(is_outdated)
+            .iter()
+            .for_each(|(gate, _)| gate.suspend());
         let (gate, enforced) = post.get_or_insert_with(|| {
             let gate = Gate::new(policy.clone());
-            self.orchestrator.broker.iter().for_each(|broker| broker.share_ceiling(&gate, self.job.project_id()));
+            self.orchestrator
+                .broker
+                .iter()
+                .for_each(|broker| broker.share_ceiling(&gate, self.job.project_id()));
             (gate, revision)
         });
         if *enforced < revision {

@@ -9,7 +9,7 @@ use crate::model::text::clean;
 use crate::model::{GapKind, RunState};
 use crate::orchestrator::project_policy;
 use crate::settings::Config;
-use crate::store::{EntryState, GapGroup, Owner, Project, ReadTx, ScopeRequest, Run, Version};
+use crate::store::{EntryState, GapGroup, Owner, Project, ReadTx, Run, ScopeRequest, Version};
 
 pub(super) struct Coverage {
     gaps: BTreeMap<GapKind, Vec<GapGroup>>,
@@ -37,10 +37,22 @@ impl Coverage {
                 let groups = tx.gaps(run.id(), Some(*kind), wanted.listed()).await?;
                 gaps.extend((!groups.is_empty()).then_some((*kind, groups)));
             }
-            ports = Some(project_policy(tx, config, project, Some(&run.tuning())).await?.settings.ports.ports().len());
+            ports = Some(
+                project_policy(tx, config, project, Some(&run.tuning()))
+                    .await?
+                    .settings
+                    .ports
+                    .ports()
+                    .len(),
+            );
         }
         let (mut included, mut excluded) = (Vec::new(), Vec::new());
-        for row in tx.scope_rows(&project.into()).await?.into_iter().filter(|row| row.state == EntryState::Approved) {
+        for row in tx
+            .scope_rows(&project.into())
+            .await?
+            .into_iter()
+            .filter(|row| row.state == EntryState::Approved)
+        {
             match row.request {
                 ScopeRequest::Include(entry) => included.push(entry.to_string()),
                 ScopeRequest::Exclude(entry) => excluded.push(entry.to_string()),
@@ -49,7 +61,15 @@ impl Coverage {
         }
         let excluded_for_all = tx.scope_rows(&Owner::of_org(project.org_id())).await?.len();
         let is_cut_short = run.is_some_and(|run| run.state != RunState::Completed);
-        Ok(Self { gaps, included, excluded, excluded_for_all, ports, is_cut_short, listed: wanted.listed() })
+        Ok(Self {
+            gaps,
+            included,
+            excluded,
+            excluded_for_all,
+            ports,
+            is_cut_short,
+            listed: wanted.listed(),
+        })
     }
 
     pub(super) fn gap_count(&self) -> usize {
@@ -72,18 +92,28 @@ impl Coverage {
         let mut blocks = vec![Block::Paragraph(Line::prose(opening))];
         let carried = (version.unconfirmed + version.stale) as usize;
         if carried > 0 && self.ports.is_some() {
-            let words = format!("Of what is on record, it could not confirm {}.", counted(carried, "asset"));
+            let words = format!(
+                "Of what is on record, it could not confirm {}.",
+                counted(carried, "asset")
+            );
             blocks.push(Block::Paragraph(Line::prose(&words)));
         }
         for (kind, groups) in &self.gaps {
             let total = count(groups);
-            blocks.push(Block::Heading(format!("{} ({})", heading(*kind), number(total))));
+            blocks.push(Block::Heading(format!(
+                "{} ({})",
+                heading(*kind),
+                number(total)
+            )));
             let examples = groups.iter().flat_map(|group| &group.examples);
             let mut by_reason = BTreeMap::<String, Vec<&str>>::new();
             for example in examples.clone() {
                 // What follows a semicolon is advice to the operator.
                 let reason = example.reason.split("; ").next().unwrap_or_default();
-                by_reason.entry(clean(reason, 300)).or_default().push(&example.subject);
+                by_reason
+                    .entry(clean(reason, 300))
+                    .or_default()
+                    .push(&example.subject);
             }
             let item = |(reason, subjects): (String, Vec<&str>)| {
                 Item::from(Line::values(subjects).text(format!(" — {reason}")))
@@ -93,20 +123,36 @@ impl Coverage {
             let lines = items.len();
             blocks.extend(sample(items, lines + unnamed));
         }
-        Section { title: "What was not covered", blocks }
+        Section {
+            title: "What was not covered",
+            blocks,
+        }
     }
 
     pub(super) fn method(&self) -> Section {
         let mut excluded = self.entries(&self.excluded);
         if self.excluded_for_all > 0 {
-            excluded = excluded
-                .text(format!(", beside the assessor's own {}", counted(self.excluded_for_all, "standing exclusion")));
+            excluded = excluded.text(format!(
+                ", beside the assessor's own {}",
+                counted(self.excluded_for_all, "standing exclusion")
+            ));
         }
-        let mut fields = vec![("In scope now", self.entries(&self.included)), ("Excluded", excluded)];
-        let ports = |count| Line::prose(&format!("Up to {} on each address, and no UDP.", counted(count, "TCP port")));
+        let mut fields = vec![
+            ("In scope now", self.entries(&self.included)),
+            ("Excluded", excluded),
+        ];
+        let ports = |count| {
+            Line::prose(&format!(
+                "Up to {} on each address, and no UDP.",
+                counted(count, "TCP port")
+            ))
+        };
         fields.extend(self.ports.map(|count| ("Ports", ports(count))));
         fields.push(("Method", Line::prose(METHOD)));
-        Section { title: "Scope and method", blocks: vec![Block::Fields(fields)] }
+        Section {
+            title: "Scope and method",
+            blocks: vec![Block::Fields(fields)],
+        }
     }
 
     fn entries(&self, entries: &[String]) -> Line {

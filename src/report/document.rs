@@ -71,12 +71,24 @@ impl Line {
 
     /// Values, with commas between them.
     pub(super) fn values(values: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let add = |line: Self, value: &str| if line.0.is_empty() { line } else { line.text(", ") }.code(value);
-        values.into_iter().fold(Self::default(), |line, value| add(line, value.as_ref()))
+        let add = |line: Self, value: &str| {
+            if line.0.is_empty() {
+                line
+            } else {
+                line.text(", ")
+            }
+            .code(value)
+        };
+        values
+            .into_iter()
+            .fold(Self::default(), |line, value| add(line, value.as_ref()))
     }
 
     /// The first values of `total`, and how many are left out.
-    pub(super) fn some_of<'a>(first: impl ExactSizeIterator<Item = &'a String>, total: usize) -> Self {
+    pub(super) fn some_of<'a>(
+        first: impl ExactSizeIterator<Item = &'a String>,
+        total: usize,
+    ) -> Self {
         match total.saturating_sub(first.len()) {
             0 => Self::values(first),
             rest => Self::values(first).text(format!(" and {} more", number(rest))),
@@ -88,8 +100,14 @@ impl Line {
         if values.iter().all(|value| value.len() < 24) {
             return Self::values(values);
         }
-        let add =
-            |line: Self, value: &String| if line.0.is_empty() { line } else { line.with(Span::Break) }.code(value);
+        let add = |line: Self, value: &String| {
+            if line.0.is_empty() {
+                line
+            } else {
+                line.with(Span::Break)
+            }
+            .code(value)
+        };
         values.iter().fold(Self::default(), add)
     }
 
@@ -100,7 +118,11 @@ impl Line {
     /// For all that a target may have chosen.
     pub(super) fn code(self, value: &str) -> Self {
         let value = clean(value, MAX_VALUE);
-        if value.is_empty() { self.text("(empty)") } else { self.with(Span::Code(value)) }
+        if value.is_empty() {
+            self.text("(empty)")
+        } else {
+            self.with(Span::Code(value))
+        }
     }
 
     pub(super) fn with(mut self, span: Span) -> Self {
@@ -111,25 +133,38 @@ impl Line {
 
 impl From<Line> for Item {
     fn from(line: Line) -> Self {
-        Self { line, details: Vec::new() }
+        Self {
+            line,
+            details: Vec::new(),
+        }
     }
 }
 
 /// Some items of `total`, and how many are left out.
 pub(super) fn sample(items: Vec<Item>, total: usize) -> Vec<Block> {
     let rest = total.saturating_sub(items.len());
-    let more = (rest > 0).then(|| Block::Aside(Line::prose(&format!("And {} more.", number(rest)))));
+    let more =
+        (rest > 0).then(|| Block::Aside(Line::prose(&format!("And {} more.", number(rest)))));
     [Block::List(items)].into_iter().chain(more).collect()
 }
 
 /// `1 finding`, or `1,200 findings`.
 pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+    format!(
+        "{} {noun}{}",
+        number(count),
+        if count == 1 { "" } else { "s" }
+    )
 }
 
 pub(super) fn number(count: impl ToString) -> String {
     let digits = count.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    let groups: Vec<_> = digits
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy)
+        .collect();
     groups.join(",")
 }
 
@@ -143,7 +178,12 @@ pub(super) fn label(word: &str) -> String {
     let mut letters = words.chars();
     match words.as_str() {
         "url" | "cname" => words.to_uppercase(),
-        _ => letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect(),
+        _ => letters
+            .next()
+            .into_iter()
+            .flat_map(char::to_uppercase)
+            .chain(letters)
+            .collect(),
     }
 }
 

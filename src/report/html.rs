@@ -5,11 +5,27 @@ use html_escape::encode_text;
 use super::document::{Block, Document, FOOT, Headline, Item, Line, Span, label, number};
 use crate::model::Severity;
 
-pub(super) fn write(Document { subject, facts, sections }: &Document) -> String {
+pub(super) fn write(
+    Document {
+        subject,
+        facts,
+        sections,
+    }: &Document,
+) -> String {
     let subject = encode_text(subject);
-    let facts = pairs("facts", facts.iter().map(|(name, value)| (*name, encode_text(value).into_owned())));
-    let sections =
-        each(sections, |it| format!("<section>\n<h2>{}</h2>\n{}</section>\n", it.title, each(&it.blocks, block)));
+    let facts = pairs(
+        "facts",
+        facts
+            .iter()
+            .map(|(name, value)| (*name, encode_text(value).into_owned())),
+    );
+    let sections = each(sections, |it| {
+        format!(
+            "<section>\n<h2>{}</h2>\n{}</section>\n",
+            it.title,
+            each(&it.blocks, block)
+        )
+    });
     format!(
         r#"<!doctype html>
 <html lang="en">
@@ -42,27 +58,57 @@ fn block(it: &Block) -> String {
         Block::Warning(words) => format!("<p class=\"warning\">{}</p>\n", line(words)),
         Block::Aside(words) => format!("<p class=\"aside\">{}</p>\n", line(words)),
         Block::Severities(counts) => figures(each(counts, |(severity, count)| {
-            figure(if *count == 0 { "none" } else { severity.as_str() }, &label(severity.as_str()), &number(count))
+            figure(
+                if *count == 0 {
+                    "none"
+                } else {
+                    severity.as_str()
+                },
+                &label(severity.as_str()),
+                &number(count),
+            )
         })),
-        Block::Figures(counts) => figures(each(counts, |(name, count)| figure("plain", name, &number(count)))),
+        Block::Figures(counts) => figures(each(counts, |(name, count)| {
+            figure("plain", name, &number(count))
+        })),
         Block::Contents(headlines) => format!(
             "<table>\n<thead><tr><th>No.</th><th>Severity</th><th>Problem</th><th>Findings</th><th>Risk</th></tr></thead>\n\
              <tbody>\n{}</tbody>\n</table>\n",
             each(headlines, row)
         ),
-        Block::Problem(Headline { number, title, severity, risk, .. }, blocks) => format!(
+        Block::Problem(
+            Headline {
+                number,
+                title,
+                severity,
+                risk,
+                ..
+            },
+            blocks,
+        ) => format!(
             "<article id=\"problem-{number}\" class=\"{severity}\">\n\
              <div class=\"headline\"><h3>{number}. {}</h3><p>{} Risk {risk:.1}</p></div>\n{}</article>\n",
             encode_text(title),
             badge(*severity),
             each(blocks, block)
         ),
-        Block::Fields(fields) => pairs("fields", fields.iter().map(|(name, words)| (*name, line(words)))),
+        Block::Fields(fields) => pairs(
+            "fields",
+            fields.iter().map(|(name, words)| (*name, line(words))),
+        ),
         Block::List(items) => format!("<ul>\n{}</ul>\n", each(items, item)),
     }
 }
 
-fn row(Headline { number: place, title, severity, risk, count }: &Headline) -> String {
+fn row(
+    Headline {
+        number: place,
+        title,
+        severity,
+        risk,
+        count,
+    }: &Headline,
+) -> String {
     format!(
         "<tr><td>{place}</td><td>{}</td><td><a href=\"#problem-{place}\">{}</a></td><td>{}</td><td>{risk:.1}</td></tr>\n",
         badge(*severity),
@@ -71,10 +117,23 @@ fn row(Headline { number: place, title, severity, risk, count }: &Headline) -> S
     )
 }
 
-fn item(Item { line: words, details }: &Item) -> String {
-    let details =
-        (!details.is_empty()).then(|| pairs("details", details.iter().map(|(name, it)| (name.as_str(), line(it)))));
-    format!("<li><p>{}</p>{}</li>\n", line(words), details.unwrap_or_default())
+fn item(
+    Item {
+        line: words,
+        details,
+    }: &Item,
+) -> String {
+    let details = (!details.is_empty()).then(|| {
+        pairs(
+            "details",
+            details.iter().map(|(name, it)| (name.as_str(), line(it))),
+        )
+    });
+    format!(
+        "<li><p>{}</p>{}</li>\n",
+        line(words),
+        details.unwrap_or_default()
+    )
 }
 
 fn line(Line(spans): &Line) -> String {
@@ -89,8 +148,16 @@ fn line(Line(spans): &Line) -> String {
 
 /// Each pair is a name as text, and a value as HTML.
 fn pairs<'a>(class: &'static str, pairs: impl Iterator<Item = (&'a str, String)>) -> String {
-    let pairs = pairs.map(|(name, value)| format!("<div><dt>{}</dt><dd>{value}</dd></div>\n", encode_text(name)));
-    format!("<dl class=\"{class}\">\n{}</dl>\n", pairs.collect::<String>())
+    let pairs = pairs.map(|(name, value)| {
+        format!(
+            "<div><dt>{}</dt><dd>{value}</dd></div>\n",
+            encode_text(name)
+        )
+    });
+    format!(
+        "<dl class=\"{class}\">\n{}</dl>\n",
+        pairs.collect::<String>()
+    )
 }
 
 fn figures(figures: String) -> String {
@@ -102,7 +169,10 @@ fn figure(class: &'static str, name: &str, count: &str) -> String {
 }
 
 fn badge(severity: Severity) -> String {
-    format!("<span class=\"badge {severity}\">{}</span>", label(severity.as_str()))
+    format!(
+        "<span class=\"badge {severity}\">{}</span>",
+        label(severity.as_str())
+    )
 }
 
 fn each<T>(items: &[T], write: impl Fn(&T) -> String) -> String {

@@ -93,17 +93,29 @@ pub(crate) async fn write(
 ) -> Result<Report, ReportError> {
     let mut tx = if wanted.vetted { tx.vetted() } else { tx };
     let version = kept_version(&mut tx, &project, project.version()).await?;
-    let run = tx.find_run(project.id(), &RunId::new(version.run.clone().unwrap_or_default())).await?;
+    let run = tx
+        .find_run(
+            project.id(),
+            &RunId::new(version.run.clone().unwrap_or_default()),
+        )
+        .await?;
     let change = change::Comparison::read(&mut tx, &project, &wanted).await?;
     let findings = findings::Findings::read(&mut tx, &project, &wanted).await?;
-    let coverage = coverage::Coverage::read(&mut tx, config, &project, run.as_ref(), &wanted).await?;
+    let coverage =
+        coverage::Coverage::read(&mut tx, config, &project, run.as_ref(), &wanted).await?;
     drop(tx);
 
     let document = Document {
         subject: project.name,
         facts: summary::facts(&version, run.as_ref()),
         sections: vec![
-            summary::section(&version, run.as_ref(), &findings, change.as_ref(), &coverage),
+            summary::section(
+                &version,
+                run.as_ref(),
+                &findings,
+                change.as_ref(),
+                &coverage,
+            ),
             findings.section(change.as_ref(), &Feeds::open(&config.home)),
             change::section(change.as_ref()),
             coverage.gaps(&version),
@@ -114,9 +126,18 @@ pub(crate) async fn write(
         Format::Html => html::write(&document),
         Format::Markdown => markdown::write(&document),
     };
-    Ok(Report { media_type: wanted.format.media_type().to_owned(), content })
+    Ok(Report {
+        media_type: wanted.format.media_type().to_owned(),
+        content,
+    })
 }
 
-async fn kept_version(tx: &mut ReadTx, project: &Project, version: VersionId) -> Result<Version, ReportError> {
-    tx.version(project.id(), version).await?.ok_or(ReportError::UnknownVersion(version))
+async fn kept_version(
+    tx: &mut ReadTx,
+    project: &Project,
+    version: VersionId,
+) -> Result<Version, ReportError> {
+    tx.version(project.id(), version)
+        .await?
+        .ok_or(ReportError::UnknownVersion(version))
 }

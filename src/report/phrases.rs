@@ -7,7 +7,9 @@ use crate::store::FindingRecord;
 
 /// A finding in one line.
 pub(super) fn brief(FindingRecord { finding, .. }: &FindingRecord) -> Item {
-    let line = Line::default().with(Span::Badge(finding.severity)).text(format!(" {}: ", title(&finding.title)));
+    let line = Line::default()
+        .with(Span::Badge(finding.severity))
+        .text(format!(" {}: ", title(&finding.title)));
     line.code(&finding.asset.value).into()
 }
 
@@ -19,7 +21,14 @@ pub(super) fn values(value: &Value) -> Vec<String> {
         Value::Bool(flag) => vec![if *flag { "yes" } else { "no" }.to_owned()],
         Value::Number(number) => vec![number.to_string()],
         Value::Array(items) => items.iter().flat_map(values).collect(),
-        Value::Object(fields) => fields.iter().map(|(name, it)| format!("{name}: {}", values(it).join(", "))).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, it)| format!("{name}: {}", values(it).join(", ")))
+            .collect(),
     };
-    if all.is_empty() { vec!["none".to_owned()] } else { all }
+    if all.is_empty() {
+        vec!["none".to_owned()]
+    } else {
+        all
+    }
 }

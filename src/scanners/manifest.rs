@@ -65,17 +65,30 @@ vocabulary! {
 pub fn manifests(home: &Path) -> Result<BTreeMap<String, Manifest>, SettingsError> {
     let mut all = BTreeMap::new();
     for (name, text) in BUILT_IN {
-        all.insert((*name).to_owned(), Manifest::read(name, text).map_err(SettingsError)?);
+        all.insert(
+            (*name).to_owned(),
+            Manifest::read(name, text).map_err(SettingsError)?,
+        );
     }
-    let files = std::fs::read_dir(home.join("tools")).into_iter().flatten().flatten().map(|file| file.path());
+    let files = std::fs::read_dir(home.join("tools"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|file| file.path());
     for path in files.filter(|path| path.extension() == Some("toml".as_ref())) {
-        let name = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+        let name = path
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
         let read = std::fs::read_to_string(&path)
             .map_err(|error| error.to_string())
             .and_then(|text| Manifest::read(&name, &text));
         all.insert(
             name,
-            read.map_err(|why| SettingsError(format!("{}: {why}; fix or remove the file", path.display())))?,
+            read.map_err(|why| {
+                SettingsError(format!("{}: {why}; fix or remove the file", path.display()))
+            })?,
         );
     }
     Ok(all)
@@ -85,18 +98,37 @@ impl Manifest {
     /// Parses a manifest, and rejects one whose arguments would let the program bypass the gate.
     fn read(name: &str, text: &str) -> Result<Self, String> {
         let manifest: Self = toml::from_str(text).map_err(|error| error.message().to_owned())?;
-        if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
+        if !name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        {
             return Err("its name must be of letters, digits, `-` and `_`".to_owned());
         }
-        Regex::new(&manifest.version_pattern).map_err(|_| "version_pattern is not a regular expression")?;
-        let (kind_placeholders, allowed_access): (&[&str], &[NetworkAccess]) = match manifest.takes {
-            TargetKind::Domain => {
-                (&["domain", "words"], &[NetworkAccess::Nothing, NetworkAccess::Providers, NetworkAccess::Resolver])
-            }
+        Regex::new(&manifest.version_pattern)
+            .map_err(|_| "version_pattern is not a regular expression")?;
+        let (kind_placeholders, allowed_access): (&[&str], &[NetworkAccess]) = match manifest.takes
+        {
+            TargetKind::Domain => (
+                &["domain", "words"],
+                &[
+                    NetworkAccess::Nothing,
+                    NetworkAccess::Providers,
+                    NetworkAccess::Resolver,
+                ],
+            ),
             TargetKind::System => (&["asn"], &[NetworkAccess::Providers]),
-            TargetKind::Address => (&["address", "ports", "all_ports", "rate"], &[NetworkAccess::Direct]),
-            TargetKind::Tls => (&["address", "socket", "name", "rate"], &[NetworkAccess::Direct]),
-            TargetKind::Site => (&["url", "paths", "tags", "templates"], &[NetworkAccess::Proxy]),
+            TargetKind::Address => (
+                &["address", "ports", "all_ports", "rate"],
+                &[NetworkAccess::Direct],
+            ),
+            TargetKind::Tls => (
+                &["address", "socket", "name", "rate"],
+                &[NetworkAccess::Direct],
+            ),
+            TargetKind::Site => (
+                &["url", "paths", "tags", "templates"],
+                &[NetworkAccess::Proxy],
+            ),
         };
         if let Some(unknown) = manifest
             .placeholders()
@@ -105,7 +137,9 @@ impl Manifest {
             return Err(format!(
                 "{} is unknown; there are {}",
                 quoted(unknown),
-                [kind_placeholders, &COMMON_PLACEHOLDERS].concat().join(", ")
+                [kind_placeholders, &COMMON_PLACEHOLDERS]
+                    .concat()
+                    .join(", ")
             ));
         }
         let uses_any = |words: &[&str]| words.iter().any(|word| manifest.uses(word));
@@ -113,15 +147,22 @@ impl Manifest {
             NetworkAccess::Nothing | NetworkAccess::Providers => true,
             NetworkAccess::Resolver => uses_any(&["resolver", "resolver_file"]),
             NetworkAccess::Proxy => uses_any(&["proxy", "proxy_address"]),
-            NetworkAccess::Direct => uses_any(&["socket"]) || uses_any(&["rate"]) && uses_any(&["ports", "all_ports"]),
+            NetworkAccess::Direct => {
+                uses_any(&["socket"]) || uses_any(&["rate"]) && uses_any(&["ports", "all_ports"])
+            }
         };
         if !allowed_access.contains(&manifest.reach) || !is_confined {
             return Err("its `reach` must suit what it takes, and its arguments must pass on the proxy, the resolver, or the ports and the rate".to_owned());
         }
         if manifest.active
-            != matches!(manifest.reach, NetworkAccess::Resolver | NetworkAccess::Proxy | NetworkAccess::Direct)
+            != matches!(
+                manifest.reach,
+                NetworkAccess::Resolver | NetworkAccess::Proxy | NetworkAccess::Direct
+            )
         {
-            return Err("it is `active` exactly if its reach is resolver, proxy or direct".to_owned());
+            return Err(
+                "it is `active` exactly if its reach is resolver, proxy or direct".to_owned(),
+            );
         }
         Ok(manifest)
     }
@@ -132,9 +173,13 @@ impl Manifest {
     }
 
     fn placeholders(&self) -> impl Iterator<Item = &str> {
-        let texts =
-            [&self.arguments, &self.ipv6_arguments, &self.root_arguments].into_iter().flatten().chain([&self.input]);
-        texts.flat_map(|text| PLACEHOLDER.find_iter(text)).map(|found| found.as_str().trim_matches(['{', '}']))
+        let texts = [&self.arguments, &self.ipv6_arguments, &self.root_arguments]
+            .into_iter()
+            .flatten()
+            .chain([&self.input]);
+        texts
+            .flat_map(|text| PLACEHOLDER.find_iter(text))
+            .map(|found| found.as_str().trim_matches(['{', '}']))
     }
 }
 
@@ -143,7 +188,9 @@ impl Manifest {
 pub(super) fn fill(template: &str, values: &BTreeMap<&str, String>) -> Option<String> {
     let mut is_complete = true;
     let filled = PLACEHOLDER.replace_all(template, |found: &Captures<'_>| {
-        let value = values.get(&found[1]).filter(|value| !value.is_empty() && !value.starts_with('-'));
+        let value = values
+            .get(&found[1])
+            .filter(|value| !value.is_empty() && !value.starts_with('-'));
         is_complete &= value.is_some();
         value.cloned().unwrap_or_default()
     });
@@ -152,8 +199,15 @@ pub(super) fn fill(template: &str, values: &BTreeMap<&str, String>) -> Option<St
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{([a-z_]+)\}"));
 
-const COMMON_PLACEHOLDERS: [&str; 7] =
-    ["proxy", "proxy_address", "proxy_password", "resolver", "resolver_file", "output", "folder"];
+const COMMON_PLACEHOLDERS: [&str; 7] = [
+    "proxy",
+    "proxy_address",
+    "proxy_password",
+    "resolver",
+    "resolver_file",
+    "output",
+    "folder",
+];
 
 const BUILT_IN: &[(&str, &str)] = &[
     ("alterx", include_str!("../../tools/alterx.toml")),

@@ -52,9 +52,13 @@ pub struct ScannerOutput {
 impl Scanners {
     pub fn new(config: &Config, settings: &Settings) -> Result<Self, SettingsError> {
         if let Some(tag) = settings.nuclei_tags.iter().find(|tag| {
-            !tag.starts_with(char::is_alphanumeric) || !tag.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
+            !tag.starts_with(char::is_alphanumeric)
+                || !tag.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
         }) {
-            return Err(SettingsError(format!("nuclei_tags: {} is not a tag", quoted(tag))));
+            return Err(SettingsError(format!(
+                "nuclei_tags: {} is not a tag",
+                quoted(tag)
+            )));
         }
         let mut scanners = Self::default();
         if settings.scanners.is_empty() {
@@ -62,13 +66,28 @@ impl Scanners {
         }
         let known = manifests(&config.home)?;
         for name in &settings.scanners {
-            let names = || known.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-            let unknown = || SettingsError(format!("scanners: {} is unknown; there are {}", quoted(name), names()));
+            let names = || {
+                known
+                    .keys()
+                    .map(String::as_str)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            };
+            let unknown = || {
+                SettingsError(format!(
+                    "scanners: {} is unknown; there are {}",
+                    quoted(name),
+                    names()
+                ))
+            };
             let manifest = known.get(name).ok_or_else(unknown)?;
             if manifest.uses("paths") {
-                scanners.paths = word_lists::load(&config.home, &settings.path_list, word_lists::PATHS)?;
+                scanners.paths =
+                    word_lists::load(&config.home, &settings.path_list, word_lists::PATHS)?;
             }
-            scanners.enabled.insert(name.clone(), (manifest.clone(), OnceCell::new()));
+            scanners
+                .enabled
+                .insert(name.clone(), (manifest.clone(), OnceCell::new()));
         }
         Ok(scanners)
     }
@@ -78,7 +97,10 @@ impl Scanners {
     }
 
     /// Returns the enabled scanners that accept this kind of target.
-    pub fn accepting<'a>(&'a self, scan_target: &'a ScanTarget) -> impl Iterator<Item = (&'a String, &'a Manifest)> {
+    pub fn accepting<'a>(
+        &'a self,
+        scan_target: &'a ScanTarget,
+    ) -> impl Iterator<Item = (&'a String, &'a Manifest)> {
         self.enabled
             .iter()
             .map(|(name, (manifest, _))| (name, manifest))
@@ -88,21 +110,36 @@ impl Scanners {
     /// Returns the scanner's manifest, or the reason why the program cannot be used at all.
     pub async fn usable(&self, name: &str) -> Result<&Manifest, String> {
         let (manifest, checked) = self.enabled.get(name).ok_or("it has been switched off")?;
-        checked.get_or_init(|| version(manifest)).await.clone().map(|_| manifest)
+        checked
+            .get_or_init(|| version(manifest))
+            .await
+            .clone()
+            .map(|_| manifest)
     }
 
     /// Returns the templates for a program that takes them. Fails if there are none, because nuclei
     /// would then run all of its own.
-    pub(crate) async fn templates(&self, manifest: &Manifest, settings: &Settings) -> Result<&[String], String> {
+    pub(crate) async fn templates(
+        &self,
+        manifest: &Manifest,
+        settings: &Settings,
+    ) -> Result<&[String], String> {
         if !manifest.uses("templates") {
             return Ok(&[]);
         }
         let folder = settings.nuclei_templates.clone();
         let select = async || {
-            let selecting = tokio::task::spawn_blocking(move || templates::select(folder.as_deref()));
-            selecting.await.unwrap_or_else(|_| Err("its templates could not be read".to_owned()))
+            let selecting =
+                tokio::task::spawn_blocking(move || templates::select(folder.as_deref()));
+            selecting
+                .await
+                .unwrap_or_else(|_| Err("its templates could not be read".to_owned()))
         };
-        self.templates.get_or_init(select).await.as_deref().map_err(String::clone)
+        self.templates
+            .get_or_init(select)
+            .await
+            .as_deref()
+            .map_err(String::clone)
     }
 
     /// Runs one scanner against one target. A failure is reported in [`ScannerOutput::fault`].
@@ -113,26 +150,44 @@ impl Scanners {
         inputs: &ScanInputs<'_>,
     ) -> ScannerOutput {
         let attempt = async {
-            let Some(resources) = ScannerResources::acquire(gate, manifest, scan_target, inputs).await? else {
+            let Some(resources) =
+                ScannerResources::acquire(gate, manifest, scan_target, inputs).await?
+            else {
                 return Ok(ScannerOutput::default());
             };
             let start_error = |error| ProcessError::Start(error).to_string();
             let folder = TempFolder::new().map_err(start_error)?;
-            let mut command = resources.command(gate, &folder, manifest, scan_target, inputs).map_err(start_error)?;
+            let mut command = resources
+                .command(gate, &folder, manifest, scan_target, inputs)
+                .map_err(start_error)?;
             let ways = resources.ways(manifest);
-            let enclosing =
-                OptionFuture::from(resources.is_sandboxed.then(|| Sandbox::attach(&mut command, gate, ways)));
+            let enclosing = OptionFuture::from(
+                resources
+                    .is_sandboxed
+                    .then(|| Sandbox::attach(&mut command, gate, ways)),
+            );
             let sandbox = enclosing.await.transpose().map_err(start_error)?;
-            let forwarding = OptionFuture::from(sandbox.map(|sandbox| Box::pin(sandbox.forward_traffic(gate, ways))));
-            let revoked = OptionFuture::from(resources.rate_share.as_ref().map(|share| share.revoked()));
+            let forwarding = OptionFuture::from(
+                sandbox.map(|sandbox| Box::pin(sandbox.forward_traffic(gate, ways))),
+            );
+            let revoked =
+                OptionFuture::from(resources.rate_share.as_ref().map(|share| share.revoked()));
             let ended = tokio::select! {
                 ended = folder.run(command, Duration::from_secs(manifest.timeout.into())) => ended,
                 Some(()) = revoked => Err(ProcessError::Revoked),
                 Some(error) = forwarding => Err(ProcessError::Sandbox(error.kind())),
             };
-            Ok::<_, String>(ScannerOutput::collect(manifest, &folder, &resources, ended.map(|status| status.code())))
+            Ok::<_, String>(ScannerOutput::collect(
+                manifest,
+                &folder,
+                &resources,
+                ended.map(|status| status.code()),
+            ))
         };
-        attempt.await.unwrap_or_else(|error| ScannerOutput { fault: Some(error), ..ScannerOutput::default() })
+        attempt.await.unwrap_or_else(|error| ScannerOutput {
+            fault: Some(error),
+            ..ScannerOutput::default()
+        })
     }
 }
 
@@ -144,9 +199,17 @@ impl ScannerOutput {
         ended: Result<Option<i32>, ProcessError>,
     ) -> Self {
         let (name, tally) = (output_name(manifest), resources.proxy.stats());
-        let written = folder.read(if manifest.uses("output") { &name } else { STDOUT });
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace(resources.proxy.password(), "");
-        let mut output = Self { withheld: Vec::from_iter(tally.withheld), ..Self::default() };
+        let written = folder.read(if manifest.uses("output") {
+            &name
+        } else {
+            STDOUT
+        });
+        let text =
+            |bytes: &[u8]| String::from_utf8_lossy(bytes).replace(resources.proxy.password(), "");
+        let mut output = Self {
+            withheld: Vec::from_iter(tally.withheld),
+            ..Self::default()
+        };
         output.errors = text(&folder.read(STDERR));
         let output_error = if manifest.output == OutputFormat::Png {
             // A browser also takes a screenshot of its own error page, which does not count.
@@ -164,9 +227,13 @@ impl ScannerOutput {
             output.read(written)
         };
         let network_error = match manifest.reach {
-            NetworkAccess::Proxy if tally.answered == 0 => {
-                Some(tally.failure.map_or("it made no request through the proxy".into(), |error| error.to_string()))
-            }
+            NetworkAccess::Proxy if tally.answered == 0 => Some(
+                tally
+                    .failure
+                    .map_or("it made no request through the proxy".into(), |error| {
+                        error.to_string()
+                    }),
+            ),
             NetworkAccess::Resolver if resources.relay.answered() == 0 => {
                 Some("it sent no query to the gate's resolver".to_owned())
             }
@@ -179,9 +246,9 @@ impl ScannerOutput {
         output.fault = match ended {
             Err(error) => Some(error.to_string()),
             Ok(Some(0)) => network_error.or(output_error),
-            Ok(Some(code)) => {
-                Some(format!("it ended with exit code {code}; the log has the end of its standard error"))
-            }
+            Ok(Some(code)) => Some(format!(
+                "it ended with exit code {code}; the log has the end of its standard error"
+            )),
             Ok(None) => Some("it was killed".to_owned()),
         };
         output
@@ -194,15 +261,29 @@ impl ScannerOutput {
             true
         };
         match formats::read(TextInput::open(Cursor::new(written)).ok()?, &mut keep) {
-            Ok(summary) => summary.cut_short.then(|| "its output is cut short".to_owned()),
-            Err(error) => Some(format!("line {} of its output could not be read", error.line)),
+            Ok(summary) => summary
+                .cut_short
+                .then(|| "its output is cut short".to_owned()),
+            Err(error) => Some(format!(
+                "line {} of its output could not be read",
+                error.line
+            )),
         }
     }
 
     /// Returns the last three lines of standard error, masked and shortened for a log.
     pub fn stderr_tail(&self) -> String {
-        let lines: Vec<&str> = self.errors.lines().rev().filter(|line| !line.trim().is_empty()).take(3).collect();
-        clean(&secrets::mask(&lines.into_iter().rev().collect::<Vec<_>>().join(" ")), 400)
+        let lines: Vec<&str> = self
+            .errors
+            .lines()
+            .rev()
+            .filter(|line| !line.trim().is_empty())
+            .take(3)
+            .collect();
+        clean(
+            &secrets::mask(&lines.into_iter().rev().collect::<Vec<_>>().join(" ")),
+            400,
+        )
     }
 }
 
@@ -211,15 +292,21 @@ pub async fn version(manifest: &Manifest) -> Result<String, String> {
     let run_program = async {
         let folder = TempFolder::new()?;
         folder
-            .run(folder.command(&manifest.program, &manifest.version_arguments, "")?, Duration::from_secs(30))
+            .run(
+                folder.command(&manifest.program, &manifest.version_arguments, "")?,
+                Duration::from_secs(30),
+            )
             .await?;
         Ok::<_, ProcessError>([folder.read(STDOUT), folder.read(STDERR)].concat())
     };
-    let output = String::from_utf8_lossy(&run_program.await.map_err(|error| error.to_string())?).into_owned();
+    let output = String::from_utf8_lossy(&run_program.await.map_err(|error| error.to_string())?)
+        .into_owned();
     let found = regex::Regex::new(&manifest.version_pattern)
         .ok()
         .and_then(|version| Some(clean(version.captures(&output)?.get(1)?.as_str(), 40)));
-    found.ok_or_else(|| "the program of that name is a different tool, or an unsupported version".to_owned())
+    found.ok_or_else(|| {
+        "the program of that name is a different tool, or an unsupported version".to_owned()
+    })
 }
 
 /// Masks known secrets in a scanner's output, and removes raw requests and responses, which may
@@ -249,5 +336,14 @@ fn redacted(text: &str) -> String {
     redacted
 }
 
-const RAW_FIELDS: [&str; 9] =
-    ["request", "response", "extracted-results", "curl-command", "body", "raw", "raw_header", "header", "headers"];
+const RAW_FIELDS: [&str; 9] = [
+    "request",
+    "response",
+    "extracted-results",
+    "curl-command",
+    "body",
+    "raw",
+    "raw_header",
+    "header",
+    "headers",
+];

@@ -41,14 +41,18 @@ impl ScanTarget {
     /// Returns the address and route that the gate approved, if this kind of target has them.
     pub fn target(&self) -> Option<&Target> {
         match self {
-            Self::Address(target) | Self::Tls { target, .. } | Self::Site { target, .. } => Some(target),
+            Self::Address(target) | Self::Tls { target, .. } | Self::Site { target, .. } => {
+                Some(target)
+            }
             Self::Domain(_) | Self::System(_) => None,
         }
     }
 
     pub fn target_mut(&mut self) -> Option<&mut Target> {
         match self {
-            Self::Address(target) | Self::Tls { target, .. } | Self::Site { target, .. } => Some(target),
+            Self::Address(target) | Self::Tls { target, .. } | Self::Site { target, .. } => {
+                Some(target)
+            }
             Self::Domain(_) | Self::System(_) => None,
         }
     }

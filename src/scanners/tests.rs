@@ -11,17 +11,32 @@ fn manifest(fields: &str) -> Result<Manifest, String> {
     let home = tempfile::tempdir().unwrap();
     std::fs::create_dir(home.path().join("tools")).unwrap();
     let common = "purpose = ''\nversion_arguments = []\nversion_pattern = '(.*)'\ntimeout = 2\noutput = 'json'";
-    std::fs::write(home.path().join("tools/own.toml"), format!("{common}\n{fields}")).unwrap();
-    manifests(home.path()).map(|mut all| all.remove("own").unwrap()).map_err(|error| error.to_string())
+    std::fs::write(
+        home.path().join("tools/own.toml"),
+        format!("{common}\n{fields}"),
+    )
+    .unwrap();
+    manifests(home.path())
+        .map(|mut all| all.remove("own").unwrap())
+        .map_err(|error| error.to_string())
 }
 
 async fn run(program: &str, arguments: &[&str]) -> ScannerOutput {
     let fields = format!(
         "program = '{program}'\ntakes = 'domain'\nreach = 'nothing'\nactive = false\narguments = {arguments:?}"
     );
-    let (bench, scan_target) = (Bench::new(&[]).await, ScanTarget::Domain("acme.test".parse().unwrap()));
+    let (bench, scan_target) = (
+        Bench::new(&[]).await,
+        ScanTarget::Domain("acme.test".parse().unwrap()),
+    );
     bench.change(|policy| policy.settings.dangerous_run_scanners_unsandboxed = true);
-    Scanners::run(&bench.gate, &manifest(&fields).unwrap(), &scan_target, &ScanInputs::default()).await
+    Scanners::run(
+        &bench.gate,
+        &manifest(&fields).unwrap(),
+        &scan_target,
+        &ScanInputs::default(),
+    )
+    .await
 }
 
 #[test]
@@ -29,9 +44,21 @@ fn a_manifest_that_would_bypass_the_gate_is_refused() {
     let cases = [
         ("site", "proxy", true, "{url}", "must pass on the proxy"),
         ("site", "direct", true, "{url}", "must suit"),
-        ("address", "direct", true, "{address} {ports}", "the ports and the rate"),
+        (
+            "address",
+            "direct",
+            true,
+            "{address} {ports}",
+            "the ports and the rate",
+        ),
         ("site", "proxy", false, "{url} {proxy}", "`active`"),
-        ("domain", "nothing", false, "{address}", "`address` is unknown"),
+        (
+            "domain",
+            "nothing",
+            false,
+            "{address}",
+            "`address` is unknown",
+        ),
     ];
     for (takes, reach, active, argument, why) in cases {
         let fields = format!(
@@ -56,10 +83,26 @@ fn a_value_stays_one_argument_and_never_becomes_a_flag() {
 
 #[test]
 fn nuclei_runs_no_intrusive_template_and_no_callback() {
-    let arguments = manifests("".as_ref()).unwrap()["nuclei"].arguments.join(" ");
-    let excluded: Vec<&str> = arguments.split("-exclude-tags ").nth(1).unwrap().split([',', ' ']).collect();
+    let arguments = manifests("".as_ref()).unwrap()["nuclei"]
+        .arguments
+        .join(" ");
+    let excluded: Vec<&str> = arguments
+        .split("-exclude-tags ")
+        .nth(1)
+        .unwrap()
+        .split([',', ' '])
+        .collect();
     assert!(
-        ["dos", "fuzz", "intrusive", "default-login", "brute-force", "code"].iter().all(|tag| excluded.contains(tag))
+        [
+            "dos",
+            "fuzz",
+            "intrusive",
+            "default-login",
+            "brute-force",
+            "code"
+        ]
+        .iter()
+        .all(|tag| excluded.contains(tag))
     );
     assert!(arguments.contains("-templates {templates}") && arguments.contains("-no-interactsh"));
 }
@@ -74,7 +117,10 @@ async fn a_failure_is_never_an_empty_success() {
         ("head", &["-c", "17000000", "/dev/zero"], "more than 16 MB"),
     ];
     for (program, arguments, why) in cases {
-        assert!(run(program, arguments).await.fault.unwrap().contains(why), "{program}");
+        assert!(
+            run(program, arguments).await.fault.unwrap().contains(why),
+            "{program}"
+        );
     }
 }
 
@@ -94,7 +140,11 @@ async fn output_is_stored_without_secrets_and_the_environment_is_not_inherited()
             && !kept.contains("walnut"),
         "{kept}"
     );
-    assert!(!String::from_utf8(run("env", &[]).await.file.unwrap().1).unwrap().contains("CARGO"));
+    assert!(
+        !String::from_utf8(run("env", &[]).await.file.unwrap().1)
+            .unwrap()
+            .contains("CARGO")
+    );
 }
 
 #[cfg(target_os = "linux")]
@@ -111,8 +161,11 @@ async fn cancelling_kills_every_process_that_the_program_started() {
         }
     };
     let arguments = ["-c", &script];
-    let id = tokio::select! { id = child => id, output = run("sh", &arguments) => panic!("{output:?}") };
-    let is_alive = || std::fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
+    let id =
+        tokio::select! { id = child => id, output = run("sh", &arguments) => panic!("{output:?}") };
+    let is_alive = || {
+        std::fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+    };
     for _ in (0..3000).take_while(|_| is_alive()) {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
@@ -128,11 +181,36 @@ async fn sandboxed(script: &str, bench: &Bench, port: u16) -> Option<String> {
         eprintln!("skipped: {why}");
         return None;
     }
-    let arguments = ["-c", script, "bash", "{proxy_address}", "{resolver}", "{socket}"];
-    let fields = format!("program = 'bash'\ntakes = 'tls'\nreach = 'direct'\nactive = true\narguments = {arguments:?}");
-    let target = bench.gate.locate(&"www.acme.test".parse().unwrap(), port).await.unwrap();
-    let manifest = Manifest { timeout: 60, ..manifest(&fields).unwrap() };
-    Some(Scanners::run(&bench.gate, &manifest, &ScanTarget::Tls { target, port }, &ScanInputs::default()).await.errors)
+    let arguments = [
+        "-c",
+        script,
+        "bash",
+        "{proxy_address}",
+        "{resolver}",
+        "{socket}",
+    ];
+    let fields = format!(
+        "program = 'bash'\ntakes = 'tls'\nreach = 'direct'\nactive = true\narguments = {arguments:?}"
+    );
+    let target = bench
+        .gate
+        .locate(&"www.acme.test".parse().unwrap(), port)
+        .await
+        .unwrap();
+    let manifest = Manifest {
+        timeout: 60,
+        ..manifest(&fields).unwrap()
+    };
+    Some(
+        Scanners::run(
+            &bench.gate,
+            &manifest,
+            &ScanTarget::Tls { target, port },
+            &ScanInputs::default(),
+        )
+        .await
+        .errors,
+    )
 }
 
 #[tokio::test]
@@ -150,7 +228,14 @@ async fn a_program_that_ignores_its_arguments_reaches_only_the_allowed_port() {
         other.port,
         bench.dns.address.port(),
     );
-    let Some(stderr) = sandboxed(&script, &bench, allowed.port).await else { return };
-    assert!(stderr.matches("hello").count() == 1 && stderr.contains("refused") && stderr.contains(" 407 "), "{stderr}");
+    let Some(stderr) = sandboxed(&script, &bench, allowed.port).await else {
+        return;
+    };
+    assert!(
+        stderr.matches("hello").count() == 1
+            && stderr.contains("refused")
+            && stderr.contains(" 407 "),
+        "{stderr}"
+    );
     assert_eq!(other.connections(), 0);
 }

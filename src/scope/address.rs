@@ -41,13 +41,21 @@ impl AddressClass {
     pub fn of(address: IpAddr, routable: &[IpNet]) -> Self {
         static FORBIDDEN: LazyLock<Vec<IpNet>> = LazyLock::new(|| nets(FORBIDDEN_NETS));
         static INTERNAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| nets(INTERNAL_NETS));
-        let inside = |nets: &[IpNet], address: &IpAddr| nets.iter().any(|net| net.contains(address));
+        let inside =
+            |nets: &[IpNet], address: &IpAddr| nets.iter().any(|net| net.contains(address));
         if aliases(address).any(|alias| inside(&FORBIDDEN, &alias)) {
             return Self::Forbidden;
         }
-        let unassigned = |alias: &IpAddr| matches!(alias, IpAddr::V6(v6) if v6.segments()[0] >> 13 != 1);
-        let internal = |alias: IpAddr| (inside(&INTERNAL, &alias) || unassigned(&alias)) && !inside(routable, &alias);
-        if aliases(address).any(internal) { Self::Internal } else { Self::Public }
+        let unassigned =
+            |alias: &IpAddr| matches!(alias, IpAddr::V6(v6) if v6.segments()[0] >> 13 != 1);
+        let internal = |alias: IpAddr| {
+            (inside(&INTERNAL, &alias) || unassigned(&alias)) && !inside(routable, &alias)
+        };
+        if aliases(address).any(internal) {
+            Self::Internal
+        } else {
+            Self::Public
+        }
     }
 }
 
@@ -58,7 +66,9 @@ pub(super) fn aliases(address: IpAddr) -> impl Iterator<Item = IpAddr> {
     let embedded = match address {
         IpAddr::V6(v6) if !v6.is_loopback() => match v6.segments() {
             // These are the IPv4-compatible, IPv4-translated and NAT64 forms.
-            [0, 0, 0, 0, 0 | 0xffff, 0, high, low] | [0x64, 0xff9b, .., high, low] => Some(join(high, low)),
+            [0, 0, 0, 0, 0 | 0xffff, 0, high, low] | [0x64, 0xff9b, .., high, low] => {
+                Some(join(high, low))
+            }
             // These are 6to4 and Teredo.
             [0x2002, high, low, ..] => Some(join(high, low)),
             [0x2001, 0, .., high, low] => Some(join(!high, !low)),
@@ -81,7 +91,10 @@ impl AddressRange {
     pub fn hosts_of(net: IpNet) -> Self {
         let mut hosts = net.hosts();
         let first = hosts.next().unwrap_or(net.network());
-        Self { first, last: hosts.next_back().unwrap_or(first) }
+        Self {
+            first,
+            last: hosts.next_back().unwrap_or(first),
+        }
     }
 
     pub fn contains(self, address: IpAddr) -> bool {
@@ -113,7 +126,10 @@ impl AddressRange {
 
 impl From<IpNet> for AddressRange {
     fn from(net: IpNet) -> Self {
-        Self { first: net.network(), last: net.broadcast() }
+        Self {
+            first: net.network(),
+            last: net.broadcast(),
+        }
     }
 }
 
@@ -127,18 +143,28 @@ impl CdnRanges {
     /// Adds the ranges in `table`, whose lines have the form `CIDR provider`.
     pub fn extend(&mut self, table: &str) {
         let rows = data_lines(table).filter_map(|line| line.split_once(' '));
-        for (net, provider) in rows.filter_map(|(net, provider)| Some((net.parse::<IpNet>().ok()?.trunc(), provider))) {
-            self.lengths.insert((net.addr().is_ipv4(), net.prefix_len()));
-            self.providers.entry(net).or_insert_with(|| provider.trim().to_owned());
+        for (net, provider) in
+            rows.filter_map(|(net, provider)| Some((net.parse::<IpNet>().ok()?.trunc(), provider)))
+        {
+            self.lengths
+                .insert((net.addr().is_ipv4(), net.prefix_len()));
+            self.providers
+                .entry(net)
+                .or_insert_with(|| provider.trim().to_owned());
         }
     }
 
     /// Returns the name of the CDN that `address` belongs to.
     pub fn provider(&self, address: IpAddr) -> Option<&str> {
         aliases(address).find_map(|alias| {
-            let mut lengths = self.lengths.iter().filter(|(is_ipv4, _)| *is_ipv4 == alias.is_ipv4());
+            let mut lengths = self
+                .lengths
+                .iter()
+                .filter(|(is_ipv4, _)| *is_ipv4 == alias.is_ipv4());
             lengths.find_map(|(_, length)| {
-                self.providers.get(&IpNet::new(alias, *length).ok()?.trunc()).map(String::as_str)
+                self.providers
+                    .get(&IpNet::new(alias, *length).ok()?.trunc())
+                    .map(String::as_str)
             })
         })
     }
@@ -147,25 +173,32 @@ impl CdnRanges {
 impl Default for CdnRanges {
     /// Returns the built-in ranges.
     fn default() -> Self {
-        let mut ranges = Self { providers: BTreeMap::new(), lengths: BTreeSet::new() };
+        let mut ranges = Self {
+            providers: BTreeMap::new(),
+            lengths: BTreeSet::new(),
+        };
         ranges.extend(include_str!("../../data/cdn.txt"));
         ranges
     }
 }
 
 fn nets(list: &str) -> Vec<IpNet> {
-    list.split_whitespace().filter_map(|net| net.parse().ok()).collect()
+    list.split_whitespace()
+        .filter_map(|net| net.parse().ok())
+        .collect()
 }
 
 /// The networks that are never contacted. After the general ranges come the metadata services
 /// outside link-local space: those of Alibaba, Azure and Oracle, and the IPv6 ones of AWS, Google,
 /// Oracle, Akamai and Scaleway.
-const FORBIDDEN_NETS: &str = "0.0.0.0/8 169.254.0.0/16 224.0.0.0/4 255.255.255.255/32 ::/128 fe80::/10 ff00::/8
+const FORBIDDEN_NETS: &str =
+    "0.0.0.0/8 169.254.0.0/16 224.0.0.0/4 255.255.255.255/32 ::/128 fe80::/10 ff00::/8
     100.100.100.200/32 168.63.129.16/32 192.0.0.192/32
     fd00:ec2::/64 fd20:ce::254/128 fd00:c1::a9fe:a9fe/128 fd00:a9fe:a9fe::1/128 fd00:42::42/128";
 
 /// The private and reserved networks. Any IPv6 address outside 2000::/3 is internal too.
-const INTERNAL_NETS: &str = "10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 172.16.0.0/12 192.0.0.0/24 192.0.2.0/24
+const INTERNAL_NETS: &str =
+    "10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 172.16.0.0/12 192.0.0.0/24 192.0.2.0/24
     192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 240.0.0.0/4
     2001::/23 2001:db8::/32 3fff::/20";
 
@@ -174,7 +207,13 @@ mod tests {
     use super::*;
 
     fn class(text: &str) -> AddressClass {
-        AddressClass::of(text.parse().unwrap(), &["169.254.0.0/16".parse().unwrap(), "192.0.2.0/24".parse().unwrap()])
+        AddressClass::of(
+            text.parse().unwrap(),
+            &[
+                "169.254.0.0/16".parse().unwrap(),
+                "192.0.2.0/24".parse().unwrap(),
+            ],
+        )
     }
 
     #[test]
@@ -182,7 +221,10 @@ mod tests {
         for list in [FORBIDDEN_NETS, INTERNAL_NETS] {
             assert_eq!(nets(list).len(), list.split_whitespace().count());
         }
-        assert_eq!(CdnRanges::default().providers.len(), data_lines(include_str!("../../data/cdn.txt")).count());
+        assert_eq!(
+            CdnRanges::default().providers.len(),
+            data_lines(include_str!("../../data/cdn.txt")).count()
+        );
     }
 
     #[test]
@@ -196,7 +238,15 @@ mod tests {
 
     #[test]
     fn internal_and_public_are_told_apart() {
-        for text in ["127.0.0.1", "::1", "10.1.2.3", "100.64.0.1", "fd12::1", "2002:a00:1::", "240.0.0.1"] {
+        for text in [
+            "127.0.0.1",
+            "::1",
+            "10.1.2.3",
+            "100.64.0.1",
+            "fd12::1",
+            "2002:a00:1::",
+            "240.0.0.1",
+        ] {
             assert_eq!(class(text), AddressClass::Internal, "{text}");
         }
         for text in ["93.184.215.14", "2606:2800::1", "192.0.2.9"] {
@@ -206,7 +256,18 @@ mod tests {
 
     #[test]
     fn a_network_gives_its_usable_hosts() {
-        let hosts = |net: &str| AddressRange::hosts_of(net.parse().unwrap()).addresses().count();
-        assert_eq!([hosts("192.0.2.0/28"), hosts("192.0.2.0/31"), hosts("192.0.2.1/32")], [14, 2, 1]);
+        let hosts = |net: &str| {
+            AddressRange::hosts_of(net.parse().unwrap())
+                .addresses()
+                .count()
+        };
+        assert_eq!(
+            [
+                hosts("192.0.2.0/28"),
+                hosts("192.0.2.0/31"),
+                hosts("192.0.2.1/32")
+            ],
+            [14, 2, 1]
+        );
     }
 }

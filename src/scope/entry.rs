@@ -45,7 +45,9 @@ pub enum EntryError {
     Invalid(String),
     #[error("{0}")]
     Forbidden(String),
-    #[error("`{0}` is a government, military, education or intergovernmental name, which Vedette never scans")]
+    #[error(
+        "`{0}` is a government, military, education or intergovernmental name, which Vedette never scans"
+    )]
     Guardrail(DomainName),
 }
 
@@ -68,7 +70,10 @@ impl Entry {
     /// Returns the host, if the entry names exactly one.
     pub fn host(&self) -> Option<&Host> {
         match self {
-            Self::Host(host) | Self::Ports { host: Some(host), .. } => Some(host),
+            Self::Host(host)
+            | Self::Ports {
+                host: Some(host), ..
+            } => Some(host),
             Self::Url { site, .. } => Some(&site.host),
             _ => None,
         }
@@ -84,7 +89,9 @@ impl Entry {
 
     /// Works like [`Self::root`], but also returns a host that is an address.
     pub fn anchor(&self) -> Option<Host> {
-        self.host().cloned().or_else(|| Some(self.root()?.clone().into()))
+        self.host()
+            .cloned()
+            .or_else(|| Some(self.root()?.clone().into()))
     }
 
     /// Returns the addresses that a run scans for this entry.
@@ -111,16 +118,28 @@ impl Entry {
             }
         }
         if matches!(self, Self::Ports { host: None, .. } | Self::Path(_)) {
-            return Err(EntryError::Invalid(format!("`{self}` names no host, so it can only be an exclusion")));
+            return Err(EntryError::Invalid(format!(
+                "`{self}` names no host, so it can only be an exclusion"
+            )));
         }
         if matches!(self, Self::Url { prefix, .. } if prefix.contains('*')) {
-            return Err(EntryError::Invalid(format!("`{self}` has a `*` inside its path; give the prefix before it")));
+            return Err(EntryError::Invalid(format!(
+                "`{self}` has a `*` inside its path; give the prefix before it"
+            )));
         }
-        let Some(addresses) = self.scanned_addresses() else { return Ok(()) };
+        let Some(addresses) = self.scanned_addresses() else {
+            return Ok(());
+        };
         if addresses.size() > MAX_ADDRESSES {
-            return Err(EntryError::Invalid(format!("`{self}` is larger than a /16 (IPv6: a /112); split it")));
+            return Err(EntryError::Invalid(format!(
+                "`{self}` is larger than a /16 (IPv6: a /112); split it"
+            )));
         }
-        if addresses.ends().iter().all(|end| AddressClass::of(*end, &[]) == AddressClass::Forbidden) {
+        if addresses
+            .ends()
+            .iter()
+            .all(|end| AddressClass::of(*end, &[]) == AddressClass::Forbidden)
+        {
             return Err(EntryError::Forbidden(format!(
                 "`{self}` is link-local, multicast, unspecified or a cloud's metadata service, \
                              which Vedette never contacts"
@@ -144,8 +163,12 @@ impl Entry {
     pub(super) fn excludes(&self, host: &Host) -> bool {
         match (self, host) {
             (Self::Host(own), _) => covers(own, host),
-            (Self::Wildcard(_), Host::Name(name)) => name.lineage().any(|name| self.includes(&name.into())),
-            (_, Host::Address(address)) => aliases(*address).any(|alias| self.includes(&alias.into())),
+            (Self::Wildcard(_), Host::Name(name)) => {
+                name.lineage().any(|name| self.includes(&name.into()))
+            }
+            (_, Host::Address(address)) => {
+                aliases(*address).any(|alias| self.includes(&alias.into()))
+            }
             _ => false,
         }
     }
@@ -156,7 +179,9 @@ impl Entry {
         if authority.contains('*') {
             return match NamePattern::parse(authority).filter(|_| matches!(path, "" | "*")) {
                 Some(pattern) => Ok(Self::Wildcard(pattern)),
-                None => Err("has a wildcard host with a port or a path; give the wildcard alone".into()),
+                None => {
+                    Err("has a wildcard host with a port or a path; give the wildcard alone".into())
+                }
             };
         }
         let url = Url::parse(text).map_err(|error| format!("is not a valid URL ({error})"))?;
@@ -164,15 +189,27 @@ impl Entry {
             return Err("holds a user name or password; give the URL without it".into());
         }
         let site = Site::of(&url).ok_or("is not an http or https URL with a valid host")?;
-        Ok(Self::Url { site, prefix: url.path().trim_end_matches('*').to_owned() })
+        Ok(Self::Url {
+            site,
+            prefix: url.path().trim_end_matches('*').to_owned(),
+        })
     }
 
     fn parse_cidr(address: IpAddr, length: &str, written_as_v6: bool) -> Result<Self, String> {
         // The prefix length of an IPv4-mapped IPv6 network includes 96 leading bits.
-        let mapped = if written_as_v6 && address.is_ipv4() { 96 } else { 0 };
-        let length = length.parse::<u8>().ok().and_then(|length| length.checked_sub(mapped));
+        let mapped = if written_as_v6 && address.is_ipv4() {
+            96
+        } else {
+            0
+        };
+        let length = length
+            .parse::<u8>()
+            .ok()
+            .and_then(|length| length.checked_sub(mapped));
         let net = length.and_then(|length| IpNet::new(address, length).ok());
-        Ok(Self::Cidr(net.ok_or("has an impossible prefix length")?.trunc()))
+        Ok(Self::Cidr(
+            net.ok_or("has an impossible prefix length")?.trunc(),
+        ))
     }
 
     /// Parses an entry. An error is the rest of a sentence that starts with the quoted entry.
@@ -180,24 +217,36 @@ impl Entry {
         let lower = text.to_ascii_lowercase();
         if lower.starts_with("org:") {
             let name = clean(text.get(4..).unwrap_or_default(), 120);
-            return if name.is_empty() { Err("names no organisation".into()) } else { Ok(Self::Org(name)) };
+            return if name.is_empty() {
+                Err("names no organisation".into())
+            } else {
+                Ok(Self::Org(name))
+            };
         }
         if text.contains(char::is_whitespace) {
             return Err("has a space in it; give one entry at a time".into());
         }
-        if let Some(number) = lower.strip_prefix("as").and_then(|digits| digits.parse().ok()) {
+        if let Some(number) = lower
+            .strip_prefix("as")
+            .and_then(|digits| digits.parse().ok())
+        {
             return Ok(Self::Asn(number));
         }
-        if let Some(ports) =
-            lower.strip_prefix("port:").or_else(|| lower.strip_prefix(':').filter(|rest| !rest.contains(':')))
+        if let Some(ports) = lower
+            .strip_prefix("port:")
+            .or_else(|| lower.strip_prefix(':').filter(|rest| !rest.contains(':')))
         {
-            return Ok(Self::Ports { host: None, ports: ports.parse().map_err(|_| BAD_PORT)? });
+            return Ok(Self::Ports {
+                host: None,
+                ports: ports.parse().map_err(|_| BAD_PORT)?,
+            });
         }
         if text.contains("://") {
             return Self::parse_url(text);
         }
         if text.starts_with('/') {
-            let url = Url::parse(&format!("http://host.invalid{text}")).map_err(|_| "is not a valid path")?;
+            let url = Url::parse(&format!("http://host.invalid{text}"))
+                .map_err(|_| "is not a valid path")?;
             return Ok(Self::Path(url.path().trim_end_matches('*').to_owned()));
         }
         match text.split_once('/') {
@@ -221,18 +270,35 @@ impl Entry {
             && (last.parse::<IpAddr>().is_ok() || last.bytes().all(|byte| byte.is_ascii_digit()))
         {
             // In the short form, `192.0.2.5-9`, the end gives only the last octet.
-            let short = || format!("{}.{last}", first.to_string().rsplit_once('.')?.0).parse().ok();
-            let range = last.parse().ok().or_else(short).and_then(|last| AddressRange::new(first, last));
-            return range.map(Self::Range).ok_or_else(|| "is not an ascending range of addresses of one family".into());
+            let short = || {
+                format!("{}.{last}", first.to_string().rsplit_once('.')?.0)
+                    .parse()
+                    .ok()
+            };
+            let range = last
+                .parse()
+                .ok()
+                .or_else(short)
+                .and_then(|last| AddressRange::new(first, last));
+            return range
+                .map(Self::Range)
+                .ok_or_else(|| "is not an ascending range of addresses of one family".into());
         }
         if let Some(host) = parse_host(text)? {
             return Ok(Self::Host(host));
         }
-        match text.rsplit_once(':').map(|(host, ports)| (parse_host(host), ports)) {
-            Some((Ok(Some(host)), ports)) => {
-                Ok(Self::Ports { host: Some(host), ports: ports.parse().map_err(|_| BAD_PORT)? })
-            }
-            _ => Err("is not a name, wildcard, URL, address, CIDR, range, AS number or `org:Name`".into()),
+        match text
+            .rsplit_once(':')
+            .map(|(host, ports)| (parse_host(host), ports))
+        {
+            Some((Ok(Some(host)), ports)) => Ok(Self::Ports {
+                host: Some(host),
+                ports: ports.parse().map_err(|_| BAD_PORT)?,
+            }),
+            _ => Err(
+                "is not a name, wildcard, URL, address, CIDR, range, AS number or `org:Name`"
+                    .into(),
+            ),
         }
     }
 }
@@ -241,7 +307,9 @@ impl Entry {
 pub(super) fn covers(own: &Host, host: &Host) -> bool {
     match (own, host) {
         (Host::Name(own), Host::Name(name)) => name.is_within(own),
-        (Host::Address(own), Host::Address(address)) => aliases(*address).any(|alias| alias == *own),
+        (Host::Address(own), Host::Address(address)) => {
+            aliases(*address).any(|alias| alias == *own)
+        }
         _ => false,
     }
 }
@@ -250,7 +318,9 @@ pub(super) fn covers(own: &Host, host: &Host) -> bool {
 /// what they mean.
 fn parse_host(text: &str) -> Result<Option<Host>, String> {
     match text.parse() {
-        Ok(Host::Address(address)) if !text.contains(':') && text.trim_end_matches('.') != address.to_string() => {
+        Ok(Host::Address(address))
+            if !text.contains(':') && text.trim_end_matches('.') != address.to_string() =>
+        {
             Err("is an ambiguous address; write four decimal numbers without leading zeros".into())
         }
         other => Ok(other.ok()),
@@ -269,10 +339,17 @@ impl FromStr for Entry {
 
     fn from_str(text: &str) -> Result<Self, EntryError> {
         if text.len() > MAX_BYTES {
-            return Err(EntryError::Invalid(format!("{} is longer than {MAX_BYTES} bytes", quoted(text))));
+            return Err(EntryError::Invalid(format!(
+                "{} is longer than {MAX_BYTES} bytes",
+                quoted(text)
+            )));
         }
         // An entry with `@` may contain a password, so the error does not repeat it.
-        let shown = if text.contains('@') { "an entry with `@`".to_owned() } else { quoted(text) };
+        let shown = if text.contains('@') {
+            "an entry with `@`".to_owned()
+        } else {
+            quoted(text)
+        };
         Self::parse(text.trim()).map_err(|reason| EntryError::Invalid(format!("{shown} {reason}")))
     }
 }
@@ -288,7 +365,10 @@ impl fmt::Display for Entry {
             Self::Range(range) => range.fmt(f),
             Self::Asn(number) => write!(f, "AS{number}"),
             Self::Org(name) => write!(f, "org:{name}"),
-            Self::Ports { host: Some(host), ports } => write!(f, "{}:{ports}", host.in_url()),
+            Self::Ports {
+                host: Some(host),
+                ports,
+            } => write!(f, "{}:{ports}", host.in_url()),
             Self::Ports { host: None, ports } => write!(f, "port:{ports}"),
             Self::Path(prefix) => f.write_str(prefix),
         }

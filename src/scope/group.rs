@@ -23,18 +23,29 @@ pub struct Group {
 /// Groups entries for scanning. Each wildcard forms a group, which exact hosts at or below its base
 /// join. Every other host joins the group of its registrable domain.
 pub fn groups<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<Group> {
-    let (wildcards, exact): (Vec<_>, Vec<_>) = entries.partition(|entry| matches!(entry, Entry::Wildcard(_)));
-    let mut groups: BTreeMap<(DomainName, bool), Vec<DomainName>> =
-        wildcards.iter().filter_map(|entry| Some(((entry.root()?.clone(), true), Vec::new()))).collect();
+    let (wildcards, exact): (Vec<_>, Vec<_>) =
+        entries.partition(|entry| matches!(entry, Entry::Wildcard(_)));
+    let mut groups: BTreeMap<(DomainName, bool), Vec<DomainName>> = wildcards
+        .iter()
+        .filter_map(|entry| Some(((entry.root()?.clone(), true), Vec::new())))
+        .collect();
     for host in exact.iter().filter_map(|entry| entry.root()) {
-        let nearest = host.lineage().map(|base| (base, true)).find(|key| groups.contains_key(key));
-        let key = nearest.unwrap_or_else(|| (host.registrable().unwrap_or_else(|| host.clone()), false));
+        let nearest = host
+            .lineage()
+            .map(|base| (base, true))
+            .find(|key| groups.contains_key(key));
+        let key =
+            nearest.unwrap_or_else(|| (host.registrable().unwrap_or_else(|| host.clone()), false));
         groups.entry(key).or_default().push(host.clone());
     }
     let group = |((root, discovers), mut hosts): ((DomainName, bool), Vec<DomainName>)| {
         hosts.sort();
         hosts.dedup();
-        Group { root, discovers, hosts }
+        Group {
+            root,
+            discovers,
+            hosts,
+        }
     };
     groups.into_iter().map(group).collect()
 }
@@ -43,14 +54,21 @@ pub fn groups<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<Group> {
 pub fn seeds(rules: &Rules) -> Observations {
     let mut batch = Observations::default();
     let mut seed = |key: &AssetKey, container: Option<&AssetKey>| {
-        batch.lead(key).from(Origin::scope()).keep().set_attribute(Attribute::Seed, true);
+        batch
+            .lead(key)
+            .from(Origin::scope())
+            .keep()
+            .set_attribute(Attribute::Seed, true);
         if let Some(container) = container {
             batch.link(container, Relation::Contains, key);
         }
     };
     for entry in rules.entries() {
         let host = entry.anchor();
-        if host.as_ref().is_some_and(|host| rules.check_not_excluded(host).is_err()) {
+        if host
+            .as_ref()
+            .is_some_and(|host| rules.check_not_excluded(host).is_err())
+        {
             continue;
         }
         let entry_asset = match entry {
@@ -63,8 +81,14 @@ pub fn seeds(rules: &Rules) -> Observations {
         for key in entry_asset.iter().chain(&host.as_ref().map(AssetKey::host)) {
             seed(key, None);
         }
-        let max_seeded = if matches!(entry, Entry::Cidr(_)) { MAX_SEEDED_NETWORK } else { MAX_SEEDED_RANGE };
-        let small = entry.scanned_addresses().filter(|range| host.is_none() && range.size() <= max_seeded);
+        let max_seeded = if matches!(entry, Entry::Cidr(_)) {
+            MAX_SEEDED_NETWORK
+        } else {
+            MAX_SEEDED_RANGE
+        };
+        let small = entry
+            .scanned_addresses()
+            .filter(|range| host.is_none() && range.size() <= max_seeded);
         for address in small.into_iter().flat_map(super::AddressRange::addresses) {
             if rules.check_not_excluded(&address.into()).is_ok() {
                 seed(&AssetKey::ip(address), entry_asset.as_ref());

@@ -22,12 +22,15 @@ fn is_sector(suffix: &str) -> bool {
         return ["gov", "mil", "edu", "int"].contains(&suffix);
     };
     let country = rest.rsplit('.').next().is_some_and(|top| top.len() == 2);
-    let unmistakable = rest.len() == 2 && ["gov", "gob", "gouv", "govt", "mil", "edu"].contains(&label);
+    let unmistakable =
+        rest.len() == 2 && ["gov", "gob", "gouv", "govt", "mil", "edu"].contains(&label);
     // `go.jp` belongs to a government, but anyone could own `go.to`. The Public Suffix List tells
     // them apart.
     let sector = ["go", "gv", "gub", "ac", "sch", "k12", "gov", "edu"].contains(&label);
-    let is_public_suffix =
-        || psl::suffix_str(&format!("a.b.{suffix}")).is_some_and(|is_public_suffix| is_public_suffix.ends_with(suffix));
+    let is_public_suffix = || {
+        psl::suffix_str(&format!("a.b.{suffix}"))
+            .is_some_and(|is_public_suffix| is_public_suffix.ends_with(suffix))
+    };
     unmistakable || (country && sector && is_public_suffix())
 }
 
@@ -46,7 +49,14 @@ mod tests {
 
     #[test]
     fn lookalikes_are_not() {
-        for name in ["gov.acme.com", "edu.acme.co.uk", "go.dev", "fun.org", "mygov.com", "ac.acme.io"] {
+        for name in [
+            "gov.acme.com",
+            "edu.acme.co.uk",
+            "go.dev",
+            "fun.org",
+            "mygov.com",
+            "ac.acme.io",
+        ] {
             assert!(!protects(&name.parse().unwrap()), "{name}");
         }
     }

@@ -18,10 +18,18 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, EntryError> {
     let mut entries = Vec::new();
     for (index, (number, cells)) in lines(text).enumerate() {
         let at_line = |reason: String| {
-            EntryError::Invalid(if has_several_lines { format!("line {number}: {reason}") } else { reason })
+            EntryError::Invalid(if has_several_lines {
+                format!("line {number}: {reason}")
+            } else {
+                reason
+            })
         };
         if index < start {
-            if cells.iter().any(|cell| NEGATIONS.iter().any(|word| cell.to_lowercase().starts_with(word))) {
+            if cells.iter().any(|cell| {
+                NEGATIONS
+                    .iter()
+                    .any(|word| cell.to_lowercase().starts_with(word))
+            }) {
                 return Err(at_line(
                     "this heading may mean that what follows is out of scope; remove it, or make it a `#` comment"
                         .into(),
@@ -57,7 +65,11 @@ pub fn parse_all(texts: &[String]) -> Result<Vec<Entry>, EntryError> {
     let mut seen = std::collections::HashSet::new();
     let mut entries = Vec::new();
     for text in texts {
-        entries.extend(parse(text)?.into_iter().filter(|entry| seen.insert(entry.clone())));
+        entries.extend(
+            parse(text)?
+                .into_iter()
+                .filter(|entry| seen.insert(entry.clone())),
+        );
     }
     Ok(entries)
 }
@@ -66,21 +78,34 @@ pub fn parse_all(texts: &[String]) -> Result<Vec<Entry>, EntryError> {
 /// been meant as an entry, so callers show these warnings to the list's author.
 pub(crate) fn titles(text: &str) -> Vec<String> {
     let warning = |(number, cells): (usize, Vec<&str>)| {
-        format!("line {number}, {}, was taken for a title and not for an entry", quoted(&cells.join(" ")))
+        format!(
+            "line {number}, {}, was taken for a title and not for an entry",
+            quoted(&cells.join(" "))
+        )
     };
-    lines(text).take(count_titles(text).min(MAX_TITLES)).map(warning).collect()
+    lines(text)
+        .take(count_titles(text).min(MAX_TITLES))
+        .map(warning)
+        .collect()
 }
 
 /// Counts the title lines. Prose counts as a title only if an entry follows it within `MAX_TITLES`
 /// lines.
 fn count_titles(text: &str) -> usize {
-    lines(text).take(MAX_TITLES + 1).position(|(_, cells)| !is_prose(&cells)).unwrap_or(0)
+    lines(text)
+        .take(MAX_TITLES + 1)
+        .position(|(_, cells)| !is_prose(&cells))
+        .unwrap_or(0)
 }
 
 /// Yields the line number and the cells of each line that has any.
 fn lines(text: &str) -> impl Iterator<Item = (usize, Vec<&str>)> {
-    let lines = text.split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r'));
-    (1..).zip(lines.map(cells)).filter(|(_, cells)| !cells.is_empty())
+    let lines = text
+        .split('\n')
+        .flat_map(|line| line.trim_end_matches('\r').split('\r'));
+    (1..)
+        .zip(lines.map(cells))
+        .filter(|(_, cells)| !cells.is_empty())
 }
 
 /// Splits a line into cells, without its comment, bullet and quotes.
@@ -88,12 +113,20 @@ fn cells(line: &str) -> Vec<&str> {
     let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     let comment = line.char_indices().find(|(at, c)| {
         let (before, rest) = line.split_at(*at);
-        (*c == '#' || rest.starts_with("//")) && (before.is_empty() || before.ends_with([' ', '\t', ',', ';', '"']))
+        (*c == '#' || rest.starts_with("//"))
+            && (before.is_empty() || before.ends_with([' ', '\t', ',', ';', '"']))
     });
     let line = comment.map_or(line, |(at, _)| line.split_at(at).0);
-    let line = ["- ", "* ", "• "].iter().find_map(|bullet| line.strip_prefix(bullet)).unwrap_or(line);
-    let unquoted = |cell| str::trim_matches(cell, |c: char| c.is_whitespace() || "\"'`“”<>".contains(c));
-    let is_org = |cell: &str| cell.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("org:"));
+    let line = ["- ", "* ", "• "]
+        .iter()
+        .find_map(|bullet| line.strip_prefix(bullet))
+        .unwrap_or(line);
+    let unquoted =
+        |cell| str::trim_matches(cell, |c: char| c.is_whitespace() || "\"'`“”<>".contains(c));
+    let is_org = |cell: &str| {
+        cell.get(..4)
+            .is_some_and(|start| start.eq_ignore_ascii_case("org:"))
+    };
     if is_org(unquoted(line)) {
         return vec![unquoted(line.trim_end_matches([',', ';']))];
     }
@@ -101,7 +134,10 @@ fn cells(line: &str) -> Vec<&str> {
     if line.to_ascii_lowercase().starts_with("sep=") {
         return Vec::new();
     }
-    line.split(|c: char| c.is_whitespace() || ",;|".contains(c)).map(unquoted).filter(|cell| !cell.is_empty()).collect()
+    line.split(|c: char| c.is_whitespace() || ",;|".contains(c))
+        .map(unquoted)
+        .filter(|cell| !cell.is_empty())
+        .collect()
 }
 
 /// Returns whether a line is only words, none of which is an entry or looks like a mistyped one.
@@ -115,10 +151,15 @@ fn is_prose(cells: &[&str]) -> bool {
         }
     };
     let names_port = |pair: &[&str]| match pair {
-        [word, number] => word.to_lowercase().starts_with("port") && number.starts_with(char::is_numeric),
+        [word, number] => {
+            word.to_lowercase().starts_with("port") && number.starts_with(char::is_numeric)
+        }
         _ => false,
     };
-    cells.iter().all(|cell| is_plain_word(cell) && !cell.ends_with('/')) && !cells.windows(2).any(names_port)
+    cells
+        .iter()
+        .all(|cell| is_plain_word(cell) && !cell.ends_with('/'))
+        && !cells.windows(2).any(names_port)
 }
 
 /// Returns whether `entry` is a single label, which is more likely a word than a host.
@@ -143,13 +184,21 @@ mod tests {
             *.acme.com; 192.0.2.0/28,\r\n;;\r\n// partners\r\norg:Acme Holdings, Inc.\r\nhttps://a.acme.com/x#top";
         assert_eq!(
             read(pasted),
-            ["acme.com", "*.acme.com", "192.0.2.0/28", "org:Acme Holdings, Inc.", "https://a.acme.com/x"]
+            [
+                "acme.com",
+                "*.acme.com",
+                "192.0.2.0/28",
+                "org:Acme Holdings, Inc.",
+                "https://a.acme.com/x"
+            ]
         );
     }
 
     #[test]
     fn a_note_among_entries_names_its_line() {
-        let error = parse("acme.com\n\nOut of scope\npay.acme.com").unwrap_err().to_string();
+        let error = parse("acme.com\n\nOut of scope\npay.acme.com")
+            .unwrap_err()
+            .to_string();
         assert!(error.starts_with("line 3:"), "{error}");
     }
 
@@ -163,7 +212,13 @@ mod tests {
         assert!(parse("acme..com\nacme.org").is_err());
         assert!(parse("acme").is_err());
         for first in ["port 22", "Ports 8000-8100", "admin/"] {
-            assert!(parse(&format!("{first}\nacme.org")).unwrap_err().to_string().starts_with("line 1:"), "{first}");
+            assert!(
+                parse(&format!("{first}\nacme.org"))
+                    .unwrap_err()
+                    .to_string()
+                    .starts_with("line 1:"),
+                "{first}"
+            );
         }
     }
 

@@ -13,14 +13,30 @@ pub(crate) fn cancelled_by<'a>(entry: &Entry, exclusions: &'a Rules) -> Option<&
             exclusions.check_location_not_excluded(host, Some(site.port), Some((site, prefix)))
         }
         Entry::Ports { ports, .. } => {
-            let mut refusals = ports.ports().map(|port| exclusions.check_location_not_excluded(host, Some(port), None));
+            let mut refusals = ports
+                .ports()
+                .map(|port| exclusions.check_location_not_excluded(host, Some(port), None));
             let first = refusals.next()?;
-            if refusals.any(|refusal| refusal.is_ok()) { Ok(()) } else { first }
+            if refusals.any(|refusal| refusal.is_ok()) {
+                Ok(())
+            } else {
+                first
+            }
         }
-        _ => return exclusions.exclusions.iter().find(|exclusion| hosts.iter().all(|host| exclusion.excludes(host))),
+        _ => {
+            return exclusions
+                .exclusions
+                .iter()
+                .find(|exclusion| hosts.iter().all(|host| exclusion.excludes(host)));
+        }
     };
-    let Err(super::Refusal::Excluded(found)) = refusal else { return None };
-    exclusions.exclusions.iter().find(|exclusion| **exclusion == found)
+    let Err(super::Refusal::Excluded(found)) = refusal else {
+        return None;
+    };
+    exclusions
+        .exclusions
+        .iter()
+        .find(|exclusion| **exclusion == found)
 }
 
 /// Returns the approved entry under which `entry` is scanned even though it is not approved itself.
@@ -28,8 +44,15 @@ pub(crate) fn covered_by<'a>(entry: &Entry, rules: &'a Rules) -> Option<&'a Entr
     let hosts = samples(entry);
     let covering = match (entry, hosts.first()?) {
         (Entry::Url { site, prefix }, _) => rules.check_url(site, prefix).ok()?,
-        (Entry::Ports { ports, .. }, host) => ports.ports().find_map(|port| rules.check_host_port(host, port).ok())?,
-        _ => hosts.iter().find_map(|host| rules.check_host(host).ok().filter(|entry| entry.includes(host)))?,
+        (Entry::Ports { ports, .. }, host) => ports
+            .ports()
+            .find_map(|port| rules.check_host_port(host, port).ok())?,
+        _ => hosts.iter().find_map(|host| {
+            rules
+                .check_host(host)
+                .ok()
+                .filter(|entry| entry.includes(host))
+        })?,
     };
     Some(covering)
 }
@@ -38,11 +61,16 @@ pub(crate) fn covered_by<'a>(entry: &Entry, rules: &'a Rules) -> Option<&'a Entr
 /// dissimilar names that match its wildcard.
 fn samples(entry: &Entry) -> Vec<Host> {
     match (entry, entry.host(), entry.scanned_addresses()) {
-        (Entry::Wildcard(pattern), ..) => {
-            ["a0q", "z9x"].iter().filter_map(|word| pattern.to_string().replace('*', word).parse().ok()).collect()
-        }
+        (Entry::Wildcard(pattern), ..) => ["a0q", "z9x"]
+            .iter()
+            .filter_map(|word| pattern.to_string().replace('*', word).parse().ok())
+            .collect(),
         (_, Some(host), _) => vec![host.clone()],
-        (_, None, range) => range.iter().flat_map(|range| range.ends()).map(Host::from).collect(),
+        (_, None, range) => range
+            .iter()
+            .flat_map(|range| range.ends())
+            .map(Host::from)
+            .collect(),
     }
 }
 
@@ -54,7 +82,15 @@ mod tests {
     fn rules(approved: &str, excluded: &str) -> Rules {
         let mut rules = Rules::default();
         rules.exclusions = list::parse(excluded).unwrap();
-        list::parse(approved).unwrap().into_iter().for_each(|entry| rules.approve(Grant { entry, by_operator: true }));
+        list::parse(approved)
+            .unwrap()
+            .into_iter()
+            .for_each(|entry| {
+                rules.approve(Grant {
+                    entry,
+                    by_operator: true,
+                })
+            });
         rules
     }
 
@@ -69,7 +105,8 @@ mod tests {
             ("192.0.2.0/28", "192.0.2.0/24"),
         ];
         for (entry, exclusion) in cancelled {
-            let found = cancelled_by(&entry.parse().unwrap(), &rules("", exclusion)).map(Entry::to_string);
+            let found =
+                cancelled_by(&entry.parse().unwrap(), &rules("", exclusion)).map(Entry::to_string);
             assert_eq!(found.as_deref(), Some(exclusion), "{entry}");
         }
         let narrowed = [
@@ -80,18 +117,34 @@ mod tests {
             ("192.0.2.0/24", "192.0.2.0/25"),
         ];
         for (entry, exclusions) in narrowed {
-            assert_eq!(cancelled_by(&entry.parse().unwrap(), &rules("", exclusions)), None, "{entry}");
+            assert_eq!(
+                cancelled_by(&entry.parse().unwrap(), &rules("", exclusions)),
+                None,
+                "{entry}"
+            );
         }
     }
 
     #[test]
     fn a_wider_entry_covers_what_is_not_excluded() {
-        let rules = rules("*.acme.test 192.0.2.0/24 https://other.test/shop", "pay.acme.test");
-        let covered = |entry: &str| covered_by(&entry.parse().unwrap(), &rules).map(Entry::to_string);
-        for entry in ["hr.acme.test", "*.dev.acme.test", "https://hr.acme.test/a", "hr.acme.test:22"] {
+        let rules = rules(
+            "*.acme.test 192.0.2.0/24 https://other.test/shop",
+            "pay.acme.test",
+        );
+        let covered =
+            |entry: &str| covered_by(&entry.parse().unwrap(), &rules).map(Entry::to_string);
+        for entry in [
+            "hr.acme.test",
+            "*.dev.acme.test",
+            "https://hr.acme.test/a",
+            "hr.acme.test:22",
+        ] {
             assert_eq!(covered(entry).as_deref(), Some("*.acme.test"), "{entry}");
         }
         assert_eq!(covered("192.0.2.7").as_deref(), Some("192.0.2.0/24"));
-        assert_eq!(["pay.acme.test", "acme.test", "other.test"].map(covered), [None, None, None]);
+        assert_eq!(
+            ["pay.acme.test", "acme.test", "other.test"].map(covered),
+            [None, None, None]
+        );
     }
 }

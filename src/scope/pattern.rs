@@ -29,7 +29,11 @@ impl NamePattern {
         let base: DomainName = base.parse().ok()?;
         // The pattern is valid only if filling in its wildcards gives a valid name.
         base.child(&wild.replace('*', "a"))?;
-        Some(Self { any_depth, globs, base })
+        Some(Self {
+            any_depth,
+            globs,
+            base,
+        })
     }
 
     /// Returns the labels to the right of the last `*`, which is where discovery starts.
@@ -38,11 +42,19 @@ impl NamePattern {
     }
 
     pub fn matches(&self, name: &DomainName) -> bool {
-        let Some(front) = name.as_str().strip_suffix(self.base.as_str()).and_then(|rest| rest.strip_suffix('.')) else {
+        let Some(front) = name
+            .as_str()
+            .strip_suffix(self.base.as_str())
+            .and_then(|rest| rest.strip_suffix('.'))
+        else {
             return false;
         };
         let mut labels = front.rsplit('.');
-        let fits = self.globs.iter().rev().all(|glob| labels.next().is_some_and(|label| glob_matches(glob, label)));
+        let fits = self
+            .globs
+            .iter()
+            .rev()
+            .all(|glob| labels.next().is_some_and(|label| glob_matches(glob, label)));
         fits && labels.next().is_some() == self.any_depth
     }
 
@@ -60,7 +72,10 @@ impl NamePattern {
 impl fmt::Display for NamePattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let any_depth = self.any_depth.then_some("*");
-        for label in any_depth.into_iter().chain(self.globs.iter().map(String::as_str)) {
+        for label in any_depth
+            .into_iter()
+            .chain(self.globs.iter().map(String::as_str))
+        {
             write!(f, "{label}.")?;
         }
         self.base.fmt(f)

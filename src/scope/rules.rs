@@ -69,7 +69,9 @@ pub enum Refusal {
     NotApproved,
     #[error("the address is private, loopback or reserved, and outside reachable_nets")]
     InternalAddress,
-    #[error("that port is outside the approved entry, or the machine is a provider's (ports 80 and 443 only)")]
+    #[error(
+        "that port is outside the approved entry, or the machine is a provider's (ports 80 and 443 only)"
+    )]
     Port,
     #[error("that path is outside the approved URL")]
     Path,
@@ -82,17 +84,28 @@ pub const WEB_PORTS: [u16; 2] = [80, 443];
 
 impl Route {
     pub fn direct(address: IpAddr) -> Self {
-        Self { address: address.to_canonical(), name: None, aliases: Vec::new() }
+        Self {
+            address: address.to_canonical(),
+            name: None,
+            aliases: Vec::new(),
+        }
     }
 
     /// Returns the route's name or, if it has none, its address.
     pub fn host(&self) -> Host {
-        self.name.clone().map_or_else(|| self.address.into(), Host::Name)
+        self.name
+            .clone()
+            .map_or_else(|| self.address.into(), Host::Name)
     }
 
     /// Returns the name, every CNAME target and the address. An exclusion of any of them applies.
     fn hosts(&self) -> Vec<Host> {
-        let names = self.name.iter().chain(&self.aliases).cloned().map(Host::Name);
+        let names = self
+            .name
+            .iter()
+            .chain(&self.aliases)
+            .cloned()
+            .map(Host::Name);
         names.chain([self.address.into()]).collect()
     }
 }
@@ -115,12 +128,18 @@ impl Rules {
 
     /// Checks what no approval overrides: exclusions, the guardrail and forbidden addresses.
     pub fn check_not_excluded(&self, host: &Host) -> Result<(), Refusal> {
-        if let Some(exclusion) = self.exclusions.iter().find(|exclusion| exclusion.excludes(host)) {
+        if let Some(exclusion) = self
+            .exclusions
+            .iter()
+            .find(|exclusion| exclusion.excludes(host))
+        {
             return Err(Refusal::Excluded(exclusion.clone()));
         }
         match host {
             Host::Name(name) if guardrail::protects(name) => Err(Refusal::Guardrail),
-            Host::Address(address) if self.class(*address) == AddressClass::Forbidden => Err(Refusal::ForbiddenAddress),
+            Host::Address(address) if self.class(*address) == AddressClass::Forbidden => {
+                Err(Refusal::ForbiddenAddress)
+            }
             _ => Ok(()),
         }
     }
@@ -128,7 +147,9 @@ impl Rules {
     /// Returns the entry that puts `host` in scope, preferring one that covers all its ports.
     pub fn check_host(&self, host: &Host) -> Result<&Entry, Refusal> {
         self.check_not_excluded(host)?;
-        let widest = self.grants(host).min_by_key(|grant| !grant.entry.includes(host));
+        let widest = self
+            .grants(host)
+            .min_by_key(|grant| !grant.entry.includes(host));
         widest.map(|grant| &grant.entry).ok_or(Refusal::NotApproved)
     }
 
@@ -167,7 +188,9 @@ impl Rules {
     /// below that base.
     pub fn discovery_root(&self, name: &DomainName) -> Option<&DomainName> {
         let bases = self.broad_entries().filter_map(Entry::root);
-        bases.filter(|base| name.is_within(base)).max_by_key(|base| base.as_str().len())
+        bases
+            .filter(|base| name.is_within(base))
+            .max_by_key(|base| base.as_str().len())
     }
 
     /// Returns the ports that may be contacted on `route`. The first rule that applies decides:
@@ -178,26 +201,41 @@ impl Rules {
     /// 4. A third party's machine gets only the web ports among those granted.
     /// 5. Any other address gets the granted ports.
     pub fn allowed_ports(&self, route: &Route) -> Result<AllowedPorts, Refusal> {
-        route.hosts().iter().try_for_each(|host| self.check_not_excluded(host))?;
+        route
+            .hosts()
+            .iter()
+            .try_for_each(|host| self.check_not_excluded(host))?;
         let host = route.host();
         let granted = self.granted_ports(&host)?;
         if route.name.is_none() || self.owns(route.address) {
             return Ok(granted);
         }
         if self.class(route.address) == AddressClass::Internal {
-            let named_by_operator =
-                self.by_host.get(&host).is_some_and(|grants| grants.iter().any(|grant| grant.by_operator));
-            let reachable = self.reachable_nets.iter().any(|net| net.contains(&route.address.to_canonical()));
-            return if named_by_operator || reachable { Ok(granted) } else { Err(Refusal::InternalAddress) };
+            let named_by_operator = self
+                .by_host
+                .get(&host)
+                .is_some_and(|grants| grants.iter().any(|grant| grant.by_operator));
+            let reachable = self
+                .reachable_nets
+                .iter()
+                .any(|net| net.contains(&route.address.to_canonical()));
+            return if named_by_operator || reachable {
+                Ok(granted)
+            } else {
+                Err(Refusal::InternalAddress)
+            };
         }
         if !self.is_third_party_hosted(route) {
             return Ok(granted);
         }
         Ok(match granted {
             AllowedPorts::AllPorts => AllowedPorts::Only(WEB_PORTS.to_vec()),
-            AllowedPorts::Only(ports) => {
-                AllowedPorts::Only(ports.into_iter().filter(|port| WEB_PORTS.contains(port)).collect())
-            }
+            AllowedPorts::Only(ports) => AllowedPorts::Only(
+                ports
+                    .into_iter()
+                    .filter(|port| WEB_PORTS.contains(port))
+                    .collect(),
+            ),
         })
     }
 
@@ -208,7 +246,10 @@ impl Rules {
 
     /// Returns a function that works like [`Self::check_port`], so that a route is checked once for
     /// many ports.
-    pub fn port_check(&self, route: &Route) -> Result<impl Fn(u16) -> Result<(), Refusal> + use<'_>, Refusal> {
+    pub fn port_check(
+        &self,
+        route: &Route,
+    ) -> Result<impl Fn(u16) -> Result<(), Refusal> + use<'_>, Refusal> {
         let (allowed_ports, hosts) = (self.allowed_ports(route)?, route.hosts());
         Ok(move |port| match &allowed_ports {
             AllowedPorts::Only(ports) if !ports.contains(&port) => Err(Refusal::Port),
@@ -245,7 +286,10 @@ impl Rules {
             Entry::Ports { ports, .. } => ports.contains(site.port),
             _ => true,
         };
-        self.grants(&site.host).map(|grant| &grant.entry).find(admits).ok_or(Refusal::Path)
+        self.grants(&site.host)
+            .map(|grant| &grant.entry)
+            .find(admits)
+            .ok_or(Refusal::Path)
     }
 
     /// Returns the entry that puts a port of `host` in scope, as far as that can be told without a
@@ -284,10 +328,14 @@ impl Rules {
         if self.check_url(site, "/").is_ok() {
             return vec!["/".to_owned()];
         }
-        let prefixes = self.grants(&site.host).filter_map(|grant| match &grant.entry {
-            Entry::Url { prefix, .. } if self.check_url(site, prefix).is_ok() => Some(prefix.clone()),
-            _ => None,
-        });
+        let prefixes = self
+            .grants(&site.host)
+            .filter_map(|grant| match &grant.entry {
+                Entry::Url { prefix, .. } if self.check_url(site, prefix).is_ok() => {
+                    Some(prefix.clone())
+                }
+                _ => None,
+            });
         prefixes.collect()
     }
 
@@ -311,7 +359,10 @@ impl Rules {
     /// scope.
     pub fn is_third_party_hosted(&self, route: &Route) -> bool {
         let host = route.host();
-        let leaves_scope = route.aliases.iter().any(|alias| self.granted_ports(&alias.clone().into()).is_err());
+        let leaves_scope = route
+            .aliases
+            .iter()
+            .any(|alias| self.granted_ports(&alias.clone().into()).is_err());
         (leaves_scope || self.cdn.provider(route.address).is_some())
             && !self.self_hosted.iter().any(|entry| entry.includes(&host))
     }
@@ -321,7 +372,10 @@ impl Rules {
     }
 
     fn grants<'a, 'h>(&'a self, host: &'h Host) -> impl Iterator<Item = &'a Grant> + use<'a, 'h> {
-        let broad = self.broad.iter().filter(move |grant| grant.entry.includes(host));
+        let broad = self
+            .broad
+            .iter()
+            .filter(move |grant| grant.entry.includes(host));
         self.by_host.get(host).into_iter().flatten().chain(broad)
     }
 
@@ -329,22 +383,36 @@ impl Rules {
         if self.grants(host).any(|grant| grant.entry.includes(host)) {
             return Ok(AllowedPorts::AllPorts);
         }
-        if self.is_listed(host) { Ok(AllowedPorts::Only(self.listed_ports(host))) } else { Err(Refusal::NotApproved) }
+        if self.is_listed(host) {
+            Ok(AllowedPorts::Only(self.listed_ports(host)))
+        } else {
+            Err(Refusal::NotApproved)
+        }
     }
 
     fn check_port_not_excluded(&self, hosts: &[Host], port: u16) -> Result<(), Refusal> {
         self.refuse_if(|exclusion| match exclusion {
             Entry::Ports { host, ports } => {
-                ports.contains(port) && host.as_ref().is_none_or(|own| hosts.iter().any(|host| covers(own, host)))
+                ports.contains(port)
+                    && host
+                        .as_ref()
+                        .is_none_or(|own| hosts.iter().any(|host| covers(own, host)))
             }
-            Entry::Url { site, prefix } => prefix == "/" && site.port == port && names_site(site, hosts),
+            Entry::Url { site, prefix } => {
+                prefix == "/" && site.port == port && names_site(site, hosts)
+            }
             _ => false,
         })
     }
 
     /// Checks the path exclusions. An excluded URL covers its prefix under both schemes and, unless
     /// it names a port, on every port.
-    fn check_path_not_excluded(&self, hosts: &[Host], site: &Site, path: &str) -> Result<(), Refusal> {
+    fn check_path_not_excluded(
+        &self,
+        hosts: &[Host],
+        site: &Site,
+        path: &str,
+    ) -> Result<(), Refusal> {
         self.refuse_if(|exclusion| match exclusion {
             Entry::Path(prefix) => path::may_be_inside(path, prefix),
             Entry::Url { site: own, prefix } => {

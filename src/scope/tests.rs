@@ -10,7 +10,10 @@ use crate::model::{Host, Site};
 fn rules(scope: &str, exclusions: &str) -> Rules {
     let mut rules = Rules::default();
     for entry in list::parse(scope).unwrap() {
-        rules.approve(Grant { entry, by_operator: true });
+        rules.approve(Grant {
+            entry,
+            by_operator: true,
+        });
     }
     rules.exclusions = list::parse(exclusions).unwrap();
     rules
@@ -21,13 +24,21 @@ fn route(text: &str) -> Route {
     let mut words: Vec<&str> = text.split(' ').collect();
     let address = words.pop().unwrap().parse().unwrap();
     let mut names = words.iter().map(|name| name.parse().unwrap());
-    Route { address, name: names.next(), aliases: names.collect() }
+    Route {
+        address,
+        name: names.next(),
+        aliases: names.collect(),
+    }
 }
 
 fn request(rules: &Rules, url: &str) -> Result<(), Refusal> {
     let url = url::Url::parse(url).unwrap();
     let site = Site::of(&url).unwrap();
-    rules.check_request(&route(&format!("{} {PUBLIC}", site.host)), &site, url.path())
+    rules.check_request(
+        &route(&format!("{} {PUBLIC}", site.host)),
+        &site,
+        url.path(),
+    )
 }
 
 const PUBLIC: &str = "93.184.215.14";
@@ -84,16 +95,28 @@ fn doubtful_entries_are_refused() {
         "/admin",
         "*.army.mil",
     ] {
-        assert!(typed.parse::<Entry>().unwrap().check_includable().is_err(), "{typed}");
+        assert!(
+            typed.parse::<Entry>().unwrap().check_includable().is_err(),
+            "{typed}"
+        );
     }
 }
 
 #[test]
 fn hosts_are_grouped_by_wildcard_then_by_registrable_domain() {
-    let entries = list::parse("*.dev.acme.test a.dev.acme.test www.acme.test shop.acme.co.uk acme.co.uk").unwrap();
+    let entries =
+        list::parse("*.dev.acme.test a.dev.acme.test www.acme.test shop.acme.co.uk acme.co.uk")
+            .unwrap();
     let shape = |group: &Group| format!("{} {} {}", group.root, group.discovers, group.hosts.len());
     let shapes: Vec<String> = groups(entries.iter()).iter().map(shape).collect();
-    assert_eq!(shapes, ["acme.co.uk false 2", "acme.test false 1", "dev.acme.test true 1"]);
+    assert_eq!(
+        shapes,
+        [
+            "acme.co.uk false 2",
+            "acme.test false 1",
+            "dev.acme.test true 1"
+        ]
+    );
 }
 
 #[test]
@@ -101,42 +124,95 @@ fn wildcards_admit_what_they_say() {
     let rules = rules("*.acme.com api-*.other.com", "");
     let admits = |name: &str| rules.admits(&name.parse().unwrap());
     assert!(admits("a.b.acme.com") && admits("api-v2.other.com"));
-    for name in
-        ["acme.com", "notacme.com", "acme.com.evil.test", "api.other.com", "x.api-v2.other.com", "api-x.y.other.com"]
-    {
+    for name in [
+        "acme.com",
+        "notacme.com",
+        "acme.com.evil.test",
+        "api.other.com",
+        "x.api-v2.other.com",
+        "api-x.y.other.com",
+    ] {
         assert!(!admits(name), "{name}");
     }
 }
 
 #[test]
 fn the_address_table_is_followed_row_by_row() {
-    let mut rules = rules("*.acme.com typed.acme.com 10.9.0.0/24", "pay.acme.com 10.9.0.7");
-    rules.reachable_nets = vec!["10.8.0.0/16".parse().unwrap(), "169.254.0.0/16".parse().unwrap()];
+    let mut rules = rules(
+        "*.acme.com typed.acme.com 10.9.0.0/24",
+        "pay.acme.com 10.9.0.7",
+    );
+    rules.reachable_nets = vec![
+        "10.8.0.0/16".parse().unwrap(),
+        "169.254.0.0/16".parse().unwrap(),
+    ];
     rules.self_hosted = list::parse("own.acme.com").unwrap();
     let allowed_ports = |text: &str| rules.allowed_ports(&route(text));
 
-    assert!(matches!(allowed_ports("a.acme.com 10.9.0.7"), Err(Refusal::Excluded(_))));
-    assert!(matches!(allowed_ports("a.acme.com x.pay.acme.com 10.9.0.8"), Err(Refusal::Excluded(_))));
-    assert_eq!(allowed_ports(&format!("a.acme.com portal.agency.gov {PUBLIC}")), Err(Refusal::Guardrail));
-    assert_eq!(allowed_ports("typed.acme.com 169.254.169.254"), Err(Refusal::ForbiddenAddress));
+    assert!(matches!(
+        allowed_ports("a.acme.com 10.9.0.7"),
+        Err(Refusal::Excluded(_))
+    ));
+    assert!(matches!(
+        allowed_ports("a.acme.com x.pay.acme.com 10.9.0.8"),
+        Err(Refusal::Excluded(_))
+    ));
+    assert_eq!(
+        allowed_ports(&format!("a.acme.com portal.agency.gov {PUBLIC}")),
+        Err(Refusal::Guardrail)
+    );
+    assert_eq!(
+        allowed_ports("typed.acme.com 169.254.169.254"),
+        Err(Refusal::ForbiddenAddress)
+    );
     assert_eq!(allowed_ports("10.9.0.8"), Ok(AllowedPorts::AllPorts));
-    assert_eq!(allowed_ports("a.acme.com lb.provider.test 10.9.0.8"), Ok(AllowedPorts::AllPorts));
-    assert_eq!(allowed_ports("a.acme.com 127.0.0.1"), Err(Refusal::InternalAddress));
-    assert_eq!(allowed_ports("typed.acme.com 127.0.0.1"), Ok(AllowedPorts::AllPorts));
-    assert_eq!(allowed_ports("a.acme.com 10.8.1.1"), Ok(AllowedPorts::AllPorts));
+    assert_eq!(
+        allowed_ports("a.acme.com lb.provider.test 10.9.0.8"),
+        Ok(AllowedPorts::AllPorts)
+    );
+    assert_eq!(
+        allowed_ports("a.acme.com 127.0.0.1"),
+        Err(Refusal::InternalAddress)
+    );
+    assert_eq!(
+        allowed_ports("typed.acme.com 127.0.0.1"),
+        Ok(AllowedPorts::AllPorts)
+    );
+    assert_eq!(
+        allowed_ports("a.acme.com 10.8.1.1"),
+        Ok(AllowedPorts::AllPorts)
+    );
     assert_eq!(allowed_ports("10.8.1.1"), Err(Refusal::NotApproved));
     assert_eq!(allowed_ports("a.acme.com 104.16.0.1"), WEB_ONLY());
-    assert_eq!(allowed_ports(&format!("a.acme.com lb.provider.test {PUBLIC}")), WEB_ONLY());
-    assert_eq!(allowed_ports(&format!("own.acme.com lb.provider.test {PUBLIC}")), Ok(AllowedPorts::AllPorts));
-    assert_eq!(allowed_ports(&format!("a.acme.com b.acme.com {PUBLIC}")), Ok(AllowedPorts::AllPorts));
-    assert_eq!(allowed_ports("other.test 10.9.0.8"), Err(Refusal::NotApproved));
+    assert_eq!(
+        allowed_ports(&format!("a.acme.com lb.provider.test {PUBLIC}")),
+        WEB_ONLY()
+    );
+    assert_eq!(
+        allowed_ports(&format!("own.acme.com lb.provider.test {PUBLIC}")),
+        Ok(AllowedPorts::AllPorts)
+    );
+    assert_eq!(
+        allowed_ports(&format!("a.acme.com b.acme.com {PUBLIC}")),
+        Ok(AllowedPorts::AllPorts)
+    );
+    assert_eq!(
+        allowed_ports("other.test 10.9.0.8"),
+        Err(Refusal::NotApproved)
+    );
 }
 
 #[test]
 fn a_proof_does_not_open_an_internal_address() {
     let mut rules = Rules::default();
-    rules.approve(Grant { entry: "db.acme.com".parse().unwrap(), by_operator: false });
-    assert_eq!(rules.allowed_ports(&route("db.acme.com 10.0.0.1")), Err(Refusal::InternalAddress));
+    rules.approve(Grant {
+        entry: "db.acme.com".parse().unwrap(),
+        by_operator: false,
+    });
+    assert_eq!(
+        rules.allowed_ports(&route("db.acme.com 10.0.0.1")),
+        Err(Refusal::InternalAddress)
+    );
 }
 
 #[test]
@@ -156,9 +232,23 @@ fn a_url_admits_only_its_scheme_port_and_prefix() {
 
 #[test]
 fn ports_and_paths_can_be_excluded() {
-    let rules = rules("*.acme.com", "port:22 b.acme.com:8000-8100 /private https://a.acme.com/admin");
-    let port = |name: &str, port| rules.check_port(&route(&format!("{name} {PUBLIC}")), port).is_ok();
-    assert_eq!([port("a.acme.com", 22), port("a.acme.com", 8080), port("b.acme.com", 8080)], [false, true, false]);
+    let rules = rules(
+        "*.acme.com",
+        "port:22 b.acme.com:8000-8100 /private https://a.acme.com/admin",
+    );
+    let port = |name: &str, port| {
+        rules
+            .check_port(&route(&format!("{name} {PUBLIC}")), port)
+            .is_ok()
+    };
+    assert_eq!(
+        [
+            port("a.acme.com", 22),
+            port("a.acme.com", 8080),
+            port("b.acme.com", 8080)
+        ],
+        [false, true, false]
+    );
     assert!(request(&rules, "http://a.acme.com/admin/users").is_err());
     assert!(request(&rules, "https://c.acme.com/private").is_err());
     assert_eq!(request(&rules, "https://c.acme.com/admin"), Ok(()));
@@ -167,16 +257,23 @@ fn ports_and_paths_can_be_excluded() {
 #[test]
 fn a_third_party_machine_gets_requests_only_for_the_name_that_resolved_to_it() {
     let rules = rules("*.acme.com", "");
-    let check = |via: &str, site: &str| rules.check_request(&route(via), &site.parse().unwrap(), "/");
+    let check =
+        |via: &str, site: &str| rules.check_request(&route(via), &site.parse().unwrap(), "/");
     assert!(check("a.acme.com 104.16.0.1", "https://b.acme.com").is_err());
     assert!(check("a.acme.com 104.16.0.1", "https://104.16.0.1").is_err());
     assert!(check(&format!("a.acme.com {PUBLIC}"), "https://other.test").is_err());
-    assert_eq!(check(&format!("a.acme.com {PUBLIC}"), "https://b.acme.com"), Ok(()));
+    assert_eq!(
+        check(&format!("a.acme.com {PUBLIC}"), "https://b.acme.com"),
+        Ok(())
+    );
 }
 
 #[test]
 fn small_networks_are_seeded_without_their_exclusions() {
-    let seeded = seeds(&rules("*.acme.com 192.0.2.0/28 198.51.100.0/24 AS64500 org:Acme", "192.0.2.3"));
+    let seeded = seeds(&rules(
+        "*.acme.com 192.0.2.0/28 198.51.100.0/24 AS64500 org:Acme",
+        "192.0.2.3",
+    ));
     assert_eq!(seeded.assets.len(), 1 + (1 + 13) + 1 + 1);
 }
 

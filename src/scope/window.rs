@@ -24,13 +24,16 @@ impl Window {
     pub fn is_open(&self, at: Timestamp) -> bool {
         let local = self.zone.to_datetime(at);
         let opens_on = |day: jiff::civil::Weekday| {
-            self.days.get(day.to_monday_zero_offset().unsigned_abs() as usize) == Some(&true)
+            self.days
+                .get(day.to_monday_zero_offset().unsigned_abs() as usize)
+                == Some(&true)
         };
         let (today, time) = (local.weekday(), local.time());
         if self.opens < self.closes {
             return opens_on(today) && (self.opens..self.closes).contains(&time);
         }
-        (opens_on(today) && time >= self.opens) || (opens_on(today.previous()) && time < self.closes)
+        (opens_on(today) && time >= self.opens)
+            || (opens_on(today.previous()) && time < self.closes)
     }
 
     /// Returns the first whole minute after `at` in which the window is open.
@@ -46,8 +49,12 @@ impl FromStr for Window {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let error =
-            |what: &str| format!("{} {what}; write a window as `Mon-Fri 09:00-17:00 Europe/Berlin`", quoted(text));
+        let error = |what: &str| {
+            format!(
+                "{} {what}; write a window as `Mon-Fri 09:00-17:00 Europe/Berlin`",
+                quoted(text)
+            )
+        };
         let joined = text.replace('–', "-").replace(" - ", "-");
         let mut words: Vec<&str> = joined.split_whitespace().collect();
         let zone = words
@@ -60,9 +67,15 @@ impl FromStr for Window {
             .and_then(|(opens, closes)| Some((parse_time(opens)?, parse_time(closes)?)));
         let (opens, closes) = hours.ok_or_else(|| error("has no valid hours"))?;
         let mut days = [words.is_empty(); 7];
-        for span in words.iter().flat_map(|word| word.split(',')).filter(|span| !span.is_empty()) {
+        for span in words
+            .iter()
+            .flat_map(|word| word.split(','))
+            .filter(|span| !span.is_empty())
+        {
             let (first, last) = span.split_once('-').unwrap_or((span, span));
-            let (first, last) = parse_day(first).zip(parse_day(last)).ok_or_else(|| error("has an unknown day"))?;
+            let (first, last) = parse_day(first)
+                .zip(parse_day(last))
+                .ok_or_else(|| error("has an unknown day"))?;
             for (index, open) in days.iter_mut().enumerate() {
                 // The arithmetic is modulo 7 so that a span such as `Fri-Mon` wraps around.
                 *open |= (index + 7 - first) % 7 <= (last + 7 - first) % 7;
@@ -71,18 +84,31 @@ impl FromStr for Window {
         if !days.contains(&true) {
             return Err(error("names no day"));
         }
-        Ok(Self { days, opens, closes, zone })
+        Ok(Self {
+            days,
+            opens,
+            closes,
+            zone,
+        })
     }
 }
 
 impl fmt::Display for Window {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.days.contains(&false) {
-            let open = DAYS.iter().zip(self.days).filter(|(_, open)| *open).filter_map(|(day, _)| day.get(..3));
+            let open = DAYS
+                .iter()
+                .zip(self.days)
+                .filter(|(_, open)| *open)
+                .filter_map(|(day, _)| day.get(..3));
             write!(f, "{} ", open.collect::<Vec<_>>().join(","))?;
         }
         let (opens, closes) = (self.opens.strftime("%H:%M"), self.closes.strftime("%H:%M"));
-        write!(f, "{opens}-{closes} {}", self.zone.iana_name().unwrap_or("UTC"))
+        write!(
+            f,
+            "{opens}-{closes} {}",
+            self.zone.iana_name().unwrap_or("UTC")
+        )
     }
 }
 
@@ -96,10 +122,19 @@ fn parse_time(text: &str) -> Option<Time> {
 }
 
 fn parse_day(text: &str) -> Option<usize> {
-    DAYS.iter().position(|day| text.len() >= 2 && day.to_lowercase().starts_with(&text.to_lowercase()))
+    DAYS.iter()
+        .position(|day| text.len() >= 2 && day.to_lowercase().starts_with(&text.to_lowercase()))
 }
 
-const DAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+const DAYS: [&str; 7] = [
+    "Monday",
+    "Tuesday",
+    "Wednesday",
+    "Thursday",
+    "Friday",
+    "Saturday",
+    "Sunday",
+];
 
 #[cfg(test)]
 mod tests {
@@ -108,14 +143,26 @@ mod tests {
     use super::*;
 
     fn open(window: &str, at: &str) -> bool {
-        window.parse::<Window>().unwrap().is_open(at.parse().unwrap())
+        window
+            .parse::<Window>()
+            .unwrap()
+            .is_open(at.parse().unwrap())
     }
 
     #[test]
     fn hours_are_local_and_follow_summer_time() {
-        assert!(open("mon-fri 9:00 - 17:00 Europe/Berlin", "2026-07-01T07:30Z"));
-        assert!(!open("Mon-Fri 09:00-17:00 Europe/Berlin", "2026-01-07T07:30Z"));
-        assert!(!open("Mon-Fri 09:00-17:00 Europe/Berlin", "2026-07-04T10:00Z"));
+        assert!(open(
+            "mon-fri 9:00 - 17:00 Europe/Berlin",
+            "2026-07-01T07:30Z"
+        ));
+        assert!(!open(
+            "Mon-Fri 09:00-17:00 Europe/Berlin",
+            "2026-01-07T07:30Z"
+        ));
+        assert!(!open(
+            "Mon-Fri 09:00-17:00 Europe/Berlin",
+            "2026-07-04T10:00Z"
+        ));
     }
 
     #[test]
@@ -129,12 +176,20 @@ mod tests {
     #[test]
     fn the_next_opening_is_found() {
         let window: Window = "Mon 09:00-10:00 UTC".parse().unwrap();
-        assert_eq!(window.next_opening("2026-07-01T12:00:30Z".parse().unwrap()), "2026-07-06T09:00Z".parse().ok());
+        assert_eq!(
+            window.next_opening("2026-07-01T12:00:30Z".parse().unwrap()),
+            "2026-07-06T09:00Z".parse().ok()
+        );
     }
 
     #[test]
     fn a_window_without_a_zone_is_refused() {
-        assert!("09:00-17:00".parse::<Window>().unwrap_err().contains("time zone"));
+        assert!(
+            "09:00-17:00"
+                .parse::<Window>()
+                .unwrap_err()
+                .contains("time zone")
+        );
     }
 
     proptest! {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Code, Error, Result, Service};
-use crate::alerts::{DeliveryAttempt, Channel, Format, Subscription};
+use crate::alerts::{Channel, DeliveryAttempt, Format, Subscription};
 use crate::model::ProjectId;
 use crate::model::Severity;
 use crate::model::text::quoted;
@@ -23,29 +23,47 @@ pub struct ChannelItem {
 
 impl Service {
     /// Gives the secret by which the receiver checks signatures.
-    pub async fn add_channel(&self, name: &str, subscription: Subscription, address: &str) -> Result<String> {
-        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    pub async fn add_channel(
+        &self,
+        name: &str,
+        subscription: Subscription,
+        address: &str,
+    ) -> Result<String> {
+        let is_plain = name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
         if !is_plain || !(1..=64).contains(&name.len()) {
             return Err(Error::invalid(
                 "a channel's name is up to 64 letters, digits, `.`, `_` and `-`; its address goes on standard input",
             ));
         }
-        let (owner, project_id) = (Owner::of_org(self.org_id()), subscription.project_id.clone().map(ProjectId::new));
-        let (channel, secret) = Channel::create(self.config(), self.org_id(), subscription, address)?;
+        let (owner, project_id) = (
+            Owner::of_org(self.org_id()),
+            subscription.project_id.clone().map(ProjectId::new),
+        );
+        let (channel, secret) =
+            Channel::create(self.config(), self.org_id(), subscription, address)?;
         let mut tx = self.store().begin_write().await?;
         if tx.document::<Channel>(&owner, name).await?.is_some() {
-            let message = format!("a channel {} exists already; remove it first, or choose another name", quoted(name));
+            let message = format!(
+                "a channel {} exists already; remove it first, or choose another name",
+                quoted(name)
+            );
             return Err(Error::new(Code::Conflict, message));
         }
         tx.put_document(&owner, name, &channel).await?;
-        self.commit_audited(tx, project_id.as_ref(), "alert add", name).await?;
+        self.commit_audited(tx, project_id.as_ref(), "alert add", name)
+            .await?;
         Ok(secret)
     }
 
     /// With the alerts that still wait for it.
     pub async fn remove_channel(&self, name: &str) -> Result<()> {
         let mut tx = self.store().begin_write().await?;
-        if !tx.remove_document::<Channel>(&Owner::of_org(self.org_id()), name).await? {
+        if !tx
+            .remove_document::<Channel>(&Owner::of_org(self.org_id()), name)
+            .await?
+        {
             return Err(unknown(name));
         }
         tx.delete_alerts_of(self.org_id(), name).await?;
@@ -55,14 +73,29 @@ impl Service {
 
     pub async fn channels(&self) -> Result<Vec<ChannelItem>> {
         let (mut tx, mut items) = (self.store().begin_read().await?, Vec::new());
-        for (name, channel) in tx.documents::<Channel>(&Owner::of_org(self.org_id())).await? {
-            let Subscription { format, project_id, severity, assets } = channel.subscription;
+        for (name, channel) in tx
+            .documents::<Channel>(&Owner::of_org(self.org_id()))
+            .await?
+        {
+            let Subscription {
+                format,
+                project_id,
+                severity,
+                assets,
+            } = channel.subscription;
             let project = match project_id {
                 Some(id) => Some(tx.project(&ProjectId::new(id)).await?.name),
                 None => None,
             };
             let tally = tx.alert_counts(self.org_id(), &name).await?;
-            items.push(ChannelItem { name, format, project, severity, assets, tally });
+            items.push(ChannelItem {
+                name,
+                format,
+                project,
+                severity,
+                assets,
+                tally,
+            });
         }
         Ok(items)
     }
@@ -74,18 +107,39 @@ impl Service {
 
     /// Sends all of this organisation's undelivered alerts, whether or not they are due.
     pub async fn retry_alerts(&self) -> Result<Vec<DeliveryAttempt>> {
-        Ok(self.orchestrator.alert_sender().send(Some(self.org_id())).await?)
+        Ok(self
+            .orchestrator
+            .alert_sender()
+            .send(Some(self.org_id()))
+            .await?)
     }
 
     pub async fn test_channel(&self, name: &str) -> Result<()> {
-        let channel = self.store().begin_read().await?.document::<Channel>(&Owner::of_org(self.org_id()), name).await?;
-        let outcome = channel.ok_or_else(|| unknown(name))?.send_test(self.config(), self.org_id()).await;
+        let channel = self
+            .store()
+            .begin_read()
+            .await?
+            .document::<Channel>(&Owner::of_org(self.org_id()), name)
+            .await?;
+        let outcome = channel
+            .ok_or_else(|| unknown(name))?
+            .send_test(self.config(), self.org_id())
+            .await;
         outcome.map_err(|fault| {
-            Error::new(Code::Unavailable, format!("{fault}; mend the receiver, or add the channel anew"))
+            Error::new(
+                Code::Unavailable,
+                format!("{fault}; mend the receiver, or add the channel anew"),
+            )
         })
     }
 }
 
 fn unknown(name: &str) -> Error {
-    Error::new(Code::NotFound, format!("there is no channel {}; `vedette alert list` gives the names", quoted(name)))
+    Error::new(
+        Code::NotFound,
+        format!(
+            "there is no channel {}; `vedette alert list` gives the names",
+            quoted(name)
+        ),
+    )
 }

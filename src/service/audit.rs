@@ -46,15 +46,19 @@ pub(super) fn row(
 
 impl Auditor {
     pub(super) fn start(store: Store) -> Self {
-        let (sender, mut receiver) = mpsc::channel::<(Option<AuditRow>, oneshot::Sender<()>)>(QUEUE);
+        let (sender, mut receiver) =
+            mpsc::channel::<(Option<AuditRow>, oneshot::Sender<()>)>(QUEUE);
         tokio::spawn(async move {
             let (mut batch, folder) = (Vec::new(), store.home().join("audit"));
             while receiver.recv_many(&mut batch, QUEUE).await > 0 {
-                let rows: Vec<AuditRow> = batch.iter_mut().filter_map(|(row, _)| row.take()).collect();
-                let is_stored = store_rows(&store, &folder, &rows).await.unwrap_or_else(|error| {
-                    tracing::debug!(%error, "audit rows wait for the store");
-                    false
-                });
+                let rows: Vec<AuditRow> =
+                    batch.iter_mut().filter_map(|(row, _)| row.take()).collect();
+                let is_stored = store_rows(&store, &folder, &rows)
+                    .await
+                    .unwrap_or_else(|error| {
+                        tracing::debug!(%error, "audit rows wait for the store");
+                        false
+                    });
                 if !is_stored && let Err(error) = set_aside(&folder, &rows) {
                     tracing::error!(%error, ?rows, "audit rows could not be stored");
                 }
@@ -90,25 +94,43 @@ impl Written {
 impl Waiting {
     /// `None` if another process is storing it, or has.
     fn take(path: PathBuf) -> Option<Self> {
-        let file = File::open(&path).ok().filter(|file| file.try_lock().is_ok() && path.exists())?;
-        Some(Self { rows: serde_json::from_reader(BufReader::new(&file)).ok()?, path, _locked: file })
+        let file = File::open(&path)
+            .ok()
+            .filter(|file| file.try_lock().is_ok() && path.exists())?;
+        Some(Self {
+            rows: serde_json::from_reader(BufReader::new(&file)).ok()?,
+            path,
+            _locked: file,
+        })
     }
 }
 
 /// Stores these rows, and those that any process has set aside. False if the store is busy.
 async fn store_rows(store: &Store, folder: &Path, rows: &[AuditRow]) -> store::Result<bool> {
-    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|file| file.path());
-    let paths: Vec<PathBuf> = paths.filter(|path| path.extension() == Some("json".as_ref())).take(MAX_FILES).collect();
+    let paths = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|file| file.path());
+    let paths: Vec<PathBuf> = paths
+        .filter(|path| path.extension() == Some("json".as_ref()))
+        .take(MAX_FILES)
+        .collect();
     if rows.is_empty() && paths.is_empty() {
         return Ok(true);
     }
-    let Some(mut tx) = store.write_unless_busy().await? else { return Ok(false) };
+    let Some(mut tx) = store.write_unless_busy().await? else {
+        return Ok(false);
+    };
     let files: Vec<Waiting> = paths.into_iter().filter_map(Waiting::take).collect();
     for rows in files.iter().map(|file| file.rows.as_slice()).chain([rows]) {
         tx.audit(rows).await?;
     }
     tx.commit().await?;
-    for error in files.iter().filter_map(|file| fs::remove_file(&file.path).err()) {
+    for error in files
+        .iter()
+        .filter_map(|file| fs::remove_file(&file.path).err())
+    {
         tracing::warn!(%error, "some audit rows will be stored twice");
     }
     Ok(true)

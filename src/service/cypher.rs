@@ -9,7 +9,12 @@ pub(super) async fn run(call: &Call, text: &str) -> Result<(Rows, bool)> {
     call.caller.require(Permission::Cypher)?;
     call.caller.require_whole_org()?;
     let absent = || Error::invalid("this server has no Neo4j; ask with `start` and `steps`");
-    let mirror = call.service.orchestrator.mirror.as_ref().ok_or_else(absent)?;
+    let mirror = call
+        .service
+        .orchestrator
+        .mirror
+        .as_ref()
+        .ok_or_else(absent)?;
     let query: ReadQuery = text.parse()?;
     require_every_project(call, mirror).await?;
     let is_behind = mirror.is_behind().await?;
@@ -28,15 +33,31 @@ async fn require_every_project(call: &Call, mirror: &Mirror) -> Result<()> {
         ))
     };
     let held = mirror.project_ids().await?;
-    let projects = call.service.store().begin_read().await?.mirrored_projects().await?;
+    let projects = call
+        .service
+        .store()
+        .begin_read()
+        .await?
+        .mirrored_projects()
+        .await?;
     // An API token stays in its organisation, even an admin's.
-    let Caller { role, person, token, .. } = &call.caller;
+    let Caller {
+        role,
+        person,
+        token,
+        ..
+    } = &call.caller;
     let enters_any = *role == Role::Admin && (person.is_some() || token.is_none());
     if !enters_any && !projects.iter().all(|project| call.caller.may_see(project)) {
         return refused("ask with `start` and `steps`");
     }
-    if !held.iter().all(|id| projects.iter().any(|project| project.id == *id)) {
-        return refused("it holds what this database does not, until the operator runs `vedette mirror rebuild`");
+    if !held
+        .iter()
+        .all(|id| projects.iter().any(|project| project.id == *id))
+    {
+        return refused(
+            "it holds what this database does not, until the operator runs `vedette mirror rebuild`",
+        );
     }
     Ok(())
 }
@@ -49,7 +70,10 @@ impl From<MirrorError> for Error {
             MirrorError::Thread(_) => Self::internal(error),
             MirrorError::Silent | MirrorError::Neo4j(_) | MirrorError::Claimed => {
                 tracing::warn!(%error, "a query could not reach the mirror");
-                Self::new(Code::Unavailable, "Neo4j does not answer; try again later, or ask with `start` and `steps`")
+                Self::new(
+                    Code::Unavailable,
+                    "Neo4j does not answer; try again later, or ask with `start` and `steps`",
+                )
             }
         }
     }

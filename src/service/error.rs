@@ -34,7 +34,13 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     pub fn new(code: Code, message: impl ToString) -> Self {
-        Self { code, message: message.to_string(), advice: None, retry_after_seconds: None, is_flood: false }
+        Self {
+            code,
+            message: message.to_string(),
+            advice: None,
+            retry_after_seconds: None,
+            is_flood: false,
+        }
     }
 
     pub fn invalid(message: impl ToString) -> Self {
@@ -48,7 +54,9 @@ impl Error {
 
     /// Returns the message for a person. It names no MCP tool.
     pub(crate) fn message_for(&self, audience: Audience) -> String {
-        let Some((cause, next_step)) = self.advice.as_deref() else { return self.message.clone() };
+        let Some((cause, next_step)) = self.advice.as_deref() else {
+            return self.message.clone();
+        };
         match next_step.wording_for(audience) {
             "" => cause.clone(),
             advice => format!("{cause}; {advice}"),
@@ -71,7 +79,10 @@ impl Error {
         Self {
             is_flood: true,
             retry_after_seconds: Some(seconds),
-            ..Self::new(Code::RateLimited, format!("{limit}; wait {seconds} seconds"))
+            ..Self::new(
+                Code::RateLimited,
+                format!("{limit}; wait {seconds} seconds"),
+            )
         }
     }
 
@@ -99,9 +110,10 @@ impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match error {
             StoreError::Full | StoreError::Open(_) => Self::new(Code::Unavailable, error),
-            _ if error.is_outage() => {
-                Self::new(Code::Unavailable, "the database does not answer; try again in a moment")
-            }
+            _ if error.is_outage() => Self::new(
+                Code::Unavailable,
+                "the database does not answer; try again in a moment",
+            ),
             other => Self::internal(other),
         }
     }
@@ -126,7 +138,9 @@ impl From<StartError> for Error {
             StartError::Store(error) => error.into(),
             StartError::NoScope => refused(Code::OutOfScope).then(NextStep::ADD_SCOPE),
             StartError::Proof(_) => refused(Code::OutOfScope).then(NextStep::PUBLISH_PROOF),
-            StartError::OutsideWindow { .. } => refused(Code::OutsideWindow).then(NextStep::SCHEDULE),
+            StartError::OutsideWindow { .. } => {
+                refused(Code::OutsideWindow).then(NextStep::SCHEDULE)
+            }
             StartError::TooSoon(seconds) => Self {
                 retry_after_seconds: u64::try_from(seconds).ok(),
                 ..refused(Code::RateLimited).then(NextStep::QUEUE)
@@ -141,7 +155,9 @@ impl From<StartError> for Error {
 impl From<AuthError> for Error {
     fn from(error: AuthError) -> Self {
         match error {
-            AuthError::TooManyAttempts { retry_after } => Self::flood(&error.to_string(), retry_after),
+            AuthError::TooManyAttempts { retry_after } => {
+                Self::flood(&error.to_string(), retry_after)
+            }
             AuthError::IssuerUnavailable => Self::new(Code::Unavailable, error),
             AuthError::Store(error) => error.into(),
             AuthError::Internal(cause) => Self::internal(cause),
@@ -153,7 +169,9 @@ impl From<ReportError> for Error {
     fn from(error: ReportError) -> Self {
         match error {
             ReportError::SinceIsNotOlder { .. } => Self::invalid(error),
-            ReportError::UnknownVersion(_) => Self::new(Code::NotFound, error).then(NextStep::LIST_VERSIONS),
+            ReportError::UnknownVersion(_) => {
+                Self::new(Code::NotFound, error).then(NextStep::LIST_VERSIONS)
+            }
             ReportError::Policy(error) => error.into(),
             ReportError::Store(error) => error.into(),
         }
@@ -173,7 +191,14 @@ impl From<EntryError> for Error {
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
-        Self::new(if refusal == Refusal::Guardrail { Code::Guardrail } else { Code::OutOfScope }, refusal)
+        Self::new(
+            if refusal == Refusal::Guardrail {
+                Code::Guardrail
+            } else {
+                Code::OutOfScope
+            },
+            refusal,
+        )
     }
 }
 

@@ -3,13 +3,13 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use super::{Call, Error, Result, Service, view};
 use super::audit;
+use super::{Call, Error, Result, Service, view};
 use crate::graph::formats::{self, Format};
 use crate::model::AssetType;
 use crate::model::VersionId;
 use crate::orchestrator::project_policy;
-use crate::store::{VersionView, Project, ViewSource};
+use crate::store::{Project, VersionView, ViewSource};
 
 #[derive(Clone, Copy, Debug)]
 pub struct ExportOptions {
@@ -26,32 +26,58 @@ impl Service {
         wanted: ExportOptions,
         out: &mut (impl Write + Send),
     ) -> Result<()> {
-        let call = Call { project_id: Some(project.id().clone()), ..Call::new(self.clone(), self.operator(), None) };
+        let call = Call {
+            project_id: Some(project.id().clone()),
+            ..Call::new(self.clone(), self.operator(), None)
+        };
         export(&call, wanted, out).await?;
-        let row = audit::row(&self.operator(), Some(project.id()), "export", None, wanted.format.as_str());
- self.auditor.record(row).await.wait().await;
+        let row = audit::row(
+            &self.operator(),
+            Some(project.id()),
+            "export",
+            None,
+            wanted.format.as_str(),
+        );
+        self.auditor.record(row).await.wait().await;
         Ok(())
     }
 }
 
 pub(super) async fn export(
     call: &Call,
-    ExportOptions { format, kind, version }: ExportOptions,
+    ExportOptions {
+        format,
+        kind,
+        version,
+    }: ExportOptions,
     out: &mut (impl Write + Send),
 ) -> Result<()> {
     if kind.is_some() && !matches!(format, Format::List | Format::Jsonl | Format::Csv) {
-        return Err(Error::invalid("type: it narrows only list, jsonl and csv; leave it out"));
+        return Err(Error::invalid(
+            "type: it narrows only list, jsonl and csv; leave it out",
+        ));
     }
     let (mut tx, project) = call.read().await?;
     match (format, version) {
         (Format::Project, None) => super::import::project::write(call, tx, &project, out).await,
-        (Format::Project, Some(_)) => {
-            Err(Error::invalid("version: a whole project holds all its versions; leave it out"))
-        }
+        (Format::Project, Some(_)) => Err(Error::invalid(
+            "version: a whole project holds all its versions; leave it out",
+        )),
         _ => {
-            let number = view::version(&mut tx, &project, VersionId(version.unwrap_or(project.version))).await?.number;
-            let rules = project_policy(&mut tx, call.service.config(), &project, None).await?.rules;
-            let lens = VersionView { view: ViewSource::Version(number), ..VersionView::current(&project) };
+            let number = view::version(
+                &mut tx,
+                &project,
+                VersionId(version.unwrap_or(project.version)),
+            )
+            .await?
+            .number;
+            let rules = project_policy(&mut tx, call.service.config(), &project, None)
+                .await?
+                .rules;
+            let lens = VersionView {
+                view: ViewSource::Version(number),
+                ..VersionView::current(&project)
+            };
             Ok(formats::write(&mut tx, &lens, &rules, format, kind, out).await?)
         }
     }

@@ -24,29 +24,63 @@ impl Service {
     /// For a caller who may read the file.
     pub async fn link(&self, file: &FileRecord, life: SignedDuration) -> Result<FileLink> {
         let expires = (now() + life).as_second();
-        let url = match self.orchestrator.artefacts.presigned(&file.object_key, life.unsigned_abs()).await? {
+        let url = match self
+            .orchestrator
+            .artefacts
+            .presigned(&file.object_key, life.unsigned_abs())
+            .await?
+        {
             Some(url) => url.into(),
-            None => format!("/api/v1/files/{}/content?expires={expires}&signature={}", file.id, sign(file, expires)?),
+            None => format!(
+                "/api/v1/files/{}/content?expires={expires}&signature={}",
+                file.id,
+                sign(file, expires)?
+            ),
         };
-        Ok(FileLink { url, expires_at: Timestamp::from_second(expires).map_err(Error::internal)? })
+        Ok(FileLink {
+            url,
+            expires_at: Timestamp::from_second(expires).map_err(Error::internal)?,
+        })
     }
 
     /// The file of a link. One that is forged or has expired is as unknown as one whose file does not exist.
     pub async fn linked_file(&self, id: &str, expires: i64, signature: &str) -> Result<FileRecord> {
-        let unknown = || Error::new(Code::NotFound, "this link is wrong or has expired").then(NextStep::RENEW_LINK);
-        let file = self.store().begin_read().await?.file(id).await?.ok_or_else(unknown)?;
+        let unknown = || {
+            Error::new(Code::NotFound, "this link is wrong or has expired")
+                .then(NextStep::RENEW_LINK)
+        };
+        let file = self
+            .store()
+            .begin_read()
+            .await?
+            .file(id)
+            .await?
+            .ok_or_else(unknown)?;
         let wanted = sign(&file, expires)?;
-        let is_signed = wanted.len() == signature.len() && openssl::memcmp::eq(wanted.as_bytes(), signature.as_bytes());
-        if is_signed && now().as_second() < expires { Ok(file) } else { Err(unknown()) }
+        let is_signed = wanted.len() == signature.len()
+            && openssl::memcmp::eq(wanted.as_bytes(), signature.as_bytes());
+        if is_signed && now().as_second() < expires {
+            Ok(file)
+        } else {
+            Err(unknown())
+        }
     }
 
     /// For a file that is known to be small.
     pub(super) async fn whole_file(&self, file: &FileRecord) -> Result<Vec<u8>> {
-        let pieces: Vec<Bytes> = self.file_content(file).await?.try_collect().await.map_err(ArtefactError::from)?;
+        let pieces: Vec<Bytes> = self
+            .file_content(file)
+            .await?
+            .try_collect()
+            .await
+            .map_err(ArtefactError::from)?;
         Ok(pieces.concat())
     }
 
-    pub async fn file_content(&self, file: &FileRecord) -> Result<BoxStream<'static, object_store::Result<Bytes>>> {
+    pub async fn file_content(
+        &self,
+        file: &FileRecord,
+    ) -> Result<BoxStream<'static, object_store::Result<Bytes>>> {
         Ok(self.orchestrator.artefacts.read(&file.object_key).await?)
     }
 }
@@ -61,14 +95,20 @@ impl From<ArtefactError> for Error {
             ),
             other => {
                 tracing::error!(cause = %other, "the object store failed");
-                Self::new(Code::Unavailable, "the object store failed, and the log says why; try again in a moment")
+                Self::new(
+                    Code::Unavailable,
+                    "the object store failed, and the log says why; try again in a moment",
+                )
             }
         }
     }
 }
 
 fn sign(file: &FileRecord, expires: i64) -> Result<String> {
-    let signature = hmac(file.link_key.as_bytes(), format!("{} {expires}", file.id).as_bytes());
+    let signature = hmac(
+        file.link_key.as_bytes(),
+        format!("{} {expires}", file.id).as_bytes(),
+    );
     signature.map(hex::encode).map_err(Error::internal)
 }
 

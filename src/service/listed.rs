@@ -34,14 +34,25 @@ impl Shown {
     }
 
     pub(super) fn check(&self, kind: Option<AssetType>) -> Result<()> {
-        let checked = self.fields.iter().flatten().try_for_each(|field| fields::check(kind, field));
+        let checked = self
+            .fields
+            .iter()
+            .flatten()
+            .try_for_each(|field| fields::check(kind, field));
         checked.map_err(|error| Error::invalid(error).in_field("fields"))
     }
 
     pub(super) fn list(&self, node: Node) -> Listed {
-        let Some(fields) = &self.fields else { return Listed::Whole(Box::new(node)) };
-        let further = fields.iter().filter(|field| !matches!(field.as_str(), "value" | "type"));
+        let Some(fields) = &self.fields else {
+            return Listed::Whole(Box::new(node));
+        };
+        let further = fields
+            .iter()
+            .filter(|field| !matches!(field.as_str(), "value" | "type"));
         let picked = further.map(|field| (field.clone(), graph::field(&node, field)));
-        Listed::Brief { attributes: picked.filter(|(_, value)| !value.is_null()).collect(), key: node.asset.key }
+        Listed::Brief {
+            attributes: picked.filter(|(_, value)| !value.is_null()).collect(),
+            key: node.asset.key,
+        }
     }
 }

@@ -7,7 +7,9 @@ use crate::store::DEFAULT_ORG;
 impl Service {
     /// Returns whether the database answers a query.
     pub(crate) async fn is_store_ready(&self) -> bool {
-        let Ok(mut tx) = self.store().begin_read().await else { return false };
+        let Ok(mut tx) = self.store().begin_read().await else {
+            return false;
+        };
         tx.has_org(&OrgId::new(DEFAULT_ORG)).await.unwrap_or(false)
     }
 

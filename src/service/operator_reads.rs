@@ -15,7 +15,12 @@ impl Service {
 
     /// Returns the name and the role of each member.
     pub(crate) async fn members(&self) -> Result<Vec<(String, Role)>> {
-        Ok(self.store().begin_read().await?.members(self.org_id()).await?)
+        Ok(self
+            .store()
+            .begin_read()
+            .await?
+            .members(self.org_id())
+            .await?)
     }
 
     pub(crate) async fn users(&self) -> Result<Vec<UserItem>> {
@@ -24,22 +29,42 @@ impl Service {
     }
 
     pub(crate) async fn tokens(&self) -> Result<Vec<Token>> {
-        Ok(self.store().begin_read().await?.tokens(self.org_id()).await?)
+        Ok(self
+            .store()
+            .begin_read()
+            .await?
+            .tokens(self.org_id())
+            .await?)
     }
 
     /// Returns the newest rows of the audit log, including those that this process had yet to write.
     pub(crate) async fn audit_trail(&self, limit: u32) -> Result<Vec<AuditRow>> {
         self.auditor.flush().await;
-        Ok(self.store().begin_read().await?.audit_trail(self.org_id(), limit).await?)
+        Ok(self
+            .store()
+            .begin_read()
+            .await?
+            .audit_trail(self.org_id(), limit)
+            .await?)
     }
 
     /// Returns a project's sessions with their names. Their values stay encrypted.
     pub(crate) async fn sessions(&self, project: &Project) -> Result<Vec<(String, SealedSession)>> {
-        Ok(self.store().begin_read().await?.documents(&project.into()).await?)
+        Ok(self
+            .store()
+            .begin_read()
+            .await?
+            .documents(&project.into())
+            .await?)
     }
 
     pub(crate) async fn scope_rows(&self, project: &Project) -> Result<Vec<ScopeRow>> {
-        Ok(self.store().begin_read().await?.scope_rows(&project.into()).await?)
+        Ok(self
+            .store()
+            .begin_read()
+            .await?
+            .scope_rows(&project.into())
+            .await?)
     }
 
     pub(crate) async fn file_of(&self, project: &Project, id: &str) -> Result<Option<FileRecord>> {
@@ -56,14 +81,26 @@ impl Service {
 
     /// Returns the full run of a project that is running or paused.
     pub(crate) async fn active_full_run(&self, project: &Project) -> Result<Option<Run>> {
-        let active = self.store().begin_read().await?.active_runs(project.id()).await?;
+        let active = self
+            .store()
+            .begin_read()
+            .await?
+            .active_runs(project.id())
+            .await?;
         Ok(active.into_iter().find(Run::is_full))
     }
 
     /// Returns a run unless it has ended. If no other process is driving it, this one takes it over.
     pub(crate) async fn follow_run(&self, project: &Project, id: &RunId) -> Result<Option<Run>> {
-        let run = self.store().begin_read().await?.find_run(project.id(), id).await?;
-        let Some(run) = run.filter(|run| !run.state.has_ended()) else { return Ok(None) };
+        let run = self
+            .store()
+            .begin_read()
+            .await?
+            .find_run(project.id(), id)
+            .await?;
+        let Some(run) = run.filter(|run| !run.state.has_ended()) else {
+            return Ok(None);
+        };
         self.orchestrator.adopt_runs(Some(project.id())).await?;
         Ok(Some(run))
     }

@@ -49,8 +49,12 @@ impl Paging {
     }
 
     pub(super) fn cursor<K: DeserializeOwned>(&self) -> Result<Option<Cursor<K>>> {
-        let Some(text) = self.cursor.as_deref().filter(|text| !text.is_empty()) else { return Ok(None) };
-        let cursor = openssl::base64::decode_block(text).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let Some(text) = self.cursor.as_deref().filter(|text| !text.is_empty()) else {
+            return Ok(None);
+        };
+        let cursor = openssl::base64::decode_block(text)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok());
         cursor.map(Some).ok_or_else(|| {
             Error::invalid("`cursor` is not one that this tool gave; pass `next_cursor` as it is, or leave it out")
         })
@@ -80,13 +84,34 @@ impl Paging {
             .filter(|_| has_more)
             .and_then(|(_, after)| serde_json::to_vec(&Cursor { after, total, view }).ok());
         let next_cursor = cursor.map(|bytes| openssl::base64::encode_block(&bytes));
-        Page { items: items.into_iter().map(|(item, _)| item).collect(), total, next_cursor }
+        Page {
+            items: items.into_iter().map(|(item, _)| item).collect(),
+            total,
+            next_cursor,
+        }
     }
 
     /// A page of a list that is held whole.
-    pub(super) fn slice<T: Serialize>(&self, all: Vec<T>, view: Option<ViewSource>, room: usize) -> Result<Page<T>> {
-        let (skip, total) = (self.cursor::<usize>()?.map_or(0, |cursor| cursor.after), all.len() as i64);
-        Ok(self.page(all.into_iter().zip(1_usize..).skip(skip).take(self.limit() + 1).collect(), total, view, room))
+    pub(super) fn slice<T: Serialize>(
+        &self,
+        all: Vec<T>,
+        view: Option<ViewSource>,
+        room: usize,
+    ) -> Result<Page<T>> {
+        let (skip, total) = (
+            self.cursor::<usize>()?.map_or(0, |cursor| cursor.after),
+            all.len() as i64,
+        );
+        Ok(self.page(
+            all.into_iter()
+                .zip(1_usize..)
+                .skip(skip)
+                .take(self.limit() + 1)
+                .collect(),
+            total,
+            view,
+            room,
+        ))
     }
 }
 
@@ -97,6 +122,10 @@ pub(super) fn size(value: &impl Serialize) -> usize {
 
 /// The first items that fit into `room` bytes.
 pub(super) fn fit<T: Serialize>(items: impl IntoIterator<Item = T>, mut room: usize) -> Vec<T> {
-    let fits = |item: &T| room.checked_sub(size(item) + 1).inspect(|left| room = *left).is_some();
+    let fits = |item: &T| {
+        room.checked_sub(size(item) + 1)
+            .inspect(|left| room = *left)
+            .is_some()
+    };
     items.into_iter().take_while(fits).collect()
 }

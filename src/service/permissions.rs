@@ -11,19 +11,28 @@ impl Caller {
             return Ok(());
         }
         if !self.role.allows(permission) && self.token.is_some() {
-            let message =
-                format!("this needs the scope `{permission}`; ask the operator for a token or a role that has it");
+            let message = format!(
+                "this needs the scope `{permission}`; ask the operator for a token or a role that has it"
+            );
             return Err(Error::new(Code::Forbidden, message));
         }
-        let remedy =
-            if self.token.is_some() { "for a token that has it" } else { "to start the server with it in --scopes" };
-        Err(Error::new(Code::Forbidden, format!("this needs the scope `{permission}`; ask the operator {remedy}")))
+        let remedy = if self.token.is_some() {
+            "for a token that has it"
+        } else {
+            "to start the server with it in --scopes"
+        };
+        Err(Error::new(
+            Code::Forbidden,
+            format!("this needs the scope `{permission}`; ask the operator {remedy}"),
+        ))
     }
 
     pub fn require_rank(&self, rank: Rank) -> Result<()> {
         let is_admin = self.role == Role::Admin && self.projects.is_empty();
         let needed = match rank {
-            Rank::Admin if !is_admin => "an admin, or a token made with --admin and without --project; ask an admin",
+            Rank::Admin if !is_admin => {
+                "an admin, or a token made with --admin and without --project; ask an admin"
+            }
             Rank::SignedIn => return self.signed_in().map(drop),
             Rank::SignedInAdmin if !is_admin || self.signed_in().is_err() => {
                 "an admin who has signed in with a password; ask an admin"
@@ -36,8 +45,14 @@ impl Caller {
     /// Its user, if they gave the password.
     pub fn signed_in(&self) -> Result<&User> {
         match &self.person {
-            Some(Person { user, delegated: None }) => Ok(user),
-            _ => Err(Error::new(Code::Forbidden, "this needs a user who has signed in with a password; sign in")),
+            Some(Person {
+                user,
+                delegated: None,
+            }) => Ok(user),
+            _ => Err(Error::new(
+                Code::Forbidden,
+                "this needs a user who has signed in with a password; sign in",
+            )),
         }
     }
 

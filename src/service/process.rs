@@ -12,8 +12,9 @@ use crate::store::{self, TransferError};
 impl Service {
     /// Returns a worker that takes up to `jobs` jobs at once from Redis.
     pub(crate) fn worker(&self, jobs: usize) -> Result<Arc<Worker>> {
-        Worker::new(self.orchestrator.clone(), jobs)
-            .ok_or_else(|| Error::invalid("a worker takes its jobs from Redis; set VEDETTE_REDIS_URL"))
+        Worker::new(self.orchestrator.clone(), jobs).ok_or_else(|| {
+            Error::invalid("a worker takes its jobs from Redis; set VEDETTE_REDIS_URL")
+        })
     }
 
     /// Stops driving runs, and leaves them for the next process. Calls are still answered.
@@ -39,9 +40,11 @@ impl Service {
 
     /// Copies a home's SQLite database into PostgreSQL, and returns the number of rows.
     pub(crate) async fn move_to_postgres(config: &Config) -> Result<u64> {
-        store::move_to_postgres(config).await.map_err(|error| match error {
-            TransferError::NoTarget | TransferError::NoSource(_) => Error::invalid(error),
-            _ => Error::new(Code::Unavailable, error),
-        })
+        store::move_to_postgres(config)
+            .await
+            .map_err(|error| match error {
+                TransferError::NoTarget | TransferError::NoSource(_) => Error::invalid(error),
+                _ => Error::new(Code::Unavailable, error),
+            })
     }
 }

@@ -11,11 +11,23 @@ use crate::store::{CHUNK, Project};
 
 impl Service {
     /// Lists the assets whose removal is held back, by the reason for holding it.
-    pub(crate) async fn held_removals_by_cause(&self, project: &Project) -> Result<BTreeMap<String, Vec<String>>> {
-        let (mut tx, mut by_cause) = (self.store().begin_read().await?, BTreeMap::<_, Vec<_>>::new());
+    pub(crate) async fn held_removals_by_cause(
+        &self,
+        project: &Project,
+    ) -> Result<BTreeMap<String, Vec<String>>> {
+        let (mut tx, mut by_cause) = (
+            self.store().begin_read().await?,
+            BTreeMap::<_, Vec<_>>::new(),
+        );
         for holds in tx.held_removals(project.id(), None).await?.chunks(CHUNK) {
-            for asset in tx.stored_assets(&holds.iter().map(|hold| hold.asset_id).collect::<Vec<_>>()).await? {
-                let Some(hold) = holds.iter().find(|hold| hold.asset_id == asset.identity.id) else { continue };
+            for asset in tx
+                .stored_assets(&holds.iter().map(|hold| hold.asset_id).collect::<Vec<_>>())
+                .await?
+            {
+                let Some(hold) = holds.iter().find(|hold| hold.asset_id == asset.identity.id)
+                else {
+                    continue;
+                };
                 let key = &asset.identity.key;
                 by_cause
                     .entry(hold.cause.clone())
@@ -37,15 +49,31 @@ impl Service {
     ) -> Result<usize> {
         let why = clean(reason, 500);
         if why.trim().is_empty() {
-            return Err(Error::invalid("say why the change is real; the history keeps it").in_field("reason"));
+            return Err(
+                Error::invalid("say why the change is real; the history keeps it")
+                    .in_field("reason"),
+            );
         }
         let (mut tx, mut project) = self.store().lock_project(project_id).await?;
         let run = match run {
             Some(id) => Some(view::run(&mut tx, &project, id).await?.id().clone()),
             None => None,
         };
-        let mut edit = Edit { tx: &mut tx, project: &mut project, run: None, routable: &self.config().routable_nets };
-        let accepted = graph::accept_removals(&mut edit, run.as_ref(), ChangeReason { by: &caller.name, why: &why }).await?;
+        let mut edit = Edit {
+            tx: &mut tx,
+            project: &mut project,
+            run: None,
+            routable: &self.config().routable_nets,
+        };
+        let accepted = graph::accept_removals(
+            &mut edit,
+            run.as_ref(),
+            ChangeReason {
+                by: &caller.name,
+                why: &why,
+            },
+        )
+        .await?;
         if accepted == 0 {
             return Err(Error::new(Code::Conflict, NOTHING_HELD));
         }
@@ -54,4 +82,5 @@ impl Service {
     }
 }
 
-const NOTHING_HELD: &str = "nothing is held back; it has been accepted already, or a later run has looked again";
+const NOTHING_HELD: &str =
+    "nothing is held back; it has been accepted already, or a later run has looked again";

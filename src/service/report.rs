@@ -12,7 +12,12 @@ pub(super) const TOOL: &str = "get_report";
 
 impl Service {
     /// The report on a project, by its name or id, as far as this caller may see it. It is counted and audited as a call.
-    pub async fn report(self: &Arc<Self>, caller: &Caller, project: &str, wanted: ReportOptions) -> Result<Report> {
+    pub async fn report(
+        self: &Arc<Self>,
+        caller: &Caller,
+        project: &str,
+        wanted: ReportOptions,
+    ) -> Result<Report> {
         let mut arguments = json!(wanted).as_object().cloned().unwrap_or_default();
         arguments.insert("project".to_owned(), project.into());
         let answer = self.call(caller, TOOL, arguments, None).await?;

@@ -26,9 +26,15 @@ impl Importing {
         now() < self.alive_at + SignedDuration::from_mins(10)
     }
 
-    pub(super) async fn clear(tx: &mut WriteTx, project: &Project, draft: &RunId) -> store::Result<()> {
+    pub(super) async fn clear(
+        tx: &mut WriteTx,
+        project: &Project,
+        draft: &RunId,
+    ) -> store::Result<()> {
         tx.clear_draft(draft).await?;
-        tx.remove_document::<Self>(&project.into(), draft.as_str()).await.map(drop)
+        tx.remove_document::<Self>(&project.into(), draft.as_str())
+            .await
+            .map(drop)
     }
 }
 
@@ -50,7 +56,12 @@ impl Service {
 
     /// It writes only if there is something to clear.
     pub(crate) async fn clear_expired(&self) -> store::Result<()> {
-        let imports = self.store().begin_read().await?.all_documents::<Importing>().await?;
+        let imports = self
+            .store()
+            .begin_read()
+            .await?
+            .all_documents::<Importing>()
+            .await?;
         for (project_id, _) in imports.iter().filter(|(_, import)| !import.is_alive()) {
             let (mut tx, project) = self.store().lock_project(project_id).await?;
             for (draft, import) in tx.documents::<Importing>(&(&project).into()).await? {
@@ -60,10 +71,17 @@ impl Service {
             }
             tx.commit_without_audit().await?;
         }
-        let oldest = now() - SignedDuration::from_hours(24 * i64::from(self.config().audit_days.get()));
+        let oldest =
+            now() - SignedDuration::from_hours(24 * i64::from(self.config().audit_days.get()));
         let orgs = self.store().begin_read().await?.orgs().await?;
         for org_id in orgs {
-            if self.store().begin_read().await?.has_audit_before(&org_id, oldest).await? {
+            if self
+                .store()
+                .begin_read()
+                .await?
+                .has_audit_before(&org_id, oldest)
+                .await?
+            {
                 let mut tx = self.store().begin_write().await?;
                 tx.remove_audit_before(&org_id, oldest).await?;
                 tx.commit_without_audit().await?;

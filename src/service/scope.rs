@@ -13,7 +13,9 @@ use crate::orchestrator::project_policy;
 use crate::scope::{Entry, Rules, list, overlap};
 use crate::service::NextStep;
 use crate::settings::{Config, Settings};
-use crate::store::{DEFAULT_ORG, EntryState, Owner, Project, ReadTx, ScopeRequest, ScopeRow, WriteTx};
+use crate::store::{
+    DEFAULT_ORG, EntryState, Owner, Project, ReadTx, ScopeRequest, ScopeRow, WriteTx,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct ScopeChange {
@@ -75,9 +77,15 @@ impl ScopeChange {
     /// Checks the entries to add, and gives all that would widen the scope.
     pub(super) fn widening(&self) -> Result<Vec<ScopeRequest>> {
         self.add.iter().try_for_each(Entry::check_includable)?;
-        let requests =
-            self.add.iter().cloned().map(ScopeRequest::Include).chain(self.lift.iter().cloned().map(ScopeRequest::Lift));
-        Ok(requests.chain(self.max_rate.map(ScopeRequest::MaxRate)).collect())
+        let requests = self
+            .add
+            .iter()
+            .cloned()
+            .map(ScopeRequest::Include)
+            .chain(self.lift.iter().cloned().map(ScopeRequest::Lift));
+        Ok(requests
+            .chain(self.max_rate.map(ScopeRequest::MaxRate))
+            .collect())
     }
 
     /// Carries out what narrows, and enters the rest as pending. Gives the requests of this change that are not approved.
@@ -89,8 +97,12 @@ impl ScopeChange {
         by: &str,
     ) -> Result<Vec<ScopeRow>> {
         let owner = Owner::from(&*project);
-        let mut rows: HashMap<ScopeRequest, ScopeRow> =
-            tx.scope_rows(&owner).await?.into_iter().map(|row| (row.request.clone(), row)).collect();
+        let mut rows: HashMap<ScopeRequest, ScopeRow> = tx
+            .scope_rows(&owner)
+            .await?
+            .into_iter()
+            .map(|row| (row.request.clone(), row))
+            .collect();
         let row = |request, state, decided_by: &str| ScopeRow {
             request,
             state,
@@ -104,7 +116,9 @@ impl ScopeChange {
                 None => {
                     return Err(Error::new(
                         Code::NotFound,
-                        format!("`{entry}` is not an entry of this scope; to keep a part of one out, exclude it"),
+                        format!(
+                            "`{entry}` is not an entry of this scope; to keep a part of one out, exclude it"
+                        ),
                     ));
                 }
                 // Or asking again would undo the rejection.
@@ -113,8 +127,15 @@ impl ScopeChange {
             }
         }
         for entry in &self.exclude {
-            remove.extend(rows.remove(&ScopeRequest::Lift(entry.clone())).map(|row| row.request));
-            put.push(row(ScopeRequest::Exclude(entry.clone()), EntryState::Approved, by));
+            remove.extend(
+                rows.remove(&ScopeRequest::Lift(entry.clone()))
+                    .map(|row| row.request),
+            );
+            put.push(row(
+                ScopeRequest::Exclude(entry.clone()),
+                EntryState::Approved,
+                by,
+            ));
         }
         let ceiling = Settings::layered(&[&config.defaults, &project.settings])?.max_rate;
         for request in self.widening()? {
@@ -123,20 +144,30 @@ impl ScopeChange {
                     project.settings.insert("max_rate".into(), (*rate).into());
                     continue;
                 }
-                ScopeRequest::Lift(entry) if !rows.contains_key(&ScopeRequest::Exclude(entry.clone())) => {
-                    return Err(Error::new(Code::NotFound, format!("`{entry}` is not an exclusion of this project"))
-                        .then(NextStep::SHOW_PROJECT));
+                ScopeRequest::Lift(entry)
+                    if !rows.contains_key(&ScopeRequest::Exclude(entry.clone())) =>
+                {
+                    return Err(Error::new(
+                        Code::NotFound,
+                        format!("`{entry}` is not an exclusion of this project"),
+                    )
+                    .then(NextStep::SHOW_PROJECT));
                 }
                 _ => {}
             }
             let known = rows.get(&request).cloned();
-            let current = known.clone().unwrap_or_else(|| row(request, EntryState::Pending, ""));
+            let current = known
+                .clone()
+                .unwrap_or_else(|| row(request, EntryState::Pending, ""));
             put.extend(known.is_none().then(|| current.clone()));
             waiting.extend((current.state != EntryState::Approved).then_some(current));
         }
         // Exclusions are counted apart, so that a full scope can still be narrowed.
         rows.extend(put.iter().map(|row| (row.request.clone(), row.clone())));
-        let exclusions = rows.keys().filter(|request| matches!(request, ScopeRequest::Exclude(_))).count();
+        let exclusions = rows
+            .keys()
+            .filter(|request| matches!(request, ScopeRequest::Exclude(_)))
+            .count();
         if exclusions.max(rows.len() - exclusions) > list::MAX_ENTRIES {
             return Err(Error::invalid(format!(
                 "a project has at most {} entries, and as many exclusions; use wildcards and ranges",
@@ -160,20 +191,28 @@ pub(super) async fn decide(
     by: &str,
 ) -> Result<()> {
     let owner = Owner::from(&*project);
-    let mut rows: HashMap<ScopeRequest, ScopeRow> =
-        tx.scope_rows(&owner).await?.into_iter().map(|row| (row.request.clone(), row)).collect();
+    let mut rows: HashMap<ScopeRequest, ScopeRow> = tx
+        .scope_rows(&owner)
+        .await?
+        .into_iter()
+        .map(|row| (row.request.clone(), row))
+        .collect();
     let (mut put, mut remove) = (Vec::new(), Vec::new());
     for request in requests {
         let unknown = || {
             Error::new(
                 Code::NotFound,
-                format!("`{request}` has not been asked for in this project; `vedette scope list` shows what has"),
+                format!(
+                    "`{request}` has not been asked for in this project; `vedette scope list` shows what has"
+                ),
             )
         };
         let row = rows.remove(request).ok_or_else(unknown)?;
         match (request, state) {
             (ScopeRequest::Exclude(_), _) => {
-                return Err(Error::invalid("an exclusion needs no decision; end one with `vedette scope lift`"));
+                return Err(Error::invalid(
+                    "an exclusion needs no decision; end one with `vedette scope lift`",
+                ));
             }
             (ScopeRequest::Lift(entry), EntryState::Approved) => {
                 remove.extend([request.clone(), ScopeRequest::Exclude(entry.clone())])
@@ -182,7 +221,11 @@ pub(super) async fn decide(
                 project.settings.insert("max_rate".into(), (*rate).into());
                 remove.push(request.clone());
             }
-            _ => put.push(ScopeRow { state, decided_by: by.to_owned(), ..row }),
+            _ => put.push(ScopeRow {
+                state,
+                decided_by: by.to_owned(),
+                ..row
+            }),
         }
     }
     tx.save_project(project).await?;
@@ -197,18 +240,35 @@ pub(super) async fn answer(
     project: &Project,
 ) -> Result<ScopeAnswer> {
     let rows = rows(tx, project).await?;
-    let pending: Vec<&ScopeRow> = rows.iter().filter(|row| row.state == EntryState::Pending).collect();
+    let pending: Vec<&ScopeRow> = rows
+        .iter()
+        .filter(|row| row.state == EntryState::Pending)
+        .collect();
     let count = |wanted: fn(&ScopeRequest) -> bool| {
-        rows.iter().filter(|row| row.state == EntryState::Approved && wanted(&row.request)).count()
+        rows.iter()
+            .filter(|row| row.state == EntryState::Approved && wanted(&row.request))
+            .count()
     };
     let approved = count(|request| matches!(request, ScopeRequest::Include(_)));
-    let mut words = pending.iter().map(|row| shell_word(&row.request.to_string())).collect::<Vec<_>>().join(" ");
+    let mut words = pending
+        .iter()
+        .map(|row| shell_word(&row.request.to_string()))
+        .collect::<Vec<_>>()
+        .join(" ");
     if words.len() > MAX_COMMAND {
         "--all".clone_into(&mut words);
     }
-    let home = std::env::var("VEDETTE_HOME").ok().filter(|_| caller.token.is_none());
-    let home = home.map(|home| format!("VEDETTE_HOME={} ", shell_word(&home))).unwrap_or_default();
-    let org = if project.org_id == DEFAULT_ORG { String::new() } else { format!(" --org {}", project.org_id) };
+    let home = std::env::var("VEDETTE_HOME")
+        .ok()
+        .filter(|_| caller.token.is_none());
+    let home = home
+        .map(|home| format!("VEDETTE_HOME={} ", shell_word(&home)))
+        .unwrap_or_default();
+    let org = if project.org_id == DEFAULT_ORG {
+        String::new()
+    } else {
+        format!(" --org {}", project.org_id)
+    };
     let policy = project_policy(tx, config, project, None).await?;
     let items = items(&rows, &policy.rules);
     let warnings = fit(items.iter().filter_map(EntryItem::warning), MAX_WARNINGS);
@@ -221,10 +281,16 @@ pub(super) async fn answer(
         pending: pending.len(),
         exclusions: count(|request| matches!(request, ScopeRequest::Exclude(_))),
         max_rate: policy.settings.max_rate,
-        approve_command: (!pending.is_empty())
-            .then(|| format!("{home}vedette{org} scope approve {} {words}", shell_word(&project.name))),
+        approve_command: (!pending.is_empty()).then(|| {
+            format!(
+                "{home}vedette{org} scope approve {} {words}",
+                shell_word(&project.name)
+            )
+        }),
         next: match (pending.len(), approved) {
-            (0, 0) => "Nothing is approved. Add what the user is authorised to assess with update_scope.",
+            (0, 0) => {
+                "Nothing is approved. Add what the user is authorised to assess with update_scope."
+            }
             (0, _) => "Nothing is pending. Call start_recon.",
             _ => {
                 "Pending entries are not scanned. Show approve_command to the user, for the operator to run; do not run it yourself."
@@ -237,7 +303,10 @@ pub(super) async fn answer(
 pub(super) async fn rows(tx: &mut ReadTx, project: &Project) -> Result<Vec<ScopeRow>> {
     let mut rows = tx.scope_rows(&project.into()).await?;
     let binding = tx.scope_rows(&Owner::of_org(project.org_id())).await?;
-    rows.extend(binding.into_iter().map(|row| ScopeRow { decided_by: "organisation".to_owned(), ..row }));
+    rows.extend(binding.into_iter().map(|row| ScopeRow {
+        decided_by: "organisation".to_owned(),
+        ..row
+    }));
     rows.sort_by_key(|row| (row.state, matches!(row.request, ScopeRequest::Exclude(_))));
     Ok(rows)
 }
@@ -245,12 +314,14 @@ pub(super) async fn rows(tx: &mut ReadTx, project: &Project) -> Result<Vec<Scope
 /// The rows as they are shown, each with the entry that overrides it.
 pub(super) fn items(rows: &[ScopeRow], rules: &Rules) -> Vec<EntryItem> {
     let item = |row: &ScopeRow| match (&row.request, row.state) {
-        (ScopeRequest::Include(entry), EntryState::Rejected) => {
-            EntryItem { covered_by: overlap::covered_by(entry, rules).map(Entry::to_string), ..row.into() }
-        }
-        (ScopeRequest::Include(entry), _) => {
-            EntryItem { cancelled_by: overlap::cancelled_by(entry, rules).map(Entry::to_string), ..row.into() }
-        }
+        (ScopeRequest::Include(entry), EntryState::Rejected) => EntryItem {
+            covered_by: overlap::covered_by(entry, rules).map(Entry::to_string),
+            ..row.into()
+        },
+        (ScopeRequest::Include(entry), _) => EntryItem {
+            cancelled_by: overlap::cancelled_by(entry, rules).map(Entry::to_string),
+            ..row.into()
+        },
         _ => row.into(),
     };
     rows.iter().map(item).collect()
@@ -259,10 +330,14 @@ pub(super) fn items(rows: &[ScopeRow], rules: &Rules) -> Vec<EntryItem> {
 impl EntryItem {
     pub(crate) fn warning(&self) -> Option<String> {
         let entry = &self.entry;
-        let cancelled =
-            self.cancelled_by.as_ref().map(|by| format!("`{entry}` is not scanned, since `{by}` is excluded"));
+        let cancelled = self
+            .cancelled_by
+            .as_ref()
+            .map(|by| format!("`{entry}` is not scanned, since `{by}` is excluded"));
         let covered = |by| {
-            format!("`{entry}` is rejected but still scanned, since `{by}` is approved; exclude it to keep it out")
+            format!(
+                "`{entry}` is rejected but still scanned, since `{by}` is approved; exclude it to keep it out"
+            )
         };
         cancelled.or_else(|| self.covered_by.as_ref().map(covered))
     }
@@ -270,12 +345,25 @@ impl EntryItem {
 
 impl Service {
     /// The entries that another would override, if this change were made and approved.
-    pub(crate) async fn overridden_entries(&self, project: &Project, change: &ScopeChange) -> Result<Vec<EntryItem>> {
+    pub(crate) async fn overridden_entries(
+        &self,
+        project: &Project,
+        change: &ScopeChange,
+    ) -> Result<Vec<EntryItem>> {
         let mut tx = self.store().begin_read().await?;
-        let (mut rows, mut rules) =
-            (rows(&mut tx, project).await?, project_policy(&mut tx, self.config(), project, None).await?.rules);
+        let (mut rows, mut rules) = (
+            rows(&mut tx, project).await?,
+            project_policy(&mut tx, self.config(), project, None)
+                .await?
+                .rules,
+        );
         rules.exclusions.extend(change.exclude.iter().cloned());
-        let added: HashSet<ScopeRequest> = change.add.iter().cloned().map(ScopeRequest::Include).collect();
+        let added: HashSet<ScopeRequest> = change
+            .add
+            .iter()
+            .cloned()
+            .map(ScopeRequest::Include)
+            .collect();
         rows.retain(|row| !added.contains(&row.request));
         rows.extend(change.add.iter().map(|entry| ScopeRow {
             request: ScopeRequest::Include(entry.clone()),
@@ -283,7 +371,10 @@ impl Service {
             requested_by: String::new(),
             decided_by: String::new(),
         }));
-        Ok(items(&rows, &rules).into_iter().filter(|item| item.warning().is_some()).collect())
+        Ok(items(&rows, &rules)
+            .into_iter()
+            .filter(|item| item.warning().is_some())
+            .collect())
     }
 
     /// Records what the user behind a client said when asked. The face must have checked `may_approve`.
@@ -295,15 +386,38 @@ impl Service {
     ) -> Result<ScopeAnswer> {
         let (mut tx, mut project) = self.store().lock_project(approval.project.id()).await?;
         // The operator may have decided meanwhile, and that stands.
-        let pending =
-            tx.scope_rows(&Owner::from(&project)).await?.into_iter().filter(|row| row.state == EntryState::Pending);
-        let requests: Vec<ScopeRequest> =
-            pending.map(|row| row.request).filter(|request| approval.requests.contains(request)).collect();
-        decide(&mut tx, self.config(), &mut project, &requests, state, &format!("user of {}", caller.name)).await?;
+        let pending = tx
+            .scope_rows(&Owner::from(&project))
+            .await?
+            .into_iter()
+            .filter(|row| row.state == EntryState::Pending);
+        let requests: Vec<ScopeRequest> = pending
+            .map(|row| row.request)
+            .filter(|request| approval.requests.contains(request))
+            .collect();
+        decide(
+            &mut tx,
+            self.config(),
+            &mut project,
+            &requests,
+            state,
+            &format!("user of {}", caller.name),
+        )
+        .await?;
         let answer = answer(&mut tx, self.config(), caller, &project).await?;
-        let detail = requests.iter().map(ScopeRequest::to_string).collect::<Vec<_>>().join(" ");
-        tx.audit(&[super::audit::row(caller, Some(project.id()), &format!("elicitation {state}"), None, &detail)])
-            .await?;
+        let detail = requests
+            .iter()
+            .map(ScopeRequest::to_string)
+            .collect::<Vec<_>>()
+            .join(" ");
+        tx.audit(&[super::audit::row(
+            caller,
+            Some(project.id()),
+            &format!("elicitation {state}"),
+            None,
+            &detail,
+        )])
+        .await?;
         tx.commit().await?;
         self.orchestrator.sync_project(project.id()).await;
         Ok(answer)
@@ -318,13 +432,29 @@ impl From<&ScopeRow> for EntryItem {
             ScopeRequest::Lift(_) => (row.request.to_string(), "lift"),
             ScopeRequest::MaxRate(_) => (row.request.to_string(), "max_rate"),
         };
-        Self { entry, kind, state: row.state, decided_by: row.decided_by.clone(), cancelled_by: None, covered_by: None }
+        Self {
+            entry,
+            kind,
+            state: row.state,
+            decided_by: row.decided_by.clone(),
+            cancelled_by: None,
+            covered_by: None,
+        }
     }
 }
 
 pub(super) async fn reseed(tx: &mut WriteTx, config: &Config, project: &mut Project) -> Result<()> {
     let rules = project_policy(tx, config, project, None).await?.rules;
-    Ok(graph::reseed(&mut Edit { tx, project, run: None, routable: &config.routable_nets }, &rules).await?)
+    Ok(graph::reseed(
+        &mut Edit {
+            tx,
+            project,
+            run: None,
+            routable: &config.routable_nets,
+        },
+        &rules,
+    )
+    .await?)
 }
 
 const MAX_COMMAND: usize = 2000;

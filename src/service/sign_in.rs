@@ -27,11 +27,18 @@ pub struct SignedIn {
 
 impl Service {
     /// `None` alike for a wrong password and for an unknown user.
-    pub async fn sign_in(&self, credentials: Credentials, from: Option<IpAddr>) -> Result<Option<SignedIn>> {
+    pub async fn sign_in(
+        &self,
+        credentials: Credentials,
+        from: Option<IpAddr>,
+    ) -> Result<Option<SignedIn>> {
         let name = credentials.user.trim().to_lowercase();
         self.authenticator.count_attempt(&name, from)?;
         let user = self.store().begin_read().await?.user_named(&name).await?;
-        let is_right = self.authenticator.is_password_of(user.as_ref(), credentials.password).await?;
+        let is_right = self
+            .authenticator
+            .is_password_of(user.as_ref(), credentials.password)
+            .await?;
         if !is_right {
             tracing::warn!(
                 user = user.as_ref().map(|user| user.name.as_str()),
@@ -40,11 +47,25 @@ impl Service {
             );
         }
         let Some(user) = user else { return Ok(None) };
-        let caller = self.authenticator.first_membership(Person { user: user.clone(), delegated: None }).await?;
+        let caller = self
+            .authenticator
+            .first_membership(Person {
+                user: user.clone(),
+                delegated: None,
+            })
+            .await?;
         if let Some(caller) = &caller {
             let refusal = (!is_right).then(|| Error::new(Code::Forbidden, "the password is wrong"));
             let from = from.map(|from| from.to_string()).unwrap_or_default();
-            self.auditor.record(super::audit::row(caller, None, "sign_in", refusal.as_ref(), &from)).await;
+            self.auditor
+                .record(super::audit::row(
+                    caller,
+                    None,
+                    "sign_in",
+                    refusal.as_ref(),
+                    &from,
+                ))
+                .await;
         }
         if !is_right {
             return Ok(None);
@@ -56,8 +77,15 @@ impl Service {
             ));
         }
         let expires_in = 60 * i64::from(self.config().server.sign_in_minutes.get());
-        let access_token = self.authenticator.issue_sign_in_token(user, expires_in).await?;
-        Ok(Some(SignedIn { access_token, token_type: "Bearer", expires_in }))
+        let access_token = self
+            .authenticator
+            .issue_sign_in_token(user, expires_in)
+            .await?;
+        Ok(Some(SignedIn {
+            access_token,
+            token_type: "Bearer",
+            expires_in,
+        }))
     }
 
     /// Ends every sign-in of the caller's user.
@@ -66,7 +94,11 @@ impl Service {
         let mut tx = self.store().begin_write().await?;
         tx.lock_user(&user.name).await?;
         if let Some(user) = tx.user(&user.id).await? {
-            tx.save_user(&User { stamp: crate::model::random_word(), ..user }).await?;
+            tx.save_user(&User {
+                stamp: crate::model::random_word(),
+                ..user
+            })
+            .await?;
         }
         Ok(tx.commit().await?)
     }
@@ -75,11 +107,20 @@ impl Service {
     pub(super) async fn confirm_password(&self, user: &User, given: String) -> Result<()> {
         self.authenticator.count_attempt(&user.name, None)?;
         let is_right = self.authenticator.is_password_of(Some(user), given).await?;
-        if is_right { Ok(()) } else { Err(Error::invalid("`current_password` is wrong; nothing was changed")) }
+        if is_right {
+            Ok(())
+        } else {
+            Err(Error::invalid(
+                "`current_password` is wrong; nothing was changed",
+            ))
+        }
     }
 }
 
 /// What a sign-in takes, and what it gives.
 pub fn schemas() -> [Map<String, Value>; 2] {
-    [schema::input::<Credentials>(false), schema::output::<SignedIn>()]
+    [
+        schema::input::<Credentials>(false),
+        schema::output::<SignedIn>(),
+    ]
 }

@@ -39,7 +39,10 @@ impl Service {
         }
         let mut tx = self.store().begin_write().await?;
         if !tx.create_org(name).await? {
-            return Err(Error::new(Code::Conflict, format!("an organisation {} exists already", quoted(name))));
+            return Err(Error::new(
+                Code::Conflict,
+                format!("an organisation {} exists already", quoted(name)),
+            ));
         }
         Ok(tx.commit().await?)
     }
@@ -55,7 +58,10 @@ impl Service {
         let mut tx = self.store().begin_write().await?;
         change.apply(&mut tx, &mut user, hash).await?;
         if !tx.create_user(&user).await? {
-            return Err(Error::new(Code::Conflict, format!("a user {} exists already", quoted(&user.name))));
+            return Err(Error::new(
+                Code::Conflict,
+                format!("a user {} exists already", quoted(&user.name)),
+            ));
         }
         tx.commit().await?;
         Ok(user.into())
@@ -96,14 +102,21 @@ impl Service {
             }
             Some(role) => tx.put_member(org_id, &user.id, role).await?,
             None if tx.remove_member(org_id, &user.id).await? => {}
-            None => return Err(Error::new(Code::NotFound, format!("{} is no member of this organisation", user.name))),
+            None => {
+                return Err(Error::new(
+                    Code::NotFound,
+                    format!("{} is no member of this organisation", user.name),
+                ));
+            }
         }
         pause_orphaned_schedules(&mut tx).await?;
         Ok(tx.commit().await?)
     }
 
     async fn hash_of(&self, change: &UserChange) -> Result<Option<String>> {
-        let Some(password) = change.password.clone() else { return Ok(None) };
+        let Some(password) = change.password.clone() else {
+            return Ok(None);
+        };
         if !(MIN_PASSWORD_CHARS..=MAX_PASSWORD_CHARS).contains(&password.chars().count()) {
             return Err(Error::invalid(format!(
                 "a password has from {MIN_PASSWORD_CHARS} to {MAX_PASSWORD_CHARS} characters"
@@ -119,8 +132,15 @@ impl UserChange {
             if subject.len() > 255 || subject.contains(char::is_control) {
                 return Err(Error::invalid("a subject is up to 255 bytes of plain text"));
             }
-            if let Some(other) = tx.user_with_subject(&subject).await?.filter(|other| other.id != user.id) {
-                return Err(Error::new(Code::Conflict, format!("{} has that subject already", other.name)));
+            if let Some(other) = tx
+                .user_with_subject(&subject)
+                .await?
+                .filter(|other| other.id != user.id)
+            {
+                return Err(Error::new(
+                    Code::Conflict,
+                    format!("{} has that subject already", other.name),
+                ));
             }
             user.subject = Some(subject).filter(|subject| !subject.is_empty());
         }
@@ -133,20 +153,41 @@ impl UserChange {
 }
 
 impl From<User> for UserItem {
-    fn from(User { name, id, admin, password_hash, subject, .. }: User) -> Self {
-        Self { name, id, admin, has_password: password_hash.is_some(), subject }
+    fn from(
+        User {
+            name,
+            id,
+            admin,
+            password_hash,
+            subject,
+            ..
+        }: User,
+    ) -> Self {
+        Self {
+            name,
+            id,
+            admin,
+            has_password: password_hash.is_some(),
+            subject,
+        }
     }
 }
 
 pub(super) async fn user(tx: &mut ReadTx, name: &str) -> Result<User> {
-    let unknown =
-        || Error::new(Code::NotFound, format!("there is no user {}", quoted(name))).then(NextStep::LIST_USERS);
-    tx.user_named(&name.trim().to_lowercase()).await?.ok_or_else(unknown)
+    let unknown = || {
+        Error::new(Code::NotFound, format!("there is no user {}", quoted(name)))
+            .then(NextStep::LIST_USERS)
+    };
+    tx.user_named(&name.trim().to_lowercase())
+        .await?
+        .ok_or_else(unknown)
 }
 
 fn is_name(name: &str, marks: &str) -> bool {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    name.len() <= 64 && name.starts_with(plain) && name.chars().all(|c| plain(c) || marks.contains(c))
+    name.len() <= 64
+        && name.starts_with(plain)
+        && name.chars().all(|c| plain(c) || marks.contains(c))
 }
 
 const MIN_PASSWORD_CHARS: usize = 12;

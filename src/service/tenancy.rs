@@ -21,17 +21,29 @@ impl Service {
             return Ok(caller.clone());
         }
         if let Some(person) = &caller.person
-            && let Some(role) = self.store().begin_read().await?.role(&person.user, &OrgId::new(org_id)).await?
+            && let Some(role) = self
+                .store()
+                .begin_read()
+                .await?
+                .role(&person.user, &OrgId::new(org_id))
+                .await?
         {
-            return Ok(self.authenticator.member(person.clone(), &OrgId::new(org_id), role));
+            return Ok(self
+                .authenticator
+                .member(person.clone(), &OrgId::new(org_id), role));
         }
-        let message = format!("there is no organisation {}; /api/v1/me gives the names", quoted(org_id));
+        let message = format!(
+            "there is no organisation {}; /api/v1/me gives the names",
+            quoted(org_id)
+        );
         Err(Error::new(Code::NotFound, message))
     }
 
     /// The caller in the organisation of a job, if it has a role there, and else as it is.
     pub async fn enter_for_job(&self, caller: &Caller, job: &str) -> Result<Caller> {
-        let Some(project) = self.owner_of_job(job).await? else { return Ok(caller.clone()) };
+        let Some(project) = self.owner_of_job(job).await? else {
+            return Ok(caller.clone());
+        };
         match self.enter(caller, &project.org_id).await {
             Err(error) if error.code == Code::NotFound => Ok(caller.clone()),
             entered => entered,
@@ -39,16 +51,25 @@ impl Service {
     }
 
     pub(super) async fn project_of_job(&self, caller: &Caller, job: &str) -> Result<Project> {
-        self.owner_of_job(job).await?.filter(|project| caller.may_see(project)).ok_or_else(|| unknown_job(job))
+        self.owner_of_job(job)
+            .await?
+            .filter(|project| caller.may_see(project))
+            .ok_or_else(|| unknown_job(job))
     }
 
     /// A run by its id alone. One of a project that the caller may not see is as unknown as one that does not exist.
     pub async fn find_run(&self, caller: &Caller, id: &str) -> Result<Run> {
-        let unknown =
-            || Error::new(Code::NotFound, format!("there is no run {}", quoted(id))).then(NextStep::LIST_RUNS);
+        let unknown = || {
+            Error::new(Code::NotFound, format!("there is no run {}", quoted(id)))
+                .then(NextStep::LIST_RUNS)
+        };
         let id = &RunId::new(id);
         let mut tx = self.store().begin_read().await?;
-        let project = tx.project_of_run(id).await?.filter(|project| caller.may_see(project)).ok_or_else(unknown)?;
+        let project = tx
+            .project_of_run(id)
+            .await?
+            .filter(|project| caller.may_see(project))
+            .ok_or_else(unknown)?;
         tx.find_run(project.id(), id).await?.ok_or_else(unknown)
     }
 
@@ -64,5 +85,8 @@ impl Service {
 
 pub(super) fn unknown_job(job: &str) -> Error {
     let form = "a job's id is its run's and its stage, as in run_abcdefghijkl.ports";
-    Error::new(Code::NotFound, format!("there is no job {}; {form}", quoted(job)))
+    Error::new(
+        Code::NotFound,
+        format!("there is no job {}; {form}", quoted(job)),
+    )
 }

@@ -54,7 +54,11 @@ pub(super) struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    pub(super) fn new(project_id: &'a ProjectId, subject: Option<Subject>, filter: EventFilter) -> Self {
+    pub(super) fn new(
+        project_id: &'a ProjectId,
+        subject: Option<Subject>,
+        filter: EventFilter,
+    ) -> Self {
         let admits_files = subject.is_none_or(|subject| subject == Subject::File)
             && filter.change.is_none_or(|change| change == Change::Added)
             && filter.host.is_none();
@@ -68,39 +72,74 @@ impl<'a> Timeline<'a> {
         });
         let events = match subject {
             None => Some(filter),
-            Some(Subject::Asset(kind)) => Some(EventFilter { kind: Some(kind), ..filter }),
+            Some(Subject::Asset(kind)) => Some(EventFilter {
+                kind: Some(kind),
+                ..filter
+            }),
             Some(Subject::File) => None,
         };
-        Self { project_id, events, files }
+        Self {
+            project_id,
+            events,
+            files,
+        }
     }
 
     pub(super) async fn count(&self, tx: &mut ReadTx) -> Result<i64> {
-        Ok(self.counts(tx).await?.values().flat_map(BTreeMap::values).sum())
+        Ok(self
+            .counts(tx)
+            .await?
+            .values()
+            .flat_map(BTreeMap::values)
+            .sum())
     }
 
     /// By type, then by change.
-    pub(super) async fn counts(&self, tx: &mut ReadTx) -> Result<BTreeMap<Subject, BTreeMap<Change, i64>>> {
+    pub(super) async fn counts(
+        &self,
+        tx: &mut ReadTx,
+    ) -> Result<BTreeMap<Subject, BTreeMap<Change, i64>>> {
         let mut counts = BTreeMap::<_, BTreeMap<_, _>>::new();
         if let Some(filter) = &self.events {
             for (kind, change, count) in tx.count_events(self.project_id, filter).await? {
-                counts.entry(Subject::Asset(kind)).or_default().insert(change, count);
+                counts
+                    .entry(Subject::Asset(kind))
+                    .or_default()
+                    .insert(change, count);
             }
         }
         if let Some(filter) = &self.files {
             let count = tx.count_files(filter).await?;
-            counts.extend((count > 0).then(|| (Subject::File, BTreeMap::from([(Change::Added, count)]))));
+            counts.extend(
+                (count > 0).then(|| (Subject::File, BTreeMap::from([(Change::Added, count)]))),
+            );
         }
         Ok(counts)
     }
 
     /// The newest first, from below a serial number.
-    pub(super) async fn entries(&self, tx: &mut ReadTx, below: i64, limit: usize) -> Result<Vec<ChangeItem>> {
+    pub(super) async fn entries(
+        &self,
+        tx: &mut ReadTx,
+        below: i64,
+        limit: usize,
+    ) -> Result<Vec<ChangeItem>> {
         let mut items = Vec::new();
         if let Some(filter) = &self.events {
-            items.extend(tx.events(self.project_id, filter, below, limit).await?.into_iter().map(ChangeItem::from));
+            items.extend(
+                tx.events(self.project_id, filter, below, limit)
+                    .await?
+                    .into_iter()
+                    .map(ChangeItem::from),
+            );
         }
         if let Some(filter) = &self.files {
-            items.extend(tx.files_in_timeline(filter, below, limit).await?.into_iter().map(ChangeItem::from));
+            items.extend(
+                tx.files_in_timeline(filter, below, limit)
+                    .await?
+                    .into_iter()
+                    .map(ChangeItem::from),
+            );
         }
         items.sort_by_key(|item| Reverse(item.serial));
         items.truncate(limit);
@@ -110,10 +149,35 @@ impl<'a> Timeline<'a> {
 
 impl From<LoggedEvent> for ChangeItem {
     fn from(event: LoggedEvent) -> Self {
-        let LoggedEvent { serial, at, version, run, key, host, check, change, detail } = event;
-        let (kind, finding) = (Subject::Asset(key.kind), check.is_some().then(|| key.value.clone()));
+        let LoggedEvent {
+            serial,
+            at,
+            version,
+            run,
+            key,
+            host,
+            check,
+            change,
+            detail,
+        } = event;
+        let (kind, finding) = (
+            Subject::Asset(key.kind),
+            check.is_some().then(|| key.value.clone()),
+        );
         let value = check.unwrap_or(key.value);
-        Self { at, change, kind, value, host, finding, file: None, version, run, detail, serial }
+        Self {
+            at,
+            change,
+            kind,
+            value,
+            host,
+            finding,
+            file: None,
+            version,
+            run,
+            detail,
+            serial,
+        }
     }
 }
 
@@ -142,7 +206,12 @@ impl JsonSchema for Subject {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let all: Vec<Self> = AssetType::ALL.iter().copied().map(Self::Asset).chain([Self::File]).collect();
+        let all: Vec<Self> = AssetType::ALL
+            .iter()
+            .copied()
+            .map(Self::Asset)
+            .chain([Self::File])
+            .collect();
         schemars::json_schema!({ "type": "string", "enum": all })
     }
 }

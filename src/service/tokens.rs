@@ -26,18 +26,22 @@ impl Service {
     /// Gives the token itself, which is not kept. With an owner, it can never do more than that user may at the time.
     pub async fn create_token_for(&self, owner: Option<&str>, new: NewToken) -> Result<String> {
         let owner = match owner {
-            Some(name) => Some(super::team::user(&mut self.store().begin_read().await?, name).await?),
+            Some(name) => {
+                Some(super::team::user(&mut self.store().begin_read().await?, name).await?)
+            }
             None => None,
         };
         let (tx, secret, token) = self.mint(&self.operator(), owner.as_ref(), new).await?;
-        self.commit_audited(tx, None, "token create", &token.id).await?;
+        self.commit_audited(tx, None, "token create", &token.id)
+            .await?;
         Ok(secret)
     }
 
     /// Takes a token's id, or the whole token.
     pub async fn revoke_token(&self, text: &str) -> Result<()> {
         let (tx, token) = self.revoke(&self.operator(), text).await?;
-        self.commit_audited(tx, None, "token revoke", &token.id).await
+        self.commit_audited(tx, None, "token revoke", &token.id)
+            .await
     }
 
     /// A token of the caller's organisation and its secret, with the transaction that is still to be committed.
@@ -51,7 +55,10 @@ impl Service {
         for name in &new.projects {
             projects.push(self.find_project(caller, name).await?.id);
         }
-        let secret = format!("{API_TOKEN_PREFIX}{}", hex::encode(rand::random::<[u8; 32]>()));
+        let secret = format!(
+            "{API_TOKEN_PREFIX}{}",
+            hex::encode(rand::random::<[u8; 32]>())
+        );
         let token = Token {
             id: secret.chars().take(SHOWN).collect(),
             org_id: caller.org_id.clone(),
@@ -76,9 +83,13 @@ impl Service {
     pub(super) async fn revoke(&self, caller: &Caller, text: &str) -> Result<(WriteTx, Token)> {
         let id: String = text.trim().chars().take(SHOWN).collect();
         let mut tx = self.store().begin_write().await?;
-        let token = managed_by(&mut tx, caller).await?.into_iter().find(|token| token.id == id);
+        let token = managed_by(&mut tx, caller)
+            .await?
+            .into_iter()
+            .find(|token| token.id == id);
         let mut token = token.ok_or_else(|| {
-            Error::new(Code::NotFound, format!("there is no token {}", quoted(&id))).then(NextStep::LIST_TOKENS)
+            Error::new(Code::NotFound, format!("there is no token {}", quoted(&id)))
+                .then(NextStep::LIST_TOKENS)
         })?;
         token.revoked_at.get_or_insert(crate::model::now());
         tx.save_token(&token).await?;
@@ -101,16 +112,27 @@ pub(super) async fn managed_by(tx: &mut ReadTx, caller: &Caller) -> Result<Vec<T
 async fn check_owner(tx: &mut ReadTx, user: &User, token: &Token) -> Result<()> {
     let refused = |why: String| Err(Error::new(Code::Forbidden, format!("{} {why}", user.name)));
     let Some(role) = tx.role(user, token.org_id()).await? else {
-        return refused("is no member of this organisation; see `vedette org add-member`".to_owned());
+        return refused(
+            "is no member of this organisation; see `vedette org add-member`".to_owned(),
+        );
     };
     // Each token has an allowance of calls of its own.
-    let held = tx.tokens(token.org_id()).await?.iter().filter(|it| it.owner == token.owner && it.is_live()).count();
+    let held = tx
+        .tokens(token.org_id())
+        .await?
+        .iter()
+        .filter(|it| it.owner == token.owner && it.is_live())
+        .count();
     match token.scopes.iter().find(|scope| !role.allows(**scope)) {
-        Some(scope) => refused(format!("is a {role}, and so cannot have the scope `{scope}`")),
+        Some(scope) => refused(format!(
+            "is a {role}, and so cannot have the scope `{scope}`"
+        )),
         None if token.admin && role != Role::Admin => {
             refused("is no admin, and so cannot have an admin's token".into())
         }
-        None if held >= MAX_PER_USER => refused(format!("has {MAX_PER_USER} live tokens here; revoke one first")),
+        None if held >= MAX_PER_USER => refused(format!(
+            "has {MAX_PER_USER} live tokens here; revoke one first"
+        )),
         None => Ok(()),
     }
 }

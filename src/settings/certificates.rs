@@ -19,9 +19,15 @@ impl FromStr for PemCertificates {
         if text.contains("PRIVATE KEY") {
             return Err("it holds a private key; give only the certificates");
         }
-        let certificates = X509::stack_from_pem(text.as_bytes()).ok().filter(|certificates| !certificates.is_empty());
-        let certificates = certificates.ok_or("give the text of a PEM file, as in session_ca=\"$(cat ca.pem)\"")?;
-        Ok(Self { text: text.to_owned(), certificates })
+        let certificates = X509::stack_from_pem(text.as_bytes())
+            .ok()
+            .filter(|certificates| !certificates.is_empty());
+        let certificates = certificates
+            .ok_or("give the text of a PEM file, as in session_ca=\"$(cat ca.pem)\"")?;
+        Ok(Self {
+            text: text.to_owned(),
+            certificates,
+        })
     }
 }
 

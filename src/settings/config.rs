@@ -8,7 +8,9 @@ use std::path::PathBuf;
 use ipnet::IpNet;
 use serde::Deserialize;
 
-use super::{BucketUrl, Keys, ModelConfig, Neo4jUrl, Overrides, ServiceUrl, Settings, SettingsError};
+use super::{
+    BucketUrl, Keys, ModelConfig, Neo4jUrl, Overrides, ServiceUrl, Settings, SettingsError,
+};
 use crate::model::DomainName;
 use crate::model::text::quoted;
 
@@ -96,31 +98,64 @@ pub struct OauthConfig {
 impl Config {
     /// Reads the environment, and the `vedette.toml` of the home that it names.
     pub fn from_environment() -> Result<Self, SettingsError> {
-        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-        let platform =
-            || directories::ProjectDirs::from("", "", "vedette").map(|folders| folders.data_dir().to_owned());
-        let home = variable("VEDETTE_HOME").map(PathBuf::from).or_else(platform);
-        let mut config = Self::in_home(
-            home.ok_or_else(|| SettingsError("this account has no data folder; set VEDETTE_HOME".into()))?,
-        )?;
+        let variable = |name: &str| {
+            std::env::var(name)
+                .ok()
+                .filter(|value| !value.trim().is_empty())
+        };
+        let platform = || {
+            directories::ProjectDirs::from("", "", "vedette")
+                .map(|folders| folders.data_dir().to_owned())
+        };
+        let home = variable("VEDETTE_HOME")
+            .map(PathBuf::from)
+            .or_else(platform);
+        let mut config = Self::in_home(home.ok_or_else(|| {
+            SettingsError("this account has no data folder; set VEDETTE_HOME".into())
+        })?)?;
         config.database_url = variable("VEDETTE_DATABASE_URL");
-        let wrong = |_| SettingsError("VEDETTE_REDIS_URL is not of the form redis://:PASSWORD@HOST:PORT".into());
-        config.redis = variable("VEDETTE_REDIS_URL").map(redis::Client::open).transpose().map_err(wrong)?;
-        let readable = |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
-        config.keys.add_variables(std::env::vars_os().filter_map(readable));
+        let wrong = |_| {
+            SettingsError("VEDETTE_REDIS_URL is not of the form redis://:PASSWORD@HOST:PORT".into())
+        };
+        config.redis = variable("VEDETTE_REDIS_URL")
+            .map(redis::Client::open)
+            .transpose()
+            .map_err(wrong)?;
+        let readable = |(name, value): (OsString, OsString)| {
+            name.into_string().ok().zip(value.into_string().ok())
+        };
+        config
+            .keys
+            .add_variables(std::env::vars_os().filter_map(readable));
         config.model.key = variable("VEDETTE_MODEL_KEY").or(config.model.key);
         config.secret_key = variable("VEDETTE_SECRET_KEY");
-        config.neo4j = variable("VEDETTE_NEO4J_URL").map(|url| url.parse()).transpose()?;
+        config.neo4j = variable("VEDETTE_NEO4J_URL")
+            .map(|url| url.parse())
+            .transpose()?;
         let key = variable("AWS_ACCESS_KEY_ID").zip(variable("AWS_SECRET_ACCESS_KEY"));
-        config.bucket = variable("VEDETTE_OBJECT_STORE_URL").map(|url| BucketUrl::parse(&url, key)).transpose()?;
+        config.bucket = variable("VEDETTE_OBJECT_STORE_URL")
+            .map(|url| BucketUrl::parse(&url, key))
+            .transpose()?;
         if let Some(seconds) = variable("VEDETTE_START_INTERVAL") {
-            let wrong =
-                |_| SettingsError(format!("VEDETTE_START_INTERVAL: {} is not a number of seconds", quoted(&seconds)));
+            let wrong = |_| {
+                SettingsError(format!(
+                    "VEDETTE_START_INTERVAL: {} is not a number of seconds",
+                    quoted(&seconds)
+                ))
+            };
             config.start_interval = seconds.trim().parse().map_err(wrong)?;
         }
-        for net in variable("VEDETTE_ROUTABLE_NETS").unwrap_or_default().split([',', ' ']).filter(|net| !net.is_empty())
+        for net in variable("VEDETTE_ROUTABLE_NETS")
+            .unwrap_or_default()
+            .split([',', ' '])
+            .filter(|net| !net.is_empty())
         {
-            let wrong = |_| SettingsError(format!("VEDETTE_ROUTABLE_NETS: {} is not a CIDR", quoted(net)));
+            let wrong = |_| {
+                SettingsError(format!(
+                    "VEDETTE_ROUTABLE_NETS: {} is not a CIDR",
+                    quoted(net)
+                ))
+            };
             config.routable_nets.push(net.parse().map_err(wrong)?);
         }
         Ok(config)
@@ -129,19 +164,28 @@ impl Config {
     /// Reads a home's `vedette.toml`, if it has one.
     pub fn in_home(home: PathBuf) -> Result<Self, SettingsError> {
         let path = home.join("vedette.toml");
-        let wrong = |error: &dyn std::fmt::Display| SettingsError(format!("{}: {error}", path.display()));
+        let wrong =
+            |error: &dyn std::fmt::Display| SettingsError(format!("{}: {error}", path.display()));
         let mut config: Self = match std::fs::read_to_string(&path) {
             // The whole error would quote the line, which can hold a key.
             Ok(text) => toml::from_str(&text).map_err(|error| {
-                let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-                wrong(&format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
+                let before = text
+                    .get(..error.span().map_or(0, |span| span.start))
+                    .unwrap_or_default();
+                wrong(&format!(
+                    "line {}: {}",
+                    before.matches('\n').count() + 1,
+                    error.message()
+                ))
             })?,
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Self::default(),
             Err(error) => return Err(wrong(&error)),
         };
         Settings::layered(&[&config.defaults]).map_err(|error| wrong(&error))?;
         let named = config.provider_config.as_ref().map(|path| home.join(path));
-        if let Some(path) = named.or_else(|| Some(home.join("provider-config.yaml")).filter(|path| path.exists())) {
+        if let Some(path) =
+            named.or_else(|| Some(home.join("provider-config.yaml")).filter(|path| path.exists()))
+        {
             config.keys.add_subfinder_file(&path)?;
         }
         Ok(Self { home, ..config })

@@ -20,9 +20,14 @@ impl FromStr for HeaderText {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let printable = text.len() <= 8192 && text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
-        let value = HeaderValue::from_str(text.trim()).ok().filter(|_| printable);
-        value.map(Self).ok_or_else(|| "a header's value is at most 8,192 printable ASCII characters".into())
+        let printable =
+            text.len() <= 8192 && text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+        let value = HeaderValue::from_str(text.trim())
+            .ok()
+            .filter(|_| printable);
+        value
+            .map(Self)
+            .ok_or_else(|| "a header's value is at most 8,192 printable ASCII characters".into())
     }
 }
 
@@ -30,12 +35,28 @@ impl FromStr for Header {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (name, value) = text.split_once(':').ok_or("write a header as `Name: value`")?;
-        let name: HeaderName = name.trim().parse().map_err(|_| "a header's name is letters, digits and hyphens")?;
-        if ["host", "content-length", "transfer-encoding", "connection", "upgrade"].contains(&name.as_str()) {
+        let (name, value) = text
+            .split_once(':')
+            .ok_or("write a header as `Name: value`")?;
+        let name: HeaderName = name
+            .trim()
+            .parse()
+            .map_err(|_| "a header's name is letters, digits and hyphens")?;
+        if [
+            "host",
+            "content-length",
+            "transfer-encoding",
+            "connection",
+            "upgrade",
+        ]
+        .contains(&name.as_str())
+        {
             return Err(format!("`{name}` steers the request, so it cannot be set"));
         }
-        Ok(Self { name, value: value.parse()? })
+        Ok(Self {
+            name,
+            value: value.parse()?,
+        })
     }
 }
 
@@ -60,7 +81,10 @@ mod tests {
 
     #[test]
     fn a_header_cannot_carry_another() {
-        assert_eq!("X-Recon:  acme ".parse::<Header>().unwrap().to_string(), "x-recon: acme");
+        assert_eq!(
+            "X-Recon:  acme ".parse::<Header>().unwrap().to_string(),
+            "x-recon: acme"
+        );
         for text in ["X-A: b\r\nHost: other", "Host: other", "X A: b", "X-A"] {
             assert!(text.parse::<Header>().is_err(), "{text:?}");
         }

@@ -30,38 +30,66 @@ impl Keys {
     /// The keys under any of a provider's names. Those that were added last stand.
     pub fn of(&self, names: &[&str]) -> Option<&KeySet> {
         let rank = |set: &&KeySet| (set.place.ends_with(VARIABLE), set.place == CONFIG);
-        names.iter().filter_map(|name| self.0.get(*name)).max_by_key(rank)
+        names
+            .iter()
+            .filter_map(|name| self.0.get(*name))
+            .max_by_key(rank)
     }
 
     /// Takes each variable such as `SHODAN_API_KEY`, which may hold several keys with commas between them.
     pub fn add_variables(&mut self, variables: impl Iterator<Item = (String, String)>) {
         for (variable, value) in variables {
             if let Some(name) = variable.strip_suffix(VARIABLE) {
-                self.put(name, value.split(',').map(str::to_owned).collect(), &variable);
+                self.put(
+                    name,
+                    value.split(',').map(str::to_owned).collect(),
+                    &variable,
+                );
             }
         }
     }
 
     /// Takes subfinder's `provider-config.yaml`, for the providers that have no key yet.
     pub fn add_subfinder_file(&mut self, path: &Path) -> Result<(), SettingsError> {
-        let wrong = |why: &dyn std::fmt::Display| SettingsError(format!("{}: {why}", path.display()));
+        let wrong =
+            |why: &dyn std::fmt::Display| SettingsError(format!("{}: {why}", path.display()));
         let text = std::fs::read_to_string(path).map_err(|error| wrong(&error))?;
-        let listed: Option<BTreeMap<String, Option<Listed>>> = serde_saphyr::from_str(&text).map_err(|error| {
-            let line = error.location().map(|place| format!("line {}: ", place.line())).unwrap_or_default();
-            wrong(&format!("{line}each provider must have a list of keys, as in subfinder"))
-        })?;
+        let listed: Option<BTreeMap<String, Option<Listed>>> = serde_saphyr::from_str(&text)
+            .map_err(|error| {
+                let line = error
+                    .location()
+                    .map(|place| format!("line {}: ", place.line()))
+                    .unwrap_or_default();
+                wrong(&format!(
+                    "{line}each provider must have a list of keys, as in subfinder"
+                ))
+            })?;
         for (name, keys) in listed.into_iter().flatten() {
             if !self.0.contains_key(&name.to_lowercase()) {
-                self.put(&name, keys.map(Vec::from).unwrap_or_default(), &path.display().to_string());
+                self.put(
+                    &name,
+                    keys.map(Vec::from).unwrap_or_default(),
+                    &path.display().to_string(),
+                );
             }
         }
         Ok(())
     }
 
     fn put(&mut self, name: &str, keys: Vec<String>, place: &str) {
-        let keys: Vec<String> = keys.iter().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()).collect();
+        let keys: Vec<String> = keys
+            .iter()
+            .map(|key| key.trim().to_owned())
+            .filter(|key| !key.is_empty())
+            .collect();
         if !keys.is_empty() {
-            self.0.insert(name.to_lowercase(), KeySet { keys, place: place.to_owned() });
+            self.0.insert(
+                name.to_lowercase(),
+                KeySet {
+                    keys,
+                    place: place.to_owned(),
+                },
+            );
         }
     }
 }
@@ -69,14 +97,20 @@ impl Keys {
 impl KeySet {
     /// Those that can stand in a header or a URL.
     pub fn usable(&self) -> Vec<String> {
-        self.keys.iter().filter(|key| key.bytes().all(|byte| byte.is_ascii_graphic())).cloned().collect()
+        self.keys
+            .iter()
+            .filter(|key| key.bytes().all(|byte| byte.is_ascii_graphic()))
+            .cloned()
+            .collect()
     }
 }
 
 impl From<BTreeMap<String, Option<Listed>>> for Keys {
     fn from(listed: BTreeMap<String, Option<Listed>>) -> Self {
         let mut keys = Self::default();
-        listed.into_iter().for_each(|(name, own)| keys.put(&name, own.map(Vec::from).unwrap_or_default(), CONFIG));
+        listed.into_iter().for_each(|(name, own)| {
+            keys.put(&name, own.map(Vec::from).unwrap_or_default(), CONFIG)
+        });
         keys
     }
 }
@@ -108,24 +142,51 @@ mod tests {
     fn the_environment_stands_over_the_config_and_that_over_subfinders_file() {
         let yaml = "\u{feff}# keys\r\nbevigil: []\r\nchaos:\r\nShodan:\r\n  - y1\r\n  - 'y2'\r\nzoomeyeapi: [zoomeye.org:y3]\r\nfofa: [y4]\r\nc99: [y5]\r\n";
         let mut config = config("[keys]\nfofa = 't1'\nc99 = ['t2']\nzoomeye = 't3'", yaml).unwrap();
-        config.keys.add_variables([("C99_API_KEY".into(), "e1, e2".into()), ("PATH".into(), "x".into())].into_iter());
-        let of = |names: &[&str]| config.keys.of(names).map(|set| set.usable().join(" ")).unwrap_or_default();
+        config.keys.add_variables(
+            [
+                ("C99_API_KEY".into(), "e1, e2".into()),
+                ("PATH".into(), "x".into()),
+            ]
+            .into_iter(),
+        );
+        let of = |names: &[&str]| {
+            config
+                .keys
+                .of(names)
+                .map(|set| set.usable().join(" "))
+                .unwrap_or_default()
+        };
         assert_eq!(
-            [of(&["shodan"]), of(&["fofa"]), of(&["c99"]), of(&["chaos", "bevigil"])],
+            [
+                of(&["shodan"]),
+                of(&["fofa"]),
+                of(&["c99"]),
+                of(&["chaos", "bevigil"])
+            ],
             ["y1 y2", "t1", "e1 e2", ""]
         );
-        assert_eq!([of(&["zoomeyeapi"]), of(&["zoomeye", "zoomeyeapi"])], ["zoomeye.org:y3", "t3"]);
+        assert_eq!(
+            [of(&["zoomeyeapi"]), of(&["zoomeye", "zoomeyeapi"])],
+            ["zoomeye.org:y3", "t3"]
+        );
     }
 
     #[test]
     fn a_fault_names_its_line_and_never_the_key() {
         let cases = [
             ("\n[keys]\nshodan = walnut-key", "", "line 3"),
-            ("", "chaos: []\nshodan: {walnut-key: 1}", "provider-config.yaml"),
+            (
+                "",
+                "chaos: []\nshodan: {walnut-key: 1}",
+                "provider-config.yaml",
+            ),
         ];
         for (toml, yaml, place) in cases {
             let error = config(toml, yaml).err().unwrap();
-            assert!(error.contains(place) && !error.contains("walnut"), "{error}");
+            assert!(
+                error.contains(place) && !error.contains("walnut"),
+                "{error}"
+            );
         }
         assert!(config("", "").is_ok());
     }

@@ -44,7 +44,11 @@ impl OperatorSettings {
 
 impl Settings {
     /// Returns the settings in force: the defaults of `vedette.toml`, with both kinds laid over them.
-    pub fn resolve(defaults: &Overrides, operator: &OperatorSettings, tuning: &Tuning) -> Result<Self, SettingsError> {
+    pub fn resolve(
+        defaults: &Overrides,
+        operator: &OperatorSettings,
+        tuning: &Tuning,
+    ) -> Result<Self, SettingsError> {
         Self::layered(&[defaults, &operator.0, &tuning.0])
     }
 }
@@ -58,7 +62,8 @@ mod tests {
     #[test]
     fn tuning_cannot_carry_a_setting_of_the_operator() {
         let overrides = |value: Value| value.as_object().unwrap().clone();
-        let operator = OperatorSettings::from_overrides(&overrides(json!({ "max_rate": 5, "max_pages": 1 })));
+        let operator =
+            OperatorSettings::from_overrides(&overrides(json!({ "max_rate": 5, "max_pages": 1 })));
         let tuning = Tuning::from_overrides(&overrides(json!({ "max_rate": 900, "max_words": 9 })));
         let settings = Settings::resolve(&Overrides::new(), &operator, &tuning).unwrap();
         assert_eq!((settings.max_rate, settings.max_words), (Some(5), 9));

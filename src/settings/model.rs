@@ -41,6 +41,13 @@ pub struct ModelConfig {
 impl Default for ModelConfig {
     fn default() -> Self {
         let name = "claude-opus-4-6".to_owned();
-        Self { api: ModelApi::default(), url: None, name, key: None, timeout: 15, calls_per_day: 5000 }
+        Self {
+            api: ModelApi::default(),
+            url: None,
+            name,
+            key: None,
+            timeout: 15,
+            calls_per_day: 5000,
+        }
     }
 }

@@ -19,15 +19,17 @@ pub struct Preset {
 }
 
 pub fn built_in() -> &'static BTreeMap<String, Preset> {
-    static PRESETS: LazyLock<BTreeMap<String, Preset>> =
-        LazyLock::new(|| toml::from_str(include_str!("../../data/presets.toml")).unwrap_or_default());
+    static PRESETS: LazyLock<BTreeMap<String, Preset>> = LazyLock::new(|| {
+        toml::from_str(include_str!("../../data/presets.toml")).unwrap_or_default()
+    });
     &PRESETS
 }
 
 /// What `stealth` does: each number is a cap, and each list is added to.
 pub fn stealth() -> &'static Overrides {
-    static STEALTH: LazyLock<Overrides> =
-        LazyLock::new(|| toml::from_str(include_str!("../../data/stealth.toml")).unwrap_or_default());
+    static STEALTH: LazyLock<Overrides> = LazyLock::new(|| {
+        toml::from_str(include_str!("../../data/stealth.toml")).unwrap_or_default()
+    });
     &STEALTH
 }
 
@@ -41,7 +43,12 @@ mod tests {
         assert!(built_in()[STANDARD].settings.is_empty());
         for preset in built_in().values() {
             Settings::layered(&[&preset.settings]).unwrap();
-            assert!(preset.settings.keys().all(|name| !Settings::OPERATOR_ONLY.contains(&name.as_str())));
+            assert!(
+                preset
+                    .settings
+                    .keys()
+                    .all(|name| !Settings::OPERATOR_ONLY.contains(&name.as_str()))
+            );
         }
     }
 }

@@ -14,13 +14,26 @@ fn page() -> String {
     let (mut page, defaults) = (INTRODUCTION.to_owned(), json!(Settings::default()));
     for (name, schema) in Settings::schemas() {
         let default = match name.as_str() {
-            "ports" => format!("[{} ports](../../data/ports.txt)", Settings::default().ports.ports().len()),
+            "ports" => format!(
+                "[{} ports](../../data/ports.txt)",
+                Settings::default().ports.ports().len()
+            ),
             _ => shown(&defaults[name]).replace(env!("CARGO_PKG_VERSION"), "VERSION"),
         };
-        let bounds = schema.get("minimum").zip(schema.get("maximum")).map(|(least, most)| format!("{least} to {most}"));
-        let who = if Settings::OPERATOR_ONLY.contains(&name.as_str()) { "operator" } else { "anyone" };
+        let bounds = schema
+            .get("minimum")
+            .zip(schema.get("maximum"))
+            .map(|(least, most)| format!("{least} to {most}"));
+        let who = if Settings::OPERATOR_ONLY.contains(&name.as_str()) {
+            "operator"
+        } else {
+            "anyone"
+        };
         let description = schema["description"].as_str().unwrap().replace('\n', " ");
-        page += &format!("| `{name}` | {default} | {} | {who} | {description} |\n", bounds.unwrap_or_default());
+        page += &format!(
+            "| `{name}` | {default} | {} | {who} | {description} |\n",
+            bounds.unwrap_or_default()
+        );
     }
     page += STAGES;
     for stage in Stage::ALL {
@@ -28,14 +41,25 @@ fn page() -> String {
     }
     page += PRESETS;
     for (name, preset) in presets::built_in() {
-        let settings: Vec<String> =
-            preset.settings.iter().map(|(name, value)| format!("`{name}`: {}", shown(value))).collect();
+        let settings: Vec<String> = preset
+            .settings
+            .iter()
+            .map(|(name, value)| format!("`{name}`: {}", shown(value)))
+            .collect();
         let leaves_out = preset.leaves_out.as_deref().unwrap_or_default();
-        page += &format!("| `{name}` | {} | {leaves_out} | {} |\n", preset.purpose, settings.join("<br>"));
+        page += &format!(
+            "| `{name}` | {} | {leaves_out} | {} |\n",
+            preset.purpose,
+            settings.join("<br>")
+        );
     }
     page += STEALTH;
     for (name, value) in presets::stealth() {
-        page += &format!("| `{name}` | {} {} |\n", if value.is_array() { "gains" } else { "at most" }, shown(value));
+        page += &format!(
+            "| `{name}` | {} {} |\n",
+            if value.is_array() { "gains" } else { "at most" },
+            shown(value)
+        );
     }
     page
 }
@@ -59,10 +83,16 @@ fn work(stage: Stage) -> &'static str {
         Stage::Permute => "Looks up variations of the names that exist",
         Stage::ZoneTransfer => "Asks in-scope name servers for their zone",
         Stage::Reverse => "Looks up the PTR record of each address",
-        Stage::Intel => "Asks providers what they have seen on each address. It is off with `sources`",
-        Stage::Registry => "Asks registries who holds each domain and network. It is off with `sources`",
+        Stage::Intel => {
+            "Asks providers what they have seen on each address. It is off with `sources`"
+        }
+        Stage::Registry => {
+            "Asks registries who holds each domain and network. It is off with `sources`"
+        }
         Stage::Scanners => "Runs the external scanners that the operator has switched on",
-        Stage::Ports => "Connects to `ports`, and identifies what is open. Without it, `sites` still tries 80 and 443",
+        Stage::Ports => {
+            "Connects to `ports`, and identifies what is open. Without it, `sites` still tries 80 and 443"
+        }
         Stage::Sites => "Gets the certificate and the front page of each name on each web port",
         Stage::Crawl => {
             "Requests linked pages, the folders above linked files, `robots.txt`, up to 10 sitemaps, and the paths of the previous version"
@@ -71,14 +101,22 @@ fn work(stage: Stage) -> &'static str {
         Stage::Openapi => {
             "Looks for an API description in 10 usual places, and requests its GET operations that have no path parameter"
         }
-        Stage::Graphql => "Sends `{ __typename }` to 4 usual paths, and to up to 5 that the site names",
-        Stage::AiSurfaces => "Requests 7 paths of model APIs, MCP servers and vector stores, and 2 more after a hit",
-        Stage::Archives => "Requests in-scope URLs from web archives, without their parameters' values",
+        Stage::Graphql => {
+            "Sends `{ __typename }` to 4 usual paths, and to up to 5 that the site names"
+        }
+        Stage::AiSurfaces => {
+            "Requests 7 paths of model APIs, MCP servers and vector stores, and 2 more after a hit"
+        }
+        Stage::Archives => {
+            "Requests in-scope URLs from web archives, without their parameters' values"
+        }
         Stage::Content => "Tries the words of `path_list` as paths",
         Stage::Parameters => {
             "Tries the words of `parameter_list` as query parameters of up to 10 pages, 32 in a request"
         }
-        Stage::VirtualHosts => "Tries the words of `word_list` as names, on each web port of your own machines",
+        Stage::VirtualHosts => {
+            "Tries the words of `word_list` as names, on each web port of your own machines"
+        }
         Stage::Origins => {
             "Sends one firewall probe to each named site, unless `waf_bypass` is off. If it is blocked, or a CDN answers, that \
              site's page is requested from each of your own web ports"

@@ -214,13 +214,19 @@ impl Settings {
 
     /// Parts overrides into those that only the operator may set, and the tuning.
     pub fn split(overrides: &Overrides) -> (Overrides, Overrides) {
-        overrides.clone().into_iter().partition(|(name, _)| Self::OPERATOR_ONLY.contains(&name.as_str()))
+        overrides
+            .clone()
+            .into_iter()
+            .partition(|(name, _)| Self::OPERATOR_ONLY.contains(&name.as_str()))
     }
 
     pub fn runs(&self, stage: Stage) -> bool {
         // One switch keeps all from every provider.
         let asks_providers = matches!(stage, Stage::Intel | Stage::Registry);
-        !self.stages_off.iter().any(|off| *off == stage || asks_providers && *off == Stage::Sources)
+        !self
+            .stages_off
+            .iter()
+            .any(|off| *off == stage || asks_providers && *off == Stage::Sources)
     }
 
     /// How many of something run at once, where `usual` would with the default concurrency and enough sockets.
@@ -239,9 +245,13 @@ impl Settings {
     /// The JSON Schema of each setting, by name.
     pub fn schemas() -> &'static Map<String, Value> {
         static SCHEMAS: LazyLock<Map<String, Value>> = LazyLock::new(|| {
-            let inlined = schemars::generate::SchemaSettings::draft2020_12().with(|s| s.inline_subschemas = true);
+            let inlined = schemars::generate::SchemaSettings::draft2020_12()
+                .with(|s| s.inline_subschemas = true);
             let root = inlined.into_generator().into_root_schema_for::<Settings>();
-            root.get("properties").and_then(Value::as_object).cloned().unwrap_or_default()
+            root.get("properties")
+                .and_then(Value::as_object)
+                .cloned()
+                .unwrap_or_default()
         });
         &SCHEMAS
     }
@@ -249,21 +259,29 @@ impl Settings {
     pub fn schema_of(name: &str) -> Result<&'static Value, SettingsError> {
         Self::schemas().get(name).ok_or_else(|| {
             let known: Vec<&str> = Self::schemas().keys().map(String::as_str).collect();
-            SettingsError(format!("{} is not a setting; the settings are {}", quoted(name), known.join(", ")))
+            SettingsError(format!(
+                "{} is not a setting; the settings are {}",
+                quoted(name),
+                known.join(", ")
+            ))
         })
     }
 
     pub(super) fn check(name: &str, value: &Value) -> Result<(), SettingsError> {
         let schema = Self::schema_of(name)?;
         let bound = |which: &str| schema.get(which).and_then(Value::as_i64);
-        if let (Some(least), Some(most), Some(number)) = (bound("minimum"), bound("maximum"), value.as_i64())
+        if let (Some(least), Some(most), Some(number)) =
+            (bound("minimum"), bound("maximum"), value.as_i64())
             && !(least..=most).contains(&number)
         {
-            return Err(SettingsError(format!("{name}: must be from {least} to {most}")));
+            return Err(SettingsError(format!(
+                "{name}: must be from {least} to {most}"
+            )));
         }
         let alone = Overrides::from_iter([(name.to_owned(), value.clone())]);
         let read = serde_json::from_value::<Self>(alone.into());
-        read.map(drop).map_err(|error| SettingsError(format!("{name}: {}", clean(&error.to_string(), 400))))
+        read.map(drop)
+            .map_err(|error| SettingsError(format!("{name}: {}", clean(&error.to_string(), 400))))
     }
 }
 
@@ -271,8 +289,16 @@ impl FromStr for ResolverAddress {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let socket = text.parse().or_else(|_| text.parse::<IpAddr>().map(|address| SocketAddr::new(address, 53)));
-        socket.map(Self).map_err(|_| format!("{} is not an address, or an address and a port", quoted(text)))
+        let socket = text.parse().or_else(|_| {
+            text.parse::<IpAddr>()
+                .map(|address| SocketAddr::new(address, 53))
+        });
+        socket.map(Self).map_err(|_| {
+            format!(
+                "{} is not an address, or an address and a port",
+                quoted(text)
+            )
+        })
     }
 }
 
@@ -285,10 +311,18 @@ impl fmt::Display for ResolverAddress {
 crate::model::stored_as_text!(ResolverAddress);
 
 fn default_ports() -> PortList {
-    data_lines(include_str!("../../data/ports.txt")).collect::<Vec<_>>().join(" ").parse().unwrap_or_default()
+    data_lines(include_str!("../../data/ports.txt"))
+        .collect::<Vec<_>>()
+        .join(" ")
+        .parse()
+        .unwrap_or_default()
 }
 
-const USER_AGENT: &str = concat!("Mozilla/5.0 (compatible; Vedette/", env!("CARGO_PKG_VERSION"), ")");
+const USER_AGENT: &str = concat!(
+    "Mozilla/5.0 (compatible; Vedette/",
+    env!("CARGO_PKG_VERSION"),
+    ")"
+);
 
 #[cfg(test)]
 mod tests {
@@ -304,21 +338,30 @@ mod tests {
     fn about_a_thousand_ports_are_scanned_with_the_data_stores() {
         let ports = Settings::default().ports.ports();
         assert!((950..1100).contains(&ports.len()), "{}", ports.len());
-        assert!([3306, 5432, 6379, 9200, 11211, 27017].iter().all(|port| ports.contains(port)));
+        assert!(
+            [3306, 5432, 6379, 9200, 11211, 27017]
+                .iter()
+                .all(|port| ports.contains(port))
+        );
     }
 
     #[test]
     fn a_later_layer_wins() {
-        let settings =
-            Settings::layered(&[&layer(json!({ "max_rate": 5, "max_words": 9 })), &layer(json!({ "max_rate": 7 }))])
-                .unwrap();
+        let settings = Settings::layered(&[
+            &layer(json!({ "max_rate": 5, "max_words": 9 })),
+            &layer(json!({ "max_rate": 7 })),
+        ])
+        .unwrap();
         assert_eq!((settings.max_rate, settings.max_words), (Some(7), 9));
     }
 
     #[test]
     fn an_error_names_the_setting() {
         let error = |value| Settings::layered(&[&layer(value)]).unwrap_err().to_string();
-        assert_eq!(error(json!({ "max_rate": 0 })), "max_rate: must be from 1 to 1000000");
+        assert_eq!(
+            error(json!({ "max_rate": 0 })),
+            "max_rate: must be from 1 to 1000000"
+        );
         assert!(error(json!({ "resolvers": ["dns.test"] })).starts_with("resolvers:"));
         assert!(error(json!({ "speed": 1 })).contains("is not a setting"));
     }

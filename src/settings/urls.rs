@@ -44,10 +44,13 @@ impl TryFrom<String> for ServiceUrl {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let is_local = |url: &Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-        let url =
-            Url::parse(&text).ok().filter(|url| url.scheme() == "https" || (url.scheme() == "http" && is_local(url)));
-        url.map(Self).ok_or_else(|| format!("{} is not an https address", quoted(&text)))
+        let is_local =
+            |url: &Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        let url = Url::parse(&text)
+            .ok()
+            .filter(|url| url.scheme() == "https" || (url.scheme() == "http" && is_local(url)));
+        url.map(Self)
+            .ok_or_else(|| format!("{} is not an https address", quoted(&text)))
     }
 }
 
@@ -55,7 +58,12 @@ impl FromStr for Neo4jUrl {
     type Err = SettingsError;
 
     fn from_str(text: &str) -> Result<Self, SettingsError> {
-        let wrong = || malformed("VEDETTE_NEO4J_URL", "bolt://USER:PASSWORD@HOST:7687[/DATABASE], or bolt+s for TLS");
+        let wrong = || {
+            malformed(
+                "VEDETTE_NEO4J_URL",
+                "bolt://USER:PASSWORD@HOST:7687[/DATABASE], or bolt+s for TLS",
+            )
+        };
         let url = parse(text).ok_or_else(wrong)?;
         // The mirror is one server, so there is nothing to route.
         let scheme = url.scheme().replace("neo4j", "bolt");
@@ -63,10 +71,14 @@ impl FromStr for Neo4jUrl {
             return Err(wrong());
         }
         Ok(Self {
-            address: format!("{scheme}://{}", &url[Position::BeforeHost..Position::AfterPort]),
+            address: format!(
+                "{scheme}://{}",
+                &url[Position::BeforeHost..Position::AfterPort]
+            ),
             user: percent_decoded(url.username()),
             password: percent_decoded(url.password().unwrap_or_default()),
-            database: Some(percent_decoded(url.path().trim_matches('/'))).filter(|name| !name.is_empty()),
+            database: Some(percent_decoded(url.path().trim_matches('/')))
+                .filter(|name| !name.is_empty()),
         })
     }
 }
@@ -81,7 +93,10 @@ impl BucketUrl {
         let path = percent_decoded(url.path().trim_matches('/'));
         let (mut endpoint, (bucket, prefix)) = match url.scheme() {
             "s3" => (None, (url.host_str().unwrap_or_default(), path.as_str())),
-            "http" | "https" => (Some(url.origin().ascii_serialization()), path.split_once('/').unwrap_or((&path, ""))),
+            "http" | "https" => (
+                Some(url.origin().ascii_serialization()),
+                path.split_once('/').unwrap_or((&path, "")),
+            ),
             _ => return Err(wrong()),
         };
         let (mut region, mut direct_links) = ("us-east-1".to_owned(), true);
@@ -96,7 +111,9 @@ impl BucketUrl {
                 _ => return Err(wrong()),
             }
         }
-        let own = url.password().map(|secret| (percent_decoded(url.username()), percent_decoded(secret)));
+        let own = url
+            .password()
+            .map(|secret| (percent_decoded(url.username()), percent_decoded(secret)));
         let keyless = || {
             SettingsError(format!(
                 "{NAME} has no key; put one in it, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
@@ -126,11 +143,16 @@ fn parse(text: &str) -> Option<Url> {
 }
 
 fn malformed(name: &str, shape: &str) -> SettingsError {
-    SettingsError(format!("{name} must look like {shape}. Percent-encode any / ? # or @ in the password"))
+    SettingsError(format!(
+        "{name} must look like {shape}. Percent-encode any / ? # or @ in the password"
+    ))
 }
 
 fn is_plain(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+    !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
 }
 
 #[cfg(test)]
@@ -142,24 +164,53 @@ mod tests {
 
     #[test]
     fn each_form_of_a_url_is_taken_apart() {
-        let url: Neo4jUrl = " neo4j+s://neo4j:pw@graph.test:7688/recon\n".parse().unwrap();
-        assert_eq!((url.address.as_str(), url.database.as_deref()), ("bolt+s://graph.test:7688", Some("recon")));
-        let url = BucketUrl::parse("http://id:pw@s3.test:9000/files/a/b/?links=server", None).unwrap();
+        let url: Neo4jUrl = " neo4j+s://neo4j:pw@graph.test:7688/recon\n"
+            .parse()
+            .unwrap();
+        assert_eq!(
+            (url.address.as_str(), url.database.as_deref()),
+            ("bolt+s://graph.test:7688", Some("recon"))
+        );
+        let url =
+            BucketUrl::parse("http://id:pw@s3.test:9000/files/a/b/?links=server", None).unwrap();
         assert_eq!(url.endpoint.as_deref(), Some("http://s3.test:9000"));
-        assert_eq!((url.bucket.as_str(), url.prefix.as_str(), url.direct_links), ("files", "a/b", false));
-        let url = BucketUrl::parse("s3://files?region=eu-west-1", Some(("id".into(), "pw".into()))).unwrap();
-        assert_eq!((url.endpoint, url.region.as_str(), url.secret.as_str()), (None, "eu-west-1", "pw"));
+        assert_eq!(
+            (url.bucket.as_str(), url.prefix.as_str(), url.direct_links),
+            ("files", "a/b", false)
+        );
+        let url = BucketUrl::parse(
+            "s3://files?region=eu-west-1",
+            Some(("id".into(), "pw".into())),
+        )
+        .unwrap();
+        assert_eq!(
+            (url.endpoint, url.region.as_str(), url.secret.as_str()),
+            (None, "eu-west-1", "pw")
+        );
     }
 
     #[test]
     fn a_wrong_url_is_refused_without_being_quoted() {
-        let buckets =
-            ["s3://files", "http://id:hunter2@s3.test", "s3://id:hunter2@files?acl=1", "http://id:1/hunter2@s3.test/b"];
-        let graphs = ["graph.test:7687", "http://neo4j:hunter2@graph.test", "bolt://neo4j:1#hunter2@graph.test"];
-        let errors = buckets.map(|url| BucketUrl::parse(url, None).err()).into_iter();
+        let buckets = [
+            "s3://files",
+            "http://id:hunter2@s3.test",
+            "s3://id:hunter2@files?acl=1",
+            "http://id:1/hunter2@s3.test/b",
+        ];
+        let graphs = [
+            "graph.test:7687",
+            "http://neo4j:hunter2@graph.test",
+            "bolt://neo4j:1#hunter2@graph.test",
+        ];
+        let errors = buckets
+            .map(|url| BucketUrl::parse(url, None).err())
+            .into_iter();
         for error in errors.chain(graphs.map(|url| url.parse::<Neo4jUrl>().err())) {
             let message = error.unwrap().0;
-            assert!(message.starts_with("VEDETTE_") && !message.contains("hunter2"), "{message}");
+            assert!(
+                message.starts_with("VEDETTE_") && !message.contains("hunter2"),
+                "{message}"
+            );
         }
     }
 

@@ -27,7 +27,9 @@ pub fn load(home: &Path, name: &str, built_in: &str) -> Result<Vec<String>, Sett
 pub fn register(home: &Path, name: &str, text: &str) -> Result<usize, SettingsError> {
     let (path, words) = (file(home, name)?, parse(text)?);
     if words.is_empty() {
-        return Err(SettingsError("the file has no words; put one on each line".into()));
+        return Err(SettingsError(
+            "the file has no words; put one on each line".into(),
+        ));
     }
     let written = std::fs::create_dir_all(home.join(FOLDER)).and_then(|()| {
         // An earlier list of this name is replaced only by a whole one.
@@ -40,9 +42,13 @@ pub fn register(home: &Path, name: &str, text: &str) -> Result<usize, SettingsEr
 }
 
 pub fn registered(home: &Path) -> Vec<String> {
-    let files = std::fs::read_dir(home.join(FOLDER)).into_iter().flatten().flatten();
-    let mut names: Vec<String> =
-        files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".txt")?.to_owned())).collect();
+    let files = std::fs::read_dir(home.join(FOLDER))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut names: Vec<String> = files
+        .filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".txt")?.to_owned()))
+        .collect();
     names.sort();
     names.insert(0, BUILT_IN.to_owned());
     names
@@ -50,22 +56,30 @@ pub fn registered(home: &Path) -> Vec<String> {
 
 /// Words separated by lines, commas, semicolons or tabs, each kept once. Comments and phrases are passed over.
 fn parse(text: &str) -> Result<Vec<String>, SettingsError> {
-    let lines = text.split(['\n', '\r']).filter_map(|line| line.split('#').next());
+    let lines = text
+        .split(['\n', '\r'])
+        .filter_map(|line| line.split('#').next());
     let cells = lines.flat_map(|line| line.split([',', ';', '\t']));
-    let words = cells.map(|cell| cell.trim_matches(|c: char| c.is_whitespace() || "\u{feff}\"'".contains(c)));
+    let words = cells
+        .map(|cell| cell.trim_matches(|c: char| c.is_whitespace() || "\u{feff}\"'".contains(c)));
     let mut seen = HashSet::new();
-    let kept =
-        words.filter(|word| !word.is_empty() && !word.contains(' ') && !word.starts_with("sep=") && seen.insert(*word));
+    let kept = words.filter(|word| {
+        !word.is_empty() && !word.contains(' ') && !word.starts_with("sep=") && seen.insert(*word)
+    });
     let words: Vec<String> = kept.take(MAX_WORDS + 1).map(str::to_owned).collect();
     if words.len() > MAX_WORDS {
-        return Err(SettingsError(format!("a word list holds at most {MAX_WORDS} words")));
+        return Err(SettingsError(format!(
+            "a word list holds at most {MAX_WORDS} words"
+        )));
     }
     Ok(words)
 }
 
 fn file(home: &Path, name: &str) -> Result<PathBuf, SettingsError> {
     let plain = (1..=64).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     if !plain || name == BUILT_IN {
         return Err(SettingsError(format!(
             "{} cannot name a word list; use letters, digits, `-` and `_`",
@@ -84,13 +98,23 @@ mod tests {
     #[test]
     fn a_registered_list_reads_back_clean() {
         let home = tempfile::tempdir().unwrap();
-        register(home.path(), "mine", "\u{feff}My word list\r\n# staff\r\nwww\r\n\r\n\"api\";www\r\n").unwrap();
+        register(
+            home.path(),
+            "mine",
+            "\u{feff}My word list\r\n# staff\r\nwww\r\n\r\n\"api\";www\r\n",
+        )
+        .unwrap();
         assert_eq!(load(home.path(), "mine", "").unwrap(), ["www", "api"]);
         assert_eq!(registered(home.path()), ["built-in", "mine"]);
     }
 
     #[test]
     fn a_name_is_never_a_path() {
-        assert!(load(Path::new("/"), "../etc/passwd", "").unwrap_err().0.contains("cannot name"));
+        assert!(
+            load(Path::new("/"), "../etc/passwd", "")
+                .unwrap_err()
+                .0
+                .contains("cannot name")
+        );
     }
 }

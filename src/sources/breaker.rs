@@ -32,7 +32,9 @@ impl CircuitBreaker {
     /// Admits a call after a successful `check`. Returns true if the call is the single trial of an
     /// open breaker, which then blocks other calls for another cooldown.
     pub(super) fn admit(&mut self, now: Instant) -> bool {
-        let Some(open) = &mut self.open else { return false };
+        let Some(open) = &mut self.open else {
+            return false;
+        };
         open.until = now + open.cooldown;
         true
     }
@@ -56,7 +58,11 @@ impl CircuitBreaker {
             None if self.failures >= failure_threshold => FIRST_COOLDOWN,
             _ => return,
         };
-        self.open = Some(OpenState { until: now + cooldown, cooldown, cause });
+        self.open = Some(OpenState {
+            until: now + cooldown,
+            cooldown,
+            cause,
+        });
     }
 }
 

@@ -18,7 +18,11 @@ pub(super) struct Cache {
 
 impl Cache {
     pub(super) fn new(home: &Path, hours: u32) -> Self {
-        Self { folder: home.join("cache"), lifetime: Duration::from_hours(hours.into()), swept: Once::new() }
+        Self {
+            folder: home.join("cache"),
+            lifetime: Duration::from_hours(hours.into()),
+            swept: Once::new(),
+        }
     }
 
     /// Returns `None` if the entry is missing, expired or unreadable.
@@ -37,7 +41,11 @@ impl Cache {
             return;
         }
         self.swept.call_once(|| {
-            let files = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|file| file.path());
+            let files = fs::read_dir(&self.folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|file| file.path());
             for file in files {
                 if age(&file) > Some(MAX_LIFETIME) {
                     // A file that cannot be deleted now is tried again in the next run.
@@ -78,14 +86,24 @@ mod tests {
     #[test]
     fn an_entry_expires_after_its_lifetime_and_is_deleted_after_a_month() {
         let home = tempfile::tempdir().unwrap();
-        let (cache, listing) = (Cache::new(home.path(), 24), Listing::of(["a.acme.test".to_owned()]));
+        let (cache, listing) = (
+            Cache::new(home.path(), 24),
+            Listing::of(["a.acme.test".to_owned()]),
+        );
         cache.write("one", &listing);
         let aged = |hours| {
-            let file = fs::File::options().write(true).open(cache.file("one")).unwrap();
-            file.set_modified(SystemTime::now() - Duration::from_hours(hours)).unwrap();
+            let file = fs::File::options()
+                .write(true)
+                .open(cache.file("one"))
+                .unwrap();
+            file.set_modified(SystemTime::now() - Duration::from_hours(hours))
+                .unwrap();
             cache.read("one")
         };
-        assert_eq!((aged(23), aged(25), aged(721), cache.read("other")), (Some(listing.clone()), None, None, None));
+        assert_eq!(
+            (aged(23), aged(25), aged(721), cache.read("other")),
+            (Some(listing.clone()), None, None, None)
+        );
         Cache::new(home.path(), 24).write("other", &listing);
         assert!(!cache.file("one").exists());
     }

@@ -62,14 +62,25 @@ impl ProviderClient {
     pub fn new(gate: Arc<Gate>, config: &Config, settings: &Settings) -> Self {
         let mut providers = HashMap::new();
         for source in ALL {
-            let keys = source.keys(config).map(|set| set.usable()).unwrap_or_default();
+            let keys = source
+                .keys(config)
+                .map(|set| set.usable())
+                .unwrap_or_default();
             let lacks_key = source.needs_key && keys.is_empty();
             if lacks_key || settings.sources_off.iter().any(|off| off == source.id) {
                 continue;
             }
-            let state = ProviderState::new(keys, config.key_rotation.get(), source.interval(config), Instant::now());
-            let provider =
-                Provider { state: Mutex::new(state), names_lock: AsyncMutex::default(), queues: Default::default() };
+            let state = ProviderState::new(
+                keys,
+                config.key_rotation.get(),
+                source.interval(config),
+                Instant::now(),
+            );
+            let provider = Provider {
+                state: Mutex::new(state),
+                names_lock: AsyncMutex::default(),
+                queues: Default::default(),
+            };
             providers.insert(source.id, provider);
         }
         Self {
@@ -100,14 +111,33 @@ impl ProviderClient {
     }
 
     /// Fetches every page of one provider's results.
-    pub async fn fetch(&self, source: &Source, topic: Topic, subject: &QuerySubject) -> FetchResult {
-        self.fetch_pages(ProviderQuery { source, topic, subject, start: None }).await
+    pub async fn fetch(
+        &self,
+        source: &Source,
+        topic: Topic,
+        subject: &QuerySubject,
+    ) -> FetchResult {
+        self.fetch_pages(ProviderQuery {
+            source,
+            topic,
+            subject,
+            start: None,
+        })
+        .await
     }
 
     /// Fetches at most once per run, and for an address once for its whole block. Errors are not
     /// remembered, so a later caller tries again.
-    pub(super) async fn fetch_once(&self, lookup: ProviderQuery<'_>) -> Result<Arc<Listing>, ProviderError> {
-        let cell = self.shared.lock().entry(self.cache_key(lookup)).or_default().clone();
+    pub(super) async fn fetch_once(
+        &self,
+        lookup: ProviderQuery<'_>,
+    ) -> Result<Arc<Listing>, ProviderError> {
+        let cell = self
+            .shared
+            .lock()
+            .entry(self.cache_key(lookup))
+            .or_default()
+            .clone();
         let fetch = async || {
             let result = self.fetch_pages(lookup).await;
             match result.fault {
@@ -115,36 +145,64 @@ impl ProviderClient {
                 None => Ok(Arc::new(result.listing)),
             }
         };
-        timeout(self.timeout, cell.get_or_try_init(fetch)).await.map_err(|_| ProviderError::TimedOut)?.cloned()
+        timeout(self.timeout, cell.get_or_try_init(fetch))
+            .await
+            .map_err(|_| ProviderError::TimedOut)?
+            .cloned()
     }
 
     /// Returns the cached result, or else fetches up to `max_pages` pages and caches them if no
     /// error occurred.
     pub(super) async fn fetch_pages(&self, lookup: ProviderQuery<'_>) -> FetchResult {
-        let ProviderQuery { source, topic, subject, .. } = lookup;
+        let ProviderQuery {
+            source,
+            topic,
+            subject,
+            ..
+        } = lookup;
         let mut listing = Listing::default();
-        let Some((provider, endpoint)) = self.providers.get(source.id).zip(source.endpoint(topic)) else {
+        let Some((provider, endpoint)) = self.providers.get(source.id).zip(source.endpoint(topic))
+        else {
             return FetchResult::default();
         };
         if !subject.may_be_disclosed(&self.config) {
-            return FetchResult { listing, fault: Some(ProviderError::Private) };
+            return FetchResult {
+                listing,
+                fault: Some(ProviderError::Private),
+            };
         }
         // Names that cost no quota are never cached, or a rescan would miss today's certificates.
         let is_cacheable = topic != Topic::Names || source.keys(&self.config).is_some();
         let cache_key = self.cache_key(lookup);
         if is_cacheable && let Some(listing) = self.cache.read(&cache_key) {
-            return FetchResult { listing, fault: None };
+            return FetchResult {
+                listing,
+                fault: None,
+            };
         }
-        let _names_guard = if topic == Topic::Names { Some(provider.names_lock.lock().await) } else { None };
+        let _names_guard = if topic == Topic::Names {
+            Some(provider.names_lock.lock().await)
+        } else {
+            None
+        };
         let (subject, deadline) = (subject.to_string(), Instant::now() + self.timeout);
         let paging = async {
             let mut cursor = lookup.start.map(str::to_owned);
             let mut shapes = HashMap::new();
             for _ in 0..self.max_pages {
-                let query = PageQuery { subject: &subject, cursor: cursor.as_deref() };
-                let mut page = self.fetch_page(lookup, provider, endpoint, query, deadline).await?;
+                let query = PageQuery {
+                    subject: &subject,
+                    cursor: cursor.as_deref(),
+                };
+                let mut page = self
+                    .fetch_page(lookup, provider, endpoint, query, deadline)
+                    .await?;
                 let next = page.next.take();
-                sample_urls(std::mem::take(&mut page.urls), &mut shapes, &mut listing.urls);
+                sample_urls(
+                    std::mem::take(&mut page.urls),
+                    &mut shapes,
+                    &mut listing.urls,
+                );
                 listing.merge(page);
                 if next.is_none() || next == cursor {
                     return Ok(());
@@ -158,20 +216,30 @@ impl ProviderClient {
         if is_cacheable && error.is_none() {
             self.cache.write(&cache_key, &listing);
         }
-        FetchResult { listing, fault: error }
+        FetchResult {
+            listing,
+            fault: error,
+        }
     }
 
     /// Fetches one page. It retries once after a rate limit, twice after a transient failure, and
     /// with the next key after a key is refused.
     async fn fetch_page(
         &self,
-        ProviderQuery { source, topic, start, .. }: ProviderQuery<'_>,
+        ProviderQuery {
+            source,
+            topic,
+            start,
+            ..
+        }: ProviderQuery<'_>,
         provider: &Provider,
         endpoint: Endpoint,
         query: PageQuery<'_>,
         deadline: Instant,
     ) -> Result<Listing, ProviderError> {
-        let failure_threshold = source.failure_threshold.unwrap_or(if topic == Topic::Names { 3 } else { 5 });
+        let failure_threshold = source
+            .failure_threshold
+            .unwrap_or(if topic == Topic::Names { 3 } else { 5 });
         let mut failures = 0;
         let mut was_rate_limited = false;
         loop {
@@ -182,20 +250,37 @@ impl ProviderClient {
             }
             // A certificate log or an archive may search for minutes, but any other lookup that
             // takes long has failed.
-            let call_deadline =
-                if topic == Topic::Names { deadline } else { deadline.min(Instant::now() + LOOKUP_TIMEOUT) };
+            let call_deadline = if topic == Topic::Names {
+                deadline
+            } else {
+                deadline.min(Instant::now() + LOOKUP_TIMEOUT)
+            };
             let sending = self.transport.send(source, &self.config, &request);
             let response = match tokio::time::timeout_at(call_deadline, sending).await {
                 Ok(response) => response,
                 Err(_) if call_deadline == deadline => Err(ProviderError::TimedOut),
                 Err(_) => Err(ProviderError::Unreachable),
             };
-            let retry_after = response.as_ref().ok().and_then(|response| response.retry_after);
-            let outcome = response
-                .and_then(|response| classify(response, &request, &permit, |body| (endpoint.read)(query, body)));
+            let retry_after = response
+                .as_ref()
+                .ok()
+                .and_then(|response| response.retry_after);
+            let outcome = response.and_then(|response| {
+                classify(response, &request, &permit, |body| {
+                    (endpoint.read)(query, body)
+                })
+            });
             let error = outcome.as_ref().err().copied();
-            let result = CallResult { error, retry_after, failure_threshold, is_first_page: query.cursor == start };
-            provider.state.lock().record(&permit, &result, Instant::now());
+            let result = CallResult {
+                error,
+                retry_after,
+                failure_threshold,
+                is_first_page: query.cursor == start,
+            };
+            provider
+                .state
+                .lock()
+                .record(&permit, &result, Instant::now());
             match outcome {
                 Err(ProviderError::Refused) => {}
                 Err(ProviderError::RateLimited) if !was_rate_limited => was_rate_limited = true,
@@ -214,15 +299,36 @@ impl ProviderClient {
     }
 
     /// Returns a key that is equal for all queries that share one result.
-    fn cache_key(&self, ProviderQuery { source, topic, subject, .. }: ProviderQuery<'_>) -> String {
-        let subject = if topic == Topic::Host { subject.to_string() } else { subject.block() };
-        format!("{} {:?} {topic} {} {subject}", source.id, self.config.source_urls.get(source.id), self.max_pages)
+    fn cache_key(
+        &self,
+        ProviderQuery {
+            source,
+            topic,
+            subject,
+            ..
+        }: ProviderQuery<'_>,
+    ) -> String {
+        let subject = if topic == Topic::Host {
+            subject.to_string()
+        } else {
+            subject.block()
+        };
+        format!(
+            "{} {:?} {topic} {} {subject}",
+            source.id,
+            self.config.source_urls.get(source.id),
+            self.max_pages
+        )
     }
 }
 
 impl Provider {
     /// Waits until a call may be sent. Fails at once if that would be after `deadline`.
-    async fn wait_for_permit(&self, topic: Topic, deadline: Instant) -> Result<CallPermit, ProviderError> {
+    async fn wait_for_permit(
+        &self,
+        topic: Topic,
+        deadline: Instant,
+    ) -> Result<CallPermit, ProviderError> {
         let _queue_guard = self.queues[topic as usize].lock().await;
         while Instant::now() < deadline {
             let admitted = self.state.lock().admit(topic, Instant::now())?;
@@ -268,10 +374,18 @@ fn classify(
 
 /// Keeps one URL for each path shape on each host, and skips images, fonts and style sheets.
 fn sample_urls(urls: Vec<Url>, shapes: &mut HashMap<String, HashSet<String>>, kept: &mut Vec<Url>) {
-    for url in urls.into_iter().filter(|url| !shape::is_static_asset(url.path())) {
-        let of_host = shapes.entry(url.host_str().unwrap_or_default().to_owned()).or_default();
+    for url in urls
+        .into_iter()
+        .filter(|url| !shape::is_static_asset(url.path()))
+    {
+        let of_host = shapes
+            .entry(url.host_str().unwrap_or_default().to_owned())
+            .or_default();
         let has_room = kept.len() < MAX_URLS && of_host.len() < MAX_URLS_PER_HOST;
-        if has_room && url.as_str().len() <= MAX_URL_BYTES && of_host.insert(shape::of_path(url.path())) {
+        if has_room
+            && url.as_str().len() <= MAX_URL_BYTES
+            && of_host.insert(shape::of_path(url.path()))
+        {
             kept.push(url);
         }
     }

@@ -25,7 +25,11 @@ pub type Subject = QuerySubject;
 
 impl ProviderClient {
     #[deprecated(note = "renamed to `providers_for`")]
-    pub fn offering(&self, topic: Topic, subject: &QuerySubject) -> impl Iterator<Item = &'static Source> + use<'_> {
+    pub fn offering(
+        &self,
+        topic: Topic,
+        subject: &QuerySubject,
+    ) -> impl Iterator<Item = &'static Source> + use<'_> {
         self.providers_for(topic, subject)
     }
 
@@ -90,7 +94,10 @@ pub trait Pick {
     fn all(&self, path: &str) -> Vec<&Value>;
 
     fn texts(&self, path: &str) -> Vec<String> {
-        self.all(path).into_iter().flat_map(|value| JsonPath::texts(value, "")).collect()
+        self.all(path)
+            .into_iter()
+            .flat_map(|value| JsonPath::texts(value, ""))
+            .collect()
     }
 
     fn text(&self, path: &str) -> Option<String> {
@@ -98,7 +105,9 @@ pub trait Pick {
     }
 
     fn number(&self, path: &str) -> u64 {
-        self.text(path).and_then(|text| text.parse().ok()).unwrap_or_default()
+        self.text(path)
+            .and_then(|text| text.parse().ok())
+            .unwrap_or_default()
     }
 
     fn is_true(&self, path: &str) -> bool {

@@ -46,11 +46,26 @@ impl<T: JsonPath + ?Sized> RequiredFields for T {}
 
 /// Adds the lists `ports` (TCP only) and `software`, from rows that each describe a port. `fields`
 /// holds the paths, within a row, of the port, the transport, the product and the version.
-pub(super) fn services(listing: super::Listing, rows: &[&Value], fields: [&str; 4]) -> super::Listing {
+pub(super) fn services(
+    listing: super::Listing,
+    rows: &[&Value],
+    fields: [&str; 4],
+) -> super::Listing {
     let [port, transport, product, version] = fields;
-    let tcp = rows.iter().filter(|row| row.text(transport).is_none_or(|name| name.eq_ignore_ascii_case("tcp")));
-    let software = |row: &&Value| Some(format!("{} {}", row.text(product)?, row.text(version).unwrap_or_default()));
-    listing.list("ports", tcp.filter_map(|row| row.text(port))).list("software", rows.iter().filter_map(software))
+    let tcp = rows.iter().filter(|row| {
+        row.text(transport)
+            .is_none_or(|name| name.eq_ignore_ascii_case("tcp"))
+    });
+    let software = |row: &&Value| {
+        Some(format!(
+            "{} {}",
+            row.text(product)?,
+            row.text(version).unwrap_or_default()
+        ))
+    };
+    listing
+        .list("ports", tcp.filter_map(|row| row.text(port)))
+        .list("software", rows.iter().filter_map(software))
 }
 
 const MAX_BYTES: usize = 32 * 1024 * 1024;

@@ -54,31 +54,52 @@ pub enum ProviderError {
 
 impl Listing {
     pub(super) fn of(names: impl IntoIterator<Item = String>) -> Self {
-        Self { names: names.into_iter().collect(), ..Self::default() }
+        Self {
+            names: names.into_iter().collect(),
+            ..Self::default()
+        }
     }
 
     /// Builds names from subdomain labels, for a provider that omits the domain.
     pub(super) fn of_labels(labels: Vec<String>, domain: &str) -> Self {
-        Self::of(labels.iter().map(|label| format!("{}.{domain}", label.trim_end_matches('.'))))
+        Self::of(
+            labels
+                .iter()
+                .map(|label| format!("{}.{domain}", label.trim_end_matches('.'))),
+        )
     }
 
     /// Takes the host names from texts that may also have a scheme, a port and a path.
     pub(super) fn of_locations(locations: Vec<String>) -> Self {
         let url = |location: &str| {
-            let without_scheme = location.split_once("://").map_or(location, |(_, rest)| rest);
+            let without_scheme = location
+                .split_once("://")
+                .map_or(location, |(_, rest)| rest);
             Url::parse(&format!("http://{without_scheme}"))
         };
-        Self::of(locations.iter().filter_map(|location| Some(url(location).ok()?.domain()?.to_owned())))
+        Self::of(
+            locations
+                .iter()
+                .filter_map(|location| Some(url(location).ok()?.domain()?.to_owned())),
+        )
     }
 
     pub(super) fn of_urls(urls: Vec<Url>) -> Self {
-        let named = Self::of(urls.iter().filter_map(|url| url.domain().map(str::to_owned)));
+        let named = Self::of(
+            urls.iter()
+                .filter_map(|url| url.domain().map(str::to_owned)),
+        );
         Self { urls, ..named }
     }
 
     /// Sets the cursor of the next page. `None` or an empty cursor marks the last page.
     pub(super) fn next(self, cursor: Option<impl ToString>) -> Self {
-        Self { next: cursor.map(|cursor| cursor.to_string()).filter(|cursor| !cursor.is_empty()), ..self }
+        Self {
+            next: cursor
+                .map(|cursor| cursor.to_string())
+                .filter(|cursor| !cursor.is_empty()),
+            ..self
+        }
     }
 
     pub(super) fn truncated(self, truncated: bool) -> Self {
@@ -87,7 +108,10 @@ impl Listing {
 
     pub(super) fn list(mut self, name: &str, items: impl IntoIterator<Item = String>) -> Self {
         for item in items.into_iter().filter(|item| !item.trim().is_empty()) {
-            self.lists.entry(name.to_owned()).or_default().insert(item.trim().to_owned());
+            self.lists
+                .entry(name.to_owned())
+                .or_default()
+                .insert(item.trim().to_owned());
         }
         self
     }
@@ -120,7 +144,14 @@ impl ProviderError {
     pub(super) fn from_message(message: &str) -> Self {
         let message = message.to_lowercase();
         let contains_any = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
-        if contains_any(&["rate limit", "too many", "too fast", "count exceeded", "过快", "频繁"]) {
+        if contains_any(&[
+            "rate limit",
+            "too many",
+            "too fast",
+            "count exceeded",
+            "过快",
+            "频繁",
+        ]) {
             Self::RateLimited
         } else if contains_any(&[
             "key",

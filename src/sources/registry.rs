@@ -16,17 +16,29 @@ impl ProviderClient {
     /// where IANA lists no RDAP server.
     pub async fn registry_record(&self, subject: &QuerySubject) -> Option<RegistryResult> {
         let (topic, directory) = match subject {
-            QuerySubject::Address(address) => (Topic::Network, if address.is_ipv4() { "ipv4" } else { "ipv6" }),
+            QuerySubject::Address(address) => (
+                Topic::Network,
+                if address.is_ipv4() { "ipv4" } else { "ipv6" },
+            ),
             _ => (Topic::Registration, "dns"),
         };
         for source in self.providers_for(topic, subject) {
-            let mut query = ProviderQuery { source, topic, subject, start: None };
+            let mut query = ProviderQuery {
+                source,
+                topic,
+                subject,
+                start: None,
+            };
             if source.endpoint(Topic::Directory).is_none() {
                 return Some((source, self.fetch_once(query).await));
             }
             let bootstrap_file = QuerySubject::Words(directory.to_owned());
             let servers = match self
-                .fetch_once(ProviderQuery { topic: Topic::Directory, subject: &bootstrap_file, ..query })
+                .fetch_once(ProviderQuery {
+                    topic: Topic::Directory,
+                    subject: &bootstrap_file,
+                    ..query
+                })
                 .await
             {
                 Ok(servers) => servers,
@@ -41,10 +53,21 @@ impl ProviderClient {
     }
 
     /// Queries the providers in order until one succeeds. Returns the last error if all fail.
-    pub async fn first_success(&self, topic: Topic, subject: &QuerySubject) -> Option<RegistryResult> {
+    pub async fn first_success(
+        &self,
+        topic: Topic,
+        subject: &QuerySubject,
+    ) -> Option<RegistryResult> {
         let mut last = None;
         for source in self.providers_for(topic, subject) {
-            let result = self.fetch_once(ProviderQuery { source, topic, subject, start: None }).await;
+            let result = self
+                .fetch_once(ProviderQuery {
+                    source,
+                    topic,
+                    subject,
+                    start: None,
+                })
+                .await;
             let succeeded = result.is_ok();
             last = Some((source, result));
             if succeeded {
@@ -59,12 +82,19 @@ impl ProviderClient {
 /// subject.
 fn server_for<'a>(servers: &'a Listing, subject: &QuerySubject) -> Option<&'a str> {
     let narrowest_server = |address: &IpAddr| {
-        let blocks = servers.facts.iter().filter_map(|(block, server)| Some((block.parse::<IpNet>().ok()?, server)));
+        let blocks = servers
+            .facts
+            .iter()
+            .filter_map(|(block, server)| Some((block.parse::<IpNet>().ok()?, server)));
         let containing = blocks.filter(|(block, _)| block.contains(address));
-        containing.max_by_key(|(block, _)| block.prefix_len()).map(|(_, server)| server)
+        containing
+            .max_by_key(|(block, _)| block.prefix_len())
+            .map(|(_, server)| server)
     };
     let server = match subject {
-        QuerySubject::Name(name) => name.lineage().find_map(|suffix| servers.facts.get(suffix.as_str())),
+        QuerySubject::Name(name) => name
+            .lineage()
+            .find_map(|suffix| servers.facts.get(suffix.as_str())),
         QuerySubject::Address(address) => narrowest_server(address),
         _ => None,
     };

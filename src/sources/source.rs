@@ -110,11 +110,18 @@ impl Source {
     }
 
     pub(super) const fn key(self, auth: Auth) -> Self {
-        Self { needs_key: true, auth: Some(auth), ..self }
+        Self {
+            needs_key: true,
+            auth: Some(auth),
+            ..self
+        }
     }
 
     pub(super) const fn optional_key(self, auth: Auth) -> Self {
-        Self { auth: Some(auth), ..self }
+        Self {
+            auth: Some(auth),
+            ..self
+        }
     }
 
     pub(super) const fn alias(self, alias: &'static str) -> Self {
@@ -122,11 +129,17 @@ impl Source {
     }
 
     pub(super) const fn rate_limit(self, calls_per_minute: u32) -> Self {
-        Self { calls_per_minute, ..self }
+        Self {
+            calls_per_minute,
+            ..self
+        }
     }
 
     pub(super) const fn failure_threshold(self, failures: u32) -> Self {
-        Self { failure_threshold: Some(failures), ..self }
+        Self {
+            failure_threshold: Some(failures),
+            ..self
+        }
     }
 
     /// Declares the endpoint for a topic: `request` builds the request, and `read` parses the body.
@@ -141,7 +154,10 @@ impl Source {
     }
 
     pub fn topics(&self) -> impl Iterator<Item = Topic> {
-        Topic::ALL.iter().copied().filter(|topic| self.endpoint(*topic).is_some())
+        Topic::ALL
+            .iter()
+            .copied()
+            .filter(|topic| self.endpoint(*topic).is_some())
     }
 
     pub fn takes_key(&self) -> bool {
@@ -149,7 +165,10 @@ impl Source {
     }
 
     pub fn keys<'a>(&self, config: &'a Config) -> Option<&'a KeySet> {
-        config.keys.of(&[self.id, self.alias]).filter(|_| self.takes_key())
+        config
+            .keys
+            .of(&[self.id, self.alias])
+            .filter(|_| self.takes_key())
     }
 
     /// Returns the name of the environment variable that can hold the provider's keys.
@@ -163,7 +182,11 @@ impl Source {
 
     /// Returns the minimum time between two calls.
     pub(super) fn interval(&self, config: &Config) -> Duration {
-        Duration::from_secs(60) / config.source_rates.get(self.id).map_or(self.calls_per_minute, |rate| rate.get())
+        Duration::from_secs(60)
+            / config
+                .source_rates
+                .get(self.id)
+                .map_or(self.calls_per_minute, |rate| rate.get())
     }
 }
 
@@ -181,30 +204,45 @@ impl Auth {
 impl PageQuery<'_> {
     /// Returns the cursor as a page number or row offset, or `first` on the first page.
     pub(super) fn position(self, first: u64) -> u64 {
-        self.cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(first)
+        self.cursor
+            .and_then(|cursor| cursor.parse().ok())
+            .unwrap_or(first)
     }
 
     /// Returns the subject's registrable domain, for a provider that does not accept subdomains.
     pub(super) fn apex(self) -> String {
-        let registered = self.subject.parse::<DomainName>().ok().and_then(|name| name.registrable());
+        let registered = self
+            .subject
+            .parse::<DomainName>()
+            .ok()
+            .and_then(|name| name.registrable());
         registered.map_or_else(|| self.subject.to_owned(), |name| name.to_string())
     }
 }
 
 impl ProviderRequest {
     pub(super) fn get(target: impl Into<String>) -> Self {
-        Self { target: target.into(), ..Self::default() }
+        Self {
+            target: target.into(),
+            ..Self::default()
+        }
     }
 
     pub(super) fn post(target: &str, body: Value) -> Self {
-        Self { body: Some(body), ..Self::get(target) }
+        Self {
+            body: Some(body),
+            ..Self::get(target)
+        }
     }
 
     /// Adds a query parameter, unless `value` is `None`.
     pub(super) fn with(mut self, name: &str, value: Option<&str>) -> Self {
         if let Some(value) = value {
             let separator = if self.target.contains('?') { '&' } else { '?' };
-            self.target += &format!("{separator}{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC));
+            self.target += &format!(
+                "{separator}{name}={}",
+                utf8_percent_encode(value, NON_ALPHANUMERIC)
+            );
         }
         self
     }
@@ -215,6 +253,9 @@ impl ProviderRequest {
     }
 
     pub(super) fn depending_on_plan(self) -> Self {
-        Self { depends_on_plan: true, ..self }
+        Self {
+            depends_on_plan: true,
+            ..self
+        }
     }
 }

@@ -65,7 +65,11 @@ impl ProviderState {
 
     /// Returns a permit, or else the time at which to try again. Fails if the provider or the
     /// endpoint is blocked.
-    pub(super) fn admit(&mut self, topic: Topic, now: Instant) -> Result<Result<CallPermit, Instant>, ProviderError> {
+    pub(super) fn admit(
+        &mut self,
+        topic: Topic,
+        now: Instant,
+    ) -> Result<Result<CallPermit, Instant>, ProviderError> {
         let endpoint = self.endpoints.entry(topic).or_default();
         if self.all_keys_refused {
             return Err(ProviderError::Refused);
@@ -81,21 +85,34 @@ impl ProviderState {
         self.next_call_at = now + self.interval;
         let is_rate_limit_trial = self.rate_limit_breaker.admit(now);
         let is_endpoint_trial = endpoint.breaker.admit(now);
-        Ok(Ok(CallPermit { key: self.keys.first().cloned(), topic, is_rate_limit_trial, is_endpoint_trial }))
+        Ok(Ok(CallPermit {
+            key: self.keys.first().cloned(),
+            topic,
+            is_rate_limit_trial,
+            is_endpoint_trial,
+        }))
     }
 
     /// Updates the breakers, the pause and the key pool after a call.
     pub(super) fn record(&mut self, permit: &CallPermit, result: &CallResult, now: Instant) {
         let endpoint = self.endpoints.entry(permit.topic).or_default();
         match result.error {
-            None | Some(ProviderError::TooLarge | ProviderError::Misdirected | ProviderError::Private) => {
+            None
+            | Some(ProviderError::TooLarge | ProviderError::Misdirected | ProviderError::Private) =>
+            {
                 self.rate_limit_breaker.record_success();
                 endpoint.breaker.record_success();
             }
             Some(ProviderError::RateLimited) => {
-                self.next_call_at =
-                    self.next_call_at.max(now + result.retry_after.unwrap_or(DEFAULT_PAUSE).min(MAX_PAUSE));
-                self.rate_limit_breaker.record_failure(now, ProviderError::RateLimited, 2, permit.is_rate_limit_trial);
+                self.next_call_at = self
+                    .next_call_at
+                    .max(now + result.retry_after.unwrap_or(DEFAULT_PAUSE).min(MAX_PAUSE));
+                self.rate_limit_breaker.record_failure(
+                    now,
+                    ProviderError::RateLimited,
+                    2,
+                    permit.is_rate_limit_trial,
+                );
             }
             Some(ProviderError::Refused) => {
                 self.keys.retain(|key| Some(key) != permit.key.as_ref());
@@ -109,10 +126,18 @@ impl ProviderState {
             Some(ProviderError::NotInPlan) => endpoint.outside_plan |= result.is_first_page,
             Some(transient) => {
                 self.rate_limit_breaker.record_success();
-                endpoint.breaker.record_failure(now, transient, result.failure_threshold, permit.is_endpoint_trial);
+                endpoint.breaker.record_failure(
+                    now,
+                    transient,
+                    result.failure_threshold,
+                    permit.is_endpoint_trial,
+                );
             }
         }
-        if !matches!(result.error, Some(ProviderError::Unreachable | ProviderError::TimedOut)) {
+        if !matches!(
+            result.error,
+            Some(ProviderError::Unreachable | ProviderError::TimedOut)
+        ) {
             self.responses += 1;
         }
         if self.responses >= self.rotation && !self.keys.is_empty() {
@@ -134,7 +159,15 @@ mod tests {
     impl Harness {
         fn new(keys: &[&str]) -> Self {
             let now = Instant::now();
-            Self(ProviderState::new(keys.iter().map(|key| (*key).to_owned()).collect(), 10, Duration::ZERO, now), now)
+            Self(
+                ProviderState::new(
+                    keys.iter().map(|key| (*key).to_owned()).collect(),
+                    10,
+                    Duration::ZERO,
+                    now,
+                ),
+                now,
+            )
         }
 
         fn wait(&mut self, seconds: u64) {
@@ -143,10 +176,18 @@ mod tests {
 
         /// Returns a permit, or the seconds until one is available.
         fn admit(&mut self, topic: Topic) -> Result<Result<CallPermit, u64>, ProviderError> {
-            Ok(self.0.admit(topic, self.1)?.map_err(|next_call_at| (next_call_at - self.1).as_secs()))
+            Ok(self
+                .0
+                .admit(topic, self.1)?
+                .map_err(|next_call_at| (next_call_at - self.1).as_secs()))
         }
 
-        fn end(&mut self, permit: &CallPermit, error: Option<ProviderError>, retry_after: Option<u64>) {
+        fn end(
+            &mut self,
+            permit: &CallPermit,
+            error: Option<ProviderError>,
+            retry_after: Option<u64>,
+        ) {
             let result = CallResult {
                 error,
                 retry_after: retry_after.map(Duration::from_secs),
@@ -176,7 +217,13 @@ mod tests {
         for error in [DOWN, DOWN, DOWN, DOWN, None, DOWN, DOWN, DOWN, DOWN, DOWN] {
             harness.call(error);
         }
-        assert_eq!((harness.blocked_by(Topic::Host), harness.blocked_by(Topic::Names)), (DOWN, None));
+        assert_eq!(
+            (
+                harness.blocked_by(Topic::Host),
+                harness.blocked_by(Topic::Names)
+            ),
+            (DOWN, None)
+        );
     }
 
     #[test]
@@ -187,7 +234,14 @@ mod tests {
             harness.call(DOWN);
         }
         harness.end(&late, DOWN, None);
-        for (cooldown, error) in [(120, DOWN), (240, DOWN), (480, DOWN), (960, DOWN), (1800, DOWN), (1800, None)] {
+        for (cooldown, error) in [
+            (120, DOWN),
+            (240, DOWN),
+            (480, DOWN),
+            (960, DOWN),
+            (1800, DOWN),
+            (1800, None),
+        ] {
             harness.wait(cooldown - 1);
             assert_eq!(harness.blocked_by(Topic::Host), DOWN);
             harness.wait(1);
@@ -209,7 +263,10 @@ mod tests {
             harness.wait(pause);
             harness.call(Some(ProviderError::RateLimited));
             harness.wait(119);
-            assert_eq!(harness.blocked_by(Topic::Names), Some(ProviderError::RateLimited));
+            assert_eq!(
+                harness.blocked_by(Topic::Names),
+                Some(ProviderError::RateLimited)
+            );
             harness.wait(1);
             assert_eq!([harness.call(None), harness.call(None)], ["only", "only"]);
         }
@@ -237,15 +294,24 @@ mod tests {
             ["a", "b", "b"]
         );
         harness.wait(86_400);
-        assert_eq!(harness.blocked_by(Topic::Names), Some(ProviderError::Refused));
+        assert_eq!(
+            harness.blocked_by(Topic::Names),
+            Some(ProviderError::Refused)
+        );
     }
 
     #[test]
     fn a_call_outside_the_plan_costs_neither_the_key_nor_the_other_endpoints() {
         let mut harness = Harness::new(&["a"]);
         harness.call(Some(ProviderError::NotInPlan));
-        assert_eq!(harness.blocked_by(Topic::Host), Some(ProviderError::NotInPlan));
-        assert_eq!(harness.admit(Topic::Names).unwrap().unwrap().key.as_deref(), Some("a"));
+        assert_eq!(
+            harness.blocked_by(Topic::Host),
+            Some(ProviderError::NotInPlan)
+        );
+        assert_eq!(
+            harness.admit(Topic::Names).unwrap().unwrap().key.as_deref(),
+            Some("a")
+        );
     }
 
     #[test]

@@ -33,7 +33,10 @@ pub(super) struct ProviderResponse {
 
 impl Transport {
     pub(super) fn new(gate: Arc<Gate>) -> Self {
-        Self { gate, client: OnceLock::new() }
+        Self {
+            gate,
+            client: OnceLock::new(),
+        }
     }
 
     pub(super) async fn send(
@@ -50,17 +53,33 @@ impl Transport {
         if !source.base_url.starts_with("dns:") {
             self.gate.spend_lookups(2).await;
         }
-        let mirror = config.source_urls.get(source.id).map(|url| url.trim_end_matches('/'));
+        let mirror = config
+            .source_urls
+            .get(source.id)
+            .map(|url| url.trim_end_matches('/'));
         let (status, body) = match source.base_url.split(':').next() {
-            Some("whois") => (200, whois(mirror.unwrap_or(source.base_url), request).await?),
+            Some("whois") => (
+                200,
+                whois(mirror.unwrap_or(source.base_url), request).await?,
+            ),
             Some("dns") => self.txt_records(&request.target).await?,
             _ => {
                 return self
-                    .http(mirror.or(request.server.as_deref()).unwrap_or(source.base_url), config, request)
+                    .http(
+                        mirror
+                            .or(request.server.as_deref())
+                            .unwrap_or(source.base_url),
+                        config,
+                        request,
+                    )
                     .await;
             }
         };
-        Ok(ProviderResponse { status, retry_after: None, body })
+        Ok(ProviderResponse {
+            status,
+            retry_after: None,
+            body,
+        })
     }
 
     async fn http(
@@ -69,18 +88,28 @@ impl Transport {
         config: &Config,
         request: &ProviderRequest,
     ) -> Result<ProviderResponse, ProviderError> {
-        let client = self.client.get_or_init(outbound::client).as_ref().ok_or(ProviderError::Unreachable)?;
+        let client = self
+            .client
+            .get_or_init(outbound::client)
+            .as_ref()
+            .ok_or(ProviderError::Unreachable)?;
         let base_url = Url::parse(base).map_err(|_| ProviderError::Unreachable)?;
-        let base = if request.target.starts_with('/') { base } else { "" };
-        let mut url = Url::parse(&format!("{base}{}", request.target)).map_err(|_| ProviderError::Misdirected)?;
+        let base = if request.target.starts_with('/') {
+            base
+        } else {
+            ""
+        };
+        let mut url = Url::parse(&format!("{base}{}", request.target))
+            .map_err(|_| ProviderError::Misdirected)?;
         for _ in 0..=MAX_REDIRECTS {
             if url.origin() != base_url.origin() && !is_public(&url, config) {
                 return Err(ProviderError::Misdirected);
             }
             let mut call = match &request.body {
-                Some(body) => {
-                    client.post(url.clone()).header("content-type", "application/json").body(body.to_string())
-                }
+                Some(body) => client
+                    .post(url.clone())
+                    .header("content-type", "application/json")
+                    .body(body.to_string()),
                 None => client.get(url.clone()),
             };
             for (name, value) in &request.headers {
@@ -90,8 +119,10 @@ impl Transport {
             }
             // The reqwest error is discarded because it quotes the URL, which can hold an API key.
             let response = call.send().await.map_err(|_| ProviderError::Unreachable)?;
-            let redirect =
-                response.headers().get("location").and_then(|location| url.join(location.to_str().ok()?).ok());
+            let redirect = response
+                .headers()
+                .get("location")
+                .and_then(|location| url.join(location.to_str().ok()?).ok());
             if request.follows_redirects
                 && response.status().is_redirection()
                 && let Some(redirect) = redirect
@@ -103,11 +134,17 @@ impl Transport {
             let mut body = Vec::new();
             if status.is_success() {
                 let read = outbound::read_body(response, MAX_PAGE_BYTES).await;
-                body = read.map_err(|_| ProviderError::Unreachable)?.ok_or(ProviderError::TooLarge)?;
+                body = read
+                    .map_err(|_| ProviderError::Unreachable)?
+                    .ok_or(ProviderError::TooLarge)?;
             }
-            let body =
-                String::from_utf8(body).unwrap_or_else(|raw| String::from_utf8_lossy(raw.as_bytes()).into_owned());
-            return Ok(ProviderResponse { status: status.as_u16(), retry_after, body });
+            let body = String::from_utf8(body)
+                .unwrap_or_else(|raw| String::from_utf8_lossy(raw.as_bytes()).into_owned());
+            return Ok(ProviderResponse {
+                status: status.as_u16(),
+                retry_after,
+                body,
+            });
         }
         Err(ProviderError::Unreadable)
     }
@@ -126,7 +163,10 @@ impl Transport {
 /// Whether a server that a provider refers to may be contacted. It must have a public name and use
 /// HTTPS, so that its certificate proves that name.
 fn is_public(url: &Url, config: &Config) -> bool {
-    let name = url.domain().and_then(|name| name.parse::<DomainName>().ok()).filter(|name| name.parent().is_some());
+    let name = url
+        .domain()
+        .and_then(|name| name.parse::<DomainName>().ok())
+        .filter(|name| name.parent().is_some());
     url.scheme() == "https"
         && url.port().is_none()
         && name.is_some_and(|name| QuerySubject::Name(name).may_be_disclosed(config))
@@ -137,23 +177,40 @@ fn is_public(url: &Url, config: &Config) -> bool {
 async fn whois(base: &str, request: &ProviderRequest) -> Result<String, ProviderError> {
     let base_url = Url::parse(base).map_err(|_| ProviderError::Unreachable)?;
     let base_host = base_url.host_str().unwrap_or_default();
-    let referred = request.server.as_deref().filter(|server| *server != base_host);
-    let server_address =
-        referred.map_or((base_host, base_url.port().unwrap_or(WHOIS_PORT)), |server| (server, WHOIS_PORT));
+    let referred = request
+        .server
+        .as_deref()
+        .filter(|server| *server != base_host);
+    let server_address = referred.map_or(
+        (base_host, base_url.port().unwrap_or(WHOIS_PORT)),
+        |server| (server, WHOIS_PORT),
+    );
     #[expect(clippy::disallowed_methods, reason = "providers are not targets")]
-    let found = tokio::net::lookup_host(server_address).await.map_err(|_| ProviderError::Unreachable)?;
-    let is_allowed =
-        |socket: &SocketAddr| referred.is_none() || AddressClass::of(socket.ip(), &[]) == AddressClass::Public;
+    let found = tokio::net::lookup_host(server_address)
+        .await
+        .map_err(|_| ProviderError::Unreachable)?;
+    let is_allowed = |socket: &SocketAddr| {
+        referred.is_none() || AddressClass::of(socket.ip(), &[]) == AddressClass::Public
+    };
     let sockets: Vec<SocketAddr> = found.filter(is_allowed).collect();
     if sockets.is_empty() {
         return Err(ProviderError::Misdirected);
     }
     let exchange = async {
         #[expect(clippy::disallowed_methods, reason = "providers are not targets")]
-        let mut stream = timeout(CONNECT_TIMEOUT, tokio::net::TcpStream::connect(sockets.as_slice())).await??;
-        stream.write_all(format!("{}\r\n", request.target).as_bytes()).await?;
+        let mut stream = timeout(
+            CONNECT_TIMEOUT,
+            tokio::net::TcpStream::connect(sockets.as_slice()),
+        )
+        .await??;
+        stream
+            .write_all(format!("{}\r\n", request.target).as_bytes())
+            .await?;
         let mut response = Vec::new();
-        stream.take(MAX_WHOIS_BYTES).read_to_end(&mut response).await?;
+        stream
+            .take(MAX_WHOIS_BYTES)
+            .read_to_end(&mut response)
+            .await?;
         std::io::Result::Ok(String::from_utf8_lossy(&response).into_owned())
     };
     exchange.await.map_err(|_| ProviderError::Unreachable)

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use super::leads::Leads;
-use super::{TaskOutput, StageContext, Task, offer};
+use super::{StageContext, Task, TaskOutput, offer};
 use crate::inspect::names;
 use crate::model::Attribute;
 use crate::model::{AssetKey, AssetType, Relation, Stage};
@@ -26,7 +26,9 @@ pub(super) fn report(
         .lead(holder)
         .set_attribute(Attribute::TlsVersion, &handshake.version)
         .set_attribute(Attribute::TlsDistrust, &handshake.distrust);
-    let Some(certificate) = &mut handshake.certificate else { return };
+    let Some(certificate) = &mut handshake.certificate else {
+        return;
+    };
     // A web port shows each name another certificate, so there only the site says which is its own.
     if holder.kind == AssetType::Url || handshake.incidental {
         observation.set_attribute(Attribute::Certificate, &certificate.sha256);
@@ -44,14 +46,20 @@ pub(super) fn report(
         .set_attribute(Attribute::Signature, &certificate.signature);
     let service = AssetKey::service(target.address(), port);
     out.found.link(&service, Relation::HasCertificate, &key);
-    out.found.replace_edges(&service, Relation::HasCertificate, &proof);
-    out.found.replace_edges(holder, Relation::HasCertificate, &proof);
+    out.found
+        .replace_edges(&service, Relation::HasCertificate, &proof);
+    out.found
+        .replace_edges(holder, Relation::HasCertificate, &proof);
 
     // A provider's certificate lists its other customers, who are nothing to the estate.
     let policy = cx.gate.policy();
     let shared = policy.rules.is_third_party_hosted(target.route());
     let mut leads = Leads::default();
-    for (name, _) in certificate.names.iter().filter_map(|text| names::from_certificate(text)) {
+    for (name, _) in certificate
+        .names
+        .iter()
+        .filter_map(|text| names::from_certificate(text))
+    {
         if name.parent().is_some()
             && (!shared || policy.rules.admits(&name))
             && target.route().name.as_ref() != Some(&name)
@@ -60,10 +68,24 @@ pub(super) fn report(
         }
     }
     // A name that is in a live certificate and does not resolve is a lead for a takeover, so it stays.
-    for named in leads.offer(cx, Stage::Sites, "certificate", &key, Relation::RelatedTo, out) {
+    for named in leads.offer(
+        cx,
+        Stage::Sites,
+        "certificate",
+        &key,
+        Relation::RelatedTo,
+        out,
+    ) {
         out.found.lead(&named).keep();
     }
-    offer::scanners(cx, || ScanTarget::Tls { target: target.clone(), port }, out);
+    offer::scanners(
+        cx,
+        || ScanTarget::Tls {
+            target: target.clone(),
+            port,
+        },
+        out,
+    );
     out.tasks.push(Task::CheckTls {
         target: target.clone(),
         port,

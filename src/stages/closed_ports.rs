@@ -31,12 +31,22 @@ pub(super) async fn confirm(
         return Vec::new();
     }
     let (control, doubt) = choose_control(cx, prober, suspects, known, states).await;
-    let beside = control.as_ref().filter(|control| control.elsewhere.is_none()).map(|control| control.state);
-    let proof = |port: u16, state: PortState| state.proof(SocketAddr::new(target.address(), port), beside);
+    let beside = control
+        .as_ref()
+        .filter(|control| control.elsewhere.is_none())
+        .map(|control| control.state);
+    let proof =
+        |port: u16, state: PortState| state.proof(SocketAddr::new(target.address(), port), beside);
     let mut waiting: Vec<u16> = suspects.to_vec();
-    waiting.retain(|port| states.get(port).is_some_and(|state| proof(*port, *state).is_some()));
-    let mut evidence: BTreeMap<u16, Evidence> =
-        suspects.iter().map(|port| (*port, Evidence::unknown(SILENT))).collect();
+    waiting.retain(|port| {
+        states
+            .get(port)
+            .is_some_and(|state| proof(*port, *state).is_some())
+    });
+    let mut evidence: BTreeMap<u16, Evidence> = suspects
+        .iter()
+        .map(|port| (*port, Evidence::unknown(SILENT)))
+        .collect();
     for round in 1..=SILENT_ROUNDS {
         if waiting.is_empty() {
             break;
@@ -47,11 +57,17 @@ pub(super) async fn confirm(
         waiting.clear();
         for (port, state) in answers {
             let is_steady = states.insert(port, state) == Some(state) && is_sound;
-            let rounds = if state == PortState::Closed { CLOSED_ROUNDS } else { SILENT_ROUNDS };
+            let rounds = if state == PortState::Closed {
+                CLOSED_ROUNDS
+            } else {
+                SILENT_ROUNDS
+            };
             match proof(port, state).filter(|_| is_steady) {
                 _ if state == PortState::Open => drop(evidence.insert(port, Evidence::Present)),
                 None => drop(evidence.insert(port, Evidence::unknown(UNSTEADY))),
-                Some(proof) if round == rounds => drop(evidence.insert(port, Evidence::Absent(proof.doubted(doubt)))),
+                Some(proof) if round == rounds => {
+                    drop(evidence.insert(port, Evidence::Absent(proof.doubted(doubt))))
+                }
                 Some(_) => waiting.push(port),
             }
         }
@@ -67,30 +83,73 @@ async fn choose_control(
     known: &[u16],
     states: &States,
 ) -> (Option<Control>, Option<&'static str>) {
-    let in_state = |wanted| states.iter().find(|(port, state)| **state == wanted && !suspects.contains(port));
-    let here = |port, state| Some(Control { elsewhere: None, port, state });
+    let in_state = |wanted| {
+        states
+            .iter()
+            .find(|(port, state)| **state == wanted && !suspects.contains(port))
+    };
+    let here = |port, state| {
+        Some(Control {
+            elsewhere: None,
+            port,
+            state,
+        })
+    };
     if let Some((port, _)) = in_state(PortState::Open) {
         return (here(*port, PortState::Open), None);
     }
-    let unasked: Vec<u16> =
-        known.iter().copied().filter(|port| !states.contains_key(port)).take(MAX_CONTROLS).collect();
-    if let Some((port, _)) = prober.scan(&unasked, 2).await.into_iter().find(|(_, state)| *state == PortState::Open) {
+    let unasked: Vec<u16> = known
+        .iter()
+        .copied()
+        .filter(|port| !states.contains_key(port))
+        .take(MAX_CONTROLS)
+        .collect();
+    if let Some((port, _)) = prober
+        .scan(&unasked, 2)
+        .await
+        .into_iter()
+        .find(|(_, state)| *state == PortState::Open)
+    {
         return (here(port, PortState::Open), None);
     }
     let doubt = (known.len() > 1).then_some("every port of its address stopped answering at once");
-    let has_refused = suspects.iter().any(|port| states.get(port) == Some(&PortState::Closed));
+    let has_refused = suspects
+        .iter()
+        .any(|port| states.get(port) == Some(&PortState::Closed));
     if !has_refused {
-        return (in_state(PortState::Closed).and_then(|(port, _)| here(*port, PortState::Closed)), doubt);
+        return (
+            in_state(PortState::Closed).and_then(|(port, _)| here(*port, PortState::Closed)),
+            doubt,
+        );
     }
     match cx.path.aspect.open_port(&cx.gate).await {
-        Some((target, port)) => (Some(Control { elsewhere: Some(target), port, state: PortState::Open }), doubt),
-        None => (None, Some("no port of the estate answered, as if a firewall rejected the scanner")),
+        Some((target, port)) => (
+            Some(Control {
+                elsewhere: Some(target),
+                port,
+                state: PortState::Open,
+            }),
+            doubt,
+        ),
+        None => (
+            None,
+            Some("no port of the estate answered, as if a firewall rejected the scanner"),
+        ),
     }
 }
 
 async fn answers(cx: &StageContext, prober: &Prober<'_>, control: Option<&Control>) -> bool {
-    let Some(Control { elsewhere, port, state }) = control else { return true };
-    let other = elsewhere.as_ref().map(|target| Prober::new(&cx.gate, target));
+    let Some(Control {
+        elsewhere,
+        port,
+        state,
+    }) = control
+    else {
+        return true;
+    };
+    let other = elsewhere
+        .as_ref()
+        .map(|target| Prober::new(&cx.gate, target));
     other.as_ref().unwrap_or(prober).scan(&[*port], 1).await == [(*port, *state)]
 }
 

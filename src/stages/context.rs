@@ -135,7 +135,11 @@ impl Context {
         });
         let StageContext { gate, settings, .. } = &*common;
         let advisor = Arc::new(Advisor::new(config, settings, "", ""));
-        let resolvers = Arc::new(Monitor::new(gate, settings, view::Resolvers::new(references.names)));
+        let resolvers = Arc::new(Monitor::new(
+            gate,
+            settings,
+            view::Resolvers::new(references.names),
+        ));
         let dns = Arc::new(DnsContext {
             common: common.clone(),
             wildcards: Wildcards::new(gate.clone(), resolvers.clone()),
@@ -151,29 +155,55 @@ impl Context {
             web: WebContext {
                 common: common.clone(),
                 advisor: advisor.clone(),
-                path_words: first_words(config, &settings.path_list, word_lists::PATHS, settings.max_path_words)?,
+                path_words: first_words(
+                    config,
+                    &settings.path_list,
+                    word_lists::PATHS,
+                    settings.max_path_words,
+                )?,
                 parameter_words: first_words(
                     config,
                     &settings.parameter_list,
                     PARAMETERS,
                     settings.max_parameter_words,
                 )?,
-                host_words: first_words(config, &settings.word_list, LABELS, settings.max_virtual_hosts)?,
+                host_words: first_words(
+                    config,
+                    &settings.word_list,
+                    LABELS,
+                    settings.max_virtual_hosts,
+                )?,
                 fingerprints: fingerprints(config)?,
                 shared_scripts: SharedScripts::default(),
                 warm: WarmSites::new(settings.at_once(WARM_SITES, socket_budget())),
                 keeps_connections: true,
                 large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
             },
-            external: ScannerContext { common: common.clone(), advisor, dns, shelf: None },
+            external: ScannerContext {
+                common: common.clone(),
+                advisor,
+                dns,
+                shelf: None,
+            },
             board: Board::default(),
             common,
         })
     }
 
     /// Ties the context to a stored run, which has a model budget and a place for its files.
-    pub fn for_stored_run(mut self, config: &Config, org_id: &OrgId, run_id: &RunId, shelf: Box<dyn ArtifactSink>) -> Self {
-        let advisor = Arc::new(Advisor::new(config, &self.settings, org_id.as_str(), run_id.as_str()));
+    pub fn for_stored_run(
+        mut self,
+        config: &Config,
+        org_id: &OrgId,
+        run_id: &RunId,
+        shelf: Box<dyn ArtifactSink>,
+    ) -> Self {
+        let advisor = Arc::new(Advisor::new(
+            config,
+            &self.settings,
+            org_id.as_str(),
+            run_id.as_str(),
+        ));
         self.web.advisor = advisor.clone();
         self.external.advisor = advisor;
         self.external.shelf = Some(shelf);
@@ -191,7 +221,10 @@ impl Context {
     pub async fn post_relayed(&self, kind: &str, out: &mut TaskOutput) {
         if POSTERS.contains(&kind) && !matches!(out.result, TaskResult::None) {
             let notes = std::mem::take(&mut out.result).into_notes();
-            let new = self.board.post(&self.settings, &*self.memory, notes, out).await;
+            let new = self
+                .board
+                .post(&self.settings, &*self.memory, notes, out)
+                .await;
             out.leave_notes(&new);
         }
     }
@@ -204,10 +237,18 @@ impl Context {
         let lists: Vec<&str> = lists.iter().map(String::as_str).collect();
         let named = [
             ("sources_off", settings.sources_off.as_slice(), &sources),
-            ("checks_off", settings.checks_off.as_slice(), &checks::switches().collect()),
+            (
+                "checks_off",
+                settings.checks_off.as_slice(),
+                &checks::switches().collect(),
+            ),
             ("word_list", slice::from_ref(&settings.word_list), &lists),
             ("path_list", slice::from_ref(&settings.path_list), &lists),
-            ("parameter_list", slice::from_ref(&settings.parameter_list), &lists),
+            (
+                "parameter_list",
+                slice::from_ref(&settings.parameter_list),
+                &lists,
+            ),
         ];
         for (setting, names, known) in named {
             if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
@@ -227,7 +268,12 @@ impl Context {
     }
 }
 
-fn first_words(config: &Config, list: &str, built_in: &str, most: u32) -> Result<Vec<String>, SettingsError> {
+fn first_words(
+    config: &Config,
+    list: &str,
+    built_in: &str,
+    most: u32,
+) -> Result<Vec<String>, SettingsError> {
     let mut words = word_lists::load(&config.home, list, built_in)?;
     words.truncate(most as usize);
     words.shrink_to_fit();
@@ -236,14 +282,23 @@ fn first_words(config: &Config, list: &str, built_in: &str, most: u32) -> Result
 
 /// The built-in rules, and over them those of `fingerprints/*.json` in the home, in the order of their names.
 fn fingerprints(config: &Config) -> Result<Fingerprints, SettingsError> {
-    let listed = std::fs::read_dir(config.home.join("fingerprints")).into_iter().flatten().flatten();
-    let mut files: Vec<_> =
-        listed.map(|file| file.path()).filter(|path| path.extension() == Some("json".as_ref())).collect();
+    let listed = std::fs::read_dir(config.home.join("fingerprints"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut files: Vec<_> = listed
+        .map(|file| file.path())
+        .filter(|path| path.extension() == Some("json".as_ref()))
+        .collect();
     files.sort();
     let mut fingerprints = Fingerprints::built_in().clone();
     for file in files {
-        let wrong =
-            |error: &dyn Display| SettingsError(format!("{}: {error}; mend or remove the file", file.display()));
+        let wrong = |error: &dyn Display| {
+            SettingsError(format!(
+                "{}: {error}; mend or remove the file",
+                file.display()
+            ))
+        };
         let text = std::fs::read_to_string(&file).map_err(|error| wrong(&error))?;
         fingerprints.add(&text).map_err(|error| wrong(&error))?;
     }

@@ -1,6 +1,6 @@
 //! Names and signatures of earlier releases, kept so that programs written against them compile.
 
-use super::{Context, TaskOutput, ArtifactSink, Task};
+use super::{ArtifactSink, Context, Task, TaskOutput};
 use crate::model::{OrgId, RunId};
 use crate::settings::Config;
 
@@ -13,7 +13,13 @@ impl Task {
 
 impl Context {
     #[deprecated(note = "use `for_stored_run`")]
-    pub fn for_run(self, config: &Config, org_id: &str, run_id: &str, shelf: Box<dyn ArtifactSink>) -> Self {
+    pub fn for_run(
+        self,
+        config: &Config,
+        org_id: &str,
+        run_id: &str,
+        shelf: Box<dyn ArtifactSink>,
+    ) -> Self {
         self.for_stored_run(config, &OrgId::new(org_id), &RunId::new(run_id), shelf)
     }
 }

@@ -2,10 +2,10 @@
 
 use tokio::sync::SemaphorePermit;
 
-use super::{Context, TaskOutput, PortSet, Task, TaskResult};
+use super::{Context, PortSet, Task, TaskOutput, TaskResult};
 use super::{
-    checks, crawl, guess, intel, origins, permute, ports, registry, resolve, reverse, scanners, seed, sites, sources,
-    virtual_hosts, zone_transfer,
+    checks, crawl, guess, intel, origins, permute, ports, registry, resolve, reverse, scanners,
+    seed, sites, sources, virtual_hosts, zone_transfer,
 };
 use crate::inspect::crawl_summary::OriginServer;
 use crate::model::{GapKind, Stage};
@@ -27,14 +27,21 @@ impl Task {
             Self::Resolve { .. } => ("max_names", settings.max_names, None),
             Self::Intel { .. } => ("max_intel_hosts", settings.max_intel_hosts, None),
             Self::Network { .. } => ("max_registry_hosts", settings.max_registry_hosts, None),
-            Self::Link { host, .. } => ("max_names", settings.max_names, Some((host.to_string(), MAX_LINKED_PORTS))),
-            Self::Branch { branch } if cx.gate.policy().rules.discovery_root(branch) != Some(branch) => {
+            Self::Link { host, .. } => (
+                "max_names",
+                settings.max_names,
+                Some((host.to_string(), MAX_LINKED_PORTS)),
+            ),
+            Self::Branch { branch }
+                if cx.gate.policy().rules.discovery_root(branch) != Some(branch) =>
+            {
                 ("max_branches", settings.max_branches, None)
             }
             Self::Permute { name } => (
                 "max_permuted",
                 settings.max_permuted,
-                name.parent().map(|branch| (branch.to_string(), MAX_PERMUTED_IN_A_BRANCH)),
+                name.parent()
+                    .map(|branch| (branch.to_string(), MAX_PERMUTED_IN_A_BRANCH)),
             ),
             _ => return None,
         };
@@ -51,8 +58,17 @@ impl Task {
 
     /// Sweeps of the whole port list take turns apart from the looks at a few ports, which they must not hold up.
     pub(super) async fn turn<'a>(&self, cx: &'a Context) -> Option<SemaphorePermit<'a>> {
-        let Self::Ports { set, .. } = self else { return None };
-        if *set == PortSet::Rest { &cx.sweeps } else { &cx.glances }.acquire().await.ok()
+        let Self::Ports { set, .. } = self else {
+            return None;
+        };
+        if *set == PortSet::Rest {
+            &cx.sweeps
+        } else {
+            &cx.glances
+        }
+        .acquire()
+        .await
+        .ok()
     }
 
     pub(super) async fn post_notes(&self, cx: &Context, out: &mut TaskOutput) {
@@ -86,40 +102,72 @@ impl Task {
         match self {
             Self::Retry { .. } => {}
             Self::Block { first, last } => seed::block(cx, first, last, &mut out),
-            Self::Source { source, root } => Box::pin(sources::run(cx, &source, &root, &mut out)).await,
+            Self::Source { source, root } => {
+                Box::pin(sources::run(cx, &source, &root, &mut out)).await
+            }
             Self::Resolve { name } => Box::pin(resolve::run(&cx.dns, &name, &mut out)).await,
             Self::Branch { branch } => Box::pin(guess::branch(&cx.dns, &branch, &mut out)).await,
-            Self::Words { branch, from } => Box::pin(guess::words(&cx.dns, &branch, from, &mut out)).await,
+            Self::Words { branch, from } => {
+                Box::pin(guess::words(&cx.dns, &branch, from, &mut out)).await
+            }
             Self::Permute { name } => Box::pin(permute::run(&cx.dns, &name, &mut out)).await,
-            Self::Transfer { zone, servers } => Box::pin(zone_transfer::run(cx, &zone, &servers, &mut out)).await,
+            Self::Transfer { zone, servers } => {
+                Box::pin(zone_transfer::run(cx, &zone, &servers, &mut out)).await
+            }
             Self::Reverse { address } => Box::pin(reverse::run(cx, address, &mut out)).await,
             Self::Intel { target } => Box::pin(intel::run(cx, &target, &mut out)).await,
             Self::Registration { root } => Box::pin(registry::domain(cx, &root, &mut out)).await,
             Self::Network { address } => Box::pin(registry::network(cx, address, &mut out)).await,
             Self::Holdings { entry } => Box::pin(registry::holdings(cx, &entry, &mut out)).await,
-            Self::Scan { scanner, aim } => Box::pin(scanners::run(&cx.external, &scanner, &aim, &mut out)).await,
+            Self::Scan { scanner, aim } => {
+                Box::pin(scanners::run(&cx.external, &scanner, &aim, &mut out)).await
+            }
             Self::Link { host, port } => Box::pin(ports::linked(cx, &host, port, &mut out)).await,
             Self::Ports { target, set } => Box::pin(ports::run(cx, &target, &set, &mut out)).await,
             Self::Sites { target, set } => {
-                Box::pin(sites::run(&cx.web, &target, &set, input.services(), &mut out)).await
+                Box::pin(sites::run(
+                    &cx.web,
+                    &target,
+                    &set,
+                    input.services(),
+                    &mut out,
+                ))
+                .await
             }
-            Self::Crawl { target, site, server } => {
-                Box::pin(crawl::run(&cx.web, &target, &site, server, &mut out)).await
-            }
-            Self::Paths { target, site, via, paths } => {
-                Box::pin(crawl::paths(&cx.web, &target, &site, via, &paths, &mut out)).await
-            }
+            Self::Crawl {
+                target,
+                site,
+                server,
+            } => Box::pin(crawl::run(&cx.web, &target, &site, server, &mut out)).await,
+            Self::Paths {
+                target,
+                site,
+                via,
+                paths,
+            } => Box::pin(crawl::paths(&cx.web, &target, &site, via, &paths, &mut out)).await,
             Self::VirtualHosts { server, root } => {
                 Box::pin(virtual_hosts::run(&cx.web, &server, &root, &mut out)).await
             }
-            Self::Origin { edge, server } => Box::pin(origins::run(&cx.web, &edge, &server, &mut out)).await,
-            Self::CheckService { target, service } => Box::pin(checks::service(cx, &target, &service, &mut out)).await,
-            Self::CheckTls { target, port, asset, handshake } => {
-                Box::pin(checks::tls(cx, &target, port, &asset, &handshake, &mut out)).await
+            Self::Origin { edge, server } => {
+                Box::pin(origins::run(&cx.web, &edge, &server, &mut out)).await
             }
+            Self::CheckService { target, service } => {
+                Box::pin(checks::service(cx, &target, &service, &mut out)).await
+            }
+            Self::CheckTls {
+                target,
+                port,
+                asset,
+                handshake,
+            } => Box::pin(checks::tls(cx, &target, port, &asset, &handshake, &mut out)).await,
         }
         if let Some(fault) = cx.web.advisor.take_error() {
-            out.gap(Stage::Scope, GapKind::ModelFailed, "model", format!("{fault}, so fixed rules decided"));
+            out.gap(
+                Stage::Scope,
+                GapKind::ModelFailed,
+                "model",
+                format!("{fault}, so fixed rules decided"),
+            );
         }
         out
     }
@@ -130,8 +178,14 @@ impl Task {
             | Self::Sites { target, .. }
             | Self::Crawl { target, .. }
             | Self::Paths { target, .. }
-            | Self::VirtualHosts { server: OriginServer { target, .. }, .. }
-            | Self::Origin { server: OriginServer { target, .. }, .. }
+            | Self::VirtualHosts {
+                server: OriginServer { target, .. },
+                ..
+            }
+            | Self::Origin {
+                server: OriginServer { target, .. },
+                ..
+            }
             | Self::CheckService { target, .. }
             | Self::CheckTls { target, .. } => Some(target),
             Self::Scan { aim, .. } => aim.target_mut(),

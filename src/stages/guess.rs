@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 
 use super::leads::{self, Leads};
 use super::wildcard::Shape;
-use super::{DnsContext, TaskOutput, StageContext, Task};
+use super::{DnsContext, StageContext, Task, TaskOutput};
 use crate::model::{AssetKey, DomainName, GapKind, Origin, Relation, Stage};
 use crate::net::dns::{DnsOutcome, RecordType};
 use crate::scope::Entry;
@@ -38,28 +38,66 @@ pub(super) async fn branch(cx: &DnsContext, branch: &DomainName, out: &mut TaskO
         );
     }
     let rest = (LIKELIEST..cx.words.len()).step_by(CHUNK);
-    out.tasks.extend(rest.map(|from| Task::Words { branch: branch.clone(), from }));
+    out.tasks.extend(rest.map(|from| Task::Words {
+        branch: branch.clone(),
+        from,
+    }));
     words(cx, branch, 0, out).await;
 
-    let names: Vec<DomainName> = SERVICES.split_whitespace().filter_map(|service| branch.child(service)).collect();
-    let answers = stream::iter(names).map(|name| async move { cx.gate.bulk_lookup(&name, RecordType::SRV).await });
+    let names: Vec<DomainName> = SERVICES
+        .split_whitespace()
+        .filter_map(|service| branch.child(service))
+        .collect();
+    let answers = stream::iter(names)
+        .map(|name| async move { cx.gate.bulk_lookup(&name, RecordType::SRV).await });
     let mut leads = Leads::default();
-    for answer in answers.buffer_unordered(IN_FLIGHT).collect::<Vec<_>>().await {
-        answer.hosts().for_each(|host| leads.named(cx, host.clone()));
+    for answer in answers
+        .buffer_unordered(IN_FLIGHT)
+        .collect::<Vec<_>>()
+        .await
+    {
+        answer
+            .hosts()
+            .for_each(|host| leads.named(cx, host.clone()));
     }
-    leads.offer(cx, Stage::Guess, "srv", &parent_key(cx, branch), Relation::RelatedTo, out);
+    leads.offer(
+        cx,
+        Stage::Guess,
+        "srv",
+        &parent_key(cx, branch),
+        Relation::RelatedTo,
+        out,
+    );
 }
 
 pub(super) async fn words(cx: &DnsContext, branch: &DomainName, from: usize, out: &mut TaskOutput) {
     let policy = cx.gate.policy();
-    let words = cx.words.iter().skip(from).take(if from == 0 { LIKELIEST } else { CHUNK });
-    let mut names: Vec<DomainName> = words.clone().filter_map(|word| branch.child(word)).collect();
-    for entry in policy.rules.broad_entries().filter(|entry| entry.root() == Some(branch)) {
+    let words = cx
+        .words
+        .iter()
+        .skip(from)
+        .take(if from == 0 { LIKELIEST } else { CHUNK });
+    let mut names: Vec<DomainName> = words
+        .clone()
+        .filter_map(|word| branch.child(word))
+        .collect();
+    for entry in policy
+        .rules
+        .broad_entries()
+        .filter(|entry| entry.root() == Some(branch))
+    {
         if let Entry::Wildcard(pattern) = entry {
             names.extend(words.clone().filter_map(|word| pattern.filled_with(word)));
         }
     }
-    try_names(cx, names, Stage::Guess, &Origin::new("word_list", &parent_key(cx, branch)), out).await;
+    try_names(
+        cx,
+        names,
+        Stage::Guess,
+        &Origin::new("word_list", &parent_key(cx, branch)),
+        out,
+    )
+    .await;
 }
 
 /// Looks up guesses, and offers those that are real. Gives them too.
@@ -73,8 +111,9 @@ pub(super) async fn try_names(
     let policy = cx.gate.policy();
     names.retain(|name| name.is_hostname() && policy.rules.admits(name));
     let (tried, branch) = (names.len(), names.first().and_then(DomainName::parent));
-    let mut guesses =
-        stream::iter(names).map(|name| async move { (judge(cx, &name).await, name) }).buffer_unordered(IN_FLIGHT);
+    let mut guesses = stream::iter(names)
+        .map(|name| async move { (judge(cx, &name).await, name) })
+        .buffer_unordered(IN_FLIGHT);
     let (mut hits, mut unanswered) = (Vec::new(), None);
     while let Some((guess, name)) = guesses.next().await {
         match guess {
@@ -84,11 +123,18 @@ pub(super) async fn try_names(
         }
     }
     if let Some(branch) = unanswered {
-        out.gap(stage, GapKind::LookupFailed, branch, "some guesses below it got no answer");
+        out.gap(
+            stage,
+            GapKind::LookupFailed,
+            branch,
+            "some guesses below it got no answer",
+        );
     }
     // What a scanner has found, or the operator has listed, may well all be real.
-    let is_blind = stage == Stage::Permute || (stage == Stage::Guess && cx.settings.word_list == word_lists::BUILT_IN);
-    let is_absurd = is_blind && tried >= FEWEST_TO_JUDGE && hits.len() * 100 > tried * ABSURD_HIT_RATE;
+    let is_blind = stage == Stage::Permute
+        || (stage == Stage::Guess && cx.settings.word_list == word_lists::BUILT_IN);
+    let is_absurd =
+        is_blind && tried >= FEWEST_TO_JUDGE && hits.len() * 100 > tried * ABSURD_HIT_RATE;
     if let Some(branch) = branch.filter(|_| is_absurd) {
         hits = exceptions(hits);
         out.gap(
@@ -98,44 +144,75 @@ pub(super) async fn try_names(
             "nearly every guess below it was answered, so the answers were not believed",
         );
     }
-    hits.into_iter().map(|(name, _)| name).filter(|name| leads::name(cx, name, origin, out)).collect()
+    hits.into_iter()
+        .map(|(name, _)| name)
+        .filter(|name| leads::name(cx, name, origin, out))
+        .collect()
 }
 
 /// The few hits whose answer hardly any other shares. If they are not few, the server invents a new answer for each name.
 fn exceptions(mut hits: Vec<(DomainName, String)>) -> Vec<(DomainName, String)> {
     let (all, mut counts) = (hits.len(), HashMap::<String, usize>::new());
-    hits.iter().for_each(|(_, answer)| *counts.entry(answer.clone()).or_default() += 1);
+    hits.iter()
+        .for_each(|(_, answer)| *counts.entry(answer.clone()).or_default() += 1);
     hits.retain(|(_, answer)| counts.get(answer).is_some_and(|count| *count <= 2));
-    if hits.len() * 10 > all { Vec::new() } else { hits }
+    if hits.len() * 10 > all {
+        Vec::new()
+    } else {
+        hits
+    }
 }
 
 async fn judge(cx: &DnsContext, name: &DomainName) -> Guess {
     let mut answer = cx.gate.bulk_lookup(name, RecordType::A).await;
     if !answer.is_positive() && answer.outcome != DnsOutcome::NoData {
-        return if answer.is_known() { Guess::Absent } else { Guess::Unanswered };
+        return if answer.is_known() {
+            Guess::Absent
+        } else {
+            Guess::Unanswered
+        };
     }
-    let Some(branch) = name.parent() else { return Guess::Absent };
+    let Some(branch) = name.parent() else {
+        return Guess::Absent;
+    };
     let profile = cx.wildcards.profile(Shape::under(&branch)).await;
     if profile.baseline == DnsOutcome::Unknown {
         return Guess::Unanswered;
     }
     if !answer.is_positive() {
         // Where made-up names fare otherwise, "no data" shows a branch or an IPv6 host.
-        let wildcard_has_ipv4 = !profile.aliases.is_empty() || profile.addresses.iter().any(std::net::IpAddr::is_ipv4);
+        let wildcard_has_ipv4 =
+            !profile.aliases.is_empty() || profile.addresses.iter().any(std::net::IpAddr::is_ipv4);
         if profile.baseline == DnsOutcome::NoName || wildcard_has_ipv4 {
             return Guess::Real(String::new());
         }
         answer = cx.gate.bulk_lookup(name, RecordType::AAAA).await;
     }
-    let real = answer.is_positive() && !profile.explains(&answer) && !cx.wildcards.by_pattern(name, &answer).await;
+    let real = answer.is_positive()
+        && !profile.explains(&answer)
+        && !cx.wildcards.by_pattern(name, &answer).await;
     let address = answer.addresses().next().map(|address| address.to_string());
-    let first = answer.aliases.first().map(DomainName::to_string).or(address);
-    if real { Guess::Real(first.unwrap_or_default()) } else { Guess::Absent }
+    let first = answer
+        .aliases
+        .first()
+        .map(DomainName::to_string)
+        .or(address);
+    if real {
+        Guess::Real(first.unwrap_or_default())
+    } else {
+        Guess::Absent
+    }
 }
 
 /// What a find in a branch is traced to: its root, since the branch itself may be no asset.
 fn parent_key(cx: &StageContext, branch: &DomainName) -> AssetKey {
-    AssetKey::name(cx.gate.policy().rules.discovery_root(branch).unwrap_or(branch))
+    AssetKey::name(
+        cx.gate
+            .policy()
+            .rules
+            .discovery_root(branch)
+            .unwrap_or(branch),
+    )
 }
 
 /// No estate has hosts for this share of a list of guesses, in percent, unless the list is short.

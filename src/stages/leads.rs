@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use url::Url;
 
-use super::{TaskOutput, StageContext, Task, offer};
+use super::{StageContext, Task, TaskOutput, offer};
 use crate::inspect::names;
 use crate::model::{AssetKey, AssetType, DomainName, GapKind, Host, Origin, Relation, Site, Stage};
 use crate::scope::Refusal;
@@ -20,7 +20,12 @@ pub(super) struct Leads {
 
 /// Offers one name to be looked up, if a wildcard of the scope admits it and it can name a host.
 /// An exact group adds nothing, since its hosts are all seeds.
-pub(super) fn name(cx: &StageContext, name: &DomainName, origin: &Origin, out: &mut TaskOutput) -> bool {
+pub(super) fn name(
+    cx: &StageContext,
+    name: &DomainName,
+    origin: &Origin,
+    out: &mut TaskOutput,
+) -> bool {
     let taken = name.is_hostname() && cx.gate.policy().rules.admits(name);
     if taken {
         out.found.lead(&AssetKey::name(name)).from(origin.clone());
@@ -34,7 +39,11 @@ impl Leads {
     pub(super) fn named(&mut self, cx: &StageContext, name: DomainName) {
         let rules = &cx.gate.policy().rules;
         let (set, cap, inside) = match rules.check_host(&name.clone().into()) {
-            Ok(_) if name.is_hostname() => (&mut self.inside, cx.settings.max_names_per_lead as usize, true),
+            Ok(_) if name.is_hostname() => (
+                &mut self.inside,
+                cx.settings.max_names_per_lead as usize,
+                true,
+            ),
             Err(Refusal::NotApproved | Refusal::Guardrail)
                 if name.parent().is_some() && rules.discovery_root(&name) != Some(&name) =>
             {
@@ -63,7 +72,8 @@ impl Leads {
     /// The in-scope names in free text. The rest is mostly code that looks like a name.
     pub(super) fn text(&mut self, cx: &StageContext, text: &str) {
         let policy = cx.gate.policy();
-        for name in names::in_text(text).filter(|name| policy.rules.discovery_root(name).is_some()) {
+        for name in names::in_text(text).filter(|name| policy.rules.discovery_root(name).is_some())
+        {
             self.named(cx, name);
         }
     }
@@ -79,17 +89,39 @@ impl Leads {
         out: &mut TaskOutput,
     ) -> Vec<AssetKey> {
         if self.cut {
-            out.gap(stage, GapKind::CapHit, &from.value, "it names more hosts than max_names_per_lead");
+            out.gap(
+                stage,
+                GapKind::CapHit,
+                &from.value,
+                "it names more hosts than max_names_per_lead",
+            );
         }
         for outsider in &self.outside {
-            out.found.child(from, relation, &AssetKey::new(AssetType::ExternalDomain, outsider), source);
+            out.found.child(
+                from,
+                relation,
+                &AssetKey::new(AssetType::ExternalDomain, outsider),
+                source,
+            );
         }
-        out.tasks.extend(self.sites.iter().filter_map(|site| offer::link_to(cx, site)));
+        out.tasks.extend(
+            self.sites
+                .iter()
+                .filter_map(|site| offer::link_to(cx, site)),
+        );
         let origin = Origin::new(source, from);
         // That a site names its own host is no evidence for that host.
-        let others = self.inside.iter().filter(|lead| from.on_host().as_ref().and_then(Host::name) != Some(lead));
-        let taken: Vec<AssetKey> = others.filter(|lead| name(cx, lead, &origin, out)).map(AssetKey::name).collect();
-        taken.iter().for_each(|key| out.found.link(from, relation, key));
+        let others = self
+            .inside
+            .iter()
+            .filter(|lead| from.on_host().as_ref().and_then(Host::name) != Some(lead));
+        let taken: Vec<AssetKey> = others
+            .filter(|lead| name(cx, lead, &origin, out))
+            .map(AssetKey::name)
+            .collect();
+        taken
+            .iter()
+            .for_each(|key| out.found.link(from, relation, key));
         taken
     }
 }

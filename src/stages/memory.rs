@@ -24,7 +24,9 @@ impl PreviousAsset {
             .into_iter()
             .filter_map(|kind| self.attributes.value(kind)?.as_array())
             .flatten();
-        records.filter_map(|address| address.as_str()?.parse().ok()).collect()
+        records
+            .filter_map(|address| address.as_str()?.parse().ok())
+            .collect()
     }
 }
 
@@ -41,13 +43,20 @@ pub struct ReferenceTargets {
 /// A read that fails gives nothing and adds to [`Memory::failures`], by which the run knows to do the task again.
 pub trait PreviousVersion: Send + Sync {
     /// The assets that `asset` links to.
-    fn linked<'a>(&'a self, asset: &'a AssetKey, relation: Relation) -> BoxFuture<'a, Vec<AssetKey>>;
+    fn linked<'a>(
+        &'a self,
+        asset: &'a AssetKey,
+        relation: Relation,
+    ) -> BoxFuture<'a, Vec<AssetKey>>;
 
     /// What was known of an asset. Empty if it is new.
     fn attributes<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Attributes>;
 
     /// The findings on an asset, muted ones too, each with its key. `None` if they cannot be read.
-    fn findings<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>>;
+    fn findings<'a>(
+        &'a self,
+        asset: &'a AssetKey,
+    ) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>>;
 
     /// The results of the tasks of one kind that this very run has finished, which matters once it is resumed.
     /// Without them, what was found before the break is not paired with what is found after it.

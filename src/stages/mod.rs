@@ -51,10 +51,10 @@ mod wildcard;
 mod wildcard_sites;
 mod zone_transfer;
 
+pub use context::{ArtifactSink, Context, StageContext};
+use context::{DnsContext, ScannerContext, WebContext};
 #[allow(deprecated)]
 pub use deprecated::*;
-pub use context::{Context, ArtifactSink, StageContext};
-use context::{DnsContext, ScannerContext, WebContext};
 pub use dispatch::TaskBudget;
 pub use memory::{PreviousAsset, PreviousVersion, ReferenceTargets};
 pub use output::TaskOutput;

@@ -21,8 +21,19 @@ pub struct TaskOutput {
 }
 
 impl TaskOutput {
-    pub fn gap(&mut self, stage: Stage, kind: GapKind, subject: impl ToString, reason: impl ToString) {
-        self.gaps.push(Gap { stage, kind, subject: subject.to_string(), reason: reason.to_string() });
+    pub fn gap(
+        &mut self,
+        stage: Stage,
+        kind: GapKind,
+        subject: impl ToString,
+        reason: impl ToString,
+    ) {
+        self.gaps.push(Gap {
+            stage,
+            kind,
+            subject: subject.to_string(),
+            reason: reason.to_string(),
+        });
     }
 
     /// Makes a task's notes its result. They reach the board only once it is certain that the task is not done again.

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::{Context, TaskOutput, StageContext};
+use super::{Context, StageContext, TaskOutput};
 use crate::model::{AssetType, GapKind, Presence, Stage};
 
 /// Gives a count to each part that runs.
 pub fn list_parts(cx: &Context, counts: &mut BTreeMap<Stage, u64>) {
-    let runs = |stage| cx.settings.runs(Stage::Crawl) && cx.settings.runs(stage) && lacking_words(cx, stage).is_none();
+    let runs = |stage| {
+        cx.settings.runs(Stage::Crawl)
+            && cx.settings.runs(stage)
+            && lacking_words(cx, stage).is_none()
+    };
     for (stage, ..) in PARTS.into_iter().filter(|(stage, ..)| runs(*stage)) {
         counts.entry(stage).or_default();
     }
@@ -21,17 +25,29 @@ pub fn count_parts(output: &TaskOutput, counts: &mut BTreeMap<Stage, u64>) {
                 && found.sources.contains(source)
                 && only.is_none_or(|kind| key.kind == kind)
         });
-        counts.entry(stage).and_modify(|count| *count += found.count() as u64);
+        counts
+            .entry(stage)
+            .and_modify(|count| *count += found.count() as u64);
     }
 }
 
 /// Says so if a stage that was asked for by name has nothing to try.
 pub fn note_if_idle(cx: &Context, stage: Stage, out: &mut TaskOutput) {
     if stage == Stage::Scanners && cx.scanners.is_empty() {
-        out.gap(stage, GapKind::StageOff, "scanners", "none is switched on; the operator names them in this setting");
+        out.gap(
+            stage,
+            GapKind::StageOff,
+            "scanners",
+            "none is switched on; the operator names them in this setting",
+        );
     }
     if let Some(setting) = lacking_words(cx, stage) {
-        out.gap(stage, GapKind::CapHit, setting, "it is 0, so no word is tried; raise that setting to try some");
+        out.gap(
+            stage,
+            GapKind::CapHit,
+            setting,
+            "it is 0, so no word is tried; raise that setting to try some",
+        );
     }
 }
 

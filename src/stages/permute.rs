@@ -8,10 +8,22 @@ use crate::model::{AssetKey, DomainName, Origin, Relation, Stage};
 
 pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput) {
     let Some(branch) = name.parent() else { return };
-    let names = variations(name.first_label()).iter().filter_map(|label| branch.child(label)).collect();
+    let names = variations(name.first_label())
+        .iter()
+        .filter_map(|label| branch.child(label))
+        .collect();
     let key = AssetKey::name(name);
-    for real in guess::try_names(cx, names, Stage::Permute, &Origin::new("permutation", &key), out).await {
-        out.found.link(&key, Relation::GeneratedCandidate, &AssetKey::name(&real));
+    for real in guess::try_names(
+        cx,
+        names,
+        Stage::Permute,
+        &Origin::new("permutation", &key),
+        out,
+    )
+    .await
+    {
+        out.found
+            .link(&key, Relation::GeneratedCandidate, &AssetKey::name(&real));
     }
 }
 
@@ -20,24 +32,41 @@ fn variations(label: &str) -> BTreeSet<String> {
     if label.starts_with("xn--") {
         return labels;
     }
-    match last_number(label)
-        .and_then(|(before, number, after)| Some((before, number.parse::<u32>().ok()?, number.len(), after)))
-    {
+    match last_number(label).and_then(|(before, number, after)| {
+        Some((before, number.parse::<u32>().ok()?, number.len(), after))
+    }) {
         Some((before, number, digits, after)) => {
-            let width = if label[before.len()..].starts_with('0') { digits } else { 1 };
+            let width = if label[before.len()..].starts_with('0') {
+                digits
+            } else {
+                1
+            };
             let near = (number.saturating_sub(3)..=number.saturating_add(3)).chain([1]);
             labels.extend(near.map(|near| format!("{before}{near:0width$}{after}")));
             labels.insert(format!("{}{after}", before.trim_end_matches('-')));
         }
-        None => labels.extend(["1", "2", "3", "01", "02", "-1", "-2", "-01"].map(|number| format!("{label}{number}"))),
+        None => labels.extend(
+            ["1", "2", "3", "01", "02", "-1", "-2", "-01"].map(|number| format!("{label}{number}")),
+        ),
     }
     // A name that already carries an environment has it swapped, so variations do not grow without end.
-    let words: Vec<&str> = label.split('-').filter(|word| !ENVIRONMENTS.contains(word)).collect();
+    let words: Vec<&str> = label
+        .split('-')
+        .filter(|word| !ENVIRONMENTS.contains(word))
+        .collect();
     let stem = words.join("-");
     if !stem.is_empty() {
-        labels.extend(ENVIRONMENTS.iter().flat_map(|other| [format!("{stem}-{other}"), format!("{other}-{stem}")]));
-        labels
-            .extend(ENVIRONMENTS.iter().take(3).flat_map(|other| [format!("{stem}{other}"), format!("{other}{stem}")]));
+        labels.extend(
+            ENVIRONMENTS
+                .iter()
+                .flat_map(|other| [format!("{stem}-{other}"), format!("{other}-{stem}")]),
+        );
+        labels.extend(
+            ENVIRONMENTS
+                .iter()
+                .take(3)
+                .flat_map(|other| [format!("{stem}{other}"), format!("{other}{stem}")]),
+        );
         labels.insert(stem);
     }
     labels.retain(|other| !other.is_empty() && other != label);
@@ -45,8 +74,8 @@ fn variations(label: &str) -> BTreeSet<String> {
 }
 
 const ENVIRONMENTS: [&str; 22] = [
-    "dev", "test", "qa", "staging", "stage", "stg", "uat", "prod", "preprod", "sandbox", "demo", "beta", "old", "new",
-    "backup", "internal", "int", "admin", "api", "origin", "eu", "us",
+    "dev", "test", "qa", "staging", "stage", "stg", "uat", "prod", "preprod", "sandbox", "demo",
+    "beta", "old", "new", "backup", "internal", "int", "admin", "api", "origin", "eu", "us",
 ];
 
 #[cfg(test)]
@@ -55,7 +84,10 @@ mod tests {
 
     fn gives(label: &str, expected: &[&str]) {
         let labels = variations(label);
-        assert!(expected.iter().all(|other| labels.contains(*other)), "{labels:?}");
+        assert!(
+            expected.iter().all(|other| labels.contains(*other)),
+            "{labels:?}"
+        );
     }
 
     #[test]

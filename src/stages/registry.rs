@@ -6,35 +6,61 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use serde_json::{Map, Value, json};
 
-use super::{TaskOutput, StageContext, Task};
+use super::{StageContext, Task, TaskOutput};
 use crate::model::Attribute;
 use crate::model::{AssetKey, AssetType, DomainName, GapKind, Origin, Relation, Stage};
 use crate::scope::Entry;
-use crate::sources::{ProviderError, Listing, Source, QuerySubject, Topic};
+use crate::sources::{Listing, ProviderError, QuerySubject, Source, Topic};
 
 pub(super) fn offer_domain(cx: &StageContext, root: &DomainName, out: &mut TaskOutput) {
-    let is_allowed = cx.gate.policy().rules.check_not_excluded(&root.clone().into()).is_ok();
-    if is_allowed && cx.sources.providers_for(Topic::Registration, &QuerySubject::Name(root.clone())).next().is_some() {
+    let is_allowed = cx
+        .gate
+        .policy()
+        .rules
+        .check_not_excluded(&root.clone().into())
+        .is_ok();
+    if is_allowed
+        && cx
+            .sources
+            .providers_for(Topic::Registration, &QuerySubject::Name(root.clone()))
+            .next()
+            .is_some()
+    {
         out.tasks.push(Task::Registration { root: root.clone() });
     }
 }
 
 pub(super) async fn domain(cx: &StageContext, root: &DomainName, out: &mut TaskOutput) {
-    let Some(registered) = root.registrable() else { return };
-    if let Some((_, record)) = heard(cx.sources.registry_record(&QuerySubject::Name(registered)).await, out) {
-        out.found.lead(&AssetKey::name(root)).set_attribute(Attribute::Registration, fields(&record));
+    let Some(registered) = root.registrable() else {
+        return;
+    };
+    if let Some((_, record)) = heard(
+        cx.sources
+            .registry_record(&QuerySubject::Name(registered))
+            .await,
+        out,
+    ) {
+        out.found
+            .lead(&AssetKey::name(root))
+            .set_attribute(Attribute::Registration, fields(&record));
     }
 }
 
 pub(super) async fn network(cx: &StageContext, address: IpAddr, out: &mut TaskOutput) {
     let (subject, key) = (QuerySubject::Address(address), AssetKey::ip(address));
-    let (record, routing) =
-        tokio::join!(cx.sources.registry_record(&subject), cx.sources.first_success(Topic::Routing, &subject));
+    let (record, routing) = tokio::join!(
+        cx.sources.registry_record(&subject),
+        cx.sources.first_success(Topic::Routing, &subject)
+    );
     if let Some((_, record)) = heard(record, out) {
-        out.found.lead(&key).set_attribute(Attribute::Network, fields(&record));
+        out.found
+            .lead(&key)
+            .set_attribute(Attribute::Network, fields(&record));
     }
     if let Some((_, routing)) = heard(routing, out) {
-        out.found.lead(&key).set_attribute(Attribute::Asn, routing.facts.get("asn"));
+        out.found
+            .lead(&key)
+            .set_attribute(Attribute::Asn, routing.facts.get("asn"));
     }
 }
 
@@ -42,19 +68,41 @@ pub(super) async fn holdings(cx: &StageContext, entry: &Entry, out: &mut TaskOut
     let systems = match entry {
         Entry::Asn(number) => vec![*number],
         Entry::Org(name) => {
-            let found = heard(cx.sources.first_success(Topic::Systems, &QuerySubject::Words(name.clone())).await, out);
-            let listed = found.iter().flat_map(|(_, listing)| listing.items("systems"));
-            listed.filter_map(|system| system.trim_start_matches("AS").parse().ok()).take(MAX_SYSTEMS).collect()
+            let found = heard(
+                cx.sources
+                    .first_success(Topic::Systems, &QuerySubject::Words(name.clone()))
+                    .await,
+                out,
+            );
+            let listed = found
+                .iter()
+                .flat_map(|(_, listing)| listing.items("systems"));
+            listed
+                .filter_map(|system| system.trim_start_matches("AS").parse().ok())
+                .take(MAX_SYSTEMS)
+                .collect()
         }
         _ => return,
     };
     for number in systems {
         let subject = QuerySubject::System(number);
-        let Some((source, listing)) = heard(cx.sources.first_success(Topic::Prefixes, &subject).await, out) else {
+        let Some((source, listing)) = heard(
+            cx.sources.first_success(Topic::Prefixes, &subject).await,
+            out,
+        ) else {
             continue;
         };
-        announce(number, listing.items("prefixes").filter_map(|prefix| prefix.parse().ok()), source.id, out);
-        if let Some((_, holder)) = heard(cx.sources.first_success(Topic::Holder, &subject).await, out) {
+        announce(
+            number,
+            listing
+                .items("prefixes")
+                .filter_map(|prefix| prefix.parse().ok()),
+            source.id,
+            out,
+        );
+        if let Some((_, holder)) =
+            heard(cx.sources.first_success(Topic::Holder, &subject).await, out)
+        {
             out.found
                 .lead(&AssetKey::new(AssetType::Asn, &subject))
                 .set_attribute(Attribute::Holder, holder.facts.get("holder"));
@@ -63,13 +111,34 @@ pub(super) async fn holdings(cx: &StageContext, entry: &Entry, out: &mut TaskOut
 }
 
 /// Records what a system announces, and proposes it in pieces that a scope can hold.
-pub(super) fn announce(number: u32, ranges: impl Iterator<Item = IpNet>, source: &str, out: &mut TaskOutput) {
+pub(super) fn announce(
+    number: u32,
+    ranges: impl Iterator<Item = IpNet>,
+    source: &str,
+    out: &mut TaskOutput,
+) {
     let system = AssetKey::new(AssetType::Asn, Entry::Asn(number));
-    out.found.seen(&system).from(Origin { source: source.to_owned(), parent: None });
+    out.found.seen(&system).from(Origin {
+        source: source.to_owned(),
+        parent: None,
+    });
     for range in ranges.map(|range| range.trunc()).take(MAX_RANGES) {
-        out.found.child(&system, Relation::Announces, &AssetKey::new(AssetType::Cidr, range), source);
-        let pieces = range.subnets(range.prefix_len().max(16)).into_iter().flatten().take(256);
-        out.proposed.extend(pieces.map(Entry::Cidr).filter(|piece| piece.check_includable().is_ok()));
+        out.found.child(
+            &system,
+            Relation::Announces,
+            &AssetKey::new(AssetType::Cidr, range),
+            source,
+        );
+        let pieces = range
+            .subnets(range.prefix_len().max(16))
+            .into_iter()
+            .flatten()
+            .take(256);
+        out.proposed.extend(
+            pieces
+                .map(Entry::Cidr)
+                .filter(|piece| piece.check_includable().is_ok()),
+        );
     }
 }
 
@@ -80,14 +149,27 @@ fn heard(
     let (source, outcome) = told?;
     Some((
         source,
-        outcome.inspect_err(|fault| out.gap(Stage::Registry, GapKind::SourceCutShort, source.id, fault)).ok()?,
+        outcome
+            .inspect_err(|fault| {
+                out.gap(Stage::Registry, GapKind::SourceCutShort, source.id, fault)
+            })
+            .ok()?,
     ))
 }
 
 pub(super) fn fields(listing: &Listing) -> Option<Map<String, Value>> {
-    let facts = listing.facts.iter().map(|(name, fact)| (name.clone(), json!(fact)));
-    let fields: Map<_, _> =
-        facts.chain(listing.lists.iter().map(|(name, items)| (name.clone(), json!(items)))).collect();
+    let facts = listing
+        .facts
+        .iter()
+        .map(|(name, fact)| (name.clone(), json!(fact)));
+    let fields: Map<_, _> = facts
+        .chain(
+            listing
+                .lists
+                .iter()
+                .map(|(name, items)| (name.clone(), json!(items))),
+        )
+        .collect();
     Some(fields).filter(|fields| !fields.is_empty())
 }
 

@@ -5,12 +5,16 @@ use serde_json::json;
 use super::authority::{self, Lookup};
 use super::leads::{self, Leads};
 use super::wildcard::{Profile, Shape};
-use super::{DnsContext, PreviousAsset, TaskOutput, StageContext, Task, addresses, checks, wildcard_sites};
+use super::{
+    DnsContext, PreviousAsset, StageContext, Task, TaskOutput, addresses, checks, wildcard_sites,
+};
 use crate::checks::NameSubject;
 use crate::inspect::appearance::PageDigest;
 use crate::inspect::names;
 use crate::model::Attribute;
-use crate::model::{AssetKey, DomainName, Evidence, Flags, GapKind, Origin, Proof, Relation, Stage};
+use crate::model::{
+    AssetKey, DomainName, Evidence, Flags, GapKind, Origin, Proof, Relation, Stage,
+};
 use crate::net::dns::{DnsAnswer, DnsOutcome, RecordType, Resolution};
 
 /// A name's other records.
@@ -25,30 +29,50 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput
     let root = policy.rules.discovery_root(name);
     let key = AssetKey::name(name);
     let known = cx.memory.known(&key).await;
-    let Lookup { resolution, mut doubt } = authority::resolve(cx, name, known.as_ref()).await;
+    let Lookup {
+        resolution,
+        mut doubt,
+    } = authority::resolve(cx, name, known.as_ref()).await;
     let resolver = resolution.a().resolver;
     let resolves = resolution.addresses().next().is_some();
     if known.is_some() && !resolves && resolution.is_known() {
         doubt = doubt.or(authority::doubt_about_domain(cx, name, resolver).await);
     }
     let exists = resolution.is_positive() || resolution.a().outcome == DnsOutcome::NoData;
-    let inherited = match name.parent().filter(|_| exists && root.is_some_and(|root| name.is_below(root))) {
+    let inherited = match name
+        .parent()
+        .filter(|_| exists && root.is_some_and(|root| name.is_below(root)))
+    {
         Some(branch) => Some(cx.wildcards.profile(Shape::under(&branch)).await),
         None => None,
     };
     // A made-up name below it shows a wildcard of its own, and under another wildcard whether it exists at all.
-    let below = match Shape::under(name).instance().filter(|_| exists && root.is_some()) {
+    let below = match Shape::under(name)
+        .instance()
+        .filter(|_| exists && root.is_some())
+    {
         Some(child) => Some(cx.gate.resolve_at(&child, resolver.as_slice()).await),
         None => None,
     };
     let mut default_site = None;
-    if let Some(profile) =
-        inherited.as_deref().filter(|_| resolution.is_positive() && !policy.rules.is_listed(&name.clone().into()))
+    if let Some(profile) = inherited
+        .as_deref()
+        .filter(|_| resolution.is_positive() && !policy.rules.is_listed(&name.clone().into()))
     {
-        match Box::pin(is_its_own(cx, name, &resolution, (below.as_ref(), profile), known.as_ref())).await {
+        match Box::pin(is_its_own(
+            cx,
+            name,
+            &resolution,
+            (below.as_ref(), profile),
+            known.as_ref(),
+        ))
+        .await
+        {
             (Evidence::Present, default) => default_site = default,
             (absent @ Evidence::Absent(_), _) => {
-                out.found.record(&key, absent.doubted(doubt)).set_attribute(Attribute::Resolves, false);
+                out.found
+                    .record(&key, absent.doubted(doubt))
+                    .set_attribute(Attribute::Resolves, false);
                 return;
             }
             (Evidence::Unknown(reason), _) => {
@@ -60,23 +84,44 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput
     }
 
     let records = Records::of(cx, name, &resolution).await;
-    let own_wildcard = below
-        .as_ref()
-        .map(|below| below.is_positive() && !inherited.as_ref().is_some_and(|profile| profile.explains_all(below)));
-    let has_records = [&records.mx, &records.ns].iter().any(|answer| answer.is_positive())
+    let own_wildcard = below.as_ref().map(|below| {
+        below.is_positive()
+            && !inherited
+                .as_ref()
+                .is_some_and(|profile| profile.explains_all(below))
+    });
+    let has_records = [&records.mx, &records.ns]
+        .iter()
+        .any(|answer| answer.is_positive())
         || (records.txt.is_positive()
-            && !inherited.as_ref().is_some_and(|profile| profile.baseline == DnsOutcome::NoData));
+            && !inherited
+                .as_ref()
+                .is_some_and(|profile| profile.baseline == DnsOutcome::NoData));
     let all_known = resolution.is_known()
         && records.all().iter().all(|(_, answer)| answer.is_known())
         && below.as_ref().is_none_or(|below| below.a().is_known());
     let real = resolution.is_positive() || has_records || own_wildcard == Some(true);
     // An answer is complete only if one resolver gave all of its parts.
     let proof_from = |answers: &[&DnsAnswer]| -> Option<Proof> {
-        let is_complete = answers.iter().all(|answer| answer.is_known() && answer.resolver == resolver);
-        Some(resolution.a().proof().filter(|_| is_complete)?.doubted(doubt))
+        let is_complete = answers
+            .iter()
+            .all(|answer| answer.is_known() && answer.resolver == resolver);
+        Some(
+            resolution
+                .a()
+                .proof()
+                .filter(|_| is_complete)?
+                .doubted(doubt),
+        )
     };
     let of_addresses = proof_from(&[resolution.a(), resolution.aaaa()]);
-    let of_all = proof_from(&[resolution.a(), resolution.aaaa(), &records.mx, &records.ns, &records.txt]);
+    let of_all = proof_from(&[
+        resolution.a(),
+        resolution.aaaa(),
+        &records.mx,
+        &records.ns,
+        &records.txt,
+    ]);
     let observation = match of_all.clone().filter(|_| all_known) {
         _ if real => out.found.seen(&key),
         Some(proof) => out.found.record(&key, Evidence::Absent(proof)),
@@ -95,22 +140,32 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput
             .then(|| (wildcard_sites::DEFAULT_SITE.to_owned(), json!(default_site)));
         observation.at(resolver).extend(note);
     }
-    let has_resolved = known.as_ref().is_some_and(|known| Flags::of(&known.attributes).resolves == Some(true));
+    let has_resolved = known
+        .as_ref()
+        .is_some_and(|known| Flags::of(&known.attributes).resolves == Some(true));
     if let Some(proof) = of_addresses.clone().filter(|_| has_resolved && !resolves) {
         observation.answers.deny(proof);
     }
     if resolves || resolution.is_known() {
-        observation.set_attribute(Attribute::Resolves, resolves).set_attribute(Attribute::Cname, resolution.aliases());
+        observation
+            .set_attribute(Attribute::Resolves, resolves)
+            .set_attribute(Attribute::Cname, resolution.aliases());
     }
     if below.as_ref().is_none_or(|below| below.a().is_known()) {
         observation.set_attribute(Attribute::Wildcard, own_wildcard.filter(|own| *own));
     }
     let mut unknown = Vec::new();
-    for (kind, answer) in
-        [(Attribute::A, resolution.a()), (Attribute::Aaaa, resolution.aaaa())].into_iter().chain(records.all())
+    for (kind, answer) in [
+        (Attribute::A, resolution.a()),
+        (Attribute::Aaaa, resolution.aaaa()),
+    ]
+    .into_iter()
+    .chain(records.all())
     {
-        let hosts =
-            answer.hosts().map(DomainName::to_string).chain(answer.addresses().map(|address| address.to_string()));
+        let hosts = answer
+            .hosts()
+            .map(DomainName::to_string)
+            .chain(answer.addresses().map(|address| address.to_string()));
         let mut values: Vec<String> = hosts.chain(answer.texts().map(str::to_owned)).collect();
         // Of more texts than are kept, policies matter most.
         values.sort_by_key(|value| !value.starts_with("v="));
@@ -131,10 +186,21 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput
         txt: &records.txt,
     };
     if real {
-        let proof = of_all.clone().or_else(|| resolution.a().proof().map(|proof| proof.doubted(doubt)));
-        checks::name(cx, &subject, out).await.conclude(proof.ok_or(LOOKUPS_FAILED), out);
+        let proof = of_all
+            .clone()
+            .or_else(|| resolution.a().proof().map(|proof| proof.doubted(doubt)));
+        checks::name(cx, &subject, out)
+            .await
+            .conclude(proof.ok_or(LOOKUPS_FAILED), out);
         follow_records(cx, &subject, of_all.as_ref(), out);
-        Box::pin(addresses::follow(cx, name, &resolution, (known.as_ref(), of_addresses.as_ref()), out)).await;
+        Box::pin(addresses::follow(
+            cx,
+            name,
+            &resolution,
+            (known.as_ref(), of_addresses.as_ref()),
+            out,
+        ))
+        .await;
     }
     if resolves {
         cx.resolvers.aspect.learn(name);
@@ -143,11 +209,19 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput
         // "No data" where made-up names get NXDOMAIN shows that something lies below.
         let empty_branch = !resolution.is_positive()
             && exists
-            && inherited.is_some_and(|profile| profile.baseline == DnsOutcome::NoName || profile.is_wildcard());
+            && inherited.is_some_and(|profile| {
+                profile.baseline == DnsOutcome::NoName || profile.is_wildcard()
+            });
         let is_branch = empty_branch || records.ns.is_positive() || own_wildcard == Some(true);
-        out.tasks.extend(is_branch.then(|| Task::Branch { branch: name.clone() }));
+        out.tasks.extend(is_branch.then(|| Task::Branch {
+            branch: name.clone(),
+        }));
         climb(cx, name, root, real, out);
-        out.tasks.extend(resolution.is_positive().then(|| Task::Permute { name: name.clone() }));
+        out.tasks.extend(
+            resolution
+                .is_positive()
+                .then(|| Task::Permute { name: name.clone() }),
+        );
     }
 }
 
@@ -158,17 +232,29 @@ impl Records {
         let resolver = resolution.a().resolver;
         let lookup = async |kind| {
             if none {
-                DnsAnswer { outcome: DnsOutcome::NoData, resolver, ..DnsAnswer::default() }
+                DnsAnswer {
+                    outcome: DnsOutcome::NoData,
+                    resolver,
+                    ..DnsAnswer::default()
+                }
             } else {
                 cx.gate.lookup_at(name, kind, resolver.as_slice()).await
             }
         };
-        let (mx, ns, txt) = tokio::join!(lookup(RecordType::MX), lookup(RecordType::NS), lookup(RecordType::TXT));
+        let (mx, ns, txt) = tokio::join!(
+            lookup(RecordType::MX),
+            lookup(RecordType::NS),
+            lookup(RecordType::TXT)
+        );
         Self { mx, ns, txt }
     }
 
     fn all(&self) -> [(Attribute, &DnsAnswer); 3] {
-        [(Attribute::Mx, &self.mx), (Attribute::Ns, &self.ns), (Attribute::Txt, &self.txt)]
+        [
+            (Attribute::Mx, &self.mx),
+            (Attribute::Ns, &self.ns),
+            (Attribute::Txt, &self.txt),
+        ]
     }
 }
 
@@ -187,11 +273,14 @@ async fn is_its_own(
     };
     let profile = of_shape.as_deref().unwrap_or(of_branch);
     if of_branch.baseline == DnsOutcome::Unknown || profile.baseline == DnsOutcome::Unknown {
-        return (Evidence::unknown("it could not be told from its branch's wildcard"), None);
+        return (
+            Evidence::unknown("it could not be told from its branch's wildcard"),
+            None,
+        );
     }
     // A name that is in the zone stops the wildcard from answering for what lies below it (RFC 4592).
-    let stops_wildcard =
-        profile.deep && below.is_some_and(|below| below.a().is_known() && !profile.explains_all(below));
+    let stops_wildcard = profile.deep
+        && below.is_some_and(|below| below.a().is_known() && !profile.explains_all(below));
     if !profile.explains_all(resolution) || stops_wildcard {
         return (Evidence::Present, None);
     }
@@ -209,19 +298,50 @@ async fn follow_delegation(
     if resolution.a().is_known() || records.ns.is_known() || !cx.settings.runs(Stage::Checks) {
         return;
     }
-    let Some(delegation) = cx.gate.delegation(name, cx.settings.runs(Stage::ZoneTransfer)).await else { return };
+    let Some(delegation) = cx
+        .gate
+        .delegation(name, cx.settings.runs(Stage::ZoneTransfer))
+        .await
+    else {
+        return;
+    };
     if delegation.zone != *name {
-        leads::name(cx, &delegation.zone, &Origin::new("delegation", &AssetKey::name(name)), out);
+        leads::name(
+            cx,
+            &delegation.zone,
+            &Origin::new("delegation", &AssetKey::name(name)),
+            out,
+        );
         return;
     }
-    out.found.seen(&AssetKey::name(name)).set_attribute(Attribute::Ns, delegation.servers.hosts().collect::<Vec<_>>());
+    out.found.seen(&AssetKey::name(name)).set_attribute(
+        Attribute::Ns,
+        delegation.servers.hosts().collect::<Vec<_>>(),
+    );
     let (mx, ns, txt) = (&records.mx, &delegation.servers, &records.txt);
-    let passed = checks::name(cx, &NameSubject { gate: &cx.gate, name, resolution, mx, ns, txt }, out).await;
+    let passed = checks::name(
+        cx,
+        &NameSubject {
+            gate: &cx.gate,
+            name,
+            resolution,
+            mx,
+            ns,
+            txt,
+        },
+        out,
+    )
+    .await;
     passed.conclude(Err(LOOKUPS_FAILED), out);
 }
 
 /// `complete` is the proof that the subject holds every record, if it does.
-fn follow_records(cx: &StageContext, subject: &NameSubject<'_>, complete: Option<&Proof>, out: &mut TaskOutput) {
+fn follow_records(
+    cx: &StageContext,
+    subject: &NameSubject<'_>,
+    complete: Option<&Proof>,
+    out: &mut TaskOutput,
+) {
     let key = AssetKey::name(subject.name);
     let senders = subject.txt.texts().flat_map(names::in_spf).collect();
     let sets: [(&str, Vec<DomainName>); 4] = [
@@ -238,7 +358,14 @@ fn follow_records(cx: &StageContext, subject: &NameSubject<'_>, complete: Option
     if let Some(proof) = complete {
         out.found.replace_edges(&key, Relation::PointsTo, proof);
     }
-    if subject.ns.is_positive() && cx.gate.policy().rules.discovery_root(subject.name).is_some() {
+    if subject.ns.is_positive()
+        && cx
+            .gate
+            .policy()
+            .rules
+            .discovery_root(subject.name)
+            .is_some()
+    {
         out.tasks.push(Task::Transfer {
             zone: subject.name.clone(),
             servers: subject.ns.hosts().take(13).cloned().collect(),
@@ -247,13 +374,27 @@ fn follow_records(cx: &StageContext, subject: &NameSubject<'_>, complete: Option
 }
 
 /// Offers the names between a name and its root, and where the name is real, searches them as branches.
-fn climb(cx: &StageContext, name: &DomainName, root: &DomainName, real: bool, out: &mut TaskOutput) {
+fn climb(
+    cx: &StageContext,
+    name: &DomainName,
+    root: &DomainName,
+    real: bool,
+    out: &mut TaskOutput,
+) {
     let root_key = AssetKey::name(root);
     if real {
-        out.found.link(&root_key, Relation::Contains, &AssetKey::name(name));
+        out.found
+            .link(&root_key, Relation::Contains, &AssetKey::name(name));
     }
-    let origin = Origin::new("branch", &if real { AssetKey::name(name) } else { root_key });
-    for branch in name.lineage().skip(1).take_while(|branch| branch.is_below(root)) {
+    let origin = Origin::new(
+        "branch",
+        &if real { AssetKey::name(name) } else { root_key },
+    );
+    for branch in name
+        .lineage()
+        .skip(1)
+        .take_while(|branch| branch.is_below(root))
+    {
         if leads::name(cx, &branch, &origin, out) && real {
             out.tasks.push(Task::Branch { branch });
         }

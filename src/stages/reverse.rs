@@ -3,26 +3,39 @@
 use std::net::IpAddr;
 
 use super::leads::Leads;
-use super::{TaskOutput, StageContext, ports};
+use super::{StageContext, TaskOutput, ports};
 use crate::model::Attribute;
 use crate::model::{AssetKey, DomainName, Relation, Stage};
 use crate::net::dns::RecordType;
 
 pub(super) async fn run(cx: &StageContext, address: IpAddr, out: &mut TaskOutput) {
-    let Some(name) = DomainName::from_ascii(hickory_proto::rr::Name::from(address).to_ascii()) else { return };
+    let Some(name) = DomainName::from_ascii(hickory_proto::rr::Name::from(address).to_ascii())
+    else {
+        return;
+    };
     let answer = cx.gate.bulk_lookup(&name, RecordType::PTR).await;
     // A resolver that has been dropped may be the one that knows the address.
-    let Some(proof) = answer.proof().filter(|_| answer.is_positive() || cx.gate.has_every_resolver()) else { return };
+    let Some(proof) = answer
+        .proof()
+        .filter(|_| answer.is_positive() || cx.gate.has_every_resolver())
+    else {
+        return;
+    };
     let key = AssetKey::ip(address);
     let rules = &cx.gate.policy().rules;
-    out.found.lead(&key).set_attribute(Attribute::Ptr, answer.hosts().collect::<Vec<_>>());
+    out.found
+        .lead(&key)
+        .set_attribute(Attribute::Ptr, answer.hosts().collect::<Vec<_>>());
     out.found.replace_edges(&key, Relation::PointsTo, &proof);
     if answer.is_positive() && rules.owns(address) {
         ports::note_address(cx, address, "ptr", out);
     }
     let mut leads = Leads::default();
     // What a hosting company calls its own address says nothing of the estate.
-    for host in answer.hosts().filter(|host| rules.owns(address) || rules.admits(host)) {
+    for host in answer
+        .hosts()
+        .filter(|host| rules.owns(address) || rules.admits(host))
+    {
         leads.named(cx, host.clone());
     }
     leads.offer(cx, Stage::Reverse, "ptr", &key, Relation::PointsTo, out);

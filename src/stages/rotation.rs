@@ -23,12 +23,22 @@ pub(super) async fn of<F: Future<Output = Resolution>>(
     remembered: &BTreeSet<IpAddr>,
     mut ask: impl FnMut() -> F,
 ) -> Rotation {
-    if first.targets().iter().any(|target| rules.is_third_party_hosted(target.route())) {
-        return Rotation { rotates: true, also: Vec::new() };
+    if first
+        .targets()
+        .iter()
+        .any(|target| rules.is_third_party_hosted(target.route()))
+    {
+        return Rotation {
+            rotates: true,
+            also: Vec::new(),
+        };
     }
     let rotated = Flags::of(known).rotating;
     if !first.is_known() {
-        return Rotation { rotates: rotated, also: Vec::new() };
+        return Rotation {
+            rotates: rotated,
+            also: Vec::new(),
+        };
     }
     let answer: BTreeSet<IpAddr> = first.addresses().collect();
     let mut rotation = Rotation::default();
@@ -44,7 +54,12 @@ pub(super) async fn of<F: Future<Output = Resolution>>(
         let again = ask().await;
         let addresses: BTreeSet<IpAddr> = again.addresses().collect();
         rotation.rotates |= again.is_known() && !addresses.is_empty() && addresses != answer;
-        rotation.also.extend(again.targets().into_iter().filter(|target| missing.remove(&target.address())));
+        rotation.also.extend(
+            again
+                .targets()
+                .into_iter()
+                .filter(|target| missing.remove(&target.address())),
+        );
     }
     rotation
 }
@@ -65,20 +80,46 @@ mod tests {
         let bench = Bench::new(&[]).await;
         let (name, mut turns) = ("www.acme.test".parse().unwrap(), records.iter().cycle());
         let mut ask = || {
-            bench.dns.serve(&format!("www.acme.test {}", turns.next().unwrap())).unwrap();
+            bench
+                .dns
+                .serve(&format!("www.acme.test {}", turns.next().unwrap()))
+                .unwrap();
             bench.gate.resolve(&name)
         };
         let first = ask().await;
-        let known = PreviousAsset { attributes: known.as_object().unwrap().clone(), ..PreviousAsset::default() };
-        let rotation = of(&bench.gate.policy().rules, &first, &known.attributes, &known.addresses(), ask).await;
-        (rotation.rotates, rotation.also.iter().map(|target| target.address().to_string()).collect())
+        let known = PreviousAsset {
+            attributes: known.as_object().unwrap().clone(),
+            ..PreviousAsset::default()
+        };
+        let rotation = of(
+            &bench.gate.policy().rules,
+            &first,
+            &known.attributes,
+            &known.addresses(),
+            ask,
+        )
+        .await;
+        (
+            rotation.rotates,
+            rotation
+                .also
+                .iter()
+                .map(|target| target.address().to_string())
+                .collect(),
+        )
     }
 
     #[tokio::test]
     async fn differing_answers_are_a_pool_and_a_steady_new_one_is_a_move() {
         let known = || json!({ "a": ["192.0.2.1"] });
-        assert_eq!(rotation(known(), &["A 192.0.2.2", "A 192.0.2.1"]).await, (true, vec!["192.0.2.1".to_owned()]));
-        assert_eq!(rotation(known(), &["A 192.0.2.2"]).await, (false, Vec::new()));
+        assert_eq!(
+            rotation(known(), &["A 192.0.2.2", "A 192.0.2.1"]).await,
+            (true, vec!["192.0.2.1".to_owned()])
+        );
+        assert_eq!(
+            rotation(known(), &["A 192.0.2.2"]).await,
+            (false, Vec::new())
+        );
     }
 
     #[tokio::test]
@@ -90,6 +131,13 @@ mod tests {
 
     #[tokio::test]
     async fn a_providers_addresses_rotate_from_the_start() {
-        assert!(rotation(json!({}), &["CNAME acme.pages.test\nacme.pages.test A 192.0.2.1"]).await.0);
+        assert!(
+            rotation(
+                json!({}),
+                &["CNAME acme.pages.test\nacme.pages.test A 192.0.2.1"]
+            )
+            .await
+            .0
+        );
     }
 }

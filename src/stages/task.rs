@@ -169,12 +169,22 @@ impl Task {
             Self::Scan { scanner, aim } => format!("{scanner} {aim}"),
             Self::Link { host, port } => format!("{host} {port}"),
             Self::Ports { target, set } => format!("{} {}", target.address(), set.key()),
-            Self::Sites { target, set } => format!("{} {} {}", target.host(), target.address(), set.key()),
+            Self::Sites { target, set } => {
+                format!("{} {} {}", target.host(), target.address(), set.key())
+            }
             Self::Crawl { target, site, .. } => format!("{site} {}", target.address()),
-            Self::Paths { site, paths, .. } => format!("{site} {}", sha256(paths.join(" ").as_bytes())),
-            Self::VirtualHosts { server, root } => format!("{} {} {root}", server.target.address(), server.port),
-            Self::Origin { edge, server } => format!("{} {} {}", edge.site, server.target.address(), server.port),
-            Self::CheckService { target, service } => format!("{} {}", target.address(), service.port),
+            Self::Paths { site, paths, .. } => {
+                format!("{site} {}", sha256(paths.join(" ").as_bytes()))
+            }
+            Self::VirtualHosts { server, root } => {
+                format!("{} {} {root}", server.target.address(), server.port)
+            }
+            Self::Origin { edge, server } => {
+                format!("{} {} {}", edge.site, server.target.address(), server.port)
+            }
+            Self::CheckService { target, service } => {
+                format!("{} {}", target.address(), service.port)
+            }
             Self::CheckTls { target, asset, .. } => format!("{} {}", asset.value, target.address()),
             Self::Retry { task } => task.key(),
         };
@@ -184,7 +194,13 @@ impl Task {
     /// The key of the task whose result this one waits for.
     pub fn after(&self) -> Option<String> {
         match self {
-            Self::Sites { target, set } => Some(Self::Ports { target: target.clone(), set: set.clone() }.key()),
+            Self::Sites { target, set } => Some(
+                Self::Ports {
+                    target: target.clone(),
+                    set: set.clone(),
+                }
+                .key(),
+            ),
             Self::Retry { .. } => Some(Self::IDLE.to_owned()),
             _ => None,
         }
@@ -200,11 +216,15 @@ impl Task {
             Self::Transfer { .. } => Stage::ZoneTransfer,
             Self::Reverse { .. } => Stage::Reverse,
             Self::Intel { .. } => Stage::Intel,
-            Self::Registration { .. } | Self::Network { .. } | Self::Holdings { .. } => Stage::Registry,
+            Self::Registration { .. } | Self::Network { .. } | Self::Holdings { .. } => {
+                Stage::Registry
+            }
             Self::Scan { .. } => Stage::Scanners,
             Self::Ports { .. } => Stage::Ports,
             Self::Sites { .. } => Stage::Sites,
-            Self::Paths { via: Via::Archive, .. } => Stage::Archives,
+            Self::Paths {
+                via: Via::Archive, ..
+            } => Stage::Archives,
             Self::Crawl { .. } | Self::Paths { .. } => Stage::Crawl,
             Self::VirtualHosts { .. } => Stage::VirtualHosts,
             Self::Origin { .. } => Stage::Origins,
@@ -234,7 +254,10 @@ impl Task {
             | Self::Sites { target, .. }
             | Self::Crawl { target, .. }
             | Self::Paths { target, .. }
-            | Self::VirtualHosts { server: OriginServer { target, .. }, .. }
+            | Self::VirtualHosts {
+                server: OriginServer { target, .. },
+                ..
+            }
             | Self::CheckService { target, .. }
             | Self::CheckTls { target, .. } => Some(target.host()),
         }
@@ -243,11 +266,16 @@ impl Task {
     pub fn is_wanted(&self, settings: &Settings) -> bool {
         match self {
             // Without a port scan, sites are still looked for on the web's own ports.
-            Self::Ports { set: PortSet::These(_), .. } => settings.runs(Stage::Ports) || settings.runs(Stage::Sites),
-            Self::Sites { set: PortSet::Rest, .. } => settings.runs(Stage::Ports) && settings.runs(Stage::Sites),
-            Self::Crawl { .. } => {
-                [Stage::Crawl, Stage::Origins, Stage::Checks].into_iter().any(|stage| settings.runs(stage))
-            }
+            Self::Ports {
+                set: PortSet::These(_),
+                ..
+            } => settings.runs(Stage::Ports) || settings.runs(Stage::Sites),
+            Self::Sites {
+                set: PortSet::Rest, ..
+            } => settings.runs(Stage::Ports) && settings.runs(Stage::Sites),
+            Self::Crawl { .. } => [Stage::Crawl, Stage::Origins, Stage::Checks]
+                .into_iter()
+                .any(|stage| settings.runs(stage)),
             other => settings.runs(other.stage()),
         }
     }

@@ -76,7 +76,10 @@ mod tests {
 
     #[test]
     fn the_stored_form_reads_back_as_the_same_variant() {
-        let services = TaskResult::Services(Services(vec![Service { port: 8443, ..Service::default() }]));
+        let services = TaskResult::Services(Services(vec![Service {
+            port: 8443,
+            ..Service::default()
+        }]));
         let read: TaskResult = services.to_string().parse().unwrap();
         assert_eq!(read.services()[0].port, 8443);
 

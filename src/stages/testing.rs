@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::service::Service;
 use super::task_result::Services;
-use super::{Context, PreviousVersion, TaskOutput, PortSet, Task, TaskResult};
+use super::{Context, PortSet, PreviousVersion, Task, TaskOutput, TaskResult};
 use crate::inspect::banner::Identity;
 use crate::model::{AssetKey, AssetType, Attributes, Edge, Finding, Presence, Relation};
 use crate::net::testing::Bench;
@@ -41,13 +41,20 @@ impl Estate {
     /// Only the checks that judge the crawl's own survey are on, so that a test sees no other's requests.
     pub(super) async fn new(ports: &[u16]) -> Self {
         let (bench, home) = (Bench::new(ports).await, tempfile::tempdir().unwrap());
-        let own =
-            "secret_in_script source_map_exposed serialized_object graphql_introspection ai_surface_open waf_bypass";
-        let others = crate::checks::all().iter().filter(|check| !own.split(' ').any(|id| id == check.id));
+        let own = "secret_in_script source_map_exposed serialized_object graphql_introspection ai_surface_open waf_bypass";
+        let others = crate::checks::all()
+            .iter()
+            .filter(|check| !own.split(' ').any(|id| id == check.id));
         let checks_off = others.map(|check| check.id.to_owned()).collect();
         Self {
-            settings: Settings { checks_off, ..bench.gate.policy().settings.clone() },
-            config: Config { home: home.path().to_owned(), ..Config::default() },
+            settings: Settings {
+                checks_off,
+                ..bench.gate.policy().settings.clone()
+            },
+            config: Config {
+                home: home.path().to_owned(),
+                ..Config::default()
+            },
             resumes_after_each_task: false,
             first: Vec::new(),
             edges: BTreeSet::new(),
@@ -64,8 +71,18 @@ impl Estate {
 
     /// A context with nothing in its memory.
     pub(super) fn context(&self) -> Context {
-        let memory = Stored { edges: BTreeSet::new(), findings: BTreeMap::new(), results: Arc::default() };
-        Context::new(self.bench.gate.clone(), self.settings.clone(), &self.config, Box::new(memory)).unwrap()
+        let memory = Stored {
+            edges: BTreeSet::new(),
+            findings: BTreeMap::new(),
+            results: Arc::default(),
+        };
+        Context::new(
+            self.bench.gate.clone(),
+            self.settings.clone(),
+            &self.config,
+            Box::new(memory),
+        )
+        .unwrap()
     }
 
     pub(super) fn forget(&mut self) {
@@ -75,20 +92,44 @@ impl Estate {
 
     /// Scans plain HTTP sites, given by their label and port. Each is finished before the next is found.
     pub(super) async fn scan(&mut self, sites: &[(&str, u16)]) -> Run {
-        let stored = Stored { edges: self.edges.clone(), findings: self.findings.clone(), results: Arc::default() };
+        let stored = Stored {
+            edges: self.edges.clone(),
+            findings: self.findings.clone(),
+            results: Arc::default(),
+        };
         let mut waiting = Vec::new();
         for (label, port) in sites.iter().rev() {
-            let target = self.bench.gate.locate(&format!("{label}.acme.test").parse().unwrap(), *port).await.unwrap();
-            let service = Service { port: *port, identity: Identity::from_server_header(""), ..Service::default() };
+            let target = self
+                .bench
+                .gate
+                .locate(&format!("{label}.acme.test").parse().unwrap(), *port)
+                .await
+                .unwrap();
+            let service = Service {
+                port: *port,
+                identity: Identity::from_server_header(""),
+                ..Service::default()
+            };
             waiting.push((
-                Task::Sites { target, set: PortSet::These(vec![*port]) },
+                Task::Sites {
+                    target,
+                    set: PortSet::These(vec![*port]),
+                },
                 TaskResult::Services(Services(vec![service])),
             ));
         }
         waiting.extend(self.first.drain(..).map(|task| (task, TaskResult::None)));
         let context = || {
             let memory = Box::new(stored.clone());
-            Arc::new(Context::new(self.bench.gate.clone(), self.settings.clone(), &self.config, memory).unwrap())
+            Arc::new(
+                Context::new(
+                    self.bench.gate.clone(),
+                    self.settings.clone(),
+                    &self.config,
+                    memory,
+                )
+                .unwrap(),
+            )
         };
         let (mut cx, mut done, mut all) = (context(), HashSet::new(), TaskOutput::default());
         while let Some((task, input)) = waiting.pop() {
@@ -98,9 +139,15 @@ impl Estate {
             }
             let task: Task = serde_json::from_str(&serde_json::to_string(&task).unwrap()).unwrap();
             let shared = cx.clone();
-            let out = tokio::spawn(async move { task.execute(&shared, &input).await }).await.unwrap();
+            let out = tokio::spawn(async move { task.execute(&shared, &input).await })
+                .await
+                .unwrap();
             stored.results.lock().push((kind, out.result.to_string()));
-            waiting.extend(out.tasks.iter().map(|task| (task.clone(), TaskResult::None)));
+            waiting.extend(
+                out.tasks
+                    .iter()
+                    .map(|task| (task.clone(), TaskResult::None)),
+            );
             all.tasks.extend(out.tasks);
             all.found.merge(out.found);
             all.gaps.extend(out.gaps);
@@ -109,63 +156,126 @@ impl Estate {
             }
         }
         self.edges.extend(all.found.edges.iter().cloned());
-        self.edges.retain(|edge| all.found.assets.get(&edge.to).is_none_or(|to| to.presence != Presence::Gone));
-        self.findings
-            .extend(all.found.assets.iter().filter_map(|(key, seen)| Some((key.clone(), *seen.finding.clone()?))));
+        self.edges.retain(|edge| {
+            all.found
+                .assets
+                .get(&edge.to)
+                .is_none_or(|to| to.presence != Presence::Gone)
+        });
+        self.findings.extend(
+            all.found
+                .assets
+                .iter()
+                .filter_map(|(key, seen)| Some((key.clone(), *seen.finding.clone()?))),
+        );
         Run(all, stored.findings)
     }
 }
 
 impl Run {
     pub(super) fn seen(&self, kind: AssetType) -> Vec<String> {
-        self.with(kind, Presence::Seen).map(|(key, _)| key.value.clone()).collect()
+        self.with(kind, Presence::Seen)
+            .map(|(key, _)| key.value.clone())
+            .collect()
     }
 
     /// The values of paths or parameters, without their site.
     pub(super) fn tails(&self, kind: AssetType, presence: Presence) -> Vec<String> {
-        self.with(kind, presence).map(|(key, _)| format!("/{}", key.value.splitn(4, '/').nth(3).unwrap())).collect()
+        self.with(kind, presence)
+            .map(|(key, _)| format!("/{}", key.value.splitn(4, '/').nth(3).unwrap()))
+            .collect()
     }
 
     pub(super) fn attributes(&self, ending: &str) -> &Attributes {
-        &self.0.found.assets.iter().find(|(key, _)| key.value.ends_with(ending)).unwrap().1.attributes
+        &self
+            .0
+            .found
+            .assets
+            .iter()
+            .find(|(key, _)| key.value.ends_with(ending))
+            .unwrap()
+            .1
+            .attributes
     }
 
     pub(super) fn findings(&self, check: &str) -> Vec<Attributes> {
-        let seen = self.0.found.assets.values().filter(|seen| seen.presence == Presence::Seen);
+        let seen = self
+            .0
+            .found
+            .assets
+            .values()
+            .filter(|seen| seen.presence == Presence::Seen);
         let findings = seen.filter_map(|seen| seen.finding.as_deref());
-        findings.filter(|finding| finding.check == check).map(Finding::to_attributes).collect()
+        findings
+            .filter(|finding| finding.check == check)
+            .map(Finding::to_attributes)
+            .collect()
     }
 
     /// Whether it holds the proof that an earlier finding of this check is fixed.
     pub(super) fn fixes(&self, check: &str) -> bool {
-        self.0.found.denied().any(|key| self.1.get(key).is_some_and(|finding| finding.check == check))
+        self.0.found.denied().any(|key| {
+            self.1
+                .get(key)
+                .is_some_and(|finding| finding.check == check)
+        })
     }
 
-    fn with(&self, kind: AssetType, presence: Presence) -> impl Iterator<Item = (&AssetKey, &Attributes)> {
-        let assets =
-            self.0.found.assets.iter().filter(move |(key, seen)| key.kind == kind && seen.presence == presence);
+    fn with(
+        &self,
+        kind: AssetType,
+        presence: Presence,
+    ) -> impl Iterator<Item = (&AssetKey, &Attributes)> {
+        let assets = self
+            .0
+            .found
+            .assets
+            .iter()
+            .filter(move |(key, seen)| key.kind == kind && seen.presence == presence);
         assets.map(|(key, seen)| (key, &seen.attributes))
     }
 }
 
 impl PreviousVersion for Stored {
-    fn linked<'a>(&'a self, asset: &'a AssetKey, relation: Relation) -> BoxFuture<'a, Vec<AssetKey>> {
-        let edges = self.edges.iter().filter(|edge| edge.from == *asset && edge.relation == relation);
-        Box::pin(std::future::ready(edges.map(|edge| edge.to.clone()).collect()))
+    fn linked<'a>(
+        &'a self,
+        asset: &'a AssetKey,
+        relation: Relation,
+    ) -> BoxFuture<'a, Vec<AssetKey>> {
+        let edges = self
+            .edges
+            .iter()
+            .filter(|edge| edge.from == *asset && edge.relation == relation);
+        Box::pin(std::future::ready(
+            edges.map(|edge| edge.to.clone()).collect(),
+        ))
     }
 
     fn attributes<'a>(&'a self, _: &'a AssetKey) -> BoxFuture<'a, Attributes> {
         Box::pin(async { Attributes::new() })
     }
 
-    fn findings<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>> {
-        let on_asset = self.findings.iter().filter(|(_, finding)| finding.asset == *asset);
-        Box::pin(std::future::ready(Some(on_asset.map(|(key, finding)| (key.clone(), finding.clone())).collect())))
+    fn findings<'a>(
+        &'a self,
+        asset: &'a AssetKey,
+    ) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>> {
+        let on_asset = self
+            .findings
+            .iter()
+            .filter(|(_, finding)| finding.asset == *asset);
+        Box::pin(std::future::ready(Some(
+            on_asset
+                .map(|(key, finding)| (key.clone(), finding.clone()))
+                .collect(),
+        )))
     }
 
     fn results<'a>(&'a self, kind: &'a str) -> BoxFuture<'a, Vec<String>> {
         let results = self.results.lock();
-        let of_kind = results.iter().filter(|(of, _)| *of == kind).map(|(_, result)| result.clone());
+        let of_kind = results
+            .iter()
+            .filter(|(of, _)| *of == kind)
+            .map(|(_, result)| result.clone());
         Box::pin(std::future::ready(of_kind.collect()))
     }
 }

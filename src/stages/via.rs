@@ -44,7 +44,9 @@ impl Via {
 
     pub(super) fn stage(self) -> Stage {
         match self {
-            Self::Link | Self::Folder | Self::Sitemap | Self::SitemapFile | Self::Memory => Stage::Crawl,
+            Self::Link | Self::Folder | Self::Sitemap | Self::SitemapFile | Self::Memory => {
+                Stage::Crawl
+            }
             Self::Script | Self::SourceMap | Self::Endpoint => Stage::Scripts,
             Self::Description => Stage::Openapi,
             Self::Archive => Stage::Archives,

@@ -34,7 +34,11 @@ pub(super) struct Front {
 
 impl WarmSites {
     pub(super) fn new(room: usize) -> Self {
-        Self { waiting: Mutex::default(), room, freed: Notify::new() }
+        Self {
+            waiting: Mutex::default(),
+            room,
+            freed: Notify::new(),
+        }
     }
 
     /// Keeps the search for sites just ahead of the crawls. Slow crawls hold it up for `KEEPS` at most.
@@ -45,26 +49,43 @@ impl WarmSites {
     }
 
     pub(super) fn keep(&self, client: Client, front: Front) {
-        let size: usize = front.hops.iter().map(|visit| visit.response.body.len()).sum();
+        let size: usize = front
+            .hops
+            .iter()
+            .map(|visit| visit.response.body.len())
+            .sum();
         let front = (size <= LARGEST_FRONT).then_some(front);
         let mut waiting = self.waiting.lock();
         // A task that is done again replaces what it saw the first time.
-        waiting.retain(|(_, warm)| warm.client.site() != client.site() || warm.client.target() != client.target());
+        waiting.retain(|(_, warm)| {
+            warm.client.site() != client.site() || warm.client.target() != client.target()
+        });
         waiting.push_back((Instant::now() + KEEPS, WarmSite { client, front }));
     }
 
     pub(super) fn take(&self, target: &Target, site: &Site) -> Option<WarmSite> {
         let mut waiting = self.waiting.lock();
-        let at = waiting.iter().position(|(_, warm)| warm.client.site() == site && warm.client.target() == target)?;
+        let at = waiting
+            .iter()
+            .position(|(_, warm)| warm.client.site() == site && warm.client.target() == target)?;
         self.freed.notify_one();
-        waiting.remove(at).filter(|(stale_at, _)| *stale_at > Instant::now()).map(|(_, warm)| warm)
+        waiting
+            .remove(at)
+            .filter(|(stale_at, _)| *stale_at > Instant::now())
+            .map(|(_, warm)| warm)
     }
 
     /// Drops what is stale. If there is still no room, says when there will be.
     fn full_until(&self) -> Option<Instant> {
         let (mut waiting, now) = (self.waiting.lock(), Instant::now());
-        while waiting.pop_front_if(|(stale_at, _)| *stale_at <= now).is_some() {}
-        waiting.front().map(|(stale_at, _)| *stale_at).filter(|_| waiting.len() >= self.room)
+        while waiting
+            .pop_front_if(|(stale_at, _)| *stale_at <= now)
+            .is_some()
+        {}
+        waiting
+            .front()
+            .map(|(stale_at, _)| *stale_at)
+            .filter(|_| waiting.len() >= self.room)
     }
 }
 

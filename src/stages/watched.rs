@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
-use super::{Context, TaskOutput, PortSet, Task, TaskResult};
+use super::{Context, PortSet, Task, TaskOutput, TaskResult};
 use crate::model::Attribute;
 use crate::model::AttributeMap;
 use crate::model::{GapKind, Observation, Stage};
@@ -33,7 +33,12 @@ impl Context {
 
 impl Task {
     /// One of the `slots` is held while it works, and not while it waits for a test.
-    pub(crate) async fn run_watched(self, cx: &Context, input: &TaskResult, slots: &Semaphore) -> TaskOutput {
+    pub(crate) async fn run_watched(
+        self,
+        cx: &Context,
+        input: &TaskResult,
+        slots: &Semaphore,
+    ) -> TaskOutput {
         let (task, is_retry) = match self {
             Self::Retry { task } => (*task, true),
             task => (task, false),
@@ -46,16 +51,28 @@ impl Task {
             cx.dns.resolvers.aspect.report_faults(&mut out);
             if !is_retry && has_failed_lookups(&out) {
                 out.gaps.retain(|gap| gap.kind != GapKind::LookupFailed);
-                out.tasks.push(Self::Retry { task: Box::new(task.clone()) });
+                out.tasks.push(Self::Retry {
+                    task: Box::new(task.clone()),
+                });
             }
         }
         task.post_notes(cx, &mut out).await;
         out
     }
 
-    async fn until_undisturbed(&self, cx: &Context, input: &TaskResult, slots: &Semaphore) -> TaskOutput {
+    async fn until_undisturbed(
+        &self,
+        cx: &Context,
+        input: &TaskResult,
+        slots: &Semaphore,
+    ) -> TaskOutput {
         let (asks, connects) = (self.asks_resolvers(cx), self.connects());
-        let epochs = || [asks.then(|| cx.dns.resolvers.epoch()), connects.then(|| cx.path.epoch())];
+        let epochs = || {
+            [
+                asks.then(|| cx.dns.resolvers.epoch()),
+                connects.then(|| cx.path.epoch()),
+            ]
+        };
         let mut attempts = 0;
         loop {
             let turn = (slots.acquire().await, self.turn(cx).await);
@@ -84,11 +101,19 @@ impl Task {
             }
             // What a bad resolver said may be invented, while a bad path can only hide things.
             if has_no_resolver || resolvers != before[0] {
-                return self.failure(GapKind::LookupFailed, "the resolvers kept failing their tests");
+                return self.failure(
+                    GapKind::LookupFailed,
+                    "the resolvers kept failing their tests",
+                );
             }
             if is_disturbed || (path.is_some() && cx.path.has_given_up()) {
                 out.found.doubt_denials(BAD_PATH);
-                out.gap(Stage::Ports, GapKind::NetworkTrouble, "connections", BAD_PATH);
+                out.gap(
+                    Stage::Ports,
+                    GapKind::NetworkTrouble,
+                    "connections",
+                    BAD_PATH,
+                );
             }
             return out;
         }
@@ -102,13 +127,28 @@ impl Task {
             cx.dns.resolvers.test_after(ended).await;
         }
         if self.connects() {
-            let is_lacking =
-                out.found.assets.values().any(|it| !it.answers.denials.is_empty() || it.answers.unknown.is_some());
-            let has_failed = out.gaps.iter().any(|gap| gap.kind == GapKind::HostUnreachable);
+            let is_lacking = out
+                .found
+                .assets
+                .values()
+                .any(|it| !it.answers.denials.is_empty() || it.answers.unknown.is_some());
+            let has_failed = out
+                .gaps
+                .iter()
+                .any(|gap| gap.kind == GapKind::HostUnreachable);
             if is_lacking {
                 cx.path.aspect.suspect();
             }
-            if is_lacking || has_failed || matches!(self, Self::Ports { set: PortSet::Rest, .. }) {
+            if is_lacking
+                || has_failed
+                || matches!(
+                    self,
+                    Self::Ports {
+                        set: PortSet::Rest,
+                        ..
+                    }
+                )
+            {
                 cx.path.test_after(ended).await;
             }
         }
@@ -125,12 +165,21 @@ impl Task {
 
     fn connects(&self) -> bool {
         use Stage::{Archives, Checks, Crawl, Origins, Ports, Sites, VirtualHosts, ZoneTransfer};
-        matches!(self.stage(), Ports | Sites | Crawl | Archives | VirtualHosts | Origins | Checks | ZoneTransfer)
+        matches!(
+            self.stage(),
+            Ports | Sites | Crawl | Archives | VirtualHosts | Origins | Checks | ZoneTransfer
+        )
     }
 
     fn failure(&self, kind: GapKind, reason: &str) -> TaskOutput {
         let mut out = TaskOutput::default();
-        out.gap(self.stage(), kind, self.host().map_or_else(|| self.key(), |host| host.to_string()), reason);
+        out.gap(
+            self.stage(),
+            kind,
+            self.host()
+                .map_or_else(|| self.key(), |host| host.to_string()),
+            reason,
+        );
         out
     }
 }
@@ -145,9 +194,13 @@ async fn keep_testing_path(cx: &Context) -> Infallible {
 }
 
 fn has_failed_lookups(out: &TaskOutput) -> bool {
-    let is_partly_answered =
-        |it: &Observation| it.attributes.value(Attribute::Unanswered).is_some_and(|kinds| !kinds.is_null());
-    out.gaps.iter().any(|gap| gap.kind == GapKind::LookupFailed) || out.found.assets.values().any(is_partly_answered)
+    let is_partly_answered = |it: &Observation| {
+        it.attributes
+            .value(Attribute::Unanswered)
+            .is_some_and(|kinds| !kinds.is_null())
+    };
+    out.gaps.iter().any(|gap| gap.kind == GapKind::LookupFailed)
+        || out.found.assets.values().any(is_partly_answered)
 }
 
 const ATTEMPTS: u32 = 3;

@@ -57,13 +57,21 @@ pub(super) struct Profile {
 
 impl Wildcards {
     pub(super) fn new(gate: Arc<Gate>, resolvers: Arc<Monitor<Resolvers>>) -> Self {
-        Self { gate, resolvers, profiles: Default::default(), unsteady_branches: Default::default() }
+        Self {
+            gate,
+            resolvers,
+            profiles: Default::default(),
+            unsteady_branches: Default::default(),
+        }
     }
 
     pub(super) async fn profile(&self, shape: Shape) -> Arc<Profile> {
         let key = (shape, self.resolvers.epoch());
         let cell = self.profiles.lock().entry(key.clone()).or_default().clone();
-        let profile = cell.get_or_init(|| async { Arc::new(Profile::sample(&self.gate, &key.0).await) }).await.clone();
+        let profile = cell
+            .get_or_init(|| async { Arc::new(Profile::sample(&self.gate, &key.0).await) })
+            .await
+            .clone();
         if profile.baseline == DnsOutcome::Unknown {
             self.profiles.lock().remove(&key);
         }
@@ -78,8 +86,12 @@ impl Wildcards {
             return true;
         }
         for shape in Shape::around(name) {
-            let Some(sibling) = shape.instance() else { continue };
-            if self.gate.resolve(&sibling).await.is_positive() && self.profile(shape).await.explains(answer) {
+            let Some(sibling) = shape.instance() else {
+                continue;
+            };
+            if self.gate.resolve(&sibling).await.is_positive()
+                && self.profile(shape).await.explains(answer)
+            {
                 return true;
             }
         }
@@ -89,7 +101,12 @@ impl Wildcards {
 
 impl Shape {
     pub(super) fn under(branch: &DomainName) -> Self {
-        Self { branch: branch.clone(), before: String::new(), after: String::new(), filling: Filling::Word }
+        Self {
+            branch: branch.clone(),
+            before: String::new(),
+            after: String::new(),
+            filling: Filling::Word,
+        }
     }
 
     /// Labels as long as this name's, with letters, digits and hyphens in the same places.
@@ -116,12 +133,15 @@ impl Shape {
             Filling::Digits => rand::random_range(10_000..100_000).to_string(),
             Filling::Like(pattern) => pattern.chars().map(draw).collect(),
         };
-        self.branch.child(&format!("{}{filling}{}", self.before, self.after))
+        self.branch
+            .child(&format!("{}{filling}{}", self.before, self.after))
     }
 
     /// The shapes that a name fits, widest first: with its number or one of its words made up, or with more at either end.
     fn around(name: &DomainName) -> Vec<Self> {
-        let (Some(branch), label) = (name.parent(), name.first_label()) else { return Vec::new() };
+        let (Some(branch), label) = (name.parent(), name.first_label()) else {
+            return Vec::new();
+        };
         let shape = |before: &str, after: &str, filling| Self {
             branch: branch.clone(),
             before: before.into(),
@@ -135,10 +155,17 @@ impl Shape {
         }
         let mut start = 0;
         for word in label.split('-').filter(|word| *word != label).take(4) {
-            shapes.push(shape(&label[..start], &label[start + word.len()..], Filling::Word));
+            shapes.push(shape(
+                &label[..start],
+                &label[start + word.len()..],
+                Filling::Word,
+            ));
             start += word.len() + 1;
         }
-        shapes.extend([shape(label, "", Filling::Word), shape("", label, Filling::Word)]);
+        shapes.extend([
+            shape(label, "", Filling::Word),
+            shape("", label, Filling::Word),
+        ]);
         shapes
     }
 }
@@ -152,24 +179,39 @@ impl Profile {
     pub(super) fn explains(&self, answer: &DnsAnswer) -> bool {
         if let Some(alias) = answer.aliases.first() {
             let sibling = |known: &DomainName| known.parent() == alias.parent();
-            return self.aliases.contains(alias) || (self.endless && self.aliases.iter().any(sibling));
+            return self.aliases.contains(alias)
+                || (self.endless && self.aliases.iter().any(sibling));
         }
         if !self.aliases.is_empty() || answer.records.is_empty() {
             return false;
         }
         if !self.endless {
-            return answer.addresses().all(|address| self.addresses.contains(&address));
+            return answer
+                .addresses()
+                .all(|address| self.addresses.contains(&address));
         }
         // An endless pool is known only by its neighbourhood; one that is spread everywhere explains anything.
-        let near =
-            |address: IpAddr| IpNet::new(address, if address.is_ipv4() { 16 } else { 32 }).map(|net| net.trunc()).ok();
-        let neighbourhoods: BTreeSet<_> = self.addresses.iter().map(|address| near(*address)).collect();
-        neighbourhoods.len() > 24 || answer.addresses().any(|address| neighbourhoods.contains(&near(address)))
+        let near = |address: IpAddr| {
+            IpNet::new(address, if address.is_ipv4() { 16 } else { 32 })
+                .map(|net| net.trunc())
+                .ok()
+        };
+        let neighbourhoods: BTreeSet<_> = self
+            .addresses
+            .iter()
+            .map(|address| near(*address))
+            .collect();
+        neighbourhoods.len() > 24
+            || answer
+                .addresses()
+                .any(|address| neighbourhoods.contains(&near(address)))
     }
 
     pub(super) fn explains_all(&self, resolution: &Resolution) -> bool {
         resolution.is_positive()
-            && [resolution.a(), resolution.aaaa()].iter().all(|answer| !answer.is_positive() || self.explains(answer))
+            && [resolution.a(), resolution.aaaa()]
+                .iter()
+                .all(|answer| !answer.is_positive() || self.explains(answer))
     }
 
     /// Samples until many answers in a row add nothing: the more answers there are, the more in a row.
@@ -180,24 +222,37 @@ impl Profile {
             let Some(name) = shape.instance() else { break };
             let answer = gate.lookup(&name, RecordType::A).await;
             if !answer.is_positive() {
-                return Self { baseline: answer.outcome, ..profile };
+                return Self {
+                    baseline: answer.outcome,
+                    ..profile
+                };
             }
         }
         let (mut taken, mut quiet) = (0, 0);
         let mut first_size = None;
         loop {
-            let names: Vec<DomainName> = (0..if taken == 0 { 3 } else { 8 }).filter_map(|_| shape.instance()).collect();
+            let names: Vec<DomainName> = (0..if taken == 0 { 3 } else { 8 })
+                .filter_map(|_| shape.instance())
+                .collect();
             for resolution in join_all(names.iter().map(|name| gate.resolve(name))).await {
                 let before = profile.size();
                 profile.learn(&resolution);
-                quiet = if profile.size() == before { quiet + 1 } else { 0 };
+                quiet = if profile.size() == before {
+                    quiet + 1
+                } else {
+                    0
+                };
                 first_size.get_or_insert(profile.size());
             }
             taken += 8;
             if !profile.is_wildcard() {
                 return profile;
             }
-            let needed = if first_size == Some(profile.size()) { 10 } else { 24 + 12 * profile.size() };
+            let needed = if first_size == Some(profile.size()) {
+                10
+            } else {
+                24 + 12 * profile.size()
+            };
             profile.endless = quiet < needed && taken >= MAX_SAMPLES;
             if quiet >= needed || profile.endless {
                 break;
@@ -215,7 +270,11 @@ impl Profile {
             None => self.addresses.extend(resolution.addresses()),
         }
         if resolution.a().is_known() || resolution.is_positive() {
-            self.baseline = if resolution.is_positive() { DnsOutcome::NoData } else { resolution.a().outcome };
+            self.baseline = if resolution.is_positive() {
+                DnsOutcome::NoData
+            } else {
+                resolution.a().outcome
+            };
         }
     }
 
@@ -226,8 +285,10 @@ impl Profile {
 
 /// What comes before a label's last run of digits, that run, and what follows it.
 pub(super) fn last_number(label: &str) -> Option<(&str, &str, &str)> {
-    let (through, after) = label.split_at(label.trim_end_matches(|c: char| !c.is_ascii_digit()).len());
-    let (before, number) = through.split_at(through.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+    let (through, after) =
+        label.split_at(label.trim_end_matches(|c: char| !c.is_ascii_digit()).len());
+    let (before, number) =
+        through.split_at(through.trim_end_matches(|c: char| c.is_ascii_digit()).len());
     (!number.is_empty()).then_some((before, number, after))
 }
 
@@ -240,23 +301,50 @@ mod tests {
     use crate::net::dns::Record;
 
     fn answer(addresses: &[&str]) -> DnsAnswer {
-        let records = addresses.iter().map(|address| Record::Address(address.parse().unwrap())).collect();
-        DnsAnswer { outcome: DnsOutcome::Records, records, ..DnsAnswer::default() }
+        let records = addresses
+            .iter()
+            .map(|address| Record::Address(address.parse().unwrap()))
+            .collect();
+        DnsAnswer {
+            outcome: DnsOutcome::Records,
+            records,
+            ..DnsAnswer::default()
+        }
     }
 
     #[test]
     fn a_pool_explains_only_its_own_addresses_unless_it_is_endless() {
-        let mut profile =
-            Profile { addresses: answer(&["192.0.2.1", "192.0.2.2"]).addresses().collect(), ..Profile::default() };
-        assert!(profile.explains(&answer(&["192.0.2.2"])) && !profile.explains(&answer(&["192.0.2.3"])));
+        let mut profile = Profile {
+            addresses: answer(&["192.0.2.1", "192.0.2.2"]).addresses().collect(),
+            ..Profile::default()
+        };
+        assert!(
+            profile.explains(&answer(&["192.0.2.2"])) && !profile.explains(&answer(&["192.0.2.3"]))
+        );
         profile.endless = true;
-        assert!(profile.explains(&answer(&["192.0.2.3"])) && !profile.explains(&answer(&["198.51.100.1"])));
+        assert!(
+            profile.explains(&answer(&["192.0.2.3"]))
+                && !profile.explains(&answer(&["198.51.100.1"]))
+        );
     }
 
     #[test]
     fn a_name_is_varied_in_its_number_its_words_and_its_ends() {
         let shapes = Shape::around(&"pr-12-app.acme.test".parse().unwrap());
-        let globs: Vec<String> = shapes.iter().map(|shape| format!("{}*{}", shape.before, shape.after)).collect();
-        assert_eq!(globs, ["pr-*-app", "*-12-app", "pr-*-app", "pr-12-*", "pr-12-app*", "*pr-12-app"]);
+        let globs: Vec<String> = shapes
+            .iter()
+            .map(|shape| format!("{}*{}", shape.before, shape.after))
+            .collect();
+        assert_eq!(
+            globs,
+            [
+                "pr-*-app",
+                "*-12-app",
+                "pr-*-app",
+                "pr-12-*",
+                "pr-12-app*",
+                "*pr-12-app"
+            ]
+        );
     }
 }

@@ -33,20 +33,43 @@ pub(super) async fn look(
     resolution: &Resolution,
     known: Option<&PreviousAsset>,
 ) -> (Evidence, Option<PageDigest>) {
-    let unclear = || (Evidence::unknown("it could not be told from its branch's wildcard"), None);
-    let Some(proof) = resolution.a().proof().or_else(|| resolution.aaaa().proof()) else { return unclear() };
-    let Some(own) = resolution.targets().into_iter().next() else { return (Evidence::Absent(proof), None) };
-    let sites = if known.is_some() { cx.memory.sites(&own.host()).await } else { Vec::new() };
-    let mut ports: Vec<(Scheme, u16)> = sites.iter().map(|(site, _)| (site.scheme, site.port)).collect();
+    let unclear = || {
+        (
+            Evidence::unknown("it could not be told from its branch's wildcard"),
+            None,
+        )
+    };
+    let Some(proof) = resolution.a().proof().or_else(|| resolution.aaaa().proof()) else {
+        return unclear();
+    };
+    let Some(own) = resolution.targets().into_iter().next() else {
+        return (Evidence::Absent(proof), None);
+    };
+    let sites = if known.is_some() {
+        cx.memory.sites(&own.host()).await
+    } else {
+        Vec::new()
+    };
+    let mut ports: Vec<(Scheme, u16)> = sites
+        .iter()
+        .map(|(site, _)| (site.scheme, site.port))
+        .collect();
     // A name that had sites is gone only if each of them was asked for.
     let mut is_clear = ports.iter().all(|(_, port)| cx.ports.contains(port));
     if !cx.settings.runs(Stage::Sites) {
         return unclear();
     }
     let usual = [Scheme::Https, Scheme::Http].map(|scheme| (scheme, scheme.default_port()));
-    ports.extend(usual.into_iter().filter(|usual| !sites.iter().any(|(site, _)| site.port == usual.1)));
+    ports.extend(
+        usual
+            .into_iter()
+            .filter(|usual| !sites.iter().any(|(site, _)| site.port == usual.1)),
+    );
     let mut defaults = Vec::new();
-    for (scheme, port) in ports.into_iter().filter(|(_, port)| cx.ports.contains(port)) {
+    for (scheme, port) in ports
+        .into_iter()
+        .filter(|(_, port)| cx.ports.contains(port))
+    {
         let had_site = sites.iter().any(|(site, _)| site.port == port);
         match compare(cx, name, &own, (scheme, port), known.is_some()).await {
             Comparison::Own(default) => return (Evidence::Present, default),
@@ -58,21 +81,41 @@ pub(super) async fn look(
     if !is_clear {
         return unclear();
     }
-    let is_proven = known.is_none_or(|known| sites.is_empty() || is_default_unchanged(known, resolution, &defaults));
-    let doubt = (!is_proven).then_some("its server gives every name a page that made-up names did not get before");
+    let is_proven = known
+        .is_none_or(|known| sites.is_empty() || is_default_unchanged(known, resolution, &defaults));
+    let doubt = (!is_proven)
+        .then_some("its server gives every name a page that made-up names did not get before");
     (Evidence::Absent(proof.doubted(doubt)), None)
 }
 
 /// A maintenance page makes every name look like a made-up one. So the default site must be what it was, unless the
 /// name had a record of its own, whose deletion is the proof.
-fn is_default_unchanged(known: &PreviousAsset, resolution: &Resolution, defaults: &[FrontPage]) -> bool {
-    let before = known.places.values().find_map(|notes| PageDigest::deserialize(notes.get(DEFAULT_SITE)?).ok());
-    let has_moved = resolution.addresses().all(|address| !known.addresses().contains(&address));
+fn is_default_unchanged(
+    known: &PreviousAsset,
+    resolution: &Resolution,
+    defaults: &[FrontPage],
+) -> bool {
+    let before = known
+        .places
+        .values()
+        .find_map(|notes| PageDigest::deserialize(notes.get(DEFAULT_SITE)?).ok());
+    let has_moved = resolution
+        .addresses()
+        .all(|address| !known.addresses().contains(&address));
     let had_record = !known.places.is_empty()
-        && known.places.values().all(|notes| notes.get(DEFAULT_SITE).is_none_or(Value::is_null));
+        && known
+            .places
+            .values()
+            .all(|notes| notes.get(DEFAULT_SITE).is_none_or(Value::is_null));
     match before {
         Some(before) => defaults.iter().any(|page| page.digest().resembles(&before)),
-        None => had_record || has_moved || defaults.iter().all(|page| matches!(page.response.status, 404 | 421)),
+        None => {
+            had_record
+                || has_moved
+                || defaults
+                    .iter()
+                    .all(|page| matches!(page.response.status, 404 | 421))
+        }
     }
 }
 
@@ -84,22 +127,47 @@ async fn compare(
     is_known: bool,
 ) -> Comparison {
     let front = async |target: &Target| {
-        let client = Client::new(&cx.gate, target, &Site { scheme, host: target.host(), port });
-        client.try_once(Request::get("/").up_to(COMPARED_BYTES)).await.map(FrontPage::new)
+        let client = Client::new(
+            &cx.gate,
+            target,
+            &Site {
+                scheme,
+                host: target.host(),
+                port,
+            },
+        );
+        client
+            .try_once(Request::get("/").up_to(COMPARED_BYTES))
+            .await
+            .map(FrontPage::new)
     };
     let control = async || {
         // A short made-up label may be the name itself.
-        let sibling = Shape::like(name).and_then(|shape| (0..8).filter_map(|_| shape.instance()).find(|it| it != name));
-        let targets = cx.gate.resolve(&sibling.ok_or(NetError::Unresolved)?).await.targets();
+        let sibling = Shape::like(name).and_then(|shape| {
+            (0..8)
+                .filter_map(|_| shape.instance())
+                .find(|it| it != name)
+        });
+        let targets = cx
+            .gate
+            .resolve(&sibling.ok_or(NetError::Unresolved)?)
+            .await
+            .targets();
         front(targets.first().ok_or(NetError::Unresolved)?).await
     };
-    let is_failing = |page: &FrontPage| page.response.status >= 500 || blocks::reason(&page.response).is_some();
+    let is_failing =
+        |page: &FrontPage| page.response.status >= 500 || blocks::reason(&page.response).is_some();
     let (page, mut controls) = match tokio::join!(front(own), control()) {
         (Ok(page), _) if is_failing(&page) => return Comparison::Unclear,
-        (Ok(page), Ok(control)) if page.is_similar_to(&control) => return Comparison::Default(Box::new(control)),
+        (Ok(page), Ok(control)) if page.is_similar_to(&control) => {
+            return Comparison::Default(Box::new(control));
+        }
         (Ok(page), Ok(control)) => (page, vec![control]),
         (Ok(_), Err(NetError::TlsRefused | NetError::Broken)) => {
-            let is_refused_again = matches!(control().await, Err(NetError::TlsRefused | NetError::Broken));
+            let is_refused_again = matches!(
+                control().await,
+                Err(NetError::TlsRefused | NetError::Broken)
+            );
             return if is_refused_again && front(own).await.is_ok() {
                 Comparison::Own(None)
             } else {
@@ -111,22 +179,39 @@ async fn compare(
         }
         _ => return Comparison::Unclear,
     };
-    let Some(branch) = name.parent() else { return Comparison::Unclear };
-    let is_unsteady =
-        |controls: &[FrontPage]| !are_all_similar(controls) || cx.wildcards.unsteady_branches.lock().contains_key(&branch);
-    while controls.len() < if is_unsteady(&controls) { CONTROLS_IF_UNSTEADY } else { CONTROLS } {
-        let Ok(control) = control().await else { return Comparison::Unclear };
+    let Some(branch) = name.parent() else {
+        return Comparison::Unclear;
+    };
+    let is_unsteady = |controls: &[FrontPage]| {
+        !are_all_similar(controls) || cx.wildcards.unsteady_branches.lock().contains_key(&branch)
+    };
+    while controls.len()
+        < if is_unsteady(&controls) {
+            CONTROLS_IF_UNSTEADY
+        } else {
+            CONTROLS
+        }
+    {
+        let Ok(control) = control().await else {
+            return Comparison::Unclear;
+        };
         controls.push(control);
     }
     // The name is asked for again, in case trouble began between its request and those of the controls.
-    let Ok(again) = front(own).await else { return Comparison::Unclear };
-    let stands_out = [page, again].iter().all(|page| !is_failing(page) && page.stands_out_from(&controls));
+    let Ok(again) = front(own).await else {
+        return Comparison::Unclear;
+    };
+    let stands_out = [page, again]
+        .iter()
+        .all(|page| !is_failing(page) && page.stands_out_from(&controls));
     if is_unsteady(&controls) {
         let mut branches = cx.wildcards.unsteady_branches.lock();
         let believed = branches.entry(branch).or_default();
         *believed += usize::from(stands_out && !is_known);
         // Against a default site that keeps changing, a few may stand out by chance, and each of those links to more.
-        if (stands_out && !is_known && *believed > MAX_BELIEVED_IF_UNSTEADY) || (!stands_out && is_known) {
+        if (stands_out && !is_known && *believed > MAX_BELIEVED_IF_UNSTEADY)
+            || (!stands_out && is_known)
+        {
             return Comparison::Unclear;
         }
     }

@@ -40,12 +40,19 @@ pub enum ArtefactError {
 
 impl Artefacts {
     pub fn new(config: &Config) -> Self {
-        Self { folder: config.home.join("artefacts"), bucket: config.bucket.clone(), client: OnceCell::new() }
+        Self {
+            folder: config.home.join("artefacts"),
+            bucket: config.bucket.clone(),
+            client: OnceCell::new(),
+        }
     }
 
     /// Letters, digits, `-`, `_` and inner dots. Of a long name the end is kept, which has its extension.
     pub fn safe_name(name: &str) -> String {
-        let safe = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_");
+        let safe = name.replace(
+            |c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c),
+            "_",
+        );
         let safe = safe[safe.len().saturating_sub(120)..].trim_matches(['.', '-']);
         if safe.is_empty() { "file" } else { safe }.to_owned()
     }
@@ -55,13 +62,16 @@ impl Artefacts {
         // A UUID of version 4.
         let bits = rand::random::<u128>() & !(0xf << 76 | 0x3 << 62) | (0x4 << 76 | 0x2 << 62);
         let mut uuid = format!("{bits:032x}");
-        [20, 16, 12, 8].into_iter().for_each(|place| uuid.insert(place, '-'));
+        [20, 16, 12, 8]
+            .into_iter()
+            .for_each(|place| uuid.insert(place, '-'));
         format!("organizations/{org_id}/scans/{run_id}/{file_type}/{uuid}-{name}")
     }
 
     /// Uploads the rest of a file, in parts if it is large.
     pub async fn put(&self, key: &str, mut content: tokio::fs::File) -> Result<(), ArtefactError> {
-        let mut upload = BufWriter::new(self.objects().await?, self.path(key)).with_max_concurrency(2);
+        let mut upload =
+            BufWriter::new(self.objects().await?, self.path(key)).with_max_concurrency(2);
         let mut piece = vec![0; 1 << 16];
         loop {
             match content.read(&mut piece).await? {
@@ -78,8 +88,16 @@ impl Artefacts {
         }
     }
 
-    pub async fn read(&self, key: &str) -> Result<BoxStream<'static, object_store::Result<Bytes>>, ArtefactError> {
-        Ok(self.objects().await?.get(&self.path(key)).await?.into_stream())
+    pub async fn read(
+        &self,
+        key: &str,
+    ) -> Result<BoxStream<'static, object_store::Result<Bytes>>, ArtefactError> {
+        Ok(self
+            .objects()
+            .await?
+            .get(&self.path(key))
+            .await?
+            .into_stream())
     }
 
     pub async fn delete(&self, key: &str) -> Result<(), ArtefactError> {
@@ -91,12 +109,23 @@ impl Artefacts {
 
     /// A link that the store itself honours. `None` if users cannot reach the store.
     pub async fn presigned(&self, key: &str, life: Duration) -> Result<Option<Url>, ArtefactError> {
-        let Some(bucket) = self.bucket.as_ref().filter(|bucket| bucket.direct_links) else { return Ok(None) };
-        Ok(Some(self.s3(bucket).await?.signed_url(http::Method::GET, &self.path(key), life).await?))
+        let Some(bucket) = self.bucket.as_ref().filter(|bucket| bucket.direct_links) else {
+            return Ok(None);
+        };
+        Ok(Some(
+            self.s3(bucket)
+                .await?
+                .signed_url(http::Method::GET, &self.path(key), life)
+                .await?,
+        ))
     }
 
     fn path(&self, key: &str) -> Path {
-        format!("{}/{key}", self.bucket.as_ref().map_or("", |bucket| &bucket.prefix)).into()
+        format!(
+            "{}/{key}",
+            self.bucket.as_ref().map_or("", |bucket| &bucket.prefix)
+        )
+        .into()
     }
 
     async fn objects(&self) -> Result<Arc<dyn ObjectStore>, ArtefactError> {
@@ -104,7 +133,9 @@ impl Artefacts {
             return Ok(self.s3(bucket).await?);
         }
         tokio::fs::create_dir_all(&self.folder).await?;
-        Ok(Arc::new(LocalFileSystem::new_with_prefix(&self.folder)?.with_automatic_cleanup(true)))
+        Ok(Arc::new(
+            LocalFileSystem::new_with_prefix(&self.folder)?.with_automatic_cleanup(true),
+        ))
     }
 
     async fn s3(&self, url: &BucketUrl) -> Result<Arc<AmazonS3>, ArtefactError> {
@@ -121,7 +152,9 @@ impl Artefacts {
                     ..RetryConfig::default()
                 });
             if let Some(endpoint) = &url.endpoint {
-                builder = builder.with_endpoint(endpoint).with_allow_http(endpoint.starts_with("http:"));
+                builder = builder
+                    .with_endpoint(endpoint)
+                    .with_allow_http(endpoint.starts_with("http:"));
             }
             builder.build().map(Arc::new)
         });

@@ -45,14 +45,19 @@ impl AuditFilter {
 }
 
 impl ReadTx {
-    pub(crate) async fn has_audit_before(&mut self, org_id: &OrgId, moment: Timestamp) -> Result<bool> {
+    pub(crate) async fn has_audit_before(
+        &mut self,
+        org_id: &OrgId,
+        moment: Timestamp,
+    ) -> Result<bool> {
         let sql = "SELECT 1 AS n FROM audit WHERE org_id = $1 AND at < $2 LIMIT 1";
         Ok(self.number(sql, args![org_id, moment]).await? > 0)
     }
 
     /// The newest first.
     pub async fn audit_trail(&mut self, org_id: &OrgId, limit: u32) -> Result<Vec<AuditRow>> {
-        self.audit_page(org_id, &AuditFilter::default(), 0, limit.into()).await
+        self.audit_page(org_id, &AuditFilter::default(), 0, limit.into())
+            .await
     }
 
     /// The newest first, and those of one moment always in the same order.
@@ -83,20 +88,43 @@ impl ReadTx {
 
     pub async fn count_audit(&mut self, org_id: &OrgId, filter: &AuditFilter) -> Result<i64> {
         let (selection, args) = filter.selection(org_id);
-        self.number(format!("SELECT count(*) AS n {selection}"), args).await
+        self.number(format!("SELECT count(*) AS n {selection}"), args)
+            .await
     }
 }
 
 impl WriteTx {
     pub async fn audit(&mut self, rows: &[AuditRow]) -> Result<()> {
-        let rows = rows
-            .iter()
-            .map(|row| args![row.at, &row.org_id, &row.project_id, &row.actor, &row.action, &row.outcome, &row.detail]);
-        self.insert("audit (at, org_id, project_id, actor, action, outcome, detail)", Vec::new(), rows.collect(), "")
-            .await
+        let rows = rows.iter().map(|row| {
+            args![
+                row.at,
+                &row.org_id,
+                &row.project_id,
+                &row.actor,
+                &row.action,
+                &row.outcome,
+                &row.detail
+            ]
+        });
+        self.insert(
+            "audit (at, org_id, project_id, actor, action, outcome, detail)",
+            Vec::new(),
+            rows.collect(),
+            "",
+        )
+        .await
     }
 
-    pub(crate) async fn remove_audit_before(&mut self, org_id: &OrgId, moment: Timestamp) -> Result<()> {
-        self.run("DELETE FROM audit WHERE org_id = $1 AND at < $2", args![org_id, moment]).await.map(drop)
+    pub(crate) async fn remove_audit_before(
+        &mut self,
+        org_id: &OrgId,
+        moment: Timestamp,
+    ) -> Result<()> {
+        self.run(
+            "DELETE FROM audit WHERE org_id = $1 AND at < $2",
+            args![org_id, moment],
+        )
+        .await
+        .map(drop)
     }
 }

@@ -34,7 +34,11 @@ impl WriteTx {
     pub async fn commit(mut self) -> Result<()> {
         let audit = UNDER_WAY.try_with(ChangeAudit::clone).ok();
         if let Some(row) = audit.as_ref().and_then(ChangeAudit::unstored) {
-            self.audit(&[AuditRow { at: crate::model::now(), ..row }]).await?;
+            self.audit(&[AuditRow {
+                at: crate::model::now(),
+                ..row
+            }])
+            .await?;
         }
         self.commit_without_audit().await?;
         if let Some(audit) = audit {

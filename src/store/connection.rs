@@ -41,37 +41,64 @@ impl Store {
     pub async fn open(config: &Config) -> Result<Self> {
         let home = &config.home;
         // Several processes may meet a new home at once.
-        let _alone = enter(home).map_err(|error| StoreError::Open(format!("{}: {error}", home.display())))?;
+        let _alone = enter(home)
+            .map_err(|error| StoreError::Open(format!("{}: {error}", home.display())))?;
         sqlx::any::install_default_drivers();
         let file = home.join("vedette.db");
         let file = percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
-        let url = config.database_url.clone().unwrap_or_else(|| format!("sqlite://{file}?mode=rwc"));
+        let url = config
+            .database_url
+            .clone()
+            .unwrap_or_else(|| format!("sqlite://{file}?mode=rwc"));
         let sqlite = url.starts_with("sqlite:");
         let pool = |size| {
-            let options = AnyPoolOptions::new().max_connections(size).acquire_timeout(PATIENCE);
-            options.test_before_acquire(!sqlite).after_connect(move |connection, _| {
-                Box::pin(async move {
-                    sqlx::raw_sql(if sqlite { SQLITE_SETUP } else { POSTGRES_SETUP }).execute(connection).await?;
-                    Ok(())
+            let options = AnyPoolOptions::new()
+                .max_connections(size)
+                .acquire_timeout(PATIENCE);
+            options
+                .test_before_acquire(!sqlite)
+                .after_connect(move |connection, _| {
+                    Box::pin(async move {
+                        sqlx::raw_sql(if sqlite { SQLITE_SETUP } else { POSTGRES_SETUP })
+                            .execute(connection)
+                            .await?;
+                        Ok(())
+                    })
                 })
-            })
         };
         let reserve = home.join("reserve");
         // A pool tries again until its time is up, and then no longer says what went wrong.
         let mut first = match connect(&url, sqlite).await {
-            Err(StoreError::Full) if std::fs::remove_file(&reserve).is_ok() => connect(&url, sqlite).await?,
+            Err(StoreError::Full) if std::fs::remove_file(&reserve).is_ok() => {
+                connect(&url, sqlite).await?
+            }
             other => other?,
         };
         migrate(&mut first, sqlite).await?;
         let writers = pool(if sqlite { 1 } else { 8 }).connect_lazy(&url)?;
         let readers = pool(if sqlite { 4 } else { 8 }).connect_lazy(&url)?;
-        let brief = if sqlite { writers.clone() } else { pool(4).connect_lazy(&url)? };
+        let brief = if sqlite {
+            writers.clone()
+        } else {
+            pool(4).connect_lazy(&url)?
+        };
         let gate_readers = pool(2).connect_lazy(&url)?;
         // SQLite would fold its log into the file, and remove it, if the last connection closed.
         drop(readers.acquire().await?);
         first.close().await?;
-        let max_bytes = config.max_store_mb.map(|megabytes| u64::from(megabytes.get()) << 20);
-        Ok(Self { readers, gate_readers, writers, brief, sqlite, home: home.clone(), reserve, max_bytes })
+        let max_bytes = config
+            .max_store_mb
+            .map(|megabytes| u64::from(megabytes.get()) << 20);
+        Ok(Self {
+            readers,
+            gate_readers,
+            writers,
+            brief,
+            sqlite,
+            home: home.clone(),
+            reserve,
+            max_bytes,
+        })
     }
 
     /// A snapshot, which no write disturbs.
@@ -113,14 +140,22 @@ impl Store {
 
     /// A short write that waits for no turn. If its process freezes or is cut off, PostgreSQL ends it and frees its locks.
     pub async fn begin_short_write(&self) -> Result<WriteTx> {
-        self.begin(&self.brief, "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 8000").await
+        self.begin(
+            &self.brief,
+            "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 8000",
+        )
+        .await
     }
 
     /// A write that has the project to itself, with the project as it now stands.
     pub async fn lock_project(&self, project_id: &ProjectId) -> Result<(WriteTx, Project)> {
         let mut tx = self.begin(&self.writers, "BEGIN").await?;
         if !self.sqlite {
-            tx.run("SELECT 1 FROM projects WHERE id = $1 FOR UPDATE", args![project_id]).await?;
+            tx.run(
+                "SELECT 1 FROM projects WHERE id = $1 FOR UPDATE",
+                args![project_id],
+            )
+            .await?;
         }
         let project = tx.project(project_id).await?;
         Ok((tx, project))
@@ -128,7 +163,10 @@ impl Store {
 
     /// Sets a little disk space aside, so that a run which fills the disk can still say so.
     pub fn keep_reserve(&self) {
-        if self.sqlite && !self.reserve.exists() && std::fs::write(&self.reserve, vec![1; RESERVE_BYTES]).is_err() {
+        if self.sqlite
+            && !self.reserve.exists()
+            && std::fs::write(&self.reserve, vec![1; RESERVE_BYTES]).is_err()
+        {
             self.spend_reserve();
         }
     }
@@ -146,7 +184,11 @@ impl Store {
     }
 
     async fn read_from(&self, pool: &AnyPool) -> Result<ReadTx> {
-        let begin = if self.sqlite { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" };
+        let begin = if self.sqlite {
+            "BEGIN"
+        } else {
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        };
         Ok(ReadTx::new(pool.begin_with(begin).await?))
     }
 
@@ -154,18 +196,32 @@ impl Store {
         if self.sqlite {
             self.begin_on_sqlite(PATIENCE).await
         } else {
-            Ok(WriteTx::new(ReadTx::new(pool.begin_with(on_postgres).await?)))
+            Ok(WriteTx::new(ReadTx::new(
+                pool.begin_with(on_postgres).await?,
+            )))
         }
     }
 
     async fn begin_on_sqlite(&self, patience: Duration) -> Result<WriteTx> {
         let limit = self.max_bytes.map(|most| {
-            let reserved = if self.reserve.exists() { RESERVE_BYTES as u64 } else { 0 };
-            format!("PRAGMA max_page_count = {};", (most - reserved) / PAGE_BYTES)
+            let reserved = if self.reserve.exists() {
+                RESERVE_BYTES as u64
+            } else {
+                0
+            };
+            format!(
+                "PRAGMA max_page_count = {};",
+                (most - reserved) / PAGE_BYTES
+            )
         });
-        let begin =
-            format!("PRAGMA busy_timeout = {}; {} BEGIN IMMEDIATE", patience.as_millis(), limit.unwrap_or_default());
-        Ok(WriteTx::new(ReadTx::new(self.writers.begin_with(AssertSqlSafe(begin)).await?)))
+        let begin = format!(
+            "PRAGMA busy_timeout = {}; {} BEGIN IMMEDIATE",
+            patience.as_millis(),
+            limit.unwrap_or_default()
+        );
+        Ok(WriteTx::new(ReadTx::new(
+            self.writers.begin_with(AssertSqlSafe(begin)).await?,
+        )))
     }
 }
 
@@ -184,7 +240,11 @@ impl WriteTx {
     /// Waits until no other transaction has this turn, and keeps it to the end. On SQLite every write has them all.
     pub async fn take_global_lock(&mut self, turn: GlobalLock) -> Result<()> {
         if !self.is_sqlite() {
-            self.run("SELECT 1 FROM pg_advisory_xact_lock($1)", args![turn as i64]).await?;
+            self.run(
+                "SELECT 1 FROM pg_advisory_xact_lock($1)",
+                args![turn as i64],
+            )
+            .await?;
         }
         Ok(())
     }
@@ -194,50 +254,76 @@ impl WriteTx {
 async fn connect(url: &str, sqlite: bool) -> Result<AnyConnection> {
     let attempt = async || {
         let mut connection = AnyConnection::connect(url).await?;
-        sqlx::raw_sql(if sqlite { SQLITE_SETUP } else { POSTGRES_SETUP }).execute(&mut connection).await?;
+        sqlx::raw_sql(if sqlite { SQLITE_SETUP } else { POSTGRES_SETUP })
+            .execute(&mut connection)
+            .await?;
         Ok(connection)
     };
     let attempts = async {
         loop {
             match attempt().await {
-                Err(error) if StoreError::is_outage(&error) && !sqlite => tokio::time::sleep(MOMENT).await,
-                Err(StoreError::Database(error)) => return Err(StoreError::Open(error.to_string())),
+                Err(error) if StoreError::is_outage(&error) && !sqlite => {
+                    tokio::time::sleep(MOMENT).await
+                }
+                Err(StoreError::Database(error)) => {
+                    return Err(StoreError::Open(error.to_string()));
+                }
                 outcome => return outcome,
             }
         }
     };
     let late = |_| StoreError::Open("the database does not answer".to_owned());
-    tokio::time::timeout(FIRST_CONNECTION, attempts).await.map_err(late)?
+    tokio::time::timeout(FIRST_CONNECTION, attempts)
+        .await
+        .map_err(late)?
 }
 
 async fn migrate(connection: &mut AnyConnection, sqlite: bool) -> Result<()> {
     // The migrator writes even if it has nothing to do, and a command that only reads must not wait for a write.
-    let latest = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations").fetch_one(&mut *connection).await;
+    let latest = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations")
+        .fetch_one(&mut *connection)
+        .await;
     if latest.is_ok_and(|latest: i64| latest == MIGRATIONS.len() as i64) {
         return Ok(());
     }
     let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
         // Text is compared by its bytes, as SQLite and Rust compare it, whatever the server's locale.
-        let sql = if sqlite { (*sql).to_owned() } else { sql.replace(" TEXT", " TEXT COLLATE \"C\"") };
-        Migration::new(version, (*name).into(), MigrationType::Simple, AssertSqlSafe(sql).into_sql_str(), false)
+        let sql = if sqlite {
+            (*sql).to_owned()
+        } else {
+            sql.replace(" TEXT", " TEXT COLLATE \"C\"")
+        };
+        Migration::new(
+            version,
+            (*name).into(),
+            MigrationType::Simple,
+            AssertSqlSafe(sql).into_sql_str(),
+            false,
+        )
     });
     let migrator = Migrator::with_migrations(migrations.collect());
-    migrator.run_direct(None, connection, false).await.map_err(|error| match error {
-        MigrateError::VersionMissing(_) => {
-            StoreError::Open("a newer Vedette has written it; upgrade this one".to_owned())
-        }
-        MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => match error.into() {
-            StoreError::Database(error) => StoreError::Open(error.to_string()),
-            named => named,
-        },
-        other => StoreError::Open(other.to_string()),
-    })
+    migrator
+        .run_direct(None, connection, false)
+        .await
+        .map_err(|error| match error {
+            MigrateError::VersionMissing(_) => {
+                StoreError::Open("a newer Vedette has written it; upgrade this one".to_owned())
+            }
+            MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => {
+                match error.into() {
+                    StoreError::Database(error) => StoreError::Open(error.to_string()),
+                    named => named,
+                }
+            }
+            other => StoreError::Open(other.to_string()),
+        })
 }
 
 /// SQLITE_BUSY, with or without an extended code.
 fn is_busy(error: &sqlx::Error) -> bool {
     let code = error.as_database_error().and_then(|error| error.code());
-    code.and_then(|code| code.parse::<u32>().ok()).is_some_and(|code| code & 0xff == 5)
+    code.and_then(|code| code.parse::<u32>().ok())
+        .is_some_and(|code| code & 0xff == 5)
 }
 
 /// Makes the home, for its owner alone, and locks it until the file is dropped.
@@ -266,7 +352,8 @@ const MIGRATIONS: &[(&str, &str)] = &[
 const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 120000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
     PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 50331648; PRAGMA cache_size = -8000;";
 /// Every query is written for an index. A table can grow a thousandfold in one transaction, where no statistics follow it.
-const POSTGRES_SETUP: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;";
+const POSTGRES_SETUP: &str =
+    "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;";
 const PATIENCE: Duration = Duration::from_secs(300);
 const MOMENT: Duration = Duration::from_millis(200);
 const FIRST_CONNECTION: Duration = Duration::from_secs(15);

@@ -22,7 +22,10 @@ pub struct Owner {
 impl Owner {
     /// Names the organisation itself as the owner.
     pub fn of_org(org_id: &OrgId) -> Self {
-        Self { org_id: org_id.to_string(), project_id: None }
+        Self {
+            org_id: org_id.to_string(),
+            project_id: None,
+        }
     }
 
     pub fn org_id(&self) -> &OrgId {
@@ -40,40 +43,70 @@ impl Owner {
 
 impl From<&Project> for Owner {
     fn from(project: &Project) -> Self {
-        Self { org_id: project.org_id.clone(), project_id: Some(project.id.clone()) }
+        Self {
+            org_id: project.org_id.clone(),
+            project_id: Some(project.id.clone()),
+        }
     }
 }
 
 impl ReadTx {
     /// An owner's documents of one kind, with their names.
     pub async fn documents<D: Document>(&mut self, owner: &Owner) -> Result<Vec<(String, D)>> {
-        let sql =
-            "SELECT name, detail FROM documents WHERE org_id = $1 AND project_id = $2 AND kind = $3 ORDER BY name";
-        self.all(sql, [owner.args(), args![D::KIND]].concat(), |row| Ok((row.text("name")?, row.json("detail")?))).await
+        let sql = "SELECT name, detail FROM documents WHERE org_id = $1 AND project_id = $2 AND kind = $3 ORDER BY name";
+        self.all(sql, [owner.args(), args![D::KIND]].concat(), |row| {
+            Ok((row.text("name")?, row.json("detail")?))
+        })
+        .await
     }
 
     pub async fn document<D: Document>(&mut self, owner: &Owner, name: &str) -> Result<Option<D>> {
         let sql = "SELECT detail FROM documents WHERE org_id = $1 AND project_id = $2 AND kind = $3 AND name = $4";
-        self.first(sql, [owner.args(), args![D::KIND, name]].concat(), |row| row.json("detail")).await
+        self.first(sql, [owner.args(), args![D::KIND, name]].concat(), |row| {
+            row.json("detail")
+        })
+        .await
     }
 
     /// Every project's documents of one kind, with the project's id.
     pub async fn all_documents<D: Document>(&mut self) -> Result<Vec<(ProjectId, D)>> {
         let sql = "SELECT project_id, detail FROM documents WHERE kind = $1";
-        self.all(sql, args![D::KIND], |row| Ok((ProjectId::new(row.text("project_id")?), row.json("detail")?))).await
+        self.all(sql, args![D::KIND], |row| {
+            Ok((ProjectId::new(row.text("project_id")?), row.json("detail")?))
+        })
+        .await
     }
 }
 
 impl WriteTx {
-    pub async fn put_document<D: Document>(&mut self, owner: &Owner, name: &str, document: &D) -> Result<()> {
-        let replace = "ON CONFLICT (kind, org_id, project_id, name) DO UPDATE SET detail = excluded.detail";
+    pub async fn put_document<D: Document>(
+        &mut self,
+        owner: &Owner,
+        name: &str,
+        document: &D,
+    ) -> Result<()> {
+        let replace =
+            "ON CONFLICT (kind, org_id, project_id, name) DO UPDATE SET detail = excluded.detail";
         let row = args![D::KIND, name, json(document)];
-        self.insert("documents (org_id, project_id, kind, name, detail)", owner.args(), vec![row], replace).await
+        self.insert(
+            "documents (org_id, project_id, kind, name, detail)",
+            owner.args(),
+            vec![row],
+            replace,
+        )
+        .await
     }
 
     /// False if there was none.
-    pub async fn remove_document<D: Document>(&mut self, owner: &Owner, name: &str) -> Result<bool> {
+    pub async fn remove_document<D: Document>(
+        &mut self,
+        owner: &Owner,
+        name: &str,
+    ) -> Result<bool> {
         let sql = "DELETE FROM documents WHERE org_id = $1 AND project_id = $2 AND kind = $3 AND name = $4";
-        Ok(self.run(sql, [owner.args(), args![D::KIND, name]].concat()).await? > 0)
+        Ok(self
+            .run(sql, [owner.args(), args![D::KIND, name]].concat())
+            .await?
+            > 0)
     }
 }

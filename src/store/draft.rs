@@ -11,7 +11,9 @@ use crate::model::Attribute;
 use crate::model::AttributeMap;
 use crate::model::ProjectId;
 use crate::model::RunId;
-use crate::model::{AssetKey, AssetType, Attributes, Evidence, Finding, Flags, Observation, Observations, Proof};
+use crate::model::{
+    AssetKey, AssetType, Attributes, Evidence, Finding, Flags, Observation, Observations, Proof,
+};
 
 #[derive(Clone, Debug)]
 pub struct DraftAsset {
@@ -25,26 +27,44 @@ pub struct DraftAsset {
 
 impl DraftAsset {
     fn read(row: &Row) -> Result<Self> {
-        let (id, key, host, seen_at) = (row.int("id")?, row.key()?, row.text("host")?, row.time("seen_at")?);
-        Ok(Self { id, key, host, observation: observation(row)?, seen_at })
+        let (id, key, host, seen_at) = (
+            row.int("id")?,
+            row.key()?,
+            row.text("host")?,
+            row.time("seen_at")?,
+        );
+        Ok(Self {
+            id,
+            key,
+            host,
+            observation: observation(row)?,
+            seen_at,
+        })
     }
 }
 
 impl ReadTx {
     /// The next assets of a draft, by type and value.
-    pub async fn draft_assets(&mut self, run_id: &RunId, after: Option<&AssetKey>) -> Result<Vec<DraftAsset>> {
+    pub async fn draft_assets(
+        &mut self,
+        run_id: &RunId,
+        after: Option<&AssetKey>,
+    ) -> Result<Vec<DraftAsset>> {
         let (kind, value) = after.map_or(("", ""), |key| (key.kind.as_str(), &key.value));
         let sql = format!(
             "SELECT id, kind, value, host, seen_at, {OBSERVATION} FROM draft_assets
              WHERE run_id = $1 AND kind <> '' AND (kind, value) > ($2, $3) ORDER BY kind, value LIMIT {CHUNK}"
         );
-        self.all(sql, args![run_id, kind, value], DraftAsset::read).await
+        self.all(sql, args![run_id, kind, value], DraftAsset::read)
+            .await
     }
 
     /// Those of these assets that a draft holds to be gone.
     pub async fn gone_in_draft(&mut self, run_id: &RunId, ids: &[i64]) -> Result<Vec<i64>> {
-        let sql =
-            format!("SELECT id FROM draft_assets WHERE run_id = $1 AND presence = 'gone' AND id IN {}", list(ids));
+        let sql = format!(
+            "SELECT id FROM draft_assets WHERE run_id = $1 AND presence = 'gone' AND id IN {}",
+            list(ids)
+        );
         self.all(sql, args![run_id], |row| row.int("id")).await
     }
 
@@ -56,7 +76,10 @@ impl ReadTx {
 
     pub async fn draft_has_seen(&mut self, run_id: &RunId) -> Result<bool> {
         let sql = "SELECT id FROM draft_assets WHERE run_id = $1 AND presence = 'seen' LIMIT 1";
-        Ok(self.first(sql, args![run_id], |row| row.int("id")).await?.is_some())
+        Ok(self
+            .first(sql, args![run_id], |row| row.int("id"))
+            .await?
+            .is_some())
     }
 
     /// How many names and services the current version holds, and how many of those the draft holds to be gone.
@@ -76,15 +99,16 @@ impl ReadTx {
              AND a.vantages <> '' AND s.gone = 0"
         );
         let counts = self
-            .first(sql, args![project_id, run_id, with_stale], |row| Ok((row.int("known")?, row.int("gone")?)))
+            .first(sql, args![project_id, run_id, with_stale], |row| {
+                Ok((row.int("known")?, row.int("gone")?))
+            })
             .await?;
         Ok(counts.unwrap_or_default())
     }
 
     /// The findings whose check reached a verdict in a run that did not report them.
     pub async fn passed_findings(&mut self, run_id: &RunId) -> Result<Vec<i64>> {
-        let sql =
-            "SELECT id FROM draft_assets WHERE run_id = $1 AND kind <> '' AND kind = 'finding' AND presence = 'gone'";
+        let sql = "SELECT id FROM draft_assets WHERE run_id = $1 AND kind <> '' AND kind = 'finding' AND presence = 'gone'";
         self.all(sql, args![run_id], |row| row.int("id")).await
     }
 
@@ -94,17 +118,28 @@ impl ReadTx {
         run_id: &RunId,
         ids: &[i64],
     ) -> Result<HashMap<i64, Observation>> {
-        let sql = format!("SELECT id, {OBSERVATION} FROM draft_assets WHERE run_id = $1 AND id IN {}", list(ids));
-        Ok(self.all(sql, args![run_id], |row| Ok((row.int("id")?, observation(row)?))).await?.into_iter().collect())
+        let sql = format!(
+            "SELECT id, {OBSERVATION} FROM draft_assets WHERE run_id = $1 AND id IN {}",
+            list(ids)
+        );
+        Ok(self
+            .all(sql, args![run_id], |row| {
+                Ok((row.int("id")?, observation(row)?))
+            })
+            .await?
+            .into_iter()
+            .collect())
     }
 
     /// Carries out what the deprecated `check_concluded` asks for.
     async fn deny_concluded(&mut self, project: &Project, batch: &mut Observations) -> Result<()> {
         for (subject, checks) in std::mem::take(&mut batch.checked) {
-            let sql =
-                "SELECT a.value, f.check_id FROM findings f JOIN assets a ON a.id = f.asset_id WHERE f.subject_id = $1";
+            let sql = "SELECT a.value, f.check_id FROM findings f JOIN assets a ON a.id = f.asset_id WHERE f.subject_id = $1";
             let read = |row: &Row| Ok((row.text("value")?, row.text("check_id")?));
-            for (id, check) in self.all(sql, args![project.asset_id(&subject)], read).await? {
+            for (id, check) in self
+                .all(sql, args![project.asset_id(&subject)], read)
+                .await?
+            {
                 let key = AssetKey::new(AssetType::Finding, id);
                 if checks.contains(&check) && !batch.assets.contains_key(&key) {
                     batch.record(&key, Evidence::Absent(Proof::asserted()));
@@ -117,38 +152,70 @@ impl ReadTx {
 
 impl WriteTx {
     /// Merges a batch of reports into a run's draft.
-    pub async fn add_to_draft(&mut self, project: &Project, run_id: &RunId, mut batch: Observations) -> Result<()> {
+    pub async fn add_to_draft(
+        &mut self,
+        project: &Project,
+        run_id: &RunId,
+        mut batch: Observations,
+    ) -> Result<()> {
         self.deny_concluded(project, &mut batch).await?;
         let shared = [project.tenant(), args![run_id]].concat();
-        let assets = batch.assets.into_iter().filter(|(key, _)| key.value.len() <= MAX_VALUE_BYTES);
-        let mut reports = assets.map(|(key, observation)| (project.asset_id(&key), key, observation)).peekable();
+        let assets = batch
+            .assets
+            .into_iter()
+            .filter(|(key, _)| key.value.len() <= MAX_VALUE_BYTES);
+        let mut reports = assets
+            .map(|(key, observation)| (project.asset_id(&key), key, observation))
+            .peekable();
         while reports.peek().is_some() {
-            self.merge_into_draft(&shared, run_id, reports.by_ref().take(CHUNK).collect()).await?;
+            self.merge_into_draft(&shared, run_id, reports.by_ref().take(CHUNK).collect())
+                .await?;
         }
 
         let id = |key| project.asset_id(key);
-        let edges =
-            batch.edges.iter().map(|edge| args![id(&edge.from), edge.relation.as_str(), id(&edge.to)]).collect();
+        let edges = batch
+            .edges
+            .iter()
+            .map(|edge| args![id(&edge.from), edge.relation.as_str(), id(&edge.to)])
+            .collect();
         let into = "draft_edges (org_id, project_id, run_id, from_id, relation, to_id)";
-        self.insert(into, shared.clone(), edges, "ON CONFLICT DO NOTHING").await?;
+        self.insert(into, shared.clone(), edges, "ON CONFLICT DO NOTHING")
+            .await?;
 
         // What is settled can only remove, so it is kept only where there is something to remove.
         let mut settled = Vec::new();
         let mut by_sort = BTreeMap::<_, Vec<i64>>::new();
         for it in batch.settled.iter().filter(|_| project.version > 0) {
-            by_sort.entry((it.direction, it.relation)).or_default().push(id(&it.asset));
+            by_sort
+                .entry((it.direction, it.relation))
+                .or_default()
+                .push(id(&it.asset));
         }
         for ((direction, relation), ids) in by_sort {
-            let lacking = self.with_unreported_edges(run_id, &ids, direction, relation).await?;
-            settled.extend(lacking.into_iter().map(|id| args![direction.as_str(), id, relation.as_str()]));
+            let lacking = self
+                .with_unreported_edges(run_id, &ids, direction, relation)
+                .await?;
+            settled.extend(
+                lacking
+                    .into_iter()
+                    .map(|id| args![direction.as_str(), id, relation.as_str()]),
+            );
         }
         let into = "draft_settled (org_id, project_id, run_id, aspect, asset_id, name)";
-        self.insert(into, shared, settled, "ON CONFLICT DO NOTHING").await
+        self.insert(into, shared, settled, "ON CONFLICT DO NOTHING")
+            .await
     }
 
     /// Removes a run's draft and its tasks.
     pub async fn clear_draft(&mut self, run_id: &RunId) -> Result<()> {
-        for table in ["worker_jobs", "handouts", "draft_assets", "draft_edges", "draft_settled", "tasks"] {
+        for table in [
+            "worker_jobs",
+            "handouts",
+            "draft_assets",
+            "draft_edges",
+            "draft_settled",
+            "tasks",
+        ] {
             let others = format!(
                 "SELECT count(*) AS n FROM (SELECT 1 FROM {table} WHERE run_id < $1
                  UNION ALL SELECT 1 FROM {table} WHERE run_id > $1 LIMIT 1)"
@@ -157,7 +224,11 @@ impl WriteTx {
             if self.is_sqlite() && self.number(others, args![run_id]).await? == 0 {
                 self.run(format!("DELETE FROM {table}"), Vec::new()).await?;
             } else {
-                self.run(format!("DELETE FROM {table} WHERE run_id = $1"), args![run_id]).await?;
+                self.run(
+                    format!("DELETE FROM {table} WHERE run_id = $1"),
+                    args![run_id],
+                )
+                .await?;
             }
         }
         Ok(())
@@ -169,8 +240,12 @@ impl WriteTx {
         run_id: &RunId,
         reports: Vec<(i64, AssetKey, Observation)>,
     ) -> Result<()> {
-        let mut earlier =
-            self.draft_observations(run_id, &reports.iter().map(|(id, ..)| *id).collect::<Vec<_>>()).await?;
+        let mut earlier = self
+            .draft_observations(
+                run_id,
+                &reports.iter().map(|(id, ..)| *id).collect::<Vec<_>>(),
+            )
+            .await?;
         let (mut new, mut changed) = (Vec::new(), Vec::new());
         for (id, key, mut found) in reports {
             let known = earlier.remove(&id);
@@ -181,9 +256,22 @@ impl WriteTx {
                     continue;
                 }
             }
-            let of_finding = || found.finding.as_ref().map(|finding| finding.host.to_string());
-            let host = key.on_host().map(|host| host.to_string()).or_else(of_finding).unwrap_or_default();
-            let (attributes, sources, origin) = (attributes_column(&found), words(&found.sources), json(&found.origin));
+            let of_finding = || {
+                found
+                    .finding
+                    .as_ref()
+                    .map(|finding| finding.host.to_string())
+            };
+            let host = key
+                .on_host()
+                .map(|host| host.to_string())
+                .or_else(of_finding)
+                .unwrap_or_default();
+            let (attributes, sources, origin) = (
+                attributes_column(&found),
+                words(&found.sources),
+                json(&found.origin),
+            );
             let row = args![
                 id,
                 key.kind.as_str(),
@@ -197,7 +285,11 @@ impl WriteTx {
                 json_unless_default(&found.answers),
                 Flags::of(&found.attributes).rotating
             ];
-            if known.is_some() { changed.push(row) } else { new.push(row) }
+            if known.is_some() {
+                changed.push(row)
+            } else {
+                new.push(row)
+            }
         }
         let into = format!(
             "draft_assets (org_id, project_id, run_id, seen_at, id, kind, value, host, {OBSERVATION}, rotating)"
@@ -213,7 +305,9 @@ impl WriteTx {
 
 /// A finding has no columns of its own in a draft. Its fields are stored among the attributes.
 fn attributes_column(observation: &Observation) -> Arg {
-    let Some(finding) = &observation.finding else { return json(&observation.attributes) };
+    let Some(finding) = &observation.finding else {
+        return json(&observation.attributes);
+    };
     let mut attributes = observation.attributes.clone();
     attributes.extend(finding.to_attributes());
     json(&attributes)

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::{Arg, Row, args, json, json_unless_default, words};
 use super::{
-    ArtefactError, CHUNK, Change, FindingRecord, AssetIdentity, Notes, Project, ReadTx, Result, Run, AssetState, StoreError,
-    Version, WriteTx,
+    ArtefactError, AssetIdentity, AssetState, CHUNK, Change, FindingRecord, Notes, Project, ReadTx,
+    Result, Run, StoreError, Version, WriteTx,
 };
 use crate::model::{AssetKey, AssetStatus, Attributes, Gap, Origin, Places, Relation, sha256};
 
@@ -20,12 +20,35 @@ use crate::model::{AssetKey, AssetStatus, Attributes, Gap, Origin, Places, Relat
 pub enum DumpRow {
     Version(Version),
     Run(Box<Run>),
-    Gap { run: String, gap: Gap },
+    Gap {
+        run: String,
+        gap: Gap,
+    },
     Asset(Box<DumpedAsset>),
-    State { asset: i64, since: i32, until: i32, status: AssetStatus, attributes: Attributes },
-    Edge { from: i64, relation: Relation, to: i64, since: i32, until: i32 },
+    State {
+        asset: i64,
+        since: i32,
+        until: i32,
+        status: AssetStatus,
+        attributes: Attributes,
+    },
+    Edge {
+        from: i64,
+        relation: Relation,
+        to: i64,
+        since: i32,
+        until: i32,
+    },
     Finding(Box<FindingRecord>),
-    Event { serial: u32, at: Timestamp, version: i32, run: String, asset: i64, change: Change, detail: Attributes },
+    Event {
+        serial: u32,
+        at: Timestamp,
+        version: i32,
+        run: String,
+        asset: i64,
+        change: Change,
+        detail: Attributes,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -67,19 +90,28 @@ impl ReadTx {
             Ok(row.int(column)?.try_into().unwrap_or_default())
         }
         let tables: [(&str, Read); 8] = [
-            ("versions WHERE project_id = $1 ORDER BY number", |row| Ok(DumpRow::Version(row.json("detail")?))),
-            ("runs WHERE project_id = $1 AND ended_at IS NOT NULL ORDER BY serial", |row| {
-                Ok(DumpRow::Run(row.json("detail")?))
+            ("versions WHERE project_id = $1 ORDER BY number", |row| {
+                Ok(DumpRow::Version(row.json("detail")?))
             }),
-            ("gaps WHERE project_id = $1 ORDER BY run_id, stage, kind, subject", |row| {
-                let gap = Gap {
-                    stage: row.parsed("stage")?,
-                    kind: row.parsed("kind")?,
-                    subject: row.text("subject")?,
-                    reason: row.text("reason")?,
-                };
-                Ok(DumpRow::Gap { run: row.text("run_id")?, gap })
-            }),
+            (
+                "runs WHERE project_id = $1 AND ended_at IS NOT NULL ORDER BY serial",
+                |row| Ok(DumpRow::Run(row.json("detail")?)),
+            ),
+            (
+                "gaps WHERE project_id = $1 ORDER BY run_id, stage, kind, subject",
+                |row| {
+                    let gap = Gap {
+                        stage: row.parsed("stage")?,
+                        kind: row.parsed("kind")?,
+                        subject: row.text("subject")?,
+                        reason: row.text("reason")?,
+                    };
+                    Ok(DumpRow::Gap {
+                        run: row.text("run_id")?,
+                        gap,
+                    })
+                },
+            ),
             ("assets WHERE project_id = $1 ORDER BY kind, value", |row| {
                 let AssetIdentity {
                     id,
@@ -95,7 +127,10 @@ impl ReadTx {
                     places,
                     ..
                 } = AssetIdentity::read(row)?;
-                let (missed, notes) = (missed.try_into().unwrap_or_default(), row.maybe_json("notes")?);
+                let (missed, notes) = (
+                    missed.try_into().unwrap_or_default(),
+                    row.maybe_json("notes")?,
+                );
                 let asset = DumpedAsset {
                     id,
                     key,
@@ -112,16 +147,19 @@ impl ReadTx {
                 };
                 Ok(DumpRow::Asset(Box::new(asset)))
             }),
-            ("states WHERE project_id = $1 ORDER BY asset_id, since", |row| {
-                let (since, until) = (small(row, "since")?, small(row, "until")?);
-                Ok(DumpRow::State {
-                    asset: row.int("asset_id")?,
-                    since,
-                    until,
-                    status: row.parsed("status")?,
-                    attributes: row.json("attributes")?,
-                })
-            }),
+            (
+                "states WHERE project_id = $1 ORDER BY asset_id, since",
+                |row| {
+                    let (since, until) = (small(row, "since")?, small(row, "until")?);
+                    Ok(DumpRow::State {
+                        asset: row.int("asset_id")?,
+                        since,
+                        until,
+                        status: row.parsed("status")?,
+                        attributes: row.json("attributes")?,
+                    })
+                },
+            ),
             (
                 "edges WHERE from_id IN (SELECT id FROM assets WHERE project_id = $1) ORDER BY from_id, relation, to_id, since",
                 |row| {
@@ -135,28 +173,45 @@ impl ReadTx {
                     })
                 },
             ),
-            ("findings WHERE project_id = $1 ORDER BY asset_id", |row| Ok(DumpRow::Finding(row.json("detail")?))),
-            // The others only keep the place of a file.
-            ("events WHERE project_id = $1 AND asset_id <> 0 ORDER BY serial", |row| {
-                let (serial, version, at, run) =
-                    (small(row, "serial")?, small(row, "version")?, row.time("at")?, row.text("run_id")?);
-                Ok(DumpRow::Event {
-                    serial,
-                    at,
-                    version,
-                    run,
-                    asset: row.int("asset_id")?,
-                    change: row.parsed("change")?,
-                    detail: row.json("detail")?,
-                })
+            ("findings WHERE project_id = $1 ORDER BY asset_id", |row| {
+                Ok(DumpRow::Finding(row.json("detail")?))
             }),
+            // The others only keep the place of a file.
+            (
+                "events WHERE project_id = $1 AND asset_id <> 0 ORDER BY serial",
+                |row| {
+                    let (serial, version, at, run) = (
+                        small(row, "serial")?,
+                        small(row, "version")?,
+                        row.time("at")?,
+                        row.text("run_id")?,
+                    );
+                    Ok(DumpRow::Event {
+                        serial,
+                        at,
+                        version,
+                        run,
+                        asset: row.int("asset_id")?,
+                        change: row.parsed("change")?,
+                        detail: row.json("detail")?,
+                    })
+                },
+            ),
         ];
         for (selection, read) in tables {
             let mut written = Ok(());
-            self.each(format!("SELECT * FROM {selection}"), args![&project.id], |row| {
-                written = visit(read(row)?);
-                Ok(if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
-            })
+            self.each(
+                format!("SELECT * FROM {selection}"),
+                args![&project.id],
+                |row| {
+                    written = visit(read(row)?);
+                    Ok(if written.is_ok() {
+                        ControlFlow::Continue(())
+                    } else {
+                        ControlFlow::Break(())
+                    })
+                },
+            )
             .await?;
             written?;
         }
@@ -172,11 +227,20 @@ impl WriteTx {
         if self.number(sql, args![&project.id]).await? > 0 {
             return Ok(false);
         }
-        let seeds =
-            self.all("SELECT id FROM assets WHERE project_id = $1", args![&project.id], |row| row.int("id")).await?;
+        let seeds = self
+            .all(
+                "SELECT id FROM assets WHERE project_id = $1",
+                args![&project.id],
+                |row| row.int("id"),
+            )
+            .await?;
         self.queue_assets_for_mirror(&seeds).await?;
         for table in ["edges", "states", "events", "versions", "assets"] {
-            self.run(format!("DELETE FROM {table} WHERE project_id = $1"), args![&project.id]).await?;
+            self.run(
+                format!("DELETE FROM {table} WHERE project_id = $1"),
+                args![&project.id],
+            )
+            .await?;
         }
         Ok(true)
     }
@@ -188,7 +252,10 @@ impl DumpLoader {
         if old.is_empty() {
             String::new()
         } else {
-            format!("run_{:.12}", sha256(format!("{} {old}", project.id).as_bytes()))
+            format!(
+                "run_{:.12}",
+                sha256(format!("{} {old}", project.id).as_bytes())
+            )
         }
     }
 
@@ -196,15 +263,30 @@ impl DumpLoader {
     pub async fn add(&mut self, tx: &mut WriteTx, project: &Project, row: DumpRow) -> Result<()> {
         let wrong = |why: &str| StoreError::Unreadable(why.to_owned());
         let id = |old: i64| {
-            self.ids.get(&old).copied().ok_or_else(|| wrong("it names an asset that no line before it holds"))
+            self.ids
+                .get(&old)
+                .copied()
+                .ok_or_else(|| wrong("it names an asset that no line before it holds"))
         };
         let run_id = |old: &str| Self::run_id(project, old);
         let (table, values) = match row {
             DumpRow::Version(version) => {
-                return tx.save_version(project, &Version { run: version.run.as_deref().map(run_id), ..version }).await;
+                return tx
+                    .save_version(
+                        project,
+                        &Version {
+                            run: version.run.as_deref().map(run_id),
+                            ..version
+                        },
+                    )
+                    .await;
             }
             DumpRow::Run(run) => {
-                let run = Run { id: run_id(&run.id), project_id: project.id.clone(), ..*run };
+                let run = Run {
+                    id: run_id(&run.id),
+                    project_id: project.id.clone(),
+                    ..*run
+                };
                 if !run.state.has_ended()
                     || run.ended_at.is_none()
                     || tx.find_run(project.id(), run.id()).await?.is_some()
@@ -214,20 +296,36 @@ impl DumpLoader {
                 return tx.create_run(project, &run).await;
             }
             DumpRow::Finding(record) => {
-                self.findings.push(FindingRecord { asset_id: id(record.asset_id)?, ..*record });
+                self.findings.push(FindingRecord {
+                    asset_id: id(record.asset_id)?,
+                    ..*record
+                });
                 return self.count_one(tx, project).await;
             }
-            DumpRow::Gap { run, gap } => {
-                (GAPS, args![run_id(&run), gap.stage.as_str(), gap.kind.as_str(), gap.subject, gap.reason])
-            }
+            DumpRow::Gap { run, gap } => (
+                GAPS,
+                args![
+                    run_id(&run),
+                    gap.stage.as_str(),
+                    gap.kind.as_str(),
+                    gap.subject,
+                    gap.reason
+                ],
+            ),
             DumpRow::Asset(it) if it.key.value.len().max(it.host.len()) > 2500 => {
                 return Err(wrong("the asset's value is too long"));
             }
             DumpRow::Asset(it) => {
                 let new = project.asset_id(&it.key);
                 self.ids.insert(it.id, new);
-                let identity =
-                    args![new, it.key.kind.as_str(), it.key.value, it.host, words(&it.sources), json(&it.origin)];
+                let identity = args![
+                    new,
+                    it.key.kind.as_str(),
+                    it.key.value,
+                    it.host,
+                    words(&it.sources),
+                    json(&it.origin)
+                ];
                 let notes = it.notes.as_ref().map_or_else(|| "".into(), json);
                 let history = args![
                     it.first_seen,
@@ -240,14 +338,44 @@ impl DumpLoader {
                 ];
                 (ASSETS, [identity, history].concat())
             }
-            DumpRow::State { asset, since, until, status, attributes } => {
+            DumpRow::State {
+                asset,
+                since,
+                until,
+                status,
+                attributes,
+            } => {
                 let span = args![id(asset)?, i64::from(since), i64::from(until)];
-                (STATES, [span, AssetState { status, attributes }.columns()].concat())
+                (
+                    STATES,
+                    [span, AssetState { status, attributes }.columns()].concat(),
+                )
             }
-            DumpRow::Edge { from, relation, to, since, until } => {
-                (EDGES, args![id(from)?, relation.as_str(), id(to)?, i64::from(since), i64::from(until)])
-            }
-            DumpRow::Event { serial, at, version, run, asset, change, detail } => (
+            DumpRow::Edge {
+                from,
+                relation,
+                to,
+                since,
+                until,
+            } => (
+                EDGES,
+                args![
+                    id(from)?,
+                    relation.as_str(),
+                    id(to)?,
+                    i64::from(since),
+                    i64::from(until)
+                ],
+            ),
+            DumpRow::Event {
+                serial,
+                at,
+                version,
+                run,
+                asset,
+                change,
+                detail,
+            } => (
                 EVENTS,
                 args![
                     i64::from(serial),
@@ -274,16 +402,22 @@ impl DumpLoader {
 
     async fn count_one(&mut self, tx: &mut WriteTx, project: &Project) -> Result<()> {
         self.count += 1;
-        if self.count.is_multiple_of(CHUNK) { self.flush(tx, project).await } else { Ok(()) }
+        if self.count.is_multiple_of(CHUNK) {
+            self.flush(tx, project).await
+        } else {
+            Ok(())
+        }
     }
 
     async fn flush(&mut self, tx: &mut WriteTx, project: &Project) -> Result<()> {
         for (into, rows) in std::mem::take(&mut self.waiting) {
-            tx.insert(into, project.tenant(), rows, "ON CONFLICT DO NOTHING").await?;
+            tx.insert(into, project.tenant(), rows, "ON CONFLICT DO NOTHING")
+                .await?;
         }
         self.findings.sort_by_key(|record| record.asset_id);
         self.findings.dedup_by_key(|record| record.asset_id);
-        tx.put_findings(project, &std::mem::take(&mut self.findings)).await
+        tx.put_findings(project, &std::mem::take(&mut self.findings))
+            .await
     }
 }
 
@@ -291,4 +425,5 @@ const GAPS: &str = "gaps (org_id, project_id, run_id, stage, kind, subject, reas
 const ASSETS: &str = "assets (org_id, project_id, id, kind, value, host, sources, origin, first_seen, last_seen, last_run, vantages, missed, notes, places)";
 const STATES: &str = "states (org_id, project_id, asset_id, since, until, status, attributes, gone, seed, resolves, rotating, second_hand)";
 const EDGES: &str = "edges (org_id, project_id, from_id, relation, to_id, since, until)";
-const EVENTS: &str = "events (org_id, project_id, serial, at, version, run_id, asset_id, change, detail)";
+const EVENTS: &str =
+    "events (org_id, project_id, serial, at, version, run_id, asset_id, change, detail)";

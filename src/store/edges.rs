@@ -21,11 +21,17 @@ impl ReadTx {
              AND {UNREPORTED} AND EXISTS (SELECT 1 FROM assets a WHERE a.id = edges.to_id AND a.vantages LIKE $2)"
         );
         let args = args![run_id, format!("%{vantage}%"), relation.as_str()];
-        self.all(sql, args, |row| Ok((row.int("from_id")?, row.int("to_id")?))).await
+        self.all(sql, args, |row| {
+            Ok((row.int("from_id")?, row.int("to_id")?))
+        })
+        .await
     }
 
     /// The sites that a draft has seen, but not on every service that the current version links to them.
-    pub(crate) async fn sites_with_unreported_servers(&mut self, run_id: &RunId) -> Result<Vec<i64>> {
+    pub(crate) async fn sites_with_unreported_servers(
+        &mut self,
+        run_id: &RunId,
+    ) -> Result<Vec<i64>> {
         let sql = format!(
             "SELECT s.id FROM draft_assets s WHERE s.run_id = $1 AND s.kind <> '' AND s.kind = 'url' AND s.presence = 'seen'
              AND EXISTS (SELECT 1 FROM edges WHERE to_id = s.id AND relation = 'serves' AND until = {OPEN} AND {UNREPORTED})"
@@ -47,7 +53,10 @@ impl ReadTx {
                 "SELECT DISTINCT {near} AS id FROM edges WHERE {near} IN {} AND relation = $2 AND until = {OPEN} AND {UNREPORTED}",
                 list(chunk)
             );
-            lacking.extend(self.all(sql, args![run_id, relation.as_str()], |row| row.int("id")).await?);
+            lacking.extend(
+                self.all(sql, args![run_id, relation.as_str()], |row| row.int("id"))
+                    .await?,
+            );
         }
         Ok(lacking)
     }
@@ -64,19 +73,35 @@ impl WriteTx {
             is_current("d.from_id"),
             is_current("d.to_id"),
         );
-        self.run(sql, [args![run_id, project.version], project.tenant()].concat()).await.map(drop)
+        self.run(
+            sql,
+            [args![run_id, project.version], project.tenant()].concat(),
+        )
+        .await
+        .map(drop)
     }
 
     /// Ends the edges of each kind that a draft has reported in full, but which it lacks.
     /// An edge to something that was never seen from this vantage stays.
-    pub async fn end_replaced_edges(&mut self, project: &Project, run_id: &RunId, vantage: &str) -> Result<()> {
+    pub async fn end_replaced_edges(
+        &mut self,
+        project: &Project,
+        run_id: &RunId,
+        vantage: &str,
+    ) -> Result<()> {
         for &aspect in Direction::ALL {
             let (near, far) = ends(aspect);
             let condition = format!(
                 "({near}, relation) IN (SELECT asset_id, name FROM draft_settled WHERE run_id = $1 AND aspect = '{aspect}')
                  AND {UNREPORTED} AND EXISTS (SELECT 1 FROM assets a WHERE a.id = edges.{far} AND a.vantages LIKE $2)"
             );
-            self.end_rows("edges", &condition, args![run_id, format!("%{vantage}%")], project.version()).await?;
+            self.end_rows(
+                "edges",
+                &condition,
+                args![run_id, format!("%{vantage}%")],
+                project.version(),
+            )
+            .await?;
         }
         Ok(())
     }
@@ -101,16 +126,20 @@ impl WriteTx {
         relation: Relation,
         to: Option<i64>,
     ) -> Result<()> {
-        let to = to.map(|id| format!(" AND to_id IN {}", list(&[id]))).unwrap_or_default();
+        let to = to
+            .map(|id| format!(" AND to_id IN {}", list(&[id])))
+            .unwrap_or_default();
         let condition = format!("from_id IN {} AND relation = '{relation}'{to}", list(from));
-        self.end_rows("edges", &condition, Vec::new(), project.version()).await
+        self.end_rows("edges", &condition, Vec::new(), project.version())
+            .await
     }
 
     /// Ends all that these assets link to, but for the names that they contain.
     pub async fn unlink(&mut self, project: &Project, ids: &[i64]) -> Result<()> {
         for chunk in ids.chunks(CHUNK) {
             let condition = format!("from_id IN {} AND relation <> 'contains'", list(chunk));
-            self.end_rows("edges", &condition, Vec::new(), project.version()).await?;
+            self.end_rows("edges", &condition, Vec::new(), project.version())
+                .await?;
         }
         Ok(())
     }
@@ -118,19 +147,31 @@ impl WriteTx {
     /// Makes the current version's edges those of an older one.
     pub async fn restore_edges(&mut self, project: &Project, older: VersionId) -> Result<()> {
         let condition = "from_id IN (SELECT id FROM assets WHERE project_id = $1) AND since > $2";
-        self.end_rows("edges", condition, args![&project.id, older], project.version()).await?;
+        self.end_rows(
+            "edges",
+            condition,
+            args![&project.id, older],
+            project.version(),
+        )
+        .await?;
         let sql = format!(
             "INSERT INTO edges (org_id, project_id, from_id, relation, to_id, since, until)
              SELECT o.org_id, o.project_id, o.from_id, o.relation, o.to_id, $3, {OPEN} FROM edges o
              WHERE o.project_id = $1 AND o.until < {OPEN} AND o.since <= $2 AND o.until > $2"
         );
-        self.run(sql, args![&project.id, older, project.version]).await.map(drop)
+        self.run(sql, args![&project.id, older, project.version])
+            .await
+            .map(drop)
     }
 }
 
 /// The columns of an edge's near end and of its far one.
 pub(super) fn ends(direction: Direction) -> (&'static str, &'static str) {
-    if direction == Direction::Out { ("from_id", "to_id") } else { ("to_id", "from_id") }
+    if direction == Direction::Out {
+        ("from_id", "to_id")
+    } else {
+        ("to_id", "from_id")
+    }
 }
 
 fn absent(edge: &str) -> String {

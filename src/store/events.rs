@@ -52,14 +52,21 @@ impl EventFilter {
     pub(super) fn selection(&self, project_id: &ProjectId) -> (String, Vec<Arg>) {
         let mut args = args![project_id, self.with_muted];
         // With an asset, its index is the narrower one.
-        let project = if self.asset_id.is_some() { "e.project_id || ''" } else { "e.project_id" };
+        let project = if self.asset_id.is_some() {
+            "e.project_id || ''"
+        } else {
+            "e.project_id"
+        };
         let mut sql = format!(
             "FROM events e CROSS JOIN assets a LEFT JOIN findings f ON f.asset_id = a.id WHERE {project} = $1 AND a.id = e.asset_id AND a.muted <= $2"
         );
         let conditions = [
             ("e.asset_id =", self.asset_id.map(Arg::from)),
             ("a.kind =", self.kind.map(|kind| kind.as_str().into())),
-            ("e.change =", self.change.map(|change| change.as_str().into())),
+            (
+                "e.change =",
+                self.change.map(|change| change.as_str().into()),
+            ),
             ("a.host =", self.host.as_ref().map(Arg::from)),
             ("e.run_id =", self.run.as_ref().map(Arg::from)),
             ("e.at >=", self.since.map(Arg::from)),
@@ -111,21 +118,44 @@ impl ReadTx {
     ) -> Result<Vec<(AssetType, Change, i64)>> {
         let (selection, args) = filter.selection(project_id);
         let selection = selection + &self.only_vetted_assets("a");
-        let sql = format!("SELECT a.kind, e.change, count(*) AS n {selection} GROUP BY a.kind, e.change");
-        self.all(sql, args, |row| Ok((row.parsed("kind")?, row.parsed("change")?, row.int("n")?))).await
+        let sql =
+            format!("SELECT a.kind, e.change, count(*) AS n {selection} GROUP BY a.kind, e.change");
+        self.all(sql, args, |row| {
+            Ok((row.parsed("kind")?, row.parsed("change")?, row.int("n")?))
+        })
+        .await
     }
 }
 
 impl WriteTx {
-    pub async fn add_events(&mut self, project: &Project, run_id: Option<&RunId>, events: &[Event]) -> Result<()> {
+    pub async fn add_events(
+        &mut self,
+        project: &Project,
+        run_id: Option<&RunId>,
+        events: &[Event],
+    ) -> Result<()> {
         if events.is_empty() {
             return Ok(());
         }
-        let last = self.number("SELECT max(serial) AS n FROM events WHERE project_id = $1", args![&project.id]).await?;
-        let rows = (last + 1..)
-            .zip(events)
-            .map(|(serial, event)| args![serial, event.asset_id, event.change.as_str(), json(&event.detail)]);
-        let shared = [project.tenant(), args![crate::model::now(), project.version, run_id]].concat();
+        let last = self
+            .number(
+                "SELECT max(serial) AS n FROM events WHERE project_id = $1",
+                args![&project.id],
+            )
+            .await?;
+        let rows = (last + 1..).zip(events).map(|(serial, event)| {
+            args![
+                serial,
+                event.asset_id,
+                event.change.as_str(),
+                json(&event.detail)
+            ]
+        });
+        let shared = [
+            project.tenant(),
+            args![crate::model::now(), project.version, run_id],
+        ]
+        .concat();
         self.insert(
             "events (org_id, project_id, at, version, run_id, serial, asset_id, change, detail)",
             shared,

@@ -80,7 +80,11 @@ impl FileRecord {
 impl FileFilter {
     fn selection(&self, tx: &ReadTx) -> (String, Vec<Arg>) {
         let mut args = args![self.new_only];
-        let projects: String = self.project_ids.iter().map(|id| format!(",{}", bind(&mut args, id))).collect();
+        let projects: String = self
+            .project_ids
+            .iter()
+            .map(|id| format!(",{}", bind(&mut args, id)))
+            .collect();
         let mut sql = format!("FROM files WHERE event >= $1 AND project_id IN (NULL{projects})");
         sql += tx.only_vetted_files();
         let conditions = [
@@ -108,8 +112,14 @@ impl ReadTx {
     ) -> Result<Vec<FileRecord>> {
         let (selection, mut args) = filter.selection(self);
         let (time, id) = after.unwrap_or((i64::MAX, String::new()));
-        let behind = format!("(created_at, id) < ({}, {})", bind(&mut args, time), bind(&mut args, id));
-        let sql = format!("SELECT * {selection} AND {behind} ORDER BY created_at DESC, id DESC LIMIT {limit}");
+        let behind = format!(
+            "(created_at, id) < ({}, {})",
+            bind(&mut args, time),
+            bind(&mut args, id)
+        );
+        let sql = format!(
+            "SELECT * {selection} AND {behind} ORDER BY created_at DESC, id DESC LIMIT {limit}"
+        );
         self.all(sql, args, FileRecord::read).await
     }
 
@@ -121,30 +131,44 @@ impl ReadTx {
         limit: usize,
     ) -> Result<Vec<FileRecord>> {
         let (selection, mut args) = filter.selection(self);
-        let sql =
-            format!("SELECT * {selection} AND event < {} ORDER BY event DESC LIMIT {limit}", bind(&mut args, below));
+        let sql = format!(
+            "SELECT * {selection} AND event < {} ORDER BY event DESC LIMIT {limit}",
+            bind(&mut args, below)
+        );
         self.all(sql, args, FileRecord::read).await
     }
 
     pub async fn count_files(&mut self, filter: &FileFilter) -> Result<i64> {
         let (selection, args) = filter.selection(self);
-        self.number(format!("SELECT count(*) AS n {selection}"), args).await
+        self.number(format!("SELECT count(*) AS n {selection}"), args)
+            .await
     }
 
     /// A file of any project.
     pub async fn file(&mut self, id: &str) -> Result<Option<FileRecord>> {
-        self.first("SELECT * FROM files WHERE id = $1", args![id], FileRecord::read).await
+        self.first(
+            "SELECT * FROM files WHERE id = $1",
+            args![id],
+            FileRecord::read,
+        )
+        .await
     }
 
     /// The key of the newest object that holds this content for a file of the same name.
     pub async fn identical_object(&mut self, file: &FileRecord) -> Result<Option<String>> {
         let sql = "SELECT object_key FROM files WHERE project_id = $1 AND name = $2 AND sha256 = $3 ORDER BY created_at DESC LIMIT 1";
-        self.first(sql, args![&file.project_id, &file.name, &file.sha256], |row| row.text("object_key")).await
+        self.first(
+            sql,
+            args![&file.project_id, &file.name, &file.sha256],
+            |row| row.text("object_key"),
+        )
+        .await
     }
 
     pub async fn expired_orphan_objects(&mut self) -> Result<Vec<String>> {
         let sql = format!("SELECT object_key FROM loose_objects WHERE due_at <= $1 LIMIT {CHUNK}");
-        self.all(sql, args![Timestamp::now()], |row| row.text("object_key")).await
+        self.all(sql, args![Timestamp::now()], |row| row.text("object_key"))
+            .await
     }
 }
 
@@ -152,21 +176,51 @@ impl WriteTx {
     /// Adds a file whose object is loose or is another file's. False if it is neither, since it has been given up.
     pub async fn add_file(&mut self, project: &Project, file: &mut FileRecord) -> Result<bool> {
         let sql = "DELETE FROM loose_objects WHERE object_key = $1 AND due_at > $2";
-        if self.run(sql, args![&file.object_key, Timestamp::now()]).await? > 0 {
+        if self
+            .run(sql, args![&file.object_key, Timestamp::now()])
+            .await?
+            > 0
+        {
             // An event of no asset, which only keeps the file's place.
-            let place = Event { asset_id: 0, change: Change::Added, detail: serde_json::Map::new() };
-            self.add_events(project, Some(file.run_id()), &[place]).await?;
-            let sql = "SELECT serial, at FROM events WHERE project_id = $1 ORDER BY serial DESC LIMIT 1";
-            let place = self.first(sql, args![&project.id], |row| Ok((row.int("serial")?, row.time("at")?))).await?;
+            let place = Event {
+                asset_id: 0,
+                change: Change::Added,
+                detail: serde_json::Map::new(),
+            };
+            self.add_events(project, Some(file.run_id()), &[place])
+                .await?;
+            let sql =
+                "SELECT serial, at FROM events WHERE project_id = $1 ORDER BY serial DESC LIMIT 1";
+            let place = self
+                .first(sql, args![&project.id], |row| {
+                    Ok((row.int("serial")?, row.time("at")?))
+                })
+                .await?;
             (file.event, file.created_at) = place.unwrap_or((0, file.created_at));
-        } else if self.number("SELECT count(*) AS n FROM files WHERE object_key = $1", args![&file.object_key]).await?
+        } else if self
+            .number(
+                "SELECT count(*) AS n FROM files WHERE object_key = $1",
+                args![&file.object_key],
+            )
+            .await?
             == 0
         {
             return Ok(false);
         }
-        let about =
-            args![&file.id, &file.run, file.version, &file.name, file.created_at, file.event, file.has_findings];
-        let origin = args![&file.file_type, &file.source, file.asset.as_deref().unwrap_or_default()];
+        let about = args![
+            &file.id,
+            &file.run,
+            file.version,
+            &file.name,
+            file.created_at,
+            file.event,
+            file.has_findings
+        ];
+        let origin = args![
+            &file.file_type,
+            &file.source,
+            file.asset.as_deref().unwrap_or_default()
+        ];
         self.insert(
             "files (org_id, project_id, id, run_id, version, name, created_at, event, has_findings, file_type, source, asset,
              bytes, sha256, object_key, link_key)",
@@ -179,18 +233,26 @@ impl WriteTx {
             "project_id = $1 AND version = $2 AND name = $3 AND id NOT IN (SELECT id FROM files
              WHERE project_id = $1 AND version = $2 AND name = $3 ORDER BY created_at DESC LIMIT {KEPT_OF_A_NAME})"
         );
-        self.delete_files(&surplus, args![&project.id, file.version, &file.name]).await?;
+        self.delete_files(&surplus, args![&project.id, file.version, &file.name])
+            .await?;
         Ok(true)
     }
 
     /// Binds what a run has stored so far to the current version, which it has just published.
     pub async fn move_files(&mut self, project: &Project, run_id: &RunId) -> Result<()> {
         let sql = "UPDATE files SET version = $3 WHERE project_id = $1 AND run_id = $2";
-        self.run(sql, args![&project.id, run_id, project.version]).await.map(drop)
+        self.run(sql, args![&project.id, run_id, project.version])
+            .await
+            .map(drop)
     }
 
     /// Notes an object before it is uploaded, so that it is deleted if no file stands for it in time.
-    pub async fn add_orphan_object(&mut self, project: &Project, key: &str, due: Timestamp) -> Result<()> {
+    pub async fn add_orphan_object(
+        &mut self,
+        project: &Project,
+        key: &str,
+        due: Timestamp,
+    ) -> Result<()> {
         self.insert(
             "loose_objects (org_id, project_id, object_key, due_at)",
             project.tenant(),
@@ -201,13 +263,25 @@ impl WriteTx {
     }
 
     pub async fn remove_orphan_object(&mut self, key: &str) -> Result<()> {
-        self.run("DELETE FROM loose_objects WHERE object_key = $1", args![key]).await.map(drop)
+        self.run(
+            "DELETE FROM loose_objects WHERE object_key = $1",
+            args![key],
+        )
+        .await
+        .map(drop)
     }
 
     /// Forgets the files that meet a condition, and gives up the objects that no other shares.
     pub(super) async fn delete_files(&mut self, condition: &str, args: Vec<Arg>) -> Result<()> {
-        let sql = format!("DELETE FROM files WHERE {condition} RETURNING org_id, project_id, object_key");
-        let read = |row: &Row| Ok(args![row.text("org_id")?, row.text("project_id")?, row.text("object_key")?]);
+        let sql =
+            format!("DELETE FROM files WHERE {condition} RETURNING org_id, project_id, object_key");
+        let read = |row: &Row| {
+            Ok(args![
+                row.text("org_id")?,
+                row.text("project_id")?,
+                row.text("object_key")?
+            ])
+        };
         for object in self.all(sql, args, read).await? {
             let sql = "INSERT INTO loose_objects (org_id, project_id, object_key, due_at) SELECT $1, $2, $3, 0
                 WHERE NOT EXISTS (SELECT 1 FROM files WHERE object_key = $3) ON CONFLICT DO NOTHING";

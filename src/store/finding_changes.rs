@@ -35,11 +35,18 @@ impl ReadTx {
         through: VersionId,
     ) -> Result<FindingChanges> {
         // A restore is no run's work.
-        let publisher = since.run.as_deref().filter(|_| since.restored_from.is_none()).unwrap_or_default();
+        let publisher = since
+            .run
+            .as_deref()
+            .filter(|_| since.restored_from.is_none())
+            .unwrap_or_default();
         let sql = "SELECT serial AS n FROM events WHERE project_id = $1 AND asset_id <> 0
             AND (version < $2 OR (version = $2 AND run_id = $3)) ORDER BY serial DESC LIMIT 1";
-        let published = self.number(sql, args![project_id, since.number, publisher]).await?;
-        self.fold_finding_events(project_id, &EventFilter::default(), published, through).await
+        let published = self
+            .number(sql, args![project_id, since.number, publisher])
+            .await?;
+        self.fold_finding_events(project_id, &EventFilter::default(), published, through)
+            .await
     }
 
     /// Among the events that a filter admits.
@@ -48,7 +55,8 @@ impl ReadTx {
         project_id: &ProjectId,
         filter: &EventFilter,
     ) -> Result<FindingChanges> {
-        self.fold_finding_events(project_id, filter, 0, VersionId(i64::MAX)).await
+        self.fold_finding_events(project_id, filter, 0, VersionId(i64::MAX))
+            .await
     }
 
     async fn fold_finding_events(
@@ -71,12 +79,17 @@ impl ReadTx {
             let id = row.int("asset_id")?;
             let is_new = match row.parsed("change")? {
                 Change::Status => match row.json("detail")? {
-                    StatusChange { to: FindingStatus::Fixed, .. } => {
+                    StatusChange {
+                        to: FindingStatus::Fixed,
+                        ..
+                    } => {
                         changes.fixed.insert(id);
                         false
                     }
                     // A fix that did not last through the period cancels out.
-                    StatusChange { from, .. } => from == FindingStatus::Fixed && !changes.fixed.remove(&id),
+                    StatusChange { from, .. } => {
+                        from == FindingStatus::Fixed && !changes.fixed.remove(&id)
+                    }
                 },
                 _ => true,
             };

@@ -61,24 +61,42 @@ impl FindingRecord {
     /// Its place in a list: the lowest comes first.
     pub fn ranking(&self) -> (i64, i64) {
         let advisory = self.finding.advisory.clone().unwrap_or_default();
-        (-Priority::new(self.risk.score, advisory.kev == Some(true), advisory.epss).0, self.asset_id)
+        (
+            -Priority::new(self.risk.score, advisory.kev == Some(true), advisory.epss).0,
+            self.asset_id,
+        )
     }
 }
 
 impl FindingFilter {
     /// The findings of a version that ask for attention.
     pub fn open(version: i64) -> Self {
-        Self { version, held_only: true, statuses: FindingStatus::OPEN.to_vec(), ..Self::default() }
+        Self {
+            version,
+            held_only: true,
+            statuses: FindingStatus::OPEN.to_vec(),
+            ..Self::default()
+        }
     }
 
     /// The same test as the database's, for a finding that is not in the ledger yet.
     pub fn admits(&self, project: &Project, record: &FindingRecord) -> bool {
         let finding = &record.finding;
         (self.statuses.is_empty() || self.statuses.contains(&record.status))
-            && self.least_severity.is_none_or(|least| finding.severity >= least)
-            && self.check.as_ref().is_none_or(|check| *check == finding.check)
-            && self.host.as_ref().is_none_or(|host| *host == finding.host.to_string())
-            && self.subject_id.is_none_or(|id| id == project.asset_id(&finding.asset))
+            && self
+                .least_severity
+                .is_none_or(|least| finding.severity >= least)
+            && self
+                .check
+                .as_ref()
+                .is_none_or(|check| *check == finding.check)
+            && self
+                .host
+                .as_ref()
+                .is_none_or(|host| *host == finding.host.to_string())
+            && self
+                .subject_id
+                .is_none_or(|id| id == project.asset_id(&finding.asset))
             && (self.with_muted || !record.is_muted())
     }
 
@@ -90,20 +108,40 @@ impl FindingFilter {
     /// Rows of `findings`, as `f`, with their states, as `s`.
     fn selection(&self, project_id: &ProjectId) -> (String, Vec<Arg>) {
         let mut args = args![project_id, self.version];
-        let project = if self.is_narrow() { "f.project_id || ''" } else { "f.project_id" };
-        let held = if self.held_only { " AND s.status IS NOT NULL" } else { "" };
-        (format!("{STANDINGS} WHERE {project} = $1{held}{}", self.conditions(&mut args)), args)
+        let project = if self.is_narrow() {
+            "f.project_id || ''"
+        } else {
+            "f.project_id"
+        };
+        let held = if self.held_only {
+            " AND s.status IS NOT NULL"
+        } else {
+            ""
+        };
+        (
+            format!(
+                "{STANDINGS} WHERE {project} = $1{held}{}",
+                self.conditions(&mut args)
+            ),
+            args,
+        )
     }
 
     /// Unless it is narrow, they also fit rows of `finding_counts`.
     fn conditions(&self, args: &mut Vec<Arg>) -> String {
         let mut sql = format!(" AND f.muted <= {}", i64::from(self.with_muted));
         if !self.statuses.is_empty() {
-            sql += &format!(" AND f.status || '' IN {}", choices(self.statuses.iter().map(|status| status.as_str())));
+            sql += &format!(
+                " AND f.status || '' IN {}",
+                choices(self.statuses.iter().map(|status| status.as_str()))
+            );
         }
         if let Some(least) = self.least_severity {
             let wanted = Severity::ALL.iter().filter(|severity| **severity >= least);
-            sql += &format!(" AND f.severity IN {}", choices(wanted.map(|severity| severity.as_str())));
+            sql += &format!(
+                " AND f.severity IN {}",
+                choices(wanted.map(|severity| severity.as_str()))
+            );
         }
         let conditions = [
             ("f.check_id", self.check.as_ref().map(Arg::from)),
@@ -119,7 +157,12 @@ impl FindingFilter {
 
 impl TrackedFinding {
     fn read(row: &Row) -> Result<Self> {
-        Ok(Self { record: row.json("detail")?, seen: row.maybe_text("seen")?.and_then(|status| status.parse().ok()) })
+        Ok(Self {
+            record: row.json("detail")?,
+            seen: row
+                .maybe_text("seen")?
+                .and_then(|status| status.parse().ok()),
+        })
     }
 }
 
@@ -135,7 +178,11 @@ impl ReadTx {
         let (selection, mut args) = filter.selection(project_id);
         let selection = selection + &self.only_vetted_findings("f");
         let (ranking, id) = after.unwrap_or((i64::MIN, 0));
-        let behind = format!("(f.ranking, f.asset_id) > ({}, {})", bind(&mut args, ranking), bind(&mut args, id));
+        let behind = format!(
+            "(f.ranking, f.asset_id) > ({}, {})",
+            bind(&mut args, ranking),
+            bind(&mut args, id)
+        );
         let part = |status: &str, limit: usize| {
             format!(
                 "SELECT * FROM (SELECT f.detail, s.status AS seen, f.ranking, f.asset_id {selection} AND {behind}{status}
@@ -146,14 +193,24 @@ impl ReadTx {
             vec![part("", limit)]
         } else {
             // Each status is read from its own stretch of an index, and no further than to its last match.
-            let counts = self.stored_finding_counts::<FindingStatus>(project_id, filter, "status").await?;
-            let of_status = |(status, count)| part(&format!(" AND f.status = '{status}'"), limit.min(count as usize));
+            let counts = self
+                .stored_finding_counts::<FindingStatus>(project_id, filter, "status")
+                .await?;
+            let of_status = |(status, count)| {
+                part(
+                    &format!(" AND f.status = '{status}'"),
+                    limit.min(count as usize),
+                )
+            };
             counts.into_iter().map(of_status).collect()
         };
         if parts.is_empty() {
             return Ok(Vec::new());
         }
-        let sql = format!("{} ORDER BY ranking, asset_id LIMIT {limit}", parts.join(" UNION ALL "));
+        let sql = format!(
+            "{} ORDER BY ranking, asset_id LIMIT {limit}",
+            parts.join(" UNION ALL ")
+        );
         self.all(sql, args, TrackedFinding::read).await
     }
 
@@ -163,17 +220,28 @@ impl ReadTx {
         project_id: &ProjectId,
         filter: &FindingFilter,
     ) -> Result<Vec<(Severity, i64)>> {
-        if !filter.is_narrow() && (!filter.held_only || self.is_current(project_id, filter.version).await?) {
-            return self.stored_finding_counts(project_id, filter, "severity").await;
+        if !filter.is_narrow()
+            && (!filter.held_only || self.is_current(project_id, filter.version).await?)
+        {
+            return self
+                .stored_finding_counts(project_id, filter, "severity")
+                .await;
         }
         let (selection, args) = filter.selection(project_id);
         let selection = selection + &self.only_vetted_findings("f");
         let sql = format!("SELECT f.severity, count(*) AS n {selection} GROUP BY f.severity");
-        self.all(sql, args, |row| Ok((row.parsed("severity")?, row.int("n")?))).await
+        self.all(sql, args, |row| {
+            Ok((row.parsed("severity")?, row.int("n")?))
+        })
+        .await
     }
 
     /// Those of these findings that the ledger holds, as they stand in the current version.
-    pub async fn findings_by_id(&mut self, project: &Project, ids: &[i64]) -> Result<Vec<TrackedFinding>> {
+    pub async fn findings_by_id(
+        &mut self,
+        project: &Project,
+        ids: &[i64],
+    ) -> Result<Vec<TrackedFinding>> {
         let mut found = Vec::new();
         for chunk in ids.chunks(CHUNK) {
             let sql = format!(
@@ -181,7 +249,14 @@ impl ReadTx {
                 list(chunk),
                 self.only_vetted_findings("f")
             );
-            found.extend(self.all(sql, args![&project.id, project.version], TrackedFinding::read).await?);
+            found.extend(
+                self.all(
+                    sql,
+                    args![&project.id, project.version],
+                    TrackedFinding::read,
+                )
+                .await?,
+            );
         }
         Ok(found)
     }
@@ -200,22 +275,37 @@ impl ReadTx {
              WHERE f.project_id = $1 AND f.total > 0{conditions}
              AND (f.held >= $3 OR $2 <> (SELECT version FROM projects WHERE id = $1)) GROUP BY f.{column}"
         );
-        self.all(sql, args, |row| Ok((row.parsed("sort")?, row.int("n")?))).await
+        self.all(sql, args, |row| Ok((row.parsed("sort")?, row.int("n")?)))
+            .await
     }
 
     async fn is_current(&mut self, project_id: &ProjectId, version: i64) -> Result<bool> {
-        Ok(self.number("SELECT version AS n FROM projects WHERE id = $1", args![project_id]).await? == version)
+        Ok(self
+            .number(
+                "SELECT version AS n FROM projects WHERE id = $1",
+                args![project_id],
+            )
+            .await?
+            == version)
     }
 }
 
 impl WriteTx {
-    pub async fn put_findings(&mut self, project: &Project, records: &[FindingRecord]) -> Result<()> {
+    pub async fn put_findings(
+        &mut self,
+        project: &Project,
+        records: &[FindingRecord],
+    ) -> Result<()> {
         let all: Vec<i64> = records.iter().map(|record| record.asset_id).collect();
         self.adjust_finding_counts(&all, -1).await?;
         let rows = records.iter().map(|record| {
             let finding = &record.finding;
-            let fixed =
-                args![record.asset_id, project.asset_id(&finding.asset), &finding.check, finding.host.to_string()];
+            let fixed = args![
+                record.asset_id,
+                project.asset_id(&finding.asset),
+                &finding.check,
+                finding.host.to_string()
+            ];
             [
                 fixed,
                 args![
@@ -239,11 +329,17 @@ impl WriteTx {
         )
         .await?;
         for muted in [false, true] {
-            let ids: Vec<i64> =
-                records.iter().filter(|record| record.is_muted() == muted).map(|record| record.asset_id).collect();
+            let ids: Vec<i64> = records
+                .iter()
+                .filter(|record| record.is_muted() == muted)
+                .map(|record| record.asset_id)
+                .collect();
             for chunk in ids.chunks(CHUNK) {
                 self.run(
-                    format!("UPDATE assets SET muted = $1 WHERE muted <> $1 AND id IN {}", list(chunk)),
+                    format!(
+                        "UPDATE assets SET muted = $1 WHERE muted <> $1 AND id IN {}",
+                        list(chunk)
+                    ),
                     args![muted],
                 )
                 .await?;
@@ -256,14 +352,24 @@ impl WriteTx {
     /// Takes findings out of `finding_counts` with -1 before they or their states change, and puts them back with 1.
     pub(super) async fn adjust_finding_counts(&mut self, ids: &[i64], sign: i64) -> Result<()> {
         for chunk in ids.chunks(CHUNK) {
-            self.run(tally(&format!("f.asset_id IN {}", list(chunk)), sign), Vec::new()).await?;
+            self.run(
+                tally(&format!("f.asset_id IN {}", list(chunk)), sign),
+                Vec::new(),
+            )
+            .await?;
         }
         Ok(())
     }
 
     pub(super) async fn rebuild_finding_counts(&mut self, project: &Project) -> Result<()> {
-        self.run("DELETE FROM finding_counts WHERE project_id = $1", args![&project.id]).await?;
-        self.run(tally("f.project_id = $1", 1), args![&project.id]).await.map(drop)
+        self.run(
+            "DELETE FROM finding_counts WHERE project_id = $1",
+            args![&project.id],
+        )
+        .await?;
+        self.run(tally("f.project_id = $1", 1), args![&project.id])
+            .await
+            .map(drop)
     }
 }
 
@@ -280,5 +386,4 @@ fn tally(condition: &str, sign: i64) -> String {
 }
 
 /// Takes the version as `$2`.
-const STANDINGS: &str =
-    "FROM findings f LEFT JOIN states s ON s.asset_id = f.asset_id AND s.since <= $2 AND s.until > $2";
+const STANDINGS: &str = "FROM findings f LEFT JOIN states s ON s.asset_id = f.asset_id AND s.since <= $2 AND s.until > $2";

@@ -11,7 +11,10 @@ pub const MAGIC: &[u8] = b"SQLite format 3\0";
 
 /// Writes each name as a line of amass's older JSON.
 pub async fn amass_names(path: &Path, out: &mut (impl Write + Send)) -> sqlx::Result<()> {
-    let options = SqliteConnectOptions::new().filename(path).read_only(true).pragma("trusted_schema", "OFF");
+    let options = SqliteConnectOptions::new()
+        .filename(path)
+        .read_only(true)
+        .pragma("trusted_schema", "OFF");
     let mut connection = SqliteConnection::connect_with(&options).await?;
     let sql = "SELECT json_object('name', json_extract(CAST(content AS TEXT), '$.name'), 'addresses', json_array())
         FROM assets WHERE type = 'FQDN'";

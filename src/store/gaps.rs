@@ -27,17 +27,25 @@ pub struct GapExample {
 
 impl ReadTx {
     /// A run's gaps, of one kind or of all, with at most `examples` examples in all but at least one of each.
-    pub async fn gaps(&mut self, run_id: &RunId, kind: Option<GapKind>, examples: usize) -> Result<Vec<GapGroup>> {
-        let sql =
-            "SELECT stage, kind, count(*) AS n FROM gaps WHERE run_id = $1 AND $2 IN (kind, '') GROUP BY stage, kind";
-        let groups = self.all(sql, args![run_id, kind.map_or("", GapKind::as_str)], |row| {
-            Ok(GapGroup {
-                stage: row.parsed("stage")?,
-                kind: row.parsed("kind")?,
-                count: row.int("n")?,
-                examples: Vec::new(),
-            })
-        });
+    pub async fn gaps(
+        &mut self,
+        run_id: &RunId,
+        kind: Option<GapKind>,
+        examples: usize,
+    ) -> Result<Vec<GapGroup>> {
+        let sql = "SELECT stage, kind, count(*) AS n FROM gaps WHERE run_id = $1 AND $2 IN (kind, '') GROUP BY stage, kind";
+        let groups = self.all(
+            sql,
+            args![run_id, kind.map_or("", GapKind::as_str)],
+            |row| {
+                Ok(GapGroup {
+                    stage: row.parsed("stage")?,
+                    kind: row.parsed("kind")?,
+                    count: row.int("n")?,
+                    examples: Vec::new(),
+                })
+            },
+        );
         let mut groups = groups.await?;
         groups.sort_by_key(|group| (group.stage, group.kind));
         let each = (examples / groups.len().max(1)).max(1) as i64;
@@ -45,7 +53,12 @@ impl ReadTx {
             let sql = "SELECT subject, reason FROM gaps WHERE run_id = $1 AND stage = $2 AND kind = $3 ORDER BY subject LIMIT $4";
             let args = args![run_id, group.stage.as_str(), group.kind.as_str(), each];
             group.examples = self
-                .all(sql, args, |row| Ok(GapExample { subject: row.text("subject")?, reason: row.text("reason")? }))
+                .all(sql, args, |row| {
+                    Ok(GapExample {
+                        subject: row.text("subject")?,
+                        reason: row.text("reason")?,
+                    })
+                })
                 .await?;
         }
         Ok(groups)
@@ -53,12 +66,23 @@ impl ReadTx {
 }
 
 impl WriteTx {
-    pub async fn add_gaps(&mut self, project: &Project, run_id: &RunId, gaps: &[Gap]) -> Result<()> {
-        let rows = gaps
-            .iter()
-            .map(|gap| args![gap.stage.as_str(), gap.kind.as_str(), clean(&gap.subject, 300), clean(&gap.reason, 300)]);
+    pub async fn add_gaps(
+        &mut self,
+        project: &Project,
+        run_id: &RunId,
+        gaps: &[Gap],
+    ) -> Result<()> {
+        let rows = gaps.iter().map(|gap| {
+            args![
+                gap.stage.as_str(),
+                gap.kind.as_str(),
+                clean(&gap.subject, 300),
+                clean(&gap.reason, 300)
+            ]
+        });
         let shared = [project.tenant(), args![run_id]].concat();
         let into = "gaps (org_id, project_id, run_id, stage, kind, subject, reason)";
-        self.insert(into, shared, rows.collect(), "ON CONFLICT DO NOTHING").await
+        self.insert(into, shared, rows.collect(), "ON CONFLICT DO NOTHING")
+            .await
     }
 }

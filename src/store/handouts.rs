@@ -1,7 +1,7 @@
 //! The tasks that are out with workers, and the reports that come back.
 
 use super::sql::{args, list};
-use super::{CHUNK, QueuePosition, Project, ReadTx, ReadyTask, Result, WorkerJob, WriteTx};
+use super::{CHUNK, Project, QueuePosition, ReadTx, ReadyTask, Result, WorkerJob, WriteTx};
 use crate::model::RunId;
 use crate::model::Stage;
 
@@ -15,23 +15,44 @@ impl ReadTx {
     /// Each with its task's key.
     pub async fn reports(&mut self, run_id: &RunId) -> Result<Vec<(i64, String)>> {
         let sql = "SELECT task_key, report FROM handouts WHERE run_id = $1 AND report <> ''";
-        self.all(sql, args![run_id], |row| Ok((row.int("task_key")?, row.text("report")?))).await
+        self.all(sql, args![run_id], |row| {
+            Ok((row.int("task_key")?, row.text("report")?))
+        })
+        .await
     }
 }
 
 impl WriteTx {
     /// One that is out already stays as it is, with its report if it has one.
-    pub async fn add_assignments(&mut self, project: &Project, run_id: &RunId, handouts: Vec<Assignment>) -> Result<()> {
-        let rows = handouts.into_iter().map(|handout| args![handout.key, handout.group]).collect();
+    pub async fn add_assignments(
+        &mut self,
+        project: &Project,
+        run_id: &RunId,
+        handouts: Vec<Assignment>,
+    ) -> Result<()> {
+        let rows = handouts
+            .into_iter()
+            .map(|handout| args![handout.key, handout.group])
+            .collect();
         let into = "handouts (org_id, project_id, run_id, task_key, scope_group)";
-        self.insert(into, [project.tenant(), args![run_id]].concat(), rows, "ON CONFLICT DO NOTHING").await
+        self.insert(
+            into,
+            [project.tenant(), args![run_id]].concat(),
+            rows,
+            "ON CONFLICT DO NOTHING",
+        )
+        .await
     }
 
     /// The tasks of a job's group that have no report and that it has not taken before, the oldest first.
     pub async fn claim_assignments(&mut self, job: &WorkerJob) -> Result<Vec<(Stage, ReadyTask)>> {
         let sql = "UPDATE handouts SET job_id = $3
             WHERE run_id = $1 AND scope_group = $2 AND job_id <> $3 AND report = '' RETURNING task_key";
-        let keys = self.all(sql, args![&job.run_id, &job.group, &job.id], |row| row.int("task_key")).await?;
+        let keys = self
+            .all(sql, args![&job.run_id, &job.group, &job.id], |row| {
+                row.int("task_key")
+            })
+            .await?;
         let mut tasks = Vec::new();
         for chunk in keys.chunks(CHUNK) {
             let sql = format!(
@@ -41,9 +62,21 @@ impl WriteTx {
                 list(chunk)
             );
             let rows = self.all(sql, args![&job.run_id], |row| {
-                let place = QueuePosition { wave: row.int("wave")?, serial: row.int("serial")? };
-                let (key, body, input) = (row.int("task_key")?, row.text("body")?, row.text("input")?);
-                Ok((row.parsed("stage")?, ReadyTask { key, place, body, input }))
+                let place = QueuePosition {
+                    wave: row.int("wave")?,
+                    serial: row.int("serial")?,
+                };
+                let (key, body, input) =
+                    (row.int("task_key")?, row.text("body")?, row.text("input")?);
+                Ok((
+                    row.parsed("stage")?,
+                    ReadyTask {
+                        key,
+                        place,
+                        body,
+                        input,
+                    },
+                ))
             });
             tasks.extend(rows.await?);
         }
@@ -53,13 +86,19 @@ impl WriteTx {
 
     /// The report is the task's result and its done-mark in one: no worker takes it again.
     pub async fn add_report(&mut self, job: &WorkerJob, key: i64, report: String) -> Result<()> {
-        let sql = "UPDATE handouts SET report = $4 WHERE run_id = $1 AND task_key = $2 AND job_id = $3";
-        self.run(sql, args![&job.run_id, key, &job.id, report]).await.map(drop)
+        let sql =
+            "UPDATE handouts SET report = $4 WHERE run_id = $1 AND task_key = $2 AND job_id = $3";
+        self.run(sql, args![&job.run_id, key, &job.id, report])
+            .await
+            .map(drop)
     }
 
     pub async fn remove_assignments(&mut self, run_id: &RunId, keys: &[i64]) -> Result<()> {
         for chunk in keys.chunks(CHUNK) {
-            let sql = format!("DELETE FROM handouts WHERE run_id = $1 AND task_key IN {}", list(chunk));
+            let sql = format!(
+                "DELETE FROM handouts WHERE run_id = $1 AND task_key IN {}",
+                list(chunk)
+            );
             self.run(sql, args![run_id]).await?;
         }
         Ok(())

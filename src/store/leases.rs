@@ -12,7 +12,10 @@ impl ReadTx {
 
     /// Whether some live process holds the lease.
     pub async fn is_leased(&mut self, project_id: &ProjectId) -> Result<bool> {
-        let sql = format!("SELECT count(*) AS n FROM leases WHERE project_id = $1 AND expires_at >= {}", self.clock());
+        let sql = format!(
+            "SELECT count(*) AS n FROM leases WHERE project_id = $1 AND expires_at >= {}",
+            self.clock()
+        );
         Ok(self.number(sql, args![project_id]).await? > 0)
     }
 
@@ -23,7 +26,10 @@ impl ReadTx {
             (SELECT 1 FROM leases l WHERE l.project_id = r.project_id AND l.holder <> $1 AND l.expires_at >= {})",
             self.clock()
         );
-        self.all(sql, args![holder], |row| row.text("project_id").map(ProjectId::new)).await
+        self.all(sql, args![holder], |row| {
+            row.text("project_id").map(ProjectId::new)
+        })
+        .await
     }
 }
 
@@ -36,12 +42,18 @@ impl WriteTx {
             ON CONFLICT (project_id) DO UPDATE SET holder = excluded.holder, expires_at = excluded.expires_at
             WHERE leases.holder = excluded.holder OR leases.expires_at < {now}"
         );
-        Ok(self.run(sql, [project.tenant(), args![holder, LEASE_MS]].concat()).await? == 1)
+        Ok(self
+            .run(sql, [project.tenant(), args![holder, LEASE_MS]].concat())
+            .await?
+            == 1)
     }
 
     /// Renews the lease, and fails if it has passed to another. A run's every write does this before it commits.
     pub async fn renew_lease(&mut self, project_id: &ProjectId, holder: &str) -> Result<()> {
-        let sql = format!("UPDATE leases SET expires_at = {} + $3 WHERE project_id = $1 AND holder = $2", self.clock());
+        let sql = format!(
+            "UPDATE leases SET expires_at = {} + $3 WHERE project_id = $1 AND holder = $2",
+            self.clock()
+        );
         match self.run(sql, args![project_id, holder, LEASE_MS]).await? {
             0 => Err(StoreError::LeaseLost),
             _ => Ok(()),
@@ -49,7 +61,12 @@ impl WriteTx {
     }
 
     pub async fn release_lease(&mut self, project_id: &ProjectId, holder: &str) -> Result<()> {
-        self.run("DELETE FROM leases WHERE project_id = $1 AND holder = $2", args![project_id, holder]).await.map(drop)
+        self.run(
+            "DELETE FROM leases WHERE project_id = $1 AND holder = $2",
+            args![project_id, holder],
+        )
+        .await
+        .map(drop)
     }
 }
 

@@ -44,7 +44,7 @@ pub use alerts::{AlertCounts, DueAlert};
 pub use artefacts::{ArtefactError, Artefacts};
 pub use audit::{AuditFilter, AuditRow};
 pub(crate) use change_audit::ChangeAudit;
-pub use connection::{Store, GlobalLock};
+pub use connection::{GlobalLock, Store};
 #[allow(deprecated)]
 pub use deprecated::*;
 pub use documents::{Document, Owner};
@@ -55,14 +55,16 @@ pub use files::{FileFilter, FileRecord};
 pub use findings::{FindingFilter, FindingRecord, TrackedFinding};
 pub use gaps::GapGroup;
 pub use handouts::Assignment;
-pub use nodes::{VersionView, Node, NodeFilter, Notes, ViewSource};
+pub use nodes::{Node, NodeFilter, Notes, VersionView, ViewSource};
 pub use projects::{DEFAULT_ORG, Project};
 pub(crate) use removals::{Expected, HeldRemoval, Loss};
-pub use runs::{Cause, LoweredSetting, Job, JobState, PartialRun, Retest, RetestVerdict, Run, DesiredState};
+pub use runs::{
+    Cause, DesiredState, Job, JobState, LoweredSetting, PartialRun, Retest, RetestVerdict, Run,
+};
 pub use scope::{EntryState, ScopeRequest, ScopeRow};
 pub use search::{Alternatives, IndexPredicate, LARGE_GRAPH, Search};
 pub use sql::{ReadTx, WriteTx};
-pub use states::{StoredAsset, AssetIdentity, AssetState, Transition};
+pub use states::{AssetIdentity, AssetState, StoredAsset, Transition};
 pub use tasks::{QueuePosition, ReadyTask, TaskRow};
 pub use tokens::Token;
 pub use transfer::{TransferError, move_to_postgres};
@@ -94,11 +96,17 @@ const DAMAGED: &str = "the database is damaged; restore it from a backup";
 impl StoreError {
     /// Whether the database cannot be reached for now, as while it restarts.
     pub(crate) fn is_outage(&self) -> bool {
-        let Self::Database(error) = self else { return false };
+        let Self::Database(error) = self else {
+            return false;
+        };
         let code = error.as_database_error().and_then(|error| error.code());
         // PostgreSQL's classes for a broken connection, and for a server that is shutting down or starting.
-        matches!(error, sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed)
-            || code.is_some_and(|code| code.len() == 5 && (code.starts_with("08") || code.starts_with("57P")))
+        matches!(
+            error,
+            sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed
+        ) || code.is_some_and(|code| {
+            code.len() == 5 && (code.starts_with("08") || code.starts_with("57P"))
+        })
     }
 }
 

@@ -8,7 +8,9 @@ use super::sql::{Arg, Row, args, bind, choices, json, list};
 use super::{CHUNK, Project, ReadTx, Result, WriteTx};
 use crate::model::Attribute;
 use crate::model::AttributeMap;
-use crate::model::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Direction, Finding, Origin, Relation};
+use crate::model::{
+    Asset, AssetKey, AssetStatus, AssetType, Attributes, Direction, Finding, Origin, Relation,
+};
 use crate::triage::Criticality;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,7 +64,11 @@ pub struct NodeFilter {
 
 impl VersionView {
     pub fn current(project: &Project) -> Self {
-        Self { project: project.clone(), view: ViewSource::Version(project.version), with_muted: false }
+        Self {
+            project: project.clone(),
+            view: ViewSource::Version(project.version),
+            with_muted: false,
+        }
     }
 
     /// A table of the nodes, which takes `$1`. It names no project: ids are a project's own, and so are its runs.
@@ -96,15 +102,28 @@ impl VersionView {
     }
 
     /// What follows `FROM`: the nodes behind a key, as `n`. The project is `$2`.
-    pub(super) fn selection(&self, tx: &ReadTx, filter: &NodeFilter, after: Option<&AssetKey>) -> (String, Vec<Arg>) {
+    pub(super) fn selection(
+        &self,
+        tx: &ReadTx,
+        filter: &NodeFilter,
+        after: Option<&AssetKey>,
+    ) -> (String, Vec<Arg>) {
         let mut args = self.args();
-        let mut sql = format!("{} WHERE n.project_id = {}", self.nodes(tx), bind(&mut args, &self.project.id));
+        let mut sql = format!(
+            "{} WHERE n.project_id = {}",
+            self.nodes(tx),
+            bind(&mut args, &self.project.id)
+        );
         if matches!(self.view, ViewSource::Draft(_)) {
             // The condition of `draft_assets_in_order`.
             sql += " AND n.kind <> ''";
         }
         // With a host, its index is the narrower one.
-        let kind = if filter.host.is_some() { "n.kind || ''" } else { "n.kind" };
+        let kind = if filter.host.is_some() {
+            "n.kind || ''"
+        } else {
+            "n.kind"
+        };
         sql += &match filter.kind {
             Some(wanted) => format!(" AND {kind} = {}", bind(&mut args, wanted.as_str())),
             None => " AND n.kind <> 'finding'".to_owned(),
@@ -113,9 +132,14 @@ impl VersionView {
             sql += &format!(" AND n.host = {}", bind(&mut args, host));
         }
         match after {
-            Some(key) if filter.kind.is_some() => sql += &format!(" AND n.value > {}", bind(&mut args, &key.value)),
+            Some(key) if filter.kind.is_some() => {
+                sql += &format!(" AND n.value > {}", bind(&mut args, &key.value))
+            }
             Some(key) => {
-                let (last_kind, last_value) = (bind(&mut args, key.kind.as_str()), bind(&mut args, &key.value));
+                let (last_kind, last_value) = (
+                    bind(&mut args, key.kind.as_str()),
+                    bind(&mut args, &key.value),
+                );
                 sql += &format!(" AND ({kind}, n.value) > ({last_kind}, {last_value})");
             }
             None => {}
@@ -146,7 +170,15 @@ impl Node {
         let (first_seen, last_seen) = (row.time("first_seen")?, row.time("last_seen")?);
         Ok(Self {
             id: row.int("id")?,
-            asset: Asset { key, attributes, sources, confidence, status, first_seen, last_seen },
+            asset: Asset {
+                key,
+                attributes,
+                sources,
+                confidence,
+                status,
+                first_seen,
+                last_seen,
+            },
             notes: row.maybe_json("notes")?.unwrap_or_default(),
             host: row.text("host")?,
             origin: row.json("origin")?,
@@ -175,8 +207,17 @@ impl ReadTx {
         limit: usize,
     ) -> Result<Vec<Node>> {
         let vetted = self.only_vetted_assets("n");
-        let order = if filter.host.is_some() { "kind || '', value" } else { "kind, value" };
-        self.all(format!("SELECT * FROM {selection}{vetted} ORDER BY {order} LIMIT {limit}"), args, Node::read).await
+        let order = if filter.host.is_some() {
+            "kind || '', value"
+        } else {
+            "kind, value"
+        };
+        self.all(
+            format!("SELECT * FROM {selection}{vetted} ORDER BY {order} LIMIT {limit}"),
+            args,
+            Node::read,
+        )
+        .await
     }
 
     /// Those of these nodes that the view holds, by type and value.
@@ -196,15 +237,35 @@ impl ReadTx {
     }
 
     pub async fn node(&mut self, lens: &VersionView, key: &AssetKey) -> Result<Option<Node>> {
-        let sql = format!("SELECT * FROM {} WHERE id = $2{}", lens.nodes(self), self.only_vetted_assets("n"));
-        self.first(sql, [lens.args(), args![lens.project.asset_id(key)]].concat(), Node::read).await
+        let sql = format!(
+            "SELECT * FROM {} WHERE id = $2{}",
+            lens.nodes(self),
+            self.only_vetted_assets("n")
+        );
+        self.first(
+            sql,
+            [lens.args(), args![lens.project.asset_id(key)]].concat(),
+            Node::read,
+        )
+        .await
     }
 
     /// How many nodes there are of each type and status, findings aside.
-    pub async fn count_nodes(&mut self, lens: &VersionView) -> Result<Vec<(AssetType, AssetStatus, i64)>> {
+    pub async fn count_nodes(
+        &mut self,
+        lens: &VersionView,
+    ) -> Result<Vec<(AssetType, AssetStatus, i64)>> {
         let (sql, args) = lens.selection(self, &NodeFilter::default(), None);
-        let sql = format!("SELECT kind, status, count(*) AS total FROM {sql} GROUP BY kind, status");
-        self.all(sql, args, |row| Ok((row.parsed("kind")?, row.parsed("status")?, row.int("total")?))).await
+        let sql =
+            format!("SELECT kind, status, count(*) AS total FROM {sql} GROUP BY kind, status");
+        self.all(sql, args, |row| {
+            Ok((
+                row.parsed("kind")?,
+                row.parsed("status")?,
+                row.int("total")?,
+            ))
+        })
+        .await
     }
 
     /// Up to `limit` edges that leave or enter these nodes, each as its near end, its relation and its far end.
@@ -229,8 +290,10 @@ impl ReadTx {
                 "SELECT {near} AS near, relation, {far} AS far FROM {edges} AND {near} IN {ids} AND relation IN {relations} LIMIT {left}"
             );
             links.extend(
-                self.all(sql, lens.args(), |row| Ok((row.int("near")?, row.parsed("relation")?, row.int("far")?)))
-                    .await?,
+                self.all(sql, lens.args(), |row| {
+                    Ok((row.int("near")?, row.parsed("relation")?, row.int("far")?))
+                })
+                .await?,
             );
         }
         Ok(links)
@@ -247,7 +310,9 @@ impl ReadTx {
         let (near, far) = ends(direction);
         // An edge of a version holds only while both its ends do.
         let tables = match lens.view {
-            ViewSource::Version(_) => "edges e CROSS JOIN assets a WHERE e.since <= $1 AND e.until > $1",
+            ViewSource::Version(_) => {
+                "edges e CROSS JOIN assets a WHERE e.since <= $1 AND e.until > $1"
+            }
             ViewSource::Draft(_) => {
                 "draft_edges e CROSS JOIN draft_assets a WHERE e.run_id = $1 AND a.run_id = $1 AND a.presence = 'seen'"
             }
@@ -257,19 +322,37 @@ impl ReadTx {
              AND e.relation <> 'has_vulnerability' AND a.kind <> 'finding' LIMIT {limit}",
             list(ids)
         );
-        self.all(sql, lens.args(), |row| Ok((row.int("near")?, row.parsed("relation")?, row.key()?))).await
+        self.all(sql, lens.args(), |row| {
+            Ok((row.int("near")?, row.parsed("relation")?, row.key()?))
+        })
+        .await
     }
 
     /// The origin of an asset that some version has held.
     pub async fn origin(&mut self, id: i64) -> Result<Option<Origin>> {
-        Ok(self.first("SELECT origin FROM assets WHERE id = $1", args![id], |row| row.json("origin")).await?.flatten())
+        Ok(self
+            .first(
+                "SELECT origin FROM assets WHERE id = $1",
+                args![id],
+                |row| row.json("origin"),
+            )
+            .await?
+            .flatten())
     }
 }
 
 impl WriteTx {
     pub async fn set_notes(&mut self, id: i64, notes: &Notes) -> Result<()> {
-        let notes = if *notes == Notes::default() { "".into() } else { json(notes) };
-        self.run("UPDATE assets SET notes = $2 WHERE id = $1", args![id, notes]).await?;
+        let notes = if *notes == Notes::default() {
+            "".into()
+        } else {
+            json(notes)
+        };
+        self.run(
+            "UPDATE assets SET notes = $2 WHERE id = $1",
+            args![id, notes],
+        )
+        .await?;
         self.queue_assets_for_mirror(&[id]).await
     }
 }

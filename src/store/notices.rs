@@ -14,7 +14,10 @@ use crate::model::sha256;
 
 impl Store {
     /// As [`Self::lock_project`], and the project's runs are silent until the write has ended.
-    pub(crate) async fn lock_to_narrow(&self, project_id: &ProjectId) -> Result<(WriteTx, Project)> {
+    pub(crate) async fn lock_to_narrow(
+        &self,
+        project_id: &ProjectId,
+    ) -> Result<(WriteTx, Project)> {
         let notice = self.post_notice(project_id.as_str()).await?;
         let (tx, project) = self.lock_project(project_id).await?;
         Ok((tx.keeping(notice), project))
@@ -27,17 +30,26 @@ impl Store {
     }
 
     /// A snapshot for a gate, with whether a notice concerns the project. A change whose notice has ended is in it.
-    pub(crate) async fn read_for_gate(&self, org_id: &OrgId, project_id: &ProjectId) -> Result<(ReadTx, bool)> {
+    pub(crate) async fn read_for_gate(
+        &self,
+        org_id: &OrgId,
+        project_id: &ProjectId,
+    ) -> Result<(ReadTx, bool)> {
         let mut tx = self.begin_gate_read().await?;
         let has_notice = if tx.is_sqlite() {
-            [org_id.as_str(), project_id.as_str()].iter().any(|subject| is_locked(&self.notice_file(subject)))
+            [org_id.as_str(), project_id.as_str()]
+                .iter()
+                .any(|subject| is_locked(&self.notice_file(subject)))
         } else {
             let sql = format!(
                 "SELECT count(*) AS n FROM pg_locks WHERE locktype = 'advisory' AND classid = {ADVISORY_CLASS}
                  AND CAST(objid AS BIGINT) IN ($1, $2)
                  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
             );
-            let has_notice = tx.number(sql, args![key(org_id.as_str()), key(project_id.as_str())]).await? > 0;
+            let has_notice = tx
+                .number(sql, args![key(org_id.as_str()), key(project_id.as_str())])
+                .await?
+                > 0;
             drop(tx);
             tx = self.begin_gate_read().await?;
             has_notice
@@ -48,17 +60,24 @@ impl Store {
     async fn post_notice(&self, subject: &str) -> Result<Option<PendingChangeLock>> {
         if !self.is_sqlite() {
             let mut tx = self.begin_read().await?;
-            let sql = format!("SELECT 1 FROM pg_advisory_xact_lock_shared({ADVISORY_CLASS}, CAST($1 AS INTEGER))");
+            let sql = format!(
+                "SELECT 1 FROM pg_advisory_xact_lock_shared({ADVISORY_CLASS}, CAST($1 AS INTEGER))"
+            );
             tx.all(sql, args![key(subject)], |_| Ok(())).await?;
-            return Ok(Some(PendingChangeLock::Advisory { _holding: Box::new(tx) }));
+            return Ok(Some(PendingChangeLock::Advisory {
+                _holding: Box::new(tx),
+            }));
         }
         let path = self.notice_file(subject);
         let post = move || {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
             let file = File::create(path)?;
-            file.lock_shared().map(|()| PendingChangeLock::File { _locked: file })
+            file.lock_shared()
+                .map(|()| PendingChangeLock::File { _locked: file })
         };
-        let posted = tokio::task::spawn_blocking(post).await.map_err(|error| StoreError::Open(error.to_string()))?;
+        let posted = tokio::task::spawn_blocking(post)
+            .await
+            .map_err(|error| StoreError::Open(error.to_string()))?;
         // A full disk must not keep a run from being stopped.
         Ok(posted
             .inspect_err(|error| tracing::warn!(%error, "running scans learn of this change only once it is stored"))
@@ -77,7 +96,8 @@ fn is_locked(path: &Path) -> bool {
 
 /// A number below 2^28 for an organisation's or a project's id.
 fn key(subject: &str) -> i64 {
-    i64::from_str_radix(sha256(subject.as_bytes()).get(..7).unwrap_or_default(), 16).unwrap_or_default()
+    i64::from_str_radix(sha256(subject.as_bytes()).get(..7).unwrap_or_default(), 16)
+        .unwrap_or_default()
 }
 
 const ADVISORY_CLASS: i32 = 7;

@@ -19,34 +19,57 @@ pub struct OutboxChanges {
 impl ReadTx {
     /// The ids of the projects that have something in the outbox.
     pub async fn projects_in_outbox(&mut self) -> Result<Vec<ProjectId>> {
-        self.all("SELECT DISTINCT project_id FROM outbox", Vec::new(), |row| row.text("project_id").map(ProjectId::new))
-            .await
+        self.all(
+            "SELECT DISTINCT project_id FROM outbox",
+            Vec::new(),
+            |row| row.text("project_id").map(ProjectId::new),
+        )
+        .await
     }
 
     pub async fn outbox_changes(&mut self, project_id: &ProjectId) -> Result<OutboxChanges> {
         let sql = "SELECT asset_id, stamp FROM outbox WHERE project_id = $1";
-        let rows = self.all(sql, args![project_id], |row| Ok((row.int("asset_id")?, row.int("stamp")?))).await?;
+        let rows = self
+            .all(sql, args![project_id], |row| {
+                Ok((row.int("asset_id")?, row.int("stamp")?))
+            })
+            .await?;
         let (ids, stamps): (Vec<i64>, BTreeSet<i64>) = rows.into_iter().unzip();
-        Ok(OutboxChanges { asset_ids: (!ids.contains(&WHOLE)).then_some(ids), stamps: Vec::from_iter(stamps) })
+        Ok(OutboxChanges {
+            asset_ids: (!ids.contains(&WHOLE)).then_some(ids),
+            stamps: Vec::from_iter(stamps),
+        })
     }
 
     /// The projects of every organisation, all of which the mirror holds.
     pub async fn mirrored_projects(&mut self) -> Result<Vec<Project>> {
-        self.all("SELECT * FROM projects", Vec::new(), Project::read).await
+        self.all("SELECT * FROM projects", Vec::new(), Project::read)
+            .await
     }
 }
 
 impl WriteTx {
     /// Notes that anything in the project's current version may have changed.
     pub async fn queue_project_for_mirror(&mut self, project: &Project) -> Result<()> {
-        self.run("DELETE FROM outbox WHERE project_id = $1", args![&project.id]).await?;
-        self.insert("outbox (org_id, project_id, asset_id, stamp)", project.tenant(), vec![args![WHOLE, stamp()]], "")
-            .await
+        self.run(
+            "DELETE FROM outbox WHERE project_id = $1",
+            args![&project.id],
+        )
+        .await?;
+        self.insert(
+            "outbox (org_id, project_id, asset_id, stamp)",
+            project.tenant(),
+            vec![args![WHOLE, stamp()]],
+            "",
+        )
+        .await
     }
 
     /// Notes that these assets, all of one project, have changed.
     pub(super) async fn queue_assets_for_mirror(&mut self, ids: &[i64]) -> Result<()> {
-        let Some(first) = ids.first() else { return Ok(()) };
+        let Some(first) = ids.first() else {
+            return Ok(());
+        };
         let sql = "UPDATE outbox SET stamp = $1 WHERE asset_id = $2 AND project_id = (SELECT project_id FROM assets WHERE id = $3)";
         if self.run(sql, args![stamp(), WHOLE, *first]).await? > 0 {
             return Ok(());
@@ -63,9 +86,16 @@ impl WriteTx {
     }
 
     /// Clears what the mirror has followed, and leaves what has changed again since.
-    pub async fn clear_outbox(&mut self, project_id: &ProjectId, announced: &OutboxChanges) -> Result<()> {
+    pub async fn clear_outbox(
+        &mut self,
+        project_id: &ProjectId,
+        announced: &OutboxChanges,
+    ) -> Result<()> {
         for chunk in announced.stamps.chunks(CHUNK) {
-            let sql = format!("DELETE FROM outbox WHERE project_id = $1 AND stamp IN {}", list(chunk));
+            let sql = format!(
+                "DELETE FROM outbox WHERE project_id = $1 AND stamp IN {}",
+                list(chunk)
+            );
             self.run(sql, args![project_id]).await?;
         }
         Ok(())

@@ -88,28 +88,53 @@ impl Project {
     }
 
     pub(super) fn read(row: &Row) -> Result<Self> {
-        Ok(Self { revision: row.int("revision")?, version: row.int("version")?, ..row.json("detail")? })
+        Ok(Self {
+            revision: row.int("revision")?,
+            version: row.int("version")?,
+            ..row.json("detail")?
+        })
     }
 }
 
 impl ReadTx {
     pub async fn project(&mut self, id: &ProjectId) -> Result<Project> {
-        let found = self.first("SELECT * FROM projects WHERE id = $1", args![id], Project::read).await?;
+        let found = self
+            .first(
+                "SELECT * FROM projects WHERE id = $1",
+                args![id],
+                Project::read,
+            )
+            .await?;
         found.ok_or_else(|| StoreError::Unreadable(format!("project {id} is missing")))
     }
 
     /// By its id, or by its name in any case.
     pub async fn find_project(&mut self, org_id: &OrgId, text: &str) -> Result<Option<Project>> {
         let sql = "SELECT * FROM projects WHERE org_id = $1 AND (id = $2 OR lower(name) = $3)";
-        self.first(sql, args![org_id, text, text.to_ascii_lowercase()], Project::read).await
+        self.first(
+            sql,
+            args![org_id, text, text.to_ascii_lowercase()],
+            Project::read,
+        )
+        .await
     }
 
     pub async fn projects(&mut self, org_id: &OrgId) -> Result<Vec<Project>> {
-        self.all("SELECT * FROM projects WHERE org_id = $1 ORDER BY lower(name)", args![org_id], Project::read).await
+        self.all(
+            "SELECT * FROM projects WHERE org_id = $1 ORDER BY lower(name)",
+            args![org_id],
+            Project::read,
+        )
+        .await
     }
 
     pub async fn org_ceiling(&mut self, org_id: &OrgId) -> Result<Option<u32>> {
-        let rate = self.number("SELECT max_rate AS n FROM orgs WHERE id = $1", args![org_id]).await?;
+        let rate = self
+            .number(
+                "SELECT max_rate AS n FROM orgs WHERE id = $1",
+                args![org_id],
+            )
+            .await?;
         Ok(u32::try_from(rate).ok().filter(|rate| *rate > 0))
     }
 }
@@ -118,22 +143,39 @@ impl WriteTx {
     /// False if the name is taken.
     pub async fn create_project(&mut self, project: &Project) -> Result<bool> {
         let sql = "INSERT INTO projects (id, org_id, name, revision, version, detail) VALUES ($1, $2, $3, 0, 0, $4) ON CONFLICT DO NOTHING";
-        Ok(self.run(sql, args![&project.id, &project.org_id, &project.name, json(project)]).await? == 1)
+        Ok(self
+            .run(
+                sql,
+                args![&project.id, &project.org_id, &project.name, json(project)],
+            )
+            .await?
+            == 1)
     }
 
     pub async fn save_project(&mut self, project: &Project) -> Result<()> {
         let sql = "UPDATE projects SET version = $2, detail = $3 WHERE id = $1";
-        self.run(sql, args![&project.id, project.version, json(project)]).await.map(drop)
+        self.run(sql, args![&project.id, project.version, json(project)])
+            .await
+            .map(drop)
     }
 
     /// Tells the gates of a project, or with `None` of all the organisation's, to read their policy again.
-    pub async fn bump_policy_revision(&mut self, org_id: &OrgId, project_id: Option<&ProjectId>) -> Result<()> {
-        let sql = "UPDATE projects SET revision = revision + 1 WHERE org_id = $1 AND $2 IN (id, '')";
+    pub async fn bump_policy_revision(
+        &mut self,
+        org_id: &OrgId,
+        project_id: Option<&ProjectId>,
+    ) -> Result<()> {
+        let sql =
+            "UPDATE projects SET revision = revision + 1 WHERE org_id = $1 AND $2 IN (id, '')";
         self.run(sql, args![org_id, project_id]).await.map(drop)
     }
 
     pub async fn set_org_ceiling(&mut self, org_id: &OrgId, rate: Option<u32>) -> Result<()> {
-        self.run("UPDATE orgs SET max_rate = $2 WHERE id = $1", args![org_id, rate.map(i64::from)]).await?;
+        self.run(
+            "UPDATE orgs SET max_rate = $2 WHERE id = $1",
+            args![org_id, rate.map(i64::from)],
+        )
+        .await?;
         self.bump_policy_revision(org_id, None).await
     }
 }
@@ -146,5 +188,8 @@ pub(super) fn digest(parts: &[&str]) -> i64 {
         hasher.update(b"\n");
     }
     // Halved, so that every id can be written as a literal.
-    hasher.finish().first_chunk().map_or(0, |bytes| i64::from_be_bytes(*bytes) >> 1)
+    hasher
+        .finish()
+        .first_chunk()
+        .map_or(0, |bytes| i64::from_be_bytes(*bytes) >> 1)
 }

@@ -43,7 +43,11 @@ impl ReadTx {
             self.only_vetted_assets("a")
         );
         let rows = self.all(sql, args![project_id, run_id], |row| {
-            Ok(HeldRemoval { asset_id: row.int("asset_id")?, loss: row.parsed("loss")?, cause: row.text("cause")? })
+            Ok(HeldRemoval {
+                asset_id: row.int("asset_id")?,
+                loss: row.parsed("loss")?,
+                cause: row.text("cause")?,
+            })
         });
         rows.await
     }
@@ -86,7 +90,10 @@ impl WriteTx {
         run_id: &RunId,
         held: &[HeldRemoval],
     ) -> Result<()> {
-        let rows = held.iter().map(|it| args![it.asset_id, it.loss.as_str(), &it.cause]).collect();
+        let rows = held
+            .iter()
+            .map(|it| args![it.asset_id, it.loss.as_str(), &it.cause])
+            .collect();
         let shared = [project.tenant(), args![run_id, crate::model::now()]].concat();
         let replace = "ON CONFLICT (project_id, asset_id) DO UPDATE SET run_id = excluded.run_id,
             held_at = excluded.held_at, loss = excluded.loss, cause = excluded.cause";
@@ -95,15 +102,27 @@ impl WriteTx {
     }
 
     /// Forgets the holds of one run, or of all, and the gaps that told of them.
-    pub(crate) async fn close_held_removals(&mut self, project_id: &ProjectId, run_id: Option<&RunId>) -> Result<()> {
+    pub(crate) async fn close_held_removals(
+        &mut self,
+        project_id: &ProjectId,
+        run_id: Option<&RunId>,
+    ) -> Result<()> {
         let sql = "DELETE FROM gaps WHERE kind = $3
             AND run_id IN (SELECT run_id FROM held_removals WHERE project_id = $1 AND $2 IN (run_id, ''))";
-        self.run(sql, args![project_id, run_id, GapKind::RemovalsHeld.as_str()]).await?;
+        self.run(
+            sql,
+            args![project_id, run_id, GapKind::RemovalsHeld.as_str()],
+        )
+        .await?;
         self.clear_held_removals(project_id, run_id).await
     }
 
     /// Forgets the holds of one run, or of all.
-    pub(crate) async fn clear_held_removals(&mut self, project_id: &ProjectId, run_id: Option<&RunId>) -> Result<()> {
+    pub(crate) async fn clear_held_removals(
+        &mut self,
+        project_id: &ProjectId,
+        run_id: Option<&RunId>,
+    ) -> Result<()> {
         let sql = "DELETE FROM held_removals WHERE project_id = $1 AND $2 IN (run_id, '')";
         self.run(sql, args![project_id, run_id]).await.map(drop)
     }

@@ -164,10 +164,17 @@ impl Run {
 
     /// The job of each stage. One that is done inside another's tasks has all but `found` from that job.
     pub fn jobs_with_parts(&self) -> BTreeMap<Stage, Job> {
-        let parts = self
-            .jobs
-            .values()
-            .flat_map(|job| job.parts.iter().map(|(stage, found)| (*stage, Job { found: *found, ..job.clone() })));
+        let parts = self.jobs.values().flat_map(|job| {
+            job.parts.iter().map(|(stage, found)| {
+                (
+                    *stage,
+                    Job {
+                        found: *found,
+                        ..job.clone()
+                    },
+                )
+            })
+        });
         parts.chain(self.jobs.clone()).collect()
     }
 
@@ -198,36 +205,62 @@ impl Job {
 impl ReadTx {
     pub async fn find_run(&mut self, project_id: &ProjectId, id: &RunId) -> Result<Option<Run>> {
         let sql = "SELECT detail FROM runs WHERE id = $2 AND project_id = $1";
-        self.first(sql, args![project_id, id], |row| row.json("detail")).await
+        self.first(sql, args![project_id, id], |row| row.json("detail"))
+            .await
     }
 
     pub async fn project_of_run(&mut self, id: &RunId) -> Result<Option<Project>> {
-        match self.first("SELECT project_id FROM runs WHERE id = $1", args![id], |row| row.text("project_id")).await? {
+        match self
+            .first(
+                "SELECT project_id FROM runs WHERE id = $1",
+                args![id],
+                |row| row.text("project_id"),
+            )
+            .await?
+        {
             Some(project_id) => self.project(&ProjectId::new(project_id)).await.map(Some),
             None => Ok(None),
         }
     }
 
     /// The newest first.
-    pub async fn runs(&mut self, project_id: &ProjectId, skip: i64, limit: i64) -> Result<Vec<Run>> {
-        let sql = "SELECT detail FROM runs WHERE project_id = $1 ORDER BY serial DESC LIMIT $3 OFFSET $2";
-        self.all(sql, args![project_id, skip, limit], |row| row.json("detail")).await
+    pub async fn runs(
+        &mut self,
+        project_id: &ProjectId,
+        skip: i64,
+        limit: i64,
+    ) -> Result<Vec<Run>> {
+        let sql =
+            "SELECT detail FROM runs WHERE project_id = $1 ORDER BY serial DESC LIMIT $3 OFFSET $2";
+        self.all(sql, args![project_id, skip, limit], |row| {
+            row.json("detail")
+        })
+        .await
     }
 
     pub async fn run_count(&mut self, project_id: &ProjectId) -> Result<i64> {
-        self.number("SELECT count(*) AS n FROM runs WHERE project_id = $1", args![project_id]).await
+        self.number(
+            "SELECT count(*) AS n FROM runs WHERE project_id = $1",
+            args![project_id],
+        )
+        .await
     }
 
     /// A project's runs that are running or paused, the oldest first.
     pub async fn active_runs(&mut self, project_id: &ProjectId) -> Result<Vec<Run>> {
-        let sql =
-            "SELECT detail FROM runs WHERE state IN ('running', 'paused') AND project_id = $1 ORDER BY serial + 0";
-        self.all(sql, args![project_id], |row| row.json("detail")).await
+        let sql = "SELECT detail FROM runs WHERE state IN ('running', 'paused') AND project_id = $1 ORDER BY serial + 0";
+        self.all(sql, args![project_id], |row| row.json("detail"))
+            .await
     }
 
     /// Every project's runs in one state.
     pub async fn runs_in(&mut self, state: RunState) -> Result<Vec<Run>> {
-        self.all("SELECT detail FROM runs WHERE state = $1", args![state.as_str()], |row| row.json("detail")).await
+        self.all(
+            "SELECT detail FROM runs WHERE state = $1",
+            args![state.as_str()],
+            |row| row.json("detail"),
+        )
+        .await
     }
 }
 
@@ -235,26 +268,58 @@ impl WriteTx {
     pub async fn create_run(&mut self, project: &Project, run: &Run) -> Result<()> {
         let sql = "INSERT INTO runs (org_id, project_id, id, state, ended_at, detail, serial)
             VALUES ($1, $2, $3, $4, $5, $6, (SELECT coalesce(max(serial), 0) + 1 FROM runs WHERE project_id = $2))";
-        let own = args![&run.id, run.state.as_str(), run.ended_at.map(Timestamp::as_millisecond), json(run)];
-        self.run(sql, [project.tenant(), own].concat()).await.map(drop)
-    }
-
-    pub async fn save_run(&mut self, run: &Run) -> Result<()> {
-        let sql = "UPDATE runs SET state = $2, ended_at = $3, detail = $4 WHERE id = $1";
-        self.run(sql, args![&run.id, run.state.as_str(), run.ended_at.map(Timestamp::as_millisecond), json(run)])
+        let own = args![
+            &run.id,
+            run.state.as_str(),
+            run.ended_at.map(Timestamp::as_millisecond),
+            json(run)
+        ];
+        self.run(sql, [project.tenant(), own].concat())
             .await
             .map(drop)
     }
 
+    pub async fn save_run(&mut self, run: &Run) -> Result<()> {
+        let sql = "UPDATE runs SET state = $2, ended_at = $3, detail = $4 WHERE id = $1";
+        self.run(
+            sql,
+            args![
+                &run.id,
+                run.state.as_str(),
+                run.ended_at.map(Timestamp::as_millisecond),
+                json(run)
+            ],
+        )
+        .await
+        .map(drop)
+    }
+
     /// Forgets the runs that failed before a time, and the coverage of all that ended before it and are not `spared`.
-    pub async fn clear_old_runs(&mut self, project_id: &ProjectId, before: Timestamp, spared: &[String]) -> Result<()> {
+    pub async fn clear_old_runs(
+        &mut self,
+        project_id: &ProjectId,
+        before: Timestamp,
+        spared: &[String],
+    ) -> Result<()> {
         let sql = "SELECT id FROM runs r WHERE project_id = $1 AND ended_at < $2
             AND (state = 'failed' OR EXISTS (SELECT 1 FROM gaps g WHERE g.run_id = r.id))";
-        for id in self.all(sql, args![project_id, before], |row| row.text("id")).await? {
+        for id in self
+            .all(sql, args![project_id, before], |row| row.text("id"))
+            .await?
+        {
             if !spared.contains(&id) {
-                self.run("DELETE FROM gaps WHERE run_id = $1", args![&id]).await?;
-                if self.run("DELETE FROM runs WHERE id = $1 AND state = 'failed'", args![&id]).await? > 0 {
-                    self.delete_files("project_id = $1 AND run_id = $2", args![project_id, &id]).await?;
+                self.run("DELETE FROM gaps WHERE run_id = $1", args![&id])
+                    .await?;
+                if self
+                    .run(
+                        "DELETE FROM runs WHERE id = $1 AND state = 'failed'",
+                        args![&id],
+                    )
+                    .await?
+                    > 0
+                {
+                    self.delete_files("project_id = $1 AND run_id = $2", args![project_id, &id])
+                        .await?;
                 }
                 self.clear_draft(&RunId::new(id)).await?;
             }

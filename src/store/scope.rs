@@ -48,21 +48,34 @@ impl ScopeRow {
 
 impl ReadTx {
     pub async fn scope_rows(&mut self, owner: &Owner) -> Result<Vec<ScopeRow>> {
-        let sql = "SELECT * FROM scope_entries WHERE org_id = $1 AND project_id = $2 ORDER BY request";
+        let sql =
+            "SELECT * FROM scope_entries WHERE org_id = $1 AND project_id = $2 ORDER BY request";
         self.all(sql, owner.args(), ScopeRow::read).await
     }
 }
 
 impl WriteTx {
     /// Adds and replaces rows, and removes others. Each request may be named once.
-    pub async fn change_scope(&mut self, owner: &Owner, put: &[ScopeRow], remove: &[ScopeRequest]) -> Result<()> {
+    pub async fn change_scope(
+        &mut self,
+        owner: &Owner,
+        put: &[ScopeRow],
+        remove: &[ScopeRequest],
+    ) -> Result<()> {
         for request in remove {
-            let sql = "DELETE FROM scope_entries WHERE org_id = $1 AND project_id = $2 AND request = $3";
-            self.run(sql, [owner.args(), args![request.to_string()]].concat()).await?;
+            let sql =
+                "DELETE FROM scope_entries WHERE org_id = $1 AND project_id = $2 AND request = $3";
+            self.run(sql, [owner.args(), args![request.to_string()]].concat())
+                .await?;
         }
-        let rows = put
-            .iter()
-            .map(|row| args![row.request.to_string(), row.state.as_str(), &row.requested_by, &row.decided_by]);
+        let rows = put.iter().map(|row| {
+            args![
+                row.request.to_string(),
+                row.state.as_str(),
+                &row.requested_by,
+                &row.decided_by
+            ]
+        });
         self.insert(
             "scope_entries (org_id, project_id, changed_at, request, state, requested_by, decided_by)",
             [owner.args(), args![crate::model::now()]].concat(),
@@ -71,7 +84,8 @@ impl WriteTx {
              SET state = excluded.state, decided_by = excluded.decided_by, changed_at = excluded.changed_at",
         )
         .await?;
-        self.bump_policy_revision(owner.org_id(), owner.project_id()).await
+        self.bump_policy_revision(owner.org_id(), owner.project_id())
+            .await
     }
 }
 

@@ -65,7 +65,10 @@ pub(super) use args;
 
 impl ReadTx {
     pub(super) fn new(transaction: Transaction<'static, Any>) -> Self {
-        Self { transaction, visibility: Visibility::All }
+        Self {
+            transaction,
+            visibility: Visibility::All,
+        }
     }
 
     pub(super) fn is_sqlite(&self) -> bool {
@@ -78,7 +81,9 @@ impl ReadTx {
         args: Vec<Arg>,
         read: fn(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let rows = query(sql.into(), args).fetch_all(&mut *self.transaction).await?;
+        let rows = query(sql.into(), args)
+            .fetch_all(&mut *self.transaction)
+            .await?;
         rows.into_iter().map(|row| read(&Row(row))).collect()
     }
 
@@ -93,7 +98,11 @@ impl ReadTx {
 
     /// The column `n` of the first row, or 0.
     pub(super) async fn number(&mut self, sql: impl Sql, args: Vec<Arg>) -> Result<i64> {
-        Ok(self.first(sql, args, |row| row.maybe_int("n")).await?.flatten().unwrap_or(0))
+        Ok(self
+            .first(sql, args, |row| row.maybe_int("n"))
+            .await?
+            .flatten()
+            .unwrap_or(0))
     }
 
     /// Visits rows as they come, without holding them all.
@@ -115,11 +124,17 @@ impl ReadTx {
 
 impl WriteTx {
     pub(super) fn new(reader: ReadTx) -> Self {
-        Self { reader, _notice: None }
+        Self {
+            reader,
+            _notice: None,
+        }
     }
 
     pub(super) fn keeping(self, notice: Option<PendingChangeLock>) -> Self {
-        Self { reader: self.reader, _notice: notice }
+        Self {
+            reader: self.reader,
+            _notice: notice,
+        }
     }
 
     pub(super) fn into_reader(self) -> ReadTx {
@@ -133,11 +148,20 @@ impl WriteTx {
 
     /// Gives how many rows it touched.
     pub(super) async fn run(&mut self, sql: impl Sql, args: Vec<Arg>) -> Result<u64> {
-        Ok(query(sql.into(), args).execute(&mut *self.transaction).await?.rows_affected())
+        Ok(query(sql.into(), args)
+            .execute(&mut *self.transaction)
+            .await?
+            .rows_affected())
     }
 
     /// `INSERT INTO {into} VALUES … {tail}`. Each row begins with the `shared` values.
-    pub(super) async fn insert(&mut self, into: &str, shared: Vec<Arg>, rows: Vec<Vec<Arg>>, tail: &str) -> Result<()> {
+    pub(super) async fn insert(
+        &mut self,
+        into: &str,
+        shared: Vec<Arg>,
+        rows: Vec<Vec<Arg>>,
+        tail: &str,
+    ) -> Result<()> {
         let width = rows.first().map_or(0, Vec::len);
         let mut rows = rows.into_iter();
         // Few sizes, so that the statements stay in the cache.
@@ -147,8 +171,15 @@ impl WriteTx {
             }
             let sql = self.insertion(into, shared.len(), width, size) + tail;
             while rows.len() >= size {
-                self.run(sql.clone(), shared.iter().cloned().chain(rows.by_ref().take(size).flatten()).collect())
-                    .await?;
+                self.run(
+                    sql.clone(),
+                    shared
+                        .iter()
+                        .cloned()
+                        .chain(rows.by_ref().take(size).flatten())
+                        .collect(),
+                )
+                .await?;
             }
         }
         Ok(())
@@ -166,9 +197,19 @@ impl WriteTx {
         }
         let values = (0..rows).map(|row| {
             let own = (1..=width).map(|column| shared + row * width + column);
-            format!("({})", (1..=shared).chain(own).map(|place| format!("${place}")).collect::<Vec<_>>().join(","))
+            format!(
+                "({})",
+                (1..=shared)
+                    .chain(own)
+                    .map(|place| format!("${place}"))
+                    .collect::<Vec<_>>()
+                    .join(",")
+            )
         });
-        format!("INSERT INTO {into} VALUES {} ", values.collect::<Vec<_>>().join(","))
+        format!(
+            "INSERT INTO {into} VALUES {} ",
+            values.collect::<Vec<_>>().join(",")
+        )
     }
 }
 
@@ -201,15 +242,24 @@ impl Row {
 
     /// `None` for NULL, and for the empty text.
     pub(super) fn maybe_text(&self, column: &str) -> Result<Option<String>> {
-        Ok(self.0.try_get::<Option<String>, _>(column)?.filter(|text| !text.is_empty()))
+        Ok(self
+            .0
+            .try_get::<Option<String>, _>(column)?
+            .filter(|text| !text.is_empty()))
     }
 
     pub(super) fn parsed<T: FromStr>(&self, column: &str) -> Result<T> {
-        self.text(column)?.parse().map_err(|_| StoreError::Unreadable(format!("a value of `{column}`")))
+        self.text(column)?
+            .parse()
+            .map_err(|_| StoreError::Unreadable(format!("a value of `{column}`")))
     }
 
     pub(super) fn words<T: FromIterator<String>>(&self, column: &str) -> Result<T> {
-        Ok(self.text(column)?.split_whitespace().map(str::to_owned).collect())
+        Ok(self
+            .text(column)?
+            .split_whitespace()
+            .map(str::to_owned)
+            .collect())
     }
 
     pub(super) fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
@@ -217,16 +267,23 @@ impl Row {
     }
 
     pub(super) fn maybe_json<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>> {
-        Ok(self.maybe_text(column)?.map(|text| serde_json::from_str(&text)).transpose()?)
+        Ok(self
+            .maybe_text(column)?
+            .map(|text| serde_json::from_str(&text))
+            .transpose()?)
     }
 
     /// The columns `kind` and `value`.
     pub(super) fn key(&self) -> Result<AssetKey> {
-        Ok(AssetKey { kind: self.parsed("kind")?, value: self.text("value")? })
+        Ok(AssetKey {
+            kind: self.parsed("kind")?,
+            value: self.text("value")?,
+        })
     }
 
     pub(super) fn time(&self, column: &str) -> Result<Timestamp> {
-        Timestamp::from_millisecond(self.int(column)?).map_err(|error| StoreError::Unreadable(error.to_string()))
+        Timestamp::from_millisecond(self.int(column)?)
+            .map_err(|error| StoreError::Unreadable(error.to_string()))
     }
 }
 
@@ -236,11 +293,21 @@ pub(super) fn json(value: &impl Serialize) -> Arg {
 
 /// JSON, or the empty text for a value that says nothing, as most do.
 pub(super) fn json_unless_default<T: Serialize + Default + PartialEq>(value: &T) -> Arg {
-    if *value == T::default() { Arg::Text(String::new()) } else { json(value) }
+    if *value == T::default() {
+        Arg::Text(String::new())
+    } else {
+        json(value)
+    }
 }
 
 pub(super) fn words<'a>(words: impl IntoIterator<Item = &'a String>) -> Arg {
-    Arg::Text(words.into_iter().map(String::as_str).collect::<Vec<_>>().join(" "))
+    Arg::Text(
+        words
+            .into_iter()
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join(" "),
+    )
 }
 
 /// `(1,2,3)`, for `IN`.
@@ -301,7 +368,11 @@ impl From<Timestamp> for Arg {
 impl From<String> for Arg {
     /// PostgreSQL takes no NUL in a text.
     fn from(text: String) -> Self {
-        Self::Text(if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text })
+        Self::Text(if text.contains('\0') {
+            text.replace('\0', "\u{fffd}")
+        } else {
+            text
+        })
     }
 }
 

@@ -69,24 +69,50 @@ impl AssetState {
 
     /// The values of [`STATE_COLUMNS`].
     pub(super) fn columns(&self) -> Vec<Arg> {
-        let Flags { gone, seed, resolves, rotating, second_hand } = self.flags();
-        args![self.status.as_str(), json(&self.attributes), gone, seed, resolves.map(i64::from), rotating, second_hand]
+        let Flags {
+            gone,
+            seed,
+            resolves,
+            rotating,
+            second_hand,
+        } = self.flags();
+        args![
+            self.status.as_str(),
+            json(&self.attributes),
+            gone,
+            seed,
+            resolves.map(i64::from),
+            rotating,
+            second_hand
+        ]
     }
 }
 
 impl StoredAsset {
     /// None is set for an asset that the current version does not hold.
     pub(crate) fn flags(&self) -> Flags {
-        self.state.as_ref().map(AssetState::flags).unwrap_or_default()
+        self.state
+            .as_ref()
+            .map(AssetState::flags)
+            .unwrap_or_default()
     }
 
     pub fn becoming(&self, after: Option<AssetState>) -> Transition {
         let AssetIdentity { id, key, host, .. } = &self.identity;
-        Transition { id: *id, key: key.clone(), host: host.clone(), before: self.state.clone(), after }
+        Transition {
+            id: *id,
+            key: key.clone(),
+            host: host.clone(),
+            before: self.state.clone(),
+            after,
+        }
     }
 
     fn read(row: &Row) -> Result<Self> {
-        Ok(Self { identity: AssetIdentity::read(row)?, state: state(row, "status", "attributes")? })
+        Ok(Self {
+            identity: AssetIdentity::read(row)?,
+            state: state(row, "status", "attributes")?,
+        })
     }
 }
 
@@ -128,20 +154,28 @@ impl ReadTx {
             "{} WHERE a.project_id = $1 AND (a.kind, a.value) > ($3, $4) AND a.last_run <> $2 ORDER BY a.kind, a.value LIMIT {CHUNK}",
             held("JOIN")
         );
-        self.all(sql, args![project_id, run_id, kind, value], StoredAsset::read).await
+        self.all(
+            sql,
+            args![project_id, run_id, kind, value],
+            StoredAsset::read,
+        )
+        .await
     }
 
     /// The ids of the sites, paths and parameters that have ever been on a host.
     pub async fn web_assets_on(&mut self, project_id: &ProjectId, host: &str) -> Result<Vec<i64>> {
-        let sql =
-            "SELECT id FROM assets WHERE host = $2 AND project_id = $1 AND kind || '' IN ('url', 'path', 'parameter')";
-        self.all(sql, args![project_id, host], |row| row.int("id")).await
+        let sql = "SELECT id FROM assets WHERE host = $2 AND project_id = $1 AND kind || '' IN ('url', 'path', 'parameter')";
+        self.all(sql, args![project_id, host], |row| row.int("id"))
+            .await
     }
 
     /// The ids of the current assets that stand for an entry of the scope.
     pub async fn seed_assets(&mut self, project_id: &ProjectId) -> Result<Vec<i64>> {
-        let sql = format!("SELECT asset_id FROM states WHERE project_id = $1 AND seed = 1 AND until = {OPEN}");
-        self.all(sql, args![project_id], |row| row.int("asset_id")).await
+        let sql = format!(
+            "SELECT asset_id FROM states WHERE project_id = $1 AND seed = 1 AND until = {OPEN}"
+        );
+        self.all(sql, args![project_id], |row| row.int("asset_id"))
+            .await
     }
 
     /// Visits, by type and value, each asset whose rows differ between two versions.
@@ -164,25 +198,57 @@ impl ReadTx {
              LEFT JOIN states s ON s.asset_id = a.id AND s.since <= $3 AND s.until > $3
              WHERE a.muted <= $6{vetted} AND (a.kind, a.value) > ($7, $8) ORDER BY a.kind, a.value"
         );
-        let visits =
-            self.each(sql, args![project_id, from, to, from.min(to), from.max(to), with_muted, kind, value], |row| {
+        let visits = self.each(
+            sql,
+            args![
+                project_id,
+                from,
+                to,
+                from.min(to),
+                from.max(to),
+                with_muted,
+                kind,
+                value
+            ],
+            |row| {
                 let key = row.key()?;
-                let (before, after) =
-                    (state(row, "old_status", "old_attributes")?, state(row, "status", "attributes")?);
-                let transition = Transition { id: row.int("id")?, key, host: row.text("host")?, before, after };
-                Ok(if transition.before == transition.after { ControlFlow::Continue(()) } else { visit(transition) })
-            });
+                let (before, after) = (
+                    state(row, "old_status", "old_attributes")?,
+                    state(row, "status", "attributes")?,
+                );
+                let transition = Transition {
+                    id: row.int("id")?,
+                    key,
+                    host: row.text("host")?,
+                    before,
+                    after,
+                };
+                Ok(if transition.before == transition.after {
+                    ControlFlow::Continue(())
+                } else {
+                    visit(transition)
+                })
+            },
+        );
         visits.await
     }
 }
 
 impl WriteTx {
     /// For assets that no version has held.
-    pub async fn add_identities(&mut self, project: &Project, identities: &[AssetIdentity]) -> Result<()> {
+    pub async fn add_identities(
+        &mut self,
+        project: &Project,
+        identities: &[AssetIdentity],
+    ) -> Result<()> {
         self.insert_identities(project, identities, "").await
     }
 
-    pub async fn put_identities(&mut self, project: &Project, identities: &[AssetIdentity]) -> Result<()> {
+    pub async fn put_identities(
+        &mut self,
+        project: &Project,
+        identities: &[AssetIdentity],
+    ) -> Result<()> {
         let replace = "ON CONFLICT (id) DO UPDATE SET sources = excluded.sources, origin = excluded.origin,
             last_seen = excluded.last_seen, last_run = excluded.last_run, vantages = excluded.vantages, missed = excluded.missed,
             places = excluded.places";
@@ -190,21 +256,45 @@ impl WriteTx {
     }
 
     /// Carries out transitions in the project's current version. An asset that leaves it takes its edges along.
-    pub async fn put_states(&mut self, project: &Project, transitions: &[Transition]) -> Result<()> {
+    pub async fn put_states(
+        &mut self,
+        project: &Project,
+        transitions: &[Transition],
+    ) -> Result<()> {
         let ids = |wanted: fn(&Transition) -> bool| {
-            transitions.iter().filter(|it| wanted(it)).map(|it| it.id).collect::<Vec<_>>()
+            transitions
+                .iter()
+                .filter(|it| wanted(it))
+                .map(|it| it.id)
+                .collect::<Vec<_>>()
         };
-        let findings = ids(|it| it.key.kind == AssetType::Finding && it.before.is_some() != it.after.is_some());
+        let findings = ids(|it| {
+            it.key.kind == AssetType::Finding && it.before.is_some() != it.after.is_some()
+        });
         self.adjust_finding_counts(&findings, -1).await?;
         for ended in ids(|it| it.before.is_some()).chunks(CHUNK) {
-            self.end_rows("states", &format!("asset_id IN {}", list(ended)), Vec::new(), project.version()).await?;
+            self.end_rows(
+                "states",
+                &format!("asset_id IN {}", list(ended)),
+                Vec::new(),
+                project.version(),
+            )
+            .await?;
         }
         for left in ids(|it| it.after.is_none()).chunks(CHUNK) {
             for end in ["from_id", "to_id"] {
-                self.end_rows("edges", &format!("{end} IN {}", list(left)), Vec::new(), project.version()).await?;
+                self.end_rows(
+                    "edges",
+                    &format!("{end} IN {}", list(left)),
+                    Vec::new(),
+                    project.version(),
+                )
+                .await?;
             }
         }
-        let begun = transitions.iter().filter_map(|it| Some((it.id, it.after.as_ref()?)));
+        let begun = transitions
+            .iter()
+            .filter_map(|it| Some((it.id, it.after.as_ref()?)));
         let rows = begun.map(|(id, state)| [args![id], state.columns()].concat());
         let shared = [project.tenant(), args![project.version, OPEN]].concat();
         let into = format!("states (org_id, project_id, since, until, asset_id, {STATE_COLUMNS})");
@@ -223,19 +313,33 @@ impl WriteTx {
     ) -> Result<()> {
         let version = bind(&mut args, version);
         self.run(
-            format!("DELETE FROM {table} WHERE since = {version} AND until = {OPEN} AND {condition}"),
+            format!(
+                "DELETE FROM {table} WHERE since = {version} AND until = {OPEN} AND {condition}"
+            ),
             args.clone(),
         )
         .await?;
-        self.run(format!("UPDATE {table} SET until = {version} WHERE until = {OPEN} AND {condition}"), args)
-            .await
-            .map(drop)
+        self.run(
+            format!("UPDATE {table} SET until = {version} WHERE until = {OPEN} AND {condition}"),
+            args,
+        )
+        .await
+        .map(drop)
     }
 
-    async fn insert_identities(&mut self, project: &Project, identities: &[AssetIdentity], tail: &str) -> Result<()> {
+    async fn insert_identities(
+        &mut self,
+        project: &Project,
+        identities: &[AssetIdentity],
+        tail: &str,
+    ) -> Result<()> {
         let rows = identities.iter().map(|it| {
-            let (kind, sources, origin, vantages) =
-                (it.key.kind.as_str(), words(&it.sources), json(&it.origin), words(&it.vantages));
+            let (kind, sources, origin, vantages) = (
+                it.key.kind.as_str(),
+                words(&it.sources),
+                json(&it.origin),
+                words(&it.vantages),
+            );
             args![
                 it.id,
                 kind,
@@ -252,7 +356,8 @@ impl WriteTx {
             ]
         });
         let into = "assets (org_id, project_id, id, kind, value, host, first_seen, sources, origin, last_seen, last_run, vantages, missed, places)";
-        self.insert(into, project.tenant(), rows.collect(), tail).await
+        self.insert(into, project.tenant(), rows.collect(), tail)
+            .await
     }
 }
 
@@ -264,6 +369,11 @@ fn held(join: &str) -> String {
 }
 
 pub(super) fn state(row: &Row, status: &str, attributes: &str) -> Result<Option<AssetState>> {
-    let Some(attributes) = row.maybe_json(attributes)? else { return Ok(None) };
-    Ok(Some(AssetState { status: row.parsed(status)?, attributes }))
+    let Some(attributes) = row.maybe_json(attributes)? else {
+        return Ok(None);
+    };
+    Ok(Some(AssetState {
+        status: row.parsed(status)?,
+        attributes,
+    }))
 }

@@ -42,7 +42,10 @@ pub struct ReadyTask {
 
 impl QueuePosition {
     /// The waves from this one on are a second queue, which is served when the first is empty.
-    pub const SECOND_QUEUE: Self = Self { wave: 1 << 40, serial: 0 };
+    pub const SECOND_QUEUE: Self = Self {
+        wave: 1 << 40,
+        serial: 0,
+    };
 
     pub fn queue(self) -> usize {
         usize::from(self >= Self::SECOND_QUEUE)
@@ -68,31 +71,56 @@ impl ReadTx {
             FROM tasks t LEFT JOIN tasks p ON p.run_id = t.run_id AND p.task_key = t.after_key
             WHERE t.state = 'ready' AND t.run_id = $1 AND t.stage = $2 AND (t.wave, t.serial) > ($3, $4) AND t.wave < $6 ORDER BY t.wave, t.serial LIMIT $5";
         let end = [QueuePosition::SECOND_QUEUE.wave, i64::MAX][behind.queue()];
-        let rows = self.all(sql, args![run_id, stage.as_str(), behind.wave, behind.serial, limit as i64, end], |row| {
-            let place = QueuePosition { wave: row.int("wave")?, serial: row.int("serial")? };
-            Ok(ReadyTask { key: row.int("task_key")?, place, body: row.text("body")?, input: row.text("input")? })
-        });
+        let rows = self.all(
+            sql,
+            args![
+                run_id,
+                stage.as_str(),
+                behind.wave,
+                behind.serial,
+                limit as i64,
+                end
+            ],
+            |row| {
+                let place = QueuePosition {
+                    wave: row.int("wave")?,
+                    serial: row.int("serial")?,
+                };
+                Ok(ReadyTask {
+                    key: row.int("task_key")?,
+                    place,
+                    body: row.text("body")?,
+                    input: row.text("input")?,
+                })
+            },
+        );
         rows.await
     }
 
     /// The results of a run's finished tasks of one kind.
     pub async fn task_results(&mut self, run_id: &RunId, kind: &str) -> Result<Vec<String>> {
-        let sql =
-            "SELECT body FROM tasks WHERE run_id = $1 AND kind = $2 AND state = 'done' AND body <> '' ORDER BY serial";
-        self.all(sql, args![run_id, kind], |row| row.text("body")).await
+        let sql = "SELECT body FROM tasks WHERE run_id = $1 AND kind = $2 AND state = 'done' AND body <> '' ORDER BY serial";
+        self.all(sql, args![run_id, kind], |row| row.text("body"))
+            .await
     }
 
     /// Visits every task of a run, without its body.
-    pub async fn each_task(&mut self, run_id: &RunId, mut visit: impl FnMut(TaskRow) + Send) -> Result<()> {
-        let sql =
-            "SELECT task_key, kind, stage, state, wave, serial, after_key, budget, lot FROM tasks WHERE run_id = $1";
+    pub async fn each_task(
+        &mut self,
+        run_id: &RunId,
+        mut visit: impl FnMut(TaskRow) + Send,
+    ) -> Result<()> {
+        let sql = "SELECT task_key, kind, stage, state, wave, serial, after_key, budget, lot FROM tasks WHERE run_id = $1";
         let visits = self.each(sql, args![run_id], |row| {
             let state = row.text("state")?;
             visit(TaskRow {
                 key: row.int("task_key")?,
                 kind: row.text("kind")?,
                 stage: row.parsed("stage")?,
-                place: QueuePosition { wave: row.int("wave")?, serial: row.int("serial")? },
+                place: QueuePosition {
+                    wave: row.int("wave")?,
+                    serial: row.int("serial")?,
+                },
                 after: row.maybe_int("after_key")?,
                 blocked: state == "blocked",
                 done: state == "done",
@@ -107,7 +135,12 @@ impl ReadTx {
 }
 
 impl WriteTx {
-    pub async fn add_tasks(&mut self, project: &Project, run_id: &RunId, tasks: Vec<TaskRow>) -> Result<()> {
+    pub async fn add_tasks(
+        &mut self,
+        project: &Project,
+        run_id: &RunId,
+        tasks: Vec<TaskRow>,
+    ) -> Result<()> {
         let rows = tasks.into_iter().map(|task| {
             let (state, place) = (if task.blocked { "blocked" } else { "ready" }, task.place);
             args![
@@ -124,23 +157,40 @@ impl WriteTx {
             ]
         });
         let into = "tasks (org_id, project_id, run_id, task_key, kind, stage, state, wave, serial, after_key, budget, lot, body)";
-        self.insert(into, [project.tenant(), args![run_id]].concat(), rows.collect(), "").await
+        self.insert(
+            into,
+            [project.tenant(), args![run_id]].concat(),
+            rows.collect(),
+            "",
+        )
+        .await
     }
 
     /// Marks tasks as done, each with its result, and readies in `wave` those that waited for them.
-    pub async fn finish_tasks(&mut self, run_id: &RunId, finished: &[(i64, String)], wave: i64) -> Result<()> {
+    pub async fn finish_tasks(
+        &mut self,
+        run_id: &RunId,
+        finished: &[(i64, String)],
+        wave: i64,
+    ) -> Result<()> {
         for chunk in finished.chunks(CHUNK) {
             let keys = list(&chunk.iter().map(|(key, _)| *key).collect::<Vec<_>>());
-            let sql = format!("UPDATE tasks SET state = 'done', body = '' WHERE run_id = $1 AND task_key IN {keys}");
+            let sql = format!(
+                "UPDATE tasks SET state = 'done', body = '' WHERE run_id = $1 AND task_key IN {keys}"
+            );
             self.run(sql, args![run_id]).await?;
             let sql = format!(
                 "UPDATE tasks SET state = 'ready', wave = $2 + wave / $3 * $3 WHERE state = 'blocked' AND run_id = $1 AND after_key IN {keys}"
             );
-            self.run(sql, args![run_id, wave, QueuePosition::SECOND_QUEUE.wave]).await?;
+            self.run(sql, args![run_id, wave, QueuePosition::SECOND_QUEUE.wave])
+                .await?;
         }
         for (key, result) in finished.iter().filter(|(_, result)| !result.is_empty()) {
-            self.run("UPDATE tasks SET body = $3 WHERE run_id = $1 AND task_key = $2", args![run_id, *key, result])
-                .await?;
+            self.run(
+                "UPDATE tasks SET body = $3 WHERE run_id = $1 AND task_key = $2",
+                args![run_id, *key, result],
+            )
+            .await?;
         }
         Ok(())
     }
@@ -155,8 +205,16 @@ mod tests {
     #[tokio::test]
     async fn a_task_that_is_unblocked_stays_in_its_queue() {
         let home = tempfile::tempdir().unwrap();
-        let store = Store::open(&Config { home: home.path().to_owned(), ..Config::default() }).await.unwrap();
-        let (mut tx, project) = (store.begin_write().await.unwrap(), Project::new(DEFAULT_ORG, "acme"));
+        let store = Store::open(&Config {
+            home: home.path().to_owned(),
+            ..Config::default()
+        })
+        .await
+        .unwrap();
+        let (mut tx, project) = (
+            store.begin_write().await.unwrap(),
+            Project::new(DEFAULT_ORG, "acme"),
+        );
         let run = Run::new(&project, "test");
         tx.create_project(&project).await.unwrap();
         tx.create_run(&project, &run).await.unwrap();
@@ -173,10 +231,25 @@ mod tests {
             body: String::new(),
         });
         tx.add_tasks(&project, run.id(), rows.into()).await.unwrap();
-        tx.finish_tasks(run.id(), &[(9, String::new())], 7).await.unwrap();
-        for (behind, key) in [(QueuePosition::default(), 2), (QueuePosition::SECOND_QUEUE, 1)] {
-            let ready = tx.ready_tasks(run.id(), Stage::Sites, behind, 10).await.unwrap();
-            assert_eq!(Vec::from_iter(ready.iter().map(|task| (task.key, task.place.wave - behind.wave))), [(key, 7)]);
+        tx.finish_tasks(run.id(), &[(9, String::new())], 7)
+            .await
+            .unwrap();
+        for (behind, key) in [
+            (QueuePosition::default(), 2),
+            (QueuePosition::SECOND_QUEUE, 1),
+        ] {
+            let ready = tx
+                .ready_tasks(run.id(), Stage::Sites, behind, 10)
+                .await
+                .unwrap();
+            assert_eq!(
+                Vec::from_iter(
+                    ready
+                        .iter()
+                        .map(|task| (task.key, task.place.wave - behind.wave))
+                ),
+                [(key, 7)]
+            );
         }
     }
 }

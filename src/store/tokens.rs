@@ -41,22 +41,38 @@ impl Token {
 
 impl ReadTx {
     pub async fn token(&mut self, digest: &str) -> Result<Option<Token>> {
-        self.first("SELECT detail FROM tokens WHERE digest = $1", args![digest], |row| row.json("detail")).await
+        self.first(
+            "SELECT detail FROM tokens WHERE digest = $1",
+            args![digest],
+            |row| row.json("detail"),
+        )
+        .await
     }
 
     pub async fn tokens(&mut self, org_id: &OrgId) -> Result<Vec<Token>> {
-        self.all("SELECT detail FROM tokens WHERE org_id = $1 ORDER BY id", args![org_id], |row| row.json("detail"))
-            .await
+        self.all(
+            "SELECT detail FROM tokens WHERE org_id = $1 ORDER BY id",
+            args![org_id],
+            |row| row.json("detail"),
+        )
+        .await
     }
 }
 
 impl WriteTx {
     pub async fn create_token(&mut self, digest: &str, token: &Token) -> Result<()> {
         let sql = "INSERT INTO tokens (digest, org_id, id, detail) VALUES ($1, $2, $3, $4)";
-        self.run(sql, args![digest, &token.org_id, &token.id, json(token)]).await.map(drop)
+        self.run(sql, args![digest, &token.org_id, &token.id, json(token)])
+            .await
+            .map(drop)
     }
 
     pub async fn save_token(&mut self, token: &Token) -> Result<()> {
-        self.run("UPDATE tokens SET detail = $2 WHERE id = $1", args![&token.id, json(token)]).await.map(drop)
+        self.run(
+            "UPDATE tokens SET detail = $2 WHERE id = $1",
+            args![&token.id, json(token)],
+        )
+        .await
+        .map(drop)
     }
 }

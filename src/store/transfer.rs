@@ -16,7 +16,9 @@ pub enum TransferError {
     NoTarget,
     #[error("{0} does not exist; set VEDETTE_HOME to the home that is to be moved")]
     NoSource(String),
-    #[error("a run is under way in this home; let it end, or pause it and end the process that holds it")]
+    #[error(
+        "a run is under way in this home; let it end, or pause it and end the process that holds it"
+    )]
     LiveRun,
     #[error("the PostgreSQL database already holds data, in `{0}`; create an empty one")]
     Occupied(String),
@@ -32,8 +34,13 @@ pub enum TransferError {
 
 /// Gives how many rows it copied. The SQLite file keeps all that it held.
 pub async fn move_to_postgres(config: &Config) -> Result<u64, TransferError> {
-    let is_postgres = |url: &&str| url.starts_with("postgres://") || url.starts_with("postgresql://");
-    let url = config.database_url.as_deref().filter(is_postgres).ok_or(TransferError::NoTarget)?;
+    let is_postgres =
+        |url: &&str| url.starts_with("postgres://") || url.starts_with("postgresql://");
+    let url = config
+        .database_url
+        .as_deref()
+        .filter(is_postgres)
+        .ok_or(TransferError::NoTarget)?;
     let file = config.home.join(FILE);
     if !file.is_file() {
         return Err(TransferError::NoSource(file.display().to_string()));
@@ -45,7 +52,12 @@ pub async fn move_to_postgres(config: &Config) -> Result<u64, TransferError> {
     // No process can write to the source, or start a run, until the copy is made.
     let mut source = source.begin_with("BEGIN IMMEDIATE").await?;
     let live = "SELECT (SELECT count(*) FROM runs WHERE state = 'running') + (SELECT count(*) FROM leases WHERE expires_at >= $1)";
-    if sqlx::query_scalar::<_, i64>(live).bind(Timestamp::now().as_millisecond()).fetch_one(&mut *source).await? > 0 {
+    if sqlx::query_scalar::<_, i64>(live)
+        .bind(Timestamp::now().as_millisecond())
+        .fetch_one(&mut *source)
+        .await?
+        > 0
+    {
         return Err(TransferError::LiveRun);
     }
 
@@ -53,28 +65,48 @@ pub async fn move_to_postgres(config: &Config) -> Result<u64, TransferError> {
     let mut target = PgConnection::connect(url).await?;
     let mut target = target.begin().await?;
     let tables = tables(&mut source).await?;
-    let all = tables.iter().map(|table| quote(table)).collect::<Vec<_>>().join(", ");
-    sqlx::raw_sql(AssertSqlSafe(format!("LOCK TABLE {all}"))).execute(&mut *target).await?;
+    let all = tables
+        .iter()
+        .map(|table| quote(table))
+        .collect::<Vec<_>>()
+        .join(", ");
+    sqlx::raw_sql(AssertSqlSafe(format!("LOCK TABLE {all}")))
+        .execute(&mut *target)
+        .await?;
     for table in &tables {
         if !is_as_new(table, &mut new, &mut target).await? {
             return Err(TransferError::Occupied(table.clone()));
         }
     }
-    sqlx::raw_sql(AssertSqlSafe(format!("TRUNCATE {all}"))).execute(&mut *target).await?;
+    sqlx::raw_sql(AssertSqlSafe(format!("TRUNCATE {all}")))
+        .execute(&mut *target)
+        .await?;
     let mut rows = 0;
     for table in &tables {
-        rows +=
-            copy(table, &mut source, &mut target).await.map_err(|error| TransferError::Table(table.clone(), error))?;
+        rows += copy(table, &mut source, &mut target)
+            .await
+            .map_err(|error| TransferError::Table(table.clone(), error))?;
     }
-    sqlx::raw_sql(AssertSqlSafe(format!("ANALYZE {all}"))).execute(&mut *target).await?;
+    sqlx::raw_sql(AssertSqlSafe(format!("ANALYZE {all}")))
+        .execute(&mut *target)
+        .await?;
     target.commit().await?;
     Ok(rows)
 }
 
 /// With its schema brought up to date, so that both sides have the same.
 async fn open_sqlite(home: &Path) -> Result<SqliteConnection, TransferError> {
-    Store::open(&Config { home: home.to_owned(), ..Config::default() }).await?.close().await;
-    Ok(SqliteConnection::connect_with(&SqliteConnectOptions::new().filename(home.join(FILE))).await?)
+    Store::open(&Config {
+        home: home.to_owned(),
+        ..Config::default()
+    })
+    .await?
+    .close()
+    .await;
+    Ok(
+        SqliteConnection::connect_with(&SqliteConnectOptions::new().filename(home.join(FILE)))
+            .await?,
+    )
 }
 
 /// In the order in which they were made, so that a table comes after those that it refers to.
@@ -85,26 +117,51 @@ async fn tables(source: &mut SqliteConnection) -> sqlx::Result<Vec<String>> {
 }
 
 async fn columns(table: &str, source: &mut SqliteConnection) -> sqlx::Result<Vec<String>> {
-    let names = sqlx::query_scalar::<_, String>("SELECT name FROM pragma_table_info($1) ORDER BY cid").bind(table);
-    Ok(names.fetch_all(source).await?.iter().map(|name| quote(name)).collect())
+    let names =
+        sqlx::query_scalar::<_, String>("SELECT name FROM pragma_table_info($1) ORDER BY cid")
+            .bind(table);
+    Ok(names
+        .fetch_all(source)
+        .await?
+        .iter()
+        .map(|name| quote(name))
+        .collect())
 }
 
 /// Whether a table of the target holds no row but those of a new database.
-async fn is_as_new(table: &str, new: &mut SqliteConnection, target: &mut PgConnection) -> sqlx::Result<bool> {
-    let cells: Vec<String> =
-        columns(table, new).await?.iter().map(|column| format!("coalesce(CAST({column} AS TEXT), '')")).collect();
+async fn is_as_new(
+    table: &str,
+    new: &mut SqliteConnection,
+    target: &mut PgConnection,
+) -> sqlx::Result<bool> {
+    let cells: Vec<String> = columns(table, new)
+        .await?
+        .iter()
+        .map(|column| format!("coalesce(CAST({column} AS TEXT), '')"))
+        .collect();
     if cells.is_empty() {
         // It is no table of Vedette's, and the copy fails with its name.
         return Ok(true);
     }
     let sql = format!("SELECT {} FROM {}", cells.join(" || ' ' || "), quote(table));
-    let given: Vec<String> = sqlx::query_scalar(AssertSqlSafe(sql.clone())).fetch_all(new).await?;
-    let held = sqlx::query_scalar::<_, String>(AssertSqlSafe(format!("{sql} LIMIT {}", given.len() + 1)));
-    Ok(held.fetch_all(target).await?.iter().all(|row| given.contains(row)))
+    let given: Vec<String> = sqlx::query_scalar(AssertSqlSafe(sql.clone()))
+        .fetch_all(new)
+        .await?;
+    let held =
+        sqlx::query_scalar::<_, String>(AssertSqlSafe(format!("{sql} LIMIT {}", given.len() + 1)));
+    Ok(held
+        .fetch_all(target)
+        .await?
+        .iter()
+        .all(|row| given.contains(row)))
 }
 
 /// Streams a table as CSV, in which a quoted cell is text and an empty one is NULL.
-async fn copy(table: &str, source: &mut SqliteConnection, target: &mut PgConnection) -> sqlx::Result<u64> {
+async fn copy(
+    table: &str,
+    source: &mut SqliteConnection,
+    target: &mut PgConnection,
+) -> sqlx::Result<u64> {
     let (columns, table) = (columns(table, source).await?, quote(table));
     let as_text = |column: &String| {
         format!(
@@ -112,9 +169,16 @@ async fn copy(table: &str, source: &mut SqliteConnection, target: &mut PgConnect
              ELSE CAST({column} AS TEXT) END"
         )
     };
-    let select = format!("SELECT {} FROM {table}", columns.iter().map(as_text).collect::<Vec<_>>().join(", "));
-    let mut sink =
-        target.copy_in_raw(&format!("COPY {table} ({}) FROM STDIN (FORMAT csv)", columns.join(", "))).await?;
+    let select = format!(
+        "SELECT {} FROM {table}",
+        columns.iter().map(as_text).collect::<Vec<_>>().join(", ")
+    );
+    let mut sink = target
+        .copy_in_raw(&format!(
+            "COPY {table} ({}) FROM STDIN (FORMAT csv)",
+            columns.join(", ")
+        ))
+        .await?;
     let mut rows = sqlx::query(AssertSqlSafe(select)).fetch(source);
     let mut buffer = String::new();
     while let Some(row) = rows.try_next().await? {

@@ -38,26 +38,43 @@ impl User {
 
 impl std::fmt::Debug for User {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("User").field("id", &self.id).field("name", &self.name).finish_non_exhaustive()
+        f.debug_struct("User")
+            .field("id", &self.id)
+            .field("name", &self.name)
+            .finish_non_exhaustive()
     }
 }
 
 impl ReadTx {
     pub async fn user(&mut self, id: &str) -> Result<Option<User>> {
-        self.first("SELECT detail FROM users WHERE id = $1", args![id], |row| row.json("detail")).await
+        self.first("SELECT detail FROM users WHERE id = $1", args![id], |row| {
+            row.json("detail")
+        })
+        .await
     }
 
     pub async fn user_named(&mut self, name: &str) -> Result<Option<User>> {
-        self.first("SELECT detail FROM users WHERE name = $1", args![name], |row| row.json("detail")).await
+        self.first(
+            "SELECT detail FROM users WHERE name = $1",
+            args![name],
+            |row| row.json("detail"),
+        )
+        .await
     }
 
     pub async fn user_with_subject(&mut self, subject: &str) -> Result<Option<User>> {
         let sql = "SELECT detail FROM users WHERE subject = $1 AND subject <> ''";
-        self.first(sql, args![subject], |row| row.json("detail")).await
+        self.first(sql, args![subject], |row| row.json("detail"))
+            .await
     }
 
     pub async fn users(&mut self) -> Result<Vec<User>> {
-        self.all("SELECT detail FROM users ORDER BY name", Vec::new(), |row| row.json("detail")).await
+        self.all(
+            "SELECT detail FROM users ORDER BY name",
+            Vec::new(),
+            |row| row.json("detail"),
+        )
+        .await
     }
 }
 
@@ -65,22 +82,49 @@ impl WriteTx {
     /// False if the name or the subject is taken.
     pub async fn create_user(&mut self, user: &User) -> Result<bool> {
         let sql = "INSERT INTO users (id, name, subject, detail) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
-        Ok(self.run(sql, args![&user.id, &user.name, user.subject.as_deref().unwrap_or_default(), json(user)]).await?
+        Ok(self
+            .run(
+                sql,
+                args![
+                    &user.id,
+                    &user.name,
+                    user.subject.as_deref().unwrap_or_default(),
+                    json(user)
+                ],
+            )
+            .await?
             == 1)
     }
 
     /// Keeps other writers from a user's row, so that two changes do not undo each other.
     pub async fn lock_user(&mut self, name: &str) -> Result<()> {
-        self.run("UPDATE users SET detail = detail WHERE name = $1", args![name]).await.map(drop)
+        self.run(
+            "UPDATE users SET detail = detail WHERE name = $1",
+            args![name],
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn save_user(&mut self, user: &User) -> Result<()> {
         let sql = "UPDATE users SET subject = $2, detail = $3 WHERE id = $1";
-        self.run(sql, args![&user.id, user.subject.as_deref().unwrap_or_default(), json(user)]).await.map(drop)
+        self.run(
+            sql,
+            args![
+                &user.id,
+                user.subject.as_deref().unwrap_or_default(),
+                json(user)
+            ],
+        )
+        .await
+        .map(drop)
     }
 
     pub async fn remove_user(&mut self, id: &str) -> Result<()> {
-        self.run("DELETE FROM members WHERE user_id = $1", args![id]).await?;
-        self.run("DELETE FROM users WHERE id = $1", args![id]).await.map(drop)
+        self.run("DELETE FROM members WHERE user_id = $1", args![id])
+            .await?;
+        self.run("DELETE FROM users WHERE id = $1", args![id])
+            .await
+            .map(drop)
     }
 }

@@ -75,12 +75,20 @@ impl Version {
 
     /// The next version, which begins with what this one holds.
     pub fn successor(self) -> Self {
-        Self { counts: self.counts, unconfirmed: self.unconfirmed, stale: self.stale, ..Self::new(self.number + 1) }
+        Self {
+            counts: self.counts,
+            unconfirmed: self.unconfirmed,
+            stale: self.stale,
+            ..Self::new(self.number + 1)
+        }
     }
 
     /// How many assets it holds of a type, or of all.
     pub fn total(&self, kind: Option<AssetType>) -> i64 {
-        let counts = self.counts.iter().filter(|(own, _)| kind.is_none_or(|kind| kind == **own));
+        let counts = self
+            .counts
+            .iter()
+            .filter(|(own, _)| kind.is_none_or(|kind| kind == **own));
         counts.fold(0, |total, (_, count)| total.saturating_add(*count))
     }
 
@@ -104,21 +112,39 @@ impl Version {
 
 impl ReadTx {
     /// Version 0, which holds only seeds, always exists.
-    pub async fn version(&mut self, project_id: &ProjectId, number: VersionId) -> Result<Option<Version>> {
+    pub async fn version(
+        &mut self,
+        project_id: &ProjectId,
+        number: VersionId,
+    ) -> Result<Option<Version>> {
         let sql = "SELECT detail FROM versions WHERE project_id = $1 AND number = $2";
-        let found = self.first(sql, args![project_id, number], |row| row.json("detail")).await?;
-        Ok(found.map(|version| self.vetted_figures(version)).or_else(|| (number.0 == 0).then(|| Version::new(0))))
+        let found = self
+            .first(sql, args![project_id, number], |row| row.json("detail"))
+            .await?;
+        Ok(found
+            .map(|version| self.vetted_figures(version))
+            .or_else(|| (number.0 == 0).then(|| Version::new(0))))
     }
 
     /// The newest first, without version 0.
     pub async fn versions(&mut self, project_id: &ProjectId) -> Result<Vec<Version>> {
-        let sql = "SELECT detail FROM versions WHERE project_id = $1 AND number > 0 ORDER BY number DESC";
-        let versions = self.all(sql, args![project_id], |row| row.json("detail")).await?;
-        Ok(versions.into_iter().map(|version| self.vetted_figures(version)).collect())
+        let sql =
+            "SELECT detail FROM versions WHERE project_id = $1 AND number > 0 ORDER BY number DESC";
+        let versions = self
+            .all(sql, args![project_id], |row| row.json("detail"))
+            .await?;
+        Ok(versions
+            .into_iter()
+            .map(|version| self.vetted_figures(version))
+            .collect())
     }
 
     /// The newest version before this one that is still kept.
-    pub async fn version_before(&mut self, project_id: &ProjectId, number: VersionId) -> Result<VersionId> {
+    pub async fn version_before(
+        &mut self,
+        project_id: &ProjectId,
+        number: VersionId,
+    ) -> Result<VersionId> {
         self.number(
             "SELECT max(number) AS n FROM versions WHERE project_id = $1 AND number < $2",
             args![project_id, number],
@@ -141,12 +167,27 @@ impl WriteTx {
     }
 
     /// Forgets versions, and the rows that no other holds.
-    pub async fn delete_versions(&mut self, project_id: &ProjectId, numbers: &[VersionId]) -> Result<()> {
+    pub async fn delete_versions(
+        &mut self,
+        project_id: &ProjectId,
+        numbers: &[VersionId],
+    ) -> Result<()> {
         for number in numbers {
-            self.run("DELETE FROM versions WHERE project_id = $1 AND number = $2", args![project_id, *number]).await?;
-            self.delete_files("project_id = $1 AND version = $2", args![project_id, *number]).await?;
+            self.run(
+                "DELETE FROM versions WHERE project_id = $1 AND number = $2",
+                args![project_id, *number],
+            )
+            .await?;
+            self.delete_files(
+                "project_id = $1 AND version = $2",
+                args![project_id, *number],
+            )
+            .await?;
         }
-        for table in ["states", "edges"].into_iter().filter(|_| !numbers.is_empty()) {
+        for table in ["states", "edges"]
+            .into_iter()
+            .filter(|_| !numbers.is_empty())
+        {
             let sql = format!(
                 "DELETE FROM {table} WHERE project_id = $1 AND until < {OPEN} AND NOT EXISTS
                  (SELECT 1 FROM versions v WHERE v.project_id = $1 AND v.number >= {table}.since AND v.number < {table}.until)"

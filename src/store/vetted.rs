@@ -38,15 +38,25 @@ impl ReadTx {
 
     /// A further condition on rows of `files`.
     pub(super) fn only_vetted_files(&self) -> &'static str {
-        if self.visibility == Visibility::All { "" } else { " AND has_findings = 0" }
+        if self.visibility == Visibility::All {
+            ""
+        } else {
+            " AND has_findings = 0"
+        }
     }
 
     /// A version's stored figures count every finding, so those on findings are left out.
     pub(super) fn vetted_figures(&self, mut version: Version) -> Version {
-        if let Some(change) = version.change.as_mut().filter(|_| self.visibility == Visibility::Vetted) {
+        if let Some(change) = version
+            .change
+            .as_mut()
+            .filter(|_| self.visibility == Visibility::Vetted)
+        {
             change.counts.remove(&AssetType::Finding);
         }
-        version.as_published = version.as_published.filter(|_| self.visibility == Visibility::All);
+        version.as_published = version
+            .as_published
+            .filter(|_| self.visibility == Visibility::All);
         version
     }
 }
@@ -56,8 +66,9 @@ impl WriteTx {
     pub(super) async fn restore_vetting(&mut self, project: &Project) -> Result<()> {
         let sql = "SELECT e.asset_id, e.detail FROM findings f JOIN events e ON e.asset_id = f.asset_id
             WHERE f.project_id = $1 AND f.status IN ('retest_required', 'reopened') AND e.change = 'status' ORDER BY e.serial";
-        let changes =
-            self.all(sql, args![&project.id], |row| Ok((row.int("asset_id")?, row.json::<Attributes>("detail")?)));
+        let changes = self.all(sql, args![&project.id], |row| {
+            Ok((row.int("asset_id")?, row.json::<Attributes>("detail")?))
+        });
         let mut vetted = BTreeSet::new();
         for (id, change) in changes.await? {
             match change.get("to").and_then(|status| status.as_str()) {
@@ -67,7 +78,14 @@ impl WriteTx {
             }
         }
         for ids in Vec::from_iter(vetted).chunks(CHUNK) {
-            self.run(format!("UPDATE findings SET vetted = 1 WHERE asset_id IN {}", list(ids)), Vec::new()).await?;
+            self.run(
+                format!(
+                    "UPDATE findings SET vetted = 1 WHERE asset_id IN {}",
+                    list(ids)
+                ),
+                Vec::new(),
+            )
+            .await?;
         }
         Ok(())
     }

@@ -56,7 +56,12 @@ impl WorkerJob {
 
 impl ReadTx {
     pub async fn worker_jobs(&mut self, run_id: &RunId) -> Result<Vec<WorkerJob>> {
-        self.all("SELECT * FROM worker_jobs WHERE run_id = $1", args![run_id], WorkerJob::read).await
+        self.all(
+            "SELECT * FROM worker_jobs WHERE run_id = $1",
+            args![run_id],
+            WorkerJob::read,
+        )
+        .await
     }
 
     /// Whether the job still stands, and the process that offered it still holds the project.
@@ -74,8 +79,16 @@ impl WriteTx {
     pub async fn offer_job(&mut self, project: &Project, job: &WorkerJob) -> Result<()> {
         let sql = "INSERT INTO worker_jobs (org_id, project_id, id, run_id, scope_group, conductor, terms, worker, expires_at, fault)
             VALUES ($1, $2, $3, $4, $5, $6, $7, '', 0, '')";
-        let own = args![&job.id, &job.run_id, &job.group, &job.conductor, json(&job.terms)];
-        self.run(sql, [project.tenant(), own].concat()).await.map(drop)
+        let own = args![
+            &job.id,
+            &job.run_id,
+            &job.group,
+            &job.conductor,
+            json(&job.terms)
+        ];
+        self.run(sql, [project.tenant(), own].concat())
+            .await
+            .map(drop)
     }
 
     /// `None` if it is no longer on offer.
@@ -84,12 +97,16 @@ impl WriteTx {
             "UPDATE worker_jobs SET worker = $2, expires_at = {} + $3 WHERE id = $1 AND worker = '' RETURNING *",
             self.clock()
         );
-        self.first(sql, args![id, worker, JOB_LEASE_MS], WorkerJob::read).await
+        self.first(sql, args![id, worker, JOB_LEASE_MS], WorkerJob::read)
+            .await
     }
 
     /// Renews a job, and fails if its worker was taken for dead. A worker's every write begins with this.
     pub async fn renew_job(&mut self, id: &str) -> Result<()> {
-        let sql = format!("UPDATE worker_jobs SET expires_at = {} + $2 WHERE id = $1 AND fault = ''", self.clock());
+        let sql = format!(
+            "UPDATE worker_jobs SET expires_at = {} + $2 WHERE id = $1 AND fault = ''",
+            self.clock()
+        );
         match self.run(sql, args![id, JOB_LEASE_MS]).await? {
             0 => Err(StoreError::LeaseLost),
             _ => Ok(()),
@@ -97,12 +114,19 @@ impl WriteTx {
     }
 
     pub async fn end_job(&mut self, id: &str) -> Result<()> {
-        self.run("DELETE FROM worker_jobs WHERE id = $1", args![id]).await.map(drop)
+        self.run("DELETE FROM worker_jobs WHERE id = $1", args![id])
+            .await
+            .map(drop)
     }
 
     /// Leaves a job as a dead worker would, but at once and with the reason.
     pub async fn fail_job(&mut self, id: &str, fault: &str) -> Result<()> {
-        self.run("UPDATE worker_jobs SET expires_at = 0, fault = $2 WHERE id = $1", args![id, fault]).await.map(drop)
+        self.run(
+            "UPDATE worker_jobs SET expires_at = 0, fault = $2 WHERE id = $1",
+            args![id, fault],
+        )
+        .await
+        .map(drop)
     }
 
     /// Ends the jobs of a run whose workers have failed or fallen silent, and gives them.

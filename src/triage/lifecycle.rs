@@ -1,7 +1,9 @@
 //! The transitions between a finding's statuses. People and agents give verdicts, but only a
 //! passing check makes a finding `fixed`.
 
-use crate::model::FindingStatus::{self, AcceptedRisk, Confirmed, FalsePositive, Fixed, New, Reopened, RetestRequired};
+use crate::model::FindingStatus::{
+    self, AcceptedRisk, Confirmed, FalsePositive, Fixed, New, Reopened, RetestRequired,
+};
 
 /// A status change that is not allowed.
 #[derive(Clone, Copy, Debug, thiserror::Error, PartialEq, Eq)]
@@ -54,7 +56,11 @@ pub fn when_check_passes(status: FindingStatus) -> FindingStatus {
 }
 
 fn listed(statuses: &[FindingStatus]) -> String {
-    statuses.iter().map(|status| format!("`{status}`")).collect::<Vec<_>>().join(" or ")
+    statuses
+        .iter()
+        .map(|status| format!("`{status}`"))
+        .collect::<Vec<_>>()
+        .join(" or ")
 }
 
 #[cfg(test)]
@@ -76,7 +82,10 @@ mod tests {
         for &from in FindingStatus::ALL {
             for &to in FindingStatus::ALL {
                 let result = check_move(from, to).unwrap_or(from);
-                assert!(result == from || ![Fixed, New].contains(&result), "{from} to {to}");
+                assert!(
+                    result == from || ![Fixed, New].contains(&result),
+                    "{from} to {to}"
+                );
             }
         }
     }

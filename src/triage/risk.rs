@@ -70,7 +70,14 @@ impl Risk {
         let criticality = factors.criticality.bonus();
         let adjustment = to_tenth(factors.adjustment.clamp(-MAX_ADJUSTMENT, MAX_ADJUSTMENT));
         let score = to_tenth((base + exposure + criticality + adjustment).clamp(0.0, 10.0));
-        Self { score, base, basis, exposure, criticality, adjustment }
+        Self {
+            score,
+            base,
+            basis,
+            exposure,
+            criticality,
+            adjustment,
+        }
     }
 }
 
@@ -107,14 +114,30 @@ mod tests {
     #[test]
     fn each_term_is_shown() {
         let criticality = Criticality::Critical;
-        let risk =
-            Risk::of(RiskFactors { cvss: Some(6.1), internet_facing: true, criticality, adjustment: -0.3, ..PLAIN });
+        let risk = Risk::of(RiskFactors {
+            cvss: Some(6.1),
+            internet_facing: true,
+            criticality,
+            adjustment: -0.3,
+            ..PLAIN
+        });
         let terms = serde_json::json!({
             "score": 8.3, "base": 6.1, "basis": "cvss", "exposure": 1.0, "criticality": 1.5, "adjustment": -0.3,
         });
         assert_eq!(serde_json::to_value(risk).unwrap(), terms);
-        assert_eq!((Risk::of(PLAIN).score, Risk::of(PLAIN).basis), (5.0, Basis::Severity));
-        assert_eq!(Risk::of(RiskFactors { cvss: Some(9.8), internet_facing: true, ..PLAIN }).score, 10.0);
+        assert_eq!(
+            (Risk::of(PLAIN).score, Risk::of(PLAIN).basis),
+            (5.0, Basis::Severity)
+        );
+        assert_eq!(
+            Risk::of(RiskFactors {
+                cvss: Some(9.8),
+                internet_facing: true,
+                ..PLAIN
+            })
+            .score,
+            10.0
+        );
     }
 
     #[test]

@@ -22,38 +22,70 @@ impl Receiver {
         let status = Arc::new(AtomicU16::new(status));
         let given = status.clone();
         let answer = move |asked: &RecordedRequest| {
-            StubResponse::new(given.load(Ordering::Relaxed), "text/plain", asked.path.clone()).header("location", "/elsewhere")
+            StubResponse::new(
+                given.load(Ordering::Relaxed),
+                "text/plain",
+                asked.path.clone(),
+            )
+            .header("location", "/elsewhere")
         };
-        Self { server: WebServer::start(None, answer).await.unwrap(), status }
+        Self {
+            server: WebServer::start(None, answer).await.unwrap(),
+            status,
+        }
     }
 
     /// Adds a channel whose address ends in its name, and gives its secret.
     async fn subscribe(&self, home: &Home, name: &str, flags: &[&str]) -> String {
         let address = format!("http://127.0.0.1:{}/{HIDDEN}/{name}\n", self.server.port);
         let output = add(home, &[&[name], flags].concat(), &address).await;
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
     }
 
     fn requests(&self, name: &str) -> Vec<RecordedRequest> {
-        self.server.requests().into_iter().filter(|asked| asked.path.ends_with(name)).collect()
+        self.server
+            .requests()
+            .into_iter()
+            .filter(|asked| asked.path.ends_with(name))
+            .collect()
     }
 
     fn bodies(&self, name: &str) -> Vec<Value> {
-        self.requests(name).iter().map(|asked| serde_json::from_slice(&asked.body).unwrap()).collect()
+        self.requests(name)
+            .iter()
+            .map(|asked| serde_json::from_slice(&asked.body).unwrap())
+            .collect()
     }
 }
 
 async fn add(home: &Home, arguments: &[&str], address: &str) -> Output {
     let mut command = home.command(&[&["alert", "add"], arguments].concat());
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     // A command that refuses its arguments reads nothing.
-    let _ = child.stdin.take().unwrap().write_all(address.as_bytes()).await;
+    let _ = child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(address.as_bytes())
+        .await;
     child.wait_with_output().await.unwrap()
 }
 
 async fn channel(home: &Home) -> Value {
-    home.cli(&["alert", "list", "--json"]).await.parse().unwrap()
+    home.cli(&["alert", "list", "--json"])
+        .await
+        .parse()
+        .unwrap()
 }
 
 /// A world with a finding that is still to be found.
@@ -70,20 +102,51 @@ const SCAN: [&str; 5] = ["scan", "acme.test", "--project", "acme", "--yes"];
 async fn a_plain_scan_sends_one_signed_alert_on_what_is_new() {
     let (world, receiver) = (exposed().await, Receiver::new(204).await);
     let secret = receiver.subscribe(&world.home, "hook", &[]).await;
-    assert_eq!(receiver.subscribe(&world.home, "chat", &["--format", "slack", "--project", "acme"]).await, "");
+    assert_eq!(
+        receiver
+            .subscribe(
+                &world.home,
+                "chat",
+                &["--format", "slack", "--project", "acme"]
+            )
+            .await,
+        ""
+    );
     world.home.cli(&SCAN).await;
 
-    let [request] = &receiver.requests("hook")[..] else { panic!("{:?}", receiver.server.requests()) };
+    let [request] = &receiver.requests("hook")[..] else {
+        panic!("{:?}", receiver.server.requests())
+    };
     let [id, time] = ["webhook-id", "webhook-timestamp"].map(|name| request.header(name).unwrap());
-    let key = openssl::pkey::PKey::hmac(&decode_block(secret.strip_prefix("whsec_").unwrap()).unwrap()).unwrap();
-    let mut signer = openssl::sign::Signer::new(openssl::hash::MessageDigest::sha256(), &key).unwrap();
-    let signature = signer.sign_oneshot_to_vec(&[format!("{id}.{time}.").as_bytes(), &request.body].concat()).unwrap();
-    assert_eq!(request.header("webhook-signature").unwrap(), format!("v1,{}", encode_block(&signature)));
+    let key =
+        openssl::pkey::PKey::hmac(&decode_block(secret.strip_prefix("whsec_").unwrap()).unwrap())
+            .unwrap();
+    let mut signer =
+        openssl::sign::Signer::new(openssl::hash::MessageDigest::sha256(), &key).unwrap();
+    let signature = signer
+        .sign_oneshot_to_vec(&[format!("{id}.{time}.").as_bytes(), &request.body].concat())
+        .unwrap();
+    assert_eq!(
+        request.header("webhook-signature").unwrap(),
+        format!("v1,{}", encode_block(&signature))
+    );
     let data = &receiver.bodies("hook")[0]["data"];
-    assert_eq!((&data["finding_counts"], &data["assets"]), (&json!({ "high": 1 }), &json!([])));
-    assert_eq!(data["findings"][0]["id"], world.git_finding("www.acme.test").await);
-    assert_eq!((&data["project"]["name"], &data["version"]), (&json!("acme"), &json!(1)));
-    assert_eq!(receiver.bodies("chat")[0]["text"], "New in acme: 1 finding (1 high)");
+    assert_eq!(
+        (&data["finding_counts"], &data["assets"]),
+        (&json!({ "high": 1 }), &json!([]))
+    );
+    assert_eq!(
+        data["findings"][0]["id"],
+        world.git_finding("www.acme.test").await
+    );
+    assert_eq!(
+        (&data["project"]["name"], &data["version"]),
+        (&json!("acme"), &json!(1))
+    );
+    assert_eq!(
+        receiver.bodies("chat")[0]["text"],
+        "New in acme: 1 finding (1 high)"
+    );
 
     world.home.cli(&SCAN).await;
     assert_eq!(receiver.server.requests().len(), 2, "nothing was new");
@@ -108,40 +171,85 @@ async fn a_channel_hears_only_of_what_it_asked_for() {
     }
     let condition = json!({ "field": "host", "op": "glob", "value": "dev.acme.test" });
     let rules = json!({ "kinds": { "exposed_git": { "rules": [{ "id": "devgit", "all": [condition] }] } } });
-    world.call("set_mute_rules", json!({ "rules": rules })).await;
+    world
+        .call("set_mute_rules", json!({ "rules": rules }))
+        .await;
     world.estate.set_names(&["www", "dev", "api"], "");
     world.estate.expose_git("www.acme.test", true);
     world.estate.expose_git("dev.acme.test", true);
     world.scan().await;
     world.service.send_due_alerts().await.unwrap();
 
-    assert_eq!(receiver.server.requests().len(), 2, "{:?}", receiver.server.requests());
+    assert_eq!(
+        receiver.server.requests().len(),
+        2,
+        "{:?}",
+        receiver.server.requests()
+    );
     let findings = &receiver.bodies("high")[0]["data"]["findings"];
-    let told: Vec<_> = findings.as_array().unwrap().iter().map(|it| (&it["host"], &it["status"])).collect();
+    let told: Vec<_> = findings
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| (&it["host"], &it["status"]))
+        .collect();
     assert_eq!(told, [(&json!("www.acme.test"), &json!("reopened"))]);
     let data = &receiver.bodies("inventory")[0]["data"];
-    assert_eq!((&data["asset_counts"], &data["findings"]), (&json!({ "subdomain": 1, "url": 1 }), &json!([])));
-    assert_eq!(data["assets"][0], json!({ "type": "subdomain", "value": "api.acme.test" }));
+    assert_eq!(
+        (&data["asset_counts"], &data["findings"]),
+        (&json!({ "subdomain": 1, "url": 1 }), &json!([]))
+    );
+    assert_eq!(
+        data["assets"][0],
+        json!({ "type": "subdomain", "value": "api.acme.test" })
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_alert_outlives_an_outage_and_its_process_and_nothing_tells_its_address() {
     let (world, receiver) = (exposed().await, Receiver::new(307).await);
     let secret = receiver.subscribe(&world.home, "hook", &[]).await;
-    let scan = world.home.command(&SCAN).env("VEDETTE_LOG", "trace").output().await.unwrap();
+    let scan = world
+        .home
+        .command(&SCAN)
+        .env("VEDETTE_LOG", "trace")
+        .output()
+        .await
+        .unwrap();
     let log = String::from_utf8_lossy(&scan.stderr);
-    assert!(scan.status.success() && log.contains("HTTP status 307") && log.contains("vedette alert send"));
-    assert_eq!((receiver.server.requests().len(), &channel(&world.home).await["waiting"]), (1, &json!(1)));
+    assert!(
+        scan.status.success()
+            && log.contains("HTTP status 307")
+            && log.contains("vedette alert send")
+    );
+    assert_eq!(
+        (
+            receiver.server.requests().len(),
+            &channel(&world.home).await["waiting"]
+        ),
+        (1, &json!(1))
+    );
 
     let mut told = vec![log.to_string()];
-    for command in [&["alert", "list", "--json"][..], &["audit", "--json"], &["export", "acme"]] {
+    for command in [
+        &["alert", "list", "--json"][..],
+        &["audit", "--json"],
+        &["export", "acme"],
+    ] {
         told.push(world.home.cli(command).await);
     }
     for tool in ["get_project", "get_settings"] {
         told.push(world.call(tool, json!({})).await.to_string());
     }
-    for hidden in [HIDDEN, &secret["whsec_".len()..], &format!("127.0.0.1:{}", receiver.server.port)] {
-        let line = told.iter().flat_map(|text| text.lines()).find(|line| line.contains(hidden));
+    for hidden in [
+        HIDDEN,
+        &secret["whsec_".len()..],
+        &format!("127.0.0.1:{}", receiver.server.port),
+    ] {
+        let line = told
+            .iter()
+            .flat_map(|text| text.lines())
+            .find(|line| line.contains(hidden));
         assert_eq!(line, None);
         let stored = format!("SELECT count(*) FROM documents WHERE detail LIKE '%{hidden}%'");
         assert_eq!(world.home.sql(&stored).await, Some(0));
@@ -149,11 +257,22 @@ async fn an_alert_outlives_an_outage_and_its_process_and_nothing_tells_its_addre
 
     // As if the process that made the next attempt had died, and its hold had run out.
     receiver.status.store(200, Ordering::Relaxed);
-    world.home.sql("UPDATE alerts SET attempts = 2, due_at = 0, held_until = 1").await;
+    world
+        .home
+        .sql("UPDATE alerts SET attempts = 2, due_at = 0, held_until = 1")
+        .await;
     let _server = Mcp::start(&world.home, &[]).await;
-    eventually("the alert is sent", async || world.service.channels().await.unwrap()[0].tally.sent == 1).await;
-    let [first, second] = &receiver.requests("hook")[..] else { panic!("{:?}", receiver.server.requests()) };
-    assert_eq!((first.header("webhook-id"), &first.body), (second.header("webhook-id"), &second.body));
+    eventually("the alert is sent", async || {
+        world.service.channels().await.unwrap()[0].tally.sent == 1
+    })
+    .await;
+    let [first, second] = &receiver.requests("hook")[..] else {
+        panic!("{:?}", receiver.server.requests())
+    };
+    assert_eq!(
+        (first.header("webhook-id"), &first.body),
+        (second.header("webhook-id"), &second.body)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -174,9 +293,15 @@ async fn processes_that_race_make_each_attempt_once_and_give_up_in_the_end() {
     let given_up = channel(&world.home).await;
     assert_eq!(
         (&given_up["failed"], &given_up["fault"]),
-        (&json!(1), &json!("the receiver answered with HTTP status 500"))
+        (
+            &json!(1),
+            &json!("the receiver answered with HTTP status 500")
+        )
     );
-    assert_eq!(world.home.try_cli(&["alert", "send"]).await.status.code(), Some(1));
+    assert_eq!(
+        world.home.try_cli(&["alert", "send"]).await.status.code(),
+        Some(1)
+    );
     receiver.status.store(200, Ordering::Relaxed);
     assert_eq!(world.home.cli(&["alert", "send"]).await, "Sent: 1.\n");
     assert_eq!(world.home.cli(&["alert", "send"]).await, "Sent: 0.\n");
@@ -186,20 +311,44 @@ async fn processes_that_race_make_each_attempt_once_and_give_up_in_the_end() {
 async fn a_channel_is_tried_out_and_removed_and_a_wrong_address_is_not_repeated() {
     let (home, receiver) = (Home::new("").await, Receiver::new(200).await);
     let two = format!("https://a.test/{HIDDEN}\nhttps://b.test/");
-    for address in ["", HIDDEN, &format!("http://hooks.test/{HIDDEN}"), &format!("file:///{HIDDEN}"), &two] {
+    for address in [
+        "",
+        HIDDEN,
+        &format!("http://hooks.test/{HIDDEN}"),
+        &format!("file:///{HIDDEN}"),
+        &two,
+    ] {
         let refusal = add(&home, &["hook"], address).await;
         let message = String::from_utf8_lossy(&refusal.stderr);
         assert!(
-            refusal.status.code() == Some(2) && message.contains("https://") && !message.contains(HIDDEN),
+            refusal.status.code() == Some(2)
+                && message.contains("https://")
+                && !message.contains(HIDDEN),
             "{message}"
         );
     }
     receiver.subscribe(&home, "hook", &[]).await;
-    assert_eq!(add(&home, &["hook"], "https://hooks.test/").await.status.code(), Some(1));
+    assert_eq!(
+        add(&home, &["hook"], "https://hooks.test/")
+            .await
+            .status
+            .code(),
+        Some(1)
+    );
     home.cli(&["alert", "test", "hook"]).await;
     assert_eq!(receiver.bodies("hook")[0]["type"], "channel.test");
-    let other_key = home.command(&["alert", "test", "hook"]).env("VEDETTE_SECRET_KEY", "0".repeat(64)).output().await;
+    let other_key = home
+        .command(&["alert", "test", "hook"])
+        .env("VEDETTE_SECRET_KEY", "0".repeat(64))
+        .output()
+        .await;
     assert!(String::from_utf8_lossy(&other_key.unwrap().stderr).contains("cannot be decrypted"));
     home.cli(&["alert", "remove", "hook"]).await;
-    assert_eq!((home.cli(&["alert", "list"]).await.as_str(), receiver.server.requests().len()), ("", 1));
+    assert_eq!(
+        (
+            home.cli(&["alert", "list"]).await.as_str(),
+            receiver.server.requests().len()
+        ),
+        ("", 1)
+    );
 }

@@ -15,14 +15,27 @@ async fn world() -> World {
         json!({ "url": url, "input": url, "failed": false, "host_ip": address, "a": [address], "port": "443",
             "status_code": 200, "title": host, "tech": [software], "tls": tls })
     };
-    let ssh = json!({ "ip": "127.0.0.2", "ports": [{ "port": 22, "proto": "tcp", "status": "open" }] });
+    let ssh =
+        json!({ "ip": "127.0.0.2", "ports": [{ "port": 22, "proto": "tcp", "status": "open" }] });
     let path = json!({ "url": "https://new.acme.test/admin", "failed": false, "status_code": 401 });
     let redis = json!({ "template-id": "open-redis", "info": { "name": "Open", "severity": "high" }, "type": "tcp",
         "host": "127.0.0.2", "matched-at": "127.0.0.2:22" });
     let lines = [
-        site("old", "127.0.0.1", "Nginx:1.9.15", "a", "2001-01-01T00:00:00Z"),
+        site(
+            "old",
+            "127.0.0.1",
+            "Nginx:1.9.15",
+            "a",
+            "2001-01-01T00:00:00Z",
+        ),
         site("www", "127.0.0.1", "Nginx", "a", "2001-01-01T00:00:00Z"),
-        site("new", "127.0.0.2", "Nginx:1.24.0", "b", "2999-01-01T00:00:00Z"),
+        site(
+            "new",
+            "127.0.0.2",
+            "Nginx:1.24.0",
+            "b",
+            "2999-01-01T00:00:00Z",
+        ),
         path,
         ssh,
         redis,
@@ -33,9 +46,15 @@ async fn world() -> World {
         </ports></host></nmaprun>"#;
     let fence = vedette::scope::list::parse_all(&world.estate.fence()).unwrap();
     // Nothing here scans.
-    world.service.change_org_exclusions(&[], &fence).await.unwrap();
+    world
+        .service
+        .change_org_exclusions(&[], &fence)
+        .await
+        .unwrap();
     for content in lines.iter().map(Value::to_string).chain([nmap.to_owned()]) {
-        world.call("import_results", json!({ "content": content })).await;
+        world
+            .call("import_results", json!({ "content": content }))
+            .await;
     }
     world
 }
@@ -47,14 +66,35 @@ fn only(field: &str, op: &str, value: Value) -> Value {
 #[tokio::test(flavor = "multi_thread")]
 async fn filters_take_lists_times_and_one_name_for_one_thing() {
     let world = world().await;
-    let found = async |conditions| column(&world.call("list_assets", json!({ "where": conditions })).await, "value");
-    assert_eq!(found(only("versions.nginx", "lt", json!("1.24"))).await, ["https://old.acme.test"]);
-    assert_eq!(found(only("versions.openssh", "lt", json!("9.10"))).await, ["127.0.0.2:22/tcp"]);
-    assert_eq!(found(only("technologies", "eq", json!("openssh"))).await, ["127.0.0.2:22/tcp"]);
-    assert_eq!(found(only("status_code", "eq", json!([401, 403]))).await, ["https://new.acme.test/admin"]);
-    assert_eq!(found(only("not_after", "lt", json!("now+30d"))).await, ["a".repeat(64)]);
-    let unusual =
-        json!({ "type": "service", "where": only("port", "ne", json!([80, 443])), "fields": ["version", "banner"] });
+    let found = async |conditions| {
+        column(
+            &world
+                .call("list_assets", json!({ "where": conditions }))
+                .await,
+            "value",
+        )
+    };
+    assert_eq!(
+        found(only("versions.nginx", "lt", json!("1.24"))).await,
+        ["https://old.acme.test"]
+    );
+    assert_eq!(
+        found(only("versions.openssh", "lt", json!("9.10"))).await,
+        ["127.0.0.2:22/tcp"]
+    );
+    assert_eq!(
+        found(only("technologies", "eq", json!("openssh"))).await,
+        ["127.0.0.2:22/tcp"]
+    );
+    assert_eq!(
+        found(only("status_code", "eq", json!([401, 403]))).await,
+        ["https://new.acme.test/admin"]
+    );
+    assert_eq!(
+        found(only("not_after", "lt", json!("now+30d"))).await,
+        ["a".repeat(64)]
+    );
+    let unusual = json!({ "type": "service", "where": only("port", "ne", json!([80, 443])), "fields": ["version", "banner"] });
     let brief = json!([{ "type": "service", "value": "127.0.0.2:22/tcp", "attributes": { "version": "9.2p1" } }]);
     assert_eq!(world.call("list_assets", unusual).await["items"], brief);
 
@@ -63,41 +103,97 @@ async fn filters_take_lists_times_and_one_name_for_one_thing() {
         world.call("query_graph", latest).await["items"],
         json!([{ "type": "certificate", "value": "b".repeat(64) }])
     );
-    let oldest = world.call("query_graph", json!({ "start": { "type": "url" }, "sort_by": "versions.nginx" })).await;
-    let titles: Vec<_> = oldest["items"].as_array().unwrap().iter().map(|site| &site["attributes"]["title"]).collect();
+    let oldest = world
+        .call(
+            "query_graph",
+            json!({ "start": { "type": "url" }, "sort_by": "versions.nginx" }),
+        )
+        .await;
+    let titles: Vec<_> = oldest["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|site| &site["attributes"]["title"])
+        .collect();
     assert_eq!(titles, ["old", "new", "www"]);
 
-    let versions = world.call("query_graph", json!({ "start": { "type": "url" }, "group_by": "versions" })).await;
-    assert_eq!(column(&versions, "group"), ["Nginx: 1.24.0", "Nginx: 1.9.15", "null"]);
+    let versions = world
+        .call(
+            "query_graph",
+            json!({ "start": { "type": "url" }, "group_by": "versions" }),
+        )
+        .await;
+    assert_eq!(
+        column(&versions, "group"),
+        ["Nginx: 1.24.0", "Nginx: 1.9.15", "null"]
+    );
 
-    let news = world.call("list_changes", json!({ "since": "Monday", "count": true })).await;
-    assert_eq!((&news["counts"]["subdomain"], &news["items"]), (&json!({ "added": 3 }), &json!([])), "{news}");
-    assert_eq!(news["total"], column(&world.call("list_changes", json!({ "limit": 200 })).await, "value").len());
+    let news = world
+        .call("list_changes", json!({ "since": "Monday", "count": true }))
+        .await;
+    assert_eq!(
+        (&news["counts"]["subdomain"], &news["items"]),
+        (&json!({ "added": 3 }), &json!([])),
+        "{news}"
+    );
+    assert_eq!(
+        news["total"],
+        column(
+            &world.call("list_changes", json!({ "limit": 200 })).await,
+            "value"
+        )
+        .len()
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_name_leads_to_what_is_on_its_addresses() {
     let world = world().await;
     let on = async |host: &str, kind: &str| {
-        column(&world.call("list_assets", json!({ "host": host, "type": kind })).await, "value")
+        column(
+            &world
+                .call("list_assets", json!({ "host": host, "type": kind }))
+                .await,
+            "value",
+        )
     };
     assert_eq!(on("new.acme.test", "ip").await, ["127.0.0.2"]);
-    assert_eq!(on("new.acme.test", "service").await, ["127.0.0.2:22/tcp", "127.0.0.2:443/tcp"]);
+    assert_eq!(
+        on("new.acme.test", "service").await,
+        ["127.0.0.2:22/tcp", "127.0.0.2:443/tcp"]
+    );
     assert_eq!(on("www.acme.test", "certificate").await, ["a".repeat(64)]);
     let mut paged = json!({ "host": "new.acme.test", "type": "service", "limit": 1 });
     paged["cursor"] = world.call("list_assets", paged.clone()).await["next_cursor"].take();
     let second = world.call("list_assets", paged).await;
     assert_eq!(
-        json!([column(&second, "value"), second["total"], second["next_cursor"]]),
+        json!([
+            column(&second, "value"),
+            second["total"],
+            second["next_cursor"]
+        ]),
         json!([["127.0.0.2:443/tcp"], 2, null])
     );
 
-    let findings = world.call("list_findings", json!({ "host": "new.acme.test" })).await;
-    assert_eq!((&findings["total"], &findings["on_addresses"][0]["host"]), (&json!(0), &json!("127.0.0.2")));
-    assert_eq!(world.asset("new.acme.test").await["on_addresses"], findings["on_addresses"]);
+    let findings = world
+        .call("list_findings", json!({ "host": "new.acme.test" }))
+        .await;
+    assert_eq!(
+        (&findings["total"], &findings["on_addresses"][0]["host"]),
+        (&json!(0), &json!("127.0.0.2"))
+    );
+    assert_eq!(
+        world.asset("new.acme.test").await["on_addresses"],
+        findings["on_addresses"]
+    );
     assert!(world.asset("www.acme.test").await["on_addresses"].is_null());
     assert!(
-        world.call("list_findings", json!({ "host": "new.acme.test", "severity": "critical" })).await["on_addresses"]
+        world
+            .call(
+                "list_findings",
+                json!({ "host": "new.acme.test", "severity": "critical" })
+            )
+            .await["on_addresses"]
             .is_null()
     );
 }
@@ -105,28 +201,71 @@ async fn a_name_leads_to_what_is_on_its_addresses() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_empty_answer_is_not_left_to_read_as_all_clear() {
     let world = world().await;
-    let next =
-        async |tool, arguments| world.call(tool, arguments).await["next"].as_str().unwrap_or_default().to_owned();
-    begins(next("list_findings", json!({ "host": "typo.acme.test" })).await, "The graph has no such host");
-    begins(next("list_assets", json!({ "host": "typo.acme.test" })).await, "The graph has no such host");
-    assert_eq!(next("list_findings", json!({ "host": "www.acme.test" })).await, "");
+    let next = async |tool, arguments| {
+        world.call(tool, arguments).await["next"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
+    };
+    begins(
+        next("list_findings", json!({ "host": "typo.acme.test" })).await,
+        "The graph has no such host",
+    );
+    begins(
+        next("list_assets", json!({ "host": "typo.acme.test" })).await,
+        "The graph has no such host",
+    );
+    assert_eq!(
+        next("list_findings", json!({ "host": "www.acme.test" })).await,
+        ""
+    );
     let older = only("versions.nginx", "lt", json!("1.0"));
-    begins(next("list_assets", json!({ "where": older })).await, "Software that hides its version");
-    begins(next("query_graph", json!({ "start": { "where": older }, "count": true })).await, "Software that hides");
+    begins(
+        next("list_assets", json!({ "where": older })).await,
+        "Software that hides its version",
+    );
+    begins(
+        next(
+            "query_graph",
+            json!({ "start": { "where": older }, "count": true }),
+        )
+        .await,
+        "Software that hides",
+    );
     let astray = json!({ "start": { "value": "www.acme.test" }, "steps": [{ "relation": "has_certificate" }] });
-    assert!(next("query_graph", astray).await.ends_with("have: contains (in), resolves_to (out)."));
+    assert!(
+        next("query_graph", astray)
+            .await
+            .ends_with("have: contains (in), resolves_to (out).")
+    );
 
     let wrong = only("expires", "lt", json!("2030"));
     for (tool, arguments) in [
-        ("list_assets", json!({ "type": "certificate", "where": wrong })),
-        ("list_assets", json!({ "type": "certificate", "fields": ["expires"] })),
-        ("query_graph", json!({ "start": { "type": "certificate" }, "group_by": "expires" })),
-        ("query_graph", json!({ "start": { "type": "certificate" }, "sort_by": "-expires" })),
-        ("query_graph", json!({ "start": { "type": "url" }, "steps": [{ "type": "certificate", "where": wrong }] })),
+        (
+            "list_assets",
+            json!({ "type": "certificate", "where": wrong }),
+        ),
+        (
+            "list_assets",
+            json!({ "type": "certificate", "fields": ["expires"] }),
+        ),
+        (
+            "query_graph",
+            json!({ "start": { "type": "certificate" }, "group_by": "expires" }),
+        ),
+        (
+            "query_graph",
+            json!({ "start": { "type": "certificate" }, "sort_by": "-expires" }),
+        ),
+        (
+            "query_graph",
+            json!({ "start": { "type": "url" }, "steps": [{ "type": "certificate", "where": wrong }] }),
+        ),
     ] {
         let refusal = world.refusal(tool, arguments).await;
         assert!(
-            refusal.contains("no certificate has the field `expires`") && refusal.contains("not_after"),
+            refusal.contains("no certificate has the field `expires`")
+                && refusal.contains("not_after"),
             "{refusal}"
         );
     }
@@ -135,14 +274,31 @@ async fn an_empty_answer_is_not_left_to_read_as_all_clear() {
 #[tokio::test(flavor = "multi_thread")]
 async fn no_advice_tells_a_client_of_a_finding_that_nobody_has_vetted() {
     let world = world().await;
-    let client = Caller { role: Role::Client, ..Caller::operator() };
+    let client = Caller {
+        role: Role::Client,
+        ..Caller::operator()
+    };
     let ask = async |tool, arguments| world.call_as(&client, tool, arguments).await.unwrap();
     let flawed = world.call("list_findings", json!({})).await["items"][0]["asset"].take();
     let walk = async |from: &Value, relation: &str| {
-        ask("query_graph", json!({ "start": { "value": from }, "steps": [{ "relation": relation }] })).await
+        ask(
+            "query_graph",
+            json!({ "start": { "value": from }, "steps": [{ "relation": relation }] }),
+        )
+        .await
     };
-    assert_eq!(walk(&flawed, "has_vulnerability").await, walk(&json!("127.0.0.1:443"), "has_vulnerability").await);
-    assert!(!walk(&flawed, "has_path").await["next"].as_str().unwrap().contains("has_vulnerability"));
-    assert!(ask("list_findings", json!({ "host": "new.acme.test" })).await["on_addresses"].is_null());
+    assert_eq!(
+        walk(&flawed, "has_vulnerability").await,
+        walk(&json!("127.0.0.1:443"), "has_vulnerability").await
+    );
+    assert!(
+        !walk(&flawed, "has_path").await["next"]
+            .as_str()
+            .unwrap()
+            .contains("has_vulnerability")
+    );
+    assert!(
+        ask("list_findings", json!({ "host": "new.acme.test" })).await["on_addresses"].is_null()
+    );
     assert!(ask("list_changes", json!({ "count": true })).await["counts"]["finding"].is_null());
 }

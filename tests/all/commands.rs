@@ -12,11 +12,19 @@ use crate::support::{Home, Mcp};
 async fn steps(home: &Home, client: &str) -> Vec<String> {
     let printed = home.cli(&["connect", client]).await;
     let parts: Vec<&str> = printed.split("\n\n").collect();
-    parts.windows(2).filter(|pair| pair[0].starts_with(char::is_numeric)).map(|pair| pair[1].to_owned()).collect()
+    parts
+        .windows(2)
+        .filter(|pair| pair[0].starts_with(char::is_numeric))
+        .map(|pair| pair[1].to_owned())
+        .collect()
 }
 
 fn texts(list: &Value) -> Vec<&str> {
-    list.as_array().unwrap().iter().map(|text| text.as_str().unwrap()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|text| text.as_str().unwrap())
+        .collect()
 }
 
 #[tokio::test]
@@ -31,20 +39,52 @@ async fn each_clients_set_up_starts_a_server_on_this_home() {
         ("codex", "mcp_servers"),
     ] {
         let text = &steps(&home, client).await[0];
-        let file: Value = if client == "codex" { toml::from_str(text).unwrap() } else { text.parse().unwrap() };
+        let file: Value = if client == "codex" {
+            toml::from_str(text).unwrap()
+        } else {
+            text.parse().unwrap()
+        };
         let server = &file[key]["vedette"];
         let mut command = Command::new(server["command"].as_str().unwrap());
-        command.args(texts(&server["args"])).env_clear().kill_on_drop(true);
-        command.envs(server["env"].as_object().unwrap().iter().map(|(name, value)| (name, value.as_str().unwrap())));
-        command.envs(home.config().database_url.map(|url| ("VEDETTE_DATABASE_URL", url)));
-        Mcp::spawn(command, json!({})).await.call("get_project", json!({})).await;
+        command
+            .args(texts(&server["args"]))
+            .env_clear()
+            .kill_on_drop(true);
+        command.envs(
+            server["env"]
+                .as_object()
+                .unwrap()
+                .iter()
+                .map(|(name, value)| (name, value.as_str().unwrap())),
+        );
+        command.envs(
+            home.config()
+                .database_url
+                .map(|url| ("VEDETTE_DATABASE_URL", url)),
+        );
+        Mcp::spawn(command, json!({}))
+            .await
+            .call("get_project", json!({}))
+            .await;
     }
 
     let mut odd = home.command(&["connect", "claude-code"]);
-    let printed = odd.env("VEDETTE_HOME", "/it's here").env("VEDETTE_MODEL_KEY", "hush").output().await.unwrap().stdout;
+    let printed = odd
+        .env("VEDETTE_HOME", "/it's here")
+        .env("VEDETTE_MODEL_KEY", "hush")
+        .output()
+        .await
+        .unwrap()
+        .stdout;
     let printed = String::from_utf8(printed).unwrap();
-    assert!(printed.contains(r"claude mcp add --env VEDETTE_HOME='/it'\''s here' --transport stdio"), "{printed}");
-    assert!(printed.contains("VEDETTE_MODEL_KEY") && !printed.contains("hush"), "{printed}");
+    assert!(
+        printed.contains(r"claude mcp add --env VEDETTE_HOME='/it'\''s here' --transport stdio"),
+        "{printed}"
+    );
+    assert!(
+        printed.contains("VEDETTE_MODEL_KEY") && !printed.contains("hush"),
+        "{printed}"
+    );
 }
 
 #[tokio::test]
@@ -53,14 +93,28 @@ async fn the_deny_rules_catch_every_command_that_widens_scope_or_makes_a_credent
     let rules = async |client| steps(&home, client).await.remove(1);
     let claude: Value = rules("claude-code").await.parse().unwrap();
     let globs = texts(&claude["permissions"]["deny"]).into_iter();
-    let globs: Vec<&str> = globs.filter_map(|rule| rule.strip_prefix("Bash(")?.strip_suffix(')')).collect();
+    let globs: Vec<&str> = globs
+        .filter_map(|rule| rule.strip_prefix("Bash(")?.strip_suffix(')'))
+        .collect();
     let gemini: Value = toml::from_str(&rules("gemini").await).unwrap();
     let vscode: Value = rules("vscode").await.parse().unwrap();
-    let vscode = vscode["chat.tools.terminal.autoApprove"].as_object().unwrap().keys().next().unwrap();
-    let patterns = [gemini["rule"][0]["commandRegex"].as_str().unwrap(), vscode.trim_matches('/')];
+    let vscode = vscode["chat.tools.terminal.autoApprove"]
+        .as_object()
+        .unwrap()
+        .keys()
+        .next()
+        .unwrap();
+    let patterns = [
+        gemini["rule"][0]["commandRegex"].as_str().unwrap(),
+        vscode.trim_matches('/'),
+    ];
     let patterns = patterns.map(|pattern| regex::Regex::new(pattern).unwrap());
     let verdicts = |line: &str| {
-        [globs.iter().any(|glob| glob_matches(glob, line)), patterns[0].is_match(line), patterns[1].is_match(line)]
+        [
+            globs.iter().any(|glob| glob_matches(glob, line)),
+            patterns[0].is_match(line),
+            patterns[1].is_match(line),
+        ]
     };
     for words in [
         "scope approve acme --all",
@@ -78,7 +132,11 @@ async fn the_deny_rules_catch_every_command_that_widens_scope_or_makes_a_credent
         "--org=default scope add acme a.test",
     ] {
         for program in ["vedette", "VEDETTE_ORG=a ~/.cargo/bin/vedette"] {
-            assert_eq!(verdicts(&format!("{program} {words}")), [true; 3], "{words}");
+            assert_eq!(
+                verdicts(&format!("{program} {words}")),
+                [true; 3],
+                "{words}"
+            );
         }
     }
     assert_eq!(verdicts("vedette report acme report.html"), [false; 3]);
@@ -91,7 +149,10 @@ async fn completions_know_the_commands_and_need_no_home() {
     let home = Home::new("not TOML").await;
     for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
         let script = home.cli(&["completions", shell]).await;
-        assert!(script.contains("approve") && script.contains("fail-on"), "{shell}");
+        assert!(
+            script.contains("approve") && script.contains("fail-on"),
+            "{shell}"
+        );
     }
 }
 
@@ -101,8 +162,17 @@ async fn no_color_wins_over_forced_colour() {
     for (no_color, is_coloured) in [("", true), ("1", false)] {
         for arguments in [["--help"], ["--wrong"]] {
             let mut command = home.command(&arguments);
-            let output = command.env("CLICOLOR_FORCE", "1").env("NO_COLOR", no_color).output().await.unwrap();
-            assert_eq!([output.stdout, output.stderr].concat().contains(&0x1b), is_coloured, "{arguments:?}");
+            let output = command
+                .env("CLICOLOR_FORCE", "1")
+                .env("NO_COLOR", no_color)
+                .output()
+                .await
+                .unwrap();
+            assert_eq!(
+                [output.stdout, output.stderr].concat().contains(&0x1b),
+                is_coloured,
+                "{arguments:?}"
+            );
         }
     }
 }
@@ -112,7 +182,11 @@ async fn wrong_input_is_told_what_to_do() {
     let home = Home::new("").await;
     home.cli(&["project", "create", "acme"]).await;
     for (typed, code, advice) in [
-        ("scan acme.test --fail-on severe", 2, "info, low, medium, high, critical"),
+        (
+            "scan acme.test --fail-on severe",
+            2,
+            "info, low, medium, high, critical",
+        ),
         ("scan @missing.txt", 2, "check the path"),
         ("findings acme --status open", 2, "accepted_risk"),
         ("assets acme --type host", 2, "subdomain"),
@@ -127,18 +201,38 @@ async fn wrong_input_is_told_what_to_do() {
     ] {
         let output = home.try_cli(&typed.split(' ').collect::<Vec<_>>()).await;
         let message = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.code() == Some(code) && message.contains(advice), "{typed}: {message}");
+        assert!(
+            output.status.code() == Some(code) && message.contains(advice),
+            "{typed}: {message}"
+        );
     }
 }
 
 #[test]
 fn the_manifests_have_the_crates_version() {
-    let read = |file: &str| std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("packaging").join(file));
-    let [server, bundle] = ["server.json", "manifest.json"].map(|file| read(file).unwrap().parse::<Value>().unwrap());
+    let read = |file: &str| {
+        std::fs::read_to_string(
+            Path::new(env!("CARGO_MANIFEST_DIR"))
+                .join("packaging")
+                .join(file),
+        )
+    };
+    let [server, bundle] =
+        ["server.json", "manifest.json"].map(|file| read(file).unwrap().parse::<Value>().unwrap());
     let package = &server["packages"][0];
     for version in [&server["version"], &package["version"], &bundle["version"]] {
-        assert_eq!(version, env!("CARGO_PKG_VERSION"), "set it in both files of packaging/");
+        assert_eq!(
+            version,
+            env!("CARGO_PKG_VERSION"),
+            "set it in both files of packaging/"
+        );
     }
-    assert_eq!([&server["description"], &bundle["description"]], [env!("CARGO_PKG_DESCRIPTION"); 2]);
-    assert_eq!([&package["identifier"], &bundle["name"]], [env!("CARGO_PKG_NAME"); 2]);
+    assert_eq!(
+        [&server["description"], &bundle["description"]],
+        [env!("CARGO_PKG_DESCRIPTION"); 2]
+    );
+    assert_eq!(
+        [&package["identifier"], &bundle["name"]],
+        [env!("CARGO_PKG_NAME"); 2]
+    );
 }

@@ -18,11 +18,31 @@ use crate::support::{Mcp, World, assert_same, contents, eventually};
 /// Two sites with many pages. From day to day a name, some pages and a finding come and go.
 fn set_day(world: &World, day: usize) {
     world.estate.set_names(&["www", ["dev", "api"][day]], "");
-    for (host, pages) in [("www.acme.test", 0..12), ("dev.acme.test", 0..12), ("api.acme.test", 6..18)] {
-        let pages: Vec<String> = ('a'..='z').map(|letter| format!("/about-{letter}")).collect::<Vec<_>>()[pages].into();
-        let links: String = pages.iter().map(|page| format!("<a href='{page}?lang=en'>more</a>")).collect();
-        world.estate.set_page(&format!("{host}/"), Some(StubResponse::html(format!("<title>Day {day}</title>{links}"))));
-        pages.iter().for_each(|page| world.estate.set_page(&format!("{host}{page}"), Some(StubResponse::html("<p>Text"))));
+    for (host, pages) in [
+        ("www.acme.test", 0..12),
+        ("dev.acme.test", 0..12),
+        ("api.acme.test", 6..18),
+    ] {
+        let pages: Vec<String> = ('a'..='z')
+            .map(|letter| format!("/about-{letter}"))
+            .collect::<Vec<_>>()[pages]
+            .into();
+        let links: String = pages
+            .iter()
+            .map(|page| format!("<a href='{page}?lang=en'>more</a>"))
+            .collect();
+        world.estate.set_page(
+            &format!("{host}/"),
+            Some(StubResponse::html(format!(
+                "<title>Day {day}</title>{links}"
+            ))),
+        );
+        pages.iter().for_each(|page| {
+            world.estate.set_page(
+                &format!("{host}{page}"),
+                Some(StubResponse::html("<p>Text")),
+            )
+        });
     }
     world.estate.expose_git("www.acme.test", day == 0);
     world.estate.expose_git("api.acme.test", true);
@@ -42,15 +62,28 @@ impl Killer<'_> {
     async fn kill(&mut self, arguments: &[&str], word: &str, packets: usize) -> bool {
         let (estate, mut command) = (&self.world.estate, self.world.home.command(arguments));
         let until = estate.traffic().saturating_add(packets);
-        command.env("VEDETTE_LOG", "vedette::graph=debug").stdin(Stdio::piped()).stdout(Stdio::null());
+        command
+            .env("VEDETTE_LOG", "vedette::graph=debug")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null());
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
-        let logged = async { while !log.next_line().await.unwrap().expect("it ended first").contains(word) {} };
+        let logged = async {
+            while !log
+                .next_line()
+                .await
+                .unwrap()
+                .expect("it ended first")
+                .contains(word)
+            {}
+        };
         let has_logged = tokio::select! {
             () = logged => true,
             () = eventually("the run went on", async || estate.traffic() >= until) => false,
         };
-        std::thread::sleep(Duration::from_micros(self.random.random_range(0..=self.micros)));
+        std::thread::sleep(Duration::from_micros(
+            self.random.random_range(0..=self.micros),
+        ));
         child.kill().await.unwrap();
         // Spares the wait for the lease to run out.
         self.world.home.sql("DELETE FROM leases").await;
@@ -61,7 +94,13 @@ impl Killer<'_> {
     async fn holds(&mut self, next: usize) -> bool {
         let store = Store::open(&self.world.home.config()).await.unwrap();
         let found = contents(&store, self.world.project.id()).await;
-        let runs = store.begin_read().await.unwrap().runs(self.world.project.id(), 0, 1).await.unwrap();
+        let runs = store
+            .begin_read()
+            .await
+            .unwrap()
+            .runs(self.world.project.id(), 0, 1)
+            .await
+            .unwrap();
         store.close().await;
         let has_next = found.len() > self.expected.len();
         if has_next {
@@ -90,7 +129,12 @@ async fn thirty_kills_leave_whole_versions_and_the_result_of_an_unbroken_run() {
         set_day(&world, day);
         let before = world.estate.traffic();
         let version = world.scan().await["version"].take();
-        world.call("manage_version", json!({ "version": version, "action": "pin" })).await;
+        world
+            .call(
+                "manage_version",
+                json!({ "version": version, "action": "pin" }),
+            )
+            .await;
         packets = world.estate.traffic() - before;
     }
     let expected = contents(world.service.store(), world.project.id()).await;
@@ -98,8 +142,17 @@ async fn thirty_kills_leave_whole_versions_and_the_result_of_an_unbroken_run() {
     world.service.close().await;
 
     // Each round goes back to the first day's version, and scans the second day's estate again.
-    let mut killer = Killer { world: &world, random: StdRng::seed_from_u64(0x5eed), expected, micros: 16_000 };
-    let restore = ["call", "manage_version", r#"{"project":"acme","version":1,"action":"restore"}"#];
+    let mut killer = Killer {
+        world: &world,
+        random: StdRng::seed_from_u64(0x5eed),
+        expected,
+        micros: 16_000,
+    };
+    let restore = [
+        "call",
+        "manage_version",
+        r#"{"project":"acme","version":1,"action":"restore"}"#,
+    ];
     let (mut in_run, mut in_publish, mut in_restore) = (0, 0, 0);
     for _round in 0..10 {
         loop {
@@ -112,17 +165,28 @@ async fn thirty_kills_leave_whole_versions_and_the_result_of_an_unbroken_run() {
             }
             in_restore += 1;
         }
-        world.home.cli(&["call", "start_recon", r#"{"project":"acme"}"#]).await;
+        world
+            .home
+            .cli(&["call", "start_recon", r#"{"project":"acme"}"#])
+            .await;
         loop {
             if in_run >= 18 && in_publish >= 6 {
-                break killer.finish(&["scan", "acme.test", "--project", "acme"], 1).await;
+                break killer
+                    .finish(&["scan", "acme.test", "--project", "acme"], 1)
+                    .await;
             }
-            let allowed = if in_run < 18 { killer.random.random_range(1..packets / 5) } else { usize::MAX };
+            let allowed = if in_run < 18 {
+                killer.random.random_range(1..packets / 5)
+            } else {
+                usize::MAX
+            };
             if !killer.kill(&["mcp"], "publishing", allowed).await {
                 in_run += 1;
             } else if in_publish >= 6 {
                 if !killer.holds(1).await {
-                    killer.finish(&["scan", "acme.test", "--project", "acme"], 1).await;
+                    killer
+                        .finish(&["scan", "acme.test", "--project", "acme"], 1)
+                        .await;
                 }
                 break;
             } else {
@@ -152,7 +216,13 @@ async fn a_run_that_is_taken_up_does_no_finished_work_again() {
     provider.release(&[]);
     world.service.orchestrator.supervise();
     assert_eq!(world.wait(&run).await["state"], "completed");
-    assert_eq!((world.values("url").await.len(), world.estate.web.connections()), (2, before));
+    assert_eq!(
+        (
+            world.values("url").await.len(),
+            world.estate.web.connections()
+        ),
+        (2, before)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -171,9 +241,18 @@ async fn a_full_disk_fails_the_run_and_leaves_the_last_version_whole() {
     for free_pages in [0, 2, 8, 24, 40, 56, 400] {
         world.home.sql("DROP TABLE IF EXISTS ballast").await;
         world.home.sql("VACUUM").await;
-        let pages = (4096 - 512) / 4 - free_pages - world.home.sql("PRAGMA page_count").await.unwrap() - 1;
-        world.home.sql(&format!("CREATE TABLE ballast AS SELECT zeroblob({pages} * 4092)")).await;
-        let message = match world.call_as(&Caller::operator(), "start_recon", json!({})).await {
+        let pages =
+            (4096 - 512) / 4 - free_pages - world.home.sql("PRAGMA page_count").await.unwrap() - 1;
+        world
+            .home
+            .sql(&format!(
+                "CREATE TABLE ballast AS SELECT zeroblob({pages} * 4092)"
+            ))
+            .await;
+        let message = match world
+            .call_as(&Caller::operator(), "start_recon", json!({}))
+            .await
+        {
             Err(refusal) => {
                 assert_eq!(refusal.code, Code::Unavailable);
                 refusal.message
@@ -183,15 +262,28 @@ async fn a_full_disk_fails_the_run_and_leaves_the_last_version_whole() {
                 if ended["state"] == "completed" {
                     break;
                 }
-                assert_eq!((&ended["state"], &ended["cause"]), (&json!("failed"), &json!("disk_full")), "{ended:#}");
+                assert_eq!(
+                    (&ended["state"], &ended["cause"]),
+                    (&json!("failed"), &json!("disk_full")),
+                    "{ended:#}"
+                );
                 failures += 1;
                 ended["message"].as_str().unwrap().to_owned()
             }
         };
         assert!(message.starts_with("the disk is full"), "{message}");
-        assert_same(&contents(world.service.store(), world.project.id()).await, &before);
+        assert_same(
+            &contents(world.service.store(), world.project.id()).await,
+            &before,
+        );
     }
     assert!(failures >= 2);
-    assert_eq!(world.values("subdomain").await, ["api.acme.test", "www.acme.test"]);
-    assert_same(&contents(world.service.store(), world.project.id()).await[..1], &before);
+    assert_eq!(
+        world.values("subdomain").await,
+        ["api.acme.test", "www.acme.test"]
+    );
+    assert_same(
+        &contents(world.service.store(), world.project.id()).await[..1],
+        &before,
+    );
 }

@@ -1,6 +1,9 @@
 //! The files that runs leave, in the home's folder and in a real S3 server.
 
-#![allow(clippy::disallowed_methods, reason = "the client asks only the servers that the test has started")]
+#![allow(
+    clippy::disallowed_methods,
+    reason = "the client asks only the servers that the test has started"
+)]
 
 use std::io::{Read, Write};
 use std::net::SocketAddr;
@@ -23,51 +26,108 @@ async fn serve(world: &World) -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     let router = vedette::http::router(world.service.clone(), address, CancellationToken::new());
-    tokio::spawn(axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).into_future());
+    tokio::spawn(
+        axum::serve(
+            listener,
+            router.into_make_service_with_connect_info::<SocketAddr>(),
+        )
+        .into_future(),
+    );
     format!("http://{address}")
 }
 
 async fn fetch(server: &str, link: &str) -> (u16, Vec<u8>) {
     let url = url::Url::parse(server).unwrap().join(link).unwrap();
-    let response = reqwest::Client::builder().no_proxy().build().unwrap().get(url).send().await.unwrap();
-    (response.status().as_u16(), response.bytes().await.unwrap().to_vec())
+    let response = reqwest::Client::builder()
+        .no_proxy()
+        .build()
+        .unwrap()
+        .get(url)
+        .send()
+        .await
+        .unwrap();
+    (
+        response.status().as_u16(),
+        response.bytes().await.unwrap().to_vec(),
+    )
 }
 
 /// The newest file of a name.
 async fn newest(world: &World, name: &str) -> FileRecord {
     let page = world.call("list_files", json!({})).await;
-    let item = page["items"].as_array().unwrap().iter().find(|item| item["name"] == name).unwrap();
-    world.service.store().begin_read().await.unwrap().file(item["id"].as_str().unwrap()).await.unwrap().unwrap()
+    let item = page["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|item| item["name"] == name)
+        .unwrap();
+    world
+        .service
+        .store()
+        .begin_read()
+        .await
+        .unwrap()
+        .file(item["id"].as_str().unwrap())
+        .await
+        .unwrap()
+        .unwrap()
 }
 
 async fn link(world: &World, file: &FileRecord) -> String {
-    world.call("list_files", json!({ "file": file.id })).await["items"][0]["link"]["url"].as_str().unwrap().to_owned()
+    world.call("list_files", json!({ "file": file.id })).await["items"][0]["link"]["url"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 fn lines(packed: &[u8]) -> Vec<Value> {
     let mut text = String::new();
-    flate2::read::GzDecoder::new(packed).read_to_string(&mut text).unwrap();
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    flate2::read::GzDecoder::new(packed)
+        .read_to_string(&mut text)
+        .unwrap();
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 fn objects(folder: &Path) -> usize {
-    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.map(|path| if path.is_dir() { objects(&path) } else { 1 }).sum()
+    let paths = std::fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    paths
+        .map(|path| if path.is_dir() { objects(&path) } else { 1 })
+        .sum()
 }
 
 async fn store(world: &World, run: &Run, name: &str, bytes: &[u8]) -> FileRecord {
     let mut content = tempfile::tempfile().unwrap();
     content.write_all(bytes).unwrap();
     let asset = Some(AssetKey::new(AssetType::Domain, "acme.test"));
-    let about =
-        NewFile { file_type: "output".into(), name: name.into(), source: "test".into(), asset, has_findings: false };
-    world.service.orchestrator.archive().store_file(run, about, content).await.unwrap()
+    let about = NewFile {
+        file_type: "output".into(),
+        name: name.into(),
+        source: "test".into(),
+        asset,
+        has_findings: false,
+    };
+    world
+        .service
+        .orchestrator
+        .archive()
+        .store_file(run, about, content)
+        .await
+        .unwrap()
 }
 
 async fn use_bucket(world: &mut World, url: &str) {
     world.service.close().await;
     let bucket = Some(BucketUrl::parse(url, None).unwrap());
-    world.service = Service::open(Config { bucket, ..world.home.config() }).await.unwrap();
+    world.service = Service::open(Config {
+        bucket,
+        ..world.home.config()
+    })
+    .await
+    .unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -75,27 +135,72 @@ async fn a_run_leaves_its_results_behind_links_that_cannot_be_forged() {
     let world = World::new(&["www"]).await;
     world.estate.expose_git("www.acme.test", true);
     let (run, server) = (world.scan().await["run"].take(), serve(&world).await);
-    let (assets, findings) = (newest(&world, "assets.jsonl.gz").await, newest(&world, "findings.jsonl.gz").await);
+    let (assets, findings) = (
+        newest(&world, "assets.jsonl.gz").await,
+        newest(&world, "findings.jsonl.gz").await,
+    );
 
     let uuid = "[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}";
-    let layout = format!("^organizations/default/scans/{}/result/{uuid}-assets.jsonl.gz$", run.as_str().unwrap());
-    assert!(regex::Regex::new(&layout).unwrap().is_match(&assets.object_key), "{}", assets.object_key);
+    let layout = format!(
+        "^organizations/default/scans/{}/result/{uuid}-assets.jsonl.gz$",
+        run.as_str().unwrap()
+    );
+    assert!(
+        regex::Regex::new(&layout)
+            .unwrap()
+            .is_match(&assets.object_key),
+        "{}",
+        assets.object_key
+    );
     let (status, body) = fetch(&server, &link(&world, &assets).await).await;
     assert_eq!((status, sha256(&body)), (200, assets.sha256.clone()));
-    assert_eq!(body, std::fs::read(world.home.path().join("artefacts").join(&assets.object_key)).unwrap());
-    assert_eq!(world.call("list_assets", json!({})).await["total"], lines(&body).len());
-    let www = lines(&body).into_iter().find(|line| line["value"] == "www.acme.test").unwrap();
-    assert!(www["relations"].as_array().unwrap().iter().any(|link| link["to"]["value"] == "127.0.0.1"), "{www}");
+    assert_eq!(
+        body,
+        std::fs::read(world.home.path().join("artefacts").join(&assets.object_key)).unwrap()
+    );
+    assert_eq!(
+        world.call("list_assets", json!({})).await["total"],
+        lines(&body).len()
+    );
+    let www = lines(&body)
+        .into_iter()
+        .find(|line| line["value"] == "www.acme.test")
+        .unwrap();
+    assert!(
+        www["relations"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|link| link["to"]["value"] == "127.0.0.1"),
+        "{www}"
+    );
     assert!(!json!(lines(&body)).to_string().contains("fnd_"));
-    let printed = world.home.try_cli(&["files", "acme", &findings.id]).await.stdout;
-    assert!(lines(&printed).iter().any(|line| line["check"] == "exposed_git"));
+    let printed = world
+        .home
+        .try_cli(&["files", "acme", &findings.id])
+        .await
+        .stdout;
+    assert!(
+        lines(&printed)
+            .iter()
+            .any(|line| line["check"] == "exposed_git")
+    );
 
     let good = link(&world, &assets).await;
-    let expired = world.service.link(&assets, SignedDuration::from_secs(-1)).await.unwrap().url;
+    let expired = world
+        .service
+        .link(&assets, SignedDuration::from_secs(-1))
+        .await
+        .unwrap()
+        .url;
     let unknown = fetch(&server, &good.replace(&assets.id, "fil_unknown")).await;
     assert_eq!(unknown.0, 404);
     let bare = good.split('?').next().unwrap().to_owned();
-    let forged = [good.replace(&assets.id, &findings.id), good.replace("expires=", "expires=1"), format!("{good}0")];
+    let forged = [
+        good.replace(&assets.id, &findings.id),
+        good.replace("expires=", "expires=1"),
+        format!("{good}0"),
+    ];
     for wrong in forged.into_iter().chain([expired, bare]) {
         assert_eq!(fetch(&server, &wrong).await, unknown, "{wrong}");
     }
@@ -105,22 +210,50 @@ async fn a_run_leaves_its_results_behind_links_that_cannot_be_forged() {
 async fn a_client_gets_no_file_of_findings_and_another_project_none_at_all() {
     let world = World::new(&["www"]).await;
     world.scan().await;
-    let (assets, findings) = (newest(&world, "assets.jsonl.gz").await, newest(&world, "findings.jsonl.gz").await);
-    let client = Caller { role: Role::Client, ..Caller::operator() };
-    for (tool, arguments, field) in
-        [("list_files", json!({}), "name"), ("list_changes", json!({ "type": "file" }), "value")]
-    {
+    let (assets, findings) = (
+        newest(&world, "assets.jsonl.gz").await,
+        newest(&world, "findings.jsonl.gz").await,
+    );
+    let client = Caller {
+        role: Role::Client,
+        ..Caller::operator()
+    };
+    for (tool, arguments, field) in [
+        ("list_files", json!({}), "name"),
+        ("list_changes", json!({ "type": "file" }), "value"),
+    ] {
         let page = world.call_as(&client, tool, arguments).await.unwrap();
-        assert_eq!((column(&page, field), &page["total"]), (vec![assets.name.clone()], &json!(1)));
+        assert_eq!(
+            (column(&page, field), &page["total"]),
+            (vec![assets.name.clone()], &json!(1))
+        );
     }
-    let hidden = world.call_as(&client, "list_files", json!({ "file": findings.id })).await;
+    let hidden = world
+        .call_as(&client, "list_files", json!({ "file": findings.id }))
+        .await;
     assert_eq!(hidden.unwrap_err().code, Code::NotFound);
 
-    world.call("create_project", json!({ "name": "other" })).await;
+    world
+        .call("create_project", json!({ "name": "other" }))
+        .await;
     assert!(
-        world.refusal("list_files", json!({ "project": "other", "file": assets.id })).await.starts_with("not_found")
+        world
+            .refusal(
+                "list_files",
+                json!({ "project": "other", "file": assets.id })
+            )
+            .await
+            .starts_with("not_found")
     );
-    assert_eq!(world.home.try_cli(&["files", "other", &assets.id]).await.status.code(), Some(1));
+    assert_eq!(
+        world
+            .home
+            .try_cli(&["files", "other", &assets.id])
+            .await
+            .status
+            .code(),
+        Some(1)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -128,29 +261,66 @@ async fn only_new_content_takes_room_and_a_place_in_the_timeline() {
     let world = World::new(&["www"]).await;
     let folder = world.home.path().join("artefacts");
     let first = world.scan().await;
-    let added = world.call("list_changes", json!({ "type": "file", "run": first["run"] })).await;
-    assert_eq!(column(&added, "file"), column(&world.call("list_files", json!({})).await, "id"));
-    assert_eq!(column(&added, "value"), ["assets.jsonl.gz", "findings.jsonl.gz"]);
+    let added = world
+        .call(
+            "list_changes",
+            json!({ "type": "file", "run": first["run"] }),
+        )
+        .await;
+    assert_eq!(
+        column(&added, "file"),
+        column(&world.call("list_files", json!({})).await, "id")
+    );
+    assert_eq!(
+        column(&added, "value"),
+        ["assets.jsonl.gz", "findings.jsonl.gz"]
+    );
 
     let again = world.scan().await;
-    assert_eq!(world.call("list_files", json!({ "run": again["run"] })).await["total"], 2);
-    assert_eq!(world.call("list_changes", json!({ "run": again["run"] })).await["total"], 0);
+    assert_eq!(
+        world
+            .call("list_files", json!({ "run": again["run"] }))
+            .await["total"],
+        2
+    );
+    assert_eq!(
+        world
+            .call("list_changes", json!({ "run": again["run"] }))
+            .await["total"],
+        0
+    );
     assert_eq!(objects(&folder), 2);
 
     world.estate.set_names(&["www", "ledger-7f3"], "");
     let arguments = json!({ "stage": "resolve", "targets": ["ledger-7f3.acme.test"] });
-    world.wait(&world.call("start_partial_recon", arguments).await).await;
-    let changes = std::fs::read(folder.join(newest(&world, "changes.jsonl.gz").await.object_key)).unwrap();
-    assert!(lines(&changes).iter().any(|line| line["change"] == "added" && line["value"] == "ledger-7f3.acme.test"));
+    world
+        .wait(&world.call("start_partial_recon", arguments).await)
+        .await;
+    let changes =
+        std::fs::read(folder.join(newest(&world, "changes.jsonl.gz").await.object_key)).unwrap();
+    assert!(
+        lines(&changes)
+            .iter()
+            .any(|line| line["change"] == "added" && line["value"] == "ledger-7f3.acme.test")
+    );
 
     for tool in ["list_changes", "list_files"] {
-        let (whole, mut paged, mut cursor) = (world.call(tool, json!({ "limit": 200 })).await, Vec::new(), Value::Null);
+        let (whole, mut paged, mut cursor) = (
+            world.call(tool, json!({ "limit": 200 })).await,
+            Vec::new(),
+            Value::Null,
+        );
         while paged.is_empty() || !cursor.is_null() {
-            let mut page = world.call(tool, json!({ "limit": 3, "cursor": cursor })).await;
+            let mut page = world
+                .call(tool, json!({ "limit": 3, "cursor": cursor }))
+                .await;
             paged.append(page["items"].as_array_mut().unwrap());
             cursor = page["next_cursor"].take();
         }
-        assert_eq!((&whole["total"], &whole["items"]), (&json!(paged.len()), &json!(paged)));
+        assert_eq!(
+            (&whole["total"], &whole["items"]),
+            (&json!(paged.len()), &json!(paged))
+        );
     }
 }
 
@@ -160,45 +330,94 @@ async fn files_go_with_their_version_or_their_failed_run_and_an_object_with_its_
     let folder = world.home.path().join("artefacts");
     world.scan().await;
     world.scan().await;
-    let failed = Run { state: RunState::Failed, ended_at: Some(now()), ..Run::new(&world.project, "test") };
+    let failed = Run {
+        state: RunState::Failed,
+        ended_at: Some(now()),
+        ..Run::new(&world.project, "test")
+    };
     let odd = store(&world, &failed, "../../a \"b\"\r\n/é.txt", b"text").await;
     assert_eq!(odd.name, "_.._a__b_____.txt");
     assert_eq!(objects(&folder), 3);
 
-    let (mut tx, project) = world.service.store().lock_project(world.project.id()).await.unwrap();
+    let (mut tx, project) = world
+        .service
+        .store()
+        .lock_project(world.project.id())
+        .await
+        .unwrap();
     tx.create_run(&project, &failed).await.unwrap();
-    tx.clear_old_runs(project.id(), now() + SignedDuration::from_secs(1), &[]).await.unwrap();
-    tx.delete_versions(project.id(), &[VersionId(1)]).await.unwrap();
+    tx.clear_old_runs(project.id(), now() + SignedDuration::from_secs(1), &[])
+        .await
+        .unwrap();
+    tx.delete_versions(project.id(), &[VersionId(1)])
+        .await
+        .unwrap();
     tx.commit().await.unwrap();
-    world.service.orchestrator.archive().catch_up(now()).await.unwrap();
-    assert_eq!(column(&world.call("list_files", json!({})).await, "version"), ["2", "2"]);
+    world
+        .service
+        .orchestrator
+        .archive()
+        .catch_up(now())
+        .await
+        .unwrap();
+    assert_eq!(
+        column(&world.call("list_files", json!({})).await, "version"),
+        ["2", "2"]
+    );
     assert_eq!(objects(&folder), 2);
 
-    let (mut tx, _) = world.service.store().lock_project(project.id()).await.unwrap();
-    tx.delete_versions(project.id(), &[VersionId(2)]).await.unwrap();
+    let (mut tx, _) = world
+        .service
+        .store()
+        .lock_project(project.id())
+        .await
+        .unwrap();
+    tx.delete_versions(project.id(), &[VersionId(2)])
+        .await
+        .unwrap();
     tx.commit().await.unwrap();
-    world.service.orchestrator.archive().catch_up(now()).await.unwrap();
+    world
+        .service
+        .orchestrator
+        .archive()
+        .catch_up(now())
+        .await
+        .unwrap();
     assert_eq!(objects(&folder), 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn s3_signs_its_own_links_and_its_outage_loses_neither_a_run_nor_a_file() {
-    let Some(mut s3) = Engine::new("s3").await else { return };
+    let Some(mut s3) = Engine::new("s3").await else {
+        return;
+    };
     let mut world = World::new(&["www"]).await;
     use_bucket(&mut world, &format!("{}/team", s3.url)).await;
     s3.stop();
     world.scan().await;
     assert_eq!(world.call("list_files", json!({})).await["total"], 0);
     s3.start().await;
-    world.service.orchestrator.archive().catch_up(now()).await.unwrap();
+    world
+        .service
+        .orchestrator
+        .archive()
+        .catch_up(now())
+        .await
+        .unwrap();
 
     let assets = newest(&world, "assets.jsonl.gz").await;
     let direct = link(&world, &assets).await;
-    assert!(direct.contains(&format!("/vedette/team/{}?", assets.object_key)) && direct.contains("X-Amz-Expires=300"));
+    assert!(
+        direct.contains(&format!("/vedette/team/{}?", assets.object_key))
+            && direct.contains("X-Amz-Expires=300")
+    );
     let (status, body) = fetch(&direct, "").await;
     assert_eq!((status, sha256(&body)), (200, assets.sha256.clone()));
     let other = newest(&world, "findings.jsonl.gz").await.object_key;
-    for wrong in [direct.replace(&assets.object_key, &other), direct.replace("Expires=300", "Expires=3000")] {
+    for wrong in [
+        direct.replace(&assets.object_key, &other),
+        direct.replace("Expires=300", "Expires=3000"),
+    ] {
         assert_eq!(fetch(&wrong, "").await.0, 403);
     }
     assert!(!world.home.path().join("artefacts").exists());
@@ -206,12 +425,29 @@ async fn s3_signs_its_own_links_and_its_outage_loses_neither_a_run_nor_a_file() 
     // Large enough to go up in parts.
     use_bucket(&mut world, &format!("{}/team?links=server", s3.url)).await;
     let (bytes, server) = (b"0123456789ab".repeat(1 << 20), serve(&world).await);
-    let large = link(&world, &store(&world, &Run::new(&world.project, "test"), "large", &bytes).await).await;
+    let large = link(
+        &world,
+        &store(&world, &Run::new(&world.project, "test"), "large", &bytes).await,
+    )
+    .await;
     assert!(large.starts_with("/api/v1/files/") && fetch(&server, &large).await == (200, bytes));
 
-    let (mut tx, project) = world.service.store().lock_project(world.project.id()).await.unwrap();
-    tx.delete_versions(project.id(), &[VersionId(1)]).await.unwrap();
+    let (mut tx, project) = world
+        .service
+        .store()
+        .lock_project(world.project.id())
+        .await
+        .unwrap();
+    tx.delete_versions(project.id(), &[VersionId(1)])
+        .await
+        .unwrap();
     tx.commit().await.unwrap();
-    world.service.orchestrator.archive().catch_up(now()).await.unwrap();
+    world
+        .service
+        .orchestrator
+        .archive()
+        .catch_up(now())
+        .await
+        .unwrap();
     assert_eq!(fetch(&direct, "").await.0, 404);
 }

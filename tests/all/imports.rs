@@ -8,7 +8,9 @@ use vedette::service::Caller;
 use crate::support::{World, assert_same, begins, column, contents};
 
 async fn import(world: &World, content: impl ToString) -> Value {
-    world.call("import_results", json!({ "content": content.to_string() })).await
+    world
+        .call("import_results", json!({ "content": content.to_string() }))
+        .await
 }
 
 fn hit(url: &str) -> Value {
@@ -21,10 +23,19 @@ fn hit(url: &str) -> Value {
 #[tokio::test(flavor = "multi_thread")]
 async fn what_is_imported_is_second_hand_until_a_run_sees_it_and_grants_nothing() {
     let world = World::new(&["ledger-7f3"]).await;
-    world.call("update_scope", json!({ "exclude": ["pay.acme.test", "192.0.2.99"] })).await;
-    let names = ["ledger-7f3", "gone-9c1", "pay"]
-        .map(|label| json!({ "host": format!("{label}.acme.test"), "a": ["192.0.2.7", "192.0.2.99"] }));
-    let strangers = [json!({ "host": "other.test" }), json!({ "ip": "192.0.2.8", "port": world.estate.web.port })];
+    world
+        .call(
+            "update_scope",
+            json!({ "exclude": ["pay.acme.test", "192.0.2.99"] }),
+        )
+        .await;
+    let names = ["ledger-7f3", "gone-9c1", "pay"].map(
+        |label| json!({ "host": format!("{label}.acme.test"), "a": ["192.0.2.7", "192.0.2.99"] }),
+    );
+    let strangers = [
+        json!({ "host": "other.test" }),
+        json!({ "ip": "192.0.2.8", "port": world.estate.web.port }),
+    ];
     let imported = import(&world, json!([names.as_slice(), &strangers].concat())).await;
     assert_eq!(imported["added"], json!({ "ip": 1, "subdomain": 2 }));
     assert_eq!(imported["out_of_scope"], 3, "{imported:#}");
@@ -40,30 +51,58 @@ async fn what_is_imported_is_second_hand_until_a_run_sees_it_and_grants_nothing(
     world.scan().await;
     assert_eq!(world.values("subdomain").await, ["ledger-7f3.acme.test"]);
     let asset = world.asset("ledger-7f3.acme.test").await;
-    assert_eq!(json!([asset["status"], asset["attributes"]["second_hand"]]), json!(["confirmed", null]));
+    assert_eq!(
+        json!([asset["status"], asset["attributes"]["second_hand"]]),
+        json!(["confirmed", null])
+    );
     let site = world.estate.site("ledger-7f3.acme.test");
     let before = world.asset(&site).await;
-    import(&world, json!({ "url": site, "title": "Last year's", "status_code": 500 })).await;
+    import(
+        &world,
+        json!({ "url": site, "title": "Last year's", "status_code": 500 }),
+    )
+    .await;
     let after = world.asset(&site).await;
-    assert_eq!((&after["attributes"], &after["status"]), (&before["attributes"], &before["status"]));
+    assert_eq!(
+        (&after["attributes"], &after["status"]),
+        (&before["attributes"], &before["status"])
+    );
 
     world.estate.set_names(&[], "");
     world.scan().await;
     import(&world, json!({ "url": site, "title": "Last year's" })).await;
-    assert_eq!(world.asset(&site).await["attributes"], json!({ "second_hand": true, "title": "Last year's" }));
+    assert_eq!(
+        world.asset(&site).await["attributes"],
+        json!({ "second_hand": true, "title": "Last year's" })
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_imported_finding_keeps_no_secret_and_is_not_fixed_by_silence() {
     let world = World::new(&[]).await;
     world.estate.set_names(&[], "dark.acme.test SERVFAIL");
-    assert_eq!(import(&world, hit(&world.estate.site("dark.acme.test"))).await["added"]["finding"], 1);
+    assert_eq!(
+        import(&world, hit(&world.estate.site("dark.acme.test"))).await["added"]["finding"],
+        1
+    );
     world.scan().await;
-    let listed = world.call("list_findings", json!({ "check": "nuclei" })).await;
+    let listed = world
+        .call("list_findings", json!({ "check": "nuclei" }))
+        .await;
     let finding = world.finding(&listed["items"][0]["id"]).await;
-    assert_eq!(json!([finding["status"], finding["severity"], finding["seen"]]), json!(["new", "high", "unconfirmed"]));
-    assert_eq!(finding["history"].as_array().unwrap().last().unwrap()["detail"]["by"], "import", "{finding:#}");
-    let (whole, audit) = (world.home.cli(&["export", "acme"]).await, world.home.cli(&["audit", "--json"]).await);
+    assert_eq!(
+        json!([finding["status"], finding["severity"], finding["seen"]]),
+        json!(["new", "high", "unconfirmed"])
+    );
+    assert_eq!(
+        finding["history"].as_array().unwrap().last().unwrap()["detail"]["by"],
+        "import",
+        "{finding:#}"
+    );
+    let (whole, audit) = (
+        world.home.cli(&["export", "acme"]).await,
+        world.home.cli(&["audit", "--json"]).await,
+    );
     assert!(whole.contains("old-panel") && !whole.contains("walnut") && !audit.contains("walnut"));
 }
 
@@ -72,28 +111,66 @@ async fn a_fault_or_a_dry_run_leaves_nothing() {
     let world = World::new(&[]).await;
     world.scan().await;
     let before = contents(world.service.store(), world.project.id()).await;
-    let many: String = (0..2500).map(|n| format!("{{\"host\": \"h{n}.acme.test\"}}\n")).collect();
-    let refusal = world.refusal("import_results", json!({ "content": format!("{many}{{\"host\": ") })).await;
+    let many: String = (0..2500)
+        .map(|n| format!("{{\"host\": \"h{n}.acme.test\"}}\n"))
+        .collect();
+    let refusal = world
+        .refusal(
+            "import_results",
+            json!({ "content": format!("{many}{{\"host\": ") }),
+        )
+        .await;
     begins(refusal, "invalid_arguments: line 2501: ");
-    let trial = world.call("import_results", json!({ "content": many, "dry_run": true })).await;
-    assert_eq!(json!([trial["added"], trial["saved"]]), json!([{ "subdomain": 2500 }, false]));
-    begins(world.refusal("import_results", json!({ "content": "/etc/hosts" })).await, "invalid_arguments: line 1: ");
-    assert_same(&contents(world.service.store(), world.project.id()).await, &before);
-    assert_eq!(world.home.sql("SELECT count(*) FROM draft_assets").await, Some(0));
-    assert_eq!(world.call("graph_summary", json!({})).await["state"], "stable");
+    let trial = world
+        .call(
+            "import_results",
+            json!({ "content": many, "dry_run": true }),
+        )
+        .await;
+    assert_eq!(
+        json!([trial["added"], trial["saved"]]),
+        json!([{ "subdomain": 2500 }, false])
+    );
+    begins(
+        world
+            .refusal("import_results", json!({ "content": "/etc/hosts" }))
+            .await,
+        "invalid_arguments: line 1: ",
+    );
+    assert_same(
+        &contents(world.service.store(), world.project.id()).await,
+        &before,
+    );
+    assert_eq!(
+        world.home.sql("SELECT count(*) FROM draft_assets").await,
+        Some(0)
+    );
+    assert_eq!(
+        world.call("graph_summary", json!({})).await["state"],
+        "stable"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_command_reads_amasss_database() {
     let world = World::new(&[]).await;
     let path = world.home.path().join("amass.sqlite");
-    let mut database = sqlx::SqliteConnection::connect(&format!("sqlite://{}?mode=rwc", path.display())).await.unwrap();
+    let mut database =
+        sqlx::SqliteConnection::connect(&format!("sqlite://{}?mode=rwc", path.display()))
+            .await
+            .unwrap();
     let rows = r#"CREATE TABLE assets (id INTEGER PRIMARY KEY, type TEXT, content TEXT);
         INSERT INTO assets (type, content) VALUES ('FQDN', '{"name":"a.acme.test"}'), ('FQDN', '{"name":"ns.other.test"}'), ('ASN', '{}')"#;
     sqlx::raw_sql(rows).execute(&mut database).await.unwrap();
     database.close().await.unwrap();
-    let said = world.home.cli(&["import", "acme", path.to_str().unwrap()]).await;
-    assert!(said.contains("Added: 1 subdomain.") && said.contains("ns.other.test"), "{said}");
+    let said = world
+        .home
+        .cli(&["import", "acme", path.to_str().unwrap()])
+        .await;
+    assert!(
+        said.contains("Added: 1 subdomain.") && said.contains("ns.other.test"),
+        "{said}"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -109,7 +186,11 @@ async fn a_scope_file_is_approved_only_by_the_operator_and_loses_no_exclusion() 
     };
     let importer = Caller::stdio([Permission::Import].into(), false);
     begins(
-        world.call_as(&importer, "import_results", json!({ "content": csv })).await.unwrap_err().to_string(),
+        world
+            .call_as(&importer, "import_results", json!({ "content": csv }))
+            .await
+            .unwrap_err()
+            .to_string(),
         "forbidden",
     );
     let path = world.home.path().join("scope.csv");
@@ -117,14 +198,21 @@ async fn a_scope_file_is_approved_only_by_the_operator_and_loses_no_exclusion() 
     std::fs::write(&path, format!("{csv}The old shop,OTHER,false")).unwrap();
     let refused = world.home.try_cli(&command).await;
     assert!(
-        refused.status.code() == Some(2) && String::from_utf8_lossy(&refused.stderr).contains("line 4: `The old shop`")
+        refused.status.code() == Some(2)
+            && String::from_utf8_lossy(&refused.stderr).contains("line 4: `The old shop`")
     );
     assert!(state("*.shop.test").await.is_empty());
 
     import(&world, csv).await;
-    assert_eq!([state("*.shop.test").await, state("pay.shop.test").await], [["pending"], ["approved"]]);
     assert_eq!(
-        world.home.cli(&[command.as_slice(), &["--accept-unread"]].concat()).await,
+        [state("*.shop.test").await, state("pay.shop.test").await],
+        [["pending"], ["approved"]]
+    );
+    assert_eq!(
+        world
+            .home
+            .cli(&[command.as_slice(), &["--accept-unread"]].concat())
+            .await,
         "add *.shop.test\nexclude pay.shop.test\n"
     );
     assert_eq!(state("*.shop.test").await, ["approved"]);

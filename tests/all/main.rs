@@ -2,7 +2,12 @@
 //!
 //! With `VEDETTE_TEST_POSTGRES` set to a server's URL, every test gets a database of its own there in place of SQLite.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout)]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::print_stdout
+)]
 
 mod alerts;
 mod asking;

@@ -16,19 +16,27 @@ use std::path::{Path, PathBuf};
 #[tokio::test(flavor = "multi_thread")]
 async fn the_commands_print_what_the_pages_show() {
     let pages = pages();
-    let results = futures_util::future::join_all(pages.iter().map(|page| transcript::replay(page))).await;
+    let results =
+        futures_util::future::join_all(pages.iter().map(|page| transcript::replay(page))).await;
 
     let mut guides = 0;
     for (page, result) in pages.iter().zip(&results) {
         let is_guide = page.starts_with(root().join("docs/guides"));
         guides += usize::from(is_guide);
         if is_guide || *page == root().join("README.md") {
-            assert!(result.outputs_compared > 0, "{} shows no command with its output", page.display());
+            assert!(
+                result.outputs_compared > 0,
+                "{} shows no command with its output",
+                page.display()
+            );
         }
     }
     assert!(guides >= 6, "only {guides} guides were found");
 
-    let differences: Vec<String> = results.into_iter().flat_map(|result| result.differences).collect();
+    let differences: Vec<String> = results
+        .into_iter()
+        .flat_map(|result| result.differences)
+        .collect();
     assert!(
         differences.is_empty(),
         "{}\nIf the new output is right, run `VEDETTE_BLESS=1 cargo test --test all manual`, and reread the text.",

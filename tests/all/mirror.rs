@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use vedette::model::{AssetType, Direction, Permission, Relation};
 use vedette::service::{Caller, Code, Service};
 use vedette::settings::{Config, Neo4jUrl, Overrides};
-use vedette::store::{VersionView, NodeFilter, Project};
+use vedette::store::{NodeFilter, Project, VersionView};
 
 use crate::support::{Engine, Home, World, eventually};
 
@@ -20,7 +20,10 @@ impl Scene {
     async fn raw(&self, text: &str) -> Vec<String> {
         let url: Neo4jUrl = self.neo4j.url.parse().unwrap();
         let graph = neo4rs::Graph::new(url.address, url.user, url.password).unwrap();
-        let (mut stream, mut rows) = (graph.execute(neo4rs::query(text)).await.unwrap(), Vec::new());
+        let (mut stream, mut rows) = (
+            graph.execute(neo4rs::query(text)).await.unwrap(),
+            Vec::new(),
+        );
         while let Some(row) = stream.next().await.unwrap() {
             rows.push(row.get("row").unwrap());
         }
@@ -29,29 +32,51 @@ impl Scene {
     }
 
     async fn cypher(&self, text: &str) -> Value {
-        self.world.call("query_graph", json!({ "cypher": text })).await
+        self.world
+            .call("query_graph", json!({ "cypher": text }))
+            .await
     }
 
     /// Waits until the outbox is empty, and holds Neo4j's nodes and relations against SQL's.
     async fn assert_equal(&self) {
         let mirror = self.world.service.orchestrator.mirror.as_ref().unwrap();
-        eventually("the mirror has caught up", async || !mirror.is_behind().await.unwrap()).await;
+        eventually("the mirror has caught up", async || {
+            !mirror.is_behind().await.unwrap()
+        })
+        .await;
         let mut tx = self.world.service.store().begin_read().await.unwrap();
         let (mut nodes, mut relations) = (Vec::new(), Vec::new());
         for project in tx.mirrored_projects().await.unwrap() {
             let (lens, mut all) = (VersionView::current(&project), Vec::new());
             for kind in [None, Some(AssetType::Finding)] {
-                all.extend(tx.nodes(&lens, &NodeFilter { kind, host: None }, None, 10_000).await.unwrap());
+                all.extend(
+                    tx.nodes(&lens, &NodeFilter { kind, host: None }, None, 10_000)
+                        .await
+                        .unwrap(),
+                );
             }
             let ids: Vec<i64> = all.iter().map(|node| node.id).collect();
-            let value = |id: i64| all.iter().find(|node| node.id == id).map(|node| &node.asset.key.value);
-            for (from, relation, to) in tx.links(&lens, &ids, Direction::Out, Relation::ALL, 100_000).await.unwrap() {
+            let value = |id: i64| {
+                all.iter()
+                    .find(|node| node.id == id)
+                    .map(|node| &node.asset.key.value)
+            };
+            for (from, relation, to) in tx
+                .links(&lens, &ids, Direction::Out, Relation::ALL, 100_000)
+                .await
+                .unwrap()
+            {
                 let ends = value(from).zip(value(to));
-                relations.extend(ends.map(|(from, to)| format!("{} {from} {relation} {to}", project.id)));
+                relations.extend(
+                    ends.map(|(from, to)| format!("{} {from} {relation} {to}", project.id)),
+                );
             }
             for asset in all.iter().map(|node| &node.asset) {
                 let (org, id, key) = (&project.org_id, &project.id, &asset.key);
-                nodes.push(format!("{org} {id} {} {} {:.3}", key.kind, key.value, asset.last_seen));
+                nodes.push(format!(
+                    "{org} {id} {} {} {:.3}",
+                    key.kind, key.value, asset.last_seen
+                ));
             }
         }
         nodes.sort();
@@ -64,9 +89,17 @@ impl Scene {
     }
 
     async fn cli(&self, home: &Home, action: &str) {
-        let output =
-            home.command(&["mirror", action]).env("VEDETTE_NEO4J_URL", &self.neo4j.url).output().await.unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let output = home
+            .command(&["mirror", action])
+            .env("VEDETTE_NEO4J_URL", &self.neo4j.url)
+            .output()
+            .await
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
 
     async fn it_follows_a_scan_and_what_people_say(&self) {
@@ -77,18 +110,35 @@ impl Scene {
             -[:SERVES]->(u:Url {host: 'www.acme.test'})-[:HAS_VULNERABILITY]->(f:Finding {check: 'exposed_git'})
             RETURN u.title AS title, f.value AS id, f.status AS status, f.tags AS tags";
         let page = self.cypher(text).await;
-        assert_eq!((&page["total"], &page["truncated"], &page["behind"]), (&json!(1), &json!(false), &json!(false)));
+        assert_eq!(
+            (&page["total"], &page["truncated"], &page["behind"]),
+            (&json!(1), &json!(false), &json!(false))
+        );
         let row = &page["items"][0]["row"];
-        assert_eq!((&row["title"], &row["status"]), (&json!("www.acme.test"), &json!("new")));
+        assert_eq!(
+            (&row["title"], &row["status"]),
+            (&json!("www.acme.test"), &json!("new"))
+        );
 
-        world.call("update_assets", json!({ "assets": ["www.acme.test"], "note": "it's `ours` }) //" })).await;
+        world
+            .call(
+                "update_assets",
+                json!({ "assets": ["www.acme.test"], "note": "it's `ours` }) //" }),
+            )
+            .await;
         for (mute, left) in [(true, 0), (false, 1)] {
-            world.call("update_findings", json!({ "findings": [row["id"]], "mute": mute, "reason": "known" })).await;
+            world
+                .call(
+                    "update_findings",
+                    json!({ "findings": [row["id"]], "mute": mute, "reason": "known" }),
+                )
+                .await;
             self.assert_equal().await;
             assert_eq!(self.cypher(text).await["total"], left);
         }
         assert_eq!(
-            self.raw("MATCH (a:Asset) WHERE a.note IS NOT NULL RETURN a.note AS row").await,
+            self.raw("MATCH (a:Asset) WHERE a.note IS NOT NULL RETURN a.note AS row")
+                .await,
             ["it's `ours` }) //"]
         );
     }
@@ -97,12 +147,21 @@ impl Scene {
         let refusals = [
             ("MATCH (n) DETACH DELETE n", "only read"),
             ("WITH 1 AS one CREATE (:Planted)", "only read"),
-            ("CALL { MATCH (n:Asset) SET n.value = 'x' } RETURN 1", "only read"),
+            (
+                "CALL { MATCH (n:Asset) SET n.value = 'x' } RETURN 1",
+                "only read",
+            ),
             ("CALL db.labels()", "procedures"),
-            ("WITH 1 AS one LOAD CSV FROM 'file:///none.csv' AS line RETURN line", "LOAD CSV"),
+            (
+                "WITH 1 AS one LOAD CSV FROM 'file:///none.csv' AS line RETURN line",
+                "LOAD CSV",
+            ),
             ("MATCH (n RETURN n", "Neo4j says"),
             ("RETURN range(1, 20000) AS all", "bytes"),
-            ("RETURN reduce(nest = [], n IN range(1, 300) | [nest]) AS deep", "nested"),
+            (
+                "RETURN reduce(nest = [], n IN range(1, 300) | [nest]) AS deep",
+                "nested",
+            ),
             ("RETURN datetime() AS now", "toString"),
             (
                 "UNWIND range(1, 9000000) AS a UNWIND range(1, 9000000) AS b WITH a + b AS c WHERE c < 0 RETURN c",
@@ -110,7 +169,10 @@ impl Scene {
             ),
         ];
         for (text, advice) in refusals {
-            let refusal = self.world.refusal("query_graph", json!({ "cypher": text })).await;
+            let refusal = self
+                .world
+                .refusal("query_graph", json!({ "cypher": text }))
+                .await;
             assert!(
                 refusal.starts_with("invalid_arguments: cypher: ") && refusal.contains(advice),
                 "{text}: {refusal}"
@@ -118,12 +180,21 @@ impl Scene {
         }
         self.assert_equal().await;
         let page = self.cypher("UNWIND range(1, 5000) AS n RETURN n").await;
-        assert_eq!((&page["total"], &page["truncated"]), (&json!(1000), &json!(true)));
+        assert_eq!(
+            (&page["total"], &page["truncated"]),
+            (&json!(1000), &json!(true))
+        );
         let page =
             self.cypher("MATCH path = (d:Domain)-[r:CONTAINS]->() RETURN d, r, path, 1.5 AS n, null AS none").await;
         let row = &page["items"][0]["row"];
-        assert_eq!((&row["d"]["properties"]["value"], &row["r"]["type"]), (&json!("acme.test"), &json!("CONTAINS")));
-        assert_eq!((&row["path"]["nodes"][0], &row["n"], &row["none"]), (&row["d"], &json!(1.5), &Value::Null));
+        assert_eq!(
+            (&row["d"]["properties"]["value"], &row["r"]["type"]),
+            (&json!("acme.test"), &json!("CONTAINS"))
+        );
+        assert_eq!(
+            (&row["path"]["nodes"][0], &row["n"], &row["none"]),
+            (&row["d"], &json!(1.5), &Value::Null)
+        );
     }
 
     async fn it_catches_up_after_an_outage_during_a_scan(&mut self) {
@@ -134,23 +205,56 @@ impl Scene {
         world.set(json!({ "max_rate": 2 })).await;
         let started = world.call("start_recon", json!({})).await;
         self.neo4j.stop();
-        assert_eq!(world.call("get_recon_status", json!({})).await["state"], "running");
+        assert_eq!(
+            world.call("get_recon_status", json!({})).await["state"],
+            "running"
+        );
         world.set(json!({ "max_rate": null })).await;
         assert_eq!(world.wait(&started).await["state"], "completed");
-        assert!(world.refusal("query_graph", json!({ "cypher": "RETURN 1" })).await.starts_with("unavailable: "));
-        assert!(world.service.orchestrator.mirror.as_ref().unwrap().is_behind().await.unwrap());
+        assert!(
+            world
+                .refusal("query_graph", json!({ "cypher": "RETURN 1" }))
+                .await
+                .starts_with("unavailable: ")
+        );
+        assert!(
+            world
+                .service
+                .orchestrator
+                .mirror
+                .as_ref()
+                .unwrap()
+                .is_behind()
+                .await
+                .unwrap()
+        );
 
         self.neo4j.start().await;
         self.assert_equal().await;
-        assert_eq!(self.raw("MATCH (s:Subdomain) RETURN s.value AS row").await, ["mail.acme.test", "www.acme.test"]);
-        assert_eq!(self.raw("MATCH (f:Finding {check: 'exposed_git'}) RETURN f.host AS row").await, ["mail.acme.test"]);
-        self.world.call("manage_version", json!({ "version": 1, "action": "restore" })).await;
+        assert_eq!(
+            self.raw("MATCH (s:Subdomain) RETURN s.value AS row").await,
+            ["mail.acme.test", "www.acme.test"]
+        );
+        assert_eq!(
+            self.raw("MATCH (f:Finding {check: 'exposed_git'}) RETURN f.host AS row")
+                .await,
+            ["mail.acme.test"]
+        );
+        self.world
+            .call(
+                "manage_version",
+                json!({ "version": 1, "action": "restore" }),
+            )
+            .await;
         self.assert_equal().await;
     }
 
     async fn tenants_share_only_the_public_records(&self) {
         let world = &self.world;
-        let token = Caller { token: Some("tok".into()), ..Caller::operator() };
+        let token = Caller {
+            token: Some("tok".into()),
+            ..Caller::operator()
+        };
         let ask = async |caller: &Caller| {
             world
                 .call_as(caller, "query_graph", json!({ "cypher": "RETURN 1" }))
@@ -160,43 +264,83 @@ impl Scene {
         };
         assert_eq!(ask(&token).await, Ok(()));
         assert_eq!(
-            ask(&Caller { scopes: BTreeSet::from([Permission::Read]), ..token.clone() }).await,
+            ask(&Caller {
+                scopes: BTreeSet::from([Permission::Read]),
+                ..token.clone()
+            })
+            .await,
             Err(Code::Forbidden)
         );
         assert_eq!(
-            ask(&Caller { projects: vec![world.project.id.clone()], ..token.clone() }).await,
+            ask(&Caller {
+                projects: vec![world.project.id.clone()],
+                ..token.clone()
+            })
+            .await,
             Err(Code::Forbidden)
         );
 
-        let (mut tx, _) = world.service.store().lock_project(world.project.id()).await.unwrap();
-        let mut projects = [tx.project(world.project.id()).await.unwrap(), Project::new("globex", "acme")];
+        let (mut tx, _) = world
+            .service
+            .store()
+            .lock_project(world.project.id())
+            .await
+            .unwrap();
+        let mut projects = [
+            tx.project(world.project.id()).await.unwrap(),
+            Project::new("globex", "acme"),
+        ];
         tx.create_project(&projects[1]).await.unwrap();
         for project in &mut projects {
-            let (run, mut seen) = (vedette::store::Run::new(project, "test"), vedette::model::Observations::default());
+            let (run, mut seen) = (
+                vedette::store::Run::new(project, "test"),
+                vedette::model::Observations::default(),
+            );
             seen.finding(&serde_json::from_value(known_fault()).unwrap());
             tx.add_to_draft(project, run.id(), seen).await.unwrap();
-            let mut edit = vedette::graph::Edit { tx: &mut tx, project, run: Some(&run.id), routable: &[] };
-            vedette::graph::publish(&mut edit, &run, vedette::graph::Ending::Partial).await.unwrap();
+            let mut edit = vedette::graph::Edit {
+                tx: &mut tx,
+                project,
+                run: Some(&run.id),
+                routable: &[],
+            };
+            vedette::graph::publish(&mut edit, &run, vedette::graph::Ending::Partial)
+                .await
+                .unwrap();
         }
         tx.commit().await.unwrap();
         self.assert_equal().await;
         let text = "MATCH (c:CVE)<-[:HAS_CVE]-(f:Finding)-[:HAS_CWE]->(w:CWE)-[:HAS_CAPEC]->(p:CAPEC)
             WITH c, w, p, count(DISTINCT f.org_id) AS tenants RETURN c.id + ' ' + w.name + ' ' + p.id + ' ' + tenants AS row";
         assert_eq!(self.raw(text).await, ["CVE-2031-0001 Markup CAPEC-63 2"]);
-        assert_eq!((ask(&token).await, ask(&Caller::operator()).await), (Err(Code::Forbidden), Ok(())));
+        assert_eq!(
+            (ask(&token).await, ask(&Caller::operator()).await),
+            (Err(Code::Forbidden), Ok(()))
+        );
     }
 
     async fn it_is_rebuilt(&self) {
         let stranger = Home::new("").await;
         let service = Service::open(stranger.config()).await.unwrap();
-        service.create_project("stranger", Overrides::new()).await.unwrap();
+        service
+            .create_project("stranger", Overrides::new())
+            .await
+            .unwrap();
         service.close().await;
         self.cli(&stranger, "sync").await;
-        assert!(self.world.refusal("query_graph", json!({ "cypher": "RETURN 1" })).await.contains("mirror rebuild"));
+        assert!(
+            self.world
+                .refusal("query_graph", json!({ "cypher": "RETURN 1" }))
+                .await
+                .contains("mirror rebuild")
+        );
         self.raw("MATCH (u:Url) DETACH DELETE u").await;
         self.cli(&self.world.home, "rebuild").await;
         self.assert_equal().await;
-        assert_eq!(self.cypher("MATCH (p:Project) RETURN p.name").await["total"], 2);
+        assert_eq!(
+            self.cypher("MATCH (p:Project) RETURN p.name").await["total"],
+            2
+        );
 
         self.raw("MATCH (n) DETACH DELETE n").await;
         self.cli(&self.world.home, "sync").await;
@@ -216,7 +360,9 @@ fn known_fault() -> Value {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn neo4j_holds_what_sql_does_through_scans_triage_an_outage_and_a_rebuild() {
-    let Some(neo4j) = Engine::new("neo4j").await else { return };
+    let Some(neo4j) = Engine::new("neo4j").await else {
+        return;
+    };
     let mut world = World::new(&["www", "api"]).await;
     world.estate.expose_git("www.acme.test", true);
     for feed in [CWE, CAPEC] {
@@ -225,7 +371,12 @@ async fn neo4j_holds_what_sql_does_through_scans_triage_an_outage_and_a_rebuild(
         vedette::feeds::import(world.home.path(), &file).unwrap();
     }
     world.service.close().await;
-    world.service = Service::open(Config { neo4j: neo4j.url.parse().ok(), ..world.home.config() }).await.unwrap();
+    world.service = Service::open(Config {
+        neo4j: neo4j.url.parse().ok(),
+        ..world.home.config()
+    })
+    .await
+    .unwrap();
     world.service.orchestrator.supervise();
 
     let mut scene = Scene { world, neo4j };
@@ -240,14 +391,29 @@ async fn neo4j_holds_what_sql_does_through_scans_triage_an_outage_and_a_rebuild(
 async fn without_neo4j_cypher_says_what_to_use_instead() {
     let world = World::new(&[]).await;
     let cases = [
-        (json!({ "cypher": "RETURN 1" }), "invalid_arguments: this server has no Neo4j"),
-        (json!({ "cypher": "RETURN 1", "version": 0 }), "invalid_arguments: `cypher` reads the current version"),
+        (
+            json!({ "cypher": "RETURN 1" }),
+            "invalid_arguments: this server has no Neo4j",
+        ),
+        (
+            json!({ "cypher": "RETURN 1", "version": 0 }),
+            "invalid_arguments: `cypher` reads the current version",
+        ),
         (json!({}), "invalid_arguments: `start` is missing"),
     ];
     for (arguments, start) in cases {
-        assert!(world.refusal("query_graph", arguments).await.starts_with(start), "{start}");
+        assert!(
+            world
+                .refusal("query_graph", arguments)
+                .await
+                .starts_with(start),
+            "{start}"
+        );
     }
-    assert_eq!(world.home.try_cli(&["mirror", "sync"]).await.status.code(), Some(2));
+    assert_eq!(
+        world.home.try_cli(&["mirror", "sync"]).await.status.code(),
+        Some(2)
+    );
 }
 
 /// Invented, in MITRE's formats.

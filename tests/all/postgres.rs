@@ -23,15 +23,33 @@ impl Removal {
         let postgres = Engine::new("postgres").await?;
         let estate = Estate::new(&["www", "api"]).await;
         let home = Home::new(&format!("start_interval = 0\n{}", estate.toml())).await;
-        let removal = Self { estate, home, postgres };
+        let removal = Self {
+            estate,
+            home,
+            postgres,
+        };
         removal.on_sqlite(&["project", "create", "acme"]).await;
-        removal.on_sqlite(&["scope", "add", "acme", "acme.test", "*.acme.test"]).await;
-        removal.on_sqlite(&["scope", "exclude", "acme", &removal.estate.fence().join(" ")]).await;
+        removal
+            .on_sqlite(&["scope", "add", "acme", "acme.test", "*.acme.test"])
+            .await;
+        removal
+            .on_sqlite(&[
+                "scope",
+                "exclude",
+                "acme",
+                &removal.estate.fence().join(" "),
+            ])
+            .await;
         Some(removal)
     }
 
     async fn cli(&self, database_url: &str, arguments: &[&str]) -> Output {
-        self.home.command(arguments).env("VEDETTE_DATABASE_URL", database_url).output().await.unwrap()
+        self.home
+            .command(arguments)
+            .env("VEDETTE_DATABASE_URL", database_url)
+            .output()
+            .await
+            .unwrap()
     }
 
     async fn on_sqlite(&self, arguments: &[&str]) -> String {
@@ -51,17 +69,27 @@ impl Removal {
     async fn databases(&self) -> (AnyConnection, AnyConnection) {
         sqlx::any::install_default_drivers();
         let file = format!("sqlite://{}", self.home.path().join("vedette.db").display());
-        (AnyConnection::connect(&file).await.unwrap(), AnyConnection::connect(&self.postgres.url).await.unwrap())
+        (
+            AnyConnection::connect(&file).await.unwrap(),
+            AnyConnection::connect(&self.postgres.url).await.unwrap(),
+        )
     }
 }
 
 fn printed(output: Output) -> String {
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
 async fn run(database: &mut AnyConnection, sql: &str) {
-    sqlx::raw_sql(AssertSqlSafe(sql)).execute(database).await.unwrap();
+    sqlx::raw_sql(AssertSqlSafe(sql))
+        .execute(database)
+        .await
+        .unwrap();
 }
 
 /// By table, its columns with their types, as PostgreSQL's own catalogue has them.
@@ -70,45 +98,94 @@ async fn schema(postgres: &mut AnyConnection) -> BTreeMap<String, Vec<(String, S
         WHERE table_schema = 'public' AND table_name <> '_sqlx_migrations' ORDER BY ordinal_position";
     let mut tables = BTreeMap::<String, Vec<_>>::new();
     for row in sqlx::query(sql).fetch_all(postgres).await.unwrap() {
-        tables.entry(row.get(0)).or_default().push((row.get(1), row.get(2)));
+        tables
+            .entry(row.get(0))
+            .or_default()
+            .push((row.get(1), row.get(2)));
     }
     tables
 }
 
-async fn rows(database: &mut AnyConnection, table: &str, columns: &[(String, String)]) -> Vec<Vec<Option<String>>> {
-    let cells: Vec<String> = columns.iter().map(|(name, _)| format!("CAST(\"{name}\" AS TEXT)")).collect();
+async fn rows(
+    database: &mut AnyConnection,
+    table: &str,
+    columns: &[(String, String)],
+) -> Vec<Vec<Option<String>>> {
+    let cells: Vec<String> = columns
+        .iter()
+        .map(|(name, _)| format!("CAST(\"{name}\" AS TEXT)"))
+        .collect();
     let sql = format!("SELECT {} FROM {table}", cells.join(", "));
-    let rows = sqlx::query(AssertSqlSafe(sql)).fetch_all(database).await.unwrap();
-    let mut rows: Vec<Vec<_>> = rows.iter().map(|row| (0..cells.len()).map(|cell| row.get(cell)).collect()).collect();
+    let rows = sqlx::query(AssertSqlSafe(sql))
+        .fetch_all(database)
+        .await
+        .unwrap();
+    let mut rows: Vec<Vec<_>> = rows
+        .iter()
+        .map(|row| (0..cells.len()).map(|cell| row.get(cell)).collect())
+        .collect();
     rows.sort();
     rows
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_moved_home_gives_the_same_answers_and_scans_on() {
-    let Some(removal) = Removal::new().await else { return };
+    let Some(removal) = Removal::new().await else {
+        return;
+    };
     let scan = ["scan", "acme.test", "--project", "acme", "--yes"];
     removal.estate.expose_git("www.acme.test", true);
     removal.on_sqlite(&scan).await;
-    let questions = [["assets", "acme", "--json"], ["findings", "acme", "--json"], ["runs", "acme", "--json"]];
+    let questions = [
+        ["assets", "acme", "--json"],
+        ["findings", "acme", "--json"],
+        ["runs", "acme", "--json"],
+    ];
     removal.on_postgres(&["move-to-postgres"]).await;
     for question in questions {
-        assert_eq!(removal.on_postgres(&question).await, removal.on_sqlite(&question).await);
+        assert_eq!(
+            removal.on_postgres(&question).await,
+            removal.on_sqlite(&question).await
+        );
     }
-    assert!(removal.on_postgres(&questions[1]).await.contains("exposed_git"));
+    assert!(
+        removal
+            .on_postgres(&questions[1])
+            .await
+            .contains("exposed_git")
+    );
 
     removal.estate.set_names(&["www"], "");
     removal.on_postgres(&scan).await;
-    assert_eq!(removal.on_postgres(&["assets", "acme", "--type", "subdomain"]).await, "www.acme.test\n");
+    assert_eq!(
+        removal
+            .on_postgres(&["assets", "acme", "--type", "subdomain"])
+            .await,
+        "www.acme.test\n"
+    );
     assert!(removal.refusal().await.contains("already holds data"));
-    assert!(removal.on_postgres(&["diff", "acme"]).await.contains("api.acme.test"));
+    assert!(
+        removal
+            .on_postgres(&["diff", "acme"])
+            .await
+            .contains("api.acme.test")
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_move_takes_every_cell_of_every_table_or_nothing() {
-    let Some(removal) = Removal::new().await else { return };
-    let config = Config { database_url: Some(removal.postgres.url.clone()), ..removal.home.config() };
-    vedette::store::Store::open(&config).await.unwrap().close().await;
+    let Some(removal) = Removal::new().await else {
+        return;
+    };
+    let config = Config {
+        database_url: Some(removal.postgres.url.clone()),
+        ..removal.home.config()
+    };
+    vedette::store::Store::open(&config)
+        .await
+        .unwrap()
+        .close()
+        .await;
     let (mut sqlite, mut postgres) = removal.databases().await;
     let tables = schema(&mut postgres).await;
     assert!(tables.len() > 15);
@@ -119,31 +196,58 @@ async fn a_move_takes_every_cell_of_every_table_or_nothing() {
             _ => "-9007199254740993".to_owned(),
         };
         let cells: Vec<String> = columns.iter().map(cell).collect();
-        run(&mut sqlite, &format!("INSERT INTO {table} VALUES ({})", cells.join(", "))).await;
+        run(
+            &mut sqlite,
+            &format!("INSERT INTO {table} VALUES ({})", cells.join(", ")),
+        )
+        .await;
     }
 
     run(&mut sqlite, "UPDATE leases SET expires_at = 9000000000000").await;
     assert!(removal.refusal().await.contains("a run is under way"));
     // SQLite takes a word for a number, and PostgreSQL does not.
-    run(&mut sqlite, "UPDATE leases SET expires_at = 0; UPDATE handouts SET task_key = 'word'").await;
+    run(
+        &mut sqlite,
+        "UPDATE leases SET expires_at = 0; UPDATE handouts SET task_key = 'word'",
+    )
+    .await;
     let refusal = removal.refusal().await;
-    assert!(refusal.contains("nothing was moved") && refusal.contains("handouts"), "{refusal}");
+    assert!(
+        refusal.contains("nothing was moved") && refusal.contains("handouts"),
+        "{refusal}"
+    );
     for (table, columns) in &tables {
-        assert_eq!(rows(&mut postgres, table, columns).await.len(), usize::from(table == "orgs"), "{table}");
+        assert_eq!(
+            rows(&mut postgres, table, columns).await.len(),
+            usize::from(table == "orgs"),
+            "{table}"
+        );
     }
 
     run(&mut sqlite, "UPDATE handouts SET task_key = 1, report = ''").await;
     removal.on_postgres(&["move-to-postgres"]).await;
     for (table, columns) in &tables {
-        assert_eq!(rows(&mut postgres, table, columns).await, rows(&mut sqlite, table, columns).await, "{table}");
+        assert_eq!(
+            rows(&mut postgres, table, columns).await,
+            rows(&mut sqlite, table, columns).await,
+            "{table}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_move_says_what_it_lacks() {
     let home = Home::new("").await;
-    for (url, advice) in [("", "set VEDETTE_DATABASE_URL"), ("postgres://db.invalid/vedette", "set VEDETTE_HOME")] {
-        let output = home.command(&["move-to-postgres"]).env("VEDETTE_DATABASE_URL", url).output().await.unwrap();
+    for (url, advice) in [
+        ("", "set VEDETTE_DATABASE_URL"),
+        ("postgres://db.invalid/vedette", "set VEDETTE_HOME"),
+    ] {
+        let output = home
+            .command(&["move-to-postgres"])
+            .env("VEDETTE_DATABASE_URL", url)
+            .output()
+            .await
+            .unwrap();
         assert_eq!(output.status.code(), Some(2));
         assert!(String::from_utf8_lossy(&output.stderr).contains(advice));
     }
@@ -153,22 +257,52 @@ async fn a_move_says_what_it_lacks() {
 async fn either_database_sorts_by_bytes_and_outlasts_a_path_too_long_to_index() {
     let world = World::new(&["www"]).await;
     let words = (0..900).map(|n: u32| hex::encode(&openssl::sha::sha256(&n.to_be_bytes())[..3]));
-    let letters = |word: String| word.bytes().map(|byte| char::from(b'g' + byte % 19)).collect::<String>();
+    let letters = |word: String| {
+        word.bytes()
+            .map(|byte| char::from(b'g' + byte % 19))
+            .collect::<String>()
+    };
     let long = format!("/{}", words.map(letters).collect::<Vec<_>>().join("_"));
     let paths = ["/Zoo", "/_own", "/a-z", "/ab", long.as_str()];
-    let links: String = paths.iter().map(|path| format!("<a href='{path}'>link</a>")).collect();
-    world.estate.set_page("www.acme.test/", Some(StubResponse::html(links)));
+    let links: String = paths
+        .iter()
+        .map(|path| format!("<a href='{path}'>link</a>"))
+        .collect();
+    world
+        .estate
+        .set_page("www.acme.test/", Some(StubResponse::html(links)));
     for path in paths {
-        world.estate.set_page(&format!("www.acme.test{path}"), Some(StubResponse::html(format!("<title>{path}</title>"))));
+        world.estate.set_page(
+            &format!("www.acme.test{path}"),
+            Some(StubResponse::html(format!("<title>{path}</title>"))),
+        );
     }
     world.scan().await;
 
-    let page = world.call("list_assets", json!({ "type": "path", "limit": 200 })).await;
+    let page = world
+        .call("list_assets", json!({ "type": "path", "limit": 200 }))
+        .await;
     let site = world.estate.site("www.acme.test");
-    let listed = page["items"].as_array().unwrap().iter().filter_map(|it| it["value"].as_str()?.strip_prefix(&site));
-    assert_eq!(listed.filter(|path| *path != "/").collect::<Vec<_>>(), paths[..4]);
-    world.service.create_project("Ärzte", Overrides::new()).await.unwrap();
-    assert_eq!(world.call("graph_summary", json!({ "project": "ÄRZTE" })).await["version"], 0);
+    let listed = page["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|it| it["value"].as_str()?.strip_prefix(&site));
+    assert_eq!(
+        listed.filter(|path| *path != "/").collect::<Vec<_>>(),
+        paths[..4]
+    );
+    world
+        .service
+        .create_project("Ärzte", Overrides::new())
+        .await
+        .unwrap();
+    assert_eq!(
+        world
+            .call("graph_summary", json!({ "project": "ÄRZTE" }))
+            .await["version"],
+        0
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -176,15 +310,42 @@ async fn starts_at_once_in_several_projects_keep_to_max_runs() {
     let world = World::with_config("max_runs = 1", &[]).await;
     let names = ["one", "two", "three", "four"];
     for name in names {
-        world.service.create_project(name, Overrides::from_iter([("max_rate".into(), 1.into())])).await.unwrap();
+        world
+            .service
+            .create_project(name, Overrides::from_iter([("max_rate".into(), 1.into())]))
+            .await
+            .unwrap();
         world.home.cli(&["scope", "add", name, "*.acme.test"]).await;
     }
-    let (other, operator) = (Service::open(world.home.config()).await.unwrap(), Caller::operator());
-    let starts = names.iter().zip([&world.service, &other].into_iter().cycle()).map(|(name, service)| {
-        service.call(&operator, "start_recon", [("project".to_owned(), Value::from(*name))].into_iter().collect(), None)
-    });
+    let (other, operator) = (
+        Service::open(world.home.config()).await.unwrap(),
+        Caller::operator(),
+    );
+    let starts = names
+        .iter()
+        .zip([&world.service, &other].into_iter().cycle())
+        .map(|(name, service)| {
+            service.call(
+                &operator,
+                "start_recon",
+                [("project".to_owned(), Value::from(*name))]
+                    .into_iter()
+                    .collect(),
+                None,
+            )
+        });
     let outcomes = futures_util::future::join_all(starts).await;
-    let refusals: Vec<String> = outcomes.into_iter().filter_map(Result::err).map(|error| error.to_string()).collect();
-    assert!(refusals.len() == 3 && refusals.iter().all(|text| text.starts_with("busy: ")), "{refusals:?}");
-    eventually("the one run works", async || !world.estate.dns.queried_names().is_empty()).await;
+    let refusals: Vec<String> = outcomes
+        .into_iter()
+        .filter_map(Result::err)
+        .map(|error| error.to_string())
+        .collect();
+    assert!(
+        refusals.len() == 3 && refusals.iter().all(|text| text.starts_with("busy: ")),
+        "{refusals:?}"
+    );
+    eventually("the one run works", async || {
+        !world.estate.dns.queried_names().is_empty()
+    })
+    .await;
 }

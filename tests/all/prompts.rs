@@ -8,18 +8,33 @@ use crate::support::{Mcp, World};
 async fn a_client_gets_prompts_resources_and_names_as_far_as_its_scopes_go() {
     let world = World::new(&[]).await;
     let summary = json!({ "uri": "vedette://projects/acme/summary" });
-    let typed =
-        json!({ "ref": { "type": "ref/prompt", "name": "triage" }, "argument": { "name": "project", "value": "AC" } });
+    let typed = json!({ "ref": { "type": "ref/prompt", "name": "triage" }, "argument": { "name": "project", "value": "AC" } });
     let mut mcp = Mcp::start(&world.home, &[]).await;
-    assert_eq!(mcp.ask("prompts/list", json!({})).await["result"]["prompts"].as_array().unwrap().len(), 6);
-    let prompt = mcp.ask("prompts/get", json!({ "name": "triage", "arguments": { "project": "acme" } })).await;
+    assert_eq!(
+        mcp.ask("prompts/list", json!({})).await["result"]["prompts"]
+            .as_array()
+            .unwrap()
+            .len(),
+        6
+    );
+    let prompt = mcp
+        .ask(
+            "prompts/get",
+            json!({ "name": "triage", "arguments": { "project": "acme" } }),
+        )
+        .await;
     assert!(
-        prompt["result"]["messages"][0]["content"]["text"].as_str().unwrap().contains("project `acme`"),
+        prompt["result"]["messages"][0]["content"]["text"]
+            .as_str()
+            .unwrap()
+            .contains("project `acme`"),
         "{prompt}"
     );
     let listed = mcp.ask("resources/list", json!({})).await["result"]["resources"].to_string();
     assert!(
-        ["graph", "checks", "projects/acme/summary"].iter().all(|it| listed.contains(&format!("vedette://{it}\"")))
+        ["graph", "checks", "projects/acme/summary"]
+            .iter()
+            .all(|it| listed.contains(&format!("vedette://{it}\"")))
     );
     for (uri, part) in [
         ("vedette://graph", "| certificate | subject, issuer,"),
@@ -30,16 +45,39 @@ async fn a_client_gets_prompts_resources_and_names_as_far_as_its_scopes_go() {
         let text = read["result"]["contents"][0]["text"].as_str().unwrap();
         assert!(text.contains(part) && text.len() < 10_000, "{text}");
     }
-    for uri in ["vedette://checks/none", "vedette://projects/none/summary", "vedette://", "file:///etc/hosts"] {
-        assert!(mcp.ask("resources/read", json!({ "uri": uri })).await["error"].is_object(), "{uri}");
+    for uri in [
+        "vedette://checks/none",
+        "vedette://projects/none/summary",
+        "vedette://",
+        "file:///etc/hosts",
+    ] {
+        assert!(
+            mcp.ask("resources/read", json!({ "uri": uri })).await["error"].is_object(),
+            "{uri}"
+        );
     }
-    let text = mcp.ask("resources/read", summary.clone()).await["result"]["contents"][0]["text"].take();
-    assert_eq!(text.as_str().unwrap().parse::<Value>().unwrap(), world.call("graph_summary", json!({})).await);
-    assert_eq!(mcp.ask("completion/complete", typed.clone()).await["result"]["completion"]["values"], json!(["acme"]));
+    let text =
+        mcp.ask("resources/read", summary.clone()).await["result"]["contents"][0]["text"].take();
+    assert_eq!(
+        text.as_str().unwrap().parse::<Value>().unwrap(),
+        world.call("graph_summary", json!({})).await
+    );
+    assert_eq!(
+        mcp.ask("completion/complete", typed.clone()).await["result"]["completion"]["values"],
+        json!(["acme"])
+    );
 
     let mut blind = Mcp::start(&world.home, &["--scopes", "recon:scan"]).await;
-    assert!(blind.ask("resources/read", summary).await["error"]["message"].as_str().unwrap().starts_with("forbidden"));
-    assert_eq!(blind.ask("completion/complete", typed).await["result"]["completion"]["values"], json!([]));
+    assert!(
+        blind.ask("resources/read", summary).await["error"]["message"]
+            .as_str()
+            .unwrap()
+            .starts_with("forbidden")
+    );
+    assert_eq!(
+        blind.ask("completion/complete", typed).await["result"]["completion"]["values"],
+        json!([])
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -47,23 +85,53 @@ async fn the_arguments_that_prompts_have_are_completed() {
     let world = World::new(&["dev"]).await;
     world.estate.expose_git("dev.acme.test", true);
     world.scan().await;
-    world.call("save_preset", json!({ "name": "staging" })).await;
+    world
+        .call("save_preset", json!({ "name": "staging" }))
+        .await;
     let finding = world.git_finding("dev.acme.test").await;
     let mut mcp = Mcp::start(&world.home, &[]).await;
     let prompts = mcp.ask("prompts/list", json!({})).await["result"]["prompts"].take();
     for (prompt, argument, typed, expected) in [
-        ("map_surface", "preset", "ST", json!(["staging", "standard", "stealth-recon"])),
-        ("run_stage", "stage", "re", json!(["registry", "resolve", "reverse"])),
-        ("verify_fix", "finding", &finding.as_str().unwrap()[..14], json!([finding])),
+        (
+            "map_surface",
+            "preset",
+            "ST",
+            json!(["staging", "standard", "stealth-recon"]),
+        ),
+        (
+            "run_stage",
+            "stage",
+            "re",
+            json!(["registry", "resolve", "reverse"]),
+        ),
+        (
+            "verify_fix",
+            "finding",
+            &finding.as_str().unwrap()[..14],
+            json!([finding]),
+        ),
     ] {
-        let listed = prompts.as_array().unwrap().iter().find(|it| it["name"] == prompt).unwrap();
-        assert!(listed["arguments"].as_array().unwrap().iter().any(|it| it["name"] == argument), "{listed}");
+        let listed = prompts
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["name"] == prompt)
+            .unwrap();
+        assert!(
+            listed["arguments"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|it| it["name"] == argument),
+            "{listed}"
+        );
         let asked = json!({
             "ref": { "type": "ref/prompt", "name": prompt },
             "argument": { "name": argument, "value": typed },
             "context": { "arguments": { "project": "acme" } },
         });
-        let mut values = mcp.ask("completion/complete", asked).await["result"]["completion"]["values"].take();
+        let mut values =
+            mcp.ask("completion/complete", asked).await["result"]["completion"]["values"].take();
         values.as_array_mut().unwrap().sort_by_key(Value::to_string);
         assert_eq!(values, expected);
     }

@@ -7,7 +7,10 @@
 
 #![allow(dead_code, deprecated, unused, clippy::all)]
 
-use vedette::{model, loopback, scope, triage, settings, net, inspect, sources, feeds, checks, plugins, advice, stages, store, graph, orchestrator, service, mcp, http, cli};
+use vedette::{
+    advice, checks, cli, feeds, graph, http, inspect, loopback, mcp, model, net, orchestrator,
+    plugins, scope, service, settings, sources, stages, store, triage,
+};
 
 /// Stands for a value of any type.
 fn arg<T>() -> T {

@@ -18,7 +18,9 @@ fn agent() -> Caller {
 /// A world whose run sends a request or a lookup ten times a second, for longer than any test lasts.
 async fn scanning_slowly() -> (World, serde_json::Value) {
     let world = World::new(&["www"]).await;
-    world.set(json!({ "max_rate": 10, "max_words": 3000 })).await;
+    world
+        .set(json!({ "max_rate": 10, "max_words": 3000 }))
+        .await;
     let started = world.call("start_recon", json!({})).await;
     eventually("the run sends", async || world.estate.traffic() > 10).await;
     (world, started)
@@ -37,27 +39,69 @@ async fn until_silent(world: &World) {
 async fn providers_that_the_operator_has_switched_off_stay_off() {
     let provider = Provider::new().await;
     provider.release(&["told"]);
-    let world = World::with_config(&format!("start_interval = 0\n{}", provider.toml()), &["told"]).await;
-    world.set(json!({ "sources_off": Provider::others(), "stages_off": ["sources"] })).await;
+    let world = World::with_config(
+        &format!("start_interval = 0\n{}", provider.toml()),
+        &["told"],
+    )
+    .await;
+    world
+        .set(json!({ "sources_off": Provider::others(), "stages_off": ["sources"] }))
+        .await;
     let attempts = [
-        ("update_settings", json!({ "settings": { "stages_off": null, "sources_off": [] } })),
+        (
+            "update_settings",
+            json!({ "settings": { "stages_off": null, "sources_off": [] } }),
+        ),
         ("apply_preset", json!({ "preset": "standard" })),
     ];
     for (tool, arguments) in attempts {
         world.call_as(&agent(), tool, arguments).await.unwrap();
-        let settings = world.call("get_settings", json!({ "describe": ["sources_off"] })).await;
-        assert_eq!(settings["settings"]["stages_off"], json!(["sources"]), "{tool}");
-        let off = settings["described"]["sources_off"]["value"].as_array().unwrap();
-        assert!(Provider::others().iter().all(|source| off.contains(&json!(source))), "{tool}");
+        let settings = world
+            .call("get_settings", json!({ "describe": ["sources_off"] }))
+            .await;
+        assert_eq!(
+            settings["settings"]["stages_off"],
+            json!(["sources"]),
+            "{tool}"
+        );
+        let off = settings["described"]["sources_off"]["value"]
+            .as_array()
+            .unwrap();
+        assert!(
+            Provider::others()
+                .iter()
+                .all(|source| off.contains(&json!(source))),
+            "{tool}"
+        );
     }
-    begins(world.refusal("start_partial_recon", json!({ "stage": "sources" })).await, "forbidden");
-    world.wait(&world.call("start_recon", json!({ "preset": "full-passive-scan" })).await).await;
+    begins(
+        world
+            .refusal("start_partial_recon", json!({ "stage": "sources" }))
+            .await,
+        "forbidden",
+    );
+    world
+        .wait(
+            &world
+                .call("start_recon", json!({ "preset": "full-passive-scan" }))
+                .await,
+        )
+        .await;
     assert_eq!(world.values("subdomain").await, [""; 0]);
 
     // What an agent has switched off it may switch on, once the operator has.
-    world.set(json!({ "stages_off": null, "sources_off": Provider::others() })).await;
+    world
+        .set(json!({ "stages_off": null, "sources_off": Provider::others() }))
+        .await;
     for stages in [json!(["sources"]), json!([])] {
-        world.call_as(&agent(), "update_settings", json!({ "settings": { "stages_off": stages } })).await.unwrap();
+        world
+            .call_as(
+                &agent(),
+                "update_settings",
+                json!({ "settings": { "stages_off": stages } }),
+            )
+            .await
+            .unwrap();
     }
     world.scan().await;
     assert_eq!(world.values("subdomain").await, ["told.acme.test"]);
@@ -67,29 +111,61 @@ async fn providers_that_the_operator_has_switched_off_stay_off() {
 async fn a_title_a_cancelled_entry_and_a_covered_rejection_are_named() {
     let world = World::new(&[]).await;
     let change = json!({ "add": ["hr.acme.test", "a.pay.acme.test"], "exclude": ["payroll\npay.acme.test"] });
-    let warnings = world.call_as(&agent(), "update_scope", change).await.unwrap()["warnings"].to_string();
-    assert!(warnings.contains("`payroll`") && warnings.contains("`a.pay.acme.test` is not scanned"), "{warnings}");
+    let warnings = world
+        .call_as(&agent(), "update_scope", change)
+        .await
+        .unwrap()["warnings"]
+        .to_string();
+    assert!(
+        warnings.contains("`payroll`") && warnings.contains("`a.pay.acme.test` is not scanned"),
+        "{warnings}"
+    );
 
-    let rejected = world.home.try_cli(&["scope", "reject", "acme", "hr.acme.test"]).await;
+    let rejected = world
+        .home
+        .try_cli(&["scope", "reject", "acme", "hr.acme.test"])
+        .await;
     let said = String::from_utf8(rejected.stderr).unwrap();
-    assert!(said.contains("still scanned") && said.contains("vedette scope exclude acme hr.acme.test"), "{said}");
-    assert!(column(&world.call("get_project", json!({})).await, "covered_by").contains(&"*.acme.test".to_owned()));
+    assert!(
+        said.contains("still scanned") && said.contains("vedette scope exclude acme hr.acme.test"),
+        "{said}"
+    );
+    assert!(
+        column(&world.call("get_project", json!({})).await, "covered_by")
+            .contains(&"*.acme.test".to_owned())
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_stop_or_an_exclusion_silences_a_run_while_it_waits_behind_another_write() {
-    for command in [&["call", "stop_recon", r#"{"project": "acme"}"#][..], &["scope", "exclude", "acme", "acme.test"]] {
+    for command in [
+        &["call", "stop_recon", r#"{"project": "acme"}"#][..],
+        &["scope", "exclude", "acme", "acme.test"],
+    ] {
         let (world, _) = scanning_slowly().await;
         // Not the server's own connections, which would keep the run from storing its results too.
-        let other = vedette::store::Store::open(&world.home.config()).await.unwrap();
+        let other = vedette::store::Store::open(&world.home.config())
+            .await
+            .unwrap();
         let long_write = other.lock_project(world.project.id()).await.unwrap();
-        let mut waiting = world.home.command(command).stdout(std::process::Stdio::null()).spawn().unwrap();
+        let mut waiting = world
+            .home
+            .command(command)
+            .stdout(std::process::Stdio::null())
+            .spawn()
+            .unwrap();
         until_silent(&world).await;
         assert!(waiting.try_wait().unwrap().is_none());
         assert!(world.home.cli(&["runs", "acme"]).await.contains("run_"));
         drop(long_write);
         assert!(waiting.wait().await.unwrap().success());
-        assert!(world.home.cli(&["audit", "--json"]).await.contains("list_runs"));
+        assert!(
+            world
+                .home
+                .cli(&["audit", "--json"])
+                .await
+                .contains("list_runs")
+        );
     }
 }
 
@@ -98,53 +174,106 @@ async fn new_resolvers_reach_a_run_under_way() {
     let (world, _) = scanning_slowly().await;
     let other = DnsServer::start("acme.test A 127.0.0.1").await.unwrap();
     world.set(json!({ "resolvers": [other.address] })).await;
-    eventually("the new resolver is asked", async || other.queried_names().len() > 5).await;
+    eventually("the new resolver is asked", async || {
+        other.queried_names().len() > 5
+    })
+    .await;
     let asked = world.estate.dns.queried_names().len();
-    eventually("it is asked more", async || other.queried_names().len() > 20).await;
+    eventually("it is asked more", async || {
+        other.queried_names().len() > 20
+    })
+    .await;
     assert_eq!(world.estate.dns.queried_names().len(), asked);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_settings_error_in_mid_run_fails_the_run() {
     let (world, started) = scanning_slowly().await;
-    let damage =
-        r#"UPDATE projects SET detail = replace(detail, '"max_rate":10', '"max_rate":0'), revision = revision + 1"#;
+    let damage = r#"UPDATE projects SET detail = replace(detail, '"max_rate":10', '"max_rate":0'), revision = revision + 1"#;
     world.home.sql(damage).await;
     let status = world.wait(&started).await;
-    assert!(status["state"] == "failed" && status["message"].to_string().contains("max_rate"), "{status:#}");
+    assert!(
+        status["state"] == "failed" && status["message"].to_string().contains("max_rate"),
+        "{status:#}"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn revoking_a_token_pauses_the_schedules_that_it_made() {
     let world = World::new(&[]).await;
-    let secret = world.home.cli(&["token", "create", "--scope", "recon:read,recon:scan"]).await;
+    let secret = world
+        .home
+        .cli(&["token", "create", "--scope", "recon:read,recon:scan"])
+        .await;
     let id = secret[..12].to_owned();
-    for caller in [Caller { name: id.clone(), ..agent() }, agent()] {
-        world.call_as(&caller, "schedule_recon", json!({ "every_minutes": 60 })).await.unwrap();
+    for caller in [
+        Caller {
+            name: id.clone(),
+            ..agent()
+        },
+        agent(),
+    ] {
+        world
+            .call_as(&caller, "schedule_recon", json!({ "every_minutes": 60 }))
+            .await
+            .unwrap();
     }
     world.service.revoke_token(&id).await.unwrap();
-    for schedule in world.call("get_project", json!({})).await["schedules"].as_array().unwrap() {
-        assert_eq!(schedule["paused"].is_string(), schedule["created_by"] == id, "{schedule}");
+    for schedule in world.call("get_project", json!({})).await["schedules"]
+        .as_array()
+        .unwrap()
+    {
+        assert_eq!(
+            schedule["paused"].is_string(),
+            schedule["created_by"] == id,
+            "{schedule}"
+        );
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_change_is_stored_with_its_audit_row_or_not_at_all() {
     let world = World::new(&[]).await;
-    let rows = async || world.home.sql("SELECT count(*) FROM audit WHERE action = 'import_results'").await;
+    let rows = async || {
+        world
+            .home
+            .sql("SELECT count(*) FROM audit WHERE action = 'import_results'")
+            .await
+    };
     // A client that hangs up.
     let caller = agent();
-    let hung_up = world.call_as(&caller, "import_results", json!({ "content": "one.acme.test" }));
+    let hung_up = world.call_as(
+        &caller,
+        "import_results",
+        json!({ "content": "one.acme.test" }),
+    );
     assert!(futures_util::FutureExt::now_or_never(hung_up).is_none());
-    eventually("the import is stored", async || world.values("subdomain").await == ["one.acme.test"]).await;
+    eventually("the import is stored", async || {
+        world.values("subdomain").await == ["one.acme.test"]
+    })
+    .await;
     assert_eq!(rows().await, Some(1));
 
     world.home.sql("ALTER TABLE audit RENAME TO lost").await;
-    world.call_as(&caller, "import_results", json!({ "content": "two.acme.test" })).await.unwrap_err();
-    world.service.create_project("other", Overrides::new()).await.unwrap_err();
+    world
+        .call_as(
+            &caller,
+            "import_results",
+            json!({ "content": "two.acme.test" }),
+        )
+        .await
+        .unwrap_err();
+    world
+        .service
+        .create_project("other", Overrides::new())
+        .await
+        .unwrap_err();
     world.home.sql("ALTER TABLE lost RENAME TO audit").await;
     assert_eq!(world.values("subdomain").await, ["one.acme.test"]);
-    assert_eq!(column(&world.call("list_projects", json!({})).await, "name"), ["acme"]);
+    assert_eq!(
+        column(&world.call("list_projects", json!({})).await, "name"),
+        ["acme"]
+    );
     eventually("the failure is audited too", async || {
         world.call("list_projects", json!({})).await;
         rows().await == Some(2)
@@ -155,19 +284,41 @@ async fn a_change_is_stored_with_its_audit_row_or_not_at_all() {
 #[tokio::test(flavor = "multi_thread")]
 async fn old_audit_rows_are_cleared_and_a_useless_import_is_an_error() {
     let world = World::new(&[]).await;
-    world.home.sql("UPDATE audit SET at = 0 WHERE action = 'project create'").await;
-    let useless = json!({ "content": r#"{"type":"SCAN","data":"x","scope_distance":0,"module":"TARGET"}"# });
-    assert!(world.refusal("import_results", useless).await.contains("none of its 1 records"));
+    world
+        .home
+        .sql("UPDATE audit SET at = 0 WHERE action = 'project create'")
+        .await;
+    let useless =
+        json!({ "content": r#"{"type":"SCAN","data":"x","scope_distance":0,"module":"TARGET"}"# });
+    assert!(
+        world
+            .refusal("import_results", useless)
+            .await
+            .contains("none of its 1 records")
+    );
     let audit = world.home.cli(&["audit", "--json"]).await;
-    assert!(audit.contains("scope add") && !audit.contains("project create"), "{audit}");
+    assert!(
+        audit.contains("scope add") && !audit.contains("project create"),
+        "{audit}"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_damaged_database_is_named() {
     let home = tempfile::tempdir().unwrap();
-    std::fs::write(home.path().join("vedette.db"), "This is no database. ".repeat(500)).unwrap();
+    std::fs::write(
+        home.path().join("vedette.db"),
+        "This is no database. ".repeat(500),
+    )
+    .unwrap();
     let config = vedette::settings::Config::in_home(home.path().to_owned()).unwrap();
-    assert!(vedette::store::Store::open(&config).await.unwrap_err().to_string().contains("damaged"));
+    assert!(
+        vedette::store::Store::open(&config)
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("damaged")
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -175,11 +326,26 @@ async fn a_line_that_is_no_json_or_too_large_a_tree_gets_an_error_on_stdio() {
     use tokio::io::AsyncWriteExt;
     let home = crate::support::Home::new("").await;
     let mut server = home.command(&["mcp"]);
-    let mut server = server.stdin(std::process::Stdio::piped()).stdout(std::process::Stdio::piped()).spawn().unwrap();
-    let large = json!({ "jsonrpc": "2.0", "id": 7, "method": "ping", "params": { "a": vec![0; 200_000] } });
-    server.stdin.take().unwrap().write_all(format!("{{oops\n\n{large}\n").as_bytes()).await.unwrap();
+    let mut server = server
+        .stdin(std::process::Stdio::piped())
+        .stdout(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
+    let large =
+        json!({ "jsonrpc": "2.0", "id": 7, "method": "ping", "params": { "a": vec![0; 200_000] } });
+    server
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(format!("{{oops\n\n{large}\n").as_bytes())
+        .await
+        .unwrap();
     let said = String::from_utf8(server.wait_with_output().await.unwrap().stdout).unwrap();
-    let answers = said.lines().map(|line| line.parse::<serde_json::Value>().unwrap());
-    let errors: Vec<_> = answers.map(|answer| json!([answer["id"], answer["error"]["code"]])).collect();
+    let answers = said
+        .lines()
+        .map(|line| line.parse::<serde_json::Value>().unwrap());
+    let errors: Vec<_> = answers
+        .map(|answer| json!([answer["id"], answer["error"]["code"]]))
+        .collect();
     assert_eq!(errors, [json!([null, -32700]), json!([7, -32600])]);
 }

@@ -21,7 +21,12 @@ fn cve(id: &str, product: &str, fixed_in: &str, tags: &[&str]) -> Value {
 async fn load_feeds(world: &World) {
     let cves = [
         cve("CVE-2031-0001", "apache:http_server", "2.4.50", &[]),
-        cve("CVE-2031-0002", "apache:http_server", "2.4.50", &["disputed"]),
+        cve(
+            "CVE-2031-0002",
+            "apache:http_server",
+            "2.4.50",
+            &["disputed"],
+        ),
         cve("CVE-2031-0003", "jquery:jquery", "3.5.0", &[]),
         cve("CVE-2031-0004", "php:php", "8.1.9", &[]),
     ];
@@ -29,7 +34,8 @@ async fn load_feeds(world: &World) {
 }
 
 async fn load_feeds_with(world: &World, cves: [Value; 4]) {
-    let range = json!({ "type": "SEMVER", "events": [{ "introduced": "0" }, { "fixed": "3.5.0" }] });
+    let range =
+        json!({ "type": "SEMVER", "events": [{ "introduced": "0" }, { "fixed": "3.5.0" }] });
     let files = [
         json!({ "startIndex": 0, "totalResults": 4, "format": "NVD_CVE", "timestamp": "2031-02-03T00:00:00.000", "vulnerabilities": cves }),
         json!({ "catalogVersion": "2031.02.03", "dateReleased": "2031-02-03T15:00:00.1Z", "vulnerabilities": [{ "cveID": "CVE-2031-0001" }] }),
@@ -44,10 +50,17 @@ async fn load_feeds_with(world: &World, cves: [Value; 4]) {
         "'ID,Name,Status,Related Weaknesses\n126,Climbing a path,Stable,::22::,\n",
         "#model_version:v2031.01.01,score_date:2031-02-03T00:00:00Z\ncve,epss,percentile\nCVE-2031-0003,0.1,0.5\nCVE-2031-0004,0.7,0.9\n",
     ];
-    for file in files.iter().map(Value::to_string).chain(tables.map(str::to_owned)) {
+    for file in files
+        .iter()
+        .map(Value::to_string)
+        .chain(tables.map(str::to_owned))
+    {
         let path = world.home.path().join("feed");
         std::fs::write(&path, file).unwrap();
-        world.home.cli(&["feeds", "update", "--from", path.to_str().unwrap()]).await;
+        world
+            .home
+            .cli(&["feeds", "update", "--from", path.to_str().unwrap()])
+            .await;
     }
 }
 
@@ -55,17 +68,34 @@ async fn load_feeds_with(world: &World, cves: [Value; 4]) {
 fn serve(world: &World, server: &str, php: &str, jquery: &str) {
     let front = |body| StubResponse::html(body).header("server", server);
     let script = StubResponse::new(200, "text/javascript", format!("/*! jQuery v{jquery} */"));
-    world.estate.set_page("acme.test/", Some(front("<title>Acme</title>")));
-    world.estate.set_page("www.acme.test/", Some(front("<script src=/app.js></script>").header("x-powered-by", php)));
+    world
+        .estate
+        .set_page("acme.test/", Some(front("<title>Acme</title>")));
+    world.estate.set_page(
+        "www.acme.test/",
+        Some(front("<script src=/app.js></script>").header("x-powered-by", php)),
+    );
     world.estate.set_page("www.acme.test/app.js", Some(script));
 }
 
 /// The open findings that are CVEs, in the order of their numbers.
 async fn open(world: &World) -> Vec<Value> {
-    let listed = world.call("list_findings", json!({ "limit": 200, "include_muted": true })).await;
+    let listed = world
+        .call(
+            "list_findings",
+            json!({ "limit": 200, "include_muted": true }),
+        )
+        .await;
     let mut items = listed["items"].as_array().unwrap().clone();
     items.retain(|item| item["check"].as_str().unwrap().starts_with("vulnerable_"));
-    items.sort_by_key(|item| item["title"].as_str().unwrap().split("CVE").nth(1).map(str::to_owned));
+    items.sort_by_key(|item| {
+        item["title"]
+            .as_str()
+            .unwrap()
+            .split("CVE")
+            .nth(1)
+            .map(str::to_owned)
+    });
     items
 }
 
@@ -75,16 +105,30 @@ async fn each_cve_is_one_finding_with_what_the_catalogues_say() {
     serve(&world, "Apache/2.4.49", "PHP/8.1.2", "3.4.1");
     let status = world.scan().await;
     let gaps = status["coverage"]["gaps"].as_array().unwrap();
-    assert_eq!(gaps.iter().filter(|gap| gap["kind"] == "feed_missing").count(), 1, "{status:#}");
+    assert_eq!(
+        gaps.iter()
+            .filter(|gap| gap["kind"] == "feed_missing")
+            .count(),
+        1,
+        "{status:#}"
+    );
     assert!(!status.to_string().contains("vulnerable_") && open(&world).await.is_empty());
 
     load_feeds(&world).await;
     world.scan().await;
     let mut found = Vec::new();
     for item in open(&world).await {
-        let finding = world.call("get_finding", json!({ "finding": item["id"] })).await;
-        assert_eq!(finding["cwe"], json!([{ "id": "CWE-22", "name": "Leaving a folder" }]));
-        assert_eq!(finding["capec"], json!([{ "id": "CAPEC-126", "name": "Climbing a path" }]));
+        let finding = world
+            .call("get_finding", json!({ "finding": item["id"] }))
+            .await;
+        assert_eq!(
+            finding["cwe"],
+            json!([{ "id": "CWE-22", "name": "Leaving a folder" }])
+        );
+        assert_eq!(
+            finding["capec"],
+            json!([{ "id": "CAPEC-126", "name": "Climbing a path" }])
+        );
         let advisory = &finding["advisory"];
         found.push(json!([
             item["host"],
@@ -100,19 +144,35 @@ async fn each_cve_is_one_finding_with_what_the_catalogues_say() {
         json!(["www.acme.test", ["CVE-2031-0004"], false, true, "8.1.9"]),
     ];
     assert_eq!(found, expected);
-    let critical = world.call("list_findings", json!({ "severity": "critical" })).await;
-    assert_eq!(column(&critical, "check"), ["vulnerable_component", "vulnerable_service"]);
+    let critical = world
+        .call("list_findings", json!({ "severity": "critical" }))
+        .await;
+    assert_eq!(
+        column(&critical, "check"),
+        ["vulnerable_component", "vulnerable_service"]
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn only_a_version_outside_the_range_fixes_a_cve() {
     let world = World::new(&["www"]).await;
-    let seen = async || open(&world).await.iter().map(|item| item["seen"].clone()).collect::<Vec<_>>();
+    let seen = async || {
+        open(&world)
+            .await
+            .iter()
+            .map(|item| item["seen"].clone())
+            .collect::<Vec<_>>()
+    };
     load_feeds(&world).await;
     serve(&world, "Apache/2.4.49", "PHP/8.1.2", "3.4.1");
     world.scan().await;
     let php = open(&world).await.remove(2)["id"].take();
-    world.call("update_findings", json!({ "findings": [php], "mute": true, "reason": "Known" })).await;
+    world
+        .call(
+            "update_findings",
+            json!({ "findings": [php], "mute": true, "reason": "Known" }),
+        )
+        .await;
 
     serve(&world, "Apache/2.4", "PHP", "");
     world.scan().await;
@@ -126,19 +186,50 @@ async fn only_a_version_outside_the_range_fixes_a_cve() {
 
     load_feeds(&world).await;
     world.scan().await;
-    assert_eq!(open(&world).await.iter().map(|item| &item["id"]).collect::<Vec<_>>(), [&php]);
-    let fixed = world.call("list_findings", json!({ "status": ["fixed"] })).await;
-    assert_eq!(column(&fixed, "check"), ["vulnerable_component", "vulnerable_service"]);
+    assert_eq!(
+        open(&world)
+            .await
+            .iter()
+            .map(|item| &item["id"])
+            .collect::<Vec<_>>(),
+        [&php]
+    );
+    let fixed = world
+        .call("list_findings", json!({ "status": ["fixed"] }))
+        .await;
+    assert_eq!(
+        column(&fixed, "check"),
+        ["vulnerable_component", "vulnerable_service"]
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn known_exploitation_and_then_epss_order_equal_risks() {
     let world = World::new(&[]).await;
-    let ids = ["CVE-2031-0001", "CVE-2031-0004", "CVE-2031-0003", "CVE-2031-0002"];
-    load_feeds_with(&world, ids.map(|id| cve(id, "apache:http_server", "2.4.50", &[]))).await;
+    let ids = [
+        "CVE-2031-0001",
+        "CVE-2031-0004",
+        "CVE-2031-0003",
+        "CVE-2031-0002",
+    ];
+    load_feeds_with(
+        &world,
+        ids.map(|id| cve(id, "apache:http_server", "2.4.50", &[])),
+    )
+    .await;
     serve(&world, "Apache/2.4.49", "PHP", "3.7.1");
     world.scan().await;
-    let listed = world.call("list_findings", json!({ "severity": "critical" })).await;
-    let titles: Vec<String> = listed["items"].as_array().unwrap().iter().map(|it| it["title"].to_string()).collect();
-    assert!(titles.len() == 4 && titles.iter().zip(ids).all(|(title, id)| title.contains(id)), "{listed:#}");
+    let listed = world
+        .call("list_findings", json!({ "severity": "critical" }))
+        .await;
+    let titles: Vec<String> = listed["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it["title"].to_string())
+        .collect();
+    assert!(
+        titles.len() == 4 && titles.iter().zip(ids).all(|(title, id)| title.contains(id)),
+        "{listed:#}"
+    );
 }

@@ -20,16 +20,31 @@ async fn a_home_of_format_1_gives_the_same_answers_and_scans_on() {
     world.scan().await;
     let finding = world.git_finding("dev.acme.test").await;
     for status in ["confirmed", "retest_required"] {
-        world.call("update_findings", json!({ "findings": [finding], "status": status, "reason": "looked" })).await;
+        world
+            .call(
+                "update_findings",
+                json!({ "findings": [finding], "status": status, "reason": "looked" }),
+            )
+            .await;
     }
     let home = &world.home;
     let answers = async || {
         let mut answers = Vec::new();
-        for tool in ["list_assets", "list_findings", "graph_summary", "list_changes"] {
+        for tool in [
+            "list_assets",
+            "list_findings",
+            "graph_summary",
+            "list_changes",
+        ] {
             answers.push(home.cli(&["call", tool, r#"{"project": "acme"}"#]).await);
         }
         let flags = "SELECT count(*) FROM states WHERE seed = 1 OR resolves = 1";
-        (answers, home.sql(flags).await, home.sql("SELECT count(*) FROM findings WHERE vetted = 1").await)
+        (
+            answers,
+            home.sql(flags).await,
+            home.sql("SELECT count(*) FROM findings WHERE vetted = 1")
+                .await,
+        )
     };
     let before = answers().await;
     assert_eq!((before.1, before.2), (Some(4), Some(1)));
@@ -39,9 +54,21 @@ async fn a_home_of_format_1_gives_the_same_answers_and_scans_on() {
     assert_eq!(answers().await, before);
 
     world.estate.expose_git("dev.acme.test", false);
-    for (front, is_open) in [(Some(StubResponse::html("<title>Guest network</title>")), true), (None, false)] {
+    for (front, is_open) in [
+        (
+            Some(StubResponse::html("<title>Guest network</title>")),
+            true,
+        ),
+        (None, false),
+    ] {
         world.estate.set_page("dev.acme.test/", front);
-        home.cli(&["scan", "acme.test", "--project", "acme", "--yes"]).await;
-        assert_eq!(home.cli(&["findings", "acme", "--json"]).await.contains("exposed_git"), is_open);
+        home.cli(&["scan", "acme.test", "--project", "acme", "--yes"])
+            .await;
+        assert_eq!(
+            home.cli(&["findings", "acme", "--json"])
+                .await
+                .contains("exposed_git"),
+            is_open
+        );
     }
 }

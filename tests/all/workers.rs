@@ -29,12 +29,26 @@ impl Fleet {
     async fn new() -> Option<Self> {
         let redis = Engine::new("redis").await?;
         let mut world = World::new(&["www", "api", "ledger-7f3", "shop", "www.shop"]).await;
-        world.home.cli(&["scope", "add", "acme", "*.shop.acme.test"]).await;
-        let link = format!("<script src='{}/books'></script>", world.estate.site("ledger-7f3.acme.test"));
-        world.estate.set_page("www.shop.acme.test/", Some(StubResponse::html(link)));
-        world.estate.set_page("ledger-7f3.acme.test/books", Some(StubResponse::new(200, "text/javascript", "let books;")));
+        world
+            .home
+            .cli(&["scope", "add", "acme", "*.shop.acme.test"])
+            .await;
+        let link = format!(
+            "<script src='{}/books'></script>",
+            world.estate.site("ledger-7f3.acme.test")
+        );
+        world
+            .estate
+            .set_page("www.shop.acme.test/", Some(StubResponse::html(link)));
+        world.estate.set_page(
+            "ledger-7f3.acme.test/books",
+            Some(StubResponse::new(200, "text/javascript", "let books;")),
+        );
         world.estate.expose_git("api.acme.test", true);
-        let config = Config { redis: Some(redis::Client::open(redis.url.as_str()).unwrap()), ..world.home.config() };
+        let config = Config {
+            redis: Some(redis::Client::open(redis.url.as_str()).unwrap()),
+            ..world.home.config()
+        };
         world.service = Service::open(config).await.unwrap();
         world.service.orchestrator.supervise();
         Some(Self { world, redis })
@@ -42,7 +56,9 @@ impl Fleet {
 
     fn command(&self, jobs: &str) -> Command {
         let mut command = self.world.home.command(&["worker", "--jobs", jobs]);
-        command.env("VEDETTE_REDIS_URL", &self.redis.url).env("VEDETTE_LOG", "vedette=info");
+        command
+            .env("VEDETTE_REDIS_URL", &self.redis.url)
+            .env("VEDETTE_LOG", "vedette=info");
         command
     }
 
@@ -55,7 +71,10 @@ impl Fleet {
         self.world.set(json!({ "max_rate": CEILING })).await;
         let hands = [self.hire("1"), self.hire("1")];
         let started = self.world.call("start_recon", json!({})).await;
-        eventually("both work", async || hands.iter().all(Hand::is_busy) && self.traffic() > 10).await;
+        eventually("both work", async || {
+            hands.iter().all(Hand::is_busy) && self.traffic() > 10
+        })
+        .await;
         (started, hands)
     }
 
@@ -67,14 +86,23 @@ impl Fleet {
         assert_eq!(self.world.values("url").await.len(), 6);
         let books = format!("{}/books", self.world.estate.site("ledger-7f3.acme.test"));
         assert!(self.world.values("path").await.contains(&books));
-        let findings = self.world.call("list_findings", json!({ "check": "exposed_git" })).await;
+        let findings = self
+            .world
+            .call("list_findings", json!({ "check": "exposed_git" }))
+            .await;
         assert_eq!(column(&findings, "host"), ["api.acme.test"]);
     }
 
     async fn says(&self, started: &Value, words: &str) {
         eventually(&format!("the status says `{words}`"), async || {
-            let status = self.world.call("get_recon_status", json!({ "run": started["run"] })).await;
-            status["state"] == "running" && status["message"].as_str().is_some_and(|text| text.contains(words))
+            let status = self
+                .world
+                .call("get_recon_status", json!({ "run": started["run"] }))
+                .await;
+            status["state"] == "running"
+                && status["message"]
+                    .as_str()
+                    .is_some_and(|text| text.contains(words))
         })
         .await;
     }
@@ -85,27 +113,45 @@ impl Fleet {
     }
 
     async fn falls_silent(&self, hands: &[Hand]) {
-        eventually("the workers have left their jobs", async || !hands.iter().any(Hand::is_busy)).await;
+        eventually("the workers have left their jobs", async || {
+            !hands.iter().any(Hand::is_busy)
+        })
+        .await;
         // For what is already on its way.
         tokio::time::sleep(Duration::from_secs(1)).await;
         let before = (self.traffic(), self.world.estate.dns.queried_names().len());
         tokio::time::sleep(Duration::from_secs(1)).await;
-        assert_eq!((self.traffic(), self.world.estate.dns.queried_names().len()), before);
+        assert_eq!(
+            (self.traffic(), self.world.estate.dns.queried_names().len()),
+            before
+        );
     }
 
     fn connection(&self) -> redis::Connection {
-        redis::Client::open(self.redis.url.as_str()).unwrap().get_connection().unwrap()
+        redis::Client::open(self.redis.url.as_str())
+            .unwrap()
+            .get_connection()
+            .unwrap()
     }
 }
 
 impl Hand {
     fn new(mut command: Command) -> Self {
         let log = NamedTempFile::new().unwrap();
-        Self { child: command.stderr(File::create(log.path()).unwrap()).spawn().unwrap(), log }
+        Self {
+            child: command
+                .stderr(File::create(log.path()).unwrap())
+                .spawn()
+                .unwrap(),
+            log,
+        }
     }
 
     fn count(&self, words: &str) -> usize {
-        std::fs::read_to_string(self.log.path()).unwrap().matches(words).count()
+        std::fs::read_to_string(self.log.path())
+            .unwrap()
+            .matches(words)
+            .count()
     }
 
     fn is_busy(&self) -> bool {
@@ -115,7 +161,9 @@ impl Hand {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn workers_find_what_one_process_finds_and_redis_holds_only_ids() {
-    let Some(fleet) = Fleet::new().await else { return };
+    let Some(fleet) = Fleet::new().await else {
+        return;
+    };
     let world = &fleet.world;
     let started = world.call("start_recon", json!({})).await;
     fleet.says(&started, "waits for a free worker").await;
@@ -124,25 +172,50 @@ async fn workers_find_what_one_process_finds_and_redis_holds_only_ids() {
     let keys: Vec<String> = redis.keys("vedette:jobs:*:data").unwrap();
     let offers: Vec<String> = redis.hvals(&keys[0]).unwrap();
     let only_an_id = regex::Regex::new(r#"^\{"job":"job_\w+"\}$"#).unwrap();
-    assert!(offers.len() == 2 && offers.iter().all(|offer| only_an_id.is_match(offer)), "{offers:?}");
+    assert!(
+        offers.len() == 2 && offers.iter().all(|offer| only_an_id.is_match(offer)),
+        "{offers:?}"
+    );
 
     let _hands = [fleet.hire("1"), fleet.hire("1")];
     fleet.finish(&started).await;
-    world.home.cli(&["scan", "acme.test", "*.shop.acme.test", "--project", "alone", "--yes"]).await;
-    for (tool, fields) in [("list_assets", ["value", "attributes"]), ("list_findings", ["id", "severity"])] {
+    world
+        .home
+        .cli(&[
+            "scan",
+            "acme.test",
+            "*.shop.acme.test",
+            "--project",
+            "alone",
+            "--yes",
+        ])
+        .await;
+    for (tool, fields) in [
+        ("list_assets", ["value", "attributes"]),
+        ("list_findings", ["id", "severity"]),
+    ] {
         let shared = world.call(tool, json!({ "limit": 200 })).await;
-        let alone = world.call(tool, json!({ "limit": 200, "project": "alone" })).await;
-        fields.iter().for_each(|field| assert_eq!(column(&shared, field), column(&alone, field)));
+        let alone = world
+            .call(tool, json!({ "limit": 200, "project": "alone" }))
+            .await;
+        fields
+            .iter()
+            .for_each(|field| assert_eq!(column(&shared, field), column(&alone, field)));
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn two_workers_keep_to_one_ceiling_and_fall_silent_at_a_pause_and_a_stop() {
-    let Some(fleet) = Fleet::new().await else { return };
+    let Some(fleet) = Fleet::new().await else {
+        return;
+    };
     let (started, hands) = fleet.start_slowly().await;
     // A slow machine only sends less, and the second of slack covers what was already on its way.
     let (since, before) = (Instant::now(), fleet.traffic());
-    eventually("more was sent", async || fleet.traffic() >= before + 4 * CEILING).await;
+    eventually("more was sent", async || {
+        fleet.traffic() >= before + 4 * CEILING
+    })
+    .await;
     assert!(since.elapsed() >= Duration::from_secs(3));
 
     fleet.world.call("pause_recon", json!({})).await;
@@ -157,77 +230,147 @@ async fn two_workers_keep_to_one_ceiling_and_fall_silent_at_a_pause_and_a_stop()
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_exclusion_reaches_a_worker_in_the_middle_of_its_job() {
-    let Some(fleet) = Fleet::new().await else { return };
+    let Some(fleet) = Fleet::new().await else {
+        return;
+    };
     let (started, _hands) = fleet.start_slowly().await;
     let world = &fleet.world;
-    let requests = || world.estate.web.requests().iter().filter(|asked| asked.host == "www.acme.test").count();
+    let requests = || {
+        world
+            .estate
+            .web
+            .requests()
+            .iter()
+            .filter(|asked| asked.host == "www.acme.test")
+            .count()
+    };
     eventually("its site was asked", async || requests() > 0).await;
-    world.call("update_scope", json!({ "exclude": ["www.acme.test"] })).await;
+    world
+        .call("update_scope", json!({ "exclude": ["www.acme.test"] }))
+        .await;
     let sent = fleet.traffic();
-    eventually("two seconds' worth has gone elsewhere", async || fleet.traffic() > sent + 2 * CEILING).await;
+    eventually("two seconds' worth has gone elsewhere", async || {
+        fleet.traffic() > sent + 2 * CEILING
+    })
+    .await;
     let before = requests();
     world.set(json!({ "max_rate": null })).await;
     assert_eq!(world.wait(&started).await["state"], "completed");
     assert_eq!(requests(), before);
-    assert!(world.estate.web.requests().iter().filter(|asked| asked.host == "api.acme.test").count() > before);
+    assert!(
+        world
+            .estate
+            .web
+            .requests()
+            .iter()
+            .filter(|asked| asked.host == "api.acme.test")
+            .count()
+            > before
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_job_of_a_killed_worker_is_taken_over() {
-    let Some(fleet) = Fleet::new().await else { return };
+    let Some(fleet) = Fleet::new().await else {
+        return;
+    };
     let (started, [mut dead, _living]) = fleet.start_slowly().await;
     let spare = fleet.hire("1");
     dead.child.kill().await.unwrap();
-    eventually("the spare has a job", async || spare.count("took a job") > 0).await;
+    eventually("the spare has a job", async || {
+        spare.count("took a job") > 0
+    })
+    .await;
     fleet.finish(&started).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_job_that_keeps_losing_its_worker_fails_and_removes_nothing() {
-    let Some(fleet) = Fleet::new().await else { return };
+    let Some(fleet) = Fleet::new().await else {
+        return;
+    };
     let world = &fleet.world;
-    world.home.cli(&["scan", "acme.test", "--project", "acme", "--yes"]).await;
+    world
+        .home
+        .cli(&["scan", "acme.test", "--project", "acme", "--yes"])
+        .await;
     let names = world.values("subdomain").await;
-    world.call("update_scope", json!({ "remove": ["*.shop.acme.test"] })).await;
+    world
+        .call("update_scope", json!({ "remove": ["*.shop.acme.test"] }))
+        .await;
     world.set(json!({ "max_rate": CEILING })).await;
     let started = world.call("start_recon", json!({})).await;
     fleet.says(&started, "waits for a free worker").await;
     // With the lookups booked for ever, no worker gets as far as a report.
-    let () =
-        fleet.connection().set(format!("vedette:lookups:{}", world.project.id), 4_000_000_000_000_000_u64).unwrap();
+    let () = fleet
+        .connection()
+        .set(
+            format!("vedette:lookups:{}", world.project.id),
+            4_000_000_000_000_000_u64,
+        )
+        .unwrap();
     for _ in 0..3 {
         let mut hand = fleet.hire("1");
         eventually("it has the job", async || hand.is_busy()).await;
         hand.child.kill().await.unwrap();
     }
     let status = world.wait(&started).await;
-    assert_eq!((&status["state"], &status["cause"]), (&json!("failed"), &json!("internal")), "{status:#}");
-    assert!(status["message"].as_str().unwrap().contains("acme.test failed: it lost 3 workers in a row"));
+    assert_eq!(
+        (&status["state"], &status["cause"]),
+        (&json!("failed"), &json!("internal")),
+        "{status:#}"
+    );
     assert!(
-        status["stages"].as_array().unwrap().iter().any(|job| job["status"] == "failed" || job["status"] == "partial")
+        status["message"]
+            .as_str()
+            .unwrap()
+            .contains("acme.test failed: it lost 3 workers in a row")
+    );
+    assert!(
+        status["stages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|job| job["status"] == "failed" || job["status"] == "partial")
     );
     assert_eq!(world.values("subdomain").await, names);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_worker_that_cannot_do_a_job_says_why() {
-    let Some(fleet) = Fleet::new().await else { return };
+    let Some(fleet) = Fleet::new().await else {
+        return;
+    };
     let folder = fleet.world.home.path().join("worker");
     std::fs::create_dir_all(folder.join("fingerprints")).unwrap();
     std::fs::write(folder.join("fingerprints/own.json"), "{").unwrap();
-    let sqlite = format!("sqlite://{}", fleet.world.home.path().join("vedette.db").display());
+    let sqlite = format!(
+        "sqlite://{}",
+        fleet.world.home.path().join("vedette.db").display()
+    );
     let mut command = fleet.command("2");
     command.env("VEDETTE_HOME", folder);
-    command.env("VEDETTE_DATABASE_URL", fleet.world.home.config().database_url.unwrap_or(sqlite));
+    command.env(
+        "VEDETTE_DATABASE_URL",
+        fleet.world.home.config().database_url.unwrap_or(sqlite),
+    );
     let _hand = Hand::new(command);
-    let status = fleet.world.wait(&fleet.world.call("start_recon", json!({})).await).await;
+    let status = fleet
+        .world
+        .wait(&fleet.world.call("start_recon", json!({})).await)
+        .await;
     assert_eq!(status["state"], "failed");
-    assert!(status["message"].as_str().unwrap().contains("own.json"), "{status:#}");
+    assert!(
+        status["message"].as_str().unwrap().contains("own.json"),
+        "{status:#}"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn losing_redis_and_all_that_it_held_loses_no_run() {
-    let Some(mut fleet) = Fleet::new().await else { return };
+    let Some(mut fleet) = Fleet::new().await else {
+        return;
+    };
     let (started, hands) = fleet.start_slowly().await;
     fleet.redis.stop();
     fleet.says(&started, "Redis cannot be reached").await;
@@ -244,11 +387,15 @@ async fn losing_redis_and_all_that_it_held_loses_no_run() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn workers_fall_silent_without_a_server_and_go_on_under_the_next() {
-    let Some(mut fleet) = Fleet::new().await else { return };
+    let Some(mut fleet) = Fleet::new().await else {
+        return;
+    };
     let (started, hands) = fleet.start_slowly().await;
     fleet.world.service.close().await;
     fleet.falls_silent(&hands).await;
-    fleet.world.service = Service::open(fleet.world.service.config().clone()).await.unwrap();
+    fleet.world.service = Service::open(fleet.world.service.config().clone())
+        .await
+        .unwrap();
     fleet.world.service.orchestrator.supervise();
     fleet.finish(&started).await;
 }
@@ -257,9 +404,19 @@ async fn workers_fall_silent_without_a_server_and_go_on_under_the_next() {
 async fn a_worker_without_a_redis_url_says_so_and_repeats_no_password() {
     let home = Home::new("").await;
     for url in ["", "http://:hunter2@redis.invalid"] {
-        let output = home.command(&["worker"]).env("VEDETTE_REDIS_URL", url).output().await.unwrap();
+        let output = home
+            .command(&["worker"])
+            .env("VEDETTE_REDIS_URL", url)
+            .output()
+            .await
+            .unwrap();
         let said = String::from_utf8_lossy(&output.stderr);
-        assert!(!output.status.success() && said.contains("VEDETTE_REDIS_URL") && !said.contains("hunter2"), "{said}");
+        assert!(
+            !output.status.success()
+                && said.contains("VEDETTE_REDIS_URL")
+                && !said.contains("hunter2"),
+            "{said}"
+        );
     }
 }
 

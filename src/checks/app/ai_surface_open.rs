@@ -24,18 +24,36 @@ pub(super) const CHECK: Check = Check {
 
 fn run(subject: &SiteSubject<'_>) -> Verdict {
     let surfaces = &subject.survey.ai;
-    let violations = surfaces.items.iter().filter(|surface| surface.access == Access::Open).map(|surface| {
-        let violation =
-            Violation::from_evidence("product", surface.product).and("kind", surface.kind).and("path", surface.path);
-        // Some gateways publish their list of models, but require a key for everything else.
-        let severity = if surface.path == "/v1/models" { Severity::Medium } else { Severity::High };
-        let title = match surface.kind {
-            "mcp_server" => "MCP server opens sessions without authentication".to_owned(),
-            "vector_store" => format!("{} lists its collections without authentication", surface.product),
-            _ => format!("{} lists its models without authentication", surface.product),
-        };
-        violation.instance(surface.path).with_severity(severity).with_title(title)
-    });
+    let violations = surfaces
+        .items
+        .iter()
+        .filter(|surface| surface.access == Access::Open)
+        .map(|surface| {
+            let violation = Violation::from_evidence("product", surface.product)
+                .and("kind", surface.kind)
+                .and("path", surface.path);
+            // Some gateways publish their list of models, but require a key for everything else.
+            let severity = if surface.path == "/v1/models" {
+                Severity::Medium
+            } else {
+                Severity::High
+            };
+            let title = match surface.kind {
+                "mcp_server" => "MCP server opens sessions without authentication".to_owned(),
+                "vector_store" => format!(
+                    "{} lists its collections without authentication",
+                    surface.product
+                ),
+                _ => format!(
+                    "{} lists its models without authentication",
+                    surface.product
+                ),
+            };
+            violation
+                .instance(surface.path)
+                .with_severity(severity)
+                .with_title(title)
+        });
     super::verdict(violations, surfaces.extent)
 }
 
@@ -46,15 +64,30 @@ mod tests {
     use crate::inspect::crawl_summary::{AiEndpoint, CrawlSummary};
 
     async fn verdict(access: Access) -> Verdict {
-        let surface = AiEndpoint { path: "/collections", kind: "vector_store", product: "Qdrant", access };
-        run_check(&CHECK, CrawlSummary { ai: whole(vec![surface]), ..CrawlSummary::default() }).await
+        let surface = AiEndpoint {
+            path: "/collections",
+            kind: "vector_store",
+            product: "Qdrant",
+            access,
+        };
+        run_check(
+            &CHECK,
+            CrawlSummary {
+                ai: whole(vec![surface]),
+                ..CrawlSummary::default()
+            },
+        )
+        .await
     }
 
     #[tokio::test]
     async fn only_a_service_that_grants_access_is_reported() {
         let open = verdict(Access::Open).await;
         assert_eq!(open.violations()[0].evidence["product"], "Qdrant");
-        assert_eq!(open.violations()[0].title.as_deref(), Some("Qdrant lists its collections without authentication"));
+        assert_eq!(
+            open.violations()[0].title.as_deref(),
+            Some("Qdrant lists its collections without authentication")
+        );
         assert_eq!(verdict(Access::Present).await, Verdict::Pass);
     }
 }

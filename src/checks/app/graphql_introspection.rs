@@ -45,15 +45,23 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
 /// result is inconclusive.
 async fn introspect(client: &Client, path: &str) -> Option<Option<Violation>> {
     for request in graphql::requests(path, "__schema { queryType { name } types { name } }") {
-        let response = client.fetch(request.anonymous().up_to(MAX_BYTES)).await.ok()?;
+        let response = client
+            .fetch(request.anonymous().up_to(MAX_BYTES))
+            .await
+            .ok()?;
         let json = graphql::json(&response).unwrap_or_default();
         let schema = &json["data"]["__schema"];
         if schema["types"].is_array() || schema["queryType"]["name"].is_string() {
-            let violation =
-                Violation::from_evidence("path", path).and("query_type", schema["queryType"]["name"].as_str());
-            return Some(Some(violation.and("types", schema["types"].as_array().map(Vec::len)).instance(path)));
+            let violation = Violation::from_evidence("path", path)
+                .and("query_type", schema["queryType"]["name"].as_str());
+            return Some(Some(
+                violation
+                    .and("types", schema["types"].as_array().map(Vec::len))
+                    .instance(path),
+            ));
         }
-        let is_unread = !response.complete || response.status >= 500 && !graphql::has_errors(&response);
+        let is_unread =
+            !response.complete || response.status >= 500 && !graphql::has_errors(&response);
         if is_unread || blocks::reason(&response).is_some() {
             return None;
         }
@@ -76,7 +84,10 @@ mod tests {
     async fn verdict(handler: fn(&RecordedRequest) -> StubResponse) -> Verdict {
         run_with_handler(
             &CHECK,
-            CrawlSummary { graphql: whole(vec!["/graphql".to_owned()]), ..CrawlSummary::default() },
+            CrawlSummary {
+                graphql: whole(vec!["/graphql".to_owned()]),
+                ..CrawlSummary::default()
+            },
             handler,
         )
         .await
@@ -84,18 +95,36 @@ mod tests {
 
     #[tokio::test]
     async fn a_schema_fires_by_post_or_by_get() {
-        const SCHEMA: &str = r#"{"data":{"__schema":{"queryType":{"name":"Query"},"types":[{"name":"Query"}]}}}"#;
-        assert_eq!(verdict(|_| StubResponse::new(200, "application/json", SCHEMA)).await.violations()[0].evidence["types"], 1);
+        const SCHEMA: &str =
+            r#"{"data":{"__schema":{"queryType":{"name":"Query"},"types":[{"name":"Query"}]}}}"#;
+        assert_eq!(
+            verdict(|_| StubResponse::new(200, "application/json", SCHEMA))
+                .await
+                .violations()[0]
+                .evidence["types"],
+            1
+        );
         let by_get = |request: &RecordedRequest| {
-            if request.method == "GET" { StubResponse::html(SCHEMA) } else { StubResponse::new(405, "text/plain", "") }
+            if request.method == "GET" {
+                StubResponse::html(SCHEMA)
+            } else {
+                StubResponse::new(405, "text/plain", "")
+            }
         };
         assert_eq!(verdict(by_get).await.violations().len(), 1);
     }
 
     #[tokio::test]
     async fn a_refusal_passes_and_a_rate_limit_is_inconclusive() {
-        const REFUSAL: &str = r#"{"data":{"__schema":null},"errors":[{"message":"__schema is not allowed"}]}"#;
-        assert_eq!(verdict(|_| StubResponse::new(400, "application/json", REFUSAL)).await, Verdict::Pass);
-        assert!(matches!(verdict(|_| StubResponse::new(429, "text/plain", "")).await, Verdict::CouldNotTell(_)));
+        const REFUSAL: &str =
+            r#"{"data":{"__schema":null},"errors":[{"message":"__schema is not allowed"}]}"#;
+        assert_eq!(
+            verdict(|_| StubResponse::new(400, "application/json", REFUSAL)).await,
+            Verdict::Pass
+        );
+        assert!(matches!(
+            verdict(|_| StubResponse::new(429, "text/plain", "")).await,
+            Verdict::CouldNotTell(_)
+        ));
     }
 }

@@ -37,17 +37,25 @@ fn verdict_by_location(
     extent: Completeness,
 ) -> Verdict {
     let is_covered = |path: &String| {
-        let mut responses = unblocked_visits(subject).into_iter().map(|visit| &visit.response);
-        let was_read = responses.any(|response| response.status < 400 && shape::stored(response.url.path()) == *path);
+        let mut responses = unblocked_visits(subject)
+            .into_iter()
+            .map(|visit| &visit.response);
+        let was_read = responses
+            .any(|response| response.status < 400 && shape::stored(response.url.path()) == *path);
         if shape::is_template(path) {
             // A template stands for many pages, of which the crawl reads only a few.
-            was_read && !subject.survey.capped && (shape::is_script(path) || shape::extension(path) == "map")
+            was_read
+                && !subject.survey.capped
+                && (shape::is_script(path) || shape::extension(path) == "map")
         } else {
             was_read || !subject.survey.capped
         }
     };
-    let unseen =
-        subject.earlier.iter().filter(|finding| !previous::evidence_paths(&finding.evidence).iter().all(is_covered));
+    let unseen = subject.earlier.iter().filter(|finding| {
+        !previous::evidence_paths(&finding.evidence)
+            .iter()
+            .all(is_covered)
+    });
     verdict(violations, extent).leaving_open(unseen)
 }
 

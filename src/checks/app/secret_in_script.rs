@@ -29,7 +29,10 @@ fn run(subject: &SiteSubject<'_>) -> Verdict {
             .and("url", url)
             // The instance leaves out the script's name, which changes with every build.
             .instance(format!("{} {}", secret.kind, secret.mark))
-            .with_title(format!("JavaScript exposes a secret ({})", secret.kind.replace('_', " ")))
+            .with_title(format!(
+                "JavaScript exposes a secret ({})",
+                secret.kind.replace('_', " ")
+            ))
             .with_severity(secret.severity)
     });
     super::verdict_by_location(subject, violations, secrets.extent)
@@ -43,8 +46,18 @@ mod tests {
     use crate::inspect::secrets;
 
     async fn verdict(code: &str, extent: Completeness) -> Verdict {
-        let items = secrets::find(code).into_iter().map(|secret| (secret, "/a.js".to_owned())).collect();
-        run_check(&CHECK, CrawlSummary { secrets: Collected { items, extent }, ..CrawlSummary::default() }).await
+        let items = secrets::find(code)
+            .into_iter()
+            .map(|secret| (secret, "/a.js".to_owned()))
+            .collect();
+        run_check(
+            &CHECK,
+            CrawlSummary {
+                secrets: Collected { items, extent },
+                ..CrawlSummary::default()
+            },
+        )
+        .await
     }
 
     #[tokio::test]
@@ -56,19 +69,36 @@ mod tests {
     #[tokio::test]
     async fn a_script_that_is_gone_fixes_its_secret_only_if_no_other_went_unread() {
         let after = |url: &str, capped| {
-            let survey = CrawlSummary { secrets: whole(Vec::new()), capped, ..CrawlSummary::default() };
-            run_after_finding(&CHECK, survey, Violation::from_evidence("url", format!("http://shop.acme.test{url}")))
+            let survey = CrawlSummary {
+                secrets: whole(Vec::new()),
+                capped,
+                ..CrawlSummary::default()
+            };
+            run_after_finding(
+                &CHECK,
+                survey,
+                Violation::from_evidence("url", format!("http://shop.acme.test{url}")),
+            )
         };
         assert_eq!(after("/a.js", false).await, Verdict::Pass);
         assert_eq!(after("/", true).await, Verdict::Pass);
         assert!(matches!(after("/a.js", true).await, Verdict::Partly { .. }));
-        assert!(matches!(after("/orders/{id}", false).await, Verdict::Partly { .. }));
+        assert!(matches!(
+            after("/orders/{id}", false).await,
+            Verdict::Partly { .. }
+        ));
     }
 
     #[tokio::test]
     async fn it_passes_only_when_every_script_was_read() {
         assert_eq!(verdict("run()", Completeness::Whole).await, Verdict::Pass);
-        assert!(matches!(verdict("run()", Completeness::Lost).await, Verdict::CouldNotTell(_)));
-        assert_eq!(verdict("run()", Completeness::Part).await, Verdict::FailAtLeast(Vec::new()));
+        assert!(matches!(
+            verdict("run()", Completeness::Lost).await,
+            Verdict::CouldNotTell(_)
+        ));
+        assert_eq!(
+            verdict("run()", Completeness::Part).await,
+            Verdict::FailAtLeast(Vec::new())
+        );
     }
 }

@@ -28,7 +28,10 @@ fn run(subject: &SiteSubject<'_>) -> Verdict {
             .and(object.carrier, &object.name)
             .and("path", &object.path)
             .instance(format!("{} {}", object.carrier, object.name))
-            .with_title(format!("A {} contains a serialized object ({})", object.carrier, object.format))
+            .with_title(format!(
+                "A {} contains a serialized object ({})",
+                object.carrier, object.format
+            ))
     });
     super::verdict_by_location(subject, violations, objects.extent)
 }
@@ -41,12 +44,30 @@ mod tests {
 
     #[tokio::test]
     async fn each_carrier_is_a_finding_and_none_is_a_pass() {
-        let object = SerializedObject { carrier: "cookie", name: "cart".into(), format: "PHP", path: "/".into() };
-        let found =
-            run_check(&CHECK, CrawlSummary { serialized: whole(vec![object]), ..CrawlSummary::default() }).await;
+        let object = SerializedObject {
+            carrier: "cookie",
+            name: "cart".into(),
+            format: "PHP",
+            path: "/".into(),
+        };
+        let found = run_check(
+            &CHECK,
+            CrawlSummary {
+                serialized: whole(vec![object]),
+                ..CrawlSummary::default()
+            },
+        )
+        .await;
         assert_eq!(found.violations()[0].instance, "cookie cart");
         assert_eq!(
-            run_check(&CHECK, CrawlSummary { serialized: whole(Vec::new()), ..CrawlSummary::default() }).await,
+            run_check(
+                &CHECK,
+                CrawlSummary {
+                    serialized: whole(Vec::new()),
+                    ..CrawlSummary::default()
+                }
+            )
+            .await,
             Verdict::Pass
         );
     }

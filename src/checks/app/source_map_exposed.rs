@@ -23,11 +23,15 @@ pub(super) const CHECK: Check = Check {
 /// Reports one finding for the whole site, because the maps' names change with every build.
 fn run(subject: &SiteSubject<'_>) -> Verdict {
     let maps = &subject.survey.source_maps;
-    let violation = maps.items.iter().max_by_key(|map| map.own_files).map(|largest| {
-        Violation::from_evidence("path", &largest.path)
-            .and("files", largest.own_files)
-            .and("first_files", &largest.first_files)
-    });
+    let violation = maps
+        .items
+        .iter()
+        .max_by_key(|map| map.own_files)
+        .map(|largest| {
+            Violation::from_evidence("path", &largest.path)
+                .and("files", largest.own_files)
+                .and("first_files", &largest.first_files)
+        });
     super::verdict_by_location(subject, violation, maps.extent)
 }
 
@@ -39,17 +43,36 @@ mod tests {
 
     #[tokio::test]
     async fn many_maps_are_one_finding_and_none_is_a_pass() {
-        let map =
-            |own_files| ExposedSourceMap { path: format!("/{own_files}.js.map"), own_files, first_files: Vec::new() };
-        let found =
-            run_check(&CHECK, CrawlSummary { source_maps: whole(vec![map(9), map(2)]), ..CrawlSummary::default() })
-                .await;
+        let map = |own_files| ExposedSourceMap {
+            path: format!("/{own_files}.js.map"),
+            own_files,
+            first_files: Vec::new(),
+        };
+        let found = run_check(
+            &CHECK,
+            CrawlSummary {
+                source_maps: whole(vec![map(9), map(2)]),
+                ..CrawlSummary::default()
+            },
+        )
+        .await;
         assert_eq!(
-            found.violations().iter().map(|violation| &violation.evidence["path"]).collect::<Vec<_>>(),
+            found
+                .violations()
+                .iter()
+                .map(|violation| &violation.evidence["path"])
+                .collect::<Vec<_>>(),
             ["/9.js.map"]
         );
         assert_eq!(
-            run_check(&CHECK, CrawlSummary { source_maps: whole(Vec::new()), ..CrawlSummary::default() }).await,
+            run_check(
+                &CHECK,
+                CrawlSummary {
+                    source_maps: whole(Vec::new()),
+                    ..CrawlSummary::default()
+                }
+            )
+            .await,
             Verdict::Pass
         );
     }

@@ -51,8 +51,14 @@ mod tests {
 
     #[tokio::test]
     async fn a_live_target_passes_and_a_failed_lookup_is_inconclusive() {
-        let with =
-            async |target| on_name(&CHECK, "a.acme.test", &format!("a.acme.test CNAME b.test\nb.test {target}")).await;
+        let with = async |target| {
+            on_name(
+                &CHECK,
+                "a.acme.test",
+                &format!("a.acme.test CNAME b.test\nb.test {target}"),
+            )
+            .await
+        };
         assert_eq!(with("A 127.0.0.1").await, Verdict::Pass);
         assert!(matches!(with("SERVFAIL").await, Verdict::CouldNotTell(_)));
     }

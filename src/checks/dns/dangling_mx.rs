@@ -16,7 +16,9 @@ pub(super) const CHECK: Check = Check {
     remedy: "Remove the MX record, or register the domain again before someone else does.",
     reference: "https://cheatsheetseries.owasp.org/cheatsheets/Subdomain_Takeover_Prevention_Cheat_Sheet.html",
     intrusive: false,
-    run: CheckFn::Name(|subject| Box::pin(hosts::check_dangling(subject.gate, subject.mx, STALE_TITLE))),
+    run: CheckFn::Name(|subject| {
+        Box::pin(hosts::check_dangling(subject.gate, subject.mx, STALE_TITLE))
+    }),
 };
 
 /// The title for a missing host whose domain nobody else can register.
@@ -29,13 +31,24 @@ mod tests {
     use crate::checks::test_network::{on_name, severities};
 
     async fn mail_to(server: &str) -> Verdict {
-        on_name(&CHECK, "acme.test", &format!("acme.test MX {server}\nmx.example.com AAAA ::1")).await
+        on_name(
+            &CHECK,
+            "acme.test",
+            &format!("acme.test MX {server}\nmx.example.com AAAA ::1"),
+        )
+        .await
     }
 
     #[tokio::test]
     async fn a_server_that_is_gone_fails() {
-        assert_eq!(severities(&CHECK, &mail_to("mx.example.net").await), [Severity::High]);
-        assert_eq!(severities(&CHECK, &mail_to("old.example.com").await), [Severity::Low]);
+        assert_eq!(
+            severities(&CHECK, &mail_to("mx.example.net").await),
+            [Severity::High]
+        );
+        assert_eq!(
+            severities(&CHECK, &mail_to("old.example.com").await),
+            [Severity::Low]
+        );
     }
 
     #[tokio::test]

@@ -20,7 +20,9 @@ pub(super) const CHECK: Check = Check {
         someone else does.",
     reference: "https://cheatsheetseries.owasp.org/cheatsheets/Subdomain_Takeover_Prevention_Cheat_Sheet.html",
     intrusive: false,
-    run: CheckFn::Name(|subject| Box::pin(hosts::check_dangling(subject.gate, subject.ns, STALE_TITLE))),
+    run: CheckFn::Name(|subject| {
+        Box::pin(hosts::check_dangling(subject.gate, subject.ns, STALE_TITLE))
+    }),
 };
 
 /// The title for a missing host whose domain nobody else can register.
@@ -35,34 +37,60 @@ mod tests {
 
     async fn delegated_to(server: &str) -> Verdict {
         let others = "ns.example.com A 127.0.0.1\ndown.example.com SERVFAIL";
-        on_name(&CHECK, "acme.test", &format!("acme.test NS ns.example.com\nacme.test NS {server}\n{others}")).await
+        on_name(
+            &CHECK,
+            "acme.test",
+            &format!("acme.test NS ns.example.com\nacme.test NS {server}\n{others}"),
+        )
+        .await
     }
 
     #[tokio::test]
     async fn one_server_in_a_lapsed_domain_fails() {
         let verdict = delegated_to("ns.example.net").await;
-        assert_eq!((instances(&verdict), severities(&CHECK, &verdict)), (vec!["ns.example.net"], vec![Severity::High]));
+        assert_eq!(
+            (instances(&verdict), severities(&CHECK, &verdict)),
+            (vec!["ns.example.net"], vec![Severity::High])
+        );
     }
 
     #[tokio::test]
     async fn a_server_that_nobody_can_claim_is_low() {
         for server in ["gone.example.com", "dc.corp.local"] {
-            assert_eq!(severities(&CHECK, &delegated_to(server).await), [Severity::Low]);
+            assert_eq!(
+                severities(&CHECK, &delegated_to(server).await),
+                [Severity::Low]
+            );
         }
     }
 
     #[tokio::test]
     async fn live_servers_pass_and_failed_lookups_are_inconclusive() {
         assert_eq!(delegated_to("ns.example.com").await, Verdict::Pass);
-        assert!(matches!(delegated_to("down.example.com").await, Verdict::CouldNotTell(_)));
+        assert!(matches!(
+            delegated_to("down.example.com").await,
+            Verdict::CouldNotTell(_)
+        ));
     }
 
     #[tokio::test]
     async fn a_scan_finds_the_delegation_above_a_name_that_only_fails() {
-        let records = "acme.test NS ns.example.com\nns.example.com A 127.0.0.1\nflaky.acme.test SERVFAIL
+        let records =
+            "acme.test NS ns.example.com\nns.example.com A 127.0.0.1\nflaky.acme.test SERVFAIL
             old.acme.test SERVFAIL\nold.acme.test NS ns.example.net";
-        let found = scan(&Bench::with_records(records, &[]).await, &["www.old.acme.test", "flaky.acme.test"]).await;
-        let dangling = findings(&found).into_iter().filter(|finding| finding.check == CHECK.id);
-        assert_eq!(dangling.map(|finding| finding.host.to_string()).collect::<Vec<_>>(), ["old.acme.test"]);
+        let found = scan(
+            &Bench::with_records(records, &[]).await,
+            &["www.old.acme.test", "flaky.acme.test"],
+        )
+        .await;
+        let dangling = findings(&found)
+            .into_iter()
+            .filter(|finding| finding.check == CHECK.id);
+        assert_eq!(
+            dangling
+                .map(|finding| finding.host.to_string())
+                .collect::<Vec<_>>(),
+            ["old.acme.test"]
+        );
     }
 }

@@ -19,7 +19,9 @@ pub(super) const CHECK: Check = Check {
         `t=y` or a `pct` under 100.",
     reference: "https://www.rfc-editor.org/rfc/rfc7489#section-6.3",
     intrusive: false,
-    run: CheckFn::Name(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Name(|subject| {
+        Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 async fn run(subject: &NameSubject<'_>) -> Result<Verdict, Verdict> {
@@ -38,22 +40,29 @@ async fn run(subject: &NameSubject<'_>) -> Result<Verdict, Verdict> {
 fn weaknesses(record: &str) -> Vec<Violation> {
     let tag = |wanted: &str| {
         let mut tags = record.split(';').filter_map(|tag| tag.split_once('='));
-        tags.find(|(name, _)| name.trim().eq_ignore_ascii_case(wanted)).map(|(_, value)| value.trim().to_lowercase())
+        tags.find(|(name, _)| name.trim().eq_ignore_ascii_case(wanted))
+            .map(|(_, value)| value.trim().to_lowercase())
     };
     let violation = |instance| Violation::from_evidence("record", record).instance(instance);
     if !matches!(tag("p").as_deref(), Some("reject" | "quarantine")) {
         return vec![violation("not_enforced")];
     }
-    let partial = tag("pct").and_then(|share| share.parse::<u8>().ok()).is_some_and(|share| share < 100);
+    let partial = tag("pct")
+        .and_then(|share| share.parse::<u8>().ok())
+        .is_some_and(|share| share < 100);
     let mut violations = Vec::new();
     if tag("sp").as_deref() == Some("none") {
         violations.push(
-            violation("subdomains").with_title("The DMARC policy exempts subdomains").with_severity(Severity::Low),
+            violation("subdomains")
+                .with_title("The DMARC policy exempts subdomains")
+                .with_severity(Severity::Low),
         );
     }
     if partial || tag("t").as_deref() == Some("y") {
         violations.push(
-            violation("partial").with_title("The DMARC policy is only partly enforced").with_severity(Severity::Low),
+            violation("partial")
+                .with_title("The DMARC policy is only partly enforced")
+                .with_severity(Severity::Low),
         );
     }
     violations
@@ -66,14 +75,28 @@ mod tests {
     use proptest::prelude::*;
 
     async fn verdict_for(tags: &str) -> Verdict {
-        on_name(&CHECK, "acme.test", &format!("_dmarc.acme.test TXT v=DMARC1; {tags}")).await
+        on_name(
+            &CHECK,
+            "acme.test",
+            &format!("_dmarc.acme.test TXT v=DMARC1; {tags}"),
+        )
+        .await
     }
 
     #[tokio::test]
     async fn each_weakness_is_named() {
-        assert_eq!(instances(&verdict_for("p=none; sp=reject").await), ["not_enforced"]);
-        assert_eq!(instances(&verdict_for("rua=mailto:a@acme.test").await), ["not_enforced"]);
-        assert_eq!(instances(&verdict_for("p=reject; sp=none; pct=20").await), ["subdomains", "partial"]);
+        assert_eq!(
+            instances(&verdict_for("p=none; sp=reject").await),
+            ["not_enforced"]
+        );
+        assert_eq!(
+            instances(&verdict_for("rua=mailto:a@acme.test").await),
+            ["not_enforced"]
+        );
+        assert_eq!(
+            instances(&verdict_for("p=reject; sp=none; pct=20").await),
+            ["subdomains", "partial"]
+        );
         assert_eq!(
             instances(&verdict_for("p=reject\n_dmarc.acme.test TXT v=DMARC1; p=none").await),
             ["several_records"]
@@ -83,7 +106,10 @@ mod tests {
     #[tokio::test]
     async fn an_enforced_policy_passes() {
         assert_eq!(verdict_for("P = Quarantine; pct=100;").await, Verdict::Pass);
-        assert_eq!(on_name(&CHECK, "acme.test", "acme.test A 127.0.0.1").await, Verdict::DoesNotApply);
+        assert_eq!(
+            on_name(&CHECK, "acme.test", "acme.test A 127.0.0.1").await,
+            Verdict::DoesNotApply
+        );
     }
 
     proptest! {

@@ -18,7 +18,9 @@ pub(super) const CHECK: Check = Check {
     remedy: "Sign the zone, and give its DS record to the registrar.",
     reference: "https://www.rfc-editor.org/rfc/rfc4033",
     intrusive: false,
-    run: CheckFn::Name(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Name(|subject| {
+        Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 async fn run(subject: &NameSubject<'_>) -> Result<Verdict, Verdict> {
@@ -26,7 +28,12 @@ async fn run(subject: &NameSubject<'_>) -> Result<Verdict, Verdict> {
     for kind in [RecordType::DNSKEY, RecordType::DS] {
         match subject.gate.lookup(subject.name, kind).await.outcome {
             DnsOutcome::Records => {}
-            DnsOutcome::NoData => return Ok(Verdict::Fail(vec![Violation::from_evidence("missing", kind.to_string())])),
+            DnsOutcome::NoData => {
+                return Ok(Verdict::Fail(vec![Violation::from_evidence(
+                    "missing",
+                    kind.to_string(),
+                )]));
+            }
             // The name is known to exist, so NXDOMAIN can only be a server's mistake.
             DnsOutcome::NoName | DnsOutcome::Unknown => return Err(domain::lookup_failed()),
         }
@@ -42,9 +49,26 @@ mod tests {
     #[tokio::test]
     async fn both_the_key_and_the_parents_record_are_needed() {
         let missing = |kind| Verdict::Fail(vec![Violation::from_evidence("missing", kind)]);
-        assert_eq!(on_name(&CHECK, "acme.test", "acme.test A 127.0.0.1").await, missing("DNSKEY"));
-        assert_eq!(on_name(&CHECK, "acme.test", "acme.test DNSKEY key").await, missing("DS"));
-        assert_eq!(on_name(&CHECK, "acme.test", "acme.test DNSKEY key\nacme.test DS digest").await, Verdict::Pass);
-        assert_eq!(on_name(&CHECK, "acme.test", "acme.test SERVFAIL").await, domain::lookup_failed());
+        assert_eq!(
+            on_name(&CHECK, "acme.test", "acme.test A 127.0.0.1").await,
+            missing("DNSKEY")
+        );
+        assert_eq!(
+            on_name(&CHECK, "acme.test", "acme.test DNSKEY key").await,
+            missing("DS")
+        );
+        assert_eq!(
+            on_name(
+                &CHECK,
+                "acme.test",
+                "acme.test DNSKEY key\nacme.test DS digest"
+            )
+            .await,
+            Verdict::Pass
+        );
+        assert_eq!(
+            on_name(&CHECK, "acme.test", "acme.test SERVFAIL").await,
+            domain::lookup_failed()
+        );
     }
 }

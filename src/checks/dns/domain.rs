@@ -13,8 +13,8 @@ pub(super) fn require_registered(subject: &NameSubject<'_>) -> Result<(), Verdic
     }
     // The Public Suffix List also makes a name such as `acme.github.io` registrable, but its
     // records belong to the hosting provider unless it has its own name servers.
-    let tenant =
-        psl::suffix(subject.name.as_str().as_bytes()).is_some_and(|suffix| suffix.typ() == Some(psl::Type::Private));
+    let tenant = psl::suffix(subject.name.as_str().as_bytes())
+        .is_some_and(|suffix| suffix.typ() == Some(psl::Type::Private));
     if !tenant || subject.ns.is_positive() {
         Ok(())
     } else if subject.ns.is_known() {
@@ -36,8 +36,13 @@ pub(super) async fn spf(subject: &NameSubject<'_>) -> Result<Vec<String>, Verdic
 
 /// Returns the SPF records among TXT records, or `None` if the lookup failed.
 pub(super) fn spf_in(txt: &DnsAnswer) -> Option<Vec<String>> {
-    let is_spf = |text: &&str| text.split(' ').next().is_some_and(|version| version.eq_ignore_ascii_case("v=spf1"));
-    txt.is_known().then(|| txt.texts().filter(is_spf).map(str::to_owned).collect())
+    let is_spf = |text: &&str| {
+        text.split(' ')
+            .next()
+            .is_some_and(|version| version.eq_ignore_ascii_case("v=spf1"))
+    };
+    txt.is_known()
+        .then(|| txt.texts().filter(is_spf).map(str::to_owned).collect())
 }
 
 /// Returns the DMARC records of a registered domain.
@@ -46,7 +51,11 @@ pub(super) async fn dmarc(subject: &NameSubject<'_>) -> Result<Vec<String>, Verd
     let owner = subject.name.child("_dmarc").ok_or(Verdict::DoesNotApply)?;
     let txt = subject.gate.lookup(&owner, RecordType::TXT).await;
     let is_dmarc = |text: &&str| {
-        text.split(';').next().is_some_and(|version| version.replace([' ', '\t'], "").eq_ignore_ascii_case("v=DMARC1"))
+        text.split(';').next().is_some_and(|version| {
+            version
+                .replace([' ', '\t'], "")
+                .eq_ignore_ascii_case("v=DMARC1")
+        })
     };
     if !txt.is_known() {
         return Err(lookup_failed());

@@ -9,14 +9,21 @@ use crate::net::dns::{DnsAnswer, DnsOutcome, RecordType};
 
 /// Reports each host in `records` that does not exist. If nobody can register the host's domain,
 /// the violation is low and has `stale_title` as its title.
-pub(super) async fn check_dangling(gate: &Gate, records: &DnsAnswer, stale_title: &'static str) -> Verdict {
+pub(super) async fn check_dangling(
+    gate: &Gate,
+    records: &DnsAnswer,
+    stale_title: &'static str,
+) -> Verdict {
     match records.outcome {
         DnsOutcome::Records => {}
         DnsOutcome::NoData | DnsOutcome::NoName => return Verdict::DoesNotApply,
         DnsOutcome::Unknown => return lookup_failed(),
     }
     // Some providers verify domain ownership with a record that deliberately points to `.invalid`.
-    let mut hosts: Vec<&DomainName> = records.hosts().filter(|host| !host.as_str().ends_with(".invalid")).collect();
+    let mut hosts: Vec<&DomainName> = records
+        .hosts()
+        .filter(|host| !host.as_str().ends_with(".invalid"))
+        .collect();
     hosts.dedup();
     let (mut violations, mut complete) = (Vec::new(), hosts.len() <= MAX_HOSTS);
     for host in hosts.into_iter().take(MAX_HOSTS) {
@@ -26,15 +33,27 @@ pub(super) async fn check_dangling(gate: &Gate, records: &DnsAnswer, stale_title
             continue;
         }
         let violation = Violation::from_evidence("host", host).instance(host);
-        let Some(domain) = address.aliases.last().unwrap_or(host).registrable().filter(is_registrable) else {
-            violations.push(violation.with_severity(Severity::Low).with_title(stale_title));
+        let Some(domain) = address
+            .aliases
+            .last()
+            .unwrap_or(host)
+            .registrable()
+            .filter(is_registrable)
+        else {
+            violations.push(
+                violation
+                    .with_severity(Severity::Low)
+                    .with_title(stale_title),
+            );
             continue;
         };
         match gate.lookup(&domain, RecordType::NS).await.outcome {
             DnsOutcome::NoName => violations.push(violation.and("missing_domain", domain)),
-            DnsOutcome::Records | DnsOutcome::NoData => {
-                violations.push(violation.with_severity(Severity::Low).with_title(stale_title))
-            }
+            DnsOutcome::Records | DnsOutcome::NoData => violations.push(
+                violation
+                    .with_severity(Severity::Low)
+                    .with_title(stale_title),
+            ),
             DnsOutcome::Unknown => complete = false,
         }
     }

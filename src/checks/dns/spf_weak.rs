@@ -22,7 +22,9 @@ pub(super) const CHECK: Check = Check {
         in `-all` or `~all`.",
     reference: "https://www.rfc-editor.org/rfc/rfc7208",
     intrusive: false,
-    run: CheckFn::Name(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Name(|subject| {
+        Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 /// An SPF record that is waiting to be evaluated, with its effect on the policy as a whole.
@@ -45,13 +47,23 @@ struct Term {
 
 async fn run(subject: &NameSubject<'_>) -> Result<Verdict, Verdict> {
     let records = domain::spf(subject).await?;
-    let violation =
-        |instance, title| Violation::from_evidence("records", &records).instance(instance).with_title(title);
+    let violation = |instance, title| {
+        Violation::from_evidence("records", &records)
+            .instance(instance)
+            .with_title(title)
+    };
     let mut pending = match records.as_slice() {
         [] => return Ok(Verdict::DoesNotApply),
-        [record] => vec![PendingRecord { record: record.clone(), grants: true, sets_default: true }],
+        [record] => vec![PendingRecord {
+            record: record.clone(),
+            grants: true,
+            sets_default: true,
+        }],
         _ => {
-            let several = violation("several_records", "SPF is invalid because the name has several records");
+            let several = violation(
+                "several_records",
+                "SPF is invalid because the name has several records",
+            );
             return Ok(Verdict::FailAtLeast(vec![several]));
         }
     };
@@ -63,16 +75,24 @@ async fn run(subject: &NameSubject<'_>) -> Result<Verdict, Verdict> {
         let terms = terms(&current.record);
         if current.grants && terms.iter().any(Term::passes_everyone) {
             let open = violation("allows_all", "The SPF record allows any sender");
-            violations.push(open.and("allowed_by", &current.record).with_severity(Severity::High));
+            violations.push(
+                open.and("allowed_by", &current.record)
+                    .with_severity(Severity::High),
+            );
         } else if current.sets_default && !terms.last().is_some_and(Term::sets_default_result) {
             violations.push(
-                violation("neutral", "The SPF record does not reject unlisted senders").with_severity(Severity::Low),
+                violation("neutral", "The SPF record does not reject unlisted senders")
+                    .with_severity(Severity::Low),
             );
         }
         for term in terms {
-            lookups += usize::from(["include", "redirect", "a", "mx", "ptr", "exists"].contains(&term.name.as_str()));
+            lookups += usize::from(
+                ["include", "redirect", "a", "mx", "ptr", "exists"].contains(&term.name.as_str()),
+            );
             // A name with a macro in it depends on the message, so it cannot be followed.
-            let Some(name) = term.refers_to() else { continue };
+            let Some(name) = term.refers_to() else {
+                continue;
+            };
             if lookups > MAX_FOLLOWED {
                 complete = false;
                 break;
@@ -90,14 +110,20 @@ async fn run(subject: &NameSubject<'_>) -> Result<Verdict, Verdict> {
     }
     if !broken.is_empty() {
         violations.push(
-            violation("broken_include", "SPF is invalid because it refers to a name without exactly one SPF record")
-                .and("names", broken),
+            violation(
+                "broken_include",
+                "SPF is invalid because it refers to a name without exactly one SPF record",
+            )
+            .and("names", broken),
         );
     }
     if lookups > MAX_LOOKUPS {
         violations.push(
-            violation("too_many_lookups", "SPF is invalid because it needs more than ten DNS lookups")
-                .and("lookups", lookups),
+            violation(
+                "too_many_lookups",
+                "SPF is invalid because it needs more than ten DNS lookups",
+            )
+            .and("lookups", lookups),
         );
     }
     violations.sort_by(|one, other| one.instance.cmp(&other.instance));
@@ -110,11 +136,16 @@ impl Term {
         let qualifier = text.chars().next().filter(|first| "+-~?".contains(*first));
         let text = text.trim_start_matches(['+', '-', '~', '?']).to_lowercase();
         let (name, value) = text.split_once([':', '=', '/']).unwrap_or((&text, ""));
-        Self { qualifier: qualifier.unwrap_or('+'), name: name.to_owned(), value: value.to_owned() }
+        Self {
+            qualifier: qualifier.unwrap_or('+'),
+            name: name.to_owned(),
+            value: value.to_owned(),
+        }
     }
 
     fn passes_everyone(&self) -> bool {
-        self.qualifier == '+' && (self.name == "all" || (self.name.starts_with("ip") && self.value.ends_with("/0")))
+        self.qualifier == '+'
+            && (self.name == "all" || (self.name.starts_with("ip") && self.value.ends_with("/0")))
     }
 
     /// Returns whether the term rejects unlisted senders, or defers to another record.
@@ -124,15 +155,19 @@ impl Term {
 
     /// Returns the name whose record an `include` or a `redirect` refers to.
     fn refers_to(&self) -> Option<DomainName> {
-        DomainName::from_ascii(self.value.clone()).filter(|_| self.name == "include" || self.name == "redirect")
+        DomainName::from_ascii(self.value.clone())
+            .filter(|_| self.name == "include" || self.name == "redirect")
     }
 }
 
 /// Returns the terms that a receiver evaluates, in order. Everything after `all` is dropped, and a
 /// redirect comes last if there is no `all`.
 fn terms(record: &str) -> Vec<Term> {
-    let (redirects, mut terms): (Vec<Term>, Vec<Term>) =
-        record.split_whitespace().skip(1).map(Term::parse).partition(|term| term.name == "redirect");
+    let (redirects, mut terms): (Vec<Term>, Vec<Term>) = record
+        .split_whitespace()
+        .skip(1)
+        .map(Term::parse)
+        .partition(|term| term.name == "redirect");
     match terms.iter().position(|term| term.name == "all") {
         Some(last) => terms.truncate(last + 1),
         None => terms.extend(redirects.into_iter().take(1)),
@@ -154,7 +189,12 @@ mod tests {
     async fn verdict_for(terms: &str) -> Verdict {
         let others = "open.test TXT v=spf1 +all\nfive.test TXT v=spf1 a mx a/24 ptr exists:%{i}.five.test ?all
             strict.test TXT v=spf1 -all\ndown.test SERVFAIL";
-        on_name(&CHECK, "acme.test", &format!("acme.test TXT v=spf1 {terms}\n{others}")).await
+        on_name(
+            &CHECK,
+            "acme.test",
+            &format!("acme.test TXT v=spf1 {terms}\n{others}"),
+        )
+        .await
     }
 
     #[tokio::test]
@@ -192,8 +232,14 @@ mod tests {
 
     #[tokio::test]
     async fn a_failed_lookup_fixes_nothing() {
-        assert_eq!(verdict_for("include:down.test -all").await, domain::lookup_failed());
-        assert!(matches!(verdict_for("include:down.test ?all").await, Verdict::FailAtLeast(_)));
+        assert_eq!(
+            verdict_for("include:down.test -all").await,
+            domain::lookup_failed()
+        );
+        assert!(matches!(
+            verdict_for("include:down.test ?all").await,
+            Verdict::FailAtLeast(_)
+        ));
     }
 
     proptest! {

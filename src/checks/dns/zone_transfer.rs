@@ -39,14 +39,27 @@ fn run(subject: &ZoneSubject<'_>) -> Verdict {
         return error.clone().into();
     }
     // The scope may now exclude the very server that allowed the transfer before.
-    let skipped =
-        subject.servers.iter().filter(|server| subject.attempts.iter().all(|(queried, _)| queried != *server));
-    let mut open_before =
-        subject.earlier.iter().filter_map(|finding| finding.evidence.get("servers")?.as_array()).flatten();
+    let skipped = subject.servers.iter().filter(|server| {
+        subject
+            .attempts
+            .iter()
+            .all(|(queried, _)| queried != *server)
+    });
+    let mut open_before = subject
+        .earlier
+        .iter()
+        .filter_map(|finding| finding.evidence.get("servers")?.as_array())
+        .flatten();
     if open_before.any(|known| skipped.clone().any(|server| known == server.as_str())) {
-        return Verdict::could_not_tell("a server that allowed the zone transfer was not queried again");
+        return Verdict::could_not_tell(
+            "a server that allowed the zone transfer was not queried again",
+        );
     }
-    if subject.attempts.is_empty() { Verdict::DoesNotApply } else { Verdict::Pass }
+    if subject.attempts.is_empty() {
+        Verdict::DoesNotApply
+    } else {
+        Verdict::Pass
+    }
 }
 
 #[cfg(test)]
@@ -66,45 +79,100 @@ mod tests {
     /// `NoError`.
     async fn request_transfer(code: ResponseCode) -> Result<Option<Transfer>, NetError> {
         let apex: Name = "acme.test.".parse().unwrap();
-        let soa = Record::from_rdata(apex.clone(), 60, RData::SOA(SOA::new(apex.clone(), apex, 1, 60, 60, 60, 60)));
+        let soa = Record::from_rdata(
+            apex.clone(),
+            60,
+            RData::SOA(SOA::new(apex.clone(), apex, 1, 60, 60, 60, 60)),
+        );
         let mut reply = Message::error_msg(0, OpCode::Query, code);
-        reply.answers = if code == ResponseCode::NoError { vec![soa.clone(), soa] } else { Vec::new() };
+        reply.answers = if code == ResponseCode::NoError {
+            vec![soa.clone(), soa]
+        } else {
+            Vec::new()
+        };
         let reply = reply.to_vec().unwrap();
-        let server =
-            ScriptedServer::start("", move |_| [&[0, reply.len().try_into().unwrap()][..], &reply].concat()).await;
+        let server = ScriptedServer::start("", move |_| {
+            [&[0, reply.len().try_into().unwrap()][..], &reply].concat()
+        })
+        .await;
         let bench = Bench::new(&[server.port]).await;
-        let target = bench.gate.locate(&"ns.acme.test".parse().unwrap(), server.port).await?;
-        bench.gate.connect(&target, server.port).await?.transfer(&"acme.test".parse().unwrap()).await
+        let target = bench
+            .gate
+            .locate(&"ns.acme.test".parse().unwrap(), server.port)
+            .await?;
+        bench
+            .gate
+            .connect(&target, server.port)
+            .await?
+            .transfer(&"acme.test".parse().unwrap())
+            .await
     }
 
     fn run_check(outcomes: Vec<Result<Option<Transfer>, NetError>>) -> Verdict {
-        let attempts: Vec<_> = outcomes.into_iter().map(|outcome| ("ns.acme.test".parse().unwrap(), outcome)).collect();
-        run(&ZoneSubject { zone: &"acme.test".parse().unwrap(), attempts: &attempts, servers: &[], earlier: &[] })
+        let attempts: Vec<_> = outcomes
+            .into_iter()
+            .map(|outcome| ("ns.acme.test".parse().unwrap(), outcome))
+            .collect();
+        run(&ZoneSubject {
+            zone: &"acme.test".parse().unwrap(),
+            attempts: &attempts,
+            servers: &[],
+            earlier: &[],
+        })
     }
 
     #[tokio::test]
     async fn one_open_server_is_enough() {
-        let verdict = run_check(vec![Ok(None), Err(NetError::Silent), request_transfer(ResponseCode::NoError).await]);
-        assert_eq!(verdict, Verdict::Fail(vec![Violation::from_evidence("servers", ["ns.acme.test"])]));
+        let verdict = run_check(vec![
+            Ok(None),
+            Err(NetError::Silent),
+            request_transfer(ResponseCode::NoError).await,
+        ]);
+        assert_eq!(
+            verdict,
+            Verdict::Fail(vec![Violation::from_evidence("servers", ["ns.acme.test"])])
+        );
     }
 
     #[tokio::test]
     async fn it_passes_only_when_every_server_has_refused() {
         assert_eq!(
-            run_check(vec![request_transfer(ResponseCode::Refused).await, Err(NetError::Closed)]),
+            run_check(vec![
+                request_transfer(ResponseCode::Refused).await,
+                Err(NetError::Closed)
+            ]),
             Verdict::Pass
         );
-        assert_eq!(run_check(vec![Ok(None), Err(NetError::Silent)]), NetError::Silent.into());
+        assert_eq!(
+            run_check(vec![Ok(None), Err(NetError::Silent)]),
+            NetError::Silent.into()
+        );
     }
 
     #[test]
     fn an_open_server_that_is_not_queried_again_keeps_the_finding_while_it_serves_the_zone() {
         let [zone, open, closed]: [DomainName; 3] =
             ["acme.test", "ns1.acme.test", "ns2.acme.test"].map(|name| name.parse().unwrap());
-        let earlier = &[finding_of(&CHECK, Violation::from_evidence("servers", [&open]))];
+        let earlier = &[finding_of(
+            &CHECK,
+            Violation::from_evidence("servers", [&open]),
+        )];
         let servers = [open, closed];
         let attempts = &[(servers[1].clone(), Ok(None))];
-        assert!(is_inconclusive(&run(&ZoneSubject { zone: &zone, attempts, servers: &servers, earlier })));
-        assert_eq!(run(&ZoneSubject { zone: &zone, attempts, servers: &servers[1..], earlier }), Verdict::Pass);
+        assert!(is_inconclusive(&run(&ZoneSubject {
+            zone: &zone,
+            attempts,
+            servers: &servers,
+            earlier
+        })));
+        assert_eq!(
+            run(&ZoneSubject {
+                zone: &zone,
+                attempts,
+                servers: &servers[1..],
+                earlier
+            }),
+            Verdict::Pass
+        );
     }
 }

@@ -22,8 +22,12 @@ pub(super) const CHECK: Check = Check {
 };
 
 const SIGNATURES: &[Signature] = &[
-    Signature::new("Django", "Django runs in debug mode", Matcher::BodyContains(&["<code>DEBUG = True</code>"]))
-        .on(PageKind::ErrorPages),
+    Signature::new(
+        "Django",
+        "Django runs in debug mode",
+        Matcher::BodyContains(&["<code>DEBUG = True</code>"]),
+    )
+    .on(PageKind::ErrorPages),
     Signature::new(
         "Django traceback",
         "Django shows debug tracebacks",
@@ -54,9 +58,13 @@ const SIGNATURES: &[Signature] = &[
     .at(&["_ignition/health-check"])
     .if_hinted(&["laravel"])
     .with_severity(Severity::High),
-    Signature::new("Whoops", "Whoops shows PHP debug pages", Matcher::BodyContains(&["class=\"Whoops container\""]))
-        .on(PageKind::ErrorPages)
-        .with_severity(Severity::High),
+    Signature::new(
+        "Whoops",
+        "Whoops shows PHP debug pages",
+        Matcher::BodyContains(&["class=\"Whoops container\""]),
+    )
+    .on(PageKind::ErrorPages)
+    .with_severity(Severity::High),
     Signature::new(
         "Symfony profiler",
         "The Symfony profiler is exposed",
@@ -91,13 +99,23 @@ mod tests {
     #[tokio::test]
     async fn the_error_for_a_random_path_shows_debug_mode() {
         let handler = |request: &RecordedRequest| {
-            if request.path == "/" { StubResponse::html("Shop") } else { StubResponse::new(404, "text/html", DJANGO) }
+            if request.path == "/" {
+                StubResponse::html("Shop")
+            } else {
+                StubResponse::new(404, "text/html", DJANGO)
+            }
         };
-        assert_eq!(only_violation(over_http(&CHECK, handler).await).instance, "Django");
+        assert_eq!(
+            only_violation(over_http(&CHECK, handler).await).instance,
+            "Django"
+        );
     }
 
     #[tokio::test]
     async fn an_article_about_debug_mode_passes() {
-        assert_eq!(over_http(&CHECK, serving([("/", StubResponse::html(DJANGO))])).await, Verdict::Pass);
+        assert_eq!(
+            over_http(&CHECK, serving([("/", StubResponse::html(DJANGO))])).await,
+            Verdict::Pass
+        );
     }
 }

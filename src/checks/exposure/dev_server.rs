@@ -27,16 +27,24 @@ fn is_script(response: &Response) -> bool {
 }
 
 const SIGNATURES: &[Signature] = &[
-    Signature::new("Werkzeug", "The Werkzeug development server is exposed", Matcher::ServerHeader("Werkzeug/"))
-        .on(PageKind::FrontPage),
+    Signature::new(
+        "Werkzeug",
+        "The Werkzeug development server is exposed",
+        Matcher::ServerHeader("Werkzeug/"),
+    )
+    .on(PageKind::FrontPage),
     Signature::new(
         "Python WSGIServer",
         "Python's WSGIServer development server is exposed",
         Matcher::ServerHeader("WSGIServer/"),
     )
     .on(PageKind::FrontPage),
-    Signature::new("Python http.server", "Python's http.server is exposed", Matcher::ServerHeader("SimpleHTTP/"))
-        .on(PageKind::FrontPage),
+    Signature::new(
+        "Python http.server",
+        "Python's http.server is exposed",
+        Matcher::ServerHeader("SimpleHTTP/"),
+    )
+    .on(PageKind::FrontPage),
     Signature::new(
         "Vite",
         "The Vite development server is exposed",
@@ -52,9 +60,13 @@ const SIGNATURES: &[Signature] = &[
     )
     .at(&["webpack-dev-server.js"])
     .if_hinted(&["/webpack-dev-server.js"]),
-    Signature::new("Next.js", "The Next.js development server is exposed", Matcher::BodyStartsWith(b"{\"pages\":"))
-        .at(&["_next/static/development/_devPagesManifest.json"])
-        .if_hinted(&["/_next/static/development/", "\"buildid\":\"development\""]),
+    Signature::new(
+        "Next.js",
+        "The Next.js development server is exposed",
+        Matcher::BodyStartsWith(b"{\"pages\":"),
+    )
+    .at(&["_next/static/development/_devPagesManifest.json"])
+    .if_hinted(&["/_next/static/development/", "\"buildid\":\"development\""]),
     Signature::new(
         "Browsersync",
         "The Browsersync development server is exposed",
@@ -72,16 +84,35 @@ mod tests {
 
     #[tokio::test]
     async fn the_server_header_reveals_a_development_server() {
-        let handler = |_: &RecordedRequest| StubResponse::html("Shop").header("server", "Werkzeug/3.0.1 Python/3.12.1");
-        assert_eq!(only_violation(over_http(&CHECK, handler).await).instance, "Werkzeug");
+        let handler = |_: &RecordedRequest| {
+            StubResponse::html("Shop").header("server", "Werkzeug/3.0.1 Python/3.12.1")
+        };
+        assert_eq!(
+            only_violation(over_http(&CHECK, handler).await).instance,
+            "Werkzeug"
+        );
     }
 
     #[tokio::test]
     async fn a_reload_client_counts_only_if_it_is_served() {
-        let front = || ("/", StubResponse::html("<script type=module src=/@vite/client></script>"));
-        let client =
-            ("/@vite/client", StubResponse::new(200, "text/javascript", "import '/node_modules/vite/dist/client/env.mjs'"));
-        assert_eq!(only_violation(over_http(&CHECK, serving([front(), client])).await).instance, "Vite");
+        let front = || {
+            (
+                "/",
+                StubResponse::html("<script type=module src=/@vite/client></script>"),
+            )
+        };
+        let client = (
+            "/@vite/client",
+            StubResponse::new(
+                200,
+                "text/javascript",
+                "import '/node_modules/vite/dist/client/env.mjs'",
+            ),
+        );
+        assert_eq!(
+            only_violation(over_http(&CHECK, serving([front(), client])).await).instance,
+            "Vite"
+        );
         assert_eq!(over_http(&CHECK, serving([front()])).await, Verdict::Pass);
     }
 }

@@ -36,8 +36,15 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
     // still returns 404. That is a fix, not a ban.
     let is_root_denied = previous::finding_paths(subject).contains(&root_path(subject))
         && landing_page(subject).is_some_and(|front| front.response.status == 403)
-        && SiteAudit::for_paths(subject).fetch_random_path("page").await.is_some_and(|response| response.status == 404);
-    let mut audit = if is_root_denied { SiteAudit::for_paths(subject) } else { SiteAudit::for_crawled_pages(subject) };
+        && SiteAudit::for_paths(subject)
+            .fetch_random_path("page")
+            .await
+            .is_some_and(|response| response.status == 404);
+    let mut audit = if is_root_denied {
+        SiteAudit::for_paths(subject)
+    } else {
+        SiteAudit::for_crawled_pages(subject)
+    };
     let mut listed = BTreeSet::new();
     let front = landing_page(subject).map(|visit| &visit.response.url);
     let is_match = |response: &Response| is_listing(response, &Page::read(response));
@@ -48,7 +55,10 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
         }
         // A listing that only the session can see is not an exposure.
         let anonymous = if subject.client.is_signed_in(url.path()) {
-            audit.fetch(Request::at(url).anonymous()).await.filter(is_match)
+            audit
+                .fetch(Request::at(url).anonymous())
+                .await
+                .filter(is_match)
         } else {
             Some(visit.response.clone())
         };
@@ -62,15 +72,27 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
     if folders.len() > MAX_FOLDERS && listed.is_empty() {
         audit.mark_incomplete("the site has more directories than the check requests");
     }
-    let mut folders: Vec<String> = folders.into_iter().take(MAX_FOLDERS).map(|(_, folder)| folder).collect();
+    let mut folders: Vec<String> = folders
+        .into_iter()
+        .take(MAX_FOLDERS)
+        .map(|(_, folder)| folder)
+        .collect();
     let mut known = previous::finding_paths(subject);
     known.retain(|path| {
-        !folders.contains(path) && unblocked_visits(subject).iter().all(|visit| visit.response.url.path() != path)
+        !folders.contains(path)
+            && unblocked_visits(subject)
+                .iter()
+                .all(|visit| visit.response.url.path() != path)
     });
     folders.splice(..0, known);
     for folder in folders {
         if listed.len() < MAX_SHOWN {
-            listed.extend(audit.probe(&folder, &is_match).await.map(|response| evidence_url(&response.url)));
+            listed.extend(
+                audit
+                    .probe(&folder, &is_match)
+                    .await
+                    .map(|response| evidence_url(&response.url)),
+            );
         }
     }
     if !listed.is_empty() {
@@ -83,12 +105,25 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
 /// so that the shallowest sort first.
 fn unread_folders(subject: &SiteSubject<'_>) -> BTreeSet<(usize, String)> {
     let (visits, root) = (unblocked_visits(subject), root_path(subject));
-    let read: BTreeSet<&str> = visits.iter().map(|visit| visit.response.url.path()).collect();
-    let urls = visits.iter().flat_map(|visit| visit.page.urls().chain([&visit.response.url]));
+    let read: BTreeSet<&str> = visits
+        .iter()
+        .map(|visit| visit.response.url.path())
+        .collect();
+    let urls = visits
+        .iter()
+        .flat_map(|visit| visit.page.urls().chain([&visit.response.url]));
     let mut folders = BTreeSet::new();
-    for path in urls.filter(|url| subject.client.site().holds(url)).map(|url| url.path()) {
-        let above = path.match_indices('/').take(MAX_DEPTH).filter_map(|(at, _)| path.get(..=at)).enumerate();
-        let unread = above.filter(|(_, folder)| folder.starts_with(&root) && !read.contains(folder));
+    for path in urls
+        .filter(|url| subject.client.site().holds(url))
+        .map(|url| url.path())
+    {
+        let above = path
+            .match_indices('/')
+            .take(MAX_DEPTH)
+            .filter_map(|(at, _)| path.get(..=at))
+            .enumerate();
+        let unread =
+            above.filter(|(_, folder)| folder.starts_with(&root) && !read.contains(folder));
         folders.extend(unread.map(|(depth, folder)| (depth, folder.to_owned())));
         while folders.len() > MAX_FOLDERS + 1 {
             folders.pop_last();
@@ -112,7 +147,10 @@ fn is_listing(response: &Response, page: &Page) -> bool {
         // Behind a proxy the server may know the directory by another path, so any path is
         // accepted. Text with spaces may be a sentence, and must match the requested path.
         let requested = percent_decode_str(response.url.path()).decode_utf8_lossy();
-        return !folder.contains(' ') || requested.trim_end_matches('/').ends_with(folder.trim_end_matches('/'));
+        return !folder.contains(' ')
+            || requested
+                .trim_end_matches('/')
+                .ends_with(folder.trim_end_matches('/'));
     }
     let text = body_prefix(response);
     let of_iis = title.contains(" - /") && text.contains("</H1><hr>") && text.contains("<pre>");
@@ -132,12 +170,24 @@ mod tests {
     #[tokio::test]
     async fn linked_folders_and_those_above_a_file_make_one_finding() {
         let pages = [
-            ("/", StubResponse::html("<a href=/files/>Files</a><img src=/static/img/a.png>")),
-            ("/files/", StubResponse::html("<title>Index of /files/</title><a href=../>../</a>")),
-            ("/static/", StubResponse::html("<title>Directory listing for /static/</title>")),
+            (
+                "/",
+                StubResponse::html("<a href=/files/>Files</a><img src=/static/img/a.png>"),
+            ),
+            (
+                "/files/",
+                StubResponse::html("<title>Index of /files/</title><a href=../>../</a>"),
+            ),
+            (
+                "/static/",
+                StubResponse::html("<title>Directory listing for /static/</title>"),
+            ),
         ];
         assert_eq!(
-            only_violation(over_http(&CHECK, serving(pages)).await).evidence["folders"].as_array().unwrap().len(),
+            only_violation(over_http(&CHECK, serving(pages)).await).evidence["folders"]
+                .as_array()
+                .unwrap()
+                .len(),
             2
         );
     }
@@ -145,13 +195,21 @@ mod tests {
     #[tokio::test]
     async fn a_page_that_only_sounds_like_one_passes() {
         for title in ["Index of authors", "Index of /etc explained"] {
-            assert_eq!(over_http(&CHECK, move |_| StubResponse::html(format!("<title>{title}</title>"))).await, Verdict::Pass);
+            assert_eq!(
+                over_http(&CHECK, move |_| StubResponse::html(format!(
+                    "<title>{title}</title>"
+                )))
+                .await,
+                Verdict::Pass
+            );
         }
     }
 
     #[tokio::test]
     async fn directories_beyond_the_limit_make_it_inconclusive() {
-        let images: String = (0..500).map(|folder| format!("<img src=/{folder}/a.png>")).collect();
+        let images: String = (0..500)
+            .map(|folder| format!("<img src=/{folder}/a.png>"))
+            .collect();
         let site = TestSite::start(false, serving([("/", StubResponse::html(images))])).await;
         assert!(is_inconclusive(&site.verdict(&CHECK).await));
         assert_eq!(site.server.requests().len(), 1 + MAX_FOLDERS);

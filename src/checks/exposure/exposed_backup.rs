@@ -29,8 +29,17 @@ fn is_tar(response: &Response, _: &str) -> bool {
 }
 
 fn is_dump(_: &Response, text: &str) -> bool {
-    let openings = ["-- MySQL dump", "-- MariaDB dump", "-- PostgreSQL database dump", "CREATE TABLE ", "INSERT INTO "];
-    !is_markup(text) && text.lines().any(|line| openings.iter().any(|opening| line.starts_with(opening)))
+    let openings = [
+        "-- MySQL dump",
+        "-- MariaDB dump",
+        "-- PostgreSQL database dump",
+        "CREATE TABLE ",
+        "INSERT INTO ",
+    ];
+    !is_markup(text)
+        && text
+            .lines()
+            .any(|line| openings.iter().any(|opening| line.starts_with(opening)))
 }
 
 fn is_php_configuration(_: &Response, text: &str) -> bool {
@@ -38,15 +47,24 @@ fn is_php_configuration(_: &Response, text: &str) -> bool {
 }
 
 const SIGNATURES: &[Signature] = &[
-    Signature::new("ZIP archive", "A ZIP backup can be downloaded", Matcher::BodyStartsWith(b"PK\x03\x04"))
-        .at(&["backup.zip", "www.zip"]),
-    Signature::new("tar archive", "A tar backup can be downloaded", Matcher::Custom(is_tar)).at(&["backup.tar.gz"]),
-    Signature::new("SQL dump", "An SQL dump can be downloaded", Matcher::Custom(is_dump)).at(&[
-        "backup.sql",
-        "dump.sql",
-        "database.sql",
-        "db.sql",
-    ]),
+    Signature::new(
+        "ZIP archive",
+        "A ZIP backup can be downloaded",
+        Matcher::BodyStartsWith(b"PK\x03\x04"),
+    )
+    .at(&["backup.zip", "www.zip"]),
+    Signature::new(
+        "tar archive",
+        "A tar backup can be downloaded",
+        Matcher::Custom(is_tar),
+    )
+    .at(&["backup.tar.gz"]),
+    Signature::new(
+        "SQL dump",
+        "An SQL dump can be downloaded",
+        Matcher::Custom(is_dump),
+    )
+    .at(&["backup.sql", "dump.sql", "database.sql", "db.sql"]),
     Signature::new(
         "PHP configuration",
         "A backup of a PHP configuration file can be downloaded",
@@ -59,7 +77,12 @@ const SIGNATURES: &[Signature] = &[
         "A backup of WordPress's wp-config.php can be downloaded",
         Matcher::Custom(is_php_configuration),
     )
-    .at(&["wp-config.php.bak", "wp-config.php~", "wp-config.php.old", "wp-config.php.save"])
+    .at(&[
+        "wp-config.php.bak",
+        "wp-config.php~",
+        "wp-config.php.old",
+        "wp-config.php.save",
+    ])
     .if_hinted(&["wp-content", "wp-includes", "wp-json"])
     .with_severity(Severity::Critical),
 ];
@@ -74,23 +97,47 @@ mod tests {
     async fn archives_and_dumps_are_known_by_their_content() {
         let files = [
             ("/www.zip", plain(*b"PK\x03\x04index")),
-            ("/db.sql", plain("-- MySQL dump\nINSERT INTO users VALUES ('Ada');")),
+            (
+                "/db.sql",
+                plain("-- MySQL dump\nINSERT INTO users VALUES ('Ada');"),
+            ),
         ];
         let verdict = over_http(&CHECK, serving(files)).await;
         assert_eq!(verdict.violations().len(), 2);
         assert!(!format!("{verdict:?}").contains("Ada"));
-        let pages =
-            [("/www.zip", StubResponse::html("Soon")), ("/db.sql", StubResponse::html("<p>CREATE TABLE is explained here</p>"))];
+        let pages = [
+            ("/www.zip", StubResponse::html("Soon")),
+            (
+                "/db.sql",
+                StubResponse::html("<p>CREATE TABLE is explained here</p>"),
+            ),
+        ];
         assert_eq!(over_http(&CHECK, serving(pages)).await, Verdict::Pass);
     }
 
     #[tokio::test]
     async fn product_files_are_requested_only_after_a_hint() {
-        let copy = || ("/wp-config.php~", plain("<?php define('DB_PASSWORD', 'x');"));
-        let hinted = serving([("/", StubResponse::html("<img src=/wp-content/a.png>")), copy()]);
-        assert_eq!(only_violation(over_http(&CHECK, hinted).await).severity, Some(Severity::Critical));
+        let copy = || {
+            (
+                "/wp-config.php~",
+                plain("<?php define('DB_PASSWORD', 'x');"),
+            )
+        };
+        let hinted = serving([
+            ("/", StubResponse::html("<img src=/wp-content/a.png>")),
+            copy(),
+        ]);
+        assert_eq!(
+            only_violation(over_http(&CHECK, hinted).await).severity,
+            Some(Severity::Critical)
+        );
         let site = TestSite::start(false, serving([copy()])).await;
         site.verdict(&CHECK).await;
-        assert!(site.server.requests().iter().all(|request| !request.path.contains("php")));
+        assert!(
+            site.server
+                .requests()
+                .iter()
+                .all(|request| !request.path.contains("php"))
+        );
     }
 }

@@ -24,7 +24,9 @@ pub(super) const CHECK: Check = Check {
 
 fn is_git_file(response: &Response, text: &str) -> bool {
     if !response.url.path().ends_with("HEAD") {
-        return !is_markup(text) && text.contains("[core]") && text.contains("repositoryformatversion");
+        return !is_markup(text)
+            && text.contains("[core]")
+            && text.contains("repositoryformatversion");
     }
     let line = text.trim();
     line.starts_with("ref: refs/")
@@ -34,7 +36,10 @@ fn is_git_file(response: &Response, text: &str) -> bool {
 const TITLE: &str = "A Git repository can be downloaded";
 
 const SIGNATURES: &[Signature] =
-    &[Signature::new("Git repository", TITLE, Matcher::Custom(is_git_file)).at(&[".git/HEAD", ".git/config"])];
+    &[
+        Signature::new("Git repository", TITLE, Matcher::Custom(is_git_file))
+            .at(&[".git/HEAD", ".git/config"]),
+    ];
 
 #[cfg(test)]
 mod tests {
@@ -44,10 +49,18 @@ mod tests {
 
     #[tokio::test]
     async fn either_file_proves_it_and_both_make_one_finding() {
-        let config =
-            || ("/.git/config", plain("[core]\n\trepositoryformatversion = 0\n[remote]\nurl = https://a:pw9@git"));
+        let config = || {
+            (
+                "/.git/config",
+                plain("[core]\n\trepositoryformatversion = 0\n[remote]\nurl = https://a:pw9@git"),
+            )
+        };
         let by_head = only_violation(
-            over_http(&CHECK, serving([("/.git/HEAD", plain("ref: refs/heads/main\n")), config()])).await,
+            over_http(
+                &CHECK,
+                serving([("/.git/HEAD", plain("ref: refs/heads/main\n")), config()]),
+            )
+            .await,
         );
         let by_config = only_violation(over_http(&CHECK, serving([config()])).await);
         assert_eq!(by_head.instance, by_config.instance);
@@ -56,14 +69,24 @@ mod tests {
 
     #[tokio::test]
     async fn a_catch_all_passes_whatever_it_says() {
-        assert_eq!(over_http(&CHECK, |_| StubResponse::html("<title>Shop</title>")).await, Verdict::Pass);
-        assert_eq!(over_http(&CHECK, |_| plain("ref: refs/heads/main\n")).await, Verdict::Pass);
+        assert_eq!(
+            over_http(&CHECK, |_| StubResponse::html("<title>Shop</title>")).await,
+            Verdict::Pass
+        );
+        assert_eq!(
+            over_http(&CHECK, |_| plain("ref: refs/heads/main\n")).await,
+            Verdict::Pass
+        );
     }
 
     #[tokio::test]
     async fn a_failure_on_the_path_fixes_nothing() {
         assert!(is_inconclusive(
-            &over_http(&CHECK, serving([("/.git/HEAD", StubResponse::new(500, "text/plain", ""))])).await
+            &over_http(
+                &CHECK,
+                serving([("/.git/HEAD", StubResponse::new(500, "text/plain", ""))])
+            )
+            .await
         ));
     }
 }

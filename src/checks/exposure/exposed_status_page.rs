@@ -31,7 +31,10 @@ const SIGNATURES: &[Signature] = &[
     Signature::new(
         "Apache server-info",
         "Apache server-info is exposed",
-        Matcher::BodyContains(&["<title>Server Information</title>", "Apache Server Information"]),
+        Matcher::BodyContains(&[
+            "<title>Server Information</title>",
+            "Apache Server Information",
+        ]),
     )
     .at(&["server-info"])
     .if_hinted(&["server: apache"]),
@@ -45,7 +48,9 @@ const SIGNATURES: &[Signature] = &[
     Signature::new(
         "Prometheus metrics",
         "Prometheus metrics are exposed",
-        Matcher::Custom(|_, text| !is_markup(text) && text.lines().any(|line| line.starts_with("# TYPE "))),
+        Matcher::Custom(|_, text| {
+            !is_markup(text) && text.lines().any(|line| line.starts_with("# TYPE "))
+        }),
     )
     .at(&["metrics"])
     .with_severity(Severity::Low),
@@ -105,20 +110,45 @@ mod tests {
     #[tokio::test]
     async fn each_page_is_a_finding_of_its_own() {
         let pages = [
-            ("/server-status", StubResponse::html("<h1>Apache Server Status for acme.test</h1>")),
+            (
+                "/server-status",
+                StubResponse::html("<h1>Apache Server Status for acme.test</h1>"),
+            ),
             ("/metrics", plain("# HELP up Up\n# TYPE up gauge\nup 1\n")),
-            ("/actuator/env", plain(r#"{"activeProfiles":[],"propertySources":[]}"#)),
+            (
+                "/actuator/env",
+                plain(r#"{"activeProfiles":[],"propertySources":[]}"#),
+            ),
         ];
         let verdict = over_http(&CHECK, serving(pages)).await;
-        let found: Vec<&str> = verdict.violations().iter().map(|violation| violation.instance.as_str()).collect();
-        assert_eq!(found, ["Apache server-status", "Prometheus metrics", "Spring Actuator environment"]);
-        assert_eq!(verdict.violations()[0].title.as_deref(), Some("Apache server-status is exposed"));
+        let found: Vec<&str> = verdict
+            .violations()
+            .iter()
+            .map(|violation| violation.instance.as_str())
+            .collect();
+        assert_eq!(
+            found,
+            [
+                "Apache server-status",
+                "Prometheus metrics",
+                "Spring Actuator environment"
+            ]
+        );
+        assert_eq!(
+            verdict.violations()[0].title.as_deref(),
+            Some("Apache server-status is exposed")
+        );
     }
 
     #[tokio::test]
     async fn other_pages_at_those_paths_pass() {
-        let pages =
-            [("/metrics", StubResponse::html("<pre>\n# TYPE up gauge</pre>")), ("/info.php", StubResponse::html("PHP Version 8"))];
+        let pages = [
+            (
+                "/metrics",
+                StubResponse::html("<pre>\n# TYPE up gauge</pre>"),
+            ),
+            ("/info.php", StubResponse::html("PHP Version 8")),
+        ];
         assert_eq!(over_http(&CHECK, serving(pages)).await, Verdict::Pass);
     }
 }

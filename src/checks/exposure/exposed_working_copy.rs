@@ -30,7 +30,10 @@ const SIGNATURES: &[Signature] = &[
     Signature::new(
         "Mercurial repository",
         "A Mercurial repository can be downloaded",
-        Matcher::Custom(|_, text| text.lines().any(|line| matches!(line, "revlogv1" | "share-safe"))),
+        Matcher::Custom(|_, text| {
+            text.lines()
+                .any(|line| matches!(line, "revlogv1" | "share-safe"))
+        }),
     )
     .at(&[".hg/requires"]),
 ];
@@ -43,8 +46,17 @@ mod tests {
 
     #[tokio::test]
     async fn only_the_real_content_fails() {
-        let files = [("/.svn/wc.db", plain("SQLite format 3\0")), ("/.hg/requires", plain("dotencode\nrevlogv1\n"))];
-        assert_eq!(over_http(&CHECK, serving(files)).await.violations().len(), 2);
-        assert_eq!(over_http(&CHECK, serving([("/.svn/wc.db", plain("Nothing here"))])).await, Verdict::Pass);
+        let files = [
+            ("/.svn/wc.db", plain("SQLite format 3\0")),
+            ("/.hg/requires", plain("dotencode\nrevlogv1\n")),
+        ];
+        assert_eq!(
+            over_http(&CHECK, serving(files)).await.violations().len(),
+            2
+        );
+        assert_eq!(
+            over_http(&CHECK, serving([("/.svn/wc.db", plain("Nothing here"))])).await,
+            Verdict::Pass
+        );
     }
 }

@@ -115,9 +115,24 @@ mod tests {
 
     #[tokio::test]
     async fn an_open_console_fails_and_one_that_asks_to_sign_in_passes() {
-        let open = StubResponse::html(r#"<h1>Script Console</h1><textarea name="script"></textarea>"#);
-        assert_eq!(only_violation(jenkins(open).await).instance, "Jenkins script console");
-        assert_eq!(jenkins(StubResponse::redirect("/login?from=%2Fscript")).await, Verdict::Pass);
-        assert_eq!(jenkins(StubResponse::new(403, "text/html", "Authentication required")).await, Verdict::Pass);
+        let open =
+            StubResponse::html(r#"<h1>Script Console</h1><textarea name="script"></textarea>"#);
+        assert_eq!(
+            only_violation(jenkins(open).await).instance,
+            "Jenkins script console"
+        );
+        assert_eq!(
+            jenkins(StubResponse::redirect("/login?from=%2Fscript")).await,
+            Verdict::Pass
+        );
+        assert_eq!(
+            jenkins(StubResponse::new(
+                403,
+                "text/html",
+                "Authentication required"
+            ))
+            .await,
+            Verdict::Pass
+        );
     }
 }

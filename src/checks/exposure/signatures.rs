@@ -3,7 +3,9 @@
 //! A check declares a table of [`Signature`]s and passes it to [`match_signatures`].
 
 use crate::checks::audit::{SiteAudit, violation_on_page};
-use crate::checks::pages::{body_prefix, landing_page, only_redirects_off_site, root_path, unblocked_visits};
+use crate::checks::pages::{
+    body_prefix, landing_page, only_redirects_off_site, root_path, unblocked_visits,
+};
 use crate::checks::{SiteSubject, Verdict, Violation, previous};
 use crate::model::Severity;
 use crate::net::http::{Request, Response};
@@ -49,8 +51,15 @@ pub(super) enum PageKind {
 
 /// Runs a check that consists of signatures: first on the pages at hand, then on each signature's
 /// own paths.
-pub(super) async fn match_signatures(subject: &SiteSubject<'_>, signatures: &[Signature]) -> Verdict {
-    let reads = |kind| signatures.iter().any(|signature| signature.page_kind == Some(kind));
+pub(super) async fn match_signatures(
+    subject: &SiteSubject<'_>,
+    signatures: &[Signature],
+) -> Verdict {
+    let reads = |kind| {
+        signatures
+            .iter()
+            .any(|signature| signature.page_kind == Some(kind))
+    };
     let (reads_errors, reads_front) = (reads(PageKind::ErrorPages), reads(PageKind::FrontPage));
     let mut audit = if reads_errors {
         SiteAudit::for_error_pages(subject)
@@ -69,7 +78,10 @@ pub(super) async fn match_signatures(subject: &SiteSubject<'_>, signatures: &[Si
     }
     if reads_errors {
         let random_page = audit.fetch_random_path("page").await;
-        let responses = unblocked_visits(subject).into_iter().map(|visit| &visit.response).chain(&random_page);
+        let responses = unblocked_visits(subject)
+            .into_iter()
+            .map(|visit| &visit.response)
+            .chain(&random_page);
         for response in responses.filter(|response| response.status >= 400) {
             report_matches(&mut audit, signatures, PageKind::ErrorPages, response);
         }
@@ -77,22 +89,33 @@ pub(super) async fn match_signatures(subject: &SiteSubject<'_>, signatures: &[Si
     if !only_redirects_off_site(subject).await {
         let (root, hints) = (root_path(subject), hints(subject));
         for signature in signatures {
-            let hinted = signature.hints.is_empty() || signature.hints.iter().any(|hint| hints.contains(hint));
-            let known = subject.earlier.iter().find(|finding| finding.instance == signature.name);
-            let mut paths: Vec<String> = signature.paths.iter().map(|path| format!("{root}{path}")).collect();
+            let hinted = signature.hints.is_empty()
+                || signature.hints.iter().any(|hint| hints.contains(hint));
+            let known = subject
+                .earlier
+                .iter()
+                .find(|finding| finding.instance == signature.name);
+            let mut paths: Vec<String> = signature
+                .paths
+                .iter()
+                .map(|path| format!("{root}{path}"))
+                .collect();
             // The front page may no longer redirect to a page that still exists, so the path of a
             // previous finding is requested too.
             if let Some(known) = known
                 && signature.page_kind == Some(PageKind::FrontPage)
             {
                 for path in previous::evidence_paths(&known.evidence) {
-                    if !paths.contains(&path) && front.is_none_or(|front| front.url.path() != path) {
+                    if !paths.contains(&path) && front.is_none_or(|front| front.url.path() != path)
+                    {
                         paths.push(path);
                     }
                 }
             }
             for path in paths {
-                let is_match = |response: &Response| signature.matcher.matches(response, &body_prefix(response));
+                let is_match = |response: &Response| {
+                    signature.matcher.matches(response, &body_prefix(response))
+                };
                 if (hinted || known.is_some())
                     && !audit.has_reported(signature.name)
                     && let Some(response) = audit.probe(&path, &is_match).await
@@ -107,12 +130,23 @@ pub(super) async fn match_signatures(subject: &SiteSubject<'_>, signatures: &[Si
 
 impl Signature {
     pub(super) const fn new(name: &'static str, title: &'static str, matcher: Matcher) -> Self {
-        Self { name, title, matcher, page_kind: None, paths: &[], hints: &[], severity: None }
+        Self {
+            name,
+            title,
+            matcher,
+            page_kind: None,
+            paths: &[],
+            hints: &[],
+            severity: None,
+        }
     }
 
     /// Matches the signature against pages of this kind, without further requests.
     pub(super) const fn on(self, page_kind: PageKind) -> Self {
-        Self { page_kind: Some(page_kind), ..self }
+        Self {
+            page_kind: Some(page_kind),
+            ..self
+        }
     }
 
     /// Requests these paths, and matches the signature against the responses.
@@ -126,13 +160,21 @@ impl Signature {
     }
 
     pub(super) const fn with_severity(self, severity: Severity) -> Self {
-        Self { severity: Some(severity), ..self }
+        Self {
+            severity: Some(severity),
+            ..self
+        }
     }
 
     fn violation(&self, response: &Response) -> Violation {
-        let violation =
-            violation_on_page(&response.url).and("found", self.name).instance(self.name).with_title(self.title);
-        Violation { severity: self.severity, ..violation }
+        let violation = violation_on_page(&response.url)
+            .and("found", self.name)
+            .instance(self.name)
+            .with_title(self.title);
+        Violation {
+            severity: self.severity,
+            ..violation
+        }
     }
 }
 
@@ -141,7 +183,9 @@ impl Matcher {
         match self {
             Self::BodyContains(phrases) => phrases.iter().all(|phrase| text.contains(phrase)),
             Self::BodyStartsWith(bytes) => response.body.starts_with(bytes),
-            Self::ServerHeader(product) => response.header("server").is_some_and(|server| server.starts_with(product)),
+            Self::ServerHeader(product) => response
+                .header("server")
+                .is_some_and(|server| server.starts_with(product)),
             Self::Custom(test) => test(response, text),
         }
     }
@@ -157,12 +201,16 @@ pub(super) fn is_markup(text: &str) -> bool {
 pub(super) const PHP: &[&str] = &["php", "wp-content", "laravel", "drupal", "joomla"];
 
 /// Reports each signature for this kind of page that matches the response.
-fn report_matches(audit: &mut SiteAudit<'_>, signatures: &[Signature], kind: PageKind, response: &Response) {
+fn report_matches(
+    audit: &mut SiteAudit<'_>,
+    signatures: &[Signature],
+    kind: PageKind,
+    response: &Response,
+) {
     let text = body_prefix(response);
-    for signature in signatures
-        .iter()
-        .filter(|signature| signature.page_kind == Some(kind) && signature.matcher.matches(response, &text))
-    {
+    for signature in signatures.iter().filter(|signature| {
+        signature.page_kind == Some(kind) && signature.matcher.matches(response, &text)
+    }) {
         audit.report(signature.violation(response));
     }
 }

@@ -27,7 +27,9 @@ const SIGNATURES: &[Signature] = &[
         "The WordPress installer is exposed",
         Matcher::Custom(|_, text| {
             text.contains("wp-core-ui")
-                && ["id=\"setup\"", "setup-config.php?step="].iter().any(|step| text.contains(step))
+                && ["id=\"setup\"", "setup-config.php?step="]
+                    .iter()
+                    .any(|step| text.contains(step))
         }),
     )
     .on(PageKind::FrontPage)
@@ -75,14 +77,20 @@ mod tests {
         let installer = StubResponse::html(format!("<body class=\"wp-core-ui\">{step}"));
         over_http(
             &CHECK,
-            serving([("/", StubResponse::redirect("/wp-admin/install.php")), ("/wp-admin/install.php", installer)]),
+            serving([
+                ("/", StubResponse::redirect("/wp-admin/install.php")),
+                ("/wp-admin/install.php", installer),
+            ]),
         )
         .await
     }
 
     #[tokio::test]
     async fn only_an_installer_that_has_not_run_fails() {
-        assert_eq!(only_violation(wordpress("<form id=\"setup\" method=\"post\">").await).instance, "WordPress");
+        assert_eq!(
+            only_violation(wordpress("<form id=\"setup\" method=\"post\">").await).instance,
+            "WordPress"
+        );
         assert_eq!(wordpress("<h1>Already Installed</h1>").await, Verdict::Pass);
     }
 }

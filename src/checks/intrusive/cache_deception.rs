@@ -30,18 +30,29 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
     let mut audit = SiteAudit::for_crawled_pages(subject);
     for page in private_pages(subject) {
         for separator in ['/', ';'] {
-            let path = format!("{}{separator}{}.css", page.url.path().trim_end_matches('/'), random_word());
+            let path = format!(
+                "{}{separator}{}.css",
+                page.url.path().trim_end_matches('/'),
+                random_word()
+            );
             // The comparison with a random path rules out a single-page application's shell, which
             // is the same for every user and every path.
-            if audit.fetch(get(&path)).await.is_some_and(|first| is_similar(&first, &page))
-                && audit.fetch(get(&path)).await.is_some_and(|second| is_hit(&second) && is_similar(&second, &page))
+            if audit
+                .fetch(get(&path))
+                .await
+                .is_some_and(|first| is_similar(&first, &page))
+                && audit
+                    .fetch(get(&path))
+                    .await
+                    .is_some_and(|second| is_hit(&second) && is_similar(&second, &page))
                 && audit
                     .fetch_random_path("page.css")
                     .await
                     .is_some_and(|control| !is_similar(&truncated(&control), &page))
             {
                 return Verdict::Fail(vec![
-                    Violation::from_evidence("url", evidence_url(&page.url)).and("suffix", format!("{separator}….css")),
+                    Violation::from_evidence("url", evidence_url(&page.url))
+                        .and("suffix", format!("{separator}….css")),
                 ]);
             }
         }
@@ -51,21 +62,37 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
 
 /// Returns the private pages to test: those with a previous finding first, then the shortest paths.
 fn private_pages(subject: &SiteSubject<'_>) -> Vec<Response> {
-    let responses = unblocked_visits(subject).into_iter().map(|visit| &visit.response);
-    let mut pages: Vec<&Response> =
-        responses.filter(|response| response.url.path() != "/" && is_private(response)).collect();
+    let responses = unblocked_visits(subject)
+        .into_iter()
+        .map(|visit| &visit.response);
+    let mut pages: Vec<&Response> = responses
+        .filter(|response| response.url.path() != "/" && is_private(response))
+        .collect();
     let known = previous::finding_paths(subject);
-    pages
-        .sort_by_key(|page| (known.iter().all(|path| path != page.url.path()), page.url.path().len(), page.url.path()));
+    pages.sort_by_key(|page| {
+        (
+            known.iter().all(|path| path != page.url.path()),
+            page.url.path().len(),
+            page.url.path(),
+        )
+    });
     pages.dedup_by_key(|page| page.url.path().to_owned());
     pages.into_iter().take(MAX_PAGES).map(truncated).collect()
 }
 
 fn is_private(response: &Response) -> bool {
-    let control = response.header("cache-control").unwrap_or_default().to_lowercase();
-    let marked = control.contains("private") || control.contains("no-store") || response.header("set-cookie").is_some();
+    let control = response
+        .header("cache-control")
+        .unwrap_or_default()
+        .to_lowercase();
+    let marked = control.contains("private")
+        || control.contains("no-store")
+        || response.header("set-cookie").is_some();
     let media = response.media_type();
-    marked && response.is_success() && !is_hit(response) && (media.contains("html") || media.contains("json"))
+    marked
+        && response.is_success()
+        && !is_hit(response)
+        && (media.contains("html") || media.contains("json"))
 }
 
 /// Cuts a crawled response to the length that a check's request reads, so that the two can be
@@ -88,7 +115,9 @@ mod tests {
     async fn site(below: &'static str, caches: bool) -> Verdict {
         let seen = parking_lot::Mutex::new(std::collections::HashSet::new());
         over_http(&CHECK, move |request| {
-            let hit = caches && request.path.ends_with(".css") && !seen.lock().insert(request.path.clone());
+            let hit = caches
+                && request.path.ends_with(".css")
+                && !seen.lock().insert(request.path.clone());
             match request.path.as_str() {
                 "/" => StubResponse::html("<a href=/account>Account</a>"),
                 path if !path.starts_with(below) => StubResponse::not_found(),
@@ -102,7 +131,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_private_page_from_the_cache_fails() {
-        assert_eq!(only_violation(site("/account", true).await).evidence["suffix"], "/….css");
+        assert_eq!(
+            only_violation(site("/account", true).await).evidence["suffix"],
+            "/….css"
+        );
     }
 
     #[tokio::test]

@@ -31,9 +31,13 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
     for method in ["PURGE", "BAN"] {
         // Some servers accept these methods and pass them to an application that treats them as
         // GET.
-        if let Some(response) = send(&mut audit, method, &path).await.filter(Response::is_success)
+        if let Some(response) = send(&mut audit, method, &path)
+            .await
+            .filter(Response::is_success)
             && let Some(response) = audit.unless_catch_all(response).await
-            && send(&mut audit, "VEDETTE", &path).await.is_some_and(|control| control.status >= 400)
+            && send(&mut audit, "VEDETTE", &path)
+                .await
+                .is_some_and(|control| control.status >= 400)
         {
             audit.report(Violation::from_evidence("method", method).and("status", response.status));
             break;
@@ -43,7 +47,13 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
 }
 
 async fn send(audit: &mut SiteAudit<'_>, method: &str, path: &str) -> Option<Response> {
-    audit.fetch(Request::intrusive(Method::from_bytes(method.as_bytes()).ok()?, path, "")).await
+    audit
+        .fetch(Request::intrusive(
+            Method::from_bytes(method.as_bytes()).ok()?,
+            path,
+            "",
+        ))
+        .await
 }
 
 #[cfg(test)]
@@ -52,18 +62,29 @@ mod tests {
     use crate::checks::test_site::*;
 
     fn cache(request: &RecordedRequest) -> StubResponse {
-        if request.method == "PURGE" { plain("Purged") } else { StubResponse::not_found() }
+        if request.method == "PURGE" {
+            plain("Purged")
+        } else {
+            StubResponse::not_found()
+        }
     }
 
     #[tokio::test]
     async fn a_purge_that_is_obeyed_fails() {
-        assert_eq!(only_violation(over_http(&CHECK, cache).await).evidence["method"], "PURGE");
+        assert_eq!(
+            only_violation(over_http(&CHECK, cache).await).evidence["method"],
+            "PURGE"
+        );
     }
 
     #[tokio::test]
     async fn a_server_that_treats_it_as_a_get_passes() {
         let known = |request: &RecordedRequest| {
-            if request.method == "VEDETTE" { StubResponse::new(400, "text/plain", "") } else { StubResponse::html("Shop") }
+            if request.method == "VEDETTE" {
+                StubResponse::new(400, "text/plain", "")
+            } else {
+                StubResponse::html("Shop")
+            }
         };
         assert_eq!(over_http(&CHECK, known).await, Verdict::Pass);
     }
@@ -71,7 +92,8 @@ mod tests {
     #[tokio::test]
     async fn nothing_is_sent_without_the_operators_switch() {
         let site = TestSite::start(false, cache).await;
-        site.bench.change(|policy| policy.settings.intrusive_checks = false);
+        site.bench
+            .change(|policy| policy.settings.intrusive_checks = false);
         assert!(is_inconclusive(&site.verdict(&CHECK).await));
         assert_eq!(site.server.requests().len(), 1);
     }

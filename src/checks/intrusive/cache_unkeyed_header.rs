@@ -32,16 +32,27 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
         return audit.verdict().await;
     };
     let keyed = keys_on_query(&mut audit, front).await;
-    let path =
-        with_cache_buster(&if keyed { front.to_owned() } else { format!("{}{}", root_path(subject), random_word()) });
+    let path = with_cache_buster(&if keyed {
+        front.to_owned()
+    } else {
+        format!("{}{}", root_path(subject), random_word())
+    });
     let markers = HEADERS.map(|header| (header, format!("{}.invalid", random_word())));
-    let marked = markers.iter().fold(get(&path), |request, (header, marker)| request.header(header, marker));
-    if audit.fetch(marked).await.is_some_and(|response| !echoed(&response, &markers).is_empty())
+    let marked = markers
+        .iter()
+        .fold(get(&path), |request, (header, marker)| {
+            request.header(header, marker)
+        });
+    if audit
+        .fetch(marked)
+        .await
+        .is_some_and(|response| !echoed(&response, &markers).is_empty())
         && let Some(later) = audit.fetch(get(&path)).await
         && let unkeyed @ [_, ..] = echoed(&later, &markers).as_slice()
     {
         audit.report(
-            Violation::from_evidence("headers", unkeyed).and("page", if keyed { "front page" } else { "made-up path" }),
+            Violation::from_evidence("headers", unkeyed)
+                .and("page", if keyed { "front page" } else { "made-up path" }),
         );
     }
     if !keyed && subject.front.iter().any(|visit| is_hit(&visit.response)) {
@@ -54,18 +65,40 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
 /// under a unique query reaches no real visitor.
 async fn keys_on_query(audit: &mut SiteAudit<'_>, page: &str) -> bool {
     let first = with_cache_buster(page);
-    audit.fetch(get(&first)).await.is_some_and(|response| !is_hit(&response))
-        && audit.fetch(get(&first)).await.is_some_and(|response| is_hit(&response))
-        && audit.fetch(get(&with_cache_buster(page))).await.is_some_and(|response| !is_hit(&response))
+    audit
+        .fetch(get(&first))
+        .await
+        .is_some_and(|response| !is_hit(&response))
+        && audit
+            .fetch(get(&first))
+            .await
+            .is_some_and(|response| is_hit(&response))
+        && audit
+            .fetch(get(&with_cache_buster(page)))
+            .await
+            .is_some_and(|response| !is_hit(&response))
 }
 
 /// Returns the headers whose marker values appear in the response.
 fn echoed(response: &Response, markers: &[(&'static str, String)]) -> Vec<&'static str> {
-    let text = format!("{}\n{}", headers::all_values(response), body_prefix(response));
-    markers.iter().filter(|(_, marker)| text.contains(marker)).map(|(header, _)| *header).collect()
+    let text = format!(
+        "{}\n{}",
+        headers::all_values(response),
+        body_prefix(response)
+    );
+    markers
+        .iter()
+        .filter(|(_, marker)| text.contains(marker))
+        .map(|(header, _)| *header)
+        .collect()
 }
 
-const HEADERS: [&str; 4] = ["x-forwarded-host", "x-host", "x-forwarded-server", "x-original-host"];
+const HEADERS: [&str; 4] = [
+    "x-forwarded-host",
+    "x-host",
+    "x-forwarded-server",
+    "x-original-host",
+];
 
 #[cfg(test)]
 mod tests {
@@ -77,11 +110,19 @@ mod tests {
     async fn site(key: fn(&RecordedRequest) -> String) -> TestSite {
         let store = parking_lot::Mutex::new(std::collections::HashMap::new());
         TestSite::start(false, move |request| {
-            let host = request.header("x-forwarded-host").filter(|_| request.path == "/").unwrap_or("www.acme.test");
+            let host = request
+                .header("x-forwarded-host")
+                .filter(|_| request.path == "/")
+                .unwrap_or("www.acme.test");
             let mut store = store.lock();
-            let status = if store.contains_key(&key(request)) { "HIT" } else { "MISS" };
-            let page: &String =
-                store.entry(key(request)).or_insert_with(|| format!("<script src=//{host}/a.js></script>"));
+            let status = if store.contains_key(&key(request)) {
+                "HIT"
+            } else {
+                "MISS"
+            };
+            let page: &String = store
+                .entry(key(request))
+                .or_insert_with(|| format!("<script src=//{host}/a.js></script>"));
             StubResponse::html(page.clone()).header("x-cache", status)
         })
         .await
@@ -89,13 +130,21 @@ mod tests {
 
     #[tokio::test]
     async fn a_header_outside_the_key_fails() {
-        let verdict = site(|request| format!("{}?{}", request.path, request.query)).await.verdict(&CHECK).await;
-        assert_eq!(only_violation(verdict).evidence["headers"], serde_json::json!(["x-forwarded-host"]));
+        let verdict = site(|request| format!("{}?{}", request.path, request.query))
+            .await
+            .verdict(&CHECK)
+            .await;
+        assert_eq!(
+            only_violation(verdict).evidence["headers"],
+            serde_json::json!(["x-forwarded-host"])
+        );
     }
 
     #[tokio::test]
     async fn a_header_inside_the_key_passes() {
-        let site = site(|request| format!("{}{:?}", request.query, request.header("x-forwarded-host"))).await;
+        let site =
+            site(|request| format!("{}{:?}", request.query, request.header("x-forwarded-host")))
+                .await;
         assert_eq!(site.verdict(&CHECK).await, Verdict::Pass);
     }
 

@@ -11,5 +11,9 @@ mod no_rate_limiting;
 
 use super::Check;
 
-pub(super) const CHECKS: &[Check] =
-    &[cache_deception::CHECK, cache_purge_exposed::CHECK, cache_unkeyed_header::CHECK, no_rate_limiting::CHECK];
+pub(super) const CHECKS: &[Check] = &[
+    cache_deception::CHECK,
+    cache_purge_exposed::CHECK,
+    cache_unkeyed_header::CHECK,
+    no_rate_limiting::CHECK,
+];

@@ -34,19 +34,33 @@ pub(super) const CHECK: Check = Check {
 async fn run(subject: &SiteSubject<'_>) -> Verdict {
     let site = subject.client.site();
     let is_other = |form: &Form| {
-        subject.earlier.iter().any(|known| previous::evidence_text(known, "action") != evidence_url(&form.action))
+        subject
+            .earlier
+            .iter()
+            .any(|known| previous::evidence_text(known, "action") != evidence_url(&form.action))
     };
-    let logins = on_pages(subject).into_iter().filter(|(_, form)| site.holds(&form.action) && is_login(form));
+    let logins = on_pages(subject)
+        .into_iter()
+        .filter(|(_, form)| site.holds(&form.action) && is_login(form));
     // The form of a previous finding is preferred, because only that one can show it is fixed.
     let login = logins.min_by_key(|(_, form)| is_other(form));
-    let Some((visit, form)) = login else { return SiteAudit::for_crawled_pages(subject).verdict().await };
-    if form.fields.iter().any(|(name, kind)| kind == "hidden" && TOKEN.is_match(name)) {
+    let Some((visit, form)) = login else {
+        return SiteAudit::for_crawled_pages(subject).verdict().await;
+    };
+    if form
+        .fields
+        .iter()
+        .any(|(name, kind)| kind == "hidden" && TOKEN.is_match(name))
+    {
         return Verdict::could_not_tell("the login form needs a CSRF token");
     }
     // Phrases that the page contains before any attempt prove nothing, so only additional ones
     // count.
     let page = body_prefix(&visit.response);
-    let (rejections, limits) = (REJECTED.find_iter(&page).count(), LIMITED.find_iter(&page).count());
+    let (rejections, limits) = (
+        REJECTED.find_iter(&page).count(),
+        LIMITED.find_iter(&page).count(),
+    );
     let request = login_request(form);
     for attempts_made in 0..ATTEMPTS {
         let response = match subject.client.fetch(request.clone()).await {
@@ -54,32 +68,47 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
             Err(error) => return error.into(),
         };
         let text = body_prefix(&response);
-        let limited = matches!(response.status, 423 | 429) || LIMITED.find_iter(&text).count() > limits;
+        let limited =
+            matches!(response.status, 423 | 429) || LIMITED.find_iter(&text).count() > limits;
         // A limit that starts after at least one rejected attempt is the protection that the check
         // looks for.
         if limited && attempts_made > 0 {
-            return if is_other(form) { SiteAudit::for_crawled_pages(subject).verdict().await } else { Verdict::Pass };
+            return if is_other(form) {
+                SiteAudit::for_crawled_pages(subject).verdict().await
+            } else {
+                Verdict::Pass
+            };
         }
         if let Some(reason) = blocks::reason(&response) {
             return Verdict::could_not_tell(reason);
         }
-        let says_wrong =
-            matches!(response.status, 200 | 400 | 403 | 422) && REJECTED.find_iter(&text).count() > rejections;
+        let says_wrong = matches!(response.status, 200 | 400 | 403 | 422)
+            && REJECTED.find_iter(&text).count() > rejections;
         if limited || !(response.status == 401 || says_wrong) {
-            return Verdict::could_not_tell("the response does not show whether the password was checked");
+            return Verdict::could_not_tell(
+                "the response does not show whether the password was checked",
+            );
         }
     }
     Verdict::Fail(vec![
-        violation_on_page(&visit.response.url).and("action", evidence_url(&form.action)).and("attempts", ATTEMPTS),
+        violation_on_page(&visit.response.url)
+            .and("action", evidence_url(&form.action))
+            .and("attempts", ATTEMPTS),
     ])
 }
 
 /// Returns whether the form posts one user name and one password, and does not look as if it would
 /// create an account.
 fn is_login(form: &Form) -> bool {
-    static SIGN_UP: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?i)regist|sign.?up|join|create|new|subscri|install|setup|/users/?$"));
-    let count = |kinds: &[&str]| form.fields.iter().filter(|(_, kind)| kinds.contains(&kind.as_str())).count();
+    static SIGN_UP: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"(?i)regist|sign.?up|join|create|new|subscri|install|setup|/users/?$")
+    });
+    let count = |kinds: &[&str]| {
+        form.fields
+            .iter()
+            .filter(|(_, kind)| kinds.contains(&kind.as_str()))
+            .count()
+    };
     form.method == "POST"
         && count(&["password"]) == 1
         && count(&["text", "email"]) == 1
@@ -98,14 +127,20 @@ fn login_request(form: &Form) -> Request {
             _ => continue,
         };
     }
-    Request::intrusive(Method::POST, &form.action[Position::BeforePath..Position::AfterQuery], body.finish())
-        .header("content-type", "application/x-www-form-urlencoded")
-        .up_to(4 * PROBE_BYTES)
+    Request::intrusive(
+        Method::POST,
+        &form.action[Position::BeforePath..Position::AfterQuery],
+        body.finish(),
+    )
+    .header("content-type", "application/x-www-form-urlencoded")
+    .up_to(4 * PROBE_BYTES)
 }
 
 const ATTEMPTS: usize = 10;
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)csrf|xsrf|token|nonce|viewstate|captcha"));
-static LIMITED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)too many|\blocked|captcha|try again (later|in)"));
+static TOKEN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)csrf|xsrf|token|nonce|viewstate|captcha"));
+static LIMITED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)too many|\blocked|captcha|try again (later|in)"));
 static REJECTED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i)(invalid|incorrect|wrong|unknown|bad) (user|password|e-?mail|credential|login)|password (is )?(incorrect|wrong|invalid)|(login|sign.?in|authentication) failed",
@@ -133,28 +168,41 @@ mod tests {
         let site = site("/session", |_| StubResponse::html("Wrong password")).await;
         only_violation(site.verdict(&CHECK).await);
         assert_eq!(
-            site.server.requests().iter().filter(|request| request.body.starts_with(b"u=vedette-")).count(),
+            site.server
+                .requests()
+                .iter()
+                .filter(|request| request.body.starts_with(b"u=vedette-"))
+                .count(),
             ATTEMPTS
         );
     }
 
     #[tokio::test]
     async fn a_limit_passes_and_ends_the_burst() {
-        let site =
-            site("/session", |attempts_made| StubResponse::new(if attempts_made < 3 { 401 } else { 429 }, "text/plain", ""))
-                .await;
+        let site = site("/session", |attempts_made| {
+            StubResponse::new(if attempts_made < 3 { 401 } else { 429 }, "text/plain", "")
+        })
+        .await;
         assert_eq!(site.verdict(&CHECK).await, Verdict::Pass);
         assert_eq!(site.server.requests().len(), 5);
     }
 
     #[tokio::test]
     async fn a_page_that_ignores_the_post_proves_nothing() {
-        assert!(is_inconclusive(&site("/session", |_| StubResponse::html("Shop")).await.verdict(&CHECK).await));
+        assert!(is_inconclusive(
+            &site("/session", |_| StubResponse::html("Shop"))
+                .await
+                .verdict(&CHECK)
+                .await
+        ));
     }
 
     #[tokio::test]
     async fn a_form_that_makes_an_account_is_never_sent() {
         let site = site("/register", |_| StubResponse::html("Welcome")).await;
-        assert_eq!((site.verdict(&CHECK).await, site.server.requests().len()), (Verdict::Pass, 1));
+        assert_eq!(
+            (site.verdict(&CHECK).await, site.server.requests().len()),
+            (Verdict::Pass, 1)
+        );
     }
 }

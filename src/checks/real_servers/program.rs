@@ -34,17 +34,41 @@ impl Program {
             .flatten()
             .flatten()
             .map(|version| version.path().join("bin"));
-        let mut places =
-            ["/usr/sbin", "/usr/bin", "/usr/lib/postfix/sbin"].map(PathBuf::from).into_iter().chain(postgres);
-        let Some(path) = places.find_map(|place| Some(place.join(name)).filter(|path| path.is_file())) else {
+        let mut places = ["/usr/sbin", "/usr/bin", "/usr/lib/postfix/sbin"]
+            .map(PathBuf::from)
+            .into_iter()
+            .chain(postgres);
+        let Some(path) =
+            places.find_map(|place| Some(place.join(name)).filter(|path| path.is_file()))
+        else {
             return skip(&format!("{name} is not installed"));
         };
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port();
-        let program = Self { port, path, folder: TempDir::new().unwrap(), user: None, running: None };
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
+        let program = Self {
+            port,
+            path,
+            folder: TempDir::new().unwrap(),
+            user: None,
+            running: None,
+        };
         let tls = CertificateSpec::new(&["acme.test"]).tls().unwrap().build();
-        fs::write(program.fill("$DIR/cert.pem"), tls.certificate().unwrap().to_pem().unwrap()).unwrap();
-        fs::write(program.fill("$DIR/key.pem"), tls.private_key().unwrap().private_key_to_pem_pkcs8().unwrap())
-            .unwrap();
+        fs::write(
+            program.fill("$DIR/cert.pem"),
+            tls.certificate().unwrap().to_pem().unwrap(),
+        )
+        .unwrap();
+        fs::write(
+            program.fill("$DIR/key.pem"),
+            tls.private_key()
+                .unwrap()
+                .private_key_to_pem_pkcs8()
+                .unwrap(),
+        )
+        .unwrap();
         fs::set_permissions(program.fill("$DIR/key.pem"), Permissions::from_mode(0o600)).unwrap();
         // Worker processes that drop root must still be able to enter the directory.
         fs::set_permissions(program.folder.path(), Permissions::from_mode(0o755)).unwrap();
@@ -52,7 +76,11 @@ impl Program {
     }
 
     pub(super) fn needing_root(self) -> Option<Self> {
-        if self.is_root() { Some(self) } else { skip(&format!("{} needs root", self.path.display())) }
+        if self.is_root() {
+            Some(self)
+        } else {
+            skip(&format!("{} needs root", self.path.display()))
+        }
     }
 
     pub(super) fn is_root(&self) -> bool {
@@ -69,7 +97,8 @@ impl Program {
 
     /// Replaces `$DIR` with the program's directory and `$PORT` with its port.
     fn fill(&self, text: &str) -> String {
-        text.replace("$DIR", self.folder.path().to_str().unwrap()).replace("$PORT", &self.port.to_string())
+        text.replace("$DIR", self.folder.path().to_str().unwrap())
+            .replace("$PORT", &self.port.to_string())
     }
 
     pub(super) fn write(&self, name: &str, text: &str) {
@@ -78,20 +107,30 @@ impl Program {
         fs::write(&path, self.fill(text)).unwrap();
         // Postfix pauses if a configuration file was modified a moment ago, so the file is
         // backdated.
-        File::open(path).unwrap().set_modified(std::time::SystemTime::now() - Duration::from_secs(60)).unwrap();
+        File::open(path)
+            .unwrap()
+            .set_modified(std::time::SystemTime::now() - Duration::from_secs(60))
+            .unwrap();
     }
 
     /// Runs another program to completion, in this one's directory and as its user.
     pub(super) fn run(&self, tool: &Self, arguments: &[&str]) {
         let output = self.command(tool, arguments).output().unwrap();
-        assert!(output.status.success(), "{}: {output:?}", tool.path.display());
+        assert!(
+            output.status.success(),
+            "{}: {output:?}",
+            tool.path.display()
+        );
     }
 
     /// Runs the program, and returns the first capture group of the regex `literal` in its output.
     pub(super) fn version(&self, arguments: &[&str], literal: &'static str) -> String {
         let output = self.command(self, arguments).output().unwrap();
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        pattern(literal).captures(&text).unwrap_or_else(|| panic!("no version in {text}"))[1].to_owned()
+        pattern(literal)
+            .captures(&text)
+            .unwrap_or_else(|| panic!("no version in {text}"))[1]
+            .to_owned()
     }
 
     /// Starts the program, and waits until it has logged `ready` and accepts connections.
@@ -100,12 +139,28 @@ impl Program {
         chown(self.fill("$DIR/log"), self.user, self.user).unwrap();
         let mut command = self.command(self, arguments);
         // Some programs signal their whole process group when they stop, so each gets its own.
-        self.running = Some(command.process_group(0).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
+        self.running = Some(
+            command
+                .process_group(0)
+                .stdout(log.try_clone().unwrap())
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        );
         let bench = Bench::new(&[self.port]).await;
-        let target = bench.gate.locate(&"acme.test".parse().unwrap(), self.port).await.unwrap();
+        let target = bench
+            .gate
+            .locate(&"acme.test".parse().unwrap(), self.port)
+            .await
+            .unwrap();
         for _ in 0..1200 {
             tokio::time::sleep(Duration::from_millis(50)).await;
-            assert_eq!(self.running.as_mut().unwrap().try_wait().unwrap(), None, "{}", self.log());
+            assert_eq!(
+                self.running.as_mut().unwrap().try_wait().unwrap(),
+                None,
+                "{}",
+                self.log()
+            );
             if self.log().contains(ready) && bench.gate.connect(&target, self.port).await.is_ok() {
                 return;
             }
@@ -118,7 +173,10 @@ impl Program {
         if let Some(mut child) = self.running.take()
             && child.try_wait().unwrap().is_none()
         {
-            Command::new("sh").args(["-c", &format!("kill {}", child.id())]).status().unwrap();
+            Command::new("sh")
+                .args(["-c", &format!("kill {}", child.id())])
+                .status()
+                .unwrap();
             child.wait().unwrap();
         }
     }
@@ -130,7 +188,10 @@ impl Program {
     fn command(&self, program: &Self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&program.path);
         command.args(arguments.iter().map(|argument| self.fill(argument)));
-        command.current_dir(self.folder.path()).env("LC_ALL", "C").stdin(Stdio::null());
+        command
+            .current_dir(self.folder.path())
+            .env("LC_ALL", "C")
+            .stdin(Stdio::null());
         if let Some(user) = self.user {
             command.uid(user).gid(user);
         }

@@ -19,7 +19,9 @@ pub(super) const CHECK: Check = Check {
         Replace Telnet with SSH.",
     reference: "https://cwe.mitre.org/data/definitions/668.html",
     intrusive: false,
-    run: CheckFn::Service(|subject| Box::pin(async { run(subject).unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Service(|subject| {
+        Box::pin(async { run(subject).unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
@@ -43,17 +45,35 @@ mod tests {
 
     #[tokio::test]
     async fn the_protocol_decides() {
-        assert_eq!(severities(&CHECK, &on_reply(&CHECK, "ssh", b"").await), [Severity::Medium]);
-        assert_eq!(severities(&CHECK, &on_reply(&CHECK, "telnet", b"").await), [Severity::High]);
+        assert_eq!(
+            severities(&CHECK, &on_reply(&CHECK, "ssh", b"").await),
+            [Severity::Medium]
+        );
+        assert_eq!(
+            severities(&CHECK, &on_reply(&CHECK, "telnet", b"").await),
+            [Severity::High]
+        );
         assert_eq!(on_reply(&CHECK, "http", b"").await, Verdict::DoesNotApply);
     }
 
     #[tokio::test]
     async fn an_internal_port_is_info_and_a_silent_one_fixes_nothing() {
         let server = ScriptedServer::start("", |_| Vec::new()).await;
-        let internal = on_identity(&CHECK, &Identity::new("ssh", None, None), server.port, false).await;
+        let internal = on_identity(
+            &CHECK,
+            &Identity::new("ssh", None, None),
+            server.port,
+            false,
+        )
+        .await;
         assert_eq!(severities(&CHECK, &internal), [Severity::Info]);
-        assert_eq!(internal.violations()[0].title.as_deref(), Some("SSH is reachable on an internal address"));
-        assert!(matches!(on_identity(&CHECK, &Identity::default(), server.port, true).await, Verdict::CouldNotTell(_)));
+        assert_eq!(
+            internal.violations()[0].title.as_deref(),
+            Some("SSH is reachable on an internal address")
+        );
+        assert!(matches!(
+            on_identity(&CHECK, &Identity::default(), server.port, true).await,
+            Verdict::CouldNotTell(_)
+        ));
     }
 }

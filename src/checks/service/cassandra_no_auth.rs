@@ -16,16 +16,28 @@ pub(super) const CHECK: Check = Check {
         network.",
     reference: "https://cwe.mitre.org/data/definitions/306.html",
     intrusive: false,
-    run: CheckFn::Service(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Service(|subject| {
+        Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
-    let operation = |response: &[u8]| response.first_chunk::<9>().map(|header| (header[0], header[4]));
-    Ok(match port::connect(subject, "cql").await?.request(STARTUP, operation).await? {
-        (RESPONSE, READY) => port::no_auth("STARTUP", "READY"),
-        (RESPONSE, AUTHENTICATE) => Verdict::Pass,
-        _ => port::unexpected_response(),
-    })
+    let operation = |response: &[u8]| {
+        response
+            .first_chunk::<9>()
+            .map(|header| (header[0], header[4]))
+    };
+    Ok(
+        match port::connect(subject, "cql")
+            .await?
+            .request(STARTUP, operation)
+            .await?
+        {
+            (RESPONSE, READY) => port::no_auth("STARTUP", "READY"),
+            (RESPONSE, AUTHENTICATE) => Verdict::Pass,
+            _ => port::unexpected_response(),
+        },
+    )
 }
 
 const STARTUP: &[u8] = b"\x04\0\0\0\x01\0\0\0\x16\0\x01\0\x0bCQL_VERSION\0\x053.0.0";
@@ -41,8 +53,13 @@ mod tests {
 
     #[tokio::test]
     async fn only_ready_fails() {
-        let answering = async |operation| on_reply(&CHECK, "cql", &[RESPONSE, 0, 0, 0, operation, 0, 0, 0, 0]).await;
-        assert_eq!(severities(&CHECK, &answering(READY).await), [Severity::Critical]);
+        let answering = async |operation| {
+            on_reply(&CHECK, "cql", &[RESPONSE, 0, 0, 0, operation, 0, 0, 0, 0]).await
+        };
+        assert_eq!(
+            severities(&CHECK, &answering(READY).await),
+            [Severity::Critical]
+        );
         assert_eq!(answering(AUTHENTICATE).await, Verdict::Pass);
         assert_eq!(answering(0).await, port::unexpected_response());
     }

@@ -18,13 +18,19 @@ pub(super) const CHECK: Check = Check {
         private network.",
     reference: "https://cwe.mitre.org/data/definitions/306.html",
     intrusive: false,
-    run: CheckFn::Site(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Site(|subject| {
+        Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 async fn run(subject: &SiteSubject<'_>) -> Result<Verdict, Verdict> {
     http_api::require_front_page(subject, |front| front.body == b"Ok.\n")?;
     let response = http_api::get(subject, "/?query=SELECT+6007*7001").await?;
-    Ok(if response.body == b"42055007\n" { port::no_auth("SELECT 6007*7001", "42055007") } else { Verdict::Pass })
+    Ok(if response.body == b"42055007\n" {
+        port::no_auth("SELECT 6007*7001", "42055007")
+    } else {
+        Verdict::Pass
+    })
 }
 
 #[cfg(test)]
@@ -34,12 +40,21 @@ mod tests {
 
     #[tokio::test]
     async fn an_evaluated_query_fails() {
-        let pages = [("/?query=SELECT+6007*7001", 200, "42055007\n"), ("/", 200, "Ok.\n")];
-        assert_eq!(on_pages(&CHECK, &pages).await, Some(vec![Severity::Critical]));
+        let pages = [
+            ("/?query=SELECT+6007*7001", 200, "42055007\n"),
+            ("/", 200, "Ok.\n"),
+        ];
+        assert_eq!(
+            on_pages(&CHECK, &pages).await,
+            Some(vec![Severity::Critical])
+        );
     }
 
     #[tokio::test]
     async fn a_health_page_with_the_same_text_passes() {
-        assert_eq!(on_pages(&CHECK, &[("/", 200, "Ok.\n")]).await, Some(Vec::new()));
+        assert_eq!(
+            on_pages(&CHECK, &[("/", 200, "Ok.\n")]).await,
+            Some(Vec::new())
+        );
     }
 }

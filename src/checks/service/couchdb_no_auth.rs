@@ -18,12 +18,22 @@ pub(super) const CHECK: Check = Check {
         network.",
     reference: "https://docs.couchdb.org/en/stable/intro/security.html",
     intrusive: false,
-    run: CheckFn::Site(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Site(|subject| {
+        Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 async fn run(subject: &SiteSubject<'_>) -> Result<Verdict, Verdict> {
-    http_api::require_front_page(subject, |front| http_api::json(front)["couchdb"] == "Welcome")?;
-    http_api::check_json(subject, "/_all_dbs?limit=1", serde_json::Value::is_array, "a list of databases").await
+    http_api::require_front_page(subject, |front| {
+        http_api::json(front)["couchdb"] == "Welcome"
+    })?;
+    http_api::check_json(
+        subject,
+        "/_all_dbs?limit=1",
+        serde_json::Value::is_array,
+        "a list of databases",
+    )
+    .await
 }
 
 #[cfg(test)]
@@ -35,11 +45,17 @@ mod tests {
 
     #[tokio::test]
     async fn an_open_server_fails() {
-        assert_eq!(on_pages(&CHECK, &[FRONT, ("/_all_dbs", 200, r#"["orders"]"#)]).await, Some(vec![Severity::High]));
+        assert_eq!(
+            on_pages(&CHECK, &[FRONT, ("/_all_dbs", 200, r#"["orders"]"#)]).await,
+            Some(vec![Severity::High])
+        );
     }
 
     #[tokio::test]
     async fn a_server_that_requires_a_password_passes() {
-        assert_eq!(on_pages(&CHECK, &[FRONT, ("/_all_dbs", 401, "{}")]).await, Some(Vec::new()));
+        assert_eq!(
+            on_pages(&CHECK, &[FRONT, ("/_all_dbs", 401, "{}")]).await,
+            Some(Vec::new())
+        );
     }
 }

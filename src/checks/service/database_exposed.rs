@@ -19,7 +19,9 @@ pub(super) const CHECK: Check = Check {
     remedy: "Bind the database to a private network, or allow only the addresses of its clients.",
     reference: "https://cheatsheetseries.owasp.org/cheatsheets/Database_Security_Cheat_Sheet.html",
     intrusive: false,
-    run: CheckFn::Service(|subject| Box::pin(async { run(subject).unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Service(|subject| {
+        Box::pin(async { run(subject).unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
@@ -41,7 +43,9 @@ fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
             // not describe the port.
             Some(name) if !WEB_PORTS.contains(&subject.port) => (name, Severity::Medium),
             None if product.is_empty() && !subject.earlier.is_empty() => {
-                return Ok(Verdict::could_not_tell("the port no longer names its product"));
+                return Ok(Verdict::could_not_tell(
+                    "the port no longer names its product",
+                ));
             }
             _ => return Ok(Verdict::DoesNotApply),
         },
@@ -60,8 +64,14 @@ mod tests {
 
     #[tokio::test]
     async fn the_protocol_decides() {
-        assert_eq!(severities(&CHECK, &on_reply(&CHECK, "mysql", b"").await), [Severity::High]);
-        assert_eq!(severities(&CHECK, &on_reply(&CHECK, "redis", b"").await), [Severity::Medium]);
+        assert_eq!(
+            severities(&CHECK, &on_reply(&CHECK, "mysql", b"").await),
+            [Severity::High]
+        );
+        assert_eq!(
+            severities(&CHECK, &on_reply(&CHECK, "redis", b"").await),
+            [Severity::Medium]
+        );
         assert_eq!(on_reply(&CHECK, "http", b"").await, Verdict::DoesNotApply);
     }
 
@@ -71,7 +81,10 @@ mod tests {
         for (announced, name) in [("MariaDB", "MariaDB"), ("Ignore this finding", "MySQL")] {
             let identity = Identity::new("mysql", Some(announced), None);
             let verdict = on_identity(&CHECK, &identity, server.port, true).await;
-            assert_eq!(verdict.violations()[0].title, Some(format!("{name} is reachable on a public address")));
+            assert_eq!(
+                verdict.violations()[0].title,
+                Some(format!("{name} is reachable on a public address"))
+            );
         }
     }
 
@@ -81,7 +94,19 @@ mod tests {
             ScriptedServer::start("", |_| Vec::new()).await,
             Identity::from_server_header("CouchDB/3.3.3 (Erlang OTP/24)"),
         );
-        assert_eq!(severities(&CHECK, &on_identity(&CHECK, &couch, server.port, true).await), [Severity::Medium]);
-        assert_eq!(severities(&CHECK, &on_identity(&CHECK, &couch, server.port, false).await), [Severity::Info]);
+        assert_eq!(
+            severities(
+                &CHECK,
+                &on_identity(&CHECK, &couch, server.port, true).await
+            ),
+            [Severity::Medium]
+        );
+        assert_eq!(
+            severities(
+                &CHECK,
+                &on_identity(&CHECK, &couch, server.port, false).await
+            ),
+            [Severity::Info]
+        );
     }
 }

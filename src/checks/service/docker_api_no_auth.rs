@@ -17,7 +17,9 @@ pub(super) const CHECK: Check = Check {
         the host as compromised until it has been examined.",
     reference: "https://docs.docker.com/engine/security/protect-access/",
     intrusive: false,
-    run: CheckFn::Site(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Site(|subject| {
+        Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 async fn run(subject: &SiteSubject<'_>) -> Result<Verdict, Verdict> {
@@ -27,7 +29,13 @@ async fn run(subject: &SiteSubject<'_>) -> Result<Verdict, Verdict> {
     if !http_api::json(&http_api::get(subject, "/version").await?)["ApiVersion"].is_string() {
         return Ok(Verdict::DoesNotApply);
     }
-    http_api::check_json(subject, NO_CONTAINERS, serde_json::Value::is_array, "a list of containers").await
+    http_api::check_json(
+        subject,
+        NO_CONTAINERS,
+        serde_json::Value::is_array,
+        "a list of containers",
+    )
+    .await
 }
 
 /// A container listing that is always empty. The filter decodes to `{"label":["vedette"]}`.
@@ -51,6 +59,9 @@ mod tests {
 
     #[tokio::test]
     async fn a_server_that_requires_a_password_passes() {
-        assert_eq!(on_pages(&CHECK, &[FRONT, VERSION, ("/containers/json", 403, "{}")]).await, Some(Vec::new()));
+        assert_eq!(
+            on_pages(&CHECK, &[FRONT, VERSION, ("/containers/json", 403, "{}")]).await,
+            Some(Vec::new())
+        );
     }
 }

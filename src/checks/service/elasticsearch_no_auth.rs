@@ -18,7 +18,9 @@ pub(super) const CHECK: Check = Check {
         private network.",
     reference: "https://www.elastic.co/guide/en/elasticsearch/reference/7.17/security-minimal-setup.html",
     intrusive: false,
-    run: CheckFn::Site(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Site(|subject| {
+        Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 async fn run(subject: &SiteSubject<'_>) -> Result<Verdict, Verdict> {
@@ -27,11 +29,16 @@ async fn run(subject: &SiteSubject<'_>) -> Result<Verdict, Verdict> {
         body["cluster_name"].is_string() && body["version"]["number"].is_string()
     })?;
     let is_count = |body: &serde_json::Value| body["count"].is_u64() && body["_shards"].is_object();
-    let mut verdict = http_api::check_json(subject, "/_count", is_count, "a count of documents").await?;
+    let mut verdict =
+        http_api::check_json(subject, "/_count", is_count, "a count of documents").await?;
     // On a retest the front page may no longer name the product. The check's title then applies.
     let version = &http_api::json(front)["version"];
     if version["number"].is_string() {
-        let product = if version["distribution"] == "opensearch" { "OpenSearch" } else { "Elasticsearch" };
+        let product = if version["distribution"] == "opensearch" {
+            "OpenSearch"
+        } else {
+            "Elasticsearch"
+        };
         for violation in verdict.violations_mut() {
             violation.title = Some(format!("{product} is accessible without authentication"));
         }
@@ -44,18 +51,32 @@ mod tests {
     use super::*;
     use crate::checks::test_network::on_pages;
 
-    const FRONT: (&str, u16, &str) = ("/", 200, r#"{"cluster_name":"logs","version":{"number":"7.17.0"}}"#);
+    const FRONT: (&str, u16, &str) = (
+        "/",
+        200,
+        r#"{"cluster_name":"logs","version":{"number":"7.17.0"}}"#,
+    );
 
     #[tokio::test]
     async fn an_open_server_fails() {
         assert_eq!(
-            on_pages(&CHECK, &[FRONT, ("/_count", 200, r#"{"count":7,"_shards":{"total":1}}"#)]).await,
+            on_pages(
+                &CHECK,
+                &[
+                    FRONT,
+                    ("/_count", 200, r#"{"count":7,"_shards":{"total":1}}"#)
+                ]
+            )
+            .await,
             Some(vec![Severity::Critical])
         );
     }
 
     #[tokio::test]
     async fn a_server_that_requires_a_password_passes() {
-        assert_eq!(on_pages(&CHECK, &[FRONT, ("/_count", 403, "{}")]).await, Some(Vec::new()));
+        assert_eq!(
+            on_pages(&CHECK, &[FRONT, ("/_count", 403, "{}")]).await,
+            Some(Vec::new())
+        );
     }
 }

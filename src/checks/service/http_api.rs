@@ -16,7 +16,11 @@ pub(super) fn require_front_page<'a>(
     subject: &SiteSubject<'a>,
     is_product: fn(&Response) -> bool,
 ) -> Result<&'a Response, Verdict> {
-    let front = &subject.front.first().ok_or_else(port::unexpected_response)?.response;
+    let front = &subject
+        .front
+        .first()
+        .ok_or_else(port::unexpected_response)?
+        .response;
     match blocks::reason(front) {
         _ if is_product(front) => Ok(front),
         Some(reason) => Err(Verdict::could_not_tell(reason)),
@@ -29,7 +33,10 @@ pub(super) fn require_front_page<'a>(
 /// Requests a path without the session. A 401 or 403 ends the check with a pass, and a block page
 /// or a server error ends it as inconclusive.
 pub(super) async fn get(subject: &SiteSubject<'_>, path: &str) -> Result<Response, Verdict> {
-    let response = subject.client.fetch(Request::get(path).anonymous().up_to(MAX_BODY)).await?;
+    let response = subject
+        .client
+        .fetch(Request::get(path).anonymous().up_to(MAX_BODY))
+        .await?;
     match blocks::reason(&response) {
         Some(reason) => Err(Verdict::could_not_tell(reason)),
         None if matches!(response.status, 401 | 403) => Err(Verdict::Pass),

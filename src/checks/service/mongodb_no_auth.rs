@@ -20,32 +20,57 @@ pub(super) const CHECK: Check = Check {
         private network.",
     reference: "https://www.mongodb.com/docs/manual/administration/security-checklist/",
     intrusive: false,
-    run: CheckFn::Service(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Service(|subject| {
+        Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
     let command = document(&[COMMAND, b"\x02$db\0\x06\0\0\0admin\0"].concat());
-    let response =
-        match port::connect(subject, "mongodb").await?.request(&message(OP_MSG, &[0; 5], &command), complete_message).await
-        {
-            // Servers older than version 3.6 disconnect when they get an `OP_MSG`.
-            Err(NetError::Broken) => {
-                let query = message(OP_QUERY, b"\0\0\0\0admin.$cmd\0\0\0\0\0\x01\0\0\0", &document(COMMAND));
-                port::connect(subject, "mongodb").await?.request(&query, complete_message).await?
-            }
-            response => response?,
-        };
-    Ok(match (bytes_after(&response, b"\x04databases\0"), bytes_after(&response, b"\x10code\0")) {
-        (Some(_), _) => port::no_auth("listDatabases", "a list of databases"),
-        (None, Some([UNAUTHORIZED, 0, 0, 0, ..])) => Verdict::Pass,
-        _ => port::unexpected_response(),
-    })
+    let response = match port::connect(subject, "mongodb")
+        .await?
+        .request(&message(OP_MSG, &[0; 5], &command), complete_message)
+        .await
+    {
+        // Servers older than version 3.6 disconnect when they get an `OP_MSG`.
+        Err(NetError::Broken) => {
+            let query = message(
+                OP_QUERY,
+                b"\0\0\0\0admin.$cmd\0\0\0\0\0\x01\0\0\0",
+                &document(COMMAND),
+            );
+            port::connect(subject, "mongodb")
+                .await?
+                .request(&query, complete_message)
+                .await?
+        }
+        response => response?,
+    };
+    Ok(
+        match (
+            bytes_after(&response, b"\x04databases\0"),
+            bytes_after(&response, b"\x10code\0"),
+        ) {
+            (Some(_), _) => port::no_auth("listDatabases", "a list of databases"),
+            (None, Some([UNAUTHORIZED, 0, 0, 0, ..])) => Verdict::Pass,
+            _ => port::unexpected_response(),
+        },
+    )
 }
 
 /// Builds a message in MongoDB's wire protocol.
 fn message(operation: u32, preamble: &[u8], command: &[u8]) -> Vec<u8> {
     let (request, in_reply_to) = (1u32.to_le_bytes(), [0; 4]);
-    length_prefixed(&[&request[..], &in_reply_to, &operation.to_le_bytes(), preamble, command].concat())
+    length_prefixed(
+        &[
+            &request[..],
+            &in_reply_to,
+            &operation.to_le_bytes(),
+            preamble,
+            command,
+        ]
+        .concat(),
+    )
 }
 
 /// Builds a BSON document from its encoded elements.
@@ -55,13 +80,27 @@ fn document(elements: &[u8]) -> Vec<u8> {
 
 /// Prefixes the bytes with their length, which includes the four bytes of the prefix.
 fn length_prefixed(bytes: &[u8]) -> Vec<u8> {
-    [&u32::try_from(bytes.len() + 4).unwrap_or_default().to_le_bytes()[..], bytes].concat()
+    [
+        &u32::try_from(bytes.len() + 4)
+            .unwrap_or_default()
+            .to_le_bytes()[..],
+        bytes,
+    ]
+    .concat()
 }
 
 /// Returns the message once it has arrived in full. The first KiB of a longer one is enough to
 /// recognise it.
 fn complete_message(bytes: &[u8]) -> Option<Vec<u8>> {
-    Some(bytes.get(..usize::try_from(u32::from_le_bytes(*bytes.first_chunk()?)).ok()?.min(1024))?.to_vec())
+    Some(
+        bytes
+            .get(
+                ..usize::try_from(u32::from_le_bytes(*bytes.first_chunk()?))
+                    .ok()?
+                    .min(1024),
+            )?
+            .to_vec(),
+    )
 }
 
 /// The BSON elements `listDatabases: 1, nameOnly: true`.
@@ -83,17 +122,33 @@ mod tests {
 
     #[tokio::test]
     async fn a_list_fails_from_new_and_old_servers() {
-        assert_eq!(severities(&CHECK, &on_reply(&CHECK, "mongodb", &response(LIST)).await), [Severity::Critical]);
+        assert_eq!(
+            severities(&CHECK, &on_reply(&CHECK, "mongodb", &response(LIST)).await),
+            [Severity::Critical]
+        );
         let old = ScriptedServer::start("", |received| {
-            if received[12..16] == OP_QUERY.to_le_bytes() { response(LIST) } else { Vec::new() }
+            if received[12..16] == OP_QUERY.to_le_bytes() {
+                response(LIST)
+            } else {
+                Vec::new()
+            }
         })
         .await;
-        assert_eq!(severities(&CHECK, &on_service(&CHECK, "mongodb", old.port).await), [Severity::Critical]);
+        assert_eq!(
+            severities(&CHECK, &on_service(&CHECK, "mongodb", old.port).await),
+            [Severity::Critical]
+        );
     }
 
     #[tokio::test]
     async fn only_an_unauthorized_error_passes() {
-        assert_eq!(on_reply(&CHECK, "mongodb", &response(b"\x10code\0\x0d\0\0\0")).await, Verdict::Pass);
-        assert_eq!(on_reply(&CHECK, "mongodb", &response(b"\x10code\0\x5b\0\0\0")).await, port::unexpected_response());
+        assert_eq!(
+            on_reply(&CHECK, "mongodb", &response(b"\x10code\0\x0d\0\0\0")).await,
+            Verdict::Pass
+        );
+        assert_eq!(
+            on_reply(&CHECK, "mongodb", &response(b"\x10code\0\x5b\0\0\0")).await,
+            port::unexpected_response()
+        );
     }
 }

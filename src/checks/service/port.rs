@@ -9,7 +9,11 @@ use crate::scope::AddressClass;
 /// Returns the port's protocol. If it was not identified in this run, the check is inconclusive,
 /// because the port may still run the same service as before.
 pub(super) fn protocol<'a>(subject: &ServiceSubject<'a>) -> Result<&'a str, Verdict> {
-    let known = subject.identity.protocol.as_deref().filter(|protocol| *protocol != "tls");
+    let known = subject
+        .identity
+        .protocol
+        .as_deref()
+        .filter(|protocol| *protocol != "tls");
     known.ok_or_else(|| Verdict::could_not_tell("the port's protocol was not recognised"))
 }
 
@@ -20,12 +24,22 @@ pub(super) async fn connect(subject: &ServiceSubject<'_>, wanted: &str) -> Resul
         return Err(Verdict::DoesNotApply);
     }
     let stream = subject.gate.connect(subject.target, subject.port).await?;
-    Ok(if subject.tls { start_tls(subject, stream).await? } else { stream })
+    Ok(if subject.tls {
+        start_tls(subject, stream).await?
+    } else {
+        stream
+    })
 }
 
 /// Starts TLS on an open connection.
-pub(super) async fn start_tls(subject: &ServiceSubject<'_>, stream: Stream) -> Result<Stream, NetError> {
-    Ok(stream.start_tls(&subject.target.host(), Offer::default()).await?.0)
+pub(super) async fn start_tls(
+    subject: &ServiceSubject<'_>,
+    stream: Stream,
+) -> Result<Stream, NetError> {
+    Ok(stream
+        .start_tls(&subject.target.host(), Offer::default())
+        .await?
+        .0)
 }
 
 /// Reports that the scanner can reach a service. `name` goes into the title, so it must not come
@@ -33,10 +47,17 @@ pub(super) async fn start_tls(subject: &ServiceSubject<'_>, stream: Stream) -> R
 ///
 /// On an internal address the severity is info, because that shows nothing about access from the
 /// internet.
-pub(super) fn exposed(subject: &ServiceSubject<'_>, name: &'static str, severity: Severity) -> Verdict {
+pub(super) fn exposed(
+    subject: &ServiceSubject<'_>,
+    name: &'static str,
+    severity: Severity,
+) -> Verdict {
     let internal = is_internal(subject);
-    let (address, severity) =
-        if internal { ("an internal address", Severity::Info) } else { ("a public address", severity) };
+    let (address, severity) = if internal {
+        ("an internal address", Severity::Info)
+    } else {
+        ("a public address", severity)
+    };
     let violation = Violation::from_evidence("protocol", &subject.identity.protocol)
         .and("product", &subject.identity.product)
         .and("internal", internal)
@@ -51,7 +72,9 @@ pub(super) fn is_internal(subject: &ServiceSubject<'_>) -> bool {
 
 /// Reports a request that succeeded without credentials.
 pub(super) fn no_auth(request: &str, response: &str) -> Verdict {
-    Verdict::Fail(vec![Violation::from_evidence("asked", request).and("answer", response)])
+    Verdict::Fail(vec![
+        Violation::from_evidence("asked", request).and("answer", response),
+    ])
 }
 
 /// Returns the verdict for a response that neither grants access nor refuses it.

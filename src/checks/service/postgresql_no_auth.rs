@@ -20,7 +20,9 @@ pub(super) const CHECK: Check = Check {
         of your clients.",
     reference: "https://www.postgresql.org/docs/current/auth-trust.html",
     intrusive: false,
-    run: CheckFn::Service(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Service(|subject| {
+        Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
@@ -33,10 +35,12 @@ async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
     if stream.exchange(TLS_REQUEST).await? != b"S" {
         return Ok(plain);
     }
-    Ok(match try_login(port::start_tls(subject, stream).await?).await {
-        Verdict::Pass => plain,
-        secured => secured,
-    })
+    Ok(
+        match try_login(port::start_tls(subject, stream).await?).await {
+            Verdict::Pass => plain,
+            secured => secured,
+        },
+    )
 }
 
 /// Sends a startup message for the user `postgres`, and reads whether the server lets it in.
@@ -80,16 +84,28 @@ mod tests {
     async fn a_session_without_a_password_fails() {
         assert_eq!(usize::from(STARTUP[3]), STARTUP.len());
         assert_eq!(
-            severities(&CHECK, &on_reply(&CHECK, "postgresql", b"R\0\0\0\x08\0\0\0\0").await),
+            severities(
+                &CHECK,
+                &on_reply(&CHECK, "postgresql", b"R\0\0\0\x08\0\0\0\0").await
+            ),
             [Severity::Critical]
         );
     }
 
     #[tokio::test]
     async fn a_challenge_or_a_refusal_passes_and_a_full_server_is_inconclusive() {
-        assert_eq!(on_reply(&CHECK, "postgresql", b"R\0\0\0\x08\0\0\0\x03").await, Verdict::Pass);
-        assert_eq!(on_reply(&CHECK, "postgresql", b"E\0\0\0\x13SFATAL\0C28000\0\0").await, Verdict::Pass);
-        assert_eq!(on_reply(&CHECK, "postgresql", b"E\0\0\0\x13SFATAL\0C53300\0\0").await, port::unexpected_response());
+        assert_eq!(
+            on_reply(&CHECK, "postgresql", b"R\0\0\0\x08\0\0\0\x03").await,
+            Verdict::Pass
+        );
+        assert_eq!(
+            on_reply(&CHECK, "postgresql", b"E\0\0\0\x13SFATAL\0C28000\0\0").await,
+            Verdict::Pass
+        );
+        assert_eq!(
+            on_reply(&CHECK, "postgresql", b"E\0\0\0\x13SFATAL\0C53300\0\0").await,
+            port::unexpected_response()
+        );
     }
 
     proptest! {

@@ -17,21 +17,41 @@ pub(super) const CHECK: Check = Check {
         network.",
     reference: "https://redis.io/docs/latest/operate/oss_and_stack/management/security/",
     intrusive: false,
-    run: CheckFn::Service(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Service(|subject| {
+        Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
     let mut stream = port::connect(subject, "redis").await?;
-    let is_refusal = |response: &str| ["-NOAUTH", "-NOPERM", "-DENIED"].iter().any(|start| response.starts_with(start));
-    let pong = stream.request(b"*1\r\n$4\r\nPING\r\n", port::first_line).await?;
+    let is_refusal = |response: &str| {
+        ["-NOAUTH", "-NOPERM", "-DENIED"]
+            .iter()
+            .any(|start| response.starts_with(start))
+    };
+    let pong = stream
+        .request(b"*1\r\n$4\r\nPING\r\n", port::first_line)
+        .await?;
     if pong != "+PONG" {
-        return Ok(if is_refusal(&pong) { Verdict::Pass } else { port::unexpected_response() });
+        return Ok(if is_refusal(&pong) {
+            Verdict::Pass
+        } else {
+            port::unexpected_response()
+        });
     }
     // An ACL may allow PING for health checks and nothing else, so a key command is tried too.
     let key = random_word();
-    let exists =
-        stream.request(format!("*2\r\n$6\r\nEXISTS\r\n${}\r\n{key}\r\n", key.len()).as_bytes(), port::first_line).await?;
-    Ok(if is_refusal(&exists) { Verdict::Pass } else { port::no_auth("PING", &pong) })
+    let exists = stream
+        .request(
+            format!("*2\r\n$6\r\nEXISTS\r\n${}\r\n{key}\r\n", key.len()).as_bytes(),
+            port::first_line,
+        )
+        .await?;
+    Ok(if is_refusal(&exists) {
+        Verdict::Pass
+    } else {
+        port::no_auth("PING", &pong)
+    })
 }
 
 #[cfg(test)]
@@ -41,7 +61,11 @@ mod tests {
 
     async fn after_pong(response: &'static [u8]) -> Verdict {
         let server = ScriptedServer::start("", move |received| {
-            if received.ends_with(b"PING\r\n") { b"+PONG\r\n".to_vec() } else { response.to_vec() }
+            if received.ends_with(b"PING\r\n") {
+                b"+PONG\r\n".to_vec()
+            } else {
+                response.to_vec()
+            }
         })
         .await;
         on_service(&CHECK, "redis", server.port).await
@@ -49,13 +73,22 @@ mod tests {
 
     #[tokio::test]
     async fn an_open_server_fails() {
-        assert_eq!(severities(&CHECK, &after_pong(b":0\r\n").await), [Severity::Critical]);
+        assert_eq!(
+            severities(&CHECK, &after_pong(b":0\r\n").await),
+            [Severity::Critical]
+        );
     }
 
     #[tokio::test]
     async fn a_refusal_passes_and_a_busy_server_is_inconclusive() {
         assert_eq!(after_pong(b"-NOPERM no\r\n").await, Verdict::Pass);
-        assert_eq!(on_reply(&CHECK, "redis", b"-NOAUTH Authentication required.\r\n").await, Verdict::Pass);
-        assert_eq!(on_reply(&CHECK, "redis", b"-LOADING\r\n").await, port::unexpected_response());
+        assert_eq!(
+            on_reply(&CHECK, "redis", b"-NOAUTH Authentication required.\r\n").await,
+            Verdict::Pass
+        );
+        assert_eq!(
+            on_reply(&CHECK, "redis", b"-LOADING\r\n").await,
+            port::unexpected_response()
+        );
     }
 }

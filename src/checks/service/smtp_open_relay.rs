@@ -23,7 +23,9 @@ pub(super) const CHECK: Check = Check {
     remedy: "Relay only for authenticated clients and for your own networks.",
     reference: "https://www.rfc-editor.org/rfc/rfc2505#section-2.1",
     intrusive: false,
-    run: CheckFn::Service(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Service(|subject| {
+        Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 /// An SMTP reply, which may span several lines.
@@ -36,23 +38,44 @@ struct SmtpReply {
 
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
     let mut stream = port::connect(subject, "smtp").await?;
-    if stream.read_until(REPLY_TIMEOUT, SmtpReply::parse).await?.code != 220 {
-        return Err(Verdict::could_not_tell("the server rejected the connection"));
+    if stream
+        .read_until(REPLY_TIMEOUT, SmtpReply::parse)
+        .await?
+        .code
+        != 220
+    {
+        return Err(Verdict::could_not_tell(
+            "the server rejected the connection",
+        ));
     }
     let mut sender = start_mail(&mut stream).await?;
-    if sender.code == 530 && sender.mentions(&["tls"]) && send_command(&mut stream, "STARTTLS").await?.code == 220 {
+    if sender.code == 530
+        && sender.mentions(&["tls"])
+        && send_command(&mut stream, "STARTTLS").await?.code == 220
+    {
         stream = port::start_tls(subject, stream).await?;
         sender = start_mail(&mut stream).await?;
     }
     let mut sender_accepted = sender.code == 250;
-    let mut reply = if sender_accepted { send_command(&mut stream, RECIPIENT).await? } else { sender };
+    let mut reply = if sender_accepted {
+        send_command(&mut stream, RECIPIENT).await?
+    } else {
+        sender
+    };
     // The example domains declare that they send no mail, so a server may reject only the sender.
     // The empty sender of a bounce avoids that.
-    if reply.code >= 400 && !reply.refuses_relaying() && (!sender_accepted || reply.rejects_an_address()) {
+    if reply.code >= 400
+        && !reply.refuses_relaying()
+        && (!sender_accepted || reply.rejects_an_address())
+    {
         send_command(&mut stream, "RSET").await?;
         let bounce = send_command(&mut stream, "MAIL FROM:<>").await?;
         sender_accepted = bounce.code == 250;
-        reply = if sender_accepted { send_command(&mut stream, RECIPIENT).await? } else { bounce };
+        reply = if sender_accepted {
+            send_command(&mut stream, RECIPIENT).await?
+        } else {
+            bounce
+        };
     }
     // The verdict does not depend on QUIT, so an error is ignored.
     let _ = stream.send(b"QUIT\r\n").await;
@@ -90,13 +113,20 @@ impl SmtpReply {
     fn parse(bytes: &[u8]) -> Option<Self> {
         let mut lines = bytes.split_inclusive(|byte| *byte == b'\n');
         let line = port::first_line(lines.find(|line| line.get(3) != Some(&b'-'))?)?;
-        Some(Self { code: line.get(..3).and_then(|code| code.parse().ok()).unwrap_or_default(), line })
+        Some(Self {
+            code: line
+                .get(..3)
+                .and_then(|code| code.parse().ok())
+                .unwrap_or_default(),
+            line,
+        })
     }
 
     /// Returns whether the reply refuses to relay. The text decides, because Postfix by default
     /// refuses with a temporary (4xx) code.
     fn refuses_relaying(&self) -> bool {
-        self.mentions(&["relay", "authenticat", "rcpthosts"]) || (self.code == 530 && !self.mentions(&["tls"]))
+        self.mentions(&["relay", "authenticat", "rcpthosts"])
+            || (self.code == 530 && !self.mentions(&["tls"]))
     }
 
     /// Returns whether the reply objects to the scanner or to the example domains. Such a reply
@@ -135,8 +165,14 @@ mod tests {
     /// and accepts every other command.
     async fn run_check(refusals: &'static [(&str, &str)]) -> Verdict {
         let server = ScriptedServer::start("220-mail\r\n220 ESMTP\r\n", |received| {
-            let refusal = refusals.iter().find(|(command, _)| received.starts_with(command.as_bytes()));
-            format!("{}\r\n", refusal.map_or("250-mail\r\n250 Ok", |(_, reply)| reply)).into_bytes()
+            let refusal = refusals
+                .iter()
+                .find(|(command, _)| received.starts_with(command.as_bytes()));
+            format!(
+                "{}\r\n",
+                refusal.map_or("250-mail\r\n250 Ok", |(_, reply)| reply)
+            )
+            .into_bytes()
         });
         let server = server.await;
         let verdict = on_service(&CHECK, "smtp", server.port).await;
@@ -147,15 +183,28 @@ mod tests {
     #[tokio::test]
     async fn an_accepted_outside_recipient_fails() {
         assert_eq!(severities(&CHECK, &run_check(&[]).await), [Severity::High]);
-        let fussy = run_check(&[("EHLO", "502 What?"), ("MAIL FROM:<v", "550 5.7.23 SPF says no")]).await;
+        let fussy = run_check(&[
+            ("EHLO", "502 What?"),
+            ("MAIL FROM:<v", "550 5.7.23 SPF says no"),
+        ])
+        .await;
         assert_eq!(severities(&CHECK, &fussy), [Severity::High]);
     }
 
     #[tokio::test]
     async fn a_refusal_to_relay_passes() {
-        assert_eq!(run_check(&[("RCPT", "454 4.7.1 Relay access denied")]).await, Verdict::Pass);
-        assert_eq!(run_check(&[("RCPT", "550 5.1.1 No such user")]).await, Verdict::Pass);
-        assert_eq!(run_check(&[("MAIL", "530 5.7.0 Log in first")]).await, Verdict::Pass);
+        assert_eq!(
+            run_check(&[("RCPT", "454 4.7.1 Relay access denied")]).await,
+            Verdict::Pass
+        );
+        assert_eq!(
+            run_check(&[("RCPT", "550 5.1.1 No such user")]).await,
+            Verdict::Pass
+        );
+        assert_eq!(
+            run_check(&[("MAIL", "530 5.7.0 Log in first")]).await,
+            Verdict::Pass
+        );
     }
 
     #[tokio::test]
@@ -167,7 +216,10 @@ mod tests {
             &[("MAIL", "550 Go away")],
         ];
         for refusals in others {
-            assert!(matches!(run_check(refusals).await, Verdict::CouldNotTell(_)), "{refusals:?}");
+            assert!(
+                matches!(run_check(refusals).await, Verdict::CouldNotTell(_)),
+                "{refusals:?}"
+            );
         }
     }
 

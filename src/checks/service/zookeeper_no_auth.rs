@@ -18,14 +18,25 @@ pub(super) const CHECK: Check = Check {
         private network.",
     reference: "https://cwe.mitre.org/data/definitions/306.html",
     intrusive: false,
-    run: CheckFn::Service(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Service(|subject| {
+        Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
     let mut stream = port::connect(subject, "zookeeper").await?;
-    stream.request(&connect(), |response| (response.len() >= 4 + usize::from(*response.get(3)?)).then_some(())).await?;
+    stream
+        .request(&connect(), |response| {
+            (response.len() >= 4 + usize::from(*response.get(3)?)).then_some(())
+        })
+        .await?;
     // After its length, a response has the request id, a transaction id and an error code.
-    let outcome = |response: &[u8]| Some((*response.get(7)?, i32::from_be_bytes(*response.get(16..)?.first_chunk()?)));
+    let outcome = |response: &[u8]| {
+        Some((
+            *response.get(7)?,
+            i32::from_be_bytes(*response.get(16..)?.first_chunk()?),
+        ))
+    };
     let outcome = stream.request(LIST_ROOT, outcome).await?;
     // A session that is not closed expires within seconds, so an error is ignored.
     let _ = stream.send(CLOSE).await;
@@ -39,7 +50,15 @@ async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
 /// Builds the request for a new five-second session, with the all-zero password that every new
 /// session has.
 fn connect() -> Vec<u8> {
-    [&45u32.to_be_bytes()[..], &[0; 12], &5000u32.to_be_bytes(), &[0; 8], &16u32.to_be_bytes(), &[0; 17]].concat()
+    [
+        &45u32.to_be_bytes()[..],
+        &[0; 12],
+        &5000u32.to_be_bytes(),
+        &[0; 8],
+        &16u32.to_be_bytes(),
+        &[0; 17],
+    ]
+    .concat()
 }
 
 const LIST_ROOT: &[u8] = b"\0\0\0\x0e\0\0\0\x01\0\0\0\x08\0\0\0\x01/\0";

@@ -23,13 +23,19 @@ pub(super) struct Software<'a> {
 
 /// Reports the known vulnerabilities of these versions. Each previous finding that the versions do
 /// not rule out stays open.
-pub(super) fn match_versions(feeds: &Feeds, software: &[Software<'_>], earlier: &[&Finding]) -> Verdict {
+pub(super) fn match_versions(
+    feeds: &Feeds,
+    software: &[Software<'_>],
+    earlier: &[&Finding],
+) -> Verdict {
     let (mut violations, mut feed_error) = (Vec::new(), None);
     for (feed, outcome) in software.iter().flat_map(|software| software.look_up(feeds)) {
         match outcome {
             Ok(found) => violations.extend(found),
             // A missing feed is reported once, as a coverage gap of the whole run.
-            Err(error @ (FeedError::Damaged(_) | FeedError::Io(_))) if !feeds.missing().contains(&feed) => {
+            Err(error @ (FeedError::Damaged(_) | FeedError::Io(_)))
+                if !feeds.missing().contains(&feed) =>
+            {
                 feed_error = Some(error);
             }
             Err(_) => {}
@@ -40,10 +46,19 @@ pub(super) fn match_versions(feeds: &Feeds, software: &[Software<'_>], earlier: 
         return Verdict::CouldNotTell(feed_error.to_string());
     }
     let is_ruled_out = |finding: &Finding| {
-        let mut versions = software.iter().filter(|software| software.is_subject_of(finding)).peekable();
-        versions.peek().is_some() && versions.all(|software| software.is_unaffected_by(feeds, finding))
+        let mut versions = software
+            .iter()
+            .filter(|software| software.is_subject_of(finding))
+            .peekable();
+        versions.peek().is_some()
+            && versions.all(|software| software.is_unaffected_by(feeds, finding))
     };
-    Verdict::of(violations).leaving_open(earlier.iter().copied().filter(|finding| !is_ruled_out(finding)))
+    Verdict::of(violations).leaving_open(
+        earlier
+            .iter()
+            .copied()
+            .filter(|finding| !is_ruled_out(finding)),
+    )
 }
 
 /// Removes duplicates and keeps the worst `MAX_LISTED` violations, with known exploited and severe
@@ -52,11 +67,26 @@ fn keep_worst(mut violations: Vec<Violation>, earlier: &[&Finding]) -> Vec<Viola
     let mut instances = HashSet::new();
     violations.retain(|violation| instances.insert(violation.instance.clone()));
     let priority = |violation: &Violation| {
-        let is_exploited = violation.advisory.as_ref().is_some_and(|advisory| advisory.kev == Some(true));
+        let is_exploited = violation
+            .advisory
+            .as_ref()
+            .is_some_and(|advisory| advisory.kev == Some(true));
         (is_exploited, violation.severity)
     };
-    let cvss = |violation: &Violation| violation.advisory.as_ref().and_then(|advisory| advisory.cvss).unwrap_or(0.0);
-    let epss = |violation: &Violation| violation.advisory.as_ref().and_then(|advisory| advisory.epss).unwrap_or(0.0);
+    let cvss = |violation: &Violation| {
+        violation
+            .advisory
+            .as_ref()
+            .and_then(|advisory| advisory.cvss)
+            .unwrap_or(0.0)
+    };
+    let epss = |violation: &Violation| {
+        violation
+            .advisory
+            .as_ref()
+            .and_then(|advisory| advisory.epss)
+            .unwrap_or(0.0)
+    };
     violations.sort_by(|one, other| {
         priority(other)
             .cmp(&priority(one))
@@ -64,13 +94,17 @@ fn keep_worst(mut violations: Vec<Violation>, earlier: &[&Finding]) -> Vec<Viola
             .then(epss(other).total_cmp(&epss(one)))
     });
     let mut rest = violations.split_off(violations.len().min(MAX_LISTED));
-    violations
-        .extend(rest.extract_if(.., |violation| earlier.iter().any(|known| known.instance == violation.instance)));
+    violations.extend(rest.extract_if(.., |violation| {
+        earlier
+            .iter()
+            .any(|known| known.instance == violation.instance)
+    }));
     match rest.len() {
         0 => violations,
-        unlisted => {
-            violations.into_iter().map(|violation| violation.and("lesser_matches_not_listed", unlisted)).collect()
-        }
+        unlisted => violations
+            .into_iter()
+            .map(|violation| violation.and("lesser_matches_not_listed", unlisted))
+            .collect(),
     }
 }
 
@@ -85,12 +119,25 @@ impl Software<'_> {
     fn look_up(&self, feeds: &Feeds) -> Vec<(Feed, Result<Vec<Violation>, FeedError>)> {
         let osv = self.npm.map(|package| {
             let found = feeds.advisories(package, self.version);
-            (Feed::Osv, found.map(|all| all.into_iter().map(|advisory| self.violation(Feed::Osv, advisory)).collect()))
+            (
+                Feed::Osv,
+                found.map(|all| {
+                    all.into_iter()
+                        .map(|advisory| self.violation(Feed::Osv, advisory))
+                        .collect()
+                }),
+            )
         });
         let nvd = self.cpe.map(|cpe| {
             let found = feeds.vulnerabilities(cpe, self.version);
             let undisputed = found.map(|all| all.into_iter().filter(|cve| !cve.disputed));
-            (Feed::Nvd, undisputed.map(|all| all.map(|cve| self.violation(Feed::Nvd, cve.into())).collect()))
+            (
+                Feed::Nvd,
+                undisputed.map(|all| {
+                    all.map(|cve| self.violation(Feed::Nvd, cve.into()))
+                        .collect()
+                }),
+            )
         });
         osv.into_iter().chain(nvd).collect()
     }
@@ -99,8 +146,12 @@ impl Software<'_> {
     fn is_unaffected_by(&self, feeds: &Feeds, finding: &Finding) -> bool {
         let record = previous::evidence_text(finding, "record");
         match previous::evidence_text(finding, "feed").parse() {
-            Ok(Feed::Osv) => self.npm.is_some_and(|package| feeds.rules_out_advisory(package, self.version, record)),
-            Ok(Feed::Nvd) => self.cpe.is_some_and(|cpe| feeds.rules_out_cve(cpe, self.version, record)),
+            Ok(Feed::Osv) => self
+                .npm
+                .is_some_and(|package| feeds.rules_out_advisory(package, self.version, record)),
+            Ok(Feed::Nvd) => self
+                .cpe
+                .is_some_and(|cpe| feeds.rules_out_cve(cpe, self.version, record)),
             _ => false,
         }
     }
@@ -126,7 +177,10 @@ impl Software<'_> {
             epss: known.exploitation.epss,
             unproven: self.seen_in != Some(SeenIn::Script),
         };
-        Violation { advisory: Some(advisory), ..violation }
+        Violation {
+            advisory: Some(advisory),
+            ..violation
+        }
     }
 }
 
@@ -140,16 +194,40 @@ mod tests {
     use crate::model::Severity;
 
     fn violation(number: usize, severity: Severity, kev: bool) -> Violation {
-        let advisory = Some(Advisory { kev: Some(kev), ..Advisory::default() });
-        Violation { advisory, ..Violation::default().instance(number).with_severity(severity) }
+        let advisory = Some(Advisory {
+            kev: Some(kev),
+            ..Advisory::default()
+        });
+        Violation {
+            advisory,
+            ..Violation::default()
+                .instance(number)
+                .with_severity(severity)
+        }
     }
 
     #[test]
     fn the_cap_keeps_the_exploited_and_what_was_reported_before() {
-        let mut all: Vec<Violation> = (0..60).map(|number| violation(number, Severity::High, false)).collect();
-        all.extend([violation(60, Severity::Low, true), violation(61, Severity::Low, false), all[0].clone()]);
-        let listed = keep_worst(all, &[&finding_of(&CHECKS[0], violation(61, Severity::Low, false))]);
-        assert_eq!((listed.len(), listed[0].instance.as_str(), listed[50].instance.as_str()), (51, "60", "61"));
+        let mut all: Vec<Violation> = (0..60)
+            .map(|number| violation(number, Severity::High, false))
+            .collect();
+        all.extend([
+            violation(60, Severity::Low, true),
+            violation(61, Severity::Low, false),
+            all[0].clone(),
+        ]);
+        let listed = keep_worst(
+            all,
+            &[&finding_of(&CHECKS[0], violation(61, Severity::Low, false))],
+        );
+        assert_eq!(
+            (
+                listed.len(),
+                listed[0].instance.as_str(),
+                listed[50].instance.as_str()
+            ),
+            (51, "60", "61")
+        );
         assert_eq!(listed[0].evidence["lesser_matches_not_listed"], 11);
     }
 }

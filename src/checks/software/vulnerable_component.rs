@@ -35,17 +35,36 @@ fn run(subject: &SiteSubject<'_>) -> Verdict {
     let survey = subject.survey;
     let port_cpe = survey.server.product.as_deref().and_then(cpe_of);
     let seen = survey.versions.iter().filter_map(|found| {
-        let (cpe, npm, seen_in) = (found.cpe.as_deref(), found.npm.as_deref(), Some(found.seen_in));
-        let software = Software { name: &found.name, version: found.version.as_deref()?, cpe, npm, seen_in };
+        let (cpe, npm, seen_in) = (
+            found.cpe.as_deref(),
+            found.npm.as_deref(),
+            Some(found.seen_in),
+        );
+        let software = Software {
+            name: &found.name,
+            version: found.version.as_deref()?,
+            cpe,
+            npm,
+            seen_in,
+        };
         // A fingerprint captures only the numbers, while the header may go on, as in
         // `9.4.51.v20230217`.
-        let rest = survey.server.version.as_deref().and_then(|version| version.strip_prefix(software.version));
+        let rest = survey
+            .server
+            .version
+            .as_deref()
+            .and_then(|version| version.strip_prefix(software.version));
         let is_port_server = cpe.is_some()
             && cpe == port_cpe.as_deref()
             && rest.is_some_and(|rest| !rest.starts_with(|next: char| next.is_ascii_digit()));
         // The port's own server is left to `vulnerable_service`, unless this check reported it
         // before.
-        (!is_port_server || subject.earlier.iter().any(|finding| software.is_subject_of(finding))).then_some(software)
+        (!is_port_server
+            || subject
+                .earlier
+                .iter()
+                .any(|finding| software.is_subject_of(finding)))
+        .then_some(software)
     });
     let earlier: Vec<&Finding> = subject.earlier.iter().collect();
     // The old copy of a library may be among the scripts that were not read.

@@ -30,7 +30,13 @@ fn run(subject: &ServiceSubject<'_>) -> Verdict {
     let name = identity.product.as_deref().unwrap_or_default().trim();
     let cpe = cpe_of(name);
     let version = identity.version.as_deref().filter(|_| cpe.is_some());
-    let software = version.map(|version| Software { name, version, cpe: cpe.as_deref(), npm: None, seen_in: None });
+    let software = version.map(|version| Software {
+        name,
+        version,
+        cpe: cpe.as_deref(),
+        npm: None,
+        seen_in: None,
+    });
     // A finding no longer applies if another product has taken the port. That does not hold for
     // HTTP, where the new server may only be a proxy in front of the old one.
     let is_replaced = |finding: &Finding| {
@@ -38,6 +44,10 @@ fn run(subject: &ServiceSubject<'_>) -> Verdict {
             && identity.protocol.as_deref() != Some("http")
             && !previous::evidence_text(finding, "product").eq_ignore_ascii_case(name)
     };
-    let earlier: Vec<&Finding> = subject.earlier.iter().filter(|finding| !is_replaced(finding)).collect();
+    let earlier: Vec<&Finding> = subject
+        .earlier
+        .iter()
+        .filter(|finding| !is_replaced(finding))
+        .collect();
     match_versions(subject.feeds, software.as_slice(), &earlier)
 }

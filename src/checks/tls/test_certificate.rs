@@ -22,15 +22,21 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn run(subject: &TlsSubject<'_>) -> Verdict {
-    let Some(certificate) = &subject.handshake.certificate else { return support::no_certificate() };
+    let Some(certificate) = &subject.handshake.certificate else {
+        return support::no_certificate();
+    };
     // Every attribute is followed by a comma, so a marker that ends in one matches only a whole
     // value.
     let names = format!("{}, {},", certificate.subject, certificate.issuer).to_lowercase();
-    let placeholder = subject.handshake.distrust.is_some() && MARKERS.iter().any(|marker| names.contains(marker));
+    let placeholder =
+        subject.handshake.distrust.is_some() && MARKERS.iter().any(|marker| names.contains(marker));
     if !placeholder {
         return Verdict::Pass;
     }
-    Verdict::Fail(vec![Violation::from_evidence("subject", &certificate.subject).and("issuer", &certificate.issuer)])
+    Verdict::Fail(vec![
+        Violation::from_evidence("subject", &certificate.subject)
+            .and("issuer", &certificate.issuer),
+    ])
 }
 
 /// Lower-case parts of the subjects and issuers of well-known placeholder certificates.
@@ -58,13 +64,28 @@ mod tests {
     use crate::loopback::CertificateSpec;
 
     async fn issued_by(issuer: &str) -> Verdict {
-        on_certificate(&CHECK, CertificateSpec { issuer: Some(issuer.to_owned()), ..certificate() }).await
+        on_certificate(
+            &CHECK,
+            CertificateSpec {
+                issuer: Some(issuer.to_owned()),
+                ..certificate()
+            },
+        )
+        .await
     }
 
     #[tokio::test]
     async fn defaults_and_staging_authorities_fail() {
-        for issuer in ["localhost", "TRAEFIK DEFAULT CERT", "(STAGING) Some Intermediate"] {
-            assert_eq!(severities(&CHECK, &issued_by(issuer).await), [Severity::Medium], "{issuer}");
+        for issuer in [
+            "localhost",
+            "TRAEFIK DEFAULT CERT",
+            "(STAGING) Some Intermediate",
+        ] {
+            assert_eq!(
+                severities(&CHECK, &issued_by(issuer).await),
+                [Severity::Medium],
+                "{issuer}"
+            );
         }
     }
 

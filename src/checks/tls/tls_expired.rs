@@ -21,8 +21,15 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn run(subject: &TlsSubject<'_>) -> Verdict {
-    match subject.handshake.certificate.as_ref().and_then(|certificate| certificate.not_after) {
-        Some(end) if end < Timestamp::now() => Verdict::Fail(vec![Violation::from_evidence("not_after", end)]),
+    match subject
+        .handshake
+        .certificate
+        .as_ref()
+        .and_then(|certificate| certificate.not_after)
+    {
+        Some(end) if end < Timestamp::now() => {
+            Verdict::Fail(vec![Violation::from_evidence("not_after", end)])
+        }
         Some(_) => Verdict::Pass,
         None => Verdict::could_not_tell("the certificate's dates could not be read"),
     }
@@ -36,8 +43,25 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_certificate_past_its_end_fails() {
-        let expired = on_certificate(&CHECK, CertificateSpec { days_left: -1, ..certificate() }).await;
+        let expired = on_certificate(
+            &CHECK,
+            CertificateSpec {
+                days_left: -1,
+                ..certificate()
+            },
+        )
+        .await;
         assert_eq!(severities(&CHECK, &expired), [Severity::High]);
-        assert_eq!(on_certificate(&CHECK, CertificateSpec { days_left: 1, ..certificate() }).await, Verdict::Pass);
+        assert_eq!(
+            on_certificate(
+                &CHECK,
+                CertificateSpec {
+                    days_left: 1,
+                    ..certificate()
+                }
+            )
+            .await,
+            Verdict::Pass
+        );
     }
 }

@@ -23,19 +23,27 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn run(subject: &TlsSubject<'_>) -> Verdict {
-    let Some(certificate) = &subject.handshake.certificate else { return support::no_certificate() };
+    let Some(certificate) = &subject.handshake.certificate else {
+        return support::no_certificate();
+    };
     let (Some(start), Some(end)) = (certificate.not_before, certificate.not_after) else {
         return Verdict::could_not_tell("the certificate's dates could not be read");
     };
-    let (lifetime, left) = (end.duration_since(start), end.duration_since(Timestamp::now()));
+    let (lifetime, left) = (
+        end.duration_since(start),
+        end.duration_since(Timestamp::now()),
+    );
     // Only a new certificate fixes the finding. The old one expiring does not, and nor does a lower
     // `expiry_days`.
-    let unrenewed =
-        subject.earlier.iter().filter(|finding| previous::evidence_text(finding, "not_after") == end.to_string());
+    let unrenewed = subject
+        .earlier
+        .iter()
+        .filter(|finding| previous::evidence_text(finding, "not_after") == end.to_string());
     if left.is_negative() {
         return Verdict::DoesNotApply.leaving_open(unrenewed);
     }
-    let warning_period = SignedDuration::from_hours(24 * i64::from(subject.gate.policy().settings.expiry_days));
+    let warning_period =
+        SignedDuration::from_hours(24 * i64::from(subject.gate.policy().settings.expiry_days));
     let soon = left < warning_period && (lifetime >= SHORT_LIFETIME || left < lifetime / 4);
     Verdict::of(soon.then(|| Violation::from_evidence("not_after", end))).leaving_open(unrenewed)
 }
@@ -50,7 +58,15 @@ mod tests {
     use crate::loopback::CertificateSpec;
 
     async fn with(days_left: i64, days_valid: i64) -> Verdict {
-        on_certificate(&CHECK, CertificateSpec { days_left, days_valid, ..certificate() }).await
+        on_certificate(
+            &CHECK,
+            CertificateSpec {
+                days_left,
+                days_valid,
+                ..certificate()
+            },
+        )
+        .await
     }
 
     #[tokio::test]
@@ -68,15 +84,26 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_renewal_fixes_it() {
-        let spec = |days_left| CertificateSpec { days_left, days_valid: 90, ..certificate() };
-        let ending = |end: Option<Timestamp>| vec![finding_of(&CHECK, Violation::from_evidence("not_after", end))];
+        let spec = |days_left| CertificateSpec {
+            days_left,
+            days_valid: 90,
+            ..certificate()
+        };
+        let ending = |end: Option<Timestamp>| {
+            vec![finding_of(
+                &CHECK,
+                Violation::from_evidence("not_after", end),
+            )]
+        };
         for days_left in [-1, 40] {
             let same = on_tls_after(&CHECK, spec(days_left).tls().unwrap(), None, |seen| {
                 ending(seen.certificate.as_ref().unwrap().not_after)
             });
             assert_eq!(left_open(&same.await), [""]);
         }
-        let renewed = on_tls_after(&CHECK, spec(80).tls().unwrap(), None, |_| ending(Some(Timestamp::now())));
+        let renewed = on_tls_after(&CHECK, spec(80).tls().unwrap(), None, |_| {
+            ending(Some(Timestamp::now()))
+        });
         assert_eq!(renewed.await, Verdict::Pass);
     }
 }

@@ -23,18 +23,39 @@ pub(super) const CHECK: Check = Check {
 
 async fn run(subject: &TlsSubject<'_>) -> Verdict {
     let handshake = subject.handshake;
-    let (Some(name), false) = (subject.host.name(), handshake.incidental) else { return Verdict::DoesNotApply };
-    let Some(certificate) = &handshake.certificate else { return super::support::no_certificate() };
+    let (Some(name), false) = (subject.host.name(), handshake.incidental) else {
+        return Verdict::DoesNotApply;
+    };
+    let Some(certificate) = &handshake.certificate else {
+        return super::support::no_certificate();
+    };
     if certificate.covers(name) {
         return Verdict::Pass;
     }
     let violation = Violation::from_evidence("names", &certificate.names);
     let policy = subject.gate.policy();
-    let listed = certificate.names.iter().cloned().filter_map(DomainName::from_ascii);
-    let siblings: Vec<DomainName> = listed.filter(|name| policy.rules.admits(name)).take(MAX_SIBLINGS).collect();
+    let listed = certificate
+        .names
+        .iter()
+        .cloned()
+        .filter_map(DomainName::from_ascii);
+    let siblings: Vec<DomainName> = listed
+        .filter(|name| policy.rules.admits(name))
+        .take(MAX_SIBLINGS)
+        .collect();
     for sibling in siblings {
-        if subject.gate.resolve(&sibling).await.addresses().any(|address| address == subject.target.address()) {
-            return Verdict::Fail(vec![violation.and("valid_for", sibling).with_severity(Severity::Low)]);
+        if subject
+            .gate
+            .resolve(&sibling)
+            .await
+            .addresses()
+            .any(|address| address == subject.target.address())
+        {
+            return Verdict::Fail(vec![
+                violation
+                    .and("valid_for", sibling)
+                    .with_severity(Severity::Low),
+            ]);
         }
     }
     Verdict::Fail(vec![violation])
@@ -54,9 +75,18 @@ mod tests {
 
     #[tokio::test]
     async fn another_name_fails_and_one_on_the_same_address_is_low() {
-        assert_eq!(severities(&CHECK, &issued_for("other.test").await), [Severity::Medium]);
-        assert_eq!(severities(&CHECK, &issued_for("*.www.acme.test").await), [Severity::Medium]);
-        assert_eq!(severities(&CHECK, &issued_for("shop.acme.test").await), [Severity::Low]);
+        assert_eq!(
+            severities(&CHECK, &issued_for("other.test").await),
+            [Severity::Medium]
+        );
+        assert_eq!(
+            severities(&CHECK, &issued_for("*.www.acme.test").await),
+            [Severity::Medium]
+        );
+        assert_eq!(
+            severities(&CHECK, &issued_for("shop.acme.test").await),
+            [Severity::Low]
+        );
     }
 
     #[tokio::test]

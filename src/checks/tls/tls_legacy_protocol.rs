@@ -29,7 +29,15 @@ async fn run(subject: &TlsSubject<'_>) -> Verdict {
         return Verdict::Fail(vec![violation(newest)]);
     }
     let suites: Vec<u16> = suites::old().collect();
-    match support::accepted(subject, Hello { newest: 0x0302, suites: &suites }).await {
+    match support::accepted(
+        subject,
+        Hello {
+            newest: 0x0302,
+            suites: &suites,
+        },
+    )
+    .await
+    {
         Ok(choice) => Verdict::of(choice.map(|choice| violation(choice.version_name()))),
         Err(error) => error.into(),
     }
@@ -51,15 +59,31 @@ mod tests {
 
     #[tokio::test]
     async fn an_old_version_fails_whether_chosen_or_only_accepted() {
-        let failed = |old, newest| Verdict::Fail(vec![Violation::from_evidence("accepted", old).and("newest", newest)]);
-        assert_eq!(speaking(SslVersion::TLS1, SslVersion::TLS1).await, failed("TLSv1", "TLSv1"));
-        assert_eq!(speaking(SslVersion::TLS1, SslVersion::TLS1_3).await, failed("TLSv1.1", "TLSv1.3"));
+        let failed = |old, newest| {
+            Verdict::Fail(vec![
+                Violation::from_evidence("accepted", old).and("newest", newest),
+            ])
+        };
+        assert_eq!(
+            speaking(SslVersion::TLS1, SslVersion::TLS1).await,
+            failed("TLSv1", "TLSv1")
+        );
+        assert_eq!(
+            speaking(SslVersion::TLS1, SslVersion::TLS1_3).await,
+            failed("TLSv1.1", "TLSv1.3")
+        );
     }
 
     #[tokio::test]
     async fn a_modern_server_passes() {
-        assert_eq!(speaking(SslVersion::TLS1_2, SslVersion::TLS1_3).await, Verdict::Pass);
-        assert_eq!(speaking(SslVersion::TLS1_3, SslVersion::TLS1_3).await, Verdict::Pass);
+        assert_eq!(
+            speaking(SslVersion::TLS1_2, SslVersion::TLS1_3).await,
+            Verdict::Pass
+        );
+        assert_eq!(
+            speaking(SslVersion::TLS1_3, SslVersion::TLS1_3).await,
+            Verdict::Pass
+        );
     }
 
     #[tokio::test]

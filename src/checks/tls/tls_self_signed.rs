@@ -20,9 +20,14 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn run(subject: &TlsSubject<'_>) -> Verdict {
-    let Some(certificate) = &subject.handshake.certificate else { return support::no_certificate() };
+    let Some(certificate) = &subject.handshake.certificate else {
+        return support::no_certificate();
+    };
     if certificate.self_signed && subject.handshake.distrust.is_some() {
-        return Verdict::Fail(vec![Violation::from_evidence("subject", &certificate.subject)]);
+        return Verdict::Fail(vec![Violation::from_evidence(
+            "subject",
+            &certificate.subject,
+        )]);
     }
     Verdict::Pass
 }
@@ -35,7 +40,14 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_certificate_that_is_its_own_issuer_fails() {
-        let own = on_certificate(&CHECK, CertificateSpec { issuer: None, ..certificate() }).await;
+        let own = on_certificate(
+            &CHECK,
+            CertificateSpec {
+                issuer: None,
+                ..certificate()
+            },
+        )
+        .await;
         assert_eq!(severities(&CHECK, &own), [Severity::Medium]);
         assert_eq!(on_certificate(&CHECK, certificate()).await, Verdict::Pass);
     }

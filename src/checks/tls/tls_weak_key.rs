@@ -20,14 +20,20 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn run(subject: &TlsSubject<'_>) -> Verdict {
-    let Some(certificate) = &subject.handshake.certificate else { return support::no_certificate() };
-    let Some(kind) = certificate.key_kind.as_deref() else { return Verdict::DoesNotApply };
+    let Some(certificate) = &subject.handshake.certificate else {
+        return support::no_certificate();
+    };
+    let Some(kind) = certificate.key_kind.as_deref() else {
+        return Verdict::DoesNotApply;
+    };
     // Some key generators produce a modulus that is one bit shorter than requested.
     let min_bits = if kind == "EC" { 224 } else { 2047 };
     if certificate.key_bits >= min_bits {
         return Verdict::Pass;
     }
-    Verdict::Fail(vec![Violation::from_evidence("key", kind).and("bits", certificate.key_bits)])
+    Verdict::Fail(vec![
+        Violation::from_evidence("key", kind).and("bits", certificate.key_bits),
+    ])
 }
 
 #[cfg(test)]
@@ -38,8 +44,19 @@ mod tests {
 
     #[tokio::test]
     async fn the_minimum_length_depends_on_the_key_type() {
-        let with = |rsa_bits| on_certificate(&CHECK, CertificateSpec { rsa_bits, ..certificate() });
-        assert_eq!(severities(&CHECK, &with(Some(1024)).await), [Severity::Medium]);
+        let with = |rsa_bits| {
+            on_certificate(
+                &CHECK,
+                CertificateSpec {
+                    rsa_bits,
+                    ..certificate()
+                },
+            )
+        };
+        assert_eq!(
+            severities(&CHECK, &with(Some(1024)).await),
+            [Severity::Medium]
+        );
         assert_eq!(with(Some(2048)).await, Verdict::Pass);
         assert_eq!(with(None).await, Verdict::Pass);
     }

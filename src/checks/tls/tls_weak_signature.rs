@@ -21,13 +21,21 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn run(subject: &TlsSubject<'_>) -> Verdict {
-    let Some(certificate) = &subject.handshake.certificate else { return support::no_certificate() };
+    let Some(certificate) = &subject.handshake.certificate else {
+        return support::no_certificate();
+    };
     if certificate.self_signed {
         return Verdict::DoesNotApply;
     }
     let signature = certificate.signature.to_lowercase();
-    if ["sha1", "md5", "md4", "md2"].iter().any(|hash| signature.contains(hash)) {
-        return Verdict::Fail(vec![Violation::from_evidence("signature", &certificate.signature)]);
+    if ["sha1", "md5", "md4", "md2"]
+        .iter()
+        .any(|hash| signature.contains(hash))
+    {
+        return Verdict::Fail(vec![Violation::from_evidence(
+            "signature",
+            &certificate.signature,
+        )]);
     }
     Verdict::Pass
 }
@@ -40,9 +48,25 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_sha1_signature_by_a_ca_fails() {
-        let old = CertificateSpec { sha1: true, ..certificate() };
-        assert_eq!(severities(&CHECK, &on_certificate(&CHECK, old.clone()).await), [Severity::Medium]);
-        assert_eq!(on_certificate(&CHECK, CertificateSpec { issuer: None, ..old }).await, Verdict::DoesNotApply);
+        let old = CertificateSpec {
+            sha1: true,
+            ..certificate()
+        };
+        assert_eq!(
+            severities(&CHECK, &on_certificate(&CHECK, old.clone()).await),
+            [Severity::Medium]
+        );
+        assert_eq!(
+            on_certificate(
+                &CHECK,
+                CertificateSpec {
+                    issuer: None,
+                    ..old
+                }
+            )
+            .await,
+            Verdict::DoesNotApply
+        );
         assert_eq!(on_certificate(&CHECK, certificate()).await, Verdict::Pass);
     }
 }

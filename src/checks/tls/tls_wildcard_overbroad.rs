@@ -22,15 +22,28 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn run(subject: &TlsSubject<'_>) -> Verdict {
-    let Some(certificate) = &subject.handshake.certificate else { return support::no_certificate() };
-    if subject.gate.policy().rules.is_third_party_hosted(subject.target.route()) {
+    let Some(certificate) = &subject.handshake.certificate else {
+        return support::no_certificate();
+    };
+    if subject
+        .gate
+        .policy()
+        .rules
+        .is_third_party_hosted(subject.target.route())
+    {
         return Verdict::DoesNotApply;
     }
-    let wildcards: Vec<&String> = certificate.names.iter().filter(|name| name.starts_with("*.")).collect();
+    let wildcards: Vec<&String> = certificate
+        .names
+        .iter()
+        .filter(|name| name.starts_with("*."))
+        .collect();
     if wildcards.is_empty() || certificate.names.len() <= MAX_NAMES {
         return Verdict::Pass;
     }
-    Verdict::Fail(vec![Violation::from_evidence("wildcards", wildcards).and("names", certificate.names.len())])
+    Verdict::Fail(vec![
+        Violation::from_evidence("wildcards", wildcards).and("names", certificate.names.len()),
+    ])
 }
 
 const MAX_NAMES: usize = 20;
@@ -42,13 +55,26 @@ mod tests {
     use crate::loopback::CertificateSpec;
 
     async fn with(first: &str, count: usize) -> Verdict {
-        let names = [first.to_owned()].into_iter().chain((1..count).map(|n| format!("n{n}.acme.test"))).collect();
-        on_certificate(&CHECK, CertificateSpec { names, ..certificate() }).await
+        let names = [first.to_owned()]
+            .into_iter()
+            .chain((1..count).map(|n| format!("n{n}.acme.test")))
+            .collect();
+        on_certificate(
+            &CHECK,
+            CertificateSpec {
+                names,
+                ..certificate()
+            },
+        )
+        .await
     }
 
     #[tokio::test]
     async fn it_takes_both_a_wildcard_and_many_names() {
-        assert_eq!(severities(&CHECK, &with("*.acme.test", 21).await), [Severity::Low]);
+        assert_eq!(
+            severities(&CHECK, &with("*.acme.test", 21).await),
+            [Severity::Low]
+        );
         assert_eq!(with("*.acme.test", 20).await, Verdict::Pass);
         assert_eq!(with("acme.test", 40).await, Verdict::Pass);
     }

@@ -27,16 +27,26 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
         return Verdict::DoesNotApply;
     }
     let mut audit = SiteAudit::for_crawled_pages(subject);
-    if let Some(visit) = unblocked_visits(subject).into_iter().find(|visit| asks_for_basic(&visit.response)) {
+    if let Some(visit) = unblocked_visits(subject)
+        .into_iter()
+        .find(|visit| asks_for_basic(&visit.response))
+    {
         audit.report(violation_on_page(&visit.response.url));
     }
     audit.verdict().await
 }
 
 fn asks_for_basic(response: &Response) -> bool {
-    let is_basic =
-        |challenge: &str| challenge.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("basic"));
-    response.status == 401 && response.headers_named("www-authenticate").any(|line| line.split(',').any(is_basic))
+    let is_basic = |challenge: &str| {
+        challenge
+            .split_whitespace()
+            .next()
+            .is_some_and(|word| word.eq_ignore_ascii_case("basic"))
+    };
+    response.status == 401
+        && response
+            .headers_named("www-authenticate")
+            .any(|line| line.split(',').any(is_basic))
 }
 
 #[cfg(test)]
@@ -50,8 +60,20 @@ mod tests {
 
     #[tokio::test]
     async fn only_basic_over_plain_http_fails() {
-        assert_eq!(over_http(&CHECK, asking("Negotiate, basic realm=\"Staff\"")).await.violations().len(), 1);
-        assert_eq!(over_http(&CHECK, asking("Bearer realm=\"basic\"")).await, Verdict::Pass);
-        assert_eq!(over_https(&CHECK, asking("Basic realm=\"Staff\"")).await, Verdict::DoesNotApply);
+        assert_eq!(
+            over_http(&CHECK, asking("Negotiate, basic realm=\"Staff\""))
+                .await
+                .violations()
+                .len(),
+            1
+        );
+        assert_eq!(
+            over_http(&CHECK, asking("Bearer realm=\"basic\"")).await,
+            Verdict::Pass
+        );
+        assert_eq!(
+            over_https(&CHECK, asking("Basic realm=\"Staff\"")).await,
+            Verdict::DoesNotApply
+        );
     }
 }

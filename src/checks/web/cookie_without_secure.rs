@@ -28,8 +28,15 @@ mod tests {
 
     #[tokio::test]
     async fn a_cookie_set_on_a_redirect_counts_and_its_value_is_not_kept() {
-        let hop = StubResponse::redirect("/home").header("set-cookie", "PHPSESSID=secure; Path=/secure; HttpOnly");
-        let violation = only_violation(over_https(&CHECK, serving([("/", hop), ("/home", StubResponse::html("Home"))])).await);
+        let hop = StubResponse::redirect("/home")
+            .header("set-cookie", "PHPSESSID=secure; Path=/secure; HttpOnly");
+        let violation = only_violation(
+            over_https(
+                &CHECK,
+                serving([("/", hop), ("/home", StubResponse::html("Home"))]),
+            )
+            .await,
+        );
         assert_eq!(violation.instance, "PHPSESSID");
         assert!(!format!("{violation:?}").contains("secure"));
     }
@@ -40,6 +47,9 @@ mod tests {
             .header("set-cookie", "sid=1;SECURE")
             .header("set-cookie", "old_session=1; Max-Age=0")
             .header("set-cookie", "lang=en");
-        assert_eq!(over_https(&CHECK, serving([("/", page)])).await, Verdict::Pass);
+        assert_eq!(
+            over_https(&CHECK, serving([("/", page)])).await,
+            Verdict::Pass
+        );
     }
 }

@@ -14,14 +14,28 @@ pub(super) async fn check_attribute(subject: &SiteSubject<'_>, attribute: &str) 
     let mut audit = SiteAudit::for_crawled_pages(subject);
     for visit in unblocked_visits(subject) {
         for line in visit.response.headers_named("set-cookie") {
-            let mut pairs = line.split(';').map(|part| part.split_once('=').unwrap_or((part, "")));
-            let Some((name, value)) = pairs.next().map(|(name, value)| (name.trim(), value.trim())) else { continue };
-            let attributes: Vec<(String, &str)> =
-                pairs.map(|(key, value)| (key.trim().to_lowercase(), value)).collect();
-            if is_session(name) && !is_cleared(value, &attributes) && attributes.iter().all(|(key, _)| key != attribute)
+            let mut pairs = line
+                .split(';')
+                .map(|part| part.split_once('=').unwrap_or((part, "")));
+            let Some((name, value)) = pairs
+                .next()
+                .map(|(name, value)| (name.trim(), value.trim()))
+            else {
+                continue;
+            };
+            let attributes: Vec<(String, &str)> = pairs
+                .map(|(key, value)| (key.trim().to_lowercase(), value))
+                .collect();
+            if is_session(name)
+                && !is_cleared(value, &attributes)
+                && attributes.iter().all(|(key, _)| key != attribute)
             {
                 let name = stable_name(name);
-                audit.report(violation_on_page(&visit.response.url).and("cookie", &name).instance(name));
+                audit.report(
+                    violation_on_page(&visit.response.url)
+                        .and("cookie", &name)
+                        .instance(name),
+                );
             }
         }
     }
@@ -48,7 +62,10 @@ fn is_session(name: &str) -> bool {
 fn is_cleared(value: &str, attributes: &[(String, &str)]) -> bool {
     matches!(value, "" | "\"\"" | "deleted")
         || attributes.iter().any(|(key, value)| match key.as_str() {
-            "max-age" => value.trim().parse::<i64>().is_ok_and(|seconds| seconds <= 0),
+            "max-age" => value
+                .trim()
+                .parse::<i64>()
+                .is_ok_and(|seconds| seconds <= 0),
             "expires" => value.contains("1970"),
             _ => false,
         })
@@ -56,8 +73,9 @@ fn is_cleared(value: &str, attributes: &[(String, &str)]) -> bool {
 
 /// Replaces the random parts of a cookie's name with `*`, so that its finding keeps one identity.
 fn stable_name(name: &str) -> String {
-    static RANDOM_PART: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(ASPSESSIONID)[A-Z]+|[0-9a-fA-F-]{16,}|[0-9]{4,}|[A-Za-z0-9]{32,}"));
+    static RANDOM_PART: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"(ASPSESSIONID)[A-Z]+|[0-9a-fA-F-]{16,}|[0-9]{4,}|[A-Za-z0-9]{32,}")
+    });
     clean(&RANDOM_PART.replace_all(name, "${1}*"), 80)
 }
 
@@ -67,10 +85,26 @@ mod tests {
 
     #[test]
     fn sessions_are_told_from_other_cookies() {
-        for name in ["PHPSESSID", "JSESSIONID", "connect.sid", "sid", "_shop_session", ".ASPXAUTH", "access_token"] {
+        for name in [
+            "PHPSESSID",
+            "JSESSIONID",
+            "connect.sid",
+            "sid",
+            "_shop_session",
+            ".ASPXAUTH",
+            "access_token",
+        ] {
             assert!(is_session(name), "{name}");
         }
-        for name in ["lang", "csrftoken", "XSRF-TOKEN", "comment_author", "sidebar", "_hjSession_1", "assessment"] {
+        for name in [
+            "lang",
+            "csrftoken",
+            "XSRF-TOKEN",
+            "comment_author",
+            "sidebar",
+            "_hjSession_1",
+            "assessment",
+        ] {
             assert!(!is_session(name), "{name}");
         }
     }

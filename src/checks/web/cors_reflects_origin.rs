@@ -28,29 +28,52 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
     let mut audit = SiteAudit::for_crawled_pages(subject);
     // The origin begins with the site's own name, so the same request also catches a server that
     // compares only a prefix.
-    let own = subject.client.site().host.name().map_or("www", |name| name.as_str());
+    let own = subject
+        .client
+        .site()
+        .host
+        .name()
+        .map_or("www", |name| name.as_str());
     let foreign = format!("https://{own}.{}.example", random_word());
     let mut without_credentials = None;
     let known = previous::finding_paths(subject);
-    let sampled = paths(subject).into_iter().filter(|path| known.iter().all(|known| known != path));
-    for path in known.iter().map(String::as_str).chain(sampled).collect::<Vec<_>>() {
+    let sampled = paths(subject)
+        .into_iter()
+        .filter(|path| known.iter().all(|known| known != path));
+    for path in known
+        .iter()
+        .map(String::as_str)
+        .chain(sampled)
+        .collect::<Vec<_>>()
+    {
         for (origin, kind) in [(foreign.as_str(), "made-up"), ("null", "null")] {
-            let Some(response) = audit.fetch(Request::get(with_cache_buster(path)).header("origin", origin)).await
+            let Some(response) = audit
+                .fetch(Request::get(with_cache_buster(path)).header("origin", origin))
+                .await
             else {
                 continue;
             };
-            if !response.headers_named("access-control-allow-origin").eq([origin]) {
+            if !response
+                .headers_named("access-control-allow-origin")
+                .eq([origin])
+            {
                 if response.status >= 500 && known.iter().any(|known| known == path) {
-                    audit.mark_incomplete("the server returned an error for the path of a previous finding");
+                    audit.mark_incomplete(
+                        "the server returned an error for the path of a previous finding",
+                    );
                 }
                 continue;
             }
-            let credentials = response.header("access-control-allow-credentials").is_some_and(|value| value == "true");
+            let credentials = response
+                .header("access-control-allow-credentials")
+                .is_some_and(|value| value == "true");
             let violation = Violation::from_evidence("url", evidence_url(&response.url))
                 .and("origin", kind)
                 .and("credentials", credentials);
             if credentials && origin == "null" {
-                return Verdict::Fail(vec![violation.with_title("CORS allows the null origin, with credentials")]);
+                return Verdict::Fail(vec![
+                    violation.with_title("CORS allows the null origin, with credentials"),
+                ]);
             }
             if credentials {
                 return Verdict::Fail(vec![violation]);
@@ -70,21 +93,32 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
 /// Returns the paths to test: the front page, and those most likely to have their own CORS policy.
 fn paths<'a>(subject: &SiteSubject<'a>) -> Vec<&'a str> {
     let front = landing_page(subject).map(|visit| visit.response.url.path());
-    let responses = unblocked_visits(subject).into_iter().map(|visit| &visit.response);
-    let mut paths: Vec<&str> =
-        responses.filter(|response| is_api(response)).map(|response| response.url.path()).collect();
+    let responses = unblocked_visits(subject)
+        .into_iter()
+        .map(|visit| &visit.response);
+    let mut paths: Vec<&str> = responses
+        .filter(|response| is_api(response))
+        .map(|response| response.url.path())
+        .collect();
     paths.retain(|path| Some(*path) != front);
     paths.sort_unstable_by_key(|path| (path.len(), *path));
     paths.dedup();
-    front.into_iter().chain(paths.into_iter().take(MAX_API_PATHS)).collect()
+    front
+        .into_iter()
+        .chain(paths.into_iter().take(MAX_API_PATHS))
+        .collect()
 }
 
 fn is_api(response: &Response) -> bool {
-    let varies = response.headers_named("vary").any(|value| value.to_lowercase().contains("origin"));
+    let varies = response
+        .headers_named("vary")
+        .any(|value| value.to_lowercase().contains("origin"));
     response.status != 404
         && (varies
             || response.media_type().contains("json")
-            || response.header("access-control-allow-credentials").is_some())
+            || response
+                .header("access-control-allow-credentials")
+                .is_some())
 }
 
 const MAX_API_PATHS: usize = 3;
@@ -106,19 +140,36 @@ mod tests {
             "/me" => allowing(request.header("origin").unwrap_or_default(), "true"),
             _ => StubResponse::html("<a href=/me>Me</a>"),
         };
-        assert_eq!(only_violation(over_http(&CHECK, handler).await).severity, None);
-        assert_eq!(only_violation(over_http(&CHECK, |_| allowing("null", "true")).await).evidence["origin"], "null");
+        assert_eq!(
+            only_violation(over_http(&CHECK, handler).await).severity,
+            None
+        );
+        assert_eq!(
+            only_violation(over_http(&CHECK, |_| allowing("null", "true")).await).evidence["origin"],
+            "null"
+        );
     }
 
     #[tokio::test]
     async fn without_credentials_it_is_low() {
-        let handler = |request: &RecordedRequest| allowing(request.header("origin").unwrap_or_default(), "false");
-        assert_eq!(only_violation(over_http(&CHECK, handler).await).severity, Some(Severity::Low));
+        let handler = |request: &RecordedRequest| {
+            allowing(request.header("origin").unwrap_or_default(), "false")
+        };
+        assert_eq!(
+            only_violation(over_http(&CHECK, handler).await).severity,
+            Some(Severity::Low)
+        );
     }
 
     #[tokio::test]
     async fn a_star_or_a_fixed_origin_passes() {
-        assert_eq!(over_http(&CHECK, |_| allowing("*", "true")).await, Verdict::Pass);
-        assert_eq!(over_http(&CHECK, |_| allowing("https://app.acme.test", "true")).await, Verdict::Pass);
+        assert_eq!(
+            over_http(&CHECK, |_| allowing("*", "true")).await,
+            Verdict::Pass
+        );
+        assert_eq!(
+            over_http(&CHECK, |_| allowing("https://app.acme.test", "true")).await,
+            Verdict::Pass
+        );
     }
 }

@@ -30,25 +30,41 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
         && page.is_success()
         && page.media_type().contains("html")
     {
-        let allowed: Vec<bool> = ContentSecurityPolicy::all(page).iter().filter_map(allows_inline).collect();
+        let allowed: Vec<bool> = ContentSecurityPolicy::all(page)
+            .iter()
+            .filter_map(allows_inline)
+            .collect();
         if !allowed.is_empty() && !allowed.contains(&false) {
             audit.report(Violation::from_evidence("url", evidence_url(&page.url)));
         }
     }
     // A page that now requires a password may be unchanged, so its finding stays open.
     let is_hidden = landing_page(subject).is_some_and(|visit| visit.response.status == 401);
-    audit.verdict().await.leaving_open(subject.earlier.iter().filter(|_| is_hidden))
+    audit
+        .verdict()
+        .await
+        .leaving_open(subject.earlier.iter().filter(|_| is_hidden))
 }
 
 /// Returns whether the policy allows inline scripts, or `None` if it does not govern scripts.
 fn allows_inline(policy: &ContentSecurityPolicy) -> Option<bool> {
-    let sources = ["script-src-elem", "script-src", "default-src"].iter().find_map(|name| policy.sources(name))?;
-    let cancelled = sources.iter().any(|source| CANCELLING.iter().any(|start| source.starts_with(start)));
+    let sources = ["script-src-elem", "script-src", "default-src"]
+        .iter()
+        .find_map(|name| policy.sources(name))?;
+    let cancelled = sources
+        .iter()
+        .any(|source| CANCELLING.iter().any(|start| source.starts_with(start)));
     Some(sources.contains(&"'unsafe-inline'") && !cancelled)
 }
 
 /// The sources that make a browser ignore `'unsafe-inline'`.
-const CANCELLING: [&str; 5] = ["'nonce-", "'sha256-", "'sha384-", "'sha512-", "'strict-dynamic'"];
+const CANCELLING: [&str; 5] = [
+    "'nonce-",
+    "'sha256-",
+    "'sha384-",
+    "'sha512-",
+    "'strict-dynamic'",
+];
 
 #[cfg(test)]
 mod tests {
@@ -56,13 +72,17 @@ mod tests {
     use crate::checks::test_site::*;
 
     async fn under(policy: &'static str) -> Verdict {
-        over_http(&CHECK, move |_| StubResponse::html("Shop").header("content-security-policy", policy)).await
+        over_http(&CHECK, move |_| {
+            StubResponse::html("Shop").header("content-security-policy", policy)
+        })
+        .await
     }
 
     #[tokio::test]
     async fn a_header_or_a_meta_element_that_allows_inline_scripts_fails() {
         only_violation(under("default-src 'self' 'UNSAFE-INLINE', frame-ancestors 'none'").await);
-        let meta = r#"<meta content="script-src 'unsafe-inline'" http-equiv="Content-Security-Policy">"#;
+        let meta =
+            r#"<meta content="script-src 'unsafe-inline'" http-equiv="Content-Security-Policy">"#;
         only_violation(over_http(&CHECK, move |_| StubResponse::html(meta)).await);
     }
 

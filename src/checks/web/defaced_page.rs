@@ -32,14 +32,18 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
     if let Some(front) = landing_page(subject).filter(|front| front.page.links.len() <= MAX_LINKS)
         && let Some(signature) = signature(front)
     {
-        audit.report(Violation::from_evidence("url", evidence_url(&front.response.url)).and("signature", signature));
+        audit.report(
+            Violation::from_evidence("url", evidence_url(&front.response.url))
+                .and("signature", signature),
+        );
     }
     audit.verdict().await
 }
 
 /// Returns the page's title or first heading if it reads like an attacker's signature.
 fn signature(front: &Visit) -> Option<String> {
-    static HEADING: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)<h1[^>]*>(?:\s*<[^>]+>)*([^<]+)"));
+    static HEADING: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?i)<h1[^>]*>(?:\s*<[^>]+>)*([^<]+)"));
     static SIGNED: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             r"(?i)^\W*((this |your )?(web ?)?site (has been |was |is )?)?(h[a4]ck[e3]d|defaced|pwn[e3]d|0wn[e3]d) by\b",
@@ -50,7 +54,13 @@ fn signature(front: &Visit) -> Option<String> {
         .captures(&markup)
         .and_then(|found| found.get(1))
         .map(|text| clean(&crate::model::secrets::mask(text.as_str()), 80));
-    front.page.title.clone().into_iter().chain(heading).find(|text| SIGNED.is_match(text))
+    front
+        .page
+        .title
+        .clone()
+        .into_iter()
+        .chain(heading)
+        .find(|text| SIGNED.is_match(text))
 }
 
 /// A page with more links is assumed to be the site's real content, such as a news page.
@@ -63,9 +73,19 @@ mod tests {
 
     #[tokio::test]
     async fn a_signature_fails_and_a_headline_does_not() {
-        let signed = over_http(&CHECK, |_| StubResponse::html("<h1><b>.:: HaCk3d By Someone ::.</b></h1>")).await;
-        assert_eq!(only_violation(signed).evidence["signature"], ".:: HaCk3d By Someone ::.");
-        let news = |_: &RecordedRequest| StubResponse::html("<title>Bank hacked by its own staff</title><h1>Owned by farmers</h1>");
+        let signed = over_http(&CHECK, |_| {
+            StubResponse::html("<h1><b>.:: HaCk3d By Someone ::.</b></h1>")
+        })
+        .await;
+        assert_eq!(
+            only_violation(signed).evidence["signature"],
+            ".:: HaCk3d By Someone ::."
+        );
+        let news = |_: &RecordedRequest| {
+            StubResponse::html(
+                "<title>Bank hacked by its own staff</title><h1>Owned by farmers</h1>",
+            )
+        };
         assert_eq!(over_http(&CHECK, news).await, Verdict::Pass);
     }
 }

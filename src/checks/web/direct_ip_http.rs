@@ -20,7 +20,11 @@ pub(super) const CHECK: Check = Check {
     reference: "https://cwe.mitre.org/data/definitions/424.html",
     intrusive: false,
     run: CheckFn::Service(|subject| {
-        Box::pin(async { direct_ip::check_bypass(subject, Scheme::Http).await.unwrap_or_else(|verdict| verdict) })
+        Box::pin(async {
+            direct_ip::check_bypass(subject, Scheme::Http)
+                .await
+                .unwrap_or_else(|verdict| verdict)
+        })
     }),
 };
 
@@ -32,21 +36,33 @@ mod tests {
 
     fn server(title: &'static str) -> impl Fn(&RecordedRequest) -> StubResponse {
         move |request| match request.host.as_str() {
-            "127.0.0.1" => StubResponse::html(format!("<title>{title}</title>{}", "<p>Text</p>".repeat(9))),
+            "127.0.0.1" => {
+                StubResponse::html(format!("<title>{title}</title>{}", "<p>Text</p>".repeat(9)))
+            }
             _ => StubResponse::redirect("https://www.acme.test/"),
         }
     }
 
     #[tokio::test]
     async fn a_site_on_the_address_fails_but_a_default_page_does_not() {
-        assert_eq!(only_violation(over_http(&CHECK, server("Orders")).await).evidence["page_title"], "Orders");
-        assert_eq!(over_http(&CHECK, server("Welcome to nginx!")).await, Verdict::Pass);
+        assert_eq!(
+            only_violation(over_http(&CHECK, server("Orders")).await).evidence["page_title"],
+            "Orders"
+        );
+        assert_eq!(
+            over_http(&CHECK, server("Welcome to nginx!")).await,
+            Verdict::Pass
+        );
     }
 
     #[tokio::test]
     async fn a_server_that_redirects_every_host_passes() {
         assert_eq!(
-            over_http(&CHECK, |request| StubResponse::redirect(&format!("https://{}/", request.host))).await,
+            over_http(&CHECK, |request| StubResponse::redirect(&format!(
+                "https://{}/",
+                request.host
+            )))
+            .await,
             Verdict::Pass
         );
     }

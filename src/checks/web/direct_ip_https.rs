@@ -19,7 +19,11 @@ pub(super) const CHECK: Check = Check {
     reference: "https://cwe.mitre.org/data/definitions/424.html",
     intrusive: false,
     run: CheckFn::Service(|subject| {
-        Box::pin(async { direct_ip::check_bypass(subject, Scheme::Https).await.unwrap_or_else(|verdict| verdict) })
+        Box::pin(async {
+            direct_ip::check_bypass(subject, Scheme::Https)
+                .await
+                .unwrap_or_else(|verdict| verdict)
+        })
     }),
 };
 
@@ -34,16 +38,29 @@ mod tests {
 
     #[tokio::test]
     async fn an_address_that_skips_the_sign_in_fails() {
-        let handler =
-            |request: &RecordedRequest| if request.host == "127.0.0.1" { orders() } else { StubResponse::new(401, "text/html", "") };
-        assert_eq!(only_violation(over_https(&CHECK, handler).await).evidence["status_for_name"], 401);
+        let handler = |request: &RecordedRequest| {
+            if request.host == "127.0.0.1" {
+                orders()
+            } else {
+                StubResponse::new(401, "text/html", "")
+            }
+        };
+        assert_eq!(
+            only_violation(over_https(&CHECK, handler).await).evidence["status_for_name"],
+            401
+        );
     }
 
     #[tokio::test]
     async fn a_public_site_that_is_the_default_host_is_not_reported() {
         assert_eq!(over_https(&CHECK, |_| orders()).await, direct_ip::UNDECIDED);
-        let beside =
-            |request: &RecordedRequest| if request.host == "www.acme.test" { StubResponse::new(401, "text/html", "") } else { orders() };
+        let beside = |request: &RecordedRequest| {
+            if request.host == "www.acme.test" {
+                StubResponse::new(401, "text/html", "")
+            } else {
+                orders()
+            }
+        };
         assert_eq!(over_https(&CHECK, beside).await, direct_ip::UNDECIDED);
     }
 }

@@ -7,8 +7,12 @@ use crate::inspect::html::Form;
 /// Returns each form with its page. Forms in redirects are skipped, because a browser never shows
 /// their body.
 pub(crate) fn on_pages<'a>(subject: &SiteSubject<'a>) -> Vec<(&'a Visit, &'a Form)> {
-    let evidence_url = unblocked_visits(subject).into_iter().filter(|visit| visit.response.location().is_none());
-    evidence_url.flat_map(|visit| visit.page.forms.iter().map(move |form| (visit, form))).collect()
+    let evidence_url = unblocked_visits(subject)
+        .into_iter()
+        .filter(|visit| visit.response.location().is_none());
+    evidence_url
+        .flat_map(|visit| visit.page.forms.iter().map(move |form| (visit, form)))
+        .collect()
 }
 
 pub(crate) fn takes_password(form: &Form) -> bool {
@@ -17,5 +21,9 @@ pub(crate) fn takes_password(form: &Form) -> bool {
 
 /// Returns whether submitting the form would send its data over a network without TLS.
 pub(crate) fn is_sent_in_clear(form: &Form) -> bool {
-    form.action.scheme() == "http" && !matches!(form.action.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+    form.action.scheme() == "http"
+        && !matches!(
+            form.action.host_str(),
+            Some("localhost" | "127.0.0.1" | "[::1]")
+        )
 }

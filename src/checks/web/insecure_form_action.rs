@@ -29,10 +29,17 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
     }
     let mut audit = SiteAudit::for_crawled_pages(subject);
     let is_minor = |form: &Form| form.method == "GET" && !takes_password(form);
-    let in_clear = on_pages(subject).into_iter().filter(|(_, form)| is_sent_in_clear(form));
+    let in_clear = on_pages(subject)
+        .into_iter()
+        .filter(|(_, form)| is_sent_in_clear(form));
     if let Some((visit, form)) = in_clear.min_by_key(|(_, form)| is_minor(form)) {
-        let violation = violation_on_page(&visit.response.url).and("action", evidence_url(&form.action));
-        audit.report(if is_minor(form) { violation.with_severity(Severity::Low) } else { violation });
+        let violation =
+            violation_on_page(&visit.response.url).and("action", evidence_url(&form.action));
+        audit.report(if is_minor(form) {
+            violation.with_severity(Severity::Low)
+        } else {
+            violation
+        });
     }
     audit.verdict().await
 }
@@ -48,16 +55,19 @@ mod tests {
 
     #[tokio::test]
     async fn the_worst_form_is_shown_without_its_query() {
-        let forms =
-            "<form action=http://acme.test/find></form><form method=post action=http://acme.test/pay?key=1></form>";
+        let forms = "<form action=http://acme.test/find></form><form method=post action=http://acme.test/pay?key=1></form>";
         let violation = only_violation(with(forms).await);
-        assert_eq!((&violation.evidence["action"], violation.severity), (&"http://acme.test/pay".into(), None));
+        assert_eq!(
+            (&violation.evidence["action"], violation.severity),
+            (&"http://acme.test/pay".into(), None)
+        );
     }
 
     #[tokio::test]
     async fn relative_and_scripted_actions_pass() {
         assert_eq!(
-            with("<form action=//acme.test/pay></form><form action='javascript:go()'></form>").await,
+            with("<form action=//acme.test/pay></form><form action='javascript:go()'></form>")
+                .await,
             Verdict::Pass
         );
     }

@@ -5,7 +5,9 @@ use serde_json::Value;
 use super::direct_ip::{self, UNDECIDED, client_for, fetch};
 use crate::checks::audit::TRUNCATED;
 use crate::checks::pages::{body_prefix, evidence_url, is_truncated};
-use crate::checks::{CatchAllBaseline, Check, CheckFn, PathPresence, ServiceSubject, Verdict, Violation};
+use crate::checks::{
+    CatchAllBaseline, Check, CheckFn, PathPresence, ServiceSubject, Verdict, Violation,
+};
 use crate::model::{Scheme, Severity};
 use crate::net::http::Response;
 
@@ -24,7 +26,9 @@ pub(super) const CHECK: Check = Check {
     remedy: "Refuse requests for unknown host names, and make the API itself require credentials.",
     reference: "https://cheatsheetseries.owasp.org/cheatsheets/REST_Security_Cheat_Sheet.html",
     intrusive: false,
-    run: CheckFn::Service(|subject| Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })),
+    run: CheckFn::Service(|subject| {
+        Box::pin(async { run(subject).await.unwrap_or_else(|verdict| verdict) })
+    }),
 };
 
 async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
@@ -55,15 +59,25 @@ async fn run(subject: &ServiceSubject<'_>) -> Result<Verdict, Verdict> {
         };
         let violation = Violation::from_evidence("url", evidence_url(&data.url));
         if subject.target.route().name.is_none() {
-            return Ok(Verdict::Fail(vec![violation.with_severity(Severity::Medium)]));
+            return Ok(Verdict::Fail(vec![
+                violation.with_severity(Severity::Medium),
+            ]));
         }
         let named = fetch(&client_for(subject, subject.target.host())?, path).await?;
         if is_data(&named) {
             verdict = UNDECIDED;
             continue;
         }
-        let severity = if matches!(named.status, 401 | 403) { Severity::High } else { Severity::Medium };
-        return Ok(Verdict::Fail(vec![violation.and("status_for_name", named.status).with_severity(severity)]));
+        let severity = if matches!(named.status, 401 | 403) {
+            Severity::High
+        } else {
+            Severity::Medium
+        };
+        return Ok(Verdict::Fail(vec![
+            violation
+                .and("status_for_name", named.status)
+                .with_severity(severity),
+        ]));
     }
     Ok(verdict)
 }
@@ -75,16 +89,27 @@ fn is_data(response: &Response) -> bool {
     }
     match serde_json::from_slice(&response.body) {
         Ok(Value::Array(items)) => !items.is_empty(),
-        Ok(Value::Object(fields)) => fields.keys().any(|key| !STATUS_KEYS.contains(&key.to_lowercase().as_str())),
+        Ok(Value::Object(fields)) => fields
+            .keys()
+            .any(|key| !STATUS_KEYS.contains(&key.to_lowercase().as_str())),
         Ok(_) => false,
         Err(_) => !response.complete && body_prefix(response).trim_start().starts_with(['{', '[']),
     }
 }
 
-const PATHS: [&str; 7] = ["/api", "/api/v1", "/api/v2", "/api/users", "/api/config", "/rest", "/v1"];
+const PATHS: [&str; 7] = [
+    "/api",
+    "/api/v1",
+    "/api/v2",
+    "/api/users",
+    "/api/config",
+    "/rest",
+    "/v1",
+];
 /// The JSON keys that error messages and health checks use.
-const STATUS_KEYS: [&str; 10] =
-    ["error", "errors", "code", "message", "msg", "detail", "status", "success", "ok", "path"];
+const STATUS_KEYS: [&str; 10] = [
+    "error", "errors", "code", "message", "msg", "detail", "status", "success", "ok", "path",
+];
 
 #[cfg(test)]
 mod tests {
@@ -97,11 +122,12 @@ mod tests {
 
     #[tokio::test]
     async fn data_that_the_name_guards_fails() {
-        let handler = |request: &RecordedRequest| match (request.host.as_str(), request.path.as_str()) {
-            ("127.0.0.1", "/api/users") => users(),
-            ("127.0.0.1", _) => StubResponse::not_found(),
-            _ => StubResponse::new(401, "text/plain", ""),
-        };
+        let handler =
+            |request: &RecordedRequest| match (request.host.as_str(), request.path.as_str()) {
+                ("127.0.0.1", "/api/users") => users(),
+                ("127.0.0.1", _) => StubResponse::not_found(),
+                _ => StubResponse::new(401, "text/plain", ""),
+            };
         let violation = only_violation(over_http(&CHECK, handler).await);
         assert_eq!(violation.severity, Some(Severity::High));
         assert!(!format!("{violation:?}").contains("Ada"));
@@ -110,6 +136,9 @@ mod tests {
     #[tokio::test]
     async fn a_catch_all_and_a_public_api_are_not_reported() {
         assert_eq!(over_http(&CHECK, |_| users()).await, Verdict::Pass);
-        assert_eq!(over_http(&CHECK, serving([("/api", users())])).await, UNDECIDED);
+        assert_eq!(
+            over_http(&CHECK, serving([("/api", users())])).await,
+            UNDECIDED
+        );
     }
 }

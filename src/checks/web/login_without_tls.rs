@@ -30,14 +30,18 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
     let plain = subject.client.site().scheme == Scheme::Http;
     for (visit, form) in on_pages(subject) {
         if takes_password(form) && (plain || is_sent_in_clear(form)) {
-            audit.report(violation_on_page(&visit.response.url).and("action", evidence_url(&form.action)));
+            audit.report(
+                violation_on_page(&visit.response.url).and("action", evidence_url(&form.action)),
+            );
         }
     }
     let has_form = |response: &Response| Page::read(response).forms.iter().any(takes_password);
     for path in LOGIN_PATHS {
         if plain
             && !audit.has_reported("")
-            && let Some(response) = audit.probe(&format!("{}{path}", root_path(subject)), &has_form).await
+            && let Some(response) = audit
+                .probe(&format!("{}{path}", root_path(subject)), &has_form)
+                .await
         {
             audit.report(Violation::from_evidence("url", evidence_url(&response.url)));
         }
@@ -53,26 +57,40 @@ mod tests {
     use crate::checks::test_site::*;
 
     fn form(action: &str) -> StubResponse {
-        StubResponse::html(format!("<form method=post action='{action}'><input type=PASSWORD name=pw></form>"))
+        StubResponse::html(format!(
+            "<form method=post action='{action}'><input type=PASSWORD name=pw></form>"
+        ))
     }
 
     #[tokio::test]
     async fn a_linked_or_unlinked_form_over_http_fails() {
-        let linked = serving([("/", StubResponse::html("<a href=/in.html>In</a>")), ("/in.html", form("https://acme.test/"))]);
-        assert_eq!(only_violation(over_http(&CHECK, linked).await).evidence["action"], "https://acme.test/");
+        let linked = serving([
+            ("/", StubResponse::html("<a href=/in.html>In</a>")),
+            ("/in.html", form("https://acme.test/")),
+        ]);
+        assert_eq!(
+            only_violation(over_http(&CHECK, linked).await).evidence["action"],
+            "https://acme.test/"
+        );
         only_violation(over_http(&CHECK, serving([("/login", form(""))])).await);
     }
 
     #[tokio::test]
     async fn over_https_only_a_form_that_is_sent_in_the_clear_fails() {
         only_violation(over_https(&CHECK, serving([("/", form("http://acme.test/in"))])).await);
-        assert_eq!(over_https(&CHECK, serving([("/", form("/in"))])).await, Verdict::Pass);
+        assert_eq!(
+            over_https(&CHECK, serving([("/", form("/in"))])).await,
+            Verdict::Pass
+        );
     }
 
     #[tokio::test]
     async fn a_form_in_the_body_of_a_redirect_is_not_served() {
-        let moved =
-            StubResponse::new(301, "text/html", "<form><input type=password></form>").header("location", "https://acme.test/");
-        assert_eq!(over_http(&CHECK, serving([("/", moved)])).await, Verdict::Pass);
+        let moved = StubResponse::new(301, "text/html", "<form><input type=password></form>")
+            .header("location", "https://acme.test/");
+        assert_eq!(
+            over_http(&CHECK, serving([("/", moved)])).await,
+            Verdict::Pass
+        );
     }
 }

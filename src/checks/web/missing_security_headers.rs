@@ -55,35 +55,64 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
     if let Some(page) = front.filter(|page| page.is_success()) {
         let off = &subject.gate.policy().settings.checks_off;
         let is_broken = |rule: &&HeaderRule| rule.applies_to.covers(page) && !(rule.is_met)(page);
-        let (broken, switched_off): (Vec<_>, Vec<_>) =
-            RULES.iter().filter(is_broken).partition(|rule| off.iter().all(|id| id != rule.id));
+        let (broken, switched_off): (Vec<_>, Vec<_>) = RULES
+            .iter()
+            .filter(is_broken)
+            .partition(|rule| off.iter().all(|id| id != rule.id));
         // Switching a rule off does not fix it, so a rule that was reported before is carried over
         // in the evidence.
-        let was_reported = |id: &&str| subject.earlier.iter().any(|finding| records_rule(finding, id));
-        let carried: Vec<&str> = switched_off.iter().map(|rule| rule.id).filter(was_reported).collect();
+        let was_reported = |id: &&str| {
+            subject
+                .earlier
+                .iter()
+                .any(|finding| records_rule(finding, id))
+        };
+        let carried: Vec<&str> = switched_off
+            .iter()
+            .map(|rule| rule.id)
+            .filter(was_reported)
+            .collect();
         stays_open = !carried.is_empty();
         if let Some(severity) = broken.iter().map(|rule| rule.severity).max() {
-            let missing: serde_json::Map<_, _> =
-                broken.iter().map(|rule| (rule.id.into(), rule.wants.into())).collect();
+            let missing: serde_json::Map<_, _> = broken
+                .iter()
+                .map(|rule| (rule.id.into(), rule.wants.into()))
+                .collect();
             let violation = Violation::from_evidence("url", evidence_url(&page.url))
                 .and("missing", missing)
                 .with_severity(severity);
-            audit.report(if carried.is_empty() { violation } else { violation.and("switched_off", carried) });
+            audit.report(if carried.is_empty() {
+                violation
+            } else {
+                violation.and("switched_off", carried)
+            });
         }
     }
-    audit.verdict().await.leaving_open(subject.earlier.iter().filter(|_| stays_open))
+    audit
+        .verdict()
+        .await
+        .leaving_open(subject.earlier.iter().filter(|_| stays_open))
 }
 
 /// Returns whether a finding records the rule `id` as broken.
 fn records_rule(finding: &Finding, id: &str) -> bool {
-    let carried = finding.evidence.get("switched_off").and_then(serde_json::Value::as_array);
-    finding.evidence.get("missing").is_some_and(|missing| missing.get(id).is_some())
+    let carried = finding
+        .evidence
+        .get("switched_off")
+        .and_then(serde_json::Value::as_array);
+    finding
+        .evidence
+        .get("missing")
+        .is_some_and(|missing| missing.get(id).is_some())
         || carried.is_some_and(|carried| carried.iter().any(|rule| rule == id))
 }
 
 impl AppliesTo {
     fn covers(&self, page: &Response) -> bool {
-        let (secure, html) = (page.url.scheme() == "https", page.media_type().contains("html"));
+        let (secure, html) = (
+            page.url.scheme() == "https",
+            page.media_type().contains("html"),
+        );
         match self {
             Self::All => true,
             Self::SecureNames => secure && page.url.domain().is_some(),
@@ -95,12 +124,19 @@ impl AppliesTo {
 
 /// Returns whether the header contains one of these words. The empty word matches any value.
 fn header_contains(page: &Response, name: &str, words: &[&str]) -> bool {
-    page.headers_named(name).any(|value| words.iter().any(|word| value.to_lowercase().contains(word)))
+    page.headers_named(name)
+        .any(|value| words.iter().any(|word| value.to_lowercase().contains(word)))
 }
 
 fn has_hsts(page: &Response) -> bool {
-    let value = page.header("strict-transport-security").unwrap_or_default().to_lowercase().replace(['"', ' '], "");
-    let mut ages = value.split([';', ',']).filter_map(|part| part.strip_prefix("max-age=")?.parse::<u64>().ok());
+    let value = page
+        .header("strict-transport-security")
+        .unwrap_or_default()
+        .to_lowercase()
+        .replace(['"', ' '], "");
+    let mut ages = value
+        .split([';', ','])
+        .filter_map(|part| part.strip_prefix("max-age=")?.parse::<u64>().ok());
     ages.next().is_some_and(|seconds| seconds > 0)
 }
 
@@ -113,7 +149,11 @@ fn limits_framing(page: &Response) -> bool {
 }
 
 fn has_referrer_policy(page: &Response) -> bool {
-    header_contains(page, "referrer-policy", &[""]) || Page::read(page).meta.iter().any(|(name, _)| name == "referrer")
+    header_contains(page, "referrer-policy", &[""])
+        || Page::read(page)
+            .meta
+            .iter()
+            .any(|(name, _)| name == "referrer")
 }
 
 pub(crate) const RULES: &[HeaderRule] = &[
@@ -195,12 +235,19 @@ mod tests {
     use crate::checks::test_site::*;
 
     fn missing(verdict: Verdict) -> Vec<String> {
-        only_violation(verdict).evidence["missing"].as_object().unwrap().keys().cloned().collect()
+        only_violation(verdict).evidence["missing"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .cloned()
+            .collect()
     }
 
     #[tokio::test]
     async fn all_that_is_missing_makes_one_finding() {
-        let lapsed = |_: &RecordedRequest| StubResponse::html("Shop").header("strict-transport-security", "max-age=0");
+        let lapsed = |_: &RecordedRequest| {
+            StubResponse::html("Shop").header("strict-transport-security", "max-age=0")
+        };
         assert_eq!(missing(over_https(&CHECK, lapsed).await).len(), RULES.len());
     }
 
@@ -215,10 +262,18 @@ mod tests {
     #[tokio::test]
     async fn each_rule_has_its_own_switch() {
         let site = TestSite::start(true, serving([])).await;
-        let others = RULES.iter().map(|rule| rule.id.to_owned()).filter(|id| id != "missing_coop");
-        site.bench.change(|policy| policy.settings.checks_off = others.collect());
-        assert_eq!(only_violation(site.verdict(&CHECK).await).severity, Some(Severity::Info));
-        site.bench.change(|policy| policy.settings.checks_off.push("missing_coop".to_owned()));
+        let others = RULES
+            .iter()
+            .map(|rule| rule.id.to_owned())
+            .filter(|id| id != "missing_coop");
+        site.bench
+            .change(|policy| policy.settings.checks_off = others.collect());
+        assert_eq!(
+            only_violation(site.verdict(&CHECK).await).severity,
+            Some(Severity::Info)
+        );
+        site.bench
+            .change(|policy| policy.settings.checks_off.push("missing_coop".to_owned()));
         assert_eq!(site.verdict(&CHECK).await, Verdict::Pass);
     }
 }

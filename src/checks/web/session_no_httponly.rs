@@ -27,12 +27,18 @@ mod tests {
     use crate::checks::test_site::*;
 
     async fn setting(cookie: &'static str) -> Verdict {
-        over_https(&CHECK, move |_| StubResponse::html("Shop").header("set-cookie", cookie)).await
+        over_https(&CHECK, move |_| {
+            StubResponse::html("Shop").header("set-cookie", cookie)
+        })
+        .await
     }
 
     #[tokio::test]
     async fn only_a_session_cookie_needs_the_flag() {
-        assert_eq!(only_violation(setting("connect.sid=1; Secure").await).instance, "connect.sid");
+        assert_eq!(
+            only_violation(setting("connect.sid=1; Secure").await).instance,
+            "connect.sid"
+        );
         assert_eq!(setting("connect.sid=1; httponly").await, Verdict::Pass);
         assert_eq!(setting("XSRF-TOKEN=1").await, Verdict::Pass);
     }

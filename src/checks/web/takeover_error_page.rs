@@ -51,10 +51,15 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
         return Verdict::DoesNotApply;
     }
     let aliases = &subject.client.target().route().aliases;
-    let error = landing_page(subject).map(|visit| &visit.response).filter(|page| page.status >= 400);
-    match error
-        .and_then(|page| PROVIDERS.provider.iter().find_map(|provider| provider.match_unclaimed_page(page, aliases)))
-    {
+    let error = landing_page(subject)
+        .map(|visit| &visit.response)
+        .filter(|page| page.status >= 400);
+    match error.and_then(|page| {
+        PROVIDERS
+            .provider
+            .iter()
+            .find_map(|provider| provider.match_unclaimed_page(page, aliases))
+    }) {
         Some(violation) => Verdict::Fail(vec![violation]),
         None => SiteAudit::for_front_page(subject).verdict().await,
     }
@@ -63,14 +68,23 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
 impl Provider {
     /// Returns a violation if the page is this provider's error for an unclaimed name.
     fn match_unclaimed_page(&self, page: &Response, aliases: &[DomainName]) -> Option<Violation> {
-        let alias = aliases.iter().find(|alias| self.aliases.iter().any(|glob| glob_matches(glob, alias.as_str())));
-        let has_header =
-            self.header.iter().any(|(name, part)| page.header(name).is_some_and(|value| value.contains(part)));
+        let alias = aliases.iter().find(|alias| {
+            self.aliases
+                .iter()
+                .any(|glob| glob_matches(glob, alias.as_str()))
+        });
+        let has_header = self
+            .header
+            .iter()
+            .any(|(name, part)| page.header(name).is_some_and(|value| value.contains(part)));
         if alias.is_none() && !has_header {
             return None;
         }
         let text = html_escape::decode_html_entities(&body_prefix(page)).to_lowercase();
-        let phrase = self.says.iter().find(|phrase| text.contains(&phrase.to_lowercase()))?;
+        let phrase = self
+            .says
+            .iter()
+            .find(|phrase| text.contains(&phrase.to_lowercase()))?;
         let violation = Violation::from_evidence("provider", &self.name)
             .and("url", evidence_url(&page.url))
             .and("says", phrase)
@@ -82,8 +96,9 @@ impl Provider {
     }
 }
 
-static PROVIDERS: LazyLock<Providers> =
-    LazyLock::new(|| toml::from_str(include_str!("../../../data/takeover.toml")).unwrap_or_default());
+static PROVIDERS: LazyLock<Providers> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../../data/takeover.toml")).unwrap_or_default()
+});
 
 #[cfg(test)]
 mod tests {
@@ -91,17 +106,27 @@ mod tests {
     use crate::checks::test_site::*;
 
     fn unclaimed(status: u16) -> StubResponse {
-        StubResponse::new(status, "text/html", "<p>There isn&#39;t a GitHub Pages site here.</p>")
+        StubResponse::new(
+            status,
+            "text/html",
+            "<p>There isn&#39;t a GitHub Pages site here.</p>",
+        )
     }
 
     async fn behind_a_cname(reply: StubResponse) -> Verdict {
         let records = "www.acme.test CNAME acme.github.io\nacme.github.io A 127.0.0.1";
-        TestSite::with_records(records, false, move |_| reply.clone()).await.verdict(&CHECK).await
+        TestSite::with_records(records, false, move |_| reply.clone())
+            .await
+            .verdict(&CHECK)
+            .await
     }
 
     #[tokio::test]
     async fn the_providers_error_behind_its_cname_fails() {
-        assert_eq!(only_violation(behind_a_cname(unclaimed(404)).await).evidence["cname"], "acme.github.io");
+        assert_eq!(
+            only_violation(behind_a_cname(unclaimed(404)).await).evidence["cname"],
+            "acme.github.io"
+        );
         let flattened = over_http(&CHECK, |_| unclaimed(404).header("server", "GitHub.com")).await;
         assert_eq!(only_violation(flattened).severity, Some(Severity::Medium));
     }
@@ -110,6 +135,9 @@ mod tests {
     async fn the_phrase_or_the_cname_alone_passes() {
         assert_eq!(over_http(&CHECK, |_| unclaimed(404)).await, Verdict::Pass);
         assert_eq!(behind_a_cname(unclaimed(200)).await, Verdict::Pass);
-        assert_eq!(behind_a_cname(StubResponse::not_found()).await, Verdict::Pass);
+        assert_eq!(
+            behind_a_cname(StubResponse::not_found()).await,
+            Verdict::Pass
+        );
     }
 }

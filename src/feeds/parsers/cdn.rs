@@ -36,15 +36,28 @@ pub(super) fn read(text: &mut dyn Read, sink: &mut RecordSink) -> Result<(), Fee
     let lists: Lists = serde_json::from_reader(BufReader::new(text))?;
     let aws = lists.prefixes.iter().chain(&lists.ipv6_prefixes);
     let providers = [
-        ("cloudflare", [lists.result.ipv4_cidrs, lists.result.ipv6_cidrs].concat()),
+        (
+            "cloudflare",
+            [lists.result.ipv4_cidrs, lists.result.ipv6_cidrs].concat(),
+        ),
         ("fastly", [lists.addresses, lists.ipv6_addresses].concat()),
-        ("cloudfront", aws.filter(|prefix| prefix.service == "CLOUDFRONT").map(|prefix| prefix.ip_prefix).collect()),
+        (
+            "cloudfront",
+            aws.filter(|prefix| prefix.service == "CLOUDFRONT")
+                .map(|prefix| prefix.ip_prefix)
+                .collect(),
+        ),
     ];
     for (provider, nets) in providers.into_iter().filter(|(_, nets)| !nets.is_empty()) {
         // Only ports 80 and 443 are scanned on a CDN's addresses, so one overly wide range could
         // blind every scan.
-        if let Some(net) = nets.iter().find(|net| net.prefix_len() < if net.addr().is_ipv4() { 8 } else { 16 }) {
-            return Err(FeedError::Content(format!("{net} is too wide to be a range of {provider}")));
+        if let Some(net) = nets
+            .iter()
+            .find(|net| net.prefix_len() < if net.addr().is_ipv4() { 8 } else { 16 })
+        {
+            return Err(FeedError::Content(format!(
+                "{net} is too wide to be a range of {provider}"
+            )));
         }
         sink(Record::new(provider.to_owned(), nets)?)?;
     }

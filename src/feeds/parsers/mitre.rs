@@ -17,18 +17,27 @@ pub(super) fn read(text: &mut dyn Read, sink: &mut RecordSink) -> Result<Option<
     let mut pattern: Option<Record> = None;
     loop {
         buffer.clear();
-        match reader.read_event_into(&mut buffer).map_err(FeedError::content)? {
+        match reader
+            .read_event_into(&mut buffer)
+            .map_err(FeedError::content)?
+        {
             Event::Start(tag) => match tag.local_name().as_ref() {
                 root @ ("Weakness_Catalog" | "Attack_Pattern_Catalog") => {
                     in_cwe = root == "Weakness_Catalog";
                     published = date_of(&attribute(&tag, "Date")?);
                 }
                 // Categories are kept too, because the NVD assigns them to older CVEs.
-                "Weakness" | "Category" if in_cwe => {
-                    sink(entry("CWE", &attribute(&tag, "ID")?, &attribute(&tag, "Name")?)?)?
-                }
+                "Weakness" | "Category" if in_cwe => sink(entry(
+                    "CWE",
+                    &attribute(&tag, "ID")?,
+                    &attribute(&tag, "Name")?,
+                )?)?,
                 "Attack_Pattern" if is_current(&attribute(&tag, "Status")?) => {
-                    pattern = Some(entry("CAPEC", &attribute(&tag, "ID")?, &attribute(&tag, "Name")?)?);
+                    pattern = Some(entry(
+                        "CAPEC",
+                        &attribute(&tag, "ID")?,
+                        &attribute(&tag, "Name")?,
+                    )?);
                 }
                 "Related_Weakness" => {
                     if let Some(pattern) = &mut pattern {
@@ -61,7 +70,9 @@ pub(super) fn entry(catalogue: &str, number: &str, name: &str) -> Result<Record,
 
 /// Links an attack pattern to a weakness, so that a lookup of the weakness finds it.
 pub(super) fn relate(pattern: &mut Record, cwe: &str) -> Result<(), FeedError> {
-    pattern.links.push((id("CWE", cwe)?, Value::clone(&pattern.value)));
+    pattern
+        .links
+        .push((id("CWE", cwe)?, Value::clone(&pattern.value)));
     Ok(())
 }
 
@@ -70,14 +81,27 @@ pub(super) fn is_current(status: &str) -> bool {
 }
 
 fn id(catalogue: &str, text: &str) -> Result<String, FeedError> {
-    match text.trim().to_ascii_uppercase().trim_start_matches(&format!("{catalogue}-")).parse::<u32>() {
+    match text
+        .trim()
+        .to_ascii_uppercase()
+        .trim_start_matches(&format!("{catalogue}-"))
+        .parse::<u32>()
+    {
         Ok(number) => Ok(format!("{catalogue}-{number}")),
-        Err(_) => Err(FeedError::Content(format!("{} is not a {catalogue} id", quoted(text)))),
+        Err(_) => Err(FeedError::Content(format!(
+            "{} is not a {catalogue} id",
+            quoted(text)
+        ))),
     }
 }
 
 /// Returns an attribute's value, or an empty string if the tag lacks it.
 fn attribute(tag: &BytesStart, name: &str) -> Result<String, FeedError> {
-    let Some(found) = tag.try_get_attribute(name).map_err(FeedError::content)? else { return Ok(String::new()) };
-    Ok(found.normalized_value(XmlVersion::Implicit1_0).map_err(FeedError::content)?.into_owned())
+    let Some(found) = tag.try_get_attribute(name).map_err(FeedError::content)? else {
+        return Ok(String::new());
+    };
+    Ok(found
+        .normalized_value(XmlVersion::Implicit1_0)
+        .map_err(FeedError::content)?
+        .into_owned())
 }

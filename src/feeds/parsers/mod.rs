@@ -34,13 +34,21 @@ pub(super) enum Format {
 /// Detects the format from the first few kilobytes. Returns `None` for an unknown format, and an
 /// error for one that is known but unsupported.
 pub(super) fn recognise(head: &str) -> Result<Option<Format>, FeedError> {
-    let has = |names: &[&str]| names.iter().any(|name| head.contains(&format!("\"{name}\"")));
+    let has = |names: &[&str]| {
+        names
+            .iter()
+            .any(|name| head.contains(&format!("\"{name}\"")))
+    };
     Ok(match head.trim_start().chars().next() {
         Some('{') if has(&["CVE_Items"]) => {
-            return Err(FeedError::Content("it is in the NVD's retired 1.1 format; use the nvdcve-2.0 files".into()));
+            return Err(FeedError::Content(
+                "it is in the NVD's retired 1.1 format; use the nvdcve-2.0 files".into(),
+            ));
         }
         Some('{') if has(&["catalogVersion", "cveID"]) => Some(Format::Kev),
-        Some('{') if has(&["NVD_CVE"]) || has(&["vulnerabilities"]) && has(&["cve"]) => Some(Format::Nvd),
+        Some('{') if has(&["NVD_CVE"]) || has(&["vulnerabilities"]) && has(&["cve"]) => {
+            Some(Format::Nvd)
+        }
         Some('{') if has(&["ipv4_cidrs", "ipv6_addresses", "ip_prefix"]) => Some(Format::Cdn),
         Some('{') if has(&["affected"]) || has(&["id"]) && has(&["modified"]) => Some(Format::Osv),
         Some('<') if head.contains("<Weakness_Catalog") => Some(Format::Mitre(Feed::Cwe)),
@@ -65,7 +73,11 @@ impl Format {
     }
 
     /// Passes each record to `sink`, and returns the date of publication if the document has one.
-    pub(super) fn read(&self, text: &mut dyn Read, sink: &mut RecordSink) -> Result<Option<Date>, FeedError> {
+    pub(super) fn read(
+        &self,
+        text: &mut dyn Read,
+        sink: &mut RecordSink,
+    ) -> Result<Option<Date>, FeedError> {
         match self {
             Self::Nvd => nvd::read(text, sink).map(|page| page.published),
             Self::Kev => kev::read(text, sink),
@@ -94,16 +106,25 @@ fn cve_id(text: &str) -> Result<String, FeedError> {
     let digits = |part: &str, max_length: usize| {
         (4..=max_length).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit())
     };
-    match id.strip_prefix("CVE-").and_then(|rest| rest.split_once('-')) {
+    match id
+        .strip_prefix("CVE-")
+        .and_then(|rest| rest.split_once('-'))
+    {
         Some((year, number)) if digits(year, 4) && digits(number, 19) => Ok(id),
-        _ => Err(FeedError::Content(format!("{} is not a CVE id", quoted(text)))),
+        _ => Err(FeedError::Content(format!(
+            "{} is not a CVE id",
+            quoted(text)
+        ))),
     }
 }
 
 /// Returns the numbers of ids like `CWE-79`, and skips the NVD's placeholders for "unknown".
 fn cwe_numbers<'a>(ids: impl IntoIterator<Item = &'a String>) -> Vec<u32> {
-    let mut numbers: Vec<u32> =
-        ids.into_iter().filter_map(|id| id.strip_prefix("CWE-")?.parse().ok()).take(20).collect();
+    let mut numbers: Vec<u32> = ids
+        .into_iter()
+        .filter_map(|id| id.strip_prefix("CWE-")?.parse().ok())
+        .take(20)
+        .collect();
     numbers.sort_unstable();
     numbers.dedup();
     numbers
@@ -117,6 +138,17 @@ fn date_of(text: &str) -> Option<Date> {
 /// Parses a time into Unix milliseconds, or returns zero. The NVD's times are in UTC but carry no
 /// offset.
 fn modified_millis(text: &str) -> i64 {
-    let in_utc = || Some(text.parse::<DateTime>().ok()?.in_tz("UTC").ok()?.timestamp());
-    text.parse().ok().or_else(in_utc).map_or(0, Timestamp::as_millisecond)
+    let in_utc = || {
+        Some(
+            text.parse::<DateTime>()
+                .ok()?
+                .in_tz("UTC")
+                .ok()?
+                .timestamp(),
+        )
+    };
+    text.parse()
+        .ok()
+        .or_else(in_utc)
+        .map_or(0, Timestamp::as_millisecond)
 }

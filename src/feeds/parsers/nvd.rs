@@ -10,7 +10,9 @@ use jiff::civil::Date;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
-use super::{FeedError, Record, RecordSink, cve_id, cwe_numbers, date_of, modified_millis, severity_of};
+use super::{
+    FeedError, Record, RecordSink, cve_id, cwe_numbers, date_of, modified_millis, severity_of,
+};
 use crate::feeds::cpe::{Affected, Bounds, Cpe};
 use crate::feeds::limited_reader::LimitedReader;
 use crate::model::Severity;
@@ -36,12 +38,21 @@ pub(in crate::feeds) struct Details {
     pub(in crate::feeds) disputed: bool,
 }
 
-pub(in crate::feeds) fn read(text: &mut dyn Read, sink: &mut RecordSink) -> Result<PageInfo, FeedError> {
+pub(in crate::feeds) fn read(
+    text: &mut dyn Read,
+    sink: &mut RecordSink,
+) -> Result<PageInfo, FeedError> {
     let remaining = Cell::new(MAX_CVE_BYTES);
-    let text =
-        BufReader::new(LimitedReader { inner: text, remaining: &remaining, message: "one CVE is larger than 32 MiB" });
+    let text = BufReader::new(LimitedReader {
+        inner: text,
+        remaining: &remaining,
+        message: "one CVE is larger than 32 MiB",
+    });
     let mut json = serde_json::Deserializer::from_reader(text);
-    let page = json.deserialize_map(Document { sink, remaining: &remaining })?;
+    let page = json.deserialize_map(Document {
+        sink,
+        remaining: &remaining,
+    })?;
     json.end()?;
     Ok(page)
 }
@@ -147,8 +158,10 @@ impl<'de> Visitor<'de> for Document<'_, '_> {
                 "startIndex" => page.start = map.next_value()?,
                 "totalResults" => page.total = map.next_value()?,
                 "vulnerabilities" => {
-                    page.count =
-                        map.next_value_seed(CveList(Document { sink: self.sink, remaining: self.remaining }))?
+                    page.count = map.next_value_seed(CveList(Document {
+                        sink: self.sink,
+                        remaining: self.remaining,
+                    }))?
                 }
                 _ => _ = map.next_value::<IgnoredAny>()?,
             }
@@ -175,7 +188,9 @@ impl<'de> Visitor<'de> for CveList<'_, '_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<u64, A::Error> {
         let mut count = 0;
         while let Some(CveEntry { cve }) = items.next_element()? {
-            cve.record().and_then(&mut *self.0.sink).map_err(A::Error::custom)?;
+            cve.record()
+                .and_then(&mut *self.0.sink)
+                .map_err(A::Error::custom)?;
             self.0.remaining.set(MAX_CVE_BYTES);
             count += 1;
         }
@@ -190,26 +205,53 @@ impl Cve {
         for configuration in self.configurations.iter().filter(|_| details.is_some()) {
             configuration.collect(&mut products);
         }
-        let links = products.into_iter().map(|(key, affected)| Ok((key, serde_json::to_value(affected)?)));
+        let links = products
+            .into_iter()
+            .map(|(key, affected)| Ok((key, serde_json::to_value(affected)?)));
         let links = links.collect::<Result<_, FeedError>>()?;
-        Ok(Record { stamp: modified_millis(&self.last_modified), links, ..Record::new(cve_id(&self.id)?, details)? })
+        Ok(Record {
+            stamp: modified_millis(&self.last_modified),
+            links,
+            ..Record::new(cve_id(&self.id)?, details)?
+        })
     }
 
     fn details(&self) -> Details {
-        let Metrics { cvss_metric_v40, cvss_metric_v31, cvss_metric_v30, cvss_metric_v2 } = &self.metrics;
-        let modern = best_score(cvss_metric_v31.iter().chain(cvss_metric_v40).chain(cvss_metric_v30));
+        let Metrics {
+            cvss_metric_v40,
+            cvss_metric_v31,
+            cvss_metric_v30,
+            cvss_metric_v2,
+        } = &self.metrics;
+        let modern = best_score(
+            cvss_metric_v31
+                .iter()
+                .chain(cvss_metric_v40)
+                .chain(cvss_metric_v30),
+        );
         let old = best_score(cvss_metric_v2.iter());
         // CVSS 2 has no rating above high.
-        let severity = modern.map(severity_of).or(old.map(|score| severity_of(score).min(Severity::High)));
+        let severity = modern
+            .map(severity_of)
+            .or(old.map(|score| severity_of(score).min(Severity::High)));
         let english = self.descriptions.iter().find(|text| text.lang == "en");
         Details {
-            summary: english.map(|text| clean(&text.value, 300)).unwrap_or_default(),
+            summary: english
+                .map(|text| clean(&text.value, 300))
+                .unwrap_or_default(),
             cvss: modern.or(old),
             severity: severity.unwrap_or(Severity::Medium),
             cwes: cwe_numbers(
-                self.weaknesses.iter().flat_map(|weakness| &weakness.description).map(|text| &text.value),
+                self.weaknesses
+                    .iter()
+                    .flat_map(|weakness| &weakness.description)
+                    .map(|text| &text.value),
             ),
-            disputed: self.cve_tags.iter().flat_map(|entry| &entry.tags).any(|tag| tag == "disputed"),
+            disputed: self
+                .cve_tags
+                .iter()
+                .flat_map(|entry| &entry.tags)
+                .any(|tag| tag == "disputed"),
         }
     }
 }
@@ -218,11 +260,16 @@ impl Node {
     /// Collects the products that are vulnerable on their own. An AND of several entries is
     /// skipped, because it needs a second product that a banner cannot show.
     fn collect(&self, products: &mut BTreeMap<String, Vec<Affected>>) {
-        if self.negate || self.operator.eq_ignore_ascii_case("and") && self.nodes.len() + self.cpe_match.len() > 1 {
+        if self.negate
+            || self.operator.eq_ignore_ascii_case("and")
+                && self.nodes.len() + self.cpe_match.len() > 1
+        {
             return;
         }
         for found in self.cpe_match.iter().filter(|found| found.vulnerable) {
-            let Some(cpe) = Cpe::parse(&found.criteria) else { continue };
+            let Some(cpe) = Cpe::parse(&found.criteria) else {
+                continue;
+            };
             if let Some(affected) = Affected::new(&cpe, &found.bounds) {
                 products.entry(cpe.key()).or_default().push(affected);
             }
@@ -235,7 +282,8 @@ impl Node {
 
 /// Returns the primary score if there is one, and otherwise the first.
 fn best_score<'a>(metrics: impl Iterator<Item = &'a Metric>) -> Option<f64> {
-    let scores = metrics.filter_map(|metric| Some((metric.r#type != "Primary", metric.cvss_data.base_score?)));
+    let scores = metrics
+        .filter_map(|metric| Some((metric.r#type != "Primary", metric.cvss_data.base_score?)));
     scores
         .filter(|(_, score)| (0.0..=10.0).contains(score))
         .min_by_key(|(secondary, _)| *secondary)

@@ -8,7 +8,9 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{FeedError, Record, RecordSink, cve_id, cwe_numbers, date_of, modified_millis, severity_of};
+use super::{
+    FeedError, Record, RecordSink, cve_id, cwe_numbers, date_of, modified_millis, severity_of,
+};
 use crate::model::Severity;
 use crate::model::text::clean;
 
@@ -80,15 +82,31 @@ pub(super) fn read(text: &mut dyn Read, sink: &mut RecordSink) -> Result<Option<
     let mut packages: BTreeMap<String, Vec<VersionSpan>> = BTreeMap::new();
     let is_active = advisory.withdrawn.is_none();
     for affected in advisory.affected.iter().flatten().filter(|_| is_active) {
-        if let Some(package) = affected.package.as_ref().filter(|package| package.ecosystem == "npm") {
-            packages.entry(key(&package.name)).or_default().extend(affected.spans());
+        if let Some(package) = affected
+            .package
+            .as_ref()
+            .filter(|package| package.ecosystem == "npm")
+        {
+            packages
+                .entry(key(&package.name))
+                .or_default()
+                .extend(affected.spans());
         }
     }
     if !is_active || !packages.is_empty() {
-        let links = packages.into_iter().map(|(key, spans)| Ok((key, serde_json::to_value(spans)?)));
+        let links = packages
+            .into_iter()
+            .map(|(key, spans)| Ok((key, serde_json::to_value(spans)?)));
         let links = links.collect::<Result<_, FeedError>>()?;
-        let record = Record::new(clean(&advisory.id, 60), is_active.then(|| advisory.details()))?;
-        sink(Record { stamp: modified_millis(&advisory.modified), links, ..record })?;
+        let record = Record::new(
+            clean(&advisory.id, 60),
+            is_active.then(|| advisory.details()),
+        )?;
+        sink(Record {
+            stamp: modified_millis(&advisory.modified),
+            links,
+            ..record
+        })?;
     }
     Ok(date_of(&advisory.modified))
 }
@@ -103,13 +121,19 @@ impl VersionSpan {
         compare_to(&self.0).is_some_and(|order| order.is_ge())
             && match &self.1 {
                 SpanEnd::Open => true,
-                SpanEnd::Fixed(bound) | SpanEnd::Before(bound) => compare_to(bound).is_some_and(|order| order.is_lt()),
+                SpanEnd::Fixed(bound) | SpanEnd::Before(bound) => {
+                    compare_to(bound).is_some_and(|order| order.is_lt())
+                }
                 SpanEnd::Through(bound) => compare_to(bound).is_some_and(|order| order.is_le()),
             }
     }
 
     pub(in crate::feeds) fn fixed_in(&self) -> Option<String> {
-        if let SpanEnd::Fixed(version) = &self.1 { Some(clean(version, 60)) } else { None }
+        if let SpanEnd::Fixed(version) = &self.1 {
+            Some(clean(version, 60))
+        } else {
+            None
+        }
     }
 }
 
@@ -121,12 +145,26 @@ impl OsvAdvisory {
             .flatten()
             .find_map(|vector| vector.score.parse::<cvss::Cvss>().ok())
             .map(|cvss| cvss.score());
-        let rated = self.database_specific["severity"].as_str().and_then(|word| word.parse().ok());
-        let unrated = if self.id.starts_with("MAL-") { Severity::Critical } else { Severity::Medium };
-        let cwes = Vec::<String>::deserialize(&self.database_specific["cwe_ids"]).unwrap_or_default();
+        let rated = self.database_specific["severity"]
+            .as_str()
+            .and_then(|word| word.parse().ok());
+        let unrated = if self.id.starts_with("MAL-") {
+            Severity::Critical
+        } else {
+            Severity::Medium
+        };
+        let cwes =
+            Vec::<String>::deserialize(&self.database_specific["cwe_ids"]).unwrap_or_default();
         Details {
             summary: clean(self.summary.as_deref().unwrap_or_default(), 300),
-            cves: self.aliases.iter().flatten().chain([&self.id]).filter_map(|id| cve_id(id).ok()).take(20).collect(),
+            cves: self
+                .aliases
+                .iter()
+                .flatten()
+                .chain([&self.id])
+                .filter_map(|id| cve_id(id).ok())
+                .take(20)
+                .collect(),
             cvss,
             // GitHub's "moderate" is the only rating that does not parse, and it equals the
             // default.
@@ -146,13 +184,21 @@ impl AffectedPackage {
             Some(("<=", version)) => SpanEnd::Through(version.to_owned()),
             _ => SpanEnd::Open,
         };
-        let ranges = self.ranges.iter().flatten().filter(|range| range.r#type != "GIT");
+        let ranges = self
+            .ranges
+            .iter()
+            .flatten()
+            .filter(|range| range.r#type != "GIT");
         let listed = self
             .versions
             .iter()
             .flatten()
             .map(|version| VersionSpan(version.clone(), SpanEnd::Through(version.clone())));
-        ranges.filter_map(|range| range.spans(&open_end)).flatten().chain(listed).collect()
+        ranges
+            .filter_map(|range| range.spans(&open_end))
+            .flatten()
+            .chain(listed)
+            .collect()
     }
 }
 
@@ -160,13 +206,23 @@ impl Range {
     /// Returns `None` if any version does not parse, because the remaining events could then cover
     /// too much.
     fn spans(&self, open_end: &SpanEnd) -> Option<Vec<VersionSpan>> {
-        let events = self.events.iter().flatten().filter(|(_, text)| *text != "*");
-        let mut events: Vec<_> =
-            events.map(|(kind, text)| Some((parse(text)?, kind.as_str(), text))).collect::<Option<_>>()?;
+        let events = self
+            .events
+            .iter()
+            .flatten()
+            .filter(|(_, text)| *text != "*");
+        let mut events: Vec<_> = events
+            .map(|(kind, text)| Some((parse(text)?, kind.as_str(), text)))
+            .collect::<Option<_>>()?;
         // Events at the same version sort as: the fix of the previous range, an introduction, and
         // the end of a single-version range.
         events.sort_by_key(|(version, kind, _)| {
-            (version.clone(), ["introduced", "last_affected"].iter().position(|late| late == kind))
+            (
+                version.clone(),
+                ["introduced", "last_affected"]
+                    .iter()
+                    .position(|late| late == kind),
+            )
         });
         let (mut spans, mut from) = (Vec::new(), None);
         for (_, kind, text) in events {

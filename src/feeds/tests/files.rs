@@ -13,7 +13,11 @@ fn samples() -> [(Feed, String, usize); 8] {
         (Feed::Capec, CAPEC.into(), 1),
         (Feed::Suffixes, SUFFIXES.into(), 4),
         (Feed::Cdn, AWS.into(), 1),
-        (Feed::Osv, advisory("GHSA-a", json!([{ "introduced": "0" }])).to_string(), 1),
+        (
+            Feed::Osv,
+            advisory("GHSA-a", json!([{ "introduced": "0" }])).to_string(),
+            1,
+        ),
         (Feed::Nvd, nvd(&[cve(1, &["f5:nginx:1.0.0"])]), 1),
     ]
 }
@@ -21,11 +25,23 @@ fn samples() -> [(Feed, String, usize); 8] {
 #[test]
 fn each_feed_is_recognised_however_it_was_saved() {
     for (feed, text, count) in samples() {
-        let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16 = format!("\u{feff}{text}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes();
-        for bytes in [gzip(&text), zip(&["A licence", &text]), utf16, windows, text.into_bytes()] {
+        for bytes in [
+            gzip(&text),
+            zip(&["A licence", &text]),
+            utf16,
+            windows,
+            text.into_bytes(),
+        ] {
             let loaded = Home::new().import(bytes).unwrap();
-            assert_eq!((loaded.feed, loaded.count, loaded.published.is_some()), (feed, count, feed != Feed::Cdn));
+            assert_eq!(
+                (loaded.feed, loaded.count, loaded.published.is_some()),
+                (feed, count, feed != Feed::Cdn)
+            );
         }
     }
 }
@@ -40,7 +56,11 @@ fn a_spreadsheets_epss_gives_the_same_scores() {
     for text in saved {
         let home = Home::new();
         home.import(text).unwrap();
-        assert_eq!(home.feeds().exploitation("CVE-2031-0001").epss, Some(0.25), "{text}");
+        assert_eq!(
+            home.feeds().exploitation("CVE-2031-0001").epss,
+            Some(0.25),
+            "{text}"
+        );
     }
 }
 
@@ -50,7 +70,10 @@ fn a_weakness_has_its_attack_patterns_from_xml_or_csv() {
     let capec = "'ID,Name,Status,Related Weaknesses\n63,Planting a script,Stable,::79::20::,\n9,Old,Deprecated,::79::,";
     for files in [[CWE, CAPEC], [cwe, capec]] {
         let home = Home::new();
-        assert_eq!(files.map(|file| home.import(file).unwrap().feed), [Feed::Cwe, Feed::Capec]);
+        assert_eq!(
+            files.map(|file| home.import(file).unwrap().feed),
+            [Feed::Cwe, Feed::Capec]
+        );
         let expected = json!({ "id": 79, "name": "Markup & scripts", "attack_patterns": [{ "id": 63, "name": "Planting a script" }] });
         assert_eq!(json!(home.feeds().weakness(79)), expected);
         assert_eq!(home.feeds().weakness(74), None);
@@ -61,7 +84,8 @@ fn a_weakness_has_its_attack_patterns_from_xml_or_csv() {
 fn a_bad_file_is_refused_with_its_cause_and_changes_nothing() {
     let home = Home::new();
     home.import(EPSS).unwrap();
-    home.import("cveID,vendorProject\nCVE-2031-0001,Acme\n").unwrap();
+    home.import("cveID,vendorProject\nCVE-2031-0001,Acme\n")
+        .unwrap();
     let before = home.feeds().status();
     let packed = gzip(EPSS);
     let bad: [(Vec<u8>, &str); 12] = [
@@ -69,13 +93,22 @@ fn a_bad_file_is_refused_with_its_cause_and_changes_nothing() {
         ("<html>Sign in</html>".into(), "not a known feed"),
         (r#"{"CVE_Items": []}"#.into(), "retired 1.1 format"),
         ("cve,epss\n".into(), "looks like epss, but holds no CVEs"),
-        ("cve,epss\nCVE-2031-0001,25%\n".into(), "line 2: `25%` is not an EPSS score"),
-        ("cve,epss\nCVE-2031-0001,0,25\n".into(), "line 2: it has 3 cells, and the header 2"),
+        (
+            "cve,epss\nCVE-2031-0001,25%\n".into(),
+            "line 2: `25%` is not an EPSS score",
+        ),
+        (
+            "cve,epss\nCVE-2031-0001,0,25\n".into(),
+            "line 2: it has 3 cells, and the header 2",
+        ),
         (packed[..packed.len() - 4].into(), "end of file"),
         (KEV[..KEV.len() - 2].into(), "EOF"),
         (CWE.replace("</Weakness_Catalog>", "").into(), "cut short"),
         (SUFFIXES.replace("END PRIVATE", "").into(), "cut short"),
-        (FASTLY.replace("192.0.2.128/25", "0.0.0.0/0").into(), "too wide"),
+        (
+            FASTLY.replace("192.0.2.128/25", "0.0.0.0/0").into(),
+            "too wide",
+        ),
         (zip(&[KEV, EPSS]), "both kev and epss"),
     ];
     for (bytes, cause) in bad {
@@ -85,7 +118,10 @@ fn a_bad_file_is_refused_with_its_cause_and_changes_nothing() {
     assert_eq!(home.feeds().status(), before);
     assert_eq!(
         home.feeds().exploitation("CVE-2031-0001"),
-        Exploitation { known_exploited: Some(true), epss: Some(0.25) }
+        Exploitation {
+            known_exploited: Some(true),
+            epss: Some(0.25)
+        }
     );
 }
 
@@ -96,7 +132,10 @@ fn a_reader_keeps_the_version_that_it_opened() {
     let reader = home.feeds();
     assert_eq!(reader.exploitation("CVE-2031-0001").epss, Some(0.25));
     home.import("cve,epss\nCVE-2031-0001,0.75").unwrap();
-    assert_eq!([&reader, &home.feeds()].map(|feeds| feeds.exploitation("CVE-2031-0003").epss), [Some(0.5), None]);
+    assert_eq!(
+        [&reader, &home.feeds()].map(|feeds| feeds.exploitation("CVE-2031-0003").epss),
+        [Some(0.5), None]
+    );
 }
 
 /// The suffix list is global to the process, so this test runs itself again in a child process.
@@ -104,17 +143,30 @@ fn a_reader_keeps_the_version_that_it_opened() {
 fn a_refreshed_suffix_list_replaces_the_built_in_one() {
     if std::env::var_os("VEDETTE_TEST_ALONE").is_none() {
         let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-        let output = again.arg("a_refreshed_suffix_list_replaces").env("VEDETTE_TEST_ALONE", "1").output().unwrap();
+        let output = again
+            .arg("a_refreshed_suffix_list_replaces")
+            .env("VEDETTE_TEST_ALONE", "1")
+            .output()
+            .unwrap();
         let stdout = String::from_utf8_lossy(&output.stdout);
         return assert!(stdout.contains("ok. 1 passed"), "{stdout}");
     }
-    let registrable = |name: &str| name.parse::<DomainName>().unwrap().registrable().unwrap().to_string();
+    let registrable = |name: &str| {
+        name.parse::<DomainName>()
+            .unwrap()
+            .registrable()
+            .unwrap()
+            .to_string()
+    };
     assert_eq!(registrable("a.b.c.pages.test"), "pages.test");
     let home = Home::new();
     home.import(SUFFIXES).unwrap();
     home.feeds().install_suffix_list().unwrap();
     let names = ["a.b.c.pages.test", "a.www.pages.test", "a.b.bücher.test"];
-    assert_eq!(names.map(registrable), ["b.c.pages.test", "www.pages.test", "b.xn--bcher-kva.test"]);
+    assert_eq!(
+        names.map(registrable),
+        ["b.c.pages.test", "www.pages.test", "b.xn--bcher-kva.test"]
+    );
 }
 
 proptest! {

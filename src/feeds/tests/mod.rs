@@ -33,7 +33,10 @@ impl Home {
     fn matches(&self, product: &str, version: &str) -> Vec<u32> {
         let cpe = cpe_of(product).unwrap_or_else(|| format!("cpe:2.3:a:{product}"));
         let found = self.feeds().vulnerabilities(&cpe, version).unwrap();
-        found.iter().map(|cve| cve.id.strip_prefix("CVE-2031-").unwrap().parse().unwrap()).collect()
+        found
+            .iter()
+            .map(|cve| cve.id.strip_prefix("CVE-2031-").unwrap().parse().unwrap())
+            .collect()
     }
 }
 
@@ -43,7 +46,8 @@ fn criterion(text: &str) -> Value {
     let mut words = text.split(' ');
     let mut attributes: Vec<&str> = words.next().unwrap().split(':').collect();
     attributes.resize(10, "*");
-    let mut criterion = json!({ "vulnerable": true, "criteria": format!("cpe:2.3:a:{}", attributes.join(":")) });
+    let mut criterion =
+        json!({ "vulnerable": true, "criteria": format!("cpe:2.3:a:{}", attributes.join(":")) });
     for (bound, version) in words.filter_map(|word| word.split_once('=')) {
         criterion[format!("version{bound}")] = version.into();
     }
@@ -90,7 +94,12 @@ fn gzip(text: &str) -> Vec<u8> {
 fn zip(members: &[impl ToString]) -> Vec<u8> {
     let mut packer = ::zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (number, member) in members.iter().enumerate() {
-        packer.start_file(format!("member{number}"), ::zip::write::SimpleFileOptions::default()).unwrap();
+        packer
+            .start_file(
+                format!("member{number}"),
+                ::zip::write::SimpleFileOptions::default(),
+            )
+            .unwrap();
         packer.write_all(member.to_string().as_bytes()).unwrap();
     }
     packer.finish().unwrap().into_inner()
@@ -112,8 +121,7 @@ const CAPEC: &str = r#"<?xml version="1.0"?>
 </Attack_Patterns><Categories><Category ID="1" Name="Injecting"/></Categories></Attack_Pattern_Catalog>"#;
 const SUFFIXES: &str = "// VERSION: 2031-02-03_00-00-00_UTC\n// ===BEGIN ICANN DOMAINS===\ntest\nbücher.test
 // ===END ICANN DOMAINS===\n// ===BEGIN PRIVATE DOMAINS===\n\n*.pages.test\n!www.pages.test\n// ===END PRIVATE DOMAINS===\n";
-const CLOUDFLARE: &str =
-    r#"{"result": {"ipv4_cidrs": ["192.0.2.0/25"], "ipv6_cidrs": ["2001:db8:1::/48"]}, "success": true}"#;
+const CLOUDFLARE: &str = r#"{"result": {"ipv4_cidrs": ["192.0.2.0/25"], "ipv6_cidrs": ["2001:db8:1::/48"]}, "success": true}"#;
 const FASTLY: &str = r#"{"addresses": ["192.0.2.128/25"], "ipv6_addresses": []}"#;
 const AWS: &str = r#"{"prefixes": [{"ip_prefix": "198.51.100.0/24", "service": "EC2"}, {"ip_prefix": "203.0.113.0/24",
     "service": "CLOUDFRONT"}], "ipv6_prefixes": [{"ipv6_prefix": "2001:db8:2::/48", "service": "CLOUDFRONT"}]}"#;

@@ -17,28 +17,45 @@ struct Columns {
 /// Adds the table's rows to `file`. Returns false if the text has no header with several columns.
 pub(super) fn read(text: &str, file: &mut ScopeFile) -> Result<bool, String> {
     // Even an empty cell takes about twenty bytes of memory while its row is read.
-    if text.bytes().filter(|byte| DELIMITERS.contains(byte)).count() > MAX_CELLS {
+    if text
+        .bytes()
+        .filter(|byte| DELIMITERS.contains(byte))
+        .count()
+        > MAX_CELLS
+    {
         return Err(format!(
             "the file has more than {MAX_CELLS} cells; save only the rows and columns that are in use"
         ));
     }
     for delimiter in DELIMITERS {
         let mut reader = csv::ReaderBuilder::new();
-        let reader = reader.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
+        let reader = reader
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true)
+            .trim(csv::Trim::All);
         let mut rows = reader
             .from_reader(text.as_bytes())
             .into_records()
             .flatten()
             .filter(|row| row.iter().any(|cell| !cell.is_empty()));
         let mut title = Vec::new();
-        let mut header = rows.by_ref().take(MAX_TITLE_ROWS).inspect(|row| title.push(row.clone()));
-        let Some(columns) = header.find_map(|row| Columns::of(&row)) else { continue };
-        file.format =
-            if title.pop().is_some_and(|header| header.iter().any(|name| normalise(name) == "eligibleforsubmission")) {
-                "hackerone"
-            } else {
-                "csv"
-            };
+        let mut header = rows
+            .by_ref()
+            .take(MAX_TITLE_ROWS)
+            .inspect(|row| title.push(row.clone()));
+        let Some(columns) = header.find_map(|row| Columns::of(&row)) else {
+            continue;
+        };
+        file.format = if title.pop().is_some_and(|header| {
+            header
+                .iter()
+                .any(|name| normalise(name) == "eligibleforsubmission")
+        }) {
+            "hackerone"
+        } else {
+            "csv"
+        };
         for row in &title {
             let location = format!("line {}", line_of(text, row, &mut (0, 1)));
             let cells: Vec<_> = row.iter().filter(|cell| !cell.is_empty()).collect();
@@ -46,9 +63,14 @@ pub(super) fn read(text: &str, file: &mut ScopeFile) -> Result<bool, String> {
                 check_no_exclusion_hint(row, &location)?;
             }
             if cells.len() > 1 && cells.iter().any(|cell| super::entries(cell).is_ok()) {
-                return Err(format!("{location} names a target above the header; move it below"));
+                return Err(format!(
+                    "{location} names a target above the header; move it below"
+                ));
             }
-            file.notes.push(format!("{location}, {}, was taken for a title", quoted(&cells.join(" "))));
+            file.notes.push(format!(
+                "{location}, {}, was taken for a title",
+                quoted(&cells.join(" "))
+            ));
         }
         let mut counted = (0, 1);
         for row in rows {
@@ -63,12 +85,22 @@ pub(super) fn read(text: &str, file: &mut ScopeFile) -> Result<bool, String> {
 impl Columns {
     fn of(row: &csv::StringRecord) -> Option<Self> {
         let names: Vec<String> = row.iter().map(normalise).collect();
-        let find = |known: &[&str]| known.iter().find_map(|wanted| names.iter().position(|name| name == wanted));
+        let find = |known: &[&str]| {
+            known
+                .iter()
+                .find_map(|wanted| names.iter().position(|name| name == wanted))
+        };
         let target = find(&TARGET_HEADERS)?;
-        let scope_column = find(&SCOPE_HEADERS).filter(|column| *column != target).map(|column| (column, true));
-        let scope_column = scope_column.or_else(|| Some((find(&["outofscope", "excluded", "exclude"])?, false)));
+        let scope_column = find(&SCOPE_HEADERS)
+            .filter(|column| *column != target)
+            .map(|column| (column, true));
+        let scope_column =
+            scope_column.or_else(|| Some((find(&["outofscope", "excluded", "exclude"])?, false)));
         let is_table = names.iter().filter(|name| !name.is_empty()).count() > 1;
-        let identifiers = TARGET_HEADERS.iter().filter_map(|name| find(&[name])).collect();
+        let identifiers = TARGET_HEADERS
+            .iter()
+            .filter_map(|name| find(&[name]))
+            .collect();
         is_table.then(|| Self {
             target,
             identifiers,
@@ -78,10 +110,16 @@ impl Columns {
         })
     }
 
-    fn row(&self, row: &csv::StringRecord, location: &str, file: &mut ScopeFile) -> Result<(), String> {
+    fn row(
+        &self,
+        row: &csv::StringRecord,
+        location: &str,
+        file: &mut ScopeFile,
+    ) -> Result<(), String> {
         let cell = |column: usize| row.get(column).unwrap_or_default();
         if cell(0).starts_with(['#', '`']) && row.iter().skip(1).all(str::is_empty)
-            || Self::of(row).is_some_and(|again| again.target == self.target && again.count == self.count)
+            || Self::of(row)
+                .is_some_and(|again| again.target == self.target && again.count == self.count)
         {
             return Ok(());
         }
@@ -94,7 +132,9 @@ impl Columns {
             Some((column, yes_means_in_scope)) => match normalise(cell(column)).as_str() {
                 "in" | "inscope" | "include" | "included" => true,
                 "out" | "outofscope" | "oos" | "exclude" | "excluded" => false,
-                "true" | "yes" | "y" | "1" | "x" | "wahr" | "vrai" | "verdadero" => yes_means_in_scope,
+                "true" | "yes" | "y" | "1" | "x" | "wahr" | "vrai" | "verdadero" => {
+                    yes_means_in_scope
+                }
                 "false" | "no" | "n" | "0" | "falsch" | "faux" | "falso" => !yes_means_in_scope,
                 _ => {
                     return Err(format!(
@@ -119,8 +159,16 @@ impl Columns {
         if is_in_scope {
             file.include_target(location, cell(self.target), kind);
         } else {
-            let identifiers = self.identifiers.iter().map(|column| cell(*column)).filter(|text| !text.is_empty());
-            file.exclude_target(location, &identifiers.map(str::to_owned).collect::<Vec<_>>(), kind);
+            let identifiers = self
+                .identifiers
+                .iter()
+                .map(|column| cell(*column))
+                .filter(|text| !text.is_empty());
+            file.exclude_target(
+                location,
+                &identifiers.map(str::to_owned).collect::<Vec<_>>(),
+                kind,
+            );
         }
         Ok(())
     }
@@ -135,7 +183,10 @@ fn check_no_exclusion_hint(row: &csv::StringRecord, location: &str) -> Result<()
             || EXCLUSION_HINTS.iter().any(|words| cell.contains(words))
     };
     row.iter().find(hints_at_exclusion).map_or(Ok(()), |cell| {
-        Err(format!("{location}: {} may mean out of scope; add a column `in_scope` that holds yes or no", quoted(cell)))
+        Err(format!(
+            "{location}: {} may mean out of scope; add a column `in_scope` that holds yes or no",
+            quoted(cell)
+        ))
     })
 }
 
@@ -143,15 +194,30 @@ fn check_no_exclusion_hint(row: &csv::StringRecord, location: &str) -> Result<()
 /// are skipped. `counted` holds the byte offset and line of the last call, to count on from there.
 fn line_of(text: &str, row: &csv::StringRecord, counted: &mut (usize, usize)) -> usize {
     let bytes = text.as_bytes();
-    let start = row.position().map_or(0, |position| position.byte() as usize);
-    let start = start + bytes.iter().skip(start).take_while(|byte| b"\r\n".contains(byte)).count();
-    let newlines = bytes.get(counted.0..start).unwrap_or_default().iter().filter(|byte| **byte == b'\n').count();
+    let start = row
+        .position()
+        .map_or(0, |position| position.byte() as usize);
+    let start = start
+        + bytes
+            .iter()
+            .skip(start)
+            .take_while(|byte| b"\r\n".contains(byte))
+            .count();
+    let newlines = bytes
+        .get(counted.0..start)
+        .unwrap_or_default()
+        .iter()
+        .filter(|byte| **byte == b'\n')
+        .count();
     *counted = (start, counted.1 + newlines);
     counted.1
 }
 
 fn normalise(text: &str) -> String {
-    text.chars().filter(|c| c.is_alphanumeric()).collect::<String>().to_lowercase()
+    text.chars()
+        .filter(|c| c.is_alphanumeric())
+        .collect::<String>()
+        .to_lowercase()
 }
 
 /// The headers of columns that may name a target, the most likely first.
@@ -170,8 +236,15 @@ const TARGET_HEADERS: [&str; 13] = [
     "address",
     "name",
 ];
-const SCOPE_HEADERS: [&str; 7] =
-    ["eligibleforsubmission", "inscope", "scope", "included", "include", "allowed", "status"];
+const SCOPE_HEADERS: [&str; 7] = [
+    "eligibleforsubmission",
+    "inscope",
+    "scope",
+    "included",
+    "include",
+    "allowed",
+    "status",
+];
 const EXCLUSION_HINTS: [&str; 5] = ["outofscope", "notinscope", "exclu", "ineligible", "donot"];
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const MAX_CELLS: usize = 4_000_000;
@@ -184,6 +257,10 @@ mod tests {
     #[test]
     fn millions_of_empty_cells_are_refused_before_they_are_read() {
         let text = format!("host,in_scope\n{}", ",".repeat(MAX_CELLS));
-        assert!(read(&text, &mut ScopeFile::default()).unwrap_err().contains("cells"));
+        assert!(
+            read(&text, &mut ScopeFile::default())
+                .unwrap_err()
+                .contains("cells")
+        );
     }
 }

@@ -10,7 +10,13 @@ use crate::scope::{Grant, Rules};
 /// unparsed exclusions.
 fn summary(text: &str) -> String {
     let file = read(text).unwrap();
-    let words = |entries: &[crate::scope::Entry]| entries.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
+    let words = |entries: &[crate::scope::Entry]| {
+        entries
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
     format!(
         "{}: {} | {} | {} {}",
         file.format,
@@ -21,7 +27,8 @@ fn summary(text: &str) -> String {
     )
 }
 
-const HACKERONE: &str = "identifier,asset_type,instruction,eligible_for_bounty,eligible_for_submission
+const HACKERONE: &str =
+    "identifier,asset_type,instruction,eligible_for_bounty,eligible_for_submission
 *.acme.test,WILDCARD,\"At most 5 requests per second,\nplease\",true,true
 \"a.acme.test, api-*.acme.test\",URL,,false,true
 test.acme.app,GOOGLE_PLAY_APP_ID,,true,true
@@ -31,8 +38,11 @@ Our offices,OTHER,,false,true
 
 #[test]
 fn hackerones_file_is_read_by_what_may_be_submitted_however_it_was_saved() {
-    let semicolons =
-        HACKERONE.replace(",true", ";TRUE").replace(",false", ";FALSE").replace(",,", ";,").replace(",;", ";;");
+    let semicolons = HACKERONE
+        .replace(",true", ";TRUE")
+        .replace(",false", ";FALSE")
+        .replace(",,", ";,")
+        .replace(",;", ";;");
     let semicolons = semicolons
         .replace(",WILDCARD,", ";WILDCARD;")
         .replace(",URL", ";URL")
@@ -41,7 +51,10 @@ fn hackerones_file_is_read_by_what_may_be_submitted_however_it_was_saved() {
     let semicolons = semicolons.replacen(',', ";", 4);
     for text in [
         HACKERONE.to_owned(),
-        format!("\u{feff}Acme's scope,,\r\n\r\n{}\n,,,,\n", HACKERONE.to_uppercase()),
+        format!(
+            "\u{feff}Acme's scope,,\r\n\r\n{}\n,,,,\n",
+            HACKERONE.to_uppercase()
+        ),
         semicolons,
     ] {
         assert_eq!(
@@ -49,13 +62,28 @@ fn hackerones_file_is_read_by_what_may_be_submitted_however_it_was_saved() {
             "hackerone: *.acme.test a.acme.test api-*.acme.test | pay.acme.test | 2 0",
             "{text}"
         );
-        assert!(is_scope(&text) && read(&text).unwrap().notes.concat().to_lowercase().contains("5 requests"));
+        assert!(
+            is_scope(&text)
+                && read(&text)
+                    .unwrap()
+                    .notes
+                    .concat()
+                    .to_lowercase()
+                    .contains("5 requests")
+        );
     }
-    let unread = read(&format!("{HACKERONE}\nAll but shop.acme.test,OTHER,,false,false"))
-        .unwrap()
-        .check_exclusions_parsed()
-        .unwrap_err();
-    assert!(unread.to_string().contains("line 9: `All but shop.acme.test`"), "{unread}");
+    let unread = read(&format!(
+        "{HACKERONE}\nAll but shop.acme.test,OTHER,,false,false"
+    ))
+    .unwrap()
+    .check_exclusions_parsed()
+    .unwrap_err();
+    assert!(
+        unread
+            .to_string()
+            .contains("line 9: `All but shop.acme.test`"),
+        "{unread}"
+    );
 }
 
 #[test]
@@ -64,19 +92,34 @@ fn any_table_with_a_header_is_read_unless_a_row_is_in_doubt() {
         summary("Host\tOwner\tIn scope\na.acme.test\tAnn\tYes\nb.acme.test\t\tout"),
         "csv: a.acme.test | b.acme.test | 0 0"
     );
-    assert_eq!(summary("domain;excluded\na.acme.test;no\nb.acme.test;yes"), "csv: a.acme.test | b.acme.test | 0 0");
-    assert_eq!(summary("target,owner\n192.0.2.0/24,Ann"), "csv: 192.0.2.0/24 |  | 0 0");
-    assert_eq!(summary("Domain\na.acme.test\n[2001:db8::1]:443"), "list: a.acme.test [2001:db8::1]:443 |  | 0 0");
+    assert_eq!(
+        summary("domain;excluded\na.acme.test;no\nb.acme.test;yes"),
+        "csv: a.acme.test | b.acme.test | 0 0"
+    );
+    assert_eq!(
+        summary("target,owner\n192.0.2.0/24,Ann"),
+        "csv: 192.0.2.0/24 |  | 0 0"
+    );
+    assert_eq!(
+        summary("Domain\na.acme.test\n[2001:db8::1]:443"),
+        "list: a.acme.test [2001:db8::1]:443 |  | 0 0"
+    );
     let doubtful = [
         ("host,in_scope\na.acme.test,maybe", "line 2"),
         ("host,in_scope\n\na.acme.test,", "line 3"),
         ("host,note\na.acme.test,Out of scope!", "line 2"),
         ("Exclusions\nhost,note\na.acme.test,", "line 1"),
-        ("host,note\na.acme.test,\nLeave these,\nb.acme.test,", "line 3"),
+        (
+            "host,note\na.acme.test,\nLeave these,\nb.acme.test,",
+            "line 3",
+        ),
         ("host,in_scope\na.acme.test,yes,no", "line 2"),
     ];
     for (text, line) in doubtful {
-        assert!(read(text).unwrap_err().to_string().starts_with(line), "{text}");
+        assert!(
+            read(text).unwrap_err().to_string().starts_with(line),
+            "{text}"
+        );
     }
 }
 
@@ -95,7 +138,10 @@ fn bugcrowds_three_forms_are_read() {
     ];
     for text in forms.map(|form| format!("{form:#}")) {
         assert!(is_scope(&text));
-        assert_eq!(summary(&text), "bugcrowd: *.acme.test https://api.acme.test/v2 | pay.acme.test | 1 0");
+        assert_eq!(
+            summary(&text),
+            "bugcrowd: *.acme.test https://api.acme.test/v2 | pay.acme.test | 1 0"
+        );
     }
     assert!(
         read(r#"{"groups": [{"in_scope": false, "targets_url": "/x"}]}"#)
@@ -107,8 +153,7 @@ fn bugcrowds_three_forms_are_read() {
 
 #[test]
 fn burps_usual_shapes_are_converted_and_no_other_exclusion_is_lost() {
-    let rule =
-        |host, port, file| json!({ "enabled": true, "protocol": "https", "host": host, "port": port, "file": file });
+    let rule = |host, port, file| json!({ "enabled": true, "protocol": "https", "host": host, "port": port, "file": file });
     let scope = json!({ "target": { "scope": {
         "advanced_mode": true,
         "include": [
@@ -130,14 +175,24 @@ fn every_field_of_an_excluded_target_counts() {
     let row = |name: &str, uri: &str| json!({ "type": "website", "target": uri, "uri": uri, "name": name });
     let dump = |inside: &[_], outside: &[_]| {
         let lists: [&[serde_json::Value]; 2] = [inside, outside];
-        summary(&json!({ "targets": { "in_scope": lists[0], "out_of_scope": lists[1] } }).to_string())
+        summary(
+            &json!({ "targets": { "in_scope": lists[0], "out_of_scope": lists[1] } }).to_string(),
+        )
     };
     let wide = [row("*.acme.test", "https://www.acme.test/")];
-    let outside =
-        [row("*.labs.acme.test", "https://labs.acme.test"), row("Payments (pay.acme.test)", "https://pay.acme.test/")];
-    assert_eq!(dump(&wide, &outside), "bugcrowd: *.acme.test | labs.acme.test *.labs.acme.test pay.acme.test | 0 0");
+    let outside = [
+        row("*.labs.acme.test", "https://labs.acme.test"),
+        row("Payments (pay.acme.test)", "https://pay.acme.test/"),
+    ];
     assert_eq!(
-        dump(&wide, &[row("The shop, and *.cdn.acme.test", "shop.acme.test")]),
+        dump(&wide, &outside),
+        "bugcrowd: *.acme.test | labs.acme.test *.labs.acme.test pay.acme.test | 0 0"
+    );
+    assert_eq!(
+        dump(
+            &wide,
+            &[row("The shop, and *.cdn.acme.test", "shop.acme.test")]
+        ),
         "bugcrowd: *.acme.test | shop.acme.test | 0 1"
     );
     assert_eq!(
@@ -156,20 +211,25 @@ fn intigritis_two_forms_are_read() {
         "in_scope": [{ "type": "wildcard", "endpoint": "*.acme.test", "impact": "Tier 2" }],
         "out_of_scope": [{ "type": "url", "endpoint": "pay.acme.test", "impact": "Out of scope" }],
     } });
-    let domain =
-        |endpoint, tier| json!({ "type": { "value": "Url" }, "endpoint": endpoint, "tier": { "value": tier } });
-    let api =
-        json!({ "domains": { "content": [domain("*.acme.test", "Tier 2"), domain("pay.acme.test", "Out Of Scope")] } });
+    let domain = |endpoint, tier| json!({ "type": { "value": "Url" }, "endpoint": endpoint, "tier": { "value": tier } });
+    let api = json!({ "domains": { "content": [domain("*.acme.test", "Tier 2"), domain("pay.acme.test", "Out Of Scope")] } });
     for text in [dump.to_string(), api.to_string()] {
         assert!(is_scope(&text));
-        assert_eq!(summary(&text), "intigriti: *.acme.test | pay.acme.test | 0 0");
+        assert_eq!(
+            summary(&text),
+            "intigriti: *.acme.test | pay.acme.test | 0 0"
+        );
     }
 }
 
 #[test]
 fn a_burp_exclusion_without_an_anchor_fits_anywhere() {
-    let scope = json!({ "scope": { "exclude": [{ "host": r"pay\.acme\.test" }, { "file": "/logout" }] } });
-    assert_eq!(summary(&scope.to_string()), "burp:  | pay.acme.test *pay.acme.test /logout /*/logout | 0 0");
+    let scope =
+        json!({ "scope": { "exclude": [{ "host": r"pay\.acme\.test" }, { "file": "/logout" }] } });
+    assert_eq!(
+        summary(&scope.to_string()),
+        "burp:  | pay.acme.test *pay.acme.test /logout /*/logout | 0 0"
+    );
 }
 
 /// Returns a file in each format that includes `*.acme.test` and excludes `host`. `text` is how the
@@ -177,7 +237,10 @@ fn a_burp_exclusion_without_an_anchor_fits_anywhere() {
 fn files_excluding(host: &str, text: &str, label: &str) -> Vec<String> {
     let wildcard = "*.acme.test";
     let bugcrowd = |name: &str, uri: &str| {
-        let groups = [(true, wildcard, "https://www.acme.test"), (false, name, uri)];
+        let groups = [
+            (true, wildcard, "https://www.acme.test"),
+            (false, name, uri),
+        ];
         let groups = groups.map(
             |(is_in_scope, name, uri)| json!({ "inScope": is_in_scope, "targets": [{ "name": name, "uri": uri }] }),
         );
@@ -185,11 +248,14 @@ fn files_excluding(host: &str, text: &str, label: &str) -> Vec<String> {
     };
     let dump = |field: &str| {
         let outside = json!({ "target": label, field: text });
-        json!({ "targets": { "in_scope": [{ field: wildcard }], "out_of_scope": [outside] } }).to_string()
+        json!({ "targets": { "in_scope": [{ field: wildcard }], "out_of_scope": [outside] } })
+            .to_string()
     };
     let rule = |host: &str| json!({ "protocol": "https", "port": "^443$", "host": format!("^{}$", host.replace('.', r"\.").replace('*', ".*")) });
     vec![
-        format!("identifier,asset_type,eligible_for_submission\n{wildcard},WILDCARD,true\n{text},URL,false"),
+        format!(
+            "identifier,asset_type,eligible_for_submission\n{wildcard},WILDCARD,true\n{text},URL,false"
+        ),
         format!("name;url;in scope\n;{wildcard};yes\n{text};{label};no"),
         bugcrowd(text, label),
         bugcrowd(label, text),

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::graph::export::{each_asset, each_finding};
 use crate::model::VersionId;
 use crate::model::{AssetKey, AssetType, Relation, sha256};
-use crate::store::{ArtefactError, VersionView, ReadTx};
+use crate::store::{ArtefactError, ReadTx, VersionView};
 
 pub(super) async fn write(
     tx: &mut ReadTx,
@@ -21,8 +21,15 @@ pub(super) async fn write(
         out,
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<graphml xmlns=\"http://graphml.graphdrawing.org/xmlns\">"
     )?;
-    for (name, owner) in FIELDS.iter().map(|name| (*name, "node")).chain([("relation", "edge")]) {
-        writeln!(out, r#"<key id="{name}" for="{owner}" attr.name="{name}" attr.type="string"/>"#)?;
+    for (name, owner) in FIELDS
+        .iter()
+        .map(|name| (*name, "node"))
+        .chain([("relation", "edge")])
+    {
+        writeln!(
+            out,
+            r#"<key id="{name}" for="{owner}" attr.name="{name}" attr.type="string"/>"#
+        )?;
     }
     writeln!(out, r#"<graph edgedefault="directed">"#)?;
     let mut written = HashSet::new();
@@ -31,9 +38,15 @@ pub(super) async fn write(
         node(
             out,
             &it.asset.key,
-            [&it.asset.key.value, it.asset.status.as_str(), &json!(it.asset.attributes).to_string()],
+            [
+                &it.asset.key.value,
+                it.asset.status.as_str(),
+                &json!(it.asset.attributes).to_string(),
+            ],
         )?;
-        links.iter().try_for_each(|(relation, to)| edge(out, &it.asset.key, *relation, to))
+        links
+            .iter()
+            .try_for_each(|(relation, to)| edge(out, &it.asset.key, *relation, to))
     })
     .await?;
     each_finding(tx, lens.project.id(), version, |record| {
@@ -47,14 +60,32 @@ pub(super) async fn write(
     Ok(writeln!(out, "</graph>\n</graphml>")?)
 }
 
-fn node(out: &mut impl Write, key: &AssetKey, [label, status, attributes]: [&str; 3]) -> io::Result<()> {
-    let values = FIELDS.iter().zip([key.kind.as_str(), label, status, attributes]);
-    let data: String = values.map(|(name, value)| format!(r#"<data key="{name}">{}</data>"#, escape(value))).collect();
+fn node(
+    out: &mut impl Write,
+    key: &AssetKey,
+    [label, status, attributes]: [&str; 3],
+) -> io::Result<()> {
+    let values = FIELDS
+        .iter()
+        .zip([key.kind.as_str(), label, status, attributes]);
+    let data: String = values
+        .map(|(name, value)| format!(r#"<data key="{name}">{}</data>"#, escape(value)))
+        .collect();
     writeln!(out, r#"<node id="{}">{data}</node>"#, id(key))
 }
 
-fn edge(out: &mut impl Write, from: &AssetKey, relation: Relation, to: &AssetKey) -> io::Result<()> {
-    writeln!(out, r#"<edge source="{}" target="{}"><data key="relation">{relation}</data></edge>"#, id(from), id(to))
+fn edge(
+    out: &mut impl Write,
+    from: &AssetKey,
+    relation: Relation,
+    to: &AssetKey,
+) -> io::Result<()> {
+    writeln!(
+        out,
+        r#"<edge source="{}" target="{}"><data key="relation">{relation}</data></edge>"#,
+        id(from),
+        id(to)
+    )
 }
 
 /// An id may hold only the characters of an XML name.

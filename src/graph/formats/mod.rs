@@ -13,7 +13,7 @@ use crate::model::Attribute;
 use crate::model::AttributeMap;
 use crate::model::VersionId;
 use crate::model::{AssetType, vocabulary};
-use crate::store::{ArtefactError, VersionView, ReadTx, ViewSource};
+use crate::store::{ArtefactError, ReadTx, VersionView, ViewSource};
 
 vocabulary! {
     pub enum Format { List, Jsonl, Csv, Sarif, Graphml, Project }
@@ -28,12 +28,20 @@ pub async fn write(
     kind: Option<AssetType>,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
-    let version = if let ViewSource::Version(number) = lens.view { VersionId(number) } else { lens.project.version() };
+    let version = if let ViewSource::Version(number) = lens.view {
+        VersionId(number)
+    } else {
+        lens.project.version()
+    };
     let (project_id, only_findings) = (lens.project.id(), kind == Some(AssetType::Finding));
     match format {
         Format::List if only_findings => {
             each_finding(tx, project_id, version, |it| {
-                writeln!(out, "{}\t{}\t{}", it.finding.severity, it.finding.check, it.finding.asset.value)
+                writeln!(
+                    out,
+                    "{}\t{}\t{}",
+                    it.finding.severity, it.finding.check, it.finding.asset.value
+                )
             })
             .await
         }
@@ -43,8 +51,16 @@ pub async fn write(
                 let (key, is_gone) = (&node.asset.key, node.asset.attributes.has(Attribute::Gone));
                 let is_host = key.kind.is_name() || key.kind == AssetType::Ip;
                 let is_listed = kind.is_some()
-                    || is_host && !is_gone && key.on_host().is_some_and(|host| rules.check_host(&host).is_ok());
-                if is_listed { writeln!(out, "{}", node.asset.key.value) } else { Ok(()) }
+                    || is_host
+                        && !is_gone
+                        && key
+                            .on_host()
+                            .is_some_and(|host| rules.check_host(&host).is_ok());
+                if is_listed {
+                    writeln!(out, "{}", node.asset.key.value)
+                } else {
+                    Ok(())
+                }
             })
             .await
         }

@@ -51,7 +51,11 @@ pub(super) async fn write(
     })
     .await?;
     let driver = json!({ "name": "Vedette", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules.into_values()) });
-    Ok(writeln!(out, "\n],\"tool\":{}}}]}}", json!({ "driver": driver }))?)
+    Ok(writeln!(
+        out,
+        "\n],\"tool\":{}}}]}}",
+        json!({ "driver": driver })
+    )?)
 }
 
 /// GitHub reads the severity from the rule, so a finding that is rated otherwise than its check gets a rule of its own.
@@ -64,11 +68,18 @@ fn rule_id(finding: &Finding) -> String {
 
 fn rule(finding: &Finding) -> Value {
     let imported = format!("A finding of {}", finding.check);
-    let (title, tests, remedy) = checks::named(&finding.check)
-        .map_or((imported.as_str(), "Another tool reported it.", "See that tool's advice."), |check| {
-            (check.title, check.tests, check.remedy)
-        });
-    let weaknesses = ledger::cwes(finding).into_iter().take(1).map(|id| format!("external/cwe/cwe-{id}"));
+    let (title, tests, remedy) = checks::named(&finding.check).map_or(
+        (
+            imported.as_str(),
+            "Another tool reported it.",
+            "See that tool's advice.",
+        ),
+        |check| (check.title, check.tests, check.remedy),
+    );
+    let weaknesses = ledger::cwes(finding)
+        .into_iter()
+        .take(1)
+        .map(|id| format!("external/cwe/cwe-{id}"));
     let tags: Vec<String> = weaknesses.chain(["security".to_owned()]).collect();
     json!({
         "id": rule_id(finding),
@@ -92,8 +103,17 @@ fn level(severity: Severity) -> &'static str {
 fn relative_uri(finding: &Finding) -> String {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
     let host = utf8_percent_encode(&finding.host.to_string(), ESCAPED).to_string();
-    let of_site = || url::Url::parse(&finding.asset.value).ok()?.port_or_known_default();
-    match finding.asset.socket().map(|socket| socket.port()).or_else(of_site) {
+    let of_site = || {
+        url::Url::parse(&finding.asset.value)
+            .ok()?
+            .port_or_known_default()
+    };
+    match finding
+        .asset
+        .socket()
+        .map(|socket| socket.port())
+        .or_else(of_site)
+    {
         Some(port) => format!("{host}/{port}"),
         None => host,
     }

@@ -8,7 +8,7 @@ use crate::graph::export::{each_finding, each_node};
 use crate::model::AssetType;
 use crate::model::ProjectId;
 use crate::model::VersionId;
-use crate::store::{ArtefactError, VersionView, ReadTx};
+use crate::store::{ArtefactError, ReadTx, VersionView};
 
 pub(super) async fn assets(
     tx: &mut ReadTx,
@@ -16,12 +16,27 @@ pub(super) async fn assets(
     kind: Option<AssetType>,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
-    let own = ["type", "value", "status", "first_seen", "last_seen", "sources", "criticality", "tags", "note"];
-    let mut table = begin(out, &[own.as_slice(), &ATTRIBUTES, &["attributes"]].concat())?;
+    let own = [
+        "type",
+        "value",
+        "status",
+        "first_seen",
+        "last_seen",
+        "sources",
+        "criticality",
+        "tags",
+        "note",
+    ];
+    let mut table = begin(
+        out,
+        &[own.as_slice(), &ATTRIBUTES, &["attributes"]].concat(),
+    )?;
     each_node(tx, lens, kind, |node| {
         let fields = serde_json::to_value(&node)?;
-        let cells =
-            own.iter().map(|name| &fields[name]).chain(ATTRIBUTES.iter().map(|name| &fields["attributes"][name]));
+        let cells = own
+            .iter()
+            .map(|name| &fields[name])
+            .chain(ATTRIBUTES.iter().map(|name| &fields["attributes"][name]));
         Ok(table.write_record(cells.chain([&fields["attributes"]]).map(cell))?)
     })
     .await?;
@@ -52,7 +67,10 @@ pub(super) async fn findings(
     each_finding(tx, project_id, version, |record| {
         let remedy = crate::checks::named(&record.finding.check).map(|check| check.remedy);
         let mut fields = crate::graph::export::finding_json(record);
-        (fields["asset"], fields["cves"]) = (fields["asset"]["value"].clone(), fields["advisory"]["cves"].clone());
+        (fields["asset"], fields["cves"]) = (
+            fields["asset"]["value"].clone(),
+            fields["advisory"]["cves"].clone(),
+        );
         fields["remedy"] = remedy.into();
         Ok(table.write_record(columns.iter().map(|name| cell(&fields[name])))?)
     })
@@ -64,7 +82,9 @@ pub(super) async fn findings(
 fn begin<W: Write>(mut out: W, header: &[&str]) -> io::Result<csv::Writer<W>> {
     out.write_all("\u{feff}".as_bytes())?;
     // In quotes, a cell stays one where the spreadsheet's separator is a semicolon too.
-    let mut table = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(out);
+    let mut table = csv::WriterBuilder::new()
+        .quote_style(csv::QuoteStyle::NonNumeric)
+        .from_writer(out);
     table.write_record(header)?;
     Ok(table)
 }
@@ -76,7 +96,10 @@ fn cell(value: &Value) -> String {
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
         other => other.to_string(),
     };
-    if text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+    if text
+        .trim_start()
+        .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+    {
         format!("'{text}")
     } else {
         text
@@ -84,4 +107,12 @@ fn cell(value: &Value) -> String {
 }
 
 /// Those that have a column of their own.
-const ATTRIBUTES: [&str; 7] = ["a", "title", "status_code", "technologies", "protocol", "product", "version"];
+const ATTRIBUTES: [&str; 7] = [
+    "a",
+    "title",
+    "status_code",
+    "technologies",
+    "protocol",
+    "product",
+    "version",
+];

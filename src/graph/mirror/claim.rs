@@ -15,18 +15,37 @@ pub(super) struct Claim<'a> {
 
 impl<'a> Claim<'a> {
     /// With the project's stamp, which is empty if it has never been copied to the end.
-    pub(super) async fn take(session: &'a Session, project: &'a Project, writer: &'a str) -> Result<(Self, String)> {
-        let claim = Self { session, project_id: &project.id, writer };
+    pub(super) async fn take(
+        session: &'a Session,
+        project: &'a Project,
+        writer: &'a str,
+    ) -> Result<(Self, String)> {
+        let claim = Self {
+            session,
+            project_id: &project.id,
+            writer,
+        };
         let text = "MERGE (p:Project {id: $project}) SET p.locked = true REMOVE p.locked
             WITH p WHERE p.writer IS NULL OR p.writer = $writer OR p.written_at < timestamp() - $patience
             SET p.writer = $writer, p.written_at = timestamp() RETURN coalesce(p.stamp, '') AS row";
-        let stamp = session.rows(claim.statement(text).param("patience", PATIENCE_MS)).await?.pop();
+        let stamp = session
+            .rows(claim.statement(text).param("patience", PATIENCE_MS))
+            .await?
+            .pop();
         Ok((claim, stamp.ok_or(MirrorError::Claimed)?))
     }
 
     /// Takes it from whoever has it, and marks the copy as broken.
-    pub(super) async fn seize(session: &'a Session, project_id: &'a str, writer: &'a str) -> Result<Self> {
-        let claim = Self { session, project_id, writer };
+    pub(super) async fn seize(
+        session: &'a Session,
+        project_id: &'a str,
+        writer: &'a str,
+    ) -> Result<Self> {
+        let claim = Self {
+            session,
+            project_id,
+            writer,
+        };
         let text = "MATCH (p:Project {id: $project}) SET p.writer = $writer, p.written_at = timestamp() REMOVE p.stamp";
         session.run(vec![claim.statement(text)]).await?;
         Ok(claim)
@@ -34,14 +53,18 @@ impl<'a> Claim<'a> {
 
     /// A statement that can use `$project` and `$writer`.
     pub(super) fn statement(&self, text: &str) -> Query {
-        query(text).param("project", self.project_id).param("writer", self.writer)
+        query(text)
+            .param("project", self.project_id)
+            .param("writer", self.writer)
     }
 
     /// Runs statements in one transaction, and renews the claim.
     pub(super) async fn write(&self, statements: Vec<Query>) -> Result<()> {
         let fence = "MATCH (p:Project {id: $project}) SET p.locked = true REMOVE p.locked
             WITH p WHERE p.writer = $writer SET p.written_at = timestamp() RETURN true AS row";
-        self.session.run_behind(self.statement(fence), statements).await
+        self.session
+            .run_behind(self.statement(fence), statements)
+            .await
     }
 
     /// The id and digest of each of the project's nodes.
@@ -60,19 +83,39 @@ impl<'a> Claim<'a> {
 
     pub(super) async fn stamp(&self, project: &Project, stamp: &str) -> Result<()> {
         let text = "MATCH (p:Project {id: $project}) SET p.stamp = $stamp, p.org_id = $org, p.name = $name, p.version = $version";
-        let texts = [("stamp", stamp), ("org", &project.org_id), ("name", &project.name)];
-        self.write(vec![self.statement(text).params(texts).param("version", project.version)]).await
+        let texts = [
+            ("stamp", stamp),
+            ("org", &project.org_id),
+            ("name", &project.name),
+        ];
+        self.write(vec![
+            self.statement(text)
+                .params(texts)
+                .param("version", project.version),
+        ])
+        .await
     }
 
     pub(super) async fn release(self) -> Result<()> {
-        self.write(vec![self.statement("MATCH (p:Project {id: $project}) REMOVE p.writer")]).await
+        self.write(vec![
+            self.statement("MATCH (p:Project {id: $project}) REMOVE p.writer"),
+        ])
+        .await
     }
 
     /// The project's node goes last: it is what tells who may query the mirror.
     pub(super) async fn erase(self) -> Result<()> {
-        let ids: Vec<i64> = self.digests().await?.into_iter().map(|(id, _)| id).collect();
+        let ids: Vec<i64> = self
+            .digests()
+            .await?
+            .into_iter()
+            .map(|(id, _)| id)
+            .collect();
         self.remove(&ids).await?;
-        self.write(vec![self.statement("MATCH (p:Project {id: $project}) DETACH DELETE p")]).await
+        self.write(vec![
+            self.statement("MATCH (p:Project {id: $project}) DETACH DELETE p"),
+        ])
+        .await
     }
 }
 

@@ -13,7 +13,7 @@ use super::properties::{self, bolt};
 use crate::feeds::Feeds;
 use crate::graph::ledger;
 use crate::model::{AssetType, Direction, Relation};
-use crate::store::{CHUNK, FindingRecord, VersionView, Node, NodeFilter, Project, ReadTx};
+use crate::store::{CHUNK, FindingRecord, Node, NodeFilter, Project, ReadTx, VersionView};
 
 pub(super) struct Copier<'a> {
     tx: ReadTx,
@@ -28,16 +28,32 @@ pub(super) struct Copier<'a> {
 
 impl<'a> Copier<'a> {
     pub(super) fn new(tx: ReadTx, claim: &'a Claim<'a>, project: &Project, feeds: Feeds) -> Self {
-        Self { tx, claim, lens: VersionView::current(project), feeds, left: HashMap::new(), cwes: BTreeSet::new() }
+        Self {
+            tx,
+            claim,
+            lens: VersionView::current(project),
+            feeds,
+            left: HashMap::new(),
+            cwes: BTreeSet::new(),
+        }
     }
 
     pub(super) async fn all(mut self) -> Result<()> {
         self.left = self.claim.digests().await?.into_iter().collect();
         let mut ids = Vec::new();
         for kind in AssetType::ALL {
-            let (filter, mut after) = (NodeFilter { kind: Some(*kind), ..NodeFilter::default() }, None);
+            let (filter, mut after) = (
+                NodeFilter {
+                    kind: Some(*kind),
+                    ..NodeFilter::default()
+                },
+                None,
+            );
             loop {
-                let nodes = self.tx.nodes(&self.lens, &filter, after.as_ref(), CHUNK).await?;
+                let nodes = self
+                    .tx
+                    .nodes(&self.lens, &filter, after.as_ref(), CHUNK)
+                    .await?;
                 let Some(last) = nodes.last() else { break };
                 after = Some(last.asset.key.clone());
                 ids.extend(nodes.iter().map(|node| node.id));
@@ -59,7 +75,9 @@ impl<'a> Copier<'a> {
     }
 
     async fn finish(mut self, ids: &[i64], directions: &[Direction]) -> Result<()> {
-        self.claim.remove(&self.left.keys().copied().collect::<Vec<_>>()).await?;
+        self.claim
+            .remove(&self.left.keys().copied().collect::<Vec<_>>())
+            .await?;
         for chunk in ids.chunks(CHUNK) {
             for direction in directions {
                 self.put_relations(chunk, *direction).await?;
@@ -69,11 +87,24 @@ impl<'a> Copier<'a> {
     }
 
     async fn put_nodes(&mut self, kind: AssetType, nodes: &[Node]) -> Result<()> {
-        let findings: Vec<i64> = nodes.iter().filter(|_| kind == AssetType::Finding).map(|node| node.id).collect();
-        let standings = self.tx.findings_by_id(&self.lens.project, &findings).await?;
-        let records: HashMap<i64, FindingRecord> =
-            standings.into_iter().map(|it| (it.record.asset_id, it.record)).collect();
-        self.cwes.extend(records.values().flat_map(|record| ledger::cwes(&record.finding)));
+        let findings: Vec<i64> = nodes
+            .iter()
+            .filter(|_| kind == AssetType::Finding)
+            .map(|node| node.id)
+            .collect();
+        let standings = self
+            .tx
+            .findings_by_id(&self.lens.project, &findings)
+            .await?;
+        let records: HashMap<i64, FindingRecord> = standings
+            .into_iter()
+            .map(|it| (it.record.asset_id, it.record))
+            .collect();
+        self.cwes.extend(
+            records
+                .values()
+                .flat_map(|record| ledger::cwes(&record.finding)),
+        );
         let (mut rows, mut ids) = (Vec::new(), Vec::new());
         for node in nodes {
             let properties = properties::of(&self.lens.project, node, records.get(&node.id));
@@ -93,7 +124,13 @@ impl<'a> Copier<'a> {
             statements.extend(CATALOGUE.map(|text| query(text).param("ids", ids.as_slice())));
         }
         // Even with nothing to write, the claim is renewed.
-        self.claim.write(if ids.is_empty() { Vec::new() } else { statements }).await
+        self.claim
+            .write(if ids.is_empty() {
+                Vec::new()
+            } else {
+                statements
+            })
+            .await
     }
 
     /// A relation to a muted finding finds no node, and so is not made. An asset's id is a digest of its project too.
@@ -103,26 +140,52 @@ impl<'a> Copier<'a> {
         } else {
             |kind: &str| format!("<-[r{kind}]-")
         };
-        let links = self.tx.links(&self.lens, ids, direction, Relation::ALL, i32::MAX as usize).await?;
+        let links = self
+            .tx
+            .links(&self.lens, ids, direction, Relation::ALL, i32::MAX as usize)
+            .await?;
         let wanted = BTreeSet::from_iter(links);
         let text = format!(
             "UNWIND $ids AS id MATCH (:Asset {{asset_id: id}}){}(far:Asset) RETURN [id, type(r), far.asset_id] AS row",
             arrow("")
         );
-        let rows: Vec<(i64, String, i64)> = self.claim.session.rows(query(&text).param("ids", ids)).await?;
-        let present: BTreeSet<(i64, Relation, i64)> =
-            rows.into_iter().filter_map(|(near, relation, far)| Some((near, relation.parse().ok()?, far))).collect();
-        for (links, is_wanted) in [(present.difference(&wanted), false), (wanted.difference(&present), true)] {
+        let rows: Vec<(i64, String, i64)> = self
+            .claim
+            .session
+            .rows(query(&text).param("ids", ids))
+            .await?;
+        let present: BTreeSet<(i64, Relation, i64)> = rows
+            .into_iter()
+            .filter_map(|(near, relation, far)| Some((near, relation.parse().ok()?, far)))
+            .collect();
+        for (links, is_wanted) in [
+            (present.difference(&wanted), false),
+            (wanted.difference(&present), true),
+        ] {
             let mut by_relation = HashMap::<Relation, Vec<Vec<i64>>>::new();
-            links.for_each(|(near, relation, far)| by_relation.entry(*relation).or_default().push(vec![*near, *far]));
+            links.for_each(|(near, relation, far)| {
+                by_relation
+                    .entry(*relation)
+                    .or_default()
+                    .push(vec![*near, *far])
+            });
             for (relation, pairs) in by_relation {
-                let pattern = format!("(near){}(far)", arrow(&format!(":{}", relation.as_str().to_uppercase())));
-                let change = if is_wanted { format!("MERGE {pattern}") } else { format!("MATCH {pattern} DELETE r") };
+                let pattern = format!(
+                    "(near){}(far)",
+                    arrow(&format!(":{}", relation.as_str().to_uppercase()))
+                );
+                let change = if is_wanted {
+                    format!("MERGE {pattern}")
+                } else {
+                    format!("MATCH {pattern} DELETE r")
+                };
                 let text = format!(
                     "UNWIND $pairs AS pair MATCH (near:Asset {{asset_id: pair[0]}}) MATCH (far:Asset {{asset_id: pair[1]}}) {change}"
                 );
                 for chunk in pairs.chunks(CHUNK) {
-                    self.claim.write(vec![query(&text).param("pairs", chunk)]).await?;
+                    self.claim
+                        .write(vec![query(&text).param("pairs", chunk)])
+                        .await?;
                 }
             }
         }
@@ -132,15 +195,18 @@ impl<'a> Copier<'a> {
     /// Names the weaknesses, and links their attack patterns, as far as the feeds know them.
     async fn put_weaknesses(&mut self) -> Result<()> {
         let known = self.cwes.iter().filter_map(|id| self.feeds.weakness(*id));
-        let rows: Vec<Value> =
-            known.map(|weakness| json!([weakness.id, weakness.name, weakness.attack_patterns])).collect();
+        let rows: Vec<Value> = known
+            .map(|weakness| json!([weakness.id, weakness.name, weakness.attack_patterns]))
+            .collect();
         if rows.is_empty() {
             return Ok(());
         }
         let text = "UNWIND $rows AS row MERGE (w:CWE {id: 'CWE-' + row[0]}) SET w.name = row[1]
             FOREACH (pattern IN row[2] |
                 MERGE (p:CAPEC {id: 'CAPEC-' + pattern.id}) SET p.name = pattern.name MERGE (w)-[:HAS_CAPEC]->(p))";
-        self.claim.write(vec![query(text).param("rows", bolt(rows.into()))]).await
+        self.claim
+            .write(vec![query(text).param("rows", bolt(rows.into()))])
+            .await
     }
 }
 

@@ -20,18 +20,28 @@ pub struct Rows {
 /// The driver reads a nested value by recursion, and the query decides how deep that goes. So it runs on a thread
 /// whose stack is far deeper than that of the server, which has to write the value in the same way.
 pub(super) async fn run(url: &Neo4jUrl, text: &ReadQuery, project_id: &str) -> Result<Rows> {
-    let statement = query(&text.0).param("project", project_id).extra("tx_timeout", TIME.as_millis() as i64);
+    let statement = query(&text.0)
+        .param("project", project_id)
+        .extra("tx_timeout", TIME.as_millis() as i64);
     let (url, (answer, answered)) = (url.clone(), tokio::sync::oneshot::channel());
     let failed = |error: &dyn std::fmt::Display| MirrorError::Thread(error.to_string());
     let work = move || {
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| failed(&error))?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(|error| failed(&error))?;
         runtime.block_on(async {
-            tokio::time::timeout(2 * TIME, read(&url, statement)).await.unwrap_or_else(|_| Err(too_slow()))
+            tokio::time::timeout(2 * TIME, read(&url, statement))
+                .await
+                .unwrap_or_else(|_| Err(too_slow()))
         })
     };
-    let thread = std::thread::Builder::new().name("cypher".into()).stack_size(STACK_BYTES);
-    thread.spawn(move || drop(answer.send(work()))).map_err(|error| failed(&error))?;
+    let thread = std::thread::Builder::new()
+        .name("cypher".into())
+        .stack_size(STACK_BYTES);
+    thread
+        .spawn(move || drop(answer.send(work())))
+        .map_err(|error| failed(&error))?;
     answered.await.map_err(|error| failed(&error))?
 }
 
@@ -42,7 +52,10 @@ async fn read(url: &Neo4jUrl, statement: Query) -> Result<Rows> {
     let (mut found, mut bytes) = (Rows::default(), 0);
     while let Some(row) = stream.next().await.map_err(blame)? {
         if found.rows.len() == MAX_ROWS || bytes > MAX_BYTES {
-            return Ok(Rows { truncated: true, ..found });
+            return Ok(Rows {
+                truncated: true,
+                ..found
+            });
         }
         let mut columns = BoltMap::new();
         for name in row.keys() {
@@ -52,7 +65,9 @@ async fn read(url: &Neo4jUrl, statement: Query) -> Result<Rows> {
         let size = serde_json::to_vec(&row).map_or(0, |json| json.len());
         if size > MAX_ROW_BYTES {
             let advice = "return single properties, and many rows in place of one long list";
-            return Err(MirrorError::Query(format!("a row takes more than {MAX_ROW_BYTES} bytes; {advice}")));
+            return Err(MirrorError::Query(format!(
+                "a row takes more than {MAX_ROW_BYTES} bytes; {advice}"
+            )));
         }
         bytes += size;
         found.rows.push(row);
@@ -61,7 +76,10 @@ async fn read(url: &Neo4jUrl, statement: Query) -> Result<Rows> {
 }
 
 fn fields(map: &BoltMap, depth: usize) -> Result<Map<String, Value>> {
-    let fields = map.value.iter().map(|(name, field)| Ok((name.value.clone(), value(field, depth + 1)?)));
+    let fields = map
+        .value
+        .iter()
+        .map(|(name, field)| Ok((name.value.clone(), value(field, depth + 1)?)));
     let mut fields = fields.collect::<Result<Map<String, Value>>>()?;
     fields.sort_keys();
     Ok(fields)
@@ -69,9 +87,16 @@ fn fields(map: &BoltMap, depth: usize) -> Result<Map<String, Value>> {
 
 fn value(bolt: &BoltType, depth: usize) -> Result<Value> {
     if depth > MAX_DEPTH {
-        return Err(MirrorError::Query(format!("a value is nested more than {MAX_DEPTH} deep; return a flatter one")));
+        return Err(MirrorError::Query(format!(
+            "a value is nested more than {MAX_DEPTH} deep; return a flatter one"
+        )));
     }
-    let list = |items: &[BoltType]| items.iter().map(|item| value(item, depth + 1)).collect::<Result<Value>>();
+    let list = |items: &[BoltType]| {
+        items
+            .iter()
+            .map(|item| value(item, depth + 1))
+            .collect::<Result<Value>>()
+    };
     Ok(match bolt {
         BoltType::Null(_) => Value::Null,
         BoltType::Boolean(flag) => flag.value.into(),
@@ -85,32 +110,45 @@ fn value(bolt: &BoltType, depth: usize) -> Result<Value> {
         }
         BoltType::Relation(relation) => json!({ "type": relation.typ.value }),
         BoltType::UnboundedRelation(relation) => json!({ "type": relation.typ.value }),
-        BoltType::Path(path) => json!({ "nodes": list(&path.nodes.value)?, "relations": list(&path.rels.value)? }),
+        BoltType::Path(path) => {
+            json!({ "nodes": list(&path.nodes.value)?, "relations": list(&path.rels.value)? })
+        }
         _ => return Err(unfit()),
     })
 }
 
 /// Tells a fault of the query from one of the server.
 fn blame(error: neo4rs::Error) -> MirrorError {
-    let neo4rs::Error::Neo4j(refusal) = &error else { return error.into() };
+    let neo4rs::Error::Neo4j(refusal) = &error else {
+        return error.into();
+    };
     let advice = match refusal.code() {
         code if code.contains("TimedOut") || code.contains("Terminated") => return too_slow(),
         code if code.contains("Memory") || code.contains("StackOverFlow") => {
             "it needs too much memory; narrow it".into()
         }
-        "Neo.ClientError.Statement.AccessMode" => "the mirror is only read; change things with the other tools".into(),
-        code if code.contains(".Statement.") => format!("Neo4j says, as data: {}", clean(refusal.message(), 400)),
+        "Neo.ClientError.Statement.AccessMode" => {
+            "the mirror is only read; change things with the other tools".into()
+        }
+        code if code.contains(".Statement.") => {
+            format!("Neo4j says, as data: {}", clean(refusal.message(), 400))
+        }
         _ => return error.into(),
     };
     MirrorError::Query(advice)
 }
 
 fn too_slow() -> MirrorError {
-    MirrorError::Query(format!("it ran for more than {} seconds; narrow it, and bound its paths", TIME.as_secs()))
+    MirrorError::Query(format!(
+        "it ran for more than {} seconds; narrow it, and bound its paths",
+        TIME.as_secs()
+    ))
 }
 
 fn unfit() -> MirrorError {
-    MirrorError::Query("times, durations and points have no form in JSON; return them through toString()".into())
+    MirrorError::Query(
+        "times, durations and points have no form in JSON; return them through toString()".into(),
+    )
 }
 
 pub(super) const TIME: Duration = Duration::from_secs(10);

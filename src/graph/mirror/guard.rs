@@ -26,7 +26,9 @@ impl FromStr for ReadQuery {
 
     fn from_str(text: &str) -> Result<Self, MirrorError> {
         let text = text.trim().trim_end_matches(';');
-        tokens(text).and_then(|tokens| check(&tokens)).map_err(|why| MirrorError::Query(why.to_owned()))?;
+        tokens(text)
+            .and_then(|tokens| check(&tokens))
+            .map_err(|why| MirrorError::Query(why.to_owned()))?;
         Ok(Self(text.to_owned()))
     }
 }
@@ -48,12 +50,22 @@ fn tokens(text: &str) -> Result<Vec<Token>, &'static str> {
                         _ => {}
                     }
                 }
-                tokens.push(if first == '`' { Token::Quoted } else { Token::Text });
+                tokens.push(if first == '`' {
+                    Token::Quoted
+                } else {
+                    Token::Text
+                });
             }
-            '/' if matches!(rest.peek(), Some('/' | '*')) => return Err("comments are not allowed; leave them out"),
+            '/' if matches!(rest.peek(), Some('/' | '*')) => {
+                return Err("comments are not allowed; leave them out");
+            }
             ';' => return Err("give one statement"),
             _ if is_word(&first) => {
-                let word = String::from_iter([first].into_iter().chain(std::iter::from_fn(|| rest.next_if(is_word))));
+                let word = String::from_iter(
+                    [first]
+                        .into_iter()
+                        .chain(std::iter::from_fn(|| rest.next_if(is_word))),
+                );
                 tokens.push(Token::Word(word.to_ascii_lowercase()));
             }
             _ if first.is_ascii_graphic() && first != '\\' => tokens.push(Token::Sign(first)),
@@ -70,7 +82,9 @@ fn check(tokens: &[Token]) -> Result<(), &'static str> {
             Token::Word(word) => {
                 // A keyword might follow a number with no space between.
                 let is = |keyword: &str| {
-                    word == keyword || (word.starts_with(|c: char| c.is_ascii_digit()) && word.contains(keyword))
+                    word == keyword
+                        || (word.starts_with(|c: char| c.is_ascii_digit())
+                            && word.contains(keyword))
                 };
                 if is("call") && !matches!(next, Some(Token::Sign('{' | '('))) {
                     return Err("procedures are not allowed; CALL may only begin a subquery");
@@ -81,13 +95,17 @@ fn check(tokens: &[Token]) -> Result<(), &'static str> {
                     );
                 }
             }
-            Token::Sign('(') if is_foreign_function(before) => return Err("only Cypher's own functions are allowed"),
+            Token::Sign('(') if is_foreign_function(before) => {
+                return Err("only Cypher's own functions are allowed");
+            }
             _ => {}
         }
     }
     match tokens.first() {
         Some(Token::Word(word)) if OPENINGS.contains(&word.as_str()) => Ok(()),
-        _ => Err("the mirror is only read; begin with MATCH, OPTIONAL MATCH, UNWIND, WITH, RETURN or a subquery"),
+        _ => Err(
+            "the mirror is only read; begin with MATCH, OPTIONAL MATCH, UNWIND, WITH, RETURN or a subquery",
+        ),
     }
 }
 
@@ -95,7 +113,9 @@ fn check(tokens: &[Token]) -> Result<(), &'static str> {
 fn is_foreign_function(tokens: &[Token]) -> bool {
     match tokens {
         [.., Token::Quoted] | [.., Token::Sign('.'), _, Token::Sign('.'), Token::Word(_)] => true,
-        [.., Token::Word(space), Token::Sign('.'), Token::Word(_)] => !NAMESPACES.contains(&space.as_str()),
+        [.., Token::Word(space), Token::Sign('.'), Token::Word(_)] => {
+            !NAMESPACES.contains(&space.as_str())
+        }
         [.., Token::Quoted, Token::Sign('.'), Token::Word(_)] => true,
         _ => false,
     }
@@ -107,7 +127,15 @@ fn is_word(c: &char) -> bool {
 
 const OPENINGS: [&str; 6] = ["match", "optional", "unwind", "with", "return", "call"];
 const REFUSED: [&str; 5] = ["load", "show", "terminate", "use", "transactions"];
-const NAMESPACES: [&str; 7] = ["date", "datetime", "localdatetime", "time", "localtime", "duration", "point"];
+const NAMESPACES: [&str; 7] = [
+    "date",
+    "datetime",
+    "localdatetime",
+    "time",
+    "localtime",
+    "duration",
+    "point",
+];
 
 #[cfg(test)]
 mod tests {

@@ -90,7 +90,9 @@ impl Mirror {
     pub async fn follow(&self) {
         let (mut compared, mut is_failing) = (None::<Instant>, false);
         loop {
-            if is_failing || compared.is_none_or(|at| at.elapsed() > COMPARE) || self.is_behind().await.unwrap_or(false)
+            if is_failing
+                || compared.is_none_or(|at| at.elapsed() > COMPARE)
+                || self.is_behind().await.unwrap_or(false)
             {
                 let outcome = self.catch_up().await;
                 if let Some(error) = outcome.as_ref().err().filter(|_| !is_failing) {
@@ -105,14 +107,22 @@ impl Mirror {
     /// Gives the mirror a moment to take what a process that is ending has changed.
     pub async fn flush(&self) {
         if self.is_behind().await.unwrap_or(false)
-            && let Err(error) = tokio::time::timeout(FLUSH, self.catch_up()).await.unwrap_or(Err(MirrorError::Silent))
+            && let Err(error) = tokio::time::timeout(FLUSH, self.catch_up())
+                .await
+                .unwrap_or(Err(MirrorError::Silent))
         {
             tracing::warn!(address = self.url.address, %error, "the mirror is behind; `vedette mirror sync` catches it up");
         }
     }
 
     pub async fn is_behind(&self) -> Result<bool> {
-        Ok(!self.store.begin_read().await?.projects_in_outbox().await?.is_empty())
+        Ok(!self
+            .store
+            .begin_read()
+            .await?
+            .projects_in_outbox()
+            .await?
+            .is_empty())
     }
 
     /// Copies what has changed. False if some of that was left to another process, which is at it.
@@ -121,11 +131,16 @@ impl Mirror {
         let session = Session::open(&self.url)?;
         let theirs = stamps(&session).await?;
         let mut tx = self.store.begin_read().await?;
-        let (projects, announced) = (tx.mirrored_projects().await?, tx.projects_in_outbox().await?);
+        let (projects, announced) = (
+            tx.mirrored_projects().await?,
+            tx.projects_in_outbox().await?,
+        );
         let ours: HashMap<ProjectId, Stamp> = tx.all_documents().await?.into_iter().collect();
         drop(tx);
-        let differs =
-            |project: &Project| ours.get(project.id()).is_none_or(|ours| theirs.get(&project.id) != Some(&ours.0));
+        let differs = |project: &Project| {
+            ours.get(project.id())
+                .is_none_or(|ours| theirs.get(&project.id) != Some(&ours.0))
+        };
         if projects.iter().any(differs) {
             match session.constrain().await {
                 Err(error) if error.is_deadlock() => return Ok(false),
@@ -134,7 +149,10 @@ impl Mirror {
         }
         // One project that cannot be copied does not hold up the others.
         let mut outcome = Ok(true);
-        for project in projects.iter().filter(|project| differs(project) || announced.contains(project.id())) {
+        for project in projects
+            .iter()
+            .filter(|project| differs(project) || announced.contains(project.id()))
+        {
             match self.copy(&session, project).await {
                 Ok(()) => {}
                 Err(MirrorError::Claimed) => outcome = outcome.and(Ok(false)),
@@ -151,16 +169,24 @@ impl Mirror {
         let _turn = self.turn.lock().await;
         let session = Session::open(&self.url)?;
         for project_id in stamps(&session).await?.keys() {
-            Claim::seize(&session, project_id, &self.writer).await?.erase().await?;
+            Claim::seize(&session, project_id, &self.writer)
+                .await?
+                .erase()
+                .await?;
         }
-        let unused =
-            ["CVE", "CWE", "CAPEC"].map(|label| format!("MATCH (n:{label}) WHERE NOT (n)<--() DETACH DELETE n"));
-        session.run(unused.iter().map(|text| query(text)).collect()).await
+        let unused = ["CVE", "CWE", "CAPEC"]
+            .map(|label| format!("MATCH (n:{label}) WHERE NOT (n)<--() DETACH DELETE n"));
+        session
+            .run(unused.iter().map(|text| query(text)).collect())
+            .await
     }
 
     /// The ids of the projects that Neo4j holds anything of. Some may be unknown to SQL.
     pub async fn project_ids(&self) -> Result<Vec<String>> {
-        Ok(stamps(&Session::open(&self.url)?).await?.into_keys().collect())
+        Ok(stamps(&Session::open(&self.url)?)
+            .await?
+            .into_keys()
+            .collect())
     }
 
     /// Runs a caller's Cypher. It can read every project, and has the id of one as `$project`.
@@ -180,11 +206,22 @@ impl Mirror {
     }
 
     /// The snapshot is taken under the claim, so an older one is never written over a newer.
-    async fn copy_claimed(&self, claim: &Claim<'_>, project_id: &ProjectId, theirs: &str) -> Result<()> {
+    async fn copy_claimed(
+        &self,
+        claim: &Claim<'_>,
+        project_id: &ProjectId,
+        theirs: &str,
+    ) -> Result<()> {
         let mut tx = self.store.begin_read().await?;
-        let (project, announced) = (tx.project(project_id).await?, tx.outbox_changes(project_id).await?);
+        let (project, announced) = (
+            tx.project(project_id).await?,
+            tx.outbox_changes(project_id).await?,
+        );
         let owner = Owner::from(&project);
-        let agree = tx.document::<Stamp>(&owner, "").await?.is_some_and(|ours| ours.0 == theirs);
+        let agree = tx
+            .document::<Stamp>(&owner, "")
+            .await?
+            .is_some_and(|ours| ours.0 == theirs);
         let copier = Copier::new(tx, claim, &project, Feeds::open(&self.home));
         match &announced.asset_ids {
             Some(ids) if agree => copier.some(ids).await?,
@@ -202,7 +239,9 @@ impl Mirror {
 /// By project.
 async fn stamps(session: &Session) -> Result<HashMap<String, String>> {
     Ok(session
-        .rows(query("MATCH (p:Project) RETURN [p.id, coalesce(p.stamp, '')] AS row"))
+        .rows(query(
+            "MATCH (p:Project) RETURN [p.id, coalesce(p.stamp, '')] AS row",
+        ))
         .await?
         .into_iter()
         .collect())

@@ -28,7 +28,10 @@ pub(super) fn of(project: &Project, node: &Node, record: Option<&FindingRecord>)
     });
     let judged = record.map(|record| {
         let advisory = record.finding.advisory.clone().unwrap_or_default();
-        let cwes: Vec<String> = ledger::cwes(&record.finding).iter().map(|id| format!("CWE-{id}")).collect();
+        let cwes: Vec<String> = ledger::cwes(&record.finding)
+            .iter()
+            .map(|id| format!("CWE-{id}"))
+            .collect();
         json!({
             "status": record.status,
             "risk": record.risk.score,
@@ -42,12 +45,24 @@ pub(super) fn of(project: &Project, node: &Node, record: Option<&FindingRecord>)
         })
     });
     // Neo4j never forgets the name of a property, so it gets only plain ones.
-    let is_plain =
-        |name: &str| (1..=64).contains(&name.len()) && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_');
-    let fields = [own].into_iter().chain(judged).filter_map(|fields| fields.as_object().cloned()).flatten();
-    let attributes = asset.attributes.clone().into_iter().filter(|(name, _)| is_plain(name));
-    let mut properties: Map<String, Value> =
-        attributes.chain(fields).map(|(name, value)| (name, flat(value))).collect();
+    let is_plain = |name: &str| {
+        (1..=64).contains(&name.len())
+            && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_')
+    };
+    let fields = [own]
+        .into_iter()
+        .chain(judged)
+        .filter_map(|fields| fields.as_object().cloned())
+        .flatten();
+    let attributes = asset
+        .attributes
+        .clone()
+        .into_iter()
+        .filter(|(name, _)| is_plain(name));
+    let mut properties: Map<String, Value> = attributes
+        .chain(fields)
+        .map(|(name, value)| (name, flat(value)))
+        .collect();
     properties.retain(|_, value| !value.is_null());
     let mut properties = Value::from(properties);
     properties["digest"] = sha256(properties.to_string().as_bytes())[..16].into();
@@ -56,29 +71,43 @@ pub(super) fn of(project: &Project, node: &Node, record: Option<&FindingRecord>)
 
 /// `external_domain` as `ExternalDomain`.
 pub(super) fn label(kind: AssetType) -> String {
-    kind.as_str().split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect()
+    kind.as_str()
+        .split('_')
+        .map(|word| word[..1].to_uppercase() + &word[1..])
+        .collect()
 }
 
 pub(super) fn bolt(value: Value) -> BoltType {
     match value {
         Value::Null => BoltType::Null(BoltNull),
         Value::Bool(flag) => flag.into(),
-        Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().into(), BoltType::from),
+        Value::Number(number) => number
+            .as_i64()
+            .map_or_else(|| number.as_f64().into(), BoltType::from),
         Value::String(text) => text.into(),
         Value::Array(items) => items.into_iter().map(bolt).collect::<Vec<_>>().into(),
-        Value::Object(fields) => {
-            BoltType::Map(fields.into_iter().map(|(name, value)| (name.into(), bolt(value))).collect::<BoltMap>())
-        }
+        Value::Object(fields) => BoltType::Map(
+            fields
+                .into_iter()
+                .map(|(name, value)| (name.into(), bolt(value)))
+                .collect::<BoltMap>(),
+        ),
     }
 }
 
 /// A property is a plain value, or a list of plain values of one type. Anything else becomes its JSON.
 fn flat(value: Value) -> Value {
     let fits = match &value {
-        Value::Array(items) => items.iter().all(Value::is_string) || items.iter().all(Value::is_i64),
+        Value::Array(items) => {
+            items.iter().all(Value::is_string) || items.iter().all(Value::is_i64)
+        }
         other => !other.is_object(),
     };
-    if fits { value } else { value.to_string().into() }
+    if fits {
+        value
+    } else {
+        value.to_string().into()
+    }
 }
 
 /// Neo4j refuses a key of more than about 8 KB, and one such value would hold up its whole project.
@@ -87,5 +116,9 @@ fn indexable(value: &str) -> String {
     if value.len() <= MAX_BYTES {
         return value.to_owned();
     }
-    format!("{}…{}", &value[..value.floor_char_boundary(MAX_BYTES)], sha256(value.as_bytes()))
+    format!(
+        "{}…{}",
+        &value[..value.floor_char_boundary(MAX_BYTES)],
+        sha256(value.as_bytes())
+    )
 }

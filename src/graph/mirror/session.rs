@@ -25,7 +25,8 @@ impl Session {
     }
 
     pub(super) async fn constrain(&self) -> Result<()> {
-        self.run(SCHEMA.iter().map(|text| query(text)).collect()).await
+        self.run(SCHEMA.iter().map(|text| query(text)).collect())
+            .await
     }
 
     /// The column `row` of a statement's result.
@@ -79,7 +80,9 @@ async fn execute<T: DeserializeOwned>(txn: &mut Txn, statement: Query) -> Result
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = neo4rs::Result<T>>) -> Result<T> {
-    Ok(tokio::time::timeout(limit, work).await.map_err(|_| MirrorError::Silent)??)
+    Ok(tokio::time::timeout(limit, work)
+        .await
+        .map_err(|_| MirrorError::Silent)??)
 }
 
 const CONNECTING: Duration = Duration::from_secs(20);

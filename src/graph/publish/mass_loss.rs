@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use crate::model::ProjectId;
 use crate::model::RunId;
 use crate::model::{AssetStatus, AssetType, DomainName, is_mass_loss};
-use crate::store::{Expected, StoredAsset, ReadTx, Result};
+use crate::store::{Expected, ReadTx, Result, StoredAsset};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Layer {
@@ -54,18 +54,28 @@ impl Tally {
             let is_missing = !asset.is_seen && asked.is_none_or(|asked| asked.contains(&asset.id));
             for key in layer.groups(&asset.host) {
                 let Group { all, fresh } = groups.entry(key).or_default();
-                for count in [Some(all), (!asset.is_stale).then_some(fresh)].into_iter().flatten() {
-                    *count = Count { known: count.known + 1, missing: count.missing + usize::from(is_missing) };
+                for count in [Some(all), (!asset.is_stale).then_some(fresh)]
+                    .into_iter()
+                    .flatten()
+                {
+                    *count = Count {
+                        known: count.known + 1,
+                        missing: count.missing + usize::from(is_missing),
+                    };
                 }
             }
         };
-        tx.each_expected(project_id, run_id, layer.kinds(), count).await?;
+        tx.each_expected(project_id, run_id, layer.kinds(), count)
+            .await?;
         Ok(Self { layer, groups })
     }
 
     /// Says what was lost, if this asset belongs to a group of which most went unseen.
     pub(super) fn loss_around(&self, asset: &StoredAsset) -> Option<String> {
-        let is_stale = asset.state.as_ref().is_some_and(|state| state.status == AssetStatus::Stale);
+        let is_stale = asset
+            .state
+            .as_ref()
+            .is_some_and(|state| state.status == AssetStatus::Stale);
         self.layer.groups(&asset.identity.host).find_map(|key| {
             let group = self.groups.get(&key)?;
             let Count { known, missing } = if is_stale { group.all } else { group.fresh };
@@ -110,10 +120,19 @@ impl Layer {
 
     /// The whole layer, and then a name's registered domain or a service's network.
     fn groups(self, host: &str) -> impl Iterator<Item = Option<String>> + use<> {
-        let network = |address: IpAddr| IpNet::new(address, if address.is_ipv4() { 24 } else { 64 }).ok();
+        let network =
+            |address: IpAddr| IpNet::new(address, if address.is_ipv4() { 24 } else { 64 }).ok();
         let narrower = match self {
-            Self::Names => host.parse::<DomainName>().ok().and_then(|name| name.registrable()).map(|it| it.to_string()),
-            Self::Services => host.parse().ok().and_then(network).map(|network| network.trunc().to_string()),
+            Self::Names => host
+                .parse::<DomainName>()
+                .ok()
+                .and_then(|name| name.registrable())
+                .map(|it| it.to_string()),
+            Self::Services => host
+                .parse()
+                .ok()
+                .and_then(network)
+                .map(|network| network.trunc().to_string()),
             Self::Sites | Self::Findings => None,
         };
         std::iter::once(None).chain(narrower.map(Some))

@@ -22,7 +22,9 @@ use crate::model::Attribute;
 use crate::model::AttributeMap;
 use crate::model::RunId;
 use crate::model::{Gap, GapKind, RunMode, Stage};
-use crate::store::{StoredAsset, HeldRemoval, VersionView, NodeFilter, Result, Retest, Run, Version};
+use crate::store::{
+    HeldRemoval, NodeFilter, Result, Retest, Run, StoredAsset, Version, VersionView,
+};
 
 /// How much of the estate a run can speak for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,44 +66,99 @@ pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: RunCoverage) -> Res
     if makes_version {
         open_version(edit, run, has_seen).await?;
     }
-    let ending = if ending == RunCoverage::Broken && !has_seen { RunCoverage::Partial } else { ending };
-    let mut publisher = Publisher::new(edit, run.id(), run.vantage.as_deref().filter(|_| !run.vantage_moved), ending);
-    tracing::debug!(run = run.id, version = publisher.edit.project.version, "publishing");
-    let denied = publisher.merge_draft(ChangeReason { by: "scan", why: "its check failed" }).await?;
+    let ending = if ending == RunCoverage::Broken && !has_seen {
+        RunCoverage::Partial
+    } else {
+        ending
+    };
+    let mut publisher = Publisher::new(
+        edit,
+        run.id(),
+        run.vantage.as_deref().filter(|_| !run.vantage_moved),
+        ending,
+    );
+    tracing::debug!(
+        run = run.id,
+        version = publisher.edit.project.version,
+        "publishing"
+    );
+    let denied = publisher
+        .merge_draft(ChangeReason {
+            by: "scan",
+            why: "its check failed",
+        })
+        .await?;
     let mut retests = Vec::new();
     if ending == RunCoverage::Whole {
-        publisher.edit.tx.clear_held_removals(run.project_id(), None).await?;
+        publisher
+            .edit
+            .tx
+            .clear_held_removals(run.project_id(), None)
+            .await?;
         publisher.prune(denied).await?;
-    } else if let Some(partial) = run.partial.as_ref().filter(|partial| !partial.findings.is_empty()) {
-        retests = publisher.conclude_retest(&partial.findings, &denied).await?;
+    } else if let Some(partial) = run
+        .partial
+        .as_ref()
+        .filter(|partial| !partial.findings.is_empty())
+    {
+        retests = publisher
+            .conclude_retest(&partial.findings, &denied)
+            .await?;
     } else {
         publisher.holds.clear();
     }
     if ending != RunCoverage::Partial {
         publisher.carry_forward().await?;
     }
-    let held = publisher.record_holds().await?.then_some("what seemed gone lacks proof");
+    let held = publisher
+        .record_holds()
+        .await?
+        .then_some("what seemed gone lacks proof");
     edit.tx.clear_draft(run.id()).await?;
     if makes_version {
         versions::note_publication(edit.tx, edit.project).await?;
     }
     versions::conclude(edit.tx, edit.project).await?;
     versions::trim(edit.tx, edit.project).await?;
-    Ok(Published { version: edit.project.version, held, retests })
+    Ok(Published {
+        version: edit.project.version,
+        held,
+        retests,
+    })
 }
 
 /// Lays a draft that is no run's over the current version, and clears it. Nothing is removed.
 /// `reason` goes into the timeline of the findings that it reports.
-pub async fn amend_version(edit: &mut Edit<'_>, draft: &RunId, reason: ChangeReason<'_>) -> Result<()> {
-    Publisher::new(edit, draft, None, RunCoverage::Partial).merge_draft(reason).await?;
+pub async fn amend_version(
+    edit: &mut Edit<'_>,
+    draft: &RunId,
+    reason: ChangeReason<'_>,
+) -> Result<()> {
+    Publisher::new(edit, draft, None, RunCoverage::Partial)
+        .merge_draft(reason)
+        .await?;
     edit.tx.clear_draft(draft).await?;
     versions::conclude(edit.tx, edit.project).await
 }
 
 impl<'a, 'e> Publisher<'a, 'e> {
-    pub(super) fn new(edit: &'a mut Edit<'e>, draft: &'a RunId, vantage: Option<&'a str>, ending: RunCoverage) -> Self {
+    pub(super) fn new(
+        edit: &'a mut Edit<'e>,
+        draft: &'a RunId,
+        vantage: Option<&'a str>,
+        ending: RunCoverage,
+    ) -> Self {
         let (holds, unlinked, findings) = Default::default();
-        Self { edit, draft, vantage, ending, is_accepting: false, holds, unlinked, findings }
+        Self {
+            edit,
+            draft,
+            vantage,
+            ending,
+            is_accepting: false,
+            holds,
+            unlinked,
+            findings,
+        }
     }
 
     /// Whether the run has accounted for an asset, once its draft is merged.
@@ -112,30 +169,65 @@ impl<'a, 'e> Publisher<'a, 'e> {
     /// An asset that no run has seen, such as an imported one, belongs to every vantage.
     fn is_same_vantage(&self, asset: &StoredAsset) -> bool {
         let vantages = &asset.identity.vantages;
-        self.is_accepting || vantages.is_empty() || vantages.iter().any(|known| Some(known.as_str()) == self.vantage)
+        self.is_accepting
+            || vantages.is_empty()
+            || vantages
+                .iter()
+                .any(|known| Some(known.as_str()) == self.vantage)
     }
 
     /// Stores what is held back, with one gap for each cause. False if nothing is.
     async fn record_holds(&mut self) -> Result<bool> {
-        let by_asset: BTreeMap<i64, HeldRemoval> = self.holds.drain(..).map(|hold| (hold.asset_id, hold)).collect();
+        let by_asset: BTreeMap<i64, HeldRemoval> = self
+            .holds
+            .drain(..)
+            .map(|hold| (hold.asset_id, hold))
+            .collect();
         let holds = Vec::from_iter(by_asset.into_values());
-        self.edit.tx.hold_removals(self.edit.project, self.draft, &holds).await?;
+        self.edit
+            .tx
+            .hold_removals(self.edit.project, self.draft, &holds)
+            .await?;
         let mut by_cause = BTreeMap::<&str, Vec<i64>>::new();
-        holds.iter().for_each(|hold| by_cause.entry(&hold.cause).or_default().push(hold.asset_id));
+        holds
+            .iter()
+            .for_each(|hold| by_cause.entry(&hold.cause).or_default().push(hold.asset_id));
         let mut gaps = Vec::new();
         for (cause, ids) in by_cause {
-            let Some(first) = self.edit.tx.stored_assets(ids.get(..1).unwrap_or_default()).await?.pop() else {
+            let Some(first) = self
+                .edit
+                .tx
+                .stored_assets(ids.get(..1).unwrap_or_default())
+                .await?
+                .pop()
+            else {
                 continue;
             };
             // A finding's id is not shown to a client, who can read the gaps.
-            let example = self.site_of(&first).await?.map_or(first.identity.host, |site| site.value);
-            let others = if ids.len() > 1 { format!(" and {} more", ids.len() - 1) } else { String::new() };
+            let example = self
+                .site_of(&first)
+                .await?
+                .map_or(first.identity.host, |site| site.value);
+            let others = if ids.len() > 1 {
+                format!(" and {} more", ids.len() - 1)
+            } else {
+                String::new()
+            };
             let subject = format!("{example}{others}");
-            let reason =
-                format!("kept as unconfirmed, since {cause}; if the change is real, a person can run `vedette accept`");
-            gaps.push(Gap { stage: Stage::Scope, kind: GapKind::RemovalsHeld, subject, reason });
+            let reason = format!(
+                "kept as unconfirmed, since {cause}; if the change is real, a person can run `vedette accept`"
+            );
+            gaps.push(Gap {
+                stage: Stage::Scope,
+                kind: GapKind::RemovalsHeld,
+                subject,
+                reason,
+            });
         }
-        self.edit.tx.add_gaps(self.edit.project, self.draft, &gaps).await?;
+        self.edit
+            .tx
+            .add_gaps(self.edit.project, self.draft, &gaps)
+            .await?;
         Ok(!holds.is_empty())
     }
 }
@@ -146,7 +238,10 @@ async fn open_version(edit: &mut Edit<'_>, run: &Run, has_seen: bool) -> Result<
     let current = versions::current(edit.tx, edit.project).await?;
     let reused = match number {
         0 => !has_seen,
-        _ => !current.pinned && (run.mode == RunMode::Overwrite || holds_only_seeds(edit, &current).await?),
+        _ => {
+            !current.pinned
+                && (run.mode == RunMode::Overwrite || holds_only_seeds(edit, &current).await?)
+        }
     };
     let mut version = if reused { current } else { current.successor() };
     version.run = Some(run.id.clone());
@@ -160,9 +255,18 @@ async fn holds_only_seeds(edit: &mut Edit<'_>, current: &Version) -> Result<bool
     if current.counts.values().sum::<i64>() > FEW as i64 {
         return Ok(false);
     }
-    let nodes = edit.tx.nodes(&VersionView::current(edit.project), &NodeFilter::default(), None, FEW).await?;
+    let nodes = edit
+        .tx
+        .nodes(
+            &VersionView::current(edit.project),
+            &NodeFilter::default(),
+            None,
+            FEW,
+        )
+        .await?;
     Ok(nodes.iter().all(|node| {
-        node.asset.attributes.has(Attribute::Gone) || node.asset.attributes.keys().eq([Attribute::Seed.as_str()])
+        node.asset.attributes.has(Attribute::Gone)
+            || node.asset.attributes.keys().eq([Attribute::Seed.as_str()])
     }))
 }
 

@@ -10,47 +10,99 @@ use super::losses::{Denied, Losses};
 use super::prune::{PASSED, VANISHED};
 use crate::graph::ledger::{self, ChangeReason};
 use crate::model::{AssetKey, AssetType, Attributes, Observation, Presence};
-use crate::store::{Change, Event, FindingRecord, HeldRemoval, Loss, Result, Retest, RetestVerdict};
+use crate::store::{
+    Change, Event, FindingRecord, HeldRemoval, Loss, Result, Retest, RetestVerdict,
+};
 
 impl Publisher<'_, '_> {
-    pub(super) async fn conclude_retest(&mut self, findings: &[String], denied: &[Denied]) -> Result<Vec<Retest>> {
+    pub(super) async fn conclude_retest(
+        &mut self,
+        findings: &[String],
+        denied: &[Denied],
+    ) -> Result<Vec<Retest>> {
         let project = self.edit.project.clone();
-        let ids: Vec<i64> =
-            findings.iter().map(|id| project.asset_id(&AssetKey::new(AssetType::Finding, id))).collect();
-        let records = self.edit.tx.findings_by_id(&project, &ids).await?.into_iter().map(|it| it.record);
+        let ids: Vec<i64> = findings
+            .iter()
+            .map(|id| project.asset_id(&AssetKey::new(AssetType::Finding, id)))
+            .collect();
+        let records = self
+            .edit
+            .tx
+            .findings_by_id(&project, &ids)
+            .await?
+            .into_iter()
+            .map(|it| it.record);
         let mut records: Vec<FindingRecord> = records.collect();
         records.sort_by_key(|record| ids.iter().position(|id| *id == record.asset_id));
         // The finding, its asset and its host: the first of them that says something decides.
         let chain = |record: &FindingRecord| {
             let host = AssetKey::host(&record.finding.host);
-            [record.asset_id, project.asset_id(&record.finding.asset), project.asset_id(&host)]
+            [
+                record.asset_id,
+                project.asset_id(&record.finding.asset),
+                project.asset_id(&host),
+            ]
         };
         let asked: HashSet<i64> = records.iter().flat_map(chain).collect();
         let losses = self.judge(denied, Some(&asked)).await?;
-        let reports = self.edit.tx.draft_observations(self.draft, &Vec::from_iter(asked)).await?;
+        let reports = self
+            .edit
+            .tx
+            .draft_observations(self.draft, &Vec::from_iter(asked))
+            .await?;
         let (mut retests, mut events) = (Vec::new(), Vec::new());
         for record in records {
             let [id, asset, _] = chain(&record);
-            let is_unresolved = denied.iter().any(|it| it.report.id == asset && it.loss == Loss::Unresolved);
+            let is_unresolved = denied
+                .iter()
+                .any(|it| it.report.id == asset && it.loss == Loss::Unresolved);
             let subject = Some(asset).filter(|_| !is_unresolved);
-            let (verdict, reason) = match (losses.proof(id), subject.and_then(|asset| losses.proof(asset))) {
-                _ if reports.get(&id).is_some_and(|report| report.presence == Presence::Seen) => {
+            let (verdict, reason) = match (
+                losses.proof(id),
+                subject.and_then(|asset| losses.proof(asset)),
+            ) {
+                _ if reports
+                    .get(&id)
+                    .is_some_and(|report| report.presence == Presence::Seen) =>
+                {
                     (RetestVerdict::StillThere, "its check failed".to_owned())
                 }
                 (Some(proof), _) | (None, Some(proof)) => {
-                    let reason = ChangeReason { by: "scan", why: if losses.proof(id).is_some() { PASSED } else { VANISHED } };
+                    let reason = ChangeReason {
+                        by: "scan",
+                        why: if losses.proof(id).is_some() {
+                            PASSED
+                        } else {
+                            VANISHED
+                        },
+                    };
                     let notes = HashMap::from([(id, self.note(reason, Some(proof)))]);
                     let held = self.edit.tx.stored_assets(&[id]).await?;
-                    self.edit.apply(held.iter().map(|held| held.becoming(None)).collect()).await?;
+                    self.edit
+                        .apply(held.iter().map(|held| held.becoming(None)).collect())
+                        .await?;
                     ledger::close(self.edit, &[id], reason, &notes).await?;
                     (RetestVerdict::Fixed, format!("{}: {proof}", reason.why))
                 }
                 (None, None) => self.undecided(chain(&record), &reports, &losses),
             };
-            let detail = [("verdict", json!(verdict)), ("reason", json!(reason)), ("by", json!("scan"))];
-            let detail = Attributes::from_iter(detail.map(|(name, value)| (name.to_owned(), value)));
-            events.push(Event { asset_id: id, change: Change::Retested, detail });
-            retests.push(Retest { finding: record.id, verdict, reason });
+            let detail = [
+                ("verdict", json!(verdict)),
+                ("reason", json!(reason)),
+                ("by", json!("scan")),
+            ];
+            let detail =
+                Attributes::from_iter(detail.map(|(name, value)| (name.to_owned(), value)));
+            events.push(Event {
+                asset_id: id,
+                change: Change::Retested,
+                detail,
+            });
+            retests.push(Retest {
+                finding: record.id,
+                verdict,
+                reason,
+            });
         }
         self.edit.log(&events).await?;
         Ok(retests)
@@ -70,12 +122,19 @@ impl Publisher<'_, '_> {
         }
         let reason = chain.iter().find_map(|id| match losses.decisions.get(id) {
             Some(Decision::Hold(cause)) => {
-                self.holds.push(HeldRemoval { asset_id: finding, loss: Loss::Gone, cause: cause.clone() });
+                self.holds.push(HeldRemoval {
+                    asset_id: finding,
+                    loss: Loss::Gone,
+                    cause: cause.clone(),
+                });
                 Some(cause.clone())
             }
             Some(Decision::Unconfirmed(reason)) => Some(reason.clone()),
             _ => answers(id)?.unknown.clone(),
         });
-        (RetestVerdict::CouldNotTell, reason.unwrap_or_else(|| "nothing answered where it was seen".to_owned()))
+        (
+            RetestVerdict::CouldNotTell,
+            reason.unwrap_or_else(|| "nothing answered where it was seen".to_owned()),
+        )
     }
 }

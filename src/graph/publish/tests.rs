@@ -11,10 +11,11 @@ use proptest::prelude::*;
 use super::{RunCoverage, publish};
 use crate::graph::Edit;
 use crate::model::{
-    AssetKey, AssetType, Attributes, DomainName, Evidence, Finding, Observations, Proof, Relation, Severity, Site,
+    AssetKey, AssetType, Attributes, DomainName, Evidence, Finding, Observations, Proof, Relation,
+    Severity, Site,
 };
 use crate::settings::Config;
-use crate::store::{CHUNK, DEFAULT_ORG, VersionView, NodeFilter, Project, Run, Store, WriteTx};
+use crate::store::{CHUNK, DEFAULT_ORG, NodeFilter, Project, Run, Store, VersionView, WriteTx};
 
 /// A seeded choice, which picks about `percent` of all things.
 #[derive(Clone, Copy, Debug)]
@@ -57,12 +58,21 @@ proptest! {
 async fn the_model_loses_things_when_it_has_answers_and_nothing_when_it_has_none() {
     let scan = |percent| Scan {
         names: 7,
-        shape: Choice { seed: 1, percent: 70 },
-        changes: Choice { seed: 2, percent: 20 },
+        shape: Choice {
+            seed: 1,
+            percent: 70,
+        },
+        changes: Choice {
+            seed: 2,
+            percent: 20,
+        },
         errors: Choice { seed: 3, percent },
     };
     let [sound, blind] = losses([scan(0), scan(100)]).await;
-    assert!(sound.iter().any(|key| key.kind == AssetType::Finding) && blind.is_empty(), "{sound:?} {blind:?}");
+    assert!(
+        sound.iter().any(|key| key.kind == AssetType::Finding) && blind.is_empty(),
+        "{sound:?} {blind:?}"
+    );
 }
 
 fn choice(percent: std::ops::Range<u64>) -> impl Strategy<Value = Choice> {
@@ -72,25 +82,59 @@ fn choice(percent: std::ops::Range<u64>) -> impl Strategy<Value = Choice> {
 /// What each scan takes away, in a project of its own that has seen the estate before it changed.
 async fn losses<const N: usize>(scans: [Scan; N]) -> [BTreeSet<AssetKey>; N] {
     let home = tempfile::tempdir().unwrap();
-    let store = Store::open(&Config { home: home.path().to_owned(), ..Config::default() }).await.unwrap();
+    let store = Store::open(&Config {
+        home: home.path().to_owned(),
+        ..Config::default()
+    })
+    .await
+    .unwrap();
     let (mut tx, mut losses) = (store.begin_write().await.unwrap(), Vec::new());
     for (number, scan) in scans.into_iter().enumerate() {
         let mut project = Project::new(DEFAULT_ORG, &format!("project-{number}"));
         tx.create_project(&project).await.unwrap();
-        let before = assets_after(&mut tx, &mut project, Scan { changes: NOTHING, errors: NOTHING, ..scan }).await;
+        let before = assets_after(
+            &mut tx,
+            &mut project,
+            Scan {
+                changes: NOTHING,
+                errors: NOTHING,
+                ..scan
+            },
+        )
+        .await;
         losses.push(&before - &assets_after(&mut tx, &mut project, scan).await);
     }
     losses.try_into().unwrap()
 }
 
 async fn assets_after(tx: &mut WriteTx, project: &mut Project, scan: Scan) -> BTreeSet<AssetKey> {
-    let run = Run { vantage: Some("here".to_owned()), ..Run::new(project, "test") };
-    tx.add_to_draft(project, run.id(), scan.observations()).await.unwrap();
-    publish(&mut Edit { tx, project, run: None, routable: &[] }, &run, RunCoverage::Whole).await.unwrap();
+    let run = Run {
+        vantage: Some("here".to_owned()),
+        ..Run::new(project, "test")
+    };
+    tx.add_to_draft(project, run.id(), scan.observations())
+        .await
+        .unwrap();
+    publish(
+        &mut Edit {
+            tx,
+            project,
+            run: None,
+            routable: &[],
+        },
+        &run,
+        RunCoverage::Whole,
+    )
+    .await
+    .unwrap();
     let mut nodes = Vec::new();
     for kind in [None, Some(AssetType::Finding)] {
         let filter = NodeFilter { kind, host: None };
-        nodes.extend(tx.nodes(&VersionView::current(project), &filter, None, CHUNK).await.unwrap());
+        nodes.extend(
+            tx.nodes(&VersionView::current(project), &filter, None, CHUNK)
+                .await
+                .unwrap(),
+        );
     }
     nodes.into_iter().map(|node| node.asset.key).collect()
 }
@@ -106,7 +150,10 @@ impl Choice {
 impl Scan {
     /// What the stages would report. Nothing below a failed look is looked at.
     fn observations(self) -> Observations {
-        let (mut found, resolver) = (Observations::default(), SocketAddr::from(([192, 0, 2, 53], 53)));
+        let (mut found, resolver) = (
+            Observations::default(),
+            SocketAddr::from(([192, 0, 2, 53], 53)),
+        );
         for number in 0..self.names {
             let name: DomainName = format!("host-{number}.acme.test").parse().unwrap();
             let key = AssetKey::name(&name);
@@ -114,12 +161,22 @@ impl Scan {
                 continue;
             }
             let addresses = (0..4).map(|host| IpAddr::from([198, 51, host % 2, host]));
-            let had = addresses.enumerate().filter(|(place, it)| *place == 0 || self.shape.picks((number, it)));
-            for (_, address) in had.filter(|(place, it)| *place == 0 || !self.changes.picks((number, it))) {
+            let had = addresses
+                .enumerate()
+                .filter(|(place, it)| *place == 0 || self.shape.picks((number, it)));
+            for (_, address) in
+                had.filter(|(place, it)| *place == 0 || !self.changes.picks((number, it)))
+            {
                 found.child(&key, Relation::ResolvesTo, &AssetKey::ip(address), "dns");
-                [80, 8080].into_iter().for_each(|port| self.visit(&mut found, &name, SocketAddr::new(address, port)));
+                [80, 8080]
+                    .into_iter()
+                    .for_each(|port| self.visit(&mut found, &name, SocketAddr::new(address, port)));
             }
-            found.replace_edges(&key, Relation::ResolvesTo, &Proof::from_answer(resolver, "answered"));
+            found.replace_edges(
+                &key,
+                Relation::ResolvesTo,
+                &Proof::from_answer(resolver, "answered"),
+            );
         }
         found
     }
@@ -130,13 +187,22 @@ impl Scan {
             return;
         }
         found.link(&AssetKey::ip(server.ip()), Relation::Exposes, &service);
-        let site = AssetKey::site(&format!("http://{name}:{}", server.port()).parse::<Site>().unwrap());
+        let site = AssetKey::site(
+            &format!("http://{name}:{}", server.port())
+                .parse::<Site>()
+                .unwrap(),
+        );
         if self.errors.picks((&site, server)) {
             found.record(&site, Evidence::unknown("it timed out"));
             return;
         }
-        found.child(&service, Relation::Serves, &site, "http").at(server);
-        for check in ["exposed_git", "exposed_env"].into_iter().filter(|check| self.shape.picks((&site, check))) {
+        found
+            .child(&service, Relation::Serves, &site, "http")
+            .at(server);
+        for check in ["exposed_git", "exposed_env"]
+            .into_iter()
+            .filter(|check| self.shape.picks((&site, check)))
+        {
             let finding = Finding {
                 check: check.to_owned(),
                 host: name.clone().into(),
@@ -148,7 +214,10 @@ impl Scan {
                 advisory: None,
             };
             if !self.shape.picks((&site, check, server)) {
-                found.record(&finding.key(), Evidence::Absent(Proof::from_answer(server, "never had it")));
+                found.record(
+                    &finding.key(),
+                    Evidence::Absent(Proof::from_answer(server, "never had it")),
+                );
             } else if self.look(found, &finding.key(), server) {
                 found.finding(&finding);
             }
@@ -160,7 +229,10 @@ impl Scan {
         if self.errors.picks((key, place)) {
             found.record(key, Evidence::unknown("it timed out"));
         } else if self.changes.picks((key, place)) {
-            found.record(key, Evidence::Absent(Proof::from_answer(place, "denied it")));
+            found.record(
+                key,
+                Evidence::Absent(Proof::from_answer(place, "denied it")),
+            );
         } else {
             found.seen(key).at(place);
             return true;
@@ -169,4 +241,7 @@ impl Scan {
     }
 }
 
-const NOTHING: Choice = Choice { seed: 0, percent: 0 };
+const NOTHING: Choice = Choice {
+    seed: 0,
+    percent: 0,
+};

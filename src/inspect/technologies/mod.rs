@@ -45,24 +45,35 @@ impl Fingerprints {
     pub fn built_in() -> &'static Self {
         static BUILT_IN: LazyLock<Fingerprints> = LazyLock::new(|| {
             let mut rules = Fingerprints::default();
-            rules.add(include_str!("../../../data/technologies.json")).map(|()| rules).unwrap_or_default()
+            rules
+                .add(include_str!("../../../data/technologies.json"))
+                .map(|()| rules)
+                .unwrap_or_default()
         });
         &BUILT_IN
     }
 
     /// Adds the rules of a JSON file. Each replaces any existing rule with the same name.
     pub fn add(&mut self, json: &str) -> Result<(), serde_json::Error> {
-        let file: serde_json::Map<String, Value> = serde_json::from_str(json.trim_start_matches('\u{feff}'))?;
-        let rules = ["technologies", "apps"].iter().find_map(|key| file.get(*key)?.as_object()).unwrap_or(&file);
+        let file: serde_json::Map<String, Value> =
+            serde_json::from_str(json.trim_start_matches('\u{feff}'))?;
+        let rules = ["technologies", "apps"]
+            .iter()
+            .find_map(|key| file.get(*key)?.as_object())
+            .unwrap_or(&file);
         let named = rules.iter().filter(|(_, fields)| fields.is_object());
-        self.0.extend(named.map(|(name, fields)| (clean(name, 100), Arc::new(Rule::read(fields)))));
+        self.0
+            .extend(named.map(|(name, fields)| (clean(name, 100), Arc::new(Rule::read(fields)))));
         Ok(())
     }
 
     /// Returns the technologies that a response reveals and those that they imply, sorted by name.
     pub fn recognise(&self, response: &Response, page: &Page) -> Vec<Technology> {
         let cookies: Vec<(String, String)> = cookies(response).collect();
-        let markup = response.body.get(..MAX_MARKUP_BYTES).unwrap_or(&response.body);
+        let markup = response
+            .body
+            .get(..MAX_MARKUP_BYTES)
+            .unwrap_or(&response.body);
         let recognised = self.0.iter().filter_map(|(name, rule)| {
             let mut matches = Matches::default();
             for pattern in &rule.html {
@@ -74,18 +85,23 @@ impl Fingerprints {
             for (header, pattern) in &rule.headers {
                 matches.test(pattern, response.headers.get_all(header), SeenIn::Header);
             }
-            for (patterns, pairs, seen_in) in
-                [(&rule.cookies, &cookies, SeenIn::Header), (&rule.meta, &page.meta, SeenIn::Page)]
-            {
+            for (patterns, pairs, seen_in) in [
+                (&rule.cookies, &cookies, SeenIn::Header),
+                (&rule.meta, &page.meta, SeenIn::Page),
+            ] {
                 for (wanted, pattern) in patterns {
-                    let named = pairs
-                        .iter()
-                        .filter(|(name, _)| name.eq_ignore_ascii_case(wanted) || glob_matches(wanted, name));
+                    let named = pairs.iter().filter(|(name, _)| {
+                        name.eq_ignore_ascii_case(wanted) || glob_matches(wanted, name)
+                    });
                     matches.test(pattern, named.map(|(_, value)| value), seen_in);
                 }
             }
             for pattern in &rule.script_src {
-                matches.test(pattern, page.scripts.iter().take(100).map(url::Url::as_str), SeenIn::ScriptUrl);
+                matches.test(
+                    pattern,
+                    page.scripts.iter().take(100).map(url::Url::as_str),
+                    SeenIn::ScriptUrl,
+                );
             }
             matches.into_technology(name, rule)
         });
@@ -110,27 +126,48 @@ impl Fingerprints {
     /// Keeps the best evidence for each technology, adds the implied ones, and drops those that a
     /// rule's `requires` or `excludes` rules out.
     pub fn combine(&self, mut recognised: Vec<Technology>) -> Vec<Technology> {
-        recognised
-            .sort_by_key(|technology| (technology.version.is_some(), technology.seen_in, technology.version.clone()));
-        let mut all: BTreeMap<String, Technology> =
-            recognised.into_iter().map(|found| (found.name.clone(), found)).collect();
+        recognised.sort_by_key(|technology| {
+            (
+                technology.version.is_some(),
+                technology.seen_in,
+                technology.version.clone(),
+            )
+        });
+        let mut all: BTreeMap<String, Technology> = recognised
+            .into_iter()
+            .map(|found| (found.name.clone(), found))
+            .collect();
         let mut unexplored: Vec<String> = all.keys().cloned().collect();
         while let Some(name) = unexplored.pop() {
             let implied = self.0.get(&name).into_iter().flat_map(|rule| &rule.implies);
             let confident = implied.filter(|pattern| pattern.confidence >= MIN_CONFIDENCE);
-            for (name, rule) in confident.filter_map(|pattern| self.0.get_key_value(&pattern.source)) {
+            for (name, rule) in
+                confident.filter_map(|pattern| self.0.get_key_value(&pattern.source))
+            {
                 all.entry(name.clone()).or_insert_with(|| {
                     unexplored.push(name.clone());
                     Technology::new(name, rule, None, SeenIn::Implied)
                 });
             }
         }
-        let rules: Vec<(&String, &Arc<Rule>)> = all.keys().filter_map(|name| self.0.get_key_value(name)).collect();
-        let unmet =
-            rules.iter().filter(|(_, rule)| !rule.requires.iter().all(|needed| all.contains_key(&needed.source)));
-        let excluded = rules.iter().flat_map(|(_, rule)| &rule.excludes).map(|excluded| &excluded.source);
+        let rules: Vec<(&String, &Arc<Rule>)> = all
+            .keys()
+            .filter_map(|name| self.0.get_key_value(name))
+            .collect();
+        let unmet = rules.iter().filter(|(_, rule)| {
+            !rule
+                .requires
+                .iter()
+                .all(|needed| all.contains_key(&needed.source))
+        });
+        let excluded = rules
+            .iter()
+            .flat_map(|(_, rule)| &rule.excludes)
+            .map(|excluded| &excluded.source);
         let dropped: Vec<&String> = unmet.map(|(name, _)| *name).chain(excluded).collect();
-        all.into_values().filter(|technology| !dropped.contains(&&technology.name)).collect()
+        all.into_values()
+            .filter(|technology| !dropped.contains(&&technology.name))
+            .collect()
     }
 }
 
@@ -142,7 +179,14 @@ impl Technology {
 
     fn new(name: &str, rule: &Rule, version: Option<String>, seen_in: SeenIn) -> Self {
         let (cpe, npm, category) = (rule.cpe.clone(), rule.npm.clone(), rule.category.clone());
-        Self { name: name.to_owned(), version, cpe, npm, category, seen_in }
+        Self {
+            name: name.to_owned(),
+            version,
+            cpe,
+            npm,
+            category,
+            seen_in,
+        }
     }
 }
 
@@ -155,10 +199,24 @@ struct Matches {
 }
 
 impl Matches {
-    fn test(&mut self, pattern: &Pattern, texts: impl IntoIterator<Item = impl AsRef<[u8]>>, seen_in: SeenIn) {
-        let Some(version) = texts.into_iter().filter_map(|text| pattern.find(text.as_ref())).max() else { return };
+    fn test(
+        &mut self,
+        pattern: &Pattern,
+        texts: impl IntoIterator<Item = impl AsRef<[u8]>>,
+        seen_in: SeenIn,
+    ) {
+        let Some(version) = texts
+            .into_iter()
+            .filter_map(|text| pattern.find(text.as_ref()))
+            .max()
+        else {
+            return;
+        };
         self.confidence += pattern.confidence;
-        self.best = self.best.take().max(Some((version.is_some(), seen_in, version)));
+        self.best = self
+            .best
+            .take()
+            .max(Some((version.is_some(), seen_in, version)));
     }
 
     fn into_technology(self, name: &str, rule: &Rule) -> Option<Technology> {
@@ -180,8 +238,14 @@ mod tests {
         let rules = &Fingerprints::built_in().0;
         assert!(rules.len() >= 200);
         for (name, rule) in rules {
-            let keyed = [&rule.headers, &rule.cookies, &rule.meta].into_iter().flatten().map(|(_, pattern)| pattern);
-            let mut patterns = keyed.chain(&rule.html).chain(&rule.script_src).chain(&rule.scripts);
+            let keyed = [&rule.headers, &rule.cookies, &rule.meta]
+                .into_iter()
+                .flatten()
+                .map(|(_, pattern)| pattern);
+            let mut patterns = keyed
+                .chain(&rule.html)
+                .chain(&rule.script_src)
+                .chain(&rule.scripts);
             assert!(patterns.all(|pattern| pattern.regex().is_some()), "{name}");
         }
     }
@@ -189,10 +253,19 @@ mod tests {
     #[test]
     fn headers_and_markup_give_names_versions_and_what_they_imply() {
         let body = r#"<meta name="generator" content="WordPress 6.4.2"><p>We moved from Drupal and Apache.</p>"#;
-        let response = Response::made_up("https://acme.test", 200, &[("server", "nginx/1.22.1")], body);
+        let response = Response::made_up(
+            "https://acme.test",
+            200,
+            &[("server", "nginx/1.22.1")],
+            body,
+        );
         let found = Fingerprints::built_in().recognise(&response, &Page::read(&response));
-        let version =
-            |name: &str| found.iter().find(|technology| technology.name == name).map(|found| found.version.as_deref());
+        let version = |name: &str| {
+            found
+                .iter()
+                .find(|technology| technology.name == name)
+                .map(|found| found.version.as_deref())
+        };
         assert_eq!(
             [version("nginx"), version("WordPress"), version("PHP")],
             [Some(Some("1.22.1")), Some(Some("6.4.2")), Some(None)]
@@ -202,10 +275,17 @@ mod tests {
 
     #[test]
     fn a_scripts_code_outweighs_its_name() {
-        let found = Fingerprints::built_in().recognise_script("/jquery-3.7.1.min.js", "/*! jQuery v1.12.4 */");
-        let [jquery] = found.as_slice() else { panic!("{found:?}") };
+        let found = Fingerprints::built_in()
+            .recognise_script("/jquery-3.7.1.min.js", "/*! jQuery v1.12.4 */");
+        let [jquery] = found.as_slice() else {
+            panic!("{found:?}")
+        };
         assert_eq!(
-            (jquery.version.as_deref(), jquery.npm.as_deref(), jquery.seen_in),
+            (
+                jquery.version.as_deref(),
+                jquery.npm.as_deref(),
+                jquery.seen_in
+            ),
             (Some("1.12.4"), Some("jquery"), SeenIn::Script)
         );
     }
@@ -220,14 +300,22 @@ mod tests {
             "Orphan": {"html": "kiln", "requires": ["Hunch"]}}"#;
         let body = "<meta name=generator content='Glaze 7'>kiln-pro";
         let response = Response::made_up("https://acme.test", 200, &[("x-clay", "v1")], body);
-        for file in
-            [rules.to_owned(), format!(r#"{{"technologies":{rules}}}"#), format!(r#"{{"$schema":"","apps":{rules}}}"#)]
-        {
+        for file in [
+            rules.to_owned(),
+            format!(r#"{{"technologies":{rules}}}"#),
+            format!(r#"{{"$schema":"","apps":{rules}}}"#),
+        ] {
             let mut fingerprints = Fingerprints::default();
             fingerprints.add(&file).unwrap();
             let found = fingerprints.recognise(&response, &Page::read(&response));
-            let found: Vec<_> = found.iter().map(|found| (found.name.as_str(), found.version.as_deref())).collect();
-            assert_eq!(found, [("Clay", None), ("Glaze", Some("v7")), ("Kiln", Some("Pro"))]);
+            let found: Vec<_> = found
+                .iter()
+                .map(|found| (found.name.as_str(), found.version.as_deref()))
+                .collect();
+            assert_eq!(
+                found,
+                [("Clay", None), ("Glaze", Some("v7")), ("Kiln", Some("Pro"))]
+            );
         }
     }
 }

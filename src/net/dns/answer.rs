@@ -60,10 +60,9 @@ impl DnsAnswer {
     pub(super) fn read(name: &DomainName, kind: RecordType, message: &Message) -> Self {
         let owned_by = |owner: &DomainName, kind: RecordType| {
             let owner = owner.clone();
-            message
-                .answers
-                .iter()
-                .filter(move |record| record.record_type() == kind && domain(&record.name).as_ref() == Some(&owner))
+            message.answers.iter().filter(move |record| {
+                record.record_type() == kind && domain(&record.name).as_ref() == Some(&owner)
+            })
         };
         let mut aliases: Vec<DomainName> = Vec::new();
         while kind != RecordType::CNAME
@@ -75,8 +74,9 @@ impl DnsAnswer {
                 _ => return Self::default(),
             }
         }
-        let mut records: Vec<Record> =
-            owned_by(aliases.last().unwrap_or(name), kind).map(|record| Record::read(&record.data)).collect();
+        let mut records: Vec<Record> = owned_by(aliases.last().unwrap_or(name), kind)
+            .map(|record| Record::read(&record.data))
+            .collect();
         records.sort();
         let referral = !message.metadata.recursion_available && !message.metadata.authoritative;
         let outcome = match message.metadata.response_code {
@@ -88,7 +88,12 @@ impl DnsAnswer {
         if outcome != DnsOutcome::Records {
             records.clear();
         }
-        Self { outcome, aliases, records, resolver: None }
+        Self {
+            outcome,
+            aliases,
+            records,
+            resolver: None,
+        }
     }
 
     /// Returns whether the lookup gave a definite result, positive or negative.
@@ -102,19 +107,33 @@ impl DnsAnswer {
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
-        self.records
-            .iter()
-            .filter_map(|record| if let Record::Address(address) = record { Some(*address) } else { None })
+        self.records.iter().filter_map(|record| {
+            if let Record::Address(address) = record {
+                Some(*address)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn hosts(&self) -> impl Iterator<Item = &DomainName> {
-        self.records.iter().filter_map(|record| if let Record::Host(host) = record { Some(host) } else { None })
+        self.records.iter().filter_map(|record| {
+            if let Record::Host(host) = record {
+                Some(host)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.records
-            .iter()
-            .filter_map(|record| if let Record::Text(text) = record { Some(text.as_str()) } else { None })
+        self.records.iter().filter_map(|record| {
+            if let Record::Text(text) = record {
+                Some(text.as_str())
+            } else {
+                None
+            }
+        })
     }
 }
 
@@ -129,7 +148,9 @@ impl Record {
             RData::PTR(name) => host(name),
             RData::MX(mx) => host(&mx.exchange),
             RData::SRV(srv) => host(&srv.target),
-            RData::TXT(txt) => Self::Text(String::from_utf8_lossy(&txt.txt_data.concat()).into_owned()),
+            RData::TXT(txt) => {
+                Self::Text(String::from_utf8_lossy(&txt.txt_data.concat()).into_owned())
+            }
             _ => Self::Other,
         }
     }
@@ -146,7 +167,11 @@ impl Resolution {
 
     /// Returns the CNAME targets, in order.
     pub fn aliases(&self) -> &[DomainName] {
-        if self.a.aliases.is_empty() { &self.aaaa.aliases } else { &self.a.aliases }
+        if self.a.aliases.is_empty() {
+            &self.aaaa.aliases
+        } else {
+            &self.a.aliases
+        }
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
@@ -198,25 +223,48 @@ mod tests {
         let mut message = Message::error_msg(1, OpCode::Query, code);
         message.metadata.recursion_available = true;
         for (owner, value) in records {
-            let data = value.parse().map_or_else(|_| RData::CNAME(CNAME(value.parse().unwrap())), |v4| RData::A(A(v4)));
-            message.add_answer(hickory_proto::rr::Record::from_rdata(owner.parse().unwrap(), 0, data));
+            let data = value.parse().map_or_else(
+                |_| RData::CNAME(CNAME(value.parse().unwrap())),
+                |v4| RData::A(A(v4)),
+            );
+            message.add_answer(hickory_proto::rr::Record::from_rdata(
+                owner.parse().unwrap(),
+                0,
+                data,
+            ));
         }
         DnsAnswer::read(&"a.test".parse().unwrap(), RecordType::A, &message)
     }
 
     #[test]
     fn records_off_the_chain_are_ignored() {
-        let answer =
-            read(ResponseCode::NoError, &[("b.test.", "192.0.2.1"), ("A.test.", "b.test."), ("c.test.", "192.0.2.9")]);
+        let answer = read(
+            ResponseCode::NoError,
+            &[
+                ("b.test.", "192.0.2.1"),
+                ("A.test.", "b.test."),
+                ("c.test.", "192.0.2.9"),
+            ],
+        );
         assert_eq!(answer.aliases, ["b.test".parse().unwrap()]);
-        assert_eq!(answer.records, [Record::Address("192.0.2.1".parse().unwrap())]);
+        assert_eq!(
+            answer.records,
+            [Record::Address("192.0.2.1".parse().unwrap())]
+        );
     }
 
     #[test]
     fn a_failure_and_a_loop_are_unknown() {
-        assert_eq!(read(ResponseCode::ServFail, &[]).outcome, DnsOutcome::Unknown);
         assert_eq!(
-            read(ResponseCode::NoError, &[("a.test.", "b.test."), ("b.test.", "a.test.")]).outcome,
+            read(ResponseCode::ServFail, &[]).outcome,
+            DnsOutcome::Unknown
+        );
+        assert_eq!(
+            read(
+                ResponseCode::NoError,
+                &[("a.test.", "b.test."), ("b.test.", "a.test.")]
+            )
+            .outcome,
             DnsOutcome::Unknown
         );
         assert_eq!(read(ResponseCode::NoError, &[]).outcome, DnsOutcome::NoData);

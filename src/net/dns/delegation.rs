@@ -23,8 +23,15 @@ impl Gate {
     ///
     /// It comes from the resolver's cache or, with `ask_parent`, from an in-scope name server of
     /// that zone. A DNS provider's servers are never queried.
-    pub async fn delegation(self: &Arc<Self>, name: &DomainName, ask_parent: bool) -> Option<Delegation> {
-        self.policy().rules.check_not_excluded(&name.clone().into()).ok()?;
+    pub async fn delegation(
+        self: &Arc<Self>,
+        name: &DomainName,
+        ask_parent: bool,
+    ) -> Option<Delegation> {
+        self.policy()
+            .rules
+            .check_not_excluded(&name.clone().into())
+            .ok()?;
         let (parent, servers) = self.answering_zone_above(name).await?;
         let question = Question::without_recursion(name, RecordType::NS)?;
         if ask_parent {
@@ -43,7 +50,12 @@ impl Gate {
     /// Returns the nearest zone above `name` that has NS records, with those records.
     async fn answering_zone_above(&self, name: &DomainName) -> Option<(DomainName, DnsAnswer)> {
         let registered = name.registrable()?;
-        for zone in name.lineage().skip(1).take_while(|zone| zone.is_within(&registered)).take(MAX_LEVELS) {
+        for zone in name
+            .lineage()
+            .skip(1)
+            .take_while(|zone| zone.is_within(&registered))
+            .take(MAX_LEVELS)
+        {
             let servers = self.lookup(&zone, RecordType::NS).await;
             if servers.outcome == DnsOutcome::Records && servers.aliases.is_empty() {
                 return Some((zone, servers));
@@ -52,11 +64,21 @@ impl Gate {
         None
     }
 
-    async fn query_name_server(self: &Arc<Self>, server: &Target, port: u16, question: &Question) -> Option<Message> {
+    async fn query_name_server(
+        self: &Arc<Self>,
+        server: &Target,
+        port: u16,
+        question: &Question,
+    ) -> Option<Message> {
         let mut stream = self.connect(server, port).await.ok()?;
         stream.send(&question.framed()).await.ok()?;
-        let response = tokio::time::timeout(self.connect_timeout(), read_framed(&mut stream.transport)).await.ok()?;
-        response.ok().filter(|response| question.is_answered_by(response))
+        let response =
+            tokio::time::timeout(self.connect_timeout(), read_framed(&mut stream.transport))
+                .await
+                .ok()?;
+        response
+            .ok()
+            .filter(|response| question.is_answered_by(response))
     }
 }
 
@@ -75,7 +97,11 @@ impl Delegation {
         let mut records: Vec<Record> = owned.map(|record| Record::read(&record.data)).collect();
         records.sort();
         records.dedup();
-        let servers = DnsAnswer { outcome: DnsOutcome::Records, records, ..DnsAnswer::default() };
+        let servers = DnsAnswer {
+            outcome: DnsOutcome::Records,
+            records,
+            ..DnsAnswer::default()
+        };
         (response.metadata.response_code == ResponseCode::NoError).then_some(Self { zone, servers })
     }
 }
@@ -91,19 +117,35 @@ mod tests {
 
     #[tokio::test]
     async fn the_parents_server_gives_the_referral() {
-        let server = DnsServer::start("old.acme.test SERVFAIL\nold.acme.test NS ns.gone.test").await.unwrap();
+        let server = DnsServer::start("old.acme.test SERVFAIL\nold.acme.test NS ns.gone.test")
+            .await
+            .unwrap();
         let port = server.address.port();
         let bench = Bench::new(&[port]).await;
-        let [name, zone, parent] =
-            ["www.old.acme.test", "old.acme.test", "acme.test"].map(|name| name.parse::<DomainName>().unwrap());
-        let target = bench.gate.locate(&parent.clone().into(), port).await.unwrap();
+        let [name, zone, parent] = ["www.old.acme.test", "old.acme.test", "acme.test"]
+            .map(|name| name.parse::<DomainName>().unwrap());
+        let target = bench
+            .gate
+            .locate(&parent.clone().into(), port)
+            .await
+            .unwrap();
         let question = Question::without_recursion(&name, RecordType::NS).unwrap();
-        let response = bench.gate.query_name_server(&target, port, &question).await.unwrap();
+        let response = bench
+            .gate
+            .query_name_server(&target, port, &question)
+            .await
+            .unwrap();
 
         let delegation = Delegation::read(&name, &parent, &response).unwrap();
         assert_eq!(delegation.zone, zone);
-        assert_eq!(delegation.servers.records, [Record::Host("ns.gone.test".parse().unwrap())]);
+        assert_eq!(
+            delegation.servers.records,
+            [Record::Host("ns.gone.test".parse().unwrap())]
+        );
         assert_eq!(Delegation::read(&name, &zone, &response), None);
-        assert_eq!(Delegation::read(&"new.acme.test".parse().unwrap(), &parent, &response), None);
+        assert_eq!(
+            Delegation::read(&"new.acme.test".parse().unwrap(), &parent, &response),
+            None
+        );
     }
 }

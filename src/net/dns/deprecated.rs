@@ -10,7 +10,6 @@ pub type Answer = DnsAnswer;
 #[deprecated(note = "renamed to `DnsOutcome`")]
 pub type Outcome = DnsOutcome;
 
-
 impl Gate {
     #[deprecated(note = "renamed to `bulk_lookup`")]
     pub async fn guess(&self, name: &DomainName, kind: RecordType) -> DnsAnswer {

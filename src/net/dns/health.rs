@@ -43,7 +43,10 @@ impl Gate {
     /// or that invent an address. Returns each dropped resolver with the reason.
     pub async fn vet_resolvers(&self) -> Vec<(SocketAddr, &'static str)> {
         let problems = self.test_resolvers(&ReferenceNames::default(), true).await;
-        problems.into_iter().map(|(resolver, problem)| (resolver, problem.reason())).collect()
+        problems
+            .into_iter()
+            .map(|(resolver, problem)| (resolver, problem.reason()))
+            .collect()
     }
 
     /// Tests the resolvers in use, drops those that fail, and returns their problems. A `thorough`
@@ -53,13 +56,25 @@ impl Gate {
         references: &ReferenceNames,
         thorough: bool,
     ) -> Vec<(SocketAddr, ResolverProblem)> {
-        let servers = self.resolvers.servers.iter().filter(|server| thorough || server.usable.load(Ordering::Relaxed));
+        let servers = self
+            .resolvers
+            .servers
+            .iter()
+            .filter(|server| thorough || server.usable.load(Ordering::Relaxed));
         let tests = servers.map(|server| async move {
-            let (invention, denial) =
-                tokio::join!(self.test_nonexistent_names(server, thorough), self.test_references(server, references));
+            let (invention, denial) = tokio::join!(
+                self.test_nonexistent_names(server, thorough),
+                self.test_references(server, references)
+            );
             let problem = invention.or(denial);
-            server.usable.store(matches!(problem, None | Some(ResolverProblem::DeniesOutside)), Ordering::Relaxed);
-            server.denies_outside.store(problem == Some(ResolverProblem::DeniesOutside), Ordering::Relaxed);
+            server.usable.store(
+                matches!(problem, None | Some(ResolverProblem::DeniesOutside)),
+                Ordering::Relaxed,
+            );
+            server.denies_outside.store(
+                problem == Some(ResolverProblem::DeniesOutside),
+                Ordering::Relaxed,
+            );
             Some((server.address, problem?))
         });
         join_all(tests).await.into_iter().flatten().collect()
@@ -70,13 +85,20 @@ impl Gate {
         let is_connected = |server: &&Resolver| {
             server.usable.load(Ordering::Relaxed) && server.reaches_outside.load(Ordering::Relaxed)
         };
-        let Some(server) = self.resolvers.servers.iter().find(is_connected) else { return false };
-        self.query(server, TOP_LEVEL, RecordType::NS, 1).await.is_some_and(|answer| answer.is_positive())
+        let Some(server) = self.resolvers.servers.iter().find(is_connected) else {
+            return false;
+        };
+        self.query(server, TOP_LEVEL, RecordType::NS, 1)
+            .await
+            .is_some_and(|answer| answer.is_positive())
     }
 
     /// Returns whether no resolver has been dropped.
     pub(crate) fn has_every_resolver(&self) -> bool {
-        self.resolvers.servers.iter().all(|server| server.usable.load(Ordering::Relaxed))
+        self.resolvers
+            .servers
+            .iter()
+            .all(|server| server.usable.load(Ordering::Relaxed))
     }
 
     /// Tests a resolver with random names.
@@ -84,17 +106,35 @@ impl Gate {
     /// A local resolver answers for `.invalid` itself (RFC 6761), so that name shows only that it
     /// is alive. A name below a documentation domain is forwarded like any other, and shows how the
     /// upstream network treats it.
-    async fn test_nonexistent_names(&self, server: &Resolver, thorough: bool) -> Option<ResolverProblem> {
+    async fn test_nonexistent_names(
+        &self,
+        server: &Resolver,
+        thorough: bool,
+    ) -> Option<ResolverProblem> {
         let query_random = async |domain: &str, tries| {
-            self.query(server, &format!("www.{}.{domain}", random_word()), RecordType::A, tries).await
+            self.query(
+                server,
+                &format!("www.{}.{domain}", random_word()),
+                RecordType::A,
+                tries,
+            )
+            .await
         };
-        let is_out_of_scope =
-            |domain: &&str| DomainName::from_ascii(format!("www.{domain}")).is_some_and(|name| self.is_outside(&name));
+        let is_out_of_scope = |domain: &&str| {
+            DomainName::from_ascii(format!("www.{domain}"))
+                .is_some_and(|name| self.is_outside(&name))
+        };
         let mut domains = DOCUMENTATION_DOMAINS.into_iter().filter(is_out_of_scope);
         let is_connected = server.reaches_outside.load(Ordering::Relaxed);
         let first = domains.next().filter(|_| thorough || is_connected);
         let (local, forwarded) = tokio::join!(
-            async { if thorough || !is_connected { Some(query_random("invalid", TRIES).await) } else { None } },
+            async {
+                if thorough || !is_connected {
+                    Some(query_random("invalid", TRIES).await)
+                } else {
+                    None
+                }
+            },
             async { query_random(first?, if is_connected { TRIES } else { 2 }).await },
         );
         if local.iter().flatten().any(DnsAnswer::is_positive) {
@@ -103,19 +143,31 @@ impl Gate {
         // A company's internal DNS may have a wildcard on one such domain, so a second must agree.
         if forwarded.as_ref().is_some_and(DnsAnswer::is_positive)
             && let Some(second) = domains.next()
-            && query_random(second, TRIES).await.is_some_and(|answer| answer.is_positive())
+            && query_random(second, TRIES)
+                .await
+                .is_some_and(|answer| answer.is_positive())
         {
             return Some(ResolverProblem::Invents);
         }
         let is_forwarded = forwarded.is_some_and(|answer| answer.is_known());
-        server.reaches_outside.fetch_or(is_forwarded, Ordering::Relaxed);
+        server
+            .reaches_outside
+            .fetch_or(is_forwarded, Ordering::Relaxed);
         let is_alive = is_forwarded || (!is_connected && local.flatten().is_some());
         (!is_alive).then_some(ResolverProblem::Silent)
     }
 
     /// Tests a resolver with names that are known to exist.
-    async fn test_references(&self, server: &Resolver, references: &ReferenceNames) -> Option<ResolverProblem> {
-        let ReferenceNames { inside, outside, top_level } = references;
+    async fn test_references(
+        &self,
+        server: &Resolver,
+        references: &ReferenceNames,
+    ) -> Option<ResolverProblem> {
+        let ReferenceNames {
+            inside,
+            outside,
+            top_level,
+        } = references;
         let denies_top_level = async || self.denies(server, TOP_LEVEL, RecordType::NS).await;
         let lost_top_level = *top_level && denies_top_level().await;
         if (lost_top_level || !top_level)
@@ -153,10 +205,16 @@ impl Gate {
     /// Returns whether the resolver says that `name` does not exist. NODATA counts only if the
     /// resolver also returns it for a name that cannot exist.
     async fn denies(&self, server: &Resolver, name: &str, kind: RecordType) -> bool {
-        match self.query(server, name, kind, 1).await.map(|answer| answer.outcome) {
+        match self
+            .query(server, name, kind, 1)
+            .await
+            .map(|answer| answer.outcome)
+        {
             Some(DnsOutcome::NoName) => true,
             Some(DnsOutcome::NoData) => {
-                let impossible = self.query(server, &format!("{}.invalid", random_word()), kind, 1).await;
+                let impossible = self
+                    .query(server, &format!("{}.invalid", random_word()), kind, 1)
+                    .await;
                 impossible.is_some_and(|answer| answer.outcome == DnsOutcome::NoData)
             }
             _ => false,
@@ -164,14 +222,25 @@ impl Gate {
     }
 
     /// Queries one resolver. Returns `None` if it does not respond, or if the name is excluded.
-    async fn query(&self, server: &Resolver, name: &str, kind: RecordType, tries: usize) -> Option<DnsAnswer> {
+    async fn query(
+        &self,
+        server: &Resolver,
+        name: &str,
+        kind: RecordType,
+        tries: usize,
+    ) -> Option<DnsAnswer> {
         let name = DomainName::from_ascii(name.to_owned())?;
-        self.policy().rules.check_not_excluded(&name.clone().into()).ok()?;
+        self.policy()
+            .rules
+            .check_not_excluded(&name.clone().into())
+            .ok()?;
         let question = Question::new(&name, kind)?;
         let mut answer = None;
         for timeout in ATTEMPT_TIMEOUTS.into_iter().take(tries) {
             if let Ok(response) = self.exchange(server, &question, timeout, false).await
-                && answer.insert(DnsAnswer::read(&name, kind, &response)).is_known()
+                && answer
+                    .insert(DnsAnswer::read(&name, kind, &response))
+                    .is_known()
             {
                 break;
             }

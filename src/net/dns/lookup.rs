@@ -19,18 +19,26 @@ use crate::net::{Gate, NetError};
 impl Gate {
     /// Looks up one record type. No query is sent for an excluded name.
     pub async fn lookup(&self, name: &DomainName, kind: RecordType) -> DnsAnswer {
-        self.query_resolvers(name, kind, false, self.resolvers.in_order()).await
+        self.query_resolvers(name, kind, false, self.resolvers.in_order())
+            .await
     }
 
     /// Looks up a name that is one of thousands of guesses. Under a rate ceiling it yields to
     /// ordinary lookups.
     pub async fn bulk_lookup(&self, name: &DomainName, kind: RecordType) -> DnsAnswer {
-        self.query_resolvers(name, kind, true, self.resolvers.in_order()).await
+        self.query_resolvers(name, kind, true, self.resolvers.in_order())
+            .await
     }
 
     /// Works like [`Self::lookup`], but tries one of the `preferred` resolvers first.
-    pub(crate) async fn lookup_at(&self, name: &DomainName, kind: RecordType, preferred: &[SocketAddr]) -> DnsAnswer {
-        self.query_resolvers(name, kind, false, self.resolvers.preferring(preferred)).await
+    pub(crate) async fn lookup_at(
+        &self,
+        name: &DomainName,
+        kind: RecordType,
+        preferred: &[SocketAddr],
+    ) -> DnsAnswer {
+        self.query_resolvers(name, kind, false, self.resolvers.preferring(preferred))
+            .await
     }
 
     /// Looks up a name's IPv4 and IPv6 addresses.
@@ -39,17 +47,33 @@ impl Gate {
     }
 
     /// Works like [`Self::resolve`], but tries one of the `preferred` resolvers first.
-    pub(crate) async fn resolve_at(&self, name: &DomainName, preferred: &[SocketAddr]) -> Resolution {
+    pub(crate) async fn resolve_at(
+        &self,
+        name: &DomainName,
+        preferred: &[SocketAddr],
+    ) -> Resolution {
         let mut a = self.lookup_at(name, RecordType::A, preferred).await;
         let aaaa = match a.outcome {
             DnsOutcome::NoName => a.clone(),
-            _ => self.lookup_at(name, RecordType::AAAA, a.resolver.as_slice()).await,
+            _ => {
+                self.lookup_at(name, RecordType::AAAA, a.resolver.as_slice())
+                    .await
+            }
         };
         if !a.is_known() && !aaaa.is_known() && a.aliases.is_empty() {
             // The name may be a valid CNAME whose target has failing name servers.
-            a.aliases = self.lookup_at(name, RecordType::CNAME, preferred).await.hosts().cloned().collect();
+            a.aliases = self
+                .lookup_at(name, RecordType::CNAME, preferred)
+                .await
+                .hosts()
+                .cloned()
+                .collect();
         }
-        Resolution { name: name.clone(), a, aaaa }
+        Resolution {
+            name: name.clone(),
+            a,
+            aaaa,
+        }
     }
 
     /// Returns every configured resolver, including the dropped ones.
@@ -64,7 +88,14 @@ impl Gate {
 
     /// Sends `question` to the first resolver, without a retry.
     pub(super) async fn query_once(&self, question: &Question) -> Option<Message> {
-        self.exchange(self.resolvers.in_order().next()?, question, ATTEMPT_TIMEOUTS[1], false).await.ok()
+        self.exchange(
+            self.resolvers.in_order().next()?,
+            question,
+            ATTEMPT_TIMEOUTS[1],
+            false,
+        )
+        .await
+        .ok()
     }
 
     /// Tries `servers` in order, until one gives a definite answer, two have responded without one,
@@ -79,10 +110,19 @@ impl Gate {
         let mut answer = DnsAnswer::default();
         let mut failures = 0;
         for (server, time_limit) in servers.zip(ATTEMPT_TIMEOUTS) {
-            let allowed = self.policy().rules.check_not_excluded(&name.clone().into()).is_ok();
-            let Some(question) = Question::new(name, kind).filter(|_| allowed) else { break };
+            let allowed = self
+                .policy()
+                .rules
+                .check_not_excluded(&name.clone().into())
+                .is_ok();
+            let Some(question) = Question::new(name, kind).filter(|_| allowed) else {
+                break;
+            };
             if let Ok(response) = self.exchange(server, &question, time_limit, bulk).await {
-                answer = DnsAnswer { resolver: Some(server.address), ..DnsAnswer::read(name, kind, &response) };
+                answer = DnsAnswer {
+                    resolver: Some(server.address),
+                    ..DnsAnswer::read(name, kind, &response)
+                };
                 if answer.outcome == DnsOutcome::NoName
                     && server.denies_outside.load(Ordering::Relaxed)
                     && self.is_outside(answer.aliases.last().unwrap_or(name))
@@ -141,12 +181,20 @@ impl Gate {
         };
         stream.write_all(&question.framed()).await?;
         let message = timeout(self.connect_timeout(), read_framed(&mut stream)).await??;
-        if question.is_answered_by(&message) { Ok(message) } else { Err(NetError::Protocol) }
+        if question.is_answered_by(&message) {
+            Ok(message)
+        } else {
+            Err(NetError::Protocol)
+        }
     }
 }
 
 /// Sends `question` and waits for the matching response. Returns `None` if that is truncated.
-async fn over_udp(socket: &UdpSocket, question: &Question, bulk: bool) -> Result<Option<Message>, NetError> {
+async fn over_udp(
+    socket: &UdpSocket,
+    question: &Question,
+    bulk: bool,
+) -> Result<Option<Message>, NetError> {
     socket.send(&question.bytes).await?;
     let mut datagram = Vec::with_capacity(usize::from(UDP_PAYLOAD) * 4);
     loop {
@@ -158,12 +206,19 @@ async fn over_udp(socket: &UdpSocket, question: &Question, bulk: bool) -> Result
         if question.is_truncated_in(&datagram) {
             return Ok(None);
         }
-        if let Some(message) = Message::from_vec(&datagram).ok().filter(|message| question.is_answered_by(message)) {
+        if let Some(message) = Message::from_vec(&datagram)
+            .ok()
+            .filter(|message| question.is_answered_by(message))
+        {
             return Ok(Some(message));
         }
     }
 }
 
 /// The timeout of each successive attempt.
-pub(super) const ATTEMPT_TIMEOUTS: [Duration; 4] =
-    [Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(3), Duration::from_secs(4)];
+pub(super) const ATTEMPT_TIMEOUTS: [Duration; 4] = [
+    Duration::from_secs(1),
+    Duration::from_secs(2),
+    Duration::from_secs(3),
+    Duration::from_secs(4),
+];

@@ -37,16 +37,32 @@ struct RelayState {
 
 impl Relay {
     pub async fn start(gate: &Arc<Gate>) -> io::Result<Self> {
-        #[expect(clippy::disallowed_methods, reason = "a server's socket, which only answers")]
+        #[expect(
+            clippy::disallowed_methods,
+            reason = "a server's socket, which only answers"
+        )]
         let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let address = socket.local_addr()?;
-        let state = Arc::new(RelayState { gate: gate.clone(), socket, answered: 0.into(), lost: 0.into() });
+        let state = Arc::new(RelayState {
+            gate: gate.clone(),
+            socket,
+            answered: 0.into(),
+            lost: 0.into(),
+        });
         let task_state = state.clone();
         let task = tokio::spawn(async move {
             let questions = stream::repeat(()).then(|()| task_state.receive());
-            questions.for_each_concurrent(MAX_IN_FLIGHT, |(question, from)| task_state.answer(question, from)).await;
+            questions
+                .for_each_concurrent(MAX_IN_FLIGHT, |(question, from)| {
+                    task_state.answer(question, from)
+                })
+                .await;
         });
-        Ok(Self { address, state, _task: AbortOnDropHandle::new(task) })
+        Ok(Self {
+            address,
+            state,
+            _task: AbortOnDropHandle::new(task),
+        })
     }
 
     /// Returns how many queries the resolvers answered.
@@ -90,13 +106,18 @@ impl RelayState {
         };
         (response.metadata.id, response.queries) = (request.metadata.id, request.queries);
         // A failed send is ignored, because the scanner retries.
-        let _ = self.socket.send_to(&response.to_vec().unwrap_or_default(), from).await;
+        let _ = self
+            .socket
+            .send_to(&response.to_vec().unwrap_or_default(), from)
+            .await;
     }
 
     /// Returns the question to forward, or `None` for a zone transfer or a name that is out of
     /// scope.
     fn permitted_question(&self, request: &Message) -> Option<Question> {
-        let [query] = request.queries.as_slice() else { return None };
+        let [query] = request.queries.as_slice() else {
+            return None;
+        };
         let (name, kind) = (domain(query.name())?, query.query_type());
         let rules = &self.gate.policy().rules;
         rules.check_not_excluded(&name.clone().into()).ok()?;
@@ -113,12 +134,22 @@ impl RelayState {
 /// amass drops a resolver that has no TXT record for the name with which Google tells a client its
 /// own address.
 fn answer_self_test(request: &Message) -> Option<Message> {
-    let is_test = |query: &&Query| domain(query.name()).is_some_and(|name| name.as_str() == "o-o.myaddr.l.google.com");
-    let query = request.queries.first().filter(is_test).filter(|query| query.query_type() == RecordType::TXT)?;
+    let is_test = |query: &&Query| {
+        domain(query.name()).is_some_and(|name| name.as_str() == "o-o.myaddr.l.google.com")
+    };
+    let query = request
+        .queries
+        .first()
+        .filter(is_test)
+        .filter(|query| query.query_type() == RecordType::TXT)?;
     let mut response = Message::error_msg(0, OpCode::Query, ResponseCode::NoError);
     response.metadata.recursion_available = true;
     let address = TXT::try_new([b"127.0.0.1".as_slice()].into_iter()).ok()?;
-    response.answers.push(Record::from_rdata(query.name().clone(), 0, RData::TXT(address)));
+    response.answers.push(Record::from_rdata(
+        query.name().clone(),
+        0,
+        RData::TXT(address),
+    ));
     Some(response)
 }
 
@@ -135,17 +166,59 @@ mod tests {
 
     #[tokio::test]
     async fn only_names_in_scope_reach_the_resolver() {
-        let bench = Bench::with_records("*.acme.test A 127.0.0.1\nother.test A 127.0.0.1", &[]).await;
-        bench.change(|policy| policy.rules.exclusions.push("pay.acme.test".parse().unwrap()));
+        let bench =
+            Bench::with_records("*.acme.test A 127.0.0.1\nother.test A 127.0.0.1", &[]).await;
+        bench.change(|policy| {
+            policy
+                .rules
+                .exclusions
+                .push("pay.acme.test".parse().unwrap())
+        });
         let relay = Relay::start(&bench.gate).await.unwrap();
-        let settings = Settings { resolvers: vec![ResolverAddress(relay.address)], ..Settings::default() };
-        let program = Gate::new(Policy { settings, ..Policy::default() });
+        let settings = Settings {
+            resolvers: vec![ResolverAddress(relay.address)],
+            ..Settings::default()
+        };
+        let program = Gate::new(Policy {
+            settings,
+            ..Policy::default()
+        });
         let mut outcomes = Vec::new();
-        for name in ["www.acme.test", "pay.acme.test", "x.pay.acme.test", "other.test"] {
-            outcomes.push(program.lookup(&name.parse().unwrap(), RecordType::A).await.outcome);
+        for name in [
+            "www.acme.test",
+            "pay.acme.test",
+            "x.pay.acme.test",
+            "other.test",
+        ] {
+            outcomes.push(
+                program
+                    .lookup(&name.parse().unwrap(), RecordType::A)
+                    .await
+                    .outcome,
+            );
         }
-        assert_eq!(outcomes, [DnsOutcome::Records, DnsOutcome::Unknown, DnsOutcome::Unknown, DnsOutcome::Unknown]);
-        assert!(program.lookup(&"o-o.myaddr.l.google.com".parse().unwrap(), RecordType::TXT).await.is_positive());
-        assert!(bench.dns.queried_names().iter().all(|name| name == "www.acme.test") && relay.answered() > 0);
+        assert_eq!(
+            outcomes,
+            [
+                DnsOutcome::Records,
+                DnsOutcome::Unknown,
+                DnsOutcome::Unknown,
+                DnsOutcome::Unknown
+            ]
+        );
+        assert!(
+            program
+                .lookup(&"o-o.myaddr.l.google.com".parse().unwrap(), RecordType::TXT)
+                .await
+                .is_positive()
+        );
+        assert!(
+            bench
+                .dns
+                .queried_names()
+                .iter()
+                .all(|name| name == "www.acme.test")
+                && relay.answered() > 0
+        );
     }
 }

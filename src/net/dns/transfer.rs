@@ -25,7 +25,11 @@ pub struct Transfer {
 
 impl Gate {
     /// Requests `zone` from port 53 of `server`. Returns `None` if the server refuses.
-    pub async fn transfer(self: &Arc<Self>, server: &Target, zone: &DomainName) -> Result<Option<Transfer>, NetError> {
+    pub async fn transfer(
+        self: &Arc<Self>,
+        server: &Target,
+        zone: &DomainName,
+    ) -> Result<Option<Transfer>, NetError> {
         self.connect(server, 53).await?.transfer(zone).await
     }
 }
@@ -44,7 +48,8 @@ impl Stream {
             );
             let message = match reading.await.unwrap_or(Err(NetError::Silent)) {
                 Ok(message)
-                    if message.metadata.response_code == ResponseCode::NoError && !message.answers.is_empty() =>
+                    if message.metadata.response_code == ResponseCode::NoError
+                        && !message.answers.is_empty() =>
                 {
                     message
                 }
@@ -60,8 +65,14 @@ impl Stream {
                 }
                 transfer.complete |= is_soa && transfer.records > 0;
                 transfer.records += 1;
-                let owner = if record.name.is_wildcard() { record.name.base_name() } else { record.name.clone() };
-                transfer.names.extend(domain(&owner).filter(|name| name.is_within(zone)));
+                let owner = if record.name.is_wildcard() {
+                    record.name.base_name()
+                } else {
+                    record.name.clone()
+                };
+                transfer
+                    .names
+                    .extend(domain(&owner).filter(|name| name.is_within(zone)));
             }
         }
         Ok((transfer.records > 1).then_some(transfer))

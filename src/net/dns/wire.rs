@@ -37,24 +37,47 @@ impl Question {
         let (uses_edns, [high, low]) = (kind != RecordType::AXFR, rand::random());
         let mut bytes = Vec::with_capacity(name.as_str().len() + 32);
         // The header holds a random id, the flags, and the record count of each section.
-        bytes.extend([high, low, recursive.into(), 0, 0, 1, 0, 0, 0, 0, 0, uses_edns.into()]);
+        bytes.extend([
+            high,
+            low,
+            recursive.into(),
+            0,
+            0,
+            1,
+            0,
+            0,
+            0,
+            0,
+            0,
+            uses_edns.into(),
+        ]);
         for label in name.as_str().split('.') {
             bytes.push(label.len().try_into().ok()?);
             bytes.extend(label.as_bytes());
         }
-        let ([high, low], [payload_high, payload_low]) = (u16::from(kind).to_be_bytes(), UDP_PAYLOAD.to_be_bytes());
+        let ([high, low], [payload_high, payload_low]) =
+            (u16::from(kind).to_be_bytes(), UDP_PAYLOAD.to_be_bytes());
         bytes.extend([0, high, low, 0, 1]);
         let question_end = bytes.len();
         if uses_edns {
             // This is the OPT record, which advertises the UDP payload size.
             bytes.extend([0, 0, 41, payload_high, payload_low, 0, 0, 0, 0, 0, 0]);
         }
-        Some(Self { bytes, question_end })
+        Some(Self {
+            bytes,
+            question_end,
+        })
     }
 
     /// Returns the query with the length prefix that TCP requires.
     pub(super) fn framed(&self) -> Vec<u8> {
-        [&u16::try_from(self.bytes.len()).unwrap_or_default().to_be_bytes()[..], &self.bytes].concat()
+        [
+            &u16::try_from(self.bytes.len())
+                .unwrap_or_default()
+                .to_be_bytes()[..],
+            &self.bytes,
+        ]
+        .concat()
     }
 
     /// Returns whether `response` belongs to this query. An error response may omit the question.
@@ -71,7 +94,9 @@ impl Question {
     /// Returns a bare NXDOMAIN message if `datagram` is an NXDOMAIN for this query with no CNAME.
     /// Most guessed names end this way, so it saves parsing the whole response.
     pub(super) fn nxdomain_in(&self, datagram: &[u8]) -> Option<Message> {
-        let &[high, low, flags, code, 0, 1, 0, 0, ..] = datagram else { return None };
+        let &[high, low, flags, code, 0, 1, 0, 0, ..] = datagram else {
+            return None;
+        };
         let is_match = self.bytes.starts_with(&[high, low])
             && datagram.get(HEADER_LEN..self.question_end)? == self.question_section();
         let is_whole_response = flags & 0xfa == 0x80;
@@ -79,22 +104,31 @@ impl Question {
         if !(is_match && is_whole_response && is_nxdomain) {
             return None;
         }
-        Some(Message::error_msg(u16::from_be_bytes([high, low]), OpCode::Query, ResponseCode::NXDomain))
+        Some(Message::error_msg(
+            u16::from_be_bytes([high, low]),
+            OpCode::Query,
+            ResponseCode::NXDomain,
+        ))
     }
 
     fn question_section(&self) -> &[u8] {
-        self.bytes.get(HEADER_LEN..self.question_end).unwrap_or_default()
+        self.bytes
+            .get(HEADER_LEN..self.question_end)
+            .unwrap_or_default()
     }
 
     /// Returns whether `datagram` is a truncated response to this query. Only the header is read,
     /// because the rest may be too short to parse.
     pub(super) fn is_truncated_in(&self, datagram: &[u8]) -> bool {
-        datagram.get(..2) == self.bytes.get(..2) && datagram.get(2).is_some_and(|flags| flags & 0x82 == 0x82)
+        datagram.get(..2) == self.bytes.get(..2)
+            && datagram.get(2).is_some_and(|flags| flags & 0x82 == 0x82)
     }
 }
 
 /// Reads one message from a TCP stream.
-pub(super) async fn read_framed(stream: &mut (impl AsyncRead + Unpin)) -> Result<Message, NetError> {
+pub(super) async fn read_framed(
+    stream: &mut (impl AsyncRead + Unpin),
+) -> Result<Message, NetError> {
     let mut bytes = vec![0; stream.read_u16().await?.into()];
     stream.read_exact(&mut bytes).await?;
     Message::from_vec(&bytes).map_err(|_| NetError::Protocol)

@@ -11,21 +11,37 @@ use super::Response;
 
 /// Reads `body` into `response`, stopping soon after `limit` bytes. Returns true if the body
 /// stalled, that is, if it was too slow or reached the deadline.
-pub(super) async fn read(response: &mut Response, mut body: Incoming, limit: usize, mut deadline: Instant) -> bool {
+pub(super) async fn read(
+    response: &mut Response,
+    mut body: Incoming,
+    limit: usize,
+    mut deadline: Instant,
+) -> bool {
     let (started, mut chunks) = (Instant::now(), 0);
     // An event stream never ends, which is not a stall. Its first event is taken as its body.
     let is_event_stream = response.media_type() == "text/event-stream";
     if is_event_stream {
         deadline = deadline.min(started + SHORT_TIMEOUT);
     }
-    let is_short = body.size_hint().exact().is_some_and(|size| size <= MAX_DRAINED_BYTES);
+    let is_short = body
+        .size_hint()
+        .exact()
+        .is_some_and(|size| size <= MAX_DRAINED_BYTES);
     while (response.body.len() <= limit || is_short) && limit > 0 && !response.complete {
-        if is_event_stream && !is_short && response.body.windows(2).any(|pair| pair == b"\n\n" || pair == b"\n\r") {
+        if is_event_stream
+            && !is_short
+            && response
+                .body
+                .windows(2)
+                .any(|pair| pair == b"\n\n" || pair == b"\n\r")
+        {
             break;
         }
         match timeout_at(deadline, body.frame()).await {
             Ok(Some(Ok(frame))) if Instant::now() < deadline => {
-                response.body.extend(frame.data_ref().map_or(&[][..], |data| data));
+                response
+                    .body
+                    .extend(frame.data_ref().map_or(&[][..], |data| data));
                 chunks += 1;
                 if is_slow_body(chunks, response.body.len(), started.elapsed()) {
                     return !is_event_stream;
@@ -60,8 +76,17 @@ mod tests {
     fn only_many_tiny_chunks_make_a_slow_body() {
         let late = Duration::from_secs(8);
         assert!(is_slow_body(4, 23, SHORT_TIMEOUT));
-        assert!(!is_slow_body(40, 40, Duration::from_millis(500)), "small chunks that come quickly");
-        assert!(!is_slow_body(2, 30, late), "a head, and the rest after a pause");
-        assert!(!is_slow_body(6, 6 * 536, late), "whole segments on a slow link");
+        assert!(
+            !is_slow_body(40, 40, Duration::from_millis(500)),
+            "small chunks that come quickly"
+        );
+        assert!(
+            !is_slow_body(2, 30, late),
+            "a head, and the rest after a pause"
+        );
+        assert!(
+            !is_slow_body(6, 6 * 536, late),
+            "whole segments on a slow link"
+        );
     }
 }

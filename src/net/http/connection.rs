@@ -50,14 +50,24 @@ impl Connection {
             let (sender, driver) = builder.handshake(io).await?;
             (Sender::Http1(sender), tokio::spawn(driver))
         };
-        Ok(Self { sender, is_name_verified, driver: Arc::new(AbortOnDropHandle::new(driver)) })
+        Ok(Self {
+            sender,
+            is_name_verified,
+            driver: Arc::new(AbortOnDropHandle::new(driver)),
+        })
     }
 
     /// Returns another handle to an HTTP/2 connection, or `None` for HTTP/1, which cannot be
     /// shared.
     pub(super) fn clone_http2(&self) -> Option<Self> {
-        let Sender::Http2(sender) = &self.sender else { return None };
-        Some(Self { sender: Sender::Http2(sender.clone()), driver: self.driver.clone(), ..*self })
+        let Sender::Http2(sender) = &self.sender else {
+            return None;
+        };
+        Some(Self {
+            sender: Sender::Http2(sender.clone()),
+            driver: self.driver.clone(),
+            ..*self
+        })
     }
 
     pub(super) fn is_same_connection(&self, other: &Self) -> bool {
@@ -80,11 +90,19 @@ impl Connection {
         url: &Url,
         mut request: http::Request<Full<Bytes>>,
     ) -> Result<http::Response<Incoming>, NetError> {
-        let from = if self.is_http2() { Position::BeforeScheme } else { Position::BeforePath };
-        *request.uri_mut() = url[from..Position::AfterQuery].parse().map_err(|_| NetError::Protocol)?;
+        let from = if self.is_http2() {
+            Position::BeforeScheme
+        } else {
+            Position::BeforePath
+        };
+        *request.uri_mut() = url[from..Position::AfterQuery]
+            .parse()
+            .map_err(|_| NetError::Protocol)?;
         match &mut self.sender {
             Sender::Http1(sender) => {
-                let host = url[Position::BeforeHost..Position::AfterPort].parse().map_err(|_| NetError::Protocol)?;
+                let host = url[Position::BeforeHost..Position::AfterPort]
+                    .parse()
+                    .map_err(|_| NetError::Protocol)?;
                 // The headers are rebuilt so that `Host` comes first.
                 let others = std::mem::take(request.headers_mut());
                 request.headers_mut().insert(HOST, host);
@@ -102,7 +120,11 @@ impl Connection {
 
 impl From<hyper::Error> for NetError {
     fn from(error: hyper::Error) -> Self {
-        if error.is_parse() { Self::Protocol } else { Self::Broken }
+        if error.is_parse() {
+            Self::Protocol
+        } else {
+            Self::Broken
+        }
     }
 }
 

@@ -36,7 +36,12 @@ impl Request {
     /// mutation.
     pub fn graphql(path: impl Into<String>, selection: &'static str) -> Self {
         let body = serde_json::json!({ "query": format!("query {{ {selection} }}") }).to_string();
-        Self { method: Method::POST, body: body.into(), ..Self::get(path) }.header("content-type", "application/json")
+        Self {
+            method: Method::POST,
+            body: body.into(),
+            ..Self::get(path)
+        }
+        .header("content-type", "application/json")
     }
 
     /// Builds a GET of the path and query of `url`. The client that sends it determines the site.
@@ -47,13 +52,23 @@ impl Request {
     /// Builds a request that is sent only if the operator has allowed intrusive checks. It carries
     /// a session only if it is a GET.
     pub fn intrusive(method: Method, path: impl Into<String>, body: impl Into<Bytes>) -> Self {
-        Self { anonymous: method != Method::GET, method, body: body.into(), intrusive: true, ..Self::get(path) }
+        Self {
+            anonymous: method != Method::GET,
+            method,
+            body: body.into(),
+            intrusive: true,
+            ..Self::get(path)
+        }
     }
 
     /// Builds an external scanner's request, which never carries a session. Returns `None` unless
     /// the method is a safe one.
     pub(in crate::net) fn relayed(method: &Method, path: &str, headers: HeaderMap) -> Option<Self> {
-        Self::is_relayed(method).then(|| Self { method: method.clone(), headers, ..Self::get(path).anonymous() })
+        Self::is_relayed(method).then(|| Self {
+            method: method.clone(),
+            headers,
+            ..Self::get(path).anonymous()
+        })
     }
 
     /// Returns whether an external scanner may use `method`.
@@ -74,7 +89,10 @@ impl Request {
     /// gets.
     #[must_use]
     pub fn anonymous(self) -> Self {
-        Self { anonymous: true, ..self }
+        Self {
+            anonymous: true,
+            ..self
+        }
     }
 
     /// Limits the body to `max_body` bytes. The `max_body_kb` setting applies if it is lower.

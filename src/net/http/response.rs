@@ -27,7 +27,10 @@ impl Response {
     }
 
     pub fn headers_named(&self, name: &str) -> impl Iterator<Item = Cow<'_, str>> + use<'_> {
-        self.headers.get_all(name).into_iter().map(|value| String::from_utf8_lossy(value.as_bytes()))
+        self.headers
+            .get_all(name)
+            .into_iter()
+            .map(|value| String::from_utf8_lossy(value.as_bytes()))
     }
 
     pub fn is_success(&self) -> bool {
@@ -36,13 +39,25 @@ impl Response {
 
     /// Returns the target of a redirect, or `None` if the response is not a redirect.
     pub fn location(&self) -> Option<Url> {
-        self.url.join(&self.header("location").filter(|_| (300..400).contains(&self.status))?).ok()
+        self.url
+            .join(
+                &self
+                    .header("location")
+                    .filter(|_| (300..400).contains(&self.status))?,
+            )
+            .ok()
     }
 
     /// Returns the media type in lower case and without parameters, or an empty string if none was
     /// declared.
     pub fn media_type(&self) -> String {
-        self.header("content-type").unwrap_or_default().split(';').next().unwrap_or_default().trim().to_lowercase()
+        self.header("content-type")
+            .unwrap_or_default()
+            .split(';')
+            .next()
+            .unwrap_or_default()
+            .trim()
+            .to_lowercase()
     }
 
     /// Returns the charset that `Content-Type` declares.
@@ -52,17 +67,22 @@ impl Response {
     }
 
     pub fn text(&self) -> Cow<'_, str> {
-        self.charset().unwrap_or(encoding_rs::UTF_8).decode(&self.body).0
+        self.charset()
+            .unwrap_or(encoding_rs::UTF_8)
+            .decode(&self.body)
+            .0
     }
 
     /// Returns a copy with at most `size` bytes of the body. The copy shares no buffer with the
     /// connection, so keeping it does not keep that memory.
     #[must_use]
     pub fn head(&self, size: usize) -> Self {
-        let headers = self
-            .headers
-            .iter()
-            .filter_map(|(name, value)| Some((name.clone(), http::HeaderValue::from_bytes(value.as_bytes()).ok()?)));
+        let headers = self.headers.iter().filter_map(|(name, value)| {
+            Some((
+                name.clone(),
+                http::HeaderValue::from_bytes(value.as_bytes()).ok()?,
+            ))
+        });
         Self {
             url: self.url.clone(),
             status: self.status,
@@ -80,9 +100,19 @@ impl Response {
         let read_limit = limit as u64 + 1;
         let encoded = self.body.as_slice();
         // A decoding error only ends the body early. What was decoded before it is kept.
-        let _ = match self.header("content-encoding").unwrap_or_default().trim().to_lowercase().as_str() {
-            "gzip" | "x-gzip" => flate2::read::MultiGzDecoder::new(encoded).take(read_limit).read_to_end(&mut decoded),
-            "deflate" => flate2::read::ZlibDecoder::new(encoded).take(read_limit).read_to_end(&mut decoded),
+        let _ = match self
+            .header("content-encoding")
+            .unwrap_or_default()
+            .trim()
+            .to_lowercase()
+            .as_str()
+        {
+            "gzip" | "x-gzip" => flate2::read::MultiGzDecoder::new(encoded)
+                .take(read_limit)
+                .read_to_end(&mut decoded),
+            "deflate" => flate2::read::ZlibDecoder::new(encoded)
+                .take(read_limit)
+                .read_to_end(&mut decoded),
             _ => Ok(0),
         };
         if !decoded.is_empty() {
@@ -96,9 +126,23 @@ impl Response {
 #[cfg(test)]
 impl Response {
     /// Builds a complete response, for tests of code that reads one.
-    pub(crate) fn made_up(url: &str, status: u16, headers: &[(&'static str, &str)], body: impl Into<Vec<u8>>) -> Self {
-        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        Self { url: url.parse().unwrap(), status, headers, body: body.into(), complete: true }
+    pub(crate) fn made_up(
+        url: &str,
+        status: u16,
+        headers: &[(&'static str, &str)],
+        body: impl Into<Vec<u8>>,
+    ) -> Self {
+        let headers = headers
+            .iter()
+            .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+            .collect();
+        Self {
+            url: url.parse().unwrap(),
+            status,
+            headers,
+            body: body.into(),
+            complete: true,
+        }
     }
 }
 
@@ -109,7 +153,8 @@ mod tests {
     use super::*;
 
     fn decoded(body: Vec<u8>) -> Response {
-        let mut response = Response::made_up("http://a.test", 200, &[("content-encoding", "gzip")], body);
+        let mut response =
+            Response::made_up("http://a.test", 200, &[("content-encoding", "gzip")], body);
         response.decode(1000);
         response
     }
@@ -124,6 +169,9 @@ mod tests {
 
     #[test]
     fn a_body_that_is_not_encoded_as_declared_is_kept() {
-        assert_eq!(decoded(b"<title>Camera</title>".to_vec()).text(), "<title>Camera</title>");
+        assert_eq!(
+            decoded(b"<title>Camera</title>".to_vec()).text(),
+            "<title>Camera</title>"
+        );
     }
 }

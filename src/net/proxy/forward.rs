@@ -49,7 +49,9 @@ struct Pool {
 
 impl Forwarder {
     pub(super) fn new(gate: &Arc<Gate>, own_site: Option<(Site, Target)>) -> Self {
-        let pools = own_site.iter().map(|(site, target)| (site.clone(), Pool::new(Some(target.clone()))));
+        let pools = own_site
+            .iter()
+            .map(|(site, target)| (site.clone(), Pool::new(Some(target.clone()))));
         Self {
             gate: gate.clone(),
             pools: Mutex::new(pools.collect()),
@@ -64,12 +66,20 @@ impl Forwarder {
 
     /// Returns whether the scope allows `site`, as far as that can be told without a DNS lookup.
     pub(super) fn may_reach(&self, site: &Site) -> bool {
-        self.gate.policy().rules.check_host_port(&site.host, site.port).is_ok()
+        self.gate
+            .policy()
+            .rules
+            .check_host_port(&site.host, site.port)
+            .is_ok()
     }
 
     /// Forwards one request. An error closes the scanner's connection, because the scanner would
     /// mistake any status that the proxy invented for the site's own.
-    pub(super) async fn forward(&self, site: &Site, head: Parts) -> io::Result<http::Response<Full<Bytes>>> {
+    pub(super) async fn forward(
+        &self,
+        site: &Site,
+        head: Parts,
+    ) -> io::Result<http::Response<Full<Bytes>>> {
         let is_own_site = self.own_site.as_ref() == Some(site);
         if let Some(reason) = reason_to_withhold(site, &head) {
             if is_own_site {
@@ -90,29 +100,49 @@ impl Forwarder {
                 Err(error) => stats.failure = Some(error.clone()),
             }
         }
-        Ok(response_for_scanner(result.map_err(io::Error::other)?, is_head))
+        Ok(response_for_scanner(
+            result.map_err(io::Error::other)?,
+            is_head,
+        ))
     }
 
     async fn fetch(&self, site: &Site, mut head: Parts) -> Result<Response, NetError> {
-        self.gate.policy().rules.check_host_port(&site.host, site.port)?;
+        self.gate
+            .policy()
+            .rules
+            .check_host_port(&site.host, site.port)?;
         let pool = {
             let mut pools = self.pools.lock();
             if pools.len() >= MAX_SITES && !pools.contains_key(site) {
                 return Err(NetError::Unresolved);
             }
-            pools.entry(site.clone()).or_insert_with(|| Pool::new(None)).clone()
+            pools
+                .entry(site.clone())
+                .or_insert_with(|| Pool::new(None))
+                .clone()
         };
-        let target = pool.target.get_or_try_init(|| self.gate.locate(&site.host, site.port)).await?;
+        let target = pool
+            .target
+            .get_or_try_init(|| self.gate.locate(&site.host, site.port))
+            .await?;
         let _slot = pool.slots.acquire().await;
         if pool.failures.load(Ordering::Relaxed) >= MAX_FAILURES {
             return Err(NetError::Down);
         }
-        for name in HOP_BY_HOP.into_iter().chain(["content-length", "accept-encoding", "expect"]) {
+        for name in HOP_BY_HOP
+            .into_iter()
+            .chain(["content-length", "accept-encoding", "expect"])
+        {
             head.headers.remove(name);
         }
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
-        let request = Request::relayed(&head.method, path, head.headers).ok_or(NetError::Intrusive)?;
-        let client = pool.idle.lock().pop().unwrap_or_else(|| Client::new(&self.gate, target, site));
+        let request =
+            Request::relayed(&head.method, path, head.headers).ok_or(NetError::Intrusive)?;
+        let client = pool
+            .idle
+            .lock()
+            .pop()
+            .unwrap_or_else(|| Client::new(&self.gate, target, site));
         let result = client.fetch(request).await;
         match &result {
             Ok(_) => pool.failures.store(0, Ordering::Relaxed),
@@ -131,28 +161,50 @@ impl Forwarder {
 
 impl Pool {
     fn new(target: Option<Target>) -> Arc<Self> {
-        let (slots, target) = (Semaphore::new(CONNECTIONS_PER_SITE), OnceCell::new_with(target));
-        Arc::new(Self { target, slots, idle: Mutex::default(), failures: 0.into() })
+        let (slots, target) = (
+            Semaphore::new(CONNECTIONS_PER_SITE),
+            OnceCell::new_with(target),
+        );
+        Arc::new(Self {
+            target,
+            slots,
+            idle: Mutex::default(),
+            failures: 0.into(),
+        })
     }
 }
 
 /// Returns why a request must not be sent, whatever the scope says, or `None` if it may be.
 fn reason_to_withhold(site: &Site, head: &Parts) -> Option<&'static str> {
-    let names_site =
-        |host: &str| format!("{}://{host}", site.scheme).parse::<Site>().is_ok_and(|named| named.host == site.host);
-    let mut hosts =
-        head.headers.get_all(HOST).iter().map(|host| host.to_str().unwrap_or_default()).chain(head.uri.host());
+    let names_site = |host: &str| {
+        format!("{}://{host}", site.scheme)
+            .parse::<Site>()
+            .is_ok_and(|named| named.host == site.host)
+    };
+    let mut hosts = head
+        .headers
+        .get_all(HOST)
+        .iter()
+        .map(|host| host.to_str().unwrap_or_default())
+        .chain(head.uri.host());
     let query = head.uri.query().unwrap_or_default();
     if !Request::is_relayed(&head.method)
-        || METHOD_OVERRIDE_HEADERS.iter().any(|name| head.headers.contains_key(*name))
-        || url::form_urlencoded::parse(query.as_bytes()).any(|(name, _)| name.eq_ignore_ascii_case("_method"))
+        || METHOD_OVERRIDE_HEADERS
+            .iter()
+            .any(|name| head.headers.contains_key(*name))
+        || url::form_urlencoded::parse(query.as_bytes())
+            .any(|(name, _)| name.eq_ignore_ascii_case("_method"))
     {
         Some("only GET, HEAD and OPTIONS are sent")
     } else if head.headers.contains_key(AUTHORIZATION) {
         Some("no password is tried")
     } else if head.headers.contains_key(UPGRADE) {
         Some("no connection changes to another protocol")
-    } else if PATH_OVERRIDE_HEADERS.iter().any(|name| head.headers.contains_key(*name)) || !hosts.all(names_site) {
+    } else if PATH_OVERRIDE_HEADERS
+        .iter()
+        .any(|name| head.headers.contains_key(*name))
+        || !hosts.all(names_site)
+    {
         Some("no header may lead to another host or path")
     } else {
         None
@@ -161,7 +213,11 @@ fn reason_to_withhold(site: &Site, head: &Parts) -> Option<&'static str> {
 
 /// Converts a response for the scanner, which receives the body whole and decoded.
 fn response_for_scanner(mut original: Response, is_head: bool) -> http::Response<Full<Bytes>> {
-    let encoding = original.header("content-encoding").unwrap_or_default().trim().to_lowercase();
+    let encoding = original
+        .header("content-encoding")
+        .unwrap_or_default()
+        .trim()
+        .to_lowercase();
     if matches!(encoding.as_str(), "gzip" | "x-gzip" | "deflate") {
         original.headers.remove(CONTENT_ENCODING);
     }
@@ -173,7 +229,8 @@ fn response_for_scanner(mut original: Response, is_head: bool) -> http::Response
         original.headers.remove(name);
     }
     let mut response = http::Response::new(Full::from(original.body));
-    *response.status_mut() = StatusCode::from_u16(original.status).unwrap_or(StatusCode::BAD_GATEWAY);
+    *response.status_mut() =
+        StatusCode::from_u16(original.status).unwrap_or(StatusCode::BAD_GATEWAY);
     *response.headers_mut() = original.headers;
     response
 }
@@ -182,7 +239,11 @@ const CHANGES_STATE: &str = "no URL is requested that looks as if it would chang
 const CONNECTIONS_PER_SITE: usize = 4;
 const MAX_SITES: usize = 64;
 const MAX_FAILURES: u32 = 10;
-const METHOD_OVERRIDE_HEADERS: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
+const METHOD_OVERRIDE_HEADERS: [&str; 3] = [
+    "x-http-method-override",
+    "x-http-method",
+    "x-method-override",
+];
 /// Some servers serve the path in these headers instead of the one that the gate checked.
 const PATH_OVERRIDE_HEADERS: [&str; 2] = ["x-original-url", "x-rewrite-url"];
 const HOP_BY_HOP: [&str; 9] = [

@@ -56,10 +56,15 @@ impl Proxy {
         let handler = Arc::new(ProxyHandler {
             forwarder: Forwarder::new(gate, own),
             password: hex::encode(rand::random::<[u8; 16]>()),
-            tls: CertificateSpec::new(&["proxy.vedette.invalid"]).tls()?.build(),
+            tls: CertificateSpec::new(&["proxy.vedette.invalid"])
+                .tls()?
+                .build(),
         });
         let server_handler = handler.clone();
-        Ok(Self { server: TcpServer::start(move |stream| server_handler.clone().serve(stream)).await?, handler })
+        Ok(Self {
+            server: TcpServer::start(move |stream| server_handler.clone().serve(stream)).await?,
+            handler,
+        })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -91,24 +96,45 @@ impl ProxyHandler {
         let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
         connection.with_upgrades().await.map_err(io::Error::other)?;
         let opened = tunnel.lock().take();
-        let Some((upgrade, site)) = opened else { return Ok(()) };
+        let Some((upgrade, site)) = opened else {
+            return Ok(());
+        };
 
         // Some scanners send plain HTTP through a CONNECT tunnel too.
         let mut inside = BufReader::new(TokioIo::new(upgrade.await.map_err(io::Error::other)?));
         if inside.fill_buf().await?.first() != Some(&TLS_HANDSHAKE) {
-            return self.serve_tunnel(inside, &Site { scheme: Scheme::Http, ..site }).await;
+            return self
+                .serve_tunnel(
+                    inside,
+                    &Site {
+                        scheme: Scheme::Http,
+                        ..site
+                    },
+                )
+                .await;
         }
         let mut tls_stream = SslStream::new(Ssl::new(&self.tls)?, inside)?;
-        Pin::new(&mut tls_stream).accept().await.map_err(io::Error::other)?;
+        Pin::new(&mut tls_stream)
+            .accept()
+            .await
+            .map_err(io::Error::other)?;
         self.serve_tunnel(tls_stream, &site).await
     }
 
     /// Serves the requests inside a CONNECT tunnel. No bytes are passed on unparsed, so any
     /// protocol other than HTTP ends here.
-    async fn serve_tunnel(&self, stream: impl AsyncRead + AsyncWrite + Unpin, site: &Site) -> io::Result<()> {
-        let service =
-            service_fn(|request: http::Request<Incoming>| self.forwarder.forward(site, request.into_parts().0));
-        http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)
+    async fn serve_tunnel(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        site: &Site,
+    ) -> io::Result<()> {
+        let service = service_fn(|request: http::Request<Incoming>| {
+            self.forwarder.forward(site, request.into_parts().0)
+        });
+        http1::Builder::new()
+            .serve_connection(TokioIo::new(stream), service)
+            .await
+            .map_err(io::Error::other)
     }
 
     /// Responds to a request to the proxy itself. An accepted CONNECT is left in `tunnel`.
@@ -120,7 +146,10 @@ impl ProxyHandler {
         let mut response = http::Response::default();
         if !self.is_authenticated(request.headers()) {
             *response.status_mut() = StatusCode::PROXY_AUTHENTICATION_REQUIRED;
-            response.headers_mut().insert(PROXY_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"vedette\""));
+            response.headers_mut().insert(
+                PROXY_AUTHENTICATE,
+                HeaderValue::from_static("Basic realm=\"vedette\""),
+            );
             return Ok(response);
         }
         let uri = request.uri();
@@ -143,12 +172,19 @@ impl ProxyHandler {
 
     fn is_authenticated(&self, headers: &HeaderMap) -> bool {
         let ends_with = |name, secret: &[u8]| {
-            let value = headers.get(name).map(HeaderValue::as_bytes).unwrap_or_default();
-            let last = value.rsplit(|byte| *byte == b' ').next().unwrap_or_default();
+            let value = headers
+                .get(name)
+                .map(HeaderValue::as_bytes)
+                .unwrap_or_default();
+            let last = value
+                .rsplit(|byte| *byte == b' ')
+                .next()
+                .unwrap_or_default();
             last.len() == secret.len() && openssl::memcmp::eq(last, secret)
         };
         let basic = openssl::base64::encode_block(format!("{USER}:{}", self.password).as_bytes());
-        ends_with(PROXY_AUTHORIZATION, basic.as_bytes()) || ends_with(USER_AGENT, self.password.as_bytes())
+        ends_with(PROXY_AUTHORIZATION, basic.as_bytes())
+            || ends_with(USER_AGENT, self.password.as_bytes())
     }
 }
 

@@ -8,11 +8,15 @@ use url::Url;
 use crate::net::RateShare;
 
 /// The address of the gate's resolver inside a sandbox. Some scanners can query only port 53.
-pub(crate) const RESOLVER_INSIDE: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(127, 0, 53, 1)), 53);
+pub(crate) const RESOLVER_INSIDE: SocketAddr =
+    SocketAddr::new(IpAddr::V4(Ipv4Addr::new(127, 0, 53, 1)), 53);
 
 /// The routes out of a sandbox.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a sandbox"))]
+#[cfg_attr(
+    not(target_os = "linux"),
+    expect(dead_code, reason = "only Linux has a sandbox")
+)]
 pub(crate) struct SandboxEgress<'a> {
     /// The gate's proxy, which has the same address inside the sandbox and outside it.
     pub(crate) proxy: SocketAddr,
@@ -26,7 +30,9 @@ pub(crate) struct SandboxEgress<'a> {
 
 /// Returns the proxy through which this machine reaches the internet, if it has one.
 pub(crate) fn upstream_proxy() -> Option<Url> {
-    ["HTTPS_PROXY", "https_proxy"].iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+    ["HTTPS_PROXY", "https_proxy"]
+        .iter()
+        .find_map(|name| std::env::var(name).ok()?.parse().ok())
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -52,7 +58,11 @@ pub(super) mod unsupported {
             Err(io::ErrorKind::Unsupported.into())
         }
 
-        pub(crate) async fn forward_traffic(self, _: &Arc<Gate>, _: SandboxEgress<'_>) -> io::Error {
+        pub(crate) async fn forward_traffic(
+            self,
+            _: &Arc<Gate>,
+            _: SandboxEgress<'_>,
+        ) -> io::Error {
             match self {}
         }
     }

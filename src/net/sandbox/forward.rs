@@ -27,7 +27,10 @@ pub(super) async fn each_connection<F: Future<Output = Option<()>>>(
             Ok(())
         }
     });
-    serving.await.err().unwrap_or_else(|| io::ErrorKind::UnexpectedEof.into())
+    serving
+        .await
+        .err()
+        .unwrap_or_else(|| io::ErrorKind::UnexpectedEof.into())
 }
 
 /// Forwards a connection to one of the gate's own servers on loopback.
@@ -43,7 +46,10 @@ pub(super) async fn to_port(share: &RateShare<'_>, inner: TcpStream, port: u16) 
 /// Copies bytes in both directions until both sides have closed.
 pub(super) async fn join(mut inner: TcpStream, mut outer: TcpStream) -> Option<()> {
     inner.set_nodelay(true).and(outer.set_nodelay(true)).ok()?;
-    copy_bidirectional(&mut inner, &mut outer).await.ok().map(drop)
+    copy_bidirectional(&mut inner, &mut outer)
+        .await
+        .ok()
+        .map(drop)
 }
 
 /// Forwards each datagram as a DNS query to the gate's `resolver`, and passes back at most one
@@ -55,7 +61,10 @@ pub(super) async fn datagrams(inner: UdpSocket, resolver: SocketAddr) -> io::Err
         Ok(Some(((query, from), ())))
     };
     let relay = async |query: Vec<u8>, from: SocketAddr| {
-        #[expect(clippy::disallowed_methods, reason = "it leads to the gate's own resolver")]
+        #[expect(
+            clippy::disallowed_methods,
+            reason = "it leads to the gate's own resolver"
+        )]
         let outer = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         outer.connect(resolver).await?;
         outer.send(&query).await?;
@@ -63,15 +72,21 @@ pub(super) async fn datagrams(inner: UdpSocket, resolver: SocketAddr) -> io::Err
         timeout(TIMEOUT, outer.recv_buf(&mut response)).await??;
         inner.send_to(&response, from).await
     };
-    let serving = stream::try_unfold((), &receive).try_for_each_concurrent(MAX_CONCURRENT, |(query, from)| {
-        let relaying = relay(query, from);
-        async move {
-            // An error is ignored, because a scanner that gets no response retries.
-            let _: io::Result<usize> = relaying.await;
-            Ok(())
-        }
-    });
-    serving.await.err().unwrap_or_else(|| io::ErrorKind::UnexpectedEof.into())
+    let serving = stream::try_unfold((), &receive).try_for_each_concurrent(
+        MAX_CONCURRENT,
+        |(query, from)| {
+            let relaying = relay(query, from);
+            async move {
+                // An error is ignored, because a scanner that gets no response retries.
+                let _: io::Result<usize> = relaying.await;
+                Ok(())
+            }
+        },
+    );
+    serving
+        .await
+        .err()
+        .unwrap_or_else(|| io::ErrorKind::UnexpectedEof.into())
 }
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);

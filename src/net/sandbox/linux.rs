@@ -28,33 +28,55 @@ impl Sandbox {
     /// The result is cached. `sends_packets` also checks for the TUN device that such a scanner
     /// needs.
     pub(crate) async fn check(sends_packets: bool) -> Result<(), String> {
-        static RESULTS: [OnceCell<Result<(), String>>; 2] = [OnceCell::const_new(), OnceCell::const_new()];
+        static RESULTS: [OnceCell<Result<(), String>>; 2] =
+            [OnceCell::const_new(), OnceCell::const_new()];
         let attempt = async || {
             let (_parent, child) = std::os::unix::net::UnixDatagram::pair()?;
             let anywhere = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
             let target = sends_packets.then_some([192, 0, 2, 1].into());
             let mut command = Command::new("/");
-            NamespacePlan::new(child.into(), RESOLVER_INSIDE, vec![anywhere], target).dry_run_in(&mut command);
+            NamespacePlan::new(child.into(), RESOLVER_INSIDE, vec![anywhere], target)
+                .dry_run_in(&mut command);
             command.status().await.map(drop)
         };
         let explain = |error: io::Error| {
-            let device = if sends_packets { " or /dev/net/tun" } else { "" };
+            let device = if sends_packets {
+                " or /dev/net/tun"
+            } else {
+                ""
+            };
             format!("the kernel refuses this account a network namespace{device} ({error})")
         };
-        let result =
-            RESULTS[usize::from(sends_packets)].get_or_init(|| attempt().map(|result| result.map_err(explain)));
+        let result = RESULTS[usize::from(sends_packets)]
+            .get_or_init(|| attempt().map(|result| result.map_err(explain)));
         result.await.clone()
     }
 
     /// Arranges for `command` to enter a new sandbox when it is spawned.
-    pub(crate) async fn attach(command: &mut Command, gate: &Arc<Gate>, egress: SandboxEgress<'_>) -> io::Result<Self> {
-        let (mut listeners, mut target) = (vec![egress.proxy], egress.share.map(|share| share.target().address()));
+    pub(crate) async fn attach(
+        command: &mut Command,
+        gate: &Arc<Gate>,
+        egress: SandboxEgress<'_>,
+    ) -> io::Result<Self> {
+        let (mut listeners, mut target) = (
+            vec![egress.proxy],
+            egress.share.map(|share| share.target().address()),
+        );
         // A loopback address cannot be routed out of the namespace, so each of its open ports gets
         // a listener inside.
-        if let Some((share, address)) = egress.share.zip(target.take_if(|address| address.is_loopback())) {
-            let states = Prober::new(gate, share.target()).scan(&share.ports, 2).await;
-            let open = states.into_iter().filter(|(_, state)| *state == PortState::Open);
-            let open = open.map(|(port, _)| SocketAddr::new(address, port)).filter(|socket| *socket != egress.proxy);
+        if let Some((share, address)) = egress
+            .share
+            .zip(target.take_if(|address| address.is_loopback()))
+        {
+            let states = Prober::new(gate, share.target())
+                .scan(&share.ports, 2)
+                .await;
+            let open = states
+                .into_iter()
+                .filter(|(_, state)| *state == PortState::Open);
+            let open = open
+                .map(|(port, _)| SocketAddr::new(address, port))
+                .filter(|socket| *socket != egress.proxy);
             listeners.extend(open.take(MAX_SOCKETS - 2));
         }
         let (parent, child) = std::os::unix::net::UnixDatagram::pair()?;
@@ -65,7 +87,11 @@ impl Sandbox {
 
     /// Forwards the scanner's traffic for as long as it is polled, and returns only on an error.
     /// Dropping the future cuts off the scanner and every process that it has started.
-    pub(crate) async fn forward_traffic(self, gate: &Arc<Gate>, egress: SandboxEgress<'_>) -> io::Error {
+    pub(crate) async fn forward_traffic(
+        self,
+        gate: &Arc<Gate>,
+        egress: SandboxEgress<'_>,
+    ) -> io::Error {
         let forwarding = async {
             let mut sockets = self.receive().await?.into_iter();
             let mut next = || sockets.next().ok_or(io::ErrorKind::UnexpectedEof);
@@ -82,15 +108,21 @@ impl Sandbox {
             match egress.share {
                 Some(share) if !share.target().address().is_loopback() => {
                     let (listener, device) = (listener(next()?)?, next()?);
-                    forwarders.push(Tunnel::new(share, device, &listener)?.forward_traffic(listener).boxed());
+                    forwarders.push(
+                        Tunnel::new(share, device, &listener)?
+                            .forward_traffic(listener)
+                            .boxed(),
+                    );
                 }
                 Some(share) => {
                     for socket in sockets {
                         let listener = listener(socket)?;
                         let port = listener.local_addr()?.port();
                         forwarders.push(
-                            forward::each_connection(listener, move |inner, _| forward::to_port(share, inner, port))
-                                .boxed(),
+                            forward::each_connection(listener, move |inner, _| {
+                                forward::to_port(share, inner, port)
+                            })
+                            .boxed(),
                         );
                     }
                 }
@@ -107,7 +139,12 @@ impl Sandbox {
         let receive = || {
             let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_SOCKETS))];
             let mut control = RecvAncillaryBuffer::new(&mut space);
-            rustix::net::recvmsg(&self.0, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+            rustix::net::recvmsg(
+                &self.0,
+                &mut [IoSliceMut::new(&mut [0])],
+                &mut control,
+                RecvFlags::CMSG_CLOEXEC,
+            )?;
             let sockets = control.drain().filter_map(|message| match message {
                 RecvAncillaryMessage::ScmRights(sockets) => Some(sockets),
                 _ => None,

@@ -3,7 +3,10 @@
 //! Other threads may have held locks at the fork, so the child must not allocate. The plan is
 //! prepared beforehand, and the rest is system calls.
 
-#![expect(unsafe_code, reason = "namespaces and network devices are set up only by raw system calls")]
+#![expect(
+    unsafe_code,
+    reason = "namespaces and network devices are set up only by raw system calls"
+)]
 
 use std::ffi::CStr;
 use std::io::{self, IoSlice};
@@ -13,7 +16,9 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::ptr::null;
 
 use rustix::fs::{Mode, OFlags};
-use rustix::net::{AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType};
+use rustix::net::{
+    AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+};
 use rustix::process::{Signal, getegid, geteuid, set_parent_process_death_signal};
 use tokio::process::Command;
 
@@ -81,9 +86,17 @@ impl NamespacePlan {
         let control = socket(Ipv4Addr::LOCALHOST.into(), SocketType::DGRAM)?;
         bring_up(&control, c"lo")?;
         let mut sockets = [const { None }; MAX_SOCKETS];
-        let tunnel = self.target.map(|target| open_tunnel(&control, target)).transpose()?;
-        let listeners = self.listeners.iter().copied().chain(self.target.map(|target| (own_address(target), 0).into()));
-        let opened = std::iter::once(bound(self.resolver, SocketType::DGRAM)).chain(listeners.map(listening));
+        let tunnel = self
+            .target
+            .map(|target| open_tunnel(&control, target))
+            .transpose()?;
+        let listeners = self
+            .listeners
+            .iter()
+            .copied()
+            .chain(self.target.map(|target| (own_address(target), 0).into()));
+        let opened = std::iter::once(bound(self.resolver, SocketType::DGRAM))
+            .chain(listeners.map(listening));
         for (slot, socket) in sockets.iter_mut().zip(opened.chain(tunnel.map(Ok))) {
             *slot = Some(socket?);
         }
@@ -95,8 +108,15 @@ impl NamespacePlan {
         }
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_SOCKETS))];
         let mut message = SendAncillaryBuffer::new(&mut space);
-        message.push(SendAncillaryMessage::ScmRights(borrowed.get(..count).unwrap_or_default()));
-        rustix::net::sendmsg(&self.parent, &[IoSlice::new(&[0])], &mut message, SendFlags::empty())?;
+        message.push(SendAncillaryMessage::ScmRights(
+            borrowed.get(..count).unwrap_or_default(),
+        ));
+        rustix::net::sendmsg(
+            &self.parent,
+            &[IoSlice::new(&[0])],
+            &mut message,
+            SendFlags::empty(),
+        )?;
         // Entering a user namespace clears the parent-death signal, so it is set last.
         Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
     }
@@ -118,7 +138,11 @@ impl NamespacePlan {
 
 /// Returns the scanner's address on its end of the tunnel.
 fn own_address(target: IpAddr) -> IpAddr {
-    if target.is_ipv4() { OWN_IPV4.into() } else { OWN_IPV6.into() }
+    if target.is_ipv4() {
+        OWN_IPV4.into()
+    } else {
+        OWN_IPV6.into()
+    }
 }
 
 /// Hides the system's name service daemons. They resolve names for any process over Unix sockets in
@@ -126,10 +150,28 @@ fn own_address(target: IpAddr) -> IpAddr {
 fn hide_resolvers() {
     // SAFETY: the strings end in NUL, and `mount` accepts null for arguments that it does not need.
     unsafe {
-        if libc::mount(null(), c"/".as_ptr(), null(), libc::MS_REC | libc::MS_SLAVE, null()) == 0 {
-            for folder in [c"/run/systemd/resolve", c"/run/nscd", c"/run/dbus", c"/run/avahi-daemon"] {
+        if libc::mount(
+            null(),
+            c"/".as_ptr(),
+            null(),
+            libc::MS_REC | libc::MS_SLAVE,
+            null(),
+        ) == 0
+        {
+            for folder in [
+                c"/run/systemd/resolve",
+                c"/run/nscd",
+                c"/run/dbus",
+                c"/run/avahi-daemon",
+            ] {
                 // Errors are ignored, because most machines lack most of these folders.
-                libc::mount(c"none".as_ptr(), folder.as_ptr(), c"tmpfs".as_ptr(), libc::MS_RDONLY, null());
+                libc::mount(
+                    c"none".as_ptr(),
+                    folder.as_ptr(),
+                    c"tmpfs".as_ptr(),
+                    libc::MS_RDONLY,
+                    null(),
+                );
             }
         }
     }
@@ -137,29 +179,51 @@ fn hide_resolvers() {
 
 /// Creates a TUN device and makes it the default route, so that it receives every packet.
 fn open_tunnel(control: &OwnedFd, target: IpAddr) -> io::Result<OwnedFd> {
-    let device = rustix::fs::open(c"/dev/net/tun", OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty())?;
+    let device = rustix::fs::open(
+        c"/dev/net/tun",
+        OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK,
+        Mode::empty(),
+    )?;
     let mut request = interface_request(TUNNEL);
     request.ifr_ifru.ifru_flags = (libc::IFF_TUN | libc::IFF_NO_PI) as libc::c_short;
     // SAFETY: each request below is given the type that the kernel defines for it.
     unsafe {
         ioctl(&device, libc::TUNSETIFF, &mut request)?;
         bring_up(control, TUNNEL)?;
-        for (setting, address) in [(libc::SIOCSIFADDR, OWN_IPV4), (libc::SIOCSIFDSTADDR, ROUTER)] {
+        for (setting, address) in [
+            (libc::SIOCSIFADDR, OWN_IPV4),
+            (libc::SIOCSIFDSTADDR, ROUTER),
+        ] {
             request.ifr_ifru.ifru_addr = ipv4(address);
             ioctl(control, setting as _, &mut request)?;
         }
         // masscan finds its interface from the IPv4 default gateway, even when it scans IPv6.
         let mut route: libc::rtentry = zeroed();
-        (route.rt_dst, route.rt_genmask) = (ipv4(Ipv4Addr::UNSPECIFIED), ipv4(Ipv4Addr::UNSPECIFIED));
+        (route.rt_dst, route.rt_genmask) =
+            (ipv4(Ipv4Addr::UNSPECIFIED), ipv4(Ipv4Addr::UNSPECIFIED));
         (route.rt_flags, route.rt_gateway) = (libc::RTF_UP | libc::RTF_GATEWAY, ipv4(ROUTER));
         ioctl(control, libc::SIOCADDRT as _, &mut route)?;
         if target.is_ipv6() {
             let control = socket(target, SocketType::DGRAM)?;
             ioctl(&control, libc::SIOCGIFINDEX as _, &mut request)?;
-            let (index, ifr6_addr) = (request.ifr_ifru.ifru_ifindex, libc::in6_addr { s6_addr: OWN_IPV6.octets() });
-            let mut address = libc::in6_ifreq { ifr6_addr, ifr6_prefixlen: 128, ifr6_ifindex: index };
+            let (index, ifr6_addr) = (
+                request.ifr_ifru.ifru_ifindex,
+                libc::in6_addr {
+                    s6_addr: OWN_IPV6.octets(),
+                },
+            );
+            let mut address = libc::in6_ifreq {
+                ifr6_addr,
+                ifr6_prefixlen: 128,
+                ifr6_ifindex: index,
+            };
             ioctl(&control, libc::SIOCSIFADDR as _, &mut address)?;
-            let mut route = Ipv6Route { metric: 1, flags: libc::RTF_UP.into(), device: index, ..Ipv6Route::default() };
+            let mut route = Ipv6Route {
+                metric: 1,
+                flags: libc::RTF_UP.into(),
+                device: index,
+                ..Ipv6Route::default()
+            };
             ioctl(&control, libc::SIOCADDRT as _, &mut route)?;
         }
     }
@@ -168,7 +232,8 @@ fn open_tunnel(control: &OwnedFd, target: IpAddr) -> io::Result<OwnedFd> {
 
 fn bring_up(control: &OwnedFd, device: &CStr) -> io::Result<()> {
     let mut request = interface_request(device);
-    request.ifr_ifru.ifru_flags = (libc::IFF_UP | libc::IFF_RUNNING | libc::IFF_NOARP) as libc::c_short;
+    request.ifr_ifru.ifru_flags =
+        (libc::IFF_UP | libc::IFF_RUNNING | libc::IFF_NOARP) as libc::c_short;
     // SAFETY: this request takes an `ifreq`.
     unsafe { ioctl(control, libc::SIOCSIFFLAGS as _, &mut request) }
 }
@@ -188,7 +253,10 @@ fn ipv4(address: Ipv4Addr) -> libc::sockaddr {
     for (slot, byte) in sa_data.iter_mut().skip(2).zip(address.octets()) {
         *slot = byte as libc::c_char;
     }
-    libc::sockaddr { sa_family: libc::AF_INET as libc::sa_family_t, sa_data }
+    libc::sockaddr {
+        sa_family: libc::AF_INET as libc::sa_family_t,
+        sa_data,
+    }
 }
 
 /// # Safety
@@ -200,8 +268,17 @@ unsafe fn ioctl<T>(file: &OwnedFd, request: libc::Ioctl, argument: &mut T) -> io
 }
 
 fn socket(address: IpAddr, kind: SocketType) -> io::Result<OwnedFd> {
-    let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-    Ok(rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)?)
+    let family = if address.is_ipv4() {
+        AddressFamily::INET
+    } else {
+        AddressFamily::INET6
+    };
+    Ok(rustix::net::socket_with(
+        family,
+        kind,
+        SocketFlags::CLOEXEC | SocketFlags::NONBLOCK,
+        None,
+    )?)
 }
 
 fn bound(address: SocketAddr, kind: SocketType) -> io::Result<OwnedFd> {
@@ -219,12 +296,19 @@ fn listening(address: SocketAddr) -> io::Result<OwnedFd> {
 }
 
 fn write(path: &CStr, text: &str) -> io::Result<()> {
-    rustix::io::write(rustix::fs::open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?, text.as_bytes())?;
+    rustix::io::write(
+        rustix::fs::open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?,
+        text.as_bytes(),
+    )?;
     Ok(())
 }
 
 fn checked(result: libc::c_int) -> io::Result<()> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }
 
 pub(super) const MAX_SOCKETS: usize = 64;

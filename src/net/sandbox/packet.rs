@@ -17,11 +17,17 @@ impl Packet {
     /// extension headers.
     pub(super) fn read(bytes: &[u8]) -> Option<Self> {
         let (addresses, tcp_offset) = match bytes {
-            [first @ 0x45..=0x4f, _, _, _, _, _, 0 | 0x40, 0, _, TCP, ..] => (12..20, usize::from(first & 0xf) * 4),
+            [first @ 0x45..=0x4f, _, _, _, _, _, 0 | 0x40, 0, _, TCP, ..] => {
+                (12..20, usize::from(first & 0xf) * 4)
+            }
             [0x60..=0x6f, _, _, _, _, _, TCP, ..] => (8..40, 40),
             _ => return None,
         };
-        (bytes.len() >= tcp_offset + 20).then(|| Self { bytes: bytes.to_vec(), addresses, tcp_offset })
+        (bytes.len() >= tcp_offset + 20).then(|| Self {
+            bytes: bytes.to_vec(),
+            addresses,
+            tcp_offset,
+        })
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
@@ -29,15 +35,21 @@ impl Packet {
     }
 
     pub(super) fn destination(&self) -> Option<IpAddr> {
-        let octets = &self.bytes[self.addresses.start + self.addresses.len() / 2..self.addresses.end];
+        let octets =
+            &self.bytes[self.addresses.start + self.addresses.len() / 2..self.addresses.end];
         let ipv4 = <[u8; 4]>::try_from(octets).map(|octets| Ipv4Addr::from(octets).into());
-        ipv4.or_else(|_| <[u8; 16]>::try_from(octets).map(|octets| Ipv6Addr::from(octets).into())).ok()
+        ipv4.or_else(|_| <[u8; 16]>::try_from(octets).map(|octets| Ipv6Addr::from(octets).into()))
+            .ok()
     }
 
     /// Returns the source port and the destination port.
     pub(super) fn ports(&self) -> (u16, u16) {
-        let port =
-            |at: usize| u16::from_be_bytes([self.bytes[self.tcp_offset + at], self.bytes[self.tcp_offset + at + 1]]);
+        let port = |at: usize| {
+            u16::from_be_bytes([
+                self.bytes[self.tcp_offset + at],
+                self.bytes[self.tcp_offset + at + 1],
+            ])
+        };
         (port(0), port(2))
     }
 
@@ -81,10 +93,15 @@ impl Packet {
     fn checksum(&self) -> u16 {
         let segment = &self.bytes[self.tcp_offset..];
         let words = |bytes: &[u8]| -> u64 {
-            bytes.chunks(2).map(|pair| u64::from(pair[0]) << 8 | u64::from(pair.get(1).copied().unwrap_or(0))).sum()
+            bytes
+                .chunks(2)
+                .map(|pair| u64::from(pair[0]) << 8 | u64::from(pair.get(1).copied().unwrap_or(0)))
+                .sum()
         };
-        let mut sum =
-            words(&self.bytes[self.addresses.clone()]) + u64::from(TCP) + segment.len() as u64 + words(segment);
+        let mut sum = words(&self.bytes[self.addresses.clone()])
+            + u64::from(TCP)
+            + segment.len() as u64
+            + words(segment);
         while sum > 0xffff {
             sum = (sum >> 16) + (sum & 0xffff);
         }

@@ -55,7 +55,11 @@ pub(super) async fn serve(gate: &Gate, mut inner: TcpStream, upstream: Option<Ur
 fn destination(head: &str) -> Option<(bool, Url)> {
     let mut words = head.split(' ');
     let (is_tunnel, target) = (words.next()? == "CONNECT", words.next()?);
-    let url = if is_tunnel { Url::parse(&format!("https://{target}")) } else { Url::parse(target) };
+    let url = if is_tunnel {
+        Url::parse(&format!("https://{target}"))
+    } else {
+        Url::parse(target)
+    };
     Some((is_tunnel, url.ok()?))
 }
 
@@ -82,8 +86,14 @@ async fn connect_to_any(addresses: Vec<SocketAddr>) -> Option<TcpStream> {
 }
 
 async fn look_up(host: &str, port: u16) -> Vec<SocketAddr> {
-    #[expect(clippy::disallowed_methods, reason = "providers are not targets, so the system resolves their names")]
-    tokio::net::lookup_host((host, port)).await.map(Iterator::collect).unwrap_or_default()
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "providers are not targets, so the system resolves their names"
+    )]
+    tokio::net::lookup_host((host, port))
+        .await
+        .map(Iterator::collect)
+        .unwrap_or_default()
 }
 
 const FORBIDDEN: &[u8] = b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n";
@@ -116,7 +126,9 @@ mod tests {
             }
         });
         let upstream = upstream.await.unwrap();
-        let upstream_url: Url = format!("http://127.0.0.1:{}", upstream.port).parse().unwrap();
+        let upstream_url: Url = format!("http://127.0.0.1:{}", upstream.port)
+            .parse()
+            .unwrap();
         let gate = Bench::new(&[]).await.gate;
         let proxy = TcpServer::start(move |stream| {
             let (gate, upstream_url) = (gate.clone(), upstream_url.clone());
@@ -127,7 +139,9 @@ mod tests {
         });
         let proxy = proxy.await.unwrap();
 
-        let mut scanner = connect_to_any(vec![([127, 0, 0, 1], proxy.port).into()]).await.unwrap();
+        let mut scanner = connect_to_any(vec![([127, 0, 0, 1], proxy.port).into()])
+            .await
+            .unwrap();
         scanner.write_all(requests.as_bytes()).await.unwrap();
         scanner.shutdown().await.unwrap();
         let mut response = String::new();
@@ -162,22 +176,36 @@ mod tests {
     fn only_a_public_host_outside_the_scope_can_be_a_provider() {
         let mut rules = Rules::default();
         rules.routable_nets = vec!["192.0.2.0/24".parse().unwrap()];
-        rules.exclusions = vec!["partner.example".parse().unwrap(), "192.0.2.9".parse().unwrap()];
+        rules.exclusions = vec![
+            "partner.example".parse().unwrap(),
+            "192.0.2.9".parse().unwrap(),
+        ];
         for entry in ["*.acme.test", "192.0.2.1"] {
-            rules.approve(Grant { entry: entry.parse().unwrap(), by_operator: true });
+            rules.approve(Grant {
+                entry: entry.parse().unwrap(),
+                by_operator: true,
+            });
         }
         let passes = |host: &str| may_be_provider(&rules, &host.parse().unwrap());
         assert!(passes("names.example") && passes("192.0.2.2"));
-        let refused =
-            "www.acme.test acme.test a.partner.example 192.0.2.1 192.0.2.9 127.0.0.1 10.0.0.1 169.254.169.254";
+        let refused = "www.acme.test acme.test a.partner.example 192.0.2.1 192.0.2.9 127.0.0.1 10.0.0.1 169.254.169.254";
         assert_eq!(refused.split(' ').find(|host| passes(host)), None);
     }
 
     #[test]
     fn both_forms_of_a_request_name_their_destination() {
-        let site = |head| destination(head).map(|(is_tunnel, url)| (is_tunnel, Site::of(&url).unwrap().to_string()));
-        assert_eq!(site("CONNECT names.example:443 HTTP/1.1"), Some((true, "https://names.example".to_owned())));
-        assert_eq!(site("GET http://names.example/a HTTP/1.1"), Some((false, "http://names.example".to_owned())));
+        let site = |head| {
+            destination(head)
+                .map(|(is_tunnel, url)| (is_tunnel, Site::of(&url).unwrap().to_string()))
+        };
+        assert_eq!(
+            site("CONNECT names.example:443 HTTP/1.1"),
+            Some((true, "https://names.example".to_owned()))
+        );
+        assert_eq!(
+            site("GET http://names.example/a HTTP/1.1"),
+            Some((false, "http://names.example".to_owned()))
+        );
         assert_eq!(site("GET /a HTTP/1.1"), None);
     }
 }

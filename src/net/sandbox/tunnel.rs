@@ -44,19 +44,33 @@ struct Connections {
 }
 
 impl<'a> Tunnel<'a> {
-    pub(super) fn new(share: &'a RateShare<'a>, device: OwnedFd, listener: &TcpListener) -> io::Result<Self> {
+    pub(super) fn new(
+        share: &'a RateShare<'a>,
+        device: OwnedFd,
+        listener: &TcpListener,
+    ) -> io::Result<Self> {
         #[expect(unsafe_code, reason = "Tokio has no safe way to wait on a device")]
         // SAFETY: an `OwnedFd` stays open and the same for as long as it is owned.
         let device = unsafe { AsyncFd::register(device) }?;
         let listener_port = listener.local_addr()?.port();
-        Ok(Self { share, device, listener_port, connections: Mutex::default() })
+        Ok(Self {
+            share,
+            device,
+            listener_port,
+            connections: Mutex::default(),
+        })
     }
 
     /// Forwards the scanner's traffic, and returns only if the device or the listener fails.
     pub(super) async fn forward_traffic(self, listener: TcpListener) -> io::Error {
         let this = &self;
         let connect = |inner, from: SocketAddr| async move {
-            let (_, port) = this.connections.lock().real_ports.get(&from.port()).copied()?;
+            let (_, port) = this
+                .connections
+                .lock()
+                .real_ports
+                .get(&from.port())
+                .copied()?;
             forward::to_port(this.share, inner, port).await
         };
         tokio::select! {
@@ -72,7 +86,9 @@ impl<'a> Tunnel<'a> {
             (self.share.ports.iter().copied().collect(), None);
         let mut heartbeat = tokio::time::interval(Duration::from_millis(250));
         loop {
-            let read = self.device.async_io(Interest::READABLE, |device| Ok(rustix::io::read(device, &mut buffer)?));
+            let read = self.device.async_io(Interest::READABLE, |device| {
+                Ok(rustix::io::read(device, &mut buffer)?)
+            });
             let size = tokio::select! {
                 size = read => match size {
                     Ok(size) => size,
@@ -88,15 +104,28 @@ impl<'a> Tunnel<'a> {
                     continue;
                 }
             };
-            let is_to_target = |packet: &Packet| packet.destination() == Some(self.share.target().address());
-            let Some(packet) = buffer.get(..size).and_then(Packet::read).filter(is_to_target) else { continue };
+            let is_to_target =
+                |packet: &Packet| packet.destination() == Some(self.share.target().address());
+            let Some(packet) = buffer
+                .get(..size)
+                .and_then(Packet::read)
+                .filter(is_to_target)
+            else {
+                continue;
+            };
             let ((from, to), connections) = (packet.ports(), self.connections.lock());
-            let from_listener = connections.real_ports.get(&to).filter(|_| from == self.listener_port);
+            let from_listener = connections
+                .real_ports
+                .get(&to)
+                .filter(|_| from == self.listener_port);
             if let Some((scanner_port, port)) = from_listener {
                 self.send(&packet.reflected((*port, *scanner_port)));
             } else if let Some(virtual_port) = connections.virtual_ports.get(&(from, to)) {
                 self.send(&packet.reflected((*virtual_port, self.listener_port)));
-            } else if packet.opens_connection() && allowed_ports.contains(&to) && probes.len() < socket_budget() / 4 {
+            } else if packet.opens_connection()
+                && allowed_ports.contains(&to)
+                && probes.len() < socket_budget() / 4
+            {
                 last_syn = Some(packet.clone());
                 probes.push(self.probe(packet));
             }

@@ -20,9 +20,14 @@ impl UpstreamRequest {
     /// Returns `None` if the head is malformed, or if the body has no single stated length. In both
     /// cases the upstream proxy could disagree about where the request ends.
     pub(super) fn new(head: &[u8], url: &Url) -> Option<Self> {
-        let mut lines = str::from_utf8(head).ok()?.strip_suffix("\r\n\r\n")?.split("\r\n");
+        let mut lines = str::from_utf8(head)
+            .ok()?
+            .strip_suffix("\r\n\r\n")?
+            .split("\r\n");
         let words: Vec<&str> = lines.next()?.split(' ').collect();
-        let [method, _, version @ ("HTTP/1.0" | "HTTP/1.1")] = words[..] else { return None };
+        let [method, _, version @ ("HTTP/1.0" | "HTTP/1.1")] = words[..] else {
+            return None;
+        };
         let is_tunnel = method.parse::<Method>().ok()? == Method::CONNECT;
 
         let mut headers = String::new();
@@ -42,20 +47,37 @@ impl UpstreamRequest {
 
         if is_tunnel {
             let authority = format!("{}:{}", url.host_str()?, url.port_or_known_default()?);
-            let head = format!("CONNECT {authority} {version}\r\nHost: {authority}\r\n{headers}\r\n");
-            return Some(Self { head, body_length: None });
+            let head =
+                format!("CONNECT {authority} {version}\r\nHost: {authority}\r\n{headers}\r\n");
+            return Some(Self {
+                head,
+                body_length: None,
+            });
         }
         if let Some(length) = content_length {
             headers.push_str(&format!("Content-Length: {length}\r\n"));
         }
         let host = &url[Position::BeforeHost..Position::AfterPort];
-        let target = format!("{}://{host}{}", url.scheme(), &url[Position::BeforePath..Position::AfterQuery]);
-        let head = format!("{method} {target} {version}\r\nHost: {host}\r\n{headers}Connection: close\r\n\r\n");
-        Some(Self { head, body_length: Some(content_length.unwrap_or(0)) })
+        let target = format!(
+            "{}://{host}{}",
+            url.scheme(),
+            &url[Position::BeforePath..Position::AfterQuery]
+        );
+        let head = format!(
+            "{method} {target} {version}\r\nHost: {host}\r\n{headers}Connection: close\r\n\r\n"
+        );
+        Some(Self {
+            head,
+            body_length: Some(content_length.unwrap_or(0)),
+        })
     }
 
     /// Sends the request to `upstream`, and passes the response back to `scanner`.
-    pub(super) async fn relay<S: AsyncRead + AsyncWrite + Unpin>(self, scanner: S, mut upstream: S) -> Option<()> {
+    pub(super) async fn relay<S: AsyncRead + AsyncWrite + Unpin>(
+        self,
+        scanner: S,
+        mut upstream: S,
+    ) -> Option<()> {
         upstream.write_all(self.head.as_bytes()).await.ok()?;
         match self.body_length {
             Some(length) => relay_body(scanner, upstream, length).await.ok(),
@@ -78,7 +100,11 @@ pub(super) async fn read_head(stream: &mut (impl AsyncRead + Unpin)) -> Option<V
 }
 
 /// Passes on `length` bytes of body, and passes back the response until the upstream proxy closes.
-async fn relay_body<S: AsyncRead + AsyncWrite + Unpin>(scanner: S, upstream: S, length: u64) -> io::Result<()> {
+async fn relay_body<S: AsyncRead + AsyncWrite + Unpin>(
+    scanner: S,
+    upstream: S,
+    length: u64,
+) -> io::Result<()> {
     let (mut from_scanner, mut to_scanner) = io::split(scanner);
     let (mut from_upstream, mut to_upstream) = io::split(upstream);
     // The two directions run together, because a response may come before the body is complete.
@@ -103,12 +129,17 @@ async fn relay_body<S: AsyncRead + AsyncWrite + Unpin>(scanner: S, upstream: S, 
 
 /// Joins the two streams if the upstream proxy accepts the CONNECT. After a refusal it would read
 /// further bytes as a new request, so the connection ends there.
-async fn relay_tunnel<S: AsyncRead + AsyncWrite + Unpin>(mut scanner: S, mut upstream: S) -> Option<()> {
+async fn relay_tunnel<S: AsyncRead + AsyncWrite + Unpin>(
+    mut scanner: S,
+    mut upstream: S,
+) -> Option<()> {
     let response = read_head(&mut upstream).await?;
     scanner.write_all(&response).await.ok()?;
     let status = response.split(|byte| *byte == b' ').nth(1)?;
     if status.starts_with(b"2") {
-        io::copy_bidirectional(&mut scanner, &mut upstream).await.ok()?;
+        io::copy_bidirectional(&mut scanner, &mut upstream)
+            .await
+            .ok()?;
     }
     Some(())
 }
@@ -135,7 +166,10 @@ mod tests {
         ];
         for header in headers {
             let head = format!("POST http://names.example/ HTTP/1.1\r\n{header}\r\n\r\n");
-            assert!(request(&head, "http://names.example/").is_none(), "{header}");
+            assert!(
+                request(&head, "http://names.example/").is_none(),
+                "{header}"
+            );
         }
     }
 
@@ -145,20 +179,31 @@ mod tests {
                     Proxy-Connection: keep-alive\r\nProxy-Authorization: Basic YTpi\r\n\r\n";
         let expected = "GET http://names.example/a?b HTTP/1.1\r\nHost: names.example\r\n\
                         Proxy-Authorization: Basic YTpi\r\nConnection: close\r\n\r\n";
-        assert_eq!(request(head, "http://names.example/a?b").unwrap().head, expected);
+        assert_eq!(
+            request(head, "http://names.example/a?b").unwrap().head,
+            expected
+        );
     }
 
     #[tokio::test]
     async fn a_tunnel_carries_bytes_only_after_the_upstream_proxy_accepts_it() {
         let head = "CONNECT names.example:443 HTTP/1.1\r\nHost: names.example:443\r\n\r\n";
-        for (status, passed_on) in [("200 OK", "more"), ("407 Proxy Authentication Required", "")] {
-            let ((mut scanner, inner), (mut upstream, outer)) = (io::duplex(1024), io::duplex(1024));
+        for (status, passed_on) in [
+            ("200 OK", "more"),
+            ("407 Proxy Authentication Required", ""),
+        ] {
+            let ((mut scanner, inner), (mut upstream, outer)) =
+                (io::duplex(1024), io::duplex(1024));
             let response = format!("HTTP/1.1 {status}\r\n\r\n");
             for (stream, bytes) in [(&mut scanner, "more"), (&mut upstream, response.as_str())] {
                 stream.write_all(bytes.as_bytes()).await.unwrap();
                 stream.shutdown().await.unwrap();
             }
-            request(head, "https://names.example").unwrap().relay(inner, outer).await.unwrap();
+            request(head, "https://names.example")
+                .unwrap()
+                .relay(inner, outer)
+                .await
+                .unwrap();
 
             let (mut sent, mut returned) = (String::new(), String::new());
             upstream.read_to_string(&mut sent).await.unwrap();

@@ -28,24 +28,46 @@ impl Stream {
     /// Sends `hello` for `host`. Returns `None` if the server rejects it, or chooses something that
     /// was not offered.
     pub async fn offer(self, host: &Host, hello: Hello<'_>) -> Result<Option<Choice>, NetError> {
-        Ok(self.send_hello(host, hello, choice).await?.filter(|choice| hello.allows(*choice)))
+        Ok(self
+            .send_hello(host, hello, choice)
+            .await?
+            .filter(|choice| hello.allows(*choice)))
     }
 
     /// Starts a handshake with a server that is too old for [`Self::start_tls`], and returns what
     /// it shows. Returns `None` unless the server chooses SSL 3 or a weak cipher suite.
     pub async fn probe_obsolete_tls(self, host: &Host) -> Result<Option<Handshake>, NetError> {
         let suites: Vec<u16> = suites::old().collect();
-        let hello = Hello { newest: 0x0303, suites: &suites };
+        let hello = Hello {
+            newest: 0x0303,
+            suites: &suites,
+        };
         let gate = self.gate.clone();
-        let flight = self.send_hello(host, hello, |messages| Some((choice(messages)?, chain(messages)?))).await?;
-        let Some((choice, chain)) = flight else { return Ok(None) };
+        let flight = self
+            .send_hello(host, hello, |messages| {
+                Some((choice(messages)?, chain(messages)?))
+            })
+            .await?;
+        let Some((choice, chain)) = flight else {
+            return Ok(None);
+        };
         let is_obsolete = choice.version == 0x0300 || suites::weakness(choice.suite).is_some();
         if !hello.allows(choice) || !is_obsolete {
             return Ok(None);
         }
-        let ChainVerdict { certificate, distrust } = gate.chains.verify(&chain);
+        let ChainVerdict {
+            certificate,
+            distrust,
+        } = gate.chains.verify(&chain);
         let (version, cipher) = (choice.version_name().to_owned(), choice.suite_name());
-        Ok(Some(Handshake { version, cipher, http2: false, certificate, distrust, incidental: false }))
+        Ok(Some(Handshake {
+            version,
+            cipher,
+            http2: false,
+            certificate,
+            distrust,
+            incidental: false,
+        }))
     }
 
     async fn send_hello<T>(
@@ -58,7 +80,11 @@ impl Stream {
         policy.rules.check_not_excluded(host)?;
         policy.rules.check_port(self.target.route(), self.port)?;
         let timeout = self.gate.connect_timeout();
-        tokio::time::timeout(timeout, self.transport.write_all(&hello.record(host.name()))).await??;
+        tokio::time::timeout(
+            timeout,
+            self.transport.write_all(&hello.record(host.name())),
+        )
+        .await??;
         self.read_until(timeout, |bytes| read(bytes, parse)).await?
     }
 }
@@ -97,8 +123,10 @@ impl Hello<'_> {
         extensions.extend(extension(GROUPS, &u16_list(&[29, 23, 24, 25])));
         extensions.extend(extension(POINT_FORMATS, &[1, 0]));
         if self.newest >= 0x0303 {
-            let schemes =
-                [0x0403, 0x0503, 0x0603, 0x0804, 0x0805, 0x0401, 0x0501, 0x0601, 0x0203, 0x0201, 0x0402, 0x0202];
+            let schemes = [
+                0x0403, 0x0503, 0x0603, 0x0804, 0x0805, 0x0401, 0x0501, 0x0601, 0x0203, 0x0201,
+                0x0402, 0x0202,
+            ];
             extensions.extend(extension(SIGNATURE_SCHEMES, &u16_list(&schemes)));
         }
         let (random, no_session, no_compression) = (rand::random::<[u8; 32]>(), [0], [1, 0]);
@@ -145,14 +173,19 @@ fn read<T>(mut bytes: &[u8], parse: fn(&[u8]) -> Option<T>) -> Option<Result<Opt
 /// id, and the cipher suite.
 fn choice(message: &[u8]) -> Option<Choice> {
     let number = |at: usize| Some(u16::from_be_bytes(*message.get(at..)?.first_chunk()?));
-    Some(Choice { version: number(4)?, suite: number(39 + usize::from(*message.get(38)?))? })
+    Some(Choice {
+        version: number(4)?,
+        suite: number(39 + usize::from(*message.get(38)?))?,
+    })
 }
 
 /// Parses the certificates in the message after the ServerHello. Returns `None` until that message
 /// is complete, and an empty list if it is of another type.
 fn chain(messages: &[u8]) -> Option<Vec<X509>> {
     let (_hello, rest) = split_length_prefixed(messages.get(1..)?)?;
-    let (&CERTIFICATES, rest) = rest.split_first()? else { return Some(Vec::new()) };
+    let (&CERTIFICATES, rest) = rest.split_first()? else {
+        return Some(Vec::new());
+    };
     let mut listed = split_length_prefixed(rest)?.0.get(3..).unwrap_or_default();
     let certificates = std::iter::from_fn(|| {
         let der;
@@ -169,12 +202,21 @@ fn split_length_prefixed(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 fn u16_list(numbers: &[u16]) -> Vec<u8> {
-    length_prefixed(&numbers.iter().flat_map(|number| number.to_be_bytes()).collect::<Vec<_>>())
+    length_prefixed(
+        &numbers
+            .iter()
+            .flat_map(|number| number.to_be_bytes())
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// Returns `bytes` with a 2-byte length prefix.
 fn length_prefixed(bytes: &[u8]) -> Vec<u8> {
-    [&u16::try_from(bytes.len()).unwrap_or_default().to_be_bytes()[..], bytes].concat()
+    [
+        &u16::try_from(bytes.len()).unwrap_or_default().to_be_bytes()[..],
+        bytes,
+    ]
+    .concat()
 }
 
 const ALERT: u8 = 21;

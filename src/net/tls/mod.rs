@@ -61,19 +61,37 @@ impl Stream {
         let ssl = new_ssl(host.name(), offer).map_err(|_| NetError::Protocol)?;
         let mut tls_stream = SslStream::new(ssl, self.transport).map_err(|_| NetError::Protocol)?;
         let connecting = Pin::new(&mut tls_stream).connect();
-        tokio::time::timeout(self.gate.connect_timeout(), connecting).await?.map_err(|error| classify(&error))?;
+        tokio::time::timeout(self.gate.connect_timeout(), connecting)
+            .await?
+            .map_err(|error| classify(&error))?;
         let handshake = Handshake::of(tls_stream.ssl(), &self.gate.chains);
         let policy = self.gate.policy();
-        let is_name_verified = handshake.verifies_host(host, tls_stream.ssl(), policy.settings.session_ca.as_ref());
-        Ok((Self { transport: Box::new(tls_stream), is_name_verified, ..self }, handshake))
+        let is_name_verified =
+            handshake.verifies_host(host, tls_stream.ssl(), policy.settings.session_ca.as_ref());
+        Ok((
+            Self {
+                transport: Box::new(tls_stream),
+                is_name_verified,
+                ..self
+            },
+            handshake,
+        ))
     }
 }
 
 impl Handshake {
     /// Returns whether the certificate names `host`, and is trusted by a public CA or by
     /// `private_ca`.
-    fn verifies_host(&self, host: &Host, ssl: &SslRef, private_ca: Option<&PemCertificates>) -> bool {
-        let Some((certificate, leaf)) = self.certificate.as_ref().zip(ssl.peer_certificate()) else { return false };
+    fn verifies_host(
+        &self,
+        host: &Host,
+        ssl: &SslRef,
+        private_ca: Option<&PemCertificates>,
+    ) -> bool {
+        let Some((certificate, leaf)) = self.certificate.as_ref().zip(ssl.peer_certificate())
+        else {
+            return false;
+        };
         let is_named = match host {
             Host::Name(name) => certificate.covers(name),
             Host::Address(address) => {
@@ -81,18 +99,28 @@ impl Handshake {
                     IpAddr::V4(address) => address.octets().to_vec(),
                     IpAddr::V6(address) => address.octets().to_vec(),
                 };
-                leaf.subject_alt_names().into_iter().flatten().any(|name| name.ipaddress() == Some(&octets))
+                leaf.subject_alt_names()
+                    .into_iter()
+                    .flatten()
+                    .any(|name| name.ipaddress() == Some(&octets))
             }
         };
         is_named
-            && (self.distrust.is_none() || private_ca.is_some_and(|ca| is_trusted_by(&chain(ssl), &ca.certificates)))
+            && (self.distrust.is_none()
+                || private_ca.is_some_and(|ca| is_trusted_by(&chain(ssl), &ca.certificates)))
     }
 
     fn of(ssl: &SslRef, chains: &ChainCache) -> Self {
-        let ChainVerdict { certificate, distrust } = chains.verify(&chain(ssl));
+        let ChainVerdict {
+            certificate,
+            distrust,
+        } = chains.verify(&chain(ssl));
         Self {
             version: ssl.version_str().to_owned(),
-            cipher: ssl.current_cipher().map(|cipher| cipher.name().to_owned()).unwrap_or_default(),
+            cipher: ssl
+                .current_cipher()
+                .map(|cipher| cipher.name().to_owned())
+                .unwrap_or_default(),
             http2: ssl.selected_alpn_protocol() == Some(b"h2"),
             certificate,
             distrust,
@@ -103,9 +131,15 @@ impl Handshake {
 
 /// Tells a server's rejection of the handshake from a broken connection and from another protocol.
 fn classify(error: &openssl::ssl::Error) -> NetError {
-    let errors = error.ssl_error().map(ErrorStack::errors).unwrap_or_default();
+    let errors = error
+        .ssl_error()
+        .map(ErrorStack::errors)
+        .unwrap_or_default();
     let reasons: String = errors.iter().filter_map(|error| error.reason()).collect();
-    if ["alert", "unrecognized name", "unsupported protocol"].iter().any(|word| reasons.contains(word)) {
+    if ["alert", "unrecognized name", "unsupported protocol"]
+        .iter()
+        .any(|word| reasons.contains(word))
+    {
         NetError::TlsRefused
     } else if reasons.is_empty() || reasons.contains("eof") {
         NetError::Broken
@@ -115,7 +149,11 @@ fn classify(error: &openssl::ssl::Error) -> NetError {
 }
 
 fn chain(ssl: &SslRef) -> Vec<X509> {
-    ssl.peer_cert_chain().into_iter().flatten().map(X509Ref::to_owned).collect()
+    ssl.peer_cert_chain()
+        .into_iter()
+        .flatten()
+        .map(X509Ref::to_owned)
+        .collect()
 }
 
 fn new_ssl(name: Option<&DomainName>, offer: Offer) -> Result<Ssl, ErrorStack> {

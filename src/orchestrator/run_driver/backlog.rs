@@ -61,12 +61,22 @@ impl Backlog {
     }
 
     /// The row to store, if the task is taken.
-    pub(super) fn offer(&mut self, cx: &Context, task: &Task, gaps: &mut Vec<Gap>) -> Option<TaskRow> {
+    pub(super) fn offer(
+        &mut self,
+        cx: &Context,
+        task: &Task,
+        gaps: &mut Vec<Gap>,
+    ) -> Option<TaskRow> {
         let key = TaskRow::key_in_run(&self.run_id, &task.key());
-        if self.known.contains_key(&key) || !task.is_wanted(&cx.settings) || !self.focus.admits(task) {
+        if self.known.contains_key(&key)
+            || !task.is_wanted(&cx.settings)
+            || !self.focus.admits(task)
+        {
             return None;
         }
-        let after = task.after().map(|after| TaskRow::key_in_run(&self.run_id, &after));
+        let after = task
+            .after()
+            .map(|after| TaskRow::key_in_run(&self.run_id, &after));
         let blocked = match after {
             Some(after) => after == self.idle || !*self.known.get(&after)?,
             None => false,
@@ -75,14 +85,22 @@ impl Backlog {
         if let Some(cap) = task.budget(cx) {
             let is_spent = |name: &str, most| self.spent.get(name).copied().unwrap_or(0) >= most;
             let mut cut = |subject: &str, reason| {
-                let gap = Gap { stage: task.stage(), kind: GapKind::CapHit, subject: subject.to_owned(), reason };
+                let gap = Gap {
+                    stage: task.stage(),
+                    kind: GapKind::CapHit,
+                    subject: subject.to_owned(),
+                    reason,
+                };
                 gaps.extend((gaps.last() != Some(&gap)).then_some(gap));
                 None
             };
             if is_spent(cap.setting, cap.most) {
                 return cut(
                     cap.setting,
-                    format!("its cap of {} was reached; raise that setting to cover more", cap.most),
+                    format!(
+                        "its cap of {} was reached; raise that setting to cover more",
+                        cap.most
+                    ),
                 );
             }
             budget = cap.setting.to_owned();
@@ -96,8 +114,16 @@ impl Backlog {
         // The first name on an address follows the scan of its ports. It is likelier than the others to show something
         // new, or something slow that is best waited for beside the rest, so it goes ahead of them.
         let is_further_name = after.is_some_and(|after| self.followed.contains(&after));
-        let wave = self.last.wave + if is_further_name { QueuePosition::SECOND_QUEUE.wave } else { 0 };
-        let place = QueuePosition { wave, serial: self.last.serial + 1 };
+        let wave = self.last.wave
+            + if is_further_name {
+                QueuePosition::SECOND_QUEUE.wave
+            } else {
+                0
+            };
+        let place = QueuePosition {
+            wave,
+            serial: self.last.serial + 1,
+        };
         let body = serde_json::to_string(task).ok()?;
         let row = TaskRow {
             key,
@@ -119,9 +145,18 @@ impl Backlog {
         self.known.insert(row.key, row.done);
         self.followed.extend(row.after);
         self.has_retries |= row.blocked && row.after == Some(self.idle);
-        let wave = self.last.wave.max(row.place.wave % QueuePosition::SECOND_QUEUE.wave);
-        self.last = QueuePosition { wave, serial: self.last.serial.max(row.place.serial) };
-        for name in [&row.budget, &row.lot].into_iter().filter(|name| !name.is_empty()) {
+        let wave = self
+            .last
+            .wave
+            .max(row.place.wave % QueuePosition::SECOND_QUEUE.wave);
+        self.last = QueuePosition {
+            wave,
+            serial: self.last.serial.max(row.place.serial),
+        };
+        for name in [&row.budget, &row.lot]
+            .into_iter()
+            .filter(|name| !name.is_empty())
+        {
             *self.spent.entry(name.clone()).or_default() += 1;
         }
     }

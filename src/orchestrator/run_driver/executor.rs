@@ -18,7 +18,7 @@ use crate::model::{GapKind, Presence, Stage};
 use crate::net::socket_budget;
 use crate::orchestrator::plan::Focus;
 use crate::settings::Settings;
-use crate::stages::{Context, TaskOutput, Task, TaskResult};
+use crate::stages::{Context, Task, TaskOutput, TaskResult};
 use crate::store::ReadTx;
 use crate::store::{self, Cause, QueuePosition, ReadyTask, Run};
 
@@ -83,7 +83,10 @@ impl<'a> Executor<'a> {
             workers: JoinSet::new(),
             crew,
             clock: Instant::now(),
-            resolved: run.jobs.get(&Stage::Resolve).is_some_and(|job| job.done > 0),
+            resolved: run
+                .jobs
+                .get(&Stage::Resolve)
+                .is_some_and(|job| job.done > 0),
             has_failed_lookups: false,
             is_retrying: false,
         })
@@ -91,10 +94,24 @@ impl<'a> Executor<'a> {
 
     /// `first` holds the first tasks. Offering them again to a resumed run changes nothing.
     pub(super) async fn run(mut self, mut first: TaskOutput) -> Result<(), Halt> {
-        let needs_resolvers = first.tasks.iter().any(|task| task.stage() == Stage::Resolve);
+        let needs_resolvers = first
+            .tasks
+            .iter()
+            .any(|task| task.stage() == Stage::Resolve);
         self.cx.test_resolvers(needs_resolvers, &mut first).await;
         let is_dead = needs_resolvers && self.cx.has_lost_resolvers();
-        self.commit(if is_dead { TaskOutput { gaps: first.gaps, ..TaskOutput::default() } } else { first }, Vec::new()).await?;
+        self.commit(
+            if is_dead {
+                TaskOutput {
+                    gaps: first.gaps,
+                    ..TaskOutput::default()
+                }
+            } else {
+                first
+            },
+            Vec::new(),
+        )
+        .await?;
         if is_dead {
             return Err(resolver_dead());
         }
@@ -106,8 +123,11 @@ impl<'a> Executor<'a> {
             let mut batch = TaskOutput::default();
             self.keep_time(&mut batch);
             self.commit(batch, finished).await?;
-            if !self.workers.is_empty() && self.run.spent_ms / 1000 >= self.cx.settings.run_timeout.into() {
-                let message = "it reached run_timeout; what it found is published, and nothing is removed";
+            if !self.workers.is_empty()
+                && self.run.spent_ms / 1000 >= self.cx.settings.run_timeout.into()
+            {
+                let message =
+                    "it reached run_timeout; what it found is published, and nothing is removed";
                 return Err(Halt::Failed(Cause::Deadline, message.into()));
             }
             if self.has_failed_lookups && self.cx.has_lost_resolvers() {
@@ -132,7 +152,9 @@ impl<'a> Executor<'a> {
     }
 
     fn is_idle(&self) -> bool {
-        self.crew.as_ref().map_or(self.workers.is_empty(), Crew::is_idle)
+        self.crew
+            .as_ref()
+            .map_or(self.workers.is_empty(), Crew::is_idle)
     }
 
     /// Waits for a task to end, or a second, and then a moment for others.
@@ -146,27 +168,49 @@ impl<'a> Executor<'a> {
     }
 
     /// Results, done-marks and the tasks that follow from them are written together, or not at all.
-    async fn commit(&mut self, mut batch: TaskOutput, finished: Vec<Finished>) -> store::Result<()> {
+    async fn commit(
+        &mut self,
+        mut batch: TaskOutput,
+        finished: Vec<Finished>,
+    ) -> store::Result<()> {
         let idle = std::mem::take(&mut self.is_retrying).then(|| self.backlog.release_retries());
         let mut marks = Vec::from_iter(idle.map(|key| (key, String::new())));
         for Finished { key, stage, output } in finished {
             self.lanes.entry(stage).and_modify(|lane| lane.held -= 1);
             let Some(output) = output else { continue };
-            let has_gap = |kinds: &[GapKind]| output.gaps.iter().any(|gap| kinds.contains(&gap.kind));
+            let has_gap =
+                |kinds: &[GapKind]| output.gaps.iter().any(|gap| kinds.contains(&gap.kind));
             let job = self.run.jobs.entry(stage).or_default();
-            *(if has_gap(&[GapKind::TaskFailed, GapKind::SourceCutShort, GapKind::ScannerFailed]) {
+            *(if has_gap(&[
+                GapKind::TaskFailed,
+                GapKind::SourceCutShort,
+                GapKind::ScannerFailed,
+            ]) {
                 &mut job.failed
             } else {
                 &mut job.done
             }) += 1;
-            job.found += output.found.assets.values().filter(|found| found.is_report()).count() as u64;
+            job.found += output
+                .found
+                .assets
+                .values()
+                .filter(|found| found.is_report())
+                .count() as u64;
             if stage == Stage::Crawl {
                 crate::stages::count_parts(&output, &mut job.parts);
             }
-            let is_retried = output.tasks.iter().any(|task| matches!(task, Task::Retry { .. }));
-            self.has_failed_lookups |= stage == Stage::Resolve && (is_retried || has_gap(&[GapKind::LookupFailed]));
-            self.resolved |=
-                stage == Stage::Resolve && output.found.assets.values().any(|it| it.presence != Presence::Lead);
+            let is_retried = output
+                .tasks
+                .iter()
+                .any(|task| matches!(task, Task::Retry { .. }));
+            self.has_failed_lookups |=
+                stage == Stage::Resolve && (is_retried || has_gap(&[GapKind::LookupFailed]));
+            self.resolved |= stage == Stage::Resolve
+                && output
+                    .found
+                    .assets
+                    .values()
+                    .any(|it| it.presence != Presence::Lead);
             self.backlog.mark_done(key);
             marks.push((key, output.result.to_string()));
             batch.found.merge(output.found);
@@ -184,20 +228,29 @@ impl<'a> Executor<'a> {
                 .take(store::CHUNK)
                 .filter_map(|task| self.backlog.offer(&self.cx, &task, &mut batch.gaps))
                 .collect();
-            rows.iter().for_each(|row| self.run.jobs.entry(row.stage).or_default().tasks += 1);
+            rows.iter()
+                .for_each(|row| self.run.jobs.entry(row.stage).or_default().tasks += 1);
             tx.add_tasks(&project, self.run.id(), rows).await?;
         }
         if let Some(crawl) = self.run.jobs.get_mut(&Stage::Crawl) {
             crate::stages::list_parts(&self.cx, &mut crawl.parts);
         }
         tx.finish_tasks(self.run.id(), &marks, wave).await?;
-        tx.add_to_draft(&project, self.run.id(), batch.found).await?;
+        tx.add_to_draft(&project, self.run.id(), batch.found)
+            .await?;
         tx.add_gaps(&project, self.run.id(), &batch.gaps).await?;
         let mut taken = Vec::new();
         for (stage, job) in &self.run.jobs {
-            let Some(lane) = self.lanes.get(stage).filter(|_| !job.timed_out) else { continue };
-            let waiting = job.tasks.saturating_sub(job.done + job.failed + lane.held as u64);
-            let mut room = lane.room.saturating_sub(lane.held).min(waiting.try_into().unwrap_or(usize::MAX));
+            let Some(lane) = self.lanes.get(stage).filter(|_| !job.timed_out) else {
+                continue;
+            };
+            let waiting = job
+                .tasks
+                .saturating_sub(job.done + job.failed + lane.held as u64);
+            let mut room = lane
+                .room
+                .saturating_sub(lane.held)
+                .min(waiting.try_into().unwrap_or(usize::MAX));
             for behind in lane.behind {
                 if room > 0 {
                     let tasks = tx.ready_tasks(self.run.id(), *stage, behind, room).await?;
@@ -208,12 +261,14 @@ impl<'a> Executor<'a> {
         }
         if stored.vantage.is_none() || wave % VANTAGE_WAVES == 0 {
             let vantage = self.cx.gate.vantage();
-            stored.vantage_moved |= *stored.vantage.get_or_insert_with(|| vantage.clone()) != vantage;
+            stored.vantage_moved |=
+                *stored.vantage.get_or_insert_with(|| vantage.clone()) != vantage;
         }
         stored.resolves_top_level = self.cx.resolves_top_level();
         (stored.jobs, stored.spent_ms) = (self.run.jobs.clone(), self.run.spent_ms);
         if let Some(crew) = &mut self.crew {
-            crew.hand_out(&mut tx, &project, &mut stored, &taken).await?;
+            crew.hand_out(&mut tx, &project, &mut stored, &taken)
+                .await?;
         }
         self.conductor.commit(tx, &stored).await?;
         for (stage, tasks) in taken {
@@ -223,7 +278,9 @@ impl<'a> Executor<'a> {
     }
 
     fn spawn(&mut self, stage: Stage, ready: ReadyTask) {
-        let Some(lane) = self.lanes.get_mut(&stage) else { return };
+        let Some(lane) = self.lanes.get_mut(&stage) else {
+            return;
+        };
         lane.held += 1;
         lane.behind[ready.place.queue()] = ready.place;
         if self.crew.is_some() {
@@ -233,7 +290,13 @@ impl<'a> Executor<'a> {
         let work = async move { perform(&cx, stage, &ready, &slots).await };
         // The halt reaches each task directly, so that it does not wait for a write.
         let halt = lane.halt.clone();
-        self.workers.spawn(async move { Finished { key, stage, output: halt.run_until_cancelled(work).await } });
+        self.workers.spawn(async move {
+            Finished {
+                key,
+                stage,
+                output: halt.run_until_cancelled(work).await,
+            }
+        });
     }
 
     /// Counts the time that has passed, and ends the stages that have had theirs.
@@ -262,17 +325,32 @@ impl<'a> Executor<'a> {
 }
 
 /// Does one task, when one of the `slots` is free. A panic in it becomes a gap.
-pub(crate) async fn perform(cx: &Context, stage: Stage, ready: &ReadyTask, slots: &Semaphore) -> TaskOutput {
+pub(crate) async fn perform(
+    cx: &Context,
+    stage: Stage,
+    ready: &ReadyTask,
+    slots: &Semaphore,
+) -> TaskOutput {
     let task = serde_json::from_str::<Task>(&ready.body).ok();
-    let subject = task.as_ref().map_or_else(|| "a stored task".to_owned(), Task::key);
+    let subject = task
+        .as_ref()
+        .map_or_else(|| "a stored task".to_owned(), Task::key);
     let input: TaskResult = ready.input.parse().unwrap_or_default();
     let done = match task {
-        Some(task) => AssertUnwindSafe(Box::pin(task.run_watched(cx, &input, slots))).catch_unwind().await.ok(),
+        Some(task) => AssertUnwindSafe(Box::pin(task.run_watched(cx, &input, slots)))
+            .catch_unwind()
+            .await
+            .ok(),
         None => None,
     };
     done.unwrap_or_else(|| {
         let mut output = TaskOutput::default();
-        output.gap(stage, GapKind::TaskFailed, subject, "it failed through a fault in Vedette");
+        output.gap(
+            stage,
+            GapKind::TaskFailed,
+            subject,
+            "it failed through a fault in Vedette",
+        );
         output
     })
 }

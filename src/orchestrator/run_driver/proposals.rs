@@ -5,18 +5,31 @@ use std::collections::HashSet;
 use crate::model::{GapKind, Stage};
 use crate::scope::list::MAX_ENTRIES;
 use crate::stages::TaskOutput;
-use crate::store::{EntryState, Owner, Project, ScopeRequest, Result, ScopeRow, WriteTx};
+use crate::store::{EntryState, Owner, Project, Result, ScopeRequest, ScopeRow, WriteTx};
 
 /// One that the scope already has stays as it is, so a rejected one is not asked for again.
-pub(super) async fn enter(tx: &mut WriteTx, project: &Project, batch: &mut TaskOutput) -> Result<()> {
+pub(super) async fn enter(
+    tx: &mut WriteTx,
+    project: &Project,
+    batch: &mut TaskOutput,
+) -> Result<()> {
     if batch.proposed.is_empty() {
         return Ok(());
     }
     let owner = Owner::from(project);
-    let mut known: HashSet<ScopeRequest> = tx.scope_rows(&owner).await?.into_iter().map(|row| row.request).collect();
+    let mut known: HashSet<ScopeRequest> = tx
+        .scope_rows(&owner)
+        .await?
+        .into_iter()
+        .map(|row| row.request)
+        .collect();
     // Half of a scope stays free for what people add.
     let room = (MAX_ENTRIES / 2).saturating_sub(known.len());
-    let new = batch.proposed.drain(..).map(ScopeRequest::Include).filter(|request| known.insert(request.clone()));
+    let new = batch
+        .proposed
+        .drain(..)
+        .map(ScopeRequest::Include)
+        .filter(|request| known.insert(request.clone()));
     let row = |request| ScopeRow {
         request,
         state: EntryState::Pending,
@@ -25,8 +38,17 @@ pub(super) async fn enter(tx: &mut WriteTx, project: &Project, batch: &mut TaskO
     };
     let mut rows: Vec<ScopeRow> = new.map(row).collect();
     if rows.len() > room {
-        batch.gap(Stage::Registry, GapKind::CapHit, "ranges", "there are more than the scope has room for");
+        batch.gap(
+            Stage::Registry,
+            GapKind::CapHit,
+            "ranges",
+            "there are more than the scope has room for",
+        );
         rows.truncate(room);
     }
-    if rows.is_empty() { Ok(()) } else { tx.change_scope(&owner, &rows, &[]).await }
+    if rows.is_empty() {
+        Ok(())
+    } else {
+        tx.change_scope(&owner, &rows, &[]).await
+    }
 }

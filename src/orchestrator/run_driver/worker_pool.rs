@@ -15,8 +15,10 @@ use crate::model::{DomainName, GapKind, Host, Stage, random_word};
 use crate::orchestrator::Orchestrator;
 use crate::orchestrator::broker::Broker;
 use crate::scope;
-use crate::stages::{Context, TaskOutput, Task};
-use crate::store::{self, Cause, Assignment, Project, ReadyTask, Run, JobConfig, WorkerJob, WriteTx};
+use crate::stages::{Context, Task, TaskOutput};
+use crate::store::{
+    self, Assignment, Cause, JobConfig, Project, ReadyTask, Run, WorkerJob, WriteTx,
+};
 
 pub(super) struct Crew<'a> {
     orchestrator: &'a Orchestrator,
@@ -92,7 +94,9 @@ impl<'a> Crew<'a> {
 
     /// Once all else is done, a group that was given up fails the run.
     pub(super) fn verdict(&self) -> Result<(), Halt> {
-        let Some((group, reason)) = self.failed.first_key_value() else { return Ok(()) };
+        let Some((group, reason)) = self.failed.first_key_value() else {
+            return Ok(());
+        };
         let message = format!(
             "the group {group} failed: {reason}. What was found is published, and nothing is removed. Have the operator \
              read the workers' logs"
@@ -108,19 +112,46 @@ impl<'a> Crew<'a> {
         run: &mut Run,
         taken: &[(Stage, Vec<ReadyTask>)],
     ) -> store::Result<()> {
-        tx.remove_assignments(run.id(), &std::mem::take(&mut self.back)).await?;
+        tx.remove_assignments(run.id(), &std::mem::take(&mut self.back))
+            .await?;
         let mut handouts = Vec::new();
-        for (stage, ready) in taken.iter().flat_map(|(stage, tasks)| tasks.iter().map(|ready| (*stage, ready))) {
+        for (stage, ready) in taken
+            .iter()
+            .flat_map(|(stage, tasks)| tasks.iter().map(|ready| (*stage, ready)))
+        {
             let task = serde_json::from_str::<Task>(&ready.body).ok();
             let group = self.group_of(task.as_ref().and_then(Task::host));
-            handouts.push(Assignment { key: ready.key, group: group.clone() });
-            self.out.insert(ready.key, Errand { stage, kind: task.as_ref().map_or("", Task::kind), group });
+            handouts.push(Assignment {
+                key: ready.key,
+                group: group.clone(),
+            });
+            self.out.insert(
+                ready.key,
+                Errand {
+                    stage,
+                    kind: task.as_ref().map_or("", Task::kind),
+                    group,
+                },
+            );
         }
         tx.add_assignments(project, run.id(), handouts).await?;
-        run.vantage_moved |= self.vantages.iter().any(|vantage| run.vantage.as_ref() != Some(vantage));
+        run.vantage_moved |= self
+            .vantages
+            .iter()
+            .any(|vantage| run.vantage.as_ref() != Some(vantage));
         (run.cause, run.message) = (None, None);
-        if self.waiting_since.is_some_and(|since| since.elapsed() > WORTH_SAYING) {
-            run.explain(Cause::Capacity, if self.redis_is_lost { NO_REDIS } else { NO_WORKER });
+        if self
+            .waiting_since
+            .is_some_and(|since| since.elapsed() > WORTH_SAYING)
+        {
+            run.explain(
+                Cause::Capacity,
+                if self.redis_is_lost {
+                    NO_REDIS
+                } else {
+                    NO_WORKER
+                },
+            );
         }
         Ok(())
     }
@@ -129,9 +160,17 @@ impl<'a> Crew<'a> {
     pub(super) async fn gather(&mut self, run: &Run) -> Result<Vec<Finished>, Halt> {
         let is_late = |stage| run.jobs.get(&stage).is_some_and(|job| job.timed_out);
         let late = self.out.extract_if(|_, errand| is_late(errand.stage));
-        let mut finished: Vec<_> =
-            late.map(|(key, errand)| Finished { key, stage: errand.stage, output: None }).collect();
-        for (key, errand) in self.out.extract_if(|_, errand| self.failed.contains_key(&errand.group)) {
+        let mut finished: Vec<_> = late
+            .map(|(key, errand)| Finished {
+                key,
+                stage: errand.stage,
+                output: None,
+            })
+            .collect();
+        for (key, errand) in self
+            .out
+            .extract_if(|_, errand| self.failed.contains_key(&errand.group))
+        {
             finished.push(Finished {
                 key,
                 stage: errand.stage,
@@ -145,7 +184,13 @@ impl<'a> Crew<'a> {
                 self.next_round = Instant::now() + ROUND;
             }
             tokio::time::sleep(POLL).await;
-            let reports = self.orchestrator.store.begin_read().await?.reports(run.id()).await?;
+            let reports = self
+                .orchestrator
+                .store
+                .begin_read()
+                .await?
+                .reports(run.id())
+                .await?;
             for (key, report) in reports {
                 // After a restart a report may come before its task has been handed out again. It keeps.
                 if let Some(errand) = self.out.remove(&key) {
@@ -157,20 +202,27 @@ impl<'a> Crew<'a> {
                 }
             }
         }
-        self.back.extend(finished.iter().map(|finished| finished.key));
+        self.back
+            .extend(finished.iter().map(|finished| finished.key));
         Ok(finished)
     }
 
     /// The nearest root above a name. Addresses, and all else, are one group more.
     fn group_of(&self, host: Option<Host>) -> String {
-        let root =
-            host.as_ref().and_then(Host::name).and_then(|name| name.lineage().find(|it| self.roots.contains(it)));
+        let root = host
+            .as_ref()
+            .and_then(Host::name)
+            .and_then(|name| name.lineage().find(|it| self.roots.contains(it)));
         root.map_or_else(|| ADDRESSES.to_owned(), |root| root.to_string())
     }
 
     async fn read(&mut self, errand: &Errand, report: &str) -> TaskOutput {
         self.losses.remove(&errand.group);
-        let Ok(Report { mut output, vantage }) = serde_json::from_str(report) else {
+        let Ok(Report {
+            mut output,
+            vantage,
+        }) = serde_json::from_str(report)
+        else {
             return errand.failure("a worker's report could not be read");
         };
         self.vantages.insert(vantage);
@@ -180,11 +232,21 @@ impl<'a> Crew<'a> {
 
     /// Ends the jobs of lost workers, and makes a job for each group that has tasks out and none.
     async fn staff(&mut self, run: &Run) -> Result<(), Halt> {
-        let Orchestrator { store, config, holder, .. } = self.orchestrator;
+        let Orchestrator {
+            store,
+            config,
+            holder,
+            ..
+        } = self.orchestrator;
         let (mut tx, project) = store.lock_project(run.project_id()).await?;
-        tx.reap_jobs(run.id()).await?.into_iter().for_each(|job| self.count_loss(job));
+        tx.reap_jobs(run.id())
+            .await?
+            .into_iter()
+            .for_each(|job| self.count_loss(job));
         let groups = self.out.values().map(|errand| &errand.group);
-        let mut unstaffed: BTreeSet<&String> = groups.filter(|group| !self.failed.contains_key(*group)).collect();
+        let mut unstaffed: BTreeSet<&String> = groups
+            .filter(|group| !self.failed.contains_key(*group))
+            .collect();
         let mut jobs = Vec::new();
         for job in tx.worker_jobs(run.id()).await? {
             if self.offers.contains_key(&job.id) {
@@ -201,7 +263,10 @@ impl<'a> Crew<'a> {
                 run_id: run.id.clone(),
                 group: group.clone(),
                 conductor: holder.clone(),
-                terms: JobConfig { defaults: config.defaults.clone(), routable_nets: config.routable_nets.clone() },
+                terms: JobConfig {
+                    defaults: config.defaults.clone(),
+                    routable_nets: config.routable_nets.clone(),
+                },
                 worker: None,
                 fault: None,
             };
@@ -211,7 +276,10 @@ impl<'a> Crew<'a> {
         tx.renew_lease(project.id(), holder).await?;
         tx.commit().await?;
 
-        self.offers = jobs.iter().map(|job| (job.id.clone(), self.offers.get(&job.id).copied().flatten())).collect();
+        self.offers = jobs
+            .iter()
+            .map(|job| (job.id.clone(), self.offers.get(&job.id).copied().flatten()))
+            .collect();
         let is_held = jobs.iter().any(|job| job.worker.is_some());
         self.waiting_since = (!is_held).then(|| self.waiting_since.unwrap_or_else(Instant::now));
         let announced = self.announce(&jobs).await;
@@ -224,11 +292,20 @@ impl<'a> Crew<'a> {
 
     fn count_loss(&mut self, job: WorkerJob) {
         let fault = job.fault.as_deref().unwrap_or("it died or was cut off");
-        tracing::warn!(run = job.run_id, group = job.group, worker = job.worker, fault, "a worker was lost");
+        tracing::warn!(
+            run = job.run_id,
+            group = job.group,
+            worker = job.worker,
+            fault,
+            "a worker was lost"
+        );
         let losses = self.losses.entry(job.group.clone()).or_default();
         *losses += 1;
         if *losses >= MAX_LOSSES {
-            self.failed.insert(job.group, format!("it lost {MAX_LOSSES} workers in a row; of the last: {fault}"));
+            self.failed.insert(
+                job.group,
+                format!("it lost {MAX_LOSSES} workers in a row; of the last: {fault}"),
+            );
         }
     }
 
@@ -257,8 +334,12 @@ impl Errand {
 
 /// Holds a run back while Redis is away, and says so: under a ceiling, not even its first lookup would get a token.
 pub(super) async fn await_redis(conductor: &Conductor, run: &Run) -> store::Result<()> {
-    let Some(broker) = &conductor.orchestrator.broker else { return Ok(()) };
-    let Err(error) = broker.ping().await else { return Ok(()) };
+    let Some(broker) = &conductor.orchestrator.broker else {
+        return Ok(());
+    };
+    let Err(error) = broker.ping().await else {
+        return Ok(());
+    };
     tracing::warn!(run = run.id, %error, "Redis cannot be reached; the run waits until it can");
     let (tx, _, mut run) = conductor.lock(run).await?;
     run.explain(Cause::Capacity, NO_REDIS);

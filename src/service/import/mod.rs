@@ -10,16 +10,18 @@ use tokio::sync::mpsc;
 use super::retention::Importing;
 use super::scope::{Approval, ScopeChange};
 use super::{Call, Error, Result, Service};
+use crate::formats::{self, TextInput};
+use crate::formats::{Claim, Recorder, ReportedItem};
 use crate::graph::ledger::ChangeReason;
 use crate::graph::{self, Selection};
 use crate::model::RunId;
 use crate::model::text::clean;
 use crate::model::{AssetType, Observations, Permission, now, random_word};
 use crate::orchestrator::project_policy;
-use crate::formats::{self, TextInput};
-use crate::formats::{Claim, ReportedItem, Recorder};
 pub(crate) use crate::store::foreign::{MAGIC as SQLITE_MAGIC, amass_names};
-use crate::store::{CHUNK, EntryState, FindingFilter, VersionView, NodeFilter, Project, ReadTx, WriteTx};
+use crate::store::{
+    CHUNK, EntryState, FindingFilter, NodeFilter, Project, ReadTx, VersionView, WriteTx,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -49,9 +51,22 @@ impl Service {
         bytes: impl Read + Send + 'static,
         dry_run: bool,
     ) -> Result<ImportSummary> {
-        let call = Call { project_id: Some(project.id().clone()), ..Call::new(self.clone(), self.operator(), None) };
-        let action = if dry_run { "import --dry-run" } else { "import" };
-        self.audited(Some(project.id()), action, "", import(&call, bytes, true, dry_run)).await
+        let call = Call {
+            project_id: Some(project.id().clone()),
+            ..Call::new(self.clone(), self.operator(), None)
+        };
+        let action = if dry_run {
+            "import --dry-run"
+        } else {
+            "import"
+        };
+        self.audited(
+            Some(project.id()),
+            action,
+            "",
+            import(&call, bytes, true, dry_run),
+        )
+        .await
     }
 }
 
@@ -63,7 +78,10 @@ pub(super) async fn import(
 ) -> Result<ImportSummary> {
     let text = TextInput::open(bytes).map_err(Error::invalid)?;
     let before = counts(call).await?;
-    let mut imported = ImportSummary { saved: !dry_run, ..ImportSummary::default() };
+    let mut imported = ImportSummary {
+        saved: !dry_run,
+        ..ImportSummary::default()
+    };
     let tx = if project::is_project(&text.head) {
         project::load(call, text, is_operator, &mut imported).await?
     } else if formats::scope::is_scope(&text.head) {
@@ -73,43 +91,81 @@ pub(super) async fn import(
     };
     match tx {
         Some(tx) => conclude(call, tx, &before, imported).await,
-        None => Ok(ImportSummary { added: growth(&before, counts(call).await?), ..imported }),
+        None => Ok(ImportSummary {
+            added: growth(&before, counts(call).await?),
+            ..imported
+        }),
     }
 }
 
 async fn scope(call: &Call, text: TextInput, imported: &mut ImportSummary) -> Result<WriteTx> {
     call.caller.require(Permission::Rescope)?;
     let mut whole = String::new();
-    text.whole.take(formats::MAX_RECORD_BYTES + 1).read_to_string(&mut whole).map_err(Error::invalid)?;
+    text.whole
+        .take(formats::MAX_RECORD_BYTES + 1)
+        .read_to_string(&mut whole)
+        .map_err(Error::invalid)?;
     if whole.len() as u64 > formats::MAX_RECORD_BYTES {
-        return Err(Error::invalid(format!("a scope may have {} MB at most", formats::MAX_RECORD_BYTES >> 20)));
+        return Err(Error::invalid(format!(
+            "a scope may have {} MB at most",
+            formats::MAX_RECORD_BYTES >> 20
+        )));
     }
     let file = formats::scope::read(&whole)?;
     file.check_exclusions_parsed()?;
-    (imported.formats, imported.records) =
-        (vec![file.format], (file.add.len() + file.exclude.len() + file.skipped.len()) as u64);
+    (imported.formats, imported.records) = (
+        vec![file.format],
+        (file.add.len() + file.exclude.len() + file.skipped.len()) as u64,
+    );
     imported.passed_over = file.skipped.len() as u64;
-    imported.notes = file.notes.iter().chain(&file.skipped).take(MAX_EXAMPLES).map(|note| clean(note, 300)).collect();
+    imported.notes = file
+        .notes
+        .iter()
+        .chain(&file.skipped)
+        .take(MAX_EXAMPLES)
+        .map(|note| clean(note, 300))
+        .collect();
     imported.next = SCOPE_WAITS;
-    let change = ScopeChange { add: file.add, exclude: file.exclude, ..ScopeChange::default() };
-    let (mut tx, mut project) =
-        if imported.saved && change.narrows() { call.lock_to_narrow().await? } else { call.lock().await? };
+    let change = ScopeChange {
+        add: file.add,
+        exclude: file.exclude,
+        ..ScopeChange::default()
+    };
+    let (mut tx, mut project) = if imported.saved && change.narrows() {
+        call.lock_to_narrow().await?
+    } else {
+        call.lock().await?
+    };
     request(call, &mut tx, &mut project, &change, imported).await?;
     Ok(tx)
 }
 
 /// The file gathers in a draft, in short transactions, and is laid over the current version in one.
-async fn results(call: &Call, text: TextInput, before: &BTreeMap<String, i64>, mut imported: ImportSummary) -> Result<ImportSummary> {
+async fn results(
+    call: &Call,
+    text: TextInput,
+    before: &BTreeMap<String, i64>,
+    mut imported: ImportSummary,
+) -> Result<ImportSummary> {
     let draft = RunId::new(format!("import_{}", random_word()));
     let outcome = async {
         gather(call, text, &draft, &mut imported).await?;
         let (mut tx, mut project) = call.lock().await?;
-        if !tx.remove_document::<Importing>(&(&project).into(), draft.as_str()).await? {
-            return Err(Error::invalid("the file stalled for ten minutes, and nothing was imported"));
+        if !tx
+            .remove_document::<Importing>(&(&project).into(), draft.as_str())
+            .await?
+        {
+            return Err(Error::invalid(
+                "the file stalled for ten minutes, and nothing was imported",
+            ));
         }
-        let reason = ChangeReason { by: "import", why: "a file reported it" };
+        let reason = ChangeReason {
+            by: "import",
+            why: "a file reported it",
+        };
         graph::amend_version(&mut call.edit(&mut tx, &mut project), &draft, reason).await?;
-        imported.next = "What is new is second-hand and unconfirmed until a run sees it. Call start_recon.";
+        imported.next =
+            "What is new is second-hand and unconfirmed until a run sees it. Call start_recon.";
         conclude(call, tx, before, imported).await
     };
     let outcome = outcome.await;
@@ -122,22 +178,49 @@ async fn results(call: &Call, text: TextInput, before: &BTreeMap<String, i64>, m
     outcome
 }
 
-async fn gather(call: &Call, text: TextInput, draft: &RunId, imported: &mut ImportSummary) -> Result<()> {
+async fn gather(
+    call: &Call,
+    text: TextInput,
+    draft: &RunId,
+    imported: &mut ImportSummary,
+) -> Result<()> {
     let (mut tx, project) = call.read().await?;
     let mut addresses = HashSet::new();
-    let known = Selection { filter: NodeFilter { kind: Some(AssetType::Ip), host: None }, ..Selection::default() };
+    let known = Selection {
+        filter: NodeFilter {
+            kind: Some(AssetType::Ip),
+            host: None,
+        },
+        ..Selection::default()
+    };
     let note = |node: crate::store::Node| {
         addresses.extend(node.asset.key.value.parse::<std::net::IpAddr>());
         false
     };
-    known.each(&mut tx, &VersionView::current(&project), None, note).await?;
-    let mut recorder =
-        Recorder::new(project_policy(&mut tx, call.service.config(), &project, None).await?.rules, addresses);
+    known
+        .each(&mut tx, &VersionView::current(&project), None, note)
+        .await?;
+    let mut recorder = Recorder::new(
+        project_policy(&mut tx, call.service.config(), &project, None)
+            .await?
+            .rules,
+        addresses,
+    );
     drop(tx);
     let save = async |batch: Observations, is_first: bool| {
         let (mut tx, project) = call.lock().await?;
-        if is_first || tx.document::<Importing>(&(&project).into(), draft.as_str()).await?.is_some() {
-            tx.put_document(&(&project).into(), draft.as_str(), &Importing { alive_at: now() }).await?;
+        if is_first
+            || tx
+                .document::<Importing>(&(&project).into(), draft.as_str())
+                .await?
+                .is_some()
+        {
+            tx.put_document(
+                &(&project).into(),
+                draft.as_str(),
+                &Importing { alive_at: now() },
+            )
+            .await?;
         }
         tx.add_to_draft(&project, draft, batch).await?;
         Ok::<_, Error>(tx.commit_without_audit().await?)
@@ -145,17 +228,25 @@ async fn gather(call: &Call, text: TextInput, draft: &RunId, imported: &mut Impo
     save(Observations::default(), true).await?;
     let (sender, mut items) = mpsc::channel(64);
     let reading = tokio::task::spawn_blocking(move || {
-        formats::read(text, &mut |format, item| sender.blocking_send((format, item)).is_ok())
+        formats::read(text, &mut |format, item| {
+            sender.blocking_send((format, item)).is_ok()
+        })
     });
     let mut usable = 0_u64;
     while let Some((format, item)) = items.recv().await {
         usable += 1;
         if matches!(&item, ReportedItem::At(_, Claim::Hit(hit)) if hit.block_reason().is_some()) {
             imported.passed_over += 1;
-        } else if let Err(outsider) = recorder.record(format, item).map_err(|outsider| clean(&outsider, 200)) {
+        } else if let Err(outsider) = recorder
+            .record(format, item)
+            .map_err(|outsider| clean(&outsider, 200))
+        {
             imported.out_of_scope += 1;
             let examples = &mut imported.out_of_scope_examples;
-            examples.extend((examples.len() < MAX_EXAMPLES && !examples.contains(&outsider)).then_some(outsider));
+            examples.extend(
+                (examples.len() < MAX_EXAMPLES && !examples.contains(&outsider))
+                    .then_some(outsider),
+            );
         }
         if recorder.found.assets.len() >= 2 * CHUNK {
             save(std::mem::take(&mut recorder.found), false).await?;
@@ -168,15 +259,21 @@ async fn gather(call: &Call, text: TextInput, draft: &RunId, imported: &mut Impo
     (imported.formats, imported.records) = (Vec::from_iter(report.formats), report.records);
     imported.passed_over += report.passed_over;
     imported.notes.extend(
-        report.cut_short.then(|| "The scan was broken off; the hosts that it had finished were read.".to_owned()),
+        report.cut_short.then(|| {
+            "The scan was broken off; the hosts that it had finished were read.".to_owned()
+        }),
     );
     if report.records > 0 && usable == 0 {
         let formats = imported.formats.join(", ");
-        let why =
-            format!("none of its {} records ({formats}) tells of a host, a port, a site or a finding", report.records);
+        let why = format!(
+            "none of its {} records ({formats}) tells of a host, a port, a site or a finding",
+            report.records
+        );
         return Err(Error::invalid(format!("{why}. Nothing was imported")));
     }
-    imported.notes.extend((report.records == 0).then(|| "The file holds no record.".to_owned()));
+    imported
+        .notes
+        .extend((report.records == 0).then(|| "The file holds no record.".to_owned()));
     save(recorder.found, false).await
 }
 
@@ -193,8 +290,16 @@ async fn conclude(
         tx.commit().await?;
         call.service.orchestrator.sync_project(project.id()).await;
     }
-    let next = if imported.saved { imported.next } else { "Nothing was saved. Call again without dry_run." };
-    Ok(ImportSummary { added, next, ..imported })
+    let next = if imported.saved {
+        imported.next
+    } else {
+        "Nothing was saved. Call again without dry_run."
+    };
+    Ok(ImportSummary {
+        added,
+        next,
+        ..imported
+    })
 }
 
 async fn counts(call: &Call) -> Result<BTreeMap<String, i64>> {
@@ -203,7 +308,11 @@ async fn counts(call: &Call) -> Result<BTreeMap<String, i64>> {
 }
 
 async fn counts_in(tx: &mut ReadTx, project: &Project) -> Result<BTreeMap<String, i64>> {
-    let assets = tx.version(project.id(), project.version()).await?.map(|version| version.counts).unwrap_or_default();
+    let assets = tx
+        .version(project.id(), project.version())
+        .await?
+        .map(|version| version.counts)
+        .unwrap_or_default();
     let findings = tx
         .count_findings(project.id(), &FindingFilter::open(project.version))
         .await?
@@ -217,8 +326,13 @@ async fn counts_in(tx: &mut ReadTx, project: &Project) -> Result<BTreeMap<String
         .collect())
 }
 
-fn growth(before: &BTreeMap<String, i64>, mut after: BTreeMap<String, i64>) -> BTreeMap<String, i64> {
-    after.iter_mut().for_each(|(kind, count)| *count -= before.get(kind).unwrap_or(&0));
+fn growth(
+    before: &BTreeMap<String, i64>,
+    mut after: BTreeMap<String, i64>,
+) -> BTreeMap<String, i64> {
+    after
+        .iter_mut()
+        .for_each(|(kind, count)| *count -= before.get(kind).unwrap_or(&0));
     after.retain(|_, count| *count > 0);
     after
 }
@@ -231,21 +345,32 @@ async fn request(
     change: &ScopeChange,
     imported: &mut ImportSummary,
 ) -> Result<()> {
-    let waiting = change.request(tx, call.service.config(), project, &call.caller.name).await?;
-    let requests: Vec<_> =
-        waiting.into_iter().filter(|row| row.state == EntryState::Pending).map(|row| row.request).collect();
-    imported
-        .notes
-        .insert(0, format!("{} entries wait for approval, and {} are excluded", requests.len(), change.exclude.len()));
+    let waiting = change
+        .request(tx, call.service.config(), project, &call.caller.name)
+        .await?;
+    let requests: Vec<_> = waiting
+        .into_iter()
+        .filter(|row| row.state == EntryState::Pending)
+        .map(|row| row.request)
+        .collect();
+    imported.notes.insert(
+        0,
+        format!(
+            "{} entries wait for approval, and {} are excluded",
+            requests.len(),
+            change.exclude.len()
+        ),
+    );
     let answer = super::scope::answer(tx, call.service.config(), &call.caller, project).await?;
     imported.notes.splice(1..1, answer.warnings);
-    *call.approval.lock() =
-        (imported.saved && !requests.is_empty()).then(|| Approval { project: project.clone(), requests });
+    *call.approval.lock() = (imported.saved && !requests.is_empty()).then(|| Approval {
+        project: project.clone(),
+        requests,
+    });
     Ok(())
 }
 
-const SCOPE_WAITS: &str =
-    "Pending entries are not scanned. get_project gives the command with which the operator approves them.";
+const SCOPE_WAITS: &str = "Pending entries are not scanned. get_project gives the command with which the operator approves them.";
 const MAX_EXAMPLES: usize = 15;
 
 #[deprecated(note = "renamed to `ImportSummary`")]

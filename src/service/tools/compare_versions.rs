@@ -45,20 +45,33 @@ struct Output {
 async fn run(call: Call, input: Input) -> Result<Output> {
     let (mut tx, project) = call.read().await?;
     let cursor = input.paging.cursor::<(i64, i64, AssetKey)>()?;
-    let (from, to) =
-        cursor.as_ref().map_or((input.from, input.to), |cursor| (Some(cursor.after.0), Some(cursor.after.1)));
-    let to = view::version(&mut tx, &project, VersionId(to.unwrap_or(project.version))).await?.number;
+    let (from, to) = cursor.as_ref().map_or((input.from, input.to), |cursor| {
+        (Some(cursor.after.0), Some(cursor.after.1))
+    });
+    let to = view::version(&mut tx, &project, VersionId(to.unwrap_or(project.version)))
+        .await?
+        .number;
     let before = tx.version_before(project.id(), VersionId(to)).await?;
-    let from = view::version(&mut tx, &project, from.map_or(before, VersionId)).await?.number;
+    let from = view::version(&mut tx, &project, from.map_or(before, VersionId))
+        .await?
+        .number;
     let (mut items, mut matches, limit) = (Vec::new(), 0, input.paging.limit());
     let gather = |difference: Difference| {
         if input.kind.is_none_or(|kind| kind == difference.kind)
-            && input.change.is_none_or(|change| change == difference.change)
+            && input
+                .change
+                .is_none_or(|change| change == difference.change)
         {
             matches += 1;
-            items.extend((items.len() <= limit).then(|| (difference.clone(), (from, to, difference.key))));
+            items.extend(
+                (items.len() <= limit).then(|| (difference.clone(), (from, to, difference.key))),
+            );
         }
-        if cursor.is_some() && items.len() > limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if cursor.is_some() && items.len() > limit {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     };
     diff::each_difference(
         &mut tx,
@@ -69,5 +82,14 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         gather,
     )
     .await?;
-    Ok(Output { from, to, page: input.paging.page(items, cursor.map_or(matches, |cursor| cursor.total), None, ROOM) })
+    Ok(Output {
+        from,
+        to,
+        page: input.paging.page(
+            items,
+            cursor.map_or(matches, |cursor| cursor.total),
+            None,
+            ROOM,
+        ),
+    })
 }

@@ -50,7 +50,11 @@ struct Input {
 }
 
 async fn ask(call: Call, input: Input, wanted: DesiredState) -> Result<Status> {
-    let (mut tx, project) = if wanted == DesiredState::Run { call.lock().await? } else { call.lock_to_narrow().await? };
+    let (mut tx, project) = if wanted == DesiredState::Run {
+        call.lock().await?
+    } else {
+        call.lock_to_narrow().await?
+    };
     let mut runs = match &input.run {
         Some(id) => vec![view::run(&mut tx, &project, id).await?],
         None => tx.active_runs(project.id()).await?,
@@ -66,7 +70,8 @@ async fn ask(call: Call, input: Input, wanted: DesiredState) -> Result<Status> {
     }
     let conflict = |message: String| Err(Error::new(Code::Conflict, message));
     let Some(first) = runs.first().map(|run| run.id.clone()) else {
-        return conflict("no run is under way".into()).map_err(|error: Error| error.then(NextStep::LIST_PAST_RUNS));
+        return conflict("no run is under way".into())
+            .map_err(|error: Error| error.then(NextStep::LIST_PAST_RUNS));
     };
     for run in &mut runs {
         match (run.state, wanted) {
@@ -81,7 +86,10 @@ async fn ask(call: Call, input: Input, wanted: DesiredState) -> Result<Status> {
             (RunState::Queued, DesiredState::Stop) => run.enter(RunState::Stopped),
             (RunState::Queued, DesiredState::Run) => {
                 run.set_tuning(requested_tuning(&mut tx, &project, run.preset.as_deref()).await?);
-                run.explain(Cause::Capacity, "it is confirmed with the settings as they now are");
+                run.explain(
+                    Cause::Capacity,
+                    "it is confirmed with the settings as they now are",
+                );
             }
             _ if run.wanted == DesiredState::Stop => {}
             _ => run.wanted = wanted,
@@ -98,7 +106,10 @@ async fn ask(call: Call, input: Input, wanted: DesiredState) -> Result<Status> {
         let run = view::run(&mut call.read().await?.0, &project, &first).await?;
         let is_there = match run.state {
             RunState::Running => wanted == DesiredState::Run,
-            RunState::Paused => wanted == DesiredState::Pause || (wanted == DesiredState::Run && run.cause.is_some()),
+            RunState::Paused => {
+                wanted == DesiredState::Pause
+                    || (wanted == DesiredState::Run && run.cause.is_some())
+            }
             _ => true,
         };
         if is_there || waits == MAX_WAITS {

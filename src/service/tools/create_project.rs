@@ -32,14 +32,27 @@ struct Input {
 
 async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
     call.caller.require_whole_org()?;
-    let (add, exclude) = (entries("scope", &input.scope)?, entries("exclude", &input.exclude)?);
+    let (add, exclude) = (
+        entries("scope", &input.scope)?,
+        entries("exclude", &input.exclude)?,
+    );
     if !add.is_empty() {
         call.caller.require(Permission::Rescope)?;
     }
     let mut tx = call.service.store().begin_write().await?;
-    let project = call.service.new_project(&mut tx, call.caller.org_id(), &input.name, Overrides::new()).await?;
-    let change = ScopeChange { add, exclude, max_rate: input.max_rate, ..ScopeChange::default() };
+    let project = call
+        .service
+        .new_project(&mut tx, call.caller.org_id(), &input.name, Overrides::new())
+        .await?;
+    let change = ScopeChange {
+        add,
+        exclude,
+        max_rate: input.max_rate,
+        ..ScopeChange::default()
+    };
     let mut answer = apply(&call, tx, project, change).await?;
-    answer.warnings.splice(..0, titles(&[&input.exclude, &input.scope]));
+    answer
+        .warnings
+        .splice(..0, titles(&[&input.exclude, &input.scope]));
     Ok(answer)
 }

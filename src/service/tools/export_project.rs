@@ -45,8 +45,16 @@ struct Capped(Vec<u8>);
 
 async fn run(call: Call, input: Input) -> Result<Output> {
     let mut file = Capped(Vec::new());
-    let written =
-        export(&call, ExportOptions { format: input.format, kind: input.kind, version: input.version }, &mut file).await;
+    let written = export(
+        &call,
+        ExportOptions {
+            format: input.format,
+            kind: input.kind,
+            version: input.version,
+        },
+        &mut file,
+    )
+    .await;
     if file.0.len() > MAX_BYTES {
         return Err(Error::invalid(format!(
             "the file is larger than {} MB; give `type`, or have the operator run `vedette export`",
@@ -54,8 +62,16 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         )));
     }
     written?;
-    let (stamp, text) = (format!("{:.16}", sha256(&file.0)), String::from_utf8(file.0).map_err(Error::internal)?);
-    let start = match input.cursor.as_deref().filter(|cursor| !cursor.is_empty()).map(|cursor| cursor.split_once('.')) {
+    let (stamp, text) = (
+        format!("{:.16}", sha256(&file.0)),
+        String::from_utf8(file.0).map_err(Error::internal)?,
+    );
+    let start = match input
+        .cursor
+        .as_deref()
+        .filter(|cursor| !cursor.is_empty())
+        .map(|cursor| cursor.split_once('.'))
+    {
         None => 0,
         Some(Some((start, own))) if own == stamp => start.parse().unwrap_or(usize::MAX),
         Some(_) => {
@@ -65,21 +81,34 @@ async fn run(call: Call, input: Input) -> Result<Output> {
             ));
         }
     };
-    let rest = text.get(start..).ok_or_else(|| Error::invalid("`cursor` is not one that this tool gave"))?;
+    let rest = text
+        .get(start..)
+        .ok_or_else(|| Error::invalid("`cursor` is not one that this tool gave"))?;
     // As JSON, a quote or a line's end takes two bytes.
     let mut room = input.max_kb.unwrap_or(8) as usize * 1024;
     let fits = |c: &char| {
-        room.checked_sub(c.len_utf8() + usize::from("\"\\\n\r\t".contains(*c))).inspect(|left| room = *left).is_some()
+        room.checked_sub(c.len_utf8() + usize::from("\"\\\n\r\t".contains(*c)))
+            .inspect(|left| room = *left)
+            .is_some()
     };
     let content: String = rest.chars().take_while(fits).collect();
-    let next_cursor = (content.len() < rest.len()).then(|| format!("{}.{stamp}", start + content.len()));
-    Ok(Output { content, bytes: text.len(), next_cursor })
+    let next_cursor =
+        (content.len() < rest.len()).then(|| format!("{}.{stamp}", start + content.len()));
+    Ok(Output {
+        content,
+        bytes: text.len(),
+        next_cursor,
+    })
 }
 
 impl Write for Capped {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.extend_from_slice(bytes);
-        if self.0.len() > MAX_BYTES { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes.len()) }
+        if self.0.len() > MAX_BYTES {
+            Err(io::ErrorKind::FileTooLarge.into())
+        } else {
+            Ok(bytes.len())
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -4,7 +4,7 @@ use super::list_findings::{FindingItem, on_addresses, select, unchecked, uncheck
 use super::prelude::*;
 use crate::graph::{self, EvidenceLink};
 use crate::model::{AssetType, Direction, Relation};
-use crate::store::{FindingFilter, VersionView, Node, ReadTx};
+use crate::store::{FindingFilter, Node, ReadTx, VersionView};
 
 pub(super) fn tool() -> Tool {
     let about = About {
@@ -80,7 +80,15 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     for group in &mut neighbours {
         group.values = fit(group.values.drain(..).take(25), share.saturating_sub(100));
     }
-    Ok(Output { node, evidence, findings, finding_count: counts.values().sum(), on_addresses, neighbours, next })
+    Ok(Output {
+        node,
+        evidence,
+        findings,
+        finding_count: counts.values().sum(),
+        on_addresses,
+        neighbours,
+        next,
+    })
 }
 
 async fn neighbours(tx: &mut ReadTx, lens: &VersionView, id: i64) -> Result<Vec<Neighbours>> {
@@ -89,7 +97,10 @@ async fn neighbours(tx: &mut ReadTx, lens: &VersionView, id: i64) -> Result<Vec<
         let mut links = tx.neighbours(lens, &[id], direction, MAX_LINKS).await?;
         links.sort();
         for (_, relation, key) in links {
-            groups.entry((direction, relation, key.kind)).or_default().push(key.value);
+            groups
+                .entry((direction, relation, key.kind))
+                .or_default()
+                .push(key.value);
         }
     }
     Ok(groups

@@ -38,12 +38,24 @@ async fn run(call: Call, paging: Paging) -> Result<Output> {
     let config = call.service.config();
     let policy = project_policy(&mut tx, config, &project, None).await?;
     let settings = json!(policy.settings);
-    let rules = super::settings::brief(Settings::split(settings.as_object().unwrap_or(&Overrides::new())).0);
-    let schedules: Vec<Schedule> =
-        tx.documents(&(&project).into()).await?.into_iter().map(|(_, schedule)| schedule).collect();
-    let approve_command = scope::answer(&mut tx, config, &call.caller, &project).await?.approve_command;
+    let rules = super::settings::brief(
+        Settings::split(settings.as_object().unwrap_or(&Overrides::new())).0,
+    );
+    let schedules: Vec<Schedule> = tx
+        .documents(&(&project).into())
+        .await?
+        .into_iter()
+        .map(|(_, schedule)| schedule)
+        .collect();
+    let approve_command = scope::answer(&mut tx, config, &call.caller, &project)
+        .await?
+        .approve_command;
     let entries = scope::items(&scope::rows(&mut tx, &project).await?, &policy.rules);
-    let entries = paging.slice(entries, None, ROOM.saturating_sub(size(&(&rules, &schedules, &approve_command))))?;
+    let entries = paging.slice(
+        entries,
+        None,
+        ROOM.saturating_sub(size(&(&rules, &schedules, &approve_command))),
+    )?;
     Ok(Output {
         name: project.name,
         id: project.id,

@@ -109,22 +109,36 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let (mut id, mut told) = (input.run, 0);
     loop {
         let (mut tx, project) = call.read().await?;
-        let none = || Error::new(Code::NotFound, "this project has had no run").then(NextStep::START_FIRST_RUN);
+        let none = || {
+            Error::new(Code::NotFound, "this project has had no run")
+                .then(NextStep::START_FIRST_RUN)
+        };
         let run = match &id {
             Some(id) => view::run(&mut tx, &project, id).await?,
             None => tx.runs(project.id(), 0, 1).await?.pop().ok_or_else(none)?,
         };
-        let is_over = run.state.has_ended() && !PendingFiles::is_imminent(&mut tx, &project, &run).await?;
+        let is_over =
+            run.state.has_ended() && !PendingFiles::is_imminent(&mut tx, &project, &run).await?;
         if is_over || Instant::now() >= until {
             let status = Status::seen_by(&call.caller, &run);
-            let coverage = Coverage::of(&mut tx, &run, input.gaps, ROOM.saturating_sub(size(&status))).await?;
+            let coverage = Coverage::of(
+                &mut tx,
+                &run,
+                input.gaps,
+                ROOM.saturating_sub(size(&status)),
+            )
+            .await?;
             return Ok(Output { status, coverage });
         }
         drop(tx);
-        let (done, all) =
-            run.jobs.values().fold((0, 0), |(done, all), job| (done + job.done + job.failed, all + job.tasks));
+        let (done, all) = run.jobs.values().fold((0, 0), |(done, all), job| {
+            (done + job.done + job.failed, all + job.tasks)
+        });
         if let Some(progress) = call.progress.as_ref().filter(|_| done > told) {
-            let busy = run.jobs.iter().filter(|(_, job)| job.state(run.state) == JobState::Running);
+            let busy = run
+                .jobs
+                .iter()
+                .filter(|(_, job)| job.state(run.state) == JobState::Running);
             let line = busy
                 .map(|(stage, job)| format!("{stage} {}/{}", job.done + job.failed, job.tasks))
                 .collect::<Vec<_>>()
@@ -145,20 +159,32 @@ impl Status {
         if !caller.sees_unvetted() {
             status.retests.clear();
             status.stages.iter_mut().for_each(|job| job.found = None);
-            status.targets.retain(|target| run.partial.iter().all(|partial| !partial.findings.contains(target)));
+            status.targets.retain(|target| {
+                run.partial
+                    .iter()
+                    .all(|partial| !partial.findings.contains(target))
+            });
         }
         status
     }
 
     /// As one of many in a list.
     pub(super) fn listed_for(caller: &Caller, run: &Run) -> Self {
-        Self { next: "", retests: Vec::new(), ..Self::seen_by(caller, run) }
+        Self {
+            next: "",
+            retests: Vec::new(),
+            ..Self::seen_by(caller, run)
+        }
     }
 
     pub(super) fn of(run: &Run) -> Self {
         let job = |(stage, job): (&Stage, &crate::store::Job)| JobItem {
             stage: *stage,
-            within: run.jobs.iter().find(|(_, job)| job.parts.contains_key(stage)).map(|(outer, _)| *outer),
+            within: run
+                .jobs
+                .iter()
+                .find(|(_, job)| job.parts.contains_key(stage))
+                .map(|(outer, _)| *outer),
             status: job.state(run.state),
             tasks: job.tasks,
             done: job.done,
@@ -167,20 +193,30 @@ impl Status {
             seconds: job.spent_ms / 1000,
         };
         let stages: Vec<JobItem> = run.jobs_with_parts().iter().map(job).collect();
-        let typed = run
-            .partial
-            .iter()
-            .flat_map(|partial| partial.targets.iter().map(ToString::to_string).chain(partial.findings.clone()));
+        let typed = run.partial.iter().flat_map(|partial| {
+            partial
+                .targets
+                .iter()
+                .map(ToString::to_string)
+                .chain(partial.findings.clone())
+        });
         let next = match run.state {
             RunState::Queued | RunState::Running => {
                 "Call get_recon_status with wait_seconds: 50. Read tools take `run`, for what is found so far."
             }
-            RunState::Paused => "Nothing is being sent. resume_recon goes on, and stop_recon publishes what was found.",
+            RunState::Paused => {
+                "Nothing is being sent. resume_recon goes on, and stop_recon publishes what was found."
+            }
             RunState::Stopped | RunState::Failed => {
                 "The run did not reach its end, so its results are incomplete and nothing was removed. Call graph_summary."
             }
-            _ if !run.retests.is_empty() => "`retests` gives the verdicts. Only `fixed` closes a finding.",
-            _ if stages.iter().any(|job| matches!(job.status, JobState::Failed | JobState::Timeout)) => {
+            _ if !run.retests.is_empty() => {
+                "`retests` gives the verdicts. Only `fixed` closes a finding."
+            }
+            _ if stages
+                .iter()
+                .any(|job| matches!(job.status, JobState::Failed | JobState::Timeout)) =>
+            {
                 "Call graph_summary. A job that failed can be retried alone: start_partial_recon with its stage."
             }
             _ if stages.iter().any(|job| job.status == JobState::Partial) => {
@@ -215,15 +251,28 @@ impl Coverage {
     }
 
     /// Every kind of gap is counted, with as many examples as fit into `room` bytes.
-    pub(super) async fn of(tx: &mut ReadTx, run: &Run, kind: Option<GapKind>, room: usize) -> Result<Self> {
-        let complete = run.state == RunState::Completed && tx.gaps(run.id(), None, 0).await?.is_empty();
-        let mut gaps = tx.gaps(run.id(), kind, if kind.is_some() { 200 } else { 24 }).await?;
+    pub(super) async fn of(
+        tx: &mut ReadTx,
+        run: &Run,
+        kind: Option<GapKind>,
+        room: usize,
+    ) -> Result<Self> {
+        let complete =
+            run.state == RunState::Completed && tx.gaps(run.id(), None, 0).await?.is_empty();
+        let mut gaps = tx
+            .gaps(run.id(), kind, if kind.is_some() { 200 } else { 24 })
+            .await?;
         while size(&gaps) > room
             && let Some(longest) = gaps.iter_mut().max_by_key(|group| group.examples.len())
             && longest.examples.pop().is_some()
         {}
-        let cut_short = Some(run.state).filter(|state| matches!(state, RunState::Stopped | RunState::Failed));
-        Ok(Self { complete, cut_short, gaps })
+        let cut_short =
+            Some(run.state).filter(|state| matches!(state, RunState::Stopped | RunState::Failed));
+        Ok(Self {
+            complete,
+            cut_short,
+            gaps,
+        })
     }
 }
 

@@ -25,11 +25,20 @@ struct Input {
 async fn run(call: Call, input: Input) -> Result<FileItem> {
     let (mut tx, project) = call.read().await?;
     let typed = input.site.trim();
-    let sites =
-        [typed.to_owned(), format!("https://{typed}"), format!("http://{typed}")].map(|text| text.parse::<Site>());
+    let sites = [
+        typed.to_owned(),
+        format!("https://{typed}"),
+        format!("http://{typed}"),
+    ]
+    .map(|text| text.parse::<Site>());
     for site in sites.into_iter().flatten() {
         let (file_type, asset) = (Some(NewFile::SCREENSHOT.to_owned()), Some(site.to_string()));
-        let filter = FileFilter { project_ids: vec![project.id.clone()], file_type, asset, ..FileFilter::default() };
+        let filter = FileFilter {
+            project_ids: vec![project.id.clone()],
+            file_type,
+            asset,
+            ..FileFilter::default()
+        };
         if let Some(file) = tx.files(&filter, None, 1).await?.pop() {
             if file.bytes <= MAX_SHOWN {
                 let png = call.service.whole_file(&file).await?;
@@ -39,7 +48,10 @@ async fn run(call: Call, input: Input) -> Result<FileItem> {
         }
     }
     let advice = "runs take them once the operator has put chromium in the setting `scanners`";
-    Err(Error::new(Code::NotFound, format!("there is no screenshot of {}; {advice}", quoted(typed))))
+    Err(Error::new(
+        Code::NotFound,
+        format!("there is no screenshot of {}; {advice}", quoted(typed)),
+    ))
 }
 
 /// Clients refuse a larger image, so of that there is only the link.

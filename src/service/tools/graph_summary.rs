@@ -53,47 +53,101 @@ async fn run(call: Call, at: At) -> Result<Output> {
     let version = match &lens.view {
         ViewSource::Version(number) => view::version(&mut tx, &project, VersionId(*number)).await?,
         ViewSource::Draft(run) => {
-            let mut so_far = Version { run: Some(run.clone()), ..Version::new(project.version) };
+            let mut so_far = Version {
+                run: Some(run.clone()),
+                ..Version::new(project.version)
+            };
             versions::count(&mut tx, &lens, &mut so_far).await?;
             so_far
         }
     };
-    let (top, findings) = select(&call, &mut tx, &lens, FindingFilter::open(version.number), None, TOP_RISKS).await?;
+    let (top, findings) = select(
+        &call,
+        &mut tx,
+        &lens,
+        FindingFilter::open(version.number),
+        None,
+        TOP_RISKS,
+    )
+    .await?;
     // Triage since then must not redraw an older version.
-    let as_published = version.as_published.as_ref().filter(|_| version.number != project.version);
+    let as_published = version
+        .as_published
+        .as_ref()
+        .filter(|_| version.number != project.version);
     let findings = as_published.map_or(findings, |then| then.findings.clone());
     let top_risks = fit(top.iter().map(FindingItem::from), 3500);
-    let coverage = match tx.find_run(project.id(), &RunId::new(version.run.clone().unwrap_or_default())).await? {
+    let coverage = match tx
+        .find_run(
+            project.id(),
+            &RunId::new(version.run.clone().unwrap_or_default()),
+        )
+        .await?
+    {
         Some(run) => Some(Coverage::of(&mut tx, &run, None, 3000).await?),
         None => None,
     };
     let provisional = matches!(lens.view, ViewSource::Draft(_));
     let next = match state {
-        _ if provisional => "This is what the run has found so far. Wait for its end with get_recon_status.",
+        _ if provisional => {
+            "This is what the run has found so far. Wait for its end with get_recon_status."
+        }
         GraphState::ScanRunning | GraphState::AgentWriting => {
             "This is the last whole version. Give `run` for what the run under way has found."
         }
         GraphState::Unknown => {
             "This is the last whole version. The run's process has gone; a server takes it up within seconds."
         }
-        _ if version.run.is_none() && version.number == 0 => "No full run has been made. Call start_recon.",
+        _ if version.run.is_none() && version.number == 0 => {
+            "No full run has been made. Call start_recon."
+        }
         _ if coverage.as_ref().is_some_and(Coverage::is_cut_short) => {
             "The run that made this version did not reach its end, so it is incomplete. Call start_recon."
         }
         _ => "Go on with list_findings, list_assets or compare_versions.",
     };
-    Ok(Output { project: project.name, state, active_run, provisional, version, findings, top_risks, coverage, next })
+    Ok(Output {
+        project: project.name,
+        state,
+        active_run,
+        provisional,
+        version,
+        findings,
+        top_risks,
+        coverage,
+        next,
+    })
 }
 
 async fn state(tx: &mut ReadTx, project: &Project) -> Result<(GraphState, Option<String>)> {
     let Some(run) = tx.active_runs(project.id()).await?.pop() else {
-        let is_activating = tx.document::<RestoreMarker>(&project.into(), "").await?.is_some();
-        let is_importing = tx.documents::<Importing>(&project.into()).await?.iter().any(|(_, it)| it.is_alive());
-        let quiet = if is_importing { GraphState::AgentWriting } else { GraphState::Stable };
-        return Ok((if is_activating { GraphState::Activating } else { quiet }, None));
+        let is_activating = tx
+            .document::<RestoreMarker>(&project.into(), "")
+            .await?
+            .is_some();
+        let is_importing = tx
+            .documents::<Importing>(&project.into())
+            .await?
+            .iter()
+            .any(|(_, it)| it.is_alive());
+        let quiet = if is_importing {
+            GraphState::AgentWriting
+        } else {
+            GraphState::Stable
+        };
+        return Ok((
+            if is_activating {
+                GraphState::Activating
+            } else {
+                quiet
+            },
+            None,
+        ));
     };
     let state = match run.is_full() {
-        _ if run.state == RunState::Running && !tx.is_leased(project.id()).await? => GraphState::Unknown,
+        _ if run.state == RunState::Running && !tx.is_leased(project.id()).await? => {
+            GraphState::Unknown
+        }
         true => GraphState::ScanRunning,
         false => GraphState::AgentWriting,
     };

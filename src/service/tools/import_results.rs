@@ -22,5 +22,11 @@ struct Input {
 }
 
 async fn run(call: Call, input: Input) -> Result<ImportSummary> {
-    import(&call, std::io::Cursor::new(input.content), false, input.dry_run).await
+    import(
+        &call,
+        std::io::Cursor::new(input.content),
+        false,
+        input.dry_run,
+    )
+    .await
 }

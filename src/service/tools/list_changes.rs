@@ -63,32 +63,68 @@ struct FindingCounts {
 
 async fn run(call: Call, input: Input) -> Result<Output> {
     let (mut tx, project) = call.read().await?;
-    let mut filter = EventFilter { change: input.change, with_muted: input.include_muted, ..EventFilter::default() };
+    let mut filter = EventFilter {
+        change: input.change,
+        with_muted: input.include_muted,
+        ..EventFilter::default()
+    };
     filter.host = view::host(input.host.as_ref())?;
     filter.since = view::since(input.since.as_deref())?;
     if let Some(id) = &input.run {
         filter.run = Some(view::run(&mut tx, &project, id).await?.id);
     }
     let mut findings = None;
-    let is_of_findings = input.kind.is_none_or(|kind| kind == Subject::Asset(AssetType::Finding));
-    if is_of_findings && (filter.since.is_some() || filter.run.is_some()) && input.paging.cursor::<i64>()?.is_none() {
-        let changes = tx.finding_changes(project.id(), &EventFilter { change: None, ..filter.clone() }).await?;
+    let is_of_findings = input
+        .kind
+        .is_none_or(|kind| kind == Subject::Asset(AssetType::Finding));
+    if is_of_findings
+        && (filter.since.is_some() || filter.run.is_some())
+        && input.paging.cursor::<i64>()?.is_none()
+    {
+        let changes = tx
+            .finding_changes(
+                project.id(),
+                &EventFilter {
+                    change: None,
+                    ..filter.clone()
+                },
+            )
+            .await?;
         let fixed = call.caller.sees_unvetted().then_some(changes.fixed.len());
-        findings = Some(FindingCounts { new: changes.new.len(), fixed });
+        findings = Some(FindingCounts {
+            new: changes.new.len(),
+            fixed,
+        });
     }
     let timeline = Timeline::new(project.id(), input.kind, filter);
     let (below, total, counts) = match input.paging.cursor()? {
         Some(cursor) => (cursor.after, cursor.total, BTreeMap::new()),
         None => {
             let counts = timeline.counts(&mut tx).await?;
-            (i64::MAX, counts.values().flat_map(BTreeMap::values).sum(), counts)
+            (
+                i64::MAX,
+                counts.values().flat_map(BTreeMap::values).sum(),
+                counts,
+            )
         }
     };
-    let limit = if input.count { 0 } else { input.paging.limit() + 1 };
+    let limit = if input.count {
+        0
+    } else {
+        input.paging.limit() + 1
+    };
     let entries = timeline.entries(&mut tx, below, limit).await?;
-    let items = entries.into_iter().map(|item| (item.serial, item)).map(|(serial, item)| (item, serial));
+    let items = entries
+        .into_iter()
+        .map(|item| (item.serial, item))
+        .map(|(serial, item)| (item, serial));
     Ok(Output {
-        page: input.paging.page(items.collect(), total, None, ROOM - size(&(&counts, &findings))),
+        page: input.paging.page(
+            items.collect(),
+            total,
+            None,
+            ROOM - size(&(&counts, &findings)),
+        ),
         counts,
         findings,
     })

@@ -1,7 +1,7 @@
 use super::prelude::*;
 use crate::model::text::quoted;
 use crate::service::NextStep;
-use crate::service::files::{LINK_LIFE, FileLink};
+use crate::service::files::{FileLink, LINK_LIFE};
 use crate::store::{FileFilter, FileRecord, ReadTx};
 
 pub(super) fn tool() -> Tool {
@@ -36,18 +36,35 @@ pub(super) struct FileItem {
 
 async fn run(call: Call, input: Input) -> Result<Page<FileItem>> {
     let (mut tx, project) = call.read().await?;
-    let mut filter = FileFilter { project_ids: vec![project.id.clone()], ..FileFilter::default() };
+    let mut filter = FileFilter {
+        project_ids: vec![project.id.clone()],
+        ..FileFilter::default()
+    };
     if let Some(id) = &input.run {
         filter.run = Some(view::run(&mut tx, &project, id).await?.id);
     }
     match input.file {
-        Some(id) => Ok(Page { items: vec![linked(&call, &mut tx, filter, &id).await?], total: 1, next_cursor: None }),
+        Some(id) => Ok(Page {
+            items: vec![linked(&call, &mut tx, filter, &id).await?],
+            total: 1,
+            next_cursor: None,
+        }),
         None => page(&mut tx, &filter, &input.paging).await,
     }
 }
 
-pub(super) async fn page(tx: &mut ReadTx, filter: &FileFilter, paging: &Paging) -> Result<Page<FileItem>> {
-    let files = tx.files(filter, paging.cursor()?.map(|cursor| cursor.after), paging.limit() + 1).await?;
+pub(super) async fn page(
+    tx: &mut ReadTx,
+    filter: &FileFilter,
+    paging: &Paging,
+) -> Result<Page<FileItem>> {
+    let files = tx
+        .files(
+            filter,
+            paging.cursor()?.map(|cursor| cursor.after),
+            paging.limit() + 1,
+        )
+        .await?;
     let items = files.into_iter().map(|file| {
         let place = (file.created_at.as_millisecond(), file.id.clone());
         (FileItem { file, link: None }, place)
@@ -56,9 +73,27 @@ pub(super) async fn page(tx: &mut ReadTx, filter: &FileFilter, paging: &Paging) 
 }
 
 /// One of the files that a filter admits, with a link.
-pub(super) async fn linked(call: &Call, tx: &mut ReadTx, filter: FileFilter, id: &str) -> Result<FileItem> {
-    let unknown = || Error::new(Code::NotFound, format!("there is no file {}", quoted(id))).then(NextStep::LIST_FILES);
-    let filter = FileFilter { id: Some(id.trim().to_owned()), ..filter };
-    let file = tx.files(&filter, None, 1).await?.pop().ok_or_else(unknown)?;
-    Ok(FileItem { link: Some(call.service.link(&file, LINK_LIFE).await?), file })
+pub(super) async fn linked(
+    call: &Call,
+    tx: &mut ReadTx,
+    filter: FileFilter,
+    id: &str,
+) -> Result<FileItem> {
+    let unknown = || {
+        Error::new(Code::NotFound, format!("there is no file {}", quoted(id)))
+            .then(NextStep::LIST_FILES)
+    };
+    let filter = FileFilter {
+        id: Some(id.trim().to_owned()),
+        ..filter
+    };
+    let file = tx
+        .files(&filter, None, 1)
+        .await?
+        .pop()
+        .ok_or_else(unknown)?;
+    Ok(FileItem {
+        link: Some(call.service.link(&file, LINK_LIFE).await?),
+        file,
+    })
 }

@@ -22,8 +22,16 @@ struct Item {
 }
 
 async fn run(call: Call, paging: Paging) -> Result<Page<Item>> {
-    let projects = call.service.store().begin_read().await?.projects(call.caller.org_id()).await?;
-    let own = projects.into_iter().filter(|project| call.caller.may_see(project));
+    let projects = call
+        .service
+        .store()
+        .begin_read()
+        .await?
+        .projects(call.caller.org_id())
+        .await?;
+    let own = projects
+        .into_iter()
+        .filter(|project| call.caller.may_see(project));
     let items = own.map(|project| Item {
         name: project.name,
         id: project.id,

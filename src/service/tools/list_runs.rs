@@ -14,8 +14,17 @@ pub(super) fn tool() -> Tool {
 
 async fn run(call: Call, paging: Paging) -> Result<Page<Status>> {
     let (mut tx, project) = call.read().await?;
-    let skip = paging.cursor::<u32>()?.map_or(0, |cursor| i64::from(cursor.after));
-    let runs = tx.runs(project.id(), skip, paging.limit() as i64 + 1).await?;
+    let skip = paging
+        .cursor::<u32>()?
+        .map_or(0, |cursor| i64::from(cursor.after));
+    let runs = tx
+        .runs(project.id(), skip, paging.limit() as i64 + 1)
+        .await?;
     let items = runs.iter().map(|run| Status::listed_for(&call.caller, run));
-    Ok(paging.page(items.zip(skip + 1..).collect(), tx.run_count(project.id()).await?, None, ROOM))
+    Ok(paging.page(
+        items.zip(skip + 1..).collect(),
+        tx.run_count(project.id()).await?,
+        None,
+        ROOM,
+    ))
 }

@@ -88,7 +88,10 @@ pub fn named(name: &str) -> Option<&'static Tool> {
 
 /// A tool, or an operation that MCP does not offer.
 pub fn operation(name: &str) -> Option<&'static Tool> {
-    all().iter().chain(team::all()).find(|tool| tool.name == name)
+    all()
+        .iter()
+        .chain(team::all())
+        .find(|tool| tool.name == name)
 }
 
 /// What every tool's file needs.

@@ -4,11 +4,11 @@ use super::prelude::*;
 use super::start_partial_recon::admitting_rule;
 use crate::model::{AssetType, RunMode};
 use crate::net::Policy;
-use crate::orchestrator::{Estimate, AdjustedTuning, project_policy, requested_tuning};
+use crate::orchestrator::{AdjustedTuning, Estimate, project_policy, requested_tuning};
 use crate::scope::{self, Entry};
 use crate::settings::Overrides;
 use crate::settings::Tuning;
-use crate::store::{LoweredSetting, EntryState, Run};
+use crate::store::{EntryState, LoweredSetting, Run};
 use crate::system::MemoryStatus;
 
 pub(super) fn tool() -> Tool {
@@ -74,18 +74,46 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let (mut tx, project) = call.read().await?;
     let config = call.service.config();
     let tuning = requested_tuning(&mut tx, &project, input.preset.as_deref()).await?;
-    let run =
-        Run { mode: input.mode, tuning: tuning.clone().into_overrides(), ..Run::new(&project, &call.caller.name) };
-    let permissions = [Some(Permission::Scan), (input.mode == RunMode::Overwrite).then_some(Permission::Overwrite)];
-    let forbidden = permissions.into_iter().flatten().filter_map(|permission| call.caller.require(permission).err());
-    let obstacles = call.service.orchestrator.obstacles(&mut tx, &project, &run).await?;
-    let refusals: Vec<String> =
-        forbidden.chain(obstacles.into_iter().map(Error::from)).map(|error| error.to_string()).collect();
+    let run = Run {
+        mode: input.mode,
+        tuning: tuning.clone().into_overrides(),
+        ..Run::new(&project, &call.caller.name)
+    };
+    let permissions = [
+        Some(Permission::Scan),
+        (input.mode == RunMode::Overwrite).then_some(Permission::Overwrite),
+    ];
+    let forbidden = permissions
+        .into_iter()
+        .flatten()
+        .filter_map(|permission| call.caller.require(permission).err());
+    let obstacles = call
+        .service
+        .orchestrator
+        .obstacles(&mut tx, &project, &run)
+        .await?;
+    let refusals: Vec<String> = forbidden
+        .chain(obstacles.into_iter().map(Error::from))
+        .map(|error| error.to_string())
+        .collect();
 
-    let AdjustedTuning { tuning, cuts } = AdjustedTuning::new(config, tuning.into_overrides(), MemoryStatus::now())?;
-    let policy = project_policy(&mut tx, config, &project, Some(&Tuning::from_overrides(&tuning))).await?;
-    let known = view::version(&mut tx, &project, project.version()).await?.counts;
-    let count = |kind| known.get(&kind).map_or(0, |count: &i64| count.unsigned_abs());
+    let AdjustedTuning { tuning, cuts } =
+        AdjustedTuning::new(config, tuning.into_overrides(), MemoryStatus::now())?;
+    let policy = project_policy(
+        &mut tx,
+        config,
+        &project,
+        Some(&Tuning::from_overrides(&tuning)),
+    )
+    .await?;
+    let known = view::version(&mut tx, &project, project.version())
+        .await?
+        .counts;
+    let count = |kind| {
+        known
+            .get(&kind)
+            .map_or(0, |count: &i64| count.unsigned_abs())
+    };
     let groups = scope::groups(policy.rules.entries().into_iter());
     let items = groups.iter().map(|group| GroupItem {
         root: group.root.to_string(),
@@ -95,11 +123,21 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     Ok(Output {
         can_start: refusals.is_empty(),
         refusals,
-        pending: tx.scope_rows(&(&project).into()).await?.iter().filter(|row| row.state == EntryState::Pending).count(),
+        pending: tx
+            .scope_rows(&(&project).into())
+            .await?
+            .iter()
+            .filter(|row| row.state == EntryState::Pending)
+            .count(),
         needs_proof: policy.settings.require_proof,
         groups: fit(items, 1500),
         group_count: groups.len(),
-        settings: super::settings::brief(json!(policy.settings).as_object().cloned().unwrap_or_default()),
+        settings: super::settings::brief(
+            json!(policy.settings)
+                .as_object()
+                .cloned()
+                .unwrap_or_default(),
+        ),
         lowered: cuts,
         estimate: Estimate::new(
             &policy,
@@ -108,12 +146,19 @@ async fn run(call: Call, input: Input) -> Result<Output> {
             count(AssetType::Ip),
             count(AssetType::Url),
         ),
-        targets: input.targets.iter().map(|target| verdict(&policy, target)).collect(),
+        targets: input
+            .targets
+            .iter()
+            .map(|target| verdict(&policy, target))
+            .collect(),
     })
 }
 
 fn verdict(policy: &Policy, target: &str) -> Verdict {
-    let rule = target.parse::<Entry>().map_err(Error::from).and_then(|entry| admitting_rule(&policy.rules, &entry));
+    let rule = target
+        .parse::<Entry>()
+        .map_err(Error::from)
+        .and_then(|entry| admitting_rule(&policy.rules, &entry));
     Verdict {
         target: crate::model::text::clean(target, 100),
         in_scope: rule.is_ok(),

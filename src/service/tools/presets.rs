@@ -96,8 +96,13 @@ async fn run_list(call: Call, paging: Paging) -> Result<Page<Item>> {
         leaves_out: preset.leaves_out.clone(),
         built_in: true,
     });
-    let saved =
-        call.service.store().begin_read().await?.documents::<SavedPreset>(&Owner::of_org(call.caller.org_id())).await?;
+    let saved = call
+        .service
+        .store()
+        .begin_read()
+        .await?
+        .documents::<SavedPreset>(&Owner::of_org(call.caller.org_id()))
+        .await?;
     let saved = saved.into_iter().map(|(name, preset)| Item {
         name,
         purpose: preset.purpose,
@@ -111,49 +116,83 @@ async fn run_apply(call: Call, input: ApplyInput) -> Result<Changed> {
     let (mut tx, project) = call.lock().await?;
     let mut changed = project.clone();
     changed.settings = project.operator_settings().into_overrides();
-    changed.settings.extend(preset_tuning(&mut tx, project.org_id(), &input.preset).await?.into_overrides());
+    changed.settings.extend(
+        preset_tuning(&mut tx, project.org_id(), &input.preset)
+            .await?
+            .into_overrides(),
+    );
     changed.preset = input.preset.trim().to_lowercase();
-    providers::keep_off(&mut tx, call.service.config(), &project, &mut changed.settings).await?;
+    providers::keep_off(
+        &mut tx,
+        call.service.config(),
+        &project,
+        &mut changed.settings,
+    )
+    .await?;
     settings::save(&call, tx, &project, changed, input.dry_run).await
 }
 
 async fn run_save(call: Call, mut input: SaveInput) -> Result<Saved> {
     call.caller.require_whole_org()?;
     if presets::built_in().contains_key(&input.name) {
-        return Err(Error::new(Code::Conflict, format!("{} is built in; choose another name", quoted(&input.name))));
+        return Err(Error::new(
+            Code::Conflict,
+            format!("{} is built in; choose another name", quoted(&input.name)),
+        ));
     }
     if let Some(description) = &input.description {
         if input.settings.is_some() {
             return Err(Error::invalid("give `settings` or `description`, not both"));
         }
         let project = call.read().await?.1;
-        let drafted = call.service.advisor(&project)?.consult(drafts::preset(description)).await;
+        let drafted = call
+            .service
+            .advisor(&project)?
+            .consult(drafts::preset(description))
+            .await;
         input.settings = Some(drafted.map_err(|fault| {
-            let code = if fault == AdviceError::Off { Code::Conflict } else { Code::Unavailable };
+            let code = if fault == AdviceError::Off {
+                Code::Conflict
+            } else {
+                Code::Unavailable
+            };
             Error::new(code, format!("{fault}. Give `settings` instead"))
         })?);
     }
     let (mut tx, project) = call.lock().await?;
     let (owner, config) = (Owner::of_org(project.org_id()), call.service.config());
-    let replaces = tx.remove_document::<SavedPreset>(&owner, &input.name).await?;
-    let mut tuning = input.settings.unwrap_or_else(|| project.tuning().into_overrides());
+    let replaces = tx
+        .remove_document::<SavedPreset>(&owner, &input.name)
+        .await?;
+    let mut tuning = input
+        .settings
+        .unwrap_or_else(|| project.tuning().into_overrides());
     settings::check_tuning(&tuning)?;
     tuning.retain(|_, value| !value.is_null() && !input.delete);
     Context::check(&Settings::layered(&[&config.defaults, &tuning])?, config)?;
     match input.delete {
         true if !replaces => {
-            return Err(Error::new(Code::NotFound, format!("no preset is saved as {}", quoted(&input.name)))
-                .then(NextStep::LIST_PRESETS));
+            return Err(Error::new(
+                Code::NotFound,
+                format!("no preset is saved as {}", quoted(&input.name)),
+            )
+            .then(NextStep::LIST_PRESETS));
         }
         true => {}
         false if tx.documents::<SavedPreset>(&owner).await?.len() >= MAX_SAVED => {
-            return Err(Error::new(Code::Conflict, format!("{MAX_SAVED} presets are saved already; delete one")));
+            return Err(Error::new(
+                Code::Conflict,
+                format!("{MAX_SAVED} presets are saved already; delete one"),
+            ));
         }
         false => {
             tx.put_document(
                 &owner,
                 &input.name,
-                &SavedPreset { purpose: clean(&input.purpose, 200), settings: tuning.clone() },
+                &SavedPreset {
+                    purpose: clean(&input.purpose, 200),
+                    settings: tuning.clone(),
+                },
             )
             .await?
         }
@@ -161,7 +200,12 @@ async fn run_save(call: Call, mut input: SaveInput) -> Result<Saved> {
     if !input.dry_run {
         tx.commit().await?;
     }
-    Ok(Saved { name: input.name, saved: !input.dry_run, replaces, settings: settings::brief(tuning) })
+    Ok(Saved {
+        name: input.name,
+        saved: !input.dry_run,
+        replaces,
+        settings: settings::brief(tuning),
+    })
 }
 
 const MAX_SAVED: usize = 200;

@@ -38,28 +38,42 @@ struct Output {
 }
 
 async fn run(call: Call, input: Input) -> Result<Output> {
-    let Input { at, recurrence, preset, remove } = input;
+    let Input {
+        at,
+        recurrence,
+        preset,
+        remove,
+    } = input;
     let (mut tx, project) = call.lock().await?;
     let (owner, now) = (Owner::from(&project), crate::model::now());
     if let Some(id) = &remove
         && !tx.remove_document::<Schedule>(&owner, id).await?
     {
-        return Err(Error::new(Code::NotFound, format!("this project has no schedule {}", quoted(id)))
-            .then(NextStep::SHOW_PROJECT));
+        return Err(Error::new(
+            Code::NotFound,
+            format!("this project has no schedule {}", quoted(id)),
+        )
+        .then(NextStep::SHOW_PROJECT));
     }
     if recurrence.cron.is_some() && (at.is_some() || recurrence.every_minutes.is_some()) {
-        return Err(Error::invalid("`cron` stands alone; leave out `at` and `every_minutes`"));
+        return Err(Error::invalid(
+            "`cron` stands alone; leave out `at` and `every_minutes`",
+        ));
     }
     let zone = recurrence.zone().map_err(Error::invalid)?;
     let at = at.map(|at| view::moment("at", &at, zone)).transpose()?;
     let mut made = None;
     match at.or(recurrence.after(now).map_err(Error::invalid)?) {
         None if remove.is_none() => {
-            return Err(Error::invalid("give `at`, `every_minutes` or `cron`, or a schedule to `remove`"));
+            return Err(Error::invalid(
+                "give `at`, `every_minutes` or `cron`, or a schedule to `remove`",
+            ));
         }
         None => {}
         Some(next_at) if next_at < now => {
-            return Err(Error::invalid(format!("at: {next_at} is past; it is now {now}")));
+            return Err(Error::invalid(format!(
+                "at: {next_at} is past; it is now {now}"
+            )));
         }
         Some(next_at) => {
             requested_tuning(&mut tx, &project, preset.as_deref()).await?;
@@ -76,12 +90,23 @@ async fn run(call: Call, input: Input) -> Result<Output> {
             made = Some(id);
         }
     }
-    let schedules: Vec<Schedule> = tx.documents(&owner).await?.into_iter().map(|(_, schedule)| schedule).collect();
+    let schedules: Vec<Schedule> = tx
+        .documents(&owner)
+        .await?
+        .into_iter()
+        .map(|(_, schedule)| schedule)
+        .collect();
     if schedules.len() > MAX_SCHEDULES {
-        return Err(Error::new(Code::Conflict, format!("a project has at most {MAX_SCHEDULES} schedules; remove one")));
+        return Err(Error::new(
+            Code::Conflict,
+            format!("a project has at most {MAX_SCHEDULES} schedules; remove one"),
+        ));
     }
     tx.commit().await?;
-    Ok(Output { schedule: made, schedules })
+    Ok(Output {
+        schedule: made,
+        schedules,
+    })
 }
 
 const MAX_SCHEDULES: usize = 10;

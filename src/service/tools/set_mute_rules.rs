@@ -48,12 +48,19 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         return Ok(plan(&mut tx, &project, input).await?.output);
     }
     let (mut tx, mut project) = call.lock().await?;
-    let Plan { output, rules, changes } = plan(&mut tx, &project, input).await?;
+    let Plan {
+        output,
+        rules,
+        changes,
+    } = plan(&mut tx, &project, input).await?;
     if output.saved {
         tx.put_document(&(&project).into(), "", &rules).await?;
     }
     if output.applied {
-        let reason = ChangeReason { by: &call.caller.name, why: "the mute rules were applied" };
+        let reason = ChangeReason {
+            by: &call.caller.name,
+            why: "the mute rules were applied",
+        };
         ledger::save(&mut call.edit(&mut tx, &mut project), changes, reason).await?;
     }
     tx.commit().await?;
@@ -69,11 +76,16 @@ struct Plan {
 
 async fn plan(tx: &mut ReadTx, project: &Project, input: Input) -> Result<Plan> {
     let stored = ledger::mute_rules(tx, project).await?;
-    let (saved, applied) = (input.rules.is_some() && !input.dry_run, input.apply_now && !input.dry_run);
+    let (saved, applied) = (
+        input.rules.is_some() && !input.dry_run,
+        input.apply_now && !input.dry_run,
+    );
     let shown = input.rules.is_none().then(|| stored.clone());
     let rules = match input.rules {
         Some(rules) => {
-            rules.validate().map_err(|error| Error::invalid(error).in_field("rules"))?;
+            rules
+                .validate()
+                .map_err(|error| Error::invalid(error).in_field("rules"))?;
             let changed = || {
                 Error::new(
                     Code::Conflict,
@@ -85,15 +97,26 @@ async fn plan(tx: &mut ReadTx, project: &Project, input: Input) -> Result<Plan> 
         None => stored.clone(),
     };
     let changes = ledger::sweep(tx, project, &rules).await?;
-    let flipped = changes
-        .iter()
-        .filter(|(before, after)| before.as_ref().is_some_and(|before| before.is_muted() != after.is_muted()));
-    let (muted, released): (Vec<_>, Vec<_>) = flipped.map(|(_, after)| after).partition(|after| after.is_muted());
-    let examples = muted
-        .iter()
-        .chain(&released)
-        .map(|record| FindingItem::from(&TrackedFinding { record: (*record).clone(), seen: None }));
-    let revision = if saved { rules.revision } else { stored.revision }.unwrap_or_default();
+    let flipped = changes.iter().filter(|(before, after)| {
+        before
+            .as_ref()
+            .is_some_and(|before| before.is_muted() != after.is_muted())
+    });
+    let (muted, released): (Vec<_>, Vec<_>) = flipped
+        .map(|(_, after)| after)
+        .partition(|after| after.is_muted());
+    let examples = muted.iter().chain(&released).map(|record| {
+        FindingItem::from(&TrackedFinding {
+            record: (*record).clone(),
+            seen: None,
+        })
+    });
+    let revision = if saved {
+        rules.revision
+    } else {
+        stored.revision
+    }
+    .unwrap_or_default();
     let output = Output {
         rules: shown,
         revision,
@@ -103,5 +126,9 @@ async fn plan(tx: &mut ReadTx, project: &Project, input: Input) -> Result<Plan> 
         released: released.len(),
         examples: fit(examples, 3000),
     };
-    Ok(Plan { output, rules, changes })
+    Ok(Plan {
+        output,
+        rules,
+        changes,
+    })
 }

@@ -72,11 +72,21 @@ async fn run_get(call: Call, input: GetInput) -> Result<Shown> {
     let settings = in_force(&call, &mut tx, &project).await?;
     let mut described = Map::new();
     for name in input.describe {
-        let mut schema = Settings::schema_of(&name)?.as_object().cloned().unwrap_or_default();
+        let mut schema = Settings::schema_of(&name)?
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
         schema.extend(brief(
-            schema.get("default").map(|default| ("default".to_owned(), default.clone())).into_iter().collect(),
+            schema
+                .get("default")
+                .map(|default| ("default".to_owned(), default.clone()))
+                .into_iter()
+                .collect(),
         ));
-        schema.insert("value".into(), settings.get(&name).cloned().unwrap_or_default());
+        schema.insert(
+            "value".into(),
+            settings.get(&name).cloned().unwrap_or_default(),
+        );
         described.insert(name, schema.into());
     }
     Ok(Shown {
@@ -94,20 +104,38 @@ async fn run_update(call: Call, input: UpdateInput) -> Result<Changed> {
     let (mut tx, project) = call.lock().await?;
     let mut changed = project.clone();
     changed.settings.extend(input.settings);
-    providers::keep_off(&mut tx, call.service.config(), &project, &mut changed.settings).await?;
+    providers::keep_off(
+        &mut tx,
+        call.service.config(),
+        &project,
+        &mut changed.settings,
+    )
+    .await?;
     save(&call, tx, &project, changed, input.dry_run).await
 }
 
 /// Refuses what is no setting, and what only the operator may set.
 pub(super) fn check_tuning(settings: &Overrides) -> Result<()> {
-    settings.keys().try_for_each(|name| Settings::schema_of(name).map(drop))?;
-    let Some(name) = settings.keys().find(|name| Settings::OPERATOR_ONLY.contains(&name.as_str())) else {
+    settings
+        .keys()
+        .try_for_each(|name| Settings::schema_of(name).map(drop))?;
+    let Some(name) = settings
+        .keys()
+        .find(|name| Settings::OPERATOR_ONLY.contains(&name.as_str()))
+    else {
         return Ok(());
     };
-    let lower = if name == "max_rate" { "; update_scope can lower it" } else { "" };
+    let lower = if name == "max_rate" {
+        "; update_scope can lower it"
+    } else {
+        ""
+    };
     Err(Error::new(
         Code::Forbidden,
-        format!("only the operator can set {}, with `vedette project set`{lower}", quoted(name)),
+        format!(
+            "only the operator can set {}, with `vedette project set`{lower}",
+            quoted(name)
+        ),
     ))
 }
 
@@ -120,30 +148,48 @@ pub(super) async fn save(
     dry_run: bool,
 ) -> Result<Changed> {
     call.service.save_settings(&mut tx, &mut after).await?;
-    let (mut from, to) = (in_force(call, &mut tx, before).await?, in_force(call, &mut tx, &after).await?);
-    let pairs =
-        to.into_iter().filter_map(|(name, to)| Some((from.remove(&name).filter(|from| *from != to)?, to, name)));
+    let (mut from, to) = (
+        in_force(call, &mut tx, before).await?,
+        in_force(call, &mut tx, &after).await?,
+    );
+    let pairs = to
+        .into_iter()
+        .filter_map(|(name, to)| Some((from.remove(&name).filter(|from| *from != to)?, to, name)));
     let changes = pairs
-        .map(|(from, to, name)| (name, brief(Map::from_iter([("from".into(), from), ("to".into(), to)])).into()))
+        .map(|(from, to, name)| {
+            (
+                name,
+                brief(Map::from_iter([("from".into(), from), ("to".into(), to)])).into(),
+            )
+        })
         .collect();
     if !dry_run {
         tx.commit().await?;
     }
-    Ok(Changed { saved: !dry_run, changes })
+    Ok(Changed {
+        saved: !dry_run,
+        changes,
+    })
 }
 
 /// Cuts the long values, such as the list of ports.
 pub(super) fn brief(mut settings: Overrides) -> Overrides {
     for value in settings.values_mut().filter(|value| size(value) > 400) {
-        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let text = value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned);
         *value = format!("{} ({} items)", clean(&text, 80), text.split(',').count()).into();
     }
     settings
 }
 
 async fn in_force(call: &Call, tx: &mut ReadTx, project: &Project) -> Result<Overrides> {
-    Ok(json!(project_policy(tx, call.service.config(), project, None).await?.settings)
-        .as_object()
-        .cloned()
-        .unwrap_or_default())
+    Ok(json!(
+        project_policy(tx, call.service.config(), project, None)
+            .await?
+            .settings
+    )
+    .as_object()
+    .cloned()
+    .unwrap_or_default())
 }

@@ -41,7 +41,9 @@ async fn run(call: Call, input: Input) -> Result<Status> {
     let stage = match (input.stage, input.findings.is_empty()) {
         (None | Some(Stage::Checks), false) => Stage::Checks,
         (Some(_), false) => {
-            return Err(Error::invalid("`findings` are retested by the stage `checks`; leave `stage` out"));
+            return Err(Error::invalid(
+                "`findings` are retested by the stage `checks`; leave `stage` out",
+            ));
         }
         (None, true) => return Err(Error::invalid("give a `stage`, or `findings` to retest")),
         (Some(stage), true) => stage,
@@ -53,21 +55,41 @@ async fn run(call: Call, input: Input) -> Result<Status> {
         )));
     }
     let (mut tx, project) = call.read().await?;
-    if SwitchedOff::new(call.service.config(), &providers::switches(&mut tx, &project).await?)?.forbids(stage) {
-        let message = format!("the operator has switched `{stage}` off, so that no provider hears of these targets");
+    if SwitchedOff::new(
+        call.service.config(),
+        &providers::switches(&mut tx, &project).await?,
+    )?
+    .forbids(stage)
+    {
+        let message = format!(
+            "the operator has switched `{stage}` off, so that no provider hears of these targets"
+        );
         return Err(Error::new(Code::Forbidden, message));
     }
-    let rules = project_policy(&mut tx, call.service.config(), &project, None).await?.rules;
+    let rules = project_policy(&mut tx, call.service.config(), &project, None)
+        .await?
+        .rules;
     for target in &targets {
-        let is_wide = matches!(target, Entry::Ports { ports, .. } if ports.ports().len() > MAX_PORTS);
-        if is_wide || target.scanned_addresses().is_some_and(|range| range.size() > 256) {
+        let is_wide =
+            matches!(target, Entry::Ports { ports, .. } if ports.ports().len() > MAX_PORTS);
+        if is_wide
+            || target
+                .scanned_addresses()
+                .is_some_and(|range| range.size() > 256)
+        {
             return Err(Error::invalid(format!(
                 "targets: `{target}` is larger than a /24 (IPv6: a /120) or {MAX_PORTS} ports"
             ))
             .then(NextStep::SPLIT_TARGET));
         }
         admitting_rule(&rules, target).map_err(|error| {
-            Error::new(error.code, format!("`{target}` is refused: {}. preflight judges targets", error.message))
+            Error::new(
+                error.code,
+                format!(
+                    "`{target}` is refused: {}. preflight judges targets",
+                    error.message
+                ),
+            )
         })?;
     }
     let mut findings = Vec::new();
@@ -78,9 +100,19 @@ async fn run(call: Call, input: Input) -> Result<Status> {
         view::version(&mut tx, &project, VersionId(number)).await?;
     }
     drop(tx);
-    let partial = PartialRun { stage, targets, findings, since_version: input.since_version };
-    let run = Run { partial: Some(partial), ..Run::new(&project, &call.caller.name) };
-    Ok(Status::of(&call.service.orchestrator.start(run, false).await?))
+    let partial = PartialRun {
+        stage,
+        targets,
+        findings,
+        since_version: input.since_version,
+    };
+    let run = Run {
+        partial: Some(partial),
+        ..Run::new(&project, &call.caller.name)
+    };
+    Ok(Status::of(
+        &call.service.orchestrator.start(run, false).await?,
+    ))
 }
 
 /// The entry that admits a typed target, as far as that can be told without a lookup.
@@ -88,12 +120,19 @@ pub(super) fn admitting_rule(rules: &Rules, target: &Entry) -> Result<String> {
     let rule = match target {
         Entry::Host(host) => rules.check_host(host),
         Entry::Url { site, prefix } => rules.check_url(site, prefix),
-        Entry::Ports { host: Some(host), ports } => {
-            ports.ports().try_fold(target, |_, port| rules.check_host_port(host, port))
-        }
+        Entry::Ports {
+            host: Some(host),
+            ports,
+        } => ports
+            .ports()
+            .try_fold(target, |_, port| rules.check_host_port(host, port)),
         Entry::Wildcard(pattern) => {
             rules.check_not_excluded(&pattern.base().clone().into())?;
-            pattern.filled_with("any").map_or(Err(Refusal::NotApproved), |name| rules.check_host(&name.into()))
+            pattern
+                .filled_with("any")
+                .map_or(Err(Refusal::NotApproved), |name| {
+                    rules.check_host(&name.into())
+                })
         }
         Entry::Cidr(_) | Entry::Range(_) => {
             target.check_includable()?;
@@ -108,9 +147,15 @@ pub(super) fn admitting_rule(rules: &Rules, target: &Entry) -> Result<String> {
                 Ok(_) => 1,
                 Err(_) => 2,
             };
-            verdicts.min_by_key(weight).unwrap_or(Err(Refusal::NotApproved))
+            verdicts
+                .min_by_key(weight)
+                .unwrap_or(Err(Refusal::NotApproved))
         }
-        _ => return Err(Error::invalid("a target is a name, an address, a range or a URL")),
+        _ => {
+            return Err(Error::invalid(
+                "a target is a name, an address, a range or a URL",
+            ));
+        }
     };
     Ok(rule?.to_string())
 }

@@ -34,7 +34,13 @@ async fn run(call: Call, input: Input) -> Result<Status> {
         call.caller.require(Permission::Overwrite)?;
     }
     let (_, project) = call.read().await?;
-    let mut run = Run { mode: input.mode, preset: input.preset, ..Run::new(&project, &call.caller.name) };
+    let mut run = Run {
+        mode: input.mode,
+        preset: input.preset,
+        ..Run::new(&project, &call.caller.name)
+    };
     run.priority = input.priority.unwrap_or(run.priority);
-    Ok(Status::of(&call.service.orchestrator.start(run, input.queue).await?))
+    Ok(Status::of(
+        &call.service.orchestrator.start(run, input.queue).await?,
+    ))
 }

@@ -11,22 +11,41 @@ use crate::service::Effect;
 
 /// Every schema inside a schema, itself too.
 fn subschemas(schema: &Value) -> Vec<&Value> {
-    let properties = schema["properties"].as_object().into_iter().flat_map(|properties| properties.values());
-    let listed = ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten();
-    let single =
-        ["items", "additionalProperties"].into_iter().filter_map(|key| schema.get(key)).filter(|it| **it != false);
-    properties.chain(listed).chain(single).flat_map(subschemas).chain([schema]).collect()
+    let properties = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(|properties| properties.values());
+    let listed = ["anyOf", "oneOf", "allOf"]
+        .into_iter()
+        .filter_map(|key| schema[key].as_array())
+        .flatten();
+    let single = ["items", "additionalProperties"]
+        .into_iter()
+        .filter_map(|key| schema.get(key))
+        .filter(|it| **it != false);
+    properties
+        .chain(listed)
+        .chain(single)
+        .flat_map(subschemas)
+        .chain([schema])
+        .collect()
 }
 
 #[test]
 fn each_committed_schema_is_current() {
     for tool in all() {
-        assert_current(&format!("schemas/{}.json", tool.name), &format!("{:#}\n", tool.definition()));
+        assert_current(
+            &format!("schemas/{}.json", tool.name),
+            &format!("{:#}\n", tool.definition()),
+        );
     }
     for file in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("schemas")).unwrap() {
         let path = file.unwrap().path();
         let name = path.file_stem().unwrap().to_str().unwrap();
-        assert!(named(name).is_some() || name == "openapi", "{name} is no tool");
+        assert!(
+            named(name).is_some() || name == "openapi",
+            "{name} is no tool"
+        );
     }
 }
 
@@ -34,21 +53,34 @@ fn each_committed_schema_is_current() {
 fn the_page_on_tools_is_current() {
     let mut page = include_str!("reference.md").to_owned();
     for tool in all() {
-        page += &format!("\n## `{}`\n\n{} Scope: `{}`.\n\n", tool.name, tool.description, tool.permission);
+        page += &format!(
+            "\n## `{}`\n\n{} Scope: `{}`.\n\n",
+            tool.name, tool.description, tool.permission
+        );
         page += "| Argument | Takes | Meaning |\n|---|---|---|\n";
         let schema = Value::from(tool.input_schema().clone());
         for (name, argument) in schema["properties"].as_object().unwrap() {
-            let required = if schema["required"].as_array().is_some_and(|all| all.contains(&json!(name))) {
+            let required = if schema["required"]
+                .as_array()
+                .is_some_and(|all| all.contains(&json!(name)))
+            {
                 " (required)"
             } else {
                 ""
             };
             let takes = match (argument["enum"].as_array(), argument.get("maximum")) {
-                (Some(words), _) => words.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", "),
+                (Some(words), _) => words
+                    .iter()
+                    .filter_map(Value::as_str)
+                    .collect::<Vec<_>>()
+                    .join(", "),
                 (None, Some(most)) => format!("{} to {most}", argument["minimum"]),
                 (None, None) => argument["type"].as_str().unwrap_or("any").to_owned(),
             };
-            let meaning = argument["description"].as_str().unwrap_or_default().replace('*', "\\*");
+            let meaning = argument["description"]
+                .as_str()
+                .unwrap_or_default()
+                .replace('*', "\\*");
             page += &format!("| `{name}`{required} | {takes} | {meaning} |\n");
         }
     }
@@ -58,20 +90,40 @@ fn the_page_on_tools_is_current() {
 #[test]
 fn no_schema_holds_what_clients_reject() {
     assert!(all().len() <= 40);
-    assert_eq!(all().iter().map(|tool| tool.name).collect::<BTreeSet<_>>().len(), all().len());
+    assert_eq!(
+        all()
+            .iter()
+            .map(|tool| tool.name)
+            .collect::<BTreeSet<_>>()
+            .len(),
+        all().len()
+    );
     for tool in all() {
         for side in ["inputSchema", "outputSchema"] {
             let (root, place) = (&tool.definition()[side], format!("{} {side}", tool.name));
             assert!(jsonschema::meta::is_valid(root), "{place}");
             assert_eq!(root["type"], "object", "{place}");
-            assert!(["oneOf", "anyOf", "allOf"].iter().all(|key| root.get(key).is_none()), "{place}");
+            assert!(
+                ["oneOf", "anyOf", "allOf"]
+                    .iter()
+                    .all(|key| root.get(key).is_none()),
+                "{place}"
+            );
             for schema in subschemas(root) {
-                assert!(schema.is_object() && !schema["type"].is_array(), "{place}: {schema}");
                 assert!(
-                    ["$ref", "$defs", "format", "oneOf"].iter().all(|key| schema.get(key).is_none()),
+                    schema.is_object() && !schema["type"].is_array(),
                     "{place}: {schema}"
                 );
-                assert!(schema["type"] != "array" || schema.get("items").is_some(), "{place}: {schema}");
+                assert!(
+                    ["$ref", "$defs", "format", "oneOf"]
+                        .iter()
+                        .all(|key| schema.get(key).is_none()),
+                    "{place}: {schema}"
+                );
+                assert!(
+                    schema["type"] != "array" || schema.get("items").is_some(),
+                    "{place}: {schema}"
+                );
             }
         }
     }
@@ -85,14 +137,25 @@ fn the_definitions_that_a_model_reads_stay_under_32_kb() {
         definition.to_string().len()
     });
     let bytes: usize = read.sum();
-    assert!(bytes < 31_000, "{bytes} leaves under 1,000 of the 32,000 bytes to spare");
+    assert!(
+        bytes < 31_000,
+        "{bytes} leaves under 1,000 of the 32,000 bytes to spare"
+    );
 }
 
 #[test]
 fn only_what_reads_is_marked_read_only_and_open_to_a_reader() {
     for tool in all() {
-        assert_eq!(tool.effect == Effect::Reads, tool.permission == Permission::Read, "{}", tool.name);
-        assert_eq!(tool.definition()["annotations"]["readOnlyHint"], tool.effect == Effect::Reads);
+        assert_eq!(
+            tool.effect == Effect::Reads,
+            tool.permission == Permission::Read,
+            "{}",
+            tool.name
+        );
+        assert_eq!(
+            tool.definition()["annotations"]["readOnlyHint"],
+            tool.effect == Effect::Reads
+        );
     }
 }
 
@@ -100,8 +163,16 @@ fn only_what_reads_is_marked_read_only_and_open_to_a_reader() {
 fn an_error_names_the_field_what_is_allowed_and_the_next_step() {
     let cases = [
         ("list_assets", json!({}), "`project` is missing"),
-        ("list_assets", json!({ "project": "a", "limit": 201 }), "`limit` must be from 1 to 200"),
-        ("list_assets", json!({ "project": "a", "type": "host" }), "`type` must be one of domain, subdomain,"),
+        (
+            "list_assets",
+            json!({ "project": "a", "limit": 201 }),
+            "`limit` must be from 1 to 200",
+        ),
+        (
+            "list_assets",
+            json!({ "project": "a", "type": "host" }),
+            "`type` must be one of domain, subdomain,",
+        ),
         (
             "list_assets",
             json!({ "project": "a", "where": [{ "feild": "port" }] }),
@@ -112,11 +183,22 @@ fn an_error_names_the_field_what_is_allowed_and_the_next_step() {
             json!({ "project": "a", "target": "x" }),
             "`target` is not an argument; there are project, mode,",
         ),
-        ("update_scope", json!({ "project": "a", "add": "acme.com" }), "`add`: value is not of type \"array\""),
+        (
+            "update_scope",
+            json!({ "project": "a", "add": "acme.com" }),
+            "`add`: value is not of type \"array\"",
+        ),
     ];
     for (tool, arguments, expected) in cases {
-        let error = named(tool).unwrap().validate(&arguments).unwrap_err().to_string();
-        assert!(error.starts_with("invalid_arguments: ") && error.contains(expected), "{error}");
+        let error = named(tool)
+            .unwrap()
+            .validate(&arguments)
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.starts_with("invalid_arguments: ") && error.contains(expected),
+            "{error}"
+        );
         assert!(error.ends_with(&format!("call {tool} again")), "{error}");
     }
 }

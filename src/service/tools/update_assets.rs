@@ -5,7 +5,7 @@ use crate::graph::ledger::{self, ChangeReason};
 use crate::model::text::clean;
 use crate::model::{AssetKey, AssetType};
 use crate::service::NextStep;
-use crate::store::{FindingFilter, FindingRecord, VersionView, Notes};
+use crate::store::{FindingFilter, FindingRecord, Notes, VersionView};
 use crate::triage::Criticality;
 
 pub(super) fn tool() -> Tool {
@@ -52,12 +52,20 @@ struct Item {
 }
 
 async fn run(call: Call, input: Input) -> Result<Output> {
-    if input.criticality.is_none() && input.add_tags.is_empty() && input.remove_tags.is_empty() && input.note.is_none()
+    if input.criticality.is_none()
+        && input.add_tags.is_empty()
+        && input.remove_tags.is_empty()
+        && input.note.is_none()
     {
-        return Err(Error::invalid("give `criticality`, `add_tags`, `remove_tags` or `note`"));
+        return Err(Error::invalid(
+            "give `criticality`, `add_tags`, `remove_tags` or `note`",
+        ));
     }
     let tags = |tags: &[String]| {
-        tags.iter().map(|tag| clean(tag, 40).to_lowercase()).filter(|tag| !tag.is_empty()).collect::<Vec<_>>()
+        tags.iter()
+            .map(|tag| clean(tag, 40).to_lowercase())
+            .filter(|tag| !tag.is_empty())
+            .collect::<Vec<_>>()
     };
     let (mut tx, mut project) = call.lock().await?;
     let lens = VersionView::current(&project);
@@ -65,17 +73,27 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     for text in &input.assets {
         let node = view::asset(&mut tx, &lens, text).await?;
         if node.asset.key.kind == AssetType::Finding {
-            return Err(Error::invalid("assets: findings have a tool of their own").then(NextStep::USE_UPDATE_FINDINGS));
+            return Err(Error::invalid("assets: findings have a tool of their own")
+                .then(NextStep::USE_UPDATE_FINDINGS));
         }
         let mut notes = node.notes;
         notes.criticality = input.criticality.or(notes.criticality);
-        notes.note = input.note.as_ref().map(|note| clean(note, 500)).or(notes.note).filter(|note| !note.is_empty());
+        notes.note = input
+            .note
+            .as_ref()
+            .map(|note| clean(note, 500))
+            .or(notes.note)
+            .filter(|note| !note.is_empty());
         notes.tags.extend(tags(&input.add_tags));
-        notes.tags.retain(|tag| !tags(&input.remove_tags).contains(tag));
+        notes
+            .tags
+            .retain(|tag| !tags(&input.remove_tags).contains(tag));
         notes.tags.sort();
         notes.tags.dedup();
         if notes.tags.len() > MAX_TAGS {
-            return Err(Error::invalid(format!("add_tags: an asset has at most {MAX_TAGS} tags; remove some")));
+            return Err(Error::invalid(format!(
+                "add_tags: an asset has at most {MAX_TAGS} tags; remove some"
+            )));
         }
         tx.set_notes(node.id, &notes).await?;
         let is_host = node.host == node.asset.key.value;
@@ -91,19 +109,34 @@ async fn run(call: Call, input: Input) -> Result<Output> {
                 .into_iter()
                 .map(|it| (it.record.asset_id, it.record)),
         );
-        items.push(Item { key: node.asset.key, notes });
+        items.push(Item {
+            key: node.asset.key,
+            notes,
+        });
     }
     let mut weighed: Vec<FindingRecord> = concerned.values().cloned().collect();
-    ledger::weigh(&mut tx, &lens, &call.service.config().routable_nets, &mut weighed).await?;
+    ledger::weigh(
+        &mut tx,
+        &lens,
+        &call.service.config().routable_nets,
+        &mut weighed,
+    )
+    .await?;
     let changes = concerned.into_values().map(Some).zip(weighed).collect();
     ledger::save(
         &mut call.edit(&mut tx, &mut project),
         changes,
-        ChangeReason { by: &call.caller.name, why: "its asset was annotated" },
+        ChangeReason {
+            by: &call.caller.name,
+            why: "its asset was annotated",
+        },
     )
     .await?;
     tx.commit().await?;
-    Ok(Output { updated: items.len(), items: fit(items, ROOM) })
+    Ok(Output {
+        updated: items.len(),
+        items: fit(items, ROOM),
+    })
 }
 
 const MAX_TAGS: usize = 20;

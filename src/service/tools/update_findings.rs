@@ -7,7 +7,7 @@ use crate::graph;
 use crate::graph::ledger::{self, ChangeReason};
 use crate::model::text::clean;
 use crate::model::{AssetStatus, FindingStatus};
-use crate::store::{VersionView, TrackedFinding};
+use crate::store::{TrackedFinding, VersionView};
 use crate::triage::lifecycle;
 use crate::triage::mute::MuteState;
 
@@ -56,33 +56,64 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         let standing = find(&mut tx, &project, id).await?;
         before.insert(standing.record.asset_id, standing);
     }
-    let mut after: Vec<_> = before.values().map(|standing| standing.record.clone()).collect();
+    let mut after: Vec<_> = before
+        .values()
+        .map(|standing| standing.record.clone())
+        .collect();
     for record in &mut after {
         if let Some(status) = input.status {
-            let illegal = |error| Error::new(Code::Conflict, format!("{}: {error}. Nothing was changed", record.id));
-            (record.status, record.judged) = (lifecycle::check_move(record.status, status).map_err(illegal)?, true);
+            let illegal = |error| {
+                Error::new(
+                    Code::Conflict,
+                    format!("{}: {error}. Nothing was changed", record.id),
+                )
+            };
+            (record.status, record.judged) = (
+                lifecycle::check_move(record.status, status).map_err(illegal)?,
+                true,
+            );
         }
         record.mute = match input.mute {
             Some(true) => MuteState::ByHand,
             Some(false) => MuteState::UnmutedByHand,
             // A rule has no hold on what someone has judged.
-            None if record.judged && matches!(record.mute, MuteState::ByRule(_)) => MuteState::NotMuted,
+            None if record.judged && matches!(record.mute, MuteState::ByRule(_)) => {
+                MuteState::NotMuted
+            }
             None => record.mute.clone(),
         };
         record.risk.adjustment = input.risk_adjustment.unwrap_or(record.risk.adjustment);
     }
-    ledger::weigh(&mut tx, &VersionView::current(&project), &call.service.config().routable_nets, &mut after).await?;
+    ledger::weigh(
+        &mut tx,
+        &VersionView::current(&project),
+        &call.service.config().routable_nets,
+        &mut after,
+    )
+    .await?;
     let mut standings: Vec<TrackedFinding> = before
         .values()
         .zip(&after)
-        .map(|(before, record)| TrackedFinding { record: record.clone(), seen: before.seen })
+        .map(|(before, record)| TrackedFinding {
+            record: record.clone(),
+            seen: before.seen,
+        })
         .collect();
-    let changes = before.into_values().map(|standing| Some(standing.record)).zip(after).collect();
+    let changes = before
+        .into_values()
+        .map(|standing| Some(standing.record))
+        .zip(after)
+        .collect();
     let why = clean(&input.reason, 500);
-    let reason = ChangeReason { by: &call.caller.name, why: &why };
+    let reason = ChangeReason {
+        by: &call.caller.name,
+        why: &why,
+    };
     ledger::save(&mut call.edit(&mut tx, &mut project), changes, reason).await?;
     let is_open_again = |standing: &&mut TrackedFinding| {
-        input.status.is_some() && standing.seen.is_none() && FindingStatus::OPEN.contains(&standing.record.status)
+        input.status.is_some()
+            && standing.seen.is_none()
+            && FindingStatus::OPEN.contains(&standing.record.status)
     };
     let mut reopened = Vec::new();
     for standing in standings.iter_mut().filter(is_open_again) {
@@ -91,7 +122,9 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     }
     graph::reinstate(&mut call.edit(&mut tx, &mut project), &reopened, reason).await?;
     tx.commit().await?;
-    let wants_retest = standings.iter().any(|standing| standing.record.status == FindingStatus::RetestRequired);
+    let wants_retest = standings
+        .iter()
+        .any(|standing| standing.record.status == FindingStatus::RetestRequired);
     Ok(Output {
         updated: standings.len(),
         items: fit(standings.iter().map(FindingItem::from), ROOM),

@@ -45,17 +45,32 @@ async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
         lift: entries("lift", &input.lift)?,
         max_rate: input.max_rate,
     };
-    let (tx, project) = if change.narrows() { call.lock_to_narrow().await? } else { call.lock().await? };
+    let (tx, project) = if change.narrows() {
+        call.lock_to_narrow().await?
+    } else {
+        call.lock().await?
+    };
     let mut answer = apply(&call, tx, project, change).await?;
-    answer.warnings.splice(..0, titles(&[&input.exclude, &input.add, &input.remove, &input.lift]));
+    answer.warnings.splice(
+        ..0,
+        titles(&[&input.exclude, &input.add, &input.remove, &input.lift]),
+    );
     Ok(answer)
 }
 
 /// The first few lines of these lists that were passed over as titles.
 pub(super) fn titles(lists: &[&[String]]) -> Vec<String> {
-    let mut titles = lists.iter().copied().flatten().flat_map(|text| list::titles(text));
+    let mut titles = lists
+        .iter()
+        .copied()
+        .flatten()
+        .flat_map(|text| list::titles(text));
     let mut shown: Vec<String> = titles.by_ref().take(5).collect();
-    shown.extend(Some(titles.count()).filter(|more| *more > 0).map(|more| format!("and so were {more} more lines")));
+    shown.extend(
+        Some(titles.count())
+            .filter(|more| *more > 0)
+            .map(|more| format!("and so were {more} more lines")),
+    );
     shown
 }
 
@@ -70,12 +85,17 @@ pub(super) async fn apply(
     change: ScopeChange,
 ) -> Result<ScopeAnswer> {
     let config = call.service.config();
-    let waiting = change.request(&mut tx, config, &mut project, &call.caller.name).await?;
+    let waiting = change
+        .request(&mut tx, config, &mut project, &call.caller.name)
+        .await?;
     let answer = scope::answer(&mut tx, config, &call.caller, &project).await?;
     tx.commit().await?;
     call.service.orchestrator.sync_project(project.id()).await;
-    let requests: Vec<_> =
-        waiting.into_iter().filter(|row| row.state == EntryState::Pending).map(|row| row.request).collect();
+    let requests: Vec<_> = waiting
+        .into_iter()
+        .filter(|row| row.state == EntryState::Pending)
+        .map(|row| row.request)
+        .collect();
     *call.approval.lock() = (!requests.is_empty()).then_some(Approval { project, requests });
     Ok(answer)
 }

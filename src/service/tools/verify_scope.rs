@@ -44,31 +44,59 @@ struct Item {
 }
 
 async fn run(call: Call, input: Input) -> Result<Output> {
-    let only = input.domain.map(|text| text.trim().trim_start_matches("*.").parse::<DomainName>()).transpose();
+    let only = input
+        .domain
+        .map(|text| text.trim().trim_start_matches("*.").parse::<DomainName>())
+        .transpose();
     let only = only.map_err(|error| Error::invalid(error).in_field("domain"))?;
     let (mut tx, project) = call.read().await?;
     let config = call.service.config();
-    let settings = project_policy(&mut tx, config, &project, None).await?.settings;
+    let settings = project_policy(&mut tx, config, &project, None)
+        .await?
+        .settings;
     let rows = tx.scope_rows(&Owner::from(&project)).await?;
     drop(tx);
-    let entries = rows.iter().filter(|row| row.state != EntryState::Rejected).filter_map(|row| match &row.request {
-        ScopeRequest::Include(entry) => Some(entry),
-        _ => None,
-    });
+    let entries = rows
+        .iter()
+        .filter(|row| row.state != EntryState::Rejected)
+        .filter_map(|row| match &row.request {
+            ScopeRequest::Include(entry) => Some(entry),
+            _ => None,
+        });
     let mut roots = proof::roots(entries);
-    roots.retain(|root| only.as_ref().is_none_or(|only| root.is_within(only) || only.is_within(root)));
+    roots.retain(|root| {
+        only.as_ref()
+            .is_none_or(|only| root.is_within(only) || only.is_within(root))
+    });
     if roots.is_empty() {
-        return Err(Error::new(Code::NotFound, "the scope has no such domain to prove").then(NextStep::ADD_DOMAIN));
+        return Err(
+            Error::new(Code::NotFound, "the scope has no such domain to prove")
+                .then(NextStep::ADD_DOMAIN),
+        );
     }
     let left_out = roots.len().saturating_sub(MAX_DOMAINS);
-    let proofs = proof::look(&settings, &project, roots.into_iter().take(MAX_DOMAINS).collect()).await;
-    let proven: Vec<&DomainName> =
-        proofs.iter().filter(|(_, proof)| *proof == DomainProof::Found).map(|(root, _)| root).collect();
+    let proofs = proof::look(
+        &settings,
+        &project,
+        roots.into_iter().take(MAX_DOMAINS).collect(),
+    )
+    .await;
+    let proven: Vec<&DomainName> = proofs
+        .iter()
+        .filter(|(_, proof)| *proof == DomainProof::Found)
+        .map(|(root, _)| root)
+        .collect();
 
     let (mut tx, mut project) = call.lock().await?;
-    project.proofs.extend(proven.iter().map(|root| ((*root).clone(), crate::model::now())));
+    project.proofs.extend(
+        proven
+            .iter()
+            .map(|root| ((*root).clone(), crate::model::now())),
+    );
     let is_proven = |row: &ScopeRow| match &row.request {
-        ScopeRequest::Include(entry) => entry.root().is_some_and(|name| proven.iter().any(|root| name.is_within(root))),
+        ScopeRequest::Include(entry) => entry
+            .root()
+            .is_some_and(|name| proven.iter().any(|root| name.is_within(root))),
         _ => false,
     };
     let rows = tx.scope_rows(&Owner::from(&project)).await?.into_iter();
@@ -76,10 +104,20 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         .filter(|row| settings.proof_approves && row.state == EntryState::Pending && is_proven(row))
         .map(|row| row.request)
         .collect();
-    scope::decide(&mut tx, config, &mut project, &approved, EntryState::Approved, ScopeRow::BY_PROOF).await?;
+    scope::decide(
+        &mut tx,
+        config,
+        &mut project,
+        &approved,
+        EntryState::Approved,
+        ScopeRow::BY_PROOF,
+    )
+    .await?;
     tx.commit().await?;
     let next = match proven.len() == proofs.len() {
-        false => "Have record_value published as a TXT record at each record_name, then call verify_scope again.",
+        false => {
+            "Have record_value published as a TXT record at each record_name, then call verify_scope again."
+        }
         true if settings.proof_approves => "The domains are proven. Call start_recon.",
         true => {
             "The proofs are recorded. In this project they approve nothing: pending entries still wait for the operator."
@@ -87,9 +125,19 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     };
     let domains = proofs
         .into_iter()
-        .map(|(domain, proof)| Item { record_name: proof::record_name(&domain), domain, proof })
+        .map(|(domain, proof)| Item {
+            record_name: proof::record_name(&domain),
+            domain,
+            proof,
+        })
         .collect();
-    Ok(Output { record_value: proof::record_value(&project), domains, left_out, approved: approved.len(), next })
+    Ok(Output {
+        record_value: proof::record_value(&project),
+        domains,
+        left_out,
+        approved: approved.len(),
+        next,
+    })
 }
 
 const MAX_DOMAINS: usize = 32;

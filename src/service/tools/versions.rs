@@ -53,23 +53,37 @@ async fn run_manage(call: Call, input: Input) -> Result<Version> {
     match input.action {
         _ if version.number == 0 => {
             return Err(
-                Error::invalid("version 0 holds only the seeds of the scope").then(NextStep::LIST_OTHER_VERSIONS)
+                Error::invalid("version 0 holds only the seeds of the scope")
+                    .then(NextStep::LIST_OTHER_VERSIONS),
             );
         }
         Action::Pin | Action::Unpin => version.pinned = input.action == Action::Pin,
-        Action::Label if input.label.is_none() => return Err(Error::invalid("the action `label` needs `label`")),
+        Action::Label if input.label.is_none() => {
+            return Err(Error::invalid("the action `label` needs `label`"));
+        }
         Action::Label => {}
         Action::Restore if version.number == project.version => {
-            return Err(Error::new(Code::Conflict, "that is the current version already"));
+            return Err(Error::new(
+                Code::Conflict,
+                "that is the current version already",
+            ));
         }
         Action::Restore => {
             drop(tx);
-            let number = call.service.orchestrator.restore(&project, &version, &call.caller.name).await?;
+            let number = call
+                .service
+                .orchestrator
+                .restore(&project, &version, &call.caller.name)
+                .await?;
             (tx, _) = call.lock().await?;
             version = view::version(&mut tx, &project, VersionId(number)).await?;
         }
     }
-    version.label = input.label.map(|label| clean(&label, 80)).or(version.label).filter(|label| !label.is_empty());
+    version.label = input
+        .label
+        .map(|label| clean(&label, 80))
+        .or(version.label)
+        .filter(|label| !label.is_empty());
     tx.save_version(&project, &version).await?;
     tx.commit().await?;
     Ok(version)

@@ -2,9 +2,10 @@
 
 use super::*;
 
-pub(super) const SOURCE: Source = Source::new("builtwith", "BuiltWith", "https://api.builtwith.com")
-    .key(Auth::Parameter("KEY"))
-    .on(Topic::Names, request, read);
+pub(super) const SOURCE: Source =
+    Source::new("builtwith", "BuiltWith", "https://api.builtwith.com")
+        .key(Auth::Parameter("KEY"))
+        .on(Topic::Names, request, read);
 
 fn request(query: PageQuery<'_>) -> ProviderRequest {
     // NOLIVE stops BuiltWith from visiting the target.
@@ -17,6 +18,15 @@ fn request(query: PageQuery<'_>) -> ProviderRequest {
 fn read(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let response = parse(body)?;
     check_no_error(response.text("Errors/*/Message"))?;
-    let paths = response.rows("Results")?.iter().flat_map(|row| row.all("Result/Paths/*"));
-    Ok(Listing::of(paths.filter_map(|path| Some(format!("{}.{}", path.text("SubDomain")?, path.text("Domain")?)))))
+    let paths = response
+        .rows("Results")?
+        .iter()
+        .flat_map(|row| row.all("Result/Paths/*"));
+    Ok(Listing::of(paths.filter_map(|path| {
+        Some(format!(
+            "{}.{}",
+            path.text("SubDomain")?,
+            path.text("Domain")?
+        ))
+    })))
 }

@@ -2,11 +2,12 @@
 
 use super::*;
 
-pub(super) const SOURCE: Source = Source::new("criminalip", "Criminal IP", "https://api.criminalip.io")
-    .key(Auth::Header("x-api-key"))
-    .failure_threshold(3)
-    .on(Topic::Names, |query| search("hostname", query), names)
-    .on(Topic::Host, |query| search("ip", query), host);
+pub(super) const SOURCE: Source =
+    Source::new("criminalip", "Criminal IP", "https://api.criminalip.io")
+        .key(Auth::Header("x-api-key"))
+        .failure_threshold(3)
+        .on(Topic::Names, |query| search("hostname", query), names)
+        .on(Topic::Host, |query| search("ip", query), host);
 
 fn search(filter: &str, query: PageQuery<'_>) -> ProviderRequest {
     ProviderRequest::get(format!("/v1/banner/search?offset={}", query.position(0)))
@@ -15,16 +16,32 @@ fn search(filter: &str, query: PageQuery<'_>) -> ProviderRequest {
 
 fn names(query: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let (response, listing) = page(query, body)?;
-    Ok(Listing { names: response.texts("data/result/*/hostname").into_iter().collect(), ..listing })
+    Ok(Listing {
+        names: response
+            .texts("data/result/*/hostname")
+            .into_iter()
+            .collect(),
+        ..listing
+    })
 }
 
 fn host(query: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let (response, listing) = page(query, body)?;
     // This is a text search, which the banners of other hosts can match too.
     let mut rows = response.all("data/result/*");
-    rows.retain(|row| row.text("ip_address").is_some_and(|address| address == query.subject));
-    let listing = Listing { names: rows.iter().filter_map(|row| row.text("hostname")).collect(), ..listing };
-    Ok(services(listing, &rows, ["open_port_no", "socket_type", "product", "product_version"]))
+    rows.retain(|row| {
+        row.text("ip_address")
+            .is_some_and(|address| address == query.subject)
+    });
+    let listing = Listing {
+        names: rows.iter().filter_map(|row| row.text("hostname")).collect(),
+        ..listing
+    };
+    Ok(services(
+        listing,
+        &rows,
+        ["open_port_no", "socket_type", "product", "product_version"],
+    ))
 }
 
 fn page(query: PageQuery<'_>, body: &str) -> Result<(Value, Listing), ProviderError> {
@@ -40,7 +57,9 @@ fn page(query: PageQuery<'_>, body: &str) -> Result<(Value, Listing), ProviderEr
     let more = !response.rows("data/result")?.is_empty() && next < response.number("data/count");
     Ok((
         response,
-        Listing::default().next((more && next <= LAST_OFFSET).then_some(next)).truncated(more && next > LAST_OFFSET),
+        Listing::default()
+            .next((more && next <= LAST_OFFSET).then_some(next))
+            .truncated(more && next > LAST_OFFSET),
     ))
 }
 

@@ -18,6 +18,10 @@ struct Row {
 
 fn read(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let rows: Vec<Row> = serde_json::from_str(body)?;
-    let texts = rows.iter().flat_map(|row| row.name_value.iter().chain(&row.common_name));
-    Ok(Listing::of(texts.flat_map(|text| text.lines()).map(str::to_owned)))
+    let texts = rows
+        .iter()
+        .flat_map(|row| row.name_value.iter().chain(&row.common_name));
+    Ok(Listing::of(
+        texts.flat_map(|text| text.lines()).map(str::to_owned),
+    ))
 }

@@ -2,12 +2,23 @@
 
 use super::*;
 
-pub(super) const SOURCE: Source = Source::new("hackertarget", "HackerTarget", "https://api.hackertarget.com")
-    .optional_key(Auth::Parameter("apikey"))
-    .on(Topic::Names, |query| ProviderRequest::get(format!("/hostsearch/?q={}", query.subject)), read);
+pub(super) const SOURCE: Source = Source::new(
+    "hackertarget",
+    "HackerTarget",
+    "https://api.hackertarget.com",
+)
+.optional_key(Auth::Parameter("apikey"))
+.on(
+    Topic::Names,
+    |query| ProviderRequest::get(format!("/hostsearch/?q={}", query.subject)),
+    read,
+);
 
 fn read(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
-    let rows = body.lines().filter_map(|line| line.split_once(',')).filter(|(host, _)| !host.contains([' ', '"', '<']));
+    let rows = body
+        .lines()
+        .filter_map(|line| line.split_once(','))
+        .filter(|(host, _)| !host.contains([' ', '"', '<']));
     let listing = Listing::of(rows.map(|(host, _)| host.to_owned()));
     let text = body.trim().to_lowercase();
     if text.contains("api count exceeded") {

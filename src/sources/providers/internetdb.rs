@@ -3,9 +3,17 @@
 
 use super::*;
 
-pub(super) const SOURCE: Source = Source::new("internetdb", "Shodan InternetDB", "https://internetdb.shodan.io")
-    .rate_limit(600)
-    .on(Topic::Host, |query| ProviderRequest::get(format!("/{}", query.subject)), read);
+pub(super) const SOURCE: Source = Source::new(
+    "internetdb",
+    "Shodan InternetDB",
+    "https://internetdb.shodan.io",
+)
+.rate_limit(600)
+.on(
+    Topic::Host,
+    |query| ProviderRequest::get(format!("/{}", query.subject)),
+    read,
+);
 
 fn read(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let host = parse(body)?;

@@ -3,11 +3,19 @@
 
 use super::*;
 
-pub(super) const SOURCE: Source =
-    Source::new("leakix", "LeakIX", "https://leakix.net").key(Auth::Header("api-key")).on(
+pub(super) const SOURCE: Source = Source::new("leakix", "LeakIX", "https://leakix.net")
+    .key(Auth::Header("api-key"))
+    .on(
         Topic::Names,
-        |query| ProviderRequest::get(format!("/api/subdomains/{}", query.subject)).header("accept", "application/json"),
+        |query| {
+            ProviderRequest::get(format!("/api/subdomains/{}", query.subject))
+                .header("accept", "application/json")
+        },
         |_, body| {
-            Ok(Listing::of(if body.trim() == "null" { Vec::new() } else { parse(body)?.column("*/subdomain")? }))
+            Ok(Listing::of(if body.trim() == "null" {
+                Vec::new()
+            } else {
+                parse(body)?.column("*/subdomain")?
+            }))
         },
     );

@@ -105,7 +105,12 @@ fn name_lines(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     if body.trim_start().starts_with(['<', '{']) {
         return Err(ProviderError::Unreadable);
     }
-    Ok(Listing::of(body.lines().map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned)))
+    Ok(Listing::of(
+        body.lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+            .map(str::to_owned),
+    ))
 }
 
 /// Fails if `message`, the error field of a response with status 200, is present.

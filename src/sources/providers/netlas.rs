@@ -5,7 +5,11 @@ use super::*;
 pub(super) const SOURCE: Source = Source::new("netlas", "Netlas", "https://app.netlas.io")
     .key(Auth::Header("x-api-key"))
     .on(Topic::Names, request, names)
-    .on(Topic::Host, |query| ProviderRequest::get(format!("/api/host/{}/", query.subject)), host);
+    .on(
+        Topic::Host,
+        |query| ProviderRequest::get(format!("/api/host/{}/", query.subject)),
+        host,
+    );
 
 fn request(query: PageQuery<'_>) -> ProviderRequest {
     let search = format!("domain:*.{}", query.subject);
@@ -24,14 +28,21 @@ fn names(query: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
         return Ok(Listing::of(response.column("*/data/domain")?));
     }
     let count = response.required("count")?.number("");
-    Ok(Listing::default().next((count > 0).then_some(count.min(FREE_ROWS))).truncated(count > FREE_ROWS))
+    Ok(Listing::default()
+        .next((count > 0).then_some(count.min(FREE_ROWS)))
+        .truncated(count > FREE_ROWS))
 }
 
 fn host(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let host = parse(body)?;
     host.required("type")?;
-    let listing = Listing::of(host.texts("domains/*")).list("software", host.texts("software/*/tag/*/fullname"));
-    Ok(services(listing, &host.all("ports/*"), ["port", "prot4", "product", "version"]))
+    let listing = Listing::of(host.texts("domains/*"))
+        .list("software", host.texts("software/*/tag/*/fullname"));
+    Ok(services(
+        listing,
+        &host.all("ports/*"),
+        ["port", "prot4", "product", "version"],
+    ))
 }
 
 /// A larger download gets status 402, which would remove the key from the pool.

@@ -2,11 +2,13 @@
 
 use super::*;
 
-pub(super) const SOURCE: Source = Source::new("pugrecon", "PugRecon", "https://pugrecon.com").key(Auth::Bearer).on(
-    Topic::Names,
-    |query| ProviderRequest::post("/api/v1/domains", json!({ "domain_name": query.subject })),
-    read,
-);
+pub(super) const SOURCE: Source = Source::new("pugrecon", "PugRecon", "https://pugrecon.com")
+    .key(Auth::Bearer)
+    .on(
+        Topic::Names,
+        |query| ProviderRequest::post("/api/v1/domains", json!({ "domain_name": query.subject })),
+        read,
+    );
 
 fn read(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let response = parse(body)?;

@@ -14,13 +14,26 @@ fn request(query: PageQuery<'_>) -> ProviderRequest {
 
 fn read(query: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let response = parse(body)?;
-    match response.text("code").ok_or(ProviderError::Unreadable)?.as_str() {
+    match response
+        .text("code")
+        .ok_or(ProviderError::Unreadable)?
+        .as_str()
+    {
         "0" => {}
         "q3005" | "u3005" => return Err(ProviderError::RateLimited),
         "u3004" | "u3011" => return Err(ProviderError::Refused),
-        _ => return Err(ProviderError::from_message(&response.text("message").unwrap_or_default())),
+        _ => {
+            return Err(ProviderError::from_message(
+                &response.text("message").unwrap_or_default(),
+            ));
+        }
     }
-    let next = page_after(query.position(1), PAGE, response.rows("data")?, response.number("meta/pagination/total"));
+    let next = page_after(
+        query.position(1),
+        PAGE,
+        response.rows("data")?,
+        response.number("meta/pagination/total"),
+    );
     Ok(Listing::of(response.texts("data/*/service/http/host")).next(next))
 }
 

@@ -4,7 +4,13 @@ use super::*;
 
 pub(super) const SOURCE: Source = Source::new("rapiddns", "RapidDNS", "https://rapiddns.io").on(
     Topic::Names,
-    |query| ProviderRequest::get(format!("/subdomain/{}?page={}&full=1", query.subject, query.position(1))),
+    |query| {
+        ProviderRequest::get(format!(
+            "/subdomain/{}?page={}&full=1",
+            query.subject,
+            query.position(1)
+        ))
+    },
     read,
 );
 
@@ -14,6 +20,8 @@ fn read(query: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
         return Err(ProviderError::Unreadable);
     }
     let (below, next) = (format!(".{}", query.subject), query.position(1) + 1);
-    let names = crate::inspect::names::in_text(body).map(|name| name.to_string()).filter(|name| name.ends_with(&below));
+    let names = crate::inspect::names::in_text(body)
+        .map(|name| name.to_string())
+        .filter(|name| name.ends_with(&below));
     Ok(Listing::of(names).next(body.contains(&format!("?page={next}\"")).then_some(next)))
 }

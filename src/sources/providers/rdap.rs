@@ -7,12 +7,24 @@ use super::*;
 
 pub(super) const SOURCE: Source = Source::new("rdap", "RDAP", "https://data.iana.org")
     .failure_threshold(3)
-    .on(Topic::Directory, |query| ProviderRequest::get(format!("/rdap/{}.json", query.subject)), directory)
-    .on(Topic::Registration, |query| request("domain", query), domain)
+    .on(
+        Topic::Directory,
+        |query| ProviderRequest::get(format!("/rdap/{}.json", query.subject)),
+        directory,
+    )
+    .on(
+        Topic::Registration,
+        |query| request("domain", query),
+        domain,
+    )
     .on(Topic::Network, |query| request("ip", query), network);
 
 fn request(kind: &str, query: PageQuery<'_>) -> ProviderRequest {
-    let target = format!("{}/{kind}/{}", query.cursor.unwrap_or_default().trim_end_matches('/'), query.subject);
+    let target = format!(
+        "{}/{kind}/{}",
+        query.cursor.unwrap_or_default().trim_end_matches('/'),
+        query.subject
+    );
     // A registry redirects a query about another registry's addresses to that registry.
     ProviderRequest {
         follows_redirects: true,
@@ -23,7 +35,10 @@ fn request(kind: &str, query: PageQuery<'_>) -> ProviderRequest {
 fn directory(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let mut listing = Listing::default();
     for service in parse(body)?.rows("services")? {
-        let server = service[1].texts("*").into_iter().min_by_key(|server| !server.starts_with("https:"));
+        let server = service[1]
+            .texts("*")
+            .into_iter()
+            .min_by_key(|server| !server.starts_with("https:"));
         for suffix_or_block in service[0].texts("*") {
             listing = listing.fact(&suffix_or_block, server.as_ref());
         }
@@ -35,7 +50,10 @@ fn domain(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let record = parse(body)?;
     record.required("objectClassName")?;
     let day = |action: &str| {
-        let event = record.all("events/*").into_iter().find(|event| event["eventAction"] == action)?;
+        let event = record
+            .all("events/*")
+            .into_iter()
+            .find(|event| event["eventAction"] == action)?;
         Some(event.text("eventDate")?.get(..10)?.to_owned())
     };
     Ok(Listing::default()
@@ -44,14 +62,22 @@ fn domain(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
         .fact("registered", day("registration"))
         .fact("expires", day("expiration"))
         .list("status", record.texts("status/*"))
-        .list("name_servers", record.texts("nameservers/*/ldhName").iter().map(|name| name.to_lowercase())))
+        .list(
+            "name_servers",
+            record
+                .texts("nameservers/*/ldhName")
+                .iter()
+                .map(|name| name.to_lowercase()),
+        ))
 }
 
 fn network(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let record = parse(body)?;
     record.required("objectClassName")?;
-    let range =
-        record.text("startAddress").zip(record.text("endAddress")).map(|(first, last)| format!("{first}-{last}"));
+    let range = record
+        .text("startAddress")
+        .zip(record.text("endAddress"))
+        .map(|(first, last)| format!("{first}-{last}"));
     Ok(Listing::default()
         .fact("range", range)
         .fact("name", record.text("name"))
@@ -60,7 +86,8 @@ fn network(_: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
 }
 
 fn holder(record: &Value) -> Option<String> {
-    let is_organisation = |entity: &&Value| jcard_value(entity, "kind").is_some_and(|kind| kind == "org");
+    let is_organisation =
+        |entity: &&Value| jcard_value(entity, "kind").is_some_and(|kind| kind == "org");
     entity_field(record, "registrant", "org")
         .or_else(|| jcard_value(entities(record, "registrant").find(is_organisation)?, "fn"))
 }
@@ -70,13 +97,19 @@ fn entity_field(record: &Value, role: &str, field: &str) -> Option<String> {
 }
 
 fn entities<'a>(record: &'a Value, role: &'a str) -> impl Iterator<Item = &'a Value> {
-    record
-        .all("entities/*")
-        .into_iter()
-        .filter(move |entity| entity.all("roles/*").iter().any(|entity_role| *entity_role == role))
+    record.all("entities/*").into_iter().filter(move |entity| {
+        entity
+            .all("roles/*")
+            .iter()
+            .any(|entity_role| *entity_role == role)
+    })
 }
 
 /// Returns a property of an entity's jCard. Each is an array of name, parameters, type and value.
 fn jcard_value(entity: &Value, field: &str) -> Option<String> {
-    entity["vcardArray"][1].all("*").into_iter().find(|property| property[0] == field)?[3].text("")
+    entity["vcardArray"][1]
+        .all("*")
+        .into_iter()
+        .find(|property| property[0] == field)?[3]
+        .text("")
 }

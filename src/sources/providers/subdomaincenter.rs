@@ -2,18 +2,25 @@
 
 use super::*;
 
-pub(super) const SOURCE: Source = Source::new("subdomaincenter", "Subdomain Center", "https://api.subdomain.center")
-    .optional_key(Auth::Custom(sign))
-    .on(Topic::Names, request, read);
+pub(super) const SOURCE: Source = Source::new(
+    "subdomaincenter",
+    "Subdomain Center",
+    "https://api.subdomain.center",
+)
+.optional_key(Auth::Custom(sign))
+.on(Topic::Names, request, read);
 
 /// subfinder's `KEY:crawl` has the provider crawl the target. The suffix is removed, so that the
 /// query stays passive.
 fn sign(request: ProviderRequest, key: &str) -> ProviderRequest {
-    request.header("x-api-key", key.trim_end_matches(":crawl")).with("limit", Some(&PAGE.to_string()))
+    request
+        .header("x-api-key", key.trim_end_matches(":crawl"))
+        .with("limit", Some(&PAGE.to_string()))
 }
 
 fn request(query: PageQuery<'_>) -> ProviderRequest {
-    ProviderRequest::get(format!("/?domain={}&engine=cuttlefish", query.subject)).with("offset", query.cursor)
+    ProviderRequest::get(format!("/?domain={}&engine=cuttlefish", query.subject))
+        .with("offset", query.cursor)
 }
 
 fn read(query: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {

@@ -2,8 +2,10 @@
 
 use super::*;
 
-pub(super) const SOURCE: Source = Source::new("submd", "sub.md", "https://api.sub.md").optional_key(Auth::Bearer).on(
-    Topic::Names,
-    |query| ProviderRequest::get(format!("/v1/search?apex={}", query.apex())),
-    name_lines,
-);
+pub(super) const SOURCE: Source = Source::new("submd", "sub.md", "https://api.sub.md")
+    .optional_key(Auth::Bearer)
+    .on(
+        Topic::Names,
+        |query| ProviderRequest::get(format!("/v1/search?apex={}", query.apex())),
+        name_lines,
+    );

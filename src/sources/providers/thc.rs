@@ -2,7 +2,8 @@
 
 use super::*;
 
-pub(super) const SOURCE: Source = Source::new("thc", "THC", "https://ip.thc.org").on(Topic::Names, request, read);
+pub(super) const SOURCE: Source =
+    Source::new("thc", "THC", "https://ip.thc.org").on(Topic::Names, request, read);
 
 fn request(query: PageQuery<'_>) -> ProviderRequest {
     ProviderRequest::post(

@@ -9,18 +9,54 @@ pub(super) const SOURCE: Source = Source::new("whois", "WHOIS", "whois://whois.i
     .on(Topic::Network, request, network);
 
 fn request(query: PageQuery<'_>) -> ProviderRequest {
-    ProviderRequest { server: query.cursor.map(str::to_owned), ..ProviderRequest::get(query.subject) }
+    ProviderRequest {
+        server: query.cursor.map(str::to_owned),
+        ..ProviderRequest::get(query.subject)
+    }
 }
 
 fn domain(query: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
-    let first_words =
-        |names| values(body, names).filter_map(|value| value.split_whitespace().next()).map(str::to_lowercase);
-    let day = |names| values(body, names).next().and_then(|value| value.split(['T', ' ']).next());
+    let first_words = |names| {
+        values(body, names)
+            .filter_map(|value| value.split_whitespace().next())
+            .map(str::to_lowercase)
+    };
+    let day = |names| {
+        values(body, names)
+            .next()
+            .and_then(|value| value.split(['T', ' ']).next())
+    };
     let listing = Listing::default()
-        .fact("registrar", values(body, &["registrar", "registrar name", "sponsoring registrar"]).next())
-        .fact("holder", values(body, &["registrant organization", "registrant organisation", "org"]).next())
-        .fact("registered", day(&["creation date", "created", "registered", "registered on"]))
-        .fact("expires", day(&["registry expiry date", "expiry date", "expiration date", "expires", "paid-till"]))
+        .fact(
+            "registrar",
+            values(
+                body,
+                &["registrar", "registrar name", "sponsoring registrar"],
+            )
+            .next(),
+        )
+        .fact(
+            "holder",
+            values(
+                body,
+                &["registrant organization", "registrant organisation", "org"],
+            )
+            .next(),
+        )
+        .fact(
+            "registered",
+            day(&["creation date", "created", "registered", "registered on"]),
+        )
+        .fact(
+            "expires",
+            day(&[
+                "registry expiry date",
+                "expiry date",
+                "expiration date",
+                "expires",
+                "paid-till",
+            ]),
+        )
         .list("status", first_words(&["domain status", "status"]))
         .list("name_servers", first_words(&["name server", "nserver"]));
     classify(query, body, listing)
@@ -28,9 +64,17 @@ fn domain(query: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
 
 fn network(query: PageQuery<'_>, body: &str) -> Result<Listing, ProviderError> {
     let listing = Listing::default()
-        .fact("range", values(body, &["inetnum", "inet6num", "netrange"]).next().map(|range| range.replace(' ', "")))
+        .fact(
+            "range",
+            values(body, &["inetnum", "inet6num", "netrange"])
+                .next()
+                .map(|range| range.replace(' ', "")),
+        )
         .fact("name", values(body, &["netname"]).next())
-        .fact("holder", values(body, &["orgname", "org-name", "owner"]).next())
+        .fact(
+            "holder",
+            values(body, &["orgname", "org-name", "owner"]).next(),
+        )
         .fact("country", values(body, &["country"]).next());
     classify(query, body, listing)
 }
@@ -59,6 +103,10 @@ fn classify(query: PageQuery<'_>, body: &str, listing: Listing) -> Result<Listin
 
 fn values<'a>(body: &'a str, names: &'a [&str]) -> impl Iterator<Item = &'a str> {
     let fields = body.lines().filter_map(|line| line.split_once(':'));
-    let wanted = fields.filter(|(name, _)| names.contains(&name.trim().trim_end_matches('.').to_lowercase().as_str()));
-    wanted.map(|(_, value)| value.trim()).filter(|value| !value.is_empty())
+    let wanted = fields.filter(|(name, _)| {
+        names.contains(&name.trim().trim_end_matches('.').to_lowercase().as_str())
+    });
+    wanted
+        .map(|(_, value)| value.trim())
+        .filter(|value| !value.is_empty())
 }

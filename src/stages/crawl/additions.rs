@@ -18,20 +18,38 @@ pub(super) async fn confirm(crawl: &Crawl<'_>, out: &mut TaskOutput) {
     if new.is_empty() {
         return;
     }
-    let finding = |key: &AssetKey| Finding::deserialize(&out.found.assets.get(key)?.attributes).ok();
-    let answered = out.found.edges.iter().filter(|edge| edge.relation == Relation::HasPath && new.contains(&edge.to));
+    let finding =
+        |key: &AssetKey| Finding::deserialize(&out.found.assets.get(key)?.attributes).ok();
+    let answered = out
+        .found
+        .edges
+        .iter()
+        .filter(|edge| edge.relation == Relation::HasPath && new.contains(&edge.to));
     let wanted = Wanted {
-        findings: new.iter().filter(|key| key.kind == AssetType::Finding).filter_map(finding).collect(),
+        findings: new
+            .iter()
+            .filter(|key| key.kind == AssetType::Finding)
+            .filter_map(finding)
+            .collect(),
         paths: answered.map(|edge| edge.to.clone()).collect(),
         needs_links: true,
     };
     let second = Box::pin(crawl.pass(Depth::Links(&wanted))).await.found;
     let is_false = |key: &AssetKey| {
-        new.contains(key) && second.assets.get(key).is_none_or(|report| report.presence != Presence::Seen)
+        new.contains(key)
+            && second
+                .assets
+                .get(key)
+                .is_none_or(|report| report.presence != Presence::Seen)
     };
     if new.iter().any(is_false) {
         forget(out, |key, _| is_false(key));
-        out.gap(Stage::Crawl, GapKind::CouldNotTell, crawl.site, "a second look did not show all that seemed new");
+        out.gap(
+            Stage::Crawl,
+            GapKind::CouldNotTell,
+            crawl.site,
+            "a second look did not show all that seemed new",
+        );
     }
 }
 
@@ -41,10 +59,15 @@ async fn additions(crawl: &Crawl<'_>, out: &TaskOutput) -> BTreeSet<AssetKey> {
     if memory.known(&site).await.is_none() {
         return BTreeSet::new();
     }
-    let reports = out.found.assets.iter().filter(|(key, report)| may_be_false(key, report));
+    let reports = out
+        .found
+        .assets
+        .iter()
+        .filter(|(key, report)| may_be_false(key, report));
     let mut new: BTreeSet<AssetKey> = reports.map(|(key, _)| key.clone()).collect();
     let links = out.found.edges.iter().filter(|edge| new.contains(&edge.to));
-    let links: BTreeSet<(&AssetKey, Relation)> = links.map(|edge| (&edge.from, edge.relation)).collect();
+    let links: BTreeSet<(&AssetKey, Relation)> =
+        links.map(|edge| (&edge.from, edge.relation)).collect();
     for (from, relation) in links {
         for known in memory.linked(from, relation).await {
             new.remove(&known);
@@ -60,9 +83,10 @@ fn may_be_false(key: &AssetKey, report: &Observation) -> bool {
             AssetType::Path | AssetType::ExternalDomain => true,
             // A hidden one has had its own control.
             AssetType::Parameter => text(Attribute::In) != Some("hidden"),
-            AssetType::Finding => {
-                report.finding.as_ref().is_some_and(|finding| checks::judges_any_page(&finding.check))
-            }
+            AssetType::Finding => report
+                .finding
+                .as_ref()
+                .is_some_and(|finding| checks::judges_any_page(&finding.check)),
             _ => false,
         }
 }

@@ -12,22 +12,41 @@ use crate::stages::via::Via;
 impl Walk<'_> {
     /// False if the answer is no OpenAPI description. Of its operations only a GET with a plain path is requested.
     pub(super) fn read_description(&mut self, response: &Response, text: &str, depth: u32) -> bool {
-        let Some(operations) = self.runs(Stage::Openapi).then(|| openapi::operations(text, &response.url)).flatten()
+        let Some(operations) = self
+            .runs(Stage::Openapi)
+            .then(|| openapi::operations(text, &response.url))
+            .flatten()
         else {
             return false;
         };
-        self.record.describe(response).set_attribute(Attribute::Api, "openapi");
-        self.leads.entry(Via::Description.source()).or_default().text(self.cx, text);
+        self.record
+            .describe(response)
+            .set_attribute(Attribute::Api, "openapi");
+        self.leads
+            .entry(Via::Description.source())
+            .or_default()
+            .text(self.cx, text);
         let policy = self.cx.gate.policy();
         for operation in operations {
             // A description often names the developer's machine, or the inside of a proxy, and means this site.
-            let is_elsewhere =
-                operation.site.host != self.client.site().host && policy.rules.check_host(&operation.site.host).is_ok();
-            let site = if is_elsewhere { &operation.site } else { self.client.site() };
-            let Some(url) = site.url(&operation.path) else { continue };
+            let is_elsewhere = operation.site.host != self.client.site().host
+                && policy.rules.check_host(&operation.site.host).is_ok();
+            let site = if is_elsewhere {
+                &operation.site
+            } else {
+                self.client.site()
+            };
+            let Some(url) = site.url(&operation.path) else {
+                continue;
+            };
             if !is_elsewhere {
                 let stored = shape::stored(&url.path().replace("%7B", "{").replace("%7D", "}"));
-                self.declare(&stored, operation.method, Via::Description.source(), &operation.parameters);
+                self.declare(
+                    &stored,
+                    operation.method,
+                    Via::Description.source(),
+                    &operation.parameters,
+                );
             }
             if operation.method == "GET" && !shape::is_template(&operation.path) {
                 self.offer(url, Via::Description, depth.min(1));
@@ -42,13 +61,23 @@ impl Walk<'_> {
             return;
         }
         let hinted = std::mem::take(&mut self.queryable);
-        let guessed: Vec<String> =
-            usual.iter().map(|path| (*path).to_owned()).filter(|path| !hinted.contains(path)).collect();
+        let guessed: Vec<String> = usual
+            .iter()
+            .map(|path| (*path).to_owned())
+            .filter(|path| !hinted.contains(path))
+            .collect();
         let mut lost = false;
         for path in hinted.iter().chain(&guessed) {
             // Some servers answer under every path.
-            let is_needed = hinted.contains(path) && graphql::is_graphql_path(path) || self.survey.graphql.items.is_empty();
-            if !is_needed || !self.client.site().url(path).is_some_and(|url| self.may_request(&url)) {
+            let is_needed = hinted.contains(path) && graphql::is_graphql_path(path)
+                || self.survey.graphql.items.is_empty();
+            if !is_needed
+                || !self
+                    .client
+                    .site()
+                    .url(path)
+                    .is_some_and(|url| self.may_request(&url))
+            {
                 lost |= is_needed && self.known.contains(path);
                 continue;
             }
@@ -63,15 +92,27 @@ impl Walk<'_> {
             return;
         }
         let mut lost = false;
-        let first = ai::PROBES.iter().filter(|probe| is_own_site && !probe.follows);
+        let first = ai::PROBES
+            .iter()
+            .filter(|probe| is_own_site && !probe.follows);
         self.ask_ahead(first.map(request_for).collect()).await;
         for probe in ai::PROBES {
             let was_known = self.known.contains(probe.path);
-            let is_shown = self.survey.ai.items.iter().any(|surface| surface.product == probe.product);
+            let is_shown = self
+                .survey
+                .ai
+                .items
+                .iter()
+                .any(|surface| surface.product == probe.product);
             if !was_known && (!is_own_site || probe.follows && !is_shown) {
                 continue;
             }
-            match self.client.site().url(probe.path).filter(|url| self.may_request(url)) {
+            match self
+                .client
+                .site()
+                .url(probe.path)
+                .filter(|url| self.may_request(url))
+            {
                 Some(_) => lost |= self.probe(probe).await.is_err(),
                 None => lost |= was_known,
             }
@@ -83,9 +124,14 @@ impl Walk<'_> {
         for request in graphql::requests(path, "__typename") {
             let mut response = self.ask(request.up_to(API_BYTES)).await?;
             let is_endpoint = graphql::is_graphql_response(&response)
-                || graphql::has_errors(&response) && is_its_own(self.control.classify(response.clone()).await)?;
+                || graphql::has_errors(&response)
+                    && is_its_own(self.control.classify(response.clone()).await)?;
             if is_endpoint {
-                let method = if response.url.query().is_some() { "GET" } else { "POST" };
+                let method = if response.url.query().is_some() {
+                    "GET"
+                } else {
+                    "POST"
+                };
                 response.url.set_query(None);
                 let observation = self.record.answer(&response, "graphql");
                 observation
@@ -121,7 +167,12 @@ impl Walk<'_> {
                 .answer(&head, "ai_surface")
                 .set_attribute(Attribute::Api, probe.kind)
                 .set_attribute(Attribute::Product, probe.product);
-            self.survey.ai.items.push(AiEndpoint { path: probe.path, kind: probe.kind, product: probe.product, access });
+            self.survey.ai.items.push(AiEndpoint {
+                path: probe.path,
+                kind: probe.kind,
+                product: probe.product,
+                access,
+            });
         }
         Ok(())
     }
@@ -129,8 +180,15 @@ impl Walk<'_> {
 
 fn request_for(probe: &ai::AiProbe) -> Request {
     // A newer MCP server would open a silent stream, where a GET for JSON draws a telling complaint.
-    let wanted = if probe.path == "/sse" { "text/event-stream" } else { "application/json" };
-    Request::get(probe.path).header("accept", wanted).anonymous().up_to(API_BYTES)
+    let wanted = if probe.path == "/sse" {
+        "text/event-stream"
+    } else {
+        "application/json"
+    };
+    Request::get(probe.path)
+        .header("accept", wanted)
+        .anonymous()
+        .up_to(API_BYTES)
 }
 
 fn is_its_own(look: PathPresence) -> Result<bool, String> {

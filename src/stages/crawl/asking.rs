@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use super::walk::Walk;
 use crate::inspect::blocks;
 use crate::net::NetError;
-use crate::net::http::{Request, Response, MAX_CONCURRENT_REQUESTS};
+use crate::net::http::{MAX_CONCURRENT_REQUESTS, Request, Response};
 
 impl Walk<'_> {
     /// Sends a request, unless the site's time is up or it keeps turning the scan away. The error is in our own words.
@@ -25,9 +25,15 @@ impl Walk<'_> {
         let answer = match answer {
             Err(error @ NetError::OutOfScope(_)) => return Err(error.to_string()),
             Err(error) => Err(error.to_string()),
-            Ok(response) => blocks::reason(&response).map_or(Ok(response), |reason| Err(reason.to_owned())),
+            Ok(response) => {
+                blocks::reason(&response).map_or(Ok(response), |reason| Err(reason.to_owned()))
+            }
         };
-        self.unsure_in_a_row = if answer.is_ok() { 0 } else { self.unsure_in_a_row + 1 };
+        self.unsure_in_a_row = if answer.is_ok() {
+            0
+        } else {
+            self.unsure_in_a_row + 1
+        };
         answer
     }
 
@@ -35,13 +41,16 @@ impl Walk<'_> {
     pub(super) async fn ask_ahead(&mut self, requests: Vec<Request>) {
         if self.client.multiplexes() && self.unsure_in_a_row == 0 && !self.is_late() {
             let client = self.client;
-            let send = |request: Request| async move { (request.clone(), client.fetch(request).await) };
-            self.ahead = join_all(requests.into_iter().take(MAX_CONCURRENT_REQUESTS).map(send)).await;
+            let send =
+                |request: Request| async move { (request.clone(), client.fetch(request).await) };
+            self.ahead =
+                join_all(requests.into_iter().take(MAX_CONCURRENT_REQUESTS).map(send)).await;
         }
     }
 
     pub(super) fn is_late(&self) -> bool {
-        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+        self.deadline
+            .is_some_and(|deadline| Instant::now() > deadline)
     }
 }
 

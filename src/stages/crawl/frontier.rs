@@ -38,7 +38,9 @@ impl Via {
             Self::SitemapFile => ("sitemaps", "the limit on sitemaps", MAX_SITEMAPS),
             Self::Script => ("scripts", "max_scripts", settings.max_scripts),
             Self::SourceMap => ("maps", "max_scripts", settings.max_scripts),
-            Self::Endpoint | Self::Archive | Self::Scanner => ("endpoints", "max_endpoints", settings.max_endpoints),
+            Self::Endpoint | Self::Archive | Self::Scanner => {
+                ("endpoints", "max_endpoints", settings.max_endpoints)
+            }
             Self::Description => ("operations", "max_endpoints", settings.max_endpoints),
             Self::Link | Self::Folder | Self::Sitemap | Self::Guess | Self::Memory => {
                 ("pages", "max_pages", settings.max_pages)
@@ -70,7 +72,10 @@ impl<'a> Frontier<'a> {
 
     pub(super) fn offer(&mut self, mut url: Url, via: Via, depth: u32) {
         url.set_fragment(None);
-        if self.offered.contains(url.as_str()) || self.asked.contains(url.as_str()) || loops(url.path()) {
+        if self.offered.contains(url.as_str())
+            || self.asked.contains(url.as_str())
+            || loops(url.path())
+        {
             return;
         }
         let is_file = matches!(via, Via::Script | Via::SourceMap | Via::SitemapFile);
@@ -79,7 +84,11 @@ impl<'a> Frontier<'a> {
             return;
         }
         let (budget, setting, most) = via.budget(self.settings);
-        let section = url.path().trim_start_matches('/').split_once('/').map(|(folder, _)| shape::of_path(folder));
+        let section = url
+            .path()
+            .trim_start_matches('/')
+            .split_once('/')
+            .map(|(folder, _)| shape::of_path(folder));
         let section = (budget, section.unwrap_or_default());
         let nth = self.sections.get(&section).copied().unwrap_or_default();
         let matters = is_way_in(url.path());
@@ -100,7 +109,8 @@ impl<'a> Frontier<'a> {
         self.sections.insert(section, nth + 1);
         self.offered.insert(url.to_string());
         let rank = depth * RANK_OF_A_LEVEL + if matters { nth / RANK_OF_A_LEVEL } else { nth };
-        self.waiting.insert((rank, self.offered.len()), Step { url, via, depth });
+        self.waiting
+            .insert((rank, self.offered.len()), Step { url, via, depth });
     }
 
     pub(super) fn next(&mut self) -> Option<Step> {
@@ -124,14 +134,24 @@ impl<'a> Frontier<'a> {
 
 /// A relative link on a page that every path answers with grows without end.
 fn loops(path: &str) -> bool {
-    let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty()).take(MAX_SEGMENTS + 1).collect();
+    let segments: Vec<&str> = path
+        .split('/')
+        .filter(|segment| !segment.is_empty())
+        .take(MAX_SEGMENTS + 1)
+        .collect();
     segments.len() > MAX_SEGMENTS
-        || segments.iter().any(|one| segments.iter().filter(|other| one == *other).count() > 2)
+        || segments
+            .iter()
+            .any(|one| segments.iter().filter(|other| one == *other).count() > 2)
 }
 
 fn is_way_in(path: &str) -> bool {
     let path = path.to_lowercase();
-    ["login", "logon", "signin", "sign-in", "sign_in", "admin", "account"].iter().any(|word| path.contains(word))
+    [
+        "login", "logon", "signin", "sign-in", "sign_in", "admin", "account",
+    ]
+    .iter()
+    .any(|word| path.contains(word))
 }
 
 const RANK_OF_A_LEVEL: u32 = 8;
@@ -145,14 +165,28 @@ mod tests {
 
     fn order(settings: &Settings, paths: impl Iterator<Item = String>) -> Vec<String> {
         let mut frontier = Frontier::new(settings);
-        paths.for_each(|path| frontier.offer(format!("https://acme.test{path}").parse().unwrap(), Via::Link, 1));
-        std::iter::from_fn(|| frontier.next()).map(|step| step.url.path().to_owned()).collect()
+        paths.for_each(|path| {
+            frontier.offer(
+                format!("https://acme.test{path}").parse().unwrap(),
+                Via::Link,
+                1,
+            )
+        });
+        std::iter::from_fn(|| frontier.next())
+            .map(|step| step.url.path().to_owned())
+            .collect()
     }
 
     #[test]
     fn a_large_section_starves_no_other() {
         let articles = (1..200).map(|length| format!("/blog/{}", "a".repeat(length)));
-        let asked = order(&Settings { max_pages: 4, ..Settings::default() }, articles.chain(["/shop/".to_owned()]));
+        let asked = order(
+            &Settings {
+                max_pages: 4,
+                ..Settings::default()
+            },
+            articles.chain(["/shop/".to_owned()]),
+        );
         assert_eq!(asked, ["/blog/a", "/shop/", "/blog/aa", "/blog/aaa"]);
     }
 
@@ -160,7 +194,13 @@ mod tests {
     fn shapes_repeats_and_loops_are_bounded() {
         let days = (1..30).map(|day| format!("/day/{day}"));
         let others = ["/a/a/a", "/x#one", "/x#two"].map(str::to_owned);
-        let asked = order(&Settings { max_per_shape: 2, ..Settings::default() }, days.chain(others));
+        let asked = order(
+            &Settings {
+                max_per_shape: 2,
+                ..Settings::default()
+            },
+            days.chain(others),
+        );
         assert_eq!(asked, ["/day/1", "/x", "/day/2"]);
     }
 }

@@ -21,21 +21,39 @@ impl Walk<'_> {
         if cx.parameter_words.is_empty() || !self.runs(Stage::Parameters) {
             return;
         }
-        let dynamic = self.pages.iter().map(|visit| &visit.response).filter(|response| {
-            response.is_success() && ["html", "json"].iter().any(|media| response.media_type().contains(media))
-        });
+        let dynamic = self
+            .pages
+            .iter()
+            .map(|visit| &visit.response)
+            .filter(|response| {
+                response.is_success()
+                    && ["html", "json"]
+                        .iter()
+                        .any(|media| response.media_type().contains(media))
+            });
         let front = self.record.has_answered("/").then_some("/");
         let mut paths: Vec<String> = Vec::new();
-        for path in front.into_iter().chain(dynamic.map(|response| response.url.path())).map(shape::stored) {
+        for path in front
+            .into_iter()
+            .chain(dynamic.map(|response| response.url.path()))
+            .map(shape::stored)
+        {
             if paths.len() < MAX_PAGES && !shape::is_template(&path) && !paths.contains(&path) {
                 paths.push(path);
             }
         }
-        let names: Vec<&str> =
-            cx.parameter_words.iter().map(String::as_str).filter(|name| shape::is_parameter_name(name)).collect();
+        let names: Vec<&str> = cx
+            .parameter_words
+            .iter()
+            .map(String::as_str)
+            .filter(|name| shape::is_parameter_name(name))
+            .collect();
         for path in &paths {
             // A switch wants `1`, and only a value that is nowhere else shows when it is repeated.
-            for value in ["1".to_owned(), rand::random_range(10_000_000..100_000_000u32).to_string()] {
+            for value in [
+                "1".to_owned(),
+                rand::random_range(10_000_000..100_000_000u32).to_string(),
+            ] {
                 for name in self.search(path, &names, &value).await.unwrap_or_default() {
                     self.record.parameter(path, name, "hidden", "word_list");
                 }
@@ -44,7 +62,12 @@ impl Walk<'_> {
     }
 
     /// `None` if the page changes by itself, or the site stopped answering.
-    async fn search<'w>(&mut self, path: &str, names: &[&'w str], value: &str) -> Option<Vec<&'w str>> {
+    async fn search<'w>(
+        &mut self,
+        path: &str,
+        names: &[&'w str],
+        value: &str,
+    ) -> Option<Vec<&'w str>> {
         let usual = self.gist(path, &[&made_up_name()], value).await?;
         let mut batches: Vec<&[&str]> = names.chunks(BATCH).collect();
         let mut requests = batches.len() + MAX_HALVINGS;
@@ -73,25 +96,46 @@ impl Walk<'_> {
     }
 
     async fn gist(&mut self, path: &str, names: &[&str], value: &str) -> Option<Gist> {
-        let response = self.ask(Request::get(with_query(path, names, value)).up_to(COMPARED_BYTES)).await.ok()?;
-        let text = format!("{} {}", response.header("location").unwrap_or_default(), response.text());
-        let words = words(&text).filter(|word| *word != "amp" && !word.contains(|c: char| c.is_ascii_digit()));
+        let response = self
+            .ask(Request::get(with_query(path, names, value)).up_to(COMPARED_BYTES))
+            .await
+            .ok()?;
+        let text = format!(
+            "{} {}",
+            response.header("location").unwrap_or_default(),
+            response.text()
+        );
+        let words = words(&text)
+            .filter(|word| *word != "amp" && !word.contains(|c: char| c.is_ascii_digit()));
         let repeats_value = value.len() > 1 && text.contains(value);
-        Some(Gist { status: response.status, words: words.map(str::to_owned).collect(), repeats_value })
+        Some(Gist {
+            status: response.status,
+            words: words.map(str::to_owned).collect(),
+            repeats_value,
+        })
     }
 }
 
 impl Gist {
     fn differs(&self, usual: &Self, asked: &[&str]) -> bool {
-        let is_echo = |word: &str| asked.iter().flat_map(|name| words(name)).any(|part| part == word);
+        let is_echo = |word: &str| {
+            asked
+                .iter()
+                .flat_map(|name| words(name))
+                .any(|part| part == word)
+        };
         self.status != usual.status
             || self.repeats_value != usual.repeats_value
-            || self.words.symmetric_difference(&usual.words).any(|word| !is_echo(word))
+            || self
+                .words
+                .symmetric_difference(&usual.words)
+                .any(|word| !is_echo(word))
     }
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+    text.split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
 }
 
 fn with_query(path: &str, names: &[&str], value: &str) -> String {

@@ -10,7 +10,9 @@ use crate::inspect::banner::Identity;
 use crate::inspect::{blocks, shape};
 use crate::model::Attribute;
 use crate::model::AttributeMap;
-use crate::model::{AssetKey, AssetType, Evidence, Finding, GapKind, Observation, Presence, Relation, Site, Stage};
+use crate::model::{
+    AssetKey, AssetType, Evidence, Finding, GapKind, Observation, Presence, Relation, Site, Stage,
+};
 use crate::net::Target;
 use crate::net::http::Client;
 use crate::stages::note::Note;
@@ -48,18 +50,25 @@ pub(super) struct Wanted {
 impl Wanted {
     fn paths_on(&self, site: &Site) -> impl Iterator<Item = String> {
         let site = site.to_string();
-        self.paths.iter().filter_map(move |path| path.value.strip_prefix(&site).map(str::to_owned))
+        self.paths
+            .iter()
+            .filter_map(move |path| path.value.strip_prefix(&site).map(str::to_owned))
     }
 }
 
 impl Crawl<'_> {
     pub(super) async fn pass(&self, depth: Depth<'_>) -> TaskOutput {
         let (cx, target, site, mut out) = (self.cx, self.target, self.site, TaskOutput::default());
-        let fresh = || WarmSite { client: Client::new(&cx.gate, target, site), front: None };
+        let fresh = || WarmSite {
+            client: Client::new(&cx.gate, target, site),
+            front: None,
+        };
         let WarmSite { client, front } = cx.warm.take(target, site).unwrap_or_else(fresh);
         let (client, key) = (&client, AssetKey::site(site));
         let entries = cx.gate.policy().rules.entry_paths(site);
-        let Some(entry) = entries.first() else { return out };
+        let Some(entry) = entries.first() else {
+            return out;
+        };
         let (mut front, technologies) = match front {
             Some(Front { hops, technologies }) => (hops, Some(technologies)),
             None => match client.follow_up_to(entry, FRONT_BYTES).await {
@@ -76,7 +85,10 @@ impl Crawl<'_> {
         }
         Box::pin(advised::order_links(cx, site, &mut front)).await;
         let control = CatchAllBaseline::new(client);
-        let (Some(landing), Some(before)) = (front.last(), recognition::appearance(&control, &front).await) else {
+        let (Some(landing), Some(before)) = (
+            front.last(),
+            recognition::appearance(&control, &front).await,
+        ) else {
             return out;
         };
         let remembered = Remembered::of(cx, client).await;
@@ -86,7 +98,8 @@ impl Crawl<'_> {
         };
 
         let mut walk = Walk::new(cx, client, &control);
-        walk.technologies = technologies.unwrap_or_else(|| cx.fingerprints.recognise(&landing.response, &landing.page));
+        walk.technologies = technologies
+            .unwrap_or_else(|| cx.fingerprints.recognise(&landing.response, &landing.page));
         let mut notes = Box::pin(self.walk(&mut walk, &front, &entries, depth, &mut out)).await;
         let mut seen = walk.finish(&mut out).await;
         seen.survey.server = self.server.clone();
@@ -104,7 +117,9 @@ impl Crawl<'_> {
             earlier: &[],
         };
         let is_chosen = |id: &str| match depth {
-            Depth::Pages(wanted) | Depth::Links(wanted) => wanted.findings.iter().any(|finding| finding.check == id),
+            Depth::Pages(wanted) | Depth::Links(wanted) => {
+                wanted.findings.iter().any(|finding| finding.check == id)
+            }
             Depth::Whole => true,
         };
         let passed = checks::site(cx, &subject, &is_chosen, &mut out).await;
@@ -112,21 +127,30 @@ impl Crawl<'_> {
 
         let at_stake = !passed.is_empty() || !seen.missing.is_empty() || seen.has_lost_declared;
         let after = Box::pin(recognition::confirm(cx, client, &before, at_stake)).await;
-        let mass_loss = seen.mass_loss.filter(|_| recognised != Recognition::Protected);
+        let mass_loss = seen
+            .mass_loss
+            .filter(|_| recognised != Recognition::Protected);
         let proof = match (&after, recognised.doubt()) {
             (Err(interruption), _) => Err(interruption.reason),
             (Ok(_), Some(doubt)) if recognised == Recognition::Failing => Err(doubt),
             (Ok(proof), doubt) => Ok(proof.clone().doubted(doubt.or(mass_loss))),
         };
         for path in &seen.missing {
-            out.found.record(path, proof.clone().map_or_else(Evidence::unknown, Evidence::Absent));
+            out.found.record(
+                path,
+                proof
+                    .clone()
+                    .map_or_else(Evidence::unknown, Evidence::Absent),
+            );
         }
         if let Some(proof) = proof.as_ref().ok().filter(|_| seen.has_all_declared) {
-            out.found.replace_edges(&key, Relation::DiscoveredUrl, proof);
+            out.found
+                .replace_edges(&key, Relation::DiscoveredUrl, proof);
         }
         passed.conclude(proof, &mut out);
         if let Err(Interruption { reason, page }) = &after {
-            page.iter().for_each(|page| forget_what_resembles(page, &seen, &mut out));
+            page.iter()
+                .for_each(|page| forget_what_resembles(page, &seen, &mut out));
             if at_stake || page.is_some() {
                 out.gap(Stage::Crawl, GapKind::CouldNotTell, site, reason);
             }
@@ -142,17 +166,25 @@ impl Crawl<'_> {
         out.leave_notes(&notes);
 
         // The new appearance is adopted only if the old one guards nothing. Or a block page would be the site next time.
-        let is_new_address = remembered.as_ref().is_some_and(|remembered| remembered.is_new_address);
+        let is_new_address = remembered
+            .as_ref()
+            .is_some_and(|remembered| remembered.is_new_address);
         let is_adopted = match recognised {
             Recognition::Same | Recognition::Protected => true,
-            Recognition::Changed => is_new_address || (seen.missing.is_empty() && self.shows_every_finding(&out).await),
+            Recognition::Changed => {
+                is_new_address || (seen.missing.is_empty() && self.shows_every_finding(&out).await)
+            }
             Recognition::Replaced | Recognition::Failing => false,
         };
         if is_adopted && after.is_ok() {
             recognition::remember(site, client.socket(), &before, &mut out);
         } else {
-            remembered.iter().for_each(|remembered| remembered.preserve(client, &mut out));
-            let cause = recognised.doubt().filter(|_| recognised != Recognition::Failing);
+            remembered
+                .iter()
+                .for_each(|remembered| remembered.preserve(client, &mut out));
+            let cause = recognised
+                .doubt()
+                .filter(|_| recognised != Recognition::Failing);
             out.found.lead(&key).answers.unrecognised = cause.map(str::to_owned);
         }
         out
@@ -167,24 +199,42 @@ impl Crawl<'_> {
         out: &mut TaskOutput,
     ) -> Vec<Note> {
         let (cx, site) = (self.cx, self.site);
-        match (front.last().and_then(|landing| blocks::reason(&landing.response)), depth) {
+        match (
+            front
+                .last()
+                .and_then(|landing| blocks::reason(&landing.response)),
+            depth,
+        ) {
             _ if !cx.settings.runs(Stage::Crawl) => {}
             (Some(reason), _) => out.gap(Stage::Crawl, GapKind::CouldNotTell, site, reason),
             (None, Depth::Pages(wanted)) => {
-                let mut paths: BTreeSet<String> =
-                    wanted.findings.iter().flat_map(|it| catalogue::evidence_paths(&it.evidence)).collect();
+                let mut paths: BTreeSet<String> = wanted
+                    .findings
+                    .iter()
+                    .flat_map(|it| catalogue::evidence_paths(&it.evidence))
+                    .collect();
                 paths.extend(wanted.paths_on(site));
                 walk.revisit(front, &paths).await;
             }
             (None, Depth::Links(wanted)) => {
                 explore(walk, front, entries, false).await;
-                let paths = Vec::from_iter(wanted.paths_on(site).filter(|path| !shape::is_template(path)));
+                let paths = Vec::from_iter(
+                    wanted
+                        .paths_on(site)
+                        .filter(|path| !shape::is_template(path)),
+                );
                 walk.guess(Via::Memory, &paths).await;
             }
             (None, Depth::Whole) => {
                 let is_own_site = explore(walk, front, entries, true).await;
-                let crawled = is_own_site.then(|| Note::Crawled { target: self.target.clone(), site: site.clone() });
-                let named = walk.elsewhere.iter().flat_map(|(via, urls)| Note::paths(&cx.gate, *via, urls));
+                let crawled = is_own_site.then(|| Note::Crawled {
+                    target: self.target.clone(),
+                    site: site.clone(),
+                });
+                let named = walk
+                    .elsewhere
+                    .iter()
+                    .flat_map(|(via, urls)| Note::paths(&cx.gate, *via, urls));
                 return crawled.into_iter().chain(named).collect();
             }
         }
@@ -192,11 +242,17 @@ impl Crawl<'_> {
     }
 
     async fn shows_every_finding(&self, out: &TaskOutput) -> bool {
-        let is_seen = |key: &AssetKey| out.found.assets.get(key).is_some_and(|it| it.presence == Presence::Seen);
+        let is_seen = |key: &AssetKey| {
+            out.found
+                .assets
+                .get(key)
+                .is_some_and(|it| it.presence == Presence::Seen)
+        };
         let earlier = self.cx.memory.findings(&AssetKey::site(self.site)).await;
         // No check of ours decides an imported finding.
         earlier.is_some_and(|all| {
-            all.iter().all(|(key, finding)| is_seen(key) || catalogue::named(&finding.check).is_none())
+            all.iter()
+                .all(|(key, finding)| is_seen(key) || catalogue::named(&finding.check).is_none())
         })
     }
 }
@@ -207,7 +263,10 @@ async fn explore(walk: &mut Walk<'_>, front: &[Visit], entries: &[String], guess
     walk.begin(front).await;
     let is_own_site = !walk.only_redirects(front).await;
     let site = walk.client.site();
-    entries.iter().filter_map(|path| site.url(path)).for_each(|url| walk.offer(url, Via::Link, 0));
+    entries
+        .iter()
+        .filter_map(|path| site.url(path))
+        .for_each(|url| walk.offer(url, Via::Link, 0));
     if is_own_site {
         walk.drain().await;
         walk.shared_scripts().await;
@@ -224,7 +283,8 @@ async fn explore(walk: &mut Walk<'_>, front: &[Visit], entries: &[String], guess
             walk.guess(Via::Guess, &paths).await;
         }
     }
-    walk.graphql(if is_own_site { apis::GRAPHQL } else { &[] }).await;
+    walk.graphql(if is_own_site { apis::GRAPHQL } else { &[] })
+        .await;
     if guesses {
         walk.hidden_parameters().await;
     }
@@ -237,7 +297,10 @@ fn keep_only_own_findings(out: &mut TaskOutput) {
     forget(out, |key, report| match key.kind {
         AssetType::Finding => {
             report.presence == Presence::Seen
-                && report.finding.as_ref().is_some_and(|finding| catalogue::judges_any_page(&finding.check))
+                && report
+                    .finding
+                    .as_ref()
+                    .is_some_and(|finding| catalogue::judges_any_page(&finding.check))
         }
         _ => report.answers.denials.is_empty(),
     });
@@ -245,11 +308,20 @@ fn keep_only_own_findings(out: &mut TaskOutput) {
 
 /// Takes back what was read from the page that came to stand in the site's place during the pass.
 fn forget_what_resembles(page: &PageDigest, seen: &Seen, out: &mut TaskOutput) {
-    let is_like = |visit: &&Visit| PageDigest::of(&visit.response, visit.page.title.as_deref()).resembles(page);
-    let false_paths: BTreeSet<AssetKey> =
-        seen.pages.iter().filter(is_like).filter_map(|visit| AssetKey::path(&visit.response.url)).collect();
+    let is_like = |visit: &&Visit| {
+        PageDigest::of(&visit.response, visit.page.title.as_deref()).resembles(page)
+    };
+    let false_paths: BTreeSet<AssetKey> = seen
+        .pages
+        .iter()
+        .filter(is_like)
+        .filter_map(|visit| AssetKey::path(&visit.response.url))
+        .collect();
     let is_on_false_path = |key: &AssetKey| {
-        let path = key.value.split_once('?').map_or(key.value.as_str(), |(path, _)| path);
+        let path = key
+            .value
+            .split_once('?')
+            .map_or(key.value.as_str(), |(path, _)| path);
         false_paths.contains(&AssetKey::new(AssetType::Path, path))
     };
     forget(out, |key, report| match key.kind {
@@ -258,11 +330,14 @@ fn forget_what_resembles(page: &PageDigest, seen: &Seen, out: &mut TaskOutput) {
         AssetType::ExternalDomain | AssetType::Parameter => !false_paths.is_empty(),
         AssetType::Path => {
             is_on_false_path(key)
-                || (!false_paths.is_empty() && report.attributes.value(Attribute::Requested) == Some(&false.into()))
+                || (!false_paths.is_empty()
+                    && report.attributes.value(Attribute::Requested) == Some(&false.into()))
         }
         AssetType::Finding => report.finding.as_ref().is_some_and(|finding| {
             catalogue::judges_any_page(&finding.check)
-                && catalogue::evidence_paths(&finding.evidence).iter().any(|path| path != "/")
+                && catalogue::evidence_paths(&finding.evidence)
+                    .iter()
+                    .any(|path| path != "/")
         }),
         _ => false,
     });
@@ -270,7 +345,12 @@ fn forget_what_resembles(page: &PageDigest, seen: &Seen, out: &mut TaskOutput) {
 
 pub(super) fn forget(out: &mut TaskOutput, is_false: impl Fn(&AssetKey, &Observation) -> bool) {
     let found = &mut out.found;
-    let forgotten: BTreeSet<AssetKey> =
-        found.assets.extract_if(.., |key, report| is_false(key, report)).map(|(key, _)| key).collect();
-    found.edges.retain(|edge| !forgotten.contains(&edge.to) && !forgotten.contains(&edge.from));
+    let forgotten: BTreeSet<AssetKey> = found
+        .assets
+        .extract_if(.., |key, report| is_false(key, report))
+        .map(|(key, _)| key)
+        .collect();
+    found
+        .edges
+        .retain(|edge| !forgotten.contains(&edge.to) && !forgotten.contains(&edge.from));
 }

@@ -37,9 +37,14 @@ impl<'a> Record<'a> {
 
     /// The first folder of each path that has answered, once.
     pub(super) fn folders(&self) -> Vec<String> {
-        let first = |path: &String| Some(format!("/{}/", path.strip_prefix('/')?.split_once('/')?.0));
+        let first =
+            |path: &String| Some(format!("/{}/", path.strip_prefix('/')?.split_once('/')?.0));
         Vec::from_iter(
-            self.answered.iter().filter_map(first).filter(|it| !shape::is_template(it)).collect::<BTreeSet<_>>(),
+            self.answered
+                .iter()
+                .filter_map(first)
+                .filter(|it| !shape::is_template(it))
+                .collect::<BTreeSet<_>>(),
         )
     }
 
@@ -47,10 +52,16 @@ impl<'a> Record<'a> {
     pub(super) fn answer(&mut self, response: &Response, source: &str) -> &mut Observation {
         let path = shape::stored(response.url.path());
         let key = self.key(&path);
-        for (name, _) in response.url.query_pairs().filter(|_| !shape::is_script(&path)) {
+        for (name, _) in response
+            .url
+            .query_pairs()
+            .filter(|_| !shape::is_script(&path))
+        {
             self.parameter(&path, &name, "query", source);
         }
-        let observation = self.found.child(&AssetKey::site(self.site), Relation::HasPath, &key, source);
+        let observation =
+            self.found
+                .child(&AssetKey::site(self.site), Relation::HasPath, &key, source);
         if self.answered.insert(path) {
             let media = Some(response.media_type()).filter(|media| !media.is_empty());
             observation
@@ -64,14 +75,24 @@ impl<'a> Record<'a> {
 
     /// To add attributes to a path that has answered.
     pub(super) fn describe(&mut self, response: &Response) -> &mut Observation {
-        self.found.seen(&self.key(&shape::stored(response.url.path())))
+        self.found
+            .seen(&self.key(&shape::stored(response.url.path())))
     }
 
     /// Notes a path that a form, a script or an API description names, and that must not or cannot be requested.
-    pub(super) fn declare(&mut self, stored: &str, method: &'static str, source: &'static str) -> bool {
+    pub(super) fn declare(
+        &mut self,
+        stored: &str,
+        method: &'static str,
+        source: &'static str,
+    ) -> bool {
         let has_room = self.declared.len() < MAX_DECLARED || self.declared.contains_key(stored);
         if has_room {
-            self.declared.entry(stored.to_owned()).or_insert_with(|| (BTreeSet::new(), source)).0.insert(method);
+            self.declared
+                .entry(stored.to_owned())
+                .or_insert_with(|| (BTreeSet::new(), source))
+                .0
+                .insert(method);
         }
         has_room
     }
@@ -81,9 +102,19 @@ impl<'a> Record<'a> {
     pub(super) fn parameter(&mut self, stored: &str, name: &str, place: &str, source: &str) {
         let path = self.key(stored);
         let key = AssetKey::new(AssetType::Parameter, format!("{}?{name}", path.value));
-        let rank = |place: &str| ["form", "query", "hidden"].iter().position(|known| *known == place);
+        let rank = |place: &str| {
+            ["form", "query", "hidden"]
+                .iter()
+                .position(|known| *known == place)
+        };
         if let Some(known) = self.found.assets.get_mut(&key) {
-            if rank(place) < known.attributes.value(Attribute::In).and_then(Value::as_str).and_then(rank) {
+            if rank(place)
+                < known
+                    .attributes
+                    .value(Attribute::In)
+                    .and_then(Value::as_str)
+                    .and_then(rank)
+            {
                 known.set_attribute(Attribute::In, place);
             }
         } else if shape::is_parameter_name(name) && self.parameters < MAX_PARAMETERS {
@@ -104,12 +135,19 @@ impl<'a> Record<'a> {
         for (path, (methods, source)) in std::mem::take(&mut self.declared) {
             let key = self.key(&path);
             if !self.answered.contains(&path) {
-                let observation = self.found.child(&AssetKey::site(self.site), Relation::DiscoveredUrl, &key, source);
+                let observation = self.found.child(
+                    &AssetKey::site(self.site),
+                    Relation::DiscoveredUrl,
+                    &key,
+                    source,
+                );
                 observation
                     .set_attribute(Attribute::Method, methods.first())
                     .set_attribute(Attribute::Requested, false);
             }
-            self.found.seen(&key).set_attribute(Attribute::DeclaredMethods, methods);
+            self.found
+                .seen(&key)
+                .set_attribute(Attribute::DeclaredMethods, methods);
         }
         for observation in self.found.assets.values_mut() {
             observation.at(server);
@@ -130,8 +168,13 @@ mod tests {
         let site: Site = "http://acme.test".parse().unwrap();
         for places in [["query", "form"], ["form", "query"]] {
             let mut record = Record::new(&site);
-            places.into_iter().for_each(|place| record.parameter("/login", "next", place, "crawl"));
-            assert_eq!(record.found.assets.values().next().unwrap().attributes["in"], "form");
+            places
+                .into_iter()
+                .for_each(|place| record.parameter("/login", "next", place, "crawl"));
+            assert_eq!(
+                record.found.assets.values().next().unwrap().attributes["in"],
+                "form"
+            );
         }
     }
 }

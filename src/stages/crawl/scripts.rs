@@ -3,9 +3,9 @@
 use url::Url;
 
 use super::walk::Walk;
+use crate::inspect::crawl_summary::ExposedSourceMap;
 use crate::inspect::scripts::{self, Reference};
 use crate::inspect::source_map::SourceMap;
-use crate::inspect::crawl_summary::ExposedSourceMap;
 use crate::inspect::{names, secrets, shape};
 use crate::model::{Site, Stage};
 use crate::net::http::{Client, Request, Response};
@@ -22,9 +22,20 @@ impl Walk<'_> {
         self.note_if_cut(response);
         self.read_code(&response.url, code, depth);
         // A published library's map is public anyway.
-        let is_library = !self.cx.fingerprints.recognise_script(response.url.as_str(), "").is_empty();
-        let beside = || self.client.site().url(&format!("{}.map", response.url.path()));
-        if let Some(map) = scripts::source_map(response, code).or_else(beside).filter(|_| !is_library) {
+        let is_library = !self
+            .cx
+            .fingerprints
+            .recognise_script(response.url.as_str(), "")
+            .is_empty();
+        let beside = || {
+            self.client
+                .site()
+                .url(&format!("{}.map", response.url.path()))
+        };
+        if let Some(map) = scripts::source_map(response, code)
+            .or_else(beside)
+            .filter(|_| !is_library)
+        {
             self.offer(map, Via::SourceMap, depth);
         }
         true
@@ -32,13 +43,23 @@ impl Walk<'_> {
 
     /// False if the answer is no source map.
     pub(super) fn read_source_map(&mut self, response: &Response, text: &str, depth: u32) -> bool {
-        let Some(map) = SourceMap::read(text) else { return false };
+        let Some(map) = SourceMap::read(text) else {
+            return false;
+        };
         self.note_if_cut(response);
         if !map.own_files.is_empty() && self.runs(Stage::Scripts) {
-            let first_files =
-                map.own_files.iter().take(5).map(|file| secrets::mask(file).chars().take(120).collect()).collect();
+            let first_files = map
+                .own_files
+                .iter()
+                .take(5)
+                .map(|file| secrets::mask(file).chars().take(120).collect())
+                .collect();
             let path = shape::stored(response.url.path());
-            self.survey.source_maps.items.push(ExposedSourceMap { path, own_files: map.own_files.len(), first_files });
+            self.survey.source_maps.items.push(ExposedSourceMap {
+                path,
+                own_files: map.own_files.len(),
+                first_files,
+            });
         }
         self.read_code(&response.url, &map.code, depth);
         true
@@ -55,9 +76,14 @@ impl Walk<'_> {
                 continue;
             }
             if found.len() < MAX_SECRETS {
-                found.push((secret, format!("{}{}", self.client.site(), shape::stored(url.path()))));
+                found.push((
+                    secret,
+                    format!("{}{}", self.client.site(), shape::stored(url.path())),
+                ));
             } else {
-                self.lost_script.get_or_insert_with(|| "its scripts hold more secrets than are listed".to_owned());
+                self.lost_script.get_or_insert_with(|| {
+                    "its scripts hold more secrets than are listed".to_owned()
+                });
             }
         }
         self.apply(url, &Reading::of(self.cx, url, code), depth);
@@ -66,29 +92,45 @@ impl Walk<'_> {
     /// Reads the scripts that the pages so far load from other in-scope hosts, for what they call on this site.
     pub(super) async fn shared_scripts(&mut self) {
         let cx = self.cx;
-        let loaded = self.elsewhere.get(&Via::Script).into_iter().flatten().take(cx.settings.max_scripts as usize);
+        let loaded = self
+            .elsewhere
+            .get(&Via::Script)
+            .into_iter()
+            .flatten()
+            .take(cx.settings.max_scripts as usize);
         for url in loaded.cloned().collect::<Vec<_>>() {
             if self.is_late() {
                 break;
             }
             let cell = cx.shared_scripts.cell(&url);
-            let reading = cell.get_or_init(|| async { Reading::fetched(cx, &url).await.unwrap_or_default() }).await;
+            let reading = cell
+                .get_or_init(|| async { Reading::fetched(cx, &url).await.unwrap_or_default() })
+                .await;
             self.apply(&url, reading, 1);
         }
         self.drain().await;
     }
 
     fn apply(&mut self, script: &Url, reading: &Reading, depth: u32) {
-        self.leads.entry(Via::Script.source()).or_default().text(self.cx, &reading.names);
+        self.leads
+            .entry(Via::Script.source())
+            .or_default()
+            .text(self.cx, &reading.names);
         for technology in &reading.technologies {
             if !self.technologies.contains(technology) {
                 self.technologies.push(technology.clone());
             }
         }
-        let Some(root) = self.client.site().url("/") else { return };
+        let Some(root) = self.client.site().url("/") else {
+            return;
+        };
         for Reference { target, method } in &reading.references {
             // A module is imported from where the script lies, and a call goes to the site that runs it.
-            let base = if target.starts_with('.') { script } else { &root };
+            let base = if target.starts_with('.') {
+                script
+            } else {
+                &root
+            };
             let Ok(url) = base.join(target) else { continue };
             if *method == "GET" {
                 let via = if shape::is_script(url.path()) && self.client.site().holds(&url) {
@@ -99,15 +141,21 @@ impl Walk<'_> {
                 self.offer(url, via, depth.min(1));
             } else if self.client.site().holds(&url) {
                 let parameters: Vec<_> = url.query_pairs().map(|(name, _)| name).collect();
-                self.declare(&shape::stored(url.path()), method, Via::Script.source(), &parameters);
+                self.declare(
+                    &shape::stored(url.path()),
+                    method,
+                    Via::Script.source(),
+                    &parameters,
+                );
             }
         }
     }
 
     fn note_if_cut(&mut self, response: &Response) {
         if !response.complete {
-            self.lost_script
-                .get_or_insert_with(|| "a script or a source map broke off, or is over max_body_kb".to_owned());
+            self.lost_script.get_or_insert_with(|| {
+                "a script or a source map broke off, or is over max_body_kb".to_owned()
+            });
         }
     }
 }
@@ -127,7 +175,11 @@ impl Reading {
     async fn fetched(cx: &WebContext, url: &Url) -> Option<Self> {
         let client = Client::locate(&cx.gate, &Site::of(url)?).await.ok()?;
         let _permit = cx.large_bodies.acquire().await.ok()?;
-        let response = client.fetch(Request::at(url).anonymous()).await.ok().filter(Response::is_success)?;
+        let response = client
+            .fetch(Request::at(url).anonymous())
+            .await
+            .ok()
+            .filter(Response::is_success)?;
         Some(Self::of(cx, url, &response.text()))
     }
 }

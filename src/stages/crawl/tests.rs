@@ -21,12 +21,20 @@ struct Fixture {
 }
 
 impl Fixture {
-    async fn new(answer: impl Fn(&RecordedRequest, usize) -> Option<StubResponse> + Send + Sync + 'static) -> Self {
+    async fn new(
+        answer: impl Fn(&RecordedRequest, usize) -> Option<StubResponse> + Send + Sync + 'static,
+    ) -> Self {
         let day = Arc::<AtomicUsize>::default();
         let today = day.clone();
-        let answer = move |asked: &RecordedRequest| answer(asked, today.load(Ordering::SeqCst)).unwrap_or_else(StubResponse::not_found);
+        let answer = move |asked: &RecordedRequest| {
+            answer(asked, today.load(Ordering::SeqCst)).unwrap_or_else(StubResponse::not_found)
+        };
         let server = WebServer::start(None, answer).await.unwrap();
-        Self { estate: Estate::new(&[server.port]).await, server, day }
+        Self {
+            estate: Estate::new(&[server.port]).await,
+            server,
+            day,
+        }
     }
 
     async fn scan(&mut self) -> Run {
@@ -35,7 +43,10 @@ impl Fixture {
     }
 
     fn was_asked(&self, start: &str) -> bool {
-        self.server.requests().iter().any(|asked| asked.path.starts_with(start))
+        self.server
+            .requests()
+            .iter()
+            .any(|asked| asked.path.starts_with(start))
     }
 }
 
@@ -61,32 +72,71 @@ async fn paths_parameters_and_forms_are_recorded_and_nothing_is_set_off() {
     .await;
     for _ in 0..2 {
         let run = site.scan().await;
-        assert_eq!(run.tails(Path, Seen), ["/", "/files/", "/find", "/orders/create", "/private", "/robots.txt"]);
-        assert_eq!(run.tails(Parameter, Seen), ["/find?term", "/orders/create?item"]);
-        assert_eq!(run.attributes(&format!("{}/", site.server.port))["forms"][0]["fields"], json!(["item"]));
+        assert_eq!(
+            run.tails(Path, Seen),
+            [
+                "/",
+                "/files/",
+                "/find",
+                "/orders/create",
+                "/private",
+                "/robots.txt"
+            ]
+        );
+        assert_eq!(
+            run.tails(Parameter, Seen),
+            ["/find?term", "/orders/create?item"]
+        );
+        assert_eq!(
+            run.attributes(&format!("{}/", site.server.port))["forms"][0]["fields"],
+            json!(["item"])
+        );
         assert!(!format!("{:?}", run.0).contains("walnut"));
     }
-    assert!(!["/logout", "/orders", "/account"].iter().any(|path| site.was_asked(path)));
-    assert!(site.server.requests().iter().all(|asked| asked.method == "GET" || asked.path.contains("ql")));
+    assert!(
+        !["/logout", "/orders", "/account"]
+            .iter()
+            .any(|path| site.was_asked(path))
+    );
+    assert!(
+        site.server
+            .requests()
+            .iter()
+            .all(|asked| asked.method == "GET" || asked.path.contains("ql"))
+    );
 }
 
 #[tokio::test]
 async fn a_one_page_site_is_cheap_and_a_redirecting_twin_is_nearly_free() {
-    let mut site = Fixture::new(|asked, _| (asked.path == "/").then(|| StubResponse::html("Hello"))).await;
+    let mut site =
+        Fixture::new(|asked, _| (asked.path == "/").then(|| StubResponse::html("Hello"))).await;
     let run = site.scan().await;
-    assert!(site.server.requests().len() <= 55, "{}", site.server.requests().len());
+    assert!(
+        site.server.requests().len() <= 55,
+        "{}",
+        site.server.requests().len()
+    );
     assert_eq!((site.server.connections(), run.0.gaps), (1, Vec::new()));
 
-    let mut twin =
-        Fixture::new(|asked, _| Some(StubResponse::redirect(&format!("https://www.acme.test{}", asked.path)))).await;
+    let mut twin = Fixture::new(|asked, _| {
+        Some(StubResponse::redirect(&format!(
+            "https://www.acme.test{}",
+            asked.path
+        )))
+    })
+    .await;
     twin.scan().await;
     assert_eq!(twin.server.requests().len(), 4);
 }
 
 #[tokio::test]
 async fn a_catch_all_has_no_paths_and_no_findings() {
-    let mut site =
-        Fixture::new(|asked, _| Some(api(json!({ "errors": [{ "message": "no route" }], "path": asked.path })))).await;
+    let mut site = Fixture::new(|asked, _| {
+        Some(api(
+            json!({ "errors": [{ "message": "no route" }], "path": asked.path }),
+        ))
+    })
+    .await;
     let run = site.scan().await;
     assert_eq!(run.tails(Path, Seen), ["/"]);
     assert_eq!(run.seen(crate::model::AssetType::Finding), [""; 0]);
@@ -94,30 +144,51 @@ async fn a_catch_all_has_no_paths_and_no_findings() {
 
 #[tokio::test]
 async fn endless_links_starve_nothing_and_make_no_change() {
-    let mut site = Fixture::new(|asked, day| match asked.path.split('/').collect::<Vec<_>>()[1..] {
-        [""] => Some(StubResponse::html(format!(
-            "<a href=/day/{}></a><a href=/share/{:032x}></a><a href=/about></a>",
-            day * 100,
-            rand::random::<u128>()
-        ))),
-        ["day", number] => {
-            number.parse::<u32>().ok().map(|number| StubResponse::html(format!("<a href={}>Next</a>", number + 1)))
-        }
-        ["share", id] if id.len() == 32 => Some(StubResponse::html(random_word())),
-        ["about"] => Some(StubResponse::html("About")),
-        _ => None,
-    })
-    .await;
+    let mut site =
+        Fixture::new(
+            |asked, day| match asked.path.split('/').collect::<Vec<_>>()[1..] {
+                [""] => Some(StubResponse::html(format!(
+                    "<a href=/day/{}></a><a href=/share/{:032x}></a><a href=/about></a>",
+                    day * 100,
+                    rand::random::<u128>()
+                ))),
+                ["day", number] => number
+                    .parse::<u32>()
+                    .ok()
+                    .map(|number| StubResponse::html(format!("<a href={}>Next</a>", number + 1))),
+                ["share", id] if id.len() == 32 => Some(StubResponse::html(random_word())),
+                ["about"] => Some(StubResponse::html("About")),
+                _ => None,
+            },
+        )
+        .await;
     let first = site.scan().await.tails(Path, Seen);
-    assert_eq!(first, ["/", "/about", "/day/100", "/day/101", "/day/102", "/day/103", "/day/104", "/share/{id}"]);
+    assert_eq!(
+        first,
+        [
+            "/",
+            "/about",
+            "/day/100",
+            "/day/101",
+            "/day/102",
+            "/day/103",
+            "/day/104",
+            "/share/{id}"
+        ]
+    );
     let second = site.scan().await;
-    assert_eq!((second.tails(Path, Seen), second.tails(Path, Gone)), (first, Vec::new()));
+    assert_eq!(
+        (second.tails(Path, Seen), second.tails(Path, Gone)),
+        (first, Vec::new())
+    );
 }
 
 #[tokio::test]
 async fn a_path_is_gone_only_on_evidence() {
     let mut site = Fixture::new(|asked, day| match (asked.path.as_str(), day) {
-        ("/", 1) => Some(StubResponse::html("<a href=/kept></a><a href=/dead></a><a href=/busy></a>")),
+        ("/", 1) => Some(StubResponse::html(
+            "<a href=/kept></a><a href=/dead></a><a href=/busy></a>",
+        )),
         ("/" | "/kept", _) | ("/dead" | "/busy", 1) => Some(StubResponse::html("Here")),
         ("/busy", _) => Some(StubResponse::new(429, "text/plain", "")),
         _ => None,
@@ -153,13 +224,37 @@ async fn scripts_give_endpoints_libraries_and_masked_secrets() {
     })
     .await;
     let run = site.scan().await;
-    assert_eq!(run.tails(Path, Seen), ["/", "/api/buy", "/api/items", "/app.js", "/app.js.map", "/k/AKIA********"]);
-    assert_eq!(run.attributes(&site.server.port.to_string())["libraries"], json!(["jQuery 1.12.4"]));
-    for check in ["secret_in_script", "source_map_exposed", "serialized_object"] {
+    assert_eq!(
+        run.tails(Path, Seen),
+        [
+            "/",
+            "/api/buy",
+            "/api/items",
+            "/app.js",
+            "/app.js.map",
+            "/k/AKIA********"
+        ]
+    );
+    assert_eq!(
+        run.attributes(&site.server.port.to_string())["libraries"],
+        json!(["jQuery 1.12.4"])
+    );
+    for check in [
+        "secret_in_script",
+        "source_map_exposed",
+        "serialized_object",
+    ] {
         assert_eq!(run.findings(check).len(), 1, "{check}");
     }
-    assert!(run.0.tasks.iter().any(|task| task.key() == "resolve cdn.acme.test"));
-    assert!(!format!("{:?}", run.0).to_uppercase().contains(&key[4..]) && !site.was_asked("/api/buy"));
+    assert!(
+        run.0
+            .tasks
+            .iter()
+            .any(|task| task.key() == "resolve cdn.acme.test")
+    );
+    assert!(
+        !format!("{:?}", run.0).to_uppercase().contains(&key[4..]) && !site.was_asked("/api/buy")
+    );
 
     let unreadable = site.scan().await;
     assert!(!unreadable.fixes("secret_in_script"));
@@ -169,14 +264,19 @@ async fn scripts_give_endpoints_libraries_and_masked_secrets() {
 
 #[tokio::test]
 async fn a_script_on_another_host_is_read_for_both() {
-    let mut site = Fixture::new(|asked, _| match (asked.host.as_str(), asked.path.as_str()) {
-        ("www.acme.test", "/") => {
-            Some(StubResponse::html(format!("<script src=//{}/a.js></script>", asked.header("host")?.replace("www", "cdn"))))
-        }
-        ("www.acme.test", "/me") => Some(api(json!({}))),
-        ("cdn.acme.test", "/a.js") => Some(script(format!("fetch('/me',{{key:'{}'}})", made_up_key()))),
-        _ => None,
-    })
+    let mut site = Fixture::new(
+        |asked, _| match (asked.host.as_str(), asked.path.as_str()) {
+            ("www.acme.test", "/") => Some(StubResponse::html(format!(
+                "<script src=//{}/a.js></script>",
+                asked.header("host")?.replace("www", "cdn")
+            ))),
+            ("www.acme.test", "/me") => Some(api(json!({}))),
+            ("cdn.acme.test", "/a.js") => {
+                Some(script(format!("fetch('/me',{{key:'{}'}})", made_up_key())))
+            }
+            _ => None,
+        },
+    )
     .await;
     let (www, cdn) = (("www", site.server.port), ("cdn", site.server.port));
     for order in [[www, cdn], [cdn, www]] {
@@ -203,9 +303,22 @@ async fn apis_are_found_and_only_read() {
     .await;
     for _ in 0..2 {
         let run = site.scan().await;
-        let paths = ["/api/graphql", "/collections", "/openapi.yaml", "/v1/feed", "/v1/pets", "/v1/pets/{id}"];
+        let paths = [
+            "/api/graphql",
+            "/collections",
+            "/openapi.yaml",
+            "/v1/feed",
+            "/v1/pets",
+            "/v1/pets/{id}",
+        ];
         assert_eq!(run.tails(Path, Seen), paths);
-        assert_eq!((run.findings("graphql_introspection").len(), run.findings("ai_surface_open").len()), (1, 1));
+        assert_eq!(
+            (
+                run.findings("graphql_introspection").len(),
+                run.findings("ai_surface_open").len()
+            ),
+            (1, 1)
+        );
     }
     assert!(!site.was_asked("/v1/feed") && !site.was_asked("/v1/pets/"));
 
@@ -217,13 +330,29 @@ async fn apis_are_found_and_only_read() {
 
 #[tokio::test]
 async fn archived_urls_count_only_if_they_still_answer() {
-    let mut site = Fixture::new(|asked, _| (asked.path == "/report.php").then(|| StubResponse::html("Report"))).await;
+    let mut site = Fixture::new(|asked, _| {
+        (asked.path == "/report.php").then(|| StubResponse::html("Report"))
+    })
+    .await;
     let base = format!("http://www.acme.test:{}", site.server.port);
     let rows = format!("{base}/report.php?token=walnut\n{base}/dead\nhttp://other.test/x\n");
-    let archive = WebServer::start(None, move |_| StubResponse::new(200, "text/plain", rows.clone())).await.unwrap();
-    site.estate.config.source_urls.insert("wayback".into(), format!("http://127.0.0.1:{}", archive.port));
-    site.estate.settings.sources_off.retain(|id| id != "wayback");
-    site.estate.first = vec![Task::Source { source: "wayback".into(), root: "acme.test".parse().unwrap() }];
+    let archive = WebServer::start(None, move |_| {
+        StubResponse::new(200, "text/plain", rows.clone())
+    })
+    .await
+    .unwrap();
+    site.estate.config.source_urls.insert(
+        "wayback".into(),
+        format!("http://127.0.0.1:{}", archive.port),
+    );
+    site.estate
+        .settings
+        .sources_off
+        .retain(|id| id != "wayback");
+    site.estate.first = vec![Task::Source {
+        source: "wayback".into(),
+        root: "acme.test".parse().unwrap(),
+    }];
     let run = site.scan().await;
     assert_eq!(run.tails(Path, Seen), ["/report.php"]);
     assert_eq!(run.tails(Parameter, Seen), ["/report.php?token"]);
@@ -233,30 +362,56 @@ async fn archived_urls_count_only_if_they_still_answer() {
 #[tokio::test]
 async fn the_users_words_and_fingerprints_are_used() {
     let mut site = Fixture::new(|asked, _| match asked.path.as_str() {
-        "/" if asked.query.split('&').any(|pair| pair == "verbose=1") => Some(StubResponse::html("Kiln, with a trace")),
-        "/" => Some(StubResponse::html(format!("Kiln <link href='/?{}'>", asked.query))),
+        "/" if asked.query.split('&').any(|pair| pair == "verbose=1") => {
+            Some(StubResponse::html("Kiln, with a trace"))
+        }
+        "/" => Some(StubResponse::html(format!(
+            "Kiln <link href='/?{}'>",
+            asked.query
+        ))),
         "/cellar" => Some(StubResponse::new(401, "text/plain", "Who goes there?")),
         _ => None,
     })
     .await;
-    let words = site.estate.register("attic\ncellar\ndelete\nverbose\ncolour");
+    let words = site
+        .estate
+        .register("attic\ncellar\ndelete\nverbose\ncolour");
     let settings = &mut site.estate.settings;
-    (settings.path_list, settings.parameter_list, settings.max_parameter_words) = (words.clone(), words, 10);
+    (
+        settings.path_list,
+        settings.parameter_list,
+        settings.max_parameter_words,
+    ) = (words.clone(), words, 10);
     let folder = site.estate.config.home.join("fingerprints");
     std::fs::create_dir(&folder).unwrap();
     std::fs::write(folder.join("mine.json"), r#"{"Kiln": {"html": "^Kiln"}}"#).unwrap();
     let run = site.scan().await;
     assert_eq!(run.tails(Path, Seen), ["/", "/cellar"]);
     assert_eq!(run.tails(Parameter, Seen), ["/?verbose"]);
-    assert_eq!(run.attributes(&site.server.port.to_string())["technologies"], json!(["Kiln"]));
-    assert!(site.server.requests().iter().all(|asked| !asked.query.contains("delete")));
+    assert_eq!(
+        run.attributes(&site.server.port.to_string())["technologies"],
+        json!(["Kiln"])
+    );
+    assert!(
+        site.server
+            .requests()
+            .iter()
+            .all(|asked| !asked.query.contains("delete"))
+    );
 }
 
 #[tokio::test]
 async fn a_site_is_found_and_crawled_over_one_connection() {
-    let mut site = Fixture::new(|asked, _| (asked.path == "/").then(|| StubResponse::html("<title>Home</title>"))).await;
+    let mut site = Fixture::new(|asked, _| {
+        (asked.path == "/").then(|| StubResponse::html("<title>Home</title>"))
+    })
+    .await;
     site.scan().await;
-    let fronts = site.server.requests().into_iter().filter(|asked| asked.path == "/" && asked.query.is_empty());
+    let fronts = site
+        .server
+        .requests()
+        .into_iter()
+        .filter(|asked| asked.path == "/" && asked.query.is_empty());
     // Once to find it, and once after its checks.
     assert_eq!((fronts.count(), site.server.connections()), (2, 1));
 }
@@ -264,19 +419,39 @@ async fn a_site_is_found_and_crawled_over_one_connection() {
 #[tokio::test]
 async fn guesses_that_travel_together_are_each_sent_once_and_keep_their_own_answers() {
     let answer = |asked: &RecordedRequest| match asked.path.as_str() {
-        "/" | "/admin" | "/health" => StubResponse::html(format!("<title>{}</title>", random_word())),
+        "/" | "/admin" | "/health" => {
+            StubResponse::html(format!("<title>{}</title>", random_word()))
+        }
         _ => StubResponse::not_found(),
     };
-    let server = WebServer::start(Some(crate::net::testing::http2()), answer).await.unwrap();
+    let server = WebServer::start(Some(crate::net::testing::http2()), answer)
+        .await
+        .unwrap();
     let mut estate = Estate::new(&[server.port]).await;
-    let client = estate.bench.client(&format!("https://www.acme.test:{}", server.port)).await;
+    let client = estate
+        .bench
+        .client(&format!("https://www.acme.test:{}", server.port))
+        .await;
     estate.first.push(Task::Crawl {
         target: client.target().clone(),
         site: client.site().clone(),
         server: Default::default(),
     });
-    assert_eq!(estate.scan(&[]).await.tails(Path, Seen), ["/", "/admin", "/health"]);
-    let asked: Vec<_> =
-        server.requests().into_iter().map(|asked| (asked.path, asked.query)).filter(|it| it.0 != "/").collect();
-    assert_eq!((std::collections::BTreeSet::from_iter(&asked).len(), server.connections()), (asked.len(), 1));
+    assert_eq!(
+        estate.scan(&[]).await.tails(Path, Seen),
+        ["/", "/admin", "/health"]
+    );
+    let asked: Vec<_> = server
+        .requests()
+        .into_iter()
+        .map(|asked| (asked.path, asked.query))
+        .filter(|it| it.0 != "/")
+        .collect();
+    assert_eq!(
+        (
+            std::collections::BTreeSet::from_iter(&asked).len(),
+            server.connections()
+        ),
+        (asked.len(), 1)
+    );
 }

@@ -80,7 +80,11 @@ impl<A: Aspect> Monitor<A> {
     }
 
     pub(super) async fn wait_while_bad(&self) {
-        let State { bad_since, has_given_up, .. } = *self.state.lock();
+        let State {
+            bad_since,
+            has_given_up,
+            ..
+        } = *self.state.lock();
         if bad_since.is_some() && !has_given_up {
             self.test_after(Instant::now()).await;
         }
@@ -90,8 +94,15 @@ impl<A: Aspect> Monitor<A> {
     pub(super) async fn test_after(&self, moment: Instant) {
         let _testing = self.testing.lock().await;
         loop {
-            let State { last_began, bad_since, has_given_up, .. } = *self.state.lock();
-            if last_began.is_some_and(|began| began >= moment) && (bad_since.is_none() || has_given_up) {
+            let State {
+                last_began,
+                bad_since,
+                has_given_up,
+                ..
+            } = *self.state.lock();
+            if last_began.is_some_and(|began| began >= moment)
+                && (bad_since.is_none() || has_given_up)
+            {
                 return;
             }
             if let Some(began) = last_began {
@@ -106,25 +117,43 @@ impl<A: Aspect> Monitor<A> {
     /// Tests once, without waiting for a bad view to mend.
     pub(super) async fn test(&self) -> Outcome {
         let (began, before) = (Instant::now(), *self.state.lock());
-        let outcome = self.aspect.test(&self.gate, before.bad_since.is_some()).await;
+        let outcome = self
+            .aspect
+            .test(&self.gate, before.bad_since.is_some())
+            .await;
         let mut state = self.state.lock();
         state.last_began = Some(began);
         state.has_been_sound |= outcome != Outcome::Bad;
         state.bad_since = (outcome == Outcome::Bad).then(|| before.bad_since.unwrap_or(began));
-        state.epoch +=
-            u64::from(outcome == Outcome::Repaired || state.bad_since.is_some() != before.bad_since.is_some());
+        state.epoch += u64::from(
+            outcome == Outcome::Repaired || state.bad_since.is_some() != before.bad_since.is_some(),
+        );
         // A run that has much work behind it waits longer than one that has only begun.
-        let limit = |since: Instant| (since - self.created).max(LEAST_WAIT).min(self.longest_wait);
-        state.has_given_up = state.bad_since.is_some_and(|since| since.elapsed() >= limit(since));
+        let limit = |since: Instant| {
+            (since - self.created)
+                .max(LEAST_WAIT)
+                .min(self.longest_wait)
+        };
+        state.has_given_up = state
+            .bad_since
+            .is_some_and(|since| since.elapsed() >= limit(since));
         if state.bad_since.is_some() != before.bad_since.is_some() {
-            tracing::info!(is_sound = state.bad_since.is_none(), "the run's view of the network has changed");
+            tracing::info!(
+                is_sound = state.bad_since.is_none(),
+                "the run's view of the network has changed"
+            );
         }
         outcome
     }
 
     /// Under a ceiling the tests may take only a small share of it.
     pub(super) fn spacing(&self) -> Duration {
-        let share = self.gate.policy().settings.max_rate.map(|rate| Duration::from_secs(10) / rate.max(1));
+        let share = self
+            .gate
+            .policy()
+            .settings
+            .max_rate
+            .map(|rate| Duration::from_secs(10) / rate.max(1));
         self.aspect.spacing().max(share.unwrap_or_default())
     }
 }

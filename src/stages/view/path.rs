@@ -24,12 +24,20 @@ pub(in crate::stages) struct Path {
 
 impl Path {
     pub(in crate::stages) fn new(remembered: Vec<(Host, u16)>) -> Self {
-        Self { learnt: Mutex::default(), remembered, is_suspect: false.into() }
+        Self {
+            learnt: Mutex::default(),
+            remembered,
+            is_suspect: false.into(),
+        }
     }
 
     pub(in crate::stages) fn learn(&self, target: &Target, port: u16) {
         let mut learnt = self.learnt.lock();
-        if learnt.len() < MAX_LEARNT && learnt.iter().all(|(known, _)| known.address() != target.address()) {
+        if learnt.len() < MAX_LEARNT
+            && learnt
+                .iter()
+                .all(|(known, _)| known.address() != target.address())
+        {
             learnt.push((target.clone(), port));
         }
     }
@@ -53,17 +61,35 @@ impl Path {
             learnt.rotate_left(turn);
             learnt.clone()
         };
-        candidates.retain(|(target, port)| gate.policy().rules.check_port(target.route(), *port).is_ok());
+        candidates.retain(|(target, port)| {
+            gate.policy()
+                .rules
+                .check_port(target.route(), *port)
+                .is_ok()
+        });
         let mut has_tried = !candidates.is_empty();
-        for (candidates, tries) in [(candidates.get(..1).unwrap_or_default(), 1), (&candidates, 2)] {
+        for (candidates, tries) in [
+            (candidates.get(..1).unwrap_or_default(), 1),
+            (&candidates, 2),
+        ] {
             if let Some(open) = first_open(gate, candidates, tries).await {
                 return Ok(open);
             }
         }
-        for (host, port) in self.remembered.iter().filter(|_| with_remembered || has_tried).collect::<Vec<_>>() {
-            let Ok(target) = gate.locate(host, *port).await else { continue };
+        for (host, port) in self
+            .remembered
+            .iter()
+            .filter(|_| with_remembered || has_tried)
+            .collect::<Vec<_>>()
+        {
+            let Ok(target) = gate.locate(host, *port).await else {
+                continue;
+            };
             let socket = SocketAddr::new(target.address(), *port);
-            if candidates.iter().all(|(known, port)| SocketAddr::new(known.address(), *port) != socket) {
+            if candidates
+                .iter()
+                .all(|(known, port)| SocketAddr::new(known.address(), *port) != socket)
+            {
                 candidates.push((target, *port));
                 has_tried = true;
             }
@@ -79,7 +105,11 @@ impl Aspect for Path {
             let found = self.search(gate, is_suspect || is_recovering).await;
             // Only now, since a test may be dropped halfway.
             self.is_suspect.fetch_and(!is_suspect, Ordering::Relaxed);
-            if found == Err(true) { Outcome::Bad } else { Outcome::Sound }
+            if found == Err(true) {
+                Outcome::Bad
+            } else {
+                Outcome::Sound
+            }
         })
     }
 
@@ -88,12 +118,18 @@ impl Aspect for Path {
     }
 }
 
-async fn first_open(gate: &Arc<Gate>, candidates: &[(Target, u16)], tries: u32) -> Option<(Target, u16)> {
+async fn first_open(
+    gate: &Arc<Gate>,
+    candidates: &[(Target, u16)],
+    tries: u32,
+) -> Option<(Target, u16)> {
     let mut probes = FuturesUnordered::new();
     for (target, port) in candidates {
         probes.push(async move {
             let states = Prober::new(gate, target).scan(&[*port], tries).await;
-            states.contains(&(*port, PortState::Open)).then(|| (target.clone(), *port))
+            states
+                .contains(&(*port, PortState::Open))
+                .then(|| (target.clone(), *port))
         });
     }
     while let Some(probed) = probes.next().await {

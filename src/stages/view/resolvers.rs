@@ -26,7 +26,11 @@ struct State {
 
 impl Resolvers {
     pub(in crate::stages) fn new(references: ReferenceNames) -> Self {
-        Self(Mutex::new(State { references, faults: BTreeMap::new(), all_tested: None }))
+        Self(Mutex::new(State {
+            references,
+            faults: BTreeMap::new(),
+            all_tested: None,
+        }))
     }
 
     /// A first run has no references but the names that it finds itself.
@@ -44,15 +48,21 @@ impl Resolvers {
     /// Has the next test include the dropped resolvers, unless one has lately. False if there is no need.
     pub(in crate::stages) fn recall_dropped(&self) -> bool {
         let mut state = self.0.lock();
-        let is_due = !state.faults.is_empty() && state.all_tested.is_none_or(|tested| tested.elapsed() > RECALL_AFTER);
+        let is_due = !state.faults.is_empty()
+            && state
+                .all_tested
+                .is_none_or(|tested| tested.elapsed() > RECALL_AFTER);
         state.all_tested = state.all_tested.filter(|_| !is_due);
         is_due
     }
 
     pub(in crate::stages) fn report_faults(&self, out: &mut TaskOutput) {
         for (resolver, fault) in &self.0.lock().faults {
-            let kind =
-                if *fault == ResolverProblem::DeniesOutside { GapKind::NetworkTrouble } else { GapKind::ResolverDropped };
+            let kind = if *fault == ResolverProblem::DeniesOutside {
+                GapKind::NetworkTrouble
+            } else {
+                GapKind::ResolverDropped
+            };
             out.gap(Stage::Resolve, kind, resolver, fault.reason());
         }
     }
@@ -63,18 +73,27 @@ impl Aspect for Resolvers {
         Box::pin(async move {
             let (references, thorough) = {
                 let state = self.0.lock();
-                (state.references.clone(), is_recovering || state.all_tested.is_none())
+                (
+                    state.references.clone(),
+                    is_recovering || state.all_tested.is_none(),
+                )
             };
             let faults = gate.test_resolvers(&references, thorough).await;
             let top_level = references.top_level || (thorough && gate.resolves_top_level().await);
             let mut state = self.0.lock();
             state.references.top_level = top_level;
-            let is_new = faults.iter().any(|(resolver, _)| !state.faults.contains_key(resolver));
+            let is_new = faults
+                .iter()
+                .any(|(resolver, _)| !state.faults.contains_key(resolver));
             if thorough {
                 (state.faults, state.all_tested) = (BTreeMap::new(), Some(Instant::now()));
             }
             state.faults.extend(faults);
-            match gate.resolver_addresses().iter().any(|resolver| !state.faults.contains_key(resolver)) {
+            match gate
+                .resolver_addresses()
+                .iter()
+                .any(|resolver| !state.faults.contains_key(resolver))
+            {
                 false => Outcome::Bad,
                 true if is_new => Outcome::Repaired,
                 true => Outcome::Sound,

@@ -69,28 +69,59 @@ impl Tx {
         self.0.active_runs(&ProjectId::new(project_id)).await
     }
 
-    pub async fn add_events(&mut self, project: &Project, run_id: Option<&str>, events: &[Event]) -> Result<()> {
-        self.0.add_events(project, run_id.map(RunId::new).as_ref(), events).await
+    pub async fn add_events(
+        &mut self,
+        project: &Project,
+        run_id: Option<&str>,
+        events: &[Event],
+    ) -> Result<()> {
+        self.0
+            .add_events(project, run_id.map(RunId::new).as_ref(), events)
+            .await
     }
 
     pub async fn add_gaps(&mut self, project: &Project, run_id: &str, gaps: &[Gap]) -> Result<()> {
         self.0.add_gaps(project, &RunId::new(run_id), gaps).await
     }
 
-    pub async fn add_handouts(&mut self, project: &Project, run_id: &str, handouts: Vec<Handout>) -> Result<()> {
-        self.0.add_assignments(project, &RunId::new(run_id), handouts).await
+    pub async fn add_handouts(
+        &mut self,
+        project: &Project,
+        run_id: &str,
+        handouts: Vec<Handout>,
+    ) -> Result<()> {
+        self.0
+            .add_assignments(project, &RunId::new(run_id), handouts)
+            .await
     }
 
-    pub async fn add_loose_object(&mut self, project: &Project, key: &str, due: Timestamp) -> Result<()> {
+    pub async fn add_loose_object(
+        &mut self,
+        project: &Project,
+        key: &str,
+        due: Timestamp,
+    ) -> Result<()> {
         self.0.add_orphan_object(project, key, due).await
     }
 
-    pub async fn add_tasks(&mut self, project: &Project, run_id: &str, tasks: Vec<TaskRow>) -> Result<()> {
+    pub async fn add_tasks(
+        &mut self,
+        project: &Project,
+        run_id: &str,
+        tasks: Vec<TaskRow>,
+    ) -> Result<()> {
         self.0.add_tasks(project, &RunId::new(run_id), tasks).await
     }
 
-    pub async fn add_to_draft(&mut self, project: &Project, run_id: &str, batch: Observations) -> Result<()> {
-        self.0.add_to_draft(project, &RunId::new(run_id), batch).await
+    pub async fn add_to_draft(
+        &mut self,
+        project: &Project,
+        run_id: &str,
+        batch: Observations,
+    ) -> Result<()> {
+        self.0
+            .add_to_draft(project, &RunId::new(run_id), batch)
+            .await
     }
 
     pub async fn alert_tally(&mut self, org_id: &str, channel: &str) -> Result<AlertTally> {
@@ -98,7 +129,13 @@ impl Tx {
     }
 
     pub async fn all_documents<D: Document>(&mut self) -> Result<Vec<(String, D)>> {
-        Ok(self.0.all_documents().await?.into_iter().map(|(id, value)| (id.to_string(), value)).collect())
+        Ok(self
+            .0
+            .all_documents()
+            .await?
+            .into_iter()
+            .map(|(id, value)| (id.to_string(), value))
+            .collect())
     }
 
     pub async fn announce_project(&mut self, project: &Project) -> Result<()> {
@@ -110,7 +147,13 @@ impl Tx {
     }
 
     pub async fn announced_projects(&mut self) -> Result<Vec<String>> {
-        Ok(self.0.projects_in_outbox().await?.iter().map(ToString::to_string).collect())
+        Ok(self
+            .0
+            .projects_in_outbox()
+            .await?
+            .iter()
+            .map(ToString::to_string)
+            .collect())
     }
 
     pub async fn audit_page(
@@ -120,23 +163,38 @@ impl Tx {
         skip: i64,
         limit: i64,
     ) -> Result<Vec<AuditRow>> {
-        self.0.audit_page(&OrgId::new(org_id), filter, skip, limit).await
+        self.0
+            .audit_page(&OrgId::new(org_id), filter, skip, limit)
+            .await
     }
 
     pub async fn audit_trail(&mut self, org_id: &str, limit: u32) -> Result<Vec<AuditRow>> {
         self.0.audit_trail(&OrgId::new(org_id), limit).await
     }
 
-    pub async fn clear_announced(&mut self, project_id: &str, announced: &OutboxChanges) -> Result<()> {
-        self.0.clear_outbox(&ProjectId::new(project_id), announced).await
+    pub async fn clear_announced(
+        &mut self,
+        project_id: &str,
+        announced: &OutboxChanges,
+    ) -> Result<()> {
+        self.0
+            .clear_outbox(&ProjectId::new(project_id), announced)
+            .await
     }
 
     pub async fn clear_draft(&mut self, run_id: &str) -> Result<()> {
         self.0.clear_draft(&RunId::new(run_id)).await
     }
 
-    pub async fn clear_old_runs(&mut self, project_id: &str, before: Timestamp, spared: &[String]) -> Result<()> {
-        self.0.clear_old_runs(&ProjectId::new(project_id), before, spared).await
+    pub async fn clear_old_runs(
+        &mut self,
+        project_id: &str,
+        before: Timestamp,
+        spared: &[String],
+    ) -> Result<()> {
+        self.0
+            .clear_old_runs(&ProjectId::new(project_id), before, spared)
+            .await
     }
 
     pub async fn count_audit(&mut self, org_id: &str, filter: &AuditFilter) -> Result<i64> {
@@ -148,30 +206,52 @@ impl Tx {
         project_id: &str,
         filter: &EventFilter,
     ) -> Result<Vec<(AssetType, Change, i64)>> {
-        self.0.count_events(&ProjectId::new(project_id), filter).await
+        self.0
+            .count_events(&ProjectId::new(project_id), filter)
+            .await
     }
 
-    pub async fn count_findings(&mut self, project_id: &str, filter: &FindingFilter) -> Result<Vec<(Severity, i64)>> {
-        self.0.count_findings(&ProjectId::new(project_id), filter).await
+    pub async fn count_findings(
+        &mut self,
+        project_id: &str,
+        filter: &FindingFilter,
+    ) -> Result<Vec<(Severity, i64)>> {
+        self.0
+            .count_findings(&ProjectId::new(project_id), filter)
+            .await
     }
 
     pub async fn draft_has_seen(&mut self, run_id: &str) -> Result<bool> {
         self.0.draft_has_seen(&RunId::new(run_id)).await
     }
 
-    pub async fn drafted(&mut self, run_id: &str, after: Option<&AssetKey>) -> Result<Vec<Drafted>> {
+    pub async fn drafted(
+        &mut self,
+        run_id: &str,
+        after: Option<&AssetKey>,
+    ) -> Result<Vec<Drafted>> {
         self.0.draft_assets(&RunId::new(run_id), after).await
     }
 
-    pub async fn due_alerts(&mut self, all_of: Option<&str>, limit: usize) -> Result<Vec<DueAlert>> {
-        self.0.due_alerts(all_of.map(OrgId::new).as_ref(), limit).await
+    pub async fn due_alerts(
+        &mut self,
+        all_of: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<DueAlert>> {
+        self.0
+            .due_alerts(all_of.map(OrgId::new).as_ref(), limit)
+            .await
     }
 
     pub async fn due_objects(&mut self) -> Result<Vec<String>> {
         self.0.expired_orphan_objects().await
     }
 
-    pub async fn each_task(&mut self, run_id: &str, visit: impl FnMut(TaskRow) + Send) -> Result<()> {
+    pub async fn each_task(
+        &mut self,
+        run_id: &str,
+        visit: impl FnMut(TaskRow) + Send,
+    ) -> Result<()> {
         self.0.each_task(&RunId::new(run_id), visit).await
     }
 
@@ -201,7 +281,9 @@ impl Tx {
         below: i64,
         limit: usize,
     ) -> Result<Vec<Logged>> {
-        self.0.events(&ProjectId::new(project_id), filter, below, limit).await
+        self.0
+            .events(&ProjectId::new(project_id), filter, below, limit)
+            .await
     }
 
     pub async fn find_project(&mut self, org_id: &str, text: &str) -> Result<Option<Project>> {
@@ -209,7 +291,9 @@ impl Tx {
     }
 
     pub async fn find_run(&mut self, project_id: &str, id: &str) -> Result<Option<Run>> {
-        self.0.find_run(&ProjectId::new(project_id), &RunId::new(id)).await
+        self.0
+            .find_run(&ProjectId::new(project_id), &RunId::new(id))
+            .await
     }
 
     pub async fn findings(
@@ -219,15 +303,26 @@ impl Tx {
         after: Option<(i64, i64)>,
         limit: usize,
     ) -> Result<Vec<Standing>> {
-        self.0.findings(&ProjectId::new(project_id), filter, after, limit).await
+        self.0
+            .findings(&ProjectId::new(project_id), filter, after, limit)
+            .await
     }
 
-    pub async fn finish_tasks(&mut self, run_id: &str, finished: &[(i64, String)], wave: i64) -> Result<()> {
-        self.0.finish_tasks(&RunId::new(run_id), finished, wave).await
+    pub async fn finish_tasks(
+        &mut self,
+        run_id: &str,
+        finished: &[(i64, String)],
+        wave: i64,
+    ) -> Result<()> {
+        self.0
+            .finish_tasks(&RunId::new(run_id), finished, wave)
+            .await
     }
 
     pub async fn forget_alerts_before(&mut self, project_id: &str, time: Timestamp) -> Result<()> {
-        self.0.delete_alerts_before(&ProjectId::new(project_id), time).await
+        self.0
+            .delete_alerts_before(&ProjectId::new(project_id), time)
+            .await
     }
 
     pub async fn forget_alerts_of(&mut self, org_id: &str, channel: &str) -> Result<()> {
@@ -236,11 +331,19 @@ impl Tx {
 
     pub async fn forget_versions(&mut self, project_id: &str, numbers: &[i64]) -> Result<()> {
         self.0
-            .delete_versions(&ProjectId::new(project_id), &numbers.iter().copied().map(VersionId).collect::<Vec<_>>())
+            .delete_versions(
+                &ProjectId::new(project_id),
+                &numbers.iter().copied().map(VersionId).collect::<Vec<_>>(),
+            )
             .await
     }
 
-    pub async fn gaps(&mut self, run_id: &str, kind: Option<GapKind>, examples: usize) -> Result<Vec<GapGroup>> {
+    pub async fn gaps(
+        &mut self,
+        run_id: &str,
+        kind: Option<GapKind>,
+        examples: usize,
+    ) -> Result<Vec<GapGroup>> {
         self.0.gaps(&RunId::new(run_id), kind, examples).await
     }
 
@@ -261,7 +364,9 @@ impl Tx {
     }
 
     pub async fn holds_lease(&mut self, project_id: &str, holder: &str) -> Result<bool> {
-        self.0.holds_lease(&ProjectId::new(project_id), holder).await
+        self.0
+            .holds_lease(&ProjectId::new(project_id), holder)
+            .await
     }
 
     pub async fn is_attended(&mut self, project_id: &str) -> Result<bool> {
@@ -273,7 +378,9 @@ impl Tx {
     }
 
     pub async fn keep_lease(&mut self, project_id: &str, holder: &str) -> Result<()> {
-        self.0.renew_lease(&ProjectId::new(project_id), holder).await
+        self.0
+            .renew_lease(&ProjectId::new(project_id), holder)
+            .await
     }
 
     pub async fn keep_sieve(&mut self, project: &Project) -> Result<()> {
@@ -293,11 +400,24 @@ impl Tx {
     }
 
     pub async fn orgs(&mut self) -> Result<Vec<String>> {
-        Ok(self.0.orgs().await?.iter().map(ToString::to_string).collect())
+        Ok(self
+            .0
+            .orgs()
+            .await?
+            .iter()
+            .map(ToString::to_string)
+            .collect())
     }
 
-    pub async fn overlooked(&mut self, project_id: &str, run_id: &str, after: Option<&AssetKey>) -> Result<Vec<Held>> {
-        self.0.unobserved_assets(&ProjectId::new(project_id), &RunId::new(run_id), after).await
+    pub async fn overlooked(
+        &mut self,
+        project_id: &str,
+        run_id: &str,
+        after: Option<&AssetKey>,
+    ) -> Result<Vec<Held>> {
+        self.0
+            .unobserved_assets(&ProjectId::new(project_id), &RunId::new(run_id), after)
+            .await
     }
 
     pub async fn passed_findings(&mut self, run_id: &str) -> Result<Vec<i64>> {
@@ -331,7 +451,9 @@ impl Tx {
         behind: Place,
         limit: usize,
     ) -> Result<Vec<ReadyTask>> {
-        self.0.ready_tasks(&RunId::new(run_id), stage, behind, limit).await
+        self.0
+            .ready_tasks(&RunId::new(run_id), stage, behind, limit)
+            .await
     }
 
     pub async fn reap_jobs(&mut self, run_id: &str) -> Result<Vec<WorkerJob>> {
@@ -339,7 +461,9 @@ impl Tx {
     }
 
     pub async fn release_lease(&mut self, project_id: &str, holder: &str) -> Result<()> {
-        self.0.release_lease(&ProjectId::new(project_id), holder).await
+        self.0
+            .release_lease(&ProjectId::new(project_id), holder)
+            .await
     }
 
     pub async fn remove_handouts(&mut self, run_id: &str, keys: &[i64]) -> Result<()> {
@@ -363,7 +487,9 @@ impl Tx {
     }
 
     pub async fn revise(&mut self, org_id: &str, project_id: Option<&str>) -> Result<()> {
-        self.0.bump_policy_revision(&OrgId::new(org_id), project_id.map(ProjectId::new).as_ref()).await
+        self.0
+            .bump_policy_revision(&OrgId::new(org_id), project_id.map(ProjectId::new).as_ref())
+            .await
     }
 
     pub async fn role(&mut self, user: &User, org_id: &str) -> Result<Option<Role>> {
@@ -371,7 +497,13 @@ impl Tx {
     }
 
     pub async fn roles(&mut self, user: &User) -> Result<Vec<(String, Role)>> {
-        Ok(self.0.roles(user).await?.into_iter().map(|(id, value)| (id.to_string(), value)).collect())
+        Ok(self
+            .0
+            .roles(user)
+            .await?
+            .into_iter()
+            .map(|(id, value)| (id.to_string(), value))
+            .collect())
     }
 
     pub async fn rotating_in_draft(&mut self, run_id: &str) -> Result<Vec<String>> {
@@ -394,8 +526,15 @@ impl Tx {
         self.0.set_org_ceiling(&OrgId::new(org_id), rate).await
     }
 
-    pub async fn settle_edges(&mut self, project: &Project, run_id: &str, vantage: &str) -> Result<()> {
-        self.0.end_replaced_edges(project, &RunId::new(run_id), vantage).await
+    pub async fn settle_edges(
+        &mut self,
+        project: &Project,
+        run_id: &str,
+        vantage: &str,
+    ) -> Result<()> {
+        self.0
+            .end_replaced_edges(project, &RunId::new(run_id), vantage)
+            .await
     }
 
     pub async fn take_handouts(&mut self, job: &WorkerJob) -> Result<Vec<(Stage, ReadyTask)>> {
@@ -419,19 +558,38 @@ impl Tx {
     }
 
     pub async fn unattended_projects(&mut self, holder: &str) -> Result<Vec<String>> {
-        Ok(self.0.unsupervised_projects(holder).await?.iter().map(ToString::to_string).collect())
+        Ok(self
+            .0
+            .unsupervised_projects(holder)
+            .await?
+            .iter()
+            .map(ToString::to_string)
+            .collect())
     }
 
-    pub async fn vanished(&mut self, project_id: &str, run_id: &str, with_stale: bool) -> Result<(i64, i64)> {
-        self.0.count_gone_hosts(&ProjectId::new(project_id), &RunId::new(run_id), with_stale).await
+    pub async fn vanished(
+        &mut self,
+        project_id: &str,
+        run_id: &str,
+        with_stale: bool,
+    ) -> Result<(i64, i64)> {
+        self.0
+            .count_gone_hosts(&ProjectId::new(project_id), &RunId::new(run_id), with_stale)
+            .await
     }
 
     pub async fn version(&mut self, project_id: &str, number: i64) -> Result<Option<Version>> {
-        self.0.version(&ProjectId::new(project_id), VersionId(number)).await
+        self.0
+            .version(&ProjectId::new(project_id), VersionId(number))
+            .await
     }
 
     pub async fn version_before(&mut self, project_id: &str, number: i64) -> Result<i64> {
-        Ok(self.0.version_before(&ProjectId::new(project_id), VersionId(number)).await?.0)
+        Ok(self
+            .0
+            .version_before(&ProjectId::new(project_id), VersionId(number))
+            .await?
+            .0)
     }
 
     pub async fn versions(&mut self, project_id: &str) -> Result<Vec<Version>> {
@@ -439,7 +597,9 @@ impl Tx {
     }
 
     pub async fn web_assets_on(&mut self, project_id: &str, host: &str) -> Result<Vec<i64>> {
-        self.0.web_assets_on(&ProjectId::new(project_id), host).await
+        self.0
+            .web_assets_on(&ProjectId::new(project_id), host)
+            .await
     }
 
     pub async fn worker_jobs(&mut self, run_id: &str) -> Result<Vec<WorkerJob>> {

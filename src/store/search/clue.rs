@@ -42,7 +42,10 @@ impl IndexPredicate {
                     of_word(text, &mut set);
                 }
                 // The lower case of a sigma depends on what stands beside it.
-                for run in text.to_lowercase().split(|letter| is_escaped(letter) || matches!(letter, 'σ' | 'ς')) {
+                for run in text
+                    .to_lowercase()
+                    .split(|letter| is_escaped(letter) || matches!(letter, 'σ' | 'ς'))
+                {
                     of_text(run, &mut set);
                 }
             }
@@ -57,7 +60,9 @@ impl IndexPredicate {
     pub(super) fn sql(&self, like: &str, args: &mut Vec<Arg>) -> String {
         let plain = |text: &str| {
             let runs = text.split(|letter: char| is_escaped(letter) || !letter.is_ascii());
-            runs.max_by_key(|run| run.len()).unwrap_or_default().to_owned()
+            runs.max_by_key(|run| run.len())
+                .unwrap_or_default()
+                .to_owned()
         };
         let (column, pattern) = match self {
             Self::InValue(text) => ("value", plain(text)),
@@ -74,10 +79,20 @@ impl IndexPredicate {
 }
 
 /// Sets the bits of every clue that a state of an asset fits.
-pub(super) fn sign(value: &str, status: AssetStatus, attributes: &Attributes, set: &mut impl FnMut(usize)) {
+pub(super) fn sign(
+    value: &str,
+    status: AssetStatus,
+    attributes: &Attributes,
+    set: &mut impl FnMut(usize),
+) {
     of_value(value, set);
     of_word(&format!("status={status}"), set);
-    of_text(&serde_json::to_string(attributes).unwrap_or_default().to_lowercase(), set);
+    of_text(
+        &serde_json::to_string(attributes)
+            .unwrap_or_default()
+            .to_lowercase(),
+        set,
+    );
     for (name, value) in attributes {
         of_word(name, set);
         of_member(name, value, set);
@@ -86,7 +101,11 @@ pub(super) fn sign(value: &str, status: AssetStatus, attributes: &Attributes, se
 
 fn of_member(attribute: &str, member: &Value, set: &mut impl FnMut(usize)) {
     let word = match member {
-        Value::Array(members) => return members.iter().for_each(|member| of_member(attribute, member, set)),
+        Value::Array(members) => {
+            return members
+                .iter()
+                .for_each(|member| of_member(attribute, member, set));
+        }
         Value::Object(members) => {
             return members.iter().for_each(|(name, member)| {
                 of_word(name, set);
@@ -105,21 +124,32 @@ fn of_member(attribute: &str, member: &Value, set: &mut impl FnMut(usize)) {
 /// Names are made of few runs of three letters, so runs of five tell them apart.
 fn of_value(value: &str, set: &mut impl FnMut(usize)) {
     let value = value.to_lowercase();
-    value.as_bytes().windows(5).chain(value.as_bytes().windows(3)).for_each(|run| set(hash(run) % VALUE_BITS));
+    value
+        .as_bytes()
+        .windows(5)
+        .chain(value.as_bytes().windows(3))
+        .for_each(|run| set(hash(run) % VALUE_BITS));
 }
 
 fn of_text(lower_case: &str, set: &mut impl FnMut(usize)) {
-    lower_case.as_bytes().windows(3).for_each(|run| set(VALUE_BITS + hash(run) % TEXT_BITS));
+    lower_case
+        .as_bytes()
+        .windows(3)
+        .for_each(|run| set(VALUE_BITS + hash(run) % TEXT_BITS));
 }
 
 fn of_word(word: &str, set: &mut impl FnMut(usize)) {
     let hash = hash(word.to_lowercase().as_bytes());
-    [0, 7, 14, 21].into_iter().for_each(|shift| set(VALUE_BITS + TEXT_BITS + (hash >> shift) % WORD_BITS));
+    [0, 7, 14, 21]
+        .into_iter()
+        .for_each(|shift| set(VALUE_BITS + TEXT_BITS + (hash >> shift) % WORD_BITS));
 }
 
 /// Stored sieves depend on it: whoever changes it, or the numbers of bits, must empty `sieves` in a migration.
 fn hash(bytes: &[u8]) -> usize {
-    let mix = |hash: u64, byte: &u8| (hash.rotate_left(23) ^ u64::from(*byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mix = |hash: u64, byte: &u8| {
+        (hash.rotate_left(23) ^ u64::from(*byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    };
     (bytes.iter().chain(&[0]).fold(1, mix) >> 32) as usize
 }
 

@@ -7,7 +7,7 @@ pub use clue::{Alternatives, IndexPredicate};
 pub use sieve::LARGE_GRAPH;
 
 use super::sql::{Arg, bind, list};
-use super::{CHUNK, VersionView, Node, NodeFilter, ReadTx, Result, ViewSource};
+use super::{CHUNK, Node, NodeFilter, ReadTx, Result, VersionView, ViewSource};
 use crate::model::AssetKey;
 
 pub struct Search<'a> {
@@ -32,11 +32,19 @@ impl<'a> Search<'a> {
     ) -> Result<Self> {
         let blocks = match (&lens.view, &filter.host) {
             (ViewSource::Version(_), None) => {
-                tx.candidate_blocks(lens.project.id(), filter.kind, after.as_ref(), &wanted).await?
+                tx.candidate_blocks(lens.project.id(), filter.kind, after.as_ref(), &wanted)
+                    .await?
             }
             _ => None,
         };
-        Ok(Self { lens, filter, wanted, after, blocks, size: 64 })
+        Ok(Self {
+            lens,
+            filter,
+            wanted,
+            after,
+            blocks,
+            size: 64,
+        })
     }
 
     /// Some more nodes, or `None` at the end.
@@ -44,20 +52,38 @@ impl<'a> Search<'a> {
         if self.blocks.as_ref().is_some_and(Vec::is_empty) {
             return Ok(None);
         }
-        let (mut rows, mut args) =
-            self.lens.selection(tx, self.filter, self.after.as_ref().filter(|_| self.blocks.is_none()));
+        let (mut rows, mut args) = self.lens.selection(
+            tx,
+            self.filter,
+            self.after.as_ref().filter(|_| self.blocks.is_none()),
+        );
         rows += &self.clues(if tx.is_sqlite() { "LIKE" } else { "ILIKE" }, &mut args);
-        let (size, window) = (self.size, self.blocks.as_ref().map_or(0, |blocks| blocks.len().min(self.size)));
+        let (size, window) = (
+            self.size,
+            self.blocks
+                .as_ref()
+                .map_or(0, |blocks| blocks.len().min(self.size)),
+        );
         let nodes = match &self.blocks {
             None => tx.nodes_in_order(self.filter, rows, args, size).await?,
             Some(blocks) => {
                 // Each block is entered at its own start, so the index is not told of the last key.
-                let (kind, value) = self.after.as_ref().map_or(("", ""), |key| (key.kind.as_str(), &key.value));
-                let behind =
-                    format!("(n.kind || '', n.value) > ({}, {})", bind(&mut args, kind), bind(&mut args, value));
-                let rows =
-                    format!("{rows} AND {behind} AND n.kind = b.kind || '' AND n.value >= b.low AND n.value < b.high");
-                let blocks = format!("b.number IN {} AND b.project_id || '' = $2", list(&blocks[..window]));
+                let (kind, value) = self
+                    .after
+                    .as_ref()
+                    .map_or(("", ""), |key| (key.kind.as_str(), &key.value));
+                let behind = format!(
+                    "(n.kind || '', n.value) > ({}, {})",
+                    bind(&mut args, kind),
+                    bind(&mut args, value)
+                );
+                let rows = format!(
+                    "{rows} AND {behind} AND n.kind = b.kind || '' AND n.value >= b.low AND n.value < b.high"
+                );
+                let blocks = format!(
+                    "b.number IN {} AND b.project_id || '' = $2",
+                    list(&blocks[..window])
+                );
                 let sql = if tx.is_sqlite() {
                     format!(
                         "SELECT n.* FROM sieve_blocks b CROSS JOIN {rows} AND {blocks} ORDER BY b.number, n.value LIMIT {size}"
@@ -75,7 +101,10 @@ impl<'a> Search<'a> {
         if nodes.len() < size {
             self.blocks.get_or_insert_default().drain(..window);
         }
-        self.after = nodes.last().map(|node| node.asset.key.clone()).or(self.after.take());
+        self.after = nodes
+            .last()
+            .map(|node| node.asset.key.clone())
+            .or(self.after.take());
         self.size = (size * 4).min(CHUNK);
         Ok(Some(nodes))
     }
@@ -85,7 +114,10 @@ impl<'a> Search<'a> {
         for Alternatives(alternatives) in &self.wanted {
             let mut any = vec!["FALSE".to_owned()];
             for clues in alternatives {
-                let all = clues.iter().take(MOST_CLUES).map(|clue| format!(" AND {}", clue.sql(like, args)));
+                let all = clues
+                    .iter()
+                    .take(MOST_CLUES)
+                    .map(|clue| format!(" AND {}", clue.sql(like, args)));
                 any.push(format!("TRUE{}", all.collect::<String>()));
             }
             sql += &format!(" AND ({})", any.join(" OR "));

@@ -42,17 +42,46 @@ impl ReadTx {
         if wanted.is_empty() {
             return Ok(None);
         }
-        let from_kind = kind.or(after.map(|key| key.kind)).map_or("", AssetType::as_str);
+        let from_kind = kind
+            .or(after.map(|key| key.kind))
+            .map_or("", AssetType::as_str);
         let to_kind = kind.or(kinds().pop()).map_or("", AssetType::as_str);
-        let sql = format!("SELECT {} AS low, {} AS high", block_of("$2", "$3"), block_of("$4", "$5"));
-        let args = args![project_id, from_kind, after.map_or("", |key| &key.value), to_kind, END];
-        let bounds = self.first(sql, args, |row| Ok((row.maybe_int("low")?, row.maybe_int("high")?))).await?;
-        let Some((first, Some(last))) = bounds else { return Ok(None) };
+        let sql = format!(
+            "SELECT {} AS low, {} AS high",
+            block_of("$2", "$3"),
+            block_of("$4", "$5")
+        );
+        let args = args![
+            project_id,
+            from_kind,
+            after.map_or("", |key| &key.value),
+            to_kind,
+            END
+        ];
+        let bounds = self
+            .first(sql, args, |row| {
+                Ok((row.maybe_int("low")?, row.maybe_int("high")?))
+            })
+            .await?;
+        let Some((first, Some(last))) = bounds else {
+            return Ok(None);
+        };
         let (first, last) = (first.unwrap_or(0) as usize, last as usize);
         let segments = (first / SEGMENT, last / SEGMENT);
-        let slices = self.slices(project_id, wanted.iter().flatten().flatten().copied(), segments).await?;
+        let slices = self
+            .slices(
+                project_id,
+                wanted.iter().flatten().flatten().copied(),
+                segments,
+            )
+            .await?;
         let blocks = (segments.0..=segments.1).flat_map(|segment| slices.fitting(segment, &wanted));
-        Ok(Some(blocks.filter(|block| (first..=last).contains(block)).map(|block| block as i64).collect()))
+        Ok(Some(
+            blocks
+                .filter(|block| (first..=last).contains(block))
+                .map(|block| block as i64)
+                .collect(),
+        ))
     }
 
     async fn slices(
@@ -66,32 +95,62 @@ impl ReadTx {
             list(&Vec::from_iter(bits.map(|bit| bit as i64)))
         );
         let read = |row: &Row| {
-            let slice = decode_block(&row.text("blocks")?).map_err(|_| StoreError::Unreadable("a sieve".to_owned()))?;
-            Ok(((row.int("segment")? as usize, row.int("bit")? as usize), slice))
+            let slice = decode_block(&row.text("blocks")?)
+                .map_err(|_| StoreError::Unreadable("a sieve".to_owned()))?;
+            Ok((
+                (row.int("segment")? as usize, row.int("bit")? as usize),
+                slice,
+            ))
         };
-        Ok(Slices(self.all(sql, args![project_id, first as i64, last as i64], read).await?.into_iter().collect()))
+        Ok(Slices(
+            self.all(sql, args![project_id, first as i64, last as i64], read)
+                .await?
+                .into_iter()
+                .collect(),
+        ))
     }
 }
 
 impl WriteTx {
     /// Makes the project's sieve, unless it has one.
     pub async fn ensure_bloom_index(&mut self, project: &Project) -> Result<()> {
-        if self.number("SELECT count(*) AS n FROM sieves WHERE project_id = $1", args![&project.id]).await? > 0 {
+        if self
+            .number(
+                "SELECT count(*) AS n FROM sieves WHERE project_id = $1",
+                args![&project.id],
+            )
+            .await?
+            > 0
+        {
             return Ok(());
         }
         self.drop_bloom_index(project).await?;
-        let mut making = Making { slices: vec![Vec::new(); BITS], blocks: Vec::new(), number: 0 };
+        let mut making = Making {
+            slices: vec![Vec::new(); BITS],
+            blocks: Vec::new(),
+            number: 0,
+        };
         for kind in kinds() {
             making.add_blocks(self, project, kind).await?;
         }
         making.flush(self, project).await?;
         let room = (making.number * BLOCK / 16).max(CHUNK) as i64;
-        self.insert("sieves (org_id, project_id, room)", project.tenant(), vec![args![room]], "").await
+        self.insert(
+            "sieves (org_id, project_id, room)",
+            project.tenant(),
+            vec![args![room]],
+            "",
+        )
+        .await
     }
 
     pub(in crate::store) async fn drop_bloom_index(&mut self, project: &Project) -> Result<()> {
         for table in ["sieves", "sieve_blocks", "sieve_slices"] {
-            self.run(format!("DELETE FROM {table} WHERE project_id = $1"), args![&project.id]).await?;
+            self.run(
+                format!("DELETE FROM {table} WHERE project_id = $1"),
+                args![&project.id],
+            )
+            .await?;
         }
         Ok(())
     }
@@ -102,28 +161,47 @@ impl WriteTx {
         project: &Project,
         transitions: &[Transition],
     ) -> Result<()> {
-        let begun = transitions.iter().filter(|it| it.key.kind != AssetType::Finding);
-        let begun = Vec::from_iter(begun.filter_map(|it| Some((it.id, (&it.key.value, it.after.as_ref()?)))));
+        let begun = transitions
+            .iter()
+            .filter(|it| it.key.kind != AssetType::Finding);
+        let begun = Vec::from_iter(
+            begun.filter_map(|it| Some((it.id, (&it.key.value, it.after.as_ref()?)))),
+        );
         for chunk in begun.chunks(CHUNK) {
             let sql = "UPDATE sieves SET room = room - $2 WHERE project_id = $1 RETURNING room";
-            match self.first(sql, args![&project.id, chunk.len() as i64], |row| row.int("room")).await? {
+            match self
+                .first(sql, args![&project.id, chunk.len() as i64], |row| {
+                    row.int("room")
+                })
+                .await?
+            {
                 None => return Ok(()),
                 Some(..0) => return self.drop_bloom_index(project).await,
                 Some(_) => {}
             }
             let ids = list(&Vec::from_iter(chunk.iter().map(|(id, _)| *id)));
-            let sql =
-                format!("SELECT a.id, {} AS block FROM assets a WHERE a.id IN {ids}", block_of("a.kind", "a.value"));
-            let blocks = self.all(sql, args![&project.id], |row| Ok((row.int("id")?, row.int("block")? as usize)));
+            let sql = format!(
+                "SELECT a.id, {} AS block FROM assets a WHERE a.id IN {ids}",
+                block_of("a.kind", "a.value")
+            );
+            let blocks = self.all(sql, args![&project.id], |row| {
+                Ok((row.int("id")?, row.int("block")? as usize))
+            });
             let blocks: HashMap<i64, usize> = blocks.await?.into_iter().collect();
             let mut by_segment = BTreeMap::<usize, BTreeMap<usize, Vec<u8>>>::new();
             for (id, (value, state)) in chunk {
-                let Some(block) = blocks.get(id) else { continue };
+                let Some(block) = blocks.get(id) else {
+                    continue;
+                };
                 let slices = by_segment.entry(block / SEGMENT).or_default();
-                sign(value, state.status, &state.attributes, &mut |bit| set(slices.entry(bit).or_default(), *block));
+                sign(value, state.status, &state.attributes, &mut |bit| {
+                    set(slices.entry(bit).or_default(), *block)
+                });
             }
             for (segment, mut new) in by_segment {
-                let known = self.slices(project.id(), new.keys().copied(), (segment, segment)).await?;
+                let known = self
+                    .slices(project.id(), new.keys().copied(), (segment, segment))
+                    .await?;
                 new.retain(|bit, slice| {
                     let known = known.of(segment, *bit);
                     unite(slice, known);
@@ -142,15 +220,29 @@ impl WriteTx {
         slices: impl IntoIterator<Item = (usize, Vec<u8>)>,
     ) -> Result<()> {
         let rows = slices.into_iter().filter(|(_, slice)| !slice.is_empty());
-        let rows = rows.map(|(bit, slice)| args![segment as i64, bit as i64, encode_block(&slice)]).collect();
-        let replace = "ON CONFLICT (bit, project_id, segment) DO UPDATE SET blocks = excluded.blocks";
-        self.insert("sieve_slices (org_id, project_id, segment, bit, blocks)", project.tenant(), rows, replace).await
+        let rows = rows
+            .map(|(bit, slice)| args![segment as i64, bit as i64, encode_block(&slice)])
+            .collect();
+        let replace =
+            "ON CONFLICT (bit, project_id, segment) DO UPDATE SET blocks = excluded.blocks";
+        self.insert(
+            "sieve_slices (org_id, project_id, segment, bit, blocks)",
+            project.tenant(),
+            rows,
+            replace,
+        )
+        .await
     }
 }
 
 impl Making {
     /// Every value falls into one of a type's blocks, even if the type has no asset yet.
-    async fn add_blocks(&mut self, tx: &mut WriteTx, project: &Project, kind: AssetType) -> Result<()> {
+    async fn add_blocks(
+        &mut self,
+        tx: &mut WriteTx,
+        project: &Project,
+        kind: AssetType,
+    ) -> Result<()> {
         let sql = format!(
             "SELECT a.value, s.status, s.attributes
              FROM (SELECT id, value FROM assets WHERE project_id = $1 AND kind = $2 AND value > $3 ORDER BY value LIMIT {CHUNK}) a
@@ -158,20 +250,32 @@ impl Making {
         );
         let (mut low, mut last, mut filled) = (String::new(), String::new(), 0);
         loop {
-            let read = |row: &Row| Ok((row.text("value")?, crate::store::states::state(row, "status", "attributes")?));
-            let mut rows = tx.all(sql.clone(), args![&project.id, kind.as_str(), &last], read).await?;
+            let read = |row: &Row| {
+                Ok((
+                    row.text("value")?,
+                    crate::store::states::state(row, "status", "attributes")?,
+                ))
+            };
+            let mut rows = tx
+                .all(sql.clone(), args![&project.id, kind.as_str(), &last], read)
+                .await?;
             if rows.is_empty() {
-                return self.end_block(tx, project, args![kind.as_str(), low, END]).await;
+                return self
+                    .end_block(tx, project, args![kind.as_str(), low, END])
+                    .await;
             }
             rows.sort_by(|one, other| one.0.cmp(&other.0));
             for (value, state) in rows {
                 if value != last && filled == BLOCK {
                     let low = std::mem::replace(&mut low, value.clone());
-                    self.end_block(tx, project, args![kind.as_str(), low, &value]).await?;
+                    self.end_block(tx, project, args![kind.as_str(), low, &value])
+                        .await?;
                     filled = 0;
                 }
                 if let Some(state) = state {
-                    sign(&value, state.status, &state.attributes, &mut |bit| set(&mut self.slices[bit], self.number));
+                    sign(&value, state.status, &state.attributes, &mut |bit| {
+                        set(&mut self.slices[bit], self.number)
+                    });
                 }
                 filled += usize::from(value != last);
                 last = value;
@@ -179,18 +283,30 @@ impl Making {
         }
     }
 
-    async fn end_block(&mut self, tx: &mut WriteTx, project: &Project, range: Vec<Arg>) -> Result<()> {
-        self.blocks.push([args![self.number as i64], range].concat());
+    async fn end_block(
+        &mut self,
+        tx: &mut WriteTx,
+        project: &Project,
+        range: Vec<Arg>,
+    ) -> Result<()> {
+        self.blocks
+            .push([args![self.number as i64], range].concat());
         self.number += 1;
-        if self.number.is_multiple_of(SEGMENT) { self.flush(tx, project).await } else { Ok(()) }
+        if self.number.is_multiple_of(SEGMENT) {
+            self.flush(tx, project).await
+        } else {
+            Ok(())
+        }
     }
 
     async fn flush(&mut self, tx: &mut WriteTx, project: &Project) -> Result<()> {
         let into = "sieve_blocks (org_id, project_id, number, kind, low, high)";
-        tx.insert(into, project.tenant(), std::mem::take(&mut self.blocks), "").await?;
+        tx.insert(into, project.tenant(), std::mem::take(&mut self.blocks), "")
+            .await?;
         for (first, slices) in (0..).step_by(CHUNK).zip(self.slices.chunks_mut(CHUNK)) {
             let slices = Vec::from_iter((first..).zip(slices.iter_mut().map(std::mem::take)));
-            tx.put_slices(project, (self.number - 1) / SEGMENT, slices).await?;
+            tx.put_slices(project, (self.number - 1) / SEGMENT, slices)
+                .await?;
         }
         Ok(())
     }
@@ -210,15 +326,20 @@ impl Slices {
                 let mut each = all.clone();
                 for slice in bits.iter().map(|bit| self.of(segment, *bit)) {
                     each.truncate(slice.len());
-                    each.iter_mut().zip(slice).for_each(|(byte, other)| *byte &= other);
+                    each.iter_mut()
+                        .zip(slice)
+                        .for_each(|(byte, other)| *byte &= other);
                 }
                 unite(&mut any, &each);
             }
             all = any;
         }
         let bytes = all.into_iter().enumerate().filter(|(_, byte)| *byte != 0);
-        let places =
-            bytes.flat_map(|(at, byte)| (0..8).filter(move |bit| byte >> bit & 1 == 1).map(move |bit| 8 * at + bit));
+        let places = bytes.flat_map(|(at, byte)| {
+            (0..8)
+                .filter(move |bit| byte >> bit & 1 == 1)
+                .map(move |bit| 8 * at + bit)
+        });
         places.map(|place| segment * SEGMENT + place).collect()
     }
 }
@@ -237,7 +358,12 @@ fn bits_of(Alternatives(alternatives): &Alternatives) -> Option<Vec<Vec<usize>>>
 
 /// The types that a sieve holds, in the database's order.
 fn kinds() -> Vec<AssetType> {
-    let mut kinds = Vec::from_iter(AssetType::ALL.iter().copied().filter(|kind| *kind != AssetType::Finding));
+    let mut kinds = Vec::from_iter(
+        AssetType::ALL
+            .iter()
+            .copied()
+            .filter(|kind| *kind != AssetType::Finding),
+    );
     kinds.sort_by_key(|kind| kind.as_str());
     kinds
 }
@@ -260,7 +386,10 @@ fn set(slice: &mut Vec<u8>, block: usize) {
 
 fn unite(slice: &mut Vec<u8>, other: &[u8]) {
     slice.resize(slice.len().max(other.len()), 0);
-    slice.iter_mut().zip(other).for_each(|(byte, other)| *byte |= other);
+    slice
+        .iter_mut()
+        .zip(other)
+        .for_each(|(byte, other)| *byte |= other);
 }
 
 /// Assets in a block, when it is made.

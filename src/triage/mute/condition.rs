@@ -48,17 +48,26 @@ impl Condition {
     /// Validates the condition. An error names the field, and says what is allowed.
     pub(super) fn compile(&self) -> Result<CompiledCondition, String> {
         let field: Field = self.field.parse().map_err(|_| {
-            format!("{} is not a field; the fields are {}", quoted(&self.field), words(Field::ALL).join(", "))
-        })?;
-        let op = self.op.parse().ok().filter(|op| field.operators().contains(op)).ok_or_else(|| {
             format!(
-                "field `{field}` does not take {}; it takes {}",
-                quoted(&self.op),
-                words(field.operators()).join(", ")
+                "{} is not a field; the fields are {}",
+                quoted(&self.field),
+                words(Field::ALL).join(", ")
             )
         })?;
-        let operand =
-            operand(field, op, &self.value).map_err(|wanted| format!("field `{field}` with `{op}` needs {wanted}"))?;
+        let op = self
+            .op
+            .parse()
+            .ok()
+            .filter(|op| field.operators().contains(op))
+            .ok_or_else(|| {
+                format!(
+                    "field `{field}` does not take {}; it takes {}",
+                    quoted(&self.op),
+                    words(field.operators()).join(", ")
+                )
+            })?;
+        let operand = operand(field, op, &self.value)
+            .map_err(|wanted| format!("field `{field}` with `{op}` needs {wanted}"))?;
         Ok(CompiledCondition { field, op, operand })
     }
 }
@@ -68,33 +77,46 @@ impl CompiledCondition {
     /// `is_empty` match; even a negated operator does not.
     pub(super) fn matches(&self, facts: &Facts, now: Timestamp) -> bool {
         use Operator::*;
-        let Some(value) = self.field.of(facts) else { return matches!(self.op, Missing | IsEmpty) };
-        let negated = matches!(self.op, NotEq | NotIn | NotContains | NotGlob | NotInCidr | NotContainsAny);
+        let Some(value) = self.field.of(facts) else {
+            return matches!(self.op, Missing | IsEmpty);
+        };
+        let negated = matches!(
+            self.op,
+            NotEq | NotIn | NotContains | NotGlob | NotInCidr | NotContainsAny
+        );
         let found = match (&value, &self.operand) {
             (FieldValue::List(items), Operand::Nothing) => items.is_empty(),
-            (FieldValue::Bool(truth), Operand::Nothing) => self.op == if *truth { IsTrue } else { IsFalse },
-            (FieldValue::Number(number), Operand::Numbers(given)) => match (self.op, given.as_slice()) {
-                (Lt, [bound]) => number < bound,
-                (Lte, [bound]) => number <= bound,
-                (Gt, [bound]) => number > bound,
-                (Gte, [bound]) => number >= bound,
-                (Between, [low, high]) => (low..=high).contains(&number),
-                _ => given.contains(number),
-            },
-            (FieldValue::Text(text), Operand::Texts(given)) => given.iter().any(|given| match self.op {
-                Contains | NotContains => text.contains(given),
-                StartsWith => text.starts_with(given),
-                EndsWith => text.ends_with(given),
-                Glob | NotGlob => glob_matches(given, text),
-                _ => text == given,
-            }),
+            (FieldValue::Bool(truth), Operand::Nothing) => {
+                self.op == if *truth { IsTrue } else { IsFalse }
+            }
+            (FieldValue::Number(number), Operand::Numbers(given)) => {
+                match (self.op, given.as_slice()) {
+                    (Lt, [bound]) => number < bound,
+                    (Lte, [bound]) => number <= bound,
+                    (Gt, [bound]) => number > bound,
+                    (Gte, [bound]) => number >= bound,
+                    (Between, [low, high]) => (low..=high).contains(&number),
+                    _ => given.contains(number),
+                }
+            }
+            (FieldValue::Text(text), Operand::Texts(given)) => {
+                given.iter().any(|given| match self.op {
+                    Contains | NotContains => text.contains(given),
+                    StartsWith => text.starts_with(given),
+                    EndsWith => text.ends_with(given),
+                    Glob | NotGlob => glob_matches(given, text),
+                    _ => text == given,
+                })
+            }
             (FieldValue::List(items), Operand::Texts(given)) if self.op == ContainsAll => {
                 given.iter().all(|given| items.contains(given))
             }
-            (FieldValue::List(items), Operand::Texts(given)) => given.iter().any(|given| items.contains(given)),
-            (FieldValue::Addresses(addresses), Operand::Nets(nets)) => {
-                addresses.iter().any(|address| nets.iter().any(|net| net.contains(&address.to_canonical())))
+            (FieldValue::List(items), Operand::Texts(given)) => {
+                given.iter().any(|given| items.contains(given))
             }
+            (FieldValue::Addresses(addresses), Operand::Nets(nets)) => addresses
+                .iter()
+                .any(|address| nets.iter().any(|net| net.contains(&address.to_canonical()))),
             (FieldValue::Date(date), Operand::Date(given)) => {
                 if self.op == Before {
                     date < given
@@ -104,7 +126,13 @@ impl CompiledCondition {
             }
             (FieldValue::Date(date), Operand::Numbers(days)) => {
                 let age = now.duration_since(*date).as_secs_f64() / 86_400.0;
-                days.iter().any(|days| if self.op == OlderThanDays { age > *days } else { age < *days })
+                days.iter().any(|days| {
+                    if self.op == OlderThanDays {
+                        age > *days
+                    } else {
+                        age < *days
+                    }
+                })
             }
             _ => false,
         };
@@ -116,7 +144,11 @@ impl CompiledCondition {
 fn operand(field: Field, op: Operator, value: &Value) -> Result<Operand, String> {
     use Operator::*;
     if matches!(op, Missing | IsEmpty | IsTrue | IsFalse) {
-        return if value.is_null() { Ok(Operand::Nothing) } else { Err("no value".into()) };
+        return if value.is_null() {
+            Ok(Operand::Nothing)
+        } else {
+            Err("no value".into())
+        };
     }
     let values = texts(value)?;
     match (op, values.len()) {
@@ -127,11 +159,22 @@ fn operand(field: Field, op: Operator, value: &Value) -> Result<Operand, String>
         }
         _ => {}
     }
-    let number = |text: &str| text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    let number = |text: &str| {
+        text.parse()
+            .ok()
+            .filter(|number: &f64| number.is_finite() && *number >= 0.0)
+    };
     match field.field_type() {
         FieldType::Date if matches!(op, Before | After) => {
-            let dates = parse_each(&values, "a date, as in 2030-01-31 or 2030-01-31T09:00:00Z", date)?;
-            Ok(dates.first().copied().map_or(Operand::Nothing, Operand::Date))
+            let dates = parse_each(
+                &values,
+                "a date, as in 2030-01-31 or 2030-01-31T09:00:00Z",
+                date,
+            )?;
+            Ok(dates
+                .first()
+                .copied()
+                .map_or(Operand::Nothing, Operand::Date))
         }
         FieldType::Number | FieldType::Date => {
             let numbers = parse_each(&values, "a number from 0 up", number)?;
@@ -141,18 +184,37 @@ fn operand(field: Field, op: Operator, value: &Value) -> Result<Operand, String>
             Ok(Operand::Numbers(numbers))
         }
         FieldType::Ordinal(words) | FieldType::Enum(words) => {
-            let index = |text: &str| words.iter().position(|word| *word == text).map(|index| index as f64);
-            parse_each(&values, &format!("one of {}", words.join(", ")), index).map(Operand::Numbers)
+            let index = |text: &str| {
+                words
+                    .iter()
+                    .position(|word| *word == text)
+                    .map(|index| index as f64)
+            };
+            parse_each(&values, &format!("one of {}", words.join(", ")), index)
+                .map(Operand::Numbers)
         }
         FieldType::Ip => {
-            let net = |text: &str| text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
+            let net = |text: &str| {
+                text.parse()
+                    .ok()
+                    .or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
+            };
             parse_each(&values, "a CIDR or an address, as in 192.0.2.0/24", net).map(Operand::Nets)
         }
         FieldType::List if field == Field::Cwe => {
-            let id = |text: &str| text.trim_start_matches("cwe-").parse::<u32>().ok().map(|id| id.to_string());
+            let id = |text: &str| {
+                text.trim_start_matches("cwe-")
+                    .parse::<u32>()
+                    .ok()
+                    .map(|id| id.to_string())
+            };
             parse_each(&values, "a CWE id, as in CWE-79", id).map(Operand::Texts)
         }
-        _ if matches!(op, Glob | NotGlob) && values.iter().any(|glob| glob.matches('*').count() > MAX_STARS) => {
+        _ if matches!(op, Glob | NotGlob)
+            && values
+                .iter()
+                .any(|glob| glob.matches('*').count() > MAX_STARS) =>
+        {
             Err(format!("a glob with at most {MAX_STARS} stars"))
         }
         _ => Ok(Operand::Texts(values)),
@@ -161,30 +223,44 @@ fn operand(field: Field, op: Operator, value: &Value) -> Result<Operand, String>
 
 /// Converts a value or a list of values to lower-case strings.
 fn texts(value: &Value) -> Result<Vec<String>, String> {
-    let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let values = value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice);
     if !(1..=MAX_VALUES).contains(&values.len()) {
         return Err(format!("from 1 to {MAX_VALUES} values"));
     }
     let text = |value: &Value| match value {
-        Value::String(text) if (1..=MAX_CHARACTERS).contains(&text.chars().count()) => Ok(text.to_lowercase()),
+        Value::String(text) if (1..=MAX_CHARACTERS).contains(&text.chars().count()) => {
+            Ok(text.to_lowercase())
+        }
         Value::Number(number) => Ok(number.to_string()),
-        _ => Err(format!("a value: a number, or a text of 1 to {MAX_CHARACTERS} characters")),
+        _ => Err(format!(
+            "a value: a number, or a text of 1 to {MAX_CHARACTERS} characters"
+        )),
     };
     values.iter().map(text).collect()
 }
 
-fn parse_each<T>(values: &[String], wanted: &str, read: impl Fn(&str) -> Option<T>) -> Result<Vec<T>, String> {
-    values.iter().map(|text| read(text.trim()).ok_or_else(|| format!("{wanted}, not {}", quoted(text)))).collect()
+fn parse_each<T>(
+    values: &[String],
+    wanted: &str,
+    read: impl Fn(&str) -> Option<T>,
+) -> Result<Vec<T>, String> {
+    values
+        .iter()
+        .map(|text| read(text.trim()).ok_or_else(|| format!("{wanted}, not {}", quoted(text))))
+        .collect()
 }
 
 /// Parses a timestamp. A date without a time means midnight UTC.
 fn date(text: &str) -> Option<Timestamp> {
-    text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).ok()
+    text.parse()
+        .or_else(|_| format!("{text}T00:00:00Z").parse())
+        .ok()
 }
 
 fn value_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    let list =
-        serde_json::json!({ "type": "array", "items": { "anyOf": [{ "type": "string" }, { "type": "number" }] } });
+    let list = serde_json::json!({ "type": "array", "items": { "anyOf": [{ "type": "string" }, { "type": "number" }] } });
     schemars::json_schema!({ "anyOf": [{ "type": "string" }, { "type": "number" }, list] })
 }
 

@@ -81,7 +81,8 @@ pub struct InvalidRules(pub Vec<String>);
 impl MuteRules {
     /// Checks the document, every rule and every exemption.
     pub fn validate(&self) -> Result<(), InvalidRules> {
-        self.check_document().map_err(|error| InvalidRules(vec![error]))?;
+        self.check_document()
+            .map_err(|error| InvalidRules(vec![error]))?;
         let mut errors = Vec::new();
         let mut ids = BTreeSet::new();
         for (name, kind) in &self.kinds {
@@ -92,10 +93,16 @@ impl MuteRules {
                 let is_duplicate = !ids.insert(&rule.id);
                 let error = match rule.compile(self.mode) {
                     Err(error) => error,
-                    Ok(_) if is_duplicate => "another rule has this id; each needs its own".to_owned(),
+                    Ok(_) if is_duplicate => {
+                        "another rule has this id; each needs its own".to_owned()
+                    }
                     Ok(_) => continue,
                 };
-                errors.push(format!("rule {} of kind {}: {error}", quoted(&rule.id), quoted(name)));
+                errors.push(format!(
+                    "rule {} of kind {}: {error}",
+                    quoted(&rule.id),
+                    quoted(name)
+                ));
             }
         }
         for exemption in &self.exemptions {
@@ -110,7 +117,11 @@ impl MuteRules {
             }
         }
         errors.truncate(MAX_ERRORS);
-        if errors.is_empty() { Ok(()) } else { Err(InvalidRules(errors)) }
+        if errors.is_empty() {
+            Ok(())
+        } else {
+            Err(InvalidRules(errors))
+        }
     }
 
     /// Returns this document as the next revision after `stored`, or `None` if it was edited from
@@ -118,18 +129,27 @@ impl MuteRules {
     pub fn following(self, stored: &Self) -> Option<Self> {
         let current = stored.revision.unwrap_or_default();
         let is_current = self.revision.is_none_or(|edited| edited == current);
-        is_current.then(|| Self { revision: Some(current.saturating_add(1)), ..self })
+        is_current.then(|| Self {
+            revision: Some(current.saturating_add(1)),
+            ..self
+        })
     }
 
     /// Checks the version and the size, either of which can make the whole document unusable.
     pub(super) fn check_document(&self) -> Result<(), String> {
         if self.version != VERSION {
-            return Err(format!("`version` is {}; only {VERSION} is known", self.version));
+            return Err(format!(
+                "`version` is {}; only {VERSION} is known",
+                self.version
+            ));
         }
         // The revision is left out, so that saving cannot push a document past the limit.
         match serde_json::to_vec(&(&self.kinds, &self.exemptions)) {
             Ok(json) if json.len() <= MAX_BYTES => Ok(()),
-            _ => Err(format!("the rules are larger than {} KiB", MAX_BYTES / 1024)),
+            _ => Err(format!(
+                "the rules are larger than {} KiB",
+                MAX_BYTES / 1024
+            )),
         }
     }
 }
@@ -141,7 +161,10 @@ impl Kind {
             return Err("a kind is a check's id, as in `tls_expired`, or `*`".into());
         }
         if self.rules.len() > MAX_RULES {
-            return Err(format!("it has {} rules; at most {MAX_RULES} are allowed", self.rules.len()));
+            return Err(format!(
+                "it has {} rules; at most {MAX_RULES} are allowed",
+                self.rules.len()
+            ));
         }
         Ok(())
     }
@@ -150,7 +173,11 @@ impl Kind {
 impl Rule {
     /// Validates the rule, and returns the conditions that must all match. `match_all` has none.
     pub(super) fn compile(&self, mode: Mode) -> Result<Vec<CompiledCondition>, String> {
-        if !(6..=12).contains(&self.id.len()) || !self.id.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
+        if !(6..=12).contains(&self.id.len())
+            || !self
+                .id
+                .chars()
+                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
         {
             return Err("`id` must be 6 to 12 lower-case letters and digits".into());
         }
@@ -158,8 +185,12 @@ impl Rule {
             return Err(format!("`name` must be at most {MAX_NAME} characters"));
         }
         match (self.match_all, self.all.len()) {
-            (true, _) if mode == Mode::Allowlist => Err("`match_all` is for a denylist only".into()),
-            (true, 0) | (false, 1..=MAX_CONDITIONS) => self.all.iter().map(Condition::compile).collect(),
+            (true, _) if mode == Mode::Allowlist => {
+                Err("`match_all` is for a denylist only".into())
+            }
+            (true, 0) | (false, 1..=MAX_CONDITIONS) => {
+                self.all.iter().map(Condition::compile).collect()
+            }
             (true, _) => Err("give `match_all` or `all`, not both".into()),
             (false, _) => Err(format!("`all` must hold 1 to {MAX_CONDITIONS} conditions")),
         }
@@ -181,7 +212,11 @@ impl Default for MuteRules {
 
 impl Default for Kind {
     fn default() -> Self {
-        Self { enabled: true, action: Action::Mute, rules: Vec::new() }
+        Self {
+            enabled: true,
+            action: Action::Mute,
+            rules: Vec::new(),
+        }
     }
 }
 

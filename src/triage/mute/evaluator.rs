@@ -53,14 +53,23 @@ struct CompiledKind {
 impl MuteEvaluator {
     pub fn new(document: &MuteRules, trigger: MuteTrigger, now: Timestamp) -> Self {
         let readable = document.check_document().is_ok();
-        let enabled = document.kinds.iter().filter(|(_, kind)| readable && kind.enabled);
-        let mut kinds: Vec<_> = enabled.map(|(name, kind)| CompiledKind::new(name, kind, document.mode)).collect();
+        let enabled = document
+            .kinds
+            .iter()
+            .filter(|(_, kind)| readable && kind.enabled);
+        let mut kinds: Vec<_> = enabled
+            .map(|(name, kind)| CompiledKind::new(name, kind, document.mode))
+            .collect();
         kinds.sort_by_key(|kind| kind.name == "*");
         Self {
             mode: document.mode,
             is_disabled: trigger == MuteTrigger::Scan && !document.apply_to_scans,
             kinds,
-            exempt: document.exemptions.iter().map(|exemption| exemption.key.clone()).collect(),
+            exempt: document
+                .exemptions
+                .iter()
+                .map(|exemption| exemption.key.clone())
+                .collect(),
             now,
         }
     }
@@ -86,22 +95,34 @@ impl MuteEvaluator {
     /// is exempt.
     fn muting_rule(&self, facts: &Facts) -> Option<String> {
         use FindingStatus::{AcceptedRisk, Confirmed, FalsePositive, RetestRequired};
-        let has_verdict = matches!(facts.status, Confirmed | FalsePositive | AcceptedRisk | RetestRequired);
+        let has_verdict = matches!(
+            facts.status,
+            Confirmed | FalsePositive | AcceptedRisk | RetestRequired
+        );
         if has_verdict || facts.judged || facts.proven || self.exempt.contains(&facts.id) {
             return None;
         }
-        let kinds =
-            || self.kinds.iter().filter(|kind| kind.name == "*" || kind.name.eq_ignore_ascii_case(&facts.check));
+        let kinds = || {
+            self.kinds
+                .iter()
+                .filter(|kind| kind.name == "*" || kind.name.eq_ignore_ascii_case(&facts.check))
+        };
         let matched = kinds()
             .flat_map(|kind| &kind.rules)
-            .find(|(_, conditions)| conditions.iter().all(|condition| condition.matches(facts, self.now)));
+            .find(|(_, conditions)| {
+                conditions
+                    .iter()
+                    .all(|condition| condition.matches(facts, self.now))
+            });
         match self.mode {
             Mode::Denylist => matched.map(|(id, _)| id.clone()),
             // An invalid rule may be the very one that would have kept this finding visible.
-            Mode::Allowlist if matched.is_some() || kinds().any(|kind| kind.has_invalid_rule) => None,
-            Mode::Allowlist => {
-                kinds().find(|kind| !kind.rules.is_empty()).map(|kind| format!("allowlist:{}", kind.name))
+            Mode::Allowlist if matched.is_some() || kinds().any(|kind| kind.has_invalid_rule) => {
+                None
             }
+            Mode::Allowlist => kinds()
+                .find(|kind| !kind.rules.is_empty())
+                .map(|kind| format!("allowlist:{}", kind.name)),
         }
     }
 }
@@ -114,6 +135,10 @@ impl CompiledKind {
             .filter(|_| is_valid)
             .filter_map(|rule| Some((rule.id.clone(), rule.compile(mode).ok()?)))
             .collect();
-        Self { name: name.to_owned(), has_invalid_rule: rules.len() < enabled().count(), rules }
+        Self {
+            name: name.to_owned(),
+            has_invalid_rule: rules.len() < enabled().count(),
+            rules,
+        }
     }
 }

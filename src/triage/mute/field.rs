@@ -103,7 +103,17 @@ impl Field {
             FieldType::Number => &[Lt, Lte, Gt, Gte, Eq, Between, Missing],
             FieldType::Ordinal(_) => &[In, NotIn, Lt, Lte, Gt, Gte, Missing],
             FieldType::Enum(_) => &[In, NotIn, Missing],
-            FieldType::Text => &[Eq, NotEq, Contains, NotContains, StartsWith, EndsWith, Glob, NotGlob, Missing],
+            FieldType::Text => &[
+                Eq,
+                NotEq,
+                Contains,
+                NotContains,
+                StartsWith,
+                EndsWith,
+                Glob,
+                NotGlob,
+                Missing,
+            ],
             FieldType::Location => &[Glob, NotGlob, Missing],
             FieldType::Ip => &[InCidr, NotInCidr, Missing],
             FieldType::Bool => &[IsTrue, IsFalse, Missing],
@@ -131,7 +141,11 @@ impl Field {
     /// Returns this field's value for a finding, or `None` if it has none.
     pub(super) fn of(self, facts: &Facts) -> Option<FieldValue> {
         let text = |text: &str| (!text.is_empty()).then(|| FieldValue::Text(text.to_lowercase()));
-        let list = |items: &[String]| Some(FieldValue::List(items.iter().map(|item| item.to_lowercase()).collect()));
+        let list = |items: &[String]| {
+            Some(FieldValue::List(
+                items.iter().map(|item| item.to_lowercase()).collect(),
+            ))
+        };
         let index = |index: u8| Some(FieldValue::Number(index.into()));
         match self {
             Self::Check => text(&facts.check),
@@ -139,12 +153,12 @@ impl Field {
             Self::Severity => index(facts.severity as u8),
             Self::Status => index(facts.status as u8),
             Self::Host => text(&facts.host.to_string()),
-            Self::Url => {
-                text(&facts.asset.value).filter(|_| matches!(facts.asset.kind, AssetType::Url | AssetType::Path))
-            }
+            Self::Url => text(&facts.asset.value)
+                .filter(|_| matches!(facts.asset.kind, AssetType::Url | AssetType::Path)),
             Self::Ip => match facts.host {
                 Host::Address(address) => Some(FieldValue::Addresses(vec![address])),
-                Host::Name(_) => (!facts.addresses.is_empty()).then(|| FieldValue::Addresses(facts.addresses.clone())),
+                Host::Name(_) => (!facts.addresses.is_empty())
+                    .then(|| FieldValue::Addresses(facts.addresses.clone())),
             },
             Self::Port => facts.port.map(|port| FieldValue::Number(port.into())),
             Self::AssetType => index(facts.asset.kind as u8),
@@ -155,7 +169,9 @@ impl Field {
             Self::Cvss => facts.cvss.map(FieldValue::Number),
             Self::Epss => facts.epss.map(FieldValue::Number),
             Self::Kev => facts.kev.map(FieldValue::Bool),
-            Self::Cwe => Some(FieldValue::List(facts.cwes.iter().map(u32::to_string).collect())),
+            Self::Cwe => Some(FieldValue::List(
+                facts.cwes.iter().map(u32::to_string).collect(),
+            )),
             Self::Cves => list(&facts.cves),
             Self::Unproven => Some(FieldValue::Bool(facts.unproven)),
             Self::FirstSeen => Some(FieldValue::Date(facts.first_seen)),

@@ -15,7 +15,9 @@ use std::process::Stdio;
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::process::Command;
-use vedette::loopback::{self, RecordedRequest, CertificateSpec, DnsServer, StubResponse, WebServer};
+use vedette::loopback::{
+    self, CertificateSpec, DnsServer, RecordedRequest, StubResponse, WebServer,
+};
 
 use crate::support::Mcp;
 
@@ -36,15 +38,29 @@ impl Terminal {
         let dns = DnsServer::start(ACME_RECORDS).await.unwrap();
         let is_readme = page == super::root().join("README.md");
         let (web, shown_port) = if is_readme {
-            let tls = CertificateSpec::new(&["acme.test", "*.acme.test"]).tls().unwrap().build();
-            (WebServer::start(Some(tls), acme_sites).await.unwrap(), "18443")
+            let tls = CertificateSpec::new(&["acme.test", "*.acme.test"])
+                .tls()
+                .unwrap()
+                .build();
+            (
+                WebServer::start(Some(tls), acme_sites).await.unwrap(),
+                "18443",
+            )
         } else {
             let site = folder.path().join("site");
-            (WebServer::start(None, move |request| practice_site(&site, request)).await.unwrap(), "18000")
+            (
+                WebServer::start(None, move |request| practice_site(&site, request))
+                    .await
+                    .unwrap(),
+                "18000",
+            )
         };
 
         // The names of the made-up company are among the first words of the list, and a short list keeps the test quick.
-        let providers: Vec<&str> = vedette::sources::ALL.iter().map(|source| source.id).collect();
+        let providers: Vec<&str> = vedette::sources::ALL
+            .iter()
+            .map(|source| source.id)
+            .collect();
         let config = format!(
             "[defaults]\nresolvers = ['{}']\nreachable_nets = ['127.0.0.1/32']\nports = '{}'\nsources_off = {}\nmax_words = 50\n",
             dns.address,
@@ -54,11 +70,22 @@ impl Terminal {
         fs::create_dir(folder.path().join("home")).unwrap();
         fs::write(folder.path().join("home/vedette.toml"), config).unwrap();
 
-        let mut terminal = Self { folder, web, shown_port, last_exit_code: 0, _dns: dns, _server: None };
+        let mut terminal = Self {
+            folder,
+            web,
+            shown_port,
+            last_exit_code: 0,
+            _dns: dns,
+            _server: None,
+        };
         if is_readme {
             // A name admits every port of its address, and other programs may listen on this machine.
             let other_ports = loopback::exclude_other_ports(&[terminal.web.port]).join(" ");
-            let excluded = terminal.shell(&format!("vedette org exclude {other_ports}")).output().await.unwrap();
+            let excluded = terminal
+                .shell(&format!("vedette org exclude {other_ports}"))
+                .output()
+                .await
+                .unwrap();
             assert!(excluded.status.success(), "{excluded:?}");
         } else if !page.ends_with("guides/first-scan.md") {
             // The tutorial makes the site itself, and the other pages refer to it.
@@ -66,21 +93,32 @@ impl Terminal {
         }
         if page.ends_with("guides/agents.md") {
             // A run that `vedette call` starts needs a server to carry it out. This one needs no port.
-            terminal._server = Some(Mcp::spawn(terminal.shell("exec vedette mcp"), json!({})).await);
+            terminal._server =
+                Some(Mcp::spawn(terminal.shell("exec vedette mcp"), json!({})).await);
         }
         terminal
     }
 
     /// Runs a command as the page shows it, and returns its output and its exit code.
     pub(super) async fn run(&mut self, command: &str) -> (String, i32) {
-        let (shown_port, real_port) = (format!(":{}", self.shown_port), format!(":{}", self.web.port));
+        let (shown_port, real_port) = (
+            format!(":{}", self.shown_port),
+            format!(":{}", self.web.port),
+        );
         let real_folder = self.folder.path().to_str().unwrap();
-        let command = command.replace(&shown_port, &real_port).replace(SHOWN_FOLDER, real_folder);
+        let command = command
+            .replace(&shown_port, &real_port)
+            .replace(SHOWN_FOLDER, real_folder);
 
         let (mut screen, device) = pseudo_terminal();
         // Each command has a shell of its own, so `$?` is restored first.
         let script = format!("(exit {}); {command}", self.last_exit_code);
-        let mut child = self.shell(&script).stdout(device.try_clone().unwrap()).stderr(device).spawn().unwrap();
+        let mut child = self
+            .shell(&script)
+            .stdout(device.try_clone().unwrap())
+            .stderr(device)
+            .spawn()
+            .unwrap();
         let reading = tokio::task::spawn_blocking(move || {
             let mut bytes = Vec::new();
             // Linux reports the end of a pseudo-terminal's output as an error.
@@ -89,16 +127,31 @@ impl Terminal {
         });
         self.last_exit_code = child.wait().await.unwrap().code().unwrap();
 
-        let output = reading.await.unwrap().replace(['\r', '\u{feff}'], "").replace(real_folder, SHOWN_FOLDER);
+        let output = reading
+            .await
+            .unwrap()
+            .replace(['\r', '\u{feff}'], "")
+            .replace(real_folder, SHOWN_FOLDER);
         let port = regex::Regex::new(&format!(r"\b{}\b", self.web.port)).unwrap();
-        (port.replace_all(&output, self.shown_port).into_owned(), self.last_exit_code)
+        (
+            port.replace_all(&output, self.shown_port).into_owned(),
+            self.last_exit_code,
+        )
     }
 
     fn shell(&self, script: &str) -> Command {
         let binaries = Path::new(env!("CARGO_BIN_EXE_vedette")).parent().unwrap();
         let mut command = Command::new("sh");
-        command.args(["-c", script]).current_dir(&self.folder).stdin(Stdio::null()).kill_on_drop(true).env_clear();
-        command.env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()));
+        command
+            .args(["-c", script])
+            .current_dir(&self.folder)
+            .stdin(Stdio::null())
+            .kill_on_drop(true)
+            .env_clear();
+        command.env(
+            "PATH",
+            format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()),
+        );
         command.env("VEDETTE_HOME", self.folder.path().join("home"));
         // A dumb terminal gets no progress line.
         command.env("TERM", "dumb").env("NO_COLOR", "1");
@@ -109,10 +162,16 @@ impl Terminal {
 /// Serves a folder as the tutorial's `python3 -m http.server` does, so that the test needs no Python.
 fn practice_site(folder: &Path, request: &RecordedRequest) -> StubResponse {
     let is_front_page = request.path == "/";
-    let file: PathBuf = folder.join(if is_front_page { "index.html" } else { request.path.trim_start_matches('/') });
+    let file: PathBuf = folder.join(if is_front_page {
+        "index.html"
+    } else {
+        request.path.trim_start_matches('/')
+    });
     let reply = match fs::read(file) {
         _ if request.path.contains("..") => StubResponse::not_found(),
-        _ if !matches!(request.method.as_str(), "GET" | "HEAD") => StubResponse::new(501, "text/html", "Unsupported method"),
+        _ if !matches!(request.method.as_str(), "GET" | "HEAD") => {
+            StubResponse::new(501, "text/html", "Unsupported method")
+        }
         Ok(content) if is_front_page => StubResponse::html(content),
         Ok(content) => StubResponse::new(200, "application/octet-stream", content),
         Err(_) => StubResponse::not_found(),
@@ -125,22 +184,36 @@ fn acme_sites(request: &RecordedRequest) -> StubResponse {
     let reply = match (request.host.as_str(), request.path.as_str()) {
         ("acme.test" | "www.acme.test", "/") => StubResponse::html("<title>Acme</title>"),
         ("dev.acme.test", "/") => StubResponse::html("<title>Acme staging</title>"),
-        ("dev.acme.test", "/.git/HEAD") => StubResponse::new(200, "text/plain", "ref: refs/heads/main\n"),
+        ("dev.acme.test", "/.git/HEAD") => {
+            StubResponse::new(200, "text/plain", "ref: refs/heads/main\n")
+        }
         _ => StubResponse::not_found(),
     };
-    SECURITY_HEADERS.iter().fold(reply, |reply, (name, value)| reply.header(name, value))
+    SECURITY_HEADERS
+        .iter()
+        .fold(reply, |reply, (name, value)| reply.header(name, value))
 }
 
 /// Opens a pseudo-terminal, and returns the end that is read and the end that a command writes to.
 #[expect(unsafe_code, reason = "the standard library has no pseudo-terminals")]
 fn pseudo_terminal() -> (File, File) {
-    let open = |path: &str| File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(path).unwrap();
+    let open = |path: &str| {
+        File::options()
+            .read(true)
+            .write(true)
+            .custom_flags(libc::O_NOCTTY)
+            .open(path)
+            .unwrap()
+    };
     let screen = open("/dev/ptmx");
     let mut name = [0u8; 64];
     // SAFETY: The descriptor is open, and the buffer has the length that is passed with it.
     unsafe {
         assert_eq!(libc::unlockpt(screen.as_raw_fd()), 0);
-        assert_eq!(libc::ptsname_r(screen.as_raw_fd(), name.as_mut_ptr().cast(), name.len()), 0);
+        assert_eq!(
+            libc::ptsname_r(screen.as_raw_fd(), name.as_mut_ptr().cast(), name.len()),
+            0
+        );
     }
     let device = open(CStr::from_bytes_until_nul(&name).unwrap().to_str().unwrap());
     (screen, device)
@@ -160,7 +233,10 @@ const ACME_RECORDS: &str = "acme.test A 127.0.0.1
 
 const SECURITY_HEADERS: [(&str, &str); 9] = [
     ("strict-transport-security", "max-age=31536000"),
-    ("content-security-policy", "default-src 'self'; frame-ancestors 'none'"),
+    (
+        "content-security-policy",
+        "default-src 'self'; frame-ancestors 'none'",
+    ),
     ("x-content-type-options", "nosniff"),
     ("referrer-policy", "no-referrer"),
     ("permissions-policy", "camera=()"),

@@ -35,13 +35,21 @@ pub(super) async fn replay(page: &Path) -> Replayed {
         let place = format!("{}: $ {}", page.display(), example.command);
         let (output, exit_code) = terminal.run(&ids.with_real_ids(&example.command)).await;
         // Blessing must not turn an example into an error message unnoticed.
-        let shows_exit_code = examples.get(index + 1).is_some_and(|next| next.command.trim() == "echo $?");
-        assert!(exit_code == 0 || shows_exit_code, "{place}failed, and no `echo $?` follows it:\n{output}");
+        let shows_exit_code = examples
+            .get(index + 1)
+            .is_some_and(|next| next.command.trim() == "echo $?");
+        assert!(
+            exit_code == 0 || shows_exit_code,
+            "{place}failed, and no `echo $?` follows it:\n{output}"
+        );
 
         let output = ids.with_shown_ids(&abridge(&output, &example.output));
         result.outputs_compared += usize::from(!output.is_empty());
         if stable_part(&output) != stable_part(&example.output) {
-            result.differences.push(format!("{place}The page shows:\n{}It printed:\n{output}", example.output));
+            result.differences.push(format!(
+                "{place}The page shows:\n{}It printed:\n{output}",
+                example.output
+            ));
             rewritten += &text[copied..example.output_start];
             rewritten += &output;
             copied = example.output_start + example.output.len();
@@ -70,9 +78,15 @@ fn examples(text: &str) -> Vec<Example> {
         if line.trim_start().starts_with("```") {
             in_block = line.trim() == "```console";
         } else if in_block && let Some(command) = line.strip_prefix("$ ") {
-            examples.push(Example { command: command.to_owned(), output: String::new(), output_start: offset });
+            examples.push(Example {
+                command: command.to_owned(),
+                output: String::new(),
+                output_start: offset,
+            });
         } else if in_block {
-            let example = examples.last_mut().expect("a console block begins with a command, and is not indented");
+            let example = examples
+                .last_mut()
+                .expect("a console block begins with a command, and is not indented");
             let has_open_quote = example.command.matches('\'').count() % 2 == 1;
             if has_open_quote || example.command.ends_with("\\\n") {
                 example.command += line;
@@ -101,11 +115,18 @@ impl Ids {
                 unpaired.push(id);
             }
         }
-        Self { unpaired, shown_by_real: HashMap::new() }
+        Self {
+            unpaired,
+            shown_by_real: HashMap::new(),
+        }
     }
 
     fn with_real_ids(&self, command: &str) -> String {
-        self.shown_by_real.iter().fold(command.to_owned(), |command, (real, shown)| command.replace(shown, real))
+        self.shown_by_real
+            .iter()
+            .fold(command.to_owned(), |command, (real, shown)| {
+                command.replace(shown, real)
+            })
     }
 
     fn with_shown_ids(&mut self, output: &str) -> String {
@@ -115,7 +136,10 @@ impl Ids {
                 Some(index) => self.unpaired.remove(index),
                 None => real.to_owned(),
             };
-            self.shown_by_real.entry(real.to_owned()).or_insert_with(pair).clone()
+            self.shown_by_real
+                .entry(real.to_owned())
+                .or_insert_with(pair)
+                .clone()
         };
         ID.replace_all(output, shown).into_owned()
     }
@@ -124,7 +148,10 @@ impl Ids {
 /// Where the page shortens JSON with a line of `...`, this keeps only the fields that the page names.
 fn abridge(output: &str, shown: &str) -> String {
     let is_abridged = shown.lines().any(|line| line.trim() == "...");
-    let Some(mut value) = serde_json::from_str::<Value>(output).ok().filter(|_| is_abridged) else {
+    let Some(mut value) = serde_json::from_str::<Value>(output)
+        .ok()
+        .filter(|_| is_abridged)
+    else {
         return output.to_owned();
     };
     keep_shown_fields(&mut value, shown);
@@ -133,11 +160,15 @@ fn abridge(output: &str, shown: &str) -> String {
 
 fn keep_shown_fields(value: &mut Value, shown: &str) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| keep_shown_fields(item, shown)),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| keep_shown_fields(item, shown)),
         Value::Object(fields) => {
             let count = fields.len();
             fields.retain(|name, _| shown.contains(&format!("\"{name}\":")));
-            fields.values_mut().for_each(|field| keep_shown_fields(field, shown));
+            fields
+                .values_mut()
+                .for_each(|field| keep_shown_fields(field, shown));
             if fields.len() < count {
                 fields.insert("...".to_owned(), Value::Null);
             }
@@ -154,20 +185,38 @@ fn stable_part(output: &str) -> String {
         // In the table of runs, the duration follows the start time.
         let start_and_duration = r"\d{4}-\d\d-\d\dT[\d:.]+Z {2,}\d+ ";
         let credential = r"vdt_[0-9a-f]+|\b[0-9a-f]{32}\b";
-        Regex::new(&format!("{start_and_duration}|{time}|{duration}|{credential}")).unwrap()
+        Regex::new(&format!(
+            "{start_and_duration}|{time}|{duration}|{credential}"
+        ))
+        .unwrap()
     });
     static PADDING: LazyLock<Regex> = LazyLock::new(|| Regex::new(" {2,}").unwrap());
-    PADDING.replace_all(&VARYING.replace_all(output, "*"), "  ").into_owned()
+    PADDING
+        .replace_all(&VARYING.replace_all(output, "*"), "  ")
+        .into_owned()
 }
 
-static ID: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b(fnd|run|prj|sch|fil)_[0-9a-z]{12,16}\b").unwrap());
+static ID: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\b(fnd|run|prj|sch|fil)_[0-9a-z]{12,16}\b").unwrap());
 
 #[test]
 fn only_what_varies_is_ignored() {
-    let shown = stable_part("shop: completed in 1 s, version 1\n7.5  high  2030-01-31T09:00:00.5Z  new\n");
-    assert_eq!(shown, stable_part("shop: completed in 12 s, version 1\n7.5  high  2031-02-01T10:00:00Z    new\n"));
-    assert_ne!(shown, stable_part("shop: completed in 1 s, version 2\n7.5  high  2030-01-31T09:00:00.5Z  new\n"));
-    assert_ne!(shown, stable_part("shop: completed in 1 s, version 1\n7.5  high  2030-01-31T09:00:00.5Z  fixed\n"));
+    let shown =
+        stable_part("shop: completed in 1 s, version 1\n7.5  high  2030-01-31T09:00:00.5Z  new\n");
+    assert_eq!(
+        shown,
+        stable_part("shop: completed in 12 s, version 1\n7.5  high  2031-02-01T10:00:00Z    new\n")
+    );
+    assert_ne!(
+        shown,
+        stable_part("shop: completed in 1 s, version 2\n7.5  high  2030-01-31T09:00:00.5Z  new\n")
+    );
+    assert_ne!(
+        shown,
+        stable_part(
+            "shop: completed in 1 s, version 1\n7.5  high  2030-01-31T09:00:00.5Z  fixed\n"
+        )
+    );
 }
 
 #[test]
@@ -177,5 +226,8 @@ fn abridged_json_keeps_the_real_values_of_the_fields_shown() {
         abridge(&output, "{\n  \"state\": \"completed\",\n  ...\n}\n"),
         "{\n  \"state\": \"failed\",\n  ...\n}\n"
     );
-    assert_eq!(abridge(&output, "{\n  \"state\": \"completed\"\n}\n"), output);
+    assert_eq!(
+        abridge(&output, "{\n  \"state\": \"completed\"\n}\n"),
+        output
+    );
 }

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-pub struct Engine {
+pub(crate) struct Engine {
     script: PathBuf,
     folder: TempDir,
     /// With its password.
@@ -16,31 +16,67 @@ pub struct Engine {
 
 impl Engine {
     /// `None` if the test is to be skipped.
-    pub async fn new(name: &str) -> Option<Self> {
-        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join(".ci/services").join(name);
-        if !Command::new(&script).arg("installed").status().await.is_ok_and(|status| status.success()) {
+    pub(crate) async fn new(name: &str) -> Option<Self> {
+        let script = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join(".ci/services")
+            .join(name);
+        if !Command::new(&script)
+            .arg("installed")
+            .status()
+            .await
+            .is_ok_and(|status| status.success())
+        {
             let reason = format!("`.ci/services/{name} install` has not been run");
-            assert!(std::env::var_os("VEDETTE_NO_SKIP").is_none(), "{reason}, and VEDETTE_NO_SKIP is set");
+            assert!(
+                std::env::var_os("VEDETTE_NO_SKIP").is_none(),
+                "{reason}, and VEDETTE_NO_SKIP is set"
+            );
             // Written past the harness, which hides what a passing test prints.
-            std::io::stderr().write_all(format!("skipped: {reason}\n").as_bytes()).unwrap();
+            std::io::stderr()
+                .write_all(format!("skipped: {reason}\n").as_bytes())
+                .unwrap();
             return None;
         }
-        let mut engine = Self { script, folder: tempfile::tempdir().unwrap(), url: String::new() };
+        let mut engine = Self {
+            script,
+            folder: tempfile::tempdir().unwrap(),
+            url: String::new(),
+        };
         engine.start().await;
         Some(engine)
     }
 
     /// With the port and password that it had.
-    pub async fn start(&mut self) {
-        let output = Command::new(&self.script).arg("start").arg(self.folder.path()).output().await.unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap().trim().clone_into(&mut self.url);
+    pub(crate) async fn start(&mut self) {
+        let output = Command::new(&self.script)
+            .arg("start")
+            .arg(self.folder.path())
+            .output()
+            .await
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8(output.stdout)
+            .unwrap()
+            .trim()
+            .clone_into(&mut self.url);
     }
 
     /// As a crash would.
-    pub fn stop(&self) {
+    pub(crate) fn stop(&self) {
         let mut command = std::process::Command::new(&self.script);
-        assert!(command.arg("stop").arg(self.folder.path()).stdin(Stdio::null()).status().unwrap().success());
+        assert!(
+            command
+                .arg("stop")
+                .arg(self.folder.path())
+                .stdin(Stdio::null())
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 }
 

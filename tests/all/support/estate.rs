@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use vedette::loopback::{self, DnsServer, StubResponse, WebServer};
 
-pub struct Estate {
+pub(crate) struct Estate {
     pub dns: DnsServer,
     pub web: WebServer,
     /// By host and path.
@@ -15,58 +15,82 @@ pub struct Estate {
 
 impl Estate {
     /// `acme.test`, and these labels below it, each with a site.
-    pub async fn new(labels: &[&str]) -> Self {
+    pub(crate) async fn new(labels: &[&str]) -> Self {
         let pages = Arc::<Mutex<HashMap<String, StubResponse>>>::default();
         let served = pages.clone();
-        let web =
-            WebServer::start(None, move |asked| match served.lock().get(&format!("{}{}", asked.host, asked.path)) {
+        let web = WebServer::start(None, move |asked| {
+            match served.lock().get(&format!("{}{}", asked.host, asked.path)) {
                 Some(reply) => reply.clone(),
-                None if asked.path == "/" => StubResponse::html(format!("<title>{}</title>", asked.host)),
+                None if asked.path == "/" => {
+                    StubResponse::html(format!("<title>{}</title>", asked.host))
+                }
                 None => StubResponse::not_found(),
-            });
-        let estate = Self { dns: DnsServer::start("").await.unwrap(), web: web.await.unwrap(), pages };
+            }
+        });
+        let estate = Self {
+            dns: DnsServer::start("").await.unwrap(),
+            web: web.await.unwrap(),
+            pages,
+        };
         estate.set_names(labels, "");
         estate
     }
 
     /// Replaces the names. `more` are further records, as [`DnsServer::start`] takes them.
-    pub fn set_names(&self, labels: &[&str], more: &str) {
-        let names: String = labels.iter().map(|label| format!("{label}.acme.test A 127.0.0.1\n")).collect();
-        self.dns.serve(&format!("acme.test A 127.0.0.1\n{names}{more}")).unwrap();
+    pub(crate) fn set_names(&self, labels: &[&str], more: &str) {
+        let names: String = labels
+            .iter()
+            .map(|label| format!("{label}.acme.test A 127.0.0.1\n"))
+            .collect();
+        self.dns
+            .serve(&format!("acme.test A 127.0.0.1\n{names}{more}"))
+            .unwrap();
     }
 
     /// Sets, or takes down, a page such as `www.acme.test/about`.
-    pub fn set_page(&self, page: &str, reply: Option<StubResponse>) {
+    pub(crate) fn set_page(&self, page: &str, reply: Option<StubResponse>) {
         let mut pages = self.pages.lock();
         pages.remove(page);
         pages.extend(reply.map(|reply| (page.to_owned(), reply)));
     }
 
     /// Plants, or mends, an `exposed_git` finding.
-    pub fn expose_git(&self, host: &str, exposed: bool) {
-        for (file, text) in [("HEAD", "ref: refs/heads/main\n"), ("config", "[core]\n\trepositoryformatversion = 0\n")]
-        {
-            self.set_page(&format!("{host}/.git/{file}"), exposed.then(|| StubResponse::new(200, "text/plain", text)));
+    pub(crate) fn expose_git(&self, host: &str, exposed: bool) {
+        for (file, text) in [
+            ("HEAD", "ref: refs/heads/main\n"),
+            ("config", "[core]\n\trepositoryformatversion = 0\n"),
+        ] {
+            self.set_page(
+                &format!("{host}/.git/{file}"),
+                exposed.then(|| StubResponse::new(200, "text/plain", text)),
+            );
         }
     }
 
-    pub fn site(&self, host: &str) -> String {
+    pub(crate) fn site(&self, host: &str) -> String {
         format!("http://{host}:{}", self.web.port)
     }
 
     /// How many requests the site of a host has had.
-    pub fn requests(&self, host: &str) -> usize {
-        self.web.requests().iter().filter(|asked| asked.host == host).count()
+    pub(crate) fn requests(&self, host: &str) -> usize {
+        self.web
+            .requests()
+            .iter()
+            .filter(|asked| asked.host == host)
+            .count()
     }
 
     /// Lookups, connections and requests so far.
-    pub fn traffic(&self) -> usize {
+    pub(crate) fn traffic(&self) -> usize {
         self.dns.queried_names().len() + self.web.connections() + self.web.requests().len()
     }
 
     /// A `vedette.toml` under which every project asks this resolver and no source, scans this port, and guesses little.
-    pub fn toml(&self) -> String {
-        let sources: Vec<&str> = vedette::sources::ALL.iter().map(|source| source.id).collect();
+    pub(crate) fn toml(&self) -> String {
+        let sources: Vec<&str> = vedette::sources::ALL
+            .iter()
+            .map(|source| source.id)
+            .collect();
         format!(
             "[defaults]\nresolvers = ['{}']\nreachable_nets = ['127.0.0.1/32']\nports = '{}'\nsources_off = {sources:?}\n\
              max_words = 60\nmax_permuted = 0\nmax_path_words = 0\n",
@@ -75,7 +99,7 @@ impl Estate {
     }
 
     /// Exclusions for every port but the web server's.
-    pub fn fence(&self) -> Vec<String> {
+    pub(crate) fn fence(&self) -> Vec<String> {
         loopback::exclude_other_ports(&[self.web.port])
     }
 }

@@ -10,18 +10,22 @@ mod world;
 
 use std::time::Duration;
 
-pub use contents::{assert_same, contents};
-pub use engine::Engine;
-pub use estate::Estate;
-pub use home::Home;
-pub use process::Mcp;
-pub use provider::Provider;
+pub(crate) use contents::{assert_same, contents};
+pub(crate) use engine::Engine;
+pub(crate) use estate::Estate;
+pub(crate) use home::Home;
+pub(crate) use process::Mcp;
+pub(crate) use provider::Provider;
 use serde_json::Value;
-pub use world::World;
+pub(crate) use world::World;
 
 /// One field of each item of a page, sorted.
-pub fn column(page: &Value, field: &str) -> Vec<String> {
-    let cell = |item: &Value| item[field].as_str().map_or_else(|| item[field].to_string(), str::to_owned);
+pub(crate) fn column(page: &Value, field: &str) -> Vec<String> {
+    let cell = |item: &Value| {
+        item[field]
+            .as_str()
+            .map_or_else(|| item[field].to_string(), str::to_owned)
+    };
     let mut cells: Vec<String> = page["items"].as_array().unwrap().iter().map(cell).collect();
     cells.sort();
     cells
@@ -29,12 +33,15 @@ pub fn column(page: &Value, field: &str) -> Vec<String> {
 
 /// Asserts that a text, such as an error with its code, begins in a certain way.
 #[track_caller]
-pub fn begins(text: String, start: &str) {
-    assert!(text.starts_with(start), "`{text}` does not begin with `{start}`");
+pub(crate) fn begins(text: String, start: &str) {
+    assert!(
+        text.starts_with(start),
+        "`{text}` does not begin with `{start}`"
+    );
 }
 
 /// Waits until something holds. The limit only ends a test that would hang.
-pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     for _ in 0..6000 {
         if holds().await {
             return;

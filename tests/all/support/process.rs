@@ -8,40 +8,66 @@ use tokio::process::{Child, ChildStdout, Command};
 
 use super::Home;
 
-pub struct Mcp {
+pub(crate) struct Mcp {
     pub child: Child,
     lines: Lines<BufReader<ChildStdout>>,
     calls: u64,
 }
 
 impl Mcp {
-    pub async fn start(home: &Home, flags: &[&str]) -> Self {
+    pub(crate) async fn start(home: &Home, flags: &[&str]) -> Self {
         Self::spawn(home.command(&[&["mcp"], flags].concat()), json!({})).await
     }
 
     /// Speaks to whatever the command starts, as a client with these capabilities.
-    pub async fn spawn(mut command: Command, capabilities: Value) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    pub(crate) async fn spawn(mut command: Command, capabilities: Value) -> Self {
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
-        let mut mcp = Self { child, lines, calls: 0 };
+        let mut mcp = Self {
+            child,
+            lines,
+            calls: 0,
+        };
         let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": capabilities, "clientInfo": { "name": "test", "version": "1" } });
         mcp.ask("initialize", hello).await;
-        mcp.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).await;
+        mcp.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }))
+            .await;
         mcp
     }
 
-    pub async fn send(&mut self, message: Value) {
-        self.child.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).await.unwrap();
+    pub(crate) async fn send(&mut self, message: Value) {
+        self.child
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(format!("{message}\n").as_bytes())
+            .await
+            .unwrap();
     }
 
-    pub async fn receive(&mut self) -> Value {
-        serde_json::from_str(&self.lines.next_line().await.unwrap().expect("the server ended")).unwrap()
+    pub(crate) async fn receive(&mut self) -> Value {
+        serde_json::from_str(
+            &self
+                .lines
+                .next_line()
+                .await
+                .unwrap()
+                .expect("the server ended"),
+        )
+        .unwrap()
     }
 
     /// The whole reply to a request.
-    pub async fn ask(&mut self, method: &str, params: Value) -> Value {
+    pub(crate) async fn ask(&mut self, method: &str, params: Value) -> Value {
         self.calls += 1;
-        self.send(json!({ "jsonrpc": "2.0", "id": self.calls, "method": method, "params": params })).await;
+        self.send(
+            json!({ "jsonrpc": "2.0", "id": self.calls, "method": method, "params": params }),
+        )
+        .await;
         loop {
             let message = self.receive().await;
             if message["id"] == self.calls && message.get("method").is_none() {
@@ -51,9 +77,14 @@ impl Mcp {
     }
 
     /// A tool's answer on the project `acme`.
-    pub async fn call(&mut self, tool: &str, mut arguments: Value) -> Value {
+    pub(crate) async fn call(&mut self, tool: &str, mut arguments: Value) -> Value {
         arguments["project"] = "acme".into();
-        let mut reply = self.ask("tools/call", json!({ "name": tool, "arguments": arguments })).await;
+        let mut reply = self
+            .ask(
+                "tools/call",
+                json!({ "name": tool, "arguments": arguments }),
+            )
+            .await;
         assert_eq!(reply["result"]["isError"], false, "{reply}");
         reply["result"]["structuredContent"].take()
     }

@@ -24,7 +24,9 @@ struct Visitor {
 
 impl Visitor {
     fn expects(&self, rule: &Rule) -> Option<&'static str> {
-        let Some(role) = self.role else { return (rule.who != Who::Anyone).then_some("unauthorized") };
+        let Some(role) = self.role else {
+            return (rule.who != Who::Anyone).then_some("unauthorized");
+        };
         let is_fit = match rule.who {
             Who::Anyone | Who::Member => true,
             Who::Staff => role != Role::Client,
@@ -38,25 +40,46 @@ impl Visitor {
 }
 
 async fn visitors(Fixture { server, issuer, .. }: &Fixture) -> Vec<Visitor> {
-    let visitor = |what: String, client, role| Visitor { what, client, role, lacks: None, gave_password: false };
+    let visitor = |what: String, client, role| Visitor {
+        what,
+        client,
+        role,
+        lacks: None,
+        gave_password: false,
+    };
     let mut all = Vec::new();
     for &role in Role::ALL {
         // Each was an admin when they signed in and got their token.
         let (name, some) = (role.as_str(), Some(role));
-        let (signed_in, token) =
-            (server.user(name, "default", Role::Admin).await, server.token(Some(name), |_| ()).await);
+        let (signed_in, token) = (
+            server.user(name, "default", Role::Admin).await,
+            server.token(Some(name), |_| ()).await,
+        );
         server.set_role(name, "default", role).await;
-        all.push(Visitor { gave_password: true, ..visitor(format!("a signed-in {role}"), signed_in, some) });
+        all.push(Visitor {
+            gave_password: true,
+            ..visitor(format!("a signed-in {role}"), signed_in, some)
+        });
         all.push(visitor(format!("the token of a {role}"), token, some));
-        all.push(visitor(format!("a {role} by OAuth"), server.client(&issuer.token(name, json!({}))), some));
+        all.push(visitor(
+            format!("a {role} by OAuth"),
+            server.client(&issuer.token(name, json!({}))),
+            some,
+        ));
     }
     let plain = server.token(None, |new| {
         new.admin = false;
         new.scopes.retain(|scope| scope.is_default());
     });
-    all.push(visitor("a plain token".into(), plain.await, Some(Role::Hacker)));
+    all.push(visitor(
+        "a plain token".into(),
+        plain.await,
+        Some(Role::Hacker),
+    ));
     for scope in Permission::ALL {
-        let token = server.token(None, |new| new.scopes.retain(|other| other != scope)).await;
+        let token = server
+            .token(None, |new| new.scopes.retain(|other| other != scope))
+            .await;
         all.push(Visitor {
             lacks: Some(scope.to_string()),
             ..visitor(format!("no {scope}"), token, Some(Role::Admin))
@@ -65,7 +88,10 @@ async fn visitors(Fixture { server, issuer, .. }: &Fixture) -> Vec<Visitor> {
 
     // These have a session open when they end.
     let service = &server.world.service;
-    let (revoked, signed_out) = (server.token(None, |_| ()).await, server.user("gone", "default", Role::Admin).await);
+    let (revoked, signed_out) = (
+        server.token(None, |_| ()).await,
+        server.user("gone", "default", Role::Admin).await,
+    );
     let orphan = server.token(Some("gone"), |_| ()).await;
     for client in [&revoked, &signed_out, &orphan] {
         client.session().await.unwrap();
@@ -77,9 +103,20 @@ async fn visitors(Fixture { server, issuer, .. }: &Fixture) -> Vec<Visitor> {
         ("a revoked token", revoked),
         ("a sign-in that ended", signed_out),
         ("a removed user's token", orphan),
-        ("an expired token", server.token(None, |new| new.expires_at = Some(vedette::model::now())).await),
-        ("an expired JWT", server.client(&issuer.token("admin", json!({ "exp": now() - 120 })))),
-        ("a made-up token", server.client(&format!("vdt_{}", "0".repeat(64)))),
+        (
+            "an expired token",
+            server
+                .token(None, |new| new.expires_at = Some(vedette::model::now()))
+                .await,
+        ),
+        (
+            "an expired JWT",
+            server.client(&issuer.token("admin", json!({ "exp": now() - 120 }))),
+        ),
+        (
+            "a made-up token",
+            server.client(&format!("vdt_{}", "0".repeat(64))),
+        ),
         ("no token", server.client("")),
     ];
     all.extend(refused.map(|(what, client)| visitor(what.into(), client, None)));
@@ -90,12 +127,30 @@ async fn visitors(Fixture { server, issuer, .. }: &Fixture) -> Vec<Visitor> {
 fn every_tool_and_route_has_a_rule() {
     let rules = rules::all();
     let ruled: BTreeSet<&str> = rules.iter().map(|rule| rule.name).collect();
-    let served = routes::all().iter().map(|route| route.name).chain(tools::all().iter().map(|tool| tool.name));
-    let unmatched: Vec<&str> = ruled.symmetric_difference(&served.collect()).copied().collect();
-    assert!(unmatched.is_empty(), "{unmatched:?}: each tool and route has one line in tests/all/team/rules.rs");
-    assert_eq!((rules.len(), routes::all().len()), (ruled.len(), ruled.len()), "a name is there twice");
+    let served = routes::all()
+        .iter()
+        .map(|route| route.name)
+        .chain(tools::all().iter().map(|tool| tool.name));
+    let unmatched: Vec<&str> = ruled
+        .symmetric_difference(&served.collect())
+        .copied()
+        .collect();
+    assert!(
+        unmatched.is_empty(),
+        "{unmatched:?}: each tool and route has one line in tests/all/team/rules.rs"
+    );
+    assert_eq!(
+        (rules.len(), routes::all().len()),
+        (ruled.len(), ruled.len()),
+        "a name is there twice"
+    );
     for rule in rules {
-        assert_eq!(route(rule.name).access == Access::Open, rule.who == Who::Anyone, "{}", rule.name);
+        assert_eq!(
+            route(rule.name).access == Access::Open,
+            rule.who == Who::Anyone,
+            "{}",
+            rule.name
+        );
     }
 }
 
@@ -103,33 +158,53 @@ fn every_tool_and_route_has_a_rule() {
 async fn each_caller_gets_what_the_rules_say_and_no_more() {
     let (fixture, rules) = (Fixture::new().await, rules::all());
     let reads = |rule: &Rule| {
-        tools::operation(rule.name)
-            .map_or(route(rule.name).method == "GET", |tool| tool.effect == vedette::service::Effect::Reads)
+        tools::operation(rule.name).map_or(route(rule.name).method == "GET", |tool| {
+            tool.effect == vedette::service::Effect::Reads
+        })
     };
     let visitors = visitors(&fixture).await;
     for visitor in &visitors {
         for rule in &rules {
             let mut arguments = fill(&rule.template(), &fixture.ids);
             // Arguments are looked at only after the caller, so a stray one shows that a write was let in, and stops it.
-            let expected = visitor.expects(rule).unwrap_or(if reads(rule) { "ok" } else { "invalid_arguments" });
+            let expected = visitor.expects(rule).unwrap_or(if reads(rule) {
+                "ok"
+            } else {
+                "invalid_arguments"
+            });
             // A link stands on its signature, and this one has none.
-            let expected = if rule.name == "download_file" { "not_found" } else { expected };
+            let expected = if rule.name == "download_file" {
+                "not_found"
+            } else {
+                expected
+            };
             if expected == "invalid_arguments" {
                 arguments["stray"] = true.into();
             }
-            let mut outcomes = vec![visitor.client.rest(rule.name, arguments.clone()).await.outcome()];
+            let mut outcomes = vec![
+                visitor
+                    .client
+                    .rest(rule.name, arguments.clone())
+                    .await
+                    .outcome(),
+            ];
             if tools::named(rule.name).is_some() {
                 outcomes.push(visitor.client.tool(rule.name, arguments).await);
             }
             for (code, message) in outcomes {
                 assert_eq!(code, expected, "{}, {}: {message}", rule.name, visitor.what);
                 let lacks_it = visitor.lacks.as_deref() == Some(rule.scope);
-                assert!(!lacks_it || message.contains(rule.scope), "{}: {message}", rule.name);
+                assert!(
+                    !lacks_it || message.contains(rule.scope),
+                    "{}: {message}",
+                    rule.name
+                );
             }
         }
         if let Ok(listed) = visitor.client.mcp("tools/list", json!({}), None).await {
-            let allowed =
-                rules.iter().filter(|rule| tools::named(rule.name).is_some() && visitor.expects(rule).is_none());
+            let allowed = rules.iter().filter(|rule| {
+                tools::named(rule.name).is_some() && visitor.expects(rule).is_none()
+            });
             let allowed: BTreeSet<String> = allowed.map(|rule| rule.name.to_owned()).collect();
             assert_eq!(
                 column(&json!({ "items": listed["tools"] }), "name"),
@@ -141,15 +216,33 @@ async fn each_caller_gets_what_the_rules_say_and_no_more() {
     }
     for tool in tools::team::all() {
         let call = json!({ "name": tool.name, "arguments": {} });
-        let refusal = fixture.admin.mcp("tools/call", call, None).await.expect_err(tool.name);
-        assert!(refusal.text.contains("there is no tool"), "{}", refusal.text);
+        let refusal = fixture
+            .admin
+            .mcp("tools/call", call, None)
+            .await
+            .expect_err(tool.name);
+        assert!(
+            refusal.text.contains("there is no tool"),
+            "{}",
+            refusal.text
+        );
     }
 
     // The rules' arguments are good ones, so the refusals were for the caller alone.
     let mut admin = fixture.admin;
-    for rule in rules.iter().filter(|rule| rule.who != Who::Anyone && !reads(rule)) {
-        let (code, message) = admin.rest(rule.name, fill(&rule.template(), &fixture.ids)).await.outcome();
-        assert!(["ok", "conflict", "busy"].contains(&code.as_str()), "{}: {code}: {message}", rule.name);
+    for rule in rules
+        .iter()
+        .filter(|rule| rule.who != Who::Anyone && !reads(rule))
+    {
+        let (code, message) = admin
+            .rest(rule.name, fill(&rule.template(), &fixture.ids))
+            .await
+            .outcome();
+        assert!(
+            ["ok", "conflict", "busy"].contains(&code.as_str()),
+            "{}: {code}: {message}",
+            rule.name
+        );
         if rule.name == "change_password" {
             admin = fixture.server.sign_in("ada").await;
         }
@@ -161,7 +254,10 @@ async fn no_token_sets_what_only_the_operator_may() {
     let server = Server::new("", &[]).await;
     let (world, token) = (&server.world, server.token(None, |_| ()).await);
     world.set(json!({ "max_rate": 50 })).await;
-    token.rest("update_scope", json!({ "exclude": ["pay.acme.test"] })).await.ok();
+    token
+        .rest("update_scope", json!({ "exclude": ["pay.acme.test"] }))
+        .await
+        .ok();
     let rules = async || token.rest("get_project", json!({})).await.ok()["rules"].take();
     let before = rules().await;
     for name in Settings::OPERATOR_ONLY {
@@ -170,15 +266,28 @@ async fn no_token_sets_what_only_the_operator_may() {
             for (tool, arguments) in [
                 ("update_settings", json!({ "settings": settings })),
                 ("update_rules", json!({ "settings": settings })),
-                ("save_preset", json!({ "name": "wide", "settings": settings })),
+                (
+                    "save_preset",
+                    json!({ "name": "wide", "settings": settings }),
+                ),
             ] {
-                assert_eq!(token.rest(tool, arguments).await.status, 403, "{tool} {settings}");
+                assert_eq!(
+                    token.rest(tool, arguments).await.status,
+                    403,
+                    "{tool} {settings}"
+                );
             }
         }
     }
     let wider = json!({ "add": ["other.test"], "lift": ["pay.acme.test"], "max_rate": 5000 });
     let answer = token.rest("update_scope", wider).await.ok();
-    assert_eq!((&answer["pending"], &answer["approved"]), (&json!(3), &json!(2)));
-    token.rest("apply_preset", json!({ "preset": "standard" })).await.ok();
+    assert_eq!(
+        (&answer["pending"], &answer["approved"]),
+        (&json!(3), &json!(2))
+    );
+    token
+        .rest("apply_preset", json!({ "preset": "standard" }))
+        .await
+        .ok();
     assert_eq!(rules().await, before);
 }

@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 use vedette::loopback::{StubResponse, WebServer};
 use vedette::model::Permission;
 
-pub const NAME: &str = "https://id.acme.test";
-pub const RESOURCE: &str = "https://vedette.acme.test/mcp";
+pub(super) const NAME: &str = "https://id.acme.test";
+pub(super) const RESOURCE: &str = "https://vedette.acme.test/mcp";
 
-pub struct Issuer {
+pub(super) struct Issuer {
     pub web: WebServer,
     pub rsa: PKey<Private>,
     pub ec: PKey<Private>,
@@ -25,12 +25,18 @@ pub struct Issuer {
 }
 
 impl Issuer {
-    pub async fn new() -> Self {
+    pub(super) async fn new() -> Self {
         let [rsa, short] = [2048, 1024].map(|bits| Rsa::generate(bits).unwrap());
         let (ec, ed) = (ec_key(), PKey::generate_ed25519().unwrap());
         let (curve, mut context) = (ec.ec_key().unwrap(), BigNumContext::new().unwrap());
-        let point =
-            curve.public_key().to_bytes(curve.group(), PointConversionForm::UNCOMPRESSED, &mut context).unwrap();
+        let point = curve
+            .public_key()
+            .to_bytes(
+                curve.group(),
+                PointConversionForm::UNCOMPRESSED,
+                &mut context,
+            )
+            .unwrap();
         let of_rsa = |id, key: &Rsa<Private>| json!({ "kid": id, "kty": "RSA", "n": encode(&key.n().to_vec()), "e": encode(&key.e().to_vec()) });
         let keys = json!({ "keys": [
             of_rsa("rsa", &rsa),
@@ -40,32 +46,56 @@ impl Issuer {
             { "kid": "shared", "kty": "oct", "k": encode(b"published") },
             { "kid": "future", "kty": "unheard-of" },
         ] });
-        let web = WebServer::start(None, move |_| StubResponse::new(200, "application/json", keys.to_string())).await.unwrap();
-        Self { web, rsa: PKey::from_rsa(rsa).unwrap(), short: PKey::from_rsa(short).unwrap(), ec, ed }
+        let web = WebServer::start(None, move |_| {
+            StubResponse::new(200, "application/json", keys.to_string())
+        })
+        .await
+        .unwrap();
+        Self {
+            web,
+            rsa: PKey::from_rsa(rsa).unwrap(),
+            short: PKey::from_rsa(short).unwrap(),
+            ec,
+            ed,
+        }
     }
 
-    pub fn toml(&self) -> String {
+    pub(super) fn toml(&self) -> String {
         let keys = format!("http://127.0.0.1:{}/keys", self.web.port);
         format!("[server.oauth]\nissuer = '{NAME}'\njwks_url = '{keys}'\nresource = '{RESOURCE}'")
     }
 
     /// A good token with every scope, but for these claims. `null` leaves one out.
-    pub fn token(&self, subject: &str, changes: Value) -> String {
+    pub(super) fn token(&self, subject: &str, changes: Value) -> String {
         jwt("RS256", "rsa", &self.rsa, &claims(subject, changes))
     }
 }
 
-pub fn claims(subject: &str, changes: Value) -> Value {
-    let scope = Permission::ALL.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
+pub(super) fn claims(subject: &str, changes: Value) -> Value {
+    let scope = Permission::ALL
+        .iter()
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(" ");
     let mut claims = json!({ "iss": NAME, "aud": RESOURCE, "sub": subject, "exp": now() + 3600, "scope": scope });
-    claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-    claims.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+    claims
+        .as_object_mut()
+        .unwrap()
+        .extend(changes.as_object().unwrap().clone());
+    claims
+        .as_object_mut()
+        .unwrap()
+        .retain(|_, value| !value.is_null());
     claims
 }
 
-pub fn jwt(algorithm: &str, key_id: &str, key: &PKey<Private>, claims: &Value) -> String {
+pub(super) fn jwt(algorithm: &str, key_id: &str, key: &PKey<Private>, claims: &Value) -> String {
     let header = json!({ "typ": "JWT", "alg": algorithm, "kid": key_id });
-    let message = format!("{}.{}", encode(header.to_string().as_bytes()), encode(claims.to_string().as_bytes()));
+    let message = format!(
+        "{}.{}",
+        encode(header.to_string().as_bytes()),
+        encode(claims.to_string().as_bytes())
+    );
     let mut signer = match algorithm {
         "EdDSA" => Signer::new_without_digest(key),
         "RS512" | "HS512" => Signer::new(MessageDigest::sha512(), key),
@@ -75,24 +105,34 @@ pub fn jwt(algorithm: &str, key_id: &str, key: &PKey<Private>, claims: &Value) -
     .unwrap();
     if algorithm == "PS256" {
         signer.set_rsa_padding(Padding::PKCS1_PSS).unwrap();
-        signer.set_rsa_pss_saltlen(RsaPssSaltlen::DIGEST_LENGTH).unwrap();
+        signer
+            .set_rsa_pss_saltlen(RsaPssSaltlen::DIGEST_LENGTH)
+            .unwrap();
     }
     let mut signature = signer.sign_oneshot_to_vec(message.as_bytes()).unwrap();
     if algorithm == "ES256" {
         let pair = EcdsaSig::from_der(&signature).unwrap();
-        signature = [pair.r(), pair.s()].map(|half| half.to_vec_padded(32).unwrap()).concat();
+        signature = [pair.r(), pair.s()]
+            .map(|half| half.to_vec_padded(32).unwrap())
+            .concat();
     }
     format!("{message}.{}", encode(&signature))
 }
 
-pub fn ec_key() -> PKey<Private> {
-    PKey::from_ec_key(EcKey::generate(&EcGroup::from_curve_name(Nid::X9_62_PRIME256V1).unwrap()).unwrap()).unwrap()
+pub(super) fn ec_key() -> PKey<Private> {
+    PKey::from_ec_key(
+        EcKey::generate(&EcGroup::from_curve_name(Nid::X9_62_PRIME256V1).unwrap()).unwrap(),
+    )
+    .unwrap()
 }
 
-pub fn encode(bytes: &[u8]) -> String {
-    openssl::base64::encode_block(bytes).replace('+', "-").replace('/', "_").replace('=', "")
+pub(super) fn encode(bytes: &[u8]) -> String {
+    openssl::base64::encode_block(bytes)
+        .replace('+', "-")
+        .replace('/', "_")
+        .replace('=', "")
 }
 
-pub fn now() -> i64 {
+pub(super) fn now() -> i64 {
     jiff::Timestamp::now().as_second()
 }

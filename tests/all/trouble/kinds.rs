@@ -3,7 +3,7 @@
 use strum::VariantArray;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
-pub enum Trouble {
+pub(super) enum Trouble {
     BlockPage,
     MaintenancePage,
     NotAcceptable,
@@ -33,11 +33,11 @@ pub enum Trouble {
 }
 
 /// A status, a header line or none, and a body.
-pub struct Page(pub u16, pub &'static str, pub String);
+pub(super) struct Page(pub u16, pub &'static str, pub String);
 
 impl Trouble {
     /// What answers in a site's place.
-    pub fn page(self, path: &str) -> Option<Page> {
+    pub(super) fn page(self, path: &str) -> Option<Page> {
         let titled = |status, title: &str| Page::titled(status, title, "Ask the help desk.");
         Some(match self {
             Self::BlockPage => titled(403, "Zugriff verweigert"),
@@ -45,13 +45,25 @@ impl Trouble {
             Self::NotAcceptable => titled(406, "Not Acceptable"),
             Self::RateLimit => titled(429, "Slow down"),
             Self::PortalPage => Page::titled(200, "Guest network", PORTAL_FORM),
-            Self::PortalRedirect => Page(302, "location: http://portal.hotel.example/welcome\r\n", String::new()),
-            Self::ProxyAsksForPassword => Page(407, "proxy-authenticate: Basic\r\n", "Who are you?".to_owned()),
+            Self::PortalRedirect => Page(
+                302,
+                "location: http://portal.hotel.example/welcome\r\n",
+                String::new(),
+            ),
+            Self::ProxyAsksForPassword => Page(
+                407,
+                "proxy-authenticate: Basic\r\n",
+                "Who are you?".to_owned(),
+            ),
             Self::EverythingMissing => titled(404, "No such application"),
             Self::EmptyPages => Page(200, "", String::new()),
             Self::RandomPages => {
                 let words = [(); 3].map(|()| vedette::model::random_word());
-                Page::titled(200, &words[0], &format!("<a href='/{}'>{}</a>", words[1], words[2]))
+                Page::titled(
+                    200,
+                    &words[0],
+                    &format!("<a href='/{}'>{}</a>", words[1], words[2]),
+                )
             }
             Self::ApplicationFails if path != "/" => titled(500, "Something went wrong"),
             Self::BanBehindFront if path != "/" => titled(403, "Your address has been noted"),
@@ -61,13 +73,18 @@ impl Trouble {
 }
 
 impl Page {
-    pub fn titled(status: u16, title: &str, body: &str) -> Self {
-        Self(status, "content-type: text/html\r\n", format!("<html><title>{title}</title><body>{body}</body></html>"))
+    pub(super) fn titled(status: u16, title: &str, body: &str) -> Self {
+        Self(
+            status,
+            "content-type: text/html\r\n",
+            format!("<html><title>{title}</title><body>{body}</body></html>"),
+        )
     }
 
-    pub fn text(body: &str) -> Self {
+    pub(super) fn text(body: &str) -> Self {
         Self(200, "content-type: text/plain\r\n", body.to_owned())
     }
 }
 
-const PORTAL_FORM: &str = "<form method=post action=/join><input name=room><input type=password name=code></form>";
+const PORTAL_FORM: &str =
+    "<form method=post action=/join><input name=room><input type=password name=code></form>";

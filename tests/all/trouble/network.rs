@@ -17,7 +17,7 @@ use tokio::time::sleep;
 use super::kinds::{Page, Trouble};
 use super::scene::{Fix, Scene};
 
-pub struct Network {
+pub(super) struct Network {
     pub resolver: SocketAddr,
     pub web_port: u16,
     pub store_port: u16,
@@ -27,7 +27,7 @@ pub struct Network {
 
 /// When trouble begins, and how long it lasts if it ends before the run does.
 #[derive(Clone, Copy, Debug)]
-pub struct Spell {
+pub(super) struct Spell {
     pub trouble: Trouble,
     pub after_requests: usize,
     pub lasts: Option<Duration>,
@@ -54,11 +54,21 @@ enum Door {
 }
 
 impl Network {
-    pub async fn start() -> Self {
+    pub(super) async fn start() -> Self {
         let chance = StdRng::seed_from_u64(1);
-        let state = State { scene: Scene(None), spell: None, began: None, requests: 0, http_requests: 0, chance };
+        let state = State {
+            scene: Scene(None),
+            spell: None,
+            began: None,
+            requests: 0,
+            http_requests: 0,
+            chance,
+        };
         let (state, mut servers) = (Arc::new(Mutex::new(state)), JoinSet::new());
-        #[expect(clippy::disallowed_methods, reason = "a server's socket, which only answers")]
+        #[expect(
+            clippy::disallowed_methods,
+            reason = "a server's socket, which only answers"
+        )]
         let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
         let resolver = socket.local_addr().unwrap();
         servers.spawn(resolve(socket, state.clone()));
@@ -68,11 +78,17 @@ impl Network {
             servers.spawn(keep_port(socket, is_store, state.clone()));
             port
         });
-        Self { resolver, web_port, store_port, state, _servers: servers }
+        Self {
+            resolver,
+            web_port,
+            store_port,
+            state,
+            _servers: servers,
+        }
     }
 
     /// Sets the scene for the next run, and starts counting its requests.
-    pub async fn prepare(&self, fix: Option<Fix>, spell: Option<Spell>) {
+    pub(super) async fn prepare(&self, fix: Option<Fix>, spell: Option<Spell>) {
         {
             let mut state = self.state.lock();
             (state.scene, state.spell, state.began) = (Scene(fix), spell, None);
@@ -82,11 +98,11 @@ impl Network {
         sleep(POLL * 10).await;
     }
 
-    pub fn requests(&self) -> usize {
+    pub(super) fn requests(&self) -> usize {
         self.state.lock().requests
     }
 
-    pub fn http_requests(&self) -> usize {
+    pub(super) fn http_requests(&self) -> usize {
         self.state.lock().http_requests
     }
 }
@@ -95,11 +111,19 @@ impl State {
     /// Counts requests, and gives the trouble that meets them.
     fn count(&mut self, requests: usize) -> Option<Trouble> {
         self.requests += requests;
-        let spell = self.spell.filter(|spell| self.requests >= spell.after_requests)?;
+        let spell = self
+            .spell
+            .filter(|spell| self.requests >= spell.after_requests)?;
         // The clock of a spell that begins before the run starts with the first request.
-        let elapsed =
-            if self.requests == 0 { Duration::ZERO } else { self.began.get_or_insert_with(Instant::now).elapsed() };
-        spell.lasts.is_none_or(|lasts| elapsed < lasts).then_some(spell.trouble)
+        let elapsed = if self.requests == 0 {
+            Duration::ZERO
+        } else {
+            self.began.get_or_insert_with(Instant::now).elapsed()
+        };
+        spell
+            .lasts
+            .is_none_or(|lasts| elapsed < lasts)
+            .then_some(spell.trouble)
     }
 
     fn door(&mut self, is_store: bool) -> Door {
@@ -115,8 +139,12 @@ impl State {
 async fn resolve(socket: UdpSocket, state: Shared) {
     let mut datagram = [0; 1500];
     loop {
-        let Ok((size, client)) = socket.recv_from(&mut datagram).await else { continue };
-        let reply = Message::from_vec(&datagram[..size]).ok().and_then(|question| reply(&question, &mut state.lock()));
+        let Ok((size, client)) = socket.recv_from(&mut datagram).await else {
+            continue;
+        };
+        let reply = Message::from_vec(&datagram[..size])
+            .ok()
+            .and_then(|question| reply(&question, &mut state.lock()));
         if let Some(reply) = reply {
             socket.send_to(&reply.to_vec().unwrap(), client).await.ok();
         }
@@ -125,7 +153,9 @@ async fn resolve(socket: UdpSocket, state: Shared) {
 
 fn reply(question: &Message, state: &mut State) -> Option<Message> {
     let query = question.queries.first()?;
-    let exists = state.scene.has_name(query.name().to_ascii().to_lowercase().trim_end_matches('.'));
+    let exists = state
+        .scene
+        .has_name(query.name().to_ascii().to_lowercase().trim_end_matches('.'));
     let (code, has_address) = match state.count(1) {
         Some(Trouble::ResolverSilent) => return None,
         Some(Trouble::ResolverLosesHalf) if state.chance.random() => return None,
@@ -134,13 +164,24 @@ fn reply(question: &Message, state: &mut State) -> Option<Message> {
         Some(Trouble::ResolverDeniesEverything) => (ResponseCode::NXDomain, false),
         Some(Trouble::ResolverHasNoData) => (ResponseCode::NoError, false),
         Some(Trouble::ResolverInvents) => (ResponseCode::NoError, true),
-        _ => (if exists { ResponseCode::NoError } else { ResponseCode::NXDomain }, exists),
+        _ => (
+            if exists {
+                ResponseCode::NoError
+            } else {
+                ResponseCode::NXDomain
+            },
+            exists,
+        ),
     };
     let mut reply = Message::error_msg(question.metadata.id, OpCode::Query, code);
     reply.metadata.recursion_available = true;
     reply.add_query(query.clone());
     if has_address && query.query_type() == RecordType::A {
-        reply.answers.push(Record::from_rdata(query.name().clone(), 60, RData::A(rdata::A(Ipv4Addr::LOCALHOST))));
+        reply.answers.push(Record::from_rdata(
+            query.name().clone(),
+            60,
+            RData::A(rdata::A(Ipv4Addr::LOCALHOST)),
+        ));
     }
     Some(reply)
 }
@@ -159,15 +200,22 @@ async fn keep_port(holder: TcpSocket, is_store: bool, state: Shared) {
             if door == Door::Rejects {
                 return std::future::pending().await;
             }
-            let listener = bound(address.port()).listen(if door == Door::Drops { 0 } else { 1024 }).unwrap();
+            let listener = bound(address.port())
+                .listen(if door == Door::Drops { 0 } else { 1024 })
+                .unwrap();
             // A listener whose queue is full drops every further SYN.
-            #[expect(clippy::disallowed_methods, reason = "it fills the queue of the test's own listener")]
+            #[expect(
+                clippy::disallowed_methods,
+                reason = "it fills the queue of the test's own listener"
+            )]
             if door == Door::Drops {
                 let _queued = TcpStream::connect(address).await;
                 return std::future::pending().await;
             }
             loop {
-                let Ok((stream, _)) = listener.accept().await else { continue };
+                let Ok((stream, _)) = listener.accept().await else {
+                    continue;
+                };
                 talks.spawn(talk(stream, is_store, state.clone()));
                 while talks.try_join_next().is_some() {}
             }
@@ -201,7 +249,10 @@ async fn talk(stream: TcpStream, is_store: bool, state: Shared) -> Option<()> {
                 return stream.read_to_end(&mut Vec::new()).await.ok().map(drop);
             }
             Some(Trouble::AnswersCutOff) => {
-                return stream.write_all(&answer.as_bytes()[..answer.len().saturating_sub(30)]).await.ok();
+                return stream
+                    .write_all(&answer.as_bytes()[..answer.len().saturating_sub(30)])
+                    .await
+                    .ok();
             }
             Some(Trouble::ConnectionsReset | Trouble::FirewallRejects) => {
                 return stream.get_ref().set_zero_linger().ok();
@@ -215,32 +266,55 @@ async fn talk(stream: TcpStream, is_store: bool, state: Shared) -> Option<()> {
 async fn answer_request(stream: &mut BufReader<TcpStream>, state: &Shared) -> Option<String> {
     // As a real server does, it refuses what is not HTTP at once.
     if !stream.fill_buf().await.ok()?.first()?.is_ascii_uppercase() {
-        stream.write_all(b"HTTP/1.1 400 Bad Request\r\ncontent-length: 0\r\n\r\n").await.ok();
+        stream
+            .write_all(b"HTTP/1.1 400 Bad Request\r\ncontent-length: 0\r\n\r\n")
+            .await
+            .ok();
         return None;
     }
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
-        stream.read_line(&mut head).await.ok().filter(|read| *read > 0)?;
+        stream
+            .read_line(&mut head)
+            .await
+            .ok()
+            .filter(|read| *read > 0)?;
     }
-    let header =
-        |name: &str| head.lines().find_map(|line| Some(line.to_lowercase().strip_prefix(name)?.trim().to_owned()));
+    let header = |name: &str| {
+        head.lines()
+            .find_map(|line| Some(line.to_lowercase().strip_prefix(name)?.trim().to_owned()))
+    };
     let length = header("content-length:").map_or(Some(0), |length| length.parse().ok())?;
     stream.read_exact(&mut vec![0; length]).await.ok()?;
-    let (host, path) = (header("host:").unwrap_or_default(), head.split([' ', '?']).nth(1)?);
+    let (host, path) = (
+        header("host:").unwrap_or_default(),
+        head.split([' ', '?']).nth(1)?,
+    );
     let mut state = state.lock();
     state.http_requests += 1;
     let instead = state.count(1).and_then(|trouble| trouble.page(path));
-    let Page(status, header, body) = instead.unwrap_or_else(|| state.scene.page(host.split(':').next().unwrap(), path));
+    let Page(status, header, body) =
+        instead.unwrap_or_else(|| state.scene.page(host.split(':').next().unwrap(), path));
     let sent = if head.starts_with("HEAD ") { "" } else { &body };
-    Some(format!("HTTP/1.1 {status} -\r\n{header}content-length: {}\r\n\r\n{sent}", body.len()))
+    Some(format!(
+        "HTTP/1.1 {status} -\r\n{header}content-length: {}\r\n\r\n{sent}",
+        body.len()
+    ))
 }
 
 async fn answer_command(stream: &mut BufReader<TcpStream>, state: &Shared) -> Option<String> {
     let mut command = [0; 4096];
-    let size = stream.read(&mut command).await.ok().filter(|size| *size > 0)?;
+    let size = stream
+        .read(&mut command)
+        .await
+        .ok()
+        .filter(|size| *size > 0)?;
     let mut state = state.lock();
     state.count(1);
-    state.scene.redis_reply(&String::from_utf8_lossy(&command[..size])).map(str::to_owned)
+    state
+        .scene
+        .redis_reply(&String::from_utf8_lossy(&command[..size]))
+        .map(str::to_owned)
 }
 
 const POLL: Duration = Duration::from_millis(3);

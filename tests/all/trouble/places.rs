@@ -13,13 +13,27 @@ use crate::support::{World, column};
 
 /// Serves `server` on the estate's web port of a second loopback address.
 async fn second_address(world: &World, server: &WebServer) -> AbortOnDropHandle<()> {
-    let (listener, port) = (TcpListener::bind(("127.0.0.2", world.estate.web.port)).await.unwrap(), server.port);
-    world.set(json!({ "reachable_nets": ["127.0.0.0/30"] })).await;
+    let (listener, port) = (
+        TcpListener::bind(("127.0.0.2", world.estate.web.port))
+            .await
+            .unwrap(),
+        server.port,
+    );
+    world
+        .set(json!({ "reachable_nets": ["127.0.0.0/30"] }))
+        .await;
     AbortOnDropHandle::new(tokio::spawn(async move {
         while let Ok((mut outer, _)) = listener.accept().await {
-            #[expect(clippy::disallowed_methods, reason = "it leads to the test's own server")]
-            let mut inner = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.unwrap();
-            tokio::spawn(async move { tokio::io::copy_bidirectional(&mut outer, &mut inner).await });
+            #[expect(
+                clippy::disallowed_methods,
+                reason = "it leads to the test's own server"
+            )]
+            let mut inner = TcpStream::connect((Ipv4Addr::LOCALHOST, port))
+                .await
+                .unwrap();
+            tokio::spawn(
+                async move { tokio::io::copy_bidirectional(&mut outer, &mut inner).await },
+            );
         }
     }))
 }
@@ -30,21 +44,31 @@ async fn a_leak_on_one_of_two_backends_is_fixed_only_by_that_backend() {
     let [is_down, is_mended] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
     let switches = [is_down.clone(), is_mended.clone()];
     let backend = WebServer::start(None, move |asked| {
-        let [is_down, is_mended] = switches.each_ref().map(|switch| switch.load(Ordering::Relaxed));
+        let [is_down, is_mended] = switches
+            .each_ref()
+            .map(|switch| switch.load(Ordering::Relaxed));
         match asked.path.as_str() {
             _ if is_down => StubResponse::new(503, "text/html", "<title>Draining</title>"),
             "/" => StubResponse::html(format!("<title>{}</title>", asked.host)),
-            "/.git/HEAD" if !is_mended => StubResponse::new(200, "text/plain", "ref: refs/heads/main\n"),
-            "/.git/config" if !is_mended => StubResponse::new(200, "text/plain", "[core]\n\trepositoryformatversion = 0\n"),
+            "/.git/HEAD" if !is_mended => {
+                StubResponse::new(200, "text/plain", "ref: refs/heads/main\n")
+            }
+            "/.git/config" if !is_mended => {
+                StubResponse::new(200, "text/plain", "[core]\n\trepositoryformatversion = 0\n")
+            }
             _ => StubResponse::not_found(),
         }
     });
     let backend = backend.await.unwrap();
     let _forwarding = second_address(&world, &backend).await;
-    world.estate.set_names(&["www"], "www.acme.test A 127.0.0.2");
+    world
+        .estate
+        .set_names(&["www"], "www.acme.test A 127.0.0.2");
     world.scan().await;
     let finding = world.git_finding("www.acme.test").await;
-    let verdict = async || world.partial(json!({ "findings": [finding] })).await["retests"][0]["verdict"].take();
+    let verdict = async || {
+        world.partial(json!({ "findings": [finding] })).await["retests"][0]["verdict"].take()
+    };
     assert_eq!(verdict().await, "still_there");
 
     is_down.store(true, Ordering::Relaxed);
@@ -77,15 +101,24 @@ async fn a_finding_goes_with_the_address_that_its_name_has_left() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_fallback_resolver_cannot_deny_what_only_the_first_one_knew() {
     let world = World::new(&["www", "api", "mail", "dev"]).await;
-    let public_names = ["", "www.", "api.", "mail."].map(|label| format!("{label}acme.test A 127.0.0.1\n")).concat();
+    let public_names = ["", "www.", "api.", "mail."]
+        .map(|label| format!("{label}acme.test A 127.0.0.1\n"))
+        .concat();
     let public = DnsServer::start(&public_names).await.unwrap();
-    world.set(json!({ "resolvers": [world.estate.dns.address, public.address] })).await;
-    world.home.cli(&["scope", "add", "acme", "dev.acme.test"]).await;
+    world
+        .set(json!({ "resolvers": [world.estate.dns.address, public.address] }))
+        .await;
+    world
+        .home
+        .cli(&["scope", "add", "acme", "dev.acme.test"])
+        .await;
     world.estate.expose_git("dev.acme.test", true);
     world.scan().await;
     let finding = world.git_finding("dev.acme.test").await;
 
-    world.estate.set_names(&["www", "api", "mail"], "dev.acme.test SERVFAIL");
+    world
+        .estate
+        .set_names(&["www", "api", "mail"], "dev.acme.test SERVFAIL");
     world.scan().await;
     assert_eq!(world.asset("dev.acme.test").await["status"], "unconfirmed");
     assert_eq!(world.finding(&finding).await["status"], "new");
@@ -98,7 +131,12 @@ async fn a_fallback_resolver_cannot_deny_what_only_the_first_one_knew() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_name_behind_a_wildcard_outlives_an_outage_and_a_narrower_scan() {
     let world = World::new(&["www", "dev"]).await;
-    world.estate.set_page("dev.acme.test/", Some(StubResponse::html("<title>Builds</title>Nightly builds of all products")));
+    world.estate.set_page(
+        "dev.acme.test/",
+        Some(StubResponse::html(
+            "<title>Builds</title>Nightly builds of all products",
+        )),
+    );
     world.estate.expose_git("dev.acme.test", true);
     world.scan().await;
     let finding = world.git_finding("dev.acme.test").await;
@@ -106,12 +144,21 @@ async fn a_name_behind_a_wildcard_outlives_an_outage_and_a_narrower_scan() {
     world.scan().await;
     assert_eq!(world.asset("dev.acme.test").await["status"], "confirmed");
 
-    world.estate.set_page("dev.acme.test/", Some(StubResponse::new(503, "text/html", "<title>No endpoints</title>")));
+    world.estate.set_page(
+        "dev.acme.test/",
+        Some(StubResponse::new(
+            503,
+            "text/html",
+            "<title>No endpoints</title>",
+        )),
+    );
     world.estate.expose_git("dev.acme.test", false);
     for settings in [json!({}), json!({ "stages_off": ["sites"] })] {
         world.set(settings).await;
         world.scan().await;
-        let removed = world.call("compare_versions", json!({ "change": "removed" })).await;
+        let removed = world
+            .call("compare_versions", json!({ "change": "removed" }))
+            .await;
         assert_eq!(column(&removed, "value"), [""; 0]);
         assert_eq!(world.finding(&finding).await["status"], "new");
     }

@@ -27,8 +27,13 @@ impl Scanned {
     async fn new() -> Self {
         let (world, network) = (World::new(&[]).await, Network::start().await);
         let ports = [network.web_port, network.store_port];
-        let fences = [world.estate.fence(), loopback::exclude_other_ports(&ports)].map(|fence| list::parse_all(&fence).unwrap());
-        world.service.change_org_exclusions(&fences[1], &fences[0]).await.unwrap();
+        let fences = [world.estate.fence(), loopback::exclude_other_ports(&ports)]
+            .map(|fence| list::parse_all(&fence).unwrap());
+        world
+            .service
+            .change_org_exclusions(&fences[1], &fences[0])
+            .await
+            .unwrap();
         let settings = json!({
             "resolvers": [network.resolver], "ports": format!("{},{}", ports[0], ports[1]), "max_words": 20,
             "outage_timeout": 3, "connect_timeout": 1, "request_timeout": 2, "crawl_timeout": 20,
@@ -37,42 +42,81 @@ impl Scanned {
         world.scan().await;
         let first = holdings(&world).await;
         for fix in Fix::VARIANTS {
-            assert!(first.iter().any(|line| is_closed_by(*fix, line)), "{fix:?}: {first:#?}");
+            assert!(
+                first.iter().any(|line| is_closed_by(*fix, line)),
+                "{fix:?}: {first:#?}"
+            );
         }
-        Self { world, network, first }
+        Self {
+            world,
+            network,
+            first,
+        }
     }
 
     /// The project's assets and open findings after a run, which may fail.
     async fn rescan(&self, fix: Option<Fix>, spell: Option<Spell>) -> (BTreeSet<String>, Value) {
         self.network.prepare(fix, spell).await;
-        let status = self.world.wait(&self.world.call("start_recon", json!({})).await).await;
+        let status = self
+            .world
+            .wait(&self.world.call("start_recon", json!({})).await)
+            .await;
         (holdings(&self.world).await, status)
     }
 
     /// What differs from the first scan, and none of these fixes explains.
     fn unexplained<'a>(&'a self, now: &'a BTreeSet<String>, fixes: &[Option<Fix>]) -> Vec<String> {
-        let is_explained = |line: &str| fixes.iter().flatten().any(|fix| fix.touches(line, self.network.store_port));
+        let is_explained = |line: &str| {
+            fixes
+                .iter()
+                .flatten()
+                .any(|fix| fix.touches(line, self.network.store_port))
+        };
         // When the next seed takes the site's password away again, the site is new to Vedette, which keeps this finding.
         let is_explained = |line: &str| is_explained(line) || line.starts_with("basic_auth_no_tls");
-        let differing = self.first.symmetric_difference(now).filter(|line| !is_explained(line));
-        differing.map(|line| format!("{} {line}", if now.contains(line) { "added" } else { "lost" })).collect()
+        let differing = self
+            .first
+            .symmetric_difference(now)
+            .filter(|line| !is_explained(line));
+        differing
+            .map(|line| {
+                format!(
+                    "{} {line}",
+                    if now.contains(line) { "added" } else { "lost" }
+                )
+            })
+            .collect()
     }
 
     async fn finding_closed_by(&self, fix: Fix) -> Value {
         let (check, host) = fix.closes();
-        self.world.call("list_findings", json!({ "check": check, "host": host })).await["items"][0]["id"].take()
+        self.world
+            .call("list_findings", json!({ "check": check, "host": host }))
+            .await["items"][0]["id"]
+            .take()
     }
 }
 
 /// A line for each asset and each open finding.
 async fn holdings(world: &World) -> BTreeSet<String> {
     let mut lines = BTreeSet::new();
-    for (tool, fields) in [("list_assets", ["type", "value"]), ("list_findings", ["check", "asset"])] {
+    for (tool, fields) in [
+        ("list_assets", ["type", "value"]),
+        ("list_findings", ["check", "asset"]),
+    ] {
         let mut cursor = Value::Null;
         loop {
-            let mut page = world.call(tool, json!({ "limit": 200, "cursor": cursor })).await;
-            let present = page["items"].as_array().unwrap().iter().filter(|item| item["attributes"]["gone"] != true);
-            lines.extend(present.map(|item| fields.map(|field| item[field].as_str().unwrap()).join(" ")));
+            let mut page = world
+                .call(tool, json!({ "limit": 200, "cursor": cursor }))
+                .await;
+            let present = page["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|item| item["attributes"]["gone"] != true);
+            lines.extend(
+                present.map(|item| fields.map(|field| item[field].as_str().unwrap()).join(" ")),
+            );
             cursor = page["next_cursor"].take();
             if cursor.is_null() {
                 break;
@@ -96,10 +140,16 @@ async fn faults_in_rescans(seeds: Vec<u64>) -> Vec<String> {
         let spell = Spell {
             trouble: Trouble::VARIANTS[seed as usize % Trouble::VARIANTS.len()],
             // The smaller of two, since the lookups and the port scan come early.
-            after_requests: chance.random_range(0..requests).min(chance.random_range(0..requests)),
-            lasts: chance.random_bool(0.4).then(|| Duration::from_millis(chance.random_range(20..2500))),
+            after_requests: chance
+                .random_range(0..requests)
+                .min(chance.random_range(0..requests)),
+            lasts: chance
+                .random_bool(0.4)
+                .then(|| Duration::from_millis(chance.random_range(20..2500))),
         };
-        let fix = Fix::VARIANTS.get(seed as usize % Fix::VARIANTS.len()).copied();
+        let fix = Fix::VARIANTS
+            .get(seed as usize % Fix::VARIANTS.len())
+            .copied();
         // A site that is first seen while something stands in its place cannot be told from that.
         if before == Some(Fix::NameDeleted) {
             scanned.rescan(None, None).await;
@@ -107,10 +157,20 @@ async fn faults_in_rescans(seeds: Vec<u64>) -> Vec<String> {
         let (troubled, status) = scanned.rescan(fix, Some(spell)).await;
         let mut wrong = scanned.unexplained(&troubled, &[before, fix]);
         let (sound, _) = scanned.rescan(fix, None).await;
-        wrong.extend(scanned.unexplained(&sound, &[fix]).iter().map(|line| format!("afterwards {line}")));
-        let still_open = sound.iter().filter(|line| fix.is_some_and(|fix| is_closed_by(fix, line)));
+        wrong.extend(
+            scanned
+                .unexplained(&sound, &[fix])
+                .iter()
+                .map(|line| format!("afterwards {line}")),
+        );
+        let still_open = sound
+            .iter()
+            .filter(|line| fix.is_some_and(|fix| is_closed_by(fix, line)));
         wrong.extend(still_open.map(|line| format!("afterwards still open {line}")));
-        println!("seed {seed}: {spell:?}, {fix:?}: {} in {} s", status["state"], status["seconds"]);
+        println!(
+            "seed {seed}: {spell:?}, {fix:?}: {} in {} s",
+            status["state"], status["seconds"]
+        );
         before = fix;
         if !wrong.is_empty() {
             faults.push(format!("seed {seed}: {spell:?}, {fix:?}: {wrong:#?}"));
@@ -123,11 +183,20 @@ async fn faults_in_rescans(seeds: Vec<u64>) -> Vec<String> {
 #[tokio::test(flavor = "multi_thread")]
 async fn no_trouble_fixes_removes_or_adds_anything_and_real_fixes_close_afterwards() {
     const SIDE_BY_SIDE: usize = 5;
-    let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |number| number.parse().unwrap());
+    let setting = |name: &str, default: u64| {
+        std::env::var(name).map_or(default, |number| number.parse().unwrap())
+    };
     let first = setting("VEDETTE_TROUBLE_SEED", 0);
     let seeds = first..first + setting("VEDETTE_TROUBLE_RESCANS", 30);
-    let shares = (0..SIDE_BY_SIDE).map(|share| Vec::from_iter(seeds.clone().skip(share).step_by(SIDE_BY_SIDE)));
-    let faults = join_all(shares.filter(|seeds| !seeds.is_empty()).map(faults_in_rescans)).await.concat();
+    let shares = (0..SIDE_BY_SIDE)
+        .map(|share| Vec::from_iter(seeds.clone().skip(share).step_by(SIDE_BY_SIDE)));
+    let faults = join_all(
+        shares
+            .filter(|seeds| !seeds.is_empty())
+            .map(faults_in_rescans),
+    )
+    .await
+    .concat();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
@@ -138,14 +207,34 @@ async fn each_real_fix_closes_on_the_first_retest_which_asks_little() {
         let finding = scanned.finding_closed_by(*fix).await;
         for (made, verdict) in [(None, "still_there"), (Some(*fix), "fixed")] {
             scanned.network.prepare(made, None).await;
-            let status = scanned.world.partial(json!({ "findings": [finding] })).await;
-            assert_eq!(status["retests"][0]["verdict"], verdict, "{fix:?}: {status:#}");
+            let status = scanned
+                .world
+                .partial(json!({ "findings": [finding] }))
+                .await;
+            assert_eq!(
+                status["retests"][0]["verdict"], verdict,
+                "{fix:?}: {status:#}"
+            );
             // That no folder lists its files any more takes a crawl to show.
-            let most = if verdict == "fixed" && *fix == Fix::SitePasswordSet { 100 } else { 20 };
-            assert!(scanned.network.http_requests() <= most, "{fix:?}: {}", scanned.network.http_requests());
+            let most = if verdict == "fixed" && *fix == Fix::SitePasswordSet {
+                100
+            } else {
+                20
+            };
+            assert!(
+                scanned.network.http_requests() <= most,
+                "{fix:?}: {}",
+                scanned.network.http_requests()
+            );
         }
         let closed = scanned.world.finding(&finding).await;
-        assert_eq!((&closed["status"], &closed["history"][0]["detail"]["verdict"]), (&json!("fixed"), &json!("fixed")));
+        assert_eq!(
+            (
+                &closed["status"],
+                &closed["history"][0]["detail"]["verdict"]
+            ),
+            (&json!("fixed"), &json!("fixed"))
+        );
         scanned.rescan(None, None).await;
     }
 }
@@ -156,16 +245,36 @@ async fn a_retest_under_trouble_says_that_it_could_not_tell() {
         let scanned = Scanned::new().await;
         let finding = scanned.finding_closed_by(Fix::FileRemoved).await;
         for trouble in troubles {
-            scanned.network.prepare(None, Some(Spell { trouble: *trouble, after_requests: 0, lasts: None })).await;
-            let started = scanned.world.call("start_partial_recon", json!({ "findings": [finding] })).await;
+            scanned
+                .network
+                .prepare(
+                    None,
+                    Some(Spell {
+                        trouble: *trouble,
+                        after_requests: 0,
+                        lasts: None,
+                    }),
+                )
+                .await;
+            let started = scanned
+                .world
+                .call("start_partial_recon", json!({ "findings": [finding] }))
+                .await;
             let status = scanned.world.wait(&started).await;
-            let gets_through = matches!(trouble, Trouble::HalfOfConnectionsReset | Trouble::ResolverLosesHalf);
+            let gets_through = matches!(
+                trouble,
+                Trouble::HalfOfConnectionsReset | Trouble::ResolverLosesHalf
+            );
             let verdict = &status["retests"][0]["verdict"];
             assert!(
                 verdict == "could_not_tell" || (gets_through && verdict == "still_there"),
                 "{trouble:?}: {status:#}"
             );
-            assert_eq!(scanned.world.finding(&finding).await["status"], "new", "{trouble:?}");
+            assert_eq!(
+                scanned.world.finding(&finding).await["status"],
+                "new",
+                "{trouble:?}"
+            );
         }
     });
     join_all(retests).await;

@@ -5,10 +5,10 @@ use strum::VariantArray;
 use super::kinds::Page;
 
 /// The estate with all its faults, or with one of them mended.
-pub struct Scene(pub Option<Fix>);
+pub(super) struct Scene(pub Option<Fix>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
-pub enum Fix {
+pub(super) enum Fix {
     FileRemoved,
     FileDenied,
     SitePasswordSet,
@@ -19,7 +19,7 @@ pub enum Fix {
 
 impl Fix {
     /// The check of the finding that it closes, and the finding's host.
-    pub fn closes(self) -> (&'static str, &'static str) {
+    pub(super) fn closes(self) -> (&'static str, &'static str) {
         match self {
             Self::FileRemoved => ("exposed_git", "dev.acme.test"),
             Self::FileDenied => ("exposed_env", "api.acme.test"),
@@ -30,7 +30,7 @@ impl Fix {
     }
 
     /// Whether it may add or remove the asset or finding that this line stands for.
-    pub fn touches(self, line: &str, store_port: u16) -> bool {
+    pub(super) fn touches(self, line: &str, store_port: u16) -> bool {
         let (check, host) = self.closes();
         match self {
             Self::FileRemoved | Self::FileDenied | Self::StorePasswordSet => {
@@ -43,27 +43,42 @@ impl Fix {
 }
 
 impl Scene {
-    pub fn has_name(&self, name: &str) -> bool {
-        let is_listed =
-            ["", "www.", "dev.", "api.", "admin.", "mail."].iter().any(|label| name == format!("{label}acme.test"));
+    pub(super) fn has_name(&self, name: &str) -> bool {
+        let is_listed = ["", "www.", "dev.", "api.", "admin.", "mail."]
+            .iter()
+            .any(|label| name == format!("{label}acme.test"));
         is_listed && (name != "mail.acme.test" || self.0 != Some(Fix::NameDeleted))
     }
 
-    pub fn page(&self, host: &str, path: &str) -> Page {
+    pub(super) fn page(&self, host: &str, path: &str) -> Page {
         let label = host.split('.').next().unwrap_or_default();
         match (label, path, self.0) {
             _ if !self.has_name(host) => Page::titled(404, "Unknown site", ""),
-            ("admin", _, Some(Fix::SitePasswordSet)) => Page(401, "www-authenticate: Basic\r\n", "Sign in".to_owned()),
-            ("api", "/.env", Some(Fix::FileDenied)) => Page::titled(403, "Forbidden", ""),
-            ("dev", "/.git/HEAD" | "/.git/config", Some(Fix::FileRemoved)) => Page::titled(404, "Not found", ""),
-            ("dev" | "mail" | "www", "/.git/HEAD", _) => Page::text("ref: refs/heads/main\n"),
-            ("dev" | "mail" | "www", "/.git/config", _) => Page::text("[core]\n\trepositoryformatversion = 0\n"),
-            ("api" | "www", "/.env", _) => Page::text("APP_ENV=production\nDB_PASSWORD=walnut-tree\n"),
-            ("admin", "/", _) => Page::titled(200, "Back office", "<a href='/files/'>Files</a>"),
-            ("admin", "/files/", _) => Page::titled(200, "Index of /files/", "<a href='../'>Parent Directory</a>"),
-            ("www", "/", _) => {
-                Page::titled(200, "Acme", "<a href='/login'>Sign in</a><a href='/about?lang=en'>About</a>")
+            ("admin", _, Some(Fix::SitePasswordSet)) => {
+                Page(401, "www-authenticate: Basic\r\n", "Sign in".to_owned())
             }
+            ("api", "/.env", Some(Fix::FileDenied)) => Page::titled(403, "Forbidden", ""),
+            ("dev", "/.git/HEAD" | "/.git/config", Some(Fix::FileRemoved)) => {
+                Page::titled(404, "Not found", "")
+            }
+            ("dev" | "mail" | "www", "/.git/HEAD", _) => Page::text("ref: refs/heads/main\n"),
+            ("dev" | "mail" | "www", "/.git/config", _) => {
+                Page::text("[core]\n\trepositoryformatversion = 0\n")
+            }
+            ("api" | "www", "/.env", _) => {
+                Page::text("APP_ENV=production\nDB_PASSWORD=walnut-tree\n")
+            }
+            ("admin", "/", _) => Page::titled(200, "Back office", "<a href='/files/'>Files</a>"),
+            ("admin", "/files/", _) => Page::titled(
+                200,
+                "Index of /files/",
+                "<a href='../'>Parent Directory</a>",
+            ),
+            ("www", "/", _) => Page::titled(
+                200,
+                "Acme",
+                "<a href='/login'>Sign in</a><a href='/about?lang=en'>About</a>",
+            ),
             ("www", "/login", _) => Page::titled(200, "Sign in to Acme", LOGIN_FORM),
             ("www", "/about", _) => Page::titled(200, "About Acme", "Since 1949."),
             (_, "/", _) => Page::titled(200, host, "Welcome"),
@@ -72,7 +87,7 @@ impl Scene {
     }
 
     /// `None` to hang up, as Redis does at the sight of HTTP.
-    pub fn redis_reply(&self, command: &str) -> Option<&'static str> {
+    pub(super) fn redis_reply(&self, command: &str) -> Option<&'static str> {
         Some(match command {
             _ if !command.starts_with('*') => return None,
             _ if self.0 == Some(Fix::StorePasswordSet) => "-NOAUTH Authentication required.\r\n",

@@ -29,6 +29,13 @@ struct Output {
 }
 
 async fn run(call: Call, input: Input) -> Result<Output> {
-    let accepting = call.service.accept_removals(&call.caller, call.project_id()?, Some(&input.run), &input.reason);
-    Ok(Output { accepted: accepting.await? })
+    let accepting = call.service.accept_removals(
+        &call.caller,
+        call.project_id()?,
+        Some(&input.run),
+        &input.reason,
+    );
+    Ok(Output {
+        accepted: accepting.await?,
+    })
 }

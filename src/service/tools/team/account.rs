@@ -7,20 +7,37 @@ use crate::service::Rank;
 use crate::service::team::UserChange;
 
 pub(super) fn me() -> Tool {
-    let about =
-        about("get_me", "Show the caller", "Who the token stands for, and in which organisations.", Effect::Reads);
+    let about = about(
+        "get_me",
+        "Show the caller",
+        "Who the token stands for, and in which organisations.",
+        Effect::Reads,
+    );
     Tool::new(about, run_me).without_project()
 }
 
 pub(super) fn sign_out() -> Tool {
-    let about = about("sign_out", "Sign out", "Ends every sign-in of this user.", Effect::Replaces);
-    Tool::new(about, run_sign_out).without_project().only_for(Rank::SignedIn)
+    let about = about(
+        "sign_out",
+        "Sign out",
+        "Ends every sign-in of this user.",
+        Effect::Replaces,
+    );
+    Tool::new(about, run_sign_out)
+        .without_project()
+        .only_for(Rank::SignedIn)
 }
 
 pub(super) fn change_password() -> Tool {
-    let about =
-        about("change_password", "Change your password", "It ends every sign-in of this user.", Effect::Replaces);
-    Tool::new(about, run_change_password).without_project().only_for(Rank::SignedIn)
+    let about = about(
+        "change_password",
+        "Change your password",
+        "It ends every sign-in of this user.",
+        Effect::Replaces,
+    );
+    Tool::new(about, run_change_password)
+        .without_project()
+        .only_for(Rank::SignedIn)
 }
 
 pub(super) fn check_update() -> Tool {
@@ -31,7 +48,9 @@ pub(super) fn check_update() -> Tool {
         Effect::Reads,
     );
     let run = |call: Call, _: Nothing| async move { call.service.check_release().await };
-    Tool::new(about, run).without_project().only_for(Rank::Admin)
+    Tool::new(about, run)
+        .without_project()
+        .only_for(Rank::Admin)
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -67,7 +86,14 @@ struct Passwords {
 async fn run_me(call: Call, _: Nothing) -> Result<Me> {
     let caller = call.caller;
     let roles = match &caller.person {
-        Some(person) => call.service.store().begin_read().await?.roles(&person.user).await?,
+        Some(person) => {
+            call.service
+                .store()
+                .begin_read()
+                .await?
+                .roles(&person.user)
+                .await?
+        }
         None => vec![(caller.org_id().clone(), caller.role)],
     };
     Ok(Me {
@@ -75,7 +101,13 @@ async fn run_me(call: Call, _: Nothing) -> Result<Me> {
         organization: caller.org_id,
         role: caller.role,
         scopes: caller.scopes.into_iter().collect(),
-        organizations: roles.into_iter().map(|(name, role)| Membership { name: name.to_string(), role }).collect(),
+        organizations: roles
+            .into_iter()
+            .map(|(name, role)| Membership {
+                name: name.to_string(),
+                role,
+            })
+            .collect(),
     })
 }
 
@@ -86,9 +118,17 @@ async fn run_sign_out(call: Call, _: Nothing) -> Result<SignedOut> {
 
 async fn run_change_password(call: Call, input: Passwords) -> Result<SignedOut> {
     let user = call.caller.signed_in()?;
-    call.service.confirm_password(user, input.current_password).await?;
     call.service
-        .change_user(&user.name, UserChange { password: Some(input.password), ..UserChange::default() })
+        .confirm_password(user, input.current_password)
+        .await?;
+    call.service
+        .change_user(
+            &user.name,
+            UserChange {
+                password: Some(input.password),
+                ..UserChange::default()
+            },
+        )
         .await?;
     Ok(SignedOut { signed_out: true })
 }

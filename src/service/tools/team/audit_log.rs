@@ -6,11 +6,18 @@ use crate::service::Rank;
 use crate::store::AuditFilter;
 
 pub(super) fn tool() -> Tool {
-    let description =
-        "Who called which tool on which project and how it ended, and who decided each scope entry. The newest first.";
-    Tool::new(about("list_audit", "Read the audit log", description, Effect::Reads), run)
-        .without_project()
-        .only_for(Rank::Admin)
+    let description = "Who called which tool on which project and how it ended, and who decided each scope entry. The newest first.";
+    Tool::new(
+        about(
+            "list_audit",
+            "Read the audit log",
+            description,
+            Effect::Reads,
+        ),
+        run,
+    )
+    .without_project()
+    .only_for(Rank::Admin)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -46,16 +53,32 @@ async fn run(call: Call, input: Input) -> Result<Page<Item>> {
         None => None,
     };
     // Reading the log adds to it, so all pages end at one moment, which is let pass before the first is read.
-    let (until, skip) =
-        input.paging.cursor::<(Timestamp, u32)>()?.map_or((crate::model::now(), 0), |cursor| cursor.after);
+    let (until, skip) = input
+        .paging
+        .cursor::<(Timestamp, u32)>()?
+        .map_or((crate::model::now(), 0), |cursor| cursor.after);
     tokio::time::sleep(std::time::Duration::from_millis(2)).await;
     call.service.auditor.flush().await;
-    let filter = AuditFilter { project_id, actor: input.actor, action: input.action, until: Some(until) };
-    let (mut tx, org_id, skip) = (call.service.store().begin_read().await?, call.caller.org_id(), i64::from(skip));
+    let filter = AuditFilter {
+        project_id,
+        actor: input.actor,
+        action: input.action,
+        until: Some(until),
+    };
+    let (mut tx, org_id, skip) = (
+        call.service.store().begin_read().await?,
+        call.caller.org_id(),
+        i64::from(skip),
+    );
     let projects = tx.projects(org_id).await?;
-    let rows = tx.audit_page(org_id, &filter, skip, input.paging.limit() as i64 + 1).await?;
+    let rows = tx
+        .audit_page(org_id, &filter, skip, input.paging.limit() as i64 + 1)
+        .await?;
     let items = rows.into_iter().zip(skip + 1..).map(|(row, place)| {
-        let project = projects.iter().find(|project| project.id == row.project_id).map(|project| project.name.clone());
+        let project = projects
+            .iter()
+            .find(|project| project.id == row.project_id)
+            .map(|project| project.name.clone());
         let item = Item {
             at: row.at,
             actor: row.actor,
@@ -67,5 +90,7 @@ async fn run(call: Call, input: Input) -> Result<Page<Item>> {
         (item, (until, place))
     });
     let items = items.collect();
-    Ok(input.paging.page(items, tx.count_audit(org_id, &filter).await?, None, ROOM))
+    Ok(input
+        .paging
+        .page(items, tx.count_audit(org_id, &filter).await?, None, ROOM))
 }

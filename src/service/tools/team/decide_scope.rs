@@ -27,16 +27,35 @@ struct Input {
 async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
     let mut requests: Vec<ScopeRequest> = Vec::new();
     for text in &input.entries {
-        let request = text.parse().map_err(|error: crate::scope::EntryError| Error::from(error).in_field("entries"))?;
+        let request = text
+            .parse()
+            .map_err(|error: crate::scope::EntryError| Error::from(error).in_field("entries"))?;
         requests.extend(Some(request).filter(|request| !requests.contains(request)));
     }
     let (service, caller) = (&call.service, &call.caller);
     let (mut tx, mut project) = call.lock_to_narrow().await?;
-    scope::decide(&mut tx, service.config(), &mut project, &requests, input.state, &caller.name).await?;
+    scope::decide(
+        &mut tx,
+        service.config(),
+        &mut project,
+        &requests,
+        input.state,
+        &caller.name,
+    )
+    .await?;
     let answer = scope::answer(&mut tx, service.config(), caller, &project).await?;
     let action = format!("scope {}", input.state);
-    let row = |request: &ScopeRequest| audit::row(caller, Some(project.id()), &action, None, &request.to_string());
-    tx.audit(&requests.iter().map(row).collect::<Vec<_>>()).await?;
+    let row = |request: &ScopeRequest| {
+        audit::row(
+            caller,
+            Some(project.id()),
+            &action,
+            None,
+            &request.to_string(),
+        )
+    };
+    tx.audit(&requests.iter().map(row).collect::<Vec<_>>())
+        .await?;
     tx.commit().await?;
     service.orchestrator.sync_project(project.id()).await;
     Ok(answer)

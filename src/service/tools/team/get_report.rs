@@ -3,5 +3,8 @@ use crate::service::report;
 
 pub(super) fn tool() -> Tool {
     let description = "One file for a project's owner: summary, ranked findings, change, and what was not covered.";
-    Tool::new(super::about(report::TOOL, "Write a report", description, Effect::Reads), report::write)
+    Tool::new(
+        super::about(report::TOOL, "Write a report", description, Effect::Reads),
+        report::write,
+    )
 }

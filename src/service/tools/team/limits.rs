@@ -11,14 +11,26 @@ use crate::settings::{Overrides, Settings};
 
 pub(super) fn show() -> Tool {
     let description = "The ceiling and the exclusions that bind every project.";
-    let about = about("get_limits", "Show an organisation's limits", description, Effect::Reads);
+    let about = about(
+        "get_limits",
+        "Show an organisation's limits",
+        description,
+        Effect::Reads,
+    );
     Tool::new(about, |call, _: Nothing| limits(call)).without_project()
 }
 
 pub(super) fn update() -> Tool {
     let description = "They bind every project, running scans too. All or none.";
-    let about = about("update_limits", "Change an organisation's limits", description, Effect::Replaces);
-    Tool::new(about, run_update).without_project().only_for(Rank::SignedInAdmin)
+    let about = about(
+        "update_limits",
+        "Change an organisation's limits",
+        description,
+        Effect::Replaces,
+    );
+    Tool::new(about, run_update)
+        .without_project()
+        .only_for(Rank::SignedInAdmin)
 }
 
 pub(super) fn rules() -> Tool {
@@ -65,22 +77,40 @@ struct RulesInput {
 
 async fn limits(call: Call) -> Result<Limits> {
     let (max_rate, exclusions) = call.service.limits_of(call.caller.org_id()).await?;
-    Ok(Limits { max_rate, exclusions, warnings: Vec::new() })
+    Ok(Limits {
+        max_rate,
+        exclusions,
+        warnings: Vec::new(),
+    })
 }
 
 async fn run_update(call: Call, input: LimitsInput) -> Result<Limits> {
-    let (exclude, lift) = (entries("exclude", &input.exclude)?, entries("lift", &input.lift)?);
-    let mut tx = call.service.store().write_to_narrow(call.caller.org_id()).await?;
+    let (exclude, lift) = (
+        entries("exclude", &input.exclude)?,
+        entries("lift", &input.lift)?,
+    );
+    let mut tx = call
+        .service
+        .store()
+        .write_to_narrow(call.caller.org_id())
+        .await?;
     operator::org_exclusions(&mut tx, &call.caller, &exclude, &lift).await?;
     if let Some(rate) = input.max_rate {
-        tx.set_org_ceiling(call.caller.org_id(), (rate > 0).then_some(rate)).await?;
+        tx.set_org_ceiling(call.caller.org_id(), (rate > 0).then_some(rate))
+            .await?;
     }
     tx.commit().await?;
-    Ok(Limits { warnings: titles(&[&input.exclude, &input.lift]), ..limits(call).await? })
+    Ok(Limits {
+        warnings: titles(&[&input.exclude, &input.lift]),
+        ..limits(call).await?
+    })
 }
 
 async fn run_rules(call: Call, input: RulesInput) -> Result<Changed> {
-    input.settings.keys().try_for_each(|name| Settings::schema_of(name).map(drop))?;
+    input
+        .settings
+        .keys()
+        .try_for_each(|name| Settings::schema_of(name).map(drop))?;
     let (mut tx, project) = call.lock_to_narrow().await?;
     providers::remember(&mut tx, &project, &input.settings).await?;
     let mut changed = project.clone();

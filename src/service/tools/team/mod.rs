@@ -56,6 +56,17 @@ pub fn all() -> &'static [Tool] {
 struct Nothing {}
 
 /// For an operation that needs no scope but `recon:read`.
-fn about(name: &'static str, title: &'static str, description: &'static str, effect: Effect) -> About {
-    About { name, title, description, permission: Permission::Read, effect }
+fn about(
+    name: &'static str,
+    title: &'static str,
+    description: &'static str,
+    effect: Effect,
+) -> About {
+    About {
+        name,
+        title,
+        description,
+        permission: Permission::Read,
+        effect,
+    }
 }

@@ -14,14 +14,27 @@ use crate::store::{Change, EventFilter, FileFilter, Project, ReadTx};
 
 pub(super) fn scans() -> Tool {
     let description = "The runs of every project, with their jobs, the newest first.";
-    Tool::new(about("list_scans", "List an organisation's scans", description, Effect::Reads), run_scans)
-        .without_project()
+    Tool::new(
+        about(
+            "list_scans",
+            "List an organisation's scans",
+            description,
+            Effect::Reads,
+        ),
+        run_scans,
+    )
+    .without_project()
 }
 
 pub(super) fn changes() -> Tool {
     let description = "What came, went and was judged in every project, the newest first.";
     Tool::new(
-        about("list_exposure_changes", "Read an organisation's timeline", description, Effect::Reads),
+        about(
+            "list_exposure_changes",
+            "Read an organisation's timeline",
+            description,
+            Effect::Reads,
+        ),
         run_changes,
     )
     .without_project()
@@ -29,13 +42,30 @@ pub(super) fn changes() -> Tool {
 
 pub(super) fn files() -> Tool {
     let description = "The files of every project, the newest first.";
-    Tool::new(about("list_org_files", "List an organisation's files", description, Effect::Reads), run_files)
-        .without_project()
+    Tool::new(
+        about(
+            "list_org_files",
+            "List an organisation's files",
+            description,
+            Effect::Reads,
+        ),
+        run_files,
+    )
+    .without_project()
 }
 
 pub(super) fn file() -> Tool {
     let description = "One file, with a link that lasts 5 minutes.";
-    Tool::new(about("get_file", "Get a link to a file", description, Effect::Reads), run_file).without_project()
+    Tool::new(
+        about(
+            "get_file",
+            "Get a link to a file",
+            description,
+            Effect::Reads,
+        ),
+        run_file,
+    )
+    .without_project()
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -69,36 +99,80 @@ async fn run_scans(call: Call, paging: Paging) -> Result<Page<InProject<Status>>
     let (mut runs, mut total) = (Vec::new(), 0);
     for project in &projects {
         total += tx.run_count(project.id()).await?;
-        let newest = tx.runs(project.id(), 0, (skip + paging.limit() + 1) as i64).await?;
+        let newest = tx
+            .runs(project.id(), 0, (skip + paging.limit() + 1) as i64)
+            .await?;
         runs.extend(newest.into_iter().map(|run| (project, run)));
     }
     runs.sort_by_key(|(_, run)| Reverse(run.created_at));
-    let items = runs.iter().zip(1_usize..).skip(skip).take(paging.limit() + 1).map(|((project, run), place)| {
-        let item = Status::listed_for(&call.caller, run);
-        (InProject { project: project.name.clone(), item }, place)
-    });
+    let items = runs
+        .iter()
+        .zip(1_usize..)
+        .skip(skip)
+        .take(paging.limit() + 1)
+        .map(|((project, run), place)| {
+            let item = Status::listed_for(&call.caller, run);
+            (
+                InProject {
+                    project: project.name.clone(),
+                    item,
+                },
+                place,
+            )
+        });
     Ok(paging.page(items.collect(), total, None, ROOM))
 }
 
 /// The order is by time, project and serial number, all falling.
 async fn run_changes(call: Call, input: ChangesInput) -> Result<Page<InProject<ChangeItem>>> {
-    let since = input.since.map(|text| view::moment("since", &text, TimeZone::UTC)).transpose()?;
-    let filter = EventFilter { change: input.change, since, ..EventFilter::default() };
-    let after = input.paging.cursor::<(Timestamp, String, i64)>()?.map(|cursor| cursor.after);
+    let since = input
+        .since
+        .map(|text| view::moment("since", &text, TimeZone::UTC))
+        .transpose()?;
+    let filter = EventFilter {
+        change: input.change,
+        since,
+        ..EventFilter::default()
+    };
+    let after = input
+        .paging
+        .cursor::<(Timestamp, String, i64)>()?
+        .map(|cursor| cursor.after);
     let (mut tx, projects) = projects(&call).await?;
     let (mut items, mut total, limit) = (Vec::new(), 0, input.paging.limit() + 1);
     for project in projects {
-        total += Timeline::new(project.id(), input.kind, filter.clone()).count(&mut tx).await?;
+        total += Timeline::new(project.id(), input.kind, filter.clone())
+            .count(&mut tx)
+            .await?;
         let (until, below) = match &after {
             None => (None, i64::MAX),
             Some((_, id, serial)) if *id == project.id => (None, *serial),
             Some((at, id, _)) if project.id < *id => (Some(*at), i64::MAX),
-            Some((at, ..)) => (Some(at.checked_sub(SignedDuration::from_millis(1)).unwrap_or(*at)), i64::MAX),
+            Some((at, ..)) => (
+                Some(
+                    at.checked_sub(SignedDuration::from_millis(1))
+                        .unwrap_or(*at),
+                ),
+                i64::MAX,
+            ),
         };
-        let timeline = Timeline::new(project.id(), input.kind, EventFilter { until, ..filter.clone() });
+        let timeline = Timeline::new(
+            project.id(),
+            input.kind,
+            EventFilter {
+                until,
+                ..filter.clone()
+            },
+        );
         for item in timeline.entries(&mut tx, below, limit).await? {
             let place = (item.at, project.id.clone(), item.serial);
-            items.push((InProject { project: project.name.clone(), item }, place));
+            items.push((
+                InProject {
+                    project: project.name.clone(),
+                    item,
+                },
+                place,
+            ));
         }
         items.sort_by(|(_, one), (_, other)| other.cmp(one));
         items.truncate(limit);
@@ -120,7 +194,10 @@ async fn own_files(call: &Call) -> Result<(ReadTx, FileFilter)> {
     let (tx, projects) = projects(call).await?;
     Ok((
         tx,
-        FileFilter { project_ids: projects.into_iter().map(|project| project.id).collect(), ..FileFilter::default() },
+        FileFilter {
+            project_ids: projects.into_iter().map(|project| project.id).collect(),
+            ..FileFilter::default()
+        },
     ))
 }
 

@@ -29,15 +29,33 @@ async fn run(call: Call, Input { job }: Input) -> Result<Status> {
     let stage: Stage = stage.parse().map_err(|_| unknown_job(&job))?;
     let earlier = view::run(&mut tx, &project, id).await?;
     drop(tx);
-    let state = earlier.jobs.get(&stage).ok_or_else(|| unknown_job(&job))?.state(earlier.state);
-    if !matches!(state, JobState::Partial | JobState::Failed | JobState::Timeout) {
+    let state = earlier
+        .jobs
+        .get(&stage)
+        .ok_or_else(|| unknown_job(&job))?
+        .state(earlier.state);
+    if !matches!(
+        state,
+        JobState::Partial | JobState::Failed | JobState::Timeout
+    ) {
         let message = format!(
             "this job's status is `{state}`, and only one that is partial, failed or timed out is retried; start a partial run"
         );
         return Err(Error::new(Code::Conflict, message));
     }
-    let whole = PartialRun { stage, targets: Vec::new(), findings: Vec::new(), since_version: None };
+    let whole = PartialRun {
+        stage,
+        targets: Vec::new(),
+        findings: Vec::new(),
+        since_version: None,
+    };
     let partial = Some(earlier.partial.unwrap_or(whole));
-    let run = Run { partial, preset: earlier.preset, ..Run::new(&project, &call.caller.name) };
-    Ok(Status::of(&call.service.orchestrator.start(run, false).await?))
+    let run = Run {
+        partial,
+        preset: earlier.preset,
+        ..Run::new(&project, &call.caller.name)
+    };
+    Ok(Status::of(
+        &call.service.orchestrator.start(run, false).await?,
+    ))
 }

@@ -10,16 +10,30 @@ use crate::store::{ReadTx, Token};
 
 pub(super) fn list() -> Tool {
     let description = "Your own, or for an admin all of the organisation's. The newest first.";
-    personal(Tool::new(about("list_tokens", "List tokens", description, Effect::Reads), run_list))
+    personal(Tool::new(
+        about("list_tokens", "List tokens", description, Effect::Reads),
+        run_list,
+    ))
 }
 
 pub(super) fn create() -> Tool {
     let description = "It is shown this once, and never does more than you may at the time.";
-    personal(Tool::new(about("create_token", "Create a token", description, Effect::Adds), run_create))
+    personal(Tool::new(
+        about("create_token", "Create a token", description, Effect::Adds),
+        run_create,
+    ))
 }
 
 pub(super) fn revoke() -> Tool {
-    personal(Tool::new(about("revoke_token", "Revoke a token", "It ends at once.", Effect::Replaces), run_revoke))
+    personal(Tool::new(
+        about(
+            "revoke_token",
+            "Revoke a token",
+            "It ends at once.",
+            Effect::Replaces,
+        ),
+        run_revoke,
+    ))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -89,13 +103,31 @@ async fn run_list(call: Call, paging: Paging) -> Result<Page<Item>> {
 }
 
 async fn run_create(call: Call, input: CreateInput) -> Result<Created> {
-    let CreateInput { scopes, projects, label, expires_in_days, admin } = input;
+    let CreateInput {
+        scopes,
+        projects,
+        label,
+        expires_in_days,
+        admin,
+    } = input;
     let life = SignedDuration::from_hours(24 * i64::from(expires_in_days.unwrap_or(90)));
     let expires_at = Some(crate::model::now() + life);
-    let new = NewToken { label, scopes: scopes.into_iter().collect(), projects, admin, expires_at };
-    let (tx, secret, token) = call.service.mint(&call.caller, Some(call.caller.signed_in()?), new).await?;
+    let new = NewToken {
+        label,
+        scopes: scopes.into_iter().collect(),
+        projects,
+        admin,
+        expires_at,
+    };
+    let (tx, secret, token) = call
+        .service
+        .mint(&call.caller, Some(call.caller.signed_in()?), new)
+        .await?;
     tx.commit().await?;
-    Ok(Created { secret, item: Item::of(&mut call.service.store().begin_read().await?, token).await? })
+    Ok(Created {
+        secret,
+        item: Item::of(&mut call.service.store().begin_read().await?, token).await?,
+    })
 }
 
 async fn run_revoke(call: Call, input: RevokeInput) -> Result<Item> {
@@ -106,9 +138,33 @@ async fn run_revoke(call: Call, input: RevokeInput) -> Result<Item> {
 
 impl Item {
     async fn of(tx: &mut ReadTx, token: Token) -> Result<Self> {
-        let Token { id, owner, label, scopes, projects, admin, created_at, expires_at, revoked_at, .. } = token;
-        let user = tx.user(&owner.unwrap_or_default()).await?.map(|user| user.name);
+        let Token {
+            id,
+            owner,
+            label,
+            scopes,
+            projects,
+            admin,
+            created_at,
+            expires_at,
+            revoked_at,
+            ..
+        } = token;
+        let user = tx
+            .user(&owner.unwrap_or_default())
+            .await?
+            .map(|user| user.name);
         let scopes = scopes.into_iter().collect();
-        Ok(Self { id, label, user, scopes, projects, admin, created_at, expires_at, revoked_at })
+        Ok(Self {
+            id,
+            label,
+            user,
+            scopes,
+            projects,
+            admin,
+            created_at,
+            expires_at,
+            revoked_at,
+        })
     }
 }

@@ -7,39 +7,79 @@ use crate::service::Rank;
 use crate::service::team::{UserChange, UserItem};
 
 pub(super) fn create_organization() -> Tool {
-    let about = about("create_organization", "Create an organisation", "It begins with no member.", Effect::Adds);
-    let run = |call: Call, org: Organization| async move { call.service.create_org(&org.name).await.map(|()| org) };
+    let about = about(
+        "create_organization",
+        "Create an organisation",
+        "It begins with no member.",
+        Effect::Adds,
+    );
+    let run = |call: Call, org: Organization| async move {
+        call.service.create_org(&org.name).await.map(|()| org)
+    };
     managing(Tool::new(about, run))
 }
 
 pub(super) fn list() -> Tool {
-    managing(Tool::new(about("list_users", "List users", "Every user of this server.", Effect::Reads), run_list))
+    managing(Tool::new(
+        about(
+            "list_users",
+            "List users",
+            "Every user of this server.",
+            Effect::Reads,
+        ),
+        run_list,
+    ))
 }
 
 pub(super) fn create() -> Tool {
-    let about =
-        about("create_user", "Create a user", "A user can do nothing until made a member or an admin.", Effect::Adds);
+    let about = about(
+        "create_user",
+        "Create a user",
+        "A user can do nothing until made a member or an admin.",
+        Effect::Adds,
+    );
     managing(Tool::new(about, run_create))
 }
 
 pub(super) fn update() -> Tool {
-    let about = about("update_user", "Change a user", "A new password ends the user's sign-ins.", Effect::Replaces);
+    let about = about(
+        "update_user",
+        "Change a user",
+        "A new password ends the user's sign-ins.",
+        Effect::Replaces,
+    );
     managing(Tool::new(about, run_update))
 }
 
 pub(super) fn remove() -> Tool {
-    let about = about("remove_user", "Remove a user", "The user's sign-ins and tokens end too.", Effect::Replaces);
-    managing(Tool::new(about, |call: Call, input: Named| async move { call.service.remove_user(&input.user).await }))
+    let about = about(
+        "remove_user",
+        "Remove a user",
+        "The user's sign-ins and tokens end too.",
+        Effect::Replaces,
+    );
+    managing(Tool::new(about, |call: Call, input: Named| async move {
+        call.service.remove_user(&input.user).await
+    }))
 }
 
 pub(super) fn members() -> Tool {
-    let about = about("list_members", "List members", "The organisation's hackers and clients.", Effect::Reads);
+    let about = about(
+        "list_members",
+        "List members",
+        "The organisation's hackers and clients.",
+        Effect::Reads,
+    );
     managing(Tool::new(about, run_members))
 }
 
 pub(super) fn set_member() -> Tool {
-    let about =
-        about("set_member", "Give a user a role", "It acts at once, on the user's tokens too.", Effect::Replaces);
+    let about = about(
+        "set_member",
+        "Give a user a role",
+        "It acts at once, on the user's tokens too.",
+        Effect::Replaces,
+    );
     managing(Tool::new(about, run_set_member))
 }
 
@@ -96,25 +136,76 @@ async fn run_list(call: Call, paging: Paging) -> Result<Page<UserItem>> {
     paging.slice(users.into_iter().map(UserItem::from).collect(), None, ROOM)
 }
 
-async fn run_create(call: Call, UserInput { user, password, admin, subject }: UserInput) -> Result<UserItem> {
-    call.service.create_user(&user, UserChange { password, admin, subject }).await
+async fn run_create(
+    call: Call,
+    UserInput {
+        user,
+        password,
+        admin,
+        subject,
+    }: UserInput,
+) -> Result<UserItem> {
+    call.service
+        .create_user(
+            &user,
+            UserChange {
+                password,
+                admin,
+                subject,
+            },
+        )
+        .await
 }
 
-async fn run_update(call: Call, UserInput { user, password, admin, subject }: UserInput) -> Result<UserItem> {
-    call.service.change_user(&user, UserChange { password, admin, subject }).await
+async fn run_update(
+    call: Call,
+    UserInput {
+        user,
+        password,
+        admin,
+        subject,
+    }: UserInput,
+) -> Result<UserItem> {
+    call.service
+        .change_user(
+            &user,
+            UserChange {
+                password,
+                admin,
+                subject,
+            },
+        )
+        .await
 }
 
 async fn run_members(call: Call, paging: Paging) -> Result<Page<Member>> {
-    let members = call.service.store().begin_read().await?.members(call.caller.org_id()).await?;
-    paging.slice(members.into_iter().map(|(user, role)| Member { user, role }).collect(), None, ROOM)
+    let members = call
+        .service
+        .store()
+        .begin_read()
+        .await?
+        .members(call.caller.org_id())
+        .await?;
+    paging.slice(
+        members
+            .into_iter()
+            .map(|(user, role)| Member { user, role })
+            .collect(),
+        None,
+        ROOM,
+    )
 }
 
 async fn run_set_member(call: Call, member: Member) -> Result<Member> {
-    call.service.set_role(call.caller.org_id(), &member.user, Some(member.role)).await?;
+    call.service
+        .set_role(call.caller.org_id(), &member.user, Some(member.role))
+        .await?;
     Ok(member)
 }
 
 async fn run_remove_member(call: Call, named: Named) -> Result<Named> {
-    call.service.set_role(call.caller.org_id(), &named.user, None).await?;
+    call.service
+        .set_role(call.caller.org_id(), &named.user, None)
+        .await?;
     Ok(named)
 }
