@@ -1,6 +1,34 @@
-//! Vedette maps an attack surface that its user is authorised to assess, and keeps it as a versioned graph.
+//! Vedette maps an attack surface that its user is authorised to assess, and keeps it as a
+//! versioned graph.
 //!
-//! Each module imports only from those above it.
+//! Most users want the `vedette` program. To embed it instead, open a *home*, which is the folder
+//! that holds the database and the settings, and call the same tools that an MCP agent calls:
+//!
+//! ```
+//! use serde_json::json;
+//! use vedette::service::Service;
+//! use vedette::settings::Config;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let home = tempfile::tempdir()?;
+//! let service = Service::open(Config::in_home(home.path().to_owned())?).await?;
+//! let caller = service.operator();
+//!
+//! let arguments = serde_json::from_value(json!({ "name": "acme" }))?;
+//! service.call(&caller, "create_project", arguments, None).await?;
+//!
+//! let projects = service.call(&caller, "list_projects", Default::default(), None).await?;
+//! assert_eq!(projects.value["items"][0]["name"], "acme");
+//!
+//! service.close().await;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! [`service`] is the place to start, and [`service::tools`] lists the tools. The modules are
+//! layers: each imports only from those that this file declares before it. `docs/architecture.md`
+//! in the repository describes them, and follows one run through them.
 
 pub mod model;
 

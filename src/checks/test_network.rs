@@ -302,7 +302,7 @@ pub(super) fn findings(found: &Observations) -> Vec<Finding> {
         .iter()
         .filter(|(key, asset)| key.kind == AssetType::Finding && asset.presence == Presence::Seen);
     reported
-        .map(|(_, finding)| serde_json::from_value(finding.attributes.clone().into()).unwrap())
+        .map(|(_, finding)| *finding.finding.clone().unwrap())
         .collect()
 }
 
