@@ -101,6 +101,8 @@ impl Tree {
         let unbuilt =
             Regex::new(r"(?m)^\s*//.*|^#\[cfg\(test\)\]\n(#.*\n)*.*mod \w+(;|(?s: \{.*?\n\}))")
                 .unwrap();
+        // The names of earlier releases point wherever their items have moved to.
+        let deprecated = Regex::new(r"(?m)^(mod deprecated|pub use .*deprecated::[^;]*);").unwrap();
         let declared = Regex::new(r"(?m)^(?:pub\S* )?mod (\w+);").unwrap();
         let group = Regex::new(r"([\w:]+)::\{([^{}]*)\}").unwrap();
         let path = Regex::new(r"\w+(::\w+)+").unwrap();
@@ -117,6 +119,7 @@ impl Tree {
         let (mut modules, mut unread) = (BTreeMap::new(), vec![Name::new()]);
         while let Some(name) = unread.pop() {
             let mut text = unbuilt.replace_all(&text_of(&name), "").into_owned();
+            text = deprecated.replace_all(&text, "").into_owned();
             while group.is_match(&text) {
                 text = group.replace_all(&text, spread).into_owned();
             }
