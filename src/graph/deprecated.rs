@@ -3,11 +3,33 @@
 use std::io::Write;
 use std::ops::ControlFlow;
 
+use ipnet::IpNet;
+
 use super::diff::{self, Difference};
-use super::ledger::ChangeReason;
+use super::ledger::{self, ChangeReason};
 use super::{Edit, export};
 use crate::model::{AssetKey, ProjectId, RunId, VersionId};
-use crate::store::{self, ArtefactError, ReadTx};
+use crate::store::{self, ArtefactError, FindingRecord, Project, ReadTx, VersionView};
+use crate::triage::mute::MuteRules;
+
+#[deprecated(note = "renamed to `rescore`")]
+pub async fn weigh(
+    tx: &mut ReadTx,
+    view: &VersionView,
+    routable: &[IpNet],
+    records: &mut [FindingRecord],
+) -> store::Result<()> {
+    ledger::rescore(tx, view, routable, records).await
+}
+
+#[deprecated(note = "renamed to `preview_mute_rules`")]
+pub async fn sweep(
+    tx: &mut ReadTx,
+    project: &Project,
+    rules: &MuteRules,
+) -> store::Result<Vec<(Option<FindingRecord>, FindingRecord)>> {
+    ledger::preview_mute_rules(tx, project, rules).await
+}
 
 #[deprecated(note = "use `amend_version`")]
 pub async fn amend(

@@ -1,4 +1,4 @@
-//! What counts as a change between two versions.
+//! Compares two versions, and decides which differences count as changes.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
@@ -9,12 +9,10 @@ use serde_json::{Map, Value, json};
 
 #[allow(deprecated)]
 pub use super::deprecated::each;
-use super::steady;
-use crate::model::Attribute;
-use crate::model::AttributeMap;
-use crate::model::ProjectId;
-use crate::model::VersionId;
-use crate::model::{AssetKey, AssetType, Attributes, Flags};
+use super::volatile_text;
+use crate::model::{
+    AssetKey, AssetType, Attribute, AttributeMap, Attributes, Flags, ProjectId, VersionId,
+};
 use crate::store::{AssetState, Change, ChangeCounts, ReadTx, Result, Transition};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -36,7 +34,8 @@ pub struct Difference {
 }
 
 impl Difference {
-    /// `None` where nothing changed but the status, an address of a rotating pool, a date or an id.
+    /// Returns the change that a transition amounts to. Returns `None` if nothing changed but the
+    /// status, an address of a rotating pool, or a date or id inside a text.
     pub fn of(transition: &Transition) -> Option<Self> {
         let Transition {
             key,
@@ -45,7 +44,10 @@ impl Difference {
             after,
             ..
         } = transition;
-        let (before, after) = (live(before.as_ref()), live(after.as_ref()));
+        let (before, after) = (
+            attributes_unless_gone(before.as_ref()),
+            attributes_unless_gone(after.as_ref()),
+        );
         let rotates = before
             .iter()
             .chain(&after)
@@ -59,17 +61,19 @@ impl Difference {
             (Some(before), Some(after)) => match (resolves(before), resolves(after)) {
                 (Some(true), Some(false)) => (Change::Removed, Map::new()),
                 (Some(false), Some(true)) => (Change::Added, Map::new()),
-                _ => (
-                    Change::Changed,
-                    Some(changed_fields(before, after, rotates))
-                        .filter(|fields| !fields.is_empty())?,
-                ),
+                _ => {
+                    let fields = changed_fields(before, after, rotates);
+                    if fields.is_empty() {
+                        return None;
+                    }
+                    (Change::Changed, fields)
+                }
             },
         };
         let check = after
             .or(before)
             .filter(|_| key.kind == AssetType::Finding)
-            .and_then(|it| it.value(Attribute::Check)?.as_str());
+            .and_then(|attributes| attributes.value(Attribute::Check)?.as_str());
         Some(Self {
             change,
             kind: key.kind,
@@ -82,7 +86,8 @@ impl Difference {
     }
 }
 
-/// Visits the differences between two versions by type and value, from behind a key.
+/// Visits the differences between two versions, ordered by type and value, starting after the key
+/// `after`.
 pub async fn each_difference(
     tx: &mut ReadTx,
     project_id: &ProjectId,
@@ -107,7 +112,7 @@ pub(super) async fn count(
         since_version: from.0,
         ..ChangeCounts::default()
     };
-    let tally = |difference: Difference| {
+    let count_one = |difference: Difference| {
         *change
             .counts
             .entry(difference.kind)
@@ -116,12 +121,13 @@ pub(super) async fn count(
             .or_default() += 1;
         ControlFlow::Continue(())
     };
-    each_difference(tx, project_id, (from, to), false, None, tally).await?;
+    each_difference(tx, project_id, (from, to), false, None, count_one).await?;
     Ok(change)
 }
 
-/// An asset that is shown to be gone, and stays only because it is a seed or was judged, counts as absent.
-fn live(state: Option<&AssetState>) -> Option<&Attributes> {
+/// Returns a state's attributes. An asset that is proved gone, and is kept only because it is a
+/// seed or was annotated, counts as absent.
+fn attributes_unless_gone(state: Option<&AssetState>) -> Option<&Attributes> {
     state
         .filter(|state| !state.flags().gone)
         .map(|state| &state.attributes)
@@ -134,27 +140,26 @@ fn changed_fields(before: &Attributes, after: &Attributes, rotates: bool) -> Map
             .any(|attribute| attribute.as_str() == name)
     };
     let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
-    let counted = names
-        .into_iter()
-        .filter(|name| !is_one_of(name, &BOOKKEEPING));
-    let counted =
-        counted.filter(|name| !(rotates && is_one_of(name, &[Attribute::A, Attribute::Aaaa])));
-    // Versions of format 1 do not name a site's certificate, and its first mention is no switch.
-    let counted = counted.filter(|name| {
-        name.as_str() != Attribute::Certificate.as_str() || before.contains_key(*name)
-    });
-    let changed = counted.filter_map(|name| {
-        let (from, to) = (
-            before.get(name).unwrap_or(&Value::Null),
-            after.get(name).unwrap_or(&Value::Null),
-        );
-        (!steady::is_same(name, from, to))
-            .then(|| (name.clone(), json!({ "from": from, "to": to })))
-    });
-    changed.collect()
+    let mut changed = Map::new();
+    for name in names {
+        let is_pool_address = rotates && is_one_of(name, &[Attribute::A, Attribute::Aaaa]);
+        // Versions of format 1 do not name a site's certificate, so its first mention does not
+        // mean that the certificate was replaced.
+        let is_first_certificate =
+            name.as_str() == Attribute::Certificate.as_str() && !before.contains_key(name);
+        if is_one_of(name, &BOOKKEEPING) || is_pool_address || is_first_certificate {
+            continue;
+        }
+        let from = before.get(name).unwrap_or(&Value::Null);
+        let to = after.get(name).unwrap_or(&Value::Null);
+        if !volatile_text::is_equivalent(name, from, to) {
+            changed.insert(name.clone(), json!({ "from": from, "to": to }));
+        }
+    }
+    changed
 }
 
-/// Attributes that speak of the scan, not of the estate.
+/// These attributes describe the scan and not the target, so they never count as changes.
 const BOOKKEEPING: [Attribute; 6] = [
     Attribute::Seed,
     Attribute::Unanswered,

@@ -1,4 +1,4 @@
-//! A change to the current version, which keeps its counts and the timeline in step.
+//! Changes the current version, and keeps its counts and the timeline in step.
 
 use std::collections::HashMap;
 
@@ -6,31 +6,31 @@ use ipnet::IpNet;
 
 use super::diff::Difference;
 use super::versions;
-use crate::model::RunId;
-use crate::model::{AssetType, Attributes};
+use crate::model::{AssetType, Attributes, RunId};
 use crate::store::{Event, Project, Result, Transition, WriteTx};
 
-/// The transaction holds the project's lock.
+/// The context of a change to the current version. `tx` must hold the project's lock.
 pub struct Edit<'a> {
     pub tx: &'a mut WriteTx,
     pub project: &'a mut Project,
-    /// The run whose work this is.
+    /// The run that makes the change, if any.
     pub run: Option<&'a str>,
-    /// Reserved networks that count as the internet.
+    /// The reserved networks that are treated as part of the internet.
     pub routable: &'a [IpNet],
 }
 
 impl Edit<'_> {
-    /// The ledger writes the timeline of findings.
+    /// Applies transitions, and adds them to the timeline. Findings get no event here, because the
+    /// ledger writes theirs.
     pub(super) async fn apply(&mut self, transitions: Vec<Transition>) -> Result<()> {
-        self.apply_noting(transitions, &HashMap::new()).await
+        self.apply_with_details(transitions, &HashMap::new()).await
     }
 
-    /// As [`Self::apply`], with more to say in the timeline of some of the assets.
-    pub(super) async fn apply_noting(
+    /// Works like [`Self::apply`], and adds `details`, by asset id, to the timeline's events.
+    pub(super) async fn apply_with_details(
         &mut self,
         mut transitions: Vec<Transition>,
-        notes: &HashMap<i64, Attributes>,
+        details: &HashMap<i64, Attributes>,
     ) -> Result<()> {
         transitions.retain(|transition| transition.before != transition.after);
         if transitions.is_empty() {
@@ -42,12 +42,12 @@ impl Edit<'_> {
             key, before, after, ..
         } in &transitions
         {
-            before
-                .iter()
-                .for_each(|state| version.count(key.kind, state.status, -1));
-            after
-                .iter()
-                .for_each(|state| version.count(key.kind, state.status, 1));
+            if let Some(state) = before {
+                version.count(key.kind, state.status, -1);
+            }
+            if let Some(state) = after {
+                version.count(key.kind, state.status, 1);
+            }
         }
         self.tx.save_version(self.project, &version).await?;
         let of_assets = transitions
@@ -59,7 +59,7 @@ impl Edit<'_> {
                 fields: mut detail,
                 ..
             } = Difference::of(transition)?;
-            detail.extend(notes.get(&transition.id).cloned().unwrap_or_default());
+            detail.extend(details.get(&transition.id).cloned().unwrap_or_default());
             Some(Event {
                 asset_id: transition.id,
                 change,

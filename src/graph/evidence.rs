@@ -1,4 +1,4 @@
-//! Why an asset is believed to belong to the estate.
+//! Explains why an asset is believed to belong to the target, by tracing how it was discovered.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -14,17 +14,18 @@ pub struct EvidenceLink {
     pub found_by: String,
 }
 
-/// The chain of discoveries that leads from the scope to an asset.
+/// Returns the chain of discoveries that leads from the scope to an asset.
 pub async fn evidence(
     tx: &mut ReadTx,
-    lens: &VersionView,
+    view: &VersionView,
     node: &Node,
 ) -> Result<Vec<EvidenceLink>> {
     let mut chain: Vec<EvidenceLink> = Vec::new();
     let (mut asset, mut origin) = (node.asset.key.clone(), node.origin.clone());
     while chain.len() < MAX_LINKS && chain.iter().all(|link| link.asset != asset) {
-        // A run that rechecks an asset does not find it anew, so its first finder is asked for first.
-        let Some(found) = tx.origin(lens.project.asset_id(&asset)).await?.or(origin) else {
+        // A run that rechecks an asset does not discover it again, so the stored origin takes
+        // precedence over the draft's.
+        let Some(found) = tx.origin(view.project.asset_id(&asset)).await?.or(origin) else {
             break;
         };
         chain.push(EvidenceLink {
@@ -32,7 +33,7 @@ pub async fn evidence(
             found_by: found.source,
         });
         let Some(parent) = found.parent else { break };
-        origin = tx.node(lens, &parent).await?.and_then(|node| node.origin);
+        origin = tx.node(view, &parent).await?.and_then(|node| node.origin);
         asset = parent;
     }
     chain.reverse();

@@ -1,6 +1,7 @@
-//! A version, or what a run changed, as JSON Lines, a page at a time.
+//! Exports a version, or a run's changes, as JSON Lines. It reads one page at a time.
 //!
-//! No line of a version holds the time at which a thing was last seen, so two runs that find the same write the same.
+//! A version's lines omit the time at which an asset was last seen, so two runs that find the same
+//! things write the same bytes.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -11,28 +12,28 @@ use serde_json::{Value, json};
 
 #[allow(deprecated)]
 pub use super::deprecated::{changes, findings, has_changes};
-use crate::model::ProjectId;
-use crate::model::RunId;
-use crate::model::VersionId;
-use crate::model::{Asset, AssetKey, AssetStatus, AssetType, Attributes, Direction, Relation};
+use crate::model::{
+    Asset, AssetKey, AssetStatus, AssetType, Attributes, Direction, ProjectId, Relation, RunId,
+    VersionId,
+};
 use crate::store::{
     ArtefactError, CHUNK, EventFilter, FindingFilter, FindingRecord, LoggedEvent, Node, NodeFilter,
     ReadTx, VersionView,
 };
 
-/// Each asset, with its relations to other assets. Nothing in it tells of a finding.
+/// Writes each asset with its relations to other assets. The output reveals nothing about findings.
 pub async fn assets(
     tx: &mut ReadTx,
-    lens: &VersionView,
+    view: &VersionView,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
-    each_asset(tx, lens, None, |node, links| {
-        line(out, &asset_line(&node, &links, Value::Null))
+    each_asset(tx, view, None, |node, links| {
+        write_json_line(out, &asset_line(&node, &links, Value::Null))
     })
     .await
 }
 
-/// The findings that are not muted, the highest risk first.
+/// Writes the findings that are not muted, highest risk first.
 pub async fn write_findings(
     tx: &mut ReadTx,
     project_id: &ProjectId,
@@ -40,43 +41,45 @@ pub async fn write_findings(
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
     each_finding(tx, project_id, version, |record| {
-        line(out, &finding_json(record))
+        write_json_line(out, &finding_json(record))
     })
     .await
 }
 
-/// Without their links, of which one domain can have as many as the graph has names.
+/// Visits each node without loading its edges, because one domain can have as many edges as the
+/// graph has names.
 pub(super) async fn each_node(
     tx: &mut ReadTx,
-    lens: &VersionView,
+    view: &VersionView,
     kind: Option<AssetType>,
     mut visit: impl FnMut(Node) -> io::Result<()> + Send,
 ) -> Result<(), ArtefactError> {
     let mut after = None;
-    while let Some(nodes) = next_page(tx, lens, kind, &mut after).await? {
+    while let Some(nodes) = next_page(tx, view, kind, &mut after).await? {
         nodes.into_iter().try_for_each(&mut visit)?;
     }
     Ok(())
 }
 
+/// Visits each node together with its outgoing edges, in sorted order.
 pub(super) async fn each_asset(
     tx: &mut ReadTx,
-    lens: &VersionView,
+    view: &VersionView,
     kind: Option<AssetType>,
     mut visit: impl FnMut(Node, Vec<(Relation, AssetKey)>) -> io::Result<()> + Send,
 ) -> Result<(), ArtefactError> {
     let mut after = None;
-    while let Some(nodes) = next_page(tx, lens, kind, &mut after).await? {
+    while let Some(nodes) = next_page(tx, view, kind, &mut after).await? {
         let ids: Vec<i64> = nodes.iter().map(|node| node.id).collect();
-        let mut leaving = HashMap::<i64, Vec<(Relation, AssetKey)>>::new();
+        let mut outgoing = HashMap::<i64, Vec<(Relation, AssetKey)>>::new();
         for (near, relation, far) in tx
-            .neighbours(lens, &ids, Direction::Out, i32::MAX as usize)
+            .neighbours(view, &ids, Direction::Out, i32::MAX as usize)
             .await?
         {
-            leaving.entry(near).or_default().push((relation, far));
+            outgoing.entry(near).or_default().push((relation, far));
         }
         for node in nodes {
-            let mut links = leaving.remove(&node.id).unwrap_or_default();
+            let mut links = outgoing.remove(&node.id).unwrap_or_default();
             links.sort();
             visit(node, links)?;
         }
@@ -84,16 +87,17 @@ pub(super) async fn each_asset(
     Ok(())
 }
 
-/// Reads the nodes that follow `after`, and moves it to the last of them. Gives `None` at the end.
+/// Reads the nodes that follow `after`, and moves `after` to the last of them. Returns `None` at
+/// the end.
 async fn next_page(
     tx: &mut ReadTx,
-    lens: &VersionView,
+    view: &VersionView,
     kind: Option<AssetType>,
     after: &mut Option<AssetKey>,
 ) -> Result<Option<Vec<Node>>, ArtefactError> {
     let nodes = tx
         .nodes(
-            lens,
+            view,
             &NodeFilter { kind, host: None },
             after.as_ref(),
             CHUNK,
@@ -112,34 +116,32 @@ pub(super) async fn each_finding(
     version: VersionId,
     mut visit: impl FnMut(FindingRecord) -> io::Result<()> + Send,
 ) -> Result<(), ArtefactError> {
-    let (filter, mut after) = (
-        FindingFilter {
-            version: version.0,
-            held_only: true,
-            ..FindingFilter::default()
-        },
-        None,
-    );
+    let filter = FindingFilter {
+        version: version.0,
+        held_only: true,
+        ..FindingFilter::default()
+    };
+    let mut after = None;
     loop {
-        let standings = tx.findings(project_id, &filter, after, CHUNK).await?;
-        let Some(last) = standings.last() else {
+        let page = tx.findings(project_id, &filter, after, CHUNK).await?;
+        let Some(last) = page.last() else {
             return Ok(());
         };
         after = Some(last.record.ranking());
-        standings
-            .into_iter()
-            .try_for_each(|standing| visit(standing.record))?;
+        page.into_iter()
+            .try_for_each(|tracked| visit(tracked.record))?;
     }
 }
 
-/// It borrows, since a domain can contain very many names. The fields of `more` come last.
+/// Returns an asset's line, with `extra_fields` at its end. It borrows its data, because a domain
+/// can contain very many names.
 pub(super) fn asset_line<'a>(
     node: &'a Node,
     links: &'a [(Relation, AssetKey)],
-    more: Value,
+    extra_fields: Value,
 ) -> impl Serialize + 'a {
     #[derive(Serialize)]
-    struct Line<'a> {
+    struct AssetLine<'a> {
         #[serde(flatten)]
         key: &'a AssetKey,
         status: AssetStatus,
@@ -147,7 +149,7 @@ pub(super) fn asset_line<'a>(
         attributes: &'a Attributes,
         relations: Vec<Link<'a>>,
         #[serde(flatten)]
-        more: Value,
+        extra_fields: Value,
     }
     #[derive(Serialize)]
     struct Link<'a> {
@@ -168,13 +170,13 @@ pub(super) fn asset_line<'a>(
             to,
         })
         .collect();
-    Line {
+    AssetLine {
         key,
         status,
         first_seen,
         attributes,
         relations,
-        more,
+        extra_fields,
     }
 }
 
@@ -203,20 +205,18 @@ pub async fn run_changed_anything(
         .is_empty())
 }
 
-/// A run's part of the timeline, the newest first.
+/// Writes a run's events from the timeline, newest first.
 pub async fn write_changes(
     tx: &mut ReadTx,
     project_id: &ProjectId,
     run_id: &RunId,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
-    let (filter, mut below) = (
-        EventFilter {
-            run: Some(run_id.to_string()),
-            ..EventFilter::default()
-        },
-        i64::MAX,
-    );
+    let filter = EventFilter {
+        run: Some(run_id.to_string()),
+        ..EventFilter::default()
+    };
+    let mut below = i64::MAX;
     loop {
         let events = tx.events(project_id, &filter, below, CHUNK).await?;
         let Some(last) = events.last() else {
@@ -234,14 +234,15 @@ pub async fn write_changes(
         } in events
         {
             let event = json!({
-                "at": at, "change": change, "type": key.kind, "value": key.value, "check": check, "host": host, "detail": detail,
+                "at": at, "change": change, "type": key.kind, "value": key.value,
+                "check": check, "host": host, "detail": detail,
             });
-            line(out, &event)?;
+            write_json_line(out, &event)?;
         }
     }
 }
 
-pub(super) fn line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+pub(super) fn write_json_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     let mut bytes = serde_json::to_vec(value)?;
     bytes.push(b'\n');
     out.write_all(&bytes)

@@ -1,14 +1,15 @@
-//! The fields by which assets are picked, counted and ordered.
+//! The fields by which assets can be filtered, grouped and sorted.
 
 use std::collections::BTreeSet;
 
 use crate::model::AssetType;
 use crate::model::text::quoted;
 
-/// Those of every asset. The last three are attributes.
-pub const COMMON: &str = "value type host status sources confidence first_seen last_seen criticality tags note seed gone second_hand";
+/// The fields that every asset has, separated by spaces. The last three are attributes.
+pub const COMMON: &str = "value type host status sources confidence first_seen last_seen \
+    criticality tags note seed gone second_hand";
 
-/// Those of one type, apart by spaces.
+/// Returns the fields that are specific to one asset type, separated by spaces.
 pub fn own(kind: AssetType) -> &'static str {
     match kind {
         AssetType::Domain | AssetType::Subdomain => {
@@ -18,11 +19,13 @@ pub fn own(kind: AssetType) -> &'static str {
         AssetType::Ip => "ptr provider internal asn network accepts_all_ports rotating",
         AssetType::Asn => "holder",
         AssetType::Service => {
-            "port protocol product version banner technologies versions tls tls_version tls_distrust certificate \
+            "port protocol product version banner technologies versions tls tls_version \
+             tls_distrust certificate \
              unchecked rotating"
         }
         AssetType::Url => {
-            "title status_code page_type technologies versions libraries headers redirects_to behind waf_suspected \
+            "title status_code page_type technologies versions libraries headers redirects_to \
+             behind waf_suspected \
              ai_products http2 tls_version tls_distrust certificate virtual_host rotating"
         }
         AssetType::Path => {
@@ -36,18 +39,21 @@ pub fn own(kind: AssetType) -> &'static str {
     }
 }
 
-/// Refuses a field that assets of this type never have: it would match nothing, and read as "there are none".
+/// Rejects a field that assets of this type never have. Such a field would match nothing, which the
+/// caller would misread as "there are none".
 pub fn check(kind: Option<AssetType>, field: &str) -> Result<(), String> {
     let name = field.split('.').next().unwrap_or_default();
-    let holds = |fields: &str| fields.split_whitespace().any(|own| own == name);
-    let holders: Vec<AssetType> = AssetType::ALL
+    let lists_field = |fields: &str| fields.split_whitespace().any(|own| own == name);
+    let types_with_field: Vec<AssetType> = AssetType::ALL
         .iter()
         .copied()
-        .filter(|kind| holds(own(*kind)))
+        .filter(|kind| lists_field(own(*kind)))
         .collect();
-    let is_own = kind.map_or(!holders.is_empty(), |kind| holders.contains(&kind));
+    let is_own = kind.map_or(!types_with_field.is_empty(), |kind| {
+        types_with_field.contains(&kind)
+    });
     if is_own
-        || holds(COMMON)
+        || lists_field(COMMON)
         || field.starts_with("attributes.")
         || name.starts_with("reported_by_")
     {
@@ -59,7 +65,7 @@ pub fn check(kind: Option<AssetType>, field: &str) -> Result<(), String> {
         .flat_map(|kind| own(*kind).split_whitespace())
         .collect();
     let known: Vec<&str> = known.into_iter().chain(COMMON.split(' ')).collect();
-    let elsewhere = holders
+    let elsewhere = types_with_field
         .first()
         .map(|kind| format!(". It is a field of the type {kind}"))
         .unwrap_or_default();

@@ -1,4 +1,4 @@
-//! A condition on a field or an attribute of an asset.
+//! Evaluates a condition on a field or an attribute of an asset.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -32,7 +32,9 @@ pub struct Condition {
 
 vocabulary! {
     #[derive(Default)]
-    pub enum Operator { #[default] Eq, Ne, Contains, Glob, Lt, Lte, Gt, Gte, InCidr, Exists, Missing }
+    pub enum Operator {
+        #[default] Eq, Ne, Contains, Glob, Lt, Lte, Gt, Gte, InCidr, Exists, Missing,
+    }
 }
 
 impl Condition {
@@ -44,7 +46,8 @@ impl Condition {
         }
     }
 
-    /// Makes it ready for assets of one type, or of any. The error says why it could never hold.
+    /// Validates the condition for assets of one type, or of any, and resolves relative times. The
+    /// error says why the condition could never match.
     pub fn prepare(&mut self, kind: Option<AssetType>) -> Result<(), String> {
         fields::check(kind, &self.field)?;
         let wanted: Vec<String> = members(&self.value).iter().map(text).collect();
@@ -54,41 +57,60 @@ impl Condition {
         );
         match self.op {
             Operator::Exists | Operator::Missing => Ok(()),
-            op if wanted.is_empty() => {
-                Err(format!("the condition on {} needs a `value` for `{op}`", quoted(&self.field)))
-            }
+            op if wanted.is_empty() => Err(format!(
+                "the condition on {} needs a `value` for `{op}`",
+                quoted(&self.field)
+            )),
             Operator::InCidr if wanted.iter().any(|net| net.parse::<IpNet>().is_err()) => {
                 Err("`in_cidr` needs a value such as 192.0.2.0/24".into())
             }
             Operator::Eq | Operator::Ne
-                if self.field == "status" && wanted.iter().any(|word| word.parse::<AssetStatus>().is_err()) =>
+                if self.field == "status"
+                    && wanted
+                        .iter()
+                        .any(|word| word.parse::<AssetStatus>().is_err()) =>
             {
-                Err("`status` is confirmed, unconfirmed or stale. That of HTTP is `status_code`, and \
+                Err(
+                    "`status` is confirmed, unconfirmed or stale. That of HTTP is `status_code`, \
+                    and \
                      list_findings takes that of a finding"
-                    .into())
+                        .into(),
+                )
             }
-            _ if is_time && self.orders() => {
-                let wrong = || format!("{} needs a time such as 2030-01-31 or now+30d", quoted(&self.field));
-                self.value = wanted.into_iter().map(time).collect::<Option<_>>().ok_or_else(wrong)?;
+            _ if is_time && self.is_ordering() => {
+                let invalid_time = || {
+                    format!(
+                        "{} needs a time such as 2030-01-31 or now+30d",
+                        quoted(&self.field)
+                    )
+                };
+                self.value = wanted
+                    .into_iter()
+                    .map(normalize_time)
+                    .collect::<Option<_>>()
+                    .ok_or_else(invalid_time)?;
                 Ok(())
             }
             _ => Ok(()),
         }
     }
 
-    /// Whether it passes over software that does not tell its version.
+    /// Returns whether the condition compares versions by order, and so skips software that does
+    /// not reveal its version.
     pub fn orders_versions(&self) -> bool {
-        self.orders()
+        self.is_ordering()
             && self
                 .field
                 .trim_start_matches("attributes.")
                 .starts_with("version")
     }
 
+    /// Returns whether a node meets the condition.
     pub fn holds(&self, node: &Node) -> bool {
         let found = field(node, &self.field);
         let test = |found: &Value, value: &str, wanted: &str| {
-            // A score of 0.123 is under 0.5, though a version would not be.
+            // Numbers are compared as numbers: a score of 0.123 is less than 0.5, although version
+            // 0.123 is later than version 0.5.
             let order = || match found.as_f64().zip(wanted.parse().ok()) {
                 Some((number, wanted)) => number.total_cmp(&wanted),
                 None => compare(value, wanted),
@@ -101,9 +123,10 @@ impl Condition {
                 Operator::Lte => order().is_le(),
                 Operator::Gt => order().is_gt(),
                 Operator::Gte => order().is_ge(),
-                Operator::InCidr => {
-                    matches!((wanted.parse::<IpNet>(), value.parse::<IpAddr>()), (Ok(net), Ok(address)) if net.contains(&address))
-                }
+                Operator::InCidr => match (wanted.parse::<IpNet>(), value.parse::<IpAddr>()) {
+                    (Ok(network), Ok(address)) => network.contains(&address),
+                    _ => false,
+                },
                 Operator::Exists | Operator::Missing => true,
             }
         };
@@ -114,10 +137,11 @@ impl Condition {
                     .iter()
                     .any(|wanted| test(found, &value, &text(wanted).to_lowercase()))
         });
-        matches != matches!(self.op, Operator::Ne | Operator::Missing)
+        let is_negated = matches!(self.op, Operator::Ne | Operator::Missing);
+        if is_negated { !matches } else { matches }
     }
 
-    fn orders(&self) -> bool {
+    fn is_ordering(&self) -> bool {
         matches!(
             self.op,
             Operator::Lt | Operator::Lte | Operator::Gt | Operator::Gte
@@ -125,7 +149,8 @@ impl Condition {
     }
 }
 
-/// A field's value. What lies inside an attribute is named by its path, in any case.
+/// Returns the value of a field. A member of an attribute is named by a dotted path, in any letter
+/// case.
 pub fn field(node: &Node, field: &str) -> Value {
     let asset = &node.asset;
     match field {
@@ -146,8 +171,8 @@ pub fn field(node: &Node, field: &str) -> Value {
                 .split_once('.')
                 .map_or((path, None), |(name, inner)| (name, Some(inner)));
             let attribute = |name: &str| asset.attributes.get(name);
-            // One question serves sites, paths and services alike, though they store these under other names.
-            // `clues` must know of each.
+            // One field name serves sites, paths and services alike, although they store the value
+            // under different names. Each such field must be listed in `predicates::RENAMED`.
             let outer = match (asset.key.kind, name) {
                 (AssetType::Path, "status_code") => attribute("status").map(Cow::Borrowed),
                 (AssetType::Service, "technologies") => attribute("product").map(Cow::Borrowed),
@@ -169,7 +194,7 @@ pub fn field(node: &Node, field: &str) -> Value {
     }
 }
 
-/// A value, or each member of it.
+/// Returns the members of an array, nothing for null, and any other value as its only member.
 pub(super) fn members(value: &Value) -> &[Value] {
     match value {
         Value::Null => &[],
@@ -184,7 +209,8 @@ pub(super) fn text(value: &Value) -> String {
         .map_or_else(|| value.to_string(), str::to_owned)
 }
 
-/// Orders runs of digits as numbers, so that 1.9 comes before 1.24. Both sides are padded: 1.24 is 1.24.0.
+/// Compares texts with runs of digits read as numbers, so that 1.9 comes before 1.24. Trailing zero
+/// parts are ignored, so 1.24 equals 1.24.0.
 pub(super) fn compare(one: &str, other: &str) -> Ordering {
     fn parts(text: &str) -> Vec<(usize, &[u8])> {
         let runs = text
@@ -204,8 +230,9 @@ pub(super) fn compare(one: &str, other: &str) -> Ordering {
     parts(one).cmp(&parts(other))
 }
 
-/// A time as it is compared, in UTC. It is one that begins with its year, or `now` with a span before or behind it.
-fn time(text: String) -> Option<String> {
+/// Converts a time to the UTC text with which it is compared. It accepts a text that begins with a
+/// year, or `now` with an optional offset such as `+30d`.
+fn normalize_time(text: String) -> Option<String> {
     if let Ok(moment) = text.parse::<Timestamp>() {
         return Some(moment.to_string());
     }
@@ -292,7 +319,7 @@ mod tests {
 
     #[test]
     fn a_condition_that_could_never_hold_is_refused() {
-        for (condition, fault) in [
+        for (condition, expected) in [
             (json!({ "field": "status", "value": 401 }), "status_code"),
             (json!({ "field": "title", "value": [] }), "needs a `value`"),
             (
@@ -316,7 +343,7 @@ mod tests {
                 .unwrap()
                 .prepare(None)
                 .unwrap_err();
-            assert!(error.contains(fault), "{error}");
+            assert!(error.contains(expected), "{error}");
         }
     }
 }

@@ -1,4 +1,5 @@
-//! What becomes of findings: their status, risk and mutes, each change with its line in the timeline.
+//! Maintains the ledger of findings: their status, risk and mutes. Each change also adds an event
+//! to the timeline.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -6,11 +7,13 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde_json::{Map, Value, json};
 
+#[allow(deprecated)]
+pub use super::deprecated::{sweep, weigh};
 use super::{Edit, versions};
 use crate::checks;
-use crate::model::Attribute;
-use crate::model::AttributeMap;
-use crate::model::{AssetKey, Attributes, Finding, FindingStatus, Host, Site};
+use crate::model::{
+    AssetKey, Attribute, AttributeMap, Attributes, Finding, FindingStatus, Host, Site,
+};
 use crate::scope::AddressClass;
 use crate::store::{
     CHUNK, Change, Document, Event, FindingFilter, FindingRecord, Node, Owner, Project, ReadTx,
@@ -37,22 +40,23 @@ pub async fn mute_rules(tx: &mut ReadTx, project: &Project) -> Result<MuteRules>
         .unwrap_or_default())
 }
 
-/// The findings among these nodes, as the ledger would hold them if they were reported now, each with its entry so far.
+/// Works out the ledger entry that each of these finding nodes would have if it were reported now.
+/// Returns each with its existing entry, if any, and writes nothing.
 pub async fn assess(
     tx: &mut ReadTx,
-    lens: &VersionView,
+    view: &VersionView,
     routable: &[IpNet],
     nodes: Vec<Node>,
 ) -> Result<Vec<(Option<FindingRecord>, FindingRecord)>> {
     let known = tx
         .findings_by_id(
-            &lens.project,
+            &view.project,
             &nodes.iter().map(|node| node.id).collect::<Vec<_>>(),
         )
         .await?;
     let mut known: HashMap<i64, FindingRecord> = known
         .into_iter()
-        .map(|it| (it.record.asset_id, it.record))
+        .map(|tracked| (tracked.record.asset_id, tracked.record))
         .collect();
     let (mut before, mut after) = (Vec::new(), Vec::new());
     for node in nodes {
@@ -84,31 +88,32 @@ pub async fn assess(
         before.push(earlier);
         after.push(record);
     }
-    weigh(tx, lens, routable, &mut after).await?;
-    let sweep = MuteEvaluator::new(
-        &mute_rules(tx, &lens.project).await?,
+    rescore(tx, view, routable, &mut after).await?;
+    let evaluator = MuteEvaluator::new(
+        &mute_rules(tx, &view.project).await?,
         MuteTrigger::Scan,
         crate::model::now(),
     );
-    after
-        .iter_mut()
-        .for_each(|record| apply_rules(&sweep, record));
+    for record in &mut after {
+        apply_rules(&evaluator, record);
+    }
     Ok(before.into_iter().zip(after).collect())
 }
 
-/// Works out again the risk of findings, from their assets as they now are.
-pub async fn weigh(
+/// Recomputes the risk of findings from the current addresses, criticality and tags of their
+/// assets.
+pub async fn rescore(
     tx: &mut ReadTx,
-    lens: &VersionView,
+    view: &VersionView,
     routable: &[IpNet],
     records: &mut [FindingRecord],
 ) -> Result<()> {
     let ids = |finding: &Finding| {
-        [&finding.asset, &AssetKey::host(&finding.host)].map(|key| lens.project.asset_id(key))
+        [&finding.asset, &AssetKey::host(&finding.host)].map(|key| view.project.asset_id(key))
     };
     let nodes = tx
         .nodes_by_id(
-            lens,
+            view,
             &records
                 .iter()
                 .flat_map(|record| ids(&record.finding))
@@ -132,12 +137,13 @@ pub async fn weigh(
             .chain(&host)
             .flat_map(|node| node.notes.tags.clone())
             .collect();
-        let public =
+        let is_public =
             |address: &IpAddr| AddressClass::of(*address, routable) == AddressClass::Public;
-        let facing = record.addresses.is_empty() || record.addresses.iter().any(public);
+        let is_internet_facing =
+            record.addresses.is_empty() || record.addresses.iter().any(is_public);
         record.risk = risk(
             &record.finding,
-            facing,
+            is_internet_facing,
             record.criticality,
             record.risk.adjustment,
         );
@@ -145,31 +151,31 @@ pub async fn weigh(
     Ok(())
 }
 
-/// Saves findings that have changed, and writes what changed to the timeline.
+/// Saves the findings that have changed, and adds the changes to the timeline.
 pub async fn save(
     edit: &mut Edit<'_>,
     changes: Vec<(Option<FindingRecord>, FindingRecord)>,
     reason: ChangeReason<'_>,
 ) -> Result<()> {
-    save_noting(edit, changes, reason, &HashMap::new()).await
+    save_with_details(edit, changes, reason, &HashMap::new()).await
 }
 
-/// As [`save`], with more to say in the timeline of some of the findings.
-async fn save_noting(
+/// Works like [`save`], and adds `details`, by asset id, to the timeline's events.
+async fn save_with_details(
     edit: &mut Edit<'_>,
     changes: Vec<(Option<FindingRecord>, FindingRecord)>,
     reason: ChangeReason<'_>,
-    notes: &HashMap<i64, Attributes>,
+    details: &HashMap<i64, Attributes>,
 ) -> Result<()> {
     let mut events = Vec::new();
     for (before, after) in &changes {
-        let mut note = |change, detail: Value| {
+        let mut add_event = |change, detail: Value| {
             let mut detail = detail.as_object().cloned().unwrap_or_else(Map::new);
             detail.extend([
                 ("by".to_owned(), reason.by.into()),
                 ("reason".to_owned(), reason.why.into()),
             ]);
-            detail.extend(notes.get(&after.asset_id).cloned().unwrap_or_default());
+            detail.extend(details.get(&after.asset_id).cloned().unwrap_or_default());
             events.push(Event {
                 asset_id: after.asset_id,
                 change,
@@ -177,8 +183,8 @@ async fn save_noting(
             });
         };
         match before {
-            None => note(Change::Added, json!({ "severity": after.finding.severity })),
-            Some(before) if before.status != after.status => note(
+            None => add_event(Change::Added, json!({ "severity": after.finding.severity })),
+            Some(before) if before.status != after.status => add_event(
                 Change::Status,
                 json!({ "from": before.status, "to": after.status }),
             ),
@@ -188,7 +194,7 @@ async fn save_noting(
             .as_ref()
             .filter(|before| before.risk.adjustment != after.risk.adjustment)
         {
-            note(
+            add_event(
                 Change::Risk,
                 json!({ "from": before.risk.score, "to": after.risk.score }),
             );
@@ -197,15 +203,16 @@ async fn save_noting(
             before.as_ref().is_some_and(FindingRecord::is_muted),
             &after.mute,
         ) {
-            (false, MuteState::ByRule(rule)) => note(Change::Muted, json!({ "rule": rule })),
-            (false, MuteState::ByHand) => note(Change::Muted, Value::Null),
+            (false, MuteState::ByRule(rule)) => add_event(Change::Muted, json!({ "rule": rule })),
+            (false, MuteState::ByHand) => add_event(Change::Muted, Value::Null),
             (true, MuteState::NotMuted | MuteState::UnmutedByHand) => {
-                note(Change::Unmuted, Value::Null)
+                add_event(Change::Unmuted, Value::Null)
             }
             _ => {}
         }
     }
-    let is_uncounted = |record: &FindingRecord| {
+    // A version's counts of changes leave out muted findings and false positives.
+    let exclusions = |record: &FindingRecord| {
         (
             record.is_muted(),
             record.status == FindingStatus::FalsePositive,
@@ -214,7 +221,7 @@ async fn save_noting(
     let counts_change = changes.iter().any(|(before, after)| {
         before
             .as_ref()
-            .is_some_and(|it| is_uncounted(it) != is_uncounted(after))
+            .is_some_and(|before| exclusions(before) != exclusions(after))
     });
     let changed = changes
         .into_iter()
@@ -232,13 +239,14 @@ async fn save_noting(
     Ok(())
 }
 
-/// What rules would change among all the findings of the current version.
-pub async fn sweep(
+/// Returns the changes that `rules` would make to the findings of the current version. It writes
+/// nothing.
+pub async fn preview_mute_rules(
     tx: &mut ReadTx,
     project: &Project,
     rules: &MuteRules,
 ) -> Result<Vec<(Option<FindingRecord>, FindingRecord)>> {
-    let sweep = MuteEvaluator::new(rules, MuteTrigger::Request, crate::model::now());
+    let evaluator = MuteEvaluator::new(rules, MuteTrigger::Request, crate::model::now());
     let filter = FindingFilter {
         version: project.version,
         held_only: true,
@@ -247,42 +255,44 @@ pub async fn sweep(
     };
     let (mut changes, mut after) = (Vec::new(), None);
     loop {
-        let standings = tx.findings(project.id(), &filter, after, CHUNK).await?;
-        let Some(last) = standings.last() else {
+        let page = tx.findings(project.id(), &filter, after, CHUNK).await?;
+        let Some(last) = page.last() else {
             return Ok(changes);
         };
         after = Some(last.record.ranking());
-        for before in standings.into_iter().map(|standing| standing.record) {
+        for before in page.into_iter().map(|tracked| tracked.record) {
             let mut record = before.clone();
-            apply_rules(&sweep, &mut record);
-            changes.extend((record != before).then_some((Some(before), record)));
+            apply_rules(&evaluator, &mut record);
+            if record != before {
+                changes.push((Some(before), record));
+            }
         }
     }
 }
 
-/// Enters findings that have just been reported.
+/// Enters findings that have just been reported into the ledger.
 pub(super) async fn report(
     edit: &mut Edit<'_>,
     ids: &[i64],
     reason: ChangeReason<'_>,
 ) -> Result<()> {
-    let lens = VersionView {
+    let view = VersionView {
         with_muted: true,
         ..VersionView::current(edit.project)
     };
-    let nodes = edit.tx.nodes_by_id(&lens, ids).await?;
-    let changes = assess(edit.tx, &lens, edit.routable, nodes).await?;
+    let nodes = edit.tx.nodes_by_id(&view, ids).await?;
+    let changes = assess(edit.tx, &view, edit.routable, nodes).await?;
     save(edit, changes, reason).await
 }
 
-/// Marks findings as fixed. `notes` holds the proof for each that has one of its own.
+/// Marks findings as fixed. `details` holds the proof for each finding that has its own.
 pub(super) async fn close(
     edit: &mut Edit<'_>,
     ids: &[i64],
     reason: ChangeReason<'_>,
-    notes: &HashMap<i64, Attributes>,
+    details: &HashMap<i64, Attributes>,
 ) -> Result<()> {
-    move_status(edit, ids, lifecycle::when_check_passes, reason, notes).await
+    move_status(edit, ids, lifecycle::when_check_passes, reason, details).await
 }
 
 pub(super) async fn move_status(
@@ -290,14 +300,14 @@ pub(super) async fn move_status(
     ids: &[i64],
     next: fn(FindingStatus) -> FindingStatus,
     reason: ChangeReason<'_>,
-    notes: &HashMap<i64, Attributes>,
+    details: &HashMap<i64, Attributes>,
 ) -> Result<()> {
     let records = edit
         .tx
         .findings_by_id(edit.project, ids)
         .await?
         .into_iter()
-        .map(|standing| standing.record);
+        .map(|tracked| tracked.record);
     let changes = records.map(|record| {
         (
             Some(record.clone()),
@@ -307,10 +317,10 @@ pub(super) async fn move_status(
             },
         )
     });
-    save_noting(edit, changes.collect(), reason, notes).await
+    save_with_details(edit, changes.collect(), reason, details).await
 }
 
-/// The weaknesses that a finding is an instance of.
+/// Returns a finding's CWE ids: those of its advisory, or else that of its check.
 pub fn cwes(finding: &Finding) -> Vec<u32> {
     let listed = finding
         .advisory
@@ -325,7 +335,7 @@ pub fn cwes(finding: &Finding) -> Vec<u32> {
     })
 }
 
-fn apply_rules(sweep: &MuteEvaluator, record: &mut FindingRecord) {
+fn apply_rules(evaluator: &MuteEvaluator, record: &mut FindingRecord) {
     let finding = &record.finding;
     let advisory = finding.advisory.clone().unwrap_or_default();
     let site_port = || {
@@ -366,7 +376,7 @@ fn apply_rules(sweep: &MuteEvaluator, record: &mut FindingRecord) {
         judged: record.judged,
         mute: record.mute.clone(),
     };
-    match sweep.decide(&facts) {
+    match evaluator.decide(&facts) {
         Decision::Mute { rule } => record.mute = MuteState::ByRule(rule),
         Decision::Release => record.mute = MuteState::NotMuted,
         Decision::Leave => {}

@@ -1,6 +1,14 @@
-//! Versions of the graph: how a draft becomes one, how two differ, and how one is searched.
+//! The logic of the versioned graph, on top of the store's queries.
+//!
+//! It has three parts:
+//! - Writing goes through an [`Edit`] of the current version. `publish` turns a run's draft into a
+//!   version, and `seeds`, `reinstate` and `restore` make the other changes. [`ledger`] tracks
+//!   findings, and [`versions`] keeps the counts and drops old versions.
+//! - Reading uses a [`Selection`] of [`Condition`]s on [`fields`], which `predicates` passes to the
+//!   store's index. `walk` follows edges, and `evidence` traces a discovery. [`diff`] compares two
+//!   versions, and ignores the noise that `volatile_text` recognises.
+//! - Output is in [`export`], [`formats`] and the Neo4j [`mirror`].
 
-mod clues;
 mod deprecated;
 pub mod diff;
 mod edit;
@@ -11,15 +19,16 @@ mod filter;
 pub mod formats;
 pub mod ledger;
 pub mod mirror;
+mod predicates;
 mod publish;
 mod reinstate;
 mod restore;
 mod seeds;
 mod selection;
-mod steady;
 #[cfg(test)]
 mod tests;
 pub mod versions;
+mod volatile_text;
 mod walk;
 
 #[allow(deprecated)]

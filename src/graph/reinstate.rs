@@ -1,12 +1,12 @@
-//! Brings findings that had left the graph back into the current version, when someone reopens them.
+//! Brings findings that had left the graph back into the current version, when someone reopens
+//! them.
 
 use super::ledger::ChangeReason;
 use super::{Edit, amend_version};
-use crate::model::RunId;
-use crate::model::{Finding, Observations, Presence, random_word};
+use crate::model::{Finding, Observations, Presence, RunId, random_word};
 use crate::store::Result;
 
-/// They are unconfirmed until a check says more.
+/// Adds the findings to the current version. They are unconfirmed until a check reports on them.
 pub async fn reinstate(
     edit: &mut Edit<'_>,
     findings: &[Finding],
@@ -16,11 +16,12 @@ pub async fn reinstate(
         return Ok(());
     }
     let mut reports = Observations::default();
-    findings.iter().for_each(|finding| reports.finding(finding));
-    reports
-        .assets
-        .values_mut()
-        .for_each(|report| report.keep().presence = Presence::Lead);
+    for finding in findings {
+        reports.finding(finding);
+    }
+    for report in reports.assets.values_mut() {
+        report.keep().presence = Presence::Lead;
+    }
     let draft = RunId::new(format!("reopened_{}", random_word()));
     edit.tx.add_to_draft(edit.project, &draft, reports).await?;
     amend_version(edit, &draft, reason).await

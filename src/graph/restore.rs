@@ -1,16 +1,16 @@
-//! Going back to an older version.
+//! Restores an older version.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use super::Edit;
 use super::ledger::{self, ChangeReason};
-use super::versions::{conclude, current, note_publication, trim};
-use crate::model::VersionId;
-use crate::model::{AssetType, FindingStatus};
+use super::versions::{current, finalize, record_publication, trim};
+use crate::model::{AssetType, FindingStatus, VersionId};
 use crate::store::{CHUNK, Result, Version};
 
-/// Makes a new current version that holds just what an older one does. The one that was current stays as history.
+/// Makes a new current version with exactly the content of an older one. The version that was
+/// current stays as history.
 pub async fn restore(edit: &mut Edit<'_>, older: &Version, by: &str) -> Result<()> {
     let before = edit.project.version;
     let next = current(edit.tx, edit.project).await?.successor();
@@ -47,13 +47,15 @@ pub async fn restore(edit: &mut Edit<'_>, older: &Version, by: &str) -> Result<(
             break;
         };
         after = Some(last.key.clone());
-        let back = transitions
-            .iter()
-            .filter(|it| it.key.kind == AssetType::Finding && it.before.is_none());
-        let back: Vec<i64> = back.map(|transition| transition.id).collect();
+        let returning_findings = transitions.iter().filter(|transition| {
+            transition.key.kind == AssetType::Finding && transition.before.is_none()
+        });
+        let returning_findings: Vec<i64> =
+            returning_findings.map(|transition| transition.id).collect();
         edit.apply(transitions).await?;
-        // A restore is no evidence either way: what comes back wants a retest, and what leaves is not fixed.
-        let unsettle = |status| {
+        // A restore proves nothing: a fixed finding that comes back needs a retest, and a finding
+        // that leaves is not marked as fixed.
+        let require_retest = |status| {
             if status == FindingStatus::Fixed {
                 FindingStatus::RetestRequired
             } else {
@@ -64,11 +66,18 @@ pub async fn restore(edit: &mut Edit<'_>, older: &Version, by: &str) -> Result<(
             by,
             why: "a version that holds it was restored",
         };
-        ledger::move_status(edit, &back, unsettle, reason, &HashMap::new()).await?;
+        ledger::move_status(
+            edit,
+            &returning_findings,
+            require_retest,
+            reason,
+            &HashMap::new(),
+        )
+        .await?;
     }
     edit.tx.restore_edges(edit.project, older.id()).await?;
     edit.tx.clear_held_removals(edit.project.id(), None).await?;
-    note_publication(edit.tx, edit.project).await?;
-    conclude(edit.tx, edit.project).await?;
+    record_publication(edit.tx, edit.project).await?;
+    finalize(edit.tx, edit.project).await?;
     trim(edit.tx, edit.project).await
 }

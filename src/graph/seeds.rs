@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 
 use super::ledger::ChangeReason;
 use super::{Edit, amend_version};
-use crate::model::Attribute;
-use crate::model::AttributeMap;
-use crate::model::RunId;
-use crate::model::random_word;
+use crate::model::{Attribute, AttributeMap, RunId, random_word};
 use crate::scope::{self, Rules};
 use crate::store::{CHUNK, Result};
 
+/// Adds a seed asset for each approved entry of the scope, and withdraws the seeds that are no
+/// longer in it.
 pub async fn reseed(edit: &mut Edit<'_>, rules: &Rules) -> Result<()> {
     let mut seeds = scope::seeds(rules);
     let wanted: BTreeSet<i64> = seeds
@@ -27,27 +26,24 @@ pub async fn reseed(edit: &mut Edit<'_>, rules: &Rules) -> Result<()> {
     if wanted == present {
         return Ok(());
     }
-    for withdrawn in present
-        .difference(&wanted)
-        .copied()
-        .collect::<Vec<_>>()
-        .chunks(CHUNK)
-    {
+    let withdrawn: Vec<i64> = present.difference(&wanted).copied().collect();
+    for withdrawn in withdrawn.chunks(CHUNK) {
         let transitions = edit
             .tx
             .stored_assets(withdrawn)
             .await?
             .into_iter()
-            .map(|held| {
-                // What no run has seen was nothing but a seed.
-                let mut state = held
+            .map(|stored| {
+                // An asset that no run has seen and nobody has annotated was only a seed, so it is
+                // removed.
+                let mut state = stored
                     .state
                     .clone()
-                    .filter(|_| !held.identity.vantages.is_empty() || held.identity.judged);
+                    .filter(|_| !stored.identity.vantages.is_empty() || stored.identity.judged);
                 if let Some(state) = &mut state {
                     state.attributes.unset(Attribute::Seed);
                 }
-                held.becoming(state)
+                stored.becoming(state)
             });
         edit.apply(transitions.collect()).await?;
     }

@@ -1,6 +1,6 @@
-//! Finds the assets that meet some conditions.
+//! Finds the assets that meet a set of conditions.
 
-use super::{Condition, clues};
+use super::{Condition, predicates};
 use crate::model::AssetKey;
 use crate::store::ReadTx;
 use crate::store::{Node, NodeFilter, Result, Search, VersionView};
@@ -12,16 +12,21 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// Visits the matching assets by type and value, from behind a key, until `visit` says that it has enough.
+    /// Visits the matching assets in order of type and value, starting after the key `after`, until
+    /// `visit` returns `true`.
     pub async fn each(
         &self,
         tx: &mut ReadTx,
-        lens: &VersionView,
+        view: &VersionView,
         after: Option<AssetKey>,
         mut visit: impl FnMut(Node) -> bool + Send,
     ) -> Result<()> {
-        let wanted = self.conditions.iter().filter_map(clues::of).collect();
-        let mut search = Search::begin(tx, lens, &self.filter, wanted, after).await?;
+        let wanted = self
+            .conditions
+            .iter()
+            .filter_map(predicates::for_condition)
+            .collect();
+        let mut search = Search::begin(tx, view, &self.filter, wanted, after).await?;
         while let Some(nodes) = search.next(tx).await? {
             let mut matching = nodes.into_iter().filter(|node| {
                 self.conditions

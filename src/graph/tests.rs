@@ -1,4 +1,5 @@
-//! Any history of runs and restores, on a real store, against a plain model of it.
+//! A property test that plays any history of runs and restores on a real store, and compares it
+//! with a simple model.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -9,10 +10,9 @@ use proptest::sample::Index;
 use serde_json::{Value, json};
 
 use super::{Edit, RunCoverage, diff, publish};
-use crate::model::VersionId;
 use crate::model::{
     AssetKey, AssetStatus, AssetType, Direction, Evidence, Observations, Proof, Relation, RunMode,
-    Stage,
+    Stage, VersionId,
 };
 use crate::settings::Config;
 use crate::store::{
@@ -20,9 +20,9 @@ use crate::store::{
     ViewSource,
 };
 
-/// What a run says of one name.
+/// What a run reports about one name.
 #[derive(Clone, Copy, Debug)]
-enum Report {
+enum NameReport {
     Seen { text: u8, address: u8 },
     Gone,
     Silent,
@@ -31,15 +31,15 @@ enum Report {
 #[derive(Clone, Debug)]
 enum Action {
     Run {
-        ending: RunCoverage,
+        coverage: RunCoverage,
         overwrites: bool,
-        reports: Vec<Report>,
+        reports: Vec<NameReport>,
     },
     Restore(Index),
     Pin(Index),
 }
 
-/// What a version holds, by name.
+/// The content of a version, by name.
 type Graph = BTreeMap<String, Name>;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,23 +64,36 @@ proptest! {
         history in vec(action(), 1..50),
         triples in vec(any::<[Index; 3]>(), 12),
     ) {
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(check(history, triples));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(check(history, triples));
     }
 }
 
 fn action() -> impl Strategy<Value = Action> {
-    let seen = || (0..3u8, 0..3u8).prop_map(|(text, address)| Report::Seen { text, address });
-    let report = prop_oneof![3 => seen(), 1 => Just(Report::Gone), 1 => Just(Report::Silent)];
-    let ending = prop_oneof![4 => Just(RunCoverage::Whole), 1 => Just(RunCoverage::Broken), 1 => Just(RunCoverage::Partial)];
-    // The first name always answers, and the others are too few for their loss to be held back.
-    let run = (ending, prop::bool::weighted(0.2), seen(), vec(report, 3)).prop_map(
-        |(ending, overwrites, first, rest)| Action::Run {
-            ending,
+    let seen = || (0..3u8, 0..3u8).prop_map(|(text, address)| NameReport::Seen { text, address });
+    let report = prop_oneof![
+        3 => seen(),
+        1 => Just(NameReport::Gone),
+        1 => Just(NameReport::Silent),
+    ];
+    let coverage = prop_oneof![
+        4 => Just(RunCoverage::Whole),
+        1 => Just(RunCoverage::Broken),
+        1 => Just(RunCoverage::Partial),
+    ];
+    // The first name always resolves, and the others are too few for their loss to be held back.
+    let run = (coverage, prop::bool::weighted(0.2), seen(), vec(report, 3)).prop_map(
+        |(coverage, overwrites, first, rest)| Action::Run {
+            coverage,
             overwrites,
             reports: [vec![first], rest].concat(),
         },
     );
-    prop_oneof![8 => run, 2 => any::<Index>().prop_map(Action::Restore), 1 => any::<Index>().prop_map(Action::Pin)]
+    prop_oneof![
+        8 => run,
+        2 => any::<Index>().prop_map(Action::Restore),
+        1 => any::<Index>().prop_map(Action::Pin),
+    ]
 }
 
 async fn check(history: Vec<Action>, triples: Vec<[Index; 3]>) {
@@ -97,12 +110,12 @@ async fn check(history: Vec<Action>, triples: Vec<[Index; 3]>) {
     );
     tx.create_project(&project).await.unwrap();
     let mut model = Model::default();
-    let reports = vec![Report::Seen {
+    let reports = vec![NameReport::Seen {
         text: 0,
         address: 0,
     }];
     for action in [Action::Run {
-        ending: RunCoverage::Whole,
+        coverage: RunCoverage::Whole,
         overwrites: false,
         reports,
     }]
@@ -166,7 +179,7 @@ async fn check(history: Vec<Action>, triples: Vec<[Index; 3]>) {
 async fn perform(edit: &mut Edit<'_>, model: &Model, action: &Action) {
     match action {
         Action::Run {
-            ending,
+            coverage,
             overwrites,
             reports,
         } => {
@@ -182,17 +195,17 @@ async fn perform(edit: &mut Edit<'_>, model: &Model, action: &Action) {
                 } else {
                     RunMode::New
                 },
-                partial: (*ending == RunCoverage::Partial).then_some(stage),
+                partial: (*coverage == RunCoverage::Partial).then_some(stage),
                 vantage: Some("here".to_owned()),
                 ..Run::new(edit.project, "test")
             };
-            for (place, report) in reports.iter().enumerate() {
+            for (index, report) in reports.iter().enumerate() {
                 let (mut batch, key) = (
                     Observations::default(),
-                    AssetKey::new(AssetType::Subdomain, name(place)),
+                    AssetKey::new(AssetType::Subdomain, name(index)),
                 );
                 match *report {
-                    Report::Seen { text, address } => {
+                    NameReport::Seen { text, address } => {
                         batch.seen(&key).set_named("txt", text);
                         batch.child(
                             &key,
@@ -202,15 +215,17 @@ async fn perform(edit: &mut Edit<'_>, model: &Model, action: &Action) {
                         );
                         batch.replace_edges(&key, Relation::ResolvesTo, &Proof::asserted());
                     }
-                    Report::Gone => drop(batch.record(&key, Evidence::Absent(Proof::asserted()))),
-                    Report::Silent => {}
+                    NameReport::Gone => {
+                        batch.record(&key, Evidence::Absent(Proof::asserted()));
+                    }
+                    NameReport::Silent => {}
                 }
                 edit.tx
                     .add_to_draft(edit.project, run.id(), batch)
                     .await
                     .unwrap();
             }
-            publish(edit, &run, *ending).await.unwrap();
+            publish(edit, &run, *coverage).await.unwrap();
         }
         Action::Restore(index) | Action::Pin(index) => {
             let mut version = edit
@@ -237,7 +252,7 @@ impl Model {
                 self.versions[&self.pick(*index)].clone()
             }
             Action::Run {
-                ending,
+                coverage,
                 overwrites,
                 reports,
             } => {
@@ -246,10 +261,10 @@ impl Model {
                         .get(&self.current)
                         .cloned()
                         .unwrap_or_default(),
-                    *ending,
+                    *coverage,
                     reports,
                 );
-                let amends = *ending == RunCoverage::Partial
+                let amends = *coverage == RunCoverage::Partial
                     || (*overwrites && !self.pinned.contains(&self.current));
                 self.current += i64::from(!amends);
                 graph
@@ -272,14 +287,14 @@ impl Model {
     }
 }
 
-fn after_run(mut graph: Graph, ending: RunCoverage, reports: &[Report]) -> Graph {
-    for (place, report) in reports.iter().enumerate() {
-        let known = graph.remove(&name(place));
+fn after_run(mut graph: Graph, coverage: RunCoverage, reports: &[NameReport]) -> Graph {
+    for (index, report) in reports.iter().enumerate() {
+        let known = graph.remove(&name(index));
         let next = match *report {
-            Report::Seen { text, address } => {
+            NameReport::Seen { text, address } => {
                 let mut addresses = known
-                    .filter(|_| ending != RunCoverage::Whole)
-                    .map(|it| it.addresses)
+                    .filter(|_| coverage != RunCoverage::Whole)
+                    .map(|known| known.addresses)
                     .unwrap_or_default();
                 addresses.insert(ip(address));
                 Some(Name {
@@ -288,24 +303,24 @@ fn after_run(mut graph: Graph, ending: RunCoverage, reports: &[Report]) -> Graph
                     is_confirmed: true,
                 })
             }
-            Report::Gone if ending == RunCoverage::Whole => None,
+            NameReport::Gone if coverage == RunCoverage::Whole => None,
             _ => known.map(|known| Name {
-                is_confirmed: known.is_confirmed && ending == RunCoverage::Partial,
+                is_confirmed: known.is_confirmed && coverage == RunCoverage::Partial,
                 ..known
             }),
         };
-        graph.extend(next.map(|next| (name(place), next)));
+        graph.extend(next.map(|next| (name(index), next)));
     }
     graph
 }
 
 async fn read(tx: &mut ReadTx, project: &Project, number: i64) -> Graph {
-    let lens = VersionView {
+    let view = VersionView {
         view: ViewSource::Version(number),
         ..VersionView::current(project)
     };
     let nodes = tx
-        .nodes(&lens, &NodeFilter::default(), None, CHUNK)
+        .nodes(&view, &NodeFilter::default(), None, CHUNK)
         .await
         .unwrap();
     let values: BTreeMap<i64, &String> = nodes
@@ -314,7 +329,7 @@ async fn read(tx: &mut ReadTx, project: &Project, number: i64) -> Graph {
         .collect();
     let ids: Vec<i64> = values.keys().copied().collect();
     let links = tx
-        .links(&lens, &ids, Direction::Out, Relation::ALL, CHUNK)
+        .links(&view, &ids, Direction::Out, Relation::ALL, CHUNK)
         .await
         .unwrap();
     assert_eq!(
@@ -352,7 +367,8 @@ async fn read(tx: &mut ReadTx, project: &Project, number: i64) -> Graph {
     read.collect()
 }
 
-/// Applies the differences between two versions. Each must fit what it is applied to, and must change it.
+/// Applies the differences between two versions to `texts`. Each must match what it is applied to,
+/// and must change it.
 async fn patch(
     tx: &mut ReadTx,
     project: &Project,
@@ -395,12 +411,12 @@ async fn patch(
 fn texts(graph: &Graph) -> BTreeMap<String, Value> {
     graph
         .iter()
-        .map(|(name, it)| (name.clone(), it.text.clone()))
+        .map(|(name, entry)| (name.clone(), entry.text.clone()))
         .collect()
 }
 
-fn name(place: usize) -> String {
-    format!("host-{place}.acme.test")
+fn name(index: usize) -> String {
+    format!("host-{index}.acme.test")
 }
 
 fn ip(number: u8) -> String {

@@ -1,26 +1,27 @@
-//! A version's figures, and how many versions are kept.
+//! Maintains each version's stored counts, and deletes the versions that are no longer kept.
 
 use super::diff;
-use crate::model::AssetType;
-use crate::model::VersionId;
+use crate::model::{AssetType, VersionId};
 use crate::store::{
     AsPublished, Change, ChangeCounts, FindingFilter, LARGE_GRAPH, Project, ReadTx, Result,
     Version, VersionView, WriteTx,
 };
 
-/// Past versions that are kept, beside the pinned ones.
+/// The number of past versions that are kept, in addition to the pinned ones.
 pub const KEPT: usize = 20;
 
-/// As [`conclude`], for a version whose rows were written without an [`Edit`](super::Edit), and so are not counted yet.
+/// Recounts and finalises a version whose rows were written without an [`Edit`](super::Edit), and
+/// so have not been counted.
 pub async fn recount(tx: &mut WriteTx, project: &Project) -> Result<()> {
     let mut version = current(tx, project).await?;
     count(tx, &VersionView::current(project), &mut version).await?;
     tx.save_version(project, &version).await?;
-    conclude(tx, project).await
+    finalize(tx, project).await
 }
 
-/// Works out what has changed in the current version, so that a summary need not. The sieve and the mirror follow.
-pub(super) async fn conclude(tx: &mut WriteTx, project: &Project) -> Result<()> {
+/// Stores what has changed in the current version, so that a summary need not compute it. It also
+/// queues the project for the mirror, and builds the Bloom index of a large graph.
+pub(super) async fn finalize(tx: &mut WriteTx, project: &Project) -> Result<()> {
     tx.queue_project_for_mirror(project).await?;
     let version = Version {
         change: change(tx, project, project.version).await?,
@@ -32,8 +33,8 @@ pub(super) async fn conclude(tx: &mut WriteTx, project: &Project) -> Result<()> 
     tx.save_version(project, &version).await
 }
 
-/// Records what the current version holds now, so that later triage cannot redraw the past.
-pub(super) async fn note_publication(tx: &mut WriteTx, project: &Project) -> Result<()> {
+/// Records the current version's totals as published, so that later triage cannot rewrite the past.
+pub(super) async fn record_publication(tx: &mut WriteTx, project: &Project) -> Result<()> {
     let version = current(tx, project).await?;
     let findings = tx
         .count_findings(project.id(), &FindingFilter::open(version.number))
@@ -61,7 +62,8 @@ pub(super) async fn current(tx: &mut ReadTx, project: &Project) -> Result<Versio
         .unwrap_or_else(|| Version::new(project.version)))
 }
 
-/// Works out again what changed in each kept version, since none counts a muted finding or a false positive.
+/// Recomputes the changes of each kept version. It is needed after triage, because the counts leave
+/// out muted findings and false positives.
 pub(super) async fn recount_changes(tx: &mut WriteTx, project: &Project) -> Result<()> {
     for mut version in tx.versions(project.id()).await? {
         if version.change.is_some() {
@@ -72,6 +74,8 @@ pub(super) async fn recount_changes(tx: &mut WriteTx, project: &Project) -> Resu
     Ok(())
 }
 
+/// Counts the changes from the previous kept version to version `number`. Returns `None` if there
+/// is no previous one but version 0.
 async fn change(tx: &mut ReadTx, project: &Project, number: i64) -> Result<Option<ChangeCounts>> {
     let before = tx.version_before(project.id(), VersionId(number)).await?;
     let Some(since) = tx
@@ -95,16 +99,16 @@ async fn change(tx: &mut ReadTx, project: &Project, number: i64) -> Result<Optio
     Ok(Some(change))
 }
 
-/// Fills in how many assets a view holds.
-pub async fn count(tx: &mut ReadTx, lens: &VersionView, version: &mut Version) -> Result<()> {
+/// Sets a version's asset counts to those of a view.
+pub async fn count(tx: &mut ReadTx, view: &VersionView, version: &mut Version) -> Result<()> {
     (version.counts, version.unconfirmed, version.stale) = Default::default();
-    for (kind, status, count) in tx.count_nodes(lens).await? {
+    for (kind, status, count) in tx.count_nodes(view).await? {
         version.count(kind, status, count);
     }
     Ok(())
 }
 
-/// Forgets the versions beyond those kept, and what old runs have left.
+/// Deletes the versions beyond those that are kept, and the leftovers of old runs.
 pub async fn trim(tx: &mut WriteTx, project: &Project) -> Result<()> {
     let versions = tx.versions(project.id()).await?;
     let past = versions

@@ -1,4 +1,4 @@
-//! A structured walk: from some assets, along relations, to others.
+//! Walks the graph from a set of assets along relations, and sorts and groups the results.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,7 @@ use crate::model::text::clean;
 use crate::model::{AssetKey, AssetType, Direction, Host, Relation};
 use crate::store::{CHUNK, Node, NodeFilter, ReadTx, StoreError, VersionView};
 
-/// The most assets that a walk holds at any step.
+/// The maximum number of assets that a walk may reach at any step.
 pub const MAX_FRONTIER: usize = 50_000;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -32,24 +32,26 @@ pub struct WalkStep {
 #[derive(Debug, thiserror::Error)]
 pub enum WalkError {
     #[error(
-        "step {0} reaches more than {MAX_FRONTIER} assets; narrow the start, or add a type or a condition to an earlier step"
+        "step {0} reaches more than {MAX_FRONTIER} assets; narrow the start, or add a type or a \
+         condition to an earlier step"
     )]
     TooWide(usize),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
 
-/// Where a walk ends.
+/// The result of a walk.
 pub struct WalkResult {
-    /// By type and value.
+    /// The nodes that the walk reached, ordered by type and value.
     pub nodes: Vec<Node>,
     pub dead_end: Option<DeadEnd>,
 }
 
-/// The first step that found no edge to follow. It says nothing of edges to findings, which may be hidden from the reader.
+/// The first step that found no edge to follow. It reveals nothing about edges to findings, which
+/// may be hidden from the reader.
 pub struct DeadEnd {
     pub step: usize,
-    /// The edges that the first few assets there do have.
+    /// The kinds of edge that the first few assets at that step do have.
     pub ways: BTreeSet<(Relation, Direction)>,
 }
 
@@ -64,9 +66,10 @@ impl WalkStep {
     }
 }
 
+/// Follows `steps` from the nodes in `start`.
 pub async fn walk(
     tx: &mut ReadTx,
-    lens: &VersionView,
+    view: &VersionView,
     start: Vec<Node>,
     steps: &[WalkStep],
 ) -> Result<WalkResult, WalkError> {
@@ -81,7 +84,7 @@ pub async fn walk(
             .as_ref()
             .map_or(Relation::ALL, std::slice::from_ref);
         let links = tx
-            .links(lens, &ids, step.direction, relations, MAX_LINKS)
+            .links(view, &ids, step.direction, relations, MAX_LINKS)
             .await?;
         if links.len() == MAX_LINKS {
             return Err(WalkError::TooWide(number));
@@ -89,7 +92,7 @@ pub async fn walk(
         if links.is_empty() && !ids.is_empty() && !relations.contains(&Relation::HasVulnerability) {
             let dead_end = DeadEnd {
                 step: number,
-                ways: ways(tx, lens, &ids[..ids.len().min(SAMPLE)]).await?,
+                ways: available_edges(tx, view, &ids[..ids.len().min(DEAD_END_SAMPLE)]).await?,
             };
             return Ok(WalkResult {
                 nodes: Vec::new(),
@@ -103,7 +106,7 @@ pub async fn walk(
             .into_iter()
             .collect();
         for chunk in reached.chunks(CHUNK) {
-            let nodes = tx.nodes_by_id(lens, chunk).await?.into_iter();
+            let nodes = tx.nodes_by_id(view, chunk).await?.into_iter();
             let of_type =
                 nodes.filter(|node| step.kind.is_none_or(|kind| kind == node.asset.key.kind));
             frontier.extend(of_type.filter(|node| {
@@ -123,10 +126,11 @@ pub async fn walk(
     })
 }
 
-/// The addresses, services or certificates of a host. `None` for what lies on the host itself, and needs no walk.
+/// Returns the addresses, services or certificates of a host. Returns `None` for a type that is on
+/// the host itself, and so needs no walk.
 pub async fn behind(
     tx: &mut ReadTx,
-    lens: &VersionView,
+    view: &VersionView,
     host: &Host,
     kind: AssetType,
 ) -> Result<Option<Vec<Node>>, WalkError> {
@@ -144,7 +148,7 @@ pub async fn behind(
     let start = match from {
         Some(_) => {
             tx.nodes(
-                lens,
+                view,
                 &NodeFilter {
                     kind: from,
                     host: Some(host.to_string()),
@@ -155,43 +159,44 @@ pub async fn behind(
             .await?
         }
         None => tx
-            .node(lens, &AssetKey::host(host))
+            .node(view, &AssetKey::host(host))
             .await?
             .into_iter()
             .collect(),
     };
     let steps: Vec<WalkStep> = relations.iter().copied().map(WalkStep::along).collect();
-    Ok(Some(walk(tx, lens, start, &steps).await?.nodes))
+    Ok(Some(walk(tx, view, start, &steps).await?.nodes))
 }
 
-/// Orders assets by a field, or with `-` before it from the highest down. Those that lack it come last.
+/// Sorts assets by a field, in descending order if the field has a leading `-`. Assets that lack
+/// the field come last.
 pub fn sort(nodes: Vec<Node>, order: &str) -> Vec<Node> {
     let field = order.trim_start_matches('-');
     let key = |node: &Node| {
         filter::members(&filter::field(node, field))
             .first()
-            .map(|it| (it.as_f64(), filter::text(it).to_lowercase()))
+            .map(|value| (value.as_f64(), filter::text(value).to_lowercase()))
     };
-    let rising = |one: &(Option<f64>, String), other: &(Option<f64>, String)| match (one.0, other.0)
-    {
-        (Some(one), Some(other)) => one.total_cmp(&other),
-        _ => one
-            .0
-            .is_none()
-            .cmp(&other.0.is_none())
-            .then_with(|| filter::compare(&one.1, &other.1)),
-    };
+    let ascending =
+        |one: &(Option<f64>, String), other: &(Option<f64>, String)| match (one.0, other.0) {
+            (Some(one), Some(other)) => one.total_cmp(&other),
+            _ => one
+                .0
+                .is_none()
+                .cmp(&other.0.is_none())
+                .then_with(|| filter::compare(&one.1, &other.1)),
+        };
     let mut keyed: Vec<_> = nodes.into_iter().map(|node| (key(&node), node)).collect();
     keyed.sort_by(|(one, _), (other, _)| match (one, other) {
-        (Some(one), Some(other)) if field == order => rising(one, other),
-        (Some(one), Some(other)) => rising(other, one),
+        (Some(one), Some(other)) if field == order => ascending(one, other),
+        (Some(one), Some(other)) => ascending(other, one),
         _ => one.is_none().cmp(&other.is_none()),
     });
     keyed.into_iter().map(|(_, node)| node).collect()
 }
 
-/// Counts an asset under each of its values of a field, or under `None` if it has none.
-/// Of a field such as `versions` or `headers`, each entry is a value.
+/// Counts an asset under each of its values for a field, or under `None` if it has none. For a
+/// field such as `versions` or `headers`, each entry is one value.
 pub fn group(groups: &mut BTreeMap<Option<String>, i64>, node: &Node, field: &str) {
     let keys = |value: &Value| match value {
         Value::Object(entries) => entries
@@ -212,19 +217,19 @@ pub fn group(groups: &mut BTreeMap<Option<String>, i64>, node: &Node, field: &st
     }
 }
 
-async fn ways(
+async fn available_edges(
     tx: &mut ReadTx,
-    lens: &VersionView,
+    view: &VersionView,
     ids: &[i64],
 ) -> Result<BTreeSet<(Relation, Direction)>, StoreError> {
     let relations: Vec<Relation> = Relation::ALL
         .iter()
         .copied()
-        .filter(|it| *it != Relation::HasVulnerability)
+        .filter(|relation| *relation != Relation::HasVulnerability)
         .collect();
     let mut ways = BTreeSet::new();
     for direction in [Direction::Out, Direction::In] {
-        let links = tx.links(lens, ids, direction, &relations, CHUNK).await?;
+        let links = tx.links(view, ids, direction, &relations, CHUNK).await?;
         ways.extend(
             links
                 .into_iter()
@@ -234,5 +239,5 @@ async fn ways(
     Ok(ways)
 }
 
-const SAMPLE: usize = 20;
+const DEAD_END_SAMPLE: usize = 20;
 const MAX_LINKS: usize = 20 * MAX_FRONTIER;

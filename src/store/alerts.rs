@@ -1,4 +1,6 @@
-//! The alerts that are to be sent, and what became of them. Times are the database's, on which all processes agree.
+//! The queue of outgoing alerts, and the delivery state of each.
+//!
+//! All times come from the database's clock, on which every process agrees.
 
 use std::time::Duration;
 
@@ -7,31 +9,30 @@ use serde::Serialize;
 
 use super::sql::args;
 use super::{Project, ReadTx, Result, WriteTx};
-use crate::model::OrgId;
-use crate::model::ProjectId;
-use crate::model::{random_word, vocabulary};
+use crate::model::{OrgId, ProjectId, random_word, vocabulary};
 
 vocabulary! {
-    /// `failed`: it is tried no more, unless the operator asks.
+    /// A `failed` alert is not retried unless the operator asks for it.
     pub enum AlertState { Waiting, Sent, Failed }
 }
 
+/// An alert that is ready for a delivery attempt.
 #[derive(Clone, Debug)]
 pub struct DueAlert {
     pub id: String,
     pub org_id: String,
     pub channel: String,
-    /// Those made so far.
+    /// The number of delivery attempts made so far.
     pub attempts: i64,
 }
 
-/// What became of one channel's alerts.
+/// The number of one channel's alerts in each delivery state.
 #[derive(Clone, Debug, Serialize)]
 pub struct AlertCounts {
     pub sent: i64,
     pub waiting: i64,
     pub failed: i64,
-    /// Why the newest that is not sent was not.
+    /// The delivery error of the newest alert that has not been sent.
     pub fault: Option<String>,
 }
 
@@ -42,14 +43,15 @@ impl DueAlert {
 }
 
 impl ReadTx {
-    /// Those that no process is sending, the oldest first. With an organisation, all of its own that are not sent, due or not.
+    /// Returns the due alerts that no process is sending, oldest first. If `unsent_of` names an
+    /// organisation, returns all of its unsent alerts instead, whether or not they are due.
     pub async fn due_alerts(
         &mut self,
-        all_of: Option<&OrgId>,
+        unsent_of: Option<&OrgId>,
         limit: usize,
     ) -> Result<Vec<DueAlert>> {
-        let clock = self.clock();
-        let (which, args) = match all_of {
+        let clock = self.now_sql();
+        let (condition, args) = match unsent_of {
             Some(org_id) => ("state <> 'sent' AND org_id = $1".to_owned(), args![org_id]),
             None => (
                 format!("state = 'waiting' AND due_at <= {clock}"),
@@ -57,10 +59,10 @@ impl ReadTx {
             ),
         };
         let sql = format!(
-            "SELECT id, org_id, channel, attempts FROM alerts WHERE {which} AND held_until <= {clock}
-             ORDER BY created_at LIMIT {limit}"
+            "SELECT id, org_id, channel, attempts FROM alerts \
+             WHERE {condition} AND held_until <= {clock} ORDER BY created_at LIMIT {limit}"
         );
-        let due = self.all(sql, args, |row| {
+        self.fetch_all(sql, args, |row| {
             let (id, org_id, channel) =
                 (row.text("id")?, row.text("org_id")?, row.text("channel")?);
             Ok(DueAlert {
@@ -69,13 +71,14 @@ impl ReadTx {
                 channel,
                 attempts: row.int("attempts")?,
             })
-        });
-        due.await
+        })
+        .await
     }
 
     pub async fn alert_counts(&mut self, org_id: &OrgId, channel: &str) -> Result<AlertCounts> {
-        let sql = "SELECT state, fault FROM alerts WHERE org_id = $1 AND channel = $2 ORDER BY created_at DESC";
-        let rows = self.all(sql, args![org_id, channel], |row| {
+        let sql = "SELECT state, fault FROM alerts WHERE org_id = $1 AND channel = $2 \
+            ORDER BY created_at DESC";
+        let rows = self.fetch_all(sql, args![org_id, channel], |row| {
             Ok((row.parsed("state")?, row.maybe_text("fault")?))
         });
         let rows: Vec<(AlertState, Option<String>)> = rows.await?;
@@ -94,80 +97,89 @@ impl ReadTx {
 impl WriteTx {
     pub async fn add_alert(&mut self, project: &Project, channel: &str, body: &str) -> Result<()> {
         let sql = format!(
-            "INSERT INTO alerts (org_id, project_id, id, channel, body, created_at, state, attempts, due_at, held_until, fault)
-             VALUES ($1, $2, $3, $4, $5, {}, 'waiting', 0, 0, 0, '')",
-            self.clock()
+            "INSERT INTO alerts (org_id, project_id, id, channel, body, created_at, state, \
+             attempts, due_at, held_until, fault) VALUES ($1, $2, $3, $4, $5, {}, 'waiting', 0, \
+             0, 0, '')",
+            self.now_sql()
         );
-        let own = args![format!("msg_{}", random_word()), channel, body];
-        self.run(sql, [project.tenant(), own].concat())
-            .await
-            .map(drop)
+        let values = args![format!("msg_{}", random_word()), channel, body];
+        self.execute(sql, [project.tenant(), values].concat())
+            .await?;
+        Ok(())
     }
 
-    /// Takes the next attempt, and gives the body. `None` if another process has taken it.
+    /// Claims the next delivery attempt for the length of `lease`, and returns the alert's body.
+    /// Returns `None` if another process has claimed that attempt.
     pub async fn claim_alert(
         &mut self,
         alert: &DueAlert,
-        hold: Duration,
+        lease: Duration,
     ) -> Result<Option<String>> {
         let sql = format!(
-            "UPDATE alerts SET attempts = attempts + 1, held_until = {} + $3 WHERE id = $1 AND attempts = $2 AND state <> 'sent'
-             RETURNING body",
-            self.clock()
+            "UPDATE alerts SET attempts = attempts + 1, held_until = {} + $3 \
+             WHERE id = $1 AND attempts = $2 AND state <> 'sent' RETURNING body",
+            self.now_sql()
         );
-        self.first(
+        self.fetch_first(
             sql,
-            args![&alert.id, alert.attempts, hold.as_millis() as i64],
+            args![&alert.id, alert.attempts, lease.as_millis() as i64],
             |row| row.text("body"),
         )
         .await
     }
 
     pub async fn mark_alert_sent(&mut self, alert: &DueAlert) -> Result<()> {
-        self.run(
+        self.execute(
             "UPDATE alerts SET state = 'sent', body = '', fault = '' WHERE id = $1",
             args![&alert.id],
         )
-        .await
-        .map(drop)
+        .await?;
+        Ok(())
     }
 
-    /// Ends the attempt that was claimed. Without a pause there is no further one.
+    /// Records that the claimed attempt failed. Without `retry_after`, the alert is marked as
+    /// failed and is not retried.
     pub async fn defer_alert(
         &mut self,
         alert: &DueAlert,
-        fault: &str,
-        pause: Option<Duration>,
+        error: &str,
+        retry_after: Option<Duration>,
     ) -> Result<()> {
         let sql = format!(
             "UPDATE alerts SET state = $3, fault = $4, due_at = {} + $5, held_until = 0
              WHERE id = $1 AND attempts = $2 AND state <> 'sent'",
-            self.clock()
+            self.now_sql()
         );
-        let state = if pause.is_some() {
+        let state = if retry_after.is_some() {
             AlertState::Waiting
         } else {
             AlertState::Failed
         };
-        let pause = pause.unwrap_or_default().as_millis() as i64;
-        self.run(
+        let retry_after = retry_after.unwrap_or_default().as_millis() as i64;
+        self.execute(
             sql,
-            args![&alert.id, alert.attempts + 1, state.as_str(), fault, pause],
+            args![
+                &alert.id,
+                alert.attempts + 1,
+                state.as_str(),
+                error,
+                retry_after
+            ],
         )
-        .await
-        .map(drop)
+        .await?;
+        Ok(())
     }
 
     pub async fn delete_alerts_of(&mut self, org_id: &OrgId, channel: &str) -> Result<()> {
-        self.run(
+        self.execute(
             "DELETE FROM alerts WHERE org_id = $1 AND channel = $2",
             args![org_id, channel],
         )
-        .await
-        .map(drop)
+        .await?;
+        Ok(())
     }
 
-    /// Those that still wait are kept.
+    /// Deletes a project's alerts that were created before `time`, except those still waiting.
     pub async fn delete_alerts_before(
         &mut self,
         project_id: &ProjectId,
@@ -175,6 +187,7 @@ impl WriteTx {
     ) -> Result<()> {
         let sql =
             "DELETE FROM alerts WHERE project_id = $1 AND state <> 'waiting' AND created_at < $2";
-        self.run(sql, args![project_id, time]).await.map(drop)
+        self.execute(sql, args![project_id, time]).await?;
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The content of files: objects in S3, or in a folder of the home.
+//! Stores the content of files as objects, in S3 or in a folder of the home.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,14 +17,14 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::StoreError;
-use crate::model::OrgId;
-use crate::model::RunId;
+use crate::model::{OrgId, RunId};
 use crate::settings::{BucketUrl, Config};
 
+/// The object store. The metadata of each object is a [`super::FileRecord`] in the database.
 pub struct Artefacts {
     folder: PathBuf,
     bucket: Option<BucketUrl>,
-    /// Made at the first use, which most commands never come to.
+    /// The S3 client is built on first use, because most commands never need it.
     client: OnceCell<Arc<AmazonS3>>,
 }
 
@@ -47,7 +47,8 @@ impl Artefacts {
         }
     }
 
-    /// Letters, digits, `-`, `_` and inner dots. Of a long name the end is kept, which has its extension.
+    /// Reduces a file name to letters, digits, `-`, `_` and inner dots. A long name keeps its end,
+    /// because that holds the extension.
     pub fn safe_name(name: &str) -> String {
         let safe = name.replace(
             |c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c),
@@ -57,30 +58,31 @@ impl Artefacts {
         if safe.is_empty() { "file" } else { safe }.to_owned()
     }
 
-    /// A key that nothing has yet, for a safe name.
+    /// Returns a new, unique object key. `name` must come from [`Self::safe_name`].
     pub fn new_key(org_id: &OrgId, run_id: &RunId, file_type: &str, name: &str) -> String {
-        // A UUID of version 4.
+        // The masks set the version and variant bits of a version 4 UUID.
         let bits = rand::random::<u128>() & !(0xf << 76 | 0x3 << 62) | (0x4 << 76 | 0x2 << 62);
         let mut uuid = format!("{bits:032x}");
-        [20, 16, 12, 8]
-            .into_iter()
-            .for_each(|place| uuid.insert(place, '-'));
+        for position in [20, 16, 12, 8] {
+            uuid.insert(position, '-');
+        }
         format!("organizations/{org_id}/scans/{run_id}/{file_type}/{uuid}-{name}")
     }
 
-    /// Uploads the rest of a file, in parts if it is large.
+    /// Uploads `content` from its current position, as a multipart upload if it is large.
     pub async fn put(&self, key: &str, mut content: tokio::fs::File) -> Result<(), ArtefactError> {
         let mut upload =
             BufWriter::new(self.objects().await?, self.path(key)).with_max_concurrency(2);
-        let mut piece = vec![0; 1 << 16];
+        let mut buffer = vec![0; 1 << 16];
         loop {
-            match content.read(&mut piece).await? {
+            match content.read(&mut buffer).await? {
                 0 => return Ok(upload.shutdown().await?),
-                length => upload.write_all(&piece[..length]).await?,
+                length => upload.write_all(&buffer[..length]).await?,
             }
         }
     }
 
+    /// Returns whether an object with this key exists.
     pub async fn holds(&self, key: &str) -> Result<bool, ArtefactError> {
         match self.objects().await?.head(&self.path(key)).await {
             Err(object_store::Error::NotFound { .. }) => Ok(false),
@@ -107,15 +109,20 @@ impl Artefacts {
         }
     }
 
-    /// A link that the store itself honours. `None` if users cannot reach the store.
-    pub async fn presigned(&self, key: &str, life: Duration) -> Result<Option<Url>, ArtefactError> {
+    /// Returns a presigned URL that the object store serves itself, or `None` if users cannot reach
+    /// the object store directly.
+    pub async fn presigned(
+        &self,
+        key: &str,
+        lifetime: Duration,
+    ) -> Result<Option<Url>, ArtefactError> {
         let Some(bucket) = self.bucket.as_ref().filter(|bucket| bucket.direct_links) else {
             return Ok(None);
         };
         Ok(Some(
             self.s3(bucket)
                 .await?
-                .signed_url(http::Method::GET, &self.path(key), life)
+                .signed_url(http::Method::GET, &self.path(key), lifetime)
                 .await?,
         ))
     }
@@ -140,7 +147,7 @@ impl Artefacts {
 
     async fn s3(&self, url: &BucketUrl) -> Result<Arc<AmazonS3>, ArtefactError> {
         let client = self.client.get_or_try_init(async || {
-            // With a static key the client never asks a metadata service for one.
+            // A static key keeps the client from asking a metadata service for credentials.
             let mut builder = AmazonS3Builder::new()
                 .with_access_key_id(&url.key_id)
                 .with_secret_access_key(&url.secret)

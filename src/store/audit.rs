@@ -1,21 +1,21 @@
-//! Who did what, and how it ended.
+//! The audit log: who did what, and with which outcome.
 
-use crate::model::OrgId;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::sql::{Arg, args, bind};
+use super::sql::{Arg, add_conditions, args};
 use super::{ReadTx, Result, WriteTx};
+use crate::model::OrgId;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AuditRow {
     pub at: Timestamp,
     pub org_id: String,
-    /// Empty where the action concerned no project.
+    /// This is empty if the action concerned no project.
     pub project_id: String,
     pub actor: String,
     pub action: String,
-    /// `ok`, or an error's code.
+    /// Either `ok` or an error code.
     pub outcome: String,
     pub detail: String,
 }
@@ -29,6 +29,7 @@ pub struct AuditFilter {
 }
 
 impl AuditFilter {
+    /// Returns the `FROM` and `WHERE` clauses for this filter, with their arguments.
     fn selection(&self, org_id: &OrgId) -> (String, Vec<Arg>) {
         let (mut sql, mut args) = ("FROM audit WHERE org_id = $1".to_owned(), args![org_id]);
         let conditions = [
@@ -37,9 +38,7 @@ impl AuditFilter {
             ("action =", self.action.as_ref().map(Arg::from)),
             ("at <=", self.until.map(Arg::from)),
         ];
-        for (test, value) in conditions {
-            sql.extend(value.map(|value| format!(" AND {test} {}", bind(&mut args, value))));
-        }
+        add_conditions(&mut sql, &mut args, conditions);
         (sql, args)
     }
 }
@@ -51,16 +50,17 @@ impl ReadTx {
         moment: Timestamp,
     ) -> Result<bool> {
         let sql = "SELECT 1 AS n FROM audit WHERE org_id = $1 AND at < $2 LIMIT 1";
-        Ok(self.number(sql, args![org_id, moment]).await? > 0)
+        Ok(self.fetch_int(sql, args![org_id, moment]).await? > 0)
     }
 
-    /// The newest first.
+    /// Returns an organisation's latest audit rows, newest first.
     pub async fn audit_trail(&mut self, org_id: &OrgId, limit: u32) -> Result<Vec<AuditRow>> {
         self.audit_page(org_id, &AuditFilter::default(), 0, limit.into())
             .await
     }
 
-    /// The newest first, and those of one moment always in the same order.
+    /// Returns a page of audit rows, newest first. Rows with the same timestamp have a fixed order,
+    /// so that pages do not overlap.
     pub async fn audit_page(
         &mut self,
         org_id: &OrgId,
@@ -70,9 +70,10 @@ impl ReadTx {
     ) -> Result<Vec<AuditRow>> {
         let (selection, args) = filter.selection(org_id);
         let sql = format!(
-            "SELECT * {selection} ORDER BY at DESC, actor, action, project_id, outcome, detail LIMIT {limit} OFFSET {skip}"
+            "SELECT * {selection} ORDER BY at DESC, actor, action, project_id, outcome, detail \
+             LIMIT {limit} OFFSET {skip}"
         );
-        let rows = self.all(sql, args, |row| {
+        self.fetch_all(sql, args, |row| {
             Ok(AuditRow {
                 at: row.time("at")?,
                 org_id: row.text("org_id")?,
@@ -82,13 +83,13 @@ impl ReadTx {
                 outcome: row.text("outcome")?,
                 detail: row.text("detail")?,
             })
-        });
-        rows.await
+        })
+        .await
     }
 
     pub async fn count_audit(&mut self, org_id: &OrgId, filter: &AuditFilter) -> Result<i64> {
         let (selection, args) = filter.selection(org_id);
-        self.number(format!("SELECT count(*) AS n {selection}"), args)
+        self.fetch_int(format!("SELECT count(*) AS n {selection}"), args)
             .await
     }
 }
@@ -120,11 +121,11 @@ impl WriteTx {
         org_id: &OrgId,
         moment: Timestamp,
     ) -> Result<()> {
-        self.run(
+        self.execute(
             "DELETE FROM audit WHERE org_id = $1 AND at < $2",
             args![org_id, moment],
         )
-        .await
-        .map(drop)
+        .await?;
+        Ok(())
     }
 }

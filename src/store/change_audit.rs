@@ -6,12 +6,13 @@ use parking_lot::Mutex;
 
 use super::{AuditRow, Result, WriteTx};
 
-/// The audit row of a change that is being made. The first [`WriteTx::commit`] inside [`Self::around`] stores it.
+/// The audit row of a change in progress. The first [`WriteTx::commit`] inside [`Self::around`]
+/// stores it.
 #[derive(Clone)]
 pub(crate) struct ChangeAudit(Arc<Mutex<Option<AuditRow>>>);
 
 tokio::task_local! {
-    static UNDER_WAY: ChangeAudit;
+    static CURRENT_AUDIT: ChangeAudit;
 }
 
 impl ChangeAudit {
@@ -19,20 +20,21 @@ impl ChangeAudit {
         Self(Arc::new(Mutex::new(row)))
     }
 
+    /// Runs `change` with this audit row as the task's current one.
     pub(crate) async fn around<T>(self, change: impl Future<Output = T>) -> T {
-        UNDER_WAY.scope(self, change).await
+        CURRENT_AUDIT.scope(self, change).await
     }
 
-    /// The row, unless a transaction has stored it.
+    /// Returns the row, unless a transaction has already stored it.
     pub(crate) fn unstored(&self) -> Option<AuditRow> {
         self.0.lock().clone()
     }
 }
 
 impl WriteTx {
-    /// Makes the changes last, together with the audit row of the call that made them.
+    /// Commits the changes, together with the audit row of the call that made them.
     pub async fn commit(mut self) -> Result<()> {
-        let audit = UNDER_WAY.try_with(ChangeAudit::clone).ok();
+        let audit = CURRENT_AUDIT.try_with(ChangeAudit::clone).ok();
         if let Some(row) = audit.as_ref().and_then(ChangeAudit::unstored) {
             self.audit(&[AuditRow {
                 at: crate::model::now(),

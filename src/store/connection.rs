@@ -14,34 +14,39 @@ use super::{Project, ReadTx, Result, StoreError, WriteTx};
 use crate::model::ProjectId;
 use crate::settings::Config;
 
+/// A handle to the database. Clones share the same connection pools.
 #[derive(Clone, Debug)]
 pub struct Store {
     readers: AnyPool,
+    /// The gates read their policy through a pool of their own, so that long reads cannot delay it.
     gate_readers: AnyPool,
-    /// For SQLite one connection, at which this process's writers queue in order.
+    /// With SQLite this is a single connection, for which this process's writers queue in order.
     writers: AnyPool,
-    /// For renewals, which must not queue behind writers that wait for a lock. For SQLite it is `writers`.
-    brief: AnyPool,
+    /// Lease renewals use this pool, because they must not queue behind writers that wait for a
+    /// lock. With SQLite it is the same pool as `writers`.
+    short_writers: AnyPool,
     sqlite: bool,
     home: PathBuf,
+    /// The file that sets disk space aside. See [`Self::keep_reserve`].
     reserve: PathBuf,
-    /// How large SQLite's file and the reserve may be together.
+    /// The limit on the combined size of the SQLite file and the reserve.
     max_bytes: Option<u64>,
 }
 
-/// What only one transaction may do at a time, over all projects.
+/// A lock that only one transaction can hold at a time, across all projects.
 #[derive(Clone, Copy, Debug)]
 pub enum GlobalLock {
+    /// Serialises the writes that concern no single project.
     Write = 1,
-    /// To count the runs under way, and add one. It is taken after the project's lock.
+    /// Guards counting the active runs and adding one. It is taken after the project's lock.
     Admit,
 }
 
 impl Store {
     pub async fn open(config: &Config) -> Result<Self> {
         let home = &config.home;
-        // Several processes may meet a new home at once.
-        let _alone = enter(home)
+        // The lock is needed because several processes may open a new home at once.
+        let _home_lock = create_and_lock_home(home)
             .map_err(|error| StoreError::Open(format!("{}: {error}", home.display())))?;
         sqlx::any::install_default_drivers();
         let file = home.join("vedette.db");
@@ -54,7 +59,7 @@ impl Store {
         let pool = |size| {
             let options = AnyPoolOptions::new()
                 .max_connections(size)
-                .acquire_timeout(PATIENCE);
+                .acquire_timeout(WAIT_TIMEOUT);
             options
                 .test_before_acquire(!sqlite)
                 .after_connect(move |connection, _| {
@@ -67,25 +72,27 @@ impl Store {
                 })
         };
         let reserve = home.join("reserve");
-        // A pool tries again until its time is up, and then no longer says what went wrong.
-        let mut first = match connect(&url, sqlite).await {
+        // The first connection is made without a pool, because a pool retries until its timeout and
+        // then no longer reports the cause.
+        let mut first_connection = match connect(&url, sqlite).await {
             Err(StoreError::Full) if std::fs::remove_file(&reserve).is_ok() => {
                 connect(&url, sqlite).await?
             }
             other => other?,
         };
-        migrate(&mut first, sqlite).await?;
+        migrate(&mut first_connection, sqlite).await?;
         let writers = pool(if sqlite { 1 } else { 8 }).connect_lazy(&url)?;
         let readers = pool(if sqlite { 4 } else { 8 }).connect_lazy(&url)?;
-        let brief = if sqlite {
+        let short_writers = if sqlite {
             writers.clone()
         } else {
             pool(4).connect_lazy(&url)?
         };
         let gate_readers = pool(2).connect_lazy(&url)?;
-        // SQLite would fold its log into the file, and remove it, if the last connection closed.
+        // A reader connects first, because SQLite checkpoints and removes its write-ahead log when
+        // the last connection closes.
         drop(readers.acquire().await?);
-        first.close().await?;
+        first_connection.close().await?;
         let max_bytes = config
             .max_store_mb
             .map(|megabytes| u64::from(megabytes.get()) << 20);
@@ -93,7 +100,7 @@ impl Store {
             readers,
             gate_readers,
             writers,
-            brief,
+            short_writers,
             sqlite,
             home: home.clone(),
             reserve,
@@ -101,22 +108,23 @@ impl Store {
         })
     }
 
-    /// A snapshot, which no write disturbs.
+    /// Begins a read-only snapshot, which concurrent writes do not affect.
     pub async fn begin_read(&self) -> Result<ReadTx> {
         self.read_from(&self.readers).await
     }
 
-    /// A snapshot that does not queue behind long reads, such as exports.
+    /// Begins a snapshot that does not queue behind long reads, such as exports.
     pub(super) async fn begin_gate_read(&self) -> Result<ReadTx> {
         self.read_from(&self.gate_readers).await
     }
 
-    /// A write for what can also be done later. `None` if another write keeps SQLite for more than a moment.
+    /// Begins a write for work that can also be done later. Returns `None` if another write keeps
+    /// SQLite busy for more than a moment.
     pub(crate) async fn write_unless_busy(&self) -> Result<Option<WriteTx>> {
         if !self.sqlite {
             return self.begin_short_write().await.map(Some);
         }
-        match tokio::time::timeout(MOMENT * 2, self.begin_on_sqlite(MOMENT)).await {
+        match tokio::time::timeout(SHORT_WAIT * 2, self.begin_on_sqlite(SHORT_WAIT)).await {
             Ok(Err(StoreError::Database(error))) if is_busy(&error) => Ok(None),
             Ok(begun) => begun.map(Some),
             Err(_) => Ok(None),
@@ -131,27 +139,30 @@ impl Store {
         &self.home
     }
 
-    /// A write that concerns no one project. Such writes take turns. Never begin a second write while holding one.
+    /// Begins a write that concerns no single project. Such writes run one at a time, so never
+    /// begin a second write while holding one.
     pub async fn begin_write(&self) -> Result<WriteTx> {
         let mut tx = self.begin(&self.writers, "BEGIN").await?;
         tx.take_global_lock(GlobalLock::Write).await?;
         Ok(tx)
     }
 
-    /// A short write that waits for no turn. If its process freezes or is cut off, PostgreSQL ends it and frees its locks.
+    /// Begins a short write that takes no global or project lock. If its process freezes or loses
+    /// its connection, PostgreSQL ends the transaction and frees its locks.
     pub async fn begin_short_write(&self) -> Result<WriteTx> {
         self.begin(
-            &self.brief,
+            &self.short_writers,
             "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 8000",
         )
         .await
     }
 
-    /// A write that has the project to itself, with the project as it now stands.
+    /// Begins a write with an exclusive lock on the project, and returns the project as it is once
+    /// the lock is held.
     pub async fn lock_project(&self, project_id: &ProjectId) -> Result<(WriteTx, Project)> {
         let mut tx = self.begin(&self.writers, "BEGIN").await?;
         if !self.sqlite {
-            tx.run(
+            tx.execute(
                 "SELECT 1 FROM projects WHERE id = $1 FOR UPDATE",
                 args![project_id],
             )
@@ -161,7 +172,8 @@ impl Store {
         Ok((tx, project))
     }
 
-    /// Sets a little disk space aside, so that a run which fills the disk can still say so.
+    /// Sets a little disk space aside, so that a run that fills the disk can still record why it
+    /// failed.
     pub fn keep_reserve(&self) {
         if self.sqlite
             && !self.reserve.exists()
@@ -171,8 +183,9 @@ impl Store {
         }
     }
 
+    /// Frees the disk space that [`Self::keep_reserve`] set aside.
     pub fn spend_reserve(&self) {
-        // Without one there is nothing to free.
+        // The error is ignored, because a missing reserve leaves nothing to free.
         let _ = std::fs::remove_file(&self.reserve);
     }
 
@@ -180,7 +193,7 @@ impl Store {
         self.readers.close().await;
         self.gate_readers.close().await;
         self.writers.close().await;
-        self.brief.close().await;
+        self.short_writers.close().await;
     }
 
     async fn read_from(&self, pool: &AnyPool) -> Result<ReadTx> {
@@ -192,18 +205,18 @@ impl Store {
         Ok(ReadTx::new(pool.begin_with(begin).await?))
     }
 
-    async fn begin(&self, pool: &AnyPool, on_postgres: &'static str) -> Result<WriteTx> {
+    async fn begin(&self, pool: &AnyPool, postgres_begin: &'static str) -> Result<WriteTx> {
         if self.sqlite {
-            self.begin_on_sqlite(PATIENCE).await
+            self.begin_on_sqlite(WAIT_TIMEOUT).await
         } else {
             Ok(WriteTx::new(ReadTx::new(
-                pool.begin_with(on_postgres).await?,
+                pool.begin_with(postgres_begin).await?,
             )))
         }
     }
 
-    async fn begin_on_sqlite(&self, patience: Duration) -> Result<WriteTx> {
-        let limit = self.max_bytes.map(|most| {
+    async fn begin_on_sqlite(&self, busy_timeout: Duration) -> Result<WriteTx> {
+        let limit = self.max_bytes.map(|max_bytes| {
             let reserved = if self.reserve.exists() {
                 RESERVE_BYTES as u64
             } else {
@@ -211,12 +224,12 @@ impl Store {
             };
             format!(
                 "PRAGMA max_page_count = {};",
-                (most - reserved) / PAGE_BYTES
+                (max_bytes - reserved) / PAGE_BYTES
             )
         });
         let begin = format!(
             "PRAGMA busy_timeout = {}; {} BEGIN IMMEDIATE",
-            patience.as_millis(),
+            busy_timeout.as_millis(),
             limit.unwrap_or_default()
         );
         Ok(WriteTx::new(ReadTx::new(
@@ -226,8 +239,9 @@ impl Store {
 }
 
 impl ReadTx {
-    /// SQL for the time in milliseconds by the database's clock, on which all machines agree.
-    pub(super) fn clock(&self) -> &'static str {
+    /// Returns an SQL expression for the current time in milliseconds. It uses the database's
+    /// clock, on which all machines agree.
+    pub(super) fn now_sql(&self) -> &'static str {
         if self.is_sqlite() {
             "CAST(unixepoch('subsec') * 1000 AS BIGINT)"
         } else {
@@ -237,12 +251,13 @@ impl ReadTx {
 }
 
 impl WriteTx {
-    /// Waits until no other transaction has this turn, and keeps it to the end. On SQLite every write has them all.
-    pub async fn take_global_lock(&mut self, turn: GlobalLock) -> Result<()> {
+    /// Waits for a global lock, and holds it until the transaction ends. With SQLite this does
+    /// nothing, because every write is exclusive.
+    pub async fn take_global_lock(&mut self, lock: GlobalLock) -> Result<()> {
         if !self.is_sqlite() {
-            self.run(
+            self.execute(
                 "SELECT 1 FROM pg_advisory_xact_lock($1)",
-                args![turn as i64],
+                args![lock as i64],
             )
             .await?;
         }
@@ -250,7 +265,8 @@ impl WriteTx {
     }
 }
 
-/// Waits for a server that is still starting, and for nothing else.
+/// Opens one connection. It retries while a PostgreSQL server is still starting, and fails at once
+/// on any other error.
 async fn connect(url: &str, sqlite: bool) -> Result<AnyConnection> {
     let attempt = async || {
         let mut connection = AnyConnection::connect(url).await?;
@@ -263,7 +279,7 @@ async fn connect(url: &str, sqlite: bool) -> Result<AnyConnection> {
         loop {
             match attempt().await {
                 Err(error) if StoreError::is_outage(&error) && !sqlite => {
-                    tokio::time::sleep(MOMENT).await
+                    tokio::time::sleep(SHORT_WAIT).await
                 }
                 Err(StoreError::Database(error)) => {
                     return Err(StoreError::Open(error.to_string()));
@@ -272,14 +288,15 @@ async fn connect(url: &str, sqlite: bool) -> Result<AnyConnection> {
             }
         }
     };
-    let late = |_| StoreError::Open("the database does not answer".to_owned());
-    tokio::time::timeout(FIRST_CONNECTION, attempts)
+    let timed_out = |_| StoreError::Open("the database does not answer".to_owned());
+    tokio::time::timeout(CONNECT_TIMEOUT, attempts)
         .await
-        .map_err(late)?
+        .map_err(timed_out)?
 }
 
 async fn migrate(connection: &mut AnyConnection, sqlite: bool) -> Result<()> {
-    // The migrator writes even if it has nothing to do, and a command that only reads must not wait for a write.
+    // The migrator writes even if it has nothing to do. It is skipped when the schema is current,
+    // so that a read-only command does not wait for a write lock.
     let latest = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations")
         .fetch_one(&mut *connection)
         .await;
@@ -287,7 +304,8 @@ async fn migrate(connection: &mut AnyConnection, sqlite: bool) -> Result<()> {
         return Ok(());
     }
     let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
-        // Text is compared by its bytes, as SQLite and Rust compare it, whatever the server's locale.
+        // The "C" collation makes PostgreSQL compare text by its bytes, as SQLite and Rust do,
+        // whatever the server's locale.
         let sql = if sqlite {
             (*sql).to_owned()
         } else {
@@ -319,15 +337,15 @@ async fn migrate(connection: &mut AnyConnection, sqlite: bool) -> Result<()> {
         })
 }
 
-/// SQLITE_BUSY, with or without an extended code.
+/// Returns whether the error is `SQLITE_BUSY`, with or without an extended code.
 fn is_busy(error: &sqlx::Error) -> bool {
     let code = error.as_database_error().and_then(|error| error.code());
     code.and_then(|code| code.parse::<u32>().ok())
         .is_some_and(|code| code & 0xff == 5)
 }
 
-/// Makes the home, for its owner alone, and locks it until the file is dropped.
-fn enter(home: &Path) -> std::io::Result<File> {
+/// Creates the home, accessible only to its owner, and locks it until the returned file is dropped.
+fn create_and_lock_home(home: &Path) -> std::io::Result<File> {
     let mut folder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
@@ -337,7 +355,7 @@ fn enter(home: &Path) -> std::io::Result<File> {
     Ok(lock)
 }
 
-/// A migration that has been released is never edited: add the next one.
+/// The migrations in order. Never edit one that has been released: add a new one.
 const MIGRATIONS: &[(&str, &str)] = &[
     ("initial", include_str!("migrations/0001_initial.sql")),
     ("team", include_str!("migrations/0002_team.sql")),
@@ -348,14 +366,18 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("evidence", include_str!("migrations/0007_evidence.sql")),
 ];
 
-/// Batch after batch changes the same pages of an index, so a longer log has fewer of them to write back.
-const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 120000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-    PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 50331648; PRAGMA cache_size = -8000;";
-/// Every query is written for an index. A table can grow a thousandfold in one transaction, where no statistics follow it.
+/// Successive batches change the same index pages, so a longer write-ahead log leaves fewer pages
+/// to write back at checkpoints.
+const SQLITE_SETUP: &str = "PRAGMA busy_timeout = 120000; PRAGMA journal_mode = WAL; PRAGMA \
+    synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 50331648; \
+    PRAGMA cache_size = -8000;";
+/// Sequential scans are off because every query is written for an index. The planner's statistics
+/// cannot be trusted, as a table can grow a thousandfold within one transaction.
 const POSTGRES_SETUP: &str =
     "SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;";
-const PATIENCE: Duration = Duration::from_secs(300);
-const MOMENT: Duration = Duration::from_millis(200);
-const FIRST_CONNECTION: Duration = Duration::from_secs(15);
+/// How long to wait for a pooled connection, or for SQLite's write lock.
+const WAIT_TIMEOUT: Duration = Duration::from_secs(300);
+const SHORT_WAIT: Duration = Duration::from_millis(200);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const PAGE_BYTES: u64 = 4096;
 const RESERVE_BYTES: usize = 512 * 1024;

@@ -1,13 +1,13 @@
 //! Small named documents that belong to a project or to its organisation.
 
-use crate::model::OrgId;
-use crate::model::ProjectId;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::sql::{Arg, args, json};
 use super::{Project, ReadTx, Result, WriteTx};
+use crate::model::{OrgId, ProjectId};
 
+/// A type that is stored as JSON in the `documents` table, under its own `KIND`.
 pub trait Document: Serialize + DeserializeOwned + Send + Sync {
     const KIND: &'static str;
 }
@@ -15,7 +15,7 @@ pub trait Document: Serialize + DeserializeOwned + Send + Sync {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Owner {
     pub org_id: String,
-    /// `None` for the organisation itself.
+    /// This is `None` if the organisation itself is the owner.
     pub project_id: Option<String>,
 }
 
@@ -51,27 +51,29 @@ impl From<&Project> for Owner {
 }
 
 impl ReadTx {
-    /// An owner's documents of one kind, with their names.
+    /// Returns an owner's documents of one kind, with their names.
     pub async fn documents<D: Document>(&mut self, owner: &Owner) -> Result<Vec<(String, D)>> {
-        let sql = "SELECT name, detail FROM documents WHERE org_id = $1 AND project_id = $2 AND kind = $3 ORDER BY name";
-        self.all(sql, [owner.args(), args![D::KIND]].concat(), |row| {
+        let sql = "SELECT name, detail FROM documents WHERE org_id = $1 AND project_id = $2 \
+            AND kind = $3 ORDER BY name";
+        self.fetch_all(sql, [owner.args(), args![D::KIND]].concat(), |row| {
             Ok((row.text("name")?, row.json("detail")?))
         })
         .await
     }
 
     pub async fn document<D: Document>(&mut self, owner: &Owner, name: &str) -> Result<Option<D>> {
-        let sql = "SELECT detail FROM documents WHERE org_id = $1 AND project_id = $2 AND kind = $3 AND name = $4";
-        self.first(sql, [owner.args(), args![D::KIND, name]].concat(), |row| {
+        let sql = "SELECT detail FROM documents WHERE org_id = $1 AND project_id = $2 \
+            AND kind = $3 AND name = $4";
+        self.fetch_first(sql, [owner.args(), args![D::KIND, name]].concat(), |row| {
             row.json("detail")
         })
         .await
     }
 
-    /// Every project's documents of one kind, with the project's id.
+    /// Returns every project's documents of one kind, each with its project's id.
     pub async fn all_documents<D: Document>(&mut self) -> Result<Vec<(ProjectId, D)>> {
         let sql = "SELECT project_id, detail FROM documents WHERE kind = $1";
-        self.all(sql, args![D::KIND], |row| {
+        self.fetch_all(sql, args![D::KIND], |row| {
             Ok((ProjectId::new(row.text("project_id")?), row.json("detail")?))
         })
         .await
@@ -97,15 +99,16 @@ impl WriteTx {
         .await
     }
 
-    /// False if there was none.
+    /// Removes a document. Returns `false` if it did not exist.
     pub async fn remove_document<D: Document>(
         &mut self,
         owner: &Owner,
         name: &str,
     ) -> Result<bool> {
-        let sql = "DELETE FROM documents WHERE org_id = $1 AND project_id = $2 AND kind = $3 AND name = $4";
+        let sql = "DELETE FROM documents WHERE org_id = $1 AND project_id = $2 AND kind = $3 \
+            AND name = $4";
         Ok(self
-            .run(sql, [owner.args(), args![D::KIND, name]].concat())
+            .execute(sql, [owner.args(), args![D::KIND, name]].concat())
             .await?
             > 0)
     }

@@ -1,25 +1,26 @@
-//! What a run has found so far. It lies beside the current version until it is published.
+//! A run's draft: what the run has found so far.
+//!
+//! The draft is stored beside the current version, and changes nothing in it until it is published.
 
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
-use super::sql::{Arg, Row, args, json, json_unless_default, list, words};
+use super::sql::{Arg, Row, args, id_list, json, json_unless_default, words};
 use super::states::OPEN;
 use super::{CHUNK, Project, ReadTx, Result, WriteTx};
-use crate::model::Attribute;
-use crate::model::AttributeMap;
-use crate::model::ProjectId;
-use crate::model::RunId;
 use crate::model::{
-    AssetKey, AssetType, Attributes, Evidence, Finding, Flags, Observation, Observations, Proof,
+    AssetKey, AssetType, Attribute, AttributeMap, Attributes, Evidence, Finding, Flags,
+    Observation, Observations, ProjectId, Proof, RunId,
 };
 
+/// Everything that a run has reported about one asset, merged into one observation.
 #[derive(Clone, Debug)]
 pub struct DraftAsset {
     pub id: i64,
     pub key: AssetKey,
-    /// The name or address that the asset is, lives on, or as a finding concerns. Empty if there is none.
+    /// The name or address that the asset is or is hosted on, or that a finding concerns. It is
+    /// empty if there is none.
     pub host: String,
     pub observation: Observation,
     pub seen_at: Timestamp,
@@ -44,7 +45,7 @@ impl DraftAsset {
 }
 
 impl ReadTx {
-    /// The next assets of a draft, by type and value.
+    /// Returns the next page of a draft's assets after `after`, ordered by type and value.
     pub async fn draft_assets(
         &mut self,
         run_id: &RunId,
@@ -52,38 +53,43 @@ impl ReadTx {
     ) -> Result<Vec<DraftAsset>> {
         let (kind, value) = after.map_or(("", ""), |key| (key.kind.as_str(), &key.value));
         let sql = format!(
-            "SELECT id, kind, value, host, seen_at, {OBSERVATION} FROM draft_assets
-             WHERE run_id = $1 AND kind <> '' AND (kind, value) > ($2, $3) ORDER BY kind, value LIMIT {CHUNK}"
+            "SELECT id, kind, value, host, seen_at, {OBSERVATION_COLUMNS} FROM draft_assets \
+             WHERE run_id = $1 AND kind <> '' AND (kind, value) > ($2, $3) ORDER BY kind, value \
+             LIMIT {CHUNK}"
         );
-        self.all(sql, args![run_id, kind, value], DraftAsset::read)
+        self.fetch_all(sql, args![run_id, kind, value], DraftAsset::read)
             .await
     }
 
-    /// Those of these assets that a draft holds to be gone.
+    /// Returns those of `ids` that the draft reports as gone.
     pub async fn gone_in_draft(&mut self, run_id: &RunId, ids: &[i64]) -> Result<Vec<i64>> {
         let sql = format!(
             "SELECT id FROM draft_assets WHERE run_id = $1 AND presence = 'gone' AND id IN {}",
-            list(ids)
+            id_list(ids)
         );
-        self.all(sql, args![run_id], |row| row.int("id")).await
+        self.fetch_all(sql, args![run_id], |row| row.int("id"))
+            .await
     }
 
-    /// The addresses that a draft holds to be one of a pool that names rotate through.
+    /// Returns the addresses that the draft reports as members of a rotating DNS pool.
     pub async fn rotating_in_draft(&mut self, run_id: &RunId) -> Result<Vec<String>> {
-        let sql = "SELECT value FROM draft_assets WHERE run_id = $1 AND kind <> '' AND kind = 'ip' AND rotating = 1";
-        self.all(sql, args![run_id], |row| row.text("value")).await
+        let sql = "SELECT value FROM draft_assets WHERE run_id = $1 AND kind <> '' \
+            AND kind = 'ip' AND rotating = 1";
+        self.fetch_all(sql, args![run_id], |row| row.text("value"))
+            .await
     }
 
+    /// Returns whether the draft has seen at least one asset.
     pub async fn draft_has_seen(&mut self, run_id: &RunId) -> Result<bool> {
         let sql = "SELECT id FROM draft_assets WHERE run_id = $1 AND presence = 'seen' LIMIT 1";
         Ok(self
-            .first(sql, args![run_id], |row| row.int("id"))
+            .fetch_first(sql, args![run_id], |row| row.int("id"))
             .await?
             .is_some())
     }
 
-    /// How many names and services the current version holds, and how many of those the draft holds to be gone.
-    /// With `with_stale`, a stale one counts if it seems gone.
+    /// Returns the number of names and services in the current version, and how many of them the
+    /// draft reports as gone. With `with_stale`, a stale asset counts if it is reported as gone.
     pub async fn count_gone_hosts(
         &mut self,
         project_id: &ProjectId,
@@ -99,31 +105,33 @@ impl ReadTx {
              AND a.vantages <> '' AND s.gone = 0"
         );
         let counts = self
-            .first(sql, args![project_id, run_id, with_stale], |row| {
+            .fetch_first(sql, args![project_id, run_id, with_stale], |row| {
                 Ok((row.int("known")?, row.int("gone")?))
             })
             .await?;
         Ok(counts.unwrap_or_default())
     }
 
-    /// The findings whose check reached a verdict in a run that did not report them.
+    /// Returns the findings whose check reached a verdict in this run without reporting them.
     pub async fn passed_findings(&mut self, run_id: &RunId) -> Result<Vec<i64>> {
-        let sql = "SELECT id FROM draft_assets WHERE run_id = $1 AND kind <> '' AND kind = 'finding' AND presence = 'gone'";
-        self.all(sql, args![run_id], |row| row.int("id")).await
+        let sql = "SELECT id FROM draft_assets WHERE run_id = $1 AND kind <> '' \
+            AND kind = 'finding' AND presence = 'gone'";
+        self.fetch_all(sql, args![run_id], |row| row.int("id"))
+            .await
     }
 
-    /// What a draft says of those of these assets that it names.
+    /// Returns the draft's observation of each of `ids` that it contains.
     pub(crate) async fn draft_observations(
         &mut self,
         run_id: &RunId,
         ids: &[i64],
     ) -> Result<HashMap<i64, Observation>> {
         let sql = format!(
-            "SELECT id, {OBSERVATION} FROM draft_assets WHERE run_id = $1 AND id IN {}",
-            list(ids)
+            "SELECT id, {OBSERVATION_COLUMNS} FROM draft_assets WHERE run_id = $1 AND id IN {}",
+            id_list(ids)
         );
         Ok(self
-            .all(sql, args![run_id], |row| {
+            .fetch_all(sql, args![run_id], |row| {
                 Ok((row.int("id")?, observation(row)?))
             })
             .await?
@@ -131,13 +139,19 @@ impl ReadTx {
             .collect())
     }
 
-    /// Carries out what the deprecated `check_concluded` asks for.
-    async fn deny_concluded(&mut self, project: &Project, batch: &mut Observations) -> Result<()> {
+    /// Implements the deprecated `check_concluded`: it records as absent each known finding whose
+    /// check concluded without reporting it.
+    async fn record_concluded_checks(
+        &mut self,
+        project: &Project,
+        batch: &mut Observations,
+    ) -> Result<()> {
         for (subject, checks) in std::mem::take(&mut batch.checked) {
-            let sql = "SELECT a.value, f.check_id FROM findings f JOIN assets a ON a.id = f.asset_id WHERE f.subject_id = $1";
+            let sql = "SELECT a.value, f.check_id FROM findings f JOIN assets a ON a.id = \
+                f.asset_id WHERE f.subject_id = $1";
             let read = |row: &Row| Ok((row.text("value")?, row.text("check_id")?));
             for (id, check) in self
-                .all(sql, args![project.asset_id(&subject)], read)
+                .fetch_all(sql, args![project.asset_id(&subject)], read)
                 .await?
             {
                 let key = AssetKey::new(AssetType::Finding, id);
@@ -151,14 +165,14 @@ impl ReadTx {
 }
 
 impl WriteTx {
-    /// Merges a batch of reports into a run's draft.
+    /// Merges a batch of observations into a run's draft.
     pub async fn add_to_draft(
         &mut self,
         project: &Project,
         run_id: &RunId,
         mut batch: Observations,
     ) -> Result<()> {
-        self.deny_concluded(project, &mut batch).await?;
+        self.record_concluded_checks(project, &mut batch).await?;
         let shared = [project.tenant(), args![run_id]].concat();
         let assets = batch
             .assets
@@ -182,27 +196,30 @@ impl WriteTx {
         self.insert(into, shared.clone(), edges, "ON CONFLICT DO NOTHING")
             .await?;
 
-        // What is settled can only remove, so it is kept only where there is something to remove.
-        let mut settled = Vec::new();
-        let mut by_sort = BTreeMap::<_, Vec<i64>>::new();
-        for it in batch.settled.iter().filter(|_| project.version > 0) {
-            by_sort
-                .entry((it.direction, it.relation))
-                .or_default()
-                .push(id(&it.asset));
+        // A row of `draft_settled` says that the draft lists all edges of one kind for an asset.
+        // That can only remove edges, so it is stored only where there is an edge to remove.
+        let mut replacements = Vec::new();
+        let mut by_edge_kind = BTreeMap::<_, Vec<i64>>::new();
+        if project.version > 0 {
+            for complete in &batch.settled {
+                by_edge_kind
+                    .entry((complete.direction, complete.relation))
+                    .or_default()
+                    .push(id(&complete.asset));
+            }
         }
-        for ((direction, relation), ids) in by_sort {
+        for ((direction, relation), ids) in by_edge_kind {
             let lacking = self
                 .with_unreported_edges(run_id, &ids, direction, relation)
                 .await?;
-            settled.extend(
+            replacements.extend(
                 lacking
                     .into_iter()
                     .map(|id| args![direction.as_str(), id, relation.as_str()]),
             );
         }
         let into = "draft_settled (org_id, project_id, run_id, aspect, asset_id, name)";
-        self.insert(into, shared, settled, "ON CONFLICT DO NOTHING")
+        self.insert(into, shared, replacements, "ON CONFLICT DO NOTHING")
             .await
     }
 
@@ -220,11 +237,13 @@ impl WriteTx {
                 "SELECT count(*) AS n FROM (SELECT 1 FROM {table} WHERE run_id < $1
                  UNION ALL SELECT 1 FROM {table} WHERE run_id > $1 LIMIT 1)"
             );
-            // SQLite empties a whole table without looking at its rows, and has no other writer meanwhile.
-            if self.is_sqlite() && self.number(others, args![run_id]).await? == 0 {
-                self.run(format!("DELETE FROM {table}"), Vec::new()).await?;
+            // SQLite truncates a table without visiting its rows. That is safe when no other run
+            // has rows in it, because SQLite has no concurrent writer.
+            if self.is_sqlite() && self.fetch_int(others, args![run_id]).await? == 0 {
+                self.execute(format!("DELETE FROM {table}"), Vec::new())
+                    .await?;
             } else {
-                self.run(
+                self.execute(
                     format!("DELETE FROM {table} WHERE run_id = $1"),
                     args![run_id],
                 )
@@ -292,18 +311,21 @@ impl WriteTx {
             }
         }
         let into = format!(
-            "draft_assets (org_id, project_id, run_id, seen_at, id, kind, value, host, {OBSERVATION}, rotating)"
+            "draft_assets (org_id, project_id, run_id, seen_at, id, kind, value, host, \
+             {OBSERVATION_COLUMNS}, rotating)"
         );
         let shared = [shared, &[crate::model::now().into()]].concat();
         self.insert(&into, shared.clone(), new, "").await?;
-        let replace = "ON CONFLICT (run_id, id) DO UPDATE SET seen_at = excluded.seen_at, host = excluded.host,
-            presence = excluded.presence, kept = excluded.kept, attributes = excluded.attributes,
-            sources = excluded.sources, origin = excluded.origin, answers = excluded.answers, rotating = excluded.rotating";
+        let replace = "ON CONFLICT (run_id, id) DO UPDATE \
+            SET seen_at = excluded.seen_at, host = excluded.host, presence = excluded.presence, \
+            kept = excluded.kept, attributes = excluded.attributes, sources = excluded.sources, \
+            origin = excluded.origin, answers = excluded.answers, rotating = excluded.rotating";
         self.insert(&into, shared, changed, replace).await
     }
 }
 
-/// A finding has no columns of its own in a draft. Its fields are stored among the attributes.
+/// Returns the value of the `attributes` column. A finding has no columns of its own in a draft, so
+/// its fields are stored among the attributes.
 fn attributes_column(observation: &Observation) -> Arg {
     let Some(finding) = &observation.finding else {
         return json(&observation.attributes);
@@ -333,6 +355,7 @@ fn observation(row: &Row) -> Result<Observation> {
     })
 }
 
-const OBSERVATION: &str = "presence, kept, attributes, sources, origin, answers";
-/// A longer path is not recorded, since PostgreSQL could not index it.
+const OBSERVATION_COLUMNS: &str = "presence, kept, attributes, sources, origin, answers";
+/// An asset with a longer value, such as a long path, is not recorded, because PostgreSQL could not
+/// index it.
 const MAX_VALUE_BYTES: usize = 2500;

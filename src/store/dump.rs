@@ -1,4 +1,6 @@
-//! A project's history, row by row, and its way into another project. Ids differ between projects, and are made anew.
+//! Dumps a project's history row by row, and loads such a dump into another project.
+//!
+//! Ids differ between projects, so the loader derives new ones.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
@@ -14,7 +16,7 @@ use super::{
 };
 use crate::model::{AssetKey, AssetStatus, Attributes, Gap, Origin, Places, Relation, sha256};
 
-/// An asset comes before every row that names its id.
+/// One row of a dump. An asset comes before every row that refers to its id.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DumpRow {
@@ -68,28 +70,30 @@ pub struct DumpedAsset {
     places: Places,
 }
 
-/// Writes rows into a project that held nothing but seeds.
+/// Loads the rows of a dump into a project that contained nothing but seeds.
 #[derive(Default)]
 pub struct DumpLoader {
+    /// Maps each asset id in the dump to its id in the new project.
     ids: HashMap<i64, i64>,
-    /// By table.
-    waiting: BTreeMap<&'static str, Vec<Vec<Arg>>>,
+    /// The rows that have not been inserted yet, by table.
+    pending_rows: BTreeMap<&'static str, Vec<Vec<Arg>>>,
     findings: Vec<FindingRecord>,
     count: usize,
 }
 
-type Read = fn(&Row) -> Result<DumpRow>;
+type RowReader = fn(&Row) -> Result<DumpRow>;
 
 impl ReadTx {
+    /// Passes each row of a project's history to `visit`, and stops at its first error.
     pub async fn dump(
         &mut self,
         project: &Project,
         mut visit: impl FnMut(DumpRow) -> io::Result<()> + Send,
     ) -> std::result::Result<(), ArtefactError> {
-        fn small<T: TryFrom<i64> + Default>(row: &Row, column: &str) -> Result<T> {
+        fn narrow_int<T: TryFrom<i64> + Default>(row: &Row, column: &str) -> Result<T> {
             Ok(row.int(column)?.try_into().unwrap_or_default())
         }
-        let tables: [(&str, Read); 8] = [
+        let tables: [(&str, RowReader); 8] = [
             ("versions WHERE project_id = $1 ORDER BY number", |row| {
                 Ok(DumpRow::Version(row.json("detail")?))
             }),
@@ -150,7 +154,7 @@ impl ReadTx {
             (
                 "states WHERE project_id = $1 ORDER BY asset_id, since",
                 |row| {
-                    let (since, until) = (small(row, "since")?, small(row, "until")?);
+                    let (since, until) = (narrow_int(row, "since")?, narrow_int(row, "until")?);
                     Ok(DumpRow::State {
                         asset: row.int("asset_id")?,
                         since,
@@ -161,9 +165,10 @@ impl ReadTx {
                 },
             ),
             (
-                "edges WHERE from_id IN (SELECT id FROM assets WHERE project_id = $1) ORDER BY from_id, relation, to_id, since",
+                "edges WHERE from_id IN (SELECT id FROM assets WHERE project_id = $1) \
+                 ORDER BY from_id, relation, to_id, since",
                 |row| {
-                    let (since, until) = (small(row, "since")?, small(row, "until")?);
+                    let (since, until) = (narrow_int(row, "since")?, narrow_int(row, "until")?);
                     Ok(DumpRow::Edge {
                         from: row.int("from_id")?,
                         relation: row.parsed("relation")?,
@@ -176,13 +181,14 @@ impl ReadTx {
             ("findings WHERE project_id = $1 ORDER BY asset_id", |row| {
                 Ok(DumpRow::Finding(row.json("detail")?))
             }),
-            // The others only keep the place of a file.
+            // Events without an asset are left out, because they only mark a file's position in the
+            // timeline.
             (
                 "events WHERE project_id = $1 AND asset_id <> 0 ORDER BY serial",
                 |row| {
                     let (serial, version, at, run) = (
-                        small(row, "serial")?,
-                        small(row, "version")?,
+                        narrow_int(row, "serial")?,
+                        narrow_int(row, "version")?,
                         row.time("at")?,
                         row.text("run_id")?,
                     );
@@ -200,7 +206,7 @@ impl ReadTx {
         ];
         for (selection, read) in tables {
             let mut written = Ok(());
-            self.each(
+            self.for_each_row(
                 format!("SELECT * FROM {selection}"),
                 args![&project.id],
                 |row| {
@@ -220,15 +226,16 @@ impl ReadTx {
 }
 
 impl WriteTx {
-    /// Clears a project's seeds. False, and nothing is cleared, if it holds more than those or has had a run.
+    /// Clears a new project's seeds. Returns `false`, and clears nothing, if the project contains
+    /// anything else or has had a run.
     pub async fn clear_if_new(&mut self, project: &Project) -> Result<bool> {
-        let sql = "SELECT (SELECT count(*) FROM runs WHERE project_id = $1)
-            + (SELECT count(*) FROM assets WHERE project_id = $1 AND (sources <> 'scope' OR notes <> '')) AS n";
-        if self.number(sql, args![&project.id]).await? > 0 {
+        let sql = "SELECT (SELECT count(*) FROM runs WHERE project_id = $1) + (SELECT count(*) \
+            FROM assets WHERE project_id = $1 AND (sources <> 'scope' OR notes <> '')) AS n";
+        if self.fetch_int(sql, args![&project.id]).await? > 0 {
             return Ok(false);
         }
         let seeds = self
-            .all(
+            .fetch_all(
                 "SELECT id FROM assets WHERE project_id = $1",
                 args![&project.id],
                 |row| row.int("id"),
@@ -236,7 +243,7 @@ impl WriteTx {
             .await?;
         self.queue_assets_for_mirror(&seeds).await?;
         for table in ["edges", "states", "events", "versions", "assets"] {
-            self.run(
+            self.execute(
                 format!("DELETE FROM {table} WHERE project_id = $1"),
                 args![&project.id],
             )
@@ -247,7 +254,7 @@ impl WriteTx {
 }
 
 impl DumpLoader {
-    /// The id that a run of the file has in a project.
+    /// Maps the id of a run in the dump to its id in `project`.
     pub fn run_id(project: &Project, old: &str) -> String {
         if old.is_empty() {
             String::new()
@@ -259,14 +266,15 @@ impl DumpLoader {
         }
     }
 
-    /// Fails with [`StoreError::Unreadable`] if the row does not fit those before it.
+    /// Loads one row. Fails with [`StoreError::Unreadable`] if the row is inconsistent with the
+    /// earlier ones.
     pub async fn add(&mut self, tx: &mut WriteTx, project: &Project, row: DumpRow) -> Result<()> {
-        let wrong = |why: &str| StoreError::Unreadable(why.to_owned());
+        let unreadable = |why: &str| StoreError::Unreadable(why.to_owned());
         let id = |old: i64| {
             self.ids
                 .get(&old)
                 .copied()
-                .ok_or_else(|| wrong("it names an asset that no line before it holds"))
+                .ok_or_else(|| unreadable("it names an asset that no line before it holds"))
         };
         let run_id = |old: &str| Self::run_id(project, old);
         let (table, values) = match row {
@@ -291,7 +299,7 @@ impl DumpLoader {
                     || run.ended_at.is_none()
                     || tx.find_run(project.id(), run.id()).await?.is_some()
                 {
-                    return Err(wrong("the run has not ended, or is there twice"));
+                    return Err(unreadable("the run has not ended, or is there twice"));
                 }
                 return tx.create_run(project, &run).await;
             }
@@ -300,7 +308,7 @@ impl DumpLoader {
                     asset_id: id(record.asset_id)?,
                     ..*record
                 });
-                return self.count_one(tx, project).await;
+                return self.flush_if_full(tx, project).await;
             }
             DumpRow::Gap { run, gap } => (
                 GAPS,
@@ -312,29 +320,29 @@ impl DumpLoader {
                     gap.reason
                 ],
             ),
-            DumpRow::Asset(it) if it.key.value.len().max(it.host.len()) > 2500 => {
-                return Err(wrong("the asset's value is too long"));
+            DumpRow::Asset(dumped) if dumped.key.value.len().max(dumped.host.len()) > 2500 => {
+                return Err(unreadable("the asset's value is too long"));
             }
-            DumpRow::Asset(it) => {
-                let new = project.asset_id(&it.key);
-                self.ids.insert(it.id, new);
+            DumpRow::Asset(dumped) => {
+                let new = project.asset_id(&dumped.key);
+                self.ids.insert(dumped.id, new);
                 let identity = args![
                     new,
-                    it.key.kind.as_str(),
-                    it.key.value,
-                    it.host,
-                    words(&it.sources),
-                    json(&it.origin)
+                    dumped.key.kind.as_str(),
+                    dumped.key.value,
+                    dumped.host,
+                    words(&dumped.sources),
+                    json(&dumped.origin)
                 ];
-                let notes = it.notes.as_ref().map_or_else(|| "".into(), json);
+                let notes = dumped.notes.as_ref().map_or_else(|| "".into(), json);
                 let history = args![
-                    it.first_seen,
-                    it.last_seen,
-                    run_id(&it.last_run),
-                    words(&it.vantages),
-                    i64::from(it.missed),
+                    dumped.first_seen,
+                    dumped.last_seen,
+                    run_id(&dumped.last_run),
+                    words(&dumped.vantages),
+                    i64::from(dumped.missed),
                     notes,
-                    json_unless_default(&it.places)
+                    json_unless_default(&dumped.places)
                 ];
                 (ASSETS, [identity, history].concat())
             }
@@ -388,10 +396,11 @@ impl DumpLoader {
                 ],
             ),
         };
-        self.waiting.entry(table).or_default().push(values);
-        self.count_one(tx, project).await
+        self.pending_rows.entry(table).or_default().push(values);
+        self.flush_if_full(tx, project).await
     }
 
+    /// Inserts the remaining rows, and rebuilds the data that is derived from them.
     pub async fn finish(mut self, tx: &mut WriteTx, project: &Project) -> Result<()> {
         self.flush(tx, project).await?;
         tx.drop_bloom_index(project).await?;
@@ -400,7 +409,7 @@ impl DumpLoader {
         tx.queue_project_for_mirror(project).await
     }
 
-    async fn count_one(&mut self, tx: &mut WriteTx, project: &Project) -> Result<()> {
+    async fn flush_if_full(&mut self, tx: &mut WriteTx, project: &Project) -> Result<()> {
         self.count += 1;
         if self.count.is_multiple_of(CHUNK) {
             self.flush(tx, project).await
@@ -410,7 +419,7 @@ impl DumpLoader {
     }
 
     async fn flush(&mut self, tx: &mut WriteTx, project: &Project) -> Result<()> {
-        for (into, rows) in std::mem::take(&mut self.waiting) {
+        for (into, rows) in std::mem::take(&mut self.pending_rows) {
             tx.insert(into, project.tenant(), rows, "ON CONFLICT DO NOTHING")
                 .await?;
         }
@@ -422,8 +431,10 @@ impl DumpLoader {
 }
 
 const GAPS: &str = "gaps (org_id, project_id, run_id, stage, kind, subject, reason)";
-const ASSETS: &str = "assets (org_id, project_id, id, kind, value, host, sources, origin, first_seen, last_seen, last_run, vantages, missed, notes, places)";
-const STATES: &str = "states (org_id, project_id, asset_id, since, until, status, attributes, gone, seed, resolves, rotating, second_hand)";
+const ASSETS: &str = "assets (org_id, project_id, id, kind, value, host, sources, origin, \
+    first_seen, last_seen, last_run, vantages, missed, notes, places)";
+const STATES: &str = "states (org_id, project_id, asset_id, since, until, status, attributes, \
+    gone, seed, resolves, rotating, second_hand)";
 const EDGES: &str = "edges (org_id, project_id, from_id, relation, to_id, since, until)";
 const EVENTS: &str =
     "events (org_id, project_id, serial, at, version, run_id, asset_id, change, detail)";

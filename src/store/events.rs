@@ -1,19 +1,18 @@
-//! The timeline: what appeared, went, changed or was judged, and when.
+//! The timeline: which assets appeared, disappeared, changed or were triaged, and when.
 
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::sql::{Arg, args, bind, json};
+use super::sql::{Arg, add_conditions, args, bind, json};
 use super::{Project, ReadTx, Result, WriteTx};
-use crate::model::ProjectId;
-use crate::model::RunId;
-use crate::model::{AssetKey, AssetType, vocabulary};
+use crate::model::{AssetKey, AssetType, ProjectId, RunId, vocabulary};
 
 vocabulary! {
     /// `status`, `muted`, `unmuted`, `risk` and `retested` happen to findings, and only in the timeline.
     pub enum Change { Added, Removed, Changed, Status, Muted, Unmuted, Risk, Retested }
 }
 
+/// An event to be added to the timeline.
 #[derive(Clone, Debug)]
 pub struct Event {
     pub asset_id: i64,
@@ -21,7 +20,7 @@ pub struct Event {
     pub detail: Map<String, Value>,
 }
 
-/// An event as it is read back.
+/// An event as it is read from the timeline.
 #[derive(Clone, Debug)]
 pub struct LoggedEvent {
     pub serial: i64,
@@ -49,16 +48,19 @@ pub struct EventFilter {
 }
 
 impl EventFilter {
+    /// Returns the `FROM` and `WHERE` clauses for this filter, with their arguments.
     pub(super) fn selection(&self, project_id: &ProjectId) -> (String, Vec<Arg>) {
         let mut args = args![project_id, self.with_muted];
-        // With an asset, its index is the narrower one.
+        // Appending `|| ''` disables the project's index, so that the database uses the more
+        // selective index on the asset.
         let project = if self.asset_id.is_some() {
             "e.project_id || ''"
         } else {
             "e.project_id"
         };
         let mut sql = format!(
-            "FROM events e CROSS JOIN assets a LEFT JOIN findings f ON f.asset_id = a.id WHERE {project} = $1 AND a.id = e.asset_id AND a.muted <= $2"
+            "FROM events e CROSS JOIN assets a LEFT JOIN findings f ON f.asset_id = a.id \
+             WHERE {project} = $1 AND a.id = e.asset_id AND a.muted <= $2"
         );
         let conditions = [
             ("e.asset_id =", self.asset_id.map(Arg::from)),
@@ -72,15 +74,13 @@ impl EventFilter {
             ("e.at >=", self.since.map(Arg::from)),
             ("e.at <=", self.until.map(Arg::from)),
         ];
-        for (test, value) in conditions {
-            sql.extend(value.map(|value| format!(" AND {test} {}", bind(&mut args, value))));
-        }
+        add_conditions(&mut sql, &mut args, conditions);
         (sql, args)
     }
 }
 
 impl ReadTx {
-    /// The newest first, from below a serial number.
+    /// Returns the events whose serial number is less than `below`, newest first.
     pub async fn events(
         &mut self,
         project_id: &ProjectId,
@@ -92,9 +92,10 @@ impl ReadTx {
         let selection = selection + &self.only_vetted_assets("a");
         let below = bind(&mut args, below);
         let sql = format!(
-            "SELECT e.*, a.kind, a.value, a.host, f.check_id {selection} AND e.serial < {below} ORDER BY e.serial DESC LIMIT {limit}"
+            "SELECT e.*, a.kind, a.value, a.host, f.check_id {selection} AND e.serial < {below} \
+             ORDER BY e.serial DESC LIMIT {limit}"
         );
-        let rows = self.all(sql, args, |row| {
+        self.fetch_all(sql, args, |row| {
             Ok(LoggedEvent {
                 serial: row.int("serial")?,
                 at: row.time("at")?,
@@ -106,11 +107,11 @@ impl ReadTx {
                 change: row.parsed("change")?,
                 detail: row.json("detail")?,
             })
-        });
-        rows.await
+        })
+        .await
     }
 
-    /// How many events there are of each type of asset and each change.
+    /// Counts the events by asset type and kind of change.
     pub async fn count_events(
         &mut self,
         project_id: &ProjectId,
@@ -120,7 +121,7 @@ impl ReadTx {
         let selection = selection + &self.only_vetted_assets("a");
         let sql =
             format!("SELECT a.kind, e.change, count(*) AS n {selection} GROUP BY a.kind, e.change");
-        self.all(sql, args, |row| {
+        self.fetch_all(sql, args, |row| {
             Ok((row.parsed("kind")?, row.parsed("change")?, row.int("n")?))
         })
         .await
@@ -138,7 +139,7 @@ impl WriteTx {
             return Ok(());
         }
         let last = self
-            .number(
+            .fetch_int(
                 "SELECT max(serial) AS n FROM events WHERE project_id = $1",
                 args![&project.id],
             )

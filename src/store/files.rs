@@ -1,12 +1,15 @@
-//! What is known of each file that a run has left. Its content is an object in [`super::Artefacts`].
+//! The metadata of the files that runs produce. Their content is in [`super::Artefacts`].
+//!
+//! An object that no file refers to is an orphan. Orphans are listed in the table `loose_objects`,
+//! and are deleted once they expire.
 
-use crate::model::RunId;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::sql::{Arg, Row, args, bind};
+use super::sql::{Arg, Row, add_conditions, args, bind};
 use super::{CHUNK, Change, Event, Project, ReadTx, Result, WriteTx};
+use crate::model::RunId;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct FileRecord {
@@ -47,7 +50,8 @@ pub struct FileFilter {
     pub asset: Option<String>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
-    /// Only those that have a place in the timeline.
+    /// Selects only the files that appear in the timeline, which leaves out repeats of earlier
+    /// ones.
     pub new_only: bool,
 }
 
@@ -95,15 +99,14 @@ impl FileFilter {
             ("created_at >=", self.since.map(Arg::from)),
             ("created_at <=", self.until.map(Arg::from)),
         ];
-        for (test, value) in conditions {
-            sql.extend(value.map(|value| format!(" AND {test} {}", bind(&mut args, value))));
-        }
+        add_conditions(&mut sql, &mut args, conditions);
         (sql, args)
     }
 }
 
 impl ReadTx {
-    /// The newest first, from behind a time in milliseconds and an id.
+    /// Returns a page of files, newest first. `after` is the creation time in milliseconds and the
+    /// id of the last file on the previous page.
     pub async fn files(
         &mut self,
         filter: &FileFilter,
@@ -112,18 +115,19 @@ impl ReadTx {
     ) -> Result<Vec<FileRecord>> {
         let (selection, mut args) = filter.selection(self);
         let (time, id) = after.unwrap_or((i64::MAX, String::new()));
-        let behind = format!(
+        let after_cursor = format!(
             "(created_at, id) < ({}, {})",
             bind(&mut args, time),
             bind(&mut args, id)
         );
         let sql = format!(
-            "SELECT * {selection} AND {behind} ORDER BY created_at DESC, id DESC LIMIT {limit}"
+            "SELECT * {selection} AND {after_cursor} ORDER BY created_at DESC, id DESC \
+             LIMIT {limit}"
         );
-        self.all(sql, args, FileRecord::read).await
+        self.fetch_all(sql, args, FileRecord::read).await
     }
 
-    /// The newest first, from below a place in the timeline.
+    /// Returns the files whose position in the timeline is less than `below`, newest first.
     pub async fn files_in_timeline(
         &mut self,
         filter: &FileFilter,
@@ -135,18 +139,18 @@ impl ReadTx {
             "SELECT * {selection} AND event < {} ORDER BY event DESC LIMIT {limit}",
             bind(&mut args, below)
         );
-        self.all(sql, args, FileRecord::read).await
+        self.fetch_all(sql, args, FileRecord::read).await
     }
 
     pub async fn count_files(&mut self, filter: &FileFilter) -> Result<i64> {
         let (selection, args) = filter.selection(self);
-        self.number(format!("SELECT count(*) AS n {selection}"), args)
+        self.fetch_int(format!("SELECT count(*) AS n {selection}"), args)
             .await
     }
 
-    /// A file of any project.
+    /// Returns the file with this id, whichever project it belongs to.
     pub async fn file(&mut self, id: &str) -> Result<Option<FileRecord>> {
-        self.first(
+        self.fetch_first(
             "SELECT * FROM files WHERE id = $1",
             args![id],
             FileRecord::read,
@@ -154,10 +158,12 @@ impl ReadTx {
         .await
     }
 
-    /// The key of the newest object that holds this content for a file of the same name.
+    /// Returns the key of the newest object that has the same content as `file`, among the
+    /// project's files of the same name.
     pub async fn identical_object(&mut self, file: &FileRecord) -> Result<Option<String>> {
-        let sql = "SELECT object_key FROM files WHERE project_id = $1 AND name = $2 AND sha256 = $3 ORDER BY created_at DESC LIMIT 1";
-        self.first(
+        let sql = "SELECT object_key FROM files WHERE project_id = $1 AND name = $2 \
+            AND sha256 = $3 ORDER BY created_at DESC LIMIT 1";
+        self.fetch_first(
             sql,
             args![&file.project_id, &file.name, &file.sha256],
             |row| row.text("object_key"),
@@ -167,47 +173,45 @@ impl ReadTx {
 
     pub async fn expired_orphan_objects(&mut self) -> Result<Vec<String>> {
         let sql = format!("SELECT object_key FROM loose_objects WHERE due_at <= $1 LIMIT {CHUNK}");
-        self.all(sql, args![Timestamp::now()], |row| row.text("object_key"))
+        self.fetch_all(sql, args![Timestamp::now()], |row| row.text("object_key"))
             .await
     }
 }
 
 impl WriteTx {
-    /// Adds a file whose object is loose or is another file's. False if it is neither, since it has been given up.
+    /// Records a file whose object is either a new upload or shared with another file. Returns
+    /// `false` if it is neither, which means that the object has expired.
     pub async fn add_file(&mut self, project: &Project, file: &mut FileRecord) -> Result<bool> {
         let sql = "DELETE FROM loose_objects WHERE object_key = $1 AND due_at > $2";
-        if self
-            .run(sql, args![&file.object_key, Timestamp::now()])
+        let is_new_upload = self
+            .execute(sql, args![&file.object_key, Timestamp::now()])
             .await?
-            > 0
-        {
-            // An event of no asset, which only keeps the file's place.
-            let place = Event {
+            > 0;
+        if is_new_upload {
+            // This event has no asset. It only marks the file's position in the timeline.
+            let marker = Event {
                 asset_id: 0,
                 change: Change::Added,
                 detail: serde_json::Map::new(),
             };
-            self.add_events(project, Some(file.run_id()), &[place])
+            self.add_events(project, Some(file.run_id()), &[marker])
                 .await?;
             let sql =
                 "SELECT serial, at FROM events WHERE project_id = $1 ORDER BY serial DESC LIMIT 1";
-            let place = self
-                .first(sql, args![&project.id], |row| {
+            let marker = self
+                .fetch_first(sql, args![&project.id], |row| {
                     Ok((row.int("serial")?, row.time("at")?))
                 })
                 .await?;
-            (file.event, file.created_at) = place.unwrap_or((0, file.created_at));
-        } else if self
-            .number(
-                "SELECT count(*) AS n FROM files WHERE object_key = $1",
-                args![&file.object_key],
-            )
-            .await?
-            == 0
-        {
-            return Ok(false);
+            (file.event, file.created_at) = marker.unwrap_or((0, file.created_at));
+        } else {
+            let sql = "SELECT count(*) AS n FROM files WHERE object_key = $1";
+            let is_shared = self.fetch_int(sql, args![&file.object_key]).await? > 0;
+            if !is_shared {
+                return Ok(false);
+            }
         }
-        let about = args![
+        let identity = args![
             &file.id,
             &file.run,
             file.version,
@@ -222,31 +226,41 @@ impl WriteTx {
             file.asset.as_deref().unwrap_or_default()
         ];
         self.insert(
-            "files (org_id, project_id, id, run_id, version, name, created_at, event, has_findings, file_type, source, asset,
-             bytes, sha256, object_key, link_key)",
+            "files (org_id, project_id, id, run_id, version, name, created_at, event, \
+             has_findings, file_type, source, asset, bytes, sha256, object_key, link_key)",
             project.tenant(),
-            vec![[about, origin, args![file.bytes, &file.sha256, &file.object_key, &file.link_key]].concat()],
+            vec![
+                [
+                    identity,
+                    origin,
+                    args![file.bytes, &file.sha256, &file.object_key, &file.link_key],
+                ]
+                .concat(),
+            ],
             "",
         )
         .await?;
         let surplus = format!(
-            "project_id = $1 AND version = $2 AND name = $3 AND id NOT IN (SELECT id FROM files
-             WHERE project_id = $1 AND version = $2 AND name = $3 ORDER BY created_at DESC LIMIT {KEPT_OF_A_NAME})"
+            "project_id = $1 AND version = $2 AND name = $3 AND id NOT IN (SELECT id FROM files \
+             WHERE project_id = $1 AND version = $2 AND name = $3 ORDER BY created_at DESC \
+             LIMIT {MAX_FILES_PER_NAME})"
         );
         self.delete_files(&surplus, args![&project.id, file.version, &file.name])
             .await?;
         Ok(true)
     }
 
-    /// Binds what a run has stored so far to the current version, which it has just published.
+    /// Assigns the files that a run has stored so far to the current version, which that run has
+    /// just published.
     pub async fn move_files(&mut self, project: &Project, run_id: &RunId) -> Result<()> {
         let sql = "UPDATE files SET version = $3 WHERE project_id = $1 AND run_id = $2";
-        self.run(sql, args![&project.id, run_id, project.version])
-            .await
-            .map(drop)
+        self.execute(sql, args![&project.id, run_id, project.version])
+            .await?;
+        Ok(())
     }
 
-    /// Notes an object before it is uploaded, so that it is deleted if no file stands for it in time.
+    /// Registers an object before it is uploaded, so that it is deleted if no file refers to it by
+    /// `due`.
     pub async fn add_orphan_object(
         &mut self,
         project: &Project,
@@ -263,15 +277,16 @@ impl WriteTx {
     }
 
     pub async fn remove_orphan_object(&mut self, key: &str) -> Result<()> {
-        self.run(
+        self.execute(
             "DELETE FROM loose_objects WHERE object_key = $1",
             args![key],
         )
-        .await
-        .map(drop)
+        .await?;
+        Ok(())
     }
 
-    /// Forgets the files that meet a condition, and gives up the objects that no other shares.
+    /// Deletes the files that meet an SQL condition, and marks their objects as orphans unless
+    /// another file shares them.
     pub(super) async fn delete_files(&mut self, condition: &str, args: Vec<Arg>) -> Result<()> {
         let sql =
             format!("DELETE FROM files WHERE {condition} RETURNING org_id, project_id, object_key");
@@ -282,14 +297,16 @@ impl WriteTx {
                 row.text("object_key")?
             ])
         };
-        for object in self.all(sql, args, read).await? {
-            let sql = "INSERT INTO loose_objects (org_id, project_id, object_key, due_at) SELECT $1, $2, $3, 0
-                WHERE NOT EXISTS (SELECT 1 FROM files WHERE object_key = $3) ON CONFLICT DO NOTHING";
-            self.run(sql, object).await?;
+        for object in self.fetch_all(sql, args, read).await? {
+            let sql = "INSERT INTO loose_objects (org_id, project_id, object_key, due_at) SELECT \
+                $1, $2, $3, 0 WHERE NOT EXISTS (SELECT 1 FROM files WHERE object_key = $3) \
+                ON CONFLICT DO NOTHING";
+            self.execute(sql, object).await?;
         }
         Ok(())
     }
 }
 
-/// In one version, which any number of runs may amend or overwrite.
-const KEPT_OF_A_NAME: usize = 50;
+/// The limit applies within one version, because any number of runs may amend or overwrite a
+/// version.
+const MAX_FILES_PER_NAME: usize = 50;

@@ -1,4 +1,5 @@
-//! Which findings were new and which were fixed in a period. Reports, summaries and the timeline all count from here.
+//! Works out which findings were new and which were fixed in a period. Reports, summaries and the
+//! timeline all take their counts from here.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
@@ -7,14 +8,13 @@ use serde::Deserialize;
 
 use super::sql::{args, bind};
 use super::{Change, EventFilter, ReadTx, Result, Version};
-use crate::model::FindingStatus;
-use crate::model::ProjectId;
-use crate::model::VersionId;
+use crate::model::{FindingStatus, ProjectId, VersionId};
 
-/// By their ids in the store. False positives are in neither. A finding that was found and fixed in the period is in both.
+/// The asset ids of the findings that changed in a period. False positives are in neither set, and
+/// a finding that was both found and fixed in the period is in both.
 #[derive(Debug, Default)]
 pub(crate) struct FindingChanges {
-    /// Those that were reported for the first time, or came back after a fix.
+    /// The findings that were reported for the first time, or that came back after a fix.
     pub(crate) new: BTreeSet<i64>,
     pub(crate) fixed: BTreeSet<i64>,
 }
@@ -26,15 +26,16 @@ struct StatusChange {
 }
 
 impl ReadTx {
-    /// From the moment that a version was published, to the end of a later one. A retest amends the version that is
-    /// current, so the difference between two versions would miss what it fixed.
+    /// Returns the changes from the moment that `since` was published to the end of the version
+    /// `through`. It reads the timeline because a retest amends the current version, so a diff of
+    /// two versions would miss what the retest fixed.
     pub(crate) async fn finding_changes_since(
         &mut self,
         project_id: &ProjectId,
         since: &Version,
         through: VersionId,
     ) -> Result<FindingChanges> {
-        // A restore is no run's work.
+        // A restored version names the older version's run, but that run did not publish it.
         let publisher = since
             .run
             .as_deref()
@@ -43,13 +44,13 @@ impl ReadTx {
         let sql = "SELECT serial AS n FROM events WHERE project_id = $1 AND asset_id <> 0
             AND (version < $2 OR (version = $2 AND run_id = $3)) ORDER BY serial DESC LIMIT 1";
         let published = self
-            .number(sql, args![project_id, since.number, publisher])
+            .fetch_int(sql, args![project_id, since.number, publisher])
             .await?;
         self.fold_finding_events(project_id, &EventFilter::default(), published, through)
             .await
     }
 
-    /// Among the events that a filter admits.
+    /// Returns the changes among the events that match `filter`.
     pub(crate) async fn finding_changes(
         &mut self,
         project_id: &ProjectId,
@@ -68,32 +69,30 @@ impl ReadTx {
     ) -> Result<FindingChanges> {
         let (selection, mut args) = filter.selection(project_id);
         let sql = format!(
-            "SELECT e.asset_id, e.change, e.detail {selection}{} AND e.serial > {} AND e.version <= {}
-             AND e.change IN ('added', 'status') AND f.status <> 'false_positive' ORDER BY e.serial",
+            "SELECT e.asset_id, e.change, e.detail {selection}{} AND e.serial > {} \
+             AND e.version <= {} AND e.change IN ('added', 'status') \
+             AND f.status <> 'false_positive' ORDER BY e.serial",
             self.only_vetted_assets("a"),
             bind(&mut args, after_serial),
             bind(&mut args, through_version),
         );
         let mut changes = FindingChanges::default();
-        let visits = self.each(sql, args, |row| {
+        let visits = self.for_each_row(sql, args, |row| {
             let id = row.int("asset_id")?;
-            let is_new = match row.parsed("change")? {
-                Change::Status => match row.json("detail")? {
-                    StatusChange {
-                        to: FindingStatus::Fixed,
-                        ..
-                    } => {
-                        changes.fixed.insert(id);
-                        false
-                    }
+            if row.parsed::<Change>("change")? == Change::Status {
+                let StatusChange { from, to } = row.json("detail")?;
+                if to == FindingStatus::Fixed {
+                    changes.fixed.insert(id);
+                } else if from == FindingStatus::Fixed {
                     // A fix that did not last through the period cancels out.
-                    StatusChange { from, .. } => {
-                        from == FindingStatus::Fixed && !changes.fixed.remove(&id)
+                    let was_fixed_in_period = changes.fixed.remove(&id);
+                    if !was_fixed_in_period {
+                        changes.new.insert(id);
                     }
-                },
-                _ => true,
-            };
-            changes.new.extend(is_new.then_some(id));
+                }
+            } else {
+                changes.new.insert(id);
+            }
             Ok(ControlFlow::Continue(()))
         });
         visits.await?;

@@ -1,4 +1,6 @@
-//! The ledger of findings: each that was ever reported, with what people made of it.
+//! The ledger of findings: every finding that was ever reported, with its triage state.
+//!
+//! The table `finding_counts` keeps running totals, so that counting does not read every finding.
 
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -6,22 +8,22 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::sql::{Arg, Row, args, bind, choices, json, list};
+use super::sql::{Arg, Row, add_conditions, args, bind, id_list, json, word_list};
 use super::states::OPEN;
 use super::{CHUNK, Project, ReadTx, Result, WriteTx};
-use crate::model::ProjectId;
-use crate::model::{AssetStatus, Finding, FindingStatus, Severity};
+use crate::model::{AssetStatus, Finding, FindingStatus, ProjectId, Severity};
 use crate::triage::mute::MuteState;
 use crate::triage::{Criticality, Priority, Risk};
 
+/// A finding's entry in the ledger. It is not versioned, and outlives the finding's fix.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FindingRecord {
     pub asset_id: i64,
     pub id: String,
-    /// As it was last reported.
+    /// The finding as it was last reported.
     pub finding: Finding,
     pub status: FindingStatus,
-    /// Whether a person or an agent has set its status.
+    /// Whether it has been triaged, which means that a person or an agent has set its status.
     pub judged: bool,
     pub mute: MuteState,
     pub risk: Risk,
@@ -32,20 +34,22 @@ pub struct FindingRecord {
     pub last_seen: Timestamp,
 }
 
-/// A finding, and its status as an asset of the version that is read. `None` if that version does not hold it.
+/// A ledger entry, together with the finding's status in the version that is being read.
 #[derive(Clone, Debug)]
 pub struct TrackedFinding {
     pub record: FindingRecord,
+    /// The finding's status as an asset, or `None` if that version does not contain it.
     pub seen: Option<AssetStatus>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct FindingFilter {
     pub version: i64,
-    /// Whether those that the version does not hold are left out.
+    /// Whether to leave out the findings that `version` does not contain ("hold").
     pub held_only: bool,
-    /// Empty for any.
+    /// An empty list matches any status.
     pub statuses: Vec<FindingStatus>,
+    /// The minimum severity.
     pub least_severity: Option<Severity>,
     pub check: Option<String>,
     pub host: Option<String>,
@@ -58,7 +62,7 @@ impl FindingRecord {
         matches!(self.mute, MuteState::ByHand | MuteState::ByRule(_))
     }
 
-    /// Its place in a list: the lowest comes first.
+    /// Returns the key by which findings are listed. The most urgent finding has the lowest key.
     pub fn ranking(&self) -> (i64, i64) {
         let advisory = self.finding.advisory.clone().unwrap_or_default();
         (
@@ -69,7 +73,7 @@ impl FindingRecord {
 }
 
 impl FindingFilter {
-    /// The findings of a version that ask for attention.
+    /// Selects the findings of a version that need attention.
     pub fn open(version: i64) -> Self {
         Self {
             version,
@@ -79,13 +83,13 @@ impl FindingFilter {
         }
     }
 
-    /// The same test as the database's, for a finding that is not in the ledger yet.
+    /// Applies the same test as the database does, for a finding that is not in the ledger yet.
     pub fn admits(&self, project: &Project, record: &FindingRecord) -> bool {
         let finding = &record.finding;
         (self.statuses.is_empty() || self.statuses.contains(&record.status))
             && self
                 .least_severity
-                .is_none_or(|least| finding.severity >= least)
+                .is_none_or(|minimum| finding.severity >= minimum)
             && self
                 .check
                 .as_ref()
@@ -100,12 +104,13 @@ impl FindingFilter {
             && (self.with_muted || !record.is_muted())
     }
 
-    /// Whether it asks about one host or one asset. Those have few findings, and an index each.
+    /// Returns whether it selects one host or one asset. Those have few findings, and each has its
+    /// own index.
     fn is_narrow(&self) -> bool {
         self.host.is_some() || self.subject_id.is_some()
     }
 
-    /// Rows of `findings`, as `f`, with their states, as `s`.
+    /// Returns the `FROM` and `WHERE` clauses, with `findings` as `f` and their states as `s`.
     fn selection(&self, project_id: &ProjectId) -> (String, Vec<Arg>) {
         let mut args = args![project_id, self.version];
         let project = if self.is_narrow() {
@@ -113,44 +118,45 @@ impl FindingFilter {
         } else {
             "f.project_id"
         };
-        let held = if self.held_only {
+        let in_version = if self.held_only {
             " AND s.status IS NOT NULL"
         } else {
             ""
         };
         (
             format!(
-                "{STANDINGS} WHERE {project} = $1{held}{}",
+                "{FROM_FINDINGS_WITH_STATES} WHERE {project} = $1{in_version}{}",
                 self.conditions(&mut args)
             ),
             args,
         )
     }
 
-    /// Unless it is narrow, they also fit rows of `finding_counts`.
+    /// Returns the SQL conditions on `f`. Unless the filter is narrow, they also apply to rows of
+    /// `finding_counts`.
     fn conditions(&self, args: &mut Vec<Arg>) -> String {
         let mut sql = format!(" AND f.muted <= {}", i64::from(self.with_muted));
         if !self.statuses.is_empty() {
             sql += &format!(
                 " AND f.status || '' IN {}",
-                choices(self.statuses.iter().map(|status| status.as_str()))
+                word_list(self.statuses.iter().map(|status| status.as_str()))
             );
         }
-        if let Some(least) = self.least_severity {
-            let wanted = Severity::ALL.iter().filter(|severity| **severity >= least);
+        if let Some(minimum) = self.least_severity {
+            let wanted = Severity::ALL
+                .iter()
+                .filter(|severity| **severity >= minimum);
             sql += &format!(
                 " AND f.severity IN {}",
-                choices(wanted.map(|severity| severity.as_str()))
+                word_list(wanted.map(|severity| severity.as_str()))
             );
         }
         let conditions = [
-            ("f.check_id", self.check.as_ref().map(Arg::from)),
-            ("f.host", self.host.as_ref().map(Arg::from)),
-            ("f.subject_id", self.subject_id.map(Arg::from)),
+            ("f.check_id =", self.check.as_ref().map(Arg::from)),
+            ("f.host =", self.host.as_ref().map(Arg::from)),
+            ("f.subject_id =", self.subject_id.map(Arg::from)),
         ];
-        for (column, value) in conditions {
-            sql.extend(value.map(|value| format!(" AND {column} = {}", bind(args, value))));
-        }
+        add_conditions(&mut sql, args, conditions);
         sql
     }
 }
@@ -167,7 +173,8 @@ impl TrackedFinding {
 }
 
 impl ReadTx {
-    /// The highest risk first, from behind a ranking.
+    /// Returns a page of findings, highest risk first. `after` is the [`FindingRecord::ranking`] of
+    /// the last finding on the previous page.
     pub async fn findings(
         &mut self,
         project_id: &ProjectId,
@@ -178,21 +185,23 @@ impl ReadTx {
         let (selection, mut args) = filter.selection(project_id);
         let selection = selection + &self.only_vetted_findings("f");
         let (ranking, id) = after.unwrap_or((i64::MIN, 0));
-        let behind = format!(
+        let after_cursor = format!(
             "(f.ranking, f.asset_id) > ({}, {})",
             bind(&mut args, ranking),
             bind(&mut args, id)
         );
         let part = |status: &str, limit: usize| {
             format!(
-                "SELECT * FROM (SELECT f.detail, s.status AS seen, f.ranking, f.asset_id {selection} AND {behind}{status}
-                 ORDER BY f.ranking, f.asset_id LIMIT {limit}) part"
+                "SELECT * FROM (SELECT f.detail, s.status AS seen, f.ranking, f.asset_id \
+                 {selection} AND {after_cursor}{status} ORDER BY f.ranking, f.asset_id \
+                 LIMIT {limit}) part"
             )
         };
         let parts = if filter.is_narrow() || filter.statuses.is_empty() {
             vec![part("", limit)]
         } else {
-            // Each status is read from its own stretch of an index, and no further than to its last match.
+            // Each status is read from its own range of an index. Its count bounds the read, which
+            // therefore stops at the last match.
             let counts = self
                 .stored_finding_counts::<FindingStatus>(project_id, filter, "status")
                 .await?;
@@ -211,17 +220,17 @@ impl ReadTx {
             "{} ORDER BY ranking, asset_id LIMIT {limit}",
             parts.join(" UNION ALL ")
         );
-        self.all(sql, args, TrackedFinding::read).await
+        self.fetch_all(sql, args, TrackedFinding::read).await
     }
 
-    /// How many there are of each severity.
+    /// Counts the matching findings by severity.
     pub async fn count_findings(
         &mut self,
         project_id: &ProjectId,
         filter: &FindingFilter,
     ) -> Result<Vec<(Severity, i64)>> {
         if !filter.is_narrow()
-            && (!filter.held_only || self.is_current(project_id, filter.version).await?)
+            && (!filter.held_only || self.is_current_version(project_id, filter.version).await?)
         {
             return self
                 .stored_finding_counts(project_id, filter, "severity")
@@ -230,13 +239,14 @@ impl ReadTx {
         let (selection, args) = filter.selection(project_id);
         let selection = selection + &self.only_vetted_findings("f");
         let sql = format!("SELECT f.severity, count(*) AS n {selection} GROUP BY f.severity");
-        self.all(sql, args, |row| {
+        self.fetch_all(sql, args, |row| {
             Ok((row.parsed("severity")?, row.int("n")?))
         })
         .await
     }
 
-    /// Those of these findings that the ledger holds, as they stand in the current version.
+    /// Returns the ledger's entries for `ids`, each with its status in the current version. Unknown
+    /// ids are skipped.
     pub async fn findings_by_id(
         &mut self,
         project: &Project,
@@ -245,12 +255,13 @@ impl ReadTx {
         let mut found = Vec::new();
         for chunk in ids.chunks(CHUNK) {
             let sql = format!(
-                "SELECT f.detail, s.status AS seen {STANDINGS} WHERE f.project_id || '' = $1 AND f.asset_id IN {}{}",
-                list(chunk),
+                "SELECT f.detail, s.status AS seen {FROM_FINDINGS_WITH_STATES} \
+                 WHERE f.project_id || '' = $1 AND f.asset_id IN {}{}",
+                id_list(chunk),
                 self.only_vetted_findings("f")
             );
             found.extend(
-                self.all(
+                self.fetch_all(
                     sql,
                     args![&project.id, project.version],
                     TrackedFinding::read,
@@ -261,7 +272,8 @@ impl ReadTx {
         Ok(found)
     }
 
-    /// How many findings a filter that is not narrow admits, by a column. For an older version, how many it may admit.
+    /// Counts by `column`, from the running totals, the findings that match a filter that is not
+    /// narrow. For an older version the counts are upper bounds.
     async fn stored_finding_counts<T: FromStr>(
         &mut self,
         project_id: &ProjectId,
@@ -271,17 +283,18 @@ impl ReadTx {
         let mut args = args![project_id, filter.version, filter.held_only];
         let conditions = filter.conditions(&mut args) + &self.only_vetted_findings("f");
         let sql = format!(
-            "SELECT f.{column} AS sort, CAST(sum(f.total) AS BIGINT) AS n FROM finding_counts f
-             WHERE f.project_id = $1 AND f.total > 0{conditions}
-             AND (f.held >= $3 OR $2 <> (SELECT version FROM projects WHERE id = $1)) GROUP BY f.{column}"
+            "SELECT f.{column} AS sort, CAST(sum(f.total) AS BIGINT) AS n FROM finding_counts f \
+             WHERE f.project_id = $1 AND f.total > 0{conditions} \
+             AND (f.held >= $3 OR $2 <> (SELECT version FROM projects WHERE id = $1)) \
+             GROUP BY f.{column}"
         );
-        self.all(sql, args, |row| Ok((row.parsed("sort")?, row.int("n")?)))
+        self.fetch_all(sql, args, |row| Ok((row.parsed("sort")?, row.int("n")?)))
             .await
     }
 
-    async fn is_current(&mut self, project_id: &ProjectId, version: i64) -> Result<bool> {
+    async fn is_current_version(&mut self, project_id: &ProjectId, version: i64) -> Result<bool> {
         Ok(self
-            .number(
+            .fetch_int(
                 "SELECT version AS n FROM projects WHERE id = $1",
                 args![project_id],
             )
@@ -291,23 +304,24 @@ impl ReadTx {
 }
 
 impl WriteTx {
+    /// Inserts or updates ledger entries, and keeps the running totals and the mirror in step.
     pub async fn put_findings(
         &mut self,
         project: &Project,
         records: &[FindingRecord],
     ) -> Result<()> {
-        let all: Vec<i64> = records.iter().map(|record| record.asset_id).collect();
-        self.adjust_finding_counts(&all, -1).await?;
+        let all_ids: Vec<i64> = records.iter().map(|record| record.asset_id).collect();
+        self.adjust_finding_counts(&all_ids, -1).await?;
         let rows = records.iter().map(|record| {
             let finding = &record.finding;
-            let fixed = args![
+            let identity = args![
                 record.asset_id,
                 project.asset_id(&finding.asset),
                 &finding.check,
                 finding.host.to_string()
             ];
             [
-                fixed,
+                identity,
                 args![
                     finding.severity.as_str(),
                     record.status.as_str(),
@@ -320,12 +334,14 @@ impl WriteTx {
             .concat()
         });
         self.insert(
-            "findings (org_id, project_id, asset_id, subject_id, check_id, host, severity, status, muted, vetted, ranking, detail)",
+            "findings (org_id, project_id, asset_id, subject_id, check_id, host, severity, \
+             status, muted, vetted, ranking, detail)",
             project.tenant(),
             rows.collect(),
-            "ON CONFLICT (asset_id) DO UPDATE SET severity = excluded.severity, status = excluded.status,
-             muted = excluded.muted, ranking = excluded.ranking, detail = excluded.detail,
-             vetted = CASE WHEN excluded.status IN ('retest_required', 'reopened') THEN findings.vetted ELSE excluded.vetted END",
+            "ON CONFLICT (asset_id) DO UPDATE SET severity = excluded.severity, status = \
+             excluded.status, muted = excluded.muted, ranking = excluded.ranking, detail = \
+             excluded.detail, vetted = CASE WHEN excluded.status IN ('retest_required', \
+             'reopened') THEN findings.vetted ELSE excluded.vetted END",
         )
         .await?;
         for muted in [false, true] {
@@ -335,25 +351,26 @@ impl WriteTx {
                 .map(|record| record.asset_id)
                 .collect();
             for chunk in ids.chunks(CHUNK) {
-                self.run(
+                self.execute(
                     format!(
                         "UPDATE assets SET muted = $1 WHERE muted <> $1 AND id IN {}",
-                        list(chunk)
+                        id_list(chunk)
                     ),
                     args![muted],
                 )
                 .await?;
             }
         }
-        self.adjust_finding_counts(&all, 1).await?;
-        self.queue_assets_for_mirror(&all).await
+        self.adjust_finding_counts(&all_ids, 1).await?;
+        self.queue_assets_for_mirror(&all_ids).await
     }
 
-    /// Takes findings out of `finding_counts` with -1 before they or their states change, and puts them back with 1.
+    /// Updates `finding_counts`. Call it with a `sign` of -1 before findings or their states
+    /// change, and with 1 afterwards.
     pub(super) async fn adjust_finding_counts(&mut self, ids: &[i64], sign: i64) -> Result<()> {
         for chunk in ids.chunks(CHUNK) {
-            self.run(
-                tally(&format!("f.asset_id IN {}", list(chunk)), sign),
+            self.execute(
+                add_to_counts_sql(&format!("f.asset_id IN {}", id_list(chunk)), sign),
                 Vec::new(),
             )
             .await?;
@@ -362,28 +379,32 @@ impl WriteTx {
     }
 
     pub(super) async fn rebuild_finding_counts(&mut self, project: &Project) -> Result<()> {
-        self.run(
+        self.execute(
             "DELETE FROM finding_counts WHERE project_id = $1",
             args![&project.id],
         )
         .await?;
-        self.run(tally("f.project_id = $1", 1), args![&project.id])
-            .await
-            .map(drop)
+        self.execute(
+            add_to_counts_sql("f.project_id = $1", 1),
+            args![&project.id],
+        )
+        .await?;
+        Ok(())
     }
 }
 
-fn tally(condition: &str, sign: i64) -> String {
+fn add_to_counts_sql(condition: &str, sign: i64) -> String {
     format!(
-        "INSERT INTO finding_counts (org_id, project_id, check_id, severity, status, muted, held, vetted, total)
-         SELECT f.org_id, f.project_id, f.check_id, f.severity, f.status, f.muted,
-            CASE WHEN s.asset_id IS NULL THEN 0 ELSE 1 END, f.vetted, {sign} * count(*)
-         FROM findings f LEFT JOIN states s ON s.asset_id = f.asset_id AND s.until = {OPEN}
-         WHERE {condition} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
-         ON CONFLICT (project_id, check_id, severity, status, muted, held, vetted)
-         DO UPDATE SET total = finding_counts.total + excluded.total"
+        "INSERT INTO finding_counts (org_id, project_id, check_id, severity, status, muted, held, \
+         vetted, total) SELECT f.org_id, f.project_id, f.check_id, f.severity, f.status, f.muted, \
+         CASE WHEN s.asset_id IS NULL THEN 0 ELSE 1 END, f.vetted, {sign} * count(*) \
+         FROM findings f LEFT JOIN states s ON s.asset_id = f.asset_id AND s.until = {OPEN} \
+         WHERE {condition} GROUP BY 1, 2, 3, 4, 5, 6, 7, 8 \
+         ON CONFLICT (project_id, check_id, severity, status, muted, held, vetted) DO UPDATE \
+         SET total = finding_counts.total + excluded.total"
     )
 }
 
-/// Takes the version as `$2`.
-const STANDINGS: &str = "FROM findings f LEFT JOIN states s ON s.asset_id = f.asset_id AND s.since <= $2 AND s.until > $2";
+/// This `FROM` clause expects the version as `$2`.
+const FROM_FINDINGS_WITH_STATES: &str = "FROM findings f \
+    LEFT JOIN states s ON s.asset_id = f.asset_id AND s.since <= $2 AND s.until > $2";

@@ -1,13 +1,12 @@
-//! What each run did not cover.
+//! Coverage gaps: what each run did not cover, and why.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::sql::args;
 use super::{Project, ReadTx, Result, WriteTx};
-use crate::model::RunId;
 use crate::model::text::clean;
-use crate::model::{Gap, GapKind, Stage};
+use crate::model::{Gap, GapKind, RunId, Stage};
 
 /// The gaps of one kind in one stage.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -26,15 +25,17 @@ pub struct GapExample {
 }
 
 impl ReadTx {
-    /// A run's gaps, of one kind or of all, with at most `examples` examples in all but at least one of each.
+    /// Returns a run's gaps of one kind, or of all kinds, in groups. The groups share at most
+    /// `examples` examples, but each gets at least one.
     pub async fn gaps(
         &mut self,
         run_id: &RunId,
         kind: Option<GapKind>,
         examples: usize,
     ) -> Result<Vec<GapGroup>> {
-        let sql = "SELECT stage, kind, count(*) AS n FROM gaps WHERE run_id = $1 AND $2 IN (kind, '') GROUP BY stage, kind";
-        let groups = self.all(
+        let sql = "SELECT stage, kind, count(*) AS n FROM gaps \
+            WHERE run_id = $1 AND $2 IN (kind, '') GROUP BY stage, kind";
+        let groups = self.fetch_all(
             sql,
             args![run_id, kind.map_or("", GapKind::as_str)],
             |row| {
@@ -48,12 +49,18 @@ impl ReadTx {
         );
         let mut groups = groups.await?;
         groups.sort_by_key(|group| (group.stage, group.kind));
-        let each = (examples / groups.len().max(1)).max(1) as i64;
+        let examples_per_group = (examples / groups.len().max(1)).max(1) as i64;
         for group in &mut groups {
-            let sql = "SELECT subject, reason FROM gaps WHERE run_id = $1 AND stage = $2 AND kind = $3 ORDER BY subject LIMIT $4";
-            let args = args![run_id, group.stage.as_str(), group.kind.as_str(), each];
+            let sql = "SELECT subject, reason FROM gaps WHERE run_id = $1 AND stage = $2 \
+                AND kind = $3 ORDER BY subject LIMIT $4";
+            let args = args![
+                run_id,
+                group.stage.as_str(),
+                group.kind.as_str(),
+                examples_per_group
+            ];
             group.examples = self
-                .all(sql, args, |row| {
+                .fetch_all(sql, args, |row| {
                     Ok(GapExample {
                         subject: row.text("subject")?,
                         reason: row.text("reason")?,

@@ -1,10 +1,26 @@
-//! All the SQL. One set of queries serves SQLite and PostgreSQL.
+//! The database layer. It contains all the SQL, and one set of queries serves both SQLite and
+//! PostgreSQL.
 //!
-//! Every query runs in a transaction: a [`ReadTx`] from [`Store::begin_read`], or a [`WriteTx`] from
-//! [`Store::begin_write`] or [`Store::lock_project`].
+//! Every query runs in a transaction: a [`ReadTx`] from [`Store::begin_read`], or a [`WriteTx`]
+//! from [`Store::begin_write`] or [`Store::lock_project`]. `connection` begins transactions, and
+//! `sql` defines them. Most other files add the methods for one subject:
+//! - The graph is in `states`, `edges` and `versions`, and is read through `nodes` and `search`. A
+//!   row is valid for a range of versions, so an unchanged asset is stored only once.
+//! - A run's work is in `runs`, `tasks`, `draft` and `gaps`. `leases`, `worker_jobs` and
+//!   `assignments` record which process does it.
+//! - History and triage are in `findings`, `finding_changes`, `events` and `removals`. `vetted`
+//!   hides unconfirmed findings from clients.
+//! - Tenancy and policy are in `orgs`, `projects`, `users`, `tokens`, `scope`, `pending_changes`,
+//!   `documents`, `audit` and `change_audit`.
+//! - Output is in `files`, `artefacts`, `alerts` and `outbox`. `dump`, `transfer` and [`foreign`]
+//!   move data in bulk.
+//!
+//! A query that appends `|| ''` or `+ 0` to a column does so to keep the database from choosing
+//! that column's index.
 
 mod alerts;
 mod artefacts;
+mod assignments;
 mod audit;
 mod change_audit;
 mod connection;
@@ -19,12 +35,11 @@ mod finding_changes;
 mod findings;
 pub mod foreign;
 mod gaps;
-mod handouts;
 mod leases;
 mod nodes;
-mod notices;
 mod orgs;
 mod outbox;
+mod pending_changes;
 mod projects;
 mod removals;
 mod runs;
@@ -42,6 +57,7 @@ mod worker_jobs;
 
 pub use alerts::{AlertCounts, DueAlert};
 pub use artefacts::{ArtefactError, Artefacts};
+pub use assignments::Assignment;
 pub use audit::{AuditFilter, AuditRow};
 pub(crate) use change_audit::ChangeAudit;
 pub use connection::{GlobalLock, Store};
@@ -54,10 +70,9 @@ pub use events::{Change, Event, EventFilter, LoggedEvent};
 pub use files::{FileFilter, FileRecord};
 pub use findings::{FindingFilter, FindingRecord, TrackedFinding};
 pub use gaps::GapGroup;
-pub use handouts::Assignment;
 pub use nodes::{Node, NodeFilter, Notes, VersionView, ViewSource};
 pub use projects::{DEFAULT_ORG, Project};
-pub(crate) use removals::{Expected, HeldRemoval, Loss};
+pub(crate) use removals::{ExpectedAsset, HeldRemoval, Loss};
 pub use runs::{
     Cause, DesiredState, Job, JobState, LoweredSetting, PartialRun, Retest, RetestVerdict, Run,
 };
@@ -88,19 +103,20 @@ pub enum StoreError {
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
-/// How many rows a long pass holds at a time.
+/// The number of rows that a long pass keeps in memory at a time.
 pub const CHUNK: usize = 1000;
 
 const DAMAGED: &str = "the database is damaged; restore it from a backup";
 
 impl StoreError {
-    /// Whether the database cannot be reached for now, as while it restarts.
+    /// Returns whether the database is temporarily unreachable, for example while it restarts.
     pub(crate) fn is_outage(&self) -> bool {
         let Self::Database(error) = self else {
             return false;
         };
         let code = error.as_database_error().and_then(|error| error.code());
-        // PostgreSQL's classes for a broken connection, and for a server that is shutting down or starting.
+        // These are PostgreSQL's error classes for a broken connection, and for a server that is
+        // shutting down or starting.
         matches!(
             error,
             sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed
@@ -112,11 +128,12 @@ impl StoreError {
 
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
-        // SQLITE_FULL, SQLITE_IOERR_SHMSIZE, and PostgreSQL's disk_full.
+        // The codes are SQLITE_FULL, SQLITE_IOERR_SHMSIZE, and PostgreSQL's disk_full.
         let code = error.as_database_error().and_then(|error| error.code());
         match code.as_deref() {
             Some("13" | "4874" | "53100") => Self::Full,
-            // SQLITE_CORRUPT, SQLITE_NOTADB, and PostgreSQL's data_corrupted and index_corrupted.
+            // The codes are SQLITE_CORRUPT, SQLITE_NOTADB, and PostgreSQL's data_corrupted and
+            // index_corrupted.
             Some("11" | "26" | "XX001" | "XX002") => Self::Open(DAMAGED.to_owned()),
             _ => Self::Database(error),
         }

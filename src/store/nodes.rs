@@ -1,18 +1,18 @@
-//! Reads the graph, as a version or a run's draft holds it.
+//! Reads the nodes and edges of the graph, from a version or from a run's draft.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::edges::ends;
-use super::sql::{Arg, Row, args, bind, choices, json, list};
+use super::sql::{Arg, Row, args, bind, id_list, json, word_list};
 use super::{CHUNK, Project, ReadTx, Result, WriteTx};
-use crate::model::Attribute;
-use crate::model::AttributeMap;
 use crate::model::{
-    Asset, AssetKey, AssetStatus, AssetType, Attributes, Direction, Finding, Origin, Relation,
+    Asset, AssetKey, AssetStatus, AssetType, Attribute, AttributeMap, Attributes, Direction,
+    Finding, Origin, Relation,
 };
 use crate::triage::Criticality;
 
+/// Where a [`VersionView`] reads from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ViewSource {
     Version(i64),
@@ -20,7 +20,7 @@ pub enum ViewSource {
     Draft(String),
 }
 
-/// What a reader is looking at.
+/// The graph that a reader sees: one version or draft of a project, with or without muted findings.
 #[derive(Clone, Debug)]
 pub struct VersionView {
     pub project: Project,
@@ -57,7 +57,7 @@ pub struct Notes {
 /// The part of a filter that the database applies.
 #[derive(Clone, Debug, Default)]
 pub struct NodeFilter {
-    /// `None` for every type but findings.
+    /// `None` selects every type except findings.
     pub kind: Option<AssetType>,
     pub host: Option<String>,
 }
@@ -71,25 +71,30 @@ impl VersionView {
         }
     }
 
-    /// A table of the nodes, which takes `$1`. It names no project: ids are a project's own, and so are its runs.
+    /// Returns a subquery `n` of the view's nodes, which expects the version or run as `$1`. It
+    /// needs no condition on the project, because asset ids and run ids are unique to a project.
     fn nodes(&self, tx: &ReadTx) -> String {
         let muted = i64::from(self.with_muted);
-        let holds = "s.asset_id = a.id AND s.since <= $1 AND s.until > $1";
-        // Both forms make the database go from an asset to its state, and never through the states of all projects.
-        let state = match tx.is_sqlite() {
-            true => format!("states s ON {holds}"),
-            false => format!("LATERAL (SELECT * FROM states s WHERE {holds} OFFSET 0) s"),
+        let is_valid = "s.asset_id = a.id AND s.since <= $1 AND s.until > $1";
+        // Both forms make the database look up each asset's state, and never scan the states of
+        // all projects.
+        let state = if tx.is_sqlite() {
+            format!("states s ON {is_valid}")
+        } else {
+            format!("LATERAL (SELECT * FROM states s WHERE {is_valid} OFFSET 0) s")
         };
         match self.view {
             ViewSource::Version(_) => format!(
-                "(SELECT a.id, a.project_id, a.kind, a.value, a.host, a.sources, a.origin, a.first_seen, a.last_seen, a.notes, s.status, s.attributes
-                  FROM assets a CROSS JOIN {state} WHERE a.muted <= {muted}) n"
+                "(SELECT a.id, a.project_id, a.kind, a.value, a.host, a.sources, a.origin, \
+                 a.first_seen, a.last_seen, a.notes, s.status, s.attributes \
+                 FROM assets a CROSS JOIN {state} WHERE a.muted <= {muted}) n"
             ),
             ViewSource::Draft(_) => format!(
-                "(SELECT d.id, d.project_id, d.kind, d.value, d.host, d.sources, d.origin, coalesce(a.first_seen, d.seen_at) AS first_seen,
-                  d.seen_at AS last_seen, a.notes, 'confirmed' AS status, d.attributes
-                  FROM draft_assets d LEFT JOIN assets a ON a.id = d.id
-                  WHERE d.run_id = $1 AND d.presence = 'seen' AND coalesce(a.muted, 0) <= {muted}) n"
+                "(SELECT d.id, d.project_id, d.kind, d.value, d.host, d.sources, d.origin, \
+                 coalesce(a.first_seen, d.seen_at) AS first_seen, d.seen_at AS last_seen, \
+                 a.notes, 'confirmed' AS status, d.attributes FROM draft_assets d \
+                 LEFT JOIN assets a ON a.id = d.id WHERE d.run_id = $1 AND d.presence = 'seen' \
+                 AND coalesce(a.muted, 0) <= {muted}) n"
             ),
         }
     }
@@ -101,7 +106,8 @@ impl VersionView {
         }
     }
 
-    /// What follows `FROM`: the nodes behind a key, as `n`. The project is `$2`.
+    /// Returns the SQL that follows `FROM` to select the nodes after the key `after`, as `n`. The
+    /// project is bound as `$2`.
     pub(super) fn selection(
         &self,
         tx: &ReadTx,
@@ -115,10 +121,11 @@ impl VersionView {
             bind(&mut args, &self.project.id)
         );
         if matches!(self.view, ViewSource::Draft(_)) {
-            // The condition of `draft_assets_in_order`.
+            // This repeats the condition of the partial index `draft_assets_in_order`, so that the
+            // index applies.
             sql += " AND n.kind <> ''";
         }
-        // With a host, its index is the narrower one.
+        // Appending `|| ''` makes the database use the more selective index on the host.
         let kind = if filter.host.is_some() {
             "n.kind || ''"
         } else {
@@ -187,15 +194,15 @@ impl Node {
 }
 
 impl ReadTx {
-    /// The next nodes by type and value, behind a key.
+    /// Returns the next page of nodes after `after`, ordered by type and value.
     pub async fn nodes(
         &mut self,
-        lens: &VersionView,
+        view: &VersionView,
         filter: &NodeFilter,
         after: Option<&AssetKey>,
         limit: usize,
     ) -> Result<Vec<Node>> {
-        let (selection, args) = lens.selection(self, filter, after);
+        let (selection, args) = view.selection(self, filter, after);
         self.nodes_in_order(filter, selection, args, limit).await
     }
 
@@ -212,7 +219,7 @@ impl ReadTx {
         } else {
             "kind, value"
         };
-        self.all(
+        self.fetch_all(
             format!("SELECT * FROM {selection}{vetted} ORDER BY {order} LIMIT {limit}"),
             args,
             Node::read,
@@ -220,45 +227,45 @@ impl ReadTx {
         .await
     }
 
-    /// Those of these nodes that the view holds, by type and value.
-    pub async fn nodes_by_id(&mut self, lens: &VersionView, ids: &[i64]) -> Result<Vec<Node>> {
+    /// Returns those of `ids` that the view contains, ordered by type and value.
+    pub async fn nodes_by_id(&mut self, view: &VersionView, ids: &[i64]) -> Result<Vec<Node>> {
         let mut nodes = Vec::new();
         for chunk in ids.chunks(CHUNK) {
             let sql = format!(
                 "SELECT * FROM {} WHERE id IN {}{}",
-                lens.nodes(self),
-                list(chunk),
+                view.nodes(self),
+                id_list(chunk),
                 self.only_vetted_assets("n")
             );
-            nodes.extend(self.all(sql, lens.args(), Node::read).await?);
+            nodes.extend(self.fetch_all(sql, view.args(), Node::read).await?);
         }
         nodes.sort_by(|one, other| one.asset.key.cmp(&other.asset.key));
         Ok(nodes)
     }
 
-    pub async fn node(&mut self, lens: &VersionView, key: &AssetKey) -> Result<Option<Node>> {
+    pub async fn node(&mut self, view: &VersionView, key: &AssetKey) -> Result<Option<Node>> {
         let sql = format!(
             "SELECT * FROM {} WHERE id = $2{}",
-            lens.nodes(self),
+            view.nodes(self),
             self.only_vetted_assets("n")
         );
-        self.first(
+        self.fetch_first(
             sql,
-            [lens.args(), args![lens.project.asset_id(key)]].concat(),
+            [view.args(), args![view.project.asset_id(key)]].concat(),
             Node::read,
         )
         .await
     }
 
-    /// How many nodes there are of each type and status, findings aside.
+    /// Counts the nodes by type and status, without findings.
     pub async fn count_nodes(
         &mut self,
-        lens: &VersionView,
+        view: &VersionView,
     ) -> Result<Vec<(AssetType, AssetStatus, i64)>> {
-        let (sql, args) = lens.selection(self, &NodeFilter::default(), None);
+        let (sql, args) = view.selection(self, &NodeFilter::default(), None);
         let sql =
             format!("SELECT kind, status, count(*) AS total FROM {sql} GROUP BY kind, status");
-        self.all(sql, args, |row| {
+        self.fetch_all(sql, args, |row| {
             Ok((
                 row.parsed("kind")?,
                 row.parsed("status")?,
@@ -268,29 +275,31 @@ impl ReadTx {
         .await
     }
 
-    /// Up to `limit` edges that leave or enter these nodes, each as its near end, its relation and its far end.
+    /// Returns up to `limit` edges that leave or enter these nodes, each as its near end, its
+    /// relation and its far end.
     pub async fn links(
         &mut self,
-        lens: &VersionView,
+        view: &VersionView,
         ids: &[i64],
         direction: Direction,
         relations: &[Relation],
         limit: usize,
     ) -> Result<Vec<(i64, Relation, i64)>> {
         let (near, far) = ends(direction);
-        let edges = match lens.view {
+        let edges = match view.view {
             ViewSource::Version(_) => "edges WHERE since <= $1 AND until > $1",
             ViewSource::Draft(_) => "draft_edges WHERE run_id = $1",
         };
-        let relations = choices(relations.iter().map(|relation| relation.as_str()));
+        let relations = word_list(relations.iter().map(|relation| relation.as_str()));
         let mut links = Vec::new();
         for chunk in ids.chunks(CHUNK) {
-            let (ids, left) = (list(chunk), limit - links.len());
+            let (ids, left) = (id_list(chunk), limit - links.len());
             let sql = format!(
-                "SELECT {near} AS near, relation, {far} AS far FROM {edges} AND {near} IN {ids} AND relation IN {relations} LIMIT {left}"
+                "SELECT {near} AS near, relation, {far} AS far \
+                 FROM {edges} AND {near} IN {ids} AND relation IN {relations} LIMIT {left}"
             );
             links.extend(
-                self.all(sql, lens.args(), |row| {
+                self.fetch_all(sql, view.args(), |row| {
                     Ok((row.int("near")?, row.parsed("relation")?, row.int("far")?))
                 })
                 .await?,
@@ -299,39 +308,43 @@ impl ReadTx {
         Ok(links)
     }
 
-    /// As [`ReadTx::links`] with every relation, but with the key of each far end, and without findings.
+    /// Works like [`ReadTx::links`] for every relation, but returns the key of each far end and
+    /// leaves out findings.
     pub async fn neighbours(
         &mut self,
-        lens: &VersionView,
+        view: &VersionView,
         ids: &[i64],
         direction: Direction,
         limit: usize,
     ) -> Result<Vec<(i64, Relation, AssetKey)>> {
         let (near, far) = ends(direction);
-        // An edge of a version holds only while both its ends do.
-        let tables = match lens.view {
+        // A version's edge exists only while both of its ends do, so the far end's state needs no
+        // check.
+        let tables = match view.view {
             ViewSource::Version(_) => {
                 "edges e CROSS JOIN assets a WHERE e.since <= $1 AND e.until > $1"
             }
             ViewSource::Draft(_) => {
-                "draft_edges e CROSS JOIN draft_assets a WHERE e.run_id = $1 AND a.run_id = $1 AND a.presence = 'seen'"
+                "draft_edges e CROSS JOIN draft_assets a \
+                 WHERE e.run_id = $1 AND a.run_id = $1 AND a.presence = 'seen'"
             }
         };
         let sql = format!(
-            "SELECT e.{near} AS near, e.relation, a.kind, a.value FROM {tables} AND e.{near} IN {} AND a.id = e.{far}
+            "SELECT e.{near} AS near, e.relation, a.kind, a.value \
+             FROM {tables} AND e.{near} IN {} AND a.id = e.{far} \
              AND e.relation <> 'has_vulnerability' AND a.kind <> 'finding' LIMIT {limit}",
-            list(ids)
+            id_list(ids)
         );
-        self.all(sql, lens.args(), |row| {
+        self.fetch_all(sql, view.args(), |row| {
             Ok((row.int("near")?, row.parsed("relation")?, row.key()?))
         })
         .await
     }
 
-    /// The origin of an asset that some version has held.
+    /// Returns how an asset was first discovered, if any version has contained it.
     pub async fn origin(&mut self, id: i64) -> Result<Option<Origin>> {
         Ok(self
-            .first(
+            .fetch_first(
                 "SELECT origin FROM assets WHERE id = $1",
                 args![id],
                 |row| row.json("origin"),
@@ -348,7 +361,7 @@ impl WriteTx {
         } else {
             json(notes)
         };
-        self.run(
+        self.execute(
             "UPDATE assets SET notes = $2 WHERE id = $1",
             args![id, notes],
         )

@@ -1,4 +1,4 @@
-//! Projects, and their organisation's ceiling.
+//! Projects, and their organisation's ceiling on the request rate.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::{Arg, Row, args, json};
 use super::{ReadTx, Result, StoreError, WriteTx};
-use crate::model::OrgId;
-use crate::model::ProjectId;
-use crate::model::VersionId;
-use crate::model::{AssetKey, DomainName, random_word};
+use crate::model::{AssetKey, DomainName, OrgId, ProjectId, VersionId, random_word};
 use crate::settings::OperatorSettings;
 use crate::settings::Tuning;
 use crate::settings::{Overrides, presets};
@@ -22,10 +19,10 @@ pub struct Project {
     pub id: String,
     pub org_id: String,
     pub name: String,
-    /// Rises with each change to what the gate enforces.
+    /// This increases with each change to the policy that the gate enforces.
     #[serde(skip)]
     pub revision: i64,
-    /// The current version. 0, before any run, holds only the seeds.
+    /// The current version. Version 0, before any run, contains only the seeds.
     #[serde(skip)]
     pub version: i64,
     pub settings: Overrides,
@@ -76,13 +73,14 @@ impl Project {
         VersionId(self.version)
     }
 
-    /// An asset's id: a digest, so that an edge can be written without looking its ends up.
-    /// The project's id is part of it, so no two projects share one, and no target can aim at one.
+    /// Returns an asset's id. The id is a hash, so an edge can be written without looking up its
+    /// ends. The hash includes the project's id, so no two projects share an asset id and a target
+    /// cannot craft a collision.
     pub fn asset_id(&self, key: &AssetKey) -> i64 {
         digest(&[&self.id, key.kind.as_str(), &key.value])
     }
 
-    /// The organisation and project, with which every row begins.
+    /// Returns the organisation's and the project's id, which are the first columns of every row.
     pub(super) fn tenant(&self) -> Vec<Arg> {
         args![&self.org_id, &self.id]
     }
@@ -99,7 +97,7 @@ impl Project {
 impl ReadTx {
     pub async fn project(&mut self, id: &ProjectId) -> Result<Project> {
         let found = self
-            .first(
+            .fetch_first(
                 "SELECT * FROM projects WHERE id = $1",
                 args![id],
                 Project::read,
@@ -108,10 +106,10 @@ impl ReadTx {
         found.ok_or_else(|| StoreError::Unreadable(format!("project {id} is missing")))
     }
 
-    /// By its id, or by its name in any case.
+    /// Finds a project by its id, or by its name in any letter case.
     pub async fn find_project(&mut self, org_id: &OrgId, text: &str) -> Result<Option<Project>> {
         let sql = "SELECT * FROM projects WHERE org_id = $1 AND (id = $2 OR lower(name) = $3)";
-        self.first(
+        self.fetch_first(
             sql,
             args![org_id, text, text.to_ascii_lowercase()],
             Project::read,
@@ -120,7 +118,7 @@ impl ReadTx {
     }
 
     pub async fn projects(&mut self, org_id: &OrgId) -> Result<Vec<Project>> {
-        self.all(
+        self.fetch_all(
             "SELECT * FROM projects WHERE org_id = $1 ORDER BY lower(name)",
             args![org_id],
             Project::read,
@@ -130,7 +128,7 @@ impl ReadTx {
 
     pub async fn org_ceiling(&mut self, org_id: &OrgId) -> Result<Option<u32>> {
         let rate = self
-            .number(
+            .fetch_int(
                 "SELECT max_rate AS n FROM orgs WHERE id = $1",
                 args![org_id],
             )
@@ -140,11 +138,12 @@ impl ReadTx {
 }
 
 impl WriteTx {
-    /// False if the name is taken.
+    /// Creates a project. Returns `false` if the name is taken.
     pub async fn create_project(&mut self, project: &Project) -> Result<bool> {
-        let sql = "INSERT INTO projects (id, org_id, name, revision, version, detail) VALUES ($1, $2, $3, 0, 0, $4) ON CONFLICT DO NOTHING";
+        let sql = "INSERT INTO projects (id, org_id, name, revision, version, detail) \
+            VALUES ($1, $2, $3, 0, 0, $4) ON CONFLICT DO NOTHING";
         Ok(self
-            .run(
+            .execute(
                 sql,
                 args![&project.id, &project.org_id, &project.name, json(project)],
             )
@@ -154,12 +153,13 @@ impl WriteTx {
 
     pub async fn save_project(&mut self, project: &Project) -> Result<()> {
         let sql = "UPDATE projects SET version = $2, detail = $3 WHERE id = $1";
-        self.run(sql, args![&project.id, project.version, json(project)])
-            .await
-            .map(drop)
+        self.execute(sql, args![&project.id, project.version, json(project)])
+            .await?;
+        Ok(())
     }
 
-    /// Tells the gates of a project, or with `None` of all the organisation's, to read their policy again.
+    /// Makes the gates of a project reload their policy. With `None`, it applies to all of the
+    /// organisation's projects.
     pub async fn bump_policy_revision(
         &mut self,
         org_id: &OrgId,
@@ -167,11 +167,12 @@ impl WriteTx {
     ) -> Result<()> {
         let sql =
             "UPDATE projects SET revision = revision + 1 WHERE org_id = $1 AND $2 IN (id, '')";
-        self.run(sql, args![org_id, project_id]).await.map(drop)
+        self.execute(sql, args![org_id, project_id]).await?;
+        Ok(())
     }
 
     pub async fn set_org_ceiling(&mut self, org_id: &OrgId, rate: Option<u32>) -> Result<()> {
-        self.run(
+        self.execute(
             "UPDATE orgs SET max_rate = $2 WHERE id = $1",
             args![org_id, rate.map(i64::from)],
         )
@@ -180,14 +181,15 @@ impl WriteTx {
     }
 }
 
-/// The first eight bytes of the SHA-256 of some texts.
+/// Returns the first eight bytes of the SHA-256 of `parts`, as a number.
 pub(super) fn digest(parts: &[&str]) -> i64 {
     let mut hasher = openssl::sha::Sha256::new();
     for part in parts {
         hasher.update(part.as_bytes());
         hasher.update(b"\n");
     }
-    // Halved, so that every id can be written as a literal.
+    // The number is halved so that it is never `i64::MIN`, and every id can be written as an SQL
+    // literal.
     hasher
         .finish()
         .first_chunk()

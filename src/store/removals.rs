@@ -1,19 +1,20 @@
-//! The removals that wait for a person, and the figures by which a run decides to hold them back.
+//! The removals that are held back for a person to accept, and the data from which a run decides to
+//! hold them back.
 
 use std::ops::ControlFlow;
 
-use super::sql::{args, choices};
+use super::sql::{args, word_list};
 use super::states::OPEN;
 use super::{Project, ReadTx, Result, WriteTx};
-use crate::model::ProjectId;
-use crate::model::RunId;
-use crate::model::{AssetStatus, AssetType, GapKind, vocabulary};
+use crate::model::{AssetStatus, AssetType, GapKind, ProjectId, RunId, vocabulary};
 
 vocabulary! {
-    /// `unresolved`: a name that still exists and has no address. `replaced`: a site that is not recognised.
+    /// How an asset was lost. `unresolved` is a name that still exists but has no address, and
+    /// `replaced` is a site that is no longer recognised.
     pub enum Loss { Gone, Unresolved, Replaced }
 }
 
+/// A removal that lacks proof, and waits for a person to accept it.
 #[derive(Clone, Debug)]
 pub(crate) struct HeldRemoval {
     pub(crate) asset_id: i64,
@@ -22,7 +23,7 @@ pub(crate) struct HeldRemoval {
 }
 
 /// An asset that a run could be expected to see again.
-pub(crate) struct Expected {
+pub(crate) struct ExpectedAsset {
     pub(crate) id: i64,
     pub(crate) host: String,
     pub(crate) is_stale: bool,
@@ -30,60 +31,63 @@ pub(crate) struct Expected {
 }
 
 impl ReadTx {
-    /// Those that no run has seen since, of one run or of all.
+    /// Returns the removals that one run, or any run, has held back, except for assets that have
+    /// been seen since.
     pub(crate) async fn held_removals(
         &mut self,
         project_id: &ProjectId,
         run_id: Option<&RunId>,
     ) -> Result<Vec<HeldRemoval>> {
         let sql = format!(
-            "SELECT h.asset_id, h.loss, h.cause FROM held_removals h JOIN assets a ON a.id = h.asset_id
-             JOIN states s ON s.asset_id = a.id AND s.until = {OPEN}
+            "SELECT h.asset_id, h.loss, h.cause FROM held_removals h JOIN assets a ON a.id = \
+             h.asset_id JOIN states s ON s.asset_id = a.id AND s.until = {OPEN} \
              WHERE h.project_id = $1 AND $2 IN (h.run_id, '') AND a.last_seen <= h.held_at{}",
             self.only_vetted_assets("a")
         );
-        let rows = self.all(sql, args![project_id, run_id], |row| {
+        self.fetch_all(sql, args![project_id, run_id], |row| {
             Ok(HeldRemoval {
                 asset_id: row.int("asset_id")?,
                 loss: row.parsed("loss")?,
                 cause: row.text("cause")?,
             })
-        });
-        rows.await
+        })
+        .await
     }
 
-    /// Visits the current assets of these types that were known before a run, once its sightings are merged.
-    /// Imported assets and the services of a rotating pool are left out, since no run is expected to meet them.
+    /// Visits the current assets of these types that were known before a run. Call it once the
+    /// run's draft is merged. Imported assets and the services of a rotating pool are left out,
+    /// since no run is expected to see them.
     pub(crate) async fn each_expected(
         &mut self,
         project_id: &ProjectId,
         run_id: &RunId,
         kinds: &[AssetType],
-        mut visit: impl FnMut(Expected) + Send,
+        mut visit: impl FnMut(ExpectedAsset) + Send,
     ) -> Result<()> {
         let sql = format!(
-            "SELECT a.id, a.host, a.last_run, a.missed, s.status FROM assets a
-             JOIN states s ON s.asset_id = a.id AND s.until = {OPEN}
-             WHERE a.project_id = $1 AND a.kind IN {} AND a.vantages <> '' AND s.gone = 0 AND s.second_hand = 0
-             AND (s.rotating = 0 OR s.resolves IS NOT NULL)
-             AND NOT EXISTS (SELECT 1 FROM draft_assets d WHERE d.run_id = $2 AND d.id = a.id AND d.seen_at <= a.first_seen)",
-            choices(kinds.iter().map(|kind| kind.as_str()))
+            "SELECT a.id, a.host, a.last_run, a.missed, s.status \
+             FROM assets a JOIN states s ON s.asset_id = a.id AND s.until = {OPEN} \
+             WHERE a.project_id = $1 AND a.kind IN {} AND a.vantages <> '' AND s.gone = 0 \
+             AND s.second_hand = 0 AND (s.rotating = 0 OR s.resolves IS NOT NULL) \
+             AND NOT EXISTS (SELECT 1 FROM draft_assets d \
+             WHERE d.run_id = $2 AND d.id = a.id AND d.seen_at <= a.first_seen)",
+            word_list(kinds.iter().map(|kind| kind.as_str()))
         );
-        let visits = self.each(sql, args![project_id, run_id], |row| {
-            visit(Expected {
+        self.for_each_row(sql, args![project_id, run_id], |row| {
+            visit(ExpectedAsset {
                 id: row.int("id")?,
                 host: row.text("host")?,
                 is_stale: row.parsed::<AssetStatus>("status")? == AssetStatus::Stale,
                 is_seen: row.text("last_run")? == run_id.as_str() && row.int("missed")? == 0,
             });
             Ok(ControlFlow::Continue(()))
-        });
-        visits.await
+        })
+        .await
     }
 }
 
 impl WriteTx {
-    /// A later hold on an asset replaces an earlier one.
+    /// Stores held removals. A later one for the same asset replaces an earlier one.
     pub(crate) async fn hold_removals(
         &mut self,
         project: &Project,
@@ -92,7 +96,7 @@ impl WriteTx {
     ) -> Result<()> {
         let rows = held
             .iter()
-            .map(|it| args![it.asset_id, it.loss.as_str(), &it.cause])
+            .map(|removal| args![removal.asset_id, removal.loss.as_str(), &removal.cause])
             .collect();
         let shared = [project.tenant(), args![run_id, crate::model::now()]].concat();
         let replace = "ON CONFLICT (project_id, asset_id) DO UPDATE SET run_id = excluded.run_id,
@@ -101,15 +105,16 @@ impl WriteTx {
         self.insert(into, shared, rows, replace).await
     }
 
-    /// Forgets the holds of one run, or of all, and the gaps that told of them.
+    /// Deletes the held removals of one run, or of all runs, and the coverage gaps that reported
+    /// them.
     pub(crate) async fn close_held_removals(
         &mut self,
         project_id: &ProjectId,
         run_id: Option<&RunId>,
     ) -> Result<()> {
-        let sql = "DELETE FROM gaps WHERE kind = $3
-            AND run_id IN (SELECT run_id FROM held_removals WHERE project_id = $1 AND $2 IN (run_id, ''))";
-        self.run(
+        let sql = "DELETE FROM gaps WHERE kind = $3 AND run_id IN (SELECT run_id \
+            FROM held_removals WHERE project_id = $1 AND $2 IN (run_id, ''))";
+        self.execute(
             sql,
             args![project_id, run_id, GapKind::RemovalsHeld.as_str()],
         )
@@ -117,13 +122,14 @@ impl WriteTx {
         self.clear_held_removals(project_id, run_id).await
     }
 
-    /// Forgets the holds of one run, or of all.
+    /// Deletes the held removals of one run, or of all runs, and keeps their coverage gaps.
     pub(crate) async fn clear_held_removals(
         &mut self,
         project_id: &ProjectId,
         run_id: Option<&RunId>,
     ) -> Result<()> {
         let sql = "DELETE FROM held_removals WHERE project_id = $1 AND $2 IN (run_id, '')";
-        self.run(sql, args![project_id, run_id]).await.map(drop)
+        self.execute(sql, args![project_id, run_id]).await?;
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The record of each run.
+//! The record of each run: its state, its settings and the progress of its stages.
 
 use std::collections::BTreeMap;
 
@@ -8,9 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::{args, json};
 use super::{Project, ReadTx, Result, WriteTx};
-use crate::model::ProjectId;
-use crate::model::RunId;
-use crate::model::{RunMode, RunState, Stage, random_word, vocabulary};
+use crate::model::{ProjectId, RunId, RunMode, RunState, Stage, random_word, vocabulary};
 use crate::scope::Entry;
 use crate::settings::Overrides;
 use crate::settings::Tuning;
@@ -22,33 +20,36 @@ pub struct Run {
     pub state: RunState,
     pub wanted: DesiredState,
     pub mode: RunMode,
-    /// The preset that stands in for the project's tuning, if the start named one.
+    /// The preset that replaces the project's tuning, if one was named at the start.
     pub preset: Option<String>,
-    /// `None` for a full run.
+    /// This is `None` for a full run.
     pub partial: Option<PartialRun>,
     pub priority: i32,
     pub started_by: String,
-    /// The tuning that it runs with. While it is queued, the tuning that was agreed to.
+    /// The tuning that the run uses. While it is queued, this is the tuning that was agreed to.
     pub tuning: Overrides,
+    /// The settings that were lowered for this run.
     pub cuts: Vec<LoweredSetting>,
     pub created_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
-    /// Why it waits, or ended as it did.
+    /// Why the run is waiting, or why it ended as it did.
     pub cause: Option<Cause>,
     pub message: Option<String>,
-    /// The version that it made or amended.
+    /// The version that the run made or amended.
     pub version: Option<i64>,
     pub jobs: BTreeMap<Stage, Job>,
     /// Time spent running, without pauses.
     pub spent_ms: u64,
-    /// Where it began to look from. `None` until its first tasks are stored.
+    /// The vantage from which the run began. It is `None` until the first tasks are stored.
     pub vantage: Option<String>,
+    /// Whether the vantage changed while the run was under way.
     pub vantage_moved: bool,
-    /// Whether the resolvers of this vantage have answered for a top-level domain, in this run or an earlier one.
+    /// Whether the resolvers of this vantage have answered for a top-level domain, in this run or
+    /// an earlier one.
     #[serde(default)]
     pub resolves_top_level: bool,
-    /// What a retest has shown of each of its findings, once it has ended.
+    /// The verdict on each finding of a retest, once the run has ended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retests: Vec<Retest>,
 }
@@ -73,17 +74,17 @@ pub struct PartialRun {
     pub since_version: Option<i64>,
 }
 
-/// One stage's part in a run.
+/// The progress of one stage in a run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Job {
     pub tasks: u64,
     pub done: u64,
     pub failed: u64,
-    /// Reports of assets that it saw or was told of.
+    /// The number of reports of assets that the stage saw or was told of.
     pub found: u64,
     pub spent_ms: u64,
     pub timed_out: bool,
-    /// The stages that are done inside its tasks, each with its share of `found`.
+    /// The stages that run inside this stage's tasks, each with its share of `found`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub parts: BTreeMap<Stage, u64>,
 }
@@ -98,13 +99,14 @@ pub struct LoweredSetting {
 }
 
 vocabulary! {
-    /// What was last asked of a run. The process that holds the lease carries it out.
+    /// The state that was last requested for a run. The process that holds the lease applies it.
     pub enum DesiredState { Run, Pause, Stop }
 }
 
 vocabulary! {
     pub enum Cause {
-        Capacity, NeedsReview, OutsideWindow, Refused, Deadline, ResolverDead, SourcesDead, DiskFull, Internal,
+        Capacity, NeedsReview, OutsideWindow, Refused, Deadline, ResolverDead, SourcesDead,
+        DiskFull, Internal,
     }
 }
 
@@ -162,26 +164,31 @@ impl Run {
         self.partial.is_none()
     }
 
-    /// The job of each stage. One that is done inside another's tasks has all but `found` from that job.
+    /// Returns the job of each stage. A stage that runs inside another's tasks takes everything but
+    /// `found` from that stage's job.
     pub fn jobs_with_parts(&self) -> BTreeMap<Stage, Job> {
-        let parts = self.jobs.values().flat_map(|job| {
-            job.parts.iter().map(|(stage, found)| {
-                (
-                    *stage,
+        let mut jobs = BTreeMap::new();
+        for job in self.jobs.values() {
+            for (&stage, &found) in &job.parts {
+                jobs.insert(
+                    stage,
                     Job {
-                        found: *found,
+                        found,
                         ..job.clone()
                     },
-                )
-            })
-        });
-        parts.chain(self.jobs.clone()).collect()
+                );
+            }
+        }
+        jobs.extend(self.jobs.clone());
+        jobs
     }
 
+    /// Records why the run is waiting or has ended.
     pub fn explain(&mut self, cause: Cause, message: impl ToString) {
         (self.cause, self.message) = (Some(cause), Some(message.to_string()));
     }
 
+    /// Moves the run to a new state, and clears the explanation of the previous one.
     pub fn enter(&mut self, state: RunState) {
         (self.state, self.cause, self.message) = (state, None, None);
         self.ended_at = state.has_ended().then(crate::model::now);
@@ -190,14 +197,22 @@ impl Run {
 
 impl Job {
     pub fn state(&self, run: RunState) -> JobState {
-        match self.done + self.failed >= self.tasks {
-            _ if self.timed_out => JobState::Timeout,
-            true if self.failed > 0 && self.done == 0 && self.found == 0 => JobState::Failed,
-            true if self.failed > 0 => JobState::Partial,
-            true => JobState::Success,
-            false if run.has_ended() => JobState::Cancelled,
-            false if run == RunState::Running => JobState::Running,
-            false => JobState::Queued,
+        if self.timed_out {
+            return JobState::Timeout;
+        }
+        if self.done + self.failed < self.tasks {
+            return match run {
+                RunState::Running => JobState::Running,
+                ended if ended.has_ended() => JobState::Cancelled,
+                _ => JobState::Queued,
+            };
+        }
+        if self.failed == 0 {
+            JobState::Success
+        } else if self.done == 0 && self.found == 0 {
+            JobState::Failed
+        } else {
+            JobState::Partial
         }
     }
 }
@@ -205,13 +220,13 @@ impl Job {
 impl ReadTx {
     pub async fn find_run(&mut self, project_id: &ProjectId, id: &RunId) -> Result<Option<Run>> {
         let sql = "SELECT detail FROM runs WHERE id = $2 AND project_id = $1";
-        self.first(sql, args![project_id, id], |row| row.json("detail"))
+        self.fetch_first(sql, args![project_id, id], |row| row.json("detail"))
             .await
     }
 
     pub async fn project_of_run(&mut self, id: &RunId) -> Result<Option<Project>> {
         match self
-            .first(
+            .fetch_first(
                 "SELECT project_id FROM runs WHERE id = $1",
                 args![id],
                 |row| row.text("project_id"),
@@ -223,7 +238,7 @@ impl ReadTx {
         }
     }
 
-    /// The newest first.
+    /// Returns a page of a project's runs, newest first.
     pub async fn runs(
         &mut self,
         project_id: &ProjectId,
@@ -232,30 +247,31 @@ impl ReadTx {
     ) -> Result<Vec<Run>> {
         let sql =
             "SELECT detail FROM runs WHERE project_id = $1 ORDER BY serial DESC LIMIT $3 OFFSET $2";
-        self.all(sql, args![project_id, skip, limit], |row| {
+        self.fetch_all(sql, args![project_id, skip, limit], |row| {
             row.json("detail")
         })
         .await
     }
 
     pub async fn run_count(&mut self, project_id: &ProjectId) -> Result<i64> {
-        self.number(
+        self.fetch_int(
             "SELECT count(*) AS n FROM runs WHERE project_id = $1",
             args![project_id],
         )
         .await
     }
 
-    /// A project's runs that are running or paused, the oldest first.
+    /// Returns a project's runs that are running or paused, oldest first.
     pub async fn active_runs(&mut self, project_id: &ProjectId) -> Result<Vec<Run>> {
-        let sql = "SELECT detail FROM runs WHERE state IN ('running', 'paused') AND project_id = $1 ORDER BY serial + 0";
-        self.all(sql, args![project_id], |row| row.json("detail"))
+        let sql = "SELECT detail FROM runs WHERE state IN ('running', 'paused') \
+            AND project_id = $1 ORDER BY serial + 0";
+        self.fetch_all(sql, args![project_id], |row| row.json("detail"))
             .await
     }
 
-    /// Every project's runs in one state.
+    /// Returns the runs of every project that are in one state.
     pub async fn runs_in(&mut self, state: RunState) -> Result<Vec<Run>> {
-        self.all(
+        self.fetch_all(
             "SELECT detail FROM runs WHERE state = $1",
             args![state.as_str()],
             |row| row.json("detail"),
@@ -266,22 +282,23 @@ impl ReadTx {
 
 impl WriteTx {
     pub async fn create_run(&mut self, project: &Project, run: &Run) -> Result<()> {
-        let sql = "INSERT INTO runs (org_id, project_id, id, state, ended_at, detail, serial)
-            VALUES ($1, $2, $3, $4, $5, $6, (SELECT coalesce(max(serial), 0) + 1 FROM runs WHERE project_id = $2))";
-        let own = args![
+        let sql = "INSERT INTO runs (org_id, project_id, id, state, ended_at, detail, serial) \
+            VALUES ($1, $2, $3, $4, $5, $6, (SELECT coalesce(max(serial), 0) + 1 FROM runs \
+            WHERE project_id = $2))";
+        let values = args![
             &run.id,
             run.state.as_str(),
             run.ended_at.map(Timestamp::as_millisecond),
             json(run)
         ];
-        self.run(sql, [project.tenant(), own].concat())
-            .await
-            .map(drop)
+        self.execute(sql, [project.tenant(), values].concat())
+            .await?;
+        Ok(())
     }
 
     pub async fn save_run(&mut self, run: &Run) -> Result<()> {
         let sql = "UPDATE runs SET state = $2, ended_at = $3, detail = $4 WHERE id = $1";
-        self.run(
+        self.execute(
             sql,
             args![
                 &run.id,
@@ -290,11 +307,12 @@ impl WriteTx {
                 json(run)
             ],
         )
-        .await
-        .map(drop)
+        .await?;
+        Ok(())
     }
 
-    /// Forgets the runs that failed before a time, and the coverage of all that ended before it and are not `spared`.
+    /// Deletes the runs that failed before `before`, and the coverage gaps of all runs that ended
+    /// before it. The runs in `spared` are left alone.
     pub async fn clear_old_runs(
         &mut self,
         project_id: &ProjectId,
@@ -303,26 +321,22 @@ impl WriteTx {
     ) -> Result<()> {
         let sql = "SELECT id FROM runs r WHERE project_id = $1 AND ended_at < $2
             AND (state = 'failed' OR EXISTS (SELECT 1 FROM gaps g WHERE g.run_id = r.id))";
-        for id in self
-            .all(sql, args![project_id, before], |row| row.text("id"))
-            .await?
-        {
-            if !spared.contains(&id) {
-                self.run("DELETE FROM gaps WHERE run_id = $1", args![&id])
-                    .await?;
-                if self
-                    .run(
-                        "DELETE FROM runs WHERE id = $1 AND state = 'failed'",
-                        args![&id],
-                    )
-                    .await?
-                    > 0
-                {
-                    self.delete_files("project_id = $1 AND run_id = $2", args![project_id, &id])
-                        .await?;
-                }
-                self.clear_draft(&RunId::new(id)).await?;
+        let old_runs = self
+            .fetch_all(sql, args![project_id, before], |row| row.text("id"))
+            .await?;
+        for id in old_runs {
+            if spared.contains(&id) {
+                continue;
             }
+            self.execute("DELETE FROM gaps WHERE run_id = $1", args![&id])
+                .await?;
+            let sql = "DELETE FROM runs WHERE id = $1 AND state = 'failed'";
+            let had_failed = self.execute(sql, args![&id]).await? > 0;
+            if had_failed {
+                self.delete_files("project_id = $1 AND run_id = $2", args![project_id, &id])
+                    .await?;
+            }
+            self.clear_draft(&RunId::new(id)).await?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! What has been asked of a project's scope, and what became of it.
+//! The requests to change a scope, and the decision on each.
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,14 +8,15 @@ use super::{Owner, ReadTx, Result, WriteTx};
 use crate::model::vocabulary;
 use crate::scope::{Entry, EntryError};
 
-/// Written `*.acme.com`, `exclude:pay.acme.com`, `lift:pay.acme.com` or `max_rate:200`.
+/// A request to change a scope. It is written as `*.acme.com`, `exclude:pay.acme.com`,
+/// `lift:pay.acme.com` or `max_rate:200`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ScopeRequest {
     Include(Entry),
     Exclude(Entry),
-    /// To end an exclusion.
+    /// Ends an exclusion.
     Lift(Entry),
-    /// To raise the ceiling.
+    /// Raises the ceiling on the request rate.
     MaxRate(u32),
 }
 
@@ -28,12 +29,12 @@ pub struct ScopeRow {
     pub request: ScopeRequest,
     pub state: EntryState,
     pub requested_by: String,
-    /// Empty while it is pending.
+    /// This is empty while the request is pending.
     pub decided_by: String,
 }
 
 impl ScopeRow {
-    /// Stands as `decided_by` where a TXT proof approved the entry.
+    /// The value of `decided_by` for an entry that a TXT proof approved.
     pub const BY_PROOF: &str = "txt_proof";
 
     fn read(row: &Row) -> Result<Self> {
@@ -50,12 +51,13 @@ impl ReadTx {
     pub async fn scope_rows(&mut self, owner: &Owner) -> Result<Vec<ScopeRow>> {
         let sql =
             "SELECT * FROM scope_entries WHERE org_id = $1 AND project_id = $2 ORDER BY request";
-        self.all(sql, owner.args(), ScopeRow::read).await
+        self.fetch_all(sql, owner.args(), ScopeRow::read).await
     }
 }
 
 impl WriteTx {
-    /// Adds and replaces rows, and removes others. Each request may be named once.
+    /// Adds or replaces the rows in `put`, and deletes the requests in `remove`. Each request may
+    /// appear only once.
     pub async fn change_scope(
         &mut self,
         owner: &Owner,
@@ -65,7 +67,7 @@ impl WriteTx {
         for request in remove {
             let sql =
                 "DELETE FROM scope_entries WHERE org_id = $1 AND project_id = $2 AND request = $3";
-            self.run(sql, [owner.args(), args![request.to_string()]].concat())
+            self.execute(sql, [owner.args(), args![request.to_string()]].concat())
                 .await?;
         }
         let rows = put.iter().map(|row| {
@@ -77,11 +79,13 @@ impl WriteTx {
             ]
         });
         self.insert(
-            "scope_entries (org_id, project_id, changed_at, request, state, requested_by, decided_by)",
+            "scope_entries (org_id, project_id, changed_at, request, state, requested_by, \
+             decided_by)",
             [owner.args(), args![crate::model::now()]].concat(),
             rows.collect(),
-            "ON CONFLICT (org_id, project_id, request) DO UPDATE
-             SET state = excluded.state, decided_by = excluded.decided_by, changed_at = excluded.changed_at",
+            "ON CONFLICT (org_id, project_id, request) DO UPDATE \
+             SET state = excluded.state, decided_by = excluded.decided_by, changed_at = \
+             excluded.changed_at",
         )
         .await?;
         self.bump_policy_revision(owner.org_id(), owner.project_id())

@@ -27,34 +27,38 @@ pub struct ReadTx {
 /// changes nothing if it is dropped without [`WriteTx::commit`].
 pub struct WriteTx {
     reader: ReadTx,
-    /// Held only so that it lasts as long as the transaction.
-    _notice: Option<PendingChangeLock>,
+    /// The lock is stored here only so that it lasts as long as the transaction.
+    _pending_change: Option<PendingChangeLock>,
 }
 
-/// Tells the gates that a write which narrows their rules is waiting or under way. It stands until it is dropped.
+/// Tells the gates that a write which narrows their rules is waiting or under way. It is released
+/// when it is dropped.
 pub(super) enum PendingChangeLock {
     /// With SQLite, a shared lock on a file in the home.
-    File { _locked: File },
+    File { _file: File },
     /// With PostgreSQL, a transaction that holds a shared advisory lock.
-    Advisory { _holding: Box<ReadTx> },
+    Advisory { _transaction: Box<ReadTx> },
 }
 
-/// Which findings exist for it.
+/// Which findings a transaction can see.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Visibility {
     All,
     Vetted,
 }
 
+/// The value of a bound parameter.
 #[derive(Clone, Debug)]
 pub(super) enum Arg {
     Int(Option<i64>),
     Text(String),
 }
 
+/// A result row, with typed accessors for its columns.
 pub(super) struct Row(AnyRow);
 
-/// Text of a query. It is put together from literals and numbers alone: all other values are arguments.
+/// The text of a query. It must be built only from literals and numbers: every other value is a
+/// bound parameter.
 pub(super) trait Sql: Into<Cow<'static, str>> + Send {}
 impl<T: Into<Cow<'static, str>> + Send> Sql for T {}
 
@@ -75,7 +79,7 @@ impl ReadTx {
         self.transaction.backend_name() == <sqlx::Sqlite as sqlx::Database>::NAME
     }
 
-    pub(super) async fn all<T>(
+    pub(super) async fn fetch_all<T>(
         &mut self,
         sql: impl Sql,
         args: Vec<Arg>,
@@ -87,26 +91,26 @@ impl ReadTx {
         rows.into_iter().map(|row| read(&Row(row))).collect()
     }
 
-    pub(super) async fn first<T>(
+    pub(super) async fn fetch_first<T>(
         &mut self,
         sql: impl Sql,
         args: Vec<Arg>,
         read: fn(&Row) -> Result<T>,
     ) -> Result<Option<T>> {
-        Ok(self.all(sql, args, read).await?.into_iter().next())
+        Ok(self.fetch_all(sql, args, read).await?.into_iter().next())
     }
 
-    /// The column `n` of the first row, or 0.
-    pub(super) async fn number(&mut self, sql: impl Sql, args: Vec<Arg>) -> Result<i64> {
+    /// Returns the column `n` of the first row, or 0 if there is no row or the column is NULL.
+    pub(super) async fn fetch_int(&mut self, sql: impl Sql, args: Vec<Arg>) -> Result<i64> {
         Ok(self
-            .first(sql, args, |row| row.maybe_int("n"))
+            .fetch_first(sql, args, |row| row.maybe_int("n"))
             .await?
             .flatten()
             .unwrap_or(0))
     }
 
-    /// Visits rows as they come, without holding them all.
-    pub(super) async fn each(
+    /// Streams the rows to `visit`, without keeping them all in memory.
+    pub(super) async fn for_each_row(
         &mut self,
         sql: impl Sql,
         args: Vec<Arg>,
@@ -126,14 +130,14 @@ impl WriteTx {
     pub(super) fn new(reader: ReadTx) -> Self {
         Self {
             reader,
-            _notice: None,
+            _pending_change: None,
         }
     }
 
-    pub(super) fn keeping(self, notice: Option<PendingChangeLock>) -> Self {
+    pub(super) fn with_pending_change(self, pending_change: Option<PendingChangeLock>) -> Self {
         Self {
             reader: self.reader,
-            _notice: notice,
+            _pending_change: pending_change,
         }
     }
 
@@ -146,15 +150,16 @@ impl WriteTx {
         Ok(self.reader.transaction.commit().await?)
     }
 
-    /// Gives how many rows it touched.
-    pub(super) async fn run(&mut self, sql: impl Sql, args: Vec<Arg>) -> Result<u64> {
+    /// Runs a statement, and returns the number of rows that it affected.
+    pub(super) async fn execute(&mut self, sql: impl Sql, args: Vec<Arg>) -> Result<u64> {
         Ok(query(sql.into(), args)
             .execute(&mut *self.transaction)
             .await?
             .rows_affected())
     }
 
-    /// `INSERT INTO {into} VALUES … {tail}`. Each row begins with the `shared` values.
+    /// Runs `INSERT INTO {into} VALUES … {tail}` in batches. Each row begins with the `shared`
+    /// values.
     pub(super) async fn insert(
         &mut self,
         into: &str,
@@ -164,31 +169,26 @@ impl WriteTx {
     ) -> Result<()> {
         let width = rows.first().map_or(0, Vec::len);
         let mut rows = rows.into_iter();
-        // Few sizes, so that the statements stay in the cache.
+        // Only a few batch sizes are used, so that the prepared statements stay in the cache.
         for size in [128, 32, 8, 1] {
             if rows.len() < size {
                 continue;
             }
-            let sql = self.insertion(into, shared.len(), width, size) + tail;
+            let sql = self.insert_sql(into, shared.len(), width, size) + tail;
             while rows.len() >= size {
-                self.run(
-                    sql.clone(),
-                    shared
-                        .iter()
-                        .cloned()
-                        .chain(rows.by_ref().take(size).flatten())
-                        .collect(),
-                )
-                .await?;
+                let mut args = shared.clone();
+                args.extend(rows.by_ref().take(size).flatten());
+                self.execute(sql.clone(), args).await?;
             }
         }
         Ok(())
     }
 
-    fn insertion(&self, into: &str, shared: usize, width: usize, rows: usize) -> String {
+    fn insert_sql(&self, into: &str, shared: usize, width: usize, rows: usize) -> String {
         if self.is_sqlite() {
-            // SQLite looks for each named parameter among all the others, so these have no names. With FAIL it need not
-            // copy the pages that a statement changes: after any error the whole transaction is dropped.
+            // The parameters are anonymous, because SQLite searches all the others for each named
+            // one. `OR FAIL` spares SQLite from copying the pages that a statement changes, and is
+            // safe because any error rolls back the whole transaction.
             let values = vec![format!("({})", vec!["?"; width].join(",")); rows].join(",");
             return format!(
                 "INSERT OR FAIL INTO {into} SELECT {}* FROM (VALUES {values}) WHERE 1 ",
@@ -201,7 +201,7 @@ impl WriteTx {
                 "({})",
                 (1..=shared)
                     .chain(own)
-                    .map(|place| format!("${place}"))
+                    .map(|position| format!("${position}"))
                     .collect::<Vec<_>>()
                     .join(",")
             )
@@ -240,7 +240,7 @@ impl Row {
         Ok(self.maybe_text(column)?.unwrap_or_default())
     }
 
-    /// `None` for NULL, and for the empty text.
+    /// Returns `None` for both NULL and the empty string.
     pub(super) fn maybe_text(&self, column: &str) -> Result<Option<String>> {
         Ok(self
             .0
@@ -254,6 +254,7 @@ impl Row {
             .map_err(|_| StoreError::Unreadable(format!("a value of `{column}`")))
     }
 
+    /// Reads a column of space-separated words.
     pub(super) fn words<T: FromIterator<String>>(&self, column: &str) -> Result<T> {
         Ok(self
             .text(column)?
@@ -273,7 +274,7 @@ impl Row {
             .transpose()?)
     }
 
-    /// The columns `kind` and `value`.
+    /// Reads an asset's key from the columns `kind` and `value`.
     pub(super) fn key(&self) -> Result<AssetKey> {
         Ok(AssetKey {
             kind: self.parsed("kind")?,
@@ -291,7 +292,7 @@ pub(super) fn json(value: &impl Serialize) -> Arg {
     Arg::Text(serde_json::to_string(value).unwrap_or_default())
 }
 
-/// JSON, or the empty text for a value that says nothing, as most do.
+/// Encodes a value as JSON, or as the empty string if it is the default, as most values are.
 pub(super) fn json_unless_default<T: Serialize + Default + PartialEq>(value: &T) -> Arg {
     if *value == T::default() {
         Arg::Text(String::new())
@@ -300,6 +301,7 @@ pub(super) fn json_unless_default<T: Serialize + Default + PartialEq>(value: &T)
     }
 }
 
+/// Joins words with spaces, as [`Row::words`] reads them.
 pub(super) fn words<'a>(words: impl IntoIterator<Item = &'a String>) -> Arg {
     Arg::Text(
         words
@@ -310,8 +312,8 @@ pub(super) fn words<'a>(words: impl IntoIterator<Item = &'a String>) -> Arg {
     )
 }
 
-/// `(1,2,3)`, for `IN`.
-pub(super) fn list(ids: &[i64]) -> String {
+/// Formats ids as `(NULL,1,2,3)` for `IN`. The `NULL` keeps an empty list valid.
+pub(super) fn id_list(ids: &[i64]) -> String {
     let mut text = "(NULL".to_owned();
     for id in ids {
         // Writing to a string cannot fail.
@@ -320,19 +322,33 @@ pub(super) fn list(ids: &[i64]) -> String {
     text + ")"
 }
 
-/// `('a','b')`, for `IN`. The words are the program's own.
-pub(super) fn choices(words: impl IntoIterator<Item = &'static str>) -> String {
+/// Formats words as `('a','b')` for `IN`. They are not escaped, so they must be the program's own
+/// constants.
+pub(super) fn word_list(words: impl IntoIterator<Item = &'static str>) -> String {
     format!("('{}')", words.into_iter().collect::<Vec<_>>().join("','"))
 }
 
-/// Adds an argument, and gives its placeholder.
+/// Adds an argument, and returns its placeholder.
 pub(super) fn bind(args: &mut Vec<Arg>, value: impl Into<Arg>) -> String {
     args.push(value.into());
     format!("${}", args.len())
 }
 
+/// Appends ` AND {comparison} $n` to `sql` for each condition that has a value.
+pub(super) fn add_conditions(
+    sql: &mut String,
+    args: &mut Vec<Arg>,
+    conditions: impl IntoIterator<Item = (&'static str, Option<Arg>)>,
+) {
+    for (comparison, value) in conditions {
+        if let Some(value) = value {
+            sql.push_str(&format!(" AND {comparison} {}", bind(args, value)));
+        }
+    }
+}
+
 fn query(sql: Cow<'static, str>, args: Vec<Arg>) -> Query<'static, Any, AnyArguments> {
-    // A list of ids makes a text that never comes again.
+    // A statement with a list of ids is not cached, because its text never repeats.
     let reusable = !sql.contains("(NULL");
     let query = sqlx::query(AssertSqlSafe(sql)).persistent(reusable);
     args.into_iter().fold(query, |query, arg| match arg {
@@ -366,7 +382,7 @@ impl From<Timestamp> for Arg {
 }
 
 impl From<String> for Arg {
-    /// PostgreSQL takes no NUL in a text.
+    /// Replaces NUL characters, which PostgreSQL does not accept in text.
     fn from(text: String) -> Self {
         Self::Text(if text.contains('\0') {
             text.replace('\0', "\u{fffd}")

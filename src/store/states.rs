@@ -1,29 +1,32 @@
 //! Writes the versioned rows of assets, and reads how they differ between versions.
+//!
+//! An asset has one row in `assets`, its identity. Each of its rows in `states` is valid in the
+//! versions from `since` up to, but not including, `until`.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use jiff::Timestamp;
 
-use super::sql::{Arg, Row, args, bind, json, json_unless_default, list, words};
+use super::sql::{Arg, Row, args, bind, id_list, json, json_unless_default, words};
 use super::{CHUNK, Project, ReadTx, Result, WriteTx};
-use crate::model::ProjectId;
-use crate::model::RunId;
-use crate::model::VersionId;
-use crate::model::{AssetKey, AssetStatus, AssetType, Attributes, Flags, Origin, Places};
+use crate::model::{
+    AssetKey, AssetStatus, AssetType, Attributes, Flags, Origin, Places, ProjectId, RunId,
+    VersionId,
+};
 
-/// The `until` of a row that still holds.
+/// The `until` of a row that is still valid in the current version.
 pub(super) const OPEN: i64 = 2_147_483_647;
 const STATE_COLUMNS: &str = "status, attributes, gone, seed, resolves, rotating, second_hand";
 
-/// What one version says of an asset.
+/// An asset's status and attributes in one version.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AssetState {
     pub status: AssetStatus,
     pub attributes: Attributes,
 }
 
-/// What is true of an asset in every version.
+/// The data of an asset that is not versioned.
 #[derive(Clone, Debug)]
 pub struct AssetIdentity {
     pub id: i64,
@@ -33,26 +36,27 @@ pub struct AssetIdentity {
     pub origin: Option<Origin>,
     pub first_seen: Timestamp,
     pub last_seen: Timestamp,
-    /// The last run that accounted for it.
+    /// The last run that saw the asset, or that recorded missing it.
     pub last_run: String,
-    /// The last few vantages from which it was seen.
+    /// The last few vantages from which the asset was seen.
     pub vantages: Vec<String>,
-    /// The runs in a row that did not see it.
+    /// The number of consecutive runs that did not see the asset.
     pub missed: i64,
-    /// Whether someone has given it a criticality, a tag or a note.
+    /// Whether someone has annotated ("judged") the asset with a criticality, a tag or a note.
     pub judged: bool,
-    /// The resolvers or servers that showed it, and have not denied it since. Empty if it is not known which did.
+    /// The resolvers or servers that showed the asset and have not denied it since. It is empty if
+    /// they are not known.
     pub places: Places,
 }
 
-/// A known asset, with its state if the current version holds it.
+/// A known asset, with its state if the current version contains it.
 #[derive(Clone, Debug)]
 pub struct StoredAsset {
     pub identity: AssetIdentity,
     pub state: Option<AssetState>,
 }
 
-/// An asset's state in one version and in another.
+/// An asset's state in two versions. `None` means that the version does not contain it.
 #[derive(Clone, Debug)]
 pub struct Transition {
     pub id: i64,
@@ -67,7 +71,7 @@ impl AssetState {
         Flags::of(&self.attributes)
     }
 
-    /// The values of [`STATE_COLUMNS`].
+    /// Returns the values of [`STATE_COLUMNS`].
     pub(super) fn columns(&self) -> Vec<Arg> {
         let Flags {
             gone,
@@ -89,7 +93,7 @@ impl AssetState {
 }
 
 impl StoredAsset {
-    /// None is set for an asset that the current version does not hold.
+    /// Returns the asset's flags. No flag is set if the current version does not contain it.
     pub(crate) fn flags(&self) -> Flags {
         self.state
             .as_ref()
@@ -97,6 +101,7 @@ impl StoredAsset {
             .unwrap_or_default()
     }
 
+    /// Returns the transition from the asset's current state to `after`.
     pub fn becoming(&self, after: Option<AssetState>) -> Transition {
         let AssetIdentity { id, key, host, .. } = &self.identity;
         Transition {
@@ -136,13 +141,18 @@ impl AssetIdentity {
 }
 
 impl ReadTx {
-    /// Those of these assets that any version has held.
+    /// Returns those of `ids` that any version has contained.
     pub async fn stored_assets(&mut self, ids: &[i64]) -> Result<Vec<StoredAsset>> {
-        let sql = format!("{} WHERE a.id IN {}", held("LEFT JOIN"), list(ids));
-        self.all(sql, Vec::new(), StoredAsset::read).await
+        let sql = format!(
+            "{} WHERE a.id IN {}",
+            select_stored_assets("LEFT JOIN"),
+            id_list(ids)
+        );
+        self.fetch_all(sql, Vec::new(), StoredAsset::read).await
     }
 
-    /// The next current assets, by type and value, that a run has not accounted for.
+    /// Returns the next page of current assets that a run has not accounted for, ordered by type
+    /// and value.
     pub async fn unobserved_assets(
         &mut self,
         project_id: &ProjectId,
@@ -151,10 +161,11 @@ impl ReadTx {
     ) -> Result<Vec<StoredAsset>> {
         let (kind, value) = after.map_or(("", ""), |key| (key.kind.as_str(), &key.value));
         let sql = format!(
-            "{} WHERE a.project_id = $1 AND (a.kind, a.value) > ($3, $4) AND a.last_run <> $2 ORDER BY a.kind, a.value LIMIT {CHUNK}",
-            held("JOIN")
+            "{} WHERE a.project_id = $1 AND (a.kind, a.value) > ($3, $4) AND a.last_run <> $2 \
+             ORDER BY a.kind, a.value LIMIT {CHUNK}",
+            select_stored_assets("JOIN")
         );
-        self.all(
+        self.fetch_all(
             sql,
             args![project_id, run_id, kind, value],
             StoredAsset::read,
@@ -162,23 +173,24 @@ impl ReadTx {
         .await
     }
 
-    /// The ids of the sites, paths and parameters that have ever been on a host.
+    /// Returns the ids of the sites, paths and parameters that have ever been on a host.
     pub async fn web_assets_on(&mut self, project_id: &ProjectId, host: &str) -> Result<Vec<i64>> {
-        let sql = "SELECT id FROM assets WHERE host = $2 AND project_id = $1 AND kind || '' IN ('url', 'path', 'parameter')";
-        self.all(sql, args![project_id, host], |row| row.int("id"))
+        let sql = "SELECT id FROM assets WHERE host = $2 AND project_id = $1 \
+            AND kind || '' IN ('url', 'path', 'parameter')";
+        self.fetch_all(sql, args![project_id, host], |row| row.int("id"))
             .await
     }
 
-    /// The ids of the current assets that stand for an entry of the scope.
+    /// Returns the ids of the current assets that stand for an entry of the scope.
     pub async fn seed_assets(&mut self, project_id: &ProjectId) -> Result<Vec<i64>> {
         let sql = format!(
             "SELECT asset_id FROM states WHERE project_id = $1 AND seed = 1 AND until = {OPEN}"
         );
-        self.all(sql, args![project_id], |row| row.int("asset_id"))
+        self.fetch_all(sql, args![project_id], |row| row.int("asset_id"))
             .await
     }
 
-    /// Visits, by type and value, each asset whose rows differ between two versions.
+    /// Visits each asset whose state differs between two versions, ordered by type and value.
     pub async fn each_transition(
         &mut self,
         project_id: &ProjectId,
@@ -190,15 +202,16 @@ impl ReadTx {
         let (kind, value) = after.map_or(("", ""), |key| (key.kind.as_str(), &key.value));
         let vetted = self.only_vetted_assets("a");
         let sql = format!(
-            "SELECT a.id, a.kind, a.value, a.host, o.status AS old_status, o.attributes AS old_attributes, s.status, s.attributes
-             FROM (SELECT asset_id FROM states WHERE project_id = $1 AND since > $4 AND since <= $5
-                   UNION SELECT asset_id FROM states WHERE project_id = $1 AND until < {OPEN} AND until > $4 AND until <= $5) c
-             JOIN assets a ON a.id = c.asset_id
-             LEFT JOIN states o ON o.asset_id = a.id AND o.since <= $2 AND o.until > $2
-             LEFT JOIN states s ON s.asset_id = a.id AND s.since <= $3 AND s.until > $3
+            "SELECT a.id, a.kind, a.value, a.host, o.status AS old_status, o.attributes AS \
+             old_attributes, s.status, s.attributes FROM (SELECT asset_id FROM states \
+             WHERE project_id = $1 AND since > $4 AND since <= $5 UNION SELECT asset_id \
+             FROM states WHERE project_id = $1 AND until < {OPEN} AND until > $4 \
+             AND until <= $5) c JOIN assets a ON a.id = c.asset_id \
+             LEFT JOIN states o ON o.asset_id = a.id AND o.since <= $2 AND o.until > $2 \
+             LEFT JOIN states s ON s.asset_id = a.id AND s.since <= $3 AND s.until > $3 \
              WHERE a.muted <= $6{vetted} AND (a.kind, a.value) > ($7, $8) ORDER BY a.kind, a.value"
         );
-        let visits = self.each(
+        self.for_each_row(
             sql,
             args![
                 project_id,
@@ -229,13 +242,13 @@ impl ReadTx {
                     visit(transition)
                 })
             },
-        );
-        visits.await
+        )
+        .await
     }
 }
 
 impl WriteTx {
-    /// For assets that no version has held.
+    /// Inserts the identities of assets that no version has contained.
     pub async fn add_identities(
         &mut self,
         project: &Project,
@@ -244,18 +257,20 @@ impl WriteTx {
         self.insert_identities(project, identities, "").await
     }
 
+    /// Inserts identities, or updates those that exist.
     pub async fn put_identities(
         &mut self,
         project: &Project,
         identities: &[AssetIdentity],
     ) -> Result<()> {
-        let replace = "ON CONFLICT (id) DO UPDATE SET sources = excluded.sources, origin = excluded.origin,
-            last_seen = excluded.last_seen, last_run = excluded.last_run, vantages = excluded.vantages, missed = excluded.missed,
-            places = excluded.places";
+        let replace = "ON CONFLICT (id) DO UPDATE SET sources = excluded.sources, origin = \
+            excluded.origin, last_seen = excluded.last_seen, last_run = excluded.last_run, \
+            vantages = excluded.vantages, missed = excluded.missed, places = excluded.places";
         self.insert_identities(project, identities, replace).await
     }
 
-    /// Carries out transitions in the project's current version. An asset that leaves it takes its edges along.
+    /// Applies transitions to the project's current version. The edges of a removed asset are ended
+    /// with it.
     pub async fn put_states(
         &mut self,
         project: &Project,
@@ -264,38 +279,39 @@ impl WriteTx {
         let ids = |wanted: fn(&Transition) -> bool| {
             transitions
                 .iter()
-                .filter(|it| wanted(it))
-                .map(|it| it.id)
+                .filter(|transition| wanted(transition))
+                .map(|transition| transition.id)
                 .collect::<Vec<_>>()
         };
-        let findings = ids(|it| {
-            it.key.kind == AssetType::Finding && it.before.is_some() != it.after.is_some()
+        let findings = ids(|transition| {
+            transition.key.kind == AssetType::Finding
+                && transition.before.is_some() != transition.after.is_some()
         });
         self.adjust_finding_counts(&findings, -1).await?;
-        for ended in ids(|it| it.before.is_some()).chunks(CHUNK) {
+        for ended in ids(|transition| transition.before.is_some()).chunks(CHUNK) {
             self.end_rows(
                 "states",
-                &format!("asset_id IN {}", list(ended)),
+                &format!("asset_id IN {}", id_list(ended)),
                 Vec::new(),
                 project.version(),
             )
             .await?;
         }
-        for left in ids(|it| it.after.is_none()).chunks(CHUNK) {
+        for removed in ids(|transition| transition.after.is_none()).chunks(CHUNK) {
             for end in ["from_id", "to_id"] {
                 self.end_rows(
                     "edges",
-                    &format!("{end} IN {}", list(left)),
+                    &format!("{end} IN {}", id_list(removed)),
                     Vec::new(),
                     project.version(),
                 )
                 .await?;
             }
         }
-        let begun = transitions
+        let new_states = transitions
             .iter()
-            .filter_map(|it| Some((it.id, it.after.as_ref()?)));
-        let rows = begun.map(|(id, state)| [args![id], state.columns()].concat());
+            .filter_map(|transition| Some((transition.id, transition.after.as_ref()?)));
+        let rows = new_states.map(|(id, state)| [args![id], state.columns()].concat());
         let shared = [project.tenant(), args![project.version, OPEN]].concat();
         let into = format!("states (org_id, project_id, since, until, asset_id, {STATE_COLUMNS})");
         self.insert(&into, shared, rows.collect(), "").await?;
@@ -303,7 +319,8 @@ impl WriteTx {
         self.add_to_bloom_index(project, transitions).await
     }
 
-    /// Ends, as of a version, the open rows of `states` or `edges` that meet a condition. Those that began in it never held.
+    /// Ends, as of `version`, the open rows of `states` or `edges` that meet a condition. A row
+    /// that began in that same version was never valid in another, so it is deleted.
     pub(super) async fn end_rows(
         &mut self,
         table: &str,
@@ -312,19 +329,19 @@ impl WriteTx {
         version: VersionId,
     ) -> Result<()> {
         let version = bind(&mut args, version);
-        self.run(
+        self.execute(
             format!(
                 "DELETE FROM {table} WHERE since = {version} AND until = {OPEN} AND {condition}"
             ),
             args.clone(),
         )
         .await?;
-        self.run(
+        self.execute(
             format!("UPDATE {table} SET until = {version} WHERE until = {OPEN} AND {condition}"),
             args,
         )
-        .await
-        .map(drop)
+        .await?;
+        Ok(())
     }
 
     async fn insert_identities(
@@ -333,41 +350,44 @@ impl WriteTx {
         identities: &[AssetIdentity],
         tail: &str,
     ) -> Result<()> {
-        let rows = identities.iter().map(|it| {
+        let rows = identities.iter().map(|identity| {
             let (kind, sources, origin, vantages) = (
-                it.key.kind.as_str(),
-                words(&it.sources),
-                json(&it.origin),
-                words(&it.vantages),
+                identity.key.kind.as_str(),
+                words(&identity.sources),
+                json(&identity.origin),
+                words(&identity.vantages),
             );
             args![
-                it.id,
+                identity.id,
                 kind,
-                &it.key.value,
-                &it.host,
-                it.first_seen,
+                &identity.key.value,
+                &identity.host,
+                identity.first_seen,
                 sources,
                 origin,
-                it.last_seen,
-                &it.last_run,
+                identity.last_seen,
+                &identity.last_run,
                 vantages,
-                it.missed,
-                json_unless_default(&it.places)
+                identity.missed,
+                json_unless_default(&identity.places)
             ]
         });
-        let into = "assets (org_id, project_id, id, kind, value, host, first_seen, sources, origin, last_seen, last_run, vantages, missed, places)";
+        let into = "assets (org_id, project_id, id, kind, value, host, first_seen, sources, \
+            origin, last_seen, last_run, vantages, missed, places)";
         self.insert(into, project.tenant(), rows.collect(), tail)
             .await
     }
 }
 
-fn held(join: &str) -> String {
+fn select_stored_assets(join: &str) -> String {
     format!(
-        "SELECT a.id, a.kind, a.value, a.host, a.sources, a.origin, a.first_seen, a.last_seen, a.last_run, a.vantages, a.missed,
-         a.notes, a.places, s.status, s.attributes FROM assets a {join} states s ON s.asset_id = a.id AND s.until = {OPEN}"
+        "SELECT a.id, a.kind, a.value, a.host, a.sources, a.origin, a.first_seen, a.last_seen, \
+         a.last_run, a.vantages, a.missed, a.notes, a.places, s.status, s.attributes \
+         FROM assets a {join} states s ON s.asset_id = a.id AND s.until = {OPEN}"
     )
 }
 
+/// Reads a state from the two named columns. Returns `None` if the join found no state.
 pub(super) fn state(row: &Row, status: &str, attributes: &str) -> Result<Option<AssetState>> {
     let Some(attributes) = row.maybe_json(attributes)? else {
         return Ok(None);

@@ -1,12 +1,12 @@
-//! The work that waits, and the done-marks of the work that is over.
+//! A run's task queue. A finished task stays in it, marked as done, so that a resumed run does not
+//! repeat it.
 
 use std::ops::ControlFlow;
 
 use super::projects::digest;
-use super::sql::{args, list};
+use super::sql::{args, id_list};
 use super::{CHUNK, Project, ReadTx, Result, WriteTx};
-use crate::model::RunId;
-use crate::model::Stage;
+use crate::model::{RunId, Stage};
 
 #[derive(Clone, Debug)]
 pub struct TaskRow {
@@ -14,17 +14,18 @@ pub struct TaskRow {
     pub kind: String,
     pub stage: Stage,
     pub place: QueuePosition,
-    /// The task whose result it takes.
+    /// The key of the task whose result this one needs.
     pub after: Option<i64>,
     pub blocked: bool,
     pub done: bool,
-    /// The setting whose cap it counts against, and the smaller lot within that. Either may be empty.
+    /// The setting whose cap the task counts against. It may be empty.
     pub budget: String,
+    /// The subdivision of `budget` that the task also counts against. It may be empty.
     pub lot: String,
     pub body: String,
 }
 
-/// A task's place in its stage's queue.
+/// A task's position in its stage's queue, ordered by batch (`wave`) and then by serial number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct QueuePosition {
     pub wave: i64,
@@ -36,17 +37,19 @@ pub struct ReadyTask {
     pub key: i64,
     pub place: QueuePosition,
     pub body: String,
-    /// The result of the task that it waited for.
+    /// The result of the task that this one waited for.
     pub input: String,
 }
 
 impl QueuePosition {
-    /// The waves from this one on are a second queue, which is served when the first is empty.
+    /// The waves from this one on form a second queue, which is served only when the first is
+    /// empty.
     pub const SECOND_QUEUE: Self = Self {
         wave: 1 << 40,
         serial: 0,
     };
 
+    /// Returns 0 for the first queue and 1 for the second.
     pub fn queue(self) -> usize {
         usize::from(self >= Self::SECOND_QUEUE)
     }
@@ -59,25 +62,26 @@ impl TaskRow {
 }
 
 impl ReadTx {
-    /// The next ready tasks of a stage, behind a place and in its queue.
+    /// Returns the next ready tasks of a stage that follow `after_position` in the same queue.
     pub async fn ready_tasks(
         &mut self,
         run_id: &RunId,
         stage: Stage,
-        behind: QueuePosition,
+        after_position: QueuePosition,
         limit: usize,
     ) -> Result<Vec<ReadyTask>> {
-        let sql = "SELECT t.task_key, t.wave, t.serial, t.body, p.body AS input
-            FROM tasks t LEFT JOIN tasks p ON p.run_id = t.run_id AND p.task_key = t.after_key
-            WHERE t.state = 'ready' AND t.run_id = $1 AND t.stage = $2 AND (t.wave, t.serial) > ($3, $4) AND t.wave < $6 ORDER BY t.wave, t.serial LIMIT $5";
-        let end = [QueuePosition::SECOND_QUEUE.wave, i64::MAX][behind.queue()];
-        let rows = self.all(
+        let sql = "SELECT t.task_key, t.wave, t.serial, t.body, p.body AS input FROM tasks t \
+            LEFT JOIN tasks p ON p.run_id = t.run_id AND p.task_key = t.after_key \
+            WHERE t.state = 'ready' AND t.run_id = $1 AND t.stage = $2 \
+            AND (t.wave, t.serial) > ($3, $4) AND t.wave < $6 ORDER BY t.wave, t.serial LIMIT $5";
+        let end = [QueuePosition::SECOND_QUEUE.wave, i64::MAX][after_position.queue()];
+        self.fetch_all(
             sql,
             args![
                 run_id,
                 stage.as_str(),
-                behind.wave,
-                behind.serial,
+                after_position.wave,
+                after_position.serial,
                 limit as i64,
                 end
             ],
@@ -93,14 +97,15 @@ impl ReadTx {
                     input: row.text("input")?,
                 })
             },
-        );
-        rows.await
+        )
+        .await
     }
 
-    /// The results of a run's finished tasks of one kind.
+    /// Returns the results of a run's finished tasks of one kind.
     pub async fn task_results(&mut self, run_id: &RunId, kind: &str) -> Result<Vec<String>> {
-        let sql = "SELECT body FROM tasks WHERE run_id = $1 AND kind = $2 AND state = 'done' AND body <> '' ORDER BY serial";
-        self.all(sql, args![run_id, kind], |row| row.text("body"))
+        let sql = "SELECT body FROM tasks WHERE run_id = $1 AND kind = $2 AND state = 'done' \
+            AND body <> '' ORDER BY serial";
+        self.fetch_all(sql, args![run_id, kind], |row| row.text("body"))
             .await
     }
 
@@ -110,8 +115,9 @@ impl ReadTx {
         run_id: &RunId,
         mut visit: impl FnMut(TaskRow) + Send,
     ) -> Result<()> {
-        let sql = "SELECT task_key, kind, stage, state, wave, serial, after_key, budget, lot FROM tasks WHERE run_id = $1";
-        let visits = self.each(sql, args![run_id], |row| {
+        let sql = "SELECT task_key, kind, stage, state, wave, serial, after_key, budget, lot \
+            FROM tasks WHERE run_id = $1";
+        self.for_each_row(sql, args![run_id], |row| {
             let state = row.text("state")?;
             visit(TaskRow {
                 key: row.int("task_key")?,
@@ -129,8 +135,8 @@ impl ReadTx {
                 body: String::new(),
             });
             Ok(ControlFlow::Continue(()))
-        });
-        visits.await
+        })
+        .await
     }
 }
 
@@ -156,7 +162,8 @@ impl WriteTx {
                 task.body
             ]
         });
-        let into = "tasks (org_id, project_id, run_id, task_key, kind, stage, state, wave, serial, after_key, budget, lot, body)";
+        let into = "tasks (org_id, project_id, run_id, task_key, kind, stage, state, wave, \
+            serial, after_key, budget, lot, body)";
         self.insert(
             into,
             [project.tenant(), args![run_id]].concat(),
@@ -166,7 +173,8 @@ impl WriteTx {
         .await
     }
 
-    /// Marks tasks as done, each with its result, and readies in `wave` those that waited for them.
+    /// Marks tasks as done, each with its result. The tasks that waited for them become ready in
+    /// `wave`, and stay in their own queue.
     pub async fn finish_tasks(
         &mut self,
         run_id: &RunId,
@@ -174,19 +182,21 @@ impl WriteTx {
         wave: i64,
     ) -> Result<()> {
         for chunk in finished.chunks(CHUNK) {
-            let keys = list(&chunk.iter().map(|(key, _)| *key).collect::<Vec<_>>());
+            let keys = id_list(&chunk.iter().map(|(key, _)| *key).collect::<Vec<_>>());
             let sql = format!(
-                "UPDATE tasks SET state = 'done', body = '' WHERE run_id = $1 AND task_key IN {keys}"
+                "UPDATE tasks SET state = 'done', body = '' \
+                 WHERE run_id = $1 AND task_key IN {keys}"
             );
-            self.run(sql, args![run_id]).await?;
+            self.execute(sql, args![run_id]).await?;
             let sql = format!(
-                "UPDATE tasks SET state = 'ready', wave = $2 + wave / $3 * $3 WHERE state = 'blocked' AND run_id = $1 AND after_key IN {keys}"
+                "UPDATE tasks SET state = 'ready', wave = $2 + wave / $3 * $3 \
+                 WHERE state = 'blocked' AND run_id = $1 AND after_key IN {keys}"
             );
-            self.run(sql, args![run_id, wave, QueuePosition::SECOND_QUEUE.wave])
+            self.execute(sql, args![run_id, wave, QueuePosition::SECOND_QUEUE.wave])
                 .await?;
         }
         for (key, result) in finished.iter().filter(|(_, result)| !result.is_empty()) {
-            self.run(
+            self.execute(
                 "UPDATE tasks SET body = $3 WHERE run_id = $1 AND task_key = $2",
                 args![run_id, *key, result],
             )
@@ -234,19 +244,19 @@ mod tests {
         tx.finish_tasks(run.id(), &[(9, String::new())], 7)
             .await
             .unwrap();
-        for (behind, key) in [
+        for (after_position, key) in [
             (QueuePosition::default(), 2),
             (QueuePosition::SECOND_QUEUE, 1),
         ] {
             let ready = tx
-                .ready_tasks(run.id(), Stage::Sites, behind, 10)
+                .ready_tasks(run.id(), Stage::Sites, after_position, 10)
                 .await
                 .unwrap();
             assert_eq!(
                 Vec::from_iter(
                     ready
                         .iter()
-                        .map(|task| (task.key, task.place.wave - behind.wave))
+                        .map(|task| (task.key, task.place.wave - after_position.wave))
                 ),
                 [(key, 7)]
             );

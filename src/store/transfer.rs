@@ -1,4 +1,5 @@
-//! Copies a home's SQLite database into PostgreSQL, in one transaction. Tables and columns are read from the database.
+//! Copies a home's SQLite database into PostgreSQL, in one transaction. The lists of tables and
+//! columns are read from the database itself.
 
 use std::path::Path;
 
@@ -32,7 +33,8 @@ pub enum TransferError {
     Store(#[from] StoreError),
 }
 
-/// Gives how many rows it copied. The SQLite file keeps all that it held.
+/// Copies the database, and returns the number of rows copied. The SQLite file keeps all of its
+/// data.
 pub async fn move_to_postgres(config: &Config) -> Result<u64, TransferError> {
     let is_postgres =
         |url: &&str| url.starts_with("postgres://") || url.starts_with("postgresql://");
@@ -51,8 +53,9 @@ pub async fn move_to_postgres(config: &Config) -> Result<u64, TransferError> {
     let mut source = open_sqlite(&config.home).await?;
     // No process can write to the source, or start a run, until the copy is made.
     let mut source = source.begin_with("BEGIN IMMEDIATE").await?;
-    let live = "SELECT (SELECT count(*) FROM runs WHERE state = 'running') + (SELECT count(*) FROM leases WHERE expires_at >= $1)";
-    if sqlx::query_scalar::<_, i64>(live)
+    let live_runs_sql = "SELECT (SELECT count(*) FROM runs \
+        WHERE state = 'running') + (SELECT count(*) FROM leases WHERE expires_at >= $1)";
+    if sqlx::query_scalar::<_, i64>(live_runs_sql)
         .bind(Timestamp::now().as_millisecond())
         .fetch_one(&mut *source)
         .await?
@@ -65,20 +68,20 @@ pub async fn move_to_postgres(config: &Config) -> Result<u64, TransferError> {
     let mut target = PgConnection::connect(url).await?;
     let mut target = target.begin().await?;
     let tables = tables(&mut source).await?;
-    let all = tables
+    let table_list = tables
         .iter()
         .map(|table| quote(table))
         .collect::<Vec<_>>()
         .join(", ");
-    sqlx::raw_sql(AssertSqlSafe(format!("LOCK TABLE {all}")))
+    sqlx::raw_sql(AssertSqlSafe(format!("LOCK TABLE {table_list}")))
         .execute(&mut *target)
         .await?;
     for table in &tables {
-        if !is_as_new(table, &mut new, &mut target).await? {
+        if !has_only_initial_rows(table, &mut new, &mut target).await? {
             return Err(TransferError::Occupied(table.clone()));
         }
     }
-    sqlx::raw_sql(AssertSqlSafe(format!("TRUNCATE {all}")))
+    sqlx::raw_sql(AssertSqlSafe(format!("TRUNCATE {table_list}")))
         .execute(&mut *target)
         .await?;
     let mut rows = 0;
@@ -87,14 +90,14 @@ pub async fn move_to_postgres(config: &Config) -> Result<u64, TransferError> {
             .await
             .map_err(|error| TransferError::Table(table.clone(), error))?;
     }
-    sqlx::raw_sql(AssertSqlSafe(format!("ANALYZE {all}")))
+    sqlx::raw_sql(AssertSqlSafe(format!("ANALYZE {table_list}")))
         .execute(&mut *target)
         .await?;
     target.commit().await?;
     Ok(rows)
 }
 
-/// With its schema brought up to date, so that both sides have the same.
+/// Opens a home's SQLite database and migrates it, so that source and target have the same schema.
 async fn open_sqlite(home: &Path) -> Result<SqliteConnection, TransferError> {
     Store::open(&Config {
         home: home.to_owned(),
@@ -109,10 +112,10 @@ async fn open_sqlite(home: &Path) -> Result<SqliteConnection, TransferError> {
     )
 }
 
-/// In the order in which they were made, so that a table comes after those that it refers to.
+/// Returns the tables in order of creation, so that each comes after those that it refers to.
 async fn tables(source: &mut SqliteConnection) -> sqlx::Result<Vec<String>> {
-    let sql = "SELECT name FROM sqlite_schema
-        WHERE type = 'table' AND name NOT GLOB 'sqlite_*' AND name <> '_sqlx_migrations' ORDER BY rowid";
+    let sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*' \
+        AND name <> '_sqlx_migrations' ORDER BY rowid";
     sqlx::query_scalar(sql).fetch_all(source).await
 }
 
@@ -128,8 +131,8 @@ async fn columns(table: &str, source: &mut SqliteConnection) -> sqlx::Result<Vec
         .collect())
 }
 
-/// Whether a table of the target holds no row but those of a new database.
-async fn is_as_new(
+/// Returns whether a table of the target contains only the rows that a new database has.
+async fn has_only_initial_rows(
     table: &str,
     new: &mut SqliteConnection,
     target: &mut PgConnection,
@@ -140,20 +143,22 @@ async fn is_as_new(
         .map(|column| format!("coalesce(CAST({column} AS TEXT), '')"))
         .collect();
     if cells.is_empty() {
-        // It is no table of Vedette's, and the copy fails with its name.
+        // The table is not one of Vedette's. Copying it fails later, with an error that names it.
         return Ok(true);
     }
     let sql = format!("SELECT {} FROM {}", cells.join(" || ' ' || "), quote(table));
-    let given: Vec<String> = sqlx::query_scalar(AssertSqlSafe(sql.clone()))
+    let initial_rows: Vec<String> = sqlx::query_scalar(AssertSqlSafe(sql.clone()))
         .fetch_all(new)
         .await?;
-    let held =
-        sqlx::query_scalar::<_, String>(AssertSqlSafe(format!("{sql} LIMIT {}", given.len() + 1)));
-    Ok(held
+    let target_rows = sqlx::query_scalar::<_, String>(AssertSqlSafe(format!(
+        "{sql} LIMIT {}",
+        initial_rows.len() + 1
+    )));
+    Ok(target_rows
         .fetch_all(target)
         .await?
         .iter()
-        .all(|row| given.contains(row)))
+        .all(|row| initial_rows.contains(row)))
 }
 
 /// Streams a table as CSV, in which a quoted cell is text and an empty one is NULL.
@@ -165,8 +170,8 @@ async fn copy(
     let (columns, table) = (columns(table, source).await?, quote(table));
     let as_text = |column: &String| {
         format!(
-            "CASE typeof({column}) WHEN 'blob' THEN '\\x' || hex({column}) WHEN 'real' THEN quote({column})
-             ELSE CAST({column} AS TEXT) END"
+            "CASE typeof({column}) WHEN 'blob' THEN '\\x' || hex({column}) WHEN 'real' THEN \
+             quote({column}) ELSE CAST({column} AS TEXT) END"
         )
     };
     let select = format!(
@@ -183,7 +188,9 @@ async fn copy(
     let mut buffer = String::new();
     while let Some(row) = rows.try_next().await? {
         for index in 0..columns.len() {
-            buffer.extend(row.try_get::<Option<&str>, _>(index)?.map(quote));
+            if let Some(cell) = row.try_get::<Option<&str>, _>(index)? {
+                buffer.push_str(&quote(cell));
+            }
             buffer.push(if index + 1 < columns.len() { ',' } else { '\n' });
         }
         if buffer.len() >= BUFFER_BYTES {
@@ -194,7 +201,7 @@ async fn copy(
     sink.finish().await
 }
 
-/// In double quotes, as both SQL and CSV write them.
+/// Puts text in double quotes, with the escaping that SQL and CSV share.
 fn quote(text: &str) -> String {
     format!("\"{}\"", text.replace('"', "\"\""))
 }

@@ -1,4 +1,4 @@
-//! The people who may sign in.
+//! The accounts of the people who may sign in.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,15 +9,16 @@ use crate::model::random_word;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct User {
-    /// Never used again, so that a new user of the same name inherits no token.
+    /// An id is never reused, so that a new user of the same name inherits no token.
     pub id: String,
     pub name: String,
     pub admin: bool,
-    /// Argon2id, as a PHC string. `None` for one who comes only through OAuth or a token.
+    /// An Argon2id hash as a PHC string, or `None` for a user who only uses OAuth or a token.
     pub password_hash: Option<String>,
-    /// Who they are to the OAuth issuer.
+    /// The user's subject identifier at the OAuth issuer.
     pub subject: Option<String>,
-    /// Each sign-in token carries it, so a new one ends them all.
+    /// Every sign-in token carries this random value, so changing it ends all of the user's
+    /// sessions.
     pub stamp: String,
     pub created_at: Timestamp,
 }
@@ -47,14 +48,14 @@ impl std::fmt::Debug for User {
 
 impl ReadTx {
     pub async fn user(&mut self, id: &str) -> Result<Option<User>> {
-        self.first("SELECT detail FROM users WHERE id = $1", args![id], |row| {
+        self.fetch_first("SELECT detail FROM users WHERE id = $1", args![id], |row| {
             row.json("detail")
         })
         .await
     }
 
     pub async fn user_named(&mut self, name: &str) -> Result<Option<User>> {
-        self.first(
+        self.fetch_first(
             "SELECT detail FROM users WHERE name = $1",
             args![name],
             |row| row.json("detail"),
@@ -64,12 +65,12 @@ impl ReadTx {
 
     pub async fn user_with_subject(&mut self, subject: &str) -> Result<Option<User>> {
         let sql = "SELECT detail FROM users WHERE subject = $1 AND subject <> ''";
-        self.first(sql, args![subject], |row| row.json("detail"))
+        self.fetch_first(sql, args![subject], |row| row.json("detail"))
             .await
     }
 
     pub async fn users(&mut self) -> Result<Vec<User>> {
-        self.all(
+        self.fetch_all(
             "SELECT detail FROM users ORDER BY name",
             Vec::new(),
             |row| row.json("detail"),
@@ -79,11 +80,12 @@ impl ReadTx {
 }
 
 impl WriteTx {
-    /// False if the name or the subject is taken.
+    /// Creates a user. Returns `false` if the name or the subject is taken.
     pub async fn create_user(&mut self, user: &User) -> Result<bool> {
-        let sql = "INSERT INTO users (id, name, subject, detail) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+        let sql = "INSERT INTO users (id, name, subject, detail) VALUES ($1, $2, $3, $4) \
+            ON CONFLICT DO NOTHING";
         Ok(self
-            .run(
+            .execute(
                 sql,
                 args![
                     &user.id,
@@ -96,19 +98,19 @@ impl WriteTx {
             == 1)
     }
 
-    /// Keeps other writers from a user's row, so that two changes do not undo each other.
+    /// Locks a user's row, so that two concurrent changes do not undo each other.
     pub async fn lock_user(&mut self, name: &str) -> Result<()> {
-        self.run(
+        self.execute(
             "UPDATE users SET detail = detail WHERE name = $1",
             args![name],
         )
-        .await
-        .map(drop)
+        .await?;
+        Ok(())
     }
 
     pub async fn save_user(&mut self, user: &User) -> Result<()> {
         let sql = "UPDATE users SET subject = $2, detail = $3 WHERE id = $1";
-        self.run(
+        self.execute(
             sql,
             args![
                 &user.id,
@@ -116,15 +118,15 @@ impl WriteTx {
                 json(user)
             ],
         )
-        .await
-        .map(drop)
+        .await?;
+        Ok(())
     }
 
     pub async fn remove_user(&mut self, id: &str) -> Result<()> {
-        self.run("DELETE FROM members WHERE user_id = $1", args![id])
+        self.execute("DELETE FROM members WHERE user_id = $1", args![id])
             .await?;
-        self.run("DELETE FROM users WHERE id = $1", args![id])
-            .await
-            .map(drop)
+        self.execute("DELETE FROM users WHERE id = $1", args![id])
+            .await?;
+        Ok(())
     }
 }

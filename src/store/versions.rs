@@ -1,4 +1,4 @@
-//! The list of a project's versions.
+//! The list of a project's versions, with the stored counts of each.
 
 use std::collections::BTreeMap;
 
@@ -9,9 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::sql::{args, json};
 use super::states::OPEN;
 use super::{Change, Project, ReadTx, Result, WriteTx};
-use crate::model::ProjectId;
-use crate::model::VersionId;
-use crate::model::{AssetStatus, AssetType, Severity};
+use crate::model::{AssetStatus, AssetType, ProjectId, Severity, VersionId};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Version {
@@ -73,7 +71,7 @@ impl Version {
         VersionId(self.number)
     }
 
-    /// The next version, which begins with what this one holds.
+    /// Returns the next version, which begins with this one's counts.
     pub fn successor(self) -> Self {
         Self {
             counts: self.counts,
@@ -83,7 +81,7 @@ impl Version {
         }
     }
 
-    /// How many assets it holds of a type, or of all.
+    /// Returns the number of assets of one type, or of all types.
     pub fn total(&self, kind: Option<AssetType>) -> i64 {
         let counts = self
             .counts
@@ -92,7 +90,8 @@ impl Version {
         counts.fold(0, |total, (_, count)| total.saturating_add(*count))
     }
 
-    /// Counts assets in, or with a negative number out. Findings have counts of their own.
+    /// Adds `number`, which may be negative, to the counts of assets. Findings are ignored, because
+    /// they are counted separately.
     pub fn count(&mut self, kind: AssetType, status: AssetStatus, number: i64) {
         if kind == AssetType::Finding {
             return;
@@ -111,7 +110,7 @@ impl Version {
 }
 
 impl ReadTx {
-    /// Version 0, which holds only seeds, always exists.
+    /// Returns a version if it is still kept. Version 0, which contains only seeds, always exists.
     pub async fn version(
         &mut self,
         project_id: &ProjectId,
@@ -119,19 +118,19 @@ impl ReadTx {
     ) -> Result<Option<Version>> {
         let sql = "SELECT detail FROM versions WHERE project_id = $1 AND number = $2";
         let found = self
-            .first(sql, args![project_id, number], |row| row.json("detail"))
+            .fetch_first(sql, args![project_id, number], |row| row.json("detail"))
             .await?;
         Ok(found
             .map(|version| self.vetted_figures(version))
             .or_else(|| (number.0 == 0).then(|| Version::new(0))))
     }
 
-    /// The newest first, without version 0.
+    /// Returns the kept versions, newest first, without version 0.
     pub async fn versions(&mut self, project_id: &ProjectId) -> Result<Vec<Version>> {
         let sql =
             "SELECT detail FROM versions WHERE project_id = $1 AND number > 0 ORDER BY number DESC";
         let versions = self
-            .all(sql, args![project_id], |row| row.json("detail"))
+            .fetch_all(sql, args![project_id], |row| row.json("detail"))
             .await?;
         Ok(versions
             .into_iter()
@@ -139,13 +138,13 @@ impl ReadTx {
             .collect())
     }
 
-    /// The newest version before this one that is still kept.
+    /// Returns the newest kept version before `number`, or version 0 if there is none.
     pub async fn version_before(
         &mut self,
         project_id: &ProjectId,
         number: VersionId,
     ) -> Result<VersionId> {
-        self.number(
+        self.fetch_int(
             "SELECT max(number) AS n FROM versions WHERE project_id = $1 AND number < $2",
             args![project_id, number],
         )
@@ -166,14 +165,17 @@ impl WriteTx {
         .await
     }
 
-    /// Forgets versions, and the rows that no other holds.
+    /// Deletes versions, their files, and the states and edges that no other version contains.
     pub async fn delete_versions(
         &mut self,
         project_id: &ProjectId,
         numbers: &[VersionId],
     ) -> Result<()> {
+        if numbers.is_empty() {
+            return Ok(());
+        }
         for number in numbers {
-            self.run(
+            self.execute(
                 "DELETE FROM versions WHERE project_id = $1 AND number = $2",
                 args![project_id, *number],
             )
@@ -184,15 +186,14 @@ impl WriteTx {
             )
             .await?;
         }
-        for table in ["states", "edges"]
-            .into_iter()
-            .filter(|_| !numbers.is_empty())
-        {
+        for table in ["states", "edges"] {
             let sql = format!(
-                "DELETE FROM {table} WHERE project_id = $1 AND until < {OPEN} AND NOT EXISTS
-                 (SELECT 1 FROM versions v WHERE v.project_id = $1 AND v.number >= {table}.since AND v.number < {table}.until)"
+                "DELETE FROM {table} WHERE project_id = $1 AND until < {OPEN} \
+                 AND NOT EXISTS (SELECT 1 FROM versions v \
+                 WHERE v.project_id = $1 AND v.number >= {table}.since \
+                 AND v.number < {table}.until)"
             );
-            self.run(sql, args![project_id]).await?;
+            self.execute(sql, args![project_id]).await?;
         }
         Ok(())
     }

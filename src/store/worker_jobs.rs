@@ -1,12 +1,12 @@
-//! Which worker does which scope group of a run. Redis only carries the word that a job is on offer.
+//! Records which worker handles which scope group of a run. Redis only announces that a job is on
+//! offer.
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Row, args, json};
 use super::{Project, ReadTx, Result, StoreError, WriteTx};
-use crate::model::ProjectId;
-use crate::model::RunId;
+use crate::model::{ProjectId, RunId};
 use crate::settings::Overrides;
 
 #[derive(Clone, Debug)]
@@ -15,16 +15,18 @@ pub struct WorkerJob {
     pub project_id: String,
     pub run_id: String,
     pub group: String,
-    /// The holder of the project's lease who offered it.
+    /// The run driver that offered the job, named as the holder of the project's lease.
     pub conductor: String,
+    /// The configuration that the worker must use.
     pub terms: JobConfig,
-    /// `None` while it is on offer.
+    /// This is `None` while the job is on offer.
     pub worker: Option<String>,
-    /// Why its worker gave it up, if that one could still say.
+    /// The error with which the worker gave up, if it was still able to report one.
     pub fault: Option<String>,
 }
 
-/// The conductor's configuration, as far as it decides where packets go. It stands in for a worker's own.
+/// The part of the run driver's configuration that decides where packets go. It overrides the
+/// worker's own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobConfig {
     pub defaults: Overrides,
@@ -56,7 +58,7 @@ impl WorkerJob {
 
 impl ReadTx {
     pub async fn worker_jobs(&mut self, run_id: &RunId) -> Result<Vec<WorkerJob>> {
-        self.all(
+        self.fetch_all(
             "SELECT * FROM worker_jobs WHERE run_id = $1",
             args![run_id],
             WorkerJob::read,
@@ -64,78 +66,83 @@ impl ReadTx {
         .await
     }
 
-    /// Whether the job still stands, and the process that offered it still holds the project.
+    /// Returns whether the job still exists, and the process that offered it still holds the
+    /// project's lease.
     pub async fn is_job_live(&mut self, id: &str) -> Result<bool> {
         let sql = format!(
             "SELECT count(*) AS n FROM worker_jobs j JOIN leases l ON l.project_id = j.project_id
             WHERE j.id = $1 AND l.holder = j.conductor AND l.expires_at >= {}",
-            self.clock()
+            self.now_sql()
         );
-        Ok(self.number(sql, args![id]).await? > 0)
+        Ok(self.fetch_int(sql, args![id]).await? > 0)
     }
 }
 
 impl WriteTx {
     pub async fn offer_job(&mut self, project: &Project, job: &WorkerJob) -> Result<()> {
-        let sql = "INSERT INTO worker_jobs (org_id, project_id, id, run_id, scope_group, conductor, terms, worker, expires_at, fault)
+        let sql = "INSERT INTO worker_jobs (org_id, project_id, id, run_id, scope_group, \
+            conductor, terms, worker, expires_at, fault) \
             VALUES ($1, $2, $3, $4, $5, $6, $7, '', 0, '')";
-        let own = args![
+        let values = args![
             &job.id,
             &job.run_id,
             &job.group,
             &job.conductor,
             json(&job.terms)
         ];
-        self.run(sql, [project.tenant(), own].concat())
-            .await
-            .map(drop)
+        self.execute(sql, [project.tenant(), values].concat())
+            .await?;
+        Ok(())
     }
 
-    /// `None` if it is no longer on offer.
+    /// Claims a job for a worker. Returns `None` if the job is no longer on offer.
     pub async fn claim_job(&mut self, id: &str, worker: &str) -> Result<Option<WorkerJob>> {
         let sql = format!(
-            "UPDATE worker_jobs SET worker = $2, expires_at = {} + $3 WHERE id = $1 AND worker = '' RETURNING *",
-            self.clock()
+            "UPDATE worker_jobs SET worker = $2, expires_at = {} + $3 \
+             WHERE id = $1 AND worker = '' RETURNING *",
+            self.now_sql()
         );
-        self.first(sql, args![id, worker, JOB_LEASE_MS], WorkerJob::read)
+        self.fetch_first(sql, args![id, worker, JOB_LEASE_MS], WorkerJob::read)
             .await
     }
 
-    /// Renews a job, and fails if its worker was taken for dead. A worker's every write begins with this.
+    /// Renews a job's lease, and fails if its worker has been presumed dead. Every write of a
+    /// worker begins with this.
     pub async fn renew_job(&mut self, id: &str) -> Result<()> {
         let sql = format!(
             "UPDATE worker_jobs SET expires_at = {} + $2 WHERE id = $1 AND fault = ''",
-            self.clock()
+            self.now_sql()
         );
-        match self.run(sql, args![id, JOB_LEASE_MS]).await? {
+        match self.execute(sql, args![id, JOB_LEASE_MS]).await? {
             0 => Err(StoreError::LeaseLost),
             _ => Ok(()),
         }
     }
 
     pub async fn end_job(&mut self, id: &str) -> Result<()> {
-        self.run("DELETE FROM worker_jobs WHERE id = $1", args![id])
-            .await
-            .map(drop)
+        self.execute("DELETE FROM worker_jobs WHERE id = $1", args![id])
+            .await?;
+        Ok(())
     }
 
-    /// Leaves a job as a dead worker would, but at once and with the reason.
-    pub async fn fail_job(&mut self, id: &str, fault: &str) -> Result<()> {
-        self.run(
+    /// Abandons a job as a dead worker would, but at once and with the reason.
+    pub async fn fail_job(&mut self, id: &str, reason: &str) -> Result<()> {
+        self.execute(
             "UPDATE worker_jobs SET expires_at = 0, fault = $2 WHERE id = $1",
-            args![id, fault],
+            args![id, reason],
         )
-        .await
-        .map(drop)
+        .await?;
+        Ok(())
     }
 
-    /// Ends the jobs of a run whose workers have failed or fallen silent, and gives them.
+    /// Deletes and returns the jobs of a run whose workers have failed or stopped renewing.
     pub async fn reap_jobs(&mut self, run_id: &RunId) -> Result<Vec<WorkerJob>> {
         let sql = format!(
-            "DELETE FROM worker_jobs WHERE run_id = $1 AND worker <> '' AND expires_at < {} RETURNING *",
-            self.clock()
+            "DELETE FROM worker_jobs WHERE run_id = $1 AND worker <> '' AND expires_at < {} \
+             RETURNING *",
+            self.now_sql()
         );
-        self.all(sql, args![run_id], WorkerJob::read).await
+        self.fetch_all(sql, args![run_id], WorkerJob::read).await
     }
 }
 

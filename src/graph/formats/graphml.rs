@@ -1,4 +1,4 @@
-//! The graph as GraphML, for Gephi, yEd or Cytoscape.
+//! Writes the graph as GraphML, for Gephi, yEd or Cytoscape.
 
 use std::collections::HashSet;
 use std::io::{self, Write};
@@ -7,19 +7,19 @@ use quick_xml::escape::escape;
 use serde_json::json;
 
 use crate::graph::export::{each_asset, each_finding};
-use crate::model::VersionId;
-use crate::model::{AssetKey, AssetType, Relation, sha256};
+use crate::model::{AssetKey, AssetType, Relation, VersionId, sha256};
 use crate::store::{ArtefactError, ReadTx, VersionView};
 
 pub(super) async fn write(
     tx: &mut ReadTx,
-    lens: &VersionView,
+    view: &VersionView,
     version: VersionId,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
     writeln!(
         out,
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<graphml xmlns=\"http://graphml.graphdrawing.org/xmlns\">"
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<graphml \
+         xmlns=\"http://graphml.graphdrawing.org/xmlns\">"
     )?;
     for (name, owner) in FIELDS
         .iter()
@@ -33,34 +33,46 @@ pub(super) async fn write(
     }
     writeln!(out, r#"<graph edgedefault="directed">"#)?;
     let mut written = HashSet::new();
-    each_asset(tx, lens, None, |it, links| {
-        written.insert(it.id);
-        node(
+    each_asset(tx, view, None, |node, links| {
+        written.insert(node.id);
+        let asset = &node.asset;
+        let attributes = json!(asset.attributes).to_string();
+        write_node(
             out,
-            &it.asset.key,
-            [
-                &it.asset.key.value,
-                it.asset.status.as_str(),
-                &json!(it.asset.attributes).to_string(),
-            ],
+            &asset.key,
+            [&asset.key.value, asset.status.as_str(), &attributes],
         )?;
-        links
-            .iter()
-            .try_for_each(|(relation, to)| edge(out, &it.asset.key, *relation, to))
+        for (relation, to) in &links {
+            write_edge(out, &asset.key, *relation, to)?;
+        }
+        Ok(())
     })
     .await?;
-    each_finding(tx, lens.project.id(), version, |record| {
-        let (key, finding) = (AssetKey::new(AssetType::Finding, &record.id), &record.finding);
-        let attributes = json!({ "title": finding.title, "severity": finding.severity, "risk": record.risk.score });
-        node(out, &key, [&finding.check, record.status.as_str(), &attributes.to_string()])?;
-        let has_asset = written.contains(&lens.project.asset_id(&finding.asset));
-        if has_asset { edge(out, &finding.asset, Relation::HasVulnerability, &key) } else { Ok(()) }
+    each_finding(tx, view.project.id(), version, |record| {
+        let finding = &record.finding;
+        let key = AssetKey::new(AssetType::Finding, &record.id);
+        let attributes = json!({
+            "title": finding.title, "severity": finding.severity, "risk": record.risk.score,
+        });
+        write_node(
+            out,
+            &key,
+            [
+                &finding.check,
+                record.status.as_str(),
+                &attributes.to_string(),
+            ],
+        )?;
+        if written.contains(&view.project.asset_id(&finding.asset)) {
+            write_edge(out, &finding.asset, Relation::HasVulnerability, &key)?;
+        }
+        Ok(())
     })
     .await?;
     Ok(writeln!(out, "</graph>\n</graphml>")?)
 }
 
-fn node(
+fn write_node(
     out: &mut impl Write,
     key: &AssetKey,
     [label, status, attributes]: [&str; 3],
@@ -71,10 +83,10 @@ fn node(
     let data: String = values
         .map(|(name, value)| format!(r#"<data key="{name}">{}</data>"#, escape(value)))
         .collect();
-    writeln!(out, r#"<node id="{}">{data}</node>"#, id(key))
+    writeln!(out, r#"<node id="{}">{data}</node>"#, node_id(key))
 }
 
-fn edge(
+fn write_edge(
     out: &mut impl Write,
     from: &AssetKey,
     relation: Relation,
@@ -83,13 +95,14 @@ fn edge(
     writeln!(
         out,
         r#"<edge source="{}" target="{}"><data key="relation">{relation}</data></edge>"#,
-        id(from),
-        id(to)
+        node_id(from),
+        node_id(to)
     )
 }
 
-/// An id may hold only the characters of an XML name.
-fn id(key: &AssetKey) -> String {
+/// Returns a node's id. The value is hashed, because an id may contain only the characters of an
+/// XML name.
+fn node_id(key: &AssetKey) -> String {
     format!("{}-{:.16}", key.kind, sha256(key.value.as_bytes()))
 }
 

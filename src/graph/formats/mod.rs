@@ -1,4 +1,7 @@
-//! A version in the formats that other programs read. Muted findings are in none.
+//! Exports a version in the formats that other programs read. No format includes muted findings.
+//!
+//! Plain lists and JSON Lines are written here. `table` writes CSV, and `sarif` and `graphml` write
+//! their formats. All of them page through the store with the visitors of [`super::export`].
 
 mod graphml;
 mod sarif;
@@ -8,46 +11,46 @@ use std::io::Write;
 
 use serde_json::json;
 
-use super::export::{asset_line, each_asset, each_finding, each_node, finding_json, line};
-use crate::model::Attribute;
-use crate::model::AttributeMap;
-use crate::model::VersionId;
-use crate::model::{AssetType, vocabulary};
+use super::export::{
+    asset_line, each_asset, each_finding, each_node, finding_json, write_json_line,
+};
+use crate::model::{AssetType, Attribute, AttributeMap, VersionId, vocabulary};
 use crate::store::{ArtefactError, ReadTx, VersionView, ViewSource};
 
 vocabulary! {
     pub enum Format { List, Jsonl, Csv, Sarif, Graphml, Project }
 }
 
-/// Writes any format but `project`. `kind` narrows a list, JSON Lines or a table to one type.
+/// Writes any format except `project`. `kind` narrows a list, JSON Lines or CSV to one asset type.
 pub async fn write(
     tx: &mut ReadTx,
-    lens: &VersionView,
+    view: &VersionView,
     rules: &crate::scope::Rules,
     format: Format,
     kind: Option<AssetType>,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
-    let version = if let ViewSource::Version(number) = lens.view {
+    let version = if let ViewSource::Version(number) = view.view {
         VersionId(number)
     } else {
-        lens.project.version()
+        view.project.version()
     };
-    let (project_id, only_findings) = (lens.project.id(), kind == Some(AssetType::Finding));
+    let (project_id, only_findings) = (view.project.id(), kind == Some(AssetType::Finding));
     match format {
         Format::List if only_findings => {
-            each_finding(tx, project_id, version, |it| {
+            each_finding(tx, project_id, version, |record| {
                 writeln!(
                     out,
                     "{}\t{}\t{}",
-                    it.finding.severity, it.finding.check, it.finding.asset.value
+                    record.finding.severity, record.finding.check, record.finding.asset.value
                 )
             })
             .await
         }
         Format::List => {
-            // Without a type it is a list of targets for another scanner, so it holds only the hosts that are in scope.
-            each_node(tx, lens, kind, |node| {
+            // A list without a type is meant as targets for another scanner, so it contains only
+            // the hosts that are in scope.
+            each_node(tx, view, kind, |node| {
                 let (key, is_gone) = (&node.asset.key, node.asset.attributes.has(Attribute::Gone));
                 let is_host = key.kind.is_name() || key.kind == AssetType::Ip;
                 let is_listed = kind.is_some()
@@ -66,9 +69,13 @@ pub async fn write(
         }
         Format::Jsonl | Format::Project => {
             if !only_findings {
-                each_asset(tx, lens, kind, |node, links| {
-                    let more = json!({ "sources": node.asset.sources, "last_seen": node.asset.last_seen, "notes": node.notes });
-                    line(out, &asset_line(&node, &links, more))
+                each_asset(tx, view, kind, |node, links| {
+                    let extra_fields = json!({
+                        "sources": node.asset.sources,
+                        "last_seen": node.asset.last_seen,
+                        "notes": node.notes,
+                    });
+                    write_json_line(out, &asset_line(&node, &links, extra_fields))
                 })
                 .await?;
             }
@@ -78,13 +85,13 @@ pub async fn write(
             each_finding(tx, project_id, version, |record| {
                 let mut finding = finding_json(record);
                 finding["type"] = "finding".into();
-                line(out, &finding)
+                write_json_line(out, &finding)
             })
             .await
         }
         Format::Csv if only_findings => table::findings(tx, project_id, version, out).await,
-        Format::Csv => table::assets(tx, lens, kind, out).await,
+        Format::Csv => table::assets(tx, view, kind, out).await,
         Format::Sarif => sarif::write(tx, project_id, version, out).await,
-        Format::Graphml => graphml::write(tx, lens, version, out).await,
+        Format::Graphml => graphml::write(tx, view, version, out).await,
     }
 }

@@ -1,4 +1,4 @@
-//! Findings as SARIF 2.1.0, in the form that GitHub's code scanning accepts.
+//! Writes findings as SARIF 2.1.0, in the form that GitHub's code scanning accepts.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -9,12 +9,11 @@ use serde_json::{Value, json};
 use crate::checks;
 use crate::graph::export::each_finding;
 use crate::graph::ledger;
-use crate::model::ProjectId;
-use crate::model::VersionId;
-use crate::model::{Finding, FindingStatus, Severity};
+use crate::model::{Finding, FindingStatus, ProjectId, Severity, VersionId};
 use crate::store::{ArtefactError, ReadTx};
 
-/// The rules are written last, when it is known which were met.
+/// Streams the results first and the rules last, because only then is it known which rules were
+/// used.
 pub(super) async fn write(
     tx: &mut ReadTx,
     project_id: &ProjectId,
@@ -31,26 +30,48 @@ pub(super) async fn write(
         if record.status == FindingStatus::Fixed {
             return Ok(());
         }
-        let is_settled = !FindingStatus::OPEN.contains(&record.status);
+        let mut suppressions = Vec::new();
+        if !FindingStatus::OPEN.contains(&record.status) {
+            suppressions.push(json!({ "kind": "external", "justification": record.status }));
+        }
+        // SARIF reads square brackets in a message as a link.
+        let message = format!("{} on {}", finding.title, finding.host)
+            .replace('[', "\\[")
+            .replace(']', "\\]");
         let result = json!({
             "ruleId": rule_id(finding),
             "level": level(finding.severity),
-            "message": { "text": format!("{} on {}", finding.title, finding.host).replace('[', "\\[").replace(']', "\\]") },
+            "message": { "text": message },
             "locations": [{
-                "physicalLocation": { "artifactLocation": { "uri": relative_uri(finding) }, "region": { "startLine": 1 } },
+                "physicalLocation": {
+                    "artifactLocation": { "uri": relative_uri(finding) },
+                    "region": { "startLine": 1 },
+                },
                 "logicalLocations": [{ "fullyQualifiedName": finding.asset.value }],
             }],
             "partialFingerprints": { "vedette/v1": record.id },
             "rank": (record.risk.score * 10.0).round(),
-            "suppressions": Vec::from_iter(is_settled.then(|| json!({ "kind": "external", "justification": record.status }))),
-            "properties": { "check": finding.check, "severity": finding.severity, "status": record.status, "evidence": finding.evidence, "advisory": finding.advisory },
+            "suppressions": suppressions,
+            "properties": {
+                "check": finding.check,
+                "severity": finding.severity,
+                "status": record.status,
+                "evidence": finding.evidence,
+                "advisory": finding.advisory,
+            },
         });
         let comma = if rules.is_empty() { "" } else { "," };
-        rules.entry(rule_id(finding)).or_insert_with(|| rule(finding));
+        rules
+            .entry(rule_id(finding))
+            .or_insert_with(|| rule(finding));
         write!(out, "{comma}\n{result}")
     })
     .await?;
-    let driver = json!({ "name": "Vedette", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules.into_values()) });
+    let driver = json!({
+        "name": "Vedette",
+        "version": env!("CARGO_PKG_VERSION"),
+        "rules": Vec::from_iter(rules.into_values()),
+    });
     Ok(writeln!(
         out,
         "\n],\"tool\":{}}}]}}",
@@ -58,7 +79,8 @@ pub(super) async fn write(
     )?)
 }
 
-/// GitHub reads the severity from the rule, so a finding that is rated otherwise than its check gets a rule of its own.
+/// Returns a finding's rule id. GitHub reads the severity from the rule, so a finding whose
+/// severity differs from its check's gets a rule of its own.
 fn rule_id(finding: &Finding) -> String {
     match checks::named(&finding.check) {
         Some(check) if check.severity == finding.severity => finding.check.clone(),
@@ -87,7 +109,10 @@ fn rule(finding: &Finding) -> Value {
         "fullDescription": { "text": tests },
         "help": { "text": remedy },
         "defaultConfiguration": { "level": level(finding.severity) },
-        "properties": { "tags": tags, "security-severity": finding.severity.base_score().to_string() },
+        "properties": {
+            "tags": tags,
+            "security-severity": finding.severity.base_score().to_string(),
+        },
     })
 }
 
@@ -99,7 +124,8 @@ fn level(severity: Severity) -> &'static str {
     }
 }
 
-/// As in `acme.com/443`. GitHub refuses a whole file for one location with a scheme, and takes `host:port` for one.
+/// Returns a location such as `acme.com/443`. GitHub rejects a whole file if one location has a
+/// scheme, and it reads the host in `host:port` as a scheme.
 fn relative_uri(finding: &Finding) -> String {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
     let host = utf8_percent_encode(&finding.host.to_string(), ESCAPED).to_string();

@@ -1,22 +1,20 @@
-//! CSV that a spreadsheet can open without running any of it.
+//! Writes CSV that is safe from formula injection when a spreadsheet opens it.
 
 use std::io::{self, Write};
 
 use serde_json::Value;
 
 use crate::graph::export::{each_finding, each_node};
-use crate::model::AssetType;
-use crate::model::ProjectId;
-use crate::model::VersionId;
+use crate::model::{AssetType, ProjectId, VersionId};
 use crate::store::{ArtefactError, ReadTx, VersionView};
 
 pub(super) async fn assets(
     tx: &mut ReadTx,
-    lens: &VersionView,
+    view: &VersionView,
     kind: Option<AssetType>,
     out: &mut (impl Write + Send),
 ) -> Result<(), ArtefactError> {
-    let own = [
+    let columns = [
         "type",
         "value",
         "status",
@@ -27,13 +25,13 @@ pub(super) async fn assets(
         "tags",
         "note",
     ];
-    let mut table = begin(
+    let mut table = write_header(
         out,
-        &[own.as_slice(), &ATTRIBUTES, &["attributes"]].concat(),
+        &[columns.as_slice(), &ATTRIBUTES, &["attributes"]].concat(),
     )?;
-    each_node(tx, lens, kind, |node| {
+    each_node(tx, view, kind, |node| {
         let fields = serde_json::to_value(&node)?;
-        let cells = own
+        let cells = columns
             .iter()
             .map(|name| &fields[name])
             .chain(ATTRIBUTES.iter().map(|name| &fields["attributes"][name]));
@@ -63,7 +61,7 @@ pub(super) async fn findings(
         "remedy",
         "evidence",
     ];
-    let mut table = begin(out, &columns)?;
+    let mut table = write_header(out, &columns)?;
     each_finding(tx, project_id, version, |record| {
         let remedy = crate::checks::named(&record.finding.check).map(|check| check.remedy);
         let mut fields = crate::graph::export::finding_json(record);
@@ -78,10 +76,10 @@ pub(super) async fn findings(
     Ok(table.flush()?)
 }
 
-/// Excel needs the byte order mark to read UTF-8.
-fn begin<W: Write>(mut out: W, header: &[&str]) -> io::Result<csv::Writer<W>> {
+/// Writes the header row, after the byte order mark that Excel needs in order to read UTF-8.
+fn write_header<W: Write>(mut out: W, header: &[&str]) -> io::Result<csv::Writer<W>> {
     out.write_all("\u{feff}".as_bytes())?;
-    // In quotes, a cell stays one where the spreadsheet's separator is a semicolon too.
+    // Quoting keeps a cell in one piece even where the spreadsheet's separator is a semicolon.
     let mut table = csv::WriterBuilder::new()
         .quote_style(csv::QuoteStyle::NonNumeric)
         .from_writer(out);
@@ -89,6 +87,7 @@ fn begin<W: Write>(mut out: W, header: &[&str]) -> io::Result<csv::Writer<W>> {
     Ok(table)
 }
 
+/// Formats a cell. Text that a spreadsheet would run as a formula gets a leading apostrophe.
 fn cell(value: &Value) -> String {
     let text = match value {
         Value::Null => String::new(),
@@ -106,7 +105,7 @@ fn cell(value: &Value) -> String {
     }
 }
 
-/// Those that have a column of their own.
+/// These attributes have a column of their own.
 const ATTRIBUTES: [&str; 7] = [
     "a",
     "title",

@@ -1,5 +1,7 @@
-//! The right to write one project to Neo4j. It is kept on the project's node, and every write checks it under that
-//! node's lock, so a writer that was taken for dead can change nothing more.
+//! A lease on the right to write one project to Neo4j.
+//!
+//! The claim is stored on the project's node, and every write checks it under that node's lock.
+//! This fences off a writer that was presumed dead, so that it can change nothing more.
 
 use neo4rs::{Query, query};
 
@@ -14,7 +16,8 @@ pub(super) struct Claim<'a> {
 }
 
 impl<'a> Claim<'a> {
-    /// With the project's stamp, which is empty if it has never been copied to the end.
+    /// Takes the claim, and returns it with the project's stamp in Neo4j. The stamp is empty if no
+    /// copy has ever been completed.
     pub(super) async fn take(
         session: &'a Session,
         project: &'a Project,
@@ -26,16 +29,17 @@ impl<'a> Claim<'a> {
             writer,
         };
         let text = "MERGE (p:Project {id: $project}) SET p.locked = true REMOVE p.locked
-            WITH p WHERE p.writer IS NULL OR p.writer = $writer OR p.written_at < timestamp() - $patience
+            WITH p WHERE p.writer IS NULL OR p.writer = $writer OR p.written_at < timestamp() - \
+            $timeout_ms
             SET p.writer = $writer, p.written_at = timestamp() RETURN coalesce(p.stamp, '') AS row";
         let stamp = session
-            .rows(claim.statement(text).param("patience", PATIENCE_MS))
+            .rows(claim.statement(text).param("timeout_ms", CLAIM_TIMEOUT_MS))
             .await?
             .pop();
         Ok((claim, stamp.ok_or(MirrorError::Claimed)?))
     }
 
-    /// Takes it from whoever has it, and marks the copy as broken.
+    /// Takes the claim from whoever holds it, and removes the stamp to mark the copy as incomplete.
     pub(super) async fn seize(
         session: &'a Session,
         project_id: &'a str,
@@ -46,12 +50,13 @@ impl<'a> Claim<'a> {
             project_id,
             writer,
         };
-        let text = "MATCH (p:Project {id: $project}) SET p.writer = $writer, p.written_at = timestamp() REMOVE p.stamp";
+        let text = "MATCH (p:Project {id: $project}) SET p.writer = $writer, p.written_at = \
+            timestamp() REMOVE p.stamp";
         session.run(vec![claim.statement(text)]).await?;
         Ok(claim)
     }
 
-    /// A statement that can use `$project` and `$writer`.
+    /// Builds a statement that can use `$project` and `$writer`.
     pub(super) fn statement(&self, text: &str) -> Query {
         query(text)
             .param("project", self.project_id)
@@ -63,13 +68,14 @@ impl<'a> Claim<'a> {
         let fence = "MATCH (p:Project {id: $project}) SET p.locked = true REMOVE p.locked
             WITH p WHERE p.writer = $writer SET p.written_at = timestamp() RETURN true AS row";
         self.session
-            .run_behind(self.statement(fence), statements)
+            .run_fenced(self.statement(fence), statements)
             .await
     }
 
-    /// The id and digest of each of the project's nodes.
+    /// Returns the id and digest of each of the project's nodes.
     pub(super) async fn digests(&self) -> Result<Vec<(i64, String)>> {
-        let text = "MATCH (a:Asset {project_id: $project}) RETURN [a.asset_id, coalesce(a.digest, '')] AS row";
+        let text = "MATCH (a:Asset {project_id: $project}) \
+            RETURN [a.asset_id, coalesce(a.digest, '')] AS row";
         self.session.rows(self.statement(text)).await
     }
 
@@ -82,7 +88,8 @@ impl<'a> Claim<'a> {
     }
 
     pub(super) async fn stamp(&self, project: &Project, stamp: &str) -> Result<()> {
-        let text = "MATCH (p:Project {id: $project}) SET p.stamp = $stamp, p.org_id = $org, p.name = $name, p.version = $version";
+        let text = "MATCH (p:Project {id: $project}) SET p.stamp = $stamp, p.org_id = $org, \
+            p.name = $name, p.version = $version";
         let texts = [
             ("stamp", stamp),
             ("org", &project.org_id),
@@ -103,7 +110,8 @@ impl<'a> Claim<'a> {
         .await
     }
 
-    /// The project's node goes last: it is what tells who may query the mirror.
+    /// Deletes the project from Neo4j. Its own node goes last, because that node decides who may
+    /// query the mirror.
     pub(super) async fn erase(self) -> Result<()> {
         let ids: Vec<i64> = self
             .digests()
@@ -119,5 +127,5 @@ impl<'a> Claim<'a> {
     }
 }
 
-/// A writer that is silent for this long is taken for dead.
-const PATIENCE_MS: i64 = 30_000;
+/// A writer that has not written for this long is presumed dead.
+const CLAIM_TIMEOUT_MS: i64 = 30_000;

@@ -1,6 +1,8 @@
-//! Makes a project's nodes and relations in Neo4j those of a snapshot, and writes only what differs.
+//! Makes a project's nodes and relations in Neo4j match a snapshot of the store, and writes only
+//! what differs.
 //!
-//! Labels and relation types are the program's own words. All else is a parameter.
+//! Labels and relation types are the program's own constants. Every other value is a parameter, so
+//! no target's text can inject Cypher.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -18,11 +20,12 @@ use crate::store::{CHUNK, FindingRecord, Node, NodeFilter, Project, ReadTx, Vers
 pub(super) struct Copier<'a> {
     tx: ReadTx,
     claim: &'a Claim<'a>,
-    /// It shows no muted finding.
-    lens: VersionView,
+    /// This view hides muted findings.
+    view: VersionView,
     feeds: Feeds,
-    /// The digests of the nodes in Neo4j that the snapshot has not accounted for so far.
-    left: HashMap<i64, String>,
+    /// The digests of the nodes in Neo4j that the snapshot has not matched so far. Those that
+    /// remain at the end are deleted.
+    unmatched: HashMap<i64, String>,
     cwes: BTreeSet<u32>,
 }
 
@@ -31,28 +34,27 @@ impl<'a> Copier<'a> {
         Self {
             tx,
             claim,
-            lens: VersionView::current(project),
+            view: VersionView::current(project),
             feeds,
-            left: HashMap::new(),
+            unmatched: HashMap::new(),
             cwes: BTreeSet::new(),
         }
     }
 
-    pub(super) async fn all(mut self) -> Result<()> {
-        self.left = self.claim.digests().await?.into_iter().collect();
+    /// Copies the whole project.
+    pub(super) async fn copy_project(mut self) -> Result<()> {
+        self.unmatched = self.claim.digests().await?.into_iter().collect();
         let mut ids = Vec::new();
         for kind in AssetType::ALL {
-            let (filter, mut after) = (
-                NodeFilter {
-                    kind: Some(*kind),
-                    ..NodeFilter::default()
-                },
-                None,
-            );
+            let filter = NodeFilter {
+                kind: Some(*kind),
+                ..NodeFilter::default()
+            };
+            let mut after = None;
             loop {
                 let nodes = self
                     .tx
-                    .nodes(&self.lens, &filter, after.as_ref(), CHUNK)
+                    .nodes(&self.view, &filter, after.as_ref(), CHUNK)
                     .await?;
                 let Some(last) = nodes.last() else { break };
                 after = Some(last.asset.key.clone());
@@ -63,12 +65,15 @@ impl<'a> Copier<'a> {
         self.finish(&ids, &[Direction::Out]).await
     }
 
-    pub(super) async fn some(mut self, ids: &[i64]) -> Result<()> {
-        self.left = ids.iter().map(|id| (*id, String::new())).collect();
+    /// Copies only these assets, and the relations that touch them.
+    pub(super) async fn copy_assets(mut self, ids: &[i64]) -> Result<()> {
+        self.unmatched = ids.iter().map(|id| (*id, String::new())).collect();
         for chunk in ids.chunks(CHUNK) {
-            let nodes = self.tx.nodes_by_id(&self.lens, chunk).await?;
-            for alike in nodes.chunk_by(|one, other| one.asset.key.kind == other.asset.key.kind) {
-                self.put_nodes(alike[0].asset.key.kind, alike).await?;
+            let nodes = self.tx.nodes_by_id(&self.view, chunk).await?;
+            for same_type in nodes.chunk_by(|one, other| one.asset.key.kind == other.asset.key.kind)
+            {
+                self.put_nodes(same_type[0].asset.key.kind, same_type)
+                    .await?;
             }
         }
         self.finish(ids, &[Direction::Out, Direction::In]).await
@@ -76,7 +81,7 @@ impl<'a> Copier<'a> {
 
     async fn finish(mut self, ids: &[i64], directions: &[Direction]) -> Result<()> {
         self.claim
-            .remove(&self.left.keys().copied().collect::<Vec<_>>())
+            .remove(&self.unmatched.keys().copied().collect::<Vec<_>>())
             .await?;
         for chunk in ids.chunks(CHUNK) {
             for direction in directions {
@@ -92,13 +97,13 @@ impl<'a> Copier<'a> {
             .filter(|_| kind == AssetType::Finding)
             .map(|node| node.id)
             .collect();
-        let standings = self
+        let page = self
             .tx
-            .findings_by_id(&self.lens.project, &findings)
+            .findings_by_id(&self.view.project, &findings)
             .await?;
-        let records: HashMap<i64, FindingRecord> = standings
+        let records: HashMap<i64, FindingRecord> = page
             .into_iter()
-            .map(|it| (it.record.asset_id, it.record))
+            .map(|tracked| (tracked.record.asset_id, tracked.record))
             .collect();
         self.cwes.extend(
             records
@@ -107,15 +112,16 @@ impl<'a> Copier<'a> {
         );
         let (mut rows, mut ids) = (Vec::new(), Vec::new());
         for node in nodes {
-            let properties = properties::of(&self.lens.project, node, records.get(&node.id));
-            if self.left.remove(&node.id).as_deref() != properties["digest"].as_str() {
+            let properties = properties::of(&self.view.project, node, records.get(&node.id));
+            if self.unmatched.remove(&node.id).as_deref() != properties["digest"].as_str() {
                 rows.push(bolt(properties));
                 ids.push(node.id);
             }
         }
         let merge = format!(
             "UNWIND $rows AS row
-             MERGE (a:Asset {{org_id: row.org_id, project_id: row.project_id, type: row.type, value: row.value}})
+             MERGE (a:Asset {{org_id: row.org_id, project_id: row.project_id, type: row.type, \
+             value: row.value}})
              SET a = row, a:{}",
             properties::label(kind)
         );
@@ -123,17 +129,16 @@ impl<'a> Copier<'a> {
         if kind == AssetType::Finding {
             statements.extend(CATALOGUE.map(|text| query(text).param("ids", ids.as_slice())));
         }
-        // Even with nothing to write, the claim is renewed.
-        self.claim
-            .write(if ids.is_empty() {
-                Vec::new()
-            } else {
-                statements
-            })
-            .await
+        if ids.is_empty() {
+            // The empty write still renews the claim.
+            statements.clear();
+        }
+        self.claim.write(statements).await
     }
 
-    /// A relation to a muted finding finds no node, and so is not made. An asset's id is a digest of its project too.
+    /// Makes the relations of these assets match the snapshot. A relation to a muted finding
+    /// matches no node, and so is not created. No condition on the project is needed, because an
+    /// asset's id is a hash that includes it.
     async fn put_relations(&mut self, ids: &[i64], direction: Direction) -> Result<()> {
         let arrow = if direction == Direction::Out {
             |kind: &str| format!("-[r{kind}]->")
@@ -142,11 +147,12 @@ impl<'a> Copier<'a> {
         };
         let links = self
             .tx
-            .links(&self.lens, ids, direction, Relation::ALL, i32::MAX as usize)
+            .links(&self.view, ids, direction, Relation::ALL, i32::MAX as usize)
             .await?;
         let wanted = BTreeSet::from_iter(links);
         let text = format!(
-            "UNWIND $ids AS id MATCH (:Asset {{asset_id: id}}){}(far:Asset) RETURN [id, type(r), far.asset_id] AS row",
+            "UNWIND $ids AS id MATCH (:Asset {{asset_id: id}}){}(far:Asset) \
+             RETURN [id, type(r), far.asset_id] AS row",
             arrow("")
         );
         let rows: Vec<(i64, String, i64)> = self
@@ -163,12 +169,12 @@ impl<'a> Copier<'a> {
             (wanted.difference(&present), true),
         ] {
             let mut by_relation = HashMap::<Relation, Vec<Vec<i64>>>::new();
-            links.for_each(|(near, relation, far)| {
+            for (near, relation, far) in links {
                 by_relation
                     .entry(*relation)
                     .or_default()
-                    .push(vec![*near, *far])
-            });
+                    .push(vec![*near, *far]);
+            }
             for (relation, pairs) in by_relation {
                 let pattern = format!(
                     "(near){}(far)",
@@ -180,7 +186,8 @@ impl<'a> Copier<'a> {
                     format!("MATCH {pattern} DELETE r")
                 };
                 let text = format!(
-                    "UNWIND $pairs AS pair MATCH (near:Asset {{asset_id: pair[0]}}) MATCH (far:Asset {{asset_id: pair[1]}}) {change}"
+                    "UNWIND $pairs AS pair MATCH (near:Asset {{asset_id: pair[0]}}) \
+                     MATCH (far:Asset {{asset_id: pair[1]}}) {change}"
                 );
                 for chunk in pairs.chunks(CHUNK) {
                     self.claim
@@ -192,7 +199,8 @@ impl<'a> Copier<'a> {
         self.claim.write(Vec::new()).await
     }
 
-    /// Names the weaknesses, and links their attack patterns, as far as the feeds know them.
+    /// Adds the names of the CWEs, and links their CAPEC attack patterns, as far as the feeds know
+    /// them.
     async fn put_weaknesses(&mut self) -> Result<()> {
         let known = self.cwes.iter().filter_map(|id| self.feeds.weakness(*id));
         let rows: Vec<Value> = known
@@ -203,14 +211,15 @@ impl<'a> Copier<'a> {
         }
         let text = "UNWIND $rows AS row MERGE (w:CWE {id: 'CWE-' + row[0]}) SET w.name = row[1]
             FOREACH (pattern IN row[2] |
-                MERGE (p:CAPEC {id: 'CAPEC-' + pattern.id}) SET p.name = pattern.name MERGE (w)-[:HAS_CAPEC]->(p))";
+                MERGE (p:CAPEC {id: 'CAPEC-' + pattern.id}) \
+                SET p.name = pattern.name MERGE (w)-[:HAS_CAPEC]->(p))";
         self.claim
             .write(vec![query(text).param("rows", bolt(rows.into()))])
             .await
     }
 }
 
-/// Links findings to the public records, which all projects share.
+/// These statements link findings to the CVE and CWE nodes, which all projects share.
 const CATALOGUE: [&str; 2] = [
     "UNWIND $ids AS id MATCH (:Asset {asset_id: id})-[r:HAS_CVE|HAS_CWE]->() DELETE r",
     "UNWIND $ids AS id MATCH (f:Asset {asset_id: id})

@@ -1,4 +1,5 @@
-//! Runs a caller's Cypher in a read transaction, with caps on its time, its rows and their size.
+//! Runs a caller's Cypher in a read transaction, with limits on its duration and on the number and
+//! size of its rows.
 
 use std::time::Duration;
 
@@ -13,17 +14,19 @@ use crate::settings::Neo4jUrl;
 #[derive(Debug, Default)]
 pub struct Rows {
     pub rows: Vec<Map<String, Value>>,
-    /// Whether a cap left some out.
+    /// Whether a limit cut the result short.
     pub truncated: bool,
 }
 
-/// The driver reads a nested value by recursion, and the query decides how deep that goes. So it runs on a thread
-/// whose stack is far deeper than that of the server, which has to write the value in the same way.
+/// Runs a query on a thread of its own. The driver decodes nested values recursively, and the query
+/// decides how deeply they nest. The thread's stack is therefore far larger than the server's,
+/// which has to encode the value in the same way.
 pub(super) async fn run(url: &Neo4jUrl, text: &ReadQuery, project_id: &str) -> Result<Rows> {
     let statement = query(&text.0)
         .param("project", project_id)
-        .extra("tx_timeout", TIME.as_millis() as i64);
-    let (url, (answer, answered)) = (url.clone(), tokio::sync::oneshot::channel());
+        .extra("tx_timeout", QUERY_TIMEOUT.as_millis() as i64);
+    let url = url.clone();
+    let (sender, receiver) = tokio::sync::oneshot::channel();
     let failed = |error: &dyn std::fmt::Display| MirrorError::Thread(error.to_string());
     let work = move || {
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -31,26 +34,34 @@ pub(super) async fn run(url: &Neo4jUrl, text: &ReadQuery, project_id: &str) -> R
             .build()
             .map_err(|error| failed(&error))?;
         runtime.block_on(async {
-            tokio::time::timeout(2 * TIME, read(&url, statement))
+            tokio::time::timeout(2 * QUERY_TIMEOUT, read(&url, statement))
                 .await
-                .unwrap_or_else(|_| Err(too_slow()))
+                .unwrap_or_else(|_| Err(timed_out()))
         })
     };
     let thread = std::thread::Builder::new()
         .name("cypher".into())
         .stack_size(STACK_BYTES);
     thread
-        .spawn(move || drop(answer.send(work())))
+        .spawn(move || {
+            // Sending fails only if the caller has stopped waiting.
+            let _ = sender.send(work());
+        })
         .map_err(|error| failed(&error))?;
-    answered.await.map_err(|error| failed(&error))?
+    receiver.await.map_err(|error| failed(&error))?
 }
 
-/// The connection ends with this, and so does whatever the server is still doing for it.
+/// Reads the rows over a new connection. Dropping the future closes the connection, which also
+/// stops the query on the server.
 async fn read(url: &Neo4jUrl, statement: Query) -> Result<Rows> {
     let session = Session::open(url)?;
-    let mut stream = session.0.execute_read(statement).await.map_err(blame)?;
+    let mut stream = session
+        .0
+        .execute_read(statement)
+        .await
+        .map_err(classify_error)?;
     let (mut found, mut bytes) = (Rows::default(), 0);
-    while let Some(row) = stream.next().await.map_err(blame)? {
+    while let Some(row) = stream.next().await.map_err(classify_error)? {
         if found.rows.len() == MAX_ROWS || bytes > MAX_BYTES {
             return Ok(Rows {
                 truncated: true,
@@ -59,7 +70,10 @@ async fn read(url: &Neo4jUrl, statement: Query) -> Result<Rows> {
         }
         let mut columns = BoltMap::new();
         for name in row.keys() {
-            columns.put(name.clone(), row.get(&name.value).map_err(|_| unfit())?);
+            columns.put(
+                name.clone(),
+                row.get(&name.value).map_err(|_| unsupported_type())?,
+            );
         }
         let row = fields(&columns, 0)?;
         let size = serde_json::to_vec(&row).map_or(0, |json| json.len());
@@ -106,24 +120,25 @@ fn value(bolt: &BoltType, depth: usize) -> Result<Value> {
         BoltType::List(items) => list(&items.value)?,
         BoltType::Map(map) => fields(map, depth)?.into(),
         BoltType::Node(node) => {
-            json!({ "labels": list(&node.labels.value)?, "properties": fields(&node.properties, depth)? })
+            let labels = list(&node.labels.value)?;
+            json!({ "labels": labels, "properties": fields(&node.properties, depth)? })
         }
         BoltType::Relation(relation) => json!({ "type": relation.typ.value }),
         BoltType::UnboundedRelation(relation) => json!({ "type": relation.typ.value }),
         BoltType::Path(path) => {
             json!({ "nodes": list(&path.nodes.value)?, "relations": list(&path.rels.value)? })
         }
-        _ => return Err(unfit()),
+        _ => return Err(unsupported_type()),
     })
 }
 
-/// Tells a fault of the query from one of the server.
-fn blame(error: neo4rs::Error) -> MirrorError {
-    let neo4rs::Error::Neo4j(refusal) = &error else {
+/// Distinguishes an error in the query from a failure of the server.
+fn classify_error(error: neo4rs::Error) -> MirrorError {
+    let neo4rs::Error::Neo4j(server_error) = &error else {
         return error.into();
     };
-    let advice = match refusal.code() {
-        code if code.contains("TimedOut") || code.contains("Terminated") => return too_slow(),
+    let advice = match server_error.code() {
+        code if code.contains("TimedOut") || code.contains("Terminated") => return timed_out(),
         code if code.contains("Memory") || code.contains("StackOverFlow") => {
             "it needs too much memory; narrow it".into()
         }
@@ -131,27 +146,30 @@ fn blame(error: neo4rs::Error) -> MirrorError {
             "the mirror is only read; change things with the other tools".into()
         }
         code if code.contains(".Statement.") => {
-            format!("Neo4j says, as data: {}", clean(refusal.message(), 400))
+            format!(
+                "Neo4j says, as data: {}",
+                clean(server_error.message(), 400)
+            )
         }
         _ => return error.into(),
     };
     MirrorError::Query(advice)
 }
 
-fn too_slow() -> MirrorError {
+fn timed_out() -> MirrorError {
     MirrorError::Query(format!(
         "it ran for more than {} seconds; narrow it, and bound its paths",
-        TIME.as_secs()
+        QUERY_TIMEOUT.as_secs()
     ))
 }
 
-fn unfit() -> MirrorError {
+fn unsupported_type() -> MirrorError {
     MirrorError::Query(
         "times, durations and points have no form in JSON; return them through toString()".into(),
     )
 }
 
-pub(super) const TIME: Duration = Duration::from_secs(10);
+pub(super) const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ROWS: usize = 1000;
 const MAX_BYTES: usize = 4 << 20;
 const MAX_ROW_BYTES: usize = 64_000;

@@ -1,24 +1,25 @@
-//! Refuses the Cypher that a read transaction would let through, and that reaches beyond the graph.
+//! Rejects Cypher that a read transaction would allow, but that reaches beyond the graph.
 //!
-//! It need not understand a query, only to agree with Neo4j on where texts begin and end. So all on which the two
-//! could differ is refused too: comments, Unicode escapes, and characters outside ASCII that are not in a text.
+//! The guard need not parse a query. It only has to agree with Neo4j on where string literals begin
+//! and end. It therefore also rejects everything on which the two could disagree: comments, Unicode
+//! escapes, and non-ASCII characters outside string literals.
 
 use std::str::FromStr;
 
 use super::MirrorError;
 
-/// One statement with no `LOAD CSV`, procedure, plugin's function or command to the server.
+/// A single statement that has no `LOAD CSV`, procedure call, plugin function or server command.
 #[derive(Clone, Debug)]
 pub struct ReadQuery(pub(super) String);
 
 #[derive(Debug, PartialEq, Eq)]
 enum Token {
-    /// In lower case.
+    /// A keyword, name or number, in lower case.
     Word(String),
     /// A name in backticks.
-    Quoted,
-    Text,
-    Sign(char),
+    QuotedName,
+    StringLiteral,
+    Symbol(char),
 }
 
 impl FromStr for ReadQuery {
@@ -45,15 +46,17 @@ fn tokens(text: &str) -> Result<Vec<Token>, &'static str> {
                 loop {
                     match rest.next().ok_or("a quote is not closed")? {
                         '\\' if first == '`' => return Err("a name may not hold a backslash"),
-                        '\\' => drop(rest.next()),
+                        '\\' => {
+                            rest.next();
+                        }
                         last if last == first => break,
                         _ => {}
                     }
                 }
                 tokens.push(if first == '`' {
-                    Token::Quoted
+                    Token::QuotedName
                 } else {
-                    Token::Text
+                    Token::StringLiteral
                 });
             }
             '/' if matches!(rest.peek(), Some('/' | '*')) => {
@@ -61,14 +64,13 @@ fn tokens(text: &str) -> Result<Vec<Token>, &'static str> {
             }
             ';' => return Err("give one statement"),
             _ if is_word(&first) => {
-                let word = String::from_iter(
-                    [first]
-                        .into_iter()
-                        .chain(std::iter::from_fn(|| rest.next_if(is_word))),
-                );
+                let mut word = String::from(first);
+                while let Some(letter) = rest.next_if(is_word) {
+                    word.push(letter);
+                }
                 tokens.push(Token::Word(word.to_ascii_lowercase()));
             }
-            _ if first.is_ascii_graphic() && first != '\\' => tokens.push(Token::Sign(first)),
+            _ if first.is_ascii_graphic() && first != '\\' => tokens.push(Token::Symbol(first)),
             _ => return Err("outside quotes, write only plain ASCII"),
         }
     }
@@ -76,47 +78,60 @@ fn tokens(text: &str) -> Result<Vec<Token>, &'static str> {
 }
 
 fn check(tokens: &[Token]) -> Result<(), &'static str> {
-    for (place, token) in tokens.iter().enumerate() {
-        let (before, next) = (&tokens[..place], tokens.get(place + 1));
+    for (index, token) in tokens.iter().enumerate() {
+        let (before, next) = (&tokens[..index], tokens.get(index + 1));
         match token {
             Token::Word(word) => {
                 // A keyword might follow a number with no space between.
-                let is = |keyword: &str| {
+                let is_keyword = |keyword: &str| {
                     word == keyword
                         || (word.starts_with(|c: char| c.is_ascii_digit())
                             && word.contains(keyword))
                 };
-                if is("call") && !matches!(next, Some(Token::Sign('{' | '('))) {
+                if is_keyword("call") && !matches!(next, Some(Token::Symbol('{' | '('))) {
                     return Err("procedures are not allowed; CALL may only begin a subquery");
                 }
-                if REFUSED.into_iter().any(is) {
+                if REFUSED_KEYWORDS.into_iter().any(is_keyword) {
                     return Err(
-                        "LOAD CSV, SHOW, TERMINATE, USE and IN TRANSACTIONS are not allowed; put a name that is spelt like one in backticks",
+                        "LOAD CSV, SHOW, TERMINATE, USE and IN TRANSACTIONS are not allowed; put \
+                         a name that is spelt like one in backticks",
                     );
                 }
             }
-            Token::Sign('(') if is_foreign_function(before) => {
+            Token::Symbol('(') if is_plugin_function(before) => {
                 return Err("only Cypher's own functions are allowed");
             }
             _ => {}
         }
     }
     match tokens.first() {
-        Some(Token::Word(word)) if OPENINGS.contains(&word.as_str()) => Ok(()),
+        Some(Token::Word(word)) if OPENING_KEYWORDS.contains(&word.as_str()) => Ok(()),
         _ => Err(
-            "the mirror is only read; begin with MATCH, OPTIONAL MATCH, UNWIND, WITH, RETURN or a subquery",
+            "the mirror is only read; begin with MATCH, OPTIONAL MATCH, UNWIND, WITH, \
+             RETURN or a subquery",
         ),
     }
 }
 
-/// Whether the name that these tokens end in could be a plugin's. Those always have a namespace.
-fn is_foreign_function(tokens: &[Token]) -> bool {
+/// Returns whether the function name at the end of `tokens` could belong to a plugin. A plugin's
+/// functions always have a namespace.
+fn is_plugin_function(tokens: &[Token]) -> bool {
     match tokens {
-        [.., Token::Quoted] | [.., Token::Sign('.'), _, Token::Sign('.'), Token::Word(_)] => true,
-        [.., Token::Word(space), Token::Sign('.'), Token::Word(_)] => {
-            !NAMESPACES.contains(&space.as_str())
-        }
-        [.., Token::Quoted, Token::Sign('.'), Token::Word(_)] => true,
+        [.., Token::QuotedName]
+        | [
+            ..,
+            Token::Symbol('.'),
+            _,
+            Token::Symbol('.'),
+            Token::Word(_),
+        ] => true,
+        [
+            ..,
+            Token::Word(namespace),
+            Token::Symbol('.'),
+            Token::Word(_),
+        ] => !BUILT_IN_NAMESPACES.contains(&namespace.as_str()),
+        [.., Token::QuotedName, Token::Symbol('.'), Token::Word(_)] => true,
         _ => false,
     }
 }
@@ -125,9 +140,9 @@ fn is_word(c: &char) -> bool {
     c.is_ascii_alphanumeric() || *c == '_'
 }
 
-const OPENINGS: [&str; 6] = ["match", "optional", "unwind", "with", "return", "call"];
-const REFUSED: [&str; 5] = ["load", "show", "terminate", "use", "transactions"];
-const NAMESPACES: [&str; 7] = [
+const OPENING_KEYWORDS: [&str; 6] = ["match", "optional", "unwind", "with", "return", "call"];
+const REFUSED_KEYWORDS: [&str; 5] = ["load", "show", "terminate", "use", "transactions"];
+const BUILT_IN_NAMESPACES: [&str; 7] = [
     "date",
     "datetime",
     "localdatetime",
@@ -151,8 +166,10 @@ mod tests {
     fn queries_as_people_write_them_are_allowed() {
         for text in [
             "match (u:Url) where u.value starts with 'https://' return count(u);\r\n",
-            "MATCH (a) WHERE a.note = \"CALL it; LOAD CSV\" OR a.title = 'it\\'s 在庫' RETURN a.`use`",
-            "MATCH (a) CALL (a) { MATCH (a)-->(b) RETURN count(b) AS n } RETURN n, duration.between(date(), date())",
+            "MATCH (a) WHERE a.note = \"CALL it; LOAD CSV\" OR a.title = 'it\\'s 在庫' \
+             RETURN a.`use`",
+            "MATCH (a) CALL (a) { MATCH (a)-->(b) RETURN count(b) AS n } \
+             RETURN n, duration.between(date(), date())",
         ] {
             assert!(is_allowed(text), "{text}");
         }
@@ -185,14 +202,16 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn a_text_hides_what_is_in_it_and_nothing_behind_it(inner in "([ -t'\"`\\\\é]|CALL |//)*") {
-            let text = format!("'{}'", inner.replace('U', "").replace('\\', "\\\\").replace('\'', "\\'"));
-            let (plain, calling) = (format!("RETURN {text}"), format!("WITH {text} AS a CALL db.labels() RETURN {text}"));
+        fn a_string_literal_hides_only_its_own_content(inner in "([ -t'\"`\\\\é]|CALL |//)*") {
+            let escaped = inner.replace('U', "").replace('\\', "\\\\").replace('\'', "\\'");
+            let text = format!("'{escaped}'");
+            let plain = format!("RETURN {text}");
+            let calling = format!("WITH {text} AS a CALL db.labels() RETURN {text}");
             prop_assert!(is_allowed(&plain) && !is_allowed(&calling));
         }
 
         #[test]
-        fn nothing_that_holds_a_bare_load_is_allowed(before in "[^'\"`]*", after in ".*") {
+        fn an_unquoted_load_is_never_allowed(before in "[^'\"`]*", after in ".*") {
             let text = format!("WITH {before} LOAD CSV {after}");
             prop_assert!(!is_allowed(&text));
         }

@@ -1,6 +1,10 @@
-//! A copy of every project's current version in Neo4j. SQL is the truth, and the mirror follows its outbox.
+//! Keeps a copy of every project's current version in Neo4j. The SQL store is the source of truth,
+//! and the mirror follows its outbox.
 //!
-//! Any number of processes may follow. See docs/reference/deployment.md#the-neo4j-mirror.
+//! Any number of processes may follow it, because `claim` lets only one write a project at a time.
+//! `copy` writes the differences, with nodes built by `properties`, over a connection from
+//! `session`. A caller's own query is checked by `guard` and run by `cypher`. See
+//! docs/reference/deployment.md#the-neo4j-mirror.
 
 mod claim;
 mod copy;
@@ -23,8 +27,7 @@ use session::Session;
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::feeds::Feeds;
-use crate::model::ProjectId;
-use crate::model::random_word;
+use crate::model::{ProjectId, random_word};
 use crate::settings::{Config, Neo4jUrl};
 use crate::store::{Document, Owner, Project, Store, StoreError};
 
@@ -32,10 +35,10 @@ pub struct Mirror {
     store: Store,
     url: Neo4jUrl,
     home: PathBuf,
-    /// This process's name on claims.
+    /// The name under which this process takes claims.
     writer: String,
-    /// Held for a whole pass.
-    turn: Mutex<()>,
+    /// This lock is held for a whole pass, so that the passes of one process do not overlap.
+    pass_lock: Mutex<()>,
     queries: Semaphore,
 }
 
@@ -47,7 +50,7 @@ pub enum MirrorError {
     Neo4j(#[from] neo4rs::Error),
     #[error("another process is writing the project to Neo4j")]
     Claimed,
-    /// What is wrong with a caller's Cypher.
+    /// The caller's Cypher was rejected, for the reason given.
     #[error("{0}")]
     Query(String),
     #[error("the query could not be run: {0}")]
@@ -58,7 +61,8 @@ pub enum MirrorError {
 
 type Result<T> = std::result::Result<T, MirrorError>;
 
-/// A word that SQL and Neo4j both keep after a project is copied. If they differ, one of them was wiped or restored.
+/// A random value that both the store and Neo4j keep after a project is copied. If the two differ,
+/// one side was wiped or restored.
 #[derive(Serialize, Deserialize)]
 struct Stamp(String);
 
@@ -67,51 +71,62 @@ impl Document for Stamp {
 }
 
 impl MirrorError {
-    /// Whether Neo4j ended a transaction for another process's sake, which then goes on.
+    /// Returns whether Neo4j aborted the transaction to resolve a deadlock with another process,
+    /// which then carries on.
     fn is_deadlock(&self) -> bool {
-        matches!(self, Self::Neo4j(error) if error.to_string().contains("Transaction.DeadlockDetected"))
+        let Self::Neo4j(error) = self else {
+            return false;
+        };
+        error.to_string().contains("Transaction.DeadlockDetected")
     }
 }
 
 impl Mirror {
-    /// `None` if no Neo4j is configured. Nothing is sent yet.
+    /// Returns `None` if no Neo4j is configured. It does not connect yet.
     pub fn new(store: &Store, config: &Config) -> Option<Self> {
         Some(Self {
             url: config.neo4j.clone()?,
             store: store.clone(),
             home: config.home.clone(),
             writer: random_word(),
-            turn: Mutex::new(()),
-            queries: Semaphore::new(QUERIES_AT_ONCE),
+            pass_lock: Mutex::new(()),
+            queries: Semaphore::new(MAX_CONCURRENT_QUERIES),
         })
     }
 
-    /// Keeps the mirror up to date, through any outage, until it is dropped.
+    /// Keeps the mirror up to date, through any outage, until the future is dropped.
     pub async fn follow(&self) {
-        let (mut compared, mut is_failing) = (None::<Instant>, false);
+        let (mut last_compared, mut is_failing) = (None::<Instant>, false);
         loop {
             if is_failing
-                || compared.is_none_or(|at| at.elapsed() > COMPARE)
+                || last_compared.is_none_or(|at| at.elapsed() > COMPARE_INTERVAL)
                 || self.is_behind().await.unwrap_or(false)
             {
                 let outcome = self.catch_up().await;
                 if let Some(error) = outcome.as_ref().err().filter(|_| !is_failing) {
-                    tracing::warn!(address = self.url.address, %error, "the mirror waits, and will catch up");
+                    tracing::warn!(address = self.url.address, %error, "the mirror waits, and \
+                        will catch up");
                 }
-                (compared, is_failing) = (Some(Instant::now()), outcome.is_err());
+                (last_compared, is_failing) = (Some(Instant::now()), outcome.is_err());
             }
-            tokio::time::sleep(if is_failing { 4 * POLL } else { POLL }).await;
+            tokio::time::sleep(if is_failing {
+                4 * POLL_INTERVAL
+            } else {
+                POLL_INTERVAL
+            })
+            .await;
         }
     }
 
-    /// Gives the mirror a moment to take what a process that is ending has changed.
+    /// Copies the outstanding changes before the process exits, within a time limit.
     pub async fn flush(&self) {
         if self.is_behind().await.unwrap_or(false)
-            && let Err(error) = tokio::time::timeout(FLUSH, self.catch_up())
+            && let Err(error) = tokio::time::timeout(FLUSH_TIMEOUT, self.catch_up())
                 .await
                 .unwrap_or(Err(MirrorError::Silent))
         {
-            tracing::warn!(address = self.url.address, %error, "the mirror is behind; `vedette mirror sync` catches it up");
+            tracing::warn!(address = self.url.address, %error, "the mirror is behind; `vedette \
+                mirror sync` catches it up");
         }
     }
 
@@ -125,24 +140,26 @@ impl Mirror {
             .is_empty())
     }
 
-    /// Copies what has changed. False if some of that was left to another process, which is at it.
+    /// Copies what has changed. Returns `false` if part of that was left to another process that is
+    /// already copying it.
     pub async fn catch_up(&self) -> Result<bool> {
-        let _turn = self.turn.lock().await;
+        let _pass = self.pass_lock.lock().await;
         let session = Session::open(&self.url)?;
-        let theirs = stamps(&session).await?;
+        let in_neo4j = stamps(&session).await?;
         let mut tx = self.store.begin_read().await?;
-        let (projects, announced) = (
+        let (projects, outbox) = (
             tx.mirrored_projects().await?,
             tx.projects_in_outbox().await?,
         );
-        let ours: HashMap<ProjectId, Stamp> = tx.all_documents().await?.into_iter().collect();
+        let in_store: HashMap<ProjectId, Stamp> = tx.all_documents().await?.into_iter().collect();
         drop(tx);
         let differs = |project: &Project| {
-            ours.get(project.id())
-                .is_none_or(|ours| theirs.get(&project.id) != Some(&ours.0))
+            in_store
+                .get(project.id())
+                .is_none_or(|in_store| in_neo4j.get(&project.id) != Some(&in_store.0))
         };
         if projects.iter().any(differs) {
-            match session.constrain().await {
+            match session.create_schema().await {
                 Err(error) if error.is_deadlock() => return Ok(false),
                 other => other?,
             }
@@ -151,7 +168,7 @@ impl Mirror {
         let mut outcome = Ok(true);
         for project in projects
             .iter()
-            .filter(|project| differs(project) || announced.contains(project.id()))
+            .filter(|project| differs(project) || outbox.contains(project.id()))
         {
             match self.copy(&session, project).await {
                 Ok(()) => {}
@@ -164,9 +181,9 @@ impl Mirror {
         outcome
     }
 
-    /// Removes all that a mirror holds, of any project. The next pass copies everything anew.
+    /// Removes everything from the mirror, for all projects. The next pass copies it all again.
     pub async fn clear(&self) -> Result<()> {
-        let _turn = self.turn.lock().await;
+        let _pass = self.pass_lock.lock().await;
         let session = Session::open(&self.url)?;
         for project_id in stamps(&session).await?.keys() {
             Claim::seize(&session, project_id, &self.writer)
@@ -181,7 +198,8 @@ impl Mirror {
             .await
     }
 
-    /// The ids of the projects that Neo4j holds anything of. Some may be unknown to SQL.
+    /// Returns the ids of the projects that have any data in Neo4j. The store may not know all of
+    /// them.
     pub async fn project_ids(&self) -> Result<Vec<String>> {
         Ok(stamps(&Session::open(&self.url)?)
             .await?
@@ -189,54 +207,56 @@ impl Mirror {
             .collect())
     }
 
-    /// Runs a caller's Cypher. It can read every project, and has the id of one as `$project`.
+    /// Runs a caller's Cypher, with `project_id` bound to `$project`. The query can read every
+    /// project.
     pub async fn query(&self, query: &ReadQuery, project_id: &str) -> Result<Rows> {
-        let slot = tokio::time::timeout(cypher::TIME, self.queries.acquire()).await;
+        let slot = tokio::time::timeout(cypher::QUERY_TIMEOUT, self.queries.acquire()).await;
         let _slot = slot.map_err(|_| MirrorError::Silent)?;
         cypher::run(&self.url, query, project_id).await
     }
 
     async fn copy(&self, session: &Session, project: &Project) -> Result<()> {
-        let (claim, theirs) = Claim::take(session, project, &self.writer).await?;
-        let copied = self.copy_claimed(&claim, project.id(), &theirs).await;
+        let (claim, in_neo4j) = Claim::take(session, project, &self.writer).await?;
+        let copied = self.copy_claimed(&claim, project.id(), &in_neo4j).await;
         match copied {
             Err(MirrorError::Silent) => copied,
             _ => copied.and(claim.release().await),
         }
     }
 
-    /// The snapshot is taken under the claim, so an older one is never written over a newer.
+    /// Copies a project. The snapshot is taken while the claim is held, so an older snapshot never
+    /// overwrites a newer one.
     async fn copy_claimed(
         &self,
         claim: &Claim<'_>,
         project_id: &ProjectId,
-        theirs: &str,
+        in_neo4j: &str,
     ) -> Result<()> {
         let mut tx = self.store.begin_read().await?;
-        let (project, announced) = (
+        let (project, outbox) = (
             tx.project(project_id).await?,
             tx.outbox_changes(project_id).await?,
         );
         let owner = Owner::from(&project);
-        let agree = tx
+        let stamps_agree = tx
             .document::<Stamp>(&owner, "")
             .await?
-            .is_some_and(|ours| ours.0 == theirs);
+            .is_some_and(|in_store| in_store.0 == in_neo4j);
         let copier = Copier::new(tx, claim, &project, Feeds::open(&self.home));
-        match &announced.asset_ids {
-            Some(ids) if agree => copier.some(ids).await?,
-            _ => copier.all().await?,
+        match &outbox.asset_ids {
+            Some(ids) if stamps_agree => copier.copy_assets(ids).await?,
+            _ => copier.copy_project().await?,
         }
         let stamp = Stamp(random_word());
         claim.stamp(&project, &stamp.0).await?;
         let (mut tx, _) = self.store.lock_project(project_id).await?;
-        tx.clear_outbox(project_id, &announced).await?;
+        tx.clear_outbox(project_id, &outbox).await?;
         tx.put_document(&owner, "", &stamp).await?;
         Ok(tx.commit().await?)
     }
 }
 
-/// By project.
+/// Returns the stamps in Neo4j, by project id.
 async fn stamps(session: &Session) -> Result<HashMap<String, String>> {
     Ok(session
         .rows(query(
@@ -247,8 +267,8 @@ async fn stamps(session: &Session) -> Result<HashMap<String, String>> {
         .collect())
 }
 
-const POLL: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// How often the stamps are compared while nothing changes.
-const COMPARE: Duration = Duration::from_secs(30);
-const FLUSH: Duration = Duration::from_secs(20);
-const QUERIES_AT_ONCE: usize = 4;
+const COMPARE_INTERVAL: Duration = Duration::from_secs(30);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_CONCURRENT_QUERIES: usize = 4;

@@ -1,4 +1,4 @@
-//! An asset as a node of Neo4j, whose properties are flat.
+//! Converts an asset to the properties of a Neo4j node, which cannot be nested.
 
 use neo4rs::{BoltMap, BoltNull, BoltType};
 use serde_json::{Map, Value, json};
@@ -7,10 +7,11 @@ use crate::graph::ledger;
 use crate::model::{AssetType, sha256};
 use crate::store::{FindingRecord, Node, Project};
 
-/// Its attributes, its own fields over them, and a `digest` of it all.
+/// Returns a node's properties: its attributes, then its own fields, which override them, and a
+/// `digest` of the whole.
 pub(super) fn of(project: &Project, node: &Node, record: Option<&FindingRecord>) -> Value {
     let asset = &node.asset;
-    let own = json!({
+    let asset_fields = json!({
         "org_id": project.org_id,
         "project_id": project.id,
         "asset_id": node.id,
@@ -26,7 +27,7 @@ pub(super) fn of(project: &Project, node: &Node, record: Option<&FindingRecord>)
         "tags": node.notes.tags,
         "note": node.notes.note,
     });
-    let judged = record.map(|record| {
+    let finding_fields = record.map(|record| {
         let advisory = record.finding.advisory.clone().unwrap_or_default();
         let cwes: Vec<String> = ledger::cwes(&record.finding)
             .iter()
@@ -44,14 +45,14 @@ pub(super) fn of(project: &Project, node: &Node, record: Option<&FindingRecord>)
             "kev": advisory.kev,
         })
     });
-    // Neo4j never forgets the name of a property, so it gets only plain ones.
+    // Neo4j never frees a property name, so it is given only short, plain ones.
     let is_plain = |name: &str| {
         (1..=64).contains(&name.len())
             && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_')
     };
-    let fields = [own]
+    let fields = [asset_fields]
         .into_iter()
-        .chain(judged)
+        .chain(finding_fields)
         .filter_map(|fields| fields.as_object().cloned())
         .flatten();
     let attributes = asset
@@ -61,7 +62,7 @@ pub(super) fn of(project: &Project, node: &Node, record: Option<&FindingRecord>)
         .filter(|(name, _)| is_plain(name));
     let mut properties: Map<String, Value> = attributes
         .chain(fields)
-        .map(|(name, value)| (name, flat(value)))
+        .map(|(name, value)| (name, flatten_value(value)))
         .collect();
     properties.retain(|_, value| !value.is_null());
     let mut properties = Value::from(properties);
@@ -69,7 +70,7 @@ pub(super) fn of(project: &Project, node: &Node, record: Option<&FindingRecord>)
     properties
 }
 
-/// `external_domain` as `ExternalDomain`.
+/// Returns an asset type's node label, such as `ExternalDomain` for `external_domain`.
 pub(super) fn label(kind: AssetType) -> String {
     kind.as_str()
         .split('_')
@@ -95,8 +96,9 @@ pub(super) fn bolt(value: Value) -> BoltType {
     }
 }
 
-/// A property is a plain value, or a list of plain values of one type. Anything else becomes its JSON.
-fn flat(value: Value) -> Value {
+/// Encodes as JSON text any value that Neo4j cannot store. A property must be a scalar, or a list
+/// of scalars of one type.
+fn flatten_value(value: Value) -> Value {
     let fits = match &value {
         Value::Array(items) => {
             items.iter().all(Value::is_string) || items.iter().all(Value::is_i64)
@@ -110,7 +112,8 @@ fn flat(value: Value) -> Value {
     }
 }
 
-/// Neo4j refuses a key of more than about 8 KB, and one such value would hold up its whole project.
+/// Shortens a long value, and appends its hash to keep it unique. Neo4j rejects a key of more than
+/// about 8 KB, and one such value would block its whole project.
 fn indexable(value: &str) -> String {
     const MAX_BYTES: usize = 4000;
     if value.len() <= MAX_BYTES {

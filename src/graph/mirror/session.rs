@@ -1,4 +1,5 @@
-//! A connection to Neo4j for one pass or one query, so that a connection that an outage broke is never used again.
+//! A connection to Neo4j that lasts for one pass or one query, so that a connection broken by an
+//! outage is never reused.
 
 use std::time::Duration;
 
@@ -24,12 +25,12 @@ impl Session {
         Ok(Self(Graph::connect(config.build()?)?))
     }
 
-    pub(super) async fn constrain(&self) -> Result<()> {
+    pub(super) async fn create_schema(&self) -> Result<()> {
         self.run(SCHEMA.iter().map(|text| query(text)).collect())
             .await
     }
 
-    /// The column `row` of a statement's result.
+    /// Runs a statement, and returns the column `row` of its result.
     pub(super) async fn rows<T: DeserializeOwned>(&self, statement: Query) -> Result<Vec<T>> {
         let mut txn = self.begin().await?;
         let rows = execute(&mut txn, statement).await?;
@@ -37,27 +38,27 @@ impl Session {
         Ok(rows)
     }
 
-    /// In one transaction.
+    /// Runs statements in one transaction.
     pub(super) async fn run(&self, statements: Vec<Query>) -> Result<()> {
-        finish(self.begin().await?, statements).await
+        run_and_commit(self.begin().await?, statements).await
     }
 
-    /// In one transaction, and only if `fence` gives a row.
-    pub(super) async fn run_behind(&self, fence: Query, statements: Vec<Query>) -> Result<()> {
+    /// Runs statements in one transaction, but only if `fence` returns a row.
+    pub(super) async fn run_fenced(&self, fence: Query, statements: Vec<Query>) -> Result<()> {
         let mut txn = self.begin().await?;
         if execute::<bool>(&mut txn, fence).await?.is_empty() {
-            within(CONNECTING, txn.rollback()).await?;
+            with_timeout(CONNECT_TIMEOUT, txn.rollback()).await?;
             return Err(MirrorError::Claimed);
         }
-        finish(txn, statements).await
+        run_and_commit(txn, statements).await
     }
 
     async fn begin(&self) -> Result<Txn> {
-        within(CONNECTING, self.0.start_txn()).await
+        with_timeout(CONNECT_TIMEOUT, self.0.start_txn()).await
     }
 }
 
-async fn finish(mut txn: Txn, statements: Vec<Query>) -> Result<()> {
+async fn run_and_commit(mut txn: Txn, statements: Vec<Query>) -> Result<()> {
     for statement in statements {
         execute::<bool>(&mut txn, statement).await?;
     }
@@ -65,11 +66,11 @@ async fn finish(mut txn: Txn, statements: Vec<Query>) -> Result<()> {
 }
 
 async fn commit(txn: Txn) -> Result<()> {
-    within(STATEMENT, txn.commit()).await
+    with_timeout(STATEMENT_TIMEOUT, txn.commit()).await
 }
 
 async fn execute<T: DeserializeOwned>(txn: &mut Txn, statement: Query) -> Result<Vec<T>> {
-    within(STATEMENT, async {
+    with_timeout(STATEMENT_TIMEOUT, async {
         let (mut stream, mut rows) = (txn.execute(statement).await?, Vec::new());
         while let Some(row) = stream.next(&mut *txn).await? {
             rows.push(row.get("row")?);
@@ -79,17 +80,21 @@ async fn execute<T: DeserializeOwned>(txn: &mut Txn, statement: Query) -> Result
     .await
 }
 
-async fn within<T>(limit: Duration, work: impl Future<Output = neo4rs::Result<T>>) -> Result<T> {
+async fn with_timeout<T>(
+    limit: Duration,
+    work: impl Future<Output = neo4rs::Result<T>>,
+) -> Result<T> {
     Ok(tokio::time::timeout(limit, work)
         .await
         .map_err(|_| MirrorError::Silent)??)
 }
 
-const CONNECTING: Duration = Duration::from_secs(20);
-const STATEMENT: Duration = Duration::from_secs(120);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(120);
 
 const SCHEMA: [&str; 8] = [
-    "CREATE CONSTRAINT asset_key IF NOT EXISTS FOR (a:Asset) REQUIRE (a.org_id, a.project_id, a.type, a.value) IS UNIQUE",
+    "CREATE CONSTRAINT asset_key IF NOT EXISTS FOR (a:Asset) \
+     REQUIRE (a.org_id, a.project_id, a.type, a.value) IS UNIQUE",
     "CREATE CONSTRAINT asset_id IF NOT EXISTS FOR (a:Asset) REQUIRE a.asset_id IS UNIQUE",
     "CREATE CONSTRAINT project_id IF NOT EXISTS FOR (p:Project) REQUIRE p.id IS UNIQUE",
     "CREATE CONSTRAINT cve_id IF NOT EXISTS FOR (c:CVE) REQUIRE c.id IS UNIQUE",

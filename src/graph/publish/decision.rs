@@ -1,87 +1,87 @@
-//! Decides what becomes of an asset or a finding after a run. It reads nothing but its argument.
+//! Decides whether an asset is removed, or a finding is fixed, after a run. The decision is a pure
+//! function of its argument.
 
 use std::net::SocketAddr;
 
 use crate::model::{AssetType, Proof};
 
-/// All that bears on one asset or finding of the current version.
+/// Everything that bears on the decision for one asset or finding of the current version.
 #[derive(Clone, Debug)]
-pub(super) struct Case<'a> {
+pub(super) struct RemovalFacts<'a> {
     pub(super) kind: AssetType,
     pub(super) is_seen: bool,
+    /// The responses that say that the asset is absent.
     pub(super) denials: &'a [Proof],
-    /// For a name, the resolvers that knew it. For anything else, the servers that showed it, without those that
-    /// have closed or that its name no longer leads to. Empty if there are none, or it is not known which.
+    /// For a name, these are the resolvers that knew it. For anything else, they are the servers
+    /// that showed it, except those that have closed or that its name no longer resolves to. The
+    /// list is empty if there are none, or if they are not known.
     pub(super) places: &'a [SocketAddr],
-    /// Whether it has been seen through this run's resolvers and tunnels.
+    /// Whether the asset has been seen through this run's resolvers and tunnels.
     pub(super) is_same_vantage: bool,
-    /// Says what was lost, if it belongs to a group of which most went unseen.
+    /// A description of the mass loss, if the asset belongs to a group that mostly went unseen.
     pub(super) mass_loss: Option<&'a str>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Decision {
+pub(super) enum RemovalDecision {
     Keep,
-    /// It is carried forward for lack of proof.
+    /// The asset is carried forward for lack of proof, for the reason given.
     Unconfirmed(String),
-    /// It is carried forward although it was denied, until a person accepts its loss.
+    /// The asset is carried forward although it was denied, until a person accepts its loss.
     Hold(String),
     Remove(Proof),
     Fix(Proof),
 }
 
-pub(super) fn decide(case: &Case<'_>) -> Decision {
-    if case.is_seen {
-        return Decision::Keep;
+/// Decides one asset. A name is removed if any resolver that knew it denies it. Anything else must
+/// be denied by every server that showed it.
+pub(super) fn decide(facts: &RemovalFacts<'_>) -> RemovalDecision {
+    if facts.is_seen {
+        return RemovalDecision::Keep;
     }
-    let Some(any) = case
-        .denials
-        .iter()
-        .min_by_key(|proof| proof.doubt().is_some())
-    else {
-        return Decision::Unconfirmed("nothing answered for it".to_owned());
+    let is_doubted = |proof: &&Proof| proof.doubt().is_some();
+    let Some(strongest) = facts.denials.iter().min_by_key(is_doubted) else {
+        return RemovalDecision::Unconfirmed("nothing answered for it".to_owned());
     };
-    // A proof that a program asserted names no place, and stands for all of them.
+    // A proof that a program asserted names no server, and so counts for all of them.
     let denial_at = |place: &SocketAddr| {
-        case.denials
+        facts
+            .denials
             .iter()
             .find(|proof| proof.by().is_none_or(|by| by == *place))
     };
-    let proof = if case.places.is_empty() {
-        any
-    } else if case.kind.is_name() {
-        match case
-            .places
-            .iter()
-            .filter_map(denial_at)
-            .min_by_key(|proof| proof.doubt().is_some())
-        {
-            Some(proof) => proof,
-            None => {
-                return Decision::Hold(
-                    "it was denied only by another resolver than the one that knew it".to_owned(),
-                );
-            }
-        }
-    } else if let Some(silent) = case.places.iter().find(|place| denial_at(place).is_none()) {
-        return Decision::Unconfirmed(format!(
+    let relevant_denials = facts.places.iter().filter_map(denial_at);
+    let proof = if facts.places.is_empty() {
+        strongest
+    } else if facts.kind.is_name() {
+        // One denial is enough, so the strongest one decides.
+        let Some(proof) = relevant_denials.min_by_key(is_doubted) else {
+            return RemovalDecision::Hold(
+                "it was denied only by another resolver than the one that knew it".to_owned(),
+            );
+        };
+        proof
+    } else if let Some(silent) = facts.places.iter().find(|place| denial_at(place).is_none()) {
+        return RemovalDecision::Unconfirmed(format!(
             "{silent} showed it, and gave no answer that clears it"
         ));
     } else {
-        case.places
-            .iter()
-            .filter_map(denial_at)
-            .max_by_key(|proof| proof.doubt().is_some())
-            .unwrap_or(any)
+        // Every denial is needed, so the weakest one decides.
+        relevant_denials.max_by_key(is_doubted).unwrap_or(strongest)
     };
-    match proof
-        .doubt()
-        .or((!case.is_same_vantage).then_some(OTHER_VANTAGE))
-        .or(case.mass_loss)
-    {
-        Some(cause) => Decision::Hold(cause.to_owned()),
-        None if case.kind == AssetType::Finding => Decision::Fix(proof.clone()),
-        None => Decision::Remove(proof.clone()),
+    if let Some(doubt) = proof.doubt() {
+        return RemovalDecision::Hold(doubt.to_owned());
+    }
+    if !facts.is_same_vantage {
+        return RemovalDecision::Hold(OTHER_VANTAGE.to_owned());
+    }
+    if let Some(mass_loss) = facts.mass_loss {
+        return RemovalDecision::Hold(mass_loss.to_owned());
+    }
+    if facts.kind == AssetType::Finding {
+        RemovalDecision::Fix(proof.clone())
+    } else {
+        RemovalDecision::Remove(proof.clone())
     }
 }
 
@@ -97,9 +97,9 @@ mod tests {
         ([192, 0, 2, host], 80).into()
     }
 
-    fn decided(kind: AssetType, places: &[u8], denials: &[Proof]) -> Decision {
+    fn decided(kind: AssetType, places: &[u8], denials: &[Proof]) -> RemovalDecision {
         let places: Vec<SocketAddr> = places.iter().copied().map(socket).collect();
-        decide(&Case {
+        decide(&RemovalFacts {
             kind,
             is_seen: false,
             denials,
@@ -117,19 +117,19 @@ mod tests {
     fn a_finding_is_fixed_only_by_every_server_that_showed_it() {
         assert!(matches!(
             decided(AssetType::Finding, &[1], &[denial(2)]),
-            Decision::Unconfirmed(_)
+            RemovalDecision::Unconfirmed(_)
         ));
         assert!(matches!(
             decided(AssetType::Finding, &[1, 2], &[denial(2)]),
-            Decision::Unconfirmed(_)
+            RemovalDecision::Unconfirmed(_)
         ));
         assert!(matches!(
             decided(AssetType::Finding, &[1, 2], &[denial(1), denial(2)]),
-            Decision::Fix(_)
+            RemovalDecision::Fix(_)
         ));
         assert!(matches!(
             decided(AssetType::Finding, &[], &[]),
-            Decision::Unconfirmed(_)
+            RemovalDecision::Unconfirmed(_)
         ));
     }
 
@@ -137,11 +137,11 @@ mod tests {
     fn a_name_is_removed_by_any_resolver_that_knew_it_and_by_no_other() {
         assert_eq!(
             decided(AssetType::Subdomain, &[1, 2], &[denial(2)]),
-            Decision::Remove(denial(2))
+            RemovalDecision::Remove(denial(2))
         );
         assert!(matches!(
             decided(AssetType::Subdomain, &[1], &[denial(2)]),
-            Decision::Hold(_)
+            RemovalDecision::Hold(_)
         ));
     }
 
@@ -150,11 +150,11 @@ mod tests {
         let denials = [denial(1), denial(2).doubted(Some("it may be a block page"))];
         assert_eq!(
             decided(AssetType::Finding, &[1], &denials),
-            Decision::Fix(denial(1))
+            RemovalDecision::Fix(denial(1))
         );
         assert_eq!(
             decided(AssetType::Finding, &[1, 2], &denials),
-            Decision::Hold("it may be a block page".to_owned())
+            RemovalDecision::Hold("it may be a block page".to_owned())
         );
     }
 }

@@ -1,26 +1,29 @@
-//! Gathers the facts on each asset that a run has denied, and has it decided. Nothing is written here.
+//! Gathers the facts about each asset that a run has denied, and passes them to `decision`. It
+//! writes nothing.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::SocketAddr;
 
 use super::Publisher;
-use super::decision::{Case, Decision, decide};
-use super::mass_loss::{Layer, Tally};
+use super::decision::{RemovalDecision, RemovalFacts, decide};
+use super::mass_loss::{Layer, LayerCounts};
 use crate::model::{AssetKey, AssetType, Direction, Host, Proof, Relation};
 use crate::store::{CHUNK, DraftAsset, Loss, Result, StoredAsset, VersionView};
 
-/// An asset of the current version, and the report that denies it.
+/// An asset of the current version, and the report which says that it is gone.
 pub(super) struct Denied {
     pub(super) known: StoredAsset,
     pub(super) report: DraftAsset,
     pub(super) loss: Loss,
 }
 
+/// The decisions on everything that a run has denied.
 #[derive(Default)]
 pub(super) struct Losses {
-    /// By asset. It includes the sites that are lost with their name or their services.
-    pub(super) decisions: BTreeMap<i64, Decision>,
-    /// Each name with an address that it no longer has.
+    /// The decisions by asset id. They include the sites that are lost with their name or their
+    /// services.
+    pub(super) decisions: BTreeMap<i64, RemovalDecision>,
+    /// The ids of each name and of an address that it no longer resolves to.
     moved: HashSet<(i64, i64)>,
 }
 
@@ -29,29 +32,31 @@ pub(super) struct Server {
     pub(super) id: i64,
     socket: SocketAddr,
     is_rotating: bool,
-    /// False if the site's name has moved away from it.
-    pub(super) is_led_to: bool,
+    /// This is `false` if the site's name has moved away from the server's address.
+    pub(super) is_resolved_to: bool,
 }
 
 impl Losses {
-    /// The proof that an asset is gone, if it is to be removed or fixed.
+    /// Returns the proof that an asset is gone, if it is to be removed or fixed.
     pub(super) fn proof(&self, id: i64) -> Option<&Proof> {
         match self.decisions.get(&id)? {
-            Decision::Remove(proof) | Decision::Fix(proof) => Some(proof),
+            RemovalDecision::Remove(proof) | RemovalDecision::Fix(proof) => Some(proof),
             _ => None,
         }
     }
 }
 
 impl Publisher<'_, '_> {
-    /// Works from the names down, since the loss of a name or a service clears the places below it.
+    /// Decides every denied asset. It works from the names down, because a lost name or service no
+    /// longer has to deny what was hosted on it.
     ///
-    /// `asked` holds the names of a retest. It looks at too little to judge the other layers, and its stages ask a
-    /// control port or page instead.
-    pub(super) async fn judge(
+    /// For a retest, `retested` holds the assets that it looked for. A retest sees too little to
+    /// detect a mass loss in any layer but names, so its stages probe a control port or page
+    /// instead.
+    pub(super) async fn decide_losses(
         &mut self,
         denied: &[Denied],
-        asked: Option<&HashSet<i64>>,
+        retested: Option<&HashSet<i64>>,
     ) -> Result<Losses> {
         let mut losses = Losses::default();
         if let Some(vantage) = self.vantage {
@@ -65,35 +70,36 @@ impl Publisher<'_, '_> {
         let of_kind = |wanted: fn(AssetType) -> bool| {
             denied
                 .iter()
-                .filter(|it| wanted(it.report.key.kind))
+                .filter(|asset| wanted(asset.report.key.kind))
                 .collect::<Vec<_>>()
         };
-        let (names, services) = (
-            of_kind(AssetType::is_name),
-            of_kind(|kind| kind == AssetType::Service),
-        );
-        let (sites, is_whole) = (of_kind(|kind| kind == AssetType::Url), asked.is_none());
+        let names = of_kind(AssetType::is_name);
+        let services = of_kind(|kind| kind == AssetType::Service);
+        let sites = of_kind(|kind| kind == AssetType::Url);
+        let is_whole = retested.is_none();
         let has_sites_at_stake = is_whole && names.len() + services.len() + sites.len() > 0;
-        let site_tally = self.tally(Layer::Sites, has_sites_at_stake, None).await?;
+        let site_counts = self
+            .count_layer(Layer::Sites, has_sites_at_stake, None)
+            .await?;
 
-        let mut exposed: Vec<(StoredAsset, Proof)> = Vec::new();
+        let mut sites_of_closed_services: Vec<(StoredAsset, Proof)> = Vec::new();
         for (layer, members) in [(Layer::Names, names), (Layer::Services, services)] {
-            let tally = self
-                .tally(
+            let counts = self
+                .count_layer(
                     layer,
                     !members.is_empty() && (is_whole || layer == Layer::Names),
-                    asked,
+                    retested,
                 )
                 .await?;
             for member in members {
                 let dependents = self.sites_of(&member.known).await?;
-                let mass_loss = tally
+                let mass_loss = counts
                     .as_ref()
-                    .and_then(|tally| tally.loss_around(&member.known));
+                    .and_then(|counts| counts.mass_loss_around(&member.known));
                 let mass_loss = mass_loss.or_else(|| {
                     dependents
                         .iter()
-                        .find_map(|site| site_tally.as_ref()?.loss_around(site))
+                        .find_map(|site| site_counts.as_ref()?.mass_loss_around(site))
                 });
                 let places: Vec<SocketAddr> = match layer {
                     Layer::Names => member.known.identity.places.keys().copied().collect(),
@@ -101,21 +107,20 @@ impl Publisher<'_, '_> {
                 };
                 let decision = self.decide(member, &places, mass_loss.as_deref());
                 match &decision {
-                    Decision::Remove(proof) if layer == Layer::Names => {
+                    RemovalDecision::Remove(proof) if layer == Layer::Names => {
                         let unseen = dependents.iter().filter(|site| !self.has_seen(site));
-                        losses.decisions.extend(
-                            unseen.map(|site| (site.identity.id, Decision::Remove(proof.clone()))),
-                        );
+                        losses.decisions.extend(unseen.map(|site| {
+                            (site.identity.id, RemovalDecision::Remove(proof.clone()))
+                        }));
                     }
-                    Decision::Remove(proof) => {
-                        exposed.extend(dependents.into_iter().map(|site| (site, proof.clone())))
-                    }
+                    RemovalDecision::Remove(proof) => sites_of_closed_services
+                        .extend(dependents.into_iter().map(|site| (site, proof.clone()))),
                     _ => losses.moved.retain(|(name, _)| *name != member.report.id),
                 }
                 losses.decisions.insert(member.report.id, decision);
             }
         }
-        for (site, proof) in exposed {
+        for (site, proof) in sites_of_closed_services {
             let servers = self.servers(&site.identity.key, &losses).await?;
             if !self.has_seen(&site)
                 && servers
@@ -124,23 +129,23 @@ impl Publisher<'_, '_> {
             {
                 losses
                     .decisions
-                    .insert(site.identity.id, Decision::Remove(proof));
+                    .insert(site.identity.id, RemovalDecision::Remove(proof));
             }
         }
 
         let findings = of_kind(|kind| kind == AssetType::Finding);
-        let finding_tally = self
-            .tally(Layer::Findings, is_whole && !findings.is_empty(), None)
+        let finding_counts = self
+            .count_layer(Layer::Findings, is_whole && !findings.is_empty(), None)
             .await?;
         let others = of_kind(|kind| {
             !kind.is_name()
                 && ![AssetType::Service, AssetType::Url, AssetType::Finding].contains(&kind)
         });
         let mut servers = HashMap::new();
-        for (members, tally) in [
-            (sites, site_tally),
+        for (members, counts) in [
+            (sites, site_counts),
             (others, None),
-            (findings, finding_tally),
+            (findings, finding_counts),
         ] {
             for member in members {
                 let mut places = Vec::new();
@@ -154,9 +159,9 @@ impl Publisher<'_, '_> {
                         &losses,
                     );
                 }
-                let mass_loss = tally
+                let mass_loss = counts
                     .as_ref()
-                    .and_then(|tally| tally.loss_around(&member.known));
+                    .and_then(|counts| counts.mass_loss_around(&member.known));
                 let decision = self.decide(member, &places, mass_loss.as_deref());
                 losses.decisions.entry(member.report.id).or_insert(decision);
             }
@@ -164,16 +169,17 @@ impl Publisher<'_, '_> {
         Ok(losses)
     }
 
+    /// Returns the services that the current version links to a site.
     pub(super) async fn servers(
         &mut self,
         site: &AssetKey,
         losses: &Losses,
     ) -> Result<Vec<Server>> {
         let (tx, project) = (&mut *self.edit.tx, &*self.edit.project);
-        let lens = VersionView::current(project);
+        let view = VersionView::current(project);
         let links = tx
             .links(
-                &lens,
+                &view,
                 &[project.asset_id(site)],
                 Direction::In,
                 &[Relation::Serves],
@@ -193,7 +199,7 @@ impl Publisher<'_, '_> {
             let name = project.asset_id(&AssetKey::name(&name));
             let links = tx
                 .links(
-                    &lens,
+                    &view,
                     &[name],
                     Direction::Out,
                     &[Relation::ResolvesTo],
@@ -209,20 +215,20 @@ impl Publisher<'_, '_> {
         }
         let server = |service: StoredAsset| {
             let socket = service.identity.key.socket()?;
-            // A virtual host, and a site on a bare address, have no addresses in DNS to move between.
-            let is_led_to = addresses.is_empty()
+            // A virtual host, or a site on a bare address, has no DNS addresses to move between.
+            let is_resolved_to = addresses.is_empty()
                 || addresses.contains(&project.asset_id(&AssetKey::ip(socket.ip())));
             Some(Server {
                 id: service.identity.id,
                 socket,
                 is_rotating: service.flags().rotating,
-                is_led_to,
+                is_resolved_to,
             })
         };
         Ok(services.into_iter().filter_map(server).collect())
     }
 
-    /// The site that an asset or a finding is, or lies on.
+    /// Returns the site that an asset or a finding is, or is hosted on.
     pub(super) async fn site_of(&mut self, asset: &StoredAsset) -> Result<Option<AssetKey>> {
         let mut key = asset.identity.key.clone();
         if key.kind == AssetType::Finding {
@@ -234,19 +240,16 @@ impl Publisher<'_, '_> {
                 .pop();
             key = finding.map_or(key, |finding| finding.record.finding.asset);
         }
-        let is_web = matches!(
+        if !matches!(
             key.kind,
             AssetType::Url | AssetType::Path | AssetType::Parameter
-        );
-        Ok(key
-            .value
-            .parse()
-            .ok()
-            .filter(|_| is_web)
-            .map(|site| AssetKey::site(&site)))
+        ) {
+            return Ok(None);
+        }
+        Ok(key.value.parse().ok().map(|site| AssetKey::site(&site)))
     }
 
-    /// The current sites on a name, or on a service.
+    /// Returns the current sites on a name or on a service.
     pub(super) async fn sites_of(&mut self, asset: &StoredAsset) -> Result<Vec<StoredAsset>> {
         let (tx, project, identity) = (&mut *self.edit.tx, &*self.edit.project, &asset.identity);
         let ids = if identity.key.kind.is_name() {
@@ -265,16 +268,21 @@ impl Publisher<'_, '_> {
         };
         let mut sites = Vec::new();
         for chunk in ids.chunks(CHUNK) {
-            let held = tx.stored_assets(chunk).await?.into_iter();
-            sites.extend(
-                held.filter(|it| it.identity.key.kind == AssetType::Url && it.state.is_some()),
-            );
+            let stored = tx.stored_assets(chunk).await?.into_iter();
+            sites.extend(stored.filter(|asset| {
+                asset.identity.key.kind == AssetType::Url && asset.state.is_some()
+            }));
         }
         Ok(sites)
     }
 
-    fn decide(&self, denied: &Denied, places: &[SocketAddr], mass_loss: Option<&str>) -> Decision {
-        decide(&Case {
+    fn decide(
+        &self,
+        denied: &Denied,
+        places: &[SocketAddr],
+        mass_loss: Option<&str>,
+    ) -> RemovalDecision {
+        decide(&RemovalFacts {
             kind: denied.report.key.kind,
             is_seen: self.has_seen(&denied.known),
             denials: &denied.report.observation.answers.denials,
@@ -284,29 +292,30 @@ impl Publisher<'_, '_> {
         })
     }
 
-    async fn tally(
+    async fn count_layer(
         &mut self,
         layer: Layer,
         is_needed: bool,
-        asked: Option<&HashSet<i64>>,
-    ) -> Result<Option<Tally>> {
+        retested: Option<&HashSet<i64>>,
+    ) -> Result<Option<LayerCounts>> {
         if !is_needed {
             return Ok(None);
         }
-        Tally::of(
+        LayerCounts::of(
             self.edit.tx,
             self.edit.project.id(),
             self.draft,
             layer,
-            asked,
+            retested,
         )
         .await
         .map(Some)
     }
 }
 
-/// The servers that showed an asset and could show it still. If it is not known which showed it, that is all of its
-/// site's, except the members of a pool, of which a run checks only a sample.
+/// Returns the servers that must deny an asset: those that showed it and could still show it. If it
+/// is not known which showed it, that is every server of its site, except the members of a rotating
+/// pool, of which a run checks only a sample.
 fn places_to_clear<'a>(
     asset: &StoredAsset,
     servers: impl Iterator<Item = &'a Server>,
@@ -321,7 +330,7 @@ fn places_to_clear<'a>(
         }
     };
     let open = servers.filter(|server| {
-        server.is_led_to && losses.proof(server.id).is_none() && showed_it(server)
+        server.is_resolved_to && losses.proof(server.id).is_none() && showed_it(server)
     });
     open.map(|server| server.socket).collect()
 }

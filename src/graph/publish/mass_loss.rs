@@ -1,16 +1,16 @@
-//! Finds the groups of assets of which most went unseen in one run: each layer as a whole, each domain and each network.
+//! Detects a mass loss: a group of assets of which most went unseen in one run, which suggests a
+//! broken scan. The groups are each layer as a whole, each domain and each network.
 //!
-//! The pages of one site are judged by its crawl, which knows whether the site has merely been put behind a password.
+//! The pages of a site are not covered here. Its crawl decides those, because the crawl knows
+//! whether the site has merely been put behind a password.
 
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use crate::model::ProjectId;
-use crate::model::RunId;
-use crate::model::{AssetStatus, AssetType, DomainName, is_mass_loss};
-use crate::store::{Expected, ReadTx, Result, StoredAsset};
+use crate::model::{AssetStatus, AssetType, DomainName, ProjectId, RunId, is_mass_loss};
+use crate::store::{ExpectedAsset, ReadTx, Result, StoredAsset};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Layer {
@@ -20,16 +20,17 @@ pub(super) enum Layer {
     Findings,
 }
 
-/// How each group of one layer fared. The key `None` is the whole layer.
-pub(super) struct Tally {
+/// The counts for each group of one layer. The key `None` is the whole layer.
+pub(super) struct LayerCounts {
     layer: Layer,
-    groups: HashMap<Option<String>, Group>,
+    groups: HashMap<Option<String>, GroupCounts>,
 }
 
-/// Stale assets are judged with all the others, and the others without them. So what has long been out of sight
-/// stays, and does not hold back every other removal for ever.
+/// A stale asset is compared with `all`, and any other asset with `fresh`, which leaves the stale
+/// ones out. An asset that has long been unreachable therefore stays, but does not hold back every
+/// other removal for ever.
 #[derive(Default)]
-struct Group {
+struct GroupCounts {
     all: Count,
     fresh: Count,
 }
@@ -40,28 +41,31 @@ struct Count {
     missing: usize,
 }
 
-impl Tally {
-    /// `asked` holds the only assets that the run looked for, if it did not look for all.
+impl Count {
+    fn add(&mut self, is_missing: bool) {
+        self.known += 1;
+        self.missing += usize::from(is_missing);
+    }
+}
+
+impl LayerCounts {
+    /// Counts one layer. If the run looked for only some assets, `retested` holds those.
     pub(super) async fn of(
         tx: &mut ReadTx,
         project_id: &ProjectId,
         run_id: &RunId,
         layer: Layer,
-        asked: Option<&HashSet<i64>>,
+        retested: Option<&HashSet<i64>>,
     ) -> Result<Self> {
-        let mut groups = HashMap::<_, Group>::new();
-        let count = |asset: Expected| {
-            let is_missing = !asset.is_seen && asked.is_none_or(|asked| asked.contains(&asset.id));
+        let mut groups = HashMap::<_, GroupCounts>::new();
+        let count = |asset: ExpectedAsset| {
+            let is_missing =
+                !asset.is_seen && retested.is_none_or(|retested| retested.contains(&asset.id));
             for key in layer.groups(&asset.host) {
-                let Group { all, fresh } = groups.entry(key).or_default();
-                for count in [Some(all), (!asset.is_stale).then_some(fresh)]
-                    .into_iter()
-                    .flatten()
-                {
-                    *count = Count {
-                        known: count.known + 1,
-                        missing: count.missing + usize::from(is_missing),
-                    };
+                let group = groups.entry(key).or_default();
+                group.all.add(is_missing);
+                if !asset.is_stale {
+                    group.fresh.add(is_missing);
                 }
             }
         };
@@ -70,8 +74,8 @@ impl Tally {
         Ok(Self { layer, groups })
     }
 
-    /// Says what was lost, if this asset belongs to a group of which most went unseen.
-    pub(super) fn loss_around(&self, asset: &StoredAsset) -> Option<String> {
+    /// Describes the mass loss, if this asset belongs to a group that mostly went unseen.
+    pub(super) fn mass_loss_around(&self, asset: &StoredAsset) -> Option<String> {
         let is_stale = asset
             .state
             .as_ref()
@@ -107,18 +111,21 @@ impl Layer {
         }
     }
 
-    /// In a small group half is no sign of anything. One name often has two sites, and one fix often clears several findings.
+    /// Returns whether the counts amount to a mass loss. Losing half of a small group means
+    /// nothing, so each layer has a minimum: one name often has two sites, and one fix often clears
+    /// several findings.
     fn is_lost(self, missing: usize, known: usize) -> bool {
-        let fewest = match self {
+        let minimum = match self {
             Self::Services if missing == known => 2,
             Self::Names | Self::Services => 3,
             Self::Sites => 4,
             Self::Findings => 10,
         };
-        is_mass_loss(missing, known, fewest)
+        is_mass_loss(missing, known, minimum)
     }
 
-    /// The whole layer, and then a name's registered domain or a service's network.
+    /// Returns the groups of a host: the whole layer, and then a name's registered domain or a
+    /// service's network.
     fn groups(self, host: &str) -> impl Iterator<Item = Option<String>> + use<> {
         let network =
             |address: IpAddr| IpNet::new(address, if address.is_ipv4() { 24 } else { 64 }).ok();
@@ -127,7 +134,7 @@ impl Layer {
                 .parse::<DomainName>()
                 .ok()
                 .and_then(|name| name.registrable())
-                .map(|it| it.to_string()),
+                .map(|domain| domain.to_string()),
             Self::Services => host
                 .parse()
                 .ok()

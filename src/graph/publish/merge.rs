@@ -1,22 +1,21 @@
-//! Lays what a run reported over the current version.
+//! Merges what a run reported into the current version.
 
 use std::collections::{HashMap, HashSet};
 
 use super::losses::Denied;
 use super::{Publisher, RunCoverage};
 use crate::graph::ledger::{self, ChangeReason};
-use crate::model::Attribute;
-use crate::model::AttributeMap;
 use crate::model::{
-    Answers, AssetStatus, AssetType, Attributes, Flags, Observation, Places, Presence,
+    Answers, AssetStatus, AssetType, Attribute, AttributeMap, Attributes, Flags, Observation,
+    Places, Presence,
 };
 use crate::store::{
     AssetIdentity, AssetState, CHUNK, DraftAsset, HeldRemoval, Loss, Result, StoredAsset,
 };
 
 impl Publisher<'_, '_> {
-    /// Gives back, unmerged, the reports that would take something away. `reason` goes into the timeline of the
-    /// findings that it reports.
+    /// Merges the draft, except for the reports that would take something away, which it returns.
+    /// `reason` goes into the timeline of the findings that the draft reports.
     pub(super) async fn merge_draft(&mut self, reason: ChangeReason<'_>) -> Result<Vec<Denied>> {
         let rotating: HashSet<String> = self
             .edit
@@ -41,18 +40,19 @@ impl Publisher<'_, '_> {
                 .await?;
             let mut known: HashMap<i64, StoredAsset> = known
                 .into_iter()
-                .map(|held| (held.identity.id, held))
+                .map(|stored| (stored.identity.id, stored))
                 .collect();
-            let (mut newcomers, mut returners, mut transitions) =
-                (Vec::new(), Vec::new(), Vec::new());
+            let mut new_identities = Vec::new();
+            let mut known_identities = Vec::new();
+            let mut transitions = Vec::new();
             for mut report in reports {
                 let is_known = known.contains_key(&report.id);
-                let mut held = known
+                let mut stored = known
                     .remove(&report.id)
-                    .unwrap_or_else(|| newcomer(&report));
-                if let Some(loss) = loss(&held, &report.observation).filter(|_| is_known) {
+                    .unwrap_or_else(|| first_sighting(&report));
+                if let Some(loss) = loss(&stored, &report.observation).filter(|_| is_known) {
                     denied.push(Denied {
-                        known: held,
+                        known: stored,
                         report,
                         loss,
                     });
@@ -63,27 +63,26 @@ impl Publisher<'_, '_> {
                 {
                     report.observation.set_attribute(
                         Attribute::Rotating,
-                        rotating.contains(&held.identity.host).then_some(true),
+                        rotating.contains(&stored.identity.host).then_some(true),
                     );
                 }
-                let state = self.next_state(&mut held, &report);
-                if held.state.is_some() || state.is_some() {
-                    transitions.push(held.becoming(state));
+                let state = self.next_state(&mut stored, &report);
+                if stored.state.is_some() || state.is_some() {
+                    transitions.push(stored.becoming(state));
                     if is_known {
-                        &mut returners
+                        known_identities.push(stored.identity);
                     } else {
-                        &mut newcomers
+                        new_identities.push(stored.identity);
                     }
-                    .push(held.identity);
                 }
             }
             self.edit
                 .tx
-                .add_identities(self.edit.project, &newcomers)
+                .add_identities(self.edit.project, &new_identities)
                 .await?;
             self.edit
                 .tx
-                .put_identities(self.edit.project, &returners)
+                .put_identities(self.edit.project, &known_identities)
                 .await?;
             self.edit.apply(transitions).await?;
         }
@@ -101,16 +100,16 @@ impl Publisher<'_, '_> {
         Ok(denied)
     }
 
-    /// Merges the reports of assets whose loss is proved, and which stay in the graph all the same.
+    /// Merges the reports of assets whose loss is proved, but which stay in the graph.
     pub(super) async fn merge_proven(
         &mut self,
         assets: Vec<(StoredAsset, DraftAsset)>,
     ) -> Result<()> {
         let (mut identities, mut transitions) = (Vec::new(), Vec::new());
-        for (mut held, report) in assets {
-            let state = self.next_state(&mut held, &report);
-            transitions.push(held.becoming(state));
-            identities.push(held.identity);
+        for (mut stored, report) in assets {
+            let state = self.next_state(&mut stored, &report);
+            transitions.push(stored.becoming(state));
+            identities.push(stored.identity);
         }
         self.edit
             .tx
@@ -123,30 +122,29 @@ impl Publisher<'_, '_> {
             .await
     }
 
-    /// Marks as unconfirmed, and in the end as stale, what a full run neither saw nor showed to be gone.
+    /// Marks the assets that a full run neither saw nor proved gone as unconfirmed, and eventually
+    /// as stale.
     pub(super) async fn carry_forward(&mut self) -> Result<()> {
         let mut after = None;
         loop {
-            let overlooked = self
+            let unobserved = self
                 .edit
                 .tx
                 .unobserved_assets(self.edit.project.id(), self.draft, after.as_ref())
                 .await?;
-            let Some(last) = overlooked.last() else {
+            let Some(last) = unobserved.last() else {
                 return Ok(());
             };
             after = Some(last.identity.key.clone());
             let (mut identities, mut transitions) = (Vec::new(), Vec::new());
-            for mut held in overlooked {
-                let status = self.miss(&mut held);
-                transitions.push(
-                    held.becoming(
-                        held.state
-                            .clone()
-                            .map(|state| AssetState { status, ..state }),
-                    ),
-                );
-                identities.push(held.identity);
+            for mut stored in unobserved {
+                let status = self.mark_missed(&mut stored);
+                let state = stored
+                    .state
+                    .clone()
+                    .map(|state| AssetState { status, ..state });
+                transitions.push(stored.becoming(state));
+                identities.push(stored.identity);
             }
             self.edit
                 .tx
@@ -156,19 +154,19 @@ impl Publisher<'_, '_> {
         }
     }
 
-    fn next_state(&mut self, held: &mut StoredAsset, report: &DraftAsset) -> Option<AssetState> {
+    /// Updates an asset's identity from a report, and returns its next state. `None` means that the
+    /// version is not to contain it.
+    fn next_state(&mut self, stored: &mut StoredAsset, report: &DraftAsset) -> Option<AssetState> {
         let found = &report.observation;
-        let known = held
+        let known = stored
             .state
             .as_ref()
             .map(|state| state.attributes.clone())
             .unwrap_or_default();
-        let (is_new, before, reported) = (
-            held.state.is_none(),
-            held.flags(),
-            Flags::of(&found.attributes),
-        );
-        let identity = &mut held.identity;
+        let is_new = stored.state.is_none();
+        let before = stored.flags();
+        let reported = Flags::of(&found.attributes);
+        let identity = &mut stored.identity;
         identity.sources.extend(found.sources.iter().cloned());
         if is_new || identity.origin.is_none() || reported.seed {
             identity.origin = found.origin.clone().or(identity.origin.take());
@@ -194,9 +192,10 @@ impl Publisher<'_, '_> {
                 attributes.unset(Attribute::Gone);
                 attributes.unset(Attribute::SecondHand);
                 identity.last_seen = report.seen_at;
-                self.account_for(identity);
-                self.findings
-                    .extend((report.key.kind == AssetType::Finding).then_some(report.id));
+                self.mark_observed(identity);
+                if report.key.kind == AssetType::Finding {
+                    self.findings.push(report.id);
+                }
                 Some(AssetState {
                     status: AssetStatus::Confirmed,
                     attributes,
@@ -206,36 +205,39 @@ impl Publisher<'_, '_> {
                 if (found.kept && !reported.second_hand)
                     || (!is_new && (identity.judged || before.seed)) =>
             {
-                self.account_for(identity);
+                self.mark_observed(identity);
                 self.unlinked.push(report.id);
                 Some(AssetState {
                     status: AssetStatus::Stale,
                     attributes: tombstone(&attributes, report.key.kind),
                 })
             }
-            // It was gone already, and stayed for a certificate that no longer names it.
-            Presence::Gone => held
+            // The asset was already gone, and was kept only for a certificate that no longer names
+            // it.
+            Presence::Gone => stored
                 .state
                 .clone()
-                .filter(|_| self.ending != RunCoverage::Whole),
+                .filter(|_| self.coverage != RunCoverage::Whole),
             Presence::Lead if found.kept => {
                 let is_imported_finding =
                     is_new && reported.second_hand && report.key.kind == AssetType::Finding;
-                self.findings
-                    .extend(is_imported_finding.then_some(report.id));
+                if is_imported_finding {
+                    self.findings.push(report.id);
+                }
                 Some(AssetState {
-                    status: self.miss(held),
+                    status: self.mark_missed(stored),
                     attributes,
                 })
             }
-            Presence::Lead => held.state.as_ref().map(|state| AssetState {
+            Presence::Lead => stored.state.as_ref().map(|state| AssetState {
                 status: state.status,
                 attributes,
             }),
         }
     }
 
-    fn account_for(&self, identity: &mut AssetIdentity) {
+    /// Records that this run, from its vantage, has observed an asset.
+    fn mark_observed(&self, identity: &mut AssetIdentity) {
         (identity.last_run, identity.missed) = (self.draft.to_string(), 0);
         let vantage = self.vantage.unwrap_or("unknown");
         identity.vantages.retain(|known| known != vantage);
@@ -243,24 +245,27 @@ impl Publisher<'_, '_> {
         identity.vantages.truncate(MAX_VANTAGES);
     }
 
-    /// The status of an asset that this run did not see. Only whole runs count towards staleness.
-    fn miss(&self, held: &mut StoredAsset) -> AssetStatus {
-        held.identity.last_run = self.draft.to_string();
-        held.identity.missed += i64::from(self.ending == RunCoverage::Whole);
-        match held.state.as_ref().map(|state| state.status) {
-            Some(status) if self.ending == RunCoverage::Partial || status == AssetStatus::Stale => {
+    /// Records that this run did not see an asset, and returns its new status. Only complete runs
+    /// count towards staleness.
+    fn mark_missed(&self, stored: &mut StoredAsset) -> AssetStatus {
+        stored.identity.last_run = self.draft.to_string();
+        stored.identity.missed += i64::from(self.coverage == RunCoverage::Whole);
+        match stored.state.as_ref().map(|state| state.status) {
+            Some(status)
+                if self.coverage == RunCoverage::Partial || status == AssetStatus::Stale =>
+            {
                 status
             }
-            _ if held.identity.missed >= MISSES_TO_STALE => AssetStatus::Stale,
+            _ if stored.identity.missed >= MISSES_TO_STALE => AssetStatus::Stale,
             _ => AssetStatus::Unconfirmed,
         }
     }
 }
 
-/// What a report would take from an asset that the store knows.
+/// Returns what a report would take away from a known asset, if anything.
 fn loss(known: &StoredAsset, found: &Observation) -> Option<Loss> {
     let before = known.flags();
-    // The ledger may hold a finding as open that the current version lacks, after a restore.
+    // After a restore, the ledger may list a finding as open although the current version lacks it.
     let is_current = known.state.is_some() || known.identity.key.kind == AssetType::Finding;
     match found.presence {
         Presence::Gone if is_current && !before.gone => Some(Loss::Gone),
@@ -273,7 +278,8 @@ fn loss(known: &StoredAsset, found: &Observation) -> Option<Loss> {
     }
 }
 
-/// A place is kept until it denies the asset. Of those that said nothing, a rotating pool would leave ever more.
+/// Updates the servers that showed an asset. A server is kept until it denies the asset. The number
+/// of silent ones is capped, because a rotating pool would make it grow without limit.
 fn update_places(places: &mut Places, answers: &Answers) {
     let has_denied = |place| {
         answers
@@ -292,22 +298,20 @@ fn update_places(places: &mut Places, answers: &Answers) {
     }
 }
 
-/// The attributes of an asset that is gone, but stays in the graph.
+/// Returns the attributes of an asset that is gone, but stays in the graph.
 pub(super) fn tombstone(attributes: &Attributes, kind: AssetType) -> Attributes {
-    let mut left = Attributes::from_iter([(Attribute::Gone.to_string(), true.into())]);
-    left.extend(
-        kind.is_name()
-            .then(|| (Attribute::Resolves.to_string(), false.into())),
-    );
-    left.extend(
-        attributes
-            .value(Attribute::Seed)
-            .map(|seed| (Attribute::Seed.to_string(), seed.clone())),
-    );
-    left
+    let mut kept = Attributes::from_iter([(Attribute::Gone.to_string(), true.into())]);
+    if kind.is_name() {
+        kept.insert(Attribute::Resolves.to_string(), false.into());
+    }
+    if let Some(seed) = attributes.value(Attribute::Seed) {
+        kept.insert(Attribute::Seed.to_string(), seed.clone());
+    }
+    kept
 }
 
-fn newcomer(report: &DraftAsset) -> StoredAsset {
+/// Builds the record of an asset that no version has contained.
+fn first_sighting(report: &DraftAsset) -> StoredAsset {
     let identity = AssetIdentity {
         id: report.id,
         key: report.key.clone(),

@@ -1,4 +1,9 @@
-//! Turns a run's draft into a version, in the one transaction of its caller.
+//! Turns a run's draft into a version, within its caller's transaction.
+//!
+//! `merge` first applies everything that the run saw, and sets aside what it denied. `losses`
+//! gathers the facts about those assets, with help from `mass_loss`, and `decision` decides each
+//! one. `prune` carries out the decisions of a full run, and `retest` those of a retest. `accept`
+//! carries out the held removals that a person later accepts.
 //!
 //! Nothing is removed without evidence: see docs/reference/proof.md.
 
@@ -18,64 +23,67 @@ pub(crate) use accept::accept_removals;
 
 use super::ledger::ChangeReason;
 use super::{Edit, versions};
-use crate::model::Attribute;
-use crate::model::AttributeMap;
-use crate::model::RunId;
-use crate::model::{Gap, GapKind, RunMode, Stage};
+use crate::model::{Attribute, AttributeMap, Gap, GapKind, RunId, RunMode, Stage};
 use crate::store::{
     HeldRemoval, NodeFilter, Result, Retest, Run, StoredAsset, Version, VersionView,
 };
 
-/// How much of the estate a run can speak for.
+/// How much of the attack surface a run has covered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunCoverage {
-    /// A full run that ran to its end. It alone removes.
+    /// A full run that completed. Only such a run removes assets.
     Whole,
     /// A full run that was stopped or failed.
     Broken,
+    /// A run that looked at only part of the graph.
     Partial,
 }
 
+/// The result of publishing a run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Published {
     pub version: i64,
-    /// Set if something that seemed gone was carried forward all the same. The run's gaps give the causes.
+    /// This is set if something that seemed gone was carried forward anyway. The run's gaps give
+    /// the causes.
     pub held: Option<&'static str>,
     /// For a retest, the verdict on each of its findings.
     pub retests: Vec<Retest>,
 }
 
+/// The state of one publication.
 pub(super) struct Publisher<'a, 'e> {
     edit: &'a mut Edit<'e>,
     draft: &'a RunId,
-    /// `None` if it is not known where the run looked from.
+    /// This is `None` if the run's vantage is not known.
     vantage: Option<&'a str>,
-    ending: RunCoverage,
-    /// A person vouches for the removals, in place of a run.
+    coverage: RunCoverage,
+    /// Whether a person vouches for the removals, in place of a run.
     is_accepting: bool,
+    /// The removals that are held back for a person to accept.
     holds: Vec<HeldRemoval>,
-    /// Assets that are shown to be gone, but stay: what they linked to is cut off.
+    /// The assets that are proved gone but stay in the graph. Their outgoing edges are to be ended.
     unlinked: Vec<i64>,
+    /// The findings that are to be entered into the ledger.
     findings: Vec<i64>,
 }
 
 /// Publishes a run, and clears its draft.
-pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: RunCoverage) -> Result<Published> {
+pub async fn publish(edit: &mut Edit<'_>, run: &Run, coverage: RunCoverage) -> Result<Published> {
     let has_seen = edit.tx.draft_has_seen(run.id()).await?;
-    let makes_version = run.is_full() && (has_seen || ending == RunCoverage::Whole);
+    let makes_version = run.is_full() && (has_seen || coverage == RunCoverage::Whole);
     if makes_version {
         open_version(edit, run, has_seen).await?;
     }
-    let ending = if ending == RunCoverage::Broken && !has_seen {
+    let coverage = if coverage == RunCoverage::Broken && !has_seen {
         RunCoverage::Partial
     } else {
-        ending
+        coverage
     };
     let mut publisher = Publisher::new(
         edit,
         run.id(),
         run.vantage.as_deref().filter(|_| !run.vantage_moved),
-        ending,
+        coverage,
     );
     tracing::debug!(
         run = run.id,
@@ -89,7 +97,7 @@ pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: RunCoverage) -> Res
         })
         .await?;
     let mut retests = Vec::new();
-    if ending == RunCoverage::Whole {
+    if coverage == RunCoverage::Whole {
         publisher
             .edit
             .tx
@@ -107,7 +115,7 @@ pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: RunCoverage) -> Res
     } else {
         publisher.holds.clear();
     }
-    if ending != RunCoverage::Partial {
+    if coverage != RunCoverage::Partial {
         publisher.carry_forward().await?;
     }
     let held = publisher
@@ -116,9 +124,9 @@ pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: RunCoverage) -> Res
         .then_some("what seemed gone lacks proof");
     edit.tx.clear_draft(run.id()).await?;
     if makes_version {
-        versions::note_publication(edit.tx, edit.project).await?;
+        versions::record_publication(edit.tx, edit.project).await?;
     }
-    versions::conclude(edit.tx, edit.project).await?;
+    versions::finalize(edit.tx, edit.project).await?;
     versions::trim(edit.tx, edit.project).await?;
     Ok(Published {
         version: edit.project.version,
@@ -127,8 +135,8 @@ pub async fn publish(edit: &mut Edit<'_>, run: &Run, ending: RunCoverage) -> Res
     })
 }
 
-/// Lays a draft that is no run's over the current version, and clears it. Nothing is removed.
-/// `reason` goes into the timeline of the findings that it reports.
+/// Merges a draft that belongs to no run into the current version, and clears the draft. Nothing is
+/// removed. `reason` goes into the timeline of the findings that the draft reports.
 pub async fn amend_version(
     edit: &mut Edit<'_>,
     draft: &RunId,
@@ -138,7 +146,7 @@ pub async fn amend_version(
         .merge_draft(reason)
         .await?;
     edit.tx.clear_draft(draft).await?;
-    versions::conclude(edit.tx, edit.project).await
+    versions::finalize(edit.tx, edit.project).await
 }
 
 impl<'a, 'e> Publisher<'a, 'e> {
@@ -146,27 +154,27 @@ impl<'a, 'e> Publisher<'a, 'e> {
         edit: &'a mut Edit<'e>,
         draft: &'a RunId,
         vantage: Option<&'a str>,
-        ending: RunCoverage,
+        coverage: RunCoverage,
     ) -> Self {
-        let (holds, unlinked, findings) = Default::default();
         Self {
             edit,
             draft,
             vantage,
-            ending,
+            coverage,
             is_accepting: false,
-            holds,
-            unlinked,
-            findings,
+            holds: Vec::new(),
+            unlinked: Vec::new(),
+            findings: Vec::new(),
         }
     }
 
-    /// Whether the run has accounted for an asset, once its draft is merged.
+    /// Returns whether this run has observed an asset. It is valid only once the draft is merged.
     fn has_seen(&self, asset: &StoredAsset) -> bool {
         asset.identity.last_run == self.draft.as_str() && asset.identity.missed == 0
     }
 
-    /// An asset that no run has seen, such as an imported one, belongs to every vantage.
+    /// Returns whether an asset has been seen from this run's vantage. One that no run has seen,
+    /// such as an imported one, belongs to every vantage.
     fn is_same_vantage(&self, asset: &StoredAsset) -> bool {
         let vantages = &asset.identity.vantages;
         self.is_accepting
@@ -176,7 +184,8 @@ impl<'a, 'e> Publisher<'a, 'e> {
                 .any(|known| Some(known.as_str()) == self.vantage)
     }
 
-    /// Stores what is held back, with one gap for each cause. False if nothing is.
+    /// Stores the held removals, with one coverage gap for each cause. Returns `false` if there are
+    /// none.
     async fn record_holds(&mut self) -> Result<bool> {
         let by_asset: BTreeMap<i64, HeldRemoval> = self
             .holds
@@ -189,9 +198,9 @@ impl<'a, 'e> Publisher<'a, 'e> {
             .hold_removals(self.edit.project, self.draft, &holds)
             .await?;
         let mut by_cause = BTreeMap::<&str, Vec<i64>>::new();
-        holds
-            .iter()
-            .for_each(|hold| by_cause.entry(&hold.cause).or_default().push(hold.asset_id));
+        for hold in &holds {
+            by_cause.entry(&hold.cause).or_default().push(hold.asset_id);
+        }
         let mut gaps = Vec::new();
         for (cause, ids) in by_cause {
             let Some(first) = self
@@ -203,7 +212,8 @@ impl<'a, 'e> Publisher<'a, 'e> {
             else {
                 continue;
             };
-            // A finding's id is not shown to a client, who can read the gaps.
+            // The example is a site or a host, because a client can read the gaps but must not see
+            // a finding's id.
             let example = self
                 .site_of(&first)
                 .await?
@@ -215,7 +225,8 @@ impl<'a, 'e> Publisher<'a, 'e> {
             };
             let subject = format!("{example}{others}");
             let reason = format!(
-                "kept as unconfirmed, since {cause}; if the change is real, a person can run `vedette accept`"
+                "kept as unconfirmed, since {cause}; if the change is real, a person can run \
+                 `vedette accept`"
             );
             gaps.push(Gap {
                 stage: Stage::Scope,
@@ -232,7 +243,8 @@ impl<'a, 'e> Publisher<'a, 'e> {
     }
 }
 
-/// Makes the next version current, unless the run overwrites or the current one holds nothing worth keeping.
+/// Starts a new version, unless the run overwrites the current one or that contains nothing worth
+/// keeping.
 async fn open_version(edit: &mut Edit<'_>, run: &Run, has_seen: bool) -> Result<()> {
     let number = edit.project.version;
     let current = versions::current(edit.tx, edit.project).await?;
@@ -240,7 +252,7 @@ async fn open_version(edit: &mut Edit<'_>, run: &Run, has_seen: bool) -> Result<
         0 => !has_seen,
         _ => {
             !current.pinned
-                && (run.mode == RunMode::Overwrite || holds_only_seeds(edit, &current).await?)
+                && (run.mode == RunMode::Overwrite || contains_only_seeds(edit, &current).await?)
         }
     };
     let mut version = if reused { current } else { current.successor() };
@@ -250,9 +262,9 @@ async fn open_version(edit: &mut Edit<'_>, run: &Run, has_seen: bool) -> Result<
     edit.tx.save_project(edit.project).await
 }
 
-async fn holds_only_seeds(edit: &mut Edit<'_>, current: &Version) -> Result<bool> {
-    const FEW: usize = 300;
-    if current.counts.values().sum::<i64>() > FEW as i64 {
+async fn contains_only_seeds(edit: &mut Edit<'_>, current: &Version) -> Result<bool> {
+    const MAX_SEEDS: usize = 300;
+    if current.counts.values().sum::<i64>() > MAX_SEEDS as i64 {
         return Ok(false);
     }
     let nodes = edit
@@ -261,7 +273,7 @@ async fn holds_only_seeds(edit: &mut Edit<'_>, current: &Version) -> Result<bool
             &VersionView::current(edit.project),
             &NodeFilter::default(),
             None,
-            FEW,
+            MAX_SEEDS,
         )
         .await?;
     Ok(nodes.iter().all(|node| {
@@ -270,5 +282,5 @@ async fn holds_only_seeds(edit: &mut Edit<'_>, current: &Version) -> Result<bool
     }))
 }
 
-/// A limit on edges that is never reached.
+/// A limit on the number of edges that is never reached.
 const ALL_LINKS: usize = 1 << 40;

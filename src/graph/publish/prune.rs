@@ -1,10 +1,11 @@
-//! Carries out the decisions on what a run has denied, and removes what existed only through something that is gone.
+//! Carries out the decisions on what a run has denied, and removes the assets that existed only
+//! through one that is gone.
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::json;
 
-use super::decision::{Decision, OTHER_VANTAGE};
+use super::decision::{OTHER_VANTAGE, RemovalDecision};
 use super::losses::{Denied, Losses};
 use super::merge::tombstone;
 use super::{ALL_LINKS, Publisher};
@@ -14,7 +15,7 @@ use crate::store::{AssetState, CHUNK, HeldRemoval, Loss, Result, StoredAsset, Ve
 
 impl Publisher<'_, '_> {
     pub(super) async fn prune(&mut self, denied: Vec<Denied>) -> Result<()> {
-        let losses = self.judge(&denied, None).await?;
+        let losses = self.decide_losses(&denied, None).await?;
         let (mut proven, mut spared) = (Vec::new(), Vec::new());
         for Denied {
             known,
@@ -23,10 +24,12 @@ impl Publisher<'_, '_> {
         } in denied
         {
             match losses.decisions.get(&report.id) {
-                Some(Decision::Remove(_) | Decision::Fix(_)) => proven.push((known, report, loss)),
+                Some(RemovalDecision::Remove(_) | RemovalDecision::Fix(_)) => {
+                    proven.push((known, report, loss))
+                }
                 decision => {
                     spared.push(report.id);
-                    if let Some(Decision::Hold(cause)) = decision {
+                    if let Some(RemovalDecision::Hold(cause)) = decision {
                         self.holds.push(HeldRemoval {
                             asset_id: report.id,
                             loss,
@@ -60,7 +63,7 @@ impl Publisher<'_, '_> {
             passed,
             ChangeReason {
                 by: "scan",
-                why: PASSED,
+                why: CHECK_PASSED,
             },
             &losses,
         )
@@ -69,63 +72,72 @@ impl Publisher<'_, '_> {
             gone,
             ChangeReason {
                 by: "scan",
-                why: VANISHED,
+                why: ASSET_GONE,
             },
             &losses,
         )
         .await?;
         self.remove_orphans(ChangeReason {
             by: "scan",
-            why: VANISHED,
+            why: ASSET_GONE,
         })
         .await
     }
 
-    /// Removes whatever nothing links to any more, and then what hung on that.
+    /// Removes the dependent assets that nothing links to any more, and repeats until a pass
+    /// removes nothing.
     pub(super) async fn remove_orphans(&mut self, reason: ChangeReason<'_>) -> Result<()> {
-        let lens = VersionView::current(self.edit.project);
+        let view = VersionView::current(self.edit.project);
         let (mut after, mut removed) = (None, 0);
         loop {
-            let mut overlooked = self
+            let mut unobserved = self
                 .edit
                 .tx
-                .unobserved_assets(lens.project.id(), self.draft, after.as_ref())
+                .unobserved_assets(view.project.id(), self.draft, after.as_ref())
                 .await?;
-            after = overlooked.last().map(|last| last.identity.key.clone());
-            if after.is_none() && std::mem::take(&mut removed) == 0 {
-                return Ok(());
+            after = unobserved.last().map(|last| last.identity.key.clone());
+            if after.is_none() {
+                // A removal can orphan other assets, so it is followed by another pass.
+                if removed == 0 {
+                    return Ok(());
+                }
+                removed = 0;
             }
-            overlooked.retain(|held| match held.identity.key.kind {
-                // Nothing may ever have linked to a site or an address that was imported, and that is no evidence.
-                AssetType::Url | AssetType::Ip => !held.flags().second_hand && !held.flags().seed,
+            unobserved.retain(|stored| match stored.identity.key.kind {
+                // An imported site or address may never have had an edge, so the lack of one proves
+                // nothing.
+                AssetType::Url | AssetType::Ip => {
+                    !stored.flags().second_hand && !stored.flags().seed
+                }
                 kind => kind.is_dependent(),
             });
-            let ids: Vec<i64> = overlooked.iter().map(|held| held.identity.id).collect();
+            let ids: Vec<i64> = unobserved.iter().map(|stored| stored.identity.id).collect();
             let inward = self
                 .edit
                 .tx
-                .links(&lens, &ids, Direction::In, Relation::ALL, ALL_LINKS)
+                .links(&view, &ids, Direction::In, Relation::ALL, ALL_LINKS)
                 .await?;
             let services = self
                 .edit
                 .tx
-                .links(&lens, &ids, Direction::Out, &[Relation::Exposes], ALL_LINKS)
+                .links(&view, &ids, Direction::Out, &[Relation::Exposes], ALL_LINKS)
                 .await?;
             let links: HashSet<(i64, Relation)> = inward
                 .into_iter()
                 .chain(services)
                 .map(|(id, relation, _)| (id, relation))
                 .collect();
-            overlooked.retain(|held| {
-                !holding(held.identity.key.kind)
+            unobserved.retain(|stored| {
+                !anchoring_relations(stored.identity.key.kind)
                     .iter()
-                    .any(|relation| links.contains(&(held.identity.id, *relation)))
+                    .any(|relation| links.contains(&(stored.identity.id, *relation)))
             });
-            removed += self.remove(overlooked, reason, &Losses::default()).await?;
+            removed += self.remove(unobserved, reason, &Losses::default()).await?;
         }
     }
 
-    /// Removes those that the run has not seen, and gives how many went. One that someone has judged goes stale instead.
+    /// Removes those of `assets` that the run has not seen, and returns how many changed. A seed,
+    /// or an asset that someone has annotated, becomes stale instead.
     pub(super) async fn remove(
         &mut self,
         mut assets: Vec<StoredAsset>,
@@ -133,14 +145,14 @@ impl Publisher<'_, '_> {
         losses: &Losses,
     ) -> Result<usize> {
         let mut ids = HashSet::new();
-        assets.retain(|held| !self.has_seen(held) && ids.insert(held.identity.id));
-        for held in assets
-            .extract_if(.., |held| !self.is_same_vantage(held))
-            .collect::<Vec<_>>()
-        {
-            if !held.flags().gone {
+        assets.retain(|stored| !self.has_seen(stored) && ids.insert(stored.identity.id));
+        let from_other_vantages: Vec<_> = assets
+            .extract_if(.., |stored| !self.is_same_vantage(stored))
+            .collect();
+        for stored in from_other_vantages {
+            if !stored.flags().gone {
                 self.holds.push(HeldRemoval {
-                    asset_id: held.identity.id,
+                    asset_id: stored.identity.id,
                     loss: Loss::Gone,
                     cause: OTHER_VANTAGE.to_owned(),
                 });
@@ -148,14 +160,14 @@ impl Publisher<'_, '_> {
         }
         let mut removed = 0;
         for assets in assets.chunks(CHUNK) {
-            let becoming = |held: &StoredAsset| {
-                let kept = held
+            let becoming = |stored: &StoredAsset| {
+                let kept = stored
                     .state
                     .as_ref()
-                    .filter(|state| held.identity.judged || state.flags().seed);
+                    .filter(|state| stored.identity.judged || state.flags().seed);
                 let attributes =
-                    kept.map(|state| tombstone(&state.attributes, held.identity.key.kind));
-                held.becoming(attributes.map(|attributes| AssetState {
+                    kept.map(|state| tombstone(&state.attributes, stored.identity.key.kind));
+                stored.becoming(attributes.map(|attributes| AssetState {
                     status: AssetStatus::Stale,
                     attributes,
                 }))
@@ -163,31 +175,33 @@ impl Publisher<'_, '_> {
             let transitions: Vec<_> = assets
                 .iter()
                 .map(becoming)
-                .filter(|it| it.before != it.after)
+                .filter(|transition| transition.before != transition.after)
                 .collect();
             let stale: Vec<i64> = transitions
                 .iter()
-                .filter(|it| it.after.is_some())
-                .map(|it| it.id)
+                .filter(|transition| transition.after.is_some())
+                .map(|transition| transition.id)
                 .collect();
             removed += transitions.len();
             let notes: HashMap<i64, Attributes> = assets
                 .iter()
-                .map(|held| {
+                .map(|stored| {
                     (
-                        held.identity.id,
-                        self.note(reason, losses.proof(held.identity.id)),
+                        stored.identity.id,
+                        self.removal_details(reason, losses.proof(stored.identity.id)),
                     )
                 })
                 .collect();
-            self.edit.apply_noting(transitions, &notes).await?;
+            self.edit.apply_with_details(transitions, &notes).await?;
             self.edit.tx.unlink(self.edit.project, &stale).await?;
             let findings = assets
                 .iter()
-                .filter(|held| held.identity.key.kind == AssetType::Finding);
+                .filter(|stored| stored.identity.key.kind == AssetType::Finding);
             ledger::close(
                 self.edit,
-                &findings.map(|held| held.identity.id).collect::<Vec<_>>(),
+                &findings
+                    .map(|stored| stored.identity.id)
+                    .collect::<Vec<_>>(),
                 reason,
                 &notes,
             )
@@ -196,42 +210,47 @@ impl Publisher<'_, '_> {
         Ok(removed)
     }
 
-    /// What the timeline says of a removal: who answered, or which person accepted it and why.
-    pub(super) fn note(&self, reason: ChangeReason<'_>, proof: Option<&Proof>) -> Attributes {
-        let mut note = Attributes::from_iter(
+    /// Returns what the timeline says about a removal: which server proved it, or which person
+    /// accepted it and why.
+    pub(super) fn removal_details(
+        &self,
+        reason: ChangeReason<'_>,
+        proof: Option<&Proof>,
+    ) -> Attributes {
+        let mut details = Attributes::from_iter(
             proof.map(|proof| ("proof".to_owned(), json!(proof.to_string()))),
         );
         if self.is_accepting {
-            note.extend([
+            details.extend([
                 ("by".to_owned(), json!(reason.by)),
                 ("reason".to_owned(), json!(reason.why)),
             ]);
         }
-        note
+        details
     }
 
-    /// A site that has answered at its name's new address is no longer served from the old one.
+    /// Ends the edges from a site's old servers, once the site has responded at its name's new
+    /// address.
     async fn unlink_moved_sites(&mut self, losses: &Losses) -> Result<()> {
-        for ids in self
+        let sites = self
             .edit
             .tx
             .sites_with_unreported_servers(self.draft)
-            .await?
-            .chunks(CHUNK)
-        {
+            .await?;
+        for ids in sites.chunks(CHUNK) {
             for site in self.edit.tx.stored_assets(ids).await? {
                 let servers = self.servers(&site.identity.key, losses).await?;
-                let left: Vec<i64> = servers
+                let moved_from: Vec<i64> = servers
                     .iter()
-                    .filter(|server| !server.is_led_to)
+                    .filter(|server| !server.is_resolved_to)
                     .map(|server| server.id)
                     .collect();
-                if !left.is_empty() && left.len() < servers.len() {
+                if !moved_from.is_empty() && moved_from.len() < servers.len() {
                     self.edit
                         .tx
                         .end_edges(
                             self.edit.project,
-                            &left,
+                            &moved_from,
                             Relation::Serves,
                             Some(site.identity.id),
                         )
@@ -243,8 +262,9 @@ impl Publisher<'_, '_> {
     }
 }
 
-/// The relations by which an asset of this type stays in the graph. An address also stays for its services.
-fn holding(kind: AssetType) -> &'static [Relation] {
+/// Returns the relations that keep an asset of this type in the graph. An address is also kept by
+/// its services.
+fn anchoring_relations(kind: AssetType) -> &'static [Relation] {
     match kind {
         AssetType::Url => &[Relation::Serves],
         AssetType::Path => &[Relation::HasPath, Relation::DiscoveredUrl],
@@ -253,5 +273,5 @@ fn holding(kind: AssetType) -> &'static [Relation] {
     }
 }
 
-pub(super) const PASSED: &str = "its check passed";
-pub(super) const VANISHED: &str = "its asset is gone";
+pub(super) const CHECK_PASSED: &str = "its check passed";
+pub(super) const ASSET_GONE: &str = "its asset is gone";

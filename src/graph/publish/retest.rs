@@ -1,13 +1,14 @@
-//! Gives each finding of a retest its verdict, and fixes those that are proved to be gone. It removes no other asset.
+//! Gives each finding of a retest its verdict, and fixes those that are proved gone. It removes no
+//! other asset.
 
 use std::collections::{HashMap, HashSet};
 
 use serde_json::json;
 
 use super::Publisher;
-use super::decision::Decision;
+use super::decision::RemovalDecision;
 use super::losses::{Denied, Losses};
-use super::prune::{PASSED, VANISHED};
+use super::prune::{ASSET_GONE, CHECK_PASSED};
 use crate::graph::ledger::{self, ChangeReason};
 use crate::model::{AssetKey, AssetType, Attributes, Observation, Presence};
 use crate::store::{
@@ -31,10 +32,11 @@ impl Publisher<'_, '_> {
             .findings_by_id(&project, &ids)
             .await?
             .into_iter()
-            .map(|it| it.record);
+            .map(|tracked| tracked.record);
         let mut records: Vec<FindingRecord> = records.collect();
         records.sort_by_key(|record| ids.iter().position(|id| *id == record.asset_id));
-        // The finding, its asset and its host: the first of them that says something decides.
+        // The chain is the finding, its asset and its host. The first of them with a result
+        // decides.
         let chain = |record: &FindingRecord| {
             let host = AssetKey::host(&record.finding.host);
             [
@@ -43,19 +45,19 @@ impl Publisher<'_, '_> {
                 project.asset_id(&host),
             ]
         };
-        let asked: HashSet<i64> = records.iter().flat_map(chain).collect();
-        let losses = self.judge(denied, Some(&asked)).await?;
+        let retested: HashSet<i64> = records.iter().flat_map(chain).collect();
+        let losses = self.decide_losses(denied, Some(&retested)).await?;
         let reports = self
             .edit
             .tx
-            .draft_observations(self.draft, &Vec::from_iter(asked))
+            .draft_observations(self.draft, &Vec::from_iter(retested))
             .await?;
         let (mut retests, mut events) = (Vec::new(), Vec::new());
         for record in records {
             let [id, asset, _] = chain(&record);
             let is_unresolved = denied
                 .iter()
-                .any(|it| it.report.id == asset && it.loss == Loss::Unresolved);
+                .any(|denial| denial.report.id == asset && denial.loss == Loss::Unresolved);
             let subject = Some(asset).filter(|_| !is_unresolved);
             let (verdict, reason) = match (
                 losses.proof(id),
@@ -71,20 +73,20 @@ impl Publisher<'_, '_> {
                     let reason = ChangeReason {
                         by: "scan",
                         why: if losses.proof(id).is_some() {
-                            PASSED
+                            CHECK_PASSED
                         } else {
-                            VANISHED
+                            ASSET_GONE
                         },
                     };
-                    let notes = HashMap::from([(id, self.note(reason, Some(proof)))]);
-                    let held = self.edit.tx.stored_assets(&[id]).await?;
+                    let notes = HashMap::from([(id, self.removal_details(reason, Some(proof)))]);
+                    let stored = self.edit.tx.stored_assets(&[id]).await?;
                     self.edit
-                        .apply(held.iter().map(|held| held.becoming(None)).collect())
+                        .apply(stored.iter().map(|stored| stored.becoming(None)).collect())
                         .await?;
                     ledger::close(self.edit, &[id], reason, &notes).await?;
                     (RetestVerdict::Fixed, format!("{}: {proof}", reason.why))
                 }
-                (None, None) => self.undecided(chain(&record), &reports, &losses),
+                (None, None) => self.inconclusive_verdict(chain(&record), &reports, &losses),
             };
             let detail = [
                 ("verdict", json!(verdict)),
@@ -108,8 +110,9 @@ impl Publisher<'_, '_> {
         Ok(retests)
     }
 
-    /// Why a finding is neither seen nor fixed. One that is held back can be accepted.
-    fn undecided(
+    /// Explains why a finding is neither seen nor fixed. If its fix is held back, this records
+    /// that, so that a person can accept it.
+    fn inconclusive_verdict(
         &mut self,
         chain: [i64; 3],
         reports: &HashMap<i64, Observation>,
@@ -121,7 +124,7 @@ impl Publisher<'_, '_> {
             return (RetestVerdict::CannotBeRetested, reason);
         }
         let reason = chain.iter().find_map(|id| match losses.decisions.get(id) {
-            Some(Decision::Hold(cause)) => {
+            Some(RemovalDecision::Hold(cause)) => {
                 self.holds.push(HeldRemoval {
                     asset_id: finding,
                     loss: Loss::Gone,
@@ -129,7 +132,7 @@ impl Publisher<'_, '_> {
                 });
                 Some(cause.clone())
             }
-            Some(Decision::Unconfirmed(reason)) => Some(reason.clone()),
+            Some(RemovalDecision::Unconfirmed(reason)) => Some(reason.clone()),
             _ => answers(id)?.unknown.clone(),
         });
         (

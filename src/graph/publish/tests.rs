@@ -1,4 +1,5 @@
-//! Errors in place of answers, in any estate, on a real store.
+//! A property test on a real store: for any attack surface, errors in place of responses never
+//! remove or fix more.
 
 #![expect(clippy::disallowed_methods, reason = "the answers are made up")]
 
@@ -17,14 +18,15 @@ use crate::model::{
 use crate::settings::Config;
 use crate::store::{CHUNK, DEFAULT_ORG, NodeFilter, Project, Run, Store, VersionView, WriteTx};
 
-/// A seeded choice, which picks about `percent` of all things.
+/// A seeded random choice, which picks about `percent` of all things.
 #[derive(Clone, Copy, Debug)]
 struct Choice {
     seed: u64,
     percent: u64,
 }
 
-/// One run over an estate whose links and faults `shape` picks. The `changes` are real, and the `errors` hide answers.
+/// One run over an attack surface whose edges and findings `shape` picks. The `changes` are real,
+/// and the `errors` hide responses.
 #[derive(Clone, Copy, Debug)]
 struct Scan {
     names: u8,
@@ -45,17 +47,20 @@ proptest! {
     ) {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let few_errors = Choice { percent: errors.percent / 2, ..errors };
-        let scans = [NOTHING, few_errors, errors].map(|errors| Scan { names, shape, changes, errors });
-        let [sound, troubled, worse] = runtime.block_on(losses(scans));
-        prop_assert!(troubled.is_subset(&sound), "{:?}", troubled.difference(&sound));
-        prop_assert!(worse.is_subset(&troubled), "{:?}", worse.difference(&troubled));
+        let scans =
+            [NOTHING, few_errors, errors].map(|errors| Scan { names, shape, changes, errors });
+        let [none, few, many] = runtime.block_on(losses(scans));
+        prop_assert!(few.is_subset(&none), "{:?}", few.difference(&none));
+        prop_assert!(many.is_subset(&few), "{:?}", many.difference(&few));
         let truth = scans[0].observations();
-        prop_assert!(sound.iter().all(|key| truth.assets.get(key).is_none_or(|report| !report.is_report())));
+        let is_absent =
+            |key: &AssetKey| truth.assets.get(key).is_none_or(|report| !report.is_report());
+        prop_assert!(none.iter().all(is_absent));
     }
 }
 
 #[tokio::test]
-async fn the_model_loses_things_when_it_has_answers_and_nothing_when_it_has_none() {
+async fn the_model_removes_assets_with_responses_and_nothing_with_only_errors() {
     let scan = |percent| Scan {
         names: 7,
         shape: Choice {
@@ -68,10 +73,13 @@ async fn the_model_loses_things_when_it_has_answers_and_nothing_when_it_has_none
         },
         errors: Choice { seed: 3, percent },
     };
-    let [sound, blind] = losses([scan(0), scan(100)]).await;
+    let [without_errors, with_only_errors] = losses([scan(0), scan(100)]).await;
     assert!(
-        sound.iter().any(|key| key.kind == AssetType::Finding) && blind.is_empty(),
-        "{sound:?} {blind:?}"
+        without_errors
+            .iter()
+            .any(|key| key.kind == AssetType::Finding)
+            && with_only_errors.is_empty(),
+        "{without_errors:?} {with_only_errors:?}"
     );
 }
 
@@ -79,7 +87,8 @@ fn choice(percent: std::ops::Range<u64>) -> impl Strategy<Value = Choice> {
     (any::<u64>(), percent).prop_map(|(seed, percent)| Choice { seed, percent })
 }
 
-/// What each scan takes away, in a project of its own that has seen the estate before it changed.
+/// Returns what each scan removes, in a project of its own that saw the attack surface before it
+/// changed.
 async fn losses<const N: usize>(scans: [Scan; N]) -> [BTreeSet<AssetKey>; N] {
     let home = tempfile::tempdir().unwrap();
     let store = Store::open(&Config {
@@ -148,7 +157,7 @@ impl Choice {
 }
 
 impl Scan {
-    /// What the stages would report. Nothing below a failed look is looked at.
+    /// Returns what the stages would report. Nothing behind a failed probe is probed.
     fn observations(self) -> Observations {
         let (mut found, resolver) = (
             Observations::default(),
@@ -157,15 +166,15 @@ impl Scan {
         for number in 0..self.names {
             let name: DomainName = format!("host-{number}.acme.test").parse().unwrap();
             let key = AssetKey::name(&name);
-            if !self.look(&mut found, &key, resolver) {
+            if !self.probe(&mut found, &key, resolver) {
                 continue;
             }
             let addresses = (0..4).map(|host| IpAddr::from([198, 51, host % 2, host]));
-            let had = addresses
+            let addresses = addresses
                 .enumerate()
-                .filter(|(place, it)| *place == 0 || self.shape.picks((number, it)));
-            for (_, address) in
-                had.filter(|(place, it)| *place == 0 || !self.changes.picks((number, it)))
+                .filter(|(index, address)| *index == 0 || self.shape.picks((number, address)));
+            for (_, address) in addresses
+                .filter(|(index, address)| *index == 0 || !self.changes.picks((number, address)))
             {
                 found.child(&key, Relation::ResolvesTo, &AssetKey::ip(address), "dns");
                 [80, 8080]
@@ -183,7 +192,7 @@ impl Scan {
 
     fn visit(self, found: &mut Observations, name: &DomainName, server: SocketAddr) {
         let service = AssetKey::service(server.ip(), server.port());
-        if !self.look(found, &service, server) {
+        if !self.probe(found, &service, server) {
             return;
         }
         found.link(&AssetKey::ip(server.ip()), Relation::Exposes, &service);
@@ -218,14 +227,14 @@ impl Scan {
                     &finding.key(),
                     Evidence::Absent(Proof::from_answer(server, "never had it")),
                 );
-            } else if self.look(found, &finding.key(), server) {
+            } else if self.probe(found, &finding.key(), server) {
                 found.finding(&finding);
             }
         }
     }
 
-    /// Records how a look at one place ends, and gives whether the thing was seen there.
-    fn look(self, found: &mut Observations, key: &AssetKey, place: SocketAddr) -> bool {
+    /// Records the result of probing one server, and returns whether the asset was seen there.
+    fn probe(self, found: &mut Observations, key: &AssetKey, place: SocketAddr) -> bool {
         if self.errors.picks((key, place)) {
             found.record(key, Evidence::unknown("it timed out"));
         } else if self.changes.picks((key, place)) {

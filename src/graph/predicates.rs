@@ -1,4 +1,4 @@
-//! What the store can be told of a condition, so that it need not hand over every asset.
+//! Translates a [`Condition`] into index predicates, so that the store need not return every asset.
 
 use serde_json::Value;
 
@@ -8,27 +8,30 @@ use crate::model::AssetType;
 use crate::store::{Alternatives, IndexPredicate};
 use crate::triage::Criticality;
 
-/// Every asset for which the condition holds fits them. `None` if nothing can be said.
-pub(super) fn of(Condition { field, op, value }: &Condition) -> Option<Alternatives> {
+/// Returns predicates that every asset which meets the condition satisfies, or `None` if the
+/// condition cannot narrow a search.
+pub(super) fn for_condition(Condition { field, op, value }: &Condition) -> Option<Alternatives> {
     let alternatives = match op {
         Operator::Ne | Operator::Missing => return None,
-        Operator::Exists => vec![presence(attribute(field)?)],
+        Operator::Exists => vec![presence(attribute_path(field)?)],
         _ => members(value)
             .iter()
-            .map(|wanted| of_one(field, *op, text(wanted).to_lowercase()))
+            .map(|wanted| for_value(field, *op, text(wanted).to_lowercase()))
             .collect::<Option<_>>()?,
     };
-    (!alternatives.is_empty() && alternatives.iter().all(|clues| !clues.is_empty()))
-        .then_some(Alternatives(alternatives))
+    if alternatives.is_empty() || alternatives.iter().any(Vec::is_empty) {
+        return None;
+    }
+    Some(Alternatives(alternatives))
 }
 
-fn of_one(field: &str, op: Operator, wanted: String) -> Option<Vec<IndexPredicate>> {
+fn for_value(field: &str, op: Operator, wanted: String) -> Option<Vec<IndexPredicate>> {
     let is_text = matches!(op, Operator::Eq | Operator::Contains | Operator::Glob);
     Some(match (field, op) {
-        ("value", _) if is_text => parts(&wanted, IndexPredicate::InValue),
-        ("host", _) if is_text => parts(&wanted, IndexPredicate::InHost),
-        ("sources", _) if is_text => parts(&wanted, IndexPredicate::InSources),
-        ("tags" | "note", _) if is_text => parts(&wanted, IndexPredicate::InNotes),
+        ("value", _) if is_text => literal_parts(&wanted, IndexPredicate::InValue),
+        ("host", _) if is_text => literal_parts(&wanted, IndexPredicate::InHost),
+        ("sources", _) if is_text => literal_parts(&wanted, IndexPredicate::InSources),
+        ("tags" | "note", _) if is_text => literal_parts(&wanted, IndexPredicate::InNotes),
         ("criticality", Operator::Eq) if wanted != Criticality::default().as_str() => {
             vec![IndexPredicate::InNotes(wanted)]
         }
@@ -38,13 +41,14 @@ fn of_one(field: &str, op: Operator, wanted: String) -> Option<Vec<IndexPredicat
                 format!("{}T00:00:00Z", wanted.get(..10)?).parse().ok()?,
             )]
         }
-        _ if is_text => in_attribute(attribute(field)?, op, wanted),
-        _ => presence(attribute(field)?),
+        _ if is_text => in_attribute(attribute_path(field)?, op, wanted),
+        _ => presence(attribute_path(field)?),
     })
 }
 
-/// The name of the attribute that a field means, and of what lies inside it.
-fn attribute(field: &str) -> Option<(&str, Option<&str>)> {
+/// Splits a field into the name of an attribute and the path inside it. Returns `None` if the field
+/// is not an attribute.
+fn attribute_path(field: &str) -> Option<(&str, Option<&str>)> {
     let path = field.trim_start_matches("attributes.");
     let (name, inner) = path
         .split_once('.')
@@ -61,37 +65,43 @@ fn in_attribute(
     op: Operator,
     wanted: String,
 ) -> Vec<IndexPredicate> {
-    let mut clues = match (op, wanted.parse()) {
+    let mut predicates = match (op, wanted.parse()) {
         (Operator::Eq, Ok(Value::Bool(flag))) if inner.is_none() && !RENAMED.contains(&name) => {
             return vec![IndexPredicate::Flag(name.to_owned(), flag)];
         }
         (Operator::Eq, Ok(Value::Array(_) | Value::Object(_)))
-        | (Operator::Contains | Operator::Glob, _) => parts(&wanted, IndexPredicate::InAttributes),
+        | (Operator::Contains | Operator::Glob, _) => {
+            literal_parts(&wanted, IndexPredicate::InAttributes)
+        }
         _ => vec![IndexPredicate::Word(wanted)],
     };
-    clues.extend(presence(path));
-    clues
+    predicates.extend(presence(path));
+    predicates
 }
 
-/// That the attribute is there at all.
+/// Returns predicates which say that the attribute exists.
 fn presence((name, inner): (&str, Option<&str>)) -> Vec<IndexPredicate> {
-    let names = inner
-        .into_iter()
-        .chain((!RENAMED.contains(&name)).then_some(name));
-    names
-        .map(|name| IndexPredicate::Word(name.to_owned()))
-        .collect()
+    let mut predicates = Vec::new();
+    if let Some(inner) = inner {
+        predicates.push(IndexPredicate::Word(inner.to_owned()));
+    }
+    if !RENAMED.contains(&name) {
+        predicates.push(IndexPredicate::Word(name.to_owned()));
+    }
+    predicates
 }
 
-/// What lies between the stars of a glob, and between the marks of JSON, which may be put together for the question.
-fn parts(text: &str, clue: fn(String) -> IndexPredicate) -> Vec<IndexPredicate> {
+/// Returns a predicate for each literal part of `text`. It splits at the stars of a glob, and at
+/// JSON punctuation, because a field's JSON may be assembled for the query and not be stored in
+/// that form.
+fn literal_parts(text: &str, predicate: fn(String) -> IndexPredicate) -> Vec<IndexPredicate> {
     text.split(['*', '"', '{', '}'])
         .filter(|part| !part.is_empty())
-        .map(|part| clue(part.to_owned()))
+        .map(|part| predicate(part.to_owned()))
         .collect()
 }
 
-/// Fields that some types of asset store under another name.
+/// These fields are stored under another name by some types of asset.
 const RENAMED: [&str; 3] = ["status_code", "technologies", "versions"];
 
 #[cfg(test)]
@@ -108,7 +118,7 @@ mod tests {
     use crate::store::{DEFAULT_ORG, Node, NodeFilter, Project, Search, Store, VersionView};
 
     #[tokio::test]
-    async fn a_search_finds_just_what_a_reading_of_every_asset_does() {
+    async fn an_indexed_search_finds_the_same_assets_as_a_full_scan() {
         let home = tempfile::tempdir().unwrap();
         let store = Store::open(&Config {
             home: home.path().to_owned(),
@@ -125,21 +135,25 @@ mod tests {
         check(&mut tx, &project).await;
         tx.ensure_bloom_index(&project).await.unwrap();
         check(&mut tx, &project).await;
-        // Some change, some fall between those that the sieve was made of, and some behind them.
+        // Some assets change, some are inserted between the indexed ones, and some after them.
         add(&mut tx, &mut project, (0..400).step_by(3), "second").await;
         check(&mut tx, &project).await;
 
-        let (lens, filter) = (VersionView::current(&project), NodeFilter::default());
-        let nowhere = Vec::from_iter(of(&Condition::new("title", Operator::Eq, "no such title")));
-        let mut search = Search::begin(&mut tx, &lens, &filter, nowhere, None)
+        let (view, filter) = (VersionView::current(&project), NodeFilter::default());
+        let nowhere = Vec::from_iter(for_condition(&Condition::new(
+            "title",
+            Operator::Eq,
+            "no such title",
+        )));
+        let mut search = Search::begin(&mut tx, &view, &filter, nowhere, None)
             .await
             .unwrap();
         assert!(
             search.next(&mut tx).await.unwrap().is_none(),
-            "the sieve leaves no block to read"
+            "the index leaves no block to read"
         );
 
-        // More than the sieve has room for.
+        // This is more than the index has room for.
         add(&mut tx, &mut project, 400..600, "third").await;
         check(&mut tx, &project).await;
     }
@@ -215,19 +229,20 @@ mod tests {
         .unwrap();
     }
 
-    /// Asks, with each operator, for what some of the assets have in each of their fields.
+    /// Searches with each operator for the field values of some sample assets, and compares the
+    /// results with a full scan.
     async fn check(tx: &mut ReadTx, project: &Project) {
-        let lens = VersionView::current(project);
+        let view = VersionView::current(project);
         let all = tx
-            .nodes(&lens, &NodeFilter::default(), None, 10_000)
+            .nodes(&view, &NodeFilter::default(), None, 10_000)
             .await
             .unwrap();
         let samples = all.iter().filter(|node| {
             ["//h0.", "h3.", "//h2.", "//h4.", "//h8.", "//h61.", ".0.6:"]
                 .iter()
-                .any(|it| node.asset.key.value.contains(it))
+                .any(|part| node.asset.key.value.contains(part))
         });
-        let (mut turn, mut matched) = (0, 0);
+        let (mut case_number, mut matched) = (0, 0);
         for sample in samples {
             let kind = sample.asset.key.kind;
             let inner = [
@@ -252,28 +267,29 @@ mod tests {
                     (Operator::Glob, json!(format!("*{part}*"))),
                     (Operator::Gte, json!(whole)),
                 ] {
-                    turn += 1;
+                    case_number += 1;
                     let condition = Condition {
                         field: name.to_owned(),
                         op,
                         value,
                     };
-                    let is_narrowed = of(&condition).is_some();
+                    let is_narrowed = for_condition(&condition).is_some();
                     let (kind, after) = (
-                        (turn % 3 > 0).then_some(kind),
-                        (turn % 5 == 0).then(|| sample.asset.key.clone()),
+                        (case_number % 3 > 0).then_some(kind),
+                        (case_number % 5 == 0).then(|| sample.asset.key.clone()),
                     );
-                    let place = |key: &AssetKey| (key.kind.as_str(), key.value.clone());
+                    let sort_key = |key: &AssetKey| (key.kind.as_str(), key.value.clone());
                     let wanted = all.iter().filter(|node| {
                         kind.is_none_or(|kind| kind == node.asset.key.kind)
                             && after
                                 .as_ref()
-                                .is_none_or(|after| place(&node.asset.key) > place(after))
+                                .is_none_or(|after| sort_key(&node.asset.key) > sort_key(after))
                             && condition.holds(node)
                     });
                     let wanted = Vec::from_iter(wanted.map(|node| node.id));
-                    // What is common, or not narrowed, takes long and tells little.
-                    if !is_narrowed || (wanted.len() > 40 && turn % 7 > 0) {
+                    // A common value, or a condition that the index cannot narrow, is slow to test
+                    // and proves little.
+                    if !is_narrowed || (wanted.len() > 40 && case_number % 7 > 0) {
                         continue;
                     }
                     let selection = Selection {
@@ -285,7 +301,7 @@ mod tests {
                         found.push(node.id);
                         false
                     };
-                    selection.each(tx, &lens, after, gather).await.unwrap();
+                    selection.each(tx, &view, after, gather).await.unwrap();
                     assert_eq!(found, wanted, "{selection:?}");
                     matched += usize::from(!found.is_empty());
                 }

@@ -1,10 +1,11 @@
-//! The tasks that are out with workers, and the reports that come back.
+//! The tasks that are assigned to workers, and the reports that workers send back. They are stored
+//! in the table `handouts`.
 
-use super::sql::{args, list};
+use super::sql::{args, id_list};
 use super::{CHUNK, Project, QueuePosition, ReadTx, ReadyTask, Result, WorkerJob, WriteTx};
-use crate::model::RunId;
-use crate::model::Stage;
+use crate::model::{RunId, Stage};
 
+/// A task that is offered to the worker of one scope group.
 #[derive(Debug)]
 pub struct Assignment {
     pub key: i64,
@@ -12,10 +13,10 @@ pub struct Assignment {
 }
 
 impl ReadTx {
-    /// Each with its task's key.
+    /// Returns the reports that workers have sent for a run, each with its task's key.
     pub async fn reports(&mut self, run_id: &RunId) -> Result<Vec<(i64, String)>> {
         let sql = "SELECT task_key, report FROM handouts WHERE run_id = $1 AND report <> ''";
-        self.all(sql, args![run_id], |row| {
+        self.fetch_all(sql, args![run_id], |row| {
             Ok((row.int("task_key")?, row.text("report")?))
         })
         .await
@@ -23,16 +24,16 @@ impl ReadTx {
 }
 
 impl WriteTx {
-    /// One that is out already stays as it is, with its report if it has one.
+    /// Adds assignments. One that already exists is left as it is, with its report if it has one.
     pub async fn add_assignments(
         &mut self,
         project: &Project,
         run_id: &RunId,
-        handouts: Vec<Assignment>,
+        assignments: Vec<Assignment>,
     ) -> Result<()> {
-        let rows = handouts
+        let rows = assignments
             .into_iter()
-            .map(|handout| args![handout.key, handout.group])
+            .map(|assignment| args![assignment.key, assignment.group])
             .collect();
         let into = "handouts (org_id, project_id, run_id, task_key, scope_group)";
         self.insert(
@@ -44,12 +45,13 @@ impl WriteTx {
         .await
     }
 
-    /// The tasks of a job's group that have no report and that it has not taken before, the oldest first.
+    /// Claims the tasks of a job's group that have no report and that this job has not claimed
+    /// before. Returns them oldest first.
     pub async fn claim_assignments(&mut self, job: &WorkerJob) -> Result<Vec<(Stage, ReadyTask)>> {
-        let sql = "UPDATE handouts SET job_id = $3
-            WHERE run_id = $1 AND scope_group = $2 AND job_id <> $3 AND report = '' RETURNING task_key";
+        let sql = "UPDATE handouts SET job_id = $3 WHERE run_id = $1 AND scope_group = $2 \
+            AND job_id <> $3 AND report = '' RETURNING task_key";
         let keys = self
-            .all(sql, args![&job.run_id, &job.group, &job.id], |row| {
+            .fetch_all(sql, args![&job.run_id, &job.group, &job.id], |row| {
                 row.int("task_key")
             })
             .await?;
@@ -59,9 +61,9 @@ impl WriteTx {
                 "SELECT t.task_key, t.stage, t.wave, t.serial, t.body, p.body AS input
                  FROM tasks t LEFT JOIN tasks p ON p.run_id = t.run_id AND p.task_key = t.after_key
                  WHERE t.run_id = $1 AND t.task_key IN {} AND t.state <> 'done'",
-                list(chunk)
+                id_list(chunk)
             );
-            let rows = self.all(sql, args![&job.run_id], |row| {
+            let rows = self.fetch_all(sql, args![&job.run_id], |row| {
                 let place = QueuePosition {
                     wave: row.int("wave")?,
                     serial: row.int("serial")?,
@@ -84,22 +86,23 @@ impl WriteTx {
         Ok(tasks)
     }
 
-    /// The report is the task's result and its done-mark in one: no worker takes it again.
+    /// Stores a task's result. The report also marks the task as done, so no worker claims it
+    /// again.
     pub async fn add_report(&mut self, job: &WorkerJob, key: i64, report: String) -> Result<()> {
         let sql =
             "UPDATE handouts SET report = $4 WHERE run_id = $1 AND task_key = $2 AND job_id = $3";
-        self.run(sql, args![&job.run_id, key, &job.id, report])
-            .await
-            .map(drop)
+        self.execute(sql, args![&job.run_id, key, &job.id, report])
+            .await?;
+        Ok(())
     }
 
     pub async fn remove_assignments(&mut self, run_id: &RunId, keys: &[i64]) -> Result<()> {
         for chunk in keys.chunks(CHUNK) {
             let sql = format!(
                 "DELETE FROM handouts WHERE run_id = $1 AND task_key IN {}",
-                list(chunk)
+                id_list(chunk)
             );
-            self.run(sql, args![run_id]).await?;
+            self.execute(sql, args![run_id]).await?;
         }
         Ok(())
     }

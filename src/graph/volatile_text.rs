@@ -1,4 +1,4 @@
-//! Tells a real change of a text from a new date, time or request id in it.
+//! Distinguishes a real change in a text from a new date, time or request id inside it.
 
 use std::sync::LazyLock;
 
@@ -8,8 +8,8 @@ use serde_json::Value;
 use crate::model::Attribute;
 use crate::model::text::pattern;
 
-/// Whether two values of an attribute say the same.
-pub(super) fn is_same(name: &str, one: &Value, other: &Value) -> bool {
+/// Returns whether two values of an attribute are the same, apart from their volatile parts.
+pub(super) fn is_equivalent(name: &str, one: &Value, other: &Value) -> bool {
     let has_same_software = || {
         SOFTWARE_HEADERS
             .iter()
@@ -18,11 +18,12 @@ pub(super) fn is_same(name: &str, one: &Value, other: &Value) -> bool {
     one == other
         || (FREE_TEXT.iter().any(|free| free.as_str() == name)
             && has_same_software()
-            && steady(one) == steady(other))
+            && strip_volatile(one) == strip_volatile(other))
 }
 
-fn steady(value: &Value) -> String {
-    static MOMENT: LazyLock<Regex> = LazyLock::new(|| {
+/// Returns a value's text without its dates, times, nonces and ids.
+fn strip_volatile(value: &Value) -> String {
+    static DATE_OR_TIME: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             r"(?ix) \d{4}-\d\d-\d\dT? | \b\d\d?[./]\d\d?[./]\d{4}\b | \d\d?:\d\d(:\d\d(\.\d+)?)?(\x20?[ap]m\b)?
             | \b(mon|tue|wed|thu|fri|sat|sun)(day|sday|nesday|rsday|urday)?\b
@@ -34,12 +35,12 @@ fn steady(value: &Value) -> String {
             r"nonce-[\w+/=-]+|[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|[[:alnum:]]{8,}",
         )
     });
-    // A word and then a number, as products are named: `FortiGate100F`, `Windows2012R2`.
+    // Product models are a word and then a number, such as `FortiGate100F` or `Windows2012R2`.
     static MODEL: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^[A-Za-z]{2,}\d{1,5}([A-Za-z]{1,3}\d?)?$"));
     let text = value.to_string();
-    let timeless = MOMENT.replace_all(&text, "");
-    let without_ids = TOKEN.replace_all(&timeless, |token: &regex::Captures<'_>| {
+    let without_dates = DATE_OR_TIME.replace_all(&text, "");
+    let without_ids = TOKEN.replace_all(&without_dates, |token: &regex::Captures<'_>| {
         let token = &token[0];
         let has_digits = token.bytes().filter(u8::is_ascii_digit).count() >= 3;
         let is_model = MODEL.is_match(token) && !token.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -53,7 +54,7 @@ fn steady(value: &Value) -> String {
     without_ids.into_owned()
 }
 
-/// A date or a digest in one of these is a version.
+/// In these headers a date or a hash is a software version, so a change to it counts.
 const SOFTWARE_HEADERS: [&str; 2] = ["server", "x-powered-by"];
 const FREE_TEXT: [Attribute; 5] = [
     Attribute::Title,
@@ -69,7 +70,7 @@ mod tests {
 
     #[test]
     fn dates_and_ids_are_not_change_but_versions_are() {
-        let same = |one: &str, other: &str| is_same("banner", &one.into(), &other.into());
+        let same = |one: &str, other: &str| is_equivalent("banner", &one.into(), &other.into());
         assert!(same(
             "220 mx ready Mon, 7 Dec 2026 09:15:02 +0000",
             "220 mx ready Tue, 12 Jan 2027 23:01:44 +0000"
@@ -91,7 +92,7 @@ mod tests {
         assert!(!same("FortiGate100F", "FortiGate200F") && !same("Exchange2016", "Exchange2019"));
         let server =
             |release: &str| serde_json::json!({ "server": format!("MinIO/RELEASE.{release}") });
-        assert!(!is_same(
+        assert!(!is_equivalent(
             "headers",
             &server("2021-04-22"),
             &server("2026-01-20")
