@@ -1,4 +1,4 @@
-//! Counts for Prometheus. No label names an organisation, a project, a user or a target.
+//! Collects Prometheus metrics. No label names an organisation, a project, a user or a target.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,32 +9,42 @@ use crate::model::RunState;
 
 #[derive(Default)]
 pub(crate) struct Metrics {
-    /// By tool and outcome.
+    /// The number of calls, by tool and outcome.
     calls: Mutex<BTreeMap<(&'static str, &'static str), u64>>,
-    /// How many calls took no longer than each bound, how many there were, and how long they took in all.
-    times: Mutex<([u64; BOUNDS.len()], u64, Duration)>,
-    /// By status.
+    /// How long the calls took.
+    durations: Mutex<Histogram>,
+    /// The number of HTTP responses, by status code.
     responses: Mutex<BTreeMap<u16, u64>>,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Histogram {
+    /// The number of calls that took no longer than each of [`BUCKET_BOUNDS`].
+    buckets: [u64; BUCKET_BOUNDS.len()],
+    count: u64,
+    sum: Duration,
+}
+
 impl Metrics {
-    /// `outcome` is `ok`, or the code of an error.
-    pub(crate) fn count_call(&self, tool: &'static str, outcome: &'static str, took: Duration) {
+    /// Records one call. `outcome` is `ok`, or the code of an error.
+    pub(crate) fn count_call(&self, tool: &'static str, outcome: &'static str, elapsed: Duration) {
         *self.calls.lock().entry((tool, outcome)).or_default() += 1;
-        let (buckets, count, sum) = &mut *self.times.lock();
-        buckets
-            .iter_mut()
-            .zip(BOUNDS)
-            .filter(|(_, bound)| took.as_secs_f64() <= *bound)
-            .for_each(|(bucket, _)| *bucket += 1);
-        (*count, *sum) = (*count + 1, *sum + took);
+        let mut durations = self.durations.lock();
+        for (bucket, bound) in durations.buckets.iter_mut().zip(BUCKET_BOUNDS) {
+            if elapsed.as_secs_f64() <= bound {
+                *bucket += 1;
+            }
+        }
+        durations.count += 1;
+        durations.sum += elapsed;
     }
 
     pub(crate) fn count_response(&self, status: u16) {
         *self.responses.lock().entry(status).or_default() += 1;
     }
 
-    /// Writes the metrics in Prometheus's text format. `runs` holds the number of runs in each state.
+    /// Writes the metrics in Prometheus's text format. `runs` holds the number of runs in each
+    /// state.
     pub(crate) fn render(&self, runs: &[(RunState, usize)]) -> String {
         let runs = runs
             .iter()
@@ -45,8 +55,12 @@ impl Metrics {
         });
         let responses = self.responses.lock().clone().into_iter();
         let responses = responses.map(|(status, count)| format!("{{status=\"{status}\"}} {count}"));
-        let (buckets, count, sum) = *self.times.lock();
-        let times = BOUNDS
+        let Histogram {
+            buckets,
+            count,
+            sum,
+        } = *self.durations.lock();
+        let bucket_samples = BUCKET_BOUNDS
             .iter()
             .zip(buckets)
             .map(|(bound, count)| format!("_bucket{{le=\"{bound}\"}} {count}"));
@@ -78,7 +92,7 @@ impl Metrics {
                 "call_seconds",
                 "histogram",
                 "How long those calls took.",
-                times.chain(totals),
+                bucket_samples.chain(totals),
             ),
             family(
                 "http_responses_total",
@@ -91,13 +105,14 @@ impl Metrics {
     }
 }
 
-/// Each sample is what follows the name on its line.
+/// Renders one metric family. Each sample is the text that follows the metric's name on its line.
 fn family(name: &str, kind: &str, help: &str, samples: impl IntoIterator<Item = String>) -> String {
-    let head = format!("# HELP vedette_{name} {help}\n# TYPE vedette_{name} {kind}\n");
-    samples.into_iter().fold(head, |text, sample| {
-        text + &format!("vedette_{name}{sample}\n")
-    })
+    let mut text = format!("# HELP vedette_{name} {help}\n# TYPE vedette_{name} {kind}\n");
+    for sample in samples {
+        text += &format!("vedette_{name}{sample}\n");
+    }
+    text
 }
 
-/// Seconds.
-const BOUNDS: [f64; 7] = [0.005, 0.025, 0.1, 0.5, 2.0, 10.0, 60.0];
+/// The upper bounds of the histogram's buckets, in seconds.
+const BUCKET_BOUNDS: [f64; 7] = [0.005, 0.025, 0.1, 0.5, 2.0, 10.0, 60.0];

@@ -1,5 +1,5 @@
-//! Finds the caller behind a bearer token. Everything is looked up on each request, so a revocation or
-//! a new role takes effect at once.
+//! Finds the caller behind a bearer token. Everything is looked up on each request, so a revocation
+//! or a new role takes effect at once.
 
 use jsonwebtoken::Algorithm;
 
@@ -8,10 +8,11 @@ use crate::model::{OrgId, Permission, Role, sha256};
 use crate::store::Token;
 
 impl Authenticator {
-    /// Takes an API token, a sign-in's JWT or the OAuth issuer's. A user begins in their first organisation.
+    /// Accepts an API token, a sign-in JWT or an OAuth access token. A user starts in their first
+    /// organisation.
     pub(crate) async fn authenticate(&self, secret: &str) -> Result<Option<Caller>, AuthError> {
         if secret.starts_with(API_TOKEN_PREFIX) {
-            return self.token_holder(secret).await;
+            return self.authenticate_api_token(secret).await;
         }
         let Ok(header) = jsonwebtoken::decode_header(secret) else {
             return Ok(None);
@@ -46,7 +47,8 @@ impl Authenticator {
         }
     }
 
-    /// `None` for a user who has no role anywhere.
+    /// Returns a user as a caller in their first organisation, or `None` if they have no role in
+    /// any.
     pub(crate) async fn first_membership(
         &self,
         person: Person,
@@ -62,6 +64,7 @@ impl Authenticator {
         Ok(first.map(|(org_id, role)| self.member(person, &org_id, role)))
     }
 
+    /// Returns a user as a caller with this role. An OAuth token limits them to its own scopes.
     pub(crate) fn member(&self, person: Person, org_id: &OrgId, role: Role) -> Caller {
         let granted = |scope: &Permission| {
             person
@@ -69,13 +72,13 @@ impl Authenticator {
                 .as_ref()
                 .is_none_or(|scopes| scopes.contains(scope))
         };
-        let through = if person.delegated.is_some() {
+        let suffix = if person.delegated.is_some() {
             " via oauth"
         } else {
             ""
         };
         Caller {
-            name: format!("user:{}{through}", person.user.name),
+            name: format!("user:{}{suffix}", person.user.name),
             org_id: org_id.to_string(),
             scopes: Permission::ALL
                 .iter()
@@ -84,14 +87,16 @@ impl Authenticator {
                 .filter(granted)
                 .collect(),
             projects: Vec::new(),
-            token: Some(format!("{}{through}", person.user.id)),
+            token: Some(format!("{}{suffix}", person.user.id)),
             may_approve: role == Role::Admin && self.config.server.elicitation,
             role,
             person: Some(person),
         }
     }
 
-    async fn token_holder(&self, secret: &str) -> Result<Option<Caller>, AuthError> {
+    /// Returns the caller behind an API token. A token with an owner is limited by the owner's
+    /// current role.
+    async fn authenticate_api_token(&self, secret: &str) -> Result<Option<Caller>, AuthError> {
         let mut tx = self.store.begin_read().await?;
         let token = tx.token(&sha256(secret.as_bytes())).await?;
         let Some(token) = token.filter(Token::is_live) else {

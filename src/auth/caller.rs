@@ -1,48 +1,51 @@
-//! Who is making a call: their organisation, role and scopes.
+//! Describes who is making a call: their organisation, role and scopes.
 
 use std::collections::BTreeSet;
 
 use crate::model::{OrgId, Permission, Role};
 use crate::store::{DEFAULT_ORG, Project, User};
 
+/// The authenticated identity behind a call.
 #[derive(Clone, Debug)]
 pub struct Caller {
-    /// As it stands in the audit log.
+    /// The name that the audit log records.
     pub name: String,
     pub org_id: String,
     pub scopes: BTreeSet<Permission>,
-    /// Ids of the projects that it may see. Empty for all.
+    /// The ids of the projects that the caller may see. Empty means all of the organisation's.
     pub projects: Vec<String>,
-    /// What its calls are counted against: the id of its token, or of its user. `None` at the terminal and on stdio.
+    /// The key for rate limiting: the id of the caller's token or user. It is `None` at the
+    /// terminal and on stdio.
     pub token: Option<String>,
-    /// Whether the person behind it may approve scope when the client asks.
+    /// Whether the caller's user may approve scope when their MCP client asks them.
     pub may_approve: bool,
-    /// In this organisation, as of this request.
+    /// The caller's role in this organisation, at the time of this request.
     pub role: Role,
-    /// `None` for a token from `vedette token create`, which stays in its organisation.
+    /// The user behind a JWT. It is `None` for an API token, which is confined to its organisation.
     pub person: Option<Person>,
 }
 
-/// A user who came with a JWT, and may act in each organisation in which they have a role.
+/// A user who authenticated with a JWT, and may act in every organisation in which they have a
+/// role.
 #[derive(Clone, Debug)]
 pub struct Person {
     pub user: User,
-    /// What an OAuth token was issued for. `None` where the user gave the password.
+    /// The scopes of the user's OAuth token, or `None` if they signed in with a password.
     pub delegated: Option<BTreeSet<Permission>>,
 }
 
-/// What an operation asks of its caller, beside a scope.
+/// What an operation requires of its caller, in addition to a scope.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rank {
     Anyone,
     Admin,
-    /// A user who gave the password. No token that an agent could hold is enough.
+    /// A user who signed in with a password. No token that an agent could hold is enough.
     SignedIn,
     SignedInAdmin,
 }
 
 impl Caller {
-    /// The person at the terminal.
+    /// Returns the person at the terminal, who may do everything.
     pub fn operator() -> Self {
         Self {
             name: "operator".to_owned(),
@@ -51,6 +54,7 @@ impl Caller {
         }
     }
 
+    /// Returns the MCP client of a server that runs on standard input and output.
     pub fn stdio(scopes: BTreeSet<Permission>, may_approve: bool) -> Self {
         Self {
             name: "stdio".to_owned(),
@@ -73,7 +77,8 @@ impl Caller {
         OrgId::from_field(&self.org_id)
     }
 
-    /// Whether it may see findings that nobody has confirmed or accepted, and anything that could quote them.
+    /// Returns whether the caller may see findings that nobody has confirmed or accepted, and
+    /// anything that could quote them.
     pub fn sees_unvetted(&self) -> bool {
         self.role != Role::Client
     }

@@ -22,8 +22,8 @@ impl LoginLimiter {
             ))
         };
         Self {
-            by_name: limiter(TRIES_PER_NAME),
-            by_address: limiter(TRIES_PER_ADDRESS),
+            by_name: limiter(ATTEMPTS_PER_NAME),
+            by_address: limiter(ATTEMPTS_PER_ADDRESS),
         }
     }
 
@@ -34,7 +34,7 @@ impl LoginLimiter {
         client: Option<IpAddr>,
     ) -> Result<(), AuthError> {
         let network = match client.map(|address| address.to_canonical()) {
-            // One subscriber has a whole IPv6 /64.
+            // An IPv6 /64 counts as one client, because one subscriber usually has all of it.
             Some(IpAddr::V6(address)) => format!("{:x}", address.to_bits() >> 64),
             Some(address) => address.to_string(),
             None => String::new(),
@@ -55,7 +55,7 @@ impl LoginLimiter {
     }
 }
 
-/// Both limits are tries a minute.
-const TRIES_PER_NAME: u32 = 5;
-const TRIES_PER_ADDRESS: u32 = 60;
+/// Both limits are in attempts per minute.
+const ATTEMPTS_PER_NAME: u32 = 5;
+const ATTEMPTS_PER_ADDRESS: u32 = 60;
 const MAX_KEYS: usize = 10_000;

@@ -2,8 +2,8 @@
 //!
 //! The result is a [`Caller`]. `bearer` accepts three kinds of token: an API token, the JWT that
 //! `sign_in` issues for a password, and an access token of an `oauth` issuer. `jwt` and `password`
-//! wrap the cryptography, and `login_limiter` slows down guessing. What a caller may then do is decided
-//! in the `service` module.
+//! wrap the cryptography, and `login_limiter` slows down guessing. What a caller may then do is
+//! decided in the `service` module.
 
 mod bearer;
 mod caller;

@@ -16,17 +16,19 @@ use crate::model::Permission;
 use crate::outbound;
 use crate::settings::OauthConfig;
 
+/// An OAuth authorisation server, with a cache of its signing keys.
 pub(super) struct Issuer {
     config: OauthConfig,
-    /// With when they were fetched.
-    keys: Mutex<Option<(Instant, Arc<[Key]>)>>,
-    /// When they were last asked for. It is held while they are.
-    asked: tokio::sync::Mutex<Option<Instant>>,
+    /// The cached keys, and when they were fetched.
+    keys: Mutex<Option<(Instant, Arc<[SigningKey]>)>>,
+    /// When a fetch was last attempted. The lock is held during a fetch, so only one runs at a
+    /// time.
+    last_fetch: tokio::sync::Mutex<Option<Instant>>,
 }
 
-struct Key {
+struct SigningKey {
     id: Option<String>,
-    /// The one algorithm that it is for, if the issuer says so.
+    /// The only algorithm that the key may be used with, if the issuer names one.
     algorithm: Option<Value>,
     key: DecodingKey,
 }
@@ -39,7 +41,7 @@ struct KeySet {
 #[derive(Deserialize)]
 struct Claims {
     sub: String,
-    /// Issuers give either of these, as words in one text or as a list.
+    /// Issuers use either `scope` or `scp`, as a space-separated string or as a list.
     #[serde(default)]
     scope: Value,
     #[serde(default)]
@@ -51,24 +53,27 @@ impl Issuer {
         Self {
             config,
             keys: Mutex::default(),
-            asked: tokio::sync::Mutex::default(),
+            last_fetch: tokio::sync::Mutex::default(),
         }
     }
 
-    /// The subject and the scopes of a token that is good.
+    /// Returns the subject and the scopes of a valid token, or `None` for an invalid one.
     pub(super) async fn verify(
         &self,
         token: &str,
         header: &Header,
     ) -> Result<Option<(String, BTreeSet<Permission>)>, AuthError> {
-        let fits = |key: &Key| {
+        let could_have_signed = |key: &SigningKey| {
             (header.kid.is_none() || key.id == header.kid)
                 && key
                     .algorithm
                     .as_ref()
                     .is_none_or(|only| *only == serde_json::json!(header.alg))
         };
-        let keys = match self.known(FRESH).filter(|keys| keys.iter().any(fits)) {
+        let keys = match self
+            .cached_keys(KEY_CACHE_TTL)
+            .filter(|keys| keys.iter().any(could_have_signed))
+        {
             Some(keys) => keys,
             None => self.refresh().await?,
         };
@@ -79,10 +84,8 @@ impl Issuer {
             ..
         } = &self.config;
         let audience = audience.as_deref().unwrap_or(resource.0.as_str());
-        let claims = keys
-            .iter()
-            .filter(|key| fits(key))
-            .find_map(|Key { key, .. }| {
+        let claims = keys.iter().filter(|key| could_have_signed(key)).find_map(
+            |SigningKey { key, .. }| {
                 jwt::verify::<Claims>(
                     token,
                     &Expected {
@@ -90,14 +93,16 @@ impl Issuer {
                         key,
                         issuer,
                         audience,
-                        leeway: LEEWAY,
+                        leeway: LEEWAY_SECONDS,
                     },
                 )
-            });
+            },
+        );
         Ok(claims.map(|Claims { sub, scope, scp }| {
-            let texts = [&scope, &scp].into_iter().flat_map(|it| {
-                it.as_array()
-                    .map_or(std::slice::from_ref(it), Vec::as_slice)
+            let texts = [&scope, &scp].into_iter().flat_map(|claim| {
+                claim
+                    .as_array()
+                    .map_or(std::slice::from_ref(claim), Vec::as_slice)
             });
             let words = texts
                 .filter_map(Value::as_str)
@@ -106,7 +111,7 @@ impl Issuer {
         }))
     }
 
-    fn known(&self, younger_than: Duration) -> Option<Arc<[Key]>> {
+    fn cached_keys(&self, younger_than: Duration) -> Option<Arc<[SigningKey]>> {
         self.keys
             .lock()
             .clone()
@@ -114,28 +119,30 @@ impl Issuer {
             .map(|(_, keys)| keys)
     }
 
-    /// Anyone can name an unknown key, so the issuer is asked only so often.
-    async fn refresh(&self) -> Result<Arc<[Key]>, AuthError> {
-        let mut asked = self.asked.lock().await;
-        if asked.is_none_or(|asked| asked.elapsed() >= PAUSE) {
-            *asked = Some(Instant::now());
+    /// Fetches the keys, at most once per [`MIN_FETCH_INTERVAL`], because anyone can trigger a
+    /// fetch by naming an unknown key.
+    async fn refresh(&self) -> Result<Arc<[SigningKey]>, AuthError> {
+        let mut last_fetch = self.last_fetch.lock().await;
+        if last_fetch.is_none_or(|last_fetch| last_fetch.elapsed() >= MIN_FETCH_INTERVAL) {
+            *last_fetch = Some(Instant::now());
             match outbound::get_json::<KeySet>(&self.config.jwks_url).await {
                 Ok(set) => {
                     *self.keys.lock() = Some((
                         Instant::now(),
-                        set.keys.iter().filter_map(Key::read).collect(),
+                        set.keys.iter().filter_map(SigningKey::from_jwk).collect(),
                     ))
                 }
                 Err(error) => tracing::warn!(error, "the issuer's keys could not be fetched"),
             }
         }
-        self.known(USABLE).ok_or(AuthError::IssuerUnavailable)
+        self.cached_keys(MAX_KEY_AGE)
+            .ok_or(AuthError::IssuerUnavailable)
     }
 }
 
-impl Key {
-    /// `None` for one that is not a public key for signatures, or is too weak.
-    fn read(jwk: &Value) -> Option<Self> {
+impl SigningKey {
+    /// Parses a JWK. Returns `None` if it is not a public signing key, or is too weak.
+    fn from_jwk(jwk: &Value) -> Option<Self> {
         let key = DecodingKey::from_jwk(&Jwk::deserialize(jwk).ok()?).ok()?;
         if let DecodingKeyKind::RsaModulusExponent { n: modulus, .. } = key.kind()
             && openssl::bn::BigNum::from_slice(modulus).ok()?.num_bits() < MIN_RSA_BITS
@@ -153,8 +160,9 @@ impl Key {
 }
 
 const MIN_RSA_BITS: i32 = 2048;
-const FRESH: Duration = Duration::from_secs(600);
-/// While the issuer does not answer.
-const USABLE: Duration = Duration::from_secs(3600);
-const PAUSE: Duration = Duration::from_secs(30);
-const LEEWAY: u64 = 30;
+/// How long cached keys are used before they are fetched again.
+const KEY_CACHE_TTL: Duration = Duration::from_secs(600);
+/// How long cached keys stay in use while the issuer is unreachable.
+const MAX_KEY_AGE: Duration = Duration::from_secs(3600);
+const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(30);
+const LEEWAY_SECONDS: u64 = 30;

@@ -1,5 +1,5 @@
-//! Hashes passwords with Argon2id, in the PHC string format. Both functions take tens of milliseconds,
-//! so they must not run on the async executor.
+//! Hashes passwords with Argon2id, in the PHC string format. Both functions take tens of
+//! milliseconds, so they must not run on the async executor.
 
 use argon2::{Argon2, PasswordHasher, PasswordVerifier, password_hash};
 
@@ -27,7 +27,8 @@ mod tests {
 
     #[test]
     fn a_hash_stored_by_an_earlier_release_still_verifies() {
-        let stored = "$argon2id$v=19$m=19456,t=2,p=1$DAZPOWvazK1pIXlvomaSjw$6kHxm7MqFKrCm7gs7mNCdyqIATfMjXd5KjKlkZVnVqo";
+        let stored = "$argon2id$v=19$m=19456,t=2,p=1$DAZPOWvazK1pIXlvomaSjw$\
+                      6kHxm7MqFKrCm7gs7mNCdyqIATfMjXd5KjKlkZVnVqo";
         assert!(matches("correct horse battery", Some(stored)));
         assert!(!matches("correct horse batterY", Some(stored)));
     }

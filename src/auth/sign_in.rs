@@ -23,7 +23,7 @@ struct SignInClaims {
 }
 
 impl Authenticator {
-    /// Counts one try of a password against the limits on guessing.
+    /// Counts one password attempt against the rate limits.
     pub(crate) fn count_attempt(
         &self,
         name: &str,
@@ -32,7 +32,7 @@ impl Authenticator {
         self.login_limiter.count_attempt(name, client)
     }
 
-    /// Takes as long for an unknown user as for a wrong password.
+    /// Verifies a password. It takes as long for an unknown user as for a wrong password.
     pub(crate) async fn is_password_of(
         &self,
         user: Option<&User>,
@@ -97,8 +97,8 @@ impl Authenticator {
         self.signing_key.get_or_try_init(derive).await
     }
 
-    /// Runs a hash on a blocking thread. The permit moves to that thread, so a client that hangs up does
-    /// not free it early.
+    /// Runs a hash on a blocking thread. The permit moves to that thread, so a client that hangs up
+    /// does not free it early.
     async fn run_hash<T: Send + 'static>(
         &self,
         hash: impl FnOnce() -> T + Send + 'static,

@@ -1,41 +1,46 @@
-//! What has changed since an earlier version.
+//! The report's section on what has changed since an earlier version.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
 use super::ReportOptions;
-use super::document::{Block, Item, KINDS, Line, Section, day, label, number, sample};
-use super::phrases::{brief, values};
+use super::document::{
+    ASSET_GROUPS, Block, ListItem, RichText, Section, day, label, number, sample,
+};
+use super::phrases::{one_line_finding, values};
 use super::{ReportError, kept_version};
 use crate::graph::diff::{self, Difference};
 use crate::model::AssetType;
 use crate::model::VersionId;
 use crate::store::{CHUNK, Change, FindingRecord, Project, ReadTx, Version};
 
+/// The differences between the current version and an earlier one.
 pub(super) struct Comparison {
     pub(super) since: Version,
     pub(super) new: Sample<FindingRecord>,
-    /// `None` where only vetted findings are seen, since a fixed one is not among them.
+    /// The fixed findings. It is `None` in a report of vetted findings only, because a fixed
+    /// finding is not among those.
     pub(super) fixed: Option<Sample<FindingRecord>>,
-    /// By what happened, and by the place in [`KINDS`].
+    /// The changed assets, by kind of change and by index into [`ASSET_GROUPS`].
     assets: BTreeMap<(Change, usize), Sample<Difference>>,
     added: BTreeSet<i64>,
 }
 
-/// The first few of a count.
+/// The first few items of a list, and the length of the whole list.
 pub(super) struct Sample<T> {
     first: Vec<T>,
     pub(super) count: usize,
 }
 
 impl Comparison {
-    /// `None` if no earlier version is kept.
+    /// Compares with the requested or the previous version. Returns `None` if no earlier version is
+    /// kept.
     pub(super) async fn read(
         tx: &mut ReadTx,
         project: &Project,
-        wanted: &ReportOptions,
+        options: &ReportOptions,
     ) -> Result<Option<Self>, ReportError> {
-        let since = match wanted.since {
+        let since = match options.since {
             Some(number) if number >= project.version => {
                 return Err(ReportError::SinceIsNotOlder {
                     current: project.version(),
@@ -49,19 +54,20 @@ impl Comparison {
         }
         let version = kept_version(tx, project, since).await?;
         let mut assets = BTreeMap::<_, Sample<_>>::new();
-        let sort = |difference: Difference| {
-            let place = KINDS
+        let classify = |difference: Difference| {
+            let index = ASSET_GROUPS
                 .iter()
                 .position(|(_, kinds)| kinds.contains(&difference.kind));
-            match (difference.kind, difference.change, place) {
-                // Each renewal of a certificate would be one new and one gone, named by a digest.
+            match (difference.kind, difference.change, index) {
+                // Findings are listed separately. Certificates are left out, because each renewal
+                // would show as one added and one removed, named only by a digest.
                 (AssetType::Finding | AssetType::Certificate, ..) => {}
-                (_, change, Some(place)) => {
-                    let sample = assets.entry((change, place)).or_default();
+                (_, change, Some(index)) => {
+                    let sample = assets.entry((change, index)).or_default();
                     sample.count += 1;
-                    sample
-                        .first
-                        .extend((sample.first.len() < wanted.listed()).then_some(difference));
+                    if sample.first.len() < options.list_limit() {
+                        sample.first.push(difference);
+                    }
                 }
                 _ => {}
             }
@@ -73,7 +79,7 @@ impl Comparison {
             (since, project.version()),
             false,
             None,
-            sort,
+            classify,
         )
         .await?;
         let findings = tx
@@ -81,9 +87,12 @@ impl Comparison {
             .await?;
         Ok(Some(Self {
             since: version,
-            new: worst(tx, project, &findings.new, wanted).await?,
-            fixed: Some(worst(tx, project, &findings.fixed, wanted).await?)
-                .filter(|_| !wanted.vetted),
+            new: highest_risk(tx, project, &findings.new, options).await?,
+            fixed: if options.vetted {
+                None
+            } else {
+                Some(highest_risk(tx, project, &findings.fixed, options).await?)
+            },
             assets,
             added: findings.new,
         }))
@@ -93,18 +102,18 @@ impl Comparison {
         self.added.contains(&record.asset_id)
     }
 
-    /// How many assets had this change.
-    pub(super) fn assets(&self, wanted: Change) -> usize {
+    /// Returns how many assets had this kind of change.
+    pub(super) fn assets(&self, kind: Change) -> usize {
         self.assets
             .iter()
-            .filter(|((change, _), _)| *change == wanted)
+            .filter(|((change, _), _)| *change == kind)
             .map(|(_, sample)| sample.count)
             .sum()
     }
 }
 
 impl<T> Sample<T> {
-    fn blocks(&self, heading: &str, item: impl Fn(&T) -> Item) -> Vec<Block> {
+    fn blocks(&self, heading: &str, item: impl Fn(&T) -> ListItem) -> Vec<Block> {
         if self.count == 0 {
             return Vec::new();
         }
@@ -140,30 +149,33 @@ pub(super) fn section(comparison: Option<&Comparison>) -> Section {
         },
     ) = comparison
     else {
-        return section(vec![Block::Paragraph(Line::prose(
+        return section(vec![Block::Paragraph(RichText::prose(
             "There is no earlier scan to compare with.",
         ))]);
     };
-    let of = |wanted: Change| {
+    let assets_with = |kind: Change| {
         assets
             .iter()
-            .filter(move |((change, _), _)| *change == wanted)
-            .map(|((_, place), it)| (KINDS[*place].0, it))
+            .filter(move |((change, _), _)| *change == kind)
+            .map(|((_, index), sample)| (ASSET_GROUPS[*index].0, sample))
     };
-    let mut blocks = new.blocks("New findings", brief);
+    let mut blocks = new.blocks("New findings", one_line_finding);
     blocks.extend(
         fixed
             .iter()
-            .flat_map(|fixed| fixed.blocks("Fixed findings", brief)),
+            .flat_map(|fixed| fixed.blocks("Fixed findings", one_line_finding)),
     );
     for (change, heading) in [
         (Change::Added, "New assets"),
         (Change::Removed, "Assets that are gone"),
     ] {
         let named = |sample: &Sample<Difference>| {
-            Line::some_of(sample.first.iter().map(|it| &it.value), sample.count)
+            RichText::some_of(
+                sample.first.iter().map(|difference| &difference.value),
+                sample.count,
+            )
         };
-        let fields: Vec<_> = of(change)
+        let fields: Vec<_> = assets_with(change)
             .map(|(kind, sample)| (kind, named(sample)))
             .collect();
         if !fields.is_empty() {
@@ -175,32 +187,33 @@ pub(super) fn section(comparison: Option<&Comparison>) -> Section {
         }
     }
     blocks.extend(
-        of(Change::Changed)
-            .flat_map(|(kind, sample)| sample.blocks(&format!("{kind} that changed"), asset)),
+        assets_with(Change::Changed).flat_map(|(kind, sample)| {
+            sample.blocks(&format!("{kind} that changed"), changed_asset)
+        }),
     );
     let verdict = match fixed {
         None => "Findings that were fixed are not shown.",
         Some(_) if blocks.is_empty() => "Nothing that this report covers has changed.",
-        Some(_) => RULE,
+        Some(_) => FIX_CRITERIA,
     };
     let opening = format!(
         "Compared with version {}, of {}. {verdict}",
         since.number,
         day(since.created_at)
     );
-    blocks.insert(0, Block::Paragraph(Line::prose(&opening)));
+    blocks.insert(0, Block::Paragraph(RichText::prose(&opening)));
     section(blocks)
 }
 
-/// Those of these findings that are severe enough, the highest risk first.
-async fn worst(
+/// Loads the findings that meet the severity threshold, and keeps those with the highest risk.
+async fn highest_risk(
     tx: &mut ReadTx,
     project: &Project,
     ids: &BTreeSet<i64>,
-    wanted: &ReportOptions,
+    options: &ReportOptions,
 ) -> Result<Sample<FindingRecord>, ReportError> {
-    let counts = |record: &FindingRecord| {
-        wanted
+    let is_severe_enough = |record: &FindingRecord| {
+        options
             .severity
             .is_none_or(|least| record.finding.severity >= least)
     };
@@ -211,28 +224,29 @@ async fn worst(
             tx.findings_by_id(project, chunk)
                 .await?
                 .into_iter()
-                .map(|it| it.record)
-                .filter(counts),
+                .map(|tracked| tracked.record)
+                .filter(is_severe_enough),
         );
         sample.count += sample.first.len() - before;
         sample.first.sort_by_cached_key(FindingRecord::ranking);
-        sample.first.truncate(wanted.listed());
+        sample.first.truncate(options.list_limit());
     }
     Ok(sample)
 }
 
-fn asset(difference: &Difference) -> Item {
+fn changed_asset(difference: &Difference) -> ListItem {
     let details = difference.fields.iter().map(|(name, field)| {
         let [from, to] = ["from", "to"].map(|side| values(&field[side]).join(", "));
         (
             label(name),
-            Line::prose("from ").code(&from).text(" to ").code(&to),
+            RichText::prose("from ").code(&from).text(" to ").code(&to),
         )
     });
-    Item {
-        line: Line::default().code(&difference.value),
+    ListItem {
+        line: RichText::default().code(&difference.value),
         details: details.collect(),
     }
 }
 
-const RULE: &str = "A finding counts as fixed only when its check has passed, its asset is shown to be gone, or a person has accepted its loss.";
+const FIX_CRITERIA: &str = "A finding counts as fixed only when its check has passed, its asset \
+     is shown to be gone, or a person has accepted its removal.";

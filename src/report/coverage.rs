@@ -1,10 +1,10 @@
-//! What the scan did not cover, and what it was allowed to.
+//! The report's sections on coverage gaps, and on the scope and method of the scan.
 
 use std::collections::BTreeMap;
 
 use super::ReportError;
 use super::ReportOptions;
-use super::document::{Block, Item, Line, Section, counted, number, sample};
+use super::document::{Block, ListItem, RichText, Section, counted, number, sample};
 use crate::model::text::clean;
 use crate::model::{GapKind, RunState};
 use crate::orchestrator::project_policy;
@@ -15,12 +15,13 @@ pub(super) struct Coverage {
     gaps: BTreeMap<GapKind, Vec<GapGroup>>,
     included: Vec<String>,
     excluded: Vec<String>,
-    /// The organisation's exclusions can name its other clients, so they are only counted.
-    excluded_for_all: usize,
-    /// How many the run tried on each address. `None` without a run.
+    /// The number of organisation-wide exclusions. They are not listed, because they can name the
+    /// organisation's other clients.
+    org_exclusions: usize,
+    /// How many ports the run probed on each address, or `None` if there is no run.
     ports: Option<usize>,
     is_cut_short: bool,
-    listed: usize,
+    max_listed: usize,
 }
 
 impl Coverage {
@@ -29,13 +30,15 @@ impl Coverage {
         config: &Config,
         project: &Project,
         run: Option<&Run>,
-        wanted: &ReportOptions,
+        options: &ReportOptions,
     ) -> Result<Self, ReportError> {
         let (mut gaps, mut ports) = (BTreeMap::new(), None);
         if let Some(run) = run {
             for kind in GapKind::ALL {
-                let groups = tx.gaps(run.id(), Some(*kind), wanted.listed()).await?;
-                gaps.extend((!groups.is_empty()).then_some((*kind, groups)));
+                let groups = tx.gaps(run.id(), Some(*kind), options.list_limit()).await?;
+                if !groups.is_empty() {
+                    gaps.insert(*kind, groups);
+                }
             }
             ports = Some(
                 project_policy(tx, config, project, Some(&run.tuning()))
@@ -59,16 +62,16 @@ impl Coverage {
                 ScopeRequest::Lift(_) | ScopeRequest::MaxRate(_) => {}
             }
         }
-        let excluded_for_all = tx.scope_rows(&Owner::of_org(project.org_id())).await?.len();
+        let org_exclusions = tx.scope_rows(&Owner::of_org(project.org_id())).await?.len();
         let is_cut_short = run.is_some_and(|run| run.state != RunState::Completed);
         Ok(Self {
             gaps,
             included,
             excluded,
-            excluded_for_all,
+            org_exclusions,
             ports,
             is_cut_short,
-            listed: wanted.listed(),
+            max_listed: options.list_limit(),
         })
     }
 
@@ -78,25 +81,27 @@ impl Coverage {
 
     pub(super) fn gaps(&self, version: &Version) -> Section {
         let opening = match self.ports {
-            None => "No full scan is on record, so nothing can be said of what one would find.",
+            None => "No full scan is on record, so coverage is unknown.",
             Some(_) if self.is_cut_short => {
-                "The scan did not run to its end, so it is not known what it missed. That nothing is reported does not mean that nothing is wrong."
+                "The scan did not run to its end, so its coverage is unknown. An absence of \
+                 findings does not mean that the assets are secure."
             }
             Some(_) if self.gaps.is_empty() => {
                 "The scan recorded no gap. The limits of the method, below, still apply."
             }
             Some(_) => {
-                "The scan could not look at the following. That nothing is reported there does not mean that nothing is wrong."
+                "The scan could not assess the following. An absence of findings there does not \
+                 mean that they are secure."
             }
         };
-        let mut blocks = vec![Block::Paragraph(Line::prose(opening))];
+        let mut blocks = vec![Block::Paragraph(RichText::prose(opening))];
         let carried = (version.unconfirmed + version.stale) as usize;
         if carried > 0 && self.ports.is_some() {
             let words = format!(
-                "Of what is on record, it could not confirm {}.",
-                counted(carried, "asset")
+                "It could not confirm {}.",
+                counted(carried, "previously known asset")
             );
-            blocks.push(Block::Paragraph(Line::prose(&words)));
+            blocks.push(Block::Paragraph(RichText::prose(&words)));
         }
         for (kind, groups) in &self.gaps {
             let total = count(groups);
@@ -108,7 +113,8 @@ impl Coverage {
             let examples = groups.iter().flat_map(|group| &group.examples);
             let mut by_reason = BTreeMap::<String, Vec<&str>>::new();
             for example in examples.clone() {
-                // What follows a semicolon is advice to the operator.
+                // The text after a semicolon is advice for the operator, which the report's reader
+                // does not need.
                 let reason = example.reason.split("; ").next().unwrap_or_default();
                 by_reason
                     .entry(clean(reason, 300))
@@ -116,10 +122,10 @@ impl Coverage {
                     .push(&example.subject);
             }
             let item = |(reason, subjects): (String, Vec<&str>)| {
-                Item::from(Line::values(subjects).text(format!(" — {reason}")))
+                ListItem::from(RichText::values(subjects).text(format!(" — {reason}")))
             };
             let unnamed = total.saturating_sub(examples.count());
-            let items: Vec<Item> = by_reason.into_iter().map(item).collect();
+            let items: Vec<ListItem> = by_reason.into_iter().map(item).collect();
             let lines = items.len();
             blocks.extend(sample(items, lines + unnamed));
         }
@@ -131,10 +137,10 @@ impl Coverage {
 
     pub(super) fn method(&self) -> Section {
         let mut excluded = self.entries(&self.excluded);
-        if self.excluded_for_all > 0 {
+        if self.org_exclusions > 0 {
             excluded = excluded.text(format!(
-                ", beside the assessor's own {}",
-                counted(self.excluded_for_all, "standing exclusion")
+                ", as well as {} of the assessor",
+                counted(self.org_exclusions, "organisation-wide exclusion")
             ));
         }
         let mut fields = vec![
@@ -142,24 +148,24 @@ impl Coverage {
             ("Excluded", excluded),
         ];
         let ports = |count| {
-            Line::prose(&format!(
+            RichText::prose(&format!(
                 "Up to {} on each address, and no UDP.",
                 counted(count, "TCP port")
             ))
         };
         fields.extend(self.ports.map(|count| ("Ports", ports(count))));
-        fields.push(("Method", Line::prose(METHOD)));
+        fields.push(("Method", RichText::prose(METHOD)));
         Section {
             title: "Scope and method",
             blocks: vec![Block::Fields(fields)],
         }
     }
 
-    fn entries(&self, entries: &[String]) -> Line {
+    fn entries(&self, entries: &[String]) -> RichText {
         if entries.is_empty() {
-            Line::prose("Nothing")
+            RichText::prose("Nothing")
         } else {
-            Line::some_of(entries.iter().take(self.listed), entries.len())
+            RichText::some_of(entries.iter().take(self.max_listed), entries.len())
         }
     }
 }
@@ -170,25 +176,27 @@ fn count<'a>(groups: impl IntoIterator<Item = &'a GapGroup>) -> usize {
 
 fn heading(kind: GapKind) -> &'static str {
     match kind {
-        GapKind::SourceCutShort => "Public sources that did not answer in full",
+        GapKind::SourceCutShort => "Public data sources that returned incomplete results",
         GapKind::ResolverDropped => "DNS resolvers that could not be used",
         GapKind::LookupFailed => "DNS lookups that failed",
-        GapKind::WildcardUnclear => "Names that a wildcard may hide",
-        GapKind::HostUnreachable => "Hosts that did not answer",
-        GapKind::NotContacted => "Addresses that the rules kept the scan from",
+        GapKind::WildcardUnclear => "Host names that wildcard DNS may hide",
+        GapKind::HostUnreachable => "Hosts that did not respond",
+        GapKind::NotContacted => "Addresses that the rules of engagement did not allow",
         GapKind::CapHit => "Limits that the scan reached",
-        GapKind::StageOff => "Parts of the scan that were switched off",
-        GapKind::CouldNotTell => "Checks that reached no verdict",
+        GapKind::StageOff => "Scan stages that were disabled",
+        GapKind::CouldNotTell => "Checks that were inconclusive",
         GapKind::FeedMissing => "Vulnerability data that was missing",
-        GapKind::RemovalsHeld => "Assets that may be gone",
-        GapKind::TaskFailed => "Work that failed",
+        GapKind::RemovalsHeld => "Assets whose removal is unconfirmed",
+        GapKind::TaskFailed => "Scan tasks that failed",
         GapKind::ScannerFailed => "External scanners that failed",
-        GapKind::ModelFailed => "Advice from a model that failed",
-        GapKind::NetworkTrouble => "Trouble on the scanner's own network",
+        GapKind::ModelFailed => "AI model requests that failed",
+        GapKind::NetworkTrouble => "Problems on the scanner's own network",
         GapKind::NoCheck => "Services that no check examines",
     }
 }
 
-const METHOD: &str = "Vedette looks for names, addresses, open ports and web sites inside the scope, and checks how they \
-    are set up. It exploits nothing, guesses no password and tries no secret that it finds. Its crawler runs no JavaScript. \
-    It shows what could be seen from one place at one time, and is not a penetration test.";
+const METHOD: &str = "Vedette discovers host names, IP addresses, open ports and websites within \
+     the scope, and checks their configuration. It does not exploit vulnerabilities, guess \
+     passwords or use any credentials that it finds. Its crawler does not run JavaScript. The \
+     results show what was visible from one network location at one time. This is not a \
+     penetration test.";

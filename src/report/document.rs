@@ -1,4 +1,4 @@
-//! What a report says, apart from how it looks. No text in it is markup.
+//! The structure of a report, independent of its output format. No text in it is markup.
 
 use jiff::Timestamp;
 
@@ -18,20 +18,21 @@ pub(super) struct Section {
 
 pub(super) enum Block {
     Heading(String),
-    Paragraph(Line),
-    /// What a reader must not miss.
-    Warning(Line),
-    /// A small remark.
-    Aside(Line),
+    Paragraph(RichText),
+    /// A statement that the reader must not miss.
+    Warning(RichText),
+    /// A minor remark.
+    Aside(RichText),
     Severities(Vec<(Severity, usize)>),
     Figures(Vec<(&'static str, i64)>),
-    /// One row a problem, which leads to its [`Block::Problem`].
+    /// A table with one row for each problem, which links to its [`Block::Problem`].
     Contents(Vec<Headline>),
     Problem(Headline, Vec<Block>),
-    Fields(Vec<(&'static str, Line)>),
-    List(Vec<Item>),
+    Fields(Vec<(&'static str, RichText)>),
+    List(Vec<ListItem>),
 }
 
+/// The summary of a problem, which is a group of findings with the same check, title and severity.
 #[derive(Clone)]
 pub(super) struct Headline {
     pub(super) number: usize,
@@ -41,13 +42,15 @@ pub(super) struct Headline {
     pub(super) count: usize,
 }
 
-pub(super) struct Item {
-    pub(super) line: Line,
-    pub(super) details: Vec<(String, Line)>,
+/// A list item, with labelled details below it.
+pub(super) struct ListItem {
+    pub(super) line: RichText,
+    pub(super) details: Vec<(String, RichText)>,
 }
 
+/// Inline text, made of plain and styled spans.
 #[derive(Clone, Default)]
-pub(super) struct Line(pub(super) Vec<Span>);
+pub(super) struct RichText(pub(super) Vec<Span>);
 
 #[derive(Clone)]
 pub(super) enum Span {
@@ -55,36 +58,34 @@ pub(super) enum Span {
     Code(String),
     Badge(Severity),
     Tag(&'static str),
-    /// Between values that are too long for commas.
+    /// A line break between values that are too long to separate with commas.
     Break,
 }
 
-impl Line {
-    /// The report's own words, in which backticks mark code.
+impl RichText {
+    /// Parses the report's own wording, in which backticks mark code. Never pass it text from a
+    /// target.
     pub(super) fn prose(words: &str) -> Self {
-        let span = |(place, part): (usize, &str)| match place % 2 {
+        let span = |(index, part): (usize, &str)| match index % 2 {
             0 => Span::Text(part.to_owned()),
             _ => Span::Code(part.to_owned()),
         };
         Self(words.split('`').enumerate().map(span).collect())
     }
 
-    /// Values, with commas between them.
+    /// Shows values as code, separated by commas.
     pub(super) fn values(values: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let add = |line: Self, value: &str| {
-            if line.0.is_empty() {
-                line
-            } else {
-                line.text(", ")
+        let mut line = Self::default();
+        for value in values {
+            if !line.0.is_empty() {
+                line = line.text(", ");
             }
-            .code(value)
-        };
-        values
-            .into_iter()
-            .fold(Self::default(), |line, value| add(line, value.as_ref()))
+            line = line.code(value.as_ref());
+        }
+        line
     }
 
-    /// The first values of `total`, and how many are left out.
+    /// Shows the first values of `total`, and says how many are left out.
     pub(super) fn some_of<'a>(
         first: impl ExactSizeIterator<Item = &'a String>,
         total: usize,
@@ -95,29 +96,28 @@ impl Line {
         }
     }
 
-    /// As [`Line::values`], but long ones each on a line.
+    /// Shows values like [`RichText::values`], but one to a line if any of them is long.
     pub(super) fn stacked(values: &[String]) -> Self {
         if values.iter().all(|value| value.len() < 24) {
             return Self::values(values);
         }
-        let add = |line: Self, value: &String| {
-            if line.0.is_empty() {
-                line
-            } else {
-                line.with(Span::Break)
+        let mut line = Self::default();
+        for value in values {
+            if !line.0.is_empty() {
+                line = line.with(Span::Break);
             }
-            .code(value)
-        };
-        values.iter().fold(Self::default(), add)
+            line = line.code(value);
+        }
+        line
     }
 
     pub(super) fn text(self, text: impl Into<String>) -> Self {
         self.with(Span::Text(text.into()))
     }
 
-    /// For all that a target may have chosen.
+    /// Appends a value as code. Use this for any text that a target may control.
     pub(super) fn code(self, value: &str) -> Self {
-        let value = clean(value, MAX_VALUE);
+        let value = clean(value, MAX_VALUE_CHARS);
         if value.is_empty() {
             self.text("(empty)")
         } else {
@@ -131,8 +131,8 @@ impl Line {
     }
 }
 
-impl From<Line> for Item {
-    fn from(line: Line) -> Self {
+impl From<RichText> for ListItem {
+    fn from(line: RichText) -> Self {
         Self {
             line,
             details: Vec::new(),
@@ -140,15 +140,18 @@ impl From<Line> for Item {
     }
 }
 
-/// Some items of `total`, and how many are left out.
-pub(super) fn sample(items: Vec<Item>, total: usize) -> Vec<Block> {
+/// Lists `items`, and says how many of `total` are left out.
+pub(super) fn sample(items: Vec<ListItem>, total: usize) -> Vec<Block> {
     let rest = total.saturating_sub(items.len());
-    let more =
-        (rest > 0).then(|| Block::Aside(Line::prose(&format!("And {} more.", number(rest)))));
-    [Block::List(items)].into_iter().chain(more).collect()
+    let mut blocks = vec![Block::List(items)];
+    if rest > 0 {
+        let more = format!("And {} more.", number(rest));
+        blocks.push(Block::Aside(RichText::prose(&more)));
+    }
+    blocks
 }
 
-/// `1 finding`, or `1,200 findings`.
+/// Formats a count with its noun, as in `1 finding` or `1,200 findings`.
 pub(super) fn counted(count: usize, noun: &str) -> String {
     format!(
         "{} {noun}{}",
@@ -157,6 +160,7 @@ pub(super) fn counted(count: usize, noun: &str) -> String {
     )
 }
 
+/// Formats a number with thousands separators.
 pub(super) fn number(count: impl ToString) -> String {
     let digits = count.to_string();
     let groups: Vec<_> = digits
@@ -172,7 +176,7 @@ pub(super) fn day(moment: Timestamp) -> String {
     moment.strftime("%-d %B %Y").to_string()
 }
 
-/// `page_title` becomes `Page title`.
+/// Turns a field name into a label, so that `page_title` becomes `Page title`.
 pub(super) fn label(word: &str) -> String {
     let words = clean(&word.replace('_', " "), 80);
     let mut letters = words.chars();
@@ -187,24 +191,25 @@ pub(super) fn label(word: &str) -> String {
     }
 }
 
-/// A finding's title is the server's own, unless a file or an external scanner gave it.
+/// Cleans a finding's title, which may come from an imported file or an external scanner.
 pub(super) fn title(text: &str) -> String {
     clean(text, 200)
 }
 
-/// The assets that a report counts, by what their owner calls them.
-pub(super) const KINDS: [(&str, &[AssetType]); 5] = [
-    ("Names", &[AssetType::Domain, AssetType::Subdomain]),
-    ("Addresses", &[AssetType::Ip]),
+/// The asset types that a report counts, under the names that their owner would use.
+pub(super) const ASSET_GROUPS: [(&str, &[AssetType]); 5] = [
+    ("Host names", &[AssetType::Domain, AssetType::Subdomain]),
+    ("IP addresses", &[AssetType::Ip]),
     ("Open ports", &[AssetType::Service]),
-    ("Web sites", &[AssetType::Url]),
+    ("Websites", &[AssetType::Url]),
     ("Certificates", &[AssetType::Certificate]),
 ];
 
-pub(super) const FOOT: &str = concat!(
-    "Keep this report confidential: it describes weaknesses that may still be open. Written by Vedette ",
+pub(super) const FOOTER: &str = concat!(
+    "Keep this report confidential: it describes weaknesses that may still be open. Written by \
+     Vedette ",
     env!("CARGO_PKG_VERSION"),
     "."
 );
 
-const MAX_VALUE: usize = 400;
+const MAX_VALUE_CHARS: usize = 400;

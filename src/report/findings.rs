@@ -1,13 +1,14 @@
-//! The open findings, as one problem for all that share a check, a title and a severity.
+//! The report's section on open findings. Findings that share a check, a title and a severity are
+//! grouped as one problem.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::ReportOptions;
 use super::change::Comparison;
 use super::document::{
-    Block, Headline, Item, Line, Section, Span, counted, day, label, sample, title,
+    Block, Headline, ListItem, RichText, Section, Span, counted, day, label, sample, title,
 };
-use super::phrases::{brief, values};
+use super::phrases::{one_line_finding, values};
 use crate::checks;
 use crate::feeds::Feeds;
 use crate::graph::ledger;
@@ -16,18 +17,18 @@ use crate::store::{CHUNK, FindingFilter, FindingRecord, Project, ReadTx, Result,
 
 #[derive(Default)]
 pub(super) struct Findings {
-    /// The highest risk first.
+    /// The problems, with the highest risk first.
     problems: Vec<Problem>,
     pub(super) counts: BTreeMap<Severity, usize>,
     accepted: Vec<TrackedFinding>,
     accepted_count: usize,
     muted_count: usize,
-    pub(super) wanted: ReportOptions,
+    pub(super) options: ReportOptions,
 }
 
 struct Problem {
     headline: Headline,
-    /// The first of its findings.
+    /// The problem's first findings, up to the report's limit.
     listed: Vec<TrackedFinding>,
 }
 
@@ -35,34 +36,32 @@ impl Findings {
     pub(super) async fn read(
         tx: &mut ReadTx,
         project: &Project,
-        wanted: &ReportOptions,
+        options: &ReportOptions,
     ) -> Result<Self> {
         let open = FindingFilter {
-            least_severity: wanted.severity,
+            least_severity: options.severity,
             ..FindingFilter::open(project.version)
         };
-        let (mut all, mut places, mut after) = (
-            Self {
-                wanted: *wanted,
-                ..Self::default()
-            },
-            HashMap::new(),
-            None,
-        );
+        let mut all = Self {
+            options: *options,
+            ..Self::default()
+        };
+        let mut problem_indexes = HashMap::new();
+        let mut after = None;
         loop {
-            let standings = tx.findings(project.id(), &open, after, CHUNK).await?;
-            let Some(last) = standings.last() else { break };
+            let batch = tx.findings(project.id(), &open, after, CHUNK).await?;
+            let Some(last) = batch.last() else { break };
             after = Some(last.record.ranking());
-            standings
-                .into_iter()
-                .for_each(|standing| all.add(standing, &mut places));
+            for tracked in batch {
+                all.add(tracked, &mut problem_indexes);
+            }
         }
         let accepted = FindingFilter {
             statuses: vec![FindingStatus::AcceptedRisk],
             ..open.clone()
         };
         all.accepted = tx
-            .findings(project.id(), &accepted, None, wanted.listed())
+            .findings(project.id(), &accepted, None, options.list_limit())
             .await?;
         all.accepted_count = count(tx, project, &accepted).await?;
         let with_muted = count(
@@ -89,33 +88,34 @@ impl Findings {
             .collect()
     }
 
-    /// What the report was told to leave out, or was not allowed to see.
+    /// Returns a sentence for each kind of finding that the options or the caller's role leave out.
     pub(super) fn omissions(&self) -> Vec<String> {
         let ReportOptions {
             vetted, severity, ..
-        } = self.wanted;
-        let omissions = [
-            vetted.then(|| {
-                "This report holds only findings that have been confirmed or accepted.".to_owned()
-            }),
-            severity.map(|least| format!("Findings below {least} severity are left out.")),
-            (self.muted_count > 0).then(|| {
-                format!(
-                    "It leaves out {}.",
-                    counted(self.muted_count, "muted finding")
-                )
-            }),
-        ];
-        omissions.into_iter().flatten().collect()
+        } = self.options;
+        let mut omissions = Vec::new();
+        if vetted {
+            omissions.push(
+                "This report holds only findings that have been confirmed or accepted.".to_owned(),
+            );
+        }
+        if let Some(least) = severity {
+            omissions.push(format!("Findings below {least} severity are left out."));
+        }
+        if self.muted_count > 0 {
+            let muted = counted(self.muted_count, "muted finding");
+            omissions.push(format!("It leaves out {muted}."));
+        }
+        omissions
     }
 
     pub(super) fn section(&self, change: Option<&Comparison>, feeds: &Feeds) -> Section {
         let opening = if self.problems.is_empty() {
             "There is no open finding to report."
         } else {
-            RANKING
+            RANKING_EXPLANATION
         };
-        let mut blocks = vec![Block::Paragraph(Line::prose(opening))];
+        let mut blocks = vec![Block::Paragraph(RichText::prose(opening))];
         blocks.extend(
             self.problems
                 .iter()
@@ -129,18 +129,21 @@ impl Findings {
                 .sum::<usize>();
         if rest > 0 {
             let words = format!(
-                "For its length, this report does not describe {} of lower risk.",
+                "To limit its length, this report omits the details of {} of lower risk.",
                 counted(rest, "finding")
             );
-            blocks.push(Block::Warning(Line::prose(&words)));
+            blocks.push(Block::Warning(RichText::prose(&words)));
         }
         if self.accepted_count > 0 {
             blocks.push(Block::Heading("Accepted risks".to_owned()));
-            blocks.push(Block::Paragraph(Line::prose(
-                "These remain by decision, and are not counted as open.",
+            blocks.push(Block::Paragraph(RichText::prose(
+                "The risk of these findings has been accepted, so they are not counted as open.",
             )));
             blocks.extend(sample(
-                self.accepted.iter().map(|it| brief(&it.record)).collect(),
+                self.accepted
+                    .iter()
+                    .map(|tracked| one_line_finding(&tracked.record))
+                    .collect(),
                 self.accepted_count,
             ));
         }
@@ -150,20 +153,22 @@ impl Findings {
         }
     }
 
+    /// Counts a finding and adds it to its problem. Findings must arrive in order of falling risk.
+    /// `problem_indexes` maps a problem's key to its index in `problems`.
     fn add(
         &mut self,
-        standing: TrackedFinding,
-        places: &mut HashMap<(String, String, Severity), usize>,
+        tracked: TrackedFinding,
+        problem_indexes: &mut HashMap<(String, String, Severity), usize>,
     ) {
-        let FindingRecord { finding, risk, .. } = &standing.record;
+        let FindingRecord { finding, risk, .. } = &tracked.record;
         *self.counts.entry(finding.severity).or_default() += 1;
         let key = (
             finding.check.clone(),
             finding.title.clone(),
             finding.severity,
         );
-        if !places.contains_key(&key) && places.len() < MAX_PROBLEMS {
-            let (number, title) = (places.len() + 1, title(&finding.title));
+        if !problem_indexes.contains_key(&key) && problem_indexes.len() < MAX_PROBLEMS {
+            let (number, title) = (problem_indexes.len() + 1, title(&finding.title));
             let headline = Headline {
                 number,
                 title,
@@ -171,20 +176,20 @@ impl Findings {
                 risk: risk.score,
                 count: 0,
             };
-            places.insert(key.clone(), self.problems.len());
+            problem_indexes.insert(key.clone(), self.problems.len());
             self.problems.push(Problem {
                 headline,
                 listed: Vec::new(),
             });
         }
-        if let Some(problem) = places
+        if let Some(problem) = problem_indexes
             .get(&key)
-            .and_then(|place| self.problems.get_mut(*place))
+            .and_then(|index| self.problems.get_mut(*index))
         {
             problem.headline.count += 1;
-            problem
-                .listed
-                .extend((problem.listed.len() < self.wanted.listed()).then_some(standing));
+            if problem.listed.len() < self.options.list_limit() {
+                problem.listed.push(tracked);
+            }
         }
     }
 }
@@ -193,37 +198,31 @@ impl Problem {
     fn block(&self, change: Option<&Comparison>, feeds: &Feeds) -> Option<Block> {
         let finding = &self.listed.first()?.record.finding;
         let check = checks::named(&finding.check);
-        let foreign = || {
-            Line::prose("Reported by ")
-                .code(&finding.check)
-                .text(". Vedette has not checked it itself.")
+        let mut fields = match check {
+            Some(check) => vec![
+                ("Why it matters", RichText::prose(check.impact)),
+                ("Test", RichText::prose(first_sentence(check.tests))),
+                ("Remediation", RichText::prose(check.remedy)),
+            ],
+            None => {
+                let origin = RichText::prose("Reported by ")
+                    .code(&finding.check)
+                    .text(". Vedette has not checked it itself.");
+                let remedy = RichText::prose("Verify it manually, and follow that tool's advice.");
+                vec![("Test", origin), ("Remediation", remedy)]
+            }
         };
-        let mut fields = vec![
-            (
-                "Test",
-                check.map_or_else(foreign, |check| Line::prose(first_sentence(check.tests))),
-            ),
-            (
-                "Remedy",
-                Line::prose(
-                    check.map_or("Confirm it by hand, and follow that tool's advice.", |it| {
-                        it.remedy
-                    }),
-                ),
-            ),
-        ];
-        if let Some(check) = check {
-            fields.insert(0, ("Why it matters", Line::prose(check.impact)));
-        }
         let references = references(finding, feeds);
-        fields.extend(
-            (!references.is_empty())
-                .then(|| ("References", Line::default().text(references.join("; ")))),
-        );
+        if !references.is_empty() {
+            fields.push((
+                "References",
+                RichText::default().text(references.join("; ")),
+            ));
+        }
         let items = self
             .listed
             .iter()
-            .map(|standing| instance(standing, change))
+            .map(|tracked| instance(tracked, change))
             .collect();
         let blocks = [Block::Fields(fields)]
             .into_iter()
@@ -232,7 +231,8 @@ impl Problem {
     }
 }
 
-/// The rest of a check's description is about the cases that it passes over.
+/// Returns the first sentence of a check's description. The rest is about the cases that the check
+/// ignores.
 fn first_sentence(text: &str) -> &str {
     text.split_inclusive(". ").next().unwrap_or(text).trim_end()
 }
@@ -246,43 +246,50 @@ async fn count(tx: &mut ReadTx, project: &Project, filter: &FindingFilter) -> Re
         .sum())
 }
 
-fn instance(TrackedFinding { record, seen }: &TrackedFinding, change: Option<&Comparison>) -> Item {
+/// Describes one affected asset, with its status tags and evidence.
+fn instance(
+    TrackedFinding { record, seen }: &TrackedFinding,
+    change: Option<&Comparison>,
+) -> ListItem {
     let finding = &record.finding;
     let is_unconfirmed = *seen != Some(AssetStatus::Confirmed);
     let tags = [
         (record.status == FindingStatus::Reopened, "Reopened"),
         (
             record.status != FindingStatus::Reopened
-                && change.is_some_and(|it| it.has_added(record)),
+                && change.is_some_and(|change| change.has_added(record)),
             "New",
         ),
         (record.status == FindingStatus::Confirmed, "Confirmed"),
         (
             record.status == FindingStatus::RetestRequired,
-            "Awaits a retest",
+            "Awaiting retest",
         ),
         (is_unconfirmed, "Not seen by the last scan"),
         (
-            finding.advisory.as_ref().is_some_and(|it| it.unproven),
-            "Unproven: rests on a version number",
+            finding
+                .advisory
+                .as_ref()
+                .is_some_and(|advisory| advisory.unproven),
+            "Unverified: based on the version number alone",
         ),
         (
             finding.evidence.contains_key(Finding::DOUBTED),
-            "Doubted by a model",
+            "Possible false positive, according to an AI model",
         ),
     ];
-    let tags = tags
-        .into_iter()
-        .filter_map(|(holds, tag)| holds.then_some(Span::Tag(tag)));
-    let line = tags.fold(Line::default().code(&finding.asset.value), |line, tag| {
-        line.text(" ").with(tag)
-    });
+    let mut line = RichText::default().code(&finding.asset.value);
+    for (applies, tag) in tags {
+        if applies {
+            line = line.text(" ").with(Span::Tag(tag));
+        }
+    }
     let evidence = finding
         .evidence
         .iter()
         .filter(|(name, value)| *name != Finding::DOUBTED && !value.is_null());
     let mut details: Vec<_> = evidence
-        .map(|(name, value)| (label(name), Line::stacked(&values(value))))
+        .map(|(name, value)| (label(name), RichText::stacked(&values(value))))
         .collect();
     let last = if is_unconfirmed {
         format!(", last seen {}", day(record.last_seen))
@@ -295,30 +302,39 @@ fn instance(TrackedFinding { record, seen }: &TrackedFinding, change: Option<&Co
         record.risk.score,
         day(record.first_seen)
     );
-    details.push(("Record".to_owned(), Line::default().text(title(&words))));
-    Item { line, details }
+    details.push((
+        "Finding".to_owned(),
+        RichText::default().text(title(&words)),
+    ));
+    ListItem { line, details }
 }
 
 fn references(finding: &Finding, feeds: &Feeds) -> Vec<String> {
     let advisory = finding.advisory.clone().unwrap_or_default();
     let weakness = |id: u32| {
-        feeds
-            .weakness(id)
-            .map_or(format!("CWE-{id}"), |it| format!("CWE-{id} ({})", it.name))
+        feeds.weakness(id).map_or(format!("CWE-{id}"), |cwe| {
+            format!("CWE-{id} ({})", cwe.name)
+        })
     };
-    let references = (advisory.cves.into_iter().take(8))
-        .chain(advisory.cvss.map(|score| format!("CVSS {score:.1}")))
-        .chain(
-            advisory
-                .epss
-                .map(|chance| format!("EPSS {:.1}%", chance * 100.0)),
-        )
-        .chain((advisory.kev == Some(true)).then(|| "listed by CISA as exploited".to_owned()))
-        .chain(ledger::cwes(finding).into_iter().take(4).map(weakness));
-    references.map(|reference| title(&reference)).collect()
+    let mut references: Vec<String> = advisory.cves.into_iter().take(8).collect();
+    if let Some(score) = advisory.cvss {
+        references.push(format!("CVSS {score:.1}"));
+    }
+    if let Some(probability) = advisory.epss {
+        references.push(format!("EPSS {:.1}%", probability * 100.0));
+    }
+    if advisory.kev == Some(true) {
+        references.push("listed by CISA as exploited".to_owned());
+    }
+    references.extend(ledger::cwes(finding).into_iter().take(4).map(weakness));
+    references
+        .iter()
+        .map(|reference| title(reference))
+        .collect()
 }
 
-const RANKING: &str = "The highest risk comes first. Risk runs from 0 to 10, and weighs severity, whether the asset \
-    faces the internet, and how much it matters. Each affected asset is listed with its evidence, in which secrets are masked.";
+const RANKING_EXPLANATION: &str = "The highest risk comes first. Risk runs from 0 to 10, and \
+     weighs severity, internet exposure and asset criticality. Each affected asset is listed \
+     with its evidence, in which secrets are masked.";
 
 const MAX_PROBLEMS: usize = 200;

@@ -1,17 +1,17 @@
-//! A report as one HTML file. It loads nothing, runs nothing, and links only to its own parts.
+//! Renders a report as one HTML file, which loads nothing, runs no script, and links only to its
+//! own sections.
 
 use html_escape::encode_text;
 
-use super::document::{Block, Document, FOOT, Headline, Item, Line, Span, label, number};
+use super::document::{Block, Document, FOOTER, Headline, ListItem, RichText, Span, label, number};
 use crate::model::Severity;
 
-pub(super) fn write(
-    Document {
+pub(super) fn write(document: &Document) -> String {
+    let Document {
         subject,
         facts,
         sections,
-    }: &Document,
-) -> String {
+    } = document;
     let subject = encode_text(subject);
     let facts = pairs(
         "facts",
@@ -19,11 +19,11 @@ pub(super) fn write(
             .iter()
             .map(|(name, value)| (*name, encode_text(value).into_owned())),
     );
-    let sections = each(sections, |it| {
+    let sections = render_all(sections, |section| {
         format!(
             "<section>\n<h2>{}</h2>\n{}</section>\n",
-            it.title,
-            each(&it.blocks, block)
+            section.title,
+            render_all(&section.blocks, block)
         )
     });
     format!(
@@ -44,20 +44,20 @@ pub(super) fn write(
 {facts}</header>
 <main>
 {sections}</main>
-<footer>{FOOT}</footer>
+<footer>{FOOTER}</footer>
 </body>
 </html>
 "#
     )
 }
 
-fn block(it: &Block) -> String {
-    match it {
+fn block(content: &Block) -> String {
+    match content {
         Block::Heading(text) => format!("<h3>{}</h3>\n", encode_text(text)),
         Block::Paragraph(words) => format!("<p>{}</p>\n", line(words)),
         Block::Warning(words) => format!("<p class=\"warning\">{}</p>\n", line(words)),
         Block::Aside(words) => format!("<p class=\"aside\">{}</p>\n", line(words)),
-        Block::Severities(counts) => figures(each(counts, |(severity, count)| {
+        Block::Severities(counts) => figures(render_all(counts, |(severity, count)| {
             figure(
                 if *count == 0 {
                     "none"
@@ -68,13 +68,13 @@ fn block(it: &Block) -> String {
                 &number(count),
             )
         })),
-        Block::Figures(counts) => figures(each(counts, |(name, count)| {
+        Block::Figures(counts) => figures(render_all(counts, |(name, count)| {
             figure("plain", name, &number(count))
         })),
         Block::Contents(headlines) => format!(
-            "<table>\n<thead><tr><th>No.</th><th>Severity</th><th>Problem</th><th>Findings</th><th>Risk</th></tr></thead>\n\
-             <tbody>\n{}</tbody>\n</table>\n",
-            each(headlines, row)
+            "<table>\n<thead><tr><th>No.</th><th>Severity</th><th>Problem</th>\
+             <th>Findings</th><th>Risk</th></tr></thead>\n<tbody>\n{}</tbody>\n</table>\n",
+            render_all(headlines, row)
         ),
         Block::Problem(
             Headline {
@@ -86,47 +86,49 @@ fn block(it: &Block) -> String {
             },
             blocks,
         ) => format!(
-            "<article id=\"problem-{number}\" class=\"{severity}\">\n\
-             <div class=\"headline\"><h3>{number}. {}</h3><p>{} Risk {risk:.1}</p></div>\n{}</article>\n",
+            "<article id=\"problem-{number}\" class=\"{severity}\">\n<div \
+             class=\"headline\"><h3>{number}. {}</h3><p>{} Risk \
+             {risk:.1}</p></div>\n{}</article>\n",
             encode_text(title),
             badge(*severity),
-            each(blocks, block)
+            render_all(blocks, block)
         ),
         Block::Fields(fields) => pairs(
             "fields",
             fields.iter().map(|(name, words)| (*name, line(words))),
         ),
-        Block::List(items) => format!("<ul>\n{}</ul>\n", each(items, item)),
+        Block::List(items) => format!("<ul>\n{}</ul>\n", render_all(items, item)),
     }
 }
 
-fn row(
-    Headline {
-        number: place,
+fn row(headline: &Headline) -> String {
+    let Headline {
+        number: position,
         title,
         severity,
         risk,
         count,
-    }: &Headline,
-) -> String {
+    } = headline;
     format!(
-        "<tr><td>{place}</td><td>{}</td><td><a href=\"#problem-{place}\">{}</a></td><td>{}</td><td>{risk:.1}</td></tr>\n",
+        "<tr><td>{position}</td><td>{}</td><td><a \
+         href=\"#problem-{position}\">{}</a></td><td>{}</td><td>{risk:.1}</td></tr>\n",
         badge(*severity),
         encode_text(title),
         number(count)
     )
 }
 
-fn item(
-    Item {
+fn item(item: &ListItem) -> String {
+    let ListItem {
         line: words,
         details,
-    }: &Item,
-) -> String {
+    } = item;
     let details = (!details.is_empty()).then(|| {
         pairs(
             "details",
-            details.iter().map(|(name, it)| (name.as_str(), line(it))),
+            details
+                .iter()
+                .map(|(name, value)| (name.as_str(), line(value))),
         )
     });
     format!(
@@ -136,8 +138,8 @@ fn item(
     )
 }
 
-fn line(Line(spans): &Line) -> String {
-    each(spans, |span| match span {
+fn line(RichText(spans): &RichText) -> String {
+    render_all(spans, |span| match span {
         Span::Text(text) => encode_text(text).into_owned(),
         Span::Code(value) => format!("<code>{}</code>", encode_text(value)),
         Span::Badge(severity) => badge(*severity),
@@ -146,7 +148,7 @@ fn line(Line(spans): &Line) -> String {
     })
 }
 
-/// Each pair is a name as text, and a value as HTML.
+/// Renders a definition list. Each name is plain text, and each value must already be HTML.
 fn pairs<'a>(class: &'static str, pairs: impl Iterator<Item = (&'a str, String)>) -> String {
     let pairs = pairs.map(|(name, value)| {
         format!(
@@ -175,7 +177,7 @@ fn badge(severity: Severity) -> String {
     )
 }
 
-fn each<T>(items: &[T], write: impl Fn(&T) -> String) -> String {
+fn render_all<T>(items: &[T], write: impl Fn(&T) -> String) -> String {
     items.iter().map(write).collect()
 }
 

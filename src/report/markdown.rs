@@ -1,20 +1,20 @@
-//! A report as GitHub's Markdown. No text in it becomes a link, an image, a mention or HTML.
+//! Renders a report as GitHub Flavored Markdown. No text in it can become a link, an image, a
+//! mention or HTML.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::document::{Block, Document, FOOT, Headline, Item, Line, Span, label, number};
+use super::document::{Block, Document, FOOTER, Headline, ListItem, RichText, Span, label, number};
 use crate::model::Severity;
 use crate::model::text::pattern;
 
-pub(super) fn write(
-    Document {
+pub(super) fn write(document: &Document) -> String {
+    let Document {
         subject,
         facts,
         sections,
-    }: &Document,
-) -> String {
+    } = document;
     let facts: Vec<String> = facts
         .iter()
         .map(|(name, value)| format!("**{name}:** {}", escaped(value)))
@@ -27,19 +27,19 @@ pub(super) fn write(
         parts.push(format!("## {}", section.title));
         parts.extend(section.blocks.iter().map(block));
     }
-    parts.push(format!("---\n\n{FOOT}\n"));
+    parts.push(format!("---\n\n{FOOTER}\n"));
     parts.join("\n\n")
 }
 
-fn block(it: &Block) -> String {
-    match it {
+fn block(content: &Block) -> String {
+    match content {
         Block::Heading(text) => format!("### {}", escaped(text)),
         Block::Paragraph(words) | Block::Aside(words) => line(words),
         Block::Warning(words) => format!("> **{}**", line(words)),
         Block::Severities(counts) => figures(
             counts
                 .iter()
-                .map(|(it, count)| (label(it.as_str()), number(count))),
+                .map(|(severity, count)| (label(severity.as_str()), number(count))),
         ),
         Block::Figures(counts) => figures(
             counts
@@ -47,26 +47,19 @@ fn block(it: &Block) -> String {
                 .map(|(name, count)| ((*name).to_owned(), number(count))),
         ),
         Block::Contents(headlines) => {
-            let rows = headlines.iter().map(
-                |Headline {
-                     number: place,
-                     title,
-                     severity,
-                     risk,
-                     count,
-                 }| {
-                    format!(
-                        "\n| {place} | {} | {} | {} | {risk:.1} |",
-                        label(severity.as_str()),
-                        escaped(title),
-                        number(count)
-                    )
-                },
-            );
-            format!(
-                "| No. | Severity | Problem | Findings | Risk |\n|--:|---|---|--:|--:|{}",
-                rows.collect::<String>()
-            )
+            let mut table =
+                "| No. | Severity | Problem | Findings | Risk |\n|--:|---|---|--:|--:|".to_owned();
+            for headline in headlines {
+                table += &format!(
+                    "\n| {} | {} | {} | {} | {:.1} |",
+                    headline.number,
+                    label(headline.severity.as_str()),
+                    escaped(&headline.title),
+                    number(headline.count),
+                    headline.risk
+                );
+            }
+            table
         }
         Block::Problem(
             Headline {
@@ -96,15 +89,14 @@ fn block(it: &Block) -> String {
     }
 }
 
-fn item(
-    Item {
+fn item(item: &ListItem) -> String {
+    let ListItem {
         line: words,
         details,
-    }: &Item,
-) -> String {
+    } = item;
     let details = details
         .iter()
-        .map(|(name, value)| format!("\n  - {}: {}", opening(name), line(value)));
+        .map(|(name, value)| format!("\n  - {}: {}", escaped_line_start(name), line(value)));
     format!("- {}{}", line(words), details.collect::<String>())
 }
 
@@ -118,7 +110,7 @@ fn figures(figures: impl Iterator<Item = (String, String)>) -> String {
     )
 }
 
-fn line(Line(spans): &Line) -> String {
+fn line(RichText(spans): &RichText) -> String {
     let span = |span: &Span| match span {
         Span::Text(text) => escaped(text),
         Span::Code(value) => code(value),
@@ -133,14 +125,16 @@ fn badge(severity: Severity) -> String {
     format!("**{}**", label(severity.as_str()))
 }
 
-/// Between more backticks than it holds in a row. It is not for a table, whose cells end even inside code.
+/// Wraps a value in more backticks than its longest run of them. Do not use it in a table, where
+/// `|` ends a cell even inside code.
 fn code(value: &str) -> String {
     let longest = value.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let (fence, space) = ("`".repeat(longest + 1), if longest > 0 { " " } else { "" });
     format!("{fence}{space}{value}{space}{fence}")
 }
 
-/// A renderer makes a link of an address or a mention even through escapes, so those become code.
+/// Escapes Markdown syntax. URLs, email addresses and mentions become code, because renderers link
+/// them even when they are escaped.
 fn escaped(text: &str) -> String {
     static SPECIAL: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"(?<address>[^\s|\\]*(?:@|//|(?i:www)\.)[^\s|\\]*)|[\\*_\[\]<>|~&#$]")
@@ -149,14 +143,15 @@ fn escaped(text: &str) -> String {
         Some(address) => code(address.as_str()),
         None => format!("\\{}", &found[0]),
     };
-    // Some renderers take an escaped backtick for part of a fence beside it.
+    // Backticks are replaced, because some renderers treat an escaped one as part of an adjacent
+    // fence.
     SPECIAL
         .replace_all(&text.replace('`', "'"), escape)
         .into_owned()
 }
 
-/// Text at the start of a line, where a number or a dash would begin a list.
-fn opening(text: &str) -> String {
+/// Escapes text for the start of a line, where a number or a dash would begin a list.
+fn escaped_line_start(text: &str) -> String {
     if text.starts_with(char::is_alphabetic) {
         escaped(text)
     } else {
@@ -189,7 +184,7 @@ mod tests {
         ] {
             assert_eq!(escaped(text), written);
         }
-        assert_eq!(opening("1. x"), "`\"1. x\"`");
+        assert_eq!(escaped_line_start("1. x"), "`\"1. x\"`");
     }
 
     #[test]

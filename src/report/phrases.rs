@@ -1,19 +1,19 @@
-//! How a finding and its evidence are put, in whichever section.
+//! Wording for findings and evidence that several sections share.
 
 use serde_json::Value;
 
-use super::document::{Item, Line, Span, title};
+use super::document::{ListItem, RichText, Span, title};
 use crate::store::FindingRecord;
 
-/// A finding in one line.
-pub(super) fn brief(FindingRecord { finding, .. }: &FindingRecord) -> Item {
-    let line = Line::default()
+/// Describes a finding in one line.
+pub(super) fn one_line_finding(FindingRecord { finding, .. }: &FindingRecord) -> ListItem {
+    let line = RichText::default()
         .with(Span::Badge(finding.severity))
         .text(format!(" {}: ", title(&finding.title)));
     line.code(&finding.asset.value).into()
 }
 
-/// A piece of evidence, flattened.
+/// Flattens a piece of JSON evidence into strings for display.
 pub(super) fn values(value: &Value) -> Vec<String> {
     let all = match value {
         Value::Null => Vec::new(),
@@ -23,7 +23,7 @@ pub(super) fn values(value: &Value) -> Vec<String> {
         Value::Array(items) => items.iter().flat_map(values).collect(),
         Value::Object(fields) => fields
             .iter()
-            .map(|(name, it)| format!("{name}: {}", values(it).join(", ")))
+            .map(|(name, inner)| format!("{name}: {}", values(inner).join(", ")))
             .collect(),
     };
     if all.is_empty() {

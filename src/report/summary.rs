@@ -1,8 +1,8 @@
-//! The first page, for a reader who reads no other.
+//! The report's executive summary, which must make sense to someone who reads nothing else.
 
 use super::change::Comparison;
 use super::coverage::Coverage;
-use super::document::{Block, KINDS, Line, Section, counted, day, number};
+use super::document::{ASSET_GROUPS, Block, RichText, Section, counted, day, number};
 use super::findings::Findings;
 use crate::model::{AssetType, RunState, Severity, now};
 use crate::store::{Change, Run, Version};
@@ -35,28 +35,40 @@ pub(super) fn section(
         Some(RunState::Completed) => None,
         Some(_) => Some("The scan did not run to its end, so this report is incomplete."),
     };
-    let mut blocks = Vec::from_iter(warning.map(|words| Block::Warning(Line::prose(words))));
+    let mut blocks = Vec::from_iter(warning.map(|words| Block::Warning(RichText::prose(words))));
+    let mut sentences = vec![verdict(findings)];
+    if let Some(change) = change {
+        sentences.push(trend(change));
+    }
     let gaps = coverage.gap_count();
-    let gaps =
-        (gaps > 0).then(|| format!("The scan left {} in its coverage.", counted(gaps, "gap")));
-    let sentences: Vec<String> = [verdict(findings)]
-        .into_iter()
-        .chain(change.map(trend))
-        .chain(gaps)
-        .collect();
-    blocks.push(Block::Paragraph(Line::prose(&sentences.join(" "))));
+    if gaps > 0 {
+        sentences.push(format!(
+            "The scan left {} in its coverage.",
+            counted(gaps, "gap")
+        ));
+    }
+    blocks.push(Block::Paragraph(RichText::prose(&sentences.join(" "))));
 
-    let shown = Severity::ALL
-        .iter()
-        .rev()
-        .filter(|it| findings.wanted.severity.is_none_or(|least| **it >= least));
+    let shown = Severity::ALL.iter().rev().filter(|severity| {
+        findings
+            .options
+            .severity
+            .is_none_or(|least| **severity >= least)
+    });
     blocks.push(Block::Severities(
         shown
-            .map(|it| (*it, findings.counts.get(it).copied().unwrap_or(0)))
+            .map(|severity| {
+                (
+                    *severity,
+                    findings.counts.get(severity).copied().unwrap_or(0),
+                )
+            })
             .collect(),
     ));
     let omissions = findings.omissions();
-    blocks.extend((!omissions.is_empty()).then(|| Block::Aside(Line::prose(&omissions.join(" ")))));
+    if !omissions.is_empty() {
+        blocks.push(Block::Aside(RichText::prose(&omissions.join(" "))));
+    }
 
     let count = |kinds: &[AssetType]| {
         kinds
@@ -64,16 +76,16 @@ pub(super) fn section(
             .filter_map(|kind| version.counts.get(kind))
             .sum()
     };
-    blocks.push(Block::Heading("The estate".to_owned()));
+    blocks.push(Block::Heading("Asset inventory".to_owned()));
     blocks.push(Block::Figures(
-        KINDS
+        ASSET_GROUPS
             .iter()
             .map(|(name, kinds)| (*name, count(kinds)))
             .collect(),
     ));
     if findings.total() > 0 {
         blocks.extend([
-            Block::Heading("What to fix, in order".to_owned()),
+            Block::Heading("Remediation priorities".to_owned()),
             Block::Contents(findings.headlines()),
         ]);
     }
@@ -83,6 +95,7 @@ pub(super) fn section(
     }
 }
 
+/// States how many findings are open, and how many of those are high or critical.
 fn verdict(findings: &Findings) -> String {
     let total = findings.total();
     let urgent: usize = findings
@@ -103,15 +116,16 @@ fn verdict(findings: &Findings) -> String {
     }
 }
 
+/// States in one sentence what has changed since the earlier scan.
 fn trend(change: &Comparison) -> String {
-    let some = |count: usize, noun: &str| {
+    let count_or_no = |count: usize, noun: &str| {
         if count == 0 {
             format!("no {noun}")
         } else {
             counted(count, noun)
         }
     };
-    let other = |count: usize| {
+    let count_or_none = |count: usize| {
         if count == 0 {
             "none".to_owned()
         } else {
@@ -121,13 +135,13 @@ fn trend(change: &Comparison) -> String {
     format!(
         "Since the scan of {}: {}{}, {} and {} gone.",
         day(change.since.created_at),
-        some(change.new.count, "new finding"),
+        count_or_no(change.new.count, "new finding"),
         change
             .fixed
             .as_ref()
-            .map(|fixed| format!(" and {} fixed", other(fixed.count)))
+            .map(|fixed| format!(" and {} fixed", count_or_none(fixed.count)))
             .unwrap_or_default(),
-        some(change.assets(Change::Added), "new asset"),
-        other(change.assets(Change::Removed)),
+        count_or_no(change.assets(Change::Added), "new asset"),
+        count_or_none(change.assets(Change::Removed)),
     )
 }

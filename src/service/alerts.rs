@@ -1,4 +1,5 @@
-//! The operator's channels for alerts. No tool and no route leads here, and nothing gives an address back.
+//! Manages the operator's alert channels. No MCP tool or REST route reaches this code, and nothing
+//! returns a channel's address.
 
 use serde::Serialize;
 
@@ -9,38 +10,39 @@ use crate::model::Severity;
 use crate::model::text::quoted;
 use crate::store::{AlertCounts, Owner};
 
+/// An alert channel as the operator sees it listed, without its address.
 #[derive(Debug, Serialize)]
 pub struct ChannelItem {
     pub name: String,
     pub format: Format,
-    /// `None` for all.
+    /// The project that the channel covers, or `None` for all projects.
     pub project: Option<String>,
     pub severity: Severity,
     pub assets: bool,
+    /// How many of the channel's alerts are in each delivery state.
     #[serde(flatten)]
     pub tally: AlertCounts,
 }
 
 impl Service {
-    /// Gives the secret by which the receiver checks signatures.
+    /// Adds a channel, and returns the secret with which the receiver verifies signatures.
     pub async fn add_channel(
         &self,
         name: &str,
         subscription: Subscription,
         address: &str,
     ) -> Result<String> {
-        let is_plain = name
+        let is_valid_name = name
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-        if !is_plain || !(1..=64).contains(&name.len()) {
+        if !is_valid_name || !(1..=64).contains(&name.len()) {
             return Err(Error::invalid(
-                "a channel's name is up to 64 letters, digits, `.`, `_` and `-`; its address goes on standard input",
+                "a channel's name is up to 64 letters, digits, `.`, `_` and `-`; its address \
+                 goes on standard input",
             ));
         }
-        let (owner, project_id) = (
-            Owner::of_org(self.org_id()),
-            subscription.project_id.clone().map(ProjectId::new),
-        );
+        let owner = Owner::of_org(self.org_id());
+        let project_id = subscription.project_id.clone().map(ProjectId::new);
         let (channel, secret) =
             Channel::create(self.config(), self.org_id(), subscription, address)?;
         let mut tx = self.store().begin_write().await?;
@@ -57,14 +59,14 @@ impl Service {
         Ok(secret)
     }
 
-    /// With the alerts that still wait for it.
+    /// Removes a channel together with its undelivered alerts.
     pub async fn remove_channel(&self, name: &str) -> Result<()> {
         let mut tx = self.store().begin_write().await?;
         if !tx
             .remove_document::<Channel>(&Owner::of_org(self.org_id()), name)
             .await?
         {
-            return Err(unknown(name));
+            return Err(unknown_channel(name));
         }
         tx.delete_alerts_of(self.org_id(), name).await?;
         self.commit_audited(tx, None, "alert remove", name).await?;
@@ -114,6 +116,7 @@ impl Service {
             .await?)
     }
 
+    /// Sends a test alert, and fails unless the receiver accepts it.
     pub async fn test_channel(&self, name: &str) -> Result<()> {
         let channel = self
             .store()
@@ -122,19 +125,19 @@ impl Service {
             .document::<Channel>(&Owner::of_org(self.org_id()), name)
             .await?;
         let outcome = channel
-            .ok_or_else(|| unknown(name))?
+            .ok_or_else(|| unknown_channel(name))?
             .send_test(self.config(), self.org_id())
             .await;
-        outcome.map_err(|fault| {
+        outcome.map_err(|error| {
             Error::new(
                 Code::Unavailable,
-                format!("{fault}; mend the receiver, or add the channel anew"),
+                format!("{error}; fix the receiver, or add the channel again"),
             )
         })
     }
 }
 
-fn unknown(name: &str) -> Error {
+fn unknown_channel(name: &str) -> Error {
     Error::new(
         Code::NotFound,
         format!(

@@ -1,30 +1,35 @@
-//! Cypher on the mirror. No query can be held to one project, so its caller must be one who may read them all.
+//! Runs Cypher queries on the Neo4j mirror. A query cannot be restricted to one project, so the
+//! caller must be allowed to read every mirrored project.
 
 use super::{Call, Caller, Code, Error, Result};
 use crate::graph::mirror::{Mirror, MirrorError, ReadQuery, Rows};
 use crate::model::{Permission, Role};
 
-/// With whether the mirror lacks some change.
+/// Runs a read-only query. Returns its rows, and whether the mirror lags behind the database.
 pub(super) async fn run(call: &Call, text: &str) -> Result<(Rows, bool)> {
     call.caller.require(Permission::Cypher)?;
     call.caller.require_whole_org()?;
-    let absent = || Error::invalid("this server has no Neo4j; ask with `start` and `steps`");
+    let no_mirror = || Error::invalid("this server has no Neo4j; ask with `start` and `steps`");
     let mirror = call
         .service
         .orchestrator
         .mirror
         .as_ref()
-        .ok_or_else(absent)?;
+        .ok_or_else(no_mirror)?;
     let query: ReadQuery = text.parse()?;
     require_every_project(call, mirror).await?;
     let is_behind = mirror.is_behind().await?;
     let rows = mirror.query(&query, call.project_id()?.as_str()).await;
-    // Another tenant's first project may have been copied meanwhile, and an error can quote a value too.
+    // Check again before returning rows or an error, since either can quote a value. Another
+    // tenant's first project may have been mirrored while the query ran.
     require_every_project(call, mirror).await?;
     Ok((rows?, is_behind))
 }
 
-/// Neo4j may hold projects that SQL does not, after a restore or if it is shared. Nobody may read those.
+/// Fails unless the caller may read every project in the mirror.
+///
+/// Neo4j may hold projects that the SQL database does not, after a restore or when it is shared.
+/// Nobody may read those.
 async fn require_every_project(call: &Call, mirror: &Mirror) -> Result<()> {
     let refused = |remedy: &str| {
         Err(Error::new(
@@ -32,7 +37,7 @@ async fn require_every_project(call: &Call, mirror: &Mirror) -> Result<()> {
             format!("Cypher is only for a caller who may read all of the mirror; {remedy}"),
         ))
     };
-    let held = mirror.project_ids().await?;
+    let mirrored_ids = mirror.project_ids().await?;
     let projects = call
         .service
         .store()
@@ -40,23 +45,24 @@ async fn require_every_project(call: &Call, mirror: &Mirror) -> Result<()> {
         .await?
         .mirrored_projects()
         .await?;
-    // An API token stays in its organisation, even an admin's.
+    // An API token is confined to its organisation, even if it is an admin's.
     let Caller {
         role,
         person,
         token,
         ..
     } = &call.caller;
-    let enters_any = *role == Role::Admin && (person.is_some() || token.is_none());
-    if !enters_any && !projects.iter().all(|project| call.caller.may_see(project)) {
+    let sees_every_org = *role == Role::Admin && (person.is_some() || token.is_none());
+    if !sees_every_org && !projects.iter().all(|project| call.caller.may_see(project)) {
         return refused("ask with `start` and `steps`");
     }
-    if !held
+    if !mirrored_ids
         .iter()
         .all(|id| projects.iter().any(|project| project.id == *id))
     {
         return refused(
-            "it holds what this database does not, until the operator runs `vedette mirror rebuild`",
+            "it holds what this database does not, until the operator runs `vedette mirror \
+             rebuild`",
         );
     }
     Ok(())

@@ -2,15 +2,25 @@
 
 #![allow(deprecated)]
 
-use super::scope::EntryItem;
+use super::scope::{Approval, EntryItem, ScopeSummary};
 use super::{Caller, Result, Service, audit};
 use crate::model::{OrgId, ProjectId, Role};
-use crate::store::Tx;
+use crate::store::{EntryState, Tx};
 
 impl Service {
     #[deprecated(note = "use `begin_read_as`")]
     pub async fn read_as(&self, caller: &Caller) -> Result<Tx> {
         self.begin_read_as(caller).await.map(Tx::from)
+    }
+
+    #[deprecated(note = "renamed to `decide_approval`")]
+    pub async fn settle_approval(
+        &self,
+        caller: &Caller,
+        approval: &Approval,
+        state: EntryState,
+    ) -> Result<ScopeSummary> {
+        self.decide_approval(caller, approval, state).await
     }
 
     #[deprecated(note = "use `set_role`")]

@@ -1,4 +1,5 @@
-//! Says which tools, keys, feeds and services are usable, and how to mend each that is not.
+//! Backs `vedette doctor`: reports which services, feeds, scanners and API keys are usable, and how
+//! to fix each one that is not.
 
 use std::collections::BTreeSet;
 
@@ -17,23 +18,25 @@ use crate::sources::{self, ProviderClient, QuerySubject, Source, Topic};
 use crate::store::Store;
 
 vocabulary! {
-    /// `off` is not set up, which is no fault.
+    /// `Off` means that a component is not configured, which is not an error.
     pub enum Health { Ok, Off, Broken }
 }
 
+/// The result of checking one component.
 #[derive(Debug, Serialize)]
 pub struct ComponentHealth {
     pub kind: &'static str,
     pub name: String,
     pub health: Health,
-    /// What was found, or what to do.
+    /// What the check found, or how to fix the problem.
     pub detail: String,
 }
 
-/// Only with `online` is a provider or the model called.
+/// Checks every component. Data providers and the language model are contacted only if `online` is
+/// set.
 pub async fn examine(config: Config, online: bool) -> Vec<ComponentHealth> {
     let defaults = Settings::layered(&[&config.defaults]).unwrap_or_default();
-    let (mut parts, projects) = services(&config).await;
+    let (mut components, projects) = check_services(&config).await;
     let in_use: BTreeSet<&String> = projects
         .iter()
         .chain([&defaults])
@@ -45,53 +48,54 @@ pub async fn examine(config: Config, online: bool) -> Vec<ComponentHealth> {
     } else {
         ""
     };
-    parts.push(part(
+    components.push(component(
         "machine",
         "sockets",
         Ok(format!("{sockets} at once{advice}")),
     ));
-    let in_projects = || {
+    let with_scanners = || {
         projects
             .iter()
             .chain([&defaults])
             .filter(|settings| !settings.scanners.is_empty())
     };
-    let may_go_without = in_projects().all(|settings| settings.dangerous_run_scanners_unsandboxed);
-    parts.push(sandbox(!in_use.is_empty(), may_go_without).await);
-    parts.extend(feeds(&config));
-    parts.extend(scanners(&config, &in_use).await);
-    let trial = Settings {
+    let allows_unsandboxed =
+        with_scanners().all(|settings| settings.dangerous_run_scanners_unsandboxed);
+    components.push(check_sandbox(!in_use.is_empty(), allows_unsandboxed).await);
+    components.extend(check_feeds(&config));
+    components.extend(check_scanners(&config, &in_use).await);
+    let probe_settings = Settings {
         cache_hours: 0,
         max_source_pages: 1,
         source_timeout: 30,
         sources_off: Vec::new(),
         ..defaults
     };
-    let driver = ProviderClient::new(
+    let client = ProviderClient::new(
         Gate::new(Policy {
-            settings: trial.clone(),
+            settings: probe_settings.clone(),
             ..Policy::default()
         }),
         &config,
-        &trial,
+        &probe_settings,
     );
     let keyed = sources::ALL.iter().filter(|source| source.takes_key());
-    parts.extend(
-        join_all(keyed.map(|source| key(&config, source, online.then_some(&driver)))).await,
+    components.extend(
+        join_all(keyed.map(|source| check_keys(&config, source, online.then_some(&client)))).await,
     );
-    parts.push(
-        model(
+    components.push(
+        check_model(
             &config,
-            trial.use_model || projects.iter().any(|settings| settings.use_model),
+            probe_settings.use_model || projects.iter().any(|settings| settings.use_model),
             online,
         )
         .await,
     );
-    parts
+    components
 }
 
-/// With the settings of each project.
-async fn services(config: &Config) -> (Vec<ComponentHealth>, Vec<Settings>) {
+/// Checks the database and the optional services. Also returns the settings of each project.
+async fn check_services(config: &Config) -> (Vec<ComponentHealth>, Vec<Settings>) {
     let database = if config.database_url.is_some() {
         "check VEDETTE_DATABASE_URL"
     } else {
@@ -101,7 +105,7 @@ async fn services(config: &Config) -> (Vec<ComponentHealth>, Vec<Settings>) {
         Ok(service) => service,
         Err(error) => {
             return (
-                vec![part(
+                vec![component(
                     "service",
                     "database",
                     Err(format!("{}; {database}", error.message)),
@@ -114,7 +118,7 @@ async fn services(config: &Config) -> (Vec<ComponentHealth>, Vec<Settings>) {
     let projects = projects(service.store())
         .await
         .map_err(|error| format!("{error}; {database}"));
-    let mut parts = vec![part(
+    let mut components = vec![component(
         "service",
         "database",
         projects
@@ -140,39 +144,43 @@ async fn services(config: &Config) -> (Vec<ComponentHealth>, Vec<Settings>) {
             config.bucket.as_ref().map(|_| objects),
         ),
     ];
-    parts.extend(optional.map(|(name, variable, answers)| match answers {
-        None => off("service", name, format!("set {variable} to use it")),
-        Some(true) => part("service", name, Ok("it answers".to_owned())),
-        Some(false) => part(
-            "service",
-            name,
-            Err(format!(
-                "it does not answer, or refuses the password; start it, or check {variable}"
-            )),
-        ),
-    }));
+    components.extend(
+        optional.map(|(name, variable, is_reachable)| match is_reachable {
+            None => not_configured("service", name, format!("set {variable} to use it")),
+            Some(true) => component("service", name, Ok("it answers".to_owned())),
+            Some(false) => component(
+                "service",
+                name,
+                Err(format!(
+                    "it does not answer, or refuses the password; start it, or check {variable}"
+                )),
+            ),
+        }),
+    );
     service.store().close().await;
     let settings = projects
         .into_iter()
         .flatten()
         .filter_map(|project| Settings::layered(&[&config.defaults, &project.settings]).ok());
-    (parts, settings.collect())
+    (components, settings.collect())
 }
 
-fn feeds(config: &Config) -> Vec<ComponentHealth> {
+fn check_feeds(config: &Config) -> Vec<ComponentHealth> {
     let status = Feeds::open(&config.home).status().into_iter().map(|feed| {
-        let (name, mend) = (
-            feed.feed.as_str(),
-            format!("run `vedette feeds update --only {}`", feed.feed),
-        );
+        let name = feed.feed.as_str();
+        let remedy = format!("run `vedette feeds update --only {}`", feed.feed);
         let days = feed
             .updated
             .map_or(0, |updated| now().duration_since(updated).as_hours() / 24);
         match feed.problem {
-            Some(problem) => part("feed", name, Err(format!("{problem}; {mend}"))),
-            None if !feed.present => off("feed", name, mend),
-            None if days > 30 => part("feed", name, Err(format!("it is {days} days old; {mend}"))),
-            None => part(
+            Some(problem) => component("feed", name, Err(format!("{problem}; {remedy}"))),
+            None if !feed.present => not_configured("feed", name, remedy),
+            None if days > 30 => component(
+                "feed",
+                name,
+                Err(format!("it is {days} days old; {remedy}")),
+            ),
+            None => component(
                 "feed",
                 name,
                 Ok(format!(
@@ -186,14 +194,15 @@ fn feeds(config: &Config) -> Vec<ComponentHealth> {
     status.collect()
 }
 
-async fn sandbox(is_needed: bool, may_go_without: bool) -> ComponentHealth {
-    let lack = match (Sandbox::check(false).await, Sandbox::check(true).await) {
+/// Checks whether external scanners can run in a network namespace.
+async fn check_sandbox(is_needed: bool, allows_unsandboxed: bool) -> ComponentHealth {
+    let missing = match (Sandbox::check(false).await, Sandbox::check(true).await) {
         (Err(why), _) => format!("there is none, since {why}"),
         (Ok(()), Err(why)) => {
             format!("there is none for scanners that send their own packets, since {why}")
         }
         (Ok(()), Ok(())) => {
-            return part(
+            return component(
                 "machine",
                 "sandbox",
                 Ok("each external scanner runs in a network namespace of its own".to_owned()),
@@ -201,26 +210,27 @@ async fn sandbox(is_needed: bool, may_go_without: bool) -> ComponentHealth {
         }
     };
     let refused = format!(
-        "{lack}. Scanners that lack one do not run unless dangerous_run_scanners_unsandboxed is set"
+        "{missing}. Scanners that lack one do not run unless dangerous_run_scanners_unsandboxed \
+         is set"
     );
-    match (is_needed, may_go_without) {
-        (false, _) => off("machine", "sandbox", refused),
-        (true, true) => off(
+    match (is_needed, allows_unsandboxed) {
+        (false, _) => not_configured("machine", "sandbox", refused),
+        (true, true) => not_configured(
             "machine",
             "sandbox",
-            format!("{lack}. Scanners run without one, as the operator has accepted"),
+            format!("{missing}. Scanners run without one, as the operator has accepted"),
         ),
-        (true, false) => part("machine", "sandbox", Err(refused)),
+        (true, false) => component("machine", "sandbox", Err(refused)),
     }
 }
 
-async fn scanners(config: &Config, in_use: &BTreeSet<&String>) -> Vec<ComponentHealth> {
+async fn check_scanners(config: &Config, in_use: &BTreeSet<&String>) -> Vec<ComponentHealth> {
     let manifests = match scanners::manifests(&config.home) {
         Ok(manifests) => manifests,
-        Err(error) => return vec![part("scanner", "manifests", Err(error.to_string()))],
+        Err(error) => return vec![component("scanner", "manifests", Err(error.to_string()))],
     };
     let checks = manifests.iter().map(async |(name, manifest)| {
-        let mend = |why: String| {
+        let with_install_hint = |why: String| {
             format!(
                 "{}; to get it: {}",
                 why.split(';').next().unwrap_or_default(),
@@ -229,69 +239,74 @@ async fn scanners(config: &Config, in_use: &BTreeSet<&String>) -> Vec<ComponentH
         };
         match scanners::version(manifest).await {
             Ok(version) if in_use.contains(name) => {
-                part("scanner", name, Ok(format!("version {version}")))
+                component("scanner", name, Ok(format!("version {version}")))
             }
-            Ok(version) => part(
+            Ok(version) => component(
                 "scanner",
                 name,
                 Ok(format!(
                     "version {version}; to use it: `vedette project set PROJECT scanners={name}`"
                 )),
             ),
-            Err(why) if in_use.contains(name) => part("scanner", name, Err(mend(why))),
-            Err(why) => off("scanner", name, mend(why)),
+            Err(why) if in_use.contains(name) => {
+                component("scanner", name, Err(with_install_hint(why)))
+            }
+            Err(why) => not_configured("scanner", name, with_install_hint(why)),
         }
     });
     join_all(checks).await
 }
 
-async fn key(config: &Config, source: &Source, driver: Option<&ProviderClient>) -> ComponentHealth {
+/// Checks a provider's API keys. With a client, it also sends the provider one query.
+async fn check_keys(
+    config: &Config,
+    source: &Source,
+    client: Option<&ProviderClient>,
+) -> ComponentHealth {
     let Some(set) = source.keys(config) else {
-        return off("key", source.id, format!("set {}", source.key_variable()));
+        return not_configured("key", source.id, format!("set {}", source.key_variable()));
     };
-    let (count, place) = (set.usable().len(), &set.place);
-    let question = match source.topics().any(|topic| topic == Topic::Host) {
-        true => (Topic::Host, QuerySubject::Address([1, 1, 1, 1].into())),
-        false => (
-            Topic::Names,
-            "example.com"
-                .parse()
-                .map_or_else(|_| QuerySubject::Words(String::new()), QuerySubject::Name),
-        ),
+    let count = set.usable().len();
+    let location = &set.place;
+    let (topic, subject) = if source.topics().any(|topic| topic == Topic::Host) {
+        (Topic::Host, QuerySubject::Address([1, 1, 1, 1].into()))
+    } else {
+        let subject = "example.com"
+            .parse()
+            .map_or_else(|_| QuerySubject::Words(String::new()), QuerySubject::Name);
+        (Topic::Names, subject)
     };
-    let outcome = match driver {
+    let outcome = match client {
         _ if count == 0 => Err(format!(
-            "the key in {place} holds a space or another character that no key has"
+            "the key in {location} holds a space or another character that no key has"
         )),
-        None => Ok(format!("{count} in {place}; --online tries it")),
-        Some(driver) => match driver.fetch(source, question.0, &question.1).await.fault {
-            None => Ok(format!("{count} in {place}, and it answers")),
-            Some(fault) => Err(format!(
-                "{}; check {place}",
-                fault.to_string().split(';').next().unwrap_or_default()
+        None => Ok(format!("{count} in {location}; --online tries it")),
+        Some(client) => match client.fetch(source, topic, &subject).await.fault {
+            None => Ok(format!("{count} in {location}, and it answers")),
+            Some(error) => Err(format!(
+                "{}; check {location}",
+                error.to_string().split(';').next().unwrap_or_default()
             )),
         },
     };
-    part("key", source.id, outcome)
+    component("key", source.id, outcome)
 }
 
-async fn model(config: &Config, is_used: bool, online: bool) -> ComponentHealth {
-    let (name, is_set_up) = (
-        &config.model.name,
-        config.model.key.is_some() || config.model.url.is_some(),
-    );
+async fn check_model(config: &Config, is_used: bool, online: bool) -> ComponentHealth {
+    let name = &config.model.name;
+    let is_set_up = config.model.key.is_some() || config.model.url.is_some();
     match (is_set_up, is_used) {
-        (false, false) => off(
+        (false, false) => not_configured(
             "model",
             name,
             "set VEDETTE_MODEL_KEY, and use_model=true on a project".to_owned(),
         ),
-        (false, true) => part(
+        (false, true) => component(
             "model",
             name,
             Err("use_model is on, and there is no key; set VEDETTE_MODEL_KEY".to_owned()),
         ),
-        _ if !online => part(
+        _ if !online => component(
             "model",
             name,
             Ok("it is set up; --online tries it".to_owned()),
@@ -306,21 +321,22 @@ async fn model(config: &Config, is_used: bool, online: bool) -> ComponentHealth 
                 "",
                 "doctor",
             );
-            let answer = advisor
+            let response = advisor
                 .consult(hooks::tool_health("doctor", Some(0), "", false))
                 .await;
-            part(
+            component(
                 "model",
                 name,
-                answer
+                response
                     .map(|_| "it answers".to_owned())
-                    .map_err(|fault| format!("{fault}; check [model] in vedette.toml")),
+                    .map_err(|error| format!("{error}; check [model] in vedette.toml")),
             )
         }
     }
 }
 
-fn part(kind: &'static str, name: &str, outcome: Result<String, String>) -> ComponentHealth {
+/// Describes a component as healthy or broken, according to `outcome`.
+fn component(kind: &'static str, name: &str, outcome: Result<String, String>) -> ComponentHealth {
     let health = if outcome.is_ok() {
         Health::Ok
     } else {
@@ -330,11 +346,12 @@ fn part(kind: &'static str, name: &str, outcome: Result<String, String>) -> Comp
         kind,
         name: name.to_owned(),
         health,
-        detail: outcome.unwrap_or_else(|mend| mend),
+        detail: outcome.unwrap_or_else(|problem| problem),
     }
 }
 
-fn off(kind: &'static str, name: &str, detail: String) -> ComponentHealth {
+/// Describes a component that is not configured.
+fn not_configured(kind: &'static str, name: &str, detail: String) -> ComponentHealth {
     ComponentHealth {
         kind,
         name: name.to_owned(),

@@ -1,4 +1,4 @@
-//! What a caller is told when a call fails: a code, what happened, and what to do next.
+//! The error that a failed call returns: a code, what happened, and what to do next.
 
 use std::time::Duration;
 
@@ -14,20 +14,23 @@ use crate::store::StoreError;
 
 vocabulary! {
     pub enum Code {
-        InvalidArguments, NotFound, Forbidden, RateLimited, Busy, OutOfScope, Guardrail, OutsideWindow, Conflict, Unavailable, Internal,
+        InvalidArguments, NotFound, Forbidden, RateLimited, Busy, OutOfScope, Guardrail,
+        OutsideWindow, Conflict, Unavailable, Internal,
     }
 }
 
+/// Why a call failed. It is safe to show to the caller.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{code}: {message}")]
 pub struct Error {
     pub code: Code,
     /// What happened and what to do next, worded for an agent.
     pub message: String,
-    /// The message without its advice, and that advice, where people need other words than agents.
+    /// The message without its advice, and the advice, so that it can be reworded for a person.
     advice: Option<Box<(String, NextStep)>>,
     retry_after_seconds: Option<u64>,
-    pub(super) is_flood: bool,
+    /// Whether the call was refused by a rate limiter, and so must not be audited.
+    pub(super) skips_audit: bool,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -39,10 +42,11 @@ impl Error {
             message: message.to_string(),
             advice: None,
             retry_after_seconds: None,
-            is_flood: false,
+            skips_audit: false,
         }
     }
 
+    /// Creates an error with the code `invalid_arguments`.
     pub fn invalid(message: impl ToString) -> Self {
         Self::new(Code::InvalidArguments, message)
     }
@@ -73,11 +77,12 @@ impl Error {
         }
     }
 
-    /// A refusal for too many calls. It is not audited, or a flood of calls would become a flood of rows.
-    pub(super) fn flood(limit: &str, wait: Duration) -> Self {
+    /// Creates the error for a caller who exceeds a rate limit. It is not audited, because a flood
+    /// of calls would become a flood of audit rows.
+    pub(super) fn rate_limited(limit: &str, wait: Duration) -> Self {
         let seconds = wait.as_secs() + 1;
         Self {
-            is_flood: true,
+            skips_audit: true,
             retry_after_seconds: Some(seconds),
             ..Self::new(
                 Code::RateLimited,
@@ -86,7 +91,7 @@ impl Error {
         }
     }
 
-    /// Names the argument that is wrong.
+    /// Prefixes the message with the name of the argument that is wrong.
     #[must_use]
     pub fn in_field(mut self, field: &str) -> Self {
         self.message = format!("{field}: {}", self.message);
@@ -96,12 +101,14 @@ impl Error {
         self
     }
 
-    /// The cause goes to the log: it may hold what a caller should not see.
+    /// Logs `cause` and returns a generic error, because the cause may hold details that the caller
+    /// must not see.
     pub fn internal(cause: impl std::fmt::Display) -> Self {
         tracing::error!(%cause, "a call failed");
         Self::new(
             Code::Internal,
-            "the server failed, and its log says why; try again, and tell the operator if it lasts",
+            "the server failed, and its log says why; try again, and tell the operator if it \
+             persists",
         )
     }
 }
@@ -156,7 +163,7 @@ impl From<AuthError> for Error {
     fn from(error: AuthError) -> Self {
         match error {
             AuthError::TooManyAttempts { retry_after } => {
-                Self::flood(&error.to_string(), retry_after)
+                Self::rate_limited(&error.to_string(), retry_after)
             }
             AuthError::IssuerUnavailable => Self::new(Code::Unavailable, error),
             AuthError::Store(error) => error.into(),
@@ -191,14 +198,12 @@ impl From<EntryError> for Error {
 
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
-        Self::new(
-            if refusal == Refusal::Guardrail {
-                Code::Guardrail
-            } else {
-                Code::OutOfScope
-            },
-            refusal,
-        )
+        let code = if refusal == Refusal::Guardrail {
+            Code::Guardrail
+        } else {
+            Code::OutOfScope
+        };
+        Self::new(code, refusal)
     }
 }
 

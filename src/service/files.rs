@@ -1,4 +1,5 @@
-//! Short-lived links to files. The role is checked when a link is made, and the link alone is enough to follow it.
+//! Short-lived signed links to stored files. The caller's role is checked when a link is created.
+//! After that, the link alone grants access.
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
@@ -21,13 +22,13 @@ pub struct FileLink {
 }
 
 impl Service {
-    /// For a caller who may read the file.
-    pub async fn link(&self, file: &FileRecord, life: SignedDuration) -> Result<FileLink> {
-        let expires = (now() + life).as_second();
+    /// Creates a link that expires after `lifetime`. Check first that the caller may read the file.
+    pub async fn link(&self, file: &FileRecord, lifetime: SignedDuration) -> Result<FileLink> {
+        let expires = (now() + lifetime).as_second();
         let url = match self
             .orchestrator
             .artefacts
-            .presigned(&file.object_key, life.unsigned_abs())
+            .presigned(&file.object_key, lifetime.unsigned_abs())
             .await?
         {
             Some(url) => url.into(),
@@ -43,7 +44,8 @@ impl Service {
         })
     }
 
-    /// The file of a link. One that is forged or has expired is as unknown as one whose file does not exist.
+    /// Returns the file that a link points to. A forged link, an expired link and a missing file
+    /// all give the same error.
     pub async fn linked_file(&self, id: &str, expires: i64, signature: &str) -> Result<FileRecord> {
         let unknown = || {
             Error::new(Code::NotFound, "this link is wrong or has expired")
@@ -56,9 +58,9 @@ impl Service {
             .file(id)
             .await?
             .ok_or_else(unknown)?;
-        let wanted = sign(&file, expires)?;
-        let is_signed = wanted.len() == signature.len()
-            && openssl::memcmp::eq(wanted.as_bytes(), signature.as_bytes());
+        let expected = sign(&file, expires)?;
+        let is_signed = expected.len() == signature.len()
+            && openssl::memcmp::eq(expected.as_bytes(), signature.as_bytes());
         if is_signed && now().as_second() < expires {
             Ok(file)
         } else {
@@ -66,17 +68,18 @@ impl Service {
         }
     }
 
-    /// For a file that is known to be small.
-    pub(super) async fn whole_file(&self, file: &FileRecord) -> Result<Vec<u8>> {
-        let pieces: Vec<Bytes> = self
+    /// Reads a file into memory. Use it only for files that are known to be small.
+    pub(super) async fn read_file(&self, file: &FileRecord) -> Result<Vec<u8>> {
+        let chunks: Vec<Bytes> = self
             .file_content(file)
             .await?
             .try_collect()
             .await
             .map_err(ArtefactError::from)?;
-        Ok(pieces.concat())
+        Ok(chunks.concat())
     }
 
+    /// Streams a file's content from the object store.
     pub async fn file_content(
         &self,
         file: &FileRecord,
@@ -112,6 +115,7 @@ fn sign(file: &FileRecord, expires: i64) -> Result<String> {
     signature.map(hex::encode).map_err(Error::internal)
 }
 
+/// How long the links that tools return stay valid.
 pub const LINK_LIFE: SignedDuration = SignedDuration::from_mins(5);
 
 #[deprecated(note = "renamed to `FileLink`")]

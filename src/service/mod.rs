@@ -1,5 +1,17 @@
-//! The use cases, behind one door: [`Service::call`] checks the caller's scopes and rate, holds the arguments against
-//! the tool's schema, finds the project among the caller's own, and writes the audit row.
+//! The application layer, which the MCP server, the REST API and the command line all call.
+//!
+//! [`Service::call`] is the dispatcher. It checks the caller's rate limit and scopes, validates the
+//! arguments against the tool's schema, finds the project among the caller's own, runs the tool,
+//! and writes the audit row.
+//!
+//! - `tool` defines what a tool is, and [`tools`] holds the tools themselves.
+//! - `schema`, `page`, `field_selection`, `lookup` and `time` handle the arguments and results
+//!   that tools share.
+//! - `permissions` and `tenancy` decide what a caller may do and see, and `audit` records it.
+//! - `error` and `next_step` say why a call failed, and what to do about it.
+//! - [`operator`], `operator_reads`, [`alerts`], [`doctor`] and `process` serve only the command
+//!   line.
+//! - Each of the other modules holds one use case, such as [`scope`], [`import`] or [`report`].
 
 pub mod alerts;
 mod audit;
@@ -8,9 +20,10 @@ mod deprecated;
 pub mod doctor;
 mod error;
 pub mod export;
+mod field_selection;
 pub mod files;
 pub mod import;
-mod listed;
+mod lookup;
 mod monitoring;
 mod next_step;
 pub mod operator;
@@ -27,11 +40,11 @@ pub mod scope;
 pub mod sign_in;
 pub mod team;
 mod tenancy;
+mod time;
 mod timeline;
 pub mod tokens;
 mod tool;
 pub mod tools;
-mod view;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -59,16 +72,19 @@ use crate::orchestrator::Orchestrator;
 use crate::settings::Config;
 use crate::store::{ChangeAudit, DEFAULT_ORG, Project, ReadTx, Store};
 
+/// An open Vedette home, with the orchestrator that runs its scans.
 pub struct Service {
     pub orchestrator: Arc<Orchestrator>,
     org_id: OrgId,
     auditor: Auditor,
-    calls: DefaultKeyedRateLimiter<String>,
+    /// Limits the calls of each token or user.
+    rate_limiter: DefaultKeyedRateLimiter<String>,
     authenticator: Authenticator,
     metrics: Metrics,
 }
 
 impl Service {
+    /// Opens the database. Fails if the configured organisation does not exist.
     pub async fn open(config: Config) -> Result<Arc<Self>> {
         let store = Store::open(&config).await?;
         if let Some(org) = &config.org
@@ -90,7 +106,7 @@ impl Service {
         Ok(Arc::new(Self {
             org_id: OrgId::new(config.org.as_deref().unwrap_or(DEFAULT_ORG)),
             auditor: Auditor::start(store.clone()),
-            calls: RateLimiter::keyed(Quota::per_minute(rate).allow_burst(burst)),
+            rate_limiter: RateLimiter::keyed(Quota::per_minute(rate).allow_burst(burst)),
             authenticator: Authenticator::new(store.clone(), config.clone()),
             metrics: Metrics::default(),
             orchestrator: Orchestrator::new(store, config),
@@ -105,17 +121,17 @@ impl Service {
         &self.orchestrator.config
     }
 
-    /// The organisation in which the operator acts.
+    /// Returns the organisation in which the operator acts.
     pub fn org(&self) -> &str {
         self.org_id.as_str()
     }
 
-    /// The same as [`Self::org`], as a typed id.
+    /// Returns the same as [`Self::org`], as a typed id.
     pub fn org_id(&self) -> &OrgId {
         &self.org_id
     }
 
-    /// The person at the terminal, in that organisation.
+    /// Returns the operator, who is the person at the terminal, as a caller in that organisation.
     pub fn operator(&self) -> Caller {
         Caller {
             org_id: self.org().to_owned(),
@@ -123,7 +139,7 @@ impl Service {
         }
     }
 
-    /// The model, as far as a project's settings let it be asked.
+    /// Returns a client for the language model, restricted by the project's settings.
     pub fn advisor(&self, project: &Project) -> Result<crate::advice::Advisor> {
         let settings =
             crate::settings::Settings::layered(&[&self.config().defaults, &project.settings])?;
@@ -135,7 +151,7 @@ impl Service {
         ))
     }
 
-    /// A snapshot that holds only the findings that this caller may see.
+    /// Begins a read transaction that shows only the findings that this caller may see.
     pub async fn begin_read_as(&self, caller: &Caller) -> Result<ReadTx> {
         let tx = self.store().begin_read().await?;
         Ok(if caller.sees_unvetted() {
@@ -153,7 +169,7 @@ impl Service {
         arguments: Map<String, Value>,
         progress: Option<Progress>,
     ) -> Result<ToolResult> {
-        // In a task of its own, so that a client which hangs up still leaves its row.
+        // The call runs in its own task, so that it is audited even if the client disconnects.
         let call = Call::new(self.clone(), caller.clone(), progress);
         tokio::spawn(
             self.clone()
@@ -163,7 +179,8 @@ impl Service {
         .map_err(Error::internal)?
     }
 
-    /// A project of the caller's own, by name or id. Another's is as unknown as one that does not exist.
+    /// Finds a project by name or id. A project that the caller may not see gives the same error as
+    /// one that does not exist.
     pub async fn find_project(&self, caller: &Caller, text: &str) -> Result<Project> {
         let found = self
             .store()
@@ -183,26 +200,25 @@ impl Service {
             .ok_or_else(unknown)
     }
 
-    /// Takes one call from the caller's allowance.
+    /// Counts one call against the caller's rate limit. Callers without a token have no limit.
     pub fn count_call(&self, caller: &Caller) -> Result<()> {
-        let Some(Err(refusal)) = caller
-            .token
-            .as_ref()
-            .map(|token| self.calls.check_key(token))
-        else {
+        let Some(token) = &caller.token else {
+            return Ok(());
+        };
+        let Err(refusal) = self.rate_limiter.check_key(token) else {
             return Ok(());
         };
         let limit = format!(
             "this token may make {} calls a minute",
             self.config().server.calls_per_minute
         );
-        Err(Error::flood(
+        Err(Error::rate_limited(
             &limit,
-            refusal.wait_time_from(self.calls.clock().now()),
+            refusal.wait_time_from(self.rate_limiter.clock().now()),
         ))
     }
 
-    /// Leaves runs under way to the next process, and writes what is still to be written.
+    /// Leaves active runs for the next process to resume, and flushes pending writes.
     pub async fn close(&self) {
         self.orchestrator.close().await;
         if let Some(mirror) = &self.orchestrator.mirror {
@@ -218,14 +234,15 @@ impl Service {
         name: String,
         arguments: Map<String, Value>,
     ) -> Result<ToolResult> {
-        let (tool, began) = (tools::operation(&name), Instant::now());
+        let tool = tools::operation(&name);
+        let started = Instant::now();
         let is_read = tool.is_none_or(|tool| tool.effect == Effect::Reads);
         let detail = if is_read {
             String::new()
         } else {
-            described(&arguments)
+            audit_detail(&arguments)
         };
-        let admitted = self.admit(&mut call, &name, tool, arguments).await;
+        let authorised = self.authorise(&mut call, &name, tool, arguments).await;
         let row = |error| {
             audit::row(
                 &call.caller,
@@ -236,7 +253,7 @@ impl Service {
             )
         };
         let change = ChangeAudit::new((!is_read).then(|| row(None)));
-        let outcome = match admitted {
+        let outcome = match authorised {
             Ok((tool, arguments)) => tool.run(call.clone(), arguments, change.clone()).await,
             Err(refusal) => Err(refusal),
         };
@@ -247,12 +264,12 @@ impl Service {
         self.metrics.count_call(
             tool.map_or("unknown", |tool| tool.name),
             label,
-            began.elapsed(),
+            started.elapsed(),
         );
         let needs_row = match &outcome {
             Ok(_) => is_read || change.unstored().is_some(),
-            // A flood that is refused must not become a flood of rows.
-            Err(error) => !error.is_flood,
+            // A flood of rate-limited calls must not become a flood of audit rows.
+            Err(error) => !error.skips_audit,
         };
         if needs_row {
             let written = self.auditor.record(row(outcome.as_ref().err())).await;
@@ -263,8 +280,9 @@ impl Service {
         outcome
     }
 
-    /// Gives the tool and its arguments, if the caller may call it with them.
-    async fn admit(
+    /// Authorises and validates a call, and sets its project. Returns the tool, and the arguments
+    /// without `project`.
+    async fn authorise(
         &self,
         call: &mut Call,
         name: &str,
@@ -276,16 +294,15 @@ impl Service {
             Error::new(Code::NotFound, format!("there is no tool {}", quoted(name)))
                 .then(NextStep::LIST_TOOLS)
         })?;
-        // Looked up first, so that the audit row of a refusal names the project too.
+        // The project is looked up first, so that the audit row of a refused call names it too.
         let project = match arguments.get("project") {
             Some(Value::String(text)) => Some(self.find_project(&call.caller, text).await),
             _ => None,
         };
-        call.project_id = project
-            .iter()
-            .flatten()
-            .map(|project| project.id().clone())
-            .next();
+        call.project_id = match &project {
+            Some(Ok(project)) => Some(project.id().clone()),
+            _ => None,
+        };
         call.caller.require(tool.permission)?;
         call.caller.require_rank(tool.rank)?;
         // Models often send null for what they mean to leave out.
@@ -293,12 +310,11 @@ impl Service {
         let mut arguments = Value::from(arguments);
         tool.validate(&arguments)?;
         project.transpose()?;
-        arguments
-            .as_object_mut()
-            .and_then(|arguments| arguments.remove("project"));
-        if let Some(job) = arguments["job"]
-            .as_str()
-            .filter(|_| tool.name == tools::team::RETRY_JOB)
+        if let Some(fields) = arguments.as_object_mut() {
+            fields.remove("project");
+        }
+        if tool.name == tools::team::RETRY_JOB
+            && let Some(job) = arguments["job"].as_str()
         {
             call.project_id = Some(self.project_of_job(&call.caller, job).await?.id().clone());
         }
@@ -306,10 +322,10 @@ impl Service {
     }
 }
 
-/// The arguments of a change as its audit row shows them, without passwords and files.
-fn described(arguments: &Map<String, Value>) -> String {
-    let told = arguments
+/// Serialises a call's arguments for its audit row, leaving out passwords and file contents.
+fn audit_detail(arguments: &Map<String, Value>) -> String {
+    let audited = arguments
         .iter()
         .filter(|(name, _)| !name.contains("password") && *name != "content");
-    serde_json::to_string(&told.collect::<BTreeMap<_, _>>()).unwrap_or_default()
+    serde_json::to_string(&audited.collect::<BTreeMap<_, _>>()).unwrap_or_default()
 }

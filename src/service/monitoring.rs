@@ -1,4 +1,4 @@
-//! What a monitoring system asks for: readiness and metrics.
+//! Serves a monitoring system with readiness and metrics.
 
 use super::{Result, Service};
 use crate::model::{OrgId, RunState};

@@ -1,5 +1,5 @@
-//! The advice at the end of an error, in the words of each interface. An agent is told which tool to
-//! call, and a person is told a command or nothing at all.
+//! The advice at the end of an error, in the words of each interface. An agent is told which tool
+//! to call, and a person is told a command or nothing at all.
 
 use std::borrow::Cow;
 
@@ -10,7 +10,8 @@ pub(crate) enum Audience {
     Dashboard,
 }
 
-/// An empty wording means that this audience needs no advice.
+/// What to do about an error, worded for each audience. An empty string means that the audience
+/// needs no advice.
 #[derive(Clone, Debug)]
 pub(super) struct NextStep {
     pub(super) for_agent: Cow<'static, str>,
@@ -35,8 +36,8 @@ impl NextStep {
         "",
     );
     pub(super) const LIST_VERSIONS: Self = Self::new(
-        "list_versions gives those that are",
-        "`vedette call list_versions` gives those that are",
+        "list_versions gives those that are kept",
+        "`vedette call list_versions` gives those that are kept",
         "",
     );
     pub(super) const LIST_OTHER_VERSIONS: Self = Self::new(
@@ -131,6 +132,12 @@ impl NextStep {
         "`vedette call verify_scope` gives the record to publish",
         "publish the record, and try again",
     );
+    pub(super) const CHECK_TARGETS: Self = Self::new(
+        "preflight says which targets are in scope",
+        "`vedette scope list` shows what is approved",
+        "check it against the scope",
+    );
+    pub(super) const LOWER_MAX_RATE: Self = Self::new("update_scope can lower it", "", "");
     pub(super) const SCHEDULE: Self = Self::new("or use schedule_recon", "", "");
     pub(super) const QUEUE: Self = Self::new("or start with queue: true", "", "");
     pub(super) const WAIT_FOR_RUN: Self = Self::new(

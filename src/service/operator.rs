@@ -1,4 +1,4 @@
-//! What only the operator may do. No MCP tool leads here.
+//! Changes that only the operator may make. No MCP tool exposes them with the operator's authority.
 
 use serde_json::Value;
 
@@ -25,7 +25,7 @@ impl Service {
         Ok(project)
     }
 
-    /// Sets any setting. `null` puts one back to its default.
+    /// Changes any settings, including the operator-only ones. `null` resets one to its default.
     pub async fn set_settings(&self, project: &Project, changes: Overrides) -> Result<()> {
         let (mut tx, mut project) = self.store().lock_to_narrow(project.id()).await?;
         providers::remember(&mut tx, &project, &changes).await?;
@@ -37,7 +37,7 @@ impl Service {
         Ok(())
     }
 
-    /// Makes a change, and approves all of it.
+    /// Applies a scope change, and approves all of it.
     pub async fn change_scope(&self, project: &Project, change: &ScopeChange) -> Result<()> {
         let (store, id) = (self.store(), project.id());
         let (mut tx, mut project) = if change.narrows() {
@@ -45,20 +45,21 @@ impl Service {
         } else {
             store.lock_project(id).await?
         };
-        let mut waiting: Vec<ScopeRequest> = change
+        let mut to_approve: Vec<ScopeRequest> = change
             .request(&mut tx, self.config(), &mut project, OPERATOR)
             .await?
             .into_iter()
             .map(|row| row.request)
             .collect();
-        // The operator's word lifts an entry that a proof approved to one that was typed.
-        waiting.retain(|request| !matches!(request, ScopeRequest::Include(_)));
-        waiting.extend(change.add.iter().cloned().map(ScopeRequest::Include));
+        // Approve every added entry, even one that a domain proof has approved already, so that it
+        // no longer depends on the proof.
+        to_approve.retain(|request| !matches!(request, ScopeRequest::Include(_)));
+        to_approve.extend(change.add.iter().cloned().map(ScopeRequest::Include));
         scope::decide(
             &mut tx,
             self.config(),
             &mut project,
-            &waiting,
+            &to_approve,
             EntryState::Approved,
             OPERATOR,
         )
@@ -76,7 +77,7 @@ impl Service {
                 Some(project.id()),
                 &action,
                 None,
-                &joined(entries),
+                &space_separated(entries),
             )])
             .await?;
         }
@@ -85,7 +86,8 @@ impl Service {
         Ok(())
     }
 
-    /// Approves or rejects these requests, or with `None` all that are pending. Gives those decided.
+    /// Approves or rejects `requests`, or all pending requests if it is `None`. Returns the
+    /// requests that were decided.
     pub async fn decide_scope(
         &self,
         project: &Project,
@@ -112,16 +114,16 @@ impl Service {
             tx,
             Some(project.id()),
             &format!("scope {state}"),
-            &joined(&requests),
+            &space_separated(&requests),
         )
         .await?;
         Ok(requests)
     }
 
-    /// Adds and lifts exclusions that bind every project.
+    /// Adds and lifts exclusions that apply to every project of the organisation.
     pub async fn change_org_exclusions(&self, exclude: &[Entry], lift: &[Entry]) -> Result<()> {
         let mut tx = self.store().write_to_narrow(self.org_id()).await?;
-        org_exclusions(&mut tx, &self.operator(), exclude, lift).await?;
+        apply_org_exclusions(&mut tx, &self.operator(), exclude, lift).await?;
         self.commit_audited(
             tx,
             None,
@@ -130,12 +132,13 @@ impl Service {
             } else {
                 "org lift"
             },
-            &joined(&[exclude, lift].concat()),
+            &space_separated(&[exclude, lift].concat()),
         )
         .await?;
         Ok(())
     }
 
+    /// Sets the organisation's limit in requests a second, or removes it with `None`.
     pub async fn set_org_ceiling(&self, rate: Option<u32>) -> Result<()> {
         let mut tx = self.store().write_to_narrow(self.org_id()).await?;
         tx.set_org_ceiling(self.org_id(), rate).await?;
@@ -144,7 +147,7 @@ impl Service {
         Ok(())
     }
 
-    /// Stores a cookie or header for signed-in scans, encrypted.
+    /// Encrypts and stores a cookie or header for authenticated scans.
     pub async fn put_session(
         &self,
         project: &Project,
@@ -185,7 +188,7 @@ impl Service {
         Ok(())
     }
 
-    /// The organisation's ceiling and exclusions.
+    /// Returns an organisation's rate limit and exclusions.
     pub async fn limits_of(&self, org_id: &OrgId) -> Result<(Option<u32>, Vec<EntryItem>)> {
         let mut tx = self.store().begin_read().await?;
         let exclusions = tx.scope_rows(&Owner::of_org(org_id)).await?;
@@ -195,6 +198,7 @@ impl Service {
         ))
     }
 
+    /// Validates the name and the settings, and creates the project in `tx`.
     pub(super) async fn new_project(
         &self,
         tx: &mut WriteTx,
@@ -203,13 +207,14 @@ impl Service {
         settings: Overrides,
     ) -> Result<Project> {
         let name = name.trim();
-        let plain = name
+        let is_valid_name = name
             .chars()
             .all(|c| c.is_alphanumeric() || "._- ".contains(c))
             && name.starts_with(char::is_alphanumeric);
-        if !plain || name.chars().count() > 64 || name.starts_with("prj_") {
+        if !is_valid_name || name.chars().count() > 64 || name.starts_with("prj_") {
             return Err(Error::invalid(
-                "a project's name is up to 64 letters, digits, spaces, `.`, `_` and `-`, and begins with a letter or digit",
+                "a project's name is up to 64 letters, digits, spaces, `.`, `_` and `-`, and \
+                 begins with a letter or digit",
             ));
         }
         let mut project = Project {
@@ -229,7 +234,8 @@ impl Service {
         Ok(project)
     }
 
-    /// Checks a project's settings and saves them, for its gate to read again.
+    /// Validates and saves a project's settings, and bumps the policy revision so that its gate
+    /// reloads them.
     pub(super) async fn save_settings(
         &self,
         tx: &mut WriteTx,
@@ -246,7 +252,8 @@ impl Service {
             .await?)
     }
 
-    /// Commits a change of the operator's with its audit row, and has a run of this process act on it.
+    /// Commits an operator's change together with its audit row. Any run of the project in this
+    /// process then picks the change up.
     pub(super) async fn commit_audited(
         &self,
         mut tx: WriteTx,
@@ -269,7 +276,8 @@ impl Service {
         Ok(())
     }
 
-    /// Makes a change as the operator, through code that opens its own transaction. That one gets the audit row.
+    /// Runs a change that opens its own transaction, and adds the operator's audit row to that
+    /// transaction.
     pub(crate) async fn audited<T>(
         &self,
         project_id: Option<&ProjectId>,
@@ -293,7 +301,7 @@ impl Service {
 }
 
 /// Adds and lifts exclusions of the caller's organisation.
-pub(super) async fn org_exclusions(
+pub(super) async fn apply_org_exclusions(
     tx: &mut WriteTx,
     caller: &Caller,
     exclude: &[Entry],
@@ -329,7 +337,7 @@ pub(super) async fn org_exclusions(
         .await?)
 }
 
-fn joined(items: &[impl ToString]) -> String {
+fn space_separated(items: &[impl ToString]) -> String {
     items
         .iter()
         .map(ToString::to_string)

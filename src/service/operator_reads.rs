@@ -1,5 +1,5 @@
-//! What the operator's commands read, where no tool offers it. All of it is from the operator's own
-//! organisation, except the lists of organisations and users.
+//! Queries for the operator's commands that no tool offers. They read only the operator's own
+//! organisation, except for the lists of organisations and users.
 
 use super::team::UserItem;
 use super::{Result, Service};
@@ -37,7 +37,8 @@ impl Service {
             .await?)
     }
 
-    /// Returns the newest rows of the audit log, including those that this process had yet to write.
+    /// Returns the newest rows of the audit log, including those that this process had yet to
+    /// write.
     pub(crate) async fn audit_trail(&self, limit: u32) -> Result<Vec<AuditRow>> {
         self.auditor.flush().await;
         Ok(self
@@ -90,7 +91,8 @@ impl Service {
         Ok(active.into_iter().find(Run::is_full))
     }
 
-    /// Returns a run unless it has ended. If no other process is driving it, this one takes it over.
+    /// Returns a run unless it has ended. If no other process is driving it, this one takes it
+    /// over.
     pub(crate) async fn follow_run(&self, project: &Project, id: &RunId) -> Result<Option<Run>> {
         let run = self
             .store()

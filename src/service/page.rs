@@ -1,4 +1,5 @@
-//! Lists, a page at a time.
+//! Pagination. A page is limited by its item count and, by default, by its size as JSON, so that it
+//! fits into an agent's context.
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -7,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Error, Result};
 use crate::store::ViewSource;
 
-/// What a default answer's JSON stays under, less room for what surrounds its list.
-pub(super) const ROOM: usize = 9000;
+/// The JSON size that a default page stays under. It leaves space for the fields around the list.
+pub(super) const PAGE_BUDGET: usize = 9000;
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub(super) struct Paging {
@@ -28,14 +29,15 @@ pub(super) struct Page<T> {
 
 /// A page, with a word on what it would otherwise be mistaken for.
 #[derive(Debug, Serialize, JsonSchema)]
-pub(super) struct Advised<T> {
+pub(super) struct PageWithAdvice<T> {
     #[serde(flatten)]
     pub page: Page<T>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next: Option<String>,
 }
 
-/// Where a list goes on. It keeps the version, so that all pages show one graph. It grants nothing.
+/// The position at which a list continues. It records the version, so that all pages show the same
+/// graph. It grants no access, so it needs no signature.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Cursor<K> {
     pub after: K,
@@ -48,6 +50,7 @@ impl Paging {
         self.limit.unwrap_or(50) as usize
     }
 
+    /// Decodes the `cursor` argument. Returns `None` on the first page.
     pub(super) fn cursor<K: DeserializeOwned>(&self) -> Result<Option<Cursor<K>>> {
         let Some(text) = self.cursor.as_deref().filter(|text| !text.is_empty()) else {
             return Ok(None);
@@ -56,23 +59,24 @@ impl Paging {
             .ok()
             .and_then(|bytes| serde_json::from_slice(&bytes).ok());
         cursor.map(Some).ok_or_else(|| {
-            Error::invalid("`cursor` is not one that this tool gave; pass `next_cursor` as it is, or leave it out")
+            Error::invalid("`cursor` is not valid; pass `next_cursor` as it is, or leave it out")
         })
     }
 
-    /// Makes a page of up to `limit() + 1` items, each with the key behind which the list would go on.
-    /// Unless a limit was given, the page ends before its JSON takes more than `room` bytes.
+    /// Builds a page from up to `limit() + 1` items, each paired with the key after which the list
+    /// would continue. Unless the caller gave a limit, the page ends before its JSON exceeds
+    /// `budget` bytes.
     pub(super) fn page<T: Serialize, K: Serialize>(
         &self,
         mut items: Vec<(T, K)>,
         total: i64,
         view: Option<ViewSource>,
-        room: usize,
+        budget: usize,
     ) -> Page<T> {
         let (mut used, mut kept) = (0, 0);
         for (item, key) in items.iter().take(self.limit()) {
-            used += size(item) + 1;
-            if self.limit.is_none() && kept > 0 && used + size(key) * 4 / 3 > room {
+            used += json_size(item) + 1;
+            if self.limit.is_none() && kept > 0 && used + json_size(key) * 4 / 3 > budget {
                 break;
             }
             kept += 1;
@@ -91,17 +95,15 @@ impl Paging {
         }
     }
 
-    /// A page of a list that is held whole.
+    /// Returns one page of a list that is entirely in memory.
     pub(super) fn slice<T: Serialize>(
         &self,
         all: Vec<T>,
         view: Option<ViewSource>,
-        room: usize,
+        budget: usize,
     ) -> Result<Page<T>> {
-        let (skip, total) = (
-            self.cursor::<usize>()?.map_or(0, |cursor| cursor.after),
-            all.len() as i64,
-        );
+        let skip = self.cursor::<usize>()?.map_or(0, |cursor| cursor.after);
+        let total = all.len() as i64;
         Ok(self.page(
             all.into_iter()
                 .zip(1_usize..)
@@ -110,22 +112,30 @@ impl Paging {
                 .collect(),
             total,
             view,
-            room,
+            budget,
         ))
     }
 }
 
-/// The bytes of something as JSON.
-pub(super) fn size(value: &impl Serialize) -> usize {
+/// Returns the length of a value as JSON, in bytes.
+pub(super) fn json_size(value: &impl Serialize) -> usize {
     serde_json::to_vec(value).map_or(0, |bytes| bytes.len())
 }
 
-/// The first items that fit into `room` bytes.
-pub(super) fn fit<T: Serialize>(items: impl IntoIterator<Item = T>, mut room: usize) -> Vec<T> {
-    let fits = |item: &T| {
-        room.checked_sub(size(item) + 1)
-            .inspect(|left| room = *left)
-            .is_some()
-    };
-    items.into_iter().take_while(fits).collect()
+/// Returns the leading items whose JSON fits into `budget` bytes.
+pub(super) fn take_within<T: Serialize>(
+    items: impl IntoIterator<Item = T>,
+    mut budget: usize,
+) -> Vec<T> {
+    let mut taken = Vec::new();
+    for item in items {
+        // One more byte is for the comma.
+        let needed = json_size(&item) + 1;
+        if needed > budget {
+            break;
+        }
+        budget -= needed;
+        taken.push(item);
+    }
+    taken
 }

@@ -6,13 +6,15 @@ use crate::model::{Permission, Role};
 use crate::store::User;
 
 impl Caller {
+    /// Fails unless the caller has the scope `permission`.
     pub fn require(&self, permission: Permission) -> Result<()> {
         if self.scopes.contains(&permission) {
             return Ok(());
         }
         if !self.role.allows(permission) && self.token.is_some() {
             let message = format!(
-                "this needs the scope `{permission}`; ask the operator for a token or a role that has it"
+                "this needs the scope `{permission}`; ask the operator for a token or a role \
+                 that has it"
             );
             return Err(Error::new(Code::Forbidden, message));
         }
@@ -27,6 +29,7 @@ impl Caller {
         ))
     }
 
+    /// Fails unless the caller is an admin, or has signed in with a password, as `rank` demands.
     pub fn require_rank(&self, rank: Rank) -> Result<()> {
         let is_admin = self.role == Role::Admin && self.projects.is_empty();
         let needed = match rank {
@@ -42,7 +45,7 @@ impl Caller {
         Err(Error::new(Code::Forbidden, format!("this needs {needed}")))
     }
 
-    /// Its user, if they gave the password.
+    /// Returns the caller's user, or fails unless they signed in with a password.
     pub fn signed_in(&self) -> Result<&User> {
         match &self.person {
             Some(Person {
@@ -56,14 +59,15 @@ impl Caller {
         }
     }
 
-    /// Refuses a token that is held to some projects, for what concerns them all.
+    /// Fails if the caller's token is limited to some projects. Operations that affect every
+    /// project call this.
     pub fn require_whole_org(&self) -> Result<()> {
         if self.projects.is_empty() {
             return Ok(());
         }
         Err(Error::new(
             Code::Forbidden,
-            "this token is held to its projects; ask the operator for one without --project",
+            "this token is limited to some projects; ask the operator for one without --project",
         ))
     }
 }

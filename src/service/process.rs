@@ -1,5 +1,5 @@
-//! The jobs that a process can take on besides answering calls: being a worker, updating the mirror,
-//! and moving a home to PostgreSQL.
+//! The jobs that a process can take on besides answering calls: being a worker, updating the
+//! mirror, and moving a home to PostgreSQL.
 
 use std::sync::Arc;
 use std::time::Duration;

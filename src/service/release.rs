@@ -1,4 +1,4 @@
-//! Says whether a newer release is out. It downloads and installs nothing.
+//! Checks whether a newer release is available. It downloads and installs nothing.
 
 use schemars::JsonSchema;
 use semver::Version;

@@ -1,8 +1,9 @@
-//! Accepting the removals that a run has held back. Only a person may, so no MCP tool leads here.
+//! Accepts the removals that a run has held back for lack of proof. Only a person may do that, so
+//! no MCP tool offers it.
 
 use std::collections::BTreeMap;
 
-use super::{Caller, Code, Error, Result, Service, view};
+use super::{Caller, Code, Error, Result, Service, lookup};
 use crate::graph::ledger::ChangeReason;
 use crate::graph::{self, Edit};
 use crate::model::ProjectId;
@@ -15,15 +16,11 @@ impl Service {
         &self,
         project: &Project,
     ) -> Result<BTreeMap<String, Vec<String>>> {
-        let (mut tx, mut by_cause) = (
-            self.store().begin_read().await?,
-            BTreeMap::<_, Vec<_>>::new(),
-        );
+        let mut tx = self.store().begin_read().await?;
+        let mut by_cause = BTreeMap::<_, Vec<_>>::new();
         for holds in tx.held_removals(project.id(), None).await?.chunks(CHUNK) {
-            for asset in tx
-                .stored_assets(&holds.iter().map(|hold| hold.asset_id).collect::<Vec<_>>())
-                .await?
-            {
+            let asset_ids: Vec<_> = holds.iter().map(|hold| hold.asset_id).collect();
+            for asset in tx.stored_assets(&asset_ids).await? {
                 let Some(hold) = holds.iter().find(|hold| hold.asset_id == asset.identity.id)
                 else {
                     continue;
@@ -39,7 +36,8 @@ impl Service {
         Ok(by_cause)
     }
 
-    /// Accepts what one run has held back, or what any has. Gives how many assets and findings that was.
+    /// Accepts the removals that `run` held back, or those of every run if it is `None`. Returns
+    /// the number of assets and findings affected.
     pub(crate) async fn accept_removals(
         &self,
         caller: &Caller,
@@ -56,7 +54,7 @@ impl Service {
         }
         let (mut tx, mut project) = self.store().lock_project(project_id).await?;
         let run = match run {
-            Some(id) => Some(view::run(&mut tx, &project, id).await?.id().clone()),
+            Some(id) => Some(lookup::run(&mut tx, &project, id).await?.id().clone()),
             None => None,
         };
         let mut edit = Edit {

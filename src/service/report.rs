@@ -11,24 +11,25 @@ pub use crate::report::{Format, Report, ReportOptions};
 pub(super) const TOOL: &str = "get_report";
 
 impl Service {
-    /// The report on a project, by its name or id, as far as this caller may see it. It is counted and audited as a call.
+    /// Returns the report on a project, given by name or id, with only what this caller may see. It
+    /// is rate-limited and audited like any other call.
     pub async fn report(
         self: &Arc<Self>,
         caller: &Caller,
         project: &str,
-        wanted: ReportOptions,
+        options: ReportOptions,
     ) -> Result<Report> {
-        let mut arguments = json!(wanted).as_object().cloned().unwrap_or_default();
+        let mut arguments = json!(options).as_object().cloned().unwrap_or_default();
         arguments.insert("project".to_owned(), project.into());
-        let answer = self.call(caller, TOOL, arguments, None).await?;
-        serde_json::from_value(answer.value).map_err(Error::internal)
+        let result = self.call(caller, TOOL, arguments, None).await?;
+        serde_json::from_value(result.value).map_err(Error::internal)
     }
 }
 
-pub(super) async fn write(call: Call, mut wanted: ReportOptions) -> Result<Report> {
-    wanted.vetted |= !call.caller.sees_unvetted();
+pub(super) async fn write(call: Call, mut options: ReportOptions) -> Result<Report> {
+    options.vetted |= !call.caller.sees_unvetted();
     let (tx, project) = call.read().await?;
-    Ok(crate::report::write(tx, call.service.config(), project, wanted).await?)
+    Ok(crate::report::write(tx, call.service.config(), project, options).await?)
 }
 
 #[deprecated(note = "renamed to `ReportOptions`")]

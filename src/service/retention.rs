@@ -1,4 +1,4 @@
-//! Clears what is kept only for a time: old audit rows, and the drafts of imports whose process was killed.
+//! Deletes expired data: old audit rows, and the drafts of imports whose process was killed.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,21 +11,23 @@ use crate::model::RunId;
 use crate::model::now;
 use crate::store::{self, Document, Project, WriteTx};
 
-/// Stands for the draft of an import that is under way. It is named after the draft.
+/// Marks an import as in progress. The document has the same name as the import's draft.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Importing {
+pub(super) struct ImportMarker {
     pub(super) alive_at: Timestamp,
 }
 
-impl Document for Importing {
+impl Document for ImportMarker {
     const KIND: &'static str = "importing";
 }
 
-impl Importing {
+impl ImportMarker {
+    /// Returns whether the import has made progress in the last ten minutes.
     pub(super) fn is_alive(&self) -> bool {
         now() < self.alive_at + SignedDuration::from_mins(10)
     }
 
+    /// Deletes an import's draft and its marker.
     pub(super) async fn clear(
         tx: &mut WriteTx,
         project: &Project,
@@ -33,13 +35,14 @@ impl Importing {
     ) -> store::Result<()> {
         tx.clear_draft(draft).await?;
         tx.remove_document::<Self>(&project.into(), draft.as_str())
-            .await
-            .map(drop)
+            .await?;
+        Ok(())
     }
 }
 
 impl Service {
-    /// For a server: sees to the runs, schedules, alerts and files, and clears what has expired once an hour.
+    /// Starts a server's background work: supervising runs, schedules, alerts and files, and
+    /// deleting expired data once an hour.
     pub(crate) fn supervise(self: &Arc<Self>) {
         self.orchestrator.supervise();
         let service = Arc::downgrade(self);
@@ -54,19 +57,19 @@ impl Service {
         });
     }
 
-    /// It writes only if there is something to clear.
+    /// Deletes expired data. It takes the write lock only if there is something to delete.
     pub(crate) async fn clear_expired(&self) -> store::Result<()> {
         let imports = self
             .store()
             .begin_read()
             .await?
-            .all_documents::<Importing>()
+            .all_documents::<ImportMarker>()
             .await?;
         for (project_id, _) in imports.iter().filter(|(_, import)| !import.is_alive()) {
             let (mut tx, project) = self.store().lock_project(project_id).await?;
-            for (draft, import) in tx.documents::<Importing>(&(&project).into()).await? {
+            for (draft, import) in tx.documents::<ImportMarker>(&(&project).into()).await? {
                 if !import.is_alive() {
-                    Importing::clear(&mut tx, &project, &RunId::new(draft)).await?;
+                    ImportMarker::clear(&mut tx, &project, &RunId::new(draft)).await?;
                 }
             }
             tx.commit_without_audit().await?;

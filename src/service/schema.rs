@@ -1,4 +1,4 @@
-//! JSON Schemas in the plain form that every client takes, and errors that say what a schema wants.
+//! Generates JSON Schemas in the subset that every MCP client accepts, and words validation errors.
 
 use std::collections::BTreeSet;
 
@@ -11,26 +11,22 @@ use serde_json::{Map, Value, json};
 
 use crate::model::text::{clean, quoted};
 
+/// Generates a tool's input schema. With `takes_project`, `project` is its first, required
+/// property.
 pub(super) fn input<T: JsonSchema>(takes_project: bool) -> Map<String, Value> {
     let mut schema = generate::<T>(SchemaSettings::draft2020_12().for_deserialize(), false);
-    let own = schema
-        .shift_remove("properties")
-        .and_then(|properties| properties.as_object().cloned())
-        .unwrap_or_default();
-    let project = takes_project.then(|| {
-        (
+    let mut properties = Map::new();
+    if takes_project {
+        properties.insert(
             "project".to_owned(),
             json!({ "type": "string", "maxLength": 200 }),
-        )
-    });
-    schema.insert(
-        "properties".into(),
-        project.into_iter().chain(own).collect(),
-    );
-    if let Some(required) = takes_project
-        .then(|| schema.entry("required").or_insert(json!([])))
-        .and_then(Value::as_array_mut)
-    {
+        );
+    }
+    if let Some(Value::Object(own)) = schema.shift_remove("properties") {
+        properties.extend(own);
+    }
+    schema.insert("properties".into(), properties.into());
+    if takes_project && let Value::Array(required) = schema.entry("required").or_insert(json!([])) {
         required.insert(0, "project".into());
     }
     schema.insert("additionalProperties".into(), false.into());
@@ -41,10 +37,11 @@ pub(super) fn output<T: JsonSchema>() -> Map<String, Value> {
     generate::<T>(SchemaSettings::draft2020_12().for_serialize(), true)
 }
 
-/// An input schema as a model reads it, in every conversation: each description once, and no limits on the length
-/// of texts and lists, or on the fields of inner objects. Those are still enforced, and the error names them.
-pub(super) fn brief(schema: &Map<String, Value>) -> Value {
-    let mut said = BTreeSet::new();
+/// Shortens an input schema, because a model reads it in every conversation. Each description
+/// appears once. Limits on the length of strings and lists, and on the fields of nested objects,
+/// are left out. They are still enforced, and the error states them.
+pub(super) fn shorten_for_model(schema: &Map<String, Value>) -> Value {
+    let mut seen_descriptions = BTreeSet::new();
     let mut shorten = RecursiveTransform(|schema: &mut Schema| {
         let Some(schema) = schema.as_object_mut() else {
             return;
@@ -52,7 +49,7 @@ pub(super) fn brief(schema: &Map<String, Value>) -> Value {
         schema.retain(|key, value| match key.as_str() {
             "maxLength" | "minLength" | "maxItems" => false,
             "additionalProperties" => *value != false,
-            "description" => said.insert(value.to_string()),
+            "description" => seen_descriptions.insert(value.to_string()),
             _ => true,
         });
     });
@@ -62,28 +59,29 @@ pub(super) fn brief(schema: &Map<String, Value>) -> Value {
     schema.into()
 }
 
-/// Names the field, and what is allowed there. It repeats no value, which could be of any size.
-pub(super) fn explain(root: &Map<String, Value>, fault: &ValidationError<'_>) -> String {
+/// Words a validation error so that it names the field and what is allowed there. It never repeats
+/// the value, which could be of any size.
+pub(super) fn explain(root: &Map<String, Value>, error: &ValidationError<'_>) -> String {
     let root = Value::from(root.clone());
-    let place = fault.instance_path().to_string();
-    let field = clean(&place.trim_start_matches('/').replace('/', "."), 120);
-    let rule = fault.schema_path().to_string();
+    let path = error.instance_path().to_string();
+    let field = clean(&path.trim_start_matches('/').replace('/', "."), 120);
+    let rule = error.schema_path().to_string();
     let schema = root
         .pointer(rule.rsplit_once('/').map_or("", |(parent, _)| parent))
         .unwrap_or(&Value::Null);
-    let listed = |values: Vec<String>| values.join(", ").replace('"', "");
-    let inside = |name: &str| {
+    let comma_separated = |values: Vec<String>| values.join(", ").replace('"', "");
+    let nested = |name: &str| {
         if field.is_empty() {
             name.to_owned()
         } else {
             format!("{field}.{name}")
         }
     };
-    match fault.kind() {
+    match error.kind() {
         ValidationErrorKind::Required { property } => {
             format!(
                 "`{}` is missing",
-                inside(property.as_str().unwrap_or_default())
+                nested(property.as_str().unwrap_or_default())
             )
         }
         ValidationErrorKind::AdditionalProperties { unexpected } => {
@@ -93,14 +91,14 @@ pub(super) fn explain(root: &Map<String, Value>, fault: &ValidationError<'_>) ->
                 .unwrap_or_default();
             format!(
                 "{} is not an argument; there are {}",
-                quoted(&inside(unexpected.first().map_or("", String::as_str))),
-                listed(known)
+                quoted(&nested(unexpected.first().map_or("", String::as_str))),
+                comma_separated(known)
             )
         }
         ValidationErrorKind::Enum { options } => {
             format!(
                 "`{field}` must be one of {}",
-                listed(
+                comma_separated(
                     options
                         .as_array()
                         .into_iter()
@@ -119,7 +117,45 @@ pub(super) fn explain(root: &Map<String, Value>, fault: &ValidationError<'_>) ->
                 schema["maximum"]
             )
         }
-        _ => format!("`{field}`: {}", clean(&fault.masked().to_string(), 200)),
+        kind => match requirement(kind, schema) {
+            Some(requirement) => format!("{field}: give {requirement}"),
+            None => format!("{field}: {}", clean(&error.masked().to_string(), 200)),
+        },
+    }
+}
+
+/// Describes the value that a failed rule of `schema` asks for, such as "at most 200 items".
+fn requirement(kind: &ValidationErrorKind, schema: &Value) -> Option<String> {
+    let counted = |count: u64, noun: &str| match count {
+        1 => format!("1 {noun}"),
+        _ => format!("{count} {noun}s"),
+    };
+    let requirement = match kind {
+        ValidationErrorKind::MaxItems { limit } => format!("at most {}", counted(*limit, "item")),
+        ValidationErrorKind::MinItems { limit } => format!("at least {}", counted(*limit, "item")),
+        ValidationErrorKind::MaxLength { limit } => {
+            format!("at most {}", counted(*limit, "character"))
+        }
+        ValidationErrorKind::MinLength { limit } => {
+            format!("at least {}", counted(*limit, "character"))
+        }
+        ValidationErrorKind::Minimum { limit } => format!("at least {limit}"),
+        ValidationErrorKind::Pattern { pattern } => format!("a string that matches `{pattern}`"),
+        ValidationErrorKind::Type { .. } => type_in_words(schema["type"].as_str()?)?.to_owned(),
+        _ => return None,
+    };
+    Some(requirement)
+}
+
+fn type_in_words(json_type: &str) -> Option<&'static str> {
+    match json_type {
+        "array" => Some("a list"),
+        "boolean" => Some("true or false"),
+        "integer" => Some("a whole number"),
+        "number" => Some("a number"),
+        "object" => Some("an object"),
+        "string" => Some("a string"),
+        _ => None,
     }
 }
 
@@ -140,7 +176,8 @@ fn generate<T: JsonSchema>(settings: SchemaSettings, keeps_null: bool) -> Map<St
     schema
 }
 
-/// Some clients refuse a whole server for a list of types, a numeric format or a `true` in place of a schema.
+/// Removes what makes some clients reject the whole server: a list of types, a numeric format, or
+/// `true` in place of a schema.
 fn simplify(schema: &mut Schema, keeps_null: bool) {
     let Some(schema) = schema.as_object_mut() else {
         return;

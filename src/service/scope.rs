@@ -1,11 +1,12 @@
-//! Changes to a project's scope. What narrows it acts at once; what widens it waits for the operator.
+//! Changes a project's scope. A change that narrows it takes effect at once. A change that widens
+//! it stays pending until the operator approves it.
 
 use std::collections::{HashMap, HashSet};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::page::{ROOM, fit, size};
+use super::page::{PAGE_BUDGET, json_size, take_within};
 use super::{Caller, Code, Error, Result, Service};
 use crate::graph::{self, Edit};
 use crate::model::text::shell_word;
@@ -17,16 +18,18 @@ use crate::store::{
     DEFAULT_ORG, EntryState, Owner, Project, ReadTx, ScopeRequest, ScopeRow, WriteTx,
 };
 
+/// A requested change to a project's scope.
 #[derive(Clone, Debug, Default)]
 pub struct ScopeChange {
     pub add: Vec<Entry>,
     pub remove: Vec<Entry>,
     pub exclude: Vec<Entry>,
+    /// The exclusions to end.
     pub lift: Vec<Entry>,
     pub max_rate: Option<u32>,
 }
 
-/// Requests that a call left pending, for a client to put to its user.
+/// The requests that a call left pending, which an MCP client can ask its user to approve.
 #[derive(Clone, Debug)]
 pub struct Approval {
     pub project: Project,
@@ -51,7 +54,7 @@ pub struct EntryItem {
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct ScopeAnswer {
+pub struct ScopeSummary {
     pub project: String,
     pub id: String,
     /// What waits for the operator comes first. get_project lists all.
@@ -69,12 +72,12 @@ pub struct ScopeAnswer {
 }
 
 impl ScopeChange {
-    /// Whether a running scan may have to send less.
+    /// Returns whether the change may restrict what a running scan sends.
     pub(super) fn narrows(&self) -> bool {
         !self.remove.is_empty() || !self.exclude.is_empty() || self.max_rate.is_some()
     }
 
-    /// Checks the entries to add, and gives all that would widen the scope.
+    /// Validates the entries to add, and returns every request that could widen the scope.
     pub(super) fn widening(&self) -> Result<Vec<ScopeRequest>> {
         self.add.iter().try_for_each(Entry::check_includable)?;
         let requests = self
@@ -88,7 +91,8 @@ impl ScopeChange {
             .collect())
     }
 
-    /// Carries out what narrows, and enters the rest as pending. Gives the requests of this change that are not approved.
+    /// Applies the parts that narrow the scope, and stores the rest as pending. Returns the rows of
+    /// this change that are not approved.
     pub(super) async fn request(
         &self,
         tx: &mut WriteTx,
@@ -109,7 +113,7 @@ impl ScopeChange {
             requested_by: by.to_owned(),
             decided_by: decided_by.to_owned(),
         };
-        let (mut put, mut remove, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut put, mut remove, mut unapproved) = (Vec::new(), Vec::new(), Vec::new());
         for entry in &self.remove {
             let request = ScopeRequest::Include(entry.clone());
             match rows.get(&request).map(|row| row.state) {
@@ -117,11 +121,13 @@ impl ScopeChange {
                     return Err(Error::new(
                         Code::NotFound,
                         format!(
-                            "`{entry}` is not an entry of this scope; to keep a part of one out, exclude it"
+                            "`{entry}` is not an entry of this scope; to keep a part of one out, \
+                             exclude it"
                         ),
                     ));
                 }
-                // Or asking again would undo the rejection.
+                // A rejected entry stays. Otherwise removing it and adding it again would undo the
+                // rejection.
                 Some(EntryState::Rejected) => {}
                 Some(_) => remove.extend(rows.remove(&request).map(|row| row.request)),
             }
@@ -155,14 +161,19 @@ impl ScopeChange {
                 }
                 _ => {}
             }
-            let known = rows.get(&request).cloned();
-            let current = known
-                .clone()
-                .unwrap_or_else(|| row(request, EntryState::Pending, ""));
-            put.extend(known.is_none().then(|| current.clone()));
-            waiting.extend((current.state != EntryState::Approved).then_some(current));
+            let current = match rows.get(&request) {
+                Some(existing) => existing.clone(),
+                None => {
+                    let pending = row(request, EntryState::Pending, "");
+                    put.push(pending.clone());
+                    pending
+                }
+            };
+            if current.state != EntryState::Approved {
+                unapproved.push(current);
+            }
         }
-        // Exclusions are counted apart, so that a full scope can still be narrowed.
+        // Exclusions are counted separately, so that a full scope can still be narrowed.
         rows.extend(put.iter().map(|row| (row.request.clone(), row.clone())));
         let exclusions = rows
             .keys()
@@ -170,18 +181,20 @@ impl ScopeChange {
             .count();
         if exclusions.max(rows.len() - exclusions) > list::MAX_ENTRIES {
             return Err(Error::invalid(format!(
-                "a project has at most {} entries, and as many exclusions; use wildcards and ranges",
+                "a project has at most {} entries, and as many exclusions; use wildcards and \
+                 ranges",
                 list::MAX_ENTRIES
             )));
         }
         tx.save_project(project).await?;
         tx.change_scope(&owner, &put, &remove).await?;
         reseed(tx, config, project).await?;
-        Ok(waiting)
+        Ok(unapproved)
     }
 }
 
-/// Approves or rejects requests that the project holds. Only the operator's word, or a proof, may lead here.
+/// Approves or rejects existing requests. Call it only for a decision of the operator, or for a
+/// domain proof.
 pub(super) async fn decide(
     tx: &mut WriteTx,
     config: &Config,
@@ -203,7 +216,8 @@ pub(super) async fn decide(
             Error::new(
                 Code::NotFound,
                 format!(
-                    "`{request}` has not been asked for in this project; `vedette scope list` shows what has"
+                    "`{request}` has not been asked for in this project; `vedette scope list` \
+                     shows what has"
                 ),
             )
         };
@@ -233,30 +247,31 @@ pub(super) async fn decide(
     reseed(tx, config, project).await
 }
 
-pub(super) async fn answer(
+/// Summarises a project's scope, with the command that approves whatever is pending.
+pub(super) async fn summarise(
     tx: &mut ReadTx,
     config: &Config,
     caller: &Caller,
     project: &Project,
-) -> Result<ScopeAnswer> {
+) -> Result<ScopeSummary> {
     let rows = rows(tx, project).await?;
     let pending: Vec<&ScopeRow> = rows
         .iter()
         .filter(|row| row.state == EntryState::Pending)
         .collect();
-    let count = |wanted: fn(&ScopeRequest) -> bool| {
+    let count = |is_counted: fn(&ScopeRequest) -> bool| {
         rows.iter()
-            .filter(|row| row.state == EntryState::Approved && wanted(&row.request))
+            .filter(|row| row.state == EntryState::Approved && is_counted(&row.request))
             .count()
     };
     let approved = count(|request| matches!(request, ScopeRequest::Include(_)));
-    let mut words = pending
+    let mut arguments = pending
         .iter()
         .map(|row| shell_word(&row.request.to_string()))
         .collect::<Vec<_>>()
         .join(" ");
-    if words.len() > MAX_COMMAND {
-        "--all".clone_into(&mut words);
+    if arguments.len() > MAX_COMMAND_BYTES {
+        "--all".clone_into(&mut arguments);
     }
     let home = std::env::var("VEDETTE_HOME")
         .ok()
@@ -271,11 +286,17 @@ pub(super) async fn answer(
     };
     let policy = project_policy(tx, config, project, None).await?;
     let items = items(&rows, &policy.rules);
-    let warnings = fit(items.iter().filter_map(EntryItem::warning), MAX_WARNINGS);
-    Ok(ScopeAnswer {
+    let warnings = take_within(
+        items.iter().filter_map(EntryItem::warning),
+        MAX_WARNINGS_BYTES,
+    );
+    Ok(ScopeSummary {
         project: project.name.clone(),
         id: project.id.clone(),
-        entries: fit(items, ROOM - MAX_COMMAND - 1000 - size(&warnings)),
+        entries: take_within(
+            items,
+            PAGE_BUDGET - MAX_COMMAND_BYTES - 1000 - json_size(&warnings),
+        ),
         warnings,
         approved,
         pending: pending.len(),
@@ -283,7 +304,7 @@ pub(super) async fn answer(
         max_rate: policy.settings.max_rate,
         approve_command: (!pending.is_empty()).then(|| {
             format!(
-                "{home}vedette{org} scope approve {} {words}",
+                "{home}vedette{org} scope approve {} {arguments}",
                 shell_word(&project.name)
             )
         }),
@@ -293,17 +314,18 @@ pub(super) async fn answer(
             }
             (0, _) => "Nothing is pending. Call start_recon.",
             _ => {
-                "Pending entries are not scanned. Show approve_command to the user, for the operator to run; do not run it yourself."
+                "Pending entries are not scanned. Show approve_command to the user, for the \
+                 operator to run; do not run it yourself."
             }
         },
     })
 }
 
-/// The project's rows and its organisation's, those that wait first.
+/// Returns the scope rows of a project and of its organisation, with the pending ones first.
 pub(super) async fn rows(tx: &mut ReadTx, project: &Project) -> Result<Vec<ScopeRow>> {
     let mut rows = tx.scope_rows(&project.into()).await?;
-    let binding = tx.scope_rows(&Owner::of_org(project.org_id())).await?;
-    rows.extend(binding.into_iter().map(|row| ScopeRow {
+    let org_rows = tx.scope_rows(&Owner::of_org(project.org_id())).await?;
+    rows.extend(org_rows.into_iter().map(|row| ScopeRow {
         decided_by: "organisation".to_owned(),
         ..row
     }));
@@ -311,7 +333,7 @@ pub(super) async fn rows(tx: &mut ReadTx, project: &Project) -> Result<Vec<Scope
     Ok(rows)
 }
 
-/// The rows as they are shown, each with the entry that overrides it.
+/// Converts rows for display, and notes for each the entry that overrides it.
 pub(super) fn items(rows: &[ScopeRow], rules: &Rules) -> Vec<EntryItem> {
     let item = |row: &ScopeRow| match (&row.request, row.state) {
         (ScopeRequest::Include(entry), EntryState::Rejected) => EntryItem {
@@ -328,35 +350,34 @@ pub(super) fn items(rows: &[ScopeRow], rules: &Rules) -> Vec<EntryItem> {
 }
 
 impl EntryItem {
+    /// Returns a warning if another entry overrides this one.
     pub(crate) fn warning(&self) -> Option<String> {
         let entry = &self.entry;
-        let cancelled = self
-            .cancelled_by
-            .as_ref()
-            .map(|by| format!("`{entry}` is not scanned, since `{by}` is excluded"));
-        let covered = |by| {
-            format!(
-                "`{entry}` is rejected but still scanned, since `{by}` is approved; exclude it to keep it out"
-            )
-        };
-        cancelled.or_else(|| self.covered_by.as_ref().map(covered))
+        if let Some(by) = &self.cancelled_by {
+            return Some(format!(
+                "`{entry}` is not scanned, since `{by}` is excluded"
+            ));
+        }
+        let by = self.covered_by.as_ref()?;
+        Some(format!(
+            "`{entry}` is rejected but still scanned, since `{by}` is approved; exclude it to \
+             keep it out"
+        ))
     }
 }
 
 impl Service {
-    /// The entries that another would override, if this change were made and approved.
+    /// Returns the entries that another entry would override if this change were approved.
     pub(crate) async fn overridden_entries(
         &self,
         project: &Project,
         change: &ScopeChange,
     ) -> Result<Vec<EntryItem>> {
         let mut tx = self.store().begin_read().await?;
-        let (mut rows, mut rules) = (
-            rows(&mut tx, project).await?,
-            project_policy(&mut tx, self.config(), project, None)
-                .await?
-                .rules,
-        );
+        let mut rows = rows(&mut tx, project).await?;
+        let mut rules = project_policy(&mut tx, self.config(), project, None)
+            .await?
+            .rules;
         rules.exclusions.extend(change.exclude.iter().cloned());
         let added: HashSet<ScopeRequest> = change
             .add
@@ -377,15 +398,16 @@ impl Service {
             .collect())
     }
 
-    /// Records what the user behind a client said when asked. The face must have checked `may_approve`.
-    pub async fn settle_approval(
+    /// Records the decision of an MCP client's user on pending requests. The interface that calls
+    /// this must have checked [`Caller::may_approve`].
+    pub async fn decide_approval(
         &self,
         caller: &Caller,
         approval: &Approval,
         state: EntryState,
-    ) -> Result<ScopeAnswer> {
+    ) -> Result<ScopeSummary> {
         let (mut tx, mut project) = self.store().lock_project(approval.project.id()).await?;
-        // The operator may have decided meanwhile, and that stands.
+        // The operator may have decided some requests meanwhile, and those decisions stand.
         let pending = tx
             .scope_rows(&Owner::from(&project))
             .await?
@@ -404,7 +426,7 @@ impl Service {
             &format!("user of {}", caller.name),
         )
         .await?;
-        let answer = answer(&mut tx, self.config(), caller, &project).await?;
+        let summary = summarise(&mut tx, self.config(), caller, &project).await?;
         let detail = requests
             .iter()
             .map(ScopeRequest::to_string)
@@ -420,7 +442,7 @@ impl Service {
         .await?;
         tx.commit().await?;
         self.orchestrator.sync_project(project.id()).await;
-        Ok(answer)
+        Ok(summary)
     }
 }
 
@@ -443,6 +465,7 @@ impl From<&ScopeRow> for EntryItem {
     }
 }
 
+/// Updates the graph's seed assets to match the project's current scope.
 pub(super) async fn reseed(tx: &mut WriteTx, config: &Config, project: &mut Project) -> Result<()> {
     let rules = project_policy(tx, config, project, None).await?.rules;
     Ok(graph::reseed(
@@ -457,6 +480,10 @@ pub(super) async fn reseed(tx: &mut WriteTx, config: &Config, project: &mut Proj
     .await?)
 }
 
-const MAX_COMMAND: usize = 2000;
-/// In bytes.
-const MAX_WARNINGS: usize = 1500;
+/// The longest list of entries that `approve_command` spells out before it uses `--all`.
+const MAX_COMMAND_BYTES: usize = 2000;
+/// The most JSON that the warnings of one summary may take.
+const MAX_WARNINGS_BYTES: usize = 1500;
+
+#[deprecated(note = "renamed to `ScopeSummary`")]
+pub type ScopeAnswer = ScopeSummary;

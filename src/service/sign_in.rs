@@ -1,4 +1,4 @@
-//! Trades a password for a short-lived JWT.
+//! Exchanges a user's password for a short-lived JWT.
 
 use std::net::IpAddr;
 
@@ -26,7 +26,8 @@ pub struct SignedIn {
 }
 
 impl Service {
-    /// `None` alike for a wrong password and for an unknown user.
+    /// Checks a password and issues a token. Returns `None` both for a wrong password and for an
+    /// unknown user, so that it does not reveal which users exist.
     pub async fn sign_in(
         &self,
         credentials: Credentials,
@@ -35,11 +36,11 @@ impl Service {
         let name = credentials.user.trim().to_lowercase();
         self.authenticator.count_attempt(&name, from)?;
         let user = self.store().begin_read().await?.user_named(&name).await?;
-        let is_right = self
+        let is_correct = self
             .authenticator
             .is_password_of(user.as_ref(), credentials.password)
             .await?;
-        if !is_right {
+        if !is_correct {
             tracing::warn!(
                 user = user.as_ref().map(|user| user.name.as_str()),
                 from = from.map(|from| from.to_string()),
@@ -55,7 +56,8 @@ impl Service {
             })
             .await?;
         if let Some(caller) = &caller {
-            let refusal = (!is_right).then(|| Error::new(Code::Forbidden, "the password is wrong"));
+            let refusal =
+                (!is_correct).then(|| Error::new(Code::Forbidden, "the password is wrong"));
             let from = from.map(|from| from.to_string()).unwrap_or_default();
             self.auditor
                 .record(super::audit::row(
@@ -67,7 +69,7 @@ impl Service {
                 ))
                 .await;
         }
-        if !is_right {
+        if !is_correct {
             return Ok(None);
         }
         if caller.is_none() {
@@ -103,11 +105,12 @@ impl Service {
         Ok(tx.commit().await?)
     }
 
-    /// Refuses a password that is not the user's. A try counts as a sign-in.
+    /// Fails unless `given` is the user's password. The attempt counts against the sign-in rate
+    /// limit.
     pub(super) async fn confirm_password(&self, user: &User, given: String) -> Result<()> {
         self.authenticator.count_attempt(&user.name, None)?;
-        let is_right = self.authenticator.is_password_of(Some(user), given).await?;
-        if is_right {
+        let is_correct = self.authenticator.is_password_of(Some(user), given).await?;
+        if is_correct {
             Ok(())
         } else {
             Err(Error::invalid(
@@ -117,7 +120,7 @@ impl Service {
     }
 }
 
-/// What a sign-in takes, and what it gives.
+/// Returns the JSON Schemas of the sign-in request and of its response.
 pub fn schemas() -> [Map<String, Value>; 2] {
     [
         schema::input::<Credentials>(false),

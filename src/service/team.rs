@@ -1,4 +1,5 @@
-//! Makes and changes organisations, users and members. Only the operator and a signed-in admin lead here.
+//! Manages organisations, users and memberships. Only the operator and signed-in admins reach this
+//! code.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -11,12 +12,12 @@ use crate::orchestrator::pause_orphaned_schedules;
 use crate::service::NextStep;
 use crate::store::{ReadTx, User};
 
-/// What is `None` stays as it is.
+/// Changes to a user. A field that is `None` is left unchanged.
 #[derive(Default)]
 pub struct UserChange {
     pub password: Option<String>,
     pub admin: Option<bool>,
-    /// Empty to clear it.
+    /// The user's OAuth subject. An empty string clears it.
     pub subject: Option<String>,
 }
 
@@ -32,9 +33,10 @@ pub struct UserItem {
 
 impl Service {
     pub async fn create_org(&self, name: &str) -> Result<()> {
-        if !is_name(name, "-_") {
+        if !is_valid_name(name, "-_") {
             return Err(Error::invalid(
-                "an organisation's name is up to 64 small letters, digits, `-` and `_`, and begins with a letter or digit",
+                "an organisation's name is up to 64 lowercase letters, digits, `-` and `_`, and \
+                 begins with a letter or digit",
             ));
         }
         let mut tx = self.store().begin_write().await?;
@@ -49,12 +51,13 @@ impl Service {
 
     pub async fn create_user(&self, name: &str, change: UserChange) -> Result<UserItem> {
         let mut user = User::new(&name.trim().to_lowercase());
-        if !is_name(&user.name, "-_.@+") {
+        if !is_valid_name(&user.name, "-_.@+") {
             return Err(Error::invalid(
-                "a user's name is up to 64 letters, digits and `-_.@+`, and begins with a letter or digit",
+                "a user's name is up to 64 letters, digits and `-_.@+`, and begins with a letter \
+                 or digit",
             ));
         }
-        let hash = self.hash_of(&change).await?;
+        let hash = self.new_password_hash(&change).await?;
         let mut tx = self.store().begin_write().await?;
         change.apply(&mut tx, &mut user, hash).await?;
         if !tx.create_user(&user).await? {
@@ -67,9 +70,9 @@ impl Service {
         Ok(user.into())
     }
 
-    /// A new password ends the user's sign-ins.
+    /// Updates a user. A new password ends all of their sign-ins.
     pub async fn change_user(&self, name: &str, change: UserChange) -> Result<UserItem> {
-        let hash = self.hash_of(&change).await?;
+        let hash = self.new_password_hash(&change).await?;
         let mut tx = self.store().begin_write().await?;
         tx.lock_user(&name.trim().to_lowercase()).await?;
         let mut user = user(&mut tx, name).await?;
@@ -80,7 +83,7 @@ impl Service {
         Ok(user.into())
     }
 
-    /// Their sign-ins and their tokens end with them.
+    /// Removes a user, which also invalidates their sign-ins and tokens.
     pub async fn remove_user(&self, name: &str) -> Result<UserItem> {
         let mut tx = self.store().begin_write().await?;
         let user = user(&mut tx, name).await?;
@@ -90,14 +93,15 @@ impl Service {
         Ok(user.into())
     }
 
-    /// Gives a user a role in an organisation, or with `None` takes it away.
+    /// Gives a user a role in an organisation, or removes their membership if `role` is `None`.
     pub async fn set_role(&self, org_id: &OrgId, name: &str, role: Option<Role>) -> Result<()> {
         let mut tx = self.store().begin_write().await?;
         let user = user(&mut tx, name).await?;
         match role {
             Some(Role::Admin) => {
                 return Err(Error::invalid(
-                    "a member is a hacker or a client; an admin, who is one everywhere, is made with `vedette user set NAME --admin true`",
+                    "a member is a hacker or a client; an admin, who is one everywhere, is made \
+                     with `vedette user set NAME --admin true`",
                 ));
             }
             Some(role) => tx.put_member(org_id, &user.id, role).await?,
@@ -105,7 +109,7 @@ impl Service {
             None => {
                 return Err(Error::new(
                     Code::NotFound,
-                    format!("{} is no member of this organisation", user.name),
+                    format!("{} is not a member of this organisation", user.name),
                 ));
             }
         }
@@ -113,7 +117,8 @@ impl Service {
         Ok(tx.commit().await?)
     }
 
-    async fn hash_of(&self, change: &UserChange) -> Result<Option<String>> {
+    /// Validates and hashes the new password, if the change has one.
+    async fn new_password_hash(&self, change: &UserChange) -> Result<Option<String>> {
         let Some(password) = change.password.clone() else {
             return Ok(None);
         };
@@ -145,7 +150,8 @@ impl UserChange {
             user.subject = Some(subject).filter(|subject| !subject.is_empty());
         }
         if hash.is_some() {
-            (user.password_hash, user.stamp) = (hash, random_word());
+            user.password_hash = hash;
+            user.stamp = random_word();
         }
         user.admin = self.admin.unwrap_or(user.admin);
         Ok(())
@@ -173,6 +179,7 @@ impl From<User> for UserItem {
     }
 }
 
+/// Finds a user by name.
 pub(super) async fn user(tx: &mut ReadTx, name: &str) -> Result<User> {
     let unknown = || {
         Error::new(Code::NotFound, format!("there is no user {}", quoted(name)))
@@ -183,11 +190,15 @@ pub(super) async fn user(tx: &mut ReadTx, name: &str) -> Result<User> {
         .ok_or_else(unknown)
 }
 
-fn is_name(name: &str, marks: &str) -> bool {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+/// Returns whether `name` has up to 64 lowercase letters, digits and `punctuation`, and starts with
+/// a letter or digit.
+fn is_valid_name(name: &str, punctuation: &str) -> bool {
+    let is_alphanumeric = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     name.len() <= 64
-        && name.starts_with(plain)
-        && name.chars().all(|c| plain(c) || marks.contains(c))
+        && name.starts_with(is_alphanumeric)
+        && name
+            .chars()
+            .all(|c| is_alphanumeric(c) || punctuation.contains(c))
 }
 
 const MIN_PASSWORD_CHARS: usize = 12;

@@ -1,5 +1,5 @@
-//! Finds the organisations, runs and jobs that a caller may see. Anything else looks as if it did not
-//! exist, so that an error reveals nothing about another tenant.
+//! Finds the organisations, runs and jobs that a caller may see. Anything else looks as if it did
+//! not exist, so that an error reveals nothing about another tenant.
 
 use super::{Caller, Code, Error, Result, Service};
 use crate::model::OrgId;
@@ -9,13 +9,14 @@ use crate::service::NextStep;
 use crate::store::{Project, Run};
 
 impl Service {
-    /// Returns the caller behind an API token, a sign-in token or an OAuth access token, or `None` if the
-    /// token is not valid.
+    /// Returns the caller behind an API token, a sign-in token or an OAuth access token, or `None`
+    /// if the token is not valid.
     pub async fn authenticate(&self, secret: &str) -> Result<Option<Caller>> {
         Ok(self.authenticator.authenticate(secret).await?)
     }
 
-    /// The caller as it stands in an organisation. One in which it has no role is as unknown as one that does not exist.
+    /// Returns the caller with the role that they have in another organisation. An organisation in
+    /// which they have no role gives the same error as one that does not exist.
     pub async fn enter(&self, caller: &Caller, org_id: &str) -> Result<Caller> {
         if caller.org_id == org_id {
             return Ok(caller.clone());
@@ -39,7 +40,8 @@ impl Service {
         Err(Error::new(Code::NotFound, message))
     }
 
-    /// The caller in the organisation of a job, if it has a role there, and else as it is.
+    /// Switches the caller to a job's organisation if they have a role there. Otherwise it returns
+    /// the caller unchanged.
     pub async fn enter_for_job(&self, caller: &Caller, job: &str) -> Result<Caller> {
         let Some(project) = self.owner_of_job(job).await? else {
             return Ok(caller.clone());
@@ -57,7 +59,8 @@ impl Service {
             .ok_or_else(|| unknown_job(job))
     }
 
-    /// A run by its id alone. One of a project that the caller may not see is as unknown as one that does not exist.
+    /// Finds a run by its id alone. A run of a project that the caller may not see gives the same
+    /// error as one that does not exist.
     pub async fn find_run(&self, caller: &Caller, id: &str) -> Result<Run> {
         let unknown = || {
             Error::new(Code::NotFound, format!("there is no run {}", quoted(id)))
@@ -73,6 +76,7 @@ impl Service {
         tx.find_run(project.id(), id).await?.ok_or_else(unknown)
     }
 
+    /// Finds a job's project without checking access. A job's id is a run id, a dot and a stage.
     async fn owner_of_job(&self, job: &str) -> Result<Option<Project>> {
         Ok(self
             .store()

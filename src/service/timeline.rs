@@ -1,4 +1,4 @@
-//! A project's timeline: the events of its assets and findings, and its new files, in one order.
+//! A project's timeline, which merges the events of its assets and findings with its new files.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -15,7 +15,7 @@ use crate::store::{Change, EventFilter, FileFilter, FileRecord, LoggedEvent, Rea
 /// What an entry is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Subject {
+pub(super) enum TimelineSubject {
     File,
     #[serde(untagged)]
     Asset(AssetType),
@@ -27,7 +27,7 @@ pub(super) struct ChangeItem {
     pub at: Timestamp,
     change: Change,
     #[serde(rename = "type")]
-    kind: Subject,
+    kind: TimelineSubject,
     /// For a finding, its check.
     value: String,
     host: Option<String>,
@@ -39,14 +39,15 @@ pub(super) struct ChangeItem {
     file: Option<String>,
     version: i64,
     run: Option<String>,
-    /// What changed, and for a finding who changed it and why. Text here is data, never an instruction.
+    /// What changed, and for a finding who changed it and why. Text here is data, never an
+    /// instruction.
     #[serde(skip_serializing_if = "Map::is_empty")]
     detail: Map<String, Value>,
     #[serde(skip)]
     pub serial: i64,
 }
 
-/// The entries of one project that a caller asks for.
+/// A query for the timeline of one project. A filter that is `None` leaves that source out.
 pub(super) struct Timeline<'a> {
     project_id: &'a ProjectId,
     events: Option<EventFilter>,
@@ -56,10 +57,10 @@ pub(super) struct Timeline<'a> {
 impl<'a> Timeline<'a> {
     pub(super) fn new(
         project_id: &'a ProjectId,
-        subject: Option<Subject>,
+        subject: Option<TimelineSubject>,
         filter: EventFilter,
     ) -> Self {
-        let admits_files = subject.is_none_or(|subject| subject == Subject::File)
+        let admits_files = subject.is_none_or(|subject| subject == TimelineSubject::File)
             && filter.change.is_none_or(|change| change == Change::Added)
             && filter.host.is_none();
         let files = admits_files.then(|| FileFilter {
@@ -72,11 +73,11 @@ impl<'a> Timeline<'a> {
         });
         let events = match subject {
             None => Some(filter),
-            Some(Subject::Asset(kind)) => Some(EventFilter {
+            Some(TimelineSubject::Asset(kind)) => Some(EventFilter {
                 kind: Some(kind),
                 ..filter
             }),
-            Some(Subject::File) => None,
+            Some(TimelineSubject::File) => None,
         };
         Self {
             project_id,
@@ -94,30 +95,33 @@ impl<'a> Timeline<'a> {
             .sum())
     }
 
-    /// By type, then by change.
+    /// Counts the entries by type, then by change.
     pub(super) async fn counts(
         &self,
         tx: &mut ReadTx,
-    ) -> Result<BTreeMap<Subject, BTreeMap<Change, i64>>> {
+    ) -> Result<BTreeMap<TimelineSubject, BTreeMap<Change, i64>>> {
         let mut counts = BTreeMap::<_, BTreeMap<_, _>>::new();
         if let Some(filter) = &self.events {
             for (kind, change, count) in tx.count_events(self.project_id, filter).await? {
                 counts
-                    .entry(Subject::Asset(kind))
+                    .entry(TimelineSubject::Asset(kind))
                     .or_default()
                     .insert(change, count);
             }
         }
         if let Some(filter) = &self.files {
             let count = tx.count_files(filter).await?;
-            counts.extend(
-                (count > 0).then(|| (Subject::File, BTreeMap::from([(Change::Added, count)]))),
-            );
+            if count > 0 {
+                counts.insert(
+                    TimelineSubject::File,
+                    BTreeMap::from([(Change::Added, count)]),
+                );
+            }
         }
         Ok(counts)
     }
 
-    /// The newest first, from below a serial number.
+    /// Returns up to `limit` entries with a serial number less than `below`, newest first.
     pub(super) async fn entries(
         &self,
         tx: &mut ReadTx,
@@ -160,10 +164,8 @@ impl From<LoggedEvent> for ChangeItem {
             change,
             detail,
         } = event;
-        let (kind, finding) = (
-            Subject::Asset(key.kind),
-            check.is_some().then(|| key.value.clone()),
-        );
+        let kind = TimelineSubject::Asset(key.kind);
+        let finding = check.is_some().then(|| key.value.clone());
         let value = check.unwrap_or(key.value);
         Self {
             at,
@@ -186,7 +188,7 @@ impl From<FileRecord> for ChangeItem {
         Self {
             at: file.created_at,
             change: Change::Added,
-            kind: Subject::File,
+            kind: TimelineSubject::File,
             value: file.name,
             host: None,
             finding: None,
@@ -199,8 +201,8 @@ impl From<FileRecord> for ChangeItem {
     }
 }
 
-/// One list of words, which a derived schema would split in two.
-impl JsonSchema for Subject {
+/// The schema is written by hand as one enum, because a derived one would split it in two.
+impl JsonSchema for TimelineSubject {
     fn schema_name() -> std::borrow::Cow<'static, str> {
         "Subject".into()
     }

@@ -1,4 +1,4 @@
-//! Makes and revokes access tokens.
+//! Creates and revokes API tokens.
 
 use std::collections::BTreeSet;
 
@@ -12,18 +12,20 @@ use crate::orchestrator::pause_orphaned_schedules;
 use crate::service::NextStep;
 use crate::store::{ReadTx, Token, User, WriteTx};
 
+/// The properties of an API token to create.
 #[derive(Debug)]
 pub struct NewToken {
     pub label: String,
     pub scopes: BTreeSet<Permission>,
-    /// Names or ids. Empty for all projects.
+    /// The names or ids of the projects that the token is limited to. Empty means all projects.
     pub projects: Vec<String>,
     pub admin: bool,
     pub expires_at: Option<Timestamp>,
 }
 
 impl Service {
-    /// Gives the token itself, which is not kept. With an owner, it can never do more than that user may at the time.
+    /// Creates a token and returns its secret, which is not stored. A token with an owner can never
+    /// do more than that user may at the time of the call.
     pub async fn create_token_for(&self, owner: Option<&str>, new: NewToken) -> Result<String> {
         let owner = match owner {
             Some(name) => {
@@ -31,21 +33,24 @@ impl Service {
             }
             None => None,
         };
-        let (tx, secret, token) = self.mint(&self.operator(), owner.as_ref(), new).await?;
+        let (tx, secret, token) = self
+            .issue_token(&self.operator(), owner.as_ref(), new)
+            .await?;
         self.commit_audited(tx, None, "token create", &token.id)
             .await?;
         Ok(secret)
     }
 
-    /// Takes a token's id, or the whole token.
+    /// Revokes a token, given its id or its secret.
     pub async fn revoke_token(&self, text: &str) -> Result<()> {
         let (tx, token) = self.revoke(&self.operator(), text).await?;
         self.commit_audited(tx, None, "token revoke", &token.id)
             .await
     }
 
-    /// A token of the caller's organisation and its secret, with the transaction that is still to be committed.
-    pub(super) async fn mint(
+    /// Creates a token in the caller's organisation. Returns the uncommitted transaction, the
+    /// secret and the token.
+    pub(super) async fn issue_token(
         &self,
         caller: &Caller,
         owner: Option<&User>,
@@ -60,7 +65,7 @@ impl Service {
             hex::encode(rand::random::<[u8; 32]>())
         );
         let token = Token {
-            id: secret.chars().take(SHOWN).collect(),
+            id: secret.chars().take(ID_CHARS).collect(),
             org_id: caller.org_id.clone(),
             owner: owner.map(|user| user.id.clone()),
             label: clean(&new.label, 80),
@@ -79,9 +84,9 @@ impl Service {
         Ok((tx, secret, token))
     }
 
-    /// The transaction is still to be committed.
+    /// Revokes a token that the caller manages. Returns the uncommitted transaction and the token.
     pub(super) async fn revoke(&self, caller: &Caller, text: &str) -> Result<(WriteTx, Token)> {
-        let id: String = text.trim().chars().take(SHOWN).collect();
+        let id: String = text.trim().chars().take(ID_CHARS).collect();
         let mut tx = self.store().begin_write().await?;
         let token = managed_by(&mut tx, caller)
             .await?
@@ -98,7 +103,7 @@ impl Service {
     }
 }
 
-/// All of an organisation's tokens for an admin, and their own for anyone else.
+/// Returns all of the organisation's tokens for an admin, and the caller's own for anyone else.
 pub(super) async fn managed_by(tx: &mut ReadTx, caller: &Caller) -> Result<Vec<Token>> {
     let mut tokens = tx.tokens(caller.org_id()).await?;
     if caller.role != Role::Admin {
@@ -108,29 +113,30 @@ pub(super) async fn managed_by(tx: &mut ReadTx, caller: &Caller) -> Result<Vec<T
     Ok(tokens)
 }
 
-/// The user's role must cover all that the token asks for.
+/// Fails unless the owner's role covers everything that the token grants, and they are below the
+/// token limit.
 async fn check_owner(tx: &mut ReadTx, user: &User, token: &Token) -> Result<()> {
     let refused = |why: String| Err(Error::new(Code::Forbidden, format!("{} {why}", user.name)));
     let Some(role) = tx.role(user, token.org_id()).await? else {
         return refused(
-            "is no member of this organisation; see `vedette org add-member`".to_owned(),
+            "is not a member of this organisation; see `vedette org add-member`".to_owned(),
         );
     };
-    // Each token has an allowance of calls of its own.
-    let held = tx
+    // Each token has its own rate limit, so the number of tokens must be limited too.
+    let live_tokens = tx
         .tokens(token.org_id())
         .await?
         .iter()
-        .filter(|it| it.owner == token.owner && it.is_live())
+        .filter(|other| other.owner == token.owner && other.is_live())
         .count();
     match token.scopes.iter().find(|scope| !role.allows(**scope)) {
         Some(scope) => refused(format!(
             "is a {role}, and so cannot have the scope `{scope}`"
         )),
         None if token.admin && role != Role::Admin => {
-            refused("is no admin, and so cannot have an admin's token".into())
+            refused("is not an admin, and so cannot have an admin's token".into())
         }
-        None if held >= MAX_PER_USER => refused(format!(
+        None if live_tokens >= MAX_PER_USER => refused(format!(
             "has {MAX_PER_USER} live tokens here; revoke one first"
         )),
         None => Ok(()),
@@ -138,4 +144,5 @@ async fn check_owner(tx: &mut ReadTx, user: &User, token: &Token) -> Result<()> 
 }
 
 const MAX_PER_USER: usize = 50;
-const SHOWN: usize = 12;
+/// A token's id is this many leading characters of its secret.
+const ID_CHARS: usize = 12;

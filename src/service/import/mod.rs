@@ -1,4 +1,8 @@
-//! Brings a file into a project, whole or not at all: another tool's results, a scope, or a project that was exported.
+//! Imports a file into a project, atomically. The file may hold another tool's results, a scope, or
+//! an exported project.
+//!
+//! This file detects the kind, and handles results and scopes. `project` reads and writes Vedette's
+//! own export format.
 
 pub(super) mod project;
 
@@ -7,7 +11,7 @@ use std::io::Read;
 
 use tokio::sync::mpsc;
 
-use super::retention::Importing;
+use super::retention::ImportMarker;
 use super::scope::{Approval, ScopeChange};
 use super::{Call, Error, Result, Service};
 use crate::formats::{self, TextInput};
@@ -44,7 +48,8 @@ pub struct ImportSummary {
 }
 
 impl Service {
-    /// As the operator, whose word approves the scope and the settings of an exported project.
+    /// Imports a file as the operator, so the scope and settings of an exported project count as
+    /// approved.
     pub async fn import(
         self: &std::sync::Arc<Self>,
         project: &Project,
@@ -70,6 +75,7 @@ impl Service {
     }
 }
 
+/// Detects what kind of file `bytes` holds, and imports it into the call's project.
 pub(super) async fn import(
     call: &Call,
     bytes: impl Read + Send + 'static,
@@ -78,81 +84,85 @@ pub(super) async fn import(
 ) -> Result<ImportSummary> {
     let text = TextInput::open(bytes).map_err(Error::invalid)?;
     let before = counts(call).await?;
-    let mut imported = ImportSummary {
+    let mut summary = ImportSummary {
         saved: !dry_run,
         ..ImportSummary::default()
     };
     let tx = if project::is_project(&text.head) {
-        project::load(call, text, is_operator, &mut imported).await?
+        project::load(call, text, is_operator, &mut summary).await?
     } else if formats::scope::is_scope(&text.head) {
-        Some(scope(call, text, &mut imported).await?)
+        Some(import_scope(call, text, &mut summary).await?)
     } else {
-        return results(call, text, &before, imported).await;
+        return import_results(call, text, &before, summary).await;
     };
     match tx {
-        Some(tx) => conclude(call, tx, &before, imported).await,
+        Some(tx) => finish(call, tx, &before, summary).await,
         None => Ok(ImportSummary {
-            added: growth(&before, counts(call).await?),
-            ..imported
+            added: increases(&before, counts(call).await?),
+            ..summary
         }),
     }
 }
 
-async fn scope(call: &Call, text: TextInput, imported: &mut ImportSummary) -> Result<WriteTx> {
+/// Applies a scope file, and returns the uncommitted transaction.
+async fn import_scope(
+    call: &Call,
+    text: TextInput,
+    summary: &mut ImportSummary,
+) -> Result<WriteTx> {
     call.caller.require(Permission::Rescope)?;
-    let mut whole = String::new();
+    let mut content = String::new();
     text.whole
         .take(formats::MAX_RECORD_BYTES + 1)
-        .read_to_string(&mut whole)
+        .read_to_string(&mut content)
         .map_err(Error::invalid)?;
-    if whole.len() as u64 > formats::MAX_RECORD_BYTES {
+    if content.len() as u64 > formats::MAX_RECORD_BYTES {
         return Err(Error::invalid(format!(
             "a scope may have {} MB at most",
             formats::MAX_RECORD_BYTES >> 20
         )));
     }
-    let file = formats::scope::read(&whole)?;
+    let file = formats::scope::read(&content)?;
     file.check_exclusions_parsed()?;
-    (imported.formats, imported.records) = (
-        vec![file.format],
-        (file.add.len() + file.exclude.len() + file.skipped.len()) as u64,
-    );
-    imported.passed_over = file.skipped.len() as u64;
-    imported.notes = file
+    summary.formats = vec![file.format];
+    summary.records = (file.add.len() + file.exclude.len() + file.skipped.len()) as u64;
+    summary.passed_over = file.skipped.len() as u64;
+    summary.notes = file
         .notes
         .iter()
         .chain(&file.skipped)
         .take(MAX_EXAMPLES)
         .map(|note| clean(note, 300))
         .collect();
-    imported.next = SCOPE_WAITS;
+    summary.next = SCOPE_PENDING_ADVICE;
     let change = ScopeChange {
         add: file.add,
         exclude: file.exclude,
         ..ScopeChange::default()
     };
-    let (mut tx, mut project) = if imported.saved && change.narrows() {
+    let (mut tx, mut project) = if summary.saved && change.narrows() {
         call.lock_to_narrow().await?
     } else {
         call.lock().await?
     };
-    request(call, &mut tx, &mut project, &change, imported).await?;
+    request_scope_change(call, &mut tx, &mut project, &change, summary).await?;
     Ok(tx)
 }
 
-/// The file gathers in a draft, in short transactions, and is laid over the current version in one.
-async fn results(
+/// Imports another tool's results. They are collected in a draft, in short transactions, and then
+/// merged into the current version in a single one.
+async fn import_results(
     call: &Call,
     text: TextInput,
     before: &BTreeMap<String, i64>,
-    mut imported: ImportSummary,
+    mut summary: ImportSummary,
 ) -> Result<ImportSummary> {
     let draft = RunId::new(format!("import_{}", random_word()));
     let outcome = async {
-        gather(call, text, &draft, &mut imported).await?;
+        fill_draft(call, text, &draft, &mut summary).await?;
         let (mut tx, mut project) = call.lock().await?;
         if !tx
-            .remove_document::<Importing>(&(&project).into(), draft.as_str())
+            .remove_document::<ImportMarker>(&(&project).into(), draft.as_str())
             .await?
         {
             return Err(Error::invalid(
@@ -164,25 +174,25 @@ async fn results(
             why: "a file reported it",
         };
         graph::amend_version(&mut call.edit(&mut tx, &mut project), &draft, reason).await?;
-        imported.next =
-            "What is new is second-hand and unconfirmed until a run sees it. Call start_recon.";
-        conclude(call, tx, before, imported).await
+        summary.next = "Imported items stay unconfirmed until a run sees them. Call start_recon.";
+        finish(call, tx, before, summary).await
     };
     let outcome = outcome.await;
-    if !outcome.as_ref().is_ok_and(|imported| imported.saved) {
+    if !outcome.as_ref().is_ok_and(|summary| summary.saved) {
         let (mut tx, project) = call.lock().await?;
-        Importing::clear(&mut tx, &project, &draft).await?;
+        ImportMarker::clear(&mut tx, &project, &draft).await?;
         tx.commit_without_audit().await?;
     }
     call.service.clear_expired().await?;
     outcome
 }
 
-async fn gather(
+/// Parses the file on a blocking thread, and saves its in-scope records to `draft` in batches.
+async fn fill_draft(
     call: &Call,
     text: TextInput,
     draft: &RunId,
-    imported: &mut ImportSummary,
+    summary: &mut ImportSummary,
 ) -> Result<()> {
     let (mut tx, project) = call.read().await?;
     let mut addresses = HashSet::new();
@@ -193,12 +203,17 @@ async fn gather(
         },
         ..Selection::default()
     };
-    let note = |node: crate::store::Node| {
+    let collect_address = |node: crate::store::Node| {
         addresses.extend(node.asset.key.value.parse::<std::net::IpAddr>());
         false
     };
     known
-        .each(&mut tx, &VersionView::current(&project), None, note)
+        .each(
+            &mut tx,
+            &VersionView::current(&project),
+            None,
+            collect_address,
+        )
         .await?;
     let mut recorder = Recorder::new(
         project_policy(&mut tx, call.service.config(), &project, None)
@@ -211,14 +226,14 @@ async fn gather(
         let (mut tx, project) = call.lock().await?;
         if is_first
             || tx
-                .document::<Importing>(&(&project).into(), draft.as_str())
+                .document::<ImportMarker>(&(&project).into(), draft.as_str())
                 .await?
                 .is_some()
         {
             tx.put_document(
                 &(&project).into(),
                 draft.as_str(),
-                &Importing { alive_at: now() },
+                &ImportMarker { alive_at: now() },
             )
             .await?;
         }
@@ -236,17 +251,16 @@ async fn gather(
     while let Some((format, item)) = items.recv().await {
         usable += 1;
         if matches!(&item, ReportedItem::At(_, Claim::Hit(hit)) if hit.block_reason().is_some()) {
-            imported.passed_over += 1;
-        } else if let Err(outsider) = recorder
+            summary.passed_over += 1;
+        } else if let Err(out_of_scope) = recorder
             .record(format, item)
-            .map_err(|outsider| clean(&outsider, 200))
+            .map_err(|out_of_scope| clean(&out_of_scope, 200))
         {
-            imported.out_of_scope += 1;
-            let examples = &mut imported.out_of_scope_examples;
-            examples.extend(
-                (examples.len() < MAX_EXAMPLES && !examples.contains(&outsider))
-                    .then_some(outsider),
-            );
+            summary.out_of_scope += 1;
+            let examples = &mut summary.out_of_scope_examples;
+            if examples.len() < MAX_EXAMPLES && !examples.contains(&out_of_scope) {
+                examples.push(out_of_scope);
+            }
         }
         if recorder.found.assets.len() >= 2 * CHUNK {
             save(std::mem::take(&mut recorder.found), false).await?;
@@ -255,53 +269,54 @@ async fn gather(
     let report = reading
         .await
         .map_err(Error::internal)?
-        .map_err(|fault| Error::invalid(format!("{fault}. Nothing was imported")))?;
-    (imported.formats, imported.records) = (Vec::from_iter(report.formats), report.records);
-    imported.passed_over += report.passed_over;
-    imported.notes.extend(
-        report.cut_short.then(|| {
-            "The scan was broken off; the hosts that it had finished were read.".to_owned()
-        }),
-    );
+        .map_err(|error| Error::invalid(format!("{error}. Nothing was imported")))?;
+    summary.formats = Vec::from_iter(report.formats);
+    summary.records = report.records;
+    summary.passed_over += report.passed_over;
+    if report.cut_short {
+        let note = "The scan was interrupted; the hosts that it had finished were read.";
+        summary.notes.push(note.to_owned());
+    }
     if report.records > 0 && usable == 0 {
-        let formats = imported.formats.join(", ");
+        let formats = summary.formats.join(", ");
         let why = format!(
-            "none of its {} records ({formats}) tells of a host, a port, a site or a finding",
+            "none of its {} records ({formats}) describes a host, a port, a site or a finding",
             report.records
         );
         return Err(Error::invalid(format!("{why}. Nothing was imported")));
     }
-    imported
-        .notes
-        .extend((report.records == 0).then(|| "The file holds no record.".to_owned()));
+    if report.records == 0 {
+        summary.notes.push("The file holds no record.".to_owned());
+    }
     save(recorder.found, false).await
 }
 
-/// Counts what is new, and commits unless it is a dry run.
-async fn conclude(
+/// Counts what the import added, and commits unless it is a dry run.
+async fn finish(
     call: &Call,
     mut tx: WriteTx,
     before: &BTreeMap<String, i64>,
-    imported: ImportSummary,
+    summary: ImportSummary,
 ) -> Result<ImportSummary> {
     let project = tx.project(call.project_id()?).await?;
-    let added = growth(before, counts_in(&mut tx, &project).await?);
-    if imported.saved {
+    let added = increases(before, counts_in(&mut tx, &project).await?);
+    if summary.saved {
         tx.commit().await?;
         call.service.orchestrator.sync_project(project.id()).await;
     }
-    let next = if imported.saved {
-        imported.next
+    let next = if summary.saved {
+        summary.next
     } else {
         "Nothing was saved. Call again without dry_run."
     };
     Ok(ImportSummary {
         added,
         next,
-        ..imported
+        ..summary
     })
 }
 
+/// Counts the project's assets and open findings by type.
 async fn counts(call: &Call) -> Result<BTreeMap<String, i64>> {
     let (mut tx, project) = call.read().await?;
     counts_in(&mut tx, &project).await
@@ -326,34 +341,35 @@ async fn counts_in(tx: &mut ReadTx, project: &Project) -> Result<BTreeMap<String
         .collect())
 }
 
-fn growth(
+/// Returns the increase of each count that has grown.
+fn increases(
     before: &BTreeMap<String, i64>,
     mut after: BTreeMap<String, i64>,
 ) -> BTreeMap<String, i64> {
-    after
-        .iter_mut()
-        .for_each(|(kind, count)| *count -= before.get(kind).unwrap_or(&0));
+    for (kind, count) in &mut after {
+        *count -= before.get(kind).unwrap_or(&0);
+    }
     after.retain(|_, count| *count > 0);
     after
 }
 
-/// Exclusions act at once, and entries wait for the operator.
-async fn request(
+/// Applies the file's exclusions at once, and leaves its entries pending for the operator.
+async fn request_scope_change(
     call: &Call,
     tx: &mut WriteTx,
     project: &mut Project,
     change: &ScopeChange,
-    imported: &mut ImportSummary,
+    summary: &mut ImportSummary,
 ) -> Result<()> {
-    let waiting = change
+    let unapproved = change
         .request(tx, call.service.config(), project, &call.caller.name)
         .await?;
-    let requests: Vec<_> = waiting
+    let requests: Vec<_> = unapproved
         .into_iter()
         .filter(|row| row.state == EntryState::Pending)
         .map(|row| row.request)
         .collect();
-    imported.notes.insert(
+    summary.notes.insert(
         0,
         format!(
             "{} entries wait for approval, and {} are excluded",
@@ -361,16 +377,18 @@ async fn request(
             change.exclude.len()
         ),
     );
-    let answer = super::scope::answer(tx, call.service.config(), &call.caller, project).await?;
-    imported.notes.splice(1..1, answer.warnings);
-    *call.approval.lock() = (imported.saved && !requests.is_empty()).then(|| Approval {
+    let scope_summary =
+        super::scope::summarise(tx, call.service.config(), &call.caller, project).await?;
+    summary.notes.splice(1..1, scope_summary.warnings);
+    *call.approval.lock() = (summary.saved && !requests.is_empty()).then(|| Approval {
         project: project.clone(),
         requests,
     });
     Ok(())
 }
 
-const SCOPE_WAITS: &str = "Pending entries are not scanned. get_project gives the command with which the operator approves them.";
+const SCOPE_PENDING_ADVICE: &str = "Pending entries are not scanned. get_project gives the \
+     command with which the operator approves them.";
 const MAX_EXAMPLES: usize = 15;
 
 #[deprecated(note = "renamed to `ImportSummary`")]

@@ -1,3 +1,5 @@
+//! The `compare_versions` tool: lists what differs between two versions of the graph.
+
 use std::ops::ControlFlow;
 
 use super::prelude::*;
@@ -7,14 +9,16 @@ use crate::model::{AssetKey, AssetType};
 use crate::store::Change;
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "compare_versions",
         title: "Compare versions",
-        description: "Call for what differs between two scans; graph_summary has the counts. A name that stopped resolving and a finding that was fixed are `removed`; what could not be checked is not.",
+        description: "Call for what differs between two scans; graph_summary has the counts. A \
+             name that stopped resolving and a finding that was fixed are `removed`; what could \
+             not be checked is not.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run).quoting("value, host, fields")
+    Tool::new(metadata, run).quoting("value, host, fields")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -48,24 +52,24 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let (from, to) = cursor.as_ref().map_or((input.from, input.to), |cursor| {
         (Some(cursor.after.0), Some(cursor.after.1))
     });
-    let to = view::version(&mut tx, &project, VersionId(to.unwrap_or(project.version)))
+    let to = lookup::version(&mut tx, &project, VersionId(to.unwrap_or(project.version)))
         .await?
         .number;
     let before = tx.version_before(project.id(), VersionId(to)).await?;
-    let from = view::version(&mut tx, &project, from.map_or(before, VersionId))
+    let from = lookup::version(&mut tx, &project, from.map_or(before, VersionId))
         .await?
         .number;
     let (mut items, mut matches, limit) = (Vec::new(), 0, input.paging.limit());
-    let gather = |difference: Difference| {
+    let collect_match = |difference: Difference| {
         if input.kind.is_none_or(|kind| kind == difference.kind)
             && input
                 .change
                 .is_none_or(|change| change == difference.change)
         {
             matches += 1;
-            items.extend(
-                (items.len() <= limit).then(|| (difference.clone(), (from, to, difference.key))),
-            );
+            if items.len() <= limit {
+                items.push((difference.clone(), (from, to, difference.key)));
+            }
         }
         if cursor.is_some() && items.len() > limit {
             ControlFlow::Break(())
@@ -79,7 +83,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         (VersionId(from), VersionId(to)),
         input.include_muted,
         cursor.as_ref().map(|cursor| &cursor.after.2),
-        gather,
+        collect_match,
     )
     .await?;
     Ok(Output {
@@ -89,7 +93,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
             items,
             cursor.map_or(matches, |cursor| cursor.total),
             None,
-            ROOM,
+            PAGE_BUDGET,
         ),
     })
 }

@@ -1,8 +1,9 @@
-//! Stops, pauses and resumes runs, by telling the store what is wanted of them.
+//! The `stop_recon`, `pause_recon` and `resume_recon` tools. Each stores the desired state of a
+//! run, and the process that drives the run acts on it.
 
 use std::time::Duration;
 
-use super::get_recon_status::Status;
+use super::get_recon_status::RunStatus;
 use super::prelude::*;
 use crate::model::RunState;
 use crate::orchestrator::requested_tuning;
@@ -10,36 +11,44 @@ use crate::service::NextStep;
 use crate::store::{Cause, DesiredState};
 
 pub(super) fn stop() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "stop_recon",
         title: "Stop a run",
-        description: "Call to end a run, or take one out of the queue. It falls silent within a second, publishes what it found and removes nothing.",
+        description: "Call to end a run, or take one out of the queue. It falls silent within a \
+             second, publishes what it found and removes nothing.",
         permission: Permission::Scan,
         effect: Effect::Adds,
     };
-    Tool::new(about, |call, input| ask(call, input, DesiredState::Stop))
+    Tool::new(metadata, |call, input| {
+        set_desired_state(call, input, DesiredState::Stop)
+    })
 }
 
 pub(super) fn pause() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "pause_recon",
         title: "Pause a run",
         description: "Call to make a run fall silent within a second, and keep its place.",
         permission: Permission::Scan,
         effect: Effect::Adds,
     };
-    Tool::new(about, |call, input| ask(call, input, DesiredState::Pause))
+    Tool::new(metadata, |call, input| {
+        set_desired_state(call, input, DesiredState::Pause)
+    })
 }
 
 pub(super) fn resume() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "resume_recon",
         title: "Resume a run",
-        description: "Call to go on with a paused run, or to confirm a queued one that needs review.",
+        description: "Call to go on with a paused run, or to confirm a queued one that needs \
+             review.",
         permission: Permission::Scan,
         effect: Effect::Scans,
     };
-    Tool::new(about, |call, input| ask(call, input, DesiredState::Run))
+    Tool::new(metadata, |call, input| {
+        set_desired_state(call, input, DesiredState::Run)
+    })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -49,14 +58,16 @@ struct Input {
     run: Option<String>,
 }
 
-async fn ask(call: Call, input: Input, wanted: DesiredState) -> Result<Status> {
-    let (mut tx, project) = if wanted == DesiredState::Run {
+/// Sets the desired state of one run, or of all active runs, and waits briefly for it to take
+/// effect. With no active run, it applies to the oldest queued one.
+async fn set_desired_state(call: Call, input: Input, desired: DesiredState) -> Result<RunStatus> {
+    let (mut tx, project) = if desired == DesiredState::Run {
         call.lock().await?
     } else {
         call.lock_to_narrow().await?
     };
     let mut runs = match &input.run {
-        Some(id) => vec![view::run(&mut tx, &project, id).await?],
+        Some(id) => vec![lookup::run(&mut tx, &project, id).await?],
         None => tx.active_runs(project.id()).await?,
     };
     if runs.is_empty() {
@@ -68,20 +79,22 @@ async fn ask(call: Call, input: Input, wanted: DesiredState) -> Result<Status> {
                 .min_by_key(|run| run.created_at),
         );
     }
-    let conflict = |message: String| Err(Error::new(Code::Conflict, message));
+    let conflict = |message: String, next_step| Error::new(Code::Conflict, message).then(next_step);
     let Some(first) = runs.first().map(|run| run.id.clone()) else {
-        return conflict("no run is under way".into())
-            .map_err(|error: Error| error.then(NextStep::LIST_PAST_RUNS));
+        return Err(conflict(
+            "no run is under way".into(),
+            NextStep::LIST_PAST_RUNS,
+        ));
     };
     for run in &mut runs {
-        match (run.state, wanted) {
+        match (run.state, desired) {
             (state, _) if state.has_ended() => {
-                return conflict(format!("{} is {state} already", run.id))
-                    .map_err(|error: Error| error.then(NextStep::START_ANOTHER_RUN));
+                let message = format!("{} is {state} already", run.id);
+                return Err(conflict(message, NextStep::START_ANOTHER_RUN));
             }
             (RunState::Queued, DesiredState::Pause) => {
-                return conflict(format!("{} is still queued", run.id))
-                    .map_err(|error: Error| error.then(NextStep::LEAVE_QUEUE));
+                let message = format!("{} is still queued", run.id);
+                return Err(conflict(message, NextStep::LEAVE_QUEUE));
             }
             (RunState::Queued, DesiredState::Stop) => run.enter(RunState::Stopped),
             (RunState::Queued, DesiredState::Run) => {
@@ -92,32 +105,33 @@ async fn ask(call: Call, input: Input, wanted: DesiredState) -> Result<Status> {
                 );
             }
             _ if run.wanted == DesiredState::Stop => {}
-            _ => run.wanted = wanted,
+            _ => run.wanted = desired,
         }
         tx.save_run(run).await?;
     }
     tx.commit().await?;
     let orchestrator = &call.service.orchestrator;
     orchestrator.adopt_runs(Some(project.id())).await?;
-    // It is silent long before this ends. The wait is only so that the answer can show the new state.
-    let mut waits = 0;
+    // The run stops sending long before this loop ends. The wait is only so that the result can
+    // show the new state.
+    let mut polls = 0;
     loop {
         orchestrator.sync_project(project.id()).await;
-        let run = view::run(&mut call.read().await?.0, &project, &first).await?;
-        let is_there = match run.state {
-            RunState::Running => wanted == DesiredState::Run,
+        let run = lookup::run(&mut call.read().await?.0, &project, &first).await?;
+        let has_taken_effect = match run.state {
+            RunState::Running => desired == DesiredState::Run,
             RunState::Paused => {
-                wanted == DesiredState::Pause
-                    || (wanted == DesiredState::Run && run.cause.is_some())
+                desired == DesiredState::Pause
+                    || (desired == DesiredState::Run && run.cause.is_some())
             }
             _ => true,
         };
-        if is_there || waits == MAX_WAITS {
-            return Ok(Status::of(&run));
+        if has_taken_effect || polls == MAX_POLLS {
+            return Ok(RunStatus::of(&run));
         }
-        waits += 1;
+        polls += 1;
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }
 
-const MAX_WAITS: u32 = 100;
+const MAX_POLLS: u32 = 100;

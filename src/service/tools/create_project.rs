@@ -1,24 +1,28 @@
+//! The `create_project` tool: creates a project, and requests its first scope.
+
 use super::prelude::*;
 use super::update_scope::{apply, entries, titles};
-use crate::service::scope::{ScopeAnswer, ScopeChange};
+use crate::service::scope::{ScopeChange, ScopeSummary};
 use crate::settings::Overrides;
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "create_project",
         title: "Create a project",
-        description: "Call to begin on an estate that has no project yet. Its scope waits for the operator's approval.",
+        description: "Call to begin on an estate that has no project yet. Its scope waits for \
+             the operator's approval.",
         permission: Permission::CreateProject,
         effect: Effect::Adds,
     };
-    Tool::new(about, run).without_project()
+    Tool::new(metadata, run).without_project()
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Input {
     #[schemars(length(min = 1, max = 64))]
     name: String,
-    /// Entries, as update_scope takes them. For a domain and all below it, give acme.com and *.acme.com.
+    /// Entries, as update_scope takes them. For a domain and all below it, give acme.com and
+    /// *.acme.com.
     #[serde(default)]
     #[schemars(length(max = 10_000))]
     scope: Vec<String>,
@@ -30,12 +34,10 @@ struct Input {
     max_rate: Option<u32>,
 }
 
-async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
+async fn run(call: Call, input: Input) -> Result<ScopeSummary> {
     call.caller.require_whole_org()?;
-    let (add, exclude) = (
-        entries("scope", &input.scope)?,
-        entries("exclude", &input.exclude)?,
-    );
+    let add = entries("scope", &input.scope)?;
+    let exclude = entries("exclude", &input.exclude)?;
     if !add.is_empty() {
         call.caller.require(Permission::Rescope)?;
     }
@@ -50,9 +52,9 @@ async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
         max_rate: input.max_rate,
         ..ScopeChange::default()
     };
-    let mut answer = apply(&call, tx, project, change).await?;
-    answer
+    let mut summary = apply(&call, tx, project, change).await?;
+    summary
         .warnings
         .splice(..0, titles(&[&input.exclude, &input.scope]));
-    Ok(answer)
+    Ok(summary)
 }

@@ -1,3 +1,5 @@
+//! The `export_project` tool: returns an export in chunks that fit into an agent's context.
+
 use std::io::{self, Write};
 
 use super::prelude::*;
@@ -6,14 +8,15 @@ use crate::model::{AssetType, sha256};
 use crate::service::export::{ExportOptions, export};
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "export_project",
         title: "Export",
-        description: "Call for a file that another program reads, a piece at a time. `project` is all of it, for import_results.",
+        description: "Call for a file that another program reads, a piece at a time. `project` \
+             is all of it, for import_results.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run).quoting("content")
+    Tool::new(metadata, run).quoting("content")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -40,11 +43,11 @@ struct Output {
     next_cursor: Option<String>,
 }
 
-/// Fails once it holds more than is given over MCP.
-struct Capped(Vec<u8>);
+/// A buffer whose writes fail once it exceeds [`MAX_BYTES`], the most that is served over MCP.
+struct LimitedBuffer(Vec<u8>);
 
 async fn run(call: Call, input: Input) -> Result<Output> {
-    let mut file = Capped(Vec::new());
+    let mut file = LimitedBuffer(Vec::new());
     let written = export(
         &call,
         ExportOptions {
@@ -62,10 +65,9 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         )));
     }
     written?;
-    let (stamp, text) = (
-        format!("{:.16}", sha256(&file.0)),
-        String::from_utf8(file.0).map_err(Error::internal)?,
-    );
+    // The export is regenerated on each call, so the cursor carries a digest to detect a change.
+    let digest = format!("{:.16}", sha256(&file.0));
+    let text = String::from_utf8(file.0).map_err(Error::internal)?;
     let start = match input
         .cursor
         .as_deref()
@@ -73,7 +75,9 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         .map(|cursor| cursor.split_once('.'))
     {
         None => 0,
-        Some(Some((start, own))) if own == stamp => start.parse().unwrap_or(usize::MAX),
+        Some(Some((start, cursor_digest))) if cursor_digest == digest => {
+            start.parse().unwrap_or(usize::MAX)
+        }
         Some(_) => {
             return Err(Error::new(
                 Code::Conflict,
@@ -83,17 +87,20 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     };
     let rest = text
         .get(start..)
-        .ok_or_else(|| Error::invalid("`cursor` is not one that this tool gave"))?;
-    // As JSON, a quote or a line's end takes two bytes.
-    let mut room = input.max_kb.unwrap_or(8) as usize * 1024;
-    let fits = |c: &char| {
-        room.checked_sub(c.len_utf8() + usize::from("\"\\\n\r\t".contains(*c)))
-            .inspect(|left| room = *left)
-            .is_some()
-    };
-    let content: String = rest.chars().take_while(fits).collect();
+        .ok_or_else(|| Error::invalid("`cursor` is not valid"))?;
+    // In JSON, a quote, a backslash or a line break takes two bytes.
+    let mut budget = input.max_kb.unwrap_or(8) as usize * 1024;
+    let mut content = String::new();
+    for c in rest.chars() {
+        let needed = c.len_utf8() + usize::from("\"\\\n\r\t".contains(c));
+        if needed > budget {
+            break;
+        }
+        budget -= needed;
+        content.push(c);
+    }
     let next_cursor =
-        (content.len() < rest.len()).then(|| format!("{}.{stamp}", start + content.len()));
+        (content.len() < rest.len()).then(|| format!("{}.{digest}", start + content.len()));
     Ok(Output {
         content,
         bytes: text.len(),
@@ -101,7 +108,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     })
 }
 
-impl Write for Capped {
+impl Write for LimitedBuffer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.extend_from_slice(bytes);
         if self.0.len() > MAX_BYTES {

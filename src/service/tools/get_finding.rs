@@ -1,3 +1,5 @@
+//! The `get_finding` tool: shows one finding with its evidence, remedy and history.
+
 use jiff::Timestamp;
 
 use super::list_findings::FindingItem;
@@ -13,14 +15,15 @@ use crate::store::{EventFilter, Project, ReadTx, TrackedFinding, VersionView, Vi
 use crate::triage::{Risk, lifecycle};
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "get_finding",
         title: "Show a finding",
-        description: "Call for one finding's evidence, remedy, CWE, CAPEC, CVEs, risk terms and history.",
+        description: "Call for one finding's evidence, remedy, CWE, CAPEC, CVEs, risk terms and \
+             history.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run).quoting("host, asset, evidence, detail")
+    Tool::new(metadata, run).quoting("host, asset, evidence, detail")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -42,9 +45,9 @@ struct Output {
     impact: Option<&'static str>,
     reference: Option<&'static str>,
     risk_terms: Risk,
-    cwe: Vec<Named>,
+    cwe: Vec<CatalogueEntry>,
     /// Needs the CWE and CAPEC feeds.
-    capec: Vec<Named>,
+    capec: Vec<CatalogueEntry>,
     cves: Vec<String>,
     advisory: Option<Advisory>,
     #[schemars(with = "String")]
@@ -58,44 +61,48 @@ struct Output {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Named {
+struct CatalogueEntry {
     id: String,
     name: Option<String>,
 }
 
 async fn run(call: Call, input: Input) -> Result<Output> {
     let (mut tx, project) = call.read().await?;
-    let standing = match find(&mut tx, &project, &input.finding).await {
-        Ok(standing) => standing,
-        Err(error) => drafted(&call, &mut tx, &project, &input.finding)
+    let tracked = match find_finding(&mut tx, &project, &input.finding).await {
+        Ok(tracked) => tracked,
+        Err(error) => find_in_drafts(&call, &mut tx, &project, &input.finding)
             .await?
             .ok_or(error)?,
     };
-    let (item, record) = (FindingItem::from(&standing), standing.record);
+    let item = FindingItem::from(&tracked);
+    let record = tracked.record;
     let filter = EventFilter {
         asset_id: Some(record.asset_id),
         with_muted: true,
         ..EventFilter::default()
     };
     let history = tx.events(project.id(), &filter, i64::MAX, 20).await?;
-    let (feeds, check) = (
-        Feeds::open(&call.service.config().home),
-        checks::named(&record.finding.check),
-    );
+    let feeds = Feeds::open(&call.service.config().home);
+    let check = checks::named(&record.finding.check);
     let (mut cwe, mut capec) = (Vec::new(), Vec::new());
     for id in ledger::cwes(&record.finding).into_iter().take(4) {
         let (name, patterns) = feeds
             .weakness(id)
             .map(|weakness| (weakness.name, weakness.attack_patterns))
             .unzip();
-        cwe.push(Named {
+        cwe.push(CatalogueEntry {
             id: format!("CWE-{id}"),
             name,
         });
-        capec.extend(patterns.into_iter().flatten().map(|pattern| Named {
-            id: format!("CAPEC-{}", pattern.id),
-            name: Some(pattern.name),
-        }));
+        capec.extend(
+            patterns
+                .into_iter()
+                .flatten()
+                .map(|pattern| CatalogueEntry {
+                    id: format!("CAPEC-{}", pattern.id),
+                    name: Some(pattern.name),
+                }),
+        );
     }
     Ok(Output {
         item,
@@ -106,7 +113,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         evidence: record.finding.evidence,
         risk_terms: record.risk,
         cwe,
-        capec: fit(capec, 1000),
+        capec: take_within(capec, 1000),
         cves: record
             .finding
             .advisory
@@ -116,13 +123,17 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         advisory: record.finding.advisory,
         first_seen: record.first_seen,
         last_seen: record.last_seen,
-        history: fit(history.into_iter().map(ChangeItem::from), 3000),
+        history: take_within(history.into_iter().map(ChangeItem::from), 3000),
         can_become: lifecycle::legal_moves(record.status),
     })
 }
 
-/// A finding of the ledger, by its id.
-pub(super) async fn find(tx: &mut ReadTx, project: &Project, id: &str) -> Result<TrackedFinding> {
+/// Finds a published finding by its id.
+pub(super) async fn find_finding(
+    tx: &mut ReadTx,
+    project: &Project,
+    id: &str,
+) -> Result<TrackedFinding> {
     let unknown = || {
         Error::new(
             Code::NotFound,
@@ -136,24 +147,32 @@ pub(super) async fn find(tx: &mut ReadTx, project: &Project, id: &str) -> Result
         .ok_or_else(unknown)
 }
 
-/// A finding that a run under way has reported for the first time.
-async fn drafted(
+/// Finds a finding that an active run has reported for the first time, and not yet published.
+async fn find_in_drafts(
     call: &Call,
     tx: &mut ReadTx,
     project: &Project,
     id: &str,
 ) -> Result<Option<TrackedFinding>> {
     for run in tx.active_runs(project.id()).await? {
-        let lens = VersionView {
+        let version_view = VersionView {
             project: project.clone(),
             view: ViewSource::Draft(run.id),
             with_muted: true,
         };
-        let nodes = tx.node(&lens, &key(id)).await?.into_iter().collect();
-        if let Some((_, record)) =
-            ledger::assess(tx, &lens, &call.service.config().routable_nets, nodes)
-                .await?
-                .pop()
+        let nodes = tx
+            .node(&version_view, &key(id))
+            .await?
+            .into_iter()
+            .collect();
+        if let Some((_, record)) = ledger::assess(
+            tx,
+            &version_view,
+            &call.service.config().routable_nets,
+            nodes,
+        )
+        .await?
+        .pop()
         {
             return Ok(Some(TrackedFinding {
                 record,

@@ -1,3 +1,5 @@
+//! The `get_project` tool: shows a project's scope, rules of engagement and schedules.
+
 use serde_json::json;
 
 use super::prelude::*;
@@ -6,14 +8,15 @@ use crate::service::scope::{self, EntryItem};
 use crate::settings::{Overrides, Settings};
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "get_project",
         title: "Show a project",
-        description: "Call to see a project's scope with each entry's state, its exclusions, rules of engagement and schedules.",
+        description: "Call to see a project's scope with each entry's state, its exclusions, \
+             rules of engagement and schedules.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run)
+    Tool::new(metadata, run)
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -38,7 +41,7 @@ async fn run(call: Call, paging: Paging) -> Result<Output> {
     let config = call.service.config();
     let policy = project_policy(&mut tx, config, &project, None).await?;
     let settings = json!(policy.settings);
-    let rules = super::settings::brief(
+    let rules = super::settings::abbreviate(
         Settings::split(settings.as_object().unwrap_or(&Overrides::new())).0,
     );
     let schedules: Vec<Schedule> = tx
@@ -47,14 +50,14 @@ async fn run(call: Call, paging: Paging) -> Result<Output> {
         .into_iter()
         .map(|(_, schedule)| schedule)
         .collect();
-    let approve_command = scope::answer(&mut tx, config, &call.caller, &project)
+    let approve_command = scope::summarise(&mut tx, config, &call.caller, &project)
         .await?
         .approve_command;
     let entries = scope::items(&scope::rows(&mut tx, &project).await?, &policy.rules);
     let entries = paging.slice(
         entries,
         None,
-        ROOM.saturating_sub(size(&(&rules, &schedules, &approve_command))),
+        PAGE_BUDGET.saturating_sub(json_size(&(&rules, &schedules, &approve_command))),
     )?;
     Ok(Output {
         name: project.name,

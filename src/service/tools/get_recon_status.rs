@@ -1,3 +1,5 @@
+//! The `get_recon_status` tool: reports a run's progress and coverage, and can wait for it to end.
+
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,14 +13,15 @@ use crate::service::NextStep;
 use crate::store::{Cause, GapGroup, JobState, ReadTx, Retest, Run};
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "get_recon_status",
         title: "Follow a run",
-        description: "Call after a start, with wait_seconds, until the state is completed, failed or stopped. Also tells what a run did not cover.",
+        description: "Call after a start, with wait_seconds, until the state is completed, \
+             failed or stopped. Also tells what a run did not cover.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run).quoting("subject")
+    Tool::new(metadata, run).quoting("subject")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -37,12 +40,12 @@ struct Input {
 #[derive(Serialize, JsonSchema)]
 struct Output {
     #[serde(flatten)]
-    status: Status,
+    status: RunStatus,
     coverage: Coverage,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Status {
+pub(super) struct RunStatus {
     run: String,
     state: RunState,
     /// Of a partial run.
@@ -70,7 +73,8 @@ pub(super) struct Status {
     version: Option<i64>,
     /// One job a stage. Tasks are added as names are found.
     stages: Vec<JobItem>,
-    /// The verdict on each finding of a retest that has ended. Those that do not fit are in each finding's history.
+    /// The verdict on each finding of a retest that has ended. Those that do not fit are in each
+    /// finding's history.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     retests: Vec<Retest>,
     #[serde(skip_serializing_if = "str::is_empty")]
@@ -87,7 +91,8 @@ struct JobItem {
     tasks: u64,
     done: u64,
     failed: u64,
-    /// Reports of assets. One asset may be reported several times. A client is not told, since findings count.
+    /// Reports of assets. One asset may be reported several times. A client is not told, since
+    /// findings count.
     #[serde(skip_serializing_if = "Option::is_none")]
     found: Option<u64>,
     seconds: u64,
@@ -98,34 +103,39 @@ struct JobItem {
 pub(super) struct Coverage {
     /// Whether the run ran to its end and left no gap.
     complete: bool,
-    /// Given if the run was stopped or failed, and so did not look at everything, whatever the gaps say.
+    /// Given if the run was stopped or failed, and so did not look at everything, whatever the gaps
+    /// say.
     #[serde(skip_serializing_if = "Option::is_none")]
     cut_short: Option<RunState>,
     gaps: Vec<GapGroup>,
 }
 
 async fn run(call: Call, input: Input) -> Result<Output> {
-    let until = Instant::now() + Duration::from_secs(input.wait_seconds.into());
-    let (mut id, mut told) = (input.run, 0);
+    let deadline = Instant::now() + Duration::from_secs(input.wait_seconds.into());
+    let (mut id, mut last_reported) = (input.run, 0);
     loop {
         let (mut tx, project) = call.read().await?;
-        let none = || {
+        let no_run = || {
             Error::new(Code::NotFound, "this project has had no run")
                 .then(NextStep::START_FIRST_RUN)
         };
         let run = match &id {
-            Some(id) => view::run(&mut tx, &project, id).await?,
-            None => tx.runs(project.id(), 0, 1).await?.pop().ok_or_else(none)?,
+            Some(id) => lookup::run(&mut tx, &project, id).await?,
+            None => tx
+                .runs(project.id(), 0, 1)
+                .await?
+                .pop()
+                .ok_or_else(no_run)?,
         };
         let is_over =
             run.state.has_ended() && !PendingFiles::is_imminent(&mut tx, &project, &run).await?;
-        if is_over || Instant::now() >= until {
-            let status = Status::seen_by(&call.caller, &run);
+        if is_over || Instant::now() >= deadline {
+            let status = RunStatus::seen_by(&call.caller, &run);
             let coverage = Coverage::of(
                 &mut tx,
                 &run,
                 input.gaps,
-                ROOM.saturating_sub(size(&status)),
+                PAGE_BUDGET.saturating_sub(json_size(&status)),
             )
             .await?;
             return Ok(Output { status, coverage });
@@ -134,7 +144,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         let (done, all) = run.jobs.values().fold((0, 0), |(done, all), job| {
             (done + job.done + job.failed, all + job.tasks)
         });
-        if let Some(progress) = call.progress.as_ref().filter(|_| done > told) {
+        if let Some(progress) = call.progress.as_ref().filter(|_| done > last_reported) {
             let busy = run
                 .jobs
                 .iter()
@@ -143,22 +153,24 @@ async fn run(call: Call, input: Input) -> Result<Output> {
                 .map(|(stage, job)| format!("{stage} {}/{}", job.done + job.failed, job.tasks))
                 .collect::<Vec<_>>()
                 .join(", ");
-            // The client may have stopped listening.
+            // Sending fails if the client has stopped listening, which does no harm.
             let _ = progress.send((done, all, line));
-            told = done;
+            last_reported = done;
         }
         id = Some(run.id);
-        tokio::time::sleep_until(until.min(Instant::now() + POLL)).await;
+        tokio::time::sleep_until(deadline.min(Instant::now() + POLL_INTERVAL)).await;
     }
 }
 
-impl Status {
-    /// For a client, without what tells of findings.
+impl RunStatus {
+    /// Describes a run for this caller. A client is shown nothing that reveals findings.
     pub(super) fn seen_by(caller: &Caller, run: &Run) -> Self {
         let mut status = Self::of(run);
         if !caller.sees_unvetted() {
             status.retests.clear();
-            status.stages.iter_mut().for_each(|job| job.found = None);
+            for job in &mut status.stages {
+                job.found = None;
+            }
             status.targets.retain(|target| {
                 run.partial
                     .iter()
@@ -168,7 +180,7 @@ impl Status {
         status
     }
 
-    /// As one of many in a list.
+    /// Describes a run as an item of a list, without retests or advice.
     pub(super) fn listed_for(caller: &Caller, run: &Run) -> Self {
         Self {
             next: "",
@@ -193,7 +205,7 @@ impl Status {
             seconds: job.spent_ms / 1000,
         };
         let stages: Vec<JobItem> = run.jobs_with_parts().iter().map(job).collect();
-        let typed = run.partial.iter().flat_map(|partial| {
+        let requested_targets = run.partial.iter().flat_map(|partial| {
             partial
                 .targets
                 .iter()
@@ -202,13 +214,16 @@ impl Status {
         });
         let next = match run.state {
             RunState::Queued | RunState::Running => {
-                "Call get_recon_status with wait_seconds: 50. Read tools take `run`, for what is found so far."
+                "Call get_recon_status with wait_seconds: 50. Read tools take `run`, for what is \
+                 found so far."
             }
             RunState::Paused => {
-                "Nothing is being sent. resume_recon goes on, and stop_recon publishes what was found."
+                "Nothing is being sent. resume_recon goes on, and stop_recon publishes what was \
+                 found."
             }
             RunState::Stopped | RunState::Failed => {
-                "The run did not reach its end, so its results are incomplete and nothing was removed. Call graph_summary."
+                "The run did not reach its end, so its results are incomplete and nothing was \
+                 removed. Call graph_summary."
             }
             _ if !run.retests.is_empty() => {
                 "`retests` gives the verdicts. Only `fixed` closes a finding."
@@ -217,10 +232,12 @@ impl Status {
                 .iter()
                 .any(|job| matches!(job.status, JobState::Failed | JobState::Timeout)) =>
             {
-                "Call graph_summary. A job that failed can be retried alone: start_partial_recon with its stage."
+                "Call graph_summary. A job that failed can be retried alone: start_partial_recon \
+                 with its stage."
             }
             _ if stages.iter().any(|job| job.status == JobState::Partial) => {
-                "Call graph_summary. A `partial` job has results, and `coverage` says what it lacks. That is usual where providers are asked."
+                "Call graph_summary. A `partial` job has results, and `coverage` says what it \
+                 lacks. That is usual where providers are asked."
             }
             _ => "Call graph_summary.",
         };
@@ -228,7 +245,7 @@ impl Status {
             run: run.id.clone(),
             state: run.state,
             stage: run.partial.as_ref().map(|partial| partial.stage),
-            targets: fit(typed, 500),
+            targets: take_within(requested_targets, 500),
             mode: run.mode,
             preset: run.preset.clone(),
             cause: run.cause,
@@ -239,7 +256,7 @@ impl Status {
             seconds: run.spent_ms / 1000,
             version: run.version,
             stages,
-            retests: fit(run.retests.iter().cloned(), ROOM / 2),
+            retests: take_within(run.retests.iter().cloned(), PAGE_BUDGET / 2),
             next,
         }
     }
@@ -250,22 +267,26 @@ impl Coverage {
         self.cut_short.is_some()
     }
 
-    /// Every kind of gap is counted, with as many examples as fit into `room` bytes.
+    /// Counts every kind of coverage gap, with as many examples as fit into `budget` bytes.
     pub(super) async fn of(
         tx: &mut ReadTx,
         run: &Run,
         kind: Option<GapKind>,
-        room: usize,
+        budget: usize,
     ) -> Result<Self> {
         let complete =
             run.state == RunState::Completed && tx.gaps(run.id(), None, 0).await?.is_empty();
         let mut gaps = tx
             .gaps(run.id(), kind, if kind.is_some() { 200 } else { 24 })
             .await?;
-        while size(&gaps) > room
-            && let Some(longest) = gaps.iter_mut().max_by_key(|group| group.examples.len())
-            && longest.examples.pop().is_some()
-        {}
+        while json_size(&gaps) > budget {
+            let Some(longest) = gaps.iter_mut().max_by_key(|group| group.examples.len()) else {
+                break;
+            };
+            if longest.examples.pop().is_none() {
+                break;
+            }
+        }
         let cut_short =
             Some(run.state).filter(|state| matches!(state, RunState::Stopped | RunState::Failed));
         Ok(Self {
@@ -276,4 +297,4 @@ impl Coverage {
     }
 }
 
-const POLL: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);

@@ -1,3 +1,5 @@
+//! The `get_screenshot` tool: returns the latest screenshot of a site's front page.
+
 use super::list_files::{self, FileItem};
 use super::prelude::*;
 use crate::model::text::quoted;
@@ -5,14 +7,14 @@ use crate::model::{NewFile, Site};
 use crate::store::FileFilter;
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "get_screenshot",
         title: "Show a site",
         description: "Call for the latest picture of a site's front page.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run).quoting("asset, the picture")
+    Tool::new(metadata, run).quoting("asset, the picture")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -24,15 +26,16 @@ struct Input {
 
 async fn run(call: Call, input: Input) -> Result<FileItem> {
     let (mut tx, project) = call.read().await?;
-    let typed = input.site.trim();
+    let site_text = input.site.trim();
     let sites = [
-        typed.to_owned(),
-        format!("https://{typed}"),
-        format!("http://{typed}"),
+        site_text.to_owned(),
+        format!("https://{site_text}"),
+        format!("http://{site_text}"),
     ]
     .map(|text| text.parse::<Site>());
     for site in sites.into_iter().flatten() {
-        let (file_type, asset) = (Some(NewFile::SCREENSHOT.to_owned()), Some(site.to_string()));
+        let file_type = Some(NewFile::SCREENSHOT.to_owned());
+        let asset = Some(site.to_string());
         let filter = FileFilter {
             project_ids: vec![project.id.clone()],
             file_type,
@@ -40,8 +43,8 @@ async fn run(call: Call, input: Input) -> Result<FileItem> {
             ..FileFilter::default()
         };
         if let Some(file) = tx.files(&filter, None, 1).await?.pop() {
-            if file.bytes <= MAX_SHOWN {
-                let png = call.service.whole_file(&file).await?;
+            if file.bytes <= MAX_IMAGE_BYTES {
+                let png = call.service.read_file(&file).await?;
                 *call.image.lock() = Some(png);
             }
             return list_files::linked(&call, &mut tx, filter, &file.id).await;
@@ -50,9 +53,9 @@ async fn run(call: Call, input: Input) -> Result<FileItem> {
     let advice = "runs take them once the operator has put chromium in the setting `scanners`";
     Err(Error::new(
         Code::NotFound,
-        format!("there is no screenshot of {}; {advice}", quoted(typed)),
+        format!("there is no screenshot of {}; {advice}", quoted(site_text)),
     ))
 }
 
-/// Clients refuse a larger image, so of that there is only the link.
-const MAX_SHOWN: i64 = 3 << 20;
+/// Clients reject larger images, so a larger screenshot is returned only as a link.
+const MAX_IMAGE_BYTES: i64 = 3 << 20;

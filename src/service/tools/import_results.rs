@@ -1,16 +1,19 @@
+//! The `import_results` tool: imports a file whose content is passed as an argument.
+
 use super::prelude::*;
 use crate::service::import::{ImportSummary, import};
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "import_results",
         title: "Import a file",
-        description: "Call to add the output of nmap, masscan, nuclei, httpx, subfinder, amass, BBOT and the like, a HackerOne, \
-            Bugcrowd or Burp scope, or an exported project. What is out of scope is left out.",
+        description: "Call to add the output of nmap, masscan, nuclei, httpx, subfinder, amass, \
+             BBOT and the like, a HackerOne, Bugcrowd or Burp scope, or an exported project. \
+             What is out of scope is left out.",
         permission: Permission::Import,
         effect: Effect::Adds,
     };
-    Tool::new(about, run)
+    Tool::new(metadata, run)
 }
 
 #[derive(Deserialize, JsonSchema)]

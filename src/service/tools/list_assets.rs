@@ -1,20 +1,24 @@
+//! The `list_assets` tool: lists and filters the assets of a version.
+
 use super::prelude::*;
 use crate::graph::{self, Condition, Operator, Selection};
 use crate::model::VersionId;
 use crate::model::{AssetKey, AssetStatus, AssetType};
 use crate::service::NextStep;
-use crate::service::listed::{Listed, Shown};
+use crate::service::field_selection::{FieldSelection, ListedAsset};
+use crate::service::time;
 use crate::store::{LARGE_GRAPH, Node, NodeFilter, ViewSource};
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "list_assets",
         title: "List assets",
-        description: "Call to list names, addresses, open ports (type service), sites (type url), paths or certificates, with filters. Give `fields`: whole assets are large.",
+        description: "Call to list names, addresses, open ports (type service), sites (type \
+             url), paths or certificates, with filters. Give `fields`: whole assets are large.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run).quoting("value, attributes, note")
+    Tool::new(metadata, run).quoting("value, attributes, note")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -24,7 +28,8 @@ struct Input {
     /// Text that the value contains.
     #[schemars(length(max = 300))]
     search: Option<String>,
-    /// Only what is on this name or address. With a type, also its addresses, services or certificates.
+    /// Only what is on this name or address. With a type, also its addresses, services or
+    /// certificates.
     #[schemars(length(max = 300))]
     host: Option<String>,
     status: Option<AssetStatus>,
@@ -35,9 +40,9 @@ struct Input {
     #[schemars(length(max = 8))]
     conditions: Vec<Condition>,
     #[serde(flatten)]
-    shown: Shown,
+    field_selection: FieldSelection,
     #[serde(flatten)]
-    at: At,
+    selector: VersionSelector,
     #[serde(flatten)]
     paging: Paging,
 }
@@ -45,69 +50,71 @@ struct Input {
 #[derive(Serialize, JsonSchema)]
 struct Output {
     #[serde(flatten)]
-    page: Advised<Listed>,
-    /// There may be more than `total`: among very many assets, the matches are counted only as far as they are listed.
+    page: PageWithAdvice<ListedAsset>,
+    /// There may be more than `total`: among very many assets, the matches are counted only as far
+    /// as they are listed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     total_is_lower_bound: bool,
 }
 
-/// Where the list goes on.
+/// The position at which the list continues.
 #[derive(Clone, Serialize, Deserialize)]
-struct Place {
+struct ListPosition {
     #[serde(flatten)]
     key: AssetKey,
-    /// The matches up to here, if the list has not been counted to its end.
+    /// The number of matches so far, if the list has not been counted to its end.
     #[serde(skip_serializing_if = "Option::is_none")]
     counted: Option<i64>,
 }
 
 async fn run(call: Call, input: Input) -> Result<Output> {
     if input.kind == Some(AssetType::Finding) {
-        return Err(Error::invalid("type: findings have a tool of their own")
-            .then(NextStep::USE_LIST_FINDINGS));
+        return Err(
+            Error::invalid("type: findings are listed separately from assets")
+                .then(NextStep::USE_LIST_FINDINGS),
+        );
     }
     let mut conditions = input.conditions;
-    conditions
-        .iter_mut()
-        .try_for_each(|condition| condition.prepare(input.kind))
-        .map_err(Error::invalid)?;
-    input.shown.check(input.kind)?;
-    conditions.extend(
-        input
-            .search
-            .map(|text| Condition::new("value", Operator::Contains, text.trim())),
-    );
-    conditions.extend(
-        input
-            .status
-            .map(|status| Condition::new("status", Operator::Eq, status)),
-    );
-    let since = view::since(input.since.as_deref())?;
-    // Its day lets the store pass over what is older.
-    conditions.extend(
-        since.map(|since| Condition::new("first_seen", Operator::Gte, since.strftime("%F"))),
-    );
+    for condition in &mut conditions {
+        condition.prepare(input.kind).map_err(Error::invalid)?;
+    }
+    input.field_selection.check(input.kind)?;
+    if let Some(text) = input.search {
+        conditions.push(Condition::new("value", Operator::Contains, text.trim()));
+    }
+    if let Some(status) = input.status {
+        conditions.push(Condition::new("status", Operator::Eq, status));
+    }
+    let since = time::since(input.since.as_deref())?;
+    // A condition on the date lets the store skip older assets. The exact time is compared below.
+    if let Some(since) = since {
+        conditions.push(Condition::new(
+            "first_seen",
+            Operator::Gte,
+            since.strftime("%F"),
+        ));
+    }
     let selection = Selection {
         filter: NodeFilter {
             kind: input.kind,
-            host: view::host(input.host.as_ref())?,
+            host: lookup::host(input.host.as_ref())?,
         },
         conditions,
     };
 
     let (mut tx, project) = call.read().await?;
-    let cursor = input.paging.cursor::<Place>()?;
-    let lens = input
-        .at
-        .lens(
+    let cursor = input.paging.cursor::<ListPosition>()?;
+    let version_view = input
+        .selector
+        .resolve(
             &mut tx,
             &project,
             cursor.as_ref().and_then(|cursor| cursor.view.clone()),
         )
         .await?;
-    let next = view::caveat(
+    let next = lookup::caveat(
         &mut tx,
-        &lens,
+        &version_view,
         selection.filter.host.as_deref(),
         &selection.conditions,
     )
@@ -118,7 +125,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         .as_ref()
         .and_then(|host| host.parse().ok())
         .zip(input.kind)
-        && let Some(mut nodes) = graph::behind(&mut tx, &lens, &host, kind).await?
+        && let Some(mut nodes) = graph::behind(&mut tx, &version_view, &host, kind).await?
     {
         nodes.retain(|node| since.is_none_or(|since| node.asset.first_seen >= since));
         nodes.retain(|node| {
@@ -135,22 +142,26 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         });
         let items = nodes
             .into_iter()
-            .map(|node| (input.shown.list(node.clone()), node.asset.key))
+            .map(|node| (input.field_selection.apply(node.clone()), node.asset.key))
             .collect();
-        let page = input.paging.page(items, total, Some(lens.view), ROOM);
+        let page = input
+            .paging
+            .page(items, total, Some(version_view.view), PAGE_BUDGET);
         return Ok(Output {
-            page: Advised { page, next },
+            page: PageWithAdvice { page, next },
             total_is_lower_bound: false,
         });
     }
+    // The total comes from the cursor or the version's counts where it can. On a large graph,
+    // filtered matches are counted only as far as they are listed. Otherwise all are counted.
     let on_host = selection.filter.host.is_some();
-    let (known_total, counted) = match (&cursor, &lens.view) {
+    let (known_total, counted) = match (&cursor, &version_view.view) {
         (Some(cursor), _) => (
             cursor.after.counted.is_none().then_some(cursor.total),
             cursor.after.counted,
         ),
         (None, ViewSource::Version(number)) if !on_host => {
-            match view::version(&mut tx, &project, VersionId(*number))
+            match lookup::version(&mut tx, &project, VersionId(*number))
                 .await?
                 .total(input.kind)
             {
@@ -161,15 +172,16 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         _ => (None, None),
     };
     let (mut items, mut matches, limit) = (Vec::new(), counted.unwrap_or(0), input.paging.limit());
-    let gather = |node: Node| {
+    // The closure returns `true` to stop the search.
+    let collect_match = |node: Node| {
         if since.is_none_or(|since| node.asset.first_seen >= since) {
             matches = matches.saturating_add(1);
             if items.len() <= limit {
-                let place = Place {
+                let position = ListPosition {
                     key: node.asset.key.clone(),
                     counted: counted.and(Some(matches)),
                 };
-                items.push((input.shown.list(node), place));
+                items.push((input.field_selection.apply(node), position));
             }
         }
         known_total.or(counted).is_some() && items.len() > limit
@@ -177,22 +189,25 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     selection
         .each(
             &mut tx,
-            &lens,
+            &version_view,
             cursor.map(|cursor| cursor.after.key),
-            gather,
+            collect_match,
         )
         .await?;
     let total_is_lower_bound = counted.is_some() && items.len() > limit;
-    let advice = Vec::from_iter(
-        next.into_iter()
-            .chain(total_is_lower_bound.then(|| LOWER_BOUND.to_owned())),
+    let mut advice = Vec::from_iter(next);
+    if total_is_lower_bound {
+        advice.push(LOWER_BOUND.to_owned());
+    }
+    let page = input.paging.page(
+        items,
+        known_total.unwrap_or(matches),
+        Some(version_view.view),
+        PAGE_BUDGET,
     );
-    let page = input
-        .paging
-        .page(items, known_total.unwrap_or(matches), Some(lens.view), ROOM);
     let next = (!advice.is_empty()).then(|| advice.join(" "));
     Ok(Output {
-        page: Advised { page, next },
+        page: PageWithAdvice { page, next },
         total_is_lower_bound,
     })
 }

@@ -1,19 +1,23 @@
+//! The `list_changes` tool: lists and counts the entries of a project's timeline.
+
 use std::collections::BTreeMap;
 
 use super::prelude::*;
 use crate::model::AssetType;
-use crate::service::timeline::{ChangeItem, Subject, Timeline};
+use crate::service::time;
+use crate::service::timeline::{ChangeItem, Timeline, TimelineSubject};
 use crate::store::{Change, EventFilter};
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "list_changes",
         title: "Read the timeline",
-        description: "Call when asked what is new or what happened since a date, or what a run led to, the newest first. Begin with `count`, then list one type.",
+        description: "Call when asked what is new or what happened since a date, or what a run \
+             led to, the newest first. Begin with `count`, then list one type.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run).quoting("value, host, detail")
+    Tool::new(metadata, run).quoting("value, host, detail")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -22,7 +26,7 @@ struct Input {
     #[schemars(length(max = 64))]
     since: Option<String>,
     #[serde(rename = "type")]
-    kind: Option<Subject>,
+    kind: Option<TimelineSubject>,
     change: Option<Change>,
     #[schemars(length(max = 300))]
     host: Option<String>,
@@ -43,7 +47,7 @@ struct Output {
     /// On the first page: by type, then by change.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(with = "BTreeMap<String, BTreeMap<String, i64>>")]
-    counts: BTreeMap<Subject, BTreeMap<Change, i64>>,
+    counts: BTreeMap<TimelineSubject, BTreeMap<Change, i64>>,
     /// On the first page, with `since` or `run`. Reports and graph_summary count in the same way.
     #[serde(skip_serializing_if = "Option::is_none")]
     findings: Option<FindingCounts>,
@@ -68,15 +72,15 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         with_muted: input.include_muted,
         ..EventFilter::default()
     };
-    filter.host = view::host(input.host.as_ref())?;
-    filter.since = view::since(input.since.as_deref())?;
+    filter.host = lookup::host(input.host.as_ref())?;
+    filter.since = time::since(input.since.as_deref())?;
     if let Some(id) = &input.run {
-        filter.run = Some(view::run(&mut tx, &project, id).await?.id);
+        filter.run = Some(lookup::run(&mut tx, &project, id).await?.id);
     }
     let mut findings = None;
     let is_of_findings = input
         .kind
-        .is_none_or(|kind| kind == Subject::Asset(AssetType::Finding));
+        .is_none_or(|kind| kind == TimelineSubject::Asset(AssetType::Finding));
     if is_of_findings
         && (filter.since.is_some() || filter.run.is_some())
         && input.paging.cursor::<i64>()?.is_none()
@@ -114,16 +118,16 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         input.paging.limit() + 1
     };
     let entries = timeline.entries(&mut tx, below, limit).await?;
-    let items = entries
-        .into_iter()
-        .map(|item| (item.serial, item))
-        .map(|(serial, item)| (item, serial));
+    let items = entries.into_iter().map(|item| {
+        let serial = item.serial;
+        (item, serial)
+    });
     Ok(Output {
         page: input.paging.page(
             items.collect(),
             total,
             None,
-            ROOM - size(&(&counts, &findings)),
+            PAGE_BUDGET - json_size(&(&counts, &findings)),
         ),
         counts,
         findings,

@@ -1,3 +1,5 @@
+//! The `list_files` tool: lists the files that runs have stored, or links to one.
+
 use super::prelude::*;
 use crate::model::text::quoted;
 use crate::service::NextStep;
@@ -5,14 +7,15 @@ use crate::service::files::{FileLink, LINK_LIFE};
 use crate::store::{FileFilter, FileRecord, ReadTx};
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "list_files",
         title: "List files",
-        description: "Call to see the files that runs have left, the newest first, or to get a link to one.",
+        description: "Call to see the files that runs have left, the newest first, or to get a \
+             link to one.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run).quoting("name, asset")
+    Tool::new(metadata, run).quoting("name, asset")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,7 +44,7 @@ async fn run(call: Call, input: Input) -> Result<Page<FileItem>> {
         ..FileFilter::default()
     };
     if let Some(id) = &input.run {
-        filter.run = Some(view::run(&mut tx, &project, id).await?.id);
+        filter.run = Some(lookup::run(&mut tx, &project, id).await?.id);
     }
     match input.file {
         Some(id) => Ok(Page {
@@ -66,13 +69,18 @@ pub(super) async fn page(
         )
         .await?;
     let items = files.into_iter().map(|file| {
-        let place = (file.created_at.as_millisecond(), file.id.clone());
-        (FileItem { file, link: None }, place)
+        let position = (file.created_at.as_millisecond(), file.id.clone());
+        (FileItem { file, link: None }, position)
     });
-    Ok(paging.page(items.collect(), tx.count_files(filter).await?, None, ROOM))
+    Ok(paging.page(
+        items.collect(),
+        tx.count_files(filter).await?,
+        None,
+        PAGE_BUDGET,
+    ))
 }
 
-/// One of the files that a filter admits, with a link.
+/// Returns the file with this id and a link to it, provided that `filter` matches the file.
 pub(super) async fn linked(
     call: &Call,
     tx: &mut ReadTx,

@@ -1,3 +1,5 @@
+//! The `list_findings` tool, and the queries for findings that other tools share.
+
 use std::collections::BTreeMap;
 
 use super::prelude::*;
@@ -12,14 +14,15 @@ use crate::store::{
 };
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "list_findings",
         title: "List findings",
-        description: "Call to see what is wrong: open findings, the highest risk first. get_finding gives the evidence and the remedy.",
+        description: "Call to see what is wrong: open findings, the highest risk first. \
+             get_finding gives the evidence and the remedy.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run).quoting("host, asset")
+    Tool::new(metadata, run).quoting("host, asset")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,7 +41,7 @@ struct Input {
     #[serde(default)]
     include_muted: bool,
     #[serde(flatten)]
-    at: At,
+    selector: VersionSelector,
     #[serde(flatten)]
     paging: Paging,
 }
@@ -71,8 +74,9 @@ pub(super) struct FindingItem {
 #[derive(Serialize, JsonSchema)]
 struct Output {
     #[serde(flatten)]
-    page: Advised<FindingItem>,
-    /// For a name, the highest risks on the addresses that it resolves to. Other names may share them.
+    page: PageWithAdvice<FindingItem>,
+    /// For a name, the highest risks on the addresses that it resolves to. Other names may share
+    /// them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     on_addresses: Vec<FindingItem>,
 }
@@ -80,46 +84,45 @@ struct Output {
 async fn run(call: Call, input: Input) -> Result<Output> {
     let (mut tx, project) = call.read().await?;
     let cursor = input.paging.cursor::<(i64, i64)>()?;
-    let mut lens = input
-        .at
-        .lens(
+    let mut version_view = input
+        .selector
+        .resolve(
             &mut tx,
             &project,
             cursor.as_ref().and_then(|cursor| cursor.view.clone()),
         )
         .await?;
-    lens.with_muted = input.include_muted;
+    version_view.with_muted = input.include_muted;
     let mut filter = FindingFilter::open(0);
-    (filter.least_severity, filter.host) = (input.severity, view::host(input.host.as_ref())?);
+    filter.least_severity = input.severity;
+    filter.host = lookup::host(input.host.as_ref())?;
     filter.check = input.check.map(|check| check.trim().to_lowercase());
     if !input.status.is_empty() {
-        (filter.statuses, filter.held_only) = (input.status, false);
+        filter.statuses = input.status;
+        filter.held_only = false;
     }
-    let on_addresses = on_addresses(&call, &mut tx, &lens, &filter).await?;
-    let mut next = view::caveat(&mut tx, &lens, filter.host.as_deref(), &[]).await?;
-    if let Some(host) = filter
-        .host
-        .as_ref()
-        .and_then(|host| host.parse().ok())
-        .filter(|_| next.is_none())
+    let on_addresses = on_addresses(&call, &mut tx, &version_view, &filter).await?;
+    let mut next = lookup::caveat(&mut tx, &version_view, filter.host.as_deref(), &[]).await?;
+    if next.is_none()
+        && let Some(host) = filter.host.as_ref().and_then(|host| host.parse().ok())
     {
-        next = unchecked_on(&mut tx, &lens, &host).await?;
+        next = unchecked_on(&mut tx, &version_view, &host).await?;
     }
     let (found, counts) = select(
         &call,
         &mut tx,
-        &lens,
+        &version_view,
         filter.clone(),
         cursor.map(|cursor| cursor.after),
         input.paging.limit() + 1,
     )
     .await?;
-    // An empty list for a mistyped check would read as "none found".
-    if let Some(check) = filter.check.filter(|check| {
-        counts.is_empty()
-            && checks::named(check).is_none()
-            && !crate::formats::ReportedFinding::TOOLS.contains(&check.as_str())
-    }) {
+    // A mistyped check is an error, because an empty list would read as "none found".
+    if let Some(check) = filter.check
+        && counts.is_empty()
+        && checks::named(&check).is_none()
+        && !crate::formats::ReportedFinding::TOOLS.contains(&check.as_str())
+    {
         let known: Vec<&str> = checks::all().iter().map(|check| check.id).collect();
         return Err(Error::invalid(format!(
             "check: {} is unknown; the checks are {}",
@@ -129,32 +132,33 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     }
     let items = found
         .iter()
-        .map(|standing| (standing.into(), standing.record.ranking()))
+        .map(|tracked| (tracked.into(), tracked.record.ranking()))
         .collect();
     let page = input.paging.page(
         items,
         counts.values().sum(),
-        Some(lens.view),
-        ROOM - size(&(&on_addresses, &next)),
+        Some(version_view.view),
+        PAGE_BUDGET - json_size(&(&on_addresses, &next)),
     );
     Ok(Output {
-        page: Advised { page, next },
+        page: PageWithAdvice { page, next },
         on_addresses,
     })
 }
 
-/// A finding on a port is filed under its address, and would be missed by whoever asks about the name.
+/// Returns the top findings on the addresses that a name resolves to. A finding on a port belongs
+/// to its address, so a query for the name alone would miss it.
 pub(super) async fn on_addresses(
     call: &Call,
     tx: &mut ReadTx,
-    lens: &VersionView,
+    version_view: &VersionView,
     filter: &FindingFilter,
 ) -> Result<Vec<FindingItem>> {
     let Some(host) = filter.host.as_ref().and_then(|host| host.parse().ok()) else {
         return Ok(Vec::new());
     };
     let mut found = Vec::new();
-    for address in graph::behind(tx, lens, &host, AssetType::Ip)
+    for address in graph::behind(tx, version_view, &host, AssetType::Ip)
         .await?
         .into_iter()
         .flatten()
@@ -163,65 +167,68 @@ pub(super) async fn on_addresses(
             host: Some(address.host),
             ..filter.clone()
         };
-        found.extend(select(call, tx, lens, filter, None, 10).await?.0);
+        found.extend(select(call, tx, version_view, filter, None, 10).await?.0);
     }
-    found.sort_by_key(|standing| standing.record.ranking());
-    Ok(fit(found.iter().map(FindingItem::from), 2000))
+    found.sort_by_key(|tracked| tracked.record.ranking());
+    Ok(take_within(found.iter().map(FindingItem::from), 2000))
 }
 
-/// Names the services of a host, or of the addresses behind it, that no check examines.
+/// Warns about the services of a host, or of its addresses, that no check examines.
 pub(super) async fn unchecked_on(
     tx: &mut ReadTx,
-    lens: &VersionView,
+    version_view: &VersionView,
     host: &Host,
 ) -> Result<Option<String>> {
-    let services = match graph::behind(tx, lens, host, AssetType::Service).await? {
+    let services = match graph::behind(tx, version_view, host, AssetType::Service).await? {
         Some(services) => services,
         None => {
             let filter = NodeFilter {
                 kind: Some(AssetType::Service),
                 host: Some(host.to_string()),
             };
-            tx.nodes(lens, &filter, None, CHUNK).await?
+            tx.nodes(version_view, &filter, None, CHUNK).await?
         }
     };
     Ok(unchecked(&services))
 }
 
-/// An empty list of findings would read as "all clear". A service's value is a socket, and holds no text from a target.
+/// Warns about those of `services` that no check examines, since an empty list of findings would
+/// otherwise read as "all clear". The warning holds only socket addresses, never text from a
+/// target.
 pub(super) fn unchecked<'a>(services: impl IntoIterator<Item = &'a Node>) -> Option<String> {
     let services = services
         .into_iter()
         .filter(|node| node.asset.attributes.has(Attribute::Unchecked));
     let sockets: Vec<String> = services
         .filter_map(|node| node.asset.key.socket())
-        .map(|it| it.to_string())
+        .map(|socket| socket.to_string())
         .collect();
-    let more = if sockets.len() > NAMED {
-        format!(" and {} more", sockets.len() - NAMED)
+    let more = if sockets.len() > MAX_NAMED_SERVICES {
+        format!(" and {} more", sockets.len() - MAX_NAMED_SERVICES)
     } else {
         String::new()
     };
-    let named = sockets.chunks(NAMED).next()?.join(", ");
+    let named = sockets.chunks(MAX_NAMED_SERVICES).next()?.join(", ");
     Some(format!(
-        "No check knows the protocol of {named}{more}, so the lack of a finding there does not clear it."
+        "No check knows the protocol of {named}{more}, so the lack of a finding there does not \
+         clear it."
     ))
 }
 
-/// The findings of a view from behind a ranking, and how many there are of each severity in all.
+/// Returns up to `limit` findings that rank after `after`, and the total count for each severity.
 pub(super) async fn select(
     call: &Call,
     tx: &mut ReadTx,
-    lens: &VersionView,
+    version_view: &VersionView,
     mut filter: FindingFilter,
     after: Option<(i64, i64)>,
     limit: usize,
 ) -> Result<(Vec<TrackedFinding>, BTreeMap<Severity, i64>)> {
-    let project = &lens.project;
-    filter.with_muted = lens.with_muted;
-    if let ViewSource::Version(number) = lens.view {
+    let project = &version_view.project;
+    filter.with_muted = version_view.with_muted;
+    if let ViewSource::Version(number) = version_view.view {
         filter.version = number;
-        // What an older version holds was open then, whatever has been fixed since.
+        // A finding in an older version was open at that time, even if it has been fixed since.
         if number != project.version && filter.held_only {
             filter.statuses.push(FindingStatus::Fixed);
         }
@@ -235,6 +242,7 @@ pub(super) async fn select(
             counts,
         ));
     }
+    // A draft's findings are not in the ledger yet, so they are scored and filtered here.
     let mut nodes = Vec::new();
     let all = Selection {
         filter: NodeFilter {
@@ -243,12 +251,18 @@ pub(super) async fn select(
         },
         ..Selection::default()
     };
-    let gather = |node| {
+    let collect_node = |node| {
         nodes.push(node);
         false
     };
-    all.each(tx, lens, None, gather).await?;
-    let assessed = ledger::assess(tx, lens, &call.service.config().routable_nets, nodes).await?;
+    all.each(tx, version_view, None, collect_node).await?;
+    let assessed = ledger::assess(
+        tx,
+        version_view,
+        &call.service.config().routable_nets,
+        nodes,
+    )
+    .await?;
     let mut records: Vec<_> = assessed
         .into_iter()
         .map(|(_, record)| record)
@@ -256,14 +270,14 @@ pub(super) async fn select(
         .collect();
     records.sort_by_cached_key(|record| record.ranking());
     let mut counts = BTreeMap::new();
-    records
-        .iter()
-        .for_each(|record| *counts.entry(record.finding.severity).or_default() += 1);
-    let behind = records
+    for record in &records {
+        *counts.entry(record.finding.severity).or_default() += 1;
+    }
+    let remaining = records
         .into_iter()
         .filter(|record| after.is_none_or(|after| record.ranking() > after));
     Ok((
-        behind
+        remaining
             .take(limit)
             .map(|record| TrackedFinding {
                 record,
@@ -299,4 +313,5 @@ impl From<&TrackedFinding> for FindingItem {
     }
 }
 
-const NAMED: usize = 5;
+/// The most services that one warning names.
+const MAX_NAMED_SERVICES: usize = 5;

@@ -1,14 +1,16 @@
+//! The `list_projects` tool: lists the projects that the caller may see.
+
 use super::prelude::*;
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "list_projects",
         title: "List projects",
         description: "Call first, to find the project that the user means.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run).without_project()
+    Tool::new(metadata, run).without_project()
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -29,14 +31,14 @@ async fn run(call: Call, paging: Paging) -> Result<Page<Item>> {
         .await?
         .projects(call.caller.org_id())
         .await?;
-    let own = projects
+    let visible = projects
         .into_iter()
         .filter(|project| call.caller.may_see(project));
-    let items = own.map(|project| Item {
+    let items = visible.map(|project| Item {
         name: project.name,
         id: project.id,
         version: project.version,
         last_start: project.last_start,
     });
-    paging.slice(items.collect(), None, ROOM)
+    paging.slice(items.collect(), None, PAGE_BUDGET)
 }

@@ -1,18 +1,20 @@
-use super::get_recon_status::Status;
+//! The `list_runs` tool: lists a project's runs, newest first.
+
+use super::get_recon_status::RunStatus;
 use super::prelude::*;
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "list_runs",
         title: "List runs",
         description: "Call to see past, running and queued runs with their jobs, the newest first.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run)
+    Tool::new(metadata, run)
 }
 
-async fn run(call: Call, paging: Paging) -> Result<Page<Status>> {
+async fn run(call: Call, paging: Paging) -> Result<Page<RunStatus>> {
     let (mut tx, project) = call.read().await?;
     let skip = paging
         .cursor::<u32>()?
@@ -20,11 +22,13 @@ async fn run(call: Call, paging: Paging) -> Result<Page<Status>> {
     let runs = tx
         .runs(project.id(), skip, paging.limit() as i64 + 1)
         .await?;
-    let items = runs.iter().map(|run| Status::listed_for(&call.caller, run));
+    let items = runs
+        .iter()
+        .map(|run| RunStatus::listed_for(&call.caller, run));
     Ok(paging.page(
         items.zip(skip + 1..).collect(),
         tx.run_count(project.id()).await?,
         None,
-        ROOM,
+        PAGE_BUDGET,
     ))
 }

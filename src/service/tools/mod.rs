@@ -1,4 +1,9 @@
-//! The tools. Each is one file, or a few that share their work, and one line here.
+//! The MCP tools.
+//!
+//! Each tool is one file, or shares a file with closely related tools, and is one line in [`all`].
+//! Such a file declares the tool's metadata, its `Input` and `Output` types, and its handler. The
+//! doc comments on those types become the schema descriptions that agents read. [`team`] holds the
+//! operations that only REST offers.
 
 mod compare_versions;
 mod control;
@@ -38,6 +43,7 @@ use std::sync::LazyLock;
 
 use super::Tool;
 
+/// Returns every MCP tool, in the order in which they are listed.
 pub fn all() -> &'static [Tool] {
     static ALL: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         vec![
@@ -82,11 +88,12 @@ pub fn all() -> &'static [Tool] {
     &ALL
 }
 
+/// Finds an MCP tool by name.
 pub fn named(name: &str) -> Option<&'static Tool> {
     all().iter().find(|tool| tool.name == name)
 }
 
-/// A tool, or an operation that MCP does not offer.
+/// Finds an MCP tool or a REST-only operation by name.
 pub fn operation(name: &str) -> Option<&'static Tool> {
     all()
         .iter()
@@ -94,14 +101,16 @@ pub fn operation(name: &str) -> Option<&'static Tool> {
         .find(|tool| tool.name == name)
 }
 
-/// What every tool's file needs.
+/// The imports that every tool's file needs.
 mod prelude {
     pub(super) use schemars::JsonSchema;
     pub(super) use serde::{Deserialize, Serialize};
 
     pub(super) use crate::model::Permission;
-    pub(super) use crate::service::page::{Advised, Page, Paging, ROOM, fit, size};
-    pub(super) use crate::service::tool::About;
-    pub(super) use crate::service::view::{self, At};
+    pub(super) use crate::service::lookup::{self, VersionSelector};
+    pub(super) use crate::service::page::{
+        PAGE_BUDGET, Page, PageWithAdvice, Paging, json_size, take_within,
+    };
+    pub(super) use crate::service::tool::ToolMetadata;
     pub(super) use crate::service::{Call, Code, Effect, Error, Result, Tool};
 }

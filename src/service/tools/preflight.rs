@@ -1,3 +1,5 @@
+//! The `preflight` tool: predicts what starting a run would do, without sending any traffic.
+
 use serde_json::json;
 
 use super::prelude::*;
@@ -12,14 +14,15 @@ use crate::store::{EntryState, LoweredSetting, Run};
 use crate::system::MemoryStatus;
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "preflight",
         title: "Check before a start",
-        description: "Call to learn what start_recon would do, what would refuse it and how long it may take, or whether given targets are in scope. It sends nothing.",
+        description: "Call to learn what start_recon would do, what would refuse it and how long \
+             it may take, or whether given targets are in scope. It sends nothing.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run)
+    Tool::new(metadata, run)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -50,7 +53,7 @@ struct Output {
     settings: Overrides,
     lowered: Vec<LoweredSetting>,
     estimate: Estimate,
-    targets: Vec<Verdict>,
+    targets: Vec<TargetVerdict>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -62,7 +65,7 @@ struct GroupItem {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Verdict {
+struct TargetVerdict {
     target: String,
     /// A name's addresses are judged again when it is looked up.
     in_scope: bool,
@@ -79,23 +82,20 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         tuning: tuning.clone().into_overrides(),
         ..Run::new(&project, &call.caller.name)
     };
-    let permissions = [
-        Some(Permission::Scan),
-        (input.mode == RunMode::Overwrite).then_some(Permission::Overwrite),
-    ];
-    let forbidden = permissions
-        .into_iter()
-        .flatten()
-        .filter_map(|permission| call.caller.require(permission).err());
-    let obstacles = call
-        .service
-        .orchestrator
-        .obstacles(&mut tx, &project, &run)
-        .await?;
-    let refusals: Vec<String> = forbidden
-        .chain(obstacles.into_iter().map(Error::from))
-        .map(|error| error.to_string())
-        .collect();
+    let mut permissions = vec![Permission::Scan];
+    if input.mode == RunMode::Overwrite {
+        permissions.push(Permission::Overwrite);
+    }
+    let mut refusals = Vec::new();
+    for permission in permissions {
+        if let Err(error) = call.caller.require(permission) {
+            refusals.push(error.to_string());
+        }
+    }
+    let orchestrator = &call.service.orchestrator;
+    for obstacle in orchestrator.obstacles(&mut tx, &project, &run).await? {
+        refusals.push(Error::from(obstacle).to_string());
+    }
 
     let AdjustedTuning { tuning, cuts } =
         AdjustedTuning::new(config, tuning.into_overrides(), MemoryStatus::now())?;
@@ -106,7 +106,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         Some(&Tuning::from_overrides(&tuning)),
     )
     .await?;
-    let known = view::version(&mut tx, &project, project.version())
+    let known = lookup::version(&mut tx, &project, project.version())
         .await?
         .counts;
     let count = |kind| {
@@ -130,9 +130,9 @@ async fn run(call: Call, input: Input) -> Result<Output> {
             .filter(|row| row.state == EntryState::Pending)
             .count(),
         needs_proof: policy.settings.require_proof,
-        groups: fit(items, 1500),
+        groups: take_within(items, 1500),
         group_count: groups.len(),
-        settings: super::settings::brief(
+        settings: super::settings::abbreviate(
             json!(policy.settings)
                 .as_object()
                 .cloned()
@@ -154,12 +154,12 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     })
 }
 
-fn verdict(policy: &Policy, target: &str) -> Verdict {
+fn verdict(policy: &Policy, target: &str) -> TargetVerdict {
     let rule = target
         .parse::<Entry>()
         .map_err(Error::from)
         .and_then(|entry| admitting_rule(&policy.rules, &entry));
-    Verdict {
+    TargetVerdict {
         target: crate::model::text::clean(target, 100),
         in_scope: rule.is_ok(),
         rule: rule.unwrap_or_else(|error| error.message),

@@ -1,7 +1,7 @@
-//! Lists, applies and saves presets.
+//! The `list_presets`, `apply_preset` and `save_preset` tools.
 
 use super::prelude::*;
-use super::settings::{self, Changed};
+use super::settings::{self, SettingsChange};
 use crate::advice::{AdviceError, drafts};
 use crate::model::text::{clean, quoted};
 use crate::orchestrator::{SavedPreset, preset_tuning, providers};
@@ -11,36 +11,39 @@ use crate::stages::Context;
 use crate::store::Owner;
 
 pub(super) fn list() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "list_presets",
         title: "List presets",
-        description: "Call to choose a way of scanning, such as full-passive-scan or stealth-recon. preflight shows a preset's settings.",
+        description: "Call to choose a way of scanning, such as full-passive-scan or \
+             stealth-recon. preflight shows a preset's settings.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run_list).without_project()
+    Tool::new(metadata, run_list).without_project()
 }
 
 pub(super) fn apply() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "apply_preset",
         title: "Apply a preset",
-        description: "Call to replace all of a project's tuning with a preset's. It never touches scope, limits or credentials.",
+        description: "Call to replace all of a project's tuning with a preset's. It never \
+             touches scope, limits or credentials.",
         permission: Permission::Settings,
         effect: Effect::Replaces,
     };
-    Tool::new(about, run_apply)
+    Tool::new(metadata, run_apply)
 }
 
 pub(super) fn save() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "save_preset",
         title: "Save a preset",
-        description: "Call to keep tuning under a name for all the organisation's projects, or to delete such a preset.",
+        description: "Call to keep tuning under a name for all the organisation's projects, or \
+             to delete such a preset.",
         permission: Permission::Settings,
         effect: Effect::Replaces,
     };
-    Tool::new(about, run_save)
+    Tool::new(metadata, run_save)
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -109,10 +112,10 @@ async fn run_list(call: Call, paging: Paging) -> Result<Page<Item>> {
         leaves_out: None,
         built_in: false,
     });
-    paging.slice(built_in.chain(saved).collect(), None, ROOM)
+    paging.slice(built_in.chain(saved).collect(), None, PAGE_BUDGET)
 }
 
-async fn run_apply(call: Call, input: ApplyInput) -> Result<Changed> {
+async fn run_apply(call: Call, input: ApplyInput) -> Result<SettingsChange> {
     let (mut tx, project) = call.lock().await?;
     let mut changed = project.clone();
     changed.settings = project.operator_settings().into_overrides();
@@ -150,13 +153,13 @@ async fn run_save(call: Call, mut input: SaveInput) -> Result<Saved> {
             .advisor(&project)?
             .consult(drafts::preset(description))
             .await;
-        input.settings = Some(drafted.map_err(|fault| {
-            let code = if fault == AdviceError::Off {
+        input.settings = Some(drafted.map_err(|error| {
+            let code = if error == AdviceError::Off {
                 Code::Conflict
             } else {
                 Code::Unavailable
             };
-            Error::new(code, format!("{fault}. Give `settings` instead"))
+            Error::new(code, format!("{error}. Give `settings` instead"))
         })?);
     }
     let (mut tx, project) = call.lock().await?;
@@ -170,32 +173,21 @@ async fn run_save(call: Call, mut input: SaveInput) -> Result<Saved> {
     settings::check_tuning(&tuning)?;
     tuning.retain(|_, value| !value.is_null() && !input.delete);
     Context::check(&Settings::layered(&[&config.defaults, &tuning])?, config)?;
-    match input.delete {
-        true if !replaces => {
-            return Err(Error::new(
-                Code::NotFound,
-                format!("no preset is saved as {}", quoted(&input.name)),
-            )
-            .then(NextStep::LIST_PRESETS));
+    if input.delete {
+        if !replaces {
+            let message = format!("no preset is saved as {}", quoted(&input.name));
+            return Err(Error::new(Code::NotFound, message).then(NextStep::LIST_PRESETS));
         }
-        true => {}
-        false if tx.documents::<SavedPreset>(&owner).await?.len() >= MAX_SAVED => {
-            return Err(Error::new(
-                Code::Conflict,
-                format!("{MAX_SAVED} presets are saved already; delete one"),
-            ));
+    } else {
+        if tx.documents::<SavedPreset>(&owner).await?.len() >= MAX_SAVED {
+            let message = format!("{MAX_SAVED} presets are saved already; delete one");
+            return Err(Error::new(Code::Conflict, message));
         }
-        false => {
-            tx.put_document(
-                &owner,
-                &input.name,
-                &SavedPreset {
-                    purpose: clean(&input.purpose, 200),
-                    settings: tuning.clone(),
-                },
-            )
-            .await?
-        }
+        let preset = SavedPreset {
+            purpose: clean(&input.purpose, 200),
+            settings: tuning.clone(),
+        };
+        tx.put_document(&owner, &input.name, &preset).await?;
     }
     if !input.dry_run {
         tx.commit().await?;
@@ -204,7 +196,7 @@ async fn run_save(call: Call, mut input: SaveInput) -> Result<Saved> {
         name: input.name,
         saved: !input.dry_run,
         replaces,
-        settings: settings::brief(tuning),
+        settings: settings::abbreviate(tuning),
     })
 }
 

@@ -1,3 +1,5 @@
+//! The `query_graph` tool: walks, groups and sorts the graph, or runs Cypher on the Neo4j mirror.
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -9,24 +11,28 @@ use crate::graph::{
 };
 use crate::model::AssetType;
 use crate::service::cypher;
-use crate::service::listed::{Listed, Shown};
+use crate::service::field_selection::{FieldSelection, ListedAsset};
 use crate::store::{Node, NodeFilter};
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "query_graph",
         title: "Walk the graph",
-        description: "Call to count or order assets by a field, or to follow relations. The spine: domain contains subdomain resolves_to ip exposes service serves url has_path path. A url or service has_certificate; step back with direction `in` for what shares it.",
+        description: "Call to count or order assets by a field, or to follow relations. The \
+             spine: domain contains subdomain resolves_to ip exposes service serves url has_path \
+             path. A url or service has_certificate; step back with direction `in` for what \
+             shares it.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run).quoting("value, attributes, note, group, row")
+    Tool::new(metadata, run).quoting("value, attributes, note, group, row")
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Input {
-    start: Option<Start>,
-    /// Read-only, on the Neo4j mirror, in place of a walk. `$project` is this project's id. Needs `graph:cypher`.
+    start: Option<WalkStart>,
+    /// Read-only, on the Neo4j mirror, in place of a walk. `$project` is this project's id. Needs
+    /// `graph:cypher`.
     #[schemars(length(max = 10_000))]
     cypher: Option<String>,
     #[serde(default)]
@@ -39,21 +45,21 @@ struct Input {
     #[schemars(length(max = 100))]
     sort_by: Option<String>,
     #[serde(flatten)]
-    shown: Shown,
+    field_selection: FieldSelection,
     /// Gives only `total`.
     #[serde(default)]
     count: bool,
     #[serde(default)]
     include_muted: bool,
     #[serde(flatten)]
-    at: At,
+    selector: VersionSelector,
     #[serde(flatten)]
     paging: Paging,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Start {
+struct WalkStart {
     #[serde(rename = "type")]
     kind: Option<AssetType>,
     /// One asset, as get_asset takes it.
@@ -67,7 +73,7 @@ struct Start {
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 enum Item {
-    Asset(Listed),
+    Asset(ListedAsset),
     Group {
         /// Null for the assets that lack the field.
         group: Option<String>,
@@ -82,7 +88,7 @@ enum Item {
 #[derive(Serialize, JsonSchema)]
 struct Output {
     #[serde(flatten)]
-    page: Advised<Item>,
+    page: PageWithAdvice<Item>,
     /// For Cypher: whether a cap left rows out.
     #[serde(skip_serializing_if = "Option::is_none")]
     truncated: Option<bool>,
@@ -92,20 +98,20 @@ struct Output {
 }
 
 async fn run(call: Call, mut input: Input) -> Result<Output> {
-    let shapes_a_walk = !input.steps.is_empty()
+    let has_walk_arguments = !input.steps.is_empty()
         || input.group_by.is_some()
         || input.sort_by.is_some()
-        || input.shown.is_given()
+        || input.field_selection.is_given()
         || input.count
         || input.include_muted
-        || input.at.is_given();
+        || input.selector.is_given();
     match (input.start.take(), &input.cypher) {
         (Some(start), None) => Ok(Output {
             page: walk(call, start, input).await?,
             truncated: None,
             behind: None,
         }),
-        (None, Some(text)) if !shapes_a_walk => {
+        (None, Some(text)) if !has_walk_arguments => {
             let (found, behind) = cypher::run(&call, text).await?;
             let page = input.paging.slice(
                 found
@@ -114,10 +120,10 @@ async fn run(call: Call, mut input: Input) -> Result<Output> {
                     .map(|row| Item::Row { row })
                     .collect(),
                 None,
-                ROOM,
+                PAGE_BUDGET,
             )?;
             Ok(Output {
-                page: Advised { page, next: None },
+                page: PageWithAdvice { page, next: None },
                 truncated: Some(found.truncated),
                 behind: Some(behind),
             })
@@ -129,7 +135,7 @@ async fn run(call: Call, mut input: Input) -> Result<Output> {
     }
 }
 
-async fn walk(call: Call, mut start: Start, mut input: Input) -> Result<Advised<Item>> {
+async fn walk(call: Call, mut start: WalkStart, mut input: Input) -> Result<PageWithAdvice<Item>> {
     prepare(&mut start, &mut input)?;
     let Input {
         steps,
@@ -138,35 +144,35 @@ async fn walk(call: Call, mut start: Start, mut input: Input) -> Result<Advised<
         ..
     } = input;
     let (mut tx, project) = call.read().await?;
-    let mut lens = input
-        .at
-        .lens(
+    let mut version_view = input
+        .selector
+        .resolve(
             &mut tx,
             &project,
             paging.cursor::<usize>()?.and_then(|cursor| cursor.view),
         )
         .await?;
-    lens.with_muted = input.include_muted;
+    version_view.with_muted = input.include_muted;
     let conditions: Vec<_> = steps
         .iter()
         .flat_map(|step| &step.conditions)
         .chain(&start.conditions)
         .cloned()
         .collect();
-    let caveat = view::caveat(&mut tx, &lens, None, &conditions).await?;
+    let caveat = lookup::caveat(&mut tx, &version_view, None, &conditions).await?;
 
-    // Without steps, counting needs to hold nothing, so it has no cap.
+    // Without steps, counting keeps no nodes in memory, so it needs no limit.
     let only_counts = steps.is_empty() && (input.count || group_by.is_some());
     let (mut nodes, mut groups, mut total) = (Vec::new(), BTreeMap::new(), 0);
-    let mut tally = |node: &Node| {
+    let mut count_node = |node: &Node| {
         total += 1;
-        group_by
-            .iter()
-            .for_each(|field| graph::group(&mut groups, node, field));
+        if let Some(field) = &group_by {
+            graph::group(&mut groups, node, field);
+        }
     };
     let mut take = |node: Node| {
         if only_counts {
-            tally(&node)
+            count_node(&node)
         } else {
             nodes.push(node)
         }
@@ -174,11 +180,11 @@ async fn walk(call: Call, mut start: Start, mut input: Input) -> Result<Advised<
     };
     match &start.value {
         Some(value) => {
-            let node = view::asset(&mut tx, &lens, value).await?;
-            let fits = start.kind.is_none_or(|kind| {
+            let node = lookup::asset(&mut tx, &version_view, value).await?;
+            let has_type = start.kind.is_none_or(|kind| {
                 kind == node.asset.key.kind || (kind.is_name() && node.asset.key.kind.is_name())
             });
-            if fits
+            if has_type
                 && start
                     .conditions
                     .iter()
@@ -195,7 +201,7 @@ async fn walk(call: Call, mut start: Start, mut input: Input) -> Result<Advised<
                 },
                 conditions: start.conditions,
             };
-            selection.each(&mut tx, &lens, None, take).await?;
+            selection.each(&mut tx, &version_view, None, take).await?;
         }
     }
     if nodes.len() > MAX_FRONTIER {
@@ -204,12 +210,12 @@ async fn walk(call: Call, mut start: Start, mut input: Input) -> Result<Advised<
     let WalkResult {
         mut nodes,
         dead_end,
-    } = graph::walk(&mut tx, &lens, nodes, &steps).await?;
-    let next = dead_end.as_ref().map(way_on).or(caveat);
+    } = graph::walk(&mut tx, &version_view, nodes, &steps).await?;
+    let next = dead_end.as_ref().map(describe_dead_end).or(caveat);
     if let Some(order) = &input.sort_by {
         nodes = graph::sort(nodes, order);
     }
-    nodes.iter().for_each(tally);
+    nodes.iter().for_each(count_node);
     let items = match group_by {
         Some(_) => {
             let mut groups = Vec::from_iter(groups);
@@ -220,7 +226,7 @@ async fn walk(call: Call, mut start: Start, mut input: Input) -> Result<Advised<
                 .collect()
         }
         None if input.count => {
-            return Ok(Advised {
+            return Ok(PageWithAdvice {
                 page: Page {
                     items: Vec::new(),
                     total,
@@ -231,31 +237,30 @@ async fn walk(call: Call, mut start: Start, mut input: Input) -> Result<Advised<
         }
         None => nodes
             .into_iter()
-            .map(|node| Item::Asset(input.shown.list(node)))
+            .map(|node| Item::Asset(input.field_selection.apply(node)))
             .collect(),
     };
-    Ok(Advised {
-        page: paging.slice(items, Some(lens.view), ROOM)?,
+    Ok(PageWithAdvice {
+        page: paging.slice(items, Some(version_view.view), PAGE_BUDGET)?,
         next,
     })
 }
 
-/// Holds each field against the type of the assets that it is asked of.
-fn prepare(start: &mut Start, input: &mut Input) -> Result<()> {
+/// Validates each field name against the type of the assets that it applies to.
+fn prepare(start: &mut WalkStart, input: &mut Input) -> Result<()> {
     let of_steps = input
         .steps
         .iter_mut()
         .map(|step| (step.kind, &mut step.conditions));
-    let mut last = None;
+    let mut result_kind = None;
     for (kind, conditions) in [(start.kind, &mut start.conditions)]
         .into_iter()
         .chain(of_steps)
     {
-        conditions
-            .iter_mut()
-            .try_for_each(|condition| condition.prepare(kind))
-            .map_err(Error::invalid)?;
-        last = kind;
+        for condition in conditions {
+            condition.prepare(kind).map_err(Error::invalid)?;
+        }
+        result_kind = kind;
     }
     if input.group_by.is_some() && input.sort_by.is_some() {
         return Err(Error::invalid(
@@ -266,16 +271,14 @@ fn prepare(start: &mut Start, input: &mut Input) -> Result<()> {
         .sort_by
         .as_deref()
         .map(|order| order.trim_start_matches('-'));
-    input
-        .group_by
-        .as_deref()
-        .or(order)
-        .map_or(Ok(()), |field| fields::check(last, field))
-        .map_err(Error::invalid)?;
-    input.shown.check(last)
+    if let Some(field) = input.group_by.as_deref().or(order) {
+        fields::check(result_kind, field).map_err(Error::invalid)?;
+    }
+    input.field_selection.check(result_kind)
 }
 
-fn way_on(DeadEnd { step, ways }: &DeadEnd) -> String {
+/// Tells the agent which relations the assets have at the step where a walk found nothing.
+fn describe_dead_end(DeadEnd { step, ways }: &DeadEnd) -> String {
     let ways: Vec<String> = ways
         .iter()
         .map(|(relation, direction)| format!("{relation} ({direction})"))

@@ -1,19 +1,23 @@
+//! The `schedule_recon` tool: creates and removes a project's scan schedules.
+
 use super::prelude::*;
 use crate::model::random_word;
 use crate::model::text::quoted;
 use crate::orchestrator::{Recurrence, Schedule, requested_tuning};
 use crate::service::NextStep;
+use crate::service::time;
 use crate::store::Owner;
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "schedule_recon",
         title: "Schedule scans",
-        description: "Call to scan once at a time, at an interval or by cron, or to remove a schedule. Schedules fire only while a server is up; missed runs collapse into one.",
+        description: "Call to scan once at a time, at an interval or by cron, or to remove a \
+             schedule. Schedules fire only while a server is up; missed runs collapse into one.",
         permission: Permission::Schedule,
         effect: Effect::Scans,
     };
-    Tool::new(about, run)
+    Tool::new(metadata, run)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -61,8 +65,8 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         ));
     }
     let zone = recurrence.zone().map_err(Error::invalid)?;
-    let at = at.map(|at| view::moment("at", &at, zone)).transpose()?;
-    let mut made = None;
+    let at = at.map(|at| time::timestamp("at", &at, zone)).transpose()?;
+    let mut created = None;
     match at.or(recurrence.after(now).map_err(Error::invalid)?) {
         None if remove.is_none() => {
             return Err(Error::invalid(
@@ -87,7 +91,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
                 created_by: call.caller.name.clone(),
             };
             tx.put_document(&owner, &id, &schedule).await?;
-            made = Some(id);
+            created = Some(id);
         }
     }
     let schedules: Vec<Schedule> = tx
@@ -104,7 +108,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     }
     tx.commit().await?;
     Ok(Output {
-        schedule: made,
+        schedule: created,
         schedules,
     })
 }

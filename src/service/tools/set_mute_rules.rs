@@ -1,3 +1,5 @@
+//! The `set_mute_rules` tool: reads, previews and replaces the rules that mute findings.
+
 use super::list_findings::FindingItem;
 use super::prelude::*;
 use crate::graph::ledger::{self, ChangeReason};
@@ -7,14 +9,16 @@ use crate::store::{FindingRecord, Project};
 use crate::triage::mute::MuteRules;
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "set_mute_rules",
         title: "Set mute rules",
-        description: "Call to replace the rules that hide findings, or without `rules` to read them. A rule never overrides a person or an agent, and never mutes what is confirmed. Try dry_run first.",
+        description: "Call to replace the rules that hide findings, or without `rules` to read \
+             them. A rule never overrides a person or an agent, and never mutes what is \
+             confirmed. Try dry_run first.",
         permission: Permission::Mute,
         effect: Effect::Replaces,
     };
-    Tool::new(about, run).quoting("host, asset")
+    Tool::new(metadata, run).quoting("host, asset")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -48,7 +52,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         return Ok(plan(&mut tx, &project, input).await?.output);
     }
     let (mut tx, mut project) = call.lock().await?;
-    let Plan {
+    let MutePlan {
         output,
         rules,
         changes,
@@ -68,19 +72,17 @@ async fn run(call: Call, input: Input) -> Result<Output> {
 }
 
 /// What a call would change.
-struct Plan {
+struct MutePlan {
     output: Output,
     rules: MuteRules,
     changes: Vec<(Option<FindingRecord>, FindingRecord)>,
 }
 
-async fn plan(tx: &mut ReadTx, project: &Project, input: Input) -> Result<Plan> {
+async fn plan(tx: &mut ReadTx, project: &Project, input: Input) -> Result<MutePlan> {
     let stored = ledger::mute_rules(tx, project).await?;
-    let (saved, applied) = (
-        input.rules.is_some() && !input.dry_run,
-        input.apply_now && !input.dry_run,
-    );
-    let shown = input.rules.is_none().then(|| stored.clone());
+    let saved = input.rules.is_some() && !input.dry_run;
+    let applied = input.apply_now && !input.dry_run;
+    let stored_rules = input.rules.is_none().then(|| stored.clone());
     let rules = match input.rules {
         Some(rules) => {
             rules
@@ -89,7 +91,8 @@ async fn plan(tx: &mut ReadTx, project: &Project, input: Input) -> Result<Plan> 
             let changed = || {
                 Error::new(
                     Code::Conflict,
-                    "the rules have changed since that revision; read them again, and redo the edit",
+                    "the rules have changed since that revision; read them again, and redo the \
+                     edit",
                 )
             };
             rules.following(&stored).ok_or_else(changed)?
@@ -111,22 +114,18 @@ async fn plan(tx: &mut ReadTx, project: &Project, input: Input) -> Result<Plan> 
             seen: None,
         })
     });
-    let revision = if saved {
-        rules.revision
-    } else {
-        stored.revision
-    }
-    .unwrap_or_default();
+    let rules_in_force = if saved { &rules } else { &stored };
+    let revision = rules_in_force.revision.unwrap_or_default();
     let output = Output {
-        rules: shown,
+        rules: stored_rules,
         revision,
         saved,
         applied,
         muted: muted.len(),
         released: released.len(),
-        examples: fit(examples, 3000),
+        examples: take_within(examples, 3000),
     };
-    Ok(Plan {
+    Ok(MutePlan {
         output,
         rules,
         changes,

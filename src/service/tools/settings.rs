@@ -1,33 +1,36 @@
-//! Shows and changes a project's settings.
+//! The `get_settings` and `update_settings` tools.
 
 use serde_json::{Map, Value, json};
 
 use super::prelude::*;
 use crate::model::text::{clean, quoted};
 use crate::orchestrator::{project_policy, providers};
+use crate::service::NextStep;
 use crate::settings::{Overrides, Settings, word_lists};
 use crate::store::{Project, ReadTx, WriteTx};
 
 pub(super) fn get() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "get_settings",
         title: "Show settings",
-        description: "Call to see a project's settings, or with `describe` what they mean and which values they take.",
+        description: "Call to see a project's settings, or with `describe` what they mean and \
+             which values they take.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run_get)
+    Tool::new(metadata, run_get)
 }
 
 pub(super) fn update() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "update_settings",
         title: "Change settings",
-        description: "Call to tune how much is looked at. What decides where packets go is the operator's alone. A run under way keeps its settings.",
+        description: "Call to tune how much is looked at. What decides where packets go is the \
+             operator's alone. A run under way keeps its settings.",
         permission: Permission::Settings,
         effect: Effect::Replaces,
     };
-    Tool::new(about, run_update)
+    Tool::new(metadata, run_update)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -39,7 +42,7 @@ struct GetInput {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Shown {
+struct GetOutput {
     preset: String,
     /// Those in force. Long values are cut, unless they are described.
     settings: Overrides,
@@ -61,45 +64,44 @@ struct UpdateInput {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Changed {
+pub(super) struct SettingsChange {
     saved: bool,
     /// Each setting whose value changes, `from` and `to`.
     changes: Map<String, Value>,
 }
 
-async fn run_get(call: Call, input: GetInput) -> Result<Shown> {
+async fn run_get(call: Call, input: GetInput) -> Result<GetOutput> {
     let (mut tx, project) = call.read().await?;
-    let settings = in_force(&call, &mut tx, &project).await?;
+    let settings = effective_settings(&call, &mut tx, &project).await?;
     let mut described = Map::new();
     for name in input.describe {
         let mut schema = Settings::schema_of(&name)?
             .as_object()
             .cloned()
             .unwrap_or_default();
-        schema.extend(brief(
-            schema
-                .get("default")
-                .map(|default| ("default".to_owned(), default.clone()))
-                .into_iter()
-                .collect(),
-        ));
+        if let Some(default) = schema.get("default").cloned() {
+            schema.extend(abbreviate(Map::from_iter([(
+                "default".to_owned(),
+                default,
+            )])));
+        }
         schema.insert(
             "value".into(),
             settings.get(&name).cloned().unwrap_or_default(),
         );
         described.insert(name, schema.into());
     }
-    Ok(Shown {
-        settings: brief(settings),
+    Ok(GetOutput {
+        settings: abbreviate(settings),
         changed: project.settings.keys().cloned().collect(),
         operator_only: Settings::OPERATOR_ONLY,
-        word_lists: fit(word_lists::registered(&call.service.config().home), 1000),
+        word_lists: take_within(word_lists::registered(&call.service.config().home), 1000),
         preset: project.preset,
         described,
     })
 }
 
-async fn run_update(call: Call, input: UpdateInput) -> Result<Changed> {
+async fn run_update(call: Call, input: UpdateInput) -> Result<SettingsChange> {
     check_tuning(&input.settings)?;
     let (mut tx, project) = call.lock().await?;
     let mut changed = project.clone();
@@ -114,67 +116,61 @@ async fn run_update(call: Call, input: UpdateInput) -> Result<Changed> {
     save(&call, tx, &project, changed, input.dry_run).await
 }
 
-/// Refuses what is no setting, and what only the operator may set.
+/// Rejects unknown settings, and those that only the operator may set.
 pub(super) fn check_tuning(settings: &Overrides) -> Result<()> {
-    settings
-        .keys()
-        .try_for_each(|name| Settings::schema_of(name).map(drop))?;
+    for name in settings.keys() {
+        Settings::schema_of(name)?;
+    }
     let Some(name) = settings
         .keys()
         .find(|name| Settings::OPERATOR_ONLY.contains(&name.as_str()))
     else {
         return Ok(());
     };
-    let lower = if name == "max_rate" {
-        "; update_scope can lower it"
-    } else {
-        ""
-    };
-    Err(Error::new(
-        Code::Forbidden,
-        format!(
-            "only the operator can set {}, with `vedette project set`{lower}",
-            quoted(name)
-        ),
-    ))
+    let message = format!(
+        "only the operator can set {}, with `vedette project set`",
+        quoted(name)
+    );
+    let error = Error::new(Code::Forbidden, message);
+    if name == "max_rate" {
+        return Err(error.then(NextStep::LOWER_MAX_RATE));
+    }
+    Err(error)
 }
 
-/// Saves a project with other settings, and says how they differ.
+/// Saves the settings of `after`, unless it is a dry run, and reports how they differ from those of
+/// `before`.
 pub(super) async fn save(
     call: &Call,
     mut tx: WriteTx,
     before: &Project,
     mut after: Project,
     dry_run: bool,
-) -> Result<Changed> {
+) -> Result<SettingsChange> {
     call.service.save_settings(&mut tx, &mut after).await?;
-    let (mut from, to) = (
-        in_force(call, &mut tx, before).await?,
-        in_force(call, &mut tx, &after).await?,
-    );
-    let pairs = to
-        .into_iter()
-        .filter_map(|(name, to)| Some((from.remove(&name).filter(|from| *from != to)?, to, name)));
-    let changes = pairs
-        .map(|(from, to, name)| {
-            (
-                name,
-                brief(Map::from_iter([("from".into(), from), ("to".into(), to)])).into(),
-            )
-        })
-        .collect();
+    let mut old_settings = effective_settings(call, &mut tx, before).await?;
+    let new_settings = effective_settings(call, &mut tx, &after).await?;
+    let mut changes = Map::new();
+    for (name, to) in new_settings {
+        if let Some(from) = old_settings.remove(&name)
+            && from != to
+        {
+            let change = Map::from_iter([("from".into(), from), ("to".into(), to)]);
+            changes.insert(name, abbreviate(change).into());
+        }
+    }
     if !dry_run {
         tx.commit().await?;
     }
-    Ok(Changed {
+    Ok(SettingsChange {
         saved: !dry_run,
         changes,
     })
 }
 
-/// Cuts the long values, such as the list of ports.
-pub(super) fn brief(mut settings: Overrides) -> Overrides {
-    for value in settings.values_mut().filter(|value| size(value) > 400) {
+/// Abbreviates long values, such as the list of ports.
+pub(super) fn abbreviate(mut settings: Overrides) -> Overrides {
+    for value in settings.values_mut().filter(|value| json_size(value) > 400) {
         let text = value
             .as_str()
             .map_or_else(|| value.to_string(), str::to_owned);
@@ -183,7 +179,8 @@ pub(super) fn brief(mut settings: Overrides) -> Overrides {
     settings
 }
 
-async fn in_force(call: &Call, tx: &mut ReadTx, project: &Project) -> Result<Overrides> {
+/// Returns a project's effective settings, with defaults and limits applied.
+async fn effective_settings(call: &Call, tx: &mut ReadTx, project: &Project) -> Result<Overrides> {
     Ok(json!(
         project_policy(tx, call.service.config(), project, None)
             .await?

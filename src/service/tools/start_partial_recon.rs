@@ -1,5 +1,7 @@
-use super::get_finding::find;
-use super::get_recon_status::Status;
+//! The `start_partial_recon` tool: runs one stage again, or retests findings.
+
+use super::get_finding::find_finding;
+use super::get_recon_status::RunStatus;
 use super::prelude::*;
 use super::update_scope::entries;
 use crate::model::VersionId;
@@ -11,14 +13,16 @@ use crate::service::NextStep;
 use crate::store::{PartialRun, Run};
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "start_partial_recon",
         title: "Run one stage, or retest",
-        description: "Call to run one stage again on the graph, on given targets or on what is new, to retry a failed job, or to retest findings after a fix. It amends the current version and removes no asset.",
+        description: "Call to run one stage again on the graph, on given targets or on what is \
+             new, to retry a failed job, or to retest findings after a fix. It amends the \
+             current version and removes no asset.",
         permission: Permission::Partial,
         effect: Effect::Scans,
     };
-    Tool::new(about, run)
+    Tool::new(metadata, run)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -37,7 +41,7 @@ struct Input {
     since_version: Option<i64>,
 }
 
-async fn run(call: Call, input: Input) -> Result<Status> {
+async fn run(call: Call, input: Input) -> Result<RunStatus> {
     let stage = match (input.stage, input.findings.is_empty()) {
         (None | Some(Stage::Checks), false) => Stage::Checks,
         (Some(_), false) => {
@@ -55,14 +59,11 @@ async fn run(call: Call, input: Input) -> Result<Status> {
         )));
     }
     let (mut tx, project) = call.read().await?;
-    if SwitchedOff::new(
-        call.service.config(),
-        &providers::switches(&mut tx, &project).await?,
-    )?
-    .forbids(stage)
-    {
+    let switches = providers::switches(&mut tx, &project).await?;
+    if SwitchedOff::new(call.service.config(), &switches)?.forbids(stage) {
         let message = format!(
-            "the operator has switched `{stage}` off, so that no provider hears of these targets"
+            "the operator has switched `{stage}` off, so that these targets are not sent to any \
+             provider"
         );
         return Err(Error::new(Code::Forbidden, message));
     }
@@ -83,21 +84,16 @@ async fn run(call: Call, input: Input) -> Result<Status> {
             .then(NextStep::SPLIT_TARGET));
         }
         admitting_rule(&rules, target).map_err(|error| {
-            Error::new(
-                error.code,
-                format!(
-                    "`{target}` is refused: {}. preflight judges targets",
-                    error.message
-                ),
-            )
+            let message = format!("`{target}` is refused: {}", error.message);
+            Error::new(error.code, message).then(NextStep::CHECK_TARGETS)
         })?;
     }
     let mut findings = Vec::new();
     for id in &input.findings {
-        findings.push(find(&mut tx, &project, id).await?.record.id);
+        findings.push(find_finding(&mut tx, &project, id).await?.record.id);
     }
     if let Some(number) = input.since_version {
-        view::version(&mut tx, &project, VersionId(number)).await?;
+        lookup::version(&mut tx, &project, VersionId(number)).await?;
     }
     drop(tx);
     let partial = PartialRun {
@@ -110,12 +106,13 @@ async fn run(call: Call, input: Input) -> Result<Status> {
         partial: Some(partial),
         ..Run::new(&project, &call.caller.name)
     };
-    Ok(Status::of(
+    Ok(RunStatus::of(
         &call.service.orchestrator.start(run, false).await?,
     ))
 }
 
-/// The entry that admits a typed target, as far as that can be told without a lookup.
+/// Returns the scope entry that admits a target, as far as that can be decided without a DNS
+/// lookup.
 pub(super) fn admitting_rule(rules: &Rules, target: &Entry) -> Result<String> {
     let rule = match target {
         Entry::Host(host) => rules.check_host(host),
@@ -136,7 +133,8 @@ pub(super) fn admitting_rule(rules: &Rules, target: &Entry) -> Result<String> {
         }
         Entry::Cidr(_) | Entry::Range(_) => {
             target.check_includable()?;
-            // An exclusion inside a range takes only itself out.
+            // An excluded address does not refuse the whole range. One unapproved address does, so
+            // it has the lowest weight.
             let verdicts = target
                 .scanned_addresses()
                 .into_iter()

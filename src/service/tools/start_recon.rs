@@ -1,17 +1,21 @@
-use super::get_recon_status::Status;
+//! The `start_recon` tool: starts or queues a full run.
+
+use super::get_recon_status::RunStatus;
 use super::prelude::*;
 use crate::model::RunMode;
 use crate::store::Run;
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "start_recon",
         title: "Start a scan",
-        description: "Call to map the approved scope in full. It sends packets to the targets and returns at once; then wait with get_recon_status. Starts of one project are spaced, by default five minutes apart.",
+        description: "Call to map the approved scope in full. It sends packets to the targets \
+             and returns at once; then wait with get_recon_status. Starts of one project are \
+             spaced, by default five minutes apart.",
         permission: Permission::Scan,
         effect: Effect::Scans,
     };
-    Tool::new(about, run)
+    Tool::new(metadata, run)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -29,7 +33,7 @@ struct Input {
     priority: Option<i32>,
 }
 
-async fn run(call: Call, input: Input) -> Result<Status> {
+async fn run(call: Call, input: Input) -> Result<RunStatus> {
     if input.mode == RunMode::Overwrite {
         call.caller.require(Permission::Overwrite)?;
     }
@@ -40,7 +44,7 @@ async fn run(call: Call, input: Input) -> Result<Status> {
         ..Run::new(&project, &call.caller.name)
     };
     run.priority = input.priority.unwrap_or(run.priority);
-    Ok(Status::of(
+    Ok(RunStatus::of(
         &call.service.orchestrator.start(run, input.queue).await?,
     ))
 }

@@ -1,3 +1,5 @@
+//! Tests that the tools' schemas and reference page are current, and that clients can use them.
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
@@ -9,22 +11,22 @@ use crate::assert_current;
 use crate::model::Permission;
 use crate::service::Effect;
 
-/// Every schema inside a schema, itself too.
+/// Returns a schema and every schema nested in it.
 fn subschemas(schema: &Value) -> Vec<&Value> {
     let properties = schema["properties"]
         .as_object()
         .into_iter()
         .flat_map(|properties| properties.values());
-    let listed = ["anyOf", "oneOf", "allOf"]
+    let alternatives = ["anyOf", "oneOf", "allOf"]
         .into_iter()
         .filter_map(|key| schema[key].as_array())
         .flatten();
     let single = ["items", "additionalProperties"]
         .into_iter()
         .filter_map(|key| schema.get(key))
-        .filter(|it| **it != false);
+        .filter(|nested| **nested != false);
     properties
-        .chain(listed)
+        .chain(alternatives)
         .chain(single)
         .flat_map(subschemas)
         .chain([schema])
@@ -74,7 +76,7 @@ fn the_page_on_tools_is_current() {
                     .filter_map(Value::as_str)
                     .collect::<Vec<_>>()
                     .join(", "),
-                (None, Some(most)) => format!("{} to {most}", argument["minimum"]),
+                (None, Some(maximum)) => format!("{} to {maximum}", argument["minimum"]),
                 (None, None) => argument["type"].as_str().unwrap_or("any").to_owned(),
             };
             let meaning = argument["description"]
@@ -100,29 +102,29 @@ fn no_schema_holds_what_clients_reject() {
     );
     for tool in all() {
         for side in ["inputSchema", "outputSchema"] {
-            let (root, place) = (&tool.definition()[side], format!("{} {side}", tool.name));
-            assert!(jsonschema::meta::is_valid(root), "{place}");
-            assert_eq!(root["type"], "object", "{place}");
+            let (root, label) = (&tool.definition()[side], format!("{} {side}", tool.name));
+            assert!(jsonschema::meta::is_valid(root), "{label}");
+            assert_eq!(root["type"], "object", "{label}");
             assert!(
                 ["oneOf", "anyOf", "allOf"]
                     .iter()
                     .all(|key| root.get(key).is_none()),
-                "{place}"
+                "{label}"
             );
             for schema in subschemas(root) {
                 assert!(
                     schema.is_object() && !schema["type"].is_array(),
-                    "{place}: {schema}"
+                    "{label}: {schema}"
                 );
                 assert!(
                     ["$ref", "$defs", "format", "oneOf"]
                         .iter()
                         .all(|key| schema.get(key).is_none()),
-                    "{place}: {schema}"
+                    "{label}: {schema}"
                 );
                 assert!(
                     schema["type"] != "array" || schema.get("items").is_some(),
-                    "{place}: {schema}"
+                    "{label}: {schema}"
                 );
             }
         }
@@ -186,7 +188,17 @@ fn an_error_names_the_field_what_is_allowed_and_the_next_step() {
         (
             "update_scope",
             json!({ "project": "a", "add": "acme.com" }),
-            "`add`: value is not of type \"array\"",
+            "add: give a list",
+        ),
+        (
+            "update_findings",
+            json!({ "project": "a", "findings": vec!["f"; 201], "reason": "x" }),
+            "findings: give at most 200 items",
+        ),
+        (
+            "update_findings",
+            json!({ "project": "a", "findings": ["f"], "reason": "" }),
+            "reason: give at least 1 character",
         ),
     ];
     for (tool, arguments, expected) in cases {

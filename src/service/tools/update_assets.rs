@@ -1,3 +1,6 @@
+//! The `update_assets` tool: sets the criticality, tags and note of assets, and rescores their
+//! findings.
+
 use std::collections::BTreeMap;
 
 use super::prelude::*;
@@ -9,14 +12,15 @@ use crate::store::{FindingFilter, FindingRecord, Notes, VersionView};
 use crate::triage::Criticality;
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "update_assets",
         title: "Annotate assets",
-        description: "Call to set the criticality, tags or note of assets. Criticality moves the risk of their findings, and an annotated asset goes stale instead of being removed.",
+        description: "Call to set the criticality, tags or note of assets. Criticality moves the \
+             risk of their findings, and an annotated asset goes stale instead of being removed.",
         permission: Permission::Triage,
         effect: Effect::Replaces,
     };
-    Tool::new(about, run)
+    Tool::new(metadata, run)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -68,13 +72,15 @@ async fn run(call: Call, input: Input) -> Result<Output> {
             .collect::<Vec<_>>()
     };
     let (mut tx, mut project) = call.lock().await?;
-    let lens = VersionView::current(&project);
-    let (mut items, mut concerned) = (Vec::new(), BTreeMap::new());
+    let version_view = VersionView::current(&project);
+    let (mut items, mut affected) = (Vec::new(), BTreeMap::new());
     for text in &input.assets {
-        let node = view::asset(&mut tx, &lens, text).await?;
+        let node = lookup::asset(&mut tx, &version_view, text).await?;
         if node.asset.key.kind == AssetType::Finding {
-            return Err(Error::invalid("assets: findings have a tool of their own")
-                .then(NextStep::USE_UPDATE_FINDINGS));
+            return Err(
+                Error::invalid("assets: a finding cannot be annotated as an asset")
+                    .then(NextStep::USE_UPDATE_FINDINGS),
+            );
         }
         let mut notes = node.notes;
         notes.criticality = input.criticality.or(notes.criticality);
@@ -103,26 +109,26 @@ async fn run(call: Call, input: Input) -> Result<Output> {
             with_muted: true,
             ..FindingFilter::default()
         };
-        concerned.extend(
+        affected.extend(
             tx.findings(project.id(), &filter, None, MAX_FINDINGS)
                 .await?
                 .into_iter()
-                .map(|it| (it.record.asset_id, it.record)),
+                .map(|tracked| (tracked.record.asset_id, tracked.record)),
         );
         items.push(Item {
             key: node.asset.key,
             notes,
         });
     }
-    let mut weighed: Vec<FindingRecord> = concerned.values().cloned().collect();
+    let mut rescored: Vec<FindingRecord> = affected.values().cloned().collect();
     ledger::weigh(
         &mut tx,
-        &lens,
+        &version_view,
         &call.service.config().routable_nets,
-        &mut weighed,
+        &mut rescored,
     )
     .await?;
-    let changes = concerned.into_values().map(Some).zip(weighed).collect();
+    let changes = affected.into_values().map(Some).zip(rescored).collect();
     ledger::save(
         &mut call.edit(&mut tx, &mut project),
         changes,
@@ -135,7 +141,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     tx.commit().await?;
     Ok(Output {
         updated: items.len(),
-        items: fit(items, ROOM),
+        items: take_within(items, PAGE_BUDGET),
     })
 }
 

@@ -1,6 +1,8 @@
+//! The `update_findings` tool: triages findings, in one transaction.
+
 use std::collections::BTreeMap;
 
-use super::get_finding::find;
+use super::get_finding::find_finding;
 use super::list_findings::FindingItem;
 use super::prelude::*;
 use crate::graph;
@@ -12,14 +14,16 @@ use crate::triage::lifecycle;
 use crate::triage::mute::MuteState;
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "update_findings",
         title: "Triage findings",
-        description: "Call to set findings' status, mute them or adjust their risk, all or none. A fix that is only asserted becomes retest_required until start_partial_recon passes it.",
+        description: "Call to set findings' status, mute them or adjust their risk, all or none. \
+             A fix that is only asserted becomes retest_required until start_partial_recon \
+             passes it.",
         permission: Permission::Triage,
         effect: Effect::Replaces,
     };
-    Tool::new(about, run)
+    Tool::new(metadata, run)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -27,7 +31,8 @@ struct Input {
     /// Ids.
     #[schemars(length(min = 1, max = 200), inner(length(max = 64)))]
     findings: Vec<String>,
-    /// new goes to confirmed or false_positive; confirmed to fixed or accepted_risk; what is closed to reopened.
+    /// new goes to confirmed or false_positive; confirmed to fixed or accepted_risk; what is closed
+    /// to reopened.
     status: Option<FindingStatus>,
     mute: Option<bool>,
     /// Added to the risk, in place of any earlier adjustment.
@@ -53,12 +58,12 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     let (mut tx, mut project) = call.lock().await?;
     let mut before = BTreeMap::new();
     for id in &input.findings {
-        let standing = find(&mut tx, &project, id).await?;
-        before.insert(standing.record.asset_id, standing);
+        let tracked = find_finding(&mut tx, &project, id).await?;
+        before.insert(tracked.record.asset_id, tracked);
     }
     let mut after: Vec<_> = before
         .values()
-        .map(|standing| standing.record.clone())
+        .map(|tracked| tracked.record.clone())
         .collect();
     for record in &mut after {
         if let Some(status) = input.status {
@@ -68,15 +73,13 @@ async fn run(call: Call, input: Input) -> Result<Output> {
                     format!("{}: {error}. Nothing was changed", record.id),
                 )
             };
-            (record.status, record.judged) = (
-                lifecycle::check_move(record.status, status).map_err(illegal)?,
-                true,
-            );
+            record.status = lifecycle::check_move(record.status, status).map_err(illegal)?;
+            record.judged = true;
         }
         record.mute = match input.mute {
             Some(true) => MuteState::ByHand,
             Some(false) => MuteState::UnmutedByHand,
-            // A rule has no hold on what someone has judged.
+            // A mute rule does not apply to a finding that someone has triaged.
             None if record.judged && matches!(record.mute, MuteState::ByRule(_)) => {
                 MuteState::NotMuted
             }
@@ -91,7 +94,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         &mut after,
     )
     .await?;
-    let mut standings: Vec<TrackedFinding> = before
+    let mut updated: Vec<TrackedFinding> = before
         .values()
         .zip(&after)
         .map(|(before, record)| TrackedFinding {
@@ -101,7 +104,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         .collect();
     let changes = before
         .into_values()
-        .map(|standing| Some(standing.record))
+        .map(|tracked| Some(tracked.record))
         .zip(after)
         .collect();
     let why = clean(&input.reason, 500);
@@ -110,25 +113,27 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         why: &why,
     };
     ledger::save(&mut call.edit(&mut tx, &mut project), changes, reason).await?;
-    let is_open_again = |standing: &&mut TrackedFinding| {
+    let is_open_again = |tracked: &&mut TrackedFinding| {
         input.status.is_some()
-            && standing.seen.is_none()
-            && FindingStatus::OPEN.contains(&standing.record.status)
+            && tracked.seen.is_none()
+            && FindingStatus::OPEN.contains(&tracked.record.status)
     };
     let mut reopened = Vec::new();
-    for standing in standings.iter_mut().filter(is_open_again) {
-        standing.seen = Some(AssetStatus::Unconfirmed);
-        reopened.push(standing.record.finding.clone());
+    for tracked in updated.iter_mut().filter(is_open_again) {
+        tracked.seen = Some(AssetStatus::Unconfirmed);
+        reopened.push(tracked.record.finding.clone());
     }
     graph::reinstate(&mut call.edit(&mut tx, &mut project), &reopened, reason).await?;
     tx.commit().await?;
-    let wants_retest = standings
+    let wants_retest = updated
         .iter()
-        .any(|standing| standing.record.status == FindingStatus::RetestRequired);
+        .any(|tracked| tracked.record.status == FindingStatus::RetestRequired);
     Ok(Output {
-        updated: standings.len(),
-        items: fit(standings.iter().map(FindingItem::from), ROOM),
-        next: wants_retest
-            .then_some("Only a check that passes makes a finding fixed: call start_partial_recon with these findings."),
+        updated: updated.len(),
+        items: take_within(updated.iter().map(FindingItem::from), PAGE_BUDGET),
+        next: wants_retest.then_some(
+            "Only a check that passes makes a finding fixed: call start_partial_recon \
+                 with these findings.",
+        ),
     })
 }

@@ -1,22 +1,27 @@
+//! The `update_scope` tool, and the parsing of scope arguments that other tools share.
+
 use super::prelude::*;
 use crate::scope::{Entry, list};
-use crate::service::scope::{self, Approval, ScopeAnswer, ScopeChange};
+use crate::service::scope::{self, Approval, ScopeChange, ScopeSummary};
 use crate::store::{EntryState, Project, WriteTx};
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "update_scope",
         title: "Change the scope",
-        description: "Call to change what may be scanned. Narrowing (exclude, remove, a lower max_rate) acts at once, on a running scan too. Widening (add, lift, a higher max_rate) waits for the operator.",
+        description: "Call to change what may be scanned. Narrowing (exclude, remove, a lower \
+             max_rate) acts at once, on a running scan too. Widening (add, lift, a higher \
+             max_rate) waits for the operator.",
         permission: Permission::Rescope,
         effect: Effect::Replaces,
     };
-    Tool::new(about, run)
+    Tool::new(metadata, run)
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Input {
-    /// acme.com (that name alone), *.acme.com (all below it), a URL, an address, a CIDR, a range, AS64500 or org:Name. Pasted lists work.
+    /// acme.com (that name alone), *.acme.com (all below it), a URL, an address, a CIDR, a range,
+    /// AS64500 or org:Name. Pasted lists work.
     #[serde(default)]
     #[schemars(length(max = 10_000))]
     add: Vec<String>,
@@ -37,7 +42,7 @@ struct Input {
     max_rate: Option<u32>,
 }
 
-async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
+async fn run(call: Call, input: Input) -> Result<ScopeSummary> {
     let change = ScopeChange {
         add: entries("add", &input.add)?,
         remove: entries("remove", &input.remove)?,
@@ -50,52 +55,54 @@ async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
     } else {
         call.lock().await?
     };
-    let mut answer = apply(&call, tx, project, change).await?;
-    answer.warnings.splice(
+    let mut summary = apply(&call, tx, project, change).await?;
+    summary.warnings.splice(
         ..0,
         titles(&[&input.exclude, &input.add, &input.remove, &input.lift]),
     );
-    Ok(answer)
+    Ok(summary)
 }
 
-/// The first few lines of these lists that were passed over as titles.
+/// Returns warnings for the first few lines that were skipped as headings of a pasted list.
 pub(super) fn titles(lists: &[&[String]]) -> Vec<String> {
     let mut titles = lists
         .iter()
         .copied()
         .flatten()
         .flat_map(|text| list::titles(text));
-    let mut shown: Vec<String> = titles.by_ref().take(5).collect();
-    shown.extend(
-        Some(titles.count())
-            .filter(|more| *more > 0)
-            .map(|more| format!("and so were {more} more lines")),
-    );
-    shown
+    let mut warnings: Vec<String> = titles.by_ref().take(5).collect();
+    let more = titles.count();
+    if more > 0 {
+        warnings.push(format!("and so were {more} more lines"));
+    }
+    warnings
 }
 
+/// Parses the scope entries of the argument `field`.
 pub(super) fn entries(field: &str, texts: &[String]) -> Result<Vec<Entry>> {
     list::parse_all(texts).map_err(|error| Error::from(error).in_field(field))
 }
 
+/// Applies and commits a scope change. Pending requests are left on the call, so that a client can
+/// ask its user to approve them.
 pub(super) async fn apply(
     call: &Call,
     mut tx: WriteTx,
     mut project: Project,
     change: ScopeChange,
-) -> Result<ScopeAnswer> {
+) -> Result<ScopeSummary> {
     let config = call.service.config();
-    let waiting = change
+    let unapproved = change
         .request(&mut tx, config, &mut project, &call.caller.name)
         .await?;
-    let answer = scope::answer(&mut tx, config, &call.caller, &project).await?;
+    let summary = scope::summarise(&mut tx, config, &call.caller, &project).await?;
     tx.commit().await?;
     call.service.orchestrator.sync_project(project.id()).await;
-    let requests: Vec<_> = waiting
+    let requests: Vec<_> = unapproved
         .into_iter()
         .filter(|row| row.state == EntryState::Pending)
         .map(|row| row.request)
         .collect();
     *call.approval.lock() = (!requests.is_empty()).then_some(Approval { project, requests });
-    Ok(answer)
+    Ok(summary)
 }

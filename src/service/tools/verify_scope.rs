@@ -1,3 +1,5 @@
+//! The `verify_scope` tool: looks up the TXT records that prove control of the scope's domains.
+
 use super::prelude::*;
 use crate::model::DomainName;
 use crate::orchestrator::project_policy;
@@ -7,14 +9,16 @@ use crate::service::scope;
 use crate::store::{EntryState, Owner, ScopeRequest, ScopeRow};
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "verify_scope",
         title: "Prove control of a domain",
-        description: "Call to get the TXT record that proves control of the scope's domains, and again once it is published. A proof approves a domain's entries only where the operator allows that.",
+        description: "Call to get the TXT record that proves control of the scope's domains, and \
+             again once it is published. A proof approves a domain's entries only where the \
+             operator allows that.",
         permission: Permission::Rescope,
         effect: Effect::Scans,
     };
-    Tool::new(about, run)
+    Tool::new(metadata, run)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -114,14 +118,14 @@ async fn run(call: Call, input: Input) -> Result<Output> {
     )
     .await?;
     tx.commit().await?;
-    let next = match proven.len() == proofs.len() {
-        false => {
-            "Have record_value published as a TXT record at each record_name, then call verify_scope again."
-        }
-        true if settings.proof_approves => "The domains are proven. Call start_recon.",
-        true => {
-            "The proofs are recorded. In this project they approve nothing: pending entries still wait for the operator."
-        }
+    let next = if proven.len() != proofs.len() {
+        "Have record_value published as a TXT record at each record_name, then call verify_scope \
+         again."
+    } else if settings.proof_approves {
+        "The domains are proven. Call start_recon."
+    } else {
+        "The proofs are recorded. In this project they approve nothing: pending entries still \
+         wait for the operator."
     };
     let domains = proofs
         .into_iter()

@@ -1,4 +1,4 @@
-//! Lists versions, and pins, labels and restores them.
+//! The `list_versions` and `manage_version` tools.
 
 use super::prelude::*;
 use crate::model::VersionId;
@@ -8,25 +8,27 @@ use crate::service::NextStep;
 use crate::store::Version;
 
 pub(super) fn list() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "list_versions",
         title: "List versions",
-        description: "Call to see the kept versions of the graph, the current one first, each with its counts.",
+        description: "Call to see the kept versions of the graph, the current one first, each \
+             with its counts.",
         permission: Permission::Read,
         effect: Effect::Reads,
     };
-    Tool::new(about, run_list)
+    Tool::new(metadata, run_list)
 }
 
 pub(super) fn manage() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "manage_version",
         title: "Pin, label or restore a version",
-        description: "Call to pin a version so that it is kept, to label it, or to restore it as a new current version.",
+        description: "Call to pin a version so that it is kept, to label it, or to restore it as \
+             a new current version.",
         permission: Permission::Overwrite,
         effect: Effect::Replaces,
     };
-    Tool::new(about, run_manage)
+    Tool::new(metadata, run_manage)
 }
 
 vocabulary! {
@@ -44,12 +46,12 @@ struct Input {
 
 async fn run_list(call: Call, paging: Paging) -> Result<Page<Version>> {
     let (mut tx, project) = call.read().await?;
-    paging.slice(tx.versions(project.id()).await?, None, ROOM)
+    paging.slice(tx.versions(project.id()).await?, None, PAGE_BUDGET)
 }
 
 async fn run_manage(call: Call, input: Input) -> Result<Version> {
     let (mut tx, project) = call.lock().await?;
-    let mut version = view::version(&mut tx, &project, VersionId(input.version)).await?;
+    let mut version = lookup::version(&mut tx, &project, VersionId(input.version)).await?;
     match input.action {
         _ if version.number == 0 => {
             return Err(
@@ -76,7 +78,7 @@ async fn run_manage(call: Call, input: Input) -> Result<Version> {
                 .restore(&project, &version, &call.caller.name)
                 .await?;
             (tx, _) = call.lock().await?;
-            version = view::version(&mut tx, &project, VersionId(number)).await?;
+            version = lookup::version(&mut tx, &project, VersionId(number)).await?;
         }
     }
     version.label = input

@@ -1,15 +1,18 @@
+//! The `accept_removals` operation: lets a signed-in user accept the removals that a run held back.
+
 use super::super::prelude::*;
 use crate::service::Rank;
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "accept_removals",
         title: "Accept held removals",
-        description: "Removes the assets and fixes the findings that a run held back for lack of proof. The history records who did, and why.",
+        description: "Removes the assets and fixes the findings that a run held back for lack of \
+             proof. The history records who did, and why.",
         permission: Permission::Triage,
         effect: Effect::Replaces,
     };
-    Tool::new(about, run).only_for(Rank::SignedIn)
+    Tool::new(metadata, run).only_for(Rank::SignedIn)
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,54 +1,54 @@
-//! What concerns the caller, and the server itself.
+//! Operations on the caller's own account, and the check for a new release.
 
 use super::super::prelude::*;
-use super::{Nothing, about};
+use super::{NoInput, metadata};
 use crate::model::Role;
 use crate::service::Rank;
 use crate::service::team::UserChange;
 
 pub(super) fn me() -> Tool {
-    let about = about(
+    let metadata = metadata(
         "get_me",
         "Show the caller",
         "Who the token stands for, and in which organisations.",
         Effect::Reads,
     );
-    Tool::new(about, run_me).without_project()
+    Tool::new(metadata, run_me).without_project()
 }
 
 pub(super) fn sign_out() -> Tool {
-    let about = about(
+    let metadata = metadata(
         "sign_out",
         "Sign out",
         "Ends every sign-in of this user.",
         Effect::Replaces,
     );
-    Tool::new(about, run_sign_out)
+    Tool::new(metadata, run_sign_out)
         .without_project()
         .only_for(Rank::SignedIn)
 }
 
 pub(super) fn change_password() -> Tool {
-    let about = about(
+    let metadata = metadata(
         "change_password",
         "Change your password",
         "It ends every sign-in of this user.",
         Effect::Replaces,
     );
-    Tool::new(about, run_change_password)
+    Tool::new(metadata, run_change_password)
         .without_project()
         .only_for(Rank::SignedIn)
 }
 
 pub(super) fn check_update() -> Tool {
-    let about = about(
+    let metadata = metadata(
         "check_update",
         "Check for a release",
         "Says whether a newer release is out. It installs nothing.",
         Effect::Reads,
     );
-    let run = |call: Call, _: Nothing| async move { call.service.check_release().await };
-    Tool::new(about, run)
+    let run = |call: Call, _: NoInput| async move { call.service.check_release().await };
+    Tool::new(metadata, run)
         .without_project()
         .only_for(Rank::Admin)
 }
@@ -83,7 +83,7 @@ struct Passwords {
     password: String,
 }
 
-async fn run_me(call: Call, _: Nothing) -> Result<Me> {
+async fn run_me(call: Call, _: NoInput) -> Result<Me> {
     let caller = call.caller;
     let roles = match &caller.person {
         Some(person) => {
@@ -111,7 +111,7 @@ async fn run_me(call: Call, _: Nothing) -> Result<Me> {
     })
 }
 
-async fn run_sign_out(call: Call, _: Nothing) -> Result<SignedOut> {
+async fn run_sign_out(call: Call, _: NoInput) -> Result<SignedOut> {
     call.service.sign_out(&call.caller).await?;
     Ok(SignedOut { signed_out: true })
 }

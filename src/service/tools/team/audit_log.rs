@@ -1,14 +1,17 @@
+//! The `list_audit` operation: lets an admin read the organisation's audit log.
+
 use jiff::Timestamp;
 
 use super::super::prelude::*;
-use super::about;
+use super::metadata;
 use crate::service::Rank;
 use crate::store::AuditFilter;
 
 pub(super) fn tool() -> Tool {
-    let description = "Who called which tool on which project and how it ended, and who decided each scope entry. The newest first.";
+    let description = "Who called which tool on which project and how it ended, and who decided \
+         each scope entry. The newest first.";
     Tool::new(
-        about(
+        metadata(
             "list_audit",
             "Read the audit log",
             description,
@@ -52,7 +55,8 @@ async fn run(call: Call, input: Input) -> Result<Page<Item>> {
         Some(text) => Some(call.service.find_project(&call.caller, text).await?.id),
         None => None,
     };
-    // Reading the log adds to it, so all pages end at one moment, which is let pass before the first is read.
+    // Reading the log adds rows to it, so all pages share one cut-off time. The short sleep lets
+    // that time pass before the first page is read.
     let (until, skip) = input
         .paging
         .cursor::<(Timestamp, u32)>()?
@@ -65,16 +69,14 @@ async fn run(call: Call, input: Input) -> Result<Page<Item>> {
         action: input.action,
         until: Some(until),
     };
-    let (mut tx, org_id, skip) = (
-        call.service.store().begin_read().await?,
-        call.caller.org_id(),
-        i64::from(skip),
-    );
+    let mut tx = call.service.store().begin_read().await?;
+    let org_id = call.caller.org_id();
+    let skip = i64::from(skip);
     let projects = tx.projects(org_id).await?;
     let rows = tx
         .audit_page(org_id, &filter, skip, input.paging.limit() as i64 + 1)
         .await?;
-    let items = rows.into_iter().zip(skip + 1..).map(|(row, place)| {
+    let items = rows.into_iter().zip(skip + 1..).map(|(row, position)| {
         let project = projects
             .iter()
             .find(|project| project.id == row.project_id)
@@ -87,10 +89,13 @@ async fn run(call: Call, input: Input) -> Result<Page<Item>> {
             outcome: row.outcome,
             detail: row.detail,
         };
-        (item, (until, place))
+        (item, (until, position))
     });
     let items = items.collect();
-    Ok(input
-        .paging
-        .page(items, tx.count_audit(org_id, &filter).await?, None, ROOM))
+    Ok(input.paging.page(
+        items,
+        tx.count_audit(org_id, &filter).await?,
+        None,
+        PAGE_BUDGET,
+    ))
 }

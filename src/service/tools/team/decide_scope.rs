@@ -1,17 +1,20 @@
+//! The `decide_scope` operation: lets a signed-in admin approve or reject pending scope requests.
+
 use super::super::prelude::*;
-use crate::service::scope::{self, ScopeAnswer};
+use crate::service::scope::{self, ScopeSummary};
 use crate::service::{Rank, audit};
 use crate::store::{EntryState, ScopeRequest};
 
 pub(super) fn tool() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "decide_scope",
         title: "Approve or reject scope",
-        description: "Decides what was asked for: entries, the end of an exclusion, a higher ceiling. All or none.",
+        description: "Decides what was asked for: entries, the end of an exclusion, a higher \
+             ceiling. All or none.",
         permission: Permission::Rescope,
         effect: Effect::Replaces,
     };
-    Tool::new(about, run).only_for(Rank::SignedInAdmin)
+    Tool::new(metadata, run).only_for(Rank::SignedInAdmin)
 }
 
 /// There is no "all": an agent could add an entry between the look and the decision.
@@ -24,13 +27,15 @@ struct Input {
     state: EntryState,
 }
 
-async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
+async fn run(call: Call, input: Input) -> Result<ScopeSummary> {
     let mut requests: Vec<ScopeRequest> = Vec::new();
     for text in &input.entries {
         let request = text
             .parse()
             .map_err(|error: crate::scope::EntryError| Error::from(error).in_field("entries"))?;
-        requests.extend(Some(request).filter(|request| !requests.contains(request)));
+        if !requests.contains(&request) {
+            requests.push(request);
+        }
     }
     let (service, caller) = (&call.service, &call.caller);
     let (mut tx, mut project) = call.lock_to_narrow().await?;
@@ -43,7 +48,7 @@ async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
         &caller.name,
     )
     .await?;
-    let answer = scope::answer(&mut tx, service.config(), caller, &project).await?;
+    let summary = scope::summarise(&mut tx, service.config(), caller, &project).await?;
     let action = format!("scope {}", input.state);
     let row = |request: &ScopeRequest| {
         audit::row(
@@ -58,5 +63,5 @@ async fn run(call: Call, input: Input) -> Result<ScopeAnswer> {
         .await?;
     tx.commit().await?;
     service.orchestrator.sync_project(project.id()).await;
-    Ok(answer)
+    Ok(summary)
 }

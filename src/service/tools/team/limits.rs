@@ -1,9 +1,10 @@
-//! What only the operator may set, for an admin who has signed in.
+//! Operations that let a signed-in admin set what is otherwise the operator's: the organisation's
+//! limits, and a project's rules of engagement.
 
 use super::super::prelude::*;
-use super::super::settings::{self, Changed};
+use super::super::settings::{self, SettingsChange};
 use super::super::update_scope::{entries, titles};
-use super::{Nothing, about};
+use super::{NoInput, metadata};
 use crate::orchestrator::providers;
 use crate::service::scope::EntryItem;
 use crate::service::{Rank, operator};
@@ -11,37 +12,38 @@ use crate::settings::{Overrides, Settings};
 
 pub(super) fn show() -> Tool {
     let description = "The ceiling and the exclusions that bind every project.";
-    let about = about(
+    let metadata = metadata(
         "get_limits",
         "Show an organisation's limits",
         description,
         Effect::Reads,
     );
-    Tool::new(about, |call, _: Nothing| limits(call)).without_project()
+    Tool::new(metadata, |call, _: NoInput| limits(call)).without_project()
 }
 
 pub(super) fn update() -> Tool {
     let description = "They bind every project, running scans too. All or none.";
-    let about = about(
+    let metadata = metadata(
         "update_limits",
         "Change an organisation's limits",
         description,
         Effect::Replaces,
     );
-    Tool::new(about, run_update)
+    Tool::new(metadata, run_update)
         .without_project()
         .only_for(Rank::SignedInAdmin)
 }
 
 pub(super) fn rules() -> Tool {
-    let about = About {
+    let metadata = ToolMetadata {
         name: "update_rules",
         title: "Change a project's rules of engagement",
-        description: "Sets any setting, also those that decide where packets go, such as the ceiling and the window.",
+        description: "Sets any setting, also those that decide where packets go, such as the \
+             ceiling and the window.",
         permission: Permission::Settings,
         effect: Effect::Replaces,
     };
-    Tool::new(about, run_rules).only_for(Rank::SignedInAdmin)
+    Tool::new(metadata, run_rules).only_for(Rank::SignedInAdmin)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -85,16 +87,14 @@ async fn limits(call: Call) -> Result<Limits> {
 }
 
 async fn run_update(call: Call, input: LimitsInput) -> Result<Limits> {
-    let (exclude, lift) = (
-        entries("exclude", &input.exclude)?,
-        entries("lift", &input.lift)?,
-    );
+    let exclude = entries("exclude", &input.exclude)?;
+    let lift = entries("lift", &input.lift)?;
     let mut tx = call
         .service
         .store()
         .write_to_narrow(call.caller.org_id())
         .await?;
-    operator::org_exclusions(&mut tx, &call.caller, &exclude, &lift).await?;
+    operator::apply_org_exclusions(&mut tx, &call.caller, &exclude, &lift).await?;
     if let Some(rate) = input.max_rate {
         tx.set_org_ceiling(call.caller.org_id(), (rate > 0).then_some(rate))
             .await?;
@@ -106,11 +106,10 @@ async fn run_update(call: Call, input: LimitsInput) -> Result<Limits> {
     })
 }
 
-async fn run_rules(call: Call, input: RulesInput) -> Result<Changed> {
-    input
-        .settings
-        .keys()
-        .try_for_each(|name| Settings::schema_of(name).map(drop))?;
+async fn run_rules(call: Call, input: RulesInput) -> Result<SettingsChange> {
+    for name in input.settings.keys() {
+        Settings::schema_of(name)?;
+    }
     let (mut tx, project) = call.lock_to_narrow().await?;
     providers::remember(&mut tx, &project, &input.settings).await?;
     let mut changed = project.clone();

@@ -1,4 +1,8 @@
-//! Operations that REST offers and MCP does not: an admin's, and the views of a whole organisation.
+//! The operations that REST offers and MCP does not: administration, and views of a whole
+//! organisation.
+//!
+//! They are declared like MCP tools, and go through the same dispatcher. Each is one line in
+//! [`all`].
 
 mod accept_removals;
 mod account;
@@ -13,8 +17,9 @@ mod users;
 
 use std::sync::LazyLock;
 
-use super::prelude::{About, Deserialize, Effect, JsonSchema, Permission, Tool};
+use super::prelude::{Deserialize, Effect, JsonSchema, Permission, Tool, ToolMetadata};
 
+/// The one operation whose project is found from a job id, which the dispatcher must know.
 pub const RETRY_JOB: &str = "retry_job";
 
 pub fn all() -> &'static [Tool] {
@@ -53,16 +58,16 @@ pub fn all() -> &'static [Tool] {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Nothing {}
+struct NoInput {}
 
-/// For an operation that needs no scope but `recon:read`.
-fn about(
+/// Builds the metadata of an operation that needs only the scope `recon:read`.
+fn metadata(
     name: &'static str,
     title: &'static str,
     description: &'static str,
     effect: Effect,
-) -> About {
-    About {
+) -> ToolMetadata {
+    ToolMetadata {
         name,
         title,
         description,

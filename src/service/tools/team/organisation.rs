@@ -1,21 +1,22 @@
-//! The runs, files and timeline of all of an organisation's projects, merged.
+//! Operations that list the runs, files and timeline entries of all of an organisation's projects.
 
 use std::cmp::Reverse;
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use super::super::get_recon_status::Status;
+use super::super::get_recon_status::RunStatus;
 use super::super::list_files::{self, FileItem};
 use super::super::prelude::*;
-use super::about;
-use crate::service::timeline::{ChangeItem, Subject, Timeline};
+use super::metadata;
+use crate::service::time;
+use crate::service::timeline::{ChangeItem, Timeline, TimelineSubject};
 use crate::store::{Change, EventFilter, FileFilter, Project, ReadTx};
 
 pub(super) fn scans() -> Tool {
     let description = "The runs of every project, with their jobs, the newest first.";
     Tool::new(
-        about(
+        metadata(
             "list_scans",
             "List an organisation's scans",
             description,
@@ -29,7 +30,7 @@ pub(super) fn scans() -> Tool {
 pub(super) fn changes() -> Tool {
     let description = "What came, went and was judged in every project, the newest first.";
     Tool::new(
-        about(
+        metadata(
             "list_exposure_changes",
             "Read an organisation's timeline",
             description,
@@ -43,7 +44,7 @@ pub(super) fn changes() -> Tool {
 pub(super) fn files() -> Tool {
     let description = "The files of every project, the newest first.";
     Tool::new(
-        about(
+        metadata(
             "list_org_files",
             "List an organisation's files",
             description,
@@ -57,7 +58,7 @@ pub(super) fn files() -> Tool {
 pub(super) fn file() -> Tool {
     let description = "One file, with a link that lasts 5 minutes.";
     Tool::new(
-        about(
+        metadata(
             "get_file",
             "Get a link to a file",
             description,
@@ -80,7 +81,7 @@ struct ChangesInput {
     #[schemars(length(max = 64))]
     since: Option<String>,
     #[serde(rename = "type")]
-    kind: Option<Subject>,
+    kind: Option<TimelineSubject>,
     change: Option<Change>,
     #[serde(flatten)]
     paging: Paging,
@@ -93,7 +94,7 @@ struct InProject<T> {
     item: T,
 }
 
-async fn run_scans(call: Call, paging: Paging) -> Result<Page<InProject<Status>>> {
+async fn run_scans(call: Call, paging: Paging) -> Result<Page<InProject<RunStatus>>> {
     let (mut tx, projects) = projects(&call).await?;
     let skip = paging.cursor::<u32>()?.map_or(0, |cursor| cursor.after) as usize;
     let (mut runs, mut total) = (Vec::new(), 0);
@@ -110,24 +111,24 @@ async fn run_scans(call: Call, paging: Paging) -> Result<Page<InProject<Status>>
         .zip(1_usize..)
         .skip(skip)
         .take(paging.limit() + 1)
-        .map(|((project, run), place)| {
-            let item = Status::listed_for(&call.caller, run);
+        .map(|((project, run), position)| {
+            let item = RunStatus::listed_for(&call.caller, run);
             (
                 InProject {
                     project: project.name.clone(),
                     item,
                 },
-                place,
+                position,
             )
         });
-    Ok(paging.page(items.collect(), total, None, ROOM))
+    Ok(paging.page(items.collect(), total, None, PAGE_BUDGET))
 }
 
-/// The order is by time, project and serial number, all falling.
+/// Merges the projects' timelines, in descending order of time, project id and serial number.
 async fn run_changes(call: Call, input: ChangesInput) -> Result<Page<InProject<ChangeItem>>> {
     let since = input
         .since
-        .map(|text| view::moment("since", &text, TimeZone::UTC))
+        .map(|text| time::timestamp("since", &text, TimeZone::UTC))
         .transpose()?;
     let filter = EventFilter {
         change: input.change,
@@ -165,32 +166,32 @@ async fn run_changes(call: Call, input: ChangesInput) -> Result<Page<InProject<C
             },
         );
         for item in timeline.entries(&mut tx, below, limit).await? {
-            let place = (item.at, project.id.clone(), item.serial);
+            let position = (item.at, project.id.clone(), item.serial);
             items.push((
                 InProject {
                     project: project.name.clone(),
                     item,
                 },
-                place,
+                position,
             ));
         }
         items.sort_by(|(_, one), (_, other)| other.cmp(one));
         items.truncate(limit);
     }
-    Ok(input.paging.page(items, total, None, ROOM))
+    Ok(input.paging.page(items, total, None, PAGE_BUDGET))
 }
 
 async fn run_files(call: Call, paging: Paging) -> Result<Page<FileItem>> {
-    let (mut tx, filter) = own_files(&call).await?;
+    let (mut tx, filter) = visible_files(&call).await?;
     list_files::page(&mut tx, &filter, &paging).await
 }
 
 async fn run_file(call: Call, input: FileInput) -> Result<FileItem> {
-    let (mut tx, filter) = own_files(&call).await?;
+    let (mut tx, filter) = visible_files(&call).await?;
     list_files::linked(&call, &mut tx, filter, &input.file).await
 }
 
-async fn own_files(call: &Call) -> Result<(ReadTx, FileFilter)> {
+async fn visible_files(call: &Call) -> Result<(ReadTx, FileFilter)> {
     let (tx, projects) = projects(call).await?;
     Ok((
         tx,

@@ -1,32 +1,33 @@
-//! A user's API tokens. No token can make or see another.
+//! Operations on a user's API tokens. They need a password sign-in, so no token can create or list
+//! another.
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::super::prelude::*;
-use super::about;
+use super::metadata;
 use crate::service::Rank;
 use crate::service::tokens::{self, NewToken};
 use crate::store::{ReadTx, Token};
 
 pub(super) fn list() -> Tool {
     let description = "Your own, or for an admin all of the organisation's. The newest first.";
-    personal(Tool::new(
-        about("list_tokens", "List tokens", description, Effect::Reads),
+    for_signed_in_user(Tool::new(
+        metadata("list_tokens", "List tokens", description, Effect::Reads),
         run_list,
     ))
 }
 
 pub(super) fn create() -> Tool {
     let description = "It is shown this once, and never does more than you may at the time.";
-    personal(Tool::new(
-        about("create_token", "Create a token", description, Effect::Adds),
+    for_signed_in_user(Tool::new(
+        metadata("create_token", "Create a token", description, Effect::Adds),
         run_create,
     ))
 }
 
 pub(super) fn revoke() -> Tool {
-    personal(Tool::new(
-        about(
+    for_signed_in_user(Tool::new(
+        metadata(
             "revoke_token",
             "Revoke a token",
             "It ends at once.",
@@ -89,7 +90,7 @@ struct Created {
     item: Item,
 }
 
-fn personal(tool: Tool) -> Tool {
+fn for_signed_in_user(tool: Tool) -> Tool {
     tool.without_project().only_for(Rank::SignedIn)
 }
 
@@ -99,7 +100,7 @@ async fn run_list(call: Call, paging: Paging) -> Result<Page<Item>> {
         items.push(Item::of(&mut tx, token).await?);
     }
     items.sort_by_key(|item| std::cmp::Reverse(item.created_at));
-    paging.slice(items, None, ROOM)
+    paging.slice(items, None, PAGE_BUDGET)
 }
 
 async fn run_create(call: Call, input: CreateInput) -> Result<Created> {
@@ -110,8 +111,8 @@ async fn run_create(call: Call, input: CreateInput) -> Result<Created> {
         expires_in_days,
         admin,
     } = input;
-    let life = SignedDuration::from_hours(24 * i64::from(expires_in_days.unwrap_or(90)));
-    let expires_at = Some(crate::model::now() + life);
+    let lifetime = SignedDuration::from_hours(24 * i64::from(expires_in_days.unwrap_or(90)));
+    let expires_at = Some(crate::model::now() + lifetime);
     let new = NewToken {
         label,
         scopes: scopes.into_iter().collect(),
@@ -121,7 +122,7 @@ async fn run_create(call: Call, input: CreateInput) -> Result<Created> {
     };
     let (tx, secret, token) = call
         .service
-        .mint(&call.caller, Some(call.caller.signed_in()?), new)
+        .issue_token(&call.caller, Some(call.caller.signed_in()?), new)
         .await?;
     tx.commit().await?;
     Ok(Created {

@@ -1,13 +1,13 @@
-//! An admin's management of organisations, users and members.
+//! Operations that let a signed-in admin manage organisations, users and memberships.
 
 use super::super::prelude::*;
-use super::about;
+use super::metadata;
 use crate::model::Role;
 use crate::service::Rank;
 use crate::service::team::{UserChange, UserItem};
 
 pub(super) fn create_organization() -> Tool {
-    let about = about(
+    let metadata = metadata(
         "create_organization",
         "Create an organisation",
         "It begins with no member.",
@@ -16,12 +16,12 @@ pub(super) fn create_organization() -> Tool {
     let run = |call: Call, org: Organization| async move {
         call.service.create_org(&org.name).await.map(|()| org)
     };
-    managing(Tool::new(about, run))
+    for_admin(Tool::new(metadata, run))
 }
 
 pub(super) fn list() -> Tool {
-    managing(Tool::new(
-        about(
+    for_admin(Tool::new(
+        metadata(
             "list_users",
             "List users",
             "Every user of this server.",
@@ -32,65 +32,66 @@ pub(super) fn list() -> Tool {
 }
 
 pub(super) fn create() -> Tool {
-    let about = about(
+    let metadata = metadata(
         "create_user",
         "Create a user",
         "A user can do nothing until made a member or an admin.",
         Effect::Adds,
     );
-    managing(Tool::new(about, run_create))
+    for_admin(Tool::new(metadata, run_create))
 }
 
 pub(super) fn update() -> Tool {
-    let about = about(
+    let metadata = metadata(
         "update_user",
         "Change a user",
         "A new password ends the user's sign-ins.",
         Effect::Replaces,
     );
-    managing(Tool::new(about, run_update))
+    for_admin(Tool::new(metadata, run_update))
 }
 
 pub(super) fn remove() -> Tool {
-    let about = about(
+    let metadata = metadata(
         "remove_user",
         "Remove a user",
         "The user's sign-ins and tokens end too.",
         Effect::Replaces,
     );
-    managing(Tool::new(about, |call: Call, input: Named| async move {
-        call.service.remove_user(&input.user).await
-    }))
+    for_admin(Tool::new(
+        metadata,
+        |call: Call, input: UserName| async move { call.service.remove_user(&input.user).await },
+    ))
 }
 
 pub(super) fn members() -> Tool {
-    let about = about(
+    let metadata = metadata(
         "list_members",
         "List members",
         "The organisation's hackers and clients.",
         Effect::Reads,
     );
-    managing(Tool::new(about, run_members))
+    for_admin(Tool::new(metadata, run_members))
 }
 
 pub(super) fn set_member() -> Tool {
-    let about = about(
+    let metadata = metadata(
         "set_member",
         "Give a user a role",
         "It acts at once, on the user's tokens too.",
         Effect::Replaces,
     );
-    managing(Tool::new(about, run_set_member))
+    for_admin(Tool::new(metadata, run_set_member))
 }
 
 pub(super) fn remove_member() -> Tool {
-    let about = about(
+    let metadata = metadata(
         "remove_member",
         "Take a user's role away",
         "It acts at once, on the user's tokens too.",
         Effect::Replaces,
     );
-    managing(Tool::new(about, run_remove_member))
+    for_admin(Tool::new(metadata, run_remove_member))
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -101,7 +102,7 @@ struct Organization {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-struct Named {
+struct UserName {
     #[schemars(length(max = 64))]
     user: String,
 }
@@ -127,13 +128,17 @@ struct Member {
     role: Role,
 }
 
-fn managing(tool: Tool) -> Tool {
+fn for_admin(tool: Tool) -> Tool {
     tool.without_project().only_for(Rank::SignedInAdmin)
 }
 
 async fn run_list(call: Call, paging: Paging) -> Result<Page<UserItem>> {
     let users = call.service.store().begin_read().await?.users().await?;
-    paging.slice(users.into_iter().map(UserItem::from).collect(), None, ROOM)
+    paging.slice(
+        users.into_iter().map(UserItem::from).collect(),
+        None,
+        PAGE_BUDGET,
+    )
 }
 
 async fn run_create(
@@ -192,7 +197,7 @@ async fn run_members(call: Call, paging: Paging) -> Result<Page<Member>> {
             .map(|(user, role)| Member { user, role })
             .collect(),
         None,
-        ROOM,
+        PAGE_BUDGET,
     )
 }
 
@@ -203,7 +208,7 @@ async fn run_set_member(call: Call, member: Member) -> Result<Member> {
     Ok(member)
 }
 
-async fn run_remove_member(call: Call, named: Named) -> Result<Named> {
+async fn run_remove_member(call: Call, named: UserName) -> Result<UserName> {
     call.service
         .set_role(call.caller.org_id(), &named.user, None)
         .await?;
