@@ -1,6 +1,7 @@
-//! Stores the files that a run leaves, and deletes the objects that no file stands for.
+//! Stores the result files of runs in the object store, and deletes orphaned objects.
 //!
-//! A run's publish notes that its files are owed. So neither a kill nor an outage loses them, and neither fails the run.
+//! The transaction that publishes a run records that its files are pending. A crash or an outage of
+//! the object store therefore neither loses the files nor fails the run.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -22,7 +23,7 @@ use crate::store::{
     VersionView, ViewSource, WriteTx,
 };
 
-/// The files of a run that are not stored yet. It is named after the run.
+/// Records that a run's result files are not stored yet. The document's name is the run's id.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PendingFiles {
     run: RunId,
@@ -39,37 +40,37 @@ impl Document for PendingFiles {
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
-enum Content {
+enum ResultKind {
     Assets,
     Findings,
     Changes,
 }
 
 impl PendingFiles {
-    /// For the transaction that publishes the run.
-    pub(crate) async fn note(
+    /// Marks the run's files as pending. Call it in the transaction that publishes the run.
+    pub(crate) async fn record(
         tx: &mut WriteTx,
         project: &Project,
         run: &Run,
     ) -> store::Result<Self> {
         let (version, is_full) = (project.version(), run.is_full());
-        let owed = Self {
+        let pending = Self {
             run: run.id().clone(),
             version,
             is_full,
             since: now(),
             is_late: false,
         };
-        tx.put_document(&Owner::from(project), &run.id, &owed)
+        tx.put_document(&Owner::from(project), &run.id, &pending)
             .await?;
         tx.move_files(project, run.id()).await?;
-        Ok(owed)
+        Ok(pending)
     }
 
-    /// Whether a run's files are worth a moment's wait.
+    /// Returns whether the run's files are expected so soon that a caller should wait for them.
     pub async fn is_imminent(tx: &mut ReadTx, project: &Project, run: &Run) -> store::Result<bool> {
-        let owed = tx.document::<Self>(&Owner::from(project), &run.id).await?;
-        Ok(owed.is_some_and(|owed| !owed.is_late && now() < owed.since + MOMENT))
+        let pending = tx.document::<Self>(&Owner::from(project), &run.id).await?;
+        Ok(pending.is_some_and(|pending| !pending.is_late && now() < pending.since + IMMINENT_FOR))
     }
 }
 
@@ -82,11 +83,12 @@ pub struct Archive<'a> {
 }
 
 impl Archive<'_> {
-    /// Keeps a file of a run that is under way. It goes with the version that the run makes or amends.
+    /// Stores a file of a run in progress. The file belongs to the version that the run creates or
+    /// amends.
     pub async fn store_file(
         &self,
         run: &Run,
-        about: NewFile,
+        metadata: NewFile,
         content: File,
     ) -> Result<FileRecord, ArtefactError> {
         let project = self
@@ -95,15 +97,15 @@ impl Archive<'_> {
             .await?
             .project(run.project_id())
             .await?;
-        let mut file = self.upload(&project, run.id(), about, content).await?;
+        let mut file = self.upload(&project, run.id(), metadata, content).await?;
         let (mut tx, project) = self.store.lock_project(project.id()).await?;
         file.version = project.version;
-        add(&mut tx, &project, &mut file).await?;
+        add_file(&mut tx, &project, &mut file).await?;
         tx.commit().await?;
         Ok(file)
     }
 
-    /// Stores the files of the runs that ended by a time and still owe them, and deletes the objects that are due.
+    /// Stores the pending files of the runs that ended by `ended_by`, and deletes expired orphans.
     pub async fn catch_up(&self, ended_by: Timestamp) -> Result<(), ArtefactError> {
         let all = self
             .store
@@ -112,31 +114,31 @@ impl Archive<'_> {
             .all_documents::<PendingFiles>()
             .await?;
         let mut outcome = Ok(());
-        for (project_id, owed) in all.iter().filter(|(_, owed)| owed.since <= ended_by) {
-            outcome = outcome.and(self.store_results(project_id, owed).await);
+        for (project_id, pending) in all.iter().filter(|(_, pending)| pending.since <= ended_by) {
+            outcome = outcome.and(self.store_results(project_id, pending).await);
         }
         outcome.and(self.delete_objects().await)
     }
 
-    /// Stores the files of a run that has just been published. After a failure they stay pending, for
-    /// [`Self::catch_up`].
-    pub(crate) async fn store_published(&self, project_id: &ProjectId, owed: PendingFiles) {
-        if let Err(error) = self.store_results(project_id, &owed).await {
-            tracing::warn!(run = %owed.run, %error, "the run's files will be stored later");
+    /// Stores the files of a run that has just been published. After a failure they stay pending,
+    /// for [`Self::catch_up`].
+    pub(crate) async fn store_published(&self, project_id: &ProjectId, pending: PendingFiles) {
+        if let Err(error) = self.store_results(project_id, &pending).await {
+            tracing::warn!(run = %pending.run, %error, "the run's files will be stored later");
             // Without this mark, a caller merely waits a moment longer for the files.
             let _ = self
                 .mark_late(
                     project_id,
                     PendingFiles {
                         is_late: true,
-                        ..owed
+                        ..pending
                     },
                 )
                 .await;
         }
     }
 
-    /// Settles files from time to time, until it is dropped.
+    /// Calls [`Self::catch_up`] periodically, until the future is dropped.
     pub(crate) async fn run(&self) {
         // From the second round on, a run that has only just ended is left to store its own.
         let mut ended_by = now();
@@ -145,17 +147,17 @@ impl Archive<'_> {
                 tracing::warn!(%error, "files wait for the object store");
             }
             ended_by = now();
-            tokio::time::sleep(ROUND).await;
+            tokio::time::sleep(CATCH_UP_INTERVAL).await;
         }
     }
 
-    async fn mark_late(&self, project_id: &ProjectId, owed: PendingFiles) -> store::Result<()> {
+    async fn mark_late(&self, project_id: &ProjectId, pending: PendingFiles) -> store::Result<()> {
         let (mut tx, project) = self.store.lock_project(project_id).await?;
         if tx
-            .remove_document::<PendingFiles>(&Owner::from(&project), owed.run.as_str())
+            .remove_document::<PendingFiles>(&Owner::from(&project), pending.run.as_str())
             .await?
         {
-            tx.put_document(&Owner::from(&project), owed.run.as_str(), &owed)
+            tx.put_document(&Owner::from(&project), pending.run.as_str(), &pending)
                 .await?;
         }
         tx.commit().await
@@ -164,117 +166,128 @@ impl Archive<'_> {
     async fn store_results(
         &self,
         project_id: &ProjectId,
-        owed: &PendingFiles,
+        pending: &PendingFiles,
     ) -> Result<(), ArtefactError> {
         let mut tx = self.store.begin_read().await?;
         let project = tx.project(project_id).await?;
-        let contents: &[Content] = match tx.version(project_id, owed.version).await? {
+        let contents: &[ResultKind] = match tx.version(project_id, pending.version).await? {
             None => &[],
-            Some(_) if owed.is_full => &[Content::Assets, Content::Findings],
-            Some(_) if export::run_changed_anything(&mut tx, project_id, &owed.run).await? => {
-                &[Content::Changes]
+            Some(_) if pending.is_full => &[ResultKind::Assets, ResultKind::Findings],
+            Some(_) if export::run_changed_anything(&mut tx, project_id, &pending.run).await? => {
+                &[ResultKind::Changes]
             }
             Some(_) => &[],
         };
         let mut written = Vec::new();
         for content in contents {
-            written.push(self.write_result(&mut tx, &project, owed, *content).await?);
+            written.push(
+                self.write_result(&mut tx, &project, pending, *content)
+                    .await?,
+            );
         }
         drop(tx);
         let mut files = Vec::new();
-        for (about, content) in written {
+        for (metadata, content) in written {
             files.push(FileRecord {
-                version: owed.version.0,
-                ..self.upload(&project, &owed.run, about, content).await?
+                version: pending.version.0,
+                ..self
+                    .upload(&project, &pending.run, metadata, content)
+                    .await?
             });
         }
 
         let (mut tx, project) = self.store.lock_project(project_id).await?;
-        // Another process may have been quicker, or have trimmed the version. What was uploaded then stays loose.
+        // Another process may have stored the files first, or trimmed the version. The uploaded
+        // objects then stay orphans, and are deleted later.
         if tx
-            .remove_document::<PendingFiles>(&Owner::from(&project), owed.run.as_str())
+            .remove_document::<PendingFiles>(&Owner::from(&project), pending.run.as_str())
             .await?
-            && tx.version(project_id, owed.version).await?.is_some()
+            && tx.version(project_id, pending.version).await?.is_some()
         {
             for file in &mut files {
-                add(&mut tx, &project, file).await?;
+                add_file(&mut tx, &project, file).await?;
             }
         }
         tx.commit().await?;
         self.delete_objects().await
     }
 
-    /// Into a file without a name, so that nothing is left of it after a kill.
+    /// Writes one result to an unnamed temporary file, so that a crash leaves nothing behind.
     async fn write_result(
         &self,
         tx: &mut ReadTx,
         project: &Project,
-        owed: &PendingFiles,
-        content: Content,
+        pending: &PendingFiles,
+        content: ResultKind,
     ) -> Result<(NewFile, File), ArtefactError> {
         let mut out = GzEncoder::new(tempfile::tempfile_in(self.home)?, Compression::fast());
-        let lens = VersionView {
-            view: ViewSource::Version(owed.version.0),
+        let view = VersionView {
+            view: ViewSource::Version(pending.version.0),
             ..VersionView::current(project)
         };
         match content {
-            Content::Assets => export::assets(tx, &lens, &mut out).await?,
-            Content::Findings => {
-                export::write_findings(tx, project.id(), owed.version, &mut out).await?
+            ResultKind::Assets => export::assets(tx, &view, &mut out).await?,
+            ResultKind::Findings => {
+                export::write_findings(tx, project.id(), pending.version, &mut out).await?
             }
-            Content::Changes => {
-                export::write_changes(tx, project.id(), &owed.run, &mut out).await?
+            ResultKind::Changes => {
+                export::write_changes(tx, project.id(), &pending.run, &mut out).await?
             }
         }
-        let about = NewFile {
+        let metadata = NewFile {
             file_type: "result".to_owned(),
             name: format!("{content}.jsonl.gz"),
             source: "vedette".to_owned(),
             asset: None,
-            has_findings: content != Content::Assets,
+            has_findings: content != ResultKind::Assets,
         };
-        Ok((about, out.finish()?))
+        Ok((metadata, out.finish()?))
     }
 
-    /// The file gets an earlier file's object, if that holds the same.
+    /// Uploads `content` and returns its record. An existing object with the same content is
+    /// reused.
     async fn upload(
         &self,
         project: &Project,
         run_id: &RunId,
-        about: NewFile,
+        metadata: NewFile,
         mut content: File,
     ) -> Result<FileRecord, ArtefactError> {
-        let (name, (bytes, sha256)) = (Artefacts::safe_name(&about.name), measure(&mut content)?);
+        let (name, (bytes, sha256)) = (
+            Artefacts::safe_name(&metadata.name),
+            size_and_hash(&mut content)?,
+        );
         let file = FileRecord {
             id: format!("fil_{}", random_word()),
             project_id: project.id.clone(),
             run: run_id.to_string(),
             version: project.version,
-            file_type: about.file_type.clone(),
-            object_key: Artefacts::new_key(project.org_id(), run_id, &about.file_type, &name),
+            file_type: metadata.file_type.clone(),
+            object_key: Artefacts::new_key(project.org_id(), run_id, &metadata.file_type, &name),
             name,
-            source: about.source,
-            asset: about.asset.map(|key| key.value),
+            source: metadata.source,
+            asset: metadata.asset.map(|key| key.value),
             created_at: now(),
-            has_findings: about.has_findings,
+            has_findings: metadata.has_findings,
             bytes,
             sha256,
             event: 0,
             link_key: hex::encode(rand::random::<[u8; 32]>()),
         };
-        let twin = self
+        let duplicate = self
             .store
             .begin_read()
             .await?
             .identical_object(&file)
             .await?;
-        // Asked even without a twin, so that an outage piles up no loose objects.
-        let object_key = twin.unwrap_or_else(|| file.object_key.clone());
+        // The object store is asked even if there is no duplicate, so that an outage fails here
+        // instead of piling up records of orphans.
+        let object_key = duplicate.unwrap_or_else(|| file.object_key.clone());
         if self.artefacts.holds(&object_key).await? {
             return Ok(FileRecord { object_key, ..file });
         }
         let mut tx = self.store.begin_write().await?;
-        tx.add_orphan_object(project, &file.object_key, now() + UPLOAD)
+        tx.add_orphan_object(project, &file.object_key, now() + ORPHAN_GRACE_PERIOD)
             .await?;
         tx.commit().await?;
         self.artefacts.put(&file.object_key, content.into()).await?;
@@ -298,7 +311,7 @@ impl Archive<'_> {
     }
 }
 
-async fn add(
+async fn add_file(
     tx: &mut WriteTx,
     project: &Project,
     file: &mut FileRecord,
@@ -311,19 +324,20 @@ async fn add(
     }
 }
 
-/// A file's length and SHA-256. It is left at its beginning.
-fn measure(file: &mut File) -> io::Result<(i64, String)> {
-    let (mut hasher, mut piece, mut bytes) = (openssl::sha::Sha256::new(), vec![0; 1 << 16], 0);
+/// Returns a file's length and SHA-256, and rewinds the file.
+fn size_and_hash(file: &mut File) -> io::Result<(i64, String)> {
+    let (mut hasher, mut buffer, mut bytes) = (openssl::sha::Sha256::new(), vec![0; 1 << 16], 0);
     file.rewind()?;
-    while let length @ 1.. = file.read(&mut piece)? {
-        hasher.update(&piece[..length]);
+    while let length @ 1.. = file.read(&mut buffer)? {
+        hasher.update(&buffer[..length]);
         bytes += length as i64;
     }
     file.rewind()?;
     Ok((bytes, hex::encode(hasher.finish())))
 }
 
-const ROUND: Duration = Duration::from_secs(60);
-const MOMENT: Duration = Duration::from_secs(20);
-/// The time that an upload has to become a file.
-const UPLOAD: SignedDuration = SignedDuration::from_hours(1);
+const CATCH_UP_INTERVAL: Duration = Duration::from_secs(60);
+/// How long after the end of a run its files count as imminent.
+const IMMINENT_FOR: Duration = Duration::from_secs(20);
+/// An uploaded object is deleted as an orphan if no file refers to it after this time.
+const ORPHAN_GRACE_PERIOD: SignedDuration = SignedDuration::from_hours(1);

@@ -1,9 +1,9 @@
-//! How much memory a run may count on: the machine's, or its control group's where that is less.
+//! Reads how much memory is available: the machine's, or the cgroup's if that is less.
 
 use std::fs::read_to_string;
 use std::path::Path;
 
-/// In bytes.
+/// The total and available memory, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MemoryStatus {
     pub total: u64,
@@ -11,12 +11,13 @@ pub struct MemoryStatus {
 }
 
 impl MemoryStatus {
-    /// `None` where the system does not say, as outside Linux.
+    /// Returns `None` where the system does not report its memory, as outside Linux.
     pub fn now() -> Option<Self> {
         Self::read(Path::new("/"))
     }
 
-    /// The share of its usual concurrency that a run gets: all while half the memory is free, and 15% at the least.
+    /// Returns the share of its usual concurrency that a run gets: all of it while half the memory
+    /// is free, and at least 15%.
     pub fn share(self) -> f64 {
         (2.0 * self.available as f64 / self.total.max(1) as f64).clamp(0.15, 1.0)
     }
@@ -31,6 +32,7 @@ impl MemoryStatus {
             .unwrap_or_default()
             .lines()
         {
+            // A line without a controller belongs to cgroup v2, and one for `memory` to cgroup v1.
             let (mount, [limit, usage, cache], group) =
                 match line.splitn(3, ':').collect::<Vec<_>>()[..] {
                     [_, "", group] => (
@@ -72,6 +74,7 @@ impl MemoryStatus {
     }
 }
 
+/// Returns the number that follows `name` at the start of a line.
 fn field(text: &str, name: &str) -> Option<u64> {
     text.lines()
         .map(str::split_whitespace)

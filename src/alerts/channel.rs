@@ -1,4 +1,6 @@
-//! Where alerts go. An address is itself a credential, so it is sealed, and no error repeats it.
+//! An alert channel: a webhook or Slack address, and the signed request that is sent to it.
+//!
+//! The address is itself a credential, so it is stored encrypted and no error repeats it.
 
 use std::time::Duration;
 
@@ -12,20 +14,22 @@ use crate::model::{hmac, now, random_word};
 use crate::settings::{Config, ServiceUrl, SettingsError};
 use crate::store::Document;
 
+/// A stored destination for alerts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Channel {
     pub subscription: Subscription,
-    /// The signing key in Base64, a space and the address.
-    sealed: String,
+    /// The encrypted text: the signing key in Base64, a space, and the address.
+    #[serde(rename = "sealed")]
+    ciphertext: String,
 }
 
 /// Why a message did not arrive.
 #[derive(Debug, thiserror::Error)]
 #[error("{reason}")]
 pub struct DeliveryError {
-    /// In our own words.
+    /// Vedette writes this text itself, so it never holds the address or the receiver's response.
     reason: String,
-    /// The pause that the receiver asked for.
+    /// The delay that the receiver asked for in `Retry-After`.
     pub(super) retry_after: Duration,
 }
 
@@ -34,7 +38,7 @@ impl Document for Channel {
 }
 
 impl Channel {
-    /// With the secret by which a receiver checks the signatures.
+    /// Creates a channel, and returns it with the secret that a receiver uses to verify signatures.
     pub fn create(
         config: &Config,
         org_id: &OrgId,
@@ -42,38 +46,43 @@ impl Channel {
         address: &str,
     ) -> Result<(Self, String), SettingsError> {
         let address = Some(address.trim())
-            .filter(|it| it.len() <= MAX_ADDRESS && !it.contains(char::is_whitespace));
-        let ServiceUrl(url) = address.and_then(|it| it.to_owned().try_into().ok()).ok_or_else(|| {
-            SettingsError("give one https:// address on standard input; http:// is taken only for this machine".into())
-        })?;
+            .filter(|it| it.len() <= MAX_ADDRESS_LENGTH && !it.contains(char::is_whitespace));
+        let ServiceUrl(url) = address
+            .and_then(|it| it.to_owned().try_into().ok())
+            .ok_or_else(|| {
+                let message = "give one https:// address on standard input; \
+                           http:// is taken only for this machine";
+                SettingsError(message.into())
+            })?;
         let key = encode_block(&rand::random::<[u8; 32]>());
-        let sealed = encrypt(
+        let ciphertext = encrypt(
             config,
             &binding(org_id, &subscription),
             &format!("{key} {url}"),
         )
-        .map_err(|error| SettingsError(format!("the address cannot be sealed: {error}")))?;
+        .map_err(|error| SettingsError(format!("the address cannot be encrypted: {error}")))?;
         Ok((
             Self {
                 subscription,
-                sealed,
+                ciphertext,
             },
             format!("whsec_{key}"),
         ))
     }
 
-    /// Sends a message that tells of nothing, past the queue.
+    /// Sends a test message at once, bypassing the queue.
     pub async fn send_test(&self, config: &Config, org_id: &OrgId) -> Result<(), DeliveryError> {
         self.post(
             config,
             org_id,
             &format!("msg_{}", random_word()),
-            message::trial(self.subscription.format),
+            message::test_message(self.subscription.format),
         )
         .await
     }
 
-    /// Signed as Standard Webhooks has it. Each attempt has its own time, and the same id.
+    /// Posts `body`, signed according to the Standard Webhooks specification. Each attempt has its
+    /// own timestamp but the same `id`.
     pub(super) async fn post(
         &self,
         config: &Config,
@@ -82,12 +91,12 @@ impl Channel {
         body: String,
     ) -> Result<(), DeliveryError> {
         let (key, address) = self
-            .open(config, org_id)
+            .decrypt_address(config, org_id)
             .ok_or("its address cannot be decrypted with this home's key")?;
         let time = now().as_second();
         let signature =
             sign(&key, &format!("{id}.{time}.{body}")).ok_or("it could not be signed")?;
-        let client = crate::outbound::client_for_service(&address, PATIENCE)
+        let client = crate::outbound::client_for_service(&address, REQUEST_TIMEOUT)
             .ok_or("TLS could not be set up")?;
         let request = client
             .post(address.0)
@@ -96,36 +105,40 @@ impl Channel {
         let request = request
             .header("webhook-timestamp", time)
             .header("webhook-signature", signature);
-        let reply = request
-            .body(body)
-            .send()
-            .await
-            .map_err(|error| match error.is_timeout() {
-                true => "the receiver did not answer in time",
-                false => "the receiver could not be reached, or its certificate is not trusted",
-            })?;
-        if reply.status().is_success() {
+        let response = request.body(body).send().await.map_err(|error| {
+            if error.is_timeout() {
+                "the receiver did not answer in time"
+            } else {
+                "the receiver could not be reached, or its certificate is not trusted"
+            }
+        })?;
+        if response.status().is_success() {
             return Ok(());
         }
-        let asked = crate::outbound::retry_after(&reply);
-        let redirects = if reply.status().is_redirection() {
+        let retry_after = crate::outbound::retry_after(&response);
+        let redirects = if response.status().is_redirection() {
             ", and no redirect is followed"
         } else {
             ""
         };
         let reason = format!(
             "the receiver answered with HTTP status {}{redirects}",
-            reply.status().as_u16()
+            response.status().as_u16()
         );
         Err(DeliveryError {
             reason,
-            retry_after: asked.unwrap_or_default(),
+            retry_after: retry_after.unwrap_or_default(),
         })
     }
 
-    fn open(&self, config: &Config, org_id: &OrgId) -> Option<(Vec<u8>, ServiceUrl)> {
-        let opened = decrypt(config, &binding(org_id, &self.subscription), &self.sealed)?;
-        let (key, address) = opened.split_once(' ')?;
+    /// Decrypts the signing key and the address.
+    fn decrypt_address(&self, config: &Config, org_id: &OrgId) -> Option<(Vec<u8>, ServiceUrl)> {
+        let plaintext = decrypt(
+            config,
+            &binding(org_id, &self.subscription),
+            &self.ciphertext,
+        )?;
+        let (key, address) = plaintext.split_once(' ')?;
         Some((decode_block(key).ok()?, address.to_owned().try_into().ok()?))
     }
 }
@@ -139,7 +152,8 @@ impl From<&str> for DeliveryError {
     }
 }
 
-/// So that a write to the database cannot turn a channel to another's projects.
+/// Returns the data that the encryption authenticates. It ties the address to its organisation and
+/// project, so that a write to the database cannot point a channel at someone else's projects.
 fn binding(org_id: &OrgId, subscription: &Subscription) -> Vec<u8> {
     serde_json::to_vec(&(Channel::KIND, org_id, &subscription.project_id)).unwrap_or_default()
 }
@@ -149,5 +163,5 @@ fn sign(key: &[u8], signed: &str) -> Option<String> {
     Some(format!("v1,{}", encode_block(&signature)))
 }
 
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
-const MAX_ADDRESS: usize = 4096;
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_ADDRESS_LENGTH: usize = 4096;

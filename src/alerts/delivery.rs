@@ -1,4 +1,6 @@
-//! Sends what is queued. A process claims each attempt in the store first, so no two make the same one.
+//! Delivers queued alerts, and retries failures with backoff.
+//!
+//! A process claims each attempt in the store first, so no two processes make the same attempt.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,18 +8,18 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::Channel;
-use super::channel::{DeliveryError, PATIENCE};
+use super::channel::{DeliveryError, REQUEST_TIMEOUT};
 use crate::model::OrgId;
 use crate::settings::Config;
 use crate::store::{CHUNK, DueAlert, Owner, Result, Store};
 use tokio_util::sync::CancellationToken;
 
-/// What came of one try.
+/// The result of one attempt to deliver an alert.
 #[derive(Debug)]
 pub struct DeliveryAttempt {
     pub org_id: String,
     pub channel: String,
-    /// `None` if the alert arrived.
+    /// The delivery error, or `None` if the alert arrived.
     pub fault: Option<String>,
 }
 
@@ -30,7 +32,8 @@ pub(crate) struct AlertSender<'a> {
 }
 
 impl AlertSender<'_> {
-    /// Sends the alerts that are due. With an organisation, it sends all of that one's that are not yet sent.
+    /// Sends the alerts that are due. If `all_of` names an organisation, it sends all of that
+    /// organisation's unsent alerts, due or not.
     pub(crate) async fn send(&self, all_of: Option<&OrgId>) -> Result<Vec<DeliveryAttempt>> {
         let due = self
             .store
@@ -46,15 +49,15 @@ impl AlertSender<'_> {
                 .push(alert);
         }
         let rounds = join_all(queues.into_values().map(|queue| self.send_in_order(queue))).await;
-        Ok(rounds
-            .into_iter()
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .flatten()
-            .collect())
+        let mut attempts = Vec::new();
+        for round in rounds {
+            attempts.extend(round?);
+        }
+        Ok(attempts)
     }
 
-    /// Until the process closes. A send that is under way then ends first, or its alert would be sent again.
+    /// Sends alerts until the process shuts down. A delivery in progress is allowed to finish,
+    /// because its alert would otherwise be sent twice.
     pub(crate) async fn run(&self) {
         loop {
             match self.send(None).await {
@@ -68,11 +71,11 @@ impl AlertSender<'_> {
                         tracing::warn!(org = org_id, channel, fault, "an alert was not delivered");
                     }
                 }
-                Err(error) => tracing::warn!(%error, "could not see to the alerts that wait"),
+                Err(error) => tracing::warn!(%error, "could not process the queued alerts"),
             }
             if self
                 .closing
-                .run_until_cancelled(tokio::time::sleep(POLL))
+                .run_until_cancelled(tokio::time::sleep(POLL_INTERVAL))
                 .await
                 .is_none()
             {
@@ -81,7 +84,8 @@ impl AlertSender<'_> {
         }
     }
 
-    /// One channel's alerts, up to the first that fails, so that a dead receiver costs a round one wait.
+    /// Sends one channel's alerts in order. It stops at the first failure, so that a dead receiver
+    /// costs only one timeout per round.
     async fn send_in_order(&self, queue: Vec<DueAlert>) -> Result<Vec<DeliveryAttempt>> {
         let mut attempts = Vec::new();
         for alert in queue {
@@ -102,13 +106,14 @@ impl AlertSender<'_> {
         Ok(attempts)
     }
 
-    /// `None` if another process is at it.
+    /// Claims an alert, posts it and records the result. Returns `None` if another process has
+    /// claimed it.
     async fn attempt_alert(
         &self,
         alert: &DueAlert,
     ) -> Result<Option<std::result::Result<(), DeliveryError>>> {
         let mut tx = self.store.begin_short_write().await?;
-        let Some(body) = tx.claim_alert(alert, HOLD).await? else {
+        let Some(body) = tx.claim_alert(alert, CLAIM_DURATION).await? else {
             return Ok(None);
         };
         let channel = tx
@@ -130,7 +135,7 @@ impl AlertSender<'_> {
                 tx.defer_alert(
                     alert,
                     &fault.to_string(),
-                    pause(alert.attempts + 1, fault.retry_after),
+                    retry_delay(alert.attempts + 1, fault.retry_after),
                 )
                 .await?
             }
@@ -140,45 +145,46 @@ impl AlertSender<'_> {
     }
 }
 
-/// How long to wait after so many attempts. `None` to give up.
-fn pause(attempts: i64, asked: Duration) -> Option<Duration> {
+/// Returns how long to wait after `attempts` failed attempts, or `None` to give up.
+fn retry_delay(attempts: i64, retry_after: Duration) -> Option<Duration> {
     let attempts = u32::try_from(attempts)
         .ok()
         .filter(|attempts| (1..MAX_ATTEMPTS).contains(attempts))?;
     Some(
-        (FIRST_PAUSE * 3_u32.pow(attempts - 1))
-            .max(asked)
-            .min(LONGEST_PAUSE),
+        (FIRST_DELAY * 3_u32.pow(attempts - 1))
+            .max(retry_after)
+            .min(MAX_DELAY),
     )
 }
 
-const POLL: Duration = Duration::from_secs(1);
-/// Long enough for a send and, behind a large write, for the record of it.
-const HOLD: Duration = PATIENCE.saturating_mul(30);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// A claim must outlast the request and the write of its result, which may queue behind a large
+/// transaction.
+const CLAIM_DURATION: Duration = REQUEST_TIMEOUT.saturating_mul(30);
 const MAX_ATTEMPTS: u32 = 12;
-const FIRST_PAUSE: Duration = Duration::from_secs(10);
-const LONGEST_PAUSE: Duration = Duration::from_hours(6);
+const FIRST_DELAY: Duration = Duration::from_secs(10);
+const MAX_DELAY: Duration = Duration::from_hours(6);
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn pauses_grow_for_over_a_day_and_heed_the_receiver() {
-        let pauses: Vec<u64> = (1..)
-            .map_while(|attempts| pause(attempts, Duration::ZERO))
+    fn retry_delays_grow_for_over_a_day_and_respect_retry_after() {
+        let delays: Vec<u64> = (1..)
+            .map_while(|attempts| retry_delay(attempts, Duration::ZERO))
             .map(|it| it.as_secs())
             .collect();
         assert_eq!(
-            pauses,
+            delays,
             [
                 10, 30, 90, 270, 810, 2430, 7290, 21_600, 21_600, 21_600, 21_600
             ]
         );
         assert_eq!(
-            pause(1, Duration::from_secs(120)),
+            retry_delay(1, Duration::from_secs(120)),
             Some(Duration::from_secs(120))
         );
-        assert_eq!(pause(1, Duration::MAX), Some(LONGEST_PAUSE));
+        assert_eq!(retry_delay(1, Duration::MAX), Some(MAX_DELAY));
     }
 }

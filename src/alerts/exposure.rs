@@ -1,4 +1,4 @@
-//! What a run has newly shown to be exposed, read from its part of the timeline.
+//! Collects the findings and assets that a run newly exposed, from the run's timeline events.
 
 use std::collections::BTreeMap;
 
@@ -9,17 +9,18 @@ use crate::model::{AssetKey, AssetType, FindingStatus, Severity};
 use crate::store::ReadTx;
 use crate::store::{CHUNK, Change, EventFilter, FindingRecord, Project, Result, Run};
 
-/// The counts are whole, and the lists are cut at [`MAX_LISTED`].
+/// The content of an alert. The counts are complete, but the lists are cut at [`MAX_LISTED`].
 #[derive(Default, Serialize)]
 pub(super) struct Exposure {
     pub(super) finding_counts: BTreeMap<Severity, i64>,
-    /// The worst first.
+    /// The most severe finding comes first.
     pub(super) findings: Vec<NewFinding>,
     pub(super) asset_counts: BTreeMap<AssetType, i64>,
     pub(super) assets: Vec<AssetKey>,
 }
 
-/// It has no evidence: a channel is a less guarded place than the store.
+/// A finding as an alert shows it. The evidence is left out, because a channel is less well
+/// protected than the store.
 #[derive(Clone, Serialize)]
 pub(super) struct NewFinding {
     pub(super) id: String,
@@ -33,6 +34,7 @@ pub(super) struct NewFinding {
 }
 
 impl Exposure {
+    /// Reads what `run` added or reopened.
     pub(super) async fn of(tx: &mut ReadTx, project: &Project, run: &Run) -> Result<Self> {
         let of_kind = |kind| EventFilter {
             run: Some(run.id.clone()),
@@ -62,7 +64,7 @@ impl Exposure {
                 tx.findings_by_id(project, &ids)
                     .await?
                     .into_iter()
-                    .map(|standing| standing.record),
+                    .map(|tracked| tracked.record),
             );
         }
         for kind in [
@@ -94,7 +96,7 @@ impl Exposure {
         Ok(exposure)
     }
 
-    /// The part that a channel wants, if there is any.
+    /// Returns the part that a channel subscribes to, or `None` if that part is empty.
     pub(super) fn for_channel(&self, wanted: &Subscription) -> Option<Self> {
         let part = Self {
             finding_counts: self.finding_counts.clone().split_off(&wanted.severity),
@@ -139,7 +141,7 @@ impl Exposure {
                 asset: finding.asset.value,
             });
         }
-        // By severity first, so that the list is right for any threshold.
+        // Sorting by severity first keeps the truncated list right for any severity threshold.
         self.findings.sort_by(|a, b| {
             b.severity
                 .cmp(&a.severity)

@@ -1,4 +1,4 @@
-//! The body of an alert, in each format.
+//! Builds the body of an alert, as webhook JSON or as a Slack message.
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ pub(super) fn exposure(
     exposure: &Exposure,
 ) -> String {
     if format == Format::Slack {
-        return for_people(&project.name, exposure);
+        return slack_summary(&project.name, exposure);
     }
     let mut data = json!(exposure);
     data["organization"] = project.org_id.as_str().into();
@@ -23,7 +23,7 @@ pub(super) fn exposure(
     webhook("exposure.new", &data)
 }
 
-pub(super) fn trial(format: Format) -> String {
+pub(super) fn test_message(format: Format) -> String {
     match format {
         Format::Webhook => webhook("channel.test", &json!({})),
         Format::Slack => slack("Vedette can reach this channel.", &[]),
@@ -34,7 +34,7 @@ fn webhook(event: &str, data: &Value) -> String {
     json!({ "type": event, "timestamp": now(), "data": data }).to_string()
 }
 
-fn for_people(
+fn slack_summary(
     project: &str,
     Exposure {
         finding_counts,
@@ -51,24 +51,21 @@ fn for_people(
     let (all_findings, all_assets): (i64, i64) =
         (finding_counts.values().sum(), asset_counts.values().sum());
     let plural = |count: i64| if count == 1 { "" } else { "s" };
-    let news = [
-        (all_findings > 0).then(|| {
-            format!(
-                "{all_findings} finding{} ({})",
-                plural(all_findings),
-                severities.join(", ")
-            )
-        }),
-        (all_assets > 0).then(|| format!("{all_assets} asset{}", plural(all_assets))),
-    ];
-    let headline = format!(
-        "New in {}: {}",
-        clean(project, 64),
-        Vec::from_iter(news.into_iter().flatten()).join(" and ")
-    );
+    let mut totals = Vec::new();
+    if all_findings > 0 {
+        totals.push(format!(
+            "{all_findings} finding{} ({})",
+            plural(all_findings),
+            severities.join(", ")
+        ));
+    }
+    if all_assets > 0 {
+        totals.push(format!("{all_assets} asset{}", plural(all_assets)));
+    }
+    let headline = format!("New in {}: {}", clean(project, 64), totals.join(" and "));
 
     let mut paragraphs = Vec::new();
-    for finding in findings.iter().take(SHOWN) {
+    for finding in findings.iter().take(MAX_SHOWN) {
         let again = if finding.status == FindingStatus::Reopened {
             " (reopened)"
         } else {
@@ -87,28 +84,47 @@ fn for_people(
     paragraphs.extend(
         assets
             .iter()
-            .take(SHOWN)
+            .take(MAX_SHOWN)
             .map(|asset| format!("New {}: {}", asset.kind, clean(&asset.value, 200))),
     );
     let rest = all_findings + all_assets - paragraphs.len() as i64;
-    paragraphs.extend((rest > 0).then(|| format!("And {rest} more.")));
+    if rest > 0 {
+        paragraphs.push(format!("And {rest} more."));
+    }
     slack(&headline, &paragraphs)
 }
 
-/// All is plain text with Slack's three special characters escaped, so that nothing mentions anyone or hides a link.
+/// Builds a Slack message. All text is plain, with Slack's three special characters escaped, so
+/// that scanned content cannot mention anyone or disguise a link.
 fn slack(headline: &str, paragraphs: &[String]) -> String {
-    let section = |text: &str| json!({ "type": "section", "text": { "type": "plain_text", "text": html_escape::encode_text(text), "emoji": false } });
+    let section = |text: &str| {
+        json!({
+            "type": "section",
+            "text": {
+                "type": "plain_text",
+                "text": html_escape::encode_text(text),
+                "emoji": false,
+            },
+        })
+    };
     let blocks: Value = [headline]
         .into_iter()
         .chain(paragraphs.iter().map(String::as_str))
         .map(section)
         .collect();
     let text = html_escape::encode_text(headline);
-    json!({ "text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false, "blocks": blocks }).to_string()
+    json!({
+        "text": text,
+        "mrkdwn": false,
+        "unfurl_links": false,
+        "unfurl_media": false,
+        "blocks": blocks,
+    })
+    .to_string()
 }
 
-/// Of findings, and of assets.
-const SHOWN: usize = 10;
+/// A Slack message lists at most this many findings, and as many assets.
+const MAX_SHOWN: usize = 10;
 
 #[cfg(test)]
 mod tests {
@@ -138,7 +154,7 @@ mod tests {
             asset_counts: [(AssetType::Url, 100)].into(),
             assets: vec![AssetKey::new(AssetType::Url, &hostile); 100],
         };
-        let body = for_people("<@U1>", &exposure);
+        let body = slack_summary("<@U1>", &exposure);
         assert!(
             !body.contains(['<', '>', '\u{202e}']) && body.contains("&lt;!channel&gt;"),
             "{body}"

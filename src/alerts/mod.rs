@@ -1,4 +1,8 @@
-//! Alerts on new exposure. They are queued in the transaction that publishes a run, and any process may send them.
+//! Alerts about new findings and assets, sent to webhooks and Slack.
+//!
+//! [`enqueue`] runs in the transaction that publishes a run. It collects what is new (`exposure`),
+//! filters that by each channel's `subscription`, and queues a `message`. Any process may then send
+//! the queue (`delivery`) to the channel's address (`channel`).
 
 mod channel;
 mod delivery;
@@ -16,7 +20,7 @@ pub use subscription::{Format, Subscription};
 use crate::model::now;
 use crate::store::{Owner, Project, Result, Run, WriteTx};
 
-/// Queues one message for each channel that wants to hear of what this run has just published.
+/// Queues one message for each channel that subscribes to something that `run` just published.
 pub(crate) async fn enqueue(tx: &mut WriteTx, project: &Project, run: &Run) -> Result<()> {
     let mut channels = tx
         .documents::<Channel>(&Owner::of_org(project.org_id()))
@@ -42,7 +46,8 @@ pub(crate) async fn enqueue(tx: &mut WriteTx, project: &Project, run: &Run) -> R
             .await?;
         }
     }
-    tx.delete_alerts_before(project.id(), now() - KEPT).await
+    tx.delete_alerts_before(project.id(), now() - RETENTION)
+        .await
 }
 
-const KEPT: SignedDuration = SignedDuration::from_hours(30 * 24);
+const RETENTION: SignedDuration = SignedDuration::from_hours(30 * 24);

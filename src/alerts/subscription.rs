@@ -1,4 +1,4 @@
-//! What a channel wants to hear of, and in which form.
+//! Which events a channel receives, and in which format.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,10 +11,10 @@ vocabulary! {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Subscription {
     pub format: Format,
-    /// `None` for every project of the organisation.
+    /// The project to report on, or `None` for every project of the organisation.
     pub project_id: Option<String>,
-    /// Findings of this severity or worse.
+    /// The lowest severity of finding that is reported.
     pub severity: Severity,
-    /// New names, services and sites too.
+    /// Whether new names, services and sites are reported too.
     pub assets: bool,
 }

@@ -1,10 +1,10 @@
-//! `vedette accept`
+//! `vedette accept`: confirms the removals that a run held back for lack of proof.
 
 use std::io::{self, IsTerminal};
 
 use clap::Args;
 
-use super::output::say;
+use super::output::print_line;
 use super::terminal::is_confirmed;
 use super::{CommandError, CommandResult, Terminal};
 
@@ -23,18 +23,17 @@ pub(super) struct Accept {
 impl Accept {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let project = terminal.project(&self.project).await?;
-        let held = terminal.0.held_removals_by_cause(&project).await?;
+        let held = terminal.service.held_removals_by_cause(&project).await?;
         if held.is_empty() {
-            return say("Nothing is held back.");
+            return print_line("Nothing is held back.");
         }
         for (cause, assets) in &held {
             eprintln!("Held back, since {cause}:");
-            assets
-                .iter()
-                .take(LISTED)
-                .for_each(|asset| eprintln!("  {asset}"));
-            if assets.len() > LISTED {
-                eprintln!("  and {} more", assets.len() - LISTED);
+            for asset in assets.iter().take(MAX_LISTED) {
+                eprintln!("  {asset}");
+            }
+            if assets.len() > MAX_LISTED {
+                eprintln!("  and {} more", assets.len() - MAX_LISTED);
             }
         }
         if !self.yes && !io::stdin().is_terminal() {
@@ -50,13 +49,13 @@ impl Accept {
             .reason
             .as_deref()
             .unwrap_or("the operator accepted the loss");
-        let (service, operator) = (&terminal.0, terminal.0.operator());
+        let (service, operator) = (&terminal.service, terminal.service.operator());
         let accepting = service.accept_removals(&operator, project.id(), None, reason);
         let accepted = service
             .audited(Some(project.id()), "accept", reason, accepting)
             .await?;
-        say(format!("Accepted: {accepted}."))
+        print_line(format!("Accepted: {accepted}."))
     }
 }
 
-const LISTED: usize = 20;
+const MAX_LISTED: usize = 20;

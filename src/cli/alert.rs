@@ -1,4 +1,4 @@
-//! `vedette alert`
+//! `vedette alert`: manages alert channels, and retries undelivered alerts.
 
 use std::io::{self, IsTerminal};
 use std::path::Path;
@@ -6,41 +6,53 @@ use std::path::Path;
 use clap::Subcommand;
 use serde_json::json;
 
-use super::output::{self, Layout, say};
-use super::terminal::{read_text, word};
+use super::output::{self, Layout, print_line};
+use super::terminal::{enum_parser, read_text};
 use super::{CommandError, CommandResult, Terminal};
 use crate::alerts::{DeliveryAttempt, Format, Subscription};
 use crate::model::Severity;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Read a channel's address from standard input, and store it encrypted. A webhook's secret is printed this once
+    /// Read a channel's address from standard input, and store it encrypted. A webhook's secret is
+    /// printed this once
     Add {
         /// Any short name for the channel
         name: String,
         /// Signed JSON, or a message for an incoming webhook of Slack
-        #[arg(long, short, default_value = "webhook", value_parser = word::<Format>(), ignore_case = true)]
+        #[arg(
+            long,
+            short,
+            default_value = "webhook",
+            value_parser = enum_parser::<Format>(),
+            ignore_case = true
+        )]
         format: Format,
-        /// Tell of findings of this severity or worse
-        #[arg(long, default_value = "high", value_parser = word::<Severity>(), ignore_case = true)]
+        /// Report findings of this severity or worse
+        #[arg(
+            long,
+            default_value = "high",
+            value_parser = enum_parser::<Severity>(),
+            ignore_case = true
+        )]
         severity: Severity,
-        /// Tell of new names, services and sites too
+        /// Report new names, services and sites too
         #[arg(long)]
         assets: bool,
-        /// Only for this project, in place of all
+        /// Only for this project, instead of all
         #[arg(long)]
         project: Option<String>,
     },
-    /// Show the channels, and what became of their alerts. An address is never shown
-    List(output::Format),
+    /// List the channels and the delivery status of their alerts. Addresses are never shown
+    List(output::OutputFormat),
     /// Send a test message to a channel
     Test {
         /// As `vedette alert list` shows it
         name: String,
     },
-    /// Try now every alert that waits or was given up
+    /// Retry every alert that is queued or has failed
     Send,
-    /// Remove a channel, and the alerts that wait for it
+    /// Remove a channel and its queued alerts
     Remove {
         /// As `vedette alert list` shows it
         name: String,
@@ -49,7 +61,7 @@ pub(super) enum Command {
 
 impl Command {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
-        let service = &terminal.0;
+        let service = &terminal.service;
         match self {
             Self::Add {
                 name,
@@ -69,7 +81,7 @@ impl Command {
                     assets,
                 };
                 let secret = service
-                    .add_channel(&name, subscription, &address()?)
+                    .add_channel(&name, subscription, &read_address()?)
                     .await?;
                 eprintln!("Added {name}. Next: vedette alert test {name}");
                 if format == Format::Slack {
@@ -78,7 +90,7 @@ impl Command {
                 eprintln!(
                     "The receiver checks signatures with this secret, which is not shown again:"
                 );
-                say(secret)
+                print_line(secret)
             }
             Self::List(format) => format.print(
                 service.channels().await?.iter().map(|it| json!(it)),
@@ -86,22 +98,22 @@ impl Command {
             ),
             Self::Test { name } => {
                 service.test_channel(&name).await?;
-                say("The receiver took the test message.")
+                print_line("The receiver accepted the test message.")
             }
             Self::Send => {
                 let attempts = service.retry_alerts().await?;
-                say(format!(
+                print_line(format!(
                     "Sent: {}.",
                     attempts
                         .iter()
                         .filter(|attempt| attempt.fault.is_none())
                         .count()
                 ))?;
-                let faults = faults(&attempts);
-                if faults.is_empty() {
+                let errors = delivery_errors(&attempts);
+                if errors.is_empty() {
                     Ok(())
                 } else {
-                    Err(CommandError::failed(faults.join("\nvedette: ")))
+                    Err(CommandError::failed(errors.join("\nvedette: ")))
                 }
             }
             Self::Remove { name } => Ok(service.remove_channel(&name).await?),
@@ -109,27 +121,36 @@ impl Command {
     }
 }
 
-/// For a command that has published a run, and may be the only process. An alert that fails does not fail it.
-pub(super) async fn send_due(Terminal(service): &Terminal) {
+/// Sends the alerts of a run that this command has published, since no server may be running to
+/// send them. A failed alert does not fail the command.
+pub(super) async fn send_due(terminal: &Terminal) {
+    let service = &terminal.service;
     let sent = service.send_due_alerts().await;
-    for fault in sent.map_or_else(|error| vec![error.message], |attempts| faults(&attempts)) {
-        eprintln!("vedette: {fault}. It is kept; `vedette alert send` tries it again");
+    let errors = match sent {
+        Ok(attempts) => delivery_errors(&attempts),
+        Err(error) => vec![error.message],
+    };
+    for error in errors {
+        eprintln!("vedette: {error}. It is kept; `vedette alert send` tries it again");
     }
 }
 
-fn faults(attempts: &[DeliveryAttempt]) -> Vec<String> {
-    let told = |it: &DeliveryAttempt| {
-        Some(format!(
-            "an alert to {} was not delivered: {}",
-            it.channel,
-            it.fault.as_ref()?
-        ))
-    };
-    attempts.iter().filter_map(told).collect()
+fn delivery_errors(attempts: &[DeliveryAttempt]) -> Vec<String> {
+    let mut errors = Vec::new();
+    for attempt in attempts {
+        if let Some(error) = &attempt.fault {
+            errors.push(format!(
+                "an alert to {} was not delivered: {error}",
+                attempt.channel
+            ));
+        }
+    }
+    errors
 }
 
-/// It is no argument, since those are kept in the shell's history and shown to other users.
-fn address() -> CommandResult<String> {
+/// Reads a channel's address from standard input. It is not an argument, because arguments end up
+/// in the shell's history and are visible to other users.
+fn read_address() -> CommandResult<String> {
     if !io::stdin().is_terminal() {
         return read_text(Path::new("-"));
     }

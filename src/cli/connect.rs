@@ -1,9 +1,10 @@
-//! `vedette connect`: how each client starts the server, and how it keeps its agent from acting as the operator.
+//! `vedette connect`: prints how to make an MCP client start the server, and how to keep the
+//! client's agent from running the operator's commands.
 
 use clap::{Args, CommandFactory, ValueEnum};
 use serde_json::{Value, json};
 
-use super::output::say;
+use super::output::print_line;
 use super::{Arguments, CommandResult};
 use crate::model::text::shell_word;
 use crate::settings::Config;
@@ -28,15 +29,16 @@ enum Client {
     Gemini,
 }
 
-/// This program, in this home. Paths are whole, since a client has its own folder and `PATH`.
+/// How a client launches this program with this home. The paths are absolute, because a client has
+/// its own working directory and `PATH`.
 struct Launch {
     program: String,
     home: String,
     variables: Vec<(&'static str, String)>,
 }
 
-/// What to do, and the text to do it with.
-type Step = (&'static str, String);
+/// An instruction, and the command or configuration that goes with it.
+type SetupStep = (&'static str, String);
 
 impl Connect {
     pub(super) fn run(self, config: &Config) -> CommandResult {
@@ -56,7 +58,7 @@ impl Connect {
             variables,
         };
         for (number, (what, text)) in (1..).zip(launch.steps(self.client)) {
-            say(format!("{number}. {what}\n\n{}\n", text.trim_end()))?;
+            print_line(format!("{number}. {what}\n\n{}\n", text.trim_end()))?;
         }
         // These can hold passwords, so only their names are printed.
         let others = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
@@ -67,12 +69,12 @@ impl Connect {
             .collect();
         others.sort();
         if !others.is_empty() {
-            say(format!(
+            print_line(format!(
                 "This shell also sets {}. Give the server the same.\n",
                 others.join(", ")
             ))?;
         }
-        say(match self.client {
+        print_line(match self.client {
             Client::ClaudeDesktop => NO_RULES,
             _ => LIMITS,
         })
@@ -80,8 +82,8 @@ impl Connect {
 }
 
 impl Launch {
-    fn steps(&self, client: Client) -> Vec<Step> {
-        let (Self { program, home, .. }, commands) = (self, operators_commands());
+    fn steps(&self, client: Client) -> Vec<SetupStep> {
+        let (Self { program, home, .. }, commands) = (self, operator_commands());
         let servers = || pretty(&json!({ "mcpServers": { "vedette": self.server() } }));
         let pattern = format!(r"vedette\s+({})", commands.join("|"));
         match client {
@@ -93,9 +95,10 @@ impl Launch {
                 let (variables, program) =
                     (variables.collect::<Vec<_>>().join(" "), shell_word(program));
                 let add = format!(
-                    "claude mcp add {variables} --transport stdio --scope user vedette -- {program} mcp"
+                    "claude mcp add {variables} --transport stdio --scope user vedette -- \
+                     {program} mcp"
                 );
-                // With a second slash, a path begins at the root.
+                // In these rules, a leading double slash marks an absolute path.
                 let files = ["Read", "Edit"].map(|tool| format!("{tool}(/{home}/**)"));
                 let deny: Value = commands
                     .iter()
@@ -113,7 +116,8 @@ impl Launch {
             }
             Client::ClaudeDesktop => {
                 vec![(
-                    "Add this to claude_desktop_config.json (Settings, Developer, Edit Config), and restart:",
+                    "Add this to claude_desktop_config.json (Settings, Developer, Edit Config), \
+                     and restart:",
                     servers(),
                 )]
             }
@@ -127,7 +131,8 @@ impl Launch {
                 vec![
                     ("Add this to ~/.cursor/mcp.json:", servers()),
                     (
-                        "For Cursor's CLI, deny the whole program in ~/.cursor/cli-config.json. In the editor, keep it off the allowlist:",
+                        "For Cursor's CLI, deny the whole program in ~/.cursor/cli-config.json. \
+                         In the editor, keep it off the allowlist:",
                         pretty(&json!({ "permissions": { "deny": deny } })),
                     ),
                 ]
@@ -141,10 +146,11 @@ impl Launch {
                         pretty(&json!({ "servers": { "vedette": server } })),
                     ),
                     (
-                        "VS Code cannot forbid a command. With this in settings.json it asks first, unless approvals are bypassed:",
-                        pretty(
-                            &json!({ "chat.tools.terminal.autoApprove": { format!("/{pattern}/"): false } }),
-                        ),
+                        "VS Code cannot forbid a command. With this in settings.json it asks \
+                         first, unless approvals are bypassed:",
+                        pretty(&json!({
+                            "chat.tools.terminal.autoApprove": { format!("/{pattern}/"): false }
+                        })),
                     ),
                 ]
             }
@@ -155,7 +161,8 @@ impl Launch {
                     .map(|(name, it)| format!("{name} = {}", toml_text(it)));
                 let (command, variables) =
                     (toml_text(program), variables.collect::<Vec<_>>().join(", "));
-                // A rule sees whole words from the start, so `--org=NAME` would get past one on subcommands.
+                // A rule matches whole words from the start, so `--org=NAME` would bypass a rule on
+                // subcommands.
                 let rule = format!(
                     "prefix_rule(\n    pattern = [{}],\n    decision = \"forbidden\",\n    \
                      justification = \"Use Vedette's MCP tools, or ask the user to run this.\",\n)",
@@ -165,18 +172,21 @@ impl Launch {
                     (
                         "Add this to ~/.codex/config.toml:",
                         format!(
-                            "[mcp_servers.vedette]\ncommand = {command}\nargs = [\"mcp\"]\nenv = {{ {variables} }}"
+                            "[mcp_servers.vedette]\ncommand = {command}\nargs = [\"mcp\"]\nenv = \
+                             {{ {variables} }}"
                         ),
                     ),
                     (
-                        "Forbid the whole program in the agent's shell, in ~/.codex/rules/vedette.rules:",
+                        "Forbid the whole program in the agent's shell, in \
+                         ~/.codex/rules/vedette.rules:",
                         rule,
                     ),
                 ]
             }
             Client::Gemini => {
                 let rule = format!(
-                    "[[rule]]\ntoolName = \"run_shell_command\"\ncommandRegex = '.*{pattern}'\ndecision = \"deny\"\npriority = 999"
+                    "[[rule]]\ntoolName = \"run_shell_command\"\ncommandRegex = \
+                     '.*{pattern}'\ndecision = \"deny\"\npriority = 999"
                 );
                 vec![
                     ("Add this to ~/.gemini/settings.json:", servers()),
@@ -190,12 +200,17 @@ impl Launch {
     }
 
     fn server(&self) -> Value {
-        json!({ "command": self.program, "args": ["mcp"], "env": Value::from_iter(self.variables.clone()) })
+        json!({
+            "command": self.program,
+            "args": ["mcp"],
+            "env": Value::from_iter(self.variables.clone()),
+        })
     }
 }
 
-/// Every command that is not known to be harmless, so a new one is denied too. `--org` can stand before any of them.
-fn operators_commands() -> Vec<String> {
+/// Returns every command that is not known to be harmless, so that a new command is denied by
+/// default. `--org` is included because it can precede any command.
+fn operator_commands() -> Vec<String> {
     let program = Arguments::command();
     let names = program
         .get_subcommands()
@@ -212,7 +227,7 @@ fn toml_text(text: &str) -> toml::Value {
     text.into()
 }
 
-/// These give an agent no power that the MCP tools do not.
+/// These commands give an agent no power beyond the MCP tools.
 const HARMLESS: [&str; 12] = [
     "demo",
     "assets",
@@ -232,4 +247,5 @@ const LIMITS: &str =
     "Such rules match a command's text, and a script or a copy of the program gets past them.
 For a firm boundary, run `vedette serve` under another account, and give the client a token.";
 
-const NO_RULES: &str = "Claude Desktop has no deny rules. If you give it a shell through another server, its agent can approve scope.";
+const NO_RULES: &str = "Claude Desktop has no deny rules. If you give it a shell through another \
+    server, its agent can approve scope.";

@@ -1,4 +1,5 @@
-//! `vedette demo`: real servers on loopback, scanned, changed and scanned again, in a home that is thrown away.
+//! `vedette demo`: starts real servers on loopback, scans them, changes them and scans them again,
+//! in a temporary home.
 
 use std::io;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::listing::{ASSETS, CHANGES};
-use super::output::{Layout, Printer, say};
+use super::output::{Layout, Printer, print_line};
 use super::{CommandError, CommandResult, Terminal, scan, summary};
 use crate::loopback::{
     self, CertificateSpec, DnsServer, RecordedRequest, StubResponse, TcpServer, WebServer,
@@ -20,37 +21,39 @@ use crate::settings::Config;
 use crate::sources;
 use crate::store::Project;
 
-struct Estate {
+struct DemoServers {
     dns: DnsServer,
     web: WebServer,
     ssh: TcpServer,
-    /// Whether it is the second day.
-    mended: Arc<AtomicBool>,
+    /// Whether the changes that precede the second scan have been made.
+    is_fixed: Arc<AtomicBool>,
 }
 
 pub(super) async fn run() -> CommandResult {
     let home = tempfile::tempdir()?;
-    let terminal = Terminal(
-        Service::open(Config {
-            home: home.path().to_owned(),
-            start_interval: 0,
-            ..Config::default()
-        })
-        .await?,
-    );
-    let outcome = show(&terminal, Estate::start().await?).await;
-    terminal.0.close().await;
+    let config = Config {
+        home: home.path().to_owned(),
+        start_interval: 0,
+        ..Config::default()
+    };
+    let terminal = Terminal {
+        service: Service::open(config).await?,
+    };
+    let outcome = show(&terminal, DemoServers::start().await?).await;
+    terminal.service.close().await;
     outcome
 }
 
-async fn show(terminal: &Terminal, estate: Estate) -> CommandResult {
-    let ports = [estate.web.port, estate.ssh.port];
+async fn show(terminal: &Terminal, servers: DemoServers) -> CommandResult {
+    let ports = [servers.web.port, servers.ssh.port];
     let settings = json!({
-        "resolvers": [estate.dns.address], "reachable_nets": ["127.0.0.1/32"], "ports": format!("{},{}", ports[0], ports[1]),
+        "resolvers": [servers.dns.address],
+        "reachable_nets": ["127.0.0.1/32"],
+        "ports": format!("{},{}", ports[0], ports[1]),
         "sources_off": sources::ALL.iter().map(|source| source.id).collect::<Vec<_>>(),
     });
     let project = terminal
-        .0
+        .service
         .create_project("demo", settings.as_object().cloned().unwrap_or_default())
         .await?;
     let exclude = list::parse_all(
@@ -61,7 +64,7 @@ async fn show(terminal: &Terminal, estate: Estate) -> CommandResult {
         .concat(),
     )?;
     terminal
-        .0
+        .service
         .change_scope(
             &project,
             &ScopeChange {
@@ -71,17 +74,18 @@ async fn show(terminal: &Terminal, estate: Estate) -> CommandResult {
             },
         )
         .await?;
-    say(format!(
+    print_line(format!(
         "An estate is up on 127.0.0.1: DNS on port {}, HTTPS on {} and SSH on {}.",
-        estate.dns.address.port(),
+        servers.dns.address.port(),
         ports[0],
         ports[1]
     ))?;
-    say(
-        "The scope is acme.test and all below it, without pay.acme.test. Every other port is excluded.\n",
+    print_line(
+        "The scope is acme.test and all below it, without pay.acme.test. Every other port is \
+         excluded.\n",
     )?;
 
-    say("== First scan\n")?;
+    print_line("== First scan\n")?;
     let (status, report) = scan_once(terminal, &project).await?;
     for kind in ["subdomain", "url", "service"] {
         table(
@@ -94,12 +98,13 @@ async fn show(terminal: &Terminal, estate: Estate) -> CommandResult {
     }
     summary::overview(&status, &report)?;
 
-    estate.mended.store(true, Ordering::Relaxed);
-    estate
+    servers.is_fixed.store(true, Ordering::Relaxed);
+    servers
         .dns
         .serve(&format!("{RECORDS}\nbeta.acme.test A 127.0.0.1"))?;
-    say(
-        "\n== Overnight the .git folder is taken down, old.acme.test is deleted and beta.acme.test goes up. Second scan\n",
+    print_line(
+        "\n== Overnight the .git folder is taken down, old.acme.test is deleted and \
+         beta.acme.test goes up. Second scan\n",
     )?;
     scan_once(terminal, &project).await?;
     table(
@@ -109,17 +114,19 @@ async fn show(terminal: &Terminal, estate: Estate) -> CommandResult {
         CHANGES,
     )
     .await?;
-    let trespasses = estate
+    let excluded_requests = servers
         .web
         .requests()
         .iter()
-        .filter(|asked| asked.host == "pay.acme.test")
+        .filter(|request| request.host == "pay.acme.test")
         .count();
-    say(format!(
-        "The web server took {} requests, {trespasses} of them for the excluded name.",
-        estate.web.requests().len()
+    print_line(format!(
+        "The web server took {} requests, {excluded_requests} of them for the excluded name.",
+        servers.web.requests().len()
     ))?;
-    say("Next: vedette scan YOUR-DOMAIN, or `vedette connect CLIENT` to hand it to an agent.")
+    print_line(
+        "Next: vedette scan YOUR-DOMAIN, or `vedette connect CLIENT` to hand it to an agent.",
+    )
 }
 
 async fn scan_once(terminal: &Terminal, project: &Project) -> CommandResult<(Value, Value)> {
@@ -148,16 +155,16 @@ async fn scan_once(terminal: &Terminal, project: &Project) -> CommandResult<(Val
 async fn table(terminal: &Terminal, tool: &str, arguments: Value, layout: Layout) -> CommandResult {
     let mut table = Printer::table(layout);
     terminal
-        .each(tool, arguments, |item| table.add(item))
+        .for_each_item(tool, arguments, |item| table.add(item))
         .await?;
     table.finish()?;
-    say("")
+    print_line("")
 }
 
-impl Estate {
+impl DemoServers {
     async fn start() -> io::Result<Self> {
-        let mended = Arc::new(AtomicBool::new(false));
-        let day = mended.clone();
+        let is_fixed = Arc::new(AtomicBool::new(false));
+        let server_is_fixed = is_fixed.clone();
         let tls = CertificateSpec::new(&["acme.test", "*.acme.test", "ledger-7f3.acme.test"])
             .tls()?
             .build();
@@ -167,26 +174,27 @@ impl Estate {
         });
         Ok(Self {
             dns: DnsServer::start(&format!("{RECORDS}\nold.acme.test A 127.0.0.1")).await?,
-            web: WebServer::start(Some(tls), move |asked| {
-                answer(asked, day.load(Ordering::Relaxed))
+            web: WebServer::start(Some(tls), move |request| {
+                respond(request, server_is_fixed.load(Ordering::Relaxed))
             })
             .await?,
             ssh: ssh.await?,
-            mended,
+            is_fixed,
         })
     }
 }
 
-fn answer(asked: &RecordedRequest, mended: bool) -> StubResponse {
-    let site = asked.host.trim_end_matches(".acme.test");
-    let reply = match (site, asked.path.as_str()) {
+fn respond(request: &RecordedRequest, is_fixed: bool) -> StubResponse {
+    let site = request.host.trim_end_matches(".acme.test");
+    let response = match (site, request.path.as_str()) {
         ("www", "/") => StubResponse::html(
-            "<title>Acme</title><a href=\"https://pay.acme.test/\">Pay</a><a href=\"/logout\">Sign out</a>",
+            "<title>Acme</title><a href=\"https://pay.acme.test/\">Pay</a><a \
+             href=\"/logout\">Sign out</a>",
         ),
-        ("dev", "/.git/HEAD") if !mended => {
+        ("dev", "/.git/HEAD") if !is_fixed => {
             StubResponse::new(200, "text/plain", "ref: refs/heads/main\n")
         }
-        ("dev", "/.git/config") if !mended => {
+        ("dev", "/.git/config") if !is_fixed => {
             StubResponse::new(200, "text/plain", "[core]\n\trepositoryformatversion = 0\n")
         }
         ("ledger-7f3", "/") => StubResponse::html("<title>Ledger</title>")
@@ -194,16 +202,16 @@ fn answer(asked: &RecordedRequest, mended: bool) -> StubResponse {
         ("dev" | "old" | "beta", "/") => StubResponse::html(format!("<title>Acme {site}</title>")),
         ("acme.test", "/") => StubResponse::redirect(&format!(
             "https://www.{}/",
-            asked.header("host").unwrap_or_default()
+            request.header("host").unwrap_or_default()
         )),
         _ => StubResponse::not_found(),
     };
-    HARDENING
-        .iter()
-        .fold(reply, |reply, (name, value)| reply.header(name, value))
+    HARDENING.iter().fold(response, |response, (name, value)| {
+        response.header(name, value)
+    })
 }
 
-/// `ledger-7f3` is in no word list: only the certificate names it.
+/// `ledger-7f3` is in no word list, so the scan can find it only through the certificate.
 const RECORDS: &str = "acme.test A 127.0.0.1
     acme.test TXT v=spf1 -all
     www.acme.test CNAME acme.test

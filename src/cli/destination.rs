@@ -1,4 +1,4 @@
-//! Writes what a command has made to standard output, or to a file that is replaced only by a whole one.
+//! Writes a command's output to standard output, or atomically to a file.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -6,8 +6,8 @@ use std::path::Path;
 
 use super::{CommandError, CommandResult};
 
-/// Without a file, and for `-`, it goes to standard output.
-pub(super) fn deliver(mut content: impl Read, file: Option<&Path>) -> CommandResult {
+/// Writes `content` to `file`, or to standard output if there is no file or it is `-`.
+pub(super) fn write_output(mut content: impl Read, file: Option<&Path>) -> CommandResult {
     let Some(path) = file.filter(|path| *path != Path::new("-")) else {
         io::copy(&mut content, &mut io::stdout())?;
         return Ok(io::stdout().flush()?);
@@ -29,13 +29,13 @@ fn replace(path: &Path, content: &mut impl Read) -> io::Result<()> {
     if earlier.as_ref().is_some_and(|earlier| !earlier.is_file()) {
         return io::copy(content, &mut File::create(path)?).map(drop);
     }
-    // A link stays, and the file that it leads to is replaced.
+    // A symbolic link is kept, and its target is replaced.
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let create = |draft: &Path| File::create_new(draft);
     let mut draft = tempfile::Builder::new().make_in(path.parent().unwrap_or(&path), create)?;
-    earlier.map_or(Ok(()), |earlier| {
-        draft.as_file().set_permissions(earlier.permissions())
-    })?;
+    if let Some(earlier) = earlier {
+        draft.as_file().set_permissions(earlier.permissions())?;
+    }
     io::copy(content, draft.as_file_mut())?;
     draft.as_file().sync_all()?;
     draft.persist(path)?;

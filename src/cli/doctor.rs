@@ -1,9 +1,9 @@
-//! `vedette doctor`
+//! `vedette doctor`: reports which tools, keys, feeds and services are usable.
 
 use clap::Args;
 use serde_json::json;
 
-use super::output::{Format, say};
+use super::output::{OutputFormat, print_line};
 use super::{CommandError, CommandResult};
 use crate::model::text::clean;
 use crate::service::doctor::{Health, examine};
@@ -15,7 +15,7 @@ pub(super) struct Doctor {
     #[arg(long)]
     online: bool,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
 }
 
 impl Doctor {
@@ -29,7 +29,7 @@ impl Doctor {
                 clean(&part.name, 40),
                 clean(&part.detail, 400)
             );
-            say(if self.format.json {
+            print_line(if self.format.json {
                 json!(part).to_string()
             } else {
                 line

@@ -1,4 +1,4 @@
-//! `vedette import` and `vedette export`
+//! `vedette import` and `vedette export`: move results into and out of a project.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek};
@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use serde_json::json;
 
-use super::output::{self, say};
-use super::terminal::word;
+use super::output::{self, print_line};
+use super::terminal::enum_parser;
 use super::{CommandError, CommandResult, Terminal};
 use crate::graph::formats::Format;
 use crate::model::AssetType;
@@ -26,7 +26,7 @@ pub(super) struct Import {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    format: output::Format,
+    format: output::OutputFormat,
 }
 
 #[derive(Args)]
@@ -36,10 +36,15 @@ pub(super) struct Export {
     /// By default standard output
     file: Option<PathBuf>,
     /// By default the file's extension, or else project
-    #[arg(long, short, value_parser = word::<Format>(), ignore_case = true)]
+    #[arg(long, short, value_parser = enum_parser::<Format>(), ignore_case = true)]
     format: Option<Format>,
     /// Only assets of this type, or `finding`
-    #[arg(long = "type", value_name = "TYPE", value_parser = word::<AssetType>(), ignore_case = true)]
+    #[arg(
+        long = "type",
+        value_name = "TYPE",
+        value_parser = enum_parser::<AssetType>(),
+        ignore_case = true
+    )]
     kind: Option<AssetType>,
     /// An older version
     #[arg(long)]
@@ -50,11 +55,11 @@ impl Import {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let project = terminal.project(&self.project).await?;
         let imported = terminal
-            .0
+            .service
             .import(&project, open(&self.file).await?, self.dry_run)
             .await?;
         if self.format.json {
-            return say(json!(imported));
+            return print_line(json!(imported));
         }
         let ImportSummary {
             formats,
@@ -67,8 +72,8 @@ impl Import {
             saved,
             ..
         } = imported;
-        say(format!(
-            "Records read: {records} ({}). Of no use: {passed_over}.",
+        print_line(format!(
+            "Records read: {records} ({}). Skipped: {passed_over}.",
             formats.join(", ")
         ))?;
         let added: Vec<String> = added
@@ -76,7 +81,7 @@ impl Import {
             .map(|(kind, count)| format!("{count} {kind}"))
             .collect();
         let verb = if saved { "Added" } else { "Would add" };
-        say(format!(
+        print_line(format!(
             "{verb}: {}.",
             if added.is_empty() {
                 "nothing new".to_owned()
@@ -85,12 +90,12 @@ impl Import {
             }
         ))?;
         if out_of_scope > 0 {
-            say(format!(
+            print_line(format!(
                 "Out of scope, and left out: {out_of_scope}, such as {}",
                 out_of_scope_examples.join(", ")
             ))?;
         }
-        notes.iter().try_for_each(say)
+        notes.iter().try_for_each(print_line)
     }
 }
 
@@ -102,33 +107,36 @@ impl Export {
             .as_deref()
             .and_then(Path::extension)
             .and_then(|it| it.to_str());
-        let by_extension = extension.and_then(|it| {
-            if it == "txt" {
-                Some(Format::List)
-            } else {
-                it.parse().ok()
-            }
-        });
+        let by_extension = match extension {
+            Some("txt") => Some(Format::List),
+            Some(other) => other.parse().ok(),
+            None => None,
+        };
         if extension.is_some() && self.format.or(by_extension).is_none() {
             eprintln!(
-                "The extension names no format, so this writes the whole project. --format gives another."
+                "The extension names no format, so this writes the whole project. --format gives \
+                 another."
             );
         }
-        let wanted = ExportOptions {
+        let options = ExportOptions {
             format: self.format.or(by_extension).unwrap_or(Format::Project),
             kind: self.kind,
             version: self.version,
         };
-        // It is made whole first, so that a pipe gets all of it or nothing.
-        let mut made = BufWriter::new(tempfile::tempfile_in(&terminal.0.config().home)?);
-        terminal.0.export(&project, wanted, &mut made).await?;
-        let mut made = made.into_inner().map_err(CommandError::failed)?;
-        made.rewind()?;
-        super::destination::deliver(made, self.file.as_deref())
+        // The export is written to a temporary file first, so that a pipe gets all of it or
+        // nothing.
+        let mut buffer = BufWriter::new(tempfile::tempfile_in(&terminal.service.config().home)?);
+        terminal
+            .service
+            .export(&project, options, &mut buffer)
+            .await?;
+        let mut buffer = buffer.into_inner().map_err(CommandError::failed)?;
+        buffer.rewind()?;
+        super::destination::write_output(buffer, self.file.as_deref())
     }
 }
 
-/// amass's database becomes lines of its JSON.
+/// Opens the file to import. An amass database is first converted to amass's JSON Lines.
 async fn open(path: &Path) -> CommandResult<Box<dyn Read + Send>> {
     if path == Path::new("-") {
         return Ok(Box::new(io::stdin()));
@@ -143,7 +151,8 @@ async fn open(path: &Path) -> CommandResult<Box<dyn Read + Send>> {
         return Ok(Box::new(file));
     }
     let mut names = tempfile::tempfile()?;
-    let why = "it is not the database of amass 4; for a later one, import the output of `amass subs -names`";
+    let why = "it is not the database of amass 4; for a later one, import the output of `amass \
+        subs -names`";
     let unread = |_| CommandError::usage(format!("{}: {why}", path.display()));
     amass_names(path, &mut names).await.map_err(unread)?;
     names.rewind()?;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use serde_json::json;
 
-use super::output::{Format, Layout, say};
-use super::terminal::{read_text, word};
+use super::output::{Layout, OutputFormat, print_line};
+use super::terminal::{enum_parser, read_text};
 use super::{CommandError, CommandResult, Terminal};
 use crate::feeds::{self, Feed, Feeds, Loaded, Progress, Updater};
 use crate::settings::word_lists;
@@ -15,15 +15,22 @@ use crate::settings::word_lists;
 pub(super) enum Command {
     /// Download the feeds, or load them from files
     Update {
-        /// In place of all
-        #[arg(long, num_args = 1.., value_delimiter = ',', value_name = "FEED", value_parser = word::<Feed>(), ignore_case = true)]
+        /// Update only these feeds
+        #[arg(
+            long,
+            num_args = 1..,
+            value_delimiter = ',',
+            value_name = "FEED",
+            value_parser = enum_parser::<Feed>(),
+            ignore_case = true
+        )]
         only: Vec<Feed>,
         /// Files as their publishers ship them. Nothing is downloaded
         #[arg(long, num_args = 1.., conflicts_with = "only", value_name = "FILE")]
         from: Vec<PathBuf>,
     },
     /// Show which feeds are here, and how old they are
-    List(Format),
+    List(OutputFormat),
 }
 
 #[derive(Subcommand)]
@@ -41,7 +48,7 @@ pub(super) enum WordlistCommand {
 
 impl Command {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
-        let config = terminal.0.config();
+        let config = terminal.service.config();
         let (only, from) = match self {
             Self::List(format) => {
                 return format.print(
@@ -80,26 +87,28 @@ impl Command {
             .iter()
             .flatten()
             .try_for_each(|Loaded { feed, count, .. }| {
-                say(format!("{feed}: {count} {}", feed.unit()))
+                print_line(format!("{feed}: {count} {}", feed.unit()))
             })?;
-        let faults: Vec<String> = outcomes.into_iter().filter_map(Result::err).collect();
-        if faults.is_empty() {
+        let errors: Vec<String> = outcomes.into_iter().filter_map(Result::err).collect();
+        if errors.is_empty() {
             Ok(())
         } else {
-            Err(CommandError::failed(faults.join("\nvedette: ")))
+            Err(CommandError::failed(errors.join("\nvedette: ")))
         }
     }
 }
 
 impl WordlistCommand {
     pub(super) fn run(self, terminal: &Terminal) -> CommandResult {
-        let home = &terminal.0.config().home;
+        let home = &terminal.service.config().home;
         match self {
-            Self::Add { name, file } => say(format!(
+            Self::Add { name, file } => print_line(format!(
                 "{name}: {} words",
                 word_lists::register(home, &name, &read_text(&file)?)?
             )),
-            Self::List => word_lists::registered(home).into_iter().try_for_each(say),
+            Self::List => word_lists::registered(home)
+                .into_iter()
+                .try_for_each(print_line),
         }
     }
 }

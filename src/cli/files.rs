@@ -1,4 +1,4 @@
-//! `vedette files`
+//! `vedette files`: lists the files that runs stored, or prints one.
 
 use std::io::{self, IsTerminal, Write};
 
@@ -6,7 +6,7 @@ use clap::Args;
 use futures_util::TryStreamExt;
 use serde_json::json;
 
-use super::output::{Format, Layout};
+use super::output::{Layout, OutputFormat};
 use super::{CommandError, CommandResult, Terminal};
 use crate::model::text::quoted;
 
@@ -21,7 +21,7 @@ pub(super) struct Files {
     #[arg(long)]
     run: Option<String>,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
 }
 
 impl Files {
@@ -34,7 +34,7 @@ impl Files {
                 .await;
         };
         let project = terminal.project(&self.project).await?;
-        let file = terminal.0.file_of(&project, id.trim()).await?;
+        let file = terminal.service.file_of(&project, id.trim()).await?;
         let unknown = || {
             CommandError::failed(format!(
                 "there is no file {}; `vedette files` gives the ids",
@@ -48,7 +48,7 @@ impl Files {
                 file.name
             )));
         }
-        let mut content = terminal.0.file_content(&file).await?;
+        let mut content = terminal.service.file_content(&file).await?;
         while let Some(piece) = content.try_next().await.map_err(CommandError::failed)? {
             io::stdout().write_all(&piece)?;
         }

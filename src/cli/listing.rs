@@ -1,10 +1,11 @@
-//! The commands that read a project.
+//! The commands that list a project's contents (`assets`, `findings`, `diff` and `runs`), and
+//! `vedette call`.
 
 use clap::Args;
 use serde_json::json;
 
-use super::output::{Format, Layout, say, text};
-use super::terminal::word;
+use super::output::{Layout, OutputFormat, print_line, text};
+use super::terminal::enum_parser;
 use super::{CommandError, CommandResult, Terminal};
 use crate::model::text::quoted;
 use crate::model::{AssetType, FindingStatus, Severity};
@@ -15,7 +16,12 @@ pub(super) struct Assets {
     /// The project's name or id
     project: String,
     /// Only those of this type
-    #[arg(long = "type", value_name = "TYPE", value_parser = word::<AssetType>(), ignore_case = true)]
+    #[arg(
+        long = "type",
+        value_name = "TYPE",
+        value_parser = enum_parser::<AssetType>(),
+        ignore_case = true
+    )]
     kind: Option<AssetType>,
     /// Only values that contain this text
     #[arg(long)]
@@ -24,7 +30,7 @@ pub(super) struct Assets {
     #[arg(long)]
     version: Option<i64>,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
 }
 
 #[derive(Args)]
@@ -32,10 +38,15 @@ pub(super) struct Findings {
     /// The project's name or id
     project: String,
     /// This severity or worse
-    #[arg(long, value_parser = word::<Severity>(), ignore_case = true)]
+    #[arg(long, value_parser = enum_parser::<Severity>(), ignore_case = true)]
     severity: Option<Severity>,
-    /// In place of the open ones
-    #[arg(long, value_delimiter = ',', value_parser = word::<FindingStatus>(), ignore_case = true)]
+    /// These statuses, instead of the open ones
+    #[arg(
+        long,
+        value_delimiter = ',',
+        value_parser = enum_parser::<FindingStatus>(),
+        ignore_case = true
+    )]
     status: Vec<FindingStatus>,
     /// Only those of this check, such as exposed_git
     #[arg(long)]
@@ -47,7 +58,7 @@ pub(super) struct Findings {
     #[arg(long)]
     muted: bool,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
 }
 
 #[derive(Args)]
@@ -59,24 +70,29 @@ pub(super) struct Diff {
     /// By default the current version
     to: Option<i64>,
     /// Only assets of this type, or `finding`
-    #[arg(long = "type", value_name = "TYPE", value_parser = word::<AssetType>(), ignore_case = true)]
+    #[arg(
+        long = "type",
+        value_name = "TYPE",
+        value_parser = enum_parser::<AssetType>(),
+        ignore_case = true
+    )]
     kind: Option<AssetType>,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
 }
 
 #[derive(Args)]
 pub(super) struct Runs {
     /// The project's name or id
     project: String,
-    /// Do this to the runs under way, in place of listing
+    /// Do this to the active runs, instead of listing them
     #[arg(value_parser = ["stop", "pause", "resume"])]
     action: Option<String>,
     /// One run to act on
     #[arg(long, requires = "action")]
     run: Option<String>,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
 }
 
 #[derive(Args)]
@@ -150,7 +166,12 @@ const RUNS: Layout = Layout {
 
 impl Assets {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
-        let arguments = json!({ "project": self.project, "type": self.kind, "search": self.search, "version": self.version });
+        let arguments = json!({
+            "project": self.project,
+            "type": self.kind,
+            "search": self.search,
+            "version": self.version,
+        });
         self.format
             .list(terminal, "list_assets", arguments, ASSETS)
             .await
@@ -199,9 +220,9 @@ impl Runs {
             )
             .await?;
         if self.format.json {
-            say(status)
+            print_line(status)
         } else {
-            say(format!(
+            print_line(format!(
                 "{} is {}.",
                 text(&status["run"]),
                 text(&status["state"])
@@ -225,6 +246,6 @@ impl Call {
                 r#"the arguments are not JSON: {error}; write them as '{{"project": "acme"}}'"#
             ))
         })?;
-        say(format!("{:#}", terminal.call(&self.tool, arguments).await?))
+        print_line(format!("{:#}", terminal.call(&self.tool, arguments).await?))
     }
 }

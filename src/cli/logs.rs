@@ -1,16 +1,17 @@
-//! The log, on standard error: lines for a person, or JSON for a collector.
+//! Sets up logging to standard error, as text for a person or as JSON for a log collector.
 
 use tracing_subscriber::EnvFilter;
 
 pub(super) fn start() {
-    // A collector wants each request too.
-    let default = if are_json() {
+    // A log collector also wants a line for each request.
+    let default = if is_json() {
         "error,vedette=info"
     } else {
         "error,vedette=warn"
     };
     let filter = EnvFilter::try_from_env("VEDETTE_LOG").unwrap_or_else(|_| EnvFilter::new(default));
-    // The HTTP client's own lines name the hosts that it calls, and a channel's address is a secret.
+    // The HTTP client's own log lines name the hosts that it calls, and an alert channel's address
+    // is a secret.
     let quiet = ["reqwest=warn", "hyper_util=warn"]
         .into_iter()
         .filter_map(|directive| directive.parse().ok());
@@ -19,14 +20,14 @@ pub(super) fn start() {
         .with_env_filter(filter)
         .with_writer(std::io::stderr)
         .with_ansi(false);
-    if are_json() {
+    if is_json() {
         log.json().flatten_event(true).init()
     } else {
         log.init()
     }
 }
 
-pub(super) fn are_json() -> bool {
+pub(super) fn is_json() -> bool {
     std::env::var("VEDETTE_LOG_FORMAT")
         .is_ok_and(|format| format.trim().eq_ignore_ascii_case("json"))
 }

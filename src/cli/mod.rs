@@ -1,4 +1,8 @@
-//! The command line. The person at it is the operator.
+//! The command line. Its user is the operator, who has every permission.
+//!
+//! [`main`] parses the arguments and dispatches to one file for each command or group of commands.
+//! Commands reach the service through `terminal`, print through `output` or `destination`, and fail
+//! with the exit codes in `error`.
 
 mod accept;
 mod alert;
@@ -6,8 +10,8 @@ mod connect;
 mod demo;
 mod destination;
 mod doctor;
+mod error;
 mod exchange;
-mod failure;
 mod feeds;
 mod files;
 mod listing;
@@ -32,7 +36,7 @@ mod worker;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use failure::{CommandError, CommandResult};
+use error::{CommandError, CommandResult};
 use terminal::Terminal;
 
 use crate::settings::Config;
@@ -41,7 +45,7 @@ use crate::settings::Config;
 #[derive(Parser)]
 #[command(name = "vedette", version, max_term_width = 110, after_help = FIRST_STEPS)]
 struct Arguments {
-    /// The organisation to act in, in place of `default`
+    /// The organisation to act in, instead of `default`
     #[arg(long, global = true, env = "VEDETTE_ORG", value_name = "NAME")]
     org: Option<String>,
     #[command(subcommand)]
@@ -60,17 +64,17 @@ enum Command {
     Mcp(serve::Mcp),
     /// Serve MCP and REST over HTTP, to callers with a token
     Serve(serve::Serve),
-    /// Take scope groups of runs from Redis, and scan them
+    /// Take scan jobs from Redis, and run them
     Worker(worker::Worker),
     /// Copy this home's SQLite database into the empty one that VEDETTE_DATABASE_URL names
     MoveToPostgres,
     /// Create, list and set up projects
     #[command(subcommand)]
     Project(project::Command),
-    /// Say what a project may touch
+    /// Set what a project may scan
     #[command(subcommand)]
     Scope(scope::Command),
-    /// Make organisations, and set their members and the limits that bind all their projects
+    /// Create organisations, and set their members and the limits on all their projects
     #[command(subcommand)]
     Org(org::Command),
     /// Create, change and remove the users of `vedette serve`
@@ -86,18 +90,18 @@ enum Command {
     Runs(listing::Runs),
     /// Accept the removals that a run held back for lack of proof
     Accept(accept::Accept),
-    /// List the files that runs have left, or write one out
+    /// List the files that runs have stored, or print one
     Files(files::Files),
     /// Add another tool's results, or an exported project
     Import(exchange::Import),
     /// Write a project as a list, JSON Lines, CSV, SARIF or GraphML, or whole
     Export(exchange::Export),
     /// Write a report for a project's owner, as HTML or Markdown
-    Report(report::Report),
-    /// Send new exposure to a webhook or to Slack
+    Report(report::ReportCommand),
+    /// Send alerts about new findings and assets to a webhook or to Slack
     #[command(subcommand)]
     Alert(alert::Command),
-    /// Say which tools, keys, feeds and services are usable, and how to mend the others
+    /// Check which tools, keys, feeds and services are usable, and say how to fix the others
     Doctor(doctor::Doctor),
     /// Bring the Neo4j mirror up to date, or rebuild it
     #[command(subcommand)]
@@ -111,7 +115,7 @@ enum Command {
     Audit(token::Audit),
     /// Say whether a newer release is out. It installs nothing
     CheckUpdate,
-    /// Store a cookie or header for signed-in scans
+    /// Store a cookie or header for authenticated scans
     #[command(subcommand)]
     Session(session::Command),
     /// Keep local copies of vulnerability data
@@ -120,13 +124,14 @@ enum Command {
     /// Register word lists, which settings then pick by name
     #[command(subcommand)]
     Wordlist(feeds::WordlistCommand),
-    /// Print a script by which a shell completes commands and flags
+    /// Print a shell completion script
     Completions {
         /// For bash, put `source <(vedette completions bash)` in ~/.bashrc
         shell: clap_complete::Shell,
     },
 }
 
+/// Runs the `vedette` program, and returns its exit code.
 pub fn main() -> ExitCode {
     let Arguments { org, command } = Arguments::parse();
     logs::start();
@@ -149,10 +154,10 @@ async fn run(command: Command, org: Option<String>) -> CommandResult {
         return transfer::run().await;
     }
     if let Command::Completions { shell } = command {
-        // Gathered first, since the generator panics at a closed pipe.
+        // The script is buffered, because the generator panics on a closed pipe.
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut Arguments::command(), "vedette", &mut script);
-        return output::say(String::from_utf8_lossy(&script).trim_end());
+        return output::print_line(String::from_utf8_lossy(&script).trim_end());
     }
     let org = org
         .map(|org| org.trim().to_lowercase())
@@ -201,7 +206,7 @@ async fn run(command: Command, org: Option<String>) -> CommandResult {
         Command::Feeds(command) => command.run(&terminal).await,
         Command::Wordlist(command) => command.run(&terminal),
     };
-    terminal.0.close().await;
+    terminal.service.close().await;
     outcome
 }
 

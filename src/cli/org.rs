@@ -3,9 +3,9 @@
 use clap::Subcommand;
 use serde_json::json;
 
-use super::output::{Format, Layout, say};
+use super::output::{Layout, OutputFormat, print_line};
 use super::scope::SCOPE;
-use super::terminal::{entries, word};
+use super::terminal::{entries, enum_parser};
 use super::{CommandResult, Terminal};
 use crate::model::Role;
 use crate::store::EntryState;
@@ -18,37 +18,43 @@ pub(super) enum Command {
         name: String,
     },
     /// Show the organisations
-    List(Format),
+    List(OutputFormat),
     /// Show who has a role here. Admins have one everywhere, and are not listed
-    Members(Format),
+    Members(OutputFormat),
     /// Give a user a role here, or another role
     AddMember {
         /// The user's name
         user: String,
         /// hacker scans and triages; client reads, and sees only confirmed or accepted findings
-        #[arg(long, value_name = "hacker|client", value_parser = word::<Role>(), ignore_case = true, hide_possible_values = true)]
+        #[arg(
+            long,
+            value_name = "hacker|client",
+            value_parser = enum_parser::<Role>(),
+            ignore_case = true,
+            hide_possible_values = true
+        )]
         role: Role,
     },
-    /// Take a user's role here away, and with it the power of their tokens
+    /// Remove a user's role here. Their tokens then lose access too
     RemoveMember {
         /// The user's name
         user: String,
     },
-    /// Show the ceiling and the exclusions
-    Show(Format),
+    /// Show the rate limit and the exclusions
+    Show(OutputFormat),
     /// Exclude from every project, new ones too
     Exclude {
         /// Names, addresses, ranges, ports (port:22) or paths. @FILE reads a list
         #[arg(required = true, value_name = "ENTRY")]
         entries: Vec<String>,
     },
-    /// End such exclusions
+    /// Remove exclusions that apply to every project
     Lift {
         /// Names, addresses, ranges, ports (port:22) or paths. @FILE reads a list
         #[arg(required = true, value_name = "ENTRY")]
         entries: Vec<String>,
     },
-    /// Set a ceiling that no project passes. 0 removes it
+    /// Set a rate limit that no project may exceed. 0 removes it
     MaxRate {
         /// Connections, probes and requests a second
         #[arg(value_parser = clap::value_parser!(u32).range(0..=1_000_000))]
@@ -58,13 +64,13 @@ pub(super) enum Command {
 
 impl Command {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
-        let service = &terminal.0;
+        let service = &terminal.service;
         match self {
             Self::Create { name } => {
                 service
                     .audited(None, "org create", &name, service.create_org(&name))
                     .await?;
-                say(format!(
+                print_line(format!(
                     "Created {name}. Next: vedette --org {name} project create NAME"
                 ))
             }
@@ -97,9 +103,13 @@ impl Command {
                 .await?),
             Self::Show(format) => {
                 let (ceiling, exclusions) = service.limits_of(service.org_id()).await?;
-                let ceiling = ceiling.map(
-                    |rate| json!({ "entry": rate.to_string(), "type": "max_rate", "state": EntryState::Approved }),
-                );
+                let ceiling = ceiling.map(|rate| {
+                    json!({
+                        "entry": rate.to_string(),
+                        "type": "max_rate",
+                        "state": EntryState::Approved,
+                    })
+                });
                 format.print(
                     ceiling
                         .into_iter()

@@ -9,7 +9,7 @@ use super::{CommandResult, Terminal};
 use crate::model::text::clean;
 
 #[derive(Args, Clone, Copy, Default)]
-pub(super) struct Format {
+pub(super) struct OutputFormat {
     /// Print JSON Lines
     #[arg(long)]
     pub(super) json: bool,
@@ -18,23 +18,23 @@ pub(super) struct Format {
 /// How a list is shown.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
-    /// Each heading, with the JSON pointers whose first value fills the cell.
+    /// Each column's heading and JSON pointers. The first pointer that has a value fills the cell.
     pub(super) columns: &'static [(&'static str, &'static [&'static str])],
-    /// The pointers to what a pipe gets of each item.
+    /// The JSON pointers to the values that are printed when the output is a pipe.
     pub(super) piped: &'static [&'static str],
-    /// For a terminal, if there is no item.
+    /// The message that a terminal shows for an empty list.
     pub(super) empty: &'static str,
 }
 
 pub(super) struct Printer {
-    format: Format,
+    format: OutputFormat,
     layout: Layout,
-    /// `None` unless a table is to be printed.
+    /// The buffered rows of a table, or `None` if items are printed as they come.
     rows: Option<Vec<Vec<String>>>,
 }
 
-impl Format {
-    /// Prints all that a tool lists.
+impl OutputFormat {
+    /// Calls a listing tool, and prints the items of all its pages.
     pub(super) async fn list(
         self,
         terminal: &Terminal,
@@ -44,7 +44,7 @@ impl Format {
     ) -> CommandResult {
         let mut printer = Printer::new(self, layout);
         terminal
-            .each(tool, arguments, |item| printer.add(item))
+            .for_each_item(tool, arguments, |item| printer.add(item))
             .await?;
         printer.finish()
     }
@@ -61,7 +61,7 @@ impl Format {
 }
 
 impl Printer {
-    fn new(format: Format, layout: Layout) -> Self {
+    fn new(format: OutputFormat, layout: Layout) -> Self {
         Self {
             format,
             layout,
@@ -69,10 +69,10 @@ impl Printer {
         }
     }
 
-    /// A table, wherever it goes.
+    /// Returns a printer that prints a table even to a pipe.
     pub(super) fn table(layout: Layout) -> Self {
         Self {
-            format: Format::default(),
+            format: OutputFormat::default(),
             layout,
             rows: Some(Vec::new()),
         }
@@ -98,15 +98,16 @@ impl Printer {
                 );
                 Ok(())
             }
-            None if self.format.json => say(item),
-            None => say(self
-                .layout
-                .piped
-                .iter()
-                .filter_map(at)
-                .map(|value| clean(&value, usize::MAX))
-                .collect::<Vec<_>>()
-                .join("\t")),
+            None if self.format.json => print_line(item),
+            None => print_line(
+                self.layout
+                    .piped
+                    .iter()
+                    .filter_map(at)
+                    .map(|value| clean(&value, usize::MAX))
+                    .collect::<Vec<_>>()
+                    .join("\t"),
+            ),
         }
     }
 
@@ -115,7 +116,7 @@ impl Printer {
             return Ok(());
         };
         if rows.is_empty() {
-            return say(self.layout.empty);
+            return print_line(self.layout.empty);
         }
         rows.insert(
             0,
@@ -138,17 +139,18 @@ impl Printer {
                 .zip(&widths)
                 .map(|(cell, width)| format!("{cell:width$}"))
                 .collect();
-            say(cells.join("  ").trim_end())?;
+            print_line(cells.join("  ").trim_end())?;
         }
         Ok(())
     }
 }
 
-/// One line on standard output.
-pub(super) fn say(line: impl std::fmt::Display) -> CommandResult {
+/// Prints one line to standard output. Unlike `println!`, it does not panic on a closed pipe.
+pub(super) fn print_line(line: impl std::fmt::Display) -> CommandResult {
     Ok(writeln!(io::stdout(), "{line}")?)
 }
 
+/// Renders a JSON value for a table cell. An object shows only its keys.
 pub(super) fn text(value: &Value) -> String {
     match value {
         Value::Null => String::new(),

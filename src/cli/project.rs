@@ -1,9 +1,9 @@
-//! `vedette project`
+//! `vedette project`: creates and lists projects, and changes their settings.
 
 use clap::Subcommand;
 use serde_json::json;
 
-use super::output::{Format, Layout, say};
+use super::output::{Layout, OutputFormat, print_line};
 use super::{CommandResult, Terminal};
 use crate::model::text::shell_word;
 use crate::settings::{Overrides, Settings};
@@ -14,24 +14,25 @@ pub(super) enum Command {
     Create {
         /// Up to 64 letters, digits, spaces, `.`, `_` and `-`
         name: String,
-        /// The ceiling: connections, probes and requests a second
+        /// The rate limit: connections, probes and requests a second
         #[arg(long, value_name = "N")]
         max_rate: Option<u32>,
     },
     /// Show the projects
-    List(Format),
+    List(OutputFormat),
     /// Show a project's settings
     Show {
         /// The project's name or id
         project: String,
         #[command(flatten)]
-        format: Format,
+        format: OutputFormat,
     },
-    /// Change settings, those of the operator too
+    /// Change settings, including those that only the operator may set
     Set {
         /// The project's name or id
         project: String,
-        /// As in max_rate=50 or 'window=Mon-Fri 09:00-17:00 Europe/Berlin'. Nothing after = means the default
+        /// As in max_rate=50 or 'window=Mon-Fri 09:00-17:00 Europe/Berlin'. Nothing after = means
+        /// the default
         #[arg(required = true, value_name = "NAME=VALUE")]
         settings: Vec<String>,
     },
@@ -42,13 +43,13 @@ impl Command {
         match self {
             Self::Create { name, max_rate } => {
                 let project = terminal
-                    .0
+                    .service
                     .create_project(
                         &name,
                         Overrides::from_iter([("max_rate".into(), max_rate.into())]),
                     )
                     .await?;
-                say(format!(
+                print_line(format!(
                     "Created {}. Next: vedette scope add {} ENTRY…",
                     project.name,
                     shell_word(&project.name)
@@ -75,7 +76,7 @@ impl Command {
                     .map(|text| Settings::assignment(text))
                     .collect::<Result<_, _>>()?;
                 Ok(terminal
-                    .0
+                    .service
                     .set_settings(&terminal.project(&project).await?, changes)
                     .await?)
             }

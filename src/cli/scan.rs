@@ -1,4 +1,4 @@
-//! `vedette scan`
+//! `vedette scan`: approves the targets, runs a scan, shows its progress and prints a summary.
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;
@@ -7,9 +7,9 @@ use clap::Args;
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
-use super::output::{say, text};
+use super::output::{print_line, text};
 use super::serve::interrupted;
-use super::terminal::{entries, warn_of_overridden, word};
+use super::terminal::{entries, enum_parser, warn_of_overridden};
 use super::{CommandError, CommandResult, Terminal, alert, summary};
 use crate::model::RunId;
 use crate::model::{GapKind, Host, RunState, Severity, sha256};
@@ -27,20 +27,27 @@ pub(super) struct Scan {
     /// Only the names typed, and nothing below them
     #[arg(long)]
     exact: bool,
-    /// Never to be touched. Repeat it for several
+    /// Never scan this. Repeat it for several entries
     #[arg(long, value_name = "ENTRY")]
     exclude: Vec<String>,
-    /// For this run. `vedette call list_presets` gives the names
+    /// A preset for this run, such as full-passive-scan
     #[arg(long)]
     preset: Option<String>,
-    /// The project's ceiling: connections, probes and requests a second
+    /// The project's rate limit: connections, probes and requests a second
     #[arg(long, value_name = "N")]
     max_rate: Option<u32>,
-    /// Add the targets to this project, and scan all of it. By default each set of targets has its own
+    /// Add the targets to this project, and scan all of it. By default each set of targets has its
+    /// own
     #[arg(long, value_name = "NAME")]
     project: Option<String>,
-    /// Exit with 4 if an open finding has this severity or a worse one, or the run could not see the estate
-    #[arg(long, value_name = "SEVERITY", value_parser = word::<Severity>(), ignore_case = true)]
+    /// Exit with 4 if an open finding has this severity or a worse one, or the run could not see
+    /// the estate
+    #[arg(
+        long,
+        value_name = "SEVERITY",
+        value_parser = enum_parser::<Severity>(),
+        ignore_case = true
+    )]
     fail_on: Option<Severity>,
     /// Say that you are authorised to assess the targets
     #[arg(long, short)]
@@ -53,10 +60,11 @@ pub(super) struct Scan {
 impl Scan {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let project = self.prepare(terminal).await?;
-        let status = match terminal.0.active_full_run(&project).await? {
+        let status = match terminal.service.active_full_run(&project).await? {
             Some(run) => {
                 eprintln!(
-                    "Going on with {}, which was under way. It keeps the targets and settings that it began with.",
+                    "Resuming {}, which was in progress. It keeps the targets and settings \
+                     that it began with.",
                     run.id
                 );
                 terminal
@@ -82,7 +90,7 @@ impl Scan {
             .await?;
         if self.json {
             report["run_status"] = status.clone();
-            say(&report)?;
+            print_line(&report)?;
         } else {
             summary::print(&status, &report)?;
         }
@@ -96,11 +104,13 @@ impl Scan {
                 .trim_end(),
             ));
         }
-        self.fail_on
-            .map_or(Ok(()), |least| check_threshold(least, &status, &report))
+        self.fail_on.map_or(Ok(()), |threshold| {
+            check_threshold(threshold, &status, &report)
+        })
     }
 
-    /// Checks all that was typed and asks, before anything is stored.
+    /// Validates the arguments and asks for confirmation before it stores anything. It then creates
+    /// or updates the project.
     async fn prepare(&self, terminal: &Terminal) -> CommandResult<Project> {
         let mut add = entries(&self.targets)?;
         let below = add
@@ -122,17 +132,21 @@ impl Scan {
             Overrides::from_iter(self.max_rate.map(|rate| ("max_rate".into(), rate.into())));
         Settings::layered(&[&ceiling])?;
         if let Some(name) = &self.preset {
-            terminal.0.check_preset_exists(name).await?;
+            terminal.service.check_preset_exists(name).await?;
         }
 
         let name = self
             .project
             .clone()
             .unwrap_or_else(|| project_name(&change.add));
-        let (known, rows) = match terminal.0.find_project(&terminal.0.operator(), &name).await {
+        let (known, rows) = match terminal
+            .service
+            .find_project(&terminal.service.operator(), &name)
+            .await
+        {
             Ok(project) => (
                 Some(project.clone()),
-                terminal.0.scope_rows(&project).await?,
+                terminal.service.scope_rows(&project).await?,
             ),
             Err(error) if error.code == Code::NotFound => (None, Vec::new()),
             Err(error) => return Err(error.into()),
@@ -152,19 +166,25 @@ impl Scan {
         }
         let project = match known {
             Some(project) => project,
-            None => terminal.0.create_project(&name, Overrides::new()).await?,
+            None => {
+                terminal
+                    .service
+                    .create_project(&name, Overrides::new())
+                    .await?
+            }
         };
         if !ceiling.is_empty() {
-            terminal.0.set_settings(&project, ceiling).await?;
+            terminal.service.set_settings(&project, ceiling).await?;
         }
-        terminal.0.change_scope(&project, &change).await?;
+        terminal.service.change_scope(&project, &change).await?;
         warn_of_overridden(terminal, &project, &ScopeChange::default()).await?;
         Ok(project)
     }
 }
 
-/// A run that could not see the estate must not pass for one that found nothing wrong.
-fn check_threshold(least: Severity, status: &Value, summary: &Value) -> CommandResult {
+/// Applies `--fail-on`. A run with a poor view of its targets fails too, so that it cannot be
+/// mistaken for one that found nothing wrong.
+fn check_threshold(threshold: Severity, status: &Value, summary: &Value) -> CommandResult {
     let has_gap = |kind: GapKind| {
         status["coverage"]["gaps"]
             .as_array()
@@ -173,11 +193,11 @@ fn check_threshold(least: Severity, status: &Value, summary: &Value) -> CommandR
             .any(|gap| gap["kind"] == kind.as_str())
     };
     let is_open = |severity: &Severity| {
-        *severity >= least && !summary["findings"][severity.as_str()].is_null()
+        *severity >= threshold && !summary["findings"][severity.as_str()].is_null()
     };
     if Severity::ALL.iter().any(is_open) {
         Err(CommandError::threshold(format!(
-            "there are open findings of severity {least} or worse"
+            "there are open findings of severity {threshold} or worse"
         )))
     } else if has_gap(GapKind::RemovalsHeld) {
         Err(CommandError::threshold(
@@ -192,7 +212,7 @@ fn check_threshold(least: Severity, status: &Value, summary: &Value) -> CommandR
     }
 }
 
-/// Shows a run's progress until it ends, and gives its last status. Ctrl-C stops it.
+/// Shows a run's progress until it ends, and returns its final status. Ctrl-C stops the run.
 pub(super) async fn follow(
     terminal: &Terminal,
     project: &Project,
@@ -229,20 +249,25 @@ pub(super) async fn follow(
     bar.finish_and_clear();
     status = terminal.call("get_recon_status", which).await?;
     terminal
-        .0
+        .service
         .clear_expired()
         .await
         .map_err(service::Error::from)?;
     Ok(status)
 }
 
-/// A line about a run, which this process takes up if no other sees to it. `None` once it has ended.
+/// Returns a progress line for a run, or `None` once it has ended. This process adopts the run if
+/// no other supervises it.
 async fn progress(
     terminal: &Terminal,
     project: &Project,
     run: &str,
 ) -> service::Result<Option<String>> {
-    let Some(run) = terminal.0.follow_run(project, &RunId::new(run)).await? else {
+    let Some(run) = terminal
+        .service
+        .follow_run(project, &RunId::new(run))
+        .await?
+    else {
         return Ok(None);
     };
     let jobs = run
@@ -263,10 +288,9 @@ fn confirm(entries: &[&Entry]) -> CommandResult {
         ));
     }
     eprintln!("This sends packets to:");
-    entries
-        .iter()
-        .take(20)
-        .for_each(|entry| eprintln!("  {entry}"));
+    for entry in entries.iter().take(20) {
+        eprintln!("  {entry}");
+    }
     if entries.len() > 20 {
         eprintln!("  and {} more", entries.len() - 20);
     }
@@ -277,7 +301,8 @@ fn confirm(entries: &[&Entry]) -> CommandResult {
     }
 }
 
-/// A domain with all below it gives its own name. Any other set has a digest too, so that it never shares a wider scope.
+/// Derives a project's name from its targets. A domain with its wildcard gives the domain's name.
+/// Any other set gets a digest too, so that it never lands in a project with a wider scope.
 fn project_name(entries: &[Entry]) -> String {
     let first = entries
         .first()

@@ -1,11 +1,11 @@
-//! `vedette scope`
+//! `vedette scope`: edits a project's scope, and decides what agents have requested.
 
 use std::io::{self, IsTerminal};
 
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::output::{Format, Layout, say};
+use super::output::{Layout, OutputFormat, print_line};
 use super::terminal::{entries, is_confirmed, warn_of_overridden};
 use super::{CommandError, CommandResult, Terminal};
 use crate::model::text::shell_word;
@@ -21,14 +21,14 @@ pub(super) enum Command {
     Exclude(Entries),
     /// Withdraw entries
     Remove(Entries),
-    /// End exclusions
+    /// Remove exclusions
     Lift(Entries),
     /// Show entries, exclusions and what waits for approval
     List {
         /// The project's name or id
         project: String,
         #[command(flatten)]
-        format: Format,
+        format: OutputFormat,
     },
     /// Approve what an agent has asked for
     Approve(Decision),
@@ -75,28 +75,28 @@ impl Command {
             }
             Self::Approve(decision) => return decision.run(terminal, EntryState::Approved).await,
             Self::Reject(decision) => return decision.run(terminal, EntryState::Rejected).await,
-            Self::Add(it) => (
-                it.project,
+            Self::Add(given_entries) => (
+                given_entries.project,
                 &mut change.add,
-                entries(&it.entries)?,
+                entries(&given_entries.entries)?,
                 "approved",
             ),
-            Self::Exclude(it) => (
-                it.project,
+            Self::Exclude(given_entries) => (
+                given_entries.project,
                 &mut change.exclude,
-                entries(&it.entries)?,
+                entries(&given_entries.entries)?,
                 "excluded",
             ),
-            Self::Remove(it) => (
-                it.project,
+            Self::Remove(given_entries) => (
+                given_entries.project,
                 &mut change.remove,
-                entries(&it.entries)?,
+                entries(&given_entries.entries)?,
                 "removed",
             ),
-            Self::Lift(it) => (
-                it.project,
+            Self::Lift(given_entries) => (
+                given_entries.project,
                 &mut change.lift,
-                entries(&it.entries)?,
+                entries(&given_entries.entries)?,
                 "lifted",
             ),
             Self::Import(import) => return import.run(terminal).await,
@@ -106,10 +106,10 @@ impl Command {
         }
         part.clone_from(&given);
         let project = terminal.project(&project).await?;
-        terminal.0.change_scope(&project, &change).await?;
+        terminal.service.change_scope(&project, &change).await?;
         given
             .iter()
-            .try_for_each(|entry| say(format!("{done} {entry}")))?;
+            .try_for_each(|entry| print_line(format!("{done} {entry}")))?;
         warn_of_overridden(terminal, &project, &ScopeChange::default())
             .await
             .map(drop)
@@ -119,20 +119,23 @@ impl Command {
 impl Decision {
     async fn run(self, terminal: &Terminal, state: EntryState) -> CommandResult {
         let mut requests: Vec<ScopeRequest> = Vec::new();
-        for request in self.requests.iter().map(|text| text.parse()) {
-            requests.extend(Some(request?).filter(|request| !requests.contains(request)));
+        for text in &self.requests {
+            let request = text.parse()?;
+            if !requests.contains(&request) {
+                requests.push(request);
+            }
         }
         let project = terminal.project(&self.project).await?;
         let decided = terminal
-            .0
+            .service
             .decide_scope(&project, (!self.all).then_some(requests), state)
             .await?;
         if decided.is_empty() {
-            return say("Nothing is pending.");
+            return print_line("Nothing is pending.");
         }
         decided
             .iter()
-            .try_for_each(|request| say(format!("{state} {request}")))?;
+            .try_for_each(|request| print_line(format!("{state} {request}")))?;
         let overridden = warn_of_overridden(terminal, &project, &ScopeChange::default()).await?;
         let is_decided = |entry: &Entry| decided.contains(&ScopeRequest::Include(entry.clone()));
         let covered = overridden
@@ -143,6 +146,7 @@ impl Decision {
     }
 }
 
+/// Offers to exclude rejected entries that a wider entry still covers.
 async fn offer_exclusion(
     terminal: &Terminal,
     project: &Project,
@@ -167,11 +171,11 @@ async fn offer_exclusion(
         exclude,
         ..ScopeChange::default()
     };
-    terminal.0.change_scope(project, &change).await?;
+    terminal.service.change_scope(project, &change).await?;
     change
         .exclude
         .iter()
-        .try_for_each(|entry| say(format!("excluded {entry}")))
+        .try_for_each(|entry| print_line(format!("excluded {entry}")))
 }
 
 pub(super) const SCOPE: Layout = Layout {

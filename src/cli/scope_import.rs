@@ -1,11 +1,12 @@
-//! `vedette scope import`
+//! `vedette scope import`: reads a scope from a list, a bug bounty export or an engagement
+//! document.
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use clap::Args;
 
-use super::output::say;
+use super::output::print_line;
 use super::terminal::{is_confirmed, read_text, warn_of_overridden};
 use super::{CommandError, CommandResult, Terminal};
 use crate::advice::drafts;
@@ -22,10 +23,11 @@ pub(super) struct Import {
     /// Take its entries as exclusions
     #[arg(long, conflicts_with = "draft")]
     exclude: bool,
-    /// The file is an engagement document, from which the model drafts entries that wait for your approval
+    /// The file is an engagement document, from which the model drafts entries that wait for your
+    /// approval
     #[arg(long)]
     draft: bool,
-    /// Go on though some exclusions cannot be read, since you see to them yourself
+    /// Continue even if some exclusions cannot be parsed. You must then add them yourself
     #[arg(long)]
     accept_unread: bool,
     /// Show what it would add and exclude, and change nothing
@@ -68,19 +70,21 @@ impl Import {
         add.iter()
             .try_for_each(crate::scope::Entry::check_includable)?;
         add.iter()
-            .try_for_each(|entry| say(format!("add {entry}")))?;
+            .try_for_each(|entry| print_line(format!("add {entry}")))?;
         exclude
             .iter()
-            .try_for_each(|entry| say(format!("exclude {entry}")))?;
+            .try_for_each(|entry| print_line(format!("exclude {entry}")))?;
         max_rate
             .iter()
-            .try_for_each(|rate| say(format!("max_rate {rate}")))?;
+            .try_for_each(|rate| print_line(format!("max_rate {rate}")))?;
         for (word, lines) in [
             ("skipped", skipped),
             ("NOT EXCLUDED", unread),
             ("note", notes),
         ] {
-            lines.iter().for_each(|line| eprintln!("{word}: {line}"));
+            for line in lines {
+                eprintln!("{word}: {line}");
+            }
         }
         if add.is_empty() && exclude.is_empty() {
             return Err(CommandError::usage("the file holds no entry"));
@@ -98,14 +102,19 @@ impl Import {
             return Ok(());
         }
         if !self.draft {
-            return Ok(terminal.0.change_scope(&project, &change).await?);
+            return Ok(terminal.service.change_scope(&project, &change).await?);
         }
         let ScopeChange { add, exclude, .. } = change;
-        let change = serde_json::json!({ "project": project.id, "add": add, "exclude": exclude, "max_rate": max_rate });
+        let change = serde_json::json!({
+            "project": project.id,
+            "add": add,
+            "exclude": exclude,
+            "max_rate": max_rate,
+        });
         if let Some(command) =
             terminal.call("update_scope", change).await?["approve_command"].as_str()
         {
-            eprintln!("Hold the draft against the document, and then approve it:\n  {command}");
+            eprintln!("Check the draft against the document, and then approve it:\n  {command}");
         }
         Ok(())
     }
@@ -123,7 +132,7 @@ async fn draft(
         )));
     }
     let drafted = terminal
-        .0
+        .service
         .advisor(project)?
         .consult(drafts::scope(document))
         .await

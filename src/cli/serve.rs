@@ -1,4 +1,4 @@
-//! `vedette mcp`, `vedette serve` and `vedette check-update`
+//! `vedette mcp` and `vedette serve`, which run the servers, and `vedette check-update`.
 
 use std::io::IsTerminal;
 use std::net::SocketAddr;
@@ -10,8 +10,8 @@ use rmcp::service::ServerInitializeError;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::output::say;
-use super::terminal::word;
+use super::output::print_line;
+use super::terminal::enum_parser;
 use super::{CommandError, CommandResult, Terminal, logs};
 use crate::mcp::{McpServer, Toolset, Toolsets};
 use crate::model::Permission;
@@ -19,38 +19,44 @@ use crate::service::Caller;
 
 #[derive(Args)]
 pub(super) struct Mcp {
-    /// In place of the default grant, which is all but recon:overwrite and graph:cypher
+    /// Grant these instead of the default, which is all but recon:overwrite and graph:cypher
     #[arg(long, num_args = 1.., value_delimiter = ',', value_name = "LIST")]
     scopes: Vec<Permission>,
-    /// Offer only the tools that read, and take up no run
+    /// Offer only read-only tools, and resume no runs
     #[arg(long)]
     read_only: bool,
     /// Never ask the client's user to approve scope
     #[arg(long)]
     no_elicitation: bool,
     #[command(flatten)]
-    offered: Offered,
+    offered: ToolsetArgs,
 }
 
 #[derive(Args)]
 pub(super) struct Serve {
-    /// Where to listen. It has no TLS, so put a proxy before any address but loopback
-    #[arg(long, default_value = "127.0.0.1:8474", value_name = "ADDRESS:PORT", value_parser = socket)]
+    /// Where to listen. There is no TLS, so use a reverse proxy for any address but loopback
+    #[arg(
+        long,
+        default_value = "127.0.0.1:8474",
+        value_name = "ADDRESS:PORT",
+        value_parser = socket
+    )]
     listen: SocketAddr,
     #[command(flatten)]
-    offered: Offered,
+    offered: ToolsetArgs,
 }
 
 #[derive(Args)]
-struct Offered {
+struct ToolsetArgs {
     /// Offer only these groups of tools over MCP
     #[arg(long, num_args = 1.., value_delimiter = ',', value_name = "LIST")]
-    #[arg(value_parser = word::<Toolset>(), ignore_case = true)]
+    #[arg(value_parser = enum_parser::<Toolset>(), ignore_case = true)]
     toolsets: Vec<Toolset>,
 }
 
 impl Mcp {
-    pub(super) async fn run(self, Terminal(service): &Terminal) -> CommandResult {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
+        let service = &terminal.service;
         let granted = |scope: &Permission| {
             if self.scopes.is_empty() {
                 scope.is_default()
@@ -78,10 +84,11 @@ impl Mcp {
             McpServer::new(service.clone(), Some(caller)).offering(Toolsets(self.offered.toolsets));
         if std::io::stdin().is_terminal() {
             eprintln!(
-                "This waits for an MCP client on standard input. `vedette connect` sets one up, and Ctrl-C ends this."
+                "This waits for an MCP client on standard input. `vedette connect` sets one up, \
+                 and Ctrl-C ends this."
             );
         }
-        let (transport, carrying) = crate::mcp::stdio::transport();
+        let (transport, relay) = crate::mcp::stdio::transport();
         let session = async {
             match server.serve(transport).await {
                 Ok(session) => session
@@ -94,14 +101,15 @@ impl Mcp {
             }
         };
         tokio::select! {
-            (outcome, _) = async { tokio::join!(session, carrying) } => outcome,
+            (outcome, _) = async { tokio::join!(session, relay) } => outcome,
             () = interrupted() => Ok(()),
         }
     }
 }
 
 impl Serve {
-    pub(super) async fn run(self, Terminal(service): &Terminal) -> CommandResult {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
+        let service = &terminal.service;
         let listener = TcpListener::bind(self.listen).await.map_err(|error| {
             CommandError::failed(format!(
                 "cannot listen on {}: {error}; choose another with --listen",
@@ -109,11 +117,12 @@ impl Serve {
             ))
         })?;
         let (address, closing) = (listener.local_addr()?, CancellationToken::new());
-        if logs::are_json() {
+        if logs::is_json() {
             tracing::info!(%address, "serving");
         } else {
             eprintln!(
-                "Serving MCP at http://{address}/mcp and REST at /api/v1, with the dashboard at /. Callers need a token from `vedette token create`."
+                "Serving MCP at http://{address}/mcp and REST at /api/v1, with the dashboard at \
+                 /. Callers need a token from `vedette token create`."
             );
         }
         service.supervise();
@@ -125,7 +134,7 @@ impl Serve {
             tracing::info!("shutting down");
             closing.cancel();
             service.release_runs().await;
-            tokio::time::sleep(GRACE).await;
+            tokio::time::sleep(SHUTDOWN_GRACE).await;
         };
         tokio::select! {
             () = serving => Ok(()),
@@ -134,23 +143,26 @@ impl Serve {
     }
 }
 
-pub(super) async fn check_update(Terminal(service): &Terminal) -> CommandResult {
+pub(super) async fn check_update(terminal: &Terminal) -> CommandResult {
+    let service = &terminal.service;
     let check = service.check_release().await?;
     match check.latest {
-        None => say(
+        None => print_line(
             "The update check is off. `release_url` under [server] in vedette.toml turns it on.",
         ),
-        Some(latest) if check.update_available == Some(true) => say(format!(
-            "{latest} is out, and this is {}. {}",
-            check.current,
-            check.url.unwrap_or_default()
-        )
-        .trim_end()),
-        Some(_) => say(format!("{} is up to date.", check.current)),
+        Some(latest) if check.update_available == Some(true) => print_line(
+            format!(
+                "{latest} is out, and this is {}. {}",
+                check.current,
+                check.url.unwrap_or_default()
+            )
+            .trim_end(),
+        ),
+        Some(_) => print_line(format!("{} is up to date.", check.current)),
     }
 }
 
-/// Ctrl-C, or the signal to terminate.
+/// Returns on Ctrl-C or SIGTERM.
 pub(super) async fn interrupted() {
     #[cfg(unix)]
     if let Ok(mut terminate) =
@@ -171,5 +183,5 @@ fn socket(text: &str) -> Result<SocketAddr, &'static str> {
         .map_err(|_| "write an address in digits and a port, such as 127.0.0.1:8474 or [::1]:8474")
 }
 
-/// For requests that are under way.
-const GRACE: Duration = Duration::from_secs(5);
+/// How long requests in progress may take to finish at shutdown.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);

@@ -1,4 +1,4 @@
-//! `vedette session`
+//! `vedette session`: stores cookies and headers for authenticated scans.
 
 use std::io::{self, IsTerminal};
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::Subcommand;
 use serde_json::json;
 
-use super::output::{Format, Layout};
+use super::output::{Layout, OutputFormat};
 use super::terminal::{entries, read_text};
 use super::{CommandResult, Terminal};
 
@@ -30,7 +30,7 @@ pub(super) enum Command {
         /// The project's name or id
         project: String,
         #[command(flatten)]
-        format: Format,
+        format: OutputFormat,
     },
     /// Forget a session
     Remove {
@@ -54,10 +54,11 @@ impl Command {
                 if io::stdin().is_terminal() {
                     eprintln!("Paste the value, then press Enter and Ctrl-D.");
                 }
-                // The line's end is the terminal's or the file's, and no part of the value.
+                // The trailing newline comes from the terminal or the file, and is not part of the
+                // value.
                 let value = read_text(Path::new("-"))?;
                 Ok(terminal
-                    .0
+                    .service
                     .put_session(
                         &project,
                         &name,
@@ -69,18 +70,18 @@ impl Command {
             }
             Self::List { project, format } => {
                 let sessions = terminal
-                    .0
+                    .service
                     .sessions(&terminal.project(&project).await?)
                     .await?;
                 format.print(
-                    sessions.iter().map(
-                        |(name, session)| json!({ "name": name, "header": session.header, "hosts": session.hosts }),
-                    ),
+                    sessions.iter().map(|(name, session)| {
+                        json!({ "name": name, "header": session.header, "hosts": session.hosts })
+                    }),
                     SESSIONS,
                 )
             }
             Self::Remove { project, name } => Ok(terminal
-                .0
+                .service
                 .remove_session(&terminal.project(&project).await?, &name)
                 .await?),
         }

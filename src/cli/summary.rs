@@ -1,39 +1,41 @@
-//! Prints a run's end and the graph's summary, for a person.
+//! Prints the result of a run and the summary of the graph, for a person.
 
 use serde_json::Value;
 
 use super::CommandResult;
 use super::listing::FINDINGS;
-use super::output::{Printer, say, text};
+use super::output::{Printer, print_line, text};
 use crate::model::RunState;
 use crate::model::text::{clean, shell_word};
 
-/// Takes the answers of `get_recon_status` and `graph_summary`.
+/// Prints the overview and the commands to try next. `status` and `summary` are the results of
+/// `get_recon_status` and `graph_summary`.
 pub(super) fn print(status: &Value, summary: &Value) -> CommandResult {
     overview(status, summary)?;
     let project = shell_word(&text(&summary["project"]));
-    say(format!(
-        "\nMore: vedette assets {project}, vedette findings {project}, vedette diff {project}, vedette report {project} report.html"
+    print_line(format!(
+        "\nMore: vedette assets {project}, vedette findings {project}, vedette diff {project}, \
+         vedette report {project} report.html"
     ))
 }
 
 pub(super) fn overview(status: &Value, summary: &Value) -> CommandResult {
     let (project, state) = (text(&summary["project"]), text(&status["state"]));
-    say(format!(
+    print_line(format!(
         "{project}: {state} in {} s, version {}",
         status["seconds"], summary["version"]
     ))?;
     if status["state"] != RunState::Completed.as_str() {
-        say("The run did not reach its end, so what follows is incomplete.")?;
+        print_line("The run did not reach its end, so what follows is incomplete.")?;
     }
-    say(format!("Assets    {}", counts(&summary["counts"])))?;
-    say(format!("Findings  {}", counts(&summary["findings"])))?;
+    print_line(format!("Assets    {}", counts(&summary["counts"])))?;
+    print_line(format!("Findings  {}", counts(&summary["findings"])))?;
     for (kind, changes) in summary["change"]["counts"]
         .as_object()
         .into_iter()
         .flatten()
     {
-        say(format!("Change    {kind}: {}", counts(changes)))?;
+        print_line(format!("Change    {kind}: {}", counts(changes)))?;
     }
     for gap in status["coverage"]["gaps"].as_array().into_iter().flatten() {
         let (example, more) = (&gap["examples"][0], gap["count"].as_u64().unwrap_or(1) - 1);
@@ -42,7 +44,7 @@ pub(super) fn overview(status: &Value, summary: &Value) -> CommandResult {
         } else {
             String::new()
         };
-        say(format!(
+        print_line(format!(
             "Gap       {}",
             clean(
                 &format!(
@@ -55,7 +57,7 @@ pub(super) fn overview(status: &Value, summary: &Value) -> CommandResult {
             )
         ))?;
     }
-    say("")?;
+    print_line("")?;
     let mut table = Printer::table(FINDINGS);
     summary["top_risks"]
         .as_array()

@@ -1,4 +1,4 @@
-//! The service as the operator calls it, and what the commands read.
+//! The commands' handle on the service, and helpers that read their arguments and input.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -17,7 +17,10 @@ use crate::service::{Code, Service};
 use crate::settings::Config;
 use crate::store::Project;
 
-pub(super) struct Terminal(pub(super) Arc<Service>);
+/// The service as the person at the terminal uses it: every call is made as the operator.
+pub(super) struct Terminal {
+    pub(super) service: Arc<Service>,
+}
 
 impl Terminal {
     pub(super) async fn open(config: Config) -> CommandResult<Self> {
@@ -28,7 +31,7 @@ impl Terminal {
         };
         Service::open(config)
             .await
-            .map(Self)
+            .map(|service| Self { service })
             .map_err(|error| match error.code {
                 Code::Unavailable => {
                     CommandError::failed(format!("{}; check {variable}", error.message))
@@ -43,14 +46,14 @@ impl Terminal {
             .cloned()
             .ok_or_else(|| CommandError::usage("a tool's arguments are a JSON object"))?;
         Ok(self
-            .0
-            .call(&self.0.operator(), tool, arguments, None)
+            .service
+            .call(&self.service.operator(), tool, arguments, None)
             .await?
             .value)
     }
 
-    /// Visits every item of every page.
-    pub(super) async fn each(
+    /// Calls a listing tool, and visits every item of every page.
+    pub(super) async fn for_each_item(
         &self,
         tool: &str,
         mut arguments: Value,
@@ -72,11 +75,14 @@ impl Terminal {
     }
 
     pub(super) async fn project(&self, name: &str) -> CommandResult<Project> {
-        Ok(self.0.find_project(&self.0.operator(), name).await?)
+        Ok(self
+            .service
+            .find_project(&self.service.operator(), name)
+            .await?)
     }
 }
 
-/// Entries as typed, where `@FILE` stands for the list in that file.
+/// Parses scope entries from arguments. `@FILE` stands for the list in that file.
 pub(super) fn entries(typed: &[String]) -> CommandResult<Vec<Entry>> {
     let text = |typed: &String| {
         typed
@@ -85,10 +91,9 @@ pub(super) fn entries(typed: &[String]) -> CommandResult<Vec<Entry>> {
     };
     let texts = typed.iter().map(text).collect::<CommandResult<Vec<_>>>()?;
     let entries = list::parse_all(&texts)?;
-    texts
-        .iter()
-        .flat_map(|text| list::titles(text))
-        .for_each(|title| eprintln!("warning: {title}"));
+    for title in texts.iter().flat_map(|text| list::titles(text)) {
+        eprintln!("warning: {title}");
+    }
     if entries.is_empty() && !typed.is_empty() {
         return Err(CommandError::usage(
             "that holds no entry; give a name, a wildcard, a URL, an address or a range",
@@ -97,18 +102,20 @@ pub(super) fn entries(typed: &[String]) -> CommandResult<Vec<Entry>> {
     Ok(entries)
 }
 
-/// Prints the entries that another overrides once this change is made, and gives them.
+/// Warns about the entries that another entry would override after `change`, and returns them.
 pub(super) async fn warn_of_overridden(
     terminal: &Terminal,
     project: &Project,
     change: &ScopeChange,
 ) -> CommandResult<Vec<EntryItem>> {
-    let overridden = terminal.0.overridden_entries(project, change).await?;
-    overridden
+    let overridden = terminal.service.overridden_entries(project, change).await?;
+    for warning in overridden
         .iter()
         .filter_map(EntryItem::warning)
         .take(MAX_WARNINGS)
-        .for_each(|warning| eprintln!("warning: {warning}"));
+    {
+        eprintln!("warning: {warning}");
+    }
     if overridden.len() > MAX_WARNINGS {
         eprintln!(
             "warning: {} more entries are overridden; `vedette scope list` shows them",
@@ -118,8 +125,9 @@ pub(super) async fn warn_of_overridden(
     Ok(overridden)
 }
 
-/// One word of a vocabulary. The help, the error and the shell's completion then list them all.
-pub(super) fn word<T>() -> impl TypedValueParser<Value = T>
+/// Returns a parser for the values of an enum, which lets the help, the errors and shell completion
+/// list them.
+pub(super) fn enum_parser<T>() -> impl TypedValueParser<Value = T>
 where
     T: strum::VariantArray
         + FromStr<Err = strum::ParseError>
@@ -128,8 +136,8 @@ where
         + Send
         + Sync,
 {
-    PossibleValuesParser::new(T::VARIANTS.iter().map(|word| Into::<&str>::into(*word)))
-        .try_map(|word| word.parse::<T>())
+    PossibleValuesParser::new(T::VARIANTS.iter().map(|value| Into::<&str>::into(*value)))
+        .try_map(|name| name.parse::<T>())
 }
 
 pub(super) fn is_confirmed(question: &str) -> CommandResult<bool> {
@@ -139,7 +147,7 @@ pub(super) fn is_confirmed(question: &str) -> CommandResult<bool> {
     Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-/// A file, or with `-` standard input.
+/// Reads a text file, or standard input if the path is `-`.
 pub(super) fn read_text(path: &Path) -> CommandResult<String> {
     let failed = |error: io::Error| CommandError::unreadable(path, &error);
     let source: Box<dyn Read> = if path == Path::new("-") {

@@ -1,10 +1,10 @@
-//! `vedette token`, and `vedette audit` for what was done with them.
+//! `vedette token`, which manages API tokens, and `vedette audit`, which prints the audit log.
 
 use clap::{Args, Subcommand};
 use jiff::{Span, Timestamp, ZonedDateTime};
 use serde_json::json;
 
-use super::output::{Format, Layout, say};
+use super::output::{Layout, OutputFormat, print_line};
 use super::{CommandResult, Terminal};
 use crate::model::Permission;
 use crate::service::tokens::NewToken;
@@ -14,9 +14,15 @@ pub(super) enum Command {
     /// Print a new token. It is shown this once
     Create {
         /// Such as recon:read or recon:scan
-        #[arg(long = "scope", required = true, num_args = 1.., value_delimiter = ',', value_name = "SCOPE")]
+        #[arg(
+            long = "scope",
+            required = true,
+            num_args = 1..,
+            value_delimiter = ',',
+            value_name = "SCOPE"
+        )]
         scopes: Vec<Permission>,
-        /// Hold it to these projects
+        /// Restrict it to these projects
         #[arg(long = "project", num_args = 1.., value_name = "PROJECT")]
         projects: Vec<String>,
         /// Such as 12h, 90d or never
@@ -28,13 +34,13 @@ pub(super) enum Command {
         /// Let its user approve scope when the client asks, and read the audit log and the metrics
         #[arg(long)]
         admin: bool,
-        /// Its owner, whose role at the time of each call bounds it. Without one it is the operator's
+        /// Its owner, whose current role limits each call. Without one it belongs to the operator
         #[arg(long, value_name = "NAME")]
         user: Option<String>,
     },
     /// Show the tokens, without their secrets
-    List(Format),
-    /// End a token at once
+    List(OutputFormat),
+    /// Revoke a token at once
     Revoke {
         /// Its id, or the token itself
         token: String,
@@ -47,7 +53,7 @@ pub(super) struct Audit {
     #[arg(long, default_value_t = 100)]
     limit: u32,
     #[command(flatten)]
-    format: Format,
+    format: OutputFormat,
 }
 
 #[derive(Clone)]
@@ -71,20 +77,30 @@ impl Command {
                     admin,
                     expires_at: expires.0,
                 };
-                say(terminal.0.create_token_for(user.as_deref(), new).await?)
+                print_line(
+                    terminal
+                        .service
+                        .create_token_for(user.as_deref(), new)
+                        .await?,
+                )
             }
             Self::List(format) => format.print(
-                terminal.0.tokens().await?.iter().map(|token| json!(token)),
+                terminal
+                    .service
+                    .tokens()
+                    .await?
+                    .iter()
+                    .map(|token| json!(token)),
                 TOKENS,
             ),
-            Self::Revoke { token } => Ok(terminal.0.revoke_token(&token).await?),
+            Self::Revoke { token } => Ok(terminal.service.revoke_token(&token).await?),
         }
     }
 }
 
 impl Audit {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
-        let rows = terminal.0.audit_trail(self.limit).await?;
+        let rows = terminal.service.audit_trail(self.limit).await?;
         self.format.print(rows.iter().map(|row| json!(row)), AUDIT)
     }
 }

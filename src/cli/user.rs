@@ -1,11 +1,11 @@
-//! `vedette user`
+//! `vedette user`: manages the users of `vedette serve`.
 
 use std::io::{self, IsTerminal};
 
 use clap::Subcommand;
 use serde_json::json;
 
-use super::output::{Format, Layout, say};
+use super::output::{Layout, OutputFormat, print_line};
 use super::{CommandResult, Terminal};
 use crate::service::team::UserChange;
 
@@ -26,7 +26,7 @@ pub(super) enum Command {
         password_stdin: bool,
     },
     /// Show the users
-    List(Format),
+    List(OutputFormat),
     /// Print a new password for a user, and end their sign-ins
     Password {
         /// The user's name
@@ -55,7 +55,8 @@ pub(super) enum Command {
 }
 
 impl Command {
-    pub(super) async fn run(self, Terminal(service): &Terminal) -> CommandResult {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
+        let service = &terminal.service;
         let described = |name: &str, change: &UserChange| {
             json!({ "name": name, "admin": change.admin, "subject": change.subject }).to_string()
         };
@@ -134,11 +135,11 @@ impl Command {
                 None
             }
         };
-        shown.map_or(Ok(()), say)
+        shown.map_or(Ok(()), print_line)
     }
 }
 
-/// The first line of standard input, or a random one.
+/// Returns the first line of standard input, or a random password.
 fn password(from_stdin: bool) -> CommandResult<String> {
     if !from_stdin {
         return Ok(hex::encode(rand::random::<[u8; 16]>()));

@@ -1,4 +1,4 @@
-//! `vedette worker`
+//! `vedette worker`: runs scan jobs that servers offer through Redis.
 
 use clap::Args;
 
@@ -8,12 +8,18 @@ use super::{CommandResult, Terminal};
 #[derive(Args)]
 pub(super) struct Worker {
     /// How many scope groups it scans at once
-    #[arg(long, default_value_t = 4, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
+    #[arg(
+        long,
+        default_value_t = 4,
+        value_name = "N",
+        value_parser = clap::value_parser!(u16).range(1..=256)
+    )]
     jobs: u16,
 }
 
 impl Worker {
-    pub(super) async fn run(self, Terminal(service): &Terminal) -> CommandResult {
+    pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
+        let service = &terminal.service;
         let worker = service.worker(self.jobs.into())?;
         eprintln!(
             "Worker {} takes up to {} jobs at once.",

@@ -1,4 +1,4 @@
-//! Secrets at rest, under this installation's key.
+//! Encrypts secrets at rest with the key of this installation.
 
 use std::fs::OpenOptions;
 use std::io::{self, Write};
@@ -7,10 +7,12 @@ use openssl::symm::{Cipher, decrypt_aead, encrypt_aead};
 
 use crate::settings::Config;
 
-/// In hexadecimal: the nonce, the tag and the value under AES-256-GCM. It opens only with the same `binding`.
+/// Encrypts `value` with AES-256-GCM, and returns the nonce, tag and ciphertext in hexadecimal.
+///
+/// `binding` is the associated data: decryption succeeds only with the same bytes.
 pub(crate) fn encrypt(config: &Config, binding: &[u8], value: &str) -> io::Result<String> {
     let (nonce, mut tag) = (rand::random::<[u8; 12]>(), [0; 16]);
-    let sealed = encrypt_aead(
+    let ciphertext = encrypt_aead(
         Cipher::aes_256_gcm(),
         &secret_key(config)?,
         Some(&nonce),
@@ -18,20 +20,21 @@ pub(crate) fn encrypt(config: &Config, binding: &[u8], value: &str) -> io::Resul
         value.as_bytes(),
         &mut tag,
     )?;
-    Ok(hex::encode([&nonce[..], &tag, &sealed].concat()))
+    Ok(hex::encode([&nonce[..], &tag, &ciphertext].concat()))
 }
 
-pub(crate) fn decrypt(config: &Config, binding: &[u8], sealed: &str) -> Option<String> {
-    let bytes = hex::decode(sealed).ok()?;
+/// Reverses [`encrypt`]. Returns `None` if the key or `binding` differs, or the text was altered.
+pub(crate) fn decrypt(config: &Config, binding: &[u8], ciphertext: &str) -> Option<String> {
+    let bytes = hex::decode(ciphertext).ok()?;
     let (nonce, rest) = bytes.split_at_checked(12)?;
-    let (tag, sealed) = rest.split_at_checked(16)?;
+    let (tag, ciphertext) = rest.split_at_checked(16)?;
     String::from_utf8(
         decrypt_aead(
             Cipher::aes_256_gcm(),
             &key(config)?,
             Some(nonce),
             binding,
-            sealed,
+            ciphertext,
             tag,
         )
         .ok()?,
@@ -39,10 +42,10 @@ pub(crate) fn decrypt(config: &Config, binding: &[u8], sealed: &str) -> Option<S
     .ok()
 }
 
-/// The key of this installation, which is made when it is first needed.
+/// Returns the key of this installation, and creates it on first use.
 pub fn secret_key(config: &Config) -> io::Result<[u8; 32]> {
     if config.secret_key.is_none() {
-        make_key(config)?;
+        create_key_file(config)?;
     }
     key(config).ok_or_else(|| io::Error::other("the key is not 64 hexadecimal digits"))
 }
@@ -55,7 +58,7 @@ fn key(config: &Config) -> Option<[u8; 32]> {
     hex::decode(text.trim()).ok()?.try_into().ok()
 }
 
-fn make_key(config: &Config) -> io::Result<()> {
+fn create_key_file(config: &Config) -> io::Result<()> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);

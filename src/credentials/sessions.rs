@@ -1,4 +1,5 @@
-//! Cookies and headers for signed-in scans, encrypted at rest. Only the gate gets them back.
+//! Cookies and headers for authenticated scans, encrypted at rest. Only the gate receives the
+//! decrypted values.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,19 +10,22 @@ use crate::scope::Entry;
 use crate::settings::{Config, SettingsError};
 use crate::store::{Document, Project};
 
+/// A request header with an encrypted value, and the hosts that it may be sent to.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SealedSession {
+pub struct EncryptedSession {
     pub header: String,
     pub hosts: Vec<Entry>,
-    sealed: String,
+    #[serde(rename = "sealed")]
+    ciphertext: String,
 }
 
-impl Document for SealedSession {
+impl Document for EncryptedSession {
     const KIND: &'static str = "session";
 }
 
-impl SealedSession {
-    pub fn seal(
+impl EncryptedSession {
+    /// Validates the header and encrypts its value.
+    pub fn encrypt(
         config: &Config,
         project: &Project,
         header: &str,
@@ -32,23 +36,24 @@ impl SealedSession {
         let mut session = Self {
             header: header.to_owned(),
             hosts,
-            sealed: String::new(),
+            ciphertext: String::new(),
         };
-        session.sealed = encrypt(config, &session.binding(project), value)
-            .map_err(|error| SettingsError(format!("the session cannot be sealed: {error}")))?;
+        session.ciphertext = encrypt(config, &session.binding(project), value)
+            .map_err(|error| SettingsError(format!("the session cannot be encrypted: {error}")))?;
         Ok(session)
     }
 
-    fn unseal(&self, config: &Config, project: &Project) -> Option<Session> {
+    fn decrypt(&self, config: &Config, project: &Project) -> Option<Session> {
         Session::header(
             &self.header,
-            &decrypt(config, &self.binding(project), &self.sealed)?,
+            &decrypt(config, &self.binding(project), &self.ciphertext)?,
             &self.hosts,
         )
         .ok()
     }
 
-    /// What the seal covers beside the value, so that a write to the database cannot send it elsewhere.
+    /// Returns the data that the encryption authenticates along with the value, so that a write to
+    /// the database cannot redirect the session to other hosts.
     fn binding(&self, project: &Project) -> Vec<u8> {
         serde_json::to_vec(&(&project.id, &self.header, &self.hosts)).unwrap_or_default()
     }
@@ -58,13 +63,18 @@ impl SealedSession {
 pub(crate) fn decrypt_sessions(
     config: &Config,
     project: &Project,
-    sealed: &[(String, SealedSession)],
+    stored: &[(String, EncryptedSession)],
 ) -> Result<Vec<Session>, SettingsError> {
-    let unseal = |(name, session): &(String, SealedSession)| {
-        let why = "cannot be decrypted with this home's key; have the operator add it again, or remove it";
-        session
-            .unseal(config, project)
-            .ok_or_else(|| SettingsError(format!("the session {} {why}", quoted(name))))
-    };
-    sealed.iter().map(unseal).collect()
+    let mut sessions = Vec::new();
+    for (name, encrypted) in stored {
+        let Some(session) = encrypted.decrypt(config, project) else {
+            return Err(SettingsError(format!(
+                "the session {} cannot be decrypted with this home's key; \
+                 have the operator add it again, or remove it",
+                quoted(name)
+            )));
+        };
+        sessions.push(session);
+    }
+    Ok(sessions)
 }

@@ -1,4 +1,4 @@
-//! Bearer tokens: how one is got, how one is checked, and what a client is told that has none.
+//! Authentication: signing in, checking bearer tokens, and the challenge for a client without one.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -17,7 +17,8 @@ use crate::service::{Code, Error, Service};
 
 pub(super) const METADATA: &str = "/.well-known/oauth-protected-resource";
 
-/// Leaves the [`Caller`](crate::service::Caller) in the request's extensions.
+/// Checks the bearer token, and stores the [`Caller`](crate::service::Caller) in the request's
+/// extensions.
 pub(super) async fn authenticate(
     State(service): State<Arc<Service>>,
     mut request: Request,
@@ -31,12 +32,13 @@ pub(super) async fn authenticate(
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map_or("", |(_, secret)| secret.trim());
     let Some(mut caller) = service.authenticate(secret).await? else {
-        let advice = "send `Authorization: Bearer TOKEN`, with a live token from `vedette token create` or a sign-in";
+        let advice = "send `Authorization: Bearer TOKEN`, with a live token from `vedette token \
+            create` or a sign-in";
         return Ok(challenge(&service, !secret.is_empty(), advice));
     };
     if let Some(org) = request
         .headers()
-        .get(ORG)
+        .get(ORG_HEADER)
         .map(|org| org.to_str().unwrap_or_default().to_owned())
     {
         caller = service.enter(&caller, &org).await?;
@@ -53,7 +55,7 @@ pub(super) async fn sign_in(
         .extensions()
         .get::<ConnectInfo<SocketAddr>>()
         .map(|peer| peer.ip());
-    let body = rest::object(request.into_body(), MAX_CREDENTIALS).await?;
+    let body = rest::object(request.into_body(), MAX_CREDENTIALS_BYTES).await?;
     let credentials = serde_json::from_value(body.into())
         .map_err(|_| Error::invalid("give `user` and `password`, as texts"))?;
     Ok(match service.sign_in(credentials, from).await? {
@@ -62,7 +64,7 @@ pub(super) async fn sign_in(
     })
 }
 
-/// RFC 9728: where a client gets a token for this resource.
+/// Serves the protected resource metadata (RFC 9728), which tells a client where to get a token.
 pub(super) async fn metadata(
     State(service): State<Arc<Service>>,
 ) -> Result<Json<Value>, HttpError> {
@@ -106,6 +108,6 @@ fn challenge(service: &Service, had_token: bool, advice: &str) -> Response {
         .into_response()
 }
 
-/// By which a user of several organisations picks one, where the path names none.
-const ORG: &str = "vedette-org";
-const MAX_CREDENTIALS: usize = 8 << 10;
+/// The header with which a user of several organisations picks one, if the path names none.
+const ORG_HEADER: &str = "vedette-org";
+const MAX_CREDENTIALS_BYTES: usize = 8 << 10;

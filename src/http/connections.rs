@@ -1,4 +1,4 @@
-//! Accepts connections, and ends those of clients that are too slow.
+//! Accepts connections, and closes those of clients that are too slow.
 
 use std::time::Duration;
 
@@ -14,25 +14,26 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-/// Returns once `closing` is cancelled and the requests under way are answered.
+/// Serves `router` until `closing` is cancelled and the requests in progress have finished.
 pub(crate) async fn serve(listener: TcpListener, router: Router, closing: CancellationToken) {
-    serve_with(listener, router, closing, PATIENCE).await;
+    serve_with(listener, router, closing, CLIENT_TIMEOUT).await;
 }
 
 async fn serve_with(
     mut listener: TcpListener,
     router: Router,
     closing: CancellationToken,
-    patience: Duration,
+    timeout: Duration,
 ) {
     let connections = TaskTracker::new();
     while let Some((stream, client)) = closing
         .run_until_cancelled(Listener::accept(&mut listener))
         .await
     {
-        // This ends a client that stops reading. Without it such a client only lasts longer.
+        // This disconnects a client that stops reading. If it fails, such a client only stays
+        // connected for longer.
         #[cfg(target_os = "linux")]
-        let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(patience));
+        let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(timeout));
         let (router, closing) = (TowerToHyperService::new(router.clone()), closing.clone());
         let service = service_fn(move |mut request: http::Request<Incoming>| {
             request.extensions_mut().insert(ConnectInfo(client));
@@ -42,7 +43,7 @@ async fn serve_with(
             let mut builder = http1::Builder::new();
             builder
                 .timer(TokioTimer::new())
-                .header_read_timeout(patience);
+                .header_read_timeout(timeout);
             let mut connection =
                 std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
             if closing
@@ -51,7 +52,7 @@ async fn serve_with(
                 .is_none()
             {
                 connection.as_mut().graceful_shutdown();
-                // How a client's connection ended is no fault of the server's.
+                // An error here only says how the client went away.
                 let _ = connection.await;
             }
         });
@@ -61,8 +62,9 @@ async fn serve_with(
     connections.wait().await;
 }
 
-/// For the head of a request, which is also how long an idle connection is kept, and for a client to read on.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// The timeout for a request's headers, for an idle connection, and for a client that stops
+/// reading.
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[cfg(test)]
 mod tests {
@@ -90,14 +92,14 @@ mod tests {
             "GET / HTTP/1.1\r\nHost: a",
             "GET / HTTP/1.1\r\nHost: a\r\n\r\n",
         ] {
-            let (mut client, mut answer) =
+            let (mut client, mut response) =
                 (TcpStream::connect(address).await.unwrap(), String::new());
             client.write_all(sent.as_bytes()).await.unwrap();
-            client.read_to_string(&mut answer).await.unwrap();
+            client.read_to_string(&mut response).await.unwrap();
             assert_eq!(
-                answer.starts_with("HTTP/1.1 404"),
+                response.starts_with("HTTP/1.1 404"),
                 sent.ends_with("\r\n\r\n"),
-                "{answer}"
+                "{response}"
             );
         }
     }

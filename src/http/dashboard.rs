@@ -1,4 +1,5 @@
-//! The dashboard's files, from the binary. They hold no data: the page asks REST for that, with its user's token.
+//! Serves the dashboard's files, which are embedded in the binary. They hold no data: the page
+//! fetches that from the REST API with its user's token.
 
 use axum::Router;
 use axum::response::IntoResponse;
@@ -33,10 +34,11 @@ fn file(name: &str, text: &'static str) -> impl IntoResponse + use<> {
     )
 }
 
-/// With Trusted Types required and none allowed, the browser refuses to parse any string as HTML or script.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; \
-    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
-    require-trusted-types-for 'script'; trusted-types 'none'";
+/// With Trusted Types required and none allowed, the browser refuses to parse any string as HTML or
+/// script.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self' blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; \
+    frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
 const INDEX: &str = "index.html";
 

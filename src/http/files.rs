@@ -1,4 +1,4 @@
-//! Gives a file to whoever holds a link to it.
+//! Serves a stored file to whoever holds a signed link to it.
 
 use std::sync::Arc;
 
@@ -13,9 +13,9 @@ use serde_json::{Map, Value, json};
 use super::HttpError;
 use crate::service::Service;
 
-/// What a link holds in its query.
+/// The query of a signed link.
 #[derive(Default, Deserialize)]
-pub(super) struct Signed {
+pub(super) struct SignedQuery {
     expires: i64,
     signature: String,
 }
@@ -28,13 +28,13 @@ pub(super) fn query_schema() -> Map<String, Value> {
     ])
 }
 
-/// Always as a download, since a file can hold what a target sent.
+/// Serves the file as an attachment, never inline, because it can hold what a target sent.
 pub(super) async fn download(
     State(service): State<Arc<Service>>,
     id: Result<Path<String>, PathRejection>,
-    signed: Result<Query<Signed>, QueryRejection>,
+    signed: Result<Query<SignedQuery>, QueryRejection>,
 ) -> Result<Response, HttpError> {
-    // A link that cannot be read is a wrong one.
+    // A malformed link is refused in the same way as one with a wrong signature.
     let (id, signed) = (
         id.map(|id| id.0).unwrap_or_default(),
         signed.map(|signed| signed.0).unwrap_or_default(),

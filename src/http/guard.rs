@@ -1,4 +1,5 @@
-//! Keeps web pages from using a browser against this server: `Host` must be its own, and `Origin` its own or a listed one.
+//! Defends against DNS rebinding and cross-site requests: `Host` must be one of this server's, and
+//! `Origin` must be its own or a listed one.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -16,15 +17,16 @@ use crate::model::Host;
 use crate::service::{Code, Error};
 use crate::settings::ServerConfig;
 
-pub(super) struct Guard {
-    /// One without a port stands for any.
+pub(super) struct HostGuard {
+    /// An entry without a port matches any port.
     hosts: Vec<Authority>,
     origins: Vec<String>,
 }
 
-impl Guard {
+impl HostGuard {
     pub(super) fn new(config: &ServerConfig, address: SocketAddr) -> Self {
-        // An address in `Host` cannot be the work of DNS rebinding, so each of this machine's is served.
+        // DNS rebinding cannot put an IP address in `Host`, so this machine's addresses are
+        // allowed.
         let interfaces = if_addrs::get_if_addrs()
             .unwrap_or_default()
             .into_iter()
@@ -48,7 +50,7 @@ impl Guard {
         }
     }
 
-    fn serves(&self, host: &str) -> bool {
+    fn allows_host(&self, host: &str) -> bool {
         let Some(host) = host
             .parse::<Authority>()
             .ok()
@@ -65,7 +67,7 @@ impl Guard {
             .any(|own| own.host().eq_ignore_ascii_case(host.host()) && fits(own))
     }
 
-    fn trusts(&self, origin: &str, host: &str) -> bool {
+    fn allows_origin(&self, origin: &str, host: &str) -> bool {
         let Ok(url) = Url::parse(origin) else {
             return false;
         };
@@ -85,7 +87,7 @@ impl Guard {
 }
 
 pub(super) async fn check(
-    State(guard): State<Arc<Guard>>,
+    State(guard): State<Arc<HostGuard>>,
     request: Request,
     next: Next,
 ) -> Result<Response, HttpError> {
@@ -96,15 +98,15 @@ pub(super) async fn check(
             .map(|value| value.to_str().unwrap_or_default().to_owned())
     });
     let host = host.unwrap_or_default();
-    // A load balancer's probe names whatever host it likes, and learns nothing.
-    if !guard.serves(&host) && !matches!(request.uri().path(), "/healthz" | "/readyz") {
+    // A load balancer's probe may send any `Host`, and these two routes reveal nothing.
+    if !guard.allows_host(&host) && !matches!(request.uri().path(), "/healthz" | "/readyz") {
         return Err(Error::new(
             Code::Forbidden,
             "this `Host` is not served; the operator can list it in `allowed_hosts`",
         )
         .into());
     }
-    if origin.is_some_and(|origin| !guard.trusts(&origin, &host)) {
+    if origin.is_some_and(|origin| !guard.allows_origin(&origin, &host)) {
         let message = "this `Origin` is not served; the operator can list it in `allowed_origins`";
         return Err(Error::new(Code::Forbidden, message).into());
     }

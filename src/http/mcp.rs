@@ -33,7 +33,8 @@ pub(super) fn router(service: Arc<Service>, closing: CancellationToken) -> Route
         .route_layer(from_fn_with_state(rand::random::<u128>(), bind_session))
 }
 
-/// A session's id goes out with a seal that fits only its caller, and comes in only with that seal.
+/// Binds a session to its caller. The session id is sent with a signature that is valid only for
+/// that caller, and is accepted only with that signature.
 async fn bind_session(
     State(key): State<u128>,
     Extension(caller): Extension<Caller>,
@@ -43,13 +44,13 @@ async fn bind_session(
     *request.body_mut() = super::rest::json_text(std::mem::take(request.body_mut()), MAX_BODY)
         .await?
         .into();
-    let seal =
+    let sign =
         |id: &str| sha256(format!("{:?}\n{}\n{id}\n{key}", caller.token, caller.org_id).as_bytes());
     if let Some(given) = request.headers_mut().remove(SESSION) {
         let parts = given.to_str().ok().and_then(|given| given.rsplit_once('.'));
-        // Digests are compared, so that the time taken says nothing of the seal.
+        // Digests are compared, so that the timing reveals nothing about the signature.
         let own =
-            parts.filter(|(id, given)| sha256(given.as_bytes()) == sha256(seal(id).as_bytes()));
+            parts.filter(|(id, given)| sha256(given.as_bytes()) == sha256(sign(id).as_bytes()));
         let id = own.and_then(|(id, _)| HeaderValue::from_str(id).ok());
         let id = id.ok_or_else(|| {
             Error::new(Code::NotFound, "there is no such session; initialize again")
@@ -58,7 +59,7 @@ async fn bind_session(
     }
     let is_ending = request.method() == Method::DELETE;
     let mut response = next.run(request).await;
-    // The session has ended by now, and clients take rmcp's 202 for a failure.
+    // The session has already ended, and clients treat rmcp's 202 as a failure.
     if is_ending && response.status() == StatusCode::ACCEPTED {
         *response.status_mut() = StatusCode::NO_CONTENT;
     }
@@ -66,10 +67,10 @@ async fn bind_session(
         .headers()
         .get(SESSION)
         .and_then(|id| id.to_str().ok());
-    if let Some(sealed) =
-        opened.and_then(|id| HeaderValue::try_from(format!("{id}.{}", seal(id))).ok())
+    if let Some(signed) =
+        opened.and_then(|id| HeaderValue::try_from(format!("{id}.{}", sign(id))).ok())
     {
-        response.headers_mut().insert(SESSION, sealed);
+        response.headers_mut().insert(SESSION, signed);
     }
     Ok(response)
 }

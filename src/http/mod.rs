@@ -1,9 +1,15 @@
-//! The HTTP server: MCP at `/mcp`, REST at `/api/v1`, the dashboard at `/`, and what monitoring asks for.
+//! The HTTP server: MCP at `/mcp`, REST at `/api/v1`, the dashboard at `/`, and health and metrics.
+//!
+//! `connections` accepts clients. Each request is logged (`monitor`), has its `Host` and `Origin`
+//! checked (`guard`) and, unless its route is open, is authenticated (`auth`). It then reaches
+//! `mcp`, `dashboard`, or a route in [`routes`], most of which call a tool through `rest`.
+//! [`openapi`] describes the same routes, `files` serves signed links, and `error` renders
+//! failures.
 
 mod auth;
 mod connections;
 mod dashboard;
-mod failure;
+mod error;
 mod files;
 mod guard;
 mod mcp;
@@ -18,15 +24,16 @@ use std::sync::Arc;
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::{Extension, Router};
 pub(crate) use connections::serve;
-use failure::HttpError;
-use guard::Guard;
+use error::HttpError;
+use guard::HostGuard;
 use http::StatusCode;
-use routes::{Access, Description};
+use routes::{Access, OpenApiSource};
 use tokio_util::sync::CancellationToken;
 
 use crate::service::Service;
 
-/// `address` is the one listened on. `closing` ends the streams that are open.
+/// Builds the server's router. `address` is the listening address, and cancelling `closing` ends
+/// the open streams.
 pub fn router(service: Arc<Service>, address: SocketAddr, closing: CancellationToken) -> Router {
     let mut open = dashboard::router();
     let mut private = mcp::router(service.clone(), closing.clone());
@@ -56,13 +63,13 @@ pub fn router(service: Arc<Service>, address: SocketAddr, closing: CancellationT
         .fallback(unknown)
         .method_not_allowed_fallback(wrong_method)
         .layer(Extension(closing))
-        .layer(Extension(Description(openapi::document)))
+        .layer(Extension(OpenApiSource(openapi::document)))
         .layer(from_fn_with_state(
-            Arc::new(Guard::new(&service.config().server, address)),
+            Arc::new(HostGuard::new(&service.config().server, address)),
             guard::check,
         ))
         .layer(from_fn_with_state(service.clone(), monitor::observe))
-        .layer(from_fn(failure::close_after_refusal))
+        .layer(from_fn(error::close_after_refusal))
         .with_state(service)
 }
 

@@ -26,7 +26,7 @@ pub(super) async fn readiness(
     if closing.is_cancelled() {
         return Err(Error::new(Code::Unavailable, "the server is shutting down").into());
     }
-    match tokio::time::timeout(PATIENCE, service.is_store_ready()).await {
+    match tokio::time::timeout(READINESS_TIMEOUT, service.is_store_ready()).await {
         Ok(true) => Ok(Json(json!({ "status": "ready" }))),
         _ => Err(Error::new(Code::Unavailable, "the database does not answer").into()),
     }
@@ -46,7 +46,8 @@ pub(super) async fn metrics(
         .into_response())
 }
 
-/// The route's pattern is logged, and not the path or query, which can hold a target's name or a signature.
+/// Logs and counts a request. It logs the route's pattern, because the path and the query can hold
+/// a target's name or a signature.
 pub(super) async fn observe(
     State(service): State<Arc<Service>>,
     request: Request,
@@ -67,4 +68,4 @@ pub(super) async fn observe(
     response
 }
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const READINESS_TIMEOUT: Duration = Duration::from_secs(3);

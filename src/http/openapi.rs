@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 use http::Method;
 use serde_json::{Map, Value, json};
 
-use super::routes::{self, Access, Route, Target};
+use super::routes::{self, Access, Route, RouteTarget};
 use crate::service::{Code, Rank, sign_in};
 
+/// Returns the OpenAPI 3.1 document of the REST API.
 pub fn document() -> &'static Value {
     static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
         let mut paths = json!({});
@@ -21,7 +22,14 @@ pub fn document() -> &'static Value {
             .collect();
         let error = json!({
             "type": "object",
-            "properties": { "code": { "type": "string", "enum": codes }, "message": { "type": "string" }, "display_message": { "type": "string", "description": "The message for a person, without the names of tools." } },
+            "properties": {
+                "code": { "type": "string", "enum": codes },
+                "message": { "type": "string" },
+                "display_message": {
+                    "type": "string",
+                    "description": "The message for a person, without the names of tools.",
+                },
+            },
             "required": ["code", "message"],
         });
         json!({
@@ -30,7 +38,12 @@ pub fn document() -> &'static Value {
             "paths": paths,
             "components": {
                 "securitySchemes": { "bearer": { "type": "http", "scheme": "bearer" } },
-                "responses": { "Error": { "description": "What happened, and what to do next.", "content": content(error) } },
+                "responses": {
+                    "Error": {
+                        "description": "What happened, and what to do next.",
+                        "content": content(error),
+                    },
+                },
             },
         })
     });
@@ -40,7 +53,7 @@ pub fn document() -> &'static Value {
 fn operation(route: &Route) -> Value {
     let mut operation = json!({ "operationId": route.name });
     let (mut input, output) = match &route.target {
-        Target::Tool(tool) => {
+        RouteTarget::Tool(tool) => {
             let rank = match tool.rank {
                 Rank::Anyone => "",
                 Rank::Admin => " and an admin",
@@ -59,13 +72,19 @@ fn operation(route: &Route) -> Value {
             }
             (tool.input_schema().clone(), output)
         }
-        Target::Own { summary, gives, .. } => {
+        RouteTarget::Custom {
+            summary,
+            media_type,
+            ..
+        } => {
             operation["summary"] = (*summary).into();
             match (route.name, sign_in::schemas()) {
                 ("sign_in", [input, output]) => (input, content(output.into())),
-                ("download_file", _) => (super::files::query_schema(), json!({ *gives: {} })),
-                _ if *gives == routes::JSON => (Map::new(), content(json!({ "type": "object" }))),
-                _ => (Map::new(), json!({ *gives: {} })),
+                ("download_file", _) => (super::files::query_schema(), json!({ *media_type: {} })),
+                _ if *media_type == routes::JSON => {
+                    (Map::new(), content(json!({ "type": "object" })))
+                }
+                _ => (Map::new(), json!({ *media_type: {} })),
             }
         }
     };
@@ -124,7 +143,11 @@ fn in_query(name: &str, schema: &Value, required: bool) -> Value {
     let mut schema = schema.clone();
     if schema["items"]["type"] == "object" {
         let item = schema["items"].take();
-        schema["items"] = json!({ "type": "string", "contentMediaType": "application/json", "contentSchema": item });
+        schema["items"] = json!({
+            "type": "string",
+            "contentMediaType": "application/json",
+            "contentSchema": item,
+        });
     }
     json!({ "name": name, "in": "query", "required": required, "schema": schema })
 }

@@ -1,4 +1,5 @@
-//! Turns a request into a tool's arguments: from the path, and from the query of a GET or the body of any other.
+//! Calls a tool for a REST request. The arguments come from the path, and from the query of a GET
+//! or the body of any other method.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -35,54 +36,54 @@ pub(super) async fn call(
     let query = head.uri.query().unwrap_or_default();
     let mut arguments = match head.method {
         Method::GET | Method::HEAD => from_query(tool, query)?,
-        // A `dry_run` that was passed over in silence would do harm.
+        // Silently ignoring a query parameter such as `dry_run` would do harm.
         _ if !query.is_empty() => {
             return Err(Error::invalid("this route takes a JSON body, and no query").into());
         }
         _ => object(body, MAX_BODY).await?,
     };
     for (name, text) in path {
-        let value = typed(&tool.input_schema()["properties"][&name], &text);
+        let value = parse_parameter(&tool.input_schema()["properties"][&name], &text);
         if arguments.insert(name.clone(), value).is_some() {
             return Err(
                 Error::invalid(format!("`{name}` is in the path; give it only there")).into(),
             );
         }
     }
-    let answer = service.call(&caller, tool.name, arguments, None).await?;
-    Ok(
-        match answer.image.filter(|_| {
-            head.headers
-                .get(ACCEPT)
-                .is_some_and(|accepted| accepted == PNG)
-        }) {
-            Some(picture) => ([(CONTENT_TYPE, PNG)], picture).into_response(),
-            None => Json(answer.value).into_response(),
-        },
-    )
+    let result = service.call(&caller, tool.name, arguments, None).await?;
+    let wants_png = head
+        .headers
+        .get(ACCEPT)
+        .is_some_and(|accepted| accepted == PNG);
+    Ok(match result.image {
+        Some(image) if wants_png => ([(CONTENT_TYPE, PNG)], image).into_response(),
+        _ => Json(result.value).into_response(),
+    })
 }
 
-/// A body that is one JSON object, or empty. The parser refuses one that is nested too deeply.
+/// Reads a body that is one JSON object, or empty. The parser refuses JSON that is nested too
+/// deeply.
 pub(super) async fn object(body: Body, limit: usize) -> Result<Map<String, Value>, HttpError> {
     let bytes = json_text(body, limit).await?;
     if bytes.is_empty() {
         return Ok(Map::new());
     }
-    let wrong = |error: serde_json::Error| {
+    let invalid = |error: serde_json::Error| {
         Error::invalid(format!(
             "the body is not a JSON object: {}",
             clean(&error.to_string(), 200)
         ))
     };
-    Ok(serde_json::from_slice(&bytes).map_err(wrong)?)
+    Ok(serde_json::from_slice(&bytes).map_err(invalid)?)
 }
 
-/// A whole body, if it comes in time and is small enough to be parsed.
+/// Reads a whole body, provided that it arrives in time and is small enough to parse.
 pub(super) async fn json_text(body: Body, limit: usize) -> Result<Bytes, HttpError> {
     let refused =
         |status, message: String| HttpError::new(status, Code::InvalidArguments.as_str(), message);
     check_length(&body, limit)?;
-    let bytes = match tokio::time::timeout(PATIENCE, Limited::new(body, limit).collect()).await {
+    let bytes = match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, limit).collect()).await
+    {
         Ok(Ok(collected)) => collected.to_bytes(),
         Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_long(limit)),
         Ok(Err(_)) => return Err(Error::invalid("the body broke off").into()),
@@ -97,7 +98,7 @@ pub(super) async fn json_text(body: Body, limit: usize) -> Result<Bytes, HttpErr
     Ok(bytes)
 }
 
-/// Refuses a body that says it is too long, before any of it is read.
+/// Refuses a body whose declared length is too long, before any of it is read.
 fn check_length(body: &Body, limit: usize) -> Result<(), HttpError> {
     if body.size_hint().lower() > limit as u64 {
         Err(too_long(limit))
@@ -115,7 +116,7 @@ fn too_long(limit: usize) -> HttpError {
     )
 }
 
-/// A list is given by repeating its name.
+/// Reads a tool's arguments from a query string. A list is given by repeating its name.
 fn from_query(tool: &Tool, query: &str) -> Result<Map<String, Value>, Error> {
     let mut arguments = Map::new();
     for (name, text) in url::form_urlencoded::parse(query.as_bytes()) {
@@ -128,10 +129,10 @@ fn from_query(tool: &Tool, query: &str) -> Result<Map<String, Value>, Error> {
         };
         if schema["type"] == "array" {
             if let Value::Array(items) = arguments.entry(name).or_insert(Value::Array(Vec::new())) {
-                items.push(typed(&schema["items"], &text));
+                items.push(parse_parameter(&schema["items"], &text));
             }
         } else if arguments
-            .insert(name.to_string(), typed(schema, &text))
+            .insert(name.to_string(), parse_parameter(schema, &text))
             .is_some()
         {
             return Err(Error::invalid(format!("{} is given twice", quoted(&name))));
@@ -140,18 +141,19 @@ fn from_query(tool: &Tool, query: &str) -> Result<Map<String, Value>, Error> {
     Ok(arguments)
 }
 
-/// What is not a text is written as JSON. What cannot be read so stays a text, for the schema to refuse.
-fn typed(schema: &Value, text: &str) -> Value {
+/// Converts a path or query parameter to the type in its schema. Text that does not parse stays a
+/// string, which the schema then refuses.
+fn parse_parameter(schema: &Value, text: &str) -> Value {
     let is_json = matches!(
         schema["type"].as_str(),
         Some("integer" | "number" | "boolean" | "object")
     );
-    is_json
-        .then(|| serde_json::from_str(text).ok())
-        .flatten()
-        .unwrap_or_else(|| text.into())
+    if is_json && let Ok(value) = serde_json::from_str(text) {
+        return value;
+    }
+    text.into()
 }
 
-/// A request that accepts this alone gets the picture, from a tool that has one.
+/// A request that accepts only this media type gets the image of a tool that returns one.
 pub(super) const PNG: &str = "image/png";
-const PATIENCE: Duration = Duration::from_secs(30);
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);

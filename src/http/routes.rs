@@ -1,7 +1,8 @@
-//! Every route but `/mcp` and the dashboard's files. The router, the OpenAPI document and the access test are all made
-//! from this table.
+//! The table of every route except `/mcp` and the dashboard's files. The router, the OpenAPI
+//! document and the access test are all built from it.
 //!
-//! A tool is served without a line here. One in `PLACES` gives it a better path, and one in `own` adds any other handler.
+//! A new tool is served without an entry here. An entry in `TOOL_PATHS` gives it a better path, and
+//! one in `custom_routes` adds any other handler.
 
 use std::sync::{Arc, LazyLock};
 
@@ -17,10 +18,10 @@ use crate::service::{Service, Tool, tools};
 pub struct Route {
     pub method: Method,
     pub path: String,
-    /// That of its tool, if it has one.
+    /// The operation's id. For a tool, it is the tool's name.
     pub name: &'static str,
     pub access: Access,
-    pub(super) target: Target,
+    pub(super) target: RouteTarget,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,40 +35,43 @@ pub enum Access {
     clippy::large_enum_variant,
     reason = "there is one list of them, made once"
 )]
-pub(super) enum Target {
-    /// Each part of the path but `{org}` is an argument.
+pub(super) enum RouteTarget {
+    /// Every path parameter except `{org}` is an argument of the tool.
     Tool(&'static Tool),
-    Own {
+    Custom {
         summary: &'static str,
-        /// The media type of its answer.
-        gives: &'static str,
+        /// The media type of the response.
+        media_type: &'static str,
         handler: MethodRouter<Arc<Service>>,
     },
 }
 
-/// Gives the OpenAPI document. That is made from this table, so the router hands it in.
+/// Returns the OpenAPI document. The router injects it, because the document is built from this
+/// table.
 #[derive(Clone, Copy)]
-pub(super) struct Description(pub(super) fn() -> &'static Value);
+pub(super) struct OpenApiSource(pub(super) fn() -> &'static Value);
 
 pub fn all() -> &'static [Route] {
     static ALL: LazyLock<Vec<Route>> =
-        LazyLock::new(|| own().into_iter().chain(of_tools()).collect());
+        LazyLock::new(|| custom_routes().into_iter().chain(tool_routes()).collect());
     &ALL
 }
 
 impl Route {
     pub(super) fn handler(&self) -> MethodRouter<Arc<Service>> {
         match &self.target {
-            Target::Own { handler, .. } => handler.clone(),
-            &Target::Tool(tool) => on(filter(&self.method), move |service, caller, request| {
-                rest::call(tool, service, caller, request)
-            }),
+            RouteTarget::Custom { handler, .. } => handler.clone(),
+            &RouteTarget::Tool(tool) => {
+                on(filter(&self.method), move |service, caller, request| {
+                    rest::call(tool, service, caller, request)
+                })
+            }
         }
     }
 }
 
-/// The routes that have a handler of their own.
-fn own() -> Vec<Route> {
+/// Returns the routes that have their own handler instead of a tool.
+fn custom_routes() -> Vec<Route> {
     use Access::{Open, Token};
     let (issuer, of_mcp) = ("Name the OAuth issuer", format!("{}/mcp", auth::METADATA));
     vec![
@@ -147,7 +151,7 @@ fn own() -> Vec<Route> {
 }
 
 async fn describe(
-    Extension(Description(document)): Extension<Description>,
+    Extension(OpenApiSource(document)): Extension<OpenApiSource>,
 ) -> Json<&'static Value> {
     Json(document())
 }
@@ -158,12 +162,12 @@ fn route<T: 'static>(
     path: &str,
     name: &'static str,
     summary: &'static str,
-    gives: &'static str,
+    media_type: &'static str,
     handler: impl Handler<T, Arc<Service>>,
 ) -> Route {
-    let target = Target::Own {
+    let target = RouteTarget::Custom {
         summary,
-        gives,
+        media_type,
         handler: on(filter(&method), handler),
     };
     Route {
@@ -179,11 +183,11 @@ fn filter(method: &Method) -> MethodFilter {
     MethodFilter::try_from(method.clone()).unwrap_or(MethodFilter::POST)
 }
 
-/// A tool that [`PLACES`] does not name is served under `tools/`, so that REST lacks none.
-fn of_tools() -> impl Iterator<Item = Route> {
+/// Returns a route for each tool. One that [`TOOL_PATHS`] does not list is served under `tools/`.
+fn tool_routes() -> impl Iterator<Item = Route> {
     tools::all().iter().chain(tools::team::all()).map(|tool| {
-        let place = PLACES.iter().find(|(name, ..)| *name == tool.name);
-        let (method, path) = place.map_or_else(
+        let listed = TOOL_PATHS.iter().find(|(name, ..)| *name == tool.name);
+        let (method, path) = listed.map_or_else(
             || (Method::POST, format!("ORG/tools/{}", tool.name)),
             |(_, method, path)| (method.clone(), (*path).to_owned()),
         );
@@ -195,7 +199,7 @@ fn of_tools() -> impl Iterator<Item = Route> {
             path: format!("/api/v1/{path}"),
             name: tool.name,
             access: Access::Token,
-            target: Target::Tool(tool),
+            target: RouteTarget::Tool(tool),
         }
     })
 }
@@ -203,7 +207,7 @@ fn of_tools() -> impl Iterator<Item = Route> {
 pub(super) const JSON: &str = "application/json";
 const BYTES: &str = "application/octet-stream";
 
-static PLACES: &[(&str, Method, &str)] = &[
+static TOOL_PATHS: &[(&str, Method, &str)] = &[
     ("get_me", Method::GET, "me"),
     ("sign_out", Method::POST, "auth/logout"),
     ("change_password", Method::PUT, "me/password"),

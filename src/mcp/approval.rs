@@ -1,4 +1,4 @@
-//! Asks the person behind a client to approve what an agent has requested.
+//! Uses MCP elicitation to ask the client's user to approve the scope that an agent has requested.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -14,24 +14,26 @@ use crate::service::scope::Approval;
 use crate::service::{self, Caller, Error, ToolResult};
 use crate::store::{EntryState, ScopeRequest};
 
-/// Questions that are out, by a random handle. Each is answered once, by the caller that it was put to.
+/// The unanswered prompts, by a random handle. Each can be answered once, and only by the caller
+/// that received it.
 #[derive(Default)]
-pub(super) struct Questions(Mutex<HashMap<String, Question>>);
+pub(super) struct ApprovalPrompts(Mutex<HashMap<String, ApprovalPrompt>>);
 
-struct Question {
+struct ApprovalPrompt {
     caller: String,
-    asked: Instant,
+    asked_at: Instant,
     approval: Approval,
-    /// What the call gives if nothing is decided.
+    /// The result of the call if the user decides nothing.
     undecided: Value,
 }
 
 impl McpServer {
-    /// Gives the answer as it is, unless it leaves something pending that this client's user may approve.
+    /// Returns a tool's result. If the call left scope pending that this client's user may approve,
+    /// it asks the user first.
     pub(super) async fn ask_approval(
         &self,
         caller: &Caller,
-        answer: ToolResult,
+        tool_result: ToolResult,
         context: &RequestContext<RoleServer>,
     ) -> CallToolResponse {
         let elicitation = context
@@ -40,17 +42,17 @@ impl McpServer {
         let shows_forms =
             elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none());
         // Nobody reads a longer list in a dialog.
-        let Some(approval) = answer.approval.filter(|approval| {
+        let Some(approval) = tool_result.approval.filter(|approval| {
             caller.may_approve && shows_forms && approval.requests.len() <= MAX_LISTED
         }) else {
-            return result(Ok(answer.value));
+            return result(Ok(tool_result.value));
         };
         let form = form(&approval);
-        let question = Question {
+        let prompt = ApprovalPrompt {
             caller: caller.name.clone(),
-            asked: Instant::now(),
+            asked_at: Instant::now(),
             approval,
-            undecided: answer.value,
+            undecided: tool_result.value,
         };
         if context
             .protocol_version()
@@ -61,65 +63,70 @@ impl McpServer {
                 json!({ KEY: { "method": "elicitation/create", "params": form } }),
             )
             .ok();
-            let mut questions = self.questions.0.lock();
-            questions.retain(|_, question| question.asked.elapsed() < PATIENCE);
-            questions.insert(handle.clone(), question);
+            let mut approval_prompts = self.approval_prompts.0.lock();
+            approval_prompts.retain(|_, prompt| prompt.asked_at.elapsed() < APPROVAL_TIMEOUT);
+            approval_prompts.insert(handle.clone(), prompt);
             return CallToolResponse::InputRequired(InputRequiredResult::new(
                 requests,
                 Some(handle),
             ));
         }
-        let reply = match serde_json::from_value(form) {
+        let response = match serde_json::from_value(form) {
             Ok(form) => context
                 .peer
-                .create_elicitation_with_timeout(form, Some(PATIENCE))
+                .create_elicitation_with_timeout(form, Some(APPROVAL_TIMEOUT))
                 .await
-                .map(|reply| json!(reply))
+                .map(|response| json!(response))
                 .unwrap_or_default(),
             Err(_) => Value::Null,
         };
-        result(self.settle(caller, question, &reply).await)
+        result(self.apply_decision(caller, prompt, &response).await)
     }
 
-    /// The outcome of a call that comes back with the answer to a question. `None` for any other call.
-    pub(super) async fn hear_answer(
+    /// Handles a call that carries the user's response to a prompt. Returns `None` for any other
+    /// call.
+    pub(super) async fn handle_approval_response(
         &self,
         caller: &Caller,
         request: &CallToolRequestParams,
     ) -> Option<service::Result<Value>> {
-        let question = self
-            .questions
+        let prompt = self
+            .approval_prompts
             .0
             .lock()
             .remove(request.request_state.as_ref()?);
-        let Some(question) = question.filter(|question| {
-            question.caller == caller.name && question.asked.elapsed() < PATIENCE
+        let Some(prompt) = prompt.filter(|prompt| {
+            prompt.caller == caller.name && prompt.asked_at.elapsed() < APPROVAL_TIMEOUT
         }) else {
             return Some(Err(Error::invalid(
-                "that question has expired or was answered; the entries are still pending, and update_scope asks again",
+                "that question has expired or was answered; the entries are still pending, and \
+                 update_scope asks again",
             )));
         };
         Some(
-            self.settle(caller, question, &json!(request.input_responses)[KEY])
+            self.apply_decision(caller, prompt, &json!(request.input_responses)[KEY])
                 .await,
         )
     }
 
-    /// Only a clear yes approves, and only a clear no rejects.
-    async fn settle(
+    /// Applies the user's response. Only an explicit yes approves, and only an explicit no rejects.
+    async fn apply_decision(
         &self,
         caller: &Caller,
-        question: Question,
-        reply: &Value,
+        prompt: ApprovalPrompt,
+        response: &Value,
     ) -> service::Result<Value> {
-        let state = match (reply["action"].as_str(), reply["content"][KEY].as_bool()) {
+        let state = match (
+            response["action"].as_str(),
+            response["content"][KEY].as_bool(),
+        ) {
             (Some("accept"), Some(true)) if caller.may_approve => EntryState::Approved,
             (Some("accept"), Some(false)) => EntryState::Rejected,
-            _ => return Ok(question.undecided),
+            _ => return Ok(prompt.undecided),
         };
         Ok(json!(
             self.service
-                .settle_approval(caller, &question.approval, state)
+                .settle_approval(caller, &prompt.approval, state)
                 .await?
         ))
     }
@@ -135,7 +142,10 @@ fn form(approval: &Approval) -> Value {
     let (project, lines) = (&approval.project.name, lines.collect::<Vec<_>>().join("\n"));
     json!({
         "mode": "form",
-        "message": format!("In the project `{project}`, an agent asks to:\n{lines}\nApprove only what you are authorised to assess."),
+        "message": format!(
+            "In the project `{project}`, an agent asks to:\n{lines}\n\
+             Approve only what you are authorised to assess."
+        ),
         "requestedSchema": {
             "type": "object",
             "properties": { KEY: { "type": "boolean", "title": "I am authorised, and I approve" } },
@@ -146,4 +156,4 @@ fn form(approval: &Approval) -> Value {
 
 const KEY: &str = "approve";
 const MAX_LISTED: usize = 40;
-const PATIENCE: Duration = Duration::from_secs(600);
+const APPROVAL_TIMEOUT: Duration = Duration::from_secs(600);

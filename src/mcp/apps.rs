@@ -1,4 +1,5 @@
-//! MCP Apps: the dashboard's summary and graph, as one page that a client shows beside a tool's result.
+//! MCP Apps: the dashboard's summary and graph, as one page that a client shows beside a tool's
+//! result.
 
 use std::sync::LazyLock;
 
@@ -7,7 +8,8 @@ use rmcp::RoleServer;
 use rmcp::service::RequestContext;
 use serde_json::{Value, json};
 
-/// Names the page in the definition of a tool whose result it shows, for a client that renders such pages.
+/// Links the page from the definition of a tool whose result it shows, if the client renders such
+/// pages.
 pub(super) fn linked(mut definition: Value, context: &RequestContext<RoleServer>) -> Value {
     if TOOLS.iter().any(|name| definition["name"] == *name) && renders(context) {
         definition["_meta"]["ui"] = json!({ "resourceUri": URI });
@@ -15,7 +17,8 @@ pub(super) fn linked(mut definition: Value, context: &RequestContext<RoleServer>
     definition
 }
 
-/// The page holds no data and declares no origin, so it reaches the server only by the tool calls that its host allows.
+/// Returns the page if `uri` names it. The page holds no data and declares no origin, so it reaches
+/// the server only through the tool calls that its host allows.
 pub(super) fn read(uri: &str) -> Option<Value> {
     let meta = json!({ "ui": { "prefersBorder": true } });
     (uri == URI).then(|| json!([{ "uri": URI, "mimeType": MEDIA, "text": *PAGE, "_meta": meta }]))
@@ -31,7 +34,7 @@ fn renders(context: &RequestContext<RoleServer>) -> bool {
     media.is_some_and(|media| media.contains(&MEDIA.into()))
 }
 
-/// A host takes a single document, so the modules are joined into one, without their imports.
+/// A host accepts a single document, so the modules are concatenated and their imports removed.
 static PAGE: LazyLock<String> = LazyLock::new(|| {
     let joined = MODULES.concat();
     let script = Regex::new(r"(?m)^import [^;]+;\n")
@@ -43,8 +46,10 @@ static PAGE: LazyLock<String> = LazyLock::new(|| {
     );
     format!(
         "<!doctype html><html lang=\"en\" data-version=\"{version}\"><head><meta charset=\"utf-8\">\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\"><title>Vedette</title>\
-         <style>{style}</style></head><body class=\"app\"><script type=\"module\">{script}</script></body></html>"
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\
+         <title>Vedette</title>\
+         <style>{style}</style></head><body class=\"app\">\
+         <script type=\"module\">{script}</script></body></html>"
     )
 });
 
@@ -59,7 +64,7 @@ const STYLES: &[&str] = &[
     include_str!("../../dashboard/styles/views.css"),
 ];
 
-/// Each comes after those that it imports, and no two declare the same name.
+/// Each module comes after those that it imports, and no two may declare the same name.
 const MODULES: &[&str] = &[
     include_str!("../../dashboard/lib/dom.js"),
     include_str!("../../dashboard/lib/format.js"),

@@ -8,8 +8,8 @@ use crate::model::Stage;
 use crate::service::Caller;
 
 impl McpServer {
-    /// The names that begin with what has been typed, of those that the caller may list.
-    /// `project` is an argument that has been filled in before this one.
+    /// Returns the names that begin with `typed`, among those that the caller may list. `project`
+    /// is the value of that argument, if it has already been filled in.
     pub(super) async fn completions(
         &self,
         caller: &Caller,
@@ -37,7 +37,8 @@ impl McpServer {
         json!({ "values": names, "total": total, "hasMore": total > MAX_COMPLETIONS })
     }
 
-    /// One field of the items on a list's first pages. None if the caller may not read it.
+    /// Returns one field of the items on a list's first pages. The result is empty if the caller
+    /// may not read the list.
     pub(super) async fn names(
         &self,
         caller: &Caller,
@@ -48,7 +49,7 @@ impl McpServer {
         let mut names = Vec::new();
         arguments["limit"] = 200.into();
         for _ in 0..MAX_PAGES {
-            let Ok(page) = self.ask(caller, tool, arguments.clone()).await else {
+            let Ok(page) = self.call_for_value(caller, tool, arguments.clone()).await else {
                 break;
             };
             let items = page["items"].as_array().into_iter().flatten();

@@ -1,4 +1,10 @@
-//! The service as an MCP server, for protocol 2026-07-28 and for the earlier ones that begin with `initialize`.
+//! The service as an MCP server, for protocol 2026-07-28 and for the earlier versions that begin
+//! with `initialize`.
+//!
+//! [`McpServer`] lists and calls the service's tools, filtered by `toolsets`. Each other feature of
+//! the protocol has a file: `approval` (elicitation), `tasks`, `prompts`, `resources` and
+//! `reports`, `completion`, and `apps`. `stdio` is the transport of `vedette mcp`; the HTTP
+//! transport is in the `http` module.
 
 mod approval;
 mod apps;
@@ -12,7 +18,7 @@ mod toolsets;
 
 use std::sync::Arc;
 
-use approval::Questions;
+use approval::ApprovalPrompts;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
@@ -34,14 +40,15 @@ use crate::model::Permission;
 use crate::model::text::quoted;
 use crate::service::{self, Caller, Code, Service, Tool, ToolResult, tools};
 
+/// Handles MCP requests by calling the service.
 #[derive(Clone)]
 pub struct McpServer {
     service: Arc<Service>,
-    /// On stdio. Over HTTP each request brings its own.
+    /// The caller on stdio. Over HTTP, each request carries its own.
     caller: Option<Caller>,
-    /// Likewise.
+    /// The toolsets on stdio. Over HTTP, each request carries its own.
     toolsets: Toolsets,
-    questions: Arc<Questions>,
+    approval_prompts: Arc<ApprovalPrompts>,
 }
 
 impl McpServer {
@@ -50,10 +57,11 @@ impl McpServer {
             service,
             caller,
             toolsets: Toolsets::default(),
-            questions: Arc::default(),
+            approval_prompts: Arc::default(),
         }
     }
 
+    /// Restricts the server to these toolsets.
     #[must_use]
     pub fn offering(self, toolsets: Toolsets) -> Self {
         Self { toolsets, ..self }
@@ -76,7 +84,12 @@ impl McpServer {
     }
 
     /// Calls a tool on behalf of a resource, a completion or a task.
-    async fn ask(&self, caller: &Caller, tool: &str, arguments: Value) -> service::Result<Value> {
+    async fn call_for_value(
+        &self,
+        caller: &Caller,
+        tool: &str,
+        arguments: Value,
+    ) -> service::Result<Value> {
         let arguments = arguments.as_object().cloned().unwrap_or_default();
         Ok(self
             .service
@@ -85,7 +98,7 @@ impl McpServer {
             .value)
     }
 
-    /// Makes the call, and passes on its progress if the client asked for that.
+    /// Calls the tool, and relays its progress if the client asked for that.
     async fn call(
         &self,
         caller: &Caller,
@@ -229,7 +242,7 @@ impl ServerHandler for McpServer {
             .map(GetTaskResult::new)
     }
 
-    /// No task asks for input, so there is none to take.
+    /// No task asks for input, so this only checks that the task exists.
     async fn update_task(
         &self,
         request: UpdateTaskParams,
@@ -248,7 +261,7 @@ impl ServerHandler for McpServer {
         self.cancel(&self.caller(&context)?, &request.task_id).await
     }
 
-    /// The server sends its client no log, so it keeps to any level.
+    /// The server sends no log messages to its client, so any level is accepted.
     #[expect(deprecated, reason = "clients of the earlier protocols send it")]
     async fn set_level(
         &self,
@@ -280,14 +293,14 @@ impl ServerHandler for McpServer {
             );
             return Ok(result(Err(service::Error::new(Code::Forbidden, message))));
         }
-        // A caller that may not read could not follow its task.
-        let gives_task = tasks::STARTS.contains(&&*request.name)
+        // A caller without read permission could not poll its task.
+        let gives_task = tasks::START_TOOLS.contains(&&*request.name)
             && caller.scopes.contains(&Permission::Read)
             && context
                 .client_capabilities()
                 .is_some_and(|client| client.supports_tasks());
-        if let Some(settled) = self.hear_answer(&caller, &request).await {
-            return Ok(result(settled));
+        if let Some(decided) = self.handle_approval_response(&caller, &request).await {
+            return Ok(result(decided));
         }
         Ok(match self.call(&caller, request, &context).await {
             Ok(ToolResult {
@@ -302,18 +315,19 @@ impl ServerHandler for McpServer {
                 ));
                 result.into()
             }
-            // The run has begun, so its status is a better answer than an error.
+            // The run has started, so if no task can be created, its status is more useful than an
+            // error.
             Ok(ToolResult { value, .. }) if gives_task => self
                 .create_task(&caller, &value)
                 .await
                 .map_or_else(|_| result(Ok(value)), Into::into),
-            Ok(answer) => self.ask_approval(&caller, answer, &context).await,
+            Ok(tool_result) => self.ask_approval(&caller, tool_result, &context).await,
             Err(error) => result(Err(error)),
         })
     }
 }
 
-/// What the HTTP server has put on the request.
+/// Returns a value that the HTTP server attached to the request.
 fn attached<T: Send + Sync + 'static>(context: &RequestContext<RoleServer>) -> Option<&T> {
     context
         .extensions
@@ -322,7 +336,7 @@ fn attached<T: Send + Sync + 'static>(context: &RequestContext<RoleServer>) -> O
         .get()
 }
 
-fn refusal(error: &service::Error) -> ErrorData {
+fn protocol_error(error: &service::Error) -> ErrorData {
     match error.code {
         Code::NotFound => ErrorData::resource_not_found(error.to_string(), None),
         Code::Internal | Code::Unavailable => ErrorData::internal_error(error.to_string(), None),

@@ -1,4 +1,4 @@
-//! The prompts that a client offers its user. Their texts lie in `prompts/`.
+//! The prompts that a client offers its user. Their texts are in `prompts/`.
 
 use rmcp::ErrorData;
 use serde_json::{Value, json};
@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use crate::model::text::quoted;
 use crate::service::{Tool, tools};
 
-/// Each name, title and text. A word in braces is an argument, and the first line is the description.
+/// The name, title and text of each prompt. A word in braces is an argument, and the first line is
+/// the description.
 const PROMPTS: [(&str, &str, &str); 6] = [
     (
         "map_surface",
@@ -40,7 +41,8 @@ const PROMPTS: [(&str, &str, &str); 6] = [
     ),
 ];
 
-/// Each name, what it is, and whether it is required. Without one that is not, its lines are left out.
+/// The name and description of each argument, and whether it is required. Lines that use a missing
+/// optional argument are left out.
 const ARGUMENTS: [(&str, &str, bool); 6] = [
     ("target", "A domain, an address or a range", true),
     ("project", "Its name", true),
@@ -50,26 +52,31 @@ const ARGUMENTS: [(&str, &str, bool); 6] = [
     ("since", "A date, a weekday, or a span such as 7d", false),
 ];
 
-/// Those that name no tool which the caller lacks.
+/// Lists the prompts that mention only tools which the caller is offered.
 pub(super) fn list(is_offered: impl Fn(&Tool) -> bool) -> Value {
     let usable = PROMPTS
         .into_iter()
         .filter(|(.., text)| words(text).filter_map(tools::named).all(&is_offered));
     let prompts = usable.map(|(name, title, text)| {
-        let arguments = arguments(text).map(
-            |(name, description, required)| json!({ "name": name, "description": description, "required": required }),
-        );
-        let description = text.lines().next().unwrap_or_default().replace('{', "<").replace('}', ">");
-        json!({ "name": name, "title": title, "description": description, "arguments": arguments.collect::<Value>() })
+        let arguments = arguments(text).map(|(name, description, required)| {
+            json!({ "name": name, "description": description, "required": required })
+        });
+        let first_line = text.lines().next().unwrap_or_default();
+        json!({
+            "name": name,
+            "title": title,
+            "description": first_line.replace('{', "<").replace('}', ">"),
+            "arguments": arguments.collect::<Value>(),
+        })
     });
     prompts.collect()
 }
 
 pub(super) fn get(name: &str, given: &Value) -> Result<Value, ErrorData> {
-    let wrong = |message: String| ErrorData::invalid_params(message, None);
+    let invalid = |message: String| ErrorData::invalid_params(message, None);
     let found = PROMPTS.into_iter().find(|(own, ..)| *own == name);
     let (.., template) = found.ok_or_else(|| {
-        wrong(format!(
+        invalid(format!(
             "there is no prompt {}; prompts/list gives the names",
             quoted(name)
         ))
@@ -82,12 +89,12 @@ pub(super) fn get(name: &str, given: &Value) -> Result<Value, ErrorData> {
     if let Some((missing, ..)) =
         arguments(template).find(|(name, _, required)| *required && value(name).is_none())
     {
-        return Err(wrong(format!("`{missing}` is missing")));
+        return Err(invalid(format!("`{missing}` is missing")));
     }
     let filled = |line: &str| -> Option<String> {
         let part = |(place, part): (usize, &str)| match place % 2 {
             0 => Some(part.to_owned()),
-            // Without backticks, a value cannot end its quotation.
+            // Backticks are replaced, so that a value cannot break out of its quotes.
             _ => value(part).map(|value| quoted(&value.replace('`', "'"))),
         };
         line.split(['{', '}']).enumerate().map(part).collect()
@@ -102,7 +109,7 @@ fn arguments(text: &str) -> impl Iterator<Item = (&'static str, &'static str, bo
         .filter(|(name, ..)| text.contains(&format!("{{{name}}}")))
 }
 
-/// What stands in backticks.
+/// Returns the words that are in backticks.
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split('`').skip(1).step_by(2)
 }

@@ -1,4 +1,5 @@
-//! Stands between standard input and output and the MCP library, and answers the lines that must not reach it.
+//! The stdio transport. It relays lines to and from the MCP library, and itself rejects those that
+//! are not JSON or are too large to parse.
 
 use std::io;
 
@@ -12,25 +13,25 @@ use tokio::sync::Mutex;
 
 use crate::model::json;
 
-/// Gives the library's ends, for reading and for writing, and the work that carries the lines. That work ends once the
-/// library has dropped its ends and all that it wrote is out.
+/// Returns the library's read and write streams, and the future that relays the lines. That future
+/// ends once the library has dropped its streams and all of its output is written.
 pub(crate) fn transport() -> (
     (DuplexStream, DuplexStream),
     impl Future<Output = io::Result<()>>,
 ) {
     let ((input, to_library), (output, from_library)) =
         (tokio::io::duplex(BUFFER), tokio::io::duplex(BUFFER));
-    let carrying = async move {
+    let relay = async move {
         let stdout = Mutex::new(tokio::io::stdout());
         let mut writing = std::pin::pin!(pass_output(BufReader::new(from_library), &stdout));
         tokio::select! {
             written = &mut writing => return written,
-            // Whatever ends the input, the library sees its end.
+            // However the input ends, the library sees the end of its stream.
             _ = pass_input(BufReader::new(tokio::io::stdin()), to_library, &stdout) => {}
         }
         writing.await
     };
-    ((input, output), carrying)
+    ((input, output), relay)
 }
 
 async fn pass_input(
@@ -52,8 +53,9 @@ async fn pass_input(
         // The library discards and answers a line that is too long.
         let is_piece = is_overlong || line.len() as u64 == MAX_LINE;
         is_overlong = is_piece && !line.ends_with(b"\n");
-        match (!is_piece).then(|| refusal(&line)).flatten() {
-            Some(refusal) => write(stdout, format!("{refusal}\n").as_bytes()).await?,
+        let error = if is_piece { None } else { rejection(&line) };
+        match error {
+            Some(error) => write(stdout, format!("{error}\n").as_bytes()).await?,
             None => library.write_all(&line).await?,
         }
     }
@@ -78,18 +80,19 @@ async fn write(stdout: &Mutex<Stdout>, line: &[u8]) -> io::Result<()> {
     stdout.flush().await
 }
 
-/// JSON-RPC's error for a line that is no JSON, or too large a tree.
-fn refusal(line: &[u8]) -> Option<Value> {
+/// Returns the JSON-RPC error for a line that is not JSON or holds too many values.
+fn rejection(line: &[u8]) -> Option<Value> {
     #[derive(Deserialize)]
     struct Identified {
         id: rmcp::model::RequestId,
     }
-    let line = Some(
-        line.strip_prefix("\u{feff}".as_bytes())
-            .unwrap_or(line)
-            .trim_ascii(),
-    )
-    .filter(|it| !it.is_empty())?;
+    let line = line
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(line)
+        .trim_ascii();
+    if line.is_empty() {
+        return None;
+    }
     let (code, message) = match (
         serde_json::from_slice::<IgnoredAny>(line),
         json::check_size(line, json::REQUEST),
@@ -105,5 +108,5 @@ fn refusal(line: &[u8]) -> Option<Value> {
 }
 
 const BUFFER: usize = 64 * 1024;
-/// One more than the library takes.
+/// This is one byte more than the library accepts.
 const MAX_LINE: u64 = (16 << 20) + 1;

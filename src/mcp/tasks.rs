@@ -1,5 +1,7 @@
-//! The tasks extension. A task is a run, under the run's id: nothing of it is held in memory, so any process answers
-//! for it, after a restart too. It is read and cancelled through the tools, under their scopes.
+//! The MCP tasks extension. A task is a run and has the run's id.
+//!
+//! Nothing about it is held in memory, so any process can report on it, even after a restart. It is
+//! read and cancelled through the tools, so their permissions apply.
 
 use rmcp::ErrorData;
 use rmcp::model::{
@@ -12,11 +14,11 @@ use crate::model::RunState;
 use crate::service::{self, Caller, Code};
 use crate::store::Run;
 
-/// The tools that answer with a task, where the client takes one.
-pub(super) const STARTS: [&str; 2] = ["start_recon", "start_partial_recon"];
+/// The tools that return a task if the client supports tasks.
+pub(super) const START_TOOLS: [&str; 2] = ["start_recon", "start_partial_recon"];
 
 impl McpServer {
-    /// `status` is the answer of a start.
+    /// Creates the task for a run. `status` is the result of the tool that started it.
     pub(super) async fn create_task(
         &self,
         caller: &Caller,
@@ -31,9 +33,9 @@ impl McpServer {
 
     pub(super) async fn task(&self, caller: &Caller, id: &str) -> Result<DetailedTask, ErrorData> {
         let (run, status) = self
-            .ask_of_run(caller, "get_recon_status", id)
+            .call_on_run(caller, "get_recon_status", id)
             .await
-            .map_err(refusal)?;
+            .map_err(protocol_error)?;
         let task = task(&run, &status);
         let finished = |result: CallToolResult| {
             typed(json!(result)).map(|result| TaskPayload::Completed { result })
@@ -42,7 +44,7 @@ impl McpServer {
             RunState::Queued | RunState::Running | RunState::Paused => TaskPayload::Working,
             RunState::Stopped => TaskPayload::Cancelled,
             RunState::Completed => finished(CallToolResult::structured(status))?,
-            // The status `failed` is kept for faults of the protocol.
+            // The task status `failed` is reserved for protocol errors.
             RunState::Failed => {
                 let message = format!(
                     "{id} {}. get_recon_status has its jobs and gaps",
@@ -57,15 +59,15 @@ impl McpServer {
         Ok(DetailedTask::new(task, payload))
     }
 
-    /// To cancel what has ended is no fault.
+    /// Stops the task's run. Cancelling a run that has already ended is not an error.
     pub(super) async fn cancel(&self, caller: &Caller, id: &str) -> Result<(), ErrorData> {
-        match self.ask_of_run(caller, "stop_recon", id).await {
-            Err(error) if error.code != Code::Conflict => Err(refusal(error)),
+        match self.call_on_run(caller, "stop_recon", id).await {
+            Err(error) if error.code != Code::Conflict => Err(protocol_error(error)),
             _ => Ok(()),
         }
     }
 
-    async fn ask_of_run(
+    async fn call_on_run(
         &self,
         caller: &Caller,
         tool: &str,
@@ -76,7 +78,7 @@ impl McpServer {
             Err(error) => return self.service.count_call(caller).and(Err(error)),
         };
         let status = self
-            .ask(
+            .call_for_value(
                 caller,
                 tool,
                 json!({ "project": run.project_id, "run": run.id }),
@@ -100,7 +102,7 @@ fn task(run: &Run, status: &Value) -> Task {
     .with_poll_interval_ms(POLL_MS)
 }
 
-/// The run's state, with why it waits or has ended, or else with what it is busy with.
+/// Describes the run's state, with the reason why it waits or ended, or else its running stages.
 fn line(status: &Value) -> String {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let busy = status["stages"].as_array().into_iter().flatten();
@@ -115,10 +117,10 @@ fn line(status: &Value) -> String {
     }
 }
 
-fn refusal(error: service::Error) -> ErrorData {
+fn protocol_error(error: service::Error) -> ErrorData {
     match error.code {
         Code::NotFound => ErrorData::invalid_params(error.to_string(), None),
-        _ => super::refusal(&error),
+        _ => super::protocol_error(&error),
     }
 }
 

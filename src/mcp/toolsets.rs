@@ -1,4 +1,4 @@
-//! Groups of tools, so that a client need not load those that it has no use for.
+//! Groups of tools, so that a client need not load tools that it does not use.
 
 use crate::model::vocabulary;
 
@@ -6,18 +6,18 @@ vocabulary! {
     pub enum Toolset { Scope, Scans, Graph, Findings, History, Files, Settings }
 }
 
-/// Those that a server offers. None stands for all.
+/// The toolsets that a server offers. An empty list means all of them.
 #[derive(Clone, Debug, Default)]
 pub struct Toolsets(pub Vec<Toolset>);
 
 impl Toolset {
-    /// Their names, apart by spaces.
+    /// Returns the names of the set's tools, separated by spaces.
     fn tools(self) -> &'static str {
         match self {
             Self::Scope => "create_project get_project update_scope verify_scope preflight",
             Self::Scans => {
-                "preflight start_recon start_partial_recon get_recon_status stop_recon pause_recon resume_recon \
-                 list_runs schedule_recon list_presets"
+                "preflight start_recon start_partial_recon get_recon_status stop_recon \
+                 pause_recon resume_recon list_runs schedule_recon list_presets"
             }
             Self::Graph => "list_assets get_asset update_assets query_graph get_screenshot",
             Self::Findings => "list_findings get_finding update_findings set_mute_rules",
@@ -28,7 +28,10 @@ impl Toolset {
     }
 
     fn holds(self, tool: &str) -> bool {
-        self.tools().split(' ').chain(IN_ALL).any(|own| own == tool)
+        self.tools()
+            .split(' ')
+            .chain(COMMON_TOOLS)
+            .any(|own| own == tool)
     }
 }
 
@@ -38,8 +41,8 @@ impl Toolsets {
     }
 }
 
-/// Every conversation begins with these.
-const IN_ALL: [&str; 2] = ["list_projects", "graph_summary"];
+/// These tools are in every set, because every conversation begins with them.
+const COMMON_TOOLS: [&str; 2] = ["list_projects", "graph_summary"];
 
 #[cfg(test)]
 mod tests {

@@ -12,13 +12,15 @@ use super::{DomainName, Host, Site};
 
 super::vocabulary! {
     pub enum AssetType {
-        Domain, Subdomain, ExternalDomain, Ip, Cidr, IpRange, Asn, Service, Url, Path, Parameter, Certificate, Finding,
+        Domain, Subdomain, ExternalDomain, Ip, Cidr, IpRange, Asn, Service, Url, Path, Parameter,
+        Certificate, Finding,
     }
 }
 
 super::vocabulary! {
     pub enum Relation {
-        Owns, Contains, ResolvesTo, PointsTo, Exposes, Serves, HasPath, HasParameter, HasCertificate,
+        Owns, Contains, ResolvesTo, PointsTo, Exposes, Serves, HasPath, HasParameter,
+        HasCertificate,
         HasVulnerability, DiscoveredBy, RelatedTo, GeneratedCandidate, Announces, DiscoveredUrl,
     }
 }
@@ -28,7 +30,7 @@ super::vocabulary! {
     pub enum AssetStatus { Confirmed, Unconfirmed, Stale }
 }
 
-/// What is known of an asset, by name. Text in it may come from a target.
+/// An asset's attributes, by name. Their text may come from a target.
 pub type Attributes = Map<String, Value>;
 
 /// What makes an asset itself, within a project.
@@ -65,7 +67,8 @@ pub struct Edge {
 }
 
 impl AssetType {
-    /// Whether such an asset exists only through what links to it, and so goes with its last link.
+    /// Returns whether such an asset exists only through links to it, and is removed with its last
+    /// link.
     pub fn is_dependent(self) -> bool {
         use AssetType::{Certificate, ExternalDomain, Finding, Parameter, Path, Url};
         matches!(
@@ -87,7 +90,7 @@ impl AssetKey {
         }
     }
 
-    /// A `domain` if the name is a registrable domain, else a `subdomain`.
+    /// Returns the key of a name: a `domain` if it is registrable, and otherwise a `subdomain`.
     pub fn name(name: &DomainName) -> Self {
         let below = name.registrable().is_some_and(|domain| domain != *name);
         Self::new(
@@ -122,7 +125,7 @@ impl AssetKey {
         Self::new(AssetType::Url, site)
     }
 
-    /// A `path`: the URL without its query.
+    /// Returns the key of a `path`, which is the URL without its query.
     pub fn path(url: &Url) -> Option<Self> {
         Some(Self::new(
             AssetType::Path,
@@ -130,12 +133,12 @@ impl AssetKey {
         ))
     }
 
-    /// The address and port of a service.
+    /// Returns the address and port, if the asset is a service.
     pub fn socket(&self) -> Option<SocketAddr> {
         self.value.strip_suffix("/tcp")?.parse().ok()
     }
 
-    /// The name or address that the asset is, or lives on.
+    /// Returns the name or address that the asset is, or is hosted on.
     pub fn on_host(&self) -> Option<Host> {
         match self.kind {
             AssetType::Domain | AssetType::Subdomain | AssetType::Ip => self.value.parse().ok(),
@@ -147,7 +150,7 @@ impl AssetKey {
         }
     }
 
-    /// The keys that something typed by a user may mean, likeliest first.
+    /// Returns the keys that a user's input may refer to, the likeliest first.
     pub fn meant_by(text: &str) -> Vec<Self> {
         let text = text.trim();
         let mut keys = Vec::new();

@@ -1,4 +1,4 @@
-//! What a run did not cover.
+//! Coverage gaps: what a run could not examine, and why.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,8 +7,10 @@ use super::Stage;
 
 super::vocabulary! {
     pub enum GapKind {
-        SourceCutShort, ResolverDropped, LookupFailed, WildcardUnclear, HostUnreachable, NotContacted,
-        CapHit, StageOff, CouldNotTell, FeedMissing, RemovalsHeld, TaskFailed, ScannerFailed, ModelFailed,
+        SourceCutShort, ResolverDropped, LookupFailed, WildcardUnclear, HostUnreachable,
+        NotContacted,
+        CapHit, StageOff, CouldNotTell, FeedMissing, RemovalsHeld, TaskFailed, ScannerFailed,
+        ModelFailed,
         NetworkTrouble, NoCheck,
     }
 }

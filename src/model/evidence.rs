@@ -1,4 +1,4 @@
-//! What a look at something has shown, and who answered.
+//! Evidence that an asset is present or absent, and which resolver or server gave it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,39 +8,43 @@ use serde::{Deserialize, Serialize};
 
 use super::Attributes;
 
-/// How a look at something ended. There is no default, so code must say which of the three it knows.
+/// The result of probing something. There is no default, so code must state which of the three it
+/// knows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Evidence {
     Present,
     Absent(Proof),
-    /// The reason is in our own words.
+    /// The probe was inconclusive. The reason holds no text from a target.
     Unknown(String),
 }
 
-/// A real answer from a resolver or a server. Only `net` builds one, which Clippy's `disallowed-methods` enforces.
+/// A real response from a resolver or a server, which is needed to conclude that something is gone.
+/// Only `net` builds one, which Clippy's `disallowed-methods` enforces.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Proof {
-    /// `None` only if a caller of a deprecated function asserted it.
+    /// The responder. It is `None` only if a caller of a deprecated function asserted the proof.
     by: Option<SocketAddr>,
     answer: String,
-    /// Why the answer may not be what it seems. Such a proof removes nothing until a person accepts it.
+    /// The reason why the response may be misleading. Such a proof removes nothing until a person
+    /// accepts it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     doubt: Option<String>,
 }
 
-/// The resolvers or servers that showed an asset, each with what a later run needs in order to recognise it there.
+/// The resolvers or servers at which an asset was seen, each with the attributes that a later run
+/// needs to recognise it there.
 pub type Places = BTreeMap<SocketAddr, Attributes>;
 
-/// Who said what about one asset in one run.
+/// The responses about one asset in one run, by responder.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Answers {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) places: Places,
-    /// At most one for each resolver or server.
+    /// The proofs of absence, at most one for each resolver or server.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) denials: Vec<Proof>,
-    /// Why a look at it showed nothing.
+    /// The reason why a probe was inconclusive.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) unknown: Option<String>,
     /// For a finding, why no run under the present rules can test it.
@@ -61,7 +65,8 @@ impl Proof {
         }
     }
 
-    /// Stands in for the proof that the deprecated functions of [`super::Observations`] do not take.
+    /// Stands in for the proof that the deprecated functions of [`super::Observations`] do not
+    /// take.
     pub(crate) fn asserted() -> Self {
         Self {
             by: None,
@@ -78,7 +83,7 @@ impl Proof {
         self.doubt.as_deref()
     }
 
-    /// The first doubt stands.
+    /// Marks the proof as doubtful. An earlier doubt is kept.
     #[must_use]
     pub(crate) fn doubted(self, doubt: Option<&str>) -> Self {
         Self {
@@ -112,7 +117,7 @@ impl Evidence {
 }
 
 impl Answers {
-    /// Of two denials by one server, the one without a doubt is kept.
+    /// Adds a proof of absence. Of two from one server, the one without a doubt is kept.
     pub(crate) fn deny(&mut self, proof: Proof) {
         match self.denials.iter_mut().find(|known| known.by == proof.by) {
             Some(known) if known.doubt.is_some() && proof.doubt.is_none() => *known = proof,
@@ -125,16 +130,20 @@ impl Answers {
         for (place, notes) in later.places {
             self.places.entry(place).or_default().extend(notes);
         }
-        later.denials.into_iter().for_each(|proof| self.deny(proof));
+        for proof in later.denials {
+            self.deny(proof);
+        }
         self.unknown = later.unknown.or(self.unknown.take());
         self.untestable = later.untestable.or(self.untestable.take());
         self.unrecognised = later.unrecognised.or(self.unrecognised.take());
     }
 }
 
-/// Whether so much of a group went unseen at once that trouble on the way explains it better than a change does.
+/// Returns whether so much of a group went missing at once that a network problem is likelier than
+/// a real change.
 ///
-/// `missing` counts what gave no answer as well as what was denied, so that more errors can only hold more back.
-pub(crate) fn is_mass_loss(missing: usize, known: usize, fewest: usize) -> bool {
-    missing * 2 > known && missing >= fewest
+/// `missing` counts assets that gave no response as well as those proved absent, so that more
+/// errors can only hold back more removals.
+pub(crate) fn is_mass_loss(missing: usize, known: usize, min_missing: usize) -> bool {
+    missing * 2 > known && missing >= min_missing
 }

@@ -1,18 +1,18 @@
-//! A file that a run leaves.
+//! The description of a file that a run produces.
 
 use super::AssetKey;
 
-/// What the maker of a file says of it.
+/// The metadata that a file's producer supplies.
 #[derive(Clone, Debug)]
 pub struct NewFile {
     /// A word such as `result`, which becomes a part of the object's key.
     pub file_type: String,
-    /// Any text. It is made safe for a key and a header.
+    /// The name may be any text. It is sanitised before use in an object key or a header.
     pub name: String,
     /// The stage or scanner that made it.
     pub source: String,
     pub asset: Option<AssetKey>,
-    /// Whether it may tell of findings that nobody has confirmed.
+    /// Whether the file may reveal findings that nobody has confirmed.
     pub has_findings: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Something that is wrong with an asset.
+//! Findings, with their severities and statuses.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,9 @@ super::vocabulary! {
 }
 
 super::vocabulary! {
-    pub enum FindingStatus { New, Confirmed, Reopened, RetestRequired, Fixed, FalsePositive, AcceptedRisk }
+    pub enum FindingStatus {
+        New, Confirmed, Reopened, RetestRequired, Fixed, FalsePositive, AcceptedRisk,
+    }
 }
 
 /// A failed check. In the graph it is an asset of type `finding`, with these fields as attributes.
@@ -18,14 +20,15 @@ super::vocabulary! {
 pub struct Finding {
     pub check: String,
     pub host: Host,
-    /// What the check looked at.
+    /// The asset that the check examined.
     pub asset: AssetKey,
-    /// Tells apart several findings of one check on one asset: a CVE id, a path. Empty if there can be only one.
+    /// Distinguishes several findings of one check on one asset, such as by CVE id or path. It is
+    /// empty if there can be only one.
     pub instance: String,
-    /// In the server's own words.
+    /// Vedette writes the title itself, so it holds no text from a target.
     pub title: String,
     pub severity: Severity,
-    /// The proof. It may quote the target, with secrets masked.
+    /// What the check observed. It may quote the target, with secrets masked.
     pub evidence: Attributes,
     #[serde(default)]
     pub advisory: Option<Advisory>,
@@ -46,7 +49,7 @@ pub struct Advisory {
 }
 
 impl Finding {
-    /// The field of the evidence that marks one which a model doubts.
+    /// The evidence field that marks a finding which a language model doubts.
     pub const DOUBTED: &str = "doubted_by_model";
 
     /// Returns the finding as the attributes of its node in the graph.
@@ -62,7 +65,8 @@ impl Finding {
         Self::deserialize(attributes)
     }
 
-    /// The same in every run that sees the same fault on the same asset.
+    /// Returns the finding's key, which is the same in every run that sees the same problem on the
+    /// same asset.
     pub fn key(&self) -> AssetKey {
         let identity = format!(
             "{}\n{}\n{}\n{}",
@@ -74,7 +78,7 @@ impl Finding {
 }
 
 impl Severity {
-    /// Stands in for the CVSS score of a finding that has none.
+    /// Returns the score to use for a finding that has no CVSS score.
     pub fn base_score(self) -> f64 {
         match self {
             Self::Info => 0.0,
@@ -87,7 +91,7 @@ impl Severity {
 }
 
 impl FindingStatus {
-    /// The statuses that still ask for someone's attention.
+    /// The statuses that still need someone's attention.
     pub const OPEN: [Self; 4] = [
         Self::New,
         Self::Confirmed,
@@ -95,6 +99,7 @@ impl FindingStatus {
         Self::RetestRequired,
     ];
 
-    /// The statuses by which someone vouches for a finding. A client sees it from then until it is fixed or dismissed.
+    /// The statuses with which someone vouches for a finding. A user in the client role sees the
+    /// finding from then until it is fixed or dismissed.
     pub const VETTED: [Self; 2] = [Self::Confirmed, Self::AcceptedRisk];
 }

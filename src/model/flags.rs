@@ -1,4 +1,4 @@
-//! The attributes that steer publishing.
+//! The boolean attributes that control how an asset is published.
 
 use crate::model::Attribute;
 use crate::model::AttributeMap;
@@ -6,16 +6,17 @@ use serde_json::Value;
 
 use super::Attributes;
 
-/// Readers see these as attributes. The store keeps each in a column of its own too.
+/// Readers see these flags as attributes. The store also keeps each in its own column.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Flags {
-    /// It is shown to be gone, and stays because it is a seed, is in a live certificate or was annotated.
+    /// The asset is proved gone, but is kept because it is a seed, is in a live certificate or was
+    /// annotated.
     pub(crate) gone: bool,
     pub(crate) seed: bool,
-    /// `None` for what is not a name, and for a name whose lookups have never been answered.
+    /// This is `None` if the asset is not a name, or if its lookups have never been answered.
     pub(crate) resolves: Option<bool>,
     pub(crate) rotating: bool,
-    /// Another tool has reported it, and no run has seen it.
+    /// The asset was imported from another tool, and no run has seen it.
     pub(crate) second_hand: bool,
 }
 

@@ -1,20 +1,22 @@
-//! Refuses JSON whose tree would take far more memory than its text, before any of it is built.
+//! Refuses JSON whose parsed tree would take far more memory than its text, before parsing it.
 //!
-//! Two bytes of text, such as `0,`, become about a hundred in a tree, and an object takes five times that.
+//! Two bytes of text, such as `0,`, become about a hundred in a tree, and an object takes five
+//! times that.
 
-/// The most values in a request or a message of a client.
+/// The maximum number of values in a client's request or message.
 pub(crate) const REQUEST: usize = 150_000;
-/// The most values in a document that a target serves.
+/// The maximum number of values in a document that a target serves.
 pub(crate) const FROM_TARGET: usize = 400_000;
-/// The most values in an imported record, or in one page of a provider's answer.
+/// The maximum number of values in an imported record, or in one page of a provider's response.
 pub(crate) const RECORD: usize = 1_000_000;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the JSON holds more than {0} values, where an object counts as five")]
 pub(crate) struct TooManyValues(usize);
 
-pub(crate) fn check_size(text: &[u8], most: usize) -> Result<(), TooManyValues> {
-    if text.len() * OBJECT < most {
+/// Fails if `text` holds more than `limit` values.
+pub(crate) fn check_size(text: &[u8], limit: usize) -> Result<(), TooManyValues> {
+    if text.len() * VALUES_PER_OBJECT < limit {
         return Ok(());
     }
     let (mut values, mut is_in_string, mut is_escaped) = (0, false, false);
@@ -27,24 +29,24 @@ pub(crate) fn check_size(text: &[u8], most: usize) -> Result<(), TooManyValues> 
             b',' => values += 1,
             // A list has room for four values as soon as it holds one.
             b'[' => values += 4,
-            b'{' => values += OBJECT,
+            b'{' => values += VALUES_PER_OBJECT,
             _ => {}
         }
-        if values > most {
-            return Err(TooManyValues(most));
+        if values > limit {
+            return Err(TooManyValues(limit));
         }
     }
     Ok(())
 }
 
-/// A target's document. `None` if it is no JSON, or too large a tree.
+/// Parses a target's document. Returns `None` if it is not JSON or holds too many values.
 pub(crate) fn from_target(text: &[u8]) -> Option<serde_json::Value> {
     check_size(text, FROM_TARGET)
         .ok()
         .and_then(|()| serde_json::from_slice(text).ok())
 }
 
-const OBJECT: usize = 5;
+const VALUES_PER_OBJECT: usize = 5;
 
 #[cfg(test)]
 mod tests {

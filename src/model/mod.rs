@@ -1,4 +1,14 @@
-//! Names, assets, relations, findings and runs. No I/O.
+//! The types that every layer shares. This module does no I/O.
+//!
+//! - Identities: `name`, `site`, `ports` and `id`.
+//!
+//! - The graph: `asset`, `attribute`, `flags` and `finding`.
+//!
+//! - What runs report: `run`, `observation`, `evidence`, `coverage` and `file`.
+//!
+//! - Access control: `permission` and `role`.
+//!
+//! - Handling untrusted input: [`text`], [`secrets`] and `json`.
 
 mod asset;
 mod attribute;
@@ -93,24 +103,25 @@ macro_rules! vocabulary {
 }
 pub(crate) use vocabulary;
 
-/// The time, to the millisecond, which is as much of it as is stored.
+/// Returns the current time, truncated to the millisecond precision of the store.
 pub fn now() -> jiff::Timestamp {
     jiff::Timestamp::from_millisecond(jiff::Timestamp::now().as_millisecond()).unwrap_or_default()
 }
 
-/// The lower-case hexadecimal SHA-256 of some bytes.
+/// Returns the SHA-256 of `bytes` in lower-case hexadecimal.
 pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(openssl::sha::sha256(bytes))
 }
 
-/// HMAC-SHA-256.
+/// Returns the HMAC-SHA-256 of `message`.
 pub fn hmac(key: &[u8], message: &[u8]) -> Result<Vec<u8>, openssl::error::ErrorStack> {
     let key = openssl::pkey::PKey::hmac(key)?;
     openssl::sign::Signer::new(openssl::hash::MessageDigest::sha256(), &key)?
         .sign_oneshot_to_vec(message)
 }
 
-/// Twelve random letters and digits, beginning with a letter: a label, path or id that nobody has used.
+/// Returns twelve random letters and digits that begin with a letter, for use as a unique label,
+/// path or id.
 pub fn random_word() -> String {
     const ALPHABET: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789";
     let pick = |among: usize| char::from(ALPHABET[rand::random_range(..among)]);

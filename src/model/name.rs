@@ -1,4 +1,4 @@
-//! Host names and addresses, each with one spelling.
+//! Host names and addresses, each normalised to one spelling.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
@@ -17,7 +17,7 @@ pub struct DomainName(String);
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Host {
     Name(DomainName),
-    /// Never IPv4-mapped.
+    /// An IPv4-mapped address is always stored as plain IPv4.
     Address(IpAddr),
 }
 
@@ -43,12 +43,12 @@ impl DomainName {
             .map(|(_, parent)| Self(parent.to_owned()))
     }
 
-    /// This name, its parent, and so on up to the top-level domain.
+    /// Iterates over this name, its parent, and so on up to the top-level domain.
     pub fn lineage(&self) -> impl Iterator<Item = Self> + use<> {
         std::iter::successors(Some(self.clone()), Self::parent)
     }
 
-    /// The name with one or more labels put in front, if that is a valid name.
+    /// Returns the name with one or more labels prepended, if the result is valid.
     pub fn child(&self, labels: &str) -> Option<Self> {
         Self::from_ascii(format!("{labels}.{self}"))
     }
@@ -65,7 +65,8 @@ impl DomainName {
         self == other || self.is_below(other)
     }
 
-    /// The domain that was registered, by the Public Suffix List. `None` for a public suffix itself.
+    /// Returns the registrable domain according to the Public Suffix List, or `None` for a public
+    /// suffix itself.
     pub fn registrable(&self) -> Option<Self> {
         let domain = match &*SUFFIX_LIST.read() {
             Some(list) => list.domain(self.0.as_bytes()),
@@ -76,7 +77,7 @@ impl DomainName {
         ))
     }
 
-    /// Puts a refreshed Public Suffix List in place of the built-in one, for the whole process.
+    /// Replaces the built-in Public Suffix List with a refreshed one, for the whole process.
     pub fn use_suffix_list(list: publicsuffix::List) {
         *SUFFIX_LIST.write() = Some(list);
     }
@@ -88,7 +89,7 @@ impl DomainName {
             .all(|label| !label.starts_with(['_', '-']) && !label.ends_with('-'))
     }
 
-    /// Takes a name that is already in A-labels, as DNS gives them.
+    /// Validates a name that is already in A-labels, as DNS returns them.
     pub fn from_ascii(mut name: String) -> Option<Self> {
         name.make_ascii_lowercase();
         if name.ends_with('.') {
@@ -96,7 +97,8 @@ impl DomainName {
         }
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
         let valid = |label: &str| (1..=63).contains(&label.len()) && label.bytes().all(allowed);
-        // A last label that begins with a digit would let a name pass for an address, or the reverse.
+        // A last label that begins with a digit would let a name pass for an address, or the
+        // reverse.
         let numeric = name
             .rsplit('.')
             .next()?
@@ -113,7 +115,7 @@ impl Host {
         }
     }
 
-    /// As it stands in a URL: an IPv6 address in brackets.
+    /// Returns the host as written in a URL, where an IPv6 address is in brackets.
     pub fn in_url(&self) -> String {
         match self {
             Self::Address(IpAddr::V6(address)) => format!("[{address}]"),
@@ -125,7 +127,8 @@ impl Host {
 impl FromStr for Host {
     type Err = NameError;
 
-    /// Reads every spelling that a browser would: any case, Unicode, a final dot, `0x7f.1`, `[::ffff:7f00:1]`.
+    /// Reads every spelling that a browser would: any case, Unicode, a final dot, `0x7f.1`,
+    /// `[::ffff:7f00:1]`.
     fn from_str(text: &str) -> Result<Self, NameError> {
         let error = || NameError {
             text: text.to_owned(),

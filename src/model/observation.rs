@@ -1,4 +1,5 @@
-//! What stages report. A run gathers observations in a draft, which becomes a version.
+//! What stages report about assets. A run collects observations in a draft, which is published as a
+//! version.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -34,7 +35,7 @@ super::vocabulary! {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     pub source: String,
-    /// What led to it. `None` for a seed of the scope.
+    /// The asset that led to this one, or `None` for a seed of the scope.
     pub parent: Option<AssetKey>,
 }
 
@@ -42,12 +43,14 @@ pub struct Origin {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Observation {
     pub presence: Presence,
-    /// Stays in the graph whatever its presence: a seed, or a name in a live certificate.
+    /// Whether the asset stays in the graph whatever its presence, as a seed or a name in a live
+    /// certificate does.
     pub kept: bool,
-    /// A patch on what was known: `null` clears an attribute, and one left out is carried forward.
+    /// A patch to the known attributes: `null` clears one, and one that is left out is carried
+    /// forward.
     pub attributes: Attributes,
     pub sources: BTreeSet<String>,
-    /// The first that was reported.
+    /// The first origin that was reported.
     pub origin: Option<Origin>,
     #[serde(default)]
     pub answers: Answers,
@@ -56,7 +59,7 @@ pub struct Observation {
     pub finding: Option<Box<Finding>>,
 }
 
-/// Says that the run has reported every edge of this kind, so that any other is gone.
+/// States that the run has reported every edge of this kind, so that any other such edge is gone.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct CompleteEdgeSet {
     pub asset: AssetKey,
@@ -70,6 +73,7 @@ pub struct Observations {
     #[serde(with = "super::pairs")]
     pub assets: BTreeMap<AssetKey, Observation>,
     pub edges: BTreeSet<Edge>,
+    /// The edge sets that this batch reports completely.
     pub settled: BTreeSet<CompleteEdgeSet>,
     /// What the deprecated [`Self::check_concluded`] has recorded. The stages leave it empty.
     #[serde(with = "super::pairs")]
@@ -111,13 +115,14 @@ impl Observation {
         self.set_named(name.as_str(), value)
     }
 
-    /// Records what a provider or an external scanner says of the asset, apart from what Vedette saw.
+    /// Records what a provider or an external scanner says of the asset, apart from what Vedette
+    /// saw.
     pub(crate) fn set_reported_by(&mut self, source: &str, value: impl Serialize) -> &mut Self {
         self.set_named(&format!("reported_by_{source}"), value)
     }
 
-    /// Sets an attribute whose name is known only at run time. Its text is masked, cleaned and capped in
-    /// that order, because a secret that has been cut can no longer be recognised.
+    /// Sets an attribute whose name is known only at run time. Its text is masked, cleaned and
+    /// capped in that order, because a secret that has been cut can no longer be recognised.
     pub fn set_named(&mut self, name: &str, value: impl Serialize) -> &mut Self {
         let mut value = serde_json::to_value(value).unwrap_or_default();
         secrets::mask_value(&mut value);
@@ -129,13 +134,14 @@ impl Observation {
         self
     }
 
-    /// Whether it tells of the asset, rather than of a look that found nothing.
+    /// Returns whether this reports the asset, rather than a probe that found nothing.
     pub(crate) fn is_report(&self) -> bool {
         self.presence == Presence::Seen
             || (self.presence == Presence::Lead && !self.sources.is_empty())
     }
 
-    /// Notes the resolver or server that showed it. The caller may add what it takes to recognise it there again.
+    /// Records the resolver or server at which the asset was seen. The caller may add the
+    /// attributes that are needed to recognise it there again.
     pub(crate) fn at(&mut self, place: SocketAddr) -> &mut Attributes {
         self.answers.places.entry(place).or_default()
     }
@@ -156,7 +162,7 @@ impl Observation {
         self.origin = self.origin.take().or(later.origin);
     }
 
-    /// The attributes that hold once this observation is laid over the `known` ones.
+    /// Returns the `known` attributes with this observation applied to them.
     pub fn applied_to(&self, mut known: Attributes) -> Attributes {
         known.extend(self.attributes.clone());
         if let Some(finding) = &self.finding {
@@ -167,8 +173,10 @@ impl Observation {
         known
     }
 
-    /// Where the addresses of a name disagree, the result must not depend on which answered first. A sighting
-    /// describes the asset before a lead does, then the worse severity, then the lower address.
+    /// Returns whether this observation takes precedence when the addresses of a name disagree.
+    ///
+    /// The result must not depend on which address responded first. A sighting wins over a lead,
+    /// then the higher severity wins, then the lower address.
     fn outranks(&self, other: &Self) -> bool {
         let rank = |it: &Self| {
             let severity = it.finding.as_ref().map(|finding| finding.severity);
@@ -186,11 +194,13 @@ impl Observation {
 }
 
 impl Observations {
+    /// Reports an asset that something has named, but that has not been seen yet.
     pub fn lead(&mut self, key: &AssetKey) -> &mut Observation {
         self.report(key, Presence::Lead)
     }
 
-    /// Something that others have seen. It stays marked as second-hand until a run sees it, and changes nothing that one has.
+    /// Reports an asset that another tool has seen. It stays marked as second-hand until a run sees
+    /// it, and never changes what a run has seen.
     pub fn imported(&mut self, key: &AssetKey) -> &mut Observation {
         self.lead(key)
             .keep()
@@ -201,7 +211,8 @@ impl Observations {
         self.report(key, Presence::Seen)
     }
 
-    /// Reports how a look at an asset or a finding ended. This is the only way to report that one is gone.
+    /// Records the result of probing an asset or a finding. This is the only way to report that one
+    /// is gone.
     pub(crate) fn record(&mut self, key: &AssetKey, evidence: Evidence) -> &mut Observation {
         match evidence {
             Evidence::Present => self.seen(key),
@@ -245,7 +256,8 @@ impl Observations {
         self.seen(child).from(Origin::new(source, parent))
     }
 
-    /// Says that one complete answer has named every edge of this kind that leaves the asset, so any other is gone.
+    /// States that one complete response has named every outgoing edge of this kind, so that any
+    /// other is gone.
     pub(crate) fn replace_edges(&mut self, asset: &AssetKey, relation: Relation, answer: &Proof) {
         if answer.doubt().is_none() {
             self.settled.insert(CompleteEdgeSet {
@@ -267,7 +279,8 @@ impl Observations {
         });
     }
 
-    /// Its secrets must be masked already, since its instance is a part of its key.
+    /// Reports a finding. Its secrets must already be masked, because its instance is part of its
+    /// key.
     pub fn finding(&mut self, finding: &Finding) {
         let observation = self.child(
             &finding.asset,
@@ -278,7 +291,7 @@ impl Observations {
         observation.finding = Some(Box::new(bounded_finding(finding.clone())));
     }
 
-    /// The assets and findings that are denied without a doubt.
+    /// Returns the assets and findings that have an undoubted proof of absence.
     pub(crate) fn denied(&self) -> impl Iterator<Item = &AssetKey> {
         let is_denied = |it: &Observation| {
             it.answers
@@ -292,7 +305,8 @@ impl Observations {
             .map(|(key, _)| key)
     }
 
-    /// Leaves every denial for a person to accept, and replaces no edges.
+    /// Marks every proof of absence as doubtful, so that a person must accept it, and replaces no
+    /// edges.
     pub(crate) fn doubt_denials(&mut self, doubt: &str) {
         self.settled.clear();
         for Observation { answers, .. } in self.assets.values_mut() {
@@ -342,8 +356,8 @@ impl Observations {
     }
 }
 
-/// Cleans and caps all in a finding that may quote a target. Its asset's value is an identity that was
-/// capped when it was made, and must not be cut here.
+/// Cleans and caps all in a finding that may quote a target. Its asset's value is an identity that
+/// was capped when it was made, and must not be cut here.
 fn bounded_finding(mut finding: Finding) -> Finding {
     for field in [
         &mut finding.check,
@@ -365,7 +379,7 @@ fn bounded_finding(mut finding: Finding) -> Finding {
     finding
 }
 
-/// Cleans every text in a value, and cuts it where it has used up its share of an answer.
+/// Cleans every string in a value, and truncates the value at [`MAX_ATTRIBUTE_BYTES`].
 fn bounded(value: Value) -> Value {
     fn fit(value: Value, budget: &mut usize) -> Value {
         *budget = budget.saturating_sub(4);

@@ -1,4 +1,4 @@
-//! The scopes that a token or a session may hold.
+//! The permissions (OAuth scopes) that a token or a session may hold.
 
 use std::str::FromStr;
 

@@ -27,7 +27,7 @@ impl PortRange {
 }
 
 impl PortList {
-    /// Each port once, in order.
+    /// Returns each port once, in the order written.
     pub fn ports(&self) -> Vec<u16> {
         let mut seen = HashSet::new();
         self.0

@@ -1,4 +1,4 @@
-//! What a user is to an organisation.
+//! A user's role in an organisation, and the permissions that it grants.
 
 use super::Permission;
 

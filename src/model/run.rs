@@ -1,4 +1,4 @@
-//! The words for a run and its parts.
+//! The states, modes and stages of a run.
 
 super::vocabulary! {
     pub enum RunState { Queued, Running, Paused, Completed, Failed, Stopped }
@@ -12,8 +12,10 @@ super::vocabulary! {
 
 super::vocabulary! {
     pub enum Stage {
-        Scope, Sources, Resolve, Guess, Permute, ZoneTransfer, Reverse, Intel, Registry, Ports, Sites, Crawl,
-        Scripts, Openapi, Graphql, AiSurfaces, Archives, Content, Parameters, VirtualHosts, Origins, Scanners, Checks,
+        Scope, Sources, Resolve, Guess, Permute, ZoneTransfer, Reverse, Intel, Registry, Ports,
+        Sites, Crawl,
+        Scripts, Openapi, Graphql, AiSurfaces, Archives, Content, Parameters, VirtualHosts, Origins,
+        Scanners, Checks,
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finds secrets in text, and hides them. Nothing here hands a secret on: what leaves is masked already.
+//! Finds and masks secrets in text. Every value that this module returns is already masked.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -16,18 +16,19 @@ pub struct Secret {
     pub kind: &'static str,
     pub severity: Severity,
     pub masked: String,
-    /// Tells two secrets of a kind apart. It is too short to confirm a guess with.
+    /// A short hash that distinguishes two secrets of one kind. It is too short to confirm a guess.
     pub mark: String,
 }
 
-struct Kind {
+struct SecretKind {
     id: &'static str,
-    /// `None` for what is hidden but not reported.
+    /// This is `None` for a kind that is masked but not reported.
     severity: Option<Severity>,
     pattern: Regex,
 }
 
-/// The secrets in a text that are worth a finding, each once. Placeholders and documented examples are not.
+/// Returns the secrets in `text` that deserve a finding, each once. Placeholders and documented
+/// examples are skipped.
 pub fn find(text: &str) -> Vec<Secret> {
     let mut seen = HashSet::new();
     let mut found = Vec::new();
@@ -35,17 +36,17 @@ pub fn find(text: &str) -> Vec<Secret> {
         let Some(severity) = kind.severity else {
             continue;
         };
-        let values = kind.places(text).filter_map(|place| text.get(place));
+        let values = kind.ranges(text).filter_map(|range| text.get(range));
         let real = values.filter(|value| {
             !is_placeholder(value) && (kind.id != "named_secret" || is_random(value))
         });
         found.extend(
             real.filter(|value| seen.insert(*value))
-                .take(MAX_OF_A_KIND)
+                .take(MAX_PER_KIND)
                 .map(|value| Secret {
                     kind: kind.id,
                     severity,
-                    masked: hidden(value),
+                    masked: redact(value),
                     mark: sha256(value.as_bytes()).chars().take(4).collect(),
                 }),
         );
@@ -53,23 +54,23 @@ pub fn find(text: &str) -> Vec<Secret> {
     found
 }
 
-/// The text with everything hidden that is shaped like a secret. Call it before a text is cut short.
+/// Masks everything that looks like a secret. Call it before truncating the text.
 pub fn mask(text: &str) -> Cow<'_, str> {
-    if text.len() < SHORTEST {
+    if text.len() < MIN_LENGTH {
         return text.into();
     }
-    let mut places: Vec<Range<usize>> = KINDS.iter().flat_map(|kind| kind.places(text)).collect();
-    if places.is_empty() {
+    let mut ranges: Vec<Range<usize>> = KINDS.iter().flat_map(|kind| kind.ranges(text)).collect();
+    if ranges.is_empty() {
         return text.into();
     }
-    places.sort_by_key(|place| (place.start, std::cmp::Reverse(place.end)));
+    ranges.sort_by_key(|range| (range.start, std::cmp::Reverse(range.end)));
     let (mut masked, mut done) = (String::new(), 0);
-    for place in places {
-        if let Some(before) = text.get(done..place.start) {
+    for range in ranges {
+        if let Some(before) = text.get(done..range.start) {
             masked.push_str(before);
-            masked.push_str(&hidden(text.get(place.clone()).unwrap_or_default()));
+            masked.push_str(&redact(text.get(range.clone()).unwrap_or_default()));
         }
-        done = done.max(place.end);
+        done = done.max(range.end);
     }
     (masked + text.get(done..).unwrap_or_default()).into()
 }
@@ -88,9 +89,9 @@ pub fn mask_value(value: &mut Value) {
     }
 }
 
-impl Kind {
-    fn places<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
-        // Nearly no text holds one, and a bare test allocates nothing.
+impl SecretKind {
+    fn ranges<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
+        // Almost no text holds a secret, and `is_match` allocates nothing.
         let hits = self
             .pattern
             .is_match(text.as_bytes())
@@ -102,8 +103,8 @@ impl Kind {
     }
 }
 
-/// Of a long value the first four characters stay, which mostly name its issuer.
-fn hidden(value: &str) -> String {
+/// Masks a secret. A long one keeps its first four characters, which usually identify the issuer.
+fn redact(value: &str) -> String {
     let shown = value
         .get(..4)
         .filter(|start| value.len() >= 20 && start.bytes().all(|byte| byte.is_ascii_graphic()));
@@ -112,7 +113,7 @@ fn hidden(value: &str) -> String {
 
 fn is_placeholder(value: &str) -> bool {
     let lower = value.to_lowercase();
-    // A long random text holds a short word by chance, so only its start is looked at.
+    // A long random string contains a short word by chance, so only its start is examined.
     let start = lower.get(..80).unwrap_or(&lower);
     let variety = value.bytes().collect::<HashSet<u8>>().len();
     PLACEHOLDERS
@@ -123,6 +124,7 @@ fn is_placeholder(value: &str) -> bool {
         || variety < (value.len() / 3).min(10)
 }
 
+/// Returns whether a value alternates between digits and other characters often enough to be a key.
 /// Names, paths and phrases are assigned to fields called "secret" too.
 fn is_random(value: &str) -> bool {
     let turns = value
@@ -132,7 +134,7 @@ fn is_random(value: &str) -> bool {
     turns.count() >= 4
 }
 
-static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+static KINDS: LazyLock<Vec<SecretKind>> = LazyLock::new(|| {
     let kind = |line: &'static str| {
         let (id, rest) = line.split_once(' ')?;
         let (severity, pattern) = rest.trim_start().split_once(' ')?;
@@ -140,7 +142,7 @@ static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
             .unicode(false)
             .build()
             .ok()?;
-        Some(Kind {
+        Some(SecretKind {
             id,
             severity: severity.parse().ok(),
             pattern,
@@ -153,14 +155,14 @@ const TABLE: &str = include_str!("../../data/secrets.txt");
 const PLACEHOLDERS: &str =
     "example sample placeholder changeme change_me change-me your dummy redacted replace insert
     xxxxx 00000000 12345678 abcdefg password passwd notreal fakekey mysecret";
-const SHORTEST: usize = 10;
-const MAX_OF_A_KIND: usize = 10;
+const MIN_LENGTH: usize = 10;
+const MAX_PER_KIND: usize = 10;
 
-/// Random-looking text from an alphabet, so that no test holds a literal that looks like a key.
+/// Generates random-looking text, so that no test contains a literal that looks like a key.
 #[cfg(test)]
 pub(crate) fn made_up(prefix: &str, alphabet: &str, length: usize) -> String {
     let picks = (0..length)
-        .map(|place| usize::from(openssl::sha::sha256(format!("{prefix}{place}").as_bytes())[0]));
+        .map(|index| usize::from(openssl::sha::sha256(format!("{prefix}{index}").as_bytes())[0]));
     prefix
         .chars()
         .chain(picks.map(|pick| char::from(alphabet.as_bytes()[pick % alphabet.len()])))

@@ -12,7 +12,8 @@ super::vocabulary! {
     pub enum Scheme { Http, Https }
 }
 
-/// Written `https://a.acme.com` or `http://a.acme.com:8080`: no default port, no final slash.
+/// A site is written without a default port or a trailing slash, as in `https://a.acme.com` or
+/// `http://a.acme.com:8080`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Site {
     pub scheme: Scheme,
@@ -30,7 +31,7 @@ impl Scheme {
 }
 
 impl Site {
-    /// The site that a URL leads to. `None` unless it is HTTP or HTTPS with a valid host.
+    /// Returns the site of a URL, or `None` unless it is HTTP or HTTPS with a valid host.
     pub fn of(url: &Url) -> Option<Self> {
         Some(Self {
             scheme: url.scheme().parse().ok()?,
@@ -39,7 +40,7 @@ impl Site {
         })
     }
 
-    /// The value of a `Host` header.
+    /// Returns the value for a `Host` header.
     pub fn authority(&self) -> String {
         if self.port == self.scheme.default_port() {
             return self.host.in_url();
@@ -47,7 +48,8 @@ impl Site {
         format!("{}:{}", self.host.in_url(), self.port)
     }
 
-    /// The URL of a path (with any query) on this site. The path cannot lead to another site.
+    /// Returns the URL of a path (with any query) on this site. The path cannot lead to another
+    /// site.
     pub fn url(&self, path: &str) -> Option<Url> {
         let slash = if path.starts_with('/') { "" } else { "/" };
         Url::parse(&format!("{self}{slash}{path}")).ok()

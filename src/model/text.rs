@@ -1,4 +1,4 @@
-//! Text from targets and users, made safe to keep and to show.
+//! Sanitises text from targets and users, so that it is safe to store and to show.
 
 use std::io::Read;
 use std::sync::LazyLock;

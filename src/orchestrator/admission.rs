@@ -1,4 +1,5 @@
-//! Whether a run may start. A start that is refused changes nothing.
+//! Decides whether a run starts now, waits in the queue or is refused. A refused start changes
+//! nothing.
 
 use std::sync::Arc;
 
@@ -18,45 +19,41 @@ use crate::store::{Cause, GlobalLock, Project, ReadTx, Run, StoreError, WriteTx}
 use crate::system::MemoryStatus;
 
 impl Orchestrator {
-    /// Starts a new run. With `may_queue`, one that must wait is queued instead of refused.
+    /// Starts a new run. With `may_queue`, a run that has to wait is queued instead of refused.
     pub async fn start(self: &Arc<Self>, mut run: Run, may_queue: bool) -> Result<Run, StartError> {
         self.check_proofs(run.project_id()).await?;
         let (mut tx, mut project) = self.store.lock_project(run.project_id()).await?;
         tx.take_global_lock(GlobalLock::Admit).await?;
         run.set_tuning(requested_tuning(&mut tx, &project, run.preset.as_deref()).await?);
-        match self
-            .obstacles(&mut tx, &project, &run)
-            .await?
-            .into_iter()
-            .next()
-        {
-            None => self.begin(&mut tx, &mut project, &mut run).await?,
+        let obstacles = self.obstacles(&mut tx, &project, &run).await?;
+        match obstacles.into_iter().next() {
+            None => self.mark_running(&mut tx, &mut project, &mut run).await?,
             Some(wait) if may_queue && wait.is_temporary() => {
                 let queued = tx.runs_in(RunState::Queued).await?;
-                if queued
+                let in_project = queued
                     .iter()
-                    .filter(|queued| queued.project_id == project.id)
-                    .count()
-                    >= MAX_QUEUED
-                {
+                    .filter(|queued| queued.project_id == project.id);
+                if in_project.count() >= MAX_QUEUED {
                     return Err(StartError::Busy(format!(
                         "{MAX_QUEUED} runs are queued already"
                     )));
                 }
-                run.explain(Cause::Capacity, WAITING);
+                run.explain(Cause::Capacity, QUEUED_MESSAGE);
             }
             Some(refusal) => return Err(refusal),
         }
         tx.create_run(&project, &run).await?;
         tx.commit().await?;
         if run.state == RunState::Running {
-            self.attend(project.id());
+            self.ensure_supervisor(project.id());
             self.sync_project(project.id()).await;
         }
         Ok(run)
     }
 
-    /// All that stands in a run's way now, the lasting first. It sends nothing, so proofs are not among it.
+    /// Returns every reason why `run` cannot start now, with the permanent reasons first.
+    ///
+    /// It sends no traffic, so it does not check the TXT proofs of ownership.
     pub async fn obstacles(
         &self,
         tx: &mut ReadTx,
@@ -64,7 +61,10 @@ impl Orchestrator {
         run: &Run,
     ) -> Result<Vec<StartError>, StartError> {
         let policy = project_policy(tx, &self.config, project, Some(&run.tuning())).await?;
-        let mut obstacles = Vec::from_iter((!has_scope(&policy)).then_some(StartError::NoScope));
+        let mut obstacles = Vec::new();
+        if !has_scope(&policy) {
+            obstacles.push(StartError::NoScope);
+        }
         let now = Timestamp::now();
         if let Some(window) = policy
             .settings
@@ -77,17 +77,12 @@ impl Orchestrator {
                 opens: window.next_opening(now).unwrap_or(now),
             });
         }
-        obstacles.extend(
-            sessions(tx, &self.config, project)
-                .await
-                .err()
-                .map(StartError::from),
-        );
-        obstacles.extend(
-            Context::check(&policy.settings, &self.config)
-                .err()
-                .map(StartError::from),
-        );
+        if let Err(error) = sessions(tx, &self.config, project).await {
+            obstacles.push(error.into());
+        }
+        if let Err(error) = Context::check(&policy.settings, &self.config) {
+            obstacles.push(error.into());
+        }
         if run.mode == RunMode::Overwrite
             && tx
                 .version(project.id(), project.version())
@@ -96,27 +91,30 @@ impl Orchestrator {
         {
             obstacles.push(StartError::Pinned);
         }
-        obstacles.extend(self.waits(tx, project, run).await?);
+        obstacles.extend(self.temporary_obstacles(tx, project, run).await?);
         Ok(obstacles)
     }
 
-    /// What a run would have to wait for.
-    pub(super) async fn waits(
+    /// Returns the obstacles that pass by themselves: the start interval, other runs and memory.
+    pub(super) async fn temporary_obstacles(
         &self,
         tx: &mut ReadTx,
         project: &Project,
         run: &Run,
     ) -> Result<Vec<StartError>, StoreError> {
-        let mut waits = Vec::new();
-        let elapsed = project
-            .last_start
-            .filter(|_| run.is_full())
-            .map(|last| Timestamp::now().duration_since(last).as_secs().max(0));
-        let left = elapsed.map(|elapsed| i64::from(self.config.start_interval) - elapsed);
-        waits.extend(left.filter(|left| *left > 0).map(StartError::TooSoon));
+        let mut obstacles = Vec::new();
+        if run.is_full()
+            && let Some(last_start) = project.last_start
+        {
+            let elapsed = Timestamp::now().duration_since(last_start).as_secs().max(0);
+            let seconds_left = i64::from(self.config.start_interval) - elapsed;
+            if seconds_left > 0 {
+                obstacles.push(StartError::TooSoon(seconds_left));
+            }
+        }
 
         let active = tx.active_runs(project.id()).await?;
-        let mut busy = |why: String| waits.push(StartError::Busy(why));
+        let mut busy = |why: String| obstacles.push(StartError::Busy(why));
         if let Some(other) = active.iter().find(|other| other.is_full() || run.is_full()) {
             busy(format!(
                 "{} is {}, and a full run has the project to itself",
@@ -134,23 +132,28 @@ impl Orchestrator {
                 self.config.max_runs
             ));
         }
-        if let Some(why) = MemoryStatus::now().and_then(|memory| shortage(memory, run, &running)) {
+        if let Some(why) =
+            MemoryStatus::now().and_then(|memory| memory_shortage(memory, run, &running))
+        {
             busy(why);
         }
-        Ok(waits)
+        Ok(obstacles)
     }
 
+    /// Fails if the project requires TXT proofs of ownership and one of them is not found.
     pub(super) async fn check_proofs(&self, project_id: &ProjectId) -> Result<(), StartError> {
         let mut tx = self.store.begin_read().await?;
         let project = tx.project(project_id).await?;
         let policy = project_policy(&mut tx, &self.config, &project, None).await?;
         drop(tx);
-        proof::fault(&policy, &project)
-            .await
-            .map_or(Ok(()), |fault| Err(StartError::Proof(fault)))
+        match proof::refusal(&policy, &project).await {
+            Some(reason) => Err(StartError::Proof(reason)),
+            None => Ok(()),
+        }
     }
 
-    pub(super) async fn begin(
+    /// Moves an admitted run to `Running`: it sets the run's tuning and takes the project's lease.
+    pub(super) async fn mark_running(
         &self,
         tx: &mut WriteTx,
         project: &mut Project,
@@ -169,22 +172,23 @@ impl Orchestrator {
             }
             None => project.last_start = run.started_at,
         }
-        // The mark of a restore that was killed, which only a server would clear.
+        // A killed restore leaves its marker behind, and otherwise only a server would clear it.
         tx.remove_document::<RestoreMarker>(&(&*project).into(), "")
             .await?;
         tx.save_project(project).await?;
         tx.bump_policy_revision(project.org_id(), Some(project.id()))
             .await?;
-        // If another process holds the lease, that one does the run.
+        // If another process holds the lease, that process executes the run.
         tx.take_lease(project, &self.holder).await?;
         Ok(())
     }
 }
 
+/// Returns whether any approved entry gives a run something to scan.
 pub(super) fn has_scope(policy: &Policy) -> bool {
     let is_live = |entry: &&Entry| match entry.anchor() {
         Some(host) => policy.rules.check_not_excluded(&host).is_ok(),
-        // A run finds its ranges, for the operator to approve.
+        // A run looks up the ranges of such an entry, for the operator to approve.
         None if matches!(entry, Entry::Asn(_) | Entry::Org(_)) => {
             policy.settings.runs(Stage::Registry)
         }
@@ -197,9 +201,10 @@ pub(super) fn has_scope(policy: &Policy) -> bool {
     policy.rules.entries().iter().any(is_live)
 }
 
-/// Why the free memory does not do for one more run, if it does not.
-fn shortage(memory: MemoryStatus, run: &Run, running: &[Run]) -> Option<String> {
-    // A run that has only just begun has yet to take its memory.
+/// Returns the reason if there is too little free memory for one more run.
+fn memory_shortage(memory: MemoryStatus, run: &Run, running: &[Run]) -> Option<String> {
+    // A run that started in the last five seconds has not allocated its memory yet, so its need is
+    // added.
     let needs = |run: &Run| {
         if run.is_full() {
             FULL_RUN_MEMORY
@@ -222,7 +227,9 @@ fn shortage(memory: MemoryStatus, run: &Run, running: &[Run]) -> Option<String> 
     })
 }
 
-pub(super) const WAITING: &str = "it waits for the start interval, another run or memory, and starts by itself while a server is up";
+/// The message of a queued run.
+pub(super) const QUEUED_MESSAGE: &str = "it waits for the start interval, another run or memory, \
+    and starts by itself while a server is up";
 /// The bytes of memory that must be free before a run starts.
 pub(super) const FULL_RUN_MEMORY: u64 = 192 << 20;
 pub(super) const PARTIAL_RUN_MEMORY: u64 = 48 << 20;
@@ -253,12 +260,12 @@ mod tests {
             ..full.clone()
         };
         assert_eq!(
-            shortage(free(191), &full, &[]).unwrap(),
+            memory_shortage(free(191), &full, &[]).unwrap(),
             "191 MB of memory are free, and 192 MB are needed"
         );
-        assert_eq!(shortage(free(48), &partial, &[]), None);
+        assert_eq!(memory_shortage(free(48), &partial, &[]), None);
         assert_eq!(
-            shortage(
+            memory_shortage(
                 free(192),
                 &full,
                 &[Run {
@@ -268,6 +275,6 @@ mod tests {
             ),
             None
         );
-        assert!(shortage(free(239), &full, &[partial]).is_some());
+        assert!(memory_shortage(free(239), &full, &[partial]).is_some());
     }
 }

@@ -1,4 +1,4 @@
-//! Stores the files that the tasks of a run leave.
+//! Passes the files that a run's tasks produce to the archive.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -10,21 +10,22 @@ use crate::model::NewFile;
 use crate::stages::ArtifactSink;
 use crate::store::{ArtefactError, Run};
 
-struct RunShelf {
+struct RunArtifactSink {
     orchestrator: Arc<Orchestrator>,
     run: Run,
 }
 
 impl Orchestrator {
+    /// Returns the sink in which the tasks of `run` store their files.
     pub fn artifact_sink(self: &Arc<Self>, run: &Run) -> Box<dyn ArtifactSink> {
-        Box::new(RunShelf {
+        Box::new(RunArtifactSink {
             orchestrator: self.clone(),
             run: run.clone(),
         })
     }
 }
 
-impl RunShelf {
+impl RunArtifactSink {
     async fn store(&self, about: NewFile, content: &[u8]) -> Result<(), ArtefactError> {
         let mut file = tempfile::tempfile_in(&self.orchestrator.config.home)?;
         file.write_all(content)?;
@@ -36,7 +37,7 @@ impl RunShelf {
     }
 }
 
-impl ArtifactSink for RunShelf {
+impl ArtifactSink for RunArtifactSink {
     fn keep(&self, about: NewFile, content: Vec<u8>) -> BoxFuture<'_, bool> {
         Box::pin(async move {
             let stored = self.store(about, &content).await;

@@ -1,4 +1,6 @@
-//! All that goes through Redis: the word that a job is on offer, and the ceiling. Nothing in it has to last.
+//! Everything that goes through Redis: job offers, and the rate limit that processes share.
+//!
+//! Redis holds nothing that has to survive its restart. The jobs themselves are in the store.
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -19,27 +21,30 @@ use crate::settings::Config;
 
 pub(super) struct Broker {
     client: Client,
-    /// Made at the first need. It reconnects by itself.
+    /// The connection is opened on first use, and reconnects by itself.
     connection: OnceCell<ConnectionManager>,
     queue: apalis_redis::Config,
 }
 
-/// A job as Redis holds it. Whoever can write there can at most offer a job again.
+/// The Redis message that announces a job. It holds only the id, so someone who can write to Redis
+/// can at most offer a job again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Offer {
     pub(super) job: String,
 }
 
-/// One of a project's two budgets.
-struct Budget {
+/// One of a project's two shared rate limits: traffic to targets, or DNS lookups.
+struct RedisBudget {
     broker: Arc<Broker>,
     key: String,
 }
 
 impl Broker {
+    /// Returns `None` if Redis is not configured.
     pub(super) fn of(config: &Config) -> Option<Arc<Self>> {
         let client = config.redis.clone()?;
-        // A worker gets only the jobs of its own database, and of a server that reads its reports as it means them.
+        // The queue's name holds the database and the version, so that a worker gets jobs only from
+        // its own database, and from a server that uses the same report format.
         let database = config
             .database_url
             .as_deref()
@@ -65,9 +70,10 @@ impl Broker {
         }))
     }
 
+    /// Makes `gate` draw its tokens from the project's rate limits in Redis.
     pub(super) fn share_ceiling(self: &Arc<Self>, gate: &Gate, project_id: &ProjectId) {
         let budget = |name| {
-            Box::new(Budget {
+            Box::new(RedisBudget {
                 broker: self.clone(),
                 key: format!("vedette:{name}:{project_id}"),
             })
@@ -89,7 +95,7 @@ impl Broker {
             .await?)
     }
 
-    /// Whether no offer waits for a worker. A job that is still unclaimed has then been lost on its way.
+    /// Returns whether the queue is empty. If it is, the offer of any unclaimed job was lost.
     pub(super) async fn is_drained(&self) -> RedisResult<bool> {
         let mut counts = redis::pipe();
         counts
@@ -108,8 +114,8 @@ impl Broker {
             .await
     }
 
-    /// Forgets the offers that have been dealt with.
-    pub(super) async fn tidy(&self) -> Result<(), BoxDynError> {
+    /// Deletes the offers that have been handled.
+    pub(super) async fn delete_handled_offers(&self) -> Result<(), BoxDynError> {
         self.storage().await?.vacuum().await?;
         Ok(redis::cmd("DEL")
             .arg(self.queue.done_jobs_set())
@@ -120,18 +126,19 @@ impl Broker {
     async fn connection(&self) -> RedisResult<ConnectionManager> {
         let options = ConnectionManagerConfig::new()
             .set_number_of_retries(0)
-            .set_connection_timeout(Some(PATIENCE))
-            .set_response_timeout(Some(PATIENCE));
+            .set_connection_timeout(Some(REDIS_TIMEOUT))
+            .set_response_timeout(Some(REDIS_TIMEOUT));
         let connect = || ConnectionManager::new_with_config(self.client.clone(), options);
         self.connection.get_or_try_init(connect).await.cloned()
     }
 }
 
-impl SharedBudget for Budget {
+impl SharedBudget for RedisBudget {
     fn book(&self, rate: u32, tokens: u32) -> BoxFuture<'_, Option<Duration>> {
         Box::pin(async move {
             let mut connection = self.broker.connection().await.ok()?;
-            BOOK.key(&self.key)
+            RESERVE_TOKENS
+                .key(&self.key)
                 .arg(rate)
                 .arg(tokens)
                 .invoke_async(&mut connection)
@@ -142,26 +149,30 @@ impl SharedBudget for Budget {
     }
 }
 
-impl fmt::Debug for Budget {
-    /// Without the client, which holds a password.
+impl fmt::Debug for RedisBudget {
+    /// Prints only the key, because the client holds a password.
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.key)
     }
 }
 
-/// The key holds when the next token is due, in microseconds by Redis's own clock. At most a twentieth of a second's
-/// worth is saved up, which leaves room in a burst for the lots that processes hold. Nothing is saved if the key is
-/// missing: a Redis that has lost it grants no second burst.
-static BOOK: LazyLock<Script> = LazyLock::new(|| {
+/// Reserves tokens from a shared rate limit, and returns the microseconds to wait for them.
+///
+/// The key holds the time at which the next token is due, in microseconds on Redis's own clock. At
+/// most a twentieth of a second's worth of tokens accumulates, which leaves room in a burst for the
+/// batches that processes already hold. Nothing accumulates if the key is missing, so a Redis that
+/// lost the key grants no second burst.
+static RESERVE_TOKENS: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "local rate, time = tonumber(ARGV[1]), redis.call('TIME')
          local now, interval = time[1] * 1000000 + time[2], math.ceil(1000000 / rate)
          local saved = interval * math.max(math.floor(rate / 20) - 1, 0)
          local turn = math.max(tonumber(redis.call('GET', KEYS[1])) or now, now - saved)
          local wait = math.max(turn - now, 0)
-         redis.call('SET', KEYS[1], string.format('%.0f', turn + interval * tonumber(ARGV[2])), 'PX', math.ceil(wait / 1000) + 60000)
+         local due = string.format('%.0f', turn + interval * tonumber(ARGV[2]))
+         redis.call('SET', KEYS[1], due, 'PX', math.ceil(wait / 1000) + 60000)
          return wait",
     )
 });
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const REDIS_TIMEOUT: Duration = Duration::from_secs(2);

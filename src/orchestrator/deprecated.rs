@@ -29,7 +29,7 @@ pub mod memory {
 
 #[deprecated(note = "moved to `vedette::credentials`")]
 pub mod sessions {
-    pub use crate::credentials::SealedSession;
+    pub use crate::credentials::EncryptedSession as SealedSession;
 }
 
 #[deprecated(note = "moved to `vedette::archive`")]

@@ -1,10 +1,11 @@
-//! Why a run may not start, and why its rules could not be put together.
+//! The errors of admitting a run and of building its policy.
 
 use jiff::Timestamp;
 
 use crate::settings::SettingsError;
 use crate::store::StoreError;
 
+/// The reason why a run cannot start.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("no approved entry admits a name or an address")]
@@ -13,7 +14,10 @@ pub enum StartError {
     Proof(String),
     #[error("the project may be scanned only in `{window}`; start again at {opens}")]
     OutsideWindow { window: String, opens: Timestamp },
-    #[error("the project was started too recently; wait {0} seconds")]
+    #[error(
+        "the project was started too recently; wait {0} seconds \
+         (`start_interval` in vedette.toml sets the time between full runs)"
+    )]
     TooSoon(i64),
     #[error("{0}")]
     Busy(String),
@@ -25,6 +29,7 @@ pub enum StartError {
     Store(#[from] StoreError),
 }
 
+/// The reason why a project's policy could not be built.
 #[derive(Debug, thiserror::Error)]
 pub enum PolicyError {
     #[error(transparent)]
@@ -34,7 +39,7 @@ pub enum PolicyError {
 }
 
 impl StartError {
-    /// Whether it passes by itself, so that a queued run may wait for that.
+    /// Returns whether the obstacle passes by itself, so that a run may queue for it.
     pub fn is_temporary(&self) -> bool {
         matches!(self, Self::TooSoon(_) | Self::Busy(_))
     }

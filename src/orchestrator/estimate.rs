@@ -19,7 +19,7 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    /// Takes how many names, addresses and sites are known.
+    /// Estimates a run from the numbers of names, addresses and sites that are already known.
     pub fn new(policy: &Policy, config: &Config, names: u64, addresses: u64, sites: u64) -> Self {
         let (settings, entries) = (&policy.settings, policy.rules.entries());
         let when = |stage: Stage, amount: u64| if settings.runs(stage) { amount } else { 0 };
@@ -66,15 +66,15 @@ impl Estimate {
                     .map_or(usual, |ceiling| ceiling.min(usual)),
             )
         };
-        let talking = probes / rate(settings.probe_rate) + requests / rate(500);
+        let traffic_seconds = probes / rate(settings.probe_rate) + requests / rate(500);
         Self {
             lookups,
             probes,
             requests,
-            seconds: SLOW_HOSTS + talking.max(lookups / rate(2000)),
+            seconds: BASE_SECONDS + traffic_seconds.max(lookups / rate(2000)),
         }
     }
 }
 
 /// Seconds that nearly every run spends waiting for sources and silent hosts.
-const SLOW_HOSTS: u64 = 20;
+const BASE_SECONDS: u64 = 20;

@@ -1,10 +1,33 @@
 //! Admits, runs and resumes scans. Everything that must outlive a process is in the store.
 //!
-//! A run begins in `admission`, or waits in the `queue`, where `schedule` also puts runs. The process
-//! that holds a project's lease has a `supervisor` for it, which owns the project's gate and starts a
-//! `run_driver` for each run. The driver takes its first tasks from `plan`, executes tasks until none
-//! is left, and publishes the draft as a version. With Redis (`broker`), the tasks are executed by
-//! other processes instead: see `worker` and `worker_job`.
+//! # The life of a run
+//!
+//! - **Admission.** [`Orchestrator::start`] (`admission.rs`) checks the scope, the ownership proofs
+//!   (`proof.rs`), the time window and the capacity, and picks the run's settings (`tuning.rs`). A
+//!   run that has to wait goes to `queue.rs`, where `schedule.rs` also puts runs.
+//!
+//! - **Supervision.** The process that holds the project's lease runs one `ProjectSupervisor`
+//!   (`supervisor.rs`). It keeps the project's gate in step with the stored scope and settings
+//!   (`policy.rs`, `providers.rs`), and starts or cancels one `RunDriver` for each active run.
+//!
+//! - **Planning.** The driver (`run_driver/mod.rs`) builds the context of the stages, through
+//!   which they read earlier results (`previous_version.rs`, `references.rs`) and store files
+//!   (`artifact_sink.rs`). It takes the first tasks from `plan.rs`.
+//!
+//! - **Execution.** The `Executor` (`run_driver/executor.rs`) runs tasks and commits their results
+//!   to the run's draft in batches, along with the tasks that follow from them, until none is left.
+//!   With Redis (`broker.rs`), other processes run the tasks: see `run_driver/worker_pool.rs` for
+//!   this side, and `worker.rs` and `worker_job.rs` for theirs.
+//!
+//! - **Publication.** `RunDriver::finish` publishes the draft as a version with `graph::publish`.
+//!   The same transaction queues the alerts and marks the result files as pending.
+//!
+//! To pause or stop a run, any process writes the desired state to the store, and the supervisor
+//! acts on it. If a process dies, its lease expires and [`Orchestrator::adopt_runs`] resumes its
+//! runs from their last commit.
+//!
+//! Apart from runs, `estimate.rs` forecasts a run's cost and `restore.rs` makes an older version
+//! current.
 
 mod admission;
 mod artifact_sink;
@@ -56,44 +79,41 @@ use crate::model::random_word;
 use crate::settings::Config;
 use crate::store::{self, Artefacts, Store};
 
+/// The entry point for starting runs, and the owner of this process's background tasks.
 pub struct Orchestrator {
     pub artefacts: Artefacts,
     pub mirror: Option<Mirror>,
     pub store: Store,
     pub config: Config,
-    /// With one, workers do the tasks of this process's runs.
+    /// If Redis is configured, worker processes execute the tasks of this process's runs.
     broker: Option<Arc<Broker>>,
-    /// This process's name on leases.
+    /// The name under which this process holds leases.
     holder: String,
-    /// For each project that this process sees to, a way to make its keeper look at once.
-    keepers: Mutex<HashMap<ProjectId, mpsc::UnboundedSender<oneshot::Sender<()>>>>,
+    /// A channel to the supervisor of each project that this process runs. A message makes the
+    /// supervisor read the store at once, and is acknowledged when it has.
+    supervisors: Mutex<HashMap<ProjectId, mpsc::UnboundedSender<oneshot::Sender<()>>>>,
+    /// This token is cancelled when the process shuts down.
     closing: CancellationToken,
     tracker: TaskTracker,
 }
 
 impl Orchestrator {
     pub fn new(store: Store, config: Config) -> Arc<Self> {
-        let (keepers, closing, tracker) = Default::default();
-        let (artefacts, mirror, broker) = (
-            Artefacts::new(&config),
-            Mirror::new(&store, &config),
-            Broker::of(&config),
-        );
         Arc::new(Self {
-            artefacts,
-            mirror,
+            artefacts: Artefacts::new(&config),
+            mirror: Mirror::new(&store, &config),
+            broker: Broker::of(&config),
             store,
             config,
-            broker,
             holder: random_word(),
-            keepers,
-            closing,
-            tracker,
+            supervisors: Mutex::default(),
+            closing: CancellationToken::new(),
+            tracker: TaskTracker::new(),
         })
     }
 
-    /// From now on takes up the runs of processes that have ended, starts queued runs, fires schedules, sends
-    /// alerts, and keeps the files and the mirror up to date.
+    /// Starts the background tasks of a server. They adopt the runs of dead processes, start queued
+    /// runs, fire schedules, send alerts, and keep the archive and the Neo4j mirror up to date.
     pub fn supervise(self: &Arc<Self>) {
         let this = self.clone();
         self.tracker
@@ -111,55 +131,58 @@ impl Orchestrator {
         self.tracker
             .spawn(self.closing.clone().run_until_cancelled_owned(async move {
                 loop {
-                    let rounds = [
+                    let results = [
                         this.adopt_runs(None).await,
                         this.fire_schedules().await,
-                        this.dispatch().await,
-                        this.clear_activations().await,
+                        this.start_queued_runs().await,
+                        this.clear_restore_markers().await,
                     ];
-                    for error in rounds.into_iter().filter_map(Result::err) {
-                        tracing::warn!(%error, "could not see to the runs that wait");
+                    for error in results.into_iter().filter_map(Result::err) {
+                        tracing::warn!(%error, "could not process the waiting runs");
                     }
-                    tokio::time::sleep(ROUND).await;
+                    tokio::time::sleep(POLL_INTERVAL).await;
                 }
             }));
     }
 
-    /// Sees to the runs under way, of one project or of all, that no other process is seeing to.
+    /// Takes over the active runs that no other process supervises, in one project or in all.
     pub async fn adopt_runs(self: &Arc<Self>, only: Option<&ProjectId>) -> store::Result<()> {
-        let unattended = self
+        let unsupervised = self
             .store
             .begin_read()
             .await?
             .unsupervised_projects(&self.holder)
             .await?;
-        unattended
-            .iter()
-            .filter(|id| only.is_none_or(|only| only == *id))
-            .for_each(|id| self.attend(id));
+        for project_id in &unsupervised {
+            if only.is_none_or(|only| only == project_id) {
+                self.ensure_supervisor(project_id);
+            }
+        }
         Ok(())
     }
 
-    /// Returns once this process, if it runs the project's scans, has acted on what the store now says.
+    /// Waits until the project's supervisor, if it is in this process, has acted on the current
+    /// state of the store.
     pub async fn sync_project(&self, project_id: &ProjectId) {
         let (done, acted) = oneshot::channel();
         if self
-            .keepers
+            .supervisors
             .lock()
             .get(project_id)
-            .is_some_and(|keeper| keeper.send(done).is_ok())
+            .is_some_and(|supervisor| supervisor.send(done).is_ok())
         {
-            // A keeper that has ended or is held up sends nothing either.
+            // A supervisor that has ended or is stuck never replies, so the result is ignored.
             let _ = tokio::time::timeout(Duration::from_secs(2), acted).await;
         }
     }
 
-    /// Whether Redis answers. `None` without it.
+    /// Returns whether Redis responds, or `None` if it is not configured.
     pub async fn ping_redis(&self) -> Option<bool> {
         Some(self.broker.as_ref()?.ping().await.is_ok())
     }
 
-    /// Leaves its runs as they are, for the next process to take up at once.
+    /// Shuts down. Active runs keep their state, and their leases are released so that the next
+    /// process can adopt them at once.
     pub async fn close(&self) {
         self.closing.cancel();
         self.tracker.close();
@@ -182,22 +205,23 @@ impl Orchestrator {
         }
     }
 
-    fn attend(self: &Arc<Self>, project_id: &ProjectId) {
-        let mut keepers = self.keepers.lock();
-        if keepers
+    /// Starts a supervisor for the project, unless this process has one or is shutting down.
+    fn ensure_supervisor(self: &Arc<Self>, project_id: &ProjectId) {
+        let mut supervisors = self.supervisors.lock();
+        if supervisors
             .get(project_id)
             .is_none_or(mpsc::UnboundedSender::is_closed)
             && !self.closing.is_cancelled()
         {
-            let (nudge, nudges) = mpsc::unbounded_channel();
-            keepers.insert(project_id.to_owned(), nudge);
+            let (wakeup, wakeups) = mpsc::unbounded_channel();
+            supervisors.insert(project_id.to_owned(), wakeup);
             self.tracker.spawn(supervisor::supervise(
                 self.clone(),
                 project_id.to_owned(),
-                nudges,
+                wakeups,
             ));
         }
     }
 }
 
-const ROUND: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);

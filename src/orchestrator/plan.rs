@@ -1,4 +1,4 @@
-//! Where a run begins, and how far a partial one may go.
+//! Plans a run: its first tasks and, for a partial run, the stages and hosts that it is limited to.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -21,11 +21,13 @@ use crate::store::{
     CHUNK, Change, NodeFilter, PartialRun, Project, ReadTx, Result, Run, VersionView,
 };
 
-/// The hosts to which a partial run keeps. Names that they lead to are looked up, and no more.
+/// The hosts that a partial run is limited to. Other names that they lead to are resolved, but not
+/// scanned.
 #[derive(Debug, Default)]
 pub(super) struct Focus {
+    /// `None` means every host.
     hosts: Option<BTreeSet<Host>>,
-    /// Of a retest, the assets that its findings are on.
+    /// In a retest, these are the assets that the retested findings are on.
     retested: BTreeSet<AssetKey>,
 }
 
@@ -68,7 +70,8 @@ impl Focus {
     }
 }
 
-/// Switches off all but a partial run's stage, and what it takes to get there.
+/// Narrows the `tuning` of a partial run to the requested stage and the stages that it depends on,
+/// and to the ports and checks that the run needs.
 pub(super) async fn narrow(
     tx: &mut ReadTx,
     config: &Config,
@@ -82,9 +85,9 @@ pub(super) async fn narrow(
         Stage::Scope | Stage::Resolve => true,
         _ if stage == wanted => true,
         Stage::Ports | Stage::Sites | Stage::Crawl => stage < wanted,
-        // The archived URLs come from the sources, and without those no provider is asked.
+        // Archived URLs come from the sources, and no provider is queried while that stage is off.
         Stage::Sources => matches!(wanted, Stage::Archives | Stage::Intel | Stage::Registry),
-        // A transfer is judged by a check.
+        // A check decides whether a zone transfer is a finding.
         Stage::Checks => wanted == Stage::ZoneTransfer && settings.runs(stage),
         _ => {
             wanted == Stage::Checks
@@ -102,83 +105,14 @@ pub(super) async fn narrow(
         ),
     );
     let retested = retested(tx, project, partial).await?;
-    let port_of = |finding: &Finding| {
-        let site = || {
-            finding
-                .asset
-                .value
-                .parse::<Site>()
-                .ok()
-                .map(|site| site.port)
-        };
-        finding
-            .asset
-            .socket()
-            .map(|socket| socket.port())
-            .or_else(site)
-    };
-    let mut retested_ports: BTreeSet<u16> = retested.iter().filter_map(port_of).collect();
-    // A name behind a wildcard is gone only if all of its sites are.
-    for finding in retested
-        .iter()
-        .filter(|finding| finding.host.name().is_some())
-    {
-        let on_host = NodeFilter {
-            kind: Some(AssetType::Url),
-            host: Some(finding.host.to_string()),
-        };
-        let sites = tx
-            .nodes(&VersionView::current(project), &on_host, None, CHUNK)
-            .await?;
-        retested_ports.extend(
-            sites
-                .iter()
-                .filter_map(|site| site.asset.key.value.parse::<Site>().ok())
-                .map(|site| site.port),
-        );
+    let mut ports = retested_ports(tx, project, &retested).await?;
+    if ports.is_empty() && wanted > Stage::Ports {
+        // The ports that are known to be open are probed again, and the others are not scanned.
+        ports = known_ports(tx, project, &settings).await?;
     }
-    if !retested_ports.is_empty() {
-        tuning.insert(
-            "ports".into(),
-            retested_ports
-                .iter()
-                .map(u16::to_string)
-                .collect::<Vec<_>>()
-                .join(",")
-                .into(),
-        );
-    } else if wanted > Stage::Ports {
-        // The ports that are known to be open are tried again, and the others are not scanned.
-        let listed = settings.ports.ports();
-        let mut ports: BTreeSet<u16> = WEB_PORTS
-            .into_iter()
-            .filter(|port| listed.contains(port))
-            .collect();
-        let services = Selection {
-            filter: NodeFilter {
-                kind: Some(AssetType::Service),
-                host: None,
-            },
-            ..Selection::default()
-        };
-        let gather = |node: crate::store::Node| {
-            ports.extend(node.asset.key.socket().map(|socket| socket.port()));
-            false
-        };
-        services
-            .each(tx, &VersionView::current(project), None, gather)
-            .await?;
-        if !ports.is_empty() {
-            tuning.insert(
-                "ports".into(),
-                ports
-                    .iter()
-                    .map(u16::to_string)
-                    .collect::<Vec<_>>()
-                    .join(",")
-                    .into(),
-            );
-        }
+    if !ports.is_empty() {
+        let ports: Vec<String> = ports.iter().map(u16::to_string).collect();
+        tuning.insert("ports".into(), ports.join(",").into());
     }
     if !partial.findings.is_empty() {
         let others = checks::all()
@@ -198,17 +132,72 @@ pub(super) async fn narrow(
     Ok(())
 }
 
+/// Returns the ports that a retest of `findings` has to probe.
+async fn retested_ports(
+    tx: &mut ReadTx,
+    project: &Project,
+    findings: &[Finding],
+) -> Result<BTreeSet<u16>> {
+    let site_port = |key: &AssetKey| key.value.parse::<Site>().ok().map(|site| site.port);
+    let mut ports = BTreeSet::new();
+    for finding in findings {
+        let service_port = finding.asset.socket().map(|socket| socket.port());
+        ports.extend(service_port.or_else(|| site_port(&finding.asset)));
+        // A name behind a DNS wildcard is gone only if all of its sites are, so all are probed.
+        if finding.host.name().is_some() {
+            let on_host = NodeFilter {
+                kind: Some(AssetType::Url),
+                host: Some(finding.host.to_string()),
+            };
+            let sites = tx
+                .nodes(&VersionView::current(project), &on_host, None, CHUNK)
+                .await?;
+            ports.extend(sites.iter().filter_map(|site| site_port(&site.asset.key)));
+        }
+    }
+    Ok(ports)
+}
+
+/// Returns the ports of all known services, and the web ports that the settings list.
+async fn known_ports(
+    tx: &mut ReadTx,
+    project: &Project,
+    settings: &Settings,
+) -> Result<BTreeSet<u16>> {
+    let listed = settings.ports.ports();
+    let mut ports: BTreeSet<u16> = WEB_PORTS
+        .into_iter()
+        .filter(|port| listed.contains(port))
+        .collect();
+    let services = Selection {
+        filter: NodeFilter {
+            kind: Some(AssetType::Service),
+            host: None,
+        },
+        ..Selection::default()
+    };
+    let gather = |node: crate::store::Node| {
+        ports.extend(node.asset.key.socket().map(|socket| socket.port()));
+        false
+    };
+    services
+        .each(tx, &VersionView::current(project), None, gather)
+        .await?;
+    Ok(ports)
+}
+
+/// Returns the first tasks of `run`, and the hosts that it is limited to.
 pub(super) async fn first_tasks(
     tx: &mut ReadTx,
     cx: &Context,
     project: &Project,
     run: &Run,
 ) -> Result<(TaskOutput, Focus)> {
-    let lens = VersionView::current(project);
+    let view = VersionView::current(project);
     let mut out = TaskOutput::default();
     let (mut focus, mut findings) = (Focus::default(), Vec::new());
     if let Some(partial) = &run.partial {
-        focus.hosts = targets(tx, cx, &lens, partial, &mut out).await?;
+        focus.hosts = targets(tx, cx, &view, partial, &mut out).await?;
         findings = retested(tx, project, partial).await?;
         if partial.targets.is_empty() && partial.since_version.is_none() {
             focus.retested = findings
@@ -217,6 +206,7 @@ pub(super) async fn first_tasks(
                 .collect();
         }
     }
+    // The first commit records the vantage, so this run is being resumed and its tasks are stored.
     if run.vantage.is_some() {
         return Ok((TaskOutput::default(), focus));
     }
@@ -234,7 +224,7 @@ pub(super) async fn first_tasks(
     for finding in &findings {
         let links = tx
             .links(
-                &lens,
+                &view,
                 &[project.asset_id(&finding.asset)],
                 Direction::In,
                 &[Relation::Serves],
@@ -243,7 +233,7 @@ pub(super) async fn first_tasks(
             .await?;
         let servers = tx
             .nodes_by_id(
-                &lens,
+                &view,
                 &links
                     .into_iter()
                     .map(|(_, _, service)| service)
@@ -280,16 +270,16 @@ pub(super) async fn first_tasks(
             }
             false
         };
-        known.each(tx, &lens, None, recheck).await?;
+        known.each(tx, &view, None, recheck).await?;
     }
     Ok((out, focus))
 }
 
-/// The hosts that a partial run was given, or `None` for the whole graph.
+/// Returns the hosts that a partial run targets, or `None` if it covers the whole graph.
 async fn targets(
     tx: &mut ReadTx,
     cx: &Context,
-    lens: &VersionView,
+    view: &VersionView,
     partial: &PartialRun,
     out: &mut TaskOutput,
 ) -> Result<Option<BTreeSet<Host>>> {
@@ -347,13 +337,13 @@ async fn targets(
                     );
                     false
                 };
-                names.each(tx, lens, None, gather).await?;
+                names.each(tx, view, None, gather).await?;
             }
             _ => {}
         }
     }
     hosts.extend(
-        retested(tx, &lens.project, partial)
+        retested(tx, &view.project, partial)
             .await?
             .into_iter()
             .map(|finding| finding.asset.on_host().unwrap_or(finding.host)),
@@ -370,15 +360,16 @@ async fn targets(
         };
         diff::each_difference(
             tx,
-            lens.project.id(),
-            (VersionId(since), lens.project.version()),
+            view.project.id(),
+            (VersionId(since), view.project.version()),
             false,
             None,
             gather,
         )
         .await?;
     }
-    // A stored edge vouches for nothing, so an address outside the approved ranges is reached through its names.
+    // A stored edge authorises nothing. An address outside the approved ranges is therefore reached
+    // by resolving its names again.
     let policy = cx.gate.policy();
     let address = |host: &Host| -> Option<IpAddr> {
         if let Host::Address(address) = host {
@@ -391,15 +382,15 @@ async fn targets(
         !policy.rules.is_listed(&(*address).into()) && !policy.rules.owns(*address)
     });
     for id in unowned
-        .map(|address| lens.project.asset_id(&AssetKey::ip(address)))
+        .map(|address| view.project.asset_id(&AssetKey::ip(address)))
         .collect::<Vec<_>>()
     {
         let links = tx
-            .links(lens, &[id], Direction::In, &[Relation::ResolvesTo], CHUNK)
+            .links(view, &[id], Direction::In, &[Relation::ResolvesTo], CHUNK)
             .await?;
         let names = tx
             .nodes_by_id(
-                lens,
+                view,
                 &links
                     .into_iter()
                     .map(|(_, _, name)| name)
@@ -410,12 +401,13 @@ async fn targets(
             names
                 .iter()
                 .filter_map(|node| node.asset.key.on_host())
-                .take(NAMES_AN_ADDRESS),
+                .take(MAX_NAMES_PER_ADDRESS),
         );
     }
     Ok(Some(hosts))
 }
 
+/// Returns the findings that a partial run retests.
 pub(super) async fn retested(
     tx: &mut ReadTx,
     project: &Project,
@@ -430,8 +422,8 @@ pub(super) async fn retested(
         .findings_by_id(project, &ids)
         .await?
         .into_iter()
-        .map(|standing| standing.record.finding)
+        .map(|tracked| tracked.record.finding)
         .collect())
 }
 
-const NAMES_AN_ADDRESS: usize = 3;
+const MAX_NAMES_PER_ADDRESS: usize = 3;

@@ -1,4 +1,4 @@
-//! Puts together what a project's gate enforces.
+//! Builds the policy that a project's gate enforces, from the stored scope and settings.
 
 use super::PolicyError;
 use super::providers::{self, SwitchedOff};
@@ -10,7 +10,7 @@ use crate::settings::Tuning;
 use crate::settings::{Config, Settings};
 use crate::store::{EntryState, Owner, Project, ReadTx, ScopeRequest, ScopeRow};
 
-/// Reads a project's scope and settings. `tuning`, if given, stands in for the project's own.
+/// Reads a project's scope and settings. If `tuning` is given, it replaces the project's tuning.
 pub async fn project_policy(
     tx: &mut ReadTx,
     config: &Config,
@@ -57,7 +57,8 @@ pub async fn project_policy(
     })
 }
 
-/// With what only the sending of packets needs: the sessions, and the refreshed CDN ranges.
+/// Returns the project's policy with what only sending traffic needs: the decrypted sessions and
+/// the refreshed CDN ranges.
 pub(super) async fn gate_policy(
     tx: &mut ReadTx,
     config: &Config,

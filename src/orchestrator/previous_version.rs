@@ -1,4 +1,4 @@
-//! What the stages may remember of the version before their run.
+//! Gives the stages read access to the version that was current before their run.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -15,19 +15,20 @@ use crate::store::{
     self, FindingFilter, NodeFilter, Project, Run, Store, StoredAsset, TrackedFinding, VersionView,
 };
 
-pub(super) struct Recall {
+/// Implements [`PreviousVersion`] with queries to the store.
+pub(super) struct StoredPreviousVersion {
     store: Store,
     run_id: RunId,
-    /// `None` if the graph holds nothing but seeds.
-    lens: Option<VersionView>,
-    /// Nothing is looked up of a type that it does not hold.
+    /// This is `None` if the graph holds nothing but seeds.
+    view: Option<VersionView>,
+    /// The asset types in the version. Lookups of other types skip the store.
     types: Vec<AssetType>,
     references: ReferenceTargets,
     retested: Vec<Finding>,
     failures: AtomicU64,
 }
 
-impl Recall {
+impl StoredPreviousVersion {
     pub(super) async fn new(
         store: &Store,
         tx: &mut ReadTx,
@@ -55,12 +56,12 @@ impl Recall {
         Ok(Box::new(Self {
             store: store.clone(),
             run_id: run.id().clone(),
-            lens: has_seen.then(|| VersionView {
+            view: has_seen.then(|| VersionView {
                 with_muted: true,
                 ..VersionView::current(project)
             }),
             types: counts.into_keys().collect(),
-            references: references::of(tx, project, run).await?,
+            references: references::select(tx, project, run).await?,
             retested: match &run.partial {
                 Some(partial) => plan::retested(tx, project, partial).await?,
                 None => Vec::new(),
@@ -69,17 +70,18 @@ impl Recall {
         }))
     }
 
-    fn lens_on(&self, kind: AssetType) -> Option<&VersionView> {
-        self.lens.as_ref().filter(|_| self.types.contains(&kind))
+    fn view_of(&self, kind: AssetType) -> Option<&VersionView> {
+        self.view.as_ref().filter(|_| self.types.contains(&kind))
     }
 
-    /// A failure is counted, so that the task which met it is not taken at its word.
+    /// Runs a query. An error yields the default value and is counted, so that the result of the
+    /// task that hit it is not trusted.
     fn read<'a, T: Default>(
         &'a self,
-        reading: impl Future<Output = store::Result<T>> + Send + 'a,
+        query: impl Future<Output = store::Result<T>> + Send + 'a,
     ) -> BoxFuture<'a, T> {
         Box::pin(async move {
-            reading.await.unwrap_or_else(|error| {
+            query.await.unwrap_or_else(|error| {
                 tracing::warn!(run = %self.run_id, %error, "a task could not read the store");
                 self.failures.fetch_add(1, Ordering::Relaxed);
                 T::default()
@@ -88,29 +90,29 @@ impl Recall {
     }
 }
 
-impl PreviousVersion for Recall {
+impl PreviousVersion for StoredPreviousVersion {
     fn linked<'a>(
         &'a self,
         asset: &'a AssetKey,
         relation: Relation,
     ) -> BoxFuture<'a, Vec<AssetKey>> {
         self.read(async move {
-            let Some(lens) = self.lens_on(asset.kind) else {
+            let Some(view) = self.view_of(asset.kind) else {
                 return Ok(Vec::new());
             };
             let mut tx = self.store.begin_read().await?;
             let links = tx
                 .links(
-                    lens,
-                    &[lens.project.asset_id(asset)],
+                    view,
+                    &[view.project.asset_id(asset)],
                     Direction::Out,
                     &[relation],
-                    MAX_RECALLED,
+                    MAX_ROWS,
                 )
                 .await?;
             let nodes = tx
                 .nodes_by_id(
-                    lens,
+                    view,
                     &links.into_iter().map(|(_, _, far)| far).collect::<Vec<_>>(),
                 )
                 .await?;
@@ -120,14 +122,14 @@ impl PreviousVersion for Recall {
 
     fn attributes<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Attributes> {
         self.read(async move {
-            let Some(lens) = self.lens_on(asset.kind) else {
+            let Some(view) = self.view_of(asset.kind) else {
                 return Ok(Attributes::new());
             };
             Ok(self
                 .store
                 .begin_read()
                 .await?
-                .node(lens, asset)
+                .node(view, asset)
                 .await?
                 .map(|node| node.asset.attributes)
                 .unwrap_or_default())
@@ -139,7 +141,7 @@ impl PreviousVersion for Recall {
         asset: &'a AssetKey,
     ) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>> {
         self.read(async move {
-            let Some(VersionView { project, .. }) = &self.lens else {
+            let Some(VersionView { project, .. }) = &self.view else {
                 return Ok(Some(Vec::new()));
             };
             let subject_id = Some(project.asset_id(asset));
@@ -153,9 +155,9 @@ impl PreviousVersion for Recall {
                 .store
                 .begin_read()
                 .await?
-                .findings(project.id(), &filter, None, MAX_RECALLED)
+                .findings(project.id(), &filter, None, MAX_ROWS)
                 .await?;
-            let is_in_question =
+            let needs_verdict =
                 |TrackedFinding { record, seen }: &TrackedFinding| match record.status {
                     _ if self.retested.contains(&record.finding) => true,
                     FindingStatus::Fixed => false,
@@ -164,8 +166,8 @@ impl PreviousVersion for Recall {
                 };
             Ok(Some(
                 all.into_iter()
-                    .filter(is_in_question)
-                    .map(|it| (it.record.finding.key(), it.record.finding))
+                    .filter(needs_verdict)
+                    .map(|tracked| (tracked.record.finding.key(), tracked.record.finding))
                     .collect(),
             ))
         })
@@ -183,23 +185,23 @@ impl PreviousVersion for Recall {
 
     fn known<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Option<PreviousAsset>> {
         self.read(async move {
-            let Some(lens) = self.lens_on(asset.kind) else {
+            let Some(view) = self.view_of(asset.kind) else {
                 return Ok(None);
             };
             Ok(self
                 .store
                 .begin_read()
                 .await?
-                .stored_assets(&[lens.project.asset_id(asset)])
+                .stored_assets(&[view.project.asset_id(asset)])
                 .await?
                 .pop()
-                .and_then(first_hand))
+                .and_then(observed_asset))
         })
     }
 
     fn sites<'a>(&'a self, host: &'a Host) -> BoxFuture<'a, Vec<(Site, PreviousAsset)>> {
         self.read(async move {
-            let Some(lens) = self.lens_on(AssetType::Url) else {
+            let Some(view) = self.view_of(AssetType::Url) else {
                 return Ok(Vec::new());
             };
             let mut tx = self.store.begin_read().await?;
@@ -208,13 +210,13 @@ impl PreviousVersion for Recall {
                 host: Some(host.to_string()),
             };
             let ids: Vec<i64> = tx
-                .nodes(lens, &filter, None, store::CHUNK)
+                .nodes(view, &filter, None, store::CHUNK)
                 .await?
                 .iter()
                 .map(|node| node.id)
                 .collect();
             let read = |site: StoredAsset| {
-                Some((site.identity.key.value.parse().ok()?, first_hand(site)?))
+                Some((site.identity.key.value.parse().ok()?, observed_asset(site)?))
             };
             Ok(tx
                 .stored_assets(&ids)
@@ -238,7 +240,8 @@ impl PreviousVersion for Recall {
     }
 }
 
-fn first_hand(StoredAsset { identity, state }: StoredAsset) -> Option<PreviousAsset> {
+/// Returns the asset if a scan observed it and it is not gone. Imported assets do not count.
+fn observed_asset(StoredAsset { identity, state }: StoredAsset) -> Option<PreviousAsset> {
     let state = state.filter(|state| {
         !state.flags().gone && !state.flags().second_hand && !identity.vantages.is_empty()
     })?;
@@ -248,4 +251,4 @@ fn first_hand(StoredAsset { identity, state }: StoredAsset) -> Option<PreviousAs
     })
 }
 
-const MAX_RECALLED: usize = 65_536;
+const MAX_ROWS: usize = 65_536;

@@ -1,4 +1,4 @@
-//! The TXT record that shows control of a domain.
+//! Proof of domain ownership: the TXT record that shows control of a domain.
 
 use std::collections::BTreeSet;
 
@@ -16,15 +16,17 @@ vocabulary! {
     pub enum DomainProof { Found, Missing, Unknown }
 }
 
+/// Returns the name at which the TXT record for `root` is expected.
 pub fn record_name(root: &DomainName) -> String {
     format!("{LABEL}.{root}")
 }
 
+/// Returns the text that the TXT record must hold.
 pub fn record_value(project: &Project) -> String {
     format!("vedette-verify={}", project.proof_token)
 }
 
-/// The domains whose proof covers these entries.
+/// Returns the domains whose proofs cover these entries.
 pub fn roots<'a>(entries: impl Iterator<Item = &'a Entry>) -> BTreeSet<DomainName> {
     scope::groups(entries)
         .into_iter()
@@ -32,13 +34,14 @@ pub fn roots<'a>(entries: impl Iterator<Item = &'a Entry>) -> BTreeSet<DomainNam
         .collect()
 }
 
-/// Looks for each root's record, there and then at its registrable domain. No answer is kept for later.
-pub async fn look(
+/// Looks up the record of each root, at the root and at its registrable domain. Answers are not
+/// cached.
+pub async fn look_up(
     settings: &Settings,
     project: &Project,
     roots: BTreeSet<DomainName>,
 ) -> Vec<(DomainName, DomainProof)> {
-    // These lookups are no scan, so they need not wait for the window.
+    // These lookups are not a scan, so they ignore the time window.
     let gate = Gate::new(Policy {
         settings: Settings {
             window: None,
@@ -47,35 +50,33 @@ pub async fn look(
         ..Policy::default()
     });
     let (gate, wanted) = (&gate, &record_value(project));
-    let looks = stream::iter(roots).map(|root| async move {
-        let places: BTreeSet<DomainName> = [Some(root.clone()), root.registrable()]
+    let lookups = stream::iter(roots).map(|root| async move {
+        let domains: BTreeSet<DomainName> = [Some(root.clone()), root.registrable()]
             .into_iter()
             .flatten()
             .collect();
         let mut proof = DomainProof::Missing;
-        for name in places.into_iter().filter_map(|place| place.child(LABEL)) {
+        for name in domains.into_iter().filter_map(|domain| domain.child(LABEL)) {
             let answer = gate.lookup(&name, RecordType::TXT).await;
             if answer.texts().any(|text| text.trim() == wanted) {
                 return (root, DomainProof::Found);
             }
-            proof = if answer.is_known() {
-                proof
-            } else {
-                DomainProof::Unknown
-            };
+            if !answer.is_known() {
+                proof = DomainProof::Unknown;
+            }
         }
         (root, proof)
     });
-    looks.buffered(32).collect().await
+    lookups.buffered(32).collect().await
 }
 
-/// Why a project that requires proofs may not run now, if it may not.
-pub(super) async fn fault(policy: &Policy, project: &Project) -> Option<String> {
+/// Returns the reason to refuse a run, if the project requires proofs and one is not found.
+pub(super) async fn refusal(policy: &Policy, project: &Project) -> Option<String> {
     if !policy.settings.require_proof {
         return None;
     }
     let roots = roots(policy.rules.entries().into_iter());
-    look(&policy.settings, project, roots)
+    look_up(&policy.settings, project, roots)
         .await
         .into_iter()
         .find_map(|(root, proof)| match proof {
@@ -85,13 +86,22 @@ pub(super) async fn fault(policy: &Policy, project: &Project) -> Option<String> 
                 record_name(&root)
             )),
             DomainProof::Unknown => Some(format!(
-                "the lookup of the TXT proof at {} failed; mend the resolver and try again",
+                "the lookup of the TXT proof at {} failed; fix the resolver and try again",
                 record_name(&root)
             )),
         })
 }
 
 const LABEL: &str = "_vedette-verify";
+
+#[deprecated(note = "renamed to `look_up`")]
+pub async fn look(
+    settings: &Settings,
+    project: &Project,
+    roots: BTreeSet<DomainName>,
+) -> Vec<(DomainName, DomainProof)> {
+    look_up(settings, project, roots).await
+}
 
 #[deprecated(note = "renamed to `DomainProof`")]
 pub type Proof = DomainProof;

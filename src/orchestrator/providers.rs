@@ -1,7 +1,8 @@
-//! Keeps off the providers that the operator has switched off.
+//! Ensures that the data providers that the operator has switched off stay off.
 //!
-//! `stages_off` and `sources_off` are tuning, which agents, presets and partial runs replace. So the operator's own
-//! values are kept beside the project, and what they say of providers is added to whichever values are in force.
+//! `stages_off` and `sources_off` are tuning, which agents, presets and partial runs may replace.
+//! The operator's own values are therefore stored separately, and their provider stages and sources
+//! are added to whichever values are in force.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,9 +12,9 @@ use crate::store::{self, Document, Project, ReadTx, WriteTx};
 
 /// The values of [`SWITCHES`] that the operator has set on a project.
 #[derive(Debug, Serialize, Deserialize)]
-struct OperatorsSwitches(Overrides);
+struct OperatorSwitches(Overrides);
 
-impl Document for OperatorsSwitches {
+impl Document for OperatorSwitches {
     const KIND: &'static str = "provider_switches";
 }
 
@@ -53,10 +54,13 @@ impl SwitchedOff {
     }
 }
 
-/// The operator's values. If none are on record, no agent has changed the project's own since the upgrade from format
-/// 1 or since an import, so those count as the operator's unless they are the preset's.
+/// Returns the operator's values of [`SWITCHES`].
+///
+/// If none are recorded, no agent has changed the project's settings since they were imported or
+/// upgraded from store format 1. Those settings then count as the operator's, unless they equal the
+/// preset's.
 pub(crate) async fn switches(tx: &mut ReadTx, project: &Project) -> store::Result<Overrides> {
-    if let Some(OperatorsSwitches(switches)) = tx.document(&project.into(), "").await? {
+    if let Some(OperatorSwitches(switches)) = tx.document(&project.into(), "").await? {
         return Ok(switches);
     }
     let preset = presets::built_in()
@@ -78,12 +82,12 @@ pub(crate) async fn remember(
     let mut switches = switches(tx, project).await?;
     switches.extend(changes.clone());
     switches.retain(|name, value| SWITCHES.contains(&name.as_str()) && !value.is_null());
-    tx.put_document(&project.into(), "", &OperatorsSwitches(switches))
+    tx.put_document(&project.into(), "", &OperatorSwitches(switches))
         .await
 }
 
-/// Adds what the operator has switched off to the `tuning` that someone else gives a project, so that the project's
-/// settings and its exports say so too.
+/// Adds what the operator has switched off to the `tuning` that someone else gives a project, so
+/// that the project's settings and its exports say so too.
 pub(crate) async fn keep_off(
     tx: &mut WriteTx,
     config: &Config,

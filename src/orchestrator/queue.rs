@@ -1,4 +1,4 @@
-//! Starts the runs that wait, by priority and then by age.
+//! Starts queued runs, by priority and then by age.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -9,7 +9,9 @@ use crate::model::RunState;
 use crate::store::{Cause, GlobalLock, Result, Run};
 
 impl Orchestrator {
-    pub(super) async fn dispatch(self: &Arc<Self>) -> Result<()> {
+    /// Makes one pass over the queue. It starts the runs that can start, and flags for review those
+    /// whose settings have changed.
+    pub(super) async fn start_queued_runs(self: &Arc<Self>) -> Result<()> {
         let mut queued = self
             .store
             .begin_read()
@@ -18,18 +20,24 @@ impl Orchestrator {
             .await?;
         queued.retain(|run| run.cause != Some(Cause::NeedsReview));
         queued.sort_by_key(|run| (Reverse(run.priority), run.created_at));
-        // A project may come free during this pass, and then it is not the turn of one further back.
-        let mut waiting = HashSet::new();
+        // Only the first run of each project is tried. A project may become free during this pass,
+        // and a later run must not jump the queue.
+        let mut seen_projects = HashSet::new();
         for run in queued {
             let mut tx = self.store.begin_read().await?;
             let project = tx.project(run.project_id()).await?;
-            let is_stale = requested_tuning(&mut tx, &project, run.preset.as_deref())
+            let requested = requested_tuning(&mut tx, &project, run.preset.as_deref())
                 .await
-                .ok()
-                .as_ref()
-                != Some(&run.tuning());
-            let is_next = !is_stale && waiting.insert(project.id.clone());
-            if is_stale || (is_next && self.waits(&mut tx, &project, &run).await?.is_empty()) {
+                .ok();
+            let is_stale = requested != Some(run.tuning());
+            let is_next = !is_stale && seen_projects.insert(project.id.clone());
+            if is_stale
+                || (is_next
+                    && self
+                        .temporary_obstacles(&mut tx, &project, &run)
+                        .await?
+                        .is_empty())
+            {
                 drop(tx);
                 self.try_queued(&run).await?;
             }
@@ -37,6 +45,7 @@ impl Orchestrator {
         Ok(())
     }
 
+    /// Repeats the admission of a queued run under the lock, and starts, flags or fails the run.
     async fn try_queued(self: &Arc<Self>, queued: &Run) -> Result<()> {
         let proofs = self.check_proofs(queued.project_id()).await;
         let (mut tx, mut project) = self.store.lock_project(queued.project_id()).await?;
@@ -52,7 +61,8 @@ impl Orchestrator {
             if requested_tuning(&mut tx, &project, run.preset.as_deref()).await? != run.tuning() {
                 run.explain(
                     Cause::NeedsReview,
-                    "the settings have changed since it was queued; resume the run to confirm them, or stop it",
+                    "the settings have changed since it was queued; \
+                     resume the run to confirm them, or stop it",
                 );
                 return Ok(());
             }
@@ -64,7 +74,7 @@ impl Orchestrator {
                 .next()
             {
                 Some(refusal) => Err(refusal),
-                None => self.begin(&mut tx, &mut project, &mut run).await,
+                None => self.mark_running(&mut tx, &mut project, &mut run).await,
             }
         };
         match outcome.await {
@@ -86,7 +96,7 @@ impl Orchestrator {
         tx.save_run(&run).await?;
         tx.commit().await?;
         if run.state == RunState::Running {
-            self.attend(project.id());
+            self.ensure_supervisor(project.id());
         }
         Ok(())
     }

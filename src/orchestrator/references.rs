@@ -1,4 +1,5 @@
-//! Picks the names and ports of the version before by which a run tests its own view of the network.
+//! Picks known names and ports from the previous version. A run probes them to tell a failure of
+//! its own network from assets that have really gone.
 
 use std::collections::BTreeMap;
 
@@ -13,10 +14,15 @@ use crate::net::dns::ReferenceNames;
 use crate::stages::ReferenceTargets;
 use crate::store::{CHUNK, Node, NodeFilter, Project, ReadTx, Result, Run, VersionView};
 
-pub(super) async fn of(tx: &mut ReadTx, project: &Project, run: &Run) -> Result<ReferenceTargets> {
-    let lens = VersionView::current(project);
-    let mut names = answering(tx, &lens, AssetType::Domain).await?;
-    names.extend(answering(tx, &lens, AssetType::Subdomain).await?);
+/// Returns the reference names and services for `run`.
+pub(super) async fn select(
+    tx: &mut ReadTx,
+    project: &Project,
+    run: &Run,
+) -> Result<ReferenceTargets> {
+    let view = VersionView::current(project);
+    let mut names = live_assets(tx, &view, AssetType::Domain).await?;
+    names.extend(live_assets(tx, &view, AssetType::Subdomain).await?);
     names.retain(|name| Flags::of(&name.asset.attributes).resolves == Some(true));
     let inside: Vec<DomainName> = names
         .iter()
@@ -32,7 +38,7 @@ pub(super) async fn of(tx: &mut ReadTx, project: &Project, run: &Run) -> Result<
             .iter()
             .all(|name| name.registrable() != target.registrable())
     };
-    // One for each provider, since the loss of all that one provider hosts may be real.
+    // One name is kept for each provider, since everything at one provider may really go at once.
     let outside: BTreeMap<_, _> = names
         .iter()
         .filter_map(alias_target)
@@ -41,21 +47,21 @@ pub(super) async fn of(tx: &mut ReadTx, project: &Project, run: &Run) -> Result<
     let outside = outside
         .into_values()
         .filter(is_outside)
-        .take(MOST)
+        .take(MAX_REFERENCES)
         .collect();
 
     let mut services = Vec::new();
-    for service in spread(answering(tx, &lens, AssetType::Service).await?) {
+    for service in sample(live_assets(tx, &view, AssetType::Service).await?) {
         let Some(socket) = service.asset.key.socket() else {
             continue;
         };
         let address = project.asset_id(&AssetKey::ip(socket.ip()));
         let links = tx
-            .links(&lens, &[address], Direction::In, &[Relation::ResolvesTo], 1)
+            .links(&view, &[address], Direction::In, &[Relation::ResolvesTo], 1)
             .await?;
         let name = tx
             .nodes_by_id(
-                &lens,
+                &view,
                 &links
                     .into_iter()
                     .map(|(_, _, name)| name)
@@ -70,14 +76,14 @@ pub(super) async fn of(tx: &mut ReadTx, project: &Project, run: &Run) -> Result<
         ));
     }
     let names = ReferenceNames {
-        inside: spread(inside),
+        inside: sample(inside),
         outside,
         top_level: run.resolves_top_level,
     };
     Ok(ReferenceTargets { names, services })
 }
 
-/// Whether an earlier run from this vantage has found that its resolvers reach the internet.
+/// Returns whether a recent run from this vantage found that its resolvers reach the internet.
 pub(super) async fn resolved_top_level(
     tx: &mut ReadTx,
     project: &Project,
@@ -89,11 +95,11 @@ pub(super) async fn resolved_top_level(
         .any(|run| run.resolves_top_level && run.vantage.as_deref() == Some(vantage)))
 }
 
-/// The first assets of a type that have not long been out of sight.
-async fn answering(tx: &mut ReadTx, lens: &VersionView, kind: AssetType) -> Result<Vec<Node>> {
+/// Returns the first assets of a type that are neither stale nor imported.
+async fn live_assets(tx: &mut ReadTx, view: &VersionView, kind: AssetType) -> Result<Vec<Node>> {
     let mut nodes = tx
         .nodes(
-            lens,
+            view,
             &NodeFilter {
                 kind: Some(kind),
                 host: None,
@@ -108,11 +114,11 @@ async fn answering(tx: &mut ReadTx, lens: &VersionView, kind: AssetType) -> Resu
     Ok(nodes)
 }
 
-/// Neighbours in a list are likely to go away together.
-fn spread<T>(all: Vec<T>) -> Vec<T> {
-    let step = all.len().div_ceil(MOST).max(1);
+/// Takes an evenly spaced sample, because neighbours in the list tend to disappear together.
+fn sample<T>(all: Vec<T>) -> Vec<T> {
+    let step = all.len().div_ceil(MAX_REFERENCES).max(1);
     all.into_iter().step_by(step).collect()
 }
 
-const MOST: usize = 6;
+const MAX_REFERENCES: usize = 6;
 const RECENT_RUNS: i64 = 10;

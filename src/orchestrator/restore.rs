@@ -1,4 +1,4 @@
-//! Makes an older version current, while no run writes.
+//! Makes an older version current. This is refused while the project has an active run.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,7 +6,8 @@ use super::{Orchestrator, StartError, project_policy};
 use crate::graph::{self, Edit};
 use crate::store::{Document, Owner, Project, Result, Version};
 
-/// Tells readers that a restore is under way. It is committed before the restore begins, and goes with its end.
+/// Tells readers that a restore is in progress. It is committed before the restore begins, and
+/// removed when the restore ends.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RestoreMarker {
     pub since: jiff::Timestamp,
@@ -17,7 +18,7 @@ impl Document for RestoreMarker {
 }
 
 impl Orchestrator {
-    /// Gives the number of the new current version.
+    /// Restores the version `older`, and returns the number of the new current version.
     pub async fn restore(
         &self,
         project: &Project,
@@ -68,18 +69,21 @@ impl Orchestrator {
         Ok(project.version)
     }
 
-    /// Clears the marks of restores whose process was killed. One that lives holds the lock until it has cleared its own.
-    pub(super) async fn clear_activations(&self) -> Result<()> {
-        let marks = self
+    /// Removes the markers of restores whose process was killed. A live restore holds the project's
+    /// lock until it has removed its own marker.
+    pub(super) async fn clear_restore_markers(&self) -> Result<()> {
+        let markers = self
             .store
             .begin_read()
             .await?
             .all_documents::<RestoreMarker>()
             .await?;
-        for (project_id, _) in marks
-            .iter()
-            .filter(|(_, mark)| jiff::Timestamp::now().duration_since(mark.since).as_secs() >= 2)
-        {
+        for (project_id, _) in markers.iter().filter(|(_, marker)| {
+            jiff::Timestamp::now()
+                .duration_since(marker.since)
+                .as_secs()
+                >= 2
+        }) {
             let (mut tx, project) = self.store.lock_project(project_id).await?;
             tx.remove_document::<RestoreMarker>(&Owner::from(&project), "")
                 .await?;

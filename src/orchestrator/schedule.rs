@@ -1,4 +1,4 @@
-//! Runs that start by the clock. A schedule that is due puts a run in the queue.
+//! Scheduled runs. When a schedule is due, it puts a run in the queue.
 
 use croner::parser::{CronParser, Seconds, Year};
 use jiff::tz::TimeZone;
@@ -44,6 +44,7 @@ impl Document for Schedule {
 }
 
 impl Recurrence {
+    /// Returns the schedule's time zone, which is UTC by default.
     pub fn zone(&self) -> std::result::Result<TimeZone, String> {
         let Some(name) = &self.time_zone else {
             return Ok(TimeZone::UTC);
@@ -56,7 +57,8 @@ impl Recurrence {
         })
     }
 
-    /// The next time after a moment. Counting from the moment of firing makes missed runs collapse into one.
+    /// Returns the next firing after `moment`, or `None` for a schedule that fires once. Callers
+    /// count from the actual time of firing, so missed runs collapse into one.
     pub fn after(&self, moment: Timestamp) -> std::result::Result<Option<Timestamp>, String> {
         let Some(cron) = &self.cron else {
             return Ok(self
@@ -67,17 +69,16 @@ impl Recurrence {
             .seconds(Seconds::Disallowed)
             .year(Year::Disallowed)
             .build();
-        let next = parser.parse(cron).map(|cron| {
-            self.zone()
-                .map(|zone| cron.find_next_occurrence(&moment.to_zoned_datetime(zone), false))
-        });
-        let wrong = |error: croner::errors::CronError| {
+        let invalid = |error: croner::errors::CronError| {
             format!(
                 "cron: {}; write five fields, as in `30 2 * * MON-FRI`",
                 clean(&error.to_string(), 200)
             )
         };
-        Ok(Some(next.map_err(wrong)??.map_err(wrong)?.timestamp()))
+        let cron = parser.parse(cron).map_err(invalid)?;
+        let start = moment.to_zoned_datetime(self.zone()?);
+        let next = cron.find_next_occurrence(&start, false).map_err(invalid)?;
+        Ok(Some(next.timestamp()))
     }
 }
 
@@ -98,7 +99,8 @@ impl Orchestrator {
         Ok(())
     }
 
-    /// The run is queued and the schedule moved on in one transaction, so it fires once however many servers there are.
+    /// Queues the run and advances the schedule in one transaction, so that it fires once however
+    /// many servers there are.
     async fn fire(&self, project_id: &ProjectId, id: &str) -> Result<()> {
         let (mut tx, project) = self.store.lock_project(project_id).await?;
         let (owner, now) = (Owner::from(&project), crate::model::now());
@@ -122,7 +124,8 @@ impl Orchestrator {
         let may_fire = schedule.paused.is_none();
         let is_waiting = |run: &Run| run.project_id == project.id && run.started_by == schedule.id;
         if may_fire {
-            // One that still waits stands for this firing too, or a review that nobody gives would end the schedule.
+            // A run that is still queued is reused for this firing. Otherwise one that waits for a
+            // review that nobody gives would block the schedule for good.
             let waiting = tx
                 .runs_in(RunState::Queued)
                 .await?
@@ -141,38 +144,29 @@ impl Orchestrator {
                     .await
                     .unwrap_or_default(),
             );
-            run.explain(Cause::Capacity, admission::WAITING);
+            run.explain(Cause::Capacity, admission::QUEUED_MESSAGE);
             if is_new {
                 tx.create_run(&project, &run).await?
             } else {
                 tx.save_run(&run).await?
             }
         }
-        match schedule
-            .recurrence
-            .after(now)
-            .ok()
-            .flatten()
-            .or((!may_fire).then(|| now + RETRY))
-        {
-            Some(next_at) => {
-                tx.put_document(
-                    &owner,
-                    id,
-                    &Schedule {
-                        next_at,
-                        ..schedule
-                    },
-                )
-                .await?
-            }
-            None => drop(tx.remove_document::<Schedule>(&owner, id).await?),
+        let mut next_at = schedule.recurrence.after(now).ok().flatten();
+        if next_at.is_none() && !may_fire {
+            next_at = Some(now + RETRY_INTERVAL);
+        }
+        if let Some(next_at) = next_at {
+            schedule.next_at = next_at;
+            tx.put_document(&owner, id, &schedule).await?;
+        } else {
+            tx.remove_document::<Schedule>(&owner, id).await?;
         }
         tx.commit().await
     }
 }
 
-/// Pauses for good the schedules whose token is revoked, or whose user may no longer scan, and ends their queued runs.
+/// Permanently pauses the schedules whose token is revoked or whose user may no longer scan, and
+/// stops their queued runs.
 pub(crate) async fn pause_orphaned_schedules(tx: &mut WriteTx) -> Result<()> {
     for (project_id, mut schedule) in tx.all_documents::<Schedule>().await? {
         let project = tx.project(&project_id).await?;
@@ -195,7 +189,10 @@ pub(crate) async fn pause_orphaned_schedules(tx: &mut WriteTx) -> Result<()> {
     Ok(())
 }
 
-/// `created_by` is a caller's name: a token's id, `user:NAME`, or `user:NAME via` a token's id or `oauth`.
+/// Returns whether the schedule's creator has lost access.
+///
+/// `created_by` is a caller's name: a token's id, `user:NAME`, or `user:NAME via` followed by a
+/// token's id or `oauth`.
 async fn is_orphaned(tx: &mut ReadTx, org_id: &OrgId, schedule: &Schedule) -> Result<bool> {
     let words: Vec<&str> = schedule.created_by.split(' ').collect();
     if let Some(name) = words.first().and_then(|first| first.strip_prefix("user:")) {
@@ -218,8 +215,8 @@ async fn is_orphaned(tx: &mut ReadTx, org_id: &OrgId, schedule: &Schedule) -> Re
 }
 
 const ORPHANED: &str = "whoever made it has lost access; remove it, and make a new one";
-/// How often a paused schedule that fires once looks at the scope again.
-const RETRY: SignedDuration = SignedDuration::from_mins(15);
+/// How often a paused one-off schedule checks the scope again.
+const RETRY_INTERVAL: SignedDuration = SignedDuration::from_mins(15);
 
 #[cfg(test)]
 mod tests {

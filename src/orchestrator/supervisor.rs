@@ -1,4 +1,5 @@
-//! Holds one project's lease and its one gate, and makes its runs do what the store says is wanted of them.
+//! The project supervisor: it holds one project's lease and its only gate, and polls the store to
+//! start, pause and stop the project's runs.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::policy::gate_policy;
-use super::run_driver::Conductor;
+use super::run_driver::RunDriver;
 use super::{Orchestrator, PolicyError};
 use crate::model::OrgId;
 use crate::model::ProjectId;
@@ -20,52 +21,54 @@ use crate::model::RunState;
 use crate::net::{Gate, Policy};
 use crate::store::{Cause, DesiredState, Project, ReadTx, Run, StoreError};
 
-struct Keeper {
+struct ProjectSupervisor {
     orchestrator: Arc<Orchestrator>,
     project_id: ProjectId,
     org_id: OrgId,
-    gate: Option<Enforced>,
-    /// Since when a stop or a narrower scope has been waiting to be stored.
+    gate: Option<EnforcedGate>,
+    /// The time since which another transaction has announced a stop or a narrower scope that it
+    /// has not committed yet.
     notice_since: Option<Instant>,
-    /// By run: what makes its work stop, and the task that does it.
-    conductors: HashMap<RunId, (CancellationToken, JoinHandle<()>)>,
+    /// The driver of each run: the token that cancels it, and its task.
+    drivers: HashMap<RunId, (CancellationToken, JoinHandle<()>)>,
 }
 
 /// A gate, and the revision of the project that it enforces.
 #[derive(Clone)]
-struct Enforced {
+struct EnforcedGate {
     gate: Arc<Gate>,
     revision: i64,
-    /// False if that revision's settings are wrong.
+    /// This is `false` if the settings of that revision are invalid.
     is_valid: bool,
 }
 
+/// Supervises a project until it has no active run, the lease is lost or the process shuts down.
 pub(super) async fn supervise(
     orchestrator: Arc<Orchestrator>,
     project_id: ProjectId,
-    mut nudges: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
+    mut wakeups: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
 ) {
-    let mut keeper = Keeper {
+    let mut supervisor = ProjectSupervisor {
         orchestrator,
         project_id,
         org_id: OrgId::new(""),
         gate: None,
         notice_since: None,
-        conductors: HashMap::new(),
+        drivers: HashMap::new(),
     };
-    let outcome = keeper.watch(&mut nudges).await;
-    keeper.halt_all();
-    for (_, (_, conductor)) in keeper.conductors.drain() {
-        // A conductor reports its own faults.
-        let _ = conductor.await;
+    let outcome = supervisor.watch(&mut wakeups).await;
+    supervisor.cancel_all();
+    for (_, (_, driver)) in supervisor.drivers.drain() {
+        // A driver logs its own errors.
+        let _ = driver.await;
     }
     let released = async {
-        let mut tx = keeper.orchestrator.store.begin_short_write().await?;
-        tx.release_lease(&keeper.project_id, &keeper.orchestrator.holder)
+        let mut tx = supervisor.orchestrator.store.begin_short_write().await?;
+        tx.release_lease(&supervisor.project_id, &supervisor.orchestrator.holder)
             .await?;
         tx.commit().await
     };
-    // One that found nothing left to do has released it already.
+    // A supervisor that ran out of runs has already released the lease.
     let released = if matches!(outcome, Ok(true)) {
         Ok(())
     } else {
@@ -76,15 +79,20 @@ pub(super) async fn supervise(
         .into_iter()
         .chain(released.err().map(PolicyError::from))
     {
-        tracing::warn!(project = %keeper.project_id, %error, "left the project's runs to be taken up again");
+        tracing::warn!(
+            project = %supervisor.project_id,
+            %error,
+            "left the project's runs to be taken up again"
+        );
     }
 }
 
-impl Keeper {
-    /// True if it ends because the project has no run left.
+impl ProjectSupervisor {
+    /// Takes the lease and polls the store. Returns `true` if it ended because the project has no
+    /// active run left.
     async fn watch(
         &mut self,
-        nudges: &mut mpsc::UnboundedReceiver<oneshot::Sender<()>>,
+        wakeups: &mut mpsc::UnboundedReceiver<oneshot::Sender<()>>,
     ) -> Result<bool, PolicyError> {
         let orchestrator = self.orchestrator.clone();
         let (mut tx, project) = orchestrator.store.lock_project(&self.project_id).await?;
@@ -94,57 +102,62 @@ impl Keeper {
         tx.commit().await?;
         self.org_id = project.org_id().clone();
         orchestrator.store.keep_reserve();
-        let _heartbeat = AbortOnDropHandle::new(tokio::spawn(beat(
+        let _heartbeat = AbortOnDropHandle::new(tokio::spawn(renew_lease_forever(
             orchestrator.clone(),
             project.id().clone(),
         )));
-        let mut waiting = None;
+        let mut waiting: Option<oneshot::Sender<()>> = None;
         loop {
-            if !self.look().await? {
-                // Under the lock, so that a start comes either before this or after it.
+            if !self.reconcile().await? {
+                // The check is repeated under the lock, so that a concurrent start either is seen
+                // here or starts a new supervisor.
                 let (mut tx, project) = orchestrator.store.lock_project(&self.project_id).await?;
                 if tx.active_runs(project.id()).await?.is_empty() {
-                    nudges.close();
+                    wakeups.close();
                     tx.release_lease(project.id(), &orchestrator.holder).await?;
                     tx.commit().await?;
                     return Ok(true);
                 }
             }
-            waiting
-                .take()
-                .map(|done: oneshot::Sender<()>| done.send(()));
+            if let Some(done) = waiting.take() {
+                // The caller of `sync_project` may have stopped waiting.
+                let _ = done.send(());
+            }
             tokio::select! {
                 () = orchestrator.closing.cancelled() => return Ok(false),
-                () = tokio::time::sleep(POLL) => {}
-                nudge = nudges.recv() => waiting = nudge,
+                () = tokio::time::sleep(POLL_INTERVAL) => {}
+                wakeup = wakeups.recv() => waiting = wakeup,
             }
         }
     }
 
-    /// Brings the gate and the runs in line with the store. False if there is no run.
+    /// Calls [`Self::apply_stored_state`], and cancels all runs if the store is slow to respond.
     ///
-    /// The gate falls silent by itself if it is not confirmed. Halting the work also ends the external scanners.
-    async fn look(&mut self) -> Result<bool, PolicyError> {
-        let halts: Vec<CancellationToken> = self
-            .conductors
+    /// The gate stops sending by itself when its policy is not confirmed. Cancelling the runs also
+    /// ends the external scanners.
+    async fn reconcile(&mut self) -> Result<bool, PolicyError> {
+        let cancel_tokens: Vec<CancellationToken> = self
+            .drivers
             .values()
-            .map(|(halt, _)| halt.clone())
+            .map(|(cancel, _)| cancel.clone())
             .collect();
-        let mut looking = std::pin::pin!(self.look_at_store());
-        match tokio::time::timeout(BLIND, &mut looking).await {
+        let mut applying = std::pin::pin!(self.apply_stored_state());
+        match tokio::time::timeout(STORE_TIMEOUT, &mut applying).await {
             Ok(outcome) => outcome,
             Err(_) => {
-                halts.iter().for_each(CancellationToken::cancel);
-                looking.await
+                cancel_tokens.iter().for_each(CancellationToken::cancel);
+                applying.await
             }
         }
     }
 
-    async fn look_at_store(&mut self) -> Result<bool, PolicyError> {
+    /// Brings the gate and the drivers in line with the store. Returns `false` if there is no
+    /// active run.
+    async fn apply_stored_state(&mut self) -> Result<bool, PolicyError> {
         let (orchestrator, read_at) = (self.orchestrator.clone(), Instant::now());
-        // Before the snapshot, so that it shows all that an ended conductor wrote.
-        self.conductors
-            .retain(|_, (_, conductor)| !conductor.is_finished());
+        // Finished drivers are removed before the snapshot is taken, so that it shows all that they
+        // wrote.
+        self.drivers.retain(|_, (_, driver)| !driver.is_finished());
         let (mut tx, has_notice) = orchestrator
             .store
             .read_for_gate(&self.org_id, &self.project_id)
@@ -164,12 +177,12 @@ impl Keeper {
         };
         self.notice_since = has_notice.then(|| self.notice_since.unwrap_or(read_at));
         if let Some(since) = self.notice_since {
-            self.gate
-                .iter()
-                .for_each(|enforced| enforced.gate.suspend());
-            // Most changes are stored by then, and the work goes on where it stood.
-            if since.elapsed() > POLL * 2 {
-                self.halt_all();
+            if let Some(enforced) = &self.gate {
+                enforced.gate.suspend();
+            }
+            // Most changes are committed within two polls, and the runs then simply continue.
+            if since.elapsed() > POLL_INTERVAL * 2 {
+                self.cancel_all();
             }
             return Ok(true);
         }
@@ -190,22 +203,22 @@ impl Keeper {
             .is_none_or(|window| window.is_open(Timestamp::now()));
         for run in runs {
             let may_work = run.wanted == DesiredState::Run && is_open;
-            match self.conductors.get(run.id()) {
-                Some((halt, _)) if !may_work => halt.cancel(),
+            match self.drivers.get(run.id()) {
+                Some((cancel, _)) if !may_work => cancel.cancel(),
                 Some(_) => {}
                 None if may_work
                     || run.wanted == DesiredState::Stop
                     || !is_paused_as_wanted(&run) =>
                 {
-                    let halt = orchestrator.closing.child_token();
-                    let conductor = Conductor {
+                    let cancel = orchestrator.closing.child_token();
+                    let driver = RunDriver {
                         orchestrator: orchestrator.clone(),
                         gate: gate.clone(),
-                        halt: halt.clone(),
+                        cancel: cancel.clone(),
                     };
-                    self.conductors.insert(
+                    self.drivers.insert(
                         run.id().clone(),
-                        (halt, tokio::spawn(conductor.conduct(run, is_open))),
+                        (cancel, tokio::spawn(driver.drive(run, is_open))),
                     );
                 }
                 None => {}
@@ -214,38 +227,41 @@ impl Keeper {
         Ok(true)
     }
 
-    /// Gives the gate the project's present policy. A gate's resolvers are fixed, so other resolvers get another gate.
-    /// The runs are then halted, as they are if the settings are wrong, and the next look takes them up again.
+    /// Gives the gate the project's current policy.
+    ///
+    /// A gate's resolvers are fixed, so a change of resolvers needs a new gate. The runs are then
+    /// cancelled, as they are if the settings are invalid, and are resumed by a later poll.
     async fn enforce(
         &mut self,
         tx: &mut ReadTx,
         project: &Project,
         slowest: &Run,
-    ) -> Result<Enforced, PolicyError> {
+    ) -> Result<EnforcedGate, PolicyError> {
         let (policy, is_valid) =
             match gate_policy(tx, &self.orchestrator.config, project, &slowest.tuning()).await {
-                // This admits nothing, and each run then fails with the reason.
+                // The default policy allows no traffic, and each run then fails with the reason.
                 Err(PolicyError::Settings(_)) => (Policy::default(), false),
                 other => (other?, true),
             };
         let known = self.gate.take().map(|enforced| enforced.gate);
-        known.iter().for_each(|gate| gate.suspend());
+        if let Some(gate) = &known {
+            gate.suspend();
+        }
         let kept = known.filter(|gate| {
             is_valid && gate.policy().settings.resolvers == policy.settings.resolvers
         });
         let gate = kept.unwrap_or_else(|| {
-            self.halt_all();
+            self.cancel_all();
             Gate::new(policy.clone())
         });
         gate.suspend();
-        self.orchestrator
-            .broker
-            .iter()
-            .for_each(|broker| broker.share_ceiling(&gate, project.id()));
+        if let Some(broker) = &self.orchestrator.broker {
+            broker.share_ceiling(&gate, project.id());
+        }
         gate.enforce(policy);
         Ok(self
             .gate
-            .insert(Enforced {
+            .insert(EnforcedGate {
                 gate,
                 revision: project.revision,
                 is_valid,
@@ -253,12 +269,14 @@ impl Keeper {
             .clone())
     }
 
-    fn halt_all(&self) {
-        self.conductors.values().for_each(|(halt, _)| halt.cancel());
+    fn cancel_all(&self) {
+        self.drivers
+            .values()
+            .for_each(|(cancel, _)| cancel.cancel());
     }
 }
 
-/// The run whose tuning the project's gate keeps to.
+/// Returns the run with the lowest `pace`. The project's gate uses that run's tuning.
 pub(super) fn slowest(runs: &[Run]) -> Option<&Run> {
     runs.iter().min_by_key(|run| {
         run.tuning
@@ -268,13 +286,16 @@ pub(super) fn slowest(runs: &[Run]) -> Option<&Run> {
     })
 }
 
+/// Returns whether the run is already paused for the right reason: the time window if it should be
+/// running, and a request otherwise.
 fn is_paused_as_wanted(run: &Run) -> bool {
     run.state == RunState::Paused
         && (run.cause == Some(Cause::OutsideWindow)) == (run.wanted == DesiredState::Run)
 }
 
-/// Apart from the keeper, which must not wait for a write to see that a stop is wanted.
-async fn beat(orchestrator: Arc<Orchestrator>, project_id: ProjectId) {
+/// Renews the lease every second. This is a separate task, because the supervisor must notice a
+/// stop without waiting for a write.
+async fn renew_lease_forever(orchestrator: Arc<Orchestrator>, project_id: ProjectId) {
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let renewed = async {
@@ -288,6 +309,6 @@ async fn beat(orchestrator: Arc<Orchestrator>, project_id: ProjectId) {
     }
 }
 
-/// How long the work goes on without an answer from the store.
-const BLIND: Duration = Duration::from_secs(3);
-const POLL: Duration = Duration::from_millis(200);
+/// How long the runs continue without a response from the store.
+const STORE_TIMEOUT: Duration = Duration::from_secs(3);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);

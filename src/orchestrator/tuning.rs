@@ -1,4 +1,5 @@
-//! The tuning that a run gets: the project's or a preset's, lowered by stealth and by a shortage of memory.
+//! Chooses the tuning of a run: the project's or a preset's, lowered for stealth and for low
+//! memory.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -22,13 +23,15 @@ impl Document for SavedPreset {
     const KIND: &'static str = "preset";
 }
 
+/// A run's tuning after it was lowered for stealth and for low memory.
 #[derive(Clone, Debug)]
 pub struct AdjustedTuning {
     pub tuning: Overrides,
+    /// The settings that were lowered, with the reasons.
     pub cuts: Vec<LoweredSetting>,
 }
 
-/// The settings of a built-in or saved preset.
+/// Returns the tuning of a built-in or saved preset.
 pub async fn preset_tuning(
     tx: &mut ReadTx,
     org_id: &OrgId,
@@ -52,7 +55,8 @@ pub async fn preset_tuning(
     Ok(Tuning::from_overrides(&saved.ok_or_else(unknown)?.settings))
 }
 
-/// What was asked for: a preset replaces all of the project's tuning.
+/// Returns the tuning that a run asks for: that of the preset `name`, or else the project's. A
+/// preset replaces all of the project's tuning.
 pub async fn requested_tuning(
     tx: &mut ReadTx,
     project: &Project,
@@ -90,7 +94,7 @@ impl AdjustedTuning {
                 ("concurrency", concurrency),
                 (
                     "max_names",
-                    (memory.available / 10 / BYTES_A_NAME).max(1000),
+                    (memory.available / 10 / BYTES_PER_NAME).max(1000),
                 ),
                 (
                     "max_body_kb",
@@ -129,7 +133,7 @@ impl AdjustedTuning {
     }
 }
 
-const BYTES_A_NAME: u64 = 400;
+const BYTES_PER_NAME: u64 = 400;
 const BODIES_AT_ONCE: u64 = 32;
 
 #[cfg(test)]

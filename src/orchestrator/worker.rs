@@ -1,4 +1,4 @@
-//! A process that takes jobs from Redis, for as long as Redis answers, and again once it does.
+//! The worker process: it takes jobs from Redis, pauses while Redis is down, and then resumes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,18 +10,20 @@ use tokio_util::sync::CancellationToken;
 
 use super::Orchestrator;
 use super::broker::{Broker, Offer};
-use super::worker_job::{self, Posts};
+use super::worker_job::{self, SharedGates};
 
+/// Executes tasks for the runs of other processes.
 pub struct Worker {
     orchestrator: Arc<Orchestrator>,
     broker: Arc<Broker>,
     jobs: usize,
     slots: Arc<Semaphore>,
-    posts: Posts,
+    gates: SharedGates,
 }
 
 impl Worker {
-    /// It does up to `jobs` at once. `None` without Redis.
+    /// Creates a worker that runs up to `jobs` jobs at once. Returns `None` if Redis is not
+    /// configured.
     pub fn new(orchestrator: Arc<Orchestrator>, jobs: usize) -> Option<Arc<Self>> {
         let (broker, slots) = (orchestrator.broker.clone()?, Arc::new(Semaphore::new(jobs)));
         Some(Arc::new(Self {
@@ -29,7 +31,7 @@ impl Worker {
             broker,
             jobs,
             slots,
-            posts: Posts::default(),
+            gates: SharedGates::default(),
         }))
     }
 
@@ -37,24 +39,25 @@ impl Worker {
         &self.orchestrator.holder
     }
 
-    /// Never ends by itself. Closing the orchestrator hands its jobs back.
+    /// Takes jobs until the orchestrator is closed, which hands the current jobs back.
     pub async fn run(self: Arc<Self>) {
         loop {
-            let halt = self.orchestrator.closing.child_token();
+            let cancel = self.orchestrator.closing.child_token();
             let error = tokio::select! {
                 error = self.watch_redis() => error,
-                () = self.listen(&halt) => return,
+                () = self.listen(&cancel) => return,
             };
-            // Under a ceiling they would get no token, and their open connections would go stale meanwhile.
-            halt.cancel();
+            // The jobs are cancelled: under a shared rate limit they would get no tokens, and their
+            // open connections would go stale.
+            cancel.cancel();
             tracing::warn!(%error, "Redis cannot be reached; no job is done until it can");
             while self.broker.ping().await.is_err() {
-                sleep(PAUSE).await;
+                sleep(RETRY_DELAY).await;
             }
         }
     }
 
-    /// Ends once Redis has failed to answer twice in a row.
+    /// Returns once Redis has failed to respond twice in a row.
     async fn watch_redis(&self) -> redis::RedisError {
         let mut rounds = 0_u64;
         loop {
@@ -63,33 +66,40 @@ impl Worker {
             {
                 return error;
             }
-            if rounds.is_multiple_of(TIDY_ROUNDS)
-                && let Err(error) = self.broker.tidy().await
+            if rounds.is_multiple_of(CLEANUP_ROUNDS)
+                && let Err(error) = self.broker.delete_handled_offers().await
             {
                 tracing::debug!(%error, "the queue was not tidied");
             }
             rounds += 1;
-            sleep(PAUSE).await;
+            sleep(RETRY_DELAY).await;
         }
     }
 
-    /// The queue's listener ends when Redis has forgotten it, so it is started anew. Jobs outlive it.
-    async fn listen(self: &Arc<Self>, halt: &CancellationToken) {
-        while !halt.is_cancelled() {
+    /// Listens to the queue. The listener ends when Redis has forgotten it, so it is restarted in a
+    /// loop. Running jobs outlive it.
+    async fn listen(self: &Arc<Self>, cancel: &CancellationToken) {
+        while !cancel.is_cancelled() {
             let listening = async {
-                // A listener that began with every slot taken would keep an offer from a free worker.
+                // A listener that began with every slot taken would keep an offer from a free
+                // worker.
                 drop(self.slots.acquire().await);
-                let storage = self.broker.storage().await?.poll_with_interval(POLL);
-                // After each job it lets the others look first, so that a run's groups spread over the workers.
+                let storage = self
+                    .broker
+                    .storage()
+                    .await?
+                    .poll_with_interval(POLL_INTERVAL);
+                // The rate limit lets other workers poll first after each job, so that a run's
+                // groups spread over the workers.
                 let builder = WorkerBuilder::new(self.name())
                     .backend(storage)
                     .concurrency(self.jobs)
-                    .rate_limit(1, POLL * 2);
+                    .rate_limit(1, POLL_INTERVAL * 2);
                 Ok::<_, BoxDynError>(
                     builder
                         .data(self.clone())
-                        .data(halt.clone())
-                        .build(take)
+                        .data(cancel.clone())
+                        .build(handle_offer)
                         .run()
                         .await?,
                 )
@@ -97,36 +107,37 @@ impl Worker {
             if let Err(error) = listening.await {
                 tracing::debug!(%error, "the queue's listener is started again");
             }
-            sleep(PAUSE).await;
+            sleep(RETRY_DELAY).await;
         }
     }
 }
 
-/// It never fails, so that Redis never tries a job again: that is the conductor's to decide.
-async fn take(
+/// Handles one offer. It never fails, so that Redis never retries a job: the run's worker pool
+/// decides that.
+async fn handle_offer(
     offer: Offer,
     worker: Data<Arc<Worker>>,
-    halt: Data<CancellationToken>,
+    cancel: Data<CancellationToken>,
 ) -> Result<(), BoxDynError> {
-    let (worker, halt) = (Arc::clone(&worker), CancellationToken::clone(&halt));
+    let (worker, cancel) = (Arc::clone(&worker), CancellationToken::clone(&cancel));
     let (slot, tracker) = (
         worker.slots.clone().acquire_owned().await,
         worker.orchestrator.tracker.clone(),
     );
-    let shift = tracker.spawn(async move {
+    let running_job = tracker.spawn(async move {
         let _slot = slot;
         if let Err(error) =
-            worker_job::work(&worker.orchestrator, &worker.posts, &offer.job, &halt).await
+            worker_job::run_job(&worker.orchestrator, &worker.gates, &offer.job, &cancel).await
         {
             tracing::warn!(job = offer.job, %error, "the job was left to be offered again");
         }
     });
-    if let Err(error) = shift.await {
+    if let Err(error) = running_job.await {
         tracing::error!(%error, "a job crashed");
     }
     Ok(())
 }
 
-const POLL: Duration = Duration::from_millis(100);
-const PAUSE: Duration = Duration::from_millis(500);
-const TIDY_ROUNDS: u64 = 120;
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const RETRY_DELAY: Duration = Duration::from_millis(500);
+const CLEANUP_ROUNDS: u64 = 120;

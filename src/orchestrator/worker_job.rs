@@ -1,4 +1,5 @@
-//! One job in a worker: does the tasks of one scope group, while the store says that it may, and writes their reports.
+//! One job in a worker: it runs the tasks of one scope group for as long as the store allows, and
+//! writes a report for each.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
@@ -11,8 +12,8 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::policy::gate_policy;
-use super::previous_version::Recall;
-use super::run_driver::{self, Report};
+use super::previous_version::StoredPreviousVersion;
+use super::run_driver::{self, TaskReport};
 use super::{Orchestrator, PolicyError, project_policy, supervisor};
 use crate::model::OrgId;
 use crate::model::ProjectId;
@@ -22,32 +23,34 @@ use crate::settings::{Config, SettingsError};
 use crate::stages::{Context, TaskOutput};
 use crate::store::{self, DesiredState, Project, Run, Store, StoreError, WorkerJob};
 
-/// A worker's gates, by project and conductor.
+/// A worker's gates, by project and by the process that drives the project's runs.
 #[derive(Default)]
-pub(super) struct Posts(Mutex<HashMap<(ProjectId, String), Weak<Post>>>);
+pub(super) struct SharedGates(Mutex<HashMap<(ProjectId, String), Weak<SharedGate>>>);
 
-/// A project's gate in a worker, with the revision that it enforces.
+/// The gate that a project's jobs share in this worker, with the project revision that it enforces.
 #[derive(Default)]
-struct Post(Mutex<Option<(Arc<Gate>, i64)>>);
+struct SharedGate(Mutex<Option<(Arc<Gate>, i64)>>);
 
-struct Shift<'a> {
+/// A job that this worker has claimed.
+struct RunningJob<'a> {
     orchestrator: &'a Arc<Orchestrator>,
     store: &'a Store,
     job: &'a WorkerJob,
     org_id: OrgId,
-    /// The worker's own, under the conductor's terms.
+    /// The worker's configuration, with the defaults and routable networks of the driving process.
     config: Config,
-    post: Arc<Post>,
-    /// What ends the tasks of a stage that has had its time.
-    halts: BTreeMap<Stage, CancellationToken>,
+    shared_gate: Arc<SharedGate>,
+    /// The token that cancels each stage's tasks when the stage times out.
+    cancel_tokens: BTreeMap<Stage, CancellationToken>,
 }
 
-/// Does nothing if another worker has the job, or if it has ended.
-pub(super) async fn work(
+/// Claims the job `id` and runs it. It does nothing if another worker has the job, or if the job
+/// has ended.
+pub(super) async fn run_job(
     orchestrator: &Arc<Orchestrator>,
-    posts: &Posts,
+    gates: &SharedGates,
     id: &str,
-    halt: &CancellationToken,
+    cancel: &CancellationToken,
 ) -> store::Result<()> {
     let store = &orchestrator.store;
     let mut tx = store.begin_short_write().await?;
@@ -63,25 +66,25 @@ pub(super) async fn work(
         routable_nets: terms.routable_nets,
         ..orchestrator.config.clone()
     };
-    let halts = Stage::ALL
+    let cancel_tokens = Stage::ALL
         .iter()
         .map(|stage| (*stage, CancellationToken::new()))
         .collect();
-    let shift = Shift {
+    let running_job = RunningJob {
         orchestrator,
         store,
         job: &job,
         org_id,
         config,
-        post: posts.of(&job),
-        halts,
+        shared_gate: gates.for_job(&job),
+        cancel_tokens,
     };
-    // Whichever ends first drops the others, and with them every task.
+    // The first of these to end drops the others, and with them every task.
     let outcome = tokio::select! {
-        () = halt.cancelled() => Ok(()),
-        outcome = shift.watch() => outcome,
-        outcome = shift.hold() => outcome,
-        outcome = shift.labour() => outcome,
+        () = cancel.cancelled() => Ok(()),
+        outcome = running_job.watch() => outcome,
+        outcome = running_job.renew_lease() => outcome,
+        outcome = running_job.run_tasks() => outcome,
     };
     tracing::info!(run = job.run_id, group = job.group, "left a job");
     let mut tx = store.begin_short_write().await?;
@@ -95,39 +98,40 @@ pub(super) async fn work(
     tx.commit().await
 }
 
-impl Posts {
-    /// The one gate for all of a project's jobs in this process.
-    fn of(&self, job: &WorkerJob) -> Arc<Post> {
-        let mut posts = self.0.lock();
-        posts.retain(|_, post| post.strong_count() > 0);
-        let known = posts
+impl SharedGates {
+    /// Returns the one gate for all of a project's jobs in this process.
+    fn for_job(&self, job: &WorkerJob) -> Arc<SharedGate> {
+        let mut gates = self.0.lock();
+        gates.retain(|_, shared_gate| shared_gate.strong_count() > 0);
+        let known = gates
             .entry((job.project_id().clone(), job.conductor.clone()))
             .or_default();
-        let post = known.upgrade().unwrap_or_default();
-        *known = Arc::downgrade(&post);
-        post
+        let shared_gate = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&shared_gate);
+        shared_gate
     }
 }
 
-impl Shift<'_> {
-    /// Ends when the run is to fall silent, or when that can no longer be told. It never waits for a write.
+impl RunningJob<'_> {
+    /// Returns when the run must stop sending, or when the store no longer says whether it must. It
+    /// never waits for a write.
     async fn watch(&self) -> Result<(), PolicyError> {
         loop {
-            sleep(WATCH).await;
-            let look = timeout(BLIND, self.look());
-            let Some((.., run, _)) = look.await.unwrap_or(Ok(None))? else {
+            sleep(WATCH_INTERVAL).await;
+            let refreshed = timeout(STORE_TIMEOUT, self.refresh_gate());
+            let Some((.., run, _)) = refreshed.await.unwrap_or(Ok(None))? else {
                 return Ok(());
             };
-            let late = self
-                .halts
-                .iter()
-                .filter(|(stage, _)| run.jobs.get(stage).is_some_and(|job| job.timed_out));
-            late.for_each(|(_, halt)| halt.cancel());
+            for (stage, cancel) in &self.cancel_tokens {
+                if run.jobs.get(stage).is_some_and(|job| job.timed_out) {
+                    cancel.cancel();
+                }
+            }
         }
     }
 
-    /// Shows that the worker lives, however long its tasks take.
-    async fn hold(&self) -> Result<(), PolicyError> {
+    /// Renews the job's lease every second, however long its tasks take.
+    async fn renew_lease(&self) -> Result<(), PolicyError> {
         loop {
             sleep(Duration::from_secs(1)).await;
             let mut tx = self.store.begin_short_write().await?;
@@ -136,22 +140,23 @@ impl Shift<'_> {
         }
     }
 
-    /// Ends when the group has had nothing to do for a while. Should more turn up, it is offered again.
-    async fn labour(&self) -> Result<(), PolicyError> {
+    /// Claims the job's assignments, runs them and writes their reports. It returns when the group
+    /// has been idle for a while; if more tasks appear, a new job is offered.
+    async fn run_tasks(&self) -> Result<(), PolicyError> {
         let Some(cx) = self.context().await? else {
             return Ok(());
         };
-        let lane = |stage: &Stage| {
+        let queue = |stage: &Stage| {
             (
                 *stage,
                 Arc::new(Semaphore::new(run_driver::slots(&cx.settings, *stage))),
             )
         };
-        let lanes: BTreeMap<_, _> = Stage::ALL.iter().map(lane).collect();
+        let queues: BTreeMap<_, _> = Stage::ALL.iter().map(queue).collect();
         let mut tasks = JoinSet::<Option<(i64, TaskOutput)>>::new();
         cx.test_resolvers(false, &mut TaskOutput::default()).await;
-        let mut busy = Instant::now();
-        while busy.elapsed() < LINGER || !tasks.is_empty() {
+        let mut last_busy = Instant::now();
+        while last_busy.elapsed() < IDLE_TIMEOUT || !tasks.is_empty() {
             let done: Vec<_> = std::iter::from_fn(|| tasks.try_join_next())
                 .flatten()
                 .flatten()
@@ -165,7 +170,7 @@ impl Shift<'_> {
             let mut tx = self.store.begin_short_write().await?;
             tx.renew_job(&self.job.id).await?;
             for (key, output) in done {
-                let report = serde_json::to_string(&Report {
+                let report = serde_json::to_string(&TaskReport {
                     output,
                     vantage: vantage.clone(),
                 });
@@ -181,36 +186,36 @@ impl Shift<'_> {
                     )
                     .into());
                 }
-                let (Some(slots), Some(halt)) =
-                    (lanes.get(&stage).cloned(), self.halts.get(&stage))
+                let (Some(slots), Some(cancel)) =
+                    (queues.get(&stage).cloned(), self.cancel_tokens.get(&stage))
                 else {
                     continue;
                 };
                 let cx = cx.clone();
-                tasks.spawn(halt.clone().run_until_cancelled_owned(async move {
+                tasks.spawn(cancel.clone().run_until_cancelled_owned(async move {
                     (
                         ready.key,
-                        run_driver::perform(&cx, stage, &ready, &slots).await,
+                        run_driver::run_task(&cx, stage, &ready, &slots).await,
                     )
                 }));
             }
             if is_busy {
-                busy = Instant::now();
+                last_busy = Instant::now();
             }
-            sleep(EXCHANGE).await;
+            sleep(CLAIM_INTERVAL).await;
         }
         Ok(())
     }
 
     async fn context(&self) -> Result<Option<Arc<Context>>, PolicyError> {
-        let Some((project, run, gate)) = self.look().await? else {
+        let Some((project, run, gate)) = self.refresh_gate().await? else {
             return Ok(None);
         };
         let mut tx = self.store.begin_read().await?;
         let Policy { settings, .. } =
             project_policy(&mut tx, &self.config, &project, Some(&run.tuning())).await?;
-        let recall = Recall::new(self.store, &mut tx, &project, &run).await?;
-        let cx = Context::new(gate, settings, &self.config, recall)?;
+        let previous = StoredPreviousVersion::new(self.store, &mut tx, &project, &run).await?;
+        let cx = Context::new(gate, settings, &self.config, previous)?;
         let cx = cx.for_stored_run(
             &self.config,
             project.org_id(),
@@ -220,8 +225,8 @@ impl Shift<'_> {
         Ok(Some(Arc::new(cx.in_worker())))
     }
 
-    /// Brings the gate in line with the store. `None` if the job may not go on.
-    async fn look(&self) -> Result<Option<(Project, Run, Arc<Gate>)>, PolicyError> {
+    /// Brings the gate in line with the store. Returns `None` if the job must end.
+    async fn refresh_gate(&self) -> Result<Option<(Project, Run, Arc<Gate>)>, PolicyError> {
         let (id, project_id, run_id) = (&self.job.id, self.job.project_id(), self.job.run_id());
         let read_at = Instant::now();
         let (mut tx, has_notice) = self.store.read_for_gate(&self.org_id, project_id).await?;
@@ -240,7 +245,7 @@ impl Shift<'_> {
             return Ok(None);
         };
         let known = self
-            .post
+            .shared_gate
             .0
             .lock()
             .clone()
@@ -260,22 +265,22 @@ impl Shift<'_> {
         Ok(Some((project, run.clone(), gate)))
     }
 
-    /// Another job may have read a later revision meanwhile, and that one stands.
+    /// Gives the shared gate `policy`, unless another job has already given it a later revision.
     fn enforce(&self, policy: Policy, revision: i64) -> Arc<Gate> {
-        let mut post = self.post.0.lock();
-        // A gate's resolvers are fixed. The jobs of the old gate end, since the run's own process halts the run.
+        let mut shared_gate = self.shared_gate.0.lock();
+        // A gate's resolvers are fixed, so a change needs a new gate. The jobs of the old gate end,
+        // because the run's own process cancels the run.
         let is_outdated = |(gate, enforced): &mut (Arc<Gate>, i64)| {
             *enforced < revision && gate.policy().settings.resolvers != policy.settings.resolvers
         };
-        post.take_if(is_outdated)
-            .iter()
-            .for_each(|(gate, _)| gate.suspend());
-        let (gate, enforced) = post.get_or_insert_with(|| {
+        if let Some((outdated, _)) = shared_gate.take_if(is_outdated) {
+            outdated.suspend();
+        }
+        let (gate, enforced) = shared_gate.get_or_insert_with(|| {
             let gate = Gate::new(policy.clone());
-            self.orchestrator
-                .broker
-                .iter()
-                .for_each(|broker| broker.share_ceiling(&gate, self.job.project_id()));
+            if let Some(broker) = &self.orchestrator.broker {
+                broker.share_ceiling(&gate, self.job.project_id());
+            }
             (gate, revision)
         });
         if *enforced < revision {
@@ -286,8 +291,9 @@ impl Shift<'_> {
     }
 }
 
-const WATCH: Duration = Duration::from_millis(200);
-/// How long it goes on without an answer from the store. It is less than a job's lease.
-const BLIND: Duration = Duration::from_secs(3);
-const EXCHANGE: Duration = Duration::from_millis(50);
-const LINGER: Duration = Duration::from_secs(1);
+const WATCH_INTERVAL: Duration = Duration::from_millis(200);
+/// How long a job continues without a response from the store. This is shorter than the job's
+/// lease.
+const STORE_TIMEOUT: Duration = Duration::from_secs(3);
+const CLAIM_INTERVAL: Duration = Duration::from_millis(50);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(1);

@@ -14,35 +14,36 @@ use super::{
 use crate::model::DomainName;
 use crate::model::text::quoted;
 
-/// It has no `Debug`, since it can hold a password and a key.
+/// The configuration of a home. It has no `Debug`, because it can hold a password and a key.
 #[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     #[serde(skip)]
     pub home: PathBuf,
-    /// `None` for SQLite in the home.
+    /// The database's URL, or `None` for SQLite in the home.
     #[serde(skip)]
     pub database_url: Option<String>,
-    /// With it, workers do the tasks of runs.
+    /// If Redis is configured, worker processes execute the tasks of runs.
     #[serde(skip)]
     pub redis: Option<redis::Client>,
-    /// The key that seals sessions, as 64 hexadecimal digits. `None` for the one in the home.
+    /// The key that encrypts stored secrets, as 64 hexadecimal digits, or `None` for the key file
+    /// in the home.
     #[serde(skip)]
     pub secret_key: Option<String>,
     /// The organisation in which the operator acts. `None` for the default one.
     #[serde(skip)]
     pub org: Option<String>,
-    /// With it, the graph is mirrored.
+    /// If Neo4j is configured, the graph is mirrored there.
     #[serde(skip)]
     pub neo4j: Option<Neo4jUrl>,
-    /// `None` for files in the home.
+    /// The object store, or `None` to keep files in the home.
     #[serde(skip)]
     pub bucket: Option<BucketUrl>,
-    /// Seconds between accepted starts of one project.
+    /// The minimum number of seconds between the starts of one project's full runs.
     pub start_interval: u32,
-    /// Full runs under way at once, over all projects.
+    /// The maximum number of full runs at once, across all projects.
     pub max_runs: NonZeroUsize,
-    /// SQLite's file never grows past this. It then behaves as on a full disk.
+    /// The size limit of the SQLite file. At the limit, SQLite behaves as on a full disk.
     pub max_store_mb: Option<NonZeroU32>,
     /// Days for which a row of the audit log is kept.
     pub audit_days: NonZeroU16,
@@ -58,7 +59,7 @@ pub struct Config {
     pub keys: Keys,
     /// subfinder's file of keys. By default `provider-config.yaml` in the home, if that is there.
     pub provider_config: Option<PathBuf>,
-    /// The calls that one key of a pool makes before the next takes over.
+    /// The number of calls that one key of a pool makes before the next key takes over.
     pub key_rotation: NonZeroU32,
     /// No name below these is sent to a provider.
     pub private_suffixes: Vec<DomainName>,
@@ -68,7 +69,7 @@ pub struct Config {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerConfig {
-    /// Values of `Host` that are served, beside loopback and the address listened on.
+    /// The allowed values of `Host`, besides loopback and the listening address.
     pub allowed_hosts: Vec<String>,
     /// Values of `Origin` that are served. A request with any other is refused.
     pub allowed_origins: Vec<String>,
@@ -78,15 +79,16 @@ pub struct ServerConfig {
     /// How long the token of a sign-in lasts.
     pub sign_in_minutes: NonZeroU16,
     pub oauth: Option<OauthConfig>,
-    /// Where the latest release is described, in the form of GitHub's API. Without it nothing is asked.
+    /// The URL that describes the latest release, in the format of GitHub's API. Without it, there
+    /// is no update check.
     pub release_url: Option<ServiceUrl>,
 }
 
-/// An authorisation server whose access tokens are taken.
+/// An authorisation server whose access tokens are accepted.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct OauthConfig {
-    /// Exactly as its tokens give it in `iss`.
+    /// The issuer, exactly as its tokens give it in `iss`.
     pub issuer: String,
     pub jwks_url: ServiceUrl,
     /// The address of `/mcp`, as clients reach it.
@@ -114,13 +116,13 @@ impl Config {
             SettingsError("this account has no data folder; set VEDETTE_HOME".into())
         })?)?;
         config.database_url = variable("VEDETTE_DATABASE_URL");
-        let wrong = |_| {
+        let invalid = |_| {
             SettingsError("VEDETTE_REDIS_URL is not of the form redis://:PASSWORD@HOST:PORT".into())
         };
         config.redis = variable("VEDETTE_REDIS_URL")
             .map(redis::Client::open)
             .transpose()
-            .map_err(wrong)?;
+            .map_err(invalid)?;
         let readable = |(name, value): (OsString, OsString)| {
             name.into_string().ok().zip(value.into_string().ok())
         };
@@ -137,26 +139,26 @@ impl Config {
             .map(|url| BucketUrl::parse(&url, key))
             .transpose()?;
         if let Some(seconds) = variable("VEDETTE_START_INTERVAL") {
-            let wrong = |_| {
+            let invalid = |_| {
                 SettingsError(format!(
                     "VEDETTE_START_INTERVAL: {} is not a number of seconds",
                     quoted(&seconds)
                 ))
             };
-            config.start_interval = seconds.trim().parse().map_err(wrong)?;
+            config.start_interval = seconds.trim().parse().map_err(invalid)?;
         }
         for net in variable("VEDETTE_ROUTABLE_NETS")
             .unwrap_or_default()
             .split([',', ' '])
             .filter(|net| !net.is_empty())
         {
-            let wrong = |_| {
+            let invalid = |_| {
                 SettingsError(format!(
                     "VEDETTE_ROUTABLE_NETS: {} is not a CIDR",
                     quoted(net)
                 ))
             };
-            config.routable_nets.push(net.parse().map_err(wrong)?);
+            config.routable_nets.push(net.parse().map_err(invalid)?);
         }
         Ok(config)
     }
@@ -164,7 +166,7 @@ impl Config {
     /// Reads a home's `vedette.toml`, if it has one.
     pub fn in_home(home: PathBuf) -> Result<Self, SettingsError> {
         let path = home.join("vedette.toml");
-        let wrong =
+        let invalid =
             |error: &dyn std::fmt::Display| SettingsError(format!("{}: {error}", path.display()));
         let mut config: Self = match std::fs::read_to_string(&path) {
             // The whole error would quote the line, which can hold a key.
@@ -172,16 +174,16 @@ impl Config {
                 let before = text
                     .get(..error.span().map_or(0, |span| span.start))
                     .unwrap_or_default();
-                wrong(&format!(
+                invalid(&format!(
                     "line {}: {}",
                     before.matches('\n').count() + 1,
                     error.message()
                 ))
             })?,
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Self::default(),
-            Err(error) => return Err(wrong(&error)),
+            Err(error) => return Err(invalid(&error)),
         };
-        Settings::layered(&[&config.defaults]).map_err(|error| wrong(&error))?;
+        Settings::layered(&[&config.defaults]).map_err(|error| invalid(&error))?;
         let named = config.provider_config.as_ref().map(|path| home.join(path));
         if let Some(path) =
             named.or_else(|| Some(home.join("provider-config.yaml")).filter(|path| path.exists()))

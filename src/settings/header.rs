@@ -1,15 +1,15 @@
-//! Text that goes into the headers of requests to targets.
+//! Validated headers that the operator adds to requests to targets.
 
 use std::fmt;
 use std::str::FromStr;
 
 use http::{HeaderName, HeaderValue};
 
-/// A header's value: printable ASCII, checked and never cleaned.
+/// A header's value. It must be printable ASCII; other text is refused rather than cleaned.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HeaderText(pub HeaderValue);
 
-/// `Name: value`
+/// A header, written as `Name: value`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {
     pub name: HeaderName,

@@ -1,4 +1,4 @@
-//! The keys of providers. Nothing here has `Debug`, and no error quotes a key.
+//! The API keys of data providers. Nothing here has `Debug`, and no error quotes a key.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,39 +7,41 @@ use serde::Deserialize;
 
 use super::SettingsError;
 
-/// By the provider's id, or by its name in subfinder.
+/// API keys by the provider's id, or by its name in subfinder.
 #[derive(Clone, Default, Deserialize)]
-#[serde(from = "BTreeMap<String, Option<Listed>>")]
+#[serde(from = "BTreeMap<String, Option<OneOrMany>>")]
 pub struct Keys(BTreeMap<String, KeySet>);
 
 #[derive(Clone)]
 pub struct KeySet {
     keys: Vec<String>,
-    /// Where the operator set them.
+    /// Where the operator set the keys: an environment variable's name or a file.
     pub place: String,
 }
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "a key, or a list of keys")]
-enum Listed {
+enum OneOrMany {
     One(String),
     Many(Vec<Option<String>>),
 }
 
 impl Keys {
-    /// The keys under any of a provider's names. Those that were added last stand.
+    /// Returns the keys under any of a provider's names. The environment wins over `vedette.toml`,
+    /// which wins over subfinder's file.
     pub fn of(&self, names: &[&str]) -> Option<&KeySet> {
-        let rank = |set: &&KeySet| (set.place.ends_with(VARIABLE), set.place == CONFIG);
+        let rank = |set: &&KeySet| (set.place.ends_with(VARIABLE_SUFFIX), set.place == CONFIG);
         names
             .iter()
             .filter_map(|name| self.0.get(*name))
             .max_by_key(rank)
     }
 
-    /// Takes each variable such as `SHODAN_API_KEY`, which may hold several keys with commas between them.
+    /// Adds the keys in variables such as `SHODAN_API_KEY`, each of which may hold several,
+    /// separated by commas.
     pub fn add_variables(&mut self, variables: impl Iterator<Item = (String, String)>) {
         for (variable, value) in variables {
-            if let Some(name) = variable.strip_suffix(VARIABLE) {
+            if let Some(name) = variable.strip_suffix(VARIABLE_SUFFIX) {
                 self.put(
                     name,
                     value.split(',').map(str::to_owned).collect(),
@@ -49,18 +51,18 @@ impl Keys {
         }
     }
 
-    /// Takes subfinder's `provider-config.yaml`, for the providers that have no key yet.
+    /// Adds the keys in subfinder's `provider-config.yaml`, for the providers that have none yet.
     pub fn add_subfinder_file(&mut self, path: &Path) -> Result<(), SettingsError> {
-        let wrong =
+        let invalid =
             |why: &dyn std::fmt::Display| SettingsError(format!("{}: {why}", path.display()));
-        let text = std::fs::read_to_string(path).map_err(|error| wrong(&error))?;
-        let listed: Option<BTreeMap<String, Option<Listed>>> = serde_saphyr::from_str(&text)
+        let text = std::fs::read_to_string(path).map_err(|error| invalid(&error))?;
+        let listed: Option<BTreeMap<String, Option<OneOrMany>>> = serde_saphyr::from_str(&text)
             .map_err(|error| {
                 let line = error
                     .location()
                     .map(|place| format!("line {}: ", place.line()))
                     .unwrap_or_default();
-                wrong(&format!(
+                invalid(&format!(
                     "{line}each provider must have a list of keys, as in subfinder"
                 ))
             })?;
@@ -95,7 +97,7 @@ impl Keys {
 }
 
 impl KeySet {
-    /// Those that can stand in a header or a URL.
+    /// Returns the keys that are valid in a header or a URL.
     pub fn usable(&self) -> Vec<String> {
         self.keys
             .iter()
@@ -105,26 +107,30 @@ impl KeySet {
     }
 }
 
-impl From<BTreeMap<String, Option<Listed>>> for Keys {
-    fn from(listed: BTreeMap<String, Option<Listed>>) -> Self {
+impl From<BTreeMap<String, Option<OneOrMany>>> for Keys {
+    fn from(listed: BTreeMap<String, Option<OneOrMany>>) -> Self {
         let mut keys = Self::default();
-        listed.into_iter().for_each(|(name, own)| {
-            keys.put(&name, own.map(Vec::from).unwrap_or_default(), CONFIG)
-        });
+        for (name, listed_keys) in listed {
+            keys.put(
+                &name,
+                listed_keys.map(Vec::from).unwrap_or_default(),
+                CONFIG,
+            );
+        }
         keys
     }
 }
 
-impl From<Listed> for Vec<String> {
-    fn from(listed: Listed) -> Self {
+impl From<OneOrMany> for Vec<String> {
+    fn from(listed: OneOrMany) -> Self {
         match listed {
-            Listed::One(key) => vec![key],
-            Listed::Many(keys) => keys.into_iter().flatten().collect(),
+            OneOrMany::One(key) => vec![key],
+            OneOrMany::Many(keys) => keys.into_iter().flatten().collect(),
         }
     }
 }
 
-const VARIABLE: &str = "_API_KEY";
+const VARIABLE_SUFFIX: &str = "_API_KEY";
 const CONFIG: &str = "vedette.toml";
 
 #[cfg(test)]
@@ -140,7 +146,8 @@ mod tests {
 
     #[test]
     fn the_environment_stands_over_the_config_and_that_over_subfinders_file() {
-        let yaml = "\u{feff}# keys\r\nbevigil: []\r\nchaos:\r\nShodan:\r\n  - y1\r\n  - 'y2'\r\nzoomeyeapi: [zoomeye.org:y3]\r\nfofa: [y4]\r\nc99: [y5]\r\n";
+        let yaml = "\u{feff}# keys\r\nbevigil: []\r\nchaos:\r\nShodan:\r\n  - y1\r\n  - \
+            'y2'\r\nzoomeyeapi: [zoomeye.org:y3]\r\nfofa: [y4]\r\nc99: [y5]\r\n";
         let mut config = config("[keys]\nfofa = 't1'\nc99 = ['t2']\nzoomeye = 't3'", yaml).unwrap();
         config.keys.add_variables(
             [
@@ -172,7 +179,7 @@ mod tests {
     }
 
     #[test]
-    fn a_fault_names_its_line_and_never_the_key() {
+    fn an_error_names_its_line_and_never_the_key() {
         let cases = [
             ("\n[keys]\nshodan = walnut-key", "", "line 3"),
             (

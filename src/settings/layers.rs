@@ -1,8 +1,8 @@
 //! The two kinds of setting that a project holds, as separate types.
 //!
-//! Agents and presets choose the [`Tuning`]. Only the operator chooses the [`OperatorSettings`], which
-//! decide where packets and data go. Neither type can hold a setting of the other kind, so tuning cannot
-//! widen a scan, whatever file or call it came from.
+//! Agents and presets choose the [`Tuning`]. Only the operator chooses the [`OperatorSettings`],
+//! which decide where packets and data go. Neither type can hold a setting of the other kind, so
+//! tuning cannot widen a scan, whatever file or call it came from.
 
 use serde_json::Value;
 
@@ -32,7 +32,8 @@ impl Tuning {
 }
 
 impl OperatorSettings {
-    /// Takes the operator's settings from stored or imported settings, and leaves the tuning behind.
+    /// Takes the operator's settings from stored or imported settings, and leaves the tuning
+    /// behind.
     pub fn from_overrides(overrides: &Overrides) -> Self {
         Self(Settings::split(overrides).0)
     }
@@ -43,7 +44,8 @@ impl OperatorSettings {
 }
 
 impl Settings {
-    /// Returns the settings in force: the defaults of `vedette.toml`, with both kinds laid over them.
+    /// Returns the settings in force: the defaults of `vedette.toml`, with both kinds laid over
+    /// them.
     pub fn resolve(
         defaults: &Overrides,
         operator: &OperatorSettings,

@@ -28,13 +28,13 @@ crate::model::vocabulary! {
 #[serde(default, deny_unknown_fields)]
 pub struct ModelConfig {
     pub api: ModelApi,
-    /// The base of the API, up to and with `/v1`. By default that of the API's maker.
+    /// The API's base URL, including `/v1`. It defaults to that of the API's vendor.
     pub url: Option<ServiceUrl>,
     pub name: String,
     pub key: Option<String>,
-    /// Seconds to wait for one of a scan's questions.
+    /// The timeout in seconds for one request during a scan.
     pub timeout: u16,
-    /// For each organisation, in each process.
+    /// The daily limit on calls, for each organisation in each process.
     pub calls_per_day: u32,
 }
 

@@ -25,7 +25,8 @@ pub fn built_in() -> &'static BTreeMap<String, Preset> {
     &PRESETS
 }
 
-/// What `stealth` does: each number is a cap, and each list is added to.
+/// Returns the limits that `stealth` applies: each number is a cap, and each list is appended to
+/// the setting.
 pub fn stealth() -> &'static Overrides {
     static STEALTH: LazyLock<Overrides> = LazyLock::new(|| {
         toml::from_str(include_str!("../../data/stealth.toml")).unwrap_or_default()

@@ -203,7 +203,7 @@ settings! {
 pub struct ResolverAddress(pub SocketAddr);
 
 impl Settings {
-    /// The defaults, with each layer laid over the one before.
+    /// Returns the defaults with each layer applied in turn. A later layer wins.
     pub fn layered(layers: &[&Overrides]) -> Result<Self, SettingsError> {
         let merged: Overrides = layers.iter().flat_map(|layer| (*layer).clone()).collect();
         for (name, value) in &merged {
@@ -212,7 +212,7 @@ impl Settings {
         serde_json::from_value(merged.into()).map_err(|error| SettingsError(error.to_string()))
     }
 
-    /// Parts overrides into those that only the operator may set, and the tuning.
+    /// Splits overrides into those that only the operator may set, and the tuning.
     pub fn split(overrides: &Overrides) -> (Overrides, Overrides) {
         overrides
             .clone()
@@ -220,8 +220,9 @@ impl Settings {
             .partition(|(name, _)| Self::OPERATOR_ONLY.contains(&name.as_str()))
     }
 
+    /// Returns whether a stage is switched on.
     pub fn runs(&self, stage: Stage) -> bool {
-        // One switch keeps all from every provider.
+        // Switching off `sources` stops the queries to every provider.
         let asks_providers = matches!(stage, Stage::Intel | Stage::Registry);
         !self
             .stages_off
@@ -229,16 +230,19 @@ impl Settings {
             .any(|off| *off == stage || asks_providers && *off == Stage::Sources)
     }
 
-    /// How many of something run at once, where `usual` would with the default concurrency and enough sockets.
+    /// Scales the concurrency `usual` by the `concurrency` setting and by the number of available
+    /// sockets.
     pub fn at_once(&self, usual: usize, sockets: usize) -> usize {
         (usual * self.concurrency as usize * sockets.min(4096) / (100 * 4096)).max(2)
     }
 
     pub fn mode_of(&self, hook: Hook) -> HookMode {
-        match self.use_model && !self.hooks_off.contains(&hook) {
-            false => HookMode::Off,
-            true if self.hooks_in_shadow.contains(&hook) => HookMode::Shadow,
-            true => HookMode::Act,
+        if !self.use_model || self.hooks_off.contains(&hook) {
+            HookMode::Off
+        } else if self.hooks_in_shadow.contains(&hook) {
+            HookMode::Shadow
+        } else {
+            HookMode::Act
         }
     }
 
@@ -270,12 +274,12 @@ impl Settings {
     pub(super) fn check(name: &str, value: &Value) -> Result<(), SettingsError> {
         let schema = Self::schema_of(name)?;
         let bound = |which: &str| schema.get(which).and_then(Value::as_i64);
-        if let (Some(least), Some(most), Some(number)) =
+        if let (Some(min), Some(max), Some(number)) =
             (bound("minimum"), bound("maximum"), value.as_i64())
-            && !(least..=most).contains(&number)
+            && !(min..=max).contains(&number)
         {
             return Err(SettingsError(format!(
-                "{name}: must be from {least} to {most}"
+                "{name}: must be from {min} to {max}"
             )));
         }
         let alone = Overrides::from_iter([(name.to_owned(), value.clone())]);

@@ -1,4 +1,4 @@
-//! Settings as they are typed on a command line.
+//! Parses settings from the command line.
 
 use serde_json::Value;
 
@@ -6,7 +6,8 @@ use super::{Settings, SettingsError};
 use crate::model::text::quoted;
 
 impl Settings {
-    /// Reads `name=value`. Lists are separated by commas, and nothing after `=` gives `null`: back to the default.
+    /// Parses `name=value`. Lists are separated by commas. An empty value gives `null`, which
+    /// restores the default.
     pub fn assignment(text: &str) -> Result<(String, Value), SettingsError> {
         let (name, value) = text
             .split_once('=')

@@ -1,7 +1,7 @@
-//! The URLs of the services that the operator names.
+//! The URLs of the services that the operator configures.
 //!
-//! Those of Neo4j and of the object store are taken apart, so that an address can be shown without its password.
-//! They have no `Debug`, and no error quotes them.
+//! Those of Neo4j and of the object store are split into parts, so that an address can be shown
+//! without its password. They have no `Debug`, and no error quotes them.
 
 use std::str::FromStr;
 
@@ -23,19 +23,19 @@ pub struct Neo4jUrl {
 
 #[derive(Clone)]
 pub struct BucketUrl {
-    /// `None` for Amazon's.
+    /// The endpoint, or `None` for Amazon S3.
     pub endpoint: Option<String>,
     pub bucket: String,
-    /// Stands before every key. It may be empty.
+    /// The prefix of every object key. It may be empty.
     pub prefix: String,
     pub region: String,
     pub key_id: String,
     pub secret: String,
-    /// Whether users can reach the store. If not, their links lead through the server.
+    /// Whether users can reach the object store. If not, downloads go through the server.
     pub direct_links: bool,
 }
 
-/// An address that is trusted for what it answers, and so is HTTPS unless it is on this machine.
+/// The URL of a service whose responses are trusted. It must be HTTPS unless it is on this machine.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct ServiceUrl(pub Url);
@@ -58,17 +58,17 @@ impl FromStr for Neo4jUrl {
     type Err = SettingsError;
 
     fn from_str(text: &str) -> Result<Self, SettingsError> {
-        let wrong = || {
+        let invalid = || {
             malformed(
                 "VEDETTE_NEO4J_URL",
                 "bolt://USER:PASSWORD@HOST:7687[/DATABASE], or bolt+s for TLS",
             )
         };
-        let url = parse(text).ok_or_else(wrong)?;
+        let url = parse(text).ok_or_else(invalid)?;
         // The mirror is one server, so there is nothing to route.
         let scheme = url.scheme().replace("neo4j", "bolt");
         if !matches!(scheme.as_str(), "bolt" | "bolt+s" | "bolt+ssc") || url.query().is_some() {
-            return Err(wrong());
+            return Err(invalid());
         }
         Ok(Self {
             address: format!(
@@ -84,12 +84,14 @@ impl FromStr for Neo4jUrl {
 }
 
 impl BucketUrl {
-    /// `fallback` is the key's id and secret, for a URL that has none. No other credentials are looked for.
+    /// Parses the object store's URL. `fallback` is the key id and secret for a URL that has none;
+    /// no other credentials are looked for.
     pub fn parse(text: &str, fallback: Option<(String, String)>) -> Result<Self, SettingsError> {
         const NAME: &str = "VEDETTE_OBJECT_STORE_URL";
-        let shape = "https://KEY:SECRET@HOST/BUCKET or s3://KEY:SECRET@BUCKET, with the options region, endpoint and links=server";
-        let wrong = || malformed(NAME, shape);
-        let url = parse(text).ok_or_else(wrong)?;
+        let shape = "https://KEY:SECRET@HOST/BUCKET or s3://KEY:SECRET@BUCKET, with the options \
+            region, endpoint and links=server";
+        let invalid = || malformed(NAME, shape);
+        let url = parse(text).ok_or_else(invalid)?;
         let path = percent_decoded(url.path().trim_matches('/'));
         let (mut endpoint, (bucket, prefix)) = match url.scheme() {
             "s3" => (None, (url.host_str().unwrap_or_default(), path.as_str())),
@@ -97,7 +99,7 @@ impl BucketUrl {
                 Some(url.origin().ascii_serialization()),
                 path.split_once('/').unwrap_or((&path, "")),
             ),
-            _ => return Err(wrong()),
+            _ => return Err(invalid()),
         };
         let (mut region, mut direct_links) = ("us-east-1".to_owned(), true);
         for (name, value) in url.query_pairs() {
@@ -105,10 +107,10 @@ impl BucketUrl {
                 ("region", value) if is_plain(value) => region = value.to_owned(),
                 ("endpoint", value) => {
                     let given = parse(value).filter(|url| matches!(url.scheme(), "http" | "https"));
-                    endpoint = Some(given.ok_or_else(wrong)?.origin().ascii_serialization());
+                    endpoint = Some(given.ok_or_else(invalid)?.origin().ascii_serialization());
                 }
                 ("links", "server" | "direct") => direct_links = value == "direct",
-                _ => return Err(wrong()),
+                _ => return Err(invalid()),
             }
         }
         let own = url
@@ -116,13 +118,14 @@ impl BucketUrl {
             .map(|secret| (percent_decoded(url.username()), percent_decoded(secret)));
         let keyless = || {
             SettingsError(format!(
-                "{NAME} has no key; put one in it, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+                "{NAME} has no key; put one in it, or set AWS_ACCESS_KEY_ID and \
+                 AWS_SECRET_ACCESS_KEY"
             ))
         };
         let (key_id, secret) = own.or(fallback).ok_or_else(keyless)?;
         // The id goes into a header.
         if !is_plain(bucket) || key_id.is_empty() || !key_id.chars().all(|c| c.is_ascii_graphic()) {
-            return Err(wrong());
+            return Err(invalid());
         }
         Ok(Self {
             endpoint,
@@ -136,7 +139,8 @@ impl BucketUrl {
     }
 }
 
-/// An `@` behind the host means that a password was cut short by a `/`, `?` or `#`, and would be taken for an address.
+/// Parses a URL, but refuses one with `@` after the host. That means that a `/`, `?` or `#` cut the
+/// password short, and part of it would be taken for the address.
 fn parse(text: &str) -> Option<Url> {
     let url = Url::parse(text.trim()).ok()?;
     (url.has_host() && !url[Position::AfterPort..].contains('@')).then_some(url)

@@ -10,20 +10,21 @@ pub const PATHS: &str = include_str!("../../data/paths.txt");
 pub const BUILT_IN: &str = "built-in";
 pub const MAX_WORDS: usize = 1_000_000;
 
-/// The words of a registered list, or of `built_in` under the name `built-in`.
+/// Returns the words of a registered list, or those of `built_in` if `name` is `built-in`.
 pub fn load(home: &Path, name: &str, built_in: &str) -> Result<Vec<String>, SettingsError> {
     if name == BUILT_IN {
         return parse(built_in);
     }
     let unknown = |_| {
         SettingsError(format!(
-            "no word list is registered as `{name}`; the operator adds one with `vedette wordlist add`"
+            "no word list is registered as `{name}`; the operator adds one with `vedette wordlist \
+             add`"
         ))
     };
     parse(&std::fs::read_to_string(file(home, name)?).map_err(unknown)?)
 }
 
-/// Keeps a copy of a list in the home, and says how many words it has.
+/// Stores a copy of a list in the home, and returns its number of words.
 pub fn register(home: &Path, name: &str, text: &str) -> Result<usize, SettingsError> {
     let (path, words) = (file(home, name)?, parse(text)?);
     if words.is_empty() {
@@ -32,7 +33,7 @@ pub fn register(home: &Path, name: &str, text: &str) -> Result<usize, SettingsEr
         ));
     }
     let written = std::fs::create_dir_all(home.join(FOLDER)).and_then(|()| {
-        // An earlier list of this name is replaced only by a whole one.
+        // The file is replaced atomically, so that a failure keeps the earlier list.
         let draft = tempfile::NamedTempFile::new_in(home)?;
         std::fs::write(&draft, words.join("\n"))?;
         Ok(draft.persist(&path).map(drop)?)
@@ -54,7 +55,8 @@ pub fn registered(home: &Path) -> Vec<String> {
     names
 }
 
-/// Words separated by lines, commas, semicolons or tabs, each kept once. Comments and phrases are passed over.
+/// Splits text into unique words at lines, commas, semicolons and tabs. Comments and phrases are
+/// skipped.
 fn parse(text: &str) -> Result<Vec<String>, SettingsError> {
     let lines = text
         .split(['\n', '\r'])

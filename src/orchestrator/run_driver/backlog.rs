@@ -1,4 +1,5 @@
-//! Decides which offered tasks a run takes: each once, if its stage is on, within its budget.
+//! Decides which proposed tasks a run accepts: each task once, if its stage is on and its budget is
+//! not spent.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,15 +13,16 @@ use crate::store::{QueuePosition, ReadTx, Result, TaskRow};
 pub(super) struct Backlog {
     run_id: RunId,
     focus: Focus,
-    /// Whether each is done, by its key.
+    /// Maps the key of each accepted task to whether it is done.
     known: HashMap<i64, bool>,
-    /// How many have been taken, by budget and by lot.
+    /// The number of accepted tasks, by budget and by share of a budget (a "lot").
     spent: HashMap<String, u32>,
+    /// The highest wave and serial number so far.
     last: QueuePosition,
-    /// The tasks that another waits for, or has.
-    followed: HashSet<i64>,
-    /// The key that retries wait for, and whether any does.
-    idle: i64,
+    /// The keys of the tasks that some other task depends on.
+    depended_on: HashSet<i64>,
+    /// Retries depend on this pseudo-task, which is marked as done when the run becomes idle.
+    idle_key: i64,
     has_retries: bool,
 }
 
@@ -32,15 +34,15 @@ impl Backlog {
             known: HashMap::new(),
             spent: HashMap::new(),
             last: QueuePosition::default(),
-            followed: HashSet::new(),
-            idle: TaskRow::key_in_run(run_id, Task::IDLE),
+            depended_on: HashSet::new(),
+            idle_key: TaskRow::key_in_run(run_id, Task::IDLE),
             has_retries: false,
         };
-        tx.each_task(run_id, |row| backlog.enter(&row)).await?;
+        tx.each_task(run_id, |row| backlog.index(&row)).await?;
         Ok(backlog)
     }
 
-    /// Begins the next batch, and gives its number.
+    /// Begins the next batch (a "wave"), and returns its number.
     pub(super) fn next_wave(&mut self) -> i64 {
         self.last.wave += 1;
         self.last.wave
@@ -50,17 +52,18 @@ impl Backlog {
         self.has_retries
     }
 
-    /// Gives the key to mark as done, which readies the retries so far.
+    /// Returns the key that must be marked as done to unblock the retries accepted so far.
     pub(super) fn release_retries(&mut self) -> i64 {
         self.has_retries = false;
-        self.idle
+        self.idle_key
     }
 
     pub(super) fn mark_done(&mut self, key: i64) {
         self.known.insert(key, true);
     }
 
-    /// The row to store, if the task is taken.
+    /// Returns the row to store if the task is accepted. If a budget refuses it, a gap is added to
+    /// `gaps`.
     pub(super) fn offer(
         &mut self,
         cx: &Context,
@@ -78,7 +81,7 @@ impl Backlog {
             .after()
             .map(|after| TaskRow::key_in_run(&self.run_id, &after));
         let blocked = match after {
-            Some(after) => after == self.idle || !*self.known.get(&after)?,
+            Some(after) => after == self.idle_key || !*self.known.get(&after)?,
             None => false,
         };
         let (mut budget, mut lot) = (String::new(), String::new());
@@ -91,7 +94,9 @@ impl Backlog {
                     subject: subject.to_owned(),
                     reason,
                 };
-                gaps.extend((gaps.last() != Some(&gap)).then_some(gap));
+                if gaps.last() != Some(&gap) {
+                    gaps.push(gap);
+                }
                 None
             };
             if is_spent(cap.setting, cap.most) {
@@ -111,9 +116,10 @@ impl Backlog {
                 }
             }
         }
-        // The first name on an address follows the scan of its ports. It is likelier than the others to show something
-        // new, or something slow that is best waited for beside the rest, so it goes ahead of them.
-        let is_further_name = after.is_some_and(|after| self.followed.contains(&after));
+        // Several names may wait for the port scan of one address. The first is the likeliest to
+        // show something new, or something slow that is best started early, so the others go to the
+        // second queue.
+        let is_further_name = after.is_some_and(|after| self.depended_on.contains(&after));
         let wave = self.last.wave
             + if is_further_name {
                 QueuePosition::SECOND_QUEUE.wave
@@ -137,14 +143,15 @@ impl Backlog {
             lot,
             body,
         };
-        self.enter(&row);
+        self.index(&row);
         Some(row)
     }
 
-    fn enter(&mut self, row: &TaskRow) {
+    /// Adds a stored or newly accepted task to the index.
+    fn index(&mut self, row: &TaskRow) {
         self.known.insert(row.key, row.done);
-        self.followed.extend(row.after);
-        self.has_retries |= row.blocked && row.after == Some(self.idle);
+        self.depended_on.extend(row.after);
+        self.has_retries |= row.blocked && row.after == Some(self.idle_key);
         let wave = self
             .last
             .wave

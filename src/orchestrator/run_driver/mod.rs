@@ -1,8 +1,10 @@
-//! Takes one run from where it stands to its end or to a pause, writing under the project's lease.
+//! Drives one run from its stored state to its end or to a pause, writing under the project's
+//! lease.
 //!
-//! The driver prepares the run and publishes it. In between, the `executor` loops over the run's tasks:
-//! the `backlog` decides which of them are taken, and they run in this process or, with Redis, in the
-//! `worker_pool`.
+//! [`RunDriver`] prepares the run and publishes it. In between, the `executor` loops over the run's
+//! tasks. The `backlog` decides which tasks are accepted, and they run in this process or, with
+//! Redis, in the `worker_pool`. `proposals` stores the address ranges that tasks suggest for the
+//! scope.
 
 mod backlog;
 mod executor;
@@ -13,12 +15,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use executor::Executor;
-pub(super) use executor::{perform, slots};
+pub(super) use executor::{run_task, slots};
 use tokio_util::sync::CancellationToken;
-pub(super) use worker_pool::Report;
+pub(super) use worker_pool::TaskReport;
 
 use super::policy::gate_policy;
-use super::previous_version::Recall;
+use super::previous_version::StoredPreviousVersion;
 use super::{
     Orchestrator, PolicyError, StartError, admission, plan, project_policy, proof, references,
 };
@@ -30,41 +32,47 @@ use crate::net::Gate;
 use crate::stages::{Context, TaskOutput};
 use crate::store::{self, Cause, DesiredState, Project, Run, StoreError, WriteTx};
 
-pub(super) struct Conductor {
+/// Drives one run. The project's supervisor creates it, and cancels it to pause or stop the run.
+pub(super) struct RunDriver {
     pub(super) orchestrator: Arc<Orchestrator>,
     pub(super) gate: Arc<Gate>,
-    /// Makes the run fall silent. It goes on later from its done-marks.
-    pub(super) halt: CancellationToken,
+    /// Cancelling this stops the run's traffic. The run can resume later from its unfinished tasks.
+    pub(super) cancel: CancellationToken,
 }
 
-/// Why a run cannot go on.
-enum Halt {
+/// The reason why a run cannot continue.
+enum RunError {
+    /// The run ends as failed, and what it found so far is published.
     Failed(Cause, String),
+    /// The store failed, so the run may be tried again.
     Store(StoreError),
 }
 
-struct Finished {
+struct FinishedTask {
     key: i64,
     stage: Stage,
-    /// `None` if it was halted.
+    /// This is `None` if the task was cancelled.
     output: Option<TaskOutput>,
 }
 
-impl Conductor {
-    pub(super) async fn conduct(self, run: Run, window_is_open: bool) {
+impl RunDriver {
+    /// Drives the run, and retries with backoff after errors of the store. The run is abandoned if
+    /// the errors persist or the disk is full.
+    pub(super) async fn drive(self, run: Run, window_is_open: bool) {
         let mut attempts = 0;
         let error = loop {
             match self.attempt(&run, window_is_open).await {
                 Ok(()) | Err(StoreError::LeaseLost) => return,
                 Err(error @ StoreError::Full) => break error,
-                // An outage of the database is no fault of the run's. The keeper ends too, and the run is taken up anew.
+                // A database outage does not count against the run. The supervisor ends too, and
+                // the run is adopted again later.
                 Err(error) if error.is_outage() => attempts = 0,
-                Err(error) if attempts == RETRIES => break error,
+                Err(error) if attempts == MAX_RETRIES => break error,
                 Err(error) => tracing::warn!(run = run.id, %error, "the run is tried again"),
             }
             attempts += 1;
             if self
-                .halt
+                .cancel
                 .run_until_cancelled(tokio::time::sleep(Duration::from_secs(1 << attempts)))
                 .await
                 .is_none()
@@ -75,12 +83,13 @@ impl Conductor {
         tracing::error!(run = run.id, %error, "the run failed");
         if let Err(error) = self.abandon(&run, &error).await {
             tracing::error!(run = run.id, %error, "its failure could not be recorded");
-            self.halt
+            self.cancel
                 .run_until_cancelled(tokio::time::sleep(Duration::from_secs(10)))
                 .await;
         }
     }
 
+    /// Moves the run to its desired state and, if that is running, executes and publishes it.
     async fn attempt(&self, run: &Run, window_is_open: bool) -> store::Result<()> {
         let (tx, project, mut run) = self.lock(run).await?;
         run.enter(if run.wanted == DesiredState::Run && window_is_open {
@@ -103,30 +112,32 @@ impl Conductor {
             return Ok(());
         }
         match self
-            .halt
-            .run_until_cancelled(self.work(&project, &run))
+            .cancel
+            .run_until_cancelled(self.execute(&project, &run))
             .await
         {
             None => Ok(()),
-            // Halted tasks leave the executor with nothing to wait for, as finished ones do.
-            Some(Ok(())) if self.halt.is_cancelled() => Ok(()),
+            // The executor also returns `Ok` when its tasks were cancelled, but the run is not
+            // complete.
+            Some(Ok(())) if self.cancel.is_cancelled() => Ok(()),
             Some(Ok(())) => self.finish(&run, RunState::Completed, None).await,
-            Some(Err(Halt::Failed(cause, message))) => {
+            Some(Err(RunError::Failed(cause, message))) => {
                 self.finish(&run, RunState::Failed, Some((cause, message)))
                     .await
             }
-            Some(Err(Halt::Store(error))) => Err(error),
+            Some(Err(RunError::Store(error))) => Err(error),
         }
     }
 
-    async fn work(&self, project: &Project, run: &Run) -> Result<(), Halt> {
+    /// Checks again that the run is allowed, builds the context of its stages, and runs its tasks.
+    async fn execute(&self, project: &Project, run: &Run) -> Result<(), RunError> {
         let Orchestrator { store, config, .. } = &*self.orchestrator;
         worker_pool::await_redis(self, run).await?;
         let mut tx = store.begin_read().await?;
         let policy = gate_policy(&mut tx, config, project, &run.tuning()).await?;
         let resolves_top_level =
             references::resolved_top_level(&mut tx, project, &self.gate.vantage()).await?;
-        let recall = Recall::new(
+        let previous = StoredPreviousVersion::new(
             store,
             &mut tx,
             project,
@@ -137,17 +148,18 @@ impl Conductor {
         )
         .await?;
         drop(tx);
-        // Much may have changed since the start, if the run was paused or its process killed.
+        // The scope and the proofs may have changed since admission, if the run was paused or its
+        // process was killed.
         if !admission::has_scope(&policy) {
-            return Err(Halt::Failed(
+            return Err(RunError::Failed(
                 Cause::Refused,
                 StartError::NoScope.to_string(),
             ));
         }
-        if let Some(fault) = proof::fault(&policy, project).await {
-            return Err(Halt::Failed(Cause::Refused, fault));
+        if let Some(reason) = proof::refusal(&policy, project).await {
+            return Err(RunError::Failed(Cause::Refused, reason));
         }
-        let cx = Context::new(self.gate.clone(), policy.settings, config, recall)
+        let cx = Context::new(self.gate.clone(), policy.settings, config, previous)
             .map_err(PolicyError::from)?;
 
         let cx = cx.for_stored_run(
@@ -171,6 +183,8 @@ impl Conductor {
         executor.run(first).await
     }
 
+    /// Ends the run in `state` and publishes its draft as a version. The alerts and the record of
+    /// pending files are written in the same transaction.
     async fn finish(
         &self,
         run: &Run,
@@ -178,13 +192,12 @@ impl Conductor {
         mut cause: Option<(Cause, String)>,
     ) -> store::Result<()> {
         let (mut tx, mut project, mut run) = self.lock(run).await?;
-        if run
+        let all_sources_failed = run
             .jobs
             .get(&Stage::Sources)
-            .is_some_and(|job| job.tasks > 0 && job.failed == job.tasks && job.found == 0)
-            && state == RunState::Completed
-        {
-            // A run that has other ways to find names is not lost for this.
+            .is_some_and(|job| job.tasks > 0 && job.failed == job.tasks && job.found == 0);
+        if all_sources_failed && state == RunState::Completed {
+            // A run that has other ways to find names still completes.
             if run
                 .partial
                 .as_ref()
@@ -198,7 +211,7 @@ impl Conductor {
                     .into(),
             ));
         }
-        let ending = match state {
+        let coverage = match state {
             _ if !run.is_full() => RunCoverage::Partial,
             RunState::Completed => RunCoverage::Whole,
             _ => RunCoverage::Broken,
@@ -213,10 +226,11 @@ impl Conductor {
                 routable,
             },
             &run,
-            ending,
+            coverage,
         )
         .await?;
-        // The draft holds the seeds of the scope that the run began with.
+        // The draft holds the seeds of the scope that the run began with, which may have changed
+        // since.
         match project_policy(&mut tx, &self.orchestrator.config, &project, None).await {
             Ok(now) => {
                 let mut edit = Edit {
@@ -236,20 +250,21 @@ impl Conductor {
             run.explain(cause, message);
         }
         alerts::enqueue(&mut tx, &project, &run).await?;
-        let owed = PendingFiles::note(&mut tx, &project, &run).await?;
+        let pending = PendingFiles::record(&mut tx, &project, &run).await?;
         self.commit(tx, &run).await?;
-        // The upload runs beside whatever the project does next.
+        // The upload runs in the background, so that it does not delay the project's next run.
         let orchestrator = self.orchestrator.clone();
         self.orchestrator.tracker.spawn(async move {
             orchestrator
                 .archive()
-                .store_published(project.id(), owed)
+                .store_published(project.id(), pending)
                 .await
         });
         Ok(())
     }
 
-    /// Fails a run that cannot write. What it found is lost, and the last version stays as it was.
+    /// Fails a run that cannot write to the store. Its draft is lost, and the last version is
+    /// unchanged.
     async fn abandon(&self, run: &Run, error: &StoreError) -> store::Result<()> {
         let store = &self.orchestrator.store;
         let cause = if matches!(error, StoreError::Full) {
@@ -257,7 +272,8 @@ impl Conductor {
         } else {
             Cause::Internal
         };
-        // Whatever the error: SQLite reports a quota that is used up as a plain fault of writing.
+        // The reserved disk space is freed for any error, because SQLite reports an exhausted quota
+        // as an ordinary write error.
         store.spend_reserve();
         let (tx, _, mut run) = self.lock(run).await?;
         run.enter(RunState::Failed);
@@ -271,7 +287,7 @@ impl Conductor {
         tx.commit().await
     }
 
-    /// Takes the project's lock, and the run as it now stands.
+    /// Locks the project and reloads the run. It fails with `LeaseLost` if the run has ended.
     async fn lock(&self, run: &Run) -> store::Result<(WriteTx, Project, Run)> {
         let (mut tx, project) = self
             .orchestrator
@@ -285,7 +301,7 @@ impl Conductor {
         Ok((tx, project, run.ok_or(StoreError::LeaseLost)?))
     }
 
-    /// Commits, unless another process has taken the project over.
+    /// Saves the run and commits, unless another process has taken over the project's lease.
     async fn commit(&self, mut tx: WriteTx, run: &Run) -> store::Result<()> {
         tx.save_run(run).await?;
         tx.renew_lease(run.project_id(), &self.orchestrator.holder)
@@ -294,13 +310,13 @@ impl Conductor {
     }
 }
 
-impl From<StoreError> for Halt {
+impl From<StoreError> for RunError {
     fn from(error: StoreError) -> Self {
         Self::Store(error)
     }
 }
 
-impl From<PolicyError> for Halt {
+impl From<PolicyError> for RunError {
     fn from(error: PolicyError) -> Self {
         match error {
             PolicyError::Settings(error) => Self::Failed(Cause::Refused, error.to_string()),
@@ -309,4 +325,4 @@ impl From<PolicyError> for Halt {
     }
 }
 
-const RETRIES: u32 = 4;
+const MAX_RETRIES: u32 = 4;

@@ -1,4 +1,5 @@
-//! Enters the ranges that registries give as pending, for the operator to approve.
+//! Adds the address ranges that registries report to the scope as pending entries, for the operator
+//! to approve.
 
 use std::collections::HashSet;
 
@@ -7,8 +8,9 @@ use crate::scope::list::MAX_ENTRIES;
 use crate::stages::TaskOutput;
 use crate::store::{EntryState, Owner, Project, Result, ScopeRequest, ScopeRow, WriteTx};
 
-/// One that the scope already has stays as it is, so a rejected one is not asked for again.
-pub(super) async fn enter(
+/// Stores the entries that `batch` proposes. An entry that the scope already has keeps its state,
+/// so a rejected range is not proposed again.
+pub(super) async fn add_pending(
     tx: &mut WriteTx,
     project: &Project,
     batch: &mut TaskOutput,

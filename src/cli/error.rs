@@ -1,4 +1,4 @@
-//! How a command fails: a message, and an exit code.
+//! The error of a command: a message and an exit code.
 
 use std::io;
 use std::path::Path;
@@ -40,7 +40,7 @@ impl CommandError {
         Self::usage(format!("cannot read {}: {error}; {advice}", path.display()))
     }
 
-    /// By the scope or the rules.
+    /// The scope or a guardrail refused the command.
     pub(super) fn refused(message: impl ToString) -> Self {
         Self {
             code: 3,
@@ -48,7 +48,7 @@ impl CommandError {
         }
     }
 
-    /// `--fail-on` was met.
+    /// The `--fail-on` threshold was reached.
     pub(super) fn threshold(message: impl ToString) -> Self {
         Self {
             code: 4,
@@ -83,7 +83,7 @@ impl From<service::Error> for CommandError {
 
 impl From<io::Error> for CommandError {
     fn from(error: io::Error) -> Self {
-        // A reader such as `head` has had enough.
+        // A reader such as `head` has closed the pipe, which is not an error.
         if error.kind() == io::ErrorKind::BrokenPipe {
             Self {
                 code: 0,

@@ -1,4 +1,4 @@
-//! A refusal over HTTP: a status, and JSON with a code and what to do next.
+//! HTTP error responses: a status, and JSON with a code and a message that says what to do next.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ pub(super) struct HttpError {
     status: StatusCode,
     code: &'static str,
     message: String,
-    /// The same for a person, without the names of tools.
+    /// The message as a person should see it, without the names of tools.
     display_message: String,
     retry_after: Option<Duration>,
 }
@@ -59,8 +59,10 @@ impl From<Error> for HttpError {
     }
 }
 
-/// A refusal may leave the request's body unread, and then the connection ends. Unless it is told so, a client sends its
-/// next request into the closing socket.
+/// Adds `Connection: close` to a client error for a request with a body.
+///
+/// The body may be unread, and the server then closes the connection. Without the header, a client
+/// would send its next request into the closing socket.
 pub(super) async fn close_after_refusal(request: Request, next: Next) -> Response {
     let has_body = !request.body().is_end_stream();
     let mut response = next.run(request).await;
@@ -75,7 +77,11 @@ pub(super) async fn close_after_refusal(request: Request, next: Next) -> Respons
 
 impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
-        let body = json!({ "code": self.code, "message": self.message, "display_message": self.display_message });
+        let body = json!({
+            "code": self.code,
+            "message": self.message,
+            "display_message": self.display_message,
+        });
         let mut response = (self.status, Json(body)).into_response();
         if let Some(wait) = self.retry_after {
             response
