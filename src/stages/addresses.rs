@@ -1,62 +1,67 @@
-//! Records the addresses of a name, and offers the work that follows from each.
+//! Records the addresses of a name, and queues the tasks that follow from each.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use super::{PreviousAsset, StageContext, Task, TaskOutput, offer, rotation};
+use super::{PreviousAsset, StageContext, Task, TaskOutput, follow_up, rotation};
 use crate::model::Attribute;
 use crate::model::{AssetKey, DomainName, GapKind, Host, Proof, Relation, Stage};
 use crate::net::Target;
 use crate::net::dns::Resolution;
 use crate::scope::{AddressClass, Refusal};
 
-/// `complete` is the proof that the resolution holds every address, if it does.
-pub(super) async fn follow(
+/// Links `name` to its addresses and queues their scans. `complete` is the proof that the
+/// resolution holds every address, if it does.
+pub(super) async fn record(
     cx: &StageContext,
     name: &DomainName,
     resolution: &Resolution,
-    (known, complete): (Option<&PreviousAsset>, Option<&Proof>),
+    (previous_asset, complete): (Option<&PreviousAsset>, Option<&Proof>),
     out: &mut TaskOutput,
 ) {
     let rules = &cx.gate.policy().rules;
     let key = AssetKey::name(name);
     if !rules.admits(name) {
-        return complete
-            .into_iter()
-            .for_each(|proof| out.found.replace_edges(&key, Relation::ResolvesTo, proof));
+        if let Some(proof) = complete {
+            out.found.replace_edges(&key, Relation::ResolvesTo, proof);
+        }
+        return;
     }
-    let linked = if known.is_some() {
-        cx.memory.linked(&key, Relation::ResolvesTo).await
+    let linked = if previous_asset.is_some() {
+        cx.previous.linked(&key, Relation::ResolvesTo).await
     } else {
         Vec::new()
     };
-    let remembered: BTreeSet<IpAddr> = linked
+    let previous_addresses: BTreeSet<IpAddr> = linked
         .iter()
         .filter_map(|address| address.value.parse().ok())
         .collect();
-    let (attributes, resolver) = (
-        known
-            .map(|known| known.attributes.clone())
-            .unwrap_or_default(),
-        resolution.a().resolver,
-    );
-    let ask = || cx.gate.resolve_at(name, resolver.as_slice());
-    let rotation = rotation::of(rules, resolution, &attributes, &remembered, ask).await;
+    let attributes = previous_asset
+        .map(|asset| asset.attributes.clone())
+        .unwrap_or_default();
+    let resolver = resolution.a().resolver;
+    let resolve_again = || cx.gate.resolve_at(name, resolver.as_slice());
+    let rotation = rotation::detect(
+        rules,
+        resolution,
+        &attributes,
+        &previous_addresses,
+        resolve_again,
+    )
+    .await;
     out.found
         .seen(&key)
         .set_attribute(Attribute::Rotating, rotation.rotates.then_some(true));
-    let targets = [resolution.targets(), rotation.also].concat();
-    match complete {
-        _ if targets.len() > MAX_ADDRESSES => {
-            out.gap(
-                Stage::Resolve,
-                GapKind::CapHit,
-                name,
-                format!("only {MAX_ADDRESSES} of its addresses were followed"),
-            );
-        }
-        Some(proof) => out.found.replace_edges(&key, Relation::ResolvesTo, proof),
-        None => {}
+    let targets = [resolution.targets(), rotation.still_in_pool].concat();
+    if targets.len() > MAX_ADDRESSES {
+        out.gap(
+            Stage::Resolve,
+            GapKind::CapHit,
+            name,
+            format!("only {MAX_ADDRESSES} of its addresses were followed"),
+        );
+    } else if let Some(proof) = complete {
+        out.found.replace_edges(&key, Relation::ResolvesTo, proof);
     }
     let unsampled = unsampled(cx, name, &targets).await;
     for target in targets.iter().take(MAX_ADDRESSES) {
@@ -64,7 +69,8 @@ pub(super) async fn follow(
         let observation =
             out.found
                 .child(&key, Relation::ResolvesTo, &AssetKey::ip(address), "dns");
-        // What opens or closes on an approved address is news, whichever name led there.
+        // A port that opens or closes on an approved address is a real change, whichever name led
+        // there, so such an address is never marked as rotating.
         let is_approved = rules.owns(address) || rules.is_listed(&address.into());
         observation
             .set_attribute(
@@ -76,7 +82,7 @@ pub(super) async fn follow(
                 Attribute::Internal,
                 (rules.class(address) != AddressClass::Public).then_some(true),
             );
-        match offer::address(cx, target, out) {
+        match follow_up::queue_address_tasks(cx, target, out) {
             Ok(()) | Err(Refusal::Excluded(_)) => {}
             Err(refusal) => out.gap(
                 Stage::Ports,
@@ -91,8 +97,9 @@ pub(super) async fn follow(
     );
 }
 
-/// The addresses of a provider's pool at which the name's sites are not visited, since they all serve the same.
-/// The sample is the first few of each family, and every address at which a site was seen before.
+/// Returns the addresses of a provider's pool at which the name's sites are skipped, because they
+/// all serve the same content. The sample that is visited is the first few of each address family,
+/// plus every address at which a site was seen before.
 async fn unsampled(cx: &StageContext, name: &DomainName, targets: &[Target]) -> Vec<IpAddr> {
     let rules = &cx.gate.policy().rules;
     let is_pooled = |target: &&Target| {
@@ -109,12 +116,12 @@ async fn unsampled(cx: &StageContext, name: &DomainName, targets: &[Target]) -> 
         .chain(ipv6.into_iter().skip(IPV6_SAMPLE))
         .collect();
     if !rest.is_empty() {
-        let sites = cx.memory.sites(&Host::Name(name.clone())).await;
+        let sites = cx.previous.sites(&Host::Name(name.clone())).await;
         rest.retain(|address| {
             sites
                 .iter()
                 .flat_map(|(_, site)| site.places.keys())
-                .all(|place| place.ip() != *address)
+                .all(|socket| socket.ip() != *address)
         });
     }
     rest

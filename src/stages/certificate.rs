@@ -1,9 +1,9 @@
-//! Records a certificate, and takes the names in it as leads.
+//! Records a TLS certificate, and treats the names in it as leads.
 
 use std::net::SocketAddr;
 
 use super::leads::Leads;
-use super::{StageContext, Task, TaskOutput, offer};
+use super::{StageContext, Task, TaskOutput, follow_up};
 use crate::inspect::names;
 use crate::model::Attribute;
 use crate::model::{AssetKey, AssetType, Relation, Stage};
@@ -11,7 +11,8 @@ use crate::net::Target;
 use crate::net::tls::Handshake;
 use crate::scanners::ScanTarget;
 
-/// `holder` is the site that was asked for, or the service itself where it is not a web server.
+/// Records the handshake and its certificate, and queues the TLS checks. `holder` is the site that
+/// was requested, or the service itself if it is not a web server.
 pub(super) fn report(
     cx: &StageContext,
     target: &Target,
@@ -29,7 +30,8 @@ pub(super) fn report(
     let Some(certificate) = &mut handshake.certificate else {
         return;
     };
-    // A web port shows each name another certificate, so there only the site says which is its own.
+    // A web port may present a different certificate for each name, so there the attribute belongs
+    // on the site and not on the service.
     if holder.kind == AssetType::Url || handshake.incidental {
         observation.set_attribute(Attribute::Certificate, &certificate.sha256);
     }
@@ -51,7 +53,7 @@ pub(super) fn report(
     out.found
         .replace_edges(holder, Relation::HasCertificate, &proof);
 
-    // A provider's certificate lists its other customers, who are nothing to the estate.
+    // A provider's certificate also lists its other customers, who are unrelated to the target.
     let policy = cx.gate.policy();
     let shared = policy.rules.is_third_party_hosted(target.route());
     let mut leads = Leads::default();
@@ -64,11 +66,12 @@ pub(super) fn report(
             && (!shared || policy.rules.admits(&name))
             && target.route().name.as_ref() != Some(&name)
         {
-            leads.named(cx, name);
+            leads.add_name(cx, name);
         }
     }
-    // A name that is in a live certificate and does not resolve is a lead for a takeover, so it stays.
-    for named in leads.offer(
+    // A name that is in a live certificate but does not resolve may be open to takeover, so it is
+    // kept.
+    for named in leads.queue(
         cx,
         Stage::Sites,
         "certificate",
@@ -78,7 +81,7 @@ pub(super) fn report(
     ) {
         out.found.lead(&named).keep();
     }
-    offer::scanners(
+    follow_up::queue_scanners(
         cx,
         || ScanTarget::Tls {
             target: target.clone(),

@@ -1,11 +1,11 @@
-//! Runs the checks that are switched on, and turns their verdicts into observations.
+//! Runs the enabled checks, and turns their verdicts into observations.
 
 use std::net::SocketAddr;
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 
-use super::service::Service;
+use super::open_port::OpenPort;
 use super::{StageContext, TaskOutput};
 use crate::checks::{
     self, Check, CheckFn, NameSubject, ServiceSubject, SiteSubject, TlsSubject, Verdict,
@@ -18,32 +18,34 @@ use crate::net::http::MAX_CONCURRENT_REQUESTS;
 use crate::net::tls::Handshake;
 use crate::net::{PortState, Prober, Target};
 
-/// The earlier findings on an asset that their checks no longer show. They are denied only once there is a proof.
+/// The earlier findings on an asset that their checks no longer report. They count as fixed only
+/// once `conclude` is given a proof.
 #[derive(Default)]
 #[must_use]
-pub(super) struct Passed {
+pub(super) struct PassedFindings {
     findings: Vec<AssetKey>,
-    /// Those of them whose check no longer applies.
+    /// The subset of `findings` whose check no longer applies.
     inapplicable: Vec<AssetKey>,
-    /// The checks that took the asset for their kind of thing.
+    /// The ids of the checks that applied to the asset.
     applied: Vec<&'static str>,
 }
 
-/// What the checks look at.
-struct Examined {
+/// The asset that a group of checks examines.
+struct CheckedAsset {
     asset: AssetKey,
     host: Host,
-    /// `None` for a name or a zone.
+    /// The server that is contacted, or `None` for a name or a zone.
     server: Option<SocketAddr>,
-    at_once: usize,
+    concurrency: usize,
 }
 
-impl Passed {
+impl PassedFindings {
     pub(super) fn is_empty(&self) -> bool {
         self.findings.is_empty()
     }
 
-    /// Takes the proof that the place was itself while it was checked, or the reason that there is none.
+    /// Records the findings as fixed, given a proof that the real server responded throughout the
+    /// checks. Given a reason instead, it records their state as unknown.
     pub(super) fn conclude(self, proof: Result<Proof, &str>, out: &mut TaskOutput) {
         for finding in &self.findings {
             out.found.record(
@@ -56,11 +58,12 @@ impl Passed {
     }
 }
 
+/// Runs the checks of a DNS name.
 pub(super) async fn name(
     cx: &StageContext,
     subject: &NameSubject<'_>,
     out: &mut TaskOutput,
-) -> Passed {
+) -> PassedFindings {
     let start = |check: &Check, _| {
         if let CheckFn::Name(run) = check.run {
             Some(run(subject))
@@ -68,20 +71,21 @@ pub(super) async fn name(
             None
         }
     };
-    let examined = Examined {
+    let checked = CheckedAsset {
         asset: AssetKey::name(subject.name),
         host: subject.name.clone().into(),
         server: None,
-        at_once: 1,
+        concurrency: 1,
     };
-    judge(cx, examined, start, out).await
+    run_checks(cx, checked, start, out).await
 }
 
+/// Runs the checks of a DNS zone.
 pub(super) async fn zone(
     cx: &StageContext,
     subject: &ZoneSubject<'_>,
     out: &mut TaskOutput,
-) -> Passed {
+) -> PassedFindings {
     let start = |check: &Check, earlier: Vec<Finding>| {
         let CheckFn::Zone(run) = check.run else {
             return None;
@@ -97,31 +101,29 @@ pub(super) async fn zone(
             .boxed(),
         )
     };
-    let examined = Examined {
+    let checked = CheckedAsset {
         asset: AssetKey::name(subject.zone),
         host: subject.zone.clone().into(),
         server: None,
-        at_once: 1,
+        concurrency: 1,
     };
-    judge(cx, examined, start, out).await
+    run_checks(cx, checked, start, out).await
 }
 
+/// Runs the checks of an open port. A finding is fixed only if the port is still open afterwards.
 pub(super) async fn service(
     cx: &StageContext,
     target: &Target,
-    service: &Service,
+    service: &OpenPort,
     out: &mut TaskOutput,
 ) {
-    let (
-        gate,
-        feeds,
-        Service {
-            port,
-            identity,
-            tls,
-            ..
-        },
-    ) = (&cx.gate, &cx.feeds, service);
+    let (gate, feeds) = (&cx.gate, &cx.feeds);
+    let OpenPort {
+        port,
+        identity,
+        tls,
+        ..
+    } = service;
     let start = |check: &Check, earlier: Vec<Finding>| {
         let CheckFn::Service(run) = check.run else {
             return None;
@@ -140,24 +142,23 @@ pub(super) async fn service(
         };
         Some(running.boxed())
     };
-    let (asset, socket) = (
-        AssetKey::service(target.address(), *port),
-        SocketAddr::new(target.address(), *port),
-    );
-    let examined = Examined {
+    let asset = AssetKey::service(target.address(), *port);
+    let socket = SocketAddr::new(target.address(), *port);
+    let checked = CheckedAsset {
         asset: asset.clone(),
         host: target.address().into(),
         server: Some(socket),
-        at_once: 1,
+        concurrency: 1,
     };
-    let mut passed = judge(cx, examined, start, out).await;
-    if cx
+    let mut passed = run_checks(cx, checked, start, out).await;
+    let is_service_check = |check: &Check| matches!(check.run, CheckFn::Service(_));
+    let mut disabled = cx
         .settings
         .checks_off
         .iter()
-        .all(|off| checks::named(off).is_none_or(|check| !matches!(check.run, CheckFn::Service(_))))
-    {
-        note_if_unchecked(&asset, service, &passed, out);
+        .filter_map(|id| checks::named(id));
+    if !disabled.any(is_service_check) {
+        mark_if_unchecked(&asset, service, &passed, out);
     }
     if passed.is_empty() {
         return;
@@ -170,7 +171,8 @@ pub(super) async fn service(
     let proof = state
         .filter(|state| *state == PortState::Open)
         .and_then(|state| state.proof(socket, None));
-    // A proxy or a portal that has taken the port over says nothing of the program behind it.
+    // A proxy or captive portal that has taken over the port says nothing about the program behind
+    // it, so findings whose check no longer applies get a doubted proof.
     let findings = std::mem::take(&mut passed.inapplicable);
     passed
         .findings
@@ -180,14 +182,15 @@ pub(super) async fn service(
             "another program answers on the port than the one that showed it",
         ))
     });
-    Passed {
+    PassedFindings {
         findings,
-        ..Passed::default()
+        ..PassedFindings::default()
     }
     .conclude(doubted.ok_or(STOPPED_ANSWERING), out);
     passed.conclude(proof.ok_or(STOPPED_ANSWERING), out);
 }
 
+/// Runs the checks of a TLS handshake.
 pub(super) async fn tls(
     cx: &StageContext,
     target: &Target,
@@ -196,11 +199,9 @@ pub(super) async fn tls(
     handshake: &Handshake,
     out: &mut TaskOutput,
 ) {
-    let (gate, host, socket) = (
-        &cx.gate,
-        &target.host(),
-        SocketAddr::new(target.address(), port),
-    );
+    let gate = &cx.gate;
+    let host = &target.host();
+    let socket = SocketAddr::new(target.address(), port);
     let start = |check: &Check, earlier: Vec<Finding>| {
         let CheckFn::Tls(run) = check.run else {
             return None;
@@ -221,24 +222,24 @@ pub(super) async fn tls(
         )
     };
     let host = asset.on_host().unwrap_or_else(|| target.host());
-    let examined = Examined {
+    let checked = CheckedAsset {
         asset: asset.clone(),
         host,
         server: Some(socket),
-        at_once: 1,
+        concurrency: 1,
     };
-    judge(cx, examined, start, out)
+    run_checks(cx, checked, start, out)
         .await
         .conclude(Ok(handshake.proof(socket)), out);
 }
 
-/// Runs the site checks whose ids are chosen.
+/// Runs the site checks whose ids `chosen` accepts.
 pub(super) async fn site(
     cx: &StageContext,
     subject: &SiteSubject<'_>,
     chosen: &(dyn Fn(&str) -> bool + Sync),
     out: &mut TaskOutput,
-) -> Passed {
+) -> PassedFindings {
     let (client, site) = (subject.client, subject.client.site());
     let start = |check: &Check, earlier: Vec<Finding>| match check.run {
         CheckFn::Site(run) if chosen(check.id) => {
@@ -253,23 +254,30 @@ pub(super) async fn site(
         }
         _ => None,
     };
-    let at_once = if client.multiplexes() {
+    let concurrency = if client.multiplexes() {
         MAX_CONCURRENT_REQUESTS
     } else {
         1
     };
-    let examined = Examined {
+    let checked = CheckedAsset {
         asset: AssetKey::site(site),
         host: site.host.clone(),
         server: Some(client.socket()),
-        at_once,
+        concurrency,
     };
-    judge(cx, examined, start, out).await
+    run_checks(cx, checked, start, out).await
 }
 
-/// An empty list of findings reads as "all clear", so a service that no check knows is marked.
-fn note_if_unchecked(asset: &AssetKey, service: &Service, passed: &Passed, out: &mut TaskOutput) {
-    // A version is matched against the feeds whatever the protocol, and that looks at nothing else.
+/// Marks a service to which no check applies, because an empty list of findings would otherwise
+/// read as "all clear".
+fn mark_if_unchecked(
+    asset: &AssetKey,
+    service: &OpenPort,
+    passed: &PassedFindings,
+    out: &mut TaskOutput,
+) {
+    // Checks that match a version against the feeds apply to any protocol and examine nothing else,
+    // so they do not count.
     let is_checked = passed
         .applied
         .iter()
@@ -289,45 +297,46 @@ fn note_if_unchecked(asset: &AssetKey, service: &Service, passed: &Passed, out: 
             Stage::Checks,
             GapKind::NoCheck,
             &asset.value,
-            "no check knows its protocol, so its set-up was not examined",
+            "no check supports its protocol, so its configuration was not examined",
         );
     }
 }
 
-/// `start` is given each check with that check's earlier findings on the asset.
-async fn judge<'a>(
+/// Runs every enabled check that `start` accepts, and records the verdicts. `start` receives each
+/// check together with that check's earlier findings on the asset.
+async fn run_checks<'a>(
     cx: &StageContext,
-    Examined {
+    CheckedAsset {
         asset,
         host,
         server,
-        at_once,
-    }: Examined,
+        concurrency,
+    }: CheckedAsset,
     start: impl Fn(&Check, Vec<Finding>) -> Option<BoxFuture<'a, Verdict>> + Sync,
     out: &mut TaskOutput,
-) -> Passed {
-    let (settings, mut passed) = (&cx.settings, Passed::default());
+) -> PassedFindings {
+    let (settings, mut passed) = (&cx.settings, PassedFindings::default());
     if !settings.runs(Stage::Checks) {
         return passed;
     }
-    let known = cx.memory.findings(&asset).await;
+    let known = cx.previous.findings(&asset).await;
     let earlier = |check: &'static Check| {
         known
             .iter()
             .flatten()
             .filter(move |(_, finding)| finding.check == check.id)
     };
-    let is_on = |check: &&&Check| !settings.checks_off.iter().any(|off| off == check.id);
+    let is_enabled = |check: &&&Check| !settings.checks_off.iter().any(|off| off == check.id);
     let mut verdicts = Vec::new();
-    // The intrusive checks come last and one by one, since a site may hold them against the scanner.
-    for (intrusive, at_once) in [(false, at_once), (true, 1)] {
+    // Intrusive checks run last and one at a time, because they may get the scanner banned.
+    for (intrusive, concurrency) in [(false, concurrency), (true, 1)] {
         if intrusive && !cx.gate.policy().settings.intrusive_checks {
             break;
         }
-        let begun = checks::all()
+        let running_checks = checks::all()
             .iter()
             .filter(|check| check.intrusive == intrusive)
-            .filter(is_on)
+            .filter(is_enabled)
             .filter_map(|&check| {
                 let running = start(
                     check,
@@ -336,15 +345,15 @@ async fn judge<'a>(
                 Some(running.map(move |verdict| (check, verdict)))
             });
         verdicts.extend(
-            stream::iter(begun)
-                .buffer_unordered(at_once)
+            stream::iter(running_checks)
+                .buffer_unordered(concurrency)
                 .collect::<Vec<_>>()
                 .boxed()
                 .await,
         );
     }
     verdicts.sort_by_key(|(check, _)| check.id);
-    let mut unsure = Vec::new();
+    let mut inconclusive = Vec::new();
     for (check, verdict) in verdicts {
         let mut failed = Vec::new();
         for failure in verdict.violations() {
@@ -361,21 +370,23 @@ async fn judge<'a>(
         }
         for (key, finding) in earlier(check).filter(|(key, _)| !failed.contains(key)) {
             match doubt(&verdict, finding) {
-                Some(reason) => drop(out.found.record(key, Evidence::unknown(reason))),
+                Some(reason) => {
+                    out.found.record(key, Evidence::unknown(reason));
+                }
                 None => passed.findings.push(key.clone()),
             }
-            passed
-                .inapplicable
-                .extend((verdict == Verdict::DoesNotApply).then(|| key.clone()));
+            if verdict == Verdict::DoesNotApply {
+                passed.inapplicable.push(key.clone());
+            }
         }
         match verdict {
-            Verdict::CouldNotTell(reason) => unsure.push(format!("{}: {reason}", check.id)),
+            Verdict::CouldNotTell(reason) => inconclusive.push(format!("{}: {reason}", check.id)),
             Verdict::DoesNotApply => {}
             Verdict::FailAtLeast(failures) if failures.is_empty() => {}
             _ => passed.applied.push(check.id),
         }
     }
-    if let Some((first, others)) = unsure.split_first() {
+    if let Some((first, others)) = inconclusive.split_first() {
         let others = if others.is_empty() {
             String::new()
         } else {
@@ -391,11 +402,12 @@ async fn judge<'a>(
     passed
 }
 
-/// Why a verdict that does not repeat an earlier finding does not clear it either.
+/// Returns the reason, if any, that an earlier finding is not fixed even though the verdict does
+/// not repeat it.
 fn doubt<'a>(verdict: &'a Verdict, earlier: &Finding) -> Option<&'a str> {
     match verdict {
         Verdict::CouldNotTell(reason) => Some(reason),
-        Verdict::FailAtLeast(_) => Some("its check could not look at everything"),
+        Verdict::FailAtLeast(_) => Some("its check could not examine everything"),
         Verdict::Partly { open, .. } if open.contains(&earlier.instance) => {
             Some("its check could not look again where and how it was seen")
         }

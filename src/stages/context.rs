@@ -1,7 +1,7 @@
 //! What the tasks of one run share.
 //!
-//! A [`Context`] holds all of it, and only the dispatcher sees the whole. A stage is handed the part for
-//! its kind of work: [`DnsContext`], [`WebContext`] or [`ScannerContext`]. Each of those
+//! A [`Context`] holds all of it, and only the dispatcher sees the whole. A stage is handed the
+//! part for its kind of work: [`DnsContext`], [`WebContext`] or [`ScannerContext`]. Each of those
 //! dereferences to the [`StageContext`] that every stage may use.
 
 use std::fmt::Display;
@@ -12,10 +12,10 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use tokio::sync::Semaphore;
 
-use super::board::{Board, POSTERS};
+use super::connection_cache::ConnectionCache;
+use super::network_health::{self, HealthMonitor};
 use super::shared_scripts::SharedScripts;
-use super::view::{self, Monitor};
-use super::warm::WarmSites;
+use super::shared_state::{KINDS_WITH_FACTS, SharedState};
 use super::wildcard::Wildcards;
 use super::{PreviousVersion, TaskOutput, TaskResult};
 use crate::advice::Advisor;
@@ -31,30 +31,31 @@ use crate::scanners::Scanners;
 use crate::settings::{Config, Settings, SettingsError, word_lists};
 use crate::sources::{self, ProviderClient};
 
+/// Everything that the tasks of one run share.
 pub struct Context {
-    /// Set in a worker, which sees only a part of the run. A task's notes then go back with its result, to
-    /// the process that drives the run.
+    /// True in a worker, which sees only part of the run. The facts that a task shares (its
+    /// "notes") then travel with its result to the process that drives the run.
     pub relays_notes: bool,
     common: Arc<StageContext>,
     pub(super) dns: Arc<DnsContext>,
     pub(super) web: WebContext,
     pub(super) external: ScannerContext,
-    board: Board,
+    shared_state: SharedState,
     /// Each scan of the whole port list holds a permit.
-    pub(super) sweeps: Semaphore,
+    pub(super) full_scans: Semaphore,
     /// Each scan of a few ports holds a permit.
-    pub(super) glances: Semaphore,
+    pub(super) small_scans: Semaphore,
 }
 
-/// What every stage may use: the gate, the settings, the previous version, and what it takes to decide
-/// which tasks follow from a discovery.
+/// What every stage may use: the gate, the settings, the previous version, and the data that
+/// decides which tasks follow from a discovery.
 pub struct StageContext {
     pub gate: Arc<Gate>,
-    /// The settings as they were when the run began. The scope and the ceiling are the gate's, and can
-    /// change during a run.
+    /// The settings as they were when the run began. The scope and the ceiling are the gate's, and
+    /// can change during a run.
     pub settings: Settings,
-    pub(super) memory: Box<dyn PreviousVersion>,
-    pub(super) path: Monitor<view::Path>,
+    pub(super) previous: Box<dyn PreviousVersion>,
+    pub(super) connectivity: HealthMonitor<network_health::Connectivity>,
     /// The `ports` setting as a list.
     pub(super) ports: Vec<u16>,
     pub(super) sources: ProviderClient,
@@ -62,15 +63,15 @@ pub struct StageContext {
     pub(super) feeds: Feeds,
 }
 
-/// For the stages that look up and guess names.
+/// The context of the stages that look up and guess names.
 pub(super) struct DnsContext {
     common: Arc<StageContext>,
-    pub(super) resolvers: Arc<Monitor<view::Resolvers>>,
+    pub(super) resolvers: Arc<HealthMonitor<network_health::ResolverHealth>>,
     pub(super) wildcards: Wildcards,
     pub(super) words: Vec<String>,
 }
 
-/// For the stages that speak HTTP.
+/// The context of the stages that send HTTP requests.
 pub(super) struct WebContext {
     common: Arc<StageContext>,
     pub(super) advisor: Arc<Advisor>,
@@ -79,21 +80,21 @@ pub(super) struct WebContext {
     pub(super) parameter_words: Vec<String>,
     pub(super) host_words: Vec<String>,
     pub(super) shared_scripts: SharedScripts,
-    pub(super) warm: WarmSites,
+    pub(super) connections: ConnectionCache,
     /// False in a worker, where another process may be the one that crawls a site.
     pub(super) keeps_connections: bool,
     /// Each crawl that has a large body in memory holds a permit.
     pub(super) large_bodies: Semaphore,
 }
 
-/// For running external scanners.
+/// The context of the stage that runs external scanners.
 pub(super) struct ScannerContext {
     common: Arc<StageContext>,
     pub(super) advisor: Arc<Advisor>,
-    /// The names that a scanner guesses are checked as the built-in guesses are.
+    /// Names that a scanner guesses are tested for wildcards, like the built-in guesses.
     pub(super) dns: Arc<DnsContext>,
-    /// `None` outside a stored run.
-    pub(super) shelf: Option<Box<dyn ArtifactSink>>,
+    /// Stores the scanners' output files. It is `None` outside a stored run.
+    pub(super) artifacts: Option<Box<dyn ArtifactSink>>,
 }
 
 macro_rules! deref_to_common {
@@ -109,9 +110,9 @@ macro_rules! deref_to_common {
 }
 deref_to_common!(Context, DnsContext, WebContext, ScannerContext);
 
-/// Where a run's files go.
+/// Stores the files that a run produces, such as screenshots and raw scanner output.
 pub trait ArtifactSink: Send + Sync {
-    /// False if the file could not be stored.
+    /// Stores one file, and returns `false` if that failed.
     fn keep(&self, about: NewFile, content: Vec<u8>) -> BoxFuture<'_, bool>;
 }
 
@@ -120,12 +121,16 @@ impl Context {
         gate: Arc<Gate>,
         settings: Settings,
         config: &Config,
-        memory: Box<dyn PreviousVersion>,
+        previous: Box<dyn PreviousVersion>,
     ) -> Result<Self, SettingsError> {
-        let references = memory.references();
+        let references = previous.references();
         let common = Arc::new(StageContext {
-            memory,
-            path: Monitor::new(&gate, &settings, view::Path::new(references.services)),
+            previous,
+            connectivity: HealthMonitor::new(
+                &gate,
+                &settings,
+                network_health::Connectivity::new(references.services),
+            ),
             ports: settings.ports.ports(),
             sources: ProviderClient::new(gate.clone(), config, &settings),
             scanners: Scanners::new(config, &settings)?,
@@ -135,10 +140,10 @@ impl Context {
         });
         let StageContext { gate, settings, .. } = &*common;
         let advisor = Arc::new(Advisor::new(config, settings, "", ""));
-        let resolvers = Arc::new(Monitor::new(
+        let resolvers = Arc::new(HealthMonitor::new(
             gate,
             settings,
-            view::Resolvers::new(references.names),
+            network_health::ResolverHealth::new(references.names),
         ));
         let dns = Arc::new(DnsContext {
             common: common.clone(),
@@ -150,8 +155,8 @@ impl Context {
         Ok(Self {
             relays_notes: false,
             dns: dns.clone(),
-            sweeps: Semaphore::new(addresses_at_once),
-            glances: Semaphore::new(addresses_at_once),
+            full_scans: Semaphore::new(addresses_at_once),
+            small_scans: Semaphore::new(addresses_at_once),
             web: WebContext {
                 common: common.clone(),
                 advisor: advisor.clone(),
@@ -175,7 +180,9 @@ impl Context {
                 )?,
                 fingerprints: fingerprints(config)?,
                 shared_scripts: SharedScripts::default(),
-                warm: WarmSites::new(settings.at_once(WARM_SITES, socket_budget())),
+                connections: ConnectionCache::new(
+                    settings.at_once(CACHED_CONNECTIONS, socket_budget()),
+                ),
                 keeps_connections: true,
                 large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
             },
@@ -183,20 +190,20 @@ impl Context {
                 common: common.clone(),
                 advisor,
                 dns,
-                shelf: None,
+                artifacts: None,
             },
-            board: Board::default(),
+            shared_state: SharedState::default(),
             common,
         })
     }
 
-    /// Ties the context to a stored run, which has a model budget and a place for its files.
+    /// Attaches the context to a stored run, which has a model budget and an artifact sink.
     pub fn for_stored_run(
         mut self,
         config: &Config,
         org_id: &OrgId,
         run_id: &RunId,
-        shelf: Box<dyn ArtifactSink>,
+        artifacts: Box<dyn ArtifactSink>,
     ) -> Self {
         let advisor = Arc::new(Advisor::new(
             config,
@@ -206,30 +213,32 @@ impl Context {
         ));
         self.web.advisor = advisor.clone();
         self.external.advisor = advisor;
-        self.external.shelf = Some(shelf);
+        self.external.artifacts = Some(artifacts);
         self
     }
 
-    /// Makes it the context of a worker, which does only some of a run's tasks.
+    /// Adapts the context to a worker, which executes only some of a run's tasks.
     pub(crate) fn in_worker(mut self) -> Self {
         self.relays_notes = true;
         self.web.keeps_connections = false;
         self
     }
 
-    /// Posts the notes that a task of this kind has left in its result, and leaves there those that are new.
-    pub async fn post_relayed(&self, kind: &str, out: &mut TaskOutput) {
-        if POSTERS.contains(&kind) && !matches!(out.result, TaskResult::None) {
-            let notes = std::mem::take(&mut out.result).into_notes();
+    /// Adds the facts in a task's result to the run's shared state, and queues the tasks that
+    /// follow. Only the facts that were new stay in the result. `kind` is the task's
+    /// [`kind`](super::Task::kind).
+    pub async fn share_facts(&self, kind: &str, out: &mut TaskOutput) {
+        if KINDS_WITH_FACTS.contains(&kind) && !matches!(out.result, TaskResult::None) {
+            let facts = std::mem::take(&mut out.result).into_facts();
             let new = self
-                .board
-                .post(&self.settings, &*self.memory, notes, out)
+                .shared_state
+                .share(&self.settings, &*self.previous, facts, out)
                 .await;
-            out.leave_notes(&new);
+            out.set_facts(&new);
         }
     }
 
-    /// Checks that all which the settings name exists.
+    /// Checks that every scanner, source, check and word list that the settings name exists.
     pub fn check(settings: &Settings, config: &Config) -> Result<(), SettingsError> {
         Scanners::new(config, settings)?;
         let sources: Vec<&str> = sources::ALL.iter().map(|source| source.id).collect();
@@ -262,25 +271,27 @@ impl Context {
         Ok(())
     }
 
-    /// The labels that a run with these settings tries in each branch.
+    /// Returns the labels that a run with these settings tries under each branch.
     pub fn words(settings: &Settings, config: &Config) -> Result<Vec<String>, SettingsError> {
         first_words(config, &settings.word_list, LABELS, settings.max_words)
     }
 }
 
+/// Loads at most `limit` words from the start of a word list.
 fn first_words(
     config: &Config,
     list: &str,
     built_in: &str,
-    most: u32,
+    limit: u32,
 ) -> Result<Vec<String>, SettingsError> {
     let mut words = word_lists::load(&config.home, list, built_in)?;
-    words.truncate(most as usize);
+    words.truncate(limit as usize);
     words.shrink_to_fit();
     Ok(words)
 }
 
-/// The built-in rules, and over them those of `fingerprints/*.json` in the home, in the order of their names.
+/// Loads the built-in fingerprints, then overrides them with `fingerprints/*.json` from the home
+/// directory, in order of file name.
 fn fingerprints(config: &Config) -> Result<Fingerprints, SettingsError> {
     let listed = std::fs::read_dir(config.home.join("fingerprints"))
         .into_iter()
@@ -293,14 +304,14 @@ fn fingerprints(config: &Config) -> Result<Fingerprints, SettingsError> {
     files.sort();
     let mut fingerprints = Fingerprints::built_in().clone();
     for file in files {
-        let wrong = |error: &dyn Display| {
+        let invalid = |error: &dyn Display| {
             SettingsError(format!(
-                "{}: {error}; mend or remove the file",
+                "{}: {error}; fix or remove the file",
                 file.display()
             ))
         };
-        let text = std::fs::read_to_string(&file).map_err(|error| wrong(&error))?;
-        fingerprints.add(&text).map_err(|error| wrong(&error))?;
+        let text = std::fs::read_to_string(&file).map_err(|error| invalid(&error))?;
+        fingerprints.add(&text).map_err(|error| invalid(&error))?;
     }
     Ok(fingerprints)
 }
@@ -308,5 +319,5 @@ fn fingerprints(config: &Config) -> Result<Fingerprints, SettingsError> {
 const LABELS: &str = include_str!("../../data/labels.txt");
 const PARAMETERS: &str = include_str!("../../data/parameters.txt");
 const ADDRESSES_AT_ONCE: usize = 96;
-const WARM_SITES: usize = 48;
+const CACHED_CONNECTIONS: usize = 48;
 const LARGE_BODIES_AT_ONCE: usize = 8;

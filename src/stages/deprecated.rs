@@ -1,7 +1,11 @@
 //! Names and signatures of earlier releases, kept so that programs written against them compile.
 
-use super::{ArtifactSink, Context, Task, TaskOutput};
-use crate::model::{OrgId, RunId};
+use std::collections::BTreeMap;
+
+use tokio::sync::Semaphore;
+
+use super::{ArtifactSink, Context, Task, TaskOutput, TaskResult};
+use crate::model::{Host, OrgId, RunId, Stage};
 use crate::settings::Config;
 
 impl Task {
@@ -35,3 +39,43 @@ pub use super::PreviousVersion as Memory;
 
 #[deprecated(note = "renamed to `TaskOutput`")]
 pub type Output = super::TaskOutput;
+
+impl Context {
+    #[deprecated(note = "renamed to `share_facts`")]
+    pub async fn post_relayed(&self, kind: &str, out: &mut TaskOutput) {
+        self.share_facts(kind, out).await;
+    }
+}
+
+#[deprecated(note = "renamed to `seed_host`")]
+pub fn aim(cx: &Context, host: &Host, out: &mut TaskOutput) {
+    super::seed_host(cx, host, out);
+}
+
+#[deprecated(note = "renamed to `count_substages`")]
+pub fn count_parts(output: &TaskOutput, counts: &mut BTreeMap<Stage, u64>) {
+    super::count_substages(output, counts);
+}
+
+#[deprecated(note = "renamed to `list_substages`")]
+pub fn list_parts(cx: &Context, counts: &mut BTreeMap<Stage, u64>) {
+    super::list_substages(cx, counts);
+}
+
+#[deprecated(note = "renamed to `report_if_idle`")]
+pub fn note_if_idle(cx: &Context, stage: Stage, out: &mut TaskOutput) {
+    super::report_if_idle(cx, stage, out);
+}
+
+// TEMPORARY
+impl Task {
+    #[deprecated(note = "renamed to `execute_monitored`")]
+    pub(crate) async fn run_watched(
+        self,
+        cx: &Context,
+        input: &TaskResult,
+        slots: &Semaphore,
+    ) -> TaskOutput {
+        self.execute_monitored(cx, input, slots).await
+    }
+}

@@ -1,4 +1,4 @@
-//! Hands a task to its stage, and says how many of its kind a run takes.
+//! Passes a task to its stage, and defines how many tasks of each kind a run accepts.
 
 use tokio::sync::SemaphorePermit;
 
@@ -11,16 +11,19 @@ use crate::inspect::crawl_summary::OriginServer;
 use crate::model::{GapKind, Stage};
 use crate::net::Target;
 
-/// A cap on how many tasks of one kind a run takes.
+/// A limit on how many tasks of one kind a run accepts.
 pub struct TaskBudget {
-    /// The setting that raises it.
+    /// The name of the setting that raises the limit.
     pub setting: &'static str,
+    /// The maximum number of tasks.
     pub most: u32,
-    /// A part of the estate with its own smaller cap, so that it cannot starve the others.
+    /// The task's group, such as a host or a branch, and the lower limit for that group. It keeps
+    /// one group from using the whole budget.
     pub lot: Option<(String, u32)>,
 }
 
 impl Task {
+    /// Returns the limit that this task counts towards, if there is one.
     pub fn budget(&self, cx: &Context) -> Option<TaskBudget> {
         let settings = &cx.settings;
         let (setting, most, lot) = match self {
@@ -48,36 +51,34 @@ impl Task {
         Some(TaskBudget { setting, most, lot })
     }
 
-    /// Does the work. `input` is the result of the task that it waited for.
+    /// Executes the task. `input` is the result of the task that it waited for.
     pub async fn execute(self, cx: &Context, input: &TaskResult) -> TaskOutput {
-        let _turn = self.turn(cx).await;
+        let _permit = self.scan_permit(cx).await;
         let mut out = Box::pin(self.clone().attempt(cx, input)).await;
-        self.post_notes(cx, &mut out).await;
+        self.share_facts_unless_relayed(cx, &mut out).await;
         out
     }
 
-    /// Sweeps of the whole port list take turns apart from the looks at a few ports, which they must not hold up.
-    pub(super) async fn turn<'a>(&self, cx: &'a Context) -> Option<SemaphorePermit<'a>> {
+    /// Waits for a permit if the task is a port scan. Full scans and small scans have separate
+    /// permits, so that full scans cannot delay small ones.
+    pub(super) async fn scan_permit<'a>(&self, cx: &'a Context) -> Option<SemaphorePermit<'a>> {
         let Self::Ports { set, .. } = self else {
             return None;
         };
-        if *set == PortSet::Rest {
-            &cx.sweeps
-        } else {
-            &cx.glances
-        }
-        .acquire()
-        .await
-        .ok()
+        let permits = match set {
+            PortSet::Rest => &cx.full_scans,
+            PortSet::These(_) => &cx.small_scans,
+        };
+        permits.acquire().await.ok()
     }
 
-    pub(super) async fn post_notes(&self, cx: &Context, out: &mut TaskOutput) {
+    pub(super) async fn share_facts_unless_relayed(&self, cx: &Context, out: &mut TaskOutput) {
         if !cx.relays_notes {
-            cx.post_relayed(self.kind(), out).await;
+            cx.share_facts(self.kind(), out).await;
         }
     }
 
-    /// Does the work once, and leaves nothing behind that keeps it from being done again.
+    /// Executes the task once. It changes no shared state that would prevent another attempt.
     pub(super) async fn attempt(mut self, cx: &Context, input: &TaskResult) -> TaskOutput {
         while let Self::Retry { task } = self {
             self = *task;
@@ -98,7 +99,7 @@ impl Task {
                 }
             }
         }
-        // Each is boxed, or every task would take the memory of the largest.
+        // Each future is boxed, or every task would take as much memory as the largest.
         match self {
             Self::Retry { .. } => {}
             Self::Block { first, last } => seed::block(cx, first, last, &mut out),
@@ -161,12 +162,12 @@ impl Task {
                 handshake,
             } => Box::pin(checks::tls(cx, &target, port, &asset, &handshake, &mut out)).await,
         }
-        if let Some(fault) = cx.web.advisor.take_error() {
+        if let Some(error) = cx.web.advisor.take_error() {
             out.gap(
                 Stage::Scope,
                 GapKind::ModelFailed,
                 "model",
-                format!("{fault}, so fixed rules decided"),
+                format!("{error}, so the built-in rules decided"),
             );
         }
         out

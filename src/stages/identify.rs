@@ -1,11 +1,12 @@
-//! Learns from the wire what an open port speaks. The port's number only decides what is tried first.
+//! Identifies the protocol and product on an open port by probing it. The port number only decides
+//! which probe is sent first.
 
 use std::time::Duration;
 
 use tokio::time::timeout;
 
 use super::StageContext;
-use super::service::{PLAIN_WEB, Service, is_web};
+use super::open_port::{OpenPort, PLAIN_WEB, is_web};
 use crate::inspect::banner::Identity;
 use crate::inspect::probes::{self, ServiceProbe};
 use crate::model::{Scheme, Site};
@@ -14,86 +15,100 @@ use crate::net::tls::Offer;
 use crate::net::{NetError, Stream, Target};
 use crate::scope::WEB_PORTS;
 
-struct Inquiry<'a> {
+/// The identification of one port, while it is in progress.
+struct Identifier<'a> {
     cx: &'a StageContext,
     target: &'a Target,
-    service: Service,
-    /// Questions that were met with silence.
-    silences: u32,
+    service: OpenPort,
+    /// The number of probes that got no response.
+    timeouts: u32,
 }
 
-pub(super) async fn identify(cx: &StageContext, target: &Target, port: u16) -> Service {
-    let mut inquiry = Inquiry {
+pub(super) async fn identify(cx: &StageContext, target: &Target, port: u16) -> OpenPort {
+    let mut identifier = Identifier {
         cx,
         target,
-        service: Service {
+        service: OpenPort {
             port,
-            ..Service::default()
+            ..OpenPort::default()
         },
-        silences: 0,
+        timeouts: 0,
     };
-    inquiry.service.identity = Box::pin(inquiry.pursue()).await.unwrap_or_default();
-    if let Some(handshake) = &mut inquiry.service.handshake {
+    identifier.service.identity = Box::pin(identifier.run()).await.unwrap_or_default();
+    if let Some(handshake) = &mut identifier.service.handshake {
         handshake.incidental = true;
     }
-    inquiry.service
+    identifier.service
 }
 
-/// As [`identify`], where every port accepts and most say nothing. The first questions are put side by side, and a port
-/// that meets them all with silence is asked no more.
-pub(super) async fn identify_among_mutes(cx: &StageContext, target: &Target, port: u16) -> Service {
-    let inquiry = || Inquiry {
+/// Works like [`identify`], for a host that accepts connections on every port and is silent on
+/// most. The first probes are sent concurrently, and a port that responds to none of them is not
+/// probed further.
+pub(super) async fn identify_on_accept_all_host(
+    cx: &StageContext,
+    target: &Target,
+    port: u16,
+) -> OpenPort {
+    let identifier = || Identifier {
         cx,
         target,
-        service: Service {
+        service: OpenPort {
             port,
-            ..Service::default()
+            ..OpenPort::default()
         },
-        silences: 0,
+        timeouts: 0,
     };
-    let greets = async { inquiry().listen().await.is_some() };
-    let answers = async |scheme| {
-        let mut inquiry = inquiry();
-        timeout(SCREENING, Box::pin(inquiry.request(scheme)))
+    let sends_banner = async { identifier().read_banner().await.is_some() };
+    let responds_to = async |scheme| {
+        let mut identifier = identifier();
+        timeout(SCREENING_TIMEOUT, Box::pin(identifier.request(scheme)))
             .await
             .is_ok()
-            && inquiry.silences == 0
+            && identifier.timeouts == 0
     };
-    let usual = async {
+    let default_probe = async {
         let Some(probe) = probes::ALL.iter().find(|probe| probe.ports.contains(&port)) else {
             return false;
         };
-        inquiry().ask(probe).await.is_some()
+        identifier().send_probe(probe).await.is_some()
     };
-    if probes::is_fragile(port)
-        || tokio::join!(greets, answers(Scheme::Https), answers(Scheme::Http), usual)
-            == Default::default()
-    {
-        return inquiry().service;
+    if probes::is_fragile(port) {
+        return identifier().service;
+    }
+    let (banner, https, http, probed) = tokio::join!(
+        sends_banner,
+        responds_to(Scheme::Https),
+        responds_to(Scheme::Http),
+        default_probe
+    );
+    if !(banner || https || http || probed) {
+        return identifier().service;
     }
     identify(cx, target, port).await
 }
 
-impl Inquiry<'_> {
-    async fn pursue(&mut self) -> Option<Identity> {
+impl Identifier<'_> {
+    /// Tries the probes from the most likely to the least, until one identifies the service.
+    async fn run(&mut self) -> Option<Identity> {
         let port = self.service.port;
         if probes::is_fragile(port) {
             return None;
         }
-        let usual = probes::ALL.iter().find(|probe| probe.ports.contains(&port));
-        let listens_first = !is_web(port) && usual.is_none();
+        let default_probe = probes::ALL.iter().find(|probe| probe.ports.contains(&port));
+        let listens_first = !is_web(port) && default_probe.is_none();
         if listens_first
             && !IMPLICIT_TLS.contains(&port)
-            && let Some(identity) = self.listen().await
+            && let Some(identity) = self.read_banner().await
         {
             return Some(identity);
         }
-        if let Some(probe) = usual.filter(|_| !IMPLICIT_TLS.contains(&port))
-            && let Some(identity) = self.ask(probe).await
+        if let Some(probe) = default_probe.filter(|_| !IMPLICIT_TLS.contains(&port))
+            && let Some(identity) = self.send_probe(probe).await
         {
             return Some(identity);
         }
-        // A TLS server may answer plain HTTP with a 400, so any such answer waits until TLS has been tried.
+        // A TLS server may respond to plain HTTP with a 400, so that status is accepted only after
+        // TLS has been tried.
         let plain = if PLAIN_WEB.contains(&port) {
             self.request(Scheme::Http).await
         } else {
@@ -104,7 +119,7 @@ impl Inquiry<'_> {
         }
         if probes::speaks_first(port) && IMPLICIT_TLS.contains(&port) {
             self.service.tls = true;
-            if let Some(identity) = self.listen().await {
+            if let Some(identity) = self.read_banner().await {
                 return Some(identity);
             }
             self.service.tls = self.service.handshake.is_some();
@@ -122,24 +137,24 @@ impl Inquiry<'_> {
                 return Some(identity);
             }
         }
-        if self.silences == 0
+        if self.timeouts == 0
             && self.service.handshake.is_none()
             && let Some(identity) = self.obsolete_tls().await
         {
             return Some(identity);
         }
         if (self.service.handshake.is_some() || !listens_first)
-            && let Some(identity) = self.listen().await
+            && let Some(identity) = self.read_banner().await
         {
             return Some(identity);
         }
-        // The web's own ports may be a provider's, which is sent nothing but HTTP.
-        let last_resorts = probes::ALL.iter().filter(|probe| {
+        // Ports 80 and 443 may belong to a hosting provider, which is sent nothing but HTTP.
+        let fallbacks = probes::ALL.iter().filter(|probe| {
             (probe.anywhere || probe.ports.contains(&port)) && !WEB_PORTS.contains(&port)
         });
-        for probe in last_resorts {
-            if self.silences < 3
-                && let Some(identity) = self.ask(probe).await
+        for probe in fallbacks {
+            if self.timeouts < 3
+                && let Some(identity) = self.send_probe(probe).await
             {
                 return Some(identity);
             }
@@ -147,26 +162,31 @@ impl Inquiry<'_> {
         None
     }
 
-    async fn listen(&mut self) -> Option<Identity> {
-        let patience = Duration::from_secs(if probes::speaks_first(self.service.port) {
+    async fn read_banner(&mut self) -> Option<Identity> {
+        let banner_timeout = Duration::from_secs(if probes::speaks_first(self.service.port) {
             7
         } else {
             2
         });
-        let greeting = self.open().await?.receive(patience).await.ok()?;
+        let greeting = self
+            .connect_stream()
+            .await?
+            .receive(banner_timeout)
+            .await
+            .ok()?;
         Some(Identity::from_greeting(&greeting, self.service.port))
             .filter(|identity| *identity != Identity::default())
     }
 
-    async fn ask(&mut self, probe: &ServiceProbe) -> Option<Identity> {
-        let mut stream = self.open().await?;
+    async fn send_probe(&mut self, probe: &ServiceProbe) -> Option<Identity> {
+        let mut stream = self.connect_stream().await?;
         stream.send(probe.question).await.ok()?;
-        let reply = stream.receive(QUESTION_PATIENCE).await;
-        self.silences += u32::from(reply == Err(NetError::Silent));
+        let reply = stream.receive(PROBE_TIMEOUT).await;
+        self.timeouts += u32::from(reply == Err(NetError::Silent));
         (probe.read)(&reply.ok()?)
     }
 
-    /// What the site says it is, and its status, if the port answers HTTP under this scheme.
+    /// Returns the server's identity and status code, if the port speaks HTTP under this scheme.
     async fn request(&mut self, scheme: Scheme) -> Option<(Identity, u16)> {
         let site = Site {
             scheme,
@@ -182,15 +202,15 @@ impl Inquiry<'_> {
             .into_iter()
             .next()?;
         let client = Client::new(&self.cx.gate, self.target, &site);
-        let outcome = client.try_once(Request::get(&path).up_to(0)).await;
-        self.silences += u32::from(matches!(outcome, Err(NetError::Silent)));
+        let result = client.try_once(Request::get(&path).up_to(0)).await;
+        self.timeouts += u32::from(matches!(result, Err(NetError::Silent)));
         if let Some(handshake) = client.handshake() {
             self.service.handshake = Some(Box::new(handshake));
         }
         self.service.tls |=
-            self.service.handshake.is_some() || matches!(outcome, Err(NetError::TlsRefused));
-        let mut response = outcome.ok()?;
-        // Some data stores name themselves only in a short JSON body.
+            self.service.handshake.is_some() || matches!(result, Err(NetError::TlsRefused));
+        let mut response = result.ok()?;
+        // Some databases identify themselves only in a short JSON body.
         if response.media_type() == "application/json" && response.header("server").is_none() {
             response = client
                 .try_once(Request::get(path).up_to(4096))
@@ -200,7 +220,8 @@ impl Inquiry<'_> {
         Some((Identity::from_front_page(&response), response.status))
     }
 
-    /// A server with which the handshake failed may speak only what OpenSSL no longer does. What lies inside stays unknown.
+    /// Tests whether a server whose handshake failed supports only TLS versions or ciphers that
+    /// OpenSSL has dropped. The protocol inside the TLS stays unknown.
     async fn obsolete_tls(&mut self) -> Option<Identity> {
         let stream = self
             .cx
@@ -218,8 +239,8 @@ impl Inquiry<'_> {
         Some(Identity::new("tls", None, None))
     }
 
-    /// A connection, inside TLS once the port is known to speak that.
-    async fn open(&mut self) -> Option<Stream> {
+    /// Opens a connection, and starts TLS if the port is known to use it.
+    async fn connect_stream(&mut self) -> Option<Stream> {
         let stream = self
             .cx
             .gate
@@ -239,8 +260,8 @@ impl Inquiry<'_> {
 }
 
 const IMPLICIT_TLS: [u16; 8] = [465, 636, 853, 990, 993, 995, 3269, 5671];
-const SCREENING: Duration = Duration::from_secs(6);
-const QUESTION_PATIENCE: Duration = Duration::from_secs(3);
+const SCREENING_TIMEOUT: Duration = Duration::from_secs(6);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[cfg(test)]
 mod tests {
@@ -248,20 +269,20 @@ mod tests {
 
     use super::*;
     use crate::loopback::{StubResponse, TcpServer, WebServer};
-    use crate::stages::testing::Estate;
+    use crate::stages::testing::TestEstate;
 
     #[tokio::test]
-    async fn among_mute_ports_a_web_server_is_recognised_and_a_mute_one_is_asked_three_times() {
-        let mute = TcpServer::start(|mut stream| async move {
+    async fn an_accept_all_host_shows_its_web_server_and_a_silent_port_gets_three_probes() {
+        let silent_server = TcpServer::start(|mut stream| async move {
             stream.read_to_end(&mut Vec::new()).await.map(drop)
         });
-        let (mute, web) = (
-            mute.await.unwrap(),
+        let (silent_server, web) = (
+            silent_server.await.unwrap(),
             WebServer::start(None, |_| StubResponse::html("hello"))
                 .await
                 .unwrap(),
         );
-        let estate = Estate::new(&[mute.port, web.port]).await;
+        let estate = TestEstate::new(&[silent_server.port, web.port]).await;
         let cx = estate.context();
         let target = cx
             .gate
@@ -269,10 +290,10 @@ mod tests {
             .await
             .unwrap();
         let (silent, site) = tokio::join!(
-            identify_among_mutes(&cx, &target, mute.port),
-            identify_among_mutes(&cx, &target, web.port)
+            identify_on_accept_all_host(&cx, &target, silent_server.port),
+            identify_on_accept_all_host(&cx, &target, web.port)
         );
-        assert_eq!((silent.is_mute(), mute.connections()), (true, 3));
+        assert_eq!((silent.is_silent(), silent_server.connections()), (true, 3));
         assert_eq!(site.identity.protocol.as_deref(), Some("http"));
     }
 }

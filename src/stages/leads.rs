@@ -1,85 +1,91 @@
-//! The filter for names that sources and targets hand us. A lead says where to look, and grants nothing.
+//! Filters the names that sources and targets mention. A lead suggests where to look; it never
+//! widens the scope.
 
 use std::collections::BTreeSet;
 
 use url::Url;
 
-use super::{StageContext, Task, TaskOutput, offer};
+use super::{StageContext, Task, TaskOutput, follow_up};
 use crate::inspect::names;
 use crate::model::{AssetKey, AssetType, DomainName, GapKind, Host, Origin, Relation, Site, Stage};
 use crate::scope::Refusal;
 
-/// The names that one certificate, site or record set hands us.
+/// The names that one certificate, site or set of DNS records mentions.
 #[derive(Debug, Default)]
 pub(super) struct Leads {
-    inside: BTreeSet<DomainName>,
-    outside: BTreeSet<DomainName>,
+    in_scope: BTreeSet<DomainName>,
+    external: BTreeSet<DomainName>,
     sites: BTreeSet<Site>,
-    cut: bool,
+    truncated: bool,
 }
 
-/// Offers one name to be looked up, if a wildcard of the scope admits it and it can name a host.
-/// An exact group adds nothing, since its hosts are all seeds.
-pub(super) fn name(
+/// Queues a lookup of `name` if the scope admits it and it is a valid host name, and returns
+/// whether it did. Only a wildcard entry can add names this way, because the hosts of exact entries
+/// are all seeds.
+pub(super) fn queue_name(
     cx: &StageContext,
     name: &DomainName,
     origin: &Origin,
     out: &mut TaskOutput,
 ) -> bool {
-    let taken = name.is_hostname() && cx.gate.policy().rules.admits(name);
-    if taken {
+    let accepted = name.is_hostname() && cx.gate.policy().rules.admits(name);
+    if accepted {
         out.found.lead(&AssetKey::name(name)).from(origin.clone());
         out.tasks.push(Task::Resolve { name: name.clone() });
     }
-    taken
+    accepted
 }
 
 impl Leads {
-    /// A name that the target states outright. Outside the scope it is recorded as an external domain.
-    pub(super) fn named(&mut self, cx: &StageContext, name: DomainName) {
+    /// Adds a name that the target states explicitly. A name outside the scope is recorded as an
+    /// external domain.
+    pub(super) fn add_name(&mut self, cx: &StageContext, name: DomainName) {
         let rules = &cx.gate.policy().rules;
-        let (set, cap, inside) = match rules.check_host(&name.clone().into()) {
+        let (set, cap, in_scope) = match rules.check_host(&name.clone().into()) {
             Ok(_) if name.is_hostname() => (
-                &mut self.inside,
+                &mut self.in_scope,
                 cx.settings.max_names_per_lead as usize,
                 true,
             ),
             Err(Refusal::NotApproved | Refusal::Guardrail)
                 if name.parent().is_some() && rules.discovery_root(&name) != Some(&name) =>
             {
-                (&mut self.outside, MAX_EXTERNAL, false)
+                (&mut self.external, MAX_EXTERNAL, false)
             }
             _ => return,
         };
         set.insert(name);
-        // The first in order are kept, so the cut is the same in every run, and comes before any lookup.
+        // The first names in sorted order are kept, so that every run keeps the same ones. The
+        // limit applies before any lookup.
         if set.len() > cap {
             set.pop_last();
-            self.cut |= inside;
+            self.truncated |= in_scope;
         }
     }
 
-    pub(super) fn url(&mut self, cx: &StageContext, url: &Url) {
+    /// Adds a URL's host, and its site if that is on a port that would not be scanned otherwise.
+    pub(super) fn add_url(&mut self, cx: &StageContext, url: &Url) {
         let Some(site) = Site::of(url) else { return };
         if let Host::Name(name) = &site.host {
-            self.named(cx, name.clone());
+            self.add_name(cx, name.clone());
         }
-        if self.sites.len() < MAX_EXTERNAL && offer::link_to(cx, &site).is_some() {
+        if self.sites.len() < MAX_EXTERNAL && follow_up::linked_port_task(cx, &site).is_some() {
             self.sites.insert(site);
         }
     }
 
-    /// The in-scope names in free text. The rest is mostly code that looks like a name.
-    pub(super) fn text(&mut self, cx: &StageContext, text: &str) {
+    /// Adds the in-scope names in free text. Other matches are mostly code that looks like a name.
+    pub(super) fn add_text(&mut self, cx: &StageContext, text: &str) {
         let policy = cx.gate.policy();
         for name in names::in_text(text).filter(|name| policy.rules.discovery_root(name).is_some())
         {
-            self.named(cx, name);
+            self.add_name(cx, name);
         }
     }
 
-    /// Hands the names on, each linked to the asset that named it. Gives the keys of those in scope.
-    pub(super) fn offer(
+    /// Queues the names, and links each to the asset that mentioned it. Returns the keys of those
+    /// that are in scope.
+    pub(super) fn queue(
         self,
         cx: &StageContext,
         stage: Stage,
@@ -88,7 +94,7 @@ impl Leads {
         relation: Relation,
         out: &mut TaskOutput,
     ) -> Vec<AssetKey> {
-        if self.cut {
+        if self.truncated {
             out.gap(
                 stage,
                 GapKind::CapHit,
@@ -96,33 +102,33 @@ impl Leads {
                 "it names more hosts than max_names_per_lead",
             );
         }
-        for outsider in &self.outside {
+        for domain in &self.external {
             out.found.child(
                 from,
                 relation,
-                &AssetKey::new(AssetType::ExternalDomain, outsider),
+                &AssetKey::new(AssetType::ExternalDomain, domain),
                 source,
             );
         }
         out.tasks.extend(
             self.sites
                 .iter()
-                .filter_map(|site| offer::link_to(cx, site)),
+                .filter_map(|site| follow_up::linked_port_task(cx, site)),
         );
         let origin = Origin::new(source, from);
-        // That a site names its own host is no evidence for that host.
+        // A site that mentions its own host is no evidence for that host.
         let others = self
-            .inside
+            .in_scope
             .iter()
             .filter(|lead| from.on_host().as_ref().and_then(Host::name) != Some(lead));
-        let taken: Vec<AssetKey> = others
-            .filter(|lead| name(cx, lead, &origin, out))
+        let accepted: Vec<AssetKey> = others
+            .filter(|lead| queue_name(cx, lead, &origin, out))
             .map(AssetKey::name)
             .collect();
-        taken
-            .iter()
-            .for_each(|key| out.found.link(from, relation, key));
-        taken
+        for key in &accepted {
+            out.found.link(from, relation, key);
+        }
+        accepted
     }
 }
 

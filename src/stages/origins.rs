@@ -1,7 +1,8 @@
-//! Looks for the machine behind a CDN or a firewall, among those that the run has found to be the estate's own.
+//! Looks for the origin server behind a CDN or WAF, among the servers that the run has found to
+//! belong to the organisation.
 
-use super::note::Note;
-use super::task::Edge;
+use super::shared_fact::SharedFact;
+use super::task::ProtectedSite;
 use super::{StageContext, TaskOutput, WebContext, checks};
 use crate::checks::{CatchAllBaseline, SiteSubject, Visit};
 use crate::inspect::crawl_summary::{Collected, Completeness, CrawlSummary, OriginServer};
@@ -11,7 +12,8 @@ use crate::model::{AssetKey, GapKind, Host, Presence, Relation, Site, Stage, sha
 use crate::net::Target;
 use crate::net::http::{Client, Request};
 
-pub(super) fn candidate(cx: &StageContext, server: OriginServer) -> Option<Note> {
+/// Returns the fact that `server` may be an origin, if the stage is enabled.
+pub(super) fn candidate(cx: &StageContext, server: OriginServer) -> Option<SharedFact> {
     let hints = |label: &str| ORIGIN_WORDS.iter().any(|word| label.contains(word));
     let likely = server
         .target
@@ -21,17 +23,18 @@ pub(super) fn candidate(cx: &StageContext, server: OriginServer) -> Option<Note>
         .is_none_or(|name| hints(name.first_label()));
     cx.settings
         .runs(Stage::Origins)
-        .then_some(Note::Origin { server, likely })
+        .then_some(SharedFact::Origin { server, likely })
 }
 
-/// A site whose origin is worth looking for. A firewall need not show itself, so any site with a name may have one.
-/// The strings that provoke a firewall are sent only by the check, once another machine has served the same page.
-pub(super) async fn edge(
+/// Returns a fact if the site's origin is worth looking for. A WAF may be invisible, so any site
+/// with a name qualifies. The payloads that trigger a WAF are sent only by the check, after another
+/// server has returned the same page.
+pub(super) async fn protected_site(
     cx: &StageContext,
     client: &Client,
     front: &Visit,
     technologies: &[Technology],
-) -> Option<Note> {
+) -> Option<SharedFact> {
     let (site, path) = (client.site(), front.response.url.path());
     if !cx.settings.runs(Stage::Origins)
         || site.host.name().is_none()
@@ -48,15 +51,17 @@ pub(super) async fn edge(
             .cdn
             .provider(client.target().address())
             .is_some();
-    if !is_fronted && !is_checked(cx) {
+    if !is_fronted && !is_bypass_check_enabled(cx) {
         return None;
     }
-    // An origin is asked as a stranger, who may get another page than the one that was crawled.
-    let title = match client.is_signed_in(path) {
-        true => title_of(&page(client, path).await?),
-        false => title_of(front),
+    // An origin is requested without credentials, which may yield a different page from the one
+    // that was crawled.
+    let title = if client.is_signed_in(path) {
+        title_digest(&fetch_page(client, path).await?)
+    } else {
+        title_digest(front)
     };
-    Some(Note::Edge(Edge {
+    Some(SharedFact::ProtectedSite(ProtectedSite {
         target: client.target().clone(),
         site: site.clone(),
         is_fronted,
@@ -65,38 +70,44 @@ pub(super) async fn edge(
     }))
 }
 
-/// It can only add a finding. Whether one is fixed is decided by the site's crawl, which asks [`remembered`] origins.
-pub(super) async fn run(cx: &WebContext, edge: &Edge, server: &OriginServer, out: &mut TaskOutput) {
+/// Tests whether `server` is the origin of a protected site. This can only add a finding. The
+/// site's crawl decides whether one is fixed, by requesting the [`previous_origins`].
+pub(super) async fn run(
+    cx: &WebContext,
+    protected: &ProtectedSite,
+    server: &OriginServer,
+    out: &mut TaskOutput,
+) {
     let direct = Client::new(
         &cx.gate,
         &server.target,
-        &server.site(edge.site.host.clone()),
+        &server.site(protected.site.host.clone()),
     );
-    let Some(served) = page(&direct, &edge.path)
+    let Some(served) = fetch_page(&direct, &protected.path)
         .await
-        .filter(|served| title_of(served) == edge.title)
+        .filter(|served| title_digest(served) == protected.title)
     else {
         return;
     };
-    let Ok(target) = cx.gate.renew(edge.target.clone()).await else {
+    let Ok(target) = cx.gate.renew(protected.target.clone()).await else {
         return;
     };
-    let client = Client::new(&cx.gate, &target, &edge.site);
-    let Some(front) = page(&client, &edge.path).await else {
+    let client = Client::new(&cx.gate, &target, &protected.site);
+    let Some(front) = fetch_page(&client, &protected.path).await else {
         return out.gap(
             Stage::Origins,
             GapKind::CouldNotTell,
-            &edge.site,
+            &protected.site,
             "its page could not be fetched to compare",
         );
     };
     if waf::same_site(&front.response, &served.response).is_none() {
         return;
     }
-    let mut proof = TaskOutput::default();
-    let is_own_address = server.target.host() == edge.site.host;
-    // A name that leads straight to the machine has nothing in front of it to be passed by.
-    if is_checked(cx) && (edge.is_fronted || !is_own_address) {
+    let mut check_output = TaskOutput::default();
+    let is_own_address = server.target.host() == protected.site.host;
+    // If the name resolves straight to this server, there is nothing in front of it to bypass.
+    if is_bypass_check_enabled(cx) && (protected.is_fronted || !is_own_address) {
         let origins = Collected {
             items: vec![server.clone()],
             extent: Completeness::Part,
@@ -116,45 +127,50 @@ pub(super) async fn run(cx: &WebContext, edge: &Edge, server: &OriginServer, out
             feeds: &cx.feeds,
             earlier: &[],
         };
-        drop(checks::site(cx, &subject, &|id| id == BYPASS, &mut proof).await);
+        // This task cannot prove a fix, so the findings that passed are ignored.
+        let _ = checks::site(cx, &subject, &|id| id == BYPASS, &mut check_output).await;
     }
-    // Another machine of the same CDN serves the page too, and is no origin.
+    // Another server of the same CDN returns the page too, but is not an origin.
     let is_edge = cx
         .fingerprints
         .recognise(&served.response, &served.page)
         .iter()
         .any(Technology::is_edge);
-    let is_bypassed = proof
+    let is_bypassed = check_output
         .found
         .assets
         .values()
         .any(|found| found.presence == Presence::Seen);
-    if is_bypassed || (edge.is_fronted && !is_edge && !is_own_address) {
+    if is_bypassed || (protected.is_fronted && !is_edge && !is_own_address) {
         let service = AssetKey::service(server.target.address(), server.port);
-        out.found
-            .link(&AssetKey::site(&edge.site), Relation::RelatedTo, &service);
+        out.found.link(
+            &AssetKey::site(&protected.site),
+            Relation::RelatedTo,
+            &service,
+        );
     }
-    out.found.merge(proof.found);
-    out.gaps.extend(proof.gaps);
+    out.found.merge(check_output.found);
+    out.gaps.extend(check_output.gaps);
 }
 
-fn is_checked(cx: &StageContext) -> bool {
+fn is_bypass_check_enabled(cx: &StageContext) -> bool {
     cx.settings.runs(Stage::Checks) && !cx.settings.checks_off.iter().any(|off| off == BYPASS)
 }
 
-/// The origins that the version before knew of a site, as far as a lookup made now still leads to them.
-pub(super) async fn remembered(cx: &StageContext, site: &Site) -> Collected<OriginServer> {
+/// Returns the site's origins in the previous version, as far as a fresh lookup still leads to
+/// them.
+pub(super) async fn previous_origins(cx: &StageContext, site: &Site) -> Collected<OriginServer> {
     if !cx.settings.runs(Stage::Origins) {
         return Collected::default();
     }
     let (mut items, mut lost) = (Vec::new(), false);
     for service in cx
-        .memory
+        .previous
         .linked(&AssetKey::site(site), Relation::RelatedTo)
         .await
     {
         if service.socket().is_some() {
-            let server = way_to(cx, &service).await;
+            let server = locate_server(cx, &service).await;
             lost |= server.is_none();
             items.extend(server);
         }
@@ -165,11 +181,11 @@ pub(super) async fn remembered(cx: &StageContext, site: &Site) -> Collected<Orig
     }
 }
 
-/// A target for a service of the version before, through a lookup made now of a site that it served.
-pub(super) async fn way_to(cx: &StageContext, service: &AssetKey) -> Option<OriginServer> {
+/// Finds a target for a service of the previous version, by resolving the sites that it served.
+pub(super) async fn locate_server(cx: &StageContext, service: &AssetKey) -> Option<OriginServer> {
     let socket = service.socket()?;
     for served in cx
-        .memory
+        .previous
         .linked(service, Relation::Serves)
         .await
         .into_iter()
@@ -197,15 +213,15 @@ pub(super) async fn way_to(cx: &StageContext, service: &AssetKey) -> Option<Orig
     None
 }
 
-async fn page(client: &Client, path: &str) -> Option<Visit> {
-    let answer = client
+async fn fetch_page(client: &Client, path: &str) -> Option<Visit> {
+    let response = client
         .fetch(Request::get(path).anonymous().up_to(waf::COMPARED_BYTES))
         .await
         .ok()?;
-    answer.is_success().then(|| answer.into())
+    response.is_success().then(|| response.into())
 }
 
-fn title_of(visit: &Visit) -> String {
+fn title_digest(visit: &Visit) -> String {
     sha256(visit.page.title.as_deref().unwrap_or_default().as_bytes())
 }
 
@@ -221,26 +237,26 @@ mod tests {
     use std::sync::atomic::{AtomicU16, Ordering};
 
     use crate::loopback::{StubResponse, WebServer};
-    use crate::stages::testing::Estate;
+    use crate::stages::testing::TestEstate;
 
     const SHOP: &str =
         "<title>Shop</title><p>Teapots, kettles and cups, sent to your door within the week.";
 
-    /// The origin answers with the status that the cell holds.
-    async fn estate() -> (Estate, [WebServer; 2], Arc<AtomicU16>) {
-        let edge = WebServer::start(None, |asked| match asked.query.contains("script") {
+    /// Starts a WAF and an origin. The origin responds with the status in the returned atomic.
+    async fn estate() -> (TestEstate, [WebServer; 2], Arc<AtomicU16>) {
+        let edge = WebServer::start(None, |request| match request.query.contains("script") {
             true => StubResponse::new(403, "text/html", "Forbidden"),
             false => StubResponse::html(SHOP),
         });
         let status = Arc::new(AtomicU16::new(200));
         let kept = status.clone();
-        let origin = WebServer::start(None, move |asked| match asked.host.as_str() {
+        let origin = WebServer::start(None, move |request| match request.host.as_str() {
             "shop.acme.test" => StubResponse::new(kept.load(Ordering::SeqCst), "text/html", SHOP),
             _ => StubResponse::html("<title>Other</title>"),
         });
         let servers = [edge.await.unwrap(), origin.await.unwrap()];
         (
-            Estate::new(&[servers[0].port, servers[1].port]).await,
+            TestEstate::new(&[servers[0].port, servers[1].port]).await,
             servers,
             status,
         )
@@ -256,7 +272,7 @@ mod tests {
             ([edge, origin], true),
             ([origin, edge], true),
         ] {
-            estate.forget();
+            estate.clear_previous_version();
             estate.resumes_after_each_task = resumes;
             let run = estate.scan(&order).await;
             assert_eq!(
@@ -274,11 +290,11 @@ mod tests {
         let (mut estate, [edge, origin], status) = estate().await;
         let sites = [("shop", edge.port), ("box", origin.port)];
         estate.scan(&sites).await;
-        for (answer, is_fixed) in [(503, false), (403, true)] {
-            status.store(answer, Ordering::SeqCst);
+        for (code, is_fixed) in [(503, false), (403, true)] {
+            status.store(code, Ordering::SeqCst);
             let run = estate.scan(&sites).await;
             assert!(run.findings("waf_bypass").is_empty());
-            assert_eq!(run.fixes("waf_bypass"), is_fixed, "{answer}");
+            assert_eq!(run.fixes("waf_bypass"), is_fixed, "{code}");
         }
     }
 }

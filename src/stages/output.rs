@@ -1,26 +1,28 @@
-//! What a task gives.
+//! The output of a task.
 
 use serde::{Deserialize, Serialize};
 
-use super::note::Note;
-use super::task_result::Notes;
+use super::shared_fact::SharedFact;
+use super::task_result::SharedFacts;
 use super::{Task, TaskResult};
 use crate::model::{Gap, GapKind, Observations, Stage};
 
-/// It is committed in one transaction with the task's done-mark.
+/// Everything that a task produced. It is committed in the same transaction that marks the task as
+/// done.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct TaskOutput {
     pub found: Observations,
     pub tasks: Vec<Task>,
     pub gaps: Vec<Gap>,
-    /// Entries for the operator to approve. They grant nothing.
+    /// Scope entries for the operator to approve. Proposing one does not widen the scope.
     #[serde(default)]
     pub proposed: Vec<crate::scope::Entry>,
-    /// Handed to the tasks that wait for this one.
+    /// The value that is passed to the tasks that wait for this one.
     pub result: TaskResult,
 }
 
 impl TaskOutput {
+    /// Records a coverage gap: something that the stage could not examine, and why.
     pub fn gap(
         &mut self,
         stage: Stage,
@@ -36,10 +38,11 @@ impl TaskOutput {
         });
     }
 
-    /// Makes a task's notes its result. They reach the board only once it is certain that the task is not done again.
-    pub(super) fn leave_notes(&mut self, notes: &[Note]) {
-        if !notes.is_empty() {
-            self.result = TaskResult::Notes(Notes(notes.to_vec()));
+    /// Makes `facts` the task's result. They reach the shared state only once it is certain that
+    /// the task will not be repeated.
+    pub(super) fn set_facts(&mut self, facts: &[SharedFact]) {
+        if !facts.is_empty() {
+            self.result = TaskResult::Facts(SharedFacts(facts.to_vec()));
         }
     }
 

@@ -1,4 +1,5 @@
-//! Tries variations of each name that is found: its neighbours by number, and its twins in other environments.
+//! Tries permutations of each name that is found: nearby numbers (`web01`, `web02`) and other
+//! environments (`shop`, `shop-dev`).
 
 use std::collections::BTreeSet;
 
@@ -49,7 +50,8 @@ fn variations(label: &str) -> BTreeSet<String> {
             ["1", "2", "3", "01", "02", "-1", "-2", "-01"].map(|number| format!("{label}{number}")),
         ),
     }
-    // A name that already carries an environment has it swapped, so variations do not grow without end.
+    // An environment that is already in the name is replaced, so that permutations cannot grow
+    // without limit.
     let words: Vec<&str> = label
         .split('-')
         .filter(|word| !ENVIRONMENTS.contains(word))

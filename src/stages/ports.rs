@@ -1,14 +1,15 @@
-//! Finds the open TCP ports of an address, once however many names lead there.
+//! Finds the open TCP ports of an address. An address is scanned once, however many names resolve
+//! to it.
 
 use std::net::{IpAddr, SocketAddr};
 
 use futures_util::{StreamExt, stream};
 
-use super::closed_ports::{self, States};
-use super::identify::{identify, identify_among_mutes};
-use super::service::Service;
-use super::task_result::{Services, TaskResult};
-use super::{PortSet, StageContext, Task, TaskOutput, certificate, offer, service_identity};
+use super::closed_ports::{self, PortStates};
+use super::identify::{identify, identify_on_accept_all_host};
+use super::open_port::OpenPort;
+use super::task_result::{OpenPorts, TaskResult};
+use super::{PortSet, StageContext, Task, TaskOutput, certificate, follow_up, service_identity};
 use crate::inspect::banner::Identity;
 use crate::model::Attribute;
 use crate::model::{AssetKey, AssetType, Evidence, GapKind, Host, Origin, Relation, Stage};
@@ -16,23 +17,25 @@ use crate::net::{PortState, Prober, Target, socket_budget};
 use crate::scanners::ScanTarget;
 use crate::scope::{Entry, WEB_PORTS};
 
+/// Resolves the host of a link, and queues a scan of the link's port.
 pub(super) async fn linked(cx: &StageContext, host: &Host, port: u16, out: &mut TaskOutput) {
     if let Ok(target) = cx.gate.locate(host, port).await {
-        offer::ports(&target, PortSet::These(vec![port]), out);
+        follow_up::queue_port_scan(&target, PortSet::These(vec![port]), out);
     }
 }
 
+/// Scans a set of ports, identifies the open ones, and confirms that missing ones are closed.
 pub(super) async fn run(cx: &StageContext, target: &Target, set: &PortSet, out: &mut TaskOutput) {
     let (address, key) = (target.address(), AssetKey::ip(target.address()));
     let prober = Prober::new(&cx.gate, target);
-    let linked = cx.memory.linked(&key, Relation::Exposes).await;
+    let linked = cx.previous.linked(&key, Relation::Exposes).await;
     let all_known: Vec<u16> = linked
         .iter()
         .filter_map(AssetKey::socket)
         .map(|socket| socket.port())
         .collect();
     let mut known = all_known.clone();
-    let (mut states, mut accepts_all) = (States::new(), None);
+    let (mut states, mut accepts_all) = (PortStates::new(), None);
     match set {
         PortSet::These(ports) => {
             known.retain(|port| ports.contains(port));
@@ -43,7 +46,7 @@ pub(super) async fn run(cx: &StageContext, target: &Target, set: &PortSet, out: 
             );
         }
         PortSet::Rest => {
-            known.retain(|port| cx.memory.retested().is_empty() || cx.ports.contains(port));
+            known.retain(|port| cx.previous.retested().is_empty() || cx.ports.contains(port));
             states.extend(prober.scan(&known, 3).await);
             accepts_all = Some(sweep_rest(cx, target, &prober, &mut states).await);
         }
@@ -57,22 +60,16 @@ pub(super) async fn run(cx: &StageContext, target: &Target, set: &PortSet, out: 
     };
     let is_suspect = |port: &u16| states.get(port) != Some(&PortState::Open) && is_allowed(*port);
     let suspects: Vec<u16> = known.iter().copied().filter(is_suspect).collect();
-    for (port, evidence) in Box::pin(closed_ports::confirm(
-        cx,
-        (target, &prober),
-        &suspects,
-        &all_known,
-        &mut states,
-    ))
-    .await
-    {
+    let confirmation =
+        closed_ports::confirm(cx, (target, &prober), &suspects, &all_known, &mut states);
+    for (port, evidence) in Box::pin(confirmation).await {
         if evidence != Evidence::Present {
             out.found
                 .record(&AssetKey::service(address, port), evidence);
         }
     }
     if !prober.is_alive() {
-        let asked = states.values().any(|state| *state == PortState::Silent);
+        let was_probed = states.values().any(|state| *state == PortState::Silent);
         let expected = target.route().name.is_some()
             || !known.is_empty()
             || cx.gate.policy().rules.is_listed(&address.into());
@@ -81,7 +78,7 @@ pub(super) async fn run(cx: &StageContext, target: &Target, set: &PortSet, out: 
                 Stage::Ports,
                 GapKind::HostUnreachable,
                 address,
-                if asked {
+                if was_probed {
                     "no port answered"
                 } else {
                     "there is no route to it"
@@ -90,10 +87,10 @@ pub(super) async fn run(cx: &StageContext, target: &Target, set: &PortSet, out: 
         }
         return;
     }
-    note_address(cx, address, "ports", out);
-    offer::intel(cx, target, out);
+    record_address(cx, address, "ports", out);
+    follow_up::queue_intel(cx, target, out);
     if *set == PortSet::Rest {
-        offer::scanners(cx, || ScanTarget::Address(target.clone()), out);
+        follow_up::queue_scanners(cx, || ScanTarget::Address(target.clone()), out);
     }
 
     let mut open: Vec<u16> = in_state(&states, PortState::Open)
@@ -105,42 +102,49 @@ pub(super) async fn run(cx: &StageContext, target: &Target, set: &PortSet, out: 
                 || cx
                     .ports
                     .iter()
-                    .take(ASKED_OF_ACCEPT_ALL)
+                    .take(IDENTIFIED_ON_ACCEPT_ALL_HOST)
                     .any(|likely| likely == port)
         });
     }
     let known = &known;
-    let look_at = |port| async move {
-        match accepts_all == Some(true) && !known.contains(&port) {
-            true => Box::pin(identify_among_mutes(cx, target, port)).await,
-            false => identify(cx, target, port).await,
+    let identify_port = |port| async move {
+        if accepts_all == Some(true) && !known.contains(&port) {
+            Box::pin(identify_on_accept_all_host(cx, target, port)).await
+        } else {
+            identify(cx, target, port).await
         }
     };
-    let mut services: Vec<Service> = stream::iter(open)
-        .map(look_at)
-        .buffered(cx.settings.at_once(AT_ONCE, socket_budget()).max(8))
+    let mut services: Vec<OpenPort> = stream::iter(open)
+        .map(identify_port)
+        .buffered(
+            cx.settings
+                .at_once(CONCURRENT_IDENTIFICATIONS, socket_budget())
+                .max(8),
+        )
         .collect()
         .await;
     if accepts_all.is_none()
-        && services.iter().any(Service::is_mute)
+        && services.iter().any(OpenPort::is_silent)
         && cx.settings.runs(Stage::Ports)
     {
-        accepts_all = Some(control_accepts(cx, &prober).await);
+        accepts_all = Some(unlikely_ports_accept(cx, &prober).await);
     }
     if accepts_all == Some(true) {
-        // Only what speaks, and not in the words that every port gives, is a service.
-        let stock = match cx
+        // On a host that accepts every port, a port counts as a service only if it responds, and
+        // differently from an arbitrary port.
+        let generic_identity = match cx
             .ports
             .last()
-            .filter(|_| *set == PortSet::Rest && !services.iter().all(Service::is_mute))
+            .filter(|_| *set == PortSet::Rest && !services.iter().all(OpenPort::is_silent))
         {
             Some(port) => Some(identify(cx, target, *port).await.identity),
             None => None,
         };
         services.retain(|service| {
-            !service.is_mute()
-                && stock.as_ref().is_none_or(|stock| {
-                    *stock != service.identity || service.tls && stock.protocol.is_none()
+            !service.is_silent()
+                && generic_identity.as_ref().is_none_or(|generic_identity| {
+                    *generic_identity != service.identity
+                        || service.tls && generic_identity.protocol.is_none()
                 })
         });
     }
@@ -154,11 +158,16 @@ pub(super) async fn run(cx: &StageContext, target: &Target, set: &PortSet, out: 
             service.identity = reported;
         }
     }
-    out.result = TaskResult::Services(Services(services));
+    out.result = TaskResult::Services(OpenPorts(services));
 }
 
-/// Reports an address as seen, and traces it to the approved range that holds it, if one does.
-pub(super) fn note_address(cx: &StageContext, address: IpAddr, source: &str, out: &mut TaskOutput) {
+/// Records an address as seen, and links it to each approved range that contains it.
+pub(super) fn record_address(
+    cx: &StageContext,
+    address: IpAddr,
+    source: &str,
+    out: &mut TaskOutput,
+) {
     let key = AssetKey::ip(address);
     out.found.seen(&key);
     for entry in cx.gate.policy().rules.broad_entries().filter(|entry| {
@@ -180,12 +189,13 @@ pub(super) fn note_address(cx: &StageContext, address: IpAddr, source: &str, out
     }
 }
 
-/// Sweeps the port list, spending little on a host that is silent or accepts everything. Says whether it does the latter.
+/// Scans the port list, spending few probes on a host that is silent or accepts every port. Returns
+/// whether the host accepts every port.
 async fn sweep_rest(
     cx: &StageContext,
     target: &Target,
     prober: &Prober<'_>,
-    states: &mut States,
+    states: &mut PortStates,
 ) -> bool {
     let waiting: Vec<u16> = cx
         .ports
@@ -193,22 +203,26 @@ async fn sweep_rest(
         .copied()
         .filter(|port| !states.contains_key(port))
         .collect();
-    let (likely, others) = waiting.split_at(waiting.len().min(LIKELY));
+    let (likely, others) = waiting.split_at(waiting.len().min(LIKELY_PORTS));
     states.extend(prober.scan(likely, 2).await);
-    let crowded = |states: &States| in_state(states, PortState::Open).count() > MOST_OPEN;
-    if crowded(states) && control_accepts(cx, prober).await {
+    let has_too_many_open =
+        |states: &PortStates| in_state(states, PortState::Open).count() > MAX_PLAUSIBLE_OPEN;
+    if has_too_many_open(states) && unlikely_ports_accept(cx, prober).await {
         return true;
     }
-    // In a swept range most addresses are unused: one that no name vouches for and that is silent so far is left.
-    let singled_out =
+    // Most addresses of a range are unused, so one that has been silent so far is skipped unless a
+    // name or a scope entry points to it.
+    let is_named_or_listed =
         target.route().name.is_some() || cx.gate.policy().rules.is_listed(&target.host());
-    if !prober.is_alive() && !singled_out {
+    if !prober.is_alive() && !is_named_or_listed {
         return false;
     }
     let tries = if prober.is_responsive() {
         3
+    } else if prober.is_alive() {
+        2
     } else {
-        1 + u32::from(prober.is_alive())
+        1
     };
     for chunk in others.chunks(4096) {
         states.extend(prober.scan(chunk, tries).await);
@@ -221,17 +235,18 @@ async fn sweep_rest(
             .collect();
         states.extend(prober.scan(&silent, 1).await);
     }
-    // No honest host has hundreds of the listed ports open, though its control ports may be closed.
-    in_state(states, PortState::Open).count() > 4 * MOST_OPEN
-        || (crowded(states) && control_accepts(cx, prober).await)
+    // No real host has hundreds of the listed ports open, so that many are enough even if the
+    // control ports are closed.
+    in_state(states, PortState::Open).count() > 4 * MAX_PLAUSIBLE_OPEN
+        || (has_too_many_open(states) && unlikely_ports_accept(cx, prober).await)
 }
 
-/// Whether the least likely ports of the list are open too.
-async fn control_accepts(cx: &StageContext, prober: &Prober<'_>) -> bool {
+/// Returns whether the least likely ports of the list are open too.
+async fn unlikely_ports_accept(cx: &StageContext, prober: &Prober<'_>) -> bool {
     let Some(control) = cx
         .ports
         .last_chunk::<4>()
-        .filter(|_| cx.ports.len() > MOST_OPEN)
+        .filter(|_| cx.ports.len() > MAX_PLAUSIBLE_OPEN)
     else {
         return false;
     };
@@ -244,23 +259,23 @@ async fn control_accepts(cx: &StageContext, prober: &Prober<'_>) -> bool {
         >= 3
 }
 
-fn in_state(states: &States, wanted: PortState) -> impl Iterator<Item = u16> {
+fn in_state(states: &PortStates, wanted: PortState) -> impl Iterator<Item = u16> {
     states
         .iter()
         .filter(move |(_, state)| **state == wanted)
         .map(|(port, _)| *port)
 }
 
-/// Gives the identity that it has reported, if any.
+/// Records an open port and queues its checks. Returns the identity that was recorded, if any.
 async fn report(
     cx: &StageContext,
     target: &Target,
-    fresh: &Service,
+    fresh: &OpenPort,
     out: &mut TaskOutput,
 ) -> Option<Identity> {
     let key = AssetKey::service(target.address(), fresh.port);
     if fresh.identity.protocol.as_deref() == Some("http") {
-        cx.path.aspect.learn(target, fresh.port);
+        cx.connectivity.check.add_open_port(target, fresh.port);
     }
     let reconciled = Box::pin(service_identity::reconcile(cx, target, fresh)).await;
     let observation = out.found.child(
@@ -270,13 +285,13 @@ async fn report(
         "ports",
     );
     observation.set_attribute(Attribute::Port, fresh.port);
-    let Some((mut service, asked_as)) = reconciled else {
+    let Some((mut service, identified_as)) = reconciled else {
         observation.answers.unknown =
-            Some("something else than its site answered on the port".to_owned());
+            Some("something other than its site responded on the port".to_owned());
         return None;
     };
-    // A service that said nothing this time may still be what it was.
-    if !service.is_mute() {
+    // A service that was silent this time may be unchanged, so its old attributes are kept.
+    if !service.is_silent() {
         let identity = &service.identity;
         let protocol = identity.protocol.as_deref().map(|protocol| {
             if protocol == "http" && service.tls {
@@ -293,10 +308,10 @@ async fn report(
             .set_attribute(Attribute::Version, &identity.version)
             .set_attribute(Attribute::Banner, &identity.banner);
     }
-    if let Some(host) = asked_as.filter(|_| !service.schemes().is_empty()) {
-        let notes = observation.at(SocketAddr::new(target.address(), service.port));
-        notes.insert(
-            service_identity::ASKED_AS.to_owned(),
+    if let Some(host) = identified_as.filter(|_| !service.schemes().is_empty()) {
+        let details = observation.at(SocketAddr::new(target.address(), service.port));
+        details.insert(
+            service_identity::IDENTIFIED_AS.to_owned(),
             host.to_string().into(),
         );
     }
@@ -314,8 +329,8 @@ async fn report(
     Some(service.identity)
 }
 
-/// The head of the port list, which decides how the rest is swept.
-const LIKELY: usize = 100;
-const MOST_OPEN: usize = 50;
-const ASKED_OF_ACCEPT_ALL: usize = 32;
-const AT_ONCE: usize = 32;
+/// The number of ports at the start of the list whose results decide how the rest is scanned.
+const LIKELY_PORTS: usize = 100;
+const MAX_PLAUSIBLE_OPEN: usize = 50;
+const IDENTIFIED_ON_ACCEPT_ALL_HOST: usize = 32;
+const CONCURRENT_IDENTIFICATIONS: usize = 32;

@@ -1,5 +1,6 @@
-//! Whether a site is the one that was seen before, or something that stands in its place: a ban, a maintenance page,
-//! a captive portal. It is judged by what the site served last time, since such a page may look like anything.
+//! Decides whether a site is the one that was seen before, or whether a ban, a maintenance page or
+//! a captive portal responds in its place. Such a page can look like anything, so the site is
+//! compared with what it served last time.
 
 use std::net::SocketAddr;
 
@@ -17,42 +18,44 @@ use crate::model::{AssetKey, Attributes, Host, Proof, Relation, Scheme, Site};
 use crate::net::Target;
 use crate::net::http::{Client, Request};
 
-/// From the most trust to the least.
+/// How a site compares with its previous appearance, ordered from most to least trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Recognition {
-    /// It is as it was, or was never seen before.
+    /// The site is unchanged, or was never seen before.
     Same,
-    /// It has been put behind a password or moved to HTTPS, which is how many faults are fixed.
+    /// The site now requires a password or redirects to HTTPS, which is how many findings are
+    /// fixed.
     Protected,
-    /// It is a site of some kind, with nothing in common with the one before.
+    /// A working site responds, but it has nothing in common with the previous one.
     Changed,
-    /// One page that is not its own answers every path.
+    /// A single page that is not the site's own is returned for every path.
     Replaced,
-    /// It answers with a server error, a rate limit or a well-known block page.
+    /// The site responds with a server error, a rate limit or a well-known block page.
     Failing,
 }
 
-/// What a site looked like in the version before.
-pub(super) struct Remembered {
-    /// At this address if it has been seen there, and otherwise at each of its others.
+/// What a site looked like in the previous version.
+pub(super) struct PreviousAppearance {
+    /// The appearance at this address if the site was seen there, or else those at its other
+    /// addresses.
     appearances: Vec<Appearance>,
     pub(super) is_new_address: bool,
 }
 
-/// A site that stopped being itself while it was looked at.
+/// A change in how a site responded while it was being scanned, such as the start of a ban.
 pub(super) struct Interruption {
     pub(super) reason: &'static str,
-    /// What it answers now, if that could be taken for a page of its own.
+    /// The page that it returns now, if that could be mistaken for one of its own.
     pub(super) page: Option<PageDigest>,
 }
 
 impl Recognition {
-    /// Whether what the site shows may be something else's.
+    /// Returns whether the responses may come from something other than the site.
     pub(super) fn is_obscured(self) -> bool {
         self >= Self::Replaced
     }
 
-    /// Why the site's answers prove no absence.
+    /// Returns the reason, if any, that the site's responses cannot prove that something is gone.
     pub(super) fn doubt(self) -> Option<&'static str> {
         match self {
             Self::Same | Self::Protected => None,
@@ -63,11 +66,11 @@ impl Recognition {
     }
 }
 
-impl Remembered {
-    /// `None` for a new site, and for one whose new appearance a person has accepted.
+impl PreviousAppearance {
+    /// Returns `None` for a new site, and for a site whose new appearance a person has accepted.
     pub(super) async fn of(cx: &StageContext, client: &Client) -> Option<Self> {
-        let known = cx.memory.known(&AssetKey::site(client.site())).await?;
-        let read = |notes: &Attributes| Appearance::deserialize(notes.get(APPEARANCE)?).ok();
+        let known = cx.previous.known(&AssetKey::site(client.site())).await?;
+        let read = |details: &Attributes| Appearance::deserialize(details.get(APPEARANCE)?).ok();
         if let Some(appearance) = known.places.get(&client.socket()).and_then(read) {
             return Some(Self {
                 appearances: vec![appearance],
@@ -77,7 +80,7 @@ impl Remembered {
         if known
             .places
             .values()
-            .any(|notes| notes.contains_key("accepted") && read(notes).is_none())
+            .any(|details| details.contains_key("accepted") && read(details).is_none())
         {
             return None;
         }
@@ -94,30 +97,31 @@ impl Remembered {
         })
     }
 
-    /// A first look that costs no request.
-    pub(super) fn has_front(&self, front: &[Visit]) -> bool {
-        of_front(front).is_some_and(|now| {
+    /// Returns whether the front page is unchanged. This sends no request.
+    pub(super) fn matches_front_page(&self, front: &[Visit]) -> bool {
+        front_page_appearance(front).is_some_and(|now| {
             self.appearances
                 .iter()
                 .any(|before| now.has_same_front_page(before))
         })
     }
 
-    /// Keeps the old appearance on record, since the site's attributes are about to show the new one.
+    /// Stores the old appearance again, because the site's attributes are about to show the new
+    /// one.
     pub(super) fn preserve(&self, client: &Client, out: &mut TaskOutput) {
         if let Some(appearance) = self.appearances.first().filter(|_| !self.is_new_address) {
-            remember(client.site(), client.socket(), appearance, out);
+            store_appearance(client.site(), client.socket(), appearance, out);
         }
     }
 
     pub(super) async fn recognise(
         &self,
         cx: &StageContext,
-        control: &CatchAllBaseline<'_>,
+        baseline: &CatchAllBaseline<'_>,
         client: &Client,
         front: &[Visit],
     ) -> Recognition {
-        let (Some(now), Some(landing)) = (appearance(control, front).await, front.last()) else {
+        let (Some(now), Some(landing)) = (appearance(baseline, front).await, front.last()) else {
             return Recognition::Failing;
         };
         let compared = self
@@ -125,10 +129,10 @@ impl Remembered {
             .iter()
             .map(|before| compare(before, &now, landing, front.len() > 1));
         match compared.min().unwrap_or(Recognition::Same) {
-            // Another machine is expected to look different.
+            // A different server is expected to look different.
             Recognition::Changed if self.is_new_address => Recognition::Same,
             Recognition::Replaced if self.is_new_address => Recognition::Changed,
-            Recognition::Changed if serves_known_page(cx, control, client).await => {
+            Recognition::Changed if serves_known_page(cx, baseline, client).await => {
                 Recognition::Same
             }
             recognition => recognition,
@@ -136,29 +140,30 @@ impl Remembered {
     }
 }
 
-/// Whether a known site cannot be seen for something that stands in its place.
+/// Returns whether a known site is hidden by something that responds in its place.
 pub(super) async fn is_obscured(cx: &StageContext, target: &Target, site: &Site) -> bool {
     let client = Client::new(&cx.gate, target, site);
-    let Some(remembered) = Remembered::of(cx, &client).await else {
+    let Some(previous_appearance) = PreviousAppearance::of(cx, &client).await else {
         return false;
     };
-    let Some(front) = fetch_front(cx, &client).await else {
+    let Some(front) = fetch_front_page(cx, &client).await else {
         return true;
     };
-    remembered
+    previous_appearance
         .recognise(cx, &CatchAllBaseline::new(&client), &client, &front)
         .await
         .is_obscured()
 }
 
-/// How a site looks now. It asks for a made-up path, unless the control has already.
+/// Returns the site's current appearance. This requests a random path, unless the baseline already
+/// has one.
 pub(super) async fn appearance(
-    control: &CatchAllBaseline<'_>,
+    baseline: &CatchAllBaseline<'_>,
     front: &[Visit],
 ) -> Option<Appearance> {
-    let (first, seen) = (front.first()?, of_front(front)?);
+    let (first, seen) = (front.first()?, front_page_appearance(front)?);
     let folder = first.response.url.path().trim_end_matches('/');
-    let Ok(missing) = control.random_sibling(&format!("{folder}/page")).await else {
+    let Ok(missing) = baseline.random_sibling(&format!("{folder}/page")).await else {
         return Some(seen);
     };
     let title = Page::read(&missing).title;
@@ -172,26 +177,30 @@ pub(super) async fn appearance(
     })
 }
 
-/// Looks at a site again after its checks, and gives the proof that it was itself throughout. A ban may spare the
-/// front page, so where something is `at_stake` a made-up path is asked for too.
+/// Fetches the front page again after the checks, and returns the proof that the real site
+/// responded throughout. A ban may spare the front page, so if a removal or a fix is `at_stake`, a
+/// random path is requested too.
 pub(super) async fn confirm(
     cx: &StageContext,
     client: &Client,
     before: &Appearance,
     at_stake: bool,
 ) -> Result<Proof, Interruption> {
-    let silent = || Interruption {
+    let no_response = || Interruption {
         reason: "the site stopped answering while it was checked",
         page: None,
     };
-    let front = fetch_front(cx, client).await.ok_or_else(silent)?;
-    let (first, now) = front.first().zip(of_front(&front)).ok_or_else(silent)?;
+    let front = fetch_front_page(cx, client).await.ok_or_else(no_response)?;
+    let (first, now) = front
+        .first()
+        .zip(front_page_appearance(&front))
+        .ok_or_else(no_response)?;
     if !at_stake && now.has_same_front_page(before) {
         return Ok(client.proof(&first.response));
     }
     let now = appearance(&CatchAllBaseline::new(client), &front)
         .await
-        .ok_or_else(silent)?;
+        .ok_or_else(no_response)?;
     if now.is_steady_since(before) {
         return Ok(client.proof(&first.response));
     }
@@ -204,7 +213,7 @@ pub(super) async fn confirm(
     })
 }
 
-pub(super) fn remember(
+pub(super) fn store_appearance(
     site: &Site,
     server: SocketAddr,
     appearance: &Appearance,
@@ -231,9 +240,9 @@ fn compare(
         };
     }
     let is_uniform = now.is_uniform == Some(true);
-    let admits_missing = matches!(now.missing, Some(404 | 410));
+    let returns_not_found = matches!(now.missing, Some(404 | 410));
     let has_same_missing =
-        admits_missing || before.missing.is_none() || now.missing == before.missing;
+        returns_not_found || before.missing.is_none() || now.missing == before.missing;
     let has_become_uniform = is_uniform && before.is_uniform == Some(false);
     let still_asks_for_password = has_same_front && response.status == 401;
     let was_failing = before.landing.status().unwrap_or(before.status) >= 500;
@@ -249,16 +258,17 @@ fn compare(
         .iter()
         .flat_map(|form| &form.fields)
         .any(|(_, kind)| kind == "password");
-    // A portal shows its form at every path or on another host. An application sends visitors to its own sign-in page.
+    // A captive portal shows its form at every path or on another host, whereas an application
+    // redirects visitors to its own login page.
     let asks_for_password =
         response.status == 401 || (has_password_field && (was_redirected || !is_uniform));
-    let denies_front = response.status == 403 && admits_missing;
+    let denies_front = response.status == 403 && returns_not_found;
     if !has_same_front && (asks_for_password || denies_front || moves_to_https(landing)) {
         Recognition::Protected
     } else if is_uniform
         || (!has_same_front && !has_same_missing && now.missing == Some(now.status))
     {
-        // A page that stands in may differ at every request.
+        // A block page may differ on every request, so an identical status is enough.
         Recognition::Replaced
     } else {
         Recognition::Changed
@@ -275,15 +285,16 @@ fn moves_to_https(landing: &Visit) -> bool {
     })
 }
 
-/// Whether one of the site's other pages still has an answer of its own, as it does when only the front page is new.
+/// Returns whether one of the site's other pages is still served, as it is when only the front page
+/// has changed.
 async fn serves_known_page(
     cx: &StageContext,
-    control: &CatchAllBaseline<'_>,
+    baseline: &CatchAllBaseline<'_>,
     client: &Client,
 ) -> bool {
     let site = AssetKey::site(client.site());
-    let mut asked = 0;
-    for page in cx.memory.linked(&site, Relation::HasPath).await {
+    let mut requested = 0;
+    for page in cx.previous.linked(&site, Relation::HasPath).await {
         let Some(path) = page
             .value
             .strip_prefix(&site.value)
@@ -291,7 +302,7 @@ async fn serves_known_page(
         else {
             continue;
         };
-        let before = cx.memory.attributes(&page).await;
+        let before = cx.previous.attributes(&page).await;
         let media = before
             .value(Attribute::ContentType)
             .and_then(Value::as_str)
@@ -301,22 +312,23 @@ async fn serves_known_page(
         {
             continue;
         }
-        if let Ok(answer) = client.fetch(Request::get(path).up_to(COMPARED_BYTES)).await
-            && answer.status == 200
-            && answer.media_type() == media
-            && matches!(control.classify(answer).await, PathPresence::Found(_))
+        if let Ok(response) = client.fetch(Request::get(path).up_to(COMPARED_BYTES)).await
+            && response.status == 200
+            && response.media_type() == media
+            && matches!(baseline.classify(response).await, PathPresence::Found(_))
         {
             return true;
         }
-        asked += 1;
-        if asked == MAX_PAGES_ASKED {
+        requested += 1;
+        if requested == MAX_PAGES_REQUESTED {
             break;
         }
     }
     false
 }
 
-/// A maintenance page is often served beside the site's own scripts, styles, pictures and files for robots.
+/// Returns whether the path is a script, style, image or file for robots. Those are often still
+/// served during maintenance, so they do not show that the site is up.
 fn is_served_beside_any_page(path: &str, media: &str) -> bool {
     let is_resource = ["script", "css", "image/", "font/", "manifest"]
         .iter()
@@ -329,7 +341,8 @@ fn is_served_beside_any_page(path: &str, media: &str) -> bool {
             .any(|start| path.starts_with(start))
 }
 
-pub(super) async fn fetch_front(cx: &StageContext, client: &Client) -> Option<Vec<Visit>> {
+/// Fetches the site's first entry path, and returns each hop of its redirects.
+pub(super) async fn fetch_front_page(cx: &StageContext, client: &Client) -> Option<Vec<Visit>> {
     let entry = cx
         .gate
         .policy()
@@ -339,7 +352,7 @@ pub(super) async fn fetch_front(cx: &StageContext, client: &Client) -> Option<Ve
         .next()?;
     Some(
         client
-            .follow_up_to(&entry, FRONT_BYTES)
+            .follow_up_to(&entry, FRONT_PAGE_BYTES)
             .await
             .ok()?
             .into_iter()
@@ -348,7 +361,7 @@ pub(super) async fn fetch_front(cx: &StageContext, client: &Client) -> Option<Ve
     )
 }
 
-fn of_front(front: &[Visit]) -> Option<Appearance> {
+fn front_page_appearance(front: &[Visit]) -> Option<Appearance> {
     let (first, last) = (front.first()?, front.last()?);
     let title = last
         .page
@@ -364,7 +377,8 @@ fn of_front(front: &[Visit]) -> Option<Appearance> {
     })
 }
 
-/// For a site of which no appearance is on record, as after an upgrade from format 1.
+/// Reconstructs an appearance from a site's attributes, for a site that has none stored, as after
+/// an upgrade from format 1.
 fn from_attributes(site: &Site, known: &PreviousAsset) -> Option<Appearance> {
     let text = |name: Attribute| known.attributes.value(name).and_then(Value::as_str);
     let status = u16::deserialize(known.attributes.value(Attribute::StatusCode)?).ok()?;
@@ -382,8 +396,8 @@ fn from_attributes(site: &Site, known: &PreviousAsset) -> Option<Appearance> {
     })
 }
 
-/// How much of a front page is read.
-pub(super) const FRONT_BYTES: usize = 512 * 1024;
+/// The maximum number of bytes that are read from a front page.
+pub(super) const FRONT_PAGE_BYTES: usize = 512 * 1024;
 const APPEARANCE: &str = "appearance";
 const COMPARED_BYTES: usize = 32 * 1024;
-const MAX_PAGES_ASKED: usize = 5;
+const MAX_PAGES_REQUESTED: usize = 5;

@@ -1,4 +1,5 @@
-//! Who holds a domain or a network, and which ranges an autonomous system or an organisation announces.
+//! Looks up who holds a domain or a network, and which ranges an autonomous system or an
+//! organisation announces.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use crate::model::{AssetKey, AssetType, DomainName, GapKind, Origin, Relation, S
 use crate::scope::Entry;
 use crate::sources::{Listing, ProviderError, QuerySubject, Source, Topic};
 
-pub(super) fn offer_domain(cx: &StageContext, root: &DomainName, out: &mut TaskOutput) {
+pub(super) fn queue_registration(cx: &StageContext, root: &DomainName, out: &mut TaskOutput) {
     let is_allowed = cx
         .gate
         .policy()
@@ -34,7 +35,7 @@ pub(super) async fn domain(cx: &StageContext, root: &DomainName, out: &mut TaskO
     let Some(registered) = root.registrable() else {
         return;
     };
-    if let Some((_, record)) = heard(
+    if let Some((_, record)) = listing_or_gap(
         cx.sources
             .registry_record(&QuerySubject::Name(registered))
             .await,
@@ -52,12 +53,12 @@ pub(super) async fn network(cx: &StageContext, address: IpAddr, out: &mut TaskOu
         cx.sources.registry_record(&subject),
         cx.sources.first_success(Topic::Routing, &subject)
     );
-    if let Some((_, record)) = heard(record, out) {
+    if let Some((_, record)) = listing_or_gap(record, out) {
         out.found
             .lead(&key)
             .set_attribute(Attribute::Network, fields(&record));
     }
-    if let Some((_, routing)) = heard(routing, out) {
+    if let Some((_, routing)) = listing_or_gap(routing, out) {
         out.found
             .lead(&key)
             .set_attribute(Attribute::Asn, routing.facts.get("asn"));
@@ -68,7 +69,7 @@ pub(super) async fn holdings(cx: &StageContext, entry: &Entry, out: &mut TaskOut
     let systems = match entry {
         Entry::Asn(number) => vec![*number],
         Entry::Org(name) => {
-            let found = heard(
+            let found = listing_or_gap(
                 cx.sources
                     .first_success(Topic::Systems, &QuerySubject::Words(name.clone()))
                     .await,
@@ -86,7 +87,7 @@ pub(super) async fn holdings(cx: &StageContext, entry: &Entry, out: &mut TaskOut
     };
     for number in systems {
         let subject = QuerySubject::System(number);
-        let Some((source, listing)) = heard(
+        let Some((source, listing)) = listing_or_gap(
             cx.sources.first_success(Topic::Prefixes, &subject).await,
             out,
         ) else {
@@ -101,7 +102,7 @@ pub(super) async fn holdings(cx: &StageContext, entry: &Entry, out: &mut TaskOut
             out,
         );
         if let Some((_, holder)) =
-            heard(cx.sources.first_success(Topic::Holder, &subject).await, out)
+            listing_or_gap(cx.sources.first_success(Topic::Holder, &subject).await, out)
         {
             out.found
                 .lead(&AssetKey::new(AssetType::Asn, &subject))
@@ -110,7 +111,8 @@ pub(super) async fn holdings(cx: &StageContext, entry: &Entry, out: &mut TaskOut
     }
 }
 
-/// Records what a system announces, and proposes it in pieces that a scope can hold.
+/// Records the ranges that an autonomous system announces, and proposes them for the scope in
+/// pieces that are small enough to approve.
 pub(super) fn announce(
     number: u32,
     ranges: impl Iterator<Item = IpNet>,
@@ -142,21 +144,22 @@ pub(super) fn announce(
     }
 }
 
-fn heard(
-    told: Option<(&'static Source, Result<Arc<Listing>, ProviderError>)>,
+/// Returns a provider's listing, or records a gap if the provider failed.
+fn listing_or_gap(
+    attempt: Option<(&'static Source, Result<Arc<Listing>, ProviderError>)>,
     out: &mut TaskOutput,
 ) -> Option<(&'static Source, Arc<Listing>)> {
-    let (source, outcome) = told?;
-    Some((
-        source,
-        outcome
-            .inspect_err(|fault| {
-                out.gap(Stage::Registry, GapKind::SourceCutShort, source.id, fault)
-            })
-            .ok()?,
-    ))
+    let (source, result) = attempt?;
+    match result {
+        Ok(listing) => Some((source, listing)),
+        Err(error) => {
+            out.gap(Stage::Registry, GapKind::SourceCutShort, source.id, error);
+            None
+        }
+    }
 }
 
+/// Returns a listing's facts and lists as one JSON object, or `None` if it has neither.
 pub(super) fn fields(listing: &Listing) -> Option<Map<String, Value>> {
     let facts = listing
         .facts

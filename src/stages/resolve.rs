@@ -1,10 +1,10 @@
-//! Looks up a name: whether it is real, its records, and the addresses that it vouches for.
+//! Resolves a name: decides whether it exists, records its DNS records, and follows its addresses.
 
 use serde_json::json;
 
-use super::authority::{self, Lookup};
 use super::leads::{self, Leads};
-use super::wildcard::{Profile, Shape};
+use super::resolver_choice::{self, TrustedLookup};
+use super::wildcard::{NamePattern, WildcardProfile};
 use super::{
     DnsContext, PreviousAsset, StageContext, Task, TaskOutput, addresses, checks, wildcard_sites,
 };
@@ -17,8 +17,8 @@ use crate::model::{
 };
 use crate::net::dns::{DnsAnswer, DnsOutcome, RecordType, Resolution};
 
-/// A name's other records.
-struct Records {
+/// A name's records other than its addresses.
+struct OtherRecords {
     mx: DnsAnswer,
     ns: DnsAnswer,
     txt: DnsAnswer,
@@ -28,27 +28,28 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput
     let policy = cx.gate.policy();
     let root = policy.rules.discovery_root(name);
     let key = AssetKey::name(name);
-    let known = cx.memory.known(&key).await;
-    let Lookup {
+    let known = cx.previous.known(&key).await;
+    let TrustedLookup {
         resolution,
         mut doubt,
-    } = authority::resolve(cx, name, known.as_ref()).await;
+    } = resolver_choice::resolve(cx, name, known.as_ref()).await;
     let resolver = resolution.a().resolver;
     let resolves = resolution.addresses().next().is_some();
     if known.is_some() && !resolves && resolution.is_known() {
-        doubt = doubt.or(authority::doubt_about_domain(cx, name, resolver).await);
+        doubt = doubt.or(resolver_choice::doubt_about_domain(cx, name, resolver).await);
     }
     let exists = resolution.is_positive() || resolution.a().outcome == DnsOutcome::NoData;
     let inherited = match name
         .parent()
         .filter(|_| exists && root.is_some_and(|root| name.is_below(root)))
     {
-        Some(branch) => Some(cx.wildcards.profile(Shape::under(&branch)).await),
+        Some(branch) => Some(cx.wildcards.profile(NamePattern::under(&branch)).await),
         None => None,
     };
-    // A made-up name below it shows a wildcard of its own, and under another wildcard whether it exists at all.
-    let below = match Shape::under(name)
-        .instance()
+    // A random name below this one reveals whether it has a wildcard of its own. Under a parent's
+    // wildcard, it also reveals whether this name exists at all.
+    let below = match NamePattern::under(name)
+        .random_name()
         .filter(|_| exists && root.is_some())
     {
         Some(child) => Some(cx.gate.resolve_at(&child, resolver.as_slice()).await),
@@ -59,7 +60,7 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput
         .as_deref()
         .filter(|_| resolution.is_positive() && !policy.rules.is_listed(&name.clone().into()))
     {
-        match Box::pin(is_its_own(
+        match Box::pin(distinguish_from_wildcard(
             cx,
             name,
             &resolution,
@@ -83,7 +84,7 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput
         }
     }
 
-    let records = Records::of(cx, name, &resolution).await;
+    let records = OtherRecords::of(cx, name, &resolution).await;
     let own_wildcard = below.as_ref().map(|below| {
         below.is_positive()
             && !inherited
@@ -114,15 +115,15 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput
                 .doubted(doubt),
         )
     };
-    let of_addresses = proof_from(&[resolution.a(), resolution.aaaa()]);
-    let of_all = proof_from(&[
+    let address_proof = proof_from(&[resolution.a(), resolution.aaaa()]);
+    let full_proof = proof_from(&[
         resolution.a(),
         resolution.aaaa(),
         &records.mx,
         &records.ns,
         &records.txt,
     ]);
-    let observation = match of_all.clone().filter(|_| all_known) {
+    let observation = match full_proof.clone().filter(|_| all_known) {
         _ if real => out.found.seen(&key),
         Some(proof) => out.found.record(&key, Evidence::Absent(proof)),
         None => {
@@ -135,15 +136,15 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput
         let had_default = known
             .iter()
             .flat_map(|known| known.places.values())
-            .any(|it| it.contains_key(wildcard_sites::DEFAULT_SITE));
-        let note = (default_site.is_some() || had_default)
+            .any(|details| details.contains_key(wildcard_sites::DEFAULT_SITE));
+        let detail = (default_site.is_some() || had_default)
             .then(|| (wildcard_sites::DEFAULT_SITE.to_owned(), json!(default_site)));
-        observation.at(resolver).extend(note);
+        observation.at(resolver).extend(detail);
     }
     let has_resolved = known
         .as_ref()
         .is_some_and(|known| Flags::of(&known.attributes).resolves == Some(true));
-    if let Some(proof) = of_addresses.clone().filter(|_| has_resolved && !resolves) {
+    if let Some(proof) = address_proof.clone().filter(|_| has_resolved && !resolves) {
         observation.answers.deny(proof);
     }
     if resolves || resolution.is_known() {
@@ -167,7 +168,7 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput
             .map(DomainName::to_string)
             .chain(answer.addresses().map(|address| address.to_string()));
         let mut values: Vec<String> = hosts.chain(answer.texts().map(str::to_owned)).collect();
-        // Of more texts than are kept, policies matter most.
+        // Only some TXT records are stored, so policies such as SPF are sorted first.
         values.sort_by_key(|value| !value.starts_with("v="));
         if answer.is_known() {
             observation.set_attribute(kind, values);
@@ -186,46 +187,47 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput
         txt: &records.txt,
     };
     if real {
-        let proof = of_all
+        let proof = full_proof
             .clone()
             .or_else(|| resolution.a().proof().map(|proof| proof.doubted(doubt)));
         checks::name(cx, &subject, out)
             .await
             .conclude(proof.ok_or(LOOKUPS_FAILED), out);
-        follow_records(cx, &subject, of_all.as_ref(), out);
-        Box::pin(addresses::follow(
+        follow_records(cx, &subject, full_proof.as_ref(), out);
+        Box::pin(addresses::record(
             cx,
             name,
             &resolution,
-            (known.as_ref(), of_addresses.as_ref()),
+            (known.as_ref(), address_proof.as_ref()),
             out,
         ))
         .await;
     }
     if resolves {
-        cx.resolvers.aspect.learn(name);
+        cx.resolvers.check.add_reference_name(name);
     }
     if let Some(root) = root.filter(|root| name.is_below(root)) {
-        // "No data" where made-up names get NXDOMAIN shows that something lies below.
+        // NODATA, where random names get NXDOMAIN or a wildcard's answer, shows that names exist
+        // below.
         let empty_branch = !resolution.is_positive()
             && exists
             && inherited.is_some_and(|profile| {
                 profile.baseline == DnsOutcome::NoName || profile.is_wildcard()
             });
         let is_branch = empty_branch || records.ns.is_positive() || own_wildcard == Some(true);
-        out.tasks.extend(is_branch.then(|| Task::Branch {
-            branch: name.clone(),
-        }));
-        climb(cx, name, root, real, out);
-        out.tasks.extend(
-            resolution
-                .is_positive()
-                .then(|| Task::Permute { name: name.clone() }),
-        );
+        if is_branch {
+            out.tasks.push(Task::Branch {
+                branch: name.clone(),
+            });
+        }
+        queue_ancestors(cx, name, root, real, out);
+        if resolution.is_positive() {
+            out.tasks.push(Task::Permute { name: name.clone() });
+        }
     }
 }
 
-impl Records {
+impl OtherRecords {
     async fn of(cx: &StageContext, name: &DomainName, resolution: &Resolution) -> Self {
         // An alias has no records of its own, and neither has a name that does not exist.
         let none = resolution.a().outcome == DnsOutcome::NoName || !resolution.aliases().is_empty();
@@ -258,41 +260,44 @@ impl Records {
     }
 }
 
-/// Whether a name is more than a wildcard of its branch, or one that answers all labels of its length and shape.
-/// If only its site shows that, the wildcard's default site comes with it.
-async fn is_its_own(
+/// Decides whether a name exists in its own right, or is only matched by a wildcard: that of its
+/// branch, or one for all labels of its length and pattern. If only its web site shows that it
+/// exists, the wildcard's default site is returned too.
+async fn distinguish_from_wildcard(
     cx: &DnsContext,
     name: &DomainName,
     resolution: &Resolution,
-    (below, of_branch): (Option<&Resolution>, &Profile),
+    (below, branch_profile): (Option<&Resolution>, &WildcardProfile),
     known: Option<&PreviousAsset>,
 ) -> (Evidence, Option<PageDigest>) {
-    let of_shape = match Shape::like(name).filter(|_| !of_branch.explains_all(resolution)) {
-        Some(shape) => Some(cx.wildcards.profile(shape).await),
-        None => None,
-    };
-    let profile = of_shape.as_deref().unwrap_or(of_branch);
-    if of_branch.baseline == DnsOutcome::Unknown || profile.baseline == DnsOutcome::Unknown {
+    let pattern_profile =
+        match NamePattern::like(name).filter(|_| !branch_profile.explains_all(resolution)) {
+            Some(pattern) => Some(cx.wildcards.profile(pattern).await),
+            None => None,
+        };
+    let profile = pattern_profile.as_deref().unwrap_or(branch_profile);
+    if branch_profile.baseline == DnsOutcome::Unknown || profile.baseline == DnsOutcome::Unknown {
         return (
-            Evidence::unknown("it could not be told from its branch's wildcard"),
+            Evidence::unknown("it could not be distinguished from its parent domain's wildcard"),
             None,
         );
     }
-    // A name that is in the zone stops the wildcard from answering for what lies below it (RFC 4592).
+    // A name that exists in the zone stops the wildcard from matching names below it (RFC 4592).
     let stops_wildcard = profile.deep
         && below.is_some_and(|below| below.a().is_known() && !profile.explains_all(below));
     if !profile.explains_all(resolution) || stops_wildcard {
         return (Evidence::Present, None);
     }
-    wildcard_sites::look(cx, name, resolution, known).await
+    wildcard_sites::detect(cx, name, resolution, known).await
 }
 
-/// A zone whose servers are gone fails every lookup, so only its parent's referral can bring it before the checks.
+/// Runs the name checks on the parent zone's referral. Every lookup fails in a zone whose name
+/// servers are gone, so the checks would not see it otherwise.
 async fn follow_delegation(
     cx: &StageContext,
     name: &DomainName,
     resolution: &Resolution,
-    records: &Records,
+    records: &OtherRecords,
     out: &mut TaskOutput,
 ) {
     if resolution.a().is_known() || records.ns.is_known() || !cx.settings.runs(Stage::Checks) {
@@ -306,7 +311,7 @@ async fn follow_delegation(
         return;
     };
     if delegation.zone != *name {
-        leads::name(
+        leads::queue_name(
             cx,
             &delegation.zone,
             &Origin::new("delegation", &AssetKey::name(name)),
@@ -335,7 +340,8 @@ async fn follow_delegation(
     passed.conclude(Err(LOOKUPS_FAILED), out);
 }
 
-/// `complete` is the proof that the subject holds every record, if it does.
+/// Queues the hosts in a name's CNAME, MX, NS and SPF records, and a zone transfer if it has name
+/// servers. `complete` is the proof that the subject holds every record, if it does.
 fn follow_records(
     cx: &StageContext,
     subject: &NameSubject<'_>,
@@ -352,8 +358,10 @@ fn follow_records(
     ];
     for (source, hosts) in sets {
         let mut leads = Leads::default();
-        hosts.into_iter().for_each(|host| leads.named(cx, host));
-        leads.offer(cx, Stage::Resolve, source, &key, Relation::PointsTo, out);
+        for host in hosts {
+            leads.add_name(cx, host);
+        }
+        leads.queue(cx, Stage::Resolve, source, &key, Relation::PointsTo, out);
     }
     if let Some(proof) = complete {
         out.found.replace_edges(&key, Relation::PointsTo, proof);
@@ -373,8 +381,9 @@ fn follow_records(
     }
 }
 
-/// Offers the names between a name and its root, and where the name is real, searches them as branches.
-fn climb(
+/// Queues the names between `name` and its root. If `name` exists, they are also searched as
+/// branches.
+fn queue_ancestors(
     cx: &StageContext,
     name: &DomainName,
     root: &DomainName,
@@ -395,7 +404,7 @@ fn climb(
         .skip(1)
         .take_while(|branch| branch.is_below(root))
     {
-        if leads::name(cx, &branch, &origin, out) && real {
+        if leads::queue_name(cx, &branch, &origin, out) && real {
             out.tasks.push(Task::Branch { branch });
         }
     }

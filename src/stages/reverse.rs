@@ -1,4 +1,4 @@
-//! Reverse lookups.
+//! Looks up the PTR record of an address, and treats the names in it as leads.
 
 use std::net::IpAddr;
 
@@ -14,7 +14,8 @@ pub(super) async fn run(cx: &StageContext, address: IpAddr, out: &mut TaskOutput
         return;
     };
     let answer = cx.gate.bulk_lookup(&name, RecordType::PTR).await;
-    // A resolver that has been dropped may be the one that knows the address.
+    // A negative answer counts only if no resolver was dropped, because that one may know the
+    // address.
     let Some(proof) = answer
         .proof()
         .filter(|_| answer.is_positive() || cx.gate.has_every_resolver())
@@ -28,15 +29,15 @@ pub(super) async fn run(cx: &StageContext, address: IpAddr, out: &mut TaskOutput
         .set_attribute(Attribute::Ptr, answer.hosts().collect::<Vec<_>>());
     out.found.replace_edges(&key, Relation::PointsTo, &proof);
     if answer.is_positive() && rules.owns(address) {
-        ports::note_address(cx, address, "ptr", out);
+        ports::record_address(cx, address, "ptr", out);
     }
     let mut leads = Leads::default();
-    // What a hosting company calls its own address says nothing of the estate.
+    // A hosting company's name for its own address says nothing about the organisation.
     for host in answer
         .hosts()
         .filter(|host| rules.owns(address) || rules.admits(host))
     {
-        leads.named(cx, host.clone());
+        leads.add_name(cx, host.clone());
     }
-    leads.offer(cx, Stage::Reverse, "ptr", &key, Relation::PointsTo, out);
+    leads.queue(cx, Stage::Reverse, "ptr", &key, Relation::PointsTo, out);
 }

@@ -1,4 +1,4 @@
-//! Tells a name that rotates through a pool of addresses from one that has moved.
+//! Distinguishes a name that rotates through a pool of addresses from a name that has moved.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -11,17 +11,18 @@ use crate::scope::Rules;
 #[derive(Debug, Default)]
 pub(super) struct Rotation {
     pub(super) rotates: bool,
-    /// Remembered addresses that the first answer lacked and a later one gave. They have not left the pool.
-    pub(super) also: Vec<Target>,
+    /// Previous addresses that were missing from the first answer but appeared in a later one.
+    pub(super) still_in_pool: Vec<Target>,
 }
 
-/// `known` is the name in the version before, `remembered` are the addresses that it led to, and `ask` looks it up once more.
-pub(super) async fn of<F: Future<Output = Resolution>>(
+/// Detects rotation by repeating the lookup. `known` holds the name's attributes in the previous
+/// version, and `previous_addresses` the addresses that it resolved to.
+pub(super) async fn detect<F: Future<Output = Resolution>>(
     rules: &Rules,
     first: &Resolution,
     known: &Attributes,
-    remembered: &BTreeSet<IpAddr>,
-    mut ask: impl FnMut() -> F,
+    previous_addresses: &BTreeSet<IpAddr>,
+    mut resolve_again: impl FnMut() -> F,
 ) -> Rotation {
     if first
         .targets()
@@ -30,31 +31,35 @@ pub(super) async fn of<F: Future<Output = Resolution>>(
     {
         return Rotation {
             rotates: true,
-            also: Vec::new(),
+            still_in_pool: Vec::new(),
         };
     }
     let rotated = Flags::of(known).rotating;
     if !first.is_known() {
         return Rotation {
             rotates: rotated,
-            also: Vec::new(),
+            still_in_pool: Vec::new(),
         };
     }
     let answer: BTreeSet<IpAddr> = first.addresses().collect();
     let mut rotation = Rotation::default();
-    if answer.is_empty() || remembered.is_empty() || (answer == *remembered && !rotated) {
+    if answer.is_empty()
+        || previous_addresses.is_empty()
+        || (answer == *previous_addresses && !rotated)
+    {
         return rotation;
     }
-    let mut missing = remembered - &answer;
-    for asked in 0..MOST_LOOKUPS {
-        // That an address has left the name can fix a finding, so a pool is asked until chance cannot explain it.
-        if asked >= MORE_LOOKUPS && (missing.is_empty() || !rotation.rotates) {
+    let mut missing = previous_addresses - &answer;
+    for lookups in 0..MAX_LOOKUPS {
+        // Removing an address from a name can close a finding, so a pool is queried until chance
+        // cannot explain the address's absence.
+        if lookups >= MIN_LOOKUPS && (missing.is_empty() || !rotation.rotates) {
             break;
         }
-        let again = ask().await;
+        let again = resolve_again().await;
         let addresses: BTreeSet<IpAddr> = again.addresses().collect();
         rotation.rotates |= again.is_known() && !addresses.is_empty() && addresses != answer;
-        rotation.also.extend(
+        rotation.still_in_pool.extend(
             again
                 .targets()
                 .into_iter()
@@ -64,8 +69,8 @@ pub(super) async fn of<F: Future<Output = Resolution>>(
     rotation
 }
 
-const MORE_LOOKUPS: usize = 6;
-const MOST_LOOKUPS: usize = 48;
+const MIN_LOOKUPS: usize = 6;
+const MAX_LOOKUPS: usize = 48;
 
 #[cfg(test)]
 mod tests {
@@ -75,34 +80,35 @@ mod tests {
     use crate::net::testing::Bench;
     use crate::stages::PreviousAsset;
 
-    /// The resolver gives these records in turn. Their addresses are looked up, and never contacted.
+    /// Runs the detection against a resolver that serves `records` in turn. The addresses are only
+    /// looked up, never contacted.
     async fn rotation(known: Value, records: &[&str]) -> (bool, Vec<String>) {
         let bench = Bench::new(&[]).await;
         let (name, mut turns) = ("www.acme.test".parse().unwrap(), records.iter().cycle());
-        let mut ask = || {
+        let mut resolve_again = || {
             bench
                 .dns
                 .serve(&format!("www.acme.test {}", turns.next().unwrap()))
                 .unwrap();
             bench.gate.resolve(&name)
         };
-        let first = ask().await;
+        let first = resolve_again().await;
         let known = PreviousAsset {
             attributes: known.as_object().unwrap().clone(),
             ..PreviousAsset::default()
         };
-        let rotation = of(
+        let rotation = detect(
             &bench.gate.policy().rules,
             &first,
             &known.attributes,
             &known.addresses(),
-            ask,
+            resolve_again,
         )
         .await;
         (
             rotation.rotates,
             rotation
-                .also
+                .still_in_pool
                 .iter()
                 .map(|target| target.address().to_string())
                 .collect(),
@@ -123,7 +129,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_pool_stays_one_until_its_answers_settle() {
+    async fn a_pool_stays_one_until_its_answers_stop_changing() {
         let known = || json!({ "a": ["192.0.2.1"], "rotating": true });
         assert!(rotation(known(), &["A 192.0.2.1", "A 192.0.2.2"]).await.0);
         assert!(!rotation(known(), &["A 192.0.2.1"]).await.0);

@@ -1,12 +1,13 @@
-//! Runs external scanners. What they find is held against the scope again, and is a lead for our own engines to confirm.
+//! Runs external scanners. Their results are checked against the scope again, and are leads for the
+//! built-in stages to confirm.
 
 use std::collections::BTreeSet;
 
 use url::Url;
 
-use super::note::Note;
-use super::via::Via;
-use super::{ScannerContext, StageContext, TaskOutput, guess, leads, offer, registry};
+use super::shared_fact::SharedFact;
+use super::url_source::UrlSource;
+use super::{ScannerContext, StageContext, TaskOutput, follow_up, guess, leads, registry};
 use crate::advice::hooks;
 use crate::formats::{Claim, Location, ReportedFinding, ReportedItem};
 use crate::inspect::shape;
@@ -18,17 +19,22 @@ use crate::scanners::{
     NetworkAccess, OutputFormat, ScanInputs, ScanTarget, ScannerOutput, Scanners,
 };
 
-pub(super) async fn run(cx: &ScannerContext, name: &str, aim: &ScanTarget, out: &mut TaskOutput) {
+pub(super) async fn run(
+    cx: &ScannerContext,
+    name: &str,
+    scan_target: &ScanTarget,
+    out: &mut TaskOutput,
+) {
     let manifest = match cx.scanners.usable(name).await {
         Ok(manifest) => manifest,
-        Err(why) => return out.gap(Stage::Scanners, GapKind::ScannerFailed, name, why),
+        Err(reason) => return out.gap(Stage::Scanners, GapKind::ScannerFailed, name, reason),
     };
     let mut tags = cx.settings.nuclei_tags.clone();
-    if let ScanTarget::Site { technologies, .. } = aim
+    if let ScanTarget::Site { technologies, .. } = scan_target
         && manifest.uses("tags")
         && !technologies.is_empty()
     {
-        // The operator's tags are the closed list, if there are any.
+        // If the operator has set tags, the model may choose only among those.
         let own = cx.settings.nuclei_tags.iter().map(String::as_str);
         let allowed: Vec<&str> = if tags.is_empty() {
             data_lines(TAGS).flat_map(str::split_whitespace).collect()
@@ -42,131 +48,139 @@ pub(super) async fn run(cx: &ScannerContext, name: &str, aim: &ScanTarget, out: 
     }
     let templates = match cx.scanners.templates(manifest, &cx.settings).await {
         Ok(templates) => templates,
-        Err(why) => return out.gap(Stage::Scanners, GapKind::ScannerFailed, name, why),
+        Err(reason) => return out.gap(Stage::Scanners, GapKind::ScannerFailed, name, reason),
     };
-    let supplies = ScanInputs {
+    let inputs = ScanInputs {
         words: &cx.dns.words,
         paths: &cx.scanners.paths,
         ports: &cx.ports,
         tags,
         templates,
     };
-    let mut outcome = Scanners::run(&cx.gate, manifest, aim, &supplies).await;
-    note_health(cx, name, aim, &outcome, out).await;
-    if let Some((file, content)) = outcome.file.take()
-        && let Some(shelf) = &cx.shelf
+    let mut output = Scanners::run(&cx.gate, manifest, scan_target, &inputs).await;
+    report_health(cx, name, scan_target, &output, out).await;
+    if let Some((file, content)) = output.file.take()
+        && let Some(artifacts) = &cx.artifacts
     {
-        let is_picture = manifest.output == OutputFormat::Png;
-        let about = NewFile {
-            file_type: if is_picture {
+        let is_screenshot = manifest.output == OutputFormat::Png;
+        let metadata = NewFile {
+            file_type: if is_screenshot {
                 NewFile::SCREENSHOT
             } else {
                 "raw"
             }
             .to_owned(),
-            name: format!("{name}-{aim}-{file}").replace("://", "-"),
+            name: format!("{name}-{scan_target}-{file}").replace("://", "-"),
             source: name.to_owned(),
-            asset: Some(aim.asset()),
-            has_findings: !is_picture,
+            asset: Some(scan_target.asset()),
+            has_findings: !is_screenshot,
         };
-        if !shelf.keep(about, content).await {
+        if !artifacts.keep(metadata, content).await {
             out.gap(
                 Stage::Scanners,
                 GapKind::ScannerFailed,
-                format!("{name} on {aim}"),
+                format!("{name} on {scan_target}"),
                 "its output could not be stored",
             );
         }
     }
-    follow(cx, name, manifest.reach, aim, outcome.items, out).await;
+    import_items(cx, name, manifest.reach, scan_target, output.items, out).await;
 }
 
-async fn note_health(
+/// Records gaps for a scanner that failed, or some of whose requests were blocked.
+async fn report_health(
     cx: &ScannerContext,
     name: &str,
-    aim: &ScanTarget,
-    outcome: &ScannerOutput,
+    scan_target: &ScanTarget,
+    output: &ScannerOutput,
     out: &mut TaskOutput,
 ) {
-    let subject = format!("{name} on {aim}");
-    let is_empty = outcome.items.is_empty()
-        && outcome.exit_code.is_some()
-        && !outcome.errors.trim().is_empty();
-    let question = || {
+    let subject = format!("{name} on {scan_target}");
+    let is_empty =
+        output.items.is_empty() && output.exit_code.is_some() && !output.errors.trim().is_empty();
+    let decision = || {
         hooks::tool_health(
             name,
-            outcome.exit_code,
-            &outcome.stderr_tail(),
-            outcome.fault.is_some(),
+            output.exit_code,
+            &output.stderr_tail(),
+            output.fault.is_some(),
         )
     };
-    // The model can add a doubt, and cannot take a fault away.
-    let is_doubted = is_empty && cx.advisor.decide(question()).await;
-    if let Some(fault) = &outcome.fault {
-        tracing::warn!(scanner = name, %aim, fault, said = outcome.stderr_tail(), "a scanner failed");
+    // The model can flag an empty result as a failure, but cannot dismiss a real failure.
+    let is_doubted = is_empty && cx.advisor.decide(decision()).await;
+    if let Some(fault) = &output.fault {
+        tracing::warn!(
+            scanner = name,
+            aim = %scan_target,
+            fault,
+            said = output.stderr_tail(),
+            "a scanner failed"
+        );
         out.gap(Stage::Scanners, GapKind::ScannerFailed, &subject, fault);
     } else if is_doubted {
         out.gap(
             Stage::Scanners,
             GapKind::ScannerFailed,
             &subject,
-            "it gave nothing, and the model takes that for a failure",
+            "it returned nothing, which the model judged to be a failure",
         );
     }
-    if !outcome.withheld.is_empty() {
+    if !output.withheld.is_empty() {
         out.gap(
             Stage::Scanners,
             GapKind::NotContacted,
             subject,
             format!(
                 "some requests were held back: {}",
-                outcome.withheld.join("; ")
+                output.withheld.join("; ")
             ),
         );
     }
 }
 
-async fn follow(
+/// Turns the items that a scanner reported into leads, findings and further tasks.
+async fn import_items(
     cx: &ScannerContext,
     tool: &str,
-    reach: NetworkAccess,
-    aim: &ScanTarget,
+    network_access: NetworkAccess,
+    scan_target: &ScanTarget,
     items: Vec<ReportedItem>,
     out: &mut TaskOutput,
 ) {
-    let (rules, origin) = (&cx.gate.policy().rules, Origin::new(tool, &aim.asset()));
-    let (mut names, mut open, mut urls) = (
-        BTreeSet::<DomainName>::new(),
-        BTreeSet::new(),
-        Vec::<Url>::new(),
+    let (rules, origin) = (
+        &cx.gate.policy().rules,
+        Origin::new(tool, &scan_target.asset()),
     );
+    let mut names = BTreeSet::<DomainName>::new();
+    let mut open = BTreeSet::new();
+    let mut urls = Vec::<Url>::new();
     for item in items {
-        let (place, fact) = match item {
-            ReportedItem::At(place, fact) => (place, fact),
-            ReportedItem::System { number, ranges, .. } if matches!(aim, ScanTarget::System(own) if *own == number) =>
-            {
-                registry::announce(number, ranges.into_iter(), tool, out);
+        let (location, claim) = match item {
+            ReportedItem::At(location, claim) => (location, claim),
+            ReportedItem::System { number, ranges, .. } => {
+                if matches!(scan_target, ScanTarget::System(own) if *own == number) {
+                    registry::announce(number, ranges.into_iter(), tool, out);
+                }
                 continue;
             }
-            ReportedItem::System { .. } => continue,
         };
-        names.extend(place.host.name().cloned());
-        let Some(asset) = asset_at(cx, aim, &place) else {
-            if let Claim::PointsTo(more) = fact {
+        names.extend(location.host.name().cloned());
+        let Some(asset) = asset_at(cx, scan_target, &location) else {
+            if let Claim::PointsTo(more) = claim {
                 names.extend(more);
             }
             continue;
         };
-        match fact {
-            Claim::Exists(mut told) => {
-                told.retain(|name, _| STEADY.contains(&name.as_str()));
+        match claim {
+            Claim::Exists(mut reported) => {
+                reported.retain(|name, _| STABLE_FIELDS.contains(&name.as_str()));
                 let report = out.found.lead(&asset);
                 report.sources.insert(tool.to_owned());
-                if !told.is_empty() {
-                    report.set_reported_by(tool, told);
+                if !reported.is_empty() {
+                    report.set_reported_by(tool, reported);
                 }
                 open.extend(asset.socket().map(|socket| socket.port()));
-                urls.extend(place.url);
+                urls.extend(location.url);
             }
             Claim::PointsTo(more) => names.extend(more),
             Claim::Certificate {
@@ -180,12 +194,15 @@ async fn follow(
                     .insert(tool.to_owned());
                 names.extend(more);
             }
-            Claim::Hit(hit) => report_hit(cx, aim, &place, &hit, out).await,
+            Claim::Hit(hit) => report_hit(cx, scan_target, &location, &hit, out).await,
         }
     }
-    names.retain(|name| rules.admits(name) && aim.host() != Some(name.clone().into()));
-    // A guess must stand the test for wildcards, and most are no names at all.
-    if matches!(reach, NetworkAccess::Nothing | NetworkAccess::Resolver) {
+    names.retain(|name| rules.admits(name) && scan_target.host() != Some(name.clone().into()));
+    // These scanners only guess, so their names must pass the wildcard test. Most do not exist.
+    if matches!(
+        network_access,
+        NetworkAccess::Nothing | NetworkAccess::Resolver
+    ) {
         guess::try_names(
             &cx.dns,
             Vec::from_iter(names),
@@ -196,19 +213,20 @@ async fn follow(
         .await;
     } else {
         for name in &names {
-            leads::name(cx, name, &origin, out);
+            leads::queue_name(cx, name, &origin, out);
         }
     }
-    if let Some(target) = aim.target() {
-        offer::reported(cx, target, open.into_iter(), out);
+    if let Some(target) = scan_target.target() {
+        follow_up::queue_reported_ports(cx, target, open.into_iter(), out);
     }
-    out.leave_notes(&Note::paths(&cx.gate, Via::Scanner, &urls));
+    out.set_facts(&SharedFact::paths(&cx.gate, UrlSource::Scanner, &urls));
 }
 
-/// The path, site or port that an item is about, if that is in scope. A port must be on the address that was scanned.
-fn asset_at(cx: &StageContext, aim: &ScanTarget, place: &Location) -> Option<AssetKey> {
+/// Returns the path, site or port that an item refers to, if it is in scope. A port must be on the
+/// address that was scanned.
+fn asset_at(cx: &StageContext, scan_target: &ScanTarget, location: &Location) -> Option<AssetKey> {
     let rules = &cx.gate.policy().rules;
-    if let Some(url) = &place.url {
+    if let Some(url) = &location.url {
         let site = Site::of(url).filter(|site| rules.check_url(site, url.path()).is_ok())?;
         let path = AssetKey::new(
             AssetType::Path,
@@ -220,32 +238,33 @@ fn asset_at(cx: &StageContext, aim: &ScanTarget, place: &Location) -> Option<Ass
             path
         });
     }
-    let (target, port) = aim.target().zip(place.port)?;
-    let is_own = place.host == target.host() || place.address() == Some(target.address());
+    let (target, port) = scan_target.target().zip(location.port)?;
+    let is_own = location.host == target.host() || location.address() == Some(target.address());
     (is_own && rules.check_port(target.route(), port).is_ok())
         .then(|| AssetKey::service(target.address(), port))
 }
 
-/// A hit counts only on what the scanner was pointed at. That it does not come again fixes nothing.
+/// Records a scanner's finding, if it is on the host that was scanned. Its absence from a later
+/// scan does not count as a fix.
 async fn report_hit(
     cx: &ScannerContext,
-    aim: &ScanTarget,
-    place: &Location,
+    scan_target: &ScanTarget,
+    location: &Location,
     hit: &ReportedFinding,
     out: &mut TaskOutput,
 ) {
-    if aim.host().as_ref() != Some(&place.host) {
+    if scan_target.host().as_ref() != Some(&location.host) {
         return;
     }
     if let Some(reason) = hit.block_reason() {
         return out.gap(
             Stage::Scanners,
             GapKind::CouldNotTell,
-            format!("{} on {aim}", hit.tool),
+            format!("{} on {scan_target}", hit.tool),
             reason,
         );
     }
-    let mut finding = hit.finding(place, &aim.asset());
+    let mut finding = hit.finding(location, &scan_target.asset());
     if let Some(status) = hit.rejected_injection_status()
         && cx
             .advisor
@@ -256,16 +275,14 @@ async fn report_hit(
             .evidence
             .insert(Finding::DOUBTED.to_owned(), true.into());
     }
-    if let Some((advisory, cve)) = finding
-        .advisory
-        .as_mut()
-        .and_then(|it| it.cves.first().cloned().map(|cve| (it, cve)))
+    if let Some(advisory) = &mut finding.advisory
+        && let Some(cve) = advisory.cves.first()
     {
-        advisory.kev = cx.feeds.exploitation(&cve).known_exploited;
+        advisory.kev = cx.feeds.exploitation(cve).known_exploited;
     }
     out.found.finding(&finding);
 }
 
-/// What does not change from one request to the next.
-const STEADY: [&str; 5] = ["protocol", "product", "version", "technologies", "versions"];
+/// The reported fields that do not change from one request to the next.
+const STABLE_FIELDS: [&str; 5] = ["protocol", "product", "version", "technologies", "versions"];
 const TAGS: &str = include_str!("../../data/nuclei-tags.txt");

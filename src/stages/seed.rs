@@ -1,8 +1,8 @@
-//! Where a run begins: the approved scope, and all that the version before held.
+//! Creates the first tasks of a run, from the approved scope and from the previous version.
 
 use std::net::IpAddr;
 
-use super::{Context, StageContext, Task, TaskOutput, offer, registry};
+use super::{Context, StageContext, Task, TaskOutput, follow_up, registry};
 use crate::checks;
 use crate::model::{Asset, AssetType, DomainName, GapKind, Host, Site, Stage};
 use crate::net::Target;
@@ -10,6 +10,7 @@ use crate::scanners::ScanTarget;
 use crate::scope::{self, AddressRange, Entry};
 use crate::sources::{QuerySubject, Topic};
 
+/// Returns the first tasks of a full run, and the gaps that the settings already imply.
 pub fn seed(cx: &Context) -> TaskOutput {
     let policy = cx.gate.policy();
     let entries = policy.rules.entries();
@@ -18,7 +19,7 @@ pub fn seed(cx: &Context) -> TaskOutput {
         ..TaskOutput::default()
     };
     for group in scope::groups(entries.iter().copied()) {
-        registry::offer_domain(cx, &group.root, &mut out);
+        registry::queue_registration(cx, &group.root, &mut out);
         let root = group.discovers.then_some(group.root);
         let names = root.iter().cloned().chain(group.hosts).filter(|name| {
             policy
@@ -46,7 +47,7 @@ pub fn seed(cx: &Context) -> TaskOutput {
             });
         }
         if let Entry::Asn(number) = entry {
-            offer::scanners(cx, || ScanTarget::System(*number), &mut out);
+            follow_up::queue_scanners(cx, || ScanTarget::System(*number), &mut out);
         }
         let addresses: Vec<IpAddr> = entry
             .scanned_addresses()
@@ -68,11 +69,11 @@ pub fn seed(cx: &Context) -> TaskOutput {
             "it is switched off in the settings",
         );
     }
-    note_missing_feeds(cx, &mut out);
+    report_missing_feeds(cx, &mut out);
     out
 }
 
-fn note_missing_feeds(cx: &StageContext, out: &mut TaskOutput) {
+fn report_missing_feeds(cx: &StageContext, out: &mut TaskOutput) {
     let is_on = |check: &checks::Check| cx.settings.checks_off.iter().all(|off| off != check.id);
     let sees_versions = cx.settings.runs(Stage::Ports) || cx.settings.runs(Stage::Sites);
     if !sees_versions
@@ -88,8 +89,8 @@ fn note_missing_feeds(cx: &StageContext, out: &mut TaskOutput) {
         .map(|feed| feed.as_str())
         .collect();
     if !missing.is_empty() {
-        let reason = "there is no usable local copy, so known vulnerabilities go unreported or unranked; \
-            the operator can run `vedette feeds update`";
+        let reason = "there is no usable local copy, so known vulnerabilities go \
+            unreported or unranked; the operator can run `vedette feeds update`";
         out.gap(
             Stage::Checks,
             GapKind::FeedMissing,
@@ -99,16 +100,16 @@ fn note_missing_feeds(cx: &StageContext, out: &mut TaskOutput) {
     }
 }
 
-/// Where a partial run begins on one host.
-pub fn aim(cx: &Context, host: &Host, out: &mut TaskOutput) {
+/// Queues the first tasks of a partial run for one host.
+pub fn seed_host(cx: &Context, host: &Host, out: &mut TaskOutput) {
     let rules = &cx.gate.policy().rules;
     match host {
         Host::Address(address) => block(cx, *address, *address, out),
         Host::Name(name) if rules.check_not_excluded(host).is_ok() => {
             let discovers = rules.discovery_root(name).is_some();
-            out.tasks.extend(
-                (discovers || rules.admits(name)).then(|| Task::Resolve { name: name.clone() }),
-            );
+            if discovers || rules.admits(name) {
+                out.tasks.push(Task::Resolve { name: name.clone() });
+            }
             if discovers {
                 discover(cx, name, out);
             }
@@ -117,8 +118,8 @@ pub fn aim(cx: &Context, host: &Host, out: &mut TaskOutput) {
     }
 }
 
-/// Offers an asset of the version before to be looked at again, if it is still in scope.
-/// Its addresses, ports and pages follow from that.
+/// Queues another look at an asset of the previous version, if it is still in scope. Its addresses,
+/// ports and pages follow from that.
 pub fn recheck(cx: &Context, asset: &Asset, out: &mut TaskOutput) {
     let Some(host) = asset
         .key
@@ -137,32 +138,34 @@ pub fn recheck(cx: &Context, asset: &Asset, out: &mut TaskOutput) {
                 .value
                 .parse::<Site>()
                 .ok()
-                .and_then(|site| offer::link_to(cx, &site)),
+                .and_then(|site| follow_up::linked_port_task(cx, &site)),
         ),
         _ => {}
     }
 }
 
+/// Queues subdomain discovery under `root`: guessing, passive sources and external scanners.
 fn discover(cx: &StageContext, root: &DomainName, out: &mut TaskOutput) {
     out.tasks.push(Task::Branch {
         branch: root.clone(),
     });
-    let asked = cx
+    let providers = cx
         .sources
         .providers_for(Topic::Names, &QuerySubject::Name(root.clone()));
-    out.tasks.extend(asked.map(|source| Task::Source {
+    out.tasks.extend(providers.map(|source| Task::Source {
         source: source.id.to_owned(),
         root: root.clone(),
     }));
-    offer::scanners(cx, || ScanTarget::Domain(root.clone()), out);
+    follow_up::queue_scanners(cx, || ScanTarget::Domain(root.clone()), out);
 }
 
+/// Queues the tasks for each address from `first` to `last`.
 pub(super) fn block(cx: &StageContext, first: IpAddr, last: IpAddr, out: &mut TaskOutput) {
     for address in AddressRange::new(first, last)
         .into_iter()
         .flat_map(AddressRange::addresses)
     {
-        // An excluded address inside an approved range is as the operator meant it, and no gap.
-        let _ = offer::address(cx, &Target::direct(address), out);
+        // An excluded address inside an approved range is intentional, so its refusal is not a gap.
+        let _ = follow_up::queue_address_tasks(cx, &Target::direct(address), out);
     }
 }

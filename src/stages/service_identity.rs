@@ -1,28 +1,30 @@
-//! Keeps what a web port is said to run from changing with the name that it was asked under, or with a block page.
+//! Keeps a web port's reported product and version stable. Without this they would change with the
+//! host name in the request, or whenever a block page responds.
 
 use std::net::SocketAddr;
 
 use serde_json::Value;
 
 use super::identify::identify;
+use super::open_port::OpenPort;
 use super::recognition;
-use super::service::Service;
 use super::{PreviousAsset, StageContext};
 use crate::model::Attribute;
 use crate::model::AttributeMap;
 use crate::model::{AssetKey, Host, Relation, Site};
 use crate::net::Target;
 
-/// The note, on a service's place, of the name under which it was identified.
-pub(super) const ASKED_AS: &str = "asked_as";
+/// The key, in the details of a service's place, of the host name under which it was identified.
+pub(super) const IDENTIFIED_AS: &str = "asked_as";
 
-/// Holds a fresh identification against the version before. Gives the one to report, with the name that it was made
-/// under, or `None` if nothing can be said of the port this time.
+/// Compares a fresh identification with the previous version. Returns the identification to report
+/// and the host name that it was made under, or `None` if this run can say nothing reliable about
+/// the port.
 pub(super) async fn reconcile(
     cx: &StageContext,
     target: &Target,
-    fresh: &Service,
-) -> Option<(Service, Option<Host>)> {
+    fresh: &OpenPort,
+) -> Option<(OpenPort, Option<Host>)> {
     let key = AssetKey::service(target.address(), fresh.port);
     let is_web = |known: &PreviousAsset| {
         matches!(
@@ -34,20 +36,20 @@ pub(super) async fn reconcile(
         )
     };
     let Some(known) = cx
-        .memory
+        .previous
         .known(&key)
         .await
         .filter(is_web)
-        .filter(|_| !fresh.is_mute())
+        .filter(|_| !fresh.is_silent())
     else {
         return Some((fresh.clone(), Some(target.host())));
     };
-    let notes = known
+    let details = known
         .places
         .get(&SocketAddr::new(target.address(), fresh.port));
-    let asked_as: Option<Host> =
-        notes.and_then(|notes| notes.get(ASKED_AS)?.as_str()?.parse().ok());
-    let is_unchanged = |service: &Service| {
+    let identified_as: Option<Host> =
+        details.and_then(|details| details.get(IDENTIFIED_AS)?.as_str()?.parse().ok());
+    let is_unchanged = |service: &OpenPort| {
         let text = |name: Attribute| known.attributes.value(name).and_then(Value::as_str);
         let identity = &service.identity;
         identity.protocol.as_deref() == Some("http")
@@ -55,10 +57,13 @@ pub(super) async fn reconcile(
                 == (identity.product.as_deref(), identity.version.as_deref())
     };
     if is_unchanged(fresh) {
-        return Some((fresh.clone(), asked_as.is_none().then(|| target.host())));
+        return Some((
+            fresh.clone(),
+            identified_as.is_none().then(|| target.host()),
+        ));
     }
-    let served = cx.memory.linked(&key, Relation::Serves).await;
-    let names = asked_as.clone().map_or_else(
+    let served = cx.previous.linked(&key, Relation::Serves).await;
+    let names = identified_as.clone().map_or_else(
         || {
             served
                 .iter()
@@ -66,16 +71,16 @@ pub(super) async fn reconcile(
                 .take(MAX_NAMES)
                 .collect()
         },
-        |it| vec![it],
+        |host| vec![host],
     );
-    let (mut service, mut way) = (fresh.clone(), target.clone());
+    let (mut service, mut chosen_target) = (fresh.clone(), target.clone());
     for host in names
         .into_iter()
         .filter(|host| *host != target.host() && cx.gate.policy().rules.check_host(host).is_ok())
     {
         let targets = match &host {
             Host::Name(name) => Some(cx.gate.resolve(name).await)
-                .filter(|it| it.is_known())?
+                .filter(|resolution| resolution.is_known())?
                 .targets(),
             Host::Address(address) => vec![Target::direct(*address)],
         };
@@ -86,21 +91,21 @@ pub(super) async fn reconcile(
             continue;
         };
         let again =
-            Some(identify(cx, &other, fresh.port).await).filter(|again| !again.is_mute())?;
+            Some(identify(cx, &other, fresh.port).await).filter(|again| !again.is_silent())?;
         if is_unchanged(&again) {
             return Some((again, Some(host)));
         }
-        if asked_as.is_some() {
-            (service, way) = (again, other);
+        if identified_as.is_some() {
+            (service, chosen_target) = (again, other);
         }
     }
     if let Some(scheme) = service.schemes().first()
         && recognition::is_obscured(
             cx,
-            &way,
+            &chosen_target,
             &Site {
                 scheme: *scheme,
-                host: way.host(),
+                host: chosen_target.host(),
                 port: service.port,
             },
         )
@@ -108,8 +113,8 @@ pub(super) async fn reconcile(
     {
         return None;
     }
-    Some((service, Some(way.host())))
+    Some((service, Some(chosen_target.host())))
 }
 
-/// How many names are tried for a service of which it is not known under which it was identified.
+/// The number of names to try if it is not known under which name a service was identified.
 const MAX_NAMES: usize = 16;

@@ -1,15 +1,16 @@
-//! Asks each web port of an address for one name: its certificate and its front page.
+//! Finds the web sites of one name on one address: fetches the certificate and the front page from
+//! each web port.
 
 use futures_util::{StreamExt, stream};
 
-use super::closed_ports::{self, States};
+use super::closed_ports::{self, PortStates};
+use super::connection_cache::CachedFrontPage;
 use super::leads::Leads;
-use super::recognition::{FRONT_BYTES, Remembered, fetch_front};
-use super::service::Service;
-use super::warm::Front;
+use super::open_port::OpenPort;
+use super::recognition::{FRONT_PAGE_BYTES, PreviousAppearance, fetch_front_page};
 use super::{
-    PortSet, StageContext, Task, TaskOutput, WebContext, advised, certificate, offer, origins,
-    virtual_hosts,
+    PortSet, StageContext, Task, TaskOutput, WebContext, certificate, follow_up, model_hooks,
+    origins, virtual_hosts,
 };
 use crate::checks::{CatchAllBaseline, Visit};
 use crate::inspect::crawl_summary::OriginServer;
@@ -25,15 +26,15 @@ use crate::net::{NetError, PortState, Prober, Target};
 use crate::scanners::ScanTarget;
 use crate::scope::AllowedPorts;
 
-/// `services` is the result of the address's port scan.
+/// Visits each web port in `services`, which is the result of the address's port scan.
 pub(super) async fn run(
     cx: &WebContext,
     target: &Target,
     set: &PortSet,
-    services: &[Service],
+    services: &[OpenPort],
     out: &mut TaskOutput,
 ) {
-    Box::pin(note_refusals(cx, target, set, services, out)).await;
+    Box::pin(record_closed_ports(cx, target, set, services, out)).await;
     let visits = stream::iter(services.to_vec()).map(|service| async move {
         let mut out = TaskOutput::default();
         for scheme in service.schemes() {
@@ -51,19 +52,20 @@ pub(super) async fn run(
         (out, None)
     });
     let mut servers = Vec::new();
-    for (part, server) in visits.buffered(AT_ONCE).collect::<Vec<_>>().await {
+    for (part, server) in visits.buffered(CONCURRENT_PORTS).collect::<Vec<_>>().await {
         servers.extend(server);
         out.merge(part);
     }
-    // Only the estate's own machines are asked for other names than the one that led to them.
+    // Only the organisation's own servers are sent host names other than the one that resolved to
+    // them.
     let policy = cx.gate.policy();
     let is_own =
         policy.rules.owns(target.address()) || !policy.rules.is_third_party_hosted(target.route());
     if is_own && policy.rules.allowed_ports(target.route()) == Ok(AllowedPorts::AllPorts) {
-        servers
-            .iter()
-            .for_each(|server| virtual_hosts::offer(cx, server, out));
-        out.leave_notes(
+        for server in &servers {
+            virtual_hosts::queue(cx, server, out);
+        }
+        out.set_facts(
             &servers
                 .into_iter()
                 .filter_map(|server| origins::candidate(cx, server))
@@ -72,25 +74,26 @@ pub(super) async fn run(
     }
 }
 
-/// Denies the known sites of a name that has moved to this address, if their port is closed here.
-async fn note_refusals(
+/// Records the known sites of a name as gone if the name has moved to this address and their port
+/// is closed here.
+async fn record_closed_ports(
     cx: &StageContext,
     target: &Target,
     set: &PortSet,
-    services: &[Service],
+    services: &[OpenPort],
     out: &mut TaskOutput,
 ) {
-    for (site, known) in cx.memory.sites(&target.host()).await {
+    for (site, known) in cx.previous.sites(&target.host()).await {
         let is_open = services.iter().any(|service| service.port == site.port);
         let was_here = known
             .places
             .keys()
-            .any(|place| place.ip() == target.address());
+            .any(|socket| socket.ip() == target.address());
         if is_open || was_here || !set.holds(site.port, &cx.ports) {
             continue;
         }
         let prober = Prober::new(&cx.gate, target);
-        let mut states = States::from_iter(prober.scan(&[site.port], 1).await);
+        let mut states = PortStates::from_iter(prober.scan(&[site.port], 1).await);
         if states.get(&site.port) == Some(&PortState::Closed) {
             states.extend(
                 services
@@ -106,10 +109,11 @@ async fn note_refusals(
     }
 }
 
+/// Fetches and records one site, and queues its crawl. Returns whether a site responded.
 async fn visit(
     cx: &WebContext,
     target: &Target,
-    service: &Service,
+    service: &OpenPort,
     scheme: Scheme,
     out: &mut TaskOutput,
 ) -> bool {
@@ -118,30 +122,28 @@ async fn visit(
         host: target.host(),
         port: service.port,
     };
-    let (key, service_key) = (
-        AssetKey::site(&site),
-        AssetKey::service(target.address(), service.port),
-    );
+    let key = AssetKey::site(&site);
+    let service_key = AssetKey::service(target.address(), service.port);
     let Some(path) = cx.gate.policy().rules.entry_paths(&site).into_iter().next() else {
         return false;
     };
-    cx.warm.make_room().await;
+    cx.connections.wait_for_capacity().await;
     let client = Client::new(&cx.gate, target, &site);
-    let sure = service.identity.protocol.is_some();
-    let outcome = if sure {
-        client.follow_up_to(&path, FRONT_BYTES).await
+    let is_identified = service.identity.protocol.is_some();
+    let result = if is_identified {
+        client.follow_up_to(&path, FRONT_PAGE_BYTES).await
     } else {
         client
-            .try_once(Request::get(path).up_to(FRONT_BYTES))
+            .try_once(Request::get(path).up_to(FRONT_PAGE_BYTES))
             .await
             .map(|only| vec![only])
     };
-    let remembered = Remembered::of(cx, &client).await;
-    let mut visits: Vec<Visit> = match outcome {
+    let previous_appearance = PreviousAppearance::of(cx, &client).await;
+    let mut visits: Vec<Visit> = match result {
         Ok(hops) => hops.into_iter().map(Visit::from).collect(),
         Err(error) => {
-            note_failure(cx, &client, remembered.as_ref(), &error, out);
-            if sure && !matches!(error, NetError::OutOfScope(_)) {
+            record_failure(cx, &client, previous_appearance.as_ref(), &error, out);
+            if is_identified && !matches!(error, NetError::OutOfScope(_)) {
                 out.gap(Stage::Sites, GapKind::HostUnreachable, &site, error);
             }
             return false;
@@ -152,21 +154,27 @@ async fn visit(
         site: site.clone(),
         server: service.identity.clone(),
     };
-    // Something else may have answered just that one request.
-    if let Some(remembered) = remembered
+    // A block page may have replaced only that one response, so the page is fetched again.
+    if let Some(previous_appearance) = previous_appearance
         .as_ref()
-        .filter(|remembered| !remembered.has_front(&visits))
+        .filter(|previous_appearance| !previous_appearance.matches_front_page(&visits))
     {
-        visits = fetch_front(cx, &client)
+        visits = fetch_front_page(cx, &client)
             .await
-            .filter(|again| remembered.has_front(again))
+            .filter(|again| previous_appearance.matches_front_page(again))
             .unwrap_or(visits);
     }
-    if let Some(remembered) = remembered.filter(|remembered| !remembered.has_front(&visits)) {
-        let recognition =
-            Box::pin(remembered.recognise(cx, &CatchAllBaseline::new(&client), &client, &visits))
-                .await;
-        remembered.preserve(&client, out);
+    if let Some(previous_appearance) = previous_appearance
+        .filter(|previous_appearance| !previous_appearance.matches_front_page(&visits))
+    {
+        let recognition = Box::pin(previous_appearance.recognise(
+            cx,
+            &CatchAllBaseline::new(&client),
+            &client,
+            &visits,
+        ))
+        .await;
+        previous_appearance.preserve(&client, out);
         if let Some(doubt) = recognition.doubt().filter(|_| recognition.is_obscured()) {
             describe_front(out.found.record(&key, Evidence::unknown(doubt)), &visits)
                 .at(client.socket());
@@ -195,7 +203,7 @@ async fn visit(
             .map(|technology| &technology.name)
             .collect()
     };
-    // Many names share one port, so it is a site's own name that says why it is the estate's.
+    // Many names share one port, so the site is attributed to its name rather than to the service.
     let parent = site
         .host
         .name()
@@ -223,9 +231,16 @@ async fn visit(
                 .then_some(true),
         )
         .at(client.socket());
-    Box::pin(advised::describe_site(cx, &key, last, &technologies, out)).await;
+    Box::pin(model_hooks::describe_site(
+        cx,
+        &key,
+        last,
+        &technologies,
+        out,
+    ))
+    .await;
     let shown = || names(|_| true).into_iter().cloned().collect();
-    offer::scanners(
+    follow_up::queue_scanners(
         cx,
         || ScanTarget::Site {
             target: target.clone(),
@@ -237,17 +252,19 @@ async fn visit(
 
     let (mut redirects, mut named) = (Leads::default(), Leads::default());
     for Visit { response, page } in &visits {
-        response
-            .location()
-            .iter()
-            .for_each(|url| redirects.url(cx, url));
-        page.urls().for_each(|url| named.url(cx, url));
-        named.text(cx, &headers::all_values(response));
-        named.text(cx, &response.text());
+        if let Some(url) = response.location() {
+            redirects.add_url(cx, &url);
+        }
+        for url in page.urls() {
+            named.add_url(cx, url);
+        }
+        named.add_text(cx, &headers::all_values(response));
+        named.add_text(cx, &response.text());
     }
-    redirects.offer(cx, Stage::Sites, "redirect", &key, Relation::PointsTo, out);
-    named.offer(cx, Stage::Sites, "page", &key, Relation::RelatedTo, out);
-    // A redirect that could not be followed may have led on to another host.
+    redirects.queue(cx, Stage::Sites, "redirect", &key, Relation::PointsTo, out);
+    named.queue(cx, Stage::Sites, "page", &key, Relation::RelatedTo, out);
+    // A redirect within the site that was not followed may lead on to another host, so the old
+    // edges are kept in that case.
     if last
         .response
         .location()
@@ -256,11 +273,12 @@ async fn visit(
         out.found
             .replace_edges(&key, Relation::PointsTo, &client.proof(&first.response));
     }
-    // A worker's crawl may fall to another worker, and an unsure port's redirects have not been followed.
-    if crawl.is_wanted(&cx.settings) && cx.keeps_connections && sure {
-        cx.warm.keep(
+    // The connection is not cached in a worker, because another worker may get the crawl, nor for
+    // an unidentified port, because its redirects have not been followed.
+    if crawl.is_wanted(&cx.settings) && cx.keeps_connections && is_identified {
+        cx.connections.insert(
             client,
-            Front {
+            CachedFrontPage {
                 hops: visits,
                 technologies,
             },
@@ -290,16 +308,17 @@ fn describe_front<'a>(site: &'a mut Observation, visits: &[Visit]) -> &'a mut Ob
         .set_attribute(Attribute::RedirectsTo, landing.and_then(stored))
 }
 
-/// Where no site was known, a handshake that no HTTP followed still shows the port's certificate.
-fn note_failure(
+/// Records a failed request for the front page. If no site was known, the port's certificate is
+/// still recorded when the TLS handshake succeeded.
+fn record_failure(
     cx: &StageContext,
     client: &Client,
-    remembered: Option<&Remembered>,
+    previous_appearance: Option<&PreviousAppearance>,
     error: &NetError,
     out: &mut TaskOutput,
 ) {
     let (target, site) = (client.target(), client.site());
-    match (remembered, client.refusal(error)) {
+    match (previous_appearance, client.refusal(error)) {
         (None, _) => {
             if let Some(handshake) = client.handshake() {
                 certificate::report(
@@ -312,22 +331,23 @@ fn note_failure(
                 );
             }
         }
-        (Some(remembered), Some(refusal)) => {
-            let doubt = (!remembered.is_new_address)
+        (Some(previous_appearance), Some(refusal)) => {
+            let doubt = (!previous_appearance.is_new_address)
                 .then_some("its server refuses the TLS handshake, as a ban may too");
             out.found.record(
                 &AssetKey::site(site),
                 Evidence::Absent(refusal.doubted(doubt)),
             );
         }
-        (Some(_), None) => drop(
+        (Some(_), None) => {
             out.found
-                .record(&AssetKey::site(site), error.clone().into()),
-        ),
+                .record(&AssetKey::site(site), error.clone().into());
+        }
     }
 }
 
-/// The handshake with a site that cannot be seen, unless it may be that of whatever stands in the way.
+/// Returns the TLS handshake of an obscured site, unless the certificate may belong to whatever
+/// responds in its place.
 async fn own_handshake(cx: &StageContext, client: &Client) -> Option<Handshake> {
     let handshake = client.handshake()?;
     let certificate = AssetKey::new(
@@ -335,10 +355,10 @@ async fn own_handshake(cx: &StageContext, client: &Client) -> Option<Handshake> 
         &handshake.certificate.as_ref()?.sha256,
     );
     let known = cx
-        .memory
+        .previous
         .linked(&AssetKey::site(client.site()), Relation::HasCertificate)
         .await;
     (handshake.distrust.is_none() || known.contains(&certificate)).then_some(handshake)
 }
 
-const AT_ONCE: usize = 4;
+const CONCURRENT_PORTS: usize = 4;

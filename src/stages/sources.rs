@@ -1,7 +1,7 @@
-//! Names from outside sources.
+//! Asks a passive source for the subdomains and archived URLs of a root domain.
 
-use super::note::Note;
-use super::via::Via;
+use super::shared_fact::SharedFact;
+use super::url_source::UrlSource;
 use super::{StageContext, TaskOutput, leads};
 use crate::inspect::names;
 use crate::model::{AssetKey, DomainName, GapKind, Origin, Stage};
@@ -11,41 +11,47 @@ pub(super) async fn run(cx: &StageContext, id: &str, root: &DomainName, out: &mu
     let Some(source) = sources::named(id) else {
         return;
     };
-    let harvest = cx
+    let fetched = cx
         .sources
         .fetch(source, Topic::Names, &QuerySubject::Name(root.clone()))
         .await;
-    note_shortfall(Stage::Sources, &format!("{id} for {root}"), &harvest, out);
-    let harvest = harvest.listing;
+    report_incomplete(Stage::Sources, &format!("{id} for {root}"), &fetched, out);
+    let listing = fetched.listing;
     let origin = Origin::new(id, &AssetKey::name(root));
-    // A log lists whoever shares a certificate, so what lies outside the root is not even recorded.
-    for (name, _) in harvest
+    // A certificate log also lists everyone who shares a certificate, so names outside the root are
+    // not even recorded.
+    for (name, _) in listing
         .names
         .iter()
         .filter_map(|text| names::from_certificate(text))
         .filter(|(name, _)| name.is_below(root))
     {
-        leads::name(cx, &name, &origin, out);
+        leads::queue_name(cx, &name, &origin, out);
     }
     if cx.settings.runs(Stage::Archives) && cx.settings.runs(Stage::Crawl) {
-        out.leave_notes(&Note::paths(&cx.gate, Via::Archive, &harvest.urls));
+        out.set_facts(&SharedFact::paths(
+            &cx.gate,
+            UrlSource::Archive,
+            &listing.urls,
+        ));
     }
 }
 
-pub(super) fn note_shortfall(
+/// Records a gap if a source failed or its results were truncated.
+pub(super) fn report_incomplete(
     stage: Stage,
     subject: &str,
-    harvest: &FetchResult,
+    fetched: &FetchResult,
     out: &mut TaskOutput,
 ) {
-    if let Some(fault) = harvest.fault {
-        out.gap(stage, GapKind::SourceCutShort, subject, fault);
-    } else if harvest.listing.truncated {
+    if let Some(error) = fetched.fault {
+        out.gap(stage, GapKind::SourceCutShort, subject, error);
+    } else if fetched.listing.truncated {
         out.gap(
             stage,
             GapKind::CapHit,
             subject,
-            "it knows more than its plan or max_source_pages lets through",
+            "it has more results than its plan or max_source_pages allows",
         );
     }
 }

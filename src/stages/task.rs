@@ -1,11 +1,12 @@
-//! The units of work. Tasks wait in the store, so each is plain data.
+//! The units of work. Tasks wait in the store as JSON, so each is plain data, and neither their
+//! serialised names nor their keys may change.
 
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::service::Service;
-use super::via::Via;
+use super::open_port::OpenPort;
+use super::url_source::UrlSource;
 use crate::inspect::banner::Identity;
 use crate::inspect::crawl_summary::OriginServer;
 use crate::model::{AssetKey, DomainName, Host, Site, Stage, sha256};
@@ -15,144 +16,119 @@ use crate::scanners::ScanTarget;
 use crate::scope::{Entry, WEB_PORTS};
 use crate::settings::Settings;
 
+/// One unit of work of a run.
 #[derive(Clone, Debug, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Task {
-    /// Up to 256 addresses of an approved range.
-    Block {
-        first: IpAddr,
-        last: IpAddr,
-    },
-    Source {
-        source: String,
-        root: DomainName,
-    },
-    Resolve {
-        name: DomainName,
-    },
-    /// The likeliest words under a branch. It offers the rest as `Words`.
-    Branch {
-        branch: DomainName,
-    },
-    Words {
-        branch: DomainName,
-        from: usize,
-    },
-    Permute {
-        name: DomainName,
-    },
+    /// Queues the work for up to 256 addresses of an approved range.
+    Block { first: IpAddr, last: IpAddr },
+    /// Asks one passive source for the names under a root.
+    Source { source: String, root: DomainName },
+    /// Looks up the records of a name.
+    Resolve { name: DomainName },
+    /// Tries the most likely words under a branch, and queues the rest as `Words` tasks.
+    Branch { branch: DomainName },
+    /// Tries the chunk of the word list that starts at index `from`.
+    Words { branch: DomainName, from: usize },
+    /// Tries permutations of a name.
+    Permute { name: DomainName },
+    /// Attempts a zone transfer from each name server.
     Transfer {
         zone: DomainName,
         servers: Vec<DomainName>,
     },
-    Reverse {
-        address: IpAddr,
-    },
-    /// What providers have seen on an address.
-    Intel {
-        target: Target,
-    },
-    /// Who registered a root's domain.
-    Registration {
-        root: DomainName,
-    },
-    /// Who holds an address's network.
-    Network {
-        address: IpAddr,
-    },
-    /// The ranges of an autonomous system or an organisation.
-    Holdings {
-        entry: Entry,
-    },
-    /// One run of an external scanner.
-    Scan {
-        scanner: String,
-        aim: ScanTarget,
-    },
-    /// A port outside the list, which a link named.
-    Link {
-        host: Host,
-        port: u16,
-    },
-    Ports {
-        target: Target,
-        set: PortSet,
-    },
-    /// Waits for the `Ports` of the same address and set, which all the names there share.
-    Sites {
-        target: Target,
-        set: PortSet,
-    },
+    /// Looks up the PTR record of an address.
+    Reverse { address: IpAddr },
+    /// Asks providers what they have seen on an address.
+    Intel { target: Target },
+    /// Looks up who registered a root's domain.
+    Registration { root: DomainName },
+    /// Looks up who holds an address's network.
+    Network { address: IpAddr },
+    /// Looks up the ranges of an autonomous system or an organisation.
+    Holdings { entry: Entry },
+    /// Runs an external scanner once. `aim` is its scan target.
+    Scan { scanner: String, aim: ScanTarget },
+    /// Queues the scan of a port that a link named and that is not in the port list.
+    Link { host: Host, port: u16 },
+    /// Scans and identifies a set of ports on one address.
+    Ports { target: Target, set: PortSet },
+    /// Looks for the sites of one name. It waits for the `Ports` task of the same address and set,
+    /// which all the names on that address share.
+    Sites { target: Target, set: PortSet },
+    /// Crawls a site and runs its checks.
     Crawl {
         target: Target,
         site: Site,
-        /// What the port said of itself.
+        /// The identity that the port scan found.
         #[serde(default)]
         server: Identity,
     },
-    /// Paths of a crawled site that an archive or another site named.
+    /// Requests paths of a crawled site that an archive, a scanner or another site mentioned. `via`
+    /// says which of those it was.
     Paths {
         target: Target,
         site: Site,
-        via: Via,
+        via: UrlSource,
         paths: Vec<String>,
     },
+    /// Guesses the virtual hosts under `root` on one web port.
     VirtualHosts {
         server: OriginServer,
         root: DomainName,
     },
-    /// Asks one of the estate's own machines for a site that lies behind a CDN or a firewall.
+    /// Tests whether `server` is the origin of `edge`, a site behind a CDN or WAF.
     Origin {
-        edge: Box<Edge>,
+        edge: Box<ProtectedSite>,
         server: OriginServer,
     },
-    CheckService {
-        target: Target,
-        service: Service,
-    },
+    /// Runs the checks of an open port.
+    CheckService { target: Target, service: OpenPort },
+    /// Runs the checks of a TLS handshake.
     CheckTls {
         target: Target,
         port: u16,
         asset: AssetKey,
         handshake: Box<Handshake>,
     },
-    /// A task whose lookups failed. It waits until the run has nothing else to do.
-    Retry {
-        task: Box<Task>,
-    },
+    /// Repeats a task whose lookups failed. It waits until the run has nothing else to do.
+    Retry { task: Box<Task> },
 }
 
+/// The ports that one scan covers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PortSet {
     These(Vec<u16>),
-    /// The `ports` setting without 80 and 443, which go ahead by themselves.
+    /// The `ports` setting without 80 and 443, which are scanned first in a set of their own.
     Rest,
 }
 
-/// A site that lies behind something.
+/// A site that may be behind a CDN or WAF.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Edge {
+pub struct ProtectedSite {
     pub(super) target: Target,
     pub(super) site: Site,
-    /// Whether a CDN or a firewall shows itself in front of it.
+    /// Whether a CDN or WAF was detected in front of the site.
     #[serde(alias = "filters")]
     pub(super) is_fronted: bool,
     pub(super) path: String,
-    /// The digest of its page's title, by which most machines are ruled out with one request.
+    /// The digest of the page's title, which rules out most servers with one request.
     pub(super) title: String,
 }
 
 impl Task {
-    /// What a retry waits for. It is no task's key, and the run marks it as done whenever it is idle.
+    /// The key that a retry waits for. No task has it; the run marks it as done whenever it is
+    /// idle.
     pub(crate) const IDLE: &str = "idle";
 
     pub fn kind(&self) -> &'static str {
         self.into()
     }
 
-    /// Tasks with one key are the same work, which a run does once.
+    /// Returns the task's identity. Tasks with the same key are the same work, which a run does
+    /// once.
     pub fn key(&self) -> String {
         let subject = match self {
             Self::Block { first, last } => format!("{first} {last}"),
@@ -191,7 +167,7 @@ impl Task {
         format!("{} {subject}", self.kind())
     }
 
-    /// The key of the task whose result this one waits for.
+    /// Returns the key of the task whose result this one waits for.
     pub fn after(&self) -> Option<String> {
         match self {
             Self::Sites { target, set } => Some(
@@ -223,7 +199,8 @@ impl Task {
             Self::Ports { .. } => Stage::Ports,
             Self::Sites { .. } => Stage::Sites,
             Self::Paths {
-                via: Via::Archive, ..
+                via: UrlSource::Archive,
+                ..
             } => Stage::Archives,
             Self::Crawl { .. } | Self::Paths { .. } => Stage::Crawl,
             Self::VirtualHosts { .. } => Stage::VirtualHosts,
@@ -233,7 +210,7 @@ impl Task {
         }
     }
 
-    /// The name or address that it is about, if it is about one.
+    /// Returns the name or address that the task is about, if there is one.
     pub fn host(&self) -> Option<Host> {
         match self {
             Self::Block { .. } | Self::Holdings { .. } => None,
@@ -263,9 +240,10 @@ impl Task {
         }
     }
 
+    /// Returns whether the settings enable a stage that needs this task.
     pub fn is_wanted(&self, settings: &Settings) -> bool {
         match self {
-            // Without a port scan, sites are still looked for on the web's own ports.
+            // Even without a port scan, sites are still looked for on ports 80 and 443.
             Self::Ports {
                 set: PortSet::These(_),
                 ..
@@ -282,7 +260,7 @@ impl Task {
 }
 
 impl PortSet {
-    /// `listed` is the `ports` setting.
+    /// Returns whether the set contains `port`. `listed` is the `ports` setting.
     pub(super) fn holds(&self, port: u16, listed: &[u16]) -> bool {
         match self {
             Self::These(ports) => ports.contains(&port),

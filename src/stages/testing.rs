@@ -1,4 +1,4 @@
-//! Runs the web stages over a test's own servers, to their fixed point.
+//! A test harness that runs the web stages against a test's own servers until no task is left.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
@@ -6,15 +6,16 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::service::Service;
-use super::task_result::Services;
+use super::open_port::OpenPort;
+use super::task_result::OpenPorts;
 use super::{Context, PortSet, PreviousVersion, Task, TaskOutput, TaskResult};
 use crate::inspect::banner::Identity;
 use crate::model::{AssetKey, AssetType, Attributes, Edge, Finding, Presence, Relation};
 use crate::net::testing::Bench;
 use crate::settings::{Config, Settings, word_lists};
 
-pub(super) struct Estate {
+/// The settings of a test, and what its earlier scans found.
+pub(super) struct TestEstate {
     pub(super) bench: Bench,
     pub(super) settings: Settings,
     pub(super) config: Config,
@@ -27,21 +28,23 @@ pub(super) struct Estate {
     _home: tempfile::TempDir,
 }
 
-/// What a scan gave, and the findings that were known before it.
-pub(super) struct Run(pub(super) TaskOutput, BTreeMap<AssetKey, Finding>);
+/// The output of a scan, and the findings that were known before it.
+pub(super) struct ScanResult(pub(super) TaskOutput, BTreeMap<AssetKey, Finding>);
 
 #[derive(Clone)]
-struct Stored {
+struct FakePreviousVersion {
     edges: BTreeSet<Edge>,
     findings: BTreeMap<AssetKey, Finding>,
     results: Arc<Mutex<Vec<(&'static str, String)>>>,
 }
 
-impl Estate {
-    /// Only the checks that judge the crawl's own survey are on, so that a test sees no other's requests.
+impl TestEstate {
+    /// Enables only the checks that read the crawl's summary, so that a test sees no requests from
+    /// other checks.
     pub(super) async fn new(ports: &[u16]) -> Self {
         let (bench, home) = (Bench::new(ports).await, tempfile::tempdir().unwrap());
-        let own = "secret_in_script source_map_exposed serialized_object graphql_introspection ai_surface_open waf_bypass";
+        let own = "secret_in_script source_map_exposed serialized_object \
+            graphql_introspection ai_surface_open waf_bypass";
         let others = crate::checks::all()
             .iter()
             .filter(|check| !own.split(' ').any(|id| id == check.id));
@@ -69,9 +72,9 @@ impl Estate {
         "mine".to_owned()
     }
 
-    /// A context with nothing in its memory.
+    /// Returns a context whose previous version is empty.
     pub(super) fn context(&self) -> Context {
-        let memory = Stored {
+        let previous = FakePreviousVersion {
             edges: BTreeSet::new(),
             findings: BTreeMap::new(),
             results: Arc::default(),
@@ -80,19 +83,20 @@ impl Estate {
             self.bench.gate.clone(),
             self.settings.clone(),
             &self.config,
-            Box::new(memory),
+            Box::new(previous),
         )
         .unwrap()
     }
 
-    pub(super) fn forget(&mut self) {
+    pub(super) fn clear_previous_version(&mut self) {
         self.edges.clear();
         self.findings.clear();
     }
 
-    /// Scans plain HTTP sites, given by their label and port. Each is finished before the next is found.
-    pub(super) async fn scan(&mut self, sites: &[(&str, u16)]) -> Run {
-        let stored = Stored {
+    /// Scans plain HTTP sites, given by their label and port. Each is finished before the next is
+    /// found.
+    pub(super) async fn scan(&mut self, sites: &[(&str, u16)]) -> ScanResult {
+        let stored = FakePreviousVersion {
             edges: self.edges.clone(),
             findings: self.findings.clone(),
             results: Arc::default(),
@@ -105,28 +109,28 @@ impl Estate {
                 .locate(&format!("{label}.acme.test").parse().unwrap(), *port)
                 .await
                 .unwrap();
-            let service = Service {
+            let service = OpenPort {
                 port: *port,
                 identity: Identity::from_server_header(""),
-                ..Service::default()
+                ..OpenPort::default()
             };
             waiting.push((
                 Task::Sites {
                     target,
                     set: PortSet::These(vec![*port]),
                 },
-                TaskResult::Services(Services(vec![service])),
+                TaskResult::Services(OpenPorts(vec![service])),
             ));
         }
         waiting.extend(self.first.drain(..).map(|task| (task, TaskResult::None)));
         let context = || {
-            let memory = Box::new(stored.clone());
+            let previous = Box::new(stored.clone());
             Arc::new(
                 Context::new(
                     self.bench.gate.clone(),
                     self.settings.clone(),
                     &self.config,
-                    memory,
+                    previous,
                 )
                 .unwrap(),
             )
@@ -168,19 +172,19 @@ impl Estate {
                 .iter()
                 .filter_map(|(key, seen)| Some((key.clone(), *seen.finding.clone()?))),
         );
-        Run(all, stored.findings)
+        ScanResult(all, stored.findings)
     }
 }
 
-impl Run {
+impl ScanResult {
     pub(super) fn seen(&self, kind: AssetType) -> Vec<String> {
         self.with(kind, Presence::Seen)
             .map(|(key, _)| key.value.clone())
             .collect()
     }
 
-    /// The values of paths or parameters, without their site.
-    pub(super) fn tails(&self, kind: AssetType, presence: Presence) -> Vec<String> {
+    /// Returns the values of paths or parameters, without their site.
+    pub(super) fn paths_of(&self, kind: AssetType, presence: Presence) -> Vec<String> {
         self.with(kind, presence)
             .map(|(key, _)| format!("/{}", key.value.splitn(4, '/').nth(3).unwrap()))
             .collect()
@@ -212,7 +216,7 @@ impl Run {
             .collect()
     }
 
-    /// Whether it holds the proof that an earlier finding of this check is fixed.
+    /// Returns whether the scan proved that an earlier finding of this check is fixed.
     pub(super) fn fixes(&self, check: &str) -> bool {
         self.0.found.denied().any(|key| {
             self.1
@@ -236,7 +240,7 @@ impl Run {
     }
 }
 
-impl PreviousVersion for Stored {
+impl PreviousVersion for FakePreviousVersion {
     fn linked<'a>(
         &'a self,
         asset: &'a AssetKey,

@@ -1,11 +1,12 @@
-//! Asks a web port of one of the estate's own machines for in-scope names that DNS does not send there.
+//! Finds virtual hosts: sends in-scope names that DNS does not point there to a web port of one of
+//! the organisation's own servers.
 
 use std::net::SocketAddr;
 
 use serde::Deserialize;
 use serde_json::json;
 
-use super::wildcard::Shape;
+use super::wildcard::NamePattern;
 use super::wildcard_sites::DEFAULT_SITE;
 use super::{StageContext, Task, TaskOutput, WebContext, leads};
 use crate::inspect::appearance::PageDigest;
@@ -13,22 +14,22 @@ use crate::inspect::banner::Identity;
 use crate::inspect::blocks;
 use crate::inspect::crawl_summary::OriginServer;
 use crate::inspect::default_site::{FrontPage, are_all_similar};
-use crate::model::Attribute;
 use crate::model::{
     AssetKey, DomainName, Evidence, GapKind, Origin, Proof, Relation, Stage, random_word,
 };
+use crate::model::{Attribute, AttributeMap};
 use crate::net::NetError;
 use crate::net::http::{Client, Request};
 use crate::scope::Entry;
 
-/// What a machine gave for a name.
-struct Answer {
-    /// `None` if it refused the name outright.
+/// A server's response to one host name.
+struct HostResponse {
+    /// The front page, or `None` if the server refused the name outright.
     page: Option<FrontPage>,
     proof: Option<Proof>,
 }
 
-pub(super) fn offer(cx: &WebContext, server: &OriginServer, out: &mut TaskOutput) {
+pub(super) fn queue(cx: &WebContext, server: &OriginServer, out: &mut TaskOutput) {
     if cx.host_words.is_empty() {
         return;
     }
@@ -67,7 +68,7 @@ pub(super) async fn run(
             );
         }
         None => {
-            let reason = "made-up names got no steady answer, or the machine stopped answering";
+            let reason = "random names got no stable response, or the server stopped responding";
             out.gap(
                 Stage::VirtualHosts,
                 GapKind::CouldNotTell,
@@ -79,7 +80,8 @@ pub(super) async fn run(
     out.merge(found);
 }
 
-/// False if the hits are too many to believe. `None` if the search broke off.
+/// Tries each word under `root`. Returns `Some(false)` if there are too many hits to believe, and
+/// `None` if the search had to stop early.
 async fn search(
     cx: &WebContext,
     server: &OriginServer,
@@ -88,10 +90,10 @@ async fn search(
     out: &mut TaskOutput,
 ) -> Option<bool> {
     let socket = SocketAddr::new(server.target.address(), server.port);
-    let default = ask(cx, server, &root.child(&random_word())?).await?;
-    let known = cx.memory.linked(service, Relation::Serves).await;
-    let doubt = doubt_about(cx, service, socket, &default).await;
-    let (mut asked, mut hits, mut denials) = (0, 0, 0);
+    let default = fetch_as(cx, server, &root.child(&random_word())?).await?;
+    let known = cx.previous.linked(service, Relation::Serves).await;
+    let doubt = doubt_about_default_site(cx, service, socket, &default).await;
+    let (mut requested, mut hits, mut denials) = (0, 0, 0);
     let names = cx.host_words.iter().filter_map(|word| root.child(word));
     for name in names.filter(|name| name.is_hostname() && cx.gate.policy().rules.admits(name)) {
         let site = server.site(name.clone().into());
@@ -104,33 +106,33 @@ async fn search(
         {
             continue;
         }
-        let (key, answer) = (AssetKey::site(&site), ask(cx, server, &name).await?);
+        let (key, host_response) = (AssetKey::site(&site), fetch_as(cx, server, &name).await?);
         let is_site = |page: &&FrontPage| {
-            !matches!(page.response.status, 400 | 404 | 421) && !answer.is_like(&default)
+            !matches!(page.response.status, 400 | 404 | 421) && !host_response.is_like(&default)
         };
-        let own = match answer.page.as_ref().filter(is_site) {
+        let own = match host_response.page.as_ref().filter(is_site) {
             Some(page) => stands_out(cx, server, &name, page).await?.then_some(page),
             None => None,
         };
-        asked += 1;
+        requested += 1;
         if own.is_none() && !known.contains(&key) {
             continue;
         }
         let resolution = cx.gate.resolve(&name).await;
         let is_only_here = resolution.is_known() && !resolution.is_positive();
         let Some(page) = own else {
-            // A name that was in DNS is judged by its own lookup.
+            // A name that was in DNS is confirmed or removed by its own lookup.
             let is_virtual = cx
-                .memory
+                .previous
                 .attributes(&key)
                 .await
-                .contains_key("virtual_host");
-            let is_denied = answer.is_like(&default)
-                || answer
+                .has(Attribute::VirtualHost);
+            let is_denied = host_response.is_like(&default)
+                || host_response
                     .page
                     .iter()
                     .all(|page| matches!(page.response.status, 404 | 421));
-            if let Some(proof) = answer
+            if let Some(proof) = host_response
                 .proof
                 .filter(|_| is_only_here && is_virtual && is_denied)
             {
@@ -141,8 +143,9 @@ async fn search(
             continue;
         };
         if resolution.is_positive() {
-            // A name that is in DNS is that site, wherever it leads, and its own lookup finds it.
-            leads::name(cx, &name, &Origin::new("virtual_host", service), out);
+            // A name that is in DNS is an ordinary site, wherever it points, and its own lookup
+            // finds it.
+            leads::queue_name(cx, &name, &Origin::new("virtual_host", service), out);
         } else if is_only_here {
             hits += 1;
             let observation = out
@@ -159,7 +162,7 @@ async fn search(
                 server: Identity::default(),
             });
         }
-        if hits >= FEWEST_TO_JUDGE && hits * 5 > asked * 4 {
+        if hits >= MIN_SAMPLE_SIZE && hits * 5 > requested * 4 {
             return Some(false);
         }
     }
@@ -173,14 +176,15 @@ async fn search(
     Some(true)
 }
 
-/// A maintenance page makes every name look like a made-up one, so a denial needs the default site to be what it was.
-async fn doubt_about(
+/// Returns a doubt if the server's default site has changed. A maintenance page makes every name
+/// look like a random one, which must not be taken for a removed site.
+async fn doubt_about_default_site(
     cx: &StageContext,
     service: &AssetKey,
     socket: SocketAddr,
-    default: &Answer,
+    default: &HostResponse,
 ) -> Option<&'static str> {
-    let known = cx.memory.known(service).await;
+    let known = cx.previous.known(service).await;
     let before = known.and_then(|known| {
         PageDigest::deserialize(known.places.get(&socket)?.get(DEFAULT_SITE)?).ok()
     });
@@ -188,52 +192,50 @@ async fn doubt_about(
         Some(before) => page.digest().resembles(&before),
         None => matches!(page.response.status, 404 | 421),
     });
-    (!is_unchanged)
-        .then_some("its server gives every name a page that made-up names did not get before")
+    (!is_unchanged).then_some("its server now returns a new default page for every host name")
 }
 
-/// Holds a page against fresh answers for made-up names of the same length and shape.
+/// Compares a page with fresh responses for random names of the same length and pattern.
 async fn stands_out(
     cx: &StageContext,
     server: &OriginServer,
     name: &DomainName,
     page: &FrontPage,
 ) -> Option<bool> {
-    let shape = Shape::like(name)?;
-    let (mut controls, mut asked) = (Vec::new(), 0);
-    while asked
-        < if are_all_similar(&controls) {
-            CONTROLS
-        } else {
-            CONTROLS_IF_UNSTEADY
-        }
-    {
-        let made_up = (0..8)
-            .filter_map(|_| shape.instance())
-            .find(|made_up| made_up != name)?;
-        controls.extend(ask(cx, server, &made_up).await?.page);
-        asked += 1;
+    let pattern = NamePattern::like(name)?;
+    let (mut controls, mut requested) = (Vec::new(), 0);
+    while requested < controls_needed(&controls) {
+        let random = (0..8)
+            .filter_map(|_| pattern.random_name())
+            .find(|random| random != name)?;
+        controls.extend(fetch_as(cx, server, &random).await?.page);
+        requested += 1;
     }
-    let again = ask(cx, server, name).await?.page;
+    let again = fetch_as(cx, server, name).await?.page;
     Some(
         page.stands_out_from(&controls)
             && again.is_some_and(|again| again.stands_out_from(&controls)),
     )
 }
 
-/// `None` if nothing can be told from the answer.
-async fn ask(cx: &StageContext, server: &OriginServer, name: &DomainName) -> Option<Answer> {
+/// Requests the server's front page with `name` as the host. Returns `None` if the response is
+/// inconclusive.
+async fn fetch_as(
+    cx: &StageContext,
+    server: &OriginServer,
+    name: &DomainName,
+) -> Option<HostResponse> {
     let client = Client::new(&cx.gate, &server.target, &server.site(name.clone().into()));
     match client.fetch(Request::get("/").up_to(COMPARED_BYTES)).await {
         Ok(response) if blocks::reason(&response).is_some() => None,
         Ok(response) => {
             let proof = (response.status < 500).then(|| client.proof(&response));
-            Some(Answer {
+            Some(HostResponse {
                 page: Some(FrontPage::new(response)),
                 proof,
             })
         }
-        Err(error @ (NetError::TlsRefused | NetError::Broken)) => Some(Answer {
+        Err(error @ (NetError::TlsRefused | NetError::Broken)) => Some(HostResponse {
             page: None,
             proof: client.refusal(&error),
         }),
@@ -241,7 +243,16 @@ async fn ask(cx: &StageContext, server: &OriginServer, name: &DomainName) -> Opt
     }
 }
 
-impl Answer {
+/// Returns how many random names to request. A default site that varies needs more samples.
+fn controls_needed(controls: &[FrontPage]) -> usize {
+    if are_all_similar(controls) {
+        CONTROLS
+    } else {
+        CONTROLS_IF_UNSTABLE
+    }
+}
+
+impl HostResponse {
     fn is_like(&self, other: &Self) -> bool {
         match (&self.page, &other.page) {
             (Some(one), Some(other)) => one.is_similar_to(other),
@@ -253,23 +264,23 @@ impl Answer {
 const COMPARED_BYTES: usize = 64 * 1024;
 const MAX_ROOTS: usize = 5;
 const CONTROLS: usize = 2;
-const CONTROLS_IF_UNSTEADY: usize = 6;
-const FEWEST_TO_JUDGE: usize = 20;
+const CONTROLS_IF_UNSTABLE: usize = 6;
+const MIN_SAMPLE_SIZE: usize = 20;
 
 #[cfg(test)]
 mod tests {
     use crate::loopback::{StubResponse, WebServer};
     use crate::model::AssetType;
-    use crate::stages::testing::Estate;
+    use crate::stages::testing::TestEstate;
 
     #[tokio::test]
     async fn a_site_that_is_not_in_dns_is_found_and_an_excluded_name_is_not_asked_for() {
-        let server = WebServer::start(None, |asked| match asked.host.as_str() {
+        let server = WebServer::start(None, |request| match request.host.as_str() {
             "wiki.acme.test" => StubResponse::html("<title>Staff wiki</title>"),
             other => StubResponse::html(format!("Nothing is set up for {other}")),
         });
         let server = server.await.unwrap();
-        let mut estate = Estate::new(&[server.port]).await;
+        let mut estate = TestEstate::new(&[server.port]).await;
         estate.bench.dns.serve("www.acme.test A 127.0.0.1").unwrap();
         estate.bench.change(|policy| {
             policy
@@ -287,7 +298,7 @@ mod tests {
             server
                 .requests()
                 .iter()
-                .all(|asked| asked.host != "pay.acme.test")
+                .all(|request| request.host != "pay.acme.test")
         );
     }
 }

@@ -1,4 +1,5 @@
-//! Tells a real name from the answer of a wildcard: fixed or rotating, by address or by CNAME, whole or by pattern.
+//! Distinguishes a real name from a wildcard DNS answer. The wildcard may be fixed or rotating,
+//! return addresses or a CNAME, and match every label or only a pattern.
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
@@ -8,68 +9,71 @@ use futures_util::future::join_all;
 use ipnet::IpNet;
 use tokio::sync::OnceCell;
 
-use super::view::{Monitor, Resolvers};
+use super::network_health::{HealthMonitor, ResolverHealth};
 use crate::model::{DomainName, random_word};
 use crate::net::Gate;
 use crate::net::dns::{DnsAnswer, DnsOutcome, RecordType, Resolution};
 
-/// What made-up names answer, learnt once for each shape.
+/// A cache of the answers that random names get, sampled once for each pattern.
 pub(super) struct Wildcards {
     gate: Arc<Gate>,
-    resolvers: Arc<Monitor<Resolvers>>,
-    /// By the epoch of the resolvers' view too, since what was learnt from a bad resolver must be learnt again.
-    profiles: parking_lot::Mutex<HashMap<(Shape, u64), SharedProfile>>,
-    /// For each branch whose default site differs from one made-up name to the next, how many names have stood out from it.
-    pub(super) unsteady_branches: parking_lot::Mutex<HashMap<DomainName, usize>>,
+    resolvers: Arc<HealthMonitor<ResolverHealth>>,
+    /// The key includes the resolvers' health epoch, because anything that was sampled from a
+    /// faulty resolver must be sampled again.
+    profiles: parking_lot::Mutex<HashMap<(NamePattern, u64), SharedProfile>>,
+    /// For each branch whose default site varies between random names, the number of names that
+    /// have differed from it.
+    pub(super) unstable_branches: parking_lot::Mutex<HashMap<DomainName, usize>>,
 }
 
-type SharedProfile = Arc<OnceCell<Arc<Profile>>>;
+type SharedProfile = Arc<OnceCell<Arc<WildcardProfile>>>;
 
-/// Names of the form `before` + anything + `after`, directly below a branch.
+/// The names of the form `before` + a random part + `after`, directly below a branch.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Shape {
+pub(super) struct NamePattern {
     branch: DomainName,
     before: String,
     after: String,
-    filling: Filling,
+    random_part: RandomPart,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Filling {
+enum RandomPart {
     Word,
     Digits,
-    /// A letter for each `a` of this pattern, and a digit for each `0`.
+    /// A random letter for each `a` in this template, and a random digit for each `0`.
     Like(String),
 }
 
+/// The answers that random names of one pattern get.
 #[derive(Debug, Default)]
-pub(super) struct Profile {
-    /// What a made-up name gives when it gives no record. `Unknown` if no lookup was answered.
+pub(super) struct WildcardProfile {
+    /// The outcome for a random name when it has no record, or `Unknown` if no lookup was answered.
     pub(super) baseline: DnsOutcome,
     pub(super) addresses: BTreeSet<IpAddr>,
     /// The first CNAME targets.
     pub(super) aliases: BTreeSet<DomainName>,
-    /// New answers were still turning up when sampling stopped.
-    pub(super) endless: bool,
+    /// Whether new answers were still appearing when sampling stopped.
+    pub(super) unbounded: bool,
     /// Whether names two labels down are answered too, as the standard has it.
     pub(super) deep: bool,
 }
 
 impl Wildcards {
-    pub(super) fn new(gate: Arc<Gate>, resolvers: Arc<Monitor<Resolvers>>) -> Self {
+    pub(super) fn new(gate: Arc<Gate>, resolvers: Arc<HealthMonitor<ResolverHealth>>) -> Self {
         Self {
             gate,
             resolvers,
             profiles: Default::default(),
-            unsteady_branches: Default::default(),
+            unstable_branches: Default::default(),
         }
     }
 
-    pub(super) async fn profile(&self, shape: Shape) -> Arc<Profile> {
-        let key = (shape, self.resolvers.epoch());
+    pub(super) async fn profile(&self, pattern: NamePattern) -> Arc<WildcardProfile> {
+        let key = (pattern, self.resolvers.epoch());
         let cell = self.profiles.lock().entry(key.clone()).or_default().clone();
         let profile = cell
-            .get_or_init(|| async { Arc::new(Profile::sample(&self.gate, &key.0).await) })
+            .get_or_init(|| async { Arc::new(WildcardProfile::sample(&self.gate, &key.0).await) })
             .await
             .clone();
         if profile.baseline == DnsOutcome::Unknown {
@@ -78,19 +82,24 @@ impl Wildcards {
         profile
     }
 
-    /// Whether a guess was answered only because its server answers every name of that shape, such as `pr-*`.
-    pub(super) async fn by_pattern(&self, name: &DomainName, answer: &DnsAnswer) -> bool {
-        if let Some(shape) = Shape::like(name)
-            && self.profile(shape).await.explains(answer)
+    /// Returns whether a guess resolved only because its server answers every name of some pattern,
+    /// such as `pr-*`.
+    pub(super) async fn matches_partial_wildcard(
+        &self,
+        name: &DomainName,
+        answer: &DnsAnswer,
+    ) -> bool {
+        if let Some(pattern) = NamePattern::like(name)
+            && self.profile(pattern).await.explains(answer)
         {
             return true;
         }
-        for shape in Shape::around(name) {
-            let Some(sibling) = shape.instance() else {
+        for pattern in NamePattern::around(name) {
+            let Some(sibling) = pattern.random_name() else {
                 continue;
             };
             if self.gate.resolve(&sibling).await.is_positive()
-                && self.profile(shape).await.explains(answer)
+                && self.profile(pattern).await.explains(answer)
             {
                 return true;
             }
@@ -99,17 +108,19 @@ impl Wildcards {
     }
 }
 
-impl Shape {
+impl NamePattern {
+    /// Returns the pattern of any label directly below `branch`.
     pub(super) fn under(branch: &DomainName) -> Self {
         Self {
             branch: branch.clone(),
             before: String::new(),
             after: String::new(),
-            filling: Filling::Word,
+            random_part: RandomPart::Word,
         }
     }
 
-    /// Labels as long as this name's, with letters, digits and hyphens in the same places.
+    /// Returns the pattern of labels that are as long as this name's, with letters, digits and
+    /// hyphens in the same positions.
     pub(super) fn like(name: &DomainName) -> Option<Self> {
         let class = |c: char| match c {
             'a'..='z' => 'a',
@@ -117,80 +128,84 @@ impl Shape {
             other => other,
         };
         Some(Self {
-            filling: Filling::Like(name.first_label().chars().map(class).collect()),
+            random_part: RandomPart::Like(name.first_label().chars().map(class).collect()),
             ..Self::under(&name.parent()?)
         })
     }
 
-    pub(super) fn instance(&self) -> Option<DomainName> {
+    pub(super) fn random_name(&self) -> Option<DomainName> {
         let draw = |class: char| match class {
             'a' => rand::random_range('a'..='z'),
             '0' => rand::random_range('0'..='9'),
             other => other,
         };
-        let filling = match &self.filling {
-            Filling::Word => random_word(),
-            Filling::Digits => rand::random_range(10_000..100_000).to_string(),
-            Filling::Like(pattern) => pattern.chars().map(draw).collect(),
+        let random_part = match &self.random_part {
+            RandomPart::Word => random_word(),
+            RandomPart::Digits => rand::random_range(10_000..100_000).to_string(),
+            RandomPart::Like(template) => template.chars().map(draw).collect(),
         };
         self.branch
-            .child(&format!("{}{filling}{}", self.before, self.after))
+            .child(&format!("{}{random_part}{}", self.before, self.after))
     }
 
-    /// The shapes that a name fits, widest first: with its number or one of its words made up, or with more at either end.
+    /// Returns the patterns that a name fits, widest first: with its number or one of its words
+    /// replaced, or with more text at either end.
     fn around(name: &DomainName) -> Vec<Self> {
         let (Some(branch), label) = (name.parent(), name.first_label()) else {
             return Vec::new();
         };
-        let shape = |before: &str, after: &str, filling| Self {
+        let pattern = |before: &str, after: &str, random_part| Self {
             branch: branch.clone(),
             before: before.into(),
             after: after.into(),
-            filling,
+            random_part,
         };
-        let mut shapes = Vec::new();
+        let mut patterns = Vec::new();
         if let Some((before, number, after)) = last_number(label) {
-            // Five digits are what is made up, so such a number could be a real host's.
-            shapes.extend((number.len() != 5).then(|| shape(before, after, Filling::Digits)));
+            // Random numbers have five digits, so here a random name could be a real host's.
+            if number.len() != 5 {
+                patterns.push(pattern(before, after, RandomPart::Digits));
+            }
         }
         let mut start = 0;
         for word in label.split('-').filter(|word| *word != label).take(4) {
-            shapes.push(shape(
+            patterns.push(pattern(
                 &label[..start],
                 &label[start + word.len()..],
-                Filling::Word,
+                RandomPart::Word,
             ));
             start += word.len() + 1;
         }
-        shapes.extend([
-            shape(label, "", Filling::Word),
-            shape("", label, Filling::Word),
+        patterns.extend([
+            pattern(label, "", RandomPart::Word),
+            pattern("", label, RandomPart::Word),
         ]);
-        shapes
+        patterns
     }
 }
 
-impl Profile {
+impl WildcardProfile {
     pub(super) fn is_wildcard(&self) -> bool {
         !self.addresses.is_empty() || !self.aliases.is_empty()
     }
 
-    /// Whether a made-up name could have given this answer.
+    /// Returns whether a random name could have received this answer.
     pub(super) fn explains(&self, answer: &DnsAnswer) -> bool {
         if let Some(alias) = answer.aliases.first() {
             let sibling = |known: &DomainName| known.parent() == alias.parent();
             return self.aliases.contains(alias)
-                || (self.endless && self.aliases.iter().any(sibling));
+                || (self.unbounded && self.aliases.iter().any(sibling));
         }
         if !self.aliases.is_empty() || answer.records.is_empty() {
             return false;
         }
-        if !self.endless {
+        if !self.unbounded {
             return answer
                 .addresses()
                 .all(|address| self.addresses.contains(&address));
         }
-        // An endless pool is known only by its neighbourhood; one that is spread everywhere explains anything.
+        // An unbounded pool can be recognised only by its networks. One that spans very many
+        // networks could explain any address.
         let near = |address: IpAddr| {
             IpNet::new(address, if address.is_ipv4() { 16 } else { 32 })
                 .map(|net| net.trunc())
@@ -207,6 +222,7 @@ impl Profile {
                 .any(|address| neighbourhoods.contains(&near(address)))
     }
 
+    /// Returns whether the wildcard explains both the A and the AAAA answer.
     pub(super) fn explains_all(&self, resolution: &Resolution) -> bool {
         resolution.is_positive()
             && [resolution.a(), resolution.aaaa()]
@@ -214,12 +230,20 @@ impl Profile {
                 .all(|answer| !answer.is_positive() || self.explains(answer))
     }
 
-    /// Samples until many answers in a row add nothing: the more answers there are, the more in a row.
-    async fn sample(gate: &Gate, shape: &Shape) -> Self {
+    /// Resolves random names until many answers in a row add nothing new. The larger the pool, the
+    /// more such answers are required.
+    async fn sample(gate: &Gate, pattern: &NamePattern) -> Self {
         let mut profile = Self::default();
-        // A short made-up label may be a real host's, so such a shape is a wildcard only if many in a row are answered.
-        for _ in (0..LOOKALIKES).filter(|_| matches!(shape.filling, Filling::Like(_))) {
-            let Some(name) = shape.instance() else { break };
+        // A short random label may be a real host's, so such a pattern counts as a wildcard only if
+        // several in a row resolve.
+        let lookalikes = match pattern.random_part {
+            RandomPart::Like(_) => LOOKALIKE_SAMPLES,
+            RandomPart::Word | RandomPart::Digits => 0,
+        };
+        for _ in 0..lookalikes {
+            let Some(name) = pattern.random_name() else {
+                break;
+            };
             let answer = gate.lookup(&name, RecordType::A).await;
             if !answer.is_positive() {
                 return Self {
@@ -228,23 +252,23 @@ impl Profile {
                 };
             }
         }
-        let (mut taken, mut quiet) = (0, 0);
+        let (mut samples, mut samples_without_news) = (0, 0);
         let mut first_size = None;
         loop {
-            let names: Vec<DomainName> = (0..if taken == 0 { 3 } else { 8 })
-                .filter_map(|_| shape.instance())
+            let names: Vec<DomainName> = (0..if samples == 0 { 3 } else { 8 })
+                .filter_map(|_| pattern.random_name())
                 .collect();
             for resolution in join_all(names.iter().map(|name| gate.resolve(name))).await {
                 let before = profile.size();
-                profile.learn(&resolution);
-                quiet = if profile.size() == before {
-                    quiet + 1
+                profile.add_sample(&resolution);
+                samples_without_news = if profile.size() == before {
+                    samples_without_news + 1
                 } else {
                     0
                 };
                 first_size.get_or_insert(profile.size());
             }
-            taken += 8;
+            samples += 8;
             if !profile.is_wildcard() {
                 return profile;
             }
@@ -253,20 +277,25 @@ impl Profile {
             } else {
                 24 + 12 * profile.size()
             };
-            profile.endless = quiet < needed && taken >= MAX_SAMPLES;
-            if quiet >= needed || profile.endless {
+            profile.unbounded = samples_without_news < needed && samples >= MAX_SAMPLES;
+            if samples_without_news >= needed || profile.unbounded {
                 break;
             }
         }
-        if let Some(deeper) = shape.instance().and_then(|name| name.child(&random_word())) {
+        if let Some(deeper) = pattern
+            .random_name()
+            .and_then(|name| name.child(&random_word()))
+        {
             profile.deep = gate.resolve(&deeper).await.is_positive();
         }
         profile
     }
 
-    fn learn(&mut self, resolution: &Resolution) {
+    fn add_sample(&mut self, resolution: &Resolution) {
         match resolution.aliases().first() {
-            Some(alias) => drop(self.aliases.insert(alias.clone())),
+            Some(alias) => {
+                self.aliases.insert(alias.clone());
+            }
             None => self.addresses.extend(resolution.addresses()),
         }
         if resolution.a().is_known() || resolution.is_positive() {
@@ -283,7 +312,7 @@ impl Profile {
     }
 }
 
-/// What comes before a label's last run of digits, that run, and what follows it.
+/// Splits a label into the text before its last run of digits, that run, and the text after it.
 pub(super) fn last_number(label: &str) -> Option<(&str, &str, &str)> {
     let (through, after) =
         label.split_at(label.trim_end_matches(|c: char| !c.is_ascii_digit()).len());
@@ -293,7 +322,7 @@ pub(super) fn last_number(label: &str) -> Option<(&str, &str, &str)> {
 }
 
 const MAX_SAMPLES: usize = 400;
-const LOOKALIKES: usize = 6;
+const LOOKALIKE_SAMPLES: usize = 6;
 
 #[cfg(test)]
 mod tests {
@@ -314,14 +343,14 @@ mod tests {
 
     #[test]
     fn a_pool_explains_only_its_own_addresses_unless_it_is_endless() {
-        let mut profile = Profile {
+        let mut profile = WildcardProfile {
             addresses: answer(&["192.0.2.1", "192.0.2.2"]).addresses().collect(),
-            ..Profile::default()
+            ..WildcardProfile::default()
         };
         assert!(
             profile.explains(&answer(&["192.0.2.2"])) && !profile.explains(&answer(&["192.0.2.3"]))
         );
-        profile.endless = true;
+        profile.unbounded = true;
         assert!(
             profile.explains(&answer(&["192.0.2.3"]))
                 && !profile.explains(&answer(&["198.51.100.1"]))
@@ -330,10 +359,10 @@ mod tests {
 
     #[test]
     fn a_name_is_varied_in_its_number_its_words_and_its_ends() {
-        let shapes = Shape::around(&"pr-12-app.acme.test".parse().unwrap());
-        let globs: Vec<String> = shapes
+        let patterns = NamePattern::around(&"pr-12-app.acme.test".parse().unwrap());
+        let globs: Vec<String> = patterns
             .iter()
-            .map(|shape| format!("{}*{}", shape.before, shape.after))
+            .map(|pattern| format!("{}*{}", pattern.before, pattern.after))
             .collect();
         assert_eq!(
             globs,

@@ -1,9 +1,10 @@
-//! Whether a name that only a wildcard answers for has a site of its own there, as behind an ingress.
+//! Decides whether a name that only a wildcard resolves has a web site of its own, as is common
+//! behind an ingress controller.
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::wildcard::Shape;
+use super::wildcard::NamePattern;
 use super::{DnsContext, PreviousAsset};
 use crate::inspect::appearance::PageDigest;
 use crate::inspect::blocks;
@@ -13,21 +14,24 @@ use crate::net::dns::Resolution;
 use crate::net::http::{Client, Request};
 use crate::net::{NetError, Target};
 
-/// The note, on a name's or a service's place, of what the server gave to made-up names when the name stood out.
+/// The key, in the details of a name's or a service's place, of the page that random names got when
+/// the name was found to differ from it.
 pub(super) const DEFAULT_SITE: &str = "default_site";
 
-/// How a name fares on one port, beside made-up names.
+/// How the response for a name on one port compares with the responses for random names.
 enum Comparison {
-    /// With the default site, unless made-up names are refused.
+    /// The name has its own site. The value is the default site, unless random names are refused.
     Own(Option<PageDigest>),
     Default(Box<FrontPage>),
-    /// Neither the name nor a made-up one gets a page. True if the server itself refused both.
+    /// Neither the name nor a random one gets a page. The value is true if the server itself
+    /// refused both.
     NoSite(bool),
     Unclear,
 }
 
-/// Gives the default site too, if the name stands out from one.
-pub(super) async fn look(
+/// Returns the evidence for whether the name has its own site, and the default site that it differs
+/// from, if there is one.
+pub(super) async fn detect(
     cx: &DnsContext,
     name: &DomainName,
     resolution: &Resolution,
@@ -35,7 +39,7 @@ pub(super) async fn look(
 ) -> (Evidence, Option<PageDigest>) {
     let unclear = || {
         (
-            Evidence::unknown("it could not be told from its branch's wildcard"),
+            Evidence::unknown("it could not be distinguished from its parent domain's wildcard"),
             None,
         )
     };
@@ -46,7 +50,7 @@ pub(super) async fn look(
         return (Evidence::Absent(proof), None);
     };
     let sites = if known.is_some() {
-        cx.memory.sites(&own.host()).await
+        cx.previous.sites(&own.host()).await
     } else {
         Vec::new()
     };
@@ -54,7 +58,7 @@ pub(super) async fn look(
         .iter()
         .map(|(site, _)| (site.scheme, site.port))
         .collect();
-    // A name that had sites is gone only if each of them was asked for.
+    // A name that had sites is gone only if each of them was requested.
     let mut is_clear = ports.iter().all(|(_, port)| cx.ports.contains(port));
     if !cx.settings.runs(Stage::Sites) {
         return unclear();
@@ -83,13 +87,14 @@ pub(super) async fn look(
     }
     let is_proven = known
         .is_none_or(|known| sites.is_empty() || is_default_unchanged(known, resolution, &defaults));
-    let doubt = (!is_proven)
-        .then_some("its server gives every name a page that made-up names did not get before");
+    let doubt =
+        (!is_proven).then_some("its server now returns a new default page for every host name");
     (Evidence::Absent(proof.doubted(doubt)), None)
 }
 
-/// A maintenance page makes every name look like a made-up one. So the default site must be what it was, unless the
-/// name had a record of its own, whose deletion is the proof.
+/// Returns whether the default site can prove that a name is gone. A maintenance page makes every
+/// name look like a random one, so the default site must be unchanged, unless the name had its own
+/// DNS record, whose deletion is the proof.
 fn is_default_unchanged(
     known: &PreviousAsset,
     resolution: &Resolution,
@@ -98,7 +103,7 @@ fn is_default_unchanged(
     let before = known
         .places
         .values()
-        .find_map(|notes| PageDigest::deserialize(notes.get(DEFAULT_SITE)?).ok());
+        .find_map(|details| PageDigest::deserialize(details.get(DEFAULT_SITE)?).ok());
     let has_moved = resolution
         .addresses()
         .all(|address| !known.addresses().contains(&address));
@@ -106,7 +111,7 @@ fn is_default_unchanged(
         && known
             .places
             .values()
-            .all(|notes| notes.get(DEFAULT_SITE).is_none_or(Value::is_null));
+            .all(|details| details.get(DEFAULT_SITE).is_none_or(Value::is_null));
     match before {
         Some(before) => defaults.iter().any(|page| page.digest().resembles(&before)),
         None => {
@@ -142,11 +147,11 @@ async fn compare(
             .map(FrontPage::new)
     };
     let control = async || {
-        // A short made-up label may be the name itself.
-        let sibling = Shape::like(name).and_then(|shape| {
+        // A short random label may be the name itself.
+        let sibling = NamePattern::like(name).and_then(|pattern| {
             (0..8)
-                .filter_map(|_| shape.instance())
-                .find(|it| it != name)
+                .filter_map(|_| pattern.random_name())
+                .find(|sibling| sibling != name)
         });
         let targets = cx
             .gate
@@ -182,12 +187,12 @@ async fn compare(
     let Some(branch) = name.parent() else {
         return Comparison::Unclear;
     };
-    let is_unsteady = |controls: &[FrontPage]| {
-        !are_all_similar(controls) || cx.wildcards.unsteady_branches.lock().contains_key(&branch)
+    let is_unstable = |controls: &[FrontPage]| {
+        !are_all_similar(controls) || cx.wildcards.unstable_branches.lock().contains_key(&branch)
     };
     while controls.len()
-        < if is_unsteady(&controls) {
-            CONTROLS_IF_UNSTEADY
+        < if is_unstable(&controls) {
+            CONTROLS_IF_UNSTABLE
         } else {
             CONTROLS
         }
@@ -197,19 +202,21 @@ async fn compare(
         };
         controls.push(control);
     }
-    // The name is asked for again, in case trouble began between its request and those of the controls.
+    // The name is requested again, in case a ban or outage began between its first request and the
+    // controls.
     let Ok(again) = front(own).await else {
         return Comparison::Unclear;
     };
     let stands_out = [page, again]
         .iter()
         .all(|page| !is_failing(page) && page.stands_out_from(&controls));
-    if is_unsteady(&controls) {
-        let mut branches = cx.wildcards.unsteady_branches.lock();
-        let believed = branches.entry(branch).or_default();
-        *believed += usize::from(stands_out && !is_known);
-        // Against a default site that keeps changing, a few may stand out by chance, and each of those links to more.
-        if (stands_out && !is_known && *believed > MAX_BELIEVED_IF_UNSTEADY)
+    if is_unstable(&controls) {
+        let mut branches = cx.wildcards.unstable_branches.lock();
+        let accepted = branches.entry(branch).or_default();
+        *accepted += usize::from(stands_out && !is_known);
+        // If the default site keeps changing, some names differ from it by chance, and each of
+        // those links to more. The number that is accepted is therefore limited.
+        if (stands_out && !is_known && *accepted > MAX_ACCEPTED_IF_UNSTABLE)
             || (!stands_out && is_known)
         {
             return Comparison::Unclear;
@@ -224,5 +231,5 @@ async fn compare(
 
 const COMPARED_BYTES: usize = 64 * 1024;
 const CONTROLS: usize = 3;
-const CONTROLS_IF_UNSTEADY: usize = 6;
-const MAX_BELIEVED_IF_UNSTEADY: usize = 50;
+const CONTROLS_IF_UNSTABLE: usize = 6;
+const MAX_ACCEPTED_IF_UNSTABLE: usize = 50;

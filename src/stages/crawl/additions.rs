@@ -1,12 +1,13 @@
-//! Believes what is new on a known site only if a second look shows it too. A portal or an error page that answers a
-//! few requests in mid-crawl would otherwise leave its paths, forms and links behind.
+//! Accepts something new on a known site only if a second pass finds it too. Otherwise a captive
+//! portal or an error page that replaced a few responses during the crawl would leave its paths,
+//! forms and links in the graph.
 
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::pass::{Crawl, Depth, Wanted, forget};
+use super::pass::{Crawl, PassDepth, PassTargets, discard};
 use crate::checks;
 use crate::model::Attribute;
 use crate::model::AttributeMap;
@@ -25,7 +26,7 @@ pub(super) async fn confirm(crawl: &Crawl<'_>, out: &mut TaskOutput) {
         .edges
         .iter()
         .filter(|edge| edge.relation == Relation::HasPath && new.contains(&edge.to));
-    let wanted = Wanted {
+    let targets = PassTargets {
         findings: new
             .iter()
             .filter(|key| key.kind == AssetType::Finding)
@@ -34,56 +35,57 @@ pub(super) async fn confirm(crawl: &Crawl<'_>, out: &mut TaskOutput) {
         paths: answered.map(|edge| edge.to.clone()).collect(),
         needs_links: true,
     };
-    let second = Box::pin(crawl.pass(Depth::Links(&wanted))).await.found;
-    let is_false = |key: &AssetKey| {
+    let second = Box::pin(crawl.pass(PassDepth::Links(&targets))).await.found;
+    let is_unconfirmed = |key: &AssetKey| {
         new.contains(key)
             && second
                 .assets
                 .get(key)
-                .is_none_or(|report| report.presence != Presence::Seen)
+                .is_none_or(|observation| observation.presence != Presence::Seen)
     };
-    if new.iter().any(is_false) {
-        forget(out, |key, _| is_false(key));
+    if new.iter().any(is_unconfirmed) {
+        discard(out, |key, _| is_unconfirmed(key));
         out.gap(
             Stage::Crawl,
             GapKind::CouldNotTell,
             crawl.site,
-            "a second look did not show all that seemed new",
+            "a second pass did not confirm everything that seemed new",
         );
     }
 }
 
-/// What the version before did not hold of this site, as far as another page in the site's place could have shown it.
+/// Returns the site's assets that are not in the previous version, and that could have come from a
+/// page that responded in the site's place.
 async fn additions(crawl: &Crawl<'_>, out: &TaskOutput) -> BTreeSet<AssetKey> {
-    let (memory, site) = (&crawl.cx.memory, AssetKey::site(crawl.site));
-    if memory.known(&site).await.is_none() {
+    let (previous, site) = (&crawl.cx.previous, AssetKey::site(crawl.site));
+    if previous.known(&site).await.is_none() {
         return BTreeSet::new();
     }
-    let reports = out
+    let candidates = out
         .found
         .assets
         .iter()
-        .filter(|(key, report)| may_be_false(key, report));
-    let mut new: BTreeSet<AssetKey> = reports.map(|(key, _)| key.clone()).collect();
+        .filter(|(key, observation)| needs_confirmation(key, observation));
+    let mut new: BTreeSet<AssetKey> = candidates.map(|(key, _)| key.clone()).collect();
     let links = out.found.edges.iter().filter(|edge| new.contains(&edge.to));
     let links: BTreeSet<(&AssetKey, Relation)> =
         links.map(|edge| (&edge.from, edge.relation)).collect();
     for (from, relation) in links {
-        for known in memory.linked(from, relation).await {
+        for known in previous.linked(from, relation).await {
             new.remove(&known);
         }
     }
     new
 }
 
-fn may_be_false(key: &AssetKey, report: &Observation) -> bool {
-    let text = |name: Attribute| report.attributes.value(name).and_then(Value::as_str);
-    report.presence == Presence::Seen
+fn needs_confirmation(key: &AssetKey, observation: &Observation) -> bool {
+    let text = |name: Attribute| observation.attributes.value(name).and_then(Value::as_str);
+    observation.presence == Presence::Seen
         && match key.kind {
             AssetType::Path | AssetType::ExternalDomain => true,
-            // A hidden one has had its own control.
+            // A hidden parameter has already been confirmed against a control request.
             AssetType::Parameter => text(Attribute::In) != Some("hidden"),
-            AssetType::Finding => report
+            AssetType::Finding => observation
                 .finding
                 .as_ref()
                 .is_some_and(|finding| checks::judges_any_page(&finding.check)),

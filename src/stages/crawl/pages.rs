@@ -1,9 +1,10 @@
-//! Reads pages for links, forms and serialized objects, and keeps their heads for the checks.
+//! Extracts links, forms and serialized objects from pages, and keeps the start of each page for
+//! the checks.
 
 use serde_json::json;
 use url::Url;
 
-use super::walk::{MAX_SERIALIZED, Walk};
+use super::crawler::{Crawler, MAX_SERIALIZED};
 use crate::checks::Visit;
 use crate::inspect::crawl_summary::SerializedObject;
 use crate::inspect::html::Form;
@@ -11,51 +12,65 @@ use crate::inspect::{headers, robots, scripts, serialized, shape};
 use crate::model::Attribute;
 use crate::model::Site;
 use crate::net::http::Response;
-use crate::stages::via::Via;
+use crate::stages::url_source::UrlSource;
 
-impl Walk<'_> {
-    pub(super) fn read_headers(&mut self, response: &Response, via: Via, depth: u32) {
+impl Crawler<'_> {
+    pub(super) fn read_headers(&mut self, response: &Response, url_source: UrlSource, depth: u32) {
         self.leads
             .entry("page")
             .or_default()
-            .text(self.cx, &headers::all_values(response));
+            .add_text(self.cx, &headers::all_values(response));
         for (name, value) in headers::cookies(response) {
-            self.note_serialized("cookie", &name, &value, &response.url);
+            self.detect_serialized("cookie", &name, &value, &response.url);
         }
         if let Some(to) = response.location() {
             let is_here = self.client.site().holds(&to);
             let is_file = matches!(
-                via,
-                Via::Script | Via::SourceMap | Via::SitemapFile | Via::Description
+                url_source,
+                UrlSource::Script
+                    | UrlSource::SourceMap
+                    | UrlSource::SitemapFile
+                    | UrlSource::Description
             );
-            self.offer(to, if is_here && is_file { via } else { Via::Link }, depth);
+            self.enqueue(
+                to,
+                if is_here && is_file {
+                    url_source
+                } else {
+                    UrlSource::Link
+                },
+                depth,
+            );
         }
     }
 
     pub(super) fn read_page(&mut self, Visit { response, page }: &Visit, text: &str, depth: u32) {
-        self.leads.entry("page").or_default().text(self.cx, text);
+        self.leads
+            .entry("page")
+            .or_default()
+            .add_text(self.cx, text);
         if !self.follows_links {
             return self.read_forms(response, &page.forms);
         }
         for script in &page.scripts {
-            self.offer(script.clone(), Via::Script, depth + 1);
+            self.enqueue(script.clone(), UrlSource::Script, depth + 1);
         }
         for link in &page.links {
             if self.client.site().holds(link) {
-                link.query_pairs().for_each(|(name, value)| {
-                    self.note_serialized("parameter", &name, &value, &response.url)
-                });
+                for (name, value) in link.query_pairs() {
+                    self.detect_serialized("parameter", &name, &value, &response.url);
+                }
             }
-            self.offer(link.clone(), Via::Link, depth + 1);
+            self.enqueue(link.clone(), UrlSource::Link, depth + 1);
         }
         for preloaded in page
             .resources
             .iter()
             .filter(|resource| shape::is_script(resource.path()))
         {
-            self.offer(preloaded.clone(), Via::Script, depth + 1);
+            self.enqueue(preloaded.clone(), UrlSource::Script, depth + 1);
         }
-        // A listing shows in the folder that holds a linked file.
+        // A directory listing may be exposed in the folder that contains a linked file.
         let own: Vec<&Url> = page
             .urls()
             .filter(|url| self.client.site().holds(url))
@@ -63,17 +78,17 @@ impl Walk<'_> {
         let mut folders: Vec<Url> = own.into_iter().flat_map(folders).collect();
         folders.sort();
         folders.dedup();
-        folders
-            .into_iter()
-            .for_each(|folder| self.offer(folder, Via::Folder, depth + 2));
+        for folder in folders {
+            self.enqueue(folder, UrlSource::Folder, depth + 2);
+        }
         for (name, value) in &page.hidden {
-            self.note_serialized("parameter", name, value, &response.url);
+            self.detect_serialized("parameter", name, value, &response.url);
         }
         self.read_forms(response, &page.forms);
         self.read_code(&response.url, &scripts::inline(text), depth);
     }
 
-    /// Reads robots.txt or a sitemap. False if the answer is neither.
+    /// Reads robots.txt or a sitemap. Returns `false` if the response is neither.
     pub(super) fn read_site_file(&mut self, response: &Response, text: &str, depth: u32) -> bool {
         let head = String::from_utf8_lossy(response.body.get(..1024).unwrap_or(&response.body));
         let listed = if response.url.path() == "/robots.txt" {
@@ -89,19 +104,19 @@ impl Walk<'_> {
             return false;
         };
         self.leads
-            .entry(Via::Sitemap.source())
+            .entry(UrlSource::Sitemap.source_id())
             .or_default()
-            .text(self.cx, text);
+            .add_text(self.cx, text);
         for url in listed {
             // A sitemap is read even when the pages have used up their budget.
             let is_sitemap =
                 shape::extension(url.path()) == "xml" && self.client.site().holds(&url);
-            self.offer(
+            self.enqueue(
                 url,
                 if is_sitemap {
-                    Via::SitemapFile
+                    UrlSource::SitemapFile
                 } else {
-                    Via::Sitemap
+                    UrlSource::Sitemap
                 },
                 depth + 1,
             );
@@ -109,8 +124,9 @@ impl Walk<'_> {
         true
     }
 
-    /// Keeps the head of an answer. Once the first pages have used their share, the rest keep less.
-    pub(super) fn keep(&mut self, Visit { response, mut page }: Visit) {
+    /// Keeps the start of a response for the checks. Once the first pages have used up the site's
+    /// allowance, less is kept of each further page.
+    pub(super) fn keep_for_checks(&mut self, Visit { response, mut page }: Visit) {
         let kept: usize = self
             .pages
             .iter()
@@ -119,13 +135,13 @@ impl Walk<'_> {
         let is_page = page.title.is_some()
             || response.media_type().contains("html")
             || !response.is_success();
-        let (bytes, urls) = if is_page && kept < KEPT_OF_A_SITE {
-            (KEPT_OF_A_PAGE, 30)
+        let (bytes, urls) = if is_page && kept < KEPT_BYTES_PER_SITE {
+            (KEPT_BYTES_PER_PAGE, 30)
         } else {
-            (KEPT_AT_LEAST, 5)
+            (MIN_KEPT_BYTES, 5)
         };
         for list in [&mut page.links, &mut page.scripts, &mut page.resources] {
-            // What is loaded without TLS is what a check looks for.
+            // Plain HTTP URLs are kept first, because a check looks for mixed content.
             list.sort_by_key(|url| url.scheme() != "http");
             list.truncate(urls);
             list.shrink_to_fit();
@@ -147,7 +163,8 @@ impl Walk<'_> {
         });
     }
 
-    /// Records forms. None is submitted, and no action is requested for being one.
+    /// Records a page's forms. No form is submitted, and being a form's action does not get a URL
+    /// requested.
     fn read_forms(&mut self, response: &Response, forms: &[Form]) {
         let mut described = Vec::new();
         for form in forms.iter().take(MAX_FORMS) {
@@ -164,20 +181,24 @@ impl Walk<'_> {
             if self.client.site().holds(&form.action) {
                 self.declare(&action, form.method, "form", &fields);
             }
-            described.push(json!({ "method": form.method, "action": format!("{site}{action}"), "fields": fields }));
+            described.push(json!({
+                "method": form.method,
+                "action": format!("{site}{action}"),
+                "fields": fields,
+            }));
         }
         if self
-            .record
-            .has_answered(&shape::stored(response.url.path()))
+            .recorder
+            .has_responded(&shape::stored(response.url.path()))
             && (response.url.query().is_none() || !described.is_empty())
         {
-            self.record
-                .describe(response)
+            self.recorder
+                .observation(response)
                 .set_attribute(Attribute::Forms, described);
         }
     }
 
-    /// Records a path that is in scope and is not requested, with its parameters.
+    /// Records an in-scope path and its parameters without requesting it.
     pub(super) fn declare(
         &mut self,
         stored: &str,
@@ -192,27 +213,28 @@ impl Walk<'_> {
             .rules
             .check_url(self.client.site(), stored)
             .is_ok();
-        self.note_queryable(stored);
-        if in_scope && self.record.declare(stored, method, source) {
-            let place = if method == "GET" || source != "form" {
+        self.add_graphql_candidate(stored);
+        if in_scope && self.recorder.declare(stored, method, source) {
+            let location = if method == "GET" || source != "form" {
                 "query"
             } else {
                 "form"
             };
-            parameters
-                .iter()
-                .for_each(|name| self.record.parameter(stored, name.as_ref(), place, source));
+            for name in parameters {
+                self.recorder
+                    .parameter(stored, name.as_ref(), location, source);
+            }
         }
     }
 
-    fn note_serialized(&mut self, carrier: &'static str, name: &str, value: &str, page: &Url) {
-        let found = &mut self.survey.serialized.items;
+    fn detect_serialized(&mut self, carrier: &'static str, name: &str, value: &str, page: &Url) {
+        let found = &mut self.summary.serialized.items;
         let is_new = found.len() < MAX_SERIALIZED
             && !found
                 .iter()
                 .any(|other| other.carrier == carrier && other.name == name);
         if is_new
-            && value.len() >= SHORTEST_OBJECT
+            && value.len() >= MIN_OBJECT_LENGTH
             && let Some(format) = serialized::format(value)
         {
             found.push(SerializedObject {
@@ -225,7 +247,7 @@ impl Walk<'_> {
     }
 }
 
-/// The folders above a URL's file, without the root.
+/// Returns the folders above a URL's file, except the root.
 fn folders(url: &Url) -> impl Iterator<Item = Url> {
     let ends = url
         .path()
@@ -241,9 +263,9 @@ fn folders(url: &Url) -> impl Iterator<Item = Url> {
 }
 
 pub(super) const SITE_FILES: &[&str] = &["/robots.txt", "/sitemap.xml"];
-const KEPT_OF_A_PAGE: usize = 16 * 1024;
-const KEPT_OF_A_SITE: usize = 256 * 1024;
-const KEPT_AT_LEAST: usize = 2048;
+const KEPT_BYTES_PER_PAGE: usize = 16 * 1024;
+const KEPT_BYTES_PER_SITE: usize = 256 * 1024;
+const MIN_KEPT_BYTES: usize = 2048;
 const MAX_FORMS: usize = 10;
 const MAX_FOLDER_DEPTH: usize = 3;
-const SHORTEST_OBJECT: usize = 8;
+const MIN_OBJECT_LENGTH: usize = 8;

@@ -1,21 +1,22 @@
-//! Finds query parameters that a page reads but nothing names, by asking for many at once and halving.
+//! Finds hidden query parameters, which a page reads but nothing links to. It sends many names at
+//! once, and bisects any batch that changes the response.
 
 use std::collections::BTreeSet;
 
-use super::walk::Walk;
+use super::crawler::Crawler;
 use crate::inspect::shape;
 use crate::model::{Stage, random_word};
 use crate::net::http::Request;
 use crate::scope::changes_state;
 
-/// An answer, without what a page may merely repeat of its URL.
-struct Gist {
+/// The parts of a response that are compared, leaving out what a page may merely echo from its URL.
+struct ResponseSignature {
     status: u16,
     words: BTreeSet<String>,
     repeats_value: bool,
 }
 
-impl Walk<'_> {
+impl Crawler<'_> {
     pub(super) async fn hidden_parameters(&mut self) {
         let cx = self.cx;
         if cx.parameter_words.is_empty() || !self.runs(Stage::Parameters) {
@@ -31,7 +32,7 @@ impl Walk<'_> {
                         .iter()
                         .any(|media| response.media_type().contains(media))
             });
-        let front = self.record.has_answered("/").then_some("/");
+        let front = self.recorder.has_responded("/").then_some("/");
         let mut paths: Vec<String> = Vec::new();
         for path in front
             .into_iter()
@@ -49,26 +50,27 @@ impl Walk<'_> {
             .filter(|name| shape::is_parameter_name(name))
             .collect();
         for path in &paths {
-            // A switch wants `1`, and only a value that is nowhere else shows when it is repeated.
+            // A boolean flag needs `1`, while only a unique value shows that it is reflected.
             for value in [
                 "1".to_owned(),
                 rand::random_range(10_000_000..100_000_000u32).to_string(),
             ] {
                 for name in self.search(path, &names, &value).await.unwrap_or_default() {
-                    self.record.parameter(path, name, "hidden", "word_list");
+                    self.recorder.parameter(path, name, "hidden", "word_list");
                 }
             }
         }
     }
 
-    /// `None` if the page changes by itself, or the site stopped answering.
+    /// Returns the names that change the response. Returns `None` if the page changes by itself or
+    /// the site stopped responding.
     async fn search<'w>(
         &mut self,
         path: &str,
         names: &[&'w str],
         value: &str,
     ) -> Option<Vec<&'w str>> {
-        let usual = self.gist(path, &[&made_up_name()], value).await?;
+        let baseline = self.signature(path, &[&random_name()], value).await?;
         let mut batches: Vec<&[&str]> = names.chunks(BATCH).collect();
         let mut requests = batches.len() + MAX_HALVINGS;
         let mut found = Vec::new();
@@ -76,18 +78,25 @@ impl Walk<'_> {
             && let Some(batch) = batches.pop()
         {
             let url = self.client.site().url(&with_query(path, batch, value))?;
-            let acts = changes_state(&url);
-            if !acts {
+            let is_state_changing = changes_state(&url);
+            if !is_state_changing {
                 requests -= 1;
-                if !self.gist(path, batch, value).await?.differs(&usual, batch) {
+                if !self
+                    .signature(path, batch, value)
+                    .await?
+                    .differs(&baseline, batch)
+                {
                     continue;
                 }
             }
             match batch {
-                [_] if acts => {}
+                [_] if is_state_changing => {}
                 [name] => {
-                    let again = self.gist(path, &[&made_up_name()], value).await?;
-                    found.push((!again.differs(&usual, &[])).then_some(*name)?);
+                    let again = self.signature(path, &[&random_name()], value).await?;
+                    if again.differs(&baseline, &[]) {
+                        return None;
+                    }
+                    found.push(*name);
                 }
                 _ => batches.extend(<[_; 2]>::from(batch.split_at(batch.len() / 2))),
             }
@@ -95,9 +104,14 @@ impl Walk<'_> {
         Some(found)
     }
 
-    async fn gist(&mut self, path: &str, names: &[&str], value: &str) -> Option<Gist> {
+    async fn signature(
+        &mut self,
+        path: &str,
+        names: &[&str],
+        value: &str,
+    ) -> Option<ResponseSignature> {
         let response = self
-            .ask(Request::get(with_query(path, names, value)).up_to(COMPARED_BYTES))
+            .send(Request::get(with_query(path, names, value)).up_to(COMPARED_BYTES))
             .await
             .ok()?;
         let text = format!(
@@ -108,7 +122,7 @@ impl Walk<'_> {
         let words = words(&text)
             .filter(|word| *word != "amp" && !word.contains(|c: char| c.is_ascii_digit()));
         let repeats_value = value.len() > 1 && text.contains(value);
-        Some(Gist {
+        Some(ResponseSignature {
             status: response.status,
             words: words.map(str::to_owned).collect(),
             repeats_value,
@@ -116,19 +130,18 @@ impl Walk<'_> {
     }
 }
 
-impl Gist {
-    fn differs(&self, usual: &Self, asked: &[&str]) -> bool {
+impl ResponseSignature {
+    fn differs(&self, baseline: &Self, sent: &[&str]) -> bool {
         let is_echo = |word: &str| {
-            asked
-                .iter()
+            sent.iter()
                 .flat_map(|name| words(name))
                 .any(|part| part == word)
         };
-        self.status != usual.status
-            || self.repeats_value != usual.repeats_value
+        self.status != baseline.status
+            || self.repeats_value != baseline.repeats_value
             || self
                 .words
-                .symmetric_difference(&usual.words)
+                .symmetric_difference(&baseline.words)
                 .any(|word| !is_echo(word))
     }
 }
@@ -143,8 +156,8 @@ fn with_query(path: &str, names: &[&str], value: &str) -> String {
     format!("{path}?{}", pairs.join("&"))
 }
 
-/// With a digit, so that its echo is not counted as a word.
-fn made_up_name() -> String {
+/// Returns a random name. It contains a digit, so that its echo is not counted as a word.
+fn random_name() -> String {
     format!("{}0", random_word())
 }
 

@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use super::walk::Walk;
+use super::crawler::Crawler;
 use crate::inspect::crawl_summary::ExposedSourceMap;
 use crate::inspect::scripts::{self, Reference};
 use crate::inspect::source_map::SourceMap;
@@ -10,18 +10,18 @@ use crate::inspect::{names, secrets, shape};
 use crate::model::{Site, Stage};
 use crate::net::http::{Client, Request, Response};
 use crate::stages::WebContext;
-use crate::stages::shared_scripts::Reading;
-use crate::stages::via::Via;
+use crate::stages::shared_scripts::ScriptAnalysis;
+use crate::stages::url_source::UrlSource;
 
-impl Walk<'_> {
-    /// False if the answer is no script.
+impl Crawler<'_> {
+    /// Reads a script, or returns `false` if the response is not one.
     pub(super) fn read_script(&mut self, response: &Response, code: &str, depth: u32) -> bool {
         if !scripts::is_script(response) {
             return false;
         }
-        self.note_if_cut(response);
+        self.record_if_truncated(response);
         self.read_code(&response.url, code, depth);
-        // A published library's map is public anyway.
+        // The source map of a published library is public anyway, so it is not requested.
         let is_library = !self
             .cx
             .fingerprints
@@ -36,17 +36,17 @@ impl Walk<'_> {
             .or_else(beside)
             .filter(|_| !is_library)
         {
-            self.offer(map, Via::SourceMap, depth);
+            self.enqueue(map, UrlSource::SourceMap, depth);
         }
         true
     }
 
-    /// False if the answer is no source map.
+    /// Reads a source map, or returns `false` if the response is not one.
     pub(super) fn read_source_map(&mut self, response: &Response, text: &str, depth: u32) -> bool {
         let Some(map) = SourceMap::read(text) else {
             return false;
         };
-        self.note_if_cut(response);
+        self.record_if_truncated(response);
         if !map.own_files.is_empty() && self.runs(Stage::Scripts) {
             let first_files = map
                 .own_files
@@ -55,7 +55,7 @@ impl Walk<'_> {
                 .map(|file| secrets::mask(file).chars().take(120).collect())
                 .collect();
             let path = shape::stored(response.url.path());
-            self.survey.source_maps.items.push(ExposedSourceMap {
+            self.summary.source_maps.items.push(ExposedSourceMap {
                 path,
                 own_files: map.own_files.len(),
                 first_files,
@@ -65,13 +65,14 @@ impl Walk<'_> {
         true
     }
 
-    /// `url` is the script, the source map or the page that holds the code.
+    /// Searches code for secrets, endpoints, names and libraries. `url` is the script, the source
+    /// map or the page that contains the code.
     pub(super) fn read_code(&mut self, url: &Url, code: &str, depth: u32) {
         if code.is_empty() || !self.runs(Stage::Scripts) {
             return;
         }
         for secret in secrets::find(code) {
-            let found = &mut self.survey.secrets.items;
+            let found = &mut self.summary.secrets.items;
             if found.iter().any(|(other, _)| *other == secret) {
                 continue;
             }
@@ -81,41 +82,44 @@ impl Walk<'_> {
                     format!("{}{}", self.client.site(), shape::stored(url.path())),
                 ));
             } else {
-                self.lost_script.get_or_insert_with(|| {
+                self.script_error.get_or_insert_with(|| {
                     "its scripts hold more secrets than are listed".to_owned()
                 });
             }
         }
-        self.apply(url, &Reading::of(self.cx, url, code), depth);
+        self.apply(url, &ScriptAnalysis::of(self.cx, url, code), depth);
     }
 
-    /// Reads the scripts that the pages so far load from other in-scope hosts, for what they call on this site.
+    /// Reads the scripts that the pages so far load from other in-scope hosts, to find the
+    /// endpoints that they call on this site.
     pub(super) async fn shared_scripts(&mut self) {
         let cx = self.cx;
         let loaded = self
-            .elsewhere
-            .get(&Via::Script)
+            .other_site_urls
+            .get(&UrlSource::Script)
             .into_iter()
             .flatten()
             .take(cx.settings.max_scripts as usize);
         for url in loaded.cloned().collect::<Vec<_>>() {
-            if self.is_late() {
+            if self.is_past_deadline() {
                 break;
             }
             let cell = cx.shared_scripts.cell(&url);
             let reading = cell
-                .get_or_init(|| async { Reading::fetched(cx, &url).await.unwrap_or_default() })
+                .get_or_init(|| async {
+                    ScriptAnalysis::fetched(cx, &url).await.unwrap_or_default()
+                })
                 .await;
             self.apply(&url, reading, 1);
         }
         self.drain().await;
     }
 
-    fn apply(&mut self, script: &Url, reading: &Reading, depth: u32) {
+    fn apply(&mut self, script: &Url, reading: &ScriptAnalysis, depth: u32) {
         self.leads
-            .entry(Via::Script.source())
+            .entry(UrlSource::Script.source_id())
             .or_default()
-            .text(self.cx, &reading.names);
+            .add_text(self.cx, &reading.names);
         for technology in &reading.technologies {
             if !self.technologies.contains(technology) {
                 self.technologies.push(technology.clone());
@@ -125,7 +129,8 @@ impl Walk<'_> {
             return;
         };
         for Reference { target, method } in &reading.references {
-            // A module is imported from where the script lies, and a call goes to the site that runs it.
+            // An import is relative to the script, whereas an API call goes to the site that runs
+            // it.
             let base = if target.starts_with('.') {
                 script
             } else {
@@ -133,34 +138,34 @@ impl Walk<'_> {
             };
             let Ok(url) = base.join(target) else { continue };
             if *method == "GET" {
-                let via = if shape::is_script(url.path()) && self.client.site().holds(&url) {
-                    Via::Script
+                let url_source = if shape::is_script(url.path()) && self.client.site().holds(&url) {
+                    UrlSource::Script
                 } else {
-                    Via::Endpoint
+                    UrlSource::Endpoint
                 };
-                self.offer(url, via, depth.min(1));
+                self.enqueue(url, url_source, depth.min(1));
             } else if self.client.site().holds(&url) {
                 let parameters: Vec<_> = url.query_pairs().map(|(name, _)| name).collect();
                 self.declare(
                     &shape::stored(url.path()),
                     method,
-                    Via::Script.source(),
+                    UrlSource::Script.source_id(),
                     &parameters,
                 );
             }
         }
     }
 
-    fn note_if_cut(&mut self, response: &Response) {
+    fn record_if_truncated(&mut self, response: &Response) {
         if !response.complete {
-            self.lost_script.get_or_insert_with(|| {
-                "a script or a source map broke off, or is over max_body_kb".to_owned()
+            self.script_error.get_or_insert_with(|| {
+                "a script or a source map was truncated, or exceeds max_body_kb".to_owned()
             });
         }
     }
 }
 
-impl Reading {
+impl ScriptAnalysis {
     fn of(cx: &WebContext, url: &Url, code: &str) -> Self {
         let policy = cx.gate.policy();
         let names = names::in_text(code).filter(|name| policy.rules.discovery_root(name).is_some());

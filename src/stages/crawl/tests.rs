@@ -1,4 +1,4 @@
-//! Whole crawls of real servers.
+//! Tests of whole crawls against real local servers.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -11,42 +11,42 @@ use crate::model::AssetType::{Parameter, Path};
 use crate::model::Presence::{Gone, Seen};
 use crate::model::{Stage, random_word};
 use crate::stages::Task;
-use crate::stages::testing::{Estate, Run};
+use crate::stages::testing::{ScanResult, TestEstate};
 
-/// A site whose answer depends on the day, which begins at 1.
+/// A site whose responses depend on the day, which is 1 for the first scan.
 struct Fixture {
-    estate: Estate,
+    estate: TestEstate,
     server: WebServer,
     day: Arc<AtomicUsize>,
 }
 
 impl Fixture {
     async fn new(
-        answer: impl Fn(&RecordedRequest, usize) -> Option<StubResponse> + Send + Sync + 'static,
+        respond: impl Fn(&RecordedRequest, usize) -> Option<StubResponse> + Send + Sync + 'static,
     ) -> Self {
         let day = Arc::<AtomicUsize>::default();
         let today = day.clone();
-        let answer = move |asked: &RecordedRequest| {
-            answer(asked, today.load(Ordering::SeqCst)).unwrap_or_else(StubResponse::not_found)
+        let respond = move |request: &RecordedRequest| {
+            respond(request, today.load(Ordering::SeqCst)).unwrap_or_else(StubResponse::not_found)
         };
-        let server = WebServer::start(None, answer).await.unwrap();
+        let server = WebServer::start(None, respond).await.unwrap();
         Self {
-            estate: Estate::new(&[server.port]).await,
+            estate: TestEstate::new(&[server.port]).await,
             server,
             day,
         }
     }
 
-    async fn scan(&mut self) -> Run {
+    async fn scan(&mut self) -> ScanResult {
         self.day.fetch_add(1, Ordering::SeqCst);
         self.estate.scan(&[("www", self.server.port)]).await
     }
 
-    fn was_asked(&self, start: &str) -> bool {
+    fn was_requested(&self, start: &str) -> bool {
         self.server
             .requests()
             .iter()
-            .any(|asked| asked.path.starts_with(start))
+            .any(|request| request.path.starts_with(start))
     }
 }
 
@@ -59,21 +59,26 @@ fn api(body: serde_json::Value) -> StubResponse {
 }
 
 #[tokio::test]
-async fn paths_parameters_and_forms_are_recorded_and_nothing_is_set_off() {
-    let mut site = Fixture::new(|asked, _| match asked.path.as_str() {
+async fn paths_parameters_and_forms_are_recorded_without_changing_state() {
+    let mut site = Fixture::new(|request, _| match request.path.as_str() {
         "/" => Some(StubResponse::html(
-            "<a href='/find?term=walnut'></a><a href=/logout></a><a href=/broken></a><img src=/files/a.png>\
+            "<a href='/find?term=walnut'></a><a href=/logout></a><a href=/broken></a>\
+            <img src=/files/a.png>\
             <form method=post action=/orders/create><input name=item value=walnut></form>",
         )),
         "/find" | "/files/" | "/private" => Some(StubResponse::html("Here")),
-        "/robots.txt" => Some(StubResponse::new(200, "text/plain", "Disallow: /private\nDisallow: /account/delete")),
+        "/robots.txt" => Some(StubResponse::new(
+            200,
+            "text/plain",
+            "Disallow: /private\nDisallow: /account/delete",
+        )),
         _ => None,
     })
     .await;
     for _ in 0..2 {
         let run = site.scan().await;
         assert_eq!(
-            run.tails(Path, Seen),
+            run.paths_of(Path, Seen),
             [
                 "/",
                 "/files/",
@@ -84,7 +89,7 @@ async fn paths_parameters_and_forms_are_recorded_and_nothing_is_set_off() {
             ]
         );
         assert_eq!(
-            run.tails(Parameter, Seen),
+            run.paths_of(Parameter, Seen),
             ["/find?term", "/orders/create?item"]
         );
         assert_eq!(
@@ -96,20 +101,20 @@ async fn paths_parameters_and_forms_are_recorded_and_nothing_is_set_off() {
     assert!(
         !["/logout", "/orders", "/account"]
             .iter()
-            .any(|path| site.was_asked(path))
+            .any(|path| site.was_requested(path))
     );
     assert!(
         site.server
             .requests()
             .iter()
-            .all(|asked| asked.method == "GET" || asked.path.contains("ql"))
+            .all(|request| request.method == "GET" || request.path.contains("ql"))
     );
 }
 
 #[tokio::test]
-async fn a_one_page_site_is_cheap_and_a_redirecting_twin_is_nearly_free() {
+async fn a_one_page_site_takes_few_requests_and_a_redirect_only_site_takes_four() {
     let mut site =
-        Fixture::new(|asked, _| (asked.path == "/").then(|| StubResponse::html("Hello"))).await;
+        Fixture::new(|request, _| (request.path == "/").then(|| StubResponse::html("Hello"))).await;
     let run = site.scan().await;
     assert!(
         site.server.requests().len() <= 55,
@@ -118,27 +123,27 @@ async fn a_one_page_site_is_cheap_and_a_redirecting_twin_is_nearly_free() {
     );
     assert_eq!((site.server.connections(), run.0.gaps), (1, Vec::new()));
 
-    let mut twin = Fixture::new(|asked, _| {
+    let mut redirecting = Fixture::new(|request, _| {
         Some(StubResponse::redirect(&format!(
             "https://www.acme.test{}",
-            asked.path
+            request.path
         )))
     })
     .await;
-    twin.scan().await;
-    assert_eq!(twin.server.requests().len(), 4);
+    redirecting.scan().await;
+    assert_eq!(redirecting.server.requests().len(), 4);
 }
 
 #[tokio::test]
 async fn a_catch_all_has_no_paths_and_no_findings() {
-    let mut site = Fixture::new(|asked, _| {
+    let mut site = Fixture::new(|request, _| {
         Some(api(
-            json!({ "errors": [{ "message": "no route" }], "path": asked.path }),
+            json!({ "errors": [{ "message": "no route" }], "path": request.path }),
         ))
     })
     .await;
     let run = site.scan().await;
-    assert_eq!(run.tails(Path, Seen), ["/"]);
+    assert_eq!(run.paths_of(Path, Seen), ["/"]);
     assert_eq!(run.seen(crate::model::AssetType::Finding), [""; 0]);
 }
 
@@ -146,7 +151,7 @@ async fn a_catch_all_has_no_paths_and_no_findings() {
 async fn endless_links_starve_nothing_and_make_no_change() {
     let mut site =
         Fixture::new(
-            |asked, day| match asked.path.split('/').collect::<Vec<_>>()[1..] {
+            |request, day| match request.path.split('/').collect::<Vec<_>>()[1..] {
                 [""] => Some(StubResponse::html(format!(
                     "<a href=/day/{}></a><a href=/share/{:032x}></a><a href=/about></a>",
                     day * 100,
@@ -162,7 +167,7 @@ async fn endless_links_starve_nothing_and_make_no_change() {
             },
         )
         .await;
-    let first = site.scan().await.tails(Path, Seen);
+    let first = site.scan().await.paths_of(Path, Seen);
     assert_eq!(
         first,
         [
@@ -178,14 +183,14 @@ async fn endless_links_starve_nothing_and_make_no_change() {
     );
     let second = site.scan().await;
     assert_eq!(
-        (second.tails(Path, Seen), second.tails(Path, Gone)),
+        (second.paths_of(Path, Seen), second.paths_of(Path, Gone)),
         (first, Vec::new())
     );
 }
 
 #[tokio::test]
 async fn a_path_is_gone_only_on_evidence() {
-    let mut site = Fixture::new(|asked, day| match (asked.path.as_str(), day) {
+    let mut site = Fixture::new(|request, day| match (request.path.as_str(), day) {
         ("/", 1) => Some(StubResponse::html(
             "<a href=/kept></a><a href=/dead></a><a href=/busy></a>",
         )),
@@ -196,28 +201,33 @@ async fn a_path_is_gone_only_on_evidence() {
     .await;
     site.scan().await;
     let run = site.scan().await;
-    assert_eq!(run.tails(Path, Seen), ["/", "/kept"]);
-    assert_eq!(run.tails(Path, Gone), ["/dead"]);
+    assert_eq!(run.paths_of(Path, Seen), ["/", "/kept"]);
+    assert_eq!(run.paths_of(Path, Gone), ["/dead"]);
 }
 
 #[tokio::test]
 async fn scripts_give_endpoints_libraries_and_masked_secrets() {
     let key = made_up_key();
     let planted = key.clone();
-    let mut site = Fixture::new(move |asked, day| match asked.path.as_str() {
+    let mut site = Fixture::new(move |request, day| match request.path.as_str() {
         "/" => Some(
-            StubResponse::html(format!("<title>{planted}</title><script src=/app.js></script><a href=/k/{planted}></a>"))
-                .header("x-powered-by", &planted)
-                .header("set-cookie", "cart=O%3A4%3A%22Cart%22%3A0%3A%7B%7D"),
+            StubResponse::html(format!(
+                "<title>{planted}</title>\
+                <script src=/app.js></script><a href=/k/{planted}></a>"
+            ))
+            .header("x-powered-by", &planted)
+            .header("set-cookie", "cart=O%3A4%3A%22Cart%22%3A0%3A%7B%7D"),
         ),
         "/app.js" if day == 2 => Some(StubResponse::new(503, "text/plain", "")),
-        // The calls lie beyond the part of a body that is read at first.
+        // The calls come after the part of the body that the first request reads.
         "/app.js" => Some(script(format!(
-            "/*! jQuery v1.12.4 */{}get('/api/items?page=1');get('/api/none');a.post('/api/buy');h='cdn.acme.test'",
+            "/*! jQuery v1.12.4 */{}get('/api/items?page=1');get('/api/none');\
+            a.post('/api/buy');h='cdn.acme.test'",
             " ".repeat(300_000)
         ))),
         "/app.js.map" if day == 1 => Some(api(json!({
-            "version": 3, "sources": ["src/a.ts"], "mappings": "", "sourcesContent": [format!("id = \"{planted}\"")]
+            "version": 3, "sources": ["src/a.ts"], "mappings": "",
+            "sourcesContent": [format!("id = \"{planted}\"")]
         }))),
         "/api/items" => Some(api(json!([]))),
         path => path.starts_with("/k/A").then(|| StubResponse::html("Key")),
@@ -225,7 +235,7 @@ async fn scripts_give_endpoints_libraries_and_masked_secrets() {
     .await;
     let run = site.scan().await;
     assert_eq!(
-        run.tails(Path, Seen),
+        run.paths_of(Path, Seen),
         [
             "/",
             "/api/buy",
@@ -253,51 +263,58 @@ async fn scripts_give_endpoints_libraries_and_masked_secrets() {
             .any(|task| task.key() == "resolve cdn.acme.test")
     );
     assert!(
-        !format!("{:?}", run.0).to_uppercase().contains(&key[4..]) && !site.was_asked("/api/buy")
+        !format!("{:?}", run.0).to_uppercase().contains(&key[4..])
+            && !site.was_requested("/api/buy")
     );
 
     let unreadable = site.scan().await;
     assert!(!unreadable.fixes("secret_in_script"));
-    let mended = site.scan().await;
-    assert!(mended.fixes("secret_in_script") && mended.findings("secret_in_script").is_empty());
+    let fixed = site.scan().await;
+    assert!(fixed.fixes("secret_in_script") && fixed.findings("secret_in_script").is_empty());
 }
 
 #[tokio::test]
 async fn a_script_on_another_host_is_read_for_both() {
-    let mut site = Fixture::new(
-        |asked, _| match (asked.host.as_str(), asked.path.as_str()) {
-            ("www.acme.test", "/") => Some(StubResponse::html(format!(
-                "<script src=//{}/a.js></script>",
-                asked.header("host")?.replace("www", "cdn")
-            ))),
-            ("www.acme.test", "/me") => Some(api(json!({}))),
-            ("cdn.acme.test", "/a.js") => {
-                Some(script(format!("fetch('/me',{{key:'{}'}})", made_up_key())))
-            }
-            _ => None,
-        },
-    )
-    .await;
+    let mut site =
+        Fixture::new(
+            |request, _| match (request.host.as_str(), request.path.as_str()) {
+                ("www.acme.test", "/") => Some(StubResponse::html(format!(
+                    "<script src=//{}/a.js></script>",
+                    request.header("host")?.replace("www", "cdn")
+                ))),
+                ("www.acme.test", "/me") => Some(api(json!({}))),
+                ("cdn.acme.test", "/a.js") => {
+                    Some(script(format!("fetch('/me',{{key:'{}'}})", made_up_key())))
+                }
+                _ => None,
+            },
+        )
+        .await;
     let (www, cdn) = (("www", site.server.port), ("cdn", site.server.port));
     for order in [[www, cdn], [cdn, www]] {
-        site.estate.forget();
+        site.estate.clear_previous_version();
         let run = site.estate.scan(&order).await;
-        assert_eq!(run.tails(Path, Seen), ["/a.js", "/", "/me"]);
+        assert_eq!(run.paths_of(Path, Seen), ["/a.js", "/", "/me"]);
         assert_eq!(run.findings("secret_in_script")[0]["host"], "cdn.acme.test");
     }
 }
 
 #[tokio::test]
 async fn apis_are_found_and_only_read() {
-    let mut site = Fixture::new(|asked, _| match asked.path.as_str() {
+    let mut site = Fixture::new(|request, _| match request.path.as_str() {
         "/openapi.yaml" => Some(StubResponse::new(
             200,
             "application/yaml",
-            "openapi: 3.0.3\nservers: [{url: 'http://localhost/v1'}]\npaths:\n  /pets: {get: {}}\n  /pets/{id}: {get: {}}\n  /feed: {post: {}}",
+            "openapi: 3.0.3\nservers: [{url: 'http://localhost/v1'}]\n\
+            paths:\n  /pets: {get: {}}\n  /pets/{id}: {get: {}}\n  /feed: {post: {}}",
         )),
         "/v1/pets" => Some(api(json!([]))),
-        "/api/graphql" if asked.method == "POST" => Some(api(json!({ "data": { "__typename": "Query", "__schema": { "types": [] } } }))),
-        "/collections" => Some(api(json!({ "result": { "collections": [] }, "status": "ok" }))),
+        "/api/graphql" if request.method == "POST" => Some(api(json!({
+            "data": { "__typename": "Query", "__schema": { "types": [] } }
+        }))),
+        "/collections" => Some(api(
+            json!({ "result": { "collections": [] }, "status": "ok" }),
+        )),
         _ => None,
     })
     .await;
@@ -311,7 +328,7 @@ async fn apis_are_found_and_only_read() {
             "/v1/pets",
             "/v1/pets/{id}",
         ];
-        assert_eq!(run.tails(Path, Seen), paths);
+        assert_eq!(run.paths_of(Path, Seen), paths);
         assert_eq!(
             (
                 run.findings("graphql_introspection").len(),
@@ -320,18 +337,18 @@ async fn apis_are_found_and_only_read() {
             (1, 1)
         );
     }
-    assert!(!site.was_asked("/v1/feed") && !site.was_asked("/v1/pets/"));
+    assert!(!site.was_requested("/v1/feed") && !site.was_requested("/v1/pets/"));
 
     site.estate.settings.stages_off = vec![Stage::Graphql, Stage::AiSurfaces];
     let run = site.scan().await;
-    assert_eq!(run.tails(Path, Gone), [""; 0]);
+    assert_eq!(run.paths_of(Path, Gone), [""; 0]);
     assert!(!run.fixes("graphql_introspection") && !run.fixes("ai_surface_open"));
 }
 
 #[tokio::test]
 async fn archived_urls_count_only_if_they_still_answer() {
-    let mut site = Fixture::new(|asked, _| {
-        (asked.path == "/report.php").then(|| StubResponse::html("Report"))
+    let mut site = Fixture::new(|request, _| {
+        (request.path == "/report.php").then(|| StubResponse::html("Report"))
     })
     .await;
     let base = format!("http://www.acme.test:{}", site.server.port);
@@ -354,20 +371,20 @@ async fn archived_urls_count_only_if_they_still_answer() {
         root: "acme.test".parse().unwrap(),
     }];
     let run = site.scan().await;
-    assert_eq!(run.tails(Path, Seen), ["/report.php"]);
-    assert_eq!(run.tails(Parameter, Seen), ["/report.php?token"]);
-    assert!(site.was_asked("/dead") && !format!("{:?}", run.0).contains("walnut"));
+    assert_eq!(run.paths_of(Path, Seen), ["/report.php"]);
+    assert_eq!(run.paths_of(Parameter, Seen), ["/report.php?token"]);
+    assert!(site.was_requested("/dead") && !format!("{:?}", run.0).contains("walnut"));
 }
 
 #[tokio::test]
 async fn the_users_words_and_fingerprints_are_used() {
-    let mut site = Fixture::new(|asked, _| match asked.path.as_str() {
-        "/" if asked.query.split('&').any(|pair| pair == "verbose=1") => {
+    let mut site = Fixture::new(|request, _| match request.path.as_str() {
+        "/" if request.query.split('&').any(|pair| pair == "verbose=1") => {
             Some(StubResponse::html("Kiln, with a trace"))
         }
         "/" => Some(StubResponse::html(format!(
             "Kiln <link href='/?{}'>",
-            asked.query
+            request.query
         ))),
         "/cellar" => Some(StubResponse::new(401, "text/plain", "Who goes there?")),
         _ => None,
@@ -386,8 +403,8 @@ async fn the_users_words_and_fingerprints_are_used() {
     std::fs::create_dir(&folder).unwrap();
     std::fs::write(folder.join("mine.json"), r#"{"Kiln": {"html": "^Kiln"}}"#).unwrap();
     let run = site.scan().await;
-    assert_eq!(run.tails(Path, Seen), ["/", "/cellar"]);
-    assert_eq!(run.tails(Parameter, Seen), ["/?verbose"]);
+    assert_eq!(run.paths_of(Path, Seen), ["/", "/cellar"]);
+    assert_eq!(run.paths_of(Parameter, Seen), ["/?verbose"]);
     assert_eq!(
         run.attributes(&site.server.port.to_string())["technologies"],
         json!(["Kiln"])
@@ -396,14 +413,14 @@ async fn the_users_words_and_fingerprints_are_used() {
         site.server
             .requests()
             .iter()
-            .all(|asked| !asked.query.contains("delete"))
+            .all(|request| !request.query.contains("delete"))
     );
 }
 
 #[tokio::test]
 async fn a_site_is_found_and_crawled_over_one_connection() {
-    let mut site = Fixture::new(|asked, _| {
-        (asked.path == "/").then(|| StubResponse::html("<title>Home</title>"))
+    let mut site = Fixture::new(|request, _| {
+        (request.path == "/").then(|| StubResponse::html("<title>Home</title>"))
     })
     .await;
     site.scan().await;
@@ -411,23 +428,23 @@ async fn a_site_is_found_and_crawled_over_one_connection() {
         .server
         .requests()
         .into_iter()
-        .filter(|asked| asked.path == "/" && asked.query.is_empty());
-    // Once to find it, and once after its checks.
+        .filter(|request| request.path == "/" && request.query.is_empty());
+    // The front page is requested once to find the site, and once after its checks.
     assert_eq!((fronts.count(), site.server.connections()), (2, 1));
 }
 
 #[tokio::test]
-async fn guesses_that_travel_together_are_each_sent_once_and_keep_their_own_answers() {
-    let answer = |asked: &RecordedRequest| match asked.path.as_str() {
+async fn concurrent_guesses_are_each_sent_once_and_matched_to_their_responses() {
+    let respond = |request: &RecordedRequest| match request.path.as_str() {
         "/" | "/admin" | "/health" => {
             StubResponse::html(format!("<title>{}</title>", random_word()))
         }
         _ => StubResponse::not_found(),
     };
-    let server = WebServer::start(Some(crate::net::testing::http2()), answer)
+    let server = WebServer::start(Some(crate::net::testing::http2()), respond)
         .await
         .unwrap();
-    let mut estate = Estate::new(&[server.port]).await;
+    let mut estate = TestEstate::new(&[server.port]).await;
     let client = estate
         .bench
         .client(&format!("https://www.acme.test:{}", server.port))
@@ -438,20 +455,20 @@ async fn guesses_that_travel_together_are_each_sent_once_and_keep_their_own_answ
         server: Default::default(),
     });
     assert_eq!(
-        estate.scan(&[]).await.tails(Path, Seen),
+        estate.scan(&[]).await.paths_of(Path, Seen),
         ["/", "/admin", "/health"]
     );
-    let asked: Vec<_> = server
+    let request: Vec<_> = server
         .requests()
         .into_iter()
-        .map(|asked| (asked.path, asked.query))
+        .map(|request| (request.path, request.query))
         .filter(|it| it.0 != "/")
         .collect();
     assert_eq!(
         (
-            std::collections::BTreeSet::from_iter(&asked).len(),
+            std::collections::BTreeSet::from_iter(&request).len(),
             server.connections()
         ),
-        (asked.len(), 1)
+        (request.len(), 1)
     );
 }

@@ -1,4 +1,5 @@
-//! What one task tells the others of its run, by way of the board.
+//! The facts that one task shares with the other tasks of its run, through the shared state. They
+//! are stored as JSON, so their serialised names must not change.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::Task;
-use super::task::Edge;
-use super::via::Via;
+use super::task::ProtectedSite;
+use super::url_source::UrlSource;
 use crate::inspect::crawl_summary::OriginServer;
 use crate::inspect::shape;
 use crate::model::Site;
@@ -16,23 +17,31 @@ use crate::scope::WEB_PORTS;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Note {
+pub(super) enum SharedFact {
+    /// The site was crawled at this target.
     Crawled { target: Target, site: Site },
-    Paths(Named),
-    Edge(Edge),
+    /// An archive, a scanner or another site mentioned these paths.
+    Paths(ReportedPaths),
+    /// The site may be behind a CDN or WAF.
+    #[serde(rename = "edge")]
+    ProtectedSite(ProtectedSite),
+    /// The server may be the origin of a protected site. `likely` is true if it was reached by its
+    /// address, or by a name such as `origin` or `backend`.
     Origin { server: OriginServer, likely: bool },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Named {
+pub(super) struct ReportedPaths {
     pub(super) site: Site,
-    via: Via,
+    #[serde(rename = "via")]
+    url_source: UrlSource,
     pub(super) paths: Vec<String>,
 }
 
-impl Note {
-    /// The in-scope URLs, by site. They wait in the store, so values are dropped, and so is a path with an id or a secret.
-    pub(super) fn paths(gate: &Gate, via: Via, urls: &[Url]) -> Vec<Self> {
+impl SharedFact {
+    /// Groups the in-scope URLs by site. The facts are stored, so query values are removed, and so
+    /// is any path that contains an id or a secret.
+    pub(super) fn paths(gate: &Gate, url_source: UrlSource, urls: &[Url]) -> Vec<Self> {
         let policy = gate.policy();
         let mut by_site: BTreeMap<Site, BTreeSet<String>> = BTreeMap::new();
         for url in urls
@@ -58,9 +67,9 @@ impl Note {
         by_site
             .into_iter()
             .map(|(site, paths)| {
-                Self::Paths(Named {
+                Self::Paths(ReportedPaths {
                     site,
-                    via,
+                    url_source,
                     paths: Vec::from_iter(paths),
                 })
             })
@@ -68,17 +77,18 @@ impl Note {
     }
 }
 
-impl Named {
-    /// A site that has moved from HTTP to HTTPS since an archive saw it is still that site.
+impl ReportedPaths {
+    /// Returns the task that requests these paths from `site`, if they belong to it. Ports 80 and
+    /// 443 count as one site, because a site may have moved to HTTPS since it was archived.
     pub(super) fn task(&self, target: &Target, site: &Site) -> Option<Task> {
-        let fits = self.site.port == site.port
+        let is_same_site = self.site.port == site.port
             || [&self.site, site]
                 .iter()
                 .all(|site| WEB_PORTS.contains(&site.port));
-        fits.then(|| Task::Paths {
+        is_same_site.then(|| Task::Paths {
             target: target.clone(),
             site: site.clone(),
-            via: self.via,
+            via: self.url_source,
             paths: self.paths.clone(),
         })
     }

@@ -1,4 +1,5 @@
-//! The paths and parameters of one site, as they are reported. No parameter's value gets this far.
+//! Collects the observations of one site's paths and parameters. Parameter values are never
+//! recorded.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -11,45 +12,50 @@ use crate::model::AttributeMap;
 use crate::model::{AssetKey, AssetType, Observation, Observations, Relation, Site};
 use crate::net::http::Response;
 
-pub(super) struct Record<'a> {
+pub(super) struct PathRecorder<'a> {
     site: &'a Site,
     found: Observations,
-    /// In their stored form, as are the others.
-    answered: BTreeSet<String>,
+    /// The paths that gave a response of their own. All paths here are in their stored form.
+    responded: BTreeSet<String>,
     declared: BTreeMap<String, (BTreeSet<&'static str>, &'static str)>,
     parameters: usize,
 }
 
-impl<'a> Record<'a> {
+impl<'a> PathRecorder<'a> {
     pub(super) fn new(site: &'a Site) -> Self {
         Self {
             site,
             found: Observations::default(),
-            answered: BTreeSet::new(),
+            responded: BTreeSet::new(),
             declared: BTreeMap::new(),
             parameters: 0,
         }
     }
 
-    pub(super) fn has_answered(&self, stored: &str) -> bool {
-        self.answered.contains(stored)
+    pub(super) fn has_responded(&self, stored: &str) -> bool {
+        self.responded.contains(stored)
     }
 
-    /// The first folder of each path that has answered, once.
+    /// Returns the distinct top-level folders of the paths that have responded.
     pub(super) fn folders(&self) -> Vec<String> {
         let first =
             |path: &String| Some(format!("/{}/", path.strip_prefix('/')?.split_once('/')?.0));
         Vec::from_iter(
-            self.answered
+            self.responded
                 .iter()
                 .filter_map(first)
-                .filter(|it| !shape::is_template(it))
+                .filter(|folder| !shape::is_template(folder))
                 .collect::<BTreeSet<_>>(),
         )
     }
 
-    /// Reports a path that gave an answer of its own, and the names in its query. Its first answer describes it.
-    pub(super) fn answer(&mut self, response: &Response, source: &str) -> &mut Observation {
+    /// Records a path that gave a response of its own, and the parameter names in its query. The
+    /// path's first response sets its attributes.
+    pub(super) fn record_response(
+        &mut self,
+        response: &Response,
+        source: &str,
+    ) -> &mut Observation {
         let path = shape::stored(response.url.path());
         let key = self.key(&path);
         for (name, _) in response
@@ -62,7 +68,7 @@ impl<'a> Record<'a> {
         let observation =
             self.found
                 .child(&AssetKey::site(self.site), Relation::HasPath, &key, source);
-        if self.answered.insert(path) {
+        if self.responded.insert(path) {
             let media = Some(response.media_type()).filter(|media| !media.is_empty());
             observation
                 .set_attribute(Attribute::Method, "GET")
@@ -73,13 +79,14 @@ impl<'a> Record<'a> {
         observation
     }
 
-    /// To add attributes to a path that has answered.
-    pub(super) fn describe(&mut self, response: &Response) -> &mut Observation {
+    /// Returns the observation of a path that has responded, so that attributes can be added.
+    pub(super) fn observation(&mut self, response: &Response) -> &mut Observation {
         self.found
             .seen(&self.key(&shape::stored(response.url.path())))
     }
 
-    /// Notes a path that a form, a script or an API description names, and that must not or cannot be requested.
+    /// Records a path that a form, a script or an API description names, and that must not or
+    /// cannot be requested. Returns `false` if the limit on such paths has been reached.
     pub(super) fn declare(
         &mut self,
         stored: &str,
@@ -97,32 +104,32 @@ impl<'a> Record<'a> {
         has_room
     }
 
-    /// `place` is `form`, `query` or `hidden`. If a parameter is met in several, the first of these stands, so that
-    /// the order of a crawl makes no difference.
-    pub(super) fn parameter(&mut self, stored: &str, name: &str, place: &str, source: &str) {
+    /// Records a parameter. `location` is `form`, `query` or `hidden`. If a parameter appears in
+    /// several, the earliest in that list wins, so that the order of the crawl makes no difference.
+    pub(super) fn parameter(&mut self, stored: &str, name: &str, location: &str, source: &str) {
         let path = self.key(stored);
         let key = AssetKey::new(AssetType::Parameter, format!("{}?{name}", path.value));
-        let rank = |place: &str| {
+        let rank = |location: &str| {
             ["form", "query", "hidden"]
                 .iter()
-                .position(|known| *known == place)
+                .position(|known| *known == location)
         };
         if let Some(known) = self.found.assets.get_mut(&key) {
-            if rank(place)
+            if rank(location)
                 < known
                     .attributes
                     .value(Attribute::In)
                     .and_then(Value::as_str)
                     .and_then(rank)
             {
-                known.set_attribute(Attribute::In, place);
+                known.set_attribute(Attribute::In, location);
             }
         } else if shape::is_parameter_name(name) && self.parameters < MAX_PARAMETERS {
             self.parameters += 1;
             self.found
                 .child(&path, Relation::HasParameter, &key, source)
                 .set_attribute(Attribute::Name, name)
-                .set_attribute(Attribute::In, place);
+                .set_attribute(Attribute::In, location);
         }
     }
 
@@ -130,11 +137,12 @@ impl<'a> Record<'a> {
         AssetKey::new(AssetType::Path, format!("{}{stored}", self.site))
     }
 
-    /// A path that was only declared hangs by `discovered_url`, so that no later run takes it for one to request.
+    /// Returns the observations. A path that was only declared is linked by `discovered_url`, so
+    /// that later runs do not request it.
     pub(super) fn finish(mut self, server: SocketAddr) -> Observations {
         for (path, (methods, source)) in std::mem::take(&mut self.declared) {
             let key = self.key(&path);
-            if !self.answered.contains(&path) {
+            if !self.responded.contains(&path) {
                 let observation = self.found.child(
                     &AssetKey::site(self.site),
                     Relation::DiscoveredUrl,
@@ -166,13 +174,13 @@ mod tests {
     #[test]
     fn a_parameter_of_both_a_form_and_a_query_is_the_same_in_either_order() {
         let site: Site = "http://acme.test".parse().unwrap();
-        for places in [["query", "form"], ["form", "query"]] {
-            let mut record = Record::new(&site);
-            places
+        for locations in [["query", "form"], ["form", "query"]] {
+            let mut recorder = PathRecorder::new(&site);
+            locations
                 .into_iter()
-                .for_each(|place| record.parameter("/login", "next", place, "crawl"));
+                .for_each(|location| recorder.parameter("/login", "next", location, "crawl"));
             assert_eq!(
-                record.found.assets.values().next().unwrap().attributes["in"],
+                recorder.found.assets.values().next().unwrap().attributes["in"],
                 "form"
             );
         }

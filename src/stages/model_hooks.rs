@@ -1,4 +1,5 @@
-//! Where the model's hooks meet the web stages. Each picks among what the run already has, or marks a finding.
+//! Calls the language model's hooks from the web stages. A hook only chooses among data that the
+//! run already has, or marks a finding as doubtful.
 
 use serde_json::Value;
 
@@ -11,6 +12,7 @@ use crate::model::Attribute;
 use crate::model::{AssetKey, Finding, Site, Stage};
 use crate::settings::{Hook, HookMode};
 
+/// Sets the site's page type, and whether a WAF that no fingerprint matches is suspected.
 pub(super) async fn describe_site(
     cx: &WebContext,
     site: &AssetKey,
@@ -25,63 +27,70 @@ pub(super) async fn describe_site(
             .set_attribute(Attribute::PageType, Value::Null);
         return;
     }
-    let kind = match advisor.is_enabled(Hook::PageType) {
-        true => advisor.decide(hooks::page_type(response, page)).await,
-        false => page_type::of(response, page),
+    let kind = if advisor.is_enabled(Hook::PageType) {
+        advisor.decide(hooks::page_type(response, page)).await
+    } else {
+        page_type::of(response, page)
     };
-    let may_hide_one =
+    let may_hide_waf =
         advisor.is_enabled(Hook::WafPresence) && !technologies.iter().any(Technology::is_edge);
     let is_suspected =
-        may_hide_one && advisor.decide(hooks::waf_presence(response)).await >= hooks::WAF_PRESENT;
+        may_hide_waf && advisor.decide(hooks::waf_presence(response)).await >= hooks::WAF_PRESENT;
     out.found
         .seen(site)
         .set_attribute(Attribute::PageType, kind)
         .set_attribute(Attribute::WafSuspected, is_suspected.then_some(true));
 }
 
-/// Where a front page has more links than the crawl can follow, puts the likeliest first.
+/// Moves the most promising links to the front, if the front page has more links than the crawl may
+/// follow.
 pub(super) async fn order_links(cx: &WebContext, site: &Site, front: &mut [Visit]) {
-    let is_asked = cx.advisor.is_enabled(Hook::CrawlOrder) && cx.settings.runs(Stage::Crawl);
-    let Some(Visit { page, .. }) = front.last_mut().filter(|_| is_asked) else {
+    let is_enabled = cx.advisor.is_enabled(Hook::CrawlOrder) && cx.settings.runs(Stage::Crawl);
+    let Some(Visit { page, .. }) = front.last_mut().filter(|_| is_enabled) else {
         return;
     };
-    let own: Vec<_> = page
+    let own_links: Vec<_> = page
         .links
         .iter()
         .filter(|link| site.holds(link))
         .take(hooks::MAX_CHOICES)
         .cloned()
         .collect();
-    let most = cx.settings.max_pages as usize;
-    if (1..own.len()).contains(&most) {
-        let paths: Vec<String> = own.iter().map(|link| link.path().to_owned()).collect();
-        let chosen = cx.advisor.decide(hooks::crawl_order(&paths, most)).await;
+    let max_pages = cx.settings.max_pages as usize;
+    if (1..own_links.len()).contains(&max_pages) {
+        let paths: Vec<String> = own_links
+            .iter()
+            .map(|link| link.path().to_owned())
+            .collect();
+        let chosen = cx
+            .advisor
+            .decide(hooks::crawl_order(&paths, max_pages))
+            .await;
         page.links.sort_by_cached_key(|link| {
             chosen
                 .iter()
-                .position(|place| own.get(*place) == Some(link))
-                .unwrap_or(most)
+                .position(|index| own_links.get(*index) == Some(link))
+                .unwrap_or(max_pages)
         });
     }
 }
 
-/// More paths to guess: the likeliest words with other extensions, and inside a few folders.
-pub(super) async fn further_paths(
+/// Returns more paths to guess: the most likely words with other file extensions, and the same
+/// words inside a few of the site's folders.
+pub(super) async fn extra_paths(
     cx: &WebContext,
     front: &Visit,
     folders: Vec<String>,
 ) -> Vec<String> {
-    let words = cx
+    if !cx.settings.runs(Stage::Content) {
+        return Vec::new();
+    }
+    let words: Vec<&str> = cx
         .path_words
         .iter()
         .map(|word| word.trim_matches('/'))
-        .filter(|word| !word.contains(['.', '/']));
-    let words: Vec<&str> = words
-        .take(if cx.settings.runs(Stage::Content) {
-            MAX_WORDS
-        } else {
-            0
-        })
+        .filter(|word| !word.contains(['.', '/']))
+        .take(MAX_WORDS)
         .collect();
     let (advisor, mut paths) = (&cx.advisor, Vec::new());
     if !words.is_empty() && advisor.is_enabled(Hook::FileExtensions) {
@@ -101,7 +110,7 @@ pub(super) async fn further_paths(
             .await;
         for folder in chosen
             .iter()
-            .filter_map(|place| folders.get(*place))
+            .filter_map(|index| folders.get(*index))
             .filter(|_| advisor.mode(Hook::BasePaths) == HookMode::Act)
         {
             paths.extend(words.iter().map(|word| format!("{folder}{word}")));
@@ -110,7 +119,7 @@ pub(super) async fn further_paths(
     paths
 }
 
-/// Marks the findings of a site that the model doubts. It drops none.
+/// Marks the site's findings that the model doubts. No finding is removed.
 pub(super) async fn review_findings(
     cx: &WebContext,
     subject: &SiteSubject<'_>,
@@ -156,9 +165,11 @@ pub(super) async fn review_findings(
             }
             _ => continue,
         };
-        finding
-            .evidence
-            .extend(is_doubted.then(|| (Finding::DOUBTED.to_owned(), true.into())));
+        if is_doubted {
+            finding
+                .evidence
+                .insert(Finding::DOUBTED.to_owned(), true.into());
+        }
         out.found.finding(&finding);
     }
 }

@@ -1,4 +1,4 @@
-//! What is known of an open port.
+//! An open port and the service that was identified on it.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,9 +6,9 @@ use crate::inspect::banner::Identity;
 use crate::model::Scheme;
 use crate::net::tls::Handshake;
 
-/// An open port, and what it turned out to be.
+/// The result of identifying an open port. It is stored in tasks and in their results.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Service {
+pub struct OpenPort {
     pub(super) port: u16,
     pub(super) identity: Identity,
     pub(super) tls: bool,
@@ -16,13 +16,14 @@ pub struct Service {
     pub(super) handshake: Option<Box<Handshake>>,
 }
 
-impl Service {
-    pub(super) fn is_mute(&self) -> bool {
+impl OpenPort {
+    /// Returns whether the port accepted a connection but revealed nothing, not even TLS.
+    pub(super) fn is_silent(&self) -> bool {
         !self.tls && self.identity == Identity::default()
     }
 
-    /// The schemes under which each name on this address is tried.
-    /// A server may answer for its own names only, so an unknown protocol is tried too where HTTP is likely.
+    /// Returns the schemes with which each name on this address is tried. A server may respond only
+    /// for its own names, so an unidentified port is tried too if HTTP is likely.
     pub(super) fn schemes(&self) -> &'static [Scheme] {
         match (self.identity.protocol.as_deref(), self.tls) {
             (Some("http"), false) => &[Scheme::Http],

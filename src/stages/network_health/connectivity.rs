@@ -1,4 +1,4 @@
-//! Whether connections get through to the estate, judged by ports that are known to be open.
+//! Tests whether connections reach the targets, by probing ports that are known to be open.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -9,57 +9,63 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
 
-use super::{Aspect, Outcome};
+use super::{Health, HealthCheck};
 use crate::model::Host;
 use crate::net::{Gate, PortState, Prober, Target};
 
-pub(in crate::stages) struct Path {
-    /// Web ports that this run has found open, on different addresses. Other servers may ban a client that connects
-    /// again and again without speaking.
-    learnt: Mutex<Vec<(Target, u16)>>,
-    /// From the version before. They are probed only once something known has gone missing.
-    remembered: Vec<(Host, u16)>,
+pub(in crate::stages) struct Connectivity {
+    /// Web ports that this run has found open, each on a different address. Other kinds of server
+    /// may ban a client that keeps connecting without sending anything.
+    discovered: Mutex<Vec<(Target, u16)>>,
+    /// Open ports of the previous version. They are probed only after a known asset has gone
+    /// missing.
+    previous_ports: Vec<(Host, u16)>,
     is_suspect: AtomicBool,
 }
 
-impl Path {
-    pub(in crate::stages) fn new(remembered: Vec<(Host, u16)>) -> Self {
+impl Connectivity {
+    pub(in crate::stages) fn new(previous_ports: Vec<(Host, u16)>) -> Self {
         Self {
-            learnt: Mutex::default(),
-            remembered,
+            discovered: Mutex::default(),
+            previous_ports,
             is_suspect: false.into(),
         }
     }
 
-    pub(in crate::stages) fn learn(&self, target: &Target, port: u16) {
-        let mut learnt = self.learnt.lock();
-        if learnt.len() < MAX_LEARNT
-            && learnt
+    pub(in crate::stages) fn add_open_port(&self, target: &Target, port: u16) {
+        let mut discovered = self.discovered.lock();
+        if discovered.len() < MAX_DISCOVERED
+            && discovered
                 .iter()
                 .all(|(known, _)| known.address() != target.address())
         {
-            learnt.push((target.clone(), port));
+            discovered.push((target.clone(), port));
         }
     }
 
-    /// Has the next test fall back on the remembered ports.
-    pub(in crate::stages) fn suspect(&self) {
+    /// Makes the next test fall back on the ports of the previous version.
+    pub(in crate::stages) fn mark_suspect(&self) {
         self.is_suspect.store(true, Ordering::Relaxed);
     }
 
-    /// A port that is open now, as a control for others that are not.
+    /// Returns a port that is open now, to serve as a control for ports that are not.
     pub(in crate::stages) async fn open_port(&self, gate: &Arc<Gate>) -> Option<(Target, u16)> {
         self.search(gate, true).await.ok()
     }
 
-    /// Fails with whether there was any port to try.
-    async fn search(&self, gate: &Arc<Gate>, with_remembered: bool) -> Result<(Target, u16), bool> {
+    /// Finds an open port. The error says whether there was any port to try.
+    async fn search(
+        &self,
+        gate: &Arc<Gate>,
+        with_previous_ports: bool,
+    ) -> Result<(Target, u16), bool> {
         let mut candidates = {
-            let mut learnt = self.learnt.lock();
-            // They take turns, so that no one server bears all the tests.
-            let turn = usize::from(!learnt.is_empty());
-            learnt.rotate_left(turn);
-            learnt.clone()
+            let mut discovered = self.discovered.lock();
+            // The ports are rotated, so that no single server receives all the tests.
+            if !discovered.is_empty() {
+                discovered.rotate_left(1);
+            }
+            discovered.clone()
         };
         candidates.retain(|(target, port)| {
             gate.policy()
@@ -76,12 +82,12 @@ impl Path {
                 return Ok(open);
             }
         }
-        for (host, port) in self
-            .remembered
-            .iter()
-            .filter(|_| with_remembered || has_tried)
-            .collect::<Vec<_>>()
-        {
+        let previous_ports = if with_previous_ports || has_tried {
+            self.previous_ports.as_slice()
+        } else {
+            &[]
+        };
+        for (host, port) in previous_ports {
             let Ok(target) = gate.locate(host, *port).await else {
                 continue;
             };
@@ -98,22 +104,22 @@ impl Path {
     }
 }
 
-impl Aspect for Path {
-    fn test<'a>(&'a self, gate: &'a Arc<Gate>, is_recovering: bool) -> BoxFuture<'a, Outcome> {
+impl HealthCheck for Connectivity {
+    fn test<'a>(&'a self, gate: &'a Arc<Gate>, is_recovering: bool) -> BoxFuture<'a, Health> {
         Box::pin(async move {
             let is_suspect = self.is_suspect.load(Ordering::Relaxed);
             let found = self.search(gate, is_suspect || is_recovering).await;
-            // Only now, since a test may be dropped halfway.
+            // The flag is cleared only now, because a test may be cancelled halfway.
             self.is_suspect.fetch_and(!is_suspect, Ordering::Relaxed);
             if found == Err(true) {
-                Outcome::Bad
+                Health::Unhealthy
             } else {
-                Outcome::Sound
+                Health::Healthy
             }
         })
     }
 
-    fn spacing(&self) -> Duration {
+    fn min_interval(&self) -> Duration {
         Duration::from_millis(250)
     }
 }
@@ -140,4 +146,4 @@ async fn first_open(
     None
 }
 
-const MAX_LEARNT: usize = 4;
+const MAX_DISCOVERED: usize = 4;

@@ -1,4 +1,4 @@
-//! What a stage may know of earlier work.
+//! The stages' read-only view of the previous version of the graph.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -10,7 +10,7 @@ use crate::model::AttributeMap;
 use crate::model::{AssetKey, Attributes, Finding, Host, Places, Relation, Site};
 use crate::net::dns::ReferenceNames;
 
-/// What the version before holds of one asset.
+/// One asset as the previous version holds it.
 #[derive(Clone, Debug, Default)]
 pub struct PreviousAsset {
     pub attributes: Attributes,
@@ -18,7 +18,7 @@ pub struct PreviousAsset {
 }
 
 impl PreviousAsset {
-    /// The addresses of a name.
+    /// Returns the addresses in a name's A and AAAA records.
     pub(super) fn addresses(&self) -> BTreeSet<IpAddr> {
         let records = [Attribute::A, Attribute::Aaaa]
             .into_iter()
@@ -30,7 +30,8 @@ impl PreviousAsset {
     }
 }
 
-/// What answered in the version before, by which a run can test its own view of the network.
+/// Names and ports that responded in the previous version. A run uses them to test its own network
+/// health.
 #[derive(Clone, Debug, Default)]
 pub struct ReferenceTargets {
     pub names: ReferenceNames,
@@ -38,52 +39,56 @@ pub struct ReferenceTargets {
     pub services: Vec<(Host, u16)>,
 }
 
-/// What the version before this run held. It says where to look again, and vouches for nothing.
+/// The version of the graph that preceded this run. It tells a stage where to look again, but is no
+/// evidence that anything still exists.
 ///
-/// A read that fails gives nothing and adds to [`Memory::failures`], by which the run knows to do the task again.
+/// A read that fails returns nothing and increments [`PreviousVersion::failures`], which makes the
+/// run repeat the task.
 pub trait PreviousVersion: Send + Sync {
-    /// The assets that `asset` links to.
+    /// Returns the assets that `asset` links to by `relation`.
     fn linked<'a>(
         &'a self,
         asset: &'a AssetKey,
         relation: Relation,
     ) -> BoxFuture<'a, Vec<AssetKey>>;
 
-    /// What was known of an asset. Empty if it is new.
+    /// Returns an asset's attributes, which are empty if the asset is new.
     fn attributes<'a>(&'a self, asset: &'a AssetKey) -> BoxFuture<'a, Attributes>;
 
-    /// The findings on an asset, muted ones too, each with its key. `None` if they cannot be read.
+    /// Returns the findings on an asset with their keys, including muted findings, or `None` if
+    /// they cannot be read.
     fn findings<'a>(
         &'a self,
         asset: &'a AssetKey,
     ) -> BoxFuture<'a, Option<Vec<(AssetKey, Finding)>>>;
 
-    /// The results of the tasks of one kind that this very run has finished, which matters once it is resumed.
-    /// Without them, what was found before the break is not paired with what is found after it.
+    /// Returns the results of the tasks of one kind that the current run has finished. A resumed
+    /// run needs them to pair what it found before the interruption with what it finds afterwards.
     fn results<'a>(&'a self, _kind: &'a str) -> BoxFuture<'a, Vec<String>> {
         Box::pin(async { Vec::new() })
     }
 
-    /// `None` unless a run has seen the asset, and none has shown it to be gone.
+    /// Returns the asset if a run has seen it and no run has shown it to be gone.
     fn known<'a>(&'a self, _asset: &'a AssetKey) -> BoxFuture<'a, Option<PreviousAsset>> {
         Box::pin(async { None })
     }
 
-    /// The sites that a run has seen on a host.
+    /// Returns the sites that a run has seen on a host.
     fn sites<'a>(&'a self, _host: &'a Host) -> BoxFuture<'a, Vec<(Site, PreviousAsset)>> {
         Box::pin(async { Vec::new() })
     }
 
+    /// Returns the targets with which the run can test its network health.
     fn references(&self) -> ReferenceTargets {
         ReferenceTargets::default()
     }
 
-    /// The findings that this run retests. Empty for any other run.
+    /// Returns the findings that this run retests. The list is empty unless the run is a retest.
     fn retested(&self) -> &[Finding] {
         &[]
     }
 
-    /// How many reads have failed so far.
+    /// Returns how many reads have failed so far.
     fn failures(&self) -> u64 {
         0
     }

@@ -1,38 +1,40 @@
-//! How a URL came to be known.
+//! How a crawl learnt of a URL.
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::Stage;
 
-/// What led to a URL.
+/// Where a URL came from. This decides its budget, its stage and the source that is recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Via {
+pub enum UrlSource {
     Link,
-    /// It holds something that is linked.
+    /// The URL is a folder that contains a linked file.
     Folder,
-    /// robots.txt or a sitemap lists it.
+    /// The URL is listed in robots.txt or a sitemap.
     Sitemap,
-    /// It is robots.txt or a sitemap.
+    /// The URL is robots.txt or a sitemap.
     SitemapFile,
     Script,
     SourceMap,
-    /// A script names it.
+    /// A script refers to the URL.
     Endpoint,
-    /// An API description, or what it lists.
+    /// The URL is an OpenAPI description, or is listed in one.
     Description,
     Archive,
-    /// An external scanner found it.
+    /// An external scanner found the URL.
     Scanner,
     Guess,
-    /// The version before held it.
-    Memory,
+    /// The previous version held the URL.
+    #[serde(rename = "memory")]
+    PreviousVersion,
 }
 
-impl Via {
-    pub(super) fn source(self) -> &'static str {
+impl UrlSource {
+    /// Returns the source that is recorded on the assets that were found this way.
+    pub(super) fn source_id(self) -> &'static str {
         match self {
-            Self::Link | Self::Folder | Self::Memory => "crawl",
+            Self::Link | Self::Folder | Self::PreviousVersion => "crawl",
             Self::Sitemap | Self::SitemapFile => "sitemap",
             Self::Script | Self::SourceMap | Self::Endpoint => "script",
             Self::Description => "openapi",
@@ -42,11 +44,14 @@ impl Via {
         }
     }
 
+    /// Returns the stage that must be enabled for such a URL to be requested.
     pub(super) fn stage(self) -> Stage {
         match self {
-            Self::Link | Self::Folder | Self::Sitemap | Self::SitemapFile | Self::Memory => {
-                Stage::Crawl
-            }
+            Self::Link
+            | Self::Folder
+            | Self::Sitemap
+            | Self::SitemapFile
+            | Self::PreviousVersion => Stage::Crawl,
             Self::Script | Self::SourceMap | Self::Endpoint => Stage::Scripts,
             Self::Description => Stage::Openapi,
             Self::Archive => Stage::Archives,

@@ -1,4 +1,4 @@
-//! The tasks that follow from an address, a link or a site, whichever stage has found it.
+//! Queues the tasks that follow from an address, a link or a site, whichever stage found it.
 
 use super::{PortSet, StageContext, Task, TaskOutput};
 use crate::model::{Site, Stage};
@@ -7,8 +7,9 @@ use crate::scanners::{Manifest, NetworkAccess, ScanTarget};
 use crate::scope::{AllowedPorts, Refusal, WEB_PORTS};
 use crate::sources::{QuerySubject, Topic};
 
-/// Offers the work that follows from a way to an address, as far as the scope lets that way reach.
-pub(super) fn address(
+/// Queues the port scans and lookups of an address, as far as the scope allows for the route by
+/// which it was reached.
+pub(super) fn queue_address_tasks(
     cx: &StageContext,
     target: &Target,
     out: &mut TaskOutput,
@@ -18,33 +19,37 @@ pub(super) fn address(
     let wanted = |port: &u16| cx.ports.contains(port) || listed.contains(port);
     let sets = match rules.allowed_ports(target.route())? {
         AllowedPorts::AllPorts => {
-            let beyond = listed
+            let extra_ports = listed
                 .iter()
                 .copied()
                 .filter(|port| !cx.ports.contains(port) && !WEB_PORTS.contains(port));
             vec![
                 PortSet::These(WEB_PORTS.into_iter().filter(wanted).collect()),
                 PortSet::Rest,
-                PortSet::These(beyond.collect()),
+                PortSet::These(extra_ports.collect()),
             ]
         }
         AllowedPorts::Only(ports) => {
             vec![PortSet::These(ports.into_iter().filter(wanted).collect())]
         }
     };
-    sets.into_iter().for_each(|set| ports(target, set, out));
+    for set in sets {
+        queue_port_scan(target, set, out);
+    }
     out.tasks.push(Task::Reverse {
         address: target.address(),
     });
-    // Most of a range is unused, so where ports are probed, an address in one must answer first.
+    // Most addresses of a range are unused, so if ports are scanned, providers are asked about such
+    // an address only after it has responded.
     if target.route().name.is_some() || !cx.settings.runs(Stage::Ports) {
-        intel(cx, target, out);
+        queue_intel(cx, target, out);
     }
     Ok(())
 }
 
-/// The task that looks at a linked site's port, if it is in scope and would not be scanned anyway.
-pub(super) fn link_to(cx: &StageContext, site: &Site) -> Option<Task> {
+/// Returns the task that scans a linked site's port, if the port is in scope and would not be
+/// scanned anyway.
+pub(super) fn linked_port_task(cx: &StageContext, site: &Site) -> Option<Task> {
     let unlisted = !cx.ports.contains(&site.port) && !WEB_PORTS.contains(&site.port);
     let wanted = unlisted
         && cx
@@ -59,8 +64,9 @@ pub(super) fn link_to(cx: &StageContext, site: &Site) -> Option<Task> {
     })
 }
 
-/// Probes the ports that someone else says are open, as far as they are in scope and would not be probed anyway.
-pub(super) fn reported(
+/// Queues scans of the ports that a third party reports as open, if they are in scope and would not
+/// be scanned anyway.
+pub(super) fn queue_reported_ports(
     cx: &StageContext,
     target: &Target,
     open: impl Iterator<Item = u16>,
@@ -69,12 +75,13 @@ pub(super) fn reported(
     let rules = &cx.gate.policy().rules;
     let is_new =
         |port: &u16| !cx.ports.contains(port) && rules.check_port(target.route(), *port).is_ok();
-    open.filter(is_new)
-        .take(MOST_REPORTED)
-        .for_each(|port| ports(target, PortSet::These(vec![port]), out));
+    for port in open.filter(is_new).take(MAX_REPORTED_PORTS) {
+        queue_port_scan(target, PortSet::These(vec![port]), out);
+    }
 }
 
-pub(super) fn ports(target: &Target, set: PortSet, out: &mut TaskOutput) {
+/// Queues a scan of `set`, and the search for sites that waits for its result.
+pub(super) fn queue_port_scan(target: &Target, set: PortSet, out: &mut TaskOutput) {
     if set != PortSet::These(Vec::new()) {
         out.tasks.push(Task::Ports {
             target: target.clone(),
@@ -87,30 +94,37 @@ pub(super) fn ports(target: &Target, set: PortSet, out: &mut TaskOutput) {
     }
 }
 
-/// Offers all that providers may be asked of an address, unless it is a CDN's or a hosting company's.
-pub(super) fn intel(cx: &StageContext, target: &Target, out: &mut TaskOutput) {
+/// Queues the provider lookups of an address, unless it belongs to a CDN or a hosting company.
+pub(super) fn queue_intel(cx: &StageContext, target: &Target, out: &mut TaskOutput) {
     let (address, subject) = (target.address(), QuerySubject::Address(target.address()));
     if !cx.settings.runs(Stage::Sources)
         || cx.gate.policy().rules.is_third_party_hosted(target.route())
     {
         return;
     }
-    let knows = |topic| cx.sources.providers_for(topic, &subject).next().is_some();
-    out.tasks.extend(knows(Topic::Host).then(|| Task::Intel {
-        target: target.clone(),
-    }));
-    out.tasks.extend(
-        (knows(Topic::Network) || knows(Topic::Routing)).then_some(Task::Network { address }),
-    );
+    let has_provider = |topic| cx.sources.providers_for(topic, &subject).next().is_some();
+    if has_provider(Topic::Host) {
+        out.tasks.push(Task::Intel {
+            target: target.clone(),
+        });
+    }
+    if has_provider(Topic::Network) || has_provider(Topic::Routing) {
+        out.tasks.push(Task::Network { address });
+    }
 }
 
-/// A scanner runs only where the stage that does its kind of work would.
-pub(super) fn scanners(cx: &StageContext, aim: impl FnOnce() -> ScanTarget, out: &mut TaskOutput) {
+/// Queues the external scanners that accept the target. A scanner runs only if the built-in stage
+/// that does the same kind of work is enabled.
+pub(super) fn queue_scanners(
+    cx: &StageContext,
+    scan_target: impl FnOnce() -> ScanTarget,
+    out: &mut TaskOutput,
+) {
     if cx.scanners.is_empty() {
         return;
     }
-    let aim = aim();
-    let may_run = |manifest: &Manifest| match (manifest.reach, &aim) {
+    let scan_target = scan_target();
+    let may_run = |manifest: &Manifest| match (manifest.reach, &scan_target) {
         (NetworkAccess::Providers, ScanTarget::Domain(name)) => {
             cx.settings.runs(Stage::Sources)
                 && cx.sources.may_disclose(&QuerySubject::Name(name.clone()))
@@ -121,12 +135,12 @@ pub(super) fn scanners(cx: &StageContext, aim: impl FnOnce() -> ScanTarget, out:
     };
     let chosen = cx
         .scanners
-        .accepting(&aim)
+        .accepting(&scan_target)
         .filter(|(_, manifest)| may_run(manifest));
     out.tasks.extend(chosen.map(|(name, _)| Task::Scan {
         scanner: name.clone(),
-        aim: aim.clone(),
+        aim: scan_target.clone(),
     }));
 }
 
-const MOST_REPORTED: usize = 50;
+const MAX_REPORTED_PORTS: usize = 50;

@@ -1,29 +1,30 @@
-//! The stages that are done inside the crawl's tasks, over the same connection to each site.
+//! Counts the results of the substages: the stages that have no tasks of their own, because they
+//! run inside a site's crawl and share its connection.
 
 use std::collections::BTreeMap;
 
 use super::{Context, StageContext, TaskOutput};
 use crate::model::{AssetType, GapKind, Presence, Stage};
 
-/// Gives a count to each part that runs.
-pub fn list_parts(cx: &Context, counts: &mut BTreeMap<Stage, u64>) {
+/// Adds a count of zero for each enabled substage that has no count yet.
+pub fn list_substages(cx: &Context, counts: &mut BTreeMap<Stage, u64>) {
     let runs = |stage| {
         cx.settings.runs(Stage::Crawl)
             && cx.settings.runs(stage)
-            && lacking_words(cx, stage).is_none()
+            && zero_word_limit(cx, stage).is_none()
     };
-    for (stage, ..) in PARTS.into_iter().filter(|(stage, ..)| runs(*stage)) {
+    for (stage, ..) in SUBSTAGES.into_iter().filter(|(stage, ..)| runs(*stage)) {
         counts.entry(stage).or_default();
     }
 }
 
-/// Adds what a task of the crawl found to the counts of its parts.
-pub fn count_parts(output: &TaskOutput, counts: &mut BTreeMap<Stage, u64>) {
-    for (stage, source, only) in PARTS {
+/// Adds what a crawl task found to the counts of its substages.
+pub fn count_substages(output: &TaskOutput, counts: &mut BTreeMap<Stage, u64>) {
+    for (stage, source, asset_type) in SUBSTAGES {
         let found = output.found.assets.iter().filter(|(key, found)| {
             found.presence != Presence::Gone
                 && found.sources.contains(source)
-                && only.is_none_or(|kind| key.kind == kind)
+                && asset_type.is_none_or(|kind| key.kind == kind)
         });
         counts
             .entry(stage)
@@ -31,8 +32,8 @@ pub fn count_parts(output: &TaskOutput, counts: &mut BTreeMap<Stage, u64>) {
     }
 }
 
-/// Says so if a stage that was asked for by name has nothing to try.
-pub fn note_if_idle(cx: &Context, stage: Stage, out: &mut TaskOutput) {
+/// Records a gap if a stage that was requested by name has nothing to try.
+pub fn report_if_idle(cx: &Context, stage: Stage, out: &mut TaskOutput) {
     if stage == Stage::Scanners && cx.scanners.is_empty() {
         out.gap(
             stage,
@@ -41,7 +42,7 @@ pub fn note_if_idle(cx: &Context, stage: Stage, out: &mut TaskOutput) {
             "none is switched on; the operator names them in this setting",
         );
     }
-    if let Some(setting) = lacking_words(cx, stage) {
+    if let Some(setting) = zero_word_limit(cx, stage) {
         out.gap(
             stage,
             GapKind::CapHit,
@@ -51,18 +52,20 @@ pub fn note_if_idle(cx: &Context, stage: Stage, out: &mut TaskOutput) {
     }
 }
 
-fn lacking_words(cx: &StageContext, stage: Stage) -> Option<&'static str> {
-    let (setting, most) = match stage {
+/// Returns the name of the setting that limits the stage's word list, if it is set to zero.
+fn zero_word_limit(cx: &StageContext, stage: Stage) -> Option<&'static str> {
+    let (setting, limit) = match stage {
         Stage::Content => ("max_path_words", cx.settings.max_path_words),
         Stage::Parameters => ("max_parameter_words", cx.settings.max_parameter_words),
         Stage::VirtualHosts => ("max_virtual_hosts", cx.settings.max_virtual_hosts),
         _ => return None,
     };
-    (most == 0).then_some(setting)
+    (limit == 0).then_some(setting)
 }
 
-/// Each with the source that it reports under, and the type of asset where two share a source.
-const PARTS: [(Stage, &str, Option<AssetType>); 6] = [
+/// Each substage, with the source that it reports under. The asset type tells apart substages that
+/// share a source.
+const SUBSTAGES: [(Stage, &str, Option<AssetType>); 6] = [
     (Stage::Scripts, "script", None),
     (Stage::Openapi, "openapi", None),
     (Stage::Graphql, "graphql", None),
