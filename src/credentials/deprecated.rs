@@ -5,10 +5,6 @@ use crate::scope::Entry;
 use crate::settings::{Config, SettingsError};
 use crate::store::Project;
 
-// TEMPORARY
-#[deprecated(note = "renamed to `EncryptedSession`")]
-pub type SealedSession = EncryptedSession;
-
 impl EncryptedSession {
     #[deprecated(note = "renamed to `encrypt`")]
     pub fn seal(

@@ -7,8 +7,6 @@ mod deprecated;
 mod encryption;
 mod sessions;
 
-#[allow(deprecated)]
-pub use deprecated::*;
 pub use encryption::secret_key;
 pub(crate) use encryption::{decrypt, encrypt};
 pub use sessions::EncryptedSession;

@@ -71,9 +71,8 @@ impl Condition {
                         .any(|word| word.parse::<AssetStatus>().is_err()) =>
             {
                 Err(
-                    "`status` is confirmed, unconfirmed or stale. That of HTTP is `status_code`, \
-                    and \
-                     list_findings takes that of a finding"
+                    "`status` is confirmed, unconfirmed or stale. The HTTP status is `status_code`, \
+                     and the list of findings has its own `status` filter"
                         .into(),
                 )
             }

@@ -126,7 +126,7 @@ impl McpServer {
         };
         Ok(json!(
             self.service
-                .settle_approval(caller, &prompt.approval, state)
+                .decide_approval(caller, &prompt.approval, state)
                 .await?
         ))
     }

@@ -25,6 +25,7 @@ mod observation;
 mod pairs;
 mod permission;
 mod ports;
+pub(crate) mod public_suffix;
 mod role;
 mod run;
 pub mod secrets;

@@ -70,7 +70,7 @@ impl DomainName {
     pub fn registrable(&self) -> Option<Self> {
         let domain = match &*SUFFIX_LIST.read() {
             Some(list) => list.domain(self.0.as_bytes()),
-            None => psl::domain(self.0.as_bytes()),
+            None => super::public_suffix::domain(&self.0),
         };
         Some(Self(
             std::str::from_utf8(domain?.as_bytes()).ok()?.to_owned(),

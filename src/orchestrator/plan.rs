@@ -213,13 +213,13 @@ pub(super) async fn first_tasks(
     match &focus.hosts {
         Some(hosts) => hosts
             .iter()
-            .for_each(|host| stages::aim(cx, host, &mut out)),
+            .for_each(|host| stages::seed_host(cx, host, &mut out)),
         None => out = stages::seed(cx),
     }
     out.gaps
         .retain(|gap| run.is_full() || gap.kind != GapKind::StageOff);
     if let Some(partial) = &run.partial {
-        stages::note_if_idle(cx, partial.stage, &mut out);
+        stages::report_if_idle(cx, partial.stage, &mut out);
     }
     for finding in &findings {
         let links = tx

@@ -44,14 +44,7 @@ pub async fn preset_tuning(
     let saved = tx
         .document::<SavedPreset>(&Owner::of_org(org_id), &name)
         .await?;
-    let built_in: Vec<&str> = presets::built_in().keys().map(String::as_str).collect();
-    let unknown = || {
-        SettingsError(format!(
-            "preset: {} is unknown; use a saved preset, or one of {}",
-            quoted(&name),
-            built_in.join(", ")
-        ))
-    };
+    let unknown = || SettingsError(format!("preset: {} is unknown", quoted(&name)));
     Ok(Tuning::from_overrides(&saved.ok_or_else(unknown)?.settings))
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use crate::model::DomainName;
+use crate::model::public_suffix;
 use crate::model::text::data_lines;
 
 /// Returns whether `name` is at or below a protected domain.
@@ -28,8 +29,8 @@ fn is_sector(suffix: &str) -> bool {
     // them apart.
     let sector = ["go", "gv", "gub", "ac", "sch", "k12", "gov", "edu"].contains(&label);
     let is_public_suffix = || {
-        psl::suffix_str(&format!("a.b.{suffix}"))
-            .is_some_and(|is_public_suffix| is_public_suffix.ends_with(suffix))
+        public_suffix::suffix(&format!("a.b.{suffix}"))
+            .is_some_and(|listed| listed.trim().as_bytes().ends_with(suffix.as_bytes()))
     };
     unmistakable || (country && sector && is_public_suffix())
 }

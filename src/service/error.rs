@@ -128,6 +128,10 @@ impl From<StoreError> for Error {
 
 impl From<SettingsError> for Error {
     fn from(error: SettingsError) -> Self {
+        // Such an error begins with the name of the argument that is wrong.
+        if error.0.starts_with("preset:") {
+            return Self::invalid(error).then(NextStep::LIST_PRESETS);
+        }
         Self::invalid(error)
     }
 }
@@ -154,7 +158,7 @@ impl From<StartError> for Error {
             },
             StartError::Busy(_) => refused(Code::Busy).then(NextStep::WAIT_FOR_RUN),
             StartError::Pinned => refused(Code::Conflict),
-            StartError::Settings(_) => refused(Code::InvalidArguments),
+            StartError::Settings(error) => error.into(),
         }
     }
 }

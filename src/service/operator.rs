@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::scope::{self, EntryItem, ScopeChange};
 use super::{Caller, Code, Error, Result, Service, audit};
-use crate::credentials::SealedSession;
+use crate::credentials::EncryptedSession;
 use crate::model::OrgId;
 use crate::model::ProjectId;
 use crate::model::text::quoted;
@@ -156,7 +156,7 @@ impl Service {
         value: &str,
         hosts: Vec<Entry>,
     ) -> Result<()> {
-        let sealed = SealedSession::seal(self.config(), project, header, value, hosts)?;
+        let sealed = EncryptedSession::encrypt(self.config(), project, header, value, hosts)?;
         let (mut tx, project) = self.store().lock_project(project.id()).await?;
         tx.put_document(&Owner::from(&project), name, &sealed)
             .await?;
@@ -170,7 +170,7 @@ impl Service {
     pub async fn remove_session(&self, project: &Project, name: &str) -> Result<()> {
         let (mut tx, project) = self.store().lock_to_narrow(project.id()).await?;
         if !tx
-            .remove_document::<SealedSession>(&Owner::from(&project), name)
+            .remove_document::<EncryptedSession>(&Owner::from(&project), name)
             .await?
         {
             return Err(Error::new(

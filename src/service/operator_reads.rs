@@ -3,7 +3,7 @@
 
 use super::team::UserItem;
 use super::{Result, Service};
-use crate::credentials::SealedSession;
+use crate::credentials::EncryptedSession;
 use crate::model::{OrgId, Role, RunId};
 use crate::orchestrator::preset_tuning;
 use crate::store::{AuditRow, FileRecord, Project, Run, ScopeRow, Token};
@@ -50,7 +50,10 @@ impl Service {
     }
 
     /// Returns a project's sessions with their names. Their values stay encrypted.
-    pub(crate) async fn sessions(&self, project: &Project) -> Result<Vec<(String, SealedSession)>> {
+    pub(crate) async fn sessions(
+        &self,
+        project: &Project,
+    ) -> Result<Vec<(String, EncryptedSession)>> {
         Ok(self
             .store()
             .begin_read()

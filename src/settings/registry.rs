@@ -314,12 +314,13 @@ impl fmt::Display for ResolverAddress {
 
 crate::model::stored_as_text!(ResolverAddress);
 
+/// The list is parsed once, because every read of the settings begins with their defaults.
 fn default_ports() -> PortList {
-    data_lines(include_str!("../../data/ports.txt"))
-        .collect::<Vec<_>>()
-        .join(" ")
-        .parse()
-        .unwrap_or_default()
+    static PORTS: LazyLock<PortList> = LazyLock::new(|| {
+        let lines: Vec<&str> = data_lines(include_str!("../../data/ports.txt")).collect();
+        lines.join(" ").parse().unwrap_or_default()
+    });
+    PORTS.clone()
 }
 
 const USER_AGENT: &str = concat!(

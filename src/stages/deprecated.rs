@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tokio::sync::Semaphore;
-
-use super::{ArtifactSink, Context, Task, TaskOutput, TaskResult};
+use super::{ArtifactSink, Context, Task, TaskOutput};
 use crate::model::{Host, OrgId, RunId, Stage};
 use crate::settings::Config;
 
@@ -65,17 +63,4 @@ pub fn list_parts(cx: &Context, counts: &mut BTreeMap<Stage, u64>) {
 #[deprecated(note = "renamed to `report_if_idle`")]
 pub fn note_if_idle(cx: &Context, stage: Stage, out: &mut TaskOutput) {
     super::report_if_idle(cx, stage, out);
-}
-
-// TEMPORARY
-impl Task {
-    #[deprecated(note = "renamed to `execute_monitored`")]
-    pub(crate) async fn run_watched(
-        self,
-        cx: &Context,
-        input: &TaskResult,
-        slots: &Semaphore,
-    ) -> TaskOutput {
-        self.execute_monitored(cx, input, slots).await
-    }
 }

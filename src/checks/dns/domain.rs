@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::checks::{NameSubject, Verdict};
+use crate::model::public_suffix;
 use crate::net::dns::{DnsAnswer, RecordType};
 
 /// Returns `Ok` if the name is a registered domain. Otherwise returns the verdict for a check that
@@ -13,7 +14,7 @@ pub(super) fn require_registered(subject: &NameSubject<'_>) -> Result<(), Verdic
     }
     // The Public Suffix List also makes a name such as `acme.github.io` registrable, but its
     // records belong to the hosting provider unless it has its own name servers.
-    let tenant = psl::suffix(subject.name.as_str().as_bytes())
+    let tenant = public_suffix::suffix(subject.name.as_str())
         .is_some_and(|suffix| suffix.typ() == Some(psl::Type::Private));
     if !tenant || subject.ns.is_positive() {
         Ok(())

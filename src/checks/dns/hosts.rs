@@ -3,6 +3,7 @@
 
 use super::domain::lookup_failed;
 use crate::checks::{Verdict, Violation};
+use crate::model::public_suffix;
 use crate::model::{DomainName, Severity};
 use crate::net::Gate;
 use crate::net::dns::{DnsAnswer, DnsOutcome, RecordType};
@@ -74,7 +75,7 @@ pub(super) fn verdict(violations: Vec<Violation>, complete: bool) -> Verdict {
 
 /// Returns whether the domain is under a known public suffix, unlike `corp.local`.
 fn is_registrable(domain: &DomainName) -> bool {
-    psl::suffix(domain.as_str().as_bytes()).is_some_and(|suffix| suffix.is_known())
+    public_suffix::suffix(domain.as_str()).is_some_and(|suffix| suffix.is_known())
 }
 
 const MAX_HOSTS: usize = 20;

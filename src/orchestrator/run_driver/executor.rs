@@ -247,7 +247,7 @@ impl<'a> Executor<'a> {
         }
         job.found += assets.values().filter(|found| found.is_report()).count() as u64;
         if stage == Stage::Crawl {
-            crate::stages::count_parts(output, &mut job.parts);
+            crate::stages::count_substages(output, &mut job.parts);
         }
         if stage == Stage::Resolve {
             let is_retried = output
@@ -281,7 +281,7 @@ impl<'a> Executor<'a> {
             tx.add_tasks(project, self.run.id(), rows).await?;
         }
         if let Some(crawl) = self.run.jobs.get_mut(&Stage::Crawl) {
-            crate::stages::list_parts(&self.cx, &mut crawl.parts);
+            crate::stages::list_substages(&self.cx, &mut crawl.parts);
         }
         Ok(())
     }
@@ -389,7 +389,7 @@ pub(crate) async fn run_task(
         .map_or_else(|| "a stored task".to_owned(), Task::key);
     let input: TaskResult = ready.input.parse().unwrap_or_default();
     let done = match task {
-        Some(task) => AssertUnwindSafe(Box::pin(task.run_watched(cx, &input, slots)))
+        Some(task) => AssertUnwindSafe(Box::pin(task.execute_monitored(cx, &input, slots)))
             .catch_unwind()
             .await
             .ok(),

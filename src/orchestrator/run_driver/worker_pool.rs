@@ -241,7 +241,7 @@ impl<'a> WorkerPool<'a> {
             return task.failed_output("a worker's report could not be read");
         };
         self.vantages.insert(vantage);
-        self.cx.post_relayed(task.kind, &mut output).await;
+        self.cx.share_facts(task.kind, &mut output).await;
         output
     }
 

@@ -99,7 +99,7 @@ async fn plan(tx: &mut ReadTx, project: &Project, input: Input) -> Result<MutePl
         }
         None => stored.clone(),
     };
-    let changes = ledger::sweep(tx, project, &rules).await?;
+    let changes = ledger::preview_mute_rules(tx, project, &rules).await?;
     let flipped = changes.iter().filter(|(before, after)| {
         before
             .as_ref()

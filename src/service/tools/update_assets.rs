@@ -121,7 +121,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         });
     }
     let mut rescored: Vec<FindingRecord> = affected.values().cloned().collect();
-    ledger::weigh(
+    ledger::rescore(
         &mut tx,
         &version_view,
         &call.service.config().routable_nets,

@@ -87,7 +87,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         };
         record.risk.adjustment = input.risk_adjustment.unwrap_or(record.risk.adjustment);
     }
-    ledger::weigh(
+    ledger::rescore(
         &mut tx,
         &VersionView::current(&project),
         &call.service.config().routable_nets,

@@ -79,7 +79,7 @@ async fn run(call: Call, input: Input) -> Result<Output> {
         );
     }
     let left_out = roots.len().saturating_sub(MAX_DOMAINS);
-    let proofs = proof::look(
+    let proofs = proof::look_up(
         &settings,
         &project,
         roots.into_iter().take(MAX_DOMAINS).collect(),

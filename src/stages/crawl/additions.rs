@@ -4,14 +4,13 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::pass::{Crawl, PassDepth, PassTargets, discard};
 use crate::checks;
 use crate::model::Attribute;
 use crate::model::AttributeMap;
-use crate::model::{AssetKey, AssetType, Finding, GapKind, Observation, Presence, Relation, Stage};
+use crate::model::{AssetKey, AssetType, GapKind, Observation, Presence, Relation, Stage};
 use crate::stages::TaskOutput;
 
 pub(super) async fn confirm(crawl: &Crawl<'_>, out: &mut TaskOutput) {
@@ -19,8 +18,7 @@ pub(super) async fn confirm(crawl: &Crawl<'_>, out: &mut TaskOutput) {
     if new.is_empty() {
         return;
     }
-    let finding =
-        |key: &AssetKey| Finding::deserialize(&out.found.assets.get(key)?.attributes).ok();
+    let finding = |key: &AssetKey| out.found.assets.get(key)?.finding.as_deref().cloned();
     let answered = out
         .found
         .edges
