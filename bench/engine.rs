@@ -1,4 +1,5 @@
-//! Runs one engine alone, through the gate, for `bench/run`. It prints how many things answered as they should.
+//! Benchmarks one network engine through the gate, for `bench/run`. It prints how many names, ports
+//! or sites gave the expected result.
 //!
 //! Usage: engine dns|connect|syn|https [PORTS], with names, addresses or sites on standard input.
 
@@ -40,29 +41,37 @@ async fn main() -> Result<(), Box<dyn Error>> {
         });
     }
     let (gate, engine) = (Gate::new(policy), Arc::<str>::from(engine));
-    // As in a run, a task holds many guesses, and one address or site.
-    let (share, at_once) = match &*engine {
+    // The input is chunked as in a real run: a task takes many DNS guesses, but only one address or
+    // site.
+    let (chunk_size, concurrency) = match &*engine {
         "dns" => (1000, 2),
         "https" => (1, 50),
         _ => (1, lines.len()),
     };
-    let work = stream::iter(lines).chunks(share).map(move |lines| {
+    let tasks = stream::iter(lines).chunks(chunk_size).map(move |lines| {
         let (gate, engine, ports) = (gate.clone(), engine.clone(), ports.clone());
-        let each = stream::iter(lines)
-            .map(move |line| one(gate.clone(), engine.clone(), ports.clone(), line));
+        let probes = stream::iter(lines)
+            .map(move |line| count_successes(gate.clone(), engine.clone(), ports.clone(), line));
         tokio::spawn(
-            each.buffer_unordered(48)
-                .fold(0, async |sum, right| sum + right.unwrap_or(0)),
+            probes
+                .buffer_unordered(48)
+                .fold(0, async |sum, successes| sum + successes.unwrap_or(0)),
         )
     });
-    let right = tokio::spawn(
-        work.buffer_unordered(at_once)
-            .fold(0, async |sum, right| sum + right.unwrap_or(0)),
+    let successes = tokio::spawn(
+        tasks
+            .buffer_unordered(concurrency)
+            .fold(0, async |sum, successes| sum + successes.unwrap_or(0)),
     );
-    Ok(writeln!(io::stdout(), "{}", right.await?)?)
+    Ok(writeln!(io::stdout(), "{}", successes.await?)?)
 }
 
-async fn one(gate: Arc<Gate>, engine: Arc<str>, ports: Arc<[u16]>, line: String) -> Option<usize> {
+async fn count_successes(
+    gate: Arc<Gate>,
+    engine: Arc<str>,
+    ports: Arc<[u16]>,
+    line: String,
+) -> Option<usize> {
     Some(match &*engine {
         "dns" => usize::from(
             gate.bulk_lookup(&line.parse().ok()?, RecordType::A)

@@ -1,4 +1,4 @@
-//! Alerts reach a receiver on loopback: once, signed, and after any outage.
+//! Alert delivery to a webhook on loopback: signatures, filters, retries and secrecy of the URL.
 
 use std::process::{Output, Stdio};
 use std::sync::Arc;
@@ -20,25 +20,28 @@ struct Receiver {
 impl Receiver {
     async fn new(status: u16) -> Self {
         let status = Arc::new(AtomicU16::new(status));
-        let given = status.clone();
-        let answer = move |asked: &RecordedRequest| {
+        let shared_status = status.clone();
+        let respond = move |request: &RecordedRequest| {
             StubResponse::new(
-                given.load(Ordering::Relaxed),
+                shared_status.load(Ordering::Relaxed),
                 "text/plain",
-                asked.path.clone(),
+                request.path.clone(),
             )
             .header("location", "/elsewhere")
         };
         Self {
-            server: WebServer::start(None, answer).await.unwrap(),
+            server: WebServer::start(None, respond).await.unwrap(),
             status,
         }
     }
 
-    /// Adds a channel whose address ends in its name, and gives its secret.
+    /// Adds a channel whose URL ends in its name, and returns its signing secret.
     async fn subscribe(&self, home: &Home, name: &str, flags: &[&str]) -> String {
-        let address = format!("http://127.0.0.1:{}/{HIDDEN}/{name}\n", self.server.port);
-        let output = add(home, &[&[name], flags].concat(), &address).await;
+        let address = format!(
+            "http://127.0.0.1:{}/{SECRET_PATH}/{name}\n",
+            self.server.port
+        );
+        let output = add_channel(home, &[&[name], flags].concat(), &address).await;
         assert!(
             output.status.success(),
             "{}",
@@ -51,19 +54,19 @@ impl Receiver {
         self.server
             .requests()
             .into_iter()
-            .filter(|asked| asked.path.ends_with(name))
+            .filter(|request| request.path.ends_with(name))
             .collect()
     }
 
     fn bodies(&self, name: &str) -> Vec<Value> {
         self.requests(name)
             .iter()
-            .map(|asked| serde_json::from_slice(&asked.body).unwrap())
+            .map(|request| serde_json::from_slice(&request.body).unwrap())
             .collect()
     }
 }
 
-async fn add(home: &Home, arguments: &[&str], address: &str) -> Output {
+async fn add_channel(home: &Home, arguments: &[&str], address: &str) -> Output {
     let mut command = home.command(&[&["alert", "add"], arguments].concat());
     let mut child = command
         .stdin(Stdio::piped())
@@ -88,19 +91,19 @@ async fn channel(home: &Home) -> Value {
         .unwrap()
 }
 
-/// A world with a finding that is still to be found.
-async fn exposed() -> World {
+/// Returns a world with an exposed Git repository that has not been scanned yet.
+async fn world_with_exposed_git() -> World {
     let world = World::new(&["www", "dev"]).await;
     world.estate.expose_git("www.acme.test", true);
     world
 }
 
-const HIDDEN: &str = "T0-hidden-path";
+const SECRET_PATH: &str = "T0-hidden-path";
 const SCAN: [&str; 5] = ["scan", "acme.test", "--project", "acme", "--yes"];
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_plain_scan_sends_one_signed_alert_on_what_is_new() {
-    let (world, receiver) = (exposed().await, Receiver::new(204).await);
+async fn a_scan_sends_one_signed_alert_for_new_findings() {
+    let (world, receiver) = (world_with_exposed_git().await, Receiver::new(204).await);
     let secret = receiver.subscribe(&world.home, "hook", &[]).await;
     assert_eq!(
         receiver
@@ -153,8 +156,8 @@ async fn a_plain_scan_sends_one_signed_alert_on_what_is_new() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_channel_hears_only_of_what_it_asked_for() {
-    let (world, receiver) = (exposed().await, Receiver::new(200).await);
+async fn a_channel_receives_only_alerts_that_match_its_filters() {
+    let (world, receiver) = (world_with_exposed_git().await, Receiver::new(200).await);
     world.scan().await;
     world.estate.expose_git("www.acme.test", false);
     world.scan().await;
@@ -170,7 +173,9 @@ async fn a_channel_hears_only_of_what_it_asked_for() {
         receiver.subscribe(&world.home, name, flags).await;
     }
     let condition = json!({ "field": "host", "op": "glob", "value": "dev.acme.test" });
-    let rules = json!({ "kinds": { "exposed_git": { "rules": [{ "id": "devgit", "all": [condition] }] } } });
+    let rules = json!({
+        "kinds": { "exposed_git": { "rules": [{ "id": "devgit", "all": [condition] }] } }
+    });
     world
         .call("set_mute_rules", json!({ "rules": rules }))
         .await;
@@ -187,13 +192,13 @@ async fn a_channel_hears_only_of_what_it_asked_for() {
         receiver.server.requests()
     );
     let findings = &receiver.bodies("high")[0]["data"]["findings"];
-    let told: Vec<_> = findings
+    let reported: Vec<_> = findings
         .as_array()
         .unwrap()
         .iter()
         .map(|it| (&it["host"], &it["status"]))
         .collect();
-    assert_eq!(told, [(&json!("www.acme.test"), &json!("reopened"))]);
+    assert_eq!(reported, [(&json!("www.acme.test"), &json!("reopened"))]);
     let data = &receiver.bodies("inventory")[0]["data"];
     assert_eq!(
         (&data["asset_counts"], &data["findings"]),
@@ -206,8 +211,8 @@ async fn a_channel_hears_only_of_what_it_asked_for() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_alert_outlives_an_outage_and_its_process_and_nothing_tells_its_address() {
-    let (world, receiver) = (exposed().await, Receiver::new(307).await);
+async fn an_alert_is_retried_after_an_outage_and_its_url_is_never_revealed() {
+    let (world, receiver) = (world_with_exposed_git().await, Receiver::new(307).await);
     let secret = receiver.subscribe(&world.home, "hook", &[]).await;
     let scan = world
         .home
@@ -230,32 +235,32 @@ async fn an_alert_outlives_an_outage_and_its_process_and_nothing_tells_its_addre
         (1, &json!(1))
     );
 
-    let mut told = vec![log.to_string()];
+    let mut reported = vec![log.to_string()];
     for command in [
         &["alert", "list", "--json"][..],
         &["audit", "--json"],
         &["export", "acme"],
     ] {
-        told.push(world.home.cli(command).await);
+        reported.push(world.home.cli(command).await);
     }
     for tool in ["get_project", "get_settings"] {
-        told.push(world.call(tool, json!({})).await.to_string());
+        reported.push(world.call(tool, json!({})).await.to_string());
     }
-    for hidden in [
-        HIDDEN,
+    for sensitive in [
+        SECRET_PATH,
         &secret["whsec_".len()..],
         &format!("127.0.0.1:{}", receiver.server.port),
     ] {
-        let line = told
+        let line = reported
             .iter()
             .flat_map(|text| text.lines())
-            .find(|line| line.contains(hidden));
+            .find(|line| line.contains(sensitive));
         assert_eq!(line, None);
-        let stored = format!("SELECT count(*) FROM documents WHERE detail LIKE '%{hidden}%'");
+        let stored = format!("SELECT count(*) FROM documents WHERE detail LIKE '%{sensitive}%'");
         assert_eq!(world.home.sql(&stored).await, Some(0));
     }
 
-    // As if the process that made the next attempt had died, and its hold had run out.
+    // This simulates a process that died during the next attempt, and whose lease has expired.
     receiver.status.store(200, Ordering::Relaxed);
     world
         .home
@@ -276,8 +281,8 @@ async fn an_alert_outlives_an_outage_and_its_process_and_nothing_tells_its_addre
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn processes_that_race_make_each_attempt_once_and_give_up_in_the_end() {
-    let (world, receiver) = (exposed().await, Receiver::new(500).await);
+async fn racing_processes_make_each_attempt_once_and_stop_after_twelve() {
+    let (world, receiver) = (world_with_exposed_git().await, Receiver::new(500).await);
     receiver.subscribe(&world.home, "hook", &[]).await;
     world.scan().await;
     let mut services = vec![world.service.clone()];
@@ -308,28 +313,28 @@ async fn processes_that_race_make_each_attempt_once_and_give_up_in_the_end() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_channel_is_tried_out_and_removed_and_a_wrong_address_is_not_repeated() {
+async fn a_channel_can_be_tested_and_removed_and_an_invalid_url_is_not_echoed() {
     let (home, receiver) = (Home::new("").await, Receiver::new(200).await);
-    let two = format!("https://a.test/{HIDDEN}\nhttps://b.test/");
+    let two = format!("https://a.test/{SECRET_PATH}\nhttps://b.test/");
     for address in [
         "",
-        HIDDEN,
-        &format!("http://hooks.test/{HIDDEN}"),
-        &format!("file:///{HIDDEN}"),
+        SECRET_PATH,
+        &format!("http://hooks.test/{SECRET_PATH}"),
+        &format!("file:///{SECRET_PATH}"),
         &two,
     ] {
-        let refusal = add(&home, &["hook"], address).await;
+        let refusal = add_channel(&home, &["hook"], address).await;
         let message = String::from_utf8_lossy(&refusal.stderr);
         assert!(
             refusal.status.code() == Some(2)
                 && message.contains("https://")
-                && !message.contains(HIDDEN),
+                && !message.contains(SECRET_PATH),
             "{message}"
         );
     }
     receiver.subscribe(&home, "hook", &[]).await;
     assert_eq!(
-        add(&home, &["hook"], "https://hooks.test/")
+        add_channel(&home, &["hook"], "https://hooks.test/")
             .await
             .status
             .code(),

@@ -1,4 +1,5 @@
-//! The command line as a new user meets it, and the files by which clients and registries find the server.
+//! First use of the command line (client setup, completions, error messages), and the manifests by
+//! which clients and registries find the server.
 
 use std::path::Path;
 
@@ -8,7 +9,7 @@ use vedette::model::text::glob_matches;
 
 use crate::support::{Home, Mcp};
 
-/// The text of each step that `vedette connect` prints.
+/// Returns the text of each step that `vedette connect` prints.
 async fn steps(home: &Home, client: &str) -> Vec<String> {
     let printed = home.cli(&["connect", client]).await;
     let parts: Vec<&str> = printed.split("\n\n").collect();
@@ -19,7 +20,7 @@ async fn steps(home: &Home, client: &str) -> Vec<String> {
         .collect()
 }
 
-fn texts(list: &Value) -> Vec<&str> {
+fn strings(list: &Value) -> Vec<&str> {
     list.as_array()
         .unwrap()
         .iter()
@@ -28,7 +29,7 @@ fn texts(list: &Value) -> Vec<&str> {
 }
 
 #[tokio::test]
-async fn each_clients_set_up_starts_a_server_on_this_home() {
+async fn each_clients_configuration_starts_a_server_on_this_home() {
     let home = Home::new("").await;
     home.cli(&["project", "create", "acme"]).await;
     for (client, key) in [
@@ -47,7 +48,7 @@ async fn each_clients_set_up_starts_a_server_on_this_home() {
         let server = &file[key]["vedette"];
         let mut command = Command::new(server["command"].as_str().unwrap());
         command
-            .args(texts(&server["args"]))
+            .args(strings(&server["args"]))
             .env_clear()
             .kill_on_drop(true);
         command.envs(
@@ -68,8 +69,8 @@ async fn each_clients_set_up_starts_a_server_on_this_home() {
             .await;
     }
 
-    let mut odd = home.command(&["connect", "claude-code"]);
-    let printed = odd
+    let mut with_odd_home = home.command(&["connect", "claude-code"]);
+    let printed = with_odd_home
         .env("VEDETTE_HOME", "/it's here")
         .env("VEDETTE_MODEL_KEY", "hush")
         .output()
@@ -92,7 +93,7 @@ async fn the_deny_rules_catch_every_command_that_widens_scope_or_makes_a_credent
     let home = Home::new("").await;
     let rules = async |client| steps(&home, client).await.remove(1);
     let claude: Value = rules("claude-code").await.parse().unwrap();
-    let globs = texts(&claude["permissions"]["deny"]).into_iter();
+    let globs = strings(&claude["permissions"]["deny"]).into_iter();
     let globs: Vec<&str> = globs
         .filter_map(|rule| rule.strip_prefix("Bash(")?.strip_suffix(')'))
         .collect();
@@ -145,7 +146,7 @@ async fn the_deny_rules_catch_every_command_that_widens_scope_or_makes_a_credent
 }
 
 #[tokio::test]
-async fn completions_know_the_commands_and_need_no_home() {
+async fn shell_completions_list_the_commands_and_need_no_valid_home() {
     let home = Home::new("not TOML").await;
     for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
         let script = home.cli(&["completions", shell]).await;
@@ -178,7 +179,7 @@ async fn no_color_wins_over_forced_colour() {
 }
 
 #[tokio::test]
-async fn wrong_input_is_told_what_to_do() {
+async fn invalid_input_gets_an_exit_code_and_advice() {
     let home = Home::new("").await;
     home.cli(&["project", "create", "acme"]).await;
     for (typed, code, advice) in [

@@ -1,4 +1,4 @@
-//! The process is killed, or the disk fills up, and nothing that was published is harmed.
+//! Crash safety: published versions survive a killed process and a full disk.
 
 use std::collections::BTreeSet;
 use std::process::Stdio;
@@ -15,7 +15,7 @@ use vedette::store::Store;
 
 use crate::support::{Mcp, World, assert_same, contents, eventually};
 
-/// Two sites with many pages. From day to day a name, some pages and a finding come and go.
+/// Sets up two sites with many pages. A name, some pages and a finding differ between the days.
 fn set_day(world: &World, day: usize) {
     world.estate.set_names(&["www", ["dev", "api"][day]], "");
     for (host, pages) in [
@@ -48,20 +48,22 @@ fn set_day(world: &World, day: usize) {
     world.estate.expose_git("api.acme.test", true);
 }
 
-struct Killer<'a> {
+struct CrashTester<'a> {
     world: &'a World,
     random: StdRng,
-    /// What each version must hold.
+    /// The expected contents of each version.
     expected: Vec<BTreeSet<String>>,
-    /// How long after the start of a publish or restore a kill may come. It shrinks whenever one comes too late.
-    micros: u64,
+    /// The longest delay between the start of a publish or restore and the kill. It is halved
+    /// whenever a kill comes too late.
+    max_delay_micros: u64,
 }
 
-impl Killer<'_> {
-    /// Starts the binary, and kills it after so many packets, or soon after it logs a word. True if it logged it.
-    async fn kill(&mut self, arguments: &[&str], word: &str, packets: usize) -> bool {
+impl CrashTester<'_> {
+    /// Starts the binary, and kills it after `packets` packets or soon after it logs `log_word`.
+    /// Returns whether it logged the word.
+    async fn kill(&mut self, arguments: &[&str], log_word: &str, packets: usize) -> bool {
         let (estate, mut command) = (&self.world.estate, self.world.home.command(arguments));
-        let until = estate.traffic().saturating_add(packets);
+        let traffic_limit = estate.traffic().saturating_add(packets);
         command
             .env("VEDETTE_LOG", "vedette::graph=debug")
             .stdin(Stdio::piped())
@@ -74,24 +76,25 @@ impl Killer<'_> {
                 .await
                 .unwrap()
                 .expect("it ended first")
-                .contains(word)
+                .contains(log_word)
             {}
         };
         let has_logged = tokio::select! {
             () = logged => true,
-            () = eventually("the run went on", async || estate.traffic() >= until) => false,
+            () = eventually("the run went on", async || estate.traffic() >= traffic_limit) => false,
         };
         std::thread::sleep(Duration::from_micros(
-            self.random.random_range(0..=self.micros),
+            self.random.random_range(0..=self.max_delay_micros),
         ));
         child.kill().await.unwrap();
-        // Spares the wait for the lease to run out.
+        // Deleting the lease saves waiting for it to expire.
         self.world.home.sql("DELETE FROM leases").await;
         has_logged
     }
 
-    /// Opens the store anew. It holds the versions from before, and `next` whole or not at all. True if it holds it.
-    async fn holds(&mut self, next: usize) -> bool {
+    /// Reopens the store, and asserts that it has the earlier versions and either all or none of
+    /// `next`. Returns whether `next` was published.
+    async fn has_published(&mut self, next: usize) -> bool {
         let store = Store::open(&self.world.home.config()).await.unwrap();
         let found = contents(&store, self.world.project.id()).await;
         let runs = store
@@ -106,23 +109,23 @@ impl Killer<'_> {
         if has_next {
             self.expected.push(self.expected[next].clone());
             assert_eq!(runs[0].state, RunState::Completed);
-            self.micros /= 2;
+            self.max_delay_micros /= 2;
         }
         assert_same(&found, &self.expected);
         has_next
     }
 
-    /// Lets the binary do its work unharmed.
+    /// Runs the binary to completion without killing it.
     async fn finish(&mut self, arguments: &[&str], next: usize) {
-        let micros = self.micros;
+        let max_delay_micros = self.max_delay_micros;
         self.world.home.cli(arguments).await;
-        assert!(self.holds(next).await);
-        self.micros = micros;
+        assert!(self.has_published(next).await);
+        self.max_delay_micros = max_delay_micros;
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn thirty_kills_leave_whole_versions_and_the_result_of_an_unbroken_run() {
+async fn thirty_kills_leave_versions_intact_and_do_not_change_the_result() {
     let world = World::new(&[]).await;
     let mut packets = 0;
     for day in 0..2 {
@@ -142,11 +145,11 @@ async fn thirty_kills_leave_whole_versions_and_the_result_of_an_unbroken_run() {
     world.service.close().await;
 
     // Each round goes back to the first day's version, and scans the second day's estate again.
-    let mut killer = Killer {
+    let mut tester = CrashTester {
         world: &world,
         random: StdRng::seed_from_u64(0x5eed),
         expected,
-        micros: 16_000,
+        max_delay_micros: 16_000,
     };
     let restore = [
         "call",
@@ -157,10 +160,10 @@ async fn thirty_kills_leave_whole_versions_and_the_result_of_an_unbroken_run() {
     for _round in 0..10 {
         loop {
             if in_restore == 6 {
-                break killer.finish(&restore, 0).await;
+                break tester.finish(&restore, 0).await;
             }
-            killer.kill(&restore, "restoring", usize::MAX).await;
-            if killer.holds(0).await {
+            tester.kill(&restore, "restoring", usize::MAX).await;
+            if tester.has_published(0).await {
                 break;
             }
             in_restore += 1;
@@ -171,20 +174,20 @@ async fn thirty_kills_leave_whole_versions_and_the_result_of_an_unbroken_run() {
             .await;
         loop {
             if in_run >= 18 && in_publish >= 6 {
-                break killer
+                break tester
                     .finish(&["scan", "acme.test", "--project", "acme"], 1)
                     .await;
             }
             let allowed = if in_run < 18 {
-                killer.random.random_range(1..packets / 5)
+                tester.random.random_range(1..packets / 5)
             } else {
                 usize::MAX
             };
-            if !killer.kill(&["mcp"], "publishing", allowed).await {
+            if !tester.kill(&["mcp"], "publishing", allowed).await {
                 in_run += 1;
             } else if in_publish >= 6 {
-                if !killer.holds(1).await {
-                    killer
+                if !tester.has_published(1).await {
+                    tester
                         .finish(&["scan", "acme.test", "--project", "acme"], 1)
                         .await;
                 }
@@ -192,7 +195,7 @@ async fn thirty_kills_leave_whole_versions_and_the_result_of_an_unbroken_run() {
             } else {
                 in_publish += 1;
             }
-            if killer.holds(1).await {
+            if tester.has_published(1).await {
                 in_publish = in_publish.max(1) - 1;
                 break;
             }
@@ -205,11 +208,11 @@ async fn thirty_kills_leave_whole_versions_and_the_result_of_an_unbroken_run() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_run_that_is_taken_up_does_no_finished_work_again() {
-    let (world, provider) = World::held(&["www"]).await;
+async fn a_resumed_run_does_not_repeat_finished_work() {
+    let (world, provider) = World::with_blocked_source(&["www"]).await;
     let mut server = Mcp::start(&world.home, &[]).await;
     let run = server.call("start_recon", json!({})).await;
-    world.until_held(&run).await;
+    world.wait_until_blocked(&run).await;
     server.child.kill().await.unwrap();
 
     let before = world.estate.web.connections();
@@ -236,7 +239,7 @@ async fn a_full_disk_fails_the_run_and_leaves_the_last_version_whole() {
     let before = contents(world.service.store(), world.project.id()).await;
     set_day(&world, 1);
 
-    // The disk fills up later in each run, until one has room enough.
+    // The disk fills up later in each run, until one run has enough space.
     let mut failures = 0;
     for free_pages in [0, 2, 8, 24, 40, 56, 400] {
         world.home.sql("DROP TABLE IF EXISTS ballast").await;

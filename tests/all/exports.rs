@@ -1,4 +1,4 @@
-//! A project in other programs' formats, and whole.
+//! Exports in other programs' formats, and the round trip of a full project export.
 
 use std::collections::BTreeSet;
 
@@ -8,9 +8,9 @@ use vedette::model::NewFile;
 use vedette::service::Caller;
 use vedette::store::Run;
 
-use crate::support::{World, assert_same, begins, column, contents};
+use crate::support::{World, assert_same, assert_starts_with, column, contents};
 
-/// Two versions, with findings that are fixed, judged and muted.
+/// Returns a world with two versions, and findings that are fixed, triaged and muted.
 async fn world() -> World {
     let world = World::new(&["www", "api", "dev"]).await;
     world.estate.set_page(
@@ -54,10 +54,10 @@ async fn world() -> World {
 async fn export(world: &World, mut arguments: Value) -> String {
     let mut text = String::new();
     loop {
-        let mut piece = world.call("export_project", arguments.clone()).await;
-        assert!(piece.to_string().len() < 10_000);
-        text += piece["content"].as_str().unwrap();
-        arguments["cursor"] = piece["next_cursor"].take();
+        let mut chunk = world.call("export_project", arguments.clone()).await;
+        assert!(chunk.to_string().len() < 10_000);
+        text += chunk["content"].as_str().unwrap();
+        arguments["cursor"] = chunk["next_cursor"].take();
         if arguments["cursor"].is_null() {
             return text;
         }
@@ -65,7 +65,7 @@ async fn export(world: &World, mut arguments: Value) -> String {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn each_format_holds_the_graph_as_text_and_no_muted_finding() {
+async fn each_format_escapes_its_text_and_omits_muted_findings() {
     let world = world().await;
     assert_eq!(
         export(&world, json!({ "format": "list" })).await,
@@ -164,7 +164,7 @@ async fn each_format_holds_the_graph_as_text_and_no_muted_finding() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_whole_project_imports_again_with_its_history_and_over_mcp_grants_nothing() {
+async fn a_project_export_reimports_with_history_and_grants_no_scope_over_mcp() {
     let world = world().await;
     let raw = NewFile {
         file_type: "raw".into(),
@@ -245,23 +245,27 @@ async fn a_whole_project_imports_again_with_its_history_and_over_mcp_grants_noth
         "<nmaprun/>"
     );
 
-    let whole = std::fs::read_to_string(path).unwrap();
+    let full_export = std::fs::read_to_string(path).unwrap();
     world
         .call("create_project", json!({ "name": "theirs" }))
         .await;
     let into = |project: &str, content: &str| json!({ "project": project, "content": content });
-    begins(
-        world.refusal("import_results", into("copy", &whole)).await,
+    assert_starts_with(
+        world
+            .refusal("import_results", into("copy", &full_export))
+            .await,
         "conflict",
     );
-    let cut = whole.trim_end().rsplit_once('\n').unwrap().0;
+    let truncated = full_export.trim_end().rsplit_once('\n').unwrap().0;
     assert!(
         world
-            .refusal("import_results", into("theirs", cut))
+            .refusal("import_results", into("theirs", truncated))
             .await
             .contains("cut short")
     );
-    let imported = world.call("import_results", into("theirs", &whole)).await;
+    let imported = world
+        .call("import_results", into("theirs", &full_export))
+        .await;
     assert!(
         imported["notes"].to_string().contains("max_rate") && imported["added"]["url"] == 4,
         "{imported:#}"
@@ -277,7 +281,7 @@ async fn a_whole_project_imports_again_with_its_history_and_over_mcp_grants_noth
             .all(|it| it["state"] == "pending" || it["type"] == "exclusion")
     );
     assert_eq!(theirs["rules"]["max_rate"], Value::Null);
-    begins(
+    assert_starts_with(
         world
             .refusal("start_recon", json!({ "project": "theirs" }))
             .await,

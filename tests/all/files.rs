@@ -1,4 +1,4 @@
-//! The files that runs leave, in the home's folder and in a real S3 server.
+//! The files that runs produce, stored in the home folder and in a real S3 server.
 
 #![allow(
     clippy::disallowed_methods,
@@ -18,10 +18,10 @@ use vedette::service::{Caller, Code, Service};
 use vedette::settings::{BucketUrl, Config};
 use vedette::store::{FileRecord, Run};
 
-use crate::support::{Engine, World, column};
+use crate::support::{BackingService, World, column};
 use vedette::model::VersionId;
 
-/// The address of the world's HTTP server.
+/// Serves the world over HTTP, and returns the base URL.
 async fn serve(world: &World) -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
@@ -52,8 +52,8 @@ async fn fetch(server: &str, link: &str) -> (u16, Vec<u8>) {
     )
 }
 
-/// The newest file of a name.
-async fn newest(world: &World, name: &str) -> FileRecord {
+/// Returns the newest file with this name.
+async fn newest_file(world: &World, name: &str) -> FileRecord {
     let page = world.call("list_files", json!({})).await;
     let item = page["items"]
         .as_array()
@@ -80,9 +80,9 @@ async fn link(world: &World, file: &FileRecord) -> String {
         .to_owned()
 }
 
-fn lines(packed: &[u8]) -> Vec<Value> {
+fn lines(gzipped: &[u8]) -> Vec<Value> {
     let mut text = String::new();
-    flate2::read::GzDecoder::new(packed)
+    flate2::read::GzDecoder::new(gzipped)
         .read_to_string(&mut text)
         .unwrap();
     text.lines()
@@ -90,12 +90,18 @@ fn lines(packed: &[u8]) -> Vec<Value> {
         .collect()
 }
 
-fn objects(folder: &Path) -> usize {
+fn count_objects(folder: &Path) -> usize {
     let paths = std::fs::read_dir(folder)
         .unwrap()
         .map(|entry| entry.unwrap().path());
     paths
-        .map(|path| if path.is_dir() { objects(&path) } else { 1 })
+        .map(|path| {
+            if path.is_dir() {
+                count_objects(&path)
+            } else {
+                1
+            }
+        })
         .sum()
 }
 
@@ -131,13 +137,13 @@ async fn use_bucket(world: &mut World, url: &str) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_run_leaves_its_results_behind_links_that_cannot_be_forged() {
+async fn result_files_are_served_by_signed_links_that_cannot_be_forged() {
     let world = World::new(&["www"]).await;
     world.estate.expose_git("www.acme.test", true);
     let (run, server) = (world.scan().await["run"].take(), serve(&world).await);
     let (assets, findings) = (
-        newest(&world, "assets.jsonl.gz").await,
-        newest(&world, "findings.jsonl.gz").await,
+        newest_file(&world, "assets.jsonl.gz").await,
+        newest_file(&world, "findings.jsonl.gz").await,
     );
 
     let uuid = "[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}";
@@ -207,12 +213,12 @@ async fn a_run_leaves_its_results_behind_links_that_cannot_be_forged() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_client_gets_no_file_of_findings_and_another_project_none_at_all() {
+async fn files_are_hidden_from_other_projects_and_findings_files_from_clients() {
     let world = World::new(&["www"]).await;
     world.scan().await;
     let (assets, findings) = (
-        newest(&world, "assets.jsonl.gz").await,
-        newest(&world, "findings.jsonl.gz").await,
+        newest_file(&world, "assets.jsonl.gz").await,
+        newest_file(&world, "findings.jsonl.gz").await,
     );
     let client = Caller {
         role: Role::Client,
@@ -257,7 +263,7 @@ async fn a_client_gets_no_file_of_findings_and_another_project_none_at_all() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn only_new_content_takes_room_and_a_place_in_the_timeline() {
+async fn only_new_content_is_stored_and_shown_in_the_timeline() {
     let world = World::new(&["www"]).await;
     let folder = world.home.path().join("artefacts");
     let first = world.scan().await;
@@ -289,7 +295,7 @@ async fn only_new_content_takes_room_and_a_place_in_the_timeline() {
             .await["total"],
         0
     );
-    assert_eq!(objects(&folder), 2);
+    assert_eq!(count_objects(&folder), 2);
 
     world.estate.set_names(&["www", "ledger-7f3"], "");
     let arguments = json!({ "stage": "resolve", "targets": ["ledger-7f3.acme.test"] });
@@ -297,7 +303,8 @@ async fn only_new_content_takes_room_and_a_place_in_the_timeline() {
         .wait(&world.call("start_partial_recon", arguments).await)
         .await;
     let changes =
-        std::fs::read(folder.join(newest(&world, "changes.jsonl.gz").await.object_key)).unwrap();
+        std::fs::read(folder.join(newest_file(&world, "changes.jsonl.gz").await.object_key))
+            .unwrap();
     assert!(
         lines(&changes)
             .iter()
@@ -325,7 +332,7 @@ async fn only_new_content_takes_room_and_a_place_in_the_timeline() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn files_go_with_their_version_or_their_failed_run_and_an_object_with_its_last_file() {
+async fn files_are_deleted_with_their_version_or_run_and_objects_with_their_last_file() {
     let world = World::new(&["www"]).await;
     let folder = world.home.path().join("artefacts");
     world.scan().await;
@@ -337,7 +344,7 @@ async fn files_go_with_their_version_or_their_failed_run_and_an_object_with_its_
     };
     let odd = store(&world, &failed, "../../a \"b\"\r\n/é.txt", b"text").await;
     assert_eq!(odd.name, "_.._a__b_____.txt");
-    assert_eq!(objects(&folder), 3);
+    assert_eq!(count_objects(&folder), 3);
 
     let (mut tx, project) = world
         .service
@@ -364,7 +371,7 @@ async fn files_go_with_their_version_or_their_failed_run_and_an_object_with_its_
         column(&world.call("list_files", json!({})).await, "version"),
         ["2", "2"]
     );
-    assert_eq!(objects(&folder), 2);
+    assert_eq!(count_objects(&folder), 2);
 
     let (mut tx, _) = world
         .service
@@ -383,12 +390,12 @@ async fn files_go_with_their_version_or_their_failed_run_and_an_object_with_its_
         .catch_up(now())
         .await
         .unwrap();
-    assert_eq!(objects(&folder), 0);
+    assert_eq!(count_objects(&folder), 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn s3_signs_its_own_links_and_its_outage_loses_neither_a_run_nor_a_file() {
-    let Some(mut s3) = Engine::new("s3").await else {
+async fn s3_presigns_links_and_an_outage_loses_no_run_or_file() {
+    let Some(mut s3) = BackingService::new("s3").await else {
         return;
     };
     let mut world = World::new(&["www"]).await;
@@ -405,7 +412,7 @@ async fn s3_signs_its_own_links_and_its_outage_loses_neither_a_run_nor_a_file() 
         .await
         .unwrap();
 
-    let assets = newest(&world, "assets.jsonl.gz").await;
+    let assets = newest_file(&world, "assets.jsonl.gz").await;
     let direct = link(&world, &assets).await;
     assert!(
         direct.contains(&format!("/vedette/team/{}?", assets.object_key))
@@ -413,7 +420,7 @@ async fn s3_signs_its_own_links_and_its_outage_loses_neither_a_run_nor_a_file() 
     );
     let (status, body) = fetch(&direct, "").await;
     assert_eq!((status, sha256(&body)), (200, assets.sha256.clone()));
-    let other = newest(&world, "findings.jsonl.gz").await.object_key;
+    let other = newest_file(&world, "findings.jsonl.gz").await.object_key;
     for wrong in [
         direct.replace(&assets.object_key, &other),
         direct.replace("Expires=300", "Expires=3000"),
@@ -422,7 +429,7 @@ async fn s3_signs_its_own_links_and_its_outage_loses_neither_a_run_nor_a_file() 
     }
     assert!(!world.home.path().join("artefacts").exists());
 
-    // Large enough to go up in parts.
+    // This file is large enough for a multipart upload.
     use_bucket(&mut world, &format!("{}/team?links=server", s3.url)).await;
     let (bytes, server) = (b"0123456789ab".repeat(1 << 20), serve(&world).await);
     let large = link(

@@ -1,4 +1,4 @@
-//! What a scan reports of a site, what it keeps to itself, and what it does not take for change.
+//! The parts of a crawl, the masking of secrets, and address changes that are not reported.
 
 use serde_json::{Value, json};
 use vedette::loopback::StubResponse;
@@ -87,7 +87,7 @@ async fn each_part_of_the_crawl_is_a_job_and_can_run_alone() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_providers_new_address_is_no_change_and_a_move_is() {
+async fn a_hosting_providers_address_rotation_is_not_a_change_but_a_move_is() {
     let world = World::new(&[]).await;
     // These addresses are looked up, and never contacted.
     world
@@ -95,7 +95,8 @@ async fn a_providers_new_address_is_no_change_and_a_move_is() {
         .await;
     let scan_at = async |pool: u8, own: u8| {
         let records = format!(
-            "www.acme.test CNAME acme.pages.test\nacme.pages.test A 192.0.2.{pool}\nmail.acme.test A 192.0.2.{own}"
+            "www.acme.test CNAME acme.pages.test\nacme.pages.test A 192.0.2.{pool}\n\
+             mail.acme.test A 192.0.2.{own}"
         );
         world.estate.set_names(&[], &records);
         world.scan().await;
@@ -151,12 +152,12 @@ async fn a_secret_is_stored_masked_and_stays_open_until_its_script_is_read_witho
             json!({ "finding": open().await.unwrap()["id"] }),
         )
         .await;
-    for said in [
+    for printed in [
         scanned.stdout,
         scanned.stderr,
         finding.to_string().into_bytes(),
     ] {
-        assert!(!String::from_utf8_lossy(&said).contains(&key));
+        assert!(!String::from_utf8_lossy(&printed).contains(&key));
     }
     assert_no_file_holds(world.home.path(), &key);
 

@@ -1,11 +1,11 @@
-//! Other tools' results, and scopes from files.
+//! Importing other tools' results and scope files.
 
 use serde_json::{Value, json};
 use sqlx::Connection;
 use vedette::model::Permission;
 use vedette::service::Caller;
 
-use crate::support::{World, assert_same, begins, column, contents};
+use crate::support::{World, assert_same, assert_starts_with, column, contents};
 
 async fn import(world: &World, content: impl ToString) -> Value {
     world
@@ -13,7 +13,7 @@ async fn import(world: &World, content: impl ToString) -> Value {
         .await
 }
 
-fn hit(url: &str) -> Value {
+fn nuclei_result(url: &str) -> Value {
     json!({
         "template-id": "old-panel", "info": { "name": "Panel", "severity": "high" }, "matched-at": format!("{url}/panel?token=walnut"),
         "extracted-results": ["walnut"], "request": "Cookie: walnut",
@@ -21,7 +21,7 @@ fn hit(url: &str) -> Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn what_is_imported_is_second_hand_until_a_run_sees_it_and_grants_nothing() {
+async fn imported_assets_are_unconfirmed_until_scanned_and_grant_no_scope() {
     let world = World::new(&["ledger-7f3"]).await;
     world
         .call(
@@ -32,11 +32,11 @@ async fn what_is_imported_is_second_hand_until_a_run_sees_it_and_grants_nothing(
     let names = ["ledger-7f3", "gone-9c1", "pay"].map(
         |label| json!({ "host": format!("{label}.acme.test"), "a": ["192.0.2.7", "192.0.2.99"] }),
     );
-    let strangers = [
+    let out_of_scope = [
         json!({ "host": "other.test" }),
         json!({ "ip": "192.0.2.8", "port": world.estate.web.port }),
     ];
-    let imported = import(&world, json!([names.as_slice(), &strangers].concat())).await;
+    let imported = import(&world, json!([names.as_slice(), &out_of_scope].concat())).await;
     assert_eq!(imported["added"], json!({ "ip": 1, "subdomain": 2 }));
     assert_eq!(imported["out_of_scope"], 3, "{imported:#}");
     assert_eq!(imported["out_of_scope_examples"][0], "pay.acme.test");
@@ -78,11 +78,11 @@ async fn what_is_imported_is_second_hand_until_a_run_sees_it_and_grants_nothing(
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_imported_finding_keeps_no_secret_and_is_not_fixed_by_silence() {
+async fn an_imported_finding_stores_no_secret_and_stays_open_while_unreachable() {
     let world = World::new(&[]).await;
     world.estate.set_names(&[], "dark.acme.test SERVFAIL");
     assert_eq!(
-        import(&world, hit(&world.estate.site("dark.acme.test"))).await["added"]["finding"],
+        import(&world, nuclei_result(&world.estate.site("dark.acme.test"))).await["added"]["finding"],
         1
     );
     world.scan().await;
@@ -99,15 +99,17 @@ async fn an_imported_finding_keeps_no_secret_and_is_not_fixed_by_silence() {
         "import",
         "{finding:#}"
     );
-    let (whole, audit) = (
+    let (export, audit) = (
         world.home.cli(&["export", "acme"]).await,
         world.home.cli(&["audit", "--json"]).await,
     );
-    assert!(whole.contains("old-panel") && !whole.contains("walnut") && !audit.contains("walnut"));
+    assert!(
+        export.contains("old-panel") && !export.contains("walnut") && !audit.contains("walnut")
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_fault_or_a_dry_run_leaves_nothing() {
+async fn a_failed_import_or_a_dry_run_stores_nothing() {
     let world = World::new(&[]).await;
     world.scan().await;
     let before = contents(world.service.store(), world.project.id()).await;
@@ -120,18 +122,18 @@ async fn a_fault_or_a_dry_run_leaves_nothing() {
             json!({ "content": format!("{many}{{\"host\": ") }),
         )
         .await;
-    begins(refusal, "invalid_arguments: line 2501: ");
-    let trial = world
+    assert_starts_with(refusal, "invalid_arguments: line 2501: ");
+    let dry_run = world
         .call(
             "import_results",
             json!({ "content": many, "dry_run": true }),
         )
         .await;
     assert_eq!(
-        json!([trial["added"], trial["saved"]]),
+        json!([dry_run["added"], dry_run["saved"]]),
         json!([{ "subdomain": 2500 }, false])
     );
-    begins(
+    assert_starts_with(
         world
             .refusal("import_results", json!({ "content": "/etc/hosts" }))
             .await,
@@ -152,7 +154,7 @@ async fn a_fault_or_a_dry_run_leaves_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_command_reads_amasss_database() {
+async fn the_import_command_reads_an_amass_database() {
     let world = World::new(&[]).await;
     let path = world.home.path().join("amass.sqlite");
     let mut database =
@@ -163,29 +165,32 @@ async fn the_command_reads_amasss_database() {
         INSERT INTO assets (type, content) VALUES ('FQDN', '{"name":"a.acme.test"}'), ('FQDN', '{"name":"ns.other.test"}'), ('ASN', '{}')"#;
     sqlx::raw_sql(rows).execute(&mut database).await.unwrap();
     database.close().await.unwrap();
-    let said = world
+    let printed = world
         .home
         .cli(&["import", "acme", path.to_str().unwrap()])
         .await;
     assert!(
-        said.contains("Added: 1 subdomain.") && said.contains("ns.other.test"),
-        "{said}"
+        printed.contains("Added: 1 subdomain.") && printed.contains("ns.other.test"),
+        "{printed}"
     );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_scope_file_is_approved_only_by_the_operator_and_loses_no_exclusion() {
     let world = World::new(&[]).await;
-    let csv = "identifier,asset_type,eligible_for_submission\n*.shop.test,WILDCARD,true\npay.shop.test,URL,false\n";
+    let csv = "identifier,asset_type,eligible_for_submission\n*.shop.test,WILDCARD,true\n\
+        pay.shop.test,URL,false\n";
     let state = async |entry: &str| {
         let project = world.call("get_project", json!({ "limit": 200 })).await;
         column(
-            &json!({ "items": project["items"].as_array().unwrap().iter().filter(|it| it["entry"] == entry).collect::<Vec<_>>() }),
+            &json!({
+                "items": project["items"].as_array().unwrap().iter().filter(|it| it["entry"] == entry).collect::<Vec<_>>()
+            }),
             "state",
         )
     };
     let importer = Caller::stdio([Permission::Import].into(), false);
-    begins(
+    assert_starts_with(
         world
             .call_as(&importer, "import_results", json!({ "content": csv }))
             .await

@@ -1,4 +1,4 @@
-//! A large graph is read in few places.
+//! Common queries read only a few database pages of a large graph.
 
 use serde_json::{Value, json};
 use vedette::graph::{self, Edit};
@@ -7,10 +7,11 @@ use vedette::store::LARGE_GRAPH;
 use crate::support::{Mcp, World, column};
 use vedette::model::VersionId;
 
-/// What a process has asked the system to read so far. SQLite reads each page that it has not seen yet.
+/// Returns how many bytes the process has read so far. SQLite reads each page that it has not
+/// cached yet.
 fn bytes_read(mcp: &Mcp) -> Option<u64> {
-    let figures = std::fs::read_to_string(format!("/proc/{}/io", mcp.child.id()?)).ok()?;
-    figures
+    let io_stats = std::fs::read_to_string(format!("/proc/{}/io", mcp.child.id()?)).ok()?;
+    io_stats
         .lines()
         .find_map(|line| line.strip_prefix("rchar: "))?
         .parse()
@@ -27,25 +28,25 @@ async fn import(world: &World, lines: impl Iterator<Item = String>) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn no_common_question_reads_much_of_a_large_graph() {
+async fn common_queries_read_few_pages_of_a_large_graph() {
     let world = World::new(&[]).await;
     let url = |label: &str| world.estate.site(&format!("{label}.acme.test"));
     let site = |label: &str, title: &str| {
         json!({ "url": url(label), "status_code": 200, "title": title }).to_string()
     };
-    let hit = |number: i64| {
+    let nuclei_result = |number: i64| {
         let info =
             json!({ "name": "A panel", "severity": if number == 7 { "critical" } else { "low" } });
         json!({ "template-id": "panel", "info": info, "matched-at": url(&format!("h{number}")) })
             .to_string()
     };
-    import(&world, (0..2000).map(hit)).await;
+    import(&world, (0..2000).map(nuclei_result)).await;
     import(
         &world,
         (0..LARGE_GRAPH).map(|number| format!("h{number}.acme.test")),
     )
     .await;
-    // A second version that holds the same, without a scan of it all.
+    // A restore makes a second version with the same contents, without a full scan.
     let (mut tx, mut project) = world
         .service
         .store()
@@ -65,15 +66,19 @@ async fn no_common_question_reads_much_of_a_large_graph() {
     };
     graph::restore(&mut edit, &first, "test").await.unwrap();
     tx.commit().await.unwrap();
-    // These come after the sieve is made.
+    // These assets are added after the Bloom index is built.
     import(
         &world,
         [site("h77", "Payroll of Ünal"), site("zebra", "Zoo")].into_iter(),
     )
     .await;
 
-    let titled = |op: &str, title: &str| json!({ "where": [{ "field": "title", "op": op, "value": title }] });
-    let questions = [
+    let titled = |op: &str, title: &str| {
+        json!({
+            "where": [{ "field": "title", "op": op, "value": title }]
+        })
+    };
+    let queries = [
         (
             "graph_summary",
             json!({}),
@@ -160,13 +165,13 @@ async fn no_common_question_reads_much_of_a_large_graph() {
             json!(2),
         ),
     ];
-    for (tool, arguments, pointer, answer) in questions {
+    for (tool, arguments, pointer, expected) in queries {
         let mut mcp = Mcp::start(&world.home, &[]).await;
         mcp.call("get_project", json!({})).await;
         let before = bytes_read(&mcp);
         assert_eq!(
             mcp.call(tool, arguments.clone()).await.pointer(pointer),
-            Some(&answer),
+            Some(&expected),
             "{tool} {arguments}"
         );
         if let Some((before, after)) = before
@@ -175,14 +180,15 @@ async fn no_common_question_reads_much_of_a_large_graph() {
         {
             println!("{tool} {arguments}: {} pages", (after - before) / 4096);
             assert!(
-                after - before < MOST_PAGES * 4096,
+                after - before < MAX_PAGES * 4096,
                 "{tool} {arguments} read {} pages",
                 (after - before) / 4096
             );
         }
     }
 
-    // A list that is not counted to its end still goes on to it, and query_graph counts it.
+    // A list whose total is only a lower bound still pages to its end, and `query_graph` counts it
+    // exactly.
     let (mut cursor, mut values) = (json!(""), Vec::new());
     while cursor != Value::Null {
         let mut page = world
@@ -200,7 +206,10 @@ async fn no_common_question_reads_much_of_a_large_graph() {
         );
     }
     assert!(values.len() == 111 && values.is_sorted());
-    let start = json!({ "type": "subdomain", "where": [{ "field": "value", "op": "glob", "value": "h199*" }] });
+    let start = json!({
+        "type": "subdomain",
+        "where": [{ "field": "value", "op": "glob", "value": "h199*" }]
+    });
     assert_eq!(
         world
             .call("query_graph", json!({ "start": start, "count": true }))
@@ -209,5 +218,5 @@ async fn no_common_question_reads_much_of_a_large_graph() {
     );
 }
 
-/// The index of the names alone has more than twice as many.
-const MOST_PAGES: u64 = 150;
+/// The most pages that a query may read. The name index alone has more than twice as many.
+const MAX_PAGES: u64 = 150;

@@ -1,6 +1,8 @@
-//! Vedette as its users meet it: real sockets, a real database and the real binary.
+//! Integration tests, which use real sockets, a real database and the real binary. Each module
+//! covers one feature, and `support` holds the fixtures that they share.
 //!
-//! With `VEDETTE_TEST_POSTGRES` set to a server's URL, every test gets a database of its own there in place of SQLite.
+//! With `VEDETTE_TEST_POSTGRES` set to a server's URL, every test gets a database of its own there
+//! in place of SQLite.
 
 #![allow(
     clippy::unwrap_used,
@@ -10,7 +12,6 @@
 )]
 
 mod alerts;
-mod asking;
 mod commands;
 mod crashes;
 mod exports;
@@ -18,16 +19,17 @@ mod files;
 mod findings;
 mod hostile;
 mod imports;
+mod integrations;
 mod large;
 mod layers;
 mod manual;
 mod mapping;
 mod mirror;
 mod models;
-mod outside;
 mod partial;
 mod postgres;
 mod prompts;
+mod queries;
 mod queue;
 mod released_api;
 mod removal;

@@ -1,4 +1,4 @@
-//! An agent maps an estate.
+//! Asset discovery from end to end: word lists, links, wildcards and resumed runs.
 
 use serde_json::json;
 use vedette::loopback::StubResponse;
@@ -6,7 +6,7 @@ use vedette::loopback::StubResponse;
 use crate::support::{Mcp, World, column, eventually};
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_scan_finds_names_by_words_and_leads_and_says_why_each_is_yours() {
+async fn a_scan_finds_names_by_word_list_and_links_and_records_the_evidence() {
     let world = World::new(&["www", "ledger-7f3"]).await;
     let link = format!(
         "<a href='{}/'>Ledger</a><a href='https://partner.test/'>Partner</a>",
@@ -77,7 +77,7 @@ async fn a_wildcard_hides_no_real_host_and_invents_none() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_run_of_a_client_that_closed_is_taken_up_by_the_next_server() {
+async fn a_run_is_resumed_by_the_next_server_after_its_client_exits() {
     let world = World::new(&["www", "api"]).await;
     world.set(json!({ "max_rate": 40 })).await;
     let mut first = Mcp::start(&world.home, &[]).await;

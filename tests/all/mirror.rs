@@ -1,4 +1,4 @@
-//! The mirror, on a real Neo4j. That is slow to start, so one test tells the whole story.
+//! The graph mirror, on a real Neo4j. Neo4j is slow to start, so one test runs all the steps.
 
 use std::collections::BTreeSet;
 
@@ -8,16 +8,16 @@ use vedette::service::{Caller, Code, Service};
 use vedette::settings::{Config, Neo4jUrl, Overrides};
 use vedette::store::{NodeFilter, Project, VersionView};
 
-use crate::support::{Engine, Home, World, eventually};
+use crate::support::{BackingService, Home, World, eventually};
 
-struct Scene {
+struct MirrorTest {
     world: World,
-    neo4j: Engine,
+    neo4j: BackingService,
 }
 
-impl Scene {
-    /// Behind Vedette's back. Gives the column `row`, which is a text.
-    async fn raw(&self, text: &str) -> Vec<String> {
+impl MirrorTest {
+    /// Queries Neo4j directly, bypassing Vedette, and returns the string column `row`.
+    async fn query_directly(&self, text: &str) -> Vec<String> {
         let url: Neo4jUrl = self.neo4j.url.parse().unwrap();
         let graph = neo4rs::Graph::new(url.address, url.user, url.password).unwrap();
         let (mut stream, mut rows) = (
@@ -37,7 +37,7 @@ impl Scene {
             .await
     }
 
-    /// Waits until the outbox is empty, and holds Neo4j's nodes and relations against SQL's.
+    /// Waits until the outbox is empty, and compares Neo4j's nodes and relations with those in SQL.
     async fn assert_equal(&self) {
         let mirror = self.world.service.orchestrator.mirror.as_ref().unwrap();
         eventually("the mirror has caught up", async || {
@@ -47,10 +47,10 @@ impl Scene {
         let mut tx = self.world.service.store().begin_read().await.unwrap();
         let (mut nodes, mut relations) = (Vec::new(), Vec::new());
         for project in tx.mirrored_projects().await.unwrap() {
-            let (lens, mut all) = (VersionView::current(&project), Vec::new());
+            let (view, mut all) = (VersionView::current(&project), Vec::new());
             for kind in [None, Some(AssetType::Finding)] {
                 all.extend(
-                    tx.nodes(&lens, &NodeFilter { kind, host: None }, None, 10_000)
+                    tx.nodes(&view, &NodeFilter { kind, host: None }, None, 10_000)
                         .await
                         .unwrap(),
                 );
@@ -62,7 +62,7 @@ impl Scene {
                     .map(|node| &node.asset.key.value)
             };
             for (from, relation, to) in tx
-                .links(&lens, &ids, Direction::Out, Relation::ALL, 100_000)
+                .links(&view, &ids, Direction::Out, Relation::ALL, 100_000)
                 .await
                 .unwrap()
             {
@@ -82,10 +82,12 @@ impl Scene {
         nodes.sort();
         relations.sort();
         assert!(relations.len() > 5);
-        let text = "MATCH (a:Asset) RETURN a.org_id + ' ' + a.project_id + ' ' + a.type + ' ' + a.value + ' ' + a.last_seen AS row";
-        assert_eq!(self.raw(text).await, nodes);
-        let text = "MATCH (a:Asset)-[r]->(b:Asset) RETURN b.project_id + ' ' + a.value + ' ' + toLower(type(r)) + ' ' + b.value AS row";
-        assert_eq!(self.raw(text).await, relations);
+        let text = "MATCH (a:Asset) RETURN a.org_id + ' ' + a.project_id + ' ' + a.type + ' ' + \
+            a.value + ' ' + a.last_seen AS row";
+        assert_eq!(self.query_directly(text).await, nodes);
+        let text = "MATCH (a:Asset)-[r]->(b:Asset) RETURN b.project_id + ' ' + a.value + ' ' + \
+            toLower(type(r)) + ' ' + b.value AS row";
+        assert_eq!(self.query_directly(text).await, relations);
     }
 
     async fn cli(&self, home: &Home, action: &str) {
@@ -102,12 +104,14 @@ impl Scene {
         );
     }
 
-    async fn it_follows_a_scan_and_what_people_say(&self) {
+    async fn follows_scans_and_triage(&self) {
         let world = &self.world;
         world.scan().await;
         self.assert_equal().await;
-        let text = "MATCH (:Subdomain {project_id: $project, value: 'www.acme.test'})-[:RESOLVES_TO]->(:Ip)-[:EXPOSES]->(:Service)
-            -[:SERVES]->(u:Url {host: 'www.acme.test'})-[:HAS_VULNERABILITY]->(f:Finding {check: 'exposed_git'})
+        let text = "MATCH (:Subdomain {project_id: $project, value: \
+            'www.acme.test'})-[:RESOLVES_TO]->(:Ip)-[:EXPOSES]->(:Service)
+            -[:SERVES]->(u:Url {host: 'www.acme.test'})-[:HAS_VULNERABILITY]->(f:Finding {check: \
+            'exposed_git'})
             RETURN u.title AS title, f.value AS id, f.status AS status, f.tags AS tags";
         let page = self.cypher(text).await;
         assert_eq!(
@@ -126,7 +130,7 @@ impl Scene {
                 json!({ "assets": ["www.acme.test"], "note": "it's `ours` }) //" }),
             )
             .await;
-        for (mute, left) in [(true, 0), (false, 1)] {
+        for (mute, remaining) in [(true, 0), (false, 1)] {
             world
                 .call(
                     "update_findings",
@@ -134,10 +138,10 @@ impl Scene {
                 )
                 .await;
             self.assert_equal().await;
-            assert_eq!(self.cypher(text).await["total"], left);
+            assert_eq!(self.cypher(text).await["total"], remaining);
         }
         assert_eq!(
-            self.raw("MATCH (a:Asset) WHERE a.note IS NOT NULL RETURN a.note AS row")
+            self.query_directly("MATCH (a:Asset) WHERE a.note IS NOT NULL RETURN a.note AS row")
                 .await,
             ["it's `ours` }) //"]
         );
@@ -164,7 +168,8 @@ impl Scene {
             ),
             ("RETURN datetime() AS now", "toString"),
             (
-                "UNWIND range(1, 9000000) AS a UNWIND range(1, 9000000) AS b WITH a + b AS c WHERE c < 0 RETURN c",
+                "UNWIND range(1, 9000000) AS a UNWIND range(1, 9000000) AS b WITH a + b AS c \
+                 WHERE c < 0 RETURN c",
                 "seconds",
             ),
         ];
@@ -184,8 +189,12 @@ impl Scene {
             (&page["total"], &page["truncated"]),
             (&json!(1000), &json!(true))
         );
-        let page =
-            self.cypher("MATCH path = (d:Domain)-[r:CONTAINS]->() RETURN d, r, path, 1.5 AS n, null AS none").await;
+        let page = self
+            .cypher(
+                "MATCH path = (d:Domain)-[r:CONTAINS]->() RETURN d, r, path, 1.5 AS n, \
+                null AS none",
+            )
+            .await;
         let row = &page["items"][0]["row"];
         assert_eq!(
             (&row["d"]["properties"]["value"], &row["r"]["type"]),
@@ -197,7 +206,7 @@ impl Scene {
         );
     }
 
-    async fn it_catches_up_after_an_outage_during_a_scan(&mut self) {
+    async fn catches_up_after_an_outage_during_a_scan(&mut self) {
         let world = &self.world;
         world.estate.set_names(&["www", "mail"], "");
         world.estate.expose_git("www.acme.test", false);
@@ -232,11 +241,12 @@ impl Scene {
         self.neo4j.start().await;
         self.assert_equal().await;
         assert_eq!(
-            self.raw("MATCH (s:Subdomain) RETURN s.value AS row").await,
+            self.query_directly("MATCH (s:Subdomain) RETURN s.value AS row")
+                .await,
             ["mail.acme.test", "www.acme.test"]
         );
         assert_eq!(
-            self.raw("MATCH (f:Finding {check: 'exposed_git'}) RETURN f.host AS row")
+            self.query_directly("MATCH (f:Finding {check: 'exposed_git'}) RETURN f.host AS row")
                 .await,
             ["mail.acme.test"]
         );
@@ -255,16 +265,16 @@ impl Scene {
             token: Some("tok".into()),
             ..Caller::operator()
         };
-        let ask = async |caller: &Caller| {
+        let query_as = async |caller: &Caller| {
             world
                 .call_as(caller, "query_graph", json!({ "cypher": "RETURN 1" }))
                 .await
                 .map(drop)
                 .map_err(|error| error.code)
         };
-        assert_eq!(ask(&token).await, Ok(()));
+        assert_eq!(query_as(&token).await, Ok(()));
         assert_eq!(
-            ask(&Caller {
+            query_as(&Caller {
                 scopes: BTreeSet::from([Permission::Read]),
                 ..token.clone()
             })
@@ -272,7 +282,7 @@ impl Scene {
             Err(Code::Forbidden)
         );
         assert_eq!(
-            ask(&Caller {
+            query_as(&Caller {
                 projects: vec![world.project.id.clone()],
                 ..token.clone()
             })
@@ -296,7 +306,7 @@ impl Scene {
                 vedette::store::Run::new(project, "test"),
                 vedette::model::Observations::default(),
             );
-            seen.finding(&serde_json::from_value(known_fault()).unwrap());
+            seen.finding(&serde_json::from_value(cve_finding()).unwrap());
             tx.add_to_draft(project, run.id(), seen).await.unwrap();
             let mut edit = vedette::graph::Edit {
                 tx: &mut tx,
@@ -310,31 +320,36 @@ impl Scene {
         }
         tx.commit().await.unwrap();
         self.assert_equal().await;
-        let text = "MATCH (c:CVE)<-[:HAS_CVE]-(f:Finding)-[:HAS_CWE]->(w:CWE)-[:HAS_CAPEC]->(p:CAPEC)
-            WITH c, w, p, count(DISTINCT f.org_id) AS tenants RETURN c.id + ' ' + w.name + ' ' + p.id + ' ' + tenants AS row";
-        assert_eq!(self.raw(text).await, ["CVE-2031-0001 Markup CAPEC-63 2"]);
+        let text = "MATCH (c:CVE)<-[:HAS_CVE]-(f:Finding)-[:HAS_CWE]->(w:CWE)-[:HAS_CAPEC]->\
+            (p:CAPEC)
+            WITH c, w, p, count(DISTINCT f.org_id) AS tenants RETURN c.id + ' ' + w.name + ' ' + \
+            p.id + ' ' + tenants AS row";
         assert_eq!(
-            (ask(&token).await, ask(&Caller::operator()).await),
+            self.query_directly(text).await,
+            ["CVE-2031-0001 Markup CAPEC-63 2"]
+        );
+        assert_eq!(
+            (query_as(&token).await, query_as(&Caller::operator()).await),
             (Err(Code::Forbidden), Ok(()))
         );
     }
 
-    async fn it_is_rebuilt(&self) {
-        let stranger = Home::new("").await;
-        let service = Service::open(stranger.config()).await.unwrap();
+    async fn can_be_rebuilt(&self) {
+        let other_home = Home::new("").await;
+        let service = Service::open(other_home.config()).await.unwrap();
         service
             .create_project("stranger", Overrides::new())
             .await
             .unwrap();
         service.close().await;
-        self.cli(&stranger, "sync").await;
+        self.cli(&other_home, "sync").await;
         assert!(
             self.world
                 .refusal("query_graph", json!({ "cypher": "RETURN 1" }))
                 .await
                 .contains("mirror rebuild")
         );
-        self.raw("MATCH (u:Url) DETACH DELETE u").await;
+        self.query_directly("MATCH (u:Url) DETACH DELETE u").await;
         self.cli(&self.world.home, "rebuild").await;
         self.assert_equal().await;
         assert_eq!(
@@ -342,15 +357,16 @@ impl Scene {
             2
         );
 
-        self.raw("MATCH (n) DETACH DELETE n").await;
+        self.query_directly("MATCH (n) DETACH DELETE n").await;
         self.cli(&self.world.home, "sync").await;
         self.assert_equal().await;
-        let text = "SHOW CONSTRAINTS YIELD name, properties WHERE name = 'asset_key' RETURN properties[0] + ' ' + properties[3] AS row";
-        assert_eq!(self.raw(text).await, ["org_id value"]);
+        let text = "SHOW CONSTRAINTS YIELD name, properties WHERE name = 'asset_key' RETURN \
+            properties[0] + ' ' + properties[3] AS row";
+        assert_eq!(self.query_directly(text).await, ["org_id value"]);
     }
 }
 
-fn known_fault() -> Value {
+fn cve_finding() -> Value {
     json!({
         "check": "known_vulnerability", "host": "acme.test", "asset": { "type": "domain", "value": "acme.test" },
         "instance": "CVE-2031-0001", "title": "A known fault", "severity": "high", "evidence": {},
@@ -359,8 +375,8 @@ fn known_fault() -> Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn neo4j_holds_what_sql_does_through_scans_triage_an_outage_and_a_rebuild() {
-    let Some(neo4j) = Engine::new("neo4j").await else {
+async fn neo4j_matches_sql_through_scans_triage_an_outage_and_a_rebuild() {
+    let Some(neo4j) = BackingService::new("neo4j").await else {
         return;
     };
     let mut world = World::new(&["www", "api"]).await;
@@ -379,12 +395,12 @@ async fn neo4j_holds_what_sql_does_through_scans_triage_an_outage_and_a_rebuild(
     .unwrap();
     world.service.orchestrator.supervise();
 
-    let mut scene = Scene { world, neo4j };
-    scene.it_follows_a_scan_and_what_people_say().await;
-    scene.cypher_only_reads_and_is_capped().await;
-    scene.it_catches_up_after_an_outage_during_a_scan().await;
-    scene.tenants_share_only_the_public_records().await;
-    scene.it_is_rebuilt().await;
+    let mut test = MirrorTest { world, neo4j };
+    test.follows_scans_and_triage().await;
+    test.cypher_only_reads_and_is_capped().await;
+    test.catches_up_after_an_outage_during_a_scan().await;
+    test.tenants_share_only_the_public_records().await;
+    test.can_be_rebuilt().await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -416,7 +432,7 @@ async fn without_neo4j_cypher_says_what_to_use_instead() {
     );
 }
 
-/// Invented, in MITRE's formats.
+/// Invented catalogues in MITRE's formats.
 const CWE: &str = r#"<?xml version="1.0"?><Weakness_Catalog Name="CWE" Date="2031-02-03"><Weaknesses>
 <Weakness ID="79" Name="Markup"></Weakness></Weaknesses></Weakness_Catalog>"#;
 const CAPEC: &str = r#"<?xml version="1.0"?><Attack_Pattern_Catalog Name="CAPEC" Date="2031-02-03"><Attack_Patterns>

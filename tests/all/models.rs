@@ -1,14 +1,15 @@
-//! The hooks in a run, with a stand-in for the model.
+//! The language model hooks, with a mock model.
 
 use serde_json::{Value, json};
 use vedette::loopback::{StubResponse, WebServer};
 
-use crate::support::{World, begins};
+use crate::support::{World, assert_starts_with};
 
-/// It knows each question by a fact that only that one has.
+/// Returns a world and its mock model, which recognises each prompt by a field that only that
+/// prompt has.
 async fn world() -> (World, WebServer) {
-    let model = WebServer::start(None, |asked| {
-        let request: Value = serde_json::from_slice(&asked.body).unwrap();
+    let model = WebServer::start(None, |received| {
+        let request: Value = serde_json::from_slice(&received.body).unwrap();
         let facts: Value = request["messages"][0]["content"]
             .as_str()
             .unwrap()
@@ -18,7 +19,12 @@ async fn world() -> (World, WebServer) {
         let answer = match () {
             () if has("description") => json!({ "max_pages": 7 }),
             () if has("document") => {
-                json!({ "include": ["shop.test", "bank.test"], "exclude": ["/admin"], "max_rate": 5, "other_rules": [] })
+                json!({
+                    "include": ["shop.test", "bank.test"],
+                    "exclude": ["/admin"],
+                    "max_rate": 5,
+                    "other_rules": []
+                })
             }
             () if has("signature") => json!({ "format": "none", "reachable": true }),
             () if has("header_names") => json!(90),
@@ -46,7 +52,7 @@ async fn world() -> (World, WebServer) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn hooks_act_only_behind_the_switch_and_a_doubted_finding_stays() {
+async fn hooks_run_only_when_enabled_and_a_doubted_finding_stays_open() {
     let (world, model) = world().await;
     let front = StubResponse::html("<a href=/first>1</a><a href=/docs/last>2</a>")
         .header("set-cookie", "cart=rO0ABXNyABFqYXZhLnV0aWwuSGFzaE1hcA");
@@ -58,7 +64,7 @@ async fn hooks_act_only_behind_the_switch_and_a_doubted_finding_stays() {
         );
     }
     let site = world.estate.site("acme.test");
-    begins(
+    assert_starts_with(
         world
             .refusal(
                 "update_settings",
@@ -121,11 +127,11 @@ async fn a_model_drafts_a_preset_and_a_scope_that_waits_for_approval() {
         "Test shop.test, at 5 requests a second, and keep out of /admin.",
     )
     .unwrap();
-    let said = world
+    let printed = world
         .home
         .cli(&["scope", "import", "acme", path.to_str().unwrap(), "--draft"])
         .await;
-    assert_eq!(said, "add shop.test\nexclude /admin\nmax_rate 5\n");
+    assert_eq!(printed, "add shop.test\nexclude /admin\nmax_rate 5\n");
     let project = world.call("get_project", json!({})).await;
     assert_eq!(
         json!([project["items"][0]["entry"], project["items"][0]["state"]]),

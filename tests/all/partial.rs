@@ -1,10 +1,11 @@
-//! One stage is run again: on the graph, on typed targets, on what is new, or to retest a finding.
+//! Partial runs, which repeat one stage: on the whole graph, on given targets, on new assets, or to
+//! retest a finding.
 
 use serde_json::json;
 use vedette::loopback::{StubResponse, WebServer};
 use vedette::model::Stage;
 
-use crate::support::{Provider, World, begins, column};
+use crate::support::{Provider, World, assert_starts_with, column};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_stage_runs_again_without_a_new_version_or_a_duplicate() {
@@ -29,14 +30,14 @@ async fn every_stage_runs_again_without_a_new_version_or_a_duplicate() {
     };
     let before = rows().await;
     for stage in Stage::ALL {
-        let asked = world.estate.web.connections();
-        let ended = world.partial(json!({ "stage": stage })).await;
+        let connections = world.estate.web.connections();
+        let ended = world.partial_scan(json!({ "stage": stage })).await;
         assert_eq!(
             (&ended["stage"], &ended["version"]),
             (&json!(stage), &json!(1))
         );
         assert_eq!(
-            world.estate.web.connections() > asked,
+            world.estate.web.connections() > connections,
             *stage >= Stage::Ports,
             "{stage}"
         );
@@ -45,7 +46,7 @@ async fn every_stage_runs_again_without_a_new_version_or_a_duplicate() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn each_stage_adds_what_is_its_own_and_removes_nothing() {
+async fn each_stage_adds_its_own_asset_type_and_removes_nothing() {
     let world = World::new(&["www", "dev"]).await;
     world.estate.set_page(
         "www.acme.test/",
@@ -72,13 +73,13 @@ async fn each_stage_adds_what_is_its_own_and_removes_nothing() {
                 .await
         };
         assert_eq!(count().await["total"], 0, "{stage}");
-        world.partial(json!({ "stage": stage })).await;
+        world.partial_scan(json!({ "stage": stage })).await;
         assert_ne!(count().await["total"], 0, "{stage}");
     }
     let finding = world.git_finding("www.acme.test").await;
     world.estate.set_names(&["www"], "");
     world.estate.expose_git("www.acme.test", false);
-    world.partial(json!({ "stage": "checks" })).await;
+    world.partial_scan(json!({ "stage": "checks" })).await;
     assert_eq!(
         world.values("subdomain").await,
         ["dev.acme.test", "www.acme.test"]
@@ -87,7 +88,7 @@ async fn each_stage_adds_what_is_its_own_and_removes_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_stage_archives_asks_the_archive() {
+async fn the_archives_stage_queries_the_web_archive() {
     let listed = std::sync::Arc::<parking_lot::Mutex<String>>::default();
     let served = listed.clone();
     let archive = WebServer::start(None, move |_| {
@@ -108,12 +109,12 @@ async fn the_stage_archives_asks_the_archive() {
         .filter(|id| *id != "wayback")
         .collect();
     world.set(json!({ "sources_off": others })).await;
-    world.partial(json!({ "stage": "archives" })).await;
+    world.partial_scan(json!({ "stage": "archives" })).await;
     assert!(world.values("path").await.contains(&page));
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_typed_target_must_be_in_scope() {
+async fn an_explicit_target_must_be_in_scope() {
     let world = World::new(&[]).await;
     world
         .call(
@@ -133,10 +134,10 @@ async fn a_typed_target_must_be_in_scope() {
         ("example.gov", "guardrail"),
     ] {
         let arguments = json!({ "stage": "sites", "targets": ["www.acme.test", target] });
-        begins(world.refusal("start_partial_recon", arguments).await, code);
+        assert_starts_with(world.refusal("start_partial_recon", arguments).await, code);
     }
     let blank = json!({ "stage": "sites", "targets": ["# nothing"] });
-    begins(
+    assert_starts_with(
         world.refusal("start_partial_recon", blank).await,
         "invalid_arguments",
     );
@@ -144,7 +145,7 @@ async fn a_typed_target_must_be_in_scope() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_typed_target_is_kept_as_the_users_and_no_other_host_is_touched() {
+async fn an_explicit_target_is_recorded_as_user_input_and_no_other_host_is_contacted() {
     let world = World::new(&["www", "ledger-7f3", "linked-9c1"]).await;
     world.scan().await;
     let link = format!(
@@ -156,7 +157,7 @@ async fn a_typed_target_is_kept_as_the_users_and_no_other_host_is_touched() {
         .set_page("ledger-7f3.acme.test/", Some(StubResponse::html(link)));
     let before = world.estate.web.requests().len();
     world
-        .partial(json!({ "stage": "checks", "targets": [" Ledger-7f3.acme.test "] }))
+        .partial_scan(json!({ "stage": "checks", "targets": [" Ledger-7f3.acme.test "] }))
         .await;
 
     let mut hosts: Vec<String> = world
@@ -164,15 +165,19 @@ async fn a_typed_target_is_kept_as_the_users_and_no_other_host_is_touched() {
         .web
         .requests()
         .drain(before..)
-        .map(|asked| asked.host)
+        .map(|request| request.host)
         .collect();
-    // A check asks the target's own machine for its bare address.
+    // One check requests the target's own server by its IP address.
     hosts.retain(|host| host != "127.0.0.1");
     hosts.dedup();
     assert_eq!(hosts, ["ledger-7f3.acme.test"]);
     for asset in ["ledger-7f3.acme.test", "linked-9c1.acme.test"] {
         let evidence = world.asset(asset).await["evidence"].take();
-        let typed = json!({ "type": "subdomain", "value": "ledger-7f3.acme.test", "found_by": "user_input" });
+        let typed = json!({
+            "type": "subdomain",
+            "value": "ledger-7f3.acme.test",
+            "found_by": "user_input"
+        });
         assert!(
             evidence.as_array().unwrap().contains(&typed),
             "{evidence:#}"
@@ -198,16 +203,16 @@ async fn since_version_looks_only_at_what_is_new() {
 
     let before = world.estate.requests("www.acme.test");
     world
-        .partial(json!({ "stage": "checks", "since_version": 1 }))
+        .partial_scan(json!({ "stage": "checks", "since_version": 1 }))
         .await;
     world.git_finding("api.acme.test").await;
     assert_eq!(world.estate.requests("www.acme.test"), before);
     let before = world.estate.web.connections();
     world
-        .partial(json!({ "stage": "checks", "since_version": 2 }))
+        .partial_scan(json!({ "stage": "checks", "since_version": 2 }))
         .await;
     assert_eq!(world.estate.web.connections(), before);
-    begins(
+    assert_starts_with(
         world
             .refusal(
                 "start_partial_recon",
@@ -270,8 +275,8 @@ async fn a_retest_fixes_a_finding_only_when_its_check_passes() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn twelve_run_at_once_and_never_beside_a_full_run() {
-    let (world, provider) = World::held(&["late-1"]).await;
+async fn twelve_partial_runs_can_overlap_but_never_with_a_full_run() {
+    let (world, provider) = World::with_blocked_source(&["late-1"]).await;
     let sources = json!({ "stage": "sources" });
     let mut runs = Vec::new();
     for _ in 0..12 {
@@ -281,11 +286,11 @@ async fn twelve_run_at_once_and_never_beside_a_full_run() {
         column(&world.call("list_runs", json!({})).await, "state"),
         ["running"; 12]
     );
-    begins(
+    assert_starts_with(
         world.refusal("start_partial_recon", sources.clone()).await,
         "busy: 12 partial runs",
     );
-    begins(world.refusal("start_recon", json!({})).await, "busy");
+    assert_starts_with(world.refusal("start_recon", json!({})).await, "busy");
     provider.release(&["late-1"]);
     for run in &runs {
         assert_eq!(world.wait(run).await["state"], "completed");
@@ -297,11 +302,11 @@ async fn twelve_run_at_once_and_never_beside_a_full_run() {
 
     provider.hold();
     let full = world.call("start_recon", json!({})).await;
-    begins(
+    assert_starts_with(
         world.refusal("start_partial_recon", sources.clone()).await,
         "busy",
     );
     world.call("pause_recon", json!({})).await;
-    world.until(&full, "state", "paused").await;
-    begins(world.refusal("start_partial_recon", sources).await, "busy");
+    world.wait_for_status(&full, "state", "paused").await;
+    assert_starts_with(world.refusal("start_partial_recon", sources).await, "busy");
 }

@@ -1,4 +1,4 @@
-//! A home moves from SQLite to PostgreSQL, and the two give the same answers.
+//! Moving a home from SQLite to PostgreSQL, and behaviour that must match on both databases.
 
 use std::collections::BTreeMap;
 use std::process::Output;
@@ -9,38 +9,38 @@ use vedette::loopback::StubResponse;
 use vedette::service::{Caller, Service};
 use vedette::settings::{Config, Overrides};
 
-use crate::support::{Engine, Estate, Home, World, eventually};
+use crate::support::{BackingService, Estate, Home, World, eventually};
 
 /// A home on SQLite, whichever database the other tests use, and an empty PostgreSQL.
-struct Removal {
+struct Migration {
     estate: Estate,
     home: Home,
-    postgres: Engine,
+    postgres: BackingService,
 }
 
-impl Removal {
+impl Migration {
     async fn new() -> Option<Self> {
-        let postgres = Engine::new("postgres").await?;
+        let postgres = BackingService::new("postgres").await?;
         let estate = Estate::new(&["www", "api"]).await;
         let home = Home::new(&format!("start_interval = 0\n{}", estate.toml())).await;
-        let removal = Self {
+        let migration = Self {
             estate,
             home,
             postgres,
         };
-        removal.on_sqlite(&["project", "create", "acme"]).await;
-        removal
+        migration.on_sqlite(&["project", "create", "acme"]).await;
+        migration
             .on_sqlite(&["scope", "add", "acme", "acme.test", "*.acme.test"])
             .await;
-        removal
+        migration
             .on_sqlite(&[
                 "scope",
                 "exclude",
                 "acme",
-                &removal.estate.fence().join(" "),
+                &migration.estate.other_port_exclusions().join(" "),
             ])
             .await;
-        Some(removal)
+        Some(migration)
     }
 
     async fn cli(&self, database_url: &str, arguments: &[&str]) -> Output {
@@ -53,11 +53,11 @@ impl Removal {
     }
 
     async fn on_sqlite(&self, arguments: &[&str]) -> String {
-        printed(self.cli("", arguments).await)
+        stdout_of(self.cli("", arguments).await)
     }
 
     async fn on_postgres(&self, arguments: &[&str]) -> String {
-        printed(self.cli(&self.postgres.url, arguments).await)
+        stdout_of(self.cli(&self.postgres.url, arguments).await)
     }
 
     async fn refusal(&self) -> String {
@@ -76,7 +76,7 @@ impl Removal {
     }
 }
 
-fn printed(output: Output) -> String {
+fn stdout_of(output: Output) -> String {
     assert!(
         output.status.success(),
         "{}",
@@ -92,10 +92,12 @@ async fn run(database: &mut AnyConnection, sql: &str) {
         .unwrap();
 }
 
-/// By table, its columns with their types, as PostgreSQL's own catalogue has them.
+/// Returns each table's columns and their types, from PostgreSQL's own catalogue.
 async fn schema(postgres: &mut AnyConnection) -> BTreeMap<String, Vec<(String, String)>> {
-    let sql = "SELECT table_name::text, column_name::text, data_type::text FROM information_schema.columns
-        WHERE table_schema = 'public' AND table_name <> '_sqlx_migrations' ORDER BY ordinal_position";
+    let sql = "SELECT table_name::text, column_name::text, data_type::text FROM \
+        information_schema.columns
+        WHERE table_schema = 'public' AND table_name <> '_sqlx_migrations' ORDER BY \
+        ordinal_position";
     let mut tables = BTreeMap::<String, Vec<_>>::new();
     for row in sqlx::query(sql).fetch_all(postgres).await.unwrap() {
         tables
@@ -129,43 +131,43 @@ async fn rows(
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_moved_home_gives_the_same_answers_and_scans_on() {
-    let Some(removal) = Removal::new().await else {
+async fn a_moved_home_gives_the_same_results_and_can_still_scan() {
+    let Some(migration) = Migration::new().await else {
         return;
     };
     let scan = ["scan", "acme.test", "--project", "acme", "--yes"];
-    removal.estate.expose_git("www.acme.test", true);
-    removal.on_sqlite(&scan).await;
-    let questions = [
+    migration.estate.expose_git("www.acme.test", true);
+    migration.on_sqlite(&scan).await;
+    let commands = [
         ["assets", "acme", "--json"],
         ["findings", "acme", "--json"],
         ["runs", "acme", "--json"],
     ];
-    removal.on_postgres(&["move-to-postgres"]).await;
-    for question in questions {
+    migration.on_postgres(&["move-to-postgres"]).await;
+    for command in commands {
         assert_eq!(
-            removal.on_postgres(&question).await,
-            removal.on_sqlite(&question).await
+            migration.on_postgres(&command).await,
+            migration.on_sqlite(&command).await
         );
     }
     assert!(
-        removal
-            .on_postgres(&questions[1])
+        migration
+            .on_postgres(&commands[1])
             .await
             .contains("exposed_git")
     );
 
-    removal.estate.set_names(&["www"], "");
-    removal.on_postgres(&scan).await;
+    migration.estate.set_names(&["www"], "");
+    migration.on_postgres(&scan).await;
     assert_eq!(
-        removal
+        migration
             .on_postgres(&["assets", "acme", "--type", "subdomain"])
             .await,
         "www.acme.test\n"
     );
-    assert!(removal.refusal().await.contains("already holds data"));
+    assert!(migration.refusal().await.contains("already holds data"));
     assert!(
-        removal
+        migration
             .on_postgres(&["diff", "acme"])
             .await
             .contains("api.acme.test")
@@ -173,23 +175,23 @@ async fn a_moved_home_gives_the_same_answers_and_scans_on() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_move_takes_every_cell_of_every_table_or_nothing() {
-    let Some(removal) = Removal::new().await else {
+async fn a_move_copies_every_cell_of_every_table_or_nothing() {
+    let Some(migration) = Migration::new().await else {
         return;
     };
     let config = Config {
-        database_url: Some(removal.postgres.url.clone()),
-        ..removal.home.config()
+        database_url: Some(migration.postgres.url.clone()),
+        ..migration.home.config()
     };
     vedette::store::Store::open(&config)
         .await
         .unwrap()
         .close()
         .await;
-    let (mut sqlite, mut postgres) = removal.databases().await;
+    let (mut sqlite, mut postgres) = migration.databases().await;
     let tables = schema(&mut postgres).await;
     assert!(tables.len() > 15);
-    // No table is left empty, so none can be missed unseen.
+    // Every table gets a row, so that a table which the move skips is noticed.
     for (table, columns) in &tables {
         let cell = |(name, kind): &(String, String)| match kind.as_str() {
             "text" => format!("'{name}, \"quoted\"\r\n\\.\n\\N \t''Zoë'' 🦀'"),
@@ -204,14 +206,14 @@ async fn a_move_takes_every_cell_of_every_table_or_nothing() {
     }
 
     run(&mut sqlite, "UPDATE leases SET expires_at = 9000000000000").await;
-    assert!(removal.refusal().await.contains("a run is under way"));
-    // SQLite takes a word for a number, and PostgreSQL does not.
+    assert!(migration.refusal().await.contains("a run is under way"));
+    // SQLite accepts text in an integer column and PostgreSQL does not, so this move fails.
     run(
         &mut sqlite,
         "UPDATE leases SET expires_at = 0; UPDATE handouts SET task_key = 'word'",
     )
     .await;
-    let refusal = removal.refusal().await;
+    let refusal = migration.refusal().await;
     assert!(
         refusal.contains("nothing was moved") && refusal.contains("handouts"),
         "{refusal}"
@@ -225,7 +227,7 @@ async fn a_move_takes_every_cell_of_every_table_or_nothing() {
     }
 
     run(&mut sqlite, "UPDATE handouts SET task_key = 1, report = ''").await;
-    removal.on_postgres(&["move-to-postgres"]).await;
+    migration.on_postgres(&["move-to-postgres"]).await;
     for (table, columns) in &tables {
         assert_eq!(
             rows(&mut postgres, table, columns).await,
@@ -236,7 +238,7 @@ async fn a_move_takes_every_cell_of_every_table_or_nothing() {
 }
 
 #[tokio::test]
-async fn a_move_says_what_it_lacks() {
+async fn a_move_names_the_missing_setting() {
     let home = Home::new("").await;
     for (url, advice) in [
         ("", "set VEDETTE_DATABASE_URL"),
@@ -254,7 +256,7 @@ async fn a_move_says_what_it_lacks() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn either_database_sorts_by_bytes_and_outlasts_a_path_too_long_to_index() {
+async fn both_databases_sort_by_bytes_and_survive_a_path_too_long_to_index() {
     let world = World::new(&["www"]).await;
     let words = (0..900).map(|n: u32| hex::encode(&openssl::sha::sha256(&n.to_be_bytes())[..3]));
     let letters = |word: String| {
@@ -306,7 +308,7 @@ async fn either_database_sorts_by_bytes_and_outlasts_a_path_too_long_to_index() 
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn starts_at_once_in_several_projects_keep_to_max_runs() {
+async fn concurrent_starts_in_several_projects_respect_max_runs() {
     let world = World::with_config("max_runs = 1", &[]).await;
     let names = ["one", "two", "three", "four"];
     for name in names {

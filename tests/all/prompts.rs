@@ -1,24 +1,27 @@
-//! Prompts, resources and completion, over stdio.
+//! MCP prompts, resources and argument completion, over stdio.
 
 use serde_json::{Value, json};
 
 use crate::support::{Mcp, World};
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_client_gets_prompts_resources_and_names_as_far_as_its_scopes_go() {
+async fn prompts_resources_and_completions_are_served_within_token_scopes() {
     let world = World::new(&[]).await;
     let summary = json!({ "uri": "vedette://projects/acme/summary" });
-    let typed = json!({ "ref": { "type": "ref/prompt", "name": "triage" }, "argument": { "name": "project", "value": "AC" } });
+    let typed = json!({
+        "ref": { "type": "ref/prompt", "name": "triage" },
+        "argument": { "name": "project", "value": "AC" }
+    });
     let mut mcp = Mcp::start(&world.home, &[]).await;
     assert_eq!(
-        mcp.ask("prompts/list", json!({})).await["result"]["prompts"]
+        mcp.request("prompts/list", json!({})).await["result"]["prompts"]
             .as_array()
             .unwrap()
             .len(),
         6
     );
     let prompt = mcp
-        .ask(
+        .request(
             "prompts/get",
             json!({ "name": "triage", "arguments": { "project": "acme" } }),
         )
@@ -30,7 +33,7 @@ async fn a_client_gets_prompts_resources_and_names_as_far_as_its_scopes_go() {
             .contains("project `acme`"),
         "{prompt}"
     );
-    let listed = mcp.ask("resources/list", json!({})).await["result"]["resources"].to_string();
+    let listed = mcp.request("resources/list", json!({})).await["result"]["resources"].to_string();
     assert!(
         ["graph", "checks", "projects/acme/summary"]
             .iter()
@@ -41,7 +44,7 @@ async fn a_client_gets_prompts_resources_and_names_as_far_as_its_scopes_go() {
         ("vedette://checks", "- `exposed_git` (high): "),
         ("vedette://checks/exposed_git", "- Remedy: "),
     ] {
-        let read = mcp.ask("resources/read", json!({ "uri": uri })).await;
+        let read = mcp.request("resources/read", json!({ "uri": uri })).await;
         let text = read["result"]["contents"][0]["text"].as_str().unwrap();
         assert!(text.contains(part) && text.len() < 10_000, "{text}");
     }
@@ -52,36 +55,39 @@ async fn a_client_gets_prompts_resources_and_names_as_far_as_its_scopes_go() {
         "file:///etc/hosts",
     ] {
         assert!(
-            mcp.ask("resources/read", json!({ "uri": uri })).await["error"].is_object(),
+            mcp.request("resources/read", json!({ "uri": uri })).await["error"].is_object(),
             "{uri}"
         );
     }
     let text =
-        mcp.ask("resources/read", summary.clone()).await["result"]["contents"][0]["text"].take();
+        mcp.request("resources/read", summary.clone()).await["result"]["contents"][0]["text"]
+            .take();
     assert_eq!(
         text.as_str().unwrap().parse::<Value>().unwrap(),
         world.call("graph_summary", json!({})).await
     );
     assert_eq!(
-        mcp.ask("completion/complete", typed.clone()).await["result"]["completion"]["values"],
+        mcp.request("completion/complete", typed.clone()).await["result"]["completion"]["values"],
         json!(["acme"])
     );
 
-    let mut blind = Mcp::start(&world.home, &["--scopes", "recon:scan"]).await;
+    let mut without_read_scope = Mcp::start(&world.home, &["--scopes", "recon:scan"]).await;
     assert!(
-        blind.ask("resources/read", summary).await["error"]["message"]
+        without_read_scope.request("resources/read", summary).await["error"]["message"]
             .as_str()
             .unwrap()
             .starts_with("forbidden")
     );
     assert_eq!(
-        blind.ask("completion/complete", typed).await["result"]["completion"]["values"],
+        without_read_scope
+            .request("completion/complete", typed)
+            .await["result"]["completion"]["values"],
         json!([])
     );
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_arguments_that_prompts_have_are_completed() {
+async fn prompt_arguments_are_completed() {
     let world = World::new(&["dev"]).await;
     world.estate.expose_git("dev.acme.test", true);
     world.scan().await;
@@ -90,7 +96,7 @@ async fn the_arguments_that_prompts_have_are_completed() {
         .await;
     let finding = world.git_finding("dev.acme.test").await;
     let mut mcp = Mcp::start(&world.home, &[]).await;
-    let prompts = mcp.ask("prompts/list", json!({})).await["result"]["prompts"].take();
+    let prompts = mcp.request("prompts/list", json!({})).await["result"]["prompts"].take();
     for (prompt, argument, typed, expected) in [
         (
             "map_surface",
@@ -125,13 +131,14 @@ async fn the_arguments_that_prompts_have_are_completed() {
                 .any(|it| it["name"] == argument),
             "{listed}"
         );
-        let asked = json!({
+        let request = json!({
             "ref": { "type": "ref/prompt", "name": prompt },
             "argument": { "name": argument, "value": typed },
             "context": { "arguments": { "project": "acme" } },
         });
-        let mut values =
-            mcp.ask("completion/complete", asked).await["result"]["completion"]["values"].take();
+        let mut values = mcp.request("completion/complete", request).await["result"]["completion"]
+            ["values"]
+            .take();
         values.as_array_mut().unwrap().sort_by_key(Value::to_string);
         assert_eq!(values, expected);
     }

@@ -1,20 +1,20 @@
-//! Runs that wait their turn, and runs that start by the clock.
+//! Queued runs and scheduled runs.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use vedette::orchestrator::Schedule;
 
-use crate::support::{Provider, World, begins, column, eventually};
+use crate::support::{Provider, World, assert_starts_with, column, eventually};
 
-/// Stands in for the passing of time: the schedule was due three days ago.
-async fn make_overdue(world: &World, made: &Value) {
+/// Simulates the passing of time by making the schedule due three days ago.
+async fn make_overdue(world: &World, created: &Value) {
     let (mut tx, project) = world
         .service
         .store()
         .lock_project(world.project.id())
         .await
         .unwrap();
-    let (owner, id) = ((&project).into(), made["schedule"].as_str().unwrap());
+    let (owner, id) = ((&project).into(), created["schedule"].as_str().unwrap());
     let schedule: Schedule = tx.document(&owner, id).await.unwrap().unwrap();
     let next_at = Timestamp::now() - SignedDuration::from_hours(72);
     tx.put_document(
@@ -34,7 +34,7 @@ async fn schedules(world: &World) -> Value {
     world.call("get_project", json!({})).await["schedules"].take()
 }
 
-/// The newest run, once there are this many.
+/// Waits until there are `count` runs, and returns the newest.
 async fn nth_run(world: &World, count: usize) -> Value {
     eventually("the run was made", async || {
         world.call("list_runs", json!({})).await["total"] == count
@@ -49,13 +49,13 @@ fn time(value: &Value) -> Timestamp {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn queued_runs_start_by_priority_and_then_by_age() {
-    let (world, provider) = World::held(&[]).await;
+    let (world, provider) = World::with_blocked_source(&[]).await;
     world
         .set(json!({ "stages_off": ["guess", "ports", "sites"] }))
         .await;
     world.service.orchestrator.supervise();
-    world.start_held().await;
-    begins(world.refusal("start_recon", json!({})).await, "busy");
+    world.start_blocked_run().await;
+    assert_starts_with(world.refusal("start_recon", json!({})).await, "busy");
     let mut queued = Vec::new();
     for priority in [-10, 5, 5, 10, 10] {
         let run = world
@@ -85,7 +85,7 @@ async fn queued_runs_start_by_priority_and_then_by_age() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_run_waits_while_the_server_has_as_many_as_it_takes() {
+async fn a_run_is_queued_while_the_server_is_at_max_runs() {
     let provider = Provider::new().await;
     let world = World::with_config(&format!("max_runs = 1\n{}", provider.toml()), &[]).await;
     world
@@ -99,10 +99,10 @@ async fn a_run_waits_while_the_server_has_as_many_as_it_takes() {
         .cli(&["scope", "add", "second", "acme.test"])
         .await;
     world.service.orchestrator.supervise();
-    world.start_held().await;
+    world.start_blocked_run().await;
 
     let second = json!({ "project": "second" });
-    begins(
+    assert_starts_with(
         world.refusal("start_recon", second.clone()).await,
         "busy: 1 full runs",
     );
@@ -121,14 +121,16 @@ async fn a_run_waits_while_the_server_has_as_many_as_it_takes() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_queued_run_needs_review_after_the_settings_change() {
-    let (world, provider) = World::held(&[]).await;
+    let (world, provider) = World::with_blocked_source(&[]).await;
     world.service.orchestrator.supervise();
-    let first = world.start_held().await;
+    let first = world.start_blocked_run().await;
     let queued = world.call("start_recon", json!({ "queue": true })).await;
     world
         .call("update_settings", json!({ "settings": { "max_pages": 3 } }))
         .await;
-    world.until(&queued, "cause", "needs_review").await;
+    world
+        .wait_for_status(&queued, "cause", "needs_review")
+        .await;
     provider.release(&[]);
     world.wait(&first).await;
 
@@ -141,9 +143,9 @@ async fn a_queued_run_needs_review_after_the_settings_change() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_queued_run_fails_if_its_scope_is_gone_by_its_turn() {
-    let (world, provider) = World::held(&[]).await;
+    let (world, provider) = World::with_blocked_source(&[]).await;
     world.service.orchestrator.supervise();
-    world.start_held().await;
+    world.start_blocked_run().await;
     let queued = world.call("start_recon", json!({ "queue": true })).await;
     world
         .call("update_scope", json!({ "exclude": ["acme.test"] }))
@@ -165,24 +167,24 @@ async fn a_schedule_for_one_time_fires_once() {
         json!({ "cron": "daily" }),
         json!({}),
     ] {
-        begins(
+        assert_starts_with(
             world.refusal("schedule_recon", wrong).await,
             "invalid_arguments",
         );
     }
-    let made = world
+    let created = world
         .call(
             "schedule_recon",
             json!({ "at": "2099-07-01T09:00", "time_zone": "Europe/Berlin" }),
         )
         .await;
-    assert_eq!(made["schedules"][0]["next_at"], "2099-07-01T07:00:00Z");
-    make_overdue(&world, &made).await;
+    assert_eq!(created["schedules"][0]["next_at"], "2099-07-01T07:00:00Z");
+    make_overdue(&world, &created).await;
     world.service.orchestrator.supervise();
     let ended = world.wait(&nth_run(&world, 1).await).await;
     assert_eq!(
         (&ended["state"], &ended["started_by"]),
-        (&json!("completed"), &made["schedule"])
+        (&json!("completed"), &created["schedule"])
     );
     assert_eq!(schedules(&world).await, json!([]));
 }
@@ -190,13 +192,13 @@ async fn a_schedule_for_one_time_fires_once() {
 #[tokio::test(flavor = "multi_thread")]
 async fn missed_runs_collapse_into_one_however_many_servers_are_up() {
     let world = World::new(&[]).await;
-    let made = world
+    let created = world
         .call("schedule_recon", json!({ "every_minutes": 60 }))
         .await;
     let other = vedette::service::Service::open(world.home.config())
         .await
         .unwrap();
-    make_overdue(&world, &made).await;
+    make_overdue(&world, &created).await;
     let woken = vedette::model::now();
     [&world.service, &other]
         .iter()
@@ -209,23 +211,23 @@ async fn missed_runs_collapse_into_one_however_many_servers_are_up() {
     assert_eq!(world.call("list_runs", json!({})).await["total"], 1);
     assert_eq!(
         world
-            .call("schedule_recon", json!({ "remove": made["schedule"] }))
+            .call("schedule_recon", json!({ "remove": created["schedule"] }))
             .await["schedules"],
         json!([])
     );
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_dead_scope_pauses_a_schedule_until_it_lives_again() {
+async fn an_empty_scope_pauses_a_schedule_until_the_scope_is_restored() {
     let world = World::new(&[]).await;
     world.service.orchestrator.supervise();
-    let made = world
+    let created = world
         .call("schedule_recon", json!({ "every_minutes": 60 }))
         .await;
     world
         .call("update_scope", json!({ "exclude": ["acme.test"] }))
         .await;
-    make_overdue(&world, &made).await;
+    make_overdue(&world, &created).await;
     eventually("it is paused", async || {
         schedules(&world).await[0]["paused"].is_string()
     })
@@ -242,7 +244,7 @@ async fn a_dead_scope_pauses_a_schedule_until_it_lives_again() {
         .home
         .cli(&["scope", "lift", "acme", "acme.test"])
         .await;
-    make_overdue(&world, &made).await;
+    make_overdue(&world, &created).await;
     assert_eq!(
         world.wait(&nth_run(&world, 1).await).await["state"],
         "completed"
@@ -251,22 +253,24 @@ async fn a_dead_scope_pauses_a_schedule_until_it_lives_again() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_review_that_nobody_gives_does_not_end_a_schedule() {
-    let (world, provider) = World::held(&[]).await;
+async fn an_unreviewed_run_does_not_block_its_schedule() {
+    let (world, provider) = World::with_blocked_source(&[]).await;
     world.service.orchestrator.supervise();
-    world.start_held().await;
-    let made = world
+    world.start_blocked_run().await;
+    let created = world
         .call("schedule_recon", json!({ "every_minutes": 60 }))
         .await;
-    make_overdue(&world, &made).await;
+    make_overdue(&world, &created).await;
     let scheduled = nth_run(&world, 2).await;
     world
         .call("update_settings", json!({ "settings": { "max_pages": 3 } }))
         .await;
-    world.until(&scheduled, "cause", "needs_review").await;
+    world
+        .wait_for_status(&scheduled, "cause", "needs_review")
+        .await;
 
     provider.release(&[]);
-    make_overdue(&world, &made).await;
+    make_overdue(&world, &created).await;
     world.wait(&scheduled).await;
     assert_eq!(
         column(&world.call("list_runs", json!({})).await, "state"),

@@ -1,4 +1,5 @@
-//! No answer is not "gone": an asset is removed, and a finding fixed, only on evidence.
+//! An asset is removed, and a finding is fixed, only on evidence. A missing response is not
+//! evidence.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,7 +10,7 @@ use vedette::scope::list;
 
 use crate::support::{World, column};
 
-/// `www` and `dev` scanned once, and the finding on `dev`.
+/// Returns a world in which `www` and `dev` were scanned once, and the finding on `dev`.
 async fn scanned() -> (World, Value) {
     let world = World::new(&["www", "dev"]).await;
     world.estate.set_page(
@@ -40,7 +41,7 @@ async fn assert_carried_forward(world: &World, finding: &Value) {
     );
 }
 
-fn is_held(status: &Value) -> bool {
+fn has_held_removals(status: &Value) -> bool {
     status["coverage"]["gaps"]
         .as_array()
         .unwrap()
@@ -49,7 +50,7 @@ fn is_held(status: &Value) -> bool {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_name_that_no_longer_exists_goes_with_all_that_was_on_it() {
+async fn a_name_that_no_longer_exists_is_removed_with_its_assets() {
     let (world, finding) = scanned().await;
     world.estate.set_names(&["www"], "");
     world.scan().await;
@@ -117,7 +118,7 @@ async fn a_failing_server_fixes_nothing_and_a_closed_port_does() {
     let world = World::new(&[]).await;
     let failing = Arc::new(AtomicBool::new(false));
     let is_failing = failing.clone();
-    let second = WebServer::start(None, move |asked| match asked.path.as_str() {
+    let second = WebServer::start(None, move |request| match request.path.as_str() {
         _ if is_failing.load(Ordering::Relaxed) => {
             StubResponse::new(502, "text/html", "<title>Bad Gateway</title>")
         }
@@ -131,7 +132,7 @@ async fn a_failing_server_fixes_nothing_and_a_closed_port_does() {
     let second = second.await.unwrap();
     let ports = [world.estate.web.port, second.port];
     let (old, new) = (
-        list::parse_all(&world.estate.fence()).unwrap(),
+        list::parse_all(&world.estate.other_port_exclusions()).unwrap(),
         list::parse_all(&loopback::exclude_other_ports(&ports)).unwrap(),
     );
     world
@@ -153,7 +154,7 @@ async fn a_failing_server_fixes_nothing_and_a_closed_port_does() {
         (&json!("new"), &json!("unconfirmed"))
     );
 
-    // Bound, so that no other program gets the port, but not listening.
+    // The port stays bound, so that no other program gets it, but nothing listens on it.
     drop(second);
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
     closed.set_reuseaddr(true).unwrap();
@@ -196,7 +197,7 @@ async fn a_narrower_preset_removes_nothing_that_it_did_not_look_at() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn what_is_excluded_is_not_thereby_gone() {
+async fn excluding_an_asset_does_not_remove_it() {
     let (world, finding) = scanned().await;
     world
         .call("update_scope", json!({ "exclude": ["/.git", "/about"] }))
@@ -211,20 +212,22 @@ async fn what_is_excluded_is_not_thereby_gone() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn what_other_resolvers_do_not_know_is_not_gone() {
+async fn changing_resolvers_does_not_remove_names_that_they_do_not_know() {
     let (world, finding) = scanned().await;
-    let outside = DnsServer::start("acme.test A 127.0.0.1\nwww.acme.test A 127.0.0.1")
+    let other_resolver = DnsServer::start("acme.test A 127.0.0.1\nwww.acme.test A 127.0.0.1")
         .await
         .unwrap();
-    world.set(json!({ "resolvers": [outside.address] })).await;
-    assert!(is_held(&world.scan().await));
+    world
+        .set(json!({ "resolvers": [other_resolver.address] }))
+        .await;
+    assert!(has_held_removals(&world.scan().await));
     assert_carried_forward(&world, &finding).await;
-    world.partial(json!({ "findings": [finding] })).await;
+    world.partial_scan(json!({ "findings": [finding] })).await;
     assert_carried_forward(&world, &finding).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn most_of_an_estate_does_not_go_at_once_however_often_it_seems_to() {
+async fn a_mass_removal_is_held_however_often_it_repeats() {
     let world = World::new(&["www", "dev", "api", "mail", "admin"]).await;
     world.estate.expose_git("dev.acme.test", true);
     world.scan().await;
@@ -233,10 +236,10 @@ async fn most_of_an_estate_does_not_go_at_once_however_often_it_seems_to() {
         world.git_finding("dev.acme.test").await,
     );
     world.estate.set_names(&[], "");
-    assert!(is_held(&world.scan().await));
+    assert!(has_held_removals(&world.scan().await));
     assert_carried_forward(&world, &finding).await;
     for _ in 0..4 {
-        assert!(is_held(&world.scan().await));
+        assert!(has_held_removals(&world.scan().await));
     }
     assert_eq!(
         column(
@@ -252,13 +255,13 @@ async fn most_of_an_estate_does_not_go_at_once_however_often_it_seems_to() {
     );
     assert_eq!(world.finding(&finding).await["status"], "new");
 
-    // What is still in sight is not held up by that for ever.
+    // The held removals do not block fixes on hosts that are still reachable.
     world.estate.expose_git("acme.test", true);
     world.scan().await;
-    let in_sight = world.git_finding("acme.test").await;
+    let reachable_finding = world.git_finding("acme.test").await;
     world.estate.expose_git("acme.test", false);
     world.scan().await;
-    assert_eq!(world.finding(&in_sight).await["status"], "fixed");
+    assert_eq!(world.finding(&reachable_finding).await["status"], "fixed");
     assert_eq!(
         (
             world.values("subdomain").await,
@@ -269,7 +272,7 @@ async fn most_of_an_estate_does_not_go_at_once_however_often_it_seems_to() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_asset_that_someone_judged_goes_stale_with_its_notes() {
+async fn an_annotated_asset_goes_stale_and_keeps_its_notes() {
     let (world, finding) = scanned().await;
     world
         .call(

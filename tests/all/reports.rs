@@ -13,8 +13,8 @@ async fn markdown(world: &World, flags: &[&str]) -> String {
         .await
 }
 
-/// From a heading to the next of its rank or above.
-fn part<'a>(report: &'a str, heading: &str) -> &'a str {
+/// Returns the text from a heading to the next heading of the same or a higher level.
+fn section<'a>(report: &'a str, heading: &str) -> &'a str {
     let rest = report
         .split_once(heading)
         .unwrap_or_else(|| panic!("there is no `{heading}` in\n{report}"))
@@ -33,7 +33,7 @@ async fn a_report_ranks_findings_and_tells_what_changed_and_what_was_missed() {
     let world = World::new(&["www", "dev", "old"]).await;
     let unscanned = markdown(&world, &[]).await;
     assert!(
-        part(&unscanned, "## Summary").contains("no evidence that the estate is sound"),
+        section(&unscanned, "## Summary").contains("no evidence that the estate is sound"),
         "{unscanned}"
     );
 
@@ -48,26 +48,27 @@ async fn a_report_ranks_findings_and_tells_what_changed_and_what_was_missed() {
         )),
         "{first}"
     );
-    let worst = part(&first, "### 1. A Git repository can be downloaded");
+    let worst = section(&first, "### 1. A Git repository can be downloaded");
     let remedy = vedette::checks::named("exposed_git").unwrap().remedy;
-    for told in [
+    for expected in [
         remedy,
         &format!("`{}/.git/HEAD`", world.estate.site("www.acme.test")),
         "dev.acme.test",
         "CWE-",
     ] {
-        assert!(worst.contains(told), "{told}: {worst}");
+        assert!(worst.contains(expected), "{expected}: {worst}");
     }
-    assert!(part(&first, "## What changed").contains("no earlier scan"));
+    assert!(section(&first, "## What changed").contains("no earlier scan"));
     assert!(
-        part(&first, "## What was not covered").contains("Vulnerability data that was missing (1)")
+        section(&first, "## What was not covered")
+            .contains("Vulnerability data that was missing (1)")
     );
     assert!(
         !first.contains("vedette feeds update") && !first.contains("port:1-"),
         "{first}"
     );
     assert!(
-        part(&markdown(&world, &["--max-listed", "1"]).await, "### 1. ").contains("And 1 more.")
+        section(&markdown(&world, &["--max-listed", "1"]).await, "### 1. ").contains("And 1 more.")
     );
 
     world.estate.set_names(&["www", "dev", "api"], "");
@@ -82,11 +83,14 @@ async fn a_report_ranks_findings_and_tells_what_changed_and_what_was_missed() {
         ("### Assets that are gone (2)", "old"),
     ] {
         assert!(
-            part(&second, heading).contains(&format!("{host}.acme.test")),
+            section(&second, heading).contains(&format!("{host}.acme.test")),
             "{heading}: {second}"
         );
     }
-    assert_eq!(part(&second, "## Findings").matches("*(New)*").count(), 1);
+    assert_eq!(
+        section(&second, "## Findings").matches("*(New)*").count(),
+        1
+    );
     assert!(
         second.contains("below high severity are left out") && !second.contains("### 2. "),
         "{second}"
@@ -142,7 +146,11 @@ async fn a_report_follows_triage_and_says_what_it_leaves_out() {
             )
             .await;
     }
-    let accepted = json!({ "findings": [world.git_finding("dev.acme.test").await], "status": "accepted_risk", "reason": "r" });
+    let accepted = json!({
+        "findings": [world.git_finding("dev.acme.test").await],
+        "status": "accepted_risk",
+        "reason": "r"
+    });
     world.call("update_findings", accepted).await;
 
     let report = markdown(&world, &[]).await;
@@ -155,8 +163,8 @@ async fn a_report_follows_triage_and_says_what_it_leaves_out() {
     };
     assert_eq!(
         (
-            hosts(part(&report, "### 1. ")),
-            hosts(part(&report, "### Accepted risks"))
+            hosts(section(&report, "### 1. ")),
+            hosts(section(&report, "### Accepted risks"))
         ),
         (vec!["www"], vec!["dev"])
     );
@@ -172,21 +180,28 @@ async fn a_report_follows_triage_and_says_what_it_leaves_out() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn hostile_text_stays_text_in_both_formats() {
+async fn hostile_text_is_escaped_in_both_formats() {
     let world = World::new(&["www"]).await;
     world.scan().await;
-    let title = "&lt;/code&gt;&lt;script&gt;alert(1)&lt;/script&gt; ` ![x](https://evil.test/a.png) \u{202e}";
+    let title = "&lt;/code&gt;&lt;script&gt;alert(1)&lt;/script&gt; ` \
+        ![x](https://evil.test/a.png) \u{202e}";
     world.estate.set_page(
         "www.acme.test/",
         Some(StubResponse::html(format!("<title>{title}</title>"))),
     );
     world.scan().await;
-    let hit = json!({
+    let nuclei_result = json!({
         "template-id": "odd", "type": "http", "matched-at": world.estate.site("www.acme.test"),
-        "info": { "name": "<img src=x onerror=alert(2)>\n# [go](javascript:alert(3)) | `", "severity": "critical" },
+        "info": {
+            "name": "<img src=x onerror=alert(2)>\n# [go](javascript:alert(3)) | `",
+            "severity": "critical"
+        },
     });
     world
-        .call("import_results", json!({ "content": hit.to_string() }))
+        .call(
+            "import_results",
+            json!({ "content": nuclei_result.to_string() }),
+        )
         .await;
 
     let file = world.home.path().join("report.HTML");
@@ -221,13 +236,13 @@ async fn hostile_text_stays_text_in_both_formats() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_agent_reads_the_report_as_far_as_its_scopes_go() {
+async fn an_agent_reads_the_report_only_with_the_read_scope() {
     let world = World::new(&["www"]).await;
     world.estate.expose_git("www.acme.test", true);
     world.scan().await;
     let mut mcp = Mcp::start(&world.home, &["--read-only"]).await;
     let templates =
-        mcp.ask("resources/templates/list", json!({})).await["result"]["resourceTemplates"]
+        mcp.request("resources/templates/list", json!({})).await["result"]["resourceTemplates"]
             .to_string();
     for (name, format) in [("report", Format::Markdown), ("report.html", Format::Html)] {
         assert!(
@@ -235,7 +250,7 @@ async fn an_agent_reads_the_report_as_far_as_its_scopes_go() {
             "{templates}"
         );
         let read = mcp
-            .ask(
+            .request(
                 "resources/read",
                 json!({ "uri": format!("vedette://projects/acme/{name}") }),
             )
@@ -259,9 +274,9 @@ async fn an_agent_reads_the_report_as_far_as_its_scopes_go() {
             (&json!(report.media_type), &json!(report.content))
         );
     }
-    let mut blind = Mcp::start(&world.home, &["--scopes", "recon:scan"]).await;
-    let refusal = blind
-        .ask(
+    let mut without_read_scope = Mcp::start(&world.home, &["--scopes", "recon:scan"]).await;
+    let refusal = without_read_scope
+        .request(
             "resources/read",
             json!({ "uri": "vedette://projects/acme/report" }),
         )

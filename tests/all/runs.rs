@@ -1,4 +1,4 @@
-//! A run is started, watched, paused and stopped, and says why when it ends badly.
+//! The life cycle of a run: starting, watching, pausing, stopping, and the causes of failure.
 
 use std::time::Duration;
 
@@ -10,9 +10,9 @@ use vedette::model::Permission;
 use vedette::orchestrator::RestoreMarker;
 use vedette::service::{Caller, Code};
 
-use crate::support::{Mcp, Provider, World, begins, column, eventually};
+use crate::support::{Mcp, Provider, World, assert_starts_with, column, eventually};
 
-/// A window that opens in two hours.
+/// Returns a scan window that opens in two to three hours.
 fn closed_window() -> String {
     let hour = |ahead| {
         TimeZone::UTC
@@ -22,7 +22,7 @@ fn closed_window() -> String {
     format!("{:02}:00-{:02}:00 UTC", hour(3), hour(4))
 }
 
-/// A run that has many requests still to send.
+/// Starts a rate-limited run that still has many requests to send.
 async fn slow_run(world: &World) -> Value {
     world
         .set(json!({ "max_rate": 10, "stages_off": ["guess"] }))
@@ -35,8 +35,9 @@ async fn slow_run(world: &World) -> Value {
     run
 }
 
-/// Lifts the ceiling, so that a run which still sends would be heard.
-async fn assert_silent(world: &World) {
+/// Asserts that no traffic arrives. It lifts the rate limit, so that a run which still sends would
+/// be noticed.
+async fn assert_no_traffic(world: &World) {
     tokio::time::sleep(Duration::from_secs(1)).await;
     let before = world.estate.traffic();
     world.set(json!({ "max_rate": null })).await;
@@ -54,15 +55,15 @@ fn job<'a>(status: &'a Value, stage: &str) -> &'a Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn starts_are_spaced_across_processes_and_a_refused_one_costs_nothing() {
+async fn starts_are_rate_limited_across_processes_and_a_refused_start_does_not_count() {
     let world = World::with_config("", &[]).await;
     world.set(json!({ "window": closed_window() })).await;
-    begins(
+    assert_starts_with(
         world.refusal("start_recon", json!({})).await,
         "outside_window",
     );
     world.set(json!({ "window": null })).await;
-    begins(
+    assert_starts_with(
         world
             .refusal("start_recon", json!({ "preset": "unheard-of" }))
             .await,
@@ -80,7 +81,7 @@ async fn starts_are_spaced_across_processes_and_a_refused_one_costs_nothing() {
             json!({ "name": "waiting", "scope": ["acme.test"] }),
         )
         .await;
-    begins(
+    assert_starts_with(
         world
             .refusal("start_recon", json!({ "project": "waiting" }))
             .await,
@@ -94,7 +95,7 @@ async fn starts_are_spaced_across_processes_and_a_refused_one_costs_nothing() {
     world.scan().await;
     let mut other = Mcp::start(&world.home, &[]).await;
     let reply = other
-        .ask(
+        .request(
             "tools/call",
             json!({ "name": "start_recon", "arguments": { "project": "acme" } }),
         )
@@ -105,14 +106,14 @@ async fn starts_are_spaced_across_processes_and_a_refused_one_costs_nothing() {
         "{text}"
     );
     assert_eq!(
-        world.partial(json!({ "stage": "resolve" })).await["version"],
+        world.partial_scan(json!({ "stage": "resolve" })).await["version"],
         1
     );
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn of_several_starts_at_once_one_is_accepted() {
-    let (world, _provider) = World::held(&[]).await;
+async fn only_one_of_several_concurrent_starts_is_accepted() {
+    let (world, _provider) = World::with_blocked_source(&[]).await;
     let operator = Caller::operator();
     let starts = (0..6).map(|_| world.call_as(&operator, "start_recon", json!({})));
     let outcomes = futures_util::future::join_all(starts).await;
@@ -125,7 +126,7 @@ async fn of_several_starts_at_once_one_is_accepted() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_stopped_run_publishes_what_it_found_and_removes_nothing() {
-    let (world, provider) = World::held(&["www", "dev"]).await;
+    let (world, provider) = World::with_blocked_source(&["www", "dev"]).await;
     world.estate.expose_git("www.acme.test", true);
     provider.release(&[]);
     world.scan().await;
@@ -134,7 +135,7 @@ async fn a_stopped_run_publishes_what_it_found_and_removes_nothing() {
     provider.hold();
     world.estate.set_names(&["www", "api"], "");
     world.estate.expose_git("www.acme.test", false);
-    let run = world.start_held().await;
+    let run = world.start_blocked_run().await;
     world.call("stop_recon", json!({})).await;
     let ended = world.wait(&run).await;
     assert_eq!(
@@ -153,7 +154,7 @@ async fn a_stopped_run_publishes_what_it_found_and_removes_nothing() {
         ["api.acme.test", "dev.acme.test", "www.acme.test"]
     );
     assert_eq!(world.finding(&finding).await["status"], "new");
-    begins(
+    assert_starts_with(
         world
             .refusal("resume_recon", json!({ "run": run["run"] }))
             .await,
@@ -162,16 +163,16 @@ async fn a_stopped_run_publishes_what_it_found_and_removes_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_run_that_another_process_stops_falls_silent() {
+async fn a_run_stopped_by_another_process_sends_no_more_traffic() {
     let world = World::new(&[]).await;
     let run = slow_run(&world).await;
     world.home.cli(&["runs", "acme", "stop"]).await;
-    assert_silent(&world).await;
+    assert_no_traffic(&world).await;
     assert_eq!(world.wait(&run).await["state"], "stopped");
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_paused_run_is_silent_and_goes_on_to_the_same_result() {
+async fn a_paused_run_sends_nothing_and_resumes_to_the_same_result() {
     let world = World::new(&[]).await;
     world.estate.expose_git("acme.test", true);
     let run = slow_run(&world).await;
@@ -180,8 +181,8 @@ async fn a_paused_run_is_silent_and_goes_on_to_the_same_result() {
         world.call("resume_recon", json!({})).await;
     }
     world.call("pause_recon", json!({})).await;
-    assert_silent(&world).await;
-    world.until(&run, "state", "paused").await;
+    assert_no_traffic(&world).await;
+    world.wait_for_status(&run, "state", "paused").await;
     world.call("resume_recon", json!({})).await;
     assert_eq!(world.wait(&run).await["state"], "completed");
     world.git_finding("acme.test").await;
@@ -198,12 +199,12 @@ async fn a_run_pauses_while_the_window_is_closed() {
     world.estate.expose_git("acme.test", true);
     let run = slow_run(&world).await;
     world.set(json!({ "window": closed_window() })).await;
-    world.until(&run, "cause", "outside_window").await;
+    world.wait_for_status(&run, "cause", "outside_window").await;
     assert_eq!(
         world.call("resume_recon", json!({})).await["state"],
         "paused"
     );
-    assert_silent(&world).await;
+    assert_no_traffic(&world).await;
     world.set(json!({ "window": null })).await;
     let ended = world.wait(&run).await;
     assert_eq!(
@@ -215,7 +216,7 @@ async fn a_run_pauses_while_the_window_is_closed() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_run_fails_at_its_deadline_and_removes_nothing() {
-    let (world, provider) = World::held(&["www", "dev"]).await;
+    let (world, provider) = World::with_blocked_source(&["www", "dev"]).await;
     provider.release(&[]);
     world.scan().await;
     provider.hold();
@@ -235,8 +236,8 @@ async fn a_run_fails_at_its_deadline_and_removes_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_stage_that_times_out_is_left_behind_and_can_be_retried_alone() {
-    let (world, provider) = World::held(&["late-1"]).await;
+async fn a_stage_that_times_out_is_abandoned_and_can_be_retried_alone() {
+    let (world, provider) = World::with_blocked_source(&["late-1"]).await;
     world.set(json!({ "stage_timeout": 2 })).await;
     let ended = world.scan().await;
     assert_eq!(
@@ -258,7 +259,7 @@ async fn a_stage_that_times_out_is_left_behind_and_can_be_retried_alone() {
     provider.release(&["late-1"]);
     assert_eq!(
         job(
-            &world.partial(json!({ "stage": "sources" })).await,
+            &world.partial_scan(json!({ "stage": "sources" })).await,
             "sources"
         )["status"],
         "success"
@@ -267,7 +268,7 @@ async fn a_stage_that_times_out_is_left_behind_and_can_be_retried_alone() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_dead_resolver_fails_the_run_by_name_and_makes_no_version() {
+async fn a_dead_resolver_fails_the_run_with_that_cause_and_makes_no_version() {
     let world = World::new(&["www"]).await;
     world.scan().await;
     world
@@ -288,8 +289,8 @@ async fn a_dead_resolver_fails_the_run_by_name_and_makes_no_version() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_job_of_the_sources_is_partial_while_some_answer() {
-    let (world, provider) = World::held(&["unguessable"]).await;
+async fn the_sources_job_is_partial_when_only_some_sources_respond() {
+    let (world, provider) = World::with_blocked_source(&["unguessable"]).await;
     provider.release(&["unguessable"]);
     let others: Vec<_> = Provider::others()
         .into_iter()
@@ -349,12 +350,12 @@ async fn a_run_says_so_when_every_source_is_dead() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_summary_tells_each_of_its_five_states() {
-    let (world, provider) = World::held(&[]).await;
+async fn the_summary_reports_each_of_its_five_states() {
+    let (world, provider) = World::with_blocked_source(&[]).await;
     let state = async || world.call("graph_summary", json!({})).await["state"].clone();
     assert_eq!(state().await, "stable");
 
-    // What a restore leaves for readers, and still leaves if it is killed.
+    // A restore leaves this marker for readers, and the marker remains if the restore is killed.
     let (mut tx, project) = world
         .service
         .store()
@@ -398,9 +399,9 @@ async fn the_summary_tells_each_of_its_five_states() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn readers_see_the_last_version_unless_they_ask_for_the_run() {
-    let (world, provider) = World::held(&["www"]).await;
+    let (world, provider) = World::with_blocked_source(&["www"]).await;
     world.estate.expose_git("www.acme.test", true);
-    let run = world.start_held().await["run"].clone();
+    let run = world.start_blocked_run().await["run"].clone();
     assert_eq!(world.values("subdomain").await, [""; 0]);
     assert_eq!(world.call("list_findings", json!({})).await["total"], 0);
 
@@ -422,7 +423,11 @@ async fn readers_see_the_last_version_unless_they_ask_for_the_run() {
         world.finding(&asset["findings"][0]["id"]).await["status"],
         "new"
     );
-    let walk = json!({ "start": { "value": "www.acme.test" }, "steps": [{ "relation": "resolves_to" }], "run": run });
+    let walk = json!({
+        "start": { "value": "www.acme.test" },
+        "steps": [{ "relation": "resolves_to" }],
+        "run": run
+    });
     assert_eq!(
         column(&world.call("query_graph", walk).await, "value"),
         ["127.0.0.1"]

@@ -1,4 +1,5 @@
-//! The operator's word holds whatever an agent asks for or the store is doing, and every change is audited.
+//! The operator's limits apply whatever an agent requests or the store is doing, and every change
+//! is audited.
 
 use std::time::Duration;
 
@@ -9,13 +10,13 @@ use vedette::model::Permission;
 use vedette::service::Caller;
 use vedette::settings::Overrides;
 
-use crate::support::{Provider, World, begins, column, eventually};
+use crate::support::{Provider, World, assert_starts_with, column, eventually};
 
 fn agent() -> Caller {
     Caller::stdio(Permission::ALL.iter().copied().collect(), false)
 }
 
-/// A world whose run sends a request or a lookup ten times a second, for longer than any test lasts.
+/// Starts a run that sends ten requests or lookups a second, for longer than any test lasts.
 async fn scanning_slowly() -> (World, serde_json::Value) {
     let world = World::new(&["www"]).await;
     world
@@ -26,7 +27,7 @@ async fn scanning_slowly() -> (World, serde_json::Value) {
     (world, started)
 }
 
-async fn until_silent(world: &World) {
+async fn wait_until_traffic_stops(world: &World) {
     eventually("the run is silent", async || {
         let before = world.estate.traffic();
         sleep(Duration::from_millis(1500)).await;
@@ -74,7 +75,7 @@ async fn providers_that_the_operator_has_switched_off_stay_off() {
             "{tool}"
         );
     }
-    begins(
+    assert_starts_with(
         world
             .refusal("start_partial_recon", json!({ "stage": "sources" }))
             .await,
@@ -89,7 +90,7 @@ async fn providers_that_the_operator_has_switched_off_stay_off() {
         .await;
     assert_eq!(world.values("subdomain").await, [""; 0]);
 
-    // What an agent has switched off it may switch on, once the operator has.
+    // Once the operator has enabled a stage, an agent may disable it and enable it again.
     world
         .set(json!({ "stages_off": null, "sources_off": Provider::others() }))
         .await;
@@ -108,9 +109,12 @@ async fn providers_that_the_operator_has_switched_off_stay_off() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_title_a_cancelled_entry_and_a_covered_rejection_are_named() {
+async fn scope_changes_warn_of_a_stray_word_an_excluded_entry_and_a_covered_rejection() {
     let world = World::new(&[]).await;
-    let change = json!({ "add": ["hr.acme.test", "a.pay.acme.test"], "exclude": ["payroll\npay.acme.test"] });
+    let change = json!({
+        "add": ["hr.acme.test", "a.pay.acme.test"],
+        "exclude": ["payroll\npay.acme.test"]
+    });
     let warnings = world
         .call_as(&agent(), "update_scope", change)
         .await
@@ -125,10 +129,11 @@ async fn a_title_a_cancelled_entry_and_a_covered_rejection_are_named() {
         .home
         .try_cli(&["scope", "reject", "acme", "hr.acme.test"])
         .await;
-    let said = String::from_utf8(rejected.stderr).unwrap();
+    let printed = String::from_utf8(rejected.stderr).unwrap();
     assert!(
-        said.contains("still scanned") && said.contains("vedette scope exclude acme hr.acme.test"),
-        "{said}"
+        printed.contains("still scanned")
+            && printed.contains("vedette scope exclude acme hr.acme.test"),
+        "{printed}"
     );
     assert!(
         column(&world.call("get_project", json!({})).await, "covered_by")
@@ -137,13 +142,14 @@ async fn a_title_a_cancelled_entry_and_a_covered_rejection_are_named() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_stop_or_an_exclusion_silences_a_run_while_it_waits_behind_another_write() {
+async fn a_stop_or_exclusion_halts_traffic_even_while_blocked_by_another_write() {
     for command in [
         &["call", "stop_recon", r#"{"project": "acme"}"#][..],
         &["scope", "exclude", "acme", "acme.test"],
     ] {
         let (world, _) = scanning_slowly().await;
-        // Not the server's own connections, which would keep the run from storing its results too.
+        // The lock uses a separate store. Holding the server's own connections would also keep the
+        // run from storing its results.
         let other = vedette::store::Store::open(&world.home.config())
             .await
             .unwrap();
@@ -154,7 +160,7 @@ async fn a_stop_or_an_exclusion_silences_a_run_while_it_waits_behind_another_wri
             .stdout(std::process::Stdio::null())
             .spawn()
             .unwrap();
-        until_silent(&world).await;
+        wait_until_traffic_stops(&world).await;
         assert!(waiting.try_wait().unwrap().is_none());
         assert!(world.home.cli(&["runs", "acme"]).await.contains("run_"));
         drop(long_write);
@@ -170,7 +176,7 @@ async fn a_stop_or_an_exclusion_silences_a_run_while_it_waits_behind_another_wri
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn new_resolvers_reach_a_run_under_way() {
+async fn new_resolvers_apply_to_a_run_in_progress() {
     let (world, _) = scanning_slowly().await;
     let other = DnsServer::start("acme.test A 127.0.0.1").await.unwrap();
     world.set(json!({ "resolvers": [other.address] })).await;
@@ -178,12 +184,12 @@ async fn new_resolvers_reach_a_run_under_way() {
         other.queried_names().len() > 5
     })
     .await;
-    let asked = world.estate.dns.queried_names().len();
+    let lookups = world.estate.dns.queried_names().len();
     eventually("it is asked more", async || {
         other.queried_names().len() > 20
     })
     .await;
-    assert_eq!(world.estate.dns.queried_names().len(), asked);
+    assert_eq!(world.estate.dns.queried_names().len(), lookups);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -240,7 +246,7 @@ async fn a_change_is_stored_with_its_audit_row_or_not_at_all() {
             .sql("SELECT count(*) FROM audit WHERE action = 'import_results'")
             .await
     };
-    // A client that hangs up.
+    // Dropping the future simulates a client that disconnects.
     let caller = agent();
     let hung_up = world.call_as(
         &caller,
@@ -304,7 +310,7 @@ async fn old_audit_rows_are_cleared_and_a_useless_import_is_an_error() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_damaged_database_is_named() {
+async fn a_damaged_database_is_reported_as_damaged() {
     let home = tempfile::tempdir().unwrap();
     std::fs::write(
         home.path().join("vedette.db"),
@@ -322,7 +328,7 @@ async fn a_damaged_database_is_named() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_line_that_is_no_json_or_too_large_a_tree_gets_an_error_on_stdio() {
+async fn invalid_or_oversized_json_gets_an_error_on_stdio() {
     use tokio::io::AsyncWriteExt;
     let home = crate::support::Home::new("").await;
     let mut server = home.command(&["mcp"]);
@@ -340,12 +346,12 @@ async fn a_line_that_is_no_json_or_too_large_a_tree_gets_an_error_on_stdio() {
         .write_all(format!("{{oops\n\n{large}\n").as_bytes())
         .await
         .unwrap();
-    let said = String::from_utf8(server.wait_with_output().await.unwrap().stdout).unwrap();
-    let answers = said
+    let printed = String::from_utf8(server.wait_with_output().await.unwrap().stdout).unwrap();
+    let responses = printed
         .lines()
         .map(|line| line.parse::<serde_json::Value>().unwrap());
-    let errors: Vec<_> = answers
-        .map(|answer| json!([answer["id"], answer["error"]["code"]]))
+    let errors: Vec<_> = responses
+        .map(|response| json!([response["id"], response["error"]["code"]]))
         .collect();
     assert_eq!(errors, [json!([null, -32700]), json!([7, -32600])]);
 }

@@ -1,4 +1,5 @@
-//! An agent asks, the operator decides, and nothing is touched before that.
+//! Scope approval: an agent requests an entry, the operator decides, and nothing is contacted
+//! before that.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -7,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 use vedette::loopback::StubResponse;
 
-use crate::support::{Mcp, World, begins, column, eventually};
+use crate::support::{Mcp, World, assert_starts_with, column, eventually};
 
 async fn state_of(world: &World, entry: &str) -> Value {
     let project = world.call("get_project", json!({})).await;
@@ -93,9 +94,9 @@ async fn an_entry_has_a_seed_and_is_scanned_only_while_it_is_approved() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_entry_withdrawn_during_a_run_is_no_seed_of_its_version() {
-    let (world, provider) = World::held(&[]).await;
+    let (world, provider) = World::with_blocked_source(&[]).await;
     world.home.cli(&["scope", "add", "acme", "typo.test"]).await;
-    let run = world.start_held().await;
+    let run = world.start_blocked_run().await;
     world
         .call("update_scope", json!({ "remove": ["typo.test"] }))
         .await;
@@ -125,29 +126,29 @@ async fn an_agent_narrows_at_once_and_cannot_widen_lift_or_raise() {
     );
     let wider =
         json!({ "add": ["pay.acme.test", "shop.test"], "lift": ["pay.acme.test"], "max_rate": 51 });
-    let asked = world.call("update_scope", wider).await;
+    let requested = world.call("update_scope", wider).await;
     assert_eq!(
-        (&asked["pending"], &asked["max_rate"]),
+        (&requested["pending"], &requested["max_rate"]),
         (&json!(4), &json!(50))
     );
     for target in ["pay.acme.test", "eu.pay.acme.test", "shop.test"] {
         assert!(!is_in_scope(&world, "acme", target).await, "{target}");
     }
-    begins(
+    assert_starts_with(
         world
             .refusal("update_scope", json!({ "remove": ["eu.pay.acme.test"] }))
             .await,
         "not_found",
     );
     for setting in vedette::settings::Settings::OPERATOR_ONLY {
-        begins(
+        assert_starts_with(
             world
                 .refusal("update_settings", json!({ "settings": { *setting: null } }))
                 .await,
             "forbidden",
         );
         let preset = json!({ "name": "sly", "settings": { *setting: null } });
-        begins(world.refusal("save_preset", preset).await, "forbidden");
+        assert_starts_with(world.refusal("save_preset", preset).await, "forbidden");
     }
     world
         .call("update_settings", json!({ "settings": { "pace": 5000 } }))
@@ -159,7 +160,7 @@ async fn an_agent_narrows_at_once_and_cannot_widen_lift_or_raise() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_approve_command_works_as_it_is_given() {
+async fn the_approve_command_runs_verbatim_in_a_shell() {
     let world = World::new(&[]).await;
     let project = json!({ "name": "Acme EU", "exclude": ["pay.shop.test"], "max_rate": 5 });
     world.call("create_project", project).await;
@@ -171,8 +172,8 @@ async fn the_approve_command_works_as_it_is_given() {
     ];
     let wider =
         json!({ "project": "Acme EU", "add": add, "lift": ["pay.shop.test"], "max_rate": 9 });
-    let asked = world.call("update_scope", wider).await;
-    assert_eq!(asked["pending"], 6);
+    let requested = world.call("update_scope", wider).await;
+    assert_eq!(requested["pending"], 6);
 
     let vedette = world.home.command(&[]);
     let environment = vedette
@@ -185,7 +186,7 @@ async fn the_approve_command_works_as_it_is_given() {
         Path::new(vedette.as_std().get_program()).parent().unwrap(),
     );
     let output = shell
-        .args(["-c", asked["approve_command"].as_str().unwrap()])
+        .args(["-c", requested["approve_command"].as_str().unwrap()])
         .output()
         .await
         .unwrap();
@@ -206,7 +207,7 @@ async fn the_approve_command_works_as_it_is_given() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn what_people_paste_is_understood_and_what_nobody_may_scan_is_refused() {
+async fn pasted_entries_are_normalised_and_protected_domains_are_refused() {
     let world = World::new(&[]).await;
     let pasted = [
         "HTTPS://Shop.test/",
@@ -214,8 +215,8 @@ async fn what_people_paste_is_understood_and_what_nobody_may_scan_is_refused() {
         "bücher.example",
         "# ours\n\nblog.test # the old one\r\nshop.test\n",
     ];
-    let asked = world.call("update_scope", json!({ "add": pasted })).await;
-    assert_eq!(asked["pending"], 4);
+    let requested = world.call("update_scope", json!({ "add": pasted })).await;
+    assert_eq!(requested["pending"], 4);
     for entry in ["shop.test", "xn--bcher-kva.example", "blog.test"] {
         assert_eq!(state_of(&world, entry).await, "pending", "{entry}");
     }
@@ -225,7 +226,7 @@ async fn what_people_paste_is_understood_and_what_nobody_may_scan_is_refused() {
         ("https://WWW.Example.GOV/", "guardrail"),
         ("ox.ac.uk", "guardrail"),
     ] {
-        begins(
+        assert_starts_with(
             world
                 .refusal("update_scope", json!({ "add": ["new.test", entry] }))
                 .await,
@@ -255,18 +256,18 @@ async fn the_limits_of_the_organisation_bind_a_new_project() {
     let world = World::new(&["www", "api"]).await;
     world.home.cli(&["org", "exclude", "api.acme.test"]).await;
     world.home.cli(&["org", "max-rate", "900"]).await;
-    let made = world
+    let created = world
         .call(
             "create_project",
             json!({ "name": "fresh", "max_rate": 5000 }),
         )
         .await;
-    assert_eq!(made["max_rate"], 900);
+    assert_eq!(created["max_rate"], 900);
     world
         .home
         .cli(&["scope", "add", "fresh", "*.acme.test", "api.acme.test"])
         .await;
-    begins(
+    assert_starts_with(
         world
             .refusal(
                 "update_scope",
@@ -300,15 +301,19 @@ async fn a_proof_approves_its_own_domain_and_only_where_the_operator_allows() {
             .call("verify_scope", json!({ "domain": "shop.test" }))
             .await
     };
-    let asked = verify().await;
-    let record = json!([{ "domain": "shop.test", "record_name": "_vedette-verify.shop.test", "proof": "missing" }]);
-    assert_eq!(asked["domains"], record);
+    let requested = verify().await;
+    let record = json!([{
+        "domain": "shop.test",
+        "record_name": "_vedette-verify.shop.test",
+        "proof": "missing"
+    }]);
+    assert_eq!(requested["domains"], record);
 
     world.estate.set_names(
         &[],
         &format!(
             "_vedette-verify.shop.test TXT {}",
-            asked["record_value"].as_str().unwrap()
+            requested["record_value"].as_str().unwrap()
         ),
     );
     let proven = verify().await;
@@ -330,7 +335,7 @@ async fn a_proof_approves_its_own_domain_and_only_where_the_operator_allows() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_required_proof_is_looked_up_before_every_run_and_fails_closed() {
-    let (world, _provider) = World::held(&[]).await;
+    let (world, _provider) = World::with_blocked_source(&[]).await;
     world.set(json!({ "require_proof": true })).await;
     let value = world.call("verify_scope", json!({})).await["record_value"]
         .as_str()
@@ -359,9 +364,9 @@ async fn a_required_proof_is_looked_up_before_every_run_and_fails_closed() {
     world
         .estate
         .set_names(&[], &format!("_vedette-verify.acme.test TXT {value}"));
-    let run = world.start_held().await;
+    let run = world.start_blocked_run().await;
     world.call("pause_recon", json!({})).await;
-    world.until(&run, "state", "paused").await;
+    world.wait_for_status(&run, "state", "paused").await;
     world.estate.set_names(&[], "");
     world.call("resume_recon", json!({})).await;
     let ended = world.wait(&run).await;
@@ -399,7 +404,7 @@ async fn a_new_exclusion_cuts_short_a_crawl_that_is_under_way() {
     let before = world.estate.requests("www.acme.test");
     world.set(json!({ "max_rate": null })).await;
     assert_eq!(world.wait(&run).await["state"], "completed");
-    // What had passed the gate may still arrive.
+    // Requests that had already passed the gate may still arrive.
     let after = world.estate.requests("www.acme.test");
     assert!(
         after <= before + 2 && after < 26,
@@ -408,9 +413,9 @@ async fn a_new_exclusion_cuts_short_a_crawl_that_is_under_way() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_lower_ceiling_acts_on_a_live_run() {
-    let (world, provider) = World::held(&["late-1"]).await;
-    world.start_held().await;
+async fn a_lower_rate_limit_applies_to_a_run_in_progress() {
+    let (world, provider) = World::with_blocked_source(&["late-1"]).await;
+    world.start_blocked_run().await;
     let (lowered, before) = (Instant::now(), world.estate.web.requests().len());
     world.call("update_scope", json!({ "max_rate": 5 })).await;
     provider.release(&["late-1"]);
@@ -418,12 +423,12 @@ async fn a_lower_ceiling_acts_on_a_live_run() {
         world.estate.web.requests().len() >= before + 10
     })
     .await;
-    // A slow machine only makes this truer.
+    // A slow machine only takes longer, so this lower bound cannot flake.
     assert!(lowered.elapsed() >= Duration::from_millis(9 * 200));
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_user_of_a_client_approves_with_a_clear_yes_alone() {
+async fn elicitation_approves_only_on_an_explicit_yes() {
     let world = World::new(&[]).await;
     let mut client = Mcp::spawn(world.home.command(&["mcp"]), json!({ "elicitation": {} })).await;
     for (entry, reply, state) in [
@@ -461,16 +466,16 @@ async fn the_user_of_a_client_approves_with_a_clear_yes_alone() {
                 json!({ "jsonrpc": "2.0", "id": entry, "method": "tools/call", "params": params }),
             )
             .await;
-        let question = client.receive().await;
-        assert_eq!(question["method"], "elicitation/create");
+        let elicitation = client.receive().await;
+        assert_eq!(elicitation["method"], "elicitation/create");
         assert!(
-            question["params"]["message"]
+            elicitation["params"]["message"]
                 .as_str()
                 .unwrap()
                 .contains(entry)
         );
         client
-            .send(json!({ "jsonrpc": "2.0", "id": question["id"], "result": reply }))
+            .send(json!({ "jsonrpc": "2.0", "id": elicitation["id"], "result": reply }))
             .await;
         assert_eq!(client.receive().await["result"]["isError"], false);
         assert_eq!(state_of(&world, entry).await, state, "{entry}");
@@ -483,19 +488,22 @@ async fn the_user_of_a_client_approves_with_a_clear_yes_alone() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn with_elicitation_switched_off_the_answer_gives_the_command() {
+async fn without_elicitation_the_result_gives_the_approve_command() {
     for (toml, flags) in [
         ("", &["mcp", "--no-elicitation"][..]),
         ("[server]\nelicitation = false", &["mcp"]),
     ] {
         let world = World::with_config(toml, &[]).await;
         let mut client = Mcp::spawn(world.home.command(flags), json!({ "elicitation": {} })).await;
-        let params = json!({ "name": "update_scope", "arguments": { "project": "acme", "add": ["shop.test"] } });
+        let params = json!({
+            "name": "update_scope",
+            "arguments": { "project": "acme", "add": ["shop.test"] }
+        });
         client
             .send(json!({ "jsonrpc": "2.0", "id": 9, "method": "tools/call", "params": params }))
             .await;
-        let answer = client.receive().await;
-        let command = answer["result"]["structuredContent"]["approve_command"]
+        let response = client.receive().await;
+        let command = response["result"]["structuredContent"]["approve_command"]
             .as_str()
             .unwrap();
         assert!(

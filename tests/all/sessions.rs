@@ -1,4 +1,5 @@
-//! A signed-in scan: the session goes only where it may, and its value is kept nowhere in the clear.
+//! Authenticated scans: a session is sent only to its own hosts, and is never stored or shown in
+//! plain text.
 
 use std::path::Path;
 use std::process::{Output, Stdio};
@@ -11,7 +12,7 @@ use crate::support::World;
 
 const SECRET: &str = "walnut-tree-by-the-river";
 
-fn holds_secret(bytes: &[u8]) -> bool {
+fn contains_secret(bytes: &[u8]) -> bool {
     bytes
         .windows(SECRET.len())
         .any(|window| window == SECRET.as_bytes())
@@ -55,7 +56,7 @@ async fn add(world: &World, value: &str) -> Output {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_value_with_a_control_character_or_over_the_limit_is_refused_and_not_repeated() {
+async fn a_value_with_a_control_character_or_over_the_limit_is_refused_and_not_echoed() {
     let world = World::new(&[]).await;
     let of_length = |length: usize| format!("{:x<length$}", format!("sid={SECRET}"));
     for value in [
@@ -64,7 +65,7 @@ async fn a_value_with_a_control_character_or_over_the_limit_is_refused_and_not_r
         of_length(8193),
     ] {
         let refused = add(&world, &value).await;
-        assert!(!refused.status.success() && !holds_secret(&refused.stderr));
+        assert!(!refused.status.success() && !contains_secret(&refused.stderr));
         assert!(String::from_utf8_lossy(&refused.stderr).contains("8,192"));
     }
     assert_eq!(
@@ -114,35 +115,36 @@ async fn a_session_goes_only_to_its_host_and_is_never_shown() {
             "{}",
             String::from_utf8_lossy(&output.stderr)
         );
-        assert!(!holds_secret(&output.stdout) && !holds_secret(&output.stderr));
+        assert!(!contains_secret(&output.stdout) && !contains_secret(&output.stderr));
     }
 
-    let asked = estate.web.requests();
-    let signed = |host: &str, path: &str| {
-        let mut requests = asked
+    let received = estate.web.requests();
+    let sent_cookie = |host: &str, path: &str| {
+        let mut requests = received
             .iter()
-            .filter(|asked| asked.host == host && asked.path == path)
+            .filter(|request| request.host == host && request.path == path)
             .peekable();
         requests
             .peek()
             .is_some()
-            .then(|| requests.any(|asked| asked.header("cookie") == Some(&cookie)))
+            .then(|| requests.any(|request| request.header("cookie") == Some(&cookie)))
     };
-    assert_eq!(signed("app.acme.test", "/away"), Some(true));
+    assert_eq!(sent_cookie("app.acme.test", "/away"), Some(true));
     assert_eq!(
         (
-            signed("app.acme.test", "/.env"),
-            signed("www.acme.test", "/")
+            sent_cookie("app.acme.test", "/.env"),
+            sent_cookie("www.acme.test", "/")
         ),
         (Some(false), Some(false))
     );
     assert!(
-        asked
+        received
             .iter()
-            .all(|asked| asked.host == "app.acme.test" || !format!("{asked:?}").contains(SECRET))
+            .all(|request| request.host == "app.acme.test"
+                || !format!("{request:?}").contains(SECRET))
     );
 
-    let mut answers = world.home.cli(&["session", "list", "acme", "--json"]).await;
+    let mut outputs = world.home.cli(&["session", "list", "acme", "--json"]).await;
     for tool in [
         "get_project",
         "get_settings",
@@ -151,15 +153,15 @@ async fn a_session_goes_only_to_its_host_and_is_never_shown() {
         "list_findings",
         "list_changes",
     ] {
-        answers += &world.call(tool, json!({})).await.to_string();
+        outputs += &world.call(tool, json!({})).await.to_string();
     }
-    answers += &world
+    outputs += &world
         .call(
             "get_asset",
             json!({ "asset": estate.site("app.acme.test") }),
         )
         .await
         .to_string();
-    assert!(answers.contains("Hello masked-session") && !answers.contains(SECRET));
+    assert!(outputs.contains("Hello masked-session") && !outputs.contains(SECRET));
     assert_no_file_holds(world.home.path(), SECRET);
 }

@@ -1,4 +1,4 @@
-//! An agent tunes a project, inside what the operator has set.
+//! Settings and presets, which an agent may change within the operator's limits.
 
 use serde_json::{Value, json};
 use vedette::checks;
@@ -7,7 +7,7 @@ use vedette::stages::Context;
 
 use crate::support::{World, column};
 
-async fn in_force(world: &World) -> Value {
+async fn effective_settings(world: &World) -> Value {
     world.call("get_settings", json!({})).await["settings"].take()
 }
 
@@ -35,7 +35,7 @@ fn every_preset_and_stealth_are_valid_and_leave_the_operators_settings_alone() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn all_presets_fit_one_answer() {
+async fn all_presets_fit_in_one_response() {
     let listed = World::new(&[]).await.call("list_presets", json!({})).await;
     assert_eq!(
         (column(&listed, "name").len(), &listed["total"]),
@@ -58,25 +58,25 @@ async fn a_preset_replaces_the_tuning_and_touches_nothing_else() {
         .unwrap();
     let (project, before) = (
         world.call("get_project", json!({})).await,
-        in_force(&world).await,
+        effective_settings(&world).await,
     );
 
-    let trial = world
+    let dry_run = world
         .call(
             "apply_preset",
             json!({ "preset": "bug-bounty-deep", "dry_run": true }),
         )
         .await;
     assert_eq!(
-        trial["changes"]["max_per_shape"],
+        dry_run["changes"]["max_per_shape"],
         json!({ "from": 9, "to": 5 })
     );
-    assert_eq!(in_force(&world).await, before);
+    assert_eq!(effective_settings(&world).await, before);
     for preset in presets::built_in().keys() {
         world
             .call("apply_preset", json!({ "preset": preset }))
             .await;
-        let now = in_force(&world).await;
+        let now = effective_settings(&world).await;
         for name in Settings::OPERATOR_ONLY
             .iter()
             .filter(|name| **name != "max_rate")
@@ -90,7 +90,7 @@ async fn a_preset_replaces_the_tuning_and_touches_nothing_else() {
         .await;
     let mut expected = before;
     expected["max_per_shape"] = 5.into();
-    assert_eq!(in_force(&world).await, expected);
+    assert_eq!(effective_settings(&world).await, expected);
     assert!(!project["items"].is_null());
     assert_eq!(
         world.call("get_project", json!({})).await["items"],
@@ -109,7 +109,7 @@ async fn a_preset_replaces_the_tuning_and_touches_nothing_else() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_saved_preset_holds_the_tuning_alone() {
+async fn a_saved_preset_contains_no_operator_settings() {
     let world = World::new(&[]).await;
     world.set(json!({ "max_rate": 7, "max_pages": 3 })).await;
     assert_eq!(
@@ -128,7 +128,7 @@ async fn a_saved_preset_holds_the_tuning_alone() {
     world
         .call("apply_preset", json!({ "preset": "ours" }))
         .await;
-    let now = in_force(&world).await;
+    let now = effective_settings(&world).await;
     assert_eq!(
         [&now["max_pages"], &now["max_depth"], &now["max_rate"]],
         [3, 6, 7]
@@ -156,7 +156,7 @@ async fn a_saved_preset_holds_the_tuning_alone() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_refused_update_changes_nothing() {
     let world = World::new(&[]).await;
-    let before = in_force(&world).await;
+    let before = effective_settings(&world).await;
     for (name, value, code) in [
         ("intrusive_checks", json!(true), "forbidden"),
         ("max_rate", json!(9000), "forbidden"),
@@ -175,7 +175,7 @@ async fn a_refused_update_changes_nothing() {
             "{refusal}"
         );
     }
-    assert_eq!(in_force(&world).await, before);
+    assert_eq!(effective_settings(&world).await, before);
     let shown = world
         .call("get_settings", json!({ "describe": ["max_depth"] }))
         .await;
@@ -183,7 +183,7 @@ async fn a_refused_update_changes_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn preflight_shows_stealth_under_the_ceiling_and_sends_nothing() {
+async fn preflight_shows_stealth_within_the_rate_limit_and_sends_nothing() {
     let world = World::new(&["www"]).await;
     world
         .call(

@@ -1,4 +1,5 @@
-//! Known vulnerabilities, from feed files that the operator has loaded. Every record here is invented.
+//! Known vulnerabilities, from feed files that the operator has loaded. Every record here is
+//! invented.
 
 use serde_json::{Value, json};
 use vedette::loopback::StubResponse;
@@ -37,18 +38,32 @@ async fn load_feeds_with(world: &World, cves: [Value; 4]) {
     let range =
         json!({ "type": "SEMVER", "events": [{ "introduced": "0" }, { "fixed": "3.5.0" }] });
     let files = [
-        json!({ "startIndex": 0, "totalResults": 4, "format": "NVD_CVE", "timestamp": "2031-02-03T00:00:00.000", "vulnerabilities": cves }),
-        json!({ "catalogVersion": "2031.02.03", "dateReleased": "2031-02-03T15:00:00.1Z", "vulnerabilities": [{ "cveID": "CVE-2031-0001" }] }),
+        json!({
+            "startIndex": 0,
+            "totalResults": 4,
+            "format": "NVD_CVE",
+            "timestamp": "2031-02-03T00:00:00.000",
+            "vulnerabilities": cves
+        }),
+        json!({
+            "catalogVersion": "2031.02.03",
+            "dateReleased": "2031-02-03T15:00:00.1Z",
+            "vulnerabilities": [{ "cveID": "CVE-2031-0001" }]
+        }),
         json!({
             "id": "GHSA-aaaa", "modified": "2031-01-02T03:04:05Z", "aliases": ["CVE-2031-0003"],
             "database_specific": { "cwe_ids": ["CWE-22"] },
-            "affected": [{ "package": { "ecosystem": "npm", "name": "jquery" }, "ranges": [range] }],
+            "affected": [{
+                "package": { "ecosystem": "npm", "name": "jquery" },
+                "ranges": [range]
+            }],
         }),
     ];
     let tables = [
         "CWE-ID,Name,Status\n22,Leaving a folder,Stable,\n",
         "'ID,Name,Status,Related Weaknesses\n126,Climbing a path,Stable,::22::,\n",
-        "#model_version:v2031.01.01,score_date:2031-02-03T00:00:00Z\ncve,epss,percentile\nCVE-2031-0003,0.1,0.5\nCVE-2031-0004,0.7,0.9\n",
+        "#model_version:v2031.01.01,score_date:2031-02-03T00:00:00Z\ncve,epss,percentile\n\
+         CVE-2031-0003,0.1,0.5\nCVE-2031-0004,0.7,0.9\n",
     ];
     for file in files
         .iter()
@@ -64,7 +79,7 @@ async fn load_feeds_with(world: &World, cves: [Value; 4]) {
     }
 }
 
-/// Both sites have this server. `www` also has PHP and jQuery.
+/// Makes both sites send this `Server` header. `www` also has PHP and jQuery.
 fn serve(world: &World, server: &str, php: &str, jquery: &str) {
     let front = |body| StubResponse::html(body).header("server", server);
     let script = StubResponse::new(200, "text/javascript", format!("/*! jQuery v{jquery} */"));
@@ -78,7 +93,7 @@ fn serve(world: &World, server: &str, php: &str, jquery: &str) {
     world.estate.set_page("www.acme.test/app.js", Some(script));
 }
 
-/// The open findings that are CVEs, in the order of their numbers.
+/// Returns the open CVE findings, ordered by CVE id.
 async fn open(world: &World) -> Vec<Value> {
     let listed = world
         .call(
@@ -204,7 +219,7 @@ async fn only_a_version_outside_the_range_fixes_a_cve() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn known_exploitation_and_then_epss_order_equal_risks() {
+async fn equal_risks_are_ordered_by_known_exploitation_and_then_epss() {
     let world = World::new(&[]).await;
     let ids = [
         "CVE-2031-0001",

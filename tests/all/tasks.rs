@@ -1,8 +1,8 @@
-//! Runs as MCP tasks.
+//! Runs exposed as MCP tasks: polling, cancelling and surviving a server restart.
 
 use serde_json::{Value, json};
 
-use crate::support::{Mcp, World, begins, eventually};
+use crate::support::{Mcp, World, assert_starts_with, eventually};
 
 async fn client(world: &World, flags: &[&str]) -> Mcp {
     let capabilities = json!({ "extensions": { "io.modelcontextprotocol/tasks": {} } });
@@ -14,7 +14,7 @@ async fn client(world: &World, flags: &[&str]) -> Mcp {
 }
 
 async fn start(mcp: &mut Mcp) -> Value {
-    mcp.ask(
+    mcp.request(
         "tools/call",
         json!({ "name": "start_recon", "arguments": { "project": "acme" } }),
     )
@@ -22,10 +22,10 @@ async fn start(mcp: &mut Mcp) -> Value {
         .take()
 }
 
-async fn ended(mcp: &mut Mcp, id: &Value) -> Value {
+async fn wait_for_task(mcp: &mut Mcp, id: &Value) -> Value {
     let mut task = Value::Null;
     eventually("the task ends", async || {
-        task = mcp.ask("tasks/get", id.clone()).await["result"].take();
+        task = mcp.request("tasks/get", id.clone()).await["result"].take();
         task["status"] != "working"
     })
     .await;
@@ -34,7 +34,7 @@ async fn ended(mcp: &mut Mcp, id: &Value) -> Value {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_task_outlives_the_server_that_began_it() {
-    let (world, provider) = World::held(&["unguessable"]).await;
+    let (world, provider) = World::with_blocked_source(&["unguessable"]).await;
     let mut first = client(&world, &[]).await;
     let task = start(&mut first).await;
     assert_eq!(
@@ -43,13 +43,15 @@ async fn a_task_outlives_the_server_that_began_it() {
         "{task}"
     );
     let id = json!({ "taskId": task["taskId"] });
-    world.until_held(&json!({ "run": task["taskId"] })).await;
+    world
+        .wait_until_blocked(&json!({ "run": task["taskId"] }))
+        .await;
     assert_eq!(
-        first.ask("tasks/get", id.clone()).await["result"]["statusMessage"],
+        first.request("tasks/get", id.clone()).await["result"]["statusMessage"],
         "running: sources 0/1"
     );
-    // A refusal is no task.
-    begins(
+    // A refused start returns an error and creates no task.
+    assert_starts_with(
         start(&mut first).await["content"][0]["text"]
             .as_str()
             .unwrap()
@@ -60,7 +62,7 @@ async fn a_task_outlives_the_server_that_began_it() {
 
     provider.release(&["unguessable"]);
     let mut second = client(&world, &[]).await;
-    let done = ended(&mut second, &id).await;
+    let done = wait_for_task(&mut second, &id).await;
     assert_eq!(
         [&done["status"], &done["createdAt"]],
         [&json!("completed"), &task["createdAt"]],
@@ -71,48 +73,48 @@ async fn a_task_outlives_the_server_that_began_it() {
         world.call("get_recon_status", json!({})).await
     );
     assert_eq!(world.values("subdomain").await, ["unguessable.acme.test"]);
-    assert!(second.ask("tasks/cancel", id.clone()).await["error"].is_null());
-    assert_eq!(second.ask("tasks/get", id).await["result"], done);
+    assert!(second.request("tasks/cancel", id.clone()).await["error"].is_null());
+    assert_eq!(second.request("tasks/get", id).await["result"], done);
     assert_eq!(
         second
-            .ask("tasks/get", json!({ "taskId": "run_none" }))
+            .request("tasks/get", json!({ "taskId": "run_none" }))
             .await["error"]["code"],
         -32602
     );
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn cancelling_a_task_stops_its_run_and_takes_the_scope_for_that() {
-    let (world, _provider) = World::held(&[]).await;
+async fn cancelling_a_task_stops_its_run_and_needs_the_scan_scope() {
+    let (world, _provider) = World::with_blocked_source(&[]).await;
     let mut mcp = client(&world, &[]).await;
     let id = json!({ "taskId": start(&mut mcp).await["taskId"] });
     let mut reader = client(&world, &["--read-only"]).await;
-    begins(
-        reader.ask("tasks/cancel", id.clone()).await["error"]["message"]
+    assert_starts_with(
+        reader.request("tasks/cancel", id.clone()).await["error"]["message"]
             .as_str()
             .unwrap()
             .to_owned(),
         "forbidden",
     );
     assert_eq!(
-        reader.ask("tasks/get", id.clone()).await["result"]["status"],
+        reader.request("tasks/get", id.clone()).await["result"]["status"],
         "working"
     );
-    assert!(mcp.ask("tasks/cancel", id.clone()).await["error"].is_null());
-    assert_eq!(ended(&mut mcp, &id).await["status"], "cancelled");
+    assert!(mcp.request("tasks/cancel", id.clone()).await["error"].is_null());
+    assert_eq!(wait_for_task(&mut mcp, &id).await["status"], "cancelled");
     assert_eq!(
         world.call("get_recon_status", json!({})).await["state"],
         "stopped"
     );
 
-    // It could not follow a task, so it gets the plain answer.
-    let mut blind = client(&world, &["--scopes", "recon:scan"]).await;
+    // A caller without the read scope could not poll a task, so it gets an ordinary result.
+    let mut without_read_scope = client(&world, &["--scopes", "recon:scan"]).await;
     assert_eq!(
-        start(&mut blind).await["structuredContent"]["state"],
+        start(&mut without_read_scope).await["structuredContent"]["state"],
         "running"
     );
-    begins(
-        blind.ask("tasks/get", id).await["error"]["message"]
+    assert_starts_with(
+        without_read_scope.request("tasks/get", id).await["error"]["message"]
             .as_str()
             .unwrap()
             .to_owned(),
@@ -122,7 +124,7 @@ async fn cancelling_a_task_stops_its_run_and_takes_the_scope_for_that() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_run_that_fails_is_a_task_whose_result_is_an_error() {
-    let (world, provider) = World::held(&[]).await;
+    let (world, provider) = World::with_blocked_source(&[]).await;
     let others: Vec<_> = vedette::sources::ALL
         .iter()
         .map(|it| it.id)
@@ -131,15 +133,18 @@ async fn a_run_that_fails_is_a_task_whose_result_is_an_error() {
     world.set(json!({ "sources_off": others })).await;
     provider.release(&["unreadable"]);
     let mut mcp = client(&world, &[]).await;
-    let call = json!({ "name": "start_partial_recon", "arguments": { "project": "acme", "stage": "sources" } });
-    let id = json!({ "taskId": mcp.ask("tools/call", call).await["result"]["taskId"] });
-    let done = ended(&mut mcp, &id).await;
+    let call = json!({
+        "name": "start_partial_recon",
+        "arguments": { "project": "acme", "stage": "sources" }
+    });
+    let id = json!({ "taskId": mcp.request("tools/call", call).await["result"]["taskId"] });
+    let done = wait_for_task(&mut mcp, &id).await;
     assert_eq!(
         (&done["status"], &done["result"]["isError"]),
         (&json!("completed"), &json!(true)),
         "{done}"
     );
-    begins(
+    assert_starts_with(
         done["statusMessage"].as_str().unwrap().to_owned(),
         "failed: ",
     );

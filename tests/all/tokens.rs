@@ -1,4 +1,4 @@
-//! A token does what it was made for, on its own projects, for as long as it lives.
+//! API tokens: scopes, project limits, expiry, revocation and rate limits.
 
 use serde_json::json;
 use vedette::model::Permission;
@@ -48,7 +48,7 @@ async fn a_reader_can_change_nothing_and_is_told_the_scope_that_it_lacks() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn to_a_token_for_one_project_the_others_do_not_exist() {
+async fn a_token_for_one_project_cannot_see_other_projects() {
     let world = World::new(&[]).await;
     world.estate.expose_git("acme.test", true);
     let (run, finding) = (
@@ -102,53 +102,53 @@ async fn to_a_token_for_one_project_the_others_do_not_exist() {
             "{tool}"
         );
     }
-    let made = world
+    let created = world
         .call_as(&caller, "create_project", json!({ "name": "more" }))
         .await;
-    assert_eq!(made.unwrap_err().code, Code::Forbidden);
+    assert_eq!(created.unwrap_err().code, Code::Forbidden);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_token_is_stored_as_a_digest_and_ends_when_revoked_or_expired() {
     let world = World::new(&[]).await;
-    let (lasting, brief) = (
+    let (permanent, short_lived) = (
         token(&world, &["--scope", "recon:read"]).await,
         token(&world, &["--scope", "recon:read", "--expires", "1s"]).await,
     );
     let holding = format!(
         "SELECT count(*) FROM tokens WHERE digest || detail LIKE '%{}%'",
-        &lasting[12..]
+        &permanent[12..]
     );
     assert_eq!(world.home.sql(&holding).await, Some(0));
     assert!(
-        bearer(&world, &lasting[..lasting.len() - 1])
+        bearer(&world, &permanent[..permanent.len() - 1])
             .await
             .is_none()
     );
     eventually("it expired", async || {
-        bearer(&world, &brief).await.is_none()
+        bearer(&world, &short_lived).await.is_none()
     })
     .await;
 
-    assert!(bearer(&world, &lasting).await.is_some());
-    world.home.cli(&["token", "revoke", &lasting]).await;
-    assert!(bearer(&world, &lasting).await.is_none());
+    assert!(bearer(&world, &permanent).await.is_some());
+    world.home.cli(&["token", "revoke", &permanent]).await;
+    assert!(bearer(&world, &permanent).await.is_none());
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn one_token_that_calls_too_often_holds_up_no_other() {
+async fn a_rate_limited_token_does_not_affect_others() {
     let world = World::with_config("[server]\ncalls_per_minute = 4", &[]).await;
-    let eager = bearer(&world, &token(&world, &["--scope", "recon:read"]).await)
+    let flooding = bearer(&world, &token(&world, &["--scope", "recon:read"]).await)
         .await
         .unwrap();
-    let calm = bearer(&world, &token(&world, &["--scope", "recon:read"]).await)
+    let quiet = bearer(&world, &token(&world, &["--scope", "recon:read"]).await)
         .await
         .unwrap();
     let mut refusals = Vec::new();
     for _ in 0..20 {
-        refusals.extend(world.call_as(&eager, "list_runs", json!({})).await.err());
+        refusals.extend(world.call_as(&flooding, "list_runs", json!({})).await.err());
     }
     assert!((10..=18).contains(&refusals.len()));
     assert!(refusals.iter().all(|refusal| refusal.code == Code::RateLimited && refusal.message.contains("seconds")));
-    world.call_as(&calm, "list_runs", json!({})).await.unwrap();
+    world.call_as(&quiet, "list_runs", json!({})).await.unwrap();
 }

@@ -1,8 +1,8 @@
-//! Findings are judged, muted and weighed, and a script learns of them by the exit code.
+//! Triage: the status, muting and risk of findings, and the exit codes that scripts rely on.
 
 use serde_json::{Value, json};
 
-use crate::support::{World, begins, column};
+use crate::support::{World, assert_starts_with, column};
 
 async fn scanned(labels: &[&str]) -> (World, Vec<Value>) {
     let world = World::new(labels).await;
@@ -22,8 +22,8 @@ async fn update(world: &World, finding: &Value, mut change: Value) -> Value {
     world.call("update_findings", change).await["items"][0].take()
 }
 
-/// The hosts whose `exposed_git` is open and not muted.
-async fn shown(world: &World) -> Vec<String> {
+/// Returns the hosts whose `exposed_git` finding is open and not muted.
+async fn open_hosts(world: &World) -> Vec<String> {
     let hosts = column(
         &world
             .call("list_findings", json!({ "check": "exposed_git" }))
@@ -41,7 +41,7 @@ fn mute_git() -> Value {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_finding_is_confirmed_said_to_be_fixed_and_fixed_only_by_a_scan() {
+async fn a_finding_marked_fixed_needs_a_retest_and_only_a_scan_closes_it() {
     let (world, findings) = scanned(&["www", "dev"]).await;
     let (real, mistaken) = (&findings[0], &findings[1]);
     assert_eq!(
@@ -49,14 +49,14 @@ async fn a_finding_is_confirmed_said_to_be_fixed_and_fixed_only_by_a_scan() {
         "confirmed"
     );
     let both = json!({ "findings": findings, "status": "accepted_risk", "reason": "later" });
-    begins(world.refusal("update_findings", both).await, "conflict");
+    assert_starts_with(world.refusal("update_findings", both).await, "conflict");
     assert_eq!(
         update(&world, real, json!({ "status": "fixed" })).await["status"],
         "retest_required"
     );
     update(&world, mistaken, json!({ "status": "false_positive" })).await;
     world.scan().await;
-    assert_eq!(shown(&world).await, ["www"]);
+    assert_eq!(open_hosts(&world).await, ["www"]);
 
     world.estate.expose_git("www.acme.test", false);
     world.scan().await;
@@ -92,11 +92,11 @@ async fn a_finding_is_confirmed_said_to_be_fixed_and_fixed_only_by_a_scan() {
         update(&world, real, json!({ "status": "reopened" })).await["seen"],
         "unconfirmed"
     );
-    assert_eq!(shown(&world).await, ["www"]);
+    assert_eq!(open_hosts(&world).await, ["www"]);
     world.scan().await;
     assert_eq!(
         (
-            shown(&world).await.len(),
+            open_hosts(&world).await.len(),
             &world.finding(real).await["status"]
         ),
         (0, &json!("fixed"))
@@ -167,9 +167,9 @@ async fn a_muted_finding_is_in_no_count_or_query_unless_asked_for() {
         ("query_graph", walk, "/total"),
     ];
     let read = async || {
-        let mut answers = Vec::new();
+        let mut results = Vec::new();
         for (tool, arguments, pointer) in &reads {
-            answers.push(
+            results.push(
                 world
                     .call(tool, arguments.clone())
                     .await
@@ -177,12 +177,12 @@ async fn a_muted_finding_is_in_no_count_or_query_unless_asked_for() {
                     .cloned(),
             );
         }
-        answers
+        results
     };
     world.scan().await;
     let without = read().await;
     world.estate.expose_git("acme.test", true);
-    world.partial(json!({ "stage": "checks" })).await;
+    world.partial_scan(json!({ "stage": "checks" })).await;
     world.scan().await;
     let (with, finding) = (read().await, world.git_finding("acme.test").await);
     assert!(
@@ -205,7 +205,7 @@ async fn a_muted_finding_is_in_no_count_or_query_unless_asked_for() {
         assert!(total >= unmuted.as_ref().and_then(Value::as_i64), "{tool}");
     }
 
-    // The same holds when it is a rule that mutes, at the end of a later scan.
+    // The same applies when a rule mutes the finding at the end of a later scan.
     world.estate.set_names(&["www"], "");
     world.estate.expose_git("www.acme.test", true);
     let version = world.scan().await["version"].take();
@@ -222,7 +222,10 @@ async fn a_muted_finding_is_in_no_count_or_query_unless_asked_for() {
         .call("set_mute_rules", json!({ "rules": mute_git() }))
         .await;
     world.scan().await;
-    assert_eq!((shown(&world).await.len(), added().await), (0, before - 1));
+    assert_eq!(
+        (open_hosts(&world).await.len(), added().await),
+        (0, before - 1)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -248,11 +251,11 @@ async fn a_rule_never_overrides_a_person_and_releases_only_its_own_mutes() {
     world
         .call("set_mute_rules", json!({ "rules": mute_git() }))
         .await;
-    assert_eq!(shown(&world).await, ["dev", "mail", "www"]);
+    assert_eq!(open_hosts(&world).await, ["dev", "mail", "www"]);
     world.scan().await;
-    assert_eq!(shown(&world).await, ["dev", "mail"]);
+    assert_eq!(open_hosts(&world).await, ["dev", "mail"]);
 
-    begins(
+    assert_starts_with(
         world
             .refusal("set_mute_rules", json!({ "rules": { "revision": 0 } }))
             .await,
@@ -264,16 +267,16 @@ async fn a_rule_never_overrides_a_person_and_releases_only_its_own_mutes() {
             .await["released"],
         1
     );
-    assert_eq!(shown(&world).await, ["dev", "mail", "www"]);
+    assert_eq!(open_hosts(&world).await, ["dev", "mail", "www"]);
     world
         .call(
             "set_mute_rules",
             json!({ "rules": mute_git(), "apply_now": true }),
         )
         .await;
-    assert_eq!(shown(&world).await, ["dev", "mail"]);
+    assert_eq!(open_hosts(&world).await, ["dev", "mail"]);
     update(&world, &findings[0], json!({ "status": "confirmed" })).await;
-    assert_eq!(shown(&world).await, ["dev", "mail", "www"]);
+    assert_eq!(open_hosts(&world).await, ["dev", "mail", "www"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -329,7 +332,7 @@ async fn the_exit_code_tells_a_script_what_happened() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_demo_finds_its_faults_and_their_mending_and_leaves_the_home_alone() {
+async fn the_demo_shows_findings_and_their_fixes_and_leaves_the_home_alone() {
     let world = World::new(&[]).await;
     let printed = world.home.cli(&["demo"]).await;
     let (first, second) = printed.split_once("Second scan").unwrap();

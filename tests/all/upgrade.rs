@@ -1,20 +1,22 @@
-//! A home of format 1 opens whole, and its findings stay as safe from false fixes as new ones.
+//! Upgrading a home of format 1: no data is lost, and its findings stay as safe from false fixes as
+//! new ones.
 
 use serde_json::json;
 use vedette::loopback::StubResponse;
 
 use crate::support::World;
 
-/// Takes away all that the migrations after 0006 have added.
+/// SQL that undoes every migration after 0006.
 const BACK_TO_FORMAT_1: &str = "DROP INDEX states_of_seeds; DROP TABLE held_removals;
-    ALTER TABLE states DROP COLUMN gone; ALTER TABLE states DROP COLUMN seed; ALTER TABLE states DROP COLUMN resolves;
+    ALTER TABLE states DROP COLUMN gone; ALTER TABLE states DROP COLUMN seed; ALTER TABLE states \
+    DROP COLUMN resolves;
     ALTER TABLE states DROP COLUMN rotating; ALTER TABLE states DROP COLUMN second_hand;
     ALTER TABLE assets DROP COLUMN places; ALTER TABLE findings DROP COLUMN vetted;
     ALTER TABLE draft_assets DROP COLUMN answers; ALTER TABLE draft_assets DROP COLUMN rotating;
     DELETE FROM _sqlx_migrations WHERE version > 6";
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_home_of_format_1_gives_the_same_answers_and_scans_on() {
+async fn an_upgraded_format_1_home_gives_the_same_results_and_can_still_scan() {
     let world = World::new(&["www", "dev"]).await;
     world.estate.expose_git("dev.acme.test", true);
     world.scan().await;
@@ -28,30 +30,30 @@ async fn a_home_of_format_1_gives_the_same_answers_and_scans_on() {
             .await;
     }
     let home = &world.home;
-    let answers = async || {
-        let mut answers = Vec::new();
+    let results = async || {
+        let mut results = Vec::new();
         for tool in [
             "list_assets",
             "list_findings",
             "graph_summary",
             "list_changes",
         ] {
-            answers.push(home.cli(&["call", tool, r#"{"project": "acme"}"#]).await);
+            results.push(home.cli(&["call", tool, r#"{"project": "acme"}"#]).await);
         }
         let flags = "SELECT count(*) FROM states WHERE seed = 1 OR resolves = 1";
         (
-            answers,
+            results,
             home.sql(flags).await,
             home.sql("SELECT count(*) FROM findings WHERE vetted = 1")
                 .await,
         )
     };
-    let before = answers().await;
+    let before = results().await;
     assert_eq!((before.1, before.2), (Some(4), Some(1)));
     for statement in BACK_TO_FORMAT_1.split(';') {
         home.sql(statement).await;
     }
-    assert_eq!(answers().await, before);
+    assert_eq!(results().await, before);
 
     world.estate.expose_git("dev.acme.test", false);
     for (front, is_open) in [

@@ -1,11 +1,11 @@
-//! What changed, which versions are kept, and going back to one.
+//! Versions: comparing, retaining, overwriting and restoring them.
 
 use serde_json::{Value, json};
 use vedette::loopback::StubResponse;
 
-use crate::support::{World, assert_same, begins, column, contents};
+use crate::support::{World, assert_same, assert_starts_with, column, contents};
 
-async fn numbers(world: &World) -> Vec<i64> {
+async fn version_numbers(world: &World) -> Vec<i64> {
     let page = world.call("list_versions", json!({ "limit": 200 })).await;
     page["items"]
         .as_array()
@@ -24,8 +24,9 @@ async fn manage(world: &World, action: &str, version: i64) -> Value {
         .await
 }
 
-/// Version 2 has lost `dev` and a finding, gained `api`, and changed a title.
-async fn two_days() -> (World, Value) {
+/// Returns a world whose version 2 has lost `dev` and a finding, gained `api`, and changed a title.
+/// It also returns that finding.
+async fn two_versions() -> (World, Value) {
     let world = World::new(&["www", "dev"]).await;
     let front = |title: &str| {
         Some(StubResponse::html(format!(
@@ -44,9 +45,10 @@ async fn two_days() -> (World, Value) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_comparison_the_timeline_and_the_command_tell_the_same_change() {
-    let (world, finding) = two_days().await;
-    let names = "added\tsubdomain\tapi.acme.test\tapi.acme.test\nremoved\tsubdomain\tdev.acme.test\tdev.acme.test\n";
+async fn the_comparison_the_timeline_and_the_diff_command_agree() {
+    let (world, finding) = two_versions().await;
+    let names = "added\tsubdomain\tapi.acme.test\tapi.acme.test\n\
+        removed\tsubdomain\tdev.acme.test\tdev.acme.test\n";
     assert_eq!(
         world
             .home
@@ -157,7 +159,7 @@ async fn the_comparison_the_timeline_and_the_command_tell_the_same_change() {
         .cli(&["assets", "acme", "--type", "subdomain", "--version", "1"])
         .await;
     assert_eq!(then, "dev.acme.test\nwww.acme.test\n");
-    begins(
+    assert_starts_with(
         world
             .refusal("compare_versions", json!({ "from": 7 }))
             .await,
@@ -203,13 +205,16 @@ async fn an_unchanged_rescan_adds_no_row_to_the_graph_whatever_the_date() {
         world.call("compare_versions", json!({})).await["items"],
         json!([])
     );
-    assert_eq!((counts[0], numbers(&world).await), (counts[1], vec![2, 1]));
+    assert_eq!(
+        (counts[0], version_numbers(&world).await),
+        (counts[1], vec![2, 1])
+    );
 }
 
-/// Its draft then fits into the pages that the first one left free.
+/// The second draft then fits into the database pages that the first one freed.
 #[tokio::test(flavor = "multi_thread")]
 async fn an_unchanged_rescan_drafts_no_more_than_the_first_scan() {
-    let (world, provider) = World::held(&["www", "api"]).await;
+    let (world, provider) = World::with_blocked_source(&["www", "api"]).await;
     let tables = ["draft_assets", "draft_edges", "draft_settled"];
     let rows = format!(
         "SELECT {}",
@@ -220,7 +225,7 @@ async fn an_unchanged_rescan_drafts_no_more_than_the_first_scan() {
     let mut counts = Vec::new();
     for _ in 0..2 {
         provider.hold();
-        let run = world.start_held().await;
+        let run = world.start_blocked_run().await;
         counts.push(world.home.sql(&rows).await);
         provider.release(&[]);
         world.wait(&run).await;
@@ -230,12 +235,12 @@ async fn an_unchanged_rescan_drafts_no_more_than_the_first_scan() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn overwrite_replaces_the_current_version_alone_unless_it_is_pinned() {
-    let (world, _) = two_days().await;
+    let (world, _) = two_versions().await;
     let before = contents(world.service.store(), world.project.id()).await;
     world.estate.set_names(&["www", "dev"], "");
     let overwrite = json!({ "mode": "overwrite" });
     manage(&world, "pin", 2).await;
-    begins(
+    assert_starts_with(
         world.refusal("start_recon", overwrite.clone()).await,
         "conflict",
     );
@@ -271,7 +276,7 @@ async fn an_empty_graph_makes_no_version() {
         assert_eq!(world.scan().await["version"], 0);
     }
     assert_eq!(
-        (numbers(&world).await, world.values("domain").await),
+        (version_numbers(&world).await, world.values("domain").await),
         (vec![], vec!["acme.test".to_owned()])
     );
     world.estate.set_names(&[], "");
@@ -280,9 +285,9 @@ async fn an_empty_graph_makes_no_version() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_restore_brings_back_a_version_and_loses_none() {
-    let (world, finding) = two_days().await;
+    let (world, finding) = two_versions().await;
     let before = contents(world.service.store(), world.project.id()).await;
-    begins(
+    assert_starts_with(
         world
             .refusal(
                 "manage_version",
@@ -320,8 +325,8 @@ async fn a_restore_brings_back_a_version_and_loses_none() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn nothing_is_restored_beside_a_run() {
-    let (world, provider) = World::held(&[]).await;
+async fn a_restore_is_refused_during_a_run() {
+    let (world, provider) = World::with_blocked_source(&[]).await;
     provider.release(&[]);
     world.scan().await;
     world.scan().await;
@@ -329,7 +334,7 @@ async fn nothing_is_restored_beside_a_run() {
     let run = world
         .call("start_partial_recon", json!({ "stage": "sources" }))
         .await;
-    begins(
+    assert_starts_with(
         world
             .refusal(
                 "manage_version",
@@ -349,7 +354,7 @@ async fn nothing_is_restored_beside_a_run() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn twenty_past_versions_are_kept_beside_the_pinned_ones() {
-    let (world, _) = two_days().await;
+    let (world, _) = two_versions().await;
     let first = contents(world.service.store(), world.project.id())
         .await
         .remove(0);
@@ -358,14 +363,14 @@ async fn twenty_past_versions_are_kept_beside_the_pinned_ones() {
         manage(&world, "restore", newest - 1).await;
     }
     assert_eq!(
-        numbers(&world).await,
+        version_numbers(&world).await,
         (4..=24).rev().chain([1]).collect::<Vec<_>>()
     );
     assert_same(
         &contents(world.service.store(), world.project.id()).await[..1],
         &[first],
     );
-    begins(
+    assert_starts_with(
         world.refusal("list_assets", json!({ "version": 3 })).await,
         "not_found",
     );
@@ -381,7 +386,10 @@ async fn twenty_past_versions_are_kept_beside_the_pinned_ones() {
 
     manage(&world, "unpin", 1).await;
     world.scan().await;
-    assert_eq!(numbers(&world).await, (5..=25).rev().collect::<Vec<_>>());
+    assert_eq!(
+        version_numbers(&world).await,
+        (5..=25).rev().collect::<Vec<_>>()
+    );
     assert_eq!(
         world
             .home
@@ -418,7 +426,7 @@ async fn failed_runs_are_cleared_after_thirty_days() {
     }
     world.estate.set_names(&[], "");
     world.scan().await;
-    begins(
+    assert_starts_with(
         world
             .refusal("get_recon_status", json!({ "run": runs[0] }))
             .await,

@@ -1,4 +1,4 @@
-//! A server hands its runs to workers, through a real Redis.
+//! Distributed runs: a server dispatches jobs to workers through a real Redis.
 
 use std::fs::File;
 use std::time::{Duration, Instant};
@@ -11,23 +11,23 @@ use vedette::loopback::StubResponse;
 use vedette::service::Service;
 use vedette::settings::Config;
 
-use crate::support::{Engine, Home, World, column, eventually};
+use crate::support::{BackingService, Home, World, column, eventually};
 
 /// A world whose service is the server. Its scope has two groups: `acme.test` and `shop.acme.test`.
 struct Fleet {
     world: World,
-    redis: Engine,
+    redis: BackingService,
 }
 
-/// `vedette worker`, with its log.
-struct Hand {
+/// A `vedette worker` process and its log.
+struct Worker {
     child: Child,
     log: NamedTempFile,
 }
 
 impl Fleet {
     async fn new() -> Option<Self> {
-        let redis = Engine::new("redis").await?;
+        let redis = BackingService::new("redis").await?;
         let mut world = World::new(&["www", "api", "ledger-7f3", "shop", "www.shop"]).await;
         world
             .home
@@ -62,23 +62,24 @@ impl Fleet {
         command
     }
 
-    fn hire(&self, jobs: &str) -> Hand {
-        Hand::new(self.command(jobs))
+    fn start_worker(&self, jobs: &str) -> Worker {
+        Worker::new(self.command(jobs))
     }
 
-    /// Starts a slow run, and gives it once each of two workers has a group and sites are being asked.
-    async fn start_slowly(&self) -> (Value, [Hand; 2]) {
-        self.world.set(json!({ "max_rate": CEILING })).await;
-        let hands = [self.hire("1"), self.hire("1")];
+    /// Starts a slow run, and returns once each of two workers has a group and sites are receiving
+    /// requests.
+    async fn start_slowly(&self) -> (Value, [Worker; 2]) {
+        self.world.set(json!({ "max_rate": MAX_RATE })).await;
+        let workers = [self.start_worker("1"), self.start_worker("1")];
         let started = self.world.call("start_recon", json!({})).await;
         eventually("both work", async || {
-            hands.iter().all(Hand::is_busy) && self.traffic() > 10
+            workers.iter().all(Worker::is_busy) && self.traffic() > 10
         })
         .await;
-        (started, hands)
+        (started, workers)
     }
 
-    /// Lifts the ceiling. The run must then complete, with all that there is to find.
+    /// Lifts the rate limit, and asserts that the run completes and finds everything.
     async fn finish(&self, started: &Value) {
         self.world.set(json!({ "max_rate": null })).await;
         let status = self.world.wait(started).await;
@@ -93,7 +94,7 @@ impl Fleet {
         assert_eq!(column(&findings, "host"), ["api.acme.test"]);
     }
 
-    async fn says(&self, started: &Value, words: &str) {
+    async fn wait_for_message(&self, started: &Value, words: &str) {
         eventually(&format!("the status says `{words}`"), async || {
             let status = self
                 .world
@@ -107,17 +108,17 @@ impl Fleet {
         .await;
     }
 
-    /// Connections and requests so far.
+    /// Returns the number of connections and requests so far.
     fn traffic(&self) -> usize {
         self.world.estate.web.connections() + self.world.estate.web.requests().len()
     }
 
-    async fn falls_silent(&self, hands: &[Hand]) {
+    async fn assert_traffic_stops(&self, workers: &[Worker]) {
         eventually("the workers have left their jobs", async || {
-            !hands.iter().any(Hand::is_busy)
+            !workers.iter().any(Worker::is_busy)
         })
         .await;
-        // For what is already on its way.
+        // This lets requests that are already in flight arrive.
         tokio::time::sleep(Duration::from_secs(1)).await;
         let before = (self.traffic(), self.world.estate.dns.queried_names().len());
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -135,7 +136,7 @@ impl Fleet {
     }
 }
 
-impl Hand {
+impl Worker {
     fn new(mut command: Command) -> Self {
         let log = NamedTempFile::new().unwrap();
         Self {
@@ -166,7 +167,9 @@ async fn workers_find_what_one_process_finds_and_redis_holds_only_ids() {
     };
     let world = &fleet.world;
     let started = world.call("start_recon", json!({})).await;
-    fleet.says(&started, "waits for a free worker").await;
+    fleet
+        .wait_for_message(&started, "waits for a free worker")
+        .await;
     assert_eq!(fleet.traffic(), 0);
     let mut redis = fleet.connection();
     let keys: Vec<String> = redis.keys("vedette:jobs:*:data").unwrap();
@@ -177,7 +180,7 @@ async fn workers_find_what_one_process_finds_and_redis_holds_only_ids() {
         "{offers:?}"
     );
 
-    let _hands = [fleet.hire("1"), fleet.hire("1")];
+    let _workers = [fleet.start_worker("1"), fleet.start_worker("1")];
     fleet.finish(&started).await;
     world
         .home
@@ -205,26 +208,26 @@ async fn workers_find_what_one_process_finds_and_redis_holds_only_ids() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn two_workers_keep_to_one_ceiling_and_fall_silent_at_a_pause_and_a_stop() {
+async fn two_workers_share_one_rate_limit_and_stop_sending_on_pause_and_stop() {
     let Some(fleet) = Fleet::new().await else {
         return;
     };
-    let (started, hands) = fleet.start_slowly().await;
-    // A slow machine only sends less, and the second of slack covers what was already on its way.
+    let (started, workers) = fleet.start_slowly().await;
+    // A slow machine only sends less, and one second of slack covers requests already in flight.
     let (since, before) = (Instant::now(), fleet.traffic());
     eventually("more was sent", async || {
-        fleet.traffic() >= before + 4 * CEILING
+        fleet.traffic() >= before + 4 * MAX_RATE
     })
     .await;
     assert!(since.elapsed() >= Duration::from_secs(3));
 
     fleet.world.call("pause_recon", json!({})).await;
-    fleet.falls_silent(&hands).await;
+    fleet.assert_traffic_stops(&workers).await;
     let before = fleet.traffic();
     fleet.world.call("resume_recon", json!({})).await;
     eventually("they go on", async || fleet.traffic() > before + 5).await;
     fleet.world.call("stop_recon", json!({})).await;
-    fleet.falls_silent(&hands).await;
+    fleet.assert_traffic_stops(&workers).await;
     assert_eq!(fleet.world.wait(&started).await["state"], "stopped");
 }
 
@@ -233,7 +236,7 @@ async fn an_exclusion_reaches_a_worker_in_the_middle_of_its_job() {
     let Some(fleet) = Fleet::new().await else {
         return;
     };
-    let (started, _hands) = fleet.start_slowly().await;
+    let (started, _workers) = fleet.start_slowly().await;
     let world = &fleet.world;
     let requests = || {
         world
@@ -241,7 +244,7 @@ async fn an_exclusion_reaches_a_worker_in_the_middle_of_its_job() {
             .web
             .requests()
             .iter()
-            .filter(|asked| asked.host == "www.acme.test")
+            .filter(|request| request.host == "www.acme.test")
             .count()
     };
     eventually("its site was asked", async || requests() > 0).await;
@@ -250,7 +253,7 @@ async fn an_exclusion_reaches_a_worker_in_the_middle_of_its_job() {
         .await;
     let sent = fleet.traffic();
     eventually("two seconds' worth has gone elsewhere", async || {
-        fleet.traffic() > sent + 2 * CEILING
+        fleet.traffic() > sent + 2 * MAX_RATE
     })
     .await;
     let before = requests();
@@ -263,7 +266,7 @@ async fn an_exclusion_reaches_a_worker_in_the_middle_of_its_job() {
             .web
             .requests()
             .iter()
-            .filter(|asked| asked.host == "api.acme.test")
+            .filter(|request| request.host == "api.acme.test")
             .count()
             > before
     );
@@ -275,7 +278,7 @@ async fn the_job_of_a_killed_worker_is_taken_over() {
         return;
     };
     let (started, [mut dead, _living]) = fleet.start_slowly().await;
-    let spare = fleet.hire("1");
+    let spare = fleet.start_worker("1");
     dead.child.kill().await.unwrap();
     eventually("the spare has a job", async || {
         spare.count("took a job") > 0
@@ -298,10 +301,12 @@ async fn a_job_that_keeps_losing_its_worker_fails_and_removes_nothing() {
     world
         .call("update_scope", json!({ "remove": ["*.shop.acme.test"] }))
         .await;
-    world.set(json!({ "max_rate": CEILING })).await;
+    world.set(json!({ "max_rate": MAX_RATE })).await;
     let started = world.call("start_recon", json!({})).await;
-    fleet.says(&started, "waits for a free worker").await;
-    // With the lookups booked for ever, no worker gets as far as a report.
+    fleet
+        .wait_for_message(&started, "waits for a free worker")
+        .await;
+    // The lookup rate budget is reserved far into the future, so no worker gets as far as a report.
     let () = fleet
         .connection()
         .set(
@@ -310,9 +315,9 @@ async fn a_job_that_keeps_losing_its_worker_fails_and_removes_nothing() {
         )
         .unwrap();
     for _ in 0..3 {
-        let mut hand = fleet.hire("1");
-        eventually("it has the job", async || hand.is_busy()).await;
-        hand.child.kill().await.unwrap();
+        let mut worker = fleet.start_worker("1");
+        eventually("it has the job", async || worker.is_busy()).await;
+        worker.child.kill().await.unwrap();
     }
     let status = world.wait(&started).await;
     assert_eq!(
@@ -354,7 +359,7 @@ async fn a_worker_that_cannot_do_a_job_says_why() {
         "VEDETTE_DATABASE_URL",
         fleet.world.home.config().database_url.unwrap_or(sqlite),
     );
-    let _hand = Hand::new(command);
+    let _worker = Worker::new(command);
     let status = fleet
         .world
         .wait(&fleet.world.call("start_recon", json!({})).await)
@@ -367,32 +372,36 @@ async fn a_worker_that_cannot_do_a_job_says_why() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn losing_redis_and_all_that_it_held_loses_no_run() {
+async fn losing_redis_and_its_data_loses_no_run() {
     let Some(mut fleet) = Fleet::new().await else {
         return;
     };
-    let (started, hands) = fleet.start_slowly().await;
+    let (started, workers) = fleet.start_slowly().await;
     fleet.redis.stop();
-    fleet.says(&started, "Redis cannot be reached").await;
-    fleet.falls_silent(&hands).await;
+    fleet
+        .wait_for_message(&started, "Redis cannot be reached")
+        .await;
+    fleet.assert_traffic_stops(&workers).await;
     fleet.redis.start().await;
     fleet.finish(&started).await;
 
     fleet.redis.stop();
     let started = fleet.world.call("start_recon", json!({})).await;
-    fleet.says(&started, "Redis cannot be reached").await;
+    fleet
+        .wait_for_message(&started, "Redis cannot be reached")
+        .await;
     fleet.redis.start().await;
     fleet.finish(&started).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn workers_fall_silent_without_a_server_and_go_on_under_the_next() {
+async fn workers_stop_sending_without_a_server_and_resume_under_the_next() {
     let Some(mut fleet) = Fleet::new().await else {
         return;
     };
-    let (started, hands) = fleet.start_slowly().await;
+    let (started, workers) = fleet.start_slowly().await;
     fleet.world.service.close().await;
-    fleet.falls_silent(&hands).await;
+    fleet.assert_traffic_stops(&workers).await;
     fleet.world.service = Service::open(fleet.world.service.config().clone())
         .await
         .unwrap();
@@ -401,7 +410,7 @@ async fn workers_fall_silent_without_a_server_and_go_on_under_the_next() {
 }
 
 #[tokio::test]
-async fn a_worker_without_a_redis_url_says_so_and_repeats_no_password() {
+async fn a_worker_without_a_redis_url_says_so_and_does_not_echo_a_password() {
     let home = Home::new("").await;
     for url in ["", "http://:hunter2@redis.invalid"] {
         let output = home
@@ -410,14 +419,14 @@ async fn a_worker_without_a_redis_url_says_so_and_repeats_no_password() {
             .output()
             .await
             .unwrap();
-        let said = String::from_utf8_lossy(&output.stderr);
+        let printed = String::from_utf8_lossy(&output.stderr);
         assert!(
             !output.status.success()
-                && said.contains("VEDETTE_REDIS_URL")
-                && !said.contains("hunter2"),
-            "{said}"
+                && printed.contains("VEDETTE_REDIS_URL")
+                && !printed.contains("hunter2"),
+            "{printed}"
         );
     }
 }
 
-const CEILING: usize = 20;
+const MAX_RATE: usize = 20;

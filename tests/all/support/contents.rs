@@ -1,4 +1,4 @@
-//! All that a version holds, in a form that can be compared.
+//! Snapshots of the contents of versions, in a form that tests can compare.
 
 use std::collections::{BTreeSet, HashMap};
 use vedette::model::ProjectId;
@@ -7,7 +7,7 @@ use serde_json::json;
 use vedette::model::{AssetType, Direction, Relation};
 use vedette::store::{FindingFilter, NodeFilter, Store, VersionView, ViewSource};
 
-/// A line for each asset, finding and edge of each kept version, the oldest version first.
+/// Returns a line for each asset, finding and edge of each kept version, oldest version first.
 pub(crate) async fn contents(store: &Store, project_id: &ProjectId) -> Vec<BTreeSet<String>> {
     let mut tx = store.begin_read().await.unwrap();
     let project = tx.project(project_id).await.unwrap();
@@ -18,13 +18,13 @@ pub(crate) async fn contents(store: &Store, project_id: &ProjectId) -> Vec<BTree
     );
     let mut all = Vec::new();
     for version in versions.iter().rev() {
-        let lens = VersionView {
+        let view = VersionView {
             project: project.clone(),
             view: ViewSource::Version(version.number),
             with_muted: true,
         };
         let mut nodes = tx
-            .nodes(&lens, &NodeFilter::default(), None, ALL)
+            .nodes(&view, &NodeFilter::default(), None, ALL)
             .await
             .unwrap();
         assert_eq!(
@@ -57,14 +57,14 @@ pub(crate) async fn contents(store: &Store, project_id: &ProjectId) -> Vec<BTree
             kind: Some(AssetType::Finding),
             host: None,
         };
-        nodes.extend(tx.nodes(&lens, &findings, None, ALL).await.unwrap());
+        nodes.extend(tx.nodes(&view, &findings, None, ALL).await.unwrap());
         let values: HashMap<i64, &String> = nodes
             .iter()
             .map(|node| (node.id, &node.asset.key.value))
             .collect();
         let ids: Vec<i64> = values.keys().copied().collect();
         let links = tx
-            .links(&lens, &ids, Direction::Out, Relation::ALL, ALL)
+            .links(&view, &ids, Direction::Out, Relation::ALL, ALL)
             .await
             .unwrap();
         let edges = links
@@ -78,18 +78,18 @@ pub(crate) async fn contents(store: &Store, project_id: &ProjectId) -> Vec<BTree
     all
 }
 
-/// Shows only the lines that differ.
+/// Asserts that two snapshots are equal. A failure shows only the lines that differ.
 #[track_caller]
 pub(crate) fn assert_same(found: &[BTreeSet<String>], expected: &[BTreeSet<String>]) {
     assert_eq!(found.len(), expected.len(), "the number of versions");
-    for (place, (found, expected)) in found.iter().zip(expected).enumerate() {
+    for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
         let (extra, missing): (Vec<_>, Vec<_>) = (
             found.difference(expected).collect(),
             expected.difference(found).collect(),
         );
         assert!(
             extra.is_empty() && missing.is_empty(),
-            "version {place} from the oldest has {extra:#?}, and lacks {missing:#?}"
+            "version {index} from the oldest has {extra:#?}, and lacks {missing:#?}"
         );
     }
 }

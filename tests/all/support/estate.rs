@@ -9,20 +9,23 @@ use vedette::loopback::{self, DnsServer, StubResponse, WebServer};
 pub(crate) struct Estate {
     pub dns: DnsServer,
     pub web: WebServer,
-    /// By host and path.
+    /// The pages, keyed by host and path.
     pages: Arc<Mutex<HashMap<String, StubResponse>>>,
 }
 
 impl Estate {
-    /// `acme.test`, and these labels below it, each with a site.
+    /// Serves `acme.test` and these labels below it, each with a site.
     pub(crate) async fn new(labels: &[&str]) -> Self {
         let pages = Arc::<Mutex<HashMap<String, StubResponse>>>::default();
         let served = pages.clone();
-        let web = WebServer::start(None, move |asked| {
-            match served.lock().get(&format!("{}{}", asked.host, asked.path)) {
-                Some(reply) => reply.clone(),
-                None if asked.path == "/" => {
-                    StubResponse::html(format!("<title>{}</title>", asked.host))
+        let web = WebServer::start(None, move |request| {
+            match served
+                .lock()
+                .get(&format!("{}{}", request.host, request.path))
+            {
+                Some(response) => response.clone(),
+                None if request.path == "/" => {
+                    StubResponse::html(format!("<title>{}</title>", request.host))
                 }
                 None => StubResponse::not_found(),
             }
@@ -36,25 +39,25 @@ impl Estate {
         estate
     }
 
-    /// Replaces the names. `more` are further records, as [`DnsServer::start`] takes them.
-    pub(crate) fn set_names(&self, labels: &[&str], more: &str) {
+    /// Replaces the DNS records. `extra_records` has the format that [`DnsServer::start`] takes.
+    pub(crate) fn set_names(&self, labels: &[&str], extra_records: &str) {
         let names: String = labels
             .iter()
             .map(|label| format!("{label}.acme.test A 127.0.0.1\n"))
             .collect();
         self.dns
-            .serve(&format!("acme.test A 127.0.0.1\n{names}{more}"))
+            .serve(&format!("acme.test A 127.0.0.1\n{names}{extra_records}"))
             .unwrap();
     }
 
-    /// Sets, or takes down, a page such as `www.acme.test/about`.
-    pub(crate) fn set_page(&self, page: &str, reply: Option<StubResponse>) {
+    /// Sets or removes a page such as `www.acme.test/about`.
+    pub(crate) fn set_page(&self, page: &str, response: Option<StubResponse>) {
         let mut pages = self.pages.lock();
         pages.remove(page);
-        pages.extend(reply.map(|reply| (page.to_owned(), reply)));
+        pages.extend(response.map(|response| (page.to_owned(), response)));
     }
 
-    /// Plants, or mends, an `exposed_git` finding.
+    /// Creates or fixes the cause of an `exposed_git` finding.
     pub(crate) fn expose_git(&self, host: &str, exposed: bool) {
         for (file, text) in [
             ("HEAD", "ref: refs/heads/main\n"),
@@ -71,35 +74,37 @@ impl Estate {
         format!("http://{host}:{}", self.web.port)
     }
 
-    /// How many requests the site of a host has had.
+    /// Returns how many requests the site of a host has received.
     pub(crate) fn requests(&self, host: &str) -> usize {
         self.web
             .requests()
             .iter()
-            .filter(|asked| asked.host == host)
+            .filter(|request| request.host == host)
             .count()
     }
 
-    /// Lookups, connections and requests so far.
+    /// Returns the number of lookups, connections and requests so far.
     pub(crate) fn traffic(&self) -> usize {
         self.dns.queried_names().len() + self.web.connections() + self.web.requests().len()
     }
 
-    /// A `vedette.toml` under which every project asks this resolver and no source, scans this port, and guesses little.
+    /// Returns a `vedette.toml` under which every project uses this resolver and no source, scans
+    /// only this port, and guesses few names.
     pub(crate) fn toml(&self) -> String {
         let sources: Vec<&str> = vedette::sources::ALL
             .iter()
             .map(|source| source.id)
             .collect();
         format!(
-            "[defaults]\nresolvers = ['{}']\nreachable_nets = ['127.0.0.1/32']\nports = '{}'\nsources_off = {sources:?}\n\
+            "[defaults]\nresolvers = ['{}']\nreachable_nets = ['127.0.0.1/32']\nports = '{}'\n\
+             sources_off = {sources:?}\n\
              max_words = 60\nmax_permuted = 0\nmax_path_words = 0\n",
             self.dns.address, self.web.port,
         )
     }
 
-    /// Exclusions for every port but the web server's.
-    pub(crate) fn fence(&self) -> Vec<String> {
+    /// Returns exclusions for every port but the web server's.
+    pub(crate) fn other_port_exclusions(&self) -> Vec<String> {
         loopback::exclude_other_ports(&[self.web.port])
     }
 }

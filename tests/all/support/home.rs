@@ -14,7 +14,7 @@ pub(crate) struct Home {
 }
 
 impl Home {
-    /// `toml` becomes its `vedette.toml`.
+    /// Creates a home with `toml` as its `vedette.toml`.
     pub(crate) async fn new(toml: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("vedette.toml"), toml).unwrap();
@@ -47,7 +47,7 @@ impl Home {
         }
     }
 
-    /// The binary, with this home and nothing else from the environment.
+    /// Returns a command for the binary, with this home and an otherwise empty environment.
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_vedette"));
         command
@@ -64,7 +64,7 @@ impl Home {
         command
     }
 
-    /// Runs SQL behind the service's back, and gives the number in the first row, if there is one.
+    /// Runs SQL directly on the database, and returns the number in the first row, if there is one.
     pub(crate) async fn sql(&self, sql: &str) -> Option<i64> {
         let file = || format!("sqlite://{}", self.path().join("vedette.db").display());
         let mut connection =
@@ -83,7 +83,7 @@ impl Home {
         self.command(arguments).output().await.unwrap()
     }
 
-    /// What a command that must succeed prints.
+    /// Runs a command that must succeed, and returns its standard output.
     pub(crate) async fn cli(&self, arguments: &[&str]) -> String {
         let output = self.try_cli(arguments).await;
         assert!(

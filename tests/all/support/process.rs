@@ -1,4 +1,4 @@
-//! `vedette mcp` as a process of its own, spoken to line by line.
+//! A client that runs `vedette mcp` as a child process and speaks JSON-RPC to it, line by line.
 
 use std::process::Stdio;
 
@@ -19,7 +19,7 @@ impl Mcp {
         Self::spawn(home.command(&[&["mcp"], flags].concat()), json!({})).await
     }
 
-    /// Speaks to whatever the command starts, as a client with these capabilities.
+    /// Spawns the command, and initialises a session as a client with these capabilities.
     pub(crate) async fn spawn(mut command: Command, capabilities: Value) -> Self {
         let mut child = command
             .stdin(Stdio::piped())
@@ -32,8 +32,12 @@ impl Mcp {
             lines,
             calls: 0,
         };
-        let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": capabilities, "clientInfo": { "name": "test", "version": "1" } });
-        mcp.ask("initialize", hello).await;
+        let hello = json!({
+            "protocolVersion": "2025-06-18",
+            "capabilities": capabilities,
+            "clientInfo": { "name": "test", "version": "1" }
+        });
+        mcp.request("initialize", hello).await;
         mcp.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }))
             .await;
         mcp
@@ -61,8 +65,8 @@ impl Mcp {
         .unwrap()
     }
 
-    /// The whole reply to a request.
-    pub(crate) async fn ask(&mut self, method: &str, params: Value) -> Value {
+    /// Sends a request, and returns the whole JSON-RPC response.
+    pub(crate) async fn request(&mut self, method: &str, params: Value) -> Value {
         self.calls += 1;
         self.send(
             json!({ "jsonrpc": "2.0", "id": self.calls, "method": method, "params": params }),
@@ -76,16 +80,16 @@ impl Mcp {
         }
     }
 
-    /// A tool's answer on the project `acme`.
+    /// Calls a tool on the project `acme`, and returns its structured result.
     pub(crate) async fn call(&mut self, tool: &str, mut arguments: Value) -> Value {
         arguments["project"] = "acme".into();
-        let mut reply = self
-            .ask(
+        let mut response = self
+            .request(
                 "tools/call",
                 json!({ "name": tool, "arguments": arguments }),
             )
             .await;
-        assert_eq!(reply["result"]["isError"], false, "{reply}");
-        reply["result"]["structuredContent"].take()
+        assert_eq!(response["result"]["isError"], false, "{response}");
+        response["result"]["structuredContent"].take()
     }
 }

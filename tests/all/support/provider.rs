@@ -1,4 +1,5 @@
-//! A source of names on loopback, in HackerTarget's format, that answers only when the test lets it.
+//! A mock source of names on loopback, in HackerTarget's format, that responds only when the test
+//! releases it.
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::watch;
@@ -7,18 +8,18 @@ use vedette::sources;
 
 pub(crate) struct Provider {
     server: TcpServer,
-    /// `None` while it holds its answers back.
-    answer: watch::Sender<Option<String>>,
+    /// The body to send, or `None` while responses are held back.
+    response_body: watch::Sender<Option<String>>,
 }
 
 impl Provider {
     pub(crate) async fn new() -> Self {
-        let (answer, listener) = watch::channel(None::<String>);
+        let (response_body, receiver) = watch::channel(None::<String>);
         let server = TcpServer::start(move |mut stream| {
-            let mut listener = listener.clone();
+            let mut receiver = receiver.clone();
             async move {
                 stream.read(&mut [0; 4096]).await.map(drop)?;
-                let body = listener
+                let body = receiver
                     .wait_for(Option::is_some)
                     .await
                     .ok()
@@ -35,13 +36,13 @@ impl Provider {
         });
         Self {
             server: server.await.unwrap(),
-            answer,
+            response_body,
         }
     }
 
-    /// Answers, from now on, with these labels below `acme.test`.
+    /// Responds from now on with these labels below `acme.test`.
     pub(crate) fn release(&self, labels: &[&str]) {
-        self.answer.send_replace(Some(
+        self.response_body.send_replace(Some(
             labels
                 .iter()
                 .map(|label| format!("{label}.acme.test,127.0.0.1\n"))
@@ -50,14 +51,14 @@ impl Provider {
     }
 
     pub(crate) fn hold(&self) {
-        self.answer.send_replace(None);
+        self.response_body.send_replace(None);
     }
 
     pub(crate) fn toml(&self) -> String {
         Self::urls(self.server.port)
     }
 
-    /// The table of `vedette.toml` that points every source at a port of loopback.
+    /// Returns the table of `vedette.toml` that points every source at a loopback port.
     pub(crate) fn urls(port: u16) -> String {
         let lines = sources::ALL
             .iter()
@@ -65,7 +66,7 @@ impl Provider {
         format!("[source_urls]\n{}", lines.collect::<String>())
     }
 
-    /// The sources whose format it does not speak.
+    /// Returns the sources whose format this mock does not implement.
     pub(crate) fn others() -> Vec<&'static str> {
         sources::ALL
             .iter()

@@ -19,19 +19,24 @@ pub(crate) struct World {
 }
 
 impl World {
-    /// The scope is `acme.test` and all below it. Starts are not spaced.
+    /// Creates a world whose scope is `acme.test` and its subdomains, with no minimum interval
+    /// between starts.
     pub(crate) async fn new(labels: &[&str]) -> Self {
         Self::with_config("start_interval = 0", labels).await
     }
 
-    /// `toml` stands at the top of `vedette.toml`.
+    /// Creates a world with `toml` at the top of its `vedette.toml`.
     pub(crate) async fn with_config(toml: &str, labels: &[&str]) -> Self {
         let estate = Estate::new(labels).await;
         let home = Home::new(&format!("{toml}\n{}", estate.toml())).await;
         let service = Service::open(home.config()).await.unwrap();
-        // On the organisation, so that it binds any project that a test makes.
+        // The exclusions are set on the organisation, so that they bind any project that a test
+        // makes.
         service
-            .change_org_exclusions(&list::parse_all(&estate.fence()).unwrap(), &[])
+            .change_org_exclusions(
+                &list::parse_all(&estate.other_port_exclusions()).unwrap(),
+                &[],
+            )
             .await
             .unwrap();
         let project = service
@@ -51,8 +56,8 @@ impl World {
         }
     }
 
-    /// A world whose one source of names keeps every run under way until it is let go.
-    pub(crate) async fn held(labels: &[&str]) -> (Self, Provider) {
+    /// Creates a world whose only source of names blocks every run until the test releases it.
+    pub(crate) async fn with_blocked_source(labels: &[&str]) -> (Self, Provider) {
         let provider = Provider::new().await;
         let world =
             Self::with_config(&format!("start_interval = 0\n{}", provider.toml()), labels).await;
@@ -62,7 +67,8 @@ impl World {
         (world, provider)
     }
 
-    /// Calls a tool, on `acme` unless another project is named. Every answer is held against the tool's output schema.
+    /// Calls a tool, on `acme` unless another project is named. Every result is validated against
+    /// the tool's output schema.
     pub(crate) async fn call_as(
         &self,
         caller: &Caller,
@@ -76,18 +82,18 @@ impl World {
         if tool.input_schema()["properties"].get("project").is_some() {
             arguments.entry("project").or_insert("acme".into());
         }
-        let answer = self
+        let result = self
             .service
             .call(caller, name, arguments, None)
             .await?
             .value;
-        if let Err(fault) = jsonschema::validate(&tool.definition()["outputSchema"], &answer) {
+        if let Err(error) = jsonschema::validate(&tool.definition()["outputSchema"], &result) {
             panic!(
-                "{name} broke its output schema at {}: {fault}",
-                fault.instance_path()
+                "{name} broke its output schema at {}: {error}",
+                error.instance_path()
             );
         }
-        Ok(answer)
+        Ok(result)
     }
 
     pub(crate) async fn call(&self, name: &str, arguments: Value) -> Value {
@@ -96,7 +102,7 @@ impl World {
             .unwrap()
     }
 
-    /// The error's text, which begins with its code.
+    /// Calls a tool that must fail, and returns the error's text, which begins with its code.
     pub(crate) async fn refusal(&self, name: &str, arguments: Value) -> String {
         self.call_as(&Caller::operator(), name, arguments)
             .await
@@ -112,7 +118,7 @@ impl World {
             .unwrap();
     }
 
-    /// The last status of the run that this status is about.
+    /// Waits for the run that `status` describes to end, and returns its final status.
     pub(crate) async fn wait(&self, status: &Value) -> Value {
         for _ in 0..6 {
             let status = self
@@ -128,15 +134,15 @@ impl World {
         panic!("the run never ended");
     }
 
-    /// A full run, which must complete.
+    /// Makes a full run, which must complete.
     pub(crate) async fn scan(&self) -> Value {
         let status = self.wait(&self.call("start_recon", json!({})).await).await;
         assert_eq!(status["state"], "completed", "{status:#}");
         status
     }
 
-    /// A partial run, which must complete.
-    pub(crate) async fn partial(&self, arguments: Value) -> Value {
+    /// Makes a partial run, which must complete.
+    pub(crate) async fn partial_scan(&self, arguments: Value) -> Value {
         let status = self
             .wait(&self.call("start_partial_recon", arguments).await)
             .await;
@@ -144,28 +150,29 @@ impl World {
         status
     }
 
-    /// The present status of the run that this status is about.
+    /// Returns the current status of the run that `status` describes.
     pub(crate) async fn status(&self, status: &Value) -> Value {
         self.call("get_recon_status", json!({ "run": status["run"] }))
             .await
     }
 
     /// Waits until a field of a run's status has a value.
-    pub(crate) async fn until(&self, status: &Value, field: &str, value: &str) {
+    pub(crate) async fn wait_for_status(&self, status: &Value, field: &str, value: &str) {
         eventually(&format!("the run's {field} is {value}"), async || {
             self.status(status).await[field] == value
         })
         .await;
     }
 
-    /// Starts a full run in a held world, and waits until nothing but its source is left to do.
-    pub(crate) async fn start_held(&self) -> Value {
+    /// Starts a full run in a world with a blocked source, and waits until only that source is
+    /// still running.
+    pub(crate) async fn start_blocked_run(&self) -> Value {
         let started = self.call("start_recon", json!({})).await;
-        self.until_held(&started).await;
+        self.wait_until_blocked(&started).await;
         started
     }
 
-    pub(crate) async fn until_held(&self, status: &Value) {
+    pub(crate) async fn wait_until_blocked(&self, status: &Value) {
         eventually("only the source is left", async || {
             let status = self.status(status).await;
             let busy = status["stages"]
@@ -182,7 +189,7 @@ impl World {
         self.call("get_asset", json!({ "asset": value })).await
     }
 
-    /// The open `exposed_git` finding of a host, as `get_finding` takes it.
+    /// Returns the id of the open `exposed_git` finding of a host.
     pub(crate) async fn git_finding(&self, host: &str) -> Value {
         let page = self
             .call(
@@ -198,7 +205,7 @@ impl World {
         self.call("get_finding", json!({ "finding": id })).await
     }
 
-    /// The values of the assets of one type.
+    /// Returns the values of the assets of one type.
     pub(crate) async fn values(&self, kind: &str) -> Vec<String> {
         super::column(
             &self

@@ -1,4 +1,4 @@
-//! Every tool and route, crossed with every kind of caller.
+//! Access control: every tool and route is called by every kind of caller.
 
 use std::collections::BTreeSet;
 
@@ -13,21 +13,21 @@ use super::rules::{self, Fixture, Rule, Who, fill};
 use super::server::{Client, Server, route};
 use crate::support::column;
 
-struct Visitor {
-    what: String,
+struct TestCaller {
+    description: String,
     client: Client,
-    /// `None` for one who is not let in at all.
+    /// The caller's role, or `None` if authentication must fail.
     role: Option<Role>,
-    lacks: Option<String>,
+    missing_scope: Option<String>,
     gave_password: bool,
 }
 
-impl Visitor {
-    fn expects(&self, rule: &Rule) -> Option<&'static str> {
+impl TestCaller {
+    fn expected_error(&self, rule: &Rule) -> Option<&'static str> {
         let Some(role) = self.role else {
             return (rule.who != Who::Anyone).then_some("unauthorized");
         };
-        let is_fit = match rule.who {
+        let has_role = match rule.who {
             Who::Anyone | Who::Member => true,
             Who::Staff => role != Role::Client,
             Who::Admin => role == Role::Admin,
@@ -35,16 +35,16 @@ impl Visitor {
             Who::StaffPerson => self.gave_password && role != Role::Client,
             Who::Operator => self.gave_password && role == Role::Admin,
         };
-        (!is_fit || self.lacks.as_deref() == Some(rule.scope)).then_some("forbidden")
+        (!has_role || self.missing_scope.as_deref() == Some(rule.scope)).then_some("forbidden")
     }
 }
 
-async fn visitors(Fixture { server, issuer, .. }: &Fixture) -> Vec<Visitor> {
-    let visitor = |what: String, client, role| Visitor {
-        what,
+async fn callers(Fixture { server, issuer, .. }: &Fixture) -> Vec<TestCaller> {
+    let caller = |description: String, client, role| TestCaller {
+        description,
         client,
         role,
-        lacks: None,
+        missing_scope: None,
         gave_password: false,
     };
     let mut all = Vec::new();
@@ -56,12 +56,12 @@ async fn visitors(Fixture { server, issuer, .. }: &Fixture) -> Vec<Visitor> {
             server.token(Some(name), |_| ()).await,
         );
         server.set_role(name, "default", role).await;
-        all.push(Visitor {
+        all.push(TestCaller {
             gave_password: true,
-            ..visitor(format!("a signed-in {role}"), signed_in, some)
+            ..caller(format!("a signed-in {role}"), signed_in, some)
         });
-        all.push(visitor(format!("the token of a {role}"), token, some));
-        all.push(visitor(
+        all.push(caller(format!("the token of a {role}"), token, some));
+        all.push(caller(
             format!("a {role} by OAuth"),
             server.client(&issuer.token(name, json!({}))),
             some,
@@ -71,7 +71,7 @@ async fn visitors(Fixture { server, issuer, .. }: &Fixture) -> Vec<Visitor> {
         new.admin = false;
         new.scopes.retain(|scope| scope.is_default());
     });
-    all.push(visitor(
+    all.push(caller(
         "a plain token".into(),
         plain.await,
         Some(Role::Hacker),
@@ -80,13 +80,13 @@ async fn visitors(Fixture { server, issuer, .. }: &Fixture) -> Vec<Visitor> {
         let token = server
             .token(None, |new| new.scopes.retain(|other| other != scope))
             .await;
-        all.push(Visitor {
-            lacks: Some(scope.to_string()),
-            ..visitor(format!("no {scope}"), token, Some(Role::Admin))
+        all.push(TestCaller {
+            missing_scope: Some(scope.to_string()),
+            ..caller(format!("no {scope}"), token, Some(Role::Admin))
         });
     }
 
-    // These have a session open when they end.
+    // These callers have an MCP session open when their credentials end.
     let service = &server.world.service;
     let (revoked, signed_out) = (
         server.token(None, |_| ()).await,
@@ -119,19 +119,19 @@ async fn visitors(Fixture { server, issuer, .. }: &Fixture) -> Vec<Visitor> {
         ),
         ("no token", server.client("")),
     ];
-    all.extend(refused.map(|(what, client)| visitor(what.into(), client, None)));
+    all.extend(refused.map(|(description, client)| caller(description.into(), client, None)));
     all
 }
 
 #[test]
 fn every_tool_and_route_has_a_rule() {
     let rules = rules::all();
-    let ruled: BTreeSet<&str> = rules.iter().map(|rule| rule.name).collect();
+    let with_rules: BTreeSet<&str> = rules.iter().map(|rule| rule.name).collect();
     let served = routes::all()
         .iter()
         .map(|route| route.name)
         .chain(tools::all().iter().map(|tool| tool.name));
-    let unmatched: Vec<&str> = ruled
+    let unmatched: Vec<&str> = with_rules
         .symmetric_difference(&served.collect())
         .copied()
         .collect();
@@ -141,7 +141,7 @@ fn every_tool_and_route_has_a_rule() {
     );
     assert_eq!(
         (rules.len(), routes::all().len()),
-        (ruled.len(), ruled.len()),
+        (with_rules.len(), with_rules.len()),
         "a name is there twice"
     );
     for rule in rules {
@@ -162,17 +162,18 @@ async fn each_caller_gets_what_the_rules_say_and_no_more() {
             tool.effect == vedette::service::Effect::Reads
         })
     };
-    let visitors = visitors(&fixture).await;
-    for visitor in &visitors {
+    let callers = callers(&fixture).await;
+    for caller in &callers {
         for rule in &rules {
             let mut arguments = fill(&rule.template(), &fixture.ids);
-            // Arguments are looked at only after the caller, so a stray one shows that a write was let in, and stops it.
-            let expected = visitor.expects(rule).unwrap_or(if reads(rule) {
+            // Arguments are validated after the caller is authorised. An unknown argument therefore
+            // shows that a write was allowed, and keeps it from taking effect.
+            let expected = caller.expected_error(rule).unwrap_or(if reads(rule) {
                 "ok"
             } else {
                 "invalid_arguments"
             });
-            // A link stands on its signature, and this one has none.
+            // A download is authorised by its link's signature, and this request has none.
             let expected = if rule.name == "download_file" {
                 "not_found"
             } else {
@@ -182,18 +183,22 @@ async fn each_caller_gets_what_the_rules_say_and_no_more() {
                 arguments["stray"] = true.into();
             }
             let mut outcomes = vec![
-                visitor
+                caller
                     .client
                     .rest(rule.name, arguments.clone())
                     .await
                     .outcome(),
             ];
             if tools::named(rule.name).is_some() {
-                outcomes.push(visitor.client.tool(rule.name, arguments).await);
+                outcomes.push(caller.client.tool(rule.name, arguments).await);
             }
             for (code, message) in outcomes {
-                assert_eq!(code, expected, "{}, {}: {message}", rule.name, visitor.what);
-                let lacks_it = visitor.lacks.as_deref() == Some(rule.scope);
+                assert_eq!(
+                    code, expected,
+                    "{}, {}: {message}",
+                    rule.name, caller.description
+                );
+                let lacks_it = caller.missing_scope.as_deref() == Some(rule.scope);
                 assert!(
                     !lacks_it || message.contains(rule.scope),
                     "{}: {message}",
@@ -201,16 +206,16 @@ async fn each_caller_gets_what_the_rules_say_and_no_more() {
                 );
             }
         }
-        if let Ok(listed) = visitor.client.mcp("tools/list", json!({}), None).await {
+        if let Ok(listed) = caller.client.mcp("tools/list", json!({}), None).await {
             let allowed = rules.iter().filter(|rule| {
-                tools::named(rule.name).is_some() && visitor.expects(rule).is_none()
+                tools::named(rule.name).is_some() && caller.expected_error(rule).is_none()
             });
             let allowed: BTreeSet<String> = allowed.map(|rule| rule.name.to_owned()).collect();
             assert_eq!(
                 column(&json!({ "items": listed["tools"] }), "name"),
                 Vec::from_iter(allowed),
                 "{}",
-                visitor.what
+                caller.description
             );
         }
     }
@@ -228,7 +233,7 @@ async fn each_caller_gets_what_the_rules_say_and_no_more() {
         );
     }
 
-    // The rules' arguments are good ones, so the refusals were for the caller alone.
+    // The rules' arguments are valid, so the refusals above were due to the caller alone.
     let mut admin = fixture.admin;
     for rule in rules
         .iter()
@@ -280,9 +285,9 @@ async fn no_token_sets_what_only_the_operator_may() {
         }
     }
     let wider = json!({ "add": ["other.test"], "lift": ["pay.acme.test"], "max_rate": 5000 });
-    let answer = token.rest("update_scope", wider).await.ok();
+    let result = token.rest("update_scope", wider).await.ok();
     assert_eq!(
-        (&answer["pending"], &answer["approved"]),
+        (&result["pending"], &result["approved"]),
         (&json!(3), &json!(2))
     );
     token

@@ -67,7 +67,11 @@ async fn a_team_goes_from_a_first_admin_to_a_triaged_finding_over_rest() {
         ),
         (&json!("user:ada"), &json!(800))
     );
-    let run = json!({ "project": "shop", "run": hana.rest("start_recon", shop).await.ok()["run"], "wait_seconds": 50 });
+    let run = json!({
+        "project": "shop",
+        "run": hana.rest("start_recon", shop).await.ok()["run"],
+        "wait_seconds": 50
+    });
     while hana.rest("get_recon_status", run.clone()).await.ok()["ended_at"].is_null() {}
     let scans = hana.get("/api/v1/organizations/default/scans").await.ok();
     assert_eq!(
@@ -78,7 +82,12 @@ async fn a_team_goes_from_a_first_admin_to_a_triaged_finding_over_rest() {
         .get("/api/v1/organizations/default/projects/shop/findings?check=exposed_git")
         .await
         .ok();
-    let verdict = json!({ "project": "shop", "findings": column(&found, "id"), "status": "confirmed", "reason": "real" });
+    let verdict = json!({
+        "project": "shop",
+        "findings": column(&found, "id"),
+        "status": "confirmed",
+        "reason": "real"
+    });
     assert_eq!(
         hana.rest("update_findings", verdict).await.ok()["updated"],
         1
@@ -86,12 +95,12 @@ async fn a_team_goes_from_a_first_admin_to_a_triaged_finding_over_rest() {
 
     let log = ada.rest("list_audit", json!({ "limit": 200 })).await.ok();
     let has = |row: [&str; 4]| {
-        let fits = |item: &Value| {
+        let is_match = |item: &Value| {
             ["actor", "action", "project", "outcome"].map(|key| item[key].as_str().unwrap_or(""))
                 == row
         };
         assert!(
-            log["items"].as_array().unwrap().iter().any(fits),
+            log["items"].as_array().unwrap().iter().any(is_match),
             "{row:?} in {log:#}"
         );
     };
@@ -135,14 +144,14 @@ async fn a_wrong_password_and_an_unknown_user_look_alike_and_guessing_is_slowed(
                 .await;
         let slowed = tries
             .iter()
-            .find(|answer| answer.status == 429)
+            .find(|response| response.status == 429)
             .expect(name);
         assert!(slowed.header("retry-after").parse::<u32>().unwrap() > 0);
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_new_password_ends_the_old_one_and_its_sign_ins() {
+async fn a_password_change_invalidates_the_old_password_and_its_sign_ins() {
     let server = Server::new("", &[]).await;
     let (hana, new) = (
         server.user("hana", "default", Role::Hacker).await,
@@ -177,7 +186,7 @@ async fn a_user_makes_tokens_within_their_role_and_sees_only_their_own() {
     ] {
         assert_eq!(hana.rest("create_token", beyond).await.status, 403);
     }
-    let made = hana
+    let created = hana
         .rest(
             "create_token",
             json!({ "scopes": ["recon:read", "recon:scan"] }),
@@ -185,8 +194,8 @@ async fn a_user_makes_tokens_within_their_role_and_sees_only_their_own() {
         .await
         .ok();
     let (token, id) = (
-        server.client(made["secret"].as_str().unwrap()),
-        json!({ "token": made["id"] }),
+        server.client(created["secret"].as_str().unwrap()),
+        json!({ "token": created["id"] }),
     );
     let listed = hana.rest("list_tokens", json!({})).await;
     assert!(column(&listed.ok(), "user") == ["hana"] && !listed.text.contains(&token.secret));

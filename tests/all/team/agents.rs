@@ -1,4 +1,4 @@
-//! Tasks and toolsets over HTTP.
+//! MCP tasks and toolsets over HTTP.
 
 use std::process::Stdio;
 
@@ -10,7 +10,7 @@ use vedette::settings::Overrides;
 use super::server::{Client, Server};
 use crate::support::{Mcp, World};
 
-async fn of_task(client: &Client, method: &str, id: &Value) -> String {
+async fn task_request(client: &Client, method: &str, id: &Value) -> String {
     let capabilities = json!({ "extensions": { "io.modelcontextprotocol/tasks": {} } });
     let meta = json!({ "io.modelcontextprotocol/clientCapabilities": capabilities });
     let params = json!({ "taskId": id, "inputResponses": {}, "_meta": meta });
@@ -38,20 +38,23 @@ async fn a_task_does_not_exist_for_another_tenant() {
         .await
         .unwrap();
     world.home.cli(&["org", "create", "rival"]).await;
-    let held = server
+    let limited_token = server
         .token(None, |token| token.projects = vec![other.name.clone()])
         .await;
-    for stranger in [held, server.user("rex", "rival", Role::Hacker).await] {
+    for outsider in [
+        limited_token,
+        server.user("rex", "rival", Role::Hacker).await,
+    ] {
         for method in ["tasks/get", "tasks/update", "tasks/cancel"] {
-            let refusal = of_task(&stranger, method, &run).await;
+            let refusal = task_request(&outsider, method, &run).await;
             assert!(refusal.contains("not_found"), "{refusal}");
             assert_eq!(
                 refusal,
-                of_task(&stranger, method, &json!("run_none")).await
+                task_request(&outsider, method, &json!("run_none")).await
             );
         }
     }
-    let seen = of_task(
+    let seen = task_request(
         &server.user("hana", "default", Role::Hacker).await,
         "tasks/get",
         &run,
@@ -61,8 +64,8 @@ async fn a_task_does_not_exist_for_another_tenant() {
         seen.contains(r#""status":"completed""#) && seen.contains(r#""found":"#),
         "{seen}"
     );
-    // A client is not told how much was found, since findings count.
-    let seen = of_task(
+    // A client is not told how much was found, because the count includes findings.
+    let seen = task_request(
         &server.user("cleo", "default", Role::Client).await,
         "tasks/get",
         &run,
@@ -103,17 +106,17 @@ async fn toolsets_trim_what_is_listed_and_called_on_stdio_and_over_http() {
     )
     .await;
     assert_eq!(
-        names(&mcp.ask("tools/list", json!({})).await["result"]["tools"]),
+        names(&mcp.request("tools/list", json!({})).await["result"]["tools"]),
         expected
     );
     assert_eq!(
-        mcp.ask("tools/call", left_out.clone()).await["result"]["content"][0]["text"],
+        mcp.request("tools/call", left_out.clone()).await["result"]["content"][0]["text"],
         refusal
     );
     assert_eq!(mcp.call("list_findings", json!({})).await["total"], 0);
     let mut mcp = Mcp::start(&world.home, &["--toolsets", "findings"]).await;
     assert_eq!(
-        names(&mcp.ask("prompts/list", json!({})).await["result"]["prompts"]),
+        names(&mcp.request("prompts/list", json!({})).await["result"]["prompts"]),
         ["triage"]
     );
     let wrong = world.home.try_cli(&["mcp", "--toolsets", "all"]).await;

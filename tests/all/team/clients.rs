@@ -1,4 +1,5 @@
-//! A client sees a finding from when someone has confirmed or accepted it until it is proved fixed or dismissed.
+//! What the client role may see. A finding is visible to it from when someone confirms or accepts
+//! it until it is proved fixed or dismissed.
 
 use serde_json::{Value, json};
 use vedette::model::{FindingStatus, Role};
@@ -7,7 +8,7 @@ use super::rules::{self, Fixture, Who, fill};
 use crate::support::column;
 
 #[tokio::test(flavor = "multi_thread")]
-async fn no_read_tells_a_client_of_a_finding_that_is_not_vetted() {
+async fn no_read_reveals_an_unvetted_finding_to_a_client() {
     let Fixture {
         server, ids, admin, ..
     } = &Fixture::new().await;
@@ -131,7 +132,7 @@ async fn no_read_tells_a_client_of_a_finding_that_is_not_vetted() {
         0
     );
 
-    for (status, answer) in [
+    for (status, http_status) in [
         (None, 404),
         (Some("confirmed"), 200),
         (Some("retest_required"), 200),
@@ -153,7 +154,7 @@ async fn no_read_tells_a_client_of_a_finding_that_is_not_vetted() {
                 .rest("get_finding", json!({ "finding": git }))
                 .await
                 .status,
-            answer,
+            http_status,
             "{status:?}"
         );
     }

@@ -7,7 +7,7 @@ use super::rules::Fixture;
 use super::server::{SESSION, Server, message, send};
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_page_and_all_that_it_names_come_from_the_server_under_a_strict_policy() {
+async fn the_page_and_its_assets_are_served_locally_under_a_strict_csp() {
     let server = Server::new("", &[]).await;
     let anyone = server.client("");
     let page = anyone.get("/").await;
@@ -47,7 +47,7 @@ async fn the_page_and_all_that_it_names_come_from_the_server_under_a_strict_poli
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_screenshot_comes_as_a_picture_only_to_a_caller_who_asks_for_one() {
+async fn a_screenshot_is_served_as_an_image_only_when_accept_asks_for_one() {
     let fixture = Fixture::new().await;
     let path = "/api/v1/organizations/default/projects/acme/screenshot?site=www.acme.test";
     let picture = send(
@@ -62,23 +62,27 @@ async fn a_screenshot_comes_as_a_picture_only_to_a_caller_who_asks_for_one() {
         ("image/png", "\u{1}")
     );
     assert_eq!(fixture.admin.get(path).await.ok()["bytes"], 1);
-    let stranger = fixture
+    let anonymous = fixture
         .server
         .client("")
         .request(Method::GET, path)
         .header("accept", "image/png");
-    assert_eq!(send(stranger).await.status, 401);
+    assert_eq!(send(anonymous).await.status, 401);
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn only_a_client_that_renders_apps_is_told_of_the_page() {
+async fn the_app_page_is_advertised_only_to_clients_that_render_apps() {
     let server = Server::new("", &[]).await;
     let client = server.token(None, |_| ()).await;
     let linked = async |media: Value| {
         let capabilities =
             json!({ "extensions": { "io.modelcontextprotocol/ui": { "mimeTypes": media } } });
         let about = json!({ "name": "test", "version": "1" });
-        let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": capabilities, "clientInfo": about });
+        let hello = json!({
+            "protocolVersion": "2025-06-18",
+            "capabilities": capabilities,
+            "clientInfo": about
+        });
         let opened = send(
             client
                 .to_mcp(Method::POST)

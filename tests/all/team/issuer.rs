@@ -1,4 +1,5 @@
-//! An OAuth issuer on loopback. It writes its JWTs with OpenSSL alone, so that it shares no code with what checks them.
+//! An OAuth issuer on loopback. It writes its JWTs with OpenSSL alone, so that it shares no code
+//! with what checks them.
 
 use openssl::bn::BigNumContext;
 use openssl::ec::{EcGroup, EcKey, PointConversionForm};
@@ -20,7 +21,7 @@ pub(super) struct Issuer {
     pub rsa: PKey<Private>,
     pub ec: PKey<Private>,
     pub ed: PKey<Private>,
-    /// Published, but too short to be trusted.
+    /// An RSA key that is published, but too short to be trusted.
     pub short: PKey<Private>,
 }
 
@@ -37,12 +38,30 @@ impl Issuer {
                 &mut context,
             )
             .unwrap();
-        let of_rsa = |id, key: &Rsa<Private>| json!({ "kid": id, "kty": "RSA", "n": encode(&key.n().to_vec()), "e": encode(&key.e().to_vec()) });
+        let of_rsa = |id, key: &Rsa<Private>| {
+            json!({
+                "kid": id,
+                "kty": "RSA",
+                "n": encode(&key.n().to_vec()),
+                "e": encode(&key.e().to_vec())
+            })
+        };
         let keys = json!({ "keys": [
             of_rsa("rsa", &rsa),
             of_rsa("short", &short),
-            { "kid": "ec", "kty": "EC", "crv": "P-256", "x": encode(&point[1..33]), "y": encode(&point[33..]) },
-            { "kid": "ed", "kty": "OKP", "crv": "Ed25519", "x": encode(&ed.raw_public_key().unwrap()) },
+            {
+                "kid": "ec",
+                "kty": "EC",
+                "crv": "P-256",
+                "x": encode(&point[1..33]),
+                "y": encode(&point[33..])
+            },
+            {
+                "kid": "ed",
+                "kty": "OKP",
+                "crv": "Ed25519",
+                "x": encode(&ed.raw_public_key().unwrap())
+            },
             { "kid": "shared", "kty": "oct", "k": encode(b"published") },
             { "kid": "future", "kty": "unheard-of" },
         ] });
@@ -65,7 +84,8 @@ impl Issuer {
         format!("[server.oauth]\nissuer = '{NAME}'\njwks_url = '{keys}'\nresource = '{RESOURCE}'")
     }
 
-    /// A good token with every scope, but for these claims. `null` leaves one out.
+    /// Returns a valid token with every scope, with `changes` applied to its claims. `null` removes
+    /// a claim.
     pub(super) fn token(&self, subject: &str, changes: Value) -> String {
         jwt("RS256", "rsa", &self.rsa, &claims(subject, changes))
     }
@@ -77,7 +97,13 @@ pub(super) fn claims(subject: &str, changes: Value) -> Value {
         .map(ToString::to_string)
         .collect::<Vec<_>>()
         .join(" ");
-    let mut claims = json!({ "iss": NAME, "aud": RESOURCE, "sub": subject, "exp": now() + 3600, "scope": scope });
+    let mut claims = json!({
+        "iss": NAME,
+        "aud": RESOURCE,
+        "sub": subject,
+        "exp": now() + 3600,
+        "scope": scope
+    });
     claims
         .as_object_mut()
         .unwrap()

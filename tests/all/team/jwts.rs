@@ -1,4 +1,4 @@
-//! JWTs, an issuer's and the server's own.
+//! Validation of JWTs, both an OAuth issuer's and the server's own.
 
 use openssl::pkey::PKey;
 use serde_json::{Value, json};
@@ -11,13 +11,13 @@ use super::server::Server;
 async fn assert_refused(server: &Server, cases: &[(&str, String)]) {
     for (what, token) in cases {
         let client = server.client(token);
-        for answer in [
+        for response in [
             client.get("/api/v1/me").await,
             client.session().await.expect_err(what),
         ] {
-            assert_eq!(answer.status, 401, "{what}");
+            assert_eq!(response.status, 401, "{what}");
             assert!(
-                answer
+                response
                     .header("www-authenticate")
                     .contains("error=\"invalid_token\""),
                 "{what}"
@@ -27,7 +27,7 @@ async fn assert_refused(server: &Server, cases: &[(&str, String)]) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_client_finds_the_issuer_and_comes_back_with_its_token() {
+async fn a_client_discovers_the_issuer_and_authenticates_with_its_token() {
     let issuer = Issuer::new().await;
     let server = Server::new(&issuer.toml(), &[]).await;
     server.user("hana", "default", Role::Hacker).await;
@@ -62,7 +62,7 @@ async fn a_client_finds_the_issuer_and_comes_back_with_its_token() {
             "{algorithm}"
         );
     }
-    // It has what both the token and the role allow.
+    // The caller gets only the scopes that both the token and the role allow.
     let narrow = issuer.token(
         "hana",
         json!({ "scope": null, "scp": ["openid", "recon:read", "recon:overwrite"] }),
@@ -171,7 +171,13 @@ async fn a_forged_sign_in_is_refused() {
     ]
     .concat();
     let key = PKey::hmac(&openssl::sha::sha256(&secret)).unwrap();
-    let own = json!({ "iss": "vedette", "aud": "vedette", "sub": user.id, "exp": now() + 3600, "stamp": user.stamp });
+    let own = json!({
+        "iss": "vedette",
+        "aud": "vedette",
+        "sub": user.id,
+        "exp": now() + 3600,
+        "stamp": user.stamp
+    });
     let with = |claim: &str, value: Value| {
         let mut claims = own.clone();
         claims[claim] = value;

@@ -1,4 +1,5 @@
-//! A team's server, over HTTP.
+//! The multi-user server, over HTTP. `server` and `issuer` are fixtures, `rules` is the table of
+//! who may call what, and the other modules hold the tests.
 
 mod access;
 mod accounts;

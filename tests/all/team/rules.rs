@@ -1,4 +1,5 @@
-//! Who may call each tool and route. It is written apart from the product, and one without a line here fails the tests.
+//! The table of who may call each tool and route. It is written independently of the product, and a
+//! tool or route without a line here fails the tests.
 
 use serde_json::{Value, json};
 use vedette::model::{AssetKey, AssetType, NewFile, Role};
@@ -10,18 +11,18 @@ use super::server::{Client, PASSWORD, Server};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Who {
-    /// Needs no token.
+    /// Any caller, even without a token.
     Anyone,
     /// Any role that has the scope.
     Member,
     /// Any role but client.
     Staff,
     Admin,
-    /// Any role, with a password.
+    /// Any role, signed in with a password.
     Person,
-    /// Any role but client, with a password.
+    /// Any role but client, signed in with a password.
     StaffPerson,
-    /// An admin with a password, who stands for the operator.
+    /// An admin signed in with a password, who acts as the operator.
     Operator,
 }
 
@@ -29,11 +30,12 @@ pub(super) struct Rule {
     pub name: &'static str,
     pub who: Who,
     pub scope: &'static str,
-    /// Good ones. A `$word` stands for one of [`Fixture::ids`], and `project` is added where a tool takes it.
+    /// Valid arguments. A `$word` is a placeholder for one of [`Fixture::ids`], and `project` is
+    /// added where a tool takes it.
     arguments: Value,
 }
 
-/// In an order in which an admin can really make all these calls.
+/// Returns the rules, in an order in which an admin can really make all these calls.
 pub(super) fn all() -> Vec<Rule> {
     use Who::{Admin, Anyone, Member, Operator, Person, Staff, StaffPerson};
     let (read, none) = ("recon:read", || json!({}));
@@ -257,7 +259,7 @@ impl Rule {
             .is_some_and(|tool| tool.input_schema()["properties"].get(argument).is_some())
     }
 
-    /// Its arguments, with each `$word` still in place.
+    /// Returns the arguments, with each `$word` placeholder still in place.
     pub(super) fn template(&self) -> Value {
         let mut arguments = self.arguments.clone();
         if self.takes("project") {
@@ -267,7 +269,7 @@ impl Rule {
     }
 }
 
-/// Puts ids in place of their words.
+/// Replaces the placeholders with their ids.
 pub(super) fn fill(template: &Value, ids: &[(&str, String)]) -> Value {
     ids.iter()
         .fold(template.to_string(), |text, (word, id)| {
@@ -283,7 +285,7 @@ pub(super) struct Fixture {
     pub issuer: Issuer,
     /// The admin `ada`, signed in.
     pub admin: Client,
-    /// Each `$word`, and the id of that thing.
+    /// Each placeholder, and the id that replaces it.
     pub ids: Vec<(&'static str, String)>,
 }
 
@@ -299,7 +301,7 @@ impl Fixture {
             .call("list_findings", json!({ "check": "exposed_git" }))
             .await["items"][0]["id"]
             .take();
-        // So that a client sees it too.
+        // The finding is confirmed so that a client sees it too.
         world
             .call(
                 "update_findings",
@@ -330,7 +332,7 @@ impl Fixture {
                 .keep(picture, vec![1])
                 .await
         );
-        // The one that a client may have too.
+        // This file has no findings, so a client may read it too.
         let files = world.call("list_files", json!({})).await["items"].take();
         let file = files
             .as_array()

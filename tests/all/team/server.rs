@@ -1,4 +1,4 @@
-//! A world served on loopback, and clients of it.
+//! A test server on loopback, and REST and MCP clients for it.
 
 use std::net::SocketAddr;
 
@@ -32,14 +32,14 @@ pub(super) struct Client {
 }
 
 #[derive(Debug)]
-pub(super) struct Answer {
+pub(super) struct TestResponse {
     pub status: u16,
     pub headers: HeaderMap,
     pub text: String,
 }
 
 impl Server {
-    /// `toml` follows `[server]`.
+    /// Starts a server with `toml` in the `[server]` table of its configuration.
     pub(super) async fn new(toml: &str, labels: &[&str]) -> Self {
         let rate = if toml.contains("calls_per_minute") {
             ""
@@ -71,7 +71,7 @@ impl Server {
         }
     }
 
-    /// With an empty secret it sends no `Authorization`.
+    /// Returns a client. With an empty secret it sends no `Authorization` header.
     pub(super) fn client(&self, secret: &str) -> Client {
         Client {
             secret: secret.to_owned(),
@@ -81,7 +81,8 @@ impl Server {
         }
     }
 
-    /// A new user with a role in an organisation, signed in. Their name is also their OAuth subject.
+    /// Creates a user with a role in an organisation, and signs them in. Their name is also their
+    /// OAuth subject.
     pub(super) async fn user(&self, name: &str, org: &str, role: Role) -> Client {
         let change = UserChange {
             password: Some(PASSWORD.into()),
@@ -113,7 +114,7 @@ impl Server {
         }
     }
 
-    pub(super) async fn try_sign_in(&self, user: &str, password: &str) -> Answer {
+    pub(super) async fn try_sign_in(&self, user: &str, password: &str) -> TestResponse {
         self.client("")
             .rest("sign_in", json!({ "user": user, "password": password }))
             .await
@@ -127,7 +128,8 @@ impl Server {
         )
     }
 
-    /// A token of the default organisation: an admin's with every scope, but for what `change` does.
+    /// Creates a token of the default organisation. It is an admin's with every scope, unless
+    /// `change` alters that.
     pub(super) async fn token(
         &self,
         owner: Option<&str>,
@@ -154,7 +156,7 @@ impl Server {
 }
 
 impl Client {
-    /// Of a server that is a process of its own.
+    /// Returns a client for a server that runs as a separate process.
     pub(super) fn at(url: &str, secret: &str) -> Self {
         Self {
             secret: secret.to_owned(),
@@ -173,12 +175,12 @@ impl Client {
         }
     }
 
-    pub(super) async fn get(&self, path: &str) -> Answer {
+    pub(super) async fn get(&self, path: &str) -> TestResponse {
         send(self.request(Method::GET, path)).await
     }
 
     /// Calls a route by its name, in `default` and on `acme` unless the arguments name others.
-    pub(super) async fn rest(&self, name: &str, arguments: Value) -> Answer {
+    pub(super) async fn rest(&self, name: &str, arguments: Value) -> TestResponse {
         let (route, mut arguments) = (route(name), arguments.as_object().unwrap().clone());
         let text = |value: &Value| {
             value
@@ -235,17 +237,21 @@ impl Client {
         request.header("content-type", "application/json")
     }
 
-    /// The id of this client's MCP session, or the refusal to open one.
-    pub(super) async fn session(&self) -> Result<&String, Answer> {
+    /// Returns the id of this client's MCP session, or the response that refused to open one.
+    pub(super) async fn session(&self) -> Result<&String, TestResponse> {
         let open = async || {
-            let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } });
-            let answer = send(self.to_mcp(Method::POST).body(message("initialize", hello))).await;
-            let Some(id) = answer
+            let hello = json!({
+                "protocolVersion": "2025-06-18",
+                "capabilities": {},
+                "clientInfo": { "name": "test", "version": "1" }
+            });
+            let response = send(self.to_mcp(Method::POST).body(message("initialize", hello))).await;
+            let Some(id) = response
                 .headers
                 .get(SESSION)
                 .map(|id| id.to_str().unwrap().to_owned())
             else {
-                return Err(answer);
+                return Err(response);
             };
             let ready =
                 json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }).to_string();
@@ -260,31 +266,31 @@ impl Client {
         self.session.get_or_try_init(open).await
     }
 
-    /// The result of an MCP request, or the refusal at the level of HTTP.
+    /// Returns the result of an MCP request, or the HTTP response if it has no result.
     pub(super) async fn mcp(
         &self,
         method: &str,
         params: Value,
         org: Option<&str>,
-    ) -> Result<Value, Answer> {
+    ) -> Result<Value, TestResponse> {
         let request = self
             .to_mcp(Method::POST)
             .header(SESSION, self.session().await?)
             .body(message(method, params));
-        let answer = send(
+        let response = send(
             org.into_iter()
                 .fold(request, |request, org| request.header("vedette-org", org)),
         )
         .await;
-        let mut events = answer
+        let mut events = response
             .text
             .lines()
             .filter_map(|line| line.strip_prefix("data:")?.parse::<Value>().ok());
         let result = events.find_map(|event| event.get("result").cloned());
-        result.ok_or(answer)
+        result.ok_or(response)
     }
 
-    /// Calls a tool over MCP. Gives `ok` and the JSON, or an error's code and message.
+    /// Calls a tool over MCP. Returns `ok` and the JSON, or an error's code and message.
     pub(super) async fn tool(&self, name: &str, mut arguments: Value) -> (String, String) {
         let org = arguments.as_object_mut().unwrap().remove("org");
         let params = json!({ "name": name, "arguments": arguments });
@@ -301,19 +307,19 @@ impl Client {
                 (code.to_owned(), message.to_owned())
             }
             Ok(result) => ("ok".to_owned(), result["structuredContent"].to_string()),
-            Err(answer) => answer.outcome(),
+            Err(response) => response.outcome(),
         }
     }
 }
 
-impl Answer {
+impl TestResponse {
     #[track_caller]
     pub(super) fn ok(&self) -> Value {
         assert_eq!(self.status, 200, "{}", self.text);
         self.text.parse().unwrap()
     }
 
-    /// `ok` and the body, or an error's code and message.
+    /// Returns `ok` and the body, or an error's code and message.
     pub(super) fn outcome(&self) -> (String, String) {
         if self.status == 200 {
             return ("ok".to_owned(), self.text.clone());
@@ -344,10 +350,10 @@ pub(super) fn http() -> reqwest::Client {
         .unwrap()
 }
 
-pub(super) async fn send(request: reqwest::RequestBuilder) -> Answer {
+pub(super) async fn send(request: reqwest::RequestBuilder) -> TestResponse {
     let response = request.send().await.unwrap();
     let (status, headers) = (response.status().as_u16(), response.headers().clone());
-    Answer {
+    TestResponse {
         status,
         headers,
         text: response.text().await.unwrap(),
@@ -362,7 +368,13 @@ pub(super) fn route(name: &str) -> &'static Route {
 }
 
 pub(super) fn message(method: &str, params: Value) -> String {
-    json!({ "jsonrpc": "2.0", "id": vedette::model::random_word(), "method": method, "params": params }).to_string()
+    json!({
+        "jsonrpc": "2.0",
+        "id": vedette::model::random_word(),
+        "method": method,
+        "params": params
+    })
+    .to_string()
 }
 
 pub(super) const SESSION: &str = "mcp-session-id";

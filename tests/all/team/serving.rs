@@ -21,7 +21,8 @@ async fn fifty_clients_read_during_a_scan_and_each_sees_a_whole_version() {
     world.scan().await;
     world.estate.set_names(&["www", "api", "dev"], "");
     let clients = join_all((0..50).map(|_| server.token(None, |_| ()))).await;
-    // The ceiling keeps the run under way until each has read, and they go on until it has published.
+    // The rate limit keeps the run going until every client has read once. The clients then keep
+    // reading until the run has published.
     world.set(json!({ "max_rate": 1 })).await;
     let run = world.call("start_recon", json!({})).await;
     let during = AtomicUsize::new(0);
@@ -70,7 +71,7 @@ async fn fifty_clients_read_during_a_scan_and_each_sees_a_whole_version() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_oversized_body_is_refused_before_it_has_all_come() {
+async fn an_oversized_body_is_refused_before_it_is_fully_received() {
     let server = Server::new("", &[]).await;
     let token = server.token(None, |_| ()).await;
     for path in [
@@ -78,7 +79,7 @@ async fn an_oversized_body_is_refused_before_it_has_all_come() {
         "/api/v1/organizations/default/projects",
         "/api/v1/auth/login",
     ] {
-        // Neither body is ever finished, so an answer shows that the server did not wait for it.
+        // Neither body is ever finished, so a response shows that the server did not wait for it.
         let chunk = format!(
             "{:x}\r\n{}",
             1 << 30,
@@ -101,17 +102,18 @@ async fn an_oversized_body_is_refused_before_it_has_all_come() {
                     .await
                     .unwrap();
             let head = format!(
-                "POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\nContent-Type: application/json\r\n\
+                "POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\n\
+                 Content-Type: application/json\r\n\
                  Accept: application/json, text/event-stream\r\n{framing}\r\n\r\n",
                 token.secret
             );
             stream.write_all((head + body).as_bytes()).await.unwrap();
             let mut status = [0; 12];
-            let answered = tokio::time::timeout(
+            let status_read = tokio::time::timeout(
                 std::time::Duration::from_secs(60),
                 stream.read_exact(&mut status),
             );
-            answered.await.expect(path).unwrap();
+            status_read.await.expect(path).unwrap();
             assert_eq!(
                 String::from_utf8_lossy(&status),
                 "HTTP/1.1 413",
@@ -122,7 +124,7 @@ async fn an_oversized_body_is_refused_before_it_has_all_come() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_deeply_nested_body_is_refused_and_the_server_goes_on() {
+async fn a_deeply_nested_body_is_refused_and_the_server_keeps_serving() {
     let server = Server::new("", &[]).await;
     let token = server.token(None, |_| ()).await;
     for (open, close, depth) in [
@@ -147,7 +149,7 @@ async fn a_deeply_nested_body_is_refused_and_the_server_goes_on() {
             json!({ "name": "query_graph", "arguments": "X" }),
         )
         .replace("\"X\"", &arguments);
-        let answer = send(
+        let response = send(
             token
                 .to_mcp(Method::POST)
                 .header(SESSION, token.session().await.unwrap())
@@ -155,30 +157,30 @@ async fn a_deeply_nested_body_is_refused_and_the_server_goes_on() {
         )
         .await;
         assert!(
-            (400..500).contains(&answer.status) || answer.text.contains("invalid_arguments"),
-            "{answer:?}"
+            (400..500).contains(&response.status) || response.text.contains("invalid_arguments"),
+            "{response:?}"
         );
     }
     assert_eq!(token.tool("list_projects", json!({})).await.0, "ok");
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn stdio_refuses_an_overlong_line_and_goes_on() {
+async fn stdio_refuses_an_overlong_line_and_keeps_serving() {
     let home = Home::new("").await;
     let mut mcp = Mcp::start(&home, &[]).await;
     let call = |name: String| json!({ "name": "create_project", "arguments": { "name": name } });
     assert_eq!(
-        mcp.ask("tools/call", call("a".repeat(17 << 20))).await["error"]["code"],
+        mcp.request("tools/call", call("a".repeat(17 << 20))).await["error"]["code"],
         -32600
     );
     assert_eq!(
-        mcp.ask("tools/call", call("acme".into())).await["result"]["isError"],
+        mcp.request("tools/call", call("acme".into())).await["result"]["isError"],
         false
     );
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_session_is_its_callers_alone_and_ends_with_204() {
+async fn an_mcp_session_is_bound_to_its_caller_and_deleted_with_204() {
     let server = Server::new("", &[]).await;
     let (owner, other) = (
         server.token(None, |_| ()).await,
@@ -232,17 +234,17 @@ async fn only_its_own_and_the_listed_hosts_and_origins_are_served() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_flood_is_told_how_long_to_wait_and_holds_up_no_other_token() {
+async fn a_rate_limited_token_gets_retry_after_and_does_not_affect_others() {
     let server = Server::new("calls_per_minute = 2", &[]).await;
-    let (loud, quiet) = (
+    let (flooding, quiet) = (
         server.token(None, |_| ()).await,
         server.token(None, |_| ()).await,
     );
-    let answers = join_all((0..6).map(|_| loud.get("/api/v1/me"))).await;
+    let responses = join_all((0..6).map(|_| flooding.get("/api/v1/me"))).await;
     assert!(
-        answers
+        responses
             .iter()
-            .any(|answer| answer.status == 429 && !answer.header("retry-after").is_empty())
+            .any(|response| response.status == 429 && !response.header("retry-after").is_empty())
     );
     let metrics = quiet.get("/metrics").await.text;
     assert!(
@@ -286,15 +288,15 @@ async fn a_failed_job_is_retried_alone_and_the_timeline_pages_over_all_projects(
     ] {
         world.home.cli(arguments).await;
     }
-    let whole = token
+    let all_changes = token
         .rest("list_exposure_changes", json!({ "limit": 200 }))
         .await
         .ok();
     assert!(
         ["acme", "shop"]
             .iter()
-            .all(|name| column(&whole, "project").contains(&name.to_string())),
-        "{whole}"
+            .all(|name| column(&all_changes, "project").contains(&name.to_string())),
+        "{all_changes}"
     );
     let (mut paged, mut cursor) = (Vec::new(), json!(""));
     while cursor.is_string() {
@@ -308,7 +310,7 @@ async fn a_failed_job_is_retried_alone_and_the_timeline_pages_over_all_projects(
         paged.append(page["items"].as_array_mut().unwrap());
         cursor = page["next_cursor"].take();
     }
-    assert_eq!(json!(paged), whole["items"]);
+    assert_eq!(json!(paged), all_changes["items"]);
 }
 
 #[cfg(unix)]

@@ -1,4 +1,4 @@
-//! Every tool and route, called with what belongs to someone else.
+//! Tenant isolation: every tool and route is called with another tenant's ids.
 
 use serde_json::{Value, json};
 use vedette::model::Role;
@@ -7,21 +7,21 @@ use vedette::service::tools;
 use super::rules::{self, Fixture, Rule, Who, fill};
 use super::server::{Client, route};
 
-/// One who must learn nothing of `acme`, and has a project of their own.
-struct Stranger {
-    what: &'static str,
+/// A caller who has a project of their own, and must learn nothing about `acme`.
+struct Outsider {
+    description: &'static str,
     client: Client,
     org: &'static str,
 }
 
-async fn strangers(
+async fn outsiders(
     Fixture {
         server,
         admin,
         issuer,
         ..
     }: &Fixture,
-) -> Vec<Stranger> {
+) -> Vec<Outsider> {
     admin
         .rest("create_organization", json!({ "name": "rival" }))
         .await
@@ -32,15 +32,15 @@ async fn strangers(
             .await
             .ok();
     }
-    let mighty =
+    let admin_token =
         json!({ "org": "rival", "scopes": vedette::model::Permission::ALL, "admin": true });
-    let mighty = server.client(
-        admin.rest("create_token", mighty).await.ok()["secret"]
+    let admin_token = server.client(
+        admin.rest("create_token", admin_token).await.ok()["secret"]
             .as_str()
             .unwrap(),
     );
-    let rival = |what, client| Stranger {
-        what,
+    let rival = |description, client| Outsider {
+        description,
         client,
         org: "rival",
     };
@@ -54,16 +54,16 @@ async fn strangers(
             server.client(&issuer.token("rex", json!({}))),
         ),
         rival("a client", server.user("rue", "rival", Role::Client).await),
-        rival("an admin's token", mighty),
-        Stranger {
-            what: "a token held to another project",
+        rival("an admin's token", admin_token),
+        Outsider {
+            description: "a token held to another project",
             client: neighbour,
             org: "default",
         },
     ]
 }
 
-/// Over REST, and over MCP if it is a tool.
+/// Makes the call over REST, and also over MCP if it is a tool.
 async fn outcomes(client: &Client, rule: &Rule, arguments: Value) -> Vec<(String, String)> {
     let mut outcomes = vec![client.rest(rule.name, arguments.clone()).await.outcome()];
     if tools::named(rule.name).is_some() {
@@ -72,7 +72,7 @@ async fn outcomes(client: &Client, rule: &Rule, arguments: Value) -> Vec<(String
     outcomes
 }
 
-/// The rule's arguments, and the same with a run where it could take one.
+/// Returns the rule's arguments, and a variant with a run if the call accepts one.
 fn templates(rule: &Rule) -> Vec<Value> {
     let (plain, mut with_run) = (rule.template(), rule.template());
     with_run["run"] = "$run".into();
@@ -84,16 +84,24 @@ fn templates(rule: &Rule) -> Vec<Value> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn what_is_anothers_is_answered_as_what_does_not_exist() {
+async fn another_tenants_ids_get_the_same_response_as_nonexistent_ids() {
     let fixture = Fixture::new().await;
-    let strangers = strangers(&fixture).await;
+    let outsiders = outsiders(&fixture).await;
     let mut real = fixture.ids.clone();
     real.extend([("$org", "default".to_owned()), ("$name", "acme".to_owned())]);
-    // Each has the form of the real one.
-    let ghost = |id: &str| format!("{}zq", &id[..id.len() - 2]);
-    let ghosts: Vec<(&str, String)> = real.iter().map(|(word, id)| (*word, ghost(id))).collect();
+    // Each nonexistent id has the same format as the real one.
+    let nonexistent_id = |id: &str| format!("{}zq", &id[..id.len() - 2]);
+    let nonexistent: Vec<(&str, String)> = real
+        .iter()
+        .map(|(word, id)| (*word, nonexistent_id(id)))
+        .collect();
     let mut compared = 0;
-    for Stranger { what, client, org } in &strangers {
+    for Outsider {
+        description,
+        client,
+        org,
+    } in &outsiders
+    {
         for rule in rules::all().iter().filter(|rule| rule.who != Who::Anyone) {
             for template in templates(rule) {
                 let within = |org: &str, project: &str| {
@@ -119,18 +127,20 @@ async fn what_is_anothers_is_answered_as_what_does_not_exist() {
                     .filter(|it| it.to_string().contains('$') && !is_shared(it))
                 {
                     let got = outcomes(client, rule, fill(template, &real)).await;
-                    let unknown = outcomes(client, rule, fill(template, &ghosts)).await;
-                    for ((code, message), (_, of_ghost)) in got.iter().zip(&unknown) {
-                        let place = format!("{what}, {} {template}: {code}: {message}", rule.name);
+                    let unknown = outcomes(client, rule, fill(template, &nonexistent)).await;
+                    for ((code, message), (_, if_nonexistent)) in got.iter().zip(&unknown) {
+                        let context =
+                            format!("{description}, {} {template}: {code}: {message}", rule.name);
                         assert!(
                             ["not_found", "forbidden", "invalid_arguments"]
                                 .contains(&code.as_str()),
-                            "{place}"
+                            "{context}"
                         );
-                        let of_ghost = real.iter().fold(of_ghost.clone(), |text, (_, id)| {
-                            text.replace(&ghost(id), id)
-                        });
-                        assert_eq!(*message, of_ghost, "{place}");
+                        let if_nonexistent =
+                            real.iter().fold(if_nonexistent.clone(), |text, (_, id)| {
+                                text.replace(&nonexistent_id(id), id)
+                            });
+                        assert_eq!(*message, if_nonexistent, "{context}");
                         compared += 1;
                     }
                     assert_eq!(got[0].0, unknown[0].0);
@@ -142,9 +152,9 @@ async fn what_is_anothers_is_answered_as_what_does_not_exist() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn no_list_and_no_borrowed_cursor_shows_what_is_anothers() {
+async fn no_list_or_borrowed_cursor_reveals_another_tenants_data() {
     let fixture = Fixture::new().await;
-    let strangers = strangers(&fixture).await;
+    let outsiders = outsiders(&fixture).await;
     fixture
         .admin
         .rest("create_token", json!({ "scopes": ["recon:read"] }))
@@ -182,7 +192,14 @@ async fn no_list_and_no_borrowed_cursor_shows_what_is_anothers() {
             );
             cursors.push(Some(cursor));
         }
-        for (Stranger { what, client, org }, cursor) in strangers
+        for (
+            Outsider {
+                description,
+                client,
+                org,
+            },
+            cursor,
+        ) in outsiders
             .iter()
             .flat_map(|it| cursors.iter().map(move |cursor| (it, cursor)))
         {
@@ -204,7 +221,7 @@ async fn no_list_and_no_borrowed_cursor_shows_what_is_anothers() {
                 assert_ne!(code, "internal");
                 assert!(
                     secrets.iter().all(|secret| !text.contains(secret)),
-                    "{what}, {}: {text}",
+                    "{description}, {}: {text}",
                     rule.name
                 );
             }

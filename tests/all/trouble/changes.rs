@@ -1,4 +1,5 @@
-//! Nothing is invented, an unchanged estate shows no change, and a real change shows.
+//! Change detection: no asset is invented, an unchanged estate shows no change, and a real change
+//! is reported.
 
 use serde_json::json;
 use vedette::loopback::StubResponse;
@@ -22,7 +23,7 @@ async fn a_zone_that_answers_every_short_name_gives_only_its_real_hosts() {
             .dns
             .queried_names()
             .iter()
-            .any(|asked| asked.contains("db.acme.test"))
+            .any(|name| name.contains("db.acme.test"))
     );
     assert_eq!(
         world.values("subdomain").await,
@@ -93,7 +94,8 @@ async fn a_new_model_number_is_a_change_and_a_request_id_is_only_shown() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_site_with_a_new_front_page_is_recognised_by_its_other_files() {
     let world = World::new(&["www", "dev"]).await;
-    let listing = "<title>Index of /</title><h1>Index of /</h1><a href='../'>../</a><a href='notes.txt'>notes.txt</a>";
+    let listing = "<title>Index of /</title><h1>Index of /</h1><a href='../'>../</a><a \
+        href='notes.txt'>notes.txt</a>";
     for host in ["www.acme.test", "dev.acme.test"] {
         world
             .estate
@@ -114,7 +116,7 @@ async fn a_site_with_a_new_front_page_is_recognised_by_its_other_files() {
     };
     assert_eq!(listed().await, ["dev.acme.test", "www.acme.test"]);
 
-    // `www` gets an index page. In the place of `dev` stands something that knows none of its files.
+    // `www` gets an index page. `dev` is replaced by a server that has none of its files.
     world.estate.set_page(
         "www.acme.test/",
         Some(StubResponse::html("<title>Welcome</title>")),
@@ -129,7 +131,7 @@ async fn a_site_with_a_new_front_page_is_recognised_by_its_other_files() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_word_list_of_the_operators_may_be_right_throughout() {
+async fn a_custom_word_list_is_trusted_even_when_every_word_resolves() {
     let labels: Vec<String> = (0..45)
         .map(|number| format!("{}-office", "x".repeat(number + 1)))
         .collect();

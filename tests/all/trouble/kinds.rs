@@ -1,4 +1,4 @@
-//! What can go wrong between the scanner and an estate that has not changed.
+//! The kinds of network failure between the scanner and an estate that has not changed.
 
 use strum::VariantArray;
 
@@ -14,12 +14,12 @@ pub(super) enum Trouble {
     EverythingMissing,
     EmptyPages,
     RandomPages,
-    /// The front page still works in these two.
+    /// The front page still works in this variant and the next.
     ApplicationFails,
     BanBehindFront,
     ConnectionsReset,
     HalfOfConnectionsReset,
-    AnswersCutOff,
+    ResponsesTruncated,
     ServersHang,
     FirewallRejects,
     FirewallDrops,
@@ -32,11 +32,11 @@ pub(super) enum Trouble {
     ResolverInvents,
 }
 
-/// A status, a header line or none, and a body.
+/// An HTTP response: a status, a header line (which may be empty) and a body.
 pub(super) struct Page(pub u16, pub &'static str, pub String);
 
 impl Trouble {
-    /// What answers in a site's place.
+    /// Returns the page that is served instead of the site's own, if this trouble has one.
     pub(super) fn page(self, path: &str) -> Option<Page> {
         let titled = |status, title: &str| Page::titled(status, title, "Ask the help desk.");
         Some(match self {

@@ -1,9 +1,11 @@
-//! Rescans under trouble on the network: nothing is falsely fixed, removed or added, and real fixes still close.
+//! Rescans under network failures: nothing is falsely fixed, removed or added, and real fixes still
+//! close. `target` models the estate, `kinds` lists the failures, and `network` serves the one with
+//! the other injected. The other modules hold the tests.
 
 mod changes;
+mod history;
 mod kinds;
 mod network;
-mod places;
-mod record;
 mod rescans;
-mod scene;
+mod target;
+mod vantages;

@@ -1,4 +1,5 @@
-//! A resolver, a web server and a data store on loopback, in front of which trouble can begin at any request.
+//! A resolver, a web server and a data store on loopback, into which a failure can be injected at
+//! any request.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::kinds::{Page, Trouble};
-use super::scene::{Fix, Scene};
+use super::target::{Fix, TargetEstate};
 
 pub(super) struct Network {
     pub resolver: SocketAddr,
@@ -25,29 +26,29 @@ pub(super) struct Network {
     _servers: JoinSet<()>,
 }
 
-/// When trouble begins, and how long it lasts if it ends before the run does.
+/// A period of trouble: when it begins, and how long it lasts if it ends before the run does.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Spell {
+pub(super) struct Outage {
     pub trouble: Trouble,
     pub after_requests: usize,
-    pub lasts: Option<Duration>,
+    pub duration: Option<Duration>,
 }
 
-type Shared = Arc<Mutex<State>>;
+type Shared = Arc<Mutex<NetworkState>>;
 
-struct State {
-    scene: Scene,
-    spell: Option<Spell>,
+struct NetworkState {
+    target: TargetEstate,
+    outage: Option<Outage>,
     began: Option<Instant>,
-    /// Lookups, connections and HTTP requests since the spell was set.
+    /// The number of lookups, connections and HTTP requests since the outage was set.
     requests: usize,
     http_requests: usize,
-    chance: StdRng,
+    rng: StdRng,
 }
 
 /// How a port treats a SYN.
 #[derive(Clone, Copy, PartialEq)]
-enum Door {
+enum SynPolicy {
     Open,
     Rejects,
     Drops,
@@ -55,14 +56,14 @@ enum Door {
 
 impl Network {
     pub(super) async fn start() -> Self {
-        let chance = StdRng::seed_from_u64(1);
-        let state = State {
-            scene: Scene(None),
-            spell: None,
+        let rng = StdRng::seed_from_u64(1);
+        let state = NetworkState {
+            target: TargetEstate(None),
+            outage: None,
             began: None,
             requests: 0,
             http_requests: 0,
-            chance,
+            rng,
         };
         let (state, mut servers) = (Arc::new(Mutex::new(state)), JoinSet::new());
         #[expect(
@@ -75,7 +76,7 @@ impl Network {
         let [web_port, store_port] = [false, true].map(|is_store| {
             let socket = bound(0);
             let port = socket.local_addr().unwrap().port();
-            servers.spawn(keep_port(socket, is_store, state.clone()));
+            servers.spawn(serve_port(socket, is_store, state.clone()));
             port
         });
         Self {
@@ -87,11 +88,11 @@ impl Network {
         }
     }
 
-    /// Sets the scene for the next run, and starts counting its requests.
-    pub(super) async fn prepare(&self, fix: Option<Fix>, spell: Option<Spell>) {
+    /// Sets the fix and the outage for the next run, and starts counting its requests.
+    pub(super) async fn prepare(&self, fix: Option<Fix>, outage: Option<Outage>) {
         {
             let mut state = self.state.lock();
-            (state.scene, state.spell, state.began) = (Scene(fix), spell, None);
+            (state.target, state.outage, state.began) = (TargetEstate(fix), outage, None);
             (state.requests, state.http_requests) = (0, 0);
             state.count(0);
         }
@@ -107,31 +108,31 @@ impl Network {
     }
 }
 
-impl State {
-    /// Counts requests, and gives the trouble that meets them.
+impl NetworkState {
+    /// Counts requests, and returns the trouble that applies to them.
     fn count(&mut self, requests: usize) -> Option<Trouble> {
         self.requests += requests;
-        let spell = self
-            .spell
-            .filter(|spell| self.requests >= spell.after_requests)?;
-        // The clock of a spell that begins before the run starts with the first request.
+        let outage = self
+            .outage
+            .filter(|outage| self.requests >= outage.after_requests)?;
+        // If an outage begins before the run, its clock starts with the first request.
         let elapsed = if self.requests == 0 {
             Duration::ZERO
         } else {
             self.began.get_or_insert_with(Instant::now).elapsed()
         };
-        spell
-            .lasts
-            .is_none_or(|lasts| elapsed < lasts)
-            .then_some(spell.trouble)
+        outage
+            .duration
+            .is_none_or(|duration| elapsed < duration)
+            .then_some(outage.trouble)
     }
 
-    fn door(&mut self, is_store: bool) -> Door {
+    fn syn_policy(&mut self, is_store: bool) -> SynPolicy {
         match self.count(0) {
-            Some(Trouble::FirewallDrops) => Door::Drops,
-            Some(Trouble::FirewallRejects) => Door::Rejects,
-            _ if is_store && self.scene.0 == Some(Fix::PortClosed) => Door::Rejects,
-            _ => Door::Open,
+            Some(Trouble::FirewallDrops) => SynPolicy::Drops,
+            Some(Trouble::FirewallRejects) => SynPolicy::Rejects,
+            _ if is_store && self.target.0 == Some(Fix::PortClosed) => SynPolicy::Rejects,
+            _ => SynPolicy::Open,
         }
     }
 }
@@ -151,14 +152,14 @@ async fn resolve(socket: UdpSocket, state: Shared) {
     }
 }
 
-fn reply(question: &Message, state: &mut State) -> Option<Message> {
+fn reply(question: &Message, state: &mut NetworkState) -> Option<Message> {
     let query = question.queries.first()?;
     let exists = state
-        .scene
+        .target
         .has_name(query.name().to_ascii().to_lowercase().trim_end_matches('.'));
     let (code, has_address) = match state.count(1) {
         Some(Trouble::ResolverSilent) => return None,
-        Some(Trouble::ResolverLosesHalf) if state.chance.random() => return None,
+        Some(Trouble::ResolverLosesHalf) if state.rng.random() => return None,
         Some(Trouble::ResolverFails) => (ResponseCode::ServFail, false),
         Some(Trouble::ResolverRefuses) => (ResponseCode::Refused, false),
         Some(Trouble::ResolverDeniesEverything) => (ResponseCode::NXDomain, false),
@@ -186,29 +187,34 @@ fn reply(question: &Message, state: &mut State) -> Option<Message> {
     Some(reply)
 }
 
-/// `holder` is bound and never listens, so that no other program gets the port while it rejects.
-async fn keep_port(holder: TcpSocket, is_store: bool, state: Shared) {
-    let (address, mut talks) = (holder.local_addr().unwrap(), JoinSet::new());
+/// Serves one port. `holder` is bound and never listens, so that no other program gets the port
+/// while it rejects connections.
+async fn serve_port(holder: TcpSocket, is_store: bool, state: Shared) {
+    let (address, mut connections) = (holder.local_addr().unwrap(), JoinSet::new());
     loop {
-        let door = state.lock().door(is_store);
+        let syn_policy = state.lock().syn_policy(is_store);
         let change = async {
-            while state.lock().door(is_store) == door {
+            while state.lock().syn_policy(is_store) == syn_policy {
                 sleep(POLL).await;
             }
         };
         let serve = async {
-            if door == Door::Rejects {
+            if syn_policy == SynPolicy::Rejects {
                 return std::future::pending().await;
             }
             let listener = bound(address.port())
-                .listen(if door == Door::Drops { 0 } else { 1024 })
+                .listen(if syn_policy == SynPolicy::Drops {
+                    0
+                } else {
+                    1024
+                })
                 .unwrap();
             // A listener whose queue is full drops every further SYN.
             #[expect(
                 clippy::disallowed_methods,
                 reason = "it fills the queue of the test's own listener"
             )]
-            if door == Door::Drops {
+            if syn_policy == SynPolicy::Drops {
                 let _queued = TcpStream::connect(address).await;
                 return std::future::pending().await;
             }
@@ -216,8 +222,8 @@ async fn keep_port(holder: TcpSocket, is_store: bool, state: Shared) {
                 let Ok((stream, _)) = listener.accept().await else {
                     continue;
                 };
-                talks.spawn(talk(stream, is_store, state.clone()));
-                while talks.try_join_next().is_some() {}
+                connections.spawn(serve_connection(stream, is_store, state.clone()));
+                while connections.try_join_next().is_some() {}
             }
         };
         tokio::select! { () = change => {}, () = serve => {} }
@@ -231,39 +237,39 @@ fn bound(port: u16) -> TcpSocket {
     socket
 }
 
-async fn talk(stream: TcpStream, is_store: bool, state: Shared) -> Option<()> {
-    let is_unlucky = {
+async fn serve_connection(stream: TcpStream, is_store: bool, state: Shared) -> Option<()> {
+    let should_reset = {
         let mut state = state.lock();
-        state.count(1) == Some(Trouble::HalfOfConnectionsReset) && state.chance.random()
+        state.count(1) == Some(Trouble::HalfOfConnectionsReset) && state.rng.random()
     };
     let mut stream = BufReader::new(stream);
     loop {
-        let answer = if is_store {
-            answer_command(&mut stream, &state).await
+        let response = if is_store {
+            redis_response(&mut stream, &state).await
         } else {
-            answer_request(&mut stream, &state).await
+            http_response(&mut stream, &state).await
         };
-        let (answer, trouble) = (answer?, state.lock().count(0));
+        let (response, trouble) = (response?, state.lock().count(0));
         match trouble {
             Some(Trouble::ServersHang | Trouble::FirewallDrops) => {
                 return stream.read_to_end(&mut Vec::new()).await.ok().map(drop);
             }
-            Some(Trouble::AnswersCutOff) => {
+            Some(Trouble::ResponsesTruncated) => {
                 return stream
-                    .write_all(&answer.as_bytes()[..answer.len().saturating_sub(30)])
+                    .write_all(&response.as_bytes()[..response.len().saturating_sub(30)])
                     .await
                     .ok();
             }
             Some(Trouble::ConnectionsReset | Trouble::FirewallRejects) => {
                 return stream.get_ref().set_zero_linger().ok();
             }
-            _ if is_unlucky => return stream.get_ref().set_zero_linger().ok(),
-            _ => stream.write_all(answer.as_bytes()).await.ok()?,
+            _ if should_reset => return stream.get_ref().set_zero_linger().ok(),
+            _ => stream.write_all(response.as_bytes()).await.ok()?,
         }
     }
 }
 
-async fn answer_request(stream: &mut BufReader<TcpStream>, state: &Shared) -> Option<String> {
+async fn http_response(stream: &mut BufReader<TcpStream>, state: &Shared) -> Option<String> {
     // As a real server does, it refuses what is not HTTP at once.
     if !stream.fill_buf().await.ok()?.first()?.is_ascii_uppercase() {
         stream
@@ -292,9 +298,9 @@ async fn answer_request(stream: &mut BufReader<TcpStream>, state: &Shared) -> Op
     );
     let mut state = state.lock();
     state.http_requests += 1;
-    let instead = state.count(1).and_then(|trouble| trouble.page(path));
+    let replacement = state.count(1).and_then(|trouble| trouble.page(path));
     let Page(status, header, body) =
-        instead.unwrap_or_else(|| state.scene.page(host.split(':').next().unwrap(), path));
+        replacement.unwrap_or_else(|| state.target.page(host.split(':').next().unwrap(), path));
     let sent = if head.starts_with("HEAD ") { "" } else { &body };
     Some(format!(
         "HTTP/1.1 {status} -\r\n{header}content-length: {}\r\n\r\n{sent}",
@@ -302,7 +308,7 @@ async fn answer_request(stream: &mut BufReader<TcpStream>, state: &Shared) -> Op
     ))
 }
 
-async fn answer_command(stream: &mut BufReader<TcpStream>, state: &Shared) -> Option<String> {
+async fn redis_response(stream: &mut BufReader<TcpStream>, state: &Shared) -> Option<String> {
     let mut command = [0; 4096];
     let size = stream
         .read(&mut command)
@@ -312,7 +318,7 @@ async fn answer_command(stream: &mut BufReader<TcpStream>, state: &Shared) -> Op
     let mut state = state.lock();
     state.count(1);
     state
-        .scene
+        .target
         .redis_reply(&String::from_utf8_lossy(&command[..size]))
         .map(str::to_owned)
 }

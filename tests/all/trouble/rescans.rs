@@ -1,4 +1,5 @@
-//! `VEDETTE_TROUBLE_RESCANS` sets how many seeded rescans are made, and `VEDETTE_TROUBLE_SEED` the first seed.
+//! Seeded rescans and retests under each kind of network failure. `VEDETTE_TROUBLE_RESCANS` sets
+//! how many rescans are made, and `VEDETTE_TROUBLE_SEED` the first seed.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -12,11 +13,11 @@ use vedette::loopback;
 use vedette::scope::list;
 
 use super::kinds::Trouble;
-use super::network::{Network, Spell};
-use super::scene::Fix;
+use super::network::{Network, Outage};
+use super::target::Fix;
 use crate::support::World;
 
-/// A project that has scanned the estate once, with all its faults.
+/// A project that has scanned the estate once, before any fix.
 struct Scanned {
     world: World,
     network: Network,
@@ -27,11 +28,14 @@ impl Scanned {
     async fn new() -> Self {
         let (world, network) = (World::new(&[]).await, Network::start().await);
         let ports = [network.web_port, network.store_port];
-        let fences = [world.estate.fence(), loopback::exclude_other_ports(&ports)]
-            .map(|fence| list::parse_all(&fence).unwrap());
+        let exclusions = [
+            world.estate.other_port_exclusions(),
+            loopback::exclude_other_ports(&ports),
+        ]
+        .map(|entries| list::parse_all(&entries).unwrap());
         world
             .service
-            .change_org_exclusions(&fences[1], &fences[0])
+            .change_org_exclusions(&exclusions[1], &exclusions[0])
             .await
             .unwrap();
         let settings = json!({
@@ -40,7 +44,7 @@ impl Scanned {
         });
         world.set(settings).await;
         world.scan().await;
-        let first = holdings(&world).await;
+        let first = inventory(&world).await;
         for fix in Fix::VARIANTS {
             assert!(
                 first.iter().any(|line| is_closed_by(*fix, line)),
@@ -54,17 +58,17 @@ impl Scanned {
         }
     }
 
-    /// The project's assets and open findings after a run, which may fail.
-    async fn rescan(&self, fix: Option<Fix>, spell: Option<Spell>) -> (BTreeSet<String>, Value) {
-        self.network.prepare(fix, spell).await;
+    /// Makes a run, which may fail, and returns the project's inventory and the run's status.
+    async fn rescan(&self, fix: Option<Fix>, outage: Option<Outage>) -> (BTreeSet<String>, Value) {
+        self.network.prepare(fix, outage).await;
         let status = self
             .world
             .wait(&self.world.call("start_recon", json!({})).await)
             .await;
-        (holdings(&self.world).await, status)
+        (inventory(&self.world).await, status)
     }
 
-    /// What differs from the first scan, and none of these fixes explains.
+    /// Returns the differences from the first scan that none of these fixes explains.
     fn unexplained<'a>(&'a self, now: &'a BTreeSet<String>, fixes: &[Option<Fix>]) -> Vec<String> {
         let is_explained = |line: &str| {
             fixes
@@ -72,7 +76,8 @@ impl Scanned {
                 .flatten()
                 .any(|fix| fix.touches(line, self.network.store_port))
         };
-        // When the next seed takes the site's password away again, the site is new to Vedette, which keeps this finding.
+        // When the next seed takes the site's password away again, the site is new to Vedette,
+        // which keeps this finding.
         let is_explained = |line: &str| is_explained(line) || line.starts_with("basic_auth_no_tls");
         let differing = self
             .first
@@ -97,8 +102,8 @@ impl Scanned {
     }
 }
 
-/// A line for each asset and each open finding.
-async fn holdings(world: &World) -> BTreeSet<String> {
+/// Returns a line for each asset and each open finding.
+async fn inventory(world: &World) -> BTreeSet<String> {
     let mut lines = BTreeSet::new();
     for (tool, fields) in [
         ("list_assets", ["type", "value"]),
@@ -130,99 +135,102 @@ fn is_closed_by(fix: Fix, line: &str) -> bool {
     line.starts_with(fix.closes().0) && line.contains(fix.closes().1)
 }
 
-/// Each seed makes one real fix and undoes the one before, rescans under trouble, and then rescans without.
-async fn faults_in_rescans(seeds: Vec<u64>) -> Vec<String> {
+/// Each seed makes one real fix and undoes the one before, rescans under trouble, and then rescans
+/// without.
+async fn errors_in_rescans(seeds: Vec<u64>) -> Vec<String> {
     let mut scanned = Scanned::new().await;
-    let (mut before, mut faults) = (None, Vec::new());
+    let (mut before, mut errors) = (None, Vec::new());
     let requests = scanned.network.requests();
     for seed in seeds {
-        let mut chance = StdRng::seed_from_u64(seed);
-        let spell = Spell {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let outage = Outage {
             trouble: Trouble::VARIANTS[seed as usize % Trouble::VARIANTS.len()],
-            // The smaller of two, since the lookups and the port scan come early.
-            after_requests: chance
+            // The smaller of two draws favours early requests, where the lookups and the port scan
+            // are.
+            after_requests: rng
                 .random_range(0..requests)
-                .min(chance.random_range(0..requests)),
-            lasts: chance
+                .min(rng.random_range(0..requests)),
+            duration: rng
                 .random_bool(0.4)
-                .then(|| Duration::from_millis(chance.random_range(20..2500))),
+                .then(|| Duration::from_millis(rng.random_range(20..2500))),
         };
         let fix = Fix::VARIANTS
             .get(seed as usize % Fix::VARIANTS.len())
             .copied();
-        // A site that is first seen while something stands in its place cannot be told from that.
+        // If a site is first seen while another page replaces it, the two cannot be told apart. The
+        // restored name therefore gets a clean scan first.
         if before == Some(Fix::NameDeleted) {
             scanned.rescan(None, None).await;
         }
-        let (troubled, status) = scanned.rescan(fix, Some(spell)).await;
+        let (troubled, status) = scanned.rescan(fix, Some(outage)).await;
         let mut wrong = scanned.unexplained(&troubled, &[before, fix]);
-        let (sound, _) = scanned.rescan(fix, None).await;
+        let (healthy, _) = scanned.rescan(fix, None).await;
         wrong.extend(
             scanned
-                .unexplained(&sound, &[fix])
+                .unexplained(&healthy, &[fix])
                 .iter()
                 .map(|line| format!("afterwards {line}")),
         );
-        let still_open = sound
+        let still_open = healthy
             .iter()
             .filter(|line| fix.is_some_and(|fix| is_closed_by(fix, line)));
         wrong.extend(still_open.map(|line| format!("afterwards still open {line}")));
         println!(
-            "seed {seed}: {spell:?}, {fix:?}: {} in {} s",
+            "seed {seed}: {outage:?}, {fix:?}: {} in {} s",
             status["state"], status["seconds"]
         );
         before = fix;
         if !wrong.is_empty() {
-            faults.push(format!("seed {seed}: {spell:?}, {fix:?}: {wrong:#?}"));
+            errors.push(format!("seed {seed}: {outage:?}, {fix:?}: {wrong:#?}"));
             (scanned, before) = (Scanned::new().await, None);
         }
     }
-    faults
+    errors
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_trouble_fixes_removes_or_adds_anything_and_real_fixes_close_afterwards() {
-    const SIDE_BY_SIDE: usize = 5;
+    const CONCURRENCY: usize = 5;
     let setting = |name: &str, default: u64| {
         std::env::var(name).map_or(default, |number| number.parse().unwrap())
     };
     let first = setting("VEDETTE_TROUBLE_SEED", 0);
     let seeds = first..first + setting("VEDETTE_TROUBLE_RESCANS", 30);
-    let shares = (0..SIDE_BY_SIDE)
-        .map(|share| Vec::from_iter(seeds.clone().skip(share).step_by(SIDE_BY_SIDE)));
-    let faults = join_all(
-        shares
+    let batches = (0..CONCURRENCY)
+        .map(|batch| Vec::from_iter(seeds.clone().skip(batch).step_by(CONCURRENCY)));
+    let errors = join_all(
+        batches
             .filter(|seeds| !seeds.is_empty())
-            .map(faults_in_rescans),
+            .map(errors_in_rescans),
     )
     .await
     .concat();
-    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    assert!(errors.is_empty(), "{}", errors.join("\n"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn each_real_fix_closes_on_the_first_retest_which_asks_little() {
+async fn each_real_fix_closes_on_the_first_retest_with_few_requests() {
     let scanned = Scanned::new().await;
     for fix in Fix::VARIANTS {
         let finding = scanned.finding_closed_by(*fix).await;
-        for (made, verdict) in [(None, "still_there"), (Some(*fix), "fixed")] {
-            scanned.network.prepare(made, None).await;
+        for (applied, verdict) in [(None, "still_there"), (Some(*fix), "fixed")] {
+            scanned.network.prepare(applied, None).await;
             let status = scanned
                 .world
-                .partial(json!({ "findings": [finding] }))
+                .partial_scan(json!({ "findings": [finding] }))
                 .await;
             assert_eq!(
                 status["retests"][0]["verdict"], verdict,
                 "{fix:?}: {status:#}"
             );
-            // That no folder lists its files any more takes a crawl to show.
-            let most = if verdict == "fixed" && *fix == Fix::SitePasswordSet {
+            // Showing that no folder lists its files any more takes a crawl.
+            let max_requests = if verdict == "fixed" && *fix == Fix::SitePasswordSet {
                 100
             } else {
                 20
             };
             assert!(
-                scanned.network.http_requests() <= most,
+                scanned.network.http_requests() <= max_requests,
                 "{fix:?}: {}",
                 scanned.network.http_requests()
             );
@@ -249,10 +257,10 @@ async fn a_retest_under_trouble_says_that_it_could_not_tell() {
                 .network
                 .prepare(
                     None,
-                    Some(Spell {
+                    Some(Outage {
                         trouble: *trouble,
                         after_requests: 0,
-                        lasts: None,
+                        duration: None,
                     }),
                 )
                 .await;

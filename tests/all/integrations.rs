@@ -1,4 +1,4 @@
-//! Providers and external scanners in a run. The scanners here are `echo` and `curl`.
+//! Data providers and external scanners in a run. The scanners here are `echo` and `curl`.
 
 use serde_json::{Value, json};
 use vedette::loopback::{StubResponse, WebServer};
@@ -16,7 +16,7 @@ fn gaps(status: &Value, kind: &str) -> String {
         .collect()
 }
 
-fn all_but(ids: &[&str]) -> Vec<&'static str> {
+fn sources_except(ids: &[&str]) -> Vec<&'static str> {
     sources::ALL
         .iter()
         .map(|source| source.id)
@@ -24,31 +24,49 @@ fn all_but(ids: &[&str]) -> Vec<&'static str> {
         .collect()
 }
 
-fn add_manifest(world: &World, name: &str, program: &str, terms: &str, arguments: &[&str]) {
+fn add_manifest(
+    world: &World,
+    name: &str,
+    program: &str,
+    manifest_fields: &str,
+    arguments: &[&str],
+) {
     let folder = world.home.path().join("tools");
     std::fs::create_dir_all(&folder).unwrap();
     let common =
         "purpose = ''\nversion_arguments = ['--version']\nversion_pattern = '(\\S+)'\ntimeout = 60";
     std::fs::write(
         folder.join(format!("{name}.toml")),
-        format!("{common}\nprogram = '{program}'\n{terms}\narguments = {arguments:?}"),
+        format!("{common}\nprogram = '{program}'\n{manifest_fields}\narguments = {arguments:?}"),
     )
     .unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_organisations_ranges_wait_for_approval_and_host_data_is_second_hand() {
-    let provider = WebServer::start(None, |asked| {
-        let data = match asked.path.as_str() {
+async fn an_organisations_ranges_need_approval_and_provider_data_is_unconfirmed() {
+    let provider = WebServer::start(None, |request| {
+        let data = match request.path.as_str() {
             "/data/searchcomplete/data.json" => {
-                json!({ "categories": [{ "category": "ASNs", "suggestions": [{ "value": "AS64500", "description": "Acme" }] }] })
+                json!({
+                    "categories": [{
+                        "category": "ASNs",
+                        "suggestions": [{ "value": "AS64500", "description": "Acme" }]
+                    }]
+                })
             }
             "/data/announced-prefixes/data.json" => {
-                json!({ "prefixes": [{ "prefix": "198.18.0.0/15" }, { "prefix": "2001:db8::/32" }] })
+                json!({
+                    "prefixes": [{ "prefix": "198.18.0.0/15" }, { "prefix": "2001:db8::/32" }]
+                })
             }
             "/192.0.2.7" => {
                 return StubResponse::html(
-                    json!({ "ports": [22, 23], "vulns": ["CVE-2031-0001"], "hostnames": ["other.test"] }).to_string(),
+                    json!({
+                        "ports": [22, 23],
+                        "vulns": ["CVE-2031-0001"],
+                        "hostnames": ["other.test"]
+                    })
+                    .to_string(),
                 );
             }
             _ => return StubResponse::not_found(),
@@ -67,13 +85,13 @@ async fn an_organisations_ranges_wait_for_approval_and_host_data_is_second_hand(
         .call("apply_preset", json!({ "preset": "full-passive-scan" }))
         .await;
     world
-        .set(json!({ "sources_off": all_but(&["ripestat", "internetdb"]) }))
+        .set(json!({ "sources_off": sources_except(&["ripestat", "internetdb"]) }))
         .await;
     world
         .service
         .change_org_exclusions(
             &vedette::scope::list::parse("port:23").unwrap(),
-            &[world.estate.fence()[0].parse().unwrap()],
+            &[world.estate.other_port_exclusions()[0].parse().unwrap()],
         )
         .await
         .unwrap();
@@ -112,12 +130,13 @@ async fn an_organisations_ranges_wait_for_approval_and_host_data_is_second_hand(
         provider
             .requests()
             .iter()
-            .all(|asked| !format!("{asked:?}").contains("127%2E0") && asked.path != "/127.0.0.1")
+            .all(|request| !format!("{request:?}").contains("127%2E0")
+                && request.path != "/127.0.0.1")
     );
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn with_every_provider_and_the_model_down_a_scan_completes_and_says_what_it_lacked() {
+async fn a_scan_completes_and_reports_gaps_when_providers_and_the_model_are_down() {
     let down = WebServer::start(None, |_| StubResponse::new(503, "text/plain", ""))
         .await
         .unwrap();
@@ -146,49 +165,60 @@ async fn with_every_provider_and_the_model_down_a_scan_completes_and_says_what_i
         "{status:#}"
     );
     let doctor = world.home.try_cli(&["doctor", "--online"]).await;
-    let said = String::from_utf8_lossy(&doctor.stdout);
+    let printed = String::from_utf8_lossy(&doctor.stdout);
     assert!(
         doctor.status.code() == Some(1)
-            && said.contains("broken  key      shodan")
-            && said.contains("broken  model"),
-        "{said}"
+            && printed.contains("broken  key      shodan")
+            && printed.contains("broken  model"),
+        "{printed}"
     );
     assert!(
-        !format!("{status}{said}{}", String::from_utf8_lossy(&doctor.stderr)).contains("walnut")
+        !format!(
+            "{status}{printed}{}",
+            String::from_utf8_lossy(&doctor.stderr)
+        )
+        .contains("walnut")
     );
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_scanners_output_is_held_against_the_scope_and_kept_and_a_missing_one_is_a_gap() {
+async fn scanner_output_is_filtered_by_scope_and_stored_and_a_missing_scanner_is_a_gap() {
     let world = World::new(&["ledger-7f3", "pay"]).await;
     world.estate.set_page(
         "acme.test/unlinked",
         Some(StubResponse::html("<title>Found</title>")),
     );
     let site = world.estate.site("acme.test");
-    let hit = |id: &str, url: &str, response: &str| json!({ "template-id": id, "info": { "severity": "high" }, "matched-at": url, "response": response });
-    let said = [
+    let nuclei_result = |id: &str, url: &str, response: &str| {
+        json!({
+            "template-id": id,
+            "info": { "severity": "high" },
+            "matched-at": url,
+            "response": response
+        })
+    };
+    let records = [
         json!({ "host": "ledger-7f3.acme.test" }),
         json!({ "host": "pay.acme.test" }),
         json!({ "host": "other.test" }),
         json!({ "url": format!("{site}/unlinked") }),
         json!({ "url": format!("{site}/invented") }),
-        hit("real", &site, "walnut"),
-        hit("limited", &site, "Rate limit"),
-        hit("foreign", "http://other.test/", ""),
+        nuclei_result("real", &site, "walnut"),
+        nuclei_result("limited", &site, "Rate limit"),
+        nuclei_result("foreign", "http://other.test/", ""),
     ];
     world.estate.set_page(
         "acme.test/said",
         Some(StubResponse::html(
-            said.map(|line| format!("{line}\n")).concat(),
+            records.map(|line| format!("{line}\n")).concat(),
         )),
     );
-    let terms = "takes = 'site'\nreach = 'proxy'\nactive = true\noutput = 'json'";
+    let manifest_fields = "takes = 'site'\nreach = 'proxy'\nactive = true\noutput = 'json'";
     add_manifest(
         &world,
         "fetch",
         "curl",
-        terms,
+        manifest_fields,
         &[
             "-sf",
             "-x",
@@ -198,7 +228,13 @@ async fn a_scanners_output_is_held_against_the_scope_and_kept_and_a_missing_one_
             "{url}",
         ],
     );
-    add_manifest(&world, "absent", "no-such-scanner", terms, &["{proxy}"]);
+    add_manifest(
+        &world,
+        "absent",
+        "no-such-scanner",
+        manifest_fields,
+        &["{proxy}"],
+    );
     world
         .call("update_scope", json!({ "exclude": ["pay.acme.test"] }))
         .await;
@@ -211,7 +247,7 @@ async fn a_scanners_output_is_held_against_the_scope_and_kept_and_a_missing_one_
             .await
             .starts_with("forbidden")
     );
-    // The sandbox is still used wherever one can be had.
+    // The sandbox is still used wherever one is available.
     world
         .set(json!({ "scanners": ["fetch", "absent"], "dangerous_run_scanners_unsandboxed": true }))
         .await;
@@ -263,12 +299,12 @@ async fn a_screenshot_reaches_an_agent_as_an_image() {
         "acme.test/front.png",
         Some(StubResponse::new(200, "image/png", b"\x89PNG\r\n".to_vec())),
     );
-    let terms = "takes = 'site'\nreach = 'proxy'\nactive = true\noutput = 'png'";
+    let manifest_fields = "takes = 'site'\nreach = 'proxy'\nactive = true\noutput = 'png'";
     add_manifest(
         &world,
         "camera",
         "curl",
-        terms,
+        manifest_fields,
         &["-sf", "-x", "{proxy}", "-o", "{output}", "{url}front.png"],
     );
     let arguments = json!({ "project": "acme", "site": world.estate.site("acme.test") });
@@ -280,22 +316,22 @@ async fn a_screenshot_reaches_an_agent_as_an_image() {
     );
     assert!(
         gaps(
-            &world.partial(json!({ "stage": "scanners" })).await,
+            &world.partial_scan(json!({ "stage": "scanners" })).await,
             "stage_off"
         )
         .contains("none is switched on")
     );
     world.set(json!({ "scanners": ["camera"] })).await;
     world.scan().await;
-    let answer = Mcp::start(&world.home, &[])
+    let response = Mcp::start(&world.home, &[])
         .await
-        .ask(
+        .request(
             "tools/call",
             json!({ "name": "get_screenshot", "arguments": arguments }),
         )
         .await;
     assert_eq!(
-        answer["result"]["content"][1],
+        response["result"]["content"][1],
         json!({ "type": "image", "data": "iVBORw0K", "mimeType": "image/png" })
     );
 }

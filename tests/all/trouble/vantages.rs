@@ -1,4 +1,4 @@
-//! Only the place that showed an asset or a finding can clear it.
+//! Only the backend or resolver that showed an asset or a finding can clear it.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -41,19 +41,19 @@ async fn second_address(world: &World, server: &WebServer) -> AbortOnDropHandle<
 #[tokio::test(flavor = "multi_thread")]
 async fn a_leak_on_one_of_two_backends_is_fixed_only_by_that_backend() {
     let world = World::new(&[]).await;
-    let [is_down, is_mended] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
-    let switches = [is_down.clone(), is_mended.clone()];
-    let backend = WebServer::start(None, move |asked| {
-        let [is_down, is_mended] = switches
+    let [is_down, is_fixed] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
+    let switches = [is_down.clone(), is_fixed.clone()];
+    let backend = WebServer::start(None, move |request| {
+        let [is_down, is_fixed] = switches
             .each_ref()
             .map(|switch| switch.load(Ordering::Relaxed));
-        match asked.path.as_str() {
+        match request.path.as_str() {
             _ if is_down => StubResponse::new(503, "text/html", "<title>Draining</title>"),
-            "/" => StubResponse::html(format!("<title>{}</title>", asked.host)),
-            "/.git/HEAD" if !is_mended => {
+            "/" => StubResponse::html(format!("<title>{}</title>", request.host)),
+            "/.git/HEAD" if !is_fixed => {
                 StubResponse::new(200, "text/plain", "ref: refs/heads/main\n")
             }
-            "/.git/config" if !is_mended => {
+            "/.git/config" if !is_fixed => {
                 StubResponse::new(200, "text/plain", "[core]\n\trepositoryformatversion = 0\n")
             }
             _ => StubResponse::not_found(),
@@ -67,7 +67,7 @@ async fn a_leak_on_one_of_two_backends_is_fixed_only_by_that_backend() {
     world.scan().await;
     let finding = world.git_finding("www.acme.test").await;
     let verdict = async || {
-        world.partial(json!({ "findings": [finding] })).await["retests"][0]["verdict"].take()
+        world.partial_scan(json!({ "findings": [finding] })).await["retests"][0]["verdict"].take()
     };
     assert_eq!(verdict().await, "still_there");
 
@@ -77,14 +77,14 @@ async fn a_leak_on_one_of_two_backends_is_fixed_only_by_that_backend() {
     assert_eq!(world.finding(&finding).await["status"], "new");
 
     is_down.store(false, Ordering::Relaxed);
-    is_mended.store(true, Ordering::Relaxed);
+    is_fixed.store(true, Ordering::Relaxed);
     assert_eq!(verdict().await, "fixed");
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_finding_goes_with_the_address_that_its_name_has_left() {
+async fn a_finding_is_fixed_when_its_name_moves_to_a_clean_address() {
     let world = World::new(&["www"]).await;
-    let clean = WebServer::start(None, |asked| match asked.path.as_str() {
+    let clean = WebServer::start(None, |request| match request.path.as_str() {
         "/" => StubResponse::html("<title>The new site</title>"),
         _ => StubResponse::not_found(),
     });
@@ -99,7 +99,7 @@ async fn a_finding_goes_with_the_address_that_its_name_has_left() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_fallback_resolver_cannot_deny_what_only_the_first_one_knew() {
+async fn a_fallback_resolver_cannot_remove_a_name_that_only_the_first_one_knew() {
     let world = World::new(&["www", "api", "mail", "dev"]).await;
     let public_names = ["", "www.", "api.", "mail."]
         .map(|label| format!("{label}acme.test A 127.0.0.1\n"))

@@ -1,4 +1,4 @@
-//! What the history, the reports and the exit code say of fixes, and of what was held back.
+//! How the history, the reports and the exit code present fixes and held removals.
 
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -86,9 +86,13 @@ async fn a_fix_by_a_retest_counts_alike_in_the_report_the_summary_and_the_timeli
 
     world.estate.expose_git("dev.acme.test", false);
     let retest = world
-        .partial(json!({ "findings": [world.git_finding("dev.acme.test").await] }))
+        .partial_scan(json!({ "findings": [world.git_finding("dev.acme.test").await] }))
         .await;
-    let dismissal = json!({ "findings": [world.git_finding("www.acme.test").await], "status": "false_positive", "reason": "It is a decoy." });
+    let dismissal = json!({
+        "findings": [world.git_finding("www.acme.test").await],
+        "status": "false_positive",
+        "reason": "It is a decoy."
+    });
     world.call("update_findings", dismissal).await;
     world.scan().await;
     assert_eq!(published().await, first);
@@ -116,9 +120,9 @@ async fn a_fix_by_a_retest_counts_alike_in_the_report_the_summary_and_the_timeli
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_stopped_run_never_reads_as_complete() {
-    let (world, _provider) = World::held(&["www"]).await;
-    let started = world.start_held().await;
+async fn a_stopped_run_is_never_reported_as_complete() {
+    let (world, _provider) = World::with_blocked_source(&["www"]).await;
+    let started = world.start_blocked_run().await;
     world
         .call("stop_recon", json!({ "run": started["run"] }))
         .await;
@@ -132,14 +136,17 @@ async fn a_stopped_run_never_reads_as_complete() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_service_that_no_check_knows_says_so() {
+async fn a_service_that_no_check_covers_is_marked_unchecked() {
     let world = World::new(&[]).await;
     let unknown = TcpServer::start(async |mut stream| stream.write_all(b"\x07\x01ledger\n").await)
         .await
         .unwrap();
     let ports = [world.estate.web.port, unknown.port];
-    let [old, new] = [world.estate.fence(), loopback::exclude_other_ports(&ports)]
-        .map(|fence| list::parse_all(&fence).unwrap());
+    let [old, new] = [
+        world.estate.other_port_exclusions(),
+        loopback::exclude_other_ports(&ports),
+    ]
+    .map(|exclusions| list::parse_all(&exclusions).unwrap());
     let old: Vec<_> = old
         .into_iter()
         .filter(|entry| !new.contains(entry))

@@ -1,12 +1,14 @@
-//! What filters, walks and lists say to an agent that knows only the tools' definitions.
+//! Filters, graph traversals and lists, and the hints that they give to an agent that knows only
+//! the tool definitions.
 
 use serde_json::{Value, json};
 use vedette::model::Role;
 use vedette::service::Caller;
 
-use crate::support::{World, begins, column};
+use crate::support::{World, assert_starts_with, column};
 
-/// `www` and `old` share an address and a certificate. `www` hides its version.
+/// Returns a world of imported assets. `www` and `old` share an address and a certificate, and
+/// `www` hides its software version.
 async fn world() -> World {
     let world = World::new(&[]).await;
     let site = |host: &str, address: &str, software: &str, digit: &str, end: &str| {
@@ -44,8 +46,8 @@ async fn world() -> World {
     let nmap = r#"<nmaprun scanner="nmap"><host><status state="up"/><address addr="127.0.0.2" addrtype="ipv4"/><ports>
         <port protocol="tcp" portid="22"><state state="open"/><service name="ssh" product="OpenSSH" version="9.2p1" method="probed"/></port>
         </ports></host></nmaprun>"#;
-    let fence = vedette::scope::list::parse_all(&world.estate.fence()).unwrap();
-    // Nothing here scans.
+    let fence = vedette::scope::list::parse_all(&world.estate.other_port_exclusions()).unwrap();
+    // The port exclusions can be lifted because these tests never scan.
     world
         .service
         .change_org_exclusions(&[], &fence)
@@ -59,12 +61,12 @@ async fn world() -> World {
     world
 }
 
-fn only(field: &str, op: &str, value: Value) -> Value {
+fn condition(field: &str, op: &str, value: Value) -> Value {
     json!([{ "field": field, "op": op, "value": value }])
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn filters_take_lists_times_and_one_name_for_one_thing() {
+async fn filters_accept_lists_relative_times_and_product_names() {
     let world = world().await;
     let found = async |conditions| {
         column(
@@ -75,30 +77,43 @@ async fn filters_take_lists_times_and_one_name_for_one_thing() {
         )
     };
     assert_eq!(
-        found(only("versions.nginx", "lt", json!("1.24"))).await,
+        found(condition("versions.nginx", "lt", json!("1.24"))).await,
         ["https://old.acme.test"]
     );
     assert_eq!(
-        found(only("versions.openssh", "lt", json!("9.10"))).await,
+        found(condition("versions.openssh", "lt", json!("9.10"))).await,
         ["127.0.0.2:22/tcp"]
     );
     assert_eq!(
-        found(only("technologies", "eq", json!("openssh"))).await,
+        found(condition("technologies", "eq", json!("openssh"))).await,
         ["127.0.0.2:22/tcp"]
     );
     assert_eq!(
-        found(only("status_code", "eq", json!([401, 403]))).await,
+        found(condition("status_code", "eq", json!([401, 403]))).await,
         ["https://new.acme.test/admin"]
     );
     assert_eq!(
-        found(only("not_after", "lt", json!("now+30d"))).await,
+        found(condition("not_after", "lt", json!("now+30d"))).await,
         ["a".repeat(64)]
     );
-    let unusual = json!({ "type": "service", "where": only("port", "ne", json!([80, 443])), "fields": ["version", "banner"] });
-    let brief = json!([{ "type": "service", "value": "127.0.0.2:22/tcp", "attributes": { "version": "9.2p1" } }]);
+    let unusual = json!({
+        "type": "service",
+        "where": condition("port", "ne", json!([80, 443])),
+        "fields": ["version", "banner"]
+    });
+    let brief = json!([{
+        "type": "service",
+        "value": "127.0.0.2:22/tcp",
+        "attributes": { "version": "9.2p1" }
+    }]);
     assert_eq!(world.call("list_assets", unusual).await["items"], brief);
 
-    let latest = json!({ "start": { "type": "certificate" }, "sort_by": "-not_after", "fields": [], "limit": 1 });
+    let latest = json!({
+        "start": { "type": "certificate" },
+        "sort_by": "-not_after",
+        "fields": [],
+        "limit": 1
+    });
     assert_eq!(
         world.call("query_graph", latest).await["items"],
         json!([{ "type": "certificate", "value": "b".repeat(64) }])
@@ -128,16 +143,16 @@ async fn filters_take_lists_times_and_one_name_for_one_thing() {
         ["Nginx: 1.24.0", "Nginx: 1.9.15", "null"]
     );
 
-    let news = world
+    let changes = world
         .call("list_changes", json!({ "since": "Monday", "count": true }))
         .await;
     assert_eq!(
-        (&news["counts"]["subdomain"], &news["items"]),
+        (&changes["counts"]["subdomain"], &changes["items"]),
         (&json!({ "added": 3 }), &json!([])),
-        "{news}"
+        "{changes}"
     );
     assert_eq!(
-        news["total"],
+        changes["total"],
         column(
             &world.call("list_changes", json!({ "limit": 200 })).await,
             "value"
@@ -147,9 +162,9 @@ async fn filters_take_lists_times_and_one_name_for_one_thing() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_name_leads_to_what_is_on_its_addresses() {
+async fn a_host_filter_includes_assets_on_the_hosts_addresses() {
     let world = world().await;
-    let on = async |host: &str, kind: &str| {
+    let assets_on = async |host: &str, kind: &str| {
         column(
             &world
                 .call("list_assets", json!({ "host": host, "type": kind }))
@@ -157,12 +172,15 @@ async fn a_name_leads_to_what_is_on_its_addresses() {
             "value",
         )
     };
-    assert_eq!(on("new.acme.test", "ip").await, ["127.0.0.2"]);
+    assert_eq!(assets_on("new.acme.test", "ip").await, ["127.0.0.2"]);
     assert_eq!(
-        on("new.acme.test", "service").await,
+        assets_on("new.acme.test", "service").await,
         ["127.0.0.2:22/tcp", "127.0.0.2:443/tcp"]
     );
-    assert_eq!(on("www.acme.test", "certificate").await, ["a".repeat(64)]);
+    assert_eq!(
+        assets_on("www.acme.test", "certificate").await,
+        ["a".repeat(64)]
+    );
     let mut paged = json!({ "host": "new.acme.test", "type": "service", "limit": 1 });
     paged["cursor"] = world.call("list_assets", paged.clone()).await["next_cursor"].take();
     let second = world.call("list_assets", paged).await;
@@ -199,47 +217,50 @@ async fn a_name_leads_to_what_is_on_its_addresses() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_empty_answer_is_not_left_to_read_as_all_clear() {
+async fn an_empty_result_has_a_hint_and_an_unknown_field_is_an_error() {
     let world = world().await;
-    let next = async |tool, arguments| {
+    let hint = async |tool, arguments| {
         world.call(tool, arguments).await["next"]
             .as_str()
             .unwrap_or_default()
             .to_owned()
     };
-    begins(
-        next("list_findings", json!({ "host": "typo.acme.test" })).await,
+    assert_starts_with(
+        hint("list_findings", json!({ "host": "typo.acme.test" })).await,
         "The graph has no such host",
     );
-    begins(
-        next("list_assets", json!({ "host": "typo.acme.test" })).await,
+    assert_starts_with(
+        hint("list_assets", json!({ "host": "typo.acme.test" })).await,
         "The graph has no such host",
     );
     assert_eq!(
-        next("list_findings", json!({ "host": "www.acme.test" })).await,
+        hint("list_findings", json!({ "host": "www.acme.test" })).await,
         ""
     );
-    let older = only("versions.nginx", "lt", json!("1.0"));
-    begins(
-        next("list_assets", json!({ "where": older })).await,
+    let older = condition("versions.nginx", "lt", json!("1.0"));
+    assert_starts_with(
+        hint("list_assets", json!({ "where": older })).await,
         "Software that hides its version",
     );
-    begins(
-        next(
+    assert_starts_with(
+        hint(
             "query_graph",
             json!({ "start": { "where": older }, "count": true }),
         )
         .await,
         "Software that hides",
     );
-    let astray = json!({ "start": { "value": "www.acme.test" }, "steps": [{ "relation": "has_certificate" }] });
+    let wrong_relation = json!({
+        "start": { "value": "www.acme.test" },
+        "steps": [{ "relation": "has_certificate" }]
+    });
     assert!(
-        next("query_graph", astray)
+        hint("query_graph", wrong_relation)
             .await
             .ends_with("have: contains (in), resolves_to (out).")
     );
 
-    let wrong = only("expires", "lt", json!("2030"));
+    let wrong = condition("expires", "lt", json!("2030"));
     for (tool, arguments) in [
         (
             "list_assets",
@@ -259,7 +280,10 @@ async fn an_empty_answer_is_not_left_to_read_as_all_clear() {
         ),
         (
             "query_graph",
-            json!({ "start": { "type": "url" }, "steps": [{ "type": "certificate", "where": wrong }] }),
+            json!({
+                "start": { "type": "url" },
+                "steps": [{ "type": "certificate", "where": wrong }]
+            }),
         ),
     ] {
         let refusal = world.refusal(tool, arguments).await;
@@ -272,33 +296,38 @@ async fn an_empty_answer_is_not_left_to_read_as_all_clear() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn no_advice_tells_a_client_of_a_finding_that_nobody_has_vetted() {
+async fn hints_do_not_reveal_unvetted_findings_to_a_client() {
     let world = world().await;
     let client = Caller {
         role: Role::Client,
         ..Caller::operator()
     };
-    let ask = async |tool, arguments| world.call_as(&client, tool, arguments).await.unwrap();
-    let flawed = world.call("list_findings", json!({})).await["items"][0]["asset"].take();
+    let call_as_client =
+        async |tool, arguments| world.call_as(&client, tool, arguments).await.unwrap();
+    let vulnerable_asset = world.call("list_findings", json!({})).await["items"][0]["asset"].take();
     let walk = async |from: &Value, relation: &str| {
-        ask(
+        call_as_client(
             "query_graph",
             json!({ "start": { "value": from }, "steps": [{ "relation": relation }] }),
         )
         .await
     };
     assert_eq!(
-        walk(&flawed, "has_vulnerability").await,
+        walk(&vulnerable_asset, "has_vulnerability").await,
         walk(&json!("127.0.0.1:443"), "has_vulnerability").await
     );
     assert!(
-        !walk(&flawed, "has_path").await["next"]
+        !walk(&vulnerable_asset, "has_path").await["next"]
             .as_str()
             .unwrap()
             .contains("has_vulnerability")
     );
     assert!(
-        ask("list_findings", json!({ "host": "new.acme.test" })).await["on_addresses"].is_null()
+        call_as_client("list_findings", json!({ "host": "new.acme.test" })).await["on_addresses"]
+            .is_null()
     );
-    assert!(ask("list_changes", json!({ "count": true })).await["counts"]["finding"].is_null());
+    assert!(
+        call_as_client("list_changes", json!({ "count": true })).await["counts"]["finding"]
+            .is_null()
+    );
 }

@@ -1,11 +1,11 @@
-//! The estate behind the trouble, and the real fixes that can be made to it.
+//! The estate that the rescans target, and the real fixes that can be made to it.
 
 use strum::VariantArray;
 
 use super::kinds::Page;
 
-/// The estate with all its faults, or with one of them mended.
-pub(super) struct Scene(pub Option<Fix>);
+/// The estate with all its vulnerabilities, or with one of them fixed.
+pub(super) struct TargetEstate(pub Option<Fix>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
 pub(super) enum Fix {
@@ -18,7 +18,7 @@ pub(super) enum Fix {
 }
 
 impl Fix {
-    /// The check of the finding that it closes, and the finding's host.
+    /// Returns the check and the host of the finding that this fix closes.
     pub(super) fn closes(self) -> (&'static str, &'static str) {
         match self {
             Self::FileRemoved => ("exposed_git", "dev.acme.test"),
@@ -29,7 +29,7 @@ impl Fix {
         }
     }
 
-    /// Whether it may add or remove the asset or finding that this line stands for.
+    /// Returns whether this fix may add or remove the asset or finding on this inventory line.
     pub(super) fn touches(self, line: &str, store_port: u16) -> bool {
         let (check, host) = self.closes();
         match self {
@@ -42,7 +42,7 @@ impl Fix {
     }
 }
 
-impl Scene {
+impl TargetEstate {
     pub(super) fn has_name(&self, name: &str) -> bool {
         let is_listed = ["", "www.", "dev.", "api.", "admin.", "mail."]
             .iter()
@@ -86,7 +86,8 @@ impl Scene {
         }
     }
 
-    /// `None` to hang up, as Redis does at the sight of HTTP.
+    /// Returns the reply to a command, or `None` to disconnect, as Redis does when it receives
+    /// HTTP.
     pub(super) fn redis_reply(&self, command: &str) -> Option<&'static str> {
         Some(match command {
             _ if !command.starts_with('*') => return None,

@@ -7,15 +7,15 @@ use std::process::Stdio;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-pub(crate) struct Engine {
+pub(crate) struct BackingService {
     script: PathBuf,
     folder: TempDir,
-    /// With its password.
+    /// The server's URL, including its password.
     pub url: String,
 }
 
-impl Engine {
-    /// `None` if the test is to be skipped.
+impl BackingService {
+    /// Starts the server. Returns `None` if it is not installed and the test is to be skipped.
     pub(crate) async fn new(name: &str) -> Option<Self> {
         let script = Path::new(env!("CARGO_MANIFEST_DIR"))
             .join(".ci/services")
@@ -31,7 +31,7 @@ impl Engine {
                 std::env::var_os("VEDETTE_NO_SKIP").is_none(),
                 "{reason}, and VEDETTE_NO_SKIP is set"
             );
-            // Written past the harness, which hides what a passing test prints.
+            // This writes to stderr directly, because the harness hides what a passing test prints.
             std::io::stderr()
                 .write_all(format!("skipped: {reason}\n").as_bytes())
                 .unwrap();
@@ -46,7 +46,7 @@ impl Engine {
         Some(engine)
     }
 
-    /// With the port and password that it had.
+    /// Starts the server. A restart keeps its port and password.
     pub(crate) async fn start(&mut self) {
         let output = Command::new(&self.script)
             .arg("start")
@@ -65,7 +65,7 @@ impl Engine {
             .clone_into(&mut self.url);
     }
 
-    /// As a crash would.
+    /// Stops the server abruptly, as a crash would.
     pub(crate) fn stop(&self) {
         let mut command = std::process::Command::new(&self.script);
         assert!(
@@ -80,7 +80,7 @@ impl Engine {
     }
 }
 
-impl Drop for Engine {
+impl Drop for BackingService {
     fn drop(&mut self) {
         self.stop();
     }
