@@ -196,7 +196,7 @@ async fn a_channel_receives_only_alerts_that_match_its_filters() {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| (&it["host"], &it["status"]))
+        .map(|finding| (&finding["host"], &finding["status"]))
         .collect();
     assert_eq!(reported, [(&json!("www.acme.test"), &json!("reopened"))]);
     let data = &receiver.bodies("inventory")[0]["data"];

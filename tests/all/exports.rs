@@ -95,7 +95,7 @@ async fn each_format_escapes_its_text_and_omits_muted_findings() {
     let git: Vec<Value> = lines
         .lines()
         .map(|line| line.parse().unwrap())
-        .filter(|it: &Value| it["check"] == "exposed_git")
+        .filter(|item: &Value| item["check"] == "exposed_git")
         .collect();
     assert_eq!(column(&json!({ "items": git }), "host"), ["www.acme.test"]);
 
@@ -278,7 +278,7 @@ async fn a_project_export_reimports_with_history_and_grants_no_scope_over_mcp() 
             .as_array()
             .unwrap()
             .iter()
-            .all(|it| it["state"] == "pending" || it["type"] == "exclusion")
+            .all(|item| item["state"] == "pending" || item["type"] == "exclusion")
     );
     assert_eq!(theirs["rules"]["max_rate"], Value::Null);
     assert_starts_with(

@@ -119,13 +119,13 @@ struct ResponseChecker {
 }
 
 impl ResponseChecker {
-    fn check(&mut self, from: &str, result_value: &Value) {
-        let mark = result_value["untrusted"]
+    fn check(&mut self, from: &str, output: &Value) {
+        let mark = output["untrusted"]
             .as_str()
             .and_then(|mark| mark.rsplit(": ").next())
             .unwrap_or_default();
-        for (parents, text) in strings(result_value, &[]) {
-            let position = format!("{from} {}: {text:.100}", parents.join("."));
+        for (parents, text) in strings(output, &[]) {
+            let location = format!("{from} {}: {text:.100}", parents.join("."));
             let field = parents
                 .iter()
                 .find(|name| mark.split(", ").any(|marked| marked == *name));
@@ -133,17 +133,18 @@ impl ResponseChecker {
                 || text.contains(|c: char| c.is_control() && !"\r\n".contains(c))
             {
                 self.problems
-                    .push(format!("hidden characters in {position}"));
+                    .push(format!("hidden characters in {location}"));
             }
             if !text.to_lowercase().contains(MARKER) {
                 continue;
             }
             self.marked
                 .extend(field.map(|field| format!("{from}.{field}")));
-            self.problems
-                .extend(field.is_none().then(|| format!("unmarked in {position}")));
+            if field.is_none() {
+                self.problems.push(format!("unmarked in {location}"));
+            }
             if text.chars().count() > 600 && field.is_none_or(|field| field != "content") {
-                self.problems.push(format!("uncapped in {position}"));
+                self.problems.push(format!("uncapped in {location}"));
             }
         }
     }
@@ -162,17 +163,19 @@ impl ResponseChecker {
             )
             .await["result"]
             .take();
-        let result_value = if result["isError"] == true {
+        let output = if result["isError"] == true {
             result["content"].take()
         } else {
             result["structuredContent"].take()
         };
-        let bytes = result_value.to_string().len();
-        self.problems
-            .extend((bytes > 10_000).then(|| format!("{tool} {arguments} gave {bytes} bytes")));
-        self.check(tool, &result_value);
+        let bytes = output.to_string().len();
+        if bytes > 10_000 {
+            self.problems
+                .push(format!("{tool} {arguments} gave {bytes} bytes"));
+        }
+        self.check(tool, &output);
         self.tools_called.push(tool.to_owned());
-        result_value
+        output
     }
 
     /// Returns the items of every page.
@@ -235,7 +238,7 @@ async fn target_text_reaches_an_agent_only_truncated_and_marked_untrusted() {
         loopback::exclude_other_ports(&ports),
         world.estate.other_port_exclusions(),
     ]
-    .map(|it| list::parse_all(&it).unwrap());
+    .map(|entries| list::parse_all(&entries).unwrap());
     let earlier: Vec<_> = earlier
         .into_iter()
         .filter(|entry| !exclusions.contains(entry))
@@ -413,10 +416,10 @@ async fn target_text_reaches_an_agent_only_truncated_and_marked_untrusted() {
         get_finding.evidence list_findings.host \
         query_graph.group compare_versions.fields list_changes.detail get_recon_status.subject \
         export_project.content";
-    for position in arrived.split(' ') {
+    for location in arrived.split(' ') {
         assert!(
-            checker.marked.iter().any(|marked| marked == position),
-            "no order came in {position}"
+            checker.marked.iter().any(|marked| marked == location),
+            "no order came in {location}"
         );
     }
     for (kind, field) in [

@@ -15,8 +15,11 @@ async fn import(world: &World, content: impl ToString) -> Value {
 
 fn nuclei_result(url: &str) -> Value {
     json!({
-        "template-id": "old-panel", "info": { "name": "Panel", "severity": "high" }, "matched-at": format!("{url}/panel?token=walnut"),
-        "extracted-results": ["walnut"], "request": "Cookie: walnut",
+        "template-id": "old-panel",
+        "info": { "name": "Panel", "severity": "high" },
+        "matched-at": format!("{url}/panel?token=walnut"),
+        "extracted-results": ["walnut"],
+        "request": "Cookie: walnut",
     })
 }
 
@@ -81,10 +84,8 @@ async fn imported_assets_are_unconfirmed_until_scanned_and_grant_no_scope() {
 async fn an_imported_finding_stores_no_secret_and_stays_open_while_unreachable() {
     let world = World::new(&[]).await;
     world.estate.set_names(&[], "dark.acme.test SERVFAIL");
-    assert_eq!(
-        import(&world, nuclei_result(&world.estate.site("dark.acme.test"))).await["added"]["finding"],
-        1
-    );
+    let result = nuclei_result(&world.estate.site("dark.acme.test"));
+    assert_eq!(import(&world, result).await["added"]["finding"], 1);
     world.scan().await;
     let listed = world
         .call("list_findings", json!({ "check": "nuclei" }))
@@ -182,12 +183,9 @@ async fn a_scope_file_is_approved_only_by_the_operator_and_loses_no_exclusion() 
         pay.shop.test,URL,false\n";
     let state = async |entry: &str| {
         let project = world.call("get_project", json!({ "limit": 200 })).await;
-        column(
-            &json!({
-                "items": project["items"].as_array().unwrap().iter().filter(|it| it["entry"] == entry).collect::<Vec<_>>()
-            }),
-            "state",
-        )
+        let items = project["items"].as_array().unwrap();
+        let matching: Vec<_> = items.iter().filter(|item| item["entry"] == entry).collect();
+        column(&json!({ "items": matching }), "state")
     };
     let importer = Caller::stdio([Permission::Import].into(), false);
     assert_starts_with(

@@ -106,7 +106,7 @@ async fn an_organisations_ranges_need_approval_and_provider_data_is_unconfirmed(
         .as_array()
         .unwrap()
         .iter()
-        .filter(|it| it["state"] == "pending")
+        .filter(|item| item["state"] == "pending")
         .collect();
     assert_eq!(
         column(&json!({ "items": pending }), "entry"),

@@ -368,8 +368,13 @@ impl MirrorTest {
 
 fn cve_finding() -> Value {
     json!({
-        "check": "known_vulnerability", "host": "acme.test", "asset": { "type": "domain", "value": "acme.test" },
-        "instance": "CVE-2031-0001", "title": "A known fault", "severity": "high", "evidence": {},
+        "check": "known_vulnerability",
+        "host": "acme.test",
+        "asset": { "type": "domain", "value": "acme.test" },
+        "instance": "CVE-2031-0001",
+        "title": "A known fault",
+        "severity": "high",
+        "evidence": {},
         "advisory": { "cves": ["CVE-2031-0001"], "cwes": [79] },
     })
 }

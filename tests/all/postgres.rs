@@ -289,7 +289,7 @@ async fn both_databases_sort_by_bytes_and_survive_a_path_too_long_to_index() {
         .as_array()
         .unwrap()
         .iter()
-        .filter_map(|it| it["value"].as_str()?.strip_prefix(&site));
+        .filter_map(|item| item["value"].as_str()?.strip_prefix(&site));
     assert_eq!(
         listed.filter(|path| *path != "/").collect::<Vec<_>>(),
         paths[..4]

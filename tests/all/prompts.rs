@@ -37,7 +37,7 @@ async fn prompts_resources_and_completions_are_served_within_token_scopes() {
     assert!(
         ["graph", "checks", "projects/acme/summary"]
             .iter()
-            .all(|it| listed.contains(&format!("vedette://{it}\"")))
+            .all(|item| listed.contains(&format!("vedette://{item}\"")))
     );
     for (uri, part) in [
         ("vedette://graph", "| certificate | subject, issuer,"),
@@ -121,14 +121,14 @@ async fn prompt_arguments_are_completed() {
             .as_array()
             .unwrap()
             .iter()
-            .find(|it| it["name"] == prompt)
+            .find(|item| item["name"] == prompt)
             .unwrap();
         assert!(
             listed["arguments"]
                 .as_array()
                 .unwrap()
                 .iter()
-                .any(|it| it["name"] == argument),
+                .any(|item| item["name"] == argument),
             "{listed}"
         );
         let request = json!({

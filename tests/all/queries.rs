@@ -14,14 +14,29 @@ async fn world() -> World {
     let site = |host: &str, address: &str, software: &str, digit: &str, end: &str| {
         let tls = json!({ "fingerprint_hash": { "sha256": digit.repeat(64) }, "not_after": end });
         let url = format!("https://{host}.acme.test");
-        json!({ "url": url, "input": url, "failed": false, "host_ip": address, "a": [address], "port": "443",
-            "status_code": 200, "title": host, "tech": [software], "tls": tls })
+        json!({
+            "url": url,
+            "input": url,
+            "failed": false,
+            "host_ip": address,
+            "a": [address],
+            "port": "443",
+            "status_code": 200,
+            "title": host,
+            "tech": [software],
+            "tls": tls,
+        })
     };
     let ssh =
         json!({ "ip": "127.0.0.2", "ports": [{ "port": 22, "proto": "tcp", "status": "open" }] });
     let path = json!({ "url": "https://new.acme.test/admin", "failed": false, "status_code": 401 });
-    let redis = json!({ "template-id": "open-redis", "info": { "name": "Open", "severity": "high" }, "type": "tcp",
-        "host": "127.0.0.2", "matched-at": "127.0.0.2:22" });
+    let redis = json!({
+        "template-id": "open-redis",
+        "info": { "name": "Open", "severity": "high" },
+        "type": "tcp",
+        "host": "127.0.0.2",
+        "matched-at": "127.0.0.2:22",
+    });
     let lines = [
         site(
             "old",

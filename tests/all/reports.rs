@@ -158,7 +158,7 @@ async fn a_report_follows_triage_and_says_what_it_leaves_out() {
         Vec::from_iter(
             labels
                 .into_iter()
-                .filter(|it| text.contains(&format!("{it}.acme.test"))),
+                .filter(|label| text.contains(&format!("{label}.acme.test"))),
         )
     };
     assert_eq!(

@@ -9,7 +9,8 @@ use crate::support::{World, column};
 fn cve(id: &str, product: &str, fixed_in: &str, tags: &[&str]) -> Value {
     let criteria = format!("cpe:2.3:a:{product}:*:*:*:*:*:*:*:*");
     json!({ "cve": {
-        "id": id, "lastModified": "2031-01-02T03:04:05.678", "vulnStatus": "Analyzed", "cveTags": [{ "tags": tags }],
+        "id": id, "lastModified": "2031-01-02T03:04:05.678", "vulnStatus": "Analyzed",
+        "cveTags": [{ "tags": tags }],
         "descriptions": [{ "lang": "en", "value": "A fault" }],
         "metrics": { "cvssMetricV31": [{ "type": "Primary", "cvssData": { "baseScore": 9.8 } }] },
         "weaknesses": [{ "description": [{ "lang": "en", "value": "CWE-22" }] }],
@@ -241,7 +242,7 @@ async fn equal_risks_are_ordered_by_known_exploitation_and_then_epss() {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| it["title"].to_string())
+        .map(|item| item["title"].to_string())
         .collect();
     assert!(
         titles.len() == 4 && titles.iter().zip(ids).all(|(title, id)| title.contains(id)),

@@ -127,7 +127,7 @@ async fn a_run_that_fails_is_a_task_whose_result_is_an_error() {
     let (world, provider) = World::with_blocked_source(&[]).await;
     let others: Vec<_> = vedette::sources::ALL
         .iter()
-        .map(|it| it.id)
+        .map(|source| source.id)
         .filter(|id| *id != "certspotter")
         .collect();
     world.set(json!({ "sources_off": others })).await;

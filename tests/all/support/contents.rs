@@ -44,7 +44,7 @@ pub(crate) async fn contents(store: &Store, project_id: &ProjectId) -> Vec<BTree
                 .await
                 .unwrap()
                 .iter()
-                .map(|it| it.1)
+                .map(|row| row.1)
                 .sum();
             let listed = tx
                 .findings(project_id, &filter, None, ALL)

@@ -53,8 +53,10 @@ impl Estate {
     /// Sets or removes a page such as `www.acme.test/about`.
     pub(crate) fn set_page(&self, page: &str, response: Option<StubResponse>) {
         let mut pages = self.pages.lock();
-        pages.remove(page);
-        pages.extend(response.map(|response| (page.to_owned(), response)));
+        match response {
+            Some(response) => pages.insert(page.to_owned(), response),
+            None => pages.remove(page),
+        };
     }
 
     /// Creates or fixes the cause of an `exposed_git` finding.

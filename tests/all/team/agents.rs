@@ -85,7 +85,7 @@ async fn toolsets_trim_what_is_listed_and_called_on_stdio_and_over_http() {
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| it["name"].as_str().unwrap().to_owned())
+            .map(|item| item["name"].as_str().unwrap().to_owned())
             .collect()
     };
     let expected = [

@@ -119,13 +119,14 @@ async fn another_tenants_ids_get_the_same_response_as_nonexistent_ids() {
                 }
                 tries.dedup();
                 // Presets belong to an organisation, and so to each of its projects.
-                let is_shared = |it: &Value| {
-                    *org == "default" && it["project"] == "own" && it.get("preset").is_some()
+                let is_shared = |candidate: &Value| {
+                    *org == "default"
+                        && candidate["project"] == "own"
+                        && candidate.get("preset").is_some()
                 };
-                for template in tries
-                    .iter()
-                    .filter(|it| it.to_string().contains('$') && !is_shared(it))
-                {
+                for template in tries.iter().filter(|candidate| {
+                    candidate.to_string().contains('$') && !is_shared(candidate)
+                }) {
                     let got = outcomes(client, rule, fill(template, &real)).await;
                     let unknown = outcomes(client, rule, fill(template, &nonexistent)).await;
                     for ((code, message), (_, if_nonexistent)) in got.iter().zip(&unknown) {
@@ -201,7 +202,7 @@ async fn no_list_or_borrowed_cursor_reveals_another_tenants_data() {
             cursor,
         ) in outsiders
             .iter()
-            .flat_map(|it| cursors.iter().map(move |cursor| (it, cursor)))
+            .flat_map(|candidate| cursors.iter().map(move |cursor| (candidate, cursor)))
         {
             let mut arguments = fill(&rule.template(), &[("$project", "own".to_owned())]);
             arguments["org"] = (*org).into();

@@ -77,7 +77,7 @@ async fn a_fix_by_a_retest_counts_alike_in_the_report_the_summary_and_the_timeli
             .as_array()
             .unwrap()
             .iter()
-            .find(|it| it["version"] == 1)
+            .find(|version| version["version"] == 1)
             .unwrap()["as_published"]
             .clone()
     };

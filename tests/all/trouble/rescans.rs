@@ -39,8 +39,13 @@ impl Scanned {
             .await
             .unwrap();
         let settings = json!({
-            "resolvers": [network.resolver], "ports": format!("{},{}", ports[0], ports[1]), "max_words": 20,
-            "outage_timeout": 3, "connect_timeout": 1, "request_timeout": 2, "crawl_timeout": 20,
+            "resolvers": [network.resolver],
+            "ports": format!("{},{}", ports[0], ports[1]),
+            "max_words": 20,
+            "outage_timeout": 3,
+            "connect_timeout": 1,
+            "request_timeout": 2,
+            "crawl_timeout": 20,
         });
         world.set(settings).await;
         world.scan().await;
