@@ -3,6 +3,7 @@
 //!
 //! These requests do not pass the gate, so nothing here may be used to contact a target.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, Response};
@@ -13,16 +14,16 @@ use crate::settings::ServiceUrl;
 /// Returns a builder with Vedette's root certificates and user agent. Redirects are off, because
 /// the gate does not check where they lead.
 pub fn builder() -> ClientBuilder {
-    let roots = crate::net::tls::roots()
-        .iter()
-        .filter_map(|root| reqwest::Certificate::from_der(root).ok());
     #[expect(
         clippy::disallowed_methods,
         reason = "outside services are not targets"
     )]
-    let builder = Client::builder()
-        .tls_certs_only(roots)
-        .connect_timeout(CONNECT_TIMEOUT);
+    let builder = Client::builder().connect_timeout(CONNECT_TIMEOUT);
+    let builder = match &*TLS {
+        Ok(connector) => builder.tls_backend_preconfigured(connector.clone()),
+        // With no roots, every HTTPS request fails.
+        Err(_) => builder.tls_certs_only([]),
+    };
     builder
         .redirect(reqwest::redirect::Policy::none())
         .user_agent(concat!("Vedette/", env!("CARGO_PKG_VERSION")))
@@ -88,6 +89,18 @@ fn parse_retry_after(text: &str) -> Option<Duration> {
             .unwrap_or_default(),
     )
 }
+
+/// Reading the root certificates takes long, so all clients share one TLS configuration.
+static TLS: LazyLock<native_tls::Result<native_tls::TlsConnector>> = LazyLock::new(|| {
+    let mut connector = native_tls::TlsConnector::builder();
+    connector.disable_built_in_roots(true);
+    for root in crate::net::tls::roots() {
+        if let Ok(certificate) = native_tls::Certificate::from_der(root) {
+            connector.add_root_certificate(certificate);
+        }
+    }
+    connector.build()
+});
 
 const JSON_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_JSON_BYTES: usize = 1 << 20;

@@ -8,7 +8,6 @@ use url::Url;
 
 use super::frontier::{Frontier, QueuedUrl};
 use super::recorder::PathRecorder;
-use super::visit::request_for;
 use crate::checks::{CatchAllBaseline, Visit};
 use crate::inspect::crawl_summary::CrawlSummary;
 use crate::inspect::technologies::Technology;
@@ -303,6 +302,18 @@ pub(super) fn is_code(path: &str) -> bool {
     shape::is_script(path) || shape::extension(path) == "map"
 }
 
+pub(super) fn request_for(url: &Url) -> Request {
+    Request::at(url).up_to(if shape::is_download(url.path()) {
+        DOWNLOAD_BYTES
+    } else {
+        PAGE_BYTES
+    })
+}
+
 pub(super) const MAX_SERIALIZED: usize = 20;
 const MAX_OTHER_SITE_URLS: usize = 50;
 pub(super) const MAX_GRAPHQL_CANDIDATES: usize = 5;
+const DOWNLOAD_BYTES: usize = 4096;
+/// The number of bytes that are read from a page. Longer scripts, source maps, API descriptions and
+/// sitemaps are requested again in full.
+pub(super) const PAGE_BYTES: usize = 256 * 1024;

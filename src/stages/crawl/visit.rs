@@ -2,9 +2,8 @@
 //! response to the reader for its kind of content.
 
 use tokio::sync::SemaphorePermit;
-use url::Url;
 
-use super::crawler::{Crawler, MAX_GRAPHQL_CANDIDATES};
+use super::crawler::{Crawler, MAX_GRAPHQL_CANDIDATES, PAGE_BYTES, request_for};
 use super::frontier::QueuedUrl;
 use crate::checks::{CatchAllBaseline, PathPresence, Visit};
 use crate::inspect::html::Page;
@@ -177,14 +176,6 @@ impl<'a> Crawler<'a> {
     }
 }
 
-pub(super) fn request_for(url: &Url) -> Request {
-    Request::at(url).up_to(if shape::is_download(url.path()) {
-        DOWNLOAD_BYTES
-    } else {
-        PAGE_BYTES
-    })
-}
-
 fn needs_whole_body(response: &Response) -> bool {
     let head = String::from_utf8_lossy(response.body.get(..4096).unwrap_or_default());
     scripts::is_script(response)
@@ -192,8 +183,3 @@ fn needs_whole_body(response: &Response) -> bool {
         || openapi::is_declared(&head)
         || head.contains("<urlset")
 }
-
-/// The number of bytes that are read from a page. Longer scripts, source maps, API descriptions and
-/// sitemaps are requested again in full.
-const PAGE_BYTES: usize = 256 * 1024;
-const DOWNLOAD_BYTES: usize = 4096;
