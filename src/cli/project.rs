@@ -49,8 +49,12 @@ impl Command {
                         Overrides::from_iter([("max_rate".into(), max_rate.into())]),
                     )
                     .await?;
+                let org_option = match &terminal.service.config().org {
+                    Some(org) => format!("--org {org} "),
+                    None => String::new(),
+                };
                 print_line(format!(
-                    "Created {}. Next: vedette scope add {} ENTRY…",
+                    "Created {}. Next: vedette {org_option}scope add {} ENTRY…",
                     project.name,
                     shell_word(&project.name)
                 ))
