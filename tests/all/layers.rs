@@ -29,6 +29,27 @@ fn each_module_imports_only_from_those_above_it() {
 }
 
 #[test]
+fn the_interfaces_reach_the_store_only_through_the_service() {
+    let direct_access =
+        Regex::new(r"\.store\(\)|\.orchestrator\b|\b(Store|ReadTx|WriteTx)\b").unwrap();
+    for interface in ["cli", "http", "mcp"] {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("src")
+            .join(interface);
+        for file in fs::read_dir(folder).unwrap() {
+            let path = file.unwrap().path();
+            let text = fs::read_to_string(&path).unwrap();
+            let code = text
+                .lines()
+                .filter(|line| !line.trim_start().starts_with("//"));
+            for line in code {
+                assert!(!direct_access.is_match(line), "{}: {line}", path.display());
+            }
+        }
+    }
+}
+
+#[test]
 fn the_files_of_a_folder_import_each_other_in_no_circle() {
     let circling = Tree::of_product().circling();
     assert!(

@@ -13,7 +13,7 @@ use super::MirrorError;
 pub struct ReadQuery(pub(super) String);
 
 #[derive(Debug, PartialEq, Eq)]
-enum Token {
+enum CypherToken {
     /// A keyword, name or number, in lower case.
     Word(String),
     /// A name in backticks.
@@ -34,7 +34,7 @@ impl FromStr for ReadQuery {
     }
 }
 
-fn tokens(text: &str) -> Result<Vec<Token>, &'static str> {
+fn tokens(text: &str) -> Result<Vec<CypherToken>, &'static str> {
     if text.contains("\\u") || text.contains("\\U") {
         return Err("Unicode escapes are not allowed; write the character itself");
     }
@@ -54,9 +54,9 @@ fn tokens(text: &str) -> Result<Vec<Token>, &'static str> {
                     }
                 }
                 tokens.push(if first == '`' {
-                    Token::QuotedName
+                    CypherToken::QuotedName
                 } else {
-                    Token::StringLiteral
+                    CypherToken::StringLiteral
                 });
             }
             '/' if matches!(rest.peek(), Some('/' | '*')) => {
@@ -68,27 +68,29 @@ fn tokens(text: &str) -> Result<Vec<Token>, &'static str> {
                 while let Some(letter) = rest.next_if(is_word) {
                     word.push(letter);
                 }
-                tokens.push(Token::Word(word.to_ascii_lowercase()));
+                tokens.push(CypherToken::Word(word.to_ascii_lowercase()));
             }
-            _ if first.is_ascii_graphic() && first != '\\' => tokens.push(Token::Symbol(first)),
+            _ if first.is_ascii_graphic() && first != '\\' => {
+                tokens.push(CypherToken::Symbol(first))
+            }
             _ => return Err("outside quotes, write only plain ASCII"),
         }
     }
     Ok(tokens)
 }
 
-fn check(tokens: &[Token]) -> Result<(), &'static str> {
+fn check(tokens: &[CypherToken]) -> Result<(), &'static str> {
     for (index, token) in tokens.iter().enumerate() {
         let (before, next) = (&tokens[..index], tokens.get(index + 1));
         match token {
-            Token::Word(word) => {
+            CypherToken::Word(word) => {
                 // A keyword might follow a number with no space between.
                 let is_keyword = |keyword: &str| {
                     word == keyword
                         || (word.starts_with(|c: char| c.is_ascii_digit())
                             && word.contains(keyword))
                 };
-                if is_keyword("call") && !matches!(next, Some(Token::Symbol('{' | '('))) {
+                if is_keyword("call") && !matches!(next, Some(CypherToken::Symbol('{' | '('))) {
                     return Err("procedures are not allowed; CALL may only begin a subquery");
                 }
                 if REFUSED_KEYWORDS.into_iter().any(is_keyword) {
@@ -98,14 +100,14 @@ fn check(tokens: &[Token]) -> Result<(), &'static str> {
                     );
                 }
             }
-            Token::Symbol('(') if is_plugin_function(before) => {
+            CypherToken::Symbol('(') if is_plugin_function(before) => {
                 return Err("only Cypher's own functions are allowed");
             }
             _ => {}
         }
     }
     match tokens.first() {
-        Some(Token::Word(word)) if OPENING_KEYWORDS.contains(&word.as_str()) => Ok(()),
+        Some(CypherToken::Word(word)) if OPENING_KEYWORDS.contains(&word.as_str()) => Ok(()),
         _ => Err(
             "the mirror is only read; begin with MATCH, OPTIONAL MATCH, UNWIND, WITH, \
              RETURN or a subquery",
@@ -115,23 +117,28 @@ fn check(tokens: &[Token]) -> Result<(), &'static str> {
 
 /// Returns whether the function name at the end of `tokens` could belong to a plugin. A plugin's
 /// functions always have a namespace.
-fn is_plugin_function(tokens: &[Token]) -> bool {
+fn is_plugin_function(tokens: &[CypherToken]) -> bool {
     match tokens {
-        [.., Token::QuotedName]
+        [.., CypherToken::QuotedName]
         | [
             ..,
-            Token::Symbol('.'),
+            CypherToken::Symbol('.'),
             _,
-            Token::Symbol('.'),
-            Token::Word(_),
+            CypherToken::Symbol('.'),
+            CypherToken::Word(_),
         ] => true,
         [
             ..,
-            Token::Word(namespace),
-            Token::Symbol('.'),
-            Token::Word(_),
+            CypherToken::Word(namespace),
+            CypherToken::Symbol('.'),
+            CypherToken::Word(_),
         ] => !BUILT_IN_NAMESPACES.contains(&namespace.as_str()),
-        [.., Token::QuotedName, Token::Symbol('.'), Token::Word(_)] => true,
+        [
+            ..,
+            CypherToken::QuotedName,
+            CypherToken::Symbol('.'),
+            CypherToken::Word(_),
+        ] => true,
         _ => false,
     }
 }
