@@ -34,7 +34,7 @@ struct SigningKey {
 }
 
 #[derive(Deserialize)]
-struct KeySet {
+struct PublishedKeys {
     keys: Vec<Value>,
 }
 
@@ -125,7 +125,7 @@ impl Issuer {
         let mut last_fetch = self.last_fetch.lock().await;
         if last_fetch.is_none_or(|last_fetch| last_fetch.elapsed() >= MIN_FETCH_INTERVAL) {
             *last_fetch = Some(Instant::now());
-            match outbound::get_json::<KeySet>(&self.config.jwks_url).await {
+            match outbound::get_json::<PublishedKeys>(&self.config.jwks_url).await {
                 Ok(set) => {
                     *self.keys.lock() = Some((
                         Instant::now(),

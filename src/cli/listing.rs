@@ -34,7 +34,7 @@ pub(super) struct Assets {
 }
 
 #[derive(Args)]
-pub(super) struct Findings {
+pub(super) struct FindingsCommand {
     /// The project's name or id
     project: String,
     /// This severity or worse
@@ -96,7 +96,7 @@ pub(super) struct Runs {
 }
 
 #[derive(Args)]
-pub(super) struct Call {
+pub(super) struct CallCommand {
     /// Such as graph_summary
     tool: String,
     /// A JSON object
@@ -178,7 +178,7 @@ impl Assets {
     }
 }
 
-impl Findings {
+impl FindingsCommand {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let arguments = json!({
             "project": self.project, "severity": self.severity, "status": self.status,
@@ -231,7 +231,7 @@ impl Runs {
     }
 }
 
-impl Call {
+impl CallCommand {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         if tools::operation(&self.tool).is_none() {
             let names: Vec<&str> = tools::all().iter().map(|tool| tool.name).collect();

@@ -65,7 +65,7 @@ enum Command {
     /// Serve MCP and REST over HTTP, to callers with a token
     Serve(serve::Serve),
     /// Take scan jobs from Redis, and run them
-    Worker(worker::Worker),
+    Worker(worker::WorkerCommand),
     /// Copy this home's SQLite database into the empty one that VEDETTE_DATABASE_URL names
     MoveToPostgres,
     /// Create, list and set up projects
@@ -83,7 +83,7 @@ enum Command {
     /// List a project's assets
     Assets(listing::Assets),
     /// List a project's findings, the highest risk first
-    Findings(listing::Findings),
+    Findings(listing::FindingsCommand),
     /// Show what changed between two versions
     Diff(listing::Diff),
     /// List a project's runs, or stop, pause or resume one
@@ -107,7 +107,7 @@ enum Command {
     #[command(subcommand)]
     Mirror(mirror::Command),
     /// Call any MCP tool as the operator, and print its JSON
-    Call(listing::Call),
+    Call(listing::CallCommand),
     /// Create, list and revoke tokens for `vedette serve`
     #[command(subcommand)]
     Token(token::Command),

@@ -6,7 +6,7 @@ use super::serve::interrupted;
 use super::{CommandResult, Terminal};
 
 #[derive(Args)]
-pub(super) struct Worker {
+pub(super) struct WorkerCommand {
     /// How many scope groups it scans at once
     #[arg(
         long,
@@ -17,7 +17,7 @@ pub(super) struct Worker {
     jobs: u16,
 }
 
-impl Worker {
+impl WorkerCommand {
     pub(super) async fn run(self, terminal: &Terminal) -> CommandResult {
         let service = &terminal.service;
         let worker = service.worker(self.jobs.into())?;

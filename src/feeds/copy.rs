@@ -19,7 +19,7 @@ use super::{Feed, FeedError};
 
 #[derive(Debug)]
 pub(super) struct LocalCopy {
-    pub(super) header: Header,
+    pub(super) header: CopyHeader,
     feed: Feed,
     file: Mutex<File>,
     /// The offset at which the table of shards begins.
@@ -27,7 +27,7 @@ pub(super) struct LocalCopy {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Header {
+pub(super) struct CopyHeader {
     pub(super) count: usize,
     pub(super) published: Option<Date>,
     pub(super) updated: Timestamp,
@@ -69,7 +69,8 @@ impl LocalCopy {
                 FeedError::Damaged(feed)
             });
         }
-        let header: Header = serde_json::from_slice(json).map_err(|_| FeedError::Damaged(feed))?;
+        let header: CopyHeader =
+            serde_json::from_slice(json).map_err(|_| FeedError::Damaged(feed))?;
         let table_offset = (format.len() + json.len()) as u64;
         if header.bytes.checked_add(table_offset + TABLE_BYTES) != Some(file.metadata()?.len()) {
             return Err(FeedError::Damaged(feed));

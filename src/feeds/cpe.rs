@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::version::Version;
+use super::version::SoftwareVersion;
 
 /// The eleven attributes of a CPE name, unescaped and in lower case. `*` means any value, and `-`
 /// means not applicable.
@@ -98,7 +98,7 @@ impl Cpe {
     }
 
     /// Whether the observed product can be assumed to have the value `needed` for an attribute.
-    fn satisfies(&self, index: usize, needed: &str, version: &Version) -> bool {
+    fn satisfies(&self, index: usize, needed: &str, version: &SoftwareVersion) -> bool {
         match (self.specific_value(index), index) {
             (Some(known), _) => known == needed,
             // Jenkins numbers its two release lines alike, and only LTS releases have a third
@@ -140,7 +140,7 @@ impl Affected {
     }
 
     /// Whether the observed version is certainly affected.
-    pub(super) fn covers(&self, product: &Cpe, seen: &Version) -> bool {
+    pub(super) fn covers(&self, product: &Cpe, seen: &SoftwareVersion) -> bool {
         let version = match self.update.as_deref() {
             None => Some(seen.clone()),
             Some("-") => (self.version.is_none() || !seen.has_patch_level()).then(|| seen.clone()),
@@ -159,7 +159,7 @@ impl Affected {
 
     /// Whether the observed version is certainly not affected. A version that is too short to
     /// compare is neither covered nor ruled out.
-    pub(super) fn rules_out(&self, product: &Cpe, seen: &Version) -> bool {
+    pub(super) fn rules_out(&self, product: &Cpe, seen: &SoftwareVersion) -> bool {
         let (mut is_outside, mut is_ambiguous) = (false, false);
         for (bound, accepts) in self.bound_tests() {
             match bound.map(|bound| seen.compare_to(&bound)) {
@@ -171,7 +171,7 @@ impl Affected {
         let update = self
             .update
             .as_deref()
-            .and_then(|update| Version::parse(&format!("0{update}")));
+            .and_then(|update| SoftwareVersion::parse(&format!("0{update}")));
         let lacks_patch_level =
             update.is_some_and(|update| update.has_patch_level()) && !seen.has_patch_level();
         !self.covers(product, seen) && (is_outside || !(is_ambiguous || lacks_patch_level))
@@ -184,7 +184,7 @@ impl Affected {
 
     /// Returns each bound that is set, with its test. A bound that does not parse as a version is
     /// `None`.
-    fn bound_tests(&self) -> impl Iterator<Item = (Option<Version>, BoundTest)> {
+    fn bound_tests(&self) -> impl Iterator<Item = (Option<SoftwareVersion>, BoundTest)> {
         let bounds = &self.bounds;
         let bound_tests: [(_, BoundTest); 5] = [
             (&self.version, Ordering::is_eq),
@@ -195,7 +195,7 @@ impl Affected {
         ];
         bound_tests
             .into_iter()
-            .filter_map(|(bound, accepts)| Some((Version::parse(bound.as_ref()?), accepts)))
+            .filter_map(|(bound, accepts)| Some((SoftwareVersion::parse(bound.as_ref()?), accepts)))
     }
 }
 

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::copy::LocalCopy;
 use super::cpe::{Affected, Cpe};
 use super::parsers::{nvd, osv, suffixes};
-use super::version::Version;
+use super::version::SoftwareVersion;
 use super::{Feed, FeedError, products};
 use crate::model::text::clean;
 use crate::model::{DomainName, Severity};
@@ -141,7 +141,8 @@ impl Feeds {
     ) -> Result<Vec<Vulnerability>, FeedError> {
         let copy = self.copy(Feed::Nvd)?;
         let product = Cpe::parse(cpe).ok_or_else(|| unmatchable(cpe, "CPE"))?;
-        let seen = Version::parse(version).ok_or_else(|| unmatchable(version, "version number"))?;
+        let seen = SoftwareVersion::parse(version)
+            .ok_or_else(|| unmatchable(version, "version number"))?;
         let mut fixes = BTreeMap::new();
         for key in products::aliases(&product.key()) {
             for (id, ranges) in copy.find::<Vec<Affected>>(key)? {
@@ -220,7 +221,7 @@ impl Feeds {
         let (Ok(copy), Some(product), Some(seen)) = (
             self.copy(Feed::Nvd),
             Cpe::parse(cpe),
-            Version::parse(version),
+            SoftwareVersion::parse(version),
         ) else {
             return false;
         };

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::copy::{self, FORMAT, Header, LocalCopy};
+use super::copy::{self, CopyHeader, FORMAT, LocalCopy};
 use super::parsers::nvd;
-use super::writer::{CommitMode, Record, Writer};
+use super::writer::{CommitMode, FeedRecord, Writer};
 use super::{Feed, FeedError};
 
 /// A file of JSON lines, which holds each page's records and then the [`Cursor`] after that page.
@@ -77,7 +77,7 @@ impl Journal {
                     cursor = saved;
                     valid_bytes = read_bytes;
                 }
-                Err(_) if serde_json::from_slice::<Record>(&line).is_ok() => {}
+                Err(_) if serde_json::from_slice::<FeedRecord>(&line).is_ok() => {}
                 _ => break,
             }
         }
@@ -120,7 +120,7 @@ impl Journal {
     }
 
     /// Merges the journal into the local copy, and empties the journal.
-    pub(super) fn commit(mut self) -> Result<Header, FeedError> {
+    pub(super) fn commit(mut self) -> Result<CopyHeader, FeedError> {
         let mut writer = Writer::new(&self.home)?;
         self.file.rewind()?;
         for line in BufReader::new(&self.file).lines() {

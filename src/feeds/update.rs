@@ -9,7 +9,7 @@ use jiff::civil::Date;
 use reqwest::header::HeaderValue;
 use serde::Serialize;
 
-use super::copy::{self, Header};
+use super::copy::{self, CopyHeader};
 use super::download::Downloader;
 use super::nvd_api::Journal;
 use super::writer::{CommitMode, Writer};
@@ -116,7 +116,11 @@ impl Updater {
     }
 
     /// Downloads every file of a feed, even after an error, and returns the first error.
-    async fn fetch_files(&self, downloader: &Downloader, feed: Feed) -> Result<Header, FeedError> {
+    async fn fetch_files(
+        &self,
+        downloader: &Downloader,
+        feed: Feed,
+    ) -> Result<CopyHeader, FeedError> {
         let mut outcome = None;
         for (_, base, path) in FILES.iter().filter(|(file_feed, ..)| *file_feed == feed) {
             let fetched = self
@@ -135,7 +139,7 @@ impl Updater {
         downloader: &Downloader,
         feed: Feed,
         url: &str,
-    ) -> Result<Header, FeedError> {
+    ) -> Result<CopyHeader, FeedError> {
         let file = downloader
             .fetch(url, None, &copy::folder(&self.home))
             .await?;
@@ -166,7 +170,7 @@ impl Updater {
         &self,
         downloader: &Downloader,
         progress: &mut (impl FnMut(Progress) + Send),
-    ) -> Result<Header, FeedError> {
+    ) -> Result<CopyHeader, FeedError> {
         let key = self
             .nvd_key
             .as_deref()
@@ -220,7 +224,7 @@ impl Updater {
 }
 
 impl Loaded {
-    fn new(feed: Feed, header: &Header) -> Self {
+    fn new(feed: Feed, header: &CopyHeader) -> Self {
         Self {
             feed,
             count: header.count,

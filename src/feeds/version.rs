@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Version(Vec<Part>);
+pub(super) struct SoftwareVersion(Vec<Part>);
 
 /// One component of a version. The variants sort so that `2.0-rc1` < `2.0` < `2.0k` < `2.0.1`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,7 +14,7 @@ enum Part {
     Number(u64),
 }
 
-impl Version {
+impl SoftwareVersion {
     /// Returns `None` unless the text starts with a number and names a single version, which `1.x`
     /// does not.
     pub(super) fn parse(text: &str) -> Option<Self> {
@@ -135,9 +135,9 @@ mod tests {
     use super::*;
 
     fn order(seen: &str, bound: &str) -> Option<Ordering> {
-        Version::parse(seen)
+        SoftwareVersion::parse(seen)
             .unwrap()
-            .compare_to(&Version::parse(bound).unwrap())
+            .compare_to(&SoftwareVersion::parse(bound).unwrap())
     }
 
     #[test]
@@ -185,7 +185,7 @@ mod tests {
         );
         assert_eq!(order("2.2", "2.4.50"), Some(Ordering::Less));
         assert_eq!(
-            ["", "r22", "1.x", "1.*", "99999999999999999999"].map(Version::parse),
+            ["", "r22", "1.x", "1.*", "99999999999999999999"].map(SoftwareVersion::parse),
             [const { None }; 5]
         );
     }
@@ -195,7 +195,7 @@ mod tests {
 
         #[test]
         fn the_order_never_contradicts_itself(a in "[0-2]([.p-][0-2]|rc|k){0,3}|\\PC{0,9}", b in "[0-2]([.p-][0-2]|rc|k){0,3}") {
-            if let (Some(a), Some(b)) = (Version::parse(&a), Version::parse(&b)) {
+            if let (Some(a), Some(b)) = (SoftwareVersion::parse(&a), SoftwareVersion::parse(&b)) {
                 prop_assert_eq!(a.compare_to(&a), Some(Ordering::Equal));
                 if let (Some(forth), Some(back)) = (a.compare_to(&b), b.compare_to(&a)) {
                     prop_assert!(forth != back || forth.is_eq());

@@ -11,13 +11,13 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::copy::{self, FORMAT, Header, LocalCopy, Row, SHARDS};
+use super::copy::{self, CopyHeader, FORMAT, LocalCopy, Row, SHARDS};
 use super::{Feed, FeedError};
 
 /// One entry of a feed. A record with the same id and the same or a newer stamp replaces it
 /// completely.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Record {
+pub(super) struct FeedRecord {
     pub(super) id: String,
     /// When the publisher last changed the record, in Unix milliseconds, or zero if the feed does
     /// not say.
@@ -62,7 +62,7 @@ struct RowLocation {
     is_counted: bool,
 }
 
-impl Record {
+impl FeedRecord {
     pub(super) fn new(id: String, value: impl Serialize) -> Result<Self, FeedError> {
         Ok(Self {
             id,
@@ -90,8 +90,8 @@ impl Writer {
         })
     }
 
-    pub(super) fn put(&mut self, record: &Record) -> Result<(), FeedError> {
-        let Record {
+    pub(super) fn put(&mut self, record: &FeedRecord) -> Result<(), FeedError> {
+        let FeedRecord {
             id,
             stamp,
             value,
@@ -134,7 +134,7 @@ impl Writer {
         feed: Feed,
         mut published: Option<Date>,
         mode: CommitMode,
-    ) -> Result<Header, FeedError> {
+    ) -> Result<CopyHeader, FeedError> {
         // Without the lock, two concurrent merges would each lose the other's records.
         let lock = File::create(copy::folder(&self.home).join(format!("{feed}.lock")))?;
         lock.lock()?;
@@ -173,7 +173,7 @@ impl Writer {
             .iter()
             .map(|location| u64::from(location.length))
             .sum();
-        let header = Header {
+        let header = CopyHeader {
             count,
             published,
             updated: Timestamp::now(),
@@ -230,7 +230,7 @@ impl Writer {
         Ok(())
     }
 
-    fn write(&mut self, header: &Header, file: File) -> Result<(), FeedError> {
+    fn write(&mut self, header: &CopyHeader, file: File) -> Result<(), FeedError> {
         self.locations
             .sort_unstable_by_key(|location| (location.shard, location.offset));
         let mut out = BufWriter::new(file);

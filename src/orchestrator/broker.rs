@@ -29,7 +29,7 @@ pub(super) struct Broker {
 /// The Redis message that announces a job. It holds only the id, so someone who can write to Redis
 /// can at most offer a job again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Offer {
+pub(super) struct JobOffer {
     pub(super) job: String,
 }
 
@@ -81,7 +81,7 @@ impl Broker {
         gate.share_ceiling(budget("traffic"), budget("lookups"));
     }
 
-    pub(super) async fn storage(&self) -> RedisResult<RedisStorage<Offer>> {
+    pub(super) async fn storage(&self) -> RedisResult<RedisStorage<JobOffer>> {
         Ok(RedisStorage::new(self.connection().await?).with_config(self.queue.clone()))
     }
 
@@ -89,7 +89,7 @@ impl Broker {
         Ok(self
             .storage()
             .await?
-            .push(Offer {
+            .push(JobOffer {
                 job: job.to_owned(),
             })
             .await?)

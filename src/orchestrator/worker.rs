@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::Orchestrator;
-use super::broker::{Broker, Offer};
+use super::broker::{Broker, JobOffer};
 use super::worker_job::{self, SharedGates};
 
 /// Executes tasks for the runs of other processes.
@@ -115,7 +115,7 @@ impl Worker {
 /// Handles one offer. It never fails, so that Redis never retries a job: the run's worker pool
 /// decides that.
 async fn handle_offer(
-    offer: Offer,
+    offer: JobOffer,
     worker: Data<Arc<Worker>>,
     cancel: Data<CancellationToken>,
 ) -> Result<(), BoxDynError> {

@@ -15,7 +15,7 @@ use crate::model::VersionId;
 use crate::store::{CHUNK, Change, FindingRecord, Project, ReadTx, Version};
 
 /// The differences between the current version and an earlier one.
-pub(super) struct Comparison {
+pub(super) struct VersionComparison {
     pub(super) since: Version,
     pub(super) new: Sample<FindingRecord>,
     /// The fixed findings. It is `None` in a report of vetted findings only, because a fixed
@@ -32,7 +32,7 @@ pub(super) struct Sample<T> {
     pub(super) count: usize,
 }
 
-impl Comparison {
+impl VersionComparison {
     /// Compares with the requested or the previous version. Returns `None` if no earlier version is
     /// kept.
     pub(super) async fn read(
@@ -134,13 +134,13 @@ impl<T> Default for Sample<T> {
     }
 }
 
-pub(super) fn section(comparison: Option<&Comparison>) -> Section {
+pub(super) fn section(comparison: Option<&VersionComparison>) -> Section {
     let section = |blocks| Section {
         title: "What changed",
         blocks,
     };
     let Some(
-        comparison @ Comparison {
+        comparison @ VersionComparison {
             since,
             new,
             fixed,

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::model::text::clean;
 use crate::model::{AssetType, Severity};
 
-pub(super) struct Document {
+pub(super) struct ReportDocument {
     pub(super) subject: String,
     pub(super) facts: Vec<(&'static str, String)>,
     pub(super) sections: Vec<Section>,

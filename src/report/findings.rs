@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::ReportOptions;
-use super::change::Comparison;
+use super::change::VersionComparison;
 use super::document::{
     Block, Headline, ListItem, RichText, Section, Span, counted, day, label, sample, title,
 };
@@ -109,7 +109,7 @@ impl Findings {
         omissions
     }
 
-    pub(super) fn section(&self, change: Option<&Comparison>, feeds: &Feeds) -> Section {
+    pub(super) fn section(&self, change: Option<&VersionComparison>, feeds: &Feeds) -> Section {
         let opening = if self.problems.is_empty() {
             "There is no open finding to report."
         } else {
@@ -195,7 +195,7 @@ impl Findings {
 }
 
 impl Problem {
-    fn block(&self, change: Option<&Comparison>, feeds: &Feeds) -> Option<Block> {
+    fn block(&self, change: Option<&VersionComparison>, feeds: &Feeds) -> Option<Block> {
         let finding = &self.listed.first()?.record.finding;
         let check = checks::named(&finding.check);
         let mut fields = match check {
@@ -249,7 +249,7 @@ async fn count(tx: &mut ReadTx, project: &Project, filter: &FindingFilter) -> Re
 /// Describes one affected asset, with its status tags and evidence.
 fn instance(
     TrackedFinding { record, seen }: &TrackedFinding,
-    change: Option<&Comparison>,
+    change: Option<&VersionComparison>,
 ) -> ListItem {
     let finding = &record.finding;
     let is_unconfirmed = *seen != Some(AssetStatus::Confirmed);

@@ -3,11 +3,13 @@
 
 use html_escape::encode_text;
 
-use super::document::{Block, Document, FOOTER, Headline, ListItem, RichText, Span, label, number};
+use super::document::{
+    Block, FOOTER, Headline, ListItem, ReportDocument, RichText, Span, label, number,
+};
 use crate::model::Severity;
 
-pub(super) fn write(document: &Document) -> String {
-    let Document {
+pub(super) fn write(document: &ReportDocument) -> String {
+    let ReportDocument {
         subject,
         facts,
         sections,

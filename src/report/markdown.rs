@@ -5,12 +5,14 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::document::{Block, Document, FOOTER, Headline, ListItem, RichText, Span, label, number};
+use super::document::{
+    Block, FOOTER, Headline, ListItem, ReportDocument, RichText, Span, label, number,
+};
 use crate::model::Severity;
 use crate::model::text::pattern;
 
-pub(super) fn write(document: &Document) -> String {
-    let Document {
+pub(super) fn write(document: &ReportDocument) -> String {
+    let ReportDocument {
         subject,
         facts,
         sections,

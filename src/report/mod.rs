@@ -13,7 +13,7 @@ mod markdown;
 mod phrases;
 mod summary;
 
-use document::Document;
+use document::ReportDocument;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -104,13 +104,13 @@ pub(crate) async fn write(
             &RunId::new(version.run.clone().unwrap_or_default()),
         )
         .await?;
-    let change = change::Comparison::read(&mut tx, &project, &options).await?;
+    let change = change::VersionComparison::read(&mut tx, &project, &options).await?;
     let findings = findings::Findings::read(&mut tx, &project, &options).await?;
     let coverage =
         coverage::Coverage::read(&mut tx, config, &project, run.as_ref(), &options).await?;
     drop(tx);
 
-    let document = Document {
+    let document = ReportDocument {
         subject: project.name,
         facts: summary::facts(&version, run.as_ref()),
         sections: vec![

@@ -1,6 +1,6 @@
 //! The report's executive summary, which must make sense to someone who reads nothing else.
 
-use super::change::Comparison;
+use super::change::VersionComparison;
 use super::coverage::Coverage;
 use super::document::{ASSET_GROUPS, Block, RichText, Section, counted, day, number};
 use super::findings::Findings;
@@ -25,7 +25,7 @@ pub(super) fn section(
     version: &Version,
     run: Option<&Run>,
     findings: &Findings,
-    change: Option<&Comparison>,
+    change: Option<&VersionComparison>,
     coverage: &Coverage,
 ) -> Section {
     let warning = match run.map(|run| run.state) {
@@ -117,7 +117,7 @@ fn verdict(findings: &Findings) -> String {
 }
 
 /// States in one sentence what has changed since the earlier scan.
-fn trend(change: &Comparison) -> String {
+fn trend(change: &VersionComparison) -> String {
     let count_or_no = |count: usize, noun: &str| {
         if count == 0 {
             format!("no {noun}")

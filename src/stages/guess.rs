@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use futures_util::{StreamExt, stream};
 
 use super::leads::{self, Leads};
-use super::wildcard::NamePattern;
+use super::wildcard::LabelPattern;
 use super::{DnsContext, StageContext, Task, TaskOutput};
 use crate::model::{AssetKey, DomainName, GapKind, Origin, Relation, Stage};
 use crate::net::dns::{DnsOutcome, RecordType};
@@ -22,7 +22,7 @@ enum GuessResult {
 
 /// Tries the first words and the SRV labels under `branch`, and queues the rest of the list.
 pub(super) async fn branch(cx: &DnsContext, branch: &DomainName, out: &mut TaskOutput) {
-    let profile = cx.wildcards.profile(NamePattern::under(branch)).await;
+    let profile = cx.wildcards.profile(LabelPattern::under(branch)).await;
     if profile.baseline == DnsOutcome::Unknown {
         return out.gap(
             Stage::Guess,
@@ -183,7 +183,7 @@ async fn test_guess(cx: &DnsContext, name: &DomainName) -> GuessResult {
     let Some(branch) = name.parent() else {
         return GuessResult::Absent;
     };
-    let profile = cx.wildcards.profile(NamePattern::under(&branch)).await;
+    let profile = cx.wildcards.profile(LabelPattern::under(&branch)).await;
     if profile.baseline == DnsOutcome::Unknown {
         return GuessResult::Unanswered;
     }

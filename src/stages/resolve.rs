@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::leads::{self, Leads};
 use super::resolver_choice::{self, TrustedLookup};
-use super::wildcard::{NamePattern, WildcardProfile};
+use super::wildcard::{LabelPattern, WildcardProfile};
 use super::{
     DnsContext, PreviousAsset, StageContext, Task, TaskOutput, addresses, checks, wildcard_sites,
 };
@@ -43,12 +43,12 @@ pub(super) async fn run(cx: &DnsContext, name: &DomainName, out: &mut TaskOutput
         .parent()
         .filter(|_| exists && root.is_some_and(|root| name.is_below(root)))
     {
-        Some(branch) => Some(cx.wildcards.profile(NamePattern::under(&branch)).await),
+        Some(branch) => Some(cx.wildcards.profile(LabelPattern::under(&branch)).await),
         None => None,
     };
     // A random name below this one reveals whether it has a wildcard of its own. Under a parent's
     // wildcard, it also reveals whether this name exists at all.
-    let below = match NamePattern::under(name)
+    let below = match LabelPattern::under(name)
         .random_name()
         .filter(|_| exists && root.is_some())
     {
@@ -271,7 +271,7 @@ async fn distinguish_from_wildcard(
     known: Option<&PreviousAsset>,
 ) -> (Evidence, Option<PageDigest>) {
     let pattern_profile =
-        match NamePattern::like(name).filter(|_| !branch_profile.explains_all(resolution)) {
+        match LabelPattern::like(name).filter(|_| !branch_profile.explains_all(resolution)) {
             Some(pattern) => Some(cx.wildcards.profile(pattern).await),
             None => None,
         };

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::wildcard::NamePattern;
+use super::wildcard::LabelPattern;
 use super::wildcard_sites::DEFAULT_SITE;
 use super::{StageContext, Task, TaskOutput, WebContext, leads};
 use crate::inspect::appearance::PageDigest;
@@ -202,7 +202,7 @@ async fn stands_out(
     name: &DomainName,
     page: &FrontPage,
 ) -> Option<bool> {
-    let pattern = NamePattern::like(name)?;
+    let pattern = LabelPattern::like(name)?;
     let (mut controls, mut requested) = (Vec::new(), 0);
     while requested < controls_needed(&controls) {
         let random = (0..8)

@@ -20,7 +20,7 @@ pub(super) struct Wildcards {
     resolvers: Arc<HealthMonitor<ResolverHealth>>,
     /// The key includes the resolvers' health epoch, because anything that was sampled from a
     /// faulty resolver must be sampled again.
-    profiles: parking_lot::Mutex<HashMap<(NamePattern, u64), SharedProfile>>,
+    profiles: parking_lot::Mutex<HashMap<(LabelPattern, u64), SharedProfile>>,
     /// For each branch whose default site varies between random names, the number of names that
     /// have differed from it.
     pub(super) unstable_branches: parking_lot::Mutex<HashMap<DomainName, usize>>,
@@ -30,7 +30,7 @@ type SharedProfile = Arc<OnceCell<Arc<WildcardProfile>>>;
 
 /// The names of the form `before` + a random part + `after`, directly below a branch.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct NamePattern {
+pub(super) struct LabelPattern {
     branch: DomainName,
     before: String,
     after: String,
@@ -69,7 +69,7 @@ impl Wildcards {
         }
     }
 
-    pub(super) async fn profile(&self, pattern: NamePattern) -> Arc<WildcardProfile> {
+    pub(super) async fn profile(&self, pattern: LabelPattern) -> Arc<WildcardProfile> {
         let key = (pattern, self.resolvers.epoch());
         let cell = self.profiles.lock().entry(key.clone()).or_default().clone();
         let profile = cell
@@ -89,12 +89,12 @@ impl Wildcards {
         name: &DomainName,
         answer: &DnsAnswer,
     ) -> bool {
-        if let Some(pattern) = NamePattern::like(name)
+        if let Some(pattern) = LabelPattern::like(name)
             && self.profile(pattern).await.explains(answer)
         {
             return true;
         }
-        for pattern in NamePattern::around(name) {
+        for pattern in LabelPattern::around(name) {
             let Some(sibling) = pattern.random_name() else {
                 continue;
             };
@@ -108,7 +108,7 @@ impl Wildcards {
     }
 }
 
-impl NamePattern {
+impl LabelPattern {
     /// Returns the pattern of any label directly below `branch`.
     pub(super) fn under(branch: &DomainName) -> Self {
         Self {
@@ -232,7 +232,7 @@ impl WildcardProfile {
 
     /// Resolves random names until many answers in a row add nothing new. The larger the pool, the
     /// more such answers are required.
-    async fn sample(gate: &Gate, pattern: &NamePattern) -> Self {
+    async fn sample(gate: &Gate, pattern: &LabelPattern) -> Self {
         let mut profile = Self::default();
         // A short random label may be a real host's, so such a pattern counts as a wildcard only if
         // several in a row resolve.
@@ -359,7 +359,7 @@ mod tests {
 
     #[test]
     fn a_name_is_varied_in_its_number_its_words_and_its_ends() {
-        let patterns = NamePattern::around(&"pr-12-app.acme.test".parse().unwrap());
+        let patterns = LabelPattern::around(&"pr-12-app.acme.test".parse().unwrap());
         let globs: Vec<String> = patterns
             .iter()
             .map(|pattern| format!("{}*{}", pattern.before, pattern.after))

@@ -4,7 +4,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::wildcard::NamePattern;
+use super::wildcard::LabelPattern;
 use super::{DnsContext, PreviousAsset};
 use crate::inspect::appearance::PageDigest;
 use crate::inspect::blocks;
@@ -19,7 +19,7 @@ use crate::net::{NetError, Target};
 pub(super) const DEFAULT_SITE: &str = "default_site";
 
 /// How the response for a name on one port compares with the responses for random names.
-enum Comparison {
+enum SiteComparison {
     /// The name has its own site. The value is the default site, unless random names are refused.
     Own(Option<PageDigest>),
     Default(Box<FrontPage>),
@@ -76,10 +76,10 @@ pub(super) async fn detect(
     {
         let had_site = sites.iter().any(|(site, _)| site.port == port);
         match compare(cx, name, &own, (scheme, port), known.is_some()).await {
-            Comparison::Own(default) => return (Evidence::Present, default),
-            Comparison::Default(page) => defaults.push(*page),
-            Comparison::NoSite(is_refused) => is_clear &= is_refused || !had_site,
-            Comparison::Unclear => is_clear = false,
+            SiteComparison::Own(default) => return (Evidence::Present, default),
+            SiteComparison::Default(page) => defaults.push(*page),
+            SiteComparison::NoSite(is_refused) => is_clear &= is_refused || !had_site,
+            SiteComparison::Unclear => is_clear = false,
         }
     }
     if !is_clear {
@@ -130,7 +130,7 @@ async fn compare(
     own: &Target,
     (scheme, port): (Scheme, u16),
     is_known: bool,
-) -> Comparison {
+) -> SiteComparison {
     let front = async |target: &Target| {
         let client = Client::new(
             &cx.gate,
@@ -148,7 +148,7 @@ async fn compare(
     };
     let control = async || {
         // A short random label may be the name itself.
-        let sibling = NamePattern::like(name).and_then(|pattern| {
+        let sibling = LabelPattern::like(name).and_then(|pattern| {
             (0..8)
                 .filter_map(|_| pattern.random_name())
                 .find(|sibling| sibling != name)
@@ -163,9 +163,9 @@ async fn compare(
     let is_failing =
         |page: &FrontPage| page.response.status >= 500 || blocks::reason(&page.response).is_some();
     let (page, mut controls) = match tokio::join!(front(own), control()) {
-        (Ok(page), _) if is_failing(&page) => return Comparison::Unclear,
+        (Ok(page), _) if is_failing(&page) => return SiteComparison::Unclear,
         (Ok(page), Ok(control)) if page.is_similar_to(&control) => {
-            return Comparison::Default(Box::new(control));
+            return SiteComparison::Default(Box::new(control));
         }
         (Ok(page), Ok(control)) => (page, vec![control]),
         (Ok(_), Err(NetError::TlsRefused | NetError::Broken)) => {
@@ -174,18 +174,18 @@ async fn compare(
                 Err(NetError::TlsRefused | NetError::Broken)
             );
             return if is_refused_again && front(own).await.is_ok() {
-                Comparison::Own(None)
+                SiteComparison::Own(None)
             } else {
-                Comparison::Unclear
+                SiteComparison::Unclear
             };
         }
         (Err(own), Err(control)) if own == control && own != NetError::Silent => {
-            return Comparison::NoSite(own == NetError::TlsRefused);
+            return SiteComparison::NoSite(own == NetError::TlsRefused);
         }
-        _ => return Comparison::Unclear,
+        _ => return SiteComparison::Unclear,
     };
     let Some(branch) = name.parent() else {
-        return Comparison::Unclear;
+        return SiteComparison::Unclear;
     };
     let is_unstable = |controls: &[FrontPage]| {
         !are_all_similar(controls) || cx.wildcards.unstable_branches.lock().contains_key(&branch)
@@ -198,14 +198,14 @@ async fn compare(
         }
     {
         let Ok(control) = control().await else {
-            return Comparison::Unclear;
+            return SiteComparison::Unclear;
         };
         controls.push(control);
     }
     // The name is requested again, in case a ban or outage began between its first request and the
     // controls.
     let Ok(again) = front(own).await else {
-        return Comparison::Unclear;
+        return SiteComparison::Unclear;
     };
     let stands_out = [page, again]
         .iter()
@@ -219,13 +219,13 @@ async fn compare(
         if (stands_out && !is_known && *accepted > MAX_ACCEPTED_IF_UNSTABLE)
             || (!stands_out && is_known)
         {
-            return Comparison::Unclear;
+            return SiteComparison::Unclear;
         }
     }
     match controls.pop() {
-        Some(control) if stands_out => Comparison::Own(Some(control.digest())),
-        Some(control) if !is_failing(&control) => Comparison::Default(Box::new(control)),
-        _ => Comparison::Unclear,
+        Some(control) if stands_out => SiteComparison::Own(Some(control.digest())),
+        Some(control) if !is_failing(&control) => SiteComparison::Default(Box::new(control)),
+        _ => SiteComparison::Unclear,
     }
 }
 

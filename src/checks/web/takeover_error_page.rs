@@ -33,13 +33,13 @@ pub(super) const CHECK: Check = Check {
 
 #[derive(Default, Deserialize)]
 struct Providers {
-    provider: Vec<Provider>,
+    provider: Vec<HostingProvider>,
 }
 
 /// One entry of `data/takeover.toml`, which explains the fields.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Provider {
+struct HostingProvider {
     name: String,
     aliases: Vec<String>,
     says: Vec<String>,
@@ -65,7 +65,7 @@ async fn run(subject: &SiteSubject<'_>) -> Verdict {
     }
 }
 
-impl Provider {
+impl HostingProvider {
     /// Returns a violation if the page is this provider's error for an unclaimed name.
     fn match_unclaimed_page(&self, page: &Response, aliases: &[DomainName]) -> Option<Violation> {
         let alias = aliases.iter().find(|alias| {

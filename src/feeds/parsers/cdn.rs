@@ -6,7 +6,7 @@ use std::io::{BufReader, Read};
 use ipnet::IpNet;
 use serde::Deserialize;
 
-use super::{FeedError, Record, RecordSink};
+use super::{FeedError, FeedRecord, RecordSink};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -59,7 +59,7 @@ pub(super) fn read(text: &mut dyn Read, sink: &mut RecordSink) -> Result<(), Fee
                 "{net} is too wide to be a range of {provider}"
             )));
         }
-        sink(Record::new(provider.to_owned(), nets)?)?;
+        sink(FeedRecord::new(provider.to_owned(), nets)?)?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::io::{BufReader, Read};
 use jiff::civil::Date;
 use serde::Deserialize;
 
-use super::{FeedError, Record, RecordSink, cve_id, date_of};
+use super::{FeedError, FeedRecord, RecordSink, cve_id, date_of};
 
 #[derive(Deserialize)]
 struct Catalogue {
@@ -23,7 +23,7 @@ struct Entry {
 pub(super) fn read(text: &mut dyn Read, sink: &mut RecordSink) -> Result<Option<Date>, FeedError> {
     let catalogue: Catalogue = serde_json::from_reader(BufReader::new(text))?;
     for entry in catalogue.vulnerabilities {
-        sink(Record::new(cve_id(&entry.id)?, true)?)?;
+        sink(FeedRecord::new(cve_id(&entry.id)?, true)?)?;
     }
     Ok(date_of(&catalogue.released))
 }

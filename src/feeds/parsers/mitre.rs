@@ -7,14 +7,14 @@ use quick_xml::XmlVersion;
 use quick_xml::events::{BytesStart, Event};
 use serde_json::Value;
 
-use super::{FeedError, Record, RecordSink, date_of};
+use super::{FeedError, FeedRecord, RecordSink, date_of};
 use crate::model::text::{clean, quoted};
 
 pub(super) fn read(text: &mut dyn Read, sink: &mut RecordSink) -> Result<Option<Date>, FeedError> {
     let mut reader = quick_xml::Reader::from_reader(BufReader::new(text));
     reader.config_mut().expand_empty_elements = true;
     let (mut buffer, mut published, mut in_cwe, mut closed) = (Vec::new(), None, false, false);
-    let mut pattern: Option<Record> = None;
+    let mut pattern: Option<FeedRecord> = None;
     loop {
         buffer.clear();
         match reader
@@ -64,12 +64,12 @@ pub(super) fn read(text: &mut dyn Read, sink: &mut RecordSink) -> Result<Option<
 
 /// Builds the record of a weakness or an attack pattern, which holds its name under an id like
 /// `CWE-79`.
-pub(super) fn entry(catalogue: &str, number: &str, name: &str) -> Result<Record, FeedError> {
-    Record::new(id(catalogue, number)?, clean(name, 200))
+pub(super) fn entry(catalogue: &str, number: &str, name: &str) -> Result<FeedRecord, FeedError> {
+    FeedRecord::new(id(catalogue, number)?, clean(name, 200))
 }
 
 /// Links an attack pattern to a weakness, so that a lookup of the weakness finds it.
-pub(super) fn relate(pattern: &mut Record, cwe: &str) -> Result<(), FeedError> {
+pub(super) fn relate(pattern: &mut FeedRecord, cwe: &str) -> Result<(), FeedError> {
     pattern
         .links
         .push((id("CWE", cwe)?, Value::clone(&pattern.value)));

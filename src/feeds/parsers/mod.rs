@@ -14,12 +14,12 @@ use std::io::Read;
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 
-use super::writer::Record;
+use super::writer::FeedRecord;
 use super::{Feed, FeedError};
 use crate::model::Severity;
 use crate::model::text::quoted;
 
-pub(super) type RecordSink<'a> = dyn FnMut(Record) -> Result<(), FeedError> + 'a;
+pub(super) type RecordSink<'a> = dyn FnMut(FeedRecord) -> Result<(), FeedError> + 'a;
 
 pub(super) enum Format {
     Nvd,

@@ -11,7 +11,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 use serde::{Deserialize, Serialize};
 
 use super::{
-    FeedError, Record, RecordSink, cve_id, cwe_numbers, date_of, modified_millis, severity_of,
+    FeedError, FeedRecord, RecordSink, cve_id, cwe_numbers, date_of, modified_millis, severity_of,
 };
 use crate::feeds::cpe::{Affected, Bounds, Cpe};
 use crate::feeds::limited_reader::LimitedReader;
@@ -199,7 +199,7 @@ impl<'de> Visitor<'de> for CveList<'_, '_> {
 }
 
 impl Cve {
-    fn record(&self) -> Result<Record, FeedError> {
+    fn record(&self) -> Result<FeedRecord, FeedError> {
         let details = (!self.vuln_status.eq_ignore_ascii_case("rejected")).then(|| self.details());
         let mut products = BTreeMap::new();
         for configuration in self.configurations.iter().filter(|_| details.is_some()) {
@@ -209,10 +209,10 @@ impl Cve {
             .into_iter()
             .map(|(key, affected)| Ok((key, serde_json::to_value(affected)?)));
         let links = links.collect::<Result<_, FeedError>>()?;
-        Ok(Record {
+        Ok(FeedRecord {
             stamp: modified_millis(&self.last_modified),
             links,
-            ..Record::new(cve_id(&self.id)?, details)?
+            ..FeedRecord::new(cve_id(&self.id)?, details)?
         })
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    FeedError, Record, RecordSink, cve_id, cwe_numbers, date_of, modified_millis, severity_of,
+    FeedError, FeedRecord, RecordSink, cve_id, cwe_numbers, date_of, modified_millis, severity_of,
 };
 use crate::model::Severity;
 use crate::model::text::clean;
@@ -98,11 +98,11 @@ pub(super) fn read(text: &mut dyn Read, sink: &mut RecordSink) -> Result<Option<
             .into_iter()
             .map(|(key, spans)| Ok((key, serde_json::to_value(spans)?)));
         let links = links.collect::<Result<_, FeedError>>()?;
-        let record = Record::new(
+        let record = FeedRecord::new(
             clean(&advisory.id, 60),
             is_active.then(|| advisory.details()),
         )?;
-        sink(Record {
+        sink(FeedRecord {
             stamp: modified_millis(&advisory.modified),
             links,
             ..record

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use jiff::civil::Date;
 
-use super::{FeedError, Record, RecordSink, date_of};
+use super::{FeedError, FeedRecord, RecordSink, date_of};
 
 pub(super) fn read(text: &mut dyn Read, sink: &mut RecordSink) -> Result<Option<Date>, FeedError> {
     let text = std::io::read_to_string(text)?;
@@ -23,7 +23,7 @@ pub(super) fn read(text: &mut dyn Read, sink: &mut RecordSink) -> Result<Option<
     let rules: Vec<String> = rules.map(str::to_lowercase).collect();
     compile(rules.iter().map(String::as_str))?;
     for rule in rules {
-        sink(Record::new(rule, true)?)?;
+        sink(FeedRecord::new(rule, true)?)?;
     }
     Ok(text
         .split_once("// VERSION:")

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use csv::StringRecord;
 use jiff::civil::Date;
 
-use super::{Feed, FeedError, Record, RecordSink, cve_id, date_of, mitre};
+use super::{Feed, FeedError, FeedRecord, RecordSink, cve_id, date_of, mitre};
 use crate::model::text::quoted;
 
 pub(in crate::feeds) struct Layout {
@@ -74,7 +74,7 @@ impl Layout {
         Ok(self.published)
     }
 
-    fn record(&self, row: &StringRecord) -> Result<Option<Record>, FeedError> {
+    fn record(&self, row: &StringRecord) -> Result<Option<FeedRecord>, FeedError> {
         // A short row may have been cut inside a number, and a long one split at a decimal comma.
         let width = self
             .header
@@ -96,7 +96,7 @@ impl Layout {
                 .unwrap_or_default()
         };
         Ok(match self.feed {
-            Feed::Epss => Some(Record::new(cve_id(cell(0))?, probability(cell(1))?)?),
+            Feed::Epss => Some(FeedRecord::new(cve_id(cell(0))?, probability(cell(1))?)?),
             Feed::Cwe => Some(mitre::entry("CWE", cell(0), cell(1))?),
             Feed::Capec if !mitre::is_current(cell(2)) => None,
             Feed::Capec => {
@@ -106,7 +106,7 @@ impl Layout {
                 }
                 Some(pattern)
             }
-            _ => Some(Record::new(cve_id(cell(0))?, true)?),
+            _ => Some(FeedRecord::new(cve_id(cell(0))?, true)?),
         })
     }
 }

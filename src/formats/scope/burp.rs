@@ -10,7 +10,7 @@ use crate::scope::Entry;
 
 /// A rule whose expressions have been reduced to literal text. An empty field matches anything.
 #[derive(Clone, Default)]
-struct Rule {
+struct BurpRule {
     protocol: String,
     /// This holds `*.acme.com`, `acme.com` or both.
     hosts: Vec<String>,
@@ -35,7 +35,7 @@ pub(super) fn read(scope: &Value, file: &mut ScopeFile) -> Result<(), String> {
             .filter(|(_, rule)| rule["enabled"] != false)
         {
             let location = format!("{list} {number}");
-            let texts = Rule::read(rule).and_then(|rule| {
+            let texts = BurpRule::read(rule).and_then(|rule| {
                 if is_in_scope {
                     rule.included()
                 } else {
@@ -70,7 +70,7 @@ pub(super) fn read(scope: &Value, file: &mut ScopeFile) -> Result<(), String> {
     Ok(())
 }
 
-impl Rule {
+impl BurpRule {
     fn read(rule: &Value) -> Result<Self, String> {
         let field = |name: &str| rule.text(name).unwrap_or_default().trim().to_owned();
         let unsupported = |name: &str| {

@@ -5,21 +5,21 @@
 
 use neo4rs::{Query, query};
 
-use super::session::Session;
+use super::session::Neo4jSession;
 use super::{MirrorError, Result};
 use crate::store::Project;
 
-pub(super) struct Claim<'a> {
-    pub(super) session: &'a Session,
+pub(super) struct WriteClaim<'a> {
+    pub(super) session: &'a Neo4jSession,
     project_id: &'a str,
     writer: &'a str,
 }
 
-impl<'a> Claim<'a> {
+impl<'a> WriteClaim<'a> {
     /// Takes the claim, and returns it with the project's stamp in Neo4j. The stamp is empty if no
     /// copy has ever been completed.
     pub(super) async fn take(
-        session: &'a Session,
+        session: &'a Neo4jSession,
         project: &'a Project,
         writer: &'a str,
     ) -> Result<(Self, String)> {
@@ -41,7 +41,7 @@ impl<'a> Claim<'a> {
 
     /// Takes the claim from whoever holds it, and removes the stamp to mark the copy as incomplete.
     pub(super) async fn seize(
-        session: &'a Session,
+        session: &'a Neo4jSession,
         project_id: &'a str,
         writer: &'a str,
     ) -> Result<Self> {

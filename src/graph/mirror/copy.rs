@@ -10,7 +10,7 @@ use neo4rs::query;
 use serde_json::{Value, json};
 
 use super::Result;
-use super::claim::Claim;
+use super::claim::WriteClaim;
 use super::properties::{self, bolt};
 use crate::feeds::Feeds;
 use crate::graph::ledger;
@@ -19,7 +19,7 @@ use crate::store::{CHUNK, FindingRecord, Node, NodeFilter, Project, ReadTx, Vers
 
 pub(super) struct Copier<'a> {
     tx: ReadTx,
-    claim: &'a Claim<'a>,
+    claim: &'a WriteClaim<'a>,
     /// This view hides muted findings.
     view: VersionView,
     feeds: Feeds,
@@ -30,7 +30,12 @@ pub(super) struct Copier<'a> {
 }
 
 impl<'a> Copier<'a> {
-    pub(super) fn new(tx: ReadTx, claim: &'a Claim<'a>, project: &Project, feeds: Feeds) -> Self {
+    pub(super) fn new(
+        tx: ReadTx,
+        claim: &'a WriteClaim<'a>,
+        project: &Project,
+        feeds: Feeds,
+    ) -> Self {
         Self {
             tx,
             claim,

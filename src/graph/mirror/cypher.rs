@@ -6,7 +6,7 @@ use std::time::Duration;
 use neo4rs::{BoltMap, BoltType, Query, query};
 use serde_json::{Map, Value, json};
 
-use super::session::Session;
+use super::session::Neo4jSession;
 use super::{MirrorError, ReadQuery, Result};
 use crate::model::text::clean;
 use crate::settings::Neo4jUrl;
@@ -54,7 +54,7 @@ pub(super) async fn run(url: &Neo4jUrl, text: &ReadQuery, project_id: &str) -> R
 /// Reads the rows over a new connection. Dropping the future closes the connection, which also
 /// stops the query on the server.
 async fn read(url: &Neo4jUrl, statement: Query) -> Result<Rows> {
-    let session = Session::open(url)?;
+    let session = Neo4jSession::open(url)?;
     let mut stream = session
         .0
         .execute_read(statement)

@@ -17,13 +17,13 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use claim::Claim;
+use claim::WriteClaim;
 use copy::Copier;
 pub use cypher::Rows;
 pub use guard::ReadQuery;
 use neo4rs::query;
 use serde::{Deserialize, Serialize};
-use session::Session;
+use session::Neo4jSession;
 use tokio::sync::{Mutex, Semaphore};
 
 use crate::feeds::Feeds;
@@ -144,7 +144,7 @@ impl Mirror {
     /// already copying it.
     pub async fn catch_up(&self) -> Result<bool> {
         let _pass = self.pass_lock.lock().await;
-        let session = Session::open(&self.url)?;
+        let session = Neo4jSession::open(&self.url)?;
         let in_neo4j = stamps(&session).await?;
         let mut tx = self.store.begin_read().await?;
         let (projects, outbox) = (
@@ -184,9 +184,9 @@ impl Mirror {
     /// Removes everything from the mirror, for all projects. The next pass copies it all again.
     pub async fn clear(&self) -> Result<()> {
         let _pass = self.pass_lock.lock().await;
-        let session = Session::open(&self.url)?;
+        let session = Neo4jSession::open(&self.url)?;
         for project_id in stamps(&session).await?.keys() {
-            Claim::seize(&session, project_id, &self.writer)
+            WriteClaim::seize(&session, project_id, &self.writer)
                 .await?
                 .erase()
                 .await?;
@@ -201,7 +201,7 @@ impl Mirror {
     /// Returns the ids of the projects that have any data in Neo4j. The store may not know all of
     /// them.
     pub async fn project_ids(&self) -> Result<Vec<String>> {
-        Ok(stamps(&Session::open(&self.url)?)
+        Ok(stamps(&Neo4jSession::open(&self.url)?)
             .await?
             .into_keys()
             .collect())
@@ -215,8 +215,8 @@ impl Mirror {
         cypher::run(&self.url, query, project_id).await
     }
 
-    async fn copy(&self, session: &Session, project: &Project) -> Result<()> {
-        let (claim, in_neo4j) = Claim::take(session, project, &self.writer).await?;
+    async fn copy(&self, session: &Neo4jSession, project: &Project) -> Result<()> {
+        let (claim, in_neo4j) = WriteClaim::take(session, project, &self.writer).await?;
         let copied = self.copy_claimed(&claim, project.id(), &in_neo4j).await;
         match copied {
             Err(MirrorError::Silent) => copied,
@@ -228,7 +228,7 @@ impl Mirror {
     /// overwrites a newer one.
     async fn copy_claimed(
         &self,
-        claim: &Claim<'_>,
+        claim: &WriteClaim<'_>,
         project_id: &ProjectId,
         in_neo4j: &str,
     ) -> Result<()> {
@@ -257,7 +257,7 @@ impl Mirror {
 }
 
 /// Returns the stamps in Neo4j, by project id.
-async fn stamps(session: &Session) -> Result<HashMap<String, String>> {
+async fn stamps(session: &Neo4jSession) -> Result<HashMap<String, String>> {
     Ok(session
         .rows(query(
             "MATCH (p:Project) RETURN [p.id, coalesce(p.stamp, '')] AS row",

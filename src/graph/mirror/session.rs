@@ -9,9 +9,9 @@ use serde::de::DeserializeOwned;
 use super::{MirrorError, Result};
 use crate::settings::Neo4jUrl;
 
-pub(super) struct Session(pub(super) Graph);
+pub(super) struct Neo4jSession(pub(super) Graph);
 
-impl Session {
+impl Neo4jSession {
     pub(super) fn open(url: &Neo4jUrl) -> Result<Self> {
         let mut config = ConfigBuilder::new()
             .uri(&url.address)

@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::rule::{Pattern, Rule};
+use self::rule::{FingerprintRule, Pattern};
 use super::headers::cookies;
 use super::html::Page;
 use crate::model::text::{clean, glob_matches};
@@ -19,7 +19,7 @@ use crate::net::http::Response;
 
 /// A set of fingerprint rules, keyed by the name of their technology.
 #[derive(Clone, Debug, Default)]
-pub struct Fingerprints(BTreeMap<String, Arc<Rule>>);
+pub struct Fingerprints(BTreeMap<String, Arc<FingerprintRule>>);
 
 /// A technology that was recognised on a site.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,8 +62,9 @@ impl Fingerprints {
             .find_map(|key| file.get(*key)?.as_object())
             .unwrap_or(&file);
         let named = rules.iter().filter(|(_, fields)| fields.is_object());
-        self.0
-            .extend(named.map(|(name, fields)| (clean(name, 100), Arc::new(Rule::read(fields)))));
+        self.0.extend(
+            named.map(|(name, fields)| (clean(name, 100), Arc::new(FingerprintRule::read(fields)))),
+        );
         Ok(())
     }
 
@@ -150,7 +151,7 @@ impl Fingerprints {
                 });
             }
         }
-        let rules: Vec<(&String, &Arc<Rule>)> = all
+        let rules: Vec<(&String, &Arc<FingerprintRule>)> = all
             .keys()
             .filter_map(|name| self.0.get_key_value(name))
             .collect();
@@ -177,7 +178,7 @@ impl Technology {
         matches!(self.category.as_deref(), Some("cdn" | "waf")) && self.seen_in == SeenIn::Header
     }
 
-    fn new(name: &str, rule: &Rule, version: Option<String>, seen_in: SeenIn) -> Self {
+    fn new(name: &str, rule: &FingerprintRule, version: Option<String>, seen_in: SeenIn) -> Self {
         let (cpe, npm, category) = (rule.cpe.clone(), rule.npm.clone(), rule.category.clone());
         Self {
             name: name.to_owned(),
@@ -219,7 +220,7 @@ impl Matches {
             .max(Some((version.is_some(), seen_in, version)));
     }
 
-    fn into_technology(self, name: &str, rule: &Rule) -> Option<Technology> {
+    fn into_technology(self, name: &str, rule: &FingerprintRule) -> Option<Technology> {
         let (_, seen_in, version) = self.best.filter(|_| self.confidence >= MIN_CONFIDENCE)?;
         Some(Technology::new(name, rule, version, seen_in))
     }

@@ -10,7 +10,7 @@ use crate::model::text::clean;
 /// The patterns and metadata of one technology. Fields that need a browser, such as `js` and `dom`,
 /// are ignored, and so is any field of the wrong type.
 #[derive(Debug)]
-pub(super) struct Rule {
+pub(super) struct FingerprintRule {
     pub(super) headers: Vec<(String, Pattern)>,
     pub(super) cookies: Vec<(String, Pattern)>,
     pub(super) meta: Vec<(String, Pattern)>,
@@ -36,7 +36,7 @@ pub(super) struct Pattern {
     compiled: OnceLock<Option<Regex>>,
 }
 
-impl Rule {
+impl FingerprintRule {
     pub(super) fn read(fields: &Value) -> Self {
         let keyed = |name: &str| {
             let entries = fields[name].as_object().into_iter().flatten();
